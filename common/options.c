@@ -1,0 +1,96 @@
+#include "common/options.h"
+
+#include "common/text.h"
+#include "common/units.h"
+
+static int find_spec(const struct option_spec *const *tables, const char *word, const struct option_spec **ret,
+		     struct error *err)
+{
+	const char *start = streq(word, "-h") ? "help" : word + strspn(word, "-");
+	CLEANUP(freep) char *name = xstrndup(start, strcspn(start, "="));
+	struct suggestion suggestion = { .typed = name };
+
+	for (; *tables; tables++) {
+		for (const struct option_spec *spec = *tables; spec->name; spec++) {
+			if (streq(spec->name, name) && (start == word + 2 || streq(word, "-h"))) {
+				*ret = spec;
+				return 0;
+			}
+			suggestion_offer(&suggestion, spec->name);
+		}
+	}
+	if (suggestion.best)
+		return error_set(err, -EUSAGE, "unknown option '%s'; did you mean --%s?", word, suggestion.best);
+	return error_set(err, -EUSAGE, "unknown option '%s'; --help lists the options", word);
+}
+
+int options_parse(struct options *options, const struct option_spec *const *tables, int argc, char **argv,
+		  bool stop_at_operand, struct error *err)
+{
+	bool operands_only = false;
+
+	for (int i = 0; i < argc; i++) {
+		if (operands_only || argv[i][0] != '-' || !argv[i][1]) {
+			vec_push(&options->operands, argv[i]);
+			operands_only |= stop_at_operand;
+			continue;
+		}
+		if (streq(argv[i], "--")) {
+			operands_only = true;
+			continue;
+		}
+
+		const struct option_spec *spec;
+		int r = find_spec(tables, argv[i], &spec, err);
+		if (r < 0)
+			return r;
+
+		const char *equals = strchr(argv[i], '='), *value = equals ? equals + 1 : "";
+		if (!spec->argument && equals)
+			return error_set(err, -EUSAGE, "--%s takes no value", spec->name);
+		if (spec->argument && !equals && i + 1 < argc && !starts_with(argv[i + 1], "--"))
+			value = argv[++i];
+		if (spec->argument && !*value)
+			return error_set(err, -EUSAGE, "--%s needs a value: --%s %s", spec->name, spec->name,
+					 spec->argument);
+		vec_push(&options->given, { spec->name, value });
+	}
+	vec_push(&options->operands, NULL);
+	options->operands.count--;
+	return 0;
+}
+
+void options_clear(struct options *options)
+{
+	vec_clear(&options->given);
+	vec_clear(&options->operands);
+}
+
+const char *options_get(const struct options *options, const char *name)
+{
+	const char *value = NULL;
+
+	vec_each(given, &options->given)
+		if (streq(given->name, name))
+			value = given->value;
+	return value;
+}
+
+int options_get_number(const struct options *options, const char *name, uint64_t min, uint64_t max, uint64_t *value,
+		       struct error *err)
+{
+	const char *text = options_get(options, name);
+
+	if (text && parse_number(text, min, max, value, err) < 0)
+		return error_prefix(err, "--%s", name);
+	return 0;
+}
+
+void options_print_help(FILE *out, const struct option_spec *table)
+{
+	for (; table->name; table++) {
+		CLEANUP(freep) char *left = xasprintf("--%s %s", table->name, table->argument ? table->argument : "");
+
+		fprintf(out, "  %-24s %s\n", left, table->help);
+	}
+}

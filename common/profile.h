@@ -1,0 +1,83 @@
+/*
+ * Address counts of one binary under one event.
+ * The collector and the store hold file offsets; layout_translate() turns them into link-time addresses for analysis.
+ */
+#pragma once
+
+#include "common/map.h"
+#include "common/vec.h"
+
+/* The values are stored. */
+enum count_kind {
+	COUNT_IP = 0,	     /* an instruction-pointer sample at `from`; `to` is 0 */
+	COUNT_RANGE = 1,     /* straight-line code ran from `from` to the instruction at `to` */
+	COUNT_BRANCH = 2,    /* a branch from `from` to `to` was taken; either may be ADDRESS_FOREIGN */
+	COUNT_STACK_END = 3, /* a branch stack's newest target or oldest source, at `from`; `to` is 0 */
+	COUNT_KINDS,
+};
+
+/* The end of a branch that lies outside the binary. */
+#define ADDRESS_FOREIGN UINT64_MAX
+
+/* What code belongs to. */
+enum binary_kind {
+	BINARY_FILE,	  /* an ELF file or the vDSO */
+	BINARY_KERNEL,	  /* the kernel with its modules */
+	BINARY_ANONYMOUS, /* memory without an ELF file behind it: JIT code. No addresses are kept */
+	BINARY_UNMAPPED,  /* no known mapping. No addresses are kept */
+	BINARY_KINDS,
+};
+
+struct count {
+	uint64_t from, to;
+	uint64_t count;	      /* raw, at most COUNT_MAX */
+	uint64_t mispredicts; /* branches only */
+	double weight;	      /* count times the mean sampling period: shares are ratios of weights */
+};
+
+DEFINE_VEC(counts, struct count)
+
+/* Each kind is sorted by (from, to), with no pair twice and no zero count. */
+struct profile {
+	struct counts kinds[COUNT_KINDS];
+};
+
+void profile_clear(struct profile *profile);
+
+/* Sorts by (from, to) and adds up the entries that share a pair. O(n). */
+void counts_normalize(struct counts *counts);
+uint64_t counts_total(const struct counts *counts);
+double counts_weight(const struct counts *counts);
+
+/* Adds counts up by (from, to). All zeroes is an empty table. It allocates only when it doubles. */
+struct count_table {
+	struct counts entries; /* in order of arrival */
+	uint32_t *index;       /* 1 + a position in `entries`, or 0; at most half full */
+	size_t index_size;
+};
+
+static inline size_t count_table_home(const struct count_table *table, uint64_t from, uint64_t to)
+{
+	return hash_word(from + to * UINT64_C(0x2545f4914f6cdd1d)) & (table->index_size - 1);
+}
+
+/* NULL if the pair has no entry. */
+static inline struct count *count_table_find(const struct count_table *table, uint64_t from, uint64_t to)
+{
+	if (!table->index)
+		return NULL;
+	for (size_t at = count_table_home(table, from, to); table->index[at]; at = (at + 1) & (table->index_size - 1)) {
+		struct count *entry = &table->entries.items[table->index[at] - 1];
+
+		if (entry->from == from && entry->to == to)
+			return entry;
+	}
+	return NULL;
+}
+
+/* A zeroed entry for a pair that has none. Valid until the next insertion. */
+struct count *count_table_insert(struct count_table *table, uint64_t from, uint64_t to);
+void count_table_add(struct count_table *table, const struct count *count);
+/* Hands over the entries, sorted, and leaves the table empty. */
+struct counts count_table_finish(struct count_table *table);
+void count_table_clear(struct count_table *table);

@@ -1,0 +1,122 @@
+#include "common/text.h"
+
+#include <ctype.h>
+
+static const char hex_digits[] = "0123456789abcdef";
+
+/* The length of the printable character at `s`, or 0. */
+static size_t printable_length(const uint8_t *s)
+{
+	if (s[0] < 0x80)
+		return s[0] >= 0x20 && s[0] != 0x7f;
+	if (s[0] < 0xc2 || s[0] > 0xf4)
+		return 0;
+
+	size_t length = s[0] < 0xe0 ? 2 : s[0] < 0xf0 ? 3 : 4;
+	uint32_t point = s[0] & (0x7fu >> length);
+
+	for (size_t i = 1; i < length; i++) {
+		if ((s[i] & 0xc0) != 0x80)
+			return 0;
+		point = point << 6 | (s[i] & 0x3f);
+	}
+
+	static const uint32_t lowest[] = { [2] = 0xa0, [3] = 0x800, [4] = 0x10000 }; /* 0x80 to 0x9f are controls */
+	bool surrogate = point >= 0xd800 && point <= 0xdfff;
+	bool reorders_text = (point >= 0x2028 && point <= 0x202e) || (point >= 0x2066 && point <= 0x2069);
+
+	return point < lowest[length] || point > 0x10ffff || surrogate || reorders_text ? 0 : length;
+}
+
+char *text_inert(const char *raw)
+{
+	char *text = xreallocarray(NULL, strlen(raw) + 1, 4), *out = text;
+
+	for (const uint8_t *in = (const uint8_t *)raw; *in;) {
+		size_t length = printable_length(in);
+
+		if (length) {
+			out = mempcpy(out, in, length);
+			in += length;
+		} else {
+			out += sprintf(out, "\\x%02x", *in++);
+		}
+	}
+	*out = '\0';
+	return xreallocarray(text, (size_t)(out - text) + 1, 1);
+}
+
+char *text_unescape(const char *inert)
+{
+	char *text = xstrdup(inert), *out = text;
+
+	for (const char *in = inert; *in;) {
+		if (in[0] == '\\' && in[1] == 'x' && isxdigit((uint8_t)in[2]) && isxdigit((uint8_t)in[3])) {
+			*out++ = (char)strtoul((char[]){ in[2], in[3], '\0' }, NULL, 16);
+			in += 4;
+		} else {
+			*out++ = *in++;
+		}
+	}
+	*out = '\0';
+	return text;
+}
+
+char *text_hex(const void *data, size_t size)
+{
+	const uint8_t *bytes = data;
+	char *text = xcalloc(size + 1, 2);
+
+	for (size_t i = 0; i < size; i++) {
+		text[2 * i] = hex_digits[bytes[i] >> 4];
+		text[2 * i + 1] = hex_digits[bytes[i] & 0xf];
+	}
+	return text;
+}
+
+bool text_is_hex(const char *text)
+{
+	return *text && !text[strspn(text, "0123456789abcdefABCDEF")];
+}
+
+const char *text_basename(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+
+	return slash ? slash + 1 : path;
+}
+
+#define WORD_MAX 64
+
+static size_t edit_distance(const char *a, const char *b)
+{
+	size_t row[WORD_MAX + 1], length = strlen(b);
+
+	for (size_t j = 0; j <= length; j++)
+		row[j] = j;
+	for (size_t i = 0; a[i]; i++) {
+		size_t diagonal = row[0]++;
+
+		for (size_t j = 1; j <= length; j++) {
+			size_t replace = diagonal + (tolower((uint8_t)a[i]) != tolower((uint8_t)b[j - 1]));
+
+			diagonal = row[j];
+			row[j] = MIN(replace, MIN(row[j], row[j - 1]) + 1);
+		}
+	}
+	return row[length];
+}
+
+void suggestion_offer(struct suggestion *suggestion, const char *word)
+{
+	size_t length = strlen(suggestion->typed);
+
+	if (!length || length > WORD_MAX || strlen(word) > WORD_MAX)
+		return;
+
+	size_t distance = starts_with(word, suggestion->typed) ? 1 : edit_distance(suggestion->typed, word);
+	if (distance <= MAX(2, length / 3) && (!suggestion->best || distance < suggestion->distance)) {
+		suggestion->best = word;
+		suggestion->distance = distance;
+	}
+}

@@ -1,0 +1,25 @@
+/* Names are data: these turn arbitrary bytes into text that is safe to show, and do small jobs on strings. */
+#pragma once
+
+#include "common/base.h"
+
+/* A copy with control characters and invalid UTF-8 as \xNN. Applying it twice changes nothing more. */
+char *text_inert(const char *raw);
+/* The reverse, except for text that held a literal \xNN to begin with. */
+char *text_unescape(const char *inert);
+
+/* Lower-case hex. The caller frees it. */
+char *text_hex(const void *data, size_t size);
+bool text_is_hex(const char *text);
+
+/* What follows the last slash. */
+const char *text_basename(const char *path);
+
+/* Finds the closest of several words to a mistyped one: set `typed`, offer each, then read `best`. */
+struct suggestion {
+	const char *typed;
+	const char *best; /* NULL if nothing was close */
+	size_t distance;
+};
+
+void suggestion_offer(struct suggestion *suggestion, const char *word);

@@ -1,0 +1,28 @@
+/* Numbers, sizes, durations and times as people write them. Parsers fail with -EUSAGE and quote the text. */
+#pragma once
+
+#include "common/error.h"
+
+/* Decimal digits only. */
+int parse_number(const char *text, uint64_t min, uint64_t max, uint64_t *ret, struct error *err);
+/* Hex with 0x, else decimal. */
+int parse_address(const char *text, uint64_t *ret, struct error *err);
+/* 100, 64B, 4K, 4KB, 4KiB, 1.5M, 2G, 1T, 0x40: powers of 1024, any case. */
+int parse_size(const char *text, uint64_t *ret, struct error *err);
+/* 500ms, 10s, 5m, 1.5h, 7d, 2w, 1h30m, or 0. */
+int parse_duration(const char *text, int64_t *ret_ns, struct error *err);
+/* A duration before `now_ns`, "now", a date, or RFC 3339. Without a zone it is local time. */
+int parse_time(const char *text, int64_t now_ns, int64_t *ret_ns, struct error *err);
+/* yes/no, on/off, true/false, 1/0. */
+int parse_bool(const char *text, bool *ret, struct error *err);
+
+/* Returned by value, so that several fit into one printf: format_size(n).text */
+struct label {
+	char text[40];
+};
+
+struct label format_count(uint64_t count);  /* 1,234,567 */
+struct label format_size(uint64_t bytes);   /* 64 B, 4 KiB, 1.5 MiB */
+struct label format_duration(int64_t ns);   /* 250ms, 4.2s, 3m 20s, 2h 5m, 7d 1h */
+struct label format_time(int64_t wall_ns);  /* RFC 3339 in UTC, to the second */
+struct label format_address(uint64_t addr); /* 0x1a2b */

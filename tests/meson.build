@@ -1,0 +1,10 @@
+cmocka = dependency('cmocka', required: get_option('tests'))
+if not cmocka.found()
+  subdir_done()
+endif
+
+foreach name : [
+]
+  test(name, executable('test_' + name, 'unit' / 'test_' + name + '.c',
+    dependencies: [cmocka, common, collector, analysis, daemon, client]))
+endforeach
