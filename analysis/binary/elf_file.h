@@ -1,0 +1,37 @@
+/*
+ * A foreign ELF file, read through a descriptor. Worker only: it opens no path, so whoever holds the privilege to
+ * find debug files hands them in.
+ */
+#pragma once
+
+#include "analysis/binary/layout.h"
+
+struct elf_file;
+
+/* Where the names came from, worst first. The values are stored. */
+enum name_source {
+	NAMES_NONE = 0,
+	NAMES_DYNSYM = 1,
+	NAMES_MINI_DEBUG_INFO = 2,
+	NAMES_SYMTAB = 3, /* the file's own, a debug file's, or kallsyms */
+};
+
+/* Takes `fd` over, also on failure. -ENOEXEC if it is not an ELF file at all. */
+int elf_file_open(int fd, struct elf_file **ret, struct error *err);
+void elf_file_free(struct elf_file *file);
+DEFINE_CLEANUP(struct elf_file *, elf_file_free)
+
+/* Lower-case hex of any length, or "" without one. Borrowed. */
+const char *elf_file_build_id(const struct elf_file *file);
+/* SHA-256 in hex of the code segments and their places. Stripping does not change it. The caller frees it. */
+int elf_file_code_hash(struct elf_file *file, char **ret, struct error *err);
+
+/* Whether a separate debug file could add symbols or DWARF. */
+bool elf_file_wants_debug(const struct elf_file *file);
+/* The file name in .gnu_debuglink, or "". Borrowed. */
+const char *elf_file_debuglink(const struct elf_file *file);
+/* Takes `fd` over. True if it is this binary's debug file, by build-id or else by checksum, and is now in use. */
+bool elf_file_offer_debug(struct elf_file *file, int fd);
+
+/* Damage to the optional parts costs names, not the call. */
+int elf_file_read_layout(struct elf_file *file, struct layout **ret, enum name_source *ret_names, struct error *err);

@@ -1,0 +1,23 @@
+/* What the output can show, and text cut to fit. */
+#pragma once
+
+#include "common/json.h"
+
+struct terminal {
+	FILE *out;
+	unsigned columns, rows; /* the terminal's, else $COLUMNS and $LINES, else 100 and 50 */
+	bool bounded;		/* false when nothing states a width, so that names need no cutting */
+	bool colour;		/* a terminal, and no NO_COLOR */
+};
+
+struct terminal terminal_for(FILE *out);
+
+/* Columns that inert text takes up. */
+size_t terminal_width(const char *text);
+/* Prints at most `width` columns, with "..." in place of the end, or of the start. Returns the columns used. */
+size_t terminal_print_cut(FILE *out, const char *text, size_t width, bool keep_end);
+/* Prints a paragraph, wrapped at spaces. The cursor stands at column `indent`, where later lines start too. */
+void terminal_print_wrapped(const struct terminal *terminal, const char *text, size_t indent);
+
+/* What a report rests on, from its `basis`: event, mode, samples, period of time, and what is not in it. */
+void terminal_print_basis(const struct terminal *terminal, const json_t *result);

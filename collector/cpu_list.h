@@ -1,0 +1,14 @@
+/* Sets of CPUs as sysfs writes them: "0-3,8". */
+#pragma once
+
+#include "common/error.h"
+#include "common/vec.h"
+
+/* Ascending. */
+DEFINE_VEC(cpu_list, int)
+
+/* `path` is below `sysfs`, such as "devices/system/cpu/online". */
+int cpu_list_read(const char *sysfs, const char *path, struct cpu_list *ret, struct error *err);
+bool cpu_list_has(const struct cpu_list *list, int cpu);
+/* The caller frees it. */
+char *cpu_list_format(const struct cpu_list *list);

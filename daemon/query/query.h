@@ -1,0 +1,31 @@
+/* One request being answered in the worker, and the methods that answer. */
+#pragma once
+
+#include "common/json.h"
+
+struct store;
+
+struct query {
+	const json_t *params; /* from the client: check every one. Only the names in the method's list get here */
+	const json_t *daemon; /* what the daemon adds about itself and the host */
+	struct store *store;  /* read-only, one snapshot */
+	json_t *warnings;     /* becomes the result's `warnings`, which profctl prints on stderr */
+};
+
+struct method {
+	const char *name;
+	bool selects;	    /* takes the selector's parameters */
+	const char *params; /* the others it takes, separated by spaces */
+	int (*run)(struct query *query, json_t *result, struct error *err);
+};
+
+#define query_warn(query, ...) json_array_append_new((query)->warnings, json_textf(__VA_ARGS__))
+
+/* Each leaves *value alone if the parameter is absent, and fails with -EUSAGE if it is malformed. */
+int query_get_number(const struct query *query, const char *name, uint64_t min, uint64_t max, uint64_t *value,
+		     struct error *err);
+int query_get_text(const struct query *query, const char *name, const char **value, struct error *err);
+int query_get_address(const struct query *query, const char *name, uint64_t *value, struct error *err);
+int query_get_bool(const struct query *query, const char *name, bool *value, struct error *err);
+
+extern const struct method method_status, method_binaries, method_processes, method_top, method_heatmap;

@@ -1,0 +1,27 @@
+/* The samples that a request's selector names: one event, some binaries, some processes, a period of time. */
+#pragma once
+
+#include "analysis/binary/layout.h"
+#include "daemon/query/query.h"
+#include "daemon/store/read.h"
+
+struct selection {
+	struct store *store;
+	struct store_filter filter;
+	/* The selected process's executable first, then by falling weight. Kernel and anonymous code included. */
+	struct stored_binaries binaries;
+	uint64_t samples; /* IP samples of all those binaries */
+	double weight;	  /* and their weight: what shares are shares of */
+	json_t *basis;	  /* what a report rests on; selection_resolve() puts it into the result */
+};
+
+/* Fails, with the next step, on an unknown or ambiguous selector and when there are no samples. */
+int selection_resolve(struct query *query, json_t *result, struct selection *ret, struct error *err);
+void selection_clear(struct selection *selection);
+
+/* The binary's layout (empty if its file was never seen), and its counts by link-time address. */
+int selection_load(const struct selection *selection, const struct stored_binary *binary, struct layout **ret_layout,
+		   struct profile *ret_profile, struct error *err);
+
+/* A new object with the fields that open every per-binary report: path, build_id, kind, samples, share. */
+json_t *selection_describe(const struct selection *selection, const struct stored_binary *binary);
