@@ -1,0 +1,202 @@
+#include "client/render/terminal.h"
+
+#include <locale.h>
+#include <sys/ioctl.h>
+#include <wchar.h>
+
+#include "common/units.h"
+
+#define DEFAULT_COLUMNS 100
+#define DEFAULT_ROWS 50
+#define MAX_DIMENSION 1000
+
+/* 0 if the variable is unset or makes no sense. */
+static unsigned dimension_from(const char *variable)
+{
+	const char *text = getenv(variable);
+	uint64_t value;
+
+	return text && parse_number(text, 1, UINT16_MAX, &value, NULL) >= 0 ? (unsigned)value : 0;
+}
+
+struct terminal terminal_for(FILE *out)
+{
+	const char *no_colour = getenv("NO_COLOR"), *type = getenv("TERM");
+	bool tty = isatty(fileno(out));
+	struct winsize size = { 0 };
+
+	if (tty && ioctl(fileno(out), TIOCGWINSZ, &size) < 0)
+		size = (struct winsize){ 0 };
+
+	unsigned columns = size.ws_col ? size.ws_col : dimension_from("COLUMNS");
+	unsigned rows = size.ws_row ? size.ws_row : dimension_from("LINES");
+
+	return (struct terminal){
+		.out = out,
+		.columns = columns ? MIN(columns, MAX_DIMENSION) : DEFAULT_COLUMNS,
+		.rows = rows ? MIN(rows, MAX_DIMENSION) : DEFAULT_ROWS,
+		.bounded = columns > 0,
+		.colour = tty && !(no_colour && *no_colour) && !(type && streq(type, "dumb")),
+	};
+}
+
+/* Our text is UTF-8 whatever the user's locale is. Without such a locale every character counts as one column. */
+static size_t wide_columns(wchar_t character)
+{
+	static locale_t utf8;
+
+	if (!utf8)
+		utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
+	if (!utf8)
+		return 1;
+
+	locale_t previous = uselocale(utf8);
+	int columns = wcwidth(character);
+
+	uselocale(previous);
+	return columns < 0 ? 1 : (size_t)columns;
+}
+
+/* Passes one character and returns its width. */
+static size_t take_character(const char **text)
+{
+	unsigned char lead = (unsigned char)*(*text)++;
+
+	if (lead < 0xc0)
+		return 1;
+
+	unsigned following = lead < 0xe0 ? 1 : lead < 0xf0 ? 2 : 3;
+	unsigned character = lead & (0x3fU >> following);
+
+	for (; following && (**text & 0xc0) == 0x80; following--)
+		character = character << 6 | (*(*text)++ & 0x3fU);
+	return wide_columns((wchar_t)character);
+}
+
+static size_t span_width(const char *text, const char *end)
+{
+	size_t width = 0;
+
+	while (text < end)
+		width += take_character(&text);
+	return width;
+}
+
+size_t terminal_width(const char *text)
+{
+	return span_width(text, text + strlen(text));
+}
+
+size_t terminal_print_cut(FILE *out, const char *text, size_t width, bool keep_end)
+{
+	size_t used = terminal_width(text);
+
+	if (used <= width) {
+		fputs(text, out);
+		return used;
+	}
+
+	size_t dots = MIN(width, 3), room = width - dots;
+
+	if (keep_end) {
+		while (used > room)
+			used -= take_character(&text);
+		fprintf(out, "%.*s%s", (int)dots, "...", text);
+		return used + dots;
+	}
+
+	const char *end = text;
+
+	for (used = 0;;) {
+		const char *next = end;
+		size_t columns = take_character(&next);
+
+		if (used + columns > room)
+			break;
+		used += columns;
+		end = next;
+	}
+	fprintf(out, "%.*s%.*s", (int)(end - text), text, (int)dots, "...");
+	return used + dots;
+}
+
+void terminal_print_wrapped(const struct terminal *terminal, const char *text, size_t indent)
+{
+	size_t column = indent;
+
+	while (*text) {
+		const char *word = text + strspn(text, " "), *end = strchrnul(word, ' ');
+
+		if (column > indent && column + span_width(text, end) > terminal->columns) {
+			if (word == end)
+				break;
+			fprintf(terminal->out, "\n%*s", (int)indent, "");
+			column = indent;
+			text = word;
+		}
+		fwrite(text, 1, (size_t)(end - text), terminal->out);
+		column += span_width(text, end);
+		text = end;
+	}
+	fputc('\n', terminal->out);
+}
+
+static void print_period(FILE *out, const json_t *basis)
+{
+	double seconds = json_get_real(basis, "seconds");
+	const char *until = json_get_text(basis, "until");
+
+	if (seconds > 0)
+		fprintf(out, " over %s", format_duration((int64_t)(MIN(seconds, 9e9) * 1e9)).text);
+	if (*until)
+		fprintf(out, " to %s", until);
+}
+
+static void print_accounting(FILE *out, const json_t *basis)
+{
+	static const struct {
+		const char *key, *words;
+	} parts[] = {
+		{ "kernel", "in the kernel" }, { "anonymous", "in anonymous memory" },
+		{ "unmapped", "unmapped" },    { "lost", "lost" },
+		{ "dropped", "dropped" },      { "throttled", "times throttled" },
+	};
+	const char *separator = "; ";
+
+	for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
+		uint64_t count = json_get_count(basis, parts[i].key);
+
+		if (!count)
+			continue;
+		fprintf(out, "%s%s %s", separator, format_count(count).text, parts[i].words);
+		separator = ", ";
+	}
+}
+
+void terminal_print_basis(const struct terminal *terminal, const json_t *result)
+{
+	const json_t *basis = json_object_get(result, "basis");
+	uint64_t samples = json_get_count(basis, "samples");
+	double frequency = json_number_value(json_object_get(basis, "frequency_hz"));
+	CLEANUP(freep) char *text = NULL;
+	size_t size;
+
+	if (!basis)
+		return;
+
+	FILE *line = open_memstream(&text, &size);
+
+	if (!line)
+		out_of_memory();
+	fprintf(line, "%s %s sample%s", format_count(samples).text, json_get_text(basis, "event"),
+		samples == 1 ? "" : "s");
+	if (streq(json_get_text(basis, "mode"), "branches"))
+		fputs(" with branch records", line);
+	if (frequency > 0)
+		fprintf(line, " at %.0f Hz", frequency);
+	print_period(line, basis);
+	print_accounting(line, basis);
+	if (fclose(line))
+		out_of_memory();
+	terminal_print_wrapped(terminal, text, 0);
+}
