@@ -1,0 +1,64 @@
+"""Fixtures for every pytest folder. What needs no fixture is imported from `support`."""
+import contextlib
+import pathlib
+import subprocess
+import tempfile
+
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+import support  # noqa: E402  (after the line above, so that its assertions explain themselves)
+
+
+@pytest.fixture(scope="session")
+def build_dir():
+    """The folder that holds profd, profctl and profd-worker."""
+    assert (support.BUILD_DIR / "profd").exists(), f"no profd in {support.BUILD_DIR}: build it, or set PROFD_BUILD"
+    return support.BUILD_DIR
+
+
+@pytest.fixture(scope="session")
+def compile_program(tmp_path_factory):
+    """compile_program(source, *flags, compiler="gcc", name=None) -> path; see support.Compiler."""
+    return support.Compiler(tmp_path_factory.mktemp("programs"))
+
+
+@pytest.fixture(scope="session")
+def shared_dir():
+    """The folder of recordings beside the checkout, which is not part of the project."""
+    if not support.SHARED_DIR.is_dir():
+        pytest.skip(f"{support.SHARED_DIR} is absent")
+    return support.SHARED_DIR
+
+
+@pytest.fixture
+def cleanup():
+    """An ExitStack that unwinds when the test ends."""
+    with contextlib.ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def spawn(cleanup):
+    """spawn(argv, **popen_arguments) -> Popen, killed with its descendants when the test ends."""
+    def start(argv, **arguments) -> subprocess.Popen:
+        return cleanup.enter_context(support.process_group(argv, **arguments))
+    return start
+
+
+@pytest.fixture
+def start_daemon(build_dir, cleanup):
+    """start_daemon("--pid", N, ...) -> a support.Daemon that is sampling, and must exit cleanly when the test ends."""
+    def start(*flags, **settings) -> support.Daemon:
+        # Not tmp_path: a socket's path has room for only 107 bytes.
+        folder = pathlib.Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="profd-")))
+        return cleanup.enter_context(support.Daemon(folder, *flags, **settings))
+    return start
+
+
+@pytest.fixture
+def cgroup(cleanup):
+    """An empty support.Cgroup of the test's own."""
+    support.need_root()
+    return cleanup.enter_context(support.Cgroup())

@@ -1,0 +1,48 @@
+"""Running other programs so that none outlives its test, hangs it or fills the disk."""
+import contextlib
+import os
+import resource
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+def wait_until(condition: Callable[[], T], what: str = "a condition", timeout: float = 60) -> T:
+    """Polls until condition() is true, and returns its value."""
+    deadline = time.monotonic() + timeout
+    pause = 0.005
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what} after {timeout} s"
+        time.sleep(pause)
+        pause = min(pause * 1.5, 0.2)
+    return value
+
+
+@contextlib.contextmanager
+def process_group(argv: Sequence[Any], **arguments: Any) -> Iterator[subprocess.Popen]:
+    """Popen in a process group of its own, which is killed on the way out."""
+    with subprocess.Popen([a if isinstance(a, bytes) else str(a) for a in argv], start_new_session=True,
+                          **arguments) as process:
+        try:
+            yield process
+        finally:
+            if process.returncode is None:  # once it is reaped, its number may be someone else's
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+def run(argv: Sequence[Any], *, status: int | None = 0, timeout: float = 60, max_file_bytes: int = 256 << 20,
+        input: str | bytes | None = None, text: bool = True, **arguments: Any) -> subprocess.CompletedProcess:
+    """Runs a program within a time and a file size limit, and captures its output. status=None accepts any."""
+    def limit() -> None:
+        resource.setrlimit(resource.RLIMIT_FSIZE, (max_file_bytes, max_file_bytes))
+
+    defaults = {"stdin": subprocess.DEVNULL if input is None else subprocess.PIPE, "stdout": subprocess.PIPE,
+                "stderr": subprocess.PIPE, "errors": "surrogateescape" if text else None}
+    with process_group(argv, preexec_fn=limit, **(defaults | arguments)) as process:
+        stdout, stderr = process.communicate(input, timeout)
+    assert status in (None, process.returncode), f"{process.args} exited with {process.returncode}:\n{stderr}"
+    return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
