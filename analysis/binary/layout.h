@@ -7,6 +7,17 @@
 #include "common/error.h"
 #include "common/profile.h"
 
+/* Limits, each far above the largest real programs. What passes them is left out. */
+#define LAYOUT_SECTIONS_MAX (64 * KIB) /* and as many segments */
+#define LAYOUT_FUNCTIONS_MAX (16 * MIB)
+#define LAYOUT_STRINGS_MAX GIB
+
+/* Holds for every segment, section and function: it is not empty and its end does not wrap. */
+static inline bool extent_is_valid(uint64_t start, uint64_t size)
+{
+	return start + size > start;
+}
+
 /* An executable PT_LOAD. */
 struct segment {
 	uint64_t file_offset, vaddr, size;
@@ -38,7 +49,9 @@ struct layout *layout_new(void);
 void layout_free(struct layout *layout);
 DEFINE_CLEANUP(struct layout *, layout_free)
 
+/* Return the copy's offset: 0, the empty name, once the strings are full. */
 uint32_t layout_add_string(struct layout *layout, const char *text);
+uint32_t layout_add_text(struct layout *layout, const char *text, size_t length);
 
 static inline const char *layout_string(const struct layout *layout, uint32_t offset)
 {
@@ -47,6 +60,7 @@ static inline const char *layout_string(const struct layout *layout, uint32_t of
 
 /* NULL if no function covers the address. O(log n). */
 const struct function *layout_find_function(const struct layout *layout, uint64_t vaddr);
+const struct section *layout_find_section(const struct layout *layout, uint64_t vaddr);
 /* For people: demangled, or "fn_1a2b0" after its address if it has no name. The caller frees it. */
 char *layout_function_label(const struct layout *layout, const struct function *function);
 

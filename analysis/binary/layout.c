@@ -1,0 +1,105 @@
+#include "analysis/binary/layout.h"
+
+#include <inttypes.h>
+
+#include "analysis/binary/demangle.h"
+
+struct layout *layout_new(void)
+{
+	struct layout *layout = xcalloc(1, sizeof(*layout));
+
+	bytes_append(&layout->strings, "", 1);
+	return layout;
+}
+
+void layout_free(struct layout *layout)
+{
+	if (!layout)
+		return;
+	vec_clear(&layout->segments);
+	vec_clear(&layout->sections);
+	vec_clear(&layout->functions);
+	bytes_clear(&layout->strings);
+	free(layout);
+}
+
+uint32_t layout_add_text(struct layout *layout, const char *text, size_t length)
+{
+	size_t offset = layout->strings.count;
+
+	if (!length || offset + length >= LAYOUT_STRINGS_MAX)
+		return 0;
+	bytes_append(&layout->strings, text, length);
+	bytes_append(&layout->strings, "", 1);
+	return (uint32_t)offset;
+}
+
+uint32_t layout_add_string(struct layout *layout, const char *text)
+{
+	return layout_add_text(layout, text, strlen(text));
+}
+
+const struct function *layout_find_function(const struct layout *layout, uint64_t vaddr)
+{
+	size_t above = vec_upper_bound(&layout->functions, vaddr, vaddr);
+	const struct function *function = above ? &layout->functions.items[above - 1] : NULL;
+
+	return function && vaddr - function->vaddr < function->size ? function : NULL;
+}
+
+const struct section *layout_find_section(const struct layout *layout, uint64_t vaddr)
+{
+	size_t above = vec_upper_bound(&layout->sections, vaddr, vaddr);
+	const struct section *section = above ? &layout->sections.items[above - 1] : NULL;
+
+	return section && vaddr - section->vaddr < section->size ? section : NULL;
+}
+
+char *layout_function_label(const struct layout *layout, const struct function *function)
+{
+	const char *name = layout_string(layout, function->name);
+
+	return *name ? demangle(name) : xasprintf("fn_%" PRIx64, function->vaddr);
+}
+
+/* The segment that holds the offset, or else the nearest. There is at least one. */
+static const struct segment *nearest_segment(const struct layout *layout, uint64_t offset)
+{
+	size_t above = vec_upper_bound(&layout->segments, file_offset, offset);
+	const struct segment *next = &layout->segments.items[above];
+
+	if (!above)
+		return next;
+
+	const struct segment *previous = next - 1;
+	uint64_t into = offset - previous->file_offset;
+
+	if (above == layout->segments.count || into < previous->size)
+		return previous;
+	return into - previous->size < next->file_offset - offset ? previous : next;
+}
+
+static uint64_t translate_offset(const struct layout *layout, uint64_t offset)
+{
+	if (offset == ADDRESS_FOREIGN)
+		return offset;
+
+	const struct segment *segment = nearest_segment(layout, offset);
+
+	/* A stray offset must not turn into the sentinel. */
+	return MIN(offset - segment->file_offset + segment->vaddr, ADDRESS_FOREIGN - 1);
+}
+
+void layout_translate(const struct layout *layout, struct profile *profile)
+{
+	if (!layout->segments.count)
+		return;
+	for (int kind = 0; kind < COUNT_KINDS; kind++) {
+		vec_each(entry, &profile->kinds[kind]) {
+			entry->from = translate_offset(layout, entry->from);
+			if (kind == COUNT_RANGE || kind == COUNT_BRANCH)
+				entry->to = translate_offset(layout, entry->to);
+		}
+		counts_normalize(&profile->kinds[kind]);
+	}
+}
