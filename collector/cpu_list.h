@@ -7,6 +7,11 @@
 /* Ascending. */
 DEFINE_VEC(cpu_list, int)
 
+/* CPU numbers are below this: eight times what the kernel can be built for. */
+#define CPU_LIST_LIMIT 65536
+
+/* 0 or -EINVAL. Empty text is the empty set. */
+int cpu_list_parse(const char *text, struct cpu_list *ret);
 /* `path` is below `sysfs`, such as "devices/system/cpu/online". */
 int cpu_list_read(const char *sysfs, const char *path, struct cpu_list *ret, struct error *err);
 bool cpu_list_has(const struct cpu_list *list, int cpu);

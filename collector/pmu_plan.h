@@ -14,6 +14,7 @@ struct pmu_host {
 	/* Opens the event on `cpu` for the target that will be sampled and closes it again. 0 or -errno. */
 	int (*try_open)(void *context, const struct perf_event_attr *attr, int cpu);
 	void *context;
+	const char *procfs; /* NULL for "/proc" */
 };
 
 struct pmu_request {
@@ -25,7 +26,7 @@ struct pmu_request {
 
 struct pmu_choice {
 	char name[64];	      /* "cpu", "cpu_atom", "armv8_pmuv3_0", "software" */
-	struct cpu_list cpus; /* offline ones included */
+	struct cpu_list cpus; /* offline ones included, unless sysfs does not tell their core type */
 	struct perf_event_attr attr;
 };
 
@@ -36,7 +37,10 @@ struct pmu_plan {
 	VEC(char *) reasons; /* a sentence for each step down, for `profctl status` */
 };
 
-/* A failure names the refusal and its remedy. An event that the user named is never replaced by another. */
+/*
+ * A failure names the refusal and its remedy; -ESRCH says that the target is gone. An event that the user named is
+ * never replaced by another. Every online CPU is in exactly one choice.
+ */
 int pmu_plan_make(const struct pmu_host *host, const struct pmu_request *request, struct pmu_plan *ret,
 		  struct error *err);
 void pmu_plan_set_frequency(struct pmu_plan *plan, uint64_t frequency_hz);
