@@ -336,7 +336,7 @@ int pmu_plan_make(const struct pmu_host *host, const struct pmu_request *request
 		  struct error *err)
 {
 	CLEANUP(planner_clear) struct planner planner = { .host = host, .request = request };
-	struct event_spec named;
+	struct event_spec named = { 0 };
 	int r;
 
 	if (request->event) {
