@@ -11,7 +11,16 @@ analysis_deps = [
 analysis = declare_dependency(
   dependencies: analysis_deps,
   link_with: static_library('analysis',
+    'binary/code_hash.c',
     'binary/demangle.c',
+    'binary/elf_file.c',
+    'binary/elf_layout.c',
+    'binary/elf_plt.c',
+    'binary/elf_symbols.c',
+    'binary/elf_unwind.c',
+    'binary/function_table.c',
+    'binary/kallsyms.c',
     'binary/layout.c',
     'binary/layout_codec.c',
+    'binary/mini_debug_info.c',
     dependencies: analysis_deps))

@@ -8,3 +8,5 @@ foreach name : [
   test(name, executable('test_' + name, 'unit' / 'test_' + name + '.c',
     dependencies: [cmocka, common, collector, analysis, daemon, client]))
 endforeach
+
+executable('dump_layout', 'oracle/dump_layout.c', dependencies: analysis)

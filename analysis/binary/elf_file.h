@@ -16,7 +16,10 @@ enum name_source {
 	NAMES_SYMTAB = 3, /* the file's own, a debug file's, or kallsyms */
 };
 
-/* Takes `fd` over, also on failure. -ENOEXEC if it is not an ELF file at all. */
+/*
+ * Takes `fd` over, also on failure. -ENOEXEC if it is not an ELF file at all, -EMEDIUMTYPE if it is one without code
+ * to run (a debug file, an object file), -EBADMSG if it is damaged.
+ */
 int elf_file_open(int fd, struct elf_file **ret, struct error *err);
 void elf_file_free(struct elf_file *file);
 DEFINE_CLEANUP(struct elf_file *, elf_file_free)

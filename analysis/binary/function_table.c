@@ -1,0 +1,151 @@
+#include "analysis/binary/function_table.h"
+
+#include <elf.h>
+
+/* With no section to end it, a symbol is not believed to reach further than this. Then it gets one page. */
+#define OPEN_ENDED_MAX (256 * KIB)
+#define OPEN_ENDED_SIZE (4 * KIB)
+
+static size_t name_length(const char *name)
+{
+	return *name ? 1 + strcspn(name + 1, "@") : 0;
+}
+
+static bool is_better_name(const struct candidate *a, const struct candidate *b)
+{
+	int order = COMPARE(b->kind, a->kind);
+
+	if (!order)
+		order = COMPARE(a->binding == STB_LOCAL, b->binding == STB_LOCAL);
+	if (!order)
+		order = COMPARE(strspn(a->name, "_"), strspn(b->name, "_"));
+	if (!order)
+		order = COMPARE(a->binding == STB_WEAK, b->binding == STB_WEAK);
+	if (!order)
+		order = COMPARE(name_length(a->name), name_length(b->name));
+	return (order ? order : strcmp(a->name, b->name)) < 0;
+}
+
+static int candidate_compare(const void *left, const void *right)
+{
+	const struct candidate *a = left, *b = right;
+
+	return COMPARE(a->vaddr, b->vaddr);
+}
+
+static int function_compare(const void *left, const void *right)
+{
+	const struct function *a = left, *b = right;
+
+	return a->vaddr != b->vaddr ? COMPARE(a->vaddr, b->vaddr) : COMPARE(b->size, a->size);
+}
+
+void candidates_settle(struct candidates *candidates)
+{
+	size_t kept = 0;
+
+	vec_sort(candidates, candidate_compare);
+	vec_each(candidate, candidates) {
+		if (!kept || candidates->items[kept - 1].vaddr != candidate->vaddr) {
+			candidates->items[kept++] = *candidate;
+			continue;
+		}
+
+		struct candidate *alias = &candidates->items[kept - 1];
+		uint32_t size = MAX(alias->size, candidate->size);
+
+		if (is_better_name(candidate, alias))
+			*alias = *candidate;
+		alias->size = size;
+	}
+	candidates->count = kept;
+}
+
+uint64_t code_end(const struct layout *layout, uint64_t vaddr)
+{
+	if (layout->sections.count) {
+		const struct section *section = layout_find_section(layout, vaddr);
+
+		return section ? section->vaddr + section->size : 0;
+	}
+	vec_each(segment, &layout->segments)
+		if (vaddr - segment->vaddr < segment->size)
+			return segment->vaddr + segment->size;
+	return 0;
+}
+
+static uint32_t add_name(struct layout *layout, const struct candidate *candidate)
+{
+	size_t length = name_length(candidate->name);
+
+	if (candidate->kind != CANDIDATE_STUB)
+		return layout_add_text(layout, candidate->name, length);
+
+	CLEANUP(freep) char *name = xasprintf("%.*s@plt", (int)length, candidate->name);
+	return layout_add_string(layout, name);
+}
+
+static void add_function(struct layout *layout, uint64_t vaddr, uint64_t end, const struct candidate *named)
+{
+	if (end > vaddr && layout->functions.count < LAYOUT_FUNCTIONS_MAX)
+		vec_push(&layout->functions, { .vaddr = vaddr,
+					       .size = (uint32_t)MIN(end - vaddr, UINT32_MAX),
+					       .name = named ? add_name(layout, named) : 0 });
+}
+
+static uint64_t covered_until(const struct layout *layout)
+{
+	return layout->functions.count ? vec_last(&layout->functions)->vaddr + vec_last(&layout->functions)->size : 0;
+}
+
+/* Adds the unwind entries from *position on that start below `limit` and in no function so far. */
+static void add_unnamed(struct layout *layout, const struct function_bounds *bounds, size_t *position, uint64_t limit)
+{
+	for (; *position < bounds->count && bounds->items[*position].vaddr < limit; ++*position) {
+		const struct function *entry = &bounds->items[*position];
+
+		if (entry->vaddr < covered_until(layout))
+			continue;
+
+		uint64_t end = code_end(layout, entry->vaddr);
+		add_function(layout, entry->vaddr, MIN(entry->vaddr + entry->size, MIN(end, limit)), NULL);
+	}
+}
+
+/* `entry` is the first unwind entry at or above the symbol, if any; `next` is the next symbol's address. */
+static uint64_t guess_end(const struct layout *layout, uint64_t vaddr, const struct function *entry, uint64_t next)
+{
+	if (entry)
+		return entry->vaddr == vaddr ? vaddr + entry->size : entry->vaddr;
+	return code_end(layout, vaddr) || next - vaddr <= OPEN_ENDED_MAX ? next : vaddr + OPEN_ENDED_SIZE;
+}
+
+void function_table_build(struct layout *layout, const struct candidates *candidates, struct function_bounds *bounds)
+{
+	uint64_t sized_end = 0; /* how far the sized symbols so far reach */
+	size_t position = 0;
+
+	vec_sort(bounds, function_compare);
+	for (size_t i = 0, following; i < candidates->count; i = following) {
+		const struct candidate *candidate = &candidates->items[i];
+		uint64_t vaddr = candidate->vaddr, limit = code_end(layout, vaddr);
+
+		limit = limit ? limit : UINT64_MAX;
+		if (candidate->size)
+			sized_end = MAX(sized_end, vaddr + MIN(candidate->size, limit - vaddr));
+		for (following = i + 1; following < candidates->count; following++)
+			if (candidates->items[following].size || candidates->items[following].vaddr >= sized_end)
+				break;
+
+		uint64_t next = following < candidates->count ? candidates->items[following].vaddr : UINT64_MAX;
+
+		add_unnamed(layout, bounds, &position, vaddr);
+
+		const struct function *entry = position < bounds->count ? &bounds->items[position] : NULL;
+		uint64_t end = candidate->size ? sized_end : guess_end(layout, vaddr, entry, next);
+
+		if (candidate->kind != CANDIDATE_END)
+			add_function(layout, vaddr, MIN(end, MIN(next, limit)), candidate);
+	}
+	add_unnamed(layout, bounds, &position, UINT64_MAX);
+}
