@@ -9,6 +9,7 @@ import pytest
 pytest.register_assert_rewrite("support")
 
 import support  # noqa: E402  (after the line above, so that its assertions explain themselves)
+from support.workload import Profile, Workload, script  # noqa: E402
 
 
 @pytest.fixture(scope="session")
@@ -62,3 +63,30 @@ def cgroup(cleanup):
     """An empty support.Cgroup of the test's own."""
     support.need_root()
     return cleanup.enter_context(support.Cgroup())
+
+
+@pytest.fixture
+def start_workload(spawn):
+    """start_workload(program, "wait work 200", ...) -> a Workload at its first `wait`; see programs/workload.c."""
+    def start(*parts, **arguments) -> Workload:
+        return Workload(spawn(script(*parts), stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0, **arguments))
+    return start
+
+
+@pytest.fixture
+def attach(start_workload, start_daemon):
+    """attach(program, "wait work 200", ...) -> that Workload, and a Daemon that has begun to sample it."""
+    def start(*parts, **settings) -> tuple[Workload, support.Daemon]:
+        workload = start_workload(*parts)
+        return workload, start_daemon("--pid", workload.pid, **settings)
+    return start
+
+
+@pytest.fixture
+def profile_of(attach):
+    """profile_of(program, "wait work 200", ...) -> the Profile of all that the workload does after its `wait`."""
+    def take(*parts, **settings) -> Profile:
+        workload, daemon = attach(*parts, **settings)
+        workload.finish()
+        return Profile(daemon)
+    return take

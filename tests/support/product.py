@@ -10,6 +10,7 @@ from typing import Any
 from .environment import BUILD_DIR
 from .process import run, wait_until
 
+FREQUENCY_HZ = 4000
 _SANITIZER_REPORT = re.compile(r"(Address|Leak|Thread|UndefinedBehavior)Sanitizer|: runtime error: ")
 
 
@@ -43,7 +44,7 @@ class Daemon(Profctl):
     `flags` name the target. `config` is the text of its config file, and `wrapper` a command that execs it.
     """
 
-    def __init__(self, folder: Path, *flags: Any, frequency: int = 4000, flush_interval: str = "10s",
+    def __init__(self, folder: Path, *flags: Any, frequency: int = FREQUENCY_HZ, flush_interval: str = "10s",
                  analysis_interval: str = "5m", config: str = "", db: Path | None = None,
                  wrapper: Sequence[Any] = ()) -> None:
         assert "--pid" in flags or "--cgroup" in flags, "whole-host mode is tested in a guest"
