@@ -1,0 +1,126 @@
+"""A small QEMU guest with Debian's kernel, for what must not be done to the host. It needs neither KVM nor root."""
+import base64
+import contextlib
+import os
+import re
+import select
+import shlex
+import shutil
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from support import Profctl, missing, need, process_group, run
+
+CACHE_DIR = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "profd-tests"
+USERS = {"root": 0, "alice": 1001, "bob": 1002, "nobody": 65534}
+
+
+@dataclass(frozen=True)
+class Architecture:
+    kernel_package: str
+    qemu: tuple[str, ...]
+    console: str
+
+
+X86_64 = Architecture("linux-image-6.12-cloud-amd64", ("qemu-system-x86_64", "-M", "q35", "-cpu", "max"), "ttyS0")
+
+
+def fetch_kernel(architecture: Architecture) -> Path:
+    kernel = CACHE_DIR / architecture.kernel_package
+    if not kernel.exists():
+        depends = run([need("apt-cache"), "depends", architecture.kernel_package], status=None).stdout
+        package = re.search(r"Depends: (linux-image-\S+)", depends) or missing(f"apt has no {kernel.name}")
+        CACHE_DIR.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=CACHE_DIR) as folder:
+            run(["apt-get", "download", package[1]], cwd=folder, timeout=300)
+            run(["sh", "-c", "dpkg --fsys-tarfile ./*.deb | tar x ./boot"], cwd=folder)
+            next(Path(folder).glob("boot/vmlinuz-*")).rename(kernel)
+    return kernel
+
+
+class Image:
+    """The files of a guest: busybox, the users above, and whatever is added."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        for folder in ("bin", "dev", "etc", "proc", "run", "sys", "tmp"):
+            (root / folder).mkdir(parents=True)
+        (root / "etc/passwd").write_text("".join(f"{n}:x:{i}:{i}::/tmp:/bin/sh\n" for n, i in USERS.items()))
+        (root / "etc/group").write_text("".join(f"{n}:x:{i}:\n" for n, i in USERS.items()))
+        self.add_file(Path(__file__).with_name("init"), "/init")
+        self.add_program(need("busybox"))
+
+    def add_file(self, source: str | Path, destination: str) -> None:
+        target = self.root / destination.lstrip("/")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(source, target)
+
+    def add_program(self, program: Path) -> None:
+        """Puts one of the host's programs in /bin, with its libraries."""
+        self.add_file(program, f"/bin/{program.name}")
+        for library in re.findall(r"(/\S+) \(0x", run(["ldd", program], status=None).stdout):
+            self.add_file(library, library)
+
+    def pack(self) -> Path:
+        archive = self.root.with_suffix(".cpio")
+        run(["chmod", "-R", "a+rX", self.root])
+        names = "\n".join([".", *(str(path.relative_to(self.root)) for path in sorted(self.root.rglob("*")))])
+        run([need("cpio"), "--create", "--format=newc", "--owner=0:0", "-O", archive], cwd=self.root, input=names,
+            max_file_bytes=1 << 30)
+        return archive
+
+
+class Guest:
+    """A running guest, which takes shell commands over its console."""
+
+    def __init__(self, qemu: subprocess.Popen) -> None:
+        self._qemu = qemu
+        self._read_reply(timeout=180)
+
+    def run(self, command: str, *, user: str = "root", status: int | None = 0,
+            timeout: float = 120) -> subprocess.CompletedProcess:
+        """Like support.run(). A command that leaves something in the background must redirect its output."""
+        self._qemu.stdin.write(b"%s %s\n" % (user.encode(), base64.b64encode(command.encode())))
+        code, *streams = self._read_reply(timeout).split(b",")
+        stdout, stderr = (base64.b64decode(stream).decode(errors="surrogateescape") for stream in streams)
+        assert status in (None, int(code)), f"`{command}` exited with {int(code)}:\n{stdout}{stderr}"
+        return subprocess.CompletedProcess(command, int(code), stdout, stderr)
+
+    def _read_reply(self, timeout: float) -> bytes:
+        console = b""
+        deadline = time.monotonic() + timeout
+        while not (reply := re.search(rb"<reply>(.*)</reply>", console)):
+            ready, _, _ = select.select([self._qemu.stdout], [], [], max(0, deadline - time.monotonic()))
+            data = self._qemu.stdout.read(65536) if ready else b""
+            assert data, f"no reply from the guest; its console:\n{console.decode(errors='replace')}"
+            console += data
+        return reply[1]
+
+
+class GuestProfctl(Profctl):
+    """profctl in a guest."""
+
+    def __init__(self, guest: Guest, *source: Any, user: str = "root") -> None:
+        super().__init__(*source)
+        self._guest = guest
+        self._user = user
+
+    def run(self, *arguments: Any, **settings: Any) -> subprocess.CompletedProcess:
+        words: Sequence[Any] = ("profctl", *self._source, *arguments)
+        return self._guest.run(shlex.join(map(str, words)), user=self._user, **settings)
+
+
+@contextlib.contextmanager
+def boot(image: Image, architecture: Architecture = X86_64) -> Iterator[Guest]:
+    argv = [need(architecture.qemu[0]), *architecture.qemu[1:], "-accel", "tcg", "-smp", 2, "-m", 1024,
+            "-nodefaults", "-display", "none", "-serial", "stdio", "-no-reboot",
+            "-kernel", fetch_kernel(architecture), "-initrd", image.pack(),
+            "-append", f"console={architecture.console} quiet panic=-1"]
+    with process_group(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
+                       bufsize=0) as qemu:
+        yield Guest(qemu)
