@@ -97,6 +97,12 @@ static inline uint64_t count_multiply(uint64_t a, uint64_t b)
 /* -1, 0 or 1, for comparison functions. */
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
+/* libiberty, a static library, defines functions of these names that behave differently. */
+#define xcalloc profd_xcalloc
+#define xstrdup profd_xstrdup
+#define xstrndup profd_xstrndup
+#define xasprintf profd_xasprintf
+
 _Noreturn void out_of_memory(void);
 /* Zeroed. */
 __attribute__((returns_nonnull)) void *xcalloc(size_t count, size_t size);
