@@ -16,8 +16,10 @@ struct map {
 	size_t count, capacity;
 };
 
+/* A product carries bits only upwards, so the high half is folded down before it as well as after. */
 static inline uint64_t hash_word(uint64_t word)
 {
+	word ^= word >> 32;
 	word *= UINT64_C(0x9e3779b97f4a7c15);
 	return word ^ (word >> 32);
 }
