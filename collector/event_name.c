@@ -21,6 +21,22 @@ static int encode(const char *name, int levels, struct perf_event_attr *attr)
 	return r == PFM_SUCCESS ? argument.idx : r;
 }
 
+/* perf writes "cycles:upp" where libpfm4 wants "cycles:u:precise=2". */
+static char *expand_modifiers(const char *name)
+{
+	const char *letters = strrchr(name, ':');
+	int precise = 0;
+
+	if (!letters || !letters[1] || letters[1 + strspn(letters + 1, "ukp")])
+		return xstrdup(name);
+	for (const char *at = letters; *at; at++)
+		precise += *at == 'p';
+
+	CLEANUP(freep) char *level = precise ? xasprintf(":precise=%d", precise) : xstrdup("");
+	return xasprintf("%.*s%s%s%s", (int)(letters - name), name, strchr(letters, 'u') ? ":u" : "",
+			 strchr(letters, 'k') ? ":k" : "", level);
+}
+
 static char *lower_case(const char *text, size_t length)
 {
 	char *copy = xstrndup(text, length);
@@ -64,7 +80,7 @@ static int refuse_name(const char *name, int pfm_error, struct error *err)
 	if (pfm_error != PFM_ERR_NOTFOUND)
 		return error_set(err, -EUSAGE,
 				 "cannot use the event \"%s\": %s; write EVENT[:UNIT_MASK][:MODIFIER], with modifiers "
-				 "such as :u (user space), :k (kernel) and :precise=2",
+				 "such as :u (user space), :k (kernel) and :p to :ppp (precise)",
 				 name, pfm_strerror(pfm_error));
 
 	CLEANUP(freep) char *closest = closest_event(name);
@@ -99,7 +115,8 @@ int event_name_resolve(const char *name, struct event_spec *ret, struct error *e
 		return error_set(err, -ENOTSUP, "cannot look up events: libpfm4 says \"%s\"; leave out --event",
 				 pfm_strerror(r));
 
-	int index = encode(name, PFM_PLM0 | PFM_PLM3, &attr);
+	CLEANUP(freep) char *expanded = expand_modifiers(name);
+	int index = encode(expanded, PFM_PLM0 | PFM_PLM3, &attr);
 	if (index < 0)
 		return refuse_name(name, index, err);
 	if (attr.sample_period || attr.pinned || attr.exclusive)
@@ -116,7 +133,7 @@ int event_name_resolve(const char *name, struct event_spec *ret, struct error *e
 		.precise_ip = attr.precise_ip,
 		.exclude_user = attr.exclude_user,
 		.exclude_kernel = attr.exclude_kernel,
-		.needs_kernel = encode(name, PFM_PLM3, &user_by_default) >= 0 && !user_by_default.exclude_kernel,
+		.needs_kernel = encode(expanded, PFM_PLM3, &user_by_default) >= 0 && !user_by_default.exclude_kernel,
 		.model_specific = is_model_specific(index),
 	};
 	snprintf(ret->name, sizeof(ret->name), "%s", name);

@@ -6,6 +6,7 @@ collector = declare_dependency(
   dependencies: collector_deps,
   link_with: static_library('collector',
     'cpu_list.c',
+    'doctor.c',
     'event_name.c',
     'perf_access.c',
     'pmu_plan.c',

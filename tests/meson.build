@@ -4,6 +4,16 @@ if not cmocka.found()
 endif
 
 foreach name : [
+  'cpu_list',
+  'cursor',
+  'doctor',
+  'event_name',
+  'map',
+  'options',
+  'pmu_plan',
+  'profile',
+  'text',
+  'units',
 ]
   test(name, executable('test_' + name, 'unit' / 'test_' + name + '.c',
     dependencies: [cmocka, common, collector, analysis, daemon, client]))

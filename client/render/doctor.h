@@ -1,0 +1,7 @@
+/* `profctl doctor` as text. */
+#pragma once
+
+#include "client/render/terminal.h"
+
+/* Prints result.checks: a paragraph for each, with its fix below it. */
+void render_doctor(const struct terminal *terminal, const json_t *result);
