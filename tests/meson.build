@@ -14,6 +14,9 @@ foreach name : [
   'profile',
   'text',
   'units',
+  'elf_file',
+  'kallsyms',
+  'layout',
 ]
   test(name, executable('test_' + name, 'unit' / 'test_' + name + '.c',
     dependencies: [cmocka, common, collector, analysis, daemon, client]))

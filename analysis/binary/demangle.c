@@ -1,5 +1,6 @@
 #include "analysis/binary/demangle.h"
 
+#include <ctype.h>
 #include <setjmp.h>
 
 #define HAVE_DECL_BASENAME 1 /* or libiberty declares its own */
@@ -22,14 +23,39 @@ static void sink_append(const char *piece, size_t size, void *opaque)
 	bytes_append(&sink->text, piece, size);
 }
 
-static bool demangle_into(struct sink *sink, const char *mangled)
+static bool demangle_rust(struct sink *sink, const char *mangled)
 {
+	sink->text.count = 0;
 	if (setjmp(sink->too_long))
 		return false;
+	return rust_demangle_callback(mangled, 0, sink_append, sink);
+}
+
+/*
+ * In Rust's v0 scheme, FG or DG and a number binds that many lifetimes, and libiberty counts through them all, even
+ * where it prints nothing. The same letters are harmless in an identifier or a hash. To tell which, spoil each G that
+ * has a long number after it: a name that still parses had no such binder.
+ */
+static bool binds_too_many_lifetimes(struct sink *sink, const char *mangled)
+{
+	CLEANUP(freep) char *spoiled = xstrdup(mangled);
+
+	for (unsigned char *at = (unsigned char *)spoiled + 1; *at; at++)
+		if (*at == 'G' && (at[-1] == 'F' || at[-1] == 'D') && isalnum(at[1]) && isalnum(at[2]))
+			*at = 'H';
+	return !streq(spoiled, mangled) && !demangle_rust(sink, spoiled);
+}
+
+static bool demangle_into(struct sink *sink, const char *mangled)
+{
+	if (starts_with(mangled, "_R"))
+		return !binds_too_many_lifetimes(sink, mangled) && demangle_rust(sink, mangled);
 	/* Rust first: its legacy names are valid C++ names too. */
-	if (rust_demangle_callback(mangled, 0, sink_append, sink))
+	if (demangle_rust(sink, mangled))
 		return true;
 	sink->text.count = 0;
+	if (setjmp(sink->too_long))
+		return false;
 	/* The library's own limit refuses real names of over 1 KiB. MANGLED_NAME_MAX bounds the stack instead. */
 	return cplus_demangle_v3_callback(mangled, DMGL_PARAMS | DMGL_ANSI | DMGL_NO_RECURSE_LIMIT, sink_append, sink);
 }

@@ -6,6 +6,11 @@
 #define OPEN_ENDED_MAX (256 * KIB)
 #define OPEN_ENDED_SIZE (4 * KIB)
 
+#define DIGIT_BITS 9
+#define DIGITS (1 << DIGIT_BITS)
+
+_Static_assert(offsetof(struct candidate, vaddr) == 0 && offsetof(struct function, vaddr) == 0, "for sort_by_address");
+
 static size_t name_length(const char *name)
 {
 	return *name ? 1 + strcspn(name + 1, "@") : 0;
@@ -26,25 +31,54 @@ static bool is_better_name(const struct candidate *a, const struct candidate *b)
 	return (order ? order : strcmp(a->name, b->name)) < 0;
 }
 
-static int candidate_compare(const void *left, const void *right)
+static inline uint64_t address_of(const uint8_t *item)
 {
-	const struct candidate *a = left, *b = right;
+	uint64_t vaddr;
 
-	return COMPARE(a->vaddr, b->vaddr);
+	memcpy(&vaddr, item, sizeof(vaddr));
+	return vaddr;
 }
 
-static int function_compare(const void *left, const void *right)
+/* A stable radix sort of items that begin with their address. qsort would take most of a large library's time. */
+static inline void sort_by_address(void *items, size_t count, size_t size)
 {
-	const struct function *a = left, *b = right;
+	uint8_t *from = items;
+	uint64_t differing = 0;
+	bool sorted = true;
 
-	return a->vaddr != b->vaddr ? COMPARE(a->vaddr, b->vaddr) : COMPARE(b->size, a->size);
+	for (size_t i = 1; i < count; i++) {
+		differing |= address_of(from + i * size) ^ address_of(from);
+		sorted &= address_of(from + (i - 1) * size) <= address_of(from + i * size);
+	}
+	if (sorted)
+		return;
+
+	CLEANUP(freep) uint8_t *spare = xreallocarray(NULL, count, size);
+	uint8_t *to = spare;
+
+	for (unsigned shift = 0; shift < 64 && differing >> shift; shift += DIGIT_BITS) {
+		size_t next[DIGITS + 1] = { 0 };
+		uint8_t *emptied = from;
+
+		for (size_t i = 0; i < count; i++)
+			next[(address_of(from + i * size) >> shift) % DIGITS + 1]++;
+		for (size_t digit = 1; digit < DIGITS; digit++)
+			next[digit] += next[digit - 1];
+		for (size_t i = 0; i < count; i++)
+			memcpy(to + next[(address_of(from + i * size) >> shift) % DIGITS]++ * size, from + i * size,
+			       size);
+		from = to;
+		to = emptied;
+	}
+	if (from != items)
+		memcpy(items, from, count * size);
 }
 
 void candidates_settle(struct candidates *candidates)
 {
 	size_t kept = 0;
 
-	vec_sort(candidates, candidate_compare);
+	sort_by_address(candidates->items, candidates->count, sizeof(struct candidate));
 	vec_each(candidate, candidates) {
 		if (!kept || candidates->items[kept - 1].vaddr != candidate->vaddr) {
 			candidates->items[kept++] = *candidate;
@@ -125,7 +159,7 @@ void function_table_build(struct layout *layout, const struct candidates *candid
 	uint64_t sized_end = 0; /* how far the sized symbols so far reach */
 	size_t position = 0;
 
-	vec_sort(bounds, function_compare);
+	sort_by_address(bounds->items, bounds->count, sizeof(struct function));
 	for (size_t i = 0, following; i < candidates->count; i = following) {
 		const struct candidate *candidate = &candidates->items[i];
 		uint64_t vaddr = candidate->vaddr, limit = code_end(layout, vaddr);
