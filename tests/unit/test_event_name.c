@@ -4,6 +4,15 @@
 
 #include "collector/event_name.h"
 
+/* libpfm4 has the tables of its own architecture only. */
+#ifdef __aarch64__
+#define MODEL_EVENT "arm_n1::INST_RETIRED"
+#define MODEL_EVENT_CODE 0x08
+#else
+#define MODEL_EVENT "skl::BR_INST_RETIRED:NEAR_TAKEN"
+#define MODEL_EVENT_CODE 0x20c4
+#endif
+
 static struct event_spec resolve(const char *name)
 {
 	struct event_spec event = { 0 };
@@ -22,6 +31,14 @@ static void test_generic_and_raw_names(void **state)
 	assert_int_equal(resolve("r00c0").type, PERF_TYPE_RAW);
 	assert_int_equal(resolve("r00c0").config, 0xc0);
 	assert_false(resolve("r00c0").model_specific || resolve("cycles").model_specific);
+}
+
+static void test_names_from_a_models_table(void **state)
+{
+	const struct event_spec event = resolve(MODEL_EVENT);
+
+	assert_true(event.model_specific);
+	assert_int_equal(event.config & 0xffff, MODEL_EVENT_CODE);
 }
 
 static void test_modifiers(void **state)
@@ -71,10 +88,12 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_generic_and_raw_names),
+		cmocka_unit_test(test_names_from_a_models_table),
 		cmocka_unit_test(test_modifiers),
 		cmocka_unit_test(test_modifiers_as_perf_writes_them),
 		cmocka_unit_test(test_unusable_names_are_explained),
 	};
 
+	setenv("LIBPFM_ENCODE_INACTIVE", "1", 1);
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
