@@ -23,4 +23,8 @@ analysis = declare_dependency(
     'binary/layout.c',
     'binary/layout_codec.c',
     'binary/mini_debug_info.c',
+    'function_heat.c',
+    'heatmap.c',
+    'heatmap_report.c',
+    'heatmap_view.c',
     dependencies: analysis_deps))

@@ -17,6 +17,7 @@ foreach name : [
   'elf_file',
   'kallsyms',
   'layout',
+  'heatmap',
 ]
   test(name, executable('test_' + name, 'unit' / 'test_' + name + '.c',
     dependencies: [cmocka, common, collector, analysis, daemon, client]))

@@ -1,0 +1,184 @@
+#include "analysis/heatmap.h"
+
+#include <math.h>
+
+#include "common/units.h"
+
+static void add_span(struct heat *heat, const struct count *entry, uint64_t to)
+{
+	if (to < entry->from || to - entry->from > HEATMAP_MAX_RANGE_BYTES) {
+		heat->invalid = count_add(heat->invalid, entry->count);
+		return;
+	}
+
+	struct count span = {
+		.from = MAX(entry->from, heat->window.first),
+		.to = MIN(to, heat->window.last),
+		.count = entry->count,
+		.weight = entry->weight,
+	};
+
+	if (span.from > span.to) {
+		heat->left_out = count_add(heat->left_out, span.count);
+		heat->left_out_weight += span.weight;
+		return;
+	}
+	heat->weight += span.weight;
+	heat->longest = MAX(heat->longest, span.to - span.from);
+	vec_push(&heat->spans, span);
+}
+
+void heat_collect(const struct profile *profile, struct address_window window, struct heat *ret)
+{
+	const struct counts *ranges = &profile->kinds[COUNT_RANGE];
+	const struct counts *points = &profile->kinds[ranges->count ? COUNT_STACK_END : COUNT_IP];
+	size_t next = 0;
+
+	*ret = (struct heat){ .branches = ranges->count > 0, .window = window };
+	vec_reserve(&ret->spans, ranges->count + points->count);
+	vec_each(point, points) {
+		for (; next < ranges->count && ranges->items[next].from < point->from; next++)
+			add_span(ret, &ranges->items[next], ranges->items[next].to);
+		add_span(ret, point, point->from);
+	}
+	for (; next < ranges->count; next++)
+		add_span(ret, &ranges->items[next], ranges->items[next].to);
+}
+
+void heat_clear(struct heat *heat)
+{
+	counts_clear(&heat->spans);
+}
+
+struct counts heat_slice(const struct heat *heat, struct address_window window)
+{
+	size_t begin = window.first ? vec_upper_bound(&heat->spans, from, window.first - 1) : 0;
+	size_t end = vec_upper_bound(&heat->spans, from, window.last);
+
+	return begin < end ? (struct counts){ .items = heat->spans.items + begin, .count = end - begin }
+			   : (struct counts){ 0 };
+}
+
+/* Adds to the bucket at `position`, which is either there or the next to come. */
+static void add_to_bucket(struct heatmap *map, size_t position, struct bucket part)
+{
+	if (position == map->buckets.count)
+		vec_push(&map->buckets, (struct bucket){ .index = part.index });
+
+	struct bucket *bucket = &map->buckets.items[position];
+
+	bucket->count = count_add(bucket->count, part.count);
+	bucket->weight += part.weight;
+	map->count = count_add(map->count, part.count);
+	map->weight += part.weight;
+}
+
+/* Spans come in order of their start, so the buckets from any later start to the last one have no holes. */
+static size_t position_of(const struct heatmap *map, uint64_t index)
+{
+	if (!map->buckets.count || vec_last(&map->buckets)->index < index)
+		return map->buckets.count;
+	return map->buckets.count - 1 - (vec_last(&map->buckets)->index - index);
+}
+
+int heatmap_build(const struct heat *heat, uint64_t block_size, struct heatmap *ret, struct error *err)
+{
+	struct heatmap map = { .block_size = block_size };
+	uint64_t covered = 0;
+
+	vec_each(span, &heat->spans) {
+		uint64_t first = span->from / block_size;
+		uint64_t blocks = span->to == span->from ? 1 : span->to / block_size - first + 1;
+		size_t position = position_of(&map, first);
+
+		covered += blocks;
+		if (covered > HEATMAP_MAX_COVERED || position + blocks > HEATMAP_MAX_BUCKETS) {
+			heatmap_clear(&map);
+			return error_set(err, -E2BIG,
+					 "the map has too many blocks of %s; raise --block-size, or narrow it with "
+					 "--min-address and --max-address",
+					 format_size(block_size).text);
+		}
+		for (uint64_t i = 0; i < blocks; i++)
+			add_to_bucket(&map, position + i, (struct bucket){ first + i, span->count, span->weight });
+	}
+	*ret = map;
+	return 0;
+}
+
+void heatmap_zoom(const struct heatmap *fine, uint64_t block_size, struct heatmap *ret)
+{
+	uint64_t factor = block_size / fine->block_size;
+
+	*ret = (struct heatmap){ .block_size = block_size };
+	vec_each(bucket, &fine->buckets) {
+		uint64_t index = bucket->index / factor;
+
+		add_to_bucket(ret, position_of(ret, index), (struct bucket){ index, bucket->count, bucket->weight });
+	}
+}
+
+void heatmap_clear(struct heatmap *map)
+{
+	vec_clear(&map->buckets);
+}
+
+struct region_heat heat_in_region(const struct heat *heat, uint64_t block_size, struct address_window region)
+{
+	struct region_heat sum = { .blocks = region.last / block_size - region.first / block_size + 1 };
+	struct address_window starts = { region.first - MIN(region.first, heat->longest), region.last };
+	struct counts spans = heat_slice(heat, starts);
+	uint64_t highest = 0;
+
+	vec_each(span, &spans) {
+		if (span->to < region.first)
+			continue;
+
+		uint64_t first = MAX(span->from, region.first) / block_size;
+		uint64_t last = MIN(span->to, region.last) / block_size;
+		/* A range that enters in mid-block has been counted for that block where it came from. */
+		uint64_t blocks = last - first + 1 - (span->from < region.first && region.first % block_size);
+
+		sum.count = count_add(sum.count, count_multiply(span->count, blocks));
+		sum.weight += span->weight * (double)blocks;
+		if (!sum.used_blocks || first > highest)
+			sum.used_blocks += last - first + 1;
+		else if (last > highest)
+			sum.used_blocks += last - highest;
+		highest = MAX(highest, last);
+	}
+	return sum;
+}
+
+/* How many buckets have each weight, lightest first: the bits of doubles that are not negative sort like integers. */
+static struct counts weight_histogram(const struct heatmap *map)
+{
+	struct count_table table = { 0 };
+
+	vec_each(bucket, &map->buckets) {
+		struct count entry = { .count = 1, .weight = bucket->weight };
+
+		memcpy(&entry.from, &bucket->weight, sizeof(entry.from));
+		count_table_add(&table, &entry);
+	}
+	return count_table_finish(&table);
+}
+
+void heatmap_working_set(const struct heatmap *map, const double *percents, size_t count, uint64_t *ret_buckets)
+{
+	CLEANUP(counts_clear) struct counts histogram = weight_histogram(map);
+
+	for (size_t i = 0; i < count; i++) {
+		/* The slack keeps rounding from asking for one more bucket when the target is met exactly. */
+		double missing = map->weight * percents[i] / 100 * (1 - 1e-10);
+
+		ret_buckets[i] = 0;
+		for (size_t at = histogram.count; at > 0 && missing > 0; at--) {
+			const struct count *equals = &histogram.items[at - 1];
+			double part = missing < equals->weight ? missing / equals->weight : 1;
+
+			ret_buckets[i] += (uint64_t)ceil(part * (double)equals->count);
+			missing -= equals->weight;
+		}
+	}
+}

@@ -1,0 +1,67 @@
+/*
+ * The arithmetic of a heatmap: heat into blocks, zoom levels, how sections are used, the working set.
+ * Addresses may reach 2^64 - 1, so intervals are inclusive and blocks go by index.
+ * Everything is linear in the entries and the blocks they cover.
+ */
+#pragma once
+
+#include "analysis/binary/layout.h"
+
+#define HEATMAP_PAGE_BYTES 4096
+#define HEATMAP_MAX_RANGE_BYTES 65536
+#define HEATMAP_MAX_BUCKETS (UINT64_C(1) << 22)
+/* Blocks covered, summed over the spans: bounds the time that overlapping ranges can take. */
+#define HEATMAP_MAX_COVERED (UINT64_C(1) << 28)
+
+struct address_window {
+	uint64_t first, last;
+};
+
+#define WHOLE_ADDRESS_SPACE ((struct address_window){ 0, UINT64_MAX })
+
+/* What one binary's map is made of: ranges and stack ends if it has any ranges, else IP samples. */
+struct heat {
+	bool branches;
+	struct address_window window;
+	struct counts spans; /* from..to, cut to the window and sorted by `from`; a point has to == from */
+	uint64_t longest;    /* the largest to - from */
+	uint64_t left_out;   /* counts wholly outside the window */
+	uint64_t invalid;    /* counts of reversed and overlong ranges */
+	double weight, left_out_weight;
+};
+
+void heat_collect(const struct profile *profile, struct address_window window, struct heat *ret);
+void heat_clear(struct heat *heat);
+/* The spans that start in `window`, as a view that owns nothing. O(log n). */
+struct counts heat_slice(const struct heat *heat, struct address_window window);
+
+struct bucket {
+	uint64_t index; /* address / block size */
+	uint64_t count;
+	double weight;
+};
+
+struct heatmap {
+	uint64_t block_size;
+	VEC(struct bucket) buckets; /* ascending, none empty */
+	uint64_t count;
+	double weight;
+};
+
+/* A span adds its whole count to each block it covers. Fails beyond the limits above. */
+int heatmap_build(const struct heat *heat, uint64_t block_size, struct heatmap *ret, struct error *err);
+/* Sums finer blocks. `block_size` is a multiple of the fine map's. */
+void heatmap_zoom(const struct heatmap *fine, uint64_t block_size, struct heatmap *ret);
+void heatmap_clear(struct heatmap *map);
+
+/* The part of a map that belongs to an interval. A block that two intervals share is split by the heat's addresses. */
+struct region_heat {
+	uint64_t count;
+	double weight;
+	uint64_t used_blocks, blocks;
+};
+
+struct region_heat heat_in_region(const struct heat *heat, uint64_t block_size, struct address_window region);
+
+/* For each of `count` percentages: the fewest buckets that hold that much of the map's weight. */
+void heatmap_working_set(const struct heatmap *map, const double *percents, size_t count, uint64_t *ret_buckets);

@@ -1,0 +1,123 @@
+#include "client/command.h"
+
+#include "client/render/heatmap.h"
+#include "common/io.h"
+#include "common/units.h"
+
+#define MAX_LINE_SIZE 4096
+#define BOLT_LINE_SIZE 256
+
+static const struct option_spec options[] = {
+	{ "function", "NAME", "zoom in on one function, mangled or demangled" },
+	{ "min-address", "X", "leave out what lies below this address" },
+	{ "max-address", "X", "leave out what lies above this address" },
+	{ "block-size", "A,B...", "bytes in a cell, one map each, like 64,4K,256K" },
+	{ "line-size", "N", "cells in a row" },
+	{ "format", "FORMAT", "text (default), or bolt for llvm-bolt-heatmap's files" },
+	{ "output", "PATH", "write here; for bolt, the prefix of the files' names" },
+	{ NULL },
+};
+
+static int put_address(json_t *params, const char *key, const struct options *given, const char *option,
+		       struct error *err)
+{
+	const char *text = options_get(given, option);
+	uint64_t address;
+
+	if (!text)
+		return 0;
+	if (parse_address(text, &address, err) < 0)
+		return error_prefix(err, "--%s", option);
+	json_put(params, key, json_address(address));
+	return 0;
+}
+
+static int make_params(const struct invocation *invocation, json_t **ret, struct error *err)
+{
+	const struct options *given = &invocation->options;
+	json_auto_t *params = NULL;
+
+	if (command_selector(invocation, &params, err) < 0 ||
+	    put_address(params, "min_address", given, "min-address", err) < 0 ||
+	    put_address(params, "max_address", given, "max-address", err) < 0)
+		return err->code;
+	if (options_get(given, "function"))
+		json_put(params, "function", json_text(options_get(given, "function")));
+	if (options_get(given, "block-size"))
+		json_put(params, "block_size", json_text(options_get(given, "block-size")));
+	*ret = TAKE(params);
+	return 0;
+}
+
+static int write_bolt(const struct invocation *invocation, json_t *params, uint64_t line_size, struct error *err)
+{
+	const char *prefix = options_get(&invocation->options, "output");
+	json_auto_t *result = NULL;
+
+	if (!prefix || !*prefix || streq(prefix, "-"))
+		return error_set(err, -EUSAGE, "--format bolt writes several files; name them with --output PREFIX");
+	json_put(params, "single", json_true());
+	if (command_ask(invocation, "heatmap", params, &result, err) < 0)
+		return err->code;
+
+	const json_t *binary = json_array_get(json_object_get(result, "binaries"), 0);
+
+	if (heatmap_write_bolt(binary, prefix, line_size ? line_size : BOLT_LINE_SIZE, err) < 0)
+		return err->code;
+	if (invocation->json)
+		command_print_json(stdout, result);
+
+	CLEANUP(freep) char *caveats = heatmap_caveats(binary);
+
+	log_line("wrote %s* for %s%s%s", prefix, json_get_text(binary, "path"), *caveats ? ". " : "", caveats);
+	return 0;
+}
+
+static int write_report(const struct invocation *invocation, json_t *params, uint64_t line_size, struct error *err)
+{
+	CLEANUP(output_clear) struct output output = { 0 };
+	json_auto_t *result = NULL;
+
+	if (output_open(&output, options_get(&invocation->options, "output"), err) < 0)
+		return err->code;
+
+	struct terminal terminal = terminal_for(output.file);
+
+	if (!invocation->json) {
+		json_put(params, "columns", json_count(terminal.columns));
+		json_put(params, "rows", json_count(terminal.rows));
+		if (line_size)
+			json_put(params, "line_size", json_count(line_size));
+	}
+	if (command_ask(invocation, "heatmap", params, &result, err) < 0)
+		return err->code;
+	if (invocation->json)
+		command_print_json(output.file, result);
+	else
+		heatmap_print(&terminal, result);
+	return output_commit(&output, err);
+}
+
+static int run_heatmap(const struct invocation *invocation, struct error *err)
+{
+	const char *format = options_get(&invocation->options, "format");
+	json_auto_t *params = NULL;
+	uint64_t line_size = 0;
+
+	if (options_get_number(&invocation->options, "line-size", 1, MAX_LINE_SIZE, &line_size, err) < 0 ||
+	    make_params(invocation, &params, err) < 0)
+		return err->code;
+	if (!format || streq(format, "text"))
+		return write_report(invocation, params, line_size, err);
+	if (streq(format, "bolt"))
+		return write_bolt(invocation, params, line_size, err);
+	return error_set(err, -EUSAGE, "--format: '%s' is not a format; use text or bolt", format);
+}
+
+const struct command command_heatmap = {
+	.name = "heatmap",
+	.summary = "show where in each binary the code is hot",
+	.selects = true,
+	.options = options,
+	.run = run_heatmap,
+};

@@ -1,0 +1,315 @@
+#include "client/render/heatmap.h"
+
+#include <stdarg.h>
+
+#include "common/text.h"
+#include "common/units.h"
+
+#define BOLD "\033[1m"
+#define PLAIN "\033[0m"
+#define MIN_NAME_COLUMNS 12
+#define LISTED_SECTIONS 3
+
+/* By level. Each glyph has more ink than the one before, so colour only repeats what the shape says. */
+static const struct {
+	char glyph;
+	const char *colour;
+} levels[] = {
+	{ '.', "\033[0;2m" },  { ':', "\033[0;34m" }, { '+', "\033[0;36m" }, { 'o', "\033[0;32m" },
+	{ 'O', "\033[0;33m" }, { '#', "\033[0;31m" }, { '@', "\033[1;31m" },
+};
+
+PRINTF(2, 3) static void append(char **text, const char *format, ...)
+{
+	CLEANUP(freep) char *before = *text, *more = NULL;
+	va_list arguments;
+
+	va_start(arguments, format);
+	if (vasprintf(&more, format, arguments) < 0)
+		out_of_memory();
+	va_end(arguments);
+	*text = xasprintf("%s%s", before ? before : "", more);
+}
+
+static struct label format_share(const json_t *object, const char *key)
+{
+	double share = json_get_real(object, key);
+	struct label label = { "<0.1%" };
+
+	if (share >= 0.05)
+		snprintf(label.text, sizeof(label.text), "%.1f%%", MIN(share, 100));
+	return label;
+}
+
+static struct label count_label(const json_t *object, const char *key)
+{
+	return format_count(json_get_count(object, key));
+}
+
+static const char *plural(const json_t *object, const char *key)
+{
+	return json_get_count(object, key) == 1 ? "" : "s";
+}
+
+char *heatmap_caveats(const json_t *binary)
+{
+	bool branches = streq(json_get_text(binary, "source"), "branches");
+	char *text = xstrdup("");
+
+	if (branches)
+		append(&text, "Heat is from branch records. ");
+	if (streq(json_get_text(binary, "addresses"), "file-offsets"))
+		append(&text, "Its file was never seen: these are file offsets. ");
+	if (json_get_count(binary, "left_out"))
+		append(&text, "Left out by address: %s %s%s, %s of this binary. ", count_label(binary, "left_out").text,
+		       branches ? "count" : "sample", plural(binary, "left_out"),
+		       format_share(binary, "left_out_percent").text);
+	if (json_get_count(binary, "invalid_ranges"))
+		append(&text, "Reversed or overlong ranges skipped: %s. ", count_label(binary, "invalid_ranges").text);
+	if (*text)
+		text[strlen(text) - 1] = '\0';
+	return text;
+}
+
+static void print_cells(const struct terminal *terminal, const char *cells)
+{
+	size_t shown = SIZE_MAX;
+
+	for (; *cells; cells++) {
+		size_t level = (size_t)(*cells - '0');
+
+		if (level >= ARRAY_SIZE(levels)) {
+			fputc(' ', terminal->out);
+			continue;
+		}
+		if (terminal->colour && level != shown)
+			fputs(levels[level].colour, terminal->out);
+		shown = level;
+		fputc(levels[level].glyph, terminal->out);
+	}
+	if (terminal->colour)
+		fputs(PLAIN, terminal->out);
+}
+
+/* The first name is cut to fit; a later one is shown only if a useful part of it fits. */
+static void print_names(FILE *out, const json_t *functions, size_t room)
+{
+	json_t *function;
+	size_t i;
+
+	json_array_foreach(functions, i, function) {
+		const char *name = json_get_text(function, "name"), *separator = i ? ", " : " ";
+
+		if (i && room < strlen(separator) + MIN(terminal_width(name), 2 * (size_t)MIN_NAME_COLUMNS))
+			break;
+		fputs(separator, out);
+		room -= strlen(separator);
+		room -= terminal_print_cut(out, name, room, false);
+	}
+}
+
+static void print_view(const struct terminal *terminal, const json_t *view)
+{
+	const json_t *rows = json_object_get(view, "rows");
+	size_t address_width = strlen(json_get_text(json_array_get(rows, json_array_size(rows) - 1), "address"));
+	uint64_t line_size = json_get_count(view, "line_size"), expected = 0;
+	size_t taken = address_width + 1 + line_size + strlen(" 100.0%"), i;
+	json_t *row;
+
+	json_array_foreach(rows, i, row) {
+		uint64_t address = json_get_address(row, "address");
+
+		fprintf(terminal->out, "%*s%c", (int)address_width, json_get_text(row, "address"),
+			i && address != expected ? '~' : ' ');
+		expected = address + line_size * json_get_count(view, "block_size");
+		print_cells(terminal, json_get_text(row, "cells"));
+		fprintf(terminal->out, " %6s", format_share(row, "share").text);
+		print_names(terminal->out, json_object_get(row, "functions"),
+			    terminal->columns > taken + 3 ? terminal->columns - taken : 2 * (size_t)MIN_NAME_COLUMNS);
+		fputc('\n', terminal->out);
+	}
+	if (json_object_get(view, "cut_at")) {
+		CLEANUP(freep)
+		char *note = xasprintf("Cut after %zu rows; go on with --min-address %s.", json_array_size(rows),
+				       json_get_text(view, "cut_at"));
+
+		terminal_print_wrapped(terminal, note, 0);
+	}
+}
+
+/* One line: the name, then as many facts as fit. `view` may be NULL. */
+static void print_heading(const struct terminal *terminal, const json_t *binary, const json_t *view, bool alone)
+{
+	const json_t *most = json_array_get(json_object_get(binary, "working_set"), 2);
+	const char *path = json_get_text(binary, "path"), *name = text_basename(path);
+	CLEANUP(freep) char *facts = xasprintf("  %s", format_share(binary, "share").text);
+	CLEANUP(freep) char *more = NULL;
+
+	if (json_get_count(binary, "samples"))
+		append(&facts, ", %s sample%s", count_label(binary, "samples").text, plural(binary, "samples"));
+	if (view)
+		append(&facts, ", cell %s", format_size(json_get_count(view, "block_size")).text);
+	if (view && !alone)
+		more = xasprintf(", %g%% in %s, %s page%s", json_get_real(most, "percent"),
+				 format_size(json_get_count(most, "bytes")).text, count_label(most, "pages").text,
+				 plural(most, "pages"));
+	if (more && terminal_width(name) + strlen(facts) + strlen(more) <= terminal->columns)
+		append(&facts, "%s", more);
+
+	size_t room = MAX(terminal->columns, strlen(facts) + MIN_NAME_COLUMNS) - strlen(facts);
+
+	fputs(terminal->colour ? BOLD : "", terminal->out);
+	terminal_print_cut(terminal->out, terminal_width(path) <= room ? path : name, room, false);
+	fputs(terminal->colour ? PLAIN : "", terminal->out);
+	terminal_print_cut(terminal->out, facts, terminal->columns - MIN(room, terminal->columns), false);
+	fputc('\n', terminal->out);
+}
+
+static void print_working_set(const struct terminal *terminal, const json_t *binary)
+{
+	CLEANUP(freep) char *text = xstrdup("Working set:");
+	json_t *step;
+	size_t i;
+
+	json_array_foreach(json_object_get(binary, "working_set"), i, step)
+		append(&text, "%s %g%% in %s (%s page%s)", i ? "," : "", json_get_real(step, "percent"),
+		       format_size(json_get_count(step, "bytes")).text, count_label(step, "pages").text,
+		       plural(step, "pages"));
+	terminal_print_wrapped(terminal, text, 0);
+}
+
+static void print_section(const struct terminal *terminal, const json_t *section)
+{
+	CLEANUP(freep)
+	char *text = xasprintf("%s %s-%s: %s of the heat, %s used, partition score %.2f",
+			       json_get_text(section, "name"), json_get_text(section, "start"),
+			       json_get_text(section, "end"), format_share(section, "hotness").text,
+			       format_share(section, "utilization").text, json_get_real(section, "partition_score"));
+
+	terminal_print_wrapped(terminal, text, 0);
+}
+
+/* The hottest few, in order of address, and BOLT's hot text. */
+static void print_sections(const struct terminal *terminal, const json_t *binary)
+{
+	const json_t *sections = json_object_get(binary, "sections"), *hot_text = json_object_get(binary, "hot_text");
+	json_t *section;
+	size_t i;
+
+	json_array_foreach(sections, i, section) {
+		uint64_t count = json_get_count(section, "count");
+		size_t ahead = 0;
+
+		for (size_t j = 0; count && j < json_array_size(sections) && ahead < LISTED_SECTIONS; j++)
+			ahead += json_get_count(json_array_get(sections, j), "count") + (j < i) > count;
+		if (count && ahead < LISTED_SECTIONS)
+			print_section(terminal, section);
+	}
+	if (json_get_count(hot_text, "count"))
+		print_section(terminal, hot_text);
+}
+
+static void print_binary(const struct terminal *terminal, const json_t *binary, bool alone)
+{
+	const json_t *views = json_object_get(binary, "views");
+	CLEANUP(freep) char *caveats = heatmap_caveats(binary);
+	json_t *view;
+	size_t i;
+
+	json_array_foreach(views, i, view) {
+		fputc('\n', terminal->out);
+		print_heading(terminal, binary, view, alone);
+		print_view(terminal, view);
+	}
+	if (!json_array_size(views)) {
+		fputc('\n', terminal->out);
+		print_heading(terminal, binary, NULL, alone);
+		terminal_print_wrapped(terminal, "No samples at these addresses.", 0);
+	}
+	if (*caveats)
+		terminal_print_wrapped(terminal, caveats, 0);
+	if (alone && json_array_size(views)) {
+		print_working_set(terminal, binary);
+		print_sections(terminal, binary);
+	}
+}
+
+static bool has_map(const json_t *binary)
+{
+	return !streq(json_get_text(binary, "addresses"), "none");
+}
+
+static void print_undrawn(const struct terminal *terminal, const json_t *result)
+{
+	const json_t *rest = json_object_get(result, "rest");
+	uint64_t others = json_get_count(rest, "binaries");
+	CLEANUP(freep) char *text = NULL;
+	json_t *binary;
+	size_t i;
+
+	json_array_foreach(json_object_get(result, "binaries"), i, binary)
+		if (!has_map(binary))
+			append(&text, "%s %s %s (no addresses)",
+			       text ? "," : "Not drawn:", json_get_text(binary, "path"),
+			       format_share(binary, "share").text);
+	if (others)
+		append(&text, "%s %s more %s %s", text ? "," : "Not drawn:", format_count(others).text,
+		       others == 1 ? "binary" : "binaries", format_share(rest, "share").text);
+	if (text)
+		terminal_print_wrapped(terminal, text, 0);
+}
+
+static void print_legend(const struct terminal *terminal, const json_t *scale)
+{
+	size_t column = (size_t)fprintf(terminal->out, "Cell's share:");
+
+	for (size_t level = 0; level <= json_array_size(scale) && level < ARRAY_SIZE(levels); level++) {
+		CLEANUP(freep)
+		char *words = level == 0   ? xstrdup("none")
+			      : level == 1 ? xasprintf("<%g%%", json_number_value(json_array_get(scale, 1)))
+					   : xasprintf("%g%%+", json_number_value(json_array_get(scale, level - 1)));
+		size_t width = strlen(words) + 4;
+		bool wraps = column + width > terminal->columns;
+
+		fputs(wraps ? "\n  " : "  ", terminal->out);
+		column = wraps ? width : column + width;
+		print_cells(terminal, (char[]){ (char)('0' + level), '\0' });
+		fprintf(terminal->out, " %s", words);
+	}
+	fputc('\n', terminal->out);
+}
+
+static void print_window(const struct terminal *terminal, const json_t *result)
+{
+	const char *function = json_get_text(result, "function");
+	CLEANUP(freep)
+	char *text = xasprintf("%s%s%s to %s", *function ? function : "Addresses", *function ? ", " : " ",
+			       json_get_text(result, "min_address"), json_get_text(result, "max_address"));
+
+	terminal_print_cut(terminal->out, text, terminal->columns, true);
+	fputc('\n', terminal->out);
+}
+
+void heatmap_print(const struct terminal *terminal, const json_t *result)
+{
+	const json_t *binaries = json_object_get(result, "binaries");
+	size_t maps = 0, i;
+	json_t *binary;
+
+	terminal_print_basis(terminal, result);
+	if (json_object_get(result, "min_address"))
+		print_window(terminal, result);
+	json_array_foreach(binaries, i, binary)
+		maps += has_map(binary);
+	json_array_foreach(binaries, i, binary)
+		if (has_map(binary))
+			print_binary(terminal, binary, maps == 1);
+	fputc('\n', terminal->out);
+	print_undrawn(terminal, result);
+	if (!maps)
+		return;
+	print_legend(terminal, json_object_get(result, "scale"));
+	if (!json_object_get(result, "function"))
+		terminal_print_wrapped(
+			terminal, "Zoom in with --binary NAME, --function NAME or --min-address X --max-address Y.", 0);
+}

@@ -1,0 +1,330 @@
+/* The files of llvm-bolt-heatmap. docs/heatmap.md lists where they differ from that tool's, and why. */
+#include <ctype.h>
+#include <inttypes.h>
+
+#include "client/render/heatmap.h"
+#include "common/io.h"
+#include "common/units.h"
+
+#define MAX_PICTURE_CELLS (64 * MIB)
+#define MAX_EMPTY_ROWS 32
+#define MIN_RULER_DIGITS 5
+#define LEVELS 6
+#define PLAIN "\033[0m"
+
+static const char *const colours[LEVELS] = {
+	"\033[0;37m", "\033[0;37m", "\033[0;36m", "\033[0;32m", "\033[0;33m", "\033[0;31m",
+};
+
+struct cell {
+	uint64_t index, count;
+};
+
+DEFINE_VEC(cells, struct cell)
+
+struct lettered_section {
+	uint64_t start, end;
+	const char *name;
+	bool hot;
+};
+
+struct picture {
+	FILE *out;
+	uint64_t block_size, line_size;
+	uint64_t limits[LEVELS];
+	int address_digits;
+	struct cells cells;
+	VEC(struct lettered_section) sections;
+};
+
+static void picture_clear(struct picture *picture)
+{
+	cells_clear(&picture->cells);
+	vec_clear(&picture->sections);
+}
+
+static struct cells read_cells(const json_t *level)
+{
+	uint64_t block_size = MAX(json_get_count(level, "block_size"), 1);
+	struct cells cells = { 0 };
+	json_t *pair;
+	size_t i;
+
+	json_array_foreach(json_object_get(level, "buckets"), i, pair)
+		vec_push(&cells, (struct cell){ json_address_value(json_array_get(pair, 0)) / block_size,
+						(uint64_t)json_integer_value(json_array_get(pair, 1)) });
+	return cells;
+}
+
+static char letter_at(size_t position)
+{
+	return (char)('a' + position % 26);
+}
+
+/* Of the sections with heat that the cell touches, the one that fills most of it. */
+static char letter_of(const struct picture *picture, const struct cell *cell)
+{
+	uint64_t first = cell->index * picture->block_size, most = 0;
+	uint64_t last = first + MIN(picture->block_size - 1, UINT64_MAX - first);
+	char letter = '?';
+
+	for (size_t i = vec_upper_bound(&picture->sections, end, first);
+	     i < picture->sections.count && picture->sections.items[i].start <= last; i++) {
+		const struct lettered_section *section = &picture->sections.items[i];
+		uint64_t overlap = MIN(section->end - 1, last) - MAX(section->start, first) + 1;
+
+		if (section->hot && overlap > most) {
+			most = overlap;
+			letter = letter_at(i);
+		}
+	}
+	return letter;
+}
+
+static int level_of(const struct picture *picture, uint64_t count)
+{
+	int level = 0;
+
+	while (level < LEVELS - 1 && count > picture->limits[level])
+		level++;
+	return level;
+}
+
+static void print_legend(const struct picture *picture)
+{
+	FILE *out = picture->out;
+	int name_width = 10;
+
+	fputs("Legend:\n\nRanges:\n", out);
+	for (int i = 0; i < LEVELS; i++)
+		fprintf(out, "  %s%c" PLAIN " : (%" PRIu64 ", %" PRIu64 "] level %d\n", colours[i], i ? 'O' : 'o',
+			i ? picture->limits[i - 1] : 0, picture->limits[i], i + 1);
+	fputs("\nSections:\n", out);
+	vec_each(section, &picture->sections) {
+		char letter = letter_at((size_t)(section - picture->sections.items));
+
+		fprintf(out, "  %c/%c : %-*s 0x%08" PRIx64 "-0x%08" PRIx64 "\n", letter, toupper(letter), name_width,
+			section->name, section->start, section->end);
+	}
+	fputs("  ?   : outside every section\n\n", out);
+}
+
+/* The hex digits of each column's offset in its row, most significant first, each where it changes. */
+static void print_ruler(const struct picture *picture)
+{
+	uint64_t widest = (picture->line_size - 1) * picture->block_size;
+	int digits = MAX(MIN_RULER_DIGITS, (int)strlen(format_address(widest).text) - 2);
+
+	for (int shift = 4 * (digits - 1); shift >= 0; shift -= 4) {
+		unsigned previous = 16;
+
+		fprintf(picture->out, "%*s", picture->address_digits + 4, "");
+		for (uint64_t column = 0; column < picture->line_size; column++) {
+			unsigned digit = (column * picture->block_size >> shift) & 15;
+
+			fputc(digit == previous ? ' ' : "0123456789abcdef"[digit], picture -> out);
+			previous = digit;
+		}
+		fputc('\n', picture->out);
+	}
+}
+
+/* Prints a row, with the levels of its cells as digits under it. Returns the first cell of a later row. */
+static size_t print_row(const struct picture *picture, uint64_t row, size_t begin)
+{
+	const struct cell *cells = picture->cells.items;
+	uint64_t first = row * picture->line_size;
+	FILE *out = picture->out;
+	size_t end = begin;
+
+	fprintf(out, "0x%0*" PRIx64 ": ", picture->address_digits, first * picture->block_size);
+	for (uint64_t column = 0; column < picture->line_size; column++) {
+		if (end == picture->cells.count || cells[end].index - first != column) {
+			fputc('.', out);
+			continue;
+		}
+
+		int level = level_of(picture, cells[end].count), letter = letter_of(picture, &cells[end]);
+
+		fprintf(out, "%s%c" PLAIN, colours[level], level ? toupper(letter) : letter);
+		end++;
+	}
+	fputc('\n', out);
+	for (size_t i = begin; i < end; i++) {
+		int advance = i > begin ? (int)(cells[i].index - cells[i - 1].index)
+					: picture->address_digits + 5 + (int)(cells[i].index - first);
+
+		fprintf(out, "%*d%s", advance, level_of(picture, cells[i].count) + 1, i + 1 == end ? "\n" : "");
+	}
+	return end;
+}
+
+/* Rows without heat between the row of cell `i` and that of the cell before. */
+static uint64_t empty_rows_before(const struct picture *picture, size_t i)
+{
+	const struct cell *cells = picture->cells.items;
+	uint64_t step = i ? cells[i].index / picture->line_size - cells[i - 1].index / picture->line_size : 0;
+
+	return step ? step - 1 : 0;
+}
+
+static bool too_large(const struct picture *picture)
+{
+	const struct cell *cells = picture->cells.items;
+	uint64_t rows = 1;
+
+	for (size_t i = 1; i < picture->cells.count; i++) {
+		uint64_t empty = empty_rows_before(picture, i);
+
+		rows += (empty > MAX_EMPTY_ROWS ? 0 : empty) +
+			(cells[i].index / picture->line_size != cells[i - 1].index / picture->line_size);
+	}
+	return rows * (picture->line_size + (uint64_t)picture->address_digits) > MAX_PICTURE_CELLS;
+}
+
+/* `level` has a block size and buckets. */
+static int print_picture(FILE *out, const json_t *binary, const json_t *level, uint64_t line_size, struct error *err)
+{
+	CLEANUP(picture_clear)
+	struct picture picture = {
+		.out = out,
+		.block_size = MAX(json_get_count(level, "block_size"), 1),
+		.line_size = line_size,
+		.cells = read_cells(level),
+	};
+	uint64_t limit = json_get_count(binary, "total");
+	json_t *section;
+	size_t i;
+
+	if (!picture.cells.count)
+		return error_set(err, -ENODATA, "%s has no samples at those addresses; widen them",
+				 json_get_text(binary, "path"));
+	picture.address_digits = vec_last(&picture.cells)->index * picture.block_size > UINT32_MAX ? 16 : 8;
+	if (too_large(&picture))
+		return error_set(err, -EFBIG,
+				 "the picture would have over %s cells; raise --block-size or lower --line-size",
+				 format_count(MAX_PICTURE_CELLS).text);
+	/* Tenths of the total, where BOLT takes roots of the largest bucket: a level means the same in every map. */
+	for (int at = LEVELS - 1; at >= 0; at--, limit /= 10)
+		picture.limits[at] = limit;
+	json_array_foreach(json_object_get(binary, "sections"), i, section)
+		vec_push(&picture.sections,
+			 (struct lettered_section){ json_get_address(section, "start"),
+						    json_get_address(section, "end"), json_get_text(section, "name"),
+						    json_get_count(section, "count") > 0 });
+
+	print_legend(&picture);
+	print_ruler(&picture);
+	for (size_t next = 0; next < picture.cells.count;) {
+		uint64_t row = picture.cells.items[next].index / line_size, empty = empty_rows_before(&picture, next);
+
+		if (empty > MAX_EMPTY_ROWS)
+			fputc('\n', out);
+		for (; empty && empty <= MAX_EMPTY_ROWS; empty--)
+			print_row(&picture, row - empty, next);
+		next = print_row(&picture, row, next);
+	}
+	return 0;
+}
+
+static int compare_falling_counts(const void *left, const void *right)
+{
+	const struct cell *a = left, *b = right;
+
+	return COMPARE(b->count, a->count);
+}
+
+static void print_cdf(FILE *out, const json_t *binary)
+{
+	CLEANUP(cells_clear) struct cells cells = read_cells(binary);
+	double block_kib = json_get_real(binary, "block_size") / 1024, total = 0, sum = 0;
+
+	vec_sort(&cells, compare_falling_counts);
+	vec_each(cell, &cells)
+		total += (double)cell->count;
+	fputs("Bucket counts, Size (KB), CDF (%)\n", out);
+	for (size_t i = 0; i < cells.count; i++) {
+		sum += (double)cells.items[i].count;
+		fprintf(out, "%zu, %.4f, %.4f\n", i + 1, (double)(i + 1) * block_kib, 100 * sum / total);
+	}
+}
+
+/* Escapes what would end the field, and a first character that a spreadsheet would take for a formula's. */
+static void print_section_row(FILE *out, const json_t *section)
+{
+	const char *name = json_get_text(section, "name");
+
+	for (const char *at = name; *at; at++)
+		if (strchr(at == name ? ",\"=+-@" : ",\"", *at))
+			fprintf(out, "\\x%02x", *at);
+		else
+			fputc(*at, out);
+	fprintf(out, ", %s, %s, %.4f, %.4f, %.4f\n", json_get_text(section, "start"), json_get_text(section, "end"),
+		json_get_real(section, "hotness"), json_get_real(section, "utilization"),
+		json_get_real(section, "partition_score"));
+}
+
+static void print_section_hotness(FILE *out, const json_t *binary)
+{
+	const json_t *outside = json_object_get(binary, "outside_sections");
+	json_t *section;
+	size_t i;
+
+	fputs("Section Name, Begin Address, End Address, Percentage Hotness, Utilization Pct, Partition Score\n", out);
+	json_array_foreach(json_object_get(binary, "sections"), i, section)
+		print_section_row(out, section);
+	if (json_object_get(binary, "hot_text"))
+		print_section_row(out, json_object_get(binary, "hot_text"));
+	if (json_get_count(outside, "count"))
+		fprintf(out, "[unmapped], 0x0, 0x0, %.4f, 0, 0\n", json_get_real(outside, "hotness"));
+}
+
+struct outputs {
+	VEC_FIELDS(struct output);
+};
+
+static void outputs_clear(struct outputs *outputs)
+{
+	vec_each(output, outputs)
+		output_clear(output);
+	vec_clear(outputs);
+}
+
+/* NULL on failure. */
+static FILE *open_next(struct outputs *outputs, const char *prefix, const char *suffix, struct error *err)
+{
+	CLEANUP(freep) char *path = xasprintf("%s%s", prefix, suffix);
+
+	vec_push(outputs, (struct output){ 0 });
+	return output_open(vec_last(outputs), path, err) < 0 ? NULL : vec_last(outputs)->file;
+}
+
+int heatmap_write_bolt(const json_t *binary, const char *prefix, uint64_t line_size, struct error *err)
+{
+	CLEANUP(outputs_clear) struct outputs outputs = { 0 };
+	FILE *out = open_next(&outputs, prefix, "", err);
+	json_t *level;
+	size_t i;
+
+	if (!out || print_picture(out, binary, binary, line_size, err) < 0)
+		return err->code;
+	json_array_foreach(json_object_get(binary, "zoom"), i, level) {
+		CLEANUP(freep) char *suffix = xasprintf("-%" PRIu64, json_get_count(level, "block_size"));
+
+		out = open_next(&outputs, prefix, suffix, err);
+		if (!out || print_picture(out, binary, level, line_size, err) < 0)
+			return err->code;
+	}
+	out = open_next(&outputs, prefix, ".csv", err);
+	if (!out)
+		return err->code;
+	print_cdf(out, binary);
+	out = open_next(&outputs, prefix, "-section-hotness.csv", err);
+	if (!out)
+		return err->code;
+	print_section_hotness(out, binary);
+	vec_each(output, &outputs)
+		if (output_commit(output, err) < 0)
+			return err->code;
+	return 0;
+}

@@ -1,0 +1,43 @@
+#include "client/render/top.h"
+
+#include "common/text.h"
+#include "common/units.h"
+
+#define MIN_NAME_COLUMNS 16
+
+void top_print(const struct terminal *terminal, const json_t *result)
+{
+	const json_t *functions = json_object_get(result, "functions"), *rest = json_object_get(result, "rest");
+	const char *counted = streq(json_get_text(result, "source"), "branches") ? "RANGES" : "SAMPLES";
+	size_t count_width = MAX(strlen(counted), strlen(format_count(json_get_count(rest, "count")).text));
+	size_t binary_width = strlen("BINARY"), i;
+	FILE *out = terminal->out;
+	json_t *function;
+
+	json_array_foreach(functions, i, function) {
+		count_width = MAX(count_width, strlen(format_count(json_get_count(function, "count")).text));
+		binary_width = MAX(binary_width, terminal_width(text_basename(json_get_text(function, "binary"))));
+	}
+	if (terminal->bounded)
+		binary_width = MIN(binary_width, MAX(terminal->columns / 4, strlen("BINARY")));
+
+	size_t taken = strlen("100.00%") + 2 + count_width + 2 + binary_width + 2;
+	size_t name_width = terminal->bounded ? MAX(terminal->columns, taken + MIN_NAME_COLUMNS) - taken : SIZE_MAX;
+
+	terminal_print_basis(terminal, result);
+	fprintf(out, "\n%7s  %*s  %-*s  FUNCTION\n", "SHARE", (int)count_width, counted, (int)binary_width, "BINARY");
+	json_array_foreach(functions, i, function) {
+		fprintf(out, "%6.2f%%  %*s  ", json_get_real(function, "share"), (int)count_width,
+			format_count(json_get_count(function, "count")).text);
+
+		const char *binary = text_basename(json_get_text(function, "binary"));
+		size_t used = terminal_print_cut(out, binary, binary_width, false);
+
+		fprintf(out, "%*s", (int)(binary_width - used + 2), "");
+		terminal_print_cut(out, json_get_text(function, "name"), name_width, false);
+		fputc('\n', out);
+	}
+	if (json_get_count(rest, "count"))
+		fprintf(out, "%6.2f%%  %*s  the rest; --limit shows more\n", json_get_real(rest, "share"),
+			(int)count_width, format_count(json_get_count(rest, "count")).text);
+}

@@ -1,0 +1,6 @@
+/* The result of `top` as a table. */
+#pragma once
+
+#include "client/render/terminal.h"
+
+void top_print(const struct terminal *terminal, const json_t *result);
