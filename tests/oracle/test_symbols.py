@@ -19,6 +19,7 @@ BUILDS = {
     "gold": ("gcc", ("-fuse-ld=gold",)),
     "lld": ("clang", LLD),
     "lld-one-segment": ("clang", (*LLD, "-Wl,--no-rosegment")),
+    "lld-separate-code": ("clang", (*LLD, "-Wl,-z,separate-code")),
     "aarch64-bfd": (AARCH64_GCC, ("-nostdlib", "-shared", "-fPIC")),
     "aarch64-lld": ("clang", ("--target=aarch64-linux-gnu", *FREESTANDING)),
     "i386": ("clang", ("--target=i386-linux-gnu", *FREESTANDING)),
@@ -195,8 +196,8 @@ def test_hash_survives_stripping_but_no_change_of_code(dump, build, objcopy, tmp
     assert dump(objcopy(program, "copy", "--strip-debug", tool=prefix + "objcopy")).hash == whole.hash
 
     offset, vaddr, _ = (int(field, 16) for field in whole.rows["segment"][0])
-    zero, = [address for address, f in whole.functions.items() if f.name == "sizeless"]
+    changed, = [address for address, f in whole.functions.items() if f.name == "sizeless"]
     data = bytearray(program.read_bytes())
-    data[zero - vaddr + offset] = 0xd4 if prefix else 0xcc  # the byte that is ignored between sections
+    data[changed - vaddr + offset] ^= 1
     (tmp_path / "changed").write_bytes(data)
     assert dump(tmp_path / "changed").hash != whole.hash
