@@ -144,7 +144,8 @@ static size_t print_row(const struct picture *picture, uint64_t row, size_t begi
 			continue;
 		}
 
-		int level = level_of(picture, cells[end].count), letter = letter_of(picture, &cells[end]);
+		int level = level_of(picture, cells[end].count);
+		char letter = letter_of(picture, &cells[end]);
 
 		fprintf(out, "%s%c" PLAIN, colours[level], level ? toupper(letter) : letter);
 		end++;
