@@ -28,26 +28,47 @@ static void add_span(struct heat *heat, const struct count *entry, uint64_t to)
 	vec_push(&heat->spans, span);
 }
 
-void heat_collect(const struct profile *profile, struct address_window window, struct heat *ret)
+static void merge_branch_counts(struct heat *heat, const struct counts *ranges, const struct counts *ends)
 {
-	const struct counts *ranges = &profile->kinds[COUNT_RANGE];
-	const struct counts *points = &profile->kinds[ranges->count ? COUNT_STACK_END : COUNT_IP];
 	size_t next = 0;
 
-	*ret = (struct heat){ .branches = ranges->count > 0, .window = window };
-	vec_reserve(&ret->spans, ranges->count + points->count);
-	vec_each(point, points) {
-		for (; next < ranges->count && ranges->items[next].from < point->from; next++)
-			add_span(ret, &ranges->items[next], ranges->items[next].to);
-		add_span(ret, point, point->from);
+	vec_reserve(&heat->spans, ranges->count + ends->count);
+	vec_each(end, ends) {
+		for (; next < ranges->count && ranges->items[next].from < end->from; next++)
+			add_span(heat, &ranges->items[next], ranges->items[next].to);
+		add_span(heat, end, end->from);
 	}
 	for (; next < ranges->count; next++)
-		add_span(ret, &ranges->items[next], ranges->items[next].to);
+		add_span(heat, &ranges->items[next], ranges->items[next].to);
+}
+
+static void borrow_samples(struct heat *heat, const struct counts *samples)
+{
+	vec_each(sample, samples) {
+		if (sample->from >= heat->window.first && sample->from <= heat->window.last) {
+			heat->weight += sample->weight;
+		} else {
+			heat->left_out = count_add(heat->left_out, sample->count);
+			heat->left_out_weight += sample->weight;
+		}
+	}
+	heat->spans = *samples;
+	heat->spans = heat_slice(heat, heat->window);
+}
+
+void heat_collect(const struct profile *profile, struct address_window window, struct heat *ret)
+{
+	*ret = (struct heat){ .branches = profile->kinds[COUNT_RANGE].count > 0, .window = window };
+	if (ret->branches)
+		merge_branch_counts(ret, &profile->kinds[COUNT_RANGE], &profile->kinds[COUNT_STACK_END]);
+	else
+		borrow_samples(ret, &profile->kinds[COUNT_IP]);
 }
 
 void heat_clear(struct heat *heat)
 {
-	counts_clear(&heat->spans);
+	if (heat->branches)
+		counts_clear(&heat->spans);
 }
 
 struct counts heat_slice(const struct heat *heat, struct address_window window)
@@ -86,9 +107,10 @@ int heatmap_build(const struct heat *heat, uint64_t block_size, struct heatmap *
 	struct heatmap map = { .block_size = block_size };
 	uint64_t covered = 0;
 
+	vec_reserve(&map.buckets, MIN(heat->spans.count, HEATMAP_MAX_BUCKETS));
 	vec_each(span, &heat->spans) {
 		uint64_t first = span->from / block_size;
-		uint64_t blocks = span->to == span->from ? 1 : span->to / block_size - first + 1;
+		uint64_t blocks = span->to <= span->from ? 1 : span->to / block_size - first + 1;
 		size_t position = position_of(&map, first);
 
 		covered += blocks;
@@ -131,11 +153,11 @@ struct region_heat heat_in_region(const struct heat *heat, uint64_t block_size, 
 	uint64_t highest = 0;
 
 	vec_each(span, &spans) {
-		if (span->to < region.first)
+		if (span_last(span) < region.first)
 			continue;
 
 		uint64_t first = MAX(span->from, region.first) / block_size;
-		uint64_t last = MIN(span->to, region.last) / block_size;
+		uint64_t last = MIN(span_last(span), region.last) / block_size;
 		/* A range that enters in mid-block has been counted for that block where it came from. */
 		uint64_t blocks = last - first + 1 - (span->from < region.first && region.first % block_size);
 

@@ -23,13 +23,19 @@ struct address_window {
 struct heat {
 	bool branches;
 	struct address_window window;
-	struct counts spans; /* from..to, cut to the window and sorted by `from`; a point has to == from */
+	struct counts spans; /* from..span_last(), cut to the window and sorted by `from`. Owned only with branches */
 	uint64_t longest;    /* the largest to - from */
 	uint64_t left_out;   /* counts wholly outside the window */
 	uint64_t invalid;    /* counts of reversed and overlong ranges */
 	double weight, left_out_weight;
 };
 
+static inline uint64_t span_last(const struct count *span)
+{
+	return MAX(span->from, span->to);
+}
+
+/* The profile must outlive the heat: IP samples are not copied. */
 void heat_collect(const struct profile *profile, struct address_window window, struct heat *ret);
 void heat_clear(struct heat *heat);
 /* The spans that start in `window`, as a view that owns nothing. O(log n). */

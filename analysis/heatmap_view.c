@@ -46,7 +46,7 @@ static bool fits(const struct heat *heat, uint64_t row_bytes, unsigned limit)
 		bool spills = false;
 
 		for (size_t i = next; i > 0 && !spills && next_row - spans->items[i - 1].from <= heat->longest; i--)
-			spills = spans->items[i - 1].to >= next_row;
+			spills = span_last(&spans->items[i - 1]) >= next_row;
 		if (!spills && next == spans->count)
 			return true;
 		address = spills ? next_row : spans->items[next].from;

@@ -9,6 +9,7 @@
 #define PLAIN "\033[0m"
 #define MIN_NAME_COLUMNS 12
 #define LISTED_SECTIONS 3
+#define MIN_LISTED_HOTNESS 1
 
 /* By level. Each glyph has more ink than the one before, so colour only repeats what the shape says. */
 static const struct {
@@ -137,24 +138,27 @@ static void print_view(const struct terminal *terminal, const json_t *view)
 	}
 }
 
+static char *describe_working_set(const json_t *step)
+{
+	return xasprintf("%g%% in %s (%s page%s)", json_get_real(step, "percent"),
+			 format_size(json_get_count(step, "bytes")).text, count_label(step, "pages").text,
+			 plural(step, "pages"));
+}
+
 /* One line: the name, then as many facts as fit. `view` may be NULL. */
 static void print_heading(const struct terminal *terminal, const json_t *binary, const json_t *view, bool alone)
 {
 	const json_t *most = json_array_get(json_object_get(binary, "working_set"), 2);
 	const char *path = json_get_text(binary, "path"), *name = text_basename(path);
 	CLEANUP(freep) char *facts = xasprintf("  %s", format_share(binary, "share").text);
-	CLEANUP(freep) char *more = NULL;
+	CLEANUP(freep) char *more = describe_working_set(most);
 
 	if (json_get_count(binary, "samples"))
 		append(&facts, ", %s sample%s", count_label(binary, "samples").text, plural(binary, "samples"));
 	if (view)
 		append(&facts, ", cell %s", format_size(json_get_count(view, "block_size")).text);
-	if (view && !alone)
-		more = xasprintf(", %g%% in %s, %s page%s", json_get_real(most, "percent"),
-				 format_size(json_get_count(most, "bytes")).text, count_label(most, "pages").text,
-				 plural(most, "pages"));
-	if (more && terminal_width(name) + strlen(facts) + strlen(more) <= terminal->columns)
-		append(&facts, "%s", more);
+	if (view && !alone && terminal_width(name) + strlen(facts) + 2 + strlen(more) <= terminal->columns)
+		append(&facts, ", %s", more);
 
 	size_t room = MAX(terminal->columns, strlen(facts) + MIN_NAME_COLUMNS) - strlen(facts);
 
@@ -165,17 +169,29 @@ static void print_heading(const struct terminal *terminal, const json_t *binary,
 	fputc('\n', terminal->out);
 }
 
+/* Starts an item of a list, on a new line if it would not fit. */
+static void make_room(const struct terminal *terminal, size_t *column, size_t width, size_t indent)
+{
+	if (*column > indent && *column + 2 + width > terminal->columns) {
+		fprintf(terminal->out, "\n%*s", (int)indent, "");
+		*column = indent;
+	}
+	fputs("  ", terminal->out);
+	*column += 2 + width;
+}
+
 static void print_working_set(const struct terminal *terminal, const json_t *binary)
 {
-	CLEANUP(freep) char *text = xstrdup("Working set:");
+	size_t indent = (size_t)fprintf(terminal->out, "Working set:"), column = indent, i;
 	json_t *step;
-	size_t i;
 
-	json_array_foreach(json_object_get(binary, "working_set"), i, step)
-		append(&text, "%s %g%% in %s (%s page%s)", i ? "," : "", json_get_real(step, "percent"),
-		       format_size(json_get_count(step, "bytes")).text, count_label(step, "pages").text,
-		       plural(step, "pages"));
-	terminal_print_wrapped(terminal, text, 0);
+	json_array_foreach(json_object_get(binary, "working_set"), i, step) {
+		CLEANUP(freep) char *text = describe_working_set(step);
+
+		make_room(terminal, &column, strlen(text), indent);
+		fputs(text, terminal->out);
+	}
+	fputc('\n', terminal->out);
 }
 
 static void print_section(const struct terminal *terminal, const json_t *section)
@@ -202,7 +218,7 @@ static void print_sections(const struct terminal *terminal, const json_t *binary
 
 		for (size_t j = 0; count && j < json_array_size(sections) && ahead < LISTED_SECTIONS; j++)
 			ahead += json_get_count(json_array_get(sections, j), "count") + (j < i) > count;
-		if (count && ahead < LISTED_SECTIONS)
+		if (json_get_real(section, "hotness") >= MIN_LISTED_HOTNESS && ahead < LISTED_SECTIONS)
 			print_section(terminal, section);
 	}
 	if (json_get_count(hot_text, "count"))
@@ -261,18 +277,15 @@ static void print_undrawn(const struct terminal *terminal, const json_t *result)
 
 static void print_legend(const struct terminal *terminal, const json_t *scale)
 {
-	size_t column = (size_t)fprintf(terminal->out, "Cell's share:");
+	size_t indent = (size_t)fprintf(terminal->out, "Cell's share:"), column = indent;
 
 	for (size_t level = 0; level <= json_array_size(scale) && level < ARRAY_SIZE(levels); level++) {
 		CLEANUP(freep)
 		char *words = level == 0   ? xstrdup("none")
 			      : level == 1 ? xasprintf("<%g%%", json_number_value(json_array_get(scale, 1)))
 					   : xasprintf("%g%%+", json_number_value(json_array_get(scale, level - 1)));
-		size_t width = strlen(words) + 4;
-		bool wraps = column + width > terminal->columns;
 
-		fputs(wraps ? "\n  " : "  ", terminal->out);
-		column = wraps ? width : column + width;
+		make_room(terminal, &column, 2 + strlen(words), indent);
 		print_cells(terminal, (char[]){ (char)('0' + level), '\0' });
 		fprintf(terminal->out, " %s", words);
 	}

@@ -207,7 +207,7 @@ static int print_picture(FILE *out, const json_t *binary, const json_t *level, u
 				 format_count(MAX_PICTURE_CELLS).text);
 	/* Tenths of the total, where BOLT takes roots of the largest bucket: a level means the same in every map. */
 	for (int at = LEVELS - 1; at >= 0; at--, limit /= 10)
-		picture.limits[at] = limit;
+		picture.limits[at] = MAX(limit, (uint64_t)at + 1);
 	json_array_foreach(json_object_get(binary, "sections"), i, section)
 		vec_push(&picture.sections,
 			 (struct lettered_section){ json_get_address(section, "start"),

@@ -198,5 +198,13 @@ void terminal_print_basis(const struct terminal *terminal, const json_t *result)
 	print_accounting(line, basis);
 	if (fclose(line))
 		out_of_memory();
+
+	/* What does not fit on one line reads best broken where the accounting starts. */
+	char *rest = terminal_width(text) > terminal->columns ? strstr(text, "; ") : NULL;
+
+	if (rest)
+		rest[1] = '\0';
 	terminal_print_wrapped(terminal, text, 0);
+	if (rest)
+		terminal_print_wrapped(terminal, rest + 2, 0);
 }

@@ -20,7 +20,7 @@
 /* The lines that the client adds: around all the maps, to each, and to one that is alone and so has tables. */
 #define FRAME_LINES 8
 #define HEADING_LINES 2
-#define TABLE_LINES 6
+#define TABLE_LINES 4
 
 struct request {
 	struct block_sizes sizes;
