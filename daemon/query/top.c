@@ -36,7 +36,7 @@ static int compare_entries(const void *left, const void *right)
 /* Whether something so heavy could be listed. This spares loading most binaries of a host, and demangling. */
 static bool could_enter(const struct top *top, double weight)
 {
-	return top->entries.count < top->limit || weight > top->entries.items[top->limit - 1].weight;
+	return !top->entries.count || top->entries.count < top->limit || weight > vec_last(&top->entries)->weight;
 }
 
 /* Takes `object` over. */
