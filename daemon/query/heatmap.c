@@ -21,6 +21,9 @@
 #define FRAME_LINES 8
 #define HEADING_LINES 2
 #define TABLE_LINES 4
+/* On a narrower screen the text around the maps wraps. */
+#define FRAME_COLUMNS 80
+#define WRAPPED_LINES 4
 
 struct request {
 	struct block_sizes sizes;
@@ -315,6 +318,7 @@ static struct screen_plan plan_screen(const struct job *job)
 	struct screen_plan plan = { .spare_rows = (int)job->request.rows - FRAME_LINES };
 	int cost = HEADING_LINES + MIN_MAP_ROWS + is_narrowed(job->request.window);
 
+	plan.spare_rows -= job->request.columns < FRAME_COLUMNS ? WRAPPED_LINES : 0;
 	vec_each(part, &job->parts) {
 		if (!has_addresses(part->binary))
 			continue;
