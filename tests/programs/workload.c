@@ -68,50 +68,56 @@ static pid_t last_child;
 
 static void *run(void *script);
 
-static uint64_t cpu_time_us(void)
+static double cpu_time_us(void)
 {
 	struct timespec now;
 
 	MUST(clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now) == 0);
-	return now.tv_sec * 1000000ull + now.tv_nsec / 1000;
+	return now.tv_sec * 1e6 + now.tv_nsec / 1e3;
 }
 
-/* Reads the clock about every 100 microseconds, which keeps its cost near a thousandth. */
-static void spend(spinner *function, uint64_t time_us)
+/* Learns the machine's speed, so that it seldom reads the clock: that would put samples in libc and the vDSO. */
+static void spend(spinner *function, double time_us)
 {
-	uint64_t end = cpu_time_us() + time_us;
+	static __thread double rounds_per_us = 10;
+	double now = cpu_time_us(), end = now + time_us;
 
-	do
-		function(100000);
-	while (cpu_time_us() < end);
+	while (end - now > time_us / 16) {
+		double start = now, rounds = (end - now) * rounds_per_us + 1000;
+
+		function(rounds);
+		now = cpu_time_us();
+		rounds_per_us = rounds / (now - start + 1);
+	}
 }
 
 /* In short turns, so that a noisy spell of the machine costs both functions alike. */
 static void work(long time_ms)
 {
 	for (; time_ms > 0; time_ms -= 8) {
-		long turn_us = (time_ms < 8 ? time_ms : 8) * 1000;
+		double turn_us = (time_ms < 8 ? time_ms : 8) * 1000;
 
 		spend(pair[0], turn_us * 3 / 4);
 		spend(pair[1], turn_us / 4);
 	}
 }
 
-static void spin_in_vdso(unsigned long rounds)
+static void work_in_vdso(long time_ms)
 {
 	struct timespec now;
 
-	while (rounds--)
-		clock_gettime(CLOCK_MONOTONIC_COARSE, &now); /* needs no system call, whatever the clock source */
+	for (double end = cpu_time_us() + time_ms * 1000; cpu_time_us() < end;)
+		for (int i = 0; i < 100000; i++)
+			clock_gettime(CLOCK_MONOTONIC_COARSE, &now); /* no system call, whatever the clock source */
 }
 
-static void spin_in_kernel(unsigned long rounds)
+static void work_in_kernel(long time_ms)
 {
 	static char buffer[1 << 20];
 	int fd = open("/dev/zero", O_RDONLY);
 
-	(void)rounds;
-	MUST(read(fd, buffer, sizeof(buffer)) > 0);
+	for (double end = cpu_time_us() + time_ms * 1000; cpu_time_us() < end;)
+		MUST(read(fd, buffer, sizeof(buffer)) > 0);
 	close(fd);
 }
 
@@ -271,8 +277,10 @@ static void *run(void *script)
 #define IS(name) (strcmp(command, name) == 0)
 		if (IS("work")) {
 			work(atol(*word++));
-		} else if (IS("vdso") || IS("kernel")) {
-			spend(IS("vdso") ? spin_in_vdso : spin_in_kernel, atol(*word++) * 1000);
+		} else if (IS("vdso")) {
+			work_in_vdso(atol(*word++));
+		} else if (IS("kernel")) {
+			work_in_kernel(atol(*word++));
 		} else if (IS("wait")) {
 			wait_for_test();
 		} else if (IS("thread")) {
