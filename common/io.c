@@ -3,7 +3,15 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <stdarg.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
+
+void fd_list_close(struct fd_list *fds)
+{
+	vec_each(fd, fds)
+		closep(fd);
+	vec_clear(fds);
+}
 
 int write_all(int fd, const void *data, size_t size)
 {
@@ -48,6 +56,28 @@ int read_to_end(int fd, size_t limit, struct bytes *out)
 	}
 	out->items[out->count] = 0;
 	return 0;
+}
+
+int pread_file(int fd, size_t limit, struct bytes *out)
+{
+	struct stat status;
+
+	if (fstat(fd, &status) < 0)
+		return -errno;
+	if ((uint64_t)status.st_size > limit)
+		return -EFBIG;
+	out->count = 0;
+	vec_reserve(out, (size_t)status.st_size);
+	out->count = (size_t)status.st_size;
+	return pread_all(fd, out->items, out->count, 0);
+}
+
+int memory_file(const void *data, size_t size)
+{
+	CLEANUP(closep) int fd = memfd_create("profd", MFD_CLOEXEC);
+	int r = fd < 0 ? -errno : write_all(fd, data, size);
+
+	return r < 0 ? r : TAKE_FD(fd);
 }
 
 char *read_text(const char *path_format, ...)

@@ -8,11 +8,23 @@
 
 DEFINE_CLEANUP(DIR *, closedir)
 
+/* Owns its descriptors. */
+struct fd_list {
+	VEC_FIELDS(int);
+};
+
+void fd_list_close(struct fd_list *fds);
+
 /* Return 0 or -errno. A short file is -ENODATA. */
 int write_all(int fd, const void *data, size_t size);
 int pread_all(int fd, void *data, size_t size, uint64_t offset);
 /* Appends the rest of `fd` and leaves an uncounted NUL after it. -EFBIG beyond `limit` bytes. */
 int read_to_end(int fd, size_t limit, struct bytes *out);
+
+/* Reads a file of at most `limit` bytes from its start, whatever its position. */
+int pread_file(int fd, size_t limit, struct bytes *out);
+/* An unnamed file in memory that holds these bytes, or -errno. */
+int memory_file(const void *data, size_t size);
 
 /* A file of at most 1 MiB, such as one in /proc or /sys, without its last newline. NULL with errno on failure. */
 PRINTF(1, 2) char *read_text(const char *path_format, ...);

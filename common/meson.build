@@ -4,6 +4,8 @@ common = declare_dependency(
   dependencies: common_deps,
   link_with: static_library('common',
     'base.c',
+    'child.c',
+    'debug_search.c',
     'error.c',
     'io.c',
     'json.c',
@@ -12,5 +14,6 @@ common = declare_dependency(
     'profile.c',
     'text.c',
     'units.c',
+    'wire.c',
     include_directories: top,
     dependencies: common_deps))

@@ -81,6 +81,18 @@
 
 DEFINE_VEC(bytes, uint8_t)
 
+/* Owns its strings. */
+struct strings {
+	VEC_FIELDS(char *);
+};
+
+static inline void strings_clear(struct strings *strings)
+{
+	for (size_t i = 0; i < strings->count; i++)
+		free(strings->items[i]);
+	vec_clear(strings);
+}
+
 static inline void bytes_append(struct bytes *out, const void *data, size_t size)
 {
 	vec_reserve(out, size);
