@@ -1,0 +1,325 @@
+#include "collector/collector.h"
+
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+
+#include "collector/machine.h"
+#include "collector/task_scan.h"
+
+/* A window closes early at half of this, so that it is full only when the writer has fallen behind. */
+#define WINDOW_MAX_BYTES (8 * MIB)
+#define MAX_SLEEP_NS NS_PER_SECOND
+/* A storm of forks wakes us at most this often. */
+#define MIN_SLEEP_MS 2
+#define RETRY_NS (50 * NS_PER_MS)
+#define SWEEP_INTERVAL_NS (60 * NS_PER_SECOND)
+
+struct collector {
+	struct sampler *sampler;
+	struct inspector *inspector;
+	json_t *description;
+	int wake_fd;
+	pthread_t thread;
+	bool running;
+	collector_sink_fn *sink;
+	void *sink_context;
+
+	_Atomic uint64_t requested_ticket;
+	atomic_bool stopping;
+	_Atomic uint64_t samples, lost, lost_records, resyncs, dropped_mappings, processes;
+
+	/* Collector thread only. Times are monotonic. */
+	struct machine machine;
+	uint64_t frequency_hz, served_ticket;
+	int64_t flush_interval_ns, window_start_ns, flush_due_ns, sweep_due_ns;
+	int64_t wall_offset_ns; /* added to a record's time, gives wall time */
+};
+
+static struct image *image_for(void *context, const struct record *record, bool main_program)
+{
+	const struct collector *collector = context;
+	struct image *image = image_new(IMAGE_FILE, record->mmap.path);
+
+	image->executable = main_program;
+	image->file = record->mmap.file;
+	image->mapped_ns = (int64_t)record->time_ns + collector->wall_offset_ns;
+	return image;
+}
+
+static bool has_file(const struct image *image)
+{
+	return image->kind == IMAGE_FILE || image->kind == IMAGE_COPY;
+}
+
+static void on_mapped(void *context, struct task *task, const struct record *record, const struct mapping *mapping)
+{
+	const struct collector *collector = context;
+	struct place place = { record->pid, record->tid, task->parent_pid, mapping->start, mapping->end };
+
+	if (has_file(mapping->image))
+		inspector_add_image(collector->inspector, mapping->image, &place, mapping->file_offset);
+}
+
+static void inspect_process(void *context, struct task *task)
+{
+	struct collector *collector = context;
+	const struct task *parent = task_table_find(&collector->machine.tasks, task->parent_pid);
+
+	if (task->process->pid > 0)
+		inspector_add_process(collector->inspector, task->process, parent ? parent->process : NULL);
+}
+
+static void on_series_began(void *context, struct task *task, const struct series *series)
+{
+	struct collector *collector = context;
+	const struct mapping *mapping = addr_space_find(&task->space, series->place.address);
+
+	/* Once a window, because a process may change its user or move to another cgroup. */
+	if (task->process->inspected_serial != collector->machine.window->serial)
+		inspect_process(collector, task);
+	task->process->inspected_serial = collector->machine.window->serial;
+	if (mapping && has_file(series->image))
+		inspector_add_image(collector->inspector, series->image, &series->place, mapping->file_offset);
+}
+
+static struct task *scan(void *context, struct task *task)
+{
+	return task_scan(&((struct collector *)context)->machine.tasks, task);
+}
+
+static void deliver(void *context, const struct record *record)
+{
+	struct collector *collector = context;
+
+	if (record->type == RECORD_LOST)
+		collector->lost += record->lost;
+	if (record->type == RECORD_GAP)
+		collector->resyncs++;
+	machine_apply(&collector->machine, record);
+}
+
+static void read_clocks(struct collector *collector)
+{
+	collector->wall_offset_ns = clock_wall_ns() - clock_monotonic_ns();
+	collector->machine.tasks.boot_offset_ns = procfs_boot_offset_ns();
+}
+
+static void open_window(struct collector *collector, int64_t now_ns)
+{
+	struct window *window = window_new(WINDOW_MAX_BYTES);
+	int64_t until_midnight_ns = NS_PER_DAY - (now_ns + collector->wall_offset_ns) % NS_PER_DAY;
+
+	window->frequency_hz = collector->frequency_hz;
+	window_add_event(window, sampler_plan(collector->sampler)->event, false);
+	collector->machine.window = window;
+	collector->window_start_ns = now_ns;
+	/* Days are merged whole, so no window spans two. */
+	collector->flush_due_ns = now_ns + MIN(collector->flush_interval_ns, until_midnight_ns);
+}
+
+static void flush(struct collector *collector, int64_t now_ns, uint64_t ticket, bool last)
+{
+	struct window *window = collector->machine.window;
+
+	window->start_ns = collector->window_start_ns + collector->wall_offset_ns;
+	window->end_ns = now_ns + collector->wall_offset_ns;
+	window_close(window);
+	if (!collector->sink(collector->sink_context, &(struct batch){ window, ticket, last })) {
+		collector->flush_due_ns = now_ns + RETRY_NS;
+		return;
+	}
+	collector->served_ticket = ticket;
+	open_window(collector, now_ns);
+}
+
+/* An exit is not reported if its record was lost, or if the process had left our cgroup. */
+static void sweep(struct task_table *tasks)
+{
+	map_each(slot, &tasks->tasks) {
+		struct task *task = slot->value;
+
+		if (!task->exited && task->process->pid > 0 && kill(task->process->pid, 0) < 0 && errno == ESRCH)
+			task_table_mark_exited(tasks, task);
+	}
+}
+
+static void drain(struct collector *collector, int64_t now_ns)
+{
+	struct task_table *tasks = &collector->machine.tasks;
+
+	read_clocks(collector);
+	sampler_drain(collector->sampler, deliver, collector);
+	inspector_wake(collector->inspector);
+	task_table_reap(tasks, (uint64_t)now_ns);
+	if (now_ns >= collector->sweep_due_ns) {
+		collector->sweep_due_ns = now_ns + SWEEP_INTERVAL_NS;
+		sweep(tasks);
+	}
+	collector->samples = collector->machine.samples;
+	collector->lost_records = sampler_lost_records(collector->sampler);
+	collector->dropped_mappings = tasks->dropped_mappings;
+	collector->processes = tasks->tasks.count;
+}
+
+static void sleep_until_needed(struct collector *collector, int64_t last_pass_ns)
+{
+	struct pollfd fds[] = { { collector->wake_fd, POLLIN }, { sampler_fd(collector->sampler), POLLIN } };
+	int64_t timeout_ns = MIN(MAX(collector->flush_due_ns - clock_monotonic_ns(), 0), MAX_SLEEP_NS);
+	eventfd_t ignored;
+
+	poll(fds, ARRAY_SIZE(fds), (int)((timeout_ns + NS_PER_MS - 1) / NS_PER_MS));
+	if (!fds[0].revents && clock_monotonic_ns() - last_pass_ns < MIN_SLEEP_MS * NS_PER_MS)
+		poll(fds, 1, MIN_SLEEP_MS);
+	if (fds[0].revents)
+		eventfd_read(collector->wake_fd, &ignored);
+}
+
+static void *collector_main(void *context)
+{
+	struct collector *collector = context;
+
+	for (bool last = false; !last;) {
+		uint64_t ticket = collector->requested_ticket;
+		int64_t now_ns = clock_monotonic_ns();
+
+		last = collector->stopping;
+		if (last)
+			sampler_stop(collector->sampler);
+		drain(collector, now_ns);
+		if (last || ticket > collector->served_ticket || now_ns >= collector->flush_due_ns ||
+		    collector->machine.window->bytes >= WINDOW_MAX_BYTES / 2)
+			flush(collector, now_ns, ticket, last);
+		if (!last)
+			sleep_until_needed(collector, now_ns);
+	}
+	return NULL;
+}
+
+static json_t *describe_plan(const struct sampling_config *config, const struct pmu_plan *plan)
+{
+	json_t *pids = json_array(), *cgroups = json_array(), *pmus = json_array(), *reasons = json_array();
+
+	vec_each(pid, &config->pids)
+		json_array_append_new(pids, json_integer(*pid));
+	vec_each(cgroup, &config->cgroups)
+		json_array_append_new(cgroups, json_text(*cgroup));
+	vec_each(reason, &plan->reasons)
+		json_array_append_new(reasons, json_text(*reason));
+	vec_each(choice, &plan->choices) {
+		CLEANUP(freep) char *cpus = cpu_list_format(&choice->cpus);
+
+		json_array_append_new(pmus, json_pack("{so ss si}", "name", json_text(choice->name), "cpus", cpus,
+						      "precise_ip", (int)choice->attr.precise_ip));
+	}
+	return json_pack("{ss so so so ss sb so so}", "target",
+			 config->pids.count	 ? "pid"
+			 : config->cgroups.count ? "cgroup"
+						 : "host",
+			 "pids", pids, "cgroups", cgroups, "event", json_text(plan->event), "mode", "ip", "kernel",
+			 plan->kernel, "pmus", pmus, "reasons", reasons);
+}
+
+DEFINE_CLEANUP(struct collector *, collector_free)
+
+int collector_new(const struct sampling_config *config, int64_t flush_interval_ns, struct collector **ret,
+		  struct error *err)
+{
+	CLEANUP(collector_freep) struct collector *collector = xcalloc(1, sizeof(*collector));
+	CLEANUP(id_list_clear) struct id_list pids = { 0 };
+	struct machine *machine = &collector->machine;
+
+	machine_init(machine, &(struct task_hooks){ image_for, on_mapped, inspect_process, scan, collector });
+	machine->series_began = on_series_began;
+	machine->kernel_hidden = !procfs_kernel_slide(&machine->kernel_slide);
+	collector->frequency_hz = config->frequency_hz;
+	collector->flush_interval_ns = flush_interval_ns;
+	collector->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (collector->wake_fd < 0)
+		return error_set(err, -errno, "cannot create an eventfd: %m");
+	if (inspector_new(&collector->inspector, err) < 0 || sampler_new(config, &collector->sampler, err) < 0)
+		return err->code;
+	collector->description = describe_plan(config, sampler_plan(collector->sampler));
+	read_clocks(collector);
+	open_window(collector, clock_monotonic_ns());
+
+	/* Existing mappings make no records. The events are on already, so no change falls between the two. */
+	task_table_reap(&machine->tasks, (uint64_t)clock_monotonic_ns());
+	sampler_list_targets(collector->sampler, &pids);
+	vec_each(pid, &pids)
+		task_table_get(&machine->tasks, *pid);
+	*ret = TAKE(collector);
+	return 0;
+}
+
+int collector_start(struct collector *collector, collector_sink_fn *sink, void *context, struct error *err)
+{
+	collector->sink = sink;
+	collector->sink_context = context;
+
+	int r = -pthread_create(&collector->thread, NULL, collector_main, collector);
+	if (r < 0)
+		return error_set(err, r, "cannot start a thread: %m");
+	pthread_setname_np(collector->thread, "profd-collect");
+	collector->running = true;
+	return 0;
+}
+
+void collector_stop(struct collector *collector)
+{
+	if (!collector || !collector->running)
+		return;
+	collector->stopping = true;
+	eventfd_write(collector->wake_fd, 1);
+	pthread_join(collector->thread, NULL);
+	collector->running = false;
+}
+
+void collector_free(struct collector *collector)
+{
+	if (!collector)
+		return;
+	collector_stop(collector);
+	sampler_free(collector->sampler);
+	inspector_free(collector->inspector);
+	window_free(collector->machine.window);
+	machine_clear(&collector->machine);
+	json_decref(collector->description);
+	closep(&collector->wake_fd);
+	free(collector);
+}
+
+uint64_t collector_request_flush(struct collector *collector)
+{
+	uint64_t ticket = ++collector->requested_ticket;
+
+	eventfd_write(collector->wake_fd, 1);
+	return ticket;
+}
+
+struct inspector *collector_inspector(const struct collector *collector)
+{
+	return collector->inspector;
+}
+
+bool collector_kernel_slide(const struct collector *collector, uint64_t *ret)
+{
+	*ret = collector->machine.kernel_slide;
+	return !collector->machine.kernel_hidden;
+}
+
+void collector_describe(struct collector *collector, json_t *object)
+{
+	json_object_update_new(object, json_deep_copy(collector->description));
+	json_put(object, "frequency_hz", json_count(collector->frequency_hz));
+	json_put(object, "kernel_names", json_boolean(!collector->machine.kernel_hidden));
+	json_put(object, "samples", json_count(collector->samples));
+	json_put(object, "lost", json_count(collector->lost));
+	json_put(object, "lost_records", json_count(collector->lost_records));
+	json_put(object, "resyncs", json_count(collector->resyncs));
+	json_put(object, "processes", json_count(collector->processes));
+	json_put(object, "dropped_mappings", json_count(collector->dropped_mappings));
+	json_put(object, "dropped_inspections", json_count(inspector_dropped(collector->inspector)));
+}

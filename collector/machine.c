@@ -1,0 +1,121 @@
+#include "collector/machine.h"
+
+void machine_init(struct machine *machine, const struct task_hooks *hooks)
+{
+	*machine = (struct machine){
+		.kernel = image_new(IMAGE_KERNEL, "[kernel]"),
+		.unmapped = image_new(IMAGE_UNMAPPED, "[unmapped]"),
+	};
+	task_table_init(&machine->tasks, hooks);
+}
+
+void machine_clear(struct machine *machine)
+{
+	task_table_clear(&machine->tasks);
+	image_unref(TAKE(machine->kernel));
+	image_unref(TAKE(machine->unmapped));
+}
+
+/* NULL if the window is full. */
+static struct series *find_series(struct machine *machine, struct task *task, const struct record *record,
+				  struct image *image, const struct mapping *mapping, uint64_t address)
+{
+	struct series *series = window_find_series(machine->window, task->process, image, record->event);
+
+	if (series)
+		return series;
+	series = window_add_series(machine->window, task->process, image, record->event);
+	if (!series)
+		return NULL;
+	if (mapping)
+		series->place = (struct place){
+			record->pid, record->tid, task->parent_pid, mapping->start, mapping->end, address,
+		};
+	if (machine->series_began)
+		machine->series_began(machine->tasks.hooks.context, task, series);
+	return series;
+}
+
+static struct series *mapping_series(struct machine *machine, struct task *task, const struct record *record,
+				     struct mapping *mapping, uint64_t address)
+{
+	if (mapping->window_serial != machine->window->serial || !mapping->series ||
+	    mapping->series->event != record->event) {
+		mapping->series = find_series(machine, task, record, mapping->image, mapping, address);
+		mapping->window_serial = machine->window->serial;
+	}
+	return mapping->series;
+}
+
+static struct series *task_series(struct machine *machine, struct task *task, const struct record *record,
+				  struct image *image)
+{
+	if (task->window_serial != machine->window->serial || !task->series || task->series->image != image ||
+	    task->series->event != record->event) {
+		task->series = find_series(machine, task, record, image, NULL, 0);
+		task->window_serial = machine->window->serial;
+	}
+	return task->series;
+}
+
+/* The kernel does not report mremap, nor what a process did outside our cgroup: look again, but not often. */
+static struct task *rescan(struct machine *machine, struct task *task, const struct record *record)
+{
+	if (!machine->tasks.hooks.scan || task->exited || record->time_ns < task->next_scan_ns)
+		return task;
+	task->next_scan_ns = record->time_ns + NS_PER_SECOND;
+	task->stale = true;
+	return task_table_get(&machine->tasks, record->pid);
+}
+
+static void count_sample(struct machine *machine, const struct record *record)
+{
+	struct task *task = task_table_get(&machine->tasks, record->pid);
+	unsigned mode = record->misc & PERF_RECORD_MISC_CPUMODE_MASK;
+	uint64_t ip = record->sample.ip, offset = 0;
+	struct mapping *mapping = NULL;
+	struct series *series;
+
+	if (mode == PERF_RECORD_MISC_USER) {
+		mapping = addr_space_find(&task->space, ip);
+		if (!mapping) {
+			task = rescan(machine, task, record);
+			mapping = addr_space_find(&task->space, ip);
+		}
+	}
+	if (mapping) {
+		series = mapping_series(machine, task, record, mapping, ip);
+		if (mapping->image->kind != IMAGE_ANONYMOUS)
+			offset = ip - mapping->start + mapping->file_offset;
+	} else if (mode == PERF_RECORD_MISC_KERNEL) {
+		series = task_series(machine, task, record, machine->kernel);
+		if (!machine->kernel_hidden)
+			offset = ip - machine->kernel_slide;
+	} else {
+		series = task_series(machine, task, record, machine->unmapped);
+	}
+
+	machine->samples++;
+	if (!series || !window_count(machine->window, series, COUNT_IP, offset, 0, 1, MAX(record->sample.period, 1)))
+		window_tally(machine->window, record->event, TALLY_DROPPED, 1);
+}
+
+void machine_apply(struct machine *machine, const struct record *record)
+{
+	switch (record->type) {
+	case RECORD_SAMPLE:
+		count_sample(machine, record);
+		break;
+	case RECORD_LOST:
+		window_tally(machine->window, record->event, TALLY_LOST, record->lost);
+		break;
+	case RECORD_THROTTLE:
+		window_tally(machine->window, record->event, TALLY_THROTTLED, 1);
+		break;
+	case RECORD_IGNORED:
+		break;
+	default:
+		task_table_apply(&machine->tasks, record);
+		break;
+	}
+}

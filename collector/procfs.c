@@ -1,0 +1,145 @@
+#include "collector/procfs.h"
+
+#include <inttypes.h>
+#include <sys/stat.h>
+#include <time.h>
+
+#include "common/io.h"
+
+bool procfs_read_stat(int32_t pid, struct procfs_stat *ret)
+{
+	CLEANUP(freep) char *text = read_text("/proc/%d/stat", pid);
+	const char *open = text ? strchr(text, '(') : NULL, *field = text ? strrchr(text, ')') : NULL;
+
+	if (!open || !field || !field[1])
+		return false;
+	*ret = (struct procfs_stat){ .state = field[2] };
+	snprintf(ret->comm, COMM_SIZE, "%.*s", (int)(field - open - 1), open + 1);
+	for (int number = 3; (field = strchr(field + 1, ' ')); number++) {
+		if (number == 4)
+			ret->parent_pid = (int32_t)strtol(field, NULL, 10);
+		if (number == 22) {
+			ret->start_ticks = strtoull(field, NULL, 10);
+			return true;
+		}
+	}
+	return false;
+}
+
+/* The unified hierarchy's path, unless only an older one says more than "/". */
+static char *read_cgroup(int32_t pid)
+{
+	static const char *const hierarchies[] = { "0::", ":perf_event:", ":name=systemd:" };
+	CLEANUP(freep) char *text = read_text("/proc/%d/cgroup", pid);
+
+	for (size_t i = 0; text && i < ARRAY_SIZE(hierarchies); i++) {
+		const char *path = strstr(text, hierarchies[i]);
+
+		if (path && strcspn(path += strlen(hierarchies[i]), "\n") > 1)
+			return xstrndup(path, strcspn(path, "\n"));
+	}
+	return text ? xstrdup("/") : NULL;
+}
+
+bool procfs_read_facts(const struct process *process, struct process_facts *ret)
+{
+	CLEANUP(freep) char *directory = xasprintf("/proc/%d", process->pid);
+	CLEANUP(freep) char *cgroup = read_cgroup(process->pid);
+	struct procfs_stat stat_line;
+	struct stat status;
+
+	/* The start time comes last, so that it vouches for the rest. */
+	if (!cgroup || stat(directory, &status) < 0 || !procfs_read_stat(process->pid, &stat_line) ||
+	    !process_started_at(process, stat_line.start_ticks))
+		return false;
+	*ret = (struct process_facts){
+		.known = true,
+		.start_ticks = stat_line.start_ticks,
+		.uid = status.st_uid,
+		.cgroup = TAKE(cgroup),
+	};
+	return true;
+}
+
+int32_t procfs_process_of(int32_t tid)
+{
+	CLEANUP(freep) char *text = read_text("/proc/%d/status", tid);
+	const char *line = text ? strstr(text, "\nTgid:") : NULL;
+
+	return line ? (int32_t)strtol(line + strlen("\nTgid:"), NULL, 10) : 0;
+}
+
+static void list_numbers(const char *path, struct id_list *ids)
+{
+	CLEANUP(closedirp) DIR *directory = opendir(path);
+
+	for (const struct dirent *entry; directory && (entry = readdir(directory));) {
+		int32_t id = (int32_t)strtol(entry->d_name, NULL, 10);
+
+		if (id > 0)
+			vec_push(ids, id);
+	}
+}
+
+void procfs_list_processes(struct id_list *pids)
+{
+	list_numbers("/proc", pids);
+}
+
+void procfs_list_threads(int32_t pid, struct id_list *tids)
+{
+	CLEANUP(freep) char *path = xasprintf("/proc/%d/task", pid);
+
+	list_numbers(path, tids);
+}
+
+void procfs_list_cgroup(const char *directory, struct id_list *pids)
+{
+	CLEANUP(freep) char *members = read_text("%s/cgroup.procs", directory);
+	CLEANUP(closedirp) DIR *children = opendir(directory);
+
+	for (char *at = members, *end; at && *at; at = end) {
+		int32_t pid = (int32_t)strtol(at, &end, 10);
+
+		if (end == at)
+			break;
+		if (pid > 0)
+			vec_push(pids, pid);
+	}
+	for (const struct dirent *entry; children && (entry = readdir(children));) {
+		if (entry->d_type != DT_DIR || streq(entry->d_name, ".") || streq(entry->d_name, ".."))
+			continue;
+
+		CLEANUP(freep) char *child = xasprintf("%s/%s", directory, entry->d_name);
+		procfs_list_cgroup(child, pids);
+	}
+}
+
+int64_t procfs_boot_offset_ns(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_BOOTTIME, &now);
+	return MAX(now.tv_sec * NS_PER_SECOND + now.tv_nsec - clock_monotonic_ns(), 0);
+}
+
+bool procfs_kernel_slide(uint64_t *ret)
+{
+#ifdef __aarch64__
+	const uint64_t linked_at = UINT64_C(0xffff800080010000);
+#else
+	const uint64_t linked_at = UINT64_C(0xffffffff81000000);
+#endif
+	CLEANUP(fclosep) FILE *symbols = fopen("/proc/kallsyms", "re");
+	char line[1024];
+
+	while (symbols && fgets(line, sizeof(line), symbols)) {
+		if (!strstr(line, " _stext\n"))
+			continue;
+
+		uint64_t address = strtoull(line, NULL, 16);
+		*ret = address - linked_at;
+		return address != 0;
+	}
+	return false;
+}

@@ -1,0 +1,31 @@
+/* Reads single facts from /proc. A process may be gone at any moment: that is a result, not an error. */
+#pragma once
+
+#include "collector/process.h"
+#include "common/vec.h"
+
+struct procfs_stat {
+	char comm[COMM_SIZE];
+	char state;
+	int32_t parent_pid;
+	uint64_t start_ticks;
+};
+
+bool procfs_read_stat(int32_t pid, struct procfs_stat *ret);
+/* False if the process is gone or its PID has a new owner. */
+bool procfs_read_facts(const struct process *process, struct process_facts *ret);
+/* The process that a thread belongs to, or 0. */
+int32_t procfs_process_of(int32_t tid);
+
+DEFINE_VEC(id_list, int32_t)
+
+/* Append ids in the order /proc lists them. */
+void procfs_list_processes(struct id_list *pids);
+void procfs_list_threads(int32_t pid, struct id_list *tids);
+/* The members of a cgroup and of those below it. */
+void procfs_list_cgroup(const char *directory, struct id_list *pids);
+
+/* Added to CLOCK_MONOTONIC, gives the time since boot: the time spent suspended. */
+int64_t procfs_boot_offset_ns(void);
+/* How far KASLR moved the kernel from where it was linked. False if the addresses are hidden from us. */
+bool procfs_kernel_slide(uint64_t *ret);

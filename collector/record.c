@@ -1,0 +1,138 @@
+#include "collector/record.h"
+
+#include <sys/mman.h>
+
+#include "common/cursor.h"
+
+/* The bytes that the one-word fields in `mask` take up. */
+static size_t field_bytes(const struct perf_event_attr *attr, uint64_t mask)
+{
+	size_t bytes = 0;
+
+	for (uint64_t present = attr->sample_type & mask; present; present &= present - 1)
+		bytes += sizeof(uint64_t);
+	return bytes;
+}
+
+size_t record_time_offset(const struct perf_event_attr *attr, const struct perf_event_header *header)
+{
+	size_t offset;
+
+	if (!(attr->sample_type & PERF_SAMPLE_TIME))
+		return 0;
+	if (header->type == PERF_RECORD_SAMPLE)
+		offset = sizeof(*header) + field_bytes(attr, PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID);
+	else if (attr->sample_id_all)
+		offset = header->size - field_bytes(attr, PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID |
+								  PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER);
+	else
+		return 0;
+	return offset >= sizeof(*header) && offset <= header->size - sizeof(uint64_t) ? offset : 0;
+}
+
+static void decode_task(struct cursor *c, struct record *record)
+{
+	record->pid = (int32_t)cursor_u32(c);
+	record->tid = (int32_t)cursor_u32(c);
+}
+
+static void decode_sample(const struct perf_event_attr *attr, struct cursor *c, struct record *record)
+{
+	uint64_t fields = attr->sample_type;
+
+	record->type = RECORD_SAMPLE;
+	record->sample = (struct sample_record){ .period = attr->freq ? 1 : attr->sample_period };
+	if (fields & PERF_SAMPLE_IDENTIFIER)
+		cursor_u64(c);
+	if (fields & PERF_SAMPLE_IP)
+		record->sample.ip = cursor_u64(c);
+	if (fields & PERF_SAMPLE_TID)
+		decode_task(c, record);
+	if (fields & PERF_SAMPLE_TIME)
+		record->time_ns = cursor_u64(c);
+	cursor_take(c, 1,
+		    field_bytes(attr, PERF_SAMPLE_ADDR | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU));
+	if (fields & PERF_SAMPLE_PERIOD)
+		record->sample.period = cursor_u64(c);
+}
+
+static void decode_mmap(const struct perf_event_header *header, struct cursor *c, struct record *record)
+{
+	struct mmap_record *mmap = &record->mmap;
+	bool executable = !(header->misc & PERF_RECORD_MISC_MMAP_DATA);
+
+	*mmap = (struct mmap_record){ 0 };
+	decode_task(c, record);
+	mmap->start = cursor_u64(c);
+	mmap->size = cursor_u64(c);
+	mmap->file_offset = cursor_u64(c);
+	if (header->type == PERF_RECORD_MMAP2) {
+		/* MISC_MMAP_BUILD_ID leaks in from other profilers' events on some kernels, and we never ask for it. */
+		mmap->file.major = cursor_u32(c);
+		mmap->file.minor = cursor_u32(c);
+		mmap->file.inode = cursor_u64(c);
+		mmap->file.generation = cursor_u64(c);
+		executable = cursor_u32(c) & PROT_EXEC;
+		cursor_u32(c);
+	}
+	mmap->path = cursor_string(c);
+	mmap->size = MIN(mmap->size, UINT64_MAX - mmap->start);
+	record->type = executable && mmap->size ? RECORD_MMAP : RECORD_IGNORED;
+}
+
+bool record_decode(const struct perf_event_attr *attr, const void *bytes, size_t size, struct record *ret)
+{
+	struct cursor c = cursor_over(bytes, size);
+	struct perf_event_header header;
+
+	header.type = cursor_u32(&c);
+	header.misc = cursor_u16(&c);
+	header.size = cursor_u16(&c);
+	if (c.bad || header.size != size)
+		return false;
+
+	ret->type = RECORD_IGNORED;
+	ret->misc = header.misc;
+	ret->event = 0;
+	ret->pid = ret->tid = -1;
+	ret->time_ns = 0;
+	if (header.type == PERF_RECORD_SAMPLE) {
+		decode_sample(attr, &c, ret);
+		return !c.bad;
+	}
+
+	size_t time_offset = record_time_offset(attr, &header);
+	if (time_offset)
+		memcpy(&ret->time_ns, (const uint8_t *)bytes + time_offset, sizeof(ret->time_ns));
+
+	switch (header.type) {
+	case PERF_RECORD_MMAP:
+	case PERF_RECORD_MMAP2:
+		decode_mmap(&header, &c, ret);
+		break;
+	case PERF_RECORD_COMM:
+		ret->type = RECORD_COMM;
+		decode_task(&c, ret);
+		ret->comm = cursor_string(&c);
+		break;
+	case PERF_RECORD_FORK:
+	case PERF_RECORD_EXIT:
+		ret->type = header.type == PERF_RECORD_FORK ? RECORD_FORK : RECORD_EXIT;
+		ret->pid = (int32_t)cursor_u32(&c);
+		ret->parent_pid = (int32_t)cursor_u32(&c);
+		ret->tid = (int32_t)cursor_u32(&c);
+		break;
+	case PERF_RECORD_LOST:
+	case PERF_RECORD_LOST_SAMPLES:
+		ret->type = RECORD_LOST;
+		cursor_take(&c, header.type == PERF_RECORD_LOST, sizeof(uint64_t));
+		ret->lost = cursor_u64(&c);
+		break;
+	case PERF_RECORD_THROTTLE:
+		ret->type = RECORD_THROTTLE;
+		break;
+	default:
+		break;
+	}
+	return !c.bad;
+}

@@ -1,0 +1,38 @@
+/*
+ * The perf events and their rings. Each CPU has one ring for samples, which wakes us when half full, and one for
+ * changes to processes, which wakes us at once so that short-lived files can be opened in time.
+ * The rings belong to idle events of our own, so they outlast any target. Collector thread only, once it runs.
+ */
+#pragma once
+
+#include "collector/pmu_plan.h"
+#include "collector/procfs.h"
+#include "collector/ring.h"
+
+/* Either PIDs or cgroups. Neither means the whole host. */
+struct sampling_config {
+	struct id_list pids;
+	struct strings cgroups; /* directories, or paths as /proc/PID/cgroup shows them */
+	char *event;		/* NULL for the best one */
+	uint64_t frequency_hz;
+	uint64_t ring_bytes; /* 0 to suit the rate */
+};
+
+struct sampler;
+
+/* Sampling has begun when this returns. */
+int sampler_new(const struct sampling_config *config, struct sampler **ret, struct error *err);
+void sampler_free(struct sampler *sampler);
+
+const struct pmu_plan *sampler_plan(const struct sampler *sampler);
+/* The processes that are being sampled now. */
+void sampler_list_targets(const struct sampler *sampler, struct id_list *pids);
+/* Readable when a ring wants draining. */
+int sampler_fd(const struct sampler *sampler);
+
+/* Delivers every record up to now in time order: lost samples as RECORD_LOST, lost changes as RECORD_GAP. */
+void sampler_drain(struct sampler *sampler, void (*deliver)(void *context, const struct record *record), void *context);
+/* The changes to processes that the kernel has reported as lost. */
+uint64_t sampler_lost_records(const struct sampler *sampler);
+/* No more samples are taken; those in the rings stay. */
+void sampler_stop(struct sampler *sampler);

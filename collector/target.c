@@ -1,0 +1,142 @@
+#include "collector/target.h"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <mntent.h>
+#include <sys/syscall.h>
+#include <sys/vfs.h>
+
+#include "collector/sampler.h"
+
+static bool is_cgroup(const char *path)
+{
+	struct statfs status;
+
+	return statfs(path, &status) == 0 &&
+	       (status.f_type == CGROUP2_SUPER_MAGIC || status.f_type == CGROUP_SUPER_MAGIC);
+}
+
+/* The perf_event controller is in the unified hierarchy unless an older one has claimed it. */
+static char *controller_mount(void)
+{
+	FILE *mounts = setmntent("/proc/self/mounts", "re");
+	char *found = NULL;
+
+	for (const struct mntent *mount; mounts && (mount = getmntent(mounts));) {
+		if ((streq(mount->mnt_type, "cgroup") && hasmntopt(mount, "perf_event")) ||
+		    (streq(mount->mnt_type, "cgroup2") && !found)) {
+			free(found);
+			found = xstrdup(mount->mnt_dir);
+		}
+	}
+	if (mounts)
+		endmntent(mounts);
+	return found ? found : xstrdup("/sys/fs/cgroup");
+}
+
+static bool is_within(const char *inner, const char *outer)
+{
+	return starts_with(inner, outer) && (!inner[strlen(outer)] || inner[strlen(outer)] == '/');
+}
+
+static int add_cgroup(struct target *target, const char *name, struct error *err)
+{
+	CLEANUP(freep) char *mount = controller_mount();
+	CLEANUP(freep) char *below_mount = xasprintf("%s/%s", mount, name);
+	CLEANUP(freep) char *path = realpath(is_cgroup(name) ? name : below_mount, NULL);
+	size_t kept = 0;
+
+	if (!path || !is_cgroup(path))
+		return error_set(err, -ENOENT,
+				 "there is no cgroup %s; give a directory below %s, or a path from /proc/PID/cgroup",
+				 name, mount);
+	/* An event covers the cgroups below its own, which would otherwise be sampled twice. */
+	vec_each(known, &target->cgroups)
+		if (is_within(path, *known))
+			return 0;
+	vec_each(known, &target->cgroups) {
+		if (is_within(*known, path))
+			free(*known);
+		else
+			target->cgroups.items[kept++] = *known;
+	}
+	target->cgroups.count = kept;
+	vec_push(&target->cgroups, TAKE(path));
+	return 0;
+}
+
+static int add_pid(struct target *target, int32_t id, struct error *err)
+{
+	int32_t pid = procfs_process_of(id);
+
+	if (!pid)
+		return error_set(err, -ESRCH, "there is no process %d; `pgrep NAME` finds a program's PID", id);
+	vec_each(known, &target->pids)
+		if (*known == pid)
+			return 0;
+	vec_push(&target->pids, pid);
+	return 0;
+}
+
+int target_init(struct target *target, const struct sampling_config *config, struct error *err)
+{
+	vec_each(pid, &config->pids)
+		if (add_pid(target, *pid, err) < 0)
+			return err->code;
+	vec_each(name, &config->cgroups)
+		if (add_cgroup(target, *name, err) < 0)
+			return err->code;
+	vec_each(path, &target->cgroups) {
+		int fd = open(*path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+		if (fd < 0)
+			return error_set(err, -errno, "cannot open the cgroup %s: %m", *path);
+		vec_push(&target->cgroup_fds, fd);
+	}
+	return 0;
+}
+
+void target_clear(struct target *target)
+{
+	vec_clear(&target->pids);
+	strings_clear(&target->cgroups);
+	fd_list_close(&target->cgroup_fds);
+}
+
+void target_list_handles(const struct target *target, struct id_list *handles)
+{
+	vec_each(pid, &target->pids)
+		procfs_list_threads(*pid, handles);
+	vec_each(fd, &target->cgroup_fds)
+		vec_push(handles, *fd);
+	if (!target->pids.count && !target->cgroups.count)
+		vec_push(handles, -1);
+}
+
+static int open_event(const struct perf_event_attr *attr, int32_t pid, int cpu, unsigned long flags)
+{
+	struct perf_event_attr copy = *attr; /* the kernel may write to it */
+	int fd = (int)syscall(SYS_perf_event_open, &copy, pid, cpu, -1, flags | PERF_FLAG_FD_CLOEXEC);
+
+	return fd < 0 ? -errno : fd;
+}
+
+int target_open_event(const struct target *target, const struct perf_event_attr *attr, int32_t handle, int cpu)
+{
+	return open_event(attr, handle, cpu, target->cgroups.count ? PERF_FLAG_PID_CGROUP : 0);
+}
+
+int target_open_own_event(const struct perf_event_attr *attr, int cpu)
+{
+	return open_event(attr, getpid(), cpu, 0);
+}
+
+void target_list_processes(const struct target *target, struct id_list *pids)
+{
+	vec_each(pid, &target->pids)
+		vec_push(pids, *pid);
+	vec_each(path, &target->cgroups)
+		procfs_list_cgroup(*path, pids);
+	if (!target->pids.count && !target->cgroups.count)
+		procfs_list_processes(pids);
+}

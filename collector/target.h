@@ -1,0 +1,27 @@
+/* What is sampled (the host, cgroups or processes), and the events attached to it. */
+#pragma once
+
+#include <linux/perf_event.h>
+
+#include "collector/procfs.h"
+#include "common/io.h"
+
+struct sampling_config;
+
+struct target {
+	struct id_list pids;
+	struct strings cgroups; /* directories, none inside another */
+	struct fd_list cgroup_fds;
+};
+
+int target_init(struct target *target, const struct sampling_config *config, struct error *err);
+void target_clear(struct target *target);
+
+/* What perf_event_open() takes as its pid: each thread, each cgroup's descriptor, or -1. */
+void target_list_handles(const struct target *target, struct id_list *handles);
+/* A descriptor or -errno. */
+int target_open_event(const struct target *target, const struct perf_event_attr *attr, int32_t handle, int cpu);
+/* The same for the calling process. */
+int target_open_own_event(const struct perf_event_attr *attr, int cpu);
+
+void target_list_processes(const struct target *target, struct id_list *pids);

@@ -1,0 +1,10 @@
+/*
+ * Learns a running process from /proc: at the start, when one turns up unannounced, and after lost records.
+ * Collector thread only. It costs about as much as `cat /proc/PID/maps`.
+ */
+#pragma once
+
+#include "collector/task_table.h"
+
+/* Lays the present mappings over the known ones. Returns the task, or the one that has taken over its PID. */
+struct task *task_scan(struct task_table *table, struct task *task);

@@ -1,0 +1,82 @@
+/*
+ * The counts of one stretch of time at one sampling rate. The collector thread fills a window, closes it and hands it
+ * to the writer whole. Counting is O(1) and allocates only when a table doubles or a series begins.
+ */
+#pragma once
+
+#include "collector/process.h"
+#include "common/profile.h"
+#include "common/tally.h"
+
+/* The counts of one process in one image under one event. */
+struct series {
+	struct process *process; /* references, both */
+	struct image *image;
+	unsigned event;
+	struct place place;
+	struct count_table tables[COUNT_KINDS];
+	uint64_t periods[COUNT_KINDS]; /* the sampling period, summed over every count */
+
+	/* The process as it was when the window closed. */
+	char comm[COMM_SIZE];
+	struct image *executable;
+
+	struct series *same_hash;
+};
+
+struct window_event {
+	char *name;
+	bool branches; /* its samples carry branch stacks */
+	uint64_t tallies[TALLIES];
+};
+
+struct window {
+	uint64_t serial;	  /* never 0, and never the same for two windows */
+	int64_t start_ns, end_ns; /* wall time */
+	uint64_t frequency_hz;	  /* 0 if unknown */
+	VEC(struct window_event) events;
+	VEC(struct series *) series;
+	size_t bytes, max_bytes; /* an estimate of its memory; beyond the limit, new addresses are dropped */
+	struct map index;
+};
+
+struct window *window_new(size_t max_bytes);
+void window_free(struct window *window);
+DEFINE_CLEANUP(struct window *, window_free)
+
+/* Returns the event's index. */
+unsigned window_add_event(struct window *window, const char *name, bool branches);
+
+static inline void window_tally(struct window *window, unsigned event, enum tally tally, uint64_t count)
+{
+	uint64_t *sum = &window->events.items[event].tallies[tally];
+
+	*sum = count_add(*sum, count);
+}
+
+/* NULL if the series has not begun. */
+struct series *window_find_series(const struct window *window, const struct process *process, const struct image *image,
+				  unsigned event);
+/* NULL if the window is full. */
+struct series *window_add_series(struct window *window, struct process *process, struct image *image, unsigned event);
+
+/* Adds `count` and returns the entry, or NULL if it would be a new one and the window is full. */
+static inline struct count *window_count(struct window *window, struct series *series, enum count_kind kind,
+					 uint64_t from, uint64_t to, uint64_t count, uint64_t period)
+{
+	struct count *entry = count_table_find(&series->tables[kind], from, to);
+
+	if (!entry) {
+		if (window->bytes >= window->max_bytes)
+			return NULL;
+		window->bytes += sizeof(*entry) + 4 * sizeof(uint32_t);
+		entry = count_table_insert(&series->tables[kind], from, to);
+	}
+	entry->count = count_add(entry->count, count);
+	series->periods[kind] = count_add(series->periods[kind], period);
+	return entry;
+}
+
+/* Call it on the thread that filled the window, before another reads it. */
+void window_close(struct window *window);
+bool window_is_empty(const struct window *window);
