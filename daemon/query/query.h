@@ -1,7 +1,7 @@
 /* One request being answered in the worker, and the methods that answer. */
 #pragma once
 
-#include "common/json.h"
+#include "common/wire.h"
 
 struct store;
 
@@ -9,6 +9,8 @@ struct query {
 	const json_t *params; /* from the client: check every one. Only the names in the method's list get here */
 	const json_t *daemon; /* what the daemon adds about itself and the host */
 	struct store *store;  /* read-only, one snapshot */
+	struct wire *channel; /* to the daemon */
+	struct fd_list files; /* the descriptors that came with the request */
 	json_t *warnings;     /* becomes the result's `warnings`, which profctl prints on stderr */
 };
 
@@ -28,4 +30,8 @@ int query_get_text(const struct query *query, const char *name, const char **val
 int query_get_address(const struct query *query, const char *name, uint64_t *value, struct error *err);
 int query_get_bool(const struct query *query, const char *name, bool *value, struct error *err);
 
-extern const struct method method_status, method_binaries, method_processes, method_top, method_heatmap;
+/* Checks the parameters' names and runs the method. */
+int query_run(struct query *query, const char *method, json_t *result, struct error *err);
+
+extern const struct method method_identify, method_status, method_binaries, method_processes, method_top,
+	method_heatmap;

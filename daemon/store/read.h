@@ -3,8 +3,7 @@
 
 #include "common/json.h"
 #include "common/profile.h"
-
-struct store;
+#include "daemon/store/store.h"
 
 /* Zero or NULL leaves a field open. Texts are inert and borrowed. */
 struct store_filter {
@@ -27,3 +26,25 @@ struct stored_binary {
 struct stored_binaries {
 	VEC_FIELDS(struct stored_binary);
 };
+
+void stored_binaries_clear(struct stored_binaries *binaries);
+
+/* The binaries that have counts under the filter, by falling weight. */
+void store_read_binaries(struct store *store, const struct store_filter *filter, struct stored_binaries *ret);
+/* [{id, name, samples, branches}] under the filter, the most sampled first. */
+json_t *store_read_events(struct store *store, const struct store_filter *filter);
+/* [{pid, comm, uid, cgroup, unit, executable, started, host, samples}], the most sampled first. */
+json_t *store_read_processes(struct store *store, const struct store_filter *filter, uint64_t limit);
+/* Adds since, until, seconds, frequency_hz and the tallies of the windows in which the filter finds counts. */
+void store_read_period(struct store *store, const struct store_filter *filter, json_t *basis);
+/* Counts by file offset. */
+void store_read_profile(struct store *store, const struct store_filter *filter, struct profile *ret);
+/* Leaves `out` empty if the binary's file was never seen. */
+void store_read_layout(struct store *store, int64_t binary_id, struct bytes *out);
+/* Adds samples, the tallies, `accounting` and `database`, over all that is stored. */
+void store_read_totals(struct store *store, json_t *status);
+
+/* The latest process with this PID, or 0. */
+int64_t store_find_process(struct store *store, int64_t pid, uint64_t *ret_start_ticks);
+/* [{id, path, build_id, identity}] of the binaries that fit a name best, the last sampled first. */
+json_t *store_match_binaries(struct store *store, const char *name);

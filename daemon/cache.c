@@ -1,0 +1,114 @@
+#include "daemon/cache.h"
+
+#include <fcntl.h>
+#include <linux/fs.h>
+#include <sys/ioctl.h>
+#include <sys/sendfile.h>
+#include <sys/stat.h>
+
+#include "common/io.h"
+
+static char *path_of(const struct cache *cache, const char *identity, enum cache_part part)
+{
+	if (!*identity || identity[strspn(identity, "0123456789abcdef:")])
+		return NULL;
+	return xasprintf("%s/%s%s", cache->directory, identity, part == CACHE_DEBUG ? ".debug" : "");
+}
+
+int cache_open(const struct cache *cache, const char *identity, enum cache_part part)
+{
+	CLEANUP(freep) char *path = path_of(cache, identity, part);
+	int fd = path ? open_regular(path) : -ENOENT;
+
+	if (fd >= 0)
+		futimens(fd, NULL);
+	return fd;
+}
+
+struct entry {
+	char name[NAME_MAX + 1];
+	uint64_t size;
+	int64_t used_ns;
+};
+
+static int compare_use(const void *left, const void *right)
+{
+	return COMPARE(((const struct entry *)left)->used_ns, ((const struct entry *)right)->used_ns);
+}
+
+uint64_t cache_trim(const struct cache *cache, uint64_t room)
+{
+	CLEANUP(closedirp) DIR *directory = opendir(cache->directory);
+	VEC(struct entry) entries = { 0 };
+	uint64_t used = 0;
+
+	for (const struct dirent *found; directory && (found = readdir(directory));) {
+		struct entry entry;
+		struct stat status;
+
+		if (fstatat(dirfd(directory), found->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
+		    !S_ISREG(status.st_mode))
+			continue;
+		snprintf(entry.name, sizeof(entry.name), "%s", found->d_name);
+		used += entry.size = (uint64_t)status.st_size;
+		entry.used_ns = status.st_mtim.tv_sec * NS_PER_SECOND + status.st_mtim.tv_nsec;
+		vec_push(&entries, entry);
+	}
+	vec_sort(&entries, compare_use);
+	vec_each(entry, &entries)
+		if (used + room > cache->max_bytes && unlinkat(dirfd(directory), entry->name, 0) == 0)
+			used -= entry->size;
+	vec_clear(&entries);
+	return used;
+}
+
+static int copy_contents(int to, int from, const struct stat *before)
+{
+	struct stat after;
+
+	if (ioctl(to, FICLONE, from) < 0) {
+		for (off_t offset = 0; offset < before->st_size;) {
+			ssize_t copied = sendfile(to, from, &offset, (size_t)(before->st_size - offset));
+
+			if (copied <= 0)
+				return copied ? -errno : -ESTALE;
+		}
+	}
+	if (fstat(from, &after) < 0 || memcmp(&after.st_mtim, &before->st_mtim, sizeof(after.st_mtim)) != 0)
+		return -ESTALE;
+	return 0;
+}
+
+int cache_add(const struct cache *cache, const char *identity, enum cache_part part, int fd, struct error *err)
+{
+	CLEANUP(freep) char *path = path_of(cache, identity, part);
+	CLEANUP(closep) int present = cache_open(cache, identity, part);
+	struct stat status, kept;
+
+	if (!path || fstat(fd, &status) < 0 || (uint64_t)status.st_size > cache->max_bytes)
+		return 0;
+	/* With the same code, only stripping or its reverse makes a difference, and that shows in the size. */
+	if (present >= 0 && fstat(present, &kept) == 0 && kept.st_size >= status.st_size)
+		return 0;
+	mkdir(cache->directory, 0700);
+	cache_trim(cache, (uint64_t)status.st_size);
+
+	CLEANUP(freep) char *partial = xasprintf("%s.partial", path);
+	CLEANUP(closep) int copy = open(partial, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0600);
+	int r = copy < 0 ? -errno : copy_contents(copy, fd, &status);
+	if (r == 0 && rename(partial, path) == 0)
+		return 0;
+	r = error_set(err, r < 0 ? r : -errno, "cannot keep a copy in %s: %m", cache->directory);
+	unlink(partial);
+	return r;
+}
+
+void cache_remove(const struct cache *cache, const char *identity)
+{
+	for (enum cache_part part = CACHE_BINARY; part <= CACHE_DEBUG; part++) {
+		CLEANUP(freep) char *path = path_of(cache, identity, part);
+
+		if (path)
+			unlink(path);
+	}
+}

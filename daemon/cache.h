@@ -1,0 +1,25 @@
+/*
+ * Copies of the binaries that matter and of their debug files, for the commands that need code after a redeploy.
+ * A private directory beside the database, with a size cap; what was least recently used goes first. Any thread.
+ */
+#pragma once
+
+#include "common/error.h"
+
+struct cache {
+	char *directory;
+	uint64_t max_bytes;
+};
+
+enum cache_part {
+	CACHE_BINARY,
+	CACHE_DEBUG
+};
+
+/* A descriptor, or -errno. `identity` may be foreign. Counts as a use. */
+int cache_open(const struct cache *cache, const char *identity, enum cache_part part);
+/* Copies by reflink where the file system can. Keeps the copy only if the file did not change meanwhile. */
+int cache_add(const struct cache *cache, const char *identity, enum cache_part part, int fd, struct error *err);
+void cache_remove(const struct cache *cache, const char *identity);
+/* Removes files until `room` more bytes fit. Returns the bytes in use. */
+uint64_t cache_trim(const struct cache *cache, uint64_t room);

@@ -1,0 +1,229 @@
+#include "daemon/config.h"
+
+#include <inttypes.h>
+#include <strings.h>
+
+#include "common/debug_search.h"
+#include "common/text.h"
+#include "common/units.h"
+#include "common/wire.h"
+#include "daemon/ini_file.h"
+
+enum type {
+	TEXT,
+	NUMBER,
+	SIZE,
+	DURATION,
+	PIDS,
+	WORDS
+};
+
+struct setting {
+	const char *section, *key, *flag;
+	enum type type;
+	size_t offset;
+	const char *fallback;
+	uint64_t min, max;
+};
+
+#define AT(field) offsetof(struct config, field)
+
+static const struct setting settings[] = {
+	{ "sampling", "event", "event", TEXT, AT(sampling.event) },
+	{ "sampling", "frequency", "frequency", NUMBER, AT(sampling.frequency_hz), "99", 1, 100000 },
+	{ "sampling", "pid", "pid", PIDS, AT(sampling.pids) },
+	{ "sampling", "cgroup", "cgroup", WORDS, AT(sampling.cgroups) },
+	{ "sampling", "ring_size", NULL, SIZE, AT(sampling.ring_bytes), "0", 0, GIB },
+	{ "storage", "database", "db", TEXT, AT(database), "/var/lib/profd/profd.db" },
+	{ "storage", "flush_interval", "flush-interval", DURATION, AT(flush_interval_ns), "10s", 50 * NS_PER_MS,
+	  3600 * NS_PER_SECOND },
+	{ "storage", "cache_size", NULL, SIZE, AT(cache_bytes), "256M", 0, COUNT_MAX },
+	{ "analysis", "interval", "analysis-interval", DURATION, AT(analysis_interval_ns), "5m", 100 * NS_PER_MS,
+	  30 * NS_PER_DAY },
+	{ "symbols", "debug_directories", NULL, WORDS, AT(debug_directories), DEFAULT_DEBUG_DIRECTORY },
+	{ "server", "socket", "socket", TEXT, AT(socket), DEFAULT_SOCKET },
+	{ "server", "worker_timeout", NULL, DURATION, AT(worker_timeout_ns), "2m", 100 * NS_PER_MS, NS_PER_DAY },
+	{ "server", "worker_memory", NULL, SIZE, AT(worker_memory_bytes), "4G", 16 * MIB, COUNT_MAX },
+};
+
+/* One layer of settings. A list that it names replaces that of the layer below. */
+struct layer {
+	struct config *config;
+	bool seen[ARRAY_SIZE(settings)];
+};
+
+static void *field_of(const struct config *config, const struct setting *setting)
+{
+	return (char *)config + setting->offset;
+}
+
+static void setting_clear(const struct setting *setting, void *field)
+{
+	if (setting->type == TEXT)
+		free(TAKE(*(char **)field));
+	else if (setting->type == PIDS)
+		id_list_clear(field);
+	else if (setting->type == WORDS)
+		strings_clear(field);
+}
+
+static int add_words(const struct setting *setting, void *field, const char *text, const char *separators,
+		     struct error *err)
+{
+	for (size_t length; *(text += strspn(text, separators)); text += length) {
+		CLEANUP(freep) char *word = xstrndup(text, length = strcspn(text, separators));
+		uint64_t pid;
+
+		if (setting->type == WORDS)
+			vec_push((struct strings *)field, TAKE(word));
+		else if (parse_number(word, 1, INT32_MAX, &pid, err) < 0)
+			return err->code;
+		else
+			vec_push((struct id_list *)field, (int32_t)pid);
+	}
+	return 0;
+}
+
+static struct label format_quantity(const struct setting *setting, uint64_t value)
+{
+	struct label label;
+
+	if (setting->type == DURATION && value % NS_PER_SECOND)
+		snprintf(label.text, sizeof(label.text), "%" PRIu64 "ms", value / NS_PER_MS);
+	else if (setting->type == DURATION)
+		snprintf(label.text, sizeof(label.text), "%" PRIu64 "s", value / NS_PER_SECOND);
+	else if (setting->type == SIZE && value && value % MIB == 0)
+		snprintf(label.text, sizeof(label.text), "%" PRIu64 "M", value / MIB);
+	else
+		snprintf(label.text, sizeof(label.text), "%" PRIu64, value);
+	return label;
+}
+
+static int set_quantity(const struct setting *setting, uint64_t *field, const char *text, struct error *err)
+{
+	uint64_t value = 0;
+	int r = setting->type == NUMBER ? parse_number(text, setting->min, setting->max, &value, err)
+		: setting->type == SIZE ? parse_size(text, &value, err)
+					: parse_duration(text, (int64_t *)&value, err);
+
+	if (r < 0)
+		return r;
+	if (value < setting->min || value > setting->max)
+		return error_set(err, -EUSAGE, "'%s' is out of range: it must be at %s %s", text,
+				 value < setting->min ? "least" : "most",
+				 format_quantity(setting, value < setting->min ? setting->min : setting->max).text);
+	*field = value;
+	return 0;
+}
+
+static int apply(struct layer *layer, const struct setting *setting, const char *text, bool from_flag,
+		 struct error *err)
+{
+	void *field = field_of(layer->config, setting);
+	bool list = setting->type == PIDS || setting->type == WORDS, *seen = &layer->seen[setting - settings];
+
+	if (*seen && !list && !from_flag)
+		return error_set(err, -EUSAGE, "it is set twice; keep one");
+	if (!*seen || !list)
+		setting_clear(setting, field);
+	*seen = true;
+	/* A flag holds one path, spaces and all. */
+	if (list)
+		return add_words(setting, field, text, from_flag && setting->type == WORDS ? "" : " \t,", err);
+	if (setting->type != TEXT)
+		return set_quantity(setting, field, text, err);
+	if (!*text && setting->fallback)
+		return error_set(err, -EUSAGE, "the value is missing; leave the line out for %s", setting->fallback);
+	*(char **)field = *text ? xstrdup(text) : NULL;
+	return 0;
+}
+
+static int apply_line(void *context, const char *section, const char *key, const char *value, struct error *err)
+{
+	struct suggestion suggestion = { .typed = key };
+	const struct setting *meant = NULL;
+
+	for (const struct setting *setting = settings; setting < settings + ARRAY_SIZE(settings); setting++) {
+		if (streq(setting->section, section) && streq(setting->key, key))
+			return apply(context, setting, value, false, err) < 0 ? error_prefix(err, "%s", key) : 0;
+
+		const char *best = suggestion.best;
+		suggestion_offer(&suggestion, setting->key);
+		if (setting->flag)
+			suggestion_offer(&suggestion, setting->flag);
+		if (suggestion.best != best)
+			meant = setting;
+	}
+	if (meant)
+		return error_set(err, -EUSAGE, "unknown key '%s' in [%s]; did you mean '%s' in [%s]?", key, section,
+				 meant->key, meant->section);
+	return error_set(err, -EUSAGE, "unknown key '%s' in [%s]; `man profd.conf` lists the keys", key, section);
+}
+
+static int apply_flags(struct config *config, const struct options *flags, struct error *err)
+{
+	struct layer layer = { config };
+
+	/* A target on the command line replaces the file's, whichever kind that is. */
+	if (options_get(flags, "pid") || options_get(flags, "cgroup")) {
+		id_list_clear(&config->sampling.pids);
+		strings_clear(&config->sampling.cgroups);
+	}
+	vec_each(given, &flags->given)
+		for (const struct setting *setting = settings; setting < settings + ARRAY_SIZE(settings); setting++)
+			if (setting->flag && streq(setting->flag, given->name) &&
+			    apply(&layer, setting, given->value, true, err) < 0)
+				return error_prefix(err, "--%s", given->name);
+	return 0;
+}
+
+int config_load(struct config *config, const char *path, const struct options *flags, struct error *err)
+{
+	struct layer defaults = { config }, file = { config };
+
+	*config = (struct config){ 0 };
+	for (const struct setting *setting = settings; setting < settings + ARRAY_SIZE(settings); setting++)
+		if (setting->fallback && apply(&defaults, setting, setting->fallback, false, err) < 0)
+			return err->code;
+	if ((path && ini_file_read(path, apply_line, &file, err) < 0) || apply_flags(config, flags, err) < 0)
+		return err->code;
+	if (config->sampling.pids.count && config->sampling.cgroups.count)
+		return error_set(err, -EUSAGE, "sample either PIDs or cgroups: a process in both would count twice");
+	return 0;
+}
+
+void config_clear(struct config *config)
+{
+	for (const struct setting *setting = settings; setting < settings + ARRAY_SIZE(settings); setting++)
+		setting_clear(setting, field_of(config, setting));
+}
+
+static void print_word(FILE *out, const char *word)
+{
+	CLEANUP(freep) char *inert = text_inert(word ? word : "");
+
+	fprintf(out, "%s%s", *inert ? " " : "", inert);
+}
+
+void config_print(const struct config *config, FILE *out)
+{
+	for (const struct setting *setting = settings; setting < settings + ARRAY_SIZE(settings); setting++) {
+		const void *field = field_of(config, setting);
+
+		if (setting == settings || !streq(setting->section, setting[-1].section))
+			fprintf(out, "%s[%s]\n", setting == settings ? "" : "\n", setting->section);
+		fprintf(out, "%s =", setting->key);
+		if (setting->type == TEXT) {
+			print_word(out, *(char *const *)field);
+		} else if (setting->type == WORDS) {
+			vec_each(word, (const struct strings *)field)
+				print_word(out, *word);
+		} else if (setting->type == PIDS) {
+			vec_each(pid, (const struct id_list *)field)
+				fprintf(out, " %d", *pid);
+		} else {
+			print_word(out, format_quantity(setting, *(const uint64_t *)field).text);
+		}
+		fputc('\n', out);
+	}
+}

@@ -1,0 +1,21 @@
+/* The daemon's settings: defaults, then the INI file, then the flags. profd.conf(5) describes each. */
+#pragma once
+
+#include "collector/sampler.h"
+#include "common/options.h"
+
+#define DEFAULT_CONFIG "/etc/profd/profd.conf"
+
+struct config {
+	struct sampling_config sampling;
+	char *database, *socket;
+	int64_t flush_interval_ns, analysis_interval_ns, worker_timeout_ns;
+	uint64_t cache_bytes, worker_memory_bytes;
+	struct strings debug_directories;
+};
+
+/* `path` may be NULL for no file. Clear the result even on failure. */
+int config_load(struct config *config, const char *path, const struct options *flags, struct error *err);
+void config_clear(struct config *config);
+/* In the file's own syntax. */
+void config_print(const struct config *config, FILE *out);

@@ -1,0 +1,25 @@
+/* Has a worker read a file, the kernel's symbols or the vDSO, and checks what it says. Waits for it. */
+#pragma once
+
+#include "daemon/service.h"
+
+struct findings {
+	char *build_id;
+	char *code_hash; /* NULL if it is no ELF file */
+	int names;	 /* an enum name_source */
+	int64_t owner_uid;
+	struct bytes layout; /* encoded; empty if there are no names to be had */
+	char *debug_path;    /* of the debug file that was used, or NULL */
+};
+
+void findings_clear(struct findings *findings);
+
+/* `path` and `pid` tell where to look for a debug file: as that process sees the path, then as we do. */
+int examine_file(const struct service *service, int fd, const char *path, int32_t pid, struct findings *ret,
+		 struct error *err);
+int examine_vdso(const struct service *service, struct findings *ret, struct error *err);
+/* Fills in the identity even when it fails to get the names. */
+int examine_kernel(const struct service *service, struct findings *ret, struct error *err);
+
+/* Opens a possible debug file of a binary, if the binary's owner could read it too. Or -errno. */
+int examine_open_debug(const char *path, int binary_fd);

@@ -1,0 +1,248 @@
+#include "daemon/identify.h"
+
+#include <inttypes.h>
+
+#include "collector/collector.h"
+#include "collector/image_file.h"
+#include "common/text.h"
+#include "daemon/examine.h"
+#include "daemon/store/catalog.h"
+
+#define WELL_SAMPLED 500
+/* Beyond this the table starts afresh, at the price of reading the files in use again. */
+#define MAX_KNOWN_FILES 8192
+
+/* What reading one version of a file has shown. */
+struct known_file {
+	struct file_version version;
+	char *identity;	  /* NULL if it is no ELF file, or unreadable */
+	char *debug_path; /* or NULL */
+	uint64_t samples;
+	bool unreadable;
+	bool to_cache; /* the stored names are this file's, and it is not in the cache yet */
+};
+
+struct identifier {
+	const struct service *service;
+	struct inspector *inspector;
+	struct map files; /* by the hash of the version */
+	struct known_file kernel, vdso;
+};
+
+struct identifier *identifier_new(const struct service *service)
+{
+	struct identifier *identifier = xcalloc(1, sizeof(*identifier));
+
+	identifier->service = service;
+	identifier->inspector = collector_inspector(service->collector);
+	return identifier;
+}
+
+static void known_file_clear(struct known_file *known)
+{
+	free(TAKE(known->identity));
+	free(TAKE(known->debug_path));
+}
+
+static void known_file_free(struct known_file *known)
+{
+	if (known)
+		known_file_clear(known);
+	free(known);
+}
+
+DEFINE_CLEANUP(struct known_file *, known_file_free)
+
+static void forget_files(struct identifier *identifier)
+{
+	map_each(slot, &identifier->files)
+		known_file_free(slot->value);
+	map_clear(&identifier->files);
+}
+
+void identifier_free(struct identifier *identifier)
+{
+	if (!identifier)
+		return;
+	forget_files(identifier);
+	known_file_clear(&identifier->kernel);
+	known_file_clear(&identifier->vdso);
+	free(identifier);
+}
+
+static struct known_file *find_file(const struct identifier *identifier, const struct image *image)
+{
+	if (!(image->state & IMAGE_LOCATED))
+		return NULL;
+
+	struct known_file *known = map_get(&identifier->files, hash_bytes(&image->version, sizeof(image->version)));
+	return known && memcmp(&known->version, &image->version, sizeof(image->version)) == 0 ? known : NULL;
+}
+
+static int store_findings(const struct service *service, struct findings *findings, enum binary_kind kind,
+			  const char *path, struct known_file *known, struct error *err)
+{
+	CLEANUP(freep) char *identity = binary_identity(findings->build_id, findings->code_hash);
+	struct binary_record record = { kind, identity, findings->build_id, findings->code_hash, path };
+	enum layout_offer offer = LAYOUT_REFUSED;
+
+	store_begin(service->store, STORE_WRITE);
+	int64_t id = store_add_binary(service->store, &record);
+	if (findings->layout.count)
+		offer = store_offer_layout(service->store, id, findings->names, findings->owner_uid, &findings->layout);
+	if (store_end(service->store, err) < 0)
+		return err->code;
+	if (offer == LAYOUT_REPLACED)
+		cache_remove(&service->cache, identity);
+	known_file_clear(known);
+	known->identity = TAKE(identity);
+	known->debug_path = TAKE(findings->debug_path);
+	known->to_cache = offer != LAYOUT_REFUSED;
+	return 0;
+}
+
+/* The file could not be read: its counts are kept under what the kernel said about it. */
+static int bind_unread(struct store *store, const struct image *image, struct binding *ret, struct error *err)
+{
+	CLEANUP(freep)
+	char *raw = xasprintf("unread:%" PRIx32 ":%" PRIx32 ":%" PRIu64 ":%" PRIu64 ":%s", image->file.major,
+			      image->file.minor, image->file.inode, image->file.generation, image->path);
+	CLEANUP(freep) char *identity = text_inert(raw);
+
+	store_begin(store, STORE_WRITE);
+	*ret = (struct binding){ store_add_binary(
+		store, &(struct binary_record){ BINARY_FILE, identity, "", NULL, image->path }) };
+	return store_end(store, err);
+}
+
+static int bind_pseudo(struct store *store, enum binary_kind kind, struct binding *ret, struct error *err)
+{
+	store_begin(store, STORE_WRITE);
+	*ret = (struct binding){ store_pseudo_binary(store, kind), .addressless = true };
+	return store_end(store, err);
+}
+
+/* The id is 0 if the binary has left the database since it was read. */
+static int bind_known(struct store *store, const struct known_file *known, struct image *image, struct binding *ret,
+		      struct error *err)
+{
+	bool new_path = !(image->state & IMAGE_SETTLED);
+
+	store_begin(store, new_path ? STORE_WRITE : STORE_READ);
+	*ret = (struct binding){ store_find_binary(store, known->identity), image->copy_shift };
+	if (ret->binary_id && new_path)
+		store_add_path(store, ret->binary_id, image->path);
+	image->state |= ret->binary_id ? IMAGE_SETTLED : 0;
+	return store_end(store, err);
+}
+
+static int bind_builtin(struct identifier *identifier, struct image *image, struct binding *ret, struct error *err)
+{
+	const struct service *service = identifier->service;
+	bool kernel = image->kind == IMAGE_KERNEL;
+	struct known_file *known = kernel ? &identifier->kernel : &identifier->vdso;
+	CLEANUP(findings_clear) struct findings findings = { 0 };
+
+	if (known->identity && (bind_known(service->store, known, image, ret, err) < 0 || ret->binary_id))
+		return ret->binary_id ? 0 : err->code;
+	if ((kernel ? examine_kernel : examine_vdso)(service, &findings, err) < 0)
+		log_line("no names for %s: %s", image->path, err->message);
+	if (!findings.code_hash)
+		return bind_unread(service->store, image, ret, err);
+	if (store_findings(service, &findings, kernel ? BINARY_KERNEL : BINARY_FILE, image->path, known, err) < 0)
+		return err->code;
+	return bind_known(service->store, known, image, ret, err);
+}
+
+/* Leaves *ret NULL if the file is out of reach for now. */
+static int read_file(struct identifier *identifier, const struct series *series, struct known_file **ret,
+		     struct error *err)
+{
+	CLEANUP(known_file_freep) struct known_file *known = xcalloc(1, sizeof(*known));
+	CLEANUP(findings_clear) struct findings findings = { 0 };
+	const struct image *image = series->image;
+	struct file_version version;
+	CLEANUP(closep) int fd = inspector_open(identifier->inspector, image, &series->place, &version);
+	int r = fd < 0 ? fd : examine_file(identifier->service, fd, image->path, series->place.pid, &findings, err);
+
+	if (fd < 0 || !image_file_unchanged(fd, &version))
+		return 0;
+	if (r < 0)
+		log_line("no names for %s: %s", image->path, err->message);
+	/* Only what the file itself causes is remembered, not a shortage of ours. */
+	if (r == -EMFILE || r == -ENFILE || r == -ENOMEM || r == -EAGAIN)
+		return 0;
+	known->version = image->version;
+	known->unreadable = r < 0;
+	if (findings.code_hash &&
+	    store_findings(identifier->service, &findings, BINARY_FILE, image->path, known, err) < 0)
+		return err->code;
+	if (identifier->files.count >= MAX_KNOWN_FILES)
+		forget_files(identifier);
+	known_file_free(map_put(&identifier->files, hash_bytes(&known->version, sizeof(known->version)), known));
+	*ret = TAKE(known);
+	return 0;
+}
+
+static int bind_file(struct identifier *identifier, const struct series *series, struct binding *ret, struct error *err)
+{
+	struct store *store = identifier->service->store;
+	struct image *image = series->image;
+	struct known_file *known = find_file(identifier, image);
+
+	*ret = (struct binding){ 0 };
+	if (known && known->identity && bind_known(store, known, image, ret, err) < 0)
+		return err->code;
+	if (image->state & IMAGE_LOCATED && (!known || (known->identity && !ret->binary_id))) {
+		known = NULL;
+		if (read_file(identifier, series, &known, err) < 0 ||
+		    (known && known->identity && bind_known(store, known, image, ret, err) < 0))
+			return err->code;
+	}
+	if (known) {
+		inspector_settle(identifier->inspector, &image->version);
+		known->samples += counts_total(&series->tables[COUNT_IP].entries);
+	}
+	if (ret->binary_id)
+		return 0;
+	/* Memory that was not shown to be a file's text, or a file that a JIT maps its code from. */
+	if (image->kind == IMAGE_COPY || (known ? !known->unreadable : starts_with(image->path, "/memfd:")))
+		return bind_pseudo(store, BINARY_ANONYMOUS, ret, err);
+	return bind_unread(store, image, ret, err);
+}
+
+int identifier_bind(struct identifier *identifier, const struct series *series, struct binding *ret, struct error *err)
+{
+	switch (series->image->kind) {
+	case IMAGE_ANONYMOUS:
+		return bind_pseudo(identifier->service->store, BINARY_ANONYMOUS, ret, err);
+	case IMAGE_UNMAPPED:
+		return bind_pseudo(identifier->service->store, BINARY_UNMAPPED, ret, err);
+	case IMAGE_KERNEL:
+	case IMAGE_VDSO:
+		return bind_builtin(identifier, series->image, ret, err);
+	default:
+		return bind_file(identifier, series, ret, err);
+	}
+}
+
+void identifier_cache(struct identifier *identifier, const struct series *series)
+{
+	const struct cache *cache = &identifier->service->cache;
+	struct known_file *known = find_file(identifier, series->image);
+	struct file_version version;
+	struct error err;
+
+	if (!known || !known->to_cache || known->samples < WELL_SAMPLED || !cache->max_bytes)
+		return;
+
+	CLEANUP(closep) int fd = inspector_open(identifier->inspector, series->image, &series->place, &version);
+	if (fd < 0)
+		return;
+	known->to_cache = false;
+
+	CLEANUP(closep) int debug = known->debug_path ? examine_open_debug(known->debug_path, fd) : -1;
+	if ((debug >= 0 && cache_add(cache, known->identity, CACHE_DEBUG, debug, &err) < 0) ||
+	    cache_add(cache, known->identity, CACHE_BINARY, fd, &err) < 0)
+		log_line("%s: %s", series->image->path, err.message);
+}

@@ -1,0 +1,109 @@
+/* profd's command line. */
+#include <fcntl.h>
+#include <malloc.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+#include "common/child.h"
+#include "daemon/requests.h"
+
+static const struct option_spec flags[] = {
+	{ "config", "FILE", "settings, which the other flags override (" DEFAULT_CONFIG ")" },
+	{ "db", "FILE", "the database (/var/lib/profd/profd.db)" },
+	{ "socket", "PATH", "where profctl finds us (" DEFAULT_SOCKET ")" },
+	{ "pid", "PID", "sample this process and its later children; repeatable" },
+	{ "cgroup", "PATH", "sample this cgroup and those below it; repeatable" },
+	{ "event", "NAME", "a libpfm4 event name (cycles, else cpu-clock)" },
+	{ "frequency", "HZ", "samples a second on each busy CPU (99)" },
+	{ "flush-interval", "TIME", "how often samples are stored (10s)" },
+	{ "analysis-interval", "TIME", "how often reports are recomputed (5m)" },
+	{ "check-config", NULL, "print the settings in force and exit" },
+	{ "version", NULL, "print the release and exit" },
+	{ "help", NULL, "print this and exit" },
+	{ NULL },
+};
+
+/* How profctl starts us when there is no daemon: record, file or doctor. Not a part of the interface. */
+static const struct option_spec private_flags[] = { { "child", "ROLE" }, { NULL } };
+
+static void prepare_process(void)
+{
+	struct rlimit files;
+
+	prctl(PR_SET_NAME, "profd");
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
+	/* Left to itself, glibc raises the threshold and then keeps a big window's memory for good. */
+	mallopt(M_MMAP_THRESHOLD, 256 * KIB);
+	mallopt(M_ARENA_MAX, 2);
+	if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+		files.rlim_cur = files.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &files);
+	}
+}
+
+/* A failure to start goes to profctl as the answer to its first request. */
+static int run_child(const struct config *config, const char *role, struct error *err)
+{
+	json_auto_t *reply = NULL;
+
+	if (streq(role, "doctor")) {
+		reply = request_doctor_reply();
+		return wire_send(CHILD_CHANNEL_FD, reply, NULL, err);
+	}
+
+	CLEANUP(closep) int client_fd = fcntl(CHILD_CHANNEL_FD, F_DUPFD_CLOEXEC, 0);
+	if (service_run(config, streq(role, "record") ? SERVICE_RECORD : SERVICE_FILE, CHILD_CHANNEL_FD, err) == 0)
+		return 0;
+	reply = wire_error(err);
+	return wire_send(client_fd, reply, NULL, NULL) < 0 ? err->code : 0;
+}
+
+static int run(int argc, char **argv, struct error *err)
+{
+	CLEANUP(options_clear) struct options options = { 0 };
+	CLEANUP(config_clear) struct config config = { 0 };
+
+	if (options_parse(&options, (const struct option_spec *[]){ flags, private_flags, NULL }, argc - 1, argv + 1,
+			  false, err) < 0)
+		return err->code;
+	if (options.operands.count)
+		return error_set(err, -EUSAGE,
+				 "unexpected argument '%s'; commands go to profctl, and --help lists profd's options",
+				 options.operands.items[0]);
+	if (options_get(&options, "help")) {
+		puts("Usage: profd [OPTION]...\n\n"
+		     "Samples the whole host, or the given processes or cgroups, and answers profctl.\n");
+		options_print_help(stdout, flags);
+		puts("\nSee profd(8) and profd.conf(5).");
+		return 0;
+	}
+	if (options_get(&options, "version")) {
+		puts("profd " PROFD_VERSION);
+		return 0;
+	}
+
+	const char *role = options_get(&options, "child"), *path = options_get(&options, "config");
+	if (!path && !role && access(DEFAULT_CONFIG, F_OK) == 0)
+		path = DEFAULT_CONFIG;
+	if (config_load(&config, path, &options, err) < 0)
+		return err->code;
+	if (options_get(&options, "check-config")) {
+		config_print(&config, stdout);
+		return 0;
+	}
+	prepare_process();
+	return role ? run_child(&config, role, err) : service_run(&config, SERVICE_DAEMON, -1, err);
+}
+
+int main(int argc, char **argv)
+{
+	struct error err;
+
+	json_setup();
+	if (run(argc, argv, &err) == 0)
+		return 0;
+	log_line("%s", err.message);
+	return err.code == -EUSAGE ? 2 : 1;
+}

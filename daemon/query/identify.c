@@ -1,0 +1,71 @@
+/*
+ * The daemon's own request for the identity and layout of a file. The request brings two descriptors: the file, and
+ * one for the encoded layout.
+ */
+#include "analysis/binary/elf_file.h"
+#include "analysis/binary/kallsyms.h"
+#include "daemon/query/query.h"
+
+/* Returns the position of the debug file among those the daemon offered, or -1. */
+static int find_debug_file(struct query *query, struct elf_file *file)
+{
+	json_auto_t *want = json_pack("{ss ss so}", "want", "debug", "build_id", elf_file_build_id(file), "link",
+				      json_text(elf_file_debuglink(file)));
+	json_auto_t *reply = NULL;
+	int used = -1;
+
+	if (!elf_file_wants_debug(file) || wire_send(query->channel->fd, want, NULL, NULL) < 0 ||
+	    wire_receive(query->channel, KIB, &reply, NULL) < 0)
+		return -1;
+	for (size_t i = 0; i < query->channel->fds.count && used < 0; i++)
+		if (elf_file_offer_debug(file, TAKE_FD(query->channel->fds.items[i])))
+			used = (int)i;
+	fd_list_close(&query->channel->fds);
+	return used;
+}
+
+static int read_elf(struct query *query, json_t *result, struct layout **ret, struct error *err)
+{
+	CLEANUP(elf_file_freep) struct elf_file *file = NULL;
+	CLEANUP(freep) char *hash = NULL;
+	enum name_source names;
+	int r = elf_file_open(TAKE_FD(query->files.items[0]), &file, err);
+
+	if (r == -ENOEXEC) {
+		json_put(result, "not_elf", json_true());
+		*ret = layout_new();
+		return 0;
+	}
+	if (r < 0 || elf_file_code_hash(file, &hash, err) < 0)
+		return err->code;
+	json_put(result, "debug_file", json_integer(find_debug_file(query, file)));
+	if (elf_file_read_layout(file, ret, &names, err) < 0)
+		return err->code;
+	json_put(result, "build_id", json_text(elf_file_build_id(file)));
+	json_put(result, "code_hash", json_text(hash));
+	json_put(result, "names", json_integer(names));
+	return 0;
+}
+
+static int read_kernel(struct query *query, json_t *result, struct layout **ret, struct error *err)
+{
+	json_put(result, "names", json_integer(NAMES_SYMTAB));
+	return kallsyms_read_layout(query->files.items[0], json_get_address(query->params, "kernel_slide"), ret, err);
+}
+
+static int run_identify(struct query *query, json_t *result, struct error *err)
+{
+	CLEANUP(layout_freep) struct layout *layout = NULL;
+	CLEANUP(bytes_clear) struct bytes encoded = { 0 };
+
+	if (query->files.count != 2)
+		return error_set(err, -EUSAGE, "identify takes two descriptors");
+	if ((json_object_get(query->params, "kernel_slide") ? read_kernel : read_elf)(query, result, &layout, err) < 0)
+		return err->code;
+	layout_encode(layout, &encoded);
+
+	int r = write_all(query->files.items[1], encoded.items, encoded.count);
+	return r < 0 ? error_set(err, r, "cannot hand over the layout: %m") : 0;
+}
+
+const struct method method_identify = { .name = "identify", .params = "kernel_slide", .run = run_identify };

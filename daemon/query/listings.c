@@ -1,0 +1,65 @@
+/* The methods that only list what is stored. They add samples up over all events, unless one is named. */
+#include "daemon/query/selection.h"
+#include "daemon/store/reports.h"
+
+static int compare_samples(const void *left, const void *right)
+{
+	const struct stored_binary *a = left, *b = right;
+
+	return a->totals[COUNT_IP] != b->totals[COUNT_IP] ? COMPARE(b->totals[COUNT_IP], a->totals[COUNT_IP])
+							  : COMPARE(a->id, b->id);
+}
+
+static int run_binaries(struct query *query, json_t *result, struct error *err)
+{
+	CLEANUP(selection_clear) struct selection selection = { 0 };
+	uint64_t limit = COUNT_MAX;
+
+	if (query_get_number(query, "limit", 1, COUNT_MAX, &limit, err) < 0 ||
+	    selection_filter(query, &selection.filter, err) < 0)
+		return err->code;
+	store_read_binaries(query->store, &selection.filter, &selection.binaries);
+	vec_sort(&selection.binaries, compare_samples);
+	/* The periods of different events have nothing in common, so here a share is one of samples. */
+	vec_each(binary, &selection.binaries)
+		selection.weight += binary->weights[COUNT_IP] = (double)binary->totals[COUNT_IP];
+
+	json_t *binaries = json_array();
+	for (size_t i = 0; i < MIN(selection.binaries.count, limit); i++)
+		json_array_append_new(binaries, selection_describe(&selection, &selection.binaries.items[i]));
+	json_put(result, "binaries", binaries);
+	return 0;
+}
+
+static int run_processes(struct query *query, json_t *result, struct error *err)
+{
+	struct store_filter filter;
+	uint64_t limit = COUNT_MAX;
+
+	if (query_get_number(query, "limit", 1, COUNT_MAX, &limit, err) < 0 ||
+	    selection_filter(query, &filter, err) < 0)
+		return err->code;
+	json_put(result, "processes", store_read_processes(query->store, &filter, limit));
+	return 0;
+}
+
+static int run_status(struct query *query, json_t *result, struct error *err)
+{
+	json_t *daemon = json_object_get(query->daemon, "collector");
+
+	store_read_totals(query->store, result);
+
+	const json_t *busiest = json_array_get(json_object_get(result, "events"), 0);
+	const char *stored_mode = json_get_count(busiest, "branches") ? "branches" : "ip";
+	json_put(result, "event", json_text(daemon ? json_get_text(daemon, "event") : json_get_text(busiest, "name")));
+	json_put(result, "mode", json_text(daemon ? json_get_text(daemon, "mode") : stored_mode));
+	json_put(result, "reports", store_list_reports(query->store));
+	json_object_set(result, "daemon", daemon ? daemon : json_null());
+	return 0;
+}
+
+const struct method method_binaries = { .name = "binaries", .selects = true, .params = "limit", .run = run_binaries };
+const struct method method_processes = {
+	.name = "processes", .selects = true, .params = "limit", .run = run_processes
+};
+const struct method method_status = { .name = "status", .run = run_status };

@@ -1,0 +1,83 @@
+/*
+ * profd-worker answers one request and exits, so a crash costs one answer and its memory always goes back.
+ * The request comes over its channel; the first descriptor with it is the file for the reply.
+ */
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <time.h>
+
+#include "common/child.h"
+#include "daemon/query/query.h"
+#include "daemon/query/sandbox.h"
+#include "daemon/store/store.h"
+
+#define MAX_REQUEST_BYTES MIB
+
+/* The last moment at which a path can be opened. */
+static int open_database(struct query *query, const char *path, struct error *err)
+{
+	tzset();
+	if (!path)
+		return 0;
+	if (store_open(path, STORE_WORKER, &query->store, err) < 0)
+		return err->code;
+	store_begin(query->store, STORE_READ);
+	return store_check(query->store, err);
+}
+
+static json_t *answer(struct query *query, const json_t *request, const char *database)
+{
+	json_auto_t *result = json_object();
+	struct error err;
+	int r = open_database(query, database, &err);
+
+	if (r == 0)
+		r = sandbox_enter(json_get_count(request, "memory"), &err);
+	if (r == 0)
+		r = query_run(query, json_get_text(request, "method"), result, &err);
+	/* A failed read looks like an empty table, so it outranks whatever the method made of that. */
+	if (query->store && store_end(query->store, &err) < 0)
+		r = err.code;
+	if (r < 0)
+		return wire_error(&err);
+	if (json_array_size(query->warnings))
+		json_object_set(result, "warnings", query->warnings);
+	return wire_result(result);
+}
+
+int main(int argc, char **argv)
+{
+	CLEANUP(wire_clear) struct wire channel = { .fd = CHILD_CHANNEL_FD };
+	json_auto_t *request = NULL;
+	struct error err;
+
+	json_setup();
+	prctl(PR_SET_NAME, "profd-worker");
+	syscall(SYS_close_range, CHILD_CHANNEL_FD + 1, ~0U, 0);
+	if (wire_receive(&channel, MAX_REQUEST_BYTES, &request, &err) < 0 || !channel.fds.count) {
+		log_line("this program is a part of profd, which starts it; see profd(8)");
+		return 2;
+	}
+
+	json_auto_t *warnings = json_array();
+	struct query query = {
+		.params = json_object_get(request, "params"),
+		.daemon = json_object_get(request, "daemon"),
+		.channel = &channel,
+		.files = channel.fds,
+		.warnings = warnings,
+	};
+	if (json_object_get(query.daemon, "warning"))
+		json_array_append(warnings, json_object_get(query.daemon, "warning"));
+
+	CLEANUP(closep) int reply_fd = query.files.items[0];
+	memmove(query.files.items, query.files.items + 1, --query.files.count * sizeof(int));
+	channel.fds = (struct fd_list){ 0 };
+
+	json_auto_t *reply = answer(&query, request, argc > 1 ? argv[1] : NULL);
+	CLEANUP(bytes_clear) struct bytes line = { 0 };
+	wire_encode(reply, &line);
+	store_free(query.store);
+	fd_list_close(&query.files);
+	return write_all(reply_fd, line.items, line.count) < 0;
+}

@@ -1,0 +1,281 @@
+#include "daemon/query/selection.h"
+
+#include <inttypes.h>
+
+#include "common/units.h"
+#include "daemon/store/catalog.h"
+
+#define MAX_LISTED 6
+
+static bool is_collecting(const struct query *query)
+{
+	return json_object_get(query->daemon, "collector");
+}
+
+static int select_process(struct query *query, struct store_filter *filter, struct error *err)
+{
+	const json_t *running = json_object_get(query->daemon, "running_since_ticks");
+	uint64_t pid = UINT64_MAX, start_ticks = 0;
+
+	if (query_get_number(query, "pid", 0, INT32_MAX, &pid, err) < 0)
+		return err->code;
+	if (pid == UINT64_MAX)
+		return 0;
+	filter->process_id = store_find_process(query->store, (int64_t)pid, &start_ticks);
+	if (filter->process_id && running && (uint64_t)json_integer_value(running) > start_ticks + 1)
+		query_warn(query, "the process that has PID %" PRIu64 " now has no samples; this is an earlier one",
+			   pid);
+	if (filter->process_id)
+		return 0;
+	if (!running)
+		return error_set(err, -ENOENT,
+				 "no process %" PRIu64 " was sampled%s; `profctl processes` lists those that were", pid,
+				 is_collecting(query) ? ", and none is running" : "");
+	return error_set(err, -ENODATA,
+			 "process %" PRIu64
+			 " has no samples yet: it has used no CPU time, or is not among the daemon's "
+			 "targets (see `profctl status`); give it work and ask again",
+			 pid);
+}
+
+/* "a, b, c and 4 more". The caller frees it. */
+static char *list_choices(const json_t *choices, char *(*describe)(const json_t *choice))
+{
+	size_t count = json_array_size(choices);
+	char *list = xstrdup("");
+
+	for (size_t i = 0; i < MIN(count, MAX_LISTED + 1); i++) {
+		CLEANUP(freep) char *before = list;
+		CLEANUP(freep) char *item = describe(json_array_get(choices, i));
+
+		list = i < MAX_LISTED ? xasprintf("%s%s%s", before, i ? ", " : "", item)
+				      : xasprintf("%s and %zu more", before, count - MAX_LISTED);
+	}
+	return list;
+}
+
+static char *describe_build(const json_t *binary)
+{
+	const char *build_id = json_get_text(binary, "build_id"), *hash = json_get_text(binary, "code_hash");
+
+	return xasprintf("%s (%.12s)", json_get_text(binary, "path"), *build_id ? build_id : *hash ? hash : "unread");
+}
+
+static char *describe_event(const json_t *event)
+{
+	return xstrdup(json_get_text(event, "name"));
+}
+
+static bool has_counts(struct store *store, const struct store_filter *filter)
+{
+	json_auto_t *events = store_read_events(store, filter);
+
+	return json_array_size(events);
+}
+
+/* Narrows several matches to those with counts under the rest of the selector, if there are any. */
+static json_t *matches_with_counts(struct query *query, struct store_filter filter, json_t *matches)
+{
+	json_auto_t *kept = json_array();
+
+	for (size_t i = 0; json_array_size(matches) > 1 && i < json_array_size(matches); i++) {
+		filter.binary_id = (int64_t)json_get_count(json_array_get(matches, i), "id");
+		if (has_counts(query->store, &filter))
+			json_array_append(kept, json_array_get(matches, i));
+	}
+	return json_incref(json_array_size(kept) ? kept : matches);
+}
+
+static int select_binary(struct query *query, struct store_filter *filter, struct error *err)
+{
+	const char *name = NULL;
+
+	if (query_get_text(query, "binary", &name, err) < 0)
+		return err->code;
+	if (!name)
+		return 0;
+
+	json_auto_t *all = store_match_binaries(query->store, name);
+	json_auto_t *matches = matches_with_counts(query, *filter, all);
+	const json_t *latest = json_array_get(matches, 0);
+	if (!latest)
+		return error_set(err, -ENOENT, "no binary '%s' was sampled; `profctl binaries` lists those that were",
+				 name);
+
+	CLEANUP(freep) char *list = list_choices(matches, describe_build);
+	for (size_t i = 1; i < json_array_size(matches) && name[0] != '/'; i++)
+		if (!streq(json_get_text(json_array_get(matches, i), "path"), json_get_text(latest, "path")))
+			return error_set(err, -ENOTUNIQ,
+					 "'%s' is ambiguous: %s; give --binary the path or the build-id", name, list);
+	if (json_array_size(matches) > 1)
+		query_warn(
+			query,
+			"there are several builds, and this is the first, sampled last: %s; --binary takes a build-id",
+			list);
+	filter->binary_id = (int64_t)json_get_count(latest, "id");
+	return 0;
+}
+
+static int get_time(const struct query *query, const char *name, int64_t *value, struct error *err)
+{
+	const char *text = NULL;
+
+	if (query_get_text(query, name, &text, err) < 0)
+		return err->code;
+	if (text && parse_time(text, clock_wall_ns(), value, err) < 0)
+		return error_prefix(err, "%s", name);
+	if (text)
+		*value = MAX(*value, 1); /* 0 would leave the period open */
+	return 0;
+}
+
+static int select_named_event(struct query *query, struct store_filter *filter, struct error *err)
+{
+	const char *name = NULL;
+
+	if (query_get_text(query, "event", &name, err) < 0)
+		return err->code;
+	if (!name || (filter->event_id = store_find_event(query->store, name)))
+		return 0;
+
+	json_auto_t *events = store_read_events(query->store, &(struct store_filter){ 0 });
+	CLEANUP(freep) char *list = list_choices(events, describe_event);
+	return error_set(err, -ENOENT, "there are no samples of the event '%s'; --event takes one of: %s", name,
+			 *list ? list : "(none yet)");
+}
+
+int selection_filter(struct query *query, struct store_filter *ret, struct error *err)
+{
+	struct store_filter filter = { 0 };
+
+	if (query_get_text(query, "unit", &filter.unit, err) < 0 ||
+	    query_get_text(query, "comm", &filter.comm, err) < 0 ||
+	    query_get_text(query, "cgroup", &filter.cgroup, err) < 0 ||
+	    get_time(query, "since", &filter.since_ns, err) < 0 || get_time(query, "until", &filter.until_ns, err) < 0)
+		return err->code;
+	if (filter.until_ns && filter.since_ns >= filter.until_ns)
+		return error_set(err, -EUSAGE, "--since (%s) must be earlier than --until (%s)",
+				 format_time(filter.since_ns).text, format_time(filter.until_ns).text);
+	if (select_named_event(query, &filter, err) < 0 || select_process(query, &filter, err) < 0 ||
+	    select_binary(query, &filter, err) < 0)
+		return err->code;
+	*ret = filter;
+	return 0;
+}
+
+static int explain_no_samples(struct query *query, const struct store_filter *filter, struct error *err)
+{
+	struct store_filter any_time = *filter;
+	json_auto_t *period = json_object();
+
+	any_time.since_ns = any_time.until_ns = 0;
+	store_read_period(query->store, &any_time, period);
+	if (*json_get_text(period, "since"))
+		return error_set(err, -ENODATA, "no samples in that period; there are some from %s to %s",
+				 json_get_text(period, "since"), json_get_text(period, "until"));
+	if (has_counts(query->store, &(struct store_filter){ 0 }))
+		return error_set(err, -ENODATA,
+				 "no samples match that selector; `profctl processes` and `profctl binaries` list what "
+				 "has some");
+	return error_set(err, -ENODATA, "no samples yet; %s",
+			 is_collecting(query)
+				 ? "they are taken only while a target uses CPU time, so give it work and ask again"
+				 : "record something that uses CPU time, or for longer");
+}
+
+/* Different events are never added up. */
+static int select_event(struct query *query, struct selection *selection, struct error *err)
+{
+	json_auto_t *events = store_read_events(query->store, &selection->filter);
+	const json_t *event = json_array_get(events, 0);
+
+	if (!event)
+		return explain_no_samples(query, &selection->filter, err);
+	if (json_array_size(events) > 1) {
+		CLEANUP(freep) char *list = list_choices(events, describe_event);
+
+		query_warn(query, "this is %s, the most sampled event; --event chooses among: %s",
+			   json_get_text(event, "name"), list);
+	}
+	selection->filter.event_id = (int64_t)json_get_count(event, "id");
+	json_put(selection->basis, "event", json_text(json_get_text(event, "name")));
+	json_put(selection->basis, "mode", json_string(json_get_count(event, "branches") ? "branches" : "ip"));
+	return 0;
+}
+
+static void account(struct selection *selection)
+{
+	uint64_t samples[BINARY_KINDS] = { 0 };
+
+	vec_each(binary, &selection->binaries) {
+		samples[binary->kind] = count_add(samples[binary->kind], binary->totals[COUNT_IP]);
+		selection->samples = count_add(selection->samples, binary->totals[COUNT_IP]);
+		selection->weight += binary->weights[COUNT_IP];
+	}
+	json_put(selection->basis, "samples", json_count(selection->samples));
+	for (enum binary_kind kind = 0; kind < BINARY_KINDS; kind++)
+		json_put(selection->basis, kind == BINARY_FILE ? "attributed" : binary_kind_name(kind),
+			 json_count(samples[kind]));
+}
+
+int selection_resolve(struct query *query, json_t *result, struct selection *ret, struct error *err)
+{
+	CLEANUP(selection_clear) struct selection selection = { .store = query->store, .basis = json_object() };
+
+	if (selection_filter(query, &selection.filter, err) < 0 || select_event(query, &selection, err) < 0)
+		return err->code;
+	store_read_binaries(query->store, &selection.filter, &selection.binaries);
+	vec_each(binary, &selection.binaries) {
+		struct stored_binary moved = *binary, *first = selection.binaries.items;
+
+		if (!moved.executable)
+			continue;
+		memmove(first + 1, first, (size_t)(binary - first) * sizeof(moved));
+		*first = moved;
+	}
+	account(&selection);
+	store_read_period(query->store, &selection.filter, selection.basis);
+	json_object_set(result, "basis", selection.basis);
+	*ret = selection;
+	selection = (struct selection){ 0 };
+	return 0;
+}
+
+void selection_clear(struct selection *selection)
+{
+	stored_binaries_clear(&selection->binaries);
+	json_decref(TAKE(selection->basis));
+}
+
+int selection_load(const struct selection *selection, const struct stored_binary *binary, struct layout **ret_layout,
+		   struct profile *ret_profile, struct error *err)
+{
+	CLEANUP(layout_freep) struct layout *layout = NULL;
+	CLEANUP(bytes_clear) struct bytes encoded = { 0 };
+	struct store_filter filter = selection->filter;
+
+	store_read_layout(selection->store, binary->id, &encoded);
+	if (!encoded.count)
+		layout = layout_new();
+	else if (layout_decode(encoded.items, encoded.count, &layout, err) < 0)
+		return error_prefix(err, "the stored function table of %s", binary->path);
+
+	filter.binary_id = binary->id;
+	store_read_profile(selection->store, &filter, ret_profile);
+	if (store_check(selection->store, err) < 0) {
+		profile_clear(ret_profile);
+		return err->code;
+	}
+	layout_translate(layout, ret_profile);
+	*ret_layout = TAKE(layout);
+	return 0;
+}
+
+json_t *selection_describe(const struct selection *selection, const struct stored_binary *binary)
+{
+	return json_pack("{so so so ss sb so so}", "path", json_text(binary->path), "build_id",
+			 json_text(binary->build_id), "identity", json_text(binary->identity), "kind",
+			 binary_kind_name(binary->kind), "identified", binary->identified, "samples",
+			 json_count(binary->totals[COUNT_IP]), "share",
+			 json_percent(binary->weights[COUNT_IP], selection->weight));
+}

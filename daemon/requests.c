@@ -1,0 +1,129 @@
+#include "daemon/requests.h"
+
+#include <sys/resource.h>
+#include <sys/time.h>
+
+#include "collector/doctor.h"
+#include "common/text.h"
+#include "daemon/writer.h"
+
+static int reply_file(json_t *reply)
+{
+	CLEANUP(bytes_clear) struct bytes line = { 0 };
+
+	wire_encode(reply, &line);
+	json_decref(reply);
+	return memory_file(line.items, line.count);
+}
+
+int request_refuse(const struct error *error)
+{
+	return reply_file(wire_error(error));
+}
+
+static json_t *describe_daemon(const struct service *service)
+{
+	CLEANUP(freep) char *pages = read_text("/proc/self/statm");
+	const char *resident = pages ? strchr(pages, ' ') : NULL;
+	json_t *daemon = json_object();
+	struct rusage own, workers;
+
+	getrusage(RUSAGE_SELF, &own);
+	getrusage(RUSAGE_CHILDREN, &workers);
+	timeradd(&own.ru_utime, &own.ru_stime, &own.ru_utime);
+	timeradd(&workers.ru_utime, &workers.ru_stime, &workers.ru_utime);
+	timeradd(&own.ru_utime, &workers.ru_utime, &own.ru_utime);
+
+	json_put(daemon, "pid", json_integer(getpid()));
+	json_put(daemon, "release", json_string(PROFD_VERSION));
+	json_put(daemon, "started", json_time(service->started_ns));
+	json_put(daemon, "cpu_seconds", json_real((double)own.ru_utime.tv_sec + (double)own.ru_utime.tv_usec / 1e6));
+	json_put(daemon, "resident_bytes",
+		 json_count(resident ? strtoull(resident, NULL, 10) * (size_t)getpagesize() : 0));
+	collector_describe(service->collector, daemon);
+	writer_describe(service->writer, daemon);
+	return daemon;
+}
+
+/* What the worker cannot find out for itself. */
+static json_t *gather_context(const struct service *service, const json_t *params)
+{
+	json_t *context = json_object();
+	uint64_t pid = json_get_count(params, "pid");
+	struct procfs_stat stat;
+	struct error err;
+
+	if (!service->collector)
+		return context;
+	if (writer_sync(service->writer, &err) < 0)
+		json_put(context, "warning", json_text(err.message));
+	json_put(context, "collector", describe_daemon(service));
+	if (pid && pid <= INT32_MAX && procfs_read_stat((int32_t)pid, &stat))
+		json_put(context, "running_since_ticks", json_count(stat.start_ticks));
+	return context;
+}
+
+static int answer_query(const struct service *service, const struct request *request, struct error *err)
+{
+	json_t *params = json_object_get(request->message, "params");
+	json_auto_t *context = gather_context(service, params);
+	struct worker_request work = {
+		.method = json_get_text(request->message, "method"),
+		.params = params,
+		.daemon = context,
+		.database = store_path(service->store),
+		.files = request->files,
+		.cancel_fd = request->client_fd,
+	};
+
+	return worker_call(&service->worker, &work, err);
+}
+
+json_t *request_doctor_reply(void)
+{
+	json_auto_t *result = json_pack("{so sI}", "checks", doctor_examine(), "uid", (json_int_t)geteuid());
+
+	return wire_result(result);
+}
+
+static int answer_doctor(const struct service *service, const struct request *request, struct error *err)
+{
+	int fd = reply_file(request_doctor_reply());
+
+	return fd < 0 ? error_set(err, fd, "cannot make room for an answer: %m") : fd;
+}
+
+static const struct {
+	const char *name;
+	int (*answer)(const struct service *service, const struct request *request, struct error *err);
+} methods[] = {
+	{ "binaries", answer_query },  { "doctor", answer_doctor }, { "heatmap", answer_query },
+	{ "processes", answer_query }, { "status", answer_query },  { "top", answer_query },
+};
+
+static int dispatch(const struct service *service, const struct request *request, struct error *err)
+{
+	const json_t *params = json_object_get(request->message, "params");
+	struct suggestion suggestion = { .typed = json_get_text(request->message, "method") };
+
+	if (json_get_count(request->message, "version") != WIRE_VERSION)
+		return error_set(err, -EUSAGE, "a request needs \"version\": %d, which is what profd %s speaks",
+				 WIRE_VERSION, PROFD_VERSION);
+	if (params && !json_is_object(params))
+		return error_set(err, -EUSAGE, "\"params\" must be an object");
+	for (size_t i = 0; i < ARRAY_SIZE(methods); i++) {
+		if (streq(methods[i].name, suggestion.typed))
+			return methods[i].answer(service, request, err);
+		suggestion_offer(&suggestion, methods[i].name);
+	}
+	return error_set(err, -EUSAGE, "profd %s has no method '%s'; try '%s', or restart it after an upgrade",
+			 PROFD_VERSION, suggestion.typed, suggestion.best ? suggestion.best : "status");
+}
+
+int request_answer(const struct service *service, const struct request *request)
+{
+	struct error err;
+	int fd = dispatch(service, request, &err);
+
+	return fd >= 0 ? fd : request_refuse(&err);
+}

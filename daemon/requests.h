@@ -1,0 +1,16 @@
+/* Answers a client's request: checks it, brings the database up to date and has a worker do the rest. It blocks. */
+#pragma once
+
+#include "daemon/service.h"
+
+struct request {
+	const json_t *message;
+	const struct fd_list *files;
+	int client_fd;
+};
+
+/* A descriptor of the reply line, which may hold an error, or -errno if not even that could be made. */
+int request_answer(const struct service *service, const struct request *request);
+int request_refuse(const struct error *error);
+/* The one answer that needs no database. */
+json_t *request_doctor_reply(void);

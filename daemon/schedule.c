@@ -1,0 +1,124 @@
+#include "daemon/schedule.h"
+
+#include <fcntl.h>
+#include <stdatomic.h>
+
+#include "daemon/store/reports.h"
+
+#define BUSIEST_BINARIES 8
+#define MAX_REPORT_BYTES (4 * MIB)
+
+static const struct {
+	const char *method, *params;
+} analyses[] = {
+	{ "heatmap", "{}" },
+};
+
+struct schedule {
+	struct job job; /* first, so that a job is its schedule */
+	const struct service *service;
+	struct jobs *jobs;
+	struct event *timer;
+	int cancel_pipe[2];
+	atomic_bool cancelled;
+};
+
+static int recompute(const struct schedule *schedule, size_t analysis, const json_t *binary, int64_t since_day,
+		     struct error *err)
+{
+	const struct service *service = schedule->service;
+	json_auto_t *params = json_loads(analyses[analysis].params, 0, NULL);
+	CLEANUP(bytes_clear) struct bytes reply = { 0 };
+	struct worker_request request = {
+		.method = analyses[analysis].method,
+		.params = params,
+		.database = store_path(service->store),
+		.cancel_fd = schedule->cancel_pipe[0],
+	};
+
+	json_object_set(params, "binary", json_object_get(binary, "identity"));
+	json_put(params, "since", json_time(since_day * NS_PER_DAY));
+
+	CLEANUP(closep) int fd = worker_call(&service->worker, &request, err);
+	if (fd < 0)
+		return fd;
+
+	int r = pread_file(fd, MAX_REPORT_BYTES, &reply);
+	if (r < 0)
+		return error_set(err, r, "cannot keep the report: %m");
+	store_begin(service->store, STORE_WRITE);
+	store_put_report(service->store, (int64_t)json_get_count(binary, "id"), request.method,
+			 json_get_text(binary, "stamp"), &reply);
+	return store_end(service->store, err);
+}
+
+static void run_round(struct job *job)
+{
+	struct schedule *schedule = (struct schedule *)job;
+	struct store *store = schedule->service->store;
+	int64_t yesterday = clock_wall_ns() / NS_PER_DAY - 1;
+	struct error err;
+
+	for (size_t analysis = 0; analysis < ARRAY_SIZE(analyses); analysis++) {
+		store_begin(store, STORE_READ);
+		json_auto_t *stale = store_stale_reports(store, analyses[analysis].method, yesterday, BUSIEST_BINARIES);
+		if (store_end(store, &err) < 0)
+			log_line("scheduled %s: %s", analyses[analysis].method, err.message);
+
+		for (size_t i = 0; i < json_array_size(stale) && !schedule->cancelled; i++)
+			if (recompute(schedule, analysis, json_array_get(stale, i), yesterday, &err) < 0 &&
+			    err.code != -ECANCELED)
+				log_line("scheduled %s: %s", analyses[analysis].method, err.message);
+	}
+}
+
+/* The interval runs from the end of a round, so that slow rounds cannot pile up. */
+static void wait_for_next_round(struct job *job)
+{
+	struct schedule *schedule = (struct schedule *)job;
+	int64_t interval_ns = schedule->service->config->analysis_interval_ns;
+
+	event_add(schedule->timer,
+		  &(struct timeval){ interval_ns / NS_PER_SECOND, interval_ns % NS_PER_SECOND / 1000 });
+}
+
+static void on_timer(evutil_socket_t fd, short what, void *context)
+{
+	struct schedule *schedule = context;
+
+	jobs_add(schedule->jobs, &schedule->job);
+}
+
+int schedule_new(struct event_base *loop, struct jobs *jobs, const struct service *service, struct schedule **ret,
+		 struct error *err)
+{
+	CLEANUP(freep) struct schedule *schedule = xcalloc(1, sizeof(*schedule));
+
+	if (pipe2(schedule->cancel_pipe, O_CLOEXEC) < 0)
+		return error_set(err, -errno, "cannot create a pipe: %m");
+	schedule->job = (struct job){ run_round, wait_for_next_round };
+	schedule->service = service;
+	schedule->jobs = jobs;
+	schedule->timer = evtimer_new(loop, on_timer, schedule);
+	wait_for_next_round(&schedule->job);
+	*ret = TAKE(schedule);
+	return 0;
+}
+
+void schedule_cancel(struct schedule *schedule)
+{
+	if (!schedule)
+		return;
+	schedule->cancelled = true;
+	closep(&schedule->cancel_pipe[1]);
+}
+
+void schedule_free(struct schedule *schedule)
+{
+	if (!schedule)
+		return;
+	event_free(schedule->timer);
+	closep(&schedule->cancel_pipe[0]);
+	closep(&schedule->cancel_pipe[1]);
+	free(schedule);
+}

@@ -1,0 +1,230 @@
+#include "daemon/server.h"
+
+#include <sys/sendfile.h>
+#include <sys/socket.h>
+
+#include "daemon/requests.h"
+
+#define MAX_CONNECTIONS 256
+#define MAX_REQUEST_BYTES (64 * KIB)
+/* For sending a whole request, and again for taking a whole reply. */
+#define PATIENCE_NS (30 * NS_PER_SECOND)
+
+struct connection {
+	struct job job; /* first, so that a job is its connection */
+	struct server *server;
+	struct wire wire;
+	struct event *event;
+	int64_t deadline_ns;
+	bool parent, busy, closing;
+
+	json_t *request;
+	int reply_fd;
+	off_t reply_sent;
+};
+
+struct server {
+	struct event_base *loop;
+	struct jobs *jobs;
+	const struct service *service;
+	struct event *listener, *pause;
+	VEC(struct connection *) connections;
+	bool cancelled;
+};
+
+static void on_ready(evutil_socket_t fd, short what, void *context);
+
+static void connection_free(struct connection *connection)
+{
+	struct server *server = connection->server;
+
+	vec_each(slot, &server->connections)
+		if (*slot == connection)
+			*slot = server->connections.items[--server->connections.count];
+	if (connection->parent)
+		event_base_loopbreak(server->loop);
+	event_free(connection->event);
+	wire_clear(&connection->wire);
+	json_decref(connection->request);
+	closep(&connection->reply_fd);
+	free(connection);
+}
+
+static void wait_for(struct connection *connection, short what)
+{
+	int64_t left_ns = MAX(connection->deadline_ns - clock_monotonic_ns(), 0);
+	struct timeval timeout = { left_ns / NS_PER_SECOND, left_ns % NS_PER_SECOND / 1000 };
+
+	event_assign(connection->event, connection->server->loop, connection->wire.fd, what, on_ready, connection);
+	event_add(connection->event, connection->parent ? NULL : &timeout);
+}
+
+/* A connection whose reply could not be made is closed. */
+static void start_reply(struct connection *connection)
+{
+	json_decref(TAKE(connection->request));
+	fd_list_close(&connection->wire.fds);
+	if (connection->reply_fd < 0 || connection->server->cancelled) {
+		connection_free(connection);
+		return;
+	}
+	connection->reply_sent = 0;
+	connection->deadline_ns = clock_monotonic_ns() + PATIENCE_NS;
+	wait_for(connection, EV_WRITE);
+}
+
+static void run_request(struct job *job)
+{
+	struct connection *connection = (struct connection *)job;
+	struct request request = { connection->request, &connection->wire.fds, connection->wire.fd };
+
+	connection->reply_fd = request_answer(connection->server->service, &request);
+}
+
+static void finish_request(struct job *job)
+{
+	struct connection *connection = (struct connection *)job;
+
+	connection->busy = false;
+	start_reply(connection);
+}
+
+static void read_request(struct connection *connection)
+{
+	struct error err;
+	int r = wire_next(&connection->wire, MAX_REQUEST_BYTES, &connection->request, &err);
+
+	if (r > 0) {
+		connection->busy = true;
+		jobs_add(connection->server->jobs, &connection->job);
+	} else if (r < 0) {
+		connection->closing = r == -EMSGSIZE;
+		connection->reply_fd = request_refuse(&err);
+		start_reply(connection);
+	} else if (connection->wire.ended) {
+		connection_free(connection);
+	} else {
+		wait_for(connection, EV_READ);
+	}
+}
+
+static void send_reply(struct connection *connection)
+{
+	ssize_t sent;
+
+	while ((sent = sendfile(connection->wire.fd, connection->reply_fd, &connection->reply_sent, GIB)) > 0)
+		continue;
+	if (sent < 0 && errno == EAGAIN) {
+		wait_for(connection, EV_WRITE);
+	} else if (sent < 0 || connection->closing) {
+		connection_free(connection);
+	} else {
+		closep(&connection->reply_fd);
+		connection->deadline_ns = clock_monotonic_ns() + PATIENCE_NS;
+		read_request(connection);
+	}
+}
+
+static void on_ready(evutil_socket_t fd, short what, void *context)
+{
+	struct connection *connection = context;
+	int r = what & EV_READ ? wire_fill(&connection->wire) : 0;
+
+	if (what & EV_TIMEOUT || (r < 0 && r != -EAGAIN))
+		connection_free(connection);
+	else if (what & EV_WRITE)
+		send_reply(connection);
+	else
+		read_request(connection);
+}
+
+static void add_connection(struct server *server, int fd, bool parent)
+{
+	struct connection *connection = xcalloc(1, sizeof(*connection));
+
+	*connection = (struct connection){
+		.job = { run_request, finish_request },
+		.server = server,
+		.wire = { .fd = fd },
+		.event = event_new(server->loop, fd, 0, on_ready, connection),
+		.deadline_ns = clock_monotonic_ns() + PATIENCE_NS,
+		.parent = parent,
+		.reply_fd = -1,
+	};
+	vec_push(&server->connections, connection);
+	wait_for(connection, EV_READ);
+}
+
+/* Closes the connection that has kept us waiting longest. False if all are waiting for us. */
+static bool evict(struct server *server)
+{
+	struct connection *slowest = NULL;
+
+	vec_each(slot, &server->connections)
+		if (!(*slot)->busy && (!slowest || (*slot)->deadline_ns < slowest->deadline_ns))
+			slowest = *slot;
+	if (slowest)
+		connection_free(slowest);
+	return slowest != NULL;
+}
+
+static void on_pause_over(evutil_socket_t fd, short what, void *context)
+{
+	event_add(((struct server *)context)->listener, NULL);
+}
+
+static void on_connect(evutil_socket_t listener, short what, void *context)
+{
+	struct server *server = context;
+	bool room = server->connections.count < MAX_CONNECTIONS || evict(server);
+	int fd = room ? accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK) : -1;
+
+	if (fd >= 0) {
+		add_connection(server, fd, false);
+	} else if (!room || ((errno == EMFILE || errno == ENFILE) && !evict(server))) {
+		/* They wait in the kernel's backlog meanwhile. */
+		event_del(server->listener);
+		event_add(server->pause, &(struct timeval){ .tv_usec = 100000 });
+	}
+}
+
+struct server *server_new(struct event_base *loop, struct jobs *jobs, const struct service *service)
+{
+	struct server *server = xcalloc(1, sizeof(*server));
+
+	*server = (struct server){ .loop = loop, .jobs = jobs, .service = service };
+	return server;
+}
+
+void server_listen(struct server *server, int fd)
+{
+	server->listener = event_new(server->loop, fd, EV_READ | EV_PERSIST, on_connect, server);
+	server->pause = evtimer_new(server->loop, on_pause_over, server);
+	event_add(server->listener, NULL);
+}
+
+void server_adopt_parent(struct server *server, int fd)
+{
+	evutil_make_socket_nonblocking(fd);
+	evutil_make_socket_closeonexec(fd);
+	add_connection(server, fd, true);
+}
+
+void server_cancel(struct server *server)
+{
+	server->cancelled = true;
+	vec_each(slot, &server->connections)
+		shutdown((*slot)->wire.fd, SHUT_RDWR);
+}
+
+void server_free(struct server *server)
+{
+	while (server->connections.count)
+		connection_free(server->connections.items[0]);
+	vec_clear(&server->connections);
+	if (server->listener) {
+		event_free(server->listener);
+		event_free(server->pause);
+	}
+	free(server);
+}

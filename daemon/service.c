@@ -1,0 +1,128 @@
+#include "daemon/service.h"
+
+#include <signal.h>
+
+#include "common/child.h"
+#include "daemon/listener.h"
+#include "daemon/schedule.h"
+#include "daemon/server.h"
+#include "daemon/writer.h"
+
+DEFINE_CLEANUP(struct event_base *, event_base_free)
+DEFINE_CLEANUP(struct event *, event_free)
+
+static void service_clear(struct service *service)
+{
+	collector_stop(service->collector);
+	writer_free(service->writer);
+	collector_free(service->collector);
+	store_free(service->store);
+	closep(&service->worker.program_fd);
+	free(service->cache.directory);
+}
+
+static int service_init(struct service *service, enum service_role role, struct error *err)
+{
+	const struct config *config = service->config;
+
+	service->started_ns = clock_wall_ns();
+	service->worker = (struct worker_setup){
+		.program_fd = child_open_program("profd-worker", WORKER_DIRECTORY, err),
+		.timeout_ns = config->worker_timeout_ns,
+		.memory_bytes = config->worker_memory_bytes,
+	};
+	if (service->worker.program_fd < 0)
+		return err->code;
+	/* First, so that a refusal leaves no empty database behind. */
+	if (role != SERVICE_FILE &&
+	    collector_new(&config->sampling, config->flush_interval_ns, &service->collector, err) < 0)
+		return err->code;
+	if (role == SERVICE_DAEMON)
+		make_parent_directory(config->database, 0700);
+	if (store_open(config->database, role == SERVICE_FILE ? STORE_LOCAL : STORE_DAEMON, &service->store, err) < 0)
+		return err->code;
+
+	/* A recording leaves one file behind, not a directory of copies as well. */
+	service->cache.directory = xasprintf("%s.binaries", store_path(service->store));
+	service->cache.max_bytes = role == SERVICE_DAEMON ? config->cache_bytes : 0;
+	if (role == SERVICE_DAEMON)
+		cache_trim(&service->cache, 0);
+	if (role == SERVICE_FILE)
+		return 0;
+	if (writer_new(service, &service->writer, err) < 0)
+		return err->code;
+	return collector_start(service->collector, writer_offer, service->writer, err);
+}
+
+static void log_start(const struct service *service)
+{
+	json_auto_t *plan = json_object();
+	const json_t *reasons;
+
+	collector_describe(service->collector, plan);
+	log_line("sampling %s at %d Hz (%s) into %s; listening on %s", json_get_text(plan, "event"),
+		 (int)json_get_count(plan, "frequency_hz"), json_get_text(plan, "target"), store_path(service->store),
+		 service->config->socket);
+	reasons = json_object_get(plan, "reasons");
+	for (size_t i = 0; i < json_array_size(reasons); i++)
+		log_line("%s", json_string_value(json_array_get(reasons, i)));
+}
+
+static void on_stop_signal(evutil_socket_t signal_number, short what, void *loop)
+{
+	event_base_loopbreak(loop);
+}
+
+static int serve(const struct service *service, struct event_base *loop, int listener_fd, int client_fd,
+		 struct error *err)
+{
+	struct schedule *schedule = NULL;
+	struct jobs *jobs;
+
+	if (jobs_new(loop, &jobs, err) < 0)
+		return err->code;
+
+	struct server *server = server_new(loop, jobs, service);
+	int r = 0;
+	if (listener_fd >= 0) {
+		server_listen(server, listener_fd);
+		r = schedule_new(loop, jobs, service, &schedule, err);
+	} else {
+		server_adopt_parent(server, client_fd);
+	}
+	if (r == 0 && event_base_dispatch(loop) < 0)
+		r = error_set(err, -errno, "the event loop failed: %m");
+
+	server_cancel(server);
+	schedule_cancel(schedule);
+	jobs_free(jobs);
+	schedule_free(schedule);
+	server_free(server);
+	return r;
+}
+
+int service_run(const struct config *config, enum service_role role, int client_fd, struct error *err)
+{
+	CLEANUP(event_base_freep) struct event_base *loop = event_base_new();
+
+	if (!loop)
+		return error_set(err, -errno, "cannot create an event loop: %m");
+
+	/* Before anything is sampled, so that even an early stop ends with a flush. */
+	CLEANUP(event_freep) struct event *terminate = evsignal_new(loop, SIGTERM, on_stop_signal, loop);
+	CLEANUP(event_freep) struct event *interrupt = evsignal_new(loop, SIGINT, on_stop_signal, loop);
+	event_add(terminate, NULL);
+	event_add(interrupt, NULL);
+
+	CLEANUP(service_clear) struct service service = { .config = config };
+	CLEANUP(listener_clear) struct listener listener = { .fd = -1 };
+	if (service_init(&service, role, err) < 0 ||
+	    (role == SERVICE_DAEMON && listener_open(&listener, config->socket, err) < 0))
+		return err->code;
+	if (role == SERVICE_DAEMON)
+		log_start(&service);
+	if (serve(&service, loop, listener.fd, client_fd, err) < 0)
+		return err->code;
+	collector_stop(service.collector);
+	return writer_finish(service.writer, err);
+}

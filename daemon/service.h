@@ -1,0 +1,31 @@
+/* The parts of a running daemon that its threads share. Fixed between start-up and shutdown. */
+#pragma once
+
+#include "daemon/cache.h"
+#include "daemon/config.h"
+#include "daemon/store/store.h"
+#include "daemon/worker.h"
+
+struct collector;
+struct writer;
+
+struct service {
+	const struct config *config;
+	struct store *store;
+	struct worker_setup worker;
+	struct cache cache;
+	int64_t started_ns; /* wall time */
+
+	/* Both NULL when it only serves a file for `profctl --db`. */
+	struct collector *collector;
+	struct writer *writer;
+};
+
+enum service_role {
+	SERVICE_DAEMON, /* samples, and listens on the socket */
+	SERVICE_RECORD, /* samples for one profctl, and ends with it */
+	SERVICE_FILE,	/* only answers that profctl */
+};
+
+/* Until SIGTERM or SIGINT, or until the one client of `client_fd` leaves. Ends with a last flush. */
+int service_run(const struct config *config, enum service_role role, int client_fd, struct error *err);

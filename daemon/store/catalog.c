@@ -1,0 +1,108 @@
+#include "daemon/store/catalog.h"
+
+#include "common/text.h"
+#include "daemon/store/sql.h"
+
+char *binary_identity(const char *build_id, const char *code_hash)
+{
+	/* A build-id may be of any length; the hash covers only code, so all of it must count. */
+	if (strlen(build_id) > 128)
+		return xasprintf("%.112s%016llx:%s", build_id,
+				 (unsigned long long)hash_bytes(build_id, strlen(build_id)), code_hash);
+	return xasprintf("%s:%s", build_id, code_hash);
+}
+
+const char *binary_kind_name(enum binary_kind kind)
+{
+	static const char *const names[BINARY_KINDS] = {
+		[BINARY_FILE] = "file",
+		[BINARY_KERNEL] = "kernel",
+		[BINARY_ANONYMOUS] = "anonymous",
+		[BINARY_UNMAPPED] = "unmapped",
+	};
+
+	return names[kind];
+}
+
+int64_t store_own_origin(struct store *store, const char *host_id, const char *host_name)
+{
+	CLEANUP(freep) char *id_text = text_inert(host_id), *name = text_inert(host_name);
+
+	/* A database copied to another host, as in a machine image, must not go on under the same UUID. */
+	int64_t id = sql_run(store, "UPDATE origin SET host_name = ?2 WHERE own AND host_id = ?1 RETURNING id",
+			     sql_text(id_text), sql_text(name));
+	return id ? id
+		  : sql_run(store,
+			    "INSERT INTO origin (uuid, kind, own, host_id, host_name, label)"
+			    " VALUES (lower(hex(randomblob(16))), 'live', 1, ?1, ?2, '') RETURNING id",
+			    sql_text(id_text), sql_text(name));
+}
+
+int64_t store_find_event(struct store *store, const char *name)
+{
+	return sql_run(store, "SELECT id FROM event WHERE name = ?1", sql_text(name));
+}
+
+int64_t store_event(struct store *store, const char *name)
+{
+	CLEANUP(freep) char *text = text_inert(name);
+	int64_t id = store_find_event(store, text);
+
+	return id ? id : sql_run(store, "INSERT INTO event (name) VALUES (?1) RETURNING id", sql_text(text));
+}
+
+int64_t store_find_binary(struct store *store, const char *identity)
+{
+	return sql_run(store, "SELECT id FROM binary WHERE identity = ?1", sql_text(identity));
+}
+
+int64_t store_add_binary(struct store *store, const struct binary_record *binary)
+{
+	CLEANUP(freep) char *path = text_inert(binary->path);
+	int64_t id = store_find_binary(store, binary->identity);
+
+	if (!id)
+		id = sql_run(
+			store,
+			"INSERT INTO binary (identity, kind, build_id, code_hash, path) VALUES (?1, ?2, ?3, ?4, ?5)"
+			" RETURNING id",
+			sql_text(binary->identity), sql_text(binary_kind_name(binary->kind)),
+			sql_text(binary->build_id), sql_text(binary->code_hash), sql_text(path));
+	store_add_path(store, id, binary->path);
+	return id;
+}
+
+int64_t store_pseudo_binary(struct store *store, enum binary_kind kind)
+{
+	const char *name = kind == BINARY_ANONYMOUS ? "[anon]" : "[unmapped]";
+
+	return store_add_binary(store, &(struct binary_record){ kind, name, "", NULL, name });
+}
+
+void store_add_path(struct store *store, int64_t binary_id, const char *path)
+{
+	CLEANUP(freep) char *text = text_inert(path);
+
+	/* Limited, because a program that runs from a new temporary directory each time would add paths for ever. */
+	sql_run(store,
+		"INSERT OR IGNORE INTO binary_path SELECT ?1, ?2"
+		" WHERE (SELECT count(*) FROM binary_path WHERE binary_id = ?1) < 64",
+		sql_int(binary_id), sql_text(text));
+}
+
+enum layout_offer store_offer_layout(struct store *store, int64_t binary_id, int names, int64_t owner_uid,
+				     const struct bytes *data)
+{
+	const struct sql_value *values =
+		SQL_VALUES(sql_int(binary_id), sql_int(names), sql_int(owner_uid), sql_blob(data->items, data->count));
+
+	if (sql_run_with(store,
+			 "UPDATE layout SET names = ?2, owner_uid = ?3, data = ?4 WHERE binary_id = ?1 AND ?2 >= names"
+			 " AND ?3 IN (owner_uid, 0) AND (data != ?4 OR owner_uid != ?3) RETURNING 1",
+			 values))
+		return LAYOUT_REPLACED;
+	sql_run_with(store, "INSERT OR IGNORE INTO layout VALUES (?1, ?2, ?3, ?4)", values);
+	return sql_run_with(store, "SELECT names = ?2 AND owner_uid = ?3 FROM layout WHERE binary_id = ?1", values)
+		       ? LAYOUT_STORED
+		       : LAYOUT_REFUSED;
+}

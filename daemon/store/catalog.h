@@ -1,0 +1,45 @@
+/* The rows that counts refer to: origins, events and binaries. Ids are 0 after a failure. */
+#pragma once
+
+#include "common/profile.h"
+#include "daemon/store/store.h"
+
+/* Texts are raw unless said otherwise. */
+struct binary_record {
+	enum binary_kind kind;
+	const char *identity; /* inert */
+	const char *build_id;
+	const char *code_hash; /* NULL while the identity is provisional */
+	const char *path;
+};
+
+/* "build-id:hash". The caller frees it. */
+char *binary_identity(const char *build_id, const char *code_hash);
+const char *binary_kind_name(enum binary_kind kind);
+
+/* This database's own origin on this host, made on first use. */
+int64_t store_own_origin(struct store *store, const char *host_id, const char *host_name);
+int64_t store_event(struct store *store, const char *name);
+/* By its inert name; 0 if there is none. */
+int64_t store_find_event(struct store *store, const char *name);
+
+/* 0 if there is none. */
+int64_t store_find_binary(struct store *store, const char *identity);
+int64_t store_add_binary(struct store *store, const struct binary_record *binary);
+/* [anon] or [unmapped]. */
+int64_t store_pseudo_binary(struct store *store, enum binary_kind kind);
+/* Another path at which the binary was seen. */
+void store_add_path(struct store *store, int64_t binary_id, const char *path);
+
+enum layout_offer {
+	LAYOUT_REFUSED,
+	LAYOUT_STORED,	 /* for the first time, or it was there already */
+	LAYOUT_REPLACED, /* another one was there */
+};
+
+/*
+ * Offers the layout of a file that has this binary's code. `names` is an enum name_source. Names are replaced only
+ * by names as good, from a file of the same owner or of root.
+ */
+enum layout_offer store_offer_layout(struct store *store, int64_t binary_id, int names, int64_t owner_uid,
+				     const struct bytes *data);

@@ -1,0 +1,14 @@
+/*
+ * The stored form of sorted counts: for each entry, in ULEB128, the distance from the entry before, for a range or
+ * branch the signed distance to its other end, the count, and for a branch its mispredictions.
+ */
+#pragma once
+
+#include "common/cursor.h"
+#include "common/profile.h"
+
+/* `counts` is normalized. Weights are not stored. */
+void chunk_encode(enum count_kind kind, const struct counts *counts, struct bytes *out);
+
+/* Adds a chunk to a table, each count weighing `mean_period`. False if the bytes are no chunk. */
+bool chunk_add_to(enum count_kind kind, struct cursor chunk, double mean_period, struct count_table *table);

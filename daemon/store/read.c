@@ -1,0 +1,288 @@
+#include "daemon/store/read.h"
+
+#include "common/tally.h"
+#include "daemon/store/catalog.h"
+#include "daemon/store/chunk.h"
+#include "daemon/store/sql.h"
+
+/*
+ * Opens "SELECT <columns> FROM <the chunks under the filter> <rest>". The chunk is c, its unit u and its window w.
+ * The text varies with the filter so that SQLite can use an index.
+ */
+static sqlite3_stmt *open_chunks(struct store *store, const struct store_filter *filter, const char *columns,
+				 const char *rest)
+{
+	bool by_process = filter->unit || filter->cgroup || filter->comm;
+	CLEANUP(freep)
+	char *text = xasprintf(
+		"SELECT %s FROM %s CROSS JOIN time_window w ON w.id = c.window_id"
+		" WHERE (?1 IS NULL OR u.event_id = ?1) AND (?7 IS NULL OR (w.end_ns > ?7 AND u.day >= ?9))"
+		" AND (?8 IS NULL OR w.start_ns < ?8) %s %s %s %s",
+		columns,
+		(filter->process_id || by_process) && !filter->binary_id
+			? "chunk c CROSS JOIN merge_unit u ON u.id = c.unit_id"
+			: "merge_unit u CROSS JOIN chunk c ON u.id = c.unit_id",
+		filter->binary_id ? "AND u.binary_id = ?2" : "", filter->process_id ? "AND c.process_id = ?3" : "",
+		by_process ? "AND c.process_id IN (SELECT id FROM process WHERE (?6 IS NULL OR comm = ?6)"
+			     " AND (?4 IS NULL OR unit IN (?4, ?4 || '.service', ?4 || '.scope'))"
+			     " AND (?5 IS NULL OR instr(cgroup || '/', rtrim(?5, '/') || '/') = 1))"
+			   : "",
+		rest);
+
+	/* A recording is one window, which may reach into the days after its own. */
+	return sql_open(store, text, sql_id(filter->event_id), sql_id(filter->binary_id), sql_id(filter->process_id),
+			sql_text(filter->unit), sql_text(filter->cgroup), sql_text(filter->comm),
+			sql_id(filter->since_ns), sql_id(filter->until_ns), sql_int(filter->since_ns / NS_PER_DAY - 1));
+}
+
+void stored_binaries_clear(struct stored_binaries *binaries)
+{
+	vec_each(binary, binaries) {
+		free(binary->path);
+		free(binary->build_id);
+		free(binary->identity);
+	}
+	vec_clear(binaries);
+}
+
+/* A selected process, if they all run one program. Otherwise 0. */
+static int64_t main_process(struct store *store, const struct store_filter *filter)
+{
+	if (filter->process_id)
+		return filter->process_id;
+
+	SQL_ROWS *row = open_chunks(store, filter, "min(u.binary_id) = max(u.binary_id), max(c.process_id)",
+				    "AND u.binary_id = (SELECT executable_id FROM process WHERE id = c.process_id)");
+	return sql_next(store, row) && sqlite3_column_int(row, 0) ? sqlite3_column_int64(row, 1) : 0;
+}
+
+static void describe_binary(struct store *store, int64_t process, struct stored_binary *binary)
+{
+	/* One binary may have many paths: a process's main program goes by the one that process ran. */
+	SQL_ROWS *row = sql_open(store,
+				 "SELECT b.kind, ifnull(p.executable, b.path), b.build_id, b.identity,"
+				 " EXISTS (SELECT 1 FROM layout WHERE binary_id = b.id), p.id IS NOT NULL FROM binary b"
+				 " LEFT JOIN process p ON p.id = ?2 AND p.executable_id = b.id WHERE b.id = ?1",
+				 sql_int(binary->id), sql_id(process));
+	sqlite3_stmt *found = sql_next(store, row) ? row : NULL;
+
+	for (enum binary_kind kind = 0; kind < BINARY_KINDS; kind++)
+		if (streq(sql_column_text(found, 0), binary_kind_name(kind)))
+			binary->kind = kind;
+	binary->path = xstrdup(sql_column_text(found, 1));
+	binary->build_id = xstrdup(sql_column_text(found, 2));
+	binary->identity = xstrdup(sql_column_text(found, 3));
+	binary->identified = sqlite3_column_int(found, 4);
+	binary->executable = sqlite3_column_int(found, 5);
+}
+
+static int compare_weights(const void *left, const void *right)
+{
+	const struct stored_binary *a = left, *b = right;
+
+	for (int kind = 0; kind < COUNT_KINDS; kind++)
+		if (a->weights[kind] != b->weights[kind])
+			return COMPARE(b->weights[kind], a->weights[kind]);
+	return streq(a->path, b->path) ? strcmp(a->identity, b->identity) : strcmp(a->path, b->path);
+}
+
+void store_read_binaries(struct store *store, const struct store_filter *filter, struct stored_binaries *ret)
+{
+	SQL_ROWS *row =
+		open_chunks(store, filter, "u.binary_id, c.kind, count_sum(c.total), total(c.period)", "GROUP BY 1, 2");
+
+	*ret = (struct stored_binaries){ 0 };
+	while (sql_next(store, row)) {
+		int64_t id = sqlite3_column_int64(row, 0);
+		uint64_t kind = sql_column_count(row, 1);
+
+		if (kind >= COUNT_KINDS)
+			continue;
+		if (!ret->count || vec_last(ret)->id != id)
+			vec_push(ret, { .id = id });
+		vec_last(ret)->totals[kind] = sql_column_count(row, 2);
+		vec_last(ret)->weights[kind] = sqlite3_column_double(row, 3);
+	}
+
+	int64_t process = main_process(store, filter);
+	vec_each(binary, ret)
+		describe_binary(store, process, binary);
+	vec_sort(ret, compare_weights);
+}
+
+json_t *store_read_events(struct store *store, const struct store_filter *filter)
+{
+	return sql_rows_json(store,
+			     open_chunks(store, filter,
+					 "u.event_id AS id, (SELECT name FROM event WHERE id = u.event_id) AS name,"
+					 " count_sum(iif(c.kind = 0, c.total, 0)) AS samples,"
+					 " max(c.kind != 0) AS branches",
+					 "GROUP BY 1 ORDER BY 3 DESC, 2"));
+}
+
+json_t *store_read_processes(struct store *store, const struct store_filter *filter, uint64_t limit)
+{
+	SQL_ROWS *row = open_chunks(store, filter, "c.process_id, count_sum(iif(c.kind = 0, c.total, 0))",
+				    "GROUP BY 1 ORDER BY 2 DESC, 1");
+	json_t *processes = json_array();
+
+	while (json_array_size(processes) < limit && sql_next(store, row)) {
+		json_auto_t *found = sql_rows_json(
+			store,
+			sql_open(store,
+				 "SELECT pid, comm, uid, cgroup, unit, executable, host_name AS host, ?2 AS samples,"
+				 " strftime('%Y-%m-%dT%H:%M:%SZ', started_ns / 1000000000, 'unixepoch') AS started"
+				 " FROM process p JOIN origin o ON o.id = p.origin_id WHERE p.id = ?1",
+				 sql_int(sqlite3_column_int64(row, 0)), sql_uint(sql_column_count(row, 1))));
+
+		json_array_extend(processes, found);
+	}
+	return processes;
+}
+
+static void put_tallies(struct store *store, sqlite3_stmt *row, json_t *object)
+{
+	for (enum tally tally = 0; tally < TALLIES; tally++)
+		json_put(object, tally_name(tally), json_count(0));
+	while (sql_next(store, row))
+		if (json_object_get(object, sql_column_text(row, 0)))
+			json_put(object, sql_column_text(row, 0), json_count(sql_column_count(row, 1)));
+	sqlite3_reset(row);
+}
+
+void store_read_period(struct store *store, const struct store_filter *filter, json_t *basis)
+{
+	SQL_ROWS *row = open_chunks(store, filter, "w.id, w.start_ns, w.end_ns, w.frequency_hz", "GROUP BY 1");
+	int64_t since_ns = INT64_MAX, until_ns = 0, frequency_hz = -1;
+	CLEANUP(bytes_clear) struct bytes windows = { 0 };
+	double seconds = 0;
+
+	while (sql_next(store, row)) {
+		int64_t start_ns = sqlite3_column_int64(row, 1), end_ns = sqlite3_column_int64(row, 2);
+		int64_t rate = sqlite3_column_int64(row, 3);
+
+		since_ns = MIN(since_ns, start_ns);
+		until_ns = MAX(until_ns, end_ns);
+		seconds += ((double)end_ns - (double)start_ns) / 1e9;
+		frequency_hz = frequency_hz < 0 || frequency_hz == rate ? rate : 0;
+		bytes_append(&windows, windows.count ? "," : "[", 1);
+		bytes_append(&windows, sql_column_text(row, 0), strlen(sql_column_text(row, 0)));
+	}
+	bytes_append(&windows, windows.count ? "]" : "[]", windows.count ? 2 : 3);
+	json_put(basis, "since", until_ns ? json_time(since_ns) : json_null());
+	json_put(basis, "until", until_ns ? json_time(until_ns) : json_null());
+	json_put(basis, "seconds", json_real((double)(int64_t)(MIN(MAX(seconds, 0), 1e15) * 1e3) / 1e3));
+	json_put(basis, "frequency_hz", json_integer(MAX(frequency_hz, 0)));
+	/* The kernel does not say whose samples it lost, so these are the windows' whole losses. */
+	put_tallies(store,
+		    sql_open(store,
+			     "SELECT t.name, count_sum(t.count) FROM tally t JOIN merge_unit u ON u.id = t.unit_id"
+			     " WHERE (?1 IS NULL OR u.event_id = ?1)"
+			     " AND t.window_id IN (SELECT value FROM json_each(?2)) GROUP BY 1",
+			     sql_id(filter->event_id), sql_text((const char *)windows.items)),
+		    basis);
+}
+
+void store_read_profile(struct store *store, const struct store_filter *filter, struct profile *ret)
+{
+	SQL_ROWS *row = open_chunks(store, filter, "c.kind, c.total, c.period, c.data, c.id", "");
+	struct count_table tables[COUNT_KINDS] = { 0 };
+
+	while (sql_next(store, row)) {
+		uint64_t kind = sql_column_count(row, 0), total = sql_column_count(row, 1);
+		const void *data = sqlite3_column_blob(row, 3);
+
+		if (kind >= COUNT_KINDS || !total ||
+		    !chunk_add_to(kind, cursor_over(data, (size_t)sqlite3_column_bytes(row, 3)),
+				  sqlite3_column_double(row, 2) / (double)total, &tables[kind]))
+			error_format(&store->failure, -EUCLEAN,
+				     "database %s: chunk %s is damaged; --since and --until can leave its time out",
+				     store->path, sql_column_text(row, 4));
+	}
+	for (int kind = 0; kind < COUNT_KINDS; kind++)
+		ret->kinds[kind] = count_table_finish(&tables[kind]);
+}
+
+void store_read_layout(struct store *store, int64_t binary_id, struct bytes *out)
+{
+	SQL_ROWS *row = sql_open(store, "SELECT data FROM layout WHERE binary_id = ?1", sql_int(binary_id));
+
+	if (!sql_next(store, row))
+		return;
+
+	const void *data = sqlite3_column_blob(row, 0);
+	bytes_append(out, data, (size_t)sqlite3_column_bytes(row, 0));
+}
+
+void store_read_totals(struct store *store, json_t *status)
+{
+	json_auto_t *accounting =
+		sql_rows_json(store, sql_open(store, "SELECT count_sum(iif(kind = 'file', samples, 0)) AS attributed,"
+						     " count_sum(iif(kind = 'kernel', samples, 0)) AS kernel,"
+						     " count_sum(iif(kind = 'anonymous', samples, 0)) AS anonymous,"
+						     " count_sum(iif(kind = 'unmapped', samples, 0)) AS unmapped"
+						     " FROM merge_unit u JOIN binary b ON b.id = u.binary_id"));
+	json_auto_t *database = sql_rows_json(
+		store, sql_open(store,
+				"SELECT ?1 AS path, (SELECT page_count * page_size FROM pragma_page_count, "
+				"pragma_page_size) AS bytes,"
+				" (SELECT user_version FROM pragma_user_version) AS format,"
+				" (SELECT count(*) FROM binary WHERE kind = 'file') AS binaries,"
+				" (SELECT count(*) FROM process) AS processes,"
+				" strftime('%Y-%m-%dT%H:%M:%SZ', min(start_ns) / 1000000000, 'unixepoch') AS since,"
+				" strftime('%Y-%m-%dT%H:%M:%SZ', max(end_ns) / 1000000000, 'unixepoch') AS until"
+				" FROM time_window WHERE end_ns > 0",
+				sql_text(store->path)));
+
+	json_put(status, "samples", json_integer(sql_run(store, "SELECT count_sum(samples) FROM merge_unit")));
+	put_tallies(store, sql_open(store, "SELECT name, count_sum(count) FROM tally GROUP BY 1"), status);
+	json_object_set(status, "accounting", json_array_get(accounting, 0));
+	json_object_set(status, "database", json_array_get(database, 0));
+	json_put(status, "events",
+		 sql_rows_json(store,
+			       sql_open(store, "SELECT e.name, count_sum(samples) AS samples,"
+					       " max(EXISTS (SELECT 1 FROM chunk WHERE id = (SELECT max(id) FROM chunk"
+					       " WHERE unit_id = u.id) AND kind != 0)) AS branches"
+					       " FROM merge_unit u JOIN event e ON e.id = u.event_id"
+					       " GROUP BY 1 ORDER BY 2 DESC, 1")));
+}
+
+int64_t store_find_process(struct store *store, int64_t pid, uint64_t *ret_start_ticks)
+{
+	SQL_ROWS *row =
+		sql_open(store, "SELECT id, start_ticks FROM process WHERE pid = ?1 ORDER BY started_ns DESC, id DESC",
+			 sql_int(pid));
+
+	if (!sql_next(store, row))
+		return 0;
+	*ret_start_ticks = sql_column_count(row, 1);
+	return sqlite3_column_int64(row, 0);
+}
+
+json_t *store_match_binaries(struct store *store, const char *name)
+{
+	static const char *const matches[] = {
+		"identity = ?1 OR build_id = lower(?1) OR id IN (SELECT binary_id FROM binary_path WHERE path = ?1)",
+		"id IN (SELECT binary_id FROM binary_path WHERE substr(path, -length(?1) - 1) = '/' || ?1"
+		" OR path = '[' || ?1 || ']')",
+		/* Debian's redis-server, for one, is a link to a file of another name. */
+		"id IN (SELECT executable_id FROM process WHERE comm = substr(?1, 1, 15))",
+		"id IN (SELECT binary_id FROM binary_path WHERE instr(path, '/' || ?1 || '.so'))"
+		" OR (length(?1) >= 6 AND (instr(build_id, lower(?1)) = 1 OR instr(code_hash, lower(?1)) = 1))",
+	};
+	json_t *found = json_array();
+
+	for (size_t i = 0; i < ARRAY_SIZE(matches) && !json_array_size(found); i++) {
+		CLEANUP(freep)
+		char *text = xasprintf("SELECT id, path, build_id, identity, code_hash FROM binary b WHERE %s ORDER BY "
+				       "(SELECT max(w.end_ns)"
+				       " FROM merge_unit u JOIN time_window w ON w.id = (SELECT max(window_id) FROM "
+				       "chunk WHERE unit_id = u.id)"
+				       " WHERE u.binary_id = b.id) DESC, id DESC",
+				       matches[i]);
+
+		json_decref(found);
+		found = sql_rows_json(store, sql_open(store, text, sql_text(name)));
+	}
+	return found;
+}

@@ -1,0 +1,39 @@
+#include "daemon/store/reports.h"
+
+#include "daemon/store/sql.h"
+
+/* For each method; those of binaries that have long gone quiet make room. */
+#define MAX_REPORTS 64
+
+json_t *store_stale_reports(struct store *store, const char *method, int64_t since_day, int limit)
+{
+	return sql_rows_json(
+		store,
+		sql_open(store,
+			 "SELECT id, identity, stamp FROM (SELECT b.id, b.identity,"
+			 " count(*) || '/' || count_sum(u.version) || '/' || count_sum(u.samples) AS stamp"
+			 " FROM merge_unit u JOIN binary b ON b.id = u.binary_id WHERE u.day >= ?2 AND b.kind = 'file'"
+			 " AND b.code_hash IS NOT NULL GROUP BY b.id ORDER BY count_sum(u.samples) DESC LIMIT ?3) busy"
+			 " WHERE stamp IS NOT (SELECT stamp FROM report WHERE binary_id = busy.id AND method = ?1)",
+			 sql_text(method), sql_int(since_day), sql_int(limit)));
+}
+
+void store_put_report(struct store *store, int64_t binary_id, const char *method, const char *stamp,
+		      const struct bytes *reply)
+{
+	sql_run(store, "INSERT OR REPLACE INTO report VALUES (?1, ?2, ?3, ?4, CAST(?5 AS TEXT))", sql_int(binary_id),
+		sql_text(method), sql_text(stamp), sql_int(clock_wall_ns()), sql_blob(reply->items, reply->count));
+	sql_run(store,
+		"DELETE FROM report WHERE rowid IN"
+		" (SELECT rowid FROM report WHERE method = ?1 ORDER BY computed_ns DESC LIMIT -1 OFFSET ?2)",
+		sql_text(method), sql_int(MAX_REPORTS));
+}
+
+json_t *store_list_reports(struct store *store)
+{
+	return sql_rows_json(
+		store,
+		sql_open(store, "SELECT r.method, b.path, b.build_id,"
+				" strftime('%Y-%m-%dT%H:%M:%SZ', computed_ns / 1000000000, 'unixepoch') AS computed"
+				" FROM report r JOIN binary b ON b.id = r.binary_id ORDER BY computed_ns DESC"));
+}

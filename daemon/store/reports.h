@@ -1,0 +1,16 @@
+/* The latest scheduled report of each kind on each busy binary. */
+#pragma once
+
+#include "common/json.h"
+#include "common/vec.h"
+#include "daemon/store/store.h"
+
+/*
+ * [{id, identity, stamp}] of those among the `limit` most sampled binaries since that UTC day whose counts have
+ * changed since the method's report was stored.
+ */
+json_t *store_stale_reports(struct store *store, const char *method, int64_t since_day, int limit);
+void store_put_report(struct store *store, int64_t binary_id, const char *method, const char *stamp,
+		      const struct bytes *reply);
+/* [{method, path, build_id, computed}] */
+json_t *store_list_reports(struct store *store);

@@ -1,0 +1,128 @@
+/* The schema, and every change to it since the first release. */
+#include "daemon/store/sql.h"
+
+#define APPLICATION_ID 0x70726664 /* "prfd" */
+
+static const char *const version_1[] = {
+	/* Where counts come from: one daemon's database, or one imported file. */
+	"CREATE TABLE origin (id INTEGER PRIMARY KEY, uuid TEXT NOT NULL UNIQUE, kind TEXT NOT NULL,"
+	" own INTEGER NOT NULL, host_id TEXT NOT NULL, host_name TEXT NOT NULL, label TEXT NOT NULL) STRICT",
+
+	"CREATE TABLE event (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE) STRICT",
+
+	/* code_hash is NULL while the identity is provisional. */
+	"CREATE TABLE binary (id INTEGER PRIMARY KEY, identity TEXT NOT NULL UNIQUE, kind TEXT NOT NULL,"
+	" build_id TEXT NOT NULL, code_hash TEXT, path TEXT NOT NULL) STRICT",
+
+	"CREATE TABLE binary_path (binary_id INTEGER NOT NULL REFERENCES binary ON DELETE CASCADE,"
+	" path TEXT NOT NULL, PRIMARY KEY (binary_id, path)) STRICT, WITHOUT ROWID",
+
+	"CREATE TABLE layout (binary_id INTEGER PRIMARY KEY REFERENCES binary ON DELETE CASCADE,"
+	" names INTEGER NOT NULL, owner_uid INTEGER NOT NULL, data BLOB NOT NULL) STRICT",
+
+	"CREATE TABLE process (id INTEGER PRIMARY KEY, origin_id INTEGER NOT NULL REFERENCES origin,"
+	" boot_id TEXT NOT NULL, pid INTEGER NOT NULL, start_ticks INTEGER NOT NULL, started_ns INTEGER,"
+	" comm TEXT NOT NULL, uid INTEGER, cgroup TEXT, unit TEXT, executable TEXT, executable_id INTEGER,"
+	" UNIQUE (pid, start_ticks, boot_id, origin_id)) STRICT",
+
+	"CREATE TABLE time_window (id INTEGER PRIMARY KEY, origin_id INTEGER NOT NULL REFERENCES origin,"
+	" start_ns INTEGER NOT NULL, end_ns INTEGER NOT NULL, frequency_hz INTEGER NOT NULL,"
+	" UNIQUE (end_ns, start_ns, frequency_hz, origin_id)) STRICT",
+
+	/* What merging takes or leaves whole. `samples` is the sum of its IP chunks. */
+	"CREATE TABLE merge_unit (id INTEGER PRIMARY KEY, origin_id INTEGER NOT NULL REFERENCES origin,"
+	" binary_id INTEGER NOT NULL REFERENCES binary, event_id INTEGER NOT NULL REFERENCES event,"
+	" day INTEGER NOT NULL, version INTEGER NOT NULL, samples INTEGER NOT NULL,"
+	" UNIQUE (binary_id, event_id, day, origin_id)) STRICT",
+
+	"CREATE TABLE chunk (id INTEGER PRIMARY KEY, unit_id INTEGER NOT NULL REFERENCES merge_unit ON DELETE CASCADE,"
+	" window_id INTEGER NOT NULL, process_id INTEGER NOT NULL, kind INTEGER NOT NULL, total INTEGER NOT NULL,"
+	" period INTEGER NOT NULL, data BLOB NOT NULL) STRICT",
+	"CREATE INDEX chunk_by_unit ON chunk (unit_id, window_id)",
+	"CREATE INDEX chunk_by_process ON chunk (process_id, unit_id)",
+
+	/* Counts without an address belong to the unit of [unmapped], so that they merge like the rest. */
+	"CREATE TABLE tally (unit_id INTEGER NOT NULL REFERENCES merge_unit ON DELETE CASCADE,"
+	" window_id INTEGER NOT NULL, name TEXT NOT NULL, count INTEGER NOT NULL,"
+	" PRIMARY KEY (unit_id, window_id, name)) STRICT, WITHOUT ROWID",
+
+	/* `stamp` changes whenever the counts behind the report do. */
+	"CREATE TABLE report (binary_id INTEGER NOT NULL REFERENCES binary ON DELETE CASCADE, method TEXT NOT NULL,"
+	" stamp TEXT NOT NULL, computed_ns INTEGER NOT NULL, reply TEXT NOT NULL, UNIQUE (binary_id, method)) STRICT",
+
+	"CREATE VIEW hosts AS SELECT DISTINCT host_id, host_name FROM origin",
+
+	"CREATE VIEW binaries AS SELECT b.id AS binary_id, b.path, b.build_id, b.identity, b.kind,"
+	" (SELECT CAST(total(samples) AS INTEGER) FROM merge_unit WHERE binary_id = b.id) AS samples FROM binary b",
+
+	"CREATE VIEW processes AS SELECT p.id AS process_id, o.host_name, p.pid, p.comm, p.uid, p.cgroup, p.unit,"
+	" p.executable, p.started_ns / 1e9 AS started FROM process p JOIN origin o ON o.id = p.origin_id",
+
+	"CREATE VIEW samples AS SELECT o.host_name, w.start_ns / 1e9 AS since, w.end_ns / 1e9 AS until, w.frequency_hz,"
+	" e.name AS event, c.process_id, p.pid, p.comm, p.unit, u.binary_id, b.path, b.kind, c.total AS samples,"
+	" c.period FROM chunk c JOIN merge_unit u ON u.id = c.unit_id JOIN time_window w ON w.id = c.window_id"
+	" JOIN process p ON p.id = c.process_id JOIN binary b ON b.id = u.binary_id JOIN event e ON e.id = u.event_id"
+	" JOIN origin o ON o.id = u.origin_id WHERE c.kind = 0",
+
+	"CREATE VIEW losses AS SELECT o.host_name, w.start_ns / 1e9 AS since, w.end_ns / 1e9 AS until,"
+	" e.name AS event, t.name, t.count FROM tally t JOIN merge_unit u ON u.id = t.unit_id"
+	" JOIN time_window w ON w.id = t.window_id JOIN event e ON e.id = u.event_id JOIN origin o ON o.id = "
+	"u.origin_id",
+
+	"CREATE VIEW reports AS SELECT r.binary_id, b.path, r.method, r.computed_ns / 1e9 AS computed,"
+	" json_extract(r.reply, '$.result') AS result FROM report r JOIN binary b ON b.id = r.binary_id",
+	NULL,
+};
+
+/* Entry n takes a database from user_version n to n + 1. Released entries never change. */
+static const char *const *const migrations[] = { version_1 };
+
+/* Returns the version; 0 is an empty file. */
+static int read_version(struct store *store, struct error *err)
+{
+	int64_t application = sql_run(store, "PRAGMA application_id");
+	int64_t version = sql_run(store, "PRAGMA user_version");
+	int64_t objects = sql_run(store, "SELECT count(*) FROM sqlite_schema");
+
+	if (store_check(store, err) < 0)
+		return err->code;
+	if (version < 0 || (application != APPLICATION_ID && (application || version || objects)))
+		return error_set(err, -EMEDIUMTYPE, "%s is another program's database; give --db a file of profd's",
+				 store->path);
+	if (version > (int64_t)ARRAY_SIZE(migrations))
+		return error_set(err, -EPROTONOSUPPORT,
+				 "the database %s has format %d, and this release reads up to %zu; upgrade profd",
+				 store->path, (int)version, ARRAY_SIZE(migrations));
+	return (int)version;
+}
+
+int schema_prepare(struct store *store, struct error *err)
+{
+	int version = read_version(store, err);
+
+	if (version < 0 || version == ARRAY_SIZE(migrations))
+		return MIN(version, 0);
+
+	/* In this order and before the first table, or SQLite ignores the first. There is nothing to lose yet. */
+	if (!version)
+		sql_script(store,
+			   "PRAGMA synchronous = OFF; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL");
+	if (store_check(store, err) < 0)
+		return err->code;
+
+	store_begin(store, STORE_WRITE);
+	/* Another process may have got here first. */
+	for (size_t next = (size_t)sql_run(store, "PRAGMA user_version"); next < ARRAY_SIZE(migrations); next++) {
+		CLEANUP(freep)
+		char *mark =
+			xasprintf("PRAGMA application_id = %d; PRAGMA user_version = %zu", APPLICATION_ID, next + 1);
+
+		for (const char *const *step = migrations[next]; *step; step++)
+			sql_script(store, *step);
+		sql_script(store, mark);
+	}
+	if (store_end(store, err) < 0)
+		return err->code;
+	sql_script(store, "PRAGMA synchronous = NORMAL");
+	return store_check(store, err);
+}

@@ -1,0 +1,167 @@
+#include "daemon/store/sql.h"
+
+void sql_fail(struct store *store)
+{
+	const char *remedy = "";
+	int code = -EIO;
+
+	if (store->failure.code)
+		return;
+	switch (sqlite3_errcode(store->db) & 0xff) {
+	case SQLITE_FULL:
+		code = -ENOSPC;
+		remedy = "; free some space on its file system";
+		break;
+	case SQLITE_BUSY:
+		code = -EBUSY;
+		remedy = "; another program is writing to it";
+		break;
+	case SQLITE_NOTADB:
+		code = -EMEDIUMTYPE;
+		remedy = "; --db takes a file that profd or `profctl record` made";
+		break;
+	case SQLITE_CORRUPT:
+		code = -EUCLEAN;
+		remedy = "; `sqlite3 FILE .recover` may save its contents";
+		break;
+	case SQLITE_CANTOPEN:
+	case SQLITE_READONLY:
+		code = -EACCES;
+		remedy = "; check the permissions of the file and its directory";
+		break;
+	case SQLITE_NOMEM:
+		out_of_memory();
+	default:
+		break;
+	}
+	error_format(&store->failure, code, "database %s: %s%s", store->path, sqlite3_errmsg(store->db), remedy);
+}
+
+static int bind_value(sqlite3_stmt *statement, int number, const struct sql_value *value)
+{
+	switch (value->type) {
+	case SQLITE_INTEGER:
+		return sqlite3_bind_int64(statement, number, value->integer);
+	case SQLITE_TEXT:
+		return sqlite3_bind_text(statement, number, value->data, -1, SQLITE_STATIC);
+	case SQLITE_BLOB:
+		return sqlite3_bind_blob64(statement, number, value->data, (uint64_t)value->integer, SQLITE_STATIC);
+	default:
+		return sqlite3_bind_null(statement, number);
+	}
+}
+
+sqlite3_stmt *sql_prepare(struct store *store, const char *text, const struct sql_value *values)
+{
+	uint64_t hash = hash_bytes(text, strlen(text));
+	sqlite3_stmt *statement = map_get(&store->statements, hash);
+
+	if (store->failure.code)
+		return NULL;
+	if (!statement) {
+		if (sqlite3_prepare_v3(store->db, text, -1, SQLITE_PREPARE_PERSISTENT, &statement, NULL) != SQLITE_OK) {
+			sql_fail(store);
+			return NULL;
+		}
+		map_put(&store->statements, hash, statement);
+	}
+	for (int i = 0; i < sqlite3_bind_parameter_count(statement) && values[i].type; i++) {
+		if (bind_value(statement, i + 1, &values[i]) != SQLITE_OK) {
+			sql_fail(store);
+			return NULL;
+		}
+	}
+	return statement;
+}
+
+bool sql_next(struct store *store, sqlite3_stmt *statement)
+{
+	if (store->failure.code)
+		return false;
+
+	int outcome = sqlite3_step(statement);
+	if (outcome != SQLITE_ROW && outcome != SQLITE_DONE)
+		sql_fail(store);
+	return outcome == SQLITE_ROW;
+}
+
+int64_t sql_run_with(struct store *store, const char *text, const struct sql_value *values)
+{
+	SQL_ROWS *row = sql_prepare(store, text, values);
+
+	if (!sql_next(store, row))
+		return 0;
+
+	int64_t first = sqlite3_column_int64(row, 0);
+	while (sql_next(store, row))
+		continue;
+	return first;
+}
+
+static json_t *column_json(sqlite3_stmt *row, int column)
+{
+	switch (sqlite3_column_type(row, column)) {
+	case SQLITE_INTEGER:
+		return json_integer(sqlite3_column_int64(row, column));
+	case SQLITE_NULL:
+		return json_null();
+	default:
+		return json_text(sql_column_text(row, column));
+	}
+}
+
+json_t *sql_rows_json(struct store *store, sqlite3_stmt *row)
+{
+	json_t *rows = json_array();
+
+	while (sql_next(store, row)) {
+		json_t *object = json_object();
+
+		for (int column = 0; column < sqlite3_column_count(row); column++)
+			json_put(object, sqlite3_column_name(row, column), column_json(row, column));
+		json_array_append_new(rows, object);
+	}
+	sqlite3_reset(row);
+	return rows;
+}
+
+void sql_script(struct store *store, const char *text)
+{
+	if (!store->failure.code && sqlite3_exec(store->db, text, NULL, NULL, NULL) != SQLITE_OK)
+		sql_fail(store);
+}
+
+static uint64_t count_argument(sqlite3_value *value)
+{
+	return (uint64_t)MAX(sqlite3_value_int64(value), 0);
+}
+
+static void count_sum_step(sqlite3_context *context, int argc, sqlite3_value **argv)
+{
+	uint64_t *sum = sqlite3_aggregate_context(context, sizeof(*sum));
+
+	if (!sum)
+		out_of_memory();
+	*sum = count_add(*sum, count_argument(argv[0]));
+}
+
+static void count_sum_final(sqlite3_context *context)
+{
+	const uint64_t *sum = sqlite3_aggregate_context(context, 0);
+
+	sqlite3_result_int64(context, sum ? (int64_t)*sum : 0);
+}
+
+static void count_add_function(sqlite3_context *context, int argc, sqlite3_value **argv)
+{
+	sqlite3_result_int64(context, (int64_t)count_add(count_argument(argv[0]), count_argument(argv[1])));
+}
+
+void sql_add_functions(struct store *store)
+{
+	int flags = SQLITE_UTF8 | SQLITE_DETERMINISTIC;
+
+	if (sqlite3_create_function(store->db, "count_sum", 1, flags, NULL, NULL, count_sum_step, count_sum_final) ||
+	    sqlite3_create_function(store->db, "count_add", 2, flags, NULL, count_add_function, NULL, NULL))
+		sql_fail(store);
+}

@@ -1,0 +1,93 @@
+/* Statements with bound values and a sticky error. For this folder only. */
+#pragma once
+
+#include <pthread.h>
+#include <sqlite3.h>
+
+#include "common/json.h"
+#include "common/profile.h"
+#include "daemon/store/store.h"
+
+struct store {
+	sqlite3 *db;
+	char *path;
+	int lock_fd;
+	pthread_mutex_t mutex;
+	struct map statements; /* prepared, by the hash of their text */
+	struct error failure;
+};
+
+struct sql_value {
+	int type; /* SQLITE_INTEGER, _TEXT, _BLOB or _NULL; 0 ends a list */
+	int64_t integer;
+	const void *data;
+};
+
+static inline struct sql_value sql_int(int64_t value)
+{
+	return (struct sql_value){ SQLITE_INTEGER, value };
+}
+
+/* A count, which is never above COUNT_MAX, or other bits. */
+static inline struct sql_value sql_uint(uint64_t value)
+{
+	return sql_int((int64_t)value);
+}
+
+/* NULL for a row id of 0. */
+static inline struct sql_value sql_id(int64_t id)
+{
+	return (struct sql_value){ id ? SQLITE_INTEGER : SQLITE_NULL, id };
+}
+
+/* Must be inert, and last as long as the statement is open. */
+static inline struct sql_value sql_text(const char *text)
+{
+	return (struct sql_value){ text ? SQLITE_TEXT : SQLITE_NULL, 0, text };
+}
+
+static inline struct sql_value sql_blob(const void *data, size_t size)
+{
+	return (struct sql_value){ SQLITE_BLOB, (int64_t)size, size ? data : "" };
+}
+
+/* The values are bound as ?1, ?2 and so on; those that the text does not use are left out. */
+#define SQL_VALUES(...) ((const struct sql_value[]){ __VA_ARGS__ __VA_OPT__(, ){ 0 } })
+
+/* NULL after a failure, which the other functions accept. One text cannot be open twice at a time. */
+sqlite3_stmt *sql_prepare(struct store *store, const char *text, const struct sql_value *values);
+bool sql_next(struct store *store, sqlite3_stmt *statement);
+DEFINE_CLEANUP(sqlite3_stmt *, sqlite3_reset)
+#define SQL_ROWS CLEANUP(sqlite3_resetp) sqlite3_stmt
+
+/* Runs it to its end. Returns the first column of the first row, or 0. */
+int64_t sql_run_with(struct store *store, const char *text, const struct sql_value *values);
+
+#define sql_open(store, text, ...) sql_prepare(store, text, SQL_VALUES(__VA_ARGS__))
+#define sql_run(store, text, ...) sql_run_with(store, text, SQL_VALUES(__VA_ARGS__))
+
+/* The rows as objects keyed by column name. Resets the statement. */
+json_t *sql_rows_json(struct store *store, sqlite3_stmt *row);
+
+/* Several statements without values. */
+void sql_script(struct store *store, const char *text);
+/* Makes SQLite's last error the sticky one. */
+void sql_fail(struct store *store);
+/* Adds count_sum(x) and count_add(x, y), which saturate where sum() fails and + turns to floats. */
+void sql_add_functions(struct store *store);
+
+/* "" for NULL. Borrowed until the next row. */
+static inline const char *sql_column_text(sqlite3_stmt *row, int column)
+{
+	const unsigned char *text = sqlite3_column_text(row, column);
+
+	return text ? (const char *)text : "";
+}
+
+static inline uint64_t sql_column_count(sqlite3_stmt *row, int column)
+{
+	return (uint64_t)MAX(sqlite3_column_int64(row, column), 0);
+}
+
+/* Brings an empty or older database up to date, and refuses a foreign or newer one untouched. */
+int schema_prepare(struct store *store, struct error *err);

@@ -1,0 +1,139 @@
+#include "daemon/store/store.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include "daemon/store/sql.h"
+
+#define BUSY_TIMEOUT_MS 10000
+
+/* A read-only connection still opens the write-ahead log for writing, unless it is given this. */
+static int open_for_reading(const char *path, int flags, int mode)
+{
+	return open(path, (flags & ~(O_ACCMODE | O_CREAT)) | O_RDONLY | O_CLOEXEC);
+}
+
+static char *file_uri(const char *path, const char *parameters)
+{
+	char *uri = xcalloc(3 * strlen(path) + strlen(parameters) + sizeof("file:?"), 1), *out = stpcpy(uri, "file:");
+
+	for (; *path; path++)
+		out += sprintf(out, strchr("%?#", *path) ? "%%%02x" : "%c", *path);
+	sprintf(out, "?%s", parameters);
+	return uri;
+}
+
+static bool can_write(const struct store *store)
+{
+	CLEANUP(freep) char *directory = xstrndup(store->path, (size_t)(strrchr(store->path, '/') - store->path) + 1);
+
+	return eaccess(store->path, W_OK) == 0 && eaccess(directory, W_OK) == 0;
+}
+
+static const char *open_parameters(const struct store *store, enum store_mode mode)
+{
+	CLEANUP(freep) char *log = xasprintf("%s-wal", store->path);
+
+	if (mode == STORE_DAEMON || (mode == STORE_LOCAL && can_write(store)))
+		return "mode=rw";
+	/* Without a log nobody has it open for writing, and a reader could not make one. */
+	return access(log, F_OK) == 0 ? "mode=ro&readonly_shm=1" : "mode=ro&immutable=1";
+}
+
+/* SQLite's own locks go when any descriptor of the file is closed, so this one stays open as long as they do. */
+static int open_file(struct store *store, const char *path, enum store_mode mode, struct error *err)
+{
+	int flags = O_CLOEXEC | O_NONBLOCK | (mode == STORE_DAEMON ? O_RDWR | O_CREAT : O_RDONLY);
+	struct stat status;
+
+	store->lock_fd = open(path, flags, 0600);
+	if (store->lock_fd < 0 && errno == ENOENT && mode != STORE_DAEMON)
+		return error_set(err, -ENOENT, "there is no database %s; `profctl --db %s record -- COMMAND` makes one",
+				 path, path);
+	if (store->lock_fd < 0)
+		return error_set(err, -errno, "cannot open the database %s: %m; %s", path,
+				 mode == STORE_DAEMON ? "name a file in a directory you can write with --db"
+						      : "run as its owner, or leave out --db to ask the daemon");
+	if (fstat(store->lock_fd, &status) < 0 || !S_ISREG(status.st_mode) || !(store->path = realpath(path, NULL)))
+		return error_set(err, -EMEDIUMTYPE, "the database %s is not a regular file; --db takes a file's name",
+				 path);
+	if (mode == STORE_DAEMON && flock(store->lock_fd, LOCK_EX | LOCK_NB) < 0)
+		return error_set(err, -EBUSY, "another profd is using the database %s; stop it, or give another --db",
+				 path);
+	return 0;
+}
+
+int store_open(const char *path, enum store_mode mode, struct store **ret, struct error *err)
+{
+	CLEANUP(store_freep) struct store *store = xcalloc(1, sizeof(*store));
+
+	pthread_mutex_init(&store->mutex, NULL);
+	if (open_file(store, path, mode, err) < 0)
+		return err->code;
+	if (mode == STORE_WORKER) {
+		sqlite3_vfs *files = sqlite3_vfs_find(NULL);
+
+		files->xSetSystemCall(files, "open", (sqlite3_syscall_ptr)open_for_reading);
+	}
+
+	CLEANUP(freep) char *uri = file_uri(store->path, open_parameters(store, mode));
+	if (sqlite3_open_v2(uri, &store->db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX, NULL))
+		sql_fail(store);
+	if (store_check(store, err) < 0)
+		return err->code;
+	sqlite3_busy_timeout(store->db, BUSY_TIMEOUT_MS);
+	sql_add_functions(store);
+	sql_script(store, "PRAGMA trusted_schema = OFF; PRAGMA temp_store = MEMORY; PRAGMA foreign_keys = ON;"
+			  "PRAGMA synchronous = NORMAL; PRAGMA cache_size = -512; PRAGMA journal_size_limit = 4194304");
+	if (store_check(store, err) < 0 || schema_prepare(store, err) < 0)
+		return err->code;
+	*ret = TAKE(store);
+	return 0;
+}
+
+void store_free(struct store *store)
+{
+	if (!store)
+		return;
+	map_each(slot, &store->statements)
+		sqlite3_finalize(slot->value);
+	map_clear(&store->statements);
+	sqlite3_close(store->db);
+	closep(&store->lock_fd);
+	free(store->path);
+	free(store);
+}
+
+const char *store_path(const struct store *store)
+{
+	return store->path;
+}
+
+void store_begin(struct store *store, enum store_access access)
+{
+	pthread_mutex_lock(&store->mutex);
+	store->failure.code = 0;
+	sql_run(store, access == STORE_WRITE ? "BEGIN IMMEDIATE" : "BEGIN");
+	/* A reader's snapshot begins with its first read. */
+	if (access == STORE_READ)
+		sql_run(store, "PRAGMA schema_version");
+}
+
+int store_end(struct store *store, struct error *err)
+{
+	sql_run(store, "COMMIT");
+
+	int r = store_check(store, err);
+	if (!sqlite3_get_autocommit(store->db))
+		sqlite3_exec(store->db, "ROLLBACK", NULL, NULL, NULL);
+	pthread_mutex_unlock(&store->mutex);
+	return r;
+}
+
+int store_check(const struct store *store, struct error *err)
+{
+	if (store->failure.code && err)
+		*err = store->failure;
+	return store->failure.code;
+}

@@ -1,0 +1,34 @@
+/*
+ * The SQLite database. All the SQL is in this folder; docs/database.md describes the tables and views.
+ *
+ * Every access lies between store_begin() and store_end(), which also keep other threads out. Inside, the first
+ * failure sticks and makes the later calls do nothing, so only store_end() or store_check() needs testing.
+ */
+#pragma once
+
+#include "common/error.h"
+
+struct store;
+
+enum store_mode {
+	STORE_DAEMON, /* creates the file, and shuts out every other writer */
+	STORE_LOCAL,  /* for `profctl --db`: the file must exist; writes only if it can and no daemon has it */
+	STORE_WORKER, /* no descriptor can write; needs one of the above to have the file open */
+};
+
+int store_open(const char *path, enum store_mode mode, struct store **ret, struct error *err);
+void store_free(struct store *store);
+DEFINE_CLEANUP(struct store *, store_free)
+
+/* Absolute. */
+const char *store_path(const struct store *store);
+
+enum store_access {
+	STORE_READ,
+	STORE_WRITE
+};
+
+void store_begin(struct store *store, enum store_access access);
+/* Commits, or after a failure rolls back and reports it. */
+int store_end(struct store *store, struct error *err);
+int store_check(const struct store *store, struct error *err);

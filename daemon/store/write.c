@@ -1,0 +1,204 @@
+#include "daemon/store/write.h"
+
+#include "common/text.h"
+#include "daemon/store/catalog.h"
+#include "daemon/store/chunk.h"
+#include "daemon/store/sql.h"
+
+struct bound_series {
+	struct series *series;
+	struct binding binding;
+	int64_t process_id;
+};
+
+struct writing {
+	struct store *store;
+	const struct window_source *source;
+	int64_t window_id, day;
+	int64_t *event_ids;
+	struct bytes encoded;
+};
+
+/* The innermost service or scope in a cgroup's path. */
+static char *unit_of(const char *cgroup)
+{
+	static const char *const suffixes[] = { ".service", ".scope" };
+
+	for (const char *end = cgroup ? cgroup + strlen(cgroup) : NULL, *slash;
+	     end && (slash = memrchr(cgroup, '/', (size_t)(end - cgroup))); end = slash) {
+		for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++) {
+			size_t length = strlen(suffixes[i]);
+
+			if ((size_t)(end - slash) > length && memcmp(end - length, suffixes[i], length) == 0)
+				return xstrndup(slash + 1, (size_t)(end - slash) - 1);
+		}
+	}
+	return NULL;
+}
+
+static int64_t write_process(const struct writing *writing, const struct series *series, int64_t executable_id)
+{
+	CLEANUP(process_facts_clear) struct process_facts facts = process_get_facts(series->process);
+	CLEANUP(freep) char *comm = text_inert(series->comm);
+	CLEANUP(freep) char *cgroup = facts.cgroup ? text_inert(facts.cgroup) : NULL;
+	CLEANUP(freep) char *unit = unit_of(cgroup);
+	CLEANUP(freep) char *executable = series->executable ? text_inert(series->executable->path) : NULL;
+	int64_t boot_ns = writing->source->boot_ns;
+	int64_t started_ns = boot_ns && facts.start_ticks ? boot_ns + (int64_t)facts.start_ticks * NS_PER_TICK : 0;
+
+	return sql_run(
+		writing->store,
+		"INSERT INTO process (origin_id, boot_id, pid, start_ticks, started_ns, comm, uid, cgroup, unit,"
+		" executable, executable_id) VALUES (?1, ?2, ?3, ?4, ?5, ?6, nullif(?7, -1), ?8, ?9, ?10, ?11)"
+		" ON CONFLICT DO UPDATE SET comm = ?6, uid = ifnull(excluded.uid, uid),"
+		" cgroup = ifnull(?8, cgroup), unit = iif(?8 IS NULL, unit, ?9), executable = ifnull(?10, executable),"
+		" executable_id = ifnull(?11, iif(executable = ?10, executable_id, NULL)) RETURNING id",
+		sql_int(writing->source->origin_id), sql_text(writing->source->boot_id), sql_int(series->process->pid),
+		sql_uint(facts.start_ticks), sql_id(started_ns), sql_text(comm), sql_int(facts.uid), sql_text(cgroup),
+		sql_text(unit), sql_text(executable), sql_id(executable_id));
+}
+
+static int64_t write_unit(const struct writing *writing, int64_t binary_id, unsigned event, uint64_t samples)
+{
+	return sql_run(writing->store,
+		       "INSERT INTO merge_unit (origin_id, binary_id, event_id, day, version, samples)"
+		       " VALUES (?1, ?2, ?3, ?4, 1, ?5) ON CONFLICT DO UPDATE"
+		       " SET version = version + 1, samples = count_add(samples, ?5) RETURNING id",
+		       sql_int(writing->source->origin_id), sql_int(binary_id), sql_int(writing->event_ids[event]),
+		       sql_int(writing->day), sql_uint(samples));
+}
+
+/* Moves a series' counts of one kind to the end of `all`, as offsets in its binary. */
+static void take_counts(const struct bound_series *bound, enum count_kind kind, struct counts *all)
+{
+	CLEANUP(counts_clear) struct counts counts = count_table_finish(&bound->series->tables[kind]);
+	const struct binding *binding = &bound->binding;
+
+	if (binding->addressless && kind != COUNT_IP)
+		return;
+	vec_each(entry, &counts) {
+		if (entry->from != ADDRESS_FOREIGN || kind != COUNT_BRANCH)
+			entry->from = binding->addressless ? 0 : entry->from + binding->shift;
+		if (kind == COUNT_RANGE || (kind == COUNT_BRANCH && entry->to != ADDRESS_FOREIGN))
+			entry->to += binding->shift;
+		if (all->items)
+			vec_push(all, *entry);
+	}
+	if (!all->items) {
+		*all = counts;
+		counts = (struct counts){ 0 };
+	}
+}
+
+/* [first, end) share a process, a binary and an event: a file mapped in several parts gives one chunk. */
+static void write_chunks(struct writing *writing, const struct bound_series *first, const struct bound_series *end)
+{
+	int64_t unit_id = 0;
+
+	for (enum count_kind kind = COUNT_IP; kind < COUNT_KINDS; kind++) {
+		CLEANUP(counts_clear) struct counts counts = { 0 };
+		uint64_t period = 0;
+
+		for (const struct bound_series *bound = first; bound < end; bound++) {
+			take_counts(bound, kind, &counts);
+			period = count_add(period, bound->series->periods[kind]);
+		}
+		counts_normalize(&counts);
+		if (!counts.count)
+			continue;
+
+		uint64_t total = counts_total(&counts);
+		if (!unit_id)
+			unit_id = write_unit(writing, first->binding.binary_id, first->series->event,
+					     kind == COUNT_IP ? total : 0);
+		writing->encoded.count = 0;
+		chunk_encode(kind, &counts, &writing->encoded);
+		sql_run(writing->store,
+			"INSERT INTO chunk (unit_id, window_id, process_id, kind, total, period, data)"
+			" VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)",
+			sql_int(unit_id), sql_int(writing->window_id), sql_int(first->process_id), sql_int(kind),
+			sql_uint(total), sql_uint(period), sql_blob(writing->encoded.items, writing->encoded.count));
+	}
+}
+
+static void write_tallies(const struct writing *writing, const struct window *window, unsigned event)
+{
+	int64_t unit_id = 0;
+
+	for (enum tally tally = 0; tally < TALLIES; tally++) {
+		uint64_t count = window->events.items[event].tallies[tally];
+
+		if (!count)
+			continue;
+		if (!unit_id)
+			unit_id = write_unit(writing, store_pseudo_binary(writing->store, BINARY_UNMAPPED), event, 0);
+		sql_run(writing->store,
+			"INSERT INTO tally VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET count = count_add(count, "
+			"?4)",
+			sql_int(unit_id), sql_int(writing->window_id), sql_text(tally_name(tally)), sql_uint(count));
+	}
+}
+
+static int compare_bound(const void *left, const void *right)
+{
+	const struct bound_series *a = left, *b = right;
+
+	if (a->process_id != b->process_id)
+		return COMPARE(a->process_id, b->process_id);
+	if (a->binding.binary_id != b->binding.binary_id)
+		return COMPARE(a->binding.binary_id, b->binding.binary_id);
+	return COMPARE(a->series->event, b->series->event);
+}
+
+/* One statement for each process, and one more when its main program turns up. */
+static void write_processes(const struct writing *writing, struct bound_series *all, size_t count)
+{
+	CLEANUP(map_clear) struct map written = { 0 };
+
+	for (struct bound_series *bound = all; bound < all + count; bound++) {
+		const struct series *series = bound->series;
+		const struct bound_series *earlier = map_put(&written, (uintptr_t)series->process, bound);
+		bool main_program = series->executable && streq(series->image->path, series->executable->path) &&
+				    !bound->binding.addressless;
+
+		bound->process_id =
+			earlier && !main_program
+				? earlier->process_id
+				: write_process(writing, series, main_program ? bound->binding.binary_id : 0);
+	}
+}
+
+void store_write_window(struct store *store, const struct window_source *source, struct window *window,
+			const struct binding *bindings)
+{
+	size_t count = window->series.count;
+	CLEANUP(freep) struct bound_series *all = xcalloc(count, sizeof(*all));
+	CLEANUP(freep) int64_t *event_ids = xcalloc(window->events.count, sizeof(*event_ids));
+	struct writing writing = {
+		.store = store,
+		.source = source,
+		.day = (window->start_ns / 2 + window->end_ns / 2) / NS_PER_DAY,
+		.event_ids = event_ids,
+	};
+
+	writing.window_id = sql_run(store,
+				    "INSERT INTO time_window (origin_id, start_ns, end_ns, frequency_hz)"
+				    " VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET end_ns = ?3 RETURNING id",
+				    sql_int(source->origin_id), sql_int(window->start_ns), sql_int(window->end_ns),
+				    sql_uint(window->frequency_hz));
+	for (unsigned event = 0; event < window->events.count; event++) {
+		event_ids[event] = store_event(store, window->events.items[event].name);
+		write_tallies(&writing, window, event);
+	}
+
+	for (size_t i = 0; i < count; i++)
+		all[i] = (struct bound_series){ window->series.items[i], bindings[i] };
+	write_processes(&writing, all, count);
+	qsort(all, count, sizeof(*all), compare_bound);
+	for (size_t first = 0, end = 0; first < count; first = end) {
+		while (end < count && compare_bound(&all[first], &all[end]) == 0)
+			end++;
+		write_chunks(&writing, all + first, all + end);
+	}
+	bytes_clear(&writing.encoded);
+}

@@ -1,0 +1,145 @@
+#include "daemon/worker.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "common/child.h"
+#include "common/units.h"
+
+#define MAX_WANT_BYTES (64 * KIB)
+#define MAX_SMALL_REPLY_BYTES MIB
+
+static int send_request(const struct worker_setup *setup, const struct worker_request *request, int channel,
+			int reply_fd, struct error *err)
+{
+	json_auto_t *message = wire_request(request->method, request->params);
+	int descriptors[WIRE_MAX_FDS] = { reply_fd };
+	struct fd_list fds = { descriptors, 1 };
+
+	for (size_t i = 0; request->files && i < request->files->count && fds.count < WIRE_MAX_FDS; i++)
+		descriptors[fds.count++] = request->files->items[i];
+	json_put(message, "memory", json_count(setup->memory_bytes));
+	if (request->daemon)
+		json_object_set(message, "daemon", request->daemon);
+	return wire_send(channel, message, &fds, err);
+}
+
+static int provide_files(const struct worker_request *request, struct wire *channel, struct error *err)
+{
+	for (;;) {
+		CLEANUP(fd_list_close) struct fd_list files = { 0 };
+		json_auto_t *want = NULL, *here = json_object();
+		int r = wire_next(channel, MAX_WANT_BYTES, &want, err);
+
+		if (r <= 0)
+			return r;
+		if (request->provide)
+			request->provide(request->context, want, &files);
+		if (wire_send(channel->fd, here, &files, err) < 0)
+			return err->code;
+	}
+}
+
+/* Returns when the worker has closed its channel, which it cannot do and live on for long. */
+static int serve(const struct worker_setup *setup, const struct worker_request *request, struct wire *channel,
+		 struct error *err)
+{
+	int64_t deadline_ns = clock_monotonic_ns() + setup->timeout_ns;
+
+	/* A worker that does not read must not hold us in a send. */
+	setsockopt(channel->fd, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){ .tv_sec = 5 }, sizeof(struct timeval));
+	while (!channel->ended) {
+		struct pollfd fds[] = { { channel->fd, POLLIN }, { request->cancel_fd, 0 } };
+		int64_t left_ns = deadline_ns - clock_monotonic_ns();
+
+		if (left_ns <= 0)
+			return error_set(
+				err, -ETIMEDOUT,
+				"the worker took over %s; narrow the request, or raise worker_timeout in profd.conf",
+				format_duration(setup->timeout_ns).text);
+		poll(fds, ARRAY_SIZE(fds), (int)(left_ns / NS_PER_MS + 1));
+		if (fds[1].revents)
+			return error_set(err, -ECANCELED, "the request was cancelled");
+		if (!fds[0].revents)
+			continue;
+
+		int r = wire_fill(channel);
+		if (r < 0)
+			return error_set(err, r, "cannot hear the worker: %m");
+		if (provide_files(request, channel, err) < 0)
+			return err->code;
+	}
+	return 0;
+}
+
+static int check_exit(const struct worker_setup *setup, int status, struct error *err)
+{
+	if (WIFSIGNALED(status))
+		return error_set(err, -ECHILD,
+				 "the worker died (%s); the daemon and its data are unharmed, so try again",
+				 sigdescr_np(WTERMSIG(status)));
+	if (WEXITSTATUS(status) == EXIT_NO_MEMORY)
+		return error_set(
+			err, -ECHILD,
+			"the worker needed over %s of memory; narrow the request, or raise worker_memory in profd.conf",
+			format_size(setup->memory_bytes).text);
+	if (WEXITSTATUS(status))
+		return error_set(err, -ECHILD, "the worker failed with status %d; see the daemon's log",
+				 WEXITSTATUS(status));
+	return 0;
+}
+
+/* Its descriptors close a moment before it has exited. One that lingers is killed. */
+static int reap(pid_t pid, bool kill_now)
+{
+	for (int64_t waited_us = 0, pause_us = 50; !kill_now && waited_us < 10000000; pause_us += pause_us / 4) {
+		int status;
+
+		if (waitpid(pid, &status, WNOHANG) == pid)
+			return status;
+		usleep((useconds_t)pause_us);
+		waited_us += pause_us;
+	}
+	kill(pid, SIGKILL);
+	return child_wait(pid);
+}
+
+int worker_call(const struct worker_setup *setup, const struct worker_request *request, struct error *err)
+{
+	char *const argv[] = { (char *)"profd-worker", (char *)request->database, NULL };
+	CLEANUP(wire_clear) struct wire channel = { .fd = -1 };
+	CLEANUP(closep) int reply_fd = memory_file(NULL, 0);
+	pid_t pid;
+
+	if (reply_fd < 0)
+		return error_set(err, reply_fd, "cannot make room for an answer: %m");
+	if (child_start(setup->program_fd, argv, &pid, &channel.fd, err) < 0)
+		return err->code;
+
+	int r = send_request(setup, request, channel.fd, reply_fd, err);
+	if (r == 0)
+		r = serve(setup, request, &channel, err);
+
+	int status = reap(pid, r < 0 && r != -EPIPE);
+	if ((r == 0 || r == -EPIPE) && check_exit(setup, status, err) < 0)
+		return err->code;
+	return r < 0 ? r : TAKE_FD(reply_fd);
+}
+
+int worker_ask(const struct worker_setup *setup, const struct worker_request *request, json_t **ret, struct error *err)
+{
+	CLEANUP(closep) int fd = worker_call(setup, request, err);
+	CLEANUP(bytes_clear) struct bytes line = { 0 };
+
+	if (fd < 0)
+		return fd;
+
+	int r = pread_file(fd, MAX_SMALL_REPLY_BYTES, &line);
+	if (r < 0)
+		return error_set(err, r, "cannot read the worker's answer: %m");
+
+	json_auto_t *reply = json_loadb((const char *)line.items, line.count, 0, NULL);
+	return wire_unwrap(reply, ret, err);
+}

@@ -1,0 +1,27 @@
+/* Runs one request in a new worker process and waits for it. Any thread but the collector's and the event loop's. */
+#pragma once
+
+#include "common/wire.h"
+
+struct worker_setup {
+	int program_fd;
+	int64_t timeout_ns;
+	uint64_t memory_bytes;
+};
+
+struct worker_request {
+	const char *method;
+	json_t *params, *daemon;     /* either may be NULL */
+	const char *database;	     /* NULL if the method reads none */
+	const struct fd_list *files; /* or NULL */
+	int cancel_fd;		     /* a socket whose hang-up ends the wait, or -1 */
+
+	/* Opens the files that the worker asks for. `want` is as foreign as the binary it read. May be NULL. */
+	void (*provide)(void *context, const json_t *want, struct fd_list *files);
+	void *context;
+};
+
+/* Returns a descriptor of the reply line, unread: the daemon's memory does not grow with an answer's size. */
+int worker_call(const struct worker_setup *setup, const struct worker_request *request, struct error *err);
+/* For small answers: the result, or the worker's error. */
+int worker_ask(const struct worker_setup *setup, const struct worker_request *request, json_t **ret, struct error *err);

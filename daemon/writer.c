@@ -1,0 +1,219 @@
+#include "daemon/writer.h"
+
+#include <malloc.h>
+#include <pthread.h>
+#include <sys/utsname.h>
+
+#include "common/units.h"
+#include "daemon/identify.h"
+#include "daemon/store/catalog.h"
+
+/* With these waiting, the collector keeps its window open instead. */
+#define QUEUE_SIZE 2
+#define SYNC_PATIENCE_SECONDS 30
+
+struct writer {
+	const struct service *service;
+	pthread_t thread;
+	bool running;
+
+	/* Writer thread only. */
+	struct identifier *identifier;
+	struct window_source source;
+	char *boot_id;
+	uint64_t unstored; /* samples of failed windows, to be stored as dropped with the next */
+
+	pthread_mutex_t lock;
+	pthread_cond_t changed;
+	struct batch queue[QUEUE_SIZE + 1]; /* one more for the last */
+	size_t queued;
+	bool stopping;
+	uint64_t done_ticket, flushes, dropped;
+	struct error failure; /* of the latest window that had anything to store */
+};
+
+static int store_window(struct writer *writer, struct window *window, struct error *err)
+{
+	CLEANUP(freep) struct binding *bindings = xcalloc(window->series.count, sizeof(*bindings));
+	struct store *store = writer->service->store;
+
+	for (size_t i = 0; i < window->series.count; i++)
+		if (identifier_bind(writer->identifier, window->series.items[i], &bindings[i], err) < 0)
+			return err->code;
+	writer->source.boot_ns = clock_wall_ns() - clock_monotonic_ns() - procfs_boot_offset_ns();
+	store_begin(store, STORE_WRITE);
+	store_write_window(store, &writer->source, window, bindings);
+	return store_end(store, err);
+}
+
+static void write_window(struct writer *writer, struct window *window)
+{
+	uint64_t *tallies = window->events.items[0].tallies, dropped = tallies[TALLY_DROPPED], samples = 0;
+	struct error err = { 0 };
+
+	tallies[TALLY_DROPPED] += writer->unstored;
+	if (window_is_empty(window))
+		return;
+	vec_each(series, &window->series)
+		samples += counts_total(&(*series)->tables[COUNT_IP].entries);
+	inspector_wait(collector_inspector(writer->service->collector));
+
+	bool stored = store_window(writer, window, &err) == 0;
+	writer->unstored = stored ? 0 : samples + tallies[TALLY_DROPPED] + tallies[TALLY_LOST];
+	if (stored && writer->failure.code)
+		log_line("storing samples again");
+	else if (!stored && !writer->failure.code)
+		log_line("dropping samples until they can be stored: %s", err.message);
+
+	pthread_mutex_lock(&writer->lock);
+	writer->failure = stored ? (struct error){ 0 } : err;
+	writer->flushes += stored;
+	writer->dropped += dropped + (stored ? 0 : samples);
+	pthread_mutex_unlock(&writer->lock);
+}
+
+static void handle_batch(struct writer *writer, const struct batch *batch)
+{
+	CLEANUP(window_freep) struct window *window = batch->window;
+	int64_t keep_ns = clock_wall_ns() - window->start_ns + writer->service->config->flush_interval_ns;
+
+	write_window(writer, window);
+	pthread_mutex_lock(&writer->lock);
+	writer->done_ticket = batch->last ? UINT64_MAX : batch->ticket;
+	pthread_cond_broadcast(&writer->changed);
+	pthread_mutex_unlock(&writer->lock);
+
+	vec_each(series, &window->series)
+		identifier_cache(writer->identifier, *series);
+	inspector_expire(collector_inspector(writer->service->collector), clock_monotonic_ns() - keep_ns);
+	if (window->bytes > MIB) {
+		window_free(TAKE(window));
+		malloc_trim(0);
+	}
+}
+
+static void *writer_main(void *context)
+{
+	struct writer *writer = context;
+
+	pthread_mutex_lock(&writer->lock);
+	while (writer->queued || !writer->stopping) {
+		if (!writer->queued) {
+			pthread_cond_wait(&writer->changed, &writer->lock);
+			continue;
+		}
+
+		struct batch batch = writer->queue[0];
+		pthread_mutex_unlock(&writer->lock);
+		handle_batch(writer, &batch);
+		pthread_mutex_lock(&writer->lock);
+		memmove(writer->queue, writer->queue + 1, --writer->queued * sizeof(batch));
+	}
+	pthread_mutex_unlock(&writer->lock);
+	return NULL;
+}
+
+bool writer_offer(void *context, const struct batch *batch)
+{
+	struct writer *writer = context;
+
+	pthread_mutex_lock(&writer->lock);
+	bool room = writer->queued < QUEUE_SIZE || batch->last;
+	if (room) {
+		writer->queue[writer->queued++] = *batch;
+		pthread_cond_broadcast(&writer->changed);
+	}
+	pthread_mutex_unlock(&writer->lock);
+	return room;
+}
+
+static int find_origin(struct writer *writer, struct error *err)
+{
+	CLEANUP(freep) char *machine_id = read_text("/etc/machine-id");
+	struct store *store = writer->service->store;
+	struct utsname host;
+
+	uname(&host);
+	writer->boot_id = read_text("/proc/sys/kernel/random/boot_id");
+	writer->source.boot_id = writer->boot_id ? writer->boot_id : "";
+	store_begin(store, STORE_WRITE);
+	writer->source.origin_id =
+		store_own_origin(store, machine_id && *machine_id ? machine_id : host.nodename, host.nodename);
+	return store_end(store, err);
+}
+
+DEFINE_CLEANUP(struct writer *, writer_free)
+
+int writer_new(const struct service *service, struct writer **ret, struct error *err)
+{
+	CLEANUP(writer_freep) struct writer *writer = xcalloc(1, sizeof(*writer));
+
+	writer->service = service;
+	writer->identifier = identifier_new(service);
+	pthread_mutex_init(&writer->lock, NULL);
+	pthread_cond_init(&writer->changed, NULL);
+	if (find_origin(writer, err) < 0)
+		return err->code;
+
+	int r = -pthread_create(&writer->thread, NULL, writer_main, writer);
+	if (r < 0)
+		return error_set(err, r, "cannot start a thread: %m");
+	pthread_setname_np(writer->thread, "profd-write");
+	writer->running = true;
+	*ret = TAKE(writer);
+	return 0;
+}
+
+int writer_finish(struct writer *writer, struct error *err)
+{
+	if (!writer || !writer->running)
+		return 0;
+	pthread_mutex_lock(&writer->lock);
+	writer->stopping = true;
+	pthread_cond_broadcast(&writer->changed);
+	pthread_mutex_unlock(&writer->lock);
+	pthread_join(writer->thread, NULL);
+	writer->running = false;
+	if (!writer->failure.code)
+		return 0;
+	return error_set(err, writer->failure.code, "the last samples were not stored: %s", writer->failure.message);
+}
+
+void writer_free(struct writer *writer)
+{
+	if (!writer)
+		return;
+	writer_finish(writer, NULL);
+	identifier_free(writer->identifier);
+	free(writer->boot_id);
+	free(writer);
+}
+
+int writer_sync(struct writer *writer, struct error *err)
+{
+	uint64_t ticket = collector_request_flush(writer->service->collector);
+	struct timespec deadline;
+	int r = 0;
+
+	clock_gettime(CLOCK_MONOTONIC, &deadline);
+	deadline.tv_sec += SYNC_PATIENCE_SECONDS;
+	pthread_mutex_lock(&writer->lock);
+	while (writer->done_ticket < ticket && r == 0)
+		r = -pthread_cond_clockwait(&writer->changed, &writer->lock, CLOCK_MONOTONIC, &deadline);
+	if (r < 0)
+		r = error_set(err, r, "the newest samples are left out: the daemon is still storing them");
+	else if (writer->failure.code)
+		r = error_set(err, writer->failure.code, "the newest samples are left out: %s",
+			      writer->failure.message);
+	pthread_mutex_unlock(&writer->lock);
+	return r;
+}
+
+void writer_describe(struct writer *writer, json_t *object)
+{
+	pthread_mutex_lock(&writer->lock);
+	json_put(object, "flushes", json_count(writer->flushes));
+	json_put(object, "dropped", json_count(writer->dropped));
+	json_put(object, "store_error", json_text(writer->failure.code ? writer->failure.message : NULL));
+	pthread_mutex_unlock(&writer->lock);
+}
