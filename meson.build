@@ -11,6 +11,10 @@ add_project_arguments(
   '-Wno-unused-parameter', '-Wno-missing-field-initializers',
   '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wvla', '-Wundef', '-Wwrite-strings',
   language: 'c')
+worker_directory = get_option('libexecdir') / 'profd'
+# From the programs' own directory, so that an installed tree can be moved.
+from_bindir = get_option('bindir').startswith('/') or worker_directory.startswith('/') ? get_option('prefix') : '..'
+add_project_arguments('-DWORKER_DIRECTORY="@0@"'.format(from_bindir / worker_directory), language: 'c')
 top = include_directories('.')
 
 subdir('common')
@@ -18,6 +22,10 @@ subdir('collector')
 subdir('analysis')
 subdir('daemon')
 subdir('client')
+
+executable('profd', 'daemon/main.c', dependencies: daemon, install: true)
+executable('profd-worker', 'daemon/query/main.c', dependencies: query, install: true, install_dir: worker_directory)
+executable('profctl', 'client/main.c', dependencies: client, install: true)
 
 if get_option('tests').allowed()
   subdir('tests')

@@ -1,7 +1,7 @@
 /* A profctl command: its options, and how it asks. */
 #pragma once
 
-#include "common/json.h"
+#include "client/session.h"
 #include "common/options.h"
 
 /* A gate the user asked for did not hold. */
@@ -17,14 +17,21 @@ struct command {
 	const char *operands; /* for the usage line, or NULL if it takes none */
 	const char *summary;
 	bool selects;			   /* takes --pid, --binary, --since and the rest */
+	bool runs_program;		   /* its first operand ends the options */
 	const struct option_spec *options; /* or NULL */
 	/* Returns the exit status, or a negative errno. */
 	int (*run)(const struct invocation *invocation, struct error *err);
 };
 
+extern const struct option_spec global_options[], selector_options[];
+
+/* Connects to the daemon, or with --db starts a child that serves the file. */
+int command_open(const struct invocation *invocation, struct session *session, struct error *err);
+void command_print_warnings(const json_t *result);
+
 /* New parameters that hold the selector's options. */
 int command_selector(const struct invocation *invocation, json_t **ret, struct error *err);
-/* Asks the daemon, or with --db a child that serves the file. Prints the result's warnings on stderr. */
+/* Opens, asks once and closes. Prints the result's warnings on stderr. */
 int command_ask(const struct invocation *invocation, const char *method, json_t *params, json_t **ret,
 		struct error *err);
 void command_print_json(FILE *out, const json_t *result);

@@ -20,7 +20,7 @@ foreach name : [
   'heatmap',
 ]
   test(name, executable('test_' + name, 'unit' / 'test_' + name + '.c',
-    dependencies: [cmocka, common, collector, analysis, daemon, client]))
+    dependencies: [cmocka, common, collector, analysis, daemon, query, client]))
 endforeach
 
 executable('dump_layout', 'oracle/dump_layout.c', dependencies: analysis)

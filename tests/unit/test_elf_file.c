@@ -3,7 +3,7 @@
 #include <sys/auxv.h>
 
 #include "analysis/binary/elf_file.h"
-#include "tests/unit/memory_file.h"
+#include "common/io.h"
 
 /* A small real program. */
 static struct bytes read_program(void)

@@ -1,5 +1,5 @@
 #include "analysis/binary/kallsyms.h"
-#include "tests/unit/memory_file.h"
+#include "common/io.h"
 
 static struct layout *read_layout(const char *text, uint64_t slide)
 {

@@ -1,0 +1,120 @@
+#include "client/command.h"
+
+#include "common/units.h"
+
+const struct option_spec global_options[] = {
+	{ "socket", "PATH", "the daemon's socket (" DEFAULT_SOCKET ")" },
+	{ "db", "FILE", "read this database instead of asking a daemon" },
+	{ "json", NULL, "print the result as JSON" },
+	{ "version", NULL, "print the release and exit" },
+	{ "help", NULL, "print this and exit" },
+	{ NULL },
+};
+
+const struct option_spec selector_options[] = {
+	{ "pid", "N", "the latest process with this PID" },
+	{ "binary", "NAME", "one binary, by path, file name or build-id" },
+	{ "unit", "NAME", "the processes of a systemd unit" },
+	{ "cgroup", "PATH", "the processes in a cgroup and below it" },
+	{ "comm", "NAME", "the processes with this command name" },
+	{ "since", "TIME", "from 10m or 2d ago, 2026-12-01, or an RFC 3339 time" },
+	{ "until", "TIME", "up to such a time" },
+	{ "event", "NAME", "one event (the most sampled)" },
+	{ NULL },
+};
+
+/* Our time zone and our "now" are the ones meant, so the daemon gets UTC. */
+static int put_time(const struct invocation *invocation, const char *name, json_t *params, struct error *err)
+{
+	const char *text = options_get(&invocation->options, name);
+	int64_t ns;
+
+	if (!text)
+		return 0;
+	if (parse_time(text, clock_wall_ns(), &ns, err) < 0)
+		return error_prefix(err, "--%s", name);
+	ns = MAX(ns, 0);
+	json_put(params, name, json_textf("%.19s.%09dZ", format_time(ns).text, (int)(ns % NS_PER_SECOND)));
+	return 0;
+}
+
+/* Processes know their cgroup by its path within the hierarchy. */
+static const char *within_hierarchy(const char *path)
+{
+	static const char *const mounts[] = { "/sys/fs/cgroup/unified", "/sys/fs/cgroup/perf_event",
+					      "/sys/fs/cgroup/systemd", "/sys/fs/cgroup" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(mounts); i++)
+		if (starts_with(path, mounts[i]) && strchr("/", path[strlen(mounts[i])]))
+			return path + strlen(mounts[i]);
+	return path;
+}
+
+int command_selector(const struct invocation *invocation, json_t **ret, struct error *err)
+{
+	const struct options *options = &invocation->options;
+	json_auto_t *params = json_object();
+	uint64_t pid = 0;
+
+	vec_each(given, &options->given) {
+		const char *value = given->value;
+		bool is_path = streq(given->name, "binary") && strchr(value, '/');
+		CLEANUP(freep) char *resolved = is_path ? realpath(value, NULL) : NULL;
+
+		if (options_get(options, given->name) != value)
+			for (const struct option_spec *spec = selector_options; spec->name; spec++)
+				if (streq(spec->name, given->name))
+					return error_set(err, -EUSAGE, "--%s is given twice; a selector takes one",
+							 spec->name);
+		if (streq(given->name, "cgroup")) {
+			value = within_hierarchy(value);
+			json_put(params, "cgroup", json_textf("%s%s", *value == '/' ? "" : "/", value));
+		} else if (streq(given->name, "comm")) {
+			json_put(params, "comm", json_textf(strchr(value, '\\') ? "%s" : "%.15s", value));
+		} else if (streq(given->name, "binary") || streq(given->name, "unit") || streq(given->name, "event")) {
+			json_put(params, given->name, json_text(resolved ? resolved : value));
+		}
+	}
+	if (options_get_number(options, "pid", 0, INT32_MAX, &pid, err) < 0 ||
+	    put_time(invocation, "since", params, err) < 0 || put_time(invocation, "until", params, err) < 0)
+		return err->code;
+	if (options_get(options, "pid"))
+		json_put(params, "pid", json_count(pid));
+	*ret = TAKE(params);
+	return 0;
+}
+
+int command_open(const struct invocation *invocation, struct session *session, struct error *err)
+{
+	const char *database = options_get(&invocation->options, "db");
+	const char *socket = options_get(&invocation->options, "socket");
+
+	if (database)
+		return session_start_child(session, "file", (const char *[]){ "--db", database, NULL }, err);
+	return session_connect(session, socket ? socket : DEFAULT_SOCKET, err);
+}
+
+void command_print_warnings(const json_t *result)
+{
+	const json_t *warnings = json_object_get(result, "warnings");
+
+	for (size_t i = 0; i < json_array_size(warnings); i++)
+		log_line("warning: %s", json_string_value(json_array_get(warnings, i)));
+}
+
+int command_ask(const struct invocation *invocation, const char *method, json_t *params, json_t **ret,
+		struct error *err)
+{
+	CLEANUP(session_clear) struct session session = SESSION_CLOSED;
+
+	if (command_open(invocation, &session, err) < 0 || session_call(&session, method, params, NULL, ret, err) < 0)
+		return err->code;
+	command_print_warnings(*ret);
+	return 0;
+}
+
+void command_print_json(FILE *out, const json_t *result)
+{
+	json_dumpf(result, out, JSON_STYLE);
+	fputc('\n', out);
+}

@@ -1,0 +1,209 @@
+/* Samples one command or process into a file, through a profd of its own. */
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/signalfd.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "client/command.h"
+#include "common/child.h"
+#include "common/units.h"
+
+#define DEFAULT_RECORDING "profd.db"
+
+static const struct option_spec options[] = {
+	{ "pid", "N", "sample a running process instead of a command" },
+	{ "duration", "TIME", "stop sampling after this long (at its exit or Ctrl-C)" },
+	{ "frequency", "HZ", "samples a second (99)" },
+	{ "event", "NAME", "a libpfm4 event name (cycles, else cpu-clock)" },
+	{ NULL },
+};
+
+/* The command's process. It waits at a gate until sampling has begun, so that its first instruction counts. */
+struct subject {
+	pid_t pid;
+	bool ours;
+	int gate, exec_failure;
+};
+
+static _Noreturn void become_command(char **argv, int gate, int exec_failure)
+{
+	char go;
+
+	if (read(gate, &go, 1) != 1)
+		_exit(EXIT_FAILURE);
+	execvp(argv[0], argv);
+	write_all(exec_failure, &errno, sizeof(errno));
+	_exit(127);
+}
+
+static int subject_fork(struct subject *subject, char **argv, struct error *err)
+{
+	int gate[2], failure[2];
+
+	if (pipe2(gate, O_CLOEXEC) < 0 || pipe2(failure, O_CLOEXEC) < 0 || (subject->pid = fork()) < 0)
+		return error_set(err, -errno, "cannot start %s: %m", argv[0]);
+	if (!subject->pid) {
+		close(gate[1]);
+		become_command(argv, gate[0], failure[1]);
+	}
+	close(gate[0]);
+	close(failure[1]);
+	*subject = (struct subject){ subject->pid, true, gate[1], failure[0] };
+	return 0;
+}
+
+static int subject_release(struct subject *subject, const char *name, struct error *err)
+{
+	int cause = 0;
+
+	if (subject->ours &&
+	    (write_all(subject->gate, "", 1) < 0 || read(subject->exec_failure, &cause, sizeof(cause)) > 0))
+		return error_set(err, -cause, "cannot run %s: %m", name);
+	return 0;
+}
+
+static void subject_clear(struct subject *subject)
+{
+	closep(&subject->gate);
+	closep(&subject->exec_failure);
+	if (subject->ours)
+		child_wait(subject->pid);
+}
+
+static int start_sampling(const struct invocation *invocation, const char *database, pid_t pid, struct session *session,
+			  struct error *err)
+{
+	CLEANUP(freep) char *pid_text = xasprintf("%d", pid);
+	const char *arguments[16] = { "--db", database, "--pid", pid_text }, **next = arguments + 4;
+	static const char *const passed_on[] = { "--frequency", "--event" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(passed_on); i++) {
+		const char *value = options_get(&invocation->options, passed_on[i] + 2);
+
+		if (value) {
+			*next++ = passed_on[i];
+			*next++ = value;
+		}
+	}
+	return session_start_child(session, "record", arguments, err);
+}
+
+/* Until the subject ends, the time is up, profd dies or we are told to stop. Returns the signal, if that was it. */
+static int wait_for_end(const struct subject *subject, const struct session *session, int64_t duration_ns)
+{
+	int64_t deadline_ns = clock_monotonic_ns() + duration_ns;
+	struct signalfd_siginfo received = { 0 };
+	sigset_t stops;
+
+	sigemptyset(&stops);
+	sigaddset(&stops, SIGINT);
+	sigaddset(&stops, SIGTERM);
+	sigprocmask(SIG_BLOCK, &stops, NULL);
+
+	CLEANUP(closep) int signals = signalfd(-1, &stops, SFD_CLOEXEC | SFD_NONBLOCK);
+	CLEANUP(closep) int process = (int)syscall(SYS_pidfd_open, subject->pid, 0);
+	struct pollfd fds[] = { { signals, POLLIN }, { process, POLLIN }, { session->wire.fd, POLLIN } };
+	bool gone = process < 0 && errno == ESRCH;
+
+	for (int64_t left_ns = duration_ns; !gone && (!duration_ns || left_ns > 0);
+	     left_ns = deadline_ns - clock_monotonic_ns())
+		gone = poll(fds, ARRAY_SIZE(fds), duration_ns ? (int)MIN(left_ns / NS_PER_MS + 1, INT32_MAX) : -1) > 0;
+
+	/* Ctrl-C has reached the command by itself; a signal sent to us alone has not. */
+	if (read(signals, &received, sizeof(received)) > 0 && subject->ours && received.ssi_code != SI_KERNEL)
+		kill(subject->pid, (int)received.ssi_signo);
+	sigprocmask(SIG_UNBLOCK, &stops, NULL);
+	return (int)received.ssi_signo;
+}
+
+static void print_summary(const struct invocation *invocation, const char *database, const json_t *status)
+{
+	const json_t *daemon = json_object_get(status, "daemon");
+	uint64_t samples = json_get_count(daemon, "samples"), lost = json_get_count(daemon, "lost");
+
+	command_print_warnings(status);
+	if (invocation->json) {
+		json_auto_t *summary =
+			json_pack("{so sO sO sO sO sO}", "database", json_text(database), "samples",
+				  json_object_get(daemon, "samples"), "lost", json_object_get(daemon, "lost"), "event",
+				  json_object_get(daemon, "event"), "mode", json_object_get(daemon, "mode"), "pids",
+				  json_object_get(daemon, "pids"));
+
+		command_print_json(stdout, summary);
+	}
+	if (lost)
+		log_line("warning: %s samples were lost; lower --frequency", format_count(lost).text);
+	if (samples < 100)
+		log_line("warning: that is few samples; raise --frequency, or record for longer");
+	log_line("recorded %s samples of %s; next: profctl --db %s heatmap", format_count(samples).text,
+		 json_get_text(daemon, "event"), database);
+}
+
+static int read_options(const struct invocation *invocation, uint64_t *pid, int64_t *duration_ns, struct error *err)
+{
+	const struct options *given = &invocation->options;
+	const char *duration = options_get(given, "duration");
+
+	if (options_get(given, "socket"))
+		return error_set(err, -EUSAGE, "record uses no daemon; name the file to record into with --db");
+	if (options_get_number(given, "pid", 1, INT32_MAX, pid, err) < 0)
+		return err->code;
+	if (duration && parse_duration(duration, duration_ns, err) < 0)
+		return error_prefix(err, "--duration");
+	if (duration && !*duration_ns)
+		return error_set(err, -EUSAGE, "--duration must be above 0; leave it out to record until the end");
+	if (!*pid == !given->operands.count)
+		return error_set(err, -EUSAGE, "record takes either a command (record -- make) or --pid N");
+	return 0;
+}
+
+static int run_record(const struct invocation *invocation, struct error *err)
+{
+	CLEANUP(subject_clear) struct subject subject = { .gate = -1, .exec_failure = -1 };
+	CLEANUP(session_clear) struct session session = SESSION_CLOSED;
+	const char *database = options_get(&invocation->options, "db");
+	char **argv = invocation->options.operands.items;
+	json_auto_t *ready = NULL, *status = NULL;
+	int64_t duration_ns = 0;
+	uint64_t pid = 0;
+
+	database = database ? database : DEFAULT_RECORDING;
+	if (read_options(invocation, &pid, &duration_ns, err) < 0)
+		return err->code;
+	subject.pid = (pid_t)pid;
+	if ((!pid && subject_fork(&subject, argv, err) < 0) ||
+	    start_sampling(invocation, database, subject.pid, &session, err) < 0 ||
+	    session_call(&session, "status", NULL, NULL, &ready, err) < 0 ||
+	    subject_release(&subject, argv[0], err) < 0)
+		return err->code;
+	if (pid && !duration_ns && isatty(STDERR_FILENO))
+		log_line("recording until process %d exits; Ctrl-C stops", subject.pid);
+
+	int stopped_by = wait_for_end(&subject, &session, duration_ns);
+	if (session_call(&session, "status", NULL, NULL, &status, err) < 0 || session_finish(&session, err) < 0)
+		return err->code;
+	print_summary(invocation, database, status);
+	if (!subject.ours)
+		return 0;
+
+	int outcome = child_wait(subject.pid);
+	subject.ours = false;
+	if (!outcome || stopped_by)
+		return 0;
+	if (WIFSIGNALED(outcome))
+		return error_set(err, -ECHILD, "%s died (%s); its samples are stored", argv[0],
+				 strsignal(WTERMSIG(outcome)));
+	return error_set(err, -ECHILD, "%s exited with status %d; its samples are stored", argv[0],
+			 WEXITSTATUS(outcome));
+}
+
+const struct command command_record = {
+	.name = "record",
+	.operands = "[--] COMMAND [ARGUMENT]...",
+	.summary = "sample a command or process into ./" DEFAULT_RECORDING ", with no daemon",
+	.runs_program = true,
+	.options = options,
+	.run = run_record,
+};

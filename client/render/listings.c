@@ -1,0 +1,54 @@
+#include "client/render/listings.h"
+
+#include "client/render/table.h"
+#include "common/units.h"
+
+void render_binaries(const struct terminal *terminal, const json_t *result)
+{
+	static const struct column columns[] = {
+		{ "SAMPLES", COLUMN_NUMBER },
+		{ "SHARE", COLUMN_NUMBER },
+		{ "BUILD-ID", COLUMN_WORD },
+		{ "PATH", COLUMN_PATH },
+	};
+	CLEANUP(table_clear) struct table table = TABLE_OF(columns);
+	const json_t *binaries = json_object_get(result, "binaries");
+
+	for (size_t i = 0; i < json_array_size(binaries); i++) {
+		const json_t *binary = json_array_get(binaries, i);
+		const char *build_id = json_get_text(binary, "build_id");
+		bool unread = streq(json_get_text(binary, "kind"), "file") && !json_get_bool(binary, "identified");
+
+		table_add(&table, "%s", format_count(json_get_count(binary, "samples")).text);
+		table_add(&table, "%.1f%%", json_get_real(binary, "share"));
+		table_add(&table, "%.12s", *build_id ? build_id : "-");
+		table_add(&table, "%s%s", json_get_text(binary, "path"), unread ? " (not read)" : "");
+	}
+	table_print(terminal, &table);
+}
+
+void render_processes(const struct terminal *terminal, const json_t *result)
+{
+	static const struct column columns[] = {
+		{ "PID", COLUMN_NUMBER }, { "SAMPLES", COLUMN_NUMBER }, { "UID", COLUMN_NUMBER },
+		{ "COMM", COLUMN_NAME },  { "UNIT", COLUMN_NAME },	{ "EXECUTABLE", COLUMN_PATH },
+	};
+	CLEANUP(table_clear) struct table table = TABLE_OF(columns);
+	const json_t *processes = json_object_get(result, "processes");
+
+	for (size_t i = 0; i < json_array_size(processes); i++) {
+		const json_t *process = json_array_get(processes, i);
+		const char *unit = json_get_text(process, "unit");
+
+		table_add(&table, "%d", (int)json_integer_value(json_object_get(process, "pid")));
+		table_add(&table, "%s", format_count(json_get_count(process, "samples")).text);
+		if (json_is_integer(json_object_get(process, "uid")))
+			table_add(&table, "%u", (unsigned)json_get_count(process, "uid"));
+		else
+			table_add(&table, "-");
+		table_add(&table, "%s", json_get_text(process, "comm"));
+		table_add(&table, "%s", *unit ? unit : "-");
+		table_add(&table, "%s", json_get_text(process, "executable"));
+	}
+	table_print(terminal, &table);
+}

@@ -1,0 +1,102 @@
+#include <stdarg.h>
+
+#include "client/render/listings.h"
+#include "common/units.h"
+
+#define LABEL_WIDTH 11
+
+static PRINTF(3, 4) void print_line(const struct terminal *terminal, const char *label, const char *format, ...)
+{
+	char text[4096];
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(text, sizeof(text), format, arguments);
+	va_end(arguments);
+	fprintf(terminal->out, "%-*s", LABEL_WIDTH, label);
+	terminal_print_wrapped(terminal, text, LABEL_WIDTH);
+}
+
+static struct label count_of(const json_t *object, const char *key)
+{
+	return format_count(json_get_count(object, key));
+}
+
+static void print_targets(const struct terminal *terminal, const json_t *daemon)
+{
+	const json_t *pids = json_object_get(daemon, "pids"), *cgroups = json_object_get(daemon, "cgroups");
+
+	if (streq(json_get_text(daemon, "target"), "host"))
+		print_line(terminal, "Target", "the whole host");
+	for (size_t i = 0; i < json_array_size(pids); i++)
+		print_line(terminal, i ? "" : "Target", "process %d and its later children",
+			   (int)json_integer_value(json_array_get(pids, i)));
+	for (size_t i = 0; i < json_array_size(cgroups); i++)
+		print_line(terminal, i ? "" : "Target", "cgroup %s", json_string_value(json_array_get(cgroups, i)));
+}
+
+static void print_plan(const struct terminal *terminal, const json_t *daemon)
+{
+	const json_t *pmus = json_object_get(daemon, "pmus"), *reasons = json_object_get(daemon, "reasons");
+
+	print_line(terminal, "Sampling", "%s at %s Hz: %s, %s", json_get_text(daemon, "event"),
+		   count_of(daemon, "frequency_hz").text,
+		   streq(json_get_text(daemon, "mode"), "ip") ? "instruction pointers" : "branch records",
+		   !json_get_bool(daemon, "kernel") ? "user space only"
+		   : json_get_bool(daemon, "kernel_names")
+			   ? "user space and kernel"
+			   : "user space and kernel (without names: see profctl doctor)");
+	for (size_t i = 0; i < json_array_size(pmus); i++) {
+		const json_t *pmu = json_array_get(pmus, i);
+
+		print_line(terminal, "", "PMU %s on CPUs %s, precise_ip %s", json_get_text(pmu, "name"),
+			   json_get_text(pmu, "cpus"), count_of(pmu, "precise_ip").text);
+	}
+	for (size_t i = 0; i < json_array_size(reasons); i++)
+		print_line(terminal, i ? "" : "Why", "%s", json_string_value(json_array_get(reasons, i)));
+}
+
+static void print_daemon(const struct terminal *terminal, const json_t *daemon)
+{
+	print_line(terminal, "Daemon", "profd %s, PID %d, since %s", json_get_text(daemon, "release"),
+		   (int)json_get_count(daemon, "pid"), json_get_text(daemon, "started"));
+	print_targets(terminal, daemon);
+	print_plan(terminal, daemon);
+	print_line(terminal, "This run", "%s samples, %s lost, %s dropped; %.2f s of CPU, %s resident",
+		   count_of(daemon, "samples").text, count_of(daemon, "lost").text, count_of(daemon, "dropped").text,
+		   json_get_real(daemon, "cpu_seconds"), format_size(json_get_count(daemon, "resident_bytes")).text);
+	if (json_get_count(daemon, "resyncs"))
+		print_line(terminal, "", "%s times, changes to processes came too fast and were reread from /proc",
+			   count_of(daemon, "resyncs").text);
+	if (*json_get_text(daemon, "store_error"))
+		print_line(terminal, "Problem", "%s", json_get_text(daemon, "store_error"));
+}
+
+void render_status(const struct terminal *terminal, const json_t *result)
+{
+	const json_t *daemon = json_object_get(result, "daemon"), *database = json_object_get(result, "database");
+	const json_t *accounting = json_object_get(result, "accounting"), *events = json_object_get(result, "events");
+	const json_t *reports = json_object_get(result, "reports");
+
+	if (json_is_object(daemon))
+		print_daemon(terminal, daemon);
+	print_line(terminal, "Database", "%s, %s: %s binaries, %s processes", json_get_text(database, "path"),
+		   format_size(json_get_count(database, "bytes")).text, count_of(database, "binaries").text,
+		   count_of(database, "processes").text);
+	if (*json_get_text(database, "since"))
+		print_line(terminal, "History", "%s to %s", json_get_text(database, "since"),
+			   json_get_text(database, "until"));
+	print_line(terminal, "Samples", "%s: %s in binaries, %s kernel, %s anonymous or JIT, %s unmapped",
+		   count_of(result, "samples").text, count_of(accounting, "attributed").text,
+		   count_of(accounting, "kernel").text, count_of(accounting, "anonymous").text,
+		   count_of(accounting, "unmapped").text);
+	print_line(terminal, "Missing", "%s lost, %s dropped; throttled %s times", count_of(result, "lost").text,
+		   count_of(result, "dropped").text, count_of(result, "throttled").text);
+	for (size_t i = 0; i < json_array_size(events); i++)
+		print_line(terminal, i ? "" : "Events", "%s: %s samples",
+			   json_get_text(json_array_get(events, i), "name"),
+			   count_of(json_array_get(events, i), "samples").text);
+	if (json_array_size(reports))
+		print_line(terminal, "Reports", "%zu kept, the latest from %s", json_array_size(reports),
+			   json_get_text(json_array_get(reports, 0), "computed"));
+}

@@ -1,0 +1,97 @@
+#include "client/session.h"
+
+#include <poll.h>
+#include <sys/socket.h>
+
+#include "common/child.h"
+#include "common/units.h"
+
+#define MAX_REPLY_BYTES (2 * GIB)
+
+int session_connect(struct session *session, const char *socket_path, struct error *err)
+{
+	int fd = wire_connect(socket_path, err);
+
+	if (fd == -ENOENT || fd == -ECONNREFUSED)
+		return error_set(err, fd,
+				 "no daemon is listening on %s; start profd, name its socket with --socket, %s",
+				 socket_path,
+				 access("profd.db", F_OK) == 0 ? "or read the recording here with --db profd.db"
+							       : "or do without one: profctl record -- COMMAND");
+	if (fd == -EACCES)
+		return error_set(err, fd, "no permission to use %s; run as root or as the daemon's user", socket_path);
+	if (fd < 0)
+		return fd;
+	*session = (struct session){ .wire.fd = fd };
+	return 0;
+}
+
+int session_start_child(struct session *session, const char *role, const char *const *arguments, struct error *err)
+{
+	CLEANUP(closep) int program = child_open_program("profd", "../sbin", err);
+	CLEANUP(strings_clear) struct strings argv = { 0 };
+
+	if (program < 0)
+		return program;
+	vec_push(&argv, xstrdup("profd"));
+	vec_push(&argv, xasprintf("--child=%s", role));
+	for (; *arguments; arguments++)
+		vec_push(&argv, xstrdup(*arguments));
+	vec_push(&argv, NULL);
+	return child_start(program, argv.items, &session->child, &session->wire.fd, err);
+}
+
+static void show_waiting(const struct session *session, const char *method)
+{
+	struct pollfd answer = { session->wire.fd, POLLIN };
+	int64_t seconds = 0;
+
+	if (!isatty(STDERR_FILENO) || session->wire.buffer.count)
+		return;
+	while (poll(&answer, 1, 1000) == 0)
+		fprintf(stderr, "\r%s: working for %s\033[K", method, format_duration(++seconds * NS_PER_SECOND).text);
+	if (seconds)
+		fputs("\r\033[K", stderr);
+}
+
+int session_call(struct session *session, const char *method, json_t *params, const struct fd_list *files, json_t **ret,
+		 struct error *err)
+{
+	json_auto_t *request = wire_request(method, params), *reply = NULL;
+	int r = wire_send(session->wire.fd, request, files, err);
+
+	/* A profd that refuses us has said why before closing. */
+	if (r < 0 && r != -EPIPE && r != -ECONNRESET)
+		return r;
+	show_waiting(session, method);
+	r = wire_receive(&session->wire, MAX_REPLY_BYTES, &reply, err);
+	if (r == -EPIPE)
+		return error_set(err, r, "profd stopped before it answered; see its log, and try again");
+	if (r < 0)
+		return err->code = -EPROTO;
+	return wire_unwrap(reply, ret, err);
+}
+
+int session_finish(struct session *session, struct error *err)
+{
+	json_auto_t *last_word = NULL, *result = NULL;
+
+	if (!session->child)
+		return 0;
+	shutdown(session->wire.fd, SHUT_WR);
+	wire_receive(&session->wire, MAX_REPLY_BYTES, &last_word, NULL);
+
+	int status = child_wait(session->child);
+	session->child = 0;
+	if (last_word)
+		return wire_unwrap(last_word, &result, err);
+	return status ? error_set(err, -ECHILD, "profd ended abnormally (wait status %d)", status) : 0;
+}
+
+void session_clear(struct session *session)
+{
+	wire_clear(&session->wire);
+	if (session->child)
+		child_wait(session->child);
+	session->child = 0;
+}
