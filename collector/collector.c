@@ -54,10 +54,10 @@ static bool has_file(const struct image *image)
 	return image->kind == IMAGE_FILE || image->kind == IMAGE_COPY;
 }
 
-static void on_mapped(void *context, struct task *task, const struct record *record, const struct mapping *mapping)
+static void inspect_mapping(void *context, struct task *task, int32_t tid, const struct mapping *mapping)
 {
 	const struct collector *collector = context;
-	struct place place = { record->pid, record->tid, task->parent_pid, mapping->start, mapping->end };
+	struct place place = { task->process->pid, tid, task->parent_pid, mapping->start, mapping->end };
 
 	if (has_file(mapping->image))
 		inspector_add_image(collector->inspector, mapping->image, &place, mapping->file_offset);
@@ -87,7 +87,15 @@ static void on_series_began(void *context, struct task *task, const struct serie
 
 static struct task *scan(void *context, struct task *task)
 {
-	return task_scan(&((struct collector *)context)->machine.tasks, task);
+	struct collector *collector = context;
+
+	task = task_scan(&collector->machine.tasks, task);
+	/* It may be gone by the time its first samples are read. */
+	inspect_process(collector, task);
+	vec_each(mapping, &task->space)
+		if (!(mapping->image->state & IMAGE_LOCATED))
+			inspect_mapping(collector, task, task->process->pid, mapping);
+	return task;
 }
 
 static void deliver(void *context, const struct record *record)
@@ -231,7 +239,7 @@ int collector_new(const struct sampling_config *config, int64_t flush_interval_n
 	CLEANUP(id_list_clear) struct id_list pids = { 0 };
 	struct machine *machine = &collector->machine;
 
-	machine_init(machine, &(struct task_hooks){ image_for, on_mapped, inspect_process, scan, collector });
+	machine_init(machine, &(struct task_hooks){ image_for, inspect_mapping, inspect_process, scan, collector });
 	machine->series_began = on_series_began;
 	machine->kernel_hidden = !procfs_kernel_slide(&machine->kernel_slide);
 	collector->frequency_hz = config->frequency_hz;
@@ -250,6 +258,8 @@ int collector_new(const struct sampling_config *config, int64_t flush_interval_n
 	sampler_list_targets(collector->sampler, &pids);
 	vec_each(pid, &pids)
 		task_table_get(&machine->tasks, *pid);
+	inspector_wake(collector->inspector);
+	inspector_wait(collector->inspector);
 	*ret = TAKE(collector);
 	return 0;
 }

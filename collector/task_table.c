@@ -178,7 +178,7 @@ static void apply_mmap(struct task_table *table, const struct record *record)
 	task_add_thread(task, record->tid);
 	task_table_insert(table, task, &mapping);
 	if (table->hooks.mapped)
-		table->hooks.mapped(table->hooks.context, task, record, &mapping);
+		table->hooks.mapped(table->hooks.context, task, record->tid, &mapping);
 	image_unref(mapping.image);
 }
 

@@ -30,7 +30,7 @@ struct task_hooks {
 	struct image *(*image_for)(void *context, const struct record *record, bool main_program);
 	/* The rest may be NULL. */
 	/* A record has put this mapping in place. */
-	void (*mapped)(void *context, struct task *task, const struct record *record, const struct mapping *mapping);
+	void (*mapped)(void *context, struct task *task, int32_t tid, const struct mapping *mapping);
 	void (*execed)(void *context, struct task *task);
 	/* Brings the task up to date from /proc. Returns it, or the task that has taken over its PID. */
 	struct task *(*scan)(void *context, struct task *task);

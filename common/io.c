@@ -77,6 +77,8 @@ int memory_file(const void *data, size_t size)
 	CLEANUP(closep) int fd = memfd_create("profd", MFD_CLOEXEC);
 	int r = fd < 0 ? -errno : write_all(fd, data, size);
 
+	if (r == 0 && lseek(fd, 0, SEEK_SET) < 0)
+		r = -errno;
 	return r < 0 ? r : TAKE_FD(fd);
 }
 

@@ -4,6 +4,7 @@
 
 #include "analysis/binary/elf_file.h"
 #include "common/io.h"
+#include "tests/unit/test.h"
 
 /* A small real program. */
 static struct bytes read_program(void)

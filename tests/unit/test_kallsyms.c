@@ -1,5 +1,6 @@
 #include "analysis/binary/kallsyms.h"
 #include "common/io.h"
+#include "tests/unit/test.h"
 
 static struct layout *read_layout(const char *text, uint64_t slide)
 {
