@@ -4,6 +4,10 @@ if not cmocka.found()
 endif
 
 foreach name : [
+  'addr_space',
+  'chunk',
+  'ring',
+  'sandbox',
   'cpu_list',
   'cursor',
   'doctor',

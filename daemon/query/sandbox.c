@@ -11,15 +11,6 @@
 
 #define NOBODY 65534
 
-/* AddressSanitizer reserves terabytes, and its leak check opens /proc and traces the process. */
-#if defined(__SANITIZE_ADDRESS__)
-#define SANITIZED true
-#elif defined(__has_feature)
-#define SANITIZED __has_feature(address_sanitizer)
-#else
-#define SANITIZED false
-#endif
-
 static const int allowed_calls[] = {
 	SCMP_SYS(brk),
 	SCMP_SYS(clock_gettime),
@@ -90,7 +81,7 @@ static int drop_privileges(void)
 	    setresuid(NOBODY, NOBODY, NOBODY) < 0 && errno != EPERM && errno != EINVAL)
 		return -errno;
 	if (syscall(SYS_capset, &header, none) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
-	    prctl(PR_SET_DUMPABLE, SANITIZED) < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0)
+	    prctl(PR_SET_DUMPABLE, SANDBOX_SANITIZED) < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0)
 		return -errno;
 	return 0;
 }
@@ -102,7 +93,7 @@ int sandbox_enter(uint64_t memory_bytes, struct error *err)
 
 	if (r < 0)
 		return error_set(err, r, "the worker cannot drop its privileges: %m");
-	if (SANITIZED)
+	if (SANDBOX_SANITIZED)
 		return 0;
 
 	/* Mapped files are not counted: they cost the host nothing it cannot take back. */
