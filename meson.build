@@ -27,6 +27,8 @@ executable('profd', 'daemon/main.c', dependencies: daemon, install: true)
 executable('profd-worker', 'daemon/query/main.c', dependencies: query, install: true, install_dir: worker_directory)
 executable('profctl', 'client/main.c', dependencies: client, install: true)
 
+install_man('docs/man/profctl.1', 'docs/man/profd.conf.5', 'docs/man/profd.8')
+
 if get_option('tests').allowed()
   subdir('tests')
 endif
