@@ -21,6 +21,7 @@ struct collector {
 	struct sampler *sampler;
 	struct inspector *inspector;
 	json_t *description;
+	char *children_note;
 	int wake_fd;
 	pthread_t thread;
 	bool running;
@@ -250,12 +251,13 @@ int collector_new(const struct sampling_config *config, int64_t flush_interval_n
 	if (inspector_new(&collector->inspector, err) < 0 || sampler_new(config, &collector->sampler, err) < 0)
 		return err->code;
 	collector->description = describe_plan(config, sampler_plan(collector->sampler));
+	collector->children_note = target_note_children(sampler_target(collector->sampler));
 	read_clocks(collector);
 	open_window(collector, clock_monotonic_ns());
 
 	/* Existing mappings make no records. The events are on already, so no change falls between the two. */
 	task_table_reap(&machine->tasks, (uint64_t)clock_monotonic_ns());
-	sampler_list_targets(collector->sampler, &pids);
+	target_list_processes(sampler_target(collector->sampler), &pids);
 	vec_each(pid, &pids)
 		task_table_get(&machine->tasks, *pid);
 	inspector_wake(collector->inspector);
@@ -297,6 +299,7 @@ void collector_free(struct collector *collector)
 	window_free(collector->machine.window);
 	machine_clear(&collector->machine);
 	json_decref(collector->description);
+	free(collector->children_note);
 	closep(&collector->wake_fd);
 	free(collector);
 }
@@ -320,9 +323,18 @@ bool collector_kernel_slide(const struct collector *collector, uint64_t *ret)
 	return !collector->machine.kernel_hidden;
 }
 
+static json_t *describe_target(const struct collector *collector)
+{
+	vec_each(pid, &sampler_target(collector->sampler)->pids)
+		if (kill(*pid, 0) < 0 && errno == ESRCH)
+			return json_textf("process %d has exited; only the children it left are still sampled", *pid);
+	return json_text(collector->children_note);
+}
+
 void collector_describe(struct collector *collector, json_t *object)
 {
 	json_object_update_new(object, json_deep_copy(collector->description));
+	json_put(object, "target_note", describe_target(collector));
 	json_put(object, "frequency_hz", json_count(collector->frequency_hz));
 	json_put(object, "kernel_names", json_boolean(!collector->machine.kernel_hidden));
 	json_put(object, "samples", json_count(collector->samples));

@@ -124,7 +124,9 @@ static int make_plan(struct sampler *sampler, const struct sampling_config *conf
 	*changes = dummy_attr();
 	changes->inherit = request.base.inherit;
 	changes->mmap = changes->mmap2 = changes->comm = changes->comm_exec = changes->task = 1;
-	return pmu_plan_make(&host, &request, &sampler->plan, err);
+	if (pmu_plan_make(&host, &request, &sampler->plan, err) < 0)
+		return target_explain_refusal(&sampler->target, err);
+	return 0;
 }
 
 /* NULL for a CPU that no PMU of the plan covers. */
@@ -293,9 +295,9 @@ const struct pmu_plan *sampler_plan(const struct sampler *sampler)
 	return &sampler->plan;
 }
 
-void sampler_list_targets(const struct sampler *sampler, struct id_list *pids)
+const struct target *sampler_target(const struct sampler *sampler)
 {
-	target_list_processes(&sampler->target, pids);
+	return &sampler->target;
 }
 
 int sampler_fd(const struct sampler *sampler)

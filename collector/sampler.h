@@ -6,8 +6,8 @@
 #pragma once
 
 #include "collector/pmu_plan.h"
-#include "collector/procfs.h"
 #include "collector/ring.h"
+#include "collector/target.h"
 
 /* Either PIDs or cgroups. Neither means the whole host. */
 struct sampling_config {
@@ -25,8 +25,7 @@ int sampler_new(const struct sampling_config *config, struct sampler **ret, stru
 void sampler_free(struct sampler *sampler);
 
 const struct pmu_plan *sampler_plan(const struct sampler *sampler);
-/* The processes that are being sampled now. */
-void sampler_list_targets(const struct sampler *sampler, struct id_list *pids);
+const struct target *sampler_target(const struct sampler *sampler);
 /* Readable when a ring wants draining. */
 int sampler_fd(const struct sampler *sampler);
 

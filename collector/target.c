@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <mntent.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/vfs.h>
 
@@ -139,4 +140,48 @@ void target_list_processes(const struct target *target, struct id_list *pids)
 		procfs_list_cgroup(*path, pids);
 	if (!target->pids.count && !target->cgroups.count)
 		procfs_list_processes(pids);
+}
+
+static bool is_named(const struct target *target, int32_t pid)
+{
+	vec_each(named, &target->pids)
+		if (*named == pid)
+			return true;
+	return false;
+}
+
+char *target_note_children(const struct target *target)
+{
+	CLEANUP(id_list_clear) struct id_list all = { 0 };
+	struct procfs_stat stat;
+	int32_t example = 0;
+	size_t count = 0;
+
+	if (target->pids.count)
+		procfs_list_processes(&all);
+	vec_each(pid, &all) {
+		if (*pid == getpid() || is_named(target, *pid) || !procfs_read_stat(*pid, &stat) || stat.state == 'Z' ||
+		    !is_named(target, stat.parent_pid))
+			continue;
+		example = count++ ? example : *pid;
+	}
+	if (!count)
+		return NULL;
+	return xasprintf("children that were already running are not sampled (%zu, such as PID %d); name them too, "
+			 "or sample their cgroup",
+			 count, example);
+}
+
+int target_explain_refusal(const struct target *target, struct error *err)
+{
+	vec_each(pid, &target->pids) {
+		CLEANUP(freep) char *path = xasprintf("/proc/%d", *pid);
+		struct stat status;
+
+		if (err->code == -EACCES && geteuid() != 0 && stat(path, &status) == 0 && status.st_uid != geteuid())
+			return error_set(err, -EACCES,
+					 "process %d belongs to user %u; sample it as that user or as root", *pid,
+					 status.st_uid);
+	}
+	return err->code;
 }

@@ -24,4 +24,9 @@ int target_open_event(const struct target *target, const struct perf_event_attr 
 /* The same for the calling process. */
 int target_open_own_event(const struct perf_event_attr *attr, int cpu);
 
+/* Of the processes that were named: children that are not sampled because they ran before, or NULL. Free it. */
+char *target_note_children(const struct target *target);
+/* Turns a refusal into one that names the owner, if a named process is another user's. */
+int target_explain_refusal(const struct target *target, struct error *err);
+
 void target_list_processes(const struct target *target, struct id_list *pids);

@@ -88,23 +88,29 @@ const char *text_basename(const char *path)
 
 #define WORD_MAX 64
 
+static bool same_letter(char a, char b)
+{
+	return tolower((uint8_t)a) == tolower((uint8_t)b);
+}
+
+/* Swapping two neighbours counts as one edit. */
 static size_t edit_distance(const char *a, const char *b)
 {
-	size_t row[WORD_MAX + 1], length = strlen(b);
+	size_t rows[3][WORD_MAX + 1] = { 0 }, length = strlen(b), i;
 
 	for (size_t j = 0; j <= length; j++)
-		row[j] = j;
-	for (size_t i = 0; a[i]; i++) {
-		size_t diagonal = row[0]++;
+		rows[0][j] = j;
+	for (i = 1; a[i - 1]; i++) {
+		size_t *row = rows[i % 3], *above = rows[(i + 2) % 3], *two_above = rows[(i + 1) % 3];
 
+		row[0] = i;
 		for (size_t j = 1; j <= length; j++) {
-			size_t replace = diagonal + (tolower((uint8_t)a[i]) != tolower((uint8_t)b[j - 1]));
-
-			diagonal = row[j];
-			row[j] = MIN(replace, MIN(row[j], row[j - 1]) + 1);
+			row[j] = MIN(above[j - 1] + !same_letter(a[i - 1], b[j - 1]), MIN(above[j], row[j - 1]) + 1);
+			if (i > 1 && j > 1 && same_letter(a[i - 1], b[j - 2]) && same_letter(a[i - 2], b[j - 1]))
+				row[j] = MIN(row[j], two_above[j - 2] + 1);
 		}
 	}
-	return row[length];
+	return rows[(i - 1) % 3][length];
 }
 
 void suggestion_offer(struct suggestion *suggestion, const char *word)

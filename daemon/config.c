@@ -142,12 +142,14 @@ static int apply_line(void *context, const char *section, const char *key, const
 {
 	struct suggestion suggestion = { .typed = key };
 	const struct setting *meant = NULL;
+	bool known_section = false;
 
 	for (const struct setting *setting = settings; setting < settings + ARRAY_SIZE(settings); setting++) {
 		if (streq(setting->section, section) && streq(setting->key, key))
 			return apply(context, setting, value, false, err) < 0 ? error_prefix(err, "%s", key) : 0;
 
 		const char *best = suggestion.best;
+		known_section |= streq(setting->section, section);
 		suggestion_offer(&suggestion, setting->key);
 		if (setting->flag)
 			suggestion_offer(&suggestion, setting->flag);
@@ -155,8 +157,11 @@ static int apply_line(void *context, const char *section, const char *key, const
 			meant = setting;
 	}
 	if (meant)
-		return error_set(err, -EUSAGE, "unknown key '%s' in [%s]; did you mean '%s' in [%s]?", key, section,
-				 meant->key, meant->section);
+		return error_set(err, -EUSAGE, "%s '%s' in [%s]; did you mean '%s' in [%s]?",
+				 known_section ? "unknown key" : "no known section holds", key, section, meant->key,
+				 meant->section);
+	if (!known_section)
+		return error_set(err, -EUSAGE, "unknown section [%s]; `man profd.conf` lists the sections", section);
 	return error_set(err, -EUSAGE, "unknown key '%s' in [%s]; `man profd.conf` lists the keys", key, section);
 }
 

@@ -5,6 +5,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
+#include "collector/event_name.h"
 #include "common/child.h"
 #include "daemon/requests.h"
 
@@ -43,21 +44,40 @@ static void prepare_process(void)
 	}
 }
 
-/* A failure to start goes to profctl as the answer to its first request. */
-static int run_child(const struct config *config, const char *role, struct error *err)
+static int serve_parent(const struct options *options, const char *role, struct error *err)
 {
-	json_auto_t *reply = NULL;
+	CLEANUP(config_clear) struct config config = { 0 };
 
 	if (streq(role, "doctor")) {
-		reply = request_doctor_reply();
+		json_auto_t *reply = request_doctor_reply();
+
 		return wire_send(CHILD_CHANNEL_FD, reply, NULL, err);
 	}
+	if (config_load(&config, NULL, options, err) < 0)
+		return err->code;
+	return service_run(&config, streq(role, "record") ? SERVICE_RECORD : SERVICE_FILE, CHILD_CHANNEL_FD, err);
+}
 
+/* A failure to start goes to profctl as the answer to its first request. */
+static int run_child(const struct options *options, const char *role, struct error *err)
+{
 	CLEANUP(closep) int client_fd = fcntl(CHILD_CHANNEL_FD, F_DUPFD_CLOEXEC, 0);
-	if (service_run(config, streq(role, "record") ? SERVICE_RECORD : SERVICE_FILE, CHILD_CHANNEL_FD, err) == 0)
+
+	if (serve_parent(options, role, err) == 0)
 		return 0;
-	reply = wire_error(err);
+
+	json_auto_t *reply = wire_error(err);
 	return wire_send(client_fd, reply, NULL, NULL) < 0 ? err->code : 0;
+}
+
+static int check_config(const struct config *config, struct error *err)
+{
+	struct event_spec event;
+
+	if (config->sampling.event && event_name_resolve(config->sampling.event, &event, err) < 0)
+		return err->code;
+	config_print(config, stdout);
+	return 0;
 }
 
 static int run(int argc, char **argv, struct error *err)
@@ -85,16 +105,16 @@ static int run(int argc, char **argv, struct error *err)
 	}
 
 	const char *role = options_get(&options, "child"), *path = options_get(&options, "config");
-	if (!path && !role && access(DEFAULT_CONFIG, F_OK) == 0)
+	prepare_process();
+	if (role)
+		return run_child(&options, role, err);
+	if (!path && access(DEFAULT_CONFIG, F_OK) == 0)
 		path = DEFAULT_CONFIG;
 	if (config_load(&config, path, &options, err) < 0)
 		return err->code;
-	if (options_get(&options, "check-config")) {
-		config_print(&config, stdout);
-		return 0;
-	}
-	prepare_process();
-	return role ? run_child(&config, role, err) : service_run(&config, SERVICE_DAEMON, -1, err);
+	if (options_get(&options, "check-config"))
+		return check_config(&config, err);
+	return service_run(&config, SERVICE_DAEMON, -1, err);
 }
 
 int main(int argc, char **argv)

@@ -65,6 +65,9 @@ static json_t *gather_context(const struct service *service, const json_t *param
 
 static int answer_query(const struct service *service, const struct request *request, struct error *err)
 {
+	if (store_check_in_place(service->store, err) < 0)
+		return err->code;
+
 	json_t *params = json_object_get(request->message, "params");
 	json_auto_t *context = gather_context(service, params);
 	struct worker_request work = {
@@ -93,12 +96,30 @@ static int answer_doctor(const struct service *service, const struct request *re
 	return fd < 0 ? error_set(err, fd, "cannot make room for an answer: %m") : fd;
 }
 
+/* `profctl record` ends its recording, and learns exactly what is in it. */
+static int answer_finish(const struct service *service, const struct request *request, struct error *err)
+{
+	json_auto_t *status = wire_request("status", NULL);
+
+	if (service->role != SERVICE_RECORD)
+		return error_set(err, -EUSAGE, "only a recording can be finished; a signal stops the daemon");
+	collector_stop(service->collector);
+	return answer_query(service, &(struct request){ status, NULL, request->client_fd }, err);
+}
+
 static const struct {
 	const char *name;
 	int (*answer)(const struct service *service, const struct request *request, struct error *err);
 } methods[] = {
-	{ "binaries", answer_query },  { "doctor", answer_doctor }, { "heatmap", answer_query },
-	{ "processes", answer_query }, { "status", answer_query },  { "top", answer_query },
+	/* clang-format off */
+	{ "binaries", answer_query },
+	{ "doctor", answer_doctor },
+	{ "finish", answer_finish },
+	{ "heatmap", answer_query },
+	{ "processes", answer_query },
+	{ "status", answer_query },
+	{ "top", answer_query },
+	/* clang-format on */
 };
 
 static int dispatch(const struct service *service, const struct request *request, struct error *err)

@@ -21,8 +21,9 @@ static void service_clear(struct service *service)
 	free(service->cache.directory);
 }
 
-static int service_init(struct service *service, enum service_role role, struct error *err)
+static int service_init(struct service *service, struct error *err)
 {
+	enum service_role role = service->role;
 	const struct config *config = service->config;
 
 	service->started_ns = clock_wall_ns();
@@ -66,6 +67,8 @@ static void log_start(const struct service *service)
 	reasons = json_object_get(plan, "reasons");
 	for (size_t i = 0; i < json_array_size(reasons); i++)
 		log_line("%s", json_string_value(json_array_get(reasons, i)));
+	if (*json_get_text(plan, "target_note"))
+		log_line("%s", json_get_text(plan, "target_note"));
 }
 
 static void on_stop_signal(evutil_socket_t signal_number, short what, void *loop)
@@ -111,13 +114,15 @@ int service_run(const struct config *config, enum service_role role, int client_
 	/* Before anything is sampled, so that even an early stop ends with a flush. */
 	CLEANUP(event_freep) struct event *terminate = evsignal_new(loop, SIGTERM, on_stop_signal, loop);
 	CLEANUP(event_freep) struct event *interrupt = evsignal_new(loop, SIGINT, on_stop_signal, loop);
+	CLEANUP(event_freep) struct event *hangup = evsignal_new(loop, SIGHUP, on_stop_signal, loop);
 	event_add(terminate, NULL);
+	event_add(hangup, NULL);
 	event_add(interrupt, NULL);
 
-	CLEANUP(service_clear) struct service service = { .config = config };
+	CLEANUP(service_clear) struct service service = { .role = role, .config = config };
 	CLEANUP(listener_clear) struct listener listener = { .fd = -1 };
-	if (service_init(&service, role, err) < 0 ||
-	    (role == SERVICE_DAEMON && listener_open(&listener, config->socket, err) < 0))
+	if ((role == SERVICE_DAEMON && listener_open(&listener, config->socket, err) < 0) ||
+	    service_init(&service, err) < 0)
 		return err->code;
 	if (role == SERVICE_DAEMON)
 		log_start(&service);

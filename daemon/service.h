@@ -9,7 +9,14 @@
 struct collector;
 struct writer;
 
+enum service_role {
+	SERVICE_DAEMON, /* samples, and listens on the socket */
+	SERVICE_RECORD, /* samples for one profctl, and ends with it */
+	SERVICE_FILE,	/* only answers that profctl */
+};
+
 struct service {
+	enum service_role role;
 	const struct config *config;
 	struct store *store;
 	struct worker_setup worker;
@@ -21,11 +28,5 @@ struct service {
 	struct writer *writer;
 };
 
-enum service_role {
-	SERVICE_DAEMON, /* samples, and listens on the socket */
-	SERVICE_RECORD, /* samples for one profctl, and ends with it */
-	SERVICE_FILE,	/* only answers that profctl */
-};
-
-/* Until SIGTERM or SIGINT, or until the one client of `client_fd` leaves. Ends with a last flush. */
+/* Until SIGTERM, SIGINT or SIGHUP, or until the one client of `client_fd` leaves. Ends with a last flush. */
 int service_run(const struct config *config, enum service_role role, int client_fd, struct error *err);

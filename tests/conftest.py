@@ -90,3 +90,9 @@ def profile_of(attach):
         workload.finish()
         return Profile(daemon)
     return take
+
+
+@pytest.fixture
+def workload(compile_program):
+    """The path of programs/workload.c, built plainly."""
+    return compile_program("workload.c", "-pthread")

@@ -27,18 +27,20 @@ struct subject {
 	int gate, exec_failure;
 };
 
-static _Noreturn void become_command(char **argv, int gate, int exec_failure)
+static _Noreturn void become_command(char **argv, bool json, int gate, int exec_failure)
 {
 	char go;
 
 	if (read(gate, &go, 1) != 1)
 		_exit(EXIT_FAILURE);
+	if (json)
+		dup2(STDERR_FILENO, STDOUT_FILENO);
 	execvp(argv[0], argv);
 	write_all(exec_failure, &errno, sizeof(errno));
 	_exit(127);
 }
 
-static int subject_fork(struct subject *subject, char **argv, struct error *err)
+static int subject_fork(struct subject *subject, char **argv, bool json, struct error *err)
 {
 	int gate[2], failure[2];
 
@@ -46,7 +48,7 @@ static int subject_fork(struct subject *subject, char **argv, struct error *err)
 		return error_set(err, -errno, "cannot start %s: %m", argv[0]);
 	if (!subject->pid) {
 		close(gate[1]);
-		become_command(argv, gate[0], failure[1]);
+		become_command(argv, json, gate[0], failure[1]);
 	}
 	close(gate[0]);
 	close(failure[1]);
@@ -100,6 +102,7 @@ static int wait_for_end(const struct subject *subject, const struct session *ses
 	sigemptyset(&stops);
 	sigaddset(&stops, SIGINT);
 	sigaddset(&stops, SIGTERM);
+	sigaddset(&stops, SIGHUP);
 	sigprocmask(SIG_BLOCK, &stops, NULL);
 
 	CLEANUP(closep) int signals = signalfd(-1, &stops, SFD_CLOEXEC | SFD_NONBLOCK);
@@ -137,8 +140,13 @@ static void print_summary(const struct invocation *invocation, const char *datab
 		log_line("warning: %s samples were lost; lower --frequency", format_count(lost).text);
 	if (samples < 100)
 		log_line("warning: that is few samples; raise --frequency, or record for longer");
-	log_line("recorded %s samples of %s; next: profctl --db %s heatmap", format_count(samples).text,
-		 json_get_text(daemon, "event"), database);
+	if (json_get_count(status, "samples") > samples)
+		log_line("added %s samples of %s to earlier ones; for these alone: profctl --db %s heatmap --since %s",
+			 format_count(samples).text, json_get_text(daemon, "event"), database,
+			 json_get_text(daemon, "started"));
+	else
+		log_line("recorded %s samples of %s; next: profctl --db %s heatmap", format_count(samples).text,
+			 json_get_text(daemon, "event"), database);
 }
 
 static int read_options(const struct invocation *invocation, uint64_t *pid, int64_t *duration_ns, struct error *err)
@@ -173,16 +181,20 @@ static int run_record(const struct invocation *invocation, struct error *err)
 	if (read_options(invocation, &pid, &duration_ns, err) < 0)
 		return err->code;
 	subject.pid = (pid_t)pid;
-	if ((!pid && subject_fork(&subject, argv, err) < 0) ||
+	if ((!pid && subject_fork(&subject, argv, invocation->json, err) < 0) ||
 	    start_sampling(invocation, database, subject.pid, &session, err) < 0 ||
 	    session_call(&session, "status", NULL, NULL, &ready, err) < 0 ||
 	    subject_release(&subject, argv[0], err) < 0)
 		return err->code;
+
+	const char *note = json_get_text(json_object_get(ready, "daemon"), "target_note");
+	if (pid && *note)
+		log_line("warning: %s", note);
 	if (pid && !duration_ns && isatty(STDERR_FILENO))
 		log_line("recording until process %d exits; Ctrl-C stops", subject.pid);
 
 	int stopped_by = wait_for_end(&subject, &session, duration_ns);
-	if (session_call(&session, "status", NULL, NULL, &status, err) < 0 || session_finish(&session, err) < 0)
+	if (session_call(&session, "finish", NULL, NULL, &status, err) < 0 || session_finish(&session, err) < 0)
 		return err->code;
 	print_summary(invocation, database, status);
 	if (!subject.ours)

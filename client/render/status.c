@@ -33,6 +33,8 @@ static void print_targets(const struct terminal *terminal, const json_t *daemon)
 			   (int)json_integer_value(json_array_get(pids, i)));
 	for (size_t i = 0; i < json_array_size(cgroups); i++)
 		print_line(terminal, i ? "" : "Target", "cgroup %s", json_string_value(json_array_get(cgroups, i)));
+	if (*json_get_text(daemon, "target_note"))
+		print_line(terminal, "", "%s", json_get_text(daemon, "target_note"));
 }
 
 static void print_plan(const struct terminal *terminal, const json_t *daemon)
@@ -80,7 +82,7 @@ void render_status(const struct terminal *terminal, const json_t *result)
 
 	if (json_is_object(daemon))
 		print_daemon(terminal, daemon);
-	print_line(terminal, "Database", "%s, %s: %s binaries, %s processes", json_get_text(database, "path"),
+	print_line(terminal, "Database", "%s, %s; binaries: %s, processes: %s", json_get_text(database, "path"),
 		   format_size(json_get_count(database, "bytes")).text, count_of(database, "binaries").text,
 		   count_of(database, "processes").text);
 	if (*json_get_text(database, "since"))

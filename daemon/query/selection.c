@@ -12,6 +12,18 @@ static bool is_collecting(const struct query *query)
 	return json_object_get(query->daemon, "collector");
 }
 
+/* False also where only the kernel can tell. */
+static bool is_target(const struct query *query, uint64_t pid)
+{
+	const json_t *collector = json_object_get(query->daemon, "collector"),
+		     *pids = json_object_get(collector, "pids");
+
+	for (size_t i = 0; i < json_array_size(pids); i++)
+		if ((uint64_t)json_integer_value(json_array_get(pids, i)) == pid)
+			return true;
+	return streq(json_get_text(collector, "target"), "host");
+}
+
 static int select_process(struct query *query, struct store_filter *filter, struct error *err)
 {
 	const json_t *running = json_object_get(query->daemon, "running_since_ticks");
@@ -31,10 +43,15 @@ static int select_process(struct query *query, struct store_filter *filter, stru
 		return error_set(err, -ENOENT,
 				 "no process %" PRIu64 " was sampled%s; `profctl processes` lists those that were", pid,
 				 is_collecting(query) ? ", and none is running" : "");
+	if (!is_target(query, pid))
+		return error_set(
+			err, -ENODATA,
+			"process %" PRIu64 " has no samples: the daemon samples only the targets in `profctl "
+			"status`; if it is one, give it work and ask again, else try `profctl record --pid %" PRIu64
+			"`",
+			pid, pid);
 	return error_set(err, -ENODATA,
-			 "process %" PRIu64
-			 " has no samples yet: it has used no CPU time, or is not among the daemon's "
-			 "targets (see `profctl status`); give it work and ask again",
+			 "process %" PRIu64 " has no samples yet: it has used no CPU time; give it work and ask again",
 			 pid);
 }
 
@@ -218,6 +235,23 @@ static void account(struct selection *selection)
 			 json_count(samples[kind]));
 }
 
+/* A window is taken whole, so the samples may reach well beyond the period that was asked for. */
+static void warn_of_overhang(struct query *query, const struct selection *selection)
+{
+	const char *since = json_get_text(selection->basis, "since"), *until = json_get_text(selection->basis, "until");
+	const struct store_filter *asked = &selection->filter;
+	int64_t since_ns, until_ns;
+
+	if (parse_time(since, 0, &since_ns, NULL) < 0 || parse_time(until, 0, &until_ns, NULL) < 0)
+		return;
+
+	int64_t overhang_ns =
+		MAX(asked->since_ns - since_ns, 0) + (asked->until_ns ? MAX(until_ns - asked->until_ns, 0) : 0);
+	if (overhang_ns > MAX(NS_PER_SECOND, (until_ns - since_ns) / 10))
+		query_warn(query, "samples are stored in windows that cannot be split, so this covers %s to %s", since,
+			   until);
+}
+
 int selection_resolve(struct query *query, json_t *result, struct selection *ret, struct error *err)
 {
 	CLEANUP(selection_clear) struct selection selection = { .store = query->store, .basis = json_object() };
@@ -235,6 +269,7 @@ int selection_resolve(struct query *query, json_t *result, struct selection *ret
 	}
 	account(&selection);
 	store_read_period(query->store, &selection.filter, selection.basis);
+	warn_of_overhang(query, &selection);
 	json_object_set(result, "basis", selection.basis);
 	*ret = selection;
 	selection = (struct selection){ 0 };

@@ -27,7 +27,7 @@ void sql_fail(struct store *store)
 	case SQLITE_CANTOPEN:
 	case SQLITE_READONLY:
 		code = -EACCES;
-		remedy = "; check the permissions of the file and its directory";
+		remedy = "; check the permissions of the file, of its -wal and -shm files, and of its directory";
 		break;
 	case SQLITE_NOMEM:
 		out_of_memory();

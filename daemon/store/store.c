@@ -58,6 +58,9 @@ static int open_file(struct store *store, const char *path, enum store_mode mode
 	if (fstat(store->lock_fd, &status) < 0 || !S_ISREG(status.st_mode) || !(store->path = realpath(path, NULL)))
 		return error_set(err, -EMEDIUMTYPE, "the database %s is not a regular file; --db takes a file's name",
 				 path);
+	if (mode == STORE_LOCAL && !status.st_size)
+		return error_set(err, -EMEDIUMTYPE, "%s is empty; `profctl --db %s record -- COMMAND` fills it", path,
+				 path);
 	if (mode == STORE_DAEMON && flock(store->lock_fd, LOCK_EX | LOCK_NB) < 0)
 		return error_set(err, -EBUSY, "another profd is using the database %s; stop it, or give another --db",
 				 path);
@@ -110,10 +113,24 @@ const char *store_path(const struct store *store)
 	return store->path;
 }
 
+int store_check_in_place(const struct store *store, struct error *err)
+{
+	struct stat ours, named;
+
+	if (fstat(store->lock_fd, &ours) < 0 ||
+	    (stat(store->path, &named) < 0 ? errno != ENOENT
+					   : named.st_ino == ours.st_ino && named.st_dev == ours.st_dev))
+		return 0;
+	return error_set(err, -ESTALE, "the database %s was deleted or replaced while in use; restart profd",
+			 store->path);
+}
+
 void store_begin(struct store *store, enum store_access access)
 {
 	pthread_mutex_lock(&store->mutex);
 	store->failure.code = 0;
+	if (access == STORE_WRITE)
+		store_check_in_place(store, &store->failure);
 	sql_run(store, access == STORE_WRITE ? "BEGIN IMMEDIATE" : "BEGIN");
 	/* A reader's snapshot begins with its first read. */
 	if (access == STORE_READ)

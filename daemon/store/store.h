@@ -23,6 +23,9 @@ DEFINE_CLEANUP(struct store *, store_free)
 /* Absolute. */
 const char *store_path(const struct store *store);
 
+/* Fails if the file was deleted or replaced since it was opened. Writing checks this too. */
+int store_check_in_place(const struct store *store, struct error *err);
+
 enum store_access {
 	STORE_READ,
 	STORE_WRITE

@@ -1,0 +1,176 @@
+"""The daemon's life, its socket, its database and what it does on its own."""
+import contextlib
+import json
+import os
+import shutil
+import signal
+import socket
+import sqlite3
+
+import pytest
+
+from support import BUILD_DIR, Profctl, profctl, run, wait_until
+from support.workload import WORK, Profile
+
+
+@pytest.fixture
+def busy(attach, workload):
+    """A daemon whose workload has done its work and is waiting."""
+    process, daemon = attach(workload, "wait", WORK, "wait")
+    process.step()
+    return process, daemon
+
+
+def rows(db, statement):
+    with contextlib.closing(sqlite3.connect(f"file:{db}?mode=ro", uri=True)) as connection:
+        return connection.execute(statement).fetchall()
+
+
+def converse(daemon, data):
+    with socket.socket(socket.AF_UNIX) as client:
+        client.connect(str(daemon.socket))
+        client.sendall(data)
+        client.shutdown(socket.SHUT_WR)
+        replies = []
+        with contextlib.suppress(ConnectionResetError):
+            for line in client.makefile():
+                replies.append(json.loads(line))
+        return replies
+
+
+def test_stopping_stores_what_no_flush_has(attach, workload):
+    process, daemon = attach(workload, "wait", WORK, flush_interval="1h")
+    process.finish()
+    daemon.stop()
+    Profile(Profctl("--db", daemon.db)).assert_only(workload)
+    assert not daemon.socket.exists()
+
+
+def test_the_file_can_be_read_beside_the_daemon(busy):
+    _, daemon = busy
+    live = daemon.json("top")
+    assert Profctl("--db", daemon.db).json("top") == live
+
+
+def test_a_database_and_a_socket_have_one_daemon(busy, tmp_path):
+    process, daemon = busy
+    command = [BUILD_DIR / "profd", "--config", "/dev/null", "--pid", process.pid]
+    assert "another profd" in run([*command, "--db", daemon.db, "--socket", tmp_path / "s"], status=1).stderr
+    assert "another daemon" in run([*command, "--db", tmp_path / "db", "--socket", daemon.socket], status=1).stderr
+    assert daemon.json("status")["samples"] > 0
+
+
+def test_a_killed_daemon_restarts_over_its_socket_and_knows_its_process(busy):
+    process, daemon = busy
+    before = daemon.json("processes")["processes"]
+    daemon.kill()
+    with daemon:
+        process.finish()
+        after = daemon.json("processes")["processes"]
+    assert [p["pid"] for p in after] == [process.pid]
+    assert after[0]["samples"] >= before[0]["samples"] > 0
+
+
+@pytest.mark.parametrize("prepare, complaint", [
+    ("CREATE TABLE theirs (x)", "another program's database"),
+    ("PRAGMA application_id = 0x70726664; PRAGMA user_version = 999", "upgrade profd"),
+])
+def test_a_foreign_or_newer_database_is_refused_untouched(tmp_path, prepare, complaint):
+    db = tmp_path / "other.db"
+    with contextlib.closing(sqlite3.connect(db)) as connection:
+        connection.executescript(prepare)
+    before = db.read_bytes()
+    assert complaint in profctl("--db", db, "top", status=1).stderr
+    assert complaint in profctl("--db", db, "record", "true", status=1).stderr
+    assert db.read_bytes() == before
+
+
+def test_the_views_agree_with_the_commands(busy, workload):
+    process, daemon = busy
+    status = daemon.json("status")
+    assert sum(status["accounting"].values()) == status["samples"] == status["daemon"]["samples"]
+    assert rows(daemon.db, "SELECT sum(samples) FROM samples") == [(status["samples"],)]
+    assert set(rows(daemon.db, "SELECT path, samples FROM binaries")) == {
+        (b["path"], b["samples"]) for b in daemon.json("binaries")["binaries"]}
+    assert rows(daemon.db, "SELECT pid, executable FROM processes") == [(process.pid, str(workload))]
+    assert rows(daemon.db, "SELECT host_name FROM hosts") == [(os.uname().nodename,)]
+    assert rows(daemon.db, "SELECT * FROM losses") == []
+
+
+def test_reports_are_recomputed_only_for_changed_counts(attach, workload, compile_program):
+    library = compile_program("library.c", "-shared", "-fPIC")
+    process, daemon = attach(workload, "wait dlopen", library, WORK, "wait exec", workload, WORK, "wait",
+                             flush_interval="50ms", analysis_interval="100ms")
+
+    def current(path):
+        """When the kept heatmap was computed, if it has all the samples."""
+        samples = daemon.json("binaries", "--binary", path)["binaries"][0]["samples"]
+        return rows(daemon.db, f"SELECT computed FROM reports WHERE method = 'heatmap' AND path = '{path}'"
+                               f" AND json_extract(result, '$.basis.samples') = {samples}")
+
+    process.step()
+    first = wait_until(lambda: current(library), "the library's heatmap")
+    process.step()
+    assert wait_until(lambda: current(workload), "the program's heatmap") > first
+    assert current(library) == first
+
+
+def test_a_well_sampled_binary_is_cached_within_the_cap(attach, workload, tmp_path):
+    for size, expected in (("1M", [workload.read_bytes()]), ("1K", [])):
+        program = shutil.copy(workload, tmp_path / size)
+        process, daemon = attach(tmp_path / size, "wait work 300 wait", config=f"[storage]\ncache_size = {size}")
+        process.step()
+        os.unlink(program)
+        daemon.stop()
+        assert [path.read_bytes() for path in daemon.db.parent.glob("*.binaries/*")] == expected
+
+
+def test_one_connection_carries_good_and_bad_requests(busy):
+    replies = converse(busy[1], b'{"version":1,"method":"top","params":{"limit":1}}\n'
+                                b'not json\n'
+                                b'{"version":2,"method":"top"}\n'
+                                b'{"version":1,"method":"identify"}\n'
+                                b'{"version":1,"method":"top","params":{"limt":1}}\n'
+                                b'{"version":1,"method":"top","params":{"pid":"1"}}\n'
+                                b'{"version":1,"method":"status"}')
+    assert replies[0]["result"]["functions"][0]["name"] == "heavy"
+    assert [reply["error"]["code"] for reply in replies[1:-1]] == ["usage"] * 5
+    assert replies[-1]["result"]["samples"] > 0
+
+
+def test_an_oversized_request_is_refused(busy):
+    assert "64 KiB" in converse(busy[1], b" " * 70000)[0]["error"]["message"]
+
+
+def test_a_period_selects_its_windows(attach, workload):
+    process, daemon = attach(workload, "wait work 50 wait work 50 wait")
+    process.step()
+    first = daemon.json("status")["samples"]
+    middle, = rows(daemon.db, "SELECT strftime('%Y-%m-%dT%H:%M:%fZ', max(until) + 0.002, 'unixepoch') FROM samples")[0]
+    wait_until(lambda: daemon.run("top", "--since", middle, status=1) and rows(
+        daemon.db, f"SELECT julianday('now') > julianday('{middle}')")[0][0])
+    daemon.run("status")
+    process.step()
+    total = daemon.json("status")["samples"]
+    assert daemon.json("top", "--until", middle)["basis"]["samples"] == first
+    assert daemon.json("top", "--since", middle)["basis"]["samples"] == total - first > 0
+
+
+def test_a_hangup_loses_nothing(attach, workload):
+    process, daemon = attach(workload, "wait", WORK, "wait")
+    process.step()
+    daemon.process.send_signal(signal.SIGHUP)
+    daemon.stop()
+    assert rows(daemon.db, "SELECT sum(samples) > 100 FROM samples") == [(1,)]
+
+
+def test_a_deleted_database_is_noticed(attach, workload):
+    _, daemon = attach(workload, "wait")
+    daemon.db.unlink()
+    assert "restart profd" in daemon.run("top", status=1).stderr
+
+
+def test_status_says_that_a_target_has_exited(attach, workload):
+    process, daemon = attach(workload, "wait")
+    process.finish()
+    assert "has exited" in daemon.run("status").stdout

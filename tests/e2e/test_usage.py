@@ -1,0 +1,155 @@
+"""Mistakes get a message with the next step, and the manual matches --help."""
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+
+import pytest
+
+from support import BUILD_DIR, CHECKOUT, Profctl, profctl, run, wait_until
+from support.workload import WORK, Profile
+
+
+def check_config(tmp_path, text, *flags, status=0):
+    (tmp_path / "conf").write_text(text)
+    return run([BUILD_DIR / "profd", "--config", tmp_path / "conf", "--check-config", *flags], status=status)
+
+
+@pytest.mark.parametrize("arguments, status, advice", [
+    ("status", 1, "no daemon is listening .* start profd"),
+    ("heatmpa", 2, "did you mean heatmap"),
+    ("top --pdi 1", 2, "did you mean --pid"),
+    ("top --pid", 2, "needs a value"),
+    ("top --pid 1 --pid 2", 2, "given twice"),
+    ("top redis", 2, "--binary NAME"),
+    ("top --since yesteryear", 2, "2026-12-01"),
+    ("top --db x", 2, "either --socket"),
+])
+def test_mistakes_on_the_command_line(tmp_path, arguments, status, advice):
+    result = profctl("--socket", tmp_path / "absent", *arguments.split(), status=status)
+    assert re.search(advice, result.stderr) and not result.stdout
+
+
+def test_selectors_that_find_nothing(attach, workload):
+    process, daemon = attach(workload, "wait work 20 wait")
+    assert "no samples yet" in daemon.run("heatmap", status=1).stderr
+    assert "give it work" in daemon.run("heatmap", "--pid", process.pid, status=1).stderr
+    process.step()
+    for selector, advice in (("--pid 2147483647", "profctl processes"), ("--binary nosuch", "profctl binaries"),
+                             ("--comm nosuch", "no samples match"), ("--until 2020-01-01", "there are some from"),
+                             ("--event nosuch", daemon.json("status")["event"])):
+        assert advice in daemon.run("heatmap", *selector.split(), status=1).stderr
+
+
+def test_an_ambiguous_name_lists_the_choices(compile_program, tmp_path):
+    recording = Profctl("--db", tmp_path / "db")
+    programs = [compile_program("workload.c", "-pthread", f"-DSALT={salt}") for salt in (1, 2)]
+    for program in programs:
+        recording.run("record", "--frequency", 4000, program, "work", 20)
+    message = recording.run("top", "--binary", "workload", status=1).stderr
+    assert "ambiguous" in message and all(str(program) in message for program in programs)
+    build_id = recording.json("binaries", "--binary", programs[1])["binaries"][0]["build_id"]
+    assert recording.json("top", "--binary", build_id[:8])["functions"][0]["binary"] == str(programs[1])
+
+
+def test_record_reports_the_command_s_failure(tmp_path):
+    assert "cannot run nosuch" in profctl("record", "nosuch", cwd=tmp_path, status=1).stderr
+    result = profctl("record", "sh", "-c", "echo out; exit 7", cwd=tmp_path, status=1)
+    assert result.stdout == "out\n" and "status 7" in result.stderr and (tmp_path / "profd.db").exists()
+
+
+def test_record_does_not_run_the_command_if_it_cannot_sample(tmp_path):
+    assert "nosuch" in profctl("record", "--event", "nosuch", "touch", "ran", cwd=tmp_path, status=None).stderr
+    assert not list(tmp_path.iterdir())
+
+
+def test_record_says_once_what_is_wrong_with_its_flags(tmp_path):
+    assert len(profctl("record", "--frequency", 0, "true", cwd=tmp_path, status=2).stderr.splitlines()) == 1
+
+
+def test_record_counts_what_it_stored_and_says_when_it_adds(spawn, workload, tmp_path):
+    process = spawn([workload, "work", 60000])
+    recording = Profctl("--db", tmp_path / "db")
+    arguments = ("record", "--pid", process.pid, "--duration", "200ms", "--frequency", 10000)
+    assert recording.json(*arguments)["samples"] == recording.json("status")["samples"]
+    assert "--since" in recording.run(*arguments).stderr
+    assert json.loads(recording.run("record", "--json", "echo", "not JSON").stdout)["lost"] == 0
+
+
+def test_children_that_are_left_out_are_named(start_workload, workload, tmp_path):
+    parent = start_workload(workload, "fork [ wait ] join").process
+    assert "already running" in profctl("record", "--pid", parent.pid, "--duration", "1ms", cwd=tmp_path).stderr
+
+
+def test_a_query_leaves_an_empty_file_empty(tmp_path):
+    (tmp_path / "db").touch()
+    assert "is empty" in profctl("--db", tmp_path / "db", "status", status=1).stderr
+    assert (tmp_path / "db").read_bytes() == b""
+
+
+def test_an_interrupted_recording_is_kept(spawn, workload, tmp_path):
+    recorder = spawn([BUILD_DIR / "profctl", "--db", tmp_path / "db", "record", "--frequency", 4000, workload,
+                      *WORK.split(), "wait"], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    recorder.stdout.readline()
+    os.kill(recorder.pid, signal.SIGINT)
+    assert recorder.wait(60) == 0
+    Profile(Profctl("--db", tmp_path / "db")).assert_only(workload)
+
+
+def test_record_leaves_a_running_process_running(spawn, workload, tmp_path):
+    process = spawn([workload, "work", 60000])
+    recording = Profctl("--db", tmp_path / "db")
+    wait_until(lambda: recording.json("record", "--pid", process.pid, "--duration", "100ms")["samples"])
+    assert process.poll() is None and recording.json("processes")["processes"][0]["pid"] == process.pid
+
+
+@pytest.mark.parametrize("text, advice", [
+    ("[sampling]\nfrequncy = 5", r"conf:2: .* did you mean 'frequency' in \[sampling\]"),
+    ("frequency = 5", r"conf:1: .* 'frequency' in \[sampling\]"),
+    ("[sampling]\nfrequency = 5\nfrequency = 6", "conf:3: frequency: it is set twice"),
+    ("[storage]\nflush_interval = 10", "give it a unit"),
+    ("[storage]\nflush_interval = 2d", "at most 3600s"),
+    ("[storage]\ndatabase", "conf:2: expected 'key = value'"),
+    ("[sampling]\nevent = nosuch", "nosuch"),
+    ("[zzz]\nqqqqq = 1", r"unknown section \[zzz\]"),
+    ("[sampling]\npid = 1\ncgroup = /", "either PIDs or cgroups"),
+])
+def test_mistakes_in_the_config(tmp_path, text, advice):
+    assert re.search(advice, check_config(tmp_path, text, status=2).stderr)
+
+
+def test_flags_override_the_config_and_the_printed_form_reads_back(tmp_path):
+    text = '\ufeff[Sampling]\r\n  Frequency = 7 # slow\r\n  pid = 1, 2\r\n[storage]\r\nflush-interval = "1.5 s"\r\n'
+    printed = check_config(tmp_path, text).stdout
+    assert {"frequency = 7", "pid = 1 2", "flush_interval = 1500ms"} <= set(printed.splitlines())
+    assert check_config(tmp_path, printed).stdout == printed
+    overridden = check_config(tmp_path, text, "--frequency", 9, "--cgroup", "/a").stdout
+    assert {"frequency = 9", "pid =", "cgroup = /a"} <= set(overridden.splitlines())
+
+
+def test_the_manual_has_every_command_flag_and_key(tmp_path):
+    def page(name):
+        return (CHECKOUT / "docs/man" / name).read_text().replace("\\-", "-")
+
+    def flags(text):
+        return set(re.findall(r"^  (--[a-z-]+)", text, re.M))
+
+    commands = re.findall(r"^  ([a-z]+)  ", profctl("--help").stdout, re.M)
+    documented = set(re.findall(r"[a-z-]+", " ".join(re.findall(r"^\.(?:SS|B[IR]?) .*", page("profctl.1"), re.M))))
+    assert "heatmap" in commands and set(commands) <= documented
+    for command in commands:
+        assert flags(profctl(command, "--help").stdout) <= documented
+    assert flags(run([BUILD_DIR / "profd", "--help"]).stdout) <= set(re.findall(r"--[a-z-]+", page("profd.8")))
+    keys = re.findall(r"^(\w+) =", check_config(tmp_path, "").stdout, re.M)
+    assert sorted(keys) == sorted(re.findall(r'^\.BI (\w+) " =', page("profd.conf.5"), re.M))
+
+
+def test_the_installed_programs_work_after_a_move(workload, tmp_path):
+    run(["meson", "install", "-C", BUILD_DIR, "--no-rebuild", "--destdir", tmp_path / "staged"])
+    shutil.move(next((tmp_path / "staged").rglob("bin")).parent, tmp_path / "moved")
+    installed = [tmp_path / "moved/bin/profctl", "--db", tmp_path / "db"]
+    run([*installed, "record", "--frequency", 4000, workload, "work", 20])
+    assert "heavy" in run([*installed, "heatmap"]).stdout
+    assert (tmp_path / "moved/share/man/man1/profctl.1").exists()
