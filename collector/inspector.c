@@ -283,7 +283,7 @@ int inspector_open(struct inspector *inspector, const struct image *image, const
 
 void inspector_settle(struct inspector *inspector, const struct file_version *version)
 {
-	CLEANUP(closep) int fd = -1;
+	int fd = -1;
 
 	pthread_mutex_lock(&inspector->lock);
 	struct held_file *file = find_file(inspector, version);
@@ -292,6 +292,7 @@ void inspector_settle(struct inspector *inspector, const struct file_version *ve
 		inspector->held--;
 	}
 	pthread_mutex_unlock(&inspector->lock);
+	closep(&fd);
 }
 
 void inspector_expire(struct inspector *inspector, int64_t before_ns)

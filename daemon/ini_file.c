@@ -85,7 +85,7 @@ int ini_file_read(const char *path, ini_setting_fn *apply, void *context, struct
 	CLEANUP(closep) int fd = open(path, O_RDONLY | O_CLOEXEC);
 	int r = fd < 0 ? -errno : read_to_end(fd, MAX_FILE_BYTES, &text);
 
-	if (r < 0)
+	if (r < 0 || !text.items)
 		return error_set(err, r, "cannot read the config file %s: %m", path);
 	if (strlen((const char *)text.items) != text.count)
 		return error_set(err, -EUSAGE, "%s holds NUL bytes, as UTF-16 does; save it as UTF-8 text", path);
