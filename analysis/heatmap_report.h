@@ -39,10 +39,12 @@ int heatmap_report_summary(const struct heatmap_subject *subject, json_t *report
 void heatmap_report_buckets(const struct heatmap_subject *subject, const struct block_sizes *sizes, json_t *report);
 
 struct view_request {
-	unsigned columns;    /* of the screen */
-	unsigned line_size;  /* cells in a row, or 0 to suit the screen */
-	unsigned rows;	     /* the most to return */
-	uint64_t block_size; /* a multiple of the subject's, or 0 for the smallest power of two that fits `rows` */
+	unsigned columns;	 /* of the screen */
+	unsigned line_size;	 /* cells in a row, or 0 to suit the screen */
+	unsigned rows;		 /* the most to return */
+	uint64_t block_size;	 /* a multiple of the subject's, or 0 for the smallest power of two that fits `rows` */
+	uint64_t min_block_size; /* where the search for that size starts */
+	bool nameless;		 /* rows name no functions, which leaves the width to the cells */
 };
 
 /* A map ready to draw: its rows that have heat, each with levels and names. The subject's map is not empty. */

@@ -9,6 +9,8 @@ static const double level_floors[] = { 0, 0.1, 0.3, 1, 3, 10 };
 /* What a row spends on its share and on spaces. */
 #define ROW_OVERHEAD_COLUMNS 9
 #define COLUMNS_PER_NAME 12
+#define MIN_NAMES_COLUMNS 18
+#define MIN_LINE_SIZE 8
 #define MAX_NAMES_PER_ROW 8
 
 json_t *heatmap_view_scale(void)
@@ -56,9 +58,19 @@ static bool fits(const struct heat *heat, uint64_t row_bytes, unsigned limit)
 
 static uint64_t choose_block_size(const struct heat *heat, const struct view_request *request)
 {
-	uint64_t size = 1;
+	uint64_t size = MAX(request->min_block_size, 1);
 
 	while (size < HEATMAP_MAX_BLOCK_BYTES && !fits(heat, size * request->line_size, request->rows))
+		size *= 2;
+	return size;
+}
+
+/* A power of two, like the block size, so that rows start at round addresses. */
+static unsigned choose_line_size(unsigned room, bool nameless)
+{
+	unsigned for_names = nameless ? 0 : MAX(MIN_NAMES_COLUMNS, room / 5), size = MIN_LINE_SIZE;
+
+	while (2 * size + for_names <= room)
 		size *= 2;
 	return size;
 }
@@ -121,7 +133,7 @@ static json_t *describe_row(const struct heatmap_subject *subject, const struct 
 	json_put(object, "address", json_address(row.first));
 	json_put(object, "cells", json_text(cells));
 	json_put(object, "share", heatmap_share(subject, weight, map->weight));
-	json_put(object, "functions", row_functions(subject, row, names));
+	json_put(object, "functions", names ? row_functions(subject, row, names) : json_array());
 	return object;
 }
 
@@ -133,9 +145,8 @@ int heatmap_view(const struct heatmap_subject *subject, struct view_request requ
 	unsigned room = request.columns - MIN(request.columns, taken);
 	CLEANUP(heatmap_clear) struct heatmap map = { 0 };
 
-	/* Seven tenths for cells, the rest for names. Multiples of 16 keep the rows' addresses round. */
 	if (!request.line_size)
-		request.line_size = MAX(room * 7 / 10 / 16 * 16, 8);
+		request.line_size = choose_line_size(room, request.nameless);
 	if (!request.block_size)
 		request.block_size = choose_block_size(subject->heat, &request);
 	if (request.block_size % base->block_size == 0)
@@ -143,7 +154,10 @@ int heatmap_view(const struct heatmap_subject *subject, struct view_request requ
 	else if (heatmap_build(subject->heat, request.block_size, &map, err) < 0)
 		return err->code;
 
-	size_t names = MIN((room - MIN(room, request.line_size)) / COLUMNS_PER_NAME + 1, MAX_NAMES_PER_ROW), next = 0;
+	size_t names = request.nameless
+			       ? 0
+			       : MIN((room - MIN(room, request.line_size)) / COLUMNS_PER_NAME + 1, MAX_NAMES_PER_ROW);
+	size_t next = 0;
 	json_t *view = json_object(), *rows = json_array();
 
 	while (next < map.buckets.count && json_array_size(rows) < request.rows)

@@ -13,6 +13,7 @@ static const struct option_spec options[] = {
 	{ "max-address", "X", "leave out what lies above this address" },
 	{ "block-size", "A,B...", "bytes in a cell, one map each, like 64,4K,256K" },
 	{ "line-size", "N", "cells in a row" },
+	{ "stored", NULL, "show what the daemon last computed on its schedule" },
 	{ "format", "FORMAT", "text (default), or bolt for llvm-bolt-heatmap's files" },
 	{ "output", "PATH", "write here; for bolt, the prefix of the files' names" },
 	{ NULL },
@@ -45,6 +46,8 @@ static int make_params(const struct invocation *invocation, json_t **ret, struct
 		json_put(params, "function", json_text(options_get(given, "function")));
 	if (options_get(given, "block-size"))
 		json_put(params, "block_size", json_text(options_get(given, "block-size")));
+	if (options_get(given, "stored"))
+		json_put(params, "stored", json_true());
 	*ret = TAKE(params);
 	return 0;
 }
@@ -67,7 +70,7 @@ static int write_bolt(const struct invocation *invocation, json_t *params, uint6
 	if (invocation->json)
 		command_print_json(stdout, result);
 
-	CLEANUP(freep) char *caveats = heatmap_caveats(binary);
+	CLEANUP(freep) char *caveats = heatmap_caveats(result, binary);
 
 	log_line("wrote %s* for %s%s%s", prefix, json_get_text(binary, "path"), *caveats ? ". " : "", caveats);
 	return 0;

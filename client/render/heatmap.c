@@ -32,14 +32,18 @@ PRINTF(2, 3) static void append(char **text, const char *format, ...)
 	*text = xasprintf("%s%s", before ? before : "", more);
 }
 
-static struct label format_share(const json_t *object, const char *key)
+static struct label format_percent(double share)
 {
-	double share = json_get_real(object, key);
 	struct label label = { "<0.1%" };
 
 	if (share >= 0.05)
 		snprintf(label.text, sizeof(label.text), "%.1f%%", MIN(share, 100));
 	return label;
+}
+
+static struct label format_share(const json_t *object, const char *key)
+{
+	return format_percent(json_get_real(object, key));
 }
 
 static struct label count_label(const json_t *object, const char *key)
@@ -52,16 +56,25 @@ static const char *plural(const json_t *object, const char *key)
 	return json_get_count(object, key) == 1 ? "" : "s";
 }
 
-char *heatmap_caveats(const json_t *binary)
+static bool has_function(const json_t *result)
+{
+	return json_object_get(result, "function");
+}
+
+char *heatmap_caveats(const json_t *result, const json_t *binary)
 {
 	bool branches = streq(json_get_text(binary, "source"), "branches");
+	const json_t *basis = json_object_get(binary, "basis");
 	char *text = xstrdup("");
 
+	if (json_object_get(binary, "computed"))
+		append(&text, "Computed %s from %s since %s. ", json_get_text(binary, "computed"),
+		       json_get_text(basis, "event"), json_get_text(basis, "since"));
 	if (branches)
 		append(&text, "Heat is from branch records. ");
 	if (streq(json_get_text(binary, "addresses"), "file-offsets"))
 		append(&text, "Its file was never seen: these are file offsets. ");
-	if (json_get_count(binary, "left_out"))
+	if (json_get_count(binary, "left_out") && !has_function(result))
 		append(&text, "Left out by address: %s %s%s, %s of this binary. ", count_label(binary, "left_out").text,
 		       branches ? "count" : "sample", plural(binary, "left_out"),
 		       format_share(binary, "left_out_percent").text);
@@ -138,32 +151,44 @@ static void print_view(const struct terminal *terminal, const json_t *view)
 	}
 }
 
-static char *describe_working_set(const json_t *step)
+/* What the heading says of the whole binary, or of the function that was asked for. */
+static char *describe_samples(const json_t *result, const json_t *binary)
 {
-	return xasprintf("%g%% in %s (%s page%s)", json_get_real(step, "percent"),
-			 format_size(json_get_count(step, "bytes")).text, count_label(step, "pages").text,
-			 plural(step, "pages"));
+	bool function = has_function(result), from_ip = streq(json_get_text(binary, "source"), "ip");
+	const char *samples = function ? "total" : "samples";
+	double part = function ? 1 - json_get_real(binary, "left_out_percent") / 100 : 1;
+	char *text = xstrdup("");
+
+	if (!json_object_get(binary, "computed") && json_get_count(binary, "total"))
+		append(&text, "%s", format_percent(json_get_real(binary, "share") * part).text);
+	if (json_get_count(binary, samples) && (from_ip || !function))
+		append(&text, "%s%s sample%s", *text ? ", " : "", count_label(binary, samples).text,
+		       plural(binary, samples));
+	return text;
 }
 
 /* One line: the name, then as many facts as fit. `view` may be NULL. */
-static void print_heading(const struct terminal *terminal, const json_t *binary, const json_t *view, bool alone)
+static void print_heading(const struct terminal *terminal, const json_t *result, const json_t *binary,
+			  const json_t *view, bool alone)
 {
 	const json_t *most = json_array_get(json_object_get(binary, "working_set"), 2);
-	const char *path = json_get_text(binary, "path"), *name = text_basename(path);
-	CLEANUP(freep) char *facts = xasprintf("  %s", format_share(binary, "share").text);
-	CLEANUP(freep) char *more = describe_working_set(most);
-
-	if (json_get_count(binary, "samples"))
-		append(&facts, ", %s sample%s", count_label(binary, "samples").text, plural(binary, "samples"));
-	if (view)
-		append(&facts, ", cell %s", format_size(json_get_count(view, "block_size")).text);
-	if (view && !alone && terminal_width(name) + strlen(facts) + 2 + strlen(more) <= terminal->columns)
-		append(&facts, ", %s", more);
-
+	const char *path = json_get_text(binary, "path"), *function = json_get_text(result, "function");
+	CLEANUP(freep) char *name = xasprintf("%s%s%s", function, *function ? " in " : "", text_basename(path));
+	CLEANUP(freep) char *samples = describe_samples(result, binary);
+	CLEANUP(freep)
+	char *cell = view ? xasprintf(", cell %s", format_size(json_get_count(view, "block_size")).text) : xstrdup("");
+	CLEANUP(freep)
+	char *spread = xasprintf(" (%g%% in %s of code)", json_get_real(most, "percent"),
+				 format_size(json_get_count(most, "bytes")).text);
+	bool with_spread =
+		view && !alone && !json_get_count(binary, "left_out") &&
+		terminal_width(name) + 2 + strlen(samples) + strlen(spread) + strlen(cell) <= terminal->columns;
+	CLEANUP(freep)
+	char *facts = xasprintf("%s%s%s%s", *samples ? "  " : "", samples, with_spread ? spread : "", cell);
 	size_t room = MAX(terminal->columns, strlen(facts) + MIN_NAME_COLUMNS) - strlen(facts);
 
 	fputs(terminal->colour ? BOLD : "", terminal->out);
-	terminal_print_cut(terminal->out, terminal_width(path) <= room ? path : name, room, false);
+	terminal_print_cut(terminal->out, !*function && terminal_width(path) <= room ? path : name, room, false);
 	fputs(terminal->colour ? PLAIN : "", terminal->out);
 	terminal_print_cut(terminal->out, facts, terminal->columns - MIN(room, terminal->columns), false);
 	fputc('\n', terminal->out);
@@ -182,22 +207,26 @@ static void make_room(const struct terminal *terminal, size_t *column, size_t wi
 
 static void print_working_set(const struct terminal *terminal, const json_t *binary)
 {
-	size_t indent = (size_t)fprintf(terminal->out, "Working set:"), column = indent, i;
+	const json_t *steps = json_object_get(binary, "working_set");
+	CLEANUP(freep) char *text = xstrdup("Working set:"), *pages = xstrdup("");
 	json_t *step;
+	size_t i;
 
-	json_array_foreach(json_object_get(binary, "working_set"), i, step) {
-		CLEANUP(freep) char *text = describe_working_set(step);
+	json_array_foreach(steps, i, step) {
+		const char *separator = !i ? " " : i + 1 < json_array_size(steps) ? ", " : " and ";
 
-		make_room(terminal, &column, strlen(text), indent);
-		fputs(text, terminal->out);
+		append(&text, "%s%g%% %sin %s%s", separator, json_get_real(step, "percent"), i ? "" : "of the heat is ",
+		       format_size(json_get_count(step, "bytes")).text, i ? "" : " of code");
+		append(&pages, "%s%s", separator, count_label(step, "pages").text);
 	}
-	fputc('\n', terminal->out);
+	append(&text, ". Counted in whole 4 KiB pages of memory, that is%s.", pages);
+	terminal_print_wrapped(terminal, text, 0);
 }
 
 static void print_section(const struct terminal *terminal, const json_t *section)
 {
 	CLEANUP(freep)
-	char *text = xasprintf("%s %s-%s: %s of the heat, %s used, partition score %.2f",
+	char *text = xasprintf("%s %s-%s: %s of the heat, %s sampled, partition score %.2f",
 			       json_get_text(section, "name"), json_get_text(section, "start"),
 			       json_get_text(section, "end"), format_share(section, "hotness").text,
 			       format_share(section, "utilization").text, json_get_real(section, "partition_score"));
@@ -225,29 +254,42 @@ static void print_sections(const struct terminal *terminal, const json_t *binary
 		print_section(terminal, hot_text);
 }
 
-static void print_binary(const struct terminal *terminal, const json_t *binary, bool alone)
+static void print_gap(const struct terminal *terminal, const json_t *result)
+{
+	if (json_get_bool(result, "spaced"))
+		fputc('\n', terminal->out);
+}
+
+static void print_binary(const struct terminal *terminal, const json_t *result, const json_t *binary, bool alone)
 {
 	const json_t *views = json_object_get(binary, "views");
-	CLEANUP(freep) char *caveats = heatmap_caveats(binary);
+	CLEANUP(freep) char *caveats = heatmap_caveats(result, binary);
 	json_t *view;
 	size_t i;
 
 	json_array_foreach(views, i, view) {
-		fputc('\n', terminal->out);
-		print_heading(terminal, binary, view, alone);
+		print_gap(terminal, result);
+		print_heading(terminal, result, binary, view, alone);
 		print_view(terminal, view);
 	}
 	if (!json_array_size(views)) {
-		fputc('\n', terminal->out);
-		print_heading(terminal, binary, NULL, alone);
+		print_gap(terminal, result);
+		print_heading(terminal, result, binary, NULL, alone);
 		terminal_print_wrapped(terminal, "No samples at these addresses.", 0);
 	}
 	if (*caveats)
 		terminal_print_wrapped(terminal, caveats, 0);
-	if (alone && json_array_size(views)) {
-		print_working_set(terminal, binary);
+	if (!alone || !json_array_size(views) || has_function(result))
+		return;
+	print_working_set(terminal, binary);
+	/* A section's figures hold only if all of its heat was counted. */
+	if (!json_object_get(result, "min_address"))
 		print_sections(terminal, binary);
-	}
+}
+
+static bool is_kernel(const json_t *binary)
+{
+	return streq(json_get_text(binary, "kind"), "kernel");
 }
 
 static bool has_map(const json_t *binary)
@@ -255,7 +297,7 @@ static bool has_map(const json_t *binary)
 	return !streq(json_get_text(binary, "addresses"), "none");
 }
 
-static void print_undrawn(const struct terminal *terminal, const json_t *result)
+static void print_undrawn(const struct terminal *terminal, const json_t *result, bool stored)
 {
 	const json_t *rest = json_object_get(result, "rest");
 	uint64_t others = json_get_count(rest, "binaries");
@@ -270,13 +312,15 @@ static void print_undrawn(const struct terminal *terminal, const json_t *result)
 			       format_share(binary, "share").text);
 	if (others)
 		append(&text, "%s %s more %s %s", text ? "," : "Not drawn:", format_count(others).text,
-		       others == 1 ? "binary" : "binaries", format_share(rest, "share").text);
+		       others == 1 ? "binary" : "binaries",
+		       stored ? "(choose with --binary)" : format_share(rest, "share").text);
 	if (text)
 		terminal_print_wrapped(terminal, text, 0);
 }
 
-static void print_legend(const struct terminal *terminal, const json_t *scale)
+static void print_legend(const struct terminal *terminal, const json_t *result)
 {
+	const json_t *scale = json_object_get(result, "scale");
 	size_t indent = (size_t)fprintf(terminal->out, "Cell's share:"), column = indent;
 
 	for (size_t level = 0; level <= json_array_size(scale) && level < ARRAY_SIZE(levels); level++) {
@@ -290,39 +334,80 @@ static void print_legend(const struct terminal *terminal, const json_t *scale)
 		fprintf(terminal->out, " %s", words);
 	}
 	fputc('\n', terminal->out);
+
+	CLEANUP(freep)
+	char *marks = xasprintf("Blank: %s.  ~ empty rows skipped.%s",
+				has_function(result)			 ? "other code"
+				: json_object_get(result, "min_address") ? "no code, or outside the addresses"
+									 : "no code",
+				has_function(result) ? "  Shares are of this function." : "");
+
+	terminal_print_wrapped(terminal, marks, 0);
 }
 
 static void print_window(const struct terminal *terminal, const json_t *result)
 {
-	const char *function = json_get_text(result, "function");
-	CLEANUP(freep)
-	char *text = xasprintf("%s%s%s to %s", *function ? function : "Addresses", *function ? ", " : " ",
-			       json_get_text(result, "min_address"), json_get_text(result, "max_address"));
+	uint64_t first = json_get_address(result, "min_address"), last = json_get_address(result, "max_address");
+	CLEANUP(freep) char *text = xasprintf("Addresses %s ", format_address(first).text);
 
-	terminal_print_cut(terminal->out, text, terminal->columns, true);
-	fputc('\n', terminal->out);
+	if (last == UINT64_MAX)
+		append(&text, "and up");
+	else
+		append(&text, "to %s (%s)", format_address(last).text, format_size(last - first + 1).text);
+	terminal_print_wrapped(terminal, text, 0);
+}
+
+/* Without the samples of the kernel and of code that has no addresses: the screen gives their shares below. */
+static void print_basis(const struct terminal *terminal, const json_t *result)
+{
+	json_auto_t *basis = json_copy(json_object_get(result, "basis"));
+	json_auto_t *shorter = json_pack("{sO*}", "basis", basis);
+
+	json_object_del(basis, "kernel");
+	json_object_del(basis, "anonymous");
+	json_object_del(basis, "unmapped");
+	terminal_print_basis(terminal, shorter);
+	if (json_get_bool(result, "weighted"))
+		terminal_print_wrapped(terminal,
+				       "The sampling period varied: shares are weighted by it, counts are not.", 0);
 }
 
 void heatmap_print(const struct terminal *terminal, const json_t *result)
 {
 	const json_t *binaries = json_object_get(result, "binaries");
-	size_t maps = 0, i;
+	bool stored = json_object_get(json_array_get(binaries, 0), "computed");
+	bool narrowed = json_object_get(result, "min_address");
+	size_t maps = 0, drawn = 0, i;
 	json_t *binary;
 
-	terminal_print_basis(terminal, result);
-	if (json_object_get(result, "min_address"))
+	if (stored)
+		terminal_print_wrapped(terminal,
+				       "Stored heatmaps of all processes. Shares are of each binary's raw counts.", 0);
+	else
+		print_basis(terminal, result);
+	if (narrowed)
 		print_window(terminal, result);
-	json_array_foreach(binaries, i, binary)
+	json_array_foreach(binaries, i, binary) {
 		maps += has_map(binary);
+		drawn += json_array_size(json_object_get(binary, "views"));
+	}
 	json_array_foreach(binaries, i, binary)
-		if (has_map(binary))
-			print_binary(terminal, binary, maps == 1);
-	fputc('\n', terminal->out);
-	print_undrawn(terminal, result);
-	if (!maps)
+		if (has_map(binary) && !is_kernel(binary))
+			print_binary(terminal, result, binary, maps == 1);
+	json_array_foreach(binaries, i, binary)
+		if (is_kernel(binary))
+			print_binary(terminal, result, binary, maps == 1);
+	if (narrowed && !maps)
+		terminal_print_wrapped(terminal,
+				       "No samples at these addresses. A map's rows show where there are some.", 0);
+	print_gap(terminal, result);
+	print_undrawn(terminal, result, stored);
+	if (!drawn)
 		return;
-	print_legend(terminal, json_object_get(result, "scale"));
-	if (!json_object_get(result, "function"))
+	print_legend(terminal, result);
+	if (stored)
+		terminal_print_wrapped(terminal, "Leave out --stored for the latest samples, or to zoom in.", 0);
+	else if (!has_function(result))
 		terminal_print_wrapped(
 			terminal, "Zoom in with --binary NAME, --function NAME or --min-address X --max-address Y.", 0);
 }

@@ -7,7 +7,7 @@
 void heatmap_print(const struct terminal *terminal, const json_t *result);
 
 /* Sentences on what is unusual about one of `binaries` or missing from its map, or "". The caller frees them. */
-char *heatmap_caveats(const json_t *binary);
+char *heatmap_caveats(const json_t *result, const json_t *binary);
 
 /* llvm-bolt-heatmap's files for one of `binaries`, with its buckets. None appears until all are written. */
 int heatmap_write_bolt(const json_t *binary, const char *prefix, uint64_t line_size, struct error *err);

@@ -1,75 +1,44 @@
-/* Heatmaps of a selection: which binaries get a map, and how much of a screen each gets. */
+/* Heatmaps of a selection: the request, and the reply for each binary. */
 #include <math.h>
 
-#include "analysis/function_heat.h"
-#include "analysis/heatmap_report.h"
-#include "common/text.h"
 #include "common/units.h"
-#include "daemon/query/selection.h"
+#include "daemon/query/heatmap_job.h"
 
 #define MAX_REPLY_BINARIES 256
 #define MAX_REPLY_BUCKETS 1000000
 #define MAX_LINE_SIZE 4096
 #define MAX_SCREEN_SIDE 1000
-#define LISTED_CANDIDATES 4
+#define MIN_AUTOMATIC_BLOCK_BYTES 16
+/* Mean sampling periods that are this close count as one. */
+#define PERIOD_TOLERANCE 0.01
 
-/* On a screen, a binary below this percentage is only summed with the rest. */
-#define MIN_DRAWN_SHARE 0.5
-#define MAX_DRAWN_BINARIES 12
-#define MIN_MAP_ROWS 2
-/* The lines that the client adds: around all the maps, to each, and to one that is alone and so has tables. */
-#define FRAME_LINES 8
-#define HEADING_LINES 2
-#define TABLE_LINES 4
-/* On a narrower screen the text around the maps wraps. */
-#define FRAME_COLUMNS 80
-#define WRAPPED_LINES 4
-
-struct request {
-	struct block_sizes sizes;
-	bool sizes_given, single;
-	struct address_window window;
-	const char *function;
-	uint64_t columns, rows, line_size; /* columns is 0 unless the reply is for a screen */
-};
-
-struct part {
-	const struct stored_binary *binary;
-	double share;
-};
-
-DEFINE_VEC(parts, struct part)
-
-struct job {
-	struct query *query;
-	struct request request;
-	struct selection selection;
-	struct parts parts;
-	uint64_t buckets; /* in the reply so far */
-};
-
-static void job_clear(struct job *job)
+static void job_clear(struct heatmap_job *job)
 {
 	selection_clear(&job->selection);
+	vec_each(part, &job->parts)
+		json_decref(part->report);
 	parts_clear(&job->parts);
 }
 
-static int parse_request(const struct query *query, struct request *request, struct error *err)
+static int parse_request(const struct query *query, struct heatmap_request *request, struct error *err)
 {
 	const char *sizes = NULL;
 
-	*request = (struct request){ .sizes = DEFAULT_BLOCK_SIZES, .window = WHOLE_ADDRESS_SPACE, .rows = 50 };
+	*request = (struct heatmap_request){ .sizes = DEFAULT_BLOCK_SIZES, .window = WHOLE_ADDRESS_SPACE, .rows = 50 };
 	if (query_get_text(query, "block_size", &sizes, err) < 0 ||
 	    (sizes && block_sizes_parse(sizes, &request->sizes, err) < 0) ||
 	    query_get_address(query, "min_address", &request->window.first, err) < 0 ||
 	    query_get_address(query, "max_address", &request->window.last, err) < 0 ||
 	    query_get_text(query, "function", &request->function, err) < 0 ||
 	    query_get_bool(query, "single", &request->single, err) < 0 ||
+	    query_get_bool(query, "stored", &request->stored, err) < 0 ||
 	    query_get_number(query, "columns", 1, MAX_SCREEN_SIDE, &request->columns, err) < 0 ||
 	    query_get_number(query, "rows", 1, MAX_SCREEN_SIDE, &request->rows, err) < 0 ||
 	    query_get_number(query, "line_size", 1, MAX_LINE_SIZE, &request->line_size, err) < 0)
 		return err->code;
 	request->sizes_given = sizes;
+	if (request->stored)
+		return heatmap_check_stored_request(query, err);
 	if (request->window.first > request->window.last)
 		return error_set(err, -EUSAGE, "--min-address %s is above --max-address %s; swap them",
 				 format_address(request->window.first).text, format_address(request->window.last).text);
@@ -78,13 +47,8 @@ static int parse_request(const struct query *query, struct request *request, str
 	return 0;
 }
 
-static bool has_addresses(const struct stored_binary *binary)
-{
-	return binary->kind == BINARY_FILE || binary->kind == BINARY_KERNEL;
-}
-
 /* Shares rest on IP samples. Only a selection without any, such as pre-aggregated input, falls back on ranges. */
-static void list_parts(struct job *job)
+static void list_parts(struct heatmap_job *job)
 {
 	enum count_kind kind = job->selection.samples ? COUNT_IP : COUNT_RANGE;
 	double whole = 0;
@@ -95,137 +59,16 @@ static void list_parts(struct job *job)
 		vec_push(&job->parts, (struct part){ binary, whole > 0 ? 100 * binary->weights[kind] / whole : 0 });
 }
 
-static void keep_only(struct job *job, const struct part *part)
-{
-	job->parts.items[0] = *part;
-	job->parts.count = 1;
-}
-
-struct function_matches {
-	size_t count;
-	const struct part *part;
-	struct address_window window;
-	char list[800];
-	char *suggestion;
-};
-
-static void function_matches_clear(struct function_matches *matches)
-{
-	free(matches->suggestion);
-}
-
-/* Only hot functions are worth suggesting, and there are few enough of them to compare with. */
-static char *suggest_function(const struct layout *layout, const struct profile *profile, const char *typed)
-{
-	CLEANUP(function_heats_clear)
-	struct function_heats hottest = function_heat_hottest(layout, &profile->kinds[COUNT_IP], 1000);
-	struct suggestion suggestion = { .typed = typed };
-
-	vec_each(heat, &hottest)
-		if (heat->function && heat->function->name)
-			suggestion_offer(&suggestion, layout_string(layout, heat->function->name));
-	return suggestion.best ? xasprintf("did you mean '%s'? ", suggestion.best) : NULL;
-}
-
-static int match_function(const struct job *job, const struct part *part, struct function_matches *matches,
-			  struct error *err)
-{
-	CLEANUP(layout_freep) struct layout *layout = NULL;
-	CLEANUP(profile_clear) struct profile profile = { 0 };
-
-	if (selection_load(&job->selection, part->binary, &layout, &profile, err) < 0)
-		return err->code;
-
-	CLEANUP(function_list_clear) struct function_list found = function_search(layout, job->request.function);
-
-	vec_each(each, &found) {
-		const struct function *function = *each;
-		uint64_t last = function->vaddr + MIN(MAX(function->size, 1) - 1, UINT64_MAX - function->vaddr);
-		size_t used = strlen(matches->list);
-
-		if (last < job->request.window.first || function->vaddr > job->request.window.last)
-			continue;
-		matches->part = part;
-		matches->window = (struct address_window){ function->vaddr, last };
-		if (matches->count++ >= LISTED_CANDIDATES)
-			continue;
-
-		CLEANUP(freep) char *label = layout_function_label(layout, function);
-
-		snprintf(matches->list + used, sizeof(matches->list) - used, "%s%.100s in %.50s at %s-%s",
-			 used ? "; " : "", label, text_basename(part->binary->path),
-			 format_address(function->vaddr).text, format_address(last).text);
-	}
-	if (!matches->count && !matches->suggestion)
-		matches->suggestion = suggest_function(layout, &profile, job->request.function);
-	return 0;
-}
-
-static bool is_narrowed(struct address_window window)
-{
-	return window.first > 0 || window.last < UINT64_MAX;
-}
-
-/* Narrows the job to the one function of that name among the addresses asked for. */
-static int choose_function(struct job *job, struct error *err)
-{
-	CLEANUP(function_matches_clear) struct function_matches matches = { 0 };
-	struct address_window *window = &job->request.window;
-
-	vec_each(part, &job->parts)
-		if (has_addresses(part->binary) && match_function(job, part, &matches, err) < 0)
-			return err->code;
-	if (!matches.count)
-		return error_set(err, -ENOENT,
-				 "no selected binary has a function '%.300s'%s; %s`profctl top` lists the hot ones",
-				 job->request.function, is_narrowed(*window) ? " at those addresses" : "",
-				 matches.suggestion ? matches.suggestion : "");
-	if (matches.count > 1)
-		return error_set(
-			err, -ENOTUNIQ,
-			"'%.60s' is ambiguous: %zu functions have that name (%s%s); choose with the full name, "
-			"--binary, or --min-address and --max-address",
-			job->request.function, matches.count, matches.list,
-			matches.count > LISTED_CANDIDATES ? "; ..." : "");
-	*window = (struct address_window){ MAX(window->first, matches.window.first),
-					   MIN(window->last, matches.window.last) };
-	keep_only(job, matches.part);
-	return 0;
-}
-
-/* Narrows the job to the only binary, or else to the only executable. */
-static int choose_single(struct job *job, struct error *err)
-{
-	const struct part *file = NULL, *executable = NULL;
-	size_t files = 0, executables = 0;
-
-	vec_each(part, &job->parts) {
-		if (!has_addresses(part->binary))
-			continue;
-		if (!files++)
-			file = part;
-		if (part->binary->executable && !executables++)
-			executable = part;
-	}
-	if (!file)
-		return error_set(
-			err, -ENODATA,
-			"the selected samples have no addresses to map; choose a file from `profctl binaries`");
-	if (files > 1 && executables != 1)
-		return error_set(err, -ENOTUNIQ,
-				 "this format describes one binary and %zu are selected; choose with --pid, or with "
-				 "--binary (the first is %s)",
-				 files, file->binary->path);
-	keep_only(job, files == 1 ? file : executable);
-	return 0;
-}
-
-static int add_views(const struct request *request, const struct heatmap_subject *subject, unsigned rows,
-		     json_t *report, struct error *err)
+int heatmap_add_views(const struct heatmap_request *request, const struct heatmap_subject *subject, unsigned rows,
+		      json_t *report, struct error *err)
 {
 	size_t count = !subject->map->buckets.count ? 0 : request->sizes_given ? request->sizes.count : 1;
+	struct heatmap_subject drawn = *subject;
 	json_t *views = json_array();
 
+	/* As shares of the selection, nearly all the cells of one function would have the lowest level. */
+	if (request->function && count && subject->heat->weight > 0)
+		drawn.share = 100 * (1 + subject->heat->left_out_weight / subject->heat->weight);
 	json_put(report, "views", views);
 	for (size_t i = 0; i < count; i++) {
 		struct view_request view_request = {
@@ -233,10 +76,14 @@ static int add_views(const struct request *request, const struct heatmap_subject
 			.line_size = (unsigned)request->line_size,
 			.rows = request->sizes_given ? HEATMAP_MAX_VIEW_ROWS : rows,
 			.block_size = request->sizes_given ? request->sizes.bytes[i] : 0,
+			.min_block_size = request->function ? 1
+					  : request->stored ? subject->map->block_size
+							    : MIN_AUTOMATIC_BLOCK_BYTES,
+			.nameless = request->function,
 		};
 		json_t *view;
 
-		if (heatmap_view(subject, view_request, &view, err) < 0)
+		if (heatmap_view(&drawn, view_request, &view, err) < 0)
 			return err->code;
 		json_array_append_new(views, view);
 	}
@@ -244,7 +91,8 @@ static int add_views(const struct request *request, const struct heatmap_subject
 }
 
 /* Fails with -EMSGSIZE if the reply has no room for them. */
-static int add_buckets(struct job *job, const struct heatmap_subject *subject, json_t *report, struct error *err)
+static int add_buckets(struct heatmap_job *job, const struct heatmap_subject *subject, json_t *report,
+		       struct error *err)
 {
 	const struct block_sizes *sizes = &job->request.sizes;
 
@@ -264,8 +112,8 @@ static int add_buckets(struct job *job, const struct heatmap_subject *subject, j
 	return 0;
 }
 
-/* `rows` is the binary's part of the screen. One without addresses gets the same fields, empty. */
-static int describe_part(struct job *job, const struct part *part, unsigned rows, json_t **ret, struct error *err)
+/* A binary without addresses gets the same fields, empty. */
+static int describe_counts(struct heatmap_job *job, struct part *part, unsigned rows, struct error *err)
 {
 	json_auto_t *report = selection_describe(&job->selection, part->binary);
 	CLEANUP(layout_freep) struct layout *layout = NULL;
@@ -292,126 +140,125 @@ static int describe_part(struct job *job, const struct part *part, unsigned rows
 	    heatmap_report_summary(&subject, report, err) < 0)
 		return err->code;
 
-	int r = job->request.columns ? add_views(&job->request, &subject, rows, report, err)
+	int r = job->request.columns ? heatmap_add_views(&job->request, &subject, rows, report, err)
 				     : add_buckets(job, &subject, report, err);
 
 	if (r < 0)
 		return r;
-	*ret = TAKE(report);
+	part->report = TAKE(report);
 	return 0;
 }
 
-/* Hotter binaries get more rows, but less than in proportion, and the first is the one that was asked about. */
-static double claim_on_rows(const struct job *job, const struct part *part)
+int heatmap_describe_part(struct heatmap_job *job, struct part *part, unsigned rows, struct error *err)
 {
-	return sqrt(part->share + 1) * (part == job->parts.items ? 2 : 1);
+	return job->request.stored ? heatmap_describe_stored(job, part, rows, err)
+				   : describe_counts(job, part, rows, err);
 }
 
-struct screen_plan {
-	size_t maps;	/* the first so many parts that have addresses are drawn */
-	int spare_rows; /* beyond the least that each map needs */
-	double claims;
-};
-
-static struct screen_plan plan_screen(const struct job *job)
+static int describe_in_full(struct heatmap_job *job, struct error *err)
 {
-	struct screen_plan plan = { .spare_rows = (int)job->request.rows - FRAME_LINES };
-	int cost = HEADING_LINES + MIN_MAP_ROWS + is_narrowed(job->request.window);
+	size_t described = 0;
 
-	plan.spare_rows -= job->request.columns < FRAME_COLUMNS ? WRAPPED_LINES : 0;
 	vec_each(part, &job->parts) {
-		if (!has_addresses(part->binary))
-			continue;
-		if (plan.maps && (part->share < MIN_DRAWN_SHARE || plan.maps == MAX_DRAWN_BINARIES ||
-				  (plan.spare_rows < cost && !job->request.sizes_given)))
+		if (described == MAX_REPLY_BINARIES || job->buckets > MAX_REPLY_BUCKETS)
 			break;
-		plan.maps++;
-		plan.spare_rows -= cost;
-		plan.claims += claim_on_rows(job, part);
-	}
-	plan.spare_rows -= plan.maps == 1 ? TABLE_LINES : 0;
-	plan.spare_rows = MAX(plan.spare_rows, 0);
-	return plan;
-}
-
-/* Rows that a map leaves unused pass to those after it. */
-static int describe_on_screen(struct job *job, const struct part *part, struct screen_plan *plan, json_t **ret,
-			      struct error *err)
-{
-	double claim = claim_on_rows(job, part);
-	int rows = MIN_MAP_ROWS + (int)lround(plan->spare_rows * claim / plan->claims);
-
-	if (describe_part(job, part, (unsigned)rows, ret, err) < 0)
-		return err->code;
-
-	int used = (int)json_array_size(json_object_get(json_array_get(json_object_get(*ret, "views"), 0), "rows"));
-
-	plan->spare_rows -= MIN(used, rows) - MIN_MAP_ROWS;
-	plan->claims -= claim;
-	plan->maps--;
-	return 0;
-}
-
-static int describe_parts(struct job *job, json_t *result, struct error *err)
-{
-	struct screen_plan plan = plan_screen(job);
-	json_t *reports = json_array();
-	uint64_t rest_binaries = 0, rest_samples = 0;
-	double rest_share = 0;
-
-	json_put(result, "binaries", reports);
-	vec_each(part, &job->parts) {
-		bool room = json_array_size(reports) < MAX_REPLY_BINARIES && job->buckets <= MAX_REPLY_BUCKETS;
-		json_t *report = NULL;
-		int r = 0;
-
 		if (job->request.columns && has_addresses(part->binary))
-			r = plan.maps ? describe_on_screen(job, part, &plan, &report, err) : 0;
-		else if (room)
-			r = describe_part(job, part, 0, &report, err);
-		if (r == -EMSGSIZE && json_array_size(reports))
+			continue;
+
+		int r = heatmap_describe_part(job, part, 0, err);
+
+		if (r == -EMSGSIZE && described)
 			query_warn(job->query, "%s and the binaries after it are summed in `rest`: %s",
 				   part->binary->path, err->message);
 		else if (r < 0)
 			return r;
-		if (report) {
-			json_array_append_new(reports, report);
+		described++;
+	}
+	return 0;
+}
+
+static void put_reports(const struct heatmap_job *job, json_t *result)
+{
+	json_t *reports = json_array();
+	uint64_t rest_binaries = 0, rest_samples = 0;
+	double rest_share = 0;
+
+	vec_each(part, &job->parts) {
+		if (part->report) {
+			json_array_append(reports, part->report);
 			continue;
 		}
 		rest_binaries++;
 		rest_samples = count_add(rest_samples, part->binary->totals[COUNT_IP]);
 		rest_share += part->share;
 	}
+	json_put(result, "binaries", reports);
 	json_put(result, "rest",
 		 json_pack("{so so so}", "binaries", json_count(rest_binaries), "samples", json_count(rest_samples),
 			   "share", json_percent(rest_share, 100)));
+}
+
+static bool period_differs(const struct selection *selection, double weight, uint64_t samples)
+{
+	double expected = selection->weight * (double)samples / (double)MAX(selection->samples, 1);
+
+	return fabs(weight - expected) > PERIOD_TOLERANCE * expected;
+}
+
+/* Whether shares differ from ratios of samples: between binaries, or else within the first, if rates were mixed. */
+static int detect_weighting(struct heatmap_job *job, struct error *err)
+{
+	const struct selection *selection = &job->selection;
+	CLEANUP(layout_freep) struct layout *layout = NULL;
+	CLEANUP(profile_clear) struct profile profile = { 0 };
+
+	vec_each(binary, &selection->binaries)
+		job->weighted |= period_differs(selection, binary->weights[COUNT_IP], binary->totals[COUNT_IP]);
+	if (job->weighted || !job->parts.count || json_get_count(selection->basis, "frequency_hz"))
+		return 0;
+	if (selection_load(selection, job->parts.items->binary, &layout, &profile, err) < 0)
+		return err->code;
+	vec_each(sample, &profile.kinds[COUNT_IP])
+		job->weighted |= period_differs(selection, sample->weight, sample->count);
 	return 0;
 }
 
 static int run_heatmap(struct query *query, json_t *result, struct error *err)
 {
-	CLEANUP(job_clear) struct job job = { .query = query };
-	const struct request *request = &job.request;
+	CLEANUP(job_clear) struct heatmap_job job = { .query = query };
+	const struct heatmap_request *request = &job.request;
 
 	if (parse_request(query, &job.request, err) < 0 || selection_resolve(query, result, &job.selection, err) < 0)
 		return err->code;
 	list_parts(&job);
-	if ((request->function && choose_function(&job, err) < 0) || (request->single && choose_single(&job, err) < 0))
+	if ((request->stored && heatmap_choose_stored(&job, err) < 0) ||
+	    (request->function && heatmap_choose_function(&job, err) < 0) ||
+	    (request->single && heatmap_choose_single(&job, err) < 0) ||
+	    (!request->stored && detect_weighting(&job, err) < 0))
 		return err->code;
+	if (request->stored)
+		json_object_del(result, "basis"); /* each stored map has its own */
+	else
+		json_put(result, "weighted", json_boolean(job.weighted));
 	if (request->function)
 		json_put(result, "function", json_text(request->function));
 	if (is_narrowed(request->window)) {
 		json_put(result, "min_address", json_address(request->window.first));
 		json_put(result, "max_address", json_address(request->window.last));
 	}
-	if (request->columns)
+	if (request->columns) {
 		json_put(result, "scale", heatmap_view_scale());
-	return describe_parts(&job, result, err);
+		json_put(result, "spaced", json_boolean(is_spaced(request)));
+	}
+	if ((request->columns && heatmap_fill_screen(&job, err) < 0) || describe_in_full(&job, err) < 0)
+		return err->code;
+	put_reports(&job, result);
+	return 0;
 }
 
 const struct method method_heatmap = {
 	.name = "heatmap",
 	.selects = true,
-	.params = "block_size min_address max_address function single columns rows line_size",
+	.params = "block_size min_address max_address function single stored columns rows line_size",
 	.run = run_heatmap,
 };

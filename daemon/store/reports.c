@@ -29,6 +29,21 @@ void store_put_report(struct store *store, int64_t binary_id, const char *method
 		sql_text(method), sql_int(MAX_REPORTS));
 }
 
+int64_t store_read_report(struct store *store, int64_t binary_id, const char *method, json_t **ret_result)
+{
+	SQL_ROWS *row = sql_open(store, "SELECT computed_ns, reply FROM report WHERE binary_id = ?1 AND method = ?2",
+				 sql_int(binary_id), sql_text(method));
+
+	if (!sql_next(store, row))
+		return 0;
+	if (ret_result) {
+		json_auto_t *reply = json_loads(sql_column_text(row, 1), 0, NULL);
+
+		*ret_result = json_incref(json_object_get(reply, "result"));
+	}
+	return sqlite3_column_int64(row, 0);
+}
+
 json_t *store_list_reports(struct store *store)
 {
 	return sql_rows_json(

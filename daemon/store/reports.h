@@ -12,5 +12,7 @@
 json_t *store_stale_reports(struct store *store, const char *method, int64_t since_day, int limit);
 void store_put_report(struct store *store, int64_t binary_id, const char *method, const char *stamp,
 		      const struct bytes *reply);
+/* When the report was computed, or 0 if there is none. `ret_result` may be NULL; it gets NULL for a damaged reply. */
+int64_t store_read_report(struct store *store, int64_t binary_id, const char *method, json_t **ret_result);
 /* [{method, path, build_id, computed}] */
 json_t *store_list_reports(struct store *store);

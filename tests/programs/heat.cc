@@ -32,6 +32,12 @@ extern "C" PLACED void plain(int rounds)
 	}
 }
 
+// Never runs.
+PLACED void plain(long rounds)
+{
+	STEP(rounds)
+}
+
 extern "C" PLACED void idle()
 {
 	STEP(1)
