@@ -122,7 +122,7 @@ static void open_window(struct collector *collector, int64_t now_ns)
 	int64_t until_midnight_ns = NS_PER_DAY - (now_ns + collector->wall_offset_ns) % NS_PER_DAY;
 
 	window->frequency_hz = collector->frequency_hz;
-	window_add_event(window, sampler_plan(collector->sampler)->event, false);
+	window_add_event(window, sampler_plan(collector->sampler)->event);
 	collector->machine.window = window;
 	collector->window_start_ns = now_ns;
 	/* Days are merged whole, so no window spans two. */

@@ -1,5 +1,7 @@
 #include "collector/machine.h"
 
+#include "collector/branch_stack.h"
+
 void machine_init(struct machine *machine, const struct task_hooks *hooks)
 {
 	*machine = (struct machine){
@@ -68,13 +70,32 @@ static struct task *rescan(struct machine *machine, struct task *task, const str
 	return task_table_get(&machine->tasks, record->pid);
 }
 
-static void count_sample(struct machine *machine, const struct record *record)
+struct location machine_locate(struct machine *machine, struct task *task, const struct record *record,
+			       uint64_t address)
+{
+	struct mapping *mapping = addr_space_find(&task->space, address);
+
+	if (mapping)
+		return (struct location){
+			.series = mapping_series(machine, task, record, mapping, address),
+			.image = mapping->image,
+			.start = mapping->start,
+			.size = mapping->end - mapping->start,
+			.shift = mapping->file_offset - mapping->start,
+		};
+	if (address >= KERNEL_SPACE && !machine->kernel_hidden)
+		return (struct location){ task_series(machine, task, record, machine->kernel), machine->kernel,
+					  KERNEL_SPACE, -KERNEL_SPACE, -machine->kernel_slide };
+	return (struct location){ .image = machine->unmapped, .start = address, .size = 1 };
+}
+
+static void count_ip(struct machine *machine, const struct record *record, uint64_t ip, uint64_t count, uint64_t period)
 {
 	struct task *task = task_table_get(&machine->tasks, record->pid);
 	unsigned mode = record->misc & PERF_RECORD_MISC_CPUMODE_MASK;
-	uint64_t ip = record->sample.ip, offset = 0;
 	struct mapping *mapping = NULL;
 	struct series *series;
+	uint64_t offset = 0;
 
 	if (mode == PERF_RECORD_MISC_USER) {
 		mapping = addr_space_find(&task->space, ip);
@@ -95,16 +116,29 @@ static void count_sample(struct machine *machine, const struct record *record)
 		series = task_series(machine, task, record, machine->unmapped);
 	}
 
-	machine->samples++;
-	if (!series || !window_count(machine->window, series, COUNT_IP, offset, 0, 1, MAX(record->sample.period, 1)))
-		window_tally(machine->window, record->event, TALLY_DROPPED, 1);
+	machine->samples = count_add(machine->samples, count);
+	if (!series || !window_count(machine->window, series, COUNT_IP, offset, 0, count, period))
+		window_tally(machine->window, record->event, TALLY_DROPPED, count);
+}
+
+void machine_add_count(struct machine *machine, const struct record *record, enum count_kind kind,
+		       const struct count *count)
+{
+	if (!count->count)
+		return;
+	if (kind == COUNT_IP)
+		count_ip(machine, record, count->from, count->count, count->count);
+	else
+		branch_stack_add_count(machine, record, kind, count);
 }
 
 void machine_apply(struct machine *machine, const struct record *record)
 {
 	switch (record->type) {
 	case RECORD_SAMPLE:
-		count_sample(machine, record);
+		count_ip(machine, record, record->sample.ip, 1, MAX(record->sample.period, 1));
+		if (record->sample.branch_count)
+			branch_stack_count(machine, record);
 		break;
 	case RECORD_LOST:
 		window_tally(machine->window, record->event, TALLY_LOST, record->lost);

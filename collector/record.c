@@ -36,6 +36,33 @@ static void decode_task(struct cursor *c, struct record *record)
 	record->tid = (int32_t)cursor_u32(c);
 }
 
+static void skip_counter_values(const struct perf_event_attr *attr, struct cursor *c)
+{
+	uint64_t format = attr->read_format, members = format & PERF_FORMAT_GROUP ? cursor_u64(c) : 1;
+	size_t times = !!(format & PERF_FORMAT_TOTAL_TIME_ENABLED) + !!(format & PERF_FORMAT_TOTAL_TIME_RUNNING);
+	size_t words = 1 + !!(format & PERF_FORMAT_ID) + !!(format & PERF_FORMAT_LOST);
+
+	cursor_take(c, times, sizeof(uint64_t));
+	cursor_take(c, members, words * sizeof(uint64_t));
+}
+
+static void decode_branch_stack(const struct perf_event_attr *attr, struct cursor *c, struct sample_record *sample)
+{
+	if (attr->sample_type & PERF_SAMPLE_READ)
+		skip_counter_values(attr, c);
+	if (attr->sample_type & PERF_SAMPLE_CALLCHAIN)
+		cursor_take(c, cursor_u64(c), sizeof(uint64_t));
+	if (attr->sample_type & PERF_SAMPLE_RAW)
+		cursor_take(c, cursor_u32(c), 1);
+
+	uint64_t count = cursor_u64(c);
+	/* Without a stack the kernel writes no hardware index either. */
+	if (count && attr->branch_sample_type & PERF_SAMPLE_BRANCH_HW_INDEX)
+		cursor_u64(c);
+	sample->branches = cursor_take(c, count, sizeof(struct perf_branch_entry));
+	sample->branch_count = sample->branches ? count : 0;
+}
+
 static void decode_sample(const struct perf_event_attr *attr, struct cursor *c, struct record *record)
 {
 	uint64_t fields = attr->sample_type;
@@ -54,6 +81,8 @@ static void decode_sample(const struct perf_event_attr *attr, struct cursor *c, 
 		    field_bytes(attr, PERF_SAMPLE_ADDR | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU));
 	if (fields & PERF_SAMPLE_PERIOD)
 		record->sample.period = cursor_u64(c);
+	if (fields & PERF_SAMPLE_BRANCH_STACK)
+		decode_branch_stack(attr, c, &record->sample);
 }
 
 static void decode_mmap(const struct perf_event_header *header, struct cursor *c, struct record *record)

@@ -19,6 +19,8 @@ enum record_type {
 
 struct sample_record {
 	uint64_t ip, period;
+	const void *branches; /* struct perf_branch_entry, newest first; may be unaligned */
+	size_t branch_count;
 };
 
 /* Names a file without its path. The inode is 0 if the record did not say. */
@@ -31,6 +33,8 @@ struct file_id {
 struct mmap_record {
 	uint64_t start, size, file_offset;
 	struct file_id file;
+	const uint8_t *build_id; /* in place of `file`, in some recordings */
+	size_t build_id_size;	 /* 0 without one */
 	const char *path;
 };
 

@@ -34,9 +34,9 @@ void window_free(struct window *window)
 	free(window);
 }
 
-unsigned window_add_event(struct window *window, const char *name, bool branches)
+unsigned window_add_event(struct window *window, const char *name)
 {
-	vec_push(&window->events, { .name = xstrdup(name), .branches = branches });
+	vec_push(&window->events, { .name = xstrdup(name) });
 	return (unsigned)window->events.count - 1;
 }
 

@@ -26,7 +26,6 @@ struct series {
 
 struct window_event {
 	char *name;
-	bool branches; /* its samples carry branch stacks */
 	uint64_t tallies[TALLIES];
 };
 
@@ -45,7 +44,7 @@ void window_free(struct window *window);
 DEFINE_CLEANUP(struct window *, window_free)
 
 /* Returns the event's index. */
-unsigned window_add_event(struct window *window, const char *name, bool branches);
+unsigned window_add_event(struct window *window, const char *name);
 
 static inline void window_tally(struct window *window, unsigned event, enum tally tally, uint64_t count)
 {

@@ -5,6 +5,12 @@ enum tally {
 	TALLY_LOST,	 /* samples the kernel could not deliver */
 	TALLY_DROPPED,	 /* samples we had no room for */
 	TALLY_THROTTLED, /* times the kernel paused sampling */
+	/* Parts of branch stacks that describe nothing that ran. */
+	TALLY_EMPTY_BRANCHES,
+	TALLY_WRONG_PATH_BRANCHES,
+	TALLY_REVERSED_RANGES,
+	TALLY_HUGE_RANGES,
+	TALLY_SPLIT_RANGES, /* the ends lie in two binaries */
 	TALLIES,
 };
 
@@ -15,6 +21,11 @@ static inline const char *tally_name(enum tally tally)
 		[TALLY_LOST] = "lost",
 		[TALLY_DROPPED] = "dropped",
 		[TALLY_THROTTLED] = "throttled",
+		[TALLY_EMPTY_BRANCHES] = "empty_branches",
+		[TALLY_WRONG_PATH_BRANCHES] = "wrong_path_branches",
+		[TALLY_REVERSED_RANGES] = "reversed_ranges",
+		[TALLY_HUGE_RANGES] = "huge_ranges",
+		[TALLY_SPLIT_RANGES] = "split_ranges",
 	};
 
 	return names[tally];

@@ -1,0 +1,13 @@
+/* Turns branch stacks into ranges, taken branches and stack ends, and tallies the entries that describe nothing real.
+ */
+#pragma once
+
+#include "collector/machine.h"
+
+/* No straight-line code is longer. llvm-bolt-heatmap draws the same line. */
+#define RANGE_MAX_BYTES 65536
+
+void branch_stack_count(struct machine *machine, const struct record *record);
+/* See machine_add_count(). */
+void branch_stack_add_count(struct machine *machine, const struct record *record, enum count_kind kind,
+			    const struct count *count);

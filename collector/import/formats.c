@@ -1,0 +1,31 @@
+/* Tells the formats apart by their first bytes. */
+#include "collector/import/recording.h"
+
+#define HEAD_BYTES 4096
+
+/* Each has a test of the file's first bytes, and a reader. */
+static const struct {
+	bool (*recognises)(const uint8_t *head, size_t size);
+	int (*read)(struct recording *recording, struct error *err);
+} formats[] = {
+	/* clang-format off */
+	/* clang-format on */
+	{ NULL },
+};
+
+int recording_read(struct recording *recording, struct error *err)
+{
+	uint8_t head[HEAD_BYTES];
+	ssize_t size = pread(recording->source.fd, head, sizeof(head), 0);
+
+	if (size < 0)
+		return error_set(err, -errno, "cannot read it: %m");
+	if (!size)
+		return error_set(err, -ENODATA, "it is empty; record again");
+	for (size_t i = 0; formats[i].read; i++)
+		if (formats[i].recognises(head, (size_t)size))
+			return formats[i].read(recording, err) < 0 ? err->code : recording_flush(recording, err);
+	return error_set(
+		err, -EMEDIUMTYPE,
+		"it is not perf.data, `perf script` text or BOLT's pre-aggregated text; profctl(1) describes them");
+}

@@ -1,0 +1,163 @@
+#include "collector/import/recording.h"
+
+#include "common/text.h"
+
+#define WINDOW_BYTES (24 * MIB)
+#define KERNEL_PATH "[kernel.kallsyms]"
+
+/* A path of the recording, with the build-id that its mappings carried, if any. */
+struct file {
+	struct image *image;
+	char *mapped_id, *listed_id; /* from a mapping, and from the recording's table; "" if none */
+	struct file *same_hash;
+};
+
+static uint64_t path_hash(const char *path)
+{
+	return hash_bytes(path, strlen(path));
+}
+
+static struct file *get_file(struct recording *recording, const char *path, const char *mapped_id)
+{
+	CLEANUP(image_unrefp) struct image *image = image_new(IMAGE_FILE, path);
+	struct file *file = map_get(&recording->files, path_hash(image->path));
+
+	while (file && (!streq(file->image->path, image->path) || !streq(file->mapped_id, mapped_id)))
+		file = file->same_hash;
+	if (file)
+		return file;
+	file = xcalloc(1, sizeof(*file));
+	*file = (struct file){ TAKE(image), xstrdup(mapped_id), xstrdup("") };
+	file->same_hash = map_put(&recording->files, path_hash(file->image->path), file);
+	return file;
+}
+
+static struct image *image_for(void *context, const struct record *record, bool main_program)
+{
+	struct recording *recording = context;
+
+	if (recording->named_image)
+		return image_ref(recording->named_image);
+
+	CLEANUP(freep) char *id = text_hex(record->mmap.build_id, record->mmap.build_id_size);
+	return image_ref(get_file(recording, record->mmap.path, id)->image);
+}
+
+void recording_init(struct recording *recording, const struct recording_source *source)
+{
+	*recording = (struct recording){ .source = *source };
+	machine_init(&recording->machine, &(struct task_hooks){ .image_for = image_for, .context = recording });
+	recording->machine.window = window_new(SIZE_MAX);
+}
+
+void recording_clear(struct recording *recording)
+{
+	window_free(TAKE(recording->machine.window));
+	machine_clear(&recording->machine);
+	map_each(slot, &recording->files) {
+		for (struct file *file = slot->value, *next; file; file = next) {
+			next = file->same_hash;
+			image_unref(file->image);
+			free(file->mapped_id);
+			free(file->listed_id);
+			free(file);
+		}
+	}
+	map_clear(&recording->files);
+	free(TAKE(recording->host_name));
+	strings_clear(&recording->warnings);
+}
+
+const char *recording_build_id(const struct recording *recording, const struct image *image)
+{
+	const char *path = image->kind == IMAGE_KERNEL ? KERNEL_PATH : image->path;
+
+	for (const struct file *file = map_get(&recording->files, path_hash(path)); file; file = file->same_hash)
+		if (image->kind == IMAGE_FILE ? file->image == image : streq(file->image->path, path))
+			return *file->mapped_id ? file->mapped_id : file->listed_id;
+	return "";
+}
+
+void recording_set_build_id(struct recording *recording, const char *path, const uint8_t *id, size_t size)
+{
+	struct file *file = get_file(recording, path, "");
+	CLEANUP(freep) char *hex = text_hex(id, size);
+
+	if (!hex[strspn(hex, "0")] || streq(hex, file->listed_id))
+		return;
+	if (!*file->listed_id) {
+		free(file->listed_id);
+		file->listed_id = TAKE(hex);
+	} else if (recording->warnings.count < 16) {
+		recording_warn(recording,
+			       "%s was two builds while it was recorded, and all its samples count for %s; "
+			       "`perf record --buildid-mmap` tells them apart",
+			       path, file->listed_id);
+	}
+}
+
+int recording_event(struct recording *recording, const char *name, struct error *err)
+{
+	struct window *window = recording->machine.window;
+
+	vec_each(event, &window->events)
+		if (streq(event->name, name))
+			return (int)(event - window->events.items);
+	if (window->events.count >= RECORDING_MAX_EVENTS)
+		return error_set(err, -E2BIG, "it has over %d events; record fewer", RECORDING_MAX_EVENTS);
+	return (int)window_add_event(window, name);
+}
+
+int recording_flush(struct recording *recording, struct error *err)
+{
+	CLEANUP(window_freep) struct window *full = recording->machine.window;
+
+	recording->machine.window = window_new(SIZE_MAX);
+	vec_each(event, &full->events)
+		window_add_event(recording->machine.window, event->name);
+	window_close(full);
+	return recording->source.take_window(recording->source.context, full, err);
+}
+
+int recording_apply(struct recording *recording, const struct record *record, struct error *err)
+{
+	unsigned mode = record->misc & PERF_RECORD_MISC_CPUMODE_MASK;
+
+	/* The kernel's own text and modules, which are no part of a process. */
+	if (record->type == RECORD_MMAP && (mode == PERF_RECORD_MISC_KERNEL || mode == PERF_RECORD_MISC_GUEST_KERNEL))
+		return 0;
+	if (record->type == RECORD_SAMPLE && record->time_ns) {
+		recording->first_ns = recording->first_ns ? MIN(recording->first_ns, record->time_ns) : record->time_ns;
+		recording->last_ns = MAX(recording->last_ns, record->time_ns);
+	}
+	machine_apply(&recording->machine, record);
+	return recording->machine.window->bytes < WINDOW_BYTES ? 0 : recording_flush(recording, err);
+}
+
+int recording_add_count(struct recording *recording, const struct record *record, enum count_kind kind,
+			const struct count *count, struct error *err)
+{
+	machine_add_count(&recording->machine, record, kind, count);
+	return recording->machine.window->bytes < WINDOW_BYTES ? 0 : recording_flush(recording, err);
+}
+
+void recording_map_named_binary(struct recording *recording, int32_t pid)
+{
+	const struct named_binary *binary = recording->source.binary;
+
+	recording->named_image = get_file(recording, binary->path, binary->build_id)->image;
+	for (size_t i = 0; i < binary->segment_count; i++) {
+		const struct code_segment *segment = &binary->segments[i];
+		struct record record = {
+			.type = RECORD_MMAP,
+			.pid = pid,
+			.tid = pid,
+			.mmap = { segment->vaddr, segment->size, segment->file_offset, .path = "/" },
+		};
+
+		machine_apply(&recording->machine, &record);
+	}
+	recording->named_image = NULL;
+	snprintf(task_table_get(&recording->machine.tasks, pid)->process->comm, COMM_SIZE, "%s",
+		 text_basename(binary->path));
+}

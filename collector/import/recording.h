@@ -1,0 +1,75 @@
+/*
+ * A recording being read: the machine that its records are played into, and what its file says about itself.
+ * The readers in this folder fill it. They open nothing, and treat every byte as foreign. Worker only.
+ */
+#pragma once
+
+#include "collector/machine.h"
+#include "common/error.h"
+
+/* Far above what a real recording has. */
+#define RECORDING_MAX_EVENTS 4096
+
+struct code_segment {
+	uint64_t file_offset, vaddr, size;
+};
+
+/* The file that the user says the recording is of. */
+struct named_binary {
+	const char *path, *build_id; /* the id is hex, or "" */
+	const struct code_segment *segments;
+	size_t segment_count;
+};
+
+struct recording_source {
+	int fd;				   /* a regular file; read it with pread */
+	const struct named_binary *binary; /* or NULL */
+	/* Of a directory: a new descriptor for data.N, or -ENOENT after the last. NULL for a single file. */
+	int (*open_part)(void *context, unsigned number);
+	/* Takes the counts out of a closed window. It is called when one has grown large, and at the end. */
+	int (*take_window)(void *context, struct window *window, struct error *err);
+	void *context;
+};
+
+struct recording {
+	struct recording_source source;
+	struct machine machine;
+
+	/* Set by the reader, where the file tells. */
+	const char *format;	    /* "perf.data", "perf script" or "bolt" */
+	char *host_name;	    /* owned */
+	uint64_t frequency_hz;	    /* 0 if unknown, or not the same for all events */
+	int64_t wall_offset_ns;	    /* added to a record's time, gives wall time; 0 if unknown */
+	uint64_t first_ns, last_ns; /* of the samples; recording_apply() keeps them */
+	struct strings warnings;
+
+	struct map files; /* private */
+	struct image *named_image;
+};
+
+void recording_init(struct recording *recording, const struct recording_source *source);
+void recording_clear(struct recording *recording);
+
+/* Recognises the format by its content and reads all of it. A failure names the byte or line, and the cause. */
+int recording_read(struct recording *recording, struct error *err);
+
+/* The build-id of an image's file or of the kernel, in hex as it was recorded, or "". Borrowed. */
+const char *recording_build_id(const struct recording *recording, const struct image *image);
+
+/* For the readers. */
+
+/* The index of the event with this name, added if it is new, or -E2BIG. */
+int recording_event(struct recording *recording, const char *name, struct error *err);
+/* Before or after the file's mappings. The kernel's path is "[kernel.kallsyms]". */
+void recording_set_build_id(struct recording *recording, const char *path, const uint8_t *id, size_t size);
+/* Records must come in time order. These two fail only if a full window cannot be handed on. */
+int recording_apply(struct recording *recording, const struct record *record, struct error *err);
+/* As machine_add_count(). */
+int recording_add_count(struct recording *recording, const struct record *record, enum count_kind kind,
+			const struct count *count, struct error *err);
+/* Hands the window on and opens another. */
+int recording_flush(struct recording *recording, struct error *err);
+/* For text without mappings: gives the process the named binary at its link-time addresses. Needs source.binary. */
+void recording_map_named_binary(struct recording *recording, int32_t pid);
+
+#define recording_warn(recording, ...) vec_push(&(recording)->warnings, xasprintf(__VA_ARGS__))
