@@ -20,6 +20,7 @@ const struct option_spec selector_options[] = {
 	{ "since", "TIME", "from 10m or 2d ago, 2026-12-01, or an RFC 3339 time" },
 	{ "until", "TIME", "up to such a time" },
 	{ "event", "NAME", "one event (the most sampled)" },
+	{ "symfs", "DIR", "where to look for binaries that are not at their paths" },
 	{ NULL },
 };
 
@@ -90,7 +91,8 @@ int command_open(const struct invocation *invocation, struct session *session, s
 	const char *socket = options_get(&invocation->options, "socket");
 
 	if (database)
-		return session_start_child(session, "file", (const char *[]){ "--db", database, NULL }, err);
+		return session_start_child(session, invocation->command->edits ? "edit" : "file",
+					   (const char *[]){ "--db", database, NULL }, err);
 	return session_connect(session, socket ? socket : DEFAULT_SOCKET, err);
 }
 
@@ -105,12 +107,26 @@ void command_print_warnings(const json_t *result)
 int command_ask(const struct invocation *invocation, const char *method, json_t *params, json_t **ret,
 		struct error *err)
 {
+	const struct options *options = &invocation->options;
+	const char *database = options_get(options, "db");
+	bool creates = database && invocation->command->edits && access(database, F_OK) < 0;
 	CLEANUP(session_clear) struct session session = SESSION_CLOSED;
+	struct file_server files = { options_get(options, "binary"), options_get(options, "symfs"),
+				     options->operands.items, options->operands.count };
+	CLEANUP(closedirp) DIR *tree = files.symfs ? opendir(files.symfs) : NULL;
 
-	if (command_open(invocation, &session, err) < 0 || session_call(&session, method, params, NULL, ret, err) < 0)
+	if (files.symfs && !tree)
+		return error_set(err, -errno, "--symfs: cannot open the directory %s: %m", files.symfs);
+	if (command_open(invocation, &session, err) < 0)
 		return err->code;
-	command_print_warnings(*ret);
-	return 0;
+	if (session_call(&session, method, params, &files, ret, err) == 0) {
+		command_print_warnings(*ret);
+		return 0;
+	}
+	session_clear(&session);
+	if (creates)
+		unlink(database);
+	return err->code;
 }
 
 void command_print_json(FILE *out, const json_t *result)

@@ -8,6 +8,7 @@
 #define EXIT_GATE 3
 
 struct invocation {
+	const struct command *command;
 	struct options options; /* global options, the selector and the command's own; operands follow the command */
 	bool json;
 };
@@ -17,6 +18,7 @@ struct command {
 	const char *operands; /* for the usage line, or NULL if it takes none */
 	const char *summary;
 	bool selects;			   /* takes --pid, --binary, --since and the rest */
+	bool edits;			   /* changes the database, which --db then creates */
 	bool runs_program;		   /* its first operand ends the options */
 	const struct option_spec *options; /* or NULL */
 	/* Returns the exit status, or a negative errno. */
@@ -31,10 +33,12 @@ void command_print_warnings(const json_t *result);
 
 /* New parameters that hold the selector's options. */
 int command_selector(const struct invocation *invocation, json_t **ret, struct error *err);
-/* Opens, asks once and closes. Prints the result's warnings on stderr. */
+/* Opens, asks once and closes. Serves the operands, --binary and --symfs meanwhile. Prints the result's warnings on
+ * stderr. */
 int command_ask(const struct invocation *invocation, const char *method, json_t *params, json_t **ret,
 		struct error *err);
 void command_print_json(FILE *out, const json_t *result);
 
 extern const struct command command_status, command_doctor, command_binaries, command_processes, command_top,
 	command_heatmap, command_record;
+extern const struct command command_import;

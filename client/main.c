@@ -3,8 +3,16 @@
 #include "common/text.h"
 
 static const struct command *const commands[] = {
-	&command_heatmap, &command_top,	   &command_binaries, &command_processes,
-	&command_record,  &command_status, &command_doctor,
+	/* clang-format off */
+	&command_heatmap,
+	&command_top,
+	&command_binaries,
+	&command_processes,
+	&command_record,
+	&command_import,
+	&command_status,
+	&command_doctor,
+	/* clang-format on */
 };
 
 static void print_overview(FILE *out)
@@ -105,6 +113,7 @@ static int run(int argc, char **argv, struct error *err)
 						  : "--help lists its options");
 	if (options_get(options, "db") && options_get(options, "socket"))
 		return error_set(err, -EUSAGE, "give either --socket, to ask a daemon, or --db, to read a file");
+	invocation.command = command;
 	invocation.json = options_get(options, "json");
 	return command->run(&invocation, err);
 }

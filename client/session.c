@@ -41,29 +41,47 @@ int session_start_child(struct session *session, const char *role, const char *c
 	return child_start(program, argv.items, &session->child, &session->wire.fd, err);
 }
 
-static void show_waiting(const struct session *session, const char *method)
+/* Serves files until the answer begins to come. */
+static void wait_for_answer(const struct session *session, const char *method, const struct file_server *server,
+			    struct wire *wishes)
 {
-	struct pollfd answer = { session->wire.fd, POLLIN };
-	int64_t seconds = 0;
+	int64_t start_ns = clock_monotonic_ns(), shown = 0;
+	struct error ignored;
 
-	if (!isatty(STDERR_FILENO) || session->wire.buffer.count)
-		return;
-	while (poll(&answer, 1, 1000) == 0)
-		fprintf(stderr, "\r%s: working for %s\033[K", method, format_duration(++seconds * NS_PER_SECOND).text);
-	if (seconds)
+	while (!session->wire.buffer.count) {
+		struct pollfd fds[] = { { session->wire.fd, POLLIN }, { wishes->fd, POLLIN } };
+
+		if (poll(fds, ARRAY_SIZE(fds), 1000) > 0 && fds[0].revents)
+			break;
+		if (fds[1].revents &&
+		    (wire_fill(wishes) < 0 || wishes->ended || file_server_answer(server, wishes, &ignored) < 0))
+			closep(&wishes->fd);
+
+		int64_t seconds = (clock_monotonic_ns() - start_ns) / NS_PER_SECOND;
+		if (seconds > shown && isatty(STDERR_FILENO))
+			fprintf(stderr, "\r%s: working for %s\033[K", method,
+				format_duration((shown = seconds) * NS_PER_SECOND).text);
+	}
+	if (shown)
 		fputs("\r\033[K", stderr);
 }
 
-int session_call(struct session *session, const char *method, json_t *params, const struct fd_list *files, json_t **ret,
-		 struct error *err)
+int session_call(struct session *session, const char *method, json_t *params, const struct file_server *files,
+		 json_t **ret, struct error *err)
 {
 	json_auto_t *request = wire_request(method, params), *reply = NULL;
-	int r = wire_send(session->wire.fd, request, files, err);
+	int ends[2] = { -1, -1 };
 
+	if (files && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+		return error_set(err, -errno, "cannot create a socket: %m");
+
+	CLEANUP(wire_clear) struct wire wishes = { .fd = ends[0] };
+	int r = wire_send(session->wire.fd, request, files ? &(struct fd_list){ ends + 1, 1 } : NULL, err);
+	closep(&ends[1]);
 	/* A profd that refuses us has said why before closing. */
 	if (r < 0 && r != -EPIPE && r != -ECONNRESET)
 		return r;
-	show_waiting(session, method);
+	wait_for_answer(session, method, files, &wishes);
 	r = wire_receive(&session->wire, MAX_REPLY_BYTES, &reply, err);
 	if (r == -EPIPE)
 		return error_set(err, r, "profd stopped before it answered; see its log, and try again");

@@ -1,7 +1,7 @@
 /* A connection to profd: to the daemon's socket, or to a child of ours that serves one database. */
 #pragma once
 
-#include "common/wire.h"
+#include "client/file_server.h"
 
 struct session {
 	struct wire wire;
@@ -18,8 +18,8 @@ int session_connect(struct session *session, const char *socket_path, struct err
 int session_start_child(struct session *session, const char *role, const char *const *arguments, struct error *err);
 
 /* `params` and `files` may be NULL. After a second without an answer, a terminal is shown that we are waiting. */
-int session_call(struct session *session, const char *method, json_t *params, const struct fd_list *files, json_t **ret,
-		 struct error *err);
+int session_call(struct session *session, const char *method, json_t *params, const struct file_server *files,
+		 json_t **ret, struct error *err);
 
 /* Waits for the child, and reports what went wrong as it ended. */
 int session_finish(struct session *session, struct error *err);

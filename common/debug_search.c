@@ -1,6 +1,7 @@
 #include "common/debug_search.h"
 
 #include <elf.h>
+#include <sys/auxv.h>
 
 #include "common/io.h"
 #include "common/text.h"
@@ -32,4 +33,12 @@ int open_elf(const char *path)
 	if (pread_all(fd, magic, sizeof(magic), 0) < 0 || memcmp(magic, ELFMAG, SELFMAG) != 0)
 		return -ENOEXEC;
 	return TAKE_FD(fd);
+}
+
+int open_own_vdso(void)
+{
+	const Elf64_Ehdr *image =
+		(const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR); /* NOLINT(performance-no-int-to-ptr) */
+
+	return image ? memory_file(image, image->e_shoff + (size_t)image->e_shnum * image->e_shentsize) : -ENOENT;
 }

@@ -14,3 +14,5 @@ void debug_search_paths(const char *root, const struct strings *directories, con
 
 /* A descriptor if the path leads to a regular file that begins as ELF does, else -errno. */
 int open_elf(const char *path);
+/* A copy of our vDSO, which is that of every 64-bit process under this kernel, or -errno. */
+int open_own_vdso(void);

@@ -25,6 +25,17 @@ int cache_open(const struct cache *cache, const char *identity, enum cache_part 
 	return fd;
 }
 
+void cache_provide(void *cache, const json_t *want, struct fd_list *files)
+{
+	for (enum cache_part part = CACHE_BINARY; part <= CACHE_DEBUG; part++) {
+		int fd = cache_open(cache, json_get_text(want, "identity"), part);
+
+		if (fd < 0)
+			break;
+		vec_push(files, fd);
+	}
+}
+
 struct entry {
 	char name[NAME_MAX + 1];
 	uint64_t size;

@@ -4,7 +4,8 @@
  */
 #pragma once
 
-#include "common/error.h"
+#include "common/io.h"
+#include "common/json.h"
 
 struct cache {
 	char *directory;
@@ -18,6 +19,8 @@ enum cache_part {
 
 /* A descriptor, or -errno. `identity` may be foreign. Counts as a use. */
 int cache_open(const struct cache *cache, const char *identity, enum cache_part part);
+/* For a worker_request whose context is the cache: answers a wish for a cached binary and its debug file. */
+void cache_provide(void *cache, const json_t *want, struct fd_list *files);
 /* Copies by reflink where the file system can. Keeps the copy only if the file did not change meanwhile. */
 int cache_add(const struct cache *cache, const char *identity, enum cache_part part, int fd, struct error *err);
 void cache_remove(const struct cache *cache, const char *identity);

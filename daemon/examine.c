@@ -3,7 +3,6 @@
 #include <elf.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <sys/auxv.h>
 #include <sys/stat.h>
 
 #include "collector/collector.h"
@@ -114,16 +113,10 @@ int examine_file(const struct service *service, int fd, const char *path, int32_
 
 int examine_vdso(const struct service *service, struct findings *ret, struct error *err)
 {
-	/* Ours is the same as that of every 64-bit process, and the kernel's word for its own size. */
-	const Elf64_Ehdr *image =
-		(const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR); /* NOLINT(performance-no-int-to-ptr) */
+	CLEANUP(closep) int fd = open_own_vdso();
 
-	if (!image)
-		return error_set(err, -ENOENT, "we have no vDSO of our own to read");
-
-	CLEANUP(closep) int fd = memory_file(image, image->e_shoff + (size_t)image->e_shnum * image->e_shentsize);
 	if (fd < 0)
-		return error_set(err, fd, "cannot copy it: %m");
+		return error_set(err, fd, "cannot copy our own: %m");
 	return examine_file(service, fd, "[vdso]", getpid(), ret, err);
 }
 

@@ -25,7 +25,7 @@ static const struct option_spec flags[] = {
 	{ NULL },
 };
 
-/* How profctl starts us when there is no daemon: record, file or doctor. Not a part of the interface. */
+/* How profctl starts us when there is no daemon: record, file, edit or doctor. Not a part of the interface. */
 static const struct option_spec private_flags[] = { { "child", "ROLE" }, { NULL } };
 
 static void prepare_process(void)
@@ -55,7 +55,11 @@ static int serve_parent(const struct options *options, const char *role, struct 
 	}
 	if (config_load(&config, NULL, options, err) < 0)
 		return err->code;
-	return service_run(&config, streq(role, "record") ? SERVICE_RECORD : SERVICE_FILE, CHILD_CHANNEL_FD, err);
+	return service_run(&config,
+			   streq(role, "record") ? SERVICE_RECORD
+			   : streq(role, "edit") ? SERVICE_EDIT
+						 : SERVICE_FILE,
+			   CHILD_CHANNEL_FD, err);
 }
 
 /* A failure to start goes to profctl as the answer to its first request. */

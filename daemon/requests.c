@@ -5,6 +5,7 @@
 
 #include "collector/doctor.h"
 #include "common/text.h"
+#include "daemon/store/absorb.h"
 #include "daemon/writer.h"
 
 static int reply_file(json_t *reply)
@@ -53,6 +54,7 @@ static json_t *gather_context(const struct service *service, const json_t *param
 	struct procfs_stat stat;
 	struct error err;
 
+	json_put(context, "uid", json_count(geteuid()));
 	if (!service->collector)
 		return context;
 	if (writer_sync(service->writer, &err) < 0)
@@ -63,23 +65,66 @@ static json_t *gather_context(const struct service *service, const json_t *param
 	return context;
 }
 
-static int answer_query(const struct service *service, const struct request *request, struct error *err)
+static struct worker_request work_for(const struct service *service, const struct request *request, json_t *context)
 {
-	if (store_check_in_place(service->store, err) < 0)
-		return err->code;
-
-	json_t *params = json_object_get(request->message, "params");
-	json_auto_t *context = gather_context(service, params);
-	struct worker_request work = {
+	return (struct worker_request){
 		.method = json_get_text(request->message, "method"),
-		.params = params,
+		.params = json_object_get(request->message, "params"),
 		.daemon = context,
 		.database = store_path(service->store),
 		.files = request->files,
 		.cancel_fd = request->client_fd,
+		.provide = cache_provide,
+		.context = (void *)&service->cache,
 	};
+}
+
+static int answer_query(const struct service *service, const struct request *request, struct error *err)
+{
+	json_auto_t *context = gather_context(service, json_object_get(request->message, "params"));
+	struct worker_request work = work_for(service, request, context);
 
 	return worker_call(&service->worker, &work, err);
+}
+
+static int answer_with(json_t *result, struct error *err)
+{
+	int fd = reply_file(wire_result(result));
+
+	return fd < 0 ? error_set(err, fd, "cannot make room for an answer: %m") : fd;
+}
+
+static int take_in(struct store *store, int staged_fd, json_t *result, struct error *err)
+{
+	CLEANUP(store_freep) struct store *staging = NULL;
+	struct absorbed absorbed = { 0 };
+
+	if (store_open_staging(staged_fd, &staging, err) < 0)
+		return err->code;
+	store_begin(staging, STORE_READ);
+	store_begin(store, STORE_WRITE);
+	store_absorb(store, staging, &absorbed);
+	store_end(staging, NULL);
+	json_put(result, "named_binaries", json_count(absorbed.named_binaries));
+	return store_end(store, err);
+}
+
+/* The worker reads the client's files into a database of its own, which we take in with one transaction. */
+static int answer_staged(const struct service *service, const struct request *request, struct error *err)
+{
+	json_auto_t *context = gather_context(service, NULL), *result = NULL;
+	struct worker_request work = work_for(service, request, context);
+	CLEANUP(closep) int staged_fd = memory_file(NULL, 0);
+
+	if (service->role == SERVICE_FILE || request->files->count != 1)
+		return error_set(err, -EUSAGE, "%s gets its files from profctl; see profctl(1)", work.method);
+	if (staged_fd < 0)
+		return error_set(err, staged_fd, "cannot make room for what is read: %m");
+	work.files = &(struct fd_list){ (int[]){ request->files->items[0], staged_fd }, 2 };
+	if (worker_ask(&service->worker, &work, &result, err) < 0 ||
+	    take_in(service->store, staged_fd, result, err) < 0)
+		return err->code;
+	return answer_with(result, err);
 }
 
 json_t *request_doctor_reply(void)
@@ -116,6 +161,7 @@ static const struct {
 	{ "doctor", answer_doctor },
 	{ "finish", answer_finish },
 	{ "heatmap", answer_query },
+	{ "import", answer_staged },
 	{ "processes", answer_query },
 	{ "status", answer_query },
 	{ "top", answer_query },
@@ -132,6 +178,8 @@ static int dispatch(const struct service *service, const struct request *request
 				 WIRE_VERSION, PROFD_VERSION);
 	if (params && !json_is_object(params))
 		return error_set(err, -EUSAGE, "\"params\" must be an object");
+	if (store_check_in_place(service->store, err) < 0)
+		return err->code;
 	for (size_t i = 0; i < ARRAY_SIZE(methods); i++) {
 		if (streq(methods[i].name, suggestion.typed))
 			return methods[i].answer(service, request, err);

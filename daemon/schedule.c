@@ -34,6 +34,8 @@ static int recompute(const struct schedule *schedule, size_t analysis, const jso
 		.params = params,
 		.database = store_path(service->store),
 		.cancel_fd = schedule->cancel_pipe[0],
+		.provide = cache_provide,
+		.context = (void *)&service->cache,
 	};
 
 	json_object_set(params, "binary", json_object_get(binary, "identity"));

@@ -23,24 +23,29 @@ static void service_clear(struct service *service)
 
 static int service_init(struct service *service, struct error *err)
 {
+	static const enum store_mode modes[] = { [SERVICE_DAEMON] = STORE_DAEMON,
+						 [SERVICE_RECORD] = STORE_DAEMON,
+						 [SERVICE_FILE] = STORE_LOCAL,
+						 [SERVICE_EDIT] = STORE_EDITOR };
 	enum service_role role = service->role;
+	bool samples = role == SERVICE_DAEMON || role == SERVICE_RECORD;
 	const struct config *config = service->config;
 
 	service->started_ns = clock_wall_ns();
 	service->worker = (struct worker_setup){
 		.program_fd = child_open_program("profd-worker", WORKER_DIRECTORY, err),
-		.timeout_ns = config->worker_timeout_ns,
+		/* Without a daemon to protect, the user's patience is the limit. */
+		.timeout_ns = samples ? config->worker_timeout_ns : NS_PER_DAY,
 		.memory_bytes = config->worker_memory_bytes,
 	};
 	if (service->worker.program_fd < 0)
 		return err->code;
 	/* First, so that a refusal leaves no empty database behind. */
-	if (role != SERVICE_FILE &&
-	    collector_new(&config->sampling, config->flush_interval_ns, &service->collector, err) < 0)
+	if (samples && collector_new(&config->sampling, config->flush_interval_ns, &service->collector, err) < 0)
 		return err->code;
 	if (role == SERVICE_DAEMON)
 		make_parent_directory(config->database, 0700);
-	if (store_open(config->database, role == SERVICE_FILE ? STORE_LOCAL : STORE_DAEMON, &service->store, err) < 0)
+	if (store_open(config->database, modes[role], &service->store, err) < 0)
 		return err->code;
 
 	/* A recording leaves one file behind, not a directory of copies as well. */
@@ -48,7 +53,7 @@ static int service_init(struct service *service, struct error *err)
 	service->cache.max_bytes = role == SERVICE_DAEMON ? config->cache_bytes : 0;
 	if (role == SERVICE_DAEMON)
 		cache_trim(&service->cache, 0);
-	if (role == SERVICE_FILE)
+	if (!samples)
 		return 0;
 	if (writer_new(service, &service->writer, err) < 0)
 		return err->code;

@@ -13,6 +13,7 @@ enum service_role {
 	SERVICE_DAEMON, /* samples, and listens on the socket */
 	SERVICE_RECORD, /* samples for one profctl, and ends with it */
 	SERVICE_FILE,	/* only answers that profctl */
+	SERVICE_EDIT,	/* the same, for a command that changes the file */
 };
 
 struct service {

@@ -9,7 +9,7 @@
 #include "common/units.h"
 
 #define MAX_WANT_BYTES (64 * KIB)
-#define MAX_SMALL_REPLY_BYTES MIB
+#define MAX_SMALL_REPLY_BYTES (16 * MIB)
 
 static int send_request(const struct worker_setup *setup, const struct worker_request *request, int channel,
 			int reply_fd, struct error *err)

@@ -145,6 +145,7 @@ void recording_map_named_binary(struct recording *recording, int32_t pid)
 {
 	const struct named_binary *binary = recording->source.binary;
 
+	recording->link_addresses = true;
 	recording->named_image = get_file(recording, binary->path, binary->build_id)->image;
 	for (size_t i = 0; i < binary->segment_count; i++) {
 		const struct code_segment *segment = &binary->segments[i];

@@ -42,6 +42,7 @@ struct recording {
 	int64_t wall_offset_ns;	    /* added to a record's time, gives wall time; 0 if unknown */
 	uint64_t first_ns, last_ns; /* of the samples; recording_apply() keeps them */
 	struct strings warnings;
+	bool link_addresses; /* recording_map_named_binary() was used */
 
 	struct map files; /* private */
 	struct image *named_image;

@@ -4,25 +4,7 @@
  */
 #include "analysis/binary/elf_file.h"
 #include "analysis/binary/kallsyms.h"
-#include "daemon/query/query.h"
-
-/* Returns the position of the debug file among those the daemon offered, or -1. */
-static int find_debug_file(struct query *query, struct elf_file *file)
-{
-	json_auto_t *want = json_pack("{ss ss so}", "want", "debug", "build_id", elf_file_build_id(file), "link",
-				      json_text(elf_file_debuglink(file)));
-	json_auto_t *reply = NULL;
-	int used = -1;
-
-	if (!elf_file_wants_debug(file) || wire_send(query->channel->fd, want, NULL, NULL) < 0 ||
-	    wire_receive(query->channel, KIB, &reply, NULL) < 0)
-		return -1;
-	for (size_t i = 0; i < query->channel->fds.count && used < 0; i++)
-		if (elf_file_offer_debug(file, TAKE_FD(query->channel->fds.items[i])))
-			used = (int)i;
-	fd_list_close(&query->channel->fds);
-	return used;
-}
+#include "daemon/query/files.h"
 
 static int read_elf(struct query *query, json_t *result, struct layout **ret, struct error *err)
 {
@@ -38,7 +20,7 @@ static int read_elf(struct query *query, json_t *result, struct layout **ret, st
 	}
 	if (r < 0 || elf_file_code_hash(file, &hash, err) < 0)
 		return err->code;
-	json_put(result, "debug_file", json_integer(find_debug_file(query, file)));
+	json_put(result, "debug_file", json_integer(files_attach_debug(query->channel, file, "")));
 	if (elf_file_read_layout(file, ret, &names, err) < 0)
 		return err->code;
 	json_put(result, "build_id", json_text(elf_file_build_id(file)));

@@ -3,6 +3,8 @@
  * The request comes over its channel; the first descriptor with it is the file for the reply.
  */
 #include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <time.h>
 
@@ -45,6 +47,14 @@ static json_t *answer(struct query *query, const json_t *request, const char *da
 	return wire_result(result);
 }
 
+static int take_first(struct fd_list *fds)
+{
+	int fd = fds->items[0];
+
+	memmove(fds->items, fds->items + 1, --fds->count * sizeof(fd));
+	return fd;
+}
+
 int main(int argc, char **argv)
 {
 	CLEANUP(wire_clear) struct wire channel = { .fd = CHILD_CHANNEL_FD };
@@ -64,14 +74,16 @@ int main(int argc, char **argv)
 		.params = json_object_get(request, "params"),
 		.daemon = json_object_get(request, "daemon"),
 		.channel = &channel,
+		.client.fd = -1,
 		.files = channel.fds,
 		.warnings = warnings,
 	};
 	if (json_object_get(query.daemon, "warning"))
 		json_array_append(warnings, json_object_get(query.daemon, "warning"));
 
-	CLEANUP(closep) int reply_fd = query.files.items[0];
-	memmove(query.files.items, query.files.items + 1, --query.files.count * sizeof(int));
+	CLEANUP(closep) int reply_fd = take_first(&query.files);
+	if (query.files.count && isfdtype(query.files.items[0], S_IFSOCK) == 1)
+		query.client.fd = take_first(&query.files);
 	channel.fds = (struct fd_list){ 0 };
 
 	json_auto_t *reply = answer(&query, request, argc > 1 ? argv[1] : NULL);
@@ -79,5 +91,6 @@ int main(int argc, char **argv)
 	wire_encode(reply, &line);
 	store_free(query.store);
 	fd_list_close(&query.files);
+	wire_clear(&query.client);
 	return write_all(reply_fd, line.items, line.count) < 0;
 }

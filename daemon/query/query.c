@@ -9,7 +9,15 @@
 
 /* The daemon decides which of these a client may ask for. */
 static const struct method *const methods[] = {
-	&method_binaries, &method_heatmap, &method_identify, &method_processes, &method_status, &method_top,
+	/* clang-format off */
+	&method_binaries,
+	&method_heatmap,
+	&method_identify,
+	&method_import,
+	&method_processes,
+	&method_status,
+	&method_top,
+	/* clang-format on */
 };
 
 static bool has_word(const char *words, const char *word)

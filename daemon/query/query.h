@@ -10,6 +10,7 @@ struct query {
 	const json_t *daemon; /* what the daemon adds about itself and the host */
 	struct store *store;  /* read-only, one snapshot */
 	struct wire *channel; /* to the daemon */
+	struct wire client;   /* to the client, which opens its user's files for us; the descriptor may be -1 */
 	struct fd_list files; /* the descriptors that came with the request */
 	json_t *warnings;     /* becomes the result's `warnings`, which profctl prints on stderr */
 };
@@ -33,5 +34,6 @@ int query_get_bool(const struct query *query, const char *name, bool *value, str
 /* Checks the parameters' names and runs the method. */
 int query_run(struct query *query, const char *method, json_t *result, struct error *err);
 
+extern const struct method method_import;
 extern const struct method method_identify, method_status, method_binaries, method_processes, method_top,
 	method_heatmap;

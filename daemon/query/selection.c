@@ -2,8 +2,11 @@
 
 #include <inttypes.h>
 
+#include "common/text.h"
 #include "common/units.h"
+#include "daemon/query/files.h"
 #include "daemon/store/catalog.h"
+#include "daemon/store/imports.h"
 
 #define MAX_LISTED 6
 
@@ -103,6 +106,34 @@ static json_t *matches_with_counts(struct query *query, struct store_filter filt
 	return json_incref(json_array_size(kept) ? kept : matches);
 }
 
+/* --binary may name a copy at a path that nothing ran from. A namesake of another build is refused. */
+static int match_named_file(struct query *query, json_t **matches, struct error *err)
+{
+	CLEANUP(freep) char *path = NULL, *hash = NULL, *identity = NULL;
+	CLEANUP(elf_file_freep) struct elf_file *file = files_open_named(query, &path);
+
+	if (!file || elf_file_code_hash(file, &hash, err) < 0)
+		return 0;
+
+	const char *build_id = elf_file_build_id(file);
+	CLEANUP(freep) char *provisional = provisional_identity(build_id, "", "");
+	const char *names[] = { identity = binary_identity(build_id, hash), provisional, text_basename(path) };
+	size_t tried = 0;
+
+	while (tried < ARRAY_SIZE(names) && !json_array_size(*matches)) {
+		json_decref(*matches);
+		*matches = store_match_binaries(query->store, names[tried++]);
+	}
+
+	const json_t *namesake = tried == ARRAY_SIZE(names) ? json_array_get(*matches, 0) : NULL;
+	if (*json_get_text(namesake, "build_id") || *json_get_text(namesake, "code_hash"))
+		return error_set(
+			err, -ESTALE, "%s (%s) is another build than the %s that was sampled (%s); supply that one",
+			path, *build_id ? build_id : hash, json_get_text(namesake, "path"),
+			json_get_text(namesake, *json_get_text(namesake, "build_id") ? "build_id" : "code_hash"));
+	return 0;
+}
+
 static int select_binary(struct query *query, struct store_filter *filter, struct error *err)
 {
 	const char *name = NULL;
@@ -113,6 +144,9 @@ static int select_binary(struct query *query, struct store_filter *filter, struc
 		return 0;
 
 	json_auto_t *all = store_match_binaries(query->store, name);
+	if (!json_array_size(all) && match_named_file(query, &all, err) < 0)
+		return err->code;
+
 	json_auto_t *matches = matches_with_counts(query, *filter, all);
 	const json_t *latest = json_array_get(matches, 0);
 	if (!latest)
@@ -254,7 +288,8 @@ static void warn_of_overhang(struct query *query, const struct selection *select
 
 int selection_resolve(struct query *query, json_t *result, struct selection *ret, struct error *err)
 {
-	CLEANUP(selection_clear) struct selection selection = { .store = query->store, .basis = json_object() };
+	CLEANUP(selection_clear)
+	struct selection selection = { .query = query, .store = query->store, .basis = json_object() };
 
 	if (selection_filter(query, &selection.filter, err) < 0 || select_event(query, &selection, err) < 0)
 		return err->code;
@@ -282,6 +317,24 @@ void selection_clear(struct selection *selection)
 	json_decref(TAKE(selection->basis));
 }
 
+/* A recording's binary may have turned up since it was imported. Its names then serve this one answer. */
+static struct layout *supplied_layout(struct query *query, const struct stored_binary *binary)
+{
+	CLEANUP(elf_file_freep) struct elf_file *file = NULL;
+	struct layout *layout = NULL;
+	enum name_source names;
+	struct error err;
+
+	if (binary->kind != BINARY_FILE || !identity_is_provisional(binary->identity))
+		return layout_new();
+	if (files_open_binary(query, binary, &file, &err) == 0 &&
+	    elf_file_read_layout(file, &layout, &names, &err) == 0)
+		return layout;
+	if (json_object_get(query->params, "binary"))
+		query_warn(query, "no names: %s", err.message);
+	return layout_new();
+}
+
 int selection_load(const struct selection *selection, const struct stored_binary *binary, struct layout **ret_layout,
 		   struct profile *ret_profile, struct error *err)
 {
@@ -291,7 +344,7 @@ int selection_load(const struct selection *selection, const struct stored_binary
 
 	store_read_layout(selection->store, binary->id, &encoded);
 	if (!encoded.count)
-		layout = layout_new();
+		layout = supplied_layout(selection->query, binary);
 	else if (layout_decode(encoded.items, encoded.count, &layout, err) < 0)
 		return error_prefix(err, "the stored function table of %s", binary->path);
 

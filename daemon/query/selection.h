@@ -6,6 +6,7 @@
 #include "daemon/store/read.h"
 
 struct selection {
+	struct query *query;
 	struct store *store;
 	struct store_filter filter;
 	/* The selected process's executable first, then by falling weight. Kernel and anonymous code included. */

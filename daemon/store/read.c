@@ -203,6 +203,16 @@ void store_read_profile(struct store *store, const struct store_filter *filter, 
 		ret->kinds[kind] = count_table_finish(&tables[kind]);
 }
 
+json_t *store_read_paths(struct store *store, int64_t binary_id)
+{
+	SQL_ROWS *row = sql_open(store, "SELECT path FROM binary_path WHERE binary_id = ?1", sql_int(binary_id));
+	json_t *paths = json_array();
+
+	while (sql_next(store, row))
+		json_array_append_new(paths, json_text(sql_column_text(row, 0)));
+	return paths;
+}
+
 void store_read_layout(struct store *store, int64_t binary_id, struct bytes *out)
 {
 	SQL_ROWS *row = sql_open(store, "SELECT data FROM layout WHERE binary_id = ?1", sql_int(binary_id));

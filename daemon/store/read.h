@@ -39,6 +39,8 @@ json_t *store_read_processes(struct store *store, const struct store_filter *fil
 void store_read_period(struct store *store, const struct store_filter *filter, json_t *basis);
 /* Counts by file offset. */
 void store_read_profile(struct store *store, const struct store_filter *filter, struct profile *ret);
+/* The paths at which a binary was seen, as an array of strings. */
+json_t *store_read_paths(struct store *store, int64_t binary_id);
 /* Leaves `out` empty if the binary's file was never seen. */
 void store_read_layout(struct store *store, int64_t binary_id, struct bytes *out);
 /* Adds samples, the tallies, `accounting` and `database`, over all that is stored. */

@@ -6,7 +6,8 @@
 static const char *const version_1[] = {
 	/* Where counts come from: one daemon's database, or one imported file. */
 	"CREATE TABLE origin (id INTEGER PRIMARY KEY, uuid TEXT NOT NULL UNIQUE, kind TEXT NOT NULL,"
-	" own INTEGER NOT NULL, host_id TEXT NOT NULL, host_name TEXT NOT NULL, label TEXT NOT NULL) STRICT",
+	" own INTEGER NOT NULL, host_id TEXT NOT NULL, host_name TEXT NOT NULL, label TEXT NOT NULL,"
+	" added_ns INTEGER NOT NULL DEFAULT (CAST(strftime('%s') AS INTEGER) * 1000000000)) STRICT",
 
 	"CREATE TABLE event (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE) STRICT",
 

@@ -98,6 +98,23 @@ int64_t sql_run_with(struct store *store, const char *text, const struct sql_val
 	return first;
 }
 
+struct sql_value sql_column(sqlite3_stmt *row, int column)
+{
+	switch (sqlite3_column_type(row, column)) {
+	case SQLITE_NULL:
+		return sql_text(NULL);
+	case SQLITE_TEXT:
+		return sql_text(sql_column_text(row, column));
+	case SQLITE_BLOB: {
+		const void *data = sqlite3_column_blob(row, column);
+
+		return sql_blob(data, (size_t)sqlite3_column_bytes(row, column));
+	}
+	default:
+		return sql_int(sqlite3_column_int64(row, column));
+	}
+}
+
 static json_t *column_json(sqlite3_stmt *row, int column)
 {
 	switch (sqlite3_column_type(row, column)) {

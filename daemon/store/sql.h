@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 #include <sqlite3.h>
+#include <sys/uio.h>
 
 #include "common/json.h"
 #include "common/profile.h"
@@ -12,6 +13,7 @@ struct store {
 	sqlite3 *db;
 	char *path;
 	int lock_fd;
+	struct iovec image; /* mapped, for a saved staging database */
 	pthread_mutex_t mutex;
 	struct map statements; /* prepared, by the hash of their text */
 	struct error failure;
@@ -88,6 +90,9 @@ static inline uint64_t sql_column_count(sqlite3_stmt *row, int column)
 {
 	return (uint64_t)MAX(sqlite3_column_int64(row, column), 0);
 }
+
+/* A column as a value for another statement. Borrowed until the next row. */
+struct sql_value sql_column(sqlite3_stmt *row, int column);
 
 /* Brings an empty or older database up to date, and refuses a foreign or newer one untouched. */
 int schema_prepare(struct store *store, struct error *err);

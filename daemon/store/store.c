@@ -2,8 +2,10 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "common/io.h"
 #include "daemon/store/sql.h"
 
 #define BUSY_TIMEOUT_MS 10000
@@ -31,11 +33,16 @@ static bool can_write(const struct store *store)
 	return eaccess(store->path, W_OK) == 0 && eaccess(directory, W_OK) == 0;
 }
 
+static bool creates(enum store_mode mode)
+{
+	return mode == STORE_DAEMON || mode == STORE_EDITOR;
+}
+
 static const char *open_parameters(const struct store *store, enum store_mode mode)
 {
 	CLEANUP(freep) char *log = xasprintf("%s-wal", store->path);
 
-	if (mode == STORE_DAEMON || (mode == STORE_LOCAL && can_write(store)))
+	if (creates(mode) || (mode == STORE_LOCAL && can_write(store)))
 		return "mode=rw";
 	/* Without a log nobody has it open for writing, and a reader could not make one. */
 	return access(log, F_OK) == 0 ? "mode=ro&readonly_shm=1" : "mode=ro&immutable=1";
@@ -44,22 +51,26 @@ static const char *open_parameters(const struct store *store, enum store_mode mo
 /* SQLite's own locks go when any descriptor of the file is closed, so this one stays open as long as they do. */
 static int open_file(struct store *store, const char *path, enum store_mode mode, struct error *err)
 {
-	int flags = O_CLOEXEC | O_NONBLOCK | (mode == STORE_DAEMON ? O_RDWR | O_CREAT : O_RDONLY);
+	int flags = O_CLOEXEC | O_NONBLOCK | (creates(mode) ? O_RDWR | O_CREAT : O_RDONLY);
 	struct stat status;
 
 	store->lock_fd = open(path, flags, 0600);
-	if (store->lock_fd < 0 && errno == ENOENT && mode != STORE_DAEMON)
+	if (store->lock_fd < 0 && errno == ENOENT && !creates(mode))
 		return error_set(err, -ENOENT, "there is no database %s; `profctl --db %s record -- COMMAND` makes one",
 				 path, path);
 	if (store->lock_fd < 0)
 		return error_set(err, -errno, "cannot open the database %s: %m; %s", path,
-				 mode == STORE_DAEMON ? "name a file in a directory you can write with --db"
-						      : "run as its owner, or leave out --db to ask the daemon");
+				 creates(mode) ? "name a file in a directory you can write with --db"
+					       : "run as its owner, or leave out --db to ask the daemon");
 	if (fstat(store->lock_fd, &status) < 0 || !S_ISREG(status.st_mode) || !(store->path = realpath(path, NULL)))
 		return error_set(err, -EMEDIUMTYPE, "the database %s is not a regular file; --db takes a file's name",
 				 path);
 	if (mode == STORE_LOCAL && !status.st_size)
 		return error_set(err, -EMEDIUMTYPE, "%s is empty; `profctl --db %s record -- COMMAND` fills it", path,
+				 path);
+	if (mode == STORE_EDITOR && flock(store->lock_fd, LOCK_SH | LOCK_NB) < 0)
+		return error_set(err, -EBUSY,
+				 "a daemon is using the database %s; ask it instead, with --socket in place of --db",
 				 path);
 	if (mode == STORE_DAEMON && flock(store->lock_fd, LOCK_EX | LOCK_NB) < 0)
 		return error_set(err, -EBUSY, "another profd is using the database %s; stop it, or give another --db",
@@ -67,11 +78,32 @@ static int open_file(struct store *store, const char *path, enum store_mode mode
 	return 0;
 }
 
+static struct store *store_new(void)
+{
+	struct store *store = xcalloc(1, sizeof(*store));
+
+	store->lock_fd = -1;
+	pthread_mutex_init(&store->mutex, NULL);
+	return store;
+}
+
+static int open_connection(struct store *store, const char *uri, struct error *err)
+{
+	if (sqlite3_open_v2(uri, &store->db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX, NULL))
+		sql_fail(store);
+	if (store_check(store, err) < 0)
+		return err->code;
+	sqlite3_busy_timeout(store->db, BUSY_TIMEOUT_MS);
+	sql_add_functions(store);
+	sql_script(store, "PRAGMA trusted_schema = OFF; PRAGMA temp_store = MEMORY; PRAGMA foreign_keys = ON;"
+			  "PRAGMA synchronous = NORMAL; PRAGMA cache_size = -512; PRAGMA journal_size_limit = 4194304");
+	return store_check(store, err);
+}
+
 int store_open(const char *path, enum store_mode mode, struct store **ret, struct error *err)
 {
-	CLEANUP(store_freep) struct store *store = xcalloc(1, sizeof(*store));
+	CLEANUP(store_freep) struct store *store = store_new();
 
-	pthread_mutex_init(&store->mutex, NULL);
 	if (open_file(store, path, mode, err) < 0)
 		return err->code;
 	if (mode == STORE_WORKER) {
@@ -81,15 +113,51 @@ int store_open(const char *path, enum store_mode mode, struct store **ret, struc
 	}
 
 	CLEANUP(freep) char *uri = file_uri(store->path, open_parameters(store, mode));
-	if (sqlite3_open_v2(uri, &store->db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX, NULL))
+	if (open_connection(store, uri, err) < 0 || schema_prepare(store, err) < 0)
+		return err->code;
+	*ret = TAKE(store);
+	return 0;
+}
+
+int store_new_staging(struct store **ret, struct error *err)
+{
+	CLEANUP(store_freep) struct store *store = store_new();
+
+	store->path = xstrdup("in memory");
+	if (open_connection(store, ":memory:", err) < 0 || schema_prepare(store, err) < 0)
+		return err->code;
+	*ret = TAKE(store);
+	return 0;
+}
+
+int store_save_staging(struct store *staging, int fd, struct error *err)
+{
+	sqlite3_int64 size;
+	void *image = sqlite3_serialize(staging->db, "main", &size, 0);
+
+	if (!image)
+		out_of_memory();
+
+	int r = write_all(fd, image, (size_t)size);
+	sqlite3_free(image);
+	return r < 0 ? error_set(err, r, "cannot hand over what was read: %m") : 0;
+}
+
+int store_open_staging(int fd, struct store **ret, struct error *err)
+{
+	CLEANUP(store_freep) struct store *store = store_new();
+	off_t size = lseek(fd, 0, SEEK_END);
+	void *image = mmap(NULL, (size_t)size, PROT_READ, MAP_PRIVATE, fd, 0);
+
+	if (image == MAP_FAILED)
+		return error_set(err, -errno, "cannot take over what the worker read: %m");
+	store->image = (struct iovec){ image, (size_t)size };
+	store->path = xstrdup("from the worker");
+	if (open_connection(store, ":memory:", err) < 0)
+		return err->code;
+	if (sqlite3_deserialize(store->db, "main", image, size, size, SQLITE_DESERIALIZE_READONLY))
 		sql_fail(store);
 	if (store_check(store, err) < 0)
-		return err->code;
-	sqlite3_busy_timeout(store->db, BUSY_TIMEOUT_MS);
-	sql_add_functions(store);
-	sql_script(store, "PRAGMA trusted_schema = OFF; PRAGMA temp_store = MEMORY; PRAGMA foreign_keys = ON;"
-			  "PRAGMA synchronous = NORMAL; PRAGMA cache_size = -512; PRAGMA journal_size_limit = 4194304");
-	if (store_check(store, err) < 0 || schema_prepare(store, err) < 0)
 		return err->code;
 	*ret = TAKE(store);
 	return 0;
@@ -103,6 +171,8 @@ void store_free(struct store *store)
 		sqlite3_finalize(slot->value);
 	map_clear(&store->statements);
 	sqlite3_close(store->db);
+	if (store->image.iov_base)
+		munmap(store->image.iov_base, store->image.iov_len);
 	closep(&store->lock_fd);
 	free(store->path);
 	free(store);

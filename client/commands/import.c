@@ -1,0 +1,65 @@
+#include "client/command.h"
+#include "common/debug_search.h"
+#include "common/units.h"
+
+static const struct option_spec options[] = {
+	{ "binary", "PATH", "the file that the recordings are of" },
+	{ "symfs", "DIR", "where to look for binaries that are not at their paths" },
+	{ NULL },
+};
+
+static void print_report(const json_t *result)
+{
+	const json_t *files = json_object_get(result, "files");
+	uint64_t named = json_get_count(result, "named_binaries");
+
+	for (size_t i = 0; i < json_array_size(files); i++) {
+		const json_t *file = json_array_get(files, i);
+		const char *name = json_get_text(file, "name");
+
+		if (streq(json_get_text(file, "format"), "elf"))
+			printf("%s: a binary; its names are stored\n", name);
+		else if (json_get_bool(file, "already_imported"))
+			printf("%s: imported before, so not counted again\n", name);
+		else
+			printf("%s: %s samples and %s branch entries (%s)\n", name,
+			       format_count(json_get_count(file, "samples")).text,
+			       format_count(json_get_count(file, "branch_entries")).text,
+			       json_get_text(file, "format"));
+	}
+	if (named)
+		printf("%s %s of earlier imports gained names\n", format_count(named).text,
+		       named == 1 ? "binary" : "binaries");
+}
+
+static int run_import(const struct invocation *invocation, struct error *err)
+{
+	const struct options *given = &invocation->options;
+	const char *binary = options_get(given, "binary");
+	CLEANUP(closep) int fd = binary ? open_elf(binary) : -1;
+	json_auto_t *params = json_pack("{sI sb sb}", "inputs", (json_int_t)given->operands.count, "named",
+					binary != NULL, "symfs", options_get(given, "symfs") != NULL);
+	json_auto_t *result = NULL;
+
+	if (!given->operands.count)
+		return error_set(err, -EUSAGE, "import needs a file, such as perf.data, or - for standard input");
+	if (binary && fd < 0)
+		return error_set(err, fd, "--binary: cannot use %s: %m; give the path of an ELF program or library",
+				 binary);
+	if (command_ask(invocation, "import", params, &result, err) < 0)
+		return err->code;
+	if (invocation->json)
+		command_print_json(stdout, result);
+	else
+		print_report(result);
+	return 0;
+}
+
+const struct command command_import = {
+	.name = "import",
+	.operands = "FILE...",
+	.summary = "add recordings: perf.data, perf script text or BOLT's text",
+	.edits = true,
+	.options = options,
+	.run = run_import,
+};

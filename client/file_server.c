@@ -1,0 +1,172 @@
+#include "client/file_server.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "common/debug_search.h"
+#include "common/text.h"
+
+#define MAX_WANT_BYTES MIB
+
+struct answer {
+	json_t *reply;
+	struct fd_list fds;
+};
+
+static void answer_clear(struct answer *answer)
+{
+	json_decref(answer->reply);
+	fd_list_close(&answer->fds);
+}
+
+static void offer_elf(struct answer *answer, const char *path, const char *how)
+{
+	CLEANUP(freep) char *absolute = realpath(path, NULL);
+	int fd = answer->fds.count >= WIRE_MAX_FDS ? -1 : streq(path, "[vdso]") ? open_own_vdso() : open_elf(path);
+
+	if (fd < 0)
+		return;
+	vec_push(&answer->fds, fd);
+	json_array_append_new(json_object_get(answer->reply, "files"),
+			      json_pack("{so ss}", "path", json_text(absolute ? absolute : path), "how", how));
+}
+
+/* Frees the path. */
+static void offer_made_path(struct answer *answer, char *path, const char *how)
+{
+	offer_elf(answer, path, how);
+	free(path);
+}
+
+static void offer_binaries(const struct file_server *server, const json_t *want, struct answer *answer)
+{
+	const char *id = json_get_text(want, "build_id"), *home = getenv("HOME");
+	const json_t *paths = json_object_get(want, "paths");
+	bool has_id = text_is_hex(id) && strlen(id) > 2;
+
+	if (server->binary)
+		offer_elf(answer, server->binary, "named");
+	if (server->symfs && has_id)
+		offer_made_path(answer, xasprintf("%s/.build-id/%.2s/%s", server->symfs, id, id + 2), "symfs");
+	for (size_t i = 0; i < json_array_size(paths); i++) {
+		CLEANUP(freep) char *path = text_unescape(json_string_value(json_array_get(paths, i)) ?: "");
+
+		if (server->symfs) {
+			offer_made_path(answer, xasprintf("%s/%s", server->symfs, path), "symfs");
+			offer_made_path(answer, xasprintf("%s/%s", server->symfs, text_basename(path)), "symfs");
+		}
+		/* Nothing but its id shows that a vDSO is ours. */
+		if (*path == '/' || has_id)
+			offer_elf(answer, path, "path");
+	}
+	/* perf keeps a copy of what it records. */
+	if (home && has_id)
+		offer_made_path(answer, xasprintf("%s/.debug/.build-id/%.2s/%s/elf", home, id, id + 2), "path");
+}
+
+static void offer_debug_files(const struct file_server *server, const json_t *want, struct answer *answer)
+{
+	CLEANUP(freep) char *path = text_unescape(json_get_text(want, "path"));
+	CLEANUP(freep) char *link = text_unescape(json_get_text(want, "link"));
+	struct strings directories = { (char *[]){ (char *)DEFAULT_DEBUG_DIRECTORY, (char *)"" }, 2 };
+	CLEANUP(strings_clear) struct strings paths = { 0 };
+
+	/* An unstripped copy serves as well. */
+	if (server->binary)
+		offer_elf(answer, server->binary, "named");
+	if (server->symfs)
+		debug_search_paths(server->symfs, &directories, path, json_get_text(want, "build_id"), link, &paths);
+	directories.count = 1;
+	debug_search_paths("", &directories, path, json_get_text(want, "build_id"), link, &paths);
+	vec_each(each, &paths)
+		offer_elf(answer, *each, "path");
+}
+
+/* The readers seek, so what cannot is copied to a file without a name. */
+static int spool(int from)
+{
+	const char *directory = getenv("TMPDIR");
+	CLEANUP(freep) char *path = xasprintf("%s/profctl-XXXXXX", directory ? directory : "/tmp");
+	CLEANUP(freep) char *buffer = xcalloc(1, MIB);
+	CLEANUP(closep) int fd = mkostemp(path, O_CLOEXEC);
+
+	if (fd < 0 || unlink(path) < 0)
+		return -errno;
+	for (ssize_t size; (size = TEMP_FAILURE_RETRY(read(from, buffer, MIB)));) {
+		int r = size < 0 ? -errno : write_all(fd, buffer, (size_t)size);
+
+		if (r < 0)
+			return r;
+	}
+	return TAKE_FD(fd);
+}
+
+static int open_input(const char *name, const json_t *part, json_t *reply, struct error *err)
+{
+	CLEANUP(closep) int fd = streq(name, "-") ? dup(STDIN_FILENO) : open(name, O_RDONLY | O_CLOEXEC);
+	struct stat status;
+
+	if (fd < 0 || fstat(fd, &status) < 0)
+		return error_set(err, -errno, "cannot open %s: %m", name);
+	if (S_ISDIR(status.st_mode)) {
+		CLEANUP(freep)
+		char *path = part ? xasprintf("%s/data.%d", name, (int)json_integer_value(part))
+				  : xasprintf("%s/data", name);
+		int r = open_regular(path);
+
+		json_put(reply, "directory", json_true());
+		return r >= 0 ? r
+			      : error_set(err, r, "cannot open %s: %m; a directory must be one that perf recorded",
+					  path);
+	}
+	if (S_ISREG(status.st_mode))
+		return TAKE_FD(fd);
+	if (isatty(fd) || S_ISBLK(status.st_mode) || (S_ISCHR(status.st_mode) && !streq(name, "-")))
+		return error_set(err, -EINVAL, "%s is a device; give a file, or pipe a recording in", name);
+
+	int r = spool(fd);
+	return r >= 0 ? r : error_set(err, r, "cannot copy %s to a temporary file: %m; TMPDIR chooses where", name);
+}
+
+static void offer_input(const struct file_server *server, const json_t *want, struct answer *answer)
+{
+	uint64_t number = json_get_count(want, "number");
+	const json_t *part = json_object_get(want, "part");
+	struct error err;
+
+	if (number >= server->input_count)
+		return;
+
+	const char *name = server->inputs[number];
+	CLEANUP(freep) char *absolute = realpath(name, NULL);
+	int fd = open_input(name, part, answer->reply, &err);
+	json_put(answer->reply, "name", json_text(streq(name, "-") ? "standard input" : name));
+	json_put(answer->reply, "path", json_text(absolute ? absolute : name));
+	if (fd >= 0)
+		vec_push(&answer->fds, fd);
+	else if (!part || fd != -ENOENT)
+		json_put(answer->reply, "error", json_text(err.message));
+}
+
+int file_server_answer(const struct file_server *server, struct wire *wire, struct error *err)
+{
+	for (;;) {
+		CLEANUP(answer_clear) struct answer answer = { json_pack("{s[]}", "files") };
+		json_auto_t *want = NULL;
+		int r = wire_next(wire, MAX_WANT_BYTES, &want, err);
+		const char *kind = json_get_text(want, "want");
+
+		if (r <= 0)
+			return r;
+		if (streq(kind, "named") && server->binary)
+			offer_elf(&answer, server->binary, "named");
+		else if (streq(kind, "binary"))
+			offer_binaries(server, want, &answer);
+		else if (streq(kind, "debug"))
+			offer_debug_files(server, want, &answer);
+		else if (streq(kind, "input"))
+			offer_input(server, want, &answer);
+		if (wire_send(wire->fd, answer.reply, &answer.fds, err) < 0)
+			return err->code;
+	}
+}

@@ -1,0 +1,16 @@
+/*
+ * Opens files for the worker, which can open none, with our user's rights. Besides the inputs that the user named, it
+ * hands out nothing but ELF files.
+ */
+#pragma once
+
+#include "common/wire.h"
+
+struct file_server {
+	const char *binary, *symfs; /* or NULL */
+	char *const *inputs;	    /* "-" is stdin */
+	size_t input_count;
+};
+
+/* Answers the wishes that have come on `wire`. */
+int file_server_answer(const struct file_server *server, struct wire *wire, struct error *err);

@@ -1,0 +1,266 @@
+/*
+ * Reads the client's recordings into a staging database, which the daemon then takes in whole. The request's one
+ * descriptor is for that database; the recordings come from the client as they are asked for.
+ */
+#include <elf.h>
+#include <inttypes.h>
+#include <sys/stat.h>
+
+#include "analysis/binary/elf_internal.h"
+#include "daemon/query/import_binaries.h"
+#include "daemon/store/imports.h"
+
+#define MAX_INPUTS 1000000
+
+struct import {
+	struct query *query;
+	struct store *staging;
+	struct elf_file *named;
+	char *named_path;
+	struct named_binary named_binary;
+	VEC(struct code_segment) segments;
+};
+
+/* One recording of the import. */
+struct input {
+	struct import *import;
+	uint64_t number;
+	int64_t origin_id;
+	struct import_binaries binaries;
+	uint64_t sums[2]; /* a fingerprint of its counts, whatever their order and the file's encoding */
+	const struct recording *recording;
+	bool has_counts;
+};
+
+static void import_clear(struct import *import)
+{
+	store_free(import->staging);
+	elf_file_free(import->named);
+	free(import->named_path);
+	vec_clear(&import->segments);
+}
+
+static void input_clear(struct input *input)
+{
+	import_binaries_clear(&input->binaries);
+}
+
+static uint64_t hash_text(const char *text)
+{
+	return hash_bytes(text, strlen(text));
+}
+
+static void fingerprint(struct input *input, uint64_t context, uint64_t from, uint64_t to, uint64_t count)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(input->sums); i++)
+		input->sums[i] += (hash_word(hash_word(hash_word(context + i) + from) + to) | 1) * count;
+}
+
+static void fingerprint_series(struct input *input, const struct window *window, const struct series *series)
+{
+	uint64_t context =
+		hash_word(hash_text(window->events.items[series->event].name) + (uint32_t)series->process->pid);
+
+	if (!input->recording->link_addresses)
+		context += hash_text(series->image->path);
+	for (uint64_t kind = 0; kind < COUNT_KINDS; kind++)
+		vec_each(entry, &series->tables[kind].entries)
+			fingerprint(input, context + (kind << 8), entry->from, entry->to + (entry->mispredicts << 40),
+				    entry->count);
+}
+
+static int take_window(void *context, struct window *window, struct error *err)
+{
+	CLEANUP(freep) struct binding *bindings = xcalloc(window->series.count, sizeof(*bindings));
+	struct input *input = context;
+
+	for (size_t i = 0; i < window->series.count; i++) {
+		fingerprint_series(input, window, window->series.items[i]);
+		bindings[i] = import_binaries_bind(&input->binaries, window->series.items[i]);
+		input->has_counts = true;
+	}
+	store_write_window(input->import->staging, &(struct window_source){ input->origin_id, "" }, window, bindings);
+	return store_check(input->import->staging, err);
+}
+
+static int open_part(void *context, unsigned number)
+{
+	const struct input *input = context;
+	CLEANUP(offer_clear)
+	struct offer offer =
+		files_ask(&input->import->query->client, json_pack("{ss sI si}", "want", "input", "number",
+								   (json_int_t)input->number, "part", (int)number));
+
+	if (offer.fds.count)
+		return TAKE_FD(offer.fds.items[0]);
+	return json_object_get(offer.reply, "error") ? -EACCES : -ENOENT;
+}
+
+/* Addresses without mappings mean nothing but with their binary. */
+static int make_uuid(struct input *input, char **ret, struct error *err)
+{
+	CLEANUP(freep) char *hash = NULL;
+
+	if (input->recording->link_addresses && elf_file_code_hash(input->import->named, &hash, err) < 0)
+		return err->code;
+	fingerprint(input, hash_text(hash ? hash : ""), input->recording->first_ns, input->recording->last_ns, 1);
+	*ret = xasprintf("%016" PRIx64 "%016" PRIx64, input->sums[0], input->sums[1]);
+	return 0;
+}
+
+/* Unless the recording knows the time of day, it ended when its file was last written. */
+static struct import_record describe(const struct recording *recording, const char *uuid, const char *name,
+				     int64_t modified_ns)
+{
+	uint64_t told_ns = recording->last_ns + (uint64_t)recording->wall_offset_ns;
+	bool told = recording->wall_offset_ns && recording->last_ns && told_ns < INT64_MAX / 2;
+	int64_t end_ns = MAX(told ? (int64_t)told_ns : modified_ns, 2);
+
+	return (struct import_record){
+		.uuid = uuid,
+		.host_name = recording->host_name ? recording->host_name : "unknown",
+		.label = name,
+		.start_ns = end_ns - (int64_t)MIN(recording->last_ns - recording->first_ns, (uint64_t)end_ns - 1),
+		.end_ns = end_ns,
+		.frequency_hz = MIN(recording->frequency_hz, COUNT_MAX),
+	};
+}
+
+static int read_recording(struct import *import, uint64_t number, int fd, const json_t *offer, json_t *report,
+			  struct error *err)
+{
+	struct query *query = import->query;
+	const char *name = json_get_text(offer, "name");
+	CLEANUP(recording_clear) struct recording recording;
+	CLEANUP(input_clear)
+	struct input input = {
+		import,
+		number,
+		store_begin_import(import->staging),
+		{ query, import->staging, import->named, import->named_path },
+		.recording = &recording,
+	};
+	CLEANUP(freep) char *uuid = NULL;
+	struct stat status;
+
+	recording_init(&recording, &(struct recording_source){
+					   .fd = fd,
+					   .binary = import->named ? &import->named_binary : NULL,
+					   .open_part = json_get_bool(offer, "directory") ? open_part : NULL,
+					   .take_window = take_window,
+					   .context = &input,
+				   });
+	if (fstat(fd, &status) < 0 || !S_ISREG(status.st_mode))
+		return error_set(err, -EUSAGE, "its descriptor must be of a regular file");
+	if (recording_read(&recording, err) < 0 || make_uuid(&input, &uuid, err) < 0)
+		return err->code;
+	vec_each(warning, &recording.warnings)
+		query_warn(query, "%s: %s", name, *warning);
+	if (!input.has_counts)
+		query_warn(query, "%s holds no samples; record something that uses CPU time, or for longer", name);
+
+	int64_t modified_ns = status.st_mtim.tv_sec * NS_PER_SECOND + status.st_mtim.tv_nsec;
+	struct import_record record = describe(&recording, uuid, name, modified_ns);
+	bool repeated = store_has_origin(import->staging, uuid);
+	json_put(report, "format", json_text(recording.format));
+	json_put(report, "samples", json_count(recording.machine.samples));
+	json_put(report, "branch_entries", json_count(recording.machine.branch_entries));
+	json_put(report, "already_imported", json_boolean(repeated || store_has_origin(query->store, uuid)));
+	if (repeated || !input.has_counts) {
+		store_cancel_import(import->staging);
+		return 0;
+	}
+	store_seal_import(import->staging, input.origin_id, &record);
+	return import_binaries_identify(&input.binaries, &recording, uuid, modified_ns, err);
+}
+
+/* A binary brings no counts, only names for the recordings that were imported without it. */
+static int read_binary(struct import *import, int fd, const char *path, json_t *report, struct error *err)
+{
+	CLEANUP(elf_file_freep) struct elf_file *file = NULL;
+
+	if (elf_file_open(fd, &file, err) < 0)
+		return err->code;
+	files_attach_debug(&import->query->client, file, path);
+	json_put(report, "format", json_text("elf"));
+	return import_stage_file(import->staging, file, path, err) < 0 ? err->code : 0;
+}
+
+static int read_input(struct import *import, uint64_t number, json_t *report, struct error *err)
+{
+	CLEANUP(offer_clear)
+	struct offer offer =
+		files_ask(&import->query->client, json_pack("{ss sI}", "want", "input", "number", (json_int_t)number));
+	const char *name = json_get_text(offer.reply, "name");
+	char magic[SELFMAG];
+	int r;
+
+	if (!offer.fds.count)
+		return error_set(err, -ENOENT, "%s",
+				 offer.reply ? json_get_text(offer.reply, "error")
+					     : "import gets its files from profctl");
+	json_put(report, "name", json_text(name));
+	if (pread_all(offer.fds.items[0], magic, SELFMAG, 0) == 0 && memcmp(magic, ELFMAG, SELFMAG) == 0)
+		r = read_binary(import, TAKE_FD(offer.fds.items[0]), json_get_text(offer.reply, "path"), report, err);
+	else
+		r = read_recording(import, number, offer.fds.items[0], offer.reply, report, err);
+	return r < 0 ? error_prefix(err, "nothing was imported: %s", name) : 0;
+}
+
+static int open_named(struct import *import, struct error *err)
+{
+	import->named = files_open_named(import->query, &import->named_path);
+	if (!import->named)
+		return error_set(err, -ENOEXEC,
+				 "--binary must name an ELF program or library, not a debug or object file");
+	files_attach_debug(&import->query->client, import->named, import->named_path);
+	vec_each(segment, &import->named->segments)
+		vec_push(&import->segments, { segment->file_offset, segment->vaddr, segment->size });
+	import->named_binary = (struct named_binary){ import->named_path, elf_file_build_id(import->named),
+						      import->segments.items, import->segments.count };
+	return 0;
+}
+
+static int read_inputs(struct import *import, uint64_t count, json_t *result, struct error *err)
+{
+	static const char *const totals[] = { "samples", "branch_entries" };
+	json_t *reports = json_array();
+
+	json_put(result, "files", reports);
+	for (uint64_t number = 0; number < count; number++) {
+		json_t *report = json_object();
+
+		json_array_append_new(reports, report);
+		if (read_input(import, number, report, err) < 0)
+			return err->code;
+		for (size_t i = 0; i < ARRAY_SIZE(totals); i++)
+			json_put(result, totals[i],
+				 json_count(count_add(json_get_count(result, totals[i]),
+						      json_get_bool(report, "already_imported")
+							      ? 0
+							      : json_get_count(report, totals[i]))));
+	}
+	return 0;
+}
+
+static int run_import(struct query *query, json_t *result, struct error *err)
+{
+	CLEANUP(import_clear) struct import import = { query };
+	uint64_t count = 1;
+
+	if (query->files.count != 1)
+		return error_set(err, -EUSAGE,
+				 "import takes one descriptor: the socket on which the client serves files");
+	if (query_get_number(query, "inputs", 1, MAX_INPUTS, &count, err) < 0 ||
+	    (json_get_bool(query->params, "named") && open_named(&import, err) < 0) ||
+	    store_new_staging(&import.staging, err) < 0)
+		return err->code;
+	store_begin(import.staging, STORE_WRITE);
+
+	int r = read_inputs(&import, count, result, err);
+	if (store_end(import.staging, err) < 0 || r < 0)
+		return err->code;
+	return store_save_staging(import.staging, query->files.items[0], err);
+}
+
+const struct method method_import = { .name = "import", .params = "inputs named symfs", .run = run_import };

@@ -1,0 +1,217 @@
+#include "daemon/query/import_binaries.h"
+
+#include <inttypes.h>
+#include <sys/stat.h>
+
+#include "analysis/binary/elf_internal.h"
+#include "common/text.h"
+#include "daemon/store/catalog.h"
+#include "daemon/store/imports.h"
+
+#define MAX_MISSING_LISTED 3
+
+struct stand_in {
+	struct image *image;
+	int64_t id;
+	uint64_t counts;
+	bool main_program;
+	const char *build_id;
+};
+
+DEFINE_VEC(stand_ins, struct stand_in)
+
+void import_binaries_clear(struct import_binaries *binaries)
+{
+	map_each(slot, &binaries->stand_ins) {
+		image_unref(((struct stand_in *)slot->value)->image);
+		free(slot->value);
+	}
+	map_clear(&binaries->stand_ins);
+}
+
+struct binding import_binaries_bind(struct import_binaries *binaries, const struct series *series)
+{
+	struct image *image = series->image;
+
+	if (image->kind == IMAGE_ANONYMOUS || image->kind == IMAGE_UNMAPPED) {
+		enum binary_kind kind = image->kind == IMAGE_ANONYMOUS ? BINARY_ANONYMOUS : BINARY_UNMAPPED;
+
+		return (struct binding){ store_pseudo_binary(binaries->staging, kind), .addressless = true };
+	}
+
+	struct stand_in *stand_in = map_get(&binaries->stand_ins, (uintptr_t)image);
+	if (!stand_in) {
+		CLEANUP(freep) char *identity = xasprintf("stand-in:%zu", binaries->stand_ins.count);
+		struct binary_record record = { BINARY_FILE, identity, "", NULL, image->path };
+
+		stand_in = xcalloc(1, sizeof(*stand_in));
+		*stand_in = (struct stand_in){ image_ref(image), store_add_binary(binaries->staging, &record) };
+		map_put(&binaries->stand_ins, (uintptr_t)image, stand_in);
+	}
+	stand_in->main_program |= series->executable == image;
+	stand_in->counts = count_add(stand_in->counts, counts_total(&series->tables[COUNT_IP].entries));
+	stand_in->counts = count_add(stand_in->counts, counts_total(&series->tables[COUNT_STACK_END].entries));
+	return (struct binding){ stand_in->id };
+}
+
+int64_t import_stage_file(struct store *staging, struct elf_file *file, const char *path, struct error *err)
+{
+	CLEANUP(layout_freep) struct layout *layout = NULL;
+	CLEANUP(bytes_clear) struct bytes encoded = { 0 };
+	CLEANUP(freep) char *hash = NULL, *identity = NULL;
+	const char *build_id = elf_file_build_id(file);
+	enum name_source names;
+	struct stat status;
+
+	if (elf_file_code_hash(file, &hash, err) < 0)
+		return err->code;
+	identity = binary_identity(build_id, hash);
+
+	int64_t id = store_find_binary(staging, identity);
+	if (id)
+		return id;
+	if (fstat(file->fd, &status) < 0)
+		return error_set(err, -errno, "cannot read it: %m");
+	if (elf_file_read_layout(file, &layout, &names, err) < 0)
+		return err->code;
+	layout_encode(layout, &encoded);
+	id = store_add_binary(staging, &(struct binary_record){ BINARY_FILE, identity, build_id, hash, path });
+	store_offer_layout(staging, id, names, status.st_uid, &encoded);
+	return id;
+}
+
+static int compare_counts(const void *left, const void *right)
+{
+	const struct stand_in *a = left, *b = right;
+
+	return a->counts != b->counts ? COMPARE(b->counts, a->counts) : COMPARE(a->id, b->id);
+}
+
+/* Which binary --binary is meant to be: the one with its id, else its namesake, else the busiest program. */
+static int choose_named(const struct import_binaries *binaries, const struct stand_ins *all,
+			const struct stand_in **ret, struct error *err)
+{
+	const char *build_id = elf_file_build_id(binaries->named);
+	const struct stand_in *namesake = NULL, *program = NULL;
+
+	vec_each(each, all) {
+		CLEANUP(freep) char *name = text_inert(text_basename(each->image->path));
+
+		if (build_id_matches(each->build_id, build_id)) {
+			*ret = each;
+			return 0;
+		}
+		if (!namesake && streq(name, text_basename(binaries->named_path)))
+			namesake = each;
+		if (!program && each->main_program)
+			program = each;
+	}
+	*ret = namesake ? namesake : program;
+	if (!*ret)
+		return error_set(err, -ENOENT, "it has no samples of %s; leave out --binary", binaries->named_path);
+	if (*(*ret)->build_id)
+		return error_set(err, -ESTALE,
+				 "it was recorded from %s with the build-id %s, but %s has %s; supply that build, or "
+				 "leave out --binary",
+				 (*ret)->image->path, (*ret)->build_id, binaries->named_path,
+				 *build_id ? build_id : "none");
+	if (!namesake)
+		query_warn(binaries->query, "%s is taken to be %s, for which the recording has no build-id",
+			   binaries->named_path, program->image->path);
+	return 0;
+}
+
+/* 0 if neither the database nor an earlier file of this import has it. */
+static int64_t known_binary(const struct import_binaries *binaries, const struct stand_in *stand_in)
+{
+	int64_t uid = (int64_t)json_get_count(binaries->query->daemon, "uid");
+	struct store *stores[] = { binaries->staging, binaries->query->store };
+	/* A tree that the user names may have better names than we do. */
+	size_t count = json_get_bool(binaries->query->params, "symfs") ? 1 : ARRAY_SIZE(stores);
+
+	for (size_t i = 0; i < count && *stand_in->build_id; i++) {
+		json_auto_t *known = store_trusted_binary(stores[i], stand_in->build_id, uid);
+
+		if (known)
+			return store_add_binary(binaries->staging,
+						&(struct binary_record){ BINARY_FILE, json_get_text(known, "identity"),
+									 json_get_text(known, "build_id"),
+									 json_get_text(known, "code_hash"),
+									 stand_in->image->path });
+	}
+	return 0;
+}
+
+static int64_t stage_found(const struct import_binaries *binaries, const struct stand_in *stand_in,
+			   struct elf_file *file, const char *found_at, struct error *err)
+{
+	int64_t id = import_stage_file(binaries->staging, file, stand_in->image->path, err);
+
+	if (id < 0)
+		return error_prefix(err, "%s", found_at);
+	/* So that later queries find it there. */
+	store_add_path(binaries->staging, id, found_at);
+	return id;
+}
+
+static int64_t find_binary(const struct import_binaries *binaries, const struct stand_in *stand_in, int64_t recorded_ns,
+			   struct error *err)
+{
+	json_auto_t *paths = json_pack("[o]", json_text(stand_in->image->path));
+	struct wanted_file wanted = { stand_in->build_id, .paths = paths, .unchanged_since_ns = recorded_ns };
+	CLEANUP(elf_file_freep) struct elf_file *file = NULL;
+	CLEANUP(freep) char *path = NULL;
+	int64_t id = known_binary(binaries, stand_in);
+
+	if (id)
+		return id;
+	if (files_find(binaries->query, &wanted, &file, &path, err) < 0)
+		return err->code;
+	return stage_found(binaries, stand_in, file, path, err);
+}
+
+static int64_t stage_provisional(struct store *staging, const struct stand_in *stand_in, const char *uuid)
+{
+	/* Each boot lays a kernel out anew. */
+	bool kernel = stand_in->image->kind == IMAGE_KERNEL;
+	CLEANUP(freep)
+	char *identity = provisional_identity(kernel ? "" : stand_in->build_id, uuid, stand_in->image->path);
+
+	return store_add_binary(staging, &(struct binary_record){ kernel ? BINARY_KERNEL : BINARY_FILE, identity,
+								  stand_in->build_id, NULL, stand_in->image->path });
+}
+
+int import_binaries_identify(struct import_binaries *binaries, const struct recording *recording, const char *uuid,
+			     int64_t recorded_ns, struct error *err)
+{
+	CLEANUP(stand_ins_clear) struct stand_ins all = { 0 };
+	const struct stand_in *named = NULL;
+	size_t missing = 0;
+
+	map_each(slot, &binaries->stand_ins) {
+		vec_push(&all, *(struct stand_in *)slot->value);
+		vec_last(&all)->build_id = recording_build_id(recording, vec_last(&all)->image);
+	}
+	vec_sort(&all, compare_counts);
+	if (binaries->named && choose_named(binaries, &all, &named, err) < 0)
+		return err->code;
+
+	vec_each(each, &all) {
+		int64_t id = 0;
+
+		if (each == named && (id = stage_found(binaries, each, binaries->named, binaries->named_path, err)) < 0)
+			return err->code;
+		if (!id && each->image->kind != IMAGE_KERNEL)
+			id = find_binary(binaries, each, recorded_ns, err);
+		if (id < 0 && each->image->kind == IMAGE_FILE && missing++ < MAX_MISSING_LISTED)
+			query_warn(binaries->query, "no names: %s", err->message);
+		store_move_binary(binaries->staging, each->id,
+				  id > 0 ? id : stage_provisional(binaries->staging, each, uuid));
+	}
+	if (missing)
+		query_warn(binaries->query,
+			   "the counts of %zu %s are kept without names; import again with --binary PATH or --symfs "
+			   "DIR to add them",
+			   missing, missing == 1 ? "binary" : "binaries");
+	return 0;
+}

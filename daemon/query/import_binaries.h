@@ -1,0 +1,23 @@
+/* The binaries of a recording that is being imported: stand-ins while it is read, and then their files, if found. */
+#pragma once
+
+#include "collector/import/recording.h"
+#include "daemon/query/files.h"
+#include "daemon/store/write.h"
+
+struct import_binaries {
+	struct query *query;
+	struct store *staging;
+	struct elf_file *named; /* --binary, or NULL; borrowed */
+	const char *named_path;
+	struct map stand_ins; /* by image */
+};
+
+void import_binaries_clear(struct import_binaries *binaries);
+struct binding import_binaries_bind(struct import_binaries *binaries, const struct series *series);
+/* Gives each stand-in its identity. Fails if --binary is not the recording's. */
+int import_binaries_identify(struct import_binaries *binaries, const struct recording *recording, const char *uuid,
+			     int64_t recorded_ns, struct error *err);
+
+/* Stages a file's identity and names under that raw path. Returns its id. */
+int64_t import_stage_file(struct store *staging, struct elf_file *file, const char *path, struct error *err);

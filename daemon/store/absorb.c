@@ -1,0 +1,180 @@
+#include "daemon/store/absorb.h"
+
+#include "daemon/store/catalog.h"
+#include "daemon/store/imports.h"
+#include "daemon/store/sql.h"
+
+/* The rows that others refer to. Each is copied when it is first needed. */
+enum parent {
+	ORIGIN,
+	EVENT,
+	BINARY,
+	PROCESS,
+	WINDOW,
+	PARENTS,
+	NO_PARENT = PARENTS,
+};
+
+#define MAX_COLUMNS 12
+
+static const struct {
+	const char *select, *upsert;
+	enum parent first_column; /* what it refers to */
+} parents[PARENTS] = {
+	[ORIGIN] = { "SELECT uuid, kind, host_id, host_name, label FROM origin WHERE id = ?1",
+		     "INSERT INTO origin (uuid, kind, host_id, host_name, label, own) VALUES (?1, ?2, ?3, ?4, ?5, 0)"
+		     " ON CONFLICT DO UPDATE SET uuid = uuid RETURNING id",
+		     NO_PARENT },
+	[EVENT] = { "SELECT name FROM event WHERE id = ?1",
+		    "INSERT INTO event (name) VALUES (?1) ON CONFLICT DO UPDATE SET name = name RETURNING id",
+		    NO_PARENT },
+	[BINARY] = { "SELECT identity, kind, build_id, code_hash, path FROM binary WHERE id = ?1",
+		     "INSERT INTO binary (identity, kind, build_id, code_hash, path) VALUES (?1, ?2, ?3, ?4, ?5)"
+		     " ON CONFLICT DO UPDATE SET path = path RETURNING id",
+		     NO_PARENT },
+	[PROCESS] = { "SELECT origin_id, boot_id, pid, start_ticks, started_ns, comm, uid, cgroup, unit, executable,"
+		      " (SELECT identity FROM binary WHERE id = executable_id) FROM process WHERE id = ?1",
+		      "INSERT INTO process (origin_id, boot_id, pid, start_ticks, started_ns, comm, uid, cgroup, unit,"
+		      " executable, executable_id) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10,"
+		      " (SELECT id FROM binary WHERE identity = ?11))"
+		      " ON CONFLICT DO UPDATE SET executable_id = ifnull(executable_id, excluded.executable_id) "
+		      "RETURNING id",
+		      ORIGIN },
+	[WINDOW] = { "SELECT origin_id, start_ns, end_ns, frequency_hz FROM time_window WHERE id = ?1",
+		     "INSERT INTO time_window (origin_id, start_ns, end_ns, frequency_hz) VALUES (?1, ?2, ?3, ?4)"
+		     " ON CONFLICT DO UPDATE SET end_ns = end_ns RETURNING id",
+		     ORIGIN },
+};
+
+struct absorbing {
+	struct store *store, *from;
+	struct map ids[PARENTS];  /* the source's id to ours */
+	struct map known_imports; /* the source's origins that we have already */
+	struct absorbed *sum;
+};
+
+static int64_t our_id(struct absorbing *absorbing, enum parent parent, int64_t their_id)
+{
+	int64_t id = (intptr_t)map_get(&absorbing->ids[parent], (uint64_t)their_id);
+
+	if (id)
+		return id;
+
+	SQL_ROWS *row = sql_open(absorbing->from, parents[parent].select, sql_int(their_id));
+	struct sql_value values[MAX_COLUMNS + 1] = { 0 };
+	if (!sql_next(absorbing->from, row)) {
+		if (!absorbing->from->failure.code)
+			error_format(&absorbing->from->failure, -EUCLEAN,
+				     "it is damaged: a row refers to one that is missing");
+		return 0;
+	}
+	for (int column = 0; column < sqlite3_column_count(row); column++)
+		values[column] = sql_column(row, column);
+	if (parents[parent].first_column != NO_PARENT)
+		values[0] = sql_int(our_id(absorbing, parents[parent].first_column, values[0].integer));
+	id = sql_run_with(absorbing->store, parents[parent].upsert, values);
+	if (id)
+		map_put(&absorbing->ids[parent], (uint64_t)their_id,
+			(void *)(intptr_t)id); /* NOLINT(performance-no-int-to-ptr) */
+	return id;
+}
+
+static struct sql_value our_column(struct absorbing *absorbing, enum parent parent, sqlite3_stmt *row, int column)
+{
+	return sql_int(our_id(absorbing, parent, sqlite3_column_int64(row, column)));
+}
+
+static void absorb_binary(struct absorbing *absorbing, int64_t their_id)
+{
+	struct store *store = absorbing->store, *from = absorbing->from;
+	SQL_ROWS *path = sql_open(from, "SELECT path FROM binary_path WHERE binary_id = ?1", sql_int(their_id));
+	SQL_ROWS *layout =
+		sql_open(from, "SELECT names, owner_uid, data FROM layout WHERE binary_id = ?1", sql_int(their_id));
+	int64_t id = our_id(absorbing, BINARY, their_id);
+
+	while (sql_next(from, path))
+		store_add_path(store, id, sql_column_text(path, 0));
+	if (!sql_next(from, layout))
+		return;
+
+	struct sql_value data = sql_column(layout, 2);
+	store_offer_layout(store, id, sqlite3_column_int(layout, 0), sqlite3_column_int64(layout, 1),
+			   &(struct bytes){ (uint8_t *)data.data, (size_t)data.integer });
+	absorbing->sum->named_binaries += store_settle_binary(store, id, from);
+}
+
+/* A recording that we have adds nothing but files, whichever binaries it was bound to this time. */
+static void absorb_binaries(struct absorbing *absorbing)
+{
+	SQL_ROWS *origin = sql_open(absorbing->from, "SELECT id, uuid FROM origin WHERE kind = 'import'");
+	SQL_ROWS *binary = sql_open(absorbing->from, "SELECT b.id, l.binary_id, u.origin_id FROM binary b"
+						     " LEFT JOIN layout l ON l.binary_id = b.id"
+						     " LEFT JOIN merge_unit u ON u.binary_id = b.id GROUP BY 1, 3");
+
+	while (sql_next(absorbing->from, origin))
+		if (store_has_origin(absorbing->store, sql_column_text(origin, 1)))
+			map_put(&absorbing->known_imports, sql_column_count(origin, 0), absorbing);
+	while (sql_next(absorbing->from, binary))
+		if (!map_get(&absorbing->ids[BINARY], sql_column_count(binary, 0)) &&
+		    (sql_column_count(binary, 1) || !map_get(&absorbing->known_imports, sql_column_count(binary, 2))))
+			absorb_binary(absorbing, sqlite3_column_int64(binary, 0));
+}
+
+static void absorb_counts(struct absorbing *absorbing, int64_t their_unit, int64_t our_unit)
+{
+	struct store *store = absorbing->store, *from = absorbing->from;
+	SQL_ROWS *chunk =
+		sql_open(from, "SELECT window_id, process_id, kind, total, period, data FROM chunk WHERE unit_id = ?1",
+			 sql_int(their_unit));
+	SQL_ROWS *tally =
+		sql_open(from, "SELECT window_id, name, count FROM tally WHERE unit_id = ?1", sql_int(their_unit));
+
+	while (sql_next(from, chunk))
+		sql_run(store,
+			"INSERT INTO chunk (unit_id, window_id, process_id, kind, total, period, data)"
+			" VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)",
+			sql_int(our_unit), our_column(absorbing, WINDOW, chunk, 0),
+			our_column(absorbing, PROCESS, chunk, 1), sql_column(chunk, 2), sql_column(chunk, 3),
+			sql_column(chunk, 4), sql_column(chunk, 5));
+	while (sql_next(from, tally))
+		sql_run(store, "INSERT INTO tally VALUES (?1, ?2, ?3, ?4)", sql_int(our_unit),
+			our_column(absorbing, WINDOW, tally, 0), sql_column(tally, 1), sql_column(tally, 2));
+}
+
+/* The highest version of a unit replaces the others. */
+static void absorb_unit(struct absorbing *absorbing, sqlite3_stmt *unit)
+{
+	const struct sql_value *values = SQL_VALUES(
+		our_column(absorbing, ORIGIN, unit, 1), our_column(absorbing, BINARY, unit, 2),
+		our_column(absorbing, EVENT, unit, 3), sql_column(unit, 4), sql_column(unit, 5), sql_column(unit, 6));
+
+	sql_run_with(absorbing->store,
+		     "DELETE FROM merge_unit WHERE origin_id = ?1 AND binary_id = ?2 AND event_id = ?3 AND day = ?4"
+		     " AND version < ?5",
+		     values);
+
+	int64_t id = sql_run_with(absorbing->store,
+				  "INSERT INTO merge_unit (origin_id, binary_id, event_id, day, version, samples)"
+				  " VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT DO NOTHING RETURNING id",
+				  values);
+	if (id)
+		absorb_counts(absorbing, sqlite3_column_int64(unit, 0), id);
+	absorbing->sum->units += id != 0;
+}
+
+void store_absorb(struct store *store, struct store *from, struct absorbed *sum)
+{
+	struct absorbing absorbing = { store, from, .sum = sum };
+	SQL_ROWS *unit =
+		sql_open(from, "SELECT id, origin_id, binary_id, event_id, day, version, samples FROM merge_unit");
+
+	absorb_binaries(&absorbing);
+	while (!store->failure.code && sql_next(from, unit))
+		if (!map_get(&absorbing.known_imports, sql_column_count(unit, 1)))
+			absorb_unit(&absorbing, unit);
+	if (from->failure.code)
+		store->failure = from->failure;
+	for (int parent = 0; parent < PARENTS; parent++)
+		map_clear(&absorbing.ids[parent]);
+	map_clear(&absorbing.known_imports);
+}

@@ -1,0 +1,12 @@
+/* Takes one database into another, a whole unit at a time. Taking it in again changes nothing. */
+#pragma once
+
+#include "daemon/store/store.h"
+
+struct absorbed {
+	uint64_t units;		 /* that were new, or newer */
+	uint64_t named_binaries; /* provisional ones whose file is now known */
+};
+
+/* Both are inside a transaction. A failure of either is the failure of `store`. */
+void store_absorb(struct store *store, struct store *from, struct absorbed *sum);
