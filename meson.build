@@ -32,3 +32,6 @@ install_man('docs/man/profctl.1', 'docs/man/profd.conf.5', 'docs/man/profd.8')
 if get_option('tests').allowed()
   subdir('tests')
 endif
+if get_option('tests').allowed() or get_option('fuzz')
+  subdir('tests/fuzz')
+endif

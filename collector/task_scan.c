@@ -7,11 +7,7 @@
 /* Text that was moved to huge pages begins or ends within one such page of what is left of its file. */
 #define COPY_MAX_GAP (2 * MIB)
 
-struct maps_line {
-	struct mmap_record mmap; /* its path is owned */
-	bool executable;
-};
-
+/* Owns its paths. */
 struct maps {
 	VEC_FIELDS(struct maps_line);
 };
@@ -24,7 +20,7 @@ static void maps_clear(struct maps *maps)
 }
 
 /* "start-end rwxp offset major:minor inode   path" */
-static bool parse_line(char *text, struct maps_line *ret)
+bool task_scan_parse_line(char *text, struct maps_line *ret)
 {
 	struct mmap_record mmap = { .start = strtoull(text, &text, 16) };
 
@@ -61,7 +57,7 @@ static void read_maps(int32_t tid, struct maps *maps)
 	struct maps_line line;
 
 	for (size_t size = 0; file && getline(&text, &size, file) > 0;) {
-		if (!parse_line(text, &line) || (!line.executable && image_kind_of(&line.mmap) != IMAGE_FILE))
+		if (!task_scan_parse_line(text, &line) || (!line.executable && image_kind_of(&line.mmap) != IMAGE_FILE))
 			continue;
 		line.mmap.path = xstrdup(line.mmap.path);
 		vec_push(maps, line);

@@ -8,3 +8,11 @@
 
 /* Lays the present mappings over the known ones. Returns the task, or the one that has taken over its PID. */
 struct task *task_scan(struct task_table *table, struct task *task);
+
+struct maps_line {
+	struct mmap_record mmap;
+	bool executable;
+};
+
+/* One line of /proc/PID/maps. It changes `text`, and the path leads into it. */
+bool task_scan_parse_line(char *text, struct maps_line *ret);

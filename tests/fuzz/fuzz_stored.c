@@ -1,0 +1,64 @@
+/* What is read back from a database, which may come from another host. The first byte chooses the decoder. */
+#include <zstd.h>
+
+#include "analysis/binary/layout.h"
+#include "daemon/store/chunk.h"
+#include "tests/fuzz/fuzz.h"
+
+static void decode_chunk(enum count_kind kind, const uint8_t *data, size_t size)
+{
+	CLEANUP(count_table_clear) struct count_table table = { 0 };
+	CLEANUP(bytes_clear) struct bytes encoded = { 0 };
+
+	if (!chunk_add_to(kind, cursor_over(data, size), 1, &table))
+		return;
+
+	CLEANUP(counts_clear) struct counts counts = count_table_finish(&table);
+	chunk_encode(kind, &counts, &encoded);
+	REQUIRE(chunk_add_to(kind, cursor_over(encoded.items, encoded.count), 1, &table));
+	REQUIRE(table.entries.count == counts.count && counts_total(&table.entries) == counts_total(&counts));
+}
+
+static void decode_layout(const uint8_t *data, size_t size)
+{
+	CLEANUP(layout_freep) struct layout *layout = NULL;
+	struct error err;
+
+	if (layout_decode(data, size, &layout, &err) < 0)
+		return;
+	vec_each(function, &layout->functions) {
+		REQUIRE(layout_find_function(layout, function->vaddr) == function);
+		REQUIRE(strlen(layout_string(layout, function->name)) < layout->strings.count);
+	}
+	vec_each(section, &layout->sections)
+		REQUIRE(strlen(layout_string(layout, section->name)) < layout->strings.count);
+}
+
+/* Mutation seldom gets through the compression, so the input becomes the content of a real layout's frame. */
+static void decode_layout_content(const uint8_t *data, size_t size)
+{
+	CLEANUP(layout_freep) struct layout *empty = layout_new();
+	CLEANUP(bytes_clear) struct bytes stored = { 0 };
+
+	layout_encode(empty, &stored);
+
+	const uint8_t *frame = memmem(stored.items, stored.count, &(uint32_t){ ZSTD_MAGICNUMBER }, sizeof(uint32_t));
+	REQUIRE(frame);
+	stored.count = (size_t)(frame - stored.items);
+	vec_reserve(&stored, ZSTD_compressBound(size));
+	stored.count += ZSTD_compress(stored.items + stored.count, ZSTD_compressBound(size), data, size, 1);
+	decode_layout(stored.items, stored.count);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	if (!size)
+		return 0;
+	if (data[0] < COUNT_KINDS)
+		decode_chunk(data[0], data + 1, size - 1);
+	else if (data[0] % 2)
+		decode_layout(data + 1, size - 1);
+	else
+		decode_layout_content(data + 1, size - 1);
+	return 0;
+}
