@@ -9,6 +9,7 @@ import pytest
 pytest.register_assert_rewrite("support")
 
 import support  # noqa: E402  (after the line above, so that its assertions explain themselves)
+from support.trace import Tracer  # noqa: E402
 from support.workload import Profile, Workload, script  # noqa: E402
 
 
@@ -23,6 +24,12 @@ def build_dir():
 def compile_program(tmp_path_factory):
     """compile_program(source, *flags, compiler="gcc", name=None) -> path; see support.Compiler."""
     return support.Compiler(tmp_path_factory.mktemp("programs"))
+
+
+@pytest.fixture(scope="session")
+def trace(compile_program, tmp_path_factory):
+    """trace(program, *arguments, mode=Mode.SAMPLED, period=101, seed=1) -> a Trace; see support.trace."""
+    return Tracer(tmp_path_factory.mktemp("traces"), compile_program)
 
 
 @pytest.fixture(scope="session")
