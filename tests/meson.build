@@ -28,3 +28,4 @@ foreach name : [
 endforeach
 
 executable('dump_layout', 'oracle/dump_layout.c', dependencies: analysis)
+executable('replay_ring', 'oracle/replay_ring.c', dependencies: [common, collector])

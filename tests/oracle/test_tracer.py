@@ -64,7 +64,8 @@ def test_llvm_makes_profiles_of_it(program, trace, tmp_path):
 
 def test_tight_loops_count_and_repeats_and_page_ends_do_not(compile_program, trace):
     program = compile_program("corners.S", "-nostdlib", "-static", architecture="x86_64")
-    at = {line.split()[2]: int(line.split()[0], 16) for line in run([llvm_tool("llvm-nm"), program]).stdout.splitlines()}
+    symbols = map(str.split, run([llvm_tool("llvm-nm"), program]).stdout.splitlines())
+    at = {name: int(address, 16) for address, _, name in symbols}
     truth = trace(program).truth()
     assert truth.branches == {(at["tight"], at["tight"]): 9, (at["hop"], at["landing"]): 1, (at["leap"], at["edge"]): 1,
                               (at["leave"], at["exit"]): 1}
