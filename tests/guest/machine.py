@@ -1,7 +1,6 @@
 """A small QEMU guest with Debian's kernel, for what must not be done to the host. It needs neither KVM nor root."""
 import base64
 import contextlib
-import os
 import re
 import select
 import shlex
@@ -15,8 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from support import Profctl, missing, need, process_group, run
+from support.environment import CACHE_DIR
 
-CACHE_DIR = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "profd-tests"
 USERS = {"root": 0, "alice": 1001, "bob": 1002, "nobody": 65534}
 
 

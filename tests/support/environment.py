@@ -10,6 +10,7 @@ CHECKOUT = Path(__file__).resolve().parents[2]
 BUILD_DIR = Path(os.environ.get("PROFD_BUILD", CHECKOUT / "build")).resolve()
 PROGRAMS_DIR = CHECKOUT / "tests" / "programs"
 SHARED_DIR = CHECKOUT.parent / "shared"
+CACHE_DIR = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "profd-tests"
 LLVM_DIR = Path(os.environ.get("PROFD_LLVM_DIR", "/usr/lib/llvm-22/bin"))
 
 

@@ -1,0 +1,138 @@
+#!/usr/bin/python3
+"""Measures the way from a perf.data to a heatmap beside llvm-bolt-heatmap, and exits with 3 if a target is missed."""
+import argparse
+import os
+import re
+import shutil
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from support import BUILD_DIR, PROGRAMS_DIR, Compiler, llvm_tool, need, run  # noqa: E402
+from support.bench import Row, children_of, peak_resident_mb, resident_mb  # noqa: E402
+from support.environment import CACHE_DIR  # noqa: E402
+from support.trace import Tracer  # noqa: E402
+
+Commands = Sequence[Sequence[Any]]
+BRANCH_BYTES = 150_000_000
+LIMITS = {"timeout": 900, "max_file_bytes": 4 << 30}  # BOLT keeps perf script's text in a file
+
+
+@dataclass(frozen=True)
+class Case:
+    recording: Path
+    binary: Path
+    bolt_flags: tuple[str, ...] = ()
+
+
+def small_branches(folder: Path) -> Case:
+    case = Case(CACHE_DIR / "small-branches.data", CACHE_DIR / "branchy")
+    if not (case.recording.exists() and case.binary.exists()):
+        compiler = Compiler(folder)
+        shutil.copy(compiler("branchy.c", "-g"), case.binary)
+        trace = Tracer(folder, compiler)
+        bytes_per_round = trace(case.binary, 1000).perf_data.stat().st_size / 1000
+        shutil.move(trace(case.binary, int(BRANCH_BYTES / bytes_per_round), **LIMITS).perf_data, case.recording)
+    return case
+
+
+def clang_ip(folder: Path) -> Case:
+    (library,) = re.findall(r"=> (\S*/libLLVM\S*)", run(["ldd", llvm_tool("clang++")]).stdout)
+    case = Case(CACHE_DIR / "clang-ip.data", Path(library).resolve(), ("-ba", "--allow-stripped"))
+    if not case.recording.exists():
+        # A sample takes 40 bytes or less, so the size limit ends it after about two million.
+        run([need("perf"), "record", "-q", "-N", "-e", "cpu-clock:u", "-c", 20000, "--max-size", "80M",
+             "-o", folder / "perf.data", "--", "sh", "-c", 'while "$@"; do :; done', "sh",
+             llvm_tool("clang++"), "-w", "-O2", "-c", PROGRAMS_DIR / "templates.cc", "-o", folder / "templates.o"],
+            status=None, **LIMITS)
+        shutil.move(folder / "perf.data", case.recording)
+    return case
+
+
+CASES = {"branches": small_branches, "ip": clang_ip}
+
+
+def seconds_of(commands: Commands, folder: Path) -> float:
+    for database in folder.glob("profd.db*"):
+        database.unlink()
+    start = time.monotonic()
+    for command in commands:
+        run(command, cwd=folder, **LIMITS)
+    return time.monotonic() - start
+
+
+def descendants_of(pid: int) -> list[int]:
+    return [process for child in children_of(pid) for process in (child, *descendants_of(child))]
+
+
+def megabytes_of(commands: Commands, folder: Path) -> float:
+    """The most that all its processes held at once. Watching costs CPU time, so this is a run of its own."""
+    peak = 0.0
+    own = Path("/proc/self/exe").resolve()
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(seconds_of, commands, folder)
+        while not running.done():
+            tree = [pid for pid in descendants_of(os.getpid()) if not runs(pid, own)]  # a copy of us, until it execs
+            peak = max([peak, sum(map(resident_mb, tree)), *map(peak_resident_mb, tree)])
+            time.sleep(0.001)
+        running.result()
+    return peak
+
+
+def runs(pid: int, program: Path) -> bool:
+    try:
+        return Path(f"/proc/{pid}/exe").readlink() == program
+    except OSError:
+        return False
+
+
+def measure(case: Case, folder: Path, repeats: int) -> list[Row]:
+    profctl = [BUILD_DIR / "profctl", "--db", "profd.db"]
+    tools = {
+        "profctl": [[*profctl, "import", case.recording],
+                    [*profctl, "heatmap", "--binary", case.binary, "--format", "bolt", "--output", "ours"]],
+        "BOLT": [[llvm_tool("llvm-bolt-heatmap"), case.binary, "-p", case.recording, "-o", "bolt", *case.bolt_flags]],
+    }
+    megabytes = {name: megabytes_of(commands, folder) for name, commands in tools.items()}
+    # In turns, so that a noisy neighbour slows both.
+    rounds = [[seconds_of(commands, folder) for commands in tools.values()] for _ in range(repeats)]
+    seconds = dict(zip(tools, zip(*rounds)))
+    medians = {name: statistics.median(times) for name, times in seconds.items()}
+
+    rows = [Row(case.recording.name, case.recording.stat().st_size / 1e6, "MB")]
+    for name, times in seconds.items():
+        rows += [Row(f"{name}, median of {repeats}", medians[name], "s"),
+                 Row(f"{name}, slowest less fastest", max(times) - min(times), "s"),
+                 Row(f"{name}, peak resident", megabytes[name], "MB")]
+    ours, bolt = (set((folder / name).read_text().splitlines()) for name in ("ours.csv", "bolt.csv"))
+    return [*rows,
+            Row("CDF rows that differ", max(len(ours - bolt), len(bolt - ours)), at_most=0),
+            Row("times faster", medians["BOLT"] / medians["profctl"], at_least=10),
+            Row("share of BOLT's memory", megabytes["profctl"] / megabytes["BOLT"], at_most=0.25)]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, epilog=f"The recordings are kept in {CACHE_DIR}.")
+    parser.add_argument("--only", choices=CASES, help="one recording (default: both)")
+    parser.add_argument("--repeats", type=int, default=5, help="timed runs of each tool (default: 5)")
+    options = parser.parse_args()
+    CACHE_DIR.mkdir(parents=True, exist_ok=True)
+    holds = True
+    for name in [options.only] if options.only else CASES:
+        with tempfile.TemporaryDirectory(prefix="profd-bench-") as folder:
+            rows = measure(CASES[name](Path(folder)), Path(folder), options.repeats)
+        print(*rows, sep="\n", end="\n\n", flush=True)
+        holds &= all(row.holds for row in rows)
+    return 0 if holds else 3
+
+
+if __name__ == "__main__":
+    sys.exit(main())
