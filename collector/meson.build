@@ -1,6 +1,7 @@
 collector_deps = [
   common,
   dependency('threads'),
+  dependency('libzstd'),
   cc.find_library('pfm', has_headers: 'perfmon/pfmlib.h'),
 ]
 collector = declare_dependency(
@@ -15,6 +16,12 @@ collector = declare_dependency(
     'image.c',
     'image_file.c',
     'import/formats.c',
+    'import/perf_data.c',
+    'import/perf_data_events.c',
+    'import/perf_data_header.c',
+    'import/perf_data_order.c',
+    'import/perf_data_queue.c',
+    'import/perf_data_stream.c',
     'import/recording.c',
     'inspector.c',
     'machine.c',

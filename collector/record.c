@@ -4,6 +4,8 @@
 
 #include "common/cursor.h"
 
+#define MMAP_BUILD_ID_BYTES 20
+
 /* The bytes that the one-word fields in `mask` take up. */
 static size_t field_bytes(const struct perf_event_attr *attr, uint64_t mask)
 {
@@ -36,20 +38,42 @@ static void decode_task(struct cursor *c, struct record *record)
 	record->tid = (int32_t)cursor_u32(c);
 }
 
-static void skip_counter_values(const struct perf_event_attr *attr, struct cursor *c)
+static size_t counter_time_bytes(uint64_t format)
 {
-	uint64_t format = attr->read_format, members = format & PERF_FORMAT_GROUP ? cursor_u64(c) : 1;
-	size_t times = !!(format & PERF_FORMAT_TOTAL_TIME_ENABLED) + !!(format & PERF_FORMAT_TOTAL_TIME_RUNNING);
-	size_t words = 1 + !!(format & PERF_FORMAT_ID) + !!(format & PERF_FORMAT_LOST);
+	return sizeof(uint64_t) *
+	       (!!(format & PERF_FORMAT_TOTAL_TIME_ENABLED) + !!(format & PERF_FORMAT_TOTAL_TIME_RUNNING));
+}
 
-	cursor_take(c, times, sizeof(uint64_t));
-	cursor_take(c, members, words * sizeof(uint64_t));
+static size_t counter_bytes(uint64_t format)
+{
+	return sizeof(uint64_t) * (1 + !!(format & PERF_FORMAT_ID) + !!(format & PERF_FORMAT_LOST));
+}
+
+/* A group has its times before all its counters, and a lone counter between its value and its id. */
+static void decode_counters(uint64_t format, struct cursor *c, struct sample_record *sample)
+{
+	uint64_t count = format & PERF_FORMAT_GROUP ? cursor_u64(c) : 1;
+
+	sample->counters = cursor_take(c, 1, counter_time_bytes(format));
+	if (cursor_take(c, count, counter_bytes(format)) && format & PERF_FORMAT_ID)
+		sample->counter_count = count;
+}
+
+struct counter_value record_counter(const struct perf_event_attr *attr, const struct sample_record *sample,
+				    size_t index)
+{
+	uint64_t format = attr->read_format;
+	const uint8_t *start = sample->counters,
+		      *at = start + counter_time_bytes(format) + index * counter_bytes(format);
+	struct counter_value counter;
+
+	memcpy(&counter.value, format & PERF_FORMAT_GROUP ? at : start, sizeof(counter.value));
+	memcpy(&counter.id, at + sizeof(counter.value), sizeof(counter.id));
+	return counter;
 }
 
 static void decode_branch_stack(const struct perf_event_attr *attr, struct cursor *c, struct sample_record *sample)
 {
-	if (attr->sample_type & PERF_SAMPLE_READ)
-		skip_counter_values(attr, c);
 	if (attr->sample_type & PERF_SAMPLE_CALLCHAIN)
 		cursor_take(c, cursor_u64(c), sizeof(uint64_t));
 	if (attr->sample_type & PERF_SAMPLE_RAW)
@@ -81,11 +105,30 @@ static void decode_sample(const struct perf_event_attr *attr, struct cursor *c, 
 		    field_bytes(attr, PERF_SAMPLE_ADDR | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU));
 	if (fields & PERF_SAMPLE_PERIOD)
 		record->sample.period = cursor_u64(c);
+	if (fields & PERF_SAMPLE_READ)
+		decode_counters(attr->read_format, c, &record->sample);
 	if (fields & PERF_SAMPLE_BRANCH_STACK)
 		decode_branch_stack(attr, c, &record->sample);
 }
 
-static void decode_mmap(const struct perf_event_header *header, struct cursor *c, struct record *record)
+static void decode_build_id(struct cursor *c, struct mmap_record *mmap)
+{
+	size_t size = cursor_u32(c) & UINT8_MAX;
+
+	mmap->build_id = cursor_take(c, 1, MMAP_BUILD_ID_BYTES);
+	mmap->build_id_size = size <= MMAP_BUILD_ID_BYTES ? size : 0;
+}
+
+static void decode_file_id(struct cursor *c, struct file_id *file)
+{
+	file->major = cursor_u32(c);
+	file->minor = cursor_u32(c);
+	file->inode = cursor_u64(c);
+	file->generation = cursor_u64(c);
+}
+
+static void decode_mmap(const struct perf_event_attr *attr, const struct perf_event_header *header, struct cursor *c,
+			struct record *record)
 {
 	struct mmap_record *mmap = &record->mmap;
 	bool executable = !(header->misc & PERF_RECORD_MISC_MMAP_DATA);
@@ -96,11 +139,11 @@ static void decode_mmap(const struct perf_event_header *header, struct cursor *c
 	mmap->size = cursor_u64(c);
 	mmap->file_offset = cursor_u64(c);
 	if (header->type == PERF_RECORD_MMAP2) {
-		/* MISC_MMAP_BUILD_ID leaks in from other profilers' events on some kernels, and we never ask for it. */
-		mmap->file.major = cursor_u32(c);
-		mmap->file.minor = cursor_u32(c);
-		mmap->file.inode = cursor_u64(c);
-		mmap->file.generation = cursor_u64(c);
+		/* On some kernels the flag leaks in from other profilers' events. */
+		if (attr->build_id && header->misc & PERF_RECORD_MISC_MMAP_BUILD_ID)
+			decode_build_id(c, mmap);
+		else
+			decode_file_id(c, &mmap->file);
 		executable = cursor_u32(c) & PROT_EXEC;
 		cursor_u32(c);
 	}
@@ -137,7 +180,7 @@ bool record_decode(const struct perf_event_attr *attr, const void *bytes, size_t
 	switch (header.type) {
 	case PERF_RECORD_MMAP:
 	case PERF_RECORD_MMAP2:
-		decode_mmap(&header, &c, ret);
+		decode_mmap(attr, &header, &c, ret);
 		break;
 	case PERF_RECORD_COMM:
 		ret->type = RECORD_COMM;

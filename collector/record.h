@@ -21,6 +21,12 @@ struct sample_record {
 	uint64_t ip, period;
 	const void *branches; /* struct perf_branch_entry, newest first; may be unaligned */
 	size_t branch_count;
+	const void *counters; /* those that the sample read, if they have ids; see record_counter() */
+	size_t counter_count;
+};
+
+struct counter_value {
+	uint64_t value, id;
 };
 
 /* Names a file without its path. The inode is 0 if the record did not say. */
@@ -59,3 +65,7 @@ size_t record_time_offset(const struct perf_event_attr *attr, const struct perf_
 
 /* `bytes` is a whole record, header included. False if it is malformed. */
 bool record_decode(const struct perf_event_attr *attr, const void *bytes, size_t size, struct record *ret);
+
+/* `index` is below the sample's counter_count. */
+struct counter_value record_counter(const struct perf_event_attr *attr, const struct sample_record *sample,
+				    size_t index);

@@ -1,4 +1,5 @@
 /* Tells the formats apart by their first bytes. */
+#include "collector/import/perf_data.h"
 #include "collector/import/recording.h"
 
 #define HEAD_BYTES 4096
@@ -9,6 +10,7 @@ static const struct {
 	int (*read)(struct recording *recording, struct error *err);
 } formats[] = {
 	/* clang-format off */
+	{ perf_data_recognises, perf_data_read },
 	/* clang-format on */
 	{ NULL },
 };
