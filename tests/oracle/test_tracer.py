@@ -35,6 +35,11 @@ def test_perf_reads_every_range_or_every_branch_once(program, trace):
     assert read == traced.truth().branches == truth.branches
 
 
+def test_the_program_is_mapped_before_its_loader(program, trace):
+    events = run([need("perf"), "script", "-i", trace(program, 1).perf_data, "-F", "pid", "--show-mmap-events"]).stdout
+    assert re.search(r"MMAP2.* r-xp (.*)", events)[1] == str(program)
+
+
 def test_ip_samples_follow_the_instructions(program, trace):
     traced = trace(program, 1, mode=Mode.IP, period=1)
     ran = traced.truth().instructions

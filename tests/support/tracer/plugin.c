@@ -22,6 +22,7 @@ struct qemu_instruction *qemu_plugin_tb_get_insn(const struct qemu_block *, size
 uint64_t qemu_plugin_insn_vaddr(const struct qemu_instruction *);
 void *qemu_plugin_insn_haddr(const struct qemu_instruction *);
 size_t qemu_plugin_insn_size(const struct qemu_instruction *);
+uint64_t qemu_plugin_start_code(void);
 void qemu_plugin_register_vcpu_tb_trans_cb(uint64_t, void (*)(uint64_t, struct qemu_block *));
 void qemu_plugin_register_vcpu_tb_exec_cb(struct qemu_block *, void (*)(unsigned, void *), int, void *);
 void qemu_plugin_register_atexit_cb(uint64_t, void (*)(uint64_t, void *), void *);
@@ -205,15 +206,14 @@ static enum ending aarch64_ending(const uint8_t *code)
 	return (code[3] & 0x7c) == 0x14 || (code[3] & 0xfe) == 0xd6 ? ENDS_JUMPING : ENDS_PLAINLY;
 }
 
-static void announce_mapping(const struct qemu_instruction *instruction)
+static void announce_mapping(uint64_t address, uint64_t guest_base)
 {
-	uint64_t address = qemu_plugin_insn_vaddr(instruction);
 	struct mapping *mapping;
 
 	for (mapping = mappings; mapping; mapping = mapping->next)
 		if (address - mapping->start < mapping->size)
 			return;
-	mapping = mapping_find(address, (uintptr_t)qemu_plugin_insn_haddr(instruction));
+	mapping = mapping_find(address, address + guest_base);
 	mapping->next = mappings;
 	mappings = mapping;
 	writer_add_mapping(mapping, now_ns);
@@ -237,8 +237,14 @@ static void on_translate(uint64_t id, struct qemu_block *translated)
 	block->may_be_cut = is_x86 && length > 1 && -qemu_plugin_insn_vaddr(last) % 4096 < X86_MAX_INSTRUCTION;
 
 	pthread_mutex_lock(&lock);
-	if (!stopped)
-		announce_mapping(qemu_plugin_tb_get_insn(translated, 0));
+	if (!stopped) {
+		uint64_t guest_base = (uintptr_t)code - qemu_plugin_insn_vaddr(last);
+
+		/* The loader runs first, but the kernel reports the program first, and readers rely on it. */
+		if (!mappings)
+			announce_mapping(qemu_plugin_start_code(), guest_base);
+		announce_mapping(block->addresses[0], guest_base);
+	}
 	block->next = blocks;
 	blocks = block;
 	pthread_mutex_unlock(&lock);
