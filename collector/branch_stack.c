@@ -6,6 +6,7 @@
 #define SPECULATION_WRONG_PATH 1
 /* How far after the instruction that entered the kernel a thread goes on, if it goes on there at all. */
 #define RESUME_MAX_BYTES 15
+#define RUN_MAX_ENTRIES 32
 
 struct entry {
 	uint64_t from, to, flags;
@@ -33,7 +34,7 @@ static inline const struct location *locate(struct walk *walk, uint64_t address)
 
 static bool keeps_addresses(const struct location *location)
 {
-	return location->series && location->image->kind != IMAGE_ANONYMOUS;
+	return location->image->kind != IMAGE_UNMAPPED && location->image->kind != IMAGE_ANONYMOUS;
 }
 
 /* A file may be mapped in parts, each with an image of its own. */
@@ -44,20 +45,24 @@ static bool same_binary(const struct location *a, const struct location *b)
 		a->image->file.inode == b->image->file.inode && streq(a->image->path, b->image->path));
 }
 
-static inline void add(struct walk *walk, const struct location *in, enum count_kind kind, uint64_t from, uint64_t to,
-		       uint64_t mispredicts)
-{
-	struct count *entry = keeps_addresses(in) ? window_count(walk->machine->window, in->series, kind, from, to,
-								 walk->count, walk->period)
-						  : NULL;
-
-	if (entry && mispredicts)
-		entry->mispredicts = count_add(entry->mispredicts, mispredicts);
-}
-
 static void drop(struct walk *walk, enum tally tally)
 {
 	window_tally(walk->machine->window, walk->record->event, tally, walk->count);
+}
+
+static void add(struct walk *walk, const struct location *in, enum count_kind kind, uint64_t from, uint64_t to,
+		uint64_t mispredicts)
+{
+	if (!keeps_addresses(in))
+		return;
+
+	struct count *entry =
+		in->series ? window_count(walk->machine->window, in->series, kind, from, to, walk->count, walk->period)
+			   : NULL;
+	if (!entry)
+		drop(walk, TALLY_DROPPED_BRANCHES);
+	else if (mispredicts)
+		entry->mispredicts = count_add(entry->mispredicts, mispredicts);
 }
 
 static inline void add_branch(struct walk *walk, uint64_t from, uint64_t to, uint64_t mispredicts)
@@ -129,18 +134,96 @@ static void pass_kernel_entry(struct walk *walk, struct chains *chains, const st
 		chains->user_from = 0;
 }
 
+static inline struct entry entry_at(const uint8_t *entries, size_t index)
+{
+	struct entry entry;
+
+	memcpy(&entry, entries + index * sizeof(entry), sizeof(entry));
+	return entry;
+}
+
+/* Adds 1 to a pair, which is probably at `guess`. */
+static inline struct count *count_guessed(struct walk *walk, enum count_kind kind, uint32_t guess, uint64_t from,
+					  uint64_t to)
+{
+	struct count_table *table = &walk->last.series->tables[kind];
+	struct count *entry = &table->entries.items[guess];
+
+	if (__builtin_expect(entry->from != from || entry->to != to, 0))
+		entry = window_find_count(walk->machine->window, table, from, to);
+	if (entry)
+		entry->count += entry->count < COUNT_MAX;
+	else
+		drop(walk, TALLY_DROPPED_BRANCHES);
+	return entry;
+}
+
+/*
+ * Most entries follow one in the same mapping and pass every filter. This counts a run of those, and returns its
+ * length. The first loop only looks ahead, so that the cache misses of a large table overlap instead of adding up.
+ * `newer_from` is the source of the entry before the run, and lies in walk->last.
+ */
+static size_t count_run(struct walk *walk, const uint8_t *entries, size_t available, uint64_t newer_from)
+{
+	const struct location in = walk->last;
+
+	if (!in.series || !keeps_addresses(&in) || !in_user_space(in.start) || in.size > KERNEL_SPACE - in.start)
+		return 0;
+
+	const struct count_table *ranges = &in.series->tables[COUNT_RANGE],
+				 *branches = &in.series->tables[COUNT_BRANCH];
+	struct {
+		uint64_t from, to;
+		uint32_t range, branch;
+		bool mispredicted;
+	} run[RUN_MAX_ENTRIES];
+	size_t length = 0;
+
+	if (!ranges->index || !branches->index)
+		return 0;
+	for (uint64_t end = newer_from; length < MIN(available, RUN_MAX_ENTRIES); length++) {
+		const struct entry entry = entry_at(entries, length);
+
+		if (!location_has(&in, entry.from) || entry.to < in.start || end - entry.to > RANGE_MAX_BYTES ||
+		    entry.to > end || FLAG_SPECULATION(entry.flags) == SPECULATION_WRONG_PATH)
+			break;
+		run[length].from = entry.from + in.shift;
+		run[length].to = entry.to + in.shift;
+		run[length].range = count_table_guess(ranges, entry.to + in.shift, end + in.shift);
+		run[length].branch = count_table_guess(branches, entry.from + in.shift, entry.to + in.shift);
+		run[length].mispredicted = entry.flags & FLAG_MISPREDICTED;
+		end = entry.from;
+	}
+
+	uint64_t end = newer_from + in.shift, kept_ranges = 0, kept_branches = 0;
+	for (size_t i = 0; i < length; end = run[i++].from) {
+		kept_ranges += count_guessed(walk, COUNT_RANGE, run[i].range, run[i].to, end) != NULL;
+
+		struct count *branch = count_guessed(walk, COUNT_BRANCH, run[i].branch, run[i].from, run[i].to);
+		if (branch) {
+			branch->mispredicts += run[i].mispredicted & (branch->mispredicts < COUNT_MAX);
+			kept_branches++;
+		}
+	}
+
+	uint64_t *periods = in.series->periods;
+	periods[COUNT_RANGE] = count_add(periods[COUNT_RANGE], count_multiply(kept_ranges, walk->period));
+	periods[COUNT_BRANCH] = count_add(periods[COUNT_BRANCH], count_multiply(kept_branches, walk->period));
+	return length;
+}
+
 void branch_stack_count(struct machine *machine, const struct record *record)
 {
 	struct walk walk = { machine, record, task_table_get(&machine->tasks, record->pid), 1,
 			     MAX(record->sample.period, 1) };
-	const uint8_t *next = record->sample.branches;
+	const uint8_t *entries = record->sample.branches;
+	const size_t count = record->sample.branch_count;
 	struct chains chains = { 0 };
 
 	machine->branch_entries += record->sample.branch_count;
-	for (size_t left = record->sample.branch_count; left; left--, next += sizeof(struct entry)) {
-		struct entry entry;
+	for (size_t next = 0; next < count;) {
+		const struct entry entry = entry_at(entries, next++);
 
-		memcpy(&entry, next, sizeof(entry));
 		if (!entry.from && !entry.to) {
 			drop(&walk, TALLY_EMPTY_BRANCHES);
 			machine->branch_entries--;
@@ -153,8 +236,11 @@ void branch_stack_count(struct machine *machine, const struct record *record)
 			if (chains.user_from)
 				add_range(&walk, entry.to, chains.user_from);
 			add_branch(&walk, entry.from, entry.to, entry.flags & FLAG_MISPREDICTED);
-			chains = (struct chains){ .user_from = entry.from,
-						  .oldest_from = entry.from,
+			next += count_run(&walk, entries + next * sizeof(entry), count - next, entry.from);
+
+			const uint64_t from = entry_at(entries, next - 1).from;
+			chains = (struct chains){ .user_from = from,
+						  .oldest_from = from,
 						  .newest_to = chains.newest_to ? chains.newest_to : entry.to };
 		}
 	}

@@ -9,8 +9,6 @@
 #include "collector/machine.h"
 #include "collector/task_scan.h"
 
-/* A window closes early at half of this, so that it is full only when the writer has fallen behind. */
-#define WINDOW_MAX_BYTES (8 * MIB)
 #define MAX_SLEEP_NS NS_PER_SECOND
 /* A storm of forks wakes us at most this often. */
 #define MIN_SLEEP_MS 2
@@ -30,11 +28,12 @@ struct collector {
 
 	_Atomic uint64_t requested_ticket;
 	atomic_bool stopping;
-	_Atomic uint64_t samples, lost, lost_records, resyncs, dropped_mappings, processes;
+	_Atomic uint64_t samples, branch_entries, lost, lost_records, resyncs, dropped_mappings, processes;
 
 	/* Collector thread only. Times are monotonic. */
 	struct machine machine;
 	uint64_t frequency_hz, served_ticket;
+	size_t window_bytes;
 	int64_t flush_interval_ns, window_start_ns, flush_due_ns, sweep_due_ns;
 	int64_t wall_offset_ns; /* added to a record's time, gives wall time */
 };
@@ -118,7 +117,7 @@ static void read_clocks(struct collector *collector)
 
 static void open_window(struct collector *collector, int64_t now_ns)
 {
-	struct window *window = window_new(WINDOW_MAX_BYTES);
+	struct window *window = window_new(collector->window_bytes);
 	int64_t until_midnight_ns = NS_PER_DAY - (now_ns + collector->wall_offset_ns) % NS_PER_DAY;
 
 	window->frequency_hz = collector->frequency_hz;
@@ -168,6 +167,7 @@ static void drain(struct collector *collector, int64_t now_ns)
 		sweep(tasks);
 	}
 	collector->samples = collector->machine.samples;
+	collector->branch_entries = collector->machine.branch_entries;
 	collector->lost_records = sampler_lost_records(collector->sampler);
 	collector->dropped_mappings = tasks->dropped_mappings;
 	collector->processes = tasks->tasks.count;
@@ -199,7 +199,7 @@ static void *collector_main(void *context)
 			sampler_stop(collector->sampler);
 		drain(collector, now_ns);
 		if (last || ticket > collector->served_ticket || now_ns >= collector->flush_due_ns ||
-		    collector->machine.window->bytes >= WINDOW_MAX_BYTES / 2)
+		    collector->machine.window->bytes >= collector->window_bytes / 2)
 			flush(collector, now_ns, ticket, last);
 		if (!last)
 			sleep_until_needed(collector, now_ns);
@@ -220,15 +220,17 @@ static json_t *describe_plan(const struct sampling_config *config, const struct 
 	vec_each(choice, &plan->choices) {
 		CLEANUP(freep) char *cpus = cpu_list_format(&choice->cpus);
 
-		json_array_append_new(pmus, json_pack("{so ss si}", "name", json_text(choice->name), "cpus", cpus,
-						      "precise_ip", (int)choice->attr.precise_ip));
+		json_array_append_new(pmus,
+				      json_pack("{so ss si ss? si}", "name", json_text(choice->name), "cpus", cpus,
+						"precise_ip", (int)choice->attr.precise_ip, "branch_hardware",
+						choice->branch_hardware, "branch_depth", (int)choice->branch_depth));
 	}
 	return json_pack("{ss so so so ss sb so so}", "target",
 			 config->pids.count	 ? "pid"
 			 : config->cgroups.count ? "cgroup"
 						 : "host",
-			 "pids", pids, "cgroups", cgroups, "event", json_text(plan->event), "mode", "ip", "kernel",
-			 plan->kernel, "pmus", pmus, "reasons", reasons);
+			 "pids", pids, "cgroups", cgroups, "event", json_text(plan->event), "mode",
+			 plan->branches ? "branches" : "ip", "kernel", plan->kernel, "pmus", pmus, "reasons", reasons);
 }
 
 DEFINE_CLEANUP(struct collector *, collector_free)
@@ -251,6 +253,8 @@ int collector_new(const struct sampling_config *config, int64_t flush_interval_n
 	if (inspector_new(&collector->inspector, err) < 0 || sampler_new(config, &collector->sampler, err) < 0)
 		return err->code;
 	collector->description = describe_plan(config, sampler_plan(collector->sampler));
+	collector->window_bytes = window_live_bytes(sampler_plan(collector->sampler)->branches,
+						    (size_t)MAX(sysconf(_SC_NPROCESSORS_ONLN), 1));
 	collector->children_note = target_note_children(sampler_target(collector->sampler));
 	read_clocks(collector);
 	open_window(collector, clock_monotonic_ns());
@@ -338,6 +342,7 @@ void collector_describe(struct collector *collector, json_t *object)
 	json_put(object, "frequency_hz", json_count(collector->frequency_hz));
 	json_put(object, "kernel_names", json_boolean(!collector->machine.kernel_hidden));
 	json_put(object, "samples", json_count(collector->samples));
+	json_put(object, "branch_entries", json_count(collector->branch_entries));
 	json_put(object, "lost", json_count(collector->lost));
 	json_put(object, "lost_records", json_count(collector->lost_records));
 	json_put(object, "resyncs", json_count(collector->resyncs));

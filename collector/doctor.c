@@ -131,7 +131,9 @@ static void check_event(json_t *checks, bool whole_host)
 {
 	struct target target = { .pid = whole_host ? -1 : 0 };
 	const struct pmu_host host = { .sysfs = "/sys", .try_open = try_open, .context = &target };
-	const struct pmu_request request = { .frequency_hz = 1, .base.sample_type = PERF_SAMPLE_IP };
+	const struct pmu_request request = { .frequency_hz = 1,
+					     .base.sample_type = PERF_SAMPLE_IP,
+					     .branches = BRANCHES_AUTO };
 	CLEANUP(pmu_plan_clear) struct pmu_plan plan = { 0 };
 	CLEANUP(freep) char *text = NULL;
 	struct error err;
@@ -141,7 +143,9 @@ static void check_event(json_t *checks, bool whole_host)
 		add_check(checks, "event", "error", err.message, "no event can be chosen");
 		return;
 	}
-	text = xasprintf("profd would sample %s", plan.event);
+	text = plan.branches ? xasprintf("profd would sample %s with branch records (%s)", plan.event,
+					 plan.choices.items[0].branch_hardware)
+			     : xasprintf("profd would sample %s", plan.event);
 	if (kernel_setting(NULL, "perf_event_max_sample_rate", &limit)) {
 		CLEANUP(freep) char *start = text;
 

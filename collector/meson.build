@@ -27,6 +27,7 @@ collector = declare_dependency(
     'machine.c',
     'perf_access.c',
     'pmu_plan.c',
+  'pmu_plan_branches.c',
     'process.c',
     'procfs.c',
     'record.c',

@@ -2,6 +2,7 @@
 
 #include "collector/event_name.h"
 #include "collector/perf_access.h"
+#include "collector/pmu_plan_branches.h"
 #include "common/io.h"
 #include "common/units.h"
 
@@ -17,6 +18,8 @@ static const struct event_spec ladder[] = {
 	[STEP_CLOCK] = { .name = "cpu-clock", .type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_CPU_CLOCK },
 };
 
+static const struct event_spec brs_event = { .name = "branch-brs", .type = PERF_TYPE_RAW, .config = BRS_EVENT };
+
 /* What to leave out, best first. Arm refuses exclude_idle, Apple's PMU demands exclude_guest, IBS refuses both. */
 static const struct {
 	bool idle, guest;
@@ -27,6 +30,7 @@ struct pmu {
 	uint32_t type;
 	struct cpu_list cpus;
 	int trial_cpu;
+	struct branch_hardware branches;
 };
 
 struct planner {
@@ -115,6 +119,8 @@ static int find_pmus(struct planner *planner, struct error *err)
 	CLEANUP(closedirp) DIR *devices = opendir(path);
 	for (const struct dirent *entry; devices && (entry = readdir(devices));)
 		add_core_pmu(planner, entry->d_name);
+	vec_each(pmu, &planner->cores)
+		pmu->branches = branch_hardware_detect(path, pmu->name);
 	vec_sort(&planner->cores, compare_first_cpu);
 	return 0;
 }
@@ -186,6 +192,9 @@ static int try_variants(const struct planner *planner, const struct pmu *pmu, co
 	/* Arm accepts any precise_ip and ignores it. AMD's caps/max_precise does not count IBS, so x86 is asked. */
 	int best = starts_with(pmu->name, "cpu") ? 3 : 0, least = 0, r = -EINVAL;
 
+	/* A precise event would move to IBS, which has no branch stack. */
+	if (planner->plan.branches && pmu->branches.brs)
+		best = 0;
 	if (event->precise_ip)
 		best = least = (int)event->precise_ip;
 	for (int precise = best; precise >= least; precise--) {
@@ -215,6 +224,11 @@ static int choose_on_pmu(struct planner *planner, const struct pmu *pmu, const s
 		choice.attr.type = pmu->type;
 	if (name_the_pmu)
 		choice.attr.config |= (uint64_t)pmu->type << PERF_PMU_TYPE_SHIFT;
+	if (planner->plan.branches) {
+		branch_hardware_configure(&pmu->branches, &choice.attr);
+		choice.branch_hardware = pmu->branches.name;
+		choice.branch_depth = pmu->branches.depth;
+	}
 
 	int r = try_variants(planner, pmu, event, &choice.attr);
 	if (r == -ENOENT && name_the_pmu) {
@@ -238,6 +252,16 @@ static int refused_by(const struct pmu *pmu, int code, struct error *why)
 						    : strerror(-code);
 
 	return error_set(why, code, "the %s PMU refuses it (%s)", pmu->name, meaning);
+}
+
+static int branches_refused_by(const struct pmu *pmu, int code, struct error *why)
+{
+	if (code == -EBUSY)
+		return error_set(why, code, "another program holds the %s PMU's branch tracing", pmu->name);
+	if (!pmu->branches.depth)
+		return error_set(why, code, "the %s PMU has none, or the kernel or hypervisor does not offer them",
+				 pmu->name);
+	return error_set(why, code, "the %s PMU refuses %s (%s)", pmu->name, pmu->branches.name, strerror(-code));
 }
 
 static int check_cores(const struct planner *planner, const struct event_spec *event, struct error *why)
@@ -281,11 +305,11 @@ static int choose_event(struct planner *planner, const struct event_spec *event,
 		r = choose_on_pmu(planner, &pmus[i], event);
 		if (r < 0) {
 			plan_drop_choices(plan);
-			return refused_by(&pmus[i], r, why);
+			return plan->branches ? branches_refused_by(&pmus[i], r, why) : refused_by(&pmus[i], r, why);
 		}
 	}
 	vec_each(choice, &plan->choices)
-		if (hardware && !choice->attr.precise_ip)
+		if (hardware && !plan->branches && !choice->attr.precise_ip)
 			vec_push(&plan->reasons,
 				 xasprintf("the %s PMU gives no precise addresses here, so a sample may "
 					   "land a few instructions late",
@@ -323,6 +347,47 @@ static int choose_best(struct planner *planner, struct error *err)
 	return cannot_sample(planner, r, err);
 }
 
+/* `named` may be NULL. `why` gets a clause. */
+static int try_branches(struct planner *planner, const struct event_spec *named, struct error *why)
+{
+	const bool brs = planner->cores.count && planner->cores.items[0].branches.brs;
+	const struct event_spec *event = named ? named : brs ? &brs_event : &ladder[STEP_CYCLES];
+
+	if (!needs_core_pmu(planner, event))
+		return error_set(why, -EOPNOTSUPP, "%s is not an event of the CPU's own PMU", event->name);
+	if (brs && (event->type != PERF_TYPE_RAW || event->config != BRS_EVENT))
+		return error_set(why, -EINVAL, "AMD BRS works only with its own event, which --event has replaced");
+
+	planner->plan.branches = true;
+	int r = choose_event(planner, event, why);
+	planner->plan.branches = r >= 0;
+	if (r >= 0 && brs)
+		vec_push(&planner->plan.reasons,
+			 xstrdup("AMD BRS samples by taken branches, not by time, so the rate is approximate and "
+				 "shares are of branches; --branches off samples cycles"));
+	return r;
+}
+
+static int choose(struct planner *planner, const struct event_spec *named, struct error *err)
+{
+	if (planner->request->branches != BRANCHES_OFF) {
+		struct error why;
+
+		int r = try_branches(planner, named, &why);
+		if (r >= 0)
+			return 0;
+		if (is_fatal(r))
+			return cannot_sample(planner, r, err);
+		if (planner->request->branches == BRANCHES_ON)
+			return error_set(err, r,
+					 "cannot sample branch records: %s; use --branches auto to fall back to "
+					 "instruction pointers",
+					 why.message);
+		vec_push(&planner->plan.reasons, xasprintf("branch records are not used: %s", why.message));
+	}
+	return named ? choose_named(planner, named, err) : choose_best(planner, err);
+}
+
 /* "CPU-CYCLES" and "cycles" are one event, and their history belongs under one name. */
 static void use_ladder_name(struct event_spec *event)
 {
@@ -351,7 +416,7 @@ int pmu_plan_make(const struct pmu_host *host, const struct pmu_request *request
 	if (r >= 0)
 		r = find_privilege(&planner, request->event ? &named : NULL, err);
 	if (r >= 0)
-		r = request->event ? choose_named(&planner, &named, err) : choose_best(&planner, err);
+		r = choose(&planner, request->event ? &named : NULL, err);
 	if (r < 0)
 		return r;
 	*ret = planner.plan;
@@ -361,8 +426,12 @@ int pmu_plan_make(const struct pmu_host *host, const struct pmu_request *request
 
 void pmu_plan_set_frequency(struct pmu_plan *plan, uint64_t frequency_hz)
 {
-	vec_each(choice, &plan->choices)
-		choice->attr.sample_freq = frequency_hz;
+	vec_each(choice, &plan->choices) {
+		if (choice->attr.freq)
+			choice->attr.sample_freq = frequency_hz;
+		else
+			choice->attr.sample_period = brs_period(frequency_hz);
+	}
 }
 
 void pmu_plan_clear(struct pmu_plan *plan)

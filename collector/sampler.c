@@ -10,6 +10,9 @@
 #include "common/units.h"
 
 #define ATTACH_ATTEMPTS 4
+/* With a ring of changes beside it, this fits into the 512 KiB that the kernel lets anyone lock for each CPU. */
+#define UNPRIVILEGED_RING_BYTES (256 * KIB)
+#define DEEPEST_USUAL_STACK 64
 
 /* The two rings of a CPU. */
 enum {
@@ -109,6 +112,7 @@ static int make_plan(struct sampler *sampler, const struct sampling_config *conf
 	struct pmu_request request = {
 		.event = config->event,
 		.frequency_hz = config->frequency_hz,
+		.branches = config->branches,
 		.base = {
 			.sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_PERIOD,
 			.read_format = supported >= 0 ? PERF_FORMAT_LOST : 0,
@@ -140,20 +144,46 @@ static const struct perf_event_attr *attr_for(const struct sampler *sampler, int
 	return NULL;
 }
 
-/* Both rings of a CPU fit into the 512 KiB that the kernel lets anyone lock for it. */
-static size_t ring_size(const struct sampler *sampler, const struct sampling_config *config, int kind)
+static size_t whole_ring(size_t wanted)
 {
-	const size_t sample_bytes = 40;
-	size_t wanted = MIN(MAX(2 * config->frequency_hz * sample_bytes, 32 * KIB), 256 * KIB);
 	size_t size = (size_t)getpagesize();
 
-	if (kind == CHANGES)
-		wanted = sampler->cpus.count <= 16 ? 128 * KIB : 64 * KIB;
-	else if (config->ring_bytes)
-		wanted = config->ring_bytes;
 	while (size < wanted)
 		size *= 2;
 	return size;
+}
+
+size_t sampler_ring_bytes(uint64_t frequency_hz, unsigned branch_depth, size_t cpus)
+{
+	const size_t sample_bytes = 40 + (branch_depth ? 8 + branch_depth * sizeof(struct perf_branch_entry) : 0);
+	size_t most = branch_depth ? 2 * MIB : UNPRIVILEGED_RING_BYTES;
+
+	while (most > UNPRIVILEGED_RING_BYTES && most * cpus > 64 * MIB)
+		most /= 2;
+	/* A pass comes at least once a second, and earlier when a ring is half full. */
+	return whole_ring(MIN(MAX(frequency_hz * sample_bytes * 3 / 2, 32 * KIB), most));
+}
+
+static unsigned deepest_stack(const struct pmu_plan *plan)
+{
+	unsigned depth = 0;
+
+	vec_each(choice, &plan->choices)
+		depth = MAX(depth, choice->branch_depth);
+	return plan->branches && !depth ? DEEPEST_USUAL_STACK : depth;
+}
+
+/* The size after `shrink` halvings. The ring of changes gives way only once that of samples is of the usual size. */
+static size_t ring_size(const struct sampler *sampler, const struct sampling_config *config, int kind, size_t shrink)
+{
+	size_t samples = config->ring_bytes ? whole_ring(config->ring_bytes)
+					    : sampler_ring_bytes(config->frequency_hz, deepest_stack(&sampler->plan),
+								 sampler->cpus.count);
+	size_t changes = sampler->cpus.count <= 16 ? 128 * KIB : 64 * KIB;
+
+	for (; shrink && samples > UNPRIVILEGED_RING_BYTES; shrink--)
+		samples /= 2;
+	return whole_ring((kind == CHANGES ? changes : samples) >> shrink);
 }
 
 static int open_ring(struct sampler *sampler, size_t index, size_t size, struct error *err)
@@ -194,7 +224,7 @@ static int open_rings(struct sampler *sampler, const struct sampling_config *con
 	sampler->rings = xcalloc(sampler->cpus.count * RING_KINDS, sizeof(*sampler->rings));
 	sampler->ring_fds = xcalloc(ring_count(sampler), sizeof(*sampler->ring_fds));
 	for (size_t i = 0, shrink = 0; i < ring_count(sampler);) {
-		size_t size = MAX(ring_size(sampler, config, (int)(i % RING_KINDS)) >> shrink, (size_t)getpagesize());
+		size_t size = ring_size(sampler, config, (int)(i % RING_KINDS), shrink);
 		int r = open_ring(sampler, i, size, err);
 
 		if (r == 0) {

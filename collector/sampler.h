@@ -15,10 +15,14 @@ struct sampling_config {
 	struct strings cgroups; /* directories, or paths as /proc/PID/cgroup shows them */
 	char *event;		/* NULL for the best one */
 	uint64_t frequency_hz;
+	unsigned branches;   /* an enum branch_policy */
 	uint64_t ring_bytes; /* 0 to suit the rate */
 };
 
 struct sampler;
+
+/* The size that a CPU's ring of samples gets unless one is configured. `branch_depth` is 0 without branch stacks. */
+size_t sampler_ring_bytes(uint64_t frequency_hz, unsigned branch_depth, size_t cpus);
 
 /* Sampling has begun when this returns. */
 int sampler_new(const struct sampling_config *config, struct sampler **ret, struct error *err);

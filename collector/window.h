@@ -39,6 +39,16 @@ struct window {
 	struct map index;
 };
 
+/*
+ * The limit for live collection. A window closes early at half of it, so that it is full only when the writer has
+ * fallen behind. With branch stacks the other half holds a second of 99 Hz in which no address comes twice, up to
+ * 170 CPUs.
+ */
+static inline size_t window_live_bytes(bool branches, size_t cpus)
+{
+	return branches ? MIN(MAX(cpus * 768 * KIB, 32 * MIB), 128 * MIB) : 8 * MIB;
+}
+
 struct window *window_new(size_t max_bytes);
 void window_free(struct window *window);
 DEFINE_CLEANUP(struct window *, window_free)
@@ -59,18 +69,26 @@ struct series *window_find_series(const struct window *window, const struct proc
 /* NULL if the window is full. */
 struct series *window_add_series(struct window *window, struct process *process, struct image *image, unsigned event);
 
-/* Adds `count` and returns the entry, or NULL if it would be a new one and the window is full. */
+/* The pair's entry in a table of this window, or NULL if it would be a new one and the window is full. */
+static inline struct count *window_find_count(struct window *window, struct count_table *table, uint64_t from,
+					      uint64_t to)
+{
+	struct count *entry = count_table_find(table, from, to);
+
+	if (entry || window->bytes >= window->max_bytes)
+		return entry;
+	window->bytes += sizeof(*entry) + 4 * sizeof(uint32_t);
+	return count_table_insert(table, from, to);
+}
+
+/* Adds `count` and returns the entry, or NULL as above. */
 static inline struct count *window_count(struct window *window, struct series *series, enum count_kind kind,
 					 uint64_t from, uint64_t to, uint64_t count, uint64_t period)
 {
-	struct count *entry = count_table_find(&series->tables[kind], from, to);
+	struct count *entry = window_find_count(window, &series->tables[kind], from, to);
 
-	if (!entry) {
-		if (window->bytes >= window->max_bytes)
-			return NULL;
-		window->bytes += sizeof(*entry) + 4 * sizeof(uint32_t);
-		entry = count_table_insert(&series->tables[kind], from, to);
-	}
+	if (!entry)
+		return NULL;
 	entry->count = count_add(entry->count, count);
 	series->periods[kind] = count_add(series->periods[kind], period);
 	return entry;

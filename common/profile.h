@@ -61,6 +61,18 @@ static inline size_t count_table_home(const struct count_table *table, uint64_t 
 	return hash_word(from + to * UINT64_C(0x2545f4914f6cdd1d)) & (table->index_size - 1);
 }
 
+/*
+ * The position in `entries` where the pair most likely is, which is then on its way into the cache. It has no branch
+ * to mispredict, so many guesses can wait for memory together. The table must not be empty.
+ */
+static inline uint32_t count_table_guess(const struct count_table *table, uint64_t from, uint64_t to)
+{
+	uint32_t slot = table->index[count_table_home(table, from, to)], position = slot - (slot != 0);
+
+	__builtin_prefetch(&table->entries.items[position], 1);
+	return position;
+}
+
 /* NULL if the pair has no entry. */
 static inline struct count *count_table_find(const struct count_table *table, uint64_t from, uint64_t to)
 {

@@ -10,7 +10,8 @@ enum tally {
 	TALLY_WRONG_PATH_BRANCHES,
 	TALLY_REVERSED_RANGES,
 	TALLY_HUGE_RANGES,
-	TALLY_SPLIT_RANGES, /* the ends lie in two binaries */
+	TALLY_SPLIT_RANGES,	/* the ends lie in two binaries */
+	TALLY_DROPPED_BRANCHES, /* real ranges, branches and stack ends that we had no room for */
 	TALLIES,
 };
 
@@ -26,6 +27,7 @@ static inline const char *tally_name(enum tally tally)
 		[TALLY_REVERSED_RANGES] = "reversed_ranges",
 		[TALLY_HUGE_RANGES] = "huge_ranges",
 		[TALLY_SPLIT_RANGES] = "split_ranges",
+		[TALLY_DROPPED_BRANCHES] = "dropped_branches",
 	};
 
 	return names[tally];

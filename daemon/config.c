@@ -11,6 +11,7 @@
 
 enum type {
 	TEXT,
+	CHOICE,
 	NUMBER,
 	SIZE,
 	DURATION,
@@ -24,13 +25,17 @@ struct setting {
 	size_t offset;
 	const char *fallback;
 	uint64_t min, max;
+	const char *const *choices; /* the name of each value up to `max` */
 };
+
+static const char *const branch_policies[] = { [BRANCHES_OFF] = "off", [BRANCHES_AUTO] = "auto", [BRANCHES_ON] = "on" };
 
 #define AT(field) offsetof(struct config, field)
 
 static const struct setting settings[] = {
 	{ "sampling", "event", "event", TEXT, AT(sampling.event) },
 	{ "sampling", "frequency", "frequency", NUMBER, AT(sampling.frequency_hz), "99", 1, 100000 },
+	{ "sampling", "branches", "branches", CHOICE, AT(sampling.branches), "auto", 0, BRANCHES_ON, branch_policies },
 	{ "sampling", "pid", "pid", PIDS, AT(sampling.pids) },
 	{ "sampling", "cgroup", "cgroup", WORDS, AT(sampling.cgroups) },
 	{ "sampling", "ring_size", NULL, SIZE, AT(sampling.ring_bytes), "0", 0, GIB },
@@ -116,6 +121,26 @@ static int set_quantity(const struct setting *setting, uint64_t *field, const ch
 	return 0;
 }
 
+static int set_choice(const struct setting *setting, unsigned *field, const char *text, struct error *err)
+{
+	char names[128] = "";
+
+	for (unsigned i = 0; i <= setting->max; i++) {
+		size_t used = strlen(names);
+
+		if (strcasecmp(text, setting->choices[i]) == 0) {
+			*field = i;
+			return 0;
+		}
+		snprintf(names + used, sizeof(names) - used, "%s%s",
+			 !i		    ? ""
+			 : i < setting->max ? ", "
+					    : " or ",
+			 setting->choices[i]);
+	}
+	return error_set(err, -EUSAGE, "'%s' is not a choice: use %s", text, names);
+}
+
 static int apply(struct layer *layer, const struct setting *setting, const char *text, bool from_flag,
 		 struct error *err)
 {
@@ -130,6 +155,8 @@ static int apply(struct layer *layer, const struct setting *setting, const char 
 	/* A flag holds one path, spaces and all. */
 	if (list)
 		return add_words(setting, field, text, from_flag && setting->type == WORDS ? "" : " \t,", err);
+	if (setting->type == CHOICE)
+		return set_choice(setting, field, text, err);
 	if (setting->type != TEXT)
 		return set_quantity(setting, field, text, err);
 	if (!*text && setting->fallback)
@@ -220,6 +247,8 @@ void config_print(const struct config *config, FILE *out)
 		fprintf(out, "%s =", setting->key);
 		if (setting->type == TEXT) {
 			print_word(out, *(char *const *)field);
+		} else if (setting->type == CHOICE) {
+			print_word(out, setting->choices[*(const unsigned *)field]);
 		} else if (setting->type == WORDS) {
 			vec_each(word, (const struct strings *)field)
 				print_word(out, *word);

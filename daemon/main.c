@@ -17,6 +17,7 @@ static const struct option_spec flags[] = {
 	{ "cgroup", "PATH", "sample this cgroup and those below it; repeatable" },
 	{ "event", "NAME", "a libpfm4 event name (cycles, else cpu-clock)" },
 	{ "frequency", "HZ", "samples a second on each busy CPU (99)" },
+	{ "branches", "WHEN", "sample branch records: auto, on or off (auto)" },
 	{ "flush-interval", "TIME", "how often samples are stored (10s)" },
 	{ "analysis-interval", "TIME", "how often reports are recomputed (5m)" },
 	{ "check-config", NULL, "print the settings in force and exit" },

@@ -5,6 +5,7 @@ endif
 
 foreach name : [
   'addr_space',
+  'branch_stack',
   'chunk',
   'ring',
   'sandbox',
@@ -29,3 +30,4 @@ endforeach
 
 executable('dump_layout', 'oracle/dump_layout.c', dependencies: analysis)
 executable('replay_ring', 'oracle/replay_ring.c', dependencies: [common, collector])
+executable('replay', 'bench/replay.c', dependencies: collector)

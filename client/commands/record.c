@@ -17,6 +17,7 @@ static const struct option_spec options[] = {
 	{ "duration", "TIME", "stop sampling after this long (at its exit or Ctrl-C)" },
 	{ "frequency", "HZ", "samples a second (99)" },
 	{ "event", "NAME", "a libpfm4 event name (cycles, else cpu-clock)" },
+	{ "branches", "WHEN", "sample branch records: auto, on or off (auto)" },
 	{ NULL },
 };
 
@@ -79,7 +80,7 @@ static int start_sampling(const struct invocation *invocation, const char *datab
 {
 	CLEANUP(freep) char *pid_text = xasprintf("%d", pid);
 	const char *arguments[16] = { "--db", database, "--pid", pid_text }, **next = arguments + 4;
-	static const char *const passed_on[] = { "--frequency", "--event" };
+	static const char *const passed_on[] = { "--frequency", "--event", "--branches" };
 
 	for (size_t i = 0; i < ARRAY_SIZE(passed_on); i++) {
 		const char *value = options_get(&invocation->options, passed_on[i] + 2);

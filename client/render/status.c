@@ -1,6 +1,7 @@
 #include <stdarg.h>
 
 #include "client/render/listings.h"
+#include "common/tally.h"
 #include "common/units.h"
 
 #define LABEL_WIDTH 11
@@ -53,6 +54,11 @@ static void print_plan(const struct terminal *terminal, const json_t *daemon)
 
 		print_line(terminal, "", "PMU %s on CPUs %s, precise_ip %s", json_get_text(pmu, "name"),
 			   json_get_text(pmu, "cpus"), count_of(pmu, "precise_ip").text);
+		if (json_get_count(pmu, "branch_depth"))
+			print_line(terminal, "", "%s, %s entries deep", json_get_text(pmu, "branch_hardware"),
+				   count_of(pmu, "branch_depth").text);
+		else if (*json_get_text(pmu, "branch_hardware"))
+			print_line(terminal, "", "%s", json_get_text(pmu, "branch_hardware"));
 	}
 	for (size_t i = 0; i < json_array_size(reasons); i++)
 		print_line(terminal, i ? "" : "Why", "%s", json_string_value(json_array_get(reasons, i)));
@@ -67,11 +73,31 @@ static void print_daemon(const struct terminal *terminal, const json_t *daemon)
 	print_line(terminal, "This run", "%s samples, %s lost, %s dropped; %.2f s of CPU, %s resident",
 		   count_of(daemon, "samples").text, count_of(daemon, "lost").text, count_of(daemon, "dropped").text,
 		   json_get_real(daemon, "cpu_seconds"), format_size(json_get_count(daemon, "resident_bytes")).text);
+	if (streq(json_get_text(daemon, "mode"), "branches"))
+		print_line(terminal, "", "%s branch entries", count_of(daemon, "branch_entries").text);
 	if (json_get_count(daemon, "resyncs"))
 		print_line(terminal, "", "%s times, changes to processes came too fast and were reread from /proc",
 			   count_of(daemon, "resyncs").text);
 	if (*json_get_text(daemon, "store_error"))
 		print_line(terminal, "Problem", "%s", json_get_text(daemon, "store_error"));
+}
+
+static void print_branch_drops(const struct terminal *terminal, const json_t *result)
+{
+	bool wanted = streq(json_get_text(result, "mode"), "branches");
+	struct label counts[TALLIES];
+
+	for (enum tally tally = TALLY_EMPTY_BRANCHES; tally < TALLIES; tally++) {
+		counts[tally] = count_of(result, tally_name(tally));
+		wanted |= json_get_count(result, tally_name(tally)) > 0;
+	}
+	if (wanted)
+		print_line(terminal, "Branches",
+			   "left out: %s empty and %s wrong-path entries; %s reversed, %s huge and %s split ranges; "
+			   "%s counts for lack of room",
+			   counts[TALLY_EMPTY_BRANCHES].text, counts[TALLY_WRONG_PATH_BRANCHES].text,
+			   counts[TALLY_REVERSED_RANGES].text, counts[TALLY_HUGE_RANGES].text,
+			   counts[TALLY_SPLIT_RANGES].text, counts[TALLY_DROPPED_BRANCHES].text);
 }
 
 void render_status(const struct terminal *terminal, const json_t *result)
@@ -94,6 +120,7 @@ void render_status(const struct terminal *terminal, const json_t *result)
 		   count_of(accounting, "unmapped").text);
 	print_line(terminal, "Missing", "%s lost, %s dropped; throttled %s times", count_of(result, "lost").text,
 		   count_of(result, "dropped").text, count_of(result, "throttled").text);
+	print_branch_drops(terminal, result);
 	for (size_t i = 0; i < json_array_size(events); i++)
 		print_line(terminal, i ? "" : "Events", "%s: %s samples",
 			   json_get_text(json_array_get(events, i), "name"),

@@ -79,7 +79,8 @@ static void test_a_plain_user_gets_what_the_paranoid_level_allows(void **state)
 		assert_string_equal(field(checks, "own-processes", "status"), "ok");
 		assert_string_equal(field(checks, "whole-host", "status"), level <= 0 ? "ok" : "warning");
 		assert_string_equal(field(checks, "kernel", "status"), level <= 1 ? "ok" : "warning");
-		assert_contains(field(checks, "event", "message"), "would sample c");
+		assert_contains(field(checks, "event", "message"), "would sample ");
+		assert_contains(field(checks, "event", "message"), "branch records");
 	}
 	if (level >= 2)
 		assert_contains(field(checks, "kallsyms", "fix"), "CAP_SYSLOG");

@@ -12,6 +12,7 @@ struct fake_pmu {
 	unsigned type;
 	const char *cpus; /* NULL where sysfs has no such file */
 	int (*driver)(const struct perf_event_attr *attr);
+	const char *depth, *marker; /* caps/branches, and a file that tells the vendor */
 };
 
 struct machine {
@@ -20,6 +21,7 @@ struct machine {
 	int paranoid;	       /* for a user without capabilities */
 	bool cpu_wide;	       /* the target is the whole host */
 	bool no_extended_type; /* Arm in Linux 6.1 */
+	enum branch_policy branches;
 	int error, error_from_trial, trials;
 };
 
@@ -63,6 +65,29 @@ static int no_interrupt(const struct perf_event_attr *attr)
 	return -EOPNOTSUPP;
 }
 
+static int no_branches(const struct perf_event_attr *attr)
+{
+	return attr->branch_sample_type ? -EOPNOTSUPP : 0;
+}
+
+static int busy_lbr(const struct perf_event_attr *attr)
+{
+	return attr->branch_sample_type ? -EBUSY : 0;
+}
+
+static int zen4(const struct perf_event_attr *attr)
+{
+	return attr->branch_sample_type && attr->precise_ip ? -EOPNOTSUPP : amd(attr);
+}
+
+static int zen3(const struct perf_event_attr *attr)
+{
+	if (attr->branch_sample_type &&
+	    (attr->type != PERF_TYPE_RAW || attr->config != 0xc4 || attr->freq || attr->sample_period <= 16))
+		return -EINVAL;
+	return zen4(attr);
+}
+
 static bool covers(const struct fake_pmu *pmu, int cpu)
 {
 	CLEANUP(cpu_list_clear) struct cpu_list cpus = { 0 };
@@ -75,7 +100,12 @@ static int fake_open(void *context, const struct perf_event_attr *attr, int cpu)
 	struct machine *machine = context;
 	const unsigned extended = attr->type == PERF_TYPE_HARDWARE ? (unsigned)(attr->config >> 32) : 0;
 
-	assert_true(attr->size == sizeof(*attr) && attr->freq && attr->inherit && attr->sample_type == PERF_SAMPLE_IP);
+	assert_true(attr->size == sizeof(*attr) && attr->inherit && (attr->freq || attr->branch_sample_type));
+	assert_int_equal(attr->sample_type, PERF_SAMPLE_IP | (attr->branch_sample_type ? PERF_SAMPLE_BRANCH_STACK : 0));
+	if (attr->branch_sample_type)
+		assert_int_equal(attr->branch_sample_type,
+				 PERF_SAMPLE_BRANCH_ANY | PERF_SAMPLE_BRANCH_USER |
+					 (attr->exclude_kernel ? 0 : PERF_SAMPLE_BRANCH_KERNEL));
 	if (machine->error && machine->trials++ >= machine->error_from_trial)
 		return machine->error;
 	if (machine->paranoid >= 3 || (machine->paranoid >= 2 && !attr->exclude_kernel) ||
@@ -84,7 +114,7 @@ static int fake_open(void *context, const struct perf_event_attr *attr, int cpu)
 	if (!covers(&(struct fake_pmu){ .cpus = machine->online }, cpu))
 		return -ENODEV;
 	if (attr->type == PERF_TYPE_SOFTWARE)
-		return 0;
+		return no_branches(attr);
 	for (const struct fake_pmu *pmu = machine->pmus; pmu->driver; pmu++) {
 		unsigned type = attr->type;
 
@@ -124,7 +154,9 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
 static int make_at(struct machine machine, const char *event, uint64_t frequency_hz)
 {
 	const struct pmu_host host = { .sysfs = root, .procfs = root, .try_open = fake_open, .context = &machine };
-	const struct pmu_request request = { event, frequency_hz, { .sample_type = PERF_SAMPLE_IP, .inherit = 1 } };
+	const struct pmu_request request = {
+		event, frequency_hz, { .sample_type = PERF_SAMPLE_IP, .inherit = 1 }, machine.branches
+	};
 
 	memset(root + sizeof(root) - 7, 'X', 6);
 	assert_non_null(mkdtemp(root));
@@ -141,6 +173,10 @@ static int make_at(struct machine machine, const char *event, uint64_t frequency
 		put(folder, "type", "%u\n", pmu->type);
 		if (pmu->cpus)
 			put(folder, "cpus", "%s\n", pmu->cpus);
+		if (pmu->depth)
+			put(folder, "caps/branches", "%s\n", pmu->depth);
+		if (pmu->marker)
+			put(folder, pmu->marker, "text\n");
 	}
 	pmu_plan_clear(&plan);
 
@@ -304,7 +340,7 @@ static void test_the_kernels_rate_limit_is_explained(void **state)
 
 static void test_a_target_that_goes_at_any_trial_is_reported(void **state)
 {
-	struct machine machine = { HYBRID(intel_atom), .error = -ESRCH };
+	struct machine machine = { HYBRID(no_branches), .branches = BRANCHES_AUTO, .error = -ESRCH };
 	int r;
 
 	while ((r = make(machine, NULL)) == -ESRCH)
@@ -312,6 +348,80 @@ static void test_a_target_that_goes_at_any_trial_is_reported(void **state)
 	assert_int_equal(r, 0);
 	assert_true(machine.error_from_trial > 3);
 	assert_string_equal(plan.event, "cycles");
+}
+
+#define AUTO .branches = BRANCHES_AUTO
+#define LBR(driver) .pmus = { { "cpu", 4, NULL, driver, "32", "caps/pmu_name" } }
+#define BRS .pmus = { { "cpu", 4, NULL, zen3, "16", "events/branch-brs" } }
+
+static void expect_branches(struct machine machine, const char *event, const char *chosen, const char *hardware,
+			    unsigned depth)
+{
+	expect_plan(machine, event, chosen, 1);
+	assert_true(plan.branches && plan.choices.items[0].attr.branch_sample_type);
+	assert_string_equal(plan.choices.items[0].branch_hardware, hardware);
+	assert_int_equal(plan.choices.items[0].branch_depth, depth);
+}
+
+static void test_each_kind_of_branch_hardware_is_used(void **state)
+{
+	expect_branches((struct machine){ LBR(intel), AUTO }, NULL, "cycles", "Intel LBR", 32);
+	assert_int_equal(plan.reasons.count, 0);
+	expect_branches((struct machine){ LBR(intel), AUTO, .paranoid = 2 }, "instructions", "instructions",
+			"Intel LBR", 32);
+	expect_branches((struct machine){ .pmus = { { "cpu", 4, NULL, zen4, "16" } }, AUTO }, NULL, "cycles",
+			"AMD LbrExtV2", 16);
+	expect_choice(0, "cpu", "0-7", 0);
+	expect_branches((struct machine){ .pmus = { { "armv9_0", 8, "0-7", arm, "64" } }, AUTO }, NULL, "cycles",
+			"Arm BRBE", 64);
+	expect_branches((struct machine){ .pmus = { { "armv9_0", 8, "0-7", arm } }, AUTO }, NULL, "cycles", "Arm BRBE",
+			0);
+
+	expect_plan((struct machine){ LBR(intel), .branches = BRANCHES_OFF }, NULL, "cycles", 1);
+	assert_false(plan.branches || plan.choices.items[0].attr.branch_sample_type);
+}
+
+static void test_brs_gets_its_event_and_a_fixed_period(void **state)
+{
+	expect_branches((struct machine){ BRS, AUTO }, "r00c4", "r00c4", "AMD BRS", 16);
+	expect_branches((struct machine){ BRS, AUTO }, NULL, "branch-brs", "AMD BRS", 16);
+
+	const struct perf_event_attr *attr = expect_choice(0, "cpu", "0-7", 0);
+	const uint64_t period = attr->sample_period;
+	pmu_plan_set_frequency(&plan, 990);
+	assert_in_range(attr->sample_period, period / 10 - 1, period / 10 + 1);
+}
+
+static void test_without_branches_auto_says_why_and_on_fails(void **state)
+{
+	const struct {
+		struct machine machine;
+		const char *event, *fallback, *why;
+	} cases[] = {
+		{ { .paranoid = 0 }, NULL, "cpu-clock", "no hardware PMU" },
+		{ { ONE_PMU(no_branches) }, NULL, "cycles", "the cpu PMU has none" },
+		{ { LBR(no_branches) }, NULL, "cycles", "refuses Intel LBR" },
+		{ { LBR(busy_lbr) }, NULL, "cycles", "another program" },
+		{ { LBR(intel) }, "cpu-clock", "cpu-clock", "not an event of the CPU" },
+		{ { BRS }, "cycles", "cycles", "only with its own event" },
+		{ { HYBRID(no_branches) }, NULL, "cycles", "cpu_atom" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		struct machine machine = cases[i].machine;
+
+		machine.branches = BRANCHES_AUTO;
+		assert_int_equal(make(machine, cases[i].event), 0);
+		assert_string_equal(plan.event, cases[i].fallback);
+		assert_contains(plan.reasons.items[0], cases[i].why);
+		vec_each(choice, &plan.choices)
+			assert_false(plan.branches || choice->attr.branch_sample_type || choice->branch_hardware);
+
+		machine.branches = BRANCHES_ON;
+		assert_true(make(machine, cases[i].event) < 0);
+		assert_contains(err.message, cases[i].why);
+		assert_contains(err.message, "--branches auto");
+	}
 }
 
 int main(void)
@@ -329,6 +439,9 @@ int main(void)
 		cmocka_unit_test(test_a_named_event_is_never_replaced),
 		cmocka_unit_test(test_the_kernels_rate_limit_is_explained),
 		cmocka_unit_test(test_a_target_that_goes_at_any_trial_is_reported),
+		cmocka_unit_test(test_each_kind_of_branch_hardware_is_used),
+		cmocka_unit_test(test_brs_gets_its_event_and_a_fixed_period),
+		cmocka_unit_test(test_without_branches_auto_says_why_and_on_fails),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
