@@ -1,5 +1,7 @@
 /* Tells the formats apart by their first bytes. */
+#include "collector/import/bolt_text.h"
 #include "collector/import/perf_data.h"
+#include "collector/import/perf_script.h"
 #include "collector/import/recording.h"
 
 #define HEAD_BYTES 4096
@@ -11,6 +13,8 @@ static const struct {
 } formats[] = {
 	/* clang-format off */
 	{ perf_data_recognises, perf_data_read },
+	{ bolt_text_recognises, bolt_text_read },
+	{ perf_script_recognises, perf_script_read },
 	/* clang-format on */
 	{ NULL },
 };

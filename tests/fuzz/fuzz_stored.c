@@ -34,19 +34,23 @@ static void decode_layout(const uint8_t *data, size_t size)
 		REQUIRE(strlen(layout_string(layout, section->name)) < layout->strings.count);
 }
 
-/* Mutation seldom gets through the compression, so the input becomes the content of a real layout's frame. */
+static void append_frame(struct bytes *out, const void *data, size_t size)
+{
+	vec_reserve(out, ZSTD_compressBound(size));
+	out->count += ZSTD_compress(out->items + out->count, ZSTD_compressBound(size), data, size, 1);
+}
+
+/* Mutation seldom gets through the compression, so the input becomes the tables of a well-framed layout. */
 static void decode_layout_content(const uint8_t *data, size_t size)
 {
+	static const char strings[] = "\0.text\0main\0_ZN3app1fEi";
 	CLEANUP(layout_freep) struct layout *empty = layout_new();
 	CLEANUP(bytes_clear) struct bytes stored = { 0 };
 
 	layout_encode(empty, &stored);
-
-	const uint8_t *frame = memmem(stored.items, stored.count, &(uint32_t){ ZSTD_MAGICNUMBER }, sizeof(uint32_t));
-	REQUIRE(frame);
-	stored.count = (size_t)(frame - stored.items);
-	vec_reserve(&stored, ZSTD_compressBound(size));
-	stored.count += ZSTD_compress(stored.items + stored.count, ZSTD_compressBound(size), data, size, 1);
+	stored.count = 1; /* the version */
+	append_frame(&stored, data, size);
+	append_frame(&stored, strings, sizeof(strings));
 	decode_layout(stored.items, stored.count);
 }
 

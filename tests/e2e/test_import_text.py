@@ -1,0 +1,180 @@
+"""`perf script` text against perf's own reading of the recording, and BOLT's text against llvm-bolt-heatmap."""
+import collections
+import itertools
+import json
+import re
+
+import pytest
+
+from support import Profctl, llvm_tool, need, run
+
+SHOW = ("--show-mmap-events", "--show-task-events")
+SCRIPT = "work 30 thread [ comm 12 work 20 ] fork [ work 20 ] join kernel 5 vdso 5".split()
+RETYPED = {
+    "crlf": lambda text: text.replace("\n", "\r\n"),
+    "mark": lambda text: "\ufeff" + text,
+    "blank lines": lambda text: "\n" + text.replace("\n", "\n \n"),
+    "tabs": lambda text: re.sub(r"(?<![a-z]) +| +(?![a-z1])", "\t", text),
+    "no padding": lambda text: re.sub(r"(?m)^ ", "", re.sub(r"[ \t]+", " ", text)),
+    "capitals": lambda text: re.sub(r"(?<![\w/-])(0x)?[0-9a-f]+(?![\w-])", lambda m: m[0].upper(), text),
+}
+
+
+def perf_script(data, *flags):
+    return run([need("perf"), "script", "-i", data, *flags]).stdout
+
+
+def symbols(program):
+    rows = [line.split() for line in run(["nm", "-S", program]).stdout.splitlines()]
+    return {row[3]: (int(row[0], 16), int(row[1], 16)) for row in rows if len(row) == 4}
+
+
+class Imported(Profctl):
+    def __init__(self, path, text, *flags, status=0):
+        super().__init__("--db", path.with_suffix(".db"))
+        path.write_bytes(text if isinstance(text, bytes) else text.encode(errors="surrogateescape"))
+        result = self.run("import", path, "--json", *flags, status=status)
+        self.log, self.report = result.stderr, None if status else json.loads(result.stdout)
+
+    def functions(self):
+        counts = {f["name"]: f["samples"] for f in self.json("top", "--limit", 1000)["functions"]}
+        return counts.get("heavy"), counts.get("light")
+
+
+@pytest.fixture
+def load(build_dir, tmp_path):
+    numbers = itertools.count()
+    return lambda *arguments, **settings: Imported(tmp_path / str(next(numbers)), *arguments, **settings)
+
+
+class Recorded:
+    def __init__(self, program, data, *flags):
+        self.program, self.data = program, data
+        run([need("perf"), "record", "-q", "-N", "-e", "cpu-clock:u", "-F", 2000, *flags, "-o", data, program, *SCRIPT])
+        names = collections.Counter(line.split()[1] for line in perf_script(data, "-G", "-F", "ip,sym").splitlines())
+        self.samples, self.functions = names.total(), (names["heavy"], names["light"])
+        assert names["heavy"] > 20
+
+
+@pytest.fixture(scope="module")
+def fixed(compile_program):
+    return compile_program("workload.c", "-pthread", "-no-pie", name="cc 1")
+
+
+@pytest.fixture(scope="module")
+def recorded(compile_program, fixed, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("recorded")
+    pie = compile_program("workload.c", "-pthread", "-g", name="a: 1")
+    return {"plain": Recorded(pie, folder / "plain", "--buildid-mmap", "--sample-cpu", "-d"),
+            "chains": Recorded(pie, folder / "chains", "-g"),
+            "dwarf": Recorded(pie, folder / "dwarf", "--call-graph", "dwarf,512"),
+            "fixed": Recorded(fixed, folder / "fixed", "-g")}
+
+
+@pytest.mark.parametrize("name, flags", [
+    ("plain", SHOW), ("plain", ("--show-mmap-events", "--header", "--ns")), ("plain", (*SHOW, "-F", "ip")),
+    ("plain", (*SHOW, "-F", "comm,pid,tid,cpu,misc,time,period,event,addr,ip,sym,dso")),
+    ("plain", (*SHOW, "-F", "comm,period,ip,sym")), ("plain", (*SHOW, "-F", "tid,time,period,ip")),
+    ("chains", SHOW), ("chains", (*SHOW, "-F", "ip,dso")), ("chains", (*SHOW, "-F", "pid,ip,sym,dso")),
+    ("dwarf", (*SHOW, "--no-inline")), ("fixed", SHOW), ("fixed", ()), ("fixed", ("-G", "-F", "ip")),
+])
+def test_counts_are_those_of_perf(load, recorded, name, flags):
+    recording = recorded[name]
+    named = () if "--show-mmap-events" in flags else ("--binary", recording.program)
+    database = load(perf_script(recording.data, *flags), *named)
+    assert database.functions() == recording.functions
+    assert database.json("status")["samples"] == recording.samples
+
+
+def test_processes_keep_their_names(load, recorded):
+    database = load(perf_script(recorded["plain"].data, *SHOW))
+    assert [p["comm"] for p in database.json("processes")["processes"]] == ["a: 1", "a: 1"]
+
+
+@pytest.mark.parametrize("how", RETYPED)
+def test_retyped_perf_script(load, recorded, how):
+    recording = recorded["chains"]
+    text = perf_script(recording.data, *SHOW).replace(str(recording.program), "/app")
+    assert load(RETYPED[how](text), "--binary", recording.program).functions() == recording.functions
+
+
+def test_addresses_that_cannot_be_placed_are_refused(load, recorded):
+    plain, chains = recorded["plain"], recorded["chains"]
+    assert "--binary" in load(perf_script(plain.data), status=1).log
+    assert "--show-mmap-events" in load(perf_script(plain.data), "--binary", plain.program, status=1).log
+    assert "more than one file" in load(perf_script(chains.data, *SHOW, "-F", "ip"), status=1).log
+    assert "add ip" in load(perf_script(plain.data, *SHOW, "-F", "comm,tid,time"), status=1).log
+
+
+@pytest.mark.parametrize("name, fields", [("branch-4.14", "ip,brstack"), ("branch-4.14", "+brstack"),
+                                          ("callgraph_and_branch-3.8", "+brstack")])
+def test_real_branch_stacks(load, shared_dir, name, fields):
+    data = shared_dir / "recordings" / f"perf.data.{name}"
+    stacks = perf_script(data, "-G", "-F", "ip,brstack").splitlines()
+    entries = sum(not entry.startswith("0x0/0x0/") for line in stacks for entry in line.split()[1:])
+    report = load(perf_script(data, *SHOW, "-F", fields)).report
+    assert (report["samples"], report["branch_entries"]) == (len(stacks), entries)
+
+
+def aggregated(program):
+    """A record of every kind, with branches and runs inside heavy() and light()."""
+    (a, a_size), (b, b_size) = symbols(program)["heavy"], symbols(program)["light"]
+    a_end, b_end = a + a_size - 1, b + b_size - 1
+    return (f"E cycles\nB {a_end:x} {b:x} 9 2\nF {a:x} {a_end:x} 100\nf {b:x} {b_end:x} 30\nr {a + 9:x} {a + 20:x} 7\n"
+            f"T {a_end:x} {b + 4:x} {b + 17:x} 55\nR {b_end:x} {a + 2:x} {a + 5:x} 11\nF {a:x} {a_end:x} 1\n"
+            f"T {a:x} {b:x} ffffffffffffffff 3\nB X:0 {a:x} 4 0\n")
+
+
+@pytest.mark.parametrize("kind", ["branches", "samples"])
+def test_cdf_is_that_of_bolt(load, fixed, tmp_path, kind):
+    start = symbols(fixed)["heavy"][0]
+    text = aggregated(fixed) if kind == "branches" else "".join(f"S {start + i * 3:x} {i * i + 1}\n" for i in range(20))
+    (tmp_path / "counts").write_text(text)
+    load(text, "--binary", fixed).run("heatmap", "--format", "bolt", "--block-size=4", "--output", tmp_path / "ours")
+    run([llvm_tool("llvm-bolt-heatmap"), fixed, "-pa", "-p", tmp_path / "counts", "--block-size=4", "-o",
+         tmp_path / "bolt"], timeout=20, max_file_bytes=16 << 20)
+    ours, bolt = ([float(cell) for row in (tmp_path / name).read_text().splitlines()[1:] for cell in row.split(",")]
+                  for name in ("ours.csv", "bolt.csv"))
+    assert ours == pytest.approx(bolt, abs=1.1e-4) and len(ours) > 10
+
+
+def test_retyped_bolt_text_is_the_same_recording(load, fixed, tmp_path):
+    text = aggregated(fixed)
+    database = load(text, "--binary", fixed)
+    forms = [retype(text) for retype in RETYPED.values()]
+    forms += [text.lower(), text.upper().replace("CYCLES", "cycles"), text.replace(" 40", " 0x40")]
+    for number, form in enumerate(forms):
+        (tmp_path / f"form{number}").write_bytes(form.encode())
+    files = database.json("import", *tmp_path.glob("form*"), "--binary", fixed)["files"]
+    assert [file["already_imported"] for file in files] == [True] * len(forms)
+
+
+@pytest.mark.parametrize("text, complaint", [
+    ("S {0} 1\n\r\nS {0}\n", "line 3: wrong number of fields"),
+    ("S {0} -1\n", "line 1: '-1' is not a count"),
+    ("S {0} 9223372036854775808\n", "below 2^63"),
+    ("S 1{0:0>16} 1\n", "not a 64-bit address"),
+    ("S {0} 1\nQ 1 2\n", "line 2: 'Q' is no kind"),
+    ("S {0} 1\nS \0 1\n", "line 2 has a NUL"),
+    ("S 7f0000001000 1\n", "none of its addresses"),
+    ("S abcdef12:{0} 1\n", "build abcdef12"),
+    (" {0} 0x{0}/0x{0}/P/-/-/0\n {0} 0x{0}/0xzz/P/-/-/0\n", "line 2: '0x"),
+    ("10\n {0} 0x{0}/0x{0}/P/-/-/0\n", "line 1 is a repeat count"),
+    ("{0}\nWarning: lost some\n{0}\n", "line 2: 'Warning"),
+    ("{0}\nPERF_RECORD_MMAP2 1/1: [0x1000(\n", "line 2: a damaged mapping"),
+    ("{0}\n" + "x" * (1 << 20) + "\n", "line 2 is over 1 MiB"),
+], ids=itertools.count())
+def test_malformed_text_is_refused(load, fixed, text, complaint):
+    assert complaint in load(text.format(f"{symbols(fixed)['heavy'][0]:x}"), "--binary", fixed, status=1).log
+
+
+def test_bolt_text_needs_its_binary_and_utf8(load, fixed):
+    assert "--binary" in load(aggregated(fixed), status=1).log
+    assert "UTF-16" in load(aggregated(fixed).encode("utf-16"), "--binary", fixed, status=1).log
+
+
+@pytest.mark.parametrize("line, cut, samples", [("S {:x} 12\n", 2, 12), (" {:16x}\n", 2, 1), (" {:16x}\n", 1, 2)])
+def test_a_last_line_is_dropped_if_it_could_be_misread(load, fixed, line, cut, samples):
+    database = load((line.format(symbols(fixed)["heavy"][0]) * 2)[:-cut], "--binary", fixed)
+    assert database.json("status")["samples"] == samples
+    assert ("line 2 was left out" in database.log) == (cut == 2)
