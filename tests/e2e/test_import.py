@@ -45,7 +45,7 @@ def recording(program, tmp_path):
 
 @pytest.fixture
 def other_build(compile_program):
-    return compile_program("workload.c", "-pthread", "-DSALT=1", name="app")
+    return compile_program("workload.c", "-pthread", "-DSALT=2", name="app")
 
 
 def test_importing_twice_does_not_double(database, recording, tmp_path):
