@@ -48,7 +48,7 @@ def perf_record(output, *arguments):
     "-e {cpu-clock,task-clock,page-faults}:S",
 ])
 def test_fresh_recordings_agree_with_perf_script(database, workload, compile_program, tmp_path, flags):
-    other = compile_program("workload.c", "-pthread", "-DSALT=1")
+    other = compile_program("workload.c", "-pthread", "-DSALT=2")
     path = perf_record(tmp_path / "perf.data", *flags.split(), workload,
                        *"fork [ work 15 exec".split(), other, *"work 15 ] work 30 join".split())
     lines = run(["perf", "script", "-i", path, "-G", "-F", "event,ip,dso"]).stdout.splitlines()
