@@ -116,6 +116,14 @@ def test_real_branch_stacks(load, shared_dir, name, fields):
     assert (report["samples"], report["branch_entries"]) == (len(stacks), entries)
 
 
+@pytest.mark.parametrize("name", ["forkexit-3.8", "armv7.perf_3.14-3.8"])
+def test_text_and_its_recording_agree_on_every_binary(load, shared_dir, name):
+    data = shared_dir / "recordings" / f"perf.data.{name}"
+    ours, whole = ({b["path"]: b["samples"] for b in load(content).json("binaries")["binaries"]}
+                   for content in (perf_script(data, *SHOW), data.read_bytes()))
+    assert ours == whole and len(ours) > 10
+
+
 def aggregated(program):
     """A record of every kind, with branches and runs inside heavy() and light()."""
     (a, a_size), (b, b_size) = symbols(program)["heavy"], symbols(program)["light"]
