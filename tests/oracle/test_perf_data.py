@@ -33,7 +33,8 @@ def test_real_recordings_give_perfs_figures(shared_dir, database, name):
 
 
 def perf_record(output, *arguments):
-    argv = [need("perf"), "record", "-q", "-N", "--no-bpf-event", "-F", 4000, *arguments]
+    """-B saves a second's search for build-ids, which the real recordings have."""
+    argv = [need("perf"), "record", "-q", "-N", "-B", "--no-bpf-event", "-F", 4000, *arguments]
     if "-" in arguments:
         output.write_bytes(run(argv, text=False).stdout)
     else:
