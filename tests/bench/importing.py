@@ -48,8 +48,8 @@ def clang_ip(folder: Path) -> Case:
     (library,) = re.findall(r"=> (\S*/libLLVM\S*)", run(["ldd", llvm_tool("clang++")]).stdout)
     case = Case(CACHE_DIR / "clang-ip.data", Path(library).resolve(), ("-ba", "--allow-stripped"))
     if not case.recording.exists():
-        # A sample takes 40 bytes or less, so the size limit ends it after about two million.
-        run([need("perf"), "record", "-q", "-N", "-e", "cpu-clock:u", "-c", 20000, "--max-size", "80M",
+        # A sample takes 32 bytes, so the size limit ends it after about two million.
+        run([need("perf"), "record", "-q", "-N", "-e", "cpu-clock:u", "-c", 20000, "--max-size", "64M",
              "-o", folder / "perf.data", "--", "sh", "-c", 'while "$@"; do :; done', "sh",
              llvm_tool("clang++"), "-w", "-O2", "-c", PROGRAMS_DIR / "templates.cc", "-o", folder / "templates.o"],
             status=None, **LIMITS)
@@ -94,12 +94,20 @@ def runs(pid: int, program: Path) -> bool:
         return False
 
 
+def last_code_address(binary: Path) -> int:
+    segments = re.findall(r"LOAD +\S+ (\S+) \S+ \S+ (\S+) R.E", run([need("readelf"), "-lW", binary]).stdout)
+    return max(int(start, 16) + int(size, 16) for start, size in segments) - 1
+
+
 def measure(case: Case, folder: Path, repeats: int) -> list[Row]:
+    # Without it BOLT takes samples of the libraries mapped after a library for that library's own.
+    bound = f"--max-address={last_code_address(case.binary):#x}"
     profctl = [BUILD_DIR / "profctl", "--db", "profd.db"]
     tools = {
         "profctl": [[*profctl, "import", case.recording],
-                    [*profctl, "heatmap", "--binary", case.binary, "--format", "bolt", "--output", "ours"]],
-        "BOLT": [[llvm_tool("llvm-bolt-heatmap"), case.binary, "-p", case.recording, "-o", "bolt", *case.bolt_flags]],
+                    [*profctl, "heatmap", "--binary", case.binary, "--format", "bolt", "--output", "ours", bound]],
+        "BOLT": [[llvm_tool("llvm-bolt-heatmap"), case.binary, "-p", case.recording, "-o", "bolt", bound,
+                  *case.bolt_flags]],
     }
     megabytes = {name: megabytes_of(commands, folder) for name, commands in tools.items()}
     # In turns, so that a noisy neighbour slows both.
