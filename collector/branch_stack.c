@@ -7,6 +7,8 @@
 /* How far after the instruction that entered the kernel a thread goes on, if it goes on there at all. */
 #define RESUME_MAX_BYTES 15
 #define RUN_MAX_ENTRIES 32
+#define CACHE_LINE_BYTES 64
+#define PREFETCH_MAX_BYTES 2048
 
 struct entry {
 	uint64_t from, to, flags;
@@ -142,74 +144,92 @@ static inline struct entry entry_at(const uint8_t *entries, size_t index)
 	return entry;
 }
 
-/* Adds 1 to a pair, which is probably at `guess`. */
-static inline struct count *count_guessed(struct walk *walk, enum count_kind kind, uint32_t guess, uint64_t from,
-					  uint64_t to)
-{
-	struct count_table *table = &walk->last.series->tables[kind];
-	struct count *entry = &table->entries.items[guess];
+/* Entries that follow one in the same mapping and pass every filter, as most do. Entry i has range i after it. */
+struct run {
+	size_t length;
+	uint64_t from[RUN_MAX_ENTRIES + 1], to[RUN_MAX_ENTRIES]; /* offsets; from[0] is the newer entry's */
+	uint32_t range_hash[RUN_MAX_ENTRIES], branch_hash[RUN_MAX_ENTRIES];
+	uint64_t mispredicted; /* a bit for each entry */
+};
 
-	if (__builtin_expect(entry->from != from || entry->to != to, 0))
-		entry = window_find_count(walk->machine->window, table, from, to);
-	if (entry)
+static inline void read_run(struct run *run, const struct location *location, const uint8_t *entries, size_t available,
+			    uint64_t end)
+{
+	const struct location in = *location;
+	const struct count_table ranges = in.series->tables[COUNT_RANGE], branches = in.series->tables[COUNT_BRANCH];
+	uint64_t mispredicted = 0;
+	size_t i = 0;
+
+	run->from[0] = end + in.shift;
+	for (available = MIN(available, RUN_MAX_ENTRIES); i < available; i++) {
+		const struct entry entry = entry_at(entries, i);
+
+		if (!location_has(&in, entry.from) || end - entry.to > MIN(end - in.start, RANGE_MAX_BYTES) ||
+		    FLAG_SPECULATION(entry.flags) == SPECULATION_WRONG_PATH)
+			break;
+		run->from[i + 1] = entry.from + in.shift;
+		run->to[i] = entry.to + in.shift;
+		run->range_hash[i] = count_hash(entry.to + in.shift, end + in.shift);
+		run->branch_hash[i] = count_hash(entry.from + in.shift, entry.to + in.shift);
+		count_table_prefetch(&ranges, run->range_hash[i]);
+		count_table_prefetch(&branches, run->branch_hash[i]);
+		mispredicted |= (entry.flags & FLAG_MISPREDICTED) << i;
+		end = entry.from;
+	}
+	run->length = i;
+	run->mispredicted = mispredicted;
+}
+
+/* Turns each hash into the likely position of its pair. */
+static inline void guess_positions(struct count_table table, uint32_t *hashes, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		hashes[i] = count_table_guess(&table, hashes[i]);
+}
+
+static inline void count_pairs(struct walk *walk, enum count_kind kind, const uint32_t *guesses, const uint64_t *from,
+			       const uint64_t *to, size_t count, uint64_t mispredicted)
+{
+	struct series *series = walk->last.series;
+	struct count_table *table = &series->tables[kind];
+	uint64_t kept = count;
+
+	for (size_t i = 0; i < count; i++, mispredicted >>= 1) {
+		struct count *entry = &table->entries.items[guesses[i]];
+
+		if (__builtin_expect(entry->from != from[i] || entry->to != to[i], 0)) {
+			entry = window_find_count(walk->machine->window, table, from[i], to[i]);
+			if (!entry) {
+				drop(walk, TALLY_DROPPED_BRANCHES);
+				kept--;
+				continue;
+			}
+		}
 		entry->count += entry->count < COUNT_MAX;
-	else
-		drop(walk, TALLY_DROPPED_BRANCHES);
-	return entry;
+		if (kind == COUNT_BRANCH)
+			entry->mispredicts += mispredicted & (entry->mispredicts < COUNT_MAX);
+	}
+	series->periods[kind] = count_add(series->periods[kind], count_multiply(kept, walk->period));
 }
 
 /*
- * Most entries follow one in the same mapping and pass every filter. This counts a run of those, and returns its
- * length. The first loop only looks ahead, so that the cache misses of a large table overlap instead of adding up.
- * `newer_from` is the source of the entry before the run, and lies in walk->last.
+ * Counts the run that `entries` begins with and returns its length. It goes in stages, so that the cache misses of a
+ * large table overlap instead of adding up. `newer_from` is the source of the entry before, and lies in walk->last.
  */
 static size_t count_run(struct walk *walk, const uint8_t *entries, size_t available, uint64_t newer_from)
 {
-	const struct location in = walk->last;
+	const struct location *in = &walk->last;
+	struct run run;
 
-	if (!in.series || !keeps_addresses(&in) || !in_user_space(in.start) || in.size > KERNEL_SPACE - in.start)
+	if (!in->series || !in_user_space(in->start) || in->size > KERNEL_SPACE - in->start ||
+	    !in->series->tables[COUNT_RANGE].index || !in->series->tables[COUNT_BRANCH].index)
 		return 0;
-
-	const struct count_table *ranges = &in.series->tables[COUNT_RANGE],
-				 *branches = &in.series->tables[COUNT_BRANCH];
-	struct {
-		uint64_t from, to;
-		uint32_t range, branch;
-		bool mispredicted;
-	} run[RUN_MAX_ENTRIES];
-	size_t length = 0;
-
-	if (!ranges->index || !branches->index)
-		return 0;
-	for (uint64_t end = newer_from; length < MIN(available, RUN_MAX_ENTRIES); length++) {
-		const struct entry entry = entry_at(entries, length);
-
-		if (!location_has(&in, entry.from) || entry.to < in.start || end - entry.to > RANGE_MAX_BYTES ||
-		    entry.to > end || FLAG_SPECULATION(entry.flags) == SPECULATION_WRONG_PATH)
-			break;
-		run[length].from = entry.from + in.shift;
-		run[length].to = entry.to + in.shift;
-		run[length].range = count_table_guess(ranges, entry.to + in.shift, end + in.shift);
-		run[length].branch = count_table_guess(branches, entry.from + in.shift, entry.to + in.shift);
-		run[length].mispredicted = entry.flags & FLAG_MISPREDICTED;
-		end = entry.from;
-	}
-
-	uint64_t end = newer_from + in.shift, kept_ranges = 0, kept_branches = 0;
-	for (size_t i = 0; i < length; end = run[i++].from) {
-		kept_ranges += count_guessed(walk, COUNT_RANGE, run[i].range, run[i].to, end) != NULL;
-
-		struct count *branch = count_guessed(walk, COUNT_BRANCH, run[i].branch, run[i].from, run[i].to);
-		if (branch) {
-			branch->mispredicts += run[i].mispredicted & (branch->mispredicts < COUNT_MAX);
-			kept_branches++;
-		}
-	}
-
-	uint64_t *periods = in.series->periods;
-	periods[COUNT_RANGE] = count_add(periods[COUNT_RANGE], count_multiply(kept_ranges, walk->period));
-	periods[COUNT_BRANCH] = count_add(periods[COUNT_BRANCH], count_multiply(kept_branches, walk->period));
-	return length;
+	read_run(&run, in, entries, available, newer_from);
+	guess_positions(in->series->tables[COUNT_RANGE], run.range_hash, run.length);
+	guess_positions(in->series->tables[COUNT_BRANCH], run.branch_hash, run.length);
+	count_pairs(walk, COUNT_RANGE, run.range_hash, run.to, run.from, run.length, 0);
+	count_pairs(walk, COUNT_BRANCH, run.branch_hash, run.from + 1, run.to, run.length, run.mispredicted);
+	return run.length;
 }
 
 void branch_stack_count(struct machine *machine, const struct record *record)
@@ -220,6 +240,10 @@ void branch_stack_count(struct machine *machine, const struct record *record)
 	const size_t count = record->sample.branch_count;
 	struct chains chains = { 0 };
 
+	/* The next stack of a ring or file lies behind this one, and no cache holds it yet. */
+	for (size_t at = 0; at < MIN(2 * count * sizeof(struct entry), PREFETCH_MAX_BYTES) + CACHE_LINE_BYTES;
+	     at += CACHE_LINE_BYTES)
+		__builtin_prefetch((const void *)((uintptr_t)entries + at), 0, 2);
 	machine->branch_entries += record->sample.branch_count;
 	for (size_t next = 0; next < count;) {
 		const struct entry entry = entry_at(entries, next++);

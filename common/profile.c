@@ -104,11 +104,12 @@ double counts_weight(const struct counts *counts)
 static void index_entry(struct count_table *table, size_t position)
 {
 	const struct count *entry = &table->entries.items[position];
-	size_t at = count_table_home(table, entry->from, entry->to);
+	const uint32_t hash = count_hash(entry->from, entry->to), mask = (uint32_t)table->index_size - 1;
+	size_t at = count_table_home(table, hash);
 
 	while (table->index[at])
-		at = (at + 1) & (table->index_size - 1);
-	table->index[at] = (uint32_t)position + 1;
+		at = (at + 1) & mask;
+	table->index[at] = (hash & ~mask) | ((uint32_t)position + 1);
 }
 
 struct count *count_table_insert(struct count_table *table, uint64_t from, uint64_t to)

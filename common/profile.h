@@ -52,24 +52,53 @@ double counts_weight(const struct counts *counts);
 /* Adds counts up by (from, to). All zeroes is an empty table. It allocates only when it doubles. */
 struct count_table {
 	struct counts entries; /* in order of arrival */
-	uint32_t *index;       /* 1 + a position in `entries`, or 0; at most half full */
+	/*
+	 * At most half full, and probed from the start of a group of slots. A slot is 0, or holds 1 + a position in
+	 * `entries` in the bits below index_size and the pair's hash in those above, so that a lookup seldom reads an
+	 * entry other than its own.
+	 */
+	uint32_t *index;
 	size_t index_size;
 };
 
-static inline size_t count_table_home(const struct count_table *table, uint64_t from, uint64_t to)
+#define COUNT_GROUP_SLOTS 4
+
+static inline uint32_t count_hash(uint64_t from, uint64_t to)
 {
-	return hash_word(from + to * UINT64_C(0x2545f4914f6cdd1d)) & (table->index_size - 1);
+	return (uint32_t)hash_word(from + to * UINT64_C(0x2545f4914f6cdd1d));
+}
+
+static inline size_t count_table_home(const struct count_table *table, uint32_t hash)
+{
+	return hash & (table->index_size - COUNT_GROUP_SLOTS);
 }
 
 /*
- * The position in `entries` where the pair most likely is, which is then on its way into the cache. It has no branch
- * to mispredict, so many guesses can wait for memory together. The table must not be empty.
+ * Many lookups can wait for memory together: call count_table_prefetch() for each, then count_table_guess() for each,
+ * then look at the entries. The table must not be empty.
  */
-static inline uint32_t count_table_guess(const struct count_table *table, uint64_t from, uint64_t to)
+static inline void count_table_prefetch(const struct count_table *table, uint32_t hash)
 {
-	uint32_t slot = table->index[count_table_home(table, from, to)], position = slot - (slot != 0);
+	__builtin_prefetch(&table->index[count_table_home(table, hash)]);
+}
 
-	__builtin_prefetch(&table->entries.items[position], 1);
+/* A valid position in `entries`: about 19 times in 20 that of the pair, if it has one. Free of branches. */
+static inline uint32_t count_table_guess(const struct count_table *table, uint32_t hash)
+{
+	const uint32_t mask = (uint32_t)table->index_size - 1;
+	uint32_t __attribute__((vector_size(COUNT_GROUP_SLOTS * sizeof(uint32_t)))) group;
+	uint64_t halves[2];
+
+	memcpy(&group, &table->index[count_table_home(table, hash)], sizeof(group));
+	group &= (__typeof__(group))(((group ^ hash) & ~mask) == 0);
+	memcpy(halves, &group, sizeof(halves));
+
+	const uint64_t both = halves[0] | halves[1];
+	uint32_t position = ((uint32_t)(both | both >> 32) & mask) - 1;
+
+	position = MIN(position, (uint32_t)table->entries.count - 1);
+	__builtin_prefetch(&table->entries.items[position].from);
+	__builtin_prefetch(&table->entries.items[position].mispredicts);
 	return position;
 }
 
@@ -78,9 +107,13 @@ static inline struct count *count_table_find(const struct count_table *table, ui
 {
 	if (!table->index)
 		return NULL;
-	for (size_t at = count_table_home(table, from, to); table->index[at]; at = (at + 1) & (table->index_size - 1)) {
-		struct count *entry = &table->entries.items[table->index[at] - 1];
 
+	const uint32_t hash = count_hash(from, to), mask = (uint32_t)table->index_size - 1;
+	for (size_t at = count_table_home(table, hash); table->index[at]; at = (at + 1) & mask) {
+		if ((table->index[at] ^ hash) & ~mask)
+			continue;
+
+		struct count *entry = &table->entries.items[(table->index[at] & mask) - 1];
 		if (entry->from == from && entry->to == to)
 			return entry;
 	}
