@@ -7,8 +7,6 @@
 /* How far after the instruction that entered the kernel a thread goes on, if it goes on there at all. */
 #define RESUME_MAX_BYTES 15
 #define RUN_MAX_ENTRIES 32
-#define CACHE_LINE_BYTES 64
-#define PREFETCH_MAX_BYTES 2048
 
 struct entry {
 	uint64_t from, to, flags;
@@ -240,10 +238,6 @@ void branch_stack_count(struct machine *machine, const struct record *record)
 	const size_t count = record->sample.branch_count;
 	struct chains chains = { 0 };
 
-	/* The next stack of a ring or file lies behind this one, and no cache holds it yet. */
-	for (size_t at = 0; at < MIN(2 * count * sizeof(struct entry), PREFETCH_MAX_BYTES) + CACHE_LINE_BYTES;
-	     at += CACHE_LINE_BYTES)
-		__builtin_prefetch((const void *)((uintptr_t)entries + at), 0, 2);
 	machine->branch_entries += record->sample.branch_count;
 	for (size_t next = 0; next < count;) {
 		const struct entry entry = entry_at(entries, next++);

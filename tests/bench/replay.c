@@ -3,7 +3,7 @@
  * The writer's work is not included.
  *
  *   replay [BLOCKS]   32-entry stacks of a made-up program with that many equally hot basic blocks (100,000)
- *   replay FILE       the samples of a perf.data in plain file layout, over and over, decoded as its first event's
+ *   replay FILE       the samples of a perf.data in plain file layout, over and over; they must all have one layout
  */
 #include <inttypes.h>
 #include <time.h>
@@ -89,10 +89,14 @@ static void read_samples(struct replay *replay, const char *path)
 	if (!file)
 		fail(path, strerror(errno));
 	if (fread(&head, sizeof(head), 1, file) != 1 || memcmp(head.magic, "PERFILE2", 8) != 0 || head.size != 104 ||
-	    head.attr_size <= ids_size || fseeko(file, (off_t)head.attrs_offset, SEEK_SET) < 0 ||
-	    fread(&replay->attr, MIN(head.attr_size - ids_size, sizeof(replay->attr)), 1, file) != 1 ||
-	    fseeko(file, (off_t)head.data_offset, SEEK_SET) < 0)
+	    head.attr_size <= ids_size)
 		fail(path, "not a perf.data in plain file layout");
+	for (uint64_t at = 0; !(replay->attr.sample_type & PERF_SAMPLE_BRANCH_STACK); at += head.attr_size)
+		if (at >= head.attrs_size || fseeko(file, (off_t)(head.attrs_offset + at), SEEK_SET) < 0 ||
+		    fread(&replay->attr, MIN(head.attr_size - ids_size, sizeof(replay->attr)), 1, file) != 1)
+			fail(path, "no event has branch stacks; record with perf record -b");
+	if (fseeko(file, (off_t)head.data_offset, SEEK_SET) < 0)
+		fail(path, strerror(errno));
 	for (uint64_t at = 0; at < head.data_size; at += raw.header.size) {
 		struct record record;
 
