@@ -82,15 +82,14 @@ static inline void add_range(struct walk *walk, uint64_t from, uint64_t to)
 {
 	struct location end = *locate(walk, to);
 	const struct location *start = locate(walk, from);
+	const bool one_binary = same_binary(start, &end);
 
-	if (!same_binary(start, &end))
-		drop(walk, TALLY_SPLIT_RANGES);
-	else if (from > to)
+	if (one_binary && from > to)
 		drop(walk, TALLY_REVERSED_RANGES);
-	else if (to - from > RANGE_MAX_BYTES)
+	else if (one_binary && to - from > RANGE_MAX_BYTES)
 		drop(walk, TALLY_HUGE_RANGES);
-	else if (start->shift != end.shift)
-		drop(walk, TALLY_SPLIT_RANGES); /* NOLINT(bugprone-branch-clone): the order decides the name */
+	else if (!one_binary || start->shift != end.shift)
+		drop(walk, TALLY_SPLIT_RANGES);
 	else
 		add(walk, start, COUNT_RANGE, from + start->shift, to + start->shift, 0);
 }
