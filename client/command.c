@@ -4,7 +4,7 @@
 
 const struct option_spec global_options[] = {
 	{ "socket", "PATH", "the daemon's socket (" DEFAULT_SOCKET ")" },
-	{ "db", "FILE", "read this database instead of asking a daemon" },
+	{ "db", "FILE", "use this database instead of asking a daemon" },
 	{ "json", NULL, "print the result as JSON" },
 	{ "version", NULL, "print the release and exit" },
 	{ "help", NULL, "print this and exit" },

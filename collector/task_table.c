@@ -1,5 +1,7 @@
 #include "collector/task_table.h"
 
+#include "common/text.h"
+
 /* EXIT comes before the address space is torn down, so samples follow it. */
 #define EXIT_GRACE_NS ((uint64_t)(2 * NS_PER_SECOND))
 #define MAX_MAPPINGS 1000000
@@ -151,6 +153,24 @@ static struct image *anonymous_image(struct task_table *table, const struct task
 	return image_copy_of(under->image);
 }
 
+/* How much a file's name suggests that it is the program of a process with this command name. */
+static int program_likeness(const struct image *image, const char *comm)
+{
+	const char *name = text_basename(image->path), *suffix = strstr(name, ".so");
+
+	if (suffix && (!suffix[3] || suffix[3] == '.'))
+		return 0;
+	return *comm && starts_with(name, comm) ? 2 : 1;
+}
+
+/* After an exec the program comes first. A recorder lists a running process's files by address instead. */
+static bool is_executable(const struct task_table *table, const struct process *process, const struct image *image)
+{
+	return !process->executable ||
+	       (!table->hooks.scan &&
+		program_likeness(image, process->comm) > program_likeness(process->executable, process->comm));
+}
+
 static void apply_mmap(struct task_table *table, const struct record *record)
 {
 	struct task *task = task_table_get(table, record->pid);
@@ -163,7 +183,7 @@ static void apply_mmap(struct task_table *table, const struct record *record)
 	switch (image_kind_of(&record->mmap)) {
 	case IMAGE_FILE:
 		mapping.image = table->hooks.image_for(table->hooks.context, record, !task->process->executable);
-		if (!task->process->executable)
+		if (is_executable(table, task->process, mapping.image))
 			task_set_executable(task, mapping.image);
 		break;
 	case IMAGE_VDSO:

@@ -6,6 +6,7 @@
 #include "collector/doctor.h"
 #include "common/text.h"
 #include "daemon/store/absorb.h"
+#include "daemon/store/imports.h"
 #include "daemon/writer.h"
 
 static int reply_file(json_t *reply)
@@ -94,7 +95,7 @@ static int answer_with(json_t *result, struct error *err)
 	return fd < 0 ? error_set(err, fd, "cannot make room for an answer: %m") : fd;
 }
 
-static int take_in(struct store *store, int staged_fd, json_t *result, struct error *err)
+static int take_in(struct store *store, int staged_fd, const json_t *params, json_t *result, struct error *err)
 {
 	CLEANUP(store_freep) struct store *staging = NULL;
 	struct absorbed absorbed = { 0 };
@@ -104,6 +105,8 @@ static int take_in(struct store *store, int staged_fd, json_t *result, struct er
 	store_begin(staging, STORE_READ);
 	store_begin(store, STORE_WRITE);
 	store_absorb(store, staging, &absorbed);
+	if (json_get_bool(params, "named") || json_get_bool(params, "symfs"))
+		absorbed.named_binaries += store_rebind_imports(store, staging);
 	store_end(staging, NULL);
 	json_put(result, "named_binaries", json_count(absorbed.named_binaries));
 	return store_end(store, err);
@@ -122,7 +125,7 @@ static int answer_staged(const struct service *service, const struct request *re
 		return error_set(err, staged_fd, "cannot make room for what is read: %m");
 	work.files = &(struct fd_list){ (int[]){ request->files->items[0], staged_fd }, 2 };
 	if (worker_ask(&service->worker, &work, &result, err) < 0 ||
-	    take_in(service->store, staged_fd, result, err) < 0)
+	    take_in(service->store, staged_fd, work.params, result, err) < 0)
 		return err->code;
 	return answer_with(result, err);
 }

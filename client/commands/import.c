@@ -18,14 +18,17 @@ static void print_report(const json_t *result)
 		const char *name = json_get_text(file, "name");
 
 		if (streq(json_get_text(file, "format"), "elf"))
-			printf("%s: a binary; its names are stored\n", name);
+			printf("%s: a binary; its names are stored%s\n", name,
+			       named ? ""
+				     : " for recordings with its build-id. For others, import them again with "
+				       "--binary");
 		else if (json_get_bool(file, "already_imported"))
 			printf("%s: imported before, so not counted again\n", name);
 		else
-			printf("%s: %s samples and %s branch entries (%s)\n", name,
+			printf("%s: %s samples, %s branch entries and %s ranges (%s)\n", name,
 			       format_count(json_get_count(file, "samples")).text,
 			       format_count(json_get_count(file, "branch_entries")).text,
-			       json_get_text(file, "format"));
+			       format_count(json_get_count(file, "ranges")).text, json_get_text(file, "format"));
 	}
 	if (named)
 		printf("%s %s of earlier imports gained names\n", format_count(named).text,
@@ -57,8 +60,8 @@ static int run_import(const struct invocation *invocation, struct error *err)
 
 const struct command command_import = {
 	.name = "import",
-	.operands = "FILE...",
-	.summary = "add recordings: perf.data, perf script text or BOLT's text",
+	.operands = "FILE|DIRECTORY|-...",
+	.summary = "add perf.data, perf script text, BOLT's text, or the binaries that they lack",
 	.edits = true,
 	.options = options,
 	.run = run_import,

@@ -367,9 +367,7 @@ static void print_basis(const struct terminal *terminal, const json_t *result)
 	json_object_del(basis, "anonymous");
 	json_object_del(basis, "unmapped");
 	terminal_print_basis(terminal, shorter);
-	if (json_get_bool(result, "weighted"))
-		terminal_print_wrapped(terminal,
-				       "The sampling period varied: shares are weighted by it, counts are not.", 0);
+	terminal_print_weighting(terminal, result);
 }
 
 void heatmap_print(const struct terminal *terminal, const json_t *result)

@@ -188,9 +188,12 @@ void terminal_print_basis(const struct terminal *terminal, const json_t *result)
 
 	if (!line)
 		out_of_memory();
-	fprintf(line, "%s %s sample%s", format_count(samples).text, json_get_text(basis, "event"),
-		samples == 1 ? "" : "s");
-	if (streq(json_get_text(basis, "mode"), "branches"))
+	if (samples)
+		fprintf(line, "%s %s sample%s", format_count(samples).text, json_get_text(basis, "event"),
+			samples == 1 ? "" : "s");
+	else
+		fprintf(line, "Branch records only (event %s)", json_get_text(basis, "event"));
+	if (samples && streq(json_get_text(basis, "mode"), "branches"))
 		fputs(" with branch records", line);
 	if (frequency > 0)
 		fprintf(line, " at %.0f Hz", frequency);
@@ -207,4 +210,11 @@ void terminal_print_basis(const struct terminal *terminal, const json_t *result)
 	terminal_print_wrapped(terminal, text, 0);
 	if (rest)
 		terminal_print_wrapped(terminal, rest + 2, 0);
+}
+
+void terminal_print_weighting(const struct terminal *terminal, const json_t *result)
+{
+	if (json_get_bool(result, "weighted"))
+		terminal_print_wrapped(terminal,
+				       "The sampling period varied: shares are weighted by it, counts are not.", 0);
 }

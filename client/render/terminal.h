@@ -21,3 +21,5 @@ void terminal_print_wrapped(const struct terminal *terminal, const char *text, s
 
 /* What a report rests on, from its `basis`: event, mode, samples, period of time, and what is not in it. */
 void terminal_print_basis(const struct terminal *terminal, const json_t *result);
+/* One line, if the result says that its shares are not ratios of its counts. */
+void terminal_print_weighting(const struct terminal *terminal, const json_t *result);

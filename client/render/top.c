@@ -40,4 +40,5 @@ void top_print(const struct terminal *terminal, const json_t *result)
 	if (json_get_count(rest, "count"))
 		fprintf(out, "%6.2f%%  %*s  the rest; --limit shows more\n", json_get_real(rest, "share"),
 			(int)count_width, format_count(json_get_count(rest, "count")).text);
+	terminal_print_weighting(terminal, result);
 }

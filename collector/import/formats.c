@@ -19,6 +19,12 @@ static const struct {
 	{ NULL },
 };
 
+static const struct {
+	const char *magic, *command;
+} packers[] = {
+	{ "\x1f\x8b", "zcat" }, { "\xfd\x37zXZ", "xzcat" }, { "\x28\xb5\x2f\xfd", "zstdcat" }, { "BZh9", "bzcat" }
+};
+
 int recording_read(struct recording *recording, struct error *err)
 {
 	uint8_t head[HEAD_BYTES];
@@ -31,6 +37,11 @@ int recording_read(struct recording *recording, struct error *err)
 	for (size_t i = 0; formats[i].read; i++)
 		if (formats[i].recognises(head, (size_t)size))
 			return formats[i].read(recording, err) < 0 ? err->code : recording_flush(recording, err);
+	for (size_t i = 0; i < ARRAY_SIZE(packers); i++)
+		if ((size_t)size > strlen(packers[i].magic) &&
+		    !memcmp(head, packers[i].magic, strlen(packers[i].magic)))
+			return error_set(err, -EMEDIUMTYPE, "it is compressed; try `%s FILE | profctl import -`",
+					 packers[i].command);
 	return error_set(
 		err, -EMEDIUMTYPE,
 		"it is not perf.data, `perf script` text or BOLT's pre-aggregated text; profctl(1) describes them");

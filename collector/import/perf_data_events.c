@@ -155,3 +155,16 @@ char *file_event_name(const struct file_event *event)
 
 	return xasprintf("%s%s", base, event->attr.exclude_kernel ? ":u" : event->attr.exclude_user ? ":k" : "");
 }
+
+char *event_name_from_text(const char *recorded)
+{
+	CLEANUP(freep) char *base = bare_name(recorded);
+	const char *modifiers = recorded + strlen(recorded);
+
+	while (modifiers > recorded && !strchr(":/", modifiers[-1]))
+		modifiers--;
+
+	bool given = modifiers > recorded && is_modifiers(modifiers);
+	bool user = given && strchr(modifiers, 'u'), kernel = given && strchr(modifiers, 'k');
+	return xasprintf("%s%s", base, user == kernel ? "" : user ? ":u" : ":k");
+}

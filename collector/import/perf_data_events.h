@@ -30,6 +30,8 @@ int file_events_add(struct file_events *events, struct cursor attr, struct curso
 void file_event_set_name(struct file_event *event, const char *name);
 /* The name that live sampling gives the same event. The caller frees it. */
 char *file_event_name(const struct file_event *event);
+/* The same from the name alone, as perf prints it. */
+char *event_name_from_text(const char *recorded);
 /* False for an event that only carries mappings. */
 bool file_event_takes_samples(const struct file_event *event);
 

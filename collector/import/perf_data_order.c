@@ -32,6 +32,7 @@ struct playback {
 	struct perf_file *file;
 	VEC(struct part) parts;
 	struct fd_list part_fds;
+	bool skipped_trace;
 	struct record_queue queue; /* between calls, its first record is never a sample */
 	size_t stretches;	   /* not yet played */
 	uint64_t horizon_ns;	   /* every record up to this time has been scouted */
@@ -65,6 +66,18 @@ static void add_part(struct playback *playback, int fd, uint64_t start, uint64_t
 	vec_push(&playback->parts, { stream, stream, place, place });
 }
 
+/* The header does not say how many there are, so only a gap can be noticed. */
+static bool has_later_part(const struct recording_source *source, unsigned missing)
+{
+	for (unsigned number = missing + 1; number <= missing + 16; number++) {
+		CLEANUP(closep) int fd = source->open_part(source->context, number);
+
+		if (fd >= 0)
+			return true;
+	}
+	return false;
+}
+
 static int open_parts(struct playback *playback, struct error *err)
 {
 	const struct recording_source *source = &playback->file->recording->source;
@@ -74,6 +87,8 @@ static int open_parts(struct playback *playback, struct error *err)
 		int fd = source->open_part(source->context, number);
 		struct stat status;
 
+		if (fd == -ENOENT && has_later_part(source, number))
+			return error_set(err, fd, "data.%u is missing; import the directory as perf wrote it", number);
 		if (fd == -ENOENT)
 			break;
 		if (fd < 0)
@@ -163,6 +178,11 @@ static int scout_other(struct playback *playback, struct part *part, const struc
 	if (raw->header.type == TOOL_RECORD_FINISHED_ROUND && playback->parts.count == 1) {
 		playback->horizon_ns = MAX(playback->horizon_ns, playback->round_ns);
 		playback->round_ns = part->latest_ns;
+	}
+	if (raw->header.type == TOOL_RECORD_AUXTRACE && !playback->skipped_trace) {
+		playback->skipped_trace = true;
+		recording_warn(playback->file->recording,
+			       "its hardware trace is skipped; `perf inject --itrace=i1000l` turns one into samples");
 	}
 	if (raw->header.type >= TOOL_RECORD_ATTR)
 		return perf_file_describe(playback->file, raw, err);

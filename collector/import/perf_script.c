@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "collector/import/perf_data_events.h"
 #include "collector/import/perf_script_place.h"
 #include "common/units.h"
 
@@ -18,6 +19,7 @@ struct reader {
 	bool bare_addresses; /* a line with an address first was a whole sample, so no such line is a frame */
 	uint64_t addressless;
 	unsigned event; /* of the last sample */
+	char *event_text;
 
 	/* The sample being put together. */
 	uint64_t line_number; /* 0 if there is none */
@@ -29,6 +31,7 @@ struct reader {
 
 static void reader_clear(struct reader *reader)
 {
+	free(reader->event_text);
 	lines_clear(&reader->lines);
 	script_places_clear(&reader->places);
 	bytes_clear(&reader->heading_text);
@@ -63,15 +66,17 @@ static void keep_line(struct bytes *copy, const char *text, struct script_line *
 
 static int select_event(struct reader *reader, struct word name, struct error *err)
 {
-	const struct window *window = reader->recording->machine.window;
-	const char *last = window->events.count ? window->events.items[reader->event].name : "";
+	const char *last = reader->event_text ? reader->event_text : "";
 
 	if (!name.length)
 		name = (struct word){ "unknown", strlen("unknown") };
 	if (strlen(last) == name.length && memcmp(last, name.text, name.length) == 0)
 		return 0;
 
-	CLEANUP(freep) char *text = xstrndup(name.text, name.length);
+	free(reader->event_text);
+	reader->event_text = xstrndup(name.text, name.length);
+
+	CLEANUP(freep) char *text = event_name_from_text(reader->event_text);
 	int event = recording_event(reader->recording, text, err);
 
 	reader->event = (unsigned)MAX(event, 0);

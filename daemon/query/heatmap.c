@@ -1,6 +1,4 @@
 /* Heatmaps of a selection: the request, and the reply for each binary. */
-#include <math.h>
-
 #include "common/units.h"
 #include "daemon/query/heatmap_job.h"
 
@@ -9,8 +7,6 @@
 #define MAX_LINE_SIZE 4096
 #define MAX_SCREEN_SIDE 1000
 #define MIN_AUTOMATIC_BLOCK_BYTES 16
-/* Mean sampling periods that are this close count as one. */
-#define PERIOD_TOLERANCE 0.01
 
 static void job_clear(struct heatmap_job *job)
 {
@@ -198,13 +194,6 @@ static void put_reports(const struct heatmap_job *job, json_t *result)
 			   "share", json_percent(rest_share, 100)));
 }
 
-static bool period_differs(const struct selection *selection, double weight, uint64_t samples)
-{
-	double expected = selection->weight * (double)samples / (double)MAX(selection->samples, 1);
-
-	return fabs(weight - expected) > PERIOD_TOLERANCE * expected;
-}
-
 /* Whether shares differ from ratios of samples: between binaries, or else within the first, if rates were mixed. */
 static int detect_weighting(struct heatmap_job *job, struct error *err)
 {
@@ -213,13 +202,14 @@ static int detect_weighting(struct heatmap_job *job, struct error *err)
 	CLEANUP(profile_clear) struct profile profile = { 0 };
 
 	vec_each(binary, &selection->binaries)
-		job->weighted |= period_differs(selection, binary->weights[COUNT_IP], binary->totals[COUNT_IP]);
+		job->weighted |=
+			selection_period_differs(selection, binary->weights[COUNT_IP], binary->totals[COUNT_IP]);
 	if (job->weighted || !job->parts.count || json_get_count(selection->basis, "frequency_hz"))
 		return 0;
 	if (selection_load(selection, job->parts.items->binary, &layout, &profile, err) < 0)
 		return err->code;
 	vec_each(sample, &profile.kinds[COUNT_IP])
-		job->weighted |= period_differs(selection, sample->weight, sample->count);
+		job->weighted |= selection_period_differs(selection, sample->weight, sample->count);
 	return 0;
 }
 

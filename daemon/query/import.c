@@ -29,6 +29,7 @@ struct input {
 	struct import_binaries binaries;
 	uint64_t sums[2]; /* a fingerprint of its counts, whatever their order and the file's encoding */
 	const struct recording *recording;
+	uint64_t ranges;
 	bool has_counts;
 };
 
@@ -77,6 +78,8 @@ static int take_window(void *context, struct window *window, struct error *err)
 	for (size_t i = 0; i < window->series.count; i++) {
 		fingerprint_series(input, window, window->series.items[i]);
 		bindings[i] = import_binaries_bind(&input->binaries, window->series.items[i]);
+		input->ranges =
+			count_add(input->ranges, counts_total(&window->series.items[i]->tables[COUNT_RANGE].entries));
 		input->has_counts = true;
 	}
 	store_write_window(input->import->staging, &(struct window_source){ input->origin_id, "" }, window, bindings);
@@ -165,12 +168,14 @@ static int read_recording(struct import *import, uint64_t number, int fd, const 
 	json_put(report, "format", json_text(recording.format));
 	json_put(report, "samples", json_count(recording.machine.samples));
 	json_put(report, "branch_entries", json_count(recording.machine.branch_entries));
+	json_put(report, "ranges", json_count(input.ranges));
 	json_put(report, "already_imported", json_boolean(repeated || store_has_origin(query->store, uuid)));
 	if (repeated || !input.has_counts) {
 		store_cancel_import(import->staging);
 		return 0;
 	}
 	store_seal_import(import->staging, input.origin_id, &record);
+	input.binaries.undated = !status.st_nlink || !streq(recording.format, "perf.data");
 	return import_binaries_identify(&input.binaries, &recording, uuid, modified_ns, err);
 }
 

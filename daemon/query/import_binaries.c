@@ -154,7 +154,7 @@ static int64_t stage_found(const struct import_binaries *binaries, const struct 
 	return id;
 }
 
-static int64_t find_binary(const struct import_binaries *binaries, const struct stand_in *stand_in, int64_t recorded_ns,
+static int64_t find_binary(struct import_binaries *binaries, const struct stand_in *stand_in, int64_t recorded_ns,
 			   struct error *err)
 {
 	json_auto_t *paths = json_pack("[o]", json_text(stand_in->image->path));
@@ -167,6 +167,14 @@ static int64_t find_binary(const struct import_binaries *binaries, const struct 
 		return id;
 	if (files_find(binaries->query, &wanted, &file, &path, err) < 0)
 		return err->code;
+	if (!*stand_in->build_id && binaries->undated && !binaries->warned_undated) {
+		binaries->warned_undated = true;
+		query_warn(
+			binaries->query,
+			"nothing shows that files such as %s are those that were recorded; if one was rebuilt since, "
+			"its names are wrong, and --binary or --symfs supplies the right one",
+			path);
+	}
 	return stage_found(binaries, stand_in, file, path, err);
 }
 

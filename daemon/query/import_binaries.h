@@ -10,6 +10,8 @@ struct import_binaries {
 	struct store *staging;
 	struct elf_file *named; /* --binary, or NULL; borrowed */
 	const char *named_path;
+	bool undated; /* the input is a pipe or text, which may have been made long after the samples */
+	bool warned_undated;
 	struct map stand_ins; /* by image */
 };
 

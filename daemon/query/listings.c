@@ -20,9 +20,12 @@ static int run_binaries(struct query *query, json_t *result, struct error *err)
 		return err->code;
 	store_read_binaries(query->store, &selection.filter, &selection.binaries);
 	vec_sort(&selection.binaries, compare_samples);
-	/* The periods of different events have nothing in common, so here a share is one of samples. */
+	/* The periods of different events have nothing in common, so here a share is one of samples, or else of ranges.
+	 */
+	enum count_kind kind =
+		selection.binaries.count && selection.binaries.items->totals[COUNT_IP] ? COUNT_IP : COUNT_RANGE;
 	vec_each(binary, &selection.binaries)
-		selection.weight += binary->weights[COUNT_IP] = (double)binary->totals[COUNT_IP];
+		selection.weight += binary->weights[COUNT_IP] = (double)binary->totals[kind];
 
 	json_t *binaries = json_array();
 	for (size_t i = 0; i < MIN(selection.binaries.count, limit); i++)

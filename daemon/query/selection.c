@@ -1,5 +1,7 @@
 #include "daemon/query/selection.h"
 
+#include <math.h>
+
 #include <inttypes.h>
 
 #include "common/text.h"
@@ -366,4 +368,11 @@ json_t *selection_describe(const struct selection *selection, const struct store
 			 binary_kind_name(binary->kind), "identified", binary->identified, "samples",
 			 json_count(binary->totals[COUNT_IP]), "share",
 			 json_percent(binary->weights[COUNT_IP], selection->weight));
+}
+
+bool selection_period_differs(const struct selection *selection, double weight, uint64_t samples)
+{
+	double expected = selection->weight * (double)samples / (double)MAX(selection->samples, 1);
+
+	return fabs(weight - expected) > expected / 100;
 }

@@ -28,3 +28,5 @@ int selection_load(const struct selection *selection, const struct stored_binary
 
 /* A new object with the fields that open every per-binary report: path, build_id, kind, samples, share. */
 json_t *selection_describe(const struct selection *selection, const struct stored_binary *binary);
+/* Whether the share of so many IP samples of that weight is over 1% away from their share of the samples. */
+bool selection_period_differs(const struct selection *selection, double weight, uint64_t samples);

@@ -71,11 +71,35 @@ static int add_functions(struct top *top, const struct stored_binary *binary, st
 	return 0;
 }
 
+static bool is_nameless_kernel(const struct stored_binary *binary)
+{
+	return binary->kind == BINARY_KERNEL && !binary->identified;
+}
+
+/* Each recording has a kernel of its own, and nothing to tell it from the others by. */
+static void fold_nameless_kernels(struct stored_binaries *binaries, enum count_kind kind)
+{
+	struct stored_binary *first = NULL;
+
+	vec_each(binary, binaries) {
+		if (!is_nameless_kernel(binary))
+			continue;
+		if (!first) {
+			first = binary;
+			continue;
+		}
+		first->totals[kind] = count_add(first->totals[kind], binary->totals[kind]);
+		first->weights[kind] += binary->weights[kind];
+		binary->totals[kind] = 0;
+		binary->weights[kind] = 0;
+	}
+}
+
 static int add_binary(struct top *top, const struct stored_binary *binary, struct error *err)
 {
 	if (!binary->totals[top->kind] || !could_enter(top, binary->weights[top->kind]))
 		return 0;
-	if (binary->kind == BINARY_ANONYMOUS || binary->kind == BINARY_UNMAPPED)
+	if (binary->kind == BINARY_ANONYMOUS || binary->kind == BINARY_UNMAPPED || is_nameless_kernel(binary))
 		add_entry(top, binary, json_pack("{ss}", "name", "[no symbols]"), binary->totals[top->kind],
 			  binary->weights[top->kind]);
 	else if (add_functions(top, binary, err) < 0)
@@ -101,6 +125,7 @@ static int run_top(struct query *query, json_t *result, struct error *err)
 			   .kind = selection.samples ? COUNT_IP : COUNT_RANGE,
 			   .limit = limit };
 
+	fold_nameless_kernels(&selection.binaries, top.kind);
 	vec_each(binary, &selection.binaries) {
 		top.weight += binary->weights[top.kind];
 		total = count_add(total, binary->totals[top.kind]);
@@ -111,15 +136,19 @@ static int run_top(struct query *query, json_t *result, struct error *err)
 
 	json_t *functions = json_array(), *rest = json_object();
 	double unlisted = top.weight;
+	bool weighted = false;
 
 	vec_each(entry, &top.entries) {
 		json_array_append(functions, entry->object);
 		listed = count_add(listed, json_get_count(entry->object, "count"));
 		unlisted -= entry->weight;
+		weighted |= top.kind == COUNT_IP &&
+			    selection_period_differs(&selection, entry->weight, json_get_count(entry->object, "count"));
 	}
 	json_put(rest, "count", json_count(total - MIN(listed, total)));
 	json_put(rest, "share", json_percent(MAX(unlisted, 0), top.weight));
 	json_put(result, "source", json_text(top.kind == COUNT_IP ? "ip" : "branches"));
+	json_put(result, "weighted", json_boolean(weighted));
 	json_put(result, "functions", functions);
 	json_put(result, "rest", rest);
 	return 0;

@@ -116,6 +116,34 @@ uint64_t store_settle_binary(struct store *store, int64_t binary_id, struct stor
 	return settled;
 }
 
+uint64_t store_rebind_imports(struct store *store, struct store *staging)
+{
+	SQL_ROWS *row = sql_open(staging, "SELECT DISTINCT o.uuid, b.identity, b.path FROM binary b"
+					  " JOIN merge_unit u ON u.binary_id = b.id JOIN origin o ON o.id = u.origin_id"
+					  " WHERE b.code_hash IS NOT NULL AND o.kind = 'import'");
+	uint64_t rebound = 0;
+
+	while (sql_next(staging, row)) {
+		int64_t origin = sql_run(store, "SELECT id FROM origin WHERE uuid = ?1", sql_column(row, 0));
+		int64_t right = store_find_binary(store, sql_column_text(row, 1));
+		int64_t wrong = sql_run(store,
+					"SELECT binary_id FROM merge_unit JOIN binary_path USING (binary_id)"
+					" WHERE origin_id = ?1 AND path = ?3 AND NOT EXISTS"
+					" (SELECT 1 FROM merge_unit WHERE origin_id = ?1 AND binary_id = ?2)",
+					sql_int(origin), sql_int(right), sql_column(row, 2));
+		const struct sql_value *values = SQL_VALUES(sql_int(origin), sql_int(wrong), sql_int(right));
+
+		if (!right || !wrong)
+			continue;
+		sql_run_with(store, "UPDATE merge_unit SET binary_id = ?3 WHERE origin_id = ?1 AND binary_id = ?2",
+			     values);
+		sql_run_with(store, "UPDATE process SET executable_id = ?3 WHERE origin_id = ?1 AND executable_id = ?2",
+			     values);
+		rebound++;
+	}
+	return rebound;
+}
+
 json_t *store_trusted_binary(struct store *store, const char *build_id, int64_t uid)
 {
 	CLEANUP(freep) char *start = xstrndup(build_id, telling_digits(build_id));

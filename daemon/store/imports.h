@@ -31,5 +31,7 @@ bool build_id_matches(const char *recorded, const char *whole);
 void store_move_binary(struct store *store, int64_t from_id, int64_t to_id);
 /* Moves the provisional binaries that this one has turned out to be into it. Returns how many there were. */
 uint64_t store_settle_binary(struct store *store, int64_t binary_id, struct store *staging);
+/* Lets the binaries of a repeated import replace those that the same paths were taken for. Returns how many did. */
+uint64_t store_rebind_imports(struct store *store, struct store *staging);
 /* {identity, build_id, code_hash} of the one binary with this id whose file was root's or `uid`'s, or NULL. */
 json_t *store_trusted_binary(struct store *store, const char *build_id, int64_t uid);

@@ -6,6 +6,7 @@ import sqlite3
 import pytest
 
 from support import Profctl, need, run
+from support.workload import OTHER
 
 
 def perf_record(program, output, *flags):
@@ -133,3 +134,41 @@ def test_the_client_opens_the_files_for_a_daemon(attach, workload, recording):
         assert daemon.run("import", "-", stdin=opened).stdout.startswith("standard input")
     assert hottest(daemon, "--comm", "app") == "heavy"
     assert "a daemon is using" in Profctl("--db", daemon.db).run("import", workload, status=1).stderr
+
+
+def test_a_binary_that_was_named_by_mistake_can_be_corrected(database, program, compile_program, tmp_path):
+    recording = perf_record(program, tmp_path / "perf.data", "-B")
+    wrong = compile_program("workload.c", "-pthread", *OTHER, name="app")
+    samples = database.json("import", recording, "--binary", wrong)["samples"]
+    assert hottest(database) != "heavy"
+    database.run("import", recording)
+    assert hottest(database) != "heavy"
+    assert database.json("import", recording, "--binary", program)["named_binaries"] == 1
+    assert hottest(database) == "heavy" and database.json("status")["samples"] == samples
+
+
+def test_text_has_the_events_of_its_recording_and_no_age(database, program, tmp_path):
+    recording = perf_record(program, tmp_path / "perf.data", "-e", "task-clock:uk")
+    (tmp_path / "text").write_text(run(["perf", "script", "-i", recording, "--show-mmap-events"]).stdout)
+    assert "nothing shows" not in database.run("import", recording).stderr
+    assert "nothing shows" in Profctl("--db", tmp_path / "other").run("import", tmp_path / "text").stderr
+    for source in (database, Profctl("--db", tmp_path / "other")):
+        assert {event["name"] for event in source.json("status")["events"]} == {"cpu-clock:u", "task-clock"}
+
+
+def test_a_compressed_file_is_told_how_to_unpack(database, recording):
+    run(["gzip", recording])
+    assert "zcat" in database.run("import", f"{recording}.gz", status=1).stderr
+
+
+def test_a_running_process_is_known_by_its_program(database, shared_dir):
+    database.run("import", shared_dir / "recordings/perf.data.forkexit-3.8")
+    programs = {process["comm"]: process["executable"] for process in database.json("processes")["processes"]}
+    assert programs["shill"] == "/usr/bin/shill" and programs["chrome"].endswith("/chrome")
+
+
+def test_the_kernels_of_recordings_share_one_row(database, shared_dir):
+    for name in ("forkexit-3.8", "hw_and_sw-3.4"):
+        database.run("import", shared_dir / "recordings" / f"perf.data.{name}")
+    top = database.json("top", "--event", "cycles", "--limit", 1000)
+    assert [f["samples"] for f in top["functions"] if f["binary"] == "[kernel]"] == [top["basis"]["kernel"]]

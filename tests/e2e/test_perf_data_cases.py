@@ -183,3 +183,9 @@ def test_a_malformed_file_is_refused_with_the_place_and_the_cause(importer, mess
 
 def test_a_fault_in_a_directory_names_the_file(importer):
     assert "data.1: at byte 40" in importer.load(WHOLE, pd.sample(1), pd.sample(2) + bytes(8), status=1).stderr
+
+
+def test_a_gap_in_a_directory_is_refused(importer):
+    importer.load(pd.file_layout(PLAIN), b"", b"", b"")
+    (importer.folder / "perf.data/data.1").unlink()
+    assert "data.1 is missing" in importer.run("import", importer.folder / "perf.data", status=1).stderr
