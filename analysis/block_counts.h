@@ -1,0 +1,15 @@
+/* Lays a profile over a function's blocks and edges. */
+#pragma once
+
+#include "analysis/binary/flow_graph.h"
+#include "analysis/function_heat.h"
+
+/*
+ * `profile` is the whole binary's, by link-time address; only the function's part is visited. If the binary has ranges,
+ * they and the branches give the counts, and a target of an indirect jump that was not known gets an edge. Otherwise
+ * the counts are estimates from the IP samples, which compare only with each other.
+ */
+void flow_graph_count(struct flow_graph *graph, const struct profile *profile);
+
+/* The functions in which any count starts or a branch ends, by address. */
+struct function_list functions_with_counts(const struct layout *layout, const struct profile *profile);
