@@ -50,6 +50,9 @@
 /* The largest count: SQLite's and jansson's integers end here. */
 #define COUNT_MAX ((uint64_t)INT64_MAX)
 
+/* No real count is larger, by the rule of llvm-profdata. */
+#define COUNT_ABSURD (UINT64_C(1) << 56)
+
 /* The exit status of a process that ran out of memory. */
 #define EXIT_NO_MEMORY 71
 

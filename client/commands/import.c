@@ -5,6 +5,8 @@
 static const struct option_spec options[] = {
 	{ "binary", "PATH", "the file that the recordings are of" },
 	{ "symfs", "DIR", "where to look for binaries that are not at their paths" },
+	{ "max-count", "N", "refuse a count above this (2^56)" },
+	{ "force", NULL, "take absurd counts too" },
 	{ NULL },
 };
 
@@ -43,12 +45,17 @@ static int run_import(const struct invocation *invocation, struct error *err)
 	json_auto_t *params = json_pack("{sI sb sb}", "inputs", (json_int_t)given->operands.count, "named",
 					binary != NULL, "symfs", options_get(given, "symfs") != NULL);
 	json_auto_t *result = NULL;
+	uint64_t max_count = COUNT_ABSURD;
 
 	if (!given->operands.count)
 		return error_set(err, -EUSAGE, "import needs a file, such as perf.data, or - for standard input");
 	if (binary && fd < 0)
 		return error_set(err, fd, "--binary: cannot use %s: %m; give the path of an ELF program or library",
 				 binary);
+	if (options_get_number(given, "max-count", 1, COUNT_MAX, &max_count, err) < 0)
+		return err->code;
+	json_put(params, "max_count", json_count(max_count));
+	json_put(params, "force", json_boolean(options_get(given, "force")));
 	if (command_ask(invocation, "import", params, &result, err) < 0)
 		return err->code;
 	if (invocation->json)

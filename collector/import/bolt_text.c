@@ -112,8 +112,8 @@ static int read_counts(struct reader *reader, const struct kind *kind, const str
 		if (read_address(reader, *fields++, &addresses[i], err) < 0)
 			return err->code;
 	for (size_t i = 0; i < kind->numbers; i++, fields++)
-		if (!word_decimal(*fields, &numbers[i]) || numbers[i] > COUNT_MAX)
-			return error_set(err, -EBADMSG, "'%.*s' is not a count: decimal digits, below 2^63",
+		if (!word_decimal(*fields, &numbers[i]))
+			return error_set(err, -EBADMSG, "'%.*s' is not a count: decimal digits, below 2^64",
 					 WORD_SHOWN(*fields));
 	if (!reader->has_event && select_event(reader, (struct word){ "unknown", strlen("unknown") }, err) < 0)
 		return err->code;

@@ -1,5 +1,7 @@
 #include "collector/import/recording.h"
 
+#include <inttypes.h>
+
 #include "common/text.h"
 
 #define WINDOW_BYTES (24 * MIB)
@@ -108,6 +110,30 @@ int recording_event(struct recording *recording, const char *name, struct error 
 	return (int)window_add_event(window, name);
 }
 
+static int check_count(const struct recording *recording, uint64_t count, struct error *err)
+{
+	uint64_t limit = recording->source.max_count;
+
+	if (limit && count > limit)
+		return error_set(err, -ERANGE,
+				 "the count %" PRIu64 " is above %" PRIu64 ", so the data is likely corrupt; record "
+				 "again, or take it with --force",
+				 count, limit);
+	return 0;
+}
+
+/* Records that each pass can still add up to too much. */
+static int check_sums(const struct recording *recording, const struct window *window, struct error *err)
+{
+	vec_each(series, &window->series)
+		for (int kind = 0; kind < COUNT_KINDS; kind++)
+			vec_each(entry, &(*series)->tables[kind].entries)
+				if (check_count(recording, entry->count, err) < 0)
+					return error_prefix(err, "the sum of the records at offset 0x%" PRIx64 " of %s",
+							    entry->from, (*series)->image->path);
+	return 0;
+}
+
 int recording_flush(struct recording *recording, struct error *err)
 {
 	CLEANUP(window_freep) struct window *full = recording->machine.window;
@@ -116,6 +142,8 @@ int recording_flush(struct recording *recording, struct error *err)
 	vec_each(event, &full->events)
 		window_add_event(recording->machine.window, event->name);
 	window_close(full);
+	if (check_sums(recording, full, err) < 0)
+		return err->code;
 	return recording->source.take_window(recording->source.context, full, err);
 }
 
@@ -137,7 +165,12 @@ int recording_apply(struct recording *recording, const struct record *record, st
 int recording_add_count(struct recording *recording, const struct record *record, enum count_kind kind,
 			const struct count *count, struct error *err)
 {
-	machine_add_count(&recording->machine, record, kind, count);
+	struct count bounded = { count->from, count->to, MIN(count->count, COUNT_MAX),
+				 MIN(count->mispredicts, COUNT_MAX) };
+
+	if (check_count(recording, MAX(count->count, count->mispredicts), err) < 0)
+		return err->code;
+	machine_add_count(&recording->machine, record, kind, &bounded);
 	return recording->machine.window->bytes < WINDOW_BYTES ? 0 : recording_flush(recording, err);
 }
 

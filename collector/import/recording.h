@@ -29,6 +29,7 @@ struct recording_source {
 	/* Takes the counts out of a closed window. It is called when one has grown large, and at the end. */
 	int (*take_window)(void *context, struct window *window, struct error *err);
 	void *context;
+	uint64_t max_count; /* a larger count is refused; 0 takes any */
 };
 
 struct recording {
@@ -65,7 +66,7 @@ int recording_event(struct recording *recording, const char *name, struct error 
 void recording_set_build_id(struct recording *recording, const char *path, const uint8_t *id, size_t size);
 /* Records must come in time order. These two fail only if a full window cannot be handed on. */
 int recording_apply(struct recording *recording, const struct record *record, struct error *err);
-/* As machine_add_count(). */
+/* As machine_add_count(). It refuses an absurd count, which may be above COUNT_MAX; the caller names the record. */
 int recording_add_count(struct recording *recording, const struct record *record, enum count_kind kind,
 			const struct count *count, struct error *err);
 /* Hands the window on and opens another. */

@@ -17,6 +17,7 @@ struct import {
 	struct store *staging;
 	struct elf_file *named;
 	char *named_path;
+	uint64_t max_count;
 	struct named_binary named_binary;
 	VEC(struct code_segment) segments;
 };
@@ -152,6 +153,7 @@ static int read_recording(struct import *import, uint64_t number, int fd, const 
 					   .open_part = json_get_bool(offer, "directory") ? open_part : NULL,
 					   .take_window = take_window,
 					   .context = &input,
+					   .max_count = import->max_count,
 				   });
 	if (fstat(fd, &status) < 0 || !S_ISREG(status.st_mode))
 		return error_set(err, -EUSAGE, "its descriptor must be of a regular file");
@@ -250,16 +252,21 @@ static int read_inputs(struct import *import, uint64_t count, json_t *result, st
 
 static int run_import(struct query *query, json_t *result, struct error *err)
 {
-	CLEANUP(import_clear) struct import import = { query };
+	CLEANUP(import_clear) struct import import = { query, .max_count = COUNT_ABSURD };
 	uint64_t count = 1;
+	bool force = false;
 
 	if (query->files.count != 1)
 		return error_set(err, -EUSAGE,
 				 "import takes one descriptor: the socket on which the client serves files");
-	if (query_get_number(query, "inputs", 1, MAX_INPUTS, &count, err) < 0 ||
+	if (query_get_number(query, "max_count", 1, COUNT_MAX, &import.max_count, err) < 0 ||
+	    query_get_bool(query, "force", &force, err) < 0 ||
+	    query_get_number(query, "inputs", 1, MAX_INPUTS, &count, err) < 0 ||
 	    (json_get_bool(query->params, "named") && open_named(&import, err) < 0) ||
 	    store_new_staging(&import.staging, err) < 0)
 		return err->code;
+	if (force)
+		import.max_count = 0;
 	store_begin(import.staging, STORE_WRITE);
 
 	int r = read_inputs(&import, count, result, err);
@@ -268,4 +275,6 @@ static int run_import(struct query *query, json_t *result, struct error *err)
 	return store_save_staging(import.staging, query->files.items[0], err);
 }
 
-const struct method method_import = { .name = "import", .params = "inputs named symfs", .run = run_import };
+const struct method method_import = { .name = "import",
+				      .params = "inputs named symfs force max_count",
+				      .run = run_import };

@@ -172,3 +172,17 @@ def test_the_kernels_of_recordings_share_one_row(database, shared_dir):
         database.run("import", shared_dir / "recordings" / f"perf.data.{name}")
     top = database.json("top", "--event", "cycles", "--limit", 1000)
     assert [f["samples"] for f in top["functions"] if f["binary"] == "[kernel]"] == [top["basis"]["kernel"]]
+
+
+def test_an_absurd_count_needs_force(database, program, tmp_path):
+    address = run(["nm", program]).stdout.split(" T main\n")[0][-16:]
+    text = tmp_path / "text"
+    text.write_text(f"S {address} 5\nS {address} 12297832523381840770\n")
+    refusal = database.run("import", text, "--binary", program, status=1).stderr
+    assert "line 2: the count 12297832523381840770" in refusal
+    assert database.json("import", text, "--binary", program, "--force")["samples"] == 2 ** 63 - 1
+    text.write_text(f"S {address} {2 ** 56}\n")
+    database.run("import", text, "--binary", program)
+    database.run("import", text, "--binary", program, "--max-count", 1000, status=1)
+    text.write_text(f"S {address} {2 ** 56}\nS {address} 1\n")
+    assert f"the count {2 ** 56 + 1}" in database.run("import", text, "--binary", program, status=1).stderr

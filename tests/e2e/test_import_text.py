@@ -160,7 +160,7 @@ def test_retyped_bolt_text_is_the_same_recording(load, fixed, tmp_path):
 @pytest.mark.parametrize("text, complaint", [
     ("S {0} 1\n\r\nS {0}\n", "line 3: wrong number of fields"),
     ("S {0} -1\n", "line 1: '-1' is not a count"),
-    ("S {0} 9223372036854775808\n", "below 2^63"),
+    ("S {0} 18446744073709551616\n", "below 2^64"),
     ("S 1{0:0>16} 1\n", "not a 64-bit address"),
     ("S {0} 1\nQ 1 2\n", "line 2: 'Q' is no kind"),
     ("S {0} 1\nS \0 1\n", "line 2 has a NUL"),
