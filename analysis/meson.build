@@ -11,6 +11,8 @@ analysis_deps = [
 analysis = declare_dependency(
   dependencies: analysis_deps,
   link_with: static_library('analysis',
+    'binary/block_map.c',
+    'binary/block_map_codec.c',
     'binary/code_hash.c',
     'binary/demangle.c',
     'binary/elf_file.c',

@@ -1,0 +1,41 @@
+/*
+ * The one way into a binary's DWARF, be it in the file itself or in its separate debug file.
+ * The worker can open no path, so what lies in a dwz common file or in .dwo files is missing: names, never lines.
+ * Opening indexes the units by address. A unit's line table is read on first use and kept. One thread only.
+ */
+#pragma once
+
+#include <elfutils/libdw.h>
+
+#include "analysis/binary/elf_file.h"
+
+struct debug_info;
+
+struct source_line {
+	const char *file;		      /* joined to the compiler's directory; lasts as long as the debug_info */
+	uint32_t line, column, discriminator; /* each 0 if the compiler gave none */
+};
+
+/* NULL without readable DWARF. Offer the debug file first, and free `file` last. */
+struct debug_info *debug_info_open(struct elf_file *file);
+void debug_info_free(struct debug_info *info);
+DEFINE_CLEANUP(struct debug_info *, debug_info_free)
+
+/* The source of an instruction; in inlined code, the innermost. False if no line table covers it. O(log n). */
+bool debug_info_line(struct debug_info *info, uint64_t vaddr, struct source_line *ret);
+
+/* Borrowed. */
+Dwarf *debug_info_dwarf(const struct debug_info *info);
+/* The compilation units, in the file's order, without type units and partial units. */
+size_t debug_info_unit_count(const struct debug_info *info);
+Dwarf_Die debug_info_unit(const struct debug_info *info, size_t index);
+/* The index of the unit whose code covers this address. Needs no .debug_aranges. O(log n). */
+bool debug_info_find_unit(const struct debug_info *info, uint64_t vaddr, size_t *ret_index);
+/* The path for a unit's file number, as in DW_AT_decl_file and DW_AT_call_file, or NULL. Borrowed. */
+const char *debug_info_file(struct debug_info *info, size_t unit_index, uint64_t number);
+
+/*
+ * Linkers keep the DWARF of code that they discard, and put it at address 0, 1 or -1, from where it may reach into
+ * real code. Believe a range only if this holds for its start.
+ */
+bool debug_info_is_code(const struct debug_info *info, uint64_t vaddr);
