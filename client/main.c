@@ -8,6 +8,7 @@ static const struct command *const commands[] = {
 	&command_top,
 	&command_binaries,
 	&command_processes,
+	&command_boost,
 	&command_record,
 	&command_import,
 	&command_status,

@@ -2,6 +2,7 @@ client = declare_dependency(
   dependencies: common,
   link_with: static_library('client',
     'command.c',
+    'commands/boost.c',
     'commands/doctor.c',
     'commands/heatmap.c',
     'commands/import.c',

@@ -7,6 +7,8 @@
 #include <sys/eventfd.h>
 
 #include "collector/machine.h"
+#include "collector/perf_access.h"
+#include "collector/rate.h"
 #include "collector/task_scan.h"
 
 #define MAX_SLEEP_NS NS_PER_SECOND
@@ -26,6 +28,7 @@ struct collector {
 	collector_sink_fn *sink;
 	void *sink_context;
 
+	struct rate rate;
 	_Atomic uint64_t requested_ticket;
 	atomic_bool stopping;
 	_Atomic uint64_t samples, branch_entries, lost, lost_records, resyncs, dropped_mappings, processes;
@@ -128,7 +131,7 @@ static void open_window(struct collector *collector, int64_t now_ns)
 	collector->flush_due_ns = now_ns + MIN(collector->flush_interval_ns, until_midnight_ns);
 }
 
-static void flush(struct collector *collector, int64_t now_ns, uint64_t ticket, bool last)
+static bool flush(struct collector *collector, int64_t now_ns, uint64_t ticket, bool last)
 {
 	struct window *window = collector->machine.window;
 
@@ -137,10 +140,30 @@ static void flush(struct collector *collector, int64_t now_ns, uint64_t ticket, 
 	window_close(window);
 	if (!collector->sink(collector->sink_context, &(struct batch){ window, ticket, last })) {
 		collector->flush_due_ns = now_ns + RETRY_NS;
-		return;
+		return false;
 	}
 	collector->served_ticket = ticket;
 	open_window(collector, now_ns);
+	return true;
+}
+
+/* The window must be empty. */
+static void change_rate(struct collector *collector, uint64_t frequency_hz)
+{
+	CLEANUP(id_list_clear) struct id_list running = { 0 };
+	struct error err;
+
+	map_each(slot, &collector->machine.tasks.tasks) {
+		const struct task *task = slot->value;
+
+		if (!task->exited && task->process->pid > 0)
+			vec_push(&running, task->process->pid);
+	}
+
+	bool changed = sampler_set_frequency(collector->sampler, frequency_hz, &running, &err) == 0;
+	collector->frequency_hz = changed ? frequency_hz : collector->rate.configured_hz;
+	collector->machine.window->frequency_hz = collector->frequency_hz;
+	rate_settle(&collector->rate, collector->frequency_hz, changed ? NULL : &err);
 }
 
 /* An exit is not reported if its record was lost, or if the process had left our cgroup. */
@@ -198,9 +221,13 @@ static void *collector_main(void *context)
 		if (last)
 			sampler_stop(collector->sampler);
 		drain(collector, now_ns);
-		if (last || ticket > collector->served_ticket || now_ns >= collector->flush_due_ns ||
-		    collector->machine.window->bytes >= collector->window_bytes / 2)
-			flush(collector, now_ns, ticket, last);
+
+		uint64_t wanted_hz = rate_wanted(&collector->rate, now_ns);
+		bool new_rate = !last && wanted_hz != collector->frequency_hz;
+		bool due = last || new_rate || ticket > collector->served_ticket || now_ns >= collector->flush_due_ns ||
+			   collector->machine.window->bytes >= collector->window_bytes / 2;
+		if (due && flush(collector, now_ns, ticket, last) && new_rate)
+			change_rate(collector, wanted_hz);
 		if (!last)
 			sleep_until_needed(collector, now_ns);
 	}
@@ -246,6 +273,7 @@ int collector_new(const struct sampling_config *config, int64_t flush_interval_n
 	machine->series_began = on_series_began;
 	machine->kernel_hidden = !procfs_kernel_slide(&machine->kernel_slide);
 	collector->frequency_hz = config->frequency_hz;
+	rate_init(&collector->rate, config->frequency_hz);
 	collector->flush_interval_ns = flush_interval_ns;
 	collector->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	if (collector->wake_fd < 0)
@@ -316,6 +344,18 @@ uint64_t collector_request_flush(struct collector *collector)
 	return ticket;
 }
 
+int collector_boost(struct collector *collector, uint64_t frequency_hz, int64_t duration_ns, struct error *err)
+{
+	if (duration_ns && frequency_hz <= collector->rate.configured_hz)
+		return error_set(err, -EUSAGE, "a boost must be above the configured %d Hz",
+				 (int)collector->rate.configured_hz);
+	if (duration_ns && perf_access_check_frequency(NULL, frequency_hz, err) < 0)
+		return err->code;
+	rate_boost(&collector->rate, frequency_hz, duration_ns);
+	eventfd_write(collector->wake_fd, 1);
+	return rate_wait(&collector->rate, err);
+}
+
 struct inspector *collector_inspector(const struct collector *collector)
 {
 	return collector->inspector;
@@ -339,7 +379,7 @@ void collector_describe(struct collector *collector, json_t *object)
 {
 	json_object_update_new(object, json_deep_copy(collector->description));
 	json_put(object, "target_note", describe_target(collector));
-	json_put(object, "frequency_hz", json_count(collector->frequency_hz));
+	rate_describe(&collector->rate, object);
 	json_put(object, "kernel_names", json_boolean(!collector->machine.kernel_hidden));
 	json_put(object, "samples", json_count(collector->samples));
 	json_put(object, "branch_entries", json_count(collector->branch_entries));

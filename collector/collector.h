@@ -32,6 +32,8 @@ void collector_free(struct collector *collector);
 /* The rest may be called on any thread. */
 /* Asks for the window to close now. A batch with at least this ticket holds all that was sampled until now. */
 uint64_t collector_request_flush(struct collector *collector);
+/* Raises the rate for a time, or with a duration of 0 lowers it again. Returns once that has happened. */
+int collector_boost(struct collector *collector, uint64_t frequency_hz, int64_t duration_ns, struct error *err);
 struct inspector *collector_inspector(const struct collector *collector);
 /* False if kernel samples carry no address. */
 bool collector_kernel_slide(const struct collector *collector, uint64_t *ret);

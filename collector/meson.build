@@ -35,6 +35,7 @@ collector = declare_dependency(
   'pmu_plan_branches.c',
     'process.c',
     'procfs.c',
+    'rate.c',
     'record.c',
     'ring.c',
     'sampler.c',

@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <time.h>
 
+#include "collector/perf_access.h"
 #include "collector/target.h"
 #include "common/io.h"
 #include "common/units.h"
@@ -32,6 +33,10 @@ struct sampler {
 	struct fd_list events[RING_KINDS];
 	int epoll_fd;
 
+	/* At another rate than the configured one, these stand in for events[SAMPLES], which are then off. */
+	struct fd_list stand_ins;
+	uint64_t configured_hz, lost_by_closed;
+
 	/* The kernel tells of lost samples twice: late in a record, and on request where it can. */
 	uint64_t lost_in_records, lost_when_asked, lost_delivered;
 	uint64_t lost_changes;
@@ -53,6 +58,7 @@ void sampler_free(struct sampler *sampler)
 		return;
 	for (int kind = 0; kind < RING_KINDS; kind++)
 		fd_list_close(&sampler->events[kind]);
+	fd_list_close(&sampler->stand_ins);
 	for (size_t i = 0; i < ring_count(sampler); i++) {
 		if (!sampler->rings[i].control)
 			continue;
@@ -243,9 +249,17 @@ static int open_rings(struct sampler *sampler, const struct sampling_config *con
 	return 0;
 }
 
-static int attach_one(struct sampler *sampler, int kind, int32_t handle, size_t cpu_index, struct error *err)
+/* Events of one kind being attached to the target, and to some of the processes that it has started. */
+struct attachment {
+	int kind;
+	struct fd_list *events;
+	const struct id_list *descendants; /* or NULL */
+};
+
+static int attach_one(struct sampler *sampler, const struct attachment *attachment, int32_t handle, size_t cpu_index,
+		      struct error *err)
 {
-	int cpu = sampler->cpus.items[cpu_index];
+	int cpu = sampler->cpus.items[cpu_index], kind = attachment->kind;
 	const struct perf_event_attr *attr = attr_for(sampler, kind, cpu);
 
 	if (!attr)
@@ -261,20 +275,36 @@ static int attach_one(struct sampler *sampler, int kind, int32_t handle, size_t 
 	if (fd < 0)
 		return error_set(err, fd, "cannot sample on CPU %d: %m; `profctl doctor` shows what this host allows",
 				 cpu);
-	vec_push(&sampler->events[kind], fd);
+	vec_push(attachment->events, fd);
 	if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, sampler->ring_fds[cpu_index * RING_KINDS + (size_t)kind]) < 0 ||
 	    ioctl(fd, PERF_EVENT_IOC_ENABLE, 0) < 0)
 		return error_set(err, -errno, "cannot start sampling on CPU %d: %m", cpu);
 	return 0;
 }
 
-static bool has_new_handle(const struct target *target, const struct id_list *before)
+static void list_handles(const struct target *target, const struct attachment *attachment, struct id_list *handles)
+{
+	target_list_handles(target, handles);
+	if (!attachment->descendants || !target->pids.count)
+		return;
+	vec_each(pid, attachment->descendants) {
+		bool named = false;
+
+		vec_each(each, &target->pids)
+			named |= *each == *pid;
+		if (!named)
+			procfs_list_threads(*pid, handles);
+	}
+}
+
+static bool has_new_handle(const struct target *target, const struct attachment *attachment,
+			   const struct id_list *before)
 {
 	CLEANUP(id_list_clear) struct id_list now = { 0 };
 	size_t at = 0;
 
 	/* /proc keeps its order, so the threads that remain are a subsequence of the earlier list. */
-	target_list_handles(target, &now);
+	list_handles(target, attachment, &now);
 	vec_each(handle, &now) {
 		while (at < before->count && before->items[at] != *handle)
 			at++;
@@ -288,18 +318,18 @@ static bool has_new_handle(const struct target *target, const struct id_list *be
  * A thread born while we attach may or may not have inherited its creator's events. Attaching to it could count it
  * twice, so start over. A program that makes threads all the time loses, in the end, those of one instant.
  */
-static int attach(struct sampler *sampler, int kind, struct error *err)
+static int attach(struct sampler *sampler, const struct attachment *attachment, struct error *err)
 {
 	for (int attempt = 1;; attempt++) {
 		CLEANUP(id_list_clear) struct id_list handles = { 0 };
 
-		fd_list_close(&sampler->events[kind]);
-		target_list_handles(&sampler->target, &handles);
+		fd_list_close(attachment->events);
+		list_handles(&sampler->target, attachment, &handles);
 		vec_each(handle, &handles)
 			for (size_t cpu = 0; cpu < sampler->cpus.count; cpu++)
-				if (attach_one(sampler, kind, *handle, cpu, err) < 0)
+				if (attach_one(sampler, attachment, *handle, cpu, err) < 0)
 					return err->code;
-		if (attempt == ATTACH_ATTEMPTS || !has_new_handle(&sampler->target, &handles))
+		if (attempt == ATTACH_ATTEMPTS || !has_new_handle(&sampler->target, attachment, &handles))
 			return 0;
 	}
 }
@@ -308,13 +338,15 @@ int sampler_new(const struct sampling_config *config, struct sampler **ret, stru
 {
 	CLEANUP(sampler_freep) struct sampler *sampler = xcalloc(1, sizeof(*sampler));
 
+	sampler->configured_hz = config->frequency_hz;
 	sampler->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	if (sampler->epoll_fd < 0)
 		return error_set(err, -errno, "cannot create a poll set: %m");
 	if (target_init(&sampler->target, config, err) < 0 ||
 	    cpu_list_read("/sys", "devices/system/cpu/online", &sampler->cpus, err) < 0 ||
 	    make_plan(sampler, config, err) < 0 || open_rings(sampler, config, err) < 0 ||
-	    attach(sampler, CHANGES, err) < 0 || attach(sampler, SAMPLES, err) < 0)
+	    attach(sampler, &(struct attachment){ CHANGES, &sampler->events[CHANGES] }, err) < 0 ||
+	    attach(sampler, &(struct attachment){ SAMPLES, &sampler->events[SAMPLES] }, err) < 0)
 		return err->code;
 	*ret = TAKE(sampler);
 	return 0;
@@ -348,11 +380,11 @@ static void deliver_from_ring(void *context, const struct ring *ring, const stru
 		sampler->deliver(sampler->context, record);
 }
 
-static uint64_t ask_lost(const struct sampler *sampler)
+static uint64_t ask_lost(const struct fd_list *events)
 {
 	uint64_t lost = 0, values[2];
 
-	vec_each(fd, &sampler->events[SAMPLES])
+	vec_each(fd, events)
 		if (read(*fd, values, sizeof(values)) == sizeof(values))
 			lost += values[1];
 	return lost;
@@ -371,7 +403,8 @@ void sampler_drain(struct sampler *sampler, void (*deliver)(void *context, const
 	ring_reader_drain(&sampler->reader, sampler->rings, ring_count(sampler), (uint64_t)clock_monotonic_ns(),
 			  deliver_from_ring, sampler);
 	if (sampler->overflowed)
-		sampler->lost_when_asked = ask_lost(sampler);
+		sampler->lost_when_asked =
+			ask_lost(&sampler->events[SAMPLES]) + ask_lost(&sampler->stand_ins) + sampler->lost_by_closed;
 
 	uint64_t lost = MAX(sampler->lost_in_records, sampler->lost_when_asked);
 	if (lost > sampler->lost_delivered) {
@@ -385,8 +418,40 @@ uint64_t sampler_lost_records(const struct sampler *sampler)
 	return sampler->lost_changes;
 }
 
+static void switch_events(const struct fd_list *events, unsigned long request)
+{
+	vec_each(fd, events)
+		ioctl(*fd, request, 0);
+}
+
+/*
+ * A new period would not reach the events that children have inherited, but switching off and on does. So the first
+ * events stay, and still pass to every new child.
+ */
+int sampler_set_frequency(struct sampler *sampler, uint64_t frequency_hz, const struct id_list *descendants,
+			  struct error *err)
+{
+	int r = 0;
+
+	sampler_stop(sampler);
+	sampler->lost_by_closed += ask_lost(&sampler->stand_ins);
+	fd_list_close(&sampler->stand_ins);
+	if (frequency_hz != sampler->configured_hz) {
+		pmu_plan_set_frequency(&sampler->plan, frequency_hz);
+		r = perf_access_check_frequency(NULL, frequency_hz, err);
+		if (r == 0)
+			r = attach(sampler, &(struct attachment){ SAMPLES, &sampler->stand_ins, descendants }, err);
+		if (r == 0)
+			return 0;
+	}
+	fd_list_close(&sampler->stand_ins);
+	pmu_plan_set_frequency(&sampler->plan, sampler->configured_hz);
+	switch_events(&sampler->events[SAMPLES], PERF_EVENT_IOC_ENABLE);
+	return r;
+}
+
 void sampler_stop(struct sampler *sampler)
 {
-	vec_each(fd, &sampler->events[SAMPLES])
-		ioctl(*fd, PERF_EVENT_IOC_DISABLE, 0);
+	switch_events(&sampler->events[SAMPLES], PERF_EVENT_IOC_DISABLE);
+	switch_events(&sampler->stand_ins, PERF_EVENT_IOC_DISABLE);
 }

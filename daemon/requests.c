@@ -4,7 +4,9 @@
 #include <sys/time.h>
 
 #include "collector/doctor.h"
+#include "collector/rate.h"
 #include "common/text.h"
+#include "common/units.h"
 #include "daemon/store/absorb.h"
 #include "daemon/store/imports.h"
 #include "daemon/writer.h"
@@ -155,12 +157,40 @@ static int answer_finish(const struct service *service, const struct request *re
 	return answer_query(service, &(struct request){ status, NULL, request->client_fd }, err);
 }
 
+static int answer_boost(const struct service *service, const struct request *request, struct error *err)
+{
+	const json_t *params = json_object_get(request->message, "params");
+	uint64_t frequency_hz = json_get_count(params, "frequency_hz");
+	json_auto_t *result = json_object(), *state = json_object();
+	int64_t duration_ns;
+
+	if (service->role != SERVICE_DAEMON)
+		return error_set(err, -EUSAGE, "only a running daemon can be boosted; leave out --db");
+	if (parse_duration(json_get_text(params, "duration"), &duration_ns, err) < 0)
+		return error_prefix(err, "duration");
+	if (duration_ns > BOOST_MAX_NS)
+		return error_set(err, -EUSAGE,
+				 "a boost lasts at most a day; for longer, raise frequency in profd.conf");
+	if (collector_boost(service->collector, frequency_hz, duration_ns, err) < 0)
+		return err->code;
+	collector_describe(service->collector, state);
+	for (const char *const *key =
+		     (const char *const[]){ "frequency_hz", "configured_frequency_hz", "boost_until", NULL };
+	     *key; key++)
+		json_object_set(result, *key, json_object_get(state, *key));
+	if (duration_ns)
+		log_line("sampling at %d Hz until %s, as asked", (int)frequency_hz,
+			 json_get_text(state, "boost_until"));
+	return answer_with(result, err);
+}
+
 static const struct {
 	const char *name;
 	int (*answer)(const struct service *service, const struct request *request, struct error *err);
 } methods[] = {
 	/* clang-format off */
 	{ "binaries", answer_query },
+	{ "boost", answer_boost },
 	{ "doctor", answer_doctor },
 	{ "finish", answer_finish },
 	{ "heatmap", answer_query },

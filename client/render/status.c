@@ -49,6 +49,9 @@ static void print_plan(const struct terminal *terminal, const json_t *daemon)
 		   : json_get_bool(daemon, "kernel_names")
 			   ? "user space and kernel"
 			   : "user space and kernel (without names: see profctl doctor)");
+	if (*json_get_text(daemon, "boost_until"))
+		print_line(terminal, "", "boosted from %s Hz until %s",
+			   count_of(daemon, "configured_frequency_hz").text, json_get_text(daemon, "boost_until"));
 	for (size_t i = 0; i < json_array_size(pmus); i++) {
 		const json_t *pmu = json_array_get(pmus, i);
 
