@@ -29,6 +29,8 @@ foreach name : [
     dependencies: [cmocka, common, collector, analysis, daemon, query, client]))
 endforeach
 
+executable('dump_block_map', 'oracle/dump_block_map.c', dependencies: analysis)
+executable('dump_lines', 'oracle/dump_lines.c', dependencies: [analysis, query])
 executable('dump_layout', 'oracle/dump_layout.c', dependencies: analysis)
 executable('replay_ring', 'oracle/replay_ring.c', dependencies: [common, collector])
 executable('replay', 'bench/replay.c', dependencies: collector)
