@@ -11,11 +11,12 @@
 #define BLOCK_OUTSIDE UINT32_MAX
 
 struct edge {
-	uint32_t to;	 /* a position in `blocks`, or BLOCK_OUTSIDE */
-	uint32_t to_id;	 /* the block's id; UINT32_MAX if it leaves the function */
-	uint64_t vaddr;	 /* where it leads */
-	bool has_belief; /* the compiler gave `belief` */
-	uint32_t belief; /* a fraction of PROBABILITY_ONE */
+	uint32_t to;	    /* a position in `blocks`, or BLOCK_OUTSIDE */
+	uint32_t to_id;	    /* the block's id; UINT32_MAX if it leaves the function */
+	uint64_t vaddr;	    /* where it leads */
+	bool has_belief;    /* the compiler gave `belief` */
+	bool falls_through; /* it can be followed without a taken branch */
+	uint32_t belief;    /* a fraction of PROBABILITY_ONE */
 	uint64_t count, mispredicts;
 };
 
@@ -24,7 +25,8 @@ struct block {
 	uint32_t size;
 	uint64_t vaddr;
 	uint32_t first_instruction, instruction_count;
-	uint32_t first_edge, edge_count; /* those that leave it, each destination once */
+	uint32_t first_edge, edge_count; /* those that leave it, by address, each once */
+	bool landing_pad;		 /* exceptions enter here, along no counted edge */
 	uint64_t frequency;		 /* the compiler's, if the map has frequencies */
 
 	uint64_t count;	  /* times it ran in the branch records, or an estimate: see block_counts.h */
@@ -54,8 +56,9 @@ struct program {
 	const struct layout *layout;
 	struct disassembler *disassembler;
 	struct block_map map;
-	bool map_is_stale; /* BOLT has moved the code since, so the map is not used */
-	bool ignore_map;   /* the caller wants recovered blocks */
+	bool map_is_stale;	     /* BOLT has moved the code since, so the map is not used */
+	bool ignore_map;	     /* the caller wants recovered blocks */
+	struct program_cache *cache; /* what recovery has read so far */
 };
 
 int program_init(struct program *program, struct elf_file *file, const struct layout *layout, struct error *err);

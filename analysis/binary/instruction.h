@@ -24,6 +24,23 @@ struct instruction {
 	bool padding; /* a no-op or a trap that compilers align with */
 };
 
+static inline bool instruction_is_call(const struct instruction *instruction)
+{
+	return instruction->flow == FLOW_CALL || instruction->flow == FLOW_INDIRECT_CALL;
+}
+
+/* A direct jump, with or without a condition. */
+static inline bool instruction_jumps(const struct instruction *instruction)
+{
+	return instruction->flow == FLOW_BRANCH || instruction->flow == FLOW_JUMP;
+}
+
+/* Whether the next instruction may run after it. */
+static inline bool instruction_continues(const struct instruction *instruction)
+{
+	return instruction->flow == FLOW_NEXT || instruction->flow == FLOW_BRANCH || instruction_is_call(instruction);
+}
+
 struct disassembler;
 
 /* `machine` is an EM_* value. -ENOTSUP for any other than the two. */
