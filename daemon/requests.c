@@ -190,6 +190,7 @@ static const struct {
 } methods[] = {
 	/* clang-format off */
 	{ "binaries", answer_query },
+	{ "check", answer_query },
 	{ "boost", answer_boost },
 	{ "doctor", answer_doctor },
 	{ "finish", answer_finish },

@@ -11,6 +11,7 @@
 static const struct method *const methods[] = {
 	/* clang-format off */
 	&method_binaries,
+	&method_check,
 	&method_heatmap,
 	&method_identify,
 	&method_import,

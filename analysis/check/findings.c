@@ -1,0 +1,175 @@
+#include "analysis/check/findings.h"
+
+#include <stdarg.h>
+
+#include "common/text.h"
+#include "common/units.h"
+
+#define REMEDY_DAMAGED "leave the damaged data out with --since and --until, or import into a new database without it"
+#define REMEDY_WRONG_BINARY                                                                                            \
+	"the profile is probably of another build: import it with --binary naming the file that really ran"
+
+static const struct {
+	const char *name, *remedy;
+} kinds[FINDING_IDS] = {
+	[FINDING_ABSURD_COUNT] = { "absurd-count", REMEDY_DAMAGED "; if the count is real, raise --max-count" },
+	[FINDING_SATURATED_COUNT] = { "saturated-count", REMEDY_DAMAGED },
+	[FINDING_IMPOSSIBLE_RATE] = { "impossible-rate", REMEDY_DAMAGED },
+	[FINDING_TOTALS_MISMATCH] = { "totals-mismatch", REMEDY_DAMAGED },
+	[FINDING_DOMINANT_BLOCK] = { "dominant-block",
+				     "if the program is one tight loop, pass --allow dominant-block; otherwise profile "
+				     "a more typical workload, since a compiler would take all other code for cold" },
+	[FINDING_OUTSIDE_CODE] = { "outside-code", REMEDY_WRONG_BINARY },
+	[FINDING_OFF_INSTRUCTION] = { "off-instruction", REMEDY_WRONG_BINARY },
+	[FINDING_RANGE_CROSSES_JUMP] = { "range-crosses-jump",
+					 REMEDY_WRONG_BINARY ", and record every kind of branch (perf record -j any)" },
+	[FINDING_FLOW_IMBALANCE] = { "flow-imbalance",
+				     "record every kind of branch (perf record -j any), and import all of the records" },
+	[FINDING_LOST_SAMPLES] = { "lost-samples", "sample at a lower frequency, or with larger buffers" },
+	[FINDING_THROTTLED] = { "throttled",
+				"sample at a lower frequency, or raise kernel.perf_event_max_sample_rate" },
+	[FINDING_UNATTRIBUTED_SAMPLES] = { "unattributed-samples",
+					   "JIT code cannot be attributed; for other code, record with the mappings "
+					   "(perf script --show-mmap-events) or import with the right --binary" },
+	[FINDING_FEW_SAMPLES] = { "few-samples", "sample for longer or at a higher frequency, or widen --since" },
+	[FINDING_NOT_CHECKED] = { "not-checked", "supply what the evidence says is missing, if these checks matter" },
+};
+
+static const char *const severity_names[SEVERITIES] = { "note", "warning", "error" };
+
+const char *finding_name(enum finding_id id)
+{
+	return kinds[id].name;
+}
+
+const char *finding_remedy(enum finding_id id)
+{
+	return kinds[id].remedy;
+}
+
+void findings_clear(struct findings *findings)
+{
+	vec_each(finding, findings) {
+		free(finding->message);
+		free(finding->evidence);
+		free(finding->binary);
+		free(finding->function);
+	}
+	vec_clear(findings);
+}
+
+PRINTF(1, 0) static char *format_text(const char *format, va_list arguments)
+{
+	char *text;
+
+	if (vasprintf(&text, format, arguments) < 0)
+		out_of_memory();
+	return text;
+}
+
+struct finding *findings_add(struct findings *findings, enum finding_id id, enum severity severity, const char *format,
+			     ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	vec_push(findings, { id, severity, format_text(format, arguments), xstrdup("") });
+	va_end(arguments);
+	return vec_last(findings);
+}
+
+void finding_set_evidence(struct finding *finding, const char *format, ...)
+{
+	CLEANUP(freep) char *before = finding->evidence; /* may be among the arguments */
+	va_list arguments;
+
+	va_start(arguments, format);
+	finding->evidence = format_text(format, arguments);
+	va_end(arguments);
+}
+
+void finding_set_place(struct finding *finding, const char *function, const uint64_t *address)
+{
+	if (address) {
+		finding->has_address = true;
+		finding->address = *address;
+		finding_set_evidence(finding, "%s at %s", finding->evidence, format_address(*address).text);
+	}
+	if (function) {
+		finding->function = xstrdup(function);
+		finding_set_evidence(finding, "%s in %s", finding->evidence, function);
+	}
+}
+
+const struct finding *findings_first_error(const struct findings *findings, uint32_t allowed)
+{
+	vec_each(finding, findings)
+		if (finding->severity == SEVERITY_ERROR && !(allowed >> finding->id & 1))
+			return finding;
+	return NULL;
+}
+
+static json_t *describe(const struct finding *finding)
+{
+	return json_pack("{ss ss so so ss so so so}", "id", finding_name(finding->id), "severity",
+			 severity_names[finding->severity], "message", json_text(finding->message), "evidence",
+			 json_text(finding->evidence), "remedy", finding_remedy(finding->id), "binary",
+			 json_text(finding->binary), "function", json_text(finding->function), "address",
+			 finding->has_address ? json_address(finding->address) : json_null());
+}
+
+void findings_report(const struct findings *findings, uint32_t allowed, json_t *result)
+{
+	json_t *listed = json_array(), *silenced = json_array(), *totals = json_object();
+
+	for (int severity = SEVERITY_ERROR; severity >= 0; severity--) {
+		size_t before = json_array_size(listed);
+
+		vec_each(finding, findings)
+			if ((int)finding->severity == severity)
+				json_array_append_new(allowed >> finding->id & 1 ? silenced : listed,
+						      describe(finding));
+		json_put(totals, severity_names[severity], json_count(json_array_size(listed) - before));
+	}
+	json_put(result, "findings", listed);
+	json_put(result, "allowed", silenced);
+	json_put(result, "severities", totals);
+}
+
+static int parse_id(const char *word, struct error *err)
+{
+	struct suggestion suggestion = { .typed = word };
+
+	for (int id = 0; id < FINDING_IDS; id++) {
+		if (streq(word, kinds[id].name))
+			return id;
+		suggestion_offer(&suggestion, kinds[id].name);
+	}
+	if (suggestion.best)
+		return error_set(err, -EUSAGE, "there is no finding '%s'; did you mean '%s'?", word, suggestion.best);
+
+	CLEANUP(freep) char *all = xstrdup(kinds[0].name);
+	for (int id = 1; id < FINDING_IDS; id++) {
+		CLEANUP(freep) char *before = all;
+
+		all = xasprintf("%s, %s", before, kinds[id].name);
+	}
+	return error_set(err, -EUSAGE, "there is no finding '%.100s'; --allow takes: %s", word, all);
+}
+
+int finding_parse_ids(const char *list, uint32_t *ret, struct error *err)
+{
+	CLEANUP(freep) char *copy = xstrdup(list);
+	char *rest = NULL;
+	uint32_t set = 0;
+
+	for (char *word = strtok_r(copy, ", ", &rest); word; word = strtok_r(NULL, ", ", &rest)) {
+		int id = parse_id(word, err);
+
+		if (id < 0)
+			return id;
+		set |= UINT32_C(1) << id;
+	}
+	*ret = set;
+	return 0;
+}
