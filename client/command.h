@@ -42,3 +42,4 @@ void command_print_json(FILE *out, const json_t *result);
 extern const struct command command_status, command_doctor, command_binaries, command_processes, command_top,
 	command_heatmap, command_record;
 extern const struct command command_import, command_boost;
+extern const struct command command_check;

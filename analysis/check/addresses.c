@@ -114,10 +114,11 @@ static void check_total(const struct counts *counts, enum count_kind kind, uint6
 						  "the %s do not add up to their stored total", kind_names[kind]),
 				     "they add up to %" PRIu64 ", and the total is %" PRIu64, sum, stored);
 	else if (sum == COUNT_MAX && !has_saturated_count)
-		finding_set_evidence(findings_add(findings, FINDING_SATURATED_COUNT, SEVERITY_ERROR,
-						  "the total of the %s has reached the largest value that can be stored",
-						  kind_names[kind]),
-				     "the total is %" PRIu64, sum);
+		finding_set_evidence(
+			findings_add(findings, FINDING_SATURATED_COUNT, SEVERITY_ERROR,
+				     "the total of the %s has reached the largest value that can be stored",
+				     kind_names[kind]),
+			"the total is %" PRIu64, sum);
 }
 
 static void check_mispredictions(const struct layout *layout, const struct counts *branches, struct findings *findings)

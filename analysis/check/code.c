@@ -28,11 +28,11 @@ struct code_check {
 
 static void code_check_clear(struct code_check *check)
 {
-	vec_clear(&check->range_starts);
-	vec_clear(&check->range_ends);
-	vec_clear(&check->sources);
-	vec_clear(&check->targets);
-	vec_clear(&check->stack_ends);
+	running_sums_clear(&check->range_starts);
+	running_sums_clear(&check->range_ends);
+	running_sums_clear(&check->sources);
+	running_sums_clear(&check->targets);
+	running_sums_clear(&check->stack_ends);
 }
 
 static struct running_sums sum_by_address(const struct counts *counts, bool by_end)
@@ -198,7 +198,8 @@ static void report_undecoded(const struct offences *undecoded, const struct layo
 	struct finding *finding = findings_add(findings, FINDING_NOT_CHECKED, SEVERITY_NOTE,
 					       "%.3g%% of the addresses were not checked against instructions",
 					       100 * undecoded->broken / undecoded->checked);
-	finding_set_evidence(finding, "they lie in no known function, or in one that does not disassemble; the hottest is");
+	finding_set_evidence(finding,
+			     "they lie in no known function, or in one that does not disassemble; the hottest is");
 	finding_locate(finding, layout, undecoded->worst.from);
 }
 

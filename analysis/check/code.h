@@ -1,8 +1,8 @@
 /* Checks of a profile against the instructions of its binary. Only functions that have counts are disassembled. */
 #pragma once
 
-#include "analysis/check/addresses.h"
 #include "analysis/binary/flow_graph.h"
+#include "analysis/check/addresses.h"
 
 /*
  * off-instruction, range-crosses-jump and flow-imbalance, and not-checked for code that cannot be decoded. `addresses`

@@ -23,8 +23,8 @@ static const struct {
 	[FINDING_OFF_INSTRUCTION] = { "off-instruction", REMEDY_WRONG_BINARY },
 	[FINDING_RANGE_CROSSES_JUMP] = { "range-crosses-jump",
 					 REMEDY_WRONG_BINARY ", and record every kind of branch (perf record -j any)" },
-	[FINDING_FLOW_IMBALANCE] = { "flow-imbalance",
-				     "record every kind of branch (perf record -j any), and import all of the records" },
+	[FINDING_FLOW_IMBALANCE] = { "flow-imbalance", "record every kind of branch (perf record -j any), and import "
+						       "all of the records" },
 	[FINDING_LOST_SAMPLES] = { "lost-samples", "sample at a lower frequency, or with larger buffers" },
 	[FINDING_THROTTLED] = { "throttled",
 				"sample at a lower frequency, or raise kernel.perf_event_max_sample_rate" },
@@ -80,12 +80,13 @@ struct finding *findings_add(struct findings *findings, enum finding_id id, enum
 
 void finding_set_evidence(struct finding *finding, const char *format, ...)
 {
-	CLEANUP(freep) char *before = finding->evidence; /* may be among the arguments */
+	char *before = finding->evidence; /* may be among the arguments */
 	va_list arguments;
 
 	va_start(arguments, format);
 	finding->evidence = format_text(format, arguments);
 	va_end(arguments);
+	free(before);
 }
 
 void finding_set_place(struct finding *finding, const char *function, const uint64_t *address)

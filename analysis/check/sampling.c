@@ -62,12 +62,11 @@ void check_losses(const struct losses *losses, struct findings *findings)
 	const double percent = percent_of(gone, count_add(gone, losses->kept));
 
 	if (percent >= LOST_WARNING_PERCENT)
-		finding_set_evidence(findings_add(findings, FINDING_LOST_SAMPLES, SEVERITY_WARNING,
-						  "%.3g%% of the samples were lost, so busy moments count too little",
-						  percent),
-				     "the kernel lost %s, profd dropped %s, and %s were kept",
-				     format_count(losses->lost).text, format_count(losses->dropped).text,
-				     format_count(losses->kept).text);
+		finding_set_evidence(
+			findings_add(findings, FINDING_LOST_SAMPLES, SEVERITY_WARNING,
+				     "%.3g%% of the samples were lost, so busy moments count too little", percent),
+			"the kernel lost %s, profd dropped %s, and %s were kept", format_count(losses->lost).text,
+			format_count(losses->dropped).text, format_count(losses->kept).text);
 	if (percent_of(losses->throttled, losses->kept) >= THROTTLED_WARNING_PERCENT)
 		finding_set_evidence(findings_add(findings, FINDING_THROTTLED, SEVERITY_WARNING,
 						  "the kernel often paused sampling, so busy moments count too little"),

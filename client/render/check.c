@@ -37,7 +37,9 @@ static void print_field(const struct terminal *terminal, const char *label, cons
 static void print_finding(const struct terminal *terminal, const json_t *finding)
 {
 	const char *severity = json_get_text(finding, "severity");
-	const char *colour = streq(severity, "error") ? "\033[1;31m" : streq(severity, "warning") ? "\033[1;33m" : "\033[1m";
+	const char *colour = streq(severity, "error")	  ? "\033[1;31m"
+			     : streq(severity, "warning") ? "\033[1;33m"
+							  : "\033[1m";
 
 	fprintf(terminal->out, "\n%s%s%s: %s\n", terminal->colour ? colour : "", severity,
 		terminal->colour ? "\033[0m" : "", json_get_text(finding, "id"));

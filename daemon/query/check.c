@@ -85,7 +85,10 @@ int check_binary(const struct selection *selection, const struct checked_binary 
 	if (ret_summary) {
 		*ret_summary = count_summary(&blocks);
 		json_put(*ret_summary, "source", json_string(has_ranges ? "branches" : "ip"));
-		json_put(*ret_summary, "unit", json_string(has_blocks ? "blocks" : has_ranges ? "ranges" : "addresses"));
+		json_put(*ret_summary, "unit",
+			 json_string(has_blocks	  ? "blocks"
+				     : has_ranges ? "ranges"
+						  : "addresses"));
 	}
 	return 0;
 }
