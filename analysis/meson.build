@@ -13,6 +13,8 @@ analysis_deps = [
 analysis = declare_dependency(
   dependencies: analysis_deps,
   link_with: static_library('analysis',
+    'annotate.c',
+    'annotate_parts.c',
     'binary/block_map.c',
     'binary/block_map_codec.c',
     'binary/code_hash.c',
@@ -44,6 +46,7 @@ analysis = declare_dependency(
     'check/counts.c',
     'check/findings.c',
     'check/sampling.c',
+    'drift.c',
     'function_heat.c',
     'heatmap.c',
     'heatmap_report.c',

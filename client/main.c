@@ -7,6 +7,7 @@ static const struct command *const commands[] = {
 	&command_heatmap,
 	&command_top,
 	&command_check,
+	&command_annotate,
 	&command_binaries,
 	&command_processes,
 	&command_boost,

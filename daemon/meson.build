@@ -19,6 +19,8 @@ query_deps = [store, analysis, dependency('libseccomp')]
 query = declare_dependency(
   dependencies: query_deps,
   link_with: static_library('query',
+    'query/annotate.c',
+    'query/annotate_choose.c',
     'query/heatmap.c',
     'query/heatmap_choose.c',
     'query/heatmap_screen.c',

@@ -189,6 +189,7 @@ static const struct {
 	int (*answer)(const struct service *service, const struct request *request, struct error *err);
 } methods[] = {
 	/* clang-format off */
+	{ "annotate", answer_query },
 	{ "binaries", answer_query },
 	{ "check", answer_query },
 	{ "boost", answer_boost },

@@ -10,6 +10,7 @@
 /* The daemon decides which of these a client may ask for. */
 static const struct method *const methods[] = {
 	/* clang-format off */
+	&method_annotate,
 	&method_binaries,
 	&method_check,
 	&method_heatmap,

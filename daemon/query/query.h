@@ -35,6 +35,7 @@ int query_get_bool(const struct query *query, const char *name, bool *value, str
 int query_run(struct query *query, const char *method, json_t *result, struct error *err);
 
 extern const struct method method_check;
+extern const struct method method_annotate;
 extern const struct method method_import;
 extern const struct method method_identify, method_status, method_binaries, method_processes, method_top,
 	method_heatmap;

@@ -1,0 +1,25 @@
+/* The report of `profctl annotate`: a function's blocks, with what the compiler believed and what was measured. */
+#pragma once
+
+#include "analysis/binary/debug_info.h"
+#include "analysis/block_counts.h"
+
+/* A binary with its counts. All of it is borrowed. */
+struct annotated_binary {
+	struct program *program;
+	struct debug_info *debug_info; /* or NULL */
+	const struct profile *profile;
+};
+
+/* Adds the fields that docs/annotate.md lists to `report`. Linear in the size of the function. */
+int annotate_function(const struct annotated_binary *binary, const struct function *function, json_t *report,
+		      struct error *err);
+
+/* Where the compiler's probabilities come from: "profile", "static", "unknown", or "none" if it recorded none. */
+const char *annotate_beliefs(const struct program *program);
+/* Adds `file` and `line` to the object, if they are known. */
+void annotate_put_source(const struct annotated_binary *binary, uint64_t vaddr, json_t *object);
+/* Times that the block was left, by all its edges. */
+uint64_t annotate_outflow(const struct flow_graph *graph, const struct block *block);
+/* A new object with an edge's address, counts and both probabilities. */
+json_t *annotate_edge(const struct edge *edge, uint64_t outflow, bool estimated);

@@ -1,0 +1,76 @@
+#include "client/command.h"
+
+#include "client/render/annotate.h"
+#include "common/io.h"
+
+static const struct option_spec options[] = {
+	{ "function", "NAME", "mangled, demangled or an address like 0x1a40 (default: the hottest)" },
+	{ "drift", NULL, "rank hot branches by how wrong the compiler was about them" },
+	{ "limit", "N", "with --drift: how many branches to list for each binary (default 20)" },
+	{ "min-count", "N", "with --drift: observations that a branch needs (default 100)" },
+	{ "format", "FORMAT", "text (default), or dot for a function's graph in Graphviz" },
+	{ "output", "PATH", "write here" },
+	{ NULL },
+};
+
+static int make_params(const struct invocation *invocation, json_t **ret, struct error *err)
+{
+	const struct options *given = &invocation->options;
+	bool drift = options_get(given, "drift");
+	uint64_t limit = 0, min_count = 0;
+
+	if (options_get_number(given, "limit", 1, 100000, &limit, err) < 0 ||
+	    options_get_number(given, "min-count", 1, COUNT_MAX, &min_count, err) < 0)
+		return err->code;
+	if (!drift && (limit || min_count))
+		return error_set(err, -EUSAGE, "--%s applies only with --drift", limit ? "limit" : "min-count");
+	if (command_selector(invocation, ret, err) < 0)
+		return err->code;
+	if (options_get(given, "function"))
+		json_put(*ret, "function", json_text(options_get(given, "function")));
+	if (drift)
+		json_put(*ret, "drift", json_true());
+	if (limit)
+		json_put(*ret, "limit", json_count(limit));
+	if (min_count)
+		json_put(*ret, "min_count", json_count(min_count));
+	return 0;
+}
+
+static int run_annotate(const struct invocation *invocation, struct error *err)
+{
+	const char *format = options_get(&invocation->options, "format");
+	bool dot = format && streq(format, "dot"), drift = options_get(&invocation->options, "drift");
+	CLEANUP(output_clear) struct output output = { 0 };
+	json_auto_t *params = NULL, *result = NULL;
+
+	if (format && !dot && !streq(format, "text"))
+		return error_set(err, -EUSAGE, "--format: '%s' is not a format; use text, dot or --json", format);
+	if (dot && (drift || invocation->json))
+		return error_set(err, -EUSAGE, "--format dot draws one function's graph; leave out --%s",
+				 drift ? "drift" : "json");
+	if (make_params(invocation, &params, err) < 0 ||
+	    output_open(&output, options_get(&invocation->options, "output"), err) < 0 ||
+	    command_ask(invocation, "annotate", params, &result, err) < 0)
+		return err->code;
+
+	struct terminal terminal = terminal_for(output.file);
+
+	if (invocation->json)
+		command_print_json(output.file, result);
+	else if (dot)
+		annotate_print_dot(output.file, result);
+	else if (drift)
+		annotate_print_drift(&terminal, result);
+	else
+		annotate_print(&terminal, result);
+	return output_commit(&output, err);
+}
+
+const struct command command_annotate = {
+	.name = "annotate",
+	.summary = "show a function's blocks with their counts, or where PGO has gone stale",
+	.selects = true,
+	.options = options,
+	.run = run_annotate,
+};

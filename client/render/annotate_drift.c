@@ -1,0 +1,105 @@
+/* The branches about which the compiler was most wrong, a table for each binary. */
+#include <inttypes.h>
+
+#include "client/render/annotate.h"
+#include "client/render/table.h"
+#include "common/text.h"
+#include "common/units.h"
+
+static const struct column columns[] = {
+	{ "DRIFT", COLUMN_NUMBER },    { "SEEN", COLUMN_NUMBER },   { "COMPILER", COLUMN_NUMBER },
+	{ "MEASURED", COLUMN_NUMBER }, { "EDGE", COLUMN_WORD },	    { "ADDRESS", COLUMN_WORD },
+	{ "SOURCE", COLUMN_PATH },     { "FUNCTION", COLUMN_NAME },
+};
+
+static double belief(const json_t *successor)
+{
+	return json_get_real(json_object_get(successor, "compiler"), "probability");
+}
+
+static double surprise(const json_t *successor)
+{
+	return json_get_real(successor, "probability") - belief(successor);
+}
+
+static void add_row(struct table *table, const json_t *branch, const char *mark, bool untrained)
+{
+	const json_t *worst = NULL;
+	json_t *successor;
+	size_t i;
+
+	json_array_foreach(json_object_get(branch, "successors"), i, successor)
+		if (!worst || surprise(successor) > surprise(worst))
+			worst = successor;
+	table_add(table, "%s%.1f%%", mark, json_get_real(branch, "drift"));
+	table_add(table, "%s", format_count(json_get_count(branch, "observations")).text);
+	table_add(table, "%s%.1f%%", untrained ? "*" : "", 100 * belief(worst));
+	table_add(table, "%s%.1f%%", mark, 100 * json_get_real(worst, "probability"));
+	table_add(table, "%s->%s", json_get_text(branch, "label"), json_get_text(worst, "label"));
+	table_add(table, "%s", json_get_text(branch, "address"));
+	if (json_get_count(branch, "line"))
+		table_add(table, "%s:%" PRIu64, text_basename(json_get_text(branch, "file")),
+			  json_get_count(branch, "line"));
+	else
+		table_add(table, "-");
+	table_add(table, "%s", json_get_text(branch, "function"));
+}
+
+static void print_binary(const struct terminal *terminal, const json_t *binary)
+{
+	CLEANUP(table_clear) struct table table = TABLE_OF(columns);
+	const json_t *branches = json_object_get(binary, "branches");
+	bool estimated = json_get_bool(binary, "estimated"), any_untrained = false;
+	uint64_t ranked = json_get_count(binary, "ranked");
+	json_t *branch;
+	size_t i;
+
+	json_array_foreach(branches, i, branch) {
+		bool untrained =
+			streq(json_get_text(binary, "beliefs"), "profile") && !json_get_bool(branch, "trained");
+
+		add_row(&table, branch, estimated ? "~" : "", untrained);
+		any_untrained |= untrained;
+	}
+
+	CLEANUP(freep)
+	char *rule = xasprintf("Branches seen at least %s times: %s%s. Seen less often, and left out: %s%s. %s",
+			       format_count(json_get_count(binary, "min_count")).text, format_count(ranked).text,
+			       ranked > json_array_size(branches) ? " (--limit shows more)" : "",
+			       format_count(json_get_count(binary, "too_rare")).text,
+			       ranked ? "" : "; sample for longer, or lower --min-count",
+			       estimated ? "Figures with ~ are rough estimates from IP samples; SEEN is the samples in "
+					   "the blocks that the branch leads to."
+					 : "SEEN is how often the branch ran in the branch records.");
+
+	fprintf(terminal->out, "\n%s\n", json_get_text(binary, "path"));
+	terminal_print_wrapped(terminal, annotate_beliefs_note(binary), 0);
+	if (ranked) {
+		fputc('\n', terminal->out);
+		table_print(terminal, &table);
+		fputs("\nDRIFT is the share of a branch's runs that went another way than the compiler expected.\n",
+		      terminal->out);
+	}
+	if (any_untrained)
+		fputs("* A static guess: the compiler's profile never entered this function.\n", terminal->out);
+	terminal_print_wrapped(terminal, rule, 0);
+}
+
+void annotate_print_drift(const struct terminal *terminal, const json_t *result)
+{
+	size_t i, unmapped = 0;
+	json_t *binary;
+
+	terminal_print_basis(terminal, result);
+	json_array_foreach(json_object_get(result, "binaries"), i, binary)
+		print_binary(terminal, binary);
+	json_array_foreach(json_object_get(result, "skipped"), i, binary) {
+		if (json_get_bool(binary, "failed"))
+			log_line("skipped: %s", json_get_text(binary, "reason"));
+		else
+			unmapped++;
+	}
+	if (unmapped)
+		fprintf(terminal->out, "\n%zu other %s no usable PGO analysis map.\n", unmapped,
+			unmapped == 1 ? "binary has" : "binaries have");
+}

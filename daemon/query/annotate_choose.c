@@ -1,0 +1,182 @@
+#include "daemon/query/annotate_choose.h"
+
+#include "analysis/function_heat.h"
+#include "common/text.h"
+#include "common/units.h"
+
+#define LISTED_CHOICES 5
+#define SUGGESTED_AMONG 1000
+
+struct search {
+	const char *wanted;
+	bool by_address;
+	uint64_t address;
+	enum count_kind kind;
+
+	struct chosen_function chosen;
+	double weight; /* of the chosen one */
+	size_t matches;
+	char choices[800];
+	char *suggestion;
+};
+
+static void search_clear(struct search *search)
+{
+	free(search->suggestion);
+}
+
+static double function_weight(const struct counts *counts, const struct function *function)
+{
+	double weight = 0;
+
+	for (size_t i = vec_upper_bound(counts, from, function->vaddr + function->size - 1);
+	     i && counts->items[i - 1].from >= function->vaddr; i--)
+		weight += counts->items[i - 1].weight;
+	return weight;
+}
+
+static void offer_match(struct search *search, const struct stored_binary *binary, const struct layout *layout,
+			const struct function *function, double weight)
+{
+	if (search->weight > 0 && weight <= 0)
+		return;
+	if (search->weight <= 0 && weight > 0)
+		search->matches = 0;
+	search->chosen = (struct chosen_function){ binary, function->vaddr };
+	search->weight = weight;
+	if (search->matches++ >= LISTED_CHOICES)
+		return;
+
+	CLEANUP(freep) char *label = layout_function_label(layout, function);
+	size_t used = search->matches > 1 ? strlen(search->choices) : 0;
+
+	snprintf(search->choices + used, sizeof(search->choices) - used, "%s%s %.70s in %.40s%s%.8s%s",
+		 used ? "; " : "", format_address(function->vaddr).text, label, text_basename(binary->path),
+		 *binary->build_id ? " (build " : "", binary->build_id, *binary->build_id ? ")" : "");
+}
+
+/* A slip of the keyboard, or else the hottest name that holds what was typed. */
+static char *suggest(const struct layout *layout, const struct counts *counts, const char *typed)
+{
+	CLEANUP(function_heats_clear)
+	struct function_heats hottest = function_heat_hottest(layout, counts, SUGGESTED_AMONG);
+	CLEANUP(strings_clear) struct strings names = { 0 };
+	struct suggestion suggestion = { .typed = typed };
+
+	vec_each(heat, &hottest) {
+		if (!heat->function)
+			continue;
+
+		char *name = layout_function_label(layout, heat->function);
+		char *parameters = strstr(name, "(anonymous") ? NULL : strchr(name, '(');
+
+		if (parameters)
+			*parameters = '\0';
+		vec_push(&names, name);
+		suggestion_offer(&suggestion, name);
+	}
+	vec_each(name, &names)
+		if (!suggestion.best && strstr(*name, typed))
+			suggestion.best = *name;
+	return suggestion.best ? xasprintf("did you mean '%.300s'? ", suggestion.best) : NULL;
+}
+
+static void offer_hottest(struct search *search, const struct stored_binary *binary, const struct layout *layout,
+			  const struct counts *counts)
+{
+	/* One of the two may be the heat outside any function. */
+	CLEANUP(function_heats_clear) struct function_heats hottest = function_heat_hottest(layout, counts, 2);
+
+	vec_each(heat, &hottest)
+		if (heat->function && (!search->matches || heat->weight > search->weight)) {
+			search->chosen = (struct chosen_function){ binary, heat->function->vaddr };
+			search->weight = heat->weight;
+			search->matches = 1;
+		}
+}
+
+static int search_binary(struct search *search, const struct selection *selection, const struct stored_binary *binary,
+			 struct error *err)
+{
+	CLEANUP(layout_freep) struct layout *layout = NULL;
+	CLEANUP(profile_clear) struct profile profile = { 0 };
+	const struct counts *counts = &profile.kinds[search->kind];
+
+	if (selection_load(selection, binary, &layout, &profile, err) < 0)
+		return err->code;
+	if (!search->wanted) {
+		offer_hottest(search, binary, layout, counts);
+		return 0;
+	}
+
+	CLEANUP(function_list_clear) struct function_list found = { 0 };
+
+	if (!search->by_address)
+		found = function_search(layout, search->wanted);
+	else if (layout_find_function(layout, search->address))
+		vec_push(&found, layout_find_function(layout, search->address));
+	vec_each(function, &found) {
+		CLEANUP(freep) char *label = layout_function_label(layout, *function);
+
+		/* Demangled, a cold part matches its parent's name, and it is shown with the parent anyway. */
+		if (found.count > 1 && strstr(label, "[clone .cold") && !strstr(search->wanted, ".cold"))
+			continue;
+		offer_match(search, binary, layout, *function,
+			    function_weight(counts, *function) +
+				    function_weight(&profile.kinds[COUNT_RANGE], *function));
+	}
+	if (!search->matches && !search->suggestion && !search->by_address)
+		search->suggestion = suggest(layout, counts, search->wanted);
+	return 0;
+}
+
+static int explain_absence(const struct search *search, const struct selection *selection, struct error *err)
+{
+	const struct stored_binary *unseen = NULL;
+
+	vec_each(binary, &selection->binaries)
+		if (!unseen && binary->kind == BINARY_FILE && !binary->identified)
+			unseen = binary;
+
+	CLEANUP(freep)
+	char *hint =
+		unseen ? xasprintf(". The file of %.200s was never seen; supply it with --binary PATH", unseen->path)
+		       : xstrdup("");
+
+	if (!search->wanted)
+		return error_set(err, -ENOENT, "no selected sample lies in a function of a program or library%s", hint);
+	return error_set(
+		err, -ENOENT,
+		"no selected program or library has a function %s'%.300s'; %s`profctl top` lists the hot ones%s",
+		search->by_address ? "at " : "", search->wanted, search->suggestion ? search->suggestion : "", hint);
+}
+
+int annotate_choose(const struct selection *selection, const char *wanted, struct chosen_function *ret,
+		    struct error *err)
+{
+	CLEANUP(search_clear)
+	struct search search = { .wanted = wanted,
+				 .by_address = wanted && starts_with(wanted, "0x"),
+				 .kind = selection->samples ? COUNT_IP : COUNT_RANGE };
+
+	if (wanted && !*wanted)
+		return error_set(err, -EUSAGE, "--function needs a name, or an address like 0x1a40");
+	if (search.by_address && parse_address(wanted, &search.address, err) < 0)
+		return error_prefix(err, "--function");
+	vec_each(binary, &selection->binaries) {
+		bool too_light = !wanted && search.matches && binary->weights[search.kind] <= search.weight;
+
+		if (binary->kind == BINARY_FILE && !too_light && search_binary(&search, selection, binary, err) < 0)
+			return err->code;
+	}
+	if (!search.matches)
+		return explain_absence(&search, selection, err);
+	if (search.matches > 1)
+		return error_set(err, -ENOTUNIQ,
+				 "'%.60s' is ambiguous: it fits %zu functions (%s%s); choose with --function ADDRESS "
+				 "or --binary",
+				 wanted, search.matches, search.choices,
+				 search.matches > LISTED_CHOICES ? "; ..." : "");
+	*ret = search.chosen;
+	return 0;
+}

@@ -1,0 +1,162 @@
+"""profctl annotate against llvm-objdump, true traces, a real PGO build and Graphviz."""
+import json
+import re
+
+import pytest
+
+from support import ARCHITECTURES, Profctl, llvm_tool, need, run
+from support.environment import PROGRAMS_DIR
+from support.trace import Mode
+
+MAP = ("-g", "-fbasic-block-address-map", "-mllvm", "-pgo-analysis-map=all")
+SUCCESSOR = re.compile(r"BB\d+:\[[^]]*\]")
+
+pytestmark = pytest.mark.usefixtures("build_dir")
+each_architecture = pytest.mark.parametrize("architecture", ARCHITECTURES)
+
+
+@pytest.fixture
+def ctl(tmp_path):
+    return Profctl("--db", tmp_path / "profd.db")
+
+
+@pytest.fixture(scope="module")
+def training(compile_program, tmp_path_factory):
+    """Clang's flag for a profile in which the branch of drift.c is taken 95 times in 100."""
+    folder = tmp_path_factory.mktemp("training")
+    program = compile_program("drift.c", "-fprofile-instr-generate", compiler=llvm_tool("clang"))
+    run([program, 4000, 95], env={"LLVM_PROFILE_FILE": str(folder / "raw")})
+    run([llvm_tool("llvm-profdata"), "merge", folder / "raw", "-o", folder / "merged"])
+    return f"-fprofile-instr-use={folder / 'merged'}"
+
+
+def instructions(report):
+    return [instruction for block in report["blocks"] for instruction in block["instructions"]]
+
+
+@each_architecture
+def test_labels_and_beliefs_are_llvm_objdumps(compile_program, trace, ctl, architecture):
+    program = compile_program("branchy.c", *MAP, compiler=llvm_tool("clang"), architecture=architecture)
+    ctl.run("import", trace(program, 5).perf_data)
+    theirs = run([llvm_tool("llvm-objdump"), "--disassemble-symbols=interpret", "--symbolize-operands",
+                  "--pretty-pgo-analysis-map", program]).stdout
+    ours = ctl.run("annotate", "--function", "interpret").stdout
+    label = re.compile(r"^<(BB\d+)> \((?:Entry count: (\d+), )?Frequency: ([\d.e-]+)", re.M)
+    assert len(label.findall(theirs)) > 8
+    assert [(name, entry, float(frequency)) for name, entry, frequency in label.findall(ours)] == [
+        (name, entry, pytest.approx(float(frequency))) for name, entry, frequency in label.findall(theirs)]
+    assert [sorted(SUCCESSOR.findall(block)) for block in ours.split("\n<")] == [
+        sorted(SUCCESSOR.findall(block)) for block in theirs.split("\n<")]
+    operand = re.compile(r"([0-9a-f]+):\s.*<(BB\d+|collatz|fibonacci)>$", re.M)
+    assert set(operand.findall(ours)) >= set(operand.findall(theirs)) != set()
+    assert "static guesses" in " ".join(ours.split()) and "~" not in ours
+    assert max(map(len, ours.splitlines())) <= 100
+
+    listed = instructions(ctl.json("annotate", "--function", "interpret"))
+    places = run([llvm_tool("llvm-addr2line"), "-e", program, *(each["address"] for each in listed)]).stdout
+    assert [each.get("line", 0) for each in listed] == [
+        int(re.search(r":(\d+|\?)", place)[1].replace("?", "0")) for place in places.splitlines()]
+
+
+@each_architecture
+@pytest.mark.parametrize("mapped", [True, False])
+def test_counts_are_the_traces(compile_program, trace, ctl, architecture, mapped):
+    program = compile_program("branchy.c", *(MAP if mapped else ()), architecture=architecture,
+                              compiler=llvm_tool("clang") if mapped else "gcc")
+    traced = trace(program, 5, mode=Mode.EVERY_RANGE)
+    ctl.run("import", traced.perf_data)
+    truth = traced.truth()
+    report = ctl.json("annotate", "--function", "interpret")
+    blocks = [block for block in report["blocks"] if block["size"]]
+    assert not report["estimated"] and report["block_source"] == ("map" if mapped else "disassembly")
+    assert [block["count"] for block in blocks] == [truth.instructions[int(block["address"], 16)] for block in blocks]
+    assert sum(block["share"] for block in blocks) == pytest.approx(100, abs=3)
+    checked = 0
+    for block in blocks:
+        last = int(block["instructions"][-1]["address"], 16)
+        for edge in block["successors"]:
+            taken = truth.branches[last, int(edge["address"] or "0", 16)]
+            if taken > 100:
+                assert edge["probability"] == pytest.approx(taken / block["count"], abs=0.06)
+                assert edge["mispredicts"] == pytest.approx(truth.mispredicts[last, int(edge["address"], 16)],
+                                                            rel=0.2, abs=3)
+                checked += 1
+    assert checked
+
+
+@each_architecture
+@pytest.mark.parametrize("mode", [Mode.SAMPLED, Mode.IP])
+def test_the_branch_that_turned_is_first(compile_program, trace, ctl, training, architecture, mode):
+    program = compile_program("drift.c", *MAP, training, compiler=llvm_tool("clang"), architecture=architecture)
+    ctl.run("import", trace(program, 4000, 5, mode=mode, period=37).perf_data)
+    binary, = ctl.json("annotate", "--drift")["binaries"]
+    first, *others = binary["branches"]
+    source = (PROGRAMS_DIR / "drift.c").read_text().splitlines()
+    assert first["function"] == "choose" and "the branch that drifts" in source[first["line"] - 1]
+    assert first["drift"] == pytest.approx(90, abs=5)
+    assert binary["beliefs"] == "profile" and binary["estimated"] == (mode == Mode.IP)
+    assert others and (mode == Mode.IP or others[0]["drift"] < 5)
+    assert ("~" in ctl.run("annotate", "--drift").stdout) == (mode == Mode.IP)
+    assert "lower --min-count" in " ".join(ctl.run("annotate", "--drift", "--min-count", 10**9).stdout.split())
+
+
+def test_cold_parts_come_with_their_parent(compile_program, trace, ctl):
+    program = compile_program("drift.c", architecture="x86_64")
+    ctl.run("import", trace(program, 2000, 5).perf_data)
+    report = ctl.json("annotate", "--function", "steady")
+    assert [part["name"] for part in report["parts"]] == ["steady", "steady.cold"]
+    cold = {block["id"] for block in report["blocks"] if block["part"]}
+    assert len({block["id"] for block in report["blocks"]}) == len(report["blocks"])
+    assert any(edge["id"] in cold and edge["count"]
+               for block in report["blocks"] if not block["part"] for edge in block["successors"])
+    for name in "steady.cold", report["blocks"][-1]["address"]:
+        assert ctl.json("annotate", "--function", name, "--binary", program)["blocks"] == report["blocks"]
+
+
+def test_the_ranges_of_a_mapped_function_keep_their_ids(compile_program, trace, ctl):
+    program = compile_program("drift.c", *MAP, "-fbasic-block-sections=all", compiler=llvm_tool("clang"),
+                              architecture="x86_64")
+    traced = trace(program, 500, 5, mode=Mode.EVERY_RANGE)
+    ctl.run("import", traced.perf_data)
+    report, ran = ctl.json("annotate", "--function", "steady"), traced.truth().instructions
+    blocks = {block["label"]: block for block in report["blocks"]}
+    assert len(report["parts"]) > 2 and sorted(blocks) == [f"BB{i}" for i in range(len(blocks))]
+    assert all(edge["label"] in blocks for edge in blocks["BB0"]["successors"])
+    assert all(block["count"] == ran[int(block["address"], 16)] for block in report["blocks"])
+
+
+def test_mistakes_are_explained(compile_program, trace, ctl):
+    for flags in (), ("-O1",):
+        ctl.run("import", trace(compile_program("drift.c", *flags), 500, 5).perf_data)
+    assert "did you mean 'choose'" in ctl.run("annotate", "--function", "chose", status=1).stderr
+    assert "fits 2 functions" in ctl.run("annotate", "--function", "choose", status=1).stderr
+    assert "-pgo-analysis-map=all" in ctl.run("annotate", "--drift", status=1).stderr
+    for flags in ("--limit", 3), ("--format", "svg"), ("--drift", "--format", "dot"), ("--function", "0xg"):
+        assert flags[-2] in ctl.run("annotate", *flags, status=2).stderr
+
+
+def test_graphviz_draws_every_block_and_names_are_inert(compile_program, trace, ctl, tmp_path):
+    name, program = 'a"];x->y\\N&lt;\x1b[2J\\', tmp_path / "renamed"
+    run([llvm_tool("llvm-objcopy"), f"--redefine-sym=interpret={name}", f"--redefine-sym=collatz={name}2",
+         compile_program("branchy.c", *MAP, compiler=llvm_tool("clang")), program])
+    ctl.run("import", trace(program, 5).perf_data)
+    report = ctl.json("annotate", "--function", name)
+    assert "\x1b" not in ctl.run("annotate", "--function", name).stdout
+    ctl.run("annotate", "--function", name, "--format", "dot", "--output", tmp_path / "graph.dot")
+    drawn = run([need("dot"), "-Tjson", tmp_path / "graph.dot"])
+    graph = json.loads(drawn.stdout)
+    assert not drawn.stderr
+    assert {node["name"] for node in graph["objects"] if node["shape"] == "box"} == {
+        f"b{block['id']}" for block in report["blocks"]}
+    assert len(graph["edges"]) == sum(len(block["successors"]) for block in report["blocks"])
+    assert name.replace("\x1b", "\\x1b") in [step.get("text") for step in graph["_ldraw_"]]
+
+
+def test_a_live_run_gives_marked_estimates(compile_program, ctl):
+    program = compile_program("drift.c", *MAP, compiler=llvm_tool("clang"))
+    ctl.run("record", "--frequency", 4000, "--branches", "off", "--", program, 20_000_000, 5)
+    report = ctl.json("annotate")
+    assert report["function"]["name"] == "choose" and report["estimated"]
+    assert sum(each["samples"] for each in instructions(report)) == pytest.approx(report["function"]["samples"], abs=3)
+    assert report["function"]["samples"] == ctl.json("top")["functions"][0]["samples"]
+    assert "count ~" in ctl.run("annotate").stdout
