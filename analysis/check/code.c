@@ -7,6 +7,7 @@
 #define FLOW_WARNING_PERCENT 5
 /* Less than this is usual: stubs of the linker, padding. */
 #define UNDECODED_NOTE_PERCENT 1
+#define LOCK_PREFIX 0xf0
 
 struct running_sum {
 	uint64_t vaddr;
@@ -134,25 +135,27 @@ static void check_ranges(struct code_check *check, const struct flow_graph *grap
 	}
 }
 
+/* glibc skips a lock prefix by jumping into the instruction, which may then be decoded as two. */
+static bool is_lock_prefix(const struct flow_graph *graph, uint64_t vaddr)
+{
+	const struct instruction *instruction = flow_graph_find_instruction(graph, vaddr);
+
+	return instruction && graph->code.items[vaddr - graph->function->vaddr] == LOCK_PREFIX;
+}
+
 /* Data amid the code puts a disassembler out of step, and the profile is not to blame for that. */
 static bool is_all_code(const struct flow_graph *graph)
 {
 	vec_each(instruction, &graph->instructions)
-		if (instruction->flow == FLOW_INVALID)
+		if (instruction->flow == FLOW_INVALID &&
+		    !(instruction->size == 1 && is_lock_prefix(graph, instruction->vaddr)))
 			return false;
 	return graph->instructions.count;
 }
 
-/* glibc skips a lock prefix by jumping into the instruction. */
 static bool starts_instruction(const struct flow_graph *graph, uint64_t vaddr)
 {
-	const uint8_t lock_prefix = 0xf0;
-	const uint64_t before = vaddr - 1 - graph->function->vaddr;
-
-	if (flow_graph_find_instruction(graph, vaddr))
-		return true;
-	return before < graph->code.count && graph->code.items[before] == lock_prefix &&
-	       flow_graph_find_instruction(graph, vaddr - 1);
+	return flow_graph_find_instruction(graph, vaddr) || is_lock_prefix(graph, vaddr - 1);
 }
 
 static void list_blocks(const struct layout *layout, const struct flow_graph *graph, struct count_list *blocks)

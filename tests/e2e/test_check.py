@@ -137,6 +137,15 @@ def test_addresses_inside_an_instruction(ctl, code, count, severity):
     assert_at(ctl.findings(status=3 if severity == "error" else 0)["off-instruction"], severity, code.inside)
 
 
+def test_a_jump_over_a_lock_prefix(ctl, compile_program, tmp_path):
+    (tmp_path / "locking.s").write_text(
+        ".globl main; .type main, @function; main: jmp 3f; 1: je 2f; lock; 2: incl (%rsi); ret; 3: jmp 1b;"
+        ".size main, . - main")
+    code = Code(compile_program(tmp_path / "locking.s", architecture="x86_64"))
+    ctl.load(f"S {code.main + 4:x} 500\nS {code.main + 5:x} 500\n", "--binary", code.path)
+    assert [each["message"] for each in ctl.json("check")["findings"] if "instruction" in each["message"]] == []
+
+
 def test_a_range_across_a_jump(ctl, code):
     ctl.load(f"F {code.main:x} {code.starts[code.jump]:x} 50\n", "--binary", code.path)
     assert not ABOUT_CODE & set(ctl.findings())
