@@ -59,9 +59,10 @@ static int add_part(struct program *program, const struct function *function, co
 		    struct function_parts *parts, struct error *err)
 {
 	struct flow_graph graph = { 0 };
+	int r = flow_graph_build(program, function, &graph, err);
 
-	if (flow_graph_build(program, function, &graph, err) < 0)
-		return err->code;
+	if (r < 0)
+		return r;
 	flow_graph_count(&graph, profile);
 	vec_push(parts, graph);
 	return 0;
@@ -91,11 +92,12 @@ int function_parts_build(struct program *program, const struct function *functio
 
 	if (add_part(program, parent, profile, &parts, err) < 0)
 		return err->code;
-	vec_each(other, &others) {
-		bool belongs = parents.count == 1 || is_mapped_range(program, parts.items, *other) ||
-			       leads_into(parts.items, *other);
+	for (size_t i = 0; i < others.count; i++) {
+		const struct function *other = others.items[i];
+		bool belongs = parents.count == 1 || is_mapped_range(program, parts.items, other) ||
+			       leads_into(parts.items, other);
 
-		if (*other != parent && belongs && add_part(program, *other, profile, &parts, err) < 0)
+		if (other != parent && belongs && add_part(program, other, profile, &parts, err) < 0)
 			return err->code;
 	}
 	*ret = parts;
