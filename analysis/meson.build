@@ -47,6 +47,8 @@ analysis = declare_dependency(
     'check/findings.c',
     'check/sampling.c',
     'drift.c',
+    'density.c',
+    'density_metrics.c',
     'function_heat.c',
     'heatmap.c',
     'heatmap_report.c',

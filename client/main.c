@@ -8,6 +8,7 @@ static const struct command *const commands[] = {
 	&command_top,
 	&command_check,
 	&command_annotate,
+	&command_density,
 	&command_binaries,
 	&command_processes,
 	&command_boost,

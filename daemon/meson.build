@@ -26,6 +26,8 @@ query = declare_dependency(
     'query/heatmap_screen.c',
     'query/heatmap_stored.c',
     'query/check.c',
+    'query/density.c',
+    'query/density_forecast.c',
     'query/files.c',
     'query/identify.c',
     'query/import.c',

@@ -193,6 +193,7 @@ static const struct {
 	{ "binaries", answer_query },
 	{ "check", answer_query },
 	{ "boost", answer_boost },
+	{ "density", answer_query },
 	{ "doctor", answer_doctor },
 	{ "finish", answer_finish },
 	{ "heatmap", answer_query },

@@ -13,6 +13,7 @@ static const struct method *const methods[] = {
 	&method_annotate,
 	&method_binaries,
 	&method_check,
+	&method_density,
 	&method_heatmap,
 	&method_identify,
 	&method_import,

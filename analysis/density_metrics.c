@@ -1,0 +1,238 @@
+/* The ways to give one function a density and a weight. */
+#include <elf.h>
+
+#include "analysis/block_counts.h"
+#include "analysis/density.h"
+
+/* A stack of branch records leaves several ranges in each function that it passes through. */
+#define RANGES_PER_SIGHTING 8
+
+enum count_kind density_source(const struct profile *profile)
+{
+	return profile->kinds[COUNT_RANGE].count ? COUNT_RANGE : COUNT_IP;
+}
+
+/* A view of the counts that start in the function. */
+static struct counts counts_within(const struct counts *counts, const struct function *function)
+{
+	size_t first = function->vaddr ? vec_upper_bound(counts, from, function->vaddr - 1) : 0;
+	size_t end = vec_upper_bound(counts, from, function->vaddr + function->size - 1);
+
+	return (struct counts){ .items = first < end ? counts->items + first : NULL, .count = end - first };
+}
+
+/* The linker's stubs are not optimized from a profile. */
+static bool is_stub(const struct layout *layout, const struct function *function)
+{
+	const struct section *section = layout_find_section(layout, function->vaddr);
+	const char *name = section ? layout_string(layout, section->name) : "";
+
+	return strncmp(name, ".plt", strlen(".plt")) == 0 || streq(name, ".iplt");
+}
+
+static int measure_graphs(struct program *program, const struct profile *profile,
+			  void (*rate)(const struct program *, struct flow_graph *, const struct profile *,
+				       struct density_row *),
+			  struct density_rows *rows, struct error *err)
+{
+	CLEANUP(function_list_clear) struct function_list functions = functions_with_counts(program->layout, profile);
+	enum count_kind source = density_source(profile);
+
+	vec_each(function, &functions) {
+		CLEANUP(flow_graph_clear) struct flow_graph graph = { 0 };
+		struct counts own = counts_within(&profile->kinds[source], *function);
+		struct density_row row = { .function = *function, .sightings = (double)counts_total(&own) };
+
+		if (is_stub(program->layout, *function))
+			continue;
+		if (flow_graph_build(program, *function, &graph, err) < 0)
+			return err->code;
+		if (source == COUNT_RANGE)
+			row.sightings /= RANGES_PER_SIGHTING;
+		rate(program, &graph, profile, &row);
+		if (row.weight > 0 || row.density > 0)
+			vec_push(rows, row);
+	}
+	return 0;
+}
+
+/* With IP samples, a block's count is the samples in it: estimates of how often it ran have no absolute scale. */
+static void rate_blocks(const struct program *program, struct flow_graph *graph, const struct profile *profile,
+			struct density_row *row)
+{
+	bool from_ranges = density_source(profile) == COUNT_RANGE;
+
+	flow_graph_count(graph, profile);
+	vec_each(block, &graph->blocks)
+		row->weight += (double)(from_ranges ? block->count : block->samples);
+	row->density = row->weight / (double)MAX(graph->blocks.count, 1);
+}
+
+static int measure_blocks(struct program *program, const struct profile *profile, struct density_rows *rows,
+			  struct error *err)
+{
+	return measure_graphs(program, profile, rate_blocks, rows, err);
+}
+
+struct block_start {
+	uint64_t vaddr;
+};
+
+DEFINE_VEC(block_starts, struct block_start)
+
+static bool ends_block(enum flow flow)
+{
+	return flow == FLOW_BRANCH || flow == FLOW_JUMP || flow == FLOW_INDIRECT_JUMP || flow == FLOW_RETURN;
+}
+
+static void mark_target(const struct flow_graph *graph, uint64_t vaddr, bool *is_target)
+{
+	const struct instruction *target = flow_graph_find_instruction(graph, vaddr);
+
+	if (target)
+		is_target[target - graph->instructions.items] = true;
+}
+
+/*
+ * Where BOLT's blocks start, and last where the function ends. Unlike the compiler's they cover padding, and a jump
+ * that only the conditional branch before it leads to shares that one's block.
+ */
+static struct block_starts find_bolt_blocks(const struct flow_graph *graph)
+{
+	const struct instruction *code = graph->instructions.items;
+	CLEANUP(freep) bool *is_target = xcalloc(graph->instructions.count + 1, sizeof(*is_target));
+	struct block_starts starts = { 0 };
+
+	vec_each(instruction, &graph->instructions)
+		if (instruction->flow == FLOW_BRANCH || instruction->flow == FLOW_JUMP)
+			mark_target(graph, instruction->target, is_target);
+	vec_each(block, &graph->blocks)
+		if (block->instruction_count &&
+		    code[block->first_instruction + block->instruction_count - 1].flow == FLOW_INDIRECT_JUMP)
+			for (uint32_t i = 0; i < block->edge_count; i++)
+				mark_target(graph, graph->edges.items[block->first_edge + i].vaddr, is_target);
+
+	vec_push(&starts, (struct block_start){ graph->function->vaddr });
+	for (size_t i = 1; i < graph->instructions.count; i++)
+		if (is_target[i] ||
+		    (ends_block(code[i - 1].flow) && !(code[i - 1].flow == FLOW_BRANCH && code[i].flow == FLOW_JUMP)))
+			vec_push(&starts, (struct block_start){ code[i].vaddr });
+	vec_push(&starts, (struct block_start){ graph->function->vaddr + graph->function->size });
+	return starts;
+}
+
+static double bolt_bytes_of_samples(const struct flow_graph *graph, const struct block_starts *starts,
+				    const struct profile *profile, double *weight)
+{
+	struct counts samples = counts_within(&profile->kinds[COUNT_IP], graph->function);
+	double bytes = 0;
+
+	vec_each(sample, &samples) {
+		const struct block_start *next = &starts->items[vec_upper_bound(starts, vaddr, sample->from)];
+
+		bytes += (double)sample->count * (double)(next->vaddr - next[-1].vaddr);
+		*weight += (double)sample->count;
+	}
+	return bytes;
+}
+
+/* The weight is that of the edges in BOLT's own profile: taken branches but for returns, and falls into a block. */
+static double bolt_bytes_of_ranges(const struct flow_graph *graph, const struct block_starts *starts,
+				   const struct profile *profile, double *weight)
+{
+	const struct function *function = graph->function;
+	struct counts ranges = counts_within(&profile->kinds[COUNT_RANGE], function);
+	struct counts branches = counts_within(&profile->kinds[COUNT_BRANCH], function);
+	double bytes = 0;
+
+	vec_each(range, &ranges) {
+		if (range->to < range->from || range->to - function->vaddr >= function->size)
+			continue;
+
+		size_t next = vec_upper_bound(starts, vaddr, range->from);
+		size_t falls = vec_upper_bound(starts, vaddr, range->to) - next;
+
+		bytes += (double)range->count * (double)(range->to - range->from);
+		*weight += (double)range->count * (double)falls;
+	}
+	vec_each(branch, &branches) {
+		const struct instruction *source = flow_graph_find_instruction(graph, branch->from);
+
+		if (!source || source->flow != FLOW_RETURN)
+			*weight += (double)branch->count;
+	}
+	return bytes;
+}
+
+/* movslq (%base,%index,4), %register */
+static bool loads_table_entry(const struct flow_graph *graph, const struct instruction *instruction)
+{
+	const uint8_t *code = graph->code.items + (instruction->vaddr - graph->function->vaddr);
+
+	return instruction->size >= 4 && (code[0] & 0xf8) == 0x48 && code[1] == 0x63 && (code[2] & 7) == 4 &&
+	       code[3] >> 6 == 2;
+}
+
+/*
+ * On x86-64 BOLT follows a position-independent jump table only if the table's address is taken in the block that
+ * jumps, and compilers hoist that out of loops. BOLT cannot optimize such a function, and leaves it out of the figure.
+ */
+static bool has_hoisted_jump_table(const struct flow_graph *graph, const struct block_starts *starts)
+{
+	const struct block_start *next = starts->items;
+	bool has_address = false, has_entry = false;
+
+	vec_each(instruction, &graph->instructions) {
+		if (instruction->vaddr == next->vaddr) {
+			has_address = has_entry = false;
+			next++;
+		}
+		if (instruction->flow == FLOW_INDIRECT_JUMP && has_entry && !has_address)
+			return true;
+		has_address |= instruction->flow == FLOW_NEXT && instruction->target;
+		has_entry |= loads_table_entry(graph, instruction);
+	}
+	return false;
+}
+
+static void rate_bolt(const struct program *program, struct flow_graph *graph, const struct profile *profile,
+		      struct density_row *row)
+{
+	CLEANUP(block_starts_clear) struct block_starts starts = find_bolt_blocks(graph);
+
+	if (program->layout->machine == EM_X86_64 && has_hoisted_jump_table(graph, &starts))
+		return;
+
+	double bytes = density_source(profile) == COUNT_RANGE
+			       ? bolt_bytes_of_ranges(graph, &starts, profile, &row->weight)
+			       : bolt_bytes_of_samples(graph, &starts, profile, &row->weight);
+
+	row->density = bytes / graph->function->size;
+}
+
+static int measure_bolt(struct program *program, const struct profile *profile, struct density_rows *rows,
+			struct error *err)
+{
+	return measure_graphs(program, profile, rate_bolt, rows, err);
+}
+
+static const struct density_metric metrics[] = {
+	{ "blocks", 50, measure_blocks },
+	{ "bolt", 60, measure_bolt },
+};
+
+int density_metric_find(const char *name, const struct density_metric **ret, struct error *err)
+{
+	char choices[100] = "";
+
+	for (size_t i = 0; i < ARRAY_SIZE(metrics); i++) {
+		size_t used = strlen(choices);
+
+		if (!name || streq(name, metrics[i].name)) {
+			*ret = &metrics[i];
+			return 0;
+		}
+		snprintf(choices + used, sizeof(choices) - used, "%s%s", i ? ", " : "", metrics[i].name);
+	}
+	return error_set(err, -EUSAGE, "there is no metric '%.100s'; --metric takes one of: %s", name, choices);
+}

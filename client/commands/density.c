@@ -1,0 +1,64 @@
+#include "client/command.h"
+
+#include <math.h>
+
+#include "client/render/density.h"
+
+static const struct option_spec options[] = {
+	{ "metric", "NAME", "blocks (the default), or bolt for perf2bolt's figure" },
+	{ "cutoff", "PERCENT", "the share of the counts that is hot (default 99)" },
+	{ "threshold", "X", "the density that is enough (default 50; 60 for bolt)" },
+	{ "limit", "N", "how many functions to list for each binary (default 10)" },
+	{ "require", NULL, "exit with 3 unless every reported binary is dense enough" },
+	{ NULL },
+};
+
+/* The method checks the range. */
+static int put_real(const struct invocation *invocation, const char *name, json_t *params, struct error *err)
+{
+	const char *text = options_get(&invocation->options, name);
+	char *end;
+
+	if (!text)
+		return 0;
+
+	double value = strtod(text, &end);
+	if (end == text || *end || !isfinite(value))
+		return error_set(err, -EUSAGE, "--%s: '%s' is not a number such as 99 or 99.5", name, text);
+	json_put(params, name, json_real(value));
+	return 0;
+}
+
+static int run_density(const struct invocation *invocation, struct error *err)
+{
+	const char *metric = options_get(&invocation->options, "metric");
+	json_auto_t *params = NULL, *result = NULL;
+	uint64_t limit = 0;
+
+	if (options_get_number(&invocation->options, "limit", 1, 100000, &limit, err) < 0 ||
+	    command_selector(invocation, &params, err) < 0 || put_real(invocation, "cutoff", params, err) < 0 ||
+	    put_real(invocation, "threshold", params, err) < 0)
+		return err->code;
+	if (limit)
+		json_put(params, "limit", json_count(limit));
+	if (metric)
+		json_put(params, "metric", json_text(metric));
+	if (command_ask(invocation, "density", params, &result, err) < 0)
+		return err->code;
+
+	struct terminal terminal = terminal_for(stdout);
+
+	if (invocation->json)
+		command_print_json(stdout, result);
+	else
+		density_print(&terminal, result);
+	return options_get(&invocation->options, "require") && !json_get_bool(result, "sufficient") ? EXIT_GATE : 0;
+}
+
+const struct command command_density = {
+	.name = "density",
+	.summary = "say whether there are enough samples to optimize with",
+	.selects = true,
+	.options = options,
+	.run = run_density,
+};

@@ -1,0 +1,133 @@
+#include "client/render/density.h"
+
+#include <math.h>
+
+#include <inttypes.h>
+
+#include "client/render/table.h"
+#include "common/units.h"
+
+#define YEAR_SECONDS (365 * 86400.0)
+
+PRINTF(2, 3) static void say(const struct terminal *terminal, const char *format, ...)
+{
+	char text[2048];
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(text, sizeof(text), format, arguments);
+	va_end(arguments);
+	fputs("  ", terminal->out);
+	terminal_print_wrapped(terminal, text, 2);
+}
+
+/* Rounded down, so that a density under the threshold never reads as equal to it. */
+static struct label format_density(double density)
+{
+	int decimals = density < 0.1 ? 4 : density < 10 ? 2 : 1;
+	double scale = pow(10, decimals);
+	struct label label;
+
+	snprintf(label.text, sizeof(label.text), "%.*f", decimals, floor(density * scale + 1e-9) / scale);
+	return label;
+}
+
+static struct label format_seconds(double seconds)
+{
+	return format_duration((int64_t)(MIN(MAX(seconds, 0.001), YEAR_SECONDS) * NS_PER_SECOND));
+}
+
+static void print_forecast(const struct terminal *terminal, const json_t *forecast)
+{
+	const json_t *boost = json_object_get(forecast, "boost");
+	struct label recent = format_seconds(json_get_real(forecast, "recent_seconds"));
+	double seconds = json_get_real(forecast, "seconds");
+
+	if (json_object_get(forecast, "reason"))
+		say(terminal, "No forecast: %s.", json_get_text(forecast, "reason"));
+	else if (seconds > YEAR_SECONDS)
+		say(terminal, "At the rate of the last %s, that takes over a year.", recent.text);
+	else if (json_get_bool(forecast, "live"))
+		say(terminal, "At the rate of the last %s, it will be dense enough in about %s.", recent.text,
+		    format_seconds(seconds).text);
+	else
+		say(terminal, "At the rate of its last %s, that takes about %s more of sampling.", recent.text,
+		    format_seconds(seconds).text);
+	if (boost)
+		fprintf(terminal->out, "  %s: profctl boost --frequency %" PRIu64 " --for %" PRIu64 "m\n",
+			json_get_bool(boost, "enough") ? "To get there sooner" : "To get part of the way sooner",
+			json_get_count(boost, "frequency_hz"), json_get_count(boost, "seconds") / 60);
+}
+
+static void print_functions(const struct terminal *terminal, const json_t *binary)
+{
+	static const struct column columns[] = {
+		{ "  DENSITY", COLUMN_NUMBER },
+		{ "SHARE", COLUMN_NUMBER },
+		{ "COUNT", COLUMN_NUMBER },
+		{ "FUNCTION", COLUMN_NAME },
+	};
+	CLEANUP(table_clear) struct table table = TABLE_OF(columns);
+	const json_t *functions = json_object_get(binary, "functions");
+	uint64_t below = json_get_count(binary, "hot_functions_below");
+	json_t *function;
+	size_t i;
+
+	json_array_foreach(functions, i, function) {
+		table_add(&table, "%s", format_density(json_get_real(function, "density")).text);
+		table_add(&table, "%.2f%%", json_get_real(function, "share"));
+		table_add(&table, "%s", format_count(json_get_count(function, "count")).text);
+		table_add(&table, "%s", json_get_text(function, "name"));
+	}
+	fputc('\n', terminal->out);
+	say(terminal, "Hot functions under the threshold: %s of %s%s", format_count(below).text,
+	    format_count(json_get_count(binary, "hot_functions")).text,
+	    below > json_array_size(functions) ? "; --limit shows more" : "");
+	table_print(terminal, &table);
+}
+
+static void print_binary(const struct terminal *terminal, const json_t *binary)
+{
+	bool sufficient = json_get_bool(binary, "sufficient");
+
+	fprintf(terminal->out, "\n%s\n", json_get_text(binary, "path"));
+	if (json_object_get(binary, "reason")) {
+		say(terminal, "Density unknown: %s", json_get_text(binary, "reason"));
+		return;
+	}
+	say(terminal, "%s: density %s, threshold %g (metric %s, cutoff %g%%).",
+	    sufficient ? "Dense enough" : "Not dense enough", format_density(json_get_real(binary, "density")).text,
+	    json_get_real(binary, "threshold"), json_get_text(binary, "metric"), json_get_real(binary, "cutoff"));
+	say(terminal, "It rests on %s %s.", format_count(json_get_count(binary, "count")).text,
+	    streq(json_get_text(binary, "source"), "ip") ? "IP samples, from which block counts can only be estimated"
+							 : "ranges from branch records");
+	if (json_get_real(binary, "outside_functions") >= 1)
+		say(terminal, "%.1f%% of them are in no known function, and are left out.",
+		    json_get_real(binary, "outside_functions"));
+	if (sufficient)
+		return;
+	if (json_get_bool(binary, "sparse"))
+		say(terminal, "It needs very roughly %.0fx the samples: some hot code has hardly been seen yet.",
+		    ceil(json_get_real(binary, "samples_factor")));
+	else if (json_object_get(binary, "samples_factor"))
+		say(terminal, "It needs about %.1fx the samples.", ceil(json_get_real(binary, "samples_factor") * 10) / 10);
+	print_forecast(terminal, json_object_get(binary, "forecast"));
+	print_functions(terminal, binary);
+}
+
+void density_print(const struct terminal *terminal, const json_t *result)
+{
+	const json_t *binaries = json_object_get(result, "binaries");
+	uint64_t minor = json_get_count(result, "minor_binaries");
+	json_t *binary;
+	size_t i;
+
+	terminal_print_basis(terminal, result);
+	json_array_foreach(binaries, i, binary)
+		print_binary(terminal, binary);
+	if (!json_array_size(binaries))
+		fputs("\nNo sample is in a program or a library, so there is no density.\n", terminal->out);
+	if (minor)
+		fprintf(terminal->out, "\nLeft out for their small share: %s %s; --binary selects any.\n",
+			format_count(minor).text, minor == 1 ? "binary" : "binaries");
+}

@@ -1,0 +1,111 @@
+#include "daemon/query/density_forecast.h"
+
+#include <math.h>
+
+#include "common/units.h"
+
+/* A boost is suggested to end the wait in about this time, at a rate whose cost stays small. */
+#define BOOST_AIM_SECONDS 600
+#define BOOST_MIN_GAIN 4
+#define BOOST_MAX_HZ 4999
+#define BOOST_MAX_SECONDS 3600
+#define BOOST_MARGIN 1.25
+
+/* What "recent" means: the first of these in which the sampling rate did not change. */
+static const int64_t recent_spans_s[] = { 900, 300, 60, 10 };
+
+struct recent {
+	double counts, seconds;
+	uint64_t frequency_hz; /* 0 if mixed or unknown */
+};
+
+static int64_t get_time(const json_t *period, const char *key)
+{
+	int64_t ns = 0;
+
+	return parse_time(json_get_text(period, key), 0, &ns, NULL) < 0 ? 0 : ns;
+}
+
+static struct recent read_recent(struct store *store, struct store_filter filter, enum count_kind kind, int64_t since_ns)
+{
+	CLEANUP(stored_binaries_clear) struct stored_binaries found = { 0 };
+	json_auto_t *period = json_object();
+
+	filter.since_ns = MAX(filter.since_ns, since_ns);
+	store_read_binaries(store, &filter, &found);
+	store_read_period(store, &filter, period);
+	return (struct recent){ .counts = found.count ? (double)found.items[0].totals[kind] : 0,
+				.seconds = json_get_real(period, "seconds"),
+				.frequency_hz = json_get_count(period, "frequency_hz") };
+}
+
+static void suggest_boost(json_t *forecast, double seconds, double frequency_hz)
+{
+	double boosted_hz = floor(MIN(frequency_hz * MAX(seconds / BOOST_AIM_SECONDS, BOOST_MIN_GAIN), BOOST_MAX_HZ));
+
+	if (seconds < 60 || boosted_hz < 2 * frequency_hz)
+		return;
+
+	double needed = ceil(seconds * frequency_hz / boosted_hz * BOOST_MARGIN / 60) * 60;
+
+	json_put(forecast, "boost",
+		 json_pack("{sI sI sb}", "frequency_hz", (json_int_t)boosted_hz, "seconds",
+			   (json_int_t)MIN(needed, BOOST_MAX_SECONDS), "enough", needed <= BOOST_MAX_SECONDS));
+}
+
+json_t *density_forecast(const struct selection *selection, const struct stored_binary *binary, enum count_kind kind,
+			 double factor)
+{
+	const json_t *collector = json_object_get(selection->query->daemon, "collector");
+	bool live = collector && !selection->filter.until_ns;
+	struct store_filter filter = selection->filter;
+	json_auto_t *whole = json_object();
+	struct recent recent = { 0 };
+
+	filter.binary_id = binary->id;
+	store_read_period(selection->store, &filter, whole);
+
+	int64_t end_ns = live ? clock_wall_ns() : get_time(whole, "until");
+
+	for (size_t i = 0; i < ARRAY_SIZE(recent_spans_s); i++) {
+		int64_t since_ns = MAX(end_ns, recent_spans_s[i] * NS_PER_SECOND) - recent_spans_s[i] * NS_PER_SECOND;
+		struct recent shorter = read_recent(selection->store, filter, kind, since_ns);
+
+		if (!shorter.counts)
+			break;
+		recent = shorter;
+		if (!live)
+			break;
+		/* Idle time has no windows, but will pass all the same. The stored time is cut to the second. */
+		since_ns = MAX(since_ns, get_time(whole, "since") + NS_PER_SECOND);
+		recent.seconds = MAX(recent.seconds, (double)(end_ns - since_ns) / NS_PER_SECOND);
+		if (recent.frequency_hz)
+			break;
+	}
+	if (!recent.counts)
+		return json_pack("{ss}", "reason", "no recent samples");
+	if (recent.seconds <= 0)
+		return json_pack("{ss}", "reason", "the samples do not say how long they took");
+
+	double frequency_hz = live ? (double)json_get_count(collector, "frequency_hz") : 0;
+	double rate = recent.counts / recent.seconds;
+
+	if (frequency_hz && recent.frequency_hz)
+		rate *= frequency_hz / (double)recent.frequency_hz;
+
+	double seconds = (factor - 1) * (double)binary->totals[kind] / rate;
+	int64_t boost_end_ns = live ? get_time(collector, "boost_until") : 0;
+	double boosted_seconds = (double)MAX(boost_end_ns - end_ns, 0) / NS_PER_SECOND;
+
+	/* What a running boost leaves undone goes at the configured rate. */
+	if (boost_end_ns && seconds > boosted_seconds)
+		seconds = boosted_seconds + (seconds - boosted_seconds) * frequency_hz /
+						    (double)MAX(json_get_count(collector, "configured_frequency_hz"), 1);
+
+	json_t *forecast = json_pack("{sf sf sf sb}", "seconds", seconds, "counts_per_second", rate, "recent_seconds",
+				     recent.seconds, "live", live);
+
+	if (frequency_hz && !boost_end_ns)
+		suggest_boost(forecast, seconds, frequency_hz);
+	return forecast;
+}

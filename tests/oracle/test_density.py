@@ -1,0 +1,94 @@
+"""Density against perf2bolt, against a trace's truth, and its forecast against what then happens."""
+import re
+
+import pytest
+
+from support import ARCHITECTURES, Profctl, llvm_tool, need, run
+from support.trace import Mode
+
+
+def imported(perf_data):
+    database = Profctl("--db", perf_data.with_suffix(".db"))
+    database.run("import", perf_data)
+    return database
+
+
+def density(database, program, *flags):
+    (report,) = database.json("density", "--binary", program, *flags)["binaries"]
+    return report
+
+
+def assert_equals_perf2bolt(program, perf_data, cutoffs, *flags):
+    database = imported(perf_data)
+    for cutoff in cutoffs:
+        log = run([llvm_tool("perf2bolt"), program, "-p", perf_data, "-o", perf_data.with_suffix(".fdata"), *flags,
+                   f"--profile-density-cutoff-hot={round(cutoff * 10000)}"]).stdout
+        expected = float(re.search(r"density >= ([\d.]+)", log)[1])
+        report = density(database, program, "--metric", "bolt", "--cutoff", cutoff)
+        # perf2bolt prints one decimal.
+        assert report["density"] == pytest.approx(expected, rel=0.01, abs=0.051), cutoff
+        assert report["source"] == ("ip" if flags else "branches")
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+@pytest.mark.parametrize("mode", [Mode.IP, Mode.SAMPLED], ids=["ip", "branches"])
+@pytest.mark.parametrize("source, rounds", [("branchy.c", 300), ("long_tail.c", 50000)])
+def test_bolt_metric_equals_perf2bolts(compile_program, trace, architecture, mode, source, rounds):
+    program = compile_program(source, "-no-pie", architecture=architecture)
+    traced = trace(program, rounds, mode=mode, period=31 if mode == Mode.IP else 101)
+    assert_equals_perf2bolt(program, traced.perf_data, (80, 99), *(["-ba"] if mode == Mode.IP else []))
+
+
+def test_bolt_metric_equals_perf2bolts_on_a_real_recording(compile_program, tmp_path):
+    program = compile_program("branchy.c")
+    run([need("perf"), "record", "-N", "-e", "cpu-clock:u", "-F", 10000, "-o", tmp_path / "perf.data", program, 100000])
+    assert_equals_perf2bolt(program, tmp_path / "perf.data", (50, 99), "-ba")
+
+
+@pytest.fixture
+def mapped(compile_program):
+    """A program with a block map, and the addresses of each function's blocks as llvm-readobj gives them."""
+    program = compile_program("branchy.c", "-no-pie", "-fbasic-block-address-map", compiler=llvm_tool("clang"))
+    blocks = {}
+    for function in run([llvm_tool("llvm-readobj"), "--bb-addr-map", program]).stdout.split("Function {")[1:]:
+        start = int(re.search(r"At: (\w+)", function)[1], 16)
+        extents = re.findall(r" Offset: (\w+).*?Size: (\w+)", function, re.S)
+        blocks[re.search(r"Name: (\S+)", function)[1]] = [
+            range(start + int(offset, 16), start + int(offset, 16) + int(size, 16)) for offset, size in extents]
+    return program, blocks
+
+
+def listed_densities(traced):
+    report = density(imported(traced.perf_data), traced.program, "--cutoff", 100, "--threshold", 1e9, "--limit", 99)
+    assert report["density"] == report["functions"][0]["density"] == min(f["density"] for f in report["functions"])
+    return {function["name"]: function["density"] for function in report["functions"]}
+
+
+def test_blocks_metric_is_the_mean_count_of_the_blocks(mapped, trace):
+    program, blocks = mapped
+    traced = trace(program, 20, mode=Mode.EVERY_RANGE)
+    ran, found = traced.truth().instructions, listed_densities(traced)
+    for name in ("interpret", "collatz", "fibonacci", "compare", "run_rounds"):
+        assert found[name] == pytest.approx(sum(ran[b.start] for b in blocks[name] if b) / len(blocks[name])), name
+
+
+def test_blocks_metric_counts_each_ip_sample_once(mapped, trace):
+    program, blocks = mapped
+    traced = trace(program, 20, mode=Mode.IP, period=11)
+    ips = [int(ip, 16) for ip in run([need("perf"), "script", "-i", traced.perf_data, "-F", "ip"]).stdout.split()]
+    found = listed_densities(traced)
+    for name in ("interpret", "collatz", "fibonacci", "compare", "run_rounds"):
+        assert found[name] == pytest.approx(sum(ip in b for b in blocks[name] for ip in ips) / len(blocks[name])), name
+
+
+@pytest.mark.parametrize("metric", ["blocks", "bolt"])
+@pytest.mark.parametrize("mode, period", [(Mode.IP, 1009), (Mode.SAMPLED, 2003)], ids=["ip", "branches"])
+def test_forecast_from_the_first_tenth_is_within_a_factor_of_two(compile_program, trace, metric, mode, period):
+    program = compile_program("long_tail.c", "-no-pie", architecture="x86_64")
+    tenth, whole = (imported(trace(program, n, mode=mode, period=period).perf_data) for n in (100000, 1000000))
+    reached = density(whole, program, "--metric", metric)["density"]
+    waited = whole.json("top")["basis"]["seconds"] - tenth.json("top")["basis"]["seconds"]
+    report = density(tenth, program, "--metric", metric, "--threshold", reached)
+    assert 5 < report["samples_factor"] < 20
+    assert waited / 2 < report["forecast"]["seconds"] < waited * 2
+    assert "boost" not in report["forecast"]
