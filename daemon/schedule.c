@@ -12,6 +12,8 @@ static const struct {
 	const char *method, *params;
 } analyses[] = {
 	{ "heatmap", "{}" },
+	{ "density", "{}" },
+	{ "check", "{}" },
 };
 
 struct schedule {

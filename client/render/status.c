@@ -2,9 +2,11 @@
 
 #include "client/render/listings.h"
 #include "common/tally.h"
+#include "common/text.h"
 #include "common/units.h"
 
 #define LABEL_WIDTH 11
+#define MAX_ROWS 8
 
 static PRINTF(3, 4) void print_line(const struct terminal *terminal, const char *label, const char *format, ...)
 {
@@ -103,6 +105,34 @@ static void print_branch_drops(const struct terminal *terminal, const json_t *re
 			   counts[TALLY_SPLIT_RANGES].text, counts[TALLY_DROPPED_BRANCHES].text);
 }
 
+static void print_trust(const struct terminal *terminal, const json_t *result)
+{
+	size_t i, shown = 0, hidden = 0;
+	json_t *row;
+
+	json_array_foreach(json_object_get(result, "density"), i, row)
+		if (json_is_number(json_object_get(row, "density")) && shown < MAX_ROWS)
+			print_line(terminal, shown++ ? "" : "Density", "%s: %.1f, %s %g",
+				   text_basename(json_get_text(row, "path")), json_get_real(row, "density"),
+				   json_get_bool(row, "sufficient") ? "at least the wanted" : "short of",
+				   json_get_real(row, "threshold"));
+	shown = 0;
+	for (const char *const *severity = (const char *const[]){ "error", "warning", NULL }; *severity; severity++) {
+		json_array_foreach(json_object_get(result, "findings"), i, row) {
+			if (!streq(json_get_text(row, "severity"), *severity))
+				continue;
+			if (shown == MAX_ROWS)
+				hidden++;
+			else
+				print_line(terminal, shown++ ? "" : "Findings", "%s: %s %s: %s",
+					   text_basename(json_get_text(row, "path")), *severity,
+					   json_get_text(row, "id"), json_get_text(row, "message"));
+		}
+	}
+	if (hidden)
+		print_line(terminal, "", "and %zu more; `profctl check` has them all", hidden);
+}
+
 void render_status(const struct terminal *terminal, const json_t *result)
 {
 	const json_t *daemon = json_object_get(result, "daemon"), *database = json_object_get(result, "database");
@@ -131,4 +161,5 @@ void render_status(const struct terminal *terminal, const json_t *result)
 	if (json_array_size(reports))
 		print_line(terminal, "Reports", "%zu kept, the latest from %s", json_array_size(reports),
 			   json_get_text(json_array_get(reports, 0), "computed"));
+	print_trust(terminal, result);
 }

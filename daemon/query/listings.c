@@ -46,6 +46,26 @@ static int run_processes(struct query *query, json_t *result, struct error *err)
 	return 0;
 }
 
+/* A row for each item of the list in the method's recent reports, with the binary, the time and the item's `fields`. */
+static json_t *digest_reports(struct store *store, const char *method, const char *list, const char *const *fields)
+{
+	json_auto_t *reports = store_recent_reports(store, method, clock_wall_ns() - 2 * NS_PER_DAY);
+	json_t *rows = json_array(), *report, *item;
+	size_t i, j;
+
+	json_array_foreach(reports, i, report) {
+		json_array_foreach(json_object_get(json_object_get(report, "result"), list), j, item) {
+			json_t *row = json_copy(report);
+
+			json_object_del(row, "result");
+			for (const char *const *field = fields; *field; field++)
+				json_object_set(row, *field, json_object_get(item, *field) ?: json_null());
+			json_array_append_new(rows, row);
+		}
+	}
+	return rows;
+}
+
 static int run_status(struct query *query, json_t *result, struct error *err)
 {
 	json_t *daemon = json_object_get(query->daemon, "collector");
@@ -57,6 +77,12 @@ static int run_status(struct query *query, json_t *result, struct error *err)
 	json_put(result, "event", json_text(daemon ? json_get_text(daemon, "event") : json_get_text(busiest, "name")));
 	json_put(result, "mode", json_text(daemon ? json_get_text(daemon, "mode") : stored_mode));
 	json_put(result, "reports", store_list_reports(query->store));
+	json_put(result, "density",
+		 digest_reports(query->store, "density", "binaries",
+				(const char *[]){ "density", "threshold", "sufficient", NULL }));
+	json_put(result, "findings",
+		 digest_reports(query->store, "check", "findings",
+				(const char *[]){ "id", "severity", "message", NULL }));
 	json_object_set(result, "daemon", daemon ? daemon : json_null());
 	return 0;
 }

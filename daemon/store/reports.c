@@ -52,3 +52,21 @@ json_t *store_list_reports(struct store *store)
 				" strftime('%Y-%m-%dT%H:%M:%SZ', computed_ns / 1000000000, 'unixepoch') AS computed"
 				" FROM report r JOIN binary b ON b.id = r.binary_id ORDER BY computed_ns DESC"));
 }
+
+json_t *store_recent_reports(struct store *store, const char *method, int64_t since_ns)
+{
+	SQL_ROWS *row = sql_open(store,
+				 "SELECT b.path, computed_ns, reply FROM report r JOIN binary b ON b.id = r.binary_id"
+				 " WHERE method = ?1 AND computed_ns >= ?2 ORDER BY computed_ns DESC",
+				 sql_text(method), sql_int(since_ns));
+	json_t *reports = json_array();
+
+	while (sql_next(store, row)) {
+		json_auto_t *reply = json_loads(sql_column_text(row, 2), 0, NULL);
+
+		json_array_append_new(reports, json_pack("{so so sO?}", "path", json_text(sql_column_text(row, 0)),
+							 "computed", json_time(sqlite3_column_int64(row, 1)), "result",
+							 json_object_get(reply, "result")));
+	}
+	return reports;
+}

@@ -16,3 +16,5 @@ void store_put_report(struct store *store, int64_t binary_id, const char *method
 int64_t store_read_report(struct store *store, int64_t binary_id, const char *method, json_t **ret_result);
 /* [{method, path, build_id, computed}] */
 json_t *store_list_reports(struct store *store);
+/* [{path, computed, result}] of the method's reports that were computed since that time, the latest first. */
+json_t *store_recent_reports(struct store *store, const char *method, int64_t since_ns);

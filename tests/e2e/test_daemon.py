@@ -174,3 +174,19 @@ def test_status_says_that_a_target_has_exited(attach, workload):
     process, daemon = attach(workload, "wait")
     process.finish()
     assert "has exited" in daemon.run("status").stdout
+
+
+def test_density_and_checks_run_on_the_schedule_and_show_in_status(attach, workload):
+    process, daemon = attach(workload, "wait", WORK, "wait", flush_interval="50ms", analysis_interval="100ms")
+    process.step()
+    asked = daemon.json("density", "--binary", workload)["binaries"][0]["density"]
+    found = {finding["id"] for finding in daemon.json("check", "--binary", workload)["findings"]}
+
+    def caught_up():
+        status = daemon.json("status")
+        return ([row["density"] for row in status["density"] if row["path"] == str(workload)] == [asked] and
+                {row["id"] for row in status["findings"] if row["path"] == str(workload)} == found)
+
+    wait_until(caught_up, "the scheduled reports")
+    text = daemon.run("status").stdout
+    assert asked > 0 and found and f"workload: {asked:.1f}" in text and any(name in text for name in found)
