@@ -174,6 +174,15 @@ static void add_branches(struct flow_graph *graph, const struct counts *branches
 	}
 }
 
+static uint64_t count_runs(const struct flow_graph *graph, const struct visits *visits, const struct block *block)
+{
+	/* Offset 0 stands for "no landing pad", so one that would be first in its section begins with a no-op. */
+	const bool skip = block->landing_pad && block->instruction_count > 1 &&
+			  graph->instructions.items[block->first_instruction].padding;
+
+	return saturate(visits[block->first_instruction + skip].runs);
+}
+
 /* How often control went on from the instruction to the next. */
 static uint64_t count_onward(const struct flow_graph *graph, const struct visits *visits, size_t at)
 {
@@ -209,7 +218,7 @@ static void measure(struct flow_graph *graph, const struct profile *profile)
 		pass_to_empty_block(graph, edge);
 	vec_each(block, &graph->blocks) {
 		if (block->size)
-			block->count = saturate(visits[block->first_instruction].runs);
+			block->count = count_runs(graph, visits, block);
 		for (uint32_t i = 0; i < block->edge_count; i++) {
 			struct edge *edge = &graph->edges.items[block->first_edge + i], fallen = *edge;
 

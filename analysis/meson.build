@@ -2,7 +2,7 @@ analysis_deps = [
   common,
   cc.find_library('iberty', has_headers: 'libiberty/demangle.h'),
   cc.find_library('Zydis', has_headers: 'Zydis/Zydis.h'),
-  dependency('capstone', include_type: 'system'),
+  dependency('capstone', include_type: 'system', static: true), # see binary/instruction_aarch64_text.c
   dependency('libdw'),
   dependency('libelf'),
   dependency('liblzma'),

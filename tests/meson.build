@@ -31,6 +31,7 @@ endforeach
 
 executable('dump_block_map', 'oracle/dump_block_map.c', dependencies: analysis)
 executable('dump_lines', 'oracle/dump_lines.c', dependencies: [analysis, query])
+executable('dump_blocks', 'oracle/dump_blocks.c', dependencies: analysis)
 executable('dump_layout', 'oracle/dump_layout.c', dependencies: analysis)
 executable('check_counts', 'oracle/check_counts.c', dependencies: [analysis, client])
 executable('replay_ring', 'oracle/replay_ring.c', dependencies: [common, collector])

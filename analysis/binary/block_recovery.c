@@ -55,6 +55,8 @@ static void sweep(struct program *program, struct flow_graph *graph)
 			next = (struct instruction){ .vaddr = next.vaddr, .size = next.size, .flow = FLOW_INVALID };
 		mark_ahead(program, graph, &next, marks);
 		reached &= instruction_continues(&next);
+		/* A branch over one byte skips a lock prefix. That is code, even if the way to it is not known yet. */
+		reached |= next.flow == FLOW_BRANCH && next.target == next.vaddr + next.size + 1;
 		vec_push(&graph->instructions, next);
 		at += next.size;
 	}
@@ -167,6 +169,15 @@ static void mark_start(const struct flow_graph *graph, uint8_t *starts, uint64_t
 	}
 }
 
+static void mark_landing_pads(struct program *program, const struct flow_graph *graph, const struct function *part,
+			      uint8_t *starts)
+{
+	CLEANUP(addresses_clear) struct addresses pads = landing_pads_read(program, part);
+
+	vec_each(pad, &pads)
+		mark_start(graph, starts, *pad, MARK_LANDING_PAD);
+}
+
 /* Another part of the function is one that it jumps to, or that has its name. */
 static void mark_entries_from_other_parts(struct program *program, const struct flow_graph *graph,
 					  const struct transfers *tables, uint8_t *starts)
@@ -183,6 +194,8 @@ static void mark_entries_from_other_parts(struct program *program, const struct 
 		if (!part || part == previous || part->vaddr == graph->function->vaddr)
 			continue;
 		previous = part;
+		if (part->name && stem_hash(program->layout, part) == stem_hash(program->layout, graph->function))
+			mark_landing_pads(program, graph, part, starts);
 
 		const struct exit_run run = exits_of(program, part);
 		for (size_t i = 0; i < run.count; i++)
@@ -193,16 +206,13 @@ static void mark_entries_from_other_parts(struct program *program, const struct 
 static void mark_starts(struct program *program, const struct flow_graph *graph, const struct transfers *tables,
 			uint8_t *starts)
 {
-	CLEANUP(addresses_clear) struct addresses pads = landing_pads_read(program, graph->function);
-
 	starts[0] = MARK_CODE;
 	vec_each(instruction, &graph->instructions)
 		if (instruction_jumps(instruction) || instruction->flow == FLOW_CALL)
 			mark_start(graph, starts, instruction->target, MARK_CODE);
 	vec_each(transfer, tables)
 		mark_start(graph, starts, transfer->to, MARK_CODE);
-	vec_each(pad, &pads)
-		mark_start(graph, starts, *pad, MARK_LANDING_PAD);
+	mark_landing_pads(program, graph, graph->function, starts);
 	mark_entries_from_other_parts(program, graph, tables, starts);
 }
 

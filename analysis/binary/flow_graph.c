@@ -78,6 +78,7 @@ static bool take_mapped_blocks(struct builder *builder, const struct mapped_func
 {
 	struct flow_graph *graph = builder->graph;
 	const uint64_t end_vaddr = graph->function->vaddr + graph->function->size;
+	const bool next_is_part = block_map_find(builder->map, end_vaddr) == function;
 	uint32_t first, end = 0;
 
 	for (uint32_t i = 0; i < function->block_count; i++) {
@@ -90,7 +91,8 @@ static bool take_mapped_blocks(struct builder *builder, const struct mapped_func
 		const struct mapped_block *mapped = keyed->mapped;
 		const uint32_t previous_end = end;
 
-		if (!function_holds(graph->function, mapped->vaddr) && (mapped->size || mapped->vaddr != end_vaddr))
+		if (!function_holds(graph->function, mapped->vaddr) &&
+		    (mapped->size || mapped->vaddr != end_vaddr || next_is_part))
 			continue;
 		if (!find_boundary(graph, mapped->vaddr, &first) || first < previous_end ||
 		    !find_boundary(graph, mapped->vaddr + mapped->size, &end) || end < first)
@@ -142,7 +144,11 @@ static bool falls_through(const struct builder *builder, const struct block *blo
 	const struct keyed_block *keyed = find_keyed(&builder->by_id, block->id);
 
 	/* What follows a call at the very end, or one before a landing pad, shows that it does not return. */
-	if (block == vec_last(&graph->blocks) || block[1].landing_pad)
+	if (block == vec_last(&graph->blocks))
+		return false;
+
+	const struct block *next = flow_graph_find_block(graph, block[1].vaddr);
+	if (next && next->landing_pad)
 		return false;
 	if (keyed && !(keyed->mapped->flags & MAPPED_FALLS_THROUGH))
 		return false;

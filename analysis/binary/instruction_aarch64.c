@@ -6,8 +6,7 @@
 
 #define NOP 0xd503201f
 #define FRAME_POINTER 29
-#define STACK_POINTER 31	 /* or the zero register */
-#define CALL_CLOBBERS 0x4007ffff /* x0 to x18, and x30 */
+#define STACK_POINTER 31 /* or the zero register */
 
 static uint32_t field(uint32_t word, unsigned low, unsigned bits)
 {
@@ -174,7 +173,7 @@ static struct effect effect_of(const uint8_t *code, const struct instruction *in
 
 	memcpy(&word, code, sizeof(word));
 	if (instruction_is_call(instruction)) {
-		effect.written = CALL_CLOBBERS;
+		effect.written = WRITTEN_BY_CALL;
 	} else if (instruction->flow == FLOW_INDIRECT_JUMP) {
 		effect.kind = EFFECT_SUM;
 		effect.index = field(word, 5, 5);

@@ -4,6 +4,35 @@
 
 #include "analysis/binary/instruction_set.h"
 
+/*
+ * Every query starts a worker, and relocating Capstone's tables for a dozen architectures takes longer than most
+ * queries do. So it is linked statically, and defining the entry points of the other architectures keeps their code
+ * out.
+ */
+#define LEAVE_OUT(architecture)                                                                                        \
+	cs_err architecture##_global_init(void *handle);                                                               \
+	cs_err architecture##_option(void *handle, cs_opt_type type, size_t value);                                    \
+	cs_err architecture##_global_init(void *handle)                                                                \
+	{                                                                                                              \
+		return CS_ERR_ARCH;                                                                                    \
+	}                                                                                                              \
+	cs_err architecture##_option(void *handle, cs_opt_type type, size_t value)                                     \
+	{                                                                                                              \
+		return CS_ERR_ARCH;                                                                                    \
+	}
+
+LEAVE_OUT(ARM)
+LEAVE_OUT(EVM)
+LEAVE_OUT(M680X)
+LEAVE_OUT(M68K)
+LEAVE_OUT(Mips)
+LEAVE_OUT(PPC)
+LEAVE_OUT(Sparc)
+LEAVE_OUT(SystemZ)
+LEAVE_OUT(TMS320C64x)
+LEAVE_OUT(X86)
+LEAVE_OUT(XCore)
+
 static bool disassemble(const uint8_t *code, const struct instruction *instruction, cs_insn *ret)
 {
 	static csh handle; /* kept for the life of the process: opening one builds tables */

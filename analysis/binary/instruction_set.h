@@ -15,6 +15,9 @@ static inline uint32_t stack_place(bool by_frame_pointer, int64_t offset)
 	return PLACE_STACK + ((uint32_t)offset & 0xffffff) * 2 + by_frame_pointer;
 }
 
+/* The result, in rax or x0. Code that reads another register after a call knows that the callee leaves it alone. */
+#define WRITTEN_BY_CALL 1U
+
 enum effect_kind {
 	EFFECT_OTHER,
 	EFFECT_SUM,	   /* to = base + (index << shift) + number; either place may be missing */

@@ -3,9 +3,6 @@
 
 #include "analysis/binary/instruction_set.h"
 
-/* rax, rcx, rdx, rsi, rdi and r8 to r11 */
-#define CALL_CLOBBERS 0x0fc7
-
 static ZydisDecoder minimal_decoder, full_decoder;
 
 __attribute__((constructor)) static void set_up_decoders(void)
@@ -126,7 +123,7 @@ static struct effect effect_of(const uint8_t *code, const struct instruction *in
 			effect.written |= 1U << place;
 	}
 	if (instruction_is_call(instruction))
-		effect.written |= CALL_CLOBBERS;
+		effect.written |= WRITTEN_BY_CALL;
 	if (operands[0].actions & ZYDIS_OPERAND_ACTION_MASK_WRITE && decoded.operand_count)
 		effect.to = operand_place(&operands[0]);
 

@@ -94,29 +94,37 @@ static uint64_t find_lsda(struct program *program, uint64_t fde_vaddr)
 	return cie.c.bad || fde.c.bad ? 0 : lsda;
 }
 
+/* In a function that Clang has split, a part's table runs on into the header of the next part, which has its base. */
+static bool is_at_header(struct reader reader, uint8_t base_encoding, uint64_t base)
+{
+	cursor_take(&reader.c, -position(&reader) % 4, 1);
+	return cursor_u8(&reader.c) == base_encoding && take_encoded(&reader, base_encoding) == base;
+}
+
 static void read_call_sites(struct program *program, const struct function *function, uint64_t lsda,
 			    struct addresses *out)
 {
 	struct reader reader = reader_at(program, lsda, HEADER_BYTES);
-	uint8_t encoding = cursor_u8(&reader.c);
-	const uint64_t base = encoding == DW_EH_PE_omit ? function->vaddr : take_encoded(&reader, encoding);
+	const uint8_t base_encoding = cursor_u8(&reader.c);
+	const uint64_t base = base_encoding == DW_EH_PE_omit ? function->vaddr : take_encoded(&reader, base_encoding);
 
 	if (cursor_u8(&reader.c) != DW_EH_PE_omit)
 		cursor_uleb(&reader.c); /* where the types are */
-	encoding = cursor_u8(&reader.c);
 
+	const uint8_t encoding = cursor_u8(&reader.c);
 	const uint64_t size = cursor_uleb(&reader.c);
 	if (reader.c.bad)
 		return;
 	reader = reader_at(program, position(&reader),
 			   MIN(size, (uint64_t)function->size * CALL_SITE_BYTES_PER_CODE_BYTE));
-	while (reader.c.left && !reader.c.bad) {
-		take_encoded(&reader, encoding); /* start */
-		take_encoded(&reader, encoding); /* size */
-
+	while (reader.c.left && !is_at_header(reader, base_encoding, base)) {
+		const uint64_t start = take_encoded(&reader, encoding), length = take_encoded(&reader, encoding);
 		const uint64_t pad = take_encoded(&reader, encoding);
+
 		cursor_uleb(&reader.c); /* action */
-		if (pad && !reader.c.bad)
+		if (reader.c.bad || start + length > function->size)
+			break;
+		if (pad)
 			vec_push(out, base + pad);
 	}
 }
