@@ -15,7 +15,8 @@ DEFINE_VEC(density_rows, struct density_row)
 struct density_metric {
 	const char *name;
 	double threshold;
-	/* Adds a row for each function with counts. `profile` is by link-time address. Linear in their code. */
+	/* Adds a row for each function with a density above 0. `profile` is by link-time address. Linear in their code.
+	 */
 	int (*measure)(struct program *program, const struct profile *profile, struct density_rows *rows,
 		       struct error *err);
 };

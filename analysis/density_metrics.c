@@ -50,7 +50,8 @@ static int measure_graphs(struct program *program, const struct profile *profile
 		if (source == COUNT_RANGE)
 			row.sightings /= RANGES_PER_SIGHTING;
 		rate(program, &graph, profile, &row);
-		if (row.weight > 0 || row.density > 0)
+		/* To BOLT, a function that is one jump executes no bytes, however many samples there are. */
+		if (row.density > 0)
 			vec_push(rows, row);
 	}
 	return 0;
@@ -85,6 +86,13 @@ static bool ends_block(enum flow flow)
 	return flow == FLOW_BRANCH || flow == FLOW_JUMP || flow == FLOW_INDIRECT_JUMP || flow == FLOW_RETURN;
 }
 
+/* A conditional branch and the jump after it, neither of them a tail call. */
+static bool is_two_way(const struct function *function, const struct instruction pair[2])
+{
+	return pair[0].flow == FLOW_BRANCH && pair[1].flow == FLOW_JUMP &&
+	       pair[0].target - function->vaddr < function->size && pair[1].target - function->vaddr < function->size;
+}
+
 static void mark_target(const struct flow_graph *graph, uint64_t vaddr, bool *is_target)
 {
 	const struct instruction *target = flow_graph_find_instruction(graph, vaddr);
@@ -114,8 +122,7 @@ static struct block_starts find_bolt_blocks(const struct flow_graph *graph)
 
 	vec_push(&starts, (struct block_start){ graph->function->vaddr });
 	for (size_t i = 1; i < graph->instructions.count; i++)
-		if (is_target[i] ||
-		    (ends_block(code[i - 1].flow) && !(code[i - 1].flow == FLOW_BRANCH && code[i].flow == FLOW_JUMP)))
+		if (is_target[i] || (ends_block(code[i - 1].flow) && !is_two_way(graph->function, &code[i - 1])))
 			vec_push(&starts, (struct block_start){ code[i].vaddr });
 	vec_push(&starts, (struct block_start){ graph->function->vaddr + graph->function->size });
 	return starts;

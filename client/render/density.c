@@ -110,7 +110,8 @@ static void print_binary(const struct terminal *terminal, const json_t *binary)
 		say(terminal, "It needs very roughly %.0fx the samples: some hot code has hardly been seen yet.",
 		    ceil(json_get_real(binary, "samples_factor")));
 	else if (json_object_get(binary, "samples_factor"))
-		say(terminal, "It needs about %.1fx the samples.", ceil(json_get_real(binary, "samples_factor") * 10) / 10);
+		say(terminal, "It needs about %.1fx the samples.",
+		    ceil(json_get_real(binary, "samples_factor") * 10) / 10);
 	print_forecast(terminal, json_object_get(binary, "forecast"));
 	print_functions(terminal, binary);
 }

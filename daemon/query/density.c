@@ -116,10 +116,6 @@ static int measure(const struct selection *selection, const struct stored_binary
 	put_sparse_functions(report, request, layout, &rows, taken);
 	if (density >= request->threshold)
 		return 0;
-	if (!density) {
-		json_put(report, "forecast", json_pack("{ss}", "reason", "too few samples to tell"));
-		return 0;
-	}
 
 	struct density_need need = density_predict(&rows, request->cutoff / 100, request->threshold / density);
 

@@ -26,7 +26,8 @@ static int64_t get_time(const json_t *period, const char *key)
 	return parse_time(json_get_text(period, key), 0, &ns, NULL) < 0 ? 0 : ns;
 }
 
-static struct recent read_recent(struct store *store, struct store_filter filter, enum count_kind kind, int64_t since_ns)
+static struct recent read_recent(struct store *store, struct store_filter filter, enum count_kind kind,
+				 int64_t since_ns)
 {
 	CLEANUP(stored_binaries_clear) struct stored_binaries found = { 0 };
 	json_auto_t *period = json_object();
@@ -99,8 +100,9 @@ json_t *density_forecast(const struct selection *selection, const struct stored_
 
 	/* What a running boost leaves undone goes at the configured rate. */
 	if (boost_end_ns && seconds > boosted_seconds)
-		seconds = boosted_seconds + (seconds - boosted_seconds) * frequency_hz /
-						    (double)MAX(json_get_count(collector, "configured_frequency_hz"), 1);
+		seconds =
+			boosted_seconds + (seconds - boosted_seconds) * frequency_hz /
+						  (double)MAX(json_get_count(collector, "configured_frequency_hz"), 1);
 
 	json_t *forecast = json_pack("{sf sf sf sb}", "seconds", seconds, "counts_per_second", rate, "recent_seconds",
 				     recent.seconds, "live", live);

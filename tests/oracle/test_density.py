@@ -81,14 +81,31 @@ def test_blocks_metric_counts_each_ip_sample_once(mapped, trace):
         assert found[name] == pytest.approx(sum(ip in b for b in blocks[name] for ip in ips) / len(blocks[name])), name
 
 
-@pytest.mark.parametrize("metric", ["blocks", "bolt"])
-@pytest.mark.parametrize("mode, period", [(Mode.IP, 1009), (Mode.SAMPLED, 2003)], ids=["ip", "branches"])
-def test_forecast_from_the_first_tenth_is_within_a_factor_of_two(compile_program, trace, metric, mode, period):
+@pytest.mark.parametrize("mode, period", [(Mode.IP, 211), (Mode.SAMPLED, 503)], ids=["ip", "branches"])
+def test_forecast_from_the_first_tenth_is_within_a_factor_of_two(compile_program, trace, mode, period):
     program = compile_program("long_tail.c", "-no-pie", architecture="x86_64")
     tenth, whole = (imported(trace(program, n, mode=mode, period=period).perf_data) for n in (100000, 1000000))
-    reached = density(whole, program, "--metric", metric)["density"]
     waited = whole.json("top")["basis"]["seconds"] - tenth.json("top")["basis"]["seconds"]
-    report = density(tenth, program, "--metric", metric, "--threshold", reached)
-    assert 5 < report["samples_factor"] < 20
-    assert waited / 2 < report["forecast"]["seconds"] < waited * 2
-    assert "boost" not in report["forecast"]
+    for metric in ("blocks", "bolt"):
+        reached = density(whole, program, "--metric", metric)["density"]
+        report = density(tenth, program, "--metric", metric, "--threshold", reached)
+        assert 5 < report["samples_factor"] < 20
+        assert waited / 2 < report["forecast"]["seconds"] < waited * 2
+        assert "boost" not in report["forecast"]
+
+
+def test_the_factor_allows_for_code_not_seen_yet(compile_program, trace):
+    program = compile_program("long_tail.c", "-no-pie", architecture="x86_64")
+    early, whole = (imported(trace(program, n, mode=Mode.IP).perf_data) for n in (1000, 300000))
+    report = density(early, program, "--threshold", density(whole, program)["density"])
+    assert report["sparse"] and report["shortfall"] < 300 / 4
+    assert 300 / 2 < report["samples_factor"] < 300 * 2
+
+
+def test_functions_that_only_jump_do_not_pin_the_bolt_metric_at_zero(compile_program, trace, tmp_path):
+    source = tmp_path / "thunk.c"
+    source.write_text("""#include <stdlib.h>
+        __attribute__((noipa)) int thunk(void) { return rand(); }
+        int main(void) { for (int i = 0; i < 20000; i++) thunk(); }""")
+    program = compile_program(source, "-fcf-protection=none", architecture="x86_64")
+    assert_equals_perf2bolt(program, trace(program).perf_data, (99,))
