@@ -70,7 +70,7 @@ static void add_ranges(const struct flow_graph *graph, const struct counts *rang
 /* `edges` are sorted by address. */
 static struct edge *find_edge(const struct flow_graph *graph, const struct block *block, uint64_t vaddr)
 {
-	if (!block->edge_count)
+	if (!block->edge_count || !graph->edges.items)
 		return NULL;
 
 	const struct {

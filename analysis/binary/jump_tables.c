@@ -286,9 +286,8 @@ static void read_table(struct search *search, const struct table_jump *jump, uin
 			inside = true;
 		} else if (target == graph->function->vaddr + graph->function->size || !target) {
 			continue; /* a case that cannot happen */
-		} else if (!layout_find_function(search->program->layout, target)) {
-			break;
-		} else if (value->last_index != UNBOUNDED || is_other_part(search, target)) {
+		} else if (layout_find_function(search->program->layout, target) &&
+			   (value->last_index != UNBOUNDED || is_other_part(search, target))) {
 			vec_push(out, { jump->from, target });
 		} else {
 			break;
