@@ -316,6 +316,7 @@ int annotate_function(const struct annotated_binary *binary, const struct functi
 	json_put(described, "share", json_percent(annotation.weight, counts_weight(&binary->profile->kinds[COUNT_IP])));
 	json_put(report, "function", described);
 	json_put(report, "estimated", json_boolean(first->estimated));
+	json_put(report, "stale_map", json_boolean(binary->program->map_is_stale));
 	json_put(report, "block_source", json_text(first->mapped ? "map" : "disassembly"));
 	json_put(report, "beliefs", json_text(first->mapped ? annotate_beliefs(binary->program) : "none"));
 	json_put(report, "parts", parts);

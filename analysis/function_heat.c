@@ -79,6 +79,13 @@ json_t *function_describe(const struct layout *layout, const struct function *fu
 	return object;
 }
 
+/* Whether `rest` may be left out of a label: the parameters, or, if `whole` allows it, nothing or the tag of a clone.
+ */
+static bool ends_name(const char *rest, bool whole)
+{
+	return *rest == '(' ? !strstr(rest, ")::") : whole && (!*rest || starts_with(rest, " [clone "));
+}
+
 /* Demangled templates start with their return type, which people leave out as they do the parameters. */
 static bool label_matches(const char *label, const char *name)
 {
@@ -87,7 +94,7 @@ static bool label_matches(const char *label, const char *name)
 
 	for (const char *at = label; *at; at++) {
 		if ((at == label || (at[-1] == ' ' && !depth)) && strncmp(at, name, length) == 0 &&
-		    (at[length] ? at[length] == '(' && !strstr(at + length, ")::") : at == label))
+		    ends_name(at + length, at == label || strchr(name, '(')))
 			return true;
 		depth += (*at == '<' || *at == '(') - (*at == '>' || *at == ')');
 	}

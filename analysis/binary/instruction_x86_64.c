@@ -191,6 +191,35 @@ static char *with_usual_condition(const char *text)
 	return xstrdup(text);
 }
 
+static char size_suffix(const ZydisDecodedOperand *operand)
+{
+	return (char)(operand->size == 8 ? 'b' : operand->size == 16 ? 'w' : operand->size == 32 ? 'l' : 'q');
+}
+
+/* Zydis keeps Intel's names for the instructions that widen a value. NULL for any other. */
+static char *with_widening_name(const char *text, ZydisMnemonic mnemonic, const ZydisDecodedOperand *operands)
+{
+	const char *rest = strchr(text, ' ');
+
+	switch (mnemonic) {
+	case ZYDIS_MNEMONIC_MOVSX:
+	case ZYDIS_MNEMONIC_MOVSXD:
+	case ZYDIS_MNEMONIC_MOVZX:
+		return xasprintf("mov%c%c%c%s", mnemonic == ZYDIS_MNEMONIC_MOVZX ? 'z' : 's', size_suffix(&operands[1]),
+				 size_suffix(&operands[0]), rest ? rest : "");
+	case ZYDIS_MNEMONIC_CWDE:
+		return xstrdup("cwtl");
+	case ZYDIS_MNEMONIC_CDQE:
+		return xstrdup("cltq");
+	case ZYDIS_MNEMONIC_CDQ:
+		return xstrdup("cltd");
+	case ZYDIS_MNEMONIC_CQO:
+		return xstrdup("cqto");
+	default:
+		return NULL;
+	}
+}
+
 static char *format(const uint8_t *code, const struct instruction *instruction, const char *label)
 {
 	static const ZydisFormatterProperty off[] = {
@@ -213,7 +242,7 @@ static char *format(const uint8_t *code, const struct instruction *instruction, 
 							text, sizeof(text), instruction->vaddr, NULL)))
 		return xstrdup("(bad)");
 
-	CLEANUP(freep) char *usual = with_usual_condition(text);
+	CLEANUP(freep) char *usual = with_widening_name(text, decoded.mnemonic, operands) ?: with_usual_condition(text);
 	const char *space = strrchr(usual, ' ');
 
 	if (label && space)

@@ -29,6 +29,8 @@ const char *annotate_beliefs_note(const json_t *report)
 		return "The compiler's figures are static guesses: it was built without a profile.";
 	if (streq(beliefs, "unknown"))
 		return "The map has no entry counts, so the compiler's figures may be static guesses.";
+	if (json_get_bool(report, "stale_map"))
+		return "The compiler's figures are of the code before BOLT, so they are left out.";
 	return "The compiler's figures need clang -fbasic-block-address-map -mllvm -pgo-analysis-map=all.";
 }
 
@@ -140,18 +142,22 @@ static void print_instruction(const struct listing *listing, const json_t *instr
 static void print_heading(const struct listing *listing, const json_t *result)
 {
 	const json_t *function = json_object_get(result, "function");
-	const char *counts = "Counts are from branch records.";
+	const char *counts = "Counts are from branch records, which hold about 3% more branches than blocks.";
 
 	if (!listing->has_counts)
 		counts = "Nothing was measured in this function, which does not prove that it never ran.";
 	else if (*listing->mark)
-		counts = "Figures with ~ are estimates from IP samples, and compare only with each other.";
+		counts = "Figures with ~ are estimates from the time spent in each block, so they need not add up "
+			 "along edges.";
 
+	const json_t *binary = json_object_get(result, "binary");
 	CLEANUP(freep)
-	char *title =
-		xasprintf("%s in %s: %s samples, %.1f%% of the binary's.", json_get_text(function, "name"),
-			  json_get_text(json_object_get(result, "binary"), "path"),
+	char *amount =
+		xasprintf(": %s samples, %.1f%% of the binary's",
 			  format_count(json_get_count(function, "samples")).text, json_get_real(function, "share"));
+	CLEANUP(freep)
+	char *title = xasprintf("%s in %s%s.", json_get_text(function, "name"), json_get_text(binary, "path"),
+				json_get_count(binary, "samples") ? amount : "");
 	CLEANUP(freep)
 	char *notes = xasprintf("%s Before an instruction stand its samples and their share. Blocks are %s. %s", counts,
 				streq(json_get_text(result, "block_source"), "map") ? "the compiler's"

@@ -63,14 +63,16 @@ static void print_binary(const struct terminal *terminal, const json_t *binary)
 	}
 
 	CLEANUP(freep)
-	char *rule = xasprintf("Branches seen at least %s times: %s%s. Seen less often, and left out: %s%s. %s",
-			       format_count(json_get_count(binary, "min_count")).text, format_count(ranked).text,
-			       ranked > json_array_size(branches) ? " (--limit shows more)" : "",
-			       format_count(json_get_count(binary, "too_rare")).text,
-			       ranked ? "" : "; sample for longer, or lower --min-count",
-			       estimated ? "Figures with ~ are rough estimates from IP samples; SEEN is the samples in "
-					   "the blocks that the branch leads to."
-					 : "SEEN is how often the branch ran in the branch records.");
+	char *rule = xasprintf(
+		"Branches with SEEN of at least %s: %s%s. Seen less often, and left out: %s%s. %s",
+		format_count(json_get_count(binary, "min_count")).text, format_count(ranked).text,
+		ranked > json_array_size(branches) ? " (--limit shows more)" : "",
+		format_count(json_get_count(binary, "too_rare")).text,
+		ranked || !json_get_count(binary, "too_rare") ? "" : "; sample for longer, or lower --min-count",
+		estimated ? "Figures with ~ are estimates from IP samples. A slow block looks more likely than "
+			    "it is, which can show as a drift of 30% where there is none. SEEN is the samples in the "
+			    "blocks that the branch leads to."
+			  : "SEEN is how often the branch ran in the branch records.");
 
 	fprintf(terminal->out, "\n%s\n", json_get_text(binary, "path"));
 	terminal_print_wrapped(terminal, annotate_beliefs_note(binary), 0);

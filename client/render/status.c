@@ -105,6 +105,17 @@ static void print_branch_drops(const struct terminal *terminal, const json_t *re
 			   counts[TALLY_SPLIT_RANGES].text, counts[TALLY_DROPPED_BRANCHES].text);
 }
 
+static bool has_report(const json_t *result, const char *method)
+{
+	json_t *report;
+	size_t i;
+
+	json_array_foreach(json_object_get(result, "reports"), i, report)
+		if (streq(json_get_text(report, "method"), method))
+			return true;
+	return false;
+}
+
 static void print_trust(const struct terminal *terminal, const json_t *result)
 {
 	size_t i, shown = 0, hidden = 0;
@@ -129,6 +140,8 @@ static void print_trust(const struct terminal *terminal, const json_t *result)
 					   json_get_text(row, "id"), json_get_text(row, "message"));
 		}
 	}
+	if (!shown && has_report(result, "check"))
+		print_line(terminal, "Findings", "no errors or warnings");
 	if (hidden)
 		print_line(terminal, "", "and %zu more; `profctl check` has them all", hidden);
 }
@@ -161,5 +174,7 @@ void render_status(const struct terminal *terminal, const json_t *result)
 	if (json_array_size(reports))
 		print_line(terminal, "Reports", "%zu kept, the latest from %s", json_array_size(reports),
 			   json_get_text(json_array_get(reports, 0), "computed"));
+	else if (json_is_object(daemon))
+		print_line(terminal, "Reports", "none yet; density and findings come after an analysis interval");
 	print_trust(terminal, result);
 }

@@ -170,6 +170,9 @@ int recording_add_count(struct recording *recording, const struct record *record
 
 	if (check_count(recording, MAX(count->count, count->mispredicts), err) < 0)
 		return err->code;
+	if (count->count > COUNT_MAX && !recording->warnings.count)
+		recording_warn(recording, "the count %" PRIu64 " is stored as 2^63 - 1, the largest there is",
+			       count->count);
 	machine_add_count(&recording->machine, record, kind, &bounded);
 	return recording->machine.window->bytes < WINDOW_BYTES ? 0 : recording_flush(recording, err);
 }

@@ -5,6 +5,7 @@
 #include "common/units.h"
 
 #define LISTED_CHOICES 5
+#define LABEL_BYTES 70
 #define SUGGESTED_AMONG 1000
 
 struct search {
@@ -49,9 +50,10 @@ static void offer_match(struct search *search, const struct stored_binary *binar
 
 	CLEANUP(freep) char *label = layout_function_label(layout, function);
 	size_t used = search->matches > 1 ? strlen(search->choices) : 0;
+	size_t cut = strlen(label) > LABEL_BYTES ? strlen(label) - LABEL_BYTES : 0; /* overloads differ at the end */
 
-	snprintf(search->choices + used, sizeof(search->choices) - used, "%s%s %.70s in %.40s%s%.8s%s",
-		 used ? "; " : "", format_address(function->vaddr).text, label, text_basename(binary->path),
+	snprintf(search->choices + used, sizeof(search->choices) - used, "%s%s %s%s in %.40s%s%.8s%s", used ? "; " : "",
+		 format_address(function->vaddr).text, cut ? "..." : "", label + cut, text_basename(binary->path),
 		 *binary->build_id ? " (build " : "", binary->build_id, *binary->build_id ? ")" : "");
 }
 

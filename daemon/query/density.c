@@ -2,6 +2,7 @@
 #include "analysis/density.h"
 
 #include "analysis/function_heat.h"
+#include "daemon/query/check.h"
 #include "daemon/query/density_forecast.h"
 #include "daemon/query/files.h"
 
@@ -9,6 +10,8 @@
 #define DEFAULT_LIMIT 10
 #define MAX_LIMIT 100000
 #define MAX_THRESHOLD 1e18
+/* With fewer, a hot function may not have been seen at all. */
+#define FEW_COUNTS 100
 /* Of the samples in files. */
 #define SIGNIFICANT_SHARE 0.05
 
@@ -83,6 +86,20 @@ static json_t *share_outside_functions(const struct layout *layout, const struct
 	return json_percent(outside, (double)counts_total(counts));
 }
 
+/* Corrupt counts are easily dense, and must not pass a gate. */
+static int check_sound(const struct selection *selection, const struct checked_binary *checked, struct error *err)
+{
+	CLEANUP(findings_clear) struct findings findings = { 0 };
+
+	if (check_binary(selection, checked, &findings, NULL, err) < 0)
+		return err->code;
+
+	const struct finding *error = findings_first_error(&findings, 0);
+	return error ? error_set(err, -EBADMSG, "the counts cannot be trusted (%s: %s); see `profctl check`",
+				 finding_name(error->id), error->message)
+		     : 0;
+}
+
 static int measure(const struct selection *selection, const struct stored_binary *binary, const struct request *request,
 		   json_t *report, struct error *err)
 {
@@ -108,6 +125,9 @@ static int measure(const struct selection *selection, const struct stored_binary
 	enum count_kind source = density_source(&profile);
 	double density = rows.items[taken - 1].density;
 
+	if (density >= request->threshold &&
+	    check_sound(selection, &(struct checked_binary){ binary, layout, &profile, file, COUNT_ABSURD }, err) < 0)
+		return err->code;
 	json_put(report, "density", json_real(density));
 	json_put(report, "sufficient", json_boolean(density >= request->threshold));
 	json_put(report, "source", json_string(source == COUNT_IP ? "ip" : "branches"));
@@ -121,7 +141,7 @@ static int measure(const struct selection *selection, const struct stored_binary
 
 	json_put(report, "shortfall", json_real(request->threshold / density));
 	json_put(report, "samples_factor", json_real(need.factor));
-	json_put(report, "sparse", json_boolean(need.sparse));
+	json_put(report, "sparse", json_boolean(need.sparse || binary->totals[source] < FEW_COUNTS));
 	json_put(report, "forecast", density_forecast(selection, binary, source, need.factor));
 	return 0;
 }

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from support import Profctl
+from support import Profctl, run
 from support.trace import Mode
 
 
@@ -79,3 +79,11 @@ def test_a_daemon_does_not_forecast_from_old_samples(attach, workload, compile_p
     os.utime(traced.perf_data, (yesterday, yesterday))
     daemon.run("import", traced.perf_data)
     assert "No forecast: no recent samples" in daemon.run("density", "--binary", traced.program).stdout
+
+
+def test_corrupt_counts_do_not_pass(workload, tmp_path):
+    address = run(["nm", workload]).stdout.split(" T main\n")[0][-16:]
+    (tmp_path / "text").write_text(f"S {address} 12297832523381840770\n")
+    database = Profctl("--db", tmp_path / "db")
+    assert "2^63 - 1" in database.run("import", tmp_path / "text", "--binary", workload, "--force").stderr
+    assert "absurd-count" in database.run("density", "--require", status=3).stdout

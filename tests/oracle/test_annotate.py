@@ -160,3 +160,13 @@ def test_a_live_run_gives_marked_estimates(compile_program, ctl):
     assert sum(each["samples"] for each in instructions(report)) == pytest.approx(report["function"]["samples"], abs=3)
     assert report["function"]["samples"] == ctl.json("top")["functions"][0]["samples"]
     assert "count ~" in ctl.run("annotate").stdout
+
+
+def test_widening_instructions_have_the_assemblers_names(compile_program, ctl, tmp_path):
+    lines = ["movslq (%rdx), %rax", "movslq %eax, %rax", "movzbl (%rax), %eax", "movzwl %ax, %eax", "movsbq %al, %rax",
+             "cwtl", "cltq", "cltd", "cqto", "ret"]
+    (tmp_path / "widen.s").write_text(".globl f; .type f, @function; f:\n" + "\n".join(lines) + "\n.size f, . - f\n")
+    library = compile_program(tmp_path / "widen.s", "-shared", "-nostdlib", architecture="x86_64")
+    (tmp_path / "text").write_text(f"S {run([llvm_tool('llvm-nm'), '-D', library]).stdout.split()[0]} 1\n")
+    ctl.run("import", tmp_path / "text", "--binary", library)
+    assert [i["text"] for block in ctl.json("annotate")["blocks"] for i in block["instructions"]] == lines

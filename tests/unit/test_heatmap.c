@@ -261,8 +261,9 @@ static void test_functions_are_found_by_any_of_their_names(void **state)
 		const char *name;
 		size_t matches;
 	} cases[] = {
-		{ "_ZN2ns4workEi", 1 }, { "ns::work(int)", 1 }, { "ns::work", 2 }, { "work", 0 },  { "ns::wor", 0 },
-		{ "ns::operator+", 1 }, { "pick<int>", 1 },	{ "fn_500", 1 },   { "const", 0 },
+		{ "_ZN2ns4workEi", 1 }, { "ns::work(int)", 1 }, { "ns::work", 2 },	 { "work", 0 },
+		{ "ns::wor", 0 },	{ "ns::operator+", 1 }, { "pick<int>", 1 },	 { "fn_500", 1 },
+		{ "const", 0 },		{ "K::f(double)", 1 },	{ "pick<int>(int)", 1 },
 	};
 	CLEANUP(layout_freep) struct layout *layout = layout_new();
 
@@ -272,6 +273,7 @@ static void test_functions_are_found_by_any_of_their_names(void **state)
 	add_function(layout, "_Z4pickIiET_S0_", 0x400, 16);
 	vec_push(&layout->functions, (struct function){ 0x500, 16, 0 });
 	add_function(layout, "_ZZN2ns4workEiENKUlvE_clEv", 0x600, 16);
+	add_function(layout, "_ZN1K1fEd.isra.0", 0x700, 16);
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		CLEANUP(function_list_clear) struct function_list found = function_search(layout, cases[i].name);
 
