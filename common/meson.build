@@ -10,6 +10,7 @@ common = declare_dependency(
     'io.c',
     'json.c',
     'map.c',
+    'marks.c',
     'options.c',
     'profile.c',
     'text.c',

@@ -6,6 +6,7 @@ store = declare_dependency(
     'store/audit.c',
     'store/catalog.c',
     'store/chunk.c',
+    'store/evidence.c',
     'store/imports.c',
     'store/read.c',
     'store/reports.c',

@@ -51,6 +51,24 @@ static const char *const version_1[] = {
 	"CREATE TABLE report (binary_id INTEGER NOT NULL REFERENCES binary ON DELETE CASCADE, method TEXT NOT NULL,"
 	" stamp TEXT NOT NULL, computed_ns INTEGER NOT NULL, reply TEXT NOT NULL, UNIQUE (binary_id, method)) STRICT",
 
+	"CREATE TABLE survey (binary_id INTEGER PRIMARY KEY REFERENCES binary ON DELETE CASCADE,"
+	" owner_uid INTEGER NOT NULL, data BLOB NOT NULL) STRICT",
+
+	/* Merging takes or leaves a record whole, with its periods and copies. */
+	"CREATE TABLE evidence (id INTEGER PRIMARY KEY, binary_id INTEGER NOT NULL REFERENCES binary ON DELETE CASCADE,"
+	" origin_id INTEGER NOT NULL REFERENCES origin, source INTEGER NOT NULL, version INTEGER NOT NULL,"
+	" time_ns INTEGER NOT NULL, marks BLOB NOT NULL, UNIQUE (binary_id, origin_id, source)) STRICT",
+
+	"CREATE TABLE watch_period (evidence_id INTEGER NOT NULL REFERENCES evidence ON DELETE CASCADE,"
+	" start_ns INTEGER NOT NULL, end_ns INTEGER NOT NULL, state INTEGER NOT NULL, loaded_ns INTEGER NOT NULL,"
+	" starts INTEGER NOT NULL, PRIMARY KEY (evidence_id, start_ns)) STRICT, WITHOUT ROWID",
+
+	"CREATE TABLE unwatched_copy (evidence_id INTEGER NOT NULL REFERENCES evidence ON DELETE CASCADE,"
+	" path TEXT NOT NULL, PRIMARY KEY (evidence_id, path)) STRICT, WITHOUT ROWID",
+
+	/* What `profctl watch` has asked of this database's daemon. */
+	"CREATE TABLE watch (path TEXT PRIMARY KEY, added_ns INTEGER NOT NULL) STRICT, WITHOUT ROWID",
+
 	"CREATE VIEW hosts AS SELECT DISTINCT host_id, host_name FROM origin",
 
 	"CREATE VIEW binaries AS SELECT b.id AS binary_id, b.path, b.build_id, b.identity, b.kind,"

@@ -1,0 +1,50 @@
+/* The verdict on each source function of one binary, from its survey and all the evidence. */
+#pragma once
+
+#include "analysis/binary/survey.h"
+#include "common/evidence.h"
+#include "common/json.h"
+
+enum coverage_state {
+	COVERAGE_EXECUTED,
+	COVERAGE_NEVER_ENTERED,
+	COVERAGE_INLINED,
+	COVERAGE_UNSEEN,
+	COVERAGE_UNWATCHABLE,
+	COVERAGE_STATES,
+};
+
+/* A function with its clones and cold parts. */
+struct verdict {
+	const struct surveyed_function *function; /* their leader */
+	uint64_t size;				  /* of them all */
+	enum coverage_state state;
+	const char *reason; /* static; why it is inlined, unseen or unwatchable, or NULL */
+	bool maybe;	    /* inlined: only "may have been" */
+
+	uint8_t kinds; /* executed: MARK_* */
+	int64_t first_ns, last_ns;
+	uint64_t samples;
+
+	/* Never entered, or inlined: for how long all of its entries were watched. */
+	int64_t watched_ns;	 /* time in which at least one host watched: what --min-watched is held against */
+	int64_t host_watched_ns; /* summed over hosts */
+};
+
+struct coverage {
+	const struct survey *survey;  /* borrowed */
+	VEC(struct verdict) verdicts; /* by address */
+	/* What was observed, for how long, and `caveats`: sentences on blind time, copies, start-up and DWARF. */
+	json_t *observed;
+};
+
+/* Only periods within [since_ns, until_ns] count as watched; 0 leaves an end open. What ever ran stays executed. */
+void coverage_judge(const struct survey *survey, const struct evidence_list *evidence, int64_t since_ns,
+		    int64_t until_ns, struct coverage *ret);
+void coverage_clear(struct coverage *coverage);
+
+/* "never-entered" */
+const char *coverage_state_name(enum coverage_state state);
+/* A new object: name (demangled), symbol, address, size, file, line, state, aliases, parts, and what goes with its
+ * state. */
+json_t *verdict_describe(const struct coverage *coverage, const struct verdict *verdict);

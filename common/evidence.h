@@ -1,0 +1,62 @@
+/* One source's account of which functions of one binary ran, and of when it would have noticed. */
+#pragma once
+
+#include "common/marks.h"
+
+enum evidence_source {
+	EVIDENCE_SAMPLES, /* samples and branch records: no periods, and only marks of what ran */
+	EVIDENCE_PROBES,
+	EVIDENCE_INSTRUMENTATION,
+	EVIDENCE_SOURCES,
+};
+
+/* The values are stored. A gap between two periods is time in which the daemon was down. */
+enum watch_state {
+	WATCH_ARMED = 0,
+	WATCH_OFF = 1, /* unwatched on request: time that nobody expects to be covered */
+	WATCH_OVER_MEMORY = 2,
+	WATCH_OVER_EXEC_RATE = 3,
+	WATCH_OVER_TRAP_RATE = 4,
+	WATCH_FAILED = 5, /* the kernel or the file would not have it */
+	WATCH_STATES,
+};
+
+/* Within one UTC day. Each arming begins a new one, and its marks are armed no later than `start_ns`. */
+struct watch_period {
+	int64_t start_ns, end_ns; /* wall time */
+	enum watch_state state;
+	int64_t loaded_ns; /* armed, while a process other than profd had the binary loaded: the watched time */
+	uint64_t starts;   /* processes that loaded it while it was armed, and so were seen from their start */
+};
+
+DEFINE_VEC(watch_periods, struct watch_period)
+
+struct evidence {
+	enum evidence_source source;
+	char *host_id, *host_name; /* inert */
+	/* Samples: the end of the last window that is in the marks. Probes: when the watch began, or began afresh. */
+	int64_t time_ns;
+	struct marks marks;	      /* normalized */
+	struct watch_periods periods; /* by time */
+	struct strings copies;	      /* inert paths of files of the same build that ran without probes */
+};
+
+struct evidence_list {
+	VEC_FIELDS(struct evidence);
+};
+
+static inline void evidence_clear(struct evidence *evidence)
+{
+	free(TAKE(evidence->host_id));
+	free(TAKE(evidence->host_name));
+	marks_clear(&evidence->marks);
+	watch_periods_clear(&evidence->periods);
+	strings_clear(&evidence->copies);
+}
+
+static inline void evidence_list_clear(struct evidence_list *list)
+{
+	vec_each(evidence, list)
+		evidence_clear(evidence);
+	vec_clear(list);
+}

@@ -1,0 +1,23 @@
+/* The binaries that `coverage` and `deadcode` report on, and their verdicts. */
+#pragma once
+
+#include "analysis/coverage.h"
+#include "daemon/query/query.h"
+#include "daemon/store/read.h"
+
+/*
+ * Those that the selector names, with samples or without. Evidence is always that of all processes. With an empty
+ * selector: the watched or instrumented binaries, of a path only its latest build; if there are none, the most sampled.
+ * The list is empty if the selector is, and the database has nothing.
+ */
+int covered_select(struct query *query, struct stored_binaries *ret, struct store_filter *ret_filter,
+		   struct error *err);
+
+struct covered {
+	struct survey survey; /* the stored one, else from the file if it can be had, else from the layout */
+	struct coverage coverage;
+};
+
+int covered_load(struct query *query, const struct stored_binary *binary, const struct store_filter *filter,
+		 struct covered *ret, struct error *err);
+void covered_clear(struct covered *covered);

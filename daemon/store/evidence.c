@@ -1,0 +1,143 @@
+#include "daemon/store/evidence.h"
+
+#include "common/text.h"
+#include "daemon/store/sql.h"
+
+#define MAX_COPIES 16
+#define KEY_VALUES(key) sql_int((key)->binary_id), sql_int((key)->origin_id), sql_int((key)->source)
+
+static void read_details(struct store *store, int64_t id, struct evidence *evidence)
+{
+	SQL_ROWS *period = sql_open(store,
+				    "SELECT start_ns, end_ns, state, loaded_ns, starts FROM watch_period"
+				    " WHERE evidence_id = ?1 ORDER BY start_ns",
+				    sql_int(id));
+	SQL_ROWS *copy =
+		sql_open(store, "SELECT path FROM unwatched_copy WHERE evidence_id = ?1 ORDER BY 1", sql_int(id));
+
+	while (sql_next(store, period)) {
+		int64_t start_ns = (int64_t)sql_column_count(period, 0);
+		int64_t end_ns = MAX((int64_t)sql_column_count(period, 1), start_ns);
+
+		vec_push(&evidence->periods,
+			 { start_ns, end_ns, (enum watch_state)MIN(sql_column_count(period, 2), WATCH_FAILED),
+			   (int64_t)sql_column_count(period, 3), sql_column_count(period, 4) });
+	}
+	while (sql_next(store, copy))
+		vec_push(&evidence->copies, xstrdup(sql_column_text(copy, 0)));
+}
+
+bool store_read_evidence(struct store *store, const struct evidence_key *key, struct evidence *ret)
+{
+	SQL_ROWS *row =
+		sql_open(store,
+			 "SELECT e.id, host_id, host_name, time_ns, marks FROM evidence e"
+			 " JOIN origin o ON o.id = e.origin_id WHERE binary_id = ?1 AND origin_id = ?2 AND source = ?3",
+			 KEY_VALUES(key));
+
+	*ret = (struct evidence){ key->source };
+	if (!sql_next(store, row))
+		return false;
+
+	struct sql_value marks = sql_column(row, 4);
+	ret->host_id = xstrdup(sql_column_text(row, 1));
+	ret->host_name = xstrdup(sql_column_text(row, 2));
+	ret->time_ns = sqlite3_column_int64(row, 3);
+	/* Going on without them could make a live function look dead. */
+	if (!marks_decode(cursor_over(marks.data, (size_t)marks.integer), &ret->marks))
+		error_format(&store->failure, -EUCLEAN,
+			     "coverage evidence in %s is damaged; restore the file from a backup", store->path);
+	read_details(store, sqlite3_column_int64(row, 0), ret);
+	return true;
+}
+
+struct evidence_keys store_list_evidence(struct store *store, int64_t binary_id)
+{
+	SQL_ROWS *row = sql_open(store, "SELECT origin_id, source FROM evidence WHERE binary_id = ?1 AND source < ?2",
+				 sql_int(binary_id), sql_int(EVIDENCE_SOURCES));
+	struct evidence_keys keys = { 0 };
+
+	while (sql_next(store, row))
+		vec_push(&keys,
+			 { binary_id, sqlite3_column_int64(row, 0), (enum evidence_source)sql_column_count(row, 1) });
+	return keys;
+}
+
+static int64_t touch(struct store *store, const struct evidence_key *key)
+{
+	return sql_run(store,
+		       "INSERT INTO evidence (binary_id, origin_id, source, version, time_ns, marks)"
+		       " VALUES (?1, ?2, ?3, 1, 0, x'') ON CONFLICT DO UPDATE SET version = version + 1 RETURNING id",
+		       KEY_VALUES(key));
+}
+
+void store_put_marks(struct store *store, const struct evidence_key *key, const struct marks *marks, int64_t time_ns)
+{
+	CLEANUP(bytes_clear) struct bytes encoded = { 0 };
+
+	marks_encode(marks, &encoded);
+	sql_run(store, "UPDATE evidence SET time_ns = ?2, marks = ?3 WHERE id = ?1", sql_int(touch(store, key)),
+		sql_int(time_ns), sql_blob(encoded.items, encoded.count));
+}
+
+void store_put_period(struct store *store, const struct evidence_key *key, const struct watch_period *period)
+{
+	sql_run(store, "INSERT OR REPLACE INTO watch_period VALUES (?1, ?2, ?3, ?4, ?5, ?6)",
+		sql_int(touch(store, key)), sql_int(period->start_ns), sql_int(period->end_ns), sql_int(period->state),
+		sql_int(period->loaded_ns), sql_uint(MIN(period->starts, COUNT_MAX)));
+}
+
+void store_add_copy(struct store *store, const struct evidence_key *key, const char *path)
+{
+	CLEANUP(freep) char *inert = text_inert(path);
+
+	sql_run(store,
+		"INSERT OR IGNORE INTO unwatched_copy SELECT ?1, ?2"
+		" WHERE (SELECT count(*) FROM unwatched_copy WHERE evidence_id = ?1) < ?3",
+		sql_int(touch(store, key)), sql_text(inert), sql_int(MAX_COPIES));
+}
+
+void store_restart_evidence(struct store *store, int64_t binary_id, int64_t origin_id, int64_t time_ns)
+{
+	struct evidence_key key = { binary_id, origin_id, EVIDENCE_SAMPLES };
+
+	store_put_marks(store, &key, &(struct marks){ 0 }, time_ns);
+	key.source = EVIDENCE_PROBES;
+	store_put_marks(store, &key, &(struct marks){ 0 }, time_ns);
+
+	int64_t id = touch(store, &key);
+	sql_run(store, "DELETE FROM watch_period WHERE evidence_id = ?1", sql_int(id));
+	sql_run(store, "DELETE FROM unwatched_copy WHERE evidence_id = ?1", sql_int(id));
+}
+
+json_t *store_observed_binaries(struct store *store)
+{
+	SQL_ROWS *row = sql_open(store,
+				 "SELECT binary_id FROM evidence e LEFT JOIN watch_period p ON p.evidence_id = e.id"
+				 " WHERE source != ?1 GROUP BY 1 ORDER BY max(p.start_ns) DESC, 1 DESC",
+				 sql_int(EVIDENCE_SAMPLES));
+	json_t *ids = json_array();
+
+	while (sql_next(store, row))
+		json_array_append_new(ids, json_integer(sqlite3_column_int64(row, 0)));
+	return ids;
+}
+
+bool store_offer_survey(struct store *store, int64_t binary_id, int64_t owner_uid, const struct bytes *data)
+{
+	return sql_run(store,
+		       "INSERT INTO survey VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET owner_uid = ?2, data = ?3"
+		       " WHERE ?2 IN (0, owner_uid) RETURNING 1",
+		       sql_int(binary_id), sql_int(owner_uid), sql_blob(data->items, data->count));
+}
+
+void store_read_survey(struct store *store, int64_t binary_id, struct bytes *out)
+{
+	SQL_ROWS *row = sql_open(store, "SELECT data FROM survey WHERE binary_id = ?1", sql_int(binary_id));
+
+	if (sql_next(store, row)) {
+		struct sql_value data = sql_column(row, 0);
+
+		bytes_append(out, data.data, (size_t)data.integer);
+	}
+}

@@ -1,0 +1,34 @@
+/* Coverage evidence: a record for each binary, origin and source, whose version rises at each change. */
+#pragma once
+
+#include "common/evidence.h"
+#include "common/json.h"
+#include "daemon/store/store.h"
+
+struct evidence_key {
+	int64_t binary_id, origin_id;
+	enum evidence_source source;
+};
+
+/* False, with *ret empty, if there is none. */
+bool store_read_evidence(struct store *store, const struct evidence_key *key, struct evidence *ret);
+/* The keys of a binary's records. */
+DEFINE_VEC(evidence_keys, struct evidence_key)
+struct evidence_keys store_list_evidence(struct store *store, int64_t binary_id);
+
+/* Each of these makes the record if there is none. */
+/* Replaces the marks and the record's time. */
+void store_put_marks(struct store *store, const struct evidence_key *key, const struct marks *marks, int64_t time_ns);
+/* Replaces the period with the same start. */
+void store_put_period(struct store *store, const struct evidence_key *key, const struct watch_period *period);
+/* `path` is raw. The first 16 are kept. */
+void store_add_copy(struct store *store, const struct evidence_key *key, const char *path);
+/* Forgets what the origin's probes and samples have shown of the binary before that time. */
+void store_restart_evidence(struct store *store, int64_t binary_id, int64_t origin_id, int64_t time_ns);
+
+/* The ids of the binaries that have evidence from probes or instrumentation, the latest first, as a JSON array. */
+json_t *store_observed_binaries(struct store *store);
+
+/* A survey is replaced only by one from a file of the same owner or of root. `out` stays empty if there is none. */
+bool store_offer_survey(struct store *store, int64_t binary_id, int64_t owner_uid, const struct bytes *data);
+void store_read_survey(struct store *store, int64_t binary_id, struct bytes *out);
