@@ -26,6 +26,12 @@ int probe_set_new(const struct probe_request *request, struct probe_set **ret, s
 void probe_set_disarm(struct probe_set *set);
 void probe_set_free(struct probe_set *set);
 
+/*
+ * 0 unless the set gave up and lifted its probes by itself; then the error says why. `ret_since_ns` is the monotonic
+ * time up to which every PROBE_ARMED function was watched. Ask before counting any time as watched.
+ */
+int probe_set_failure(const struct probe_set *set, int64_t *ret_since_ns, struct error *err);
+
 enum probe_state {
 	PROBE_ARMED,
 	PROBE_HIT,
