@@ -34,7 +34,18 @@ struct verdict {
 struct coverage {
 	const struct survey *survey;  /* borrowed */
 	VEC(struct verdict) verdicts; /* by address */
-	/* What was observed, for how long, and `caveats`: sentences on blind time, copies, start-up and DWARF. */
+	/*
+	 * What was observed, and for how long. Times are nanoseconds since 1970, or null.
+	 *   from_ns, to_ns              the first and last moment of a watch, within the times asked for
+	 *   watched_ns, host_watched_ns as in a verdict, for a function that was armed throughout
+	 *   blind_ns                    the sum of `blind`: {down_ns, memory_ns, exec_rate_ns, trap_rate_ns, failed_ns}
+	 *   starts                      processes seen from their start
+	 *   hosts                       how many have watched it
+	 *   unwatched_hosts             how many ran it without watching
+	 *   samples, instrumented, has_symbols, has_dwarf
+	 *   copies                      [{host, path}]: unwatched files of the same build, the first 100
+	 *   caveats                     sentences on blind time, copies, start-up and DWARF
+	 */
 	json_t *observed;
 };
 
@@ -45,6 +56,12 @@ void coverage_clear(struct coverage *coverage);
 
 /* "never-entered" */
 const char *coverage_state_name(enum coverage_state state);
-/* A new object: name (demangled), symbol, address, size, file, line, state, aliases, parts, and what goes with its
- * state. */
+/*
+ * A new object: name (demangled), address, size and state; and where they have something to say: symbol (if it is not
+ * the name), file, line, last_line, aliases (names), parts ([{symbol, address, size}], the leader included).
+ *   executed                 evidence (["sample", "branch", "probe", "instrumentation"]), first_ns, last_ns, samples
+ *   never-entered            watched_ns, host_watched_ns
+ *   inlined                  the same, reason and maybe
+ *   unseen, unwatchable      reason
+ */
 json_t *verdict_describe(const struct coverage *coverage, const struct verdict *verdict);
