@@ -6,6 +6,9 @@
 
 #include "common/io.h"
 
+/* The kernel's PF_FORKNOEXEC. */
+#define FORKED_WITHOUT_EXEC 0x40
+
 bool procfs_read_stat(int32_t pid, struct procfs_stat *ret)
 {
 	CLEANUP(freep) char *text = read_text("/proc/%d/stat", pid);
@@ -18,6 +21,8 @@ bool procfs_read_stat(int32_t pid, struct procfs_stat *ret)
 	for (int number = 3; (field = strchr(field + 1, ' ')); number++) {
 		if (number == 4)
 			ret->parent_pid = (int32_t)strtol(field, NULL, 10);
+		if (number == 9)
+			ret->execed = !(strtoul(field, NULL, 10) & FORKED_WITHOUT_EXEC);
 		if (number == 22) {
 			ret->start_ticks = strtoull(field, NULL, 10);
 			return true;

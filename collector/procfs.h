@@ -9,6 +9,7 @@ struct procfs_stat {
 	char state;
 	int32_t parent_pid;
 	uint64_t start_ticks;
+	bool execed; /* since it was forked */
 };
 
 bool procfs_read_stat(int32_t pid, struct procfs_stat *ret);

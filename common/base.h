@@ -116,3 +116,5 @@ __attribute__((returns_nonnull)) PRINTF(1, 2) char *xasprintf(const char *format
 
 int64_t clock_monotonic_ns(void);
 int64_t clock_wall_ns(void);
+/* The CPU time of the calling thread. */
+int64_t clock_thread_ns(void);
