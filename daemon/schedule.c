@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <stdatomic.h>
 
+#include "daemon/distil.h"
 #include "daemon/store/reports.h"
 
 #define BUSIEST_BINARIES 8
@@ -63,6 +64,8 @@ static void run_round(struct job *job)
 	int64_t yesterday = clock_wall_ns() / NS_PER_DAY - 1;
 	struct error err;
 
+	if (distil_evidence(schedule->service, schedule->cancel_pipe[0], &err) < 0 && err.code != -ECANCELED)
+		log_line("scheduled evidence: %s", err.message);
 	for (size_t analysis = 0; analysis < ARRAY_SIZE(analyses); analysis++) {
 		store_begin(store, STORE_READ);
 		json_auto_t *stale = store_stale_reports(store, analyses[analysis].method, yesterday, BUSIEST_BINARIES);

@@ -79,9 +79,9 @@ static const struct segment *nearest_segment(const struct layout *layout, uint64
 	return into - previous->size < next->file_offset - offset ? previous : next;
 }
 
-static uint64_t translate_offset(const struct layout *layout, uint64_t offset)
+uint64_t layout_address_of(const struct layout *layout, uint64_t offset)
 {
-	if (offset == ADDRESS_FOREIGN)
+	if (offset == ADDRESS_FOREIGN || !layout->segments.count)
 		return offset;
 
 	const struct segment *segment = nearest_segment(layout, offset);
@@ -96,9 +96,9 @@ void layout_translate(const struct layout *layout, struct profile *profile)
 		return;
 	for (int kind = 0; kind < COUNT_KINDS; kind++) {
 		vec_each(entry, &profile->kinds[kind]) {
-			entry->from = translate_offset(layout, entry->from);
+			entry->from = layout_address_of(layout, entry->from);
 			if (kind == COUNT_RANGE || kind == COUNT_BRANCH)
-				entry->to = translate_offset(layout, entry->to);
+				entry->to = layout_address_of(layout, entry->to);
 		}
 		counts_normalize(&profile->kinds[kind]);
 	}

@@ -64,6 +64,8 @@ const struct section *layout_find_section(const struct layout *layout, uint64_t 
 /* For people: demangled, or "fn_1a2b0" after its address if it has no name. The caller frees it. */
 char *layout_function_label(const struct layout *layout, const struct function *function);
 
+/* The link-time address of a file offset. */
+uint64_t layout_address_of(const struct layout *layout, uint64_t offset);
 /* Turns the profile's file offsets into link-time addresses, in place. No count is lost. */
 void layout_translate(const struct layout *layout, struct profile *profile);
 

@@ -22,24 +22,28 @@ void chunk_encode(enum count_kind kind, const struct counts *counts, struct byte
 	}
 }
 
+bool chunk_next(enum count_kind kind, struct cursor *chunk, struct count *entry)
+{
+	if (!chunk->left || chunk->bad)
+		return false;
+	entry->from += cursor_uleb(chunk);
+	if (has_two_ends(kind)) {
+		uint64_t zigzag = cursor_uleb(chunk);
+
+		entry->to = entry->from + (zigzag >> 1 ^ -(zigzag & 1));
+	}
+	entry->count = cursor_uleb(chunk);
+	if (kind == COUNT_BRANCH)
+		entry->mispredicts = cursor_uleb(chunk);
+	chunk->bad |= !entry->count || entry->count > COUNT_MAX || entry->mispredicts > COUNT_MAX;
+	return !chunk->bad;
+}
+
 bool chunk_add_to(enum count_kind kind, struct cursor chunk, double mean_period, struct count_table *table)
 {
-	struct count entry = { 0 };
-
-	while (chunk.left) {
-		entry.from += cursor_uleb(&chunk);
-		if (has_two_ends(kind)) {
-			uint64_t zigzag = cursor_uleb(&chunk);
-
-			entry.to = entry.from + (zigzag >> 1 ^ -(zigzag & 1));
-		}
-		entry.count = cursor_uleb(&chunk);
-		if (kind == COUNT_BRANCH)
-			entry.mispredicts = cursor_uleb(&chunk);
-		if (chunk.bad || !entry.count || entry.count > COUNT_MAX || entry.mispredicts > COUNT_MAX)
-			return false;
+	for (struct count entry = { 0 }; chunk_next(kind, &chunk, &entry);) {
 		entry.weight = (double)entry.count * mean_period;
 		count_table_add(table, &entry);
 	}
-	return true;
+	return !chunk.bad;
 }

@@ -10,5 +10,7 @@
 /* `counts` is normalized. Weights are not stored. */
 void chunk_encode(enum count_kind kind, const struct counts *counts, struct bytes *out);
 
+/* Steps a zeroed `entry` through a chunk. False at its end, where the cursor is bad if the bytes were no chunk. */
+bool chunk_next(enum count_kind kind, struct cursor *chunk, struct count *entry);
 /* Adds a chunk to a table, each count weighing `mean_period`. False if the bytes are no chunk. */
 bool chunk_add_to(enum count_kind kind, struct cursor chunk, double mean_period, struct count_table *table);

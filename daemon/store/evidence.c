@@ -51,6 +51,12 @@ bool store_read_evidence(struct store *store, const struct evidence_key *key, st
 	return true;
 }
 
+int64_t store_evidence_time(struct store *store, const struct evidence_key *key)
+{
+	return sql_run(store, "SELECT time_ns FROM evidence WHERE binary_id = ?1 AND origin_id = ?2 AND source = ?3",
+		       KEY_VALUES(key));
+}
+
 struct evidence_keys store_list_evidence(struct store *store, int64_t binary_id)
 {
 	SQL_ROWS *row = sql_open(store, "SELECT origin_id, source FROM evidence WHERE binary_id = ?1 AND source < ?2",

@@ -12,6 +12,8 @@ struct evidence_key {
 
 /* False, with *ret empty, if there is none. */
 bool store_read_evidence(struct store *store, const struct evidence_key *key, struct evidence *ret);
+/* The record's time, or 0. */
+int64_t store_evidence_time(struct store *store, const struct evidence_key *key);
 /* The keys of a binary's records. */
 DEFINE_VEC(evidence_keys, struct evidence_key)
 struct evidence_keys store_list_evidence(struct store *store, int64_t binary_id);

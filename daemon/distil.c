@@ -1,0 +1,61 @@
+#include "daemon/distil.h"
+
+#include "daemon/store/evidence.h"
+#include "daemon/store/sightings.h"
+
+#define MAX_UPDATE_BYTES (256 * MIB)
+
+static int store_updates(struct store *store, struct cursor updates, struct error *err)
+{
+	store_begin(store, STORE_WRITE);
+	while (updates.left && !updates.bad) {
+		struct evidence_key key = { .source = EVIDENCE_SAMPLES };
+		CLEANUP(marks_clear) struct marks marks = { 0 };
+
+		key.binary_id = (int64_t)cursor_uleb(&updates);
+		key.origin_id = (int64_t)cursor_uleb(&updates);
+
+		int64_t before_ns = (int64_t)cursor_uleb(&updates), after_ns = (int64_t)cursor_uleb(&updates);
+		uint64_t size = cursor_uleb(&updates);
+		const void *encoded = cursor_take(&updates, size, 1);
+
+		updates.bad |= !encoded || !marks_decode(cursor_over(encoded, size), &marks);
+		/* The watch may have begun afresh meanwhile. */
+		if (!updates.bad && store_evidence_time(store, &key) == before_ns)
+			store_put_marks(store, &key, &marks, after_ns);
+	}
+	if (store_end(store, err) < 0)
+		return err->code;
+	return updates.bad ? error_set(err, -EPROTO, "the worker's answer is malformed") : 0;
+}
+
+int distil_evidence(const struct service *service, int cancel_fd, struct error *err)
+{
+	store_begin(service->store, STORE_READ);
+
+	json_auto_t *sighted = store_sighted_binaries(service->store);
+	int r = store_end(service->store, err);
+	/* Each turn takes at least one binary, and the collector keeps adding to those that are done. */
+	for (size_t turns = json_array_size(sighted); r == 0 && turns; turns--) {
+		CLEANUP(closep) int fd = memory_file(NULL, 0);
+		CLEANUP(bytes_clear) struct bytes updates = { 0 };
+		json_auto_t *result = NULL;
+		struct worker_request request = {
+			.method = "distil",
+			.database = store_path(service->store),
+			.files = &(struct fd_list){ &fd, 1 },
+			.cancel_fd = cancel_fd,
+		};
+
+		if (fd < 0)
+			return error_set(err, fd, "cannot make room for evidence: %m");
+		if (worker_ask(&service->worker, &request, &result, err) < 0)
+			return err->code;
+		r = pread_file(fd, MAX_UPDATE_BYTES, &updates);
+		r = r < 0 ? error_set(err, r, "cannot take over the evidence: %m")
+			  : store_updates(service->store, cursor_over(updates.items, updates.count), err);
+		if (!json_get_bool(result, "more"))
+			break;
+	}
+	return r;
+}

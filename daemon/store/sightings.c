@@ -1,0 +1,55 @@
+#include "daemon/store/sightings.h"
+
+#include "daemon/store/sql.h"
+
+/* The unit is u, its chunk c and the window w. A record of samples has the source 0. */
+#define NEW_CHUNKS                                                                                                     \
+	" FROM merge_unit u LEFT JOIN evidence e ON e.binary_id = u.binary_id AND e.origin_id = u.origin_id"           \
+	" AND e.source = 0 CROSS JOIN chunk c ON c.unit_id = u.id CROSS JOIN time_window w ON w.id = c.window_id"      \
+	" WHERE u.day >= ifnull(e.time_ns, 0) / 86400000000000 - 1 AND w.end_ns > ifnull(e.time_ns, 0)"
+
+void store_walk_sightings(struct store *store, int64_t binary_id,
+			  bool (*visit)(void *context, const struct sighting *sighting), void *context)
+{
+	SQL_ROWS *origin = sql_open(store,
+				    "SELECT id, host_id, host_name FROM origin"
+				    " WHERE id IN (SELECT origin_id FROM merge_unit WHERE binary_id = ?1)",
+				    sql_int(binary_id));
+
+	while (sql_next(store, origin)) {
+		SQL_ROWS *row = sql_open(store,
+					 "SELECT w.start_ns, w.end_ns, c.kind, c.data, c.id" NEW_CHUNKS
+					 " AND u.binary_id = ?1 AND u.origin_id = ?2",
+					 sql_int(binary_id), sql_column(origin, 0));
+
+		while (sql_next(store, row)) {
+			struct sql_value data = sql_column(row, 3);
+			struct sighting sighting = {
+				sqlite3_column_int64(origin, 0),
+				sql_column_text(origin, 1),
+				sql_column_text(origin, 2),
+				sqlite3_column_int64(row, 0),
+				sqlite3_column_int64(row, 1),
+				(enum count_kind)MIN(sql_column_count(row, 2), COUNT_KINDS),
+				cursor_over(data.data, (size_t)data.integer),
+			};
+
+			if (sighting.kind == COUNT_KINDS || !visit(context, &sighting))
+				error_format(&store->failure, -EUCLEAN,
+					     "database %s: chunk %s is damaged; restore the file from a backup",
+					     store->path, sql_column_text(row, 4));
+		}
+	}
+}
+
+json_t *store_sighted_binaries(struct store *store)
+{
+	SQL_ROWS *row =
+		sql_open(store, "SELECT id FROM binary b JOIN layout l ON l.binary_id = b.id WHERE kind = 'file'"
+				" AND EXISTS (SELECT 1" NEW_CHUNKS " AND u.binary_id = b.id)");
+	json_t *ids = json_array();
+
+	while (sql_next(store, row))
+		json_array_append_new(ids, json_integer(sqlite3_column_int64(row, 0)));
+	return ids;
+}
