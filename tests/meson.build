@@ -15,6 +15,8 @@ foreach name : [
   'doctor',
   'event_name',
   'map',
+  'marks',
+  'presence',
   'options',
   'pmu_plan',
   'profile',
