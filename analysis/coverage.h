@@ -34,6 +34,7 @@ struct verdict {
 struct coverage {
 	const struct survey *survey;  /* borrowed */
 	VEC(struct verdict) verdicts; /* by address */
+	uint32_t *next_part; /* by position in the survey: chains each leader to its other parts, up to SURVEY_NONE */
 	/*
 	 * What was observed, and for how long. Times are nanoseconds since 1970, or null.
 	 *   from_ns, to_ns              the first and last moment of a watch, within the times asked for
@@ -49,7 +50,10 @@ struct coverage {
 	json_t *observed;
 };
 
-/* Only periods within [since_ns, until_ns] count as watched; 0 leaves an end open. What ever ran stays executed. */
+/*
+ * Only periods within [since_ns, until_ns] count as watched; 0 leaves an end open. What ever ran stays executed.
+ * O(n log n) in the marks and periods of all records.
+ */
 void coverage_judge(const struct survey *survey, const struct evidence_list *evidence, int64_t since_ns,
 		    int64_t until_ns, struct coverage *ret);
 void coverage_clear(struct coverage *coverage);

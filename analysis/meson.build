@@ -46,6 +46,8 @@ analysis = declare_dependency(
     'check/counts.c',
     'check/findings.c',
     'check/sampling.c',
+    'coverage.c',
+    'coverage_report.c',
     'drift.c',
     'density.c',
     'density_metrics.c',
@@ -53,4 +55,6 @@ analysis = declare_dependency(
     'heatmap.c',
     'heatmap_report.c',
     'heatmap_view.c',
+    'observed.c',
+    'watch_time.c',
     dependencies: analysis_deps))

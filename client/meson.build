@@ -22,6 +22,7 @@ client = declare_dependency(
     'render/heatmap.c',
     'render/heatmap_bolt.c',
     'render/listings.c',
+    'render/observed.c',
     'render/status.c',
     'render/table.c',
     'render/terminal.c',

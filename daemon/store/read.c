@@ -110,6 +110,12 @@ void store_read_binaries(struct store *store, const struct store_filter *filter,
 	vec_sort(ret, compare_weights);
 }
 
+void store_read_binary(struct store *store, int64_t binary_id, struct stored_binaries *binaries)
+{
+	vec_push(binaries, { .id = binary_id });
+	describe_binary(store, 0, vec_last(binaries));
+}
+
 json_t *store_read_events(struct store *store, const struct store_filter *filter)
 {
 	return sql_rows_json(store,

@@ -31,6 +31,8 @@ void stored_binaries_clear(struct stored_binaries *binaries);
 
 /* The binaries that have counts under the filter, by falling weight. */
 void store_read_binaries(struct store *store, const struct store_filter *filter, struct stored_binaries *ret);
+/* Appends one binary, with or without counts; its totals stay 0. */
+void store_read_binary(struct store *store, int64_t binary_id, struct stored_binaries *binaries);
 /* [{id, name, samples, branches}] under the filter, the most sampled first. */
 json_t *store_read_events(struct store *store, const struct store_filter *filter);
 /* [{pid, comm, uid, cgroup, unit, executable, started, host, samples}], the most sampled first. */

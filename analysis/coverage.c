@@ -1,0 +1,280 @@
+/* A wrong "never entered" gets live code deleted, so every doubt here ends in another state. */
+#include "analysis/coverage.h"
+
+#include "analysis/observed.h"
+
+/* How far the best record got towards showing that a function was not entered. */
+enum progress {
+	PROGRESS_NONE,
+	PROGRESS_ARMED,
+	PROGRESS_LOADED,
+};
+
+static const char *const unseen_reasons[] = {
+	[PROGRESS_NONE] = "not watched",
+	[PROGRESS_ARMED] = "nothing has loaded it while it was watched",
+	[PROGRESS_LOADED] = "no process was watched from its exec: a restart will settle it",
+};
+
+/* The watched time in the records that show that a function was not entered. */
+struct proof {
+	int64_t longest_ns, summed_ns;
+};
+
+/* What is known of one source function. */
+struct tally {
+	struct verdict verdict;
+	uint32_t entries;	/* its parts that can be entered */
+	enum obstacle obstacle; /* of one of those */
+	bool refused, may_be_inlined;
+	enum progress progress;
+	struct proof probed, instrumented;
+	size_t first_copy; /* of those that it holds: from 1, in judge.copies */
+
+	/* What the record in hand has armed. */
+	const struct evidence *record;
+	uint32_t armed;
+	int64_t armed_ns;
+};
+
+/* A copy of one function, inlined into another. */
+struct copy {
+	struct tally *guest, *host;
+	size_t next; /* in the same host */
+};
+
+struct judge {
+	const struct survey *survey;
+	struct time_span span;
+	struct watch_time time;
+	VEC(struct tally) tallies; /* by position in the survey; only those of leaders are used */
+	VEC(struct copy) copies;
+};
+
+static struct tally *tally_of(const struct judge *judge, uint32_t position)
+{
+	return &judge->tallies.items[judge->survey->functions.items[position].leader];
+}
+
+static void gather_parts(struct judge *judge, uint32_t *next_part)
+{
+	const struct surveyed_function *functions = judge->survey->functions.items;
+
+	memset(next_part, 0xff, judge->survey->functions.count * sizeof(*next_part));
+	for (uint32_t i = (uint32_t)judge->survey->functions.count; i-- > 0;) {
+		const struct surveyed_function *part = &functions[i];
+		struct tally *tally = tally_of(judge, i);
+
+		tally->verdict.function = &functions[part->leader];
+		tally->verdict.size += part->size;
+		tally->may_be_inlined |= !!(part->flags & SURVEYED_MAY_BE_INLINED);
+		if (part->obstacle != OBSTACLE_COLD_PART) {
+			tally->entries++;
+			tally->obstacle = part->obstacle ?: tally->obstacle;
+		}
+		if (part->leader != i) {
+			next_part[i] = next_part[part->leader];
+			next_part[part->leader] = i;
+		}
+		for (uint32_t h = 0; h < part->host_count; h++) {
+			struct tally *host = tally_of(judge, judge->survey->hosts.items[part->first_host + h]);
+
+			if (host == tally)
+				continue;
+			vec_push(&judge->copies, (struct copy){ tally, host, host->first_copy });
+			host->first_copy = judge->copies.count;
+		}
+	}
+}
+
+static void add_run(struct verdict *verdict, const struct mark *mark)
+{
+	verdict->first_ns = verdict->kinds ? MIN(verdict->first_ns, mark->first_ns) : mark->first_ns;
+	verdict->last_ns = MAX(verdict->last_ns, MAX(mark->first_ns, mark->last_ns));
+	verdict->samples = count_add(verdict->samples, mark->samples);
+	verdict->kinds |= mark->kinds & MARK_RAN;
+}
+
+/* True for the mark that completes the watch on a function in this record. */
+static bool add_armed(struct tally *tally, const struct surveyed_function *part, const struct evidence *record,
+		      const struct mark *mark)
+{
+	bool probes = record->source == EVIDENCE_PROBES;
+
+	/* A probe speaks only of the address that it is on. */
+	if (probes && (mark->vaddr != part->vaddr || part->obstacle))
+		return false;
+	if (tally->record != record) {
+		tally->record = record;
+		tally->armed = 0;
+		tally->armed_ns = 0;
+	}
+	tally->armed_ns = MAX(tally->armed_ns, mark->first_ns);
+	return ++tally->armed == (probes ? tally->entries : 1);
+}
+
+static void add_watch(struct tally *tally, enum evidence_source source, struct watch_total total)
+{
+	struct proof *proof = source == EVIDENCE_PROBES ? &tally->probed : &tally->instrumented;
+
+	tally->progress = MAX(tally->progress, total.loaded_ns ? PROGRESS_LOADED : PROGRESS_ARMED);
+	if (!total.starts)
+		return;
+	proof->longest_ns = MAX(proof->longest_ns, total.loaded_ns);
+	proof->summed_ns = time_add(proof->summed_ns, total.loaded_ns);
+}
+
+static void add_record(struct judge *judge, const struct evidence *record)
+{
+	CLEANUP(watch_totals_clear) struct watch_totals totals = watch_totals_of(record, judge->span);
+
+	vec_each(mark, &record->marks) {
+		uint32_t position = survey_find(judge->survey, mark->vaddr);
+
+		if (position == SURVEY_NONE)
+			continue;
+
+		struct tally *tally = tally_of(judge, position);
+
+		if (mark->kinds & MARK_RAN)
+			add_run(&tally->verdict, mark);
+		else if (mark->kinds & MARK_REFUSED)
+			tally->refused = true;
+		else if (mark->kinds & MARK_ARMED && record->source != EVIDENCE_SAMPLES &&
+			 add_armed(tally, &judge->survey->functions.items[position], record, mark))
+			add_watch(tally, record->source, watch_totals_from(&totals, tally->armed_ns));
+	}
+}
+
+static void set_state(struct verdict *verdict, enum coverage_state state, const char *reason)
+{
+	verdict->state = state;
+	verdict->reason = reason;
+}
+
+/* By the function's own entries, before inlining is looked at. */
+static void judge_entries(struct tally *tally)
+{
+	struct verdict *verdict = &tally->verdict;
+
+	if (verdict->kinds)
+		set_state(verdict, COVERAGE_EXECUTED, NULL);
+	else if (tally->probed.summed_ns || tally->instrumented.summed_ns)
+		set_state(verdict, COVERAGE_NEVER_ENTERED, NULL);
+	else if (tally->progress)
+		set_state(verdict, COVERAGE_UNSEEN, unseen_reasons[tally->progress]);
+	else if (tally->obstacle == OBSTACLE_NOT_SURVEYED)
+		set_state(verdict, COVERAGE_UNSEEN, obstacle_reason(tally->obstacle));
+	else if (tally->obstacle || !tally->entries)
+		set_state(verdict, COVERAGE_UNWATCHABLE, obstacle_reason(tally->obstacle ?: OBSTACLE_COLD_PART));
+	else if (tally->refused)
+		set_state(verdict, COVERAGE_UNWATCHABLE, "the kernel refused to probe it");
+	else
+		set_state(verdict, COVERAGE_UNSEEN, unseen_reasons[PROGRESS_NONE]);
+}
+
+/* False if the function has another state already, or if instrumentation, which sees inlined copies too, clears it. */
+static bool set_inlined(struct tally *tally, const char *reason, bool maybe)
+{
+	if (tally->verdict.state != COVERAGE_NEVER_ENTERED)
+		return false;
+	if (tally->instrumented.summed_ns) {
+		tally->probed = (struct proof){ 0 };
+		return false;
+	}
+	set_state(&tally->verdict, COVERAGE_INLINED, reason);
+	tally->verdict.maybe = maybe;
+	return true;
+}
+
+static void judge_inlining(struct judge *judge)
+{
+	VEC(struct tally *) pending = { 0 };
+
+	vec_each(copy, &judge->copies)
+		if (copy->host->verdict.state == COVERAGE_EXECUTED)
+			set_inlined(copy->guest, "inlined into code that ran", false);
+	vec_each(copy, &judge->copies)
+		if (copy->host->verdict.state == COVERAGE_UNSEEN || copy->host->verdict.state == COVERAGE_UNWATCHABLE)
+			set_inlined(copy->guest, "inlined into code that may have run", false);
+	vec_each(tally, &judge->tallies) {
+		if (tally->may_be_inlined)
+			set_inlined(tally, "may have been inlined without a trace", true);
+		if (tally->verdict.state == COVERAGE_INLINED)
+			vec_push(&pending, tally);
+	}
+
+	/* Where a function's body went, those inlined into it went too, and DWARF need not say so. */
+	while (pending.count) {
+		for (size_t next = pending.items[--pending.count]->first_copy; next;) {
+			const struct copy *copy = &judge->copies.items[next - 1];
+
+			if (set_inlined(copy->guest, "may have been inlined along with a function that holds it", true))
+				vec_push(&pending, copy->guest);
+			next = copy->next;
+		}
+	}
+	vec_clear(&pending);
+}
+
+/* No less than in its best record, nor than the whole calendar without all the time that it missed on any host. */
+static int64_t calendar_time(const struct judge *judge, const struct tally *tally)
+{
+	int64_t longest_ns = MAX(tally->probed.longest_ns, tally->instrumented.longest_ns);
+	int64_t missed_ns = judge->time.summed_ns - time_add(tally->probed.summed_ns, tally->instrumented.summed_ns);
+
+	return MIN(MAX(longest_ns, judge->time.calendar_ns - missed_ns), judge->time.calendar_ns);
+}
+
+static void judge_times(struct judge *judge)
+{
+	vec_each(tally, &judge->tallies) {
+		if (tally->verdict.state != COVERAGE_NEVER_ENTERED && tally->verdict.state != COVERAGE_INLINED)
+			continue;
+		tally->verdict.watched_ns = calendar_time(judge, tally);
+		tally->verdict.host_watched_ns = time_add(tally->probed.summed_ns, tally->instrumented.summed_ns);
+	}
+
+	/* Probes watched an inlined copy only for as long as the function that holds it. */
+	vec_each(copy, &judge->copies) {
+		struct verdict *guest = &copy->guest->verdict, *host = &copy->host->verdict;
+		const struct proof *own = &copy->guest->instrumented;
+
+		if (guest->state != COVERAGE_NEVER_ENTERED)
+			continue;
+		guest->watched_ns = MIN(guest->watched_ns, MAX(host->watched_ns, own->longest_ns));
+		guest->host_watched_ns = MIN(guest->host_watched_ns, MAX(host->host_watched_ns, own->summed_ns));
+	}
+}
+
+void coverage_judge(const struct survey *survey, const struct evidence_list *evidence, int64_t since_ns,
+		    int64_t until_ns, struct coverage *ret)
+{
+	struct judge judge = { .survey = survey, .span = { since_ns, until_ns } };
+
+	judge.time = watch_time_of(evidence, judge.span);
+	judge.tallies.items = xcalloc(survey->functions.count + 1, sizeof(struct tally));
+	judge.tallies.count = survey->functions.count;
+	*ret = (struct coverage){ .survey = survey,
+				  .next_part = xcalloc(survey->functions.count + 1, sizeof(*ret->next_part)),
+				  .observed = observed_describe(survey, evidence, judge.span, judge.time) };
+	gather_parts(&judge, ret->next_part);
+	vec_each(record, evidence)
+		add_record(&judge, record);
+	vec_each(tally, &judge.tallies)
+		judge_entries(tally);
+	judge_inlining(&judge);
+	judge_times(&judge);
+	vec_each(tally, &judge.tallies)
+		if (tally->verdict.function)
+			vec_push(&ret->verdicts, tally->verdict);
+	vec_clear(&judge.tallies);
+	vec_clear(&judge.copies);
+}
+
+void coverage_clear(struct coverage *coverage)
+{
+	vec_clear(&coverage->verdicts);
+	free(TAKE(coverage->next_part));
+	json_decref(TAKE(coverage->observed));
+}

@@ -1,0 +1,205 @@
+#include "analysis/observed.h"
+
+#include "common/map.h"
+#include "common/units.h"
+
+#define MAX_COPIES 100
+#define MAX_NAMED 5
+
+/* By the state of the watch. An armed one is blind in the gaps between its periods. */
+static const struct {
+	const char *key, *cause;
+} blind_kinds[WATCH_STATES] = {
+	[WATCH_ARMED] = { "down_ns", "the daemon was down" },
+	[WATCH_OVER_MEMORY] = { "memory_ns", "the probes were over their memory budget" },
+	[WATCH_OVER_EXEC_RATE] = { "exec_rate_ns", "the binary was started too often" },
+	[WATCH_OVER_TRAP_RATE] = { "trap_rate_ns", "the probes were hit too often" },
+	[WATCH_FAILED] = { "failed_ns", "the probes could not be set" },
+};
+
+struct observation {
+	struct time_span span;
+	int64_t from_ns, to_ns;
+	int64_t blind_ns[WATCH_STATES];
+	uint64_t starts, samples, copy_count;
+	bool instrumented;
+	struct map watchers, others; /* hosts, by the hash of their id */
+	json_t *copies, *other_names, *caveats;
+};
+
+#define add_caveat(seen, ...) json_array_append_new((seen)->caveats, json_textf(__VA_ARGS__))
+
+static uint64_t host_key(const struct evidence *record)
+{
+	const char *id = record->host_id ?: "";
+
+	return hash_bytes(id, strlen(id));
+}
+
+static void add_period(struct observation *seen, struct watch_period period, bool blind)
+{
+	struct watch_period part = watch_period_clip(period, seen->span);
+
+	if (part.start_ns == part.end_ns || part.state >= WATCH_STATES || part.state == WATCH_OFF)
+		return;
+	seen->from_ns = seen->to_ns ? MIN(seen->from_ns, part.start_ns) : part.start_ns;
+	seen->to_ns = MAX(seen->to_ns, part.end_ns);
+	if (blind)
+		seen->blind_ns[part.state] = time_add(seen->blind_ns[part.state], part.end_ns - part.start_ns);
+}
+
+static void add_watch(struct observation *seen, struct evidence *record)
+{
+	map_put(&seen->watchers, host_key(record), record);
+	seen->instrumented |= record->source == EVIDENCE_INSTRUMENTATION;
+	vec_each(period, &record->periods) {
+		add_period(seen, *period, period->state != WATCH_ARMED);
+		if (period->state == WATCH_ARMED)
+			seen->starts = count_add(seen->starts, period->starts);
+		/* Instrumentation needs no daemon: between its periods the program did not run. */
+		if (record->source == EVIDENCE_PROBES && period > record->periods.items &&
+		    period[-1].state != WATCH_OFF)
+			add_period(seen,
+				   (struct watch_period){ .start_ns = period[-1].end_ns, .end_ns = period->start_ns },
+				   true);
+	}
+	vec_each(path, &record->copies)
+		if (seen->copy_count++ < MAX_COPIES)
+			json_array_append_new(seen->copies, json_pack("{so so}", "host", json_text(record->host_name),
+								      "path", json_text(*path)));
+}
+
+static void add_samples(struct observation *seen, struct evidence *record)
+{
+	vec_each(mark, &record->marks)
+		seen->samples = count_add(seen->samples, mark->samples);
+	if (!record->marks.count || !seen->watchers.count || map_get(&seen->watchers, host_key(record)))
+		return;
+	if (!map_put(&seen->others, host_key(record), record) && seen->others.count <= MAX_NAMED)
+		json_array_append_new(seen->other_names, json_pack("{so}", "host", json_text(record->host_name)));
+}
+
+/* "a, b and 4 more", from one field of each object. The caller frees it. */
+static char *list_some(const json_t *objects, const char *key, uint64_t total)
+{
+	size_t named = MIN(json_array_size(objects), MAX_NAMED);
+	char *list = xstrdup("");
+
+	for (size_t i = 0; i < named; i++) {
+		CLEANUP(freep) char *before = list;
+		const char *name = json_get_text(json_array_get(objects, i), key);
+
+		list = xasprintf("%s%s%s", before, i ? ", " : "", *name ? name : "(unnamed)");
+	}
+	if (total == named)
+		return list;
+
+	CLEANUP(freep) char *some = list;
+	return xasprintf("%s and %s more", some, format_count(total - named).text);
+}
+
+static void warn_of_gaps(struct observation *seen, struct watch_time time)
+{
+	CLEANUP(freep) char *copies = list_some(seen->copies, "path", seen->copy_count);
+	CLEANUP(freep) char *hosts = list_some(seen->other_names, "host", seen->others.count);
+
+	if (!seen->watchers.count)
+		add_caveat(seen, "It was not watched, and samples miss most functions that run: unseen does not mean "
+				 "dead. `profctl watch` can show that a function is never entered.");
+	else if (!time.summed_ns)
+		add_caveat(seen, "No process had it loaded while it was watched%s, so nothing counts as never entered.",
+			   seen->span.since_ns || seen->span.until_ns ? " in that period" : "");
+	else if (!seen->starts)
+		add_caveat(seen, "No process was watched from its exec, so start-up went unseen and nothing counts as "
+				 "never entered. A restart of the program will settle it.");
+	for (enum watch_state state = 0; state < WATCH_STATES; state++)
+		if (seen->blind_ns[state])
+			add_caveat(seen,
+				   "Blind for %s%s because %s: what ran only then may be listed as never entered.",
+				   format_duration(seen->blind_ns[state]).text,
+				   seen->watchers.count > 1 ? ", summed over hosts," : "", blind_kinds[state].cause);
+	if (seen->copy_count)
+		add_caveat(seen, "Copies of this build ran without probes, so only samples show what ran in them: %s.",
+			   copies);
+	if (seen->others.count)
+		add_caveat(seen, "It also ran on hosts that did not watch it, so only samples show what ran there: %s.",
+			   hosts);
+}
+
+static void warn_of_survey(struct observation *seen, const struct survey *survey)
+{
+	size_t described = 0, surveyed = 0;
+
+	vec_each(function, &survey->functions) {
+		described += function->flags & SURVEYED_HAS_DWARF || function->obstacle == OBSTACLE_COLD_PART;
+		surveyed += function->obstacle != OBSTACLE_NOT_SURVEYED;
+	}
+	if (!surveyed) {
+		add_caveat(seen, "Its file was not at hand, so %s; --binary or --symfs can supply it.",
+			   survey->functions.count ? "source lines and inlining are unknown"
+						   : "its functions are unknown");
+		return;
+	}
+	if (!survey->has_symbols)
+		add_caveat(seen, "It has no symbol table: only functions that are exported, called or address-taken "
+				 "get a verdict.");
+	/* Every program has a few start-up functions without DWARF. */
+	if (!survey->has_dwarf)
+		add_caveat(seen,
+			   "Without DWARF this report cannot tell what was inlined: a function that was never entered "
+			   "may still have run inside another. Build with -g, or install its debug file.");
+	else if (surveyed - MIN(described, surveyed) > MAX(surveyed / 20, 16))
+		add_caveat(seen, "%s functions have no DWARF, so this report cannot tell what was inlined into them.",
+			   format_count(surveyed - described).text);
+}
+
+static void put_times(json_t *observed, const struct observation *seen, struct watch_time time)
+{
+	json_t *blind = json_object();
+	int64_t blind_ns = 0;
+
+	for (enum watch_state state = 0; state < WATCH_STATES; state++) {
+		if (blind_kinds[state].key)
+			json_put(blind, blind_kinds[state].key, json_integer(seen->blind_ns[state]));
+		blind_ns = time_add(blind_ns, seen->blind_ns[state]);
+	}
+	json_put(observed, "from_ns", seen->to_ns ? json_integer(seen->from_ns) : json_null());
+	json_put(observed, "to_ns", seen->to_ns ? json_integer(seen->to_ns) : json_null());
+	json_put(observed, "watched_ns", json_integer(time.calendar_ns));
+	json_put(observed, "host_watched_ns", json_integer(time.summed_ns));
+	json_put(observed, "blind_ns", json_integer(blind_ns));
+	json_put(observed, "blind", blind);
+}
+
+json_t *observed_describe(const struct survey *survey, const struct evidence_list *evidence, struct time_span span,
+			  struct watch_time time)
+{
+	struct observation seen = {
+		.span = span, .copies = json_array(), .other_names = json_array(), .caveats = json_array()
+	};
+	json_t *observed = json_object();
+
+	vec_each(record, evidence)
+		if (record->source != EVIDENCE_SAMPLES)
+			add_watch(&seen, record);
+	vec_each(record, evidence)
+		if (record->source == EVIDENCE_SAMPLES)
+			add_samples(&seen, record);
+	warn_of_gaps(&seen, time);
+	warn_of_survey(&seen, survey);
+
+	put_times(observed, &seen, time);
+	json_put(observed, "starts", json_count(seen.starts));
+	json_put(observed, "hosts", json_count(seen.watchers.count));
+	json_put(observed, "unwatched_hosts", json_count(seen.others.count));
+	json_put(observed, "samples", json_count(seen.samples));
+	json_put(observed, "instrumented", json_boolean(seen.instrumented));
+	json_put(observed, "has_symbols", json_boolean(survey->has_symbols));
+	json_put(observed, "has_dwarf", json_boolean(survey->has_dwarf));
+	json_put(observed, "copies", seen.copies);
+	json_put(observed, "caveats", seen.caveats);
+	json_decref(seen.other_names);
+	map_clear(&seen.watchers);
+	map_clear(&seen.others);
+	return observed;
+}

@@ -1,0 +1,83 @@
+#include "analysis/watch_time.h"
+
+struct watch_period watch_period_clip(struct watch_period period, struct time_span span)
+{
+	int64_t start_ns = MAX(period.start_ns, 0), length_ns = MAX(period.end_ns, start_ns) - start_ns;
+	int64_t loaded_ns = period.state == WATCH_ARMED ? MIN(MAX(period.loaded_ns, 0), length_ns) : 0;
+
+	period.start_ns = MAX(start_ns, span.since_ns);
+	period.end_ns = MAX(span.until_ns ? MIN(period.end_ns, span.until_ns) : period.end_ns, period.start_ns);
+	period.loaded_ns = MAX(loaded_ns - (length_ns - (period.end_ns - period.start_ns)), 0);
+	return period;
+}
+
+struct watch_totals watch_totals_of(const struct evidence *record, struct time_span span)
+{
+	struct watch_totals totals = { 0 };
+
+	vec_each(period, &record->periods)
+		if (period->state == WATCH_ARMED)
+			vec_push(&totals,
+				 (struct watch_total){ period->start_ns, watch_period_clip(*period, span).loaded_ns,
+						       period->starts });
+	for (size_t i = totals.count; i > 1; i--) {
+		struct watch_total *earlier = &totals.items[i - 2];
+
+		earlier->loaded_ns = time_add(earlier->loaded_ns, earlier[1].loaded_ns);
+		earlier->starts = count_add(earlier->starts, earlier[1].starts);
+	}
+	return totals;
+}
+
+struct watch_total watch_totals_from(const struct watch_totals *totals, int64_t armed_ns)
+{
+	size_t first = armed_ns > 0 ? vec_upper_bound(totals, start_ns, armed_ns - 1) : 0;
+
+	return first < totals->count ? totals->items[first] : (struct watch_total){ 0 };
+}
+
+static int compare_ends(const void *left, const void *right)
+{
+	const struct watch_period *a = left, *b = right;
+
+	if (a->end_ns != b->end_ns)
+		return COMPARE(a->end_ns, b->end_ns);
+	return a->start_ns != b->start_ns ? COMPARE(a->start_ns, b->start_ns) : COMPARE(a->loaded_ns, b->loaded_ns);
+}
+
+/*
+ * A period says how long the binary was loaded, not when. So it adds all of that to what was covered before its start,
+ * or to what was covered up to the end of the period before it, only what cannot lie in their overlap.
+ */
+static int64_t calendar_time(struct watch_periods *periods)
+{
+	CLEANUP(freep) int64_t *covered_ns = xcalloc(periods->count + 1, sizeof(*covered_ns));
+
+	vec_sort(periods, compare_ends);
+	for (size_t i = 0; i < periods->count; i++) {
+		const struct watch_period *period = &periods->items[i];
+		int64_t overlap_ns = i ? MAX(period[-1].end_ns - period->start_ns, 0) : 0;
+		size_t before = vec_upper_bound(periods, end_ns, period->start_ns);
+
+		covered_ns[i + 1] = MAX(covered_ns[before] + period->loaded_ns,
+					covered_ns[i] + MAX(period->loaded_ns - overlap_ns, 0));
+	}
+	return covered_ns[periods->count];
+}
+
+struct watch_time watch_time_of(const struct evidence_list *evidence, struct time_span span)
+{
+	CLEANUP(watch_periods_clear) struct watch_periods loaded = { 0 };
+	int64_t summed_ns = 0;
+
+	vec_each(record, evidence) {
+		vec_each(period, &record->periods) {
+			struct watch_period part = watch_period_clip(*period, span);
+
+			if (part.loaded_ns)
+				vec_push(&loaded, part);
+			summed_ns = time_add(summed_ns, part.loaded_ns);
+		}
+	}
+	return (struct watch_time){ calendar_time(&loaded), summed_ns };
+}

@@ -1,0 +1,136 @@
+#include "daemon/query/covered.h"
+
+#include "daemon/query/evidence.h"
+#include "daemon/query/files.h"
+#include "daemon/query/selection.h"
+#include "daemon/store/evidence.h"
+
+static void drop_last(struct stored_binaries *binaries)
+{
+	struct stored_binaries dropped = { 0 };
+
+	vec_push(&dropped, *vec_last(binaries));
+	binaries->count--;
+	stored_binaries_clear(&dropped);
+}
+
+static void select_observed(struct store *store, struct stored_binaries *binaries)
+{
+	json_auto_t *ids = store_observed_binaries(store), *paths = json_object();
+
+	for (size_t i = 0; i < json_array_size(ids); i++) {
+		store_read_binary(store, json_integer_value(json_array_get(ids, i)), binaries);
+		if (json_object_get(paths, vec_last(binaries)->path))
+			drop_last(binaries);
+		else
+			json_put(paths, vec_last(binaries)->path, json_true());
+	}
+}
+
+/* The selected process's executable first. The kernel and anonymous code have no functions to delete. */
+static void select_sampled(struct store *store, const struct store_filter *filter, size_t limit,
+			   struct stored_binaries *binaries)
+{
+	CLEANUP(stored_binaries_clear) struct stored_binaries sampled = { 0 };
+
+	store_read_binaries(store, filter, &sampled);
+	for (int executable = 1; executable >= 0; executable--) {
+		vec_each(binary, &sampled) {
+			if (binary->path && binary->kind == BINARY_FILE && binary->executable == executable &&
+			    binaries->count < limit) {
+				vec_push(binaries, *binary);
+				*binary = (struct stored_binary){ 0 };
+			}
+		}
+	}
+}
+
+int covered_select(struct query *query, struct stored_binaries *ret, struct store_filter *ret_filter, struct error *err)
+{
+	CLEANUP(stored_binaries_clear) struct stored_binaries binaries = { 0 };
+	struct store_filter filter;
+
+	if (selection_filter(query, &filter, err) < 0)
+		return err->code;
+
+	bool by_process = filter.process_id || filter.unit || filter.cgroup || filter.comm;
+
+	if (filter.binary_id)
+		store_read_binary(query->store, filter.binary_id, &binaries);
+	else if (!by_process)
+		select_observed(query->store, &binaries);
+	if (!binaries.count)
+		select_sampled(query->store, &filter, by_process ? SIZE_MAX : 1, &binaries);
+	if (store_check(query->store, err) < 0)
+		return err->code;
+	if (by_process && !binaries.count)
+		return error_set(err, -ENODATA,
+				 "no samples match that selector, so its binaries are unknown; name one with --binary");
+	*ret = binaries;
+	*ret_filter = filter;
+	binaries = (struct stored_binaries){ 0 };
+	return 0;
+}
+
+/* The layout comes from the file too, if none is stored. Without the file, the survey knows only what the layout does.
+ */
+static void survey_file(struct query *query, const struct stored_binary *binary, struct layout **layout,
+			struct survey *ret)
+{
+	CLEANUP(elf_file_freep) struct elf_file *file = NULL;
+	CLEANUP(layout_freep) struct layout *own = NULL;
+	enum name_source names;
+	struct error err;
+
+	if (binary->kind == BINARY_FILE) {
+		if (files_open_binary(query, binary, &file, &err) == 0 &&
+		    elf_file_read_layout(file, &own, &names, &err) == 0 && survey_read(file, own, ret, &err) == 0) {
+			*layout = *layout ?: TAKE(own);
+			return;
+		}
+		if (json_object_get(query->params, "binary"))
+			query_warn(query, "%s", err.message);
+	}
+	*layout = *layout ?: layout_new();
+	survey_from_layout(*layout, ret);
+}
+
+static int load_survey(struct query *query, const struct stored_binary *binary, struct layout **layout,
+		       struct survey *ret, struct error *err)
+{
+	CLEANUP(bytes_clear) struct bytes stored_layout = { 0 }, stored_survey = { 0 };
+
+	store_read_layout(query->store, binary->id, &stored_layout);
+	if (stored_layout.count && layout_decode(stored_layout.items, stored_layout.count, layout, err) < 0)
+		return error_prefix(err, "the stored function table of %s", binary->path);
+
+	store_read_survey(query->store, binary->id, &stored_survey);
+	if (!stored_survey.count)
+		survey_file(query, binary, layout, ret);
+	else if (survey_decode(stored_survey.items, stored_survey.count, ret, err) < 0)
+		return error_prefix(err, "the stored survey of %s", binary->path);
+	*layout = *layout ?: layout_new();
+	return 0;
+}
+
+int covered_load(struct query *query, const struct stored_binary *binary, const struct store_filter *filter,
+		 struct covered *ret, struct error *err)
+{
+	CLEANUP(layout_freep) struct layout *layout = NULL;
+	CLEANUP(survey_clear) struct survey survey = { 0 };
+	CLEANUP(evidence_list_clear) struct evidence_list evidence = { 0 };
+
+	if (load_survey(query, binary, &layout, &survey, err) < 0 ||
+	    evidence_gather(query->store, binary->id, layout, &evidence, err) < 0 || store_check(query->store, err) < 0)
+		return err->code;
+	ret->survey = survey;
+	survey = (struct survey){ 0 };
+	coverage_judge(&ret->survey, &evidence, filter->since_ns, filter->until_ns, &ret->coverage);
+	return 0;
+}
+
+void covered_clear(struct covered *covered)
+{
+	coverage_clear(&covered->coverage);
+	survey_clear(&covered->survey);
+}
