@@ -35,10 +35,17 @@ static enum symbol_kind classify(Elf *elf, const GElf_Sym *symbol, const char *n
 											       : SYMBOL_OTHER;
 }
 
+/* Linkers put what they made local after a nameless file, and link-time optimisers mix all files into their own. */
+static bool names_one_source(const char *file)
+{
+	return file && *file && !streq(file, "<artificial>") && !streq(file, "ld-temp.o") && !strstr(file, ".ltrans");
+}
+
 /* False if there is no readable table of that type. */
 static bool walk_table(const struct walk *walk, Elf *elf, uint32_t type, enum name_source source)
 {
 	struct elf_section table = { 0 };
+	uint32_t unit = 0;
 	GElf_Sym raw;
 
 	do {
@@ -54,6 +61,8 @@ static bool walk_table(const struct walk *walk, Elf *elf, uint32_t type, enum na
 		const char *name =
 			raw.st_shndx == SHN_UNDEF ? NULL : elf_strptr(elf, table.header.sh_link, raw.st_name);
 
+		if (GELF_ST_TYPE(raw.st_info) == STT_FILE)
+			unit = names_one_source(name) ? (uint32_t)i : 0;
 		if (!name || !*name || is_mapping_symbol(walk->machine, name))
 			continue;
 
@@ -64,6 +73,8 @@ static bool walk_table(const struct walk *walk, Elf *elf, uint32_t type, enum na
 			.kind = classify(elf, &raw, name),
 			.binding = GELF_ST_BIND(raw.st_info),
 			.source = source,
+			.unit = GELF_ST_BIND(raw.st_info) == STB_LOCAL && !GELF_ST_VISIBILITY(raw.st_other) ? unit : 0,
+			.is_resolver = GELF_ST_TYPE(raw.st_info) == STT_GNU_IFUNC,
 		};
 		if (walk->machine == EM_ARM && symbol.kind == SYMBOL_FUNCTION)
 			symbol.vaddr &= ~UINT64_C(1);

@@ -7,34 +7,12 @@
  *   sections:  address, size, name
  *   functions: gap since the last one's end, size, name code (0: no name; else 1 + the zigzag step from the last name)
  */
-#include <zstd.h>
-
 #include "analysis/binary/layout.h"
-#include "common/cursor.h"
+#include "analysis/binary/zstd_frame.h"
 
 #define FORMAT_VERSION 1
-#define COMPRESSION_LEVEL 1
 /* The most bytes that each list's entries take. */
 #define TABLES_MAX (20 * LAYOUT_FUNCTIONS_MAX + 2 * 30 * LAYOUT_SECTIONS_MAX + KIB)
-
-DEFINE_CLEANUP(ZSTD_CCtx *, ZSTD_freeCCtx)
-
-static void append_frame(struct bytes *out, const struct bytes *plain)
-{
-	CLEANUP(ZSTD_freeCCtxp) ZSTD_CCtx *context = ZSTD_createCCtx();
-	size_t bound = ZSTD_compressBound(plain->count);
-
-	if (!context)
-		out_of_memory();
-	ZSTD_CCtx_setParameter(context, ZSTD_c_compressionLevel, COMPRESSION_LEVEL);
-	ZSTD_CCtx_setParameter(context, ZSTD_c_checksumFlag, 1);
-	vec_reserve(out, bound);
-
-	size_t size = ZSTD_compress2(context, out->items + out->count, bound, plain->items, plain->count);
-	if (ZSTD_isError(size)) /* with room for the bound, only allocation can fail */
-		out_of_memory();
-	out->count += size;
-}
 
 static void encode_functions(const struct layout *layout, struct bytes *tables)
 {
@@ -77,27 +55,8 @@ void layout_encode(const struct layout *layout, struct bytes *out)
 	encode_functions(layout, &tables);
 
 	vec_push(out, FORMAT_VERSION);
-	append_frame(out, &tables);
-	append_frame(out, &layout->strings);
-}
-
-static bool take_frame(struct cursor *c, size_t limit, struct bytes *plain)
-{
-	size_t packed_size = ZSTD_findFrameCompressedSize(c->pos, c->left);
-	const void *packed = ZSTD_isError(packed_size) ? NULL : cursor_take(c, packed_size, 1);
-
-	if (!packed)
-		return false;
-
-	uint64_t size = ZSTD_getFrameContentSize(packed, packed_size); /* its error values pass any limit */
-	if (!size || size > limit)
-		return false;
-	plain->count = 0;
-	vec_reserve(plain, size);
-	if (ZSTD_decompress(plain->items, size, packed, packed_size) != size)
-		return false;
-	plain->count = size;
-	return true;
+	zstd_frame_append(out, &tables);
+	zstd_frame_append(out, &layout->strings);
 }
 
 /* The length of a list whose entries are three numbers. */
@@ -164,8 +123,9 @@ static bool decode_frames(struct cursor *frames, struct layout *layout)
 {
 	CLEANUP(bytes_clear) struct bytes tables = { 0 };
 
-	if (!take_frame(frames, TABLES_MAX, &tables) || !take_frame(frames, LAYOUT_STRINGS_MAX, &layout->strings) ||
-	    frames->left || layout->strings.items[0] || *vec_last(&layout->strings))
+	if (!zstd_frame_take(frames, TABLES_MAX, &tables) ||
+	    !zstd_frame_take(frames, LAYOUT_STRINGS_MAX, &layout->strings) || frames->left ||
+	    layout->strings.items[0] || *vec_last(&layout->strings))
 		return false;
 
 	struct cursor c = cursor_over(tables.items, tables.count);

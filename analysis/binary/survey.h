@@ -30,6 +30,7 @@ enum {
 	SURVEYED_MAY_BE_INLINED = 0x10,
 	SURVEYED_HAS_DWARF = 0x20, /* DWARF describes it, and so what was inlined into it */
 	SURVEYED_CLONE = 0x40,	   /* .part, .isra, .constprop, .llvm and the like */
+	SURVEYED_RESOLVER = 0x80,  /* an ifunc: the loader enters it, whether or not anything calls what it picks */
 };
 
 /* One stretch of code with one entry. Names and files are offsets into `strings`; 0 is the empty string. */

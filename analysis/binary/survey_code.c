@@ -1,0 +1,250 @@
+/* One pass over the instructions: how each function is reached, and whether the kernel can probe its first one. */
+#include "analysis/binary/elf_internal.h"
+#include "analysis/binary/instruction.h"
+#include "analysis/binary/survey_internal.h"
+#include "common/cursor.h"
+
+#define WINDOW_BYTES MIB
+#define INSTRUCTION_MAX 15
+
+struct code_scan {
+	struct surveying *s;
+	struct disassembler *disassembler;
+	bool is_x86, is_fixed;
+	struct bytes window;
+	uint64_t window_vaddr;
+	uint64_t pages[32];		    /* AArch64: what adrp last put in each register */
+	struct function_pairs side_entries; /* `from` is SURVEY_NONE for code in no function */
+	bool falls_through;		    /* the last instruction but padding leads on to what comes next */
+};
+
+static void code_scan_clear(struct code_scan *scan)
+{
+	disassembler_free(scan->disassembler);
+	bytes_clear(&scan->window);
+	function_pairs_clear(&scan->side_entries);
+}
+
+/* Follows arch/x86/kernel/uprobes.c, and leaves out all that some kernel version treats wrongly. */
+static bool x86_refuses(const uint8_t *code, size_t size)
+{
+	/* lock and the segments but fs and gs; EVEX, VEX and REX2; traps, ports, and the interrupt flag */
+	static const uint8_t refused[] = { 0xf0, 0x26, 0x2e, 0x36, 0x3e, 0x62, 0xc4, 0xc5, 0xd5, 0xcc,
+					   0xcd, 0xce, 0xcf, 0xf1, 0xf4, 0xfa, 0xfb, 0x6c, 0x6d, 0x6e,
+					   0x6f, 0xe4, 0xe5, 0xe6, 0xe7, 0xec, 0xed, 0xee, 0xef };
+	static const uint8_t prefixes[] = { 0x64, 0x65, 0x66, 0x67, 0xf2, 0xf3 };
+	size_t at = 0;
+
+	while (at + 1 < size && (memchr(prefixes, code[at], sizeof(prefixes)) || (code[at] & 0xf0) == 0x40))
+		at++;
+
+	const uint8_t next = at + 1 < size ? code[at + 1] : 0;
+	const bool is_xop = code[at] == 0x8f && next & 0x38, loads_ss = code[at] == 0x8e && (next & 0x38) == 0x10;
+
+	return memchr(refused, code[at], sizeof(refused)) || is_xop || loads_ss;
+}
+
+/* Follows arch/arm64/kernel/probes/decode-insn.c: what can be neither stepped out of line nor simulated. */
+static bool aarch64_refuses(uint32_t word)
+{
+	if ((word & 0xfffff01f) == 0xd503201f) { /* hints: nop, and those that sign pointers or mark branch targets */
+		const uint32_t hint = word >> 5 & 0x7f;
+
+		return !(hint == 0 || hint == 7 || (hint >= 8 && hint <= 14 && hint % 2 == 0) ||
+			 (hint >= 24 && hint <= 31) || (hint >= 32 && hint <= 38 && hint % 2 == 0));
+	}
+	if ((word & 0xfe000000) == 0xd6000000) /* only the plain br, blr and ret */
+		return (word & 0xff9ffc1f) != 0xd61f0000 || (word & 0x00600000) == 0x00600000;
+	if ((word & 0xfff00000) == 0xd5300000) /* mrs, of the interrupt mask */
+		return (word & 0xffffffe0) == 0xd53b4220;
+	return !(word & 0x18000000) ||		    /* reserved, SVE and SME */
+	       (word & 0xff000000) == 0xd4000000 || /* svc, brk and other exceptions */
+	       (word & 0xfff00000) == 0xd5100000 || (word & 0xfff8f01f) == 0xd500401f || /* msr */
+	       (word & 0xff000010) == 0x54000010 || (word & 0x7e000000) == 0x74000000 || /* bc.cond, cb<cond> */
+	       (word & 0xff000000) == 0x55000000 ||					 /* retaasppc */
+	       (word & 0x3f000000) == 0x08000000 ||					 /* exclusive and ordered */
+	       (word & 0x3b200c00) == 0x19000400 ||					 /* memory copy and set */
+	       (word & 0x3f000000) == 0x1c000000 || (word & 0xff000000) == 0xd8000000;	 /* other literal loads */
+}
+
+static uint32_t word_of(const uint8_t *code)
+{
+	uint32_t word;
+
+	memcpy(&word, code, sizeof(word));
+	return word;
+}
+
+static bool is_refused(const struct code_scan *scan, const uint8_t *code, const struct instruction *first)
+{
+	if (first->flow == FLOW_INVALID)
+		return true;
+	if (!scan->is_x86)
+		return first->vaddr % 4 || aarch64_refuses(word_of(code));
+	/* A branch of 16 bits means different things on different processors. */
+	return x86_refuses(code, first->size) || (code[0] == 0x66 && first->flow != FLOW_NEXT);
+}
+
+static void note_transfer(struct code_scan *scan, uint32_t from, const struct instruction *instruction)
+{
+	struct survey *survey = &scan->s->survey;
+	const uint32_t to = survey_find(survey, instruction->target);
+
+	if (to == SURVEY_NONE)
+		return;
+
+	struct surveyed_function *function = &survey->functions.items[to];
+	struct function_notes *notes = &scan->s->notes[to];
+
+	if (instruction->flow != FLOW_CALL)
+		notes->jumper = notes->jumper == SURVEY_NONE || notes->jumper == from ? MIN(from, SEVERAL_FUNCTIONS)
+										      : SEVERAL_FUNCTIONS;
+	if (instruction->target != function->vaddr) {
+		vec_push(&scan->side_entries, { from, to });
+		return;
+	}
+	notes->really_called |= instruction->flow == FLOW_CALL;
+	function->flags |= SURVEYED_CALLED;
+}
+
+static void note_x86_addresses(struct code_scan *scan, const uint8_t *code, const struct instruction *instruction)
+{
+	struct survey *survey = &scan->s->survey;
+
+	if (instruction->target)
+		survey_flag_start(survey, instruction->target, SURVEYED_ADDRESS_TAKEN);
+	if (!scan->is_fixed || instruction->size < 5)
+		return;
+	/* An immediate comes last. That of movabs has 64 bits. */
+	if (instruction->size == 10 && (code[1] & 0xf8) == 0xb8)
+		survey_flag_start(survey, word_of(code + 2) | (uint64_t)word_of(code + 6) << 32,
+				  SURVEYED_ADDRESS_TAKEN);
+	else
+		survey_flag_start(survey, word_of(code + instruction->size - 4), SURVEYED_ADDRESS_TAKEN);
+}
+
+static void note_aarch64_addresses(struct code_scan *scan, uint32_t word, const struct instruction *instruction)
+{
+	const uint64_t page = scan->pages[word >> 5 & 31];
+
+	if ((word & 0x9f000000) == 0x90000000) { /* adrp. Bit 0 marks it as set, since page 0 may hold code */
+		scan->pages[word & 31] = instruction->target | 1;
+	} else if ((word & 0x9f000000) == 0x10000000) { /* adr */
+		survey_flag_start(&scan->s->survey, instruction->target, SURVEYED_ADDRESS_TAKEN);
+	} else if ((word & 0xffc00000) == 0x91000000 && page) { /* add */
+		survey_flag_start(&scan->s->survey, page - 1 + (word >> 10 & 0xfff), SURVEYED_ADDRESS_TAKEN);
+	}
+}
+
+/* The code from an address on: enough for any instruction, unless its segment ends. Empty if it is unreadable. */
+static struct cursor code_at(struct code_scan *scan, uint64_t vaddr)
+{
+	uint64_t into = vaddr - scan->window_vaddr, offset, left;
+
+	if (into >= scan->window.count || scan->window.count - into < INSTRUCTION_MAX) {
+		if (!elf_file_locate(scan->s->file, vaddr, &offset, &left) ||
+		    !elf_file_read(scan->s->file, offset, MIN(left, WINDOW_BYTES), &scan->window)) {
+			scan->window.count = 0;
+			return (struct cursor){ 0 };
+		}
+		scan->window_vaddr = vaddr;
+		into = 0;
+	}
+	return cursor_over(scan->window.items + into, scan->window.count - into);
+}
+
+/* Scans one function, or with SURVEY_NONE a gap between two. Returns where its last instruction ends. */
+static uint64_t scan_stretch(struct code_scan *scan, uint32_t position, uint64_t start, uint64_t end)
+{
+	uint64_t vaddr = start;
+
+	memset(scan->pages, 0, sizeof(scan->pages));
+	while (vaddr < end) {
+		const struct cursor code = code_at(scan, vaddr);
+
+		if (!code.left)
+			break;
+
+		const struct instruction instruction =
+			disassembler_decode(scan->disassembler, code.pos, code.left, vaddr);
+
+		if (vaddr == start && position != SURVEY_NONE)
+			scan->s->notes[position].is_steppable =
+				instruction.size <= end - start && !is_refused(scan, code.pos, &instruction);
+		if (instruction.flow == FLOW_CALL || instruction_jumps(&instruction)) {
+			if (instruction.target < start || instruction.target >= end)
+				note_transfer(scan, position, &instruction);
+		} else if (scan->is_x86) {
+			note_x86_addresses(scan, code.pos, &instruction);
+		} else if (instruction.flow == FLOW_NEXT) {
+			note_aarch64_addresses(scan, word_of(code.pos), &instruction);
+		}
+		/* A call that comes last is one that does not return. */
+		if (!instruction.padding && position != SURVEY_NONE)
+			scan->falls_through = instruction_continues(&instruction) && !instruction_is_call(&instruction);
+		if (vaddr + instruction.size < vaddr)
+			break;
+		vaddr += instruction.size;
+	}
+	return vaddr;
+}
+
+static void scan_functions(struct code_scan *scan)
+{
+	struct surveying *s = scan->s;
+
+	for (uint32_t i = 0; i < s->survey.functions.count; i++) {
+		struct surveyed_function *function = &s->survey.functions.items[i];
+		const uint64_t end = function->vaddr + function->size;
+		const uint64_t reached = scan_stretch(scan, i, function->vaddr, end);
+
+		if (i + 1 == s->survey.functions.count)
+			break;
+
+		const struct section *section = layout_find_section(s->layout, function->vaddr);
+		const uint64_t next = function[1].vaddr;
+
+		if (reached > next && scan->falls_through)
+			s->notes[i + 1].side_entered = true; /* its first bytes belong to another's instruction too */
+		if (section && next - section->vaddr < section->size)
+			scan_stretch(scan, SURVEY_NONE, MAX(reached, end), next);
+		/* Falling into the first instruction, as __memcpy_chk does into memcpy, hits the probe like a jump. */
+		if (scan->falls_through && next - end < 64 && !s->notes[i].is_cold)
+			s->notes[i + 1].fallen_into = true;
+		scan->falls_through = false;
+	}
+}
+
+/* Whether code in `from` can only be running on behalf of `to`. */
+static bool is_part_of(const struct surveying *s, uint32_t from, uint32_t to)
+{
+	if (from == SURVEY_NONE)
+		return false;
+
+	const struct surveyed_function *part = &s->survey.functions.items[from];
+	const struct function_notes *notes = &s->notes[from];
+
+	if (part->leader == s->survey.functions.items[to].leader)
+		return true;
+	/* One that nothing jumps to is reached through a jump table or by an exception. */
+	return (notes->is_cold || !surveying_is_entered(s, from)) &&
+	       (notes->jumper == to || notes->jumper == SURVEY_NONE);
+}
+
+int surveying_scan_code(struct surveying *s, struct error *err)
+{
+	CLEANUP(code_scan_clear)
+	struct code_scan scan = {
+		.s = s,
+		.is_x86 = s->file->header.e_machine == EM_X86_64,
+		.is_fixed = s->file->header.e_type == ET_EXEC,
+	};
+
+	if (disassembler_new(s->file->header.e_machine, &scan.disassembler, err) < 0)
+		return err->code;
+	scan_functions(&scan);
+	vec_each(entry, &scan.side_entries)
+		if (!is_part_of(s, entry->from, entry->to))
+			s->notes[entry->to].side_entered = true;
+	return 0;
+}
