@@ -12,6 +12,7 @@
 
 #include "collector/perf_access.h"
 #include "collector/pmu_plan.h"
+#include "collector/probes/probe_access.h"
 #include "common/io.h"
 #include "common/units.h"
 
@@ -74,18 +75,6 @@ static int try_clock(struct target target, bool kernel)
 	};
 
 	return try_open(&target, &attr, MAX(sched_getcpu(), 0));
-}
-
-/* Over the whole host: a capability inside a user namespace does not count. */
-static bool is_capable(unsigned capability)
-{
-	CLEANUP(freep) char *uid_map = read_text("/proc/self/uid_map");
-	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
-	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { 0 };
-
-	if (uid_map && !strstr(uid_map, " 4294967295"))
-		return false;
-	return syscall(SYS_capget, &header, sets) == 0 && (sets[capability / 32].effective >> (capability % 32) & 1);
 }
 
 static bool check_own_processes(json_t *checks)
@@ -325,6 +314,17 @@ static void check_cgroup(json_t *checks, bool whole_host)
 		add_ok(checks, "cgroup", "cgroups below %s can be sampled", mount);
 }
 
+static void check_probes(json_t *checks)
+{
+	struct probe_obstacle obstacle = { 0 };
+
+	if (probe_access_try(&obstacle) < 0)
+		add_warning(checks, "probes", obstacle.fix,
+			    "no probes can be set, so no function can be shown dead: %s", obstacle.cause);
+	else
+		add_ok(checks, "probes", "functions can be watched with entry probes");
+}
+
 json_t *doctor_examine(void)
 {
 	const long online = sysconf(_SC_NPROCESSORS_ONLN);
@@ -343,5 +343,6 @@ json_t *doctor_examine(void)
 	check_locked_memory(checks, cpus);
 	check_descriptors(checks, cpus);
 	check_cgroup(checks, whole_host);
+	check_probes(checks);
 	return checks;
 }

@@ -1,7 +1,9 @@
 #include "collector/perf_access.h"
 
 #include <inttypes.h>
+#include <linux/capability.h>
 #include <stdarg.h>
+#include <sys/syscall.h>
 
 #include "common/io.h"
 
@@ -101,4 +103,15 @@ int perf_access_check_frequency(const char *procfs, uint64_t frequency_hz, struc
 			 "itself when sampling interrupts run long; use --frequency %ld or less, or `sudo sysctl "
 			 "kernel.perf_event_max_sample_rate=%" PRIu64 "`",
 			 frequency_hz, limit, limit, frequency_hz);
+}
+
+bool is_capable(unsigned capability)
+{
+	CLEANUP(freep) char *uid_map = read_text("/proc/self/uid_map");
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { 0 };
+
+	if (uid_map && !strstr(uid_map, " 4294967295"))
+		return false;
+	return syscall(SYS_capget, &header, sets) == 0 && (sets[capability / 32].effective >> (capability % 32) & 1);
 }

@@ -18,3 +18,6 @@ struct refusal perf_access_explain_kernel(const char *procfs);
 
 /* Fails if the kernel would refuse this frequency now. It lowers its limit by itself, so ask before each open. */
 int perf_access_check_frequency(const char *procfs, uint64_t frequency_hz, struct error *err);
+
+/* Over the whole host: a capability inside a user namespace does not count. */
+bool is_capable(unsigned capability);

@@ -1,7 +1,9 @@
 /*
  * One-shot entry probes on one file, in every process that maps it now or later. A thread of the set's own lifts each
  * probe after its first hit, with no blind gap for the others. Nothing is pinned, so all ends with the process.
- * One thread at a time may call these.
+ * No child process inherits a probe. While a set is armed the process does not stay stopped: it gets SIGCONT within 2
+ * s. If this process runs the file's code too, its hits count like any other's. Whoever maps the file MAP_PRIVATE, even
+ * to read it, sees the breakpoints. One thread at a time may call these.
  */
 #pragma once
 
@@ -24,6 +26,8 @@ struct probe_request {
 int probe_set_new(const struct probe_request *request, struct probe_set **ret, struct error *err);
 /* Lifts every probe, in parallel, and waits. The results stay readable and final. */
 void probe_set_disarm(struct probe_set *set);
+/* The same without the wait, so that several sets can be lifted side by side. */
+void probe_set_begin_disarm(struct probe_set *set);
 void probe_set_free(struct probe_set *set);
 
 /*
@@ -46,7 +50,7 @@ struct probe_counts {
 	uint64_t traps;	 /* all hits, repeated ones included, without the starter's */
 	uint64_t starts; /* hits of the starter */
 	uint64_t pages;	 /* of the file that hold a probe now: each costs every process a private copy */
-	uint64_t armed;
+	uint64_t armed;	 /* like `pages`, 0 once the set is lifted */
 };
 
 struct probe_counts probe_set_counts(const struct probe_set *set);

@@ -1,0 +1,104 @@
+#include "collector/probes/disarmer.h"
+
+#include <poll.h>
+#include <sched.h>
+#include <sys/eventfd.h>
+#include <sys/resource.h>
+
+#define IDLE_MS 250
+#define PATIENCE_MS 50
+
+static void raise_priority(void)
+{
+	const struct sched_param lowest = { .sched_priority = 1 };
+
+	if (pthread_setschedparam(pthread_self(), SCHED_FIFO, &lowest) == 0)
+		return;
+	/* RLIMIT_NICE may allow part of the way. */
+	for (int level = -20; level < 0; level++)
+		if (setpriority(PRIO_PROCESS, (id_t)gettid(), level) == 0)
+			return;
+}
+
+/* False once it is time to end. */
+static bool wait_for_bell(struct disarmer *disarmer, int timeout_ms)
+{
+	struct bpf_queue *bell = &disarmer->shards->recorder.bell;
+	struct pollfd fds[] = { { bell->fd, POLLIN }, { disarmer->end_fd, POLLIN } };
+	bool rang = false;
+	const int ready = poll(fds, ARRAY_SIZE(fds), timeout_ms);
+
+	for (uint32_t ignored; bpf_queue_pop(bell, &ignored, sizeof(ignored));)
+		rang = true;
+	/* We may have preempted the writer of an unfinished record, and at our priority must not spin. */
+	if (ready != 0 && !rang)
+		usleep(200);
+	return !fds[1].revents;
+}
+
+/*
+ * The shard that most needs a relink, or -1 and how long to wait. `due_ns` holds, for each shard with a probe to lift,
+ * when patience with it ends.
+ */
+static int choose_shard(const struct shards *shards, int64_t *due_ns, int *ret_wait_ms)
+{
+	const int64_t now_ns = clock_monotonic_ns();
+	const size_t ready = shards->ready;
+	/* The bell may ring for a shard just before it is ready. */
+	int64_t wait_ns = ready < shards->count ? NS_PER_MS : IDLE_MS * NS_PER_MS;
+	uint64_t most_traps = 0;
+	int chosen = -1;
+
+	for (size_t i = 0; i < ready; i++) {
+		if (recorder_hits(&shards->recorder, i) == shards->items[i].hits)
+			continue;
+		if (!due_ns[i])
+			due_ns[i] = now_ns + PATIENCE_MS * NS_PER_MS;
+		wait_ns = MIN(wait_ns, due_ns[i] - now_ns);
+
+		const uint64_t traps = recorder_traps(&shards->recorder, i) - shards->items[i].traps;
+		if ((traps >= TRAPS_PER_BELL || due_ns[i] <= now_ns) && traps >= most_traps) {
+			most_traps = traps;
+			chosen = (int)i;
+		}
+	}
+	*ret_wait_ms = chosen < 0 ? (int)howmany(wait_ns, NS_PER_MS) : 0;
+	return chosen;
+}
+
+static void *disarmer_main(void *argument)
+{
+	struct disarmer *disarmer = argument;
+	int64_t due_ns[MAX_SHARDS] = { 0 };
+
+	pthread_setname_np(pthread_self(), "probe-disarmer");
+	raise_priority();
+	for (int wait_ms = 0; wait_for_bell(disarmer, wait_ms); disarmer->beats++) {
+		const int chosen = choose_shard(disarmer->shards, due_ns, &wait_ms);
+
+		if (chosen < 0)
+			continue;
+		due_ns[chosen] = 0;
+		if (shards_relink(disarmer->shards, (size_t)chosen, &disarmer->error) < 0) {
+			disarmer->failed = true;
+			eventfd_write(disarmer->end_fd, 1);
+			break;
+		}
+		/* It is the closing thread that lifts the probe, and it has our priority. */
+		sched_yield();
+	}
+	return NULL;
+}
+
+int disarmer_start(struct disarmer *disarmer, struct shards *shards, int end_fd, struct error *err)
+{
+	*disarmer = (struct disarmer){ .shards = shards, .end_fd = end_fd };
+
+	const int r = -pthread_create(&disarmer->thread, NULL, disarmer_main, disarmer);
+	return r < 0 ? error_set(err, r, "cannot start the thread that lifts probes: %m") : 0;
+}
+
+void disarmer_join(struct disarmer *disarmer)
+{
+	pthread_join(disarmer->thread, NULL);
+}

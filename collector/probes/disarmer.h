@@ -1,0 +1,20 @@
+/*
+ * The thread that lifts probes after their first hit, at real-time priority or else the best that is allowed.
+ * A shard that keeps trapping is relinked at once. One that does not waits 50 ms, so that a burst of first hits costs
+ * one relink.
+ */
+#pragma once
+
+#include "collector/probes/shards.h"
+
+struct disarmer {
+	struct shards *shards;
+	int end_fd; /* an eventfd: the thread ends when it is readable, and makes it so if it fails */
+	pthread_t thread;
+	atomic_uint beats; /* rises several times a second unless the thread is stuck */
+	atomic_bool failed;
+	struct error error; /* once `failed` is set */
+};
+
+int disarmer_start(struct disarmer *disarmer, struct shards *shards, int end_fd, struct error *err);
+void disarmer_join(struct disarmer *disarmer);

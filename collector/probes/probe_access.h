@@ -1,0 +1,18 @@
+/* Whether this process can set probes, and if not, why. It tries, and sets none. */
+#pragma once
+
+#include "common/base.h"
+
+/* Static text. */
+struct probe_obstacle {
+	const char *cause, *fix;
+};
+
+/* What is known about a process that was refused. */
+struct probe_standing {
+	bool capable, filtered, locked_down;
+};
+
+/* 0, or -errno and the obstacle. */
+int probe_access_try(struct probe_obstacle *ret);
+struct probe_obstacle probe_access_explain(int code, struct probe_standing standing);

@@ -1,0 +1,252 @@
+/*
+ * Each set has a keeper thread, which arms it, watches over the disarmer and lifts everything at the end.
+ * The keeper and the threads that it starts have a descriptor table of their own. So no child of the process ever
+ * inherits a link, and when the process is killed the sets close their links side by side.
+ */
+#include "collector/probes/probe_set.h"
+
+#include <linux/close_range.h>
+#include <poll.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <sys/eventfd.h>
+#include <sys/syscall.h>
+#include <time.h>
+
+#include "collector/probes/disarmer.h"
+
+#define TICK_MS 500
+/* Counted in ticks and not by the clock, so that a pause of the whole process or machine is not taken for it. */
+#define STUCK_TICKS 10
+#define LONGEST_STOP_SECONDS 2
+
+struct probe_set {
+	struct shards shards;
+	struct disarmer disarmer;
+	int end_fd;
+	pthread_t keeper;
+	bool keeper_runs;
+	sem_t armed;		   /* posted once arming has succeeded or failed */
+	_Atomic int64_t failed_ns; /* or 0 */
+	struct error failure;	   /* once failed_ns is set */
+	atomic_bool lifted;
+};
+
+static int compare_fds(const void *a, const void *b)
+{
+	return COMPARE(*(const int *)a, *(const int *)b);
+}
+
+static int take_own_descriptor_table(const struct probe_set *set, struct error *err)
+{
+	const struct recorder *recorder = &set->shards.recorder;
+	int kept[] = { STDERR_FILENO,		set->end_fd,
+		       set->shards.file_fd,	recorder->bell.fd,
+		       recorder->entry_program, recorder->starter_program };
+
+	qsort(kept, ARRAY_SIZE(kept), sizeof(kept[0]), compare_fds);
+	if (syscall(SYS_close_range, kept[ARRAY_SIZE(kept) - 1] + 1, ~0U, CLOSE_RANGE_UNSHARE) < 0)
+		return error_set(err, -errno,
+				 "cannot keep probes from child processes: close_range: %m; allow that call");
+	for (int i = 0, next = 0; i < (int)ARRAY_SIZE(kept); next = kept[i++] + 1)
+		if (next < kept[i])
+			syscall(SYS_close_range, next, kept[i] - 1, 0);
+	return 0;
+}
+
+/* A stopped process lifts nothing, so a function that turned hot would trap for ever. This timer continues it. */
+static void postpone_continuing(timer_t timer)
+{
+	const struct itimerspec when = { .it_value.tv_sec = LONGEST_STOP_SECONDS,
+					 .it_interval.tv_sec = LONGEST_STOP_SECONDS };
+
+	timer_settime(timer, 0, &when, NULL);
+}
+
+/* Returns when the owner asks for the end, or with an error if probes are no longer being lifted. */
+static int watch_disarmer(struct probe_set *set, timer_t timer, struct error *err)
+{
+	struct pollfd end = { set->end_fd, POLLIN };
+	unsigned last_beats = 0, silent_ticks = 0;
+
+	while (poll(&end, 1, TICK_MS) <= 0) {
+		const unsigned beats = set->disarmer.beats;
+
+		postpone_continuing(timer);
+		silent_ticks = beats == last_beats ? silent_ticks + 1 : 0;
+		last_beats = beats;
+		if (silent_ticks == STUCK_TICKS)
+			return error_set(err, -ETIMEDOUT, "the thread that lifts probes was stuck for %d s",
+					 STUCK_TICKS * TICK_MS / 1000);
+	}
+	return set->disarmer.failed ? error_set(err, set->disarmer.error.code, "%s", set->disarmer.error.message) : 0;
+}
+
+static void keep_armed(struct probe_set *set, timer_t timer)
+{
+	int r = shards_arm(&set->shards, &set->failure);
+
+	if (r == 0) {
+		sem_post(&set->armed);
+		r = watch_disarmer(set, timer, &set->failure);
+	}
+	/* Before any probe goes, so that the owner never counts time that was not watched. */
+	if (r < 0)
+		set->failed_ns = clock_monotonic_ns();
+	set->lifted = true;
+	eventfd_write(set->end_fd, 1);
+
+	/* Without waiting for the disarmer, which may be stuck; and again for a link that it was making. */
+	shards_lift(&set->shards);
+	disarmer_join(&set->disarmer);
+	shards_lift(&set->shards);
+	closer_wait_for_all(&set->shards.closer);
+}
+
+static int keep(struct probe_set *set, struct error *err)
+{
+	struct sigevent event = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGCONT };
+	timer_t timer;
+	int r = take_own_descriptor_table(set, err);
+
+	if (r < 0)
+		return r;
+	if (timer_create(CLOCK_MONOTONIC, &event, &timer) < 0)
+		return error_set(err, -errno, "cannot make the timer that guards probes: %m");
+	postpone_continuing(timer);
+	r = disarmer_start(&set->disarmer, &set->shards, set->end_fd, err);
+	if (r == 0)
+		keep_armed(set, timer);
+	timer_delete(timer);
+	return r;
+}
+
+static void *keeper_main(void *argument)
+{
+	struct probe_set *set = argument;
+
+	pthread_setname_np(pthread_self(), "probe-keeper");
+	if (keep(set, &set->failure) < 0)
+		set->failed_ns = clock_monotonic_ns();
+	sem_post(&set->armed);
+	return NULL;
+}
+
+static int start_keeper(struct probe_set *set, struct error *err)
+{
+	sigset_t all, old;
+
+	set->end_fd = eventfd(0, EFD_CLOEXEC);
+	if (set->end_fd < 0)
+		return error_set(err, -errno, "cannot make an eventfd for probes: %m");
+
+	/* A signal handler would find the wrong descriptors on these threads. */
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &old);
+	const int r = -pthread_create(&set->keeper, NULL, keeper_main, set);
+	pthread_sigmask(SIG_SETMASK, &old, NULL);
+	if (r < 0)
+		return error_set(err, r, "cannot start the thread that sets probes: %m");
+	set->keeper_runs = true;
+	TEMP_FAILURE_RETRY(sem_wait(&set->armed));
+	return probe_set_failure(set, NULL, err);
+}
+
+int probe_set_new(const struct probe_request *request, struct probe_set **ret, struct error *err)
+{
+	int r = probes_check(err);
+
+	if (r < 0)
+		return r;
+
+	struct probe_set *set = xcalloc(1, sizeof(*set));
+	set->end_fd = -1;
+	sem_init(&set->armed, 0, 0);
+	r = shards_open(&set->shards, request, err);
+	if (r == 0)
+		r = start_keeper(set, err);
+	if (r < 0) {
+		probe_set_free(set);
+		return r;
+	}
+	*ret = set;
+	return 0;
+}
+
+void probe_set_begin_disarm(struct probe_set *set)
+{
+	if (set->keeper_runs)
+		eventfd_write(set->end_fd, 1);
+}
+
+void probe_set_disarm(struct probe_set *set)
+{
+	probe_set_begin_disarm(set);
+	if (set->keeper_runs)
+		pthread_join(set->keeper, NULL);
+	set->keeper_runs = false;
+}
+
+void probe_set_free(struct probe_set *set)
+{
+	if (!set)
+		return;
+	probe_set_disarm(set);
+	shards_close(&set->shards);
+	closep(&set->end_fd);
+	sem_destroy(&set->armed);
+	free(set);
+}
+
+int probe_set_failure(const struct probe_set *set, int64_t *ret_since_ns, struct error *err)
+{
+	if (!set->failed_ns)
+		return 0;
+	if (ret_since_ns)
+		*ret_since_ns = set->failed_ns;
+	return error_set(err, set->failure.code, "%s", set->failure.message);
+}
+
+enum probe_state probe_set_state(const struct probe_set *set, size_t position, int64_t *ret_hit_ns)
+{
+	const int64_t hit_ns = recorder_first_hit_ns(&set->shards.recorder, position);
+
+	if (!hit_ns)
+		return set->shards.refused[position] ? PROBE_REFUSED : PROBE_ARMED;
+	if (ret_hit_ns)
+		*ret_hit_ns = hit_ns;
+	return PROBE_HIT;
+}
+
+struct probe_counts probe_set_counts(const struct probe_set *set)
+{
+	const struct shards *shards = &set->shards;
+	const uint64_t page_mask = ~((uint64_t)getpagesize() - 1);
+	struct probe_counts counts = { .starts = recorder_starts(&shards->recorder) };
+	uint64_t last_page = UINT64_MAX;
+
+	for (size_t i = 0; i < shards->count; i++) {
+		counts.hits += recorder_hits(&shards->recorder, i);
+		counts.traps += recorder_traps(&shards->recorder, i);
+	}
+	if (set->lifted)
+		return counts;
+	for (size_t i = 0; i < shards->probes; i++) {
+		if (probe_set_state(set, i, NULL) != PROBE_ARMED)
+			continue;
+		counts.armed++;
+		counts.pages += (shards->offsets[i] & page_mask) != last_page;
+		last_page = shards->offsets[i] & page_mask;
+	}
+	return counts;
+}
+
+int probe_set_start_fd(const struct probe_set *set)
+{
+	return set->shards.recorder.starts.fd;
+}
+
+bool probe_set_next_start(struct probe_set *set, struct probe_start *ret)
+{
+	return bpf_queue_pop(&set->shards.recorder.starts, ret, sizeof(*ret));
+}

@@ -1,0 +1,262 @@
+#include "collector/probes/shards.h"
+
+#include <inttypes.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "common/io.h"
+
+#define SHARD_PROBES 64
+/* Relinking costs more with each process, so beyond this many the shards are half the size. */
+#define FEW_PROCESSES 8
+/* The kernel takes 2^20 probes in a link; time runs out long before that. */
+#define MAX_PROBES 4000000
+/* A refused link costs a wait of about 80 ms. After this many, a range that holds a refusal is given up whole. */
+#define MAX_SEARCHES 512
+
+#define KERNEL_ENOTSUPP 524
+
+static int check_request(const struct probe_request *request, struct error *err)
+{
+	struct stat file;
+
+	if (request->count > MAX_PROBES)
+		return error_set(err, -E2BIG, "cannot probe %zu functions of one file: the limit is %d", request->count,
+				 MAX_PROBES);
+	if (fstat(request->fd, &file) < 0)
+		return error_set(err, -errno, "cannot examine the file to probe: %m");
+	for (size_t i = 1; i < request->count; i++)
+		if (request->offsets[i] <= request->offsets[i - 1])
+			return error_set(err, -EINVAL, "the offsets to probe do not ascend at %#" PRIx64,
+					 request->offsets[i]);
+
+	const uint64_t last = MAX(request->starter_offset, request->count ? request->offsets[request->count - 1] : 0);
+	if (last >= (uint64_t)file.st_size)
+		return error_set(err, -ERANGE,
+				 "cannot probe offset %#" PRIx64 ": the file ends before it; was it changed?", last);
+	return 0;
+}
+
+int shards_open(struct shards *shards, const struct probe_request *request, struct error *err)
+{
+	const size_t wanted_size = request->processes > FEW_PROCESSES ? SHARD_PROBES / 2 : SHARD_PROBES;
+	const int invalid = check_request(request, err);
+	const size_t probes = invalid ? 0 : request->count;
+
+	*shards = (struct shards){
+		.file_fd = request->fd,
+		.offsets = xcalloc(probes + 1, sizeof(uint64_t)),
+		.starter_offset = request->starter_offset,
+		.refused = xcalloc(probes + 1, sizeof(bool)),
+		.probes = probes,
+		.count = MIN(howmany(probes, wanted_size), MAX_SHARDS),
+		.starter_link = -1,
+		.closer = CLOSER_IDLE,
+	};
+	for (size_t i = 0; i < probes; i++)
+		shards->offsets[i] = request->offsets[i];
+	for (size_t i = 0; i < shards->count; i++)
+		shards->items[i] = (struct shard){ .first = probes * i / shards->count,
+						   .end = probes * (i + 1) / shards->count,
+						   .link = -1 };
+
+	const int r = recorder_open(&shards->recorder, probes, shards->count);
+	if (invalid || r == 0)
+		return invalid;
+	return error_set(err, r, "cannot load the BPF programs for %zu probes: %m", probes);
+}
+
+void shards_close(struct shards *shards)
+{
+	recorder_close(&shards->recorder);
+	free(shards->offsets);
+	free(shards->refused);
+}
+
+/*
+ * What the kernel is known to refuse, which spares a search, and VEX and EVEX instructions, which some kernels accept
+ * and then emulate as the branch that has the same opcode byte.
+ */
+static bool is_unfit(int fd, uint64_t offset)
+{
+#ifdef __x86_64__
+	static const uint8_t harmless_prefixes[] = { 0x64, 0x65, 0x66, 0x67, 0xf2, 0xf3 };
+	static const uint8_t unfit[] = { 0x26, 0x2e, 0x36, 0x3e, 0xf0, 0xcc, 0xcd, 0xf4, 0xc4, 0xc5, 0x62 };
+	uint8_t code[15];
+	const ssize_t size = pread(fd, code, sizeof(code), (off_t)offset);
+
+	for (ssize_t i = 0; i < size; i++)
+		if (!memchr(harmless_prefixes, code[i], sizeof(harmless_prefixes)))
+			return memchr(unfit, code[i], sizeof(unfit)) != NULL;
+	return true;
+#else
+	return offset % 4 != 0;
+#endif
+}
+
+static bool is_refusal(int code)
+{
+#ifdef __aarch64__
+	if (code == -EINVAL)
+		return true;
+#endif
+	return code == -KERNEL_ENOTSUPP || code == -EOPNOTSUPP || code == -ENOEXEC;
+}
+
+static int link_offsets(struct shards *shards, int program, const uint64_t *offsets, const uint64_t *cookies,
+			size_t count)
+{
+	char path[64];
+
+	/* By descriptor, as the name may lead elsewhere by now. */
+	snprintf(path, sizeof(path), "/proc/thread-self/fd/%d", shards->file_fd);
+	return bpf_uprobe_link(program, path, offsets, cookies, count);
+}
+
+/* Links the probes of a range that are neither hit nor refused. If there are none, `ret_link` is -1. */
+static int link_range(struct shards *shards, size_t index, size_t first, size_t end, int *ret_link)
+{
+	CLEANUP(freep) uint64_t *offsets = xcalloc(end - first, 2 * sizeof(uint64_t));
+	uint64_t *cookies = offsets + (end - first);
+	size_t count = 0;
+
+	closer_wait_for_room(&shards->closer);
+	for (size_t i = first; i < end; i++) {
+		if (shards->refused[i] || recorder_first_hit_ns(&shards->recorder, i))
+			continue;
+		offsets[count] = shards->offsets[i];
+		cookies[count++] = recorder_cookie(&shards->recorder, index, i);
+	}
+
+	const int link = count ? link_offsets(shards, shards->recorder.entry_program, offsets, cookies, count) : -1;
+	if (count && link < 0)
+		return link;
+	*ret_link = link;
+	return 0;
+}
+
+/* Marks what the kernel refuses in a range that is known to hold some. */
+static int find_refused(struct shards *shards, size_t index, size_t first, size_t end)
+{
+	if (end - first == 1 || shards->searches++ >= MAX_SEARCHES) {
+		memset(shards->refused + first, true, end - first);
+		return 0;
+	}
+
+	const size_t bounds[] = { first, first + (end - first) / 2, end };
+	for (size_t half = 0; half < 2; half++) {
+		int link = -1, r = link_range(shards, index, bounds[half], bounds[half + 1], &link);
+
+		closer_close(&shards->closer, link);
+		if (is_refusal(r))
+			r = find_refused(shards, index, bounds[half], bounds[half + 1]);
+		if (r < 0)
+			return r;
+	}
+	return 0;
+}
+
+/*
+ * The kernel checks an instruction only once some process maps it; until then it accepts a probe that it will never
+ * set. It keeps the verdict while any link holds the probe, so our mapping, whose pages get copied, can be brief.
+ */
+struct window {
+	void *base;
+	size_t bytes;
+};
+
+static int window_map(struct window *window, int fd, uint64_t first, uint64_t last, struct error *err)
+{
+	const uint64_t start = first - first % (uint64_t)getpagesize();
+	void *base = mmap(NULL, last + 1 - start, PROT_READ | PROT_EXEC, MAP_PRIVATE, fd, (off_t)start);
+
+	if (base == MAP_FAILED)
+		return error_set(err, -errno,
+				 "cannot map the file to probe as code: %m; is its mount noexec for profd?");
+	*window = (struct window){ base, last + 1 - start };
+	return 0;
+}
+
+static void window_unmap(struct window *window)
+{
+	if (window->base)
+		munmap(window->base, window->bytes);
+}
+
+static int arm_shard(struct shards *shards, size_t index, struct error *err)
+{
+	CLEANUP(window_unmap) struct window window = { 0 };
+	struct shard *shard = &shards->items[index];
+	int link = -1;
+	int r = window_map(&window, shards->file_fd, shards->offsets[shard->first], shards->offsets[shard->end - 1],
+			   err);
+
+	if (r < 0)
+		return r;
+	for (size_t i = shard->first; i < shard->end; i++)
+		shards->refused[i] = is_unfit(shards->file_fd, shards->offsets[i]);
+
+	r = link_range(shards, index, shard->first, shard->end, &link);
+	if (is_refusal(r)) {
+		r = find_refused(shards, index, shard->first, shard->end);
+		if (r == 0)
+			r = link_range(shards, index, shard->first, shard->end, &link);
+	}
+	if (r < 0)
+		return error_set(err, r, "cannot set probes from offset %#" PRIx64 ": %m",
+				 shards->offsets[shard->first]);
+	shard->link = link;
+	return 0;
+}
+
+static int arm_starter(struct shards *shards, struct error *err)
+{
+	CLEANUP(window_unmap) struct window window = { 0 };
+	const uint64_t offset = shards->starter_offset;
+	int r = window_map(&window, shards->file_fd, offset, offset, err);
+
+	if (r < 0)
+		return r;
+	r = is_unfit(shards->file_fd, offset)
+		    ? -EOPNOTSUPP
+		    : link_offsets(shards, shards->recorder.starter_program, &offset, NULL, 1);
+	if (r < 0)
+		return error_set(err, is_refusal(r) ? -EOPNOTSUPP : r,
+				 "cannot probe the start-up code at offset %#" PRIx64 ": %m", offset);
+	shards->starter_link = r;
+	return 0;
+}
+
+int shards_arm(struct shards *shards, struct error *err)
+{
+	for (; shards->ready < shards->count; shards->ready++) {
+		const int r = arm_shard(shards, shards->ready, err);
+
+		if (r < 0)
+			return r;
+	}
+	return shards->starter_offset ? arm_starter(shards, err) : 0;
+}
+
+int shards_relink(struct shards *shards, size_t index, struct error *err)
+{
+	struct shard *shard = &shards->items[index];
+	/* Read first: a hit that comes while we link then leaves the shard due again. */
+	const uint64_t hits = recorder_hits(&shards->recorder, index);
+	int link = -1;
+	const int r = link_range(shards, index, shard->first, shard->end, &link);
+
+	if (r < 0)
+		return error_set(err, r, "cannot lift a probe that was hit and keep its neighbours: %m");
+	shard->hits = hits;
+	shard->traps = recorder_traps(&shards->recorder, index);
+	closer_close(&shards->closer, atomic_exchange(&shard->link, link));
+	return 0;
+}
+
+void shards_lift(struct shards *shards)
+{
+	closer_close(&shards->closer, TAKE_FD(shards->starter_link));
+	for (size_t i = 0; i < shards->count; i++)
+		closer_close(&shards->closer, atomic_exchange(&shards->items[i].link, -1));
+}
