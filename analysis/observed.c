@@ -22,7 +22,7 @@ struct observation {
 	int64_t from_ns, to_ns;
 	int64_t blind_ns[WATCH_STATES];
 	uint64_t starts, samples, copy_count;
-	bool instrumented;
+	bool probed, instrumented;
 	struct map watchers, others; /* hosts, by the hash of their id */
 	json_t *copies, *other_names, *caveats;
 };
@@ -51,6 +51,7 @@ static void add_period(struct observation *seen, struct watch_period period, boo
 static void add_watch(struct observation *seen, struct evidence *record)
 {
 	map_put(&seen->watchers, host_key(record), record);
+	seen->probed |= record->source == EVIDENCE_PROBES;
 	seen->instrumented |= record->source == EVIDENCE_INSTRUMENTATION;
 	vec_each(period, &record->periods) {
 		add_period(seen, *period, period->state != WATCH_ARMED);
@@ -118,6 +119,8 @@ static void warn_of_gaps(struct observation *seen, struct watch_time time)
 				   "Blind for %s%s because %s: what ran only then may be listed as never entered.",
 				   format_duration(seen->blind_ns[state]).text,
 				   seen->watchers.count > 1 ? ", summed over hosts," : "", blind_kinds[state].cause);
+	if (seen->probed)
+		add_caveat(seen, "A probe is lifted at its first hit, so a function may have run after it was \"last seen\".");
 	if (seen->copy_count)
 		add_caveat(seen, "Copies of this build ran without probes, so only samples show what ran in them: %s.",
 			   copies);

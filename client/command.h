@@ -40,6 +40,7 @@ int command_ask(const struct invocation *invocation, const char *method, json_t 
 void command_print_json(FILE *out, const json_t *result);
 
 extern const struct command command_annotate;
+extern const struct command command_coverage;
 extern const struct command command_density;
 extern const struct command command_status, command_doctor, command_binaries, command_processes, command_top,
 	command_heatmap, command_record;

@@ -9,6 +9,7 @@ static const struct command *const commands[] = {
 	&command_check,
 	&command_annotate,
 	&command_density,
+	&command_coverage,
 	&command_binaries,
 	&command_processes,
 	&command_boost,

@@ -28,6 +28,7 @@ query = declare_dependency(
     'query/heatmap_screen.c',
     'query/heatmap_stored.c',
     'query/check.c',
+    'query/coverage.c',
     'query/covered.c',
     'query/density.c',
     'query/density_forecast.c',

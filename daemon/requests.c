@@ -192,6 +192,7 @@ static const struct {
 	{ "annotate", answer_query },
 	{ "binaries", answer_query },
 	{ "check", answer_query },
+	{ "coverage", answer_query },
 	{ "boost", answer_boost },
 	{ "density", answer_query },
 	{ "doctor", answer_doctor },

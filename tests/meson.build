@@ -7,6 +7,7 @@ foreach name : [
   'addr_space',
   'branch_stack',
   'chunk',
+  'coverage',
   'record',
   'ring',
   'sandbox',

@@ -1,0 +1,66 @@
+#include "client/command.h"
+
+#include "client/render/coverage.h"
+
+#define TEXT_LIMIT 10
+#define TEXT_STATES "never-entered,inlined,unseen,unwatchable"
+
+static const struct option_spec options[] = {
+	{ "state", "A,B", "list only these: executed, never-entered, inlined, unseen, unwatchable" },
+	{ "limit", "N", "list the N largest functions of each state (default 10; in JSON, all)" },
+	{ "cold-threshold", "N", "also list functions that ran but have at most N samples" },
+	{ "summary", NULL, "give the totals and list no functions" },
+	{ NULL },
+};
+
+/* Repeats of --state add up. NULL without any. */
+static char *join_states(const struct options *given)
+{
+	char *states = NULL;
+
+	vec_each(option, &given->given) {
+		if (!streq(option->name, "state"))
+			continue;
+
+		CLEANUP(freep) char *before = states;
+		states = before ? xasprintf("%s,%s", before, option->value) : xstrdup(option->value);
+	}
+	return states;
+}
+
+static int run_coverage(const struct invocation *invocation, struct error *err)
+{
+	const struct options *given = &invocation->options;
+	CLEANUP(freep) char *states = join_states(given);
+	json_auto_t *params = NULL, *result = NULL;
+	uint64_t limit = invocation->json ? 0 : TEXT_LIMIT, threshold = 0;
+
+	if (options_get_number(given, "limit", 1, COUNT_MAX, &limit, err) < 0 ||
+	    options_get_number(given, "cold-threshold", 0, COUNT_MAX, &threshold, err) < 0 ||
+	    command_selector(invocation, &params, err) < 0)
+		return err->code;
+	if (limit)
+		json_put(params, "limit", json_count(limit));
+	if (states || !invocation->json)
+		json_put(params, "state", json_text(states ?: TEXT_STATES));
+	if (options_get(given, "cold-threshold"))
+		json_put(params, "cold_threshold", json_count(threshold));
+	if (options_get(given, "summary"))
+		json_put(params, "summary", json_true());
+	if (command_ask(invocation, "coverage", params, &result, err) < 0)
+		return err->code;
+
+	if (invocation->json)
+		command_print_json(stdout, result);
+	else
+		coverage_print(result);
+	return 0;
+}
+
+const struct command command_coverage = {
+	.name = "coverage",
+	.summary = "show which functions ran, and which were never entered",
+	.selects = true,
+	.options = options,
+	.run = run_coverage,
+};

@@ -1,0 +1,126 @@
+#include "client/render/coverage.h"
+
+#include "client/render/observed.h"
+#include "client/render/table.h"
+#include "common/text.h"
+#include "common/units.h"
+
+/* In the order of the totals. A group without a heading has no list of its own. */
+static const struct group {
+	const char *key, *label, *heading, *detail;
+} groups[] = {
+	{ "executed", "executed", "Executed", "EVIDENCE" },
+	{ "cold", "  of those, cold", "Executed, but cold", "EVIDENCE" },
+	{ "never-entered", "never-entered", "Never entered", "WATCHED" },
+	{ "inlined", "inlined", "Inlined", "WHY" },
+	{ "maybe-inlined", "  of those, may have been", NULL, NULL },
+	{ "unseen", "unseen", "Unseen", "WHY" },
+	{ "unwatchable", "unwatchable", "Unwatchable", "WHY" },
+	{ "all", "all", NULL, NULL },
+};
+
+static void add_share(struct table *table, const json_t *total, const json_t *all, const char *key)
+{
+	table_add(table, "%.1f%%", 100.0 * (double)json_get_count(total, key) / (double)MAX(json_get_count(all, key), 1));
+}
+
+static void print_totals(const struct terminal *terminal, const json_t *totals)
+{
+	static const struct column columns[] = {
+		{ "STATE", COLUMN_WORD }, { "FUNCTIONS", COLUMN_NUMBER }, { "SHARE", COLUMN_NUMBER },
+		{ "BYTES", COLUMN_NUMBER }, { "SHARE", COLUMN_NUMBER },
+	};
+	CLEANUP(table_clear) struct table table = TABLE_OF(columns);
+	const json_t *all = json_object_get(totals, "all");
+
+	for (const struct group *group = groups; group < groups + ARRAY_SIZE(groups); group++) {
+		const json_t *total = json_object_get(totals, group->key);
+
+		if (!total || (!group->heading && !json_get_count(total, "functions")))
+			continue;
+		table_add(&table, "%s", group->label);
+		table_add(&table, "%s", format_count(json_get_count(total, "functions")).text);
+		add_share(&table, total, all, "functions");
+		table_add(&table, "%s", format_count(json_get_count(total, "bytes")).text);
+		add_share(&table, total, all, "bytes");
+	}
+	putchar('\n');
+	table_print(terminal, &table);
+}
+
+static void add_detail(struct table *table, const json_t *function)
+{
+	uint64_t samples = json_get_count(function, "samples");
+	const char *kind = json_string_value(json_array_get(json_object_get(function, "evidence"), 0));
+
+	if (json_object_get(function, "reason"))
+		table_add(table, "%s", json_get_text(function, "reason"));
+	else if (!kind)
+		table_add(table, "%s", format_duration((int64_t)json_get_count(function, "watched_ns")).text);
+	else
+		table_add(table, "%s%s%s%s, last seen %s", samples ? format_count(samples).text : "", samples ? " " : "", kind,
+			  samples > 1 ? "s" : "", format_time((int64_t)json_get_count(function, "last_ns")).text);
+}
+
+static void add_function(struct table *table, const json_t *function)
+{
+	const char *file = json_get_text(function, "file");
+
+	table_add(table, "%s", format_count(json_get_count(function, "size")).text);
+	table_add(table, "%s", json_get_text(function, "name"));
+	if (*file)
+		table_add(table, "%s:%ju", text_basename(file), (uintmax_t)json_get_count(function, "line"));
+	else
+		table_add(table, "%s", json_get_text(function, "address"));
+	add_detail(table, function);
+}
+
+static void print_group(const struct terminal *terminal, const json_t *binary, const struct group *group)
+{
+	const struct column columns[] = {
+		{ "BYTES", COLUMN_NUMBER }, { "FUNCTION", COLUMN_NAME }, { "WHERE", COLUMN_PATH }, { group->detail, COLUMN_NAME },
+	};
+	CLEANUP(table_clear) struct table table = TABLE_OF(columns);
+	const json_t *totals = json_object_get(binary, "totals"), *functions = json_object_get(binary, "functions");
+	uint64_t total = json_get_count(json_object_get(totals, group->key), "functions"), listed = 0;
+	bool executed = streq(group->key, "executed");
+
+	for (size_t i = 0; i < json_array_size(functions); i++) {
+		const json_t *function = json_array_get(functions, i);
+
+		if (streq(json_get_bool(function, "cold") ? "cold" : json_get_text(function, "state"), group->key)) {
+			add_function(&table, function);
+			listed++;
+		}
+	}
+	if (!listed)
+		return;
+	if (executed)
+		total -= json_get_count(json_object_get(totals, "cold"), "functions");
+	printf("\n%s", group->heading);
+	if (listed < total)
+		printf(": the largest %s of %s; --limit shows more", format_count(listed).text, format_count(total).text);
+	putchar('\n');
+	table_print(terminal, &table);
+}
+
+void coverage_print(const json_t *result)
+{
+	const json_t *binaries = json_object_get(result, "binaries");
+	struct terminal terminal = terminal_for(stdout);
+
+	for (size_t i = 0; i < json_array_size(binaries); i++) {
+		const json_t *binary = json_array_get(binaries, i);
+		const char *build_id = json_get_text(binary, "build_id");
+
+		printf("%s%s", i ? "\n" : "", json_get_text(binary, "path"));
+		if (*build_id)
+			printf(" (%.12s)", build_id);
+		putchar('\n');
+		render_observed(json_object_get(binary, "observed"));
+		print_totals(&terminal, json_object_get(binary, "totals"));
+		for (const struct group *group = groups; group < groups + ARRAY_SIZE(groups); group++)
+			if (group->heading)
+				print_group(&terminal, binary, group);
+	}
+}
