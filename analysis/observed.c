@@ -120,7 +120,9 @@ static void warn_of_gaps(struct observation *seen, struct watch_time time)
 				   format_duration(seen->blind_ns[state]).text,
 				   seen->watchers.count > 1 ? ", summed over hosts," : "", blind_kinds[state].cause);
 	if (seen->probed)
-		add_caveat(seen, "A probe is lifted at its first hit, so a function may have run after it was \"last seen\".");
+		add_caveat(
+			seen,
+			"A probe is lifted at its first hit, so a function may have run after it was \"last seen\".");
 	if (seen->copy_count)
 		add_caveat(seen, "Copies of this build ran without probes, so only samples show what ran in them: %s.",
 			   copies);

@@ -21,13 +21,14 @@ static const struct group {
 
 static void add_share(struct table *table, const json_t *total, const json_t *all, const char *key)
 {
-	table_add(table, "%.1f%%", 100.0 * (double)json_get_count(total, key) / (double)MAX(json_get_count(all, key), 1));
+	table_add(table, "%.1f%%",
+		  100.0 * (double)json_get_count(total, key) / (double)MAX(json_get_count(all, key), 1));
 }
 
 static void print_totals(const struct terminal *terminal, const json_t *totals)
 {
 	static const struct column columns[] = {
-		{ "STATE", COLUMN_WORD }, { "FUNCTIONS", COLUMN_NUMBER }, { "SHARE", COLUMN_NUMBER },
+		{ "STATE", COLUMN_WORD },   { "FUNCTIONS", COLUMN_NUMBER }, { "SHARE", COLUMN_NUMBER },
 		{ "BYTES", COLUMN_NUMBER }, { "SHARE", COLUMN_NUMBER },
 	};
 	CLEANUP(table_clear) struct table table = TABLE_OF(columns);
@@ -58,8 +59,9 @@ static void add_detail(struct table *table, const json_t *function)
 	else if (!kind)
 		table_add(table, "%s", format_duration((int64_t)json_get_count(function, "watched_ns")).text);
 	else
-		table_add(table, "%s%s%s%s, last seen %s", samples ? format_count(samples).text : "", samples ? " " : "", kind,
-			  samples > 1 ? "s" : "", format_time((int64_t)json_get_count(function, "last_ns")).text);
+		table_add(table, "%s%s%s%s, last seen %s", samples ? format_count(samples).text : "",
+			  samples ? " " : "", kind, samples > 1 ? "s" : "",
+			  format_time((int64_t)json_get_count(function, "last_ns")).text);
 }
 
 static void add_function(struct table *table, const json_t *function)
@@ -78,7 +80,10 @@ static void add_function(struct table *table, const json_t *function)
 static void print_group(const struct terminal *terminal, const json_t *binary, const struct group *group)
 {
 	const struct column columns[] = {
-		{ "BYTES", COLUMN_NUMBER }, { "FUNCTION", COLUMN_NAME }, { "WHERE", COLUMN_PATH }, { group->detail, COLUMN_NAME },
+		{ "BYTES", COLUMN_NUMBER },
+		{ "FUNCTION", COLUMN_NAME },
+		{ "WHERE", COLUMN_PATH },
+		{ group->detail, COLUMN_NAME },
 	};
 	CLEANUP(table_clear) struct table table = TABLE_OF(columns);
 	const json_t *totals = json_object_get(binary, "totals"), *functions = json_object_get(binary, "functions");
@@ -99,7 +104,8 @@ static void print_group(const struct terminal *terminal, const json_t *binary, c
 		total -= json_get_count(json_object_get(totals, "cold"), "functions");
 	printf("\n%s", group->heading);
 	if (listed < total)
-		printf(": the largest %s of %s; --limit shows more", format_count(listed).text, format_count(total).text);
+		printf(": the largest %s of %s; --limit shows more", format_count(listed).text,
+		       format_count(total).text);
 	putchar('\n');
 	table_print(terminal, &table);
 }

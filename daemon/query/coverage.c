@@ -30,7 +30,10 @@ static int parse_states(const char *text, struct listing *listing, struct error 
 		while (group < COVERAGE_STATES && !streq(word, group_name(group)))
 			group++;
 		if (group == COVERAGE_STATES)
-			return error_set(err, -EUSAGE, "'%s' is no state; --state takes executed, never-entered, inlined, unseen and unwatchable", word);
+			return error_set(err, -EUSAGE,
+					 "'%s' is no state; --state takes executed, never-entered, inlined, unseen and "
+					 "unwatchable",
+					 word);
 		listing->groups[group] = true;
 	}
 	return 0;
@@ -75,9 +78,14 @@ static void put_totals(json_t *report, const struct coverage *coverage, const st
 	}
 	for (unsigned group = 0; group < GROUPS; group++)
 		if (group != GROUP_COLD || listing->cold_threshold != UNSET)
-			json_put(totals, group_name(group), json_pack("{so so}", "functions", json_count(functions[group]), "bytes", json_count(bytes[group])));
-	json_put(totals, "maybe-inlined", json_pack("{so so}", "functions", json_count(maybe), "bytes", json_count(maybe_bytes)));
-	json_put(totals, "all", json_pack("{so so}", "functions", json_count(coverage->verdicts.count), "bytes", json_count(all_bytes)));
+			json_put(totals, group_name(group),
+				 json_pack("{so so}", "functions", json_count(functions[group]), "bytes",
+					   json_count(bytes[group])));
+	json_put(totals, "maybe-inlined",
+		 json_pack("{so so}", "functions", json_count(maybe), "bytes", json_count(maybe_bytes)));
+	json_put(totals, "all",
+		 json_pack("{so so}", "functions", json_count(coverage->verdicts.count), "bytes",
+			   json_count(all_bytes)));
 	json_put(report, "totals", totals);
 }
 
@@ -113,10 +121,12 @@ static json_t *list_functions(const struct coverage *coverage, const struct list
 	return functions;
 }
 
-static json_t *describe_binary(const struct stored_binary *binary, const struct coverage *coverage, const struct listing *listing)
+static json_t *describe_binary(const struct stored_binary *binary, const struct coverage *coverage,
+			       const struct listing *listing)
 {
-	json_t *report = json_pack("{so so so sO}", "path", json_text(binary->path), "build_id", json_text(binary->build_id),
-				   "identity", json_text(binary->identity), "observed", coverage->observed);
+	json_t *report =
+		json_pack("{so so so sO}", "path", json_text(binary->path), "build_id", json_text(binary->build_id),
+			  "identity", json_text(binary->identity), "observed", coverage->observed);
 
 	put_totals(report, coverage, listing);
 	if (!listing->summary)
@@ -134,7 +144,9 @@ static int run_coverage(struct query *query, json_t *result, struct error *err)
 	if (read_listing(query, &listing, err) < 0 || covered_select(query, &binaries, &filter, err) < 0)
 		return err->code;
 	if (!binaries.count)
-		return error_set(err, -ENODATA, "nothing was watched or sampled%s; `profctl watch PATH` or `profctl record --probe -- COMMAND` gathers evidence",
+		return error_set(err, -ENODATA,
+				 "nothing was watched or sampled%s; `profctl watch PATH` or `profctl record --probe -- "
+				 "COMMAND` gathers evidence",
 				 filter.since_ns || filter.until_ns ? " in that period" : " yet");
 	vec_each(binary, &binaries) {
 		CLEANUP(covered_clear) struct covered covered = { 0 };
