@@ -254,6 +254,7 @@ bool debug_info_line(struct debug_info *info, uint64_t vaddr, struct source_line
 		.line = span->line,
 		.column = span->column,
 		.discriminator = span->discriminator,
+		.end = span->vaddr + span->size,
 	};
 	return true;
 }

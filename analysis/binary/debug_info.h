@@ -14,6 +14,7 @@ struct debug_info;
 struct source_line {
 	const char *file;		      /* joined to the compiler's directory; lasts as long as the debug_info */
 	uint32_t line, column, discriminator; /* each 0 if the compiler gave none */
+	uint64_t end;			      /* the first address that may have another */
 };
 
 /* NULL without readable DWARF. Offer the debug file first, and free `file` last. */

@@ -229,8 +229,10 @@ int survey_read(struct elf_file *file, const struct layout *layout, struct surve
 				 "only 64-bit x86-64 and AArch64 binaries can be surveyed for probes; rely on samples");
 	list_functions(&s);
 	surveying_read_names(&s);
+	surveying_read_dwarf(&s);
 	surveying_find_leaders(&s);
 	surveying_read_pointers(&s);
+	surveying_read_go_table(&s);
 	elf_file_walk_unwind(file, note_unwind_entry, &s);
 
 	const uint64_t entry_point = s.is_program ? file->header.e_entry : 0;

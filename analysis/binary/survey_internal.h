@@ -8,8 +8,13 @@
 
 /* What is known of a function and not stored. */
 struct function_notes {
-	uint32_t parent; /* towards the root of its family, the functions that come from one source function */
-	uint32_t jumper; /* the other function that jumps to or into it, SURVEY_NONE or SEVERAL_FUNCTIONS */
+	uint32_t parent;     /* towards the root of its family, the functions that come from one source function */
+	uint32_t jumper;     /* the other function that jumps to or into it, SURVEY_NONE or SEVERAL_FUNCTIONS */
+	uint32_t unit;	     /* 1 + the index of its DWARF unit, or 0 */
+	bool has_subprogram; /* a DIE gives its addresses */
+	bool marks_inlining; /* its compiler sets DW_AT_inline on whatever it inlines, as GCC does */
+	bool called_in_unit;
+	bool calls_out; /* it calls or jumps to another function */
 	bool has_unwind_entry;
 	bool is_copy, is_cold;
 	bool really_called; /* not merely jumped to */
@@ -27,7 +32,7 @@ struct known_name {
 	uint32_t unit;	 /* see struct elf_symbol */
 	uint32_t name;	 /* in the survey's strings */
 	bool is_derived; /* a copy or a cold part */
-	bool is_local;
+	bool is_local, is_weak;
 };
 
 struct function_pair {
@@ -35,6 +40,7 @@ struct function_pair {
 };
 
 DEFINE_VEC(function_pairs, struct function_pair)
+DEFINE_VEC(positions, uint32_t)
 
 struct surveying {
 	struct elf_file *file; /* NULL if there is only the layout */
@@ -63,6 +69,8 @@ static inline bool surveying_is_entered(const struct surveying *s, uint32_t posi
 
 /* The stages, in their order. */
 void surveying_read_names(struct surveying *s);
+void surveying_read_dwarf(struct surveying *s);
 void surveying_find_leaders(struct surveying *s);
 void surveying_read_pointers(struct surveying *s);
+void surveying_read_go_table(struct surveying *s);
 int surveying_scan_code(struct surveying *s, struct error *err);

@@ -100,7 +100,8 @@ static void read_symbols(struct surveying *s)
 		add_name(s, (struct known_name){ .function = at->function,
 						 .name = name,
 						 .unit = at->symbol.unit,
-						 .is_local = at->symbol.binding == STB_LOCAL });
+						 .is_local = at->symbol.binding == STB_LOCAL,
+						 .is_weak = at->symbol.binding == STB_WEAK });
 	}
 	vec_clear(&walk.symbols);
 }

@@ -1,0 +1,62 @@
+/* Go writes no .eh_frame. Its runtime unwinds by a function table, which proves starts just as well. Go 1.18 on. */
+#include "analysis/binary/elf_internal.h"
+#include "analysis/binary/survey_internal.h"
+#include "common/cursor.h"
+
+#define MAGIC_1_18 0xfffffff0
+#define MAGIC_1_20 0xfffffff1
+#define HEADER_BYTES 72
+
+struct go_symbols {
+	uint64_t text, table;
+};
+
+static void find_go_symbols(const struct elf_symbol *symbol, void *context)
+{
+	struct go_symbols *symbols = context;
+
+	if (streq(symbol->name, "runtime.text"))
+		symbols->text = symbol->vaddr;
+	else if (streq(symbol->name, "runtime.pclntab"))
+		symbols->table = symbol->vaddr;
+}
+
+static struct cursor load(const struct elf_file *file, uint64_t vaddr, uint64_t size, struct bytes *out)
+{
+	uint64_t offset, left;
+
+	if (!elf_file_locate(file, vaddr, &offset, &left) || size > left || !elf_file_read(file, offset, size, out))
+		return (struct cursor){ .bad = true };
+	return cursor_over(out->items, out->count);
+}
+
+void surveying_read_go_table(struct surveying *s)
+{
+	CLEANUP(bytes_clear) struct bytes buffer = { 0 };
+	struct go_symbols symbols = { 0 };
+	struct elf_section section;
+
+	if (!elf_find_section(s->file->elf, ".go.buildinfo", &section))
+		return;
+	elf_file_walk_symbols(s->file, find_go_symbols, &symbols);
+	if (!symbols.text || !symbols.table)
+		return;
+
+	struct cursor c = load(s->file, symbols.table, HEADER_BYTES, &buffer);
+	const uint32_t magic = (uint32_t)cursor_u64(&c);
+	const uint64_t count = cursor_u64(&c);
+
+	cursor_take(&c, 6, sizeof(uint64_t)); /* the number of files, the start of the text, and four other tables */
+
+	const uint64_t entries = symbols.table + cursor_u64(&c);
+
+	if ((magic != MAGIC_1_18 && magic != MAGIC_1_20) || count > LAYOUT_FUNCTIONS_MAX)
+		return;
+	/* Each entry is an offset into the text, and one to the function's details. */
+	for (c = load(s->file, entries, count * sizeof(uint64_t), &buffer); c.left;) {
+		const uint32_t position = survey_find_start(&s->survey, symbols.text + (uint32_t)cursor_u64(&c));
+
+		if (position != SURVEY_NONE)
+			s->notes[position].has_unwind_entry = true;
+	}
+}

@@ -1,0 +1,204 @@
+/*
+ * Matches what DWARF says was inlined to the functions' own copies, which may lie in other units. A wrong match only
+ * hides a dead function, while a missed one calls a live function dead, so doubt counts as a match.
+ */
+#include <ctype.h>
+
+#include "analysis/binary/demangle.h"
+#include "analysis/binary/survey_dwarf.h"
+
+/* An origin that fits more functions than this only flags them, which bounds the lists of hosts. */
+#define MATCHES_MAX 64
+
+/* A function under the hash of its unqualified name and its place. */
+struct definition {
+	uint64_t hash;
+	uint32_t function;
+};
+
+DEFINE_VEC(definitions, struct definition)
+
+const struct known_name *surveying_first_name(const struct surveying *s, uint64_t key)
+{
+	const size_t at = key ? vec_upper_bound(&s->names, key, key - 1) : s->names.count;
+
+	return at < s->names.count ? &s->names.items[at] : NULL;
+}
+
+static uint64_t hash_definition(const struct origin *origin)
+{
+	return hash_word(origin->place + (origin->name ? hash_bytes(origin->name, strlen(origin->name)) : 0)) | 1;
+}
+
+static int compare_definitions(const void *left, const void *right)
+{
+	return COMPARE(((const struct definition *)left)->hash, ((const struct definition *)right)->hash);
+}
+
+static void list_definitions(const struct map *origins, struct definitions *ret)
+{
+	map_each(slot, origins) {
+		const struct origin *origin = slot->value;
+
+		if (origin->place)
+			vec_each(position, &origin->entries)
+				vec_push(ret, { hash_definition(origin), *position });
+	}
+	vec_sort(ret, compare_definitions);
+}
+
+/* A function with external linkage may have an inline definition in one place and its own copy in another. */
+static bool may_be_same(const struct origin *origin, const struct known_name *name)
+{
+	return !origin->place || !name->place || origin->place == name->place || (origin->is_external && !name->unit);
+}
+
+static void find_matches(const struct surveying *s, const struct definitions *definitions, const struct origin *origin,
+			 struct positions *ret)
+{
+	vec_each(position, &origin->entries)
+		vec_push(ret, *position);
+	each_name_with_key(name, s, origin->key) if (may_be_same(origin, name)) vec_push(ret, name->function);
+	/* GCC gives no linkage name to a C++ function with internal linkage. */
+	if (origin->has_linkage_name || !origin->place)
+		return;
+
+	const uint64_t hash = hash_definition(origin);
+
+	for (size_t i = vec_upper_bound(definitions, hash, hash - 1);
+	     i < definitions->count && definitions->items[i].hash == hash; i++)
+		vec_push(ret, definitions->items[i].function);
+}
+
+static void apply_match(struct surveying *s, const struct origin *origin, uint32_t position, bool is_vague)
+{
+	struct surveyed_function *function = &s->survey.functions.items[position];
+
+	if (!is_vague)
+		vec_each(host, &origin->hosts)
+			vec_push(&s->hosts, { position, *host });
+	if (origin->marked_inlined || (is_vague && origin->hosts.count))
+		function->flags |= SURVEYED_MAY_BE_INLINED;
+	/* What GCC leaves of a function whose callers it has sent to an identical one has a DIE without addresses. */
+	if (origin->lacks_code && !s->notes[position].has_subprogram && !s->notes[position].is_cold)
+		function->flags |= SURVEYED_MAY_BE_INLINED;
+}
+
+/* Moves `end` back over the bracketed text that ends there, if any. */
+static size_t before_brackets(const char *text, size_t end, char open, char close)
+{
+	size_t at = end, depth = 0;
+
+	if (!end || text[end - 1] != close)
+		return end;
+	do {
+		at--;
+		depth += text[at] == close;
+		depth -= text[at] == open;
+	} while (at && depth);
+	return depth ? end : at;
+}
+
+/* A hash of the last word of a name, without template arguments: "get" in "a::b<c>::get<d>". Operators share one. */
+static uint64_t hash_bare_name(const char *text, size_t end)
+{
+	end = before_brackets(text, before_brackets(text, end, '<', '>'), '[', ']');
+
+	const char *word = NULL;
+	size_t start = end;
+
+	for (const char *at = text; (at = strstr(at, "operator")) && at < text + end; at++)
+		word = at;
+	if (word && (word[8] == ' ' || !memchr(word, ':', (size_t)(text + end - word))))
+		return 1;
+	while (start && (isalnum((unsigned char)text[start - 1]) || text[start - 1] == '_' || text[start - 1] == '~'))
+		start--;
+	return hash_bytes(text + start, end - start);
+}
+
+/* With line tables only, Clang says no more of an inlined C++ function than its unqualified name. */
+static void match_bare_names(struct surveying *s, const struct map *origins)
+{
+	CLEANUP(map_clear) struct map inlined = { 0 };
+
+	map_each(slot, origins) {
+		const struct origin *origin = slot->value;
+
+		if (origin->hosts.count && origin->name && !origin->has_linkage_name && !origin->place &&
+		    !origin->is_artificial)
+			map_put(&inlined, hash_bare_name(origin->name, strlen(origin->name)), slot->value);
+	}
+	if (!inlined.count)
+		return;
+	vec_each(name, &s->names) {
+		const char *linked = survey_string(&s->survey, name->name);
+		CLEANUP(freep) char *plain = starts_with(linked, "_Z") ? demangle(linked) : NULL;
+		const char *close = plain ? strrchr(plain, ')') : NULL;
+
+		if (close && map_get(&inlined, hash_bare_name(plain, before_brackets(plain, (size_t)(close + 1 - plain),
+										     '(', ')'))))
+			s->survey.functions.items[name->function].flags |= SURVEYED_MAY_BE_INLINED;
+	}
+}
+
+static bool is_of_runtime(const char *name)
+{
+	static const char *const marks[] = { "St", "Sa", "Sb",	       "Ss",	       "Si",
+					     "So", "Sd", "9__gnu_cxx", "10__cxxabiv1", "14__gnu_internal" };
+
+	name += 2 + strspn(name + 2, "ZNKVRO");
+	for (size_t i = 0; i < ARRAY_SIZE(marks); i++)
+		if (starts_with(name, marks[i]))
+			return true;
+	return false;
+}
+
+/*
+ * A weak C++ function comes from a header, so any unit may have inlined it. Where a unit has no DWARF, nothing shows
+ * that. The language's runtime, linked statically, knows only its own headers.
+ */
+static void allow_for_undescribed_code(struct surveying *s)
+{
+	bool in_runtime = false, elsewhere = false;
+
+	vec_each(name, &s->names) {
+		const char *linked = survey_string(&s->survey, name->name);
+
+		if (s->survey.functions.items[name->function].flags & SURVEYED_HAS_DWARF || name->is_derived)
+			continue;
+		if (streq(linked, "main") || (starts_with(linked, "_ZN") && !name->is_local && !is_of_runtime(linked)))
+			elsewhere = true;
+		else if (starts_with(linked, "_Z") && isdigit((unsigned char)linked[2]))
+			elsewhere = true;
+		else if (starts_with(linked, "_Z"))
+			in_runtime = true;
+	}
+	vec_each(name, &s->names) {
+		const char *linked = survey_string(&s->survey, name->name);
+		struct surveyed_function *function = &s->survey.functions.items[name->function];
+
+		if (name->is_weak && starts_with(linked, "_Z") && function->flags & SURVEYED_HAS_DWARF &&
+		    (elsewhere || (in_runtime && is_of_runtime(linked))))
+			function->flags |= SURVEYED_MAY_BE_INLINED;
+	}
+}
+
+void surveying_match_origins(struct surveying *s, const struct map *origins)
+{
+	CLEANUP(definitions_clear) struct definitions definitions = { 0 };
+	CLEANUP(positions_clear) struct positions matches = { 0 };
+
+	list_definitions(origins, &definitions);
+	map_each(slot, origins) {
+		const struct origin *origin = slot->value;
+
+		if (!origin->hosts.count && !origin->marked_inlined && !origin->lacks_code)
+			continue;
+		matches.count = 0;
+		find_matches(s, &definitions, origin, &matches);
+		vec_each(position, &matches)
+			apply_match(s, origin, *position, matches.count > MATCHES_MAX);
+	}
+	match_bare_names(s, origins);
+	allow_for_undescribed_code(s);
+}
