@@ -59,6 +59,8 @@ analysis = declare_dependency(
     'coverage.c',
     'coverage_report.c',
     'drift.c',
+    'deadcode.c',
+    'deadcode_sources.c',
     'density.c',
     'density_metrics.c',
     'function_heat.c',

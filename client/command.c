@@ -104,8 +104,8 @@ void command_print_warnings(const json_t *result)
 		log_line("warning: %s", json_string_value(json_array_get(warnings, i)));
 }
 
-int command_ask(const struct invocation *invocation, const char *method, json_t *params, json_t **ret,
-		struct error *err)
+int command_ask_silently(const struct invocation *invocation, const char *method, json_t *params, json_t **ret,
+			 struct error *err)
 {
 	const struct options *options = &invocation->options;
 	const char *database = options_get(options, "db");
@@ -119,14 +119,21 @@ int command_ask(const struct invocation *invocation, const char *method, json_t 
 		return error_set(err, -errno, "--symfs: cannot open the directory %s: %m", files.symfs);
 	if (command_open(invocation, &session, err) < 0)
 		return err->code;
-	if (session_call(&session, method, params, &files, ret, err) == 0) {
-		command_print_warnings(*ret);
+	if (session_call(&session, method, params, &files, ret, err) == 0)
 		return 0;
-	}
 	session_clear(&session);
 	if (creates)
 		unlink(database);
 	return err->code;
+}
+
+int command_ask(const struct invocation *invocation, const char *method, json_t *params, json_t **ret,
+		struct error *err)
+{
+	if (command_ask_silently(invocation, method, params, ret, err) < 0)
+		return err->code;
+	command_print_warnings(*ret);
+	return 0;
 }
 
 void command_print_json(FILE *out, const json_t *result)

@@ -37,10 +37,14 @@ int command_selector(const struct invocation *invocation, json_t **ret, struct e
  * stderr. */
 int command_ask(const struct invocation *invocation, const char *method, json_t *params, json_t **ret,
 		struct error *err);
+/* The same, but leaves the warnings to the caller. */
+int command_ask_silently(const struct invocation *invocation, const char *method, json_t *params, json_t **ret,
+			 struct error *err);
 void command_print_json(FILE *out, const json_t *result);
 
 extern const struct command command_annotate;
 extern const struct command command_coverage;
+extern const struct command command_deadcode;
 extern const struct command command_density;
 extern const struct command command_status, command_doctor, command_binaries, command_processes, command_top,
 	command_heatmap, command_record;

@@ -10,6 +10,7 @@ static const struct command *const commands[] = {
 	&command_annotate,
 	&command_density,
 	&command_coverage,
+	&command_deadcode,
 	&command_binaries,
 	&command_processes,
 	&command_boost,

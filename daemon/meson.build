@@ -30,6 +30,7 @@ query = declare_dependency(
     'query/check.c',
     'query/coverage.c',
     'query/covered.c',
+    'query/deadcode.c',
     'query/density.c',
     'query/density_forecast.c',
     'query/evidence.c',

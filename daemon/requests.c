@@ -194,6 +194,7 @@ static const struct {
 	{ "check", answer_query },
 	{ "coverage", answer_query },
 	{ "boost", answer_boost },
+	{ "deadcode", answer_query },
 	{ "density", answer_query },
 	{ "doctor", answer_doctor },
 	{ "finish", answer_finish },

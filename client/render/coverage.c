@@ -123,7 +123,7 @@ void coverage_print(const json_t *result)
 		if (*build_id)
 			printf(" (%.12s)", build_id);
 		putchar('\n');
-		render_observed(json_object_get(binary, "observed"));
+		render_observed(&terminal, json_object_get(binary, "observed"));
 		print_totals(&terminal, json_object_get(binary, "totals"));
 		for (const struct group *group = groups; group < groups + ARRAY_SIZE(groups); group++)
 			if (group->heading)

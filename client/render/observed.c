@@ -1,6 +1,5 @@
 #include "client/render/observed.h"
 
-#include "client/render/terminal.h"
 #include "common/units.h"
 
 static struct label duration_of(const json_t *observed, const char *key)
@@ -8,34 +7,35 @@ static struct label duration_of(const json_t *observed, const char *key)
 	return format_duration((int64_t)json_get_count(observed, key));
 }
 
-static void print_watch(const json_t *observed)
+static void print_watch(FILE *out, const json_t *observed)
 {
 	uint64_t hosts = json_get_count(observed, "hosts"), starts = json_get_count(observed, "starts");
 
 	if (json_get_count(observed, "to_ns"))
-		printf("Period:   %s to %s\n", format_time((int64_t)json_get_count(observed, "from_ns")).text,
-		       format_time((int64_t)json_get_count(observed, "to_ns")).text);
-	printf("Watched:  %s", duration_of(observed, "watched_ns").text);
+		fprintf(out, "Period:   %s to %s\n", format_time((int64_t)json_get_count(observed, "from_ns")).text,
+			format_time((int64_t)json_get_count(observed, "to_ns")).text);
+	fprintf(out, "Watched:  %s", duration_of(observed, "watched_ns").text);
 	if (hosts > 1)
-		printf(" (%s over %s hosts)", duration_of(observed, "host_watched_ns").text, format_count(hosts).text);
-	printf("; %s %s seen from the start%s\n", format_count(starts).text, starts == 1 ? "process" : "processes",
-	       json_get_bool(observed, "instrumented") ? "; instrumented" : "");
-	printf("Blind:    %s\n",
-	       json_get_count(observed, "blind_ns") ? duration_of(observed, "blind_ns").text : "never");
+		fprintf(out, " (%s over %s hosts)", duration_of(observed, "host_watched_ns").text,
+			format_count(hosts).text);
+	fprintf(out, "; %s %s seen from the start%s\n", format_count(starts).text,
+		starts == 1 ? "process" : "processes", json_get_bool(observed, "instrumented") ? "; instrumented" : "");
+	fprintf(out, "Blind:    %s\n",
+		json_get_count(observed, "blind_ns") ? duration_of(observed, "blind_ns").text : "never");
 }
 
-void render_observed(const json_t *observed)
+void render_observed(const struct terminal *terminal, const json_t *observed)
 {
 	const json_t *caveats = json_object_get(observed, "caveats");
-	struct terminal terminal = terminal_for(stdout);
+	FILE *out = terminal->out;
 
 	if (json_get_count(observed, "hosts"))
-		print_watch(observed);
-	printf("Samples:  %s\n", format_count(json_get_count(observed, "samples")).text);
+		print_watch(out, observed);
+	fprintf(out, "Samples:  %s\n", format_count(json_get_count(observed, "samples")).text);
 	for (size_t i = 0; i < json_array_size(caveats); i++) {
-		int indent = printf("Note:     ");
+		int indent = fprintf(out, "Note:     ");
 
-		terminal_print_wrapped(&terminal, json_string_value(json_array_get(caveats, i)) ?: "",
+		terminal_print_wrapped(terminal, json_string_value(json_array_get(caveats, i)) ?: "",
 				       (size_t)MAX(indent, 0));
 	}
 }

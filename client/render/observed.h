@@ -1,7 +1,7 @@
 /* The opening of every report on coverage: what was observed, for how long, and what was missed. */
 #pragma once
 
-#include "common/json.h"
+#include "client/render/terminal.h"
 
-/* Prints a binary's `observed` (see analysis/coverage.h) to stdout, in whole lines. The caller prints the heading. */
-void render_observed(const json_t *observed);
+/* Prints a binary's `observed` (see analysis/coverage.h) in whole lines. The caller prints the heading. */
+void render_observed(const struct terminal *terminal, const json_t *observed);

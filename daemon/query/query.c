@@ -14,6 +14,7 @@ static const struct method *const methods[] = {
 	&method_binaries,
 	&method_check,
 	&method_coverage,
+	&method_deadcode,
 	&method_density,
 	&method_distil,
 	&method_heatmap,

@@ -38,6 +38,7 @@ extern const struct method method_check;
 extern const struct method method_annotate;
 extern const struct method method_coverage;
 extern const struct method method_import, method_distil;
+extern const struct method method_deadcode;
 extern const struct method method_density;
 extern const struct method method_identify, method_status, method_binaries, method_processes, method_top,
 	method_heatmap;

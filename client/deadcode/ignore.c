@@ -1,0 +1,188 @@
+#include "client/deadcode/ignore.h"
+
+#include <ctype.h>
+#include <fnmatch.h>
+
+#include "client/deadcode/user_file.h"
+#include "common/text.h"
+
+#define MAX_FILE_BYTES (64 * MIB)
+#define MAX_GLOBS 10000
+
+/* A # inside a word is part of a name, as in {lambda()#1}. */
+static char *strip(char *line)
+{
+	line += strspn(line, " \t");
+
+	size_t length = 0;
+
+	while (line[length] && !(line[length] == '#' && (!length || isblank((unsigned char)line[length - 1]))))
+		length++;
+	while (length && isspace((unsigned char)line[length - 1]))
+		length--;
+	line[length] = '\0';
+	return line;
+}
+
+static char *longest_literal(const char *glob)
+{
+	const char *best = glob;
+	size_t best_length = 0;
+
+	for (const char *at = glob; *at && *at != '['; at += strspn(at, "*?")) {
+		size_t length = strcspn(at, "*?[");
+
+		if (length > best_length) {
+			best = at;
+			best_length = length;
+		}
+		at += length;
+	}
+	return xstrndup(best, best_length);
+}
+
+static void add_pattern(struct ignore_list *list, const char *raw, const char *file, size_t line)
+{
+	struct ignore_pattern pattern = { .text = text_inert(raw), .file = file, .line = line };
+	const char *text = pattern.text;
+
+	if (json_object_get(list->positions, text)) {
+		free(pattern.text);
+		return;
+	}
+	json_put(list->positions, text, json_count(list->patterns.count));
+	pattern.for_paths = strpbrk(text, "/.") != NULL;
+	if (pattern.for_paths || strpbrk(text, "*?[")) {
+		pattern.glob = xasprintf("%s%s", text + (starts_with(text, "./") ? 2 : 0),
+					 text[strlen(text) - 1] == '/' ? "*" : "");
+		pattern.literal = longest_literal(pattern.glob);
+		vec_push(&list->globs, list->patterns.count);
+	}
+	vec_push(&list->patterns, pattern);
+}
+
+int ignore_list_read(struct ignore_list *list, const char *path, struct error *err)
+{
+	CLEANUP(freep) char *text = NULL;
+	size_t number = 1;
+
+	if (user_file_read(path, MAX_FILE_BYTES, &text, err) < 0)
+		return err->code;
+	if (!list->positions)
+		list->positions = json_object();
+	for (char *line = text, *next; *line; line = next, number++) {
+		char *end = line + strcspn(line, "\r\n");
+
+		next = end + (starts_with(end, "\r\n") ? 2 : *end != '\0');
+		*end = '\0';
+		line = strip(line);
+		if (*line)
+			add_pattern(list, line, path, number);
+		if (list->globs.count > MAX_GLOBS)
+			return error_set(err, -E2BIG, "%s:%zu: more than %d globs and paths; use fewer, wider ones", path,
+					 number, MAX_GLOBS);
+	}
+	return 0;
+}
+
+void ignore_list_clear(struct ignore_list *list)
+{
+	vec_each(pattern, &list->patterns) {
+		free(pattern->text);
+		free(pattern->glob);
+		free(pattern->literal);
+	}
+	vec_clear(&list->patterns);
+	vec_clear(&list->globs);
+	json_decref(TAKE(list->positions));
+}
+
+/* A name that was pasted from a report fits, whatever stars and brackets it has. */
+static bool match_whole(struct ignore_list *list, const char *name)
+{
+	const json_t *position = json_object_get(list->positions, name);
+	bool found = position != NULL;
+
+	if (position)
+		list->patterns.items[json_integer_value(position)].used = true;
+	vec_each(index, &list->globs) {
+		struct ignore_pattern *pattern = &list->patterns.items[*index];
+
+		if (strstr(name, pattern->literal) && fnmatch(pattern->glob, name, FNM_NOESCAPE) == 0)
+			found = pattern->used = true;
+	}
+	return found;
+}
+
+/* Where the last parenthesis opens, or 0. */
+static size_t parameters_at(const char *name)
+{
+	const char *close = strrchr(name, ')');
+	size_t depth = 0;
+
+	for (size_t i = close ? (size_t)(close - name) : 0; i > 0; i--) {
+		depth += name[i] == ')';
+		if (name[i] == '(' && !--depth)
+			return i;
+	}
+	return 0;
+}
+
+static bool match_name(struct ignore_list *list, const char *name)
+{
+	size_t length = parameters_at(name);
+	CLEANUP(freep) char *bare = length ? xstrndup(name, length) : NULL;
+	bool found = *name && match_whole(list, name);
+
+	return (bare && match_whole(list, bare)) || found;
+}
+
+/* The whole path, or what follows any of its slashes: people do not know where the binary was built. */
+static bool match_path(struct ignore_list *list, const char *path)
+{
+	bool found = false;
+
+	vec_each(index, &list->globs) {
+		struct ignore_pattern *pattern = &list->patterns.items[*index];
+
+		if (!pattern->for_paths || !strstr(path, pattern->literal))
+			continue;
+		for (const char *at = path; *at; at++)
+			if ((at == path || at[-1] == '/') &&
+			    (streq(pattern->text, at) || fnmatch(pattern->glob, at, FNM_NOESCAPE) == 0))
+				found = pattern->used = true;
+	}
+	return found;
+}
+
+bool ignore_list_matches(struct ignore_list *list, const json_t *function)
+{
+	const char *name = json_get_text(function, "name"), *symbol = json_get_text(function, "symbol");
+	const char *source_name = json_get_text(function, "source_name");
+	const json_t *aliases = json_object_get(function, "aliases");
+
+	if (!list->patterns.count)
+		return false;
+
+	bool found = match_name(list, name);
+
+	found |= match_name(list, symbol);
+	if (!streq(source_name, name) && !streq(source_name, symbol))
+		found |= match_name(list, source_name);
+	for (size_t i = 0; i < json_array_size(aliases); i++)
+		if (json_is_string(json_array_get(aliases, i)))
+			found |= match_name(list, json_string_value(json_array_get(aliases, i)));
+	return match_path(list, json_get_text(function, "file")) || found;
+}
+
+json_t *ignore_list_unused(const struct ignore_list *list)
+{
+	json_t *unused = json_array();
+
+	vec_each(pattern, &list->patterns)
+		if (!pattern->used)
+			json_array_append_new(unused,
+					      json_pack("{sososo}", "file", json_text(pattern->file), "line",
+							json_count(pattern->line), "pattern", json_text(pattern->text)));
+	return unused;
+}
