@@ -10,6 +10,7 @@
 #include "client/render/doctor.h"
 #include "collector/doctor.h"
 #include "collector/perf_access.h"
+#include "collector/probes/probe_access.h"
 
 #define NOBODY 65534
 
@@ -84,6 +85,7 @@ static void test_a_plain_user_gets_what_the_paranoid_level_allows(void **state)
 	}
 	if (level >= 2)
 		assert_contains(field(checks, "kallsyms", "fix"), "CAP_SYSLOG");
+	assert_string_equal(field(checks, "probes", "status"), "warning");
 	assert_contains(field(checks, "other-users", "fix"), "CAP_SYS_PTRACE");
 	assert_contains(field(checks, "deleted-binaries", "fix"), "CAP_CHECKPOINT_RESTORE");
 	json_array_foreach(checks, i, check)
@@ -99,6 +101,20 @@ static void test_a_blocked_system_call_is_one_error(void **state)
 	assert_contains(field(filtered, "own-processes", "message"), "seccomp");
 	assert_string_equal(field(filtered, "event", "status"), "absent");
 	assert_contains(field(absent, "own-processes", "fix"), "CONFIG_PERF_EVENTS");
+}
+
+static void test_obstacles_to_probes_are_told_apart(void **state)
+{
+	const struct probe_standing plain = { .filtered = true }, capable = { .capable = true },
+				    filtered = { .capable = true, .filtered = true },
+				    locked = { .capable = true, .locked_down = true };
+
+	assert_contains(probe_access_explain(-EINVAL, capable).fix, "6.6");
+	assert_contains(probe_access_explain(-EPERM, plain).cause, "CAP_BPF");
+	assert_contains(probe_access_explain(-EPERM, filtered).cause, "seccomp");
+	assert_contains(probe_access_explain(-EPERM, locked).fix, "lockdown");
+	assert_contains(probe_access_explain(-EACCES, capable).fix, "SELinux");
+	assert_contains(probe_access_explain(-ENOSYS, capable).fix, "CONFIG_BPF_SYSCALL");
 }
 
 static void test_few_descriptors_are_a_warning(void **state)
@@ -132,6 +148,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_a_plain_user_gets_what_the_paranoid_level_allows),
 		cmocka_unit_test(test_a_blocked_system_call_is_one_error),
+		cmocka_unit_test(test_obstacles_to_probes_are_told_apart),
 		cmocka_unit_test(test_few_descriptors_are_a_warning),
 		cmocka_unit_test(test_text_wraps_but_keeps_commands_whole),
 	};

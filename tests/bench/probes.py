@@ -1,0 +1,68 @@
+#!/usr/bin/python3
+"""Measures how fast probes are set and lifted in one target process, and exits with 3 if a target is missed."""
+import argparse
+import contextlib
+import random
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from support import Compiler, run, wait_until  # noqa: E402
+from support.bench import Row  # noqa: E402
+from support.probes import DRIVER, Prober, Target, file_offset  # noqa: E402
+
+MANY = 100_000
+FEW = 5_000
+
+
+def arm_and_end(program: Path, offset: int) -> list[Row]:
+    with contextlib.ExitStack() as cleanup:
+        target = Target(cleanup, program, offset, MANY)
+        start = time.monotonic()
+        prober = Prober(cleanup, program, offset, MANY)
+        rows = [Row(f"arm {MANY:,}", time.monotonic() - start, "s", at_most=10),
+                Row("breakpoints in the target", len(target.breakpoints()), at_least=MANY)]
+
+        start = time.monotonic()
+        prober.ask("disarm")
+        rows += [Row("clean stop", time.monotonic() - start, "s", at_most=2),
+                 Row("breakpoints left", len(target.breakpoints()), at_most=0)]
+
+        prober = Prober(cleanup, program, offset, MANY)
+        start = time.monotonic()
+        prober.process.kill()
+        wait_until(lambda: not target.breakpoints(), "the probes to go", timeout=300)
+        return [*rows, Row("kill -9", time.monotonic() - start, "s", at_most=30)]
+
+
+def turn_hot(program: Path, offset: int, trials: int) -> list[Row]:
+    """Each trial starts as soon as the last has ended, so old links are still closing."""
+    with contextlib.ExitStack() as cleanup:
+        target = Target(cleanup, program, offset, FEW)
+        Prober(cleanup, program, offset, FEW)
+        times = [target.ask(f"hot {number} 0 0") / 1e6 for number in random.Random(1).sample(range(FEW), trials)]
+    assert min(times) > 0, "a function had lost its probe before it ran"
+    return [Row(f"hot among {FEW:,}, median of {trials}", statistics.median(times), "ms"),
+            Row("99th percentile", statistics.quantiles(times, n=100)[98], "ms", at_most=20),
+            Row("slowest", max(times), "ms")]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--trials", type=int, default=1000, help="functions that turn hot (default: 1000)")
+    options = parser.parse_args()
+    run([DRIVER])
+    with tempfile.TemporaryDirectory(prefix="profd-bench-") as folder:
+        program = Compiler(Path(folder))("probed.c", "-pthread", f"-DCOUNT={MANY}")
+        offset = file_offset(program, "functions")
+        rows = [*turn_hot(program, offset, options.trials), *arm_and_end(program, offset)]
+    print(*rows, sep="\n")
+    return 0 if all(row.holds for row in rows) else 3
+
+
+if __name__ == "__main__":
+    sys.exit(main())
