@@ -8,7 +8,7 @@
 #define IDLE_MS 250
 #define PATIENCE_MS 50
 
-static void raise_priority(void)
+void thread_raise_priority(void)
 {
 	const struct sched_param lowest = { .sched_priority = 1 };
 
@@ -72,7 +72,7 @@ static void *disarmer_main(void *argument)
 	int64_t due_ns[MAX_SHARDS] = { 0 };
 
 	pthread_setname_np(pthread_self(), "probe-disarmer");
-	raise_priority();
+	thread_raise_priority();
 	for (int wait_ms = 0; wait_for_bell(disarmer, wait_ms); disarmer->beats++) {
 		const int chosen = choose_shard(disarmer->shards, due_ns, &wait_ms);
 

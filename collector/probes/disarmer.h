@@ -18,3 +18,6 @@ struct disarmer {
 
 int disarmer_start(struct disarmer *disarmer, struct shards *shards, int end_fd, struct error *err);
 void disarmer_join(struct disarmer *disarmer);
+
+/* For the calling thread and those it starts, as far as is allowed. */
+void thread_raise_priority(void);

@@ -88,6 +88,8 @@ static void keep_armed(struct probe_set *set, timer_t timer)
 
 	if (r == 0) {
 		sem_post(&set->armed);
+		/* Arming can take its time on a busy host. Lifting cannot. */
+		thread_raise_priority();
 		r = watch_disarmer(set, timer, &set->failure);
 	}
 	/* Before any probe goes, so that the owner never counts time that was not watched. */
