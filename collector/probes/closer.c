@@ -1,5 +1,7 @@
 #include "collector/probes/closer.h"
 
+#include <time.h>
+
 /* Enough for 2,000 closes a second. */
 #define MAX_THREADS 256
 #define STACK_BYTES (256 * KIB)
@@ -22,7 +24,22 @@ static void *close_one(void *argument)
 	return NULL;
 }
 
-void closer_close(struct closer *closer, int fd)
+/* Returns once the thread has had no CPU time for a moment, or has ended. */
+static void wait_until_asleep(pthread_t thread)
+{
+	struct timespec before = { 0 }, now;
+	clockid_t clock;
+
+	if (pthread_getcpuclockid(thread, &clock) != 0)
+		return;
+	for (;; before = now) {
+		usleep(500);
+		if (clock_gettime(clock, &now) < 0 || (now.tv_sec == before.tv_sec && now.tv_nsec == before.tv_nsec))
+			return;
+	}
+}
+
+static void start_closing(struct closer *closer, int fd, bool in_turn)
 {
 	pthread_attr_t attributes;
 	pthread_t thread;
@@ -37,11 +54,25 @@ void closer_close(struct closer *closer, int fd)
 	pthread_mutex_unlock(&closer->lock);
 
 	pthread_attr_init(&attributes);
-	pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
 	pthread_attr_setstacksize(&attributes, STACK_BYTES);
-	if (pthread_create(&thread, &attributes, close_one, closing) != 0)
+	if (pthread_create(&thread, &attributes, close_one, closing) == 0) {
+		if (in_turn)
+			wait_until_asleep(thread);
+		pthread_detach(thread);
+	} else {
 		close_one(closing);
+	}
 	pthread_attr_destroy(&attributes);
+}
+
+void closer_close(struct closer *closer, int fd)
+{
+	start_closing(closer, fd, false);
+}
+
+void closer_close_in_turn(struct closer *closer, int fd)
+{
+	start_closing(closer, fd, true);
 }
 
 static void wait_for_fewer(struct closer *closer, size_t limit)

@@ -258,5 +258,5 @@ void shards_lift(struct shards *shards)
 {
 	closer_close(&shards->closer, TAKE_FD(shards->starter_link));
 	for (size_t i = 0; i < shards->count; i++)
-		closer_close(&shards->closer, atomic_exchange(&shards->items[i].link, -1));
+		closer_close_in_turn(&shards->closer, atomic_exchange(&shards->items[i].link, -1));
 }
