@@ -13,6 +13,8 @@ static const struct command *const commands[] = {
 	&command_deadcode,
 	&command_binaries,
 	&command_processes,
+	&command_watch,
+	&command_unwatch,
 	&command_boost,
 	&command_record,
 	&command_import,

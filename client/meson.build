@@ -19,6 +19,7 @@ client = declare_dependency(
     'deadcode/ignore.c',
     'deadcode/review.c',
     'deadcode/user_file.c',
+    'commands/watch.c',
     'file_server.c',
     'render/check.c',
     'render/annotate.c',
@@ -38,5 +39,7 @@ client = declare_dependency(
     'render/table.c',
     'render/terminal.c',
     'render/top.c',
+    'render/watches.c',
     'session.c',
+    'watching.c',
     dependencies: common))

@@ -66,10 +66,28 @@ static void wait_for_answer(const struct session *session, const char *method, c
 		fputs("\r\033[K", stderr);
 }
 
+/* `r` is the outcome of sending the request. */
+static int take_answer(struct session *session, const char *method, int r, const struct file_server *files,
+		       struct wire *wishes, json_t **ret, struct error *err)
+{
+	json_auto_t *reply = NULL;
+
+	/* A profd that refuses us has said why before closing. */
+	if (r < 0 && r != -EPIPE && r != -ECONNRESET)
+		return r;
+	wait_for_answer(session, method, files, wishes);
+	r = wire_receive(&session->wire, MAX_REPLY_BYTES, &reply, err);
+	if (r == -EPIPE)
+		return error_set(err, r, "profd stopped before it answered; see its log, and try again");
+	if (r < 0)
+		return err->code = -EPROTO;
+	return wire_unwrap(reply, ret, err);
+}
+
 int session_call(struct session *session, const char *method, json_t *params, const struct file_server *files,
 		 json_t **ret, struct error *err)
 {
-	json_auto_t *request = wire_request(method, params), *reply = NULL;
+	json_auto_t *request = wire_request(method, params);
 	int ends[2] = { -1, -1 };
 
 	if (files && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
@@ -78,16 +96,16 @@ int session_call(struct session *session, const char *method, json_t *params, co
 	CLEANUP(wire_clear) struct wire wishes = { .fd = ends[0] };
 	int r = wire_send(session->wire.fd, request, files ? &(struct fd_list){ ends + 1, 1 } : NULL, err);
 	closep(&ends[1]);
-	/* A profd that refuses us has said why before closing. */
-	if (r < 0 && r != -EPIPE && r != -ECONNRESET)
-		return r;
-	wait_for_answer(session, method, files, &wishes);
-	r = wire_receive(&session->wire, MAX_REPLY_BYTES, &reply, err);
-	if (r == -EPIPE)
-		return error_set(err, r, "profd stopped before it answered; see its log, and try again");
-	if (r < 0)
-		return err->code = -EPROTO;
-	return wire_unwrap(reply, ret, err);
+	return take_answer(session, method, r, files, &wishes, ret, err);
+}
+
+int session_call_with_file(struct session *session, const char *method, json_t *params, int fd, json_t **ret,
+			   struct error *err)
+{
+	json_auto_t *request = wire_request(method, params);
+	int r = wire_send(session->wire.fd, request, fd < 0 ? NULL : &(struct fd_list){ &fd, 1 }, err);
+
+	return take_answer(session, method, r, NULL, &(struct wire){ .fd = -1 }, ret, err);
 }
 
 int session_finish(struct session *session, struct error *err)

@@ -21,6 +21,10 @@ int session_start_child(struct session *session, const char *role, const char *c
 int session_call(struct session *session, const char *method, json_t *params, const struct file_server *files,
 		 json_t **ret, struct error *err);
 
+/* Sends an open file along instead of serving wishes. `fd` is borrowed; a negative one sends nothing. */
+int session_call_with_file(struct session *session, const char *method, json_t *params, int fd, json_t **ret,
+			   struct error *err);
+
 /* Waits for the child, and reports what went wrong as it ended. */
 int session_finish(struct session *session, struct error *err);
 void session_clear(struct session *session);

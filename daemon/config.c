@@ -45,6 +45,11 @@ static const struct setting settings[] = {
 	{ "storage", "cache_size", NULL, SIZE, AT(cache_bytes), "256M", 0, COUNT_MAX },
 	{ "analysis", "interval", "analysis-interval", DURATION, AT(analysis_interval_ns), "5m", 100 * NS_PER_MS,
 	  30 * NS_PER_DAY },
+	{ "watch", "paths", NULL, WORDS, AT(watch.paths) },
+	{ "watch", "memory", NULL, SIZE, AT(watch.memory_bytes), "512M", 1, COUNT_MAX },
+	{ "watch", "exec_rate", NULL, NUMBER, AT(watch.exec_rate), "20000", 1, 1000000000 },
+	{ "watch", "trap_rate", NULL, NUMBER, AT(watch.trap_rate), "20000", 1, 1000000000 },
+	{ "watch", "retry", NULL, DURATION, AT(watch.retry_ns), "1m", 100 * NS_PER_MS, NS_PER_DAY },
 	{ "symbols", "debug_directories", NULL, WORDS, AT(debug_directories), DEFAULT_DEBUG_DIRECTORY },
 	{ "server", "socket", "socket", TEXT, AT(socket), DEFAULT_SOCKET },
 	{ "server", "worker_timeout", NULL, DURATION, AT(worker_timeout_ns), "2m", 100 * NS_PER_MS, NS_PER_DAY },
@@ -221,6 +226,9 @@ int config_load(struct config *config, const char *path, const struct options *f
 		return err->code;
 	if (config->sampling.pids.count && config->sampling.cgroups.count)
 		return error_set(err, -EUSAGE, "sample either PIDs or cgroups: a process in both would count twice");
+	vec_each(watched, &config->watch.paths)
+		if (**watched != '/')
+			return error_set(err, -EUSAGE, "'%s' in [watch] paths is relative; give the whole path", *watched);
 	return 0;
 }
 

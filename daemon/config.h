@@ -6,7 +6,14 @@
 
 #define DEFAULT_CONFIG "/etc/profd/profd.conf"
 
+struct watch_config {
+	struct strings paths;
+	uint64_t memory_bytes, exec_rate, trap_rate; /* the budgets of each build */
+	int64_t retry_ns;
+};
+
 struct config {
+	struct watch_config watch;
 	struct sampling_config sampling;
 	char *database, *socket;
 	int64_t flush_interval_ns, analysis_interval_ns, worker_timeout_ns;

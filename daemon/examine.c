@@ -9,6 +9,7 @@
 #include "common/cursor.h"
 #include "common/debug_search.h"
 #include "common/text.h"
+#include "daemon/store/catalog.h"
 
 #define MAX_LAYOUT_BYTES (256 * MIB)
 #define HASH_DIGITS 64
@@ -109,6 +110,38 @@ int examine_file(const struct service *service, int fd, const char *path, int32_
 	if (used >= 0 && (size_t)used < offered.count)
 		ret->debug_path = TAKE(offered.items[used]);
 	return 0;
+}
+
+int examine_ask(const struct service *service, const char *path, struct worker_request request, json_t **ret,
+		struct error *err)
+{
+	struct debug_offer offer = { service, request.files->items[0], path, getpid() };
+
+	request.provide = offer_debug_files;
+	request.context = &offer;
+
+	int r = worker_ask(&service->worker, &request, ret, err);
+	strings_clear(&offer.offered);
+	return r;
+}
+
+int64_t findings_store(const struct service *service, const struct findings *findings, enum binary_kind kind,
+		       const char *path, bool *ret_names_stored, struct error *err)
+{
+	CLEANUP(freep) char *identity = binary_identity(findings->build_id, findings->code_hash);
+	struct binary_record record = { kind, identity, findings->build_id, findings->code_hash, path };
+	enum layout_offer offer = LAYOUT_REFUSED;
+
+	store_begin(service->store, STORE_WRITE);
+	int64_t id = store_add_binary(service->store, &record);
+	if (findings->layout.count)
+		offer = store_offer_layout(service->store, id, findings->names, findings->owner_uid, &findings->layout);
+	if (store_end(service->store, err) < 0)
+		return err->code;
+	if (offer == LAYOUT_REPLACED)
+		cache_remove(&service->cache, identity);
+	*ret_names_stored = offer != LAYOUT_REFUSED;
+	return id;
 }
 
 int examine_vdso(const struct service *service, struct findings *ret, struct error *err)

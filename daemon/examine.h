@@ -1,6 +1,7 @@
 /* Has a worker read a file, the kernel's symbols or the vDSO, and checks what it says. Waits for it. */
 #pragma once
 
+#include "common/profile.h"
 #include "daemon/service.h"
 
 struct findings {
@@ -20,6 +21,14 @@ int examine_file(const struct service *service, int fd, const char *path, int32_
 int examine_vdso(const struct service *service, struct findings *ret, struct error *err);
 /* Fills in the identity even when it fails to get the names. */
 int examine_kernel(const struct service *service, struct findings *ret, struct error *err);
+
+/* Any other request about the file, which is the request's first descriptor. The worker gets the same debug files. */
+int examine_ask(const struct service *service, const char *path, struct worker_request request, json_t **ret,
+		struct error *err);
+
+/* Stores the binary and offers its layout. Returns its id, or -errno. */
+int64_t findings_store(const struct service *service, const struct findings *findings, enum binary_kind kind,
+		       const char *path, bool *ret_names_stored, struct error *err);
 
 /* Opens a possible debug file of a binary, if the binary's owner could read it too. Or -errno. */
 int examine_open_debug(const char *path, int binary_fd);

@@ -7,6 +7,7 @@
 #include "common/text.h"
 #include "daemon/examine.h"
 #include "daemon/store/catalog.h"
+#include "daemon/watch/watcher.h"
 
 #define WELL_SAMPLED 500
 /* Beyond this the table starts afresh, at the price of reading the files in use again. */
@@ -82,22 +83,11 @@ static struct known_file *find_file(const struct identifier *identifier, const s
 static int store_findings(const struct service *service, struct findings *findings, enum binary_kind kind,
 			  const char *path, struct known_file *known, struct error *err)
 {
-	CLEANUP(freep) char *identity = binary_identity(findings->build_id, findings->code_hash);
-	struct binary_record record = { kind, identity, findings->build_id, findings->code_hash, path };
-	enum layout_offer offer = LAYOUT_REFUSED;
-
-	store_begin(service->store, STORE_WRITE);
-	int64_t id = store_add_binary(service->store, &record);
-	if (findings->layout.count)
-		offer = store_offer_layout(service->store, id, findings->names, findings->owner_uid, &findings->layout);
-	if (store_end(service->store, err) < 0)
+	if (findings_store(service, findings, kind, path, &known->to_cache, err) < 0)
 		return err->code;
-	if (offer == LAYOUT_REPLACED)
-		cache_remove(&service->cache, identity);
 	known_file_clear(known);
-	known->identity = TAKE(identity);
+	known->identity = binary_identity(findings->build_id, findings->code_hash);
 	known->debug_path = TAKE(findings->debug_path);
-	known->to_cache = offer != LAYOUT_REFUSED;
 	return 0;
 }
 
@@ -203,8 +193,10 @@ static int bind_file(struct identifier *identifier, const struct series *series,
 		inspector_settle(identifier->inspector, &image->version);
 		known->samples += counts_total(&series->tables[COUNT_IP].entries);
 	}
-	if (ret->binary_id)
+	if (ret->binary_id) {
+		watcher_note_sampled(identifier->service->watcher, ret->binary_id, image);
 		return 0;
+	}
 	/* Memory that was not shown to be a file's text, or a file that a JIT maps its code from. */
 	if (image->kind == IMAGE_COPY || (known ? !known->unreadable : starts_with(image->path, "/memfd:")))
 		return bind_pseudo(store, BINARY_ANONYMOUS, ret, err);

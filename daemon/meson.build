@@ -14,6 +14,7 @@ store = declare_dependency(
     'store/sightings.c',
     'store/sql.c',
     'store/store.c',
+    'store/watches.c',
     'store/write.c',
     dependencies: store_deps))
 
@@ -39,6 +40,7 @@ query = declare_dependency(
     'query/import.c',
     'query/import_binaries.c',
     'query/listings.c',
+    'query/plan_probes.c',
     'query/query.c',
     'query/sandbox.c',
     'query/selection.c',
@@ -62,6 +64,13 @@ daemon = declare_dependency(
     'schedule.c',
     'server.c',
     'service.c',
+    'watch/budget.c',
+    'watch/build.c',
+    'watch/file.c',
+    'watch/keeper.c',
+    'watch/ledger.c',
+    'watch/plan.c',
+    'watch/watcher.c',
     'worker.c',
     'writer.c',
     # Debian's build lets the line limit be raised at run time.

@@ -9,6 +9,7 @@
 #include "common/units.h"
 #include "daemon/store/absorb.h"
 #include "daemon/store/imports.h"
+#include "daemon/watch/watcher.h"
 #include "daemon/writer.h"
 
 static int reply_file(json_t *reply)
@@ -62,6 +63,9 @@ static json_t *gather_context(const struct service *service, const json_t *param
 		return context;
 	if (writer_sync(service->writer, &err) < 0)
 		json_put(context, "warning", json_text(err.message));
+	if (watcher_sync(service->watcher, &err) < 0)
+		json_put(context, "warning", json_text(err.message));
+	json_put(context, "watches", watcher_describe(service->watcher));
 	json_put(context, "collector", describe_daemon(service));
 	if (pid && pid <= INT32_MAX && procfs_read_stat((int32_t)pid, &stat))
 		json_put(context, "running_since_ticks", json_count(stat.start_ticks));
@@ -153,6 +157,7 @@ static int answer_finish(const struct service *service, const struct request *re
 
 	if (service->role != SERVICE_RECORD)
 		return error_set(err, -EUSAGE, "only a recording can be finished; a signal stops the daemon");
+	watcher_stop(service->watcher);
 	collector_stop(service->collector);
 	return answer_query(service, &(struct request){ status, NULL, request->client_fd }, err);
 }
@@ -184,6 +189,31 @@ static int answer_boost(const struct service *service, const struct request *req
 	return answer_with(result, err);
 }
 
+/* Both `watch` and `unwatch`. Without a path, they list. */
+static int answer_watch(const struct service *service, const struct request *request, struct error *err)
+{
+	const json_t *params = json_object_get(request->message, "params");
+	CLEANUP(freep) char *path = text_unescape(json_get_text(params, "path"));
+	bool adds = streq(json_get_text(request->message, "method"), "watch");
+	int fd = request->files && request->files->count == 1 ? request->files->items[0] : -1;
+	json_auto_t *result = json_object();
+
+	if (!service->watcher)
+		return error_set(err, -EUSAGE, "only a running daemon watches; leave out --db, or use record --probe");
+	if (adds && !*path) {
+		if (watcher_sync(service->watcher, err) < 0)
+			json_put(result, "warnings", json_pack("[o]", json_text(err->message)));
+		json_put(result, "watches", watcher_describe(service->watcher));
+		return answer_with(result, err);
+	}
+	if (*path != '/' || (adds && fd < 0))
+		return error_set(err, -EUSAGE, "this takes an absolute path, and to watch, the open file; use profctl");
+	if ((adds ? watcher_add(service->watcher, path, fd, json_get_bool(params, "rearm"), result, err)
+		  : watcher_remove(service->watcher, path, fd, result, err)) < 0)
+		return err->code;
+	return answer_with(result, err);
+}
+
 static const struct {
 	const char *name;
 	int (*answer)(const struct service *service, const struct request *request, struct error *err);
@@ -203,6 +233,8 @@ static const struct {
 	{ "processes", answer_query },
 	{ "status", answer_query },
 	{ "top", answer_query },
+	{ "unwatch", answer_watch },
+	{ "watch", answer_watch },
 	/* clang-format on */
 };
 

@@ -6,6 +6,7 @@
 #include "daemon/listener.h"
 #include "daemon/schedule.h"
 #include "daemon/server.h"
+#include "daemon/watch/watcher.h"
 #include "daemon/writer.h"
 
 DEFINE_CLEANUP(struct event_base *, event_base_free)
@@ -13,8 +14,10 @@ DEFINE_CLEANUP(struct event *, event_free)
 
 static void service_clear(struct service *service)
 {
+	watcher_stop(service->watcher);
 	collector_stop(service->collector);
 	writer_free(service->writer);
+	watcher_free(service->watcher);
 	collector_free(service->collector);
 	store_free(service->store);
 	closep(&service->worker.program_fd);
@@ -55,9 +58,10 @@ static int service_init(struct service *service, struct error *err)
 		cache_trim(&service->cache, 0);
 	if (!samples)
 		return 0;
-	if (writer_new(service, &service->writer, err) < 0)
+	if (writer_new(service, &service->writer, err) < 0 || watcher_new(service, &service->watcher, err) < 0 ||
+	    collector_start(service->collector, writer_offer, service->writer, err) < 0)
 		return err->code;
-	return collector_start(service->collector, writer_offer, service->writer, err);
+	return role == SERVICE_DAEMON ? watcher_resume(service->watcher, err) : 0;
 }
 
 static void log_start(const struct service *service)
@@ -101,6 +105,7 @@ static int serve(const struct service *service, struct event_base *loop, int lis
 	if (r == 0 && event_base_dispatch(loop) < 0)
 		r = error_set(err, -errno, "the event loop failed: %m");
 
+	watcher_stop(service->watcher);
 	server_cancel(server);
 	schedule_cancel(schedule);
 	jobs_free(jobs);
@@ -134,5 +139,6 @@ int service_run(const struct config *config, enum service_role role, int client_
 	if (serve(&service, loop, listener.fd, client_fd, err) < 0)
 		return err->code;
 	collector_stop(service.collector);
-	return writer_finish(service.writer, err);
+	int r = writer_finish(service.writer, err);
+	return watcher_sync(service.watcher, err) < 0 ? err->code : r;
 }

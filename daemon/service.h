@@ -7,6 +7,7 @@
 #include "daemon/worker.h"
 
 struct collector;
+struct watcher;
 struct writer;
 
 enum service_role {
@@ -24,9 +25,10 @@ struct service {
 	struct cache cache;
 	int64_t started_ns; /* wall time */
 
-	/* Both NULL when it only serves a file for `profctl --db`. */
+	/* All NULL when it only serves a file for `profctl --db`. */
 	struct collector *collector;
 	struct writer *writer;
+	struct watcher *watcher;
 };
 
 /* Until SIGTERM, SIGINT or SIGHUP, or until the one client of `client_fd` leaves. Ends with a last flush. */

@@ -16,6 +16,7 @@ struct writer {
 	const struct service *service;
 	pthread_t thread;
 	bool running;
+	char *host_id;
 
 	/* Writer thread only. */
 	struct identifier *identifier;
@@ -136,9 +137,9 @@ static int find_origin(struct writer *writer, struct error *err)
 	uname(&host);
 	writer->boot_id = read_text("/proc/sys/kernel/random/boot_id");
 	writer->source.boot_id = writer->boot_id ? writer->boot_id : "";
+	writer->host_id = xstrdup(machine_id && *machine_id ? machine_id : host.nodename);
 	store_begin(store, STORE_WRITE);
-	writer->source.origin_id =
-		store_own_origin(store, machine_id && *machine_id ? machine_id : host.nodename, host.nodename);
+	writer->source.origin_id = store_own_origin(store, writer->host_id, host.nodename);
 	return store_end(store, err);
 }
 
@@ -186,7 +187,18 @@ void writer_free(struct writer *writer)
 	writer_finish(writer, NULL);
 	identifier_free(writer->identifier);
 	free(writer->boot_id);
+	free(writer->host_id);
 	free(writer);
+}
+
+int64_t writer_origin(const struct writer *writer)
+{
+	return writer->source.origin_id;
+}
+
+const char *writer_host_id(const struct writer *writer)
+{
+	return writer->host_id;
 }
 
 int writer_sync(struct writer *writer, struct error *err)

@@ -13,6 +13,9 @@ void writer_free(struct writer *writer);
 collector_sink_fn writer_offer;
 
 /* Any other thread. */
+/* This database's origin on this host, and that host's raw id. */
+int64_t writer_origin(const struct writer *writer);
+const char *writer_host_id(const struct writer *writer);
 /* Waits until all that was sampled so far is stored. If it is not, says why. */
 int writer_sync(struct writer *writer, struct error *err);
 /* Adds its counters, for `profctl status`. */

@@ -3,10 +3,13 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/signalfd.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "client/command.h"
+#include "client/render/watches.h"
+#include "client/watching.h"
 #include "common/child.h"
 #include "common/units.h"
 
@@ -18,6 +21,7 @@ static const struct option_spec options[] = {
 	{ "frequency", "HZ", "samples a second (99)" },
 	{ "event", "NAME", "a libpfm4 event name (cycles, else cpu-clock)" },
 	{ "branches", "WHEN", "sample branch records: auto, on or off (auto)" },
+	{ "probe", NULL, "also probe the program's functions, for coverage and deadcode" },
 	{ NULL },
 };
 
@@ -93,6 +97,38 @@ static int start_sampling(const struct invocation *invocation, const char *datab
 	return session_start_child(session, "record", arguments, err);
 }
 
+/* The file that execvp() will run, or NULL. */
+static char *find_program(const char *name)
+{
+	if (strchr(name, '/'))
+		return xstrdup(name);
+	for (const char *next = getenv("PATH") ?: "/bin:/usr/bin";; next++) {
+		int length = (int)strcspn(next, ":");
+		CLEANUP(freep) char *path = xasprintf("%.*s%s%s", length, next, length ? "/" : "", name);
+		struct stat status;
+
+		if (stat(path, &status) == 0 && S_ISREG(status.st_mode) && eaccess(path, X_OK) == 0)
+			return TAKE(path);
+		if (!*(next += length))
+			return NULL;
+	}
+}
+
+static int start_probing(struct session *session, const struct subject *subject, const char *name, struct error *err)
+{
+	CLEANUP(freep) char *path = subject->ours ? find_program(name) : xasprintf("/proc/%d/exe", subject->pid);
+	json_auto_t *result = NULL;
+
+	if (!path)
+		return error_set(err, -ENOENT, "cannot run %s: %m", name);
+	if (watching_start(session, path, false, &result, err) < 0)
+		return err->code;
+	command_print_warnings(result);
+	if (!subject->ours && json_get_bool(json_array_get(json_object_get(result, "watches"), 0), "needs_restart"))
+		log_line("warning: its start-up went unseen, so no function can be reported as never entered");
+	return 0;
+}
+
 /* Until the subject ends, the time is up, profd dies or we are told to stop. Returns the signal, if that was it. */
 static int wait_for_end(const struct subject *subject, const struct session *session, int64_t duration_ns)
 {
@@ -125,6 +161,7 @@ static int wait_for_end(const struct subject *subject, const struct session *ses
 static void print_summary(const struct invocation *invocation, const char *database, const json_t *status)
 {
 	const json_t *daemon = json_object_get(status, "daemon");
+	const json_t *watch = json_array_get(json_object_get(status, "watches"), 0);
 	uint64_t samples = json_get_count(daemon, "samples"), lost = json_get_count(daemon, "lost");
 
 	command_print_warnings(status);
@@ -136,6 +173,16 @@ static void print_summary(const struct invocation *invocation, const char *datab
 				  json_object_get(daemon, "pids"));
 
 		command_print_json(stdout, summary);
+	}
+	if (watch) {
+		CLEANUP(freep) char *summary = watch_summary(watch);
+
+		if (streq(json_get_text(watch, "state"), "armed"))
+			log_line("%s functions have run and %s have not; see profctl --db %s deadcode --min-watched 0",
+				 format_count(json_get_count(watch, "known")).text,
+				 format_count(json_get_count(watch, "armed")).text, database);
+		else
+			log_line("warning: at the end, the program was %s", summary);
 	}
 	if (lost)
 		log_line("warning: %s samples were lost; lower --frequency", format_count(lost).text);
@@ -185,6 +232,7 @@ static int run_record(const struct invocation *invocation, struct error *err)
 	if ((!pid && subject_fork(&subject, argv, invocation->json, err) < 0) ||
 	    start_sampling(invocation, database, subject.pid, &session, err) < 0 ||
 	    session_call(&session, "status", NULL, NULL, &ready, err) < 0 ||
+	    (options_get(&invocation->options, "probe") && start_probing(&session, &subject, argv[0], err) < 0) ||
 	    subject_release(&subject, argv[0], err) < 0)
 		return err->code;
 

@@ -1,6 +1,7 @@
 #include <stdarg.h>
 
 #include "client/render/listings.h"
+#include "client/render/watches.h"
 #include "common/tally.h"
 #include "common/text.h"
 #include "common/units.h"
@@ -146,6 +147,18 @@ static void print_trust(const struct terminal *terminal, const json_t *result)
 		print_line(terminal, "", "and %zu more; `profctl check` has them all", hidden);
 }
 
+static void print_watches(const struct terminal *terminal, const json_t *result)
+{
+	json_t *watch;
+	size_t i;
+
+	json_array_foreach(json_object_get(result, "watches"), i, watch) {
+		CLEANUP(freep) char *summary = watch_summary(watch);
+
+		print_line(terminal, i ? "" : "Watching", "%s: %s", json_get_text(watch, "path"), summary);
+	}
+}
+
 void render_status(const struct terminal *terminal, const json_t *result)
 {
 	const json_t *daemon = json_object_get(result, "daemon"), *database = json_object_get(result, "database");
@@ -176,5 +189,6 @@ void render_status(const struct terminal *terminal, const json_t *result)
 			   json_get_text(json_array_get(reports, 0), "computed"));
 	else if (json_is_object(daemon))
 		print_line(terminal, "Reports", "none yet; density and findings come after an analysis interval");
+	print_watches(terminal, result);
 	print_trust(terminal, result);
 }

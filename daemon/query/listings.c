@@ -83,6 +83,7 @@ static int run_status(struct query *query, json_t *result, struct error *err)
 	json_put(result, "findings",
 		 digest_reports(query->store, "check", "findings",
 				(const char *[]){ "id", "severity", "message", NULL }));
+	json_put(result, "watches", json_incref(json_object_get(query->daemon, "watches")) ?: json_array());
 	json_object_set(result, "daemon", daemon ? daemon : json_null());
 	return 0;
 }

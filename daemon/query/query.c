@@ -20,6 +20,7 @@ static const struct method *const methods[] = {
 	&method_heatmap,
 	&method_identify,
 	&method_import,
+	&method_plan_probes,
 	&method_processes,
 	&method_status,
 	&method_top,

@@ -36,6 +36,7 @@ int query_run(struct query *query, const char *method, json_t *result, struct er
 
 extern const struct method method_check;
 extern const struct method method_annotate;
+extern const struct method method_plan_probes;
 extern const struct method method_coverage;
 extern const struct method method_import, method_distil;
 extern const struct method method_deadcode;

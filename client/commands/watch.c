@@ -1,0 +1,85 @@
+#include "client/command.h"
+#include "client/render/watches.h"
+#include "client/watching.h"
+
+static const struct option_spec options[] = {
+	{ "rearm", NULL, "forget which functions have run on this host, and start afresh" },
+	{ NULL },
+};
+
+static void print_watches(const json_t *result)
+{
+	const json_t *watches = json_object_get(result, "watches");
+	json_t *watch;
+	size_t i;
+
+	json_array_foreach(watches, i, watch) {
+		CLEANUP(freep) char *summary = watch_summary(watch);
+
+		printf("%s: %s\n", json_get_text(watch, "path"), summary);
+		if (json_get_bool(watch, "needs_restart"))
+			puts("  It was already running, so its start-up went unseen. Restart it once: until then no function\n"
+			     "  can be reported as never entered.");
+	}
+	if (!json_array_size(watches))
+		puts("Nothing is watched. To begin: profctl watch PATH");
+}
+
+static int run_watch(const struct invocation *invocation, struct error *err)
+{
+	CLEANUP(session_clear) struct session session = SESSION_CLOSED;
+	const struct options *given = &invocation->options;
+	bool rearm = options_get(given, "rearm");
+	json_auto_t *result = NULL;
+
+	if (given->operands.count > 1 || (rearm && !given->operands.count))
+		return error_set(err, -EUSAGE, "watch takes the path of one program or shared library");
+	if (command_open(invocation, &session, err) < 0 ||
+	    (given->operands.count ? watching_start(&session, given->operands.items[0], rearm, &result, err)
+				   : session_call(&session, "watch", NULL, NULL, &result, err)) < 0)
+		return err->code;
+	command_print_warnings(result);
+	if (invocation->json)
+		command_print_json(stdout, result);
+	else
+		print_watches(result);
+	return 0;
+}
+
+static int run_unwatch(const struct invocation *invocation, struct error *err)
+{
+	CLEANUP(session_clear) struct session session = SESSION_CLOSED;
+
+	if (invocation->options.operands.count != 1)
+		return error_set(err, -EUSAGE, "unwatch takes one path; `profctl watch` lists them");
+
+	CLEANUP(freep) char *path = watching_path(invocation->options.operands.items[0]);
+	json_auto_t *params = json_pack("{so}", "path", json_text(path)), *result = NULL;
+	/* The file may be gone. If it is not, it identifies a watch that was asked for under another name. */
+	CLEANUP(closep) int fd = open_regular(path);
+
+	if (command_open(invocation, &session, err) < 0 ||
+	    session_call_with_file(&session, "unwatch", params, fd, &result, err) < 0)
+		return err->code;
+	command_print_warnings(result);
+	if (invocation->json)
+		command_print_json(stdout, result);
+	else
+		printf("%s is no longer watched; its evidence is kept\n", json_get_text(result, "path"));
+	return 0;
+}
+
+const struct command command_watch = {
+	.name = "watch",
+	.operands = "[PATH]",
+	.summary = "probe a binary's functions to learn which never run; without PATH, list",
+	.options = options,
+	.run = run_watch,
+};
+
+const struct command command_unwatch = {
+	.name = "unwatch",
+	.operands = "PATH",
+	.summary = "lift a binary's probes",
+	.run = run_unwatch,
+};

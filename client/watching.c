@@ -1,0 +1,28 @@
+#include "client/watching.h"
+
+char *watching_path(const char *typed)
+{
+	CLEANUP(freep) char *directory = *typed == '/' ? NULL : get_current_dir_name();
+	char *path = xasprintf("%s/%s", directory ?: "", typed), *end = path;
+
+	/* ".." stays: after a symbolic link it does not undo the name before it. */
+	for (const char *next = path; *next; next++) {
+		if (*next == '/' && next[1] == '.' && next[2] == '/')
+			next++;
+		else if (*next != '/' || next[1] != '/')
+			*end++ = *next;
+	}
+	*end = 0;
+	return path;
+}
+
+int watching_start(struct session *session, const char *path, bool rearm, json_t **ret, struct error *err)
+{
+	CLEANUP(freep) char *absolute = watching_path(path);
+	json_auto_t *params = json_pack("{so sb}", "path", json_text(absolute), "rearm", rearm);
+	CLEANUP(closep) int fd = open_regular(path);
+
+	if (fd < 0)
+		return error_set(err, fd, "cannot watch %s: %m; name a program or a shared library by its path", path);
+	return session_call_with_file(session, "watch", params, fd, ret, err);
+}

@@ -1,0 +1,27 @@
+/*
+ * The paths under watch; docs/watch.md tells what that means. A thread follows each path to new builds and ends pauses.
+ * Any thread but the collector's may call these, and they may block; the event loop only starts and stops it.
+ */
+#pragma once
+
+#include "collector/image.h"
+#include "daemon/service.h"
+
+int watcher_new(const struct service *service, struct watcher **ret, struct error *err);
+/* Arms the stored and the configured paths, and begins to follow them. One that cannot be armed is no failure. */
+int watcher_resume(struct watcher *watcher, struct error *err);
+/* Lifts every probe for good. The evidence can still be described and stored. Takes NULL. */
+void watcher_stop(struct watcher *watcher);
+void watcher_free(struct watcher *watcher);
+
+/* Returns once the file is armed or over a budget, with its `watches` and `warnings` in `result`. `fd` is borrowed. */
+int watcher_add(struct watcher *watcher, const char *path, int fd, bool rearm, json_t *result, struct error *err);
+/* By its path, or else by the file that it leads to; `fd` may be -1. */
+int watcher_remove(struct watcher *watcher, const char *path, int fd, json_t *result, struct error *err);
+
+/* Stores the evidence up to now. Takes NULL. */
+int watcher_sync(struct watcher *watcher, struct error *err);
+/* An array with a row for each file of each path. */
+json_t *watcher_describe(struct watcher *watcher);
+/* Notes an unwatched copy, if the image is one. Not inside a transaction. */
+void watcher_note_sampled(struct watcher *watcher, int64_t binary_id, const struct image *image);

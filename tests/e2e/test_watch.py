@@ -1,0 +1,341 @@
+"""`profctl watch` and `record --probe`: what is armed when, and that no time counts in which it was not."""
+import contextlib
+import os
+import shutil
+import sqlite3
+import subprocess
+from pathlib import Path
+
+import pytest
+from support import BUILD_DIR, Profctl, need_root, profctl, run, wait_until
+
+ARMED, OFF, OVER_MEMORY, OVER_EXEC_RATE, OVER_TRAP_RATE = range(5)
+STEPS = set(range(10, 100))
+
+
+class Server:
+    """A process of programs/watched.c that has reached its loop."""
+
+    def __init__(self, process):
+        self.process = process
+        assert process.stdout.readline() == "ready\n"
+
+    def ask(self, line):
+        print(line, file=self.process.stdin, flush=True)
+        return int(self.process.stdout.readline())
+
+    def step(self, number):
+        return self.ask(f"run {number} {number} 1")
+
+    def finish(self):
+        self.process.stdin.close()
+        assert self.process.wait() == 0
+
+    def patched_bytes(self):
+        """How many bytes of its code differ from the file."""
+        proc = Path(f"/proc/{self.process.pid}")
+        fields = next(line.split() for line in (proc / "maps").read_text().splitlines() if " r-xp " in line)
+        start, end = (int(address, 16) for address in fields[0].split("-"))
+        with (proc / "mem").open("rb", buffering=0) as memory:
+            memory.seek(start)
+            code = memory.read(end - start)
+        return sum(a != b for a, b in zip(code, (proc / "exe").read_bytes()[int(fields[2], 16):]))
+
+
+@pytest.fixture
+def build(compile_program, tmp_path):
+    """build(name, *flags) -> a copy of the program that is this test's alone, since probes belong to the inode."""
+    need_root()
+
+    def copy(name="app", *flags):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        return Path(shutil.copy(compile_program("watched.c", "-g", *flags), tmp_path / name))
+    return copy
+
+
+@pytest.fixture
+def serve(spawn):
+    return lambda path: Server(spawn([path], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True))
+
+
+@pytest.fixture
+def blind_daemon(start_daemon, spawn):
+    """Starts daemons that sample none of the watched processes, so that all evidence is the probes'."""
+    idle = spawn(["sleep", "1000"])
+    return lambda **settings: start_daemon("--pid", idle.pid, **settings)
+
+
+def states(source, path):
+    (binary,) = source.json("coverage", "--binary", path)["binaries"]
+    return {function["name"]: function["state"] for function in binary["functions"]}
+
+
+def steps(source, path, state):
+    return {int(name[5:]) for name, its in states(source, path).items() if name.startswith("step_") and its == state}
+
+
+def assert_ran(source, path, ran):
+    found = states(source, path)
+    assert {n: found[f"step_{n}"] for n in STEPS} == {n: "executed" if n in ran else "never-entered" for n in STEPS}
+
+
+def sql(daemon, text):
+    with contextlib.closing(sqlite3.connect(f"file:{daemon.db}?mode=ro", uri=True)) as database:
+        return database.execute(text).fetchall()
+
+
+def periods(daemon):
+    """(state, start, end, watched time), after checking that no time counts twice or without probes."""
+    if daemon.process.poll() is None:
+        daemon.run("watch")
+    rows = sql(daemon, "SELECT state, start_ns, end_ns, loaded_ns, evidence_id FROM watch_period ORDER BY 5, 2")
+    assert all(0 <= loaded <= (end - start if state == ARMED else 0) for state, start, end, loaded, _ in rows)
+    assert all(a[2] <= b[1] for a, b in zip(rows, rows[1:]) if a[4] == b[4])
+    return [row[:4] for row in rows]
+
+
+def wait_for_watches(daemon, *wanted):
+    """Until the rows of the list are in these states."""
+    wait_until(lambda: tuple(row["state"] for row in daemon.json("watch")["watches"]) == wanted, f"{wanted}", 20)
+
+
+def test_forking_server_from_watch_to_unwatch(build, serve, blind_daemon):
+    app, daemon = build(), blind_daemon()
+    (watch,) = daemon.json("watch", app)["watches"]
+    assert watch["armed"] > len(STEPS) and not watch["needs_restart"]
+    assert [loaded for *_, loaded in periods(daemon)] == [0], "profd's own mapping is no watched time"
+
+    server = serve(app)
+    server.step(10)
+    server.ask("fork 11")
+    server.ask("fork 99")
+    assert_ran(daemon, app, {10, 11, 99})
+    assert states(daemon, app)["main"] == states(daemon, app)["_start"] == "executed"
+    assert str(app) in daemon.run("status").stdout and server.patched_bytes()
+
+    daemon.run("unwatch", "./app", cwd=app.parent)
+    assert not server.patched_bytes() and daemon.json("status")["watches"] == []
+    assert periods(daemon)[-1][0] == OFF
+    assert "is not watched" in daemon.run("unwatch", app, status=1).stderr
+
+
+def test_library_that_is_loaded_later(build, serve, blind_daemon):
+    library, daemon = build("plugin.so", "-DLIBRARY", "-shared", "-fPIC"), blind_daemon()
+    server = serve(build())
+    daemon.run("watch", library)
+    assert not steps(daemon, library, "never-entered")
+    server.ask(f"load {library} step_42")
+    assert_ran(daemon, library, {42})
+
+
+def test_process_that_was_running_settles_nothing_until_a_restart(build, serve, blind_daemon):
+    app, daemon = build(), blind_daemon()
+    serve(app).step(10)
+    assert "Restart it once" in daemon.run("watch", app).stdout
+    assert "never-entered" not in states(daemon, app).values()
+    serve(app).step(10)
+    assert_ran(daemon, app, {10})
+    assert "Restart" not in daemon.run("watch").stdout
+
+
+@pytest.mark.parametrize("deploy", ["rename", "symlink"])
+def test_deploy_arms_the_new_build_and_keeps_the_old_while_it_runs(build, serve, blind_daemon, tmp_path, deploy):
+    first, second, daemon = build("v1/app"), build("v2/app", "-DVERSION=2"), blind_daemon()
+    (tmp_path / "current").symlink_to("v1")
+    app = tmp_path / "current" / "app"
+    daemon.run("watch", app)
+    old = serve(app)
+    if deploy == "rename":
+        second.rename(first)
+    else:
+        (tmp_path / "next").symlink_to("v2")
+        (tmp_path / "next").rename(tmp_path / "current")
+    wait_for_watches(daemon, "armed", "armed")
+    serve(app).step(20)
+    old.step(10)
+    old.finish()
+    wait_for_watches(daemon, "armed")
+
+    report = daemon.json("coverage")["binaries"]
+    ran = [[f["name"] for f in b["functions"] if f["name"].startswith("step_") and f["state"] != "never-entered"]
+           for b in report]
+    assert sorted(ran) == [["step_10"], ["step_20"]]
+
+
+def test_same_build_under_a_new_inode_continues_its_evidence(build, serve, blind_daemon):
+    app, daemon = build(), blind_daemon()
+    daemon.run("watch", app)
+    old = serve(app)
+    build("next").rename(app)
+    wait_for_watches(daemon, "armed", "armed")
+    serve(app).step(20)
+    old.step(10)
+    assert_ran(daemon, app, {10, 20})
+    assert [state for state, *_ in periods(daemon)] == [ARMED, ARMED]
+
+
+def test_overwrite_in_place_never_meets_the_old_probes(build, serve, blind_daemon):
+    app, second, daemon = build(), build("second", "-DVERSION=2"), blind_daemon()
+    expected = run([second], input="run 10 99 3\n").stdout
+    daemon.run("watch", app)
+    run(["cp", second, app])
+    assert run([app], input="run 10 99 3\n").stdout == expected
+    assert "changed in place" in daemon.log
+    wait_for_watches(daemon, "armed")
+    assert periods(daemon)[1][0] == OFF and len(sql(daemon, "SELECT * FROM evidence WHERE source = 1")) == 2
+
+
+def test_overwrite_is_noticed_without_a_lease(build, blind_daemon):
+    app, second = build(), build("second", "-DVERSION=2")
+    os.chown(app, 12345, 12345)
+    daemon = blind_daemon(wrapper=["setpriv", "--bounding-set=-lease"])
+    daemon.run("watch", app)
+    run(["cp", second, app])
+    wait_until(lambda: "changed in place" in daemon.log)
+    wait_for_watches(daemon, "armed")
+
+
+def test_watch_survives_a_restart_and_the_gap_does_not_count(build, serve, blind_daemon):
+    app, first = build(), blind_daemon()
+    first.run("watch", app)
+    server = serve(app)
+    server.step(10)
+    first.stop()
+    assert not server.patched_bytes()
+    before = periods(first)
+    assert_ran(Profctl("--db", first.db), app, {10})
+
+    second = blind_daemon(db=first.db)
+    server.step(11)
+    assert_ran(second, app, {10, 11})
+    after = periods(second)
+    assert after[:-1] == before and after[-1][1] > before[-1][2]
+
+
+def test_killing_the_daemon_under_load_harms_nothing(build, serve, blind_daemon):
+    app, daemon = build(), blind_daemon(flush_interval="50ms")
+    commands = [f"run 10 {last} 3000" for last in range(10, 80)]
+    expected = [int(line) for line in run([app], input="\n".join(commands) + "\n").stdout.split()[1:]]
+    daemon.run("watch", app)
+    server = serve(app)
+    answers = [server.ask(command) for command in commands[:20]]
+    daemon.run("status")
+    print(*commands[20:], sep="\n", file=server.process.stdin, flush=True)
+    daemon.kill()
+    answers += [int(server.process.stdout.readline()) for _ in commands[20:]]
+    assert answers == expected
+    wait_until(lambda: not server.patched_bytes(), "every probe to go", 30)
+
+    # The steps first ran in order, so what was stored must be the whole of some beginning.
+    ran = steps(Profctl("--db", daemon.db), app, "executed")
+    assert ran == set(range(10, max(ran) + 1)) and max(ran) >= 29
+    periods(daemon)
+
+
+def test_memory_budget_backs_off_and_recovers(build, serve, blind_daemon):
+    app, daemon = build(), blind_daemon(config="[watch]\nmemory = 64K\nretry = 100ms\n")
+    daemon.run("watch", app)
+    servers = [serve(app) for _ in range(7)]
+    wait_for_watches(daemon, "over-memory")
+    assert not servers[0].patched_bytes() and "[watch] memory" in daemon.log
+    assert "[watch] memory" in " ".join(daemon.run("status").stdout.split())
+    for server in servers[1:]:
+        server.finish()
+    wait_for_watches(daemon, "armed")
+    assert [state for state, *_ in periods(daemon)] == [ARMED, OVER_MEMORY, ARMED]
+
+
+def test_exec_rate_budget_backs_off(build, blind_daemon):
+    app, daemon = build(), blind_daemon(config="[watch]\nexec_rate = 1\n")
+    daemon.run("watch", app)
+    for _ in range(8):
+        run([app])
+    wait_for_watches(daemon, "over-exec-rate")
+    assert "exec_rate" in daemon.log and periods(daemon)[-1][0] == OVER_EXEC_RATE
+
+
+def test_start_up_that_a_back_off_cut_short_settles_nothing(build, serve, blind_daemon):
+    app, daemon = build(), blind_daemon(config="[watch]\ntrap_rate = 1\nretry = 100ms\n")
+    daemon.run("watch", app)
+    serve(app).ask("run 10 89 2")
+    wait_until(lambda: [state for state, *_ in periods(daemon)] == [ARMED, OVER_TRAP_RATE, ARMED], "a recovery", 20)
+    assert "trap_rate" in daemon.log and not steps(daemon, app, "never-entered")
+    serve(app)
+    assert_ran(daemon, app, range(10, 90))
+
+
+def test_rearm_starts_afresh(build, serve, blind_daemon):
+    app, daemon = build(), blind_daemon()
+    daemon.run("watch", app)
+    serve(app).step(10)
+    assert daemon.json("watch", app)["watches"][0]["known"]
+    assert not daemon.json("watch", app, "--rearm")["watches"][0]["known"]
+    serve(app).step(11)
+    assert_ran(daemon, app, {11})
+    assert len(periods(daemon)) == 1
+
+
+def test_sampled_copy_is_reported_and_what_it_ran_needs_no_probe(build, serve, start_daemon):
+    app, copy = build(), build("copy")
+    unwatched, watched = serve(copy), serve(app)
+    daemon = start_daemon("--pid", unwatched.process.pid, "--pid", watched.process.pid)
+    unwatched.ask("run 10 10 2000000")
+    assert daemon.json("watch", app)["watches"][0]["known"]
+    watched.ask("run 11 11 2000000")
+    daemon.run("status")
+    assert sql(daemon, "SELECT path FROM unwatched_copy") == []
+    unwatched.ask("run 10 10 2000000")
+    daemon.run("status")
+    assert sql(daemon, "SELECT path FROM unwatched_copy") == [(str(copy),)]
+
+
+def test_configured_paths_are_armed_at_start_or_when_they_appear(build, serve, blind_daemon, tmp_path):
+    app, later = build(), tmp_path / "later"
+    daemon = blind_daemon(config=f"[watch]\npaths = {app} {later}\n")
+    assert [row["state"] for row in daemon.json("status")["watches"]] == ["armed", "failed"]
+    build("next", "-DVERSION=2").rename(later)
+    wait_for_watches(daemon, "armed", "armed")
+    assert "[watch] paths" in daemon.run("unwatch", app).stderr
+
+
+def test_path_that_the_daemon_sees_otherwise_is_armed_but_not_followed(build, blind_daemon):
+    app, daemon = build(), blind_daemon()
+    with app.open() as file:
+        result = daemon.run("watch", "/proc/self/fd/0", stdin=file)
+    assert "functions armed" in result.stdout and "does not find this file" in result.stderr
+    assert sql(daemon, "SELECT * FROM watch") == []
+
+
+def test_refusals_name_their_cause(build, blind_daemon, tmp_path):
+    app, daemon = build(), blind_daemon()
+    code = app.read_bytes()
+    for content, cause in [(b"#!/bin/sh\n", "script"), (b"", "not an ELF"),
+                           (code[:18] + b"\x15\0" + code[20:], "another architecture")]:
+        (tmp_path / "file").write_bytes(content)
+        assert cause in daemon.run("watch", tmp_path / "file", status=1).stderr
+    for name in "profd", "profd-worker", "profctl":
+        assert "part of profd" in daemon.run("watch", BUILD_DIR / name, status=1).stderr
+    with app.open("ab"):
+        assert "open for writing" in daemon.run("watch", app, status=1).stderr
+    assert daemon.json("watch")["watches"] == []
+
+    powerless = blind_daemon(wrapper=["setpriv", "--bounding-set=-bpf,-sys_admin"])
+    assert "CAP_BPF" in powerless.run("watch", app, status=1).stderr
+
+
+def test_record_probes_a_command_from_its_exec(build, tmp_path):
+    app, database = build(), tmp_path / "recording.db"
+    plain = run([app], input="run 10 12 1\n").stdout
+    result = profctl("record", "--db", database, "--probe", "--", "app", input="run 10 12 1\n",
+                     env=os.environ | {"PATH": f"/nonexistent:{tmp_path}"})
+    assert result.stdout == plain and "deadcode" in result.stderr
+    assert_ran(Profctl("--db", database), app, {10, 11, 12})
+    with contextlib.closing(sqlite3.connect(database)) as connection:
+        assert connection.execute("SELECT * FROM watch").fetchall() == []
+
+
+def test_record_probes_a_running_process(build, serve, tmp_path):
+    app, database = build(), tmp_path / "recording.db"
+    result = profctl("record", "--db", database, "--probe", "--pid", serve(app).process.pid, "--duration", "10ms")
+    assert "start-up went unseen" in result.stderr
+    assert "never-entered" not in states(Profctl("--db", database), app).values()
