@@ -15,6 +15,7 @@ static const struct {
 	{ "heatmap", "{}" },
 	{ "density", "{}" },
 	{ "check", "{}" },
+	{ "coverage", "{\"summary\":true}" },
 };
 
 struct schedule {
