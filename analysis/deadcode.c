@@ -53,8 +53,8 @@ static json_t *evidence_new(const char *status, int64_t remaining_ns, json_t *me
 /* An empty list means "no dead code" only if every function that could be judged was, for long enough. */
 static json_t *judge_evidence(const struct coverage *coverage, const struct census *census, int64_t needed_ns)
 {
-	int64_t watched_ns = census->pending.functions ? census->longest_pending_ns :
-							 (int64_t)json_get_count(coverage->observed, "watched_ns");
+	int64_t watched_ns = census->pending.functions ? census->longest_pending_ns
+						       : (int64_t)json_get_count(coverage->observed, "watched_ns");
 	int64_t left_ns = needed_ns - watched_ns;
 	bool judged = census->pending.functions || json_get_count(coverage->observed, "starts") ||
 		      json_get_bool(coverage->observed, "instrumented");

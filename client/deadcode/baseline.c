@@ -45,15 +45,16 @@ int baseline_read(const char *path, json_t **ret, struct error *err)
 	size_t i;
 
 	if (!report)
-		return error_set(err, -EINVAL, "%s:%d: not a JSON report (%s); " REMEDY, path, problem.line, problem.text);
+		return error_set(err, -EINVAL, "%s:%d: not a JSON report (%s); " REMEDY, path, problem.line,
+				 problem.text);
 	if (!streq(json_get_text(report, "report"), "deadcode") || !json_is_array(binaries))
 		return error_set(err, -EINVAL, "%s is not a dead-code report; " REMEDY, path);
 	json_array_foreach(binaries, i, binary) {
 		const json_t *undecided = json_object_get(json_object_get(binary, "changes"), "undecided");
 		json_t *dead = json_array();
 
-		json_array_append_new(baseline,
-				      json_pack("{soso}", "path", json_text(json_get_text(binary, "path")), "dead", dead));
+		json_array_append_new(
+			baseline, json_pack("{soso}", "path", json_text(json_get_text(binary, "path")), "dead", dead));
 		if (!*json_get_text(binary, "path") || !take_functions(json_object_get(binary, "functions"), dead) ||
 		    (undecided && !take_functions(undecided, dead)))
 			return error_set(err, -EINVAL, "%s: binary %zu lacks its path or its functions' names; " REMEDY,

@@ -79,8 +79,8 @@ int ignore_list_read(struct ignore_list *list, const char *path, struct error *e
 		if (*line)
 			add_pattern(list, line, path, number);
 		if (list->globs.count > MAX_GLOBS)
-			return error_set(err, -E2BIG, "%s:%zu: more than %d globs and paths; use fewer, wider ones", path,
-					 number, MAX_GLOBS);
+			return error_set(err, -E2BIG, "%s:%zu: more than %d globs and paths; use fewer, wider ones",
+					 path, number, MAX_GLOBS);
 	}
 	return 0;
 }
@@ -181,8 +181,8 @@ json_t *ignore_list_unused(const struct ignore_list *list)
 
 	vec_each(pattern, &list->patterns)
 		if (!pattern->used)
-			json_array_append_new(unused,
-					      json_pack("{sososo}", "file", json_text(pattern->file), "line",
-							json_count(pattern->line), "pattern", json_text(pattern->text)));
+			json_array_append_new(unused, json_pack("{sososo}", "file", json_text(pattern->file), "line",
+								json_count(pattern->line), "pattern",
+								json_text(pattern->text)));
 	return unused;
 }

@@ -10,7 +10,11 @@ int user_file_read(const char *path, size_t limit, char **ret, struct error *err
 {
 	CLEANUP(bytes_clear) struct bytes content = { 0 };
 	CLEANUP(closep) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
-	int r = fd < 0 ? -errno : read_to_end(fd, limit, &content);
+
+	if (fd < 0)
+		return error_set(err, -errno, "cannot open %s: %m", path);
+
+	int r = read_to_end(fd, limit, &content);
 
 	if (r == -EFBIG)
 		return error_set(err, r, "%s is larger than the limit of %s; check that it is the right file", path,
@@ -22,8 +26,8 @@ int user_file_read(const char *path, size_t limit, char **ret, struct error *err
 
 	if (strlen(text) != content.count) {
 		free(text);
-		return error_set(err, -EINVAL, "%s holds NUL bytes, as UTF-16 and binary files do; save it as UTF-8 text",
-				 path);
+		return error_set(err, -EINVAL,
+				 "%s holds NUL bytes, as UTF-16 and binary files do; save it as UTF-8 text", path);
 	}
 	if (starts_with(text, BYTE_ORDER_MARK))
 		memmove(text, text + strlen(BYTE_ORDER_MARK), content.count - strlen(BYTE_ORDER_MARK) + 1);

@@ -63,14 +63,16 @@ static void print_function(FILE *out, const json_t *function, bool whole_path)
 {
 	const char *file = json_get_text(function, "file");
 
-	fprintf(out, "  %9s B  %s", format_count(json_get_count(function, "size")).text, json_get_text(function, "name"));
+	fprintf(out, "  %9s B  %s", format_count(json_get_count(function, "size")).text,
+		json_get_text(function, "name"));
 	if (*file)
-		fprintf(out, "  %s:%" PRIu64, whole_path ? file : text_basename(file), json_get_count(function, "line"));
+		fprintf(out, "  %s:%" PRIu64, whole_path ? file : text_basename(file),
+			json_get_count(function, "line"));
 	if (json_get_bool(function, "shared_source"))
 		fputs("  [keep the source: other code from this line ran or may have]", out);
 	if (json_get_bool(function, "weak") && !json_get_bool(function, "maybe"))
-		fputs(streq(json_get_text(function, "state"), "unseen") ? "  [weak: only unseen]" :
-									  "  [weak: not watched long enough]",
+		fputs(streq(json_get_text(function, "state"), "unseen") ? "  [weak: only unseen]"
+									: "  [weak: not watched long enough]",
 		      out);
 	fputc('\n', out);
 }
@@ -186,6 +188,6 @@ void deadcode_print(const struct terminal *terminal, const json_t *report, size_
 	json_array_foreach(news, i, item)
 		print_sentence(&page, json_string_value(item));
 	if (!json_array_size(news))
-		print_sentence(&page, json_object_get(report, "missing") ? "Nothing has changed since the baseline." :
-									   "No dead code to report.");
+		print_sentence(&page, json_object_get(report, "missing") ? "Nothing has changed since the baseline."
+									 : "No dead code to report.");
 }
