@@ -1,0 +1,85 @@
+#!/usr/bin/python3
+"""Compares a watched copy of redis-server with an unwatched one, and exits with 3 if it is slower. Needs root."""
+import argparse
+import contextlib
+import math
+import os
+import shutil
+import statistics
+import sys
+import tempfile
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from support import Cgroup, Daemon, need, process_group, run, wait_until  # noqa: E402
+from support.bench import Row  # noqa: E402
+
+WARM_UP_ROUNDS = 3
+
+
+def copy_redis(folder: Path) -> Path:
+    """Probes belong to an inode, so each server gets a file of its own."""
+    folder.mkdir()
+    return Path(shutil.copy(need("redis-server"), folder / "redis-server"))
+
+
+def start_redis(stack: contextlib.ExitStack, program: Path, cgroup: Cgroup) -> Path:
+    socket = program.parent / "redis.sock"
+    stack.enter_context(process_group(
+        [program, "--port", 0, "--unixsocket", socket, "--dir", program.parent, "--save", "", "--logfile", "log"],
+        preexec_fn=lambda: cgroup.add(os.getpid())))
+    wait_until(lambda: run([need("redis-cli"), "-s", socket, "ping"], status=None).returncode == 0, "Redis")
+    return socket
+
+
+def throughput(socket: Path, requests: int) -> float:
+    """Pipelined, so that the time goes to Redis's own code and not to the kernel."""
+    table = run([need("redis-benchmark"), "-s", socket, "--csv", "-n", requests, "-P", 16, "-r", 10000,
+                 "-t", "set,get"], timeout=600).stdout
+    return statistics.harmonic_mean([float(line.split(",")[1].strip('"')) for line in table.splitlines()[1:]])
+
+
+def measure(folder: Path, pairs: int, requests: int) -> list[Row]:
+    watched_file, plain_file = copy_redis(folder / "watched"), copy_redis(folder / "plain")
+    with contextlib.ExitStack() as stack:
+        # Both are sampled, so that the probes are the only difference.
+        cgroup = stack.enter_context(Cgroup())
+        daemon = stack.enter_context(Daemon(folder, "--cgroup", cgroup.path, frequency=99))
+        daemon.run("watch", watched_file)
+        watched, plain = start_redis(stack, watched_file, cgroup), start_redis(stack, plain_file, cgroup)
+        rates: dict[Path, list[float]] = {watched: [], plain: []}
+        for pair in range(-WARM_UP_ROUNDS, pairs):
+            for socket in (watched, plain) if pair % 2 else (plain, watched):
+                rate = throughput(socket, requests)
+                if pair >= 0:
+                    rates[socket].append(rate)
+        (binary,) = daemon.json("deadcode", "--min-watched", 0, "--binary", watched_file)["binaries"]
+    losses = [100 * math.log(b / a) for a, b in zip(rates[watched], rates[plain])]
+    noise = 2 * statistics.stdev(losses) / math.sqrt(pairs)
+    return [
+        # Without these two, the probes may have been off while it measured.
+        Row("functions never entered", binary["totals"]["dead"]["functions"], at_least=1000),
+        Row("blind time", binary["observed"]["blind_ns"] / 1e9, "s", at_most=0),
+        Row("requests a second, unwatched", round(statistics.median(rates[plain]))),
+        Row("requests a second, watched", round(statistics.median(rates[watched]))),
+        Row("noise: two standard errors", noise, "%"),
+        Row("throughput lost, mean of the pairs", statistics.mean(losses), "%", at_most=round(max(1, noise), 2)),
+    ]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--pairs", type=int, default=30, help="how many runs of each server (default: 30)")
+    parser.add_argument("--requests", type=int, default=300000, help="of each kind in a run (default: 300000)")
+    options = parser.parse_args()
+    if options.pairs < 2:
+        parser.error("it takes two pairs or more to know the noise")
+    with tempfile.TemporaryDirectory(prefix="profd-bench-") as name:
+        rows = measure(Path(name), options.pairs, options.requests)
+    print(*rows, sep="\n")
+    return 0 if all(row.holds for row in rows) else 3
+
+
+if __name__ == "__main__":
+    sys.exit(main())
