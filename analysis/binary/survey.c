@@ -4,6 +4,8 @@
 
 /* The largest function that is taken to fold into a caller without a trace. See docs/survey.md. */
 #define SMALL_FUNCTION_BYTES 32
+/* The most that is taken for start-up code of unknown length. */
+#define START_UP_BYTES 32
 
 uint32_t survey_add_string(struct survey *survey, const char *text, size_t length)
 {
@@ -75,7 +77,7 @@ static void surveying_clear(struct surveying *s)
 	free(s->notes);
 	vec_clear(&s->names);
 	function_pairs_clear(&s->hosts);
-	vec_clear(&s->initializers);
+	vec_clear(&s->start_up);
 }
 
 static bool is_stub(const struct layout *layout, const struct function *function)
@@ -100,6 +102,29 @@ static bool find_file_offset(const struct layout *layout, uint64_t vaddr, uint64
 	return !layout->segments.count;
 }
 
+/* In a stripped library, start-up code has neither a symbol nor an unwind entry, so the layout lacks it. */
+static void add_start_up_code(struct surveying *s, uint64_t vaddr)
+{
+	struct survey *survey = &s->survey;
+	const struct section *section = layout_find_section(s->layout, vaddr);
+	const size_t at = vec_upper_bound(&survey->functions, vaddr, vaddr);
+	uint64_t file_offset;
+
+	if (!vaddr || !section || layout_find_function(s->layout, vaddr) || survey_find(survey, vaddr) != SURVEY_NONE ||
+	    !find_file_offset(s->layout, vaddr, &file_offset))
+		return;
+
+	const uint64_t next = at < survey->functions.count ? survey->functions.items[at].vaddr : UINT64_MAX;
+	const uint64_t size = MIN(MIN(next, section->vaddr + section->size) - vaddr, START_UP_BYTES);
+
+	vec_reserve(&survey->functions, 1);
+
+	struct surveyed_function *slot = &survey->functions.items[at];
+
+	memmove(slot + 1, slot, (survey->functions.count++ - at) * sizeof(*slot));
+	*slot = (struct surveyed_function){ .vaddr = vaddr, .file_offset = file_offset, .size = (uint32_t)size };
+}
+
 static void list_functions(struct surveying *s)
 {
 	struct survey *survey = &s->survey;
@@ -121,6 +146,8 @@ static void list_functions(struct surveying *s)
 					       .name = name,
 					       .source_name = name });
 	}
+	vec_each(vaddr, &s->start_up)
+		add_start_up_code(s, *vaddr);
 	s->notes = xcalloc(survey->functions.count + 1, sizeof(*s->notes));
 	for (uint32_t i = 0; i < survey->functions.count; i++)
 		s->notes[i] = (struct function_notes){ .parent = i, .jumper = SURVEY_NONE };
@@ -227,6 +254,7 @@ int survey_read(struct elf_file *file, const struct layout *layout, struct surve
 	if (file->header.e_ident[EI_CLASS] != ELFCLASS64 || file->header.e_ident[EI_DATA] != ELFDATA2LSB)
 		return error_set(err, -ENOTSUP,
 				 "only 64-bit x86-64 and AArch64 binaries can be surveyed for probes; rely on samples");
+	surveying_read_start_up(&s);
 	list_functions(&s);
 	surveying_read_names(&s);
 	surveying_read_dwarf(&s);
@@ -234,17 +262,12 @@ int survey_read(struct elf_file *file, const struct layout *layout, struct surve
 	surveying_read_pointers(&s);
 	surveying_read_go_table(&s);
 	elf_file_walk_unwind(file, note_unwind_entry, &s);
-
-	const uint64_t entry_point = s.is_program ? file->header.e_entry : 0;
-
-	note_start_up(&s, entry_point);
-	vec_each(vaddr, &s.initializers)
+	vec_each(vaddr, &s.start_up)
 		note_start_up(&s, *vaddr);
 	if (surveying_scan_code(&s, err) < 0 || elf_file_check_whole(file, err) < 0)
 		return err->code;
 	judge_functions(&s);
-	offer_starter(&s.survey, entry_point);
-	vec_each(vaddr, &s.initializers)
+	vec_each(vaddr, &s.start_up)
 		offer_starter(&s.survey, *vaddr);
 	hand_over(&s, ret);
 	return 0;

@@ -49,8 +49,7 @@ struct surveying {
 	struct function_notes *notes; /* one for each function */
 	VEC(struct known_name) names; /* by key */
 	struct function_pairs hosts;  /* the body of `from` may run in `to` */
-	VEC(uint64_t) initializers;   /* the addresses that the loader calls: DT_INIT, then those of DT_INIT_ARRAY */
-	bool is_program;	      /* not a library, even one that can be run */
+	VEC(uint64_t) start_up; /* the entry point, DT_INIT and the first of DT_INIT_ARRAY; 0 for any that is missing */
 };
 
 /* Returns the copy's offset: 0 once the strings are full. */
@@ -68,6 +67,7 @@ static inline bool surveying_is_entered(const struct surveying *s, uint32_t posi
 }
 
 /* The stages, in their order. */
+void surveying_read_start_up(struct surveying *s);
 void surveying_read_names(struct surveying *s);
 void surveying_read_dwarf(struct surveying *s);
 void surveying_find_leaders(struct surveying *s);

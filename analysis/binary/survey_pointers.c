@@ -11,8 +11,6 @@
 /* Older C libraries do not define these. */
 #define TAG_RELR_SIZE 35
 #define TAG_RELR 36
-/* Only the first few can be a starter. */
-#define INITIALIZERS_MAX 64
 
 struct pointer_scan {
 	struct surveying *s;
@@ -84,9 +82,10 @@ static void read_relocations(struct pointer_scan *scan, uint64_t vaddr, uint64_t
 	CLEANUP(bytes_clear) struct bytes table = { 0 };
 
 	for (struct cursor c = load(s->file, vaddr, size, &table); c.left >= sizeof(Elf64_Rela);) {
-		const uint64_t where = cursor_u64(&c), info = cursor_u64(&c), addend = cursor_u64(&c);
+		cursor_u64(&c); /* where the pointer goes */
+
+		const uint64_t info = cursor_u64(&c), addend = cursor_u64(&c);
 		const uint64_t target = symbol_address(scan, ELF64_R_SYM(info)) + addend;
-		const uint64_t slot = (where - scan->tags[DT_INIT_ARRAY]) / WORD;
 
 		switch (ELF64_R_TYPE(info)) {
 		case R_X86_64_JUMP_SLOT:
@@ -104,9 +103,6 @@ static void read_relocations(struct pointer_scan *scan, uint64_t vaddr, uint64_t
 		case R_AARCH64_ABS64:
 		case R_AARCH64_GLOB_DAT:
 			survey_flag_start(&s->survey, target, SURVEYED_ADDRESS_TAKEN);
-			/* One that goes by a symbol may end up in another file. */
-			if (slot < s->initializers.count - 1)
-				s->initializers.items[1 + slot] = ELF64_R_SYM(info) ? 0 : target;
 			break;
 		default:
 			break;
@@ -162,23 +158,47 @@ static void scan_fixed_data(struct surveying *s)
 			scan_words(s, header->p_vaddr, header->p_filesz);
 }
 
+static void read_tags(struct pointer_scan *scan)
+{
+	vec_each(header, &scan->s->file->program_headers) {
+		if (header->p_type == PT_DYNAMIC) {
+			read_dynamic(scan, header);
+			return;
+		}
+	}
+}
+
+void surveying_read_start_up(struct surveying *s)
+{
+	CLEANUP(pointer_scan_clear) struct pointer_scan scan = { .s = s };
+	CLEANUP(bytes_clear) struct bytes table = { 0 };
+	const uint64_t *tags = scan.tags;
+
+	read_tags(&scan);
+	/* Some libraries can be run too, but their entry point says nothing of their being loaded. */
+	vec_push(&s->start_up, s->file->header.e_type == ET_EXEC || scan.is_pie ? s->file->header.e_entry : 0);
+	vec_push(&s->start_up, tags[DT_INIT]);
+	if (tags[DT_INIT_ARRAYSZ] < WORD)
+		return;
+
+	uint64_t first = word_at(&scan, tags[DT_INIT_ARRAY]);
+
+	for (struct cursor c = load(s->file, tags[DT_RELA], tags[DT_RELASZ], &table); c.left >= sizeof(Elf64_Rela);) {
+		const uint64_t where = cursor_u64(&c), info = cursor_u64(&c), addend = cursor_u64(&c);
+
+		/* One that goes by a symbol may end up in another file. */
+		if (where == tags[DT_INIT_ARRAY])
+			first = ELF64_R_SYM(info) ? 0 : addend;
+	}
+	vec_push(&s->start_up, first);
+}
+
 void surveying_read_pointers(struct surveying *s)
 {
 	CLEANUP(pointer_scan_clear) struct pointer_scan scan = { .s = s };
 	const uint64_t *tags = scan.tags;
 
-	vec_each(header, &s->file->program_headers) {
-		if (header->p_type == PT_DYNAMIC) {
-			read_dynamic(&scan, header);
-			break;
-		}
-	}
-	s->is_program = s->file->header.e_type == ET_EXEC || scan.is_pie;
-
-	vec_push(&s->initializers, tags[DT_INIT]);
-	for (uint64_t i = 0; i < MIN(tags[DT_INIT_ARRAYSZ] / WORD, INITIALIZERS_MAX); i++)
-		vec_push(&s->initializers, word_at(&scan, tags[DT_INIT_ARRAY] + i * WORD));
-	survey_flag_start(&s->survey, tags[DT_INIT], SURVEYED_ADDRESS_TAKEN);
+	read_tags(&scan);
 	survey_flag_start(&s->survey, tags[DT_FINI], SURVEYED_ADDRESS_TAKEN);
 
 	/* Nothing gives the length of the symbol table, but linkers put the strings after it. */
