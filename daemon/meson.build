@@ -70,6 +70,7 @@ daemon = declare_dependency(
     'watch/keeper.c',
     'watch/ledger.c',
     'watch/plan.c',
+    'watch/watch.c',
     'watch/watcher.c',
     'worker.c',
     'writer.c',

@@ -61,7 +61,7 @@ static int service_init(struct service *service, struct error *err)
 	if (writer_new(service, &service->writer, err) < 0 || watcher_new(service, &service->watcher, err) < 0 ||
 	    collector_start(service->collector, writer_offer, service->writer, err) < 0)
 		return err->code;
-	return role == SERVICE_DAEMON ? watcher_resume(service->watcher, err) : 0;
+	return watcher_start(service->watcher, err);
 }
 
 static void log_start(const struct service *service)

@@ -26,6 +26,7 @@ foreach name : [
   'elf_file',
   'kallsyms',
   'layout',
+  'ledger',
   'heatmap',
 ]
   test(name, executable('test_' + name, 'unit' / 'test_' + name + '.c',

@@ -3,6 +3,7 @@
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/signalfd.h>
+#include <sys/socket.h>
 #include <time.h>
 
 #define TICK_NS (250 * NS_PER_MS)
@@ -130,6 +131,7 @@ int keeper_start(struct keeper *keeper, const struct service *service, struct er
 
 	*keeper = (struct keeper){
 		.service = service,
+		.cancel = { -1, -1 },
 		.doorbell.epoll_fd = epoll_create1(EPOLL_CLOEXEC),
 		.signal_fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK),
 		.wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
@@ -139,6 +141,8 @@ int keeper_start(struct keeper *keeper, const struct service *service, struct er
 	if (keeper->signal_fd < 0 ||
 	    epoll_ctl(keeper->doorbell.epoll_fd, EPOLL_CTL_ADD, keeper->wake_fd, &(struct epoll_event){ EPOLLIN }) < 0)
 		return error_set(err, -errno, "cannot create a poll set: %m");
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, keeper->cancel) < 0)
+		return error_set(err, -errno, "cannot create a socket: %m");
 
 	int r = -pthread_create(&keeper->thread, NULL, keeper_main, keeper);
 	if (r < 0)
@@ -157,6 +161,7 @@ void keeper_stop(struct keeper *keeper)
 
 	pthread_mutex_lock(&keeper->lock);
 	keeper->stopping = true;
+	shutdown(keeper->cancel[1], SHUT_RDWR);
 	pthread_cond_broadcast(&keeper->changed);
 	eventfd_write(keeper->wake_fd, 1);
 	vec_each(build, &keeper->builds)
@@ -177,4 +182,6 @@ void keeper_clear(struct keeper *keeper)
 	closep(&keeper->doorbell.epoll_fd);
 	closep(&keeper->signal_fd);
 	closep(&keeper->wake_fd);
+	closep(&keeper->cancel[0]);
+	closep(&keeper->cancel[1]);
 }

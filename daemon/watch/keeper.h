@@ -10,10 +10,11 @@ struct keeper {
 	const struct service *service;
 	struct doorbell doorbell;
 	int signal_fd, wake_fd;
+	int cancel[2]; /* a socket pair, hung up at the stop to end a worker that is reading a file */
 	pthread_t thread;
 	bool running;
 
-	pthread_mutex_t lock; /* over the rest, and all that the builds hold; taken before the store's */
+	pthread_mutex_t lock;	/* over the rest, and all that the builds hold; taken before the store's */
 	pthread_cond_t changed; /* it has started or is stopping, or a file was rewritten */
 	VEC(struct build *) builds;
 	bool stopping;

@@ -1,26 +1,12 @@
 #include "daemon/watch/watcher.h"
 
-#include <sys/socket.h>
 #include <time.h>
 
 #include "daemon/store/watches.h"
-#include "daemon/watch/keeper.h"
+#include "daemon/watch/watch.h"
 #include "daemon/writer.h"
 
 #define MAX_WATCHES 256
-#define FOLLOW_NS (500 * NS_PER_MS)
-
-struct watch {
-	char *path;
-	bool follows;			  /* the path leads to the file for us too */
-	VEC(struct watched_file *) files; /* the current one, and those it replaced while they are loaded */
-	struct watched_file *current;	  /* or NULL */
-
-	/* While the path leads to nothing that can be watched. */
-	struct error problem;
-	struct stat tried;
-	int64_t retry_ns;
-};
 
 /* Watches, and which files there are, change only under both `turn` and the keeper's lock, taken in that order. */
 struct watcher {
@@ -28,7 +14,6 @@ struct watcher {
 	struct keeper keeper;
 	pthread_mutex_t turn; /* held through the slow work of reading and arming */
 	VEC(struct watch *) watches;
-	int cancel[2]; /* a socket pair, hung up to end a worker */
 	pthread_t follower;
 	bool following;
 };
@@ -73,150 +58,15 @@ static struct watch *add_watch(struct watcher *watcher, const char *path)
 	return watch;
 }
 
-static void let_go(struct watch *watch, size_t position)
-{
-	struct watched_file *file = watch->files.items[position];
-
-	watch->files.items[position] = watch->files.items[--watch->files.count];
-	if (watch->current == file)
-		watch->current = NULL;
-	if (!--file->users)
-		build_remove_file(file->build, file);
-}
-
 static void remove_watch(struct watcher *watcher, struct watch *watch)
 {
 	size_t kept = 0;
 
-	while (watch->files.count)
-		let_go(watch, 0);
 	vec_each(other, &watcher->watches)
 		if (*other != watch)
 			watcher->watches.items[kept++] = *other;
 	watcher->watches.count = kept;
-	vec_clear(&watch->files);
-	free(watch->path);
-	free(watch);
-}
-
-static struct watched_file *find_file(const struct watcher *watcher, const struct stat *status)
-{
-	vec_each(build, &watcher->keeper.builds) {
-		build_listen(*build);
-		vec_each(file, &(*build)->files)
-			if (!(*file)->spoiled && same_inode(&(*file)->status, status))
-				return *file;
-	}
-	return NULL;
-}
-
-/* Lets go of the lock while it reads. */
-static int read_file(struct watcher *watcher, int fd, const char *path, struct watched_file **ret, struct error *err)
-{
-	CLEANUP(watched_file_freep) struct watched_file *file = NULL;
-	struct keeper *keeper = &watcher->keeper;
-
-	unlock(watcher);
-	int r = watched_file_new(watcher->service, fd, path, &keeper->doorbell, watcher->cancel[0], &file, err);
-	lock(watcher);
-	if (r < 0)
-		return r;
-
-	struct build *build = keeper_find(keeper, file->plan.binary_id);
-	if (!build) {
-		if (build_new(watcher->service, file->plan.binary_id, path, &build, err) < 0)
-			return err->code;
-		keeper_add(keeper, build);
-	}
-	build_add_file(build, file);
-	*ret = TAKE(file);
-	return 0;
-}
-
-static void make_current(struct watch *watch, struct watched_file *file)
-{
-	watch->current = file;
-	watch->problem.code = 0;
-	vec_each(held, &watch->files)
-		if (*held == file)
-			return;
-	vec_push(&watch->files, file);
-	file->users++;
-}
-
-static int point_at(struct watcher *watcher, struct watch *watch, int fd, bool rearm, struct error *err)
-{
-	struct stat status;
-
-	if (fstat(fd, &status) < 0)
-		return error_set(err, -errno, "%m");
-
-	struct watched_file *file = find_file(watcher, &status);
-	if (!file && read_file(watcher, fd, watch->path, &file, err) < 0)
-		return err->code;
-	make_current(watch, file);
-	if (rearm)
-		build_restart(file->build);
-	if (!file->arming.set)
-		build_arm(file->build, &watcher->keeper.lock);
-	unlock(watcher);
-	plan_cache(watcher->service, file->fd, &file->plan);
-	lock(watcher);
-	return watcher->keeper.stopping ? error_set(err, -ECANCELED, "profd is stopping") : 0;
-}
-
-static void drop_unneeded(struct watch *watch)
-{
-	for (size_t i = watch->files.count; i--;) {
-		struct watched_file *file = watch->files.items[i];
-		bool replaced = file != watch->current;
-
-		if (replaced && !presence_count(file->presence))
-			presence_scan(file->presence);
-		if (file->spoiled || (replaced && !presence_count(file->presence)))
-			let_go(watch, i);
-	}
-}
-
-static bool was_tried(const struct watch *watch, const struct stat *status)
-{
-	return watch->problem.code && same_inode(&watch->tried, status) && watch->tried.st_size == status->st_size &&
-	       memcmp(&watch->tried.st_ctim, &status->st_ctim, sizeof(status->st_ctim)) == 0 &&
-	       clock_monotonic_ns() < watch->retry_ns;
-}
-
-static void note_problem(const struct watcher *watcher, struct watch *watch, const struct stat *status,
-			 const struct error *problem)
-{
-	if (watch->problem.code != problem->code && !watcher->keeper.stopping)
-		log_line("cannot watch %s: %s", watch->path, problem->message);
-	watch->problem = *problem;
-	watch->current = NULL;
-	watch->tried = *status;
-	/* A writer closes the file without leaving a trace in its status. */
-	watch->retry_ns = clock_monotonic_ns() + MIN(watcher->service->config->watch.retry_ns,
-						     problem->code == -ETXTBSY ? 2 * FOLLOW_NS : INT64_MAX);
-}
-
-static void follow(struct watcher *watcher, struct watch *watch)
-{
-	struct stat status = { 0 };
-	struct error err;
-
-	/* A slow file system must not hold up the keeper. */
-	unlock(watcher);
-	CLEANUP(closep) int fd = open_regular(watch->path);
-	if (fd >= 0)
-		fstat(fd, &status);
-	lock(watcher);
-
-	if ((watch->current && !watch->current->spoiled && same_inode(&watch->current->status, &status)) ||
-	    was_tried(watch, &status))
-		return;
-	if ((fd < 0 ? error_set(&err, fd, "%m") : point_at(watcher, watch, fd, false, &err)) < 0)
-		note_problem(watcher, watch, &status, &err);
-	else
-		log_line("following %s to the file that is there now", watch->path);
+	watch_free(watch);
 }
 
 static void follow_all(struct watcher *watcher)
@@ -227,8 +77,8 @@ static void follow_all(struct watcher *watcher)
 		struct watch *watch = watcher->watches.items[i];
 
 		if (watch->follows)
-			follow(watcher, watch);
-		drop_unneeded(watch);
+			watch_follow(keeper, watch);
+		watch_drop_unneeded(watch);
 		vec_each(file, &watch->files)
 			if (build_wants_retry((*file)->build))
 				build_arm((*file)->build, &keeper->lock);
@@ -262,17 +112,15 @@ int watcher_new(const struct service *service, struct watcher **ret, struct erro
 {
 	CLEANUP(watcher_freep) struct watcher *watcher = xcalloc(1, sizeof(*watcher));
 
-	*watcher = (struct watcher){ .service = service, .cancel = { -1, -1 } };
+	*watcher = (struct watcher){ .service = service };
 	pthread_mutex_init(&watcher->turn, NULL);
 	if (keeper_start(&watcher->keeper, service, err) < 0)
 		return err->code;
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, watcher->cancel) < 0)
-		return error_set(err, -errno, "cannot create a socket: %m");
 	*ret = TAKE(watcher);
 	return 0;
 }
 
-int watcher_resume(struct watcher *watcher, struct error *err)
+static int resume(struct watcher *watcher, struct error *err)
 {
 	CLEANUP(strings_clear) struct strings paths = { 0 };
 	const struct service *service = watcher->service;
@@ -289,6 +137,13 @@ int watcher_resume(struct watcher *watcher, struct error *err)
 			add_watch(watcher, *path);
 	follow_all(watcher);
 	end_turn(watcher);
+	return 0;
+}
+
+int watcher_start(struct watcher *watcher, struct error *err)
+{
+	if (watcher->service->role == SERVICE_DAEMON && resume(watcher, err) < 0)
+		return err->code;
 
 	int r = -pthread_create(&watcher->follower, NULL, follower_main, watcher);
 	watcher->following = r == 0;
@@ -297,10 +152,8 @@ int watcher_resume(struct watcher *watcher, struct error *err)
 
 void watcher_stop(struct watcher *watcher)
 {
-	if (!watcher)
-		return;
-	keeper_stop(&watcher->keeper);
-	shutdown(watcher->cancel[1], SHUT_RDWR);
+	if (watcher)
+		keeper_stop(&watcher->keeper);
 }
 
 void watcher_free(struct watcher *watcher)
@@ -316,34 +169,7 @@ void watcher_free(struct watcher *watcher)
 	end_turn(watcher);
 	keeper_clear(&watcher->keeper);
 	vec_clear(&watcher->watches);
-	closep(&watcher->cancel[0]);
-	closep(&watcher->cancel[1]);
 	free(watcher);
-}
-
-static json_t *add_row(json_t *rows, const struct watch *watch, const struct watched_file *file)
-{
-	json_t *row = json_pack("{so sb sb ss}", "path", json_text(watch->path), "follows", watch->follows, "replaced",
-				file && file != watch->current, "state", watch->problem.code ? "failed" : "waiting");
-
-	if (file)
-		build_describe(file->build, file, row);
-	json_array_append_new(rows, row);
-	return row;
-}
-
-static void describe_watch(const struct watch *watch, json_t *rows)
-{
-	json_t *row = add_row(rows, watch, watch->current);
-
-	if (!watch->current)
-		json_put(row, "problem",
-			 json_text(watch->problem.code ? watch->problem.message
-				   : watch->follows    ? "it is being read"
-						       : "it was changed in place; run profctl watch again"));
-	vec_each(file, &watch->files)
-		if (*file != watch->current)
-			add_row(rows, watch, *file);
 }
 
 json_t *watcher_describe(struct watcher *watcher)
@@ -352,7 +178,7 @@ json_t *watcher_describe(struct watcher *watcher)
 
 	lock(watcher);
 	vec_each(watch, &watcher->watches)
-		describe_watch(*watch, rows);
+		watch_describe(*watch, rows);
 	unlock(watcher);
 	return rows;
 }
@@ -381,7 +207,7 @@ static bool leads_to(const char *path, int fd)
 
 static int start_watch(struct watcher *watcher, struct watch *watch, int fd, bool rearm, struct error *err)
 {
-	if (point_at(watcher, watch, fd, rearm, err) < 0)
+	if (watch_point_at(&watcher->keeper, watch, fd, rearm, err) < 0)
 		return err->code;
 
 	const struct build *build = watch->current->build;
@@ -409,15 +235,16 @@ int watcher_add(struct watcher *watcher, const char *path, int fd, bool rearm, j
 	if (r == 0)
 		r = remember(watcher, path, watch->follows = follows, err);
 	if (r == 0)
-		describe_watch(watch, rows);
+		watch_describe(watch, rows);
 	else if (!old)
 		remove_watch(watcher, watch);
 	end_turn(watcher);
 	if (lasts && !follows)
-		json_array_append_new(warnings,
-				      json_textf("the daemon does not find this file at %s, so the watch ends at the next "
-						 "deploy or restart; for a lasting one, use a path that the daemon can read",
-						 path));
+		json_array_append_new(
+			warnings,
+			json_textf("the daemon does not find this file at %s, so the watch ends at the next "
+				   "deploy or restart; for a lasting one, use a path that the daemon can read",
+				   path));
 	return r < 0 ? error_prefix(err, "cannot watch %s", path) : 0;
 }
 
@@ -439,7 +266,8 @@ static int end_watch(struct watcher *watcher, struct watch *watch, json_t *resul
 	vec_each(path, &watcher->service->config->watch.paths)
 		if (streq(*path, watch->path))
 			json_put(result, "warnings",
-				 json_pack("[s]", "it is in [watch] paths, so it will be watched again after a restart"));
+				 json_pack("[s]",
+					   "it is in [watch] paths, so it will be watched again after a restart"));
 	remove_watch(watcher, watch);
 	return keeper_flush(&watcher->keeper, err);
 }

@@ -8,8 +8,8 @@
 #include "daemon/service.h"
 
 int watcher_new(const struct service *service, struct watcher **ret, struct error *err);
-/* Arms the stored and the configured paths, and begins to follow them. One that cannot be armed is no failure. */
-int watcher_resume(struct watcher *watcher, struct error *err);
+/* Arms a daemon's stored and configured paths, and starts the thread. A path that cannot be armed is no failure. */
+int watcher_start(struct watcher *watcher, struct error *err);
 /* Lifts every probe for good. The evidence can still be described and stored. Takes NULL. */
 void watcher_stop(struct watcher *watcher);
 void watcher_free(struct watcher *watcher);

@@ -156,10 +156,9 @@ def test_deploy_arms_the_new_build_and_keeps_the_old_while_it_runs(build, serve,
     old.finish()
     wait_for_watches(daemon, "armed")
 
-    report = daemon.json("coverage")["binaries"]
-    ran = [[f["name"] for f in b["functions"] if f["name"].startswith("step_") and f["state"] != "never-entered"]
-           for b in report]
-    assert sorted(ran) == [["step_10"], ["step_20"]]
+    (old_id,), (new_id,) = sql(daemon, "SELECT build_id FROM binary JOIN survey ON binary_id = id ORDER BY id")
+    assert_ran(daemon, old_id, {10})
+    assert_ran(daemon, new_id, {20})
 
 
 def test_same_build_under_a_new_inode_continues_its_evidence(build, serve, blind_daemon):
@@ -262,6 +261,17 @@ def test_start_up_that_a_back_off_cut_short_settles_nothing(build, serve, blind_
     assert "trap_rate" in daemon.log and not steps(daemon, app, "never-entered")
     serve(app)
     assert_ran(daemon, app, range(10, 90))
+
+
+def test_file_with_nothing_left_to_probe_is_still_watched(compile_program, blind_daemon, tmp_path):
+    need_root()
+    (tmp_path / "empty.c").write_text("int main(void) { return 0; }")
+    app, first = compile_program(tmp_path / "empty.c"), blind_daemon()
+    first.run("watch", app)
+    run([app])
+    first.stop()
+    (watch,) = blind_daemon(db=first.db).json("watch")["watches"]
+    assert (watch["state"], watch["armed"]) == ("armed", 0)
 
 
 def test_rearm_starts_afresh(build, serve, blind_daemon):
