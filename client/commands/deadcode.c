@@ -8,6 +8,8 @@
 #include "client/render/deadcode.h"
 #include "common/units.h"
 
+#define UNUSED_PATTERNS_SHOWN 20
+
 static const struct option_spec options[] = {
 	{ "min-watched", "TIME", "how long a function must have been watched (default 7d)" },
 	{ "include-unseen", NULL, "also list functions with weak evidence, marked as such" },
@@ -144,15 +146,26 @@ static size_t write_report(FILE *out, const struct request *request, json_t *rep
 	return 0;
 }
 
+static void print_unused_patterns(const json_t *unused)
+{
+	for (size_t i = 0; i < MIN(json_array_size(unused), UNUSED_PATTERNS_SHOWN); i++) {
+		const json_t *item = json_array_get(unused, i);
+
+		log_line("warning: %s:%" PRIu64 ": '%s' matches nothing that would be listed",
+			 json_get_text(item, "file"), json_get_count(item, "line"), json_get_text(item, "pattern"));
+	}
+	if (json_array_size(unused) > UNUSED_PATTERNS_SHOWN)
+		log_line("warning: nor do %s more patterns; --json lists them all",
+			 format_count(json_array_size(unused) - UNUSED_PATTERNS_SHOWN).text);
+}
+
 static void print_remarks(const struct request *request, const json_t *report, size_t unplaced)
 {
 	json_t *item, *caveat;
 	size_t i, j;
 
 	command_print_warnings(report);
-	json_array_foreach(json_object_get(report, "unused_patterns"), i, item)
-		log_line("warning: %s:%" PRIu64 ": '%s' matches nothing that would be listed",
-			 json_get_text(item, "file"), json_get_count(item, "line"), json_get_text(item, "pattern"));
+	print_unused_patterns(json_object_get(report, "unused_patterns"));
 	if (unplaced)
 		log_line("warning: lcov needs source lines, and %s of the dead functions have none; build with -g",
 			 format_count(unplaced).text);

@@ -41,6 +41,27 @@ static char *longest_literal(const char *glob)
 	return xstrndup(best, best_length);
 }
 
+static struct byte_pairs pairs_of(const char *text)
+{
+	struct byte_pairs pairs = { 0 };
+
+	for (const unsigned char *at = (const unsigned char *)text; at[0] && at[1]; at++) {
+		uint8_t hash = (uint8_t)(at[0] * 37 + at[1]);
+
+		pairs.bits[hash / 64] |= UINT64_C(1) << (hash % 64);
+	}
+	return pairs;
+}
+
+static bool holds_literal(const char *text, const struct byte_pairs *pairs, const struct ignore_pattern *pattern)
+{
+	uint64_t lacking = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(pairs->bits); i++)
+		lacking |= pattern->pairs.bits[i] & ~pairs->bits[i];
+	return !lacking && strstr(text, pattern->literal);
+}
+
 static void add_pattern(struct ignore_list *list, const char *raw, const char *file, size_t line)
 {
 	struct ignore_pattern pattern = { .text = text_inert(raw), .file = file, .line = line };
@@ -56,6 +77,7 @@ static void add_pattern(struct ignore_list *list, const char *raw, const char *f
 		pattern.glob = xasprintf("%s%s", text + (starts_with(text, "./") ? 2 : 0),
 					 text[strlen(text) - 1] == '/' ? "*" : "");
 		pattern.literal = longest_literal(pattern.glob);
+		pattern.pairs = pairs_of(pattern.literal);
 		vec_push(&list->globs, list->patterns.count);
 	}
 	vec_push(&list->patterns, pattern);
@@ -101,6 +123,7 @@ void ignore_list_clear(struct ignore_list *list)
 static bool match_whole(struct ignore_list *list, const char *name)
 {
 	const json_t *position = json_object_get(list->positions, name);
+	struct byte_pairs pairs = pairs_of(name);
 	bool found = position != NULL;
 
 	if (position)
@@ -108,7 +131,7 @@ static bool match_whole(struct ignore_list *list, const char *name)
 	vec_each(index, &list->globs) {
 		struct ignore_pattern *pattern = &list->patterns.items[*index];
 
-		if (strstr(name, pattern->literal) && fnmatch(pattern->glob, name, FNM_NOESCAPE) == 0)
+		if (holds_literal(name, &pairs, pattern) && fnmatch(pattern->glob, name, FNM_NOESCAPE) == 0)
 			found = pattern->used = true;
 	}
 	return found;
@@ -140,12 +163,13 @@ static bool match_name(struct ignore_list *list, const char *name)
 /* The whole path, or what follows any of its slashes: people do not know where the binary was built. */
 static bool match_path(struct ignore_list *list, const char *path)
 {
+	struct byte_pairs pairs = pairs_of(path);
 	bool found = false;
 
 	vec_each(index, &list->globs) {
 		struct ignore_pattern *pattern = &list->patterns.items[*index];
 
-		if (!pattern->for_paths || !strstr(path, pattern->literal))
+		if (!pattern->for_paths || !holds_literal(path, &pairs, pattern))
 			continue;
 		for (const char *at = path; *at; at++)
 			if ((at == path || at[-1] == '/') &&

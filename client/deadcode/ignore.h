@@ -7,10 +7,16 @@
 #include "common/json.h"
 #include "common/vec.h"
 
+/* Which pairs of adjacent bytes a text has, hashed. It spares most searches for one text in another. */
+struct byte_pairs {
+	uint64_t bits[4];
+};
+
 struct ignore_pattern {
-	char *text;	      /* inert, as in the file */
-	char *glob, *literal; /* what fnmatch() gets, and a part that every match holds */
-	const char *file;     /* borrowed */
+	struct byte_pairs pairs; /* of `literal` */
+	char *text;		 /* inert, as in the file */
+	char *glob, *literal;	 /* what fnmatch() gets, and a part that every match holds */
+	const char *file;	 /* borrowed */
 	size_t line;
 	bool for_paths, used;
 };

@@ -159,6 +159,13 @@ def test_ignore_file(ctl, tmp_path, pattern, hidden):
     assert re.findall(r"keep:(\d+): '(.*)' matches nothing", result.stderr) == [("4", "stale_*")]
 
 
+def test_many_stale_patterns_do_not_bury_the_report(ctl, tmp_path):
+    (tmp_path / "keep").write_text("".join(f"stale{i}*\n" for i in range(100)))
+    result = ctl.run(*NOW, "--json", "--ignore", tmp_path / "keep")
+    assert result.stderr.count("matches nothing") == 20 and "80 more" in result.stderr
+    assert len(json.loads(result.stdout)["unused_patterns"]) == 100
+
+
 def test_quiet_without_news_prints_nothing(ctl, tmp_path):
     (tmp_path / "keep").write_text("*\nstale\n")
     result = ctl.run(*NOW, "--quiet", "--fail-over", 0, "--ignore", tmp_path / "keep")
