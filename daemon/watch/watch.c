@@ -89,11 +89,11 @@ void watch_drop_unneeded(struct watch *watch)
 {
 	for (size_t i = watch->files.count; i--;) {
 		struct watched_file *file = watch->files.items[i];
-		bool replaced = file != watch->current;
+		bool spoiled = file->spoiled, replaced = file != watch->current;
 
 		if (replaced && !presence_count(file->presence))
 			presence_scan(file->presence);
-		if (file->spoiled || (replaced && !presence_count(file->presence)))
+		if (spoiled || (replaced && !presence_count(file->presence)))
 			let_go(watch, i);
 	}
 }
