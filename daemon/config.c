@@ -228,7 +228,8 @@ int config_load(struct config *config, const char *path, const struct options *f
 		return error_set(err, -EUSAGE, "sample either PIDs or cgroups: a process in both would count twice");
 	vec_each(watched, &config->watch.paths)
 		if (**watched != '/')
-			return error_set(err, -EUSAGE, "'%s' in [watch] paths is relative; give the whole path", *watched);
+			return error_set(err, -EUSAGE, "'%s' in [watch] paths is relative; give the whole path",
+					 *watched);
 	return 0;
 }
 

@@ -18,7 +18,8 @@ static void print_watches(const json_t *result)
 
 		printf("%s: %s\n", json_get_text(watch, "path"), summary);
 		if (json_get_bool(watch, "needs_restart"))
-			puts("  It was already running, so its start-up went unseen. Restart it once: until then no function\n"
+			puts("  It was already running, so its start-up went unseen. Restart it once: until then no "
+			     "function\n"
 			     "  can be reported as never entered.");
 	}
 	if (!json_array_size(watches))

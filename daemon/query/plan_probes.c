@@ -86,4 +86,6 @@ static int run_plan_probes(struct query *query, json_t *result, struct error *er
 	return hand_over(query, &survey, has_run, result, err);
 }
 
-const struct method method_plan_probes = { .name = "plan_probes", .params = "binary_id host_id", .run = run_plan_probes };
+const struct method method_plan_probes = { .name = "plan_probes",
+					   .params = "binary_id host_id",
+					   .run = run_plan_probes };

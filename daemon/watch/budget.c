@@ -30,7 +30,8 @@ enum watch_state budget_check(struct budget *budget, const struct probe_costs *c
 		return WATCH_OVER_EXEC_RATE;
 	}
 	if (budget->traps > trap_rate * BURST_SECONDS) {
-		error_format(why, -EBUSY, "its probes are hit more often than the %s times a second of [watch] trap_rate",
+		error_format(why, -EBUSY,
+			     "its probes are hit more often than the %s times a second of [watch] trap_rate",
 			     format_count(limits->trap_rate).text);
 		return WATCH_OVER_TRAP_RATE;
 	}

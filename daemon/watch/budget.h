@@ -13,12 +13,13 @@ struct probe_costs {
 
 struct budget {
 	const struct watch_config *limits;
-	double placements, traps; /* spent beyond the steady rates */
+	double placements, traps;			  /* spent beyond the steady rates */
 	int64_t checked_ns, armed_ns, pause_ns, retry_ns; /* monotonic */
 };
 
 /* WATCH_ARMED, or the budget that is overdrawn, with a sentence in `why`. */
-enum watch_state budget_check(struct budget *budget, const struct probe_costs *costs, int64_t now_ns, struct error *why);
+enum watch_state budget_check(struct budget *budget, const struct probe_costs *costs, int64_t now_ns,
+			      struct error *why);
 void budget_armed(struct budget *budget, int64_t now_ns);
 /* Sets `retry_ns`. Each pause that follows soon after another is twice as long. */
 void budget_back_off(struct budget *budget, int64_t now_ns);

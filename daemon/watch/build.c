@@ -227,7 +227,8 @@ static enum watch_state prepare(struct build *build, struct attempt *attempts, s
 		presence_scan(file->presence);
 		attempts[i].wanted = file->being_armed = !file->arming.set;
 		attempts[i].processes = presence_count(file->presence);
-		costs.memory_bytes += watched_file_choose(file, &build->ledger, &attempts[i].arming) * attempts[i].processes;
+		costs.memory_bytes +=
+			watched_file_choose(file, &build->ledger, &attempts[i].arming) * attempts[i].processes;
 	}
 	return budget_check(&build->budget, &costs, clock_monotonic_ns(), why);
 }
@@ -264,8 +265,8 @@ void build_arm(struct build *build, pthread_mutex_t *lock)
 	enum watch_state state = prepare(build, attempts, &why);
 	pthread_mutex_unlock(lock);
 	for (size_t i = 0; i < build->files.count && state == WATCH_ARMED; i++)
-		if (attempts[i].wanted &&
-		    watched_file_set_probes(build->files.items[i], attempts[i].processes, &attempts[i].arming, &why) < 0)
+		if (attempts[i].wanted && watched_file_set_probes(build->files.items[i], attempts[i].processes,
+								  &attempts[i].arming, &why) < 0)
 			state = WATCH_FAILED;
 	pthread_mutex_lock(lock);
 
@@ -360,11 +361,14 @@ void build_describe(const struct build *build, const struct watched_file *file, 
 	json_put(row, "known", json_count(known));
 	json_put(row, "unwatchable", json_count(file->plan.unwatchable + refused));
 	json_put(row, "processes", json_count(processes));
-	json_put(row, "needs_restart", json_boolean(state == WATCH_ARMED && processes && !ledger_has_start(&build->ledger)));
+	json_put(row, "needs_restart",
+		 json_boolean(state == WATCH_ARMED && processes && !ledger_has_start(&build->ledger)));
 	if (state == WATCH_OFF) {
-		json_put(row, "problem", json_string(file->spoiled ? "it was changed in place" : "its probes are being set"));
+		json_put(row, "problem",
+			 json_string(file->spoiled ? "it was changed in place" : "its probes are being set"));
 	} else if (state != WATCH_ARMED) {
 		json_put(row, "problem", json_text(build->problem.message));
-		json_put(row, "retry", json_time(clock_wall_ns() + MAX(build->budget.retry_ns - clock_monotonic_ns(), 0)));
+		json_put(row, "retry",
+			 json_time(clock_wall_ns() + MAX(build->budget.retry_ns - clock_monotonic_ns(), 0)));
 	}
 }

@@ -16,14 +16,15 @@ struct build {
 	VEC(struct watched_file *) files;
 	struct ledger ledger;
 	struct budget budget;
-	enum watch_state state; /* WATCH_OFF before it is armed and once it has no file left */
-	struct error problem;	/* in the states of back-off */
-	bool stopped;		/* for good, with the daemon: the state stays as it was */
+	enum watch_state state;		  /* WATCH_OFF before it is armed and once it has no file left */
+	struct error problem;		  /* in the states of back-off */
+	bool stopped;			  /* for good, with the daemon: the state stays as it was */
 	struct stat former[FORMER_FILES]; /* files let go, whose last samples may be still to come */
 	size_t former_count;
 };
 
-int build_new(const struct service *service, int64_t binary_id, const char *path, struct build **ret, struct error *err);
+int build_new(const struct service *service, int64_t binary_id, const char *path, struct build **ret,
+	      struct error *err);
 void build_free(struct build *build);
 
 /* The build owns its files. */

@@ -112,7 +112,8 @@ uint64_t watched_file_choose(const struct watched_file *file, const struct ledge
 	vec_each(probe, &file->plan.probes) {
 		if (probe->has_run || ledger_has_run(ledger, probe->vaddr))
 			continue;
-		if (!arming->offsets.count || *vec_last(&arming->offsets) / page_bytes != probe->file_offset / page_bytes)
+		if (!arming->offsets.count ||
+		    *vec_last(&arming->offsets) / page_bytes != probe->file_offset / page_bytes)
 			bytes += page_bytes;
 		vec_push(&arming->offsets, probe->file_offset);
 		vec_push(&arming->vaddrs, probe->vaddr);
@@ -163,7 +164,8 @@ void watched_file_listen(struct watched_file *file, bool exact)
 {
 	struct probe_start start;
 
-	for (int i = 0; i < MAX_STARTS_AT_ONCE && file->arming.set && probe_set_next_start(file->arming.set, &start); i++)
+	for (int i = 0; i < MAX_STARTS_AT_ONCE && file->arming.set && probe_set_next_start(file->arming.set, &start);
+	     i++)
 		presence_note_start(file->presence, start.pid, start.time_ns);
 	presence_update(file->presence, exact);
 }
@@ -177,7 +179,8 @@ void arming_collect(const struct arming *arming, struct ledger *ledger)
 	for (size_t i = 0; arming->set && i < arming->vaddrs.count; i++) {
 		int64_t hit_ns;
 
-		if (probe_set_state(arming->set, i, &hit_ns) != PROBE_HIT || ledger_has_run(ledger, arming->vaddrs.items[i]))
+		if (probe_set_state(arming->set, i, &hit_ns) != PROBE_HIT ||
+		    ledger_has_run(ledger, arming->vaddrs.items[i]))
 			continue;
 		hit_ns += now.wall_ns - now.monotonic_ns;
 		vec_push(&hits, { arming->vaddrs.items[i], MARK_PROBE, hit_ns, hit_ns });

@@ -62,7 +62,8 @@ void watched_file_release(struct watched_file *file);
 /* Fills in the functions that are not known to have run. Returns the bytes that their probes cost each process. */
 uint64_t watched_file_choose(const struct watched_file *file, const struct ledger *ledger, struct arming *arming);
 /* Sets the chosen probes. It is slow, and changes nothing in the file. */
-int watched_file_set_probes(const struct watched_file *file, size_t processes, struct arming *arming, struct error *err);
+int watched_file_set_probes(const struct watched_file *file, size_t processes, struct arming *arming,
+			    struct error *err);
 /* Takes the arming over; from now on the file counts as watched. */
 void watched_file_install(struct watched_file *file, struct arming *arming);
 /* Lifts the probes and adds the last hits to the ledger. */

@@ -79,7 +79,8 @@ void ledger_arm(struct ledger *ledger, const struct marks *probed, struct moment
 	vec_each(mark, probed) {
 		const struct mark *old = ledger_find(ledger, mark->vaddr);
 
-		vec_push(&marks, { mark->vaddr, mark->kinds, old && old->kinds == mark->kinds ? old->first_ns : armed_ns });
+		vec_push(&marks,
+			 { mark->vaddr, mark->kinds, old && old->kinds == mark->kinds ? old->first_ns : armed_ns });
 	}
 	marks_normalize(&marks);
 	marks_clear(&ledger->marks);

@@ -26,16 +26,19 @@ static int check_kind(const struct service *service, int fd, const struct stat *
 	Elf32_Ehdr its = { 0 }, ours;
 
 	if (!S_ISREG(status->st_mode) || pread(fd, &its, sizeof(its), 0) < 0)
-		return error_set(err, -ENOEXEC, "it is not a file that can be read; name a program or a shared library");
+		return error_set(err, -ENOEXEC,
+				 "it is not a file that can be read; name a program or a shared library");
 	if (memcmp(its.e_ident, "#!", 2) == 0)
-		return error_set(err, -ENOEXEC, "it is a script, which has no machine code; name the program that it runs");
+		return error_set(err, -ENOEXEC,
+				 "it is a script, which has no machine code; name the program that it runs");
 	if (memcmp(its.e_ident, ELFMAG, SELFMAG) != 0)
 		return error_set(err, -ENOEXEC, "it is not an ELF file; name a program or a shared library");
 	if (pread_all(self, &ours, sizeof(ours), 0) < 0)
 		return error_set(err, -EIO, "cannot read /proc/self/exe; is /proc mounted?");
 	if (its.e_machine != ours.e_machine || its.e_ident[EI_CLASS] != ours.e_ident[EI_CLASS] ||
 	    its.e_ident[EI_DATA] != ours.e_ident[EI_DATA])
-		return error_set(err, -ENOEXEC, "it is built for another architecture; watch it on a host of that kind");
+		return error_set(err, -ENOEXEC,
+				 "it is built for another architecture; watch it on a host of that kind");
 	if (is_file(self, status) || is_file(service->worker.program_fd, status) || is_file(client, status))
 		return error_set(err, -EDEADLK, "it is a part of profd, which cannot watch itself; watch a copy");
 	return 0;
@@ -67,8 +70,8 @@ static int take_probes(int fd, const struct stat *status, struct probe_plan *pla
 	return 0;
 }
 
-static int survey_file(const struct service *service, int fd, const char *path, const struct stat *status, int cancel_fd,
-		       struct probe_plan *plan, struct error *err)
+static int survey_file(const struct service *service, int fd, const char *path, const struct stat *status,
+		       int cancel_fd, struct probe_plan *plan, struct error *err)
 {
 	CLEANUP(closep) int survey_fd = memory_file(NULL, 0);
 	CLEANUP(closep) int probes_fd = memory_file(NULL, 0);
@@ -111,7 +114,8 @@ int plan_make(const struct service *service, int fd, const char *path, int cance
 	bool names_stored;
 
 	fstat(fd, &status);
-	if (check_kind(service, fd, &status, err) < 0 || examine_file(service, fd, real_path, getpid(), &findings, err) < 0)
+	if (check_kind(service, fd, &status, err) < 0 ||
+	    examine_file(service, fd, real_path, getpid(), &findings, err) < 0)
 		return err->code;
 	if (!findings.code_hash)
 		return error_set(err, -ENOEXEC, "it is a damaged ELF file; install it again");
