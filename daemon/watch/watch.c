@@ -5,9 +5,10 @@ static void let_go(struct watch *watch, size_t position)
 	struct watched_file *file = watch->files.items[position];
 
 	watch->files.items[position] = watch->files.items[--watch->files.count];
+	file->users--;
 	if (watch->current == file)
 		watch->current = NULL;
-	if (!--file->users)
+	if (!file->users)
 		build_remove_file(file->build, file);
 }
 
