@@ -118,10 +118,14 @@ void store_restart_evidence(struct store *store, int64_t binary_id, int64_t orig
 
 json_t *store_observed_binaries(struct store *store)
 {
-	SQL_ROWS *row = sql_open(store,
-				 "SELECT binary_id FROM evidence e LEFT JOIN watch_period p ON p.evidence_id = e.id"
-				 " WHERE source != ?1 GROUP BY 1 ORDER BY max(p.start_ns) DESC, 1 DESC",
-				 sql_int(EVIDENCE_SAMPLES));
+	/* After a deploy both builds are armed for a while, and the one that began later is the newer. */
+	SQL_ROWS *row = sql_open(
+		store,
+		"SELECT binary_id FROM evidence e"
+		" LEFT JOIN watch_period p ON p.evidence_id = e.id AND p.state != ?2 WHERE source != ?1"
+		" GROUP BY 1 ORDER BY max(p.end_ns) >= max(max(p.end_ns)) OVER () - ?3 DESC,"
+		" iif(max(p.end_ns) >= max(max(p.end_ns)) OVER () - ?3, min(p.start_ns), max(p.end_ns)) DESC, 1 DESC",
+		sql_int(EVIDENCE_SAMPLES), sql_int(WATCH_OFF), sql_int(NS_PER_SECOND));
 	json_t *ids = json_array();
 
 	while (sql_next(store, row))

@@ -159,6 +159,8 @@ def test_deploy_arms_the_new_build_and_keeps_the_old_while_it_runs(build, serve,
     (old_id,), (new_id,) = sql(daemon, "SELECT build_id FROM binary JOIN survey ON binary_id = id ORDER BY id")
     assert_ran(daemon, old_id, {10})
     assert_ran(daemon, new_id, {20})
+    if deploy == "rename":
+        assert [binary["build_id"] for binary in daemon.json("coverage")["binaries"]] == [new_id]
 
 
 def test_same_build_under_a_new_inode_continues_its_evidence(build, serve, blind_daemon):
