@@ -48,6 +48,7 @@ analysis = declare_dependency(
     'binary/survey_inlining.c',
     'binary/survey_names.c',
     'binary/survey_pointers.c',
+    'binary/survey_traceless.c',
     'binary/symbol_name.c',
     'binary/zstd_frame.c',
     'block_counts.c',

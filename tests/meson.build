@@ -27,6 +27,7 @@ foreach name : [
   'kallsyms',
   'layout',
   'ledger',
+  'survey',
   'heatmap',
 ]
   test(name, executable('test_' + name, 'unit' / 'test_' + name + '.c',

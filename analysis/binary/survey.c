@@ -2,8 +2,6 @@
 #include "analysis/binary/elf_internal.h"
 #include "analysis/binary/survey_internal.h"
 
-/* The largest function that is taken to fold into a caller without a trace. See docs/survey.md. */
-#define SMALL_FUNCTION_BYTES 32
 /* The most that is taken for start-up code of unknown length. */
 #define START_UP_BYTES 32
 
@@ -195,9 +193,6 @@ static void judge_functions(struct surveying *s)
 		struct surveyed_function *function = &s->survey.functions.items[i];
 
 		function->obstacle = (uint8_t)find_obstacle(s, i);
-		if (!s->notes[i].is_cold && function->size <= SMALL_FUNCTION_BYTES &&
-		    !(function->flags & (SURVEYED_CALLED | SURVEYED_ADDRESS_TAKEN)))
-			function->flags |= SURVEYED_MAY_BE_INLINED;
 		if (s->notes[i].fallen_into)
 			function->flags |= SURVEYED_CALLED;
 	}
@@ -266,6 +261,7 @@ int survey_read(struct elf_file *file, const struct layout *layout, struct surve
 		note_start_up(&s, *vaddr);
 	if (surveying_scan_code(&s, err) < 0 || elf_file_check_whole(file, err) < 0)
 		return err->code;
+	surveying_flag_traceless(&s);
 	judge_functions(&s);
 	vec_each(vaddr, &s.start_up)
 		offer_starter(&s.survey, *vaddr);

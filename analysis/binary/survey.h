@@ -26,7 +26,7 @@ enum {
 	SURVEYED_EXPORTED = 0x02,
 	SURVEYED_CALLED = 0x04, /* or jumped to from another function */
 	SURVEYED_ADDRESS_TAKEN = 0x08,
-	/* Its body may run elsewhere without a trace in DWARF: it is small and uncalled, or marked as inlined. */
+	/* Its body may run elsewhere without a trace in DWARF: docs/survey.md has the rules. */
 	SURVEYED_MAY_BE_INLINED = 0x10,
 	SURVEYED_HAS_DWARF = 0x20, /* DWARF describes it, and so what was inlined into it */
 	SURVEYED_CLONE = 0x40,	   /* .part, .isra, .constprop, .llvm and the like */
@@ -46,7 +46,7 @@ struct surveyed_function {
 	 */
 	uint32_t leader;
 	uint32_t first_alias, alias_count; /* in `aliases`: its other names, identical folded functions included */
-	uint32_t first_host, host_count;   /* in `hosts`: the functions that hold inlined copies of it or of an alias */
+	uint32_t first_host, host_count;   /* in `hosts`: where its body may run too; equal for all with one leader */
 	uint8_t obstacle;		   /* enum obstacle */
 	uint8_t flags;
 };

@@ -1,6 +1,6 @@
 /* One pass over the instructions: how each function is reached, and whether the kernel can probe its first one. */
 #include "analysis/binary/elf_internal.h"
-#include "analysis/binary/instruction.h"
+#include "analysis/binary/instruction_set.h"
 #include "analysis/binary/survey_internal.h"
 #include "common/cursor.h"
 
@@ -207,10 +207,26 @@ static bool leaves(const struct instruction *instruction, uint64_t start, uint64
 	       (instruction->target < start || instruction->target >= end);
 }
 
+/* To memory other than the stack. */
+static bool stores(struct code_scan *scan, const uint8_t *code, const struct instruction *instruction)
+{
+	if (instruction->flow != FLOW_NEXT || instruction->padding)
+		return false;
+	if (scan->is_x86)
+		return disassembler_effect(scan->disassembler, code, instruction).to == PLACE_MEMORY;
+
+	const uint32_t word = word_of(code), base = word >> 5 & 31;
+
+	/* One register or a pair, with no bit for loading, and based on neither sp nor the frame pointer. */
+	return ((word & 0x3ac00000) == 0x38000000 || (word & 0x3a400000) == 0x28000000) && base != 31 && base != 29;
+}
+
 /* Scans one function, or with SURVEY_NONE a gap between two. Returns where its last instruction ends. */
 static uint64_t scan_stretch(struct code_scan *scan, uint32_t position, uint64_t start, uint64_t end)
 {
+	bool is_pure = position != SURVEY_NONE && end - start <= PURE_FUNCTION_BYTES;
 	uint64_t vaddr = start;
+	uint32_t outline = 0;
 
 	memset(scan->pages, 0, sizeof(scan->pages));
 	while (vaddr < end) {
@@ -232,14 +248,19 @@ static uint64_t scan_stretch(struct code_scan *scan, uint32_t position, uint64_t
 		} else if (instruction.flow == FLOW_NEXT) {
 			note_aarch64_addresses(scan, word_of(code.pos), &instruction);
 		}
-		if (position != SURVEY_NONE && leaves(&instruction, start, end))
-			scan->s->notes[position].calls_out = true;
+		outline = outline * 1000003 + instruction.size * 256U +
+			  (scan->is_x86 ? code.pos[0] : code.pos[instruction.size - 1] & 0x1c);
+		is_pure = is_pure && !leaves(&instruction, start, end) && !stores(scan, code.pos, &instruction);
 		/* A call that comes last is one that does not return. */
 		if (!instruction.padding && position != SURVEY_NONE)
 			scan->falls_through = instruction_continues(&instruction) && !instruction_is_call(&instruction);
 		if (vaddr + instruction.size < vaddr)
 			break;
 		vaddr += instruction.size;
+	}
+	if (position != SURVEY_NONE) {
+		scan->s->notes[position].is_pure = is_pure;
+		scan->s->notes[position].outline = outline;
 	}
 	return vaddr;
 }

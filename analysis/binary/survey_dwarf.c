@@ -118,9 +118,8 @@ static struct origin *origin_new(struct dwarf_walk *walk, Dwarf_Die *die)
 
 	const uint32_t inlined = number_of(dwarf_attr(die, DW_AT_inline, &attribute));
 
-	/* An origin that is still to be followed lies in a file that we lack, such as that of dwz. */
-	origin->marked_inlined = inlined == DW_INL_inlined || inlined == DW_INL_declared_inlined ||
-				 dwarf_hasattr(die, DW_AT_abstract_origin);
+	origin->marked_inlined = inlined == DW_INL_inlined || inlined == DW_INL_declared_inlined;
+	origin->is_elsewhere = dwarf_hasattr(die, DW_AT_abstract_origin);
 	return origin;
 }
 
@@ -330,7 +329,7 @@ static void describe_from_unit(struct dwarf_walk *walk, uint32_t position)
 	notes->unit = (uint32_t)index + 1;
 	if (!is_split(&unit) && !walk->damaged) {
 		function->flags |= SURVEYED_HAS_DWARF;
-		notes->marks_inlining = producer && starts_with(producer, "GNU ");
+		notes->is_from_gcc = producer && starts_with(producer, "GNU ");
 	}
 	if (!function->file && debug_info_line(walk->info, function->vaddr, &row) && row.line) {
 		function->file = keep_path(walk, row.file);
@@ -362,6 +361,17 @@ static void place_names(struct dwarf_walk *walk)
 	}
 }
 
+/* Good enough to tell that two copies come from one header, but no match for the place in a DIE. */
+static void place_names_by_line_table(struct surveying *s)
+{
+	vec_each(name, &s->names) {
+		const struct surveyed_function *function = &s->survey.functions.items[name->function];
+
+		if (!name->place && !name->is_derived && function->file && !function->alias_count)
+			name->place = hash_place(survey_string(&s->survey, function->file), function->line);
+	}
+}
+
 void surveying_read_dwarf(struct surveying *s)
 {
 	CLEANUP(dwarf_walk_clear) struct dwarf_walk walk = { .s = s, .info = debug_info_open(s->file) };
@@ -382,4 +392,5 @@ void surveying_read_dwarf(struct surveying *s)
 	}
 	place_names(&walk);
 	surveying_match_origins(s, &walk.origins);
+	place_names_by_line_table(s);
 }

@@ -12,6 +12,7 @@ struct origin {
 	uint64_t place; /* see struct known_name */
 	bool has_linkage_name, is_external, is_artificial;
 	bool marked_inlined;	  /* by DW_AT_inline */
+	bool is_elsewhere;	  /* the chain leads into a file that we lack, such as that of dwz */
 	bool lacks_code;	  /* defined, but with no addresses */
 	struct positions entries; /* the functions that it describes */
 	struct positions hosts;	  /* those that it was inlined into */

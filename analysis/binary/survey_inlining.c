@@ -73,15 +73,17 @@ static void find_matches(const struct surveying *s, const struct definitions *de
 static void apply_match(struct surveying *s, const struct origin *origin, uint32_t position, bool is_vague)
 {
 	struct surveyed_function *function = &s->survey.functions.items[position];
+	struct function_notes *notes = &s->notes[position];
 
 	if (!is_vague)
 		vec_each(host, &origin->hosts)
 			vec_push(&s->hosts, { position, *host });
-	if (origin->marked_inlined || (is_vague && origin->hosts.count))
+	if (origin->is_elsewhere || (is_vague && origin->hosts.count))
 		function->flags |= SURVEYED_MAY_BE_INLINED;
-	/* What GCC leaves of a function whose callers it has sent to an identical one has a DIE without addresses. */
-	if (origin->lacks_code && !s->notes[position].has_subprogram && !s->notes[position].is_cold)
-		function->flags |= SURVEYED_MAY_BE_INLINED;
+	notes->is_marked |= origin->marked_inlined;
+	notes->has_bare_mark |= origin->marked_inlined && !origin->hosts.count;
+	/* What GCC leaves of a merged function has a DIE without addresses. */
+	notes->was_merged |= origin->lacks_code && notes->is_from_gcc && !notes->has_subprogram && !notes->is_copy;
 }
 
 /* Moves `end` back over the bracketed text that ends there, if any. */
@@ -192,7 +194,7 @@ void surveying_match_origins(struct surveying *s, const struct map *origins)
 	map_each(slot, origins) {
 		const struct origin *origin = slot->value;
 
-		if (!origin->hosts.count && !origin->marked_inlined && !origin->lacks_code)
+		if (!origin->hosts.count && !origin->marked_inlined && !origin->lacks_code && !origin->is_elsewhere)
 			continue;
 		matches.count = 0;
 		find_matches(s, &definitions, origin, &matches);

@@ -6,20 +6,33 @@
 
 #define SEVERAL_FUNCTIONS (SURVEY_NONE - 1)
 
+/* The largest functions that are taken to vanish into a caller without a trace. docs/survey.md has the measurements. */
+#define SMALL_FUNCTION_BYTES 32
+#define PURE_FUNCTION_BYTES 128
+
 /* What is known of a function and not stored. */
 struct function_notes {
-	uint32_t parent;     /* towards the root of its family, the functions that come from one source function */
-	uint32_t jumper;     /* the other function that jumps to or into it, SURVEY_NONE or SEVERAL_FUNCTIONS */
-	uint32_t unit;	     /* 1 + the index of its DWARF unit, or 0 */
-	bool has_subprogram; /* a DIE gives its addresses */
-	bool marks_inlining; /* its compiler sets DW_AT_inline on whatever it inlines, as GCC does */
-	bool called_in_unit;
-	bool calls_out; /* it calls or jumps to another function */
-	bool has_unwind_entry;
+	/* From names. */
+	uint32_t parent; /* towards the root of its family, the functions that come from one source function */
 	bool is_copy, is_cold;
-	bool really_called; /* not merely jumped to */
-	bool fallen_into;   /* from the function before it */
+
+	/* From DWARF. */
+	uint32_t unit;	     /* 1 + the index of its unit, or 0 */
+	bool has_subprogram; /* a DIE gives its addresses */
+	bool is_from_gcc;
+	bool is_marked;	    /* by DW_AT_inline */
+	bool has_bare_mark; /* in some unit that shows no inlined copy of it */
+	bool was_merged;    /* GCC found it identical to another, and sent its callers there */
+
+	/* From the code. */
+	uint32_t jumper;  /* the other function that jumps to or into it, SURVEY_NONE or SEVERAL_FUNCTIONS */
+	uint32_t outline; /* a hash of its instructions without their addresses: equal for identical functions */
+	bool has_unwind_entry;
 	bool is_steppable;  /* the kernel takes a probe on its first instruction */
+	bool is_pure;	    /* at most PURE_FUNCTION_BYTES, and it neither calls nor writes outside its stack */
+	bool really_called; /* not merely jumped to */
+	bool called_in_unit;
+	bool fallen_into; /* from the function before it */
 	bool side_entered;
 };
 
@@ -74,3 +87,4 @@ void surveying_find_leaders(struct surveying *s);
 void surveying_read_pointers(struct surveying *s);
 void surveying_read_go_table(struct surveying *s);
 int surveying_scan_code(struct surveying *s, struct error *err);
+void surveying_flag_traceless(struct surveying *s);

@@ -1,6 +1,29 @@
-/* ELF files: segments, symbols, unwind tables, PLTs and the code hash. What is read must also survive the store. */
-#include "analysis/binary/elf_file.h"
+/* ELF files: segments, symbols, unwind tables, PLTs, the code hash and surveys. What is read must survive the store. */
+#include "analysis/binary/survey.h"
 #include "tests/fuzz/fuzz.h"
+
+static void store_survey(const struct survey *survey)
+{
+	CLEANUP(survey_clear) struct survey stored = { 0 };
+	CLEANUP(bytes_clear) struct bytes encoded = { 0 };
+	struct error err;
+
+	survey_encode(survey, &encoded);
+	REQUIRE(survey_decode(encoded.items, encoded.count, &stored, &err) == 0);
+	REQUIRE(stored.functions.count == survey->functions.count);
+}
+
+static void survey_both_ways(struct elf_file *file, const struct layout *layout)
+{
+	CLEANUP(survey_clear) struct survey whole = { 0 };
+	CLEANUP(survey_clear) struct survey names = { 0 };
+	struct error err;
+
+	if (survey_read(file, layout, &whole, &err) == 0)
+		store_survey(&whole);
+	survey_from_layout(layout, &names);
+	store_survey(&names);
+}
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -20,5 +43,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	layout_encode(layout, &encoded);
 	REQUIRE(layout_decode(encoded.items, encoded.count, &stored, &err) == 0);
 	REQUIRE(stored->functions.count == layout->functions.count);
+	survey_both_ways(file, layout);
 	return 0;
 }

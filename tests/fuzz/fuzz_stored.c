@@ -1,7 +1,7 @@
 /* What is read back from a database, which may come from another host. The first byte chooses the decoder. */
 #include <zstd.h>
 
-#include "analysis/binary/layout.h"
+#include "analysis/binary/survey.h"
 #include "daemon/store/chunk.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -34,14 +34,30 @@ static void decode_layout(const uint8_t *data, size_t size)
 		REQUIRE(strlen(layout_string(layout, section->name)) < layout->strings.count);
 }
 
+static void decode_survey(const uint8_t *data, size_t size)
+{
+	CLEANUP(survey_clear) struct survey survey = { 0 };
+	struct error err;
+
+	if (survey_decode(data, size, &survey, &err) < 0)
+		return;
+	vec_each(function, &survey.functions) {
+		REQUIRE(survey_find(&survey, function->vaddr) == function - survey.functions.items);
+		REQUIRE(strlen(survey_string(&survey, function->source_name)) < survey.strings.count);
+		REQUIRE(survey.functions.items[function->leader].leader == function->leader);
+		REQUIRE(!function->host_count ||
+			survey.hosts.items[function->first_host + function->host_count - 1] < survey.functions.count);
+	}
+}
+
 static void append_frame(struct bytes *out, const void *data, size_t size)
 {
 	vec_reserve(out, ZSTD_compressBound(size));
 	out->count += ZSTD_compress(out->items + out->count, ZSTD_compressBound(size), data, size, 1);
 }
 
-/* Mutation seldom gets through the compression, so the input becomes the tables of a well-framed layout. */
-static void decode_layout_content(const uint8_t *data, size_t size)
+/* Mutation seldom gets through the compression, so the input becomes the tables of a well-framed layout or survey. */
+static void decode_content(const uint8_t *data, size_t size)
 {
 	static const char strings[] = "\0.text\0main\0_ZN3app1fEi";
 	CLEANUP(layout_freep) struct layout *empty = layout_new();
@@ -52,6 +68,14 @@ static void decode_layout_content(const uint8_t *data, size_t size)
 	append_frame(&stored, data, size);
 	append_frame(&stored, strings, sizeof(strings));
 	decode_layout(stored.items, stored.count);
+
+	CLEANUP(survey_clear) struct survey survey = { 0 };
+	CLEANUP(bytes_clear) struct bytes other = { 0 };
+
+	survey_from_layout(empty, &survey);
+	survey_encode(&survey, &other);
+	stored.items[0] = other.items[0];
+	decode_survey(stored.items, stored.count);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -60,9 +84,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		return 0;
 	if (data[0] < COUNT_KINDS)
 		decode_chunk(data[0], data + 1, size - 1);
+	else if (data[0] % 4 == 3)
+		decode_survey(data + 1, size - 1);
 	else if (data[0] % 2)
 		decode_layout(data + 1, size - 1);
 	else
-		decode_layout_content(data + 1, size - 1);
+		decode_content(data + 1, size - 1);
 	return 0;
 }

@@ -1,0 +1,161 @@
+#include "analysis/binary/survey.h"
+#include "analysis/binary/symbol_name.h"
+#include "tests/unit/test.h"
+
+static uint32_t below(uint64_t *seed, size_t limit)
+{
+	return (uint32_t)(test_random(seed) % limit);
+}
+
+static void add_random_function(struct survey *survey, uint64_t *seed, uint64_t vaddr)
+{
+	const uint32_t position = (uint32_t)survey->functions.count, other = below(seed, position + 1);
+	struct surveyed_function function = { .vaddr = vaddr };
+
+	function.file_offset = test_random(seed) >> below(seed, 64);
+	function.size = 1 + below(seed, UINT32_MAX >> below(seed, 32));
+	function.name = below(seed, survey->strings.count);
+	function.source_name = below(seed, survey->strings.count);
+	function.file = below(seed, survey->strings.count);
+	function.line = (uint32_t)test_random(seed);
+	function.last_line = (uint32_t)test_random(seed);
+	function.leader = other == position ? position : survey->functions.items[other].leader;
+	function.first_alias = below(seed, survey->aliases.count + 1);
+	function.alias_count = below(seed, survey->aliases.count - function.first_alias + 1);
+	function.first_host = below(seed, survey->hosts.count + 1);
+	function.host_count = below(seed, survey->hosts.count - function.first_host + 1);
+	function.obstacle = (uint8_t)below(seed, OBSTACLES);
+	function.flags = (uint8_t)test_random(seed);
+	vec_push(&survey->functions, function);
+	vec_push(&survey->aliases, below(seed, survey->strings.count));
+	vec_push(&survey->hosts, other);
+}
+
+static struct survey random_survey(uint64_t *seed, uint32_t count)
+{
+	static const char strings[] = "\0main\0_ZN3app1fEi\0/src/\xff.c";
+	struct survey survey = { .has_symbols = below(seed, 2), .has_dwarf = below(seed, 2) };
+	uint64_t vaddr = below(seed, 2) ? 0xffff800000000000 : 0;
+
+	bytes_append(&survey.strings, strings, sizeof(strings));
+	survey.starter = count && below(seed, 2) ? below(seed, count) : SURVEY_NONE;
+	while (survey.functions.count < count) {
+		add_random_function(&survey, seed, vaddr + below(seed, 3));
+		vaddr = vec_last(&survey.functions)->vaddr + vec_last(&survey.functions)->size;
+	}
+	return survey;
+}
+
+#define assert_same_items(a, b)                                                                                        \
+	do {                                                                                                           \
+		assert_int_equal((a).count, (b).count);                                                                \
+		if ((a).count)                                                                                         \
+			assert_memory_equal((a).items, (b).items, (a).count *vec_item_size(&(a)));                     \
+	} while (0)
+
+static int round_trip(const struct survey *survey, struct survey *ret)
+{
+	CLEANUP(bytes_clear) struct bytes stored = { 0 };
+	struct error err;
+
+	survey_encode(survey, &stored);
+	return survey_decode(stored.items, stored.count, ret, &err);
+}
+
+static void test_surveys_survive_the_store(void **state)
+{
+	for (uint64_t round = 0, seed = 1; round < 300; round++) {
+		CLEANUP(survey_clear) struct survey survey = random_survey(&seed, round % 40);
+		CLEANUP(survey_clear) struct survey back = { 0 };
+
+		assert_int_equal(round_trip(&survey, &back), 0);
+		assert_same_items(survey.aliases, back.aliases);
+		assert_same_items(survey.hosts, back.hosts);
+		assert_same_items(survey.strings, back.strings);
+		assert_true(survey.has_symbols == back.has_symbols && survey.has_dwarf == back.has_dwarf);
+		assert_int_equal(survey.starter, back.starter);
+		assert_int_equal(survey.functions.count, back.functions.count);
+		for (size_t i = 0; i < back.functions.count; i++) {
+			const struct surveyed_function *function = &back.functions.items[i];
+
+			assert_memory_equal(&survey.functions.items[i], function,
+					    offsetof(struct surveyed_function, flags) + 1);
+			assert_int_equal(survey_find(&back, function->vaddr + function->size - 1), i);
+			assert_int_not_equal(survey_find(&back, function->vaddr + function->size), i);
+		}
+	}
+}
+
+static void test_dangling_references_are_refused(void **state)
+{
+	for (uint64_t flaw = 0, seed = 2; flaw < 9; flaw++) {
+		CLEANUP(survey_clear) struct survey survey = random_survey(&seed, 5);
+		struct surveyed_function *function = vec_last(&survey.functions);
+		uint32_t *const fields[] = { &function->name,	   &function->source_name, &function->file,
+					     &function->leader,	   &function->alias_count, &function->host_count,
+					     survey.aliases.items, survey.hosts.items,	   &survey.starter };
+		struct survey back;
+
+		*fields[flaw] = UINT32_MAX - 1;
+		assert_int_equal(round_trip(&survey, &back), -EBADMSG);
+	}
+}
+
+static void test_short_or_newer_forms_are_refused(void **state)
+{
+	uint64_t seed = 3;
+	CLEANUP(survey_clear) struct survey survey = random_survey(&seed, 5);
+	CLEANUP(bytes_clear) struct bytes stored = { 0 };
+	struct survey back;
+	struct error err;
+
+	survey_encode(&survey, &stored);
+	for (size_t size = 0; size < stored.count; size++)
+		assert_int_equal(survey_decode(stored.items, size, &back, &err), -EBADMSG);
+	stored.items[0]++;
+	assert_int_equal(survey_decode(stored.items, stored.count, &back, &err), -EPROTONOSUPPORT);
+	assert_contains(err.message, "upgrade");
+}
+
+static void test_suffixes(void **state)
+{
+	static const struct {
+		const char *name, *source;
+		bool is_copy, is_cold, is_renamed;
+	} cases[] = {
+		{ "f.part.0.isra.0", "f", true, false, false },
+		{ "f.constprop.0.cold", "f", true, true, false },
+		{ "f.cold.12", "f", false, true, false },
+		{ "f.__uniq.123.llvm.456", "f", false, false, true },
+		{ "f.lto_priv.1", "f", false, false, true },
+		{ "f@@V2.1", "f", false, false, false },
+		{ "_Z1fv.resume", "_Z1fv", true, false, false },
+		{ "_ZTch8_v0_n24_N1A1fEv", "_ZN1A1fEv", true, false, false },
+		{ "_ZTh", "_ZTh", false, false, false },
+		{ "_ZN4a..b17h0123456789abcdefE.llvm.7", "_ZN4a..b17h0123456789abcdefE", false, false, true },
+		{ "runtime.main", "runtime.main", false, false, false },
+		{ "main.part.func1", "main.part.func1", false, false, false },
+		{ "f.", "f.", false, false, false },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		CLEANUP(symbol_name_clear) struct symbol_name name = symbol_name_parse(cases[i].name);
+
+		assert_string_equal(name.source, cases[i].source);
+		assert_int_equal(name.is_copy, cases[i].is_copy);
+		assert_int_equal(name.is_cold, cases[i].is_cold);
+		assert_int_equal(name.is_renamed, cases[i].is_renamed);
+	}
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(test_surveys_survive_the_store),
+		cmocka_unit_test(test_dangling_references_are_refused),
+		cmocka_unit_test(test_short_or_newer_forms_are_refused),
+		cmocka_unit_test(test_suffixes),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
