@@ -1,0 +1,55 @@
+"""SQLite as a real program to test on, built from Debian's source once and kept in the cache."""
+import hashlib
+import shutil
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from .environment import CACHE_DIR, need
+from .process import run
+
+FEATURES = ("-DSQLITE_ENABLE_FTS4", "-DSQLITE_ENABLE_FTS5", "-DSQLITE_ENABLE_RTREE", "-DSQLITE_ENABLE_SESSION",
+            "-DSQLITE_ENABLE_PREUPDATE_HOOK")
+# Valgrind reads DWARF 4 best.
+BUILDS = {"optimized": ("-O2", "-gdwarf-4"), "gcov": ("-O0", "--coverage")}
+
+
+def _fetch(folder: Path) -> Path | None:
+    """The tarball, from the mirror that apt uses. The host's sources and lists stay as they are."""
+    targets = run(["apt-get", "indextargets", "--format", "$(REPO_URI) $(RELEASE)", "Label: Debian",
+                   "Component: main"]).stdout.splitlines()
+    (folder / "lists" / "partial").mkdir(parents=True)
+    (folder / "sources.list").write_text("".join(f"deb-src {target} main\n" for target in sorted(set(targets))))
+    apt = ["apt-get", "-o", f"Dir::Etc::sourcelist={folder}/sources.list", "-o", "Dir::Etc::sourceparts=-",
+           "-o", f"Dir::State::lists={folder}/lists", "-o", f"Dir::Cache={folder}/lists"]
+    run([*apt, "update"], status=None, timeout=300)
+    run([*apt, "source", "--download-only", "sqlite3"], status=None, timeout=300, cwd=folder)
+    return next(folder.glob("sqlite3_*.orig.tar.*z"), None)
+
+
+def sqlite_objects() -> Path | None:
+    """A folder with optimized.o, gcov.o and gcov.gcno, or None if the source cannot be had."""
+    recipe = repr((FEATURES, BUILDS, run([need("gcc"), "--version"]).stdout))
+    kept = CACHE_DIR / f"sqlite-{hashlib.sha256(recipe.encode()).hexdigest()[:12]}"
+    if kept.is_dir():
+        return kept
+    CACHE_DIR.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=CACHE_DIR) as name:
+        folder = Path(name)
+        if not shutil.which("apt-get") or not (tarball := _fetch(folder)):
+            return None
+        need("tclsh")
+        run(["tar", "xf", tarball, "--strip-components=1"], cwd=folder)
+        run(["./configure", "--disable-tcl"], cwd=folder, timeout=300)
+        run([need("make"), "sqlite3.c"], cwd=folder, timeout=300)
+        (folder / "objects").mkdir()
+
+        def build(kind: str) -> None:
+            run(["gcc", *BUILDS[kind], *FEATURES, "-c", "sqlite3.c", "-o", f"objects/{kind}.o"], cwd=folder,
+                timeout=900)
+
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(build, BUILDS))
+        if not kept.is_dir():
+            (folder / "objects").rename(kept)
+    return kept
