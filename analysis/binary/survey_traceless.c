@@ -1,6 +1,8 @@
 /* Which functions may have run in their callers, or been evaluated away, with no inlined copy to show for it. */
 #include "analysis/binary/survey_internal.h"
 
+#define SMALL_DESTRUCTOR_BYTES 128
+
 /* What GCC's merging of identical functions shows for the look-alikes in one unit. */
 struct twins {
 	bool has_original, has_merged;
@@ -47,6 +49,15 @@ static bool mark_leaves_doubt(const struct function_notes *notes, bool is_small,
 	return notes->is_marked && (is_small || (notes->has_bare_mark && !is_cloned));
 }
 
+static bool is_small_destructor(const struct surveying *s, const struct surveyed_function *function)
+{
+	const char *name = survey_string(&s->survey, function->source_name);
+	const char *end = name + MAX(strlen(name), 4) - 4;
+
+	return function->size <= SMALL_DESTRUCTOR_BYTES && starts_with(name, "_Z") &&
+	       (streq(end, "D1Ev") || streq(end, "D2Ev"));
+}
+
 static bool may_be_traceless(const struct surveying *s, uint32_t position, const struct twins *twins, bool is_cloned)
 {
 	const struct surveyed_function *function = &s->survey.functions.items[position];
@@ -64,6 +75,9 @@ static bool may_be_traceless(const struct surveying *s, uint32_t position, const
 	if (notes->is_from_gcc && is_callback && twins->has_merged && !twins->is_used)
 		return false;
 	if (mark_leaves_doubt(notes, is_small, is_cloned))
+		return true;
+	/* Clang inlines a destructor where it does nothing, and still calls it on the path of an exception. */
+	if (!notes->is_from_gcc && function->flags & SURVEYED_HAS_DWARF && is_small_destructor(s, function))
 		return true;
 	/* Other compilers leave no mark. A call from its own unit shows that they chose not to inline it there. */
 	return !notes->is_from_gcc && function->flags & SURVEYED_HAS_DWARF && notes->is_pure && !is_callback &&
