@@ -117,7 +117,7 @@ def sqlite(compile_program, sqlite_folder):
 
 def test_sqlite(sqlite, sqlite_folder, compile_program, tmp_path):
     verdicts = Verdicts(sqlite, [SQL], tmp_path)
-    verdicts.check(at_least=2000, dead_share=0.6)
+    verdicts.check(at_least=2000, dead_share=0.8)
     if not sqlite_folder:
         warnings.warn("SQLite's source cannot be had, so Debian's library stood in and gcov was left out")
         return
@@ -142,5 +142,5 @@ def ledger_names(compile_program, tmp_path_factory):
 def test_templates_exceptions_and_inlining(compiler, compile_program, ledger_names, tmp_path):
     program = compile_program("ledger.cc", "-gdwarf-4", compiler=compiler)
     verdicts = Verdicts(program, JOBS, tmp_path)
-    verdicts.check(at_least=150, dead_share=0.4)
+    verdicts.check(at_least=150, dead_share=0.65)
     verdicts.check_source(addresses_of(ledger_names, program))
