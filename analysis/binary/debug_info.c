@@ -21,7 +21,7 @@ DEFINE_VEC(code_ranges, struct code_range)
 
 struct debug_info {
 	Dwarf *dwarf;
-	const Elf_Data *line_section; /* or NULL */
+	const Elf_Data *line_section, *die_section; /* or NULL */
 	VEC(struct unit) units;
 	struct code_ranges code, unit_ranges;
 };
@@ -100,13 +100,35 @@ static void index_units(struct debug_info *info)
 }
 
 /* libdw has by now unpacked the section in place, if it could. */
-static const Elf_Data *find_line_section(Elf *elf)
+static const Elf_Data *find_section(Elf *elf, const char *name)
 {
+	CLEANUP(freep) char *plain = xasprintf(".debug_%s", name);
+	CLEANUP(freep) char *packed = xasprintf(".zdebug_%s", name);
 	struct elf_section section;
 
-	if (!elf_find_section(elf, ".debug_line", &section) && !elf_find_section(elf, ".zdebug_line", &section))
+	if (!elf_find_section(elf, plain, &section) && !elf_find_section(elf, packed, &section))
 		return NULL;
 	return section.header.sh_flags & SHF_COMPRESSED ? NULL : elf_getdata(section.scn, NULL);
+}
+
+/* libdw hands out strings without looking for their end. The memory is libelf's own copy. */
+static void terminate_strings(const Elf_Data *section)
+{
+	if (section && section->d_buf && section->d_size)
+		((char *)section->d_buf)[section->d_size - 1] = '\0';
+}
+
+const char *debug_info_string(const struct debug_info *info, Dwarf_Attribute *attribute)
+{
+	const char *text = dwarf_formstring(attribute);
+	const Elf_Data *dies = info->die_section;
+
+	if (!text || attribute->form != DW_FORM_string)
+		return text;
+
+	const size_t into = dies ? (uintptr_t)text - (uintptr_t)dies->d_buf : 0;
+
+	return dies && into < dies->d_size && memchr(text, 0, dies->d_size - into) ? text : NULL;
 }
 
 static struct debug_info *open_in(Elf *elf, const struct elf_file *file)
@@ -116,7 +138,10 @@ static struct debug_info *open_in(Elf *elf, const struct elf_file *file)
 	info->dwarf = elf ? dwarf_begin_elf(elf, DWARF_C_READ, NULL) : NULL;
 	if (!info->dwarf)
 		return NULL;
-	info->line_section = find_line_section(elf);
+	info->line_section = find_section(elf, "line");
+	info->die_section = find_section(elf, "info");
+	terminate_strings(find_section(elf, "str"));
+	terminate_strings(find_section(elf, "line_str"));
 	index_code(info, file);
 	index_units(info);
 	return info->units.count ? TAKE(info) : NULL;

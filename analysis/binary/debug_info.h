@@ -32,6 +32,8 @@ size_t debug_info_unit_count(const struct debug_info *info);
 Dwarf_Die debug_info_unit(const struct debug_info *info, size_t index);
 /* The index of the unit whose code covers this address. Needs no .debug_aranges. O(log n). */
 bool debug_info_find_unit(const struct debug_info *info, uint64_t vaddr, size_t *ret_index);
+/* As dwarf_formstring(), but NULL for a string that damage has left without an end. Borrowed. */
+const char *debug_info_string(const struct debug_info *info, Dwarf_Attribute *attribute);
 /* The path for a unit's file number, as in DW_AT_decl_file and DW_AT_call_file, or NULL. Borrowed. */
 const char *debug_info_file(struct debug_info *info, size_t unit_index, uint64_t number);
 

@@ -99,11 +99,11 @@ static struct origin *origin_new(struct dwarf_walk *walk, Dwarf_Die *die)
 {
 	struct origin *origin = xcalloc(1, sizeof(*origin));
 	Dwarf_Attribute attribute;
-	const char *linked = dwarf_formstring(dwarf_attr_integrate(die, DW_AT_linkage_name, &attribute));
+	const char *linked = debug_info_string(walk->info, dwarf_attr_integrate(die, DW_AT_linkage_name, &attribute));
 
 	if (!linked)
-		linked = dwarf_formstring(dwarf_attr_integrate(die, DW_AT_MIPS_linkage_name, &attribute));
-	origin->name = dwarf_formstring(dwarf_attr_integrate(die, DW_AT_name, &attribute));
+		linked = debug_info_string(walk->info, dwarf_attr_integrate(die, DW_AT_MIPS_linkage_name, &attribute));
+	origin->name = debug_info_string(walk->info, dwarf_attr_integrate(die, DW_AT_name, &attribute));
 	origin->has_linkage_name = linked;
 	if (linked || origin->name) {
 		CLEANUP(symbol_name_clear) struct symbol_name name = symbol_name_parse(linked ? linked : origin->name);
@@ -324,7 +324,7 @@ static void describe_from_unit(struct dwarf_walk *walk, uint32_t position)
 		return;
 
 	Dwarf_Die unit = debug_info_unit(walk->info, index);
-	const char *producer = dwarf_formstring(dwarf_attr(&unit, DW_AT_producer, &attribute));
+	const char *producer = debug_info_string(walk->info, dwarf_attr(&unit, DW_AT_producer, &attribute));
 
 	notes->unit = (uint32_t)index + 1;
 	if (!is_split(&unit) && !walk->damaged) {

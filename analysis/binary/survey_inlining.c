@@ -168,9 +168,8 @@ static void allow_for_undescribed_code(struct surveying *s)
 
 		if (s->survey.functions.items[name->function].flags & SURVEYED_HAS_DWARF || name->is_derived)
 			continue;
-		if (streq(linked, "main") || (starts_with(linked, "_ZN") && !name->is_local && !is_of_runtime(linked)))
-			elsewhere = true;
-		else if (starts_with(linked, "_Z") && isdigit((unsigned char)linked[2]))
+		if (streq(linked, "main") || (starts_with(linked, "_Z") && isdigit((unsigned char)linked[2])) ||
+		    (starts_with(linked, "_ZN") && !name->is_local && !is_of_runtime(linked)))
 			elsewhere = true;
 		else if (starts_with(linked, "_Z"))
 			in_runtime = true;

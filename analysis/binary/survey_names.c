@@ -192,14 +192,10 @@ static int kinship(const struct known_name *derived, const struct known_name *ot
 		score = 4;
 	else if (derived->unit && derived->unit == other->unit)
 		score = 3;
-	else if (both_placed && other->is_local)
+	else if ((both_placed && other->is_local) || (derived->unit && other->unit))
 		return 0;
-	else if (!other->unit)
-		score = 2;
-	else if (!derived->unit)
-		score = 1;
 	else
-		return 0;
+		score = other->unit ? 1 : 2;
 	return 4 * score + 2 * !other->is_derived + (derived->mark == other->mark);
 }
 

@@ -34,7 +34,8 @@ def stripped(binary, folder):
 
 def gcov(tmp_path_factory, compiler, *sources):
     folder = tmp_path_factory.mktemp("gcov")
-    run([need(compiler), "-O0", "--coverage", *(PROGRAMS_DIR / source for source in sources), "-o", "program"], cwd=folder)
+    run([need(compiler), "-O0", "--coverage", *(PROGRAMS_DIR / source for source in sources), "-o", "program"],
+        cwd=folder)
     run([folder / "program"])
     return gcov_functions(folder)
 
@@ -62,7 +63,8 @@ def test_nothing_that_gcov_saw_run_is_dead(two_units, c_truth, tmp_path, build):
     ran = {(Path(function["file"]).name, function["name"]) for function in c_truth if function["execution_count"]}
     places = {(Path(function.file).name, function.source_name) for function in dead}
     assert not places & ran
-    assert {("two_units_other.c", "never_run"), ("two_units_other.c", "namesake"), ("two_units.c", "by_table")} <= places
+    assert {("two_units_other.c", "never_run"), ("two_units_other.c", "namesake"),
+            ("two_units.c", "by_table")} <= places
 
 
 @pytest.mark.parametrize("build", CXX_BUILDS)
@@ -137,7 +139,8 @@ def test_variants_and_thunks_are_one_function(compile_program, layout_only):
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 @pytest.mark.parametrize("flags", [("gcc",), ("gcc", "-fno-pie", "-no-pie"),
-                                   ("clang-22", "-fuse-ld=lld", "-Wl,--pack-dyn-relocs=relr"), ("clang-22", "-fuse-ld=lld")])
+                                   ("clang-22", "-fuse-ld=lld", "-Wl,--pack-dyn-relocs=relr"),
+                                   ("clang-22", "-fuse-ld=lld")])
 def test_stripped_starts_need_proof(two_units, tmp_path, flags, architecture):
     binary = two_units(*flags, architecture=architecture)
     named, bare = Survey(binary), Survey(stripped(binary, tmp_path))
@@ -172,12 +175,23 @@ def test_dwarf_from_a_debug_file_but_not_from_split_units(two_units, tmp_path):
     assert split["main"].file.endswith("two_units.c")
 
 
+def test_a_string_table_without_an_end(two_units, tmp_path):
+    """libdw would read on past it, which the sanitized build sees."""
+    strings, damaged = tmp_path / "strings", tmp_path / "damaged"
+    run([need("objcopy"), "--dump-section", f".debug_str={strings}", two_units(*BUILDS["gcc"]), damaged])
+    strings.write_bytes(b"x" * strings.stat().st_size)
+    run([need("objcopy"), "--update-section", f".debug_str={strings}", damaged])
+    survey = Survey(damaged)
+    assert survey.has_dwarf and survey.functions.index(survey["main"]) in survey["outer"].hosts
+
+
 @pytest.fixture(scope="module")
 def sqlite(compile_program, tmp_path_factory):
     source = tmp_path_factory.mktemp("sqlite") / "query.c"
     source.write_text("""#include <sqlite3.h>
         int main(void) { sqlite3 *db; sqlite3_open(":memory:", &db);
-            return sqlite3_exec(db, "create table t(a); insert into t values (1), (2); select sum(a) from t", 0, 0, 0); }""")
+            return sqlite3_exec(db, "create table t(a); insert into t values (1); select sum(a) from t", 0, 0, 0);
+        }""")
     return compile_program(source, "-l:libsqlite3.a", "-lm")
 
 
@@ -186,10 +200,12 @@ def test_sqlite_starts_and_calls(sqlite):
     frames = run([need("readelf"), "--debug-dump=frames", sqlite]).stdout
     unwound = {int(start, 16) for start in re.findall(r"FDE .* pc=(\w+)\.\.", frames)}
     text = run([need("objdump"), "-d", "-F", sqlite]).stdout
-    offsets = {int(vaddr, 16): int(offset, 16) for vaddr, offset in re.findall(r"^(\w+) <.*> \(File Offset: (\w+)\):", text, re.M)}
+    offsets = {int(vaddr, 16): int(offset, 16)
+               for vaddr, offset in re.findall(r"^(\w+) <.*> \(File Offset: (\w+)\):", text, re.M)}
     call = "call" if platform.machine() == "x86_64" else "bl"
     called = {int(target, 16) for body in text.split("\n\n")
-              for target in re.findall(rf"\t{call} *\t?(\w+) <[\w.]+> ", body) if int(target, 16) != int(body.split()[0], 16)}
+              for target in re.findall(rf"\t{call} *\t?(\w+) <[\w.]+> ", body)
+              if int(target, 16) != int(body.split()[0], 16)}
     probed = [function for function in survey.functions if not function.obstacle]
     assert len(probed) > 0.99 * sum(f.obstacle != Obstacle.COLD_PART for f in survey.functions) > 2000
     assert {f.name for f in probed if f.vaddr not in unwound} <= {"_init", "frame_dummy"}

@@ -63,7 +63,8 @@ def executed_addresses(binary: Path, *arguments: str, folder: Path) -> set[int]:
     run([need("objcopy"), "--strip-debug", binary, copy])
     run([need("valgrind"), "--tool=callgrind", "--dump-instr=yes", "--dump-line=no", "--compress-pos=no",
          "--compress-strings=no", f"--callgrind-out-file={trace}", copy, *arguments], timeout=120)
-    return {int(address, 16) for part in re.split(r"^ob=", trace.read_text(), flags=re.M) if part.startswith(f"{copy}\n")
+    return {int(address, 16) for part in re.split(r"^ob=", trace.read_text(), flags=re.M)
+            if part.startswith(f"{copy}\n")
             for address in re.findall(r"^(0x[0-9a-f]+) ", part, re.M)}
 
 
