@@ -39,7 +39,8 @@ struct coverage {
 	 * What was observed, and for how long. Times are nanoseconds since 1970, or null.
 	 *   from_ns, to_ns              the first and last moment of a watch, within the times asked for
 	 *   watched_ns, host_watched_ns as in a verdict, for a function that was armed throughout
-	 *   blind_ns                    the sum of `blind`: {down_ns, memory_ns, exec_rate_ns, trap_rate_ns, failed_ns}
+	 *   blind_ns                    the sum of `blind`: {down_ns, off_ns, memory_ns, exec_rate_ns,
+	 *                               trap_rate_ns, failed_ns}
 	 *   starts                      processes seen from their start
 	 *   hosts                       how many have watched it
 	 *   unwatched_hosts             how many ran it without watching

@@ -47,6 +47,8 @@ bool *deadcode_shared_sources(const struct coverage *coverage, int64_t min_watch
 		for (size_t i = start; i < end; i++)
 			shared[places.items[i].verdict] = !dead && places.items[i].line;
 	}
+	vec_each(verdict, &coverage->verdicts)
+		shared[verdict - coverage->verdicts.items] |= !!(verdict->function->flags & SURVEYED_SHARED_SOURCE);
 	return shared;
 }
 

@@ -11,6 +11,7 @@ static const struct {
 	const char *key, *cause;
 } blind_kinds[WATCH_STATES] = {
 	[WATCH_ARMED] = { "down_ns", "the daemon was down" },
+	[WATCH_OFF] = { "off_ns", "it was unwatched for a while" },
 	[WATCH_OVER_MEMORY] = { "memory_ns", "the probes were over their memory budget" },
 	[WATCH_OVER_EXEC_RATE] = { "exec_rate_ns", "the binary was started too often" },
 	[WATCH_OVER_TRAP_RATE] = { "trap_rate_ns", "the probes were hit too often" },
@@ -21,7 +22,7 @@ struct observation {
 	struct time_span span;
 	int64_t from_ns, to_ns;
 	int64_t blind_ns[WATCH_STATES];
-	uint64_t starts, samples, copy_count;
+	uint64_t starts, elders, samples, copy_count;
 	bool probed, instrumented;
 	struct map watchers, others; /* hosts, by the hash of their id */
 	json_t *copies, *other_names, *caveats;
@@ -40,7 +41,7 @@ static void add_period(struct observation *seen, struct watch_period period, boo
 {
 	struct watch_period part = watch_period_clip(period, seen->span);
 
-	if (part.start_ns == part.end_ns || part.state >= WATCH_STATES || part.state == WATCH_OFF)
+	if (part.start_ns == part.end_ns || part.state >= WATCH_STATES)
 		return;
 	seen->from_ns = seen->to_ns ? MIN(seen->from_ns, part.start_ns) : part.start_ns;
 	seen->to_ns = MAX(seen->to_ns, part.end_ns);
@@ -50,20 +51,28 @@ static void add_period(struct observation *seen, struct watch_period period, boo
 
 static void add_watch(struct observation *seen, struct evidence *record)
 {
+	uint64_t elders = 0;
+
 	map_put(&seen->watchers, host_key(record), record);
 	seen->probed |= record->source == EVIDENCE_PROBES;
 	seen->instrumented |= record->source == EVIDENCE_INSTRUMENTATION;
 	vec_each(period, &record->periods) {
+		/* The end of a watch is no hole in it, unless another follows. */
+		if (period->state == WATCH_OFF && period == vec_last(&record->periods))
+			break;
 		add_period(seen, *period, period->state != WATCH_ARMED);
+		elders = period->state == WATCH_ARMED ? period->elders : elders;
 		if (period->state == WATCH_ARMED)
 			seen->starts = count_add(seen->starts, period->starts);
 		/* Instrumentation needs no daemon: between its periods the program did not run. */
-		if (record->source == EVIDENCE_PROBES && period > record->periods.items &&
-		    period[-1].state != WATCH_OFF)
-			add_period(seen,
-				   (struct watch_period){ .start_ns = period[-1].end_ns, .end_ns = period->start_ns },
-				   true);
+		if (record->source != EVIDENCE_PROBES || period == record->periods.items)
+			continue;
+
+		struct watch_period gap = { period[-1].end_ns, period->start_ns,
+					    period[-1].state == WATCH_OFF ? WATCH_OFF : WATCH_ARMED };
+		add_period(seen, gap, true);
 	}
+	seen->elders = count_add(seen->elders, elders);
 	vec_each(path, &record->copies)
 		if (seen->copy_count++ < MAX_COPIES)
 			json_array_append_new(seen->copies, json_pack("{so so}", "host", json_text(record->host_name),
@@ -113,6 +122,12 @@ static void warn_of_gaps(struct observation *seen, struct watch_time time)
 	else if (!seen->starts)
 		add_caveat(seen, "No process was watched from its exec, so start-up went unseen and nothing counts as "
 				 "never entered. A restart of the program will settle it.");
+	else if (seen->elders)
+		add_caveat(
+			seen,
+			"Processes that are older than the watch were still running (%s). What only they ran before "
+			"it, such as a server's start-up and main loop, may be listed as never entered: restart them.",
+			format_count(seen->elders).text);
 	for (enum watch_state state = 0; state < WATCH_STATES; state++)
 		if (seen->blind_ns[state])
 			add_caveat(seen,
@@ -152,7 +167,8 @@ static void warn_of_survey(struct observation *seen, const struct survey *survey
 	if (!survey->has_dwarf)
 		add_caveat(seen,
 			   "Without DWARF this report cannot tell what was inlined: a function that was never entered "
-			   "may still have run inside another. Build with -g, or install its debug file.");
+			   "may still have run inside another. Build with -g and without -gsplit-dwarf, or install its "
+			   "debug file.");
 	else if (surveyed - MIN(described, surveyed) > MAX(surveyed / 20, 16))
 		add_caveat(seen, "%s functions have no DWARF, so this report cannot tell what was inlined into them.",
 			   format_count(surveyed - described).text);

@@ -27,6 +27,7 @@ struct watch_period {
 	enum watch_state state;
 	int64_t loaded_ns; /* armed, while a process other than profd had the binary loaded: the watched time */
 	uint64_t starts;   /* processes that loaded it while it was armed, and so were seen from their start */
+	uint64_t elders;   /* processes that had it at the end, and are older than the watch */
 };
 
 DEFINE_VEC(watch_periods, struct watch_period)

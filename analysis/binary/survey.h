@@ -31,6 +31,7 @@ enum {
 	SURVEYED_HAS_DWARF = 0x20, /* DWARF describes it, and so what was inlined into it */
 	SURVEYED_CLONE = 0x40,	   /* .part, .isra, .constprop, .llvm and the like */
 	SURVEYED_RESOLVER = 0x80,  /* an ifunc: the loader enters it, whether or not anything calls what it picks */
+	SURVEYED_SHARED_SOURCE = 0x100, /* another instance of its template was inlined somewhere */
 };
 
 /* One stretch of code with one entry. Names and files are offsets into `strings`; 0 is the empty string. */
@@ -47,8 +48,8 @@ struct surveyed_function {
 	uint32_t leader;
 	uint32_t first_alias, alias_count; /* in `aliases`: its other names, identical folded functions included */
 	uint32_t first_host, host_count;   /* in `hosts`: where its body may run too; equal for all with one leader */
-	uint8_t obstacle;		   /* enum obstacle */
-	uint8_t flags;
+	uint16_t flags;
+	uint8_t obstacle; /* enum obstacle */
 };
 
 struct survey {

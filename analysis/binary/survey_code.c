@@ -224,7 +224,7 @@ static bool stores(struct code_scan *scan, const uint8_t *code, const struct ins
 /* Scans one function, or with SURVEY_NONE a gap between two. Returns where its last instruction ends. */
 static uint64_t scan_stretch(struct code_scan *scan, uint32_t position, uint64_t start, uint64_t end)
 {
-	bool is_pure = position != SURVEY_NONE && end - start <= PURE_FUNCTION_BYTES;
+	bool is_pure = position != SURVEY_NONE && end - start <= EVALUATED_FUNCTION_BYTES;
 	uint64_t vaddr = start;
 	uint32_t outline = 0;
 
@@ -259,7 +259,8 @@ static uint64_t scan_stretch(struct code_scan *scan, uint32_t position, uint64_t
 		vaddr += instruction.size;
 	}
 	if (position != SURVEY_NONE) {
-		scan->s->notes[position].is_pure = is_pure;
+		scan->s->notes[position].is_pure = is_pure && end - start <= PURE_FUNCTION_BYTES;
+		scan->s->notes[position].only_computes = is_pure;
 		scan->s->notes[position].outline = outline;
 	}
 	return vaddr;

@@ -106,7 +106,7 @@ static bool decode_functions(struct cursor *c, struct survey *survey)
 		function.vaddr = end + cursor_uleb(c);
 		function.file_offset = function.vaddr - (distance + cursor_uleb(c));
 		function.obstacle = (uint8_t)take_number(c, OBSTACLES - 1);
-		function.flags = (uint8_t)take_number(c, UINT8_MAX);
+		function.flags = (uint16_t)take_number(c, UINT16_MAX);
 		for (size_t i = 0; i < ARRAY_SIZE(columns); i++) {
 			const uint32_t value = take_step(c, column_of(&function, i));
 

@@ -330,6 +330,7 @@ static void describe_from_unit(struct dwarf_walk *walk, uint32_t position)
 	if (!is_split(&unit) && !walk->damaged) {
 		function->flags |= SURVEYED_HAS_DWARF;
 		notes->is_from_gcc = producer && starts_with(producer, "GNU ");
+		notes->is_from_gcc_lto = producer && starts_with(producer, "GNU GIMPLE");
 	}
 	if (!function->file && debug_info_line(walk->info, function->vaddr, &row) && row.line) {
 		function->file = keep_path(walk, row.file);

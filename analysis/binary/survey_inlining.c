@@ -184,6 +184,22 @@ static void allow_for_undescribed_code(struct surveying *s)
 	}
 }
 
+/* An instance of a template that exists only inlined has no verdict that could speak for their common source. */
+static void flag_shared_sources(struct surveying *s, const struct map *origins)
+{
+	CLEANUP(map_clear) struct map places = { 0 };
+
+	map_each(slot, origins) {
+		const struct origin *origin = slot->value;
+
+		if (origin->place && origin->hosts.count && !origin->entries.count && origin->has_linkage_name)
+			map_put(&places, origin->place, slot->value);
+	}
+	vec_each(name, &s->names)
+		if (map_get(&places, name->place))
+			s->survey.functions.items[name->function].flags |= SURVEYED_SHARED_SOURCE;
+}
+
 void surveying_match_origins(struct surveying *s, const struct map *origins)
 {
 	CLEANUP(definitions_clear) struct definitions definitions = { 0 };
@@ -201,5 +217,6 @@ void surveying_match_origins(struct surveying *s, const struct map *origins)
 			apply_match(s, origin, *position, matches.count > MATCHES_MAX);
 	}
 	match_bare_names(s, origins);
+	flag_shared_sources(s, origins);
 	allow_for_undescribed_code(s);
 }

@@ -9,6 +9,7 @@
 /* The largest functions that are taken to vanish into a caller without a trace. docs/survey.md has the measurements. */
 #define SMALL_FUNCTION_BYTES 32
 #define PURE_FUNCTION_BYTES 128
+#define EVALUATED_FUNCTION_BYTES 512
 
 /* What is known of a function and not stored. */
 struct function_notes {
@@ -19,7 +20,7 @@ struct function_notes {
 	/* From DWARF. */
 	uint32_t unit;	     /* 1 + the index of its unit, or 0 */
 	bool has_subprogram; /* a DIE gives its addresses */
-	bool is_from_gcc;
+	bool is_from_gcc, is_from_gcc_lto;
 	bool is_marked;	    /* by DW_AT_inline */
 	bool has_bare_mark; /* in some unit that shows no inlined copy of it */
 	bool was_merged;    /* GCC found it identical to another, and sent its callers there */
@@ -30,6 +31,7 @@ struct function_notes {
 	bool has_unwind_entry;
 	bool is_steppable;  /* the kernel takes a probe on its first instruction */
 	bool is_pure;	    /* at most PURE_FUNCTION_BYTES, and it neither calls nor writes outside its stack */
+	bool only_computes; /* the same, up to EVALUATED_FUNCTION_BYTES */
 	bool really_called; /* not merely jumped to */
 	bool called_in_unit;
 	bool fallen_into; /* from the function before it */

@@ -69,6 +69,9 @@ static bool may_be_traceless(const struct surveying *s, uint32_t position, const
 
 	if (is_small && !(function->flags & (SURVEYED_CALLED | SURVEYED_ADDRESS_TAKEN)))
 		return true;
+	/* The compiler may have worked out every call, and under LTO it marks nothing that it has. */
+	if (notes->only_computes && !(function->flags & SURVEYED_CALLED) && (!is_callback || notes->is_from_gcc_lto))
+		return true;
 	if (notes->was_merged)
 		return !is_callback || !twins->has_original || twins->is_used;
 	/* GCC also marks the function whose body it copies into a merged twin. */
@@ -80,7 +83,7 @@ static bool may_be_traceless(const struct surveying *s, uint32_t position, const
 	if (!notes->is_from_gcc && function->flags & SURVEYED_HAS_DWARF && is_small_destructor(s, function))
 		return true;
 	/* Other compilers leave no mark. A call from its own unit shows that they chose not to inline it there. */
-	return !notes->is_from_gcc && function->flags & SURVEYED_HAS_DWARF && notes->is_pure && !is_callback &&
+	return !notes->is_from_gcc && function->flags & SURVEYED_HAS_DWARF && notes->is_pure &&
 	       function->size <= SMALL_FUNCTION_BYTES && !notes->called_in_unit;
 }
 

@@ -9,8 +9,9 @@
 #include "common/map.h"
 
 #define MAX_WITNESSES 8
+#define MAX_ELDERS 64
 #define MAX_HOLDERS 1000000
-/* An exec or dlclose has no event, so it can go unnoticed for this long before an exit. */
+/* An exec or dlclose has no event, so time is counted only when the file is seen to be there still, or at an exit. */
 #define PROOF_INTERVAL_NS (2 * NS_PER_SECOND)
 #define SCAN_INTERVAL_NS (10 * NS_PER_SECOND)
 /* The pause after a scan, in multiples of its cost: if there is a reason for the next, and if there is none. */
@@ -260,6 +261,20 @@ void presence_update(struct presence *presence, bool exact)
 				  : MAX(presence->scan_cost_ns * SCAN_PAUSE, SCAN_INTERVAL_NS);
 	if (now_ns >= presence->scanned_ns + pause_ns)
 		presence_scan(presence);
+}
+
+size_t presence_count_older(const struct presence *presence, int64_t time_ns)
+{
+	struct procfs_stat stat;
+	size_t looked_at = 0, older = 0;
+
+	map_each(slot, &presence->early) {
+		if (!map_get(&presence->holders, slot->key) || looked_at++ >= MAX_ELDERS)
+			continue;
+		older += procfs_read_stat((int32_t)slot->key, &stat) && stat.state != 'Z' &&
+			 (int64_t)stat.start_ticks * NS_PER_TICK < time_ns + procfs_boot_offset_ns();
+	}
+	return older;
 }
 
 size_t presence_count(const struct presence *presence)

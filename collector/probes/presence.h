@@ -29,6 +29,8 @@ void presence_update(struct presence *presence, bool exact);
 
 /* As of the last scan, with the starts and exits that were noticed since. */
 size_t presence_count(const struct presence *presence);
+/* Of those that had it when we armed, how many began before that time and still run. It looks at 64 at most. */
+size_t presence_count_older(const struct presence *presence, int64_t time_ns);
 /* Scans now, for when a wrong count would matter. */
 void presence_scan(struct presence *presence);
 

@@ -152,7 +152,9 @@ static int select_binary(struct query *query, struct store_filter *filter, struc
 	json_auto_t *matches = matches_with_counts(query, *filter, all);
 	const json_t *latest = json_array_get(matches, 0);
 	if (!latest)
-		return error_set(err, -ENOENT, "no binary '%s' was sampled; `profctl binaries` lists those that were",
+		return error_set(err, -ENOENT,
+				 "no binary '%s' was sampled or watched; `profctl binaries` and `profctl watch` list "
+				 "those that were",
 				 name);
 
 	CLEANUP(freep) char *list = list_choices(matches, describe_build);
@@ -161,10 +163,9 @@ static int select_binary(struct query *query, struct store_filter *filter, struc
 			return error_set(err, -ENOTUNIQ,
 					 "'%s' is ambiguous: %s; give --binary the path or the build-id", name, list);
 	if (json_array_size(matches) > 1)
-		query_warn(
-			query,
-			"there are several builds, and this is the first, sampled last: %s; --binary takes a build-id",
-			list);
+		query_warn(query,
+			   "there are several builds, and this is the first and latest: %s; --binary takes a build-id",
+			   list);
 	filter->binary_id = (int64_t)json_get_count(latest, "id");
 	return 0;
 }

@@ -9,7 +9,7 @@
 static void read_details(struct store *store, int64_t id, struct evidence *evidence)
 {
 	SQL_ROWS *period = sql_open(store,
-				    "SELECT start_ns, end_ns, state, loaded_ns, starts FROM watch_period"
+				    "SELECT start_ns, end_ns, state, loaded_ns, starts, elders FROM watch_period"
 				    " WHERE evidence_id = ?1 ORDER BY start_ns",
 				    sql_int(id));
 	SQL_ROWS *copy =
@@ -21,7 +21,8 @@ static void read_details(struct store *store, int64_t id, struct evidence *evide
 
 		vec_push(&evidence->periods,
 			 { start_ns, end_ns, (enum watch_state)MIN(sql_column_count(period, 2), WATCH_FAILED),
-			   (int64_t)sql_column_count(period, 3), sql_column_count(period, 4) });
+			   (int64_t)sql_column_count(period, 3), sql_column_count(period, 4),
+			   sql_column_count(period, 5) });
 	}
 	while (sql_next(store, copy))
 		vec_push(&evidence->copies, xstrdup(sql_column_text(copy, 0)));
@@ -88,9 +89,9 @@ void store_put_marks(struct store *store, const struct evidence_key *key, const 
 
 void store_put_period(struct store *store, const struct evidence_key *key, const struct watch_period *period)
 {
-	sql_run(store, "INSERT OR REPLACE INTO watch_period VALUES (?1, ?2, ?3, ?4, ?5, ?6)",
+	sql_run(store, "INSERT OR REPLACE INTO watch_period VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)",
 		sql_int(touch(store, key)), sql_int(period->start_ns), sql_int(period->end_ns), sql_int(period->state),
-		sql_int(period->loaded_ns), sql_uint(MIN(period->starts, COUNT_MAX)));
+		sql_int(period->loaded_ns), sql_uint(MIN(period->starts, COUNT_MAX)), sql_uint(period->elders));
 }
 
 void store_add_copy(struct store *store, const struct evidence_key *key, const char *path)

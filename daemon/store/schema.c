@@ -61,7 +61,7 @@ static const char *const version_1[] = {
 
 	"CREATE TABLE watch_period (evidence_id INTEGER NOT NULL REFERENCES evidence ON DELETE CASCADE,"
 	" start_ns INTEGER NOT NULL, end_ns INTEGER NOT NULL, state INTEGER NOT NULL, loaded_ns INTEGER NOT NULL,"
-	" starts INTEGER NOT NULL, PRIMARY KEY (evidence_id, start_ns)) STRICT, WITHOUT ROWID",
+	" starts INTEGER NOT NULL, elders INTEGER NOT NULL, PRIMARY KEY (evidence_id, start_ns)) STRICT, WITHOUT ROWID",
 
 	"CREATE TABLE unwatched_copy (evidence_id INTEGER NOT NULL REFERENCES evidence ON DELETE CASCADE,"
 	" path TEXT NOT NULL, PRIMARY KEY (evidence_id, path)) STRICT, WITHOUT ROWID",

@@ -122,6 +122,7 @@ bool build_listen(struct build *build)
 void build_account(struct build *build)
 {
 	struct presence_totals sum = { 0 };
+	uint64_t elders = 0;
 
 	if (build->stopped)
 		return;
@@ -140,9 +141,13 @@ void build_account(struct build *build)
 		/* Files may be loaded at the same time, so only the longest is certain. */
 		sum.loaded_ns = MAX(sum.loaded_ns, totals.loaded_ns);
 		sum.starts += totals.starts;
+		elders += presence_count_older((*file)->presence,
+					       now.monotonic_ns - (now.wall_ns - build->ledger.began_ns));
 		arming_collect(&(*file)->arming, &build->ledger);
 	}
 	ledger_extend(&build->ledger, now, sum.loaded_ns, sum.starts);
+	if (build->ledger.periods.count)
+		vec_last(&build->ledger.periods)->elders = elders;
 }
 
 void build_check_budgets(struct build *build)

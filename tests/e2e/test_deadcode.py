@@ -224,3 +224,13 @@ def test_genhtml_reads_lcov(ctl, tmp_path):
     # main, price<char>, tools_used and its helper ran. price<long> shares its line with one of them.
     assert f"(4 of {4 + len(DEAD) - 1} functions)" in result.stdout and not result.stderr
     assert "<b>" not in (tmp_path / "dead.info").read_text()
+
+
+@pytest.mark.parametrize("compiler, flags", [("clang++-22", ()), ("g++", ("-flto",))])
+def test_code_that_the_optimiser_hid_is_not_to_be_deleted(compile_program, tmp_path, compiler, flags):
+    program = compile_program("hidden.cc", "-g", *flags, compiler=compiler)
+    database = Profctl("--db", tmp_path / "db")
+    database.run("record", "--probe", "--", program)
+    rows = csv.DictReader(database.run("deadcode", "--min-watched", 0, "--format", "csv").stdout.splitlines())
+    dead = {row["name"]: row["shared_source"] for row in rows if row["finding"] == "never-entered"}
+    assert dead == {"unused": "", "double scale<double>(double)": "yes"}

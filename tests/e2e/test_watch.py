@@ -314,7 +314,7 @@ def test_path_that_the_daemon_sees_otherwise_is_armed_but_not_followed(build, bl
     app, daemon = build(), blind_daemon()
     with app.open() as file:
         result = daemon.run("watch", "/proc/self/fd/0", stdin=file)
-    assert "functions armed" in result.stdout and "does not find this file" in result.stderr
+    assert " armed, " in result.stdout and "does not find this file" in result.stderr
     assert sql(daemon, "SELECT * FROM watch") == []
 
 
@@ -351,3 +351,13 @@ def test_record_probes_a_running_process(build, serve, tmp_path):
     result = profctl("record", "--db", database, "--probe", "--pid", serve(app).process.pid, "--duration", "10ms")
     assert "start-up went unseen" in result.stderr
     assert "never-entered" not in states(Profctl("--db", database), app).values()
+
+
+def test_a_server_older_than_the_watch_is_pointed_out_until_it_ends(build, serve, blind_daemon):
+    app, daemon = build(), blind_daemon()
+    old = serve(app)
+    daemon.run("watch", app)
+    serve(app).step(10)
+    assert "older than the watch" in daemon.run("deadcode", "--min-watched", 0).stdout
+    old.finish()
+    assert "older than the watch" not in daemon.run("deadcode", "--min-watched", 0).stdout

@@ -236,7 +236,8 @@ static void test_blind_time_is_told_by_cause(void **state)
 	const json_t *observed = world->coverage.observed, *blind = json_object_get(observed, "blind");
 	assert_int_equal(json_get_count(blind, "down_ns"), 2 * HOUR);
 	assert_int_equal(json_get_count(blind, "memory_ns"), 3 * HOUR);
-	assert_int_equal(json_get_count(observed, "blind_ns"), 5 * HOUR);
+	assert_int_equal(json_get_count(observed, "blind_ns"), 19 * HOUR);
+	assert_int_equal(json_get_count(blind, "off_ns"), 14 * HOUR);
 	assert_int_equal(json_get_count(observed, "watched_ns"), 2 * HOUR);
 	assert_int_equal(json_get_count(observed, "starts"), 1);
 	assert_true(has_caveat(world, "cannot tell what was inlined"));

@@ -25,7 +25,7 @@ static void add_random_function(struct survey *survey, uint64_t *seed, uint64_t 
 	function.first_host = below(seed, survey->hosts.count + 1);
 	function.host_count = below(seed, survey->hosts.count - function.first_host + 1);
 	function.obstacle = (uint8_t)below(seed, OBSTACLES);
-	function.flags = (uint8_t)test_random(seed);
+	function.flags = (uint16_t)test_random(seed);
 	vec_push(&survey->functions, function);
 	vec_push(&survey->aliases, below(seed, survey->strings.count));
 	vec_push(&survey->hosts, other);
@@ -79,7 +79,7 @@ static void test_surveys_survive_the_store(void **state)
 			const struct surveyed_function *function = &back.functions.items[i];
 
 			assert_memory_equal(&survey.functions.items[i], function,
-					    offsetof(struct surveyed_function, flags) + 1);
+					    offsetof(struct surveyed_function, obstacle) + 1);
 			assert_int_equal(survey_find(&back, function->vaddr + function->size - 1), i);
 			assert_int_not_equal(survey_find(&back, function->vaddr + function->size), i);
 		}
