@@ -64,6 +64,7 @@ analysis = declare_dependency(
     'deadcode_sources.c',
     'density.c',
     'density_metrics.c',
+    'export/export.c',
     'function_heat.c',
     'heatmap.c',
     'heatmap_report.c',

@@ -126,3 +126,17 @@ void suggestion_offer(struct suggestion *suggestion, const char *word)
 		suggestion->distance = distance;
 	}
 }
+
+char *text_shell_word(const char *text)
+{
+	static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+./:@%";
+
+	if (*text && !text[strspn(text, plain)])
+		return xstrdup(text);
+
+	char *word = xcalloc(strlen(text) + 1, 4), *at = word;
+	for (*at++ = '\''; *text; text++)
+		at = *text == '\'' ? stpcpy(at, "'\\''") : mempcpy(at, text, 1);
+	*at = '\'';
+	return word;
+}

@@ -23,3 +23,6 @@ struct suggestion {
 };
 
 void suggestion_offer(struct suggestion *suggestion, const char *word);
+
+/* As one word for a shell. The caller frees it. */
+char *text_shell_word(const char *text);

@@ -1,0 +1,57 @@
+#include "analysis/export/export.h"
+
+#include <stdarg.h>
+
+static const struct export_format *const formats[] = {
+	/* clang-format off */
+	/* clang-format on */
+	NULL,
+};
+
+int export_format_find(const char *name, const struct export_format **ret, struct error *err)
+{
+	char choices[200] = "";
+
+	for (const struct export_format *const *format = formats; *format; format++) {
+		size_t used = strlen(choices);
+
+		if (streq((*format)->name, name)) {
+			*ret = *format;
+			return 0;
+		}
+		snprintf(choices + used, sizeof(choices) - used, "%s%s", used ? ", " : "", (*format)->name);
+	}
+	if (!*name)
+		return error_set(err, -EUSAGE, "export needs --format, one of: %s", choices);
+	return error_set(err, -EUSAGE, "there is no format '%.40s'; --format takes one of: %s", name, choices);
+}
+
+void export_printf(struct export *export, const char *format, ...)
+{
+	struct bytes *data = &export->data;
+
+	for (size_t room = 256;;) {
+		va_list arguments;
+
+		vec_reserve(data, room);
+		va_start(arguments, format);
+
+		int printed = vsnprintf((char *)data->items + data->count, room, format, arguments);
+		size_t length = (size_t)MAX(printed, 0);
+		va_end(arguments);
+		if (length < room) {
+			data->count += length;
+			return;
+		}
+		room = length + 1;
+	}
+}
+
+void export_clear(struct export *export)
+{
+	bytes_clear(&export->data);
+	strings_clear(&export->warnings);
+	strings_clear(&export->notes);
+	strings_clear(&export->commands);
+	json_decref(TAKE(export->details));
+}

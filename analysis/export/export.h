@@ -1,0 +1,50 @@
+/* A profile in the format of the tool that will consume it. */
+#pragma once
+
+#include "analysis/binary/elf_file.h"
+#include "analysis/coverage.h"
+
+struct export_binary {
+	const char *path, *build_id; /* inert; the id is "" without one */
+	enum binary_kind kind;
+	const struct layout *layout;	 /* empty if the file was never seen */
+	const struct profile *profile;	 /* by link-time address */
+	struct elf_file *file;		 /* NULL only if the format can do without */
+	const struct coverage *coverage; /* only if the format asks for it */
+};
+
+struct export
+{
+	const json_t *basis; /* event, since, until, frequency_hz and the rest of what the counts rest on */
+	const char *output;  /* the name of the file to be, quoted for a shell */
+
+	/* For the format to fill in. */
+	struct bytes data;
+	struct strings warnings; /* sentences, each said once */
+	struct strings notes;	 /* what was written, and what it will bring */
+	struct strings commands; /* that consume the file, with every flag that they need; lines for a shell */
+	json_t *details;	 /* an object for figures of the format's own */
+	void *state;		 /* the format's, between add() and finish() */
+};
+
+struct export_format {
+	const char *name;
+	bool many_binaries; /* takes all of a selection; else there is exactly one, and it is a file */
+	bool needs_file, needs_coverage;
+	const char *density_metric; /* that its consumer cares about, or NULL */
+	/* Once for each binary, which lasts only for the call. -ENODATA, with the cause, if the file would be of no
+	 * use. */
+	int (*add)(struct export *export, const struct export_binary *binary, struct error *err);
+	/* May be NULL. Called once, even after a failure, so that it can free `state`; `failed` then says so. */
+	int (*finish)(struct export *export, bool failed, struct error *err);
+};
+
+/* -EUSAGE, with the choices, for an unknown one. */
+int export_format_find(const char *name, const struct export_format **ret, struct error *err);
+
+#define export_warn(export, ...) vec_push(&(export)->warnings, xasprintf(__VA_ARGS__))
+#define export_note(export, ...) vec_push(&(export)->notes, xasprintf(__VA_ARGS__))
+#define export_command(export, ...) vec_push(&(export)->commands, xasprintf(__VA_ARGS__))
+/* Appends to `data`. */
+PRINTF(2, 3) void export_printf(struct export *export, const char *format, ...);
+void export_clear(struct export *export);
