@@ -112,7 +112,7 @@ int command_ask_silently(const struct invocation *invocation, const char *method
 	bool creates = database && invocation->command->edits && access(database, F_OK) < 0;
 	CLEANUP(session_clear) struct session session = SESSION_CLOSED;
 	struct file_server files = { options_get(options, "binary"), options_get(options, "symfs"),
-				     options->operands.items, options->operands.count };
+				     options->operands.items, options->operands.count, invocation->output_fd };
 	CLEANUP(closedirp) DIR *tree = files.symfs ? opendir(files.symfs) : NULL;
 
 	if (files.symfs && !tree)

@@ -11,6 +11,7 @@ struct invocation {
 	const struct command *command;
 	struct options options; /* global options, the selector and the command's own; operands follow the command */
 	bool json;
+	const int *output_fd; /* set by a command whose answer comes as a file */
 };
 
 struct command {
@@ -44,7 +45,7 @@ void command_print_json(FILE *out, const json_t *result);
 
 extern const struct command command_annotate;
 extern const struct command command_coverage;
-extern const struct command command_deadcode;
+extern const struct command command_deadcode, command_export;
 extern const struct command command_density;
 extern const struct command command_status, command_doctor, command_binaries, command_processes, command_top,
 	command_heatmap, command_record;

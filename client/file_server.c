@@ -164,6 +164,8 @@ int file_server_answer(const struct file_server *server, struct wire *wire, stru
 			offer_binaries(server, want, &answer);
 		else if (streq(kind, "debug"))
 			offer_debug_files(server, want, &answer);
+		else if (streq(kind, "output") && server->output_fd)
+			vec_push(&answer.fds, dup(*server->output_fd));
 		else if (streq(kind, "input"))
 			offer_input(server, want, &answer);
 		if (wire_send(wire->fd, answer.reply, &answer.fds, err) < 0)

@@ -10,6 +10,7 @@ struct file_server {
 	const char *binary, *symfs; /* or NULL */
 	char *const *inputs;	    /* "-" is stdin */
 	size_t input_count;
+	const int *output_fd; /* for the worker to write to, or NULL */
 };
 
 /* Answers the wishes that have come on `wire`. */

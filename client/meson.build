@@ -9,6 +9,7 @@ client = declare_dependency(
     'commands/deadcode.c',
     'commands/density.c',
     'commands/doctor.c',
+    'commands/export.c',
     'commands/heatmap.c',
     'commands/import.c',
     'commands/listings.c',

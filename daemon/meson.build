@@ -35,6 +35,7 @@ query = declare_dependency(
     'query/density.c',
     'query/density_forecast.c',
     'query/evidence.c',
+    'query/export.c',
     'query/files.c',
     'query/identify.c',
     'query/import.c',

@@ -227,6 +227,7 @@ static const struct {
 	{ "deadcode", answer_query },
 	{ "density", answer_query },
 	{ "doctor", answer_doctor },
+	{ "export", answer_query },
 	{ "finish", answer_finish },
 	{ "heatmap", answer_query },
 	{ "import", answer_staged },

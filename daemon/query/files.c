@@ -26,6 +26,17 @@ void offer_clear(struct offer *offer)
 	json_decref(TAKE(offer->reply));
 }
 
+int files_deliver(struct query *query, const struct bytes *data, struct error *err)
+{
+	CLEANUP(offer_clear) struct offer offer = files_ask(&query->client, json_pack("{ss}", "want", "output"));
+
+	if (!offer.fds.count)
+		return error_set(err, -EUSAGE, "this method writes to a file that the client provides; use profctl");
+
+	int r = write_all(offer.fds.items[0], data->items, data->count);
+	return r < 0 ? error_set(err, r, "cannot hand over the output: %m") : 0;
+}
+
 static const char *offer_field(const struct offer *offer, size_t position, const char *name)
 {
 	return json_get_text(json_array_get(json_object_get(offer->reply, "files"), position), name);

@@ -17,6 +17,9 @@ struct offer {
 struct offer files_ask(struct wire *provider, json_t *want);
 void offer_clear(struct offer *offer);
 
+/* Writes an answer that is no JSON to the file that the client has for it. */
+int files_deliver(struct query *query, const struct bytes *data, struct error *err);
+
 /* The file that --binary names, or NULL. *ret_path is its inert path, which the caller frees. */
 struct elf_file *files_open_named(struct query *query, char **ret_path);
 /* Gives the file its separate debug file if one is offered. Returns that one's position in the offer, or -1. */

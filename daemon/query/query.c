@@ -17,6 +17,7 @@ static const struct method *const methods[] = {
 	&method_deadcode,
 	&method_density,
 	&method_distil,
+	&method_export,
 	&method_heatmap,
 	&method_identify,
 	&method_import,

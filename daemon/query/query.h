@@ -39,7 +39,7 @@ extern const struct method method_annotate;
 extern const struct method method_plan_probes;
 extern const struct method method_coverage;
 extern const struct method method_import, method_distil;
-extern const struct method method_deadcode;
+extern const struct method method_deadcode, method_export;
 extern const struct method method_density;
 extern const struct method method_identify, method_status, method_binaries, method_processes, method_top,
 	method_heatmap;

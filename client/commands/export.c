@@ -1,0 +1,72 @@
+/* The worker writes to a file in memory, so that the user's file appears only when all is well. */
+#include "client/command.h"
+#include "common/units.h"
+
+#define MAX_EXPORT_BYTES (4 * GIB)
+
+static const struct option_spec options[] = {
+	{ "format", "NAME", "llvm-sample, bolt, autofdo, symbol-order, pprof or coldcov-list" },
+	{ "output", "PATH", "the file to write (standard output)" },
+	{ "force", NULL, "export even if `profctl check` finds an error" },
+	{ NULL },
+};
+
+static void print_advice(const json_t *result, const char *path)
+{
+	json_t *line;
+	size_t i;
+
+	log_line("wrote %s of %s to %s", format_size(json_get_count(result, "bytes")).text,
+		 json_get_text(result, "format"), path ? path : "standard output");
+	json_array_foreach(json_object_get(result, "notes"), i, line)
+		log_line("%s", json_string_value(line));
+	log_line("use it like this:");
+	json_array_foreach(json_object_get(result, "commands"), i, line)
+		fprintf(stderr, "  %s\n", json_string_value(line));
+}
+
+static int run_export(const struct invocation *given, struct error *err)
+{
+	const char *format = options_get(&given->options, "format"), *path = options_get(&given->options, "output");
+	CLEANUP(output_clear) struct output output = { 0 };
+	CLEANUP(bytes_clear) struct bytes data = { 0 };
+	CLEANUP(closep) int fd = memory_file(NULL, 0);
+	json_auto_t *params = NULL, *result = NULL;
+	struct invocation invocation = *given;
+
+	path = path && !streq(path, "-") ? path : NULL;
+	if (!path && given->json)
+		return error_set(err, -EUSAGE, "--json describes the export, so the export itself needs --output PATH");
+	if (!path && format && streq(format, "pprof") && isatty(STDOUT_FILENO))
+		return error_set(err, -EUSAGE, "pprof's format is not text; give --output PATH");
+	if (fd < 0)
+		return error_set(err, fd, "cannot make room for the export: %m");
+	if (command_selector(given, &params, err) < 0 || output_open(&output, path, err) < 0)
+		return err->code;
+	json_put(params, "format", json_text(format ? format : ""));
+	json_put(params, "force", json_boolean(options_get(&given->options, "force")));
+	if (path)
+		json_put(params, "output", json_text(path));
+	invocation.output_fd = &fd;
+	if (command_ask(&invocation, "export", params, &result, err) < 0)
+		return err->code;
+
+	int r = pread_file(fd, MAX_EXPORT_BYTES, &data);
+	if (r < 0)
+		return error_set(err, r, "cannot take over the export: %m");
+	fwrite(data.items, 1, data.count, output.file);
+	if (output_commit(&output, err) < 0)
+		return err->code;
+	if (given->json)
+		command_print_json(stdout, result);
+	print_advice(result, path);
+	return 0;
+}
+
+const struct command command_export = {
+	.name = "export",
+	.summary = "write a profile for Clang, GCC, BOLT, lld or pprof",
+	.selects = true,
+	.options = options,
+	.run = run_export,
+};

@@ -1,0 +1,185 @@
+/* Writes a selection's profile in another tool's format, to a file that the client provides. */
+#include "analysis/export/export.h"
+
+#include "analysis/density.h"
+#include "common/text.h"
+#include "daemon/query/check.h"
+#include "daemon/query/covered.h"
+#include "daemon/query/files.h"
+
+#define DENSITY_CUTOFF 0.99
+
+struct job {
+	struct query *query;
+	const struct export_format *format;
+	struct selection selection;
+	struct export export;
+	bool force;
+	json_t *binaries;
+};
+
+static void job_clear(struct job *job)
+{
+	selection_clear(&job->selection);
+	export_clear(&job->export);
+	json_decref(job->binaries);
+}
+
+static int refuse_errors(const struct job *job, const struct checked_binary *checked, struct error *err)
+{
+	CLEANUP(findings_clear) struct findings findings = { 0 };
+
+	if (check_binary(&job->selection, checked, &findings, NULL, err) < 0)
+		return err->code;
+
+	const struct finding *error = findings_first_error(&findings, 0);
+	if (error && !job->force)
+		return error_set(
+			err, -EBADMSG,
+			"nothing was written: the profile of %s has the error %s (%s); `profctl check` says more, "
+			"and --force exports it all the same",
+			checked->binary->path, finding_name(error->id), error->message);
+	if (error)
+		query_warn(job->query, "the profile of %s has the error %s (%s)", checked->binary->path,
+			   finding_name(error->id), error->message);
+	return 0;
+}
+
+static void warn_if_sparse(const struct job *job, const struct checked_binary *checked, json_t *report)
+{
+	CLEANUP(program_clear) struct program program = { 0 };
+	CLEANUP(density_rows_clear) struct density_rows rows = { 0 };
+	const struct density_metric *metric;
+	struct error ignored;
+
+	if (!job->format->density_metric || !checked->file ||
+	    density_metric_find(job->format->density_metric, &metric, &ignored) < 0 ||
+	    program_init(&program, checked->file, checked->layout, &ignored) < 0 ||
+	    metric->measure(&program, checked->profile, &rows, &ignored) < 0)
+		return;
+
+	size_t taken = density_cut(&rows, DENSITY_CUTOFF);
+	double density = taken ? rows.items[taken - 1].density : 0;
+	json_put(report, "density", json_real(density));
+	if (density < metric->threshold)
+		query_warn(
+			job->query,
+			"the profile's density is %.1f, short of %g, so more samples would optimize better; `profctl "
+			"density --metric %s` says how many",
+			density, metric->threshold, metric->name);
+}
+
+static int add_binary(struct job *job, const struct stored_binary *binary, struct error *err)
+{
+	CLEANUP(elf_file_freep) struct elf_file *file = NULL;
+	CLEANUP(layout_freep) struct layout *layout = NULL;
+	CLEANUP(profile_clear) struct profile profile = { 0 };
+	CLEANUP(covered_clear) struct covered covered = { 0 };
+	const struct export_format *format = job->format;
+	json_t *report = selection_describe(&job->selection, binary);
+
+	json_array_append_new(job->binaries, report);
+	if ((files_open_binary(job->query, binary, &file, err) < 0 && format->needs_file) ||
+	    selection_load(&job->selection, binary, &layout, &profile, err) < 0 ||
+	    (format->needs_coverage && covered_load(job->query, binary, &job->selection.filter, &covered, err) < 0))
+		return err->code;
+
+	struct checked_binary checked = { binary, layout, &profile, file, COUNT_ABSURD };
+	struct export_binary exported = { binary->path,
+					  binary->build_id,
+					  binary->kind,
+					  layout,
+					  &profile,
+					  file,
+					  format->needs_coverage ? &covered.coverage : NULL };
+	if ((binary->kind <= BINARY_KERNEL && refuse_errors(job, &checked, err) < 0) ||
+	    format->add(&job->export, &exported, err) < 0)
+		return err->code;
+	warn_if_sparse(job, &checked, report);
+	return 0;
+}
+
+/* The selection has its program first, if there is one, and else the heaviest. */
+static int add_first_file(struct job *job, struct error *err)
+{
+	const struct selection *selection = &job->selection;
+
+	vec_each(binary, &selection->binaries) {
+		if (binary->kind != BINARY_FILE || streq(binary->path, "[vdso]"))
+			continue;
+		if (selection->weight > 0 && binary->weights[COUNT_IP] < selection->weight * 0.9)
+			query_warn(
+				job->query,
+				"this is the profile of %s, which has %.0f%% of the samples; --binary chooses another",
+				binary->path, 100 * binary->weights[COUNT_IP] / selection->weight);
+		return add_binary(job, binary, err);
+	}
+	return error_set(err, -ENODATA, "%s is for a program or library, and none is selected; see `profctl binaries`",
+			 job->format->name);
+}
+
+static int add_all(struct job *job, struct error *err)
+{
+	vec_each(binary, &job->selection.binaries)
+		if (add_binary(job, binary, err) < 0)
+			return err->code;
+	return 0;
+}
+
+/* Probes can have shown what ran in a binary that has no samples. */
+static int resolve(struct job *job, json_t *result, struct error *err)
+{
+	struct selection *selection = &job->selection;
+	int r = selection_resolve(job->query, result, selection, err);
+
+	if (r != -ENODATA || !job->format->needs_coverage)
+		return r;
+	*selection = (struct selection){ .query = job->query, .store = job->query->store, .basis = json_object() };
+	return covered_select(job->query, &selection->binaries, &selection->filter, err);
+}
+
+static json_t *list_of(const struct strings *texts)
+{
+	json_t *list = json_array();
+
+	vec_each(text, texts)
+		json_array_append_new(list, json_text(*text));
+	return list;
+}
+
+static int run_export(struct query *query, json_t *result, struct error *err)
+{
+	CLEANUP(job_clear) struct job job = { query, .binaries = json_array() };
+	const char *name = "", *output = "PROFILE";
+	struct error ignored;
+
+	if (query_get_text(query, "format", &name, err) < 0 || query_get_text(query, "output", &output, err) < 0 ||
+	    query_get_bool(query, "force", &job.force, err) < 0 || export_format_find(name, &job.format, err) < 0 ||
+	    resolve(&job, result, err) < 0)
+		return err->code;
+
+	CLEANUP(freep) char *quoted = text_shell_word(output);
+	job.export = (struct export){ job.selection.basis, quoted, .details = json_object() };
+
+	int r = job.format->many_binaries ? add_all(&job, err) : add_first_file(&job, err);
+	if ((job.format->finish && job.format->finish(&job.export, r < 0, r < 0 ? &ignored : err) < 0) || r < 0)
+		return err->code;
+	if (!job.export.data.count)
+		return error_set(err, -ENODATA, "nothing was written, as the file would be empty; sample for longer");
+	if (files_deliver(query, &job.export.data, err) < 0)
+		return err->code;
+
+	vec_each(warning, &job.export.warnings)
+		query_warn(query, "%s", *warning);
+	json_put(result, "format", json_text(name));
+	json_put(result, "bytes", json_count(job.export.data.count));
+	json_put(result, "notes", list_of(&job.export.notes));
+	json_put(result, "commands", list_of(&job.export.commands));
+	json_object_set(result, "binaries", job.binaries);
+	json_object_set(result, "details", job.export.details);
+	return 0;
+}
+
+const struct method method_export = {
+	.name = "export", .selects = true, .params = "format output force", .run = run_export
+};
