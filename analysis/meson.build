@@ -28,6 +28,7 @@ analysis = declare_dependency(
     'binary/function_table.c',
     'binary/block_recovery.c',
     'binary/flow_graph.c',
+    'binary/inline_stack.c',
     'binary/instruction.c',
     'binary/instruction_aarch64.c',
     'binary/instruction_aarch64_text.c',
