@@ -65,6 +65,8 @@ analysis = declare_dependency(
     'deadcode_sources.c',
     'density.c',
     'density_metrics.c',
+    'export/bolt.c',
+    'export/consumer.c',
     'export/export.c',
     'function_heat.c',
     'heatmap.c',
