@@ -1,6 +1,7 @@
 #include "daemon/store/absorb.h"
 
 #include "daemon/store/catalog.h"
+#include "daemon/store/evidence.h"
 #include "daemon/store/imports.h"
 #include "daemon/store/sql.h"
 
@@ -84,6 +85,19 @@ static struct sql_value our_column(struct absorbing *absorbing, enum parent pare
 	return sql_int(our_id(absorbing, parent, sqlite3_column_int64(row, column)));
 }
 
+static void absorb_survey(struct absorbing *absorbing, int64_t their_id, int64_t id)
+{
+	SQL_ROWS *survey =
+		sql_open(absorbing->from, "SELECT owner_uid, data FROM survey WHERE binary_id = ?1", sql_int(their_id));
+
+	if (!sql_next(absorbing->from, survey))
+		return;
+
+	struct sql_value data = sql_column(survey, 1);
+	store_offer_survey(absorbing->store, id, sqlite3_column_int64(survey, 0),
+			   &(struct bytes){ (uint8_t *)data.data, (size_t)data.integer });
+}
+
 static void absorb_binary(struct absorbing *absorbing, int64_t their_id)
 {
 	struct store *store = absorbing->store, *from = absorbing->from;
@@ -94,6 +108,7 @@ static void absorb_binary(struct absorbing *absorbing, int64_t their_id)
 
 	while (sql_next(from, path))
 		store_add_path(store, id, sql_column_text(path, 0));
+	absorb_survey(absorbing, their_id, id);
 	if (!sql_next(from, layout))
 		return;
 
@@ -162,6 +177,58 @@ static void absorb_unit(struct absorbing *absorbing, sqlite3_stmt *unit)
 	absorbing->sum->units += id != 0;
 }
 
+static void absorb_watch(struct absorbing *absorbing, int64_t their_record, int64_t our_record)
+{
+	struct store *store = absorbing->store, *from = absorbing->from;
+	SQL_ROWS *period = sql_open(from,
+				    "SELECT start_ns, end_ns, state, loaded_ns, starts, elders FROM watch_period"
+				    " WHERE evidence_id = ?1",
+				    sql_int(their_record));
+	SQL_ROWS *copy =
+		sql_open(from, "SELECT path FROM unwatched_copy WHERE evidence_id = ?1", sql_int(their_record));
+
+	while (sql_next(from, period))
+		sql_run(store, "INSERT INTO watch_period VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)", sql_int(our_record),
+			sql_column(period, 0), sql_column(period, 1), sql_column(period, 2), sql_column(period, 3),
+			sql_column(period, 4), sql_column(period, 5));
+	while (sql_next(from, copy))
+		sql_run(store, "INSERT INTO unwatched_copy VALUES (?1, ?2)", sql_int(our_record), sql_column(copy, 0));
+}
+
+/* The same for a record of evidence. The marks of one that brings nothing new are never read. */
+static void absorb_record(struct absorbing *absorbing, sqlite3_stmt *record)
+{
+	struct store *store = absorbing->store, *from = absorbing->from;
+	struct sql_value binary = our_column(absorbing, BINARY, record, 1);
+	struct sql_value origin = our_column(absorbing, ORIGIN, record, 2);
+	const struct sql_value *key = SQL_VALUES(binary, origin, sql_column(record, 3), sql_column(record, 4));
+
+	if (sql_run_with(
+		    store,
+		    "SELECT 1 FROM evidence WHERE binary_id = ?1 AND origin_id = ?2 AND source = ?3 AND version >= ?4",
+		    key))
+		return;
+
+	SQL_ROWS *body = sql_open(from, "SELECT time_ns, marks FROM evidence WHERE id = ?1", sql_column(record, 0));
+	if (!sql_next(from, body))
+		return;
+	sql_run_with(store, "DELETE FROM evidence WHERE binary_id = ?1 AND origin_id = ?2 AND source = ?3", key);
+	absorb_watch(absorbing, sqlite3_column_int64(record, 0),
+		     sql_run(store,
+			     "INSERT INTO evidence (binary_id, origin_id, source, version, time_ns, marks)"
+			     " VALUES (?1, ?2, ?3, ?4, ?5, ?6) RETURNING id",
+			     binary, origin, key[2], key[3], sql_column(body, 0), sql_column(body, 1)));
+	absorbing->sum->records++;
+}
+
+static void absorb_evidence(struct absorbing *absorbing)
+{
+	SQL_ROWS *record = sql_open(absorbing->from, "SELECT id, binary_id, origin_id, source, version FROM evidence");
+
+	while (!absorbing->store->failure.code && sql_next(absorbing->from, record))
+		absorb_record(absorbing, record);
+}
+
 void store_absorb(struct store *store, struct store *from, struct absorbed *sum)
 {
 	struct absorbing absorbing = { store, from, .sum = sum };
@@ -172,6 +239,7 @@ void store_absorb(struct store *store, struct store *from, struct absorbed *sum)
 	while (!store->failure.code && sql_next(from, unit))
 		if (!map_get(&absorbing.known_imports, sql_column_count(unit, 1)))
 			absorb_unit(&absorbing, unit);
+	absorb_evidence(&absorbing);
 	if (from->failure.code)
 		store->failure = from->failure;
 	for (int parent = 0; parent < PARENTS; parent++)

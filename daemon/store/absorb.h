@@ -1,10 +1,11 @@
-/* Takes one database into another, a whole unit at a time. Taking it in again changes nothing. */
+/* Takes one database into another, a whole unit or record of evidence at a time. A second time changes nothing. */
 #pragma once
 
 #include "daemon/store/store.h"
 
 struct absorbed {
 	uint64_t units;		 /* that were new, or newer */
+	uint64_t records;	 /* of evidence, likewise */
 	uint64_t named_binaries; /* provisional ones whose file is now known */
 };
 

@@ -2,6 +2,7 @@
 
 #include "common/text.h"
 #include "daemon/store/catalog.h"
+#include "daemon/store/evidence.h"
 #include "daemon/store/sql.h"
 
 #define RECORDED_ID_DIGITS 40
@@ -24,6 +25,11 @@ void store_seal_import(struct store *staging, int64_t origin_id, const struct im
 	sql_run(staging, "UPDATE merge_unit SET day = ?2, version = 1 WHERE origin_id = ?1", sql_int(origin_id),
 		sql_int(record->end_ns / NS_PER_DAY));
 	sql_run(staging, "RELEASE import");
+}
+
+void store_seal_evidence(struct store *staging, int64_t origin_id, int64_t version)
+{
+	sql_run(staging, "UPDATE evidence SET version = ?2 WHERE origin_id = ?1", sql_int(origin_id), sql_int(version));
 }
 
 void store_cancel_import(struct store *staging)
@@ -67,6 +73,26 @@ bool identity_is_provisional(const char *identity)
 	return starts_with(identity, "recorded:");
 }
 
+/* Where both have a record of one origin and source, what ran is kept: its watch says nothing of the other's marks. */
+static void join_evidence(struct store *store, int64_t from_id, int64_t to_id)
+{
+	CLEANUP(evidence_keys_clear) struct evidence_keys keys = store_list_evidence(store, from_id);
+
+	vec_each(key, &keys) {
+		struct evidence_key target = { to_id, key->origin_id, key->source };
+		CLEANUP(evidence_clear) struct evidence kept = { 0 };
+		CLEANUP(evidence_clear) struct evidence moved = { 0 };
+
+		if (!store_read_evidence(store, &target, &kept) || !store_read_evidence(store, key, &moved))
+			continue;
+		vec_each(mark, &moved.marks)
+			if (mark->kinds & MARK_RAN)
+				vec_push(&kept.marks, *mark);
+		marks_normalize(&kept.marks);
+		store_put_marks(store, &target, &kept.marks, MIN(kept.time_ns, moved.time_ns));
+	}
+}
+
 void store_move_binary(struct store *store, int64_t from_id, int64_t to_id)
 {
 	static const char *const steps[] = {
@@ -80,10 +106,15 @@ void store_move_binary(struct store *store, int64_t from_id, int64_t to_id)
 		"DELETE FROM merge_unit WHERE binary_id = ?1",
 		"UPDATE process SET executable_id = ?2 WHERE executable_id = ?1",
 		"INSERT OR IGNORE INTO binary_path SELECT ?2, path FROM binary_path WHERE binary_id = ?1",
+		"UPDATE OR IGNORE evidence SET binary_id = ?2 WHERE binary_id = ?1",
+		"UPDATE OR IGNORE survey SET binary_id = ?2 WHERE binary_id = ?1",
 		"DELETE FROM binary WHERE id = ?1",
 	};
 
-	for (size_t i = 0; i < ARRAY_SIZE(steps) && from_id != to_id; i++)
+	if (from_id == to_id)
+		return;
+	join_evidence(store, from_id, to_id);
+	for (size_t i = 0; i < ARRAY_SIZE(steps); i++)
 		sql_run(store, steps[i], sql_int(from_id), sql_int(to_id));
 }
 

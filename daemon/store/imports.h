@@ -17,6 +17,8 @@ struct import_record {
 /* An origin to write windows under, until the whole recording is known. */
 int64_t store_begin_import(struct store *staging);
 void store_seal_import(struct store *staging, int64_t origin_id, const struct import_record *record);
+/* Gives the origin's evidence its version, which decides whether it replaces that of an earlier import. */
+void store_seal_evidence(struct store *staging, int64_t origin_id, int64_t version);
 /* Takes back all that was written since store_begin_import(). */
 void store_cancel_import(struct store *staging);
 bool store_has_origin(struct store *store, const char *uuid);
@@ -27,7 +29,7 @@ bool identity_is_provisional(const char *identity);
 /* Recordings cut an id at 20 bytes, and older ones pad it to that. */
 bool build_id_matches(const char *recorded, const char *whole);
 
-/* Gives one binary's counts, processes and paths to another, and deletes it. */
+/* Gives one binary's counts, evidence, processes and paths to another, and deletes it. */
 void store_move_binary(struct store *store, int64_t from_id, int64_t to_id);
 /* Moves the provisional binaries that this one has turned out to be into it. Returns how many there were. */
 uint64_t store_settle_binary(struct store *store, int64_t binary_id, struct store *staging);
