@@ -2,6 +2,8 @@ collector_deps = [
   common,
   dependency('threads'),
   dependency('libzstd'),
+  dependency('zlib'),
+  cc.find_library('iberty'),
   cc.find_library('pfm', has_headers: 'perfmon/pfmlib.h'),
 ]
 collector = declare_dependency(
@@ -18,6 +20,10 @@ collector = declare_dependency(
     'import/bolt_text.c',
     'import/formats.c',
     'import/lines.c',
+    'import/llvm_profile.c',
+    'import/llvm_raw.c',
+    'import/llvm_sample.c',
+    'import/llvm_text.c',
     'import/perf_script.c',
     'import/perf_script_line.c',
     'import/perf_script_place.c',
