@@ -23,10 +23,8 @@ static uint64_t saturate(wide value)
 	return value < 0 ? 0 : (uint64_t)MIN(value, (wide)COUNT_MAX);
 }
 
-/* The counts that start in the function. Borrowed. */
-static struct counts counts_within(const struct profile *profile, enum count_kind kind, const struct function *function)
+struct counts counts_in_function(const struct counts *all, const struct function *function)
 {
-	const struct counts *all = &profile->kinds[kind];
 	const size_t first = function->vaddr ? vec_upper_bound(all, from, function->vaddr - 1) : 0;
 	const size_t end = vec_upper_bound(all, from, function->vaddr + function->size - 1);
 
@@ -205,8 +203,8 @@ static void pass_to_empty_block(struct flow_graph *graph, const struct edge *edg
 
 static void measure(struct flow_graph *graph, const struct profile *profile)
 {
-	const struct counts ranges = counts_within(profile, COUNT_RANGE, graph->function);
-	const struct counts branches = counts_within(profile, COUNT_BRANCH, graph->function);
+	const struct counts ranges = counts_in_function(&profile->kinds[COUNT_RANGE], graph->function);
+	const struct counts branches = counts_in_function(&profile->kinds[COUNT_BRANCH], graph->function);
 	CLEANUP(freep) struct visits *visits = xcalloc(graph->instructions.count + 2, sizeof(*visits));
 
 	add_ranges(graph, &ranges, visits);
@@ -303,7 +301,7 @@ static void estimate(struct flow_graph *graph)
 
 void flow_graph_count(struct flow_graph *graph, const struct profile *profile)
 {
-	const struct counts samples = counts_within(profile, COUNT_IP, graph->function);
+	const struct counts samples = counts_in_function(&profile->kinds[COUNT_IP], graph->function);
 
 	vec_each(block, &graph->blocks) {
 		block->count = block->samples = 0;

@@ -3,6 +3,7 @@
 
 #include "analysis/block_counts.h"
 #include "analysis/density.h"
+#include "analysis/export/llvm_sample.h"
 
 /* A stack of branch records leaves several ranges in each function that it passes through. */
 #define RANGES_PER_SIGHTING 8
@@ -10,24 +11,6 @@
 enum count_kind density_source(const struct profile *profile)
 {
 	return profile->kinds[COUNT_RANGE].count ? COUNT_RANGE : COUNT_IP;
-}
-
-/* A view of the counts that start in the function. */
-static struct counts counts_within(const struct counts *counts, const struct function *function)
-{
-	size_t first = function->vaddr ? vec_upper_bound(counts, from, function->vaddr - 1) : 0;
-	size_t end = vec_upper_bound(counts, from, function->vaddr + function->size - 1);
-
-	return (struct counts){ .items = first < end ? counts->items + first : NULL, .count = end - first };
-}
-
-/* The linker's stubs are not optimized from a profile. */
-static bool is_stub(const struct layout *layout, const struct function *function)
-{
-	const struct section *section = layout_find_section(layout, function->vaddr);
-	const char *name = section ? layout_string(layout, section->name) : "";
-
-	return strncmp(name, ".plt", strlen(".plt")) == 0 || streq(name, ".iplt");
 }
 
 static int measure_graphs(struct program *program, const struct profile *profile,
@@ -40,10 +23,10 @@ static int measure_graphs(struct program *program, const struct profile *profile
 
 	vec_each(function, &functions) {
 		CLEANUP(flow_graph_clear) struct flow_graph graph = { 0 };
-		struct counts own = counts_within(&profile->kinds[source], *function);
+		struct counts own = counts_in_function(&profile->kinds[source], *function);
 		struct density_row row = { .function = *function, .sightings = (double)counts_total(&own) };
 
-		if (is_stub(program->layout, *function))
+		if (layout_is_stub(program->layout, *function))
 			continue;
 		if (flow_graph_build(program, *function, &graph, err) < 0)
 			return err->code;
@@ -131,7 +114,7 @@ static struct block_starts find_bolt_blocks(const struct flow_graph *graph)
 static double bolt_bytes_of_samples(const struct flow_graph *graph, const struct block_starts *starts,
 				    const struct profile *profile, double *weight)
 {
-	struct counts samples = counts_within(&profile->kinds[COUNT_IP], graph->function);
+	struct counts samples = counts_in_function(&profile->kinds[COUNT_IP], graph->function);
 	double bytes = 0;
 
 	vec_each(sample, &samples) {
@@ -148,8 +131,8 @@ static double bolt_bytes_of_ranges(const struct flow_graph *graph, const struct 
 				   const struct profile *profile, double *weight)
 {
 	const struct function *function = graph->function;
-	struct counts ranges = counts_within(&profile->kinds[COUNT_RANGE], function);
-	struct counts branches = counts_within(&profile->kinds[COUNT_BRANCH], function);
+	struct counts ranges = counts_in_function(&profile->kinds[COUNT_RANGE], function);
+	struct counts branches = counts_in_function(&profile->kinds[COUNT_BRANCH], function);
 	double bytes = 0;
 
 	vec_each(range, &ranges) {
@@ -223,9 +206,29 @@ static int measure_bolt(struct program *program, const struct profile *profile, 
 	return measure_graphs(program, profile, rate_bolt, rows, err);
 }
 
+static int measure_llvm(struct program *program, const struct profile *profile, struct density_rows *rows,
+			struct error *err)
+{
+	CLEANUP(sample_profile_clear) struct sample_profile samples = { 0 };
+
+	if (sample_profile_build(&samples, program, profile, err) < 0)
+		return err->code;
+	vec_each(node, &samples.tree.root.children) {
+		const struct sample_body body = sample_node_body(*node);
+		/* Scaling adds no knowledge. */
+		const double weight = body.count / (samples.from_ranges ? 1 : SAMPLE_IP_SCALE);
+		const double sightings = (double)(*node)->records / (samples.from_ranges ? RANGES_PER_SIGHTING : 1);
+
+		if (weight > 0 && (*node)->function)
+			vec_push(rows, { (*node)->function, weight / (double)body.lines, weight, sightings });
+	}
+	return 0;
+}
+
 static const struct density_metric metrics[] = {
 	{ "blocks", 50, measure_blocks },
 	{ "bolt", 60, measure_bolt },
+	{ "llvm", 50, measure_llvm },
 };
 
 int density_metric_find(const char *name, const struct density_metric **ret, struct error *err)

@@ -55,6 +55,14 @@ const struct section *layout_find_section(const struct layout *layout, uint64_t 
 	return section && vaddr - section->vaddr < section->size ? section : NULL;
 }
 
+bool layout_is_stub(const struct layout *layout, const struct function *function)
+{
+	const struct section *section = layout_find_section(layout, function->vaddr);
+	const char *name = section ? layout_string(layout, section->name) : "";
+
+	return starts_with(name, ".plt") || streq(name, ".iplt");
+}
+
 char *layout_function_label(const struct layout *layout, const struct function *function)
 {
 	const char *name = layout_string(layout, function->name);

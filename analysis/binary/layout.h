@@ -61,6 +61,8 @@ static inline const char *layout_string(const struct layout *layout, uint32_t of
 /* NULL if no function covers the address. O(log n). */
 const struct function *layout_find_function(const struct layout *layout, uint64_t vaddr);
 const struct section *layout_find_section(const struct layout *layout, uint64_t vaddr);
+/* Whether it is in a PLT section. The linker's stubs are not optimized from a profile. */
+bool layout_is_stub(const struct layout *layout, const struct function *function);
 /* For people: demangled, or "fn_1a2b0" after its address if it has no name. The caller frees it. */
 char *layout_function_label(const struct layout *layout, const struct function *function);
 

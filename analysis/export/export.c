@@ -2,10 +2,12 @@
 
 #include <stdarg.h>
 
+extern const struct export_format export_format_llvm_sample;
 extern const struct export_format export_format_bolt;
 
 static const struct export_format *const formats[] = {
 	/* clang-format off */
+	&export_format_llvm_sample,
 	&export_format_bolt,
 	/* clang-format on */
 	NULL,

@@ -1,0 +1,69 @@
+/* The llvm-sample format: the file, and what its user must know. */
+#include "analysis/export/llvm_sample.h"
+
+#include "common/json.h"
+
+/* A little is always lost, to signals and to the C library's start-up code. */
+#define NOTABLE_PERCENT 1
+
+static void warn_of_gaps(struct export *export, const struct sample_profile *samples)
+{
+	const char *records = samples->from_ranges ? "ranges" : "samples";
+	const double dropped = 100 * (double)samples->dropped / (double)samples->records;
+	const double undescribed = 100 * (double)samples->undescribed / (double)samples->records;
+
+	if (dropped >= NOTABLE_PERCENT)
+		export_warn(
+			export,
+			"%.1f%% of the %s do not fit the binary's instructions and are left out; see `profctl check`",
+			dropped, records);
+	if (samples->dwarf_problem)
+		export_warn(export, "%s", samples->dwarf_problem);
+	else if (undescribed >= NOTABLE_PERCENT)
+		export_warn(export,
+			    "%.1f%% of the %s are in functions that DWARF does not describe and are left out; build "
+			    "those with -g -fdebug-info-for-profiling",
+			    undescribed, records);
+
+	if (samples->has_gcc_code)
+		export_warn(export,
+			    "GCC built code in this binary, and clang numbers the blocks of a line differently; "
+			    "profile a build by clang, or use --format autofdo for GCC");
+	else if (samples->lacks_start_lines)
+		export_warn(export, "DWARF does not say where functions start, so clang will match almost no line; "
+				    "profile a build with -fdebug-info-for-profiling");
+	else if (!samples->has_discriminators)
+		export_warn(export,
+			    "the sampled code has no discriminators, so clang cannot tell the blocks of one line "
+			    "apart; profile a build with -fdebug-info-for-profiling");
+}
+
+static int add_binary(struct export *export, const struct export_binary *binary, struct error *err)
+{
+	CLEANUP(program_clear) struct program program = { 0 };
+	CLEANUP(sample_profile_clear) struct sample_profile samples = { 0 };
+
+	if (program_init(&program, binary->file, binary->layout, err) < 0 ||
+	    sample_profile_build(&samples, &program, binary->profile, err) < 0)
+		return err->code;
+	sample_tree_write(&samples.tree, export);
+	warn_of_gaps(export, &samples);
+
+	const size_t functions = samples.tree.root.children.count;
+	json_put(export->details, "functions", json_count(functions));
+	json_put(export->details, "source", json_string(samples.from_ranges ? "branches" : "ip"));
+	export_note(export, "%zu function%s, from %s.", functions, functions == 1 ? "" : "s",
+		    samples.from_ranges ? "branch records" : "IP samples spread over their basic blocks");
+	/* Without -O clang ignores the profile, and without the last flag it finds no static function in it. */
+	export_command(export, "clang -O2 -g -fdebug-info-for-profiling -fprofile-sample-use=%s%s%s -c \"$SOURCE\"",
+		       export->output, samples.from_ranges ? "" : " -fsample-profile-use-profi",
+		       samples.has_unique_names ? " -funique-internal-linkage-names" : "");
+	return 0;
+}
+
+const struct export_format export_format_llvm_sample = {
+	.name = "llvm-sample",
+	.needs_file = true,
+	.density_metric = "llvm",
+	.add = add_binary,
+};

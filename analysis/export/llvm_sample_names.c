@@ -1,0 +1,131 @@
+#include "analysis/export/llvm_sample_names.h"
+
+/* Symbols that may share a name in DWARF are equal up to their first dot. */
+struct symbol_stem {
+	uint64_t hash;
+	const struct function *function;
+};
+
+struct lookup {
+	struct named_function *named;
+	bool done;
+};
+
+struct function_names {
+	const struct layout *layout;
+	struct inline_stacks *stacks;
+	VEC(struct symbol_stem) stems; /* by hash */
+	struct lookup *lookups;	       /* by position in the layout */
+	struct map by_name;
+};
+
+static uint64_t hash_stem(const struct layout *layout, const struct function *function)
+{
+	const char *symbol = layout_string(layout, function->name);
+
+	return hash_bytes(symbol, strcspn(symbol, "."));
+}
+
+static int compare_stems(const void *left, const void *right)
+{
+	const struct symbol_stem *a = left, *b = right;
+
+	return COMPARE(a->hash, b->hash) ?: COMPARE(a->function->vaddr, b->function->vaddr);
+}
+
+struct function_names *function_names_new(const struct layout *layout, struct inline_stacks *stacks)
+{
+	struct function_names *names = xcalloc(1, sizeof(*names));
+
+	names->layout = layout;
+	names->stacks = stacks;
+	names->lookups = xcalloc(layout->functions.count + 1, sizeof(*names->lookups));
+	vec_each(function, &layout->functions)
+		vec_push(&names->stems, { hash_stem(layout, function), function });
+	vec_sort(&names->stems, compare_stems);
+	return names;
+}
+
+void function_names_free(struct function_names *names)
+{
+	if (!names)
+		return;
+	map_each(slot, &names->by_name)
+		for (struct named_function *named = slot->value, *next; named; named = next) {
+			next = named->same_hash;
+			vec_clear(&named->parts);
+			free(named);
+		}
+	map_clear(&names->by_name);
+	vec_clear(&names->stems);
+	free(names->lookups);
+	free(names);
+}
+
+static struct named_function *add_part(struct function_names *names, const struct function *function)
+{
+	CLEANUP(source_frames_clear) struct source_frames frames = { 0 };
+
+	if (!inline_stacks_at(names->stacks, function->vaddr, &frames) || !frames.count || !*frames.items[0].name)
+		return NULL;
+
+	const char *name = frames.items[0].name;
+	const uint64_t key = hash_bytes(name, strlen(name));
+	struct named_function *named = map_get(&names->by_name, key);
+
+	while (named && !streq(named->name, name))
+		named = named->same_hash;
+	if (!named) {
+		named = xcalloc(1, sizeof(*named));
+		named->name = name;
+		named->same_hash = map_put(&names->by_name, key, named);
+	}
+	vec_push(&named->parts, function);
+	return named;
+}
+
+struct named_function *function_names_find(struct function_names *names, const struct function *function)
+{
+	const struct function *first = names->layout->functions.items;
+
+	if (!names->lookups[function - first].done) {
+		const uint64_t hash = hash_stem(names->layout, function);
+
+		for (size_t i = vec_upper_bound(&names->stems, hash, hash); i-- && names->stems.items[i].hash == hash;) {
+			const struct function *namesake = names->stems.items[i].function;
+
+			names->lookups[namesake - first] = (struct lookup){ add_part(names, namesake), true };
+		}
+	}
+	return names->lookups[function - first].named;
+}
+
+/* Without a last .llvm.N from ThinLTO, and then without a last .part.N from partial inlining. */
+static char *canonical_name(const char *name)
+{
+	static const char *const suffixes[] = { ".llvm", ".part" };
+	char *copy = xstrdup(name);
+
+	for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++) {
+		char *dot = strrchr(copy, '.');
+		const size_t length = strlen(suffixes[i]);
+
+		if (dot && (size_t)(dot - copy) > length && starts_with(dot - length, suffixes[i]))
+			*(dot - length) = '\0';
+	}
+	return copy;
+}
+
+char *function_names_callee(struct function_names *names, uint64_t vaddr)
+{
+	const struct function *function = layout_find_function(names->layout, vaddr);
+	const struct named_function *named =
+		function && function->vaddr == vaddr ? function_names_find(names, function) : NULL;
+
+	if (!named)
+		return NULL;
+
+	/* A jump to the cold part of a function does not call it. */
+	CLEANUP(freep) char *symbol = canonical_name(layout_string(names->layout, function->name));
+	return named->parts.count == 1 || streq(symbol, named->name) ? canonical_name(named->name) : NULL;
+}

@@ -1,0 +1,26 @@
+/*
+ * Which of a layout's functions are one function to a sample profile: all that DWARF gives the same name, such as the
+ * hot and cold parts of one, its clones, and static functions of different files.
+ */
+#pragma once
+
+#include "analysis/binary/inline_stack.h"
+
+struct named_function {
+	const char *name;		    /* DWARF's; lasts as long as the inline_stacks */
+	VEC(const struct function *) parts; /* never empty */
+	bool listed;			    /* for the caller */
+	struct named_function *same_hash;
+};
+
+struct function_names;
+
+/* Borrows both. O(n log n) in the layout's functions; DWARF is read only for those asked for and their namesakes. */
+struct function_names *function_names_new(const struct layout *layout, struct inline_stacks *stacks);
+void function_names_free(struct function_names *names);
+DEFINE_CLEANUP(struct function_names *, function_names_free)
+
+/* NULL if DWARF does not describe it. Borrowed. */
+struct named_function *function_names_find(struct function_names *names, const struct function *function);
+/* The name under which a branch to this address counts as a call, or NULL if it is none. The caller frees it. */
+char *function_names_callee(struct function_names *names, uint64_t vaddr);

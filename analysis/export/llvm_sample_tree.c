@@ -1,0 +1,152 @@
+#include "analysis/export/llvm_sample_tree.h"
+
+#include <inttypes.h>
+
+#include "common/text.h"
+
+/* Declares `node`, each but the root, in no fixed order. */
+#define nodes_each(node, tree)                                                                                         \
+	map_each(slot_, &(tree)->nodes) /* NOLINTNEXTLINE(bugprone-macro-parentheses) */                               \
+		for (struct sample_node *node = slot_->value; node; (node) = (node)->same_hash)
+
+struct visit {
+	const struct sample_node *node;
+	int depth;
+};
+
+DEFINE_VEC(visits, struct visit)
+
+void sample_tree_clear(struct sample_tree *tree)
+{
+	map_each(slot, &tree->nodes)
+		for (struct sample_node *node = slot->value, *next; node; node = next) {
+			next = node->same_hash;
+			vec_clear(&node->children);
+			free(node->name);
+			free(node);
+		}
+	map_clear(&tree->nodes);
+	vec_clear(&tree->root.children);
+}
+
+static uint32_t place_order(struct sample_place place)
+{
+	return (uint32_t)place.offset << 16 | place.discriminator;
+}
+
+struct sample_node *sample_tree_child(struct sample_tree *tree, struct sample_node *parent, enum sample_kind kind,
+				      struct sample_place place, const char *name)
+{
+	const uint64_t key = hash_word(hash_word((uintptr_t)parent) + place_order(place)) ^ hash_bytes(name, strlen(name));
+	struct sample_node *node = map_get(&tree->nodes, key);
+
+	for (; node; node = node->same_hash)
+		if (node->parent == parent && node->kind == kind && place_order(node->place) == place_order(place) &&
+		    streq(node->name, name))
+			return node;
+	node = xcalloc(1, sizeof(*node));
+	*node = (struct sample_node){ .kind = kind, .place = place, .name = xstrdup(name), .parent = parent };
+	node->same_hash = map_put(&tree->nodes, key, node);
+	vec_push(&parent->children, node);
+	return node;
+}
+
+static int compare_nodes(const void *left, const void *right)
+{
+	const struct sample_node *a = *(struct sample_node *const *)left, *b = *(struct sample_node *const *)right;
+
+	return COMPARE(a->kind, b->kind)			     ?:
+	       COMPARE(place_order(a->place), place_order(b->place)) ?:
+	       COMPARE(b->count, a->count)			     ?:
+								       strcmp(a->name, b->name);
+}
+
+void sample_tree_settle(struct sample_tree *tree)
+{
+	nodes_each(node, tree)
+	{
+		uint64_t calls = 0;
+
+		vec_sort(&node->children, compare_nodes);
+		if (node->kind != SAMPLE_LINE)
+			continue;
+		vec_each(target, &node->children)
+			calls = count_add(calls, (*target)->count);
+		node->count = MAX(node->count, calls);
+	}
+	vec_sort(&tree->root.children, compare_nodes);
+}
+
+/* The last first, so that they come off the stack in order. */
+static void push_children(struct visits *stack, const struct sample_node *node, int depth)
+{
+	for (size_t i = node->children.count; i--;)
+		vec_push(stack, { node->children.items[i], depth });
+}
+
+struct sample_body sample_node_body(const struct sample_node *function)
+{
+	CLEANUP(visits_clear) struct visits stack = { 0 };
+	struct sample_body body = { 0 };
+
+	push_children(&stack, function, 0);
+	while (stack.count) {
+		const struct sample_node *node = stack.items[--stack.count].node;
+
+		if (node->kind == SAMPLE_FUNCTION) {
+			push_children(&stack, node, 0);
+			continue;
+		}
+		body.count += (double)node->count;
+		body.lines++;
+	}
+	return body;
+}
+
+/* By its first character, a name could pass for an indent, a count, a comment, metadata or a calling context. */
+static void write_name(struct export *export, const struct sample_node *node)
+{
+	CLEANUP(freep) char *name = text_inert(node->name);
+
+	if (*name && strchr(" 0123456789#![", *name))
+		export_printf(export, "\\x%02x%s:%" PRIu64, (unsigned)*name, name + 1, node->count);
+	else
+		export_printf(export, "%s:%" PRIu64, name, node->count);
+}
+
+static void write_node(struct export *export, const struct sample_node *node, int depth)
+{
+	if (!depth) {
+		write_name(export, node);
+		export_printf(export, ":%" PRIu64, node->head);
+		return;
+	}
+	export_printf(export, "%*s%u", depth, "", node->place.offset);
+	if (node->place.discriminator)
+		export_printf(export, ".%u", node->place.discriminator);
+	export_printf(export, ": ");
+	if (node->kind == SAMPLE_FUNCTION) {
+		write_name(export, node);
+		return;
+	}
+	export_printf(export, "%" PRIu64, node->count);
+	vec_each(target, &node->children) {
+		export_printf(export, " ");
+		write_name(export, *target);
+	}
+}
+
+void sample_tree_write(const struct sample_tree *tree, struct export *export)
+{
+	CLEANUP(visits_clear) struct visits stack = { 0 };
+
+	push_children(&stack, &tree->root, 0);
+	while (stack.count) {
+		const struct visit visit = stack.items[--stack.count];
+
+		write_node(export, visit.node, visit.depth);
+		export_printf(export, "\n");
+		if (visit.node->kind == SAMPLE_FUNCTION)
+			push_children(&stack, visit.node, visit.depth + 1);
+	}
+}
