@@ -8,6 +8,7 @@
 #include "collector/event_name.h"
 #include "common/child.h"
 #include "daemon/requests.h"
+#include "daemon/worker.h"
 
 static const struct option_spec flags[] = {
 	{ "config", "FILE", "settings, which the other flags override (" DEFAULT_CONFIG ")" },
@@ -26,7 +27,7 @@ static const struct option_spec flags[] = {
 	{ NULL },
 };
 
-/* How profctl starts us when there is no daemon: record, file, edit or doctor. Not a part of the interface. */
+/* How profctl starts us when there is no daemon: record, file, edit, doctor or check. Not an interface. */
 static const struct option_spec private_flags[] = { { "child", "ROLE" }, { NULL } };
 
 static void prepare_process(void)
@@ -45,6 +46,26 @@ static void prepare_process(void)
 	}
 }
 
+/* Has a worker check the client's files, with no database. */
+static int check_files(const struct config *config, struct error *err)
+{
+	CLEANUP(closep) int program_fd = child_open_program("profd-worker", WORKER_DIRECTORY, err);
+	CLEANUP(wire_clear) struct wire client = { .fd = CHILD_CHANNEL_FD };
+	json_auto_t *request = NULL, *result = NULL;
+
+	if (program_fd < 0 || wire_receive(&client, MIB, &request, err) < 0 ||
+	    worker_ask(&(struct worker_setup){ program_fd, NS_PER_DAY, config->worker_memory_bytes },
+		       &(struct worker_request){ .method = "check_files",
+						 .params = json_object_get(request, "params"),
+						 .files = &client.fds,
+						 .cancel_fd = client.fd },
+		       &result, err) < 0)
+		return err->code;
+
+	json_auto_t *reply = wire_result(result);
+	return wire_send(client.fd, reply, NULL, err);
+}
+
 static int serve_parent(const struct options *options, const char *role, struct error *err)
 {
 	CLEANUP(config_clear) struct config config = { 0 };
@@ -56,6 +77,8 @@ static int serve_parent(const struct options *options, const char *role, struct 
 	}
 	if (config_load(&config, NULL, options, err) < 0)
 		return err->code;
+	if (streq(role, "check"))
+		return check_files(&config, err);
 	return service_run(&config,
 			   streq(role, "record") ? SERVICE_RECORD
 			   : streq(role, "edit") ? SERVICE_EDIT

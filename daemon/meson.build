@@ -29,6 +29,7 @@ query = declare_dependency(
     'query/heatmap_screen.c',
     'query/heatmap_stored.c',
     'query/check.c',
+    'query/check_files.c',
     'query/coverage.c',
     'query/covered.c',
     'query/deadcode.c',

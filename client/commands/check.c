@@ -16,9 +16,26 @@ static void put_allowed(const struct options *given, json_t *params)
 	}
 }
 
+static int ask_about_files(const struct options *given, json_t *params, json_t **ret, struct error *err)
+{
+	CLEANUP(session_clear) struct session session = SESSION_CLOSED;
+	const struct file_server files = { .inputs = given->operands.items, .input_count = given->operands.count };
+
+	for (const struct option_spec *spec = selector_options; spec->name; spec++)
+		if (options_get(given, spec->name))
+			return error_set(err, -EUSAGE,
+					 "--%s selects stored samples; leave it out to check %s, or leave the file out",
+					 spec->name, given->operands.items[0]);
+	json_put(params, "inputs", json_count(files.input_count));
+	if (session_start_child(&session, "check", (const char *[]){ NULL }, err) < 0)
+		return err->code;
+	return session_call(&session, "check_files", params, &files, ret, err);
+}
+
 static int run_check(const struct invocation *invocation, struct error *err)
 {
 	json_auto_t *params = NULL, *result = NULL;
+	const bool of_files = invocation->options.operands.count;
 	uint64_t max_count = 0;
 
 	if (options_get_number(&invocation->options, "max-count", 1, COUNT_MAX, &max_count, err) < 0 ||
@@ -27,13 +44,16 @@ static int run_check(const struct invocation *invocation, struct error *err)
 	if (max_count)
 		json_put(params, "max_count", json_count(max_count));
 	put_allowed(&invocation->options, params);
-	if (command_ask(invocation, "check", params, &result, err) < 0)
+	if ((of_files ? ask_about_files(&invocation->options, params, &result, err)
+		      : command_ask(invocation, "check", params, &result, err)) < 0)
 		return err->code;
 
 	struct terminal terminal = terminal_for(stdout);
 
 	if (invocation->json)
 		command_print_json(stdout, result);
+	else if (of_files)
+		check_print_files(&terminal, result);
 	else
 		check_print(&terminal, result);
 	return json_get_count(json_object_get(result, "severities"), "error") ? EXIT_GATE : 0;
@@ -41,6 +61,7 @@ static int run_check(const struct invocation *invocation, struct error *err)
 
 const struct command command_check = {
 	.name = "check",
+	.operands = "[LLVM-PROFILE|-]...",
 	.summary = "look for signs that a profile is damaged or of another binary",
 	.selects = true,
 	.options = options,

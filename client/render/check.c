@@ -44,6 +44,7 @@ static void print_finding(const struct terminal *terminal, const json_t *finding
 	fprintf(terminal->out, "\n%s%s%s: %s\n", terminal->colour ? colour : "", severity,
 		terminal->colour ? "\033[0m" : "", json_get_text(finding, "id"));
 	print_field(terminal, "binary", json_get_text(finding, "binary"));
+	print_field(terminal, "file", json_get_text(finding, "file"));
 	print_field(terminal, "found", json_get_text(finding, "message"));
 	print_field(terminal, "evidence", json_get_text(finding, "evidence"));
 	if (!streq(json_get_text(finding, "id"), "not-checked"))
@@ -104,5 +105,19 @@ void check_print(const struct terminal *terminal, const json_t *result)
 	if (json_array_size(binaries) > 1)
 		fprintf(terminal->out, "All %zu binaries were examined; --binary shows the summary of another.\n",
 			json_array_size(binaries));
+	check_print_findings(terminal, result);
+}
+
+void check_print_files(const struct terminal *terminal, const json_t *result)
+{
+	const json_t *files = json_object_get(result, "files");
+
+	for (size_t i = 0; i < json_array_size(files); i++) {
+		const json_t *file = json_array_get(files, i);
+
+		fprintf(terminal->out, "%s%s (%s)\n", i ? "\n" : "", json_get_text(file, "name"),
+			json_get_text(file, "format"));
+		check_print_summary(terminal->out, json_object_get(file, "summary"));
+	}
 	check_print_findings(terminal, result);
 }

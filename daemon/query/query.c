@@ -13,6 +13,7 @@ static const struct method *const methods[] = {
 	&method_annotate,
 	&method_binaries,
 	&method_check,
+	&method_check_files,
 	&method_coverage,
 	&method_deadcode,
 	&method_density,
