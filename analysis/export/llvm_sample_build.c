@@ -108,22 +108,24 @@ static void count_instruction(struct builder *builder, const struct instruction 
 		line->count = MAX(line->count, count_multiply(runs, duplication_of(vec_last(&builder->frames))));
 }
 
-/* Counts a branch for its source's line if it enters a function. Returns that function then, and else NULL. */
-static struct sample_node *count_call(struct builder *builder, uint64_t from, uint64_t to, uint64_t count)
+static void count_entry(struct builder *builder, const char *callee, uint64_t count)
 {
-	CLEANUP(freep) char *callee = function_names_callee(builder->names, to);
+	if (is_ambiguous(callee))
+		return;
 
-	if (!callee)
-		return NULL;
+	struct sample_node *node = top_function(builder, callee);
+	node->head = count_add(node->head, count);
+}
 
-	struct sample_node *line = from == ADDRESS_FOREIGN ? NULL : reach_line(builder, from, 0);
-	if (line) {
-		struct sample_node *target = sample_tree_child(&builder->samples->tree, line, SAMPLE_TARGET,
-							       (struct sample_place){ 0 }, callee);
+static void count_target(struct builder *builder, uint64_t from, const char *callee, uint64_t count)
+{
+	struct sample_node *line = reach_line(builder, from, 0);
 
-		target->count = count_add(target->count, count);
-	}
-	return is_ambiguous(callee) ? NULL : top_function(builder, callee);
+	if (!line)
+		return;
+
+	struct sample_node *target = sample_tree_child(&builder->samples->tree, line, SAMPLE_TARGET, (struct sample_place){ 0 }, callee);
+	target->count = count_add(target->count, count);
 }
 
 static bool is_from_gcc(const struct debug_info *info, uint64_t vaddr)
@@ -227,11 +229,8 @@ static int count_samples(struct builder *builder, const struct function *functio
 		CLEANUP(freep) char *entered = function_names_callee(builder->names, block->vaddr);
 
 		*kept = count_add(*kept, block->samples);
-		if (entered && !is_ambiguous(entered)) {
-			struct sample_node *node = top_function(builder, entered);
-
-			node->head = count_add(node->head, runs);
-		}
+		if (entered)
+			count_entry(builder, entered, runs);
 		for (uint32_t i = 0; i < block->instruction_count; i++)
 			count_instruction(builder, &graph.instructions.items[block->first_instruction + i], runs);
 	}
@@ -276,14 +275,30 @@ static int count_functions(struct builder *builder, const struct profile *profil
 	return 0;
 }
 
-static void count_branches(struct builder *builder, const struct counts *branches)
+static int count_calls(struct builder *builder, const struct counts *branches, struct error *err)
 {
-	vec_each(branch, branches) {
-		struct sample_node *callee = count_call(builder, branch->from, branch->to, branch->count);
+	CLEANUP(flow_graph_clear) struct flow_graph graph = { 0 };
 
-		if (callee)
-			callee->head = count_add(callee->head, branch->count);
+	vec_each(branch, branches) {
+		CLEANUP(freep) char *callee = function_names_callee(builder->names, branch->to);
+		const struct function *caller = layout_find_function(builder->program->layout, branch->from);
+
+		if (!callee)
+			continue;
+		count_entry(builder, callee, branch->count);
+		if (!caller)
+			continue;
+		/* They come by source, so each caller is decoded once. */
+		if (caller != graph.function) {
+			flow_graph_clear(&graph);
+			graph = (struct flow_graph){ .function = caller };
+			if (flow_graph_decode(builder->program, &graph, err) < 0)
+				return err->code;
+		}
+		if (flow_graph_find_instruction(&graph, branch->from))
+			count_target(builder, branch->from, callee, branch->count);
 	}
+	return 0;
 }
 
 static void find_flow_sensitive_mark(const struct elf_symbol *symbol, void *found)
@@ -334,8 +349,8 @@ int sample_profile_build(struct sample_profile *samples, struct program *program
 	samples->lacks_start_lines = true;
 	if (count_functions(&builder, profile, err) < 0)
 		return err->code;
-	if (samples->from_ranges)
-		count_branches(&builder, &profile->kinds[COUNT_BRANCH]);
+	if (samples->from_ranges && count_calls(&builder, &profile->kinds[COUNT_BRANCH], err) < 0)
+		return err->code;
 	sample_tree_settle(&samples->tree);
 
 	const char *problem = inline_stacks_problem(builder.stacks);

@@ -68,7 +68,7 @@ void sample_tree_settle(struct sample_tree *tree)
 		uint64_t calls = 0;
 
 		vec_sort(&node->children, compare_nodes);
-		if (node->kind != SAMPLE_LINE)
+		if (node->kind != SAMPLE_LINE || node->parent->parent != &tree->root)
 			continue;
 		vec_each(target, &node->children)
 			calls = count_add(calls, (*target)->count);

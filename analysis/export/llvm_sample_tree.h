@@ -41,7 +41,7 @@ void sample_tree_clear(struct sample_tree *tree);
 /* Adds it, with a count of 0, if it is new. */
 struct sample_node *sample_tree_child(struct sample_tree *tree, struct sample_node *parent, enum sample_kind kind,
 				      struct sample_place place, const char *name);
-/* Call it after the last addition. Sorts, and raises each line to the sum of its targets. */
+/* Call it after the last addition. Sorts, and raises each line that is not inlined to the sum of its targets. */
 void sample_tree_settle(struct sample_tree *tree);
 
 struct sample_body {
