@@ -15,7 +15,7 @@ enum llvm_profile_kind {
 
 /* One name may come several times: with different hashes, or from profiles that were joined. */
 struct llvm_function {
-	char *name;	     /* mangled; a static of an instrumented profile is "file;name" (before LLVM 18, "file:name") */
+	char *name;	     /* mangled; an instrumented static is "file;name", or "file:name" from older compilers */
 	size_t first, count; /* its part of the profile's counts */
 	size_t build_id;     /* 1 + the index of its binary in `build_ids`, or 0 if the file does not say */
 	uint64_t head;	     /* sample profiles: the calls of it */

@@ -24,8 +24,8 @@ int main(void) {{
     for (int i = 0; i < 900; i++) if (i % 3 && i != 7) sum = call(i); else memcpy(to, from, i % 50);
 }}
 """
-SAMPLE = ("work:750:3\n 0: 0\n 2.1: 30\n 3.1: 20 leaf:20 ns::f(int, char):4\n 4: sq:70\n  1: 10\n  2: deep:5\n   1: 5\n 5: 6\n"
-          " !Attributes: 1\n\n# again\nleaf:260:20\n 1: 20\nwork:9:30\n 2.1: 4\n 4: sq:1\n  1: 1\n")
+SAMPLE = ("work:750:3\n 0: 0\n 2.1: 30\n 3.1: 20 leaf:20 ns::f(int, char):4\n 4: sq:70\n  1: 10\n  2: deep:5\n"
+          "   1: 5\n 5: 6\n !Attributes: 1\n\n# again\nleaf:260:20\n 1: 20\nwork:9:30\n 2.1: 4\n 4: sq:1\n  1: 1\n")
 IR = ("-fprofile-generate",)
 CONTINUOUS = (*IR, "-mllvm", "-runtime-counter-relocation")
 BUILDS = {
@@ -40,7 +40,8 @@ BUILDS = {
 
 
 def write_raw(folder, flags, compiler=None, source=PROGRAM, language="c"):
-    run([compiler or llvm_tool("clang"), *flags, "-Wl,--build-id=0xabcdef", "-x", language, "-", "-o", folder / "p"], input=source)
+    run([compiler or llvm_tool("clang"), *flags, "-Wl,--build-id=0xabcdef", "-x", language, "-", "-o", folder / "p"],
+        input=source)
     continuous = "%c" if "-runtime-counter-relocation" in flags else ""
     run([folder / "p"], env={**os.environ, "LLVM_PROFILE_FILE": f"{folder}/{continuous}p.profraw"})
     return folder / "p.profraw"
@@ -93,7 +94,8 @@ def test_clang_14_writes_an_older_layout(build_dir, tmp_path):
 
 def test_vtables_lie_between_the_names_and_the_values(build_dir, tmp_path):
     source = "struct A { virtual int f() { return 0; } } a, *volatile p = &a; int main() { return p->f(); }"
-    path = write_raw(tmp_path, (*IR, "-fno-rtti", "-mllvm", "-enable-vtable-value-profiling"), source=source, language="c++")
+    flags = (*IR, "-fno-rtti", "-mllvm", "-enable-vtable-value-profiling")
+    path = write_raw(tmp_path, flags, source=source, language="c++")
     assert struct.unpack_from("<Q", path.read_bytes(), 13 * 8) != (0,)
     assert_same_summary(path)
 
@@ -123,7 +125,8 @@ def test_the_absurd_count_is_named_in_raw_and_text(raw, tmp_path):
     text = profdata("merge", "--text", put(tmp_path, damaged, "bad.profraw"), "--failure-mode=warn")
     assert re.search(rf"^marked\n(.+\n)+{CORRUPT}\n", text, re.M)
     result = checked(raw, tmp_path / "bad.profraw", put(tmp_path, text), status=3)
-    assert [(each["file"], each["function"], each["evidence"]) for each in result["findings"] if each["severity"] == "error"] == [
+    errors = [each for each in result["findings"] if each["severity"] == "error"]
+    assert [(each["file"], each["function"], each["evidence"]) for each in errors] == [
         (str(tmp_path / name), "marked", f"a counter is {CORRUPT} in marked") for name in ("bad.profraw", "input")]
 
 
