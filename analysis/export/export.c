@@ -4,11 +4,15 @@
 
 extern const struct export_format export_format_llvm_sample;
 extern const struct export_format export_format_bolt;
+extern const struct export_format export_format_autofdo, export_format_symbol_order, export_format_pprof;
 
 static const struct export_format *const formats[] = {
 	/* clang-format off */
 	&export_format_llvm_sample,
+	&export_format_autofdo,
 	&export_format_bolt,
+	&export_format_symbol_order,
+	&export_format_pprof,
 	/* clang-format on */
 	NULL,
 };

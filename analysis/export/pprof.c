@@ -1,0 +1,349 @@
+/*
+ * pprof's profile.proto, gzipped. Protobuf lets repeated fields come in any order, so each string, function, location
+ * and sample is written as it is met. Addresses are link-time ones, and a sample has one location: we keep no stacks.
+ */
+#define ZLIB_CONST
+#include <math.h>
+#include <zlib.h>
+
+#include "analysis/binary/demangle.h"
+#include "analysis/binary/inline_stack.h"
+#include "analysis/export/export.h"
+#include "analysis/export/interned.h"
+#include "common/text.h"
+#include "common/units.h"
+
+#define WIRE_VARINT 0
+#define WIRE_BYTES 2
+#define GZIP_WINDOW_BITS (MAX_WBITS + 16)
+#define GZIP_STEP_BYTES (256 * KIB)
+
+/* Field numbers, message by message. */
+enum {
+	PROFILE_SAMPLE_TYPE = 1,
+	PROFILE_SAMPLE,
+	PROFILE_MAPPING,
+	PROFILE_LOCATION,
+	PROFILE_FUNCTION,
+	PROFILE_STRING,
+	PROFILE_TIME = 9,
+	PROFILE_DURATION,
+	PROFILE_PERIOD_TYPE,
+	PROFILE_PERIOD
+};
+enum {
+	VALUE_TYPE = 1,
+	VALUE_UNIT
+};
+enum {
+	SAMPLE_LOCATION = 1,
+	SAMPLE_VALUE
+};
+enum {
+	MAPPING_ID = 1,
+	MAPPING_START,
+	MAPPING_LIMIT,
+	MAPPING_OFFSET,
+	MAPPING_FILE,
+	MAPPING_BUILD_ID,
+	MAPPING_HAS_FUNCTIONS,
+	MAPPING_HAS_FILES,
+	MAPPING_HAS_LINES,
+	MAPPING_HAS_INLINING
+};
+enum {
+	LOCATION_ID = 1,
+	LOCATION_MAPPING,
+	LOCATION_ADDRESS,
+	LOCATION_LINE
+};
+enum {
+	LINE_FUNCTION = 1,
+	LINE_NUMBER,
+	LINE_COLUMN
+};
+enum {
+	FUNCTION_ID = 1,
+	FUNCTION_NAME,
+	FUNCTION_LINKED_NAME,
+	FUNCTION_FILE,
+	FUNCTION_START_LINE
+};
+
+struct pprof {
+	struct bytes profile;
+	struct interned strings, functions;
+	enum count_kind kind;
+	uint64_t mappings, locations, binaries, total;
+	double weight;
+};
+
+/* One binary on its way in. */
+struct source {
+	const struct export_binary *binary;
+	struct inline_stacks *stacks; /* NULL without DWARF */
+	struct source_frames frames;
+	struct segment mapped; /* what the latest mapping covers */
+};
+
+static void put_number(struct bytes *message, unsigned field, uint64_t value)
+{
+	bytes_append_uleb(message, field << 3 | WIRE_VARINT);
+	bytes_append_uleb(message, value);
+}
+
+static void put_bytes(struct bytes *message, unsigned field, const void *data, size_t size)
+{
+	bytes_append_uleb(message, field << 3 | WIRE_BYTES);
+	bytes_append_uleb(message, size);
+	bytes_append(message, data, size);
+}
+
+/* Uses `inner` up. */
+static void put_message(struct bytes *message, unsigned field, struct bytes *inner)
+{
+	put_bytes(message, field, inner->items, inner->count);
+	bytes_clear(inner);
+}
+
+/* Protobuf's strings must be UTF-8, and pprof prints them as they are. */
+static uint64_t string_index(struct pprof *pprof, const char *raw)
+{
+	CLEANUP(freep) char *text = text_inert(raw);
+	bool is_new;
+	const uint64_t index = interned_number(&pprof->strings, text, strlen(text), &is_new);
+
+	if (is_new)
+		put_bytes(&pprof->profile, PROFILE_STRING, text, strlen(text));
+	return index;
+}
+
+static uint64_t function_id(struct pprof *pprof, const struct source_frame *frame)
+{
+	const uint64_t key[] = { string_index(pprof, frame->name), string_index(pprof, frame->file ? frame->file : ""),
+				 frame->start_line };
+	bool is_new;
+	const uint64_t id = 1 + interned_number(&pprof->functions, key, sizeof(key), &is_new);
+
+	if (is_new) {
+		CLEANUP(freep) char *name = demangle(frame->name);
+		struct bytes function = { 0 };
+
+		put_number(&function, FUNCTION_ID, id);
+		put_number(&function, FUNCTION_NAME, string_index(pprof, name));
+		put_number(&function, FUNCTION_LINKED_NAME, key[0]);
+		put_number(&function, FUNCTION_FILE, key[1]);
+		put_number(&function, FUNCTION_START_LINE, key[2]);
+		put_message(&pprof->profile, PROFILE_FUNCTION, &function);
+	}
+	return id;
+}
+
+/* Without a segment, as for the kernel or a file never seen, from here to the last address that has a count. */
+static struct segment extent_around(const struct pprof *pprof, const struct export_binary *binary, uint64_t vaddr)
+{
+	uint64_t end = MIN(vec_last(&binary->profile->kinds[pprof->kind])->from, UINT64_MAX - 1) + 1;
+
+	vec_each(segment, &binary->layout->segments) {
+		if (vaddr - segment->vaddr < segment->size)
+			return *segment;
+		if (segment->vaddr > vaddr)
+			end = MIN(end, segment->vaddr);
+	}
+	return (struct segment){ binary->kind == BINARY_FILE ? vaddr : 0, vaddr, end - vaddr };
+}
+
+static uint64_t mapping_id(struct pprof *pprof, struct source *source, uint64_t vaddr)
+{
+	const struct export_binary *binary = source->binary;
+	struct bytes mapping = { 0 };
+
+	if (vaddr - source->mapped.vaddr < source->mapped.size)
+		return pprof->mappings;
+	source->mapped = extent_around(pprof, binary, vaddr);
+	put_number(&mapping, MAPPING_ID, ++pprof->mappings);
+	put_number(&mapping, MAPPING_START, source->mapped.vaddr);
+	put_number(&mapping, MAPPING_LIMIT, source->mapped.vaddr + source->mapped.size);
+	put_number(&mapping, MAPPING_OFFSET, source->mapped.file_offset);
+	put_number(&mapping, MAPPING_FILE, string_index(pprof, binary->path));
+	put_number(&mapping, MAPPING_BUILD_ID, string_index(pprof, binary->build_id));
+	/* pprof looks for the binary itself unless told that the names are there. */
+	put_number(&mapping, MAPPING_HAS_FUNCTIONS, binary->kind != BINARY_FILE || binary->layout->functions.count);
+	put_number(&mapping, MAPPING_HAS_FILES, source->stacks != NULL);
+	put_number(&mapping, MAPPING_HAS_LINES, source->stacks != NULL);
+	put_number(&mapping, MAPPING_HAS_INLINING, source->stacks != NULL);
+	put_message(&pprof->profile, PROFILE_MAPPING, &mapping);
+	return pprof->mappings;
+}
+
+/* The innermost first. The outermost goes by its symbol, as in every other report, and not by DWARF's name. */
+static void put_lines(struct pprof *pprof, struct source *source, uint64_t vaddr, struct bytes *location)
+{
+	const struct export_binary *binary = source->binary;
+	const struct function *function = layout_find_function(binary->layout, vaddr);
+	CLEANUP(freep)
+	char *label = function && !function->name ? layout_function_label(binary->layout, function) : NULL;
+	struct source_frames *frames = &source->frames;
+
+	if (!source->stacks || !inline_stacks_at(source->stacks, vaddr, frames))
+		frames->count = 0;
+	if (!frames->count && (function || binary->kind != BINARY_FILE))
+		vec_push(frames, { .name = binary->path });
+	if (function)
+		frames->items[0].name = label ? label : layout_string(binary->layout, function->name);
+	for (size_t i = frames->count; i--;) {
+		struct bytes line = { 0 };
+
+		put_number(&line, LINE_FUNCTION, function_id(pprof, &frames->items[i]));
+		put_number(&line, LINE_NUMBER, frames->items[i].line);
+		put_number(&line, LINE_COLUMN, frames->items[i].column);
+		put_message(location, LOCATION_LINE, &line);
+	}
+}
+
+static uint64_t whole(double value)
+{
+	return value < (double)COUNT_MAX ? (uint64_t)llround(value) : COUNT_MAX;
+}
+
+static void put_sample(struct pprof *pprof, struct source *source, const struct count *count)
+{
+	struct bytes location = { 0 }, sample = { 0 }, values = { 0 };
+
+	put_number(&location, LOCATION_ID, ++pprof->locations);
+	put_number(&location, LOCATION_MAPPING, mapping_id(pprof, source, count->from));
+	put_number(&location, LOCATION_ADDRESS, count->from);
+	put_lines(pprof, source, count->from, &location);
+	put_message(&pprof->profile, PROFILE_LOCATION, &location);
+
+	bytes_append_uleb(&values, count->count);
+	bytes_append_uleb(&values, whole(count->weight));
+	put_number(&sample, SAMPLE_LOCATION, pprof->locations);
+	put_message(&sample, SAMPLE_VALUE, &values);
+	put_message(&pprof->profile, PROFILE_SAMPLE, &sample);
+	pprof->total = count_add(pprof->total, count->count);
+	pprof->weight += count->weight;
+}
+
+static struct pprof *pprof_of(struct export *export)
+{
+	if (!export->state) {
+		struct pprof *pprof = export->state = xcalloc(1, sizeof(*pprof));
+
+		/* As `top` chooses: time is what pprof is for, and ranges say only how often. */
+		pprof->kind = json_get_count(export->basis, "samples") ? COUNT_IP : COUNT_RANGE;
+		string_index(pprof, "");
+	}
+	return export->state;
+}
+
+static int add_pprof(struct export *export, const struct export_binary *binary, struct error *err)
+{
+	struct pprof *pprof = pprof_of(export);
+	const struct counts *counts = &binary->profile->kinds[pprof->kind];
+
+	if (!counts->count)
+		return 0;
+
+	CLEANUP(debug_info_freep) struct debug_info *info = binary->file ? debug_info_open(binary->file) : NULL;
+	CLEANUP(inline_stacks_freep) struct inline_stacks *stacks = info ? inline_stacks_new(info) : NULL;
+	struct source source = { .binary = binary, .stacks = stacks };
+
+	vec_each(count, counts)
+		put_sample(pprof, &source, count);
+	source_frames_clear(&source.frames);
+	/* A host has too many libraries to speak of each. The first binary is the one that was asked about. */
+	if (pprof->binaries++ || binary->kind != BINARY_FILE)
+		return 0;
+	if (!stacks)
+		export_warn(export,
+			    "no DWARF was found for %s, so pprof will show neither its lines nor what was inlined; "
+			    "install its debug file",
+			    binary->path);
+	else if (inline_stacks_problem(stacks))
+		export_warn(export, "%s", inline_stacks_problem(stacks));
+	return 0;
+}
+
+static void put_value_type(struct pprof *pprof, unsigned field, const char *type, const char *unit)
+{
+	struct bytes value = { 0 };
+
+	put_number(&value, VALUE_TYPE, string_index(pprof, type));
+	put_number(&value, VALUE_UNIT, string_index(pprof, unit));
+	put_message(&pprof->profile, field, &value);
+}
+
+static void put_basis(struct pprof *pprof, const json_t *basis)
+{
+	const char *event = json_get_text(basis, "event");
+	const bool is_time =
+		pprof->kind == COUNT_IP && (starts_with(event, "cpu-clock") || starts_with(event, "task-clock"));
+	const char *type = is_time		     ? "cpu"
+			   : pprof->kind == COUNT_IP ? event
+						     : "weight",
+		   *unit = is_time ? "nanoseconds" : "count";
+	int64_t since_ns, until_ns;
+	struct error ignored;
+
+	put_value_type(pprof, PROFILE_SAMPLE_TYPE, pprof->kind == COUNT_IP ? "samples" : "ranges", "count");
+	put_value_type(pprof, PROFILE_SAMPLE_TYPE, type, unit);
+	put_value_type(pprof, PROFILE_PERIOD_TYPE, type, unit);
+	put_number(&pprof->profile, PROFILE_PERIOD, whole(pprof->weight / (double)pprof->total));
+	if (parse_time(json_get_text(basis, "since"), 0, &since_ns, &ignored) == 0 &&
+	    parse_time(json_get_text(basis, "until"), 0, &until_ns, &ignored) == 0 && since_ns > 0 &&
+	    until_ns >= since_ns) {
+		put_number(&pprof->profile, PROFILE_TIME, (uint64_t)since_ns);
+		put_number(&pprof->profile, PROFILE_DURATION, (uint64_t)(until_ns - since_ns));
+	}
+}
+
+/* In steps, since zlib counts in 32 bits. */
+static int gzip(const struct bytes *plain, struct bytes *out, struct error *err)
+{
+	z_stream stream = { .next_in = plain->items };
+	int r = deflateInit2(&stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW_BITS, MAX_MEM_LEVEL,
+			     Z_DEFAULT_STRATEGY);
+
+	while (r == Z_OK) {
+		const size_t left = plain->count - (size_t)(stream.next_in - plain->items);
+
+		vec_reserve(out, GZIP_STEP_BYTES);
+		stream.avail_in = (uInt)MIN(left, GZIP_STEP_BYTES);
+		stream.next_out = out->items + out->count;
+		stream.avail_out = GZIP_STEP_BYTES;
+		r = deflate(&stream, left <= GZIP_STEP_BYTES ? Z_FINISH : Z_NO_FLUSH);
+		out->count += GZIP_STEP_BYTES - stream.avail_out;
+	}
+	deflateEnd(&stream);
+	return r == Z_STREAM_END ? 0 : error_set(err, -ENOMEM, "cannot compress the profile: %s", zError(r));
+}
+
+static int write_profile(struct export *export, struct pprof *pprof, struct error *err)
+{
+	if (!pprof->total)
+		return error_set(err, -ENODATA, "the selection has no samples for pprof to show; sample for longer");
+	put_basis(pprof, export->basis);
+	export_note(export, "%s %s at %s addresses, without call stacks", format_count(pprof->total).text,
+		    pprof->kind == COUNT_IP ? "samples" : "ranges", format_count(pprof->locations).text);
+	/* pprof takes a word that names no file for a host, and one that starts with a dash for a flag. */
+	export_command(export, "go tool pprof -top %s%s", export->output[*export->output == '\''] == '/' ? "" : "./",
+		       export->output);
+	return gzip(&pprof->profile, &export->data, err);
+}
+
+static int finish_pprof(struct export *export, bool failed, struct error *err)
+{
+	struct pprof *pprof = pprof_of(export);
+	const int r = failed ? 0 : write_profile(export, pprof, err);
+
+	bytes_clear(&pprof->profile);
+	interned_clear(&pprof->strings);
+	interned_clear(&pprof->functions);
+	free(TAKE(export->state));
+	return r;
+}
+
+const struct export_format export_format_pprof = {
+	.name = "pprof", .many_binaries = true, .add = add_pprof, .finish = finish_pprof
+};

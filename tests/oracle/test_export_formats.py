@@ -1,0 +1,244 @@
+"""Each export goes to its real consumer, through the very commands that profctl prints."""
+import gzip
+import os
+import re
+from collections import Counter
+
+import pytest
+
+from support import ARCHITECTURES, Profctl, llvm_tool, need, run
+from support.environment import PROGRAMS_DIR
+from support.product import FREQUENCY_HZ
+from support.trace import Mode
+
+RELOCATIONS = "-Wl,--emit-relocs"
+BOTH_MODES = pytest.mark.parametrize("mode", [Mode.SAMPLED, Mode.IP], ids=["branches", "ip"])
+
+pytestmark = pytest.mark.usefixtures("build_dir")
+
+
+def imported(perf_data, folder):
+    ctl = Profctl("--db", folder / "profd.db")
+    ctl.run("import", perf_data)
+    return ctl
+
+
+class Exported:
+    """A perf.data or a daemon's samples, exported to a file whose name needs quoting."""
+
+    def __init__(self, source, folder, format_name, *selector):
+        self.folder, self.file = folder, folder / "the profile"
+        self.ctl = source if isinstance(source, Profctl) else imported(source, folder)
+        self.reply = self.ctl.json("export", "--format", format_name, "--output", self.file, *selector)
+        self.warnings = "\n".join(self.reply.get("warnings", []))
+
+    def consume(self, **variables):
+        """Runs the printed commands, and gives all that they say."""
+        env = os.environ | {"PATH": f"{llvm_tool('llvm-bolt').parent}:{os.environ['PATH']}"}
+        result = run(["sh", "-ec", "\n".join(self.reply["commands"])], cwd=self.folder, timeout=120,
+                     max_file_bytes=64 << 20, env=env | {name: str(value) for name, value in variables.items()})
+        return result.stdout + result.stderr
+
+
+def refusal(traced, folder, format_name):
+    ctl = imported(traced.perf_data, folder)
+    result = ctl.run("export", "--format", format_name, "--binary", traced.program, "--output", folder / "out",
+                     status=1)
+    assert not (folder / "out").exists()
+    return result.stderr
+
+
+def profiled_functions(log):
+    return int(re.search(r"(\d+) out of \d+ functions in the binary .* have non-empty execution profile", log)[1])
+
+
+def fdata(path):
+    """The count of each line, by the rest of it."""
+    lines = (line.rsplit(" ", 1) for line in path.read_text().splitlines() if not line.startswith("no_lbr"))
+    return {place: int(count) for place, count in lines}
+
+
+@BOTH_MODES
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_bolt_gets_what_perf2bolt_makes_of_the_recording(compile_program, trace, tmp_path, architecture, mode):
+    program = compile_program("branchy.c", RELOCATIONS, "-fuse-ld=lld", compiler=llvm_tool("clang"),
+                              architecture=architecture)
+    traced = trace(program, mode=mode)
+    exported = Exported(traced.perf_data, tmp_path, "bolt", "--binary", program)
+    assert profiled_functions(exported.consume()) >= 4
+    assert "relocations" not in exported.warnings
+    assert trace(tmp_path / "branchy.bolted", mode=Mode.IP).stdout == traced.stdout
+
+    run([llvm_tool("perf2bolt"), program, "-p", traced.perf_data, "-o", tmp_path / "theirs",
+         *(["-ba"] if mode == Mode.IP else [])], timeout=60, max_file_bytes=16 << 20)
+    ours, theirs = fdata(tmp_path / "the profile.fdata"), fdata(tmp_path / "theirs")
+    assert len(theirs) > 30
+    assert ours == pytest.approx(theirs, rel=0.03)
+    # Only the edge out of a call, into a block that jumps lead to as well, is an estimate.
+    assert sum(ours[place] != theirs[place] for place in theirs) <= (0 if mode == Mode.IP else 2)
+
+
+def test_bolt_without_relocations_still_orders_blocks(compile_program, trace, tmp_path):
+    program = compile_program("branchy.c")
+    traced = trace(program)
+    exported = Exported(traced.perf_data, tmp_path, "bolt", "--binary", program)
+    assert "--emit-relocs" in exported.warnings
+    assert profiled_functions(exported.consume()) >= 4
+    assert run([tmp_path / "branchy.bolted"]).stdout == traced.stdout
+
+
+def test_bolt_from_a_stripped_binary_and_then_from_its_own_output(compile_program, trace, tmp_path):
+    program = compile_program("branchy.c", RELOCATIONS)
+    run([need("strip"), program, "-o", tmp_path / "app"])
+    traced = trace(tmp_path / "app")
+    exported = Exported(traced.perf_data, tmp_path, "bolt", "--binary", tmp_path / "app")
+    assert "UNSTRIPPED" in exported.warnings
+    assert profiled_functions(exported.consume(UNSTRIPPED=program)) >= 4
+
+    again = tmp_path / "again"
+    again.mkdir()
+    exported = Exported(trace(tmp_path / "app.bolted").perf_data, again, "bolt", "--binary", tmp_path / "app.bolted")
+    assert profiled_functions(exported.consume(ORIGINAL=program)) >= 4
+    assert run([again / "app.bolted.bolted"]).stdout == traced.stdout
+
+
+def test_bolt_output_without_a_way_back_is_refused(compile_program, trace, tmp_path):
+    run([llvm_tool("llvm-bolt"), compile_program("branchy.c", RELOCATIONS), "-o", tmp_path / "app"], timeout=60)
+    assert "--enable-bat" in refusal(trace(tmp_path / "app"), tmp_path, "bolt")
+
+
+@pytest.mark.parametrize("placement, mode", [("-pie", Mode.SAMPLED), ("-no-pie", Mode.IP)])
+def test_gcc_takes_what_create_gcov_makes(compile_program, trace, tmp_path, placement, mode):
+    need("create_gcov")
+    program = compile_program("branchy.c", "-g", "-gdwarf-4", placement)
+    traced = trace(program, mode=mode)
+    exported = Exported(traced.perf_data, tmp_path, "autofdo", "--binary", program)
+    assert "DWARF" not in exported.warnings
+    exported.consume(SOURCES=f"{PROGRAMS_DIR / 'branchy.c'} -fdump-tree-optimized-blocks-details=dump")
+    assert run([tmp_path / "a.out"]).stdout == traced.stdout
+
+    parts = re.split(r"^;; Function (\w+)", (tmp_path / "dump").read_text(), flags=re.M)
+    hottest_block = {name: max(map(int, re.findall(r"count:? (\d+) \(auto FDO\)", body)), default=0)
+                     for name, body in zip(parts[1::2], parts[2::2])}
+    assert min(hottest_block["collatz"], hottest_block["interpret"]) > 10
+    assert hottest_block["main"] < hottest_block["collatz"] / 10
+
+    # What is already in GCC 12's form, as a later create_gcov writes it, is left alone.
+    mended = (tmp_path / "the profile.afdo").read_bytes()
+    run(["sh", "-ec", exported.reply["commands"][1]])
+    assert (tmp_path / "the profile.afdo").read_bytes() == mended
+
+
+def test_autofdo_names_what_would_defeat_create_gcov(compile_program, trace, tmp_path):
+    program = compile_program("branchy.c", "-g", "-gdwarf-5", "-gz")
+    warnings = Exported(trace(program).perf_data, tmp_path, "autofdo", "--binary", program).warnings
+    assert "-gdwarf-4" in warnings and "--decompress-debug-sections" in warnings
+
+
+@pytest.mark.parametrize("format_name, flag, period, cause", [("autofdo", "-g0", 101, "no DWARF"),
+                                                              ("autofdo", "-gdwarf-4", 40000, "more than 10 samples"),
+                                                              ("symbol-order", "-s", 101, "unstripped")])
+def test_a_useless_file_is_not_written(compile_program, trace, tmp_path, format_name, flag, period, cause):
+    traced = trace(compile_program("branchy.c", flag), mode=Mode.IP, period=period)
+    assert cause in refusal(traced, tmp_path, format_name)
+
+
+def functions_of(program):
+    rows = (line.split() for line in run([llvm_tool("llvm-nm"), "-S", "--defined-only", program]).stdout.splitlines())
+    return {row[3]: (int(row[0], 16), int(row[1], 16)) for row in rows if row[2] in ("t", "T")}
+
+
+def pages_of(names, functions):
+    return len({(functions[name][0] + byte) // 4096 for name in names for byte in range(functions[name][1])})
+
+
+def test_lld_moves_the_functions_and_saves_the_pages(compile_program, trace, tmp_path):
+    program = compile_program("long_tail.c", "-O1", "-g", "-ffunction-sections", "-fuse-ld=lld")
+    exported = Exported(trace(program, 3000).perf_data, tmp_path, "symbol-order", "--binary", program)
+    assert "-ffunction-sections" not in exported.warnings
+    assert exported.consume(SOURCES=f"-O1 {PROGRAMS_DIR / 'long_tail.c'}") == ""
+
+    names, after = exported.file.read_text().splitlines(), functions_of(tmp_path / "a.out")
+    steps = [name for name in names if name.startswith("step_")]
+    assert len(steps) > 10 and steps[0] == "step_000"
+    assert sorted((name for name in after if name.startswith("step_")), key=after.get)[:len(steps)] == steps
+    details = exported.reply["details"]
+    assert details["pages_before"] == pages_of(names, functions_of(program))
+    # The first need not start a page.
+    assert 0 <= pages_of(names, after) - details["pages_after"] <= 1
+    assert details["pages_after"] < details["pages_before"]
+
+
+HOSTILE = {"collatz": "two\nlines", "fibonacci": "#comment", "compare": " padded\udcff\x1b[31m"}
+
+
+@pytest.fixture
+def hostile(compile_program, tmp_path):
+    renames = (f"--redefine-sym={old}={new}" for old, new in HOSTILE.items())
+    run([need("objcopy"), *renames, compile_program("branchy.c", "-g"), tmp_path / "app"])
+    return tmp_path / "app"
+
+
+def test_symbol_order_leaves_out_names_that_are_no_line(compile_program, hostile, trace, tmp_path):
+    exported = Exported(trace(hostile, mode=Mode.IP).perf_data, tmp_path, "symbol-order", "--binary", hostile)
+    names = set(exported.file.read_text().splitlines())
+    assert {"interpret", "run_rounds"} <= names <= set(functions_of(compile_program("branchy.c", "-g")))
+    assert "3 of the functions" in exported.warnings
+    assert "without -ffunction-sections" in exported.warnings
+
+
+def pprof(exported, *flags):
+    result = run([need("go"), "tool", "pprof", *flags, exported.file])
+    assert result.stderr == ""
+    return result.stdout
+
+
+def pprof_top(exported, *flags):
+    text = pprof(exported, "-top", "-sample_index=0", "-nodefraction=0", "-symbolize=none", *flags)
+    return +Counter({name: int(flat) for flat, name in re.findall(r"^ *(\d+) +\S+% +\S+% +\d+ +\S+% +(.*)", text, re.M)})
+
+
+def assert_agrees_with_top(exported):
+    """pprof adds up functions of one name, and calls what has none after its binary."""
+    top = exported.ctl.json("top", "--limit", 10000)["functions"]
+    named, theirs = Counter(), pprof_top(exported, "-noinlines")
+    for function in top:
+        if "address" in function:
+            named[function["name"].strip()] += function["count"]
+    assert len(named) >= 2
+    assert {name: count for name, count in theirs.items() if not name.startswith("[")} == named
+    assert theirs.total() == sum(function["count"] for function in top)
+    return theirs
+
+
+@BOTH_MODES
+def test_pprof_agrees_with_top(hostile, trace, tmp_path, mode):
+    exported = Exported(trace(hostile, mode=mode).perf_data, tmp_path, "pprof")
+    assert "two\\x0alines" in assert_agrees_with_top(exported)
+    assert "interpret" in exported.consume()
+    assert b"\xff\x1b" not in gzip.decompress(exported.file.read_bytes())
+    mappings = pprof(exported, "-raw").split("Mappings")[1]
+    for binary in exported.reply["binaries"]:
+        assert f"{binary['path']} {binary['build_id']} [FN]" in mappings
+
+
+def test_pprof_has_the_lines_and_inlining_that_llvm_symbolizer_finds(compile_program, trace, tmp_path):
+    program = compile_program("branchy.c", "-g", "-Dnoinline=hot")
+    exported = Exported(trace(program, mode=Mode.IP).perf_data, tmp_path, "pprof", "--binary", program)
+    locations = re.split(r"^ *\d+: (0x\w+) M=\d+", pprof(exported, "-raw").split("Mappings")[0], flags=re.M)
+    ours = [re.findall(r"(\S+) (\S+\.[ch]:\d+)", text) for text in locations[2::2]]
+    answers = run([llvm_tool("llvm-symbolizer"), "--obj", program, *locations[1::2]]).stdout.strip().split("\n\n")
+    theirs = [re.findall(r"(\S+)\n(/\S+\.[ch]:\d+)", text) for text in answers]
+    assert sum(len(frames) > 1 for frames in theirs) > 10
+    assert ours == theirs
+
+
+def test_pprof_of_a_live_process_has_all_its_code_and_its_time(attach, workload, tmp_path):
+    process, daemon = attach(workload, "wait work 100 kernel 50 jit work 50")
+    process.finish()
+    daemon.stop()
+    exported = Exported(Profctl("--db", daemon.db), tmp_path, "pprof")
+    assert assert_agrees_with_top(exported)["[anon]"] > 20
+    if exported.reply["basis"]["event"].startswith("cpu-clock"):
+        total_ms = float(re.search(r"of ([\d.]+)ms total", pprof(exported, "-top", "-unit=ms"))[1])
+        assert total_ms == pytest.approx(exported.reply["basis"]["samples"] * 1000 / FREQUENCY_HZ, rel=0.01)
