@@ -27,10 +27,9 @@ def _fetch(folder: Path) -> Path | None:
     return next(folder.glob("sqlite3_*.orig.tar.*z"), None)
 
 
-def sqlite_objects() -> Path | None:
-    """A folder with optimized.o, gcov.o and gcov.gcno, or None if the source cannot be had."""
-    recipe = repr((FEATURES, BUILDS, run([need("gcc"), "--version"]).stdout))
-    kept = CACHE_DIR / f"sqlite-{hashlib.sha256(recipe.encode()).hexdigest()[:12]}"
+def sqlite_source() -> Path | None:
+    """A folder with sqlite3.c, sqlite3.h and speedtest1.c, or None if the source cannot be had."""
+    kept = CACHE_DIR / "sqlite-source"
     if kept.is_dir():
         return kept
     CACHE_DIR.mkdir(parents=True, exist_ok=True)
@@ -42,6 +41,25 @@ def sqlite_objects() -> Path | None:
         run(["tar", "xf", tarball, "--strip-components=1"], cwd=folder)
         run(["./configure", "--disable-tcl"], cwd=folder, timeout=300)
         run([need("make"), "sqlite3.c"], cwd=folder, timeout=300)
+        (folder / "wanted").mkdir()
+        for file in ("sqlite3.c", "sqlite3.h", "test/speedtest1.c"):
+            shutil.copy(folder / file, folder / "wanted")
+        if not kept.is_dir():
+            (folder / "wanted").rename(kept)
+    return kept
+
+
+def sqlite_objects() -> Path | None:
+    """A folder with optimized.o, gcov.o and gcov.gcno, or None if the source cannot be had."""
+    recipe = repr((FEATURES, BUILDS, run([need("gcc"), "--version"]).stdout))
+    kept = CACHE_DIR / f"sqlite-{hashlib.sha256(recipe.encode()).hexdigest()[:12]}"
+    if kept.is_dir():
+        return kept
+    if not (source := sqlite_source()):
+        return None
+    with tempfile.TemporaryDirectory(dir=CACHE_DIR) as name:
+        folder = Path(name)
+        shutil.copy(source / "sqlite3.c", folder)
         (folder / "objects").mkdir()
 
         def build(kind: str) -> None:
