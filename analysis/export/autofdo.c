@@ -97,7 +97,8 @@ static bool has_plain_dwarf(const struct export_binary *binary)
 {
 	struct elf_section dwarf;
 
-	return elf_find_section(binary->file->elf, ".debug_info", &dwarf) && !(dwarf.header.sh_flags & SHF_COMPRESSED) && consumer_has_section(binary, ".symtab");
+	return elf_find_section(binary->file->elf, ".debug_info", &dwarf) &&
+	       !(dwarf.header.sh_flags & SHF_COMPRESSED) && consumer_has_section(binary, ".symtab");
 }
 
 static void advise(struct export *export, const struct export_binary *binary, const struct debug_info *info,
@@ -108,7 +109,8 @@ static void advise(struct export *export, const struct export_binary *binary, co
 	if (!usable)
 		export_warn(
 			export,
-			"create_gcov neither looks for a debug file nor reads compressed DWARF: set UNSTRIPPED to the path of the debug file or an unstripped copy, after objcopy --decompress-debug-sections");
+			"create_gcov neither looks for a debug file nor reads compressed DWARF: set UNSTRIPPED to the "
+			"path of the debug file or an unstripped copy, after objcopy --decompress-debug-sections");
 	if (has_dwarf_5(info))
 		export_warn(export,
 			    "the binary has DWARF 5, from which create_gcov 0.19 makes an empty profile without "

@@ -195,7 +195,8 @@ def pprof(exported, *flags):
 
 def pprof_top(exported, *flags):
     text = pprof(exported, "-top", "-sample_index=0", "-nodefraction=0", "-symbolize=none", *flags)
-    return +Counter({name: int(flat) for flat, name in re.findall(r"^ *(\d+) +\S+% +\S+% +\d+ +\S+% +(.*)", text, re.M)})
+    rows = re.findall(r"^ *(\d+) +\S+% +\S+% +\d+ +\S+% +(.*)", text, re.M)
+    return +Counter({name: int(flat) for flat, name in rows})
 
 
 def assert_agrees_with_top(exported):
@@ -223,7 +224,7 @@ def test_pprof_agrees_with_top(hostile, trace, tmp_path, mode):
 
 
 def test_pprof_has_the_lines_and_inlining_that_llvm_symbolizer_finds(compile_program, trace, tmp_path):
-    program = compile_program("branchy.c", "-g", "-Dnoinline=hot")
+    program = compile_program("branchy.c", "-g", "-Dnoinline=hot")  # lets the compiler inline
     exported = Exported(trace(program, mode=Mode.IP).perf_data, tmp_path, "pprof", "--binary", program)
     locations = re.split(r"^ *\d+: (0x\w+) M=\d+", pprof(exported, "-raw").split("Mappings")[0], flags=re.M)
     ours = [re.findall(r"(\S+) (\S+\.[ch]:\d+)", text) for text in locations[2::2]]
