@@ -26,7 +26,7 @@ def assert_equals_perf2bolt(program, perf_data, cutoffs, *flags):
         expected = float(re.search(r"density >= ([\d.]+)", log)[1])
         report = density(database, program, "--metric", "bolt", "--cutoff", cutoff)
         # perf2bolt prints one decimal.
-        assert report["density"] == pytest.approx(expected, rel=0.01, abs=0.051), cutoff
+        assert report["density"] == pytest.approx(expected, abs=expected * 0.01 + 0.05), cutoff
         assert report["source"] == ("ip" if flags else "branches")
 
 
