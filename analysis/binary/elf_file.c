@@ -259,6 +259,13 @@ static bool checksum_is(int fd, uint32_t expected)
 	}
 }
 
+static uint64_t symtab_size(Elf *elf)
+{
+	struct elf_section section;
+
+	return elf_find_section(elf, ".symtab", &section) ? section.header.sh_size : 0;
+}
+
 bool elf_file_offer_debug(struct elf_file *file, int fd)
 {
 	CLEANUP(closep) int debug_fd = fd;
@@ -267,7 +274,7 @@ bool elf_file_offer_debug(struct elf_file *file, int fd)
 
 	/* Another stripped copy has the right build-id too, and would keep the real debug file out. */
 	if (!debug || !gelf_getehdr(debug, &header) || header.e_machine != file->header.e_machine ||
-	    !(has_symtab(debug) || has_dwarf(debug)))
+	    !(has_dwarf(debug) || symtab_size(debug) > symtab_size(file->elf)))
 		return false;
 
 	CLEANUP(freep) char *build_id = read_build_id(debug);
