@@ -80,11 +80,9 @@ static void surveying_clear(struct surveying *s)
 
 static bool is_stub(const struct layout *layout, const struct function *function)
 {
-	const struct section *section = layout_find_section(layout, function->vaddr);
-	const char *home = section ? layout_string(layout, section->name) : "";
 	const char *version = strrchr(layout_string(layout, function->name), '@');
 
-	return starts_with(home, ".plt") || streq(home, ".iplt") || (version && streq(version, "@plt"));
+	return layout_is_stub(layout, function) || (version && streq(version, "@plt"));
 }
 
 /* False if no code segment holds it. Without segments, addresses are used as they are. */

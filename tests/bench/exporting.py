@@ -1,0 +1,88 @@
+#!/usr/bin/python3
+"""Measures the way from a perf.data to clang's profile beside llvm-profgen, and exits with 3 if a target is missed."""
+import argparse
+import difflib
+import shutil
+import statistics
+import sys
+import tempfile
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from importing import BRANCH_BYTES, LIMITS, Case, Commands, seconds_of, small_branches  # noqa: E402
+from support import BUILD_DIR, Compiler, llvm_tool, run  # noqa: E402
+from support.bench import Row  # noqa: E402
+from support.environment import CACHE_DIR  # noqa: E402
+from support.sqlite_build import sqlite_objects  # noqa: E402
+from support.trace import Tracer  # noqa: E402
+
+SQL = """CREATE TABLE t(a INTEGER PRIMARY KEY, b TEXT, c REAL); CREATE INDEX by_b ON t(b);
+WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {rows})
+INSERT INTO t SELECT i, printf('%x', i * 7919 % 10007), i / 3.0 FROM n;
+UPDATE t SET b = upper(b) WHERE a % 3 = 0;
+SELECT substr(b, 1, 1), count(*), avg(c) FROM t WHERE b LIKE '%a%' GROUP BY 1 ORDER BY 2;"""
+
+
+def sqlite_branches(folder: Path) -> Case:
+    case = Case(CACHE_DIR / "sqlite-branches.data", CACHE_DIR / "sql_runner")
+    if not (case.recording.exists() and case.binary.exists()):
+        objects = sqlite_objects()
+        if not objects:
+            sys.exit("cannot get SQLite's source with apt-get; try --only small")
+        compiler = Compiler(folder)
+        shutil.copy(compiler("sql_runner.c", "-gdwarf-4", objects / "optimized.o", "-lm"), case.binary)
+        trace = Tracer(folder, compiler)
+        bytes_per_row = trace(case.binary, SQL.format(rows=1000)).perf_data.stat().st_size / 1000
+        shutil.move(trace(case.binary, SQL.format(rows=int(BRANCH_BYTES / bytes_per_row)), **LIMITS).perf_data,
+                    case.recording)
+    return case
+
+
+CASES = {"small": small_branches, "sqlite": sqlite_branches}
+
+
+def measure(case: Case, folder: Path, repeats: int) -> list[Row]:
+    profctl = [BUILD_DIR / "profctl", "--db", "profd.db"]
+    tools: dict[str, Commands] = {
+        "profctl": [[*profctl, "import", case.recording],
+                    [*profctl, "export", "--binary", case.binary, "--format", "llvm-sample", "--output", "ours"]],
+        "llvm-profgen": [[llvm_tool("llvm-profgen"), f"--binary={case.binary}", "--perfdata=perf.data",
+                          "--format=text", "--output=theirs"]],
+    }
+    (folder / "perf.data").symlink_to(case.recording)  # llvm-profgen writes its scratch files beside it
+    # In turns, so that a noisy neighbour slows both.
+    rounds = [[seconds_of(commands, folder) for commands in tools.values()] for _ in range(repeats)]
+    seconds = dict(zip(tools, zip(*rounds)))
+    medians = {name: statistics.median(times) for name, times in seconds.items()}
+
+    rows = [Row(case.recording.name, case.recording.stat().st_size / 1e6, "MB")]
+    for name, times in seconds.items():
+        rows += [Row(f"{name}, median of {repeats}", medians[name], "s"),
+                 Row(f"{name}, slowest less fastest", max(times) - min(times), "s")]
+    ours, theirs = (run([llvm_tool("llvm-profdata"), "merge", "--sample", "--text", folder / name]).stdout.splitlines()
+                    for name in ("ours", "theirs"))
+    differences = [line for line in difflib.unified_diff(theirs, ours) if line[0] in "+-"][2:]
+    return [*rows,
+            Row("lines of the profile", len(theirs)),
+            Row("lines that differ", len(differences), at_most=0),
+            Row("times faster", medians["llvm-profgen"] / medians["profctl"], at_least=5)]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, epilog=f"The recordings are kept in {CACHE_DIR}.")
+    parser.add_argument("--only", choices=CASES, help="one recording (default: both)")
+    parser.add_argument("--repeats", type=int, default=3, help="timed runs of each tool (default: 3)")
+    options = parser.parse_args()
+    CACHE_DIR.mkdir(parents=True, exist_ok=True)
+    holds = True
+    for name in [options.only] if options.only else CASES:
+        with tempfile.TemporaryDirectory(prefix="profd-bench-") as folder:
+            rows = measure(CASES[name](Path(folder)), Path(folder), options.repeats)
+        print(*rows, sep="\n", end="\n\n", flush=True)
+        holds &= all(row.holds for row in rows)
+    return 0 if holds else 3
+
+
+if __name__ == "__main__":
+    sys.exit(main())
