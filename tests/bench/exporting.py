@@ -1,16 +1,14 @@
 #!/usr/bin/python3
 """Measures the way from a perf.data to clang's profile beside llvm-profgen, and exits with 3 if a target is missed."""
-import argparse
 import difflib
 import shutil
 import statistics
 import sys
-import tempfile
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from importing import BRANCH_BYTES, LIMITS, Case, Commands, seconds_of, small_branches  # noqa: E402
+from importing import BRANCH_BYTES, LIMITS, Case, Commands, main, seconds_of, small_branches  # noqa: E402
 from support import BUILD_DIR, Compiler, llvm_tool, run  # noqa: E402
 from support.bench import Row  # noqa: E402
 from support.environment import CACHE_DIR  # noqa: E402
@@ -69,20 +67,5 @@ def measure(case: Case, folder: Path, repeats: int) -> list[Row]:
             Row("times faster", medians["llvm-profgen"] / medians["profctl"], at_least=5)]
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, epilog=f"The recordings are kept in {CACHE_DIR}.")
-    parser.add_argument("--only", choices=CASES, help="one recording (default: both)")
-    parser.add_argument("--repeats", type=int, default=3, help="timed runs of each tool (default: 3)")
-    options = parser.parse_args()
-    CACHE_DIR.mkdir(parents=True, exist_ok=True)
-    holds = True
-    for name in [options.only] if options.only else CASES:
-        with tempfile.TemporaryDirectory(prefix="profd-bench-") as folder:
-            rows = measure(CASES[name](Path(folder)), Path(folder), options.repeats)
-        print(*rows, sep="\n", end="\n\n", flush=True)
-        holds &= all(row.holds for row in rows)
-    return 0 if holds else 3
-
-
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(__doc__, CASES, measure))

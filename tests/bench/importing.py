@@ -8,7 +8,7 @@ import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -127,20 +127,21 @@ def measure(case: Case, folder: Path, repeats: int) -> list[Row]:
             Row("share of BOLT's memory", megabytes["profctl"] / megabytes["BOLT"], at_most=0.25)]
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, epilog=f"The recordings are kept in {CACHE_DIR}.")
-    parser.add_argument("--only", choices=CASES, help="one recording (default: both)")
+def main(description: str, cases: dict[str, Callable[[Path], Case]],
+         measure_case: Callable[[Case, Path, int], list[Row]]) -> int:
+    parser = argparse.ArgumentParser(description=description, epilog=f"The recordings are kept in {CACHE_DIR}.")
+    parser.add_argument("--only", choices=cases, help="one recording (default: both)")
     parser.add_argument("--repeats", type=int, default=5, help="timed runs of each tool (default: 5)")
     options = parser.parse_args()
     CACHE_DIR.mkdir(parents=True, exist_ok=True)
     holds = True
-    for name in [options.only] if options.only else CASES:
+    for name in [options.only] if options.only else cases:
         with tempfile.TemporaryDirectory(prefix="profd-bench-") as folder:
-            rows = measure(CASES[name](Path(folder)), Path(folder), options.repeats)
+            rows = measure_case(cases[name](Path(folder)), Path(folder), options.repeats)
         print(*rows, sep="\n", end="\n\n", flush=True)
         holds &= all(row.holds for row in rows)
     return 0 if holds else 3
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(__doc__, CASES, measure))
