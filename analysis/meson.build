@@ -41,6 +41,8 @@ analysis = declare_dependency(
     'binary/layout_codec.c',
     'binary/line_program.c',
     'binary/mini_debug_info.c',
+    'binary/split_files.c',
+    'binary/split_unit.c',
     'binary/survey.c',
     'binary/survey_code.c',
     'binary/survey_codec.c',

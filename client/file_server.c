@@ -82,6 +82,50 @@ static void offer_debug_files(const struct file_server *server, const json_t *wa
 		offer_elf(answer, *each, "path");
 }
 
+static void offer_packages(const struct file_server *server, const json_t *want, struct answer *answer)
+{
+	CLEANUP(freep) char *path = text_unescape(json_get_text(want, "path"));
+
+	if (server->binary)
+		offer_made_path(answer, xasprintf("%s.dwp", server->binary), "named");
+	if (server->symfs) {
+		offer_made_path(answer, xasprintf("%s/%s.dwp", server->symfs, path), "symfs");
+		offer_made_path(answer, xasprintf("%s/%s.dwp", server->symfs, text_basename(path)), "symfs");
+	}
+	offer_made_path(answer, xasprintf("%s.dwp", path), "path");
+}
+
+/* Frees the directory. A build tree may have been copied whole, or its files gathered in one place. */
+static void offer_within(struct answer *answer, char *directory, const char *name, const char *how)
+{
+	offer_made_path(answer, xasprintf("%s/%s", directory, name), how);
+	if (strchr(name, '/'))
+		offer_made_path(answer, xasprintf("%s/%s", directory, text_basename(name)), how);
+	free(directory);
+}
+
+static char *directory_of(const char *path)
+{
+	return strchr(path, '/') ? xstrndup(path, (size_t)(text_basename(path) - path)) : xstrdup(".");
+}
+
+static void offer_split_objects(const struct file_server *server, const json_t *want, struct answer *answer)
+{
+	CLEANUP(freep) char *path = text_unescape(json_get_text(want, "path"));
+	CLEANUP(freep) char *directory = text_unescape(json_get_text(want, "directory"));
+	CLEANUP(freep) char *name = text_unescape(json_get_text(want, "name"));
+	CLEANUP(freep) char *built = *name == '/' || !*directory ? xstrdup(name) : xasprintf("%s/%s", directory, name);
+
+	offer_elf(answer, built, "path");
+	offer_within(answer, directory_of(path), name, "path");
+	if (server->binary)
+		offer_within(answer, directory_of(server->binary), name, "named");
+	if (server->symfs) {
+		offer_made_path(answer, xasprintf("%s/%s", server->symfs, built), "symfs");
+		offer_within(answer, xstrdup(server->symfs), name, "symfs");
+	}
+}
+
 /* The readers seek, so what cannot is copied to a file without a name. */
 static int spool(int from)
 {
@@ -166,6 +210,10 @@ int file_server_answer(const struct file_server *server, struct wire *wire, stru
 			offer_debug_files(server, want, &answer);
 		else if (streq(kind, "output") && server->output_fd)
 			vec_push(&answer.fds, dup(*server->output_fd));
+		else if (streq(kind, "dwp"))
+			offer_packages(server, want, &answer);
+		else if (streq(kind, "dwo"))
+			offer_split_objects(server, want, &answer);
 		else if (streq(kind, "input"))
 			offer_input(server, want, &answer);
 		if (wire_send(wire->fd, answer.reply, &answer.fds, err) < 0)

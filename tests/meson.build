@@ -35,6 +35,7 @@ foreach name : [
 endforeach
 
 executable('dump_block_map', 'oracle/dump_block_map.c', dependencies: analysis)
+executable('dump_inline_stacks', 'oracle/dump_inline_stacks.c', dependencies: [analysis, query, client])
 executable('dump_lines', 'oracle/dump_lines.c', dependencies: [analysis, query])
 executable('dump_blocks', 'oracle/dump_blocks.c', dependencies: analysis)
 executable('dump_layout', 'oracle/dump_layout.c', dependencies: analysis)

@@ -20,6 +20,7 @@ struct code_range {
 DEFINE_VEC(code_ranges, struct code_range)
 
 struct debug_info {
+	const struct elf_file *binary;
 	Dwarf *dwarf;
 	const Elf_Data *line_section, *die_section; /* or NULL */
 	VEC(struct unit) units;
@@ -88,7 +89,9 @@ static void index_units(struct debug_info *info)
 	while (dwarf_get_units(info->dwarf, cu, &cu, NULL, &type, &die, NULL) == 0) {
 		Dwarf_Addr base, start, end;
 
-		if ((type != DW_UT_compile && type != DW_UT_skeleton) || dwarf_tag(&die) == DW_TAG_partial_unit)
+		/* libdw takes a DWARF 4 skeleton with children, from -fsplit-dwarf-inlining, for a split unit. */
+		if ((type != DW_UT_compile && type != DW_UT_skeleton && type != DW_UT_split_compile) ||
+		    dwarf_tag(&die) == DW_TAG_partial_unit)
 			continue;
 		for (ptrdiff_t next = 0; (next = dwarf_ranges(&die, next, &base, &start, &end)) > 0;) {
 			if (debug_info_is_code(info, start))
@@ -138,6 +141,7 @@ static struct debug_info *open_in(Elf *elf, const struct elf_file *file)
 	info->dwarf = elf ? dwarf_begin_elf(elf, DWARF_C_READ, NULL) : NULL;
 	if (!info->dwarf)
 		return NULL;
+	info->binary = file;
 	info->line_section = find_section(elf, "line");
 	info->die_section = find_section(elf, "info");
 	terminate_strings(find_section(elf, "str"));
@@ -174,6 +178,16 @@ Dwarf *debug_info_dwarf(const struct debug_info *info)
 	return info->dwarf;
 }
 
+const struct elf_file *debug_info_binary(const struct debug_info *info)
+{
+	return info->binary;
+}
+
+const Elf_Data *debug_info_section(const struct debug_info *info, const char *name)
+{
+	return find_section(dwarf_getelf(info->dwarf), name);
+}
+
 size_t debug_info_unit_count(const struct debug_info *info)
 {
 	return info->units.count;
@@ -205,17 +219,32 @@ static char *full_path(Dwarf_Files *files, const char *name)
 	return xasprintf("%s%s%s", top, top[strlen(top) - 1] == '/' ? "" : "/", name);
 }
 
+/* For what it takes for a split unit, dwarf_getsrcfiles() would read the section's first table. */
+static bool read_files(Dwarf *dwarf, Dwarf_Die *unit, uint8_t type, Dwarf_Files **ret, size_t *ret_count)
+{
+	Dwarf_Attribute attribute;
+	Dwarf_CU *cu = unit->cu;
+	Dwarf_Word offset;
+	Dwarf_Off next;
+
+	if (type != DW_UT_split_compile)
+		return dwarf_getsrcfiles(unit, ret, ret_count) == 0;
+	return dwarf_formudata(dwarf_attr(unit, DW_AT_stmt_list, &attribute), &offset) == 0 &&
+	       dwarf_next_lines(dwarf, offset, &next, &cu, ret, ret_count, NULL, NULL) == 0;
+}
+
 const char *debug_info_file(struct debug_info *info, size_t unit_index, uint64_t number)
 {
 	struct unit *unit = &info->units.items[unit_index];
 	Dwarf_Files *files;
 	Dwarf_Half version;
+	uint8_t type;
 	size_t count;
 
 	if (number < unit->paths.count && unit->paths.items[number])
 		return unit->paths.items[number];
-	if (dwarf_getsrcfiles(&unit->die, &files, &count) != 0 || number >= count ||
-	    dwarf_cu_info(unit->die.cu, &version, NULL, NULL, NULL, NULL, NULL, NULL) != 0)
+	if (dwarf_cu_info(unit->die.cu, &version, &type, NULL, NULL, NULL, NULL, NULL) != 0 ||
+	    !read_files(info->dwarf, &unit->die, type, &files, &count) || number >= count)
 		return NULL;
 
 	/* Before DWARF 5, file 0 means none, and libdw makes a name up for it. */

@@ -1,6 +1,7 @@
 /*
  * The one way into a binary's DWARF, be it in the file itself or in its separate debug file.
- * The worker can open no path, so what lies in a dwz common file or in .dwo files is missing: names, never lines.
+ * The worker can open no path, so what lies in a dwz common file is missing: names, never lines. Of a split unit this
+ * has the skeleton and the lines; split_unit.h has the rest.
  * Opening indexes the units by address. A unit's line table is read on first use and kept. One thread only.
  */
 #pragma once
@@ -27,6 +28,9 @@ bool debug_info_line(struct debug_info *info, uint64_t vaddr, struct source_line
 
 /* Borrowed. */
 Dwarf *debug_info_dwarf(const struct debug_info *info);
+const struct elf_file *debug_info_binary(const struct debug_info *info);
+/* The unpacked section .debug_NAME, or NULL. Borrowed. */
+const Elf_Data *debug_info_section(const struct debug_info *info, const char *name);
 /* The compilation units, in the file's order, without type units and partial units. */
 size_t debug_info_unit_count(const struct debug_info *info);
 Dwarf_Die debug_info_unit(const struct debug_info *info, size_t index);

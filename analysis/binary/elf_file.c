@@ -211,6 +211,7 @@ void elf_file_free(struct elf_file *file)
 	vec_clear(&file->segments);
 	free(file->build_id);
 	free(file->debuglink);
+	free(file->split_path);
 	free(file);
 }
 
@@ -286,4 +287,12 @@ bool elf_file_offer_debug(struct elf_file *file, int fd)
 	file->debug = TAKE(debug);
 	file->debug_fd = TAKE_FD(debug_fd);
 	return true;
+}
+
+void elf_file_set_split_source(struct elf_file *file, split_source *ask, void *provider, const char *binary_path)
+{
+	free(file->split_path);
+	file->ask_split = ask;
+	file->split_provider = provider;
+	file->split_path = xstrdup(binary_path);
 }

@@ -7,6 +7,7 @@
 #include "analysis/binary/layout.h"
 
 struct elf_file;
+struct fd_list;
 
 /* Where the names came from, worst first. The values are stored. */
 enum name_source {
@@ -35,6 +36,12 @@ bool elf_file_wants_debug(const struct elf_file *file);
 const char *elf_file_debuglink(const struct elf_file *file);
 /* Takes `fd` over. True if it is this binary's debug file, by build-id or else by checksum, and is now in use. */
 bool elf_file_offer_debug(struct elf_file *file, int fd);
+
+/* Fills `ret` with candidates for a unit's .dwo file, or, if `name` is NULL, for the binary's .dwp package. */
+typedef void split_source(void *provider, const char *binary_path, const char *directory, const char *name,
+			  struct fd_list *ret);
+/* Says whom to ask for split DWARF, should it be needed. `provider` must outlast the lookups; the path is copied. */
+void elf_file_set_split_source(struct elf_file *file, split_source *ask, void *provider, const char *binary_path);
 
 /* Damage to the optional parts costs names, not the call. */
 int elf_file_read_layout(struct elf_file *file, struct layout **ret, enum name_source *ret_names, struct error *err);

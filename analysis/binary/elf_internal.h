@@ -22,6 +22,10 @@ struct elf_file {
 	char *build_id, *debuglink;
 	uint32_t debuglink_crc;
 
+	split_source *ask_split; /* or NULL */
+	void *split_provider;
+	char *split_path;
+
 	Elf *mini; /* see elf_file_mini_debug_info() */
 	struct bytes mini_image;
 	bool mini_tried;

@@ -1,8 +1,11 @@
 #include "analysis/binary/inline_stack.h"
 
 #include <dwarf.h>
+#include <elfutils/libdwelf.h>
 
+#include "analysis/binary/split_unit.h"
 #include "common/map.h"
+#include "common/text.h"
 
 #define AT_DISCRIMINATOR 0x2136 /* DW_AT_GNU_discriminator, which dwarf.h lacks */
 #define MAX_DEPTH 1024
@@ -29,6 +32,8 @@ struct stretch {
 };
 
 struct unit_scopes {
+	struct split_unit split; /* if is_split */
+	bool is_split;
 	VEC(struct scope) scopes;
 	VEC(struct stretch) stretches;
 };
@@ -36,7 +41,12 @@ struct unit_scopes {
 struct inline_stacks {
 	struct debug_info *info;
 	struct map units; /* of struct unit_scopes, by index */
-	bool too_deep;
+	struct split_files *split_files;
+
+	size_t lacking_units;
+	const char *first_lacking; /* the name of its .dwo file */
+	bool first_is_stale, too_deep, nameless;
+	char *problem;
 };
 
 DEFINE_VEC(scope_ranges, struct scope_range)
@@ -52,6 +62,7 @@ struct inline_stacks *inline_stacks_new(struct debug_info *info)
 	struct inline_stacks *stacks = xcalloc(1, sizeof(*stacks));
 
 	stacks->info = info;
+	stacks->split_files = split_files_new(debug_info_binary(info));
 	return stacks;
 }
 
@@ -64,9 +75,12 @@ void inline_stacks_free(struct inline_stacks *stacks)
 
 		vec_clear(&unit->scopes);
 		vec_clear(&unit->stretches);
+		split_image_clear(&unit->split.image);
 		free(unit);
 	}
 	map_clear(&stacks->units);
+	split_files_free(stacks->split_files);
+	free(stacks->problem);
 	free(stacks);
 }
 
@@ -84,8 +98,12 @@ static bool add_ranges(struct unit_walk *walk, Dwarf_Die *die)
 	const size_t before = walk->ranges.count;
 	Dwarf_Addr base, start, end;
 
-	for (ptrdiff_t next = 0; (next = dwarf_ranges(die, next, &base, &start, &end)) > 0;)
-		add_range(start, end, walk);
+	if (walk->unit->is_split) {
+		split_unit_ranges(&walk->unit->split, die, add_range, walk);
+	} else {
+		for (ptrdiff_t next = 0; (next = dwarf_ranges(die, next, &base, &start, &end)) > 0;)
+			add_range(start, end, walk);
+	}
 	return walk->ranges.count > before;
 }
 
@@ -169,10 +187,27 @@ static void flatten(struct unit_scopes *unit, const struct scope_ranges *ranges)
 	unit->stretches.count = kept;
 }
 
+/* Returns the DIE to walk. A skeleton is better than nothing: with -fsplit-dwarf-inlining it has the calls. */
+static Dwarf_Die follow_skeleton(struct inline_stacks *stacks, Dwarf_Die die, struct unit_scopes *unit)
+{
+	const char *name = split_unit_name(stacks->info, &die);
+
+	if (!name)
+		return die;
+
+	int r = split_unit_open(stacks->info, stacks->split_files, &die, &unit->split);
+	if (r < 0 && !stacks->lacking_units++) {
+		stacks->first_lacking = name;
+		stacks->first_is_stale = r == -ESTALE;
+	}
+	unit->is_split = r == 0;
+	return unit->is_split ? unit->split.image.unit : die;
+}
+
 static struct unit_scopes *read_unit(struct inline_stacks *stacks, size_t index)
 {
 	struct unit_walk walk = { .stacks = stacks, .unit = xcalloc(1, sizeof(*walk.unit)) };
-	Dwarf_Die die = debug_info_unit(stacks->info, index);
+	Dwarf_Die die = follow_skeleton(stacks, debug_info_unit(stacks->info, index), walk.unit);
 
 	walk_children(&walk, &die, NO_SCOPE, 0);
 	flatten(walk.unit, &walk.ranges);
@@ -188,23 +223,28 @@ static uint32_t number_or_zero(Dwarf_Attribute *attribute)
 	return dwarf_formudata(attribute, &value) == 0 ? (uint32_t)value : 0;
 }
 
-static void describe(struct debug_info *info, size_t unit_index, struct scope *scope)
+static void describe(struct inline_stacks *stacks, size_t unit_index, bool is_split, struct scope *scope)
 {
 	static const unsigned names[] = { DW_AT_linkage_name, DW_AT_MIPS_linkage_name, DW_AT_name };
 	Dwarf_Die *die = &scope->die;
 	Dwarf_Attribute attribute;
 	Dwarf_Word file;
 
-	for (size_t i = 0; i < ARRAY_SIZE(names) && !scope->name; i++)
-		scope->name = debug_info_string(info, dwarf_attr_integrate(die, names[i], &attribute));
-	if (!scope->name)
+	for (size_t i = 0; i < ARRAY_SIZE(names) && !scope->name; i++) {
+		if (dwarf_attr_integrate(die, names[i], &attribute))
+			scope->name =
+				is_split ? dwarf_formstring(&attribute) : debug_info_string(stacks->info, &attribute);
+	}
+	if (!scope->name) {
 		scope->name = "";
+		stacks->nameless = true;
+	}
 	scope->start_line = number_or_zero(dwarf_attr_integrate(die, DW_AT_decl_line, &attribute));
 	scope->call_line = number_or_zero(dwarf_attr(die, DW_AT_call_line, &attribute));
 	scope->call_column = number_or_zero(dwarf_attr(die, DW_AT_call_column, &attribute));
 	scope->call_discriminator = number_or_zero(dwarf_attr(die, AT_DISCRIMINATOR, &attribute));
 	if (dwarf_formudata(dwarf_attr(die, DW_AT_call_file, &attribute), &file) == 0)
-		scope->call_file = debug_info_file(info, unit_index, file);
+		scope->call_file = debug_info_file(stacks->info, unit_index, file);
 }
 
 bool inline_stacks_at(struct inline_stacks *stacks, uint64_t vaddr, struct source_frames *frames)
@@ -235,7 +275,7 @@ bool inline_stacks_at(struct inline_stacks *stacks, uint64_t vaddr, struct sourc
 		struct scope *scope = &unit->scopes.items[i];
 
 		if (!scope->name)
-			describe(stacks->info, index, scope);
+			describe(stacks, index, unit->is_split, scope);
 		frame.name = scope->name;
 		frame.start_line = scope->start_line;
 		frames->items[--depth] = frame;
@@ -247,7 +287,31 @@ bool inline_stacks_at(struct inline_stacks *stacks, uint64_t vaddr, struct sourc
 	return true;
 }
 
+static const char *describe_lacking(struct inline_stacks *stacks)
+{
+	CLEANUP(freep) char *name = text_inert(stacks->first_lacking);
+
+	free(stacks->problem);
+	stacks->problem =
+		xasprintf("the split DWARF of %zu source file%s is missing, and with it the inlined calls: %s %s; "
+			  "put this build's .dwo files or its .dwp beside the binary, or in --symfs DIR",
+			  stacks->lacking_units, stacks->lacking_units == 1 ? "" : "s", name,
+			  stacks->first_is_stale ? "is of another build or damaged" : "was not found");
+	return stacks->problem;
+}
+
 const char *inline_stacks_problem(struct inline_stacks *stacks)
 {
-	return stacks->too_deep ? "the DWARF is nested more than 1024 deep, and calls below that are left out" : NULL;
+	const char *common_file;
+	const void *build_id;
+
+	if (stacks->lacking_units)
+		return describe_lacking(stacks);
+	if (stacks->nameless &&
+	    dwelf_dwarf_gnu_debugaltlink(debug_info_dwarf(stacks->info), &common_file, &build_id) > 0)
+		return "some functions are named only in a dwz common file, which is not read; use the DWARF from "
+		       "before dwz";
+	if (stacks->too_deep)
+		return "the DWARF is nested more than 1024 deep, and calls below that are left out; inline less deeply";
+	return NULL;
 }

@@ -73,6 +73,26 @@ int files_attach_debug(struct wire *provider, struct elf_file *file, const char 
 	return take_debug(file, &offer, 0);
 }
 
+static void ask_split(void *provider, const char *path, const char *directory, const char *name, struct fd_list *ret)
+{
+	json_t *want = json_pack("{ss so}", "want", name ? "dwo" : "dwp", "path", json_text(path));
+
+	if (name) {
+		json_put(want, "directory", json_text(directory));
+		json_put(want, "name", json_text(name));
+	}
+
+	struct offer offer = files_ask(provider, want);
+
+	*ret = offer.fds;
+	json_decref(offer.reply);
+}
+
+void files_attach_split(struct wire *provider, struct elf_file *file, const char *path)
+{
+	elf_file_set_split_source(file, ask_split, provider, path);
+}
+
 /* The daemon checked the copy when it made it. */
 static struct elf_file *open_cached(struct query *query, const char *identity)
 {
@@ -137,6 +157,7 @@ int files_find(struct query *query, const struct wanted_file *wanted, struct elf
 			continue;
 		}
 		files_attach_debug(&query->client, file, path);
+		files_attach_split(&query->client, file, path);
 		if (ret_path)
 			*ret_path = xstrdup(path);
 		*ret = TAKE(file);
@@ -162,6 +183,7 @@ int files_open_binary(struct query *query, const struct stored_binary *binary, s
 				 binary->path);
 	if (!provisional && (*ret = open_cached(query, binary->identity))) {
 		files_attach_debug(&query->client, *ret, binary->path);
+		files_attach_split(&query->client, *ret, binary->path);
 		return 0;
 	}
 

@@ -24,6 +24,8 @@ int files_deliver(struct query *query, const struct bytes *data, struct error *e
 struct elf_file *files_open_named(struct query *query, char **ret_path);
 /* Gives the file its separate debug file if one is offered. Returns that one's position in the offer, or -1. */
 int files_attach_debug(struct wire *provider, struct elf_file *file, const char *path);
+/* Lets the file ask for .dwo and .dwp files when it needs them. `provider` is borrowed. */
+void files_attach_split(struct wire *provider, struct elf_file *file, const char *path);
 
 struct wanted_file {
 	const char *build_id; /* "" if there is none */
