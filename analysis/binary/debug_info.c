@@ -208,12 +208,15 @@ bool debug_info_find_unit(const struct debug_info *info, uint64_t vaddr, size_t 
 }
 
 /* libdw joins a name to its own directory only. A build that maps its prefix away leaves even the unit's relative. */
-static char *full_path(Dwarf_Files *files, const char *name)
+static char *full_path(const struct debug_info *info, Dwarf_Die *unit, Dwarf_Files *files, const char *name)
 {
 	const char *const *directories;
 	size_t count;
 	const char *top = dwarf_getsrcdirs(files, &directories, &count) == 0 && count ? directories[0] : NULL;
+	Dwarf_Attribute attribute;
 
+	if (!top)
+		top = debug_info_string(info, dwarf_attr(unit, DW_AT_comp_dir, &attribute));
 	if (*name == '/' || !top || !*top || (starts_with(name, top) && name[strlen(top)] == '/'))
 		return xstrdup(name);
 	return xasprintf("%s%s%s", top, top[strlen(top) - 1] == '/' ? "" : "/", name);
@@ -254,7 +257,7 @@ const char *debug_info_file(struct debug_info *info, size_t unit_index, uint64_t
 		return NULL;
 	while (unit->paths.count <= number)
 		vec_push(&unit->paths, NULL);
-	unit->paths.items[number] = full_path(files, name);
+	unit->paths.items[number] = full_path(info, &unit->die, files, name);
 	return unit->paths.items[number];
 }
 

@@ -17,7 +17,7 @@ PROFILING, SPLIT = "-fdebug-info-for-profiling", "-gsplit-dwarf"
 NESTED = """
 static volatile int sink;
 static inline int leaf(int x) { if (__builtin_expect(x == 77, 0)) __builtin_abort(); return sink * x; }
-static inline int middle(int x) { int sum = 0; for (int i = leaf(x); i < x; i += leaf(i)) sum += leaf(sum); return sum; }
+static inline int middle(int x) { int n = 0; for (int i = leaf(x); i < x; i += leaf(i)) n += leaf(n); return n; }
 int NAME(int x) { return x & 1 ? middle(x) : middle(sink) + leaf(x); }
 """
 # name: (compiler, sources, flags)
