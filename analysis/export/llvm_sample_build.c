@@ -124,7 +124,8 @@ static void count_target(struct builder *builder, uint64_t from, const char *cal
 	if (!line)
 		return;
 
-	struct sample_node *target = sample_tree_child(&builder->samples->tree, line, SAMPLE_TARGET, (struct sample_place){ 0 }, callee);
+	struct sample_node *target =
+		sample_tree_child(&builder->samples->tree, line, SAMPLE_TARGET, (struct sample_place){ 0 }, callee);
 	target->count = count_add(target->count, count);
 }
 
@@ -137,7 +138,8 @@ static bool is_from_gcc(const struct debug_info *info, uint64_t vaddr)
 		return false;
 
 	Dwarf_Die unit = debug_info_unit(info, index);
-	const char *producer = dwarf_attr(&unit, DW_AT_producer, &attribute) ? debug_info_string(info, &attribute) : NULL;
+	const char *producer =
+		dwarf_attr(&unit, DW_AT_producer, &attribute) ? debug_info_string(info, &attribute) : NULL;
 	return producer && starts_with(producer, "GNU C");
 }
 
@@ -225,7 +227,8 @@ static int count_samples(struct builder *builder, const struct function *functio
 		if (!block->samples || !block->instruction_count)
 			continue;
 
-		const uint64_t runs = (count_multiply(block->samples, SAMPLE_IP_SCALE) - 1) / block->instruction_count + 1;
+		const uint64_t runs =
+			(count_multiply(block->samples, SAMPLE_IP_SCALE) - 1) / block->instruction_count + 1;
 		CLEANUP(freep) char *entered = function_names_callee(builder->names, block->vaddr);
 
 		*kept = count_add(*kept, block->samples);
@@ -253,7 +256,8 @@ static int count_functions(struct builder *builder, const struct profile *profil
 {
 	struct sample_profile *samples = builder->samples;
 	const struct counts *all = &profile->kinds[samples->from_ranges ? COUNT_RANGE : COUNT_IP];
-	CLEANUP(function_list_clear) struct function_list functions = functions_with_counts(builder->program->layout, profile);
+	CLEANUP(function_list_clear)
+	struct function_list functions = functions_with_counts(builder->program->layout, profile);
 
 	samples->records = counts_total(all);
 	vec_each(function, &functions) {
@@ -311,15 +315,17 @@ static int check_encoding(struct elf_file *file, struct error *err)
 	struct elf_section section;
 	bool flow_sensitive = false;
 
-	if (elf_find_section(file->elf, ".pseudo_probe", &section) || elf_find_section(file->debug, ".pseudo_probe", &section))
+	if (elf_find_section(file->elf, ".pseudo_probe", &section) ||
+	    elf_find_section(file->debug, ".pseudo_probe", &section))
 		return error_set(err, -ENOTSUP,
 				 "the binary has pseudo-probes, which profd cannot make a sample profile from; "
 				 "build it without -fpseudo-probe-for-profiling");
 	elf_file_walk_symbols(file, find_flow_sensitive_mark, &flow_sensitive);
 	if (flow_sensitive)
-		return error_set(err, -ENOTSUP,
-				 "the binary has flow-sensitive discriminators, which profd cannot make a sample profile "
-				 "from; build it without -mllvm -enable-fs-discriminator");
+		return error_set(
+			err, -ENOTSUP,
+			"the binary has flow-sensitive discriminators, which profd cannot make a sample profile "
+			"from; build it without -mllvm -enable-fs-discriminator");
 	return 0;
 }
 

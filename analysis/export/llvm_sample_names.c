@@ -91,7 +91,8 @@ struct named_function *function_names_find(struct function_names *names, const s
 	if (!names->lookups[function - first].done) {
 		const uint64_t hash = hash_stem(names->layout, function);
 
-		for (size_t i = vec_upper_bound(&names->stems, hash, hash); i-- && names->stems.items[i].hash == hash;) {
+		for (size_t i = vec_upper_bound(&names->stems, hash, hash);
+		     i-- && names->stems.items[i].hash == hash;) {
 			const struct function *namesake = names->stems.items[i].function;
 
 			names->lookups[namesake - first] = (struct lookup){ add_part(names, namesake), true };

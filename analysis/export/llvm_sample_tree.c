@@ -37,7 +37,8 @@ static uint32_t place_order(struct sample_place place)
 struct sample_node *sample_tree_child(struct sample_tree *tree, struct sample_node *parent, enum sample_kind kind,
 				      struct sample_place place, const char *name)
 {
-	const uint64_t key = hash_word(hash_word((uintptr_t)parent) + place_order(place)) ^ hash_bytes(name, strlen(name));
+	const uint64_t key =
+		hash_word(hash_word((uintptr_t)parent) + place_order(place)) ^ hash_bytes(name, strlen(name));
 	struct sample_node *node = map_get(&tree->nodes, key);
 
 	for (; node; node = node->same_hash)

@@ -2,13 +2,12 @@
 """Measures the way from a perf.data to clang's profile beside llvm-profgen, and exits with 3 if a target is missed."""
 import difflib
 import shutil
-import statistics
 import sys
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from importing import BRANCH_BYTES, LIMITS, Case, Commands, main, seconds_of, small_branches  # noqa: E402
+from importing import BRANCH_BYTES, LIMITS, Case, Commands, main, small_branches, time_in_turns  # noqa: E402
 from support import BUILD_DIR, Compiler, llvm_tool, run  # noqa: E402
 from support.bench import Row  # noqa: E402
 from support.environment import CACHE_DIR  # noqa: E402
@@ -49,15 +48,8 @@ def measure(case: Case, folder: Path, repeats: int) -> list[Row]:
                           "--format=text", "--output=theirs"]],
     }
     (folder / "perf.data").symlink_to(case.recording)  # llvm-profgen writes its scratch files beside it
-    # In turns, so that a noisy neighbour slows both.
-    rounds = [[seconds_of(commands, folder) for commands in tools.values()] for _ in range(repeats)]
-    seconds = dict(zip(tools, zip(*rounds)))
-    medians = {name: statistics.median(times) for name, times in seconds.items()}
-
-    rows = [Row(case.recording.name, case.recording.stat().st_size / 1e6, "MB")]
-    for name, times in seconds.items():
-        rows += [Row(f"{name}, median of {repeats}", medians[name], "s"),
-                 Row(f"{name}, slowest less fastest", max(times) - min(times), "s")]
+    medians, timings = time_in_turns(tools, folder, repeats)
+    rows = [Row(case.recording.name, case.recording.stat().st_size / 1e6, "MB"), *timings]
     ours, theirs = (run([llvm_tool("llvm-profdata"), "merge", "--sample", "--text", folder / name]).stdout.splitlines()
                     for name in ("ours", "theirs"))
     differences = [line for line in difflib.unified_diff(theirs, ours) if line[0] in "+-"][2:]

@@ -99,27 +99,31 @@ def last_code_address(binary: Path) -> int:
     return max(int(start, 16) + int(size, 16) for start, size in segments) - 1
 
 
+def time_in_turns(tools: dict[str, Commands], folder: Path, repeats: int) -> tuple[dict[str, float], list[Row]]:
+    """Each tool's median seconds, and rows that show them. A noisy neighbour slows all alike."""
+    rounds = [[seconds_of(commands, folder) for commands in tools.values()] for _ in range(repeats)]
+    medians, rows = {}, []
+    for name, times in zip(tools, zip(*rounds)):
+        medians[name] = statistics.median(times)
+        rows += [Row(f"{name}, median of {repeats}", medians[name], "s"),
+                 Row(f"{name}, slowest less fastest", max(times) - min(times), "s")]
+    return medians, rows
+
+
 def measure(case: Case, folder: Path, repeats: int) -> list[Row]:
     # Without it BOLT takes samples of the libraries mapped after a library for that library's own.
     bound = f"--max-address={last_code_address(case.binary):#x}"
     profctl = [BUILD_DIR / "profctl", "--db", "profd.db"]
-    tools = {
+    tools: dict[str, Commands] = {
         "profctl": [[*profctl, "import", case.recording],
                     [*profctl, "heatmap", "--binary", case.binary, "--format", "bolt", "--output", "ours", bound]],
         "BOLT": [[llvm_tool("llvm-bolt-heatmap"), case.binary, "-p", case.recording, "-o", "bolt", bound,
                   *case.bolt_flags]],
     }
     megabytes = {name: megabytes_of(commands, folder) for name, commands in tools.items()}
-    # In turns, so that a noisy neighbour slows both.
-    rounds = [[seconds_of(commands, folder) for commands in tools.values()] for _ in range(repeats)]
-    seconds = dict(zip(tools, zip(*rounds)))
-    medians = {name: statistics.median(times) for name, times in seconds.items()}
-
-    rows = [Row(case.recording.name, case.recording.stat().st_size / 1e6, "MB")]
-    for name, times in seconds.items():
-        rows += [Row(f"{name}, median of {repeats}", medians[name], "s"),
-                 Row(f"{name}, slowest less fastest", max(times) - min(times), "s"),
-                 Row(f"{name}, peak resident", megabytes[name], "MB")]
+    medians, timings = time_in_turns(tools, folder, repeats)
+    rows = [Row(case.recording.name, case.recording.stat().st_size / 1e6, "MB"), *timings]
+    rows += [Row(f"{name}, peak resident", peak, "MB") for name, peak in megabytes.items()]
     ours, bolt = (set((folder / name).read_text().splitlines()) for name in ("ours.csv", "bolt.csv"))
     return [*rows,
             Row("CDF rows that differ", max(len(ours - bolt), len(bolt - ours)), at_most=0),
