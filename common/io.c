@@ -120,6 +120,16 @@ int open_regular(const char *path)
 	return fd < 0 ? -errno : fd;
 }
 
+/* Naming the database or the profiled binary as the output is an easy slip, and would cost it. */
+static bool is_database_or_binary(const char *path)
+{
+	CLEANUP(closep) int fd = open_regular(path);
+	char head[16];
+
+	return fd >= 0 && pread_all(fd, head, sizeof(head), 0) == 0 &&
+	       (memcmp(head, "SQLite format 3", sizeof(head)) == 0 || memcmp(head, "\177ELF", 4) == 0);
+}
+
 int output_open(struct output *output, const char *path, struct error *err)
 {
 	struct stat status;
@@ -128,6 +138,9 @@ int output_open(struct output *output, const char *path, struct error *err)
 		*output = (struct output){ .file = stdout, .path = xstrdup("standard output") };
 		return 0;
 	}
+	if (is_database_or_binary(path))
+		return error_set(err, -EEXIST,
+				 "%s is a database or a program; choose another --output, or remove it first", path);
 	*output = (struct output){ .path = xstrdup(path) };
 	if (lstat(path, &status) < 0 || S_ISREG(status.st_mode))
 		output->temporary = xasprintf("%s.%d.tmp", path, getpid());

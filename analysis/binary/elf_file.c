@@ -211,6 +211,7 @@ void elf_file_free(struct elf_file *file)
 	vec_clear(&file->segments);
 	free(file->build_id);
 	free(file->debuglink);
+	free(file->found_at);
 	free(file->split_path);
 	free(file);
 }
@@ -237,6 +238,11 @@ static bool has_dwarf(Elf *elf)
 	struct elf_section section;
 
 	return elf_find_section(elf, ".debug_info", &section) || elf_find_section(elf, ".zdebug_info", &section);
+}
+
+bool elf_file_has_symtab(const struct elf_file *file)
+{
+	return has_symtab(file->elf);
 }
 
 bool elf_file_wants_debug(const struct elf_file *file)

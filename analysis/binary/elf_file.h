@@ -30,6 +30,7 @@ const char *elf_file_build_id(const struct elf_file *file);
 /* SHA-256 in hex of the code segments and their places. Stripping does not change it. The caller frees it. */
 int elf_file_code_hash(struct elf_file *file, char **ret, struct error *err);
 
+bool elf_file_has_symtab(const struct elf_file *file);
 /* Whether a separate debug file could add symbols or DWARF. */
 bool elf_file_wants_debug(const struct elf_file *file);
 /* The file name in .gnu_debuglink, or "". Borrowed. */

@@ -20,6 +20,7 @@ struct elf_file {
 	VEC(GElf_Phdr) program_headers;
 	VEC(struct segment) segments; /* as in a layout; all lie within the file */
 	char *build_id, *debuglink;
+	char *found_at; /* the inert path at which the client has it, or NULL */
 	uint32_t debuglink_crc;
 
 	split_source *ask_split; /* or NULL */

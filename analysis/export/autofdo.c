@@ -126,7 +126,8 @@ static void advise(struct export *export, const struct export_binary *binary, co
 	export_command(export, "%s %s.afdo", mend_names, export->output);
 	export_note(export, "the perl command mends the output of create_gcov 0.19, which crashes GCC 12; for GCC 11 "
 			    "or older, leave it out and give --gcov_version=1");
-	export_command(export, "gcc -O2 -g -gdwarf-4 -fauto-profile=%s.afdo $SOURCES", export->output);
+	export_command(export, "%s -O2 -g -gdwarf-4 -fauto-profile=%s.afdo $SOURCES",
+		       consumer_build_signs(binary).cxx ? "g++" : "gcc", export->output);
 }
 
 static int add_autofdo(struct export *export, const struct export_binary *binary, struct error *err)

@@ -150,6 +150,9 @@ static void advise(struct export *export, const struct export_binary *binary, en
 	if (consumer_has_section(binary, ".gopclntab"))
 		export_warn(export, "BOLT does not update the tables of Go's runtime, so its output will not run");
 
+	if (stripped || bolted)
+		export_note(export, "if that file was linked with -Wl,--emit-relocs, llvm-bolt gains more with "
+				    "-reorder-functions=cdsort -split-functions -split-all-cold");
 	export_command(export, "perf2bolt %s --pa%s -p %s -o %s.fdata", file, kind == COUNT_IP ? " -ba" : "",
 		       export->output, export->output);
 	export_command(export, "llvm-bolt %s -o ./%s.bolted -data %s.fdata -reorder-blocks=ext-tsp%s --enable-bat",

@@ -33,3 +33,27 @@ bool consumer_is_bolted(const struct export_binary *binary)
 {
 	return consumer_has_section(binary, ".note.bolt_info");
 }
+
+struct build_signs consumer_build_signs(const struct export_binary *binary)
+{
+	struct build_signs signs = { 0 };
+
+	vec_each(function, &binary->layout->functions) {
+		const char *name = layout_string(binary->layout, function->name);
+		bool unique = strstr(name, ".__uniq.");
+
+		signs.unique_names |= unique;
+		signs.cxx |= starts_with(name, "_Z") && !unique;
+	}
+	return signs;
+}
+
+bool consumer_is_from_clang(const struct export_binary *binary)
+{
+	CLEANUP(bytes_clear) struct bytes comment = { 0 };
+	struct elf_section section;
+
+	return binary->file && elf_find_section(binary->file->elf, ".comment", &section) &&
+	       elf_file_read(binary->file, section.header.sh_offset, MIN(section.header.sh_size, MIB), &comment) &&
+	       memmem(comment.items, comment.count, "clang", strlen("clang"));
+}

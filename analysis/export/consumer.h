@@ -14,3 +14,12 @@ int consumer_need_functions(const struct export_binary *binary, enum count_kind 
 bool consumer_has_section(const struct export_binary *binary, const char *name);
 /* Whether this is BOLT's output, whose code is no longer where the compiler and the linker put it. */
 bool consumer_is_bolted(const struct export_binary *binary);
+
+/* What the symbols tell of how it was compiled. */
+struct build_signs {
+	bool cxx, unique_names;
+};
+
+struct build_signs consumer_build_signs(const struct export_binary *binary);
+/* Whether Clang compiled any of it. False without the file. */
+bool consumer_is_from_clang(const struct export_binary *binary);

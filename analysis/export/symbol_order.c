@@ -106,7 +106,8 @@ static void report_pages(struct export *export, const struct placement *chosen)
 	json_put(export->details, "page_size", json_count(PAGE_BYTES));
 	json_put(export->details, "pages_before", json_count(before));
 	json_put(export->details, "pages_after", json_count(after));
-	export_note(export, "the %zu functions that ran (%s) touch %s pages of %s, and would fit in %s: about %s saved",
+	export_note(export,
+		    "the %zu functions that ran (%s) touch %s of the %s pages, and would fit in %s: about %s saved",
 		    chosen->count, format_size(bytes).text, format_count(before).text, format_size(PAGE_BYTES).text,
 		    format_count(after).text, format_count(before - after).text);
 }
@@ -183,8 +184,13 @@ static int add_symbol_order(struct export *export, const struct export_binary *b
 	vec_sort(&chosen, compare_heat_per_byte);
 	write_names(export, &chosen);
 	warn_of_shared_sections(export, binary, &chosen);
-	export_command(export, "cc -O2 -ffunction-sections -fuse-ld=lld -Xlinker --symbol-ordering-file=%s $SOURCES",
-		       export->output);
+
+	const struct build_signs signs = consumer_build_signs(binary);
+	const bool clang = signs.unique_names || consumer_is_from_clang(binary);
+
+	export_command(export, "%s -O2%s -ffunction-sections -fuse-ld=lld -Xlinker --symbol-ordering-file=%s $SOURCES",
+		       clang ? (signs.cxx ? "clang++" : "clang") : (signs.cxx ? "c++" : "cc"),
+		       signs.unique_names ? " -funique-internal-linkage-names" : "", export->output);
 	return 0;
 }
 

@@ -1,6 +1,9 @@
 /* Writes a selection's profile in another tool's format, to a file that the client provides. */
 #include "analysis/export/export.h"
 
+#include <math.h>
+
+#include "analysis/binary/elf_internal.h"
 #include "analysis/density.h"
 #include "common/text.h"
 #include "daemon/query/check.h"
@@ -62,11 +65,14 @@ static void warn_if_sparse(const struct job *job, const struct checked_binary *c
 	double density = taken ? rows.items[taken - 1].density : 0;
 	json_put(report, "density", json_real(density));
 	if (density < metric->threshold)
-		query_warn(
-			job->query,
-			"the profile's density is %.1f, short of %g, so more samples would optimize better; `profctl "
-			"density --metric %s` says how many",
-			density, metric->threshold, metric->name);
+		query_warn(job->query,
+			   "the profile's density is %g, short of %g, so more samples would optimize better%s; the "
+			   "command `density --metric %s` says how many",
+			   floor(density * 100) / 100, metric->threshold,
+			   density_source(checked->profile) == COUNT_IP
+				   ? " (IP samples seldom reach it, and help well before they do)"
+				   : "",
+			   metric->name);
 }
 
 static int add_binary(struct job *job, const struct stored_binary *binary, struct error *err)
@@ -84,8 +90,9 @@ static int add_binary(struct job *job, const struct stored_binary *binary, struc
 	    (format->needs_coverage && covered_load(job->query, binary, &job->selection.filter, &covered, err) < 0))
 		return err->code;
 
+	const char *path = file && file->found_at ? file->found_at : binary->path;
 	struct checked_binary checked = { binary, layout, &profile, file, COUNT_ABSURD };
-	struct export_binary exported = { binary->path,
+	struct export_binary exported = { path,
 					  binary->build_id,
 					  binary->kind,
 					  layout,

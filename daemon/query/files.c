@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include "analysis/binary/elf_internal.h"
 #include "common/text.h"
 #include "daemon/store/catalog.h"
 #include "daemon/store/imports.h"
@@ -158,6 +159,7 @@ int files_find(struct query *query, const struct wanted_file *wanted, struct elf
 		}
 		files_attach_debug(&query->client, file, path);
 		files_attach_split(&query->client, file, path);
+		file->found_at = xstrdup(path);
 		if (ret_path)
 			*ret_path = xstrdup(path);
 		*ret = TAKE(file);

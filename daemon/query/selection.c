@@ -338,6 +338,23 @@ static struct layout *supplied_layout(struct query *query, const struct stored_b
 	return layout_new();
 }
 
+/* --binary may name an unstripped copy of what was sampled. NULL if it does not. */
+static struct layout *unstripped_layout(const struct selection *selection, const struct stored_binary *binary)
+{
+	if (!selection->filter.binary_id || store_layout_names(selection->store, binary->id) >= NAMES_SYMTAB)
+		return NULL;
+
+	CLEANUP(freep) char *path = NULL;
+	CLEANUP(elf_file_freep) struct elf_file *named = files_open_named(selection->query, &path), *file = NULL;
+	struct layout *layout = NULL;
+	enum name_source names;
+	struct error err;
+
+	if (named && elf_file_has_symtab(named) && files_open_binary(selection->query, binary, &file, &err) == 0)
+		elf_file_read_layout(file, &layout, &names, &err);
+	return layout;
+}
+
 int selection_load(const struct selection *selection, const struct stored_binary *binary, struct layout **ret_layout,
 		   struct profile *ret_profile, struct error *err)
 {
@@ -348,7 +365,8 @@ int selection_load(const struct selection *selection, const struct stored_binary
 	store_read_layout(selection->store, binary->id, &encoded);
 	if (!encoded.count)
 		layout = supplied_layout(selection->query, binary);
-	else if (layout_decode(encoded.items, encoded.count, &layout, err) < 0)
+	else if (!(layout = unstripped_layout(selection, binary)) &&
+		 layout_decode(encoded.items, encoded.count, &layout, err) < 0)
 		return error_prefix(err, "the stored function table of %s", binary->path);
 
 	filter.binary_id = binary->id;

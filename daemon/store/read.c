@@ -219,6 +219,11 @@ json_t *store_read_paths(struct store *store, int64_t binary_id)
 	return paths;
 }
 
+int store_layout_names(struct store *store, int64_t binary_id)
+{
+	return (int)sql_run(store, "SELECT names FROM layout WHERE binary_id = ?1", sql_int(binary_id));
+}
+
 void store_read_layout(struct store *store, int64_t binary_id, struct bytes *out)
 {
 	SQL_ROWS *row = sql_open(store, "SELECT data FROM layout WHERE binary_id = ?1", sql_int(binary_id));

@@ -45,6 +45,8 @@ void store_read_profile(struct store *store, const struct store_filter *filter, 
 json_t *store_read_paths(struct store *store, int64_t binary_id);
 /* Leaves `out` empty if the binary's file was never seen. */
 void store_read_layout(struct store *store, int64_t binary_id, struct bytes *out);
+/* Where that layout's names came from: an enum name_source. */
+int store_layout_names(struct store *store, int64_t binary_id);
 /* Adds samples, the tallies, `accounting` and `database`, over all that is stored. */
 void store_read_totals(struct store *store, json_t *status);
 

@@ -1,4 +1,6 @@
 """What all exports have in common. Each format is tested against its consumer in tests/oracle."""
+import shutil
+
 import pytest
 
 from support import Profctl, run
@@ -46,3 +48,20 @@ def test_a_daemon_exports_the_selected_program(attach, workload):
     process.step()
     order = daemon.run("export", "--pid", process.pid, "--format", "symbol-order").stdout.split()
     assert order.index("heavy") < order.index("light")
+
+
+def test_the_database_and_the_binary_are_not_overwritten(planted, workload, tmp_path):
+    database = planted(3)
+    for precious in (tmp_path / "db", shutil.copy(workload, tmp_path / "app")):
+        before = precious.read_bytes()
+        assert "remove it first" in database.run("export", "--format", "bolt", "--output", precious, status=1).stderr
+        assert precious.read_bytes() == before
+
+
+def test_an_unstripped_copy_gives_names_and_is_the_file_in_the_commands(compile_program, tmp_path):
+    full = compile_program("workload.c", "-pthread", "-gdwarf-4")
+    run(["strip", full, "-o", tmp_path / "stripped"])
+    database = Profctl("--db", tmp_path / "db")
+    database.run("record", "--frequency", 4000, "--", tmp_path / "stripped", "work", 100)
+    assert "heavy" in database.run("export", "--format", "symbol-order", "--binary", full).stdout.split()
+    assert f"--binary={full} " in database.run("export", "--format", "autofdo", "--binary", full).stderr

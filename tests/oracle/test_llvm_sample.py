@@ -108,7 +108,7 @@ def test_the_printed_command_applies_samples(build, trace, tmp_path, mode):
     database = imported(tmp_path, trace(program, 300, mode=mode).perf_data)
     command = re.search(r"clang -O2 .*", export(database, program, tmp_path / "my profile").stderr)[0]
     remarks = run(["sh", "-c", f"{command} -Rpass-analysis=sample-profile"], cwd=tmp_path,
-                  env={"PATH": f"{LLVM_DIR}:{os.environ['PATH']}", "SOURCE": str(PROGRAMS_DIR / "inlined.cc")}).stderr
+                  env={"PATH": f"{LLVM_DIR}:{os.environ['PATH']}", "SOURCES": str(PROGRAMS_DIR / "inlined.cc")}).stderr
     lines = (PROGRAMS_DIR / "inlined.cc").read_text().splitlines()
     applied = {lines[int(line) - 1] for line in re.findall(r"inlined\.cc:(\d+):\d+: remark: Applied [1-9]", remarks)}
     assert any("in a static function" in line for line in applied), remarks
