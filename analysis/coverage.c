@@ -6,12 +6,14 @@
 /* How far the best record got towards showing that a function was not entered. */
 enum progress {
 	PROGRESS_NONE,
+	PROGRESS_UNCOVERED,
 	PROGRESS_ARMED,
 	PROGRESS_LOADED,
 };
 
 static const char *const unseen_reasons[] = {
 	[PROGRESS_NONE] = "not watched",
+	[PROGRESS_UNCOVERED] = "uncovered, but no cold-coverage run of that time was imported with --followed-recipe",
 	[PROGRESS_ARMED] = "nothing has loaded it while it was watched",
 	[PROGRESS_LOADED] = "no process was watched from its exec: a restart will settle it",
 };
@@ -26,7 +28,7 @@ struct tally {
 	struct verdict verdict;
 	uint32_t entries;	/* its parts that can be entered */
 	enum obstacle obstacle; /* of one of those */
-	bool refused, may_be_inlined;
+	bool refused, ambiguous, may_be_inlined;
 	enum progress progress;
 	struct proof probed, instrumented;
 	size_t first_copy; /* of those that it holds: from 1, in judge.copies */
@@ -47,6 +49,7 @@ struct judge {
 	const struct survey *survey;
 	struct time_span span;
 	struct watch_time time;
+	bool instrumented;	   /* some record comes from instrumentation */
 	VEC(struct tally) tallies; /* by position in the survey; only those of leaders are used */
 	VEC(struct copy) copies;
 };
@@ -116,8 +119,9 @@ static bool add_armed(struct tally *tally, const struct surveyed_function *part,
 static void add_watch(struct tally *tally, enum evidence_source source, struct watch_total total)
 {
 	struct proof *proof = source == EVIDENCE_PROBES ? &tally->probed : &tally->instrumented;
+	enum progress armed = source == EVIDENCE_PROBES ? PROGRESS_ARMED : PROGRESS_UNCOVERED;
 
-	tally->progress = MAX(tally->progress, total.loaded_ns ? PROGRESS_LOADED : PROGRESS_ARMED);
+	tally->progress = MAX(tally->progress, total.loaded_ns ? PROGRESS_LOADED : armed);
 	if (!total.starts)
 		return;
 	proof->longest_ns = MAX(proof->longest_ns, total.loaded_ns);
@@ -128,6 +132,7 @@ static void add_record(struct judge *judge, const struct evidence *record)
 {
 	CLEANUP(watch_totals_clear) struct watch_totals totals = watch_totals_of(record, judge->span);
 
+	judge->instrumented |= record->source == EVIDENCE_INSTRUMENTATION;
 	vec_each(mark, &record->marks) {
 		uint32_t position = survey_find(judge->survey, mark->vaddr);
 
@@ -138,6 +143,8 @@ static void add_record(struct judge *judge, const struct evidence *record)
 
 		if (mark->kinds & MARK_RAN)
 			add_run(&tally->verdict, mark);
+		else if (mark->kinds & MARK_REFUSED && record->source == EVIDENCE_INSTRUMENTATION)
+			tally->ambiguous = true;
 		else if (mark->kinds & MARK_REFUSED)
 			tally->refused = true;
 		else if (mark->kinds & MARK_ARMED && record->source != EVIDENCE_SAMPLES &&
@@ -153,7 +160,7 @@ static void set_state(struct verdict *verdict, enum coverage_state state, const 
 }
 
 /* By the function's own entries, before inlining is looked at. */
-static void judge_entries(struct tally *tally)
+static void judge_entries(const struct judge *judge, struct tally *tally)
 {
 	struct verdict *verdict = &tally->verdict;
 
@@ -163,6 +170,10 @@ static void judge_entries(struct tally *tally)
 		set_state(verdict, COVERAGE_NEVER_ENTERED, NULL);
 	else if (tally->progress)
 		set_state(verdict, COVERAGE_UNSEEN, unseen_reasons[tally->progress]);
+	else if (tally->ambiguous)
+		set_state(verdict, COVERAGE_UNSEEN, "the profile has its name, but may mean another function");
+	else if (judge->instrumented)
+		set_state(verdict, COVERAGE_UNSEEN, "not instrumented");
 	else if (tally->obstacle == OBSTACLE_NOT_SURVEYED)
 		set_state(verdict, COVERAGE_UNSEEN, obstacle_reason(tally->obstacle));
 	else if (tally->obstacle || !tally->entries)
@@ -262,7 +273,7 @@ void coverage_judge(const struct survey *survey, const struct evidence_list *evi
 	vec_each(record, evidence)
 		add_record(&judge, record);
 	vec_each(tally, &judge.tallies)
-		judge_entries(tally);
+		judge_entries(&judge, tally);
 	judge_inlining(&judge);
 	judge_times(&judge);
 	vec_each(tally, &judge.tallies)

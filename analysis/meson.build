@@ -69,6 +69,7 @@ analysis = declare_dependency(
     'density_metrics.c',
     'export/autofdo.c',
     'export/bolt.c',
+    'export/coldcov_list.c',
     'export/consumer.c',
     'export/export.c',
     'export/llvm_sample.c',
@@ -82,6 +83,7 @@ analysis = declare_dependency(
     'heatmap.c',
     'heatmap_report.c',
     'heatmap_view.c',
+    'instrumented.c',
     'observed.c',
     'watch_time.c',
     dependencies: analysis_deps))

@@ -116,6 +116,11 @@ static void warn_of_gaps(struct observation *seen, struct watch_time time)
 	if (!seen->watchers.count)
 		add_caveat(seen, "It was not watched, and samples miss most functions that run: unseen does not mean "
 				 "dead. `profctl watch` can show that a function is never entered.");
+	else if (!time.summed_ns && !seen->probed && !seen->starts)
+		add_caveat(seen,
+			   "Uncovered functions may have run, so nothing counts as never entered. If this is cold "
+			   "coverage from a build that followed the recipe of `profctl export --format "
+			   "coldcov-list`, import it again with --followed-recipe and --ran-for.");
 	else if (!time.summed_ns)
 		add_caveat(seen, "No process had it loaded while it was watched%s, so nothing counts as never entered.",
 			   seen->span.since_ns || seen->span.until_ns ? " in that period" : "");
@@ -138,6 +143,10 @@ static void warn_of_gaps(struct observation *seen, struct watch_time time)
 		add_caveat(
 			seen,
 			"A probe is lifted at its first hit, so a function may have run after it was \"last seen\".");
+	if (seen->instrumented)
+		add_caveat(seen,
+			   "An instrumented function that was inlined everywhere has no code of its own and is not "
+			   "listed here; `profctl import` names those that are uncovered.");
 	if (seen->copy_count)
 		add_caveat(seen, "Copies of this build ran without probes, so only samples show what ran in them: %s.",
 			   copies);

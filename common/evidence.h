@@ -3,6 +3,9 @@
 
 #include "common/marks.h"
 
+/* The longest run that a user can state for an instrumented build. */
+#define MAX_RAN_FOR_DAYS 3650
+
 enum evidence_source {
 	EVIDENCE_SAMPLES, /* samples and branch records: no periods, and only marks of what ran */
 	EVIDENCE_PROBES,

@@ -14,7 +14,7 @@ enum {
 	MARK_RAN = 0x0f,
 
 	MARK_ARMED = 0x10,   /* an entry would have been noticed in each watched period from `first_ns` on */
-	MARK_REFUSED = 0x20, /* the kernel would not probe it */
+	MARK_REFUSED = 0x20, /* the kernel would not probe it, or a profile names it ambiguously */
 };
 
 /* Belongs to the function that holds the address, so that it stays right when a binary gains symbols. */

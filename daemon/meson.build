@@ -41,6 +41,7 @@ query = declare_dependency(
     'query/identify.c',
     'query/import.c',
     'query/import_binaries.c',
+    'query/import_coverage.c',
     'query/listings.c',
     'query/plan_probes.c',
     'query/query.c',

@@ -5,6 +5,7 @@
 extern const struct export_format export_format_llvm_sample;
 extern const struct export_format export_format_bolt;
 extern const struct export_format export_format_autofdo, export_format_symbol_order, export_format_pprof;
+extern const struct export_format export_format_coldcov_list;
 
 static const struct export_format *const formats[] = {
 	/* clang-format off */
@@ -13,6 +14,7 @@ static const struct export_format *const formats[] = {
 	&export_format_bolt,
 	&export_format_symbol_order,
 	&export_format_pprof,
+	&export_format_coldcov_list,
 	/* clang-format on */
 	NULL,
 };

@@ -7,7 +7,9 @@
 #include <sys/stat.h>
 
 #include "analysis/binary/elf_internal.h"
+#include "collector/import/llvm_profile.h"
 #include "daemon/query/import_binaries.h"
+#include "daemon/query/import_coverage.h"
 #include "daemon/store/imports.h"
 
 #define MAX_INPUTS 1000000
@@ -20,6 +22,7 @@ struct import {
 	uint64_t max_count;
 	struct named_binary named_binary;
 	VEC(struct code_segment) segments;
+	struct coverage_import coverage;
 };
 
 /* One recording of the import. */
@@ -40,6 +43,7 @@ static void import_clear(struct import *import)
 	elf_file_free(import->named);
 	free(import->named_path);
 	vec_clear(&import->segments);
+	coverage_import_clear(&import->coverage);
 }
 
 static void input_clear(struct input *input)
@@ -199,7 +203,7 @@ static int read_input(struct import *import, uint64_t number, json_t *report, st
 	struct offer offer =
 		files_ask(&import->query->client, json_pack("{ss sI}", "want", "input", "number", (json_int_t)number));
 	const char *name = json_get_text(offer.reply, "name");
-	char magic[SELFMAG];
+	uint8_t head[4096];
 	int r;
 
 	if (!offer.fds.count)
@@ -207,8 +211,12 @@ static int read_input(struct import *import, uint64_t number, json_t *report, st
 				 offer.reply ? json_get_text(offer.reply, "error")
 					     : "import gets its files from profctl");
 	json_put(report, "name", json_text(name));
-	if (pread_all(offer.fds.items[0], magic, SELFMAG, 0) == 0 && memcmp(magic, ELFMAG, SELFMAG) == 0)
+
+	ssize_t size = pread(offer.fds.items[0], head, sizeof(head), 0);
+	if (size >= SELFMAG && memcmp(head, ELFMAG, SELFMAG) == 0)
 		r = read_binary(import, TAKE_FD(offer.fds.items[0]), json_get_text(offer.reply, "path"), report, err);
+	else if (size > 0 && llvm_profile_recognise(head, (size_t)size))
+		r = import_coverage(&import->coverage, offer.fds.items[0], name, report, err);
 	else
 		r = read_recording(import, number, offer.fds.items[0], offer.reply, report, err);
 	return r < 0 ? error_prefix(err, "nothing was imported: %s", name) : 0;
@@ -253,13 +261,14 @@ static int read_inputs(struct import *import, uint64_t count, json_t *result, st
 static int run_import(struct query *query, json_t *result, struct error *err)
 {
 	CLEANUP(import_clear) struct import import = { query, .max_count = COUNT_ABSURD };
-	uint64_t count = 1;
+	uint64_t count = 1, ran_for_ns = 0;
 	bool force = false;
 
 	if (query->files.count != 1)
 		return error_set(err, -EUSAGE,
 				 "import takes one descriptor: the socket on which the client serves files");
 	if (query_get_number(query, "max_count", 1, COUNT_MAX, &import.max_count, err) < 0 ||
+	    query_get_number(query, "ran_for_ns", 1, MAX_RAN_FOR_DAYS * NS_PER_DAY, &ran_for_ns, err) < 0 ||
 	    query_get_bool(query, "force", &force, err) < 0 ||
 	    query_get_number(query, "inputs", 1, MAX_INPUTS, &count, err) < 0 ||
 	    (json_get_bool(query->params, "named") && open_named(&import, err) < 0) ||
@@ -267,6 +276,7 @@ static int run_import(struct query *query, json_t *result, struct error *err)
 		return err->code;
 	if (force)
 		import.max_count = 0;
+	import.coverage = (struct coverage_import){ query, import.staging, import.named, import.named_path, import.max_count, ran_for_ns };
 	store_begin(import.staging, STORE_WRITE);
 
 	int r = read_inputs(&import, count, result, err);
@@ -276,5 +286,5 @@ static int run_import(struct query *query, json_t *result, struct error *err)
 }
 
 const struct method method_import = { .name = "import",
-				      .params = "inputs named symfs force max_count",
+				      .params = "inputs named symfs force max_count ran_for_ns",
 				      .run = run_import };
