@@ -19,7 +19,10 @@ int session_connect(struct session *session, const char *socket_path, struct err
 				 access("profd.db", F_OK) == 0 ? "or read the recording here with --db profd.db"
 							       : "or do without one: profctl record -- COMMAND");
 	if (fd == -EACCES)
-		return error_set(err, fd, "no permission to use %s; run as root or as the daemon's user", socket_path);
+		return error_set(err, fd,
+				 "no permission to use %s; run as root, or join the daemon's group with `sudo usermod "
+				 "-aG profd $USER` and log in again",
+				 socket_path);
 	if (fd < 0)
 		return fd;
 	*session = (struct session){ .wire.fd = fd };

@@ -52,6 +52,7 @@ static const struct setting settings[] = {
 	{ "watch", "retry", NULL, DURATION, AT(watch.retry_ns), "1m", 100 * NS_PER_MS, NS_PER_DAY },
 	{ "symbols", "debug_directories", NULL, WORDS, AT(debug_directories), DEFAULT_DEBUG_DIRECTORY },
 	{ "server", "socket", "socket", TEXT, AT(socket), DEFAULT_SOCKET },
+	{ "server", "group", NULL, TEXT, AT(group), "profd" },
 	{ "server", "worker_timeout", NULL, DURATION, AT(worker_timeout_ns), "2m", 100 * NS_PER_MS, NS_PER_DAY },
 	{ "server", "worker_memory", NULL, SIZE, AT(worker_memory_bytes), "4G", 16 * MIB, COUNT_MAX },
 };

@@ -15,7 +15,7 @@ struct watch_config {
 struct config {
 	struct watch_config watch;
 	struct sampling_config sampling;
-	char *database, *socket;
+	char *database, *socket, *group;
 	int64_t flush_interval_ns, analysis_interval_ns, worker_timeout_ns;
 	uint64_t cache_bytes, worker_memory_bytes;
 	struct strings debug_directories;

@@ -65,6 +65,7 @@ daemon = declare_dependency(
     'listener.c',
     'requests.c',
     'schedule.c',
+    'access.c',
     'server.c',
     'service.c',
     'watch/budget.c',

@@ -159,7 +159,7 @@ static int answer_finish(const struct service *service, const struct request *re
 		return error_set(err, -EUSAGE, "only a recording can be finished; a signal stops the daemon");
 	watcher_stop(service->watcher);
 	collector_stop(service->collector);
-	return answer_query(service, &(struct request){ status, NULL, request->client_fd }, err);
+	return answer_query(service, &(struct request){ status, NULL, request->client_fd, request->right }, err);
 }
 
 static int answer_boost(const struct service *service, const struct request *request, struct error *err)
@@ -189,7 +189,26 @@ static int answer_boost(const struct service *service, const struct request *req
 	return answer_with(result, err);
 }
 
-/* Both `watch` and `unwatch`. Without a path, they list. */
+static int need_watcher(const struct service *service, struct error *err)
+{
+	if (!service->watcher)
+		return error_set(err, -EUSAGE, "only a running daemon watches; leave out --db, or use record --probe");
+	return 0;
+}
+
+static int answer_watches(const struct service *service, const struct request *request, struct error *err)
+{
+	json_auto_t *result = json_object();
+
+	if (need_watcher(service, err) < 0)
+		return err->code;
+	if (watcher_sync(service->watcher, err) < 0)
+		json_put(result, "warnings", json_pack("[o]", json_text(err->message)));
+	json_put(result, "watches", watcher_describe(service->watcher));
+	return answer_with(result, err);
+}
+
+/* Both `watch` and `unwatch`. */
 static int answer_watch(const struct service *service, const struct request *request, struct error *err)
 {
 	const json_t *params = json_object_get(request->message, "params");
@@ -198,14 +217,8 @@ static int answer_watch(const struct service *service, const struct request *req
 	int fd = request->files && request->files->count == 1 ? request->files->items[0] : -1;
 	json_auto_t *result = json_object();
 
-	if (!service->watcher)
-		return error_set(err, -EUSAGE, "only a running daemon watches; leave out --db, or use record --probe");
-	if (adds && !*path) {
-		if (watcher_sync(service->watcher, err) < 0)
-			json_put(result, "warnings", json_pack("[o]", json_text(err->message)));
-		json_put(result, "watches", watcher_describe(service->watcher));
-		return answer_with(result, err);
-	}
+	if (need_watcher(service, err) < 0)
+		return err->code;
 	if (*path != '/' || (adds && fd < 0))
 		return error_set(err, -EUSAGE, "this takes an absolute path, and to watch, the open file; use profctl");
 	if ((adds ? watcher_add(service->watcher, path, fd, json_get_bool(params, "rearm"), result, err)
@@ -214,30 +227,43 @@ static int answer_watch(const struct service *service, const struct request *req
 	return answer_with(result, err);
 }
 
-static const struct {
+static const struct method {
 	const char *name;
+	enum right needs;
 	int (*answer)(const struct service *service, const struct request *request, struct error *err);
 } methods[] = {
 	/* clang-format off */
-	{ "annotate", answer_query },
-	{ "binaries", answer_query },
-	{ "check", answer_query },
-	{ "coverage", answer_query },
-	{ "boost", answer_boost },
-	{ "deadcode", answer_query },
-	{ "density", answer_query },
-	{ "doctor", answer_doctor },
-	{ "export", answer_query },
-	{ "finish", answer_finish },
-	{ "heatmap", answer_query },
-	{ "import", answer_staged },
-	{ "processes", answer_query },
-	{ "status", answer_query },
-	{ "top", answer_query },
-	{ "unwatch", answer_watch },
-	{ "watch", answer_watch },
+	{ "annotate", RIGHT_QUERY, answer_query },
+	{ "binaries", RIGHT_QUERY, answer_query },
+	{ "check", RIGHT_QUERY, answer_query },
+	{ "coverage", RIGHT_QUERY, answer_query },
+	{ "boost", RIGHT_CHANGE, answer_boost },
+	{ "deadcode", RIGHT_QUERY, answer_query },
+	{ "density", RIGHT_QUERY, answer_query },
+	{ "doctor", RIGHT_QUERY, answer_doctor },
+	{ "export", RIGHT_QUERY, answer_query },
+	{ "finish", RIGHT_CHANGE, answer_finish },
+	{ "heatmap", RIGHT_QUERY, answer_query },
+	{ "import", RIGHT_CHANGE, answer_staged },
+	{ "processes", RIGHT_QUERY, answer_query },
+	{ "status", RIGHT_QUERY, answer_query },
+	{ "top", RIGHT_QUERY, answer_query },
+	{ "unwatch", RIGHT_CHANGE, answer_watch },
+	{ "watch", RIGHT_CHANGE, answer_watch },
+	{ "watches", RIGHT_QUERY, answer_watches },
 	/* clang-format on */
 };
+
+static int call(const struct method *method, const struct service *service, const struct request *request,
+		struct error *err)
+{
+	if (request->right != RIGHT_CHANGE && method->needs != RIGHT_QUERY)
+		return error_set(err, -EACCES,
+				 "%s changes what profd does or stores, which only root and the daemon's user may; "
+				 "use sudo, or a database of your own with --db",
+				 method->name);
+	return method->answer(service, request, err);
+}
 
 static int dispatch(const struct service *service, const struct request *request, struct error *err)
 {
@@ -249,11 +275,13 @@ static int dispatch(const struct service *service, const struct request *request
 				 WIRE_VERSION, PROFD_VERSION);
 	if (params && !json_is_object(params))
 		return error_set(err, -EUSAGE, "\"params\" must be an object");
+	if (streq(suggestion.typed, "watch") && !*json_get_text(params, "path"))
+		suggestion.typed = "watches";
 	if (store_check_in_place(service->store, err) < 0)
 		return err->code;
 	for (size_t i = 0; i < ARRAY_SIZE(methods); i++) {
 		if (streq(methods[i].name, suggestion.typed))
-			return methods[i].answer(service, request, err);
+			return call(&methods[i], service, request, err);
 		suggestion_offer(&suggestion, methods[i].name);
 	}
 	return error_set(err, -EUSAGE, "profd %s has no method '%s'; try '%s', or restart it after an upgrade",

@@ -1,12 +1,14 @@
 /* Answers a client's request: checks it, brings the database up to date and has a worker do the rest. It blocks. */
 #pragma once
 
+#include "daemon/access.h"
 #include "daemon/service.h"
 
 struct request {
 	const json_t *message;
 	const struct fd_list *files;
 	int client_fd;
+	enum right right;
 };
 
 /* A descriptor of the reply line, which may hold an error, or -errno if not even that could be made. */

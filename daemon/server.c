@@ -13,6 +13,7 @@
 struct connection {
 	struct job job; /* first, so that a job is its connection */
 	struct server *server;
+	struct peer peer;
 	struct wire wire;
 	struct event *event;
 	int64_t deadline_ns;
@@ -27,6 +28,7 @@ struct server {
 	struct event_base *loop;
 	struct jobs *jobs;
 	const struct service *service;
+	struct access access;
 	struct event *listener, *pause;
 	VEC(struct connection *) connections;
 	bool cancelled;
@@ -76,7 +78,8 @@ static void start_reply(struct connection *connection)
 static void run_request(struct job *job)
 {
 	struct connection *connection = (struct connection *)job;
-	struct request request = { connection->request, &connection->wire.fds, connection->wire.fd };
+	struct request request = { connection->request, &connection->wire.fds, connection->wire.fd,
+				   connection->peer.right };
 
 	connection->reply_fd = request_answer(connection->server->service, &request);
 }
@@ -138,13 +141,14 @@ static void on_ready(evutil_socket_t fd, short what, void *context)
 		read_request(connection);
 }
 
-static void add_connection(struct server *server, int fd, bool parent)
+static void add_connection(struct server *server, int fd, struct peer peer, bool parent)
 {
 	struct connection *connection = xcalloc(1, sizeof(*connection));
 
 	*connection = (struct connection){
 		.job = { run_request, finish_request },
 		.server = server,
+		.peer = peer,
 		.wire = { .fd = fd },
 		.event = event_new(server->loop, fd, 0, on_ready, connection),
 		.deadline_ns = clock_monotonic_ns() + PATIENCE_NS,
@@ -173,18 +177,40 @@ static void on_pause_over(evutil_socket_t fd, short what, void *context)
 	event_add(((struct server *)context)->listener, NULL);
 }
 
+/* The line fits the empty buffer of a socket, so a refusal costs no connection and no wait. */
+static void send_refusal(int fd, const struct error *err)
+{
+	json_auto_t *reply = wire_error(err);
+
+	wire_send(fd, reply, NULL, NULL);
+}
+
+static int make_room(struct server *server, uid_t uid, struct error *err)
+{
+	if (server->connections.count < MAX_CONNECTIONS || evict(server))
+		return 0;
+	return error_set(err, -EBUSY, "profd has too many requests waiting; try again");
+}
+
 static void on_connect(evutil_socket_t listener, short what, void *context)
 {
 	struct server *server = context;
-	bool room = server->connections.count < MAX_CONNECTIONS || evict(server);
-	int fd = room ? accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK) : -1;
+	CLEANUP(closep) int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+	struct error err;
+	struct peer peer;
 
-	if (fd >= 0) {
-		add_connection(server, fd, false);
-	} else if (!room || ((errno == EMFILE || errno == ENFILE) && !evict(server))) {
+	if (fd < 0) {
+		if (errno != EMFILE && errno != ENFILE)
+			return;
 		/* They wait in the kernel's backlog meanwhile. */
-		event_del(server->listener);
-		event_add(server->pause, &(struct timeval){ .tv_usec = 100000 });
+		if (!evict(server)) {
+			event_del(server->listener);
+			event_add(server->pause, &(struct timeval){ .tv_usec = 100000 });
+		}
+	} else if (access_admit(&server->access, fd, &peer, &err) < 0 || make_room(server, peer.uid, &err) < 0) {
+		send_refusal(fd, &err);
+	} else {
+		add_connection(server, TAKE_FD(fd), peer, false);
 	}
 }
 
@@ -196,8 +222,14 @@ struct server *server_new(struct event_base *loop, struct jobs *jobs, const stru
 	return server;
 }
 
+void server_set_group(struct server *server, const char *group)
+{
+	access_init(&server->access, group);
+}
+
 void server_listen(struct server *server, int fd)
 {
+	server_set_group(server, server->service->config->group);
 	server->listener = event_new(server->loop, fd, EV_READ | EV_PERSIST, on_connect, server);
 	server->pause = evtimer_new(server->loop, on_pause_over, server);
 	event_add(server->listener, NULL);
@@ -207,7 +239,7 @@ void server_adopt_parent(struct server *server, int fd)
 {
 	evutil_make_socket_nonblocking(fd);
 	evutil_make_socket_closeonexec(fd);
-	add_connection(server, fd, true);
+	add_connection(server, fd, (struct peer){ geteuid(), RIGHT_CHANGE }, true);
 }
 
 void server_cancel(struct server *server)
