@@ -16,6 +16,9 @@
 #define MIN_SLEEP_MS 2
 #define RETRY_NS (50 * NS_PER_MS)
 #define SWEEP_INTERVAL_NS (60 * NS_PER_SECOND)
+/* Between these, the CPU budget is judged once for each flush interval, so that each period holds one flush. */
+#define MIN_BUDGET_PERIOD_NS NS_PER_SECOND
+#define MAX_BUDGET_PERIOD_NS (10 * NS_PER_SECOND)
 
 struct collector {
 	struct sampler *sampler;
@@ -30,6 +33,7 @@ struct collector {
 
 	struct rate rate;
 	_Atomic uint64_t requested_ticket;
+	_Atomic int64_t flush_interval_ns, charged_ns;
 	atomic_bool stopping;
 	_Atomic uint64_t samples, branch_entries, lost, lost_records, resyncs, dropped_mappings, processes;
 
@@ -37,7 +41,7 @@ struct collector {
 	struct machine machine;
 	uint64_t frequency_hz, served_ticket;
 	size_t window_bytes;
-	int64_t flush_interval_ns, window_start_ns, flush_due_ns, sweep_due_ns;
+	int64_t window_start_ns, flush_due_ns, sweep_due_ns;
 	int64_t wall_offset_ns; /* added to a record's time, gives wall time */
 };
 
@@ -121,6 +125,7 @@ static void read_clocks(struct collector *collector)
 static void open_window(struct collector *collector, int64_t now_ns)
 {
 	struct window *window = window_new(collector->window_bytes);
+	int64_t interval_ns = collector->flush_interval_ns;
 	int64_t until_midnight_ns = NS_PER_DAY - (now_ns + collector->wall_offset_ns) % NS_PER_DAY;
 
 	window->frequency_hz = collector->frequency_hz;
@@ -128,7 +133,7 @@ static void open_window(struct collector *collector, int64_t now_ns)
 	collector->machine.window = window;
 	collector->window_start_ns = now_ns;
 	/* Days are merged whole, so no window spans two. */
-	collector->flush_due_ns = now_ns + MIN(collector->flush_interval_ns, until_midnight_ns);
+	collector->flush_due_ns = now_ns + MIN(interval_ns, until_midnight_ns);
 }
 
 static bool flush(struct collector *collector, int64_t now_ns, uint64_t ticket, bool last)
@@ -161,9 +166,21 @@ static void change_rate(struct collector *collector, uint64_t frequency_hz)
 	}
 
 	bool changed = sampler_set_frequency(collector->sampler, frequency_hz, &running, &err) == 0;
-	collector->frequency_hz = changed ? frequency_hz : collector->rate.configured_hz;
+	collector->frequency_hz = rate_settle(&collector->rate, frequency_hz, changed ? NULL : &err);
 	collector->machine.window->frequency_hz = collector->frequency_hz;
-	rate_settle(&collector->rate, collector->frequency_hz, changed ? NULL : &err);
+}
+
+/* Answers to clients are left out, because a lower rate would not make them cheaper. */
+static void account(struct collector *collector, int64_t now_ns)
+{
+	int64_t interval_ns = collector->flush_interval_ns;
+
+	if (now_ns - collector->rate.period_start_ns <
+	    MIN(MAX(interval_ns, MIN_BUDGET_PERIOD_NS), MAX_BUDGET_PERIOD_NS))
+		return;
+	rate_account(&collector->rate, now_ns,
+		     clock_thread_ns() + inspector_cpu_ns(collector->inspector) + collector->charged_ns,
+		     collector->samples + collector->lost);
 }
 
 /* An exit is not reported if its record was lost, or if the process had left our cgroup. */
@@ -221,6 +238,9 @@ static void *collector_main(void *context)
 		if (last)
 			sampler_stop(collector->sampler);
 		drain(collector, now_ns);
+		account(collector, now_ns);
+		if (collector->flush_due_ns - now_ns > collector->flush_interval_ns)
+			collector->flush_due_ns = now_ns; /* a reload has shortened the interval */
 
 		uint64_t wanted_hz = rate_wanted(&collector->rate, now_ns);
 		bool new_rate = !last && wanted_hz != collector->frequency_hz;
@@ -273,13 +293,14 @@ int collector_new(const struct sampling_config *config, int64_t flush_interval_n
 	machine->series_began = on_series_began;
 	machine->kernel_hidden = !procfs_kernel_slide(&machine->kernel_slide);
 	collector->frequency_hz = config->frequency_hz;
-	rate_init(&collector->rate, config->frequency_hz);
 	collector->flush_interval_ns = flush_interval_ns;
 	collector->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	if (collector->wake_fd < 0)
 		return error_set(err, -errno, "cannot create an eventfd: %m");
 	if (inspector_new(&collector->inspector, err) < 0 || sampler_new(config, &collector->sampler, err) < 0)
 		return err->code;
+	rate_init(&collector->rate, config->frequency_hz, sampler_plan(collector->sampler)->branches);
+	rate_configure(&collector->rate, config->frequency_hz, config->cpu_budget_ppm);
 	collector->description = describe_plan(config, sampler_plan(collector->sampler));
 	collector->window_bytes = window_live_bytes(sampler_plan(collector->sampler)->branches,
 						    (size_t)MAX(sysconf(_SC_NPROCESSORS_ONLN), 1));
@@ -346,14 +367,27 @@ uint64_t collector_request_flush(struct collector *collector)
 
 int collector_boost(struct collector *collector, uint64_t frequency_hz, int64_t duration_ns, struct error *err)
 {
-	if (duration_ns && frequency_hz <= collector->rate.configured_hz)
-		return error_set(err, -EUSAGE, "a boost must be above the configured %d Hz",
-				 (int)collector->rate.configured_hz);
-	if (duration_ns && perf_access_check_frequency(NULL, frequency_hz, err) < 0)
+	if ((duration_ns && perf_access_check_frequency(NULL, frequency_hz, err) < 0) ||
+	    rate_boost(&collector->rate, frequency_hz, duration_ns, err) < 0)
 		return err->code;
-	rate_boost(&collector->rate, frequency_hz, duration_ns);
 	eventfd_write(collector->wake_fd, 1);
 	return rate_wait(&collector->rate, err);
+}
+
+int collector_reconfigure(struct collector *collector, const struct sampling_config *config, int64_t flush_interval_ns,
+			  struct error *err)
+{
+	if (perf_access_check_frequency(NULL, config->frequency_hz, err) < 0)
+		return err->code;
+	rate_configure(&collector->rate, config->frequency_hz, config->cpu_budget_ppm);
+	collector->flush_interval_ns = flush_interval_ns;
+	eventfd_write(collector->wake_fd, 1);
+	return 0;
+}
+
+void collector_charge(struct collector *collector, int64_t cpu_ns)
+{
+	collector->charged_ns += cpu_ns;
 }
 
 struct inspector *collector_inspector(const struct collector *collector)

@@ -34,6 +34,14 @@ void collector_free(struct collector *collector);
 uint64_t collector_request_flush(struct collector *collector);
 /* Raises the rate for a time, or with a duration of 0 lowers it again. Returns once that has happened. */
 int collector_boost(struct collector *collector, uint64_t frequency_hz, int64_t duration_ns, struct error *err);
+/*
+ * Takes the frequency, the CPU budget and the flush interval; the rest needs a restart. It does not wait: the rate
+ * changes within moments, or after a boost, and a failure then is logged. If this fails, nothing has changed.
+ */
+int collector_reconfigure(struct collector *collector, const struct sampling_config *config, int64_t flush_interval_ns,
+			  struct error *err);
+/* Counts what the sink's thread has spent on a window against the CPU budget. */
+void collector_charge(struct collector *collector, int64_t cpu_ns);
 struct inspector *collector_inspector(const struct collector *collector);
 /* False if kernel samples carry no address. */
 bool collector_kernel_slide(const struct collector *collector, uint64_t *ret);

@@ -254,6 +254,16 @@ uint64_t inspector_dropped(const struct inspector *inspector)
 	return inspector->dropped;
 }
 
+int64_t inspector_cpu_ns(const struct inspector *inspector)
+{
+	struct timespec used = { 0 };
+	clockid_t clock;
+
+	if (pthread_getcpuclockid(inspector->thread, &clock) == 0)
+		clock_gettime(clock, &used);
+	return used.tv_sec * NS_PER_SECOND + used.tv_nsec;
+}
+
 void inspector_wait(struct inspector *inspector)
 {
 	struct timespec deadline = patience();

@@ -21,6 +21,8 @@ void inspector_add_process(struct inspector *inspector, struct process *process,
 /* Starts on what was added. */
 void inspector_wake(struct inspector *inspector);
 uint64_t inspector_dropped(const struct inspector *inspector);
+/* What its thread has used so far. */
+int64_t inspector_cpu_ns(const struct inspector *inspector);
 
 /* Writer thread. */
 /* Waits until everything added so far is done, or a few seconds if a file system hangs. */

@@ -15,6 +15,8 @@ collector = declare_dependency(
     'cpu_list.c',
     'doctor.c',
     'event_name.c',
+    'filter.c',
+    'governor.c',
     'image.c',
     'image_file.c',
     'import/bolt_text.c',

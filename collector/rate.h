@@ -1,31 +1,45 @@
-/* The sampling rate that should be in force. Any thread may ask for a boost; the collector thread brings it about. */
+/*
+ * The sampling rate that should be in force: a boost, else the configured rate as far as the CPU budget allows.
+ * Any thread may boost or reconfigure; the collector thread brings it about.
+ */
 #pragma once
 
 #include <pthread.h>
 
+#include "collector/governor.h"
 #include "common/json.h"
 
 #define BOOST_MAX_NS NS_PER_DAY
 
 struct rate {
-	uint64_t configured_hz;
+	uint64_t opened_hz; /* the sampler goes back to this when a change fails */
+	int64_t kernel_ns;  /* our estimate of what the kernel spends on a sample, which no clock of ours sees */
 
 	pthread_mutex_t lock;
 	pthread_cond_t settled;
-	uint64_t current_hz, boost_hz;
+	struct governor governor;
+	uint64_t current_hz, boost_hz, refused_hz, steps_down;
 	int64_t boost_end_ns; /* monotonic */
 	struct error failure; /* of the last change */
+	double use;	      /* in the last period; negative before the first has ended */
+
+	/* Collector thread only: the totals when this period began. */
+	int64_t period_start_ns, period_cost_ns;
 };
 
-void rate_init(struct rate *rate, uint64_t configured_hz);
+void rate_init(struct rate *rate, uint64_t opened_hz, bool branches);
+/* New values lift the budget's limit, and are logged if they do not go together. `budget_ppm` may be 0 for none. */
+void rate_configure(struct rate *rate, uint64_t configured_hz, uint64_t budget_ppm);
 /* Replaces any boost; a duration of 0 ends it. Wake the collector, then wait. */
-void rate_boost(struct rate *rate, uint64_t frequency_hz, int64_t duration_ns);
+int rate_boost(struct rate *rate, uint64_t frequency_hz, int64_t duration_ns, struct error *err);
 /* Until the wanted rate is in force, or has been refused. */
 int rate_wait(struct rate *rate, struct error *err);
-/* Adds `frequency_hz`, `configured_frequency_hz` and `boost_until`. */
+/* Adds `frequency_hz`, `configured_frequency_hz`, `boost_until` and `cpu`. */
 void rate_describe(struct rate *rate, json_t *object);
 
 /* Collector thread. */
 uint64_t rate_wanted(struct rate *rate, int64_t now_ns);
-/* `failure` may be NULL. It ends the boost. */
-void rate_settle(struct rate *rate, uint64_t current_hz, const struct error *failure);
+/* `failure` may be NULL. It ends the boost. Returns the rate in force. */
+uint64_t rate_settle(struct rate *rate, uint64_t wanted_hz, const struct error *failure);
+/* Ends a period of the budget. `cpu_ns` and `samples` are totals since the start. */
+void rate_account(struct rate *rate, int64_t now_ns, int64_t cpu_ns, uint64_t samples);

@@ -15,8 +15,9 @@ struct sampling_config {
 	struct strings cgroups; /* directories, or paths as /proc/PID/cgroup shows them */
 	char *event;		/* NULL for the best one */
 	uint64_t frequency_hz;
-	unsigned branches;   /* an enum branch_policy */
-	uint64_t ring_bytes; /* 0 to suit the rate */
+	uint64_t cpu_budget_ppm; /* millionths of the host's CPUs; 0 for none */
+	unsigned branches;	 /* an enum branch_policy */
+	uint64_t ring_bytes;	 /* 0 to suit the rate */
 };
 
 struct sampler;

@@ -82,6 +82,28 @@ void window_close(struct window *window)
 	}
 }
 
+uint64_t window_filter(struct window *window, bool (*keeps)(const void *context, const struct series *series),
+		       const void *context)
+{
+	uint64_t filtered = 0;
+	size_t kept = 0;
+
+	map_clear(&window->index);
+	vec_each(series, &window->series) {
+		if (keeps(context, *series)) {
+			window->series.items[kept++] = *series;
+			continue;
+		}
+
+		uint64_t samples = counts_total(&(*series)->tables[COUNT_IP].entries);
+		window_tally(window, (*series)->event, TALLY_FILTERED, samples);
+		filtered = count_add(filtered, samples);
+		series_free(*series);
+	}
+	window->series.count = kept;
+	return filtered;
+}
+
 bool window_is_empty(const struct window *window)
 {
 	vec_each(event, &window->events)

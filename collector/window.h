@@ -96,4 +96,7 @@ static inline struct count *window_count(struct window *window, struct series *s
 
 /* Call it on the thread that filled the window, before another reads it. */
 void window_close(struct window *window);
+/* Frees the series of a closed window that are not kept, and tallies their samples as filtered. Returns that number. */
+uint64_t window_filter(struct window *window, bool (*keeps)(const void *context, const struct series *series),
+		       const void *context);
 bool window_is_empty(const struct window *window);

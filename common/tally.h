@@ -5,6 +5,7 @@ enum tally {
 	TALLY_LOST,	 /* samples the kernel could not deliver */
 	TALLY_DROPPED,	 /* samples we had no room for */
 	TALLY_THROTTLED, /* times the kernel paused sampling */
+	TALLY_FILTERED,	 /* samples that the config says not to keep; no loss */
 	/* Parts of branch stacks that describe nothing that ran. */
 	TALLY_EMPTY_BRANCHES,
 	TALLY_WRONG_PATH_BRANCHES,
@@ -22,6 +23,7 @@ static inline const char *tally_name(enum tally tally)
 		[TALLY_LOST] = "lost",
 		[TALLY_DROPPED] = "dropped",
 		[TALLY_THROTTLED] = "throttled",
+		[TALLY_FILTERED] = "filtered",
 		[TALLY_EMPTY_BRANCHES] = "empty_branches",
 		[TALLY_WRONG_PATH_BRANCHES] = "wrong_path_branches",
 		[TALLY_REVERSED_RANGES] = "reversed_ranges",

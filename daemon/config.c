@@ -15,6 +15,7 @@ enum type {
 	NUMBER,
 	SIZE,
 	DURATION,
+	SHARE, /* in millionths */
 	PIDS,
 	WORDS
 };
@@ -35,10 +36,17 @@ static const char *const branch_policies[] = { [BRANCHES_OFF] = "off", [BRANCHES
 static const struct setting settings[] = {
 	{ "sampling", "event", "event", TEXT, AT(sampling.event) },
 	{ "sampling", "frequency", "frequency", NUMBER, AT(sampling.frequency_hz), "99", 1, 100000 },
+	{ "sampling", "cpu_budget", "cpu-budget", SHARE, AT(sampling.cpu_budget_ppm), "1%" },
 	{ "sampling", "branches", "branches", CHOICE, AT(sampling.branches), "auto", 0, BRANCHES_ON, branch_policies },
 	{ "sampling", "pid", "pid", PIDS, AT(sampling.pids) },
 	{ "sampling", "cgroup", "cgroup", WORDS, AT(sampling.cgroups) },
 	{ "sampling", "ring_size", NULL, SIZE, AT(sampling.ring_bytes), "0", 0, GIB },
+	{ "filter", "include_units", NULL, WORDS, AT(filter.include.units) },
+	{ "filter", "include_cgroups", NULL, WORDS, AT(filter.include.cgroups) },
+	{ "filter", "include_binaries", NULL, WORDS, AT(filter.include.binaries) },
+	{ "filter", "exclude_units", NULL, WORDS, AT(filter.exclude.units) },
+	{ "filter", "exclude_cgroups", NULL, WORDS, AT(filter.exclude.cgroups) },
+	{ "filter", "exclude_binaries", NULL, WORDS, AT(filter.exclude.binaries) },
 	{ "storage", "database", "db", TEXT, AT(database), "/var/lib/profd/profd.db" },
 	{ "storage", "flush_interval", "flush-interval", DURATION, AT(flush_interval_ns), "10s", 50 * NS_PER_MS,
 	  3600 * NS_PER_SECOND },
@@ -99,7 +107,11 @@ static struct label format_quantity(const struct setting *setting, uint64_t valu
 {
 	struct label label;
 
-	if (setting->type == DURATION && value % NS_PER_SECOND)
+	if (setting->type == SHARE && !value)
+		snprintf(label.text, sizeof(label.text), "off");
+	else if (setting->type == SHARE)
+		snprintf(label.text, sizeof(label.text), "%g%%", (double)value / 1e4);
+	else if (setting->type == DURATION && value % NS_PER_SECOND)
 		snprintf(label.text, sizeof(label.text), "%" PRIu64 "ms", value / NS_PER_MS);
 	else if (setting->type == DURATION)
 		snprintf(label.text, sizeof(label.text), "%" PRIu64 "s", value / NS_PER_SECOND);
@@ -124,6 +136,24 @@ static int set_quantity(const struct setting *setting, uint64_t *field, const ch
 				 value < setting->min ? "least" : "most",
 				 format_quantity(setting, value < setting->min ? setting->min : setting->max).text);
 	*field = value;
+	return 0;
+}
+
+static int set_share(uint64_t *field, const char *text, struct error *err)
+{
+	const char *unit = text + strspn(text, "0123456789.");
+	char *end;
+	double percent = strtod(text, &end);
+
+	if (strcasecmp(text, "off") == 0 || streq(text, "0")) {
+		*field = 0;
+		return 0;
+	}
+	if (unit == text || end != unit || !streq(unit + strspn(unit, " "), "%"))
+		return error_set(err, -EUSAGE, "'%s' is not a percentage: write it like 1%% or 0.5%%, or off", text);
+	if (percent > 100 || (percent > 0 && percent < 0.001))
+		return error_set(err, -EUSAGE, "'%s' is out of range: it must be from 0.001%% to 100%%, or off", text);
+	*field = (uint64_t)(percent * 1e4 + 0.5);
 	return 0;
 }
 
@@ -163,6 +193,8 @@ static int apply(struct layer *layer, const struct setting *setting, const char 
 		return add_words(setting, field, text, from_flag && setting->type == WORDS ? "" : " \t,", err);
 	if (setting->type == CHOICE)
 		return set_choice(setting, field, text, err);
+	if (setting->type == SHARE)
+		return set_share(field, text, err);
 	if (setting->type != TEXT)
 		return set_quantity(setting, field, text, err);
 	if (!*text && setting->fallback)
@@ -227,6 +259,8 @@ int config_load(struct config *config, const char *path, const struct options *f
 		return err->code;
 	if (config->sampling.pids.count && config->sampling.cgroups.count)
 		return error_set(err, -EUSAGE, "sample either PIDs or cgroups: a process in both would count twice");
+	if (filter_check(&config->filter, err) < 0)
+		return err->code;
 	vec_each(watched, &config->watch.paths)
 		if (**watched != '/')
 			return error_set(err, -EUSAGE, "'%s' in [watch] paths is relative; give the whole path",

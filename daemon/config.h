@@ -1,6 +1,7 @@
 /* The daemon's settings: defaults, then the INI file, then the flags. profd.conf(5) describes each. */
 #pragma once
 
+#include "collector/filter.h"
 #include "collector/sampler.h"
 #include "common/options.h"
 
@@ -16,6 +17,8 @@ struct config {
 	struct watch_config watch;
 	struct sampling_config sampling;
 	char *database, *socket, *group;
+	struct filter filter;
+	char *database, *socket;
 	int64_t flush_interval_ns, analysis_interval_ns, worker_timeout_ns;
 	uint64_t cache_bytes, worker_memory_bytes;
 	struct strings debug_directories;

@@ -18,6 +18,7 @@ static const struct option_spec flags[] = {
 	{ "cgroup", "PATH", "sample this cgroup and those below it; repeatable" },
 	{ "event", "NAME", "a libpfm4 event name (cycles, else cpu-clock)" },
 	{ "frequency", "HZ", "samples a second on each busy CPU (99)" },
+	{ "cpu-budget", "SHARE", "of the host's CPUs; above it the rate is lowered; or off (1%)" },
 	{ "branches", "WHEN", "sample branch records: auto, on or off (auto)" },
 	{ "flush-interval", "TIME", "how often samples are stored (10s)" },
 	{ "analysis-interval", "TIME", "how often reports are recomputed (5m)" },
@@ -77,6 +78,8 @@ static int serve_parent(const struct options *options, const char *role, struct 
 	}
 	if (config_load(&config, NULL, options, err) < 0)
 		return err->code;
+	/* A recording is short, and its rate was asked for. */
+	config.sampling.cpu_budget_ppm = 0;
 	if (streq(role, "check"))
 		return check_files(&config, err);
 	return service_run(&config,

@@ -23,13 +23,14 @@ struct writer {
 	struct window_source source;
 	char *boot_id;
 	uint64_t unstored; /* samples of failed windows, to be stored as dropped with the next */
+	uint64_t unstored_filtered;
 
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
 	struct batch queue[QUEUE_SIZE + 1]; /* one more for the last */
 	size_t queued;
 	bool stopping;
-	uint64_t done_ticket, flushes, dropped;
+	uint64_t done_ticket, flushes, dropped, filtered;
 	struct error failure; /* of the latest window that had anything to store */
 };
 
@@ -55,12 +56,16 @@ static void write_window(struct writer *writer, struct window *window)
 	tallies[TALLY_DROPPED] += writer->unstored;
 	if (window_is_empty(window))
 		return;
+	inspector_wait(collector_inspector(writer->service->collector));
+
+	uint64_t filtered = filter_window(&writer->service->config->filter, window);
+	tallies[TALLY_FILTERED] += writer->unstored_filtered;
 	vec_each(series, &window->series)
 		samples += counts_total(&(*series)->tables[COUNT_IP].entries);
-	inspector_wait(collector_inspector(writer->service->collector));
 
 	bool stored = store_window(writer, window, &err) == 0;
 	writer->unstored = stored ? 0 : samples + tallies[TALLY_DROPPED] + tallies[TALLY_LOST];
+	writer->unstored_filtered = stored ? 0 : tallies[TALLY_FILTERED];
 	if (stored && writer->failure.code)
 		log_line("storing samples again");
 	else if (!stored && !writer->failure.code)
@@ -69,6 +74,7 @@ static void write_window(struct writer *writer, struct window *window)
 	pthread_mutex_lock(&writer->lock);
 	writer->failure = stored ? (struct error){ 0 } : err;
 	writer->flushes += stored;
+	writer->filtered += filtered;
 	writer->dropped += dropped + (stored ? 0 : samples);
 	pthread_mutex_unlock(&writer->lock);
 }
@@ -106,7 +112,10 @@ static void *writer_main(void *context)
 
 		struct batch batch = writer->queue[0];
 		pthread_mutex_unlock(&writer->lock);
+
+		int64_t before_ns = clock_thread_ns();
 		handle_batch(writer, &batch);
+		collector_charge(writer->service->collector, clock_thread_ns() - before_ns);
 		pthread_mutex_lock(&writer->lock);
 		memmove(writer->queue, writer->queue + 1, --writer->queued * sizeof(batch));
 	}
@@ -226,6 +235,7 @@ void writer_describe(struct writer *writer, json_t *object)
 	pthread_mutex_lock(&writer->lock);
 	json_put(object, "flushes", json_count(writer->flushes));
 	json_put(object, "dropped", json_count(writer->dropped));
+	json_put(object, "filtered", json_count(writer->filtered));
 	json_put(object, "store_error", json_text(writer->failure.code ? writer->failure.message : NULL));
 	pthread_mutex_unlock(&writer->lock);
 }

@@ -55,6 +55,8 @@ class Daemon(Profctl):
         self._argv = [*wrapper, BUILD_DIR / "profd", "--config", folder / "profd.conf", "--db", self.db,
                       "--socket", self.socket, "--frequency", frequency, "--flush-interval", flush_interval,
                       "--analysis-interval", analysis_interval, *flags]
+        if "cpu_budget" not in config:  # tests count on the rate that they ask for
+            self._argv += ["--cpu-budget", "off"]
         super().__init__("--socket", self.socket)
 
     def __enter__(self) -> "Daemon":
