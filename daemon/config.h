@@ -18,7 +18,6 @@ struct config {
 	struct sampling_config sampling;
 	char *database, *socket, *group;
 	struct filter filter;
-	char *database, *socket;
 	int64_t flush_interval_ns, analysis_interval_ns, worker_timeout_ns;
 	uint64_t cache_bytes, worker_memory_bytes;
 	struct strings debug_directories;
