@@ -251,7 +251,7 @@ int config_load(struct config *config, const char *path, const struct options *f
 {
 	struct layer defaults = { config }, file = { config };
 
-	*config = (struct config){ 0 };
+	*config = (struct config){ path, flags };
 	for (const struct setting *setting = settings; setting < settings + ARRAY_SIZE(settings); setting++)
 		if (setting->fallback && apply(&defaults, setting, setting->fallback, false, err) < 0)
 			return err->code;
@@ -281,14 +281,10 @@ static void print_word(FILE *out, const char *word)
 	fprintf(out, "%s%s", *inert ? " " : "", inert);
 }
 
-void config_print(const struct config *config, FILE *out)
+static void print_value(FILE *out, const struct config *config, const struct setting *setting)
 {
-	for (const struct setting *setting = settings; setting < settings + ARRAY_SIZE(settings); setting++) {
-		const void *field = field_of(config, setting);
+	const void *field = field_of(config, setting);
 
-		if (setting == settings || !streq(setting->section, setting[-1].section))
-			fprintf(out, "%s[%s]\n", setting == settings ? "" : "\n", setting->section);
-		fprintf(out, "%s =", setting->key);
 		if (setting->type == TEXT) {
 			print_word(out, *(char *const *)field);
 		} else if (setting->type == CHOICE) {
@@ -302,6 +298,38 @@ void config_print(const struct config *config, FILE *out)
 		} else {
 			print_word(out, format_quantity(setting, *(const uint64_t *)field).text);
 		}
+}
+
+void config_print(const struct config *config, FILE *out)
+{
+	for (const struct setting *setting = settings; setting < settings + ARRAY_SIZE(settings); setting++) {
+		if (setting == settings || !streq(setting->section, setting[-1].section))
+			fprintf(out, "%s[%s]\n", setting == settings ? "" : "\n", setting->section);
+		fprintf(out, "%s =", setting->key);
+		print_value(out, config, setting);
 		fputc('\n', out);
+	}
+}
+
+static char *value_text(const struct config *config, const struct setting *setting)
+{
+	char *text;
+	size_t size;
+	FILE *out = open_memstream(&text, &size);
+
+	if (out)
+		print_value(out, config, setting);
+	if (!out || fclose(out))
+		out_of_memory();
+	return text;
+}
+
+void config_each_change(const struct config *old, const struct config *new, void (*visit)(const char *section, const char *key))
+{
+	for (const struct setting *setting = settings; setting < settings + ARRAY_SIZE(settings); setting++) {
+		CLEANUP(freep) char *before = value_text(old, setting), *after = value_text(new, setting);
+
+		if (!streq(before, after))
+			visit(setting->section, setting->key);
 	}
 }

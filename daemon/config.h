@@ -14,6 +14,8 @@ struct watch_config {
 };
 
 struct config {
+	const char *path; /* what it was loaded from; borrowed, both */
+	const struct options *flags;
 	struct watch_config watch;
 	struct sampling_config sampling;
 	char *database, *socket, *group;
@@ -28,3 +30,5 @@ int config_load(struct config *config, const char *path, const struct options *f
 void config_clear(struct config *config);
 /* In the file's own syntax. */
 void config_print(const struct config *config, FILE *out);
+void config_each_change(const struct config *old, const struct config *new,
+			void (*visit)(const char *section, const char *key));

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "common/wire.h"
+#include "daemon/supervisor.h"
 
 void make_parent_directory(const char *path, mode_t mode)
 {
@@ -35,6 +36,10 @@ int listener_open(struct listener *listener, const char *path, struct error *err
 {
 	struct sockaddr_un address;
 
+	/* That one is systemd's to remove. */
+	*listener = (struct listener){ supervisor_take_socket() };
+	if (listener->fd >= 0)
+		return 0;
 	if (wire_address(path, &address, err) < 0 || remove_stale(path, err) < 0)
 		return err->code;
 	make_parent_directory(path, 0755);

@@ -8,7 +8,7 @@ struct listener {
 	char *path;
 };
 
-/* Replaces a socket that a dead daemon left, and nothing else. */
+/* Takes systemd's socket if there is one. Otherwise it replaces a socket that a dead daemon left, and nothing else. */
 int listener_open(struct listener *listener, const char *path, struct error *err);
 /* Removes the socket. */
 void listener_clear(struct listener *listener);

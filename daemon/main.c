@@ -8,6 +8,7 @@
 #include "collector/event_name.h"
 #include "common/child.h"
 #include "daemon/requests.h"
+#include "daemon/supervisor.h"
 #include "daemon/worker.h"
 
 static const struct option_spec flags[] = {
@@ -145,6 +146,7 @@ static int run(int argc, char **argv, struct error *err)
 		return err->code;
 	if (options_get(&options, "check-config"))
 		return check_config(&config, err);
+	supervisor_init();
 	return service_run(&config, SERVICE_DAEMON, -1, err);
 }
 

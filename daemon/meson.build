@@ -63,6 +63,7 @@ daemon = declare_dependency(
     'ini_file.c',
     'jobs.c',
     'listener.c',
+    'reload.c',
     'requests.c',
     'schedule.c',
     'access.c',
@@ -76,6 +77,7 @@ daemon = declare_dependency(
     'watch/plan.c',
     'watch/watch.c',
     'watch/watcher.c',
+    'supervisor.c',
     'worker.c',
     'writer.c',
     # Debian's build lets the line limit be raised at run time.

@@ -4,8 +4,10 @@
 
 #include "common/child.h"
 #include "daemon/listener.h"
+#include "daemon/reload.h"
 #include "daemon/schedule.h"
 #include "daemon/server.h"
+#include "daemon/supervisor.h"
 #include "daemon/watch/watcher.h"
 #include "daemon/writer.h"
 
@@ -85,6 +87,18 @@ static void on_stop_signal(evutil_socket_t signal_number, short what, void *loop
 	event_base_loopbreak(loop);
 }
 
+static void on_reload_signal(evutil_socket_t signal_number, short what, void *reloader)
+{
+	reloader_run(reloader);
+}
+
+/* The ping shows that the event loop runs, and the collector too. */
+static void on_ping_due(evutil_socket_t fd, short what, void *service)
+{
+	if (collector_is_alive(((const struct service *)service)->collector))
+		supervisor_notify("WATCHDOG=1");
+}
+
 static int serve(const struct service *service, struct event_base *loop, int listener_fd, int client_fd,
 		 struct error *err)
 {
@@ -102,8 +116,16 @@ static int serve(const struct service *service, struct event_base *loop, int lis
 	} else {
 		server_adopt_parent(server, client_fd);
 	}
+
+	CLEANUP(event_freep) struct event *ping = event_new(loop, -1, EV_PERSIST, on_ping_due, (void *)service);
+	int64_t ping_ns = supervisor_ping_interval_ns();
+	if (ping_ns)
+		event_add(ping, &(struct timeval){ ping_ns / NS_PER_SECOND, ping_ns % NS_PER_SECOND / 1000 });
+	if (r == 0)
+		supervisor_notify("READY=1");
 	if (r == 0 && event_base_dispatch(loop) < 0)
 		r = error_set(err, -errno, "the event loop failed: %m");
+	supervisor_notify("STOPPING=1");
 
 	watcher_stop(service->watcher);
 	server_cancel(server);
@@ -124,13 +146,17 @@ int service_run(const struct config *config, enum service_role role, int client_
 	/* Before anything is sampled, so that even an early stop ends with a flush. */
 	CLEANUP(event_freep) struct event *terminate = evsignal_new(loop, SIGTERM, on_stop_signal, loop);
 	CLEANUP(event_freep) struct event *interrupt = evsignal_new(loop, SIGINT, on_stop_signal, loop);
-	CLEANUP(event_freep) struct event *hangup = evsignal_new(loop, SIGHUP, on_stop_signal, loop);
+	CLEANUP(reloader_clear) struct reloader reloader = { .first = config };
+	CLEANUP(event_freep)
+	struct event *hangup = role == SERVICE_DAEMON ? evsignal_new(loop, SIGHUP, on_reload_signal, &reloader)
+						      : evsignal_new(loop, SIGHUP, on_stop_signal, loop);
 	event_add(terminate, NULL);
 	event_add(hangup, NULL);
 	event_add(interrupt, NULL);
 
 	CLEANUP(service_clear) struct service service = { .role = role, .config = config };
 	CLEANUP(listener_clear) struct listener listener = { .fd = -1 };
+	reloader.service = &service;
 	if ((role == SERVICE_DAEMON && listener_open(&listener, config->socket, err) < 0) ||
 	    service_init(&service, err) < 0)
 		return err->code;

@@ -19,7 +19,7 @@ enum service_role {
 
 struct service {
 	enum service_role role;
-	const struct config *config;
+	const struct config *_Atomic config; /* but for this, which a reload replaces; an old one stays valid */
 	struct store *store;
 	struct worker_setup worker;
 	struct cache cache;
@@ -31,5 +31,5 @@ struct service {
 	struct watcher *watcher;
 };
 
-/* Until SIGTERM, SIGINT or SIGHUP, or until the one client of `client_fd` leaves. Ends with a last flush. */
+/* Until SIGTERM or SIGINT, or until the one client of `client_fd` leaves. Ends with a last flush. */
 int service_run(const struct config *config, enum service_role role, int client_fd, struct error *err);

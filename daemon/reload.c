@@ -1,0 +1,65 @@
+#include "daemon/reload.h"
+
+#include "collector/collector.h"
+#include "collector/event_name.h"
+#include "common/text.h"
+#include "daemon/supervisor.h"
+
+/* A key, or with NULL a whole section. */
+static const struct {
+	const char *section, *key;
+} fixed_at_start[] = {
+	{ "sampling", "event" },     { "sampling", "branches" }, { "sampling", "pid" },	      { "sampling", "cgroup" },
+	{ "sampling", "ring_size" }, { "storage", "database" },	 { "storage", "cache_size" }, { "server" }, { "watch" },
+};
+
+static void warn_if_fixed(const char *section, const char *key)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(fixed_at_start); i++)
+		if (streq(fixed_at_start[i].section, section) && (!fixed_at_start[i].key || streq(fixed_at_start[i].key, key)))
+			log_line("the new '%s' in [%s] takes effect at the next restart", key, section);
+}
+
+static int apply(struct reloader *reloader, struct config *config, struct error *err)
+{
+	struct service *service = reloader->service;
+	const struct config *first = reloader->first;
+	struct event_spec event;
+
+	if (config_load(config, first->path, first->flags, err) < 0 ||
+	    (config->sampling.event && event_name_resolve(config->sampling.event, &event, err) < 0) ||
+	    collector_reconfigure(service->collector, &config->sampling, config->flush_interval_ns, err) < 0)
+		return err->code;
+	config_each_change(first, config, warn_if_fixed);
+	service->config = config;
+	return 0;
+}
+
+void reloader_run(struct reloader *reloader)
+{
+	struct config *config = xcalloc(1, sizeof(*config));
+	struct error err;
+
+	supervisor_notify("RELOADING=1\nMONOTONIC_USEC=%lld", (long long)(clock_monotonic_ns() / 1000));
+	if (apply(reloader, config, &err) == 0) {
+		vec_push(&reloader->loaded, config);
+		log_line("reloaded the settings");
+		supervisor_notify("READY=1\nSTATUS=");
+		return;
+	}
+
+	CLEANUP(freep) char *cause = text_inert(err.message);
+	config_clear(config);
+	free(config);
+	log_line("the old settings stay in force: %s", cause);
+	supervisor_notify("READY=1\nSTATUS=The old settings stay in force: %s", cause);
+}
+
+void reloader_clear(struct reloader *reloader)
+{
+	vec_each(config, &reloader->loaded) {
+		config_clear(*config);
+		free(*config);
+	}
+	vec_clear(&reloader->loaded);
+}
