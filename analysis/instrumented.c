@@ -21,8 +21,8 @@ struct entry {
 struct matching {
 	const struct survey *survey;
 	VEC(struct entry) entries;
-	uint8_t *kinds; /* by leader */
-	bool *uncovered; /* by position: the part has a record of its own that says so */
+	uint8_t *kinds;	    /* by leader */
+	bool *uncovered;    /* by position: the part has a record of its own that says so */
 	struct map endings; /* by hash: each way to end the path of a source file, to that path, or to `several` */
 };
 
@@ -60,7 +60,8 @@ static void add_survey(struct matching *matching)
 	const struct survey *survey = matching->survey;
 
 	vec_each(function, &survey->functions) {
-		struct entry entry = { .position = (uint32_t)(function - survey->functions.items), .leader = function->leader };
+		struct entry entry = { .position = (uint32_t)(function - survey->functions.items),
+				       .leader = function->leader };
 
 		if (function->name)
 			add_entry(matching, survey_string(survey, function->name), entry);
@@ -157,7 +158,8 @@ static enum fit fit(const struct matching *matching, const struct namesakes *gro
  * Each variant of a constructor or destructor has a flag of its own, and one that was warm and inlined everywhere has
  * left neither flag nor code. So the deleting variant alone proves nothing, nor do the others if one was inlined.
  */
-static bool may_hide_variant(const struct matching *matching, const struct namesakes *group, const struct entry *function)
+static bool may_hide_variant(const struct matching *matching, const struct namesakes *group,
+			     const struct entry *function)
 {
 	const struct surveyed_function *leader = &matching->survey->functions.items[function->leader];
 	bool only_deleting = true;
@@ -239,7 +241,8 @@ static const struct entry *match_name(struct matching *matching, const struct en
 
 void instrumented_match(const struct survey *survey, struct instrumented_functions *functions, struct marks *marks)
 {
-	struct matching matching = { survey, .kinds = xcalloc(survey->functions.count + 1, 1), .uncovered = xcalloc(survey->functions.count + 1, sizeof(bool)) };
+	struct matching matching = { survey, .kinds = xcalloc(survey->functions.count + 1, 1),
+				     .uncovered = xcalloc(survey->functions.count + 1, sizeof(bool)) };
 
 	add_survey(&matching);
 	add_profile(&matching, functions);

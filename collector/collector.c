@@ -32,6 +32,7 @@ struct collector {
 	void *sink_context;
 
 	struct rate rate;
+	_Atomic int64_t passed_ns; /* when the rings were last drained */
 	_Atomic uint64_t requested_ticket;
 	_Atomic int64_t flush_interval_ns, charged_ns;
 	atomic_bool stopping;
@@ -239,6 +240,7 @@ static void *collector_main(void *context)
 			sampler_stop(collector->sampler);
 		drain(collector, now_ns);
 		account(collector, now_ns);
+		collector->passed_ns = now_ns;
 		if (collector->flush_due_ns - now_ns > collector->flush_interval_ns)
 			collector->flush_due_ns = now_ns; /* a reload has shortened the interval */
 
@@ -388,6 +390,11 @@ int collector_reconfigure(struct collector *collector, const struct sampling_con
 void collector_charge(struct collector *collector, int64_t cpu_ns)
 {
 	collector->charged_ns += cpu_ns;
+}
+
+bool collector_is_alive(const struct collector *collector)
+{
+	return clock_monotonic_ns() - collector->passed_ns < 10 * MAX_SLEEP_NS;
 }
 
 struct inspector *collector_inspector(const struct collector *collector)

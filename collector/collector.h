@@ -42,6 +42,8 @@ int collector_reconfigure(struct collector *collector, const struct sampling_con
 			  struct error *err);
 /* Counts what the sink's thread has spent on a window against the CPU budget. */
 void collector_charge(struct collector *collector, int64_t cpu_ns);
+/* Whether it has drained the rings lately. */
+bool collector_is_alive(const struct collector *collector);
 struct inspector *collector_inspector(const struct collector *collector);
 /* False if kernel samples carry no address. */
 bool collector_kernel_slide(const struct collector *collector, uint64_t *ret);

@@ -285,19 +285,19 @@ static void print_value(FILE *out, const struct config *config, const struct set
 {
 	const void *field = field_of(config, setting);
 
-		if (setting->type == TEXT) {
-			print_word(out, *(char *const *)field);
-		} else if (setting->type == CHOICE) {
-			print_word(out, setting->choices[*(const unsigned *)field]);
-		} else if (setting->type == WORDS) {
-			vec_each(word, (const struct strings *)field)
-				print_word(out, *word);
-		} else if (setting->type == PIDS) {
-			vec_each(pid, (const struct id_list *)field)
-				fprintf(out, " %d", *pid);
-		} else {
-			print_word(out, format_quantity(setting, *(const uint64_t *)field).text);
-		}
+	if (setting->type == TEXT) {
+		print_word(out, *(char *const *)field);
+	} else if (setting->type == CHOICE) {
+		print_word(out, setting->choices[*(const unsigned *)field]);
+	} else if (setting->type == WORDS) {
+		vec_each(word, (const struct strings *)field)
+			print_word(out, *word);
+	} else if (setting->type == PIDS) {
+		vec_each(pid, (const struct id_list *)field)
+			fprintf(out, " %d", *pid);
+	} else {
+		print_word(out, format_quantity(setting, *(const uint64_t *)field).text);
+	}
 }
 
 void config_print(const struct config *config, FILE *out)
@@ -324,7 +324,8 @@ static char *value_text(const struct config *config, const struct setting *setti
 	return text;
 }
 
-void config_each_change(const struct config *old, const struct config *new, void (*visit)(const char *section, const char *key))
+void config_each_change(const struct config *old, const struct config *new,
+			void (*visit)(const char *section, const char *key))
 {
 	for (const struct setting *setting = settings; setting < settings + ARRAY_SIZE(settings); setting++) {
 		CLEANUP(freep) char *before = value_text(old, setting), *after = value_text(new, setting);

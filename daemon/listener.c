@@ -1,5 +1,6 @@
 #include "daemon/listener.h"
 
+#include <fcntl.h>
 #include <libgen.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -44,10 +45,10 @@ int listener_open(struct listener *listener, const char *path, struct error *err
 		return err->code;
 	make_parent_directory(path, 0755);
 
-	/* The file takes its mode from the socket, so it is never open to others. */
+	/* Anyone may connect, whatever the umask: peers are admitted by their credentials. */
 	CLEANUP(closep) int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-	if (fd < 0 || fchmod(fd, 0600) < 0 || bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
-	    listen(fd, SOMAXCONN) < 0)
+	if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
+	    fchmodat(AT_FDCWD, path, 0666, AT_SYMLINK_NOFOLLOW) < 0 || listen(fd, SOMAXCONN) < 0)
 		return error_set(err, -errno, "cannot listen on %s: %m; name a path you can write with --socket", path);
 	*listener = (struct listener){ TAKE_FD(fd), xstrdup(path) };
 	return 0;

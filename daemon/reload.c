@@ -9,14 +9,22 @@
 static const struct {
 	const char *section, *key;
 } fixed_at_start[] = {
-	{ "sampling", "event" },     { "sampling", "branches" }, { "sampling", "pid" },	      { "sampling", "cgroup" },
-	{ "sampling", "ring_size" }, { "storage", "database" },	 { "storage", "cache_size" }, { "server" }, { "watch" },
+	{ "sampling", "event" },
+	{ "sampling", "branches" },
+	{ "sampling", "pid" },
+	{ "sampling", "cgroup" },
+	{ "sampling", "ring_size" },
+	{ "storage", "database" },
+	{ "storage", "cache_size" },
+	{ "server" },
+	{ "watch" },
 };
 
 static void warn_if_fixed(const char *section, const char *key)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(fixed_at_start); i++)
-		if (streq(fixed_at_start[i].section, section) && (!fixed_at_start[i].key || streq(fixed_at_start[i].key, key)))
+		if (streq(fixed_at_start[i].section, section) &&
+		    (!fixed_at_start[i].key || streq(fixed_at_start[i].key, key)))
 			log_line("the new '%s' in [%s] takes effect at the next restart", key, section);
 }
 

@@ -88,4 +88,6 @@ static int add_binary(struct export *export, const struct export_binary *binary,
 	return 0;
 }
 
-const struct export_format export_format_coldcov_list = { .name = "coldcov-list", .needs_coverage = true, .add = add_binary };
+const struct export_format export_format_coldcov_list = { .name = "coldcov-list",
+							  .needs_coverage = true,
+							  .add = add_binary };

@@ -23,16 +23,18 @@ static void print_coverage(const json_t *file)
 
 	printf("%s: %s functions covered and %s uncovered (%s)%s\n", json_get_text(file, "name"),
 	       format_count(json_get_count(file, "covered")).text, format_count(json_get_count(file, "uncovered")).text,
-	       json_get_text(file, "format"), json_get_bool(file, "already_imported") ? "; imported before, so not counted again" : "");
+	       json_get_text(file, "format"),
+	       json_get_bool(file, "already_imported") ? "; imported before, so not counted again" : "");
 	if (ran_for_ns)
 		printf("  the uncovered ones count as never entered in %s\n", format_duration(ran_for_ns).text);
 	else if (!json_get_bool(file, "already_imported"))
 		printf("  the uncovered ones stay unseen; for cold coverage, see --followed-recipe\n");
 	if (ambiguous)
-		printf("  %s cannot be told from others of the same name, and stay unseen\n", format_count(ambiguous).text);
+		printf("  %s cannot be told from others of the same name, and stay unseen\n",
+		       format_count(ambiguous).text);
 	if (without_code)
-		printf("  %s inlined everywhere or dropped, and so not in the reports%s\n", format_count(without_code).text,
-		       json_array_size(names) ? "; uncovered among them:" : "");
+		printf("  %s inlined everywhere or dropped, and so not in the reports%s\n",
+		       format_count(without_code).text, json_array_size(names) ? "; uncovered among them:" : "");
 	for (size_t i = 0; i < MIN(json_array_size(names), MAX_PRINTED); i++)
 		printf("    %s\n", json_string_value(json_array_get(names, i)));
 	if (json_array_size(names) > MAX_PRINTED)
@@ -74,7 +76,8 @@ static int put_statement(const struct options *given, json_t *params, struct err
 	int64_t ns;
 
 	if (!text != !options_get(given, "followed-recipe"))
-		return error_set(err, -EUSAGE, "--followed-recipe and --ran-for go together, as in --followed-recipe --ran-for 7d");
+		return error_set(err, -EUSAGE,
+				 "--followed-recipe and --ran-for go together, as in --followed-recipe --ran-for 7d");
 	if (!text)
 		return 0;
 	if (parse_duration(text, &ns, err) < 0)
@@ -100,7 +103,8 @@ static int run_import(const struct invocation *invocation, struct error *err)
 	if (binary && fd < 0)
 		return error_set(err, fd, "--binary: cannot use %s: %m; give the path of an ELF program or library",
 				 binary);
-	if (options_get_number(given, "max-count", 1, COUNT_MAX, &max_count, err) < 0 || put_statement(given, params, err) < 0)
+	if (options_get_number(given, "max-count", 1, COUNT_MAX, &max_count, err) < 0 ||
+	    put_statement(given, params, err) < 0)
 		return err->code;
 	json_put(params, "max_count", json_count(max_count));
 	json_put(params, "force", json_boolean(options_get(given, "force")));

@@ -276,7 +276,9 @@ static int run_import(struct query *query, json_t *result, struct error *err)
 		return err->code;
 	if (force)
 		import.max_count = 0;
-	import.coverage = (struct coverage_import){ query, import.staging, import.named, import.named_path, import.max_count, ran_for_ns };
+	import.coverage =
+		(struct coverage_import){ query,     import.staging, import.named, import.named_path, import.max_count,
+					  ran_for_ns };
 	store_begin(import.staging, STORE_WRITE);
 
 	int r = read_inputs(&import, count, result, err);

@@ -33,13 +33,14 @@ static int stage_survey(struct coverage_import *import, struct elf_file *file, c
 	struct stat status;
 
 	if (!elf_find_section(file->elf, "__llvm_prf_cnts", &counters))
-		return error_set(err, -ESTALE, "%s is not instrumented; give --binary the build that wrote the profile", path);
+		return error_set(err, -ESTALE, "%s is not instrumented; give --binary the build that wrote the profile",
+				 path);
 	if (fstat(file->fd, &status) < 0)
 		return error_set(err, -errno, "cannot read %s: %m", path);
 
 	int64_t id = import_stage_file(import->staging, file, path, err);
-	if (id < 0 || elf_file_code_hash(file, &hash, err) < 0 || elf_file_read_layout(file, &layout, &names, err) < 0 ||
-	    survey_read(file, layout, &import->survey, err) < 0)
+	if (id < 0 || elf_file_code_hash(file, &hash, err) < 0 ||
+	    elf_file_read_layout(file, &layout, &names, err) < 0 || survey_read(file, layout, &import->survey, err) < 0)
 		return error_prefix(err, "%s", path);
 	if (!import->survey.has_symbols)
 		return error_set(err, -ENODATA, "%s has no symbol table; give --binary an unstripped copy", path);
@@ -61,7 +62,8 @@ static int stage_known(struct coverage_import *import, const json_t *known, stru
 
 	store_read_binary(store, store_find_binary(store, json_get_text(known, "identity")), &found);
 	if (!found.count)
-		return store_check(store, err) ?: error_set(err, -EUCLEAN, "the database is damaged: a binary is missing");
+		return store_check(store, err)
+			       ?: error_set(err, -EUCLEAN, "the database is damaged: a binary is missing");
 
 	const struct stored_binary *binary = found.items;
 	if (files_open_binary(import->query, binary, &file, err) == 0)
@@ -69,7 +71,9 @@ static int stage_known(struct coverage_import *import, const json_t *known, stru
 	store_read_survey(store, binary->id, &stored);
 	if (!stored.count || survey_decode(stored.items, stored.count, &import->survey, err) < 0)
 		return err->code;
-	import->binary_id = store_add_binary(import->staging, &(struct binary_record){ BINARY_FILE, binary->identity, binary->build_id, json_get_text(known, "code_hash"), binary->path });
+	import->binary_id = store_add_binary(
+		import->staging, &(struct binary_record){ BINARY_FILE, binary->identity, binary->build_id,
+							  json_get_text(known, "code_hash"), binary->path });
 	import->build_id = xstrdup(binary->build_id);
 	import->identity = xstrdup(binary->identity);
 	return 0;
@@ -78,7 +82,8 @@ static int stage_known(struct coverage_import *import, const json_t *known, stru
 static int stage_by_id(struct coverage_import *import, const char *build_id, struct error *err)
 {
 	struct query *query = import->query;
-	json_auto_t *known = store_trusted_binary(query->store, build_id, (int64_t)json_get_count(query->daemon, "uid"));
+	json_auto_t *known =
+		store_trusted_binary(query->store, build_id, (int64_t)json_get_count(query->daemon, "uid"));
 	json_auto_t *paths = json_array();
 	CLEANUP(elf_file_freep) struct elf_file *file = NULL;
 	CLEANUP(freep) char *path = NULL;
@@ -105,7 +110,8 @@ static int find_binary(struct coverage_import *import, const struct llvm_profile
 		const char *its = elf_file_build_id(import->named);
 
 		if (build_id && !streq(build_id, its))
-			return error_set(err, -ESTALE, "it was written by the build-id %s, but %s has %s; supply that build",
+			return error_set(err, -ESTALE,
+					 "it was written by the build-id %s, but %s has %s; supply that build",
 					 build_id, import->named_path, *its ? its : "none");
 		return import->binary_id ? 0 : stage_survey(import, import->named, import->named_path, err);
 	}
@@ -117,8 +123,8 @@ static int find_binary(struct coverage_import *import, const struct llvm_profile
 	return stage_by_id(import, build_id, err);
 }
 
-static int list_functions(const struct llvm_profile *profile, uint64_t max_count, struct instrumented_functions *functions,
-			  struct error *err)
+static int list_functions(const struct llvm_profile *profile, uint64_t max_count,
+			  struct instrumented_functions *functions, struct error *err)
 {
 	vec_each(function, &profile->functions) {
 		uint64_t largest = function->max_target;
@@ -127,7 +133,8 @@ static int list_functions(const struct llvm_profile *profile, uint64_t max_count
 			largest = MAX(largest, profile->counts.items[function->first + i]);
 		if (max_count && largest > max_count)
 			return error_set(err, -ERANGE,
-					 "%.200s has the absurd count %" PRIu64 "; `profctl check` on the file says more, and "
+					 "%.200s has the absurd count %" PRIu64
+					 "; `profctl check` on the file says more, and "
 					 "--force takes it all the same",
 					 function->name, largest);
 		if (function->count)
@@ -174,12 +181,15 @@ static void put_periods(struct store *staging, const struct evidence_key *key, i
 	while (start_ns < end_ns) {
 		int64_t stop_ns = MIN((start_ns / NS_PER_DAY + 1) * NS_PER_DAY, end_ns);
 
-		store_put_period(staging, key, &(struct watch_period){ start_ns, stop_ns, WATCH_ARMED, stop_ns - start_ns, stop_ns == end_ns });
+		store_put_period(staging, key,
+				 &(struct watch_period){ start_ns, stop_ns, WATCH_ARMED, stop_ns - start_ns,
+							 stop_ns == end_ns });
 		start_ns = stop_ns;
 	}
 }
 
-static void stage_evidence(const struct coverage_import *import, const struct import_record *record, struct marks *marks)
+static void stage_evidence(const struct coverage_import *import, const struct import_record *record,
+			   struct marks *marks)
 {
 	struct evidence_key key = { import->binary_id, store_begin_import(import->staging), EVIDENCE_INSTRUMENTATION };
 
@@ -215,25 +225,35 @@ int import_coverage(struct coverage_import *import, int fd, const char *name, js
 	if (llvm_profile_read(&profile, fd, err) < 0)
 		return err->code;
 	if (profile.kind == LLVM_PROFILE_SAMPLE)
-		return error_set(err, -EMEDIUMTYPE, "it is a sample profile, which has no addresses and cannot show coverage; import the recording that it was made from");
+		return error_set(err, -EMEDIUMTYPE,
+				 "it is a sample profile, which has no addresses and cannot show coverage; import the "
+				 "recording that it was made from");
 	if (list_functions(&profile, import->max_count, &functions, err) < 0 || find_binary(import, &profile, err) < 0)
 		return err->code;
 	instrumented_match(&import->survey, &functions, &marks);
 	if (!report_functions(&functions, report) && !profile.build_ids.count)
-		return error_set(err, -ESTALE, "none of its functions is in %s; give --binary the build that wrote it", import->named_path);
+		return error_set(err, -ESTALE, "none of its functions is in %s; give --binary the build that wrote it",
+				 import->named_path);
 
-	bool is_cold_coverage = profile.byte_coverage && (profile.entry_only || profile.counts.count == profile.functions.count);
+	bool is_cold_coverage =
+		profile.byte_coverage && (profile.entry_only || profile.counts.count == profile.functions.count);
 	int64_t ran_for_ns = is_cold_coverage ? (int64_t)import->ran_for_ns : 0;
 	CLEANUP(freep) char *uuid = make_uuid(import, &marks, is_cold_coverage);
 	bool repeated = store_has_origin(import->staging, uuid);
 
 	if (import->ran_for_ns && !is_cold_coverage)
-		query_warn(import->query, "%s is not cold-function coverage, so --followed-recipe does not apply: it shows only what ran", name);
+		query_warn(
+			import->query,
+			"%s is not cold-function coverage, so --followed-recipe does not apply: it shows only what ran",
+			name);
 	json_put(report, "format", json_text(llvm_profile_format(&profile)));
 	json_put(report, "ran_for_ns", json_integer(ran_for_ns));
 	json_put(report, "already_imported", json_boolean(repeated || store_has_origin(import->query->store, uuid)));
 	import->end_ns = import->end_ns ?: end_of_run(fd);
 	if (!repeated)
-		stage_evidence(import, &(struct import_record){ uuid, "unknown", name, import->end_ns - ran_for_ns, import->end_ns }, &marks);
+		stage_evidence(
+			import,
+			&(struct import_record){ uuid, "unknown", name, import->end_ns - ran_for_ns, import->end_ns },
+			&marks);
 	return store_check(import->staging, err);
 }

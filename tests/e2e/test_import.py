@@ -10,7 +10,8 @@ from support.workload import OTHER
 
 
 def perf_record(program, output, *flags):
-    run([need("perf"), "record", "-q", "-N", "-e", "cpu-clock:u", "-F", 4000, *flags, "-o", output, program, "work", 40])
+    run([need("perf"), "record", "-q", "-N", "-e", "cpu-clock:u", "-F", 4000, *flags, "-o", output,
+         program, "work", 40])
     return output
 
 

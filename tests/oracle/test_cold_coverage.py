@@ -150,8 +150,10 @@ def test_a_raw_file_finds_its_binary_by_build_id_even_once_that_is_gone(site, ct
 
 
 def test_what_cannot_be_believed_is_refused(site, ctl):
-    for arguments, cause in [((site.text,), "--binary"), (("--binary", site.folder / "shop", site.text), "not instrumented"),
-                             (("--followed-recipe", site.raw), "--ran-for"), ((site.folder / "shop.prof",), "sample profile"),
+    for arguments, cause in [((site.text,), "--binary"),
+                             (("--binary", site.folder / "shop", site.text), "not instrumented"),
+                             (("--followed-recipe", site.raw), "--ran-for"),
+                             ((site.folder / "shop.prof",), "sample profile"),
                              (("--followed-recipe", "--ran-for", "9999d", site.raw), "3650d")]:
         result = ctl.run("import", *arguments, status=None)
         assert result.returncode and cause in result.stderr

@@ -3,12 +3,12 @@
 #include <cstring>
 
 #define KEPT __attribute__((noipa))
-#define SAY(times)                                                                                                     \
-	_Pragma("GCC unroll 64") for (int i = 0; i < (times); i++) printf("%s %d\n", __func__, i)
+#define SAY(times) _Pragma("GCC unroll 64") for (int i = 0; i < (times); i++) printf("%s %d\n", __func__, i)
 
 extern "C" void legacy_export(), tools_used(), tools_idle(), tools_mixed();
 
-namespace shop {
+namespace shop
+{
 struct Cart {
 	KEPT static void dump(const char *)
 	{
@@ -39,7 +39,7 @@ KEPT void voucher()
 {
 	SAY(10);
 }
-}
+} // namespace shop
 
 int tiny(int value)
 {

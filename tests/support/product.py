@@ -44,8 +44,8 @@ class Daemon(Profctl):
     `flags` name the target. `config` is the text of its config file, and `wrapper` a command that execs it.
     """
 
-    def __init__(self, folder: Path, *flags: Any, frequency: int = FREQUENCY_HZ, flush_interval: str = "10s",
-                 analysis_interval: str = "5m", config: str = "", db: Path | None = None,
+    def __init__(self, folder: Path, *flags: Any, frequency: int | None = FREQUENCY_HZ,
+                 flush_interval: str = "10s", analysis_interval: str = "5m", config: str = "", db: Path | None = None,
                  wrapper: Sequence[Any] = ()) -> None:
         assert "--pid" in flags or "--cgroup" in flags, "whole-host mode is tested in a guest"
         self.db = db or folder / "profd.db"
@@ -53,8 +53,8 @@ class Daemon(Profctl):
         self._log = folder / "profd.log"
         (folder / "profd.conf").write_text(config)
         self._argv = [*wrapper, BUILD_DIR / "profd", "--config", folder / "profd.conf", "--db", self.db,
-                      "--socket", self.socket, "--frequency", frequency, "--flush-interval", flush_interval,
-                      "--analysis-interval", analysis_interval, *flags]
+                      "--socket", self.socket, *(("--frequency", frequency) if frequency else ()),
+                      "--flush-interval", flush_interval, "--analysis-interval", analysis_interval, *flags]
         if "cpu_budget" not in config:  # tests count on the rate that they ask for
             self._argv += ["--cpu-budget", "off"]
         super().__init__("--socket", self.socket)
