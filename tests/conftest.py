@@ -13,6 +13,11 @@ from support.trace import Tracer  # noqa: E402
 from support.workload import Profile, Workload, script  # noqa: E402
 
 
+def pytest_collection_modifyitems(items):
+    """The longest first, so that no worker is left alone with them at the end."""
+    items.sort(key=lambda item: (not item.get_closest_marker("guest"), item.path.name != "test_coverage.py"))
+
+
 @pytest.fixture(scope="session")
 def build_dir():
     """The folder that holds profd, profctl and profd-worker."""
