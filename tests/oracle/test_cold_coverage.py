@@ -17,7 +17,7 @@ SOURCES = {
         int step(int x) {{ for (int i = 0; i < 9; i++) sink = sink * 31 + x; return x; }}
         extern "C" {KEEP} void spin() {{ for (int i = 0; i < 6000000; i++) step(i); }}
         {KEEP} void odd() __asm__("odd*[name]");
-        void odd() {{ for (int i = 0; i < 30000000; i++) sink = sink + 1; }}
+        void odd() {{ for (int i = 0; i < 30000000; i++) sink = sink * sink + 1; }}
         int tiny_live(int x) {{ return x + 1; }}
         int tiny_dead(int x) {{ return x + 2; }}
         static int vanished(int x) {{ return x * 3; }}
@@ -67,7 +67,7 @@ def site(tmp_path_factory):
         (folder / name).write_text(f"#include <stdio.h>\n#include <unistd.h>\n{text}\n")
     shell(site, "clang -O2 -g $SOURCES -o shop")
     ctl = Profctl("--db", folder / "sampled.db")
-    ctl.run("record", "--", folder / "shop")
+    ctl.run("record", "--frequency", 4000, "--", folder / "shop")
     ctl.run("export", "--format", "llvm-sample", "--output", "shop.prof", cwd=folder)
     printed = ctl.run("export", "--format", "coldcov-list", "--output", "shop.list", cwd=folder).stderr
     site.build, site.take_in = re.findall(r"^\s*((?:clang|profctl import) .*)", printed, re.M)
