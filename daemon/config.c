@@ -50,6 +50,8 @@ static const struct setting settings[] = {
 	{ "storage", "database", "db", TEXT, AT(database), "/var/lib/profd/profd.db" },
 	{ "storage", "flush_interval", "flush-interval", DURATION, AT(flush_interval_ns), "10s", 50 * NS_PER_MS,
 	  3600 * NS_PER_SECOND },
+	{ "storage", "retention", NULL, DURATION, AT(retention_ns), "30d", NS_PER_DAY, 3650 * NS_PER_DAY },
+	{ "storage", "max_size", NULL, SIZE, AT(max_bytes), "1G", 16 * MIB, COUNT_MAX },
 	{ "storage", "cache_size", NULL, SIZE, AT(cache_bytes), "256M", 0, COUNT_MAX },
 	{ "analysis", "interval", "analysis-interval", DURATION, AT(analysis_interval_ns), "5m", 100 * NS_PER_MS,
 	  30 * NS_PER_DAY },

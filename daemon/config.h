@@ -22,6 +22,8 @@ struct config {
 	struct filter filter;
 	int64_t flush_interval_ns, analysis_interval_ns, worker_timeout_ns;
 	uint64_t cache_bytes, worker_memory_bytes;
+	uint64_t max_bytes;
+	int64_t retention_ns;
 	struct strings debug_directories;
 };
 

@@ -9,6 +9,7 @@
 #include "common/units.h"
 #include "daemon/store/absorb.h"
 #include "daemon/store/imports.h"
+#include "daemon/upkeep.h"
 #include "daemon/watch/watcher.h"
 #include "daemon/writer.h"
 
@@ -47,6 +48,7 @@ static json_t *describe_daemon(const struct service *service)
 		 json_count(resident ? strtoull(resident, NULL, 10) * (size_t)getpagesize() : 0));
 	collector_describe(service->collector, daemon);
 	writer_describe(service->writer, daemon);
+	upkeep_describe(service, daemon);
 	return daemon;
 }
 

@@ -5,7 +5,9 @@
 
 #include "daemon/distil.h"
 #include "daemon/store/reports.h"
+#include "daemon/upkeep.h"
 
+#define UPKEEP_INTERVAL_NS (120 * NS_PER_SECOND)
 #define BUSIEST_BINARIES 8
 #define MAX_REPORT_BYTES (4 * MIB)
 
@@ -23,6 +25,7 @@ struct schedule {
 	const struct service *service;
 	struct jobs *jobs;
 	struct event *timer;
+	int64_t waited_ns; /* since the last analyses, once the timer has run out */
 	int cancel_pipe[2];
 	atomic_bool cancelled;
 };
@@ -67,6 +70,11 @@ static void run_round(struct job *job)
 
 	if (distil_evidence(schedule->service, schedule->cancel_pipe[0], &err) < 0 && err.code != -ECANCELED)
 		log_line("scheduled evidence: %s", err.message);
+	if (upkeep_run(schedule->service, clock_wall_ns(), &schedule->cancelled, &err) < 0)
+		log_line("roll-up and expiry: %s", err.message);
+	if (schedule->waited_ns < schedule->service->config->analysis_interval_ns)
+		return;
+	schedule->waited_ns = 0;
 	for (size_t analysis = 0; analysis < ARRAY_SIZE(analyses); analysis++) {
 		store_begin(store, STORE_READ);
 		json_auto_t *stale = store_stale_reports(store, analyses[analysis].method, yesterday, BUSIEST_BINARIES);
@@ -84,8 +92,10 @@ static void run_round(struct job *job)
 static void wait_for_next_round(struct job *job)
 {
 	struct schedule *schedule = (struct schedule *)job;
-	int64_t interval_ns = schedule->service->config->analysis_interval_ns;
+	int64_t interval_ns = schedule->service->config->analysis_interval_ns - schedule->waited_ns;
 
+	interval_ns = MIN(MAX(interval_ns, 0), UPKEEP_INTERVAL_NS);
+	schedule->waited_ns += interval_ns;
 	event_add(schedule->timer,
 		  &(struct timeval){ interval_ns / NS_PER_SECOND, interval_ns % NS_PER_SECOND / 1000 });
 }

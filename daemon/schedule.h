@@ -1,4 +1,7 @@
-/* Recomputes the reports on the busiest binaries every analysis interval, if their counts have changed. */
+/*
+ * Recomputes the reports on the busiest binaries every analysis interval, if their counts have changed. Before that,
+ * and at least every two minutes, distils evidence and runs the upkeep.
+ */
 #pragma once
 
 #include "daemon/jobs.h"

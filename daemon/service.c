@@ -55,7 +55,7 @@ static int service_init(struct service *service, struct error *err)
 
 	/* A recording leaves one file behind, not a directory of copies as well. */
 	service->cache.directory = xasprintf("%s.binaries", store_path(service->store));
-	service->cache.max_bytes = role == SERVICE_DAEMON ? config->cache_bytes : 0;
+	service->cache.max_bytes = role == SERVICE_DAEMON ? MIN(config->cache_bytes, config->max_bytes / 4) : 0;
 	if (role == SERVICE_DAEMON)
 		cache_trim(&service->cache, 0);
 	if (!samples)

@@ -70,6 +70,28 @@ static void print_plan(const struct terminal *terminal, const json_t *daemon)
 		print_line(terminal, i ? "" : "Why", "%s", json_string_value(json_array_get(reasons, i)));
 }
 
+static struct label size_of(const json_t *object, const char *key)
+{
+	return format_size(json_get_count(object, key));
+}
+
+static void print_disk(const struct terminal *terminal, const json_t *disk)
+{
+	if (!disk)
+		return;
+	print_line(terminal, "Disk", "%s of %s (database %s, log %s, binaries %s); kept for %s",
+		   size_of(disk, "bytes").text, size_of(disk, "limit_bytes").text, size_of(disk, "database_bytes").text,
+		   size_of(disk, "wal_bytes").text, size_of(disk, "cache_bytes").text,
+		   format_duration((int64_t)json_get_count(disk, "retention_seconds") * NS_PER_SECOND).text);
+	if (json_get_count(disk, "windows_rolled_up_early") || json_get_count(disk, "samples_dropped") ||
+	    json_get_count(disk, "cache_bytes_dropped") || json_get_count(disk, "evidence_dropped"))
+		print_line(terminal, "",
+			   "max_size has cost %s windows rolled up early, %s samples, %s of binaries and the evidence "
+			   "of %s builds",
+			   count_of(disk, "windows_rolled_up_early").text, count_of(disk, "samples_dropped").text,
+			   size_of(disk, "cache_bytes_dropped").text, count_of(disk, "evidence_dropped").text);
+}
+
 static void print_daemon(const struct terminal *terminal, const json_t *daemon)
 {
 	print_line(terminal, "Daemon", "profd %s, PID %d, since %s", json_get_text(daemon, "release"),
@@ -84,6 +106,7 @@ static void print_daemon(const struct terminal *terminal, const json_t *daemon)
 	if (json_get_count(daemon, "resyncs"))
 		print_line(terminal, "", "%s times, changes to processes came too fast and were reread from /proc",
 			   count_of(daemon, "resyncs").text);
+	print_disk(terminal, json_object_get(daemon, "disk"));
 	if (*json_get_text(daemon, "store_error"))
 		print_line(terminal, "Problem", "%s", json_get_text(daemon, "store_error"));
 }

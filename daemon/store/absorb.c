@@ -41,8 +41,9 @@ static const struct {
 		      " ON CONFLICT DO UPDATE SET executable_id = ifnull(executable_id, excluded.executable_id) "
 		      "RETURNING id",
 		      ORIGIN },
-	[WINDOW] = { "SELECT origin_id, start_ns, end_ns, frequency_hz FROM time_window WHERE id = ?1",
-		     "INSERT INTO time_window (origin_id, start_ns, end_ns, frequency_hz) VALUES (?1, ?2, ?3, ?4)"
+	[WINDOW] = { "SELECT origin_id, start_ns, end_ns, frequency_hz, gap_ns FROM time_window WHERE id = ?1",
+		     "INSERT INTO time_window (origin_id, start_ns, end_ns, frequency_hz, gap_ns) VALUES (?1, ?2, ?3, "
+		     "?4, ?5)"
 		     " ON CONFLICT DO UPDATE SET end_ns = end_ns RETURNING id",
 		     ORIGIN },
 };
@@ -138,19 +139,19 @@ static void absorb_binaries(struct absorbing *absorbing)
 static void absorb_counts(struct absorbing *absorbing, int64_t their_unit, int64_t our_unit)
 {
 	struct store *store = absorbing->store, *from = absorbing->from;
-	SQL_ROWS *chunk =
-		sql_open(from, "SELECT window_id, process_id, kind, total, period, data FROM chunk WHERE unit_id = ?1",
-			 sql_int(their_unit));
+	SQL_ROWS *chunk = sql_open(
+		from, "SELECT window_id, process_id, kind, total, period, data, spans FROM chunk WHERE unit_id = ?1",
+		sql_int(their_unit));
 	SQL_ROWS *tally =
 		sql_open(from, "SELECT window_id, name, count FROM tally WHERE unit_id = ?1", sql_int(their_unit));
 
 	while (sql_next(from, chunk))
 		sql_run(store,
-			"INSERT INTO chunk (unit_id, window_id, process_id, kind, total, period, data)"
-			" VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)",
+			"INSERT INTO chunk (unit_id, window_id, process_id, kind, total, period, data, spans)"
+			" VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)",
 			sql_int(our_unit), our_column(absorbing, WINDOW, chunk, 0),
 			our_column(absorbing, PROCESS, chunk, 1), sql_column(chunk, 2), sql_column(chunk, 3),
-			sql_column(chunk, 4), sql_column(chunk, 5));
+			sql_column(chunk, 4), sql_column(chunk, 5), sql_column(chunk, 6));
 	while (sql_next(from, tally))
 		sql_run(store, "INSERT INTO tally VALUES (?1, ?2, ?3, ?4)", sql_int(our_unit),
 			our_column(absorbing, WINDOW, tally, 0), sql_column(tally, 1), sql_column(tally, 2));

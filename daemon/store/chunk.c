@@ -5,21 +5,25 @@ static bool has_two_ends(enum count_kind kind)
 	return kind == COUNT_RANGE || kind == COUNT_BRANCH;
 }
 
+static void append_entry(enum count_kind kind, const struct count *entry, uint64_t *previous, struct bytes *out)
+{
+	uint64_t distance = entry->to - entry->from;
+
+	bytes_append_uleb(out, entry->from - *previous);
+	if (has_two_ends(kind))
+		bytes_append_uleb(out, distance << 1 ^ -(distance >> 63));
+	bytes_append_uleb(out, entry->count);
+	if (kind == COUNT_BRANCH)
+		bytes_append_uleb(out, entry->mispredicts);
+	*previous = entry->from;
+}
+
 void chunk_encode(enum count_kind kind, const struct counts *counts, struct bytes *out)
 {
 	uint64_t previous = 0;
 
-	vec_each(entry, counts) {
-		uint64_t distance = entry->to - entry->from;
-
-		bytes_append_uleb(out, entry->from - previous);
-		if (has_two_ends(kind))
-			bytes_append_uleb(out, distance << 1 ^ -(distance >> 63));
-		bytes_append_uleb(out, entry->count);
-		if (kind == COUNT_BRANCH)
-			bytes_append_uleb(out, entry->mispredicts);
-		previous = entry->from;
-	}
+	vec_each(entry, counts)
+		append_entry(kind, entry, &previous, out);
 }
 
 bool chunk_next(enum count_kind kind, struct cursor *chunk, struct count *entry)
@@ -46,4 +50,29 @@ bool chunk_add_to(enum count_kind kind, struct cursor chunk, double mean_period,
 		count_table_add(table, &entry);
 	}
 	return !chunk.bad;
+}
+
+bool chunk_merge(enum count_kind kind, struct cursor left, struct cursor right, struct bytes *out)
+{
+	struct count a = { 0 }, b = { 0 };
+	bool has_a = chunk_next(kind, &left, &a), has_b = chunk_next(kind, &right, &b);
+	uint64_t previous = 0;
+
+	while (has_a || has_b) {
+		int order = has_a != has_b     ? has_b - has_a
+			    : a.from != b.from ? COMPARE(a.from, b.from)
+					       : COMPARE(a.to, b.to);
+		struct count sum = order <= 0 ? a : b;
+
+		if (order == 0) {
+			sum.count = count_add(a.count, b.count);
+			sum.mispredicts = count_add(a.mispredicts, b.mispredicts);
+		}
+		append_entry(kind, &sum, &previous, out);
+		if (order <= 0)
+			has_a = chunk_next(kind, &left, &a);
+		if (order >= 0)
+			has_b = chunk_next(kind, &right, &b);
+	}
+	return !left.bad && !right.bad;
 }

@@ -14,3 +14,5 @@ void chunk_encode(enum count_kind kind, const struct counts *counts, struct byte
 bool chunk_next(enum count_kind kind, struct cursor *chunk, struct count *entry);
 /* Adds a chunk to a table, each count weighing `mean_period`. False if the bytes are no chunk. */
 bool chunk_add_to(enum count_kind kind, struct cursor chunk, double mean_period, struct count_table *table);
+/* Appends the sum of two chunks, without unpacking them. False if either is no chunk. */
+bool chunk_merge(enum count_kind kind, struct cursor left, struct cursor right, struct bytes *out);

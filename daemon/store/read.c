@@ -136,7 +136,8 @@ json_t *store_read_processes(struct store *store, const struct store_filter *fil
 		json_auto_t *found = sql_rows_json(
 			store,
 			sql_open(store,
-				 "SELECT pid, comm, uid, cgroup, unit, executable, host_name AS host, ?2 AS samples,"
+				 "SELECT nullif(pid, -1) AS pid, comm, uid, cgroup, unit, executable, host_name AS "
+				 "host, ?2 AS samples,"
 				 " strftime('%Y-%m-%dT%H:%M:%SZ', started_ns / 1000000000, 'unixepoch') AS started"
 				 " FROM process p JOIN origin o ON o.id = p.origin_id WHERE p.id = ?1",
 				 sql_int(sqlite3_column_int64(row, 0)), sql_uint(sql_column_count(row, 1))));
@@ -158,7 +159,8 @@ static void put_tallies(struct store *store, sqlite3_stmt *row, json_t *object)
 
 void store_read_period(struct store *store, const struct store_filter *filter, json_t *basis)
 {
-	SQL_ROWS *row = open_chunks(store, filter, "w.id, w.start_ns, w.end_ns, w.frequency_hz", "GROUP BY 1");
+	SQL_ROWS *row = open_chunks(
+		store, filter, "w.id, w.start_ns, w.end_ns, w.frequency_hz, w.gap_ns, spans_ms(c.spans)", "GROUP BY 1");
 	int64_t since_ns = INT64_MAX, until_ns = 0, frequency_hz = -1;
 	CLEANUP(bytes_clear) struct bytes windows = { 0 };
 	double seconds = 0;
@@ -169,7 +171,9 @@ void store_read_period(struct store *store, const struct store_filter *filter, j
 
 		since_ns = MIN(since_ns, start_ns);
 		until_ns = MAX(until_ns, end_ns);
-		seconds += ((double)end_ns - (double)start_ns) / 1e9;
+		seconds += sqlite3_column_type(row, 5) == SQLITE_NULL
+				   ? ((double)end_ns - (double)start_ns - sqlite3_column_double(row, 4)) / 1e9
+				   : sqlite3_column_double(row, 5) / 1e3;
 		frequency_hz = frequency_hz < 0 || frequency_hz == rate ? rate : 0;
 		bytes_append(&windows, windows.count ? "," : "[", 1);
 		bytes_append(&windows, sql_column_text(row, 0), strlen(sql_column_text(row, 0)));

@@ -11,9 +11,10 @@ static const char *const version_1[] = {
 
 	"CREATE TABLE event (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE) STRICT",
 
-	/* code_hash is NULL while the identity is provisional. */
-	"CREATE TABLE binary (id INTEGER PRIMARY KEY, identity TEXT NOT NULL UNIQUE, kind TEXT NOT NULL,"
-	" build_id TEXT NOT NULL, code_hash TEXT, path TEXT NOT NULL) STRICT",
+	/* code_hash is NULL while the identity is provisional. Threads hold ids between transactions: none is reused.
+	 */
+	"CREATE TABLE binary (id INTEGER PRIMARY KEY AUTOINCREMENT, identity TEXT NOT NULL UNIQUE, kind TEXT NOT NULL,"
+	" build_id TEXT NOT NULL, code_hash TEXT, path TEXT NOT NULL, unused_ns INTEGER) STRICT",
 
 	"CREATE TABLE binary_path (binary_id INTEGER NOT NULL REFERENCES binary ON DELETE CASCADE,"
 	" path TEXT NOT NULL, PRIMARY KEY (binary_id, path)) STRICT, WITHOUT ROWID",
@@ -21,14 +22,17 @@ static const char *const version_1[] = {
 	"CREATE TABLE layout (binary_id INTEGER PRIMARY KEY REFERENCES binary ON DELETE CASCADE,"
 	" names INTEGER NOT NULL, owner_uid INTEGER NOT NULL, data BLOB NOT NULL) STRICT",
 
+	/* seen_ns is when it was last sampled, or NULL once it cannot be folded. The PID -1 stands for those that were.
+	 */
 	"CREATE TABLE process (id INTEGER PRIMARY KEY, origin_id INTEGER NOT NULL REFERENCES origin,"
 	" boot_id TEXT NOT NULL, pid INTEGER NOT NULL, start_ticks INTEGER NOT NULL, started_ns INTEGER,"
 	" comm TEXT NOT NULL, uid INTEGER, cgroup TEXT, unit TEXT, executable TEXT, executable_id INTEGER,"
-	" UNIQUE (pid, start_ticks, boot_id, origin_id)) STRICT",
+	" seen_ns INTEGER, UNIQUE (pid, start_ticks, boot_id, origin_id)) STRICT",
 
+	/* gap_ns is the time between the parts of a rolled-up window. */
 	"CREATE TABLE time_window (id INTEGER PRIMARY KEY, origin_id INTEGER NOT NULL REFERENCES origin,"
 	" start_ns INTEGER NOT NULL, end_ns INTEGER NOT NULL, frequency_hz INTEGER NOT NULL,"
-	" UNIQUE (end_ns, start_ns, frequency_hz, origin_id)) STRICT",
+	" gap_ns INTEGER NOT NULL DEFAULT 0, UNIQUE (end_ns, start_ns, frequency_hz, origin_id, gap_ns)) STRICT",
 
 	/* What merging takes or leaves whole. `samples` is the sum of its IP chunks. */
 	"CREATE TABLE merge_unit (id INTEGER PRIMARY KEY, origin_id INTEGER NOT NULL REFERENCES origin,"
@@ -38,14 +42,19 @@ static const char *const version_1[] = {
 
 	"CREATE TABLE chunk (id INTEGER PRIMARY KEY, unit_id INTEGER NOT NULL REFERENCES merge_unit ON DELETE CASCADE,"
 	" window_id INTEGER NOT NULL, process_id INTEGER NOT NULL, kind INTEGER NOT NULL, total INTEGER NOT NULL,"
-	" period INTEGER NOT NULL, data BLOB NOT NULL) STRICT",
+	" period INTEGER NOT NULL, spans BLOB, data BLOB NOT NULL) STRICT",
 	"CREATE INDEX chunk_by_unit ON chunk (unit_id, window_id)",
 	"CREATE INDEX chunk_by_process ON chunk (process_id, unit_id)",
+	"CREATE INDEX chunk_by_window ON chunk (window_id)",
 
 	/* Counts without an address belong to the unit of [unmapped], so that they merge like the rest. */
 	"CREATE TABLE tally (unit_id INTEGER NOT NULL REFERENCES merge_unit ON DELETE CASCADE,"
 	" window_id INTEGER NOT NULL, name TEXT NOT NULL, count INTEGER NOT NULL,"
 	" PRIMARY KEY (unit_id, window_id, name)) STRICT, WITHOUT ROWID",
+	"CREATE INDEX tally_by_window ON tally (window_id)",
+
+	/* What was given up to stay under the size cap. */
+	"CREATE TABLE cap_cost (name TEXT PRIMARY KEY, count INTEGER NOT NULL) STRICT, WITHOUT ROWID",
 
 	/* `stamp` changes whenever the counts behind the report do. */
 	"CREATE TABLE report (binary_id INTEGER NOT NULL REFERENCES binary ON DELETE CASCADE, method TEXT NOT NULL,"

@@ -53,3 +53,11 @@ json_t *store_sighted_binaries(struct store *store)
 		json_array_append_new(ids, json_integer(sqlite3_column_int64(row, 0)));
 	return ids;
 }
+
+int64_t store_undistilled_ns(struct store *store, int64_t origin_id)
+{
+	return sql_run(store,
+		       "SELECT ifnull(min(w.end_ns), ?2)" NEW_CHUNKS " AND u.origin_id = ?1 AND u.binary_id IN"
+		       " (SELECT id FROM binary b JOIN layout l ON l.binary_id = b.id WHERE kind = 'file')",
+		       sql_int(origin_id), sql_int(INT64_MAX));
+}

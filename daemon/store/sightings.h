@@ -20,3 +20,5 @@ void store_walk_sightings(struct store *store, int64_t binary_id,
 			  bool (*visit)(void *context, const struct sighting *sighting), void *context);
 /* The ids of the identified files that have such counts, as a JSON array. */
 json_t *store_sighted_binaries(struct store *store);
+/* The end of the origin's first window that has counts which are not evidence yet, or INT64_MAX. */
+int64_t store_undistilled_ns(struct store *store, int64_t origin_id);

@@ -1,5 +1,7 @@
 #include "daemon/store/sql.h"
 
+#include "daemon/store/spans.h"
+
 void sql_fail(struct store *store)
 {
 	const char *remedy = "";
@@ -174,11 +176,40 @@ static void count_add_function(sqlite3_context *context, int argc, sqlite3_value
 	sqlite3_result_int64(context, (int64_t)count_add(count_argument(argv[0]), count_argument(argv[1])));
 }
 
+struct spans_union {
+	struct spans spans;
+	bool whole;
+};
+
+static void spans_ms_step(sqlite3_context *context, int argc, sqlite3_value **argv)
+{
+	struct spans_union *all = sqlite3_aggregate_context(context, sizeof(*all));
+	const void *data = sqlite3_value_blob(argv[0]);
+
+	if (!all)
+		out_of_memory();
+	all->whole |= !data;
+	if (!all->whole)
+		spans_add(&all->spans, cursor_over(data, (size_t)sqlite3_value_bytes(argv[0])), 0);
+}
+
+static void spans_ms_final(sqlite3_context *context)
+{
+	struct spans_union *all = sqlite3_aggregate_context(context, 0);
+
+	if (!all)
+		return;
+	if (!all->whole)
+		sqlite3_result_int64(context, (int64_t)spans_unite(&all->spans));
+	spans_clear(&all->spans);
+}
+
 void sql_add_functions(struct store *store)
 {
 	int flags = SQLITE_UTF8 | SQLITE_DETERMINISTIC;
 
 	if (sqlite3_create_function(store->db, "count_sum", 1, flags, NULL, NULL, count_sum_step, count_sum_final) ||
+	    sqlite3_create_function(store->db, "spans_ms", 1, flags, NULL, NULL, spans_ms_step, spans_ms_final) ||
 	    sqlite3_create_function(store->db, "count_add", 2, flags, NULL, count_add_function, NULL, NULL))
 		sql_fail(store);
 }

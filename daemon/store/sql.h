@@ -9,6 +9,8 @@
 #include "common/profile.h"
 #include "daemon/store/store.h"
 
+#define BUSY_TIMEOUT_MS 10000
+
 struct store {
 	sqlite3 *db;
 	char *path;
@@ -75,7 +77,10 @@ json_t *sql_rows_json(struct store *store, sqlite3_stmt *row);
 void sql_script(struct store *store, const char *text);
 /* Makes SQLite's last error the sticky one. */
 void sql_fail(struct store *store);
-/* Adds count_sum(x) and count_add(x, y), which saturate where sum() fails and + turns to floats. */
+/*
+ * Adds count_sum(x) and count_add(x, y), which saturate where sum() fails and + turns to floats, and spans_ms(x): the
+ * time that some chunks of one window cover together, or NULL for all of it.
+ */
 void sql_add_functions(struct store *store);
 
 /* "" for NULL. Borrowed until the next row. */

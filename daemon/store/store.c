@@ -8,8 +8,6 @@
 #include "common/io.h"
 #include "daemon/store/sql.h"
 
-#define BUSY_TIMEOUT_MS 10000
-
 /* A read-only connection still opens the write-ahead log for writing, unless it is given this. */
 static int open_for_reading(const char *path, int flags, int mode)
 {

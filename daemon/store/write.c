@@ -14,7 +14,7 @@ struct bound_series {
 struct writing {
 	struct store *store;
 	const struct window_source *source;
-	int64_t window_id, day;
+	int64_t window_id, day, end_ns;
 	int64_t *event_ids;
 	struct bytes encoded;
 };
@@ -49,13 +49,14 @@ static int64_t write_process(const struct writing *writing, const struct series 
 	return sql_run(
 		writing->store,
 		"INSERT INTO process (origin_id, boot_id, pid, start_ticks, started_ns, comm, uid, cgroup, unit,"
-		" executable, executable_id) VALUES (?1, ?2, ?3, ?4, ?5, ?6, nullif(?7, -1), ?8, ?9, ?10, ?11)"
-		" ON CONFLICT DO UPDATE SET comm = ?6, uid = ifnull(excluded.uid, uid),"
+		" executable, executable_id, seen_ns) VALUES (?1, ?2, ?3, ?4, ?5, ?6, nullif(?7, -1), ?8, ?9, ?10, "
+		"?11, ?12)"
+		" ON CONFLICT DO UPDATE SET seen_ns = ?12, comm = ?6, uid = ifnull(excluded.uid, uid),"
 		" cgroup = ifnull(?8, cgroup), unit = iif(?8 IS NULL, unit, ?9), executable = ifnull(?10, executable),"
 		" executable_id = ifnull(?11, iif(executable = ?10, executable_id, NULL)) RETURNING id",
 		sql_int(writing->source->origin_id), sql_text(writing->source->boot_id), sql_int(series->process->pid),
 		sql_uint(facts.start_ticks), sql_id(started_ns), sql_text(comm), sql_int(facts.uid), sql_text(cgroup),
-		sql_text(unit), sql_text(executable), sql_id(executable_id));
+		sql_text(unit), sql_text(executable), sql_id(executable_id), sql_int(writing->end_ns));
 }
 
 static int64_t write_unit(const struct writing *writing, int64_t binary_id, unsigned event, uint64_t samples)
@@ -178,6 +179,7 @@ void store_write_window(struct store *store, const struct window_source *source,
 		.store = store,
 		.source = source,
 		.day = (window->start_ns / 2 + window->end_ns / 2) / NS_PER_DAY,
+		.end_ns = window->end_ns,
 		.event_ids = event_ids,
 	};
 

@@ -1,0 +1,27 @@
+/*
+ * Makes old counts coarser in time and by process. No total changes. Only this database's own origins are touched,
+ * because only they may raise a unit's version.
+ *
+ * Each call does a bounded piece of work inside the caller's transaction, and returns 0 once nothing is left.
+ */
+#pragma once
+
+#include "daemon/store/store.h"
+
+struct rollup {
+	int64_t origin_id;
+	int64_t width_ns;  /* of the stretches to make; it divides a day */
+	int64_t before_ns; /* only stretches that are over by then */
+	/* Windows that end at or after this stay. Past store_undistilled_ns(), evidence may miss some samples. */
+	int64_t limit_ns;
+};
+
+/* Joins windows of one stretch and sampling rate. Returns how many fewer there are. */
+int64_t store_roll_up(struct store *store, const struct rollup *rollup);
+
+/*
+ * Gives the counts of short-lived processes that ended, and were last sampled before a time, to one process for each
+ * cgroup, name, user and program. Returns how many it looked at.
+ */
+int64_t store_fold_processes(struct store *store, int64_t before_ns,
+			     bool (*running)(int32_t pid, uint64_t start_ticks));

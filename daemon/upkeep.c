@@ -1,0 +1,331 @@
+#include "daemon/upkeep.h"
+
+#include <sys/stat.h>
+
+#include "collector/procfs.h"
+#include "daemon/store/expire.h"
+#include "daemon/store/rollup.h"
+#include "daemon/store/sightings.h"
+#include "daemon/store/space.h"
+
+#define MINUTE (60 * NS_PER_SECOND)
+#define HOUR (60 * MINUTE)
+
+#define FOLD_AGE_NS HOUR
+#define SAMPLE_EVIDENCE_AGE_NS (365 * NS_PER_DAY)
+/* Over the cap, everything is rolled up at this fraction of its usual age. */
+#define HASTE 12
+/* Free pages up to this stay in the file, as the next windows will fill them. */
+#define SLACK_BYTES (256 * KIB)
+
+/* Few windows for each, so that a query over a day reads little more than one over an hour. Widest first. */
+static const struct {
+	int64_t width_ns, age_ns;
+} tiers[] = {
+	{ NS_PER_DAY, 2 * NS_PER_DAY }, { 6 * HOUR, 6 * HOUR },	 { HOUR, 2 * HOUR },
+	{ 10 * MINUTE, HOUR },		{ MINUTE, 10 * MINUTE },
+};
+
+enum cost {
+	COST_WINDOWS,
+	COST_SAMPLES,
+	COST_CACHE,
+	COST_EVIDENCE,
+	COSTS
+};
+
+static const char *const cost_names[COSTS] = { "windows_rolled_up_early", "samples_dropped", "cache_bytes_dropped",
+					       "evidence_dropped" };
+
+struct pass {
+	const struct service *service;
+	struct store *store;
+	int64_t now_ns, retention_ns;
+	int64_t target_bytes, cache_bytes;
+	const atomic_bool *stop;
+	bool changed;
+	struct error failure;
+};
+
+/* Runs `work`, an expression that is 0 when there was nothing to do, in a transaction. False also if the pass is over.
+ */
+#define STEP(pass, work) (begin_step(pass) && end_step(pass, work))
+
+static bool begin_step(const struct pass *pass)
+{
+	if (pass->failure.code || (pass->stop && *pass->stop))
+		return false;
+	store_begin(pass->store, STORE_WRITE);
+	return true;
+}
+
+static bool end_step(struct pass *pass, int64_t done)
+{
+	if (store_end(pass->store, &pass->failure) < 0 || !done)
+		return false;
+	pass->changed = true;
+	/* The store's lock is not fair: let a thread that waits for it wake up. */
+	usleep(200);
+	return true;
+}
+
+static int64_t ask(struct pass *pass, int64_t (*question)(struct store *store))
+{
+	store_begin(pass->store, STORE_READ);
+
+	int64_t answer = question(pass->store);
+	store_end(pass->store, &pass->failure);
+	return answer;
+}
+
+static int64_t charge(const struct pass *pass, enum cost cost, int64_t count)
+{
+	store_add_cost(pass->store, cost_names[cost], count);
+	return count;
+}
+
+/* Cuts the cache down to a size. Returns the bytes left. */
+static int64_t trim_cache(const struct service *service, int64_t max_bytes)
+{
+	return (int64_t)cache_trim(&(struct cache){ service->cache.directory, (uint64_t)MAX(max_bytes, 0) }, 0);
+}
+
+static int64_t excess_bytes(struct pass *pass)
+{
+	return ask(pass, store_used_bytes) + pass->cache_bytes - pass->target_bytes;
+}
+
+static bool is_running(int32_t pid, uint64_t start_ticks)
+{
+	struct procfs_stat stat;
+
+	return procfs_read_stat(pid, &stat) && (!start_ticks || stat.start_ticks <= start_ticks + 1);
+}
+
+/* [{id, own, limit_ns}], where the limit is the end of the first window that is not evidence yet. */
+static json_t *list_origins(struct pass *pass)
+{
+	store_begin(pass->store, STORE_READ);
+
+	json_t *origins = store_list_origins(pass->store);
+	bool expiring = store_oldest_day(pass->store) < (pass->now_ns - pass->retention_ns) / NS_PER_DAY;
+	for (size_t i = 0; i < json_array_size(origins); i++) {
+		json_t *origin = json_array_get(origins, i);
+
+		if (expiring || json_get_count(origin, "own"))
+			json_put(
+				origin, "limit_ns",
+				json_integer(store_undistilled_ns(pass->store, (int64_t)json_get_count(origin, "id"))));
+	}
+	store_end(pass->store, &pass->failure);
+	return origins;
+}
+
+static void roll_up(struct pass *pass, const json_t *origins, int64_t haste)
+{
+	while (STEP(pass, store_fold_processes(pass->store, pass->now_ns - FOLD_AGE_NS / haste, is_running)))
+		continue;
+	for (size_t i = 0; i < json_array_size(origins); i++) {
+		const json_t *origin = json_array_get(origins, i);
+
+		for (size_t tier = 0; tier < ARRAY_SIZE(tiers) && json_get_count(origin, "own"); tier++) {
+			struct rollup rollup = { (int64_t)json_get_count(origin, "id"), tiers[tier].width_ns,
+						 pass->now_ns - tiers[tier].age_ns / haste,
+						 (int64_t)json_get_count(origin, "limit_ns") };
+
+			while (STEP(pass, haste > 1 ? charge(pass, COST_WINDOWS, store_roll_up(pass->store, &rollup))
+						    : store_roll_up(pass->store, &rollup)))
+				continue;
+		}
+	}
+}
+
+static bool drop_binary(struct pass *pass, enum binary_worth worth, int64_t unused_ns, bool forced)
+{
+	CLEANUP(freep) char *identity = store_drop_binary(pass->store, worth, unused_ns, pass->service->started_ns);
+
+	if (!identity)
+		return false;
+	cache_remove(&pass->service->cache, identity);
+	if (forced && worth != WORTH_NAMES)
+		charge(pass, COST_EVIDENCE, 1);
+	return true;
+}
+
+static void drop_orphans(struct pass *pass)
+{
+	while (STEP(pass, store_drop_orphans(pass->store, pass->now_ns - pass->retention_ns)))
+		continue;
+	if (begin_step(pass)) {
+		store_note_unused_binaries(pass->store, pass->now_ns);
+		end_step(pass, 0);
+	}
+	/* A binary is stored a moment before its first counts are. */
+	while (STEP(pass, drop_binary(pass, WORTH_NAMES, pass->now_ns - 10 * MINUTE, false)))
+		continue;
+}
+
+static void expire(struct pass *pass, const json_t *origins)
+{
+	int64_t last_day = (pass->now_ns - pass->retention_ns) / NS_PER_DAY - 1, samples = 0;
+
+	for (size_t i = 0; i < json_array_size(origins); i++) {
+		const json_t *origin = json_array_get(origins, i);
+		int64_t id = (int64_t)json_get_count(origin, "id"),
+			limit_ns = (int64_t)json_get_count(origin, "limit_ns");
+
+		while (limit_ns && STEP(pass, store_drop_units(pass->store, id, last_day, limit_ns, &samples)))
+			continue;
+	}
+	drop_orphans(pass);
+	while (STEP(pass, drop_binary(pass, WORTH_SAMPLES, pass->now_ns - SAMPLE_EVIDENCE_AGE_NS, false)))
+		continue;
+}
+
+static int64_t force_out_units(const struct pass *pass, int64_t day)
+{
+	int64_t samples = 0, units = store_drop_units(pass->store, 0, day, INT64_MAX, &samples);
+
+	charge(pass, COST_SAMPLES, samples);
+	return units;
+}
+
+static int64_t force_out_window(const struct pass *pass, int64_t before_ns)
+{
+	int64_t samples = 0, windows = store_drop_oldest_window(pass->store, before_ns, &samples);
+
+	charge(pass, COST_SAMPLES, samples);
+	return windows;
+}
+
+/* Whole days while there are any, then single windows. */
+static void force_out_counts(struct pass *pass, int64_t before_ns)
+{
+	int64_t day, first_kept_day = MIN(before_ns, pass->now_ns) / NS_PER_DAY;
+
+	while (excess_bytes(pass) > 0 && (day = ask(pass, store_oldest_day)) < first_kept_day &&
+	       STEP(pass, force_out_units(pass, day))) {
+		while (STEP(pass, force_out_units(pass, day)))
+			continue;
+		drop_orphans(pass);
+	}
+	while (excess_bytes(pass) > 0 && STEP(pass, force_out_window(pass, before_ns)))
+		drop_orphans(pass);
+}
+
+static void force_out_cache(struct pass *pass, int64_t bytes)
+{
+	int64_t before = trim_cache(pass->service, INT64_MAX);
+
+	pass->cache_bytes = trim_cache(pass->service, before - bytes);
+	(void)STEP(pass, charge(pass, COST_CACHE, before - pass->cache_bytes));
+}
+
+static void enforce_cap(struct pass *pass, const json_t *origins)
+{
+	if (excess_bytes(pass) <= 0)
+		return;
+	roll_up(pass, origins, HASTE);
+	force_out_counts(pass, pass->now_ns - HOUR);
+	force_out_cache(pass, excess_bytes(pass));
+	force_out_counts(pass, INT64_MAX);
+	while (excess_bytes(pass) > 0 && STEP(pass, force_out_units(pass, INT64_MAX)))
+		drop_orphans(pass);
+	for (enum binary_worth worth = WORTH_NAMES; worth <= WORTH_COVERAGE; worth++)
+		while (excess_bytes(pass) > 0 && STEP(pass, drop_binary(pass, worth, INT64_MAX, true)))
+			continue;
+}
+
+static void give_back(struct pass *pass, int64_t slack_bytes)
+{
+	while (ask(pass, store_free_bytes) > slack_bytes && STEP(pass, store_shrink(pass->store)))
+		continue;
+	if (pass->changed)
+		store_truncate_log(pass->store);
+}
+
+static struct pass pass_begin(const struct service *service, int64_t now_ns, const atomic_bool *stop)
+{
+	int64_t max_bytes = (int64_t)service->config->max_bytes;
+
+	/* The rest is for the log, and for what arrives before the next pass. */
+	return (struct pass){
+		.service = service,
+		.store = service->store,
+		.now_ns = now_ns,
+		.retention_ns = service->config->retention_ns,
+		.target_bytes = max_bytes - max_bytes / 10 - MIN(max_bytes / 3, (int64_t)(16 * MIB)),
+		.cache_bytes = trim_cache(service, max_bytes / 4),
+		.stop = stop,
+	};
+}
+
+int upkeep_run(const struct service *service, int64_t now_ns, const atomic_bool *stop, struct error *err)
+{
+	if (service->role != SERVICE_DAEMON)
+		return 0;
+
+	struct pass pass = pass_begin(service, now_ns, stop);
+	json_auto_t *origins = list_origins(&pass);
+
+	expire(&pass, origins);
+	roll_up(&pass, origins, 1);
+	enforce_cap(&pass, origins);
+	give_back(&pass, SLACK_BYTES);
+	if (pass.failure.code)
+		*err = pass.failure;
+	return pass.failure.code;
+}
+
+static int64_t file_bytes(const struct service *service, const char *suffix)
+{
+	CLEANUP(freep) char *path = xasprintf("%s%s", store_path(service->store), suffix);
+	struct stat status;
+
+	return stat(path, &status) < 0 ? 0 : status.st_size;
+}
+
+static int64_t log_bytes(const struct service *service)
+{
+	return file_bytes(service, "-wal") + file_bytes(service, "-shm");
+}
+
+bool upkeep_make_room(const struct service *service, int64_t now_ns)
+{
+	if (service->role != SERVICE_DAEMON)
+		return false;
+
+	struct pass pass = pass_begin(service, now_ns, NULL);
+	int64_t before = file_bytes(service, "") + log_bytes(service) + pass.cache_bytes;
+
+	/* These two first, as they need no room themselves. */
+	pass.cache_bytes = trim_cache(service, pass.cache_bytes / 2);
+	store_truncate_log(service->store);
+
+	json_auto_t *origins = list_origins(&pass);
+	roll_up(&pass, origins, HASTE);
+	give_back(&pass, 0);
+	return file_bytes(service, "") + log_bytes(service) + pass.cache_bytes < before;
+}
+
+void upkeep_describe(const struct service *service, json_t *object)
+{
+	if (service->role != SERVICE_DAEMON)
+		return;
+
+	int64_t database = file_bytes(service, ""), log = log_bytes(service), cache = trim_cache(service, INT64_MAX);
+	json_t *disk = json_object();
+	struct error err;
+
+	json_put(disk, "bytes", json_integer(database + log + cache));
+	json_put(disk, "database_bytes", json_integer(database));
+	json_put(disk, "wal_bytes", json_integer(log));
+	json_put(disk, "cache_bytes", json_integer(cache));
+	json_put(disk, "limit_bytes", json_count(service->config->max_bytes));
+	json_put(disk, "retention_seconds", json_integer(service->config->retention_ns / NS_PER_SECOND));
+	store_begin(service->store, STORE_READ);
+	for (enum cost cost = 0; cost < COSTS; cost++)
+		json_put(disk, cost_names[cost], json_integer(store_read_cost(service->store, cost_names[cost])));
+	store_end(service->store, &err);
+	json_put(object, "disk", disk);
+}
