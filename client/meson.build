@@ -37,6 +37,7 @@ client = declare_dependency(
     'render/listings.c',
     'render/observed.c',
     'render/status.c',
+    'render/status_prometheus.c',
     'render/table.c',
     'render/terminal.c',
     'render/top.c',

@@ -1,5 +1,6 @@
 #include "daemon/requests.h"
 
+#include <dirent.h>
 #include <sys/resource.h>
 #include <sys/time.h>
 
@@ -27,6 +28,21 @@ int request_refuse(const struct error *error)
 	return reply_file(wire_error(error));
 }
 
+static void describe_descriptors(json_t *daemon)
+{
+	DIR *folder = opendir("/proc/self/fd");
+	struct rlimit limit = { 0 };
+	uint64_t count = 0;
+
+	getrlimit(RLIMIT_NOFILE, &limit);
+	for (const struct dirent *entry; folder && (entry = readdir(folder));)
+		count += entry->d_name[0] != '.';
+	json_put(daemon, "descriptors", folder ? json_count(count) : json_null());
+	json_put(daemon, "max_descriptors", json_count(limit.rlim_cur));
+	if (folder)
+		closedir(folder);
+}
+
 static json_t *describe_daemon(const struct service *service)
 {
 	CLEANUP(freep) char *pages = read_text("/proc/self/statm");
@@ -46,6 +62,7 @@ static json_t *describe_daemon(const struct service *service)
 	json_put(daemon, "cpu_seconds", json_real((double)own.ru_utime.tv_sec + (double)own.ru_utime.tv_usec / 1e6));
 	json_put(daemon, "resident_bytes",
 		 json_count(resident ? strtoull(resident, NULL, 10) * (size_t)getpagesize() : 0));
+	describe_descriptors(daemon);
 	collector_describe(service->collector, daemon);
 	writer_describe(service->writer, daemon);
 	upkeep_describe(service, daemon);

@@ -15,6 +15,8 @@ foreach name : [
   'cursor',
   'doctor',
   'event_name',
+  'filter',
+  'governor',
   'map',
   'marks',
   'presence',

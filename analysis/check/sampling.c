@@ -65,7 +65,7 @@ void check_losses(const struct losses *losses, struct findings *findings)
 		finding_set_evidence(
 			findings_add(findings, FINDING_LOST_SAMPLES, SEVERITY_WARNING,
 				     "%.3g%% of the samples were lost, so busy moments count too little", percent),
-			"the kernel lost %s, profd dropped %s, and %s were kept", format_count(losses->lost).text,
+			"the kernel lost %s, profd dropped %s, and %s arrived", format_count(losses->lost).text,
 			format_count(losses->dropped).text, format_count(losses->kept).text);
 	if (percent_of(losses->throttled, losses->kept) >= THROTTLED_WARNING_PERCENT)
 		finding_set_evidence(findings_add(findings, FINDING_THROTTLED, SEVERITY_WARNING,

@@ -7,6 +7,11 @@ static const struct option_spec options[] = {
 	{ NULL },
 };
 
+static const struct option_spec status_options[] = {
+	{ "format", "NAME", "text, json or prometheus" },
+	{ NULL },
+};
+
 static int list(const struct invocation *invocation, const char *method,
 		void (*render)(const struct terminal *terminal, const json_t *result), struct error *err)
 {
@@ -45,7 +50,15 @@ static int run_processes(const struct invocation *invocation, struct error *err)
 
 static int run_status(const struct invocation *invocation, struct error *err)
 {
-	return list(invocation, "status", render_status, err);
+	const char *format = options_get(&invocation->options, "format") ?: invocation->json ? "json" : "text";
+	struct invocation formatted = *invocation;
+
+	if (!streq(format, "text") && !streq(format, "json") && !streq(format, "prometheus"))
+		return error_set(err, -EUSAGE, "--format: '%s' is not a choice: use text, json or prometheus", format);
+	if (invocation->json && !streq(format, "json"))
+		return error_set(err, -EUSAGE, "--json and --format %s disagree; give one of them", format);
+	formatted.json = streq(format, "json");
+	return list(&formatted, "status", streq(format, "text") ? render_status : render_status_prometheus, err);
 }
 
 const struct command command_binaries = {
@@ -67,5 +80,6 @@ const struct command command_processes = {
 const struct command command_status = {
 	.name = "status",
 	.summary = "show what is sampled, how and why, and what is stored",
+	.options = status_options,
 	.run = run_status,
 };

@@ -6,3 +6,4 @@
 void render_binaries(const struct terminal *terminal, const json_t *result);
 void render_processes(const struct terminal *terminal, const json_t *result);
 void render_status(const struct terminal *terminal, const json_t *result);
+void render_status_prometheus(const struct terminal *terminal, const json_t *result);

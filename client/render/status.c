@@ -92,20 +92,40 @@ static void print_disk(const struct terminal *terminal, const json_t *disk)
 			   size_of(disk, "cache_bytes_dropped").text, count_of(disk, "evidence_dropped").text);
 }
 
+static void print_budgets(const struct terminal *terminal, const json_t *daemon)
+{
+	const json_t *cpu = json_object_get(daemon, "cpu");
+	char use[64] = "not measured yet", budget[64] = "no budget";
+
+	if (json_is_number(json_object_get(cpu, "use")))
+		snprintf(use, sizeof(use), "%.3f%% of the host for sampling and storing",
+			 100 * json_get_real(cpu, "use"));
+	if (json_is_number(json_object_get(cpu, "budget")))
+		snprintf(budget, sizeof(budget), "the budget is %g%%", 100 * json_get_real(cpu, "budget"));
+	print_line(terminal, "CPU", "%s; %s", use, budget);
+	if (json_get_count(cpu, "limit_hz"))
+		print_line(terminal, "", "lowered from %s to %s Hz by cpu_budget, until there is room again",
+			   count_of(daemon, "configured_frequency_hz").text, count_of(cpu, "limit_hz").text);
+	print_line(terminal, "Memory", "%s resident; %s of %s descriptors",
+		   format_size(json_get_count(daemon, "resident_bytes")).text, count_of(daemon, "descriptors").text,
+		   count_of(daemon, "max_descriptors").text);
+}
+
 static void print_daemon(const struct terminal *terminal, const json_t *daemon)
 {
 	print_line(terminal, "Daemon", "profd %s, PID %d, since %s", json_get_text(daemon, "release"),
 		   (int)json_get_count(daemon, "pid"), json_get_text(daemon, "started"));
 	print_targets(terminal, daemon);
 	print_plan(terminal, daemon);
-	print_line(terminal, "This run", "%s samples, %s lost, %s dropped; %.2f s of CPU, %s resident",
+	print_line(terminal, "This run", "%s samples, %s lost, %s dropped; %.2f s of CPU",
 		   count_of(daemon, "samples").text, count_of(daemon, "lost").text, count_of(daemon, "dropped").text,
-		   json_get_real(daemon, "cpu_seconds"), format_size(json_get_count(daemon, "resident_bytes")).text);
+		   json_get_real(daemon, "cpu_seconds"));
 	if (streq(json_get_text(daemon, "mode"), "branches"))
 		print_line(terminal, "", "%s branch entries", count_of(daemon, "branch_entries").text);
 	if (json_get_count(daemon, "resyncs"))
 		print_line(terminal, "", "%s times, changes to processes came too fast and were reread from /proc",
 			   count_of(daemon, "resyncs").text);
+	print_budgets(terminal, daemon);
 	print_disk(terminal, json_object_get(daemon, "disk"));
 	if (*json_get_text(daemon, "store_error"))
 		print_line(terminal, "Problem", "%s", json_get_text(daemon, "store_error"));
@@ -202,6 +222,9 @@ void render_status(const struct terminal *terminal, const json_t *result)
 		   count_of(accounting, "unmapped").text);
 	print_line(terminal, "Missing", "%s lost, %s dropped; throttled %s times", count_of(result, "lost").text,
 		   count_of(result, "dropped").text, count_of(result, "throttled").text);
+	if (json_get_count(result, "filtered"))
+		print_line(terminal, "Filtered", "%s samples, by [filter] in profd.conf",
+			   count_of(result, "filtered").text);
 	print_branch_drops(terminal, result);
 	for (size_t i = 0; i < json_array_size(events); i++)
 		print_line(terminal, i ? "" : "Events", "%s: %s samples",

@@ -157,9 +157,10 @@ static void print_accounting(FILE *out, const json_t *basis)
 	static const struct {
 		const char *key, *words;
 	} parts[] = {
-		{ "kernel", "in the kernel" }, { "anonymous", "in anonymous memory" },
-		{ "unmapped", "unmapped" },    { "lost", "lost" },
-		{ "dropped", "dropped" },      { "throttled", "times throttled" },
+		{ "kernel", "in the kernel" },	{ "anonymous", "in anonymous memory" },
+		{ "unmapped", "unmapped" },	{ "lost", "lost" },
+		{ "dropped", "dropped" },	{ "throttled", "times throttled" },
+		{ "filtered", "filtered out" },
 	};
 	const char *separator = "; ";
 

@@ -100,8 +100,10 @@ static void check_selection(const struct selection *selection, struct findings *
 
 	vec_each(binary, &selection->binaries)
 		ranges = count_add(ranges, binary->totals[COUNT_RANGE]);
-	check_losses(&(struct losses){ json_get_count(row, "kept"), json_get_count(row, "lost"),
-				       json_get_count(row, "dropped"), json_get_count(row, "throttled") },
+	/* Losses are of all processes, so they are set against all that arrived. */
+	check_losses(&(struct losses){ count_add(json_get_count(row, "kept"), json_get_count(row, "filtered")),
+				       json_get_count(row, "lost"), json_get_count(row, "dropped"),
+				       json_get_count(row, "throttled") },
 		     findings);
 	check_attribution(selection->samples, json_get_count(selection->basis, "anonymous"),
 			  json_get_count(selection->basis, "unmapped"), findings);

@@ -41,7 +41,7 @@ static int lines_for_maps(const struct heatmap_job *job)
 	const struct heatmap_request *request = &job->request;
 	const json_t *basis = job->selection.basis;
 	bool long_basis = json_get_count(basis, "lost") || json_get_count(basis, "dropped") ||
-			  json_get_count(basis, "throttled") || has_branches(job);
+			  json_get_count(basis, "throttled") || json_get_count(basis, "filtered") || has_branches(job);
 
 	return (int)request->rows - FRAME_LINES - long_basis - job->weighted - is_narrowed(request->window) -
 	       is_spaced(request) - (request->columns < FRAME_COLUMNS ? WRAPPED_LINES : 0);

@@ -30,6 +30,7 @@ json_t *store_audit_losses(struct store *store, const struct store_filter *filte
 		"WITH chosen AS MATERIALIZED (SELECT DISTINCT w.id" CHUNKS " AND (?2 IS NULL OR u.binary_id = ?2))"
 		" SELECT (SELECT count_sum(c.total) FROM merge_unit u CROSS JOIN chunk c ON c.unit_id = u.id"
 		" WHERE u.event_id = ?1 AND c.kind = 0 AND +c.window_id IN chosen) AS kept,"
+		" count_sum(iif(t.name = 'filtered', t.count, 0)) AS filtered,"
 		" count_sum(iif(t.name = 'lost', t.count, 0)) AS lost,"
 		" count_sum(iif(t.name = 'dropped', t.count, 0)) AS dropped,"
 		" count_sum(iif(t.name = 'throttled', t.count, 0)) AS throttled"
