@@ -2,6 +2,7 @@
 import os
 import re
 import shutil
+import signal
 
 import pytest
 
@@ -34,6 +35,18 @@ def test_the_rate_falls_over_budget_and_recovers(attach, workload):
     assert daemon.json("boost", "--for", 0)["frequency_hz"] == state["frequency_hz"]
     wait_until(lambda: "raising the rate" in daemon.log, "the rate to rise")
     assert daemon.json("status")["daemon"]["frequency_hz"] > state["frequency_hz"]
+
+
+def test_a_reload_changes_the_rate_the_budget_and_the_filters(attach, workload):
+    process, daemon = attach(workload, "wait", WORK, "wait", frequency=None, config="[sampling]\ncpu_budget = 50%\n")
+    (daemon.socket.parent / "profd.conf").write_text(
+        f"[sampling]\nfrequency = 2000\ncpu_budget = 75%\n[filter]\nexclude_binaries = {workload}\n")
+    daemon.process.send_signal(signal.SIGHUP)
+    wait_until(lambda: daemon.json("status")["daemon"]["frequency_hz"] == 2000, "the new rate")
+    process.step()
+    status = daemon.json("status")
+    assert status["daemon"]["cpu"]["budget"] == 0.75
+    assert_amount(status["filtered"], WORK_MS, 2000)
 
 
 def test_an_excluded_library_leaves_only_a_count(attach, workload, compile_program, tmp_path):
