@@ -65,7 +65,8 @@ static bool is_the_file(const struct image *image, enum route route, const struc
 	 * Written since it was mapped, it holds other code. Any other change is harmless while a process still maps it;
 	 * without that, the inode may have been reused, or overwritten with its old modification time put back.
 	 */
-	if (version.changed_ns <= image->mapped_ns)
+	/* A change that lies in the future was made before the clock stepped back. */
+	if (version.changed_ns <= image->mapped_ns || version.changed_ns > clock_wall_ns() + NS_PER_SECOND)
 		return true;
 	return version.modified_ns <= image->mapped_ns && route != ROUTE_OUR_ROOT && route != ROUTE_PARENT_ROOT;
 }

@@ -14,8 +14,9 @@ static const struct {
 	const char *name;
 	int code;
 } error_codes[] = {
-	{ "usage", -EUSAGE },	  { "not-found", -ENOENT }, { "no-samples", -ENODATA }, { "ambiguous", -ENOTUNIQ },
-	{ "forbidden", -EACCES }, { "busy", -EBUSY },	    { "timeout", -ETIMEDOUT },	{ "failed", -EIO },
+	{ "usage", -EUSAGE },	    { "damaged", -EUCLEAN },	{ "not-found", -ENOENT },
+	{ "no-samples", -ENODATA }, { "ambiguous", -ENOTUNIQ }, { "forbidden", -EACCES },
+	{ "busy", -EBUSY },	    { "timeout", -ETIMEDOUT },	{ "failed", -EIO },
 };
 
 void wire_clear(struct wire *wire)

@@ -5,8 +5,12 @@
 #include <sys/ioctl.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 
 #include "common/io.h"
+
+/* A copy never takes the last of the disk from the database. */
+#define SPARE_BYTES (16 * MIB)
 
 static char *path_of(const struct cache *cache, const char *identity, enum cache_part part)
 {
@@ -102,6 +106,11 @@ int cache_add(const struct cache *cache, const char *identity, enum cache_part p
 	if (present >= 0 && fstat(present, &kept) == 0 && kept.st_size >= status.st_size)
 		return 0;
 	mkdir(cache->directory, 0700);
+
+	struct statvfs system;
+	if (statvfs(cache->directory, &system) == 0 && system.f_blocks &&
+	    (uint64_t)system.f_bavail * system.f_frsize < (uint64_t)status.st_size + SPARE_BYTES)
+		return error_set(err, -ENOSPC, "no room for a copy in %s", cache->directory);
 	cache_trim(cache, (uint64_t)status.st_size);
 
 	CLEANUP(freep) char *partial = xasprintf("%s.partial", path);

@@ -12,6 +12,9 @@
 #define WELL_SAMPLED 500
 /* Beyond this the table starts afresh, at the price of reading the files in use again. */
 #define MAX_KNOWN_FILES 8192
+/* Storing waits for the worker, so the daemon gives it less time than it gives a query. */
+#define READ_PATIENCE_NS (20 * NS_PER_SECOND)
+#define MAX_RETRY_PAUSE_NS (3600 * NS_PER_SECOND)
 
 /* What reading one version of a file has shown. */
 struct known_file {
@@ -19,6 +22,7 @@ struct known_file {
 	char *identity;	  /* NULL if it is no ELF file, or unreadable */
 	char *debug_path; /* or NULL */
 	uint64_t samples;
+	int64_t retry_ns, pause_ns; /* monotonic; 0 unless its worker crashed or hung */
 	bool unreadable;
 	bool to_cache; /* the stored names are this file's, and it is not in the cache yet */
 };
@@ -28,6 +32,7 @@ struct identifier {
 	struct inspector *inspector;
 	struct map files; /* by the hash of the version */
 	struct known_file kernel, vdso;
+	int64_t rest_until_ns; /* monotonic; after a worker hung, the rest of the window is stored unread */
 };
 
 struct identifier *identifier_new(const struct service *service)
@@ -122,8 +127,19 @@ static int bind_known(struct store *store, const struct known_file *known, struc
 	*ret = (struct binding){ store_find_binary(store, known->identity), image->copy_shift };
 	if (ret->binary_id && new_path)
 		store_add_path(store, ret->binary_id, image->path);
+	if (store_end(store, err) < 0)
+		return err->code;
 	image->state |= ret->binary_id ? IMAGE_SETTLED : 0;
-	return store_end(store, err);
+	return 0;
+}
+
+static struct service with_short_timeout(const struct service *service)
+{
+	struct service hurried = *service;
+
+	if (service->role == SERVICE_DAEMON)
+		hurried.worker.timeout_ns = MIN(service->worker.timeout_ns, READ_PATIENCE_NS);
+	return hurried;
 }
 
 static int bind_builtin(struct identifier *identifier, struct image *image, struct binding *ret, struct error *err)
@@ -133,9 +149,13 @@ static int bind_builtin(struct identifier *identifier, struct image *image, stru
 	struct known_file *known = kernel ? &identifier->kernel : &identifier->vdso;
 	CLEANUP(findings_clear) struct findings findings = { 0 };
 
-	if (known->identity && (bind_known(service->store, known, image, ret, err) < 0 || ret->binary_id))
-		return ret->binary_id ? 0 : err->code;
-	if ((kernel ? examine_kernel : examine_vdso)(service, &findings, err) < 0)
+	if (known->identity && bind_known(service->store, known, image, ret, err) < 0)
+		return err->code;
+	if (known->identity && ret->binary_id)
+		return 0;
+
+	struct service hurried = with_short_timeout(service);
+	if ((kernel ? examine_kernel : examine_vdso)(&hurried, &findings, err) < 0)
 		log_line("no names for %s: %s", image->path, err->message);
 	if (!findings.code_hash)
 		return bind_unread(service->store, image, ret, err);
@@ -151,10 +171,18 @@ static int read_file(struct identifier *identifier, const struct series *series,
 	CLEANUP(known_file_freep) struct known_file *known = xcalloc(1, sizeof(*known));
 	CLEANUP(findings_clear) struct findings findings = { 0 };
 	const struct image *image = series->image;
+	const struct known_file *earlier = find_file(identifier, image);
+	struct service hurried = with_short_timeout(identifier->service);
 	struct file_version version;
-	CLEANUP(closep) int fd = inspector_open(identifier->inspector, image, &series->place, &version);
-	int r = fd < 0 ? fd : examine_file(identifier->service, fd, image->path, series->place.pid, &findings, err);
 
+	if (clock_monotonic_ns() < identifier->rest_until_ns)
+		return 0;
+
+	CLEANUP(closep) int fd = inspector_open(identifier->inspector, image, &series->place, &version);
+	int r = fd < 0 ? fd : examine_file(&hurried, fd, image->path, series->place.pid, &findings, err);
+
+	if (r == -ETIMEDOUT)
+		identifier->rest_until_ns = clock_monotonic_ns() + NS_PER_SECOND;
 	if (fd < 0 || !image_file_unchanged(fd, &version))
 		return 0;
 	if (r < 0)
@@ -164,6 +192,11 @@ static int read_file(struct identifier *identifier, const struct series *series,
 		return 0;
 	known->version = image->version;
 	known->unreadable = r < 0;
+	/* That may be the file's doing or not, so it is tried again ever more rarely. */
+	if (r == -ETIMEDOUT || r == -ECHILD || r == -ECONNRESET) {
+		known->pause_ns = MIN(MAX(earlier ? 8 * earlier->pause_ns : 0, NS_PER_SECOND), MAX_RETRY_PAUSE_NS);
+		known->retry_ns = clock_monotonic_ns() + known->pause_ns;
+	}
 	if (findings.code_hash &&
 	    store_findings(identifier->service, &findings, BINARY_FILE, image->path, known, err) < 0)
 		return err->code;
@@ -181,6 +214,8 @@ static int bind_file(struct identifier *identifier, const struct series *series,
 	struct known_file *known = find_file(identifier, image);
 
 	*ret = (struct binding){ 0 };
+	if (known && known->retry_ns && known->retry_ns <= clock_monotonic_ns())
+		known = NULL;
 	if (known && known->identity && bind_known(store, known, image, ret, err) < 0)
 		return err->code;
 	if (image->state & IMAGE_LOCATED && (!known || (known->identity && !ret->binary_id))) {
@@ -189,7 +224,7 @@ static int bind_file(struct identifier *identifier, const struct series *series,
 		    (known && known->identity && bind_known(store, known, image, ret, err) < 0))
 			return err->code;
 	}
-	if (known) {
+	if (known && !known->retry_ns) {
 		inspector_settle(identifier->inspector, &image->version);
 		known->samples += counts_total(&series->tables[COUNT_IP].entries);
 	}
@@ -235,6 +270,9 @@ void identifier_cache(struct identifier *identifier, const struct series *series
 
 	CLEANUP(closep) int debug = known->debug_path ? examine_open_debug(known->debug_path, fd) : -1;
 	if ((debug >= 0 && cache_add(cache, known->identity, CACHE_DEBUG, debug, &err) < 0) ||
-	    cache_add(cache, known->identity, CACHE_BINARY, fd, &err) < 0)
-		log_line("%s: %s", series->image->path, err.message);
+	    cache_add(cache, known->identity, CACHE_BINARY, fd, &err) < 0) {
+		known->to_cache = err.code == -ENOSPC;
+		if (!known->to_cache)
+			log_line("%s: %s", series->image->path, err.message);
+	}
 }

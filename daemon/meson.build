@@ -10,6 +10,7 @@ store = declare_dependency(
     'store/expire.c',
     'store/imports.c',
     'store/read.c',
+    'store/recovery.c',
     'store/reports.c',
     'store/rollup.c',
     'store/rollup_processes.c',
@@ -19,6 +20,7 @@ store = declare_dependency(
     'store/spans.c',
     'store/sql.c',
     'store/store.c',
+    'store/timeline.c',
     'store/watches.c',
     'store/write.c',
     dependencies: store_deps))

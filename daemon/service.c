@@ -8,6 +8,7 @@
 #include "daemon/schedule.h"
 #include "daemon/server.h"
 #include "daemon/supervisor.h"
+#include "daemon/store/recovery.h"
 #include "daemon/watch/watcher.h"
 #include "daemon/writer.h"
 
@@ -50,8 +51,10 @@ static int service_init(struct service *service, struct error *err)
 		return err->code;
 	if (role == SERVICE_DAEMON)
 		make_parent_directory(config->database, 0700);
-	if (store_open(config->database, modes[role], &service->store, err) < 0)
+	if ((role == SERVICE_DAEMON ? store_open_sound(config->database, &service->store, err)
+				    : store_open(config->database, modes[role], &service->store, err)) < 0)
 		return err->code;
+	service->worker.store = service->store;
 
 	/* A recording leaves one file behind, not a directory of copies as well. */
 	service->cache.directory = xasprintf("%s.binaries", store_path(service->store));

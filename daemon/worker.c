@@ -7,6 +7,7 @@
 
 #include "common/child.h"
 #include "common/units.h"
+#include "daemon/store/recovery.h"
 
 #define MAX_WANT_BYTES (64 * KIB)
 #define MAX_SMALL_REPLY_BYTES (16 * MIB)
@@ -48,8 +49,6 @@ static int serve(const struct worker_setup *setup, const struct worker_request *
 {
 	int64_t deadline_ns = clock_monotonic_ns() + setup->timeout_ns;
 
-	/* A worker that does not read must not hold us in a send. */
-	setsockopt(channel->fd, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){ .tv_sec = 5 }, sizeof(struct timeval));
 	while (!channel->ended) {
 		struct pollfd fds[] = { { channel->fd, POLLIN }, { request->cancel_fd, 0 } };
 		int64_t left_ns = deadline_ns - clock_monotonic_ns();
@@ -106,6 +105,20 @@ static int reap(pid_t pid, bool kill_now)
 	return child_wait(pid);
 }
 
+/* An error is short, so a long reply stays unread. */
+static bool reports_damage(int reply_fd)
+{
+	CLEANUP(bytes_clear) struct bytes line = { 0 };
+	json_auto_t *result = NULL;
+	struct error err;
+
+	if (pread_file(reply_fd, 4 * KIB, &line) < 0)
+		return false;
+
+	json_auto_t *reply = json_loadb((const char *)line.items, line.count, 0, NULL);
+	return wire_unwrap(reply, &result, &err) == -EUCLEAN;
+}
+
 int worker_call(const struct worker_setup *setup, const struct worker_request *request, struct error *err)
 {
 	char *const argv[] = { (char *)"profd-worker", (char *)request->database, NULL };
@@ -118,6 +131,9 @@ int worker_call(const struct worker_setup *setup, const struct worker_request *r
 	if (child_start(setup->program_fd, argv, &pid, &channel.fd, err) < 0)
 		return err->code;
 
+	/* A worker that does not read must not hold us in a send. */
+	setsockopt(channel.fd, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){ .tv_sec = 5 }, sizeof(struct timeval));
+
 	int r = send_request(setup, request, channel.fd, reply_fd, err);
 	if (r == 0)
 		r = serve(setup, request, &channel, err);
@@ -125,6 +141,8 @@ int worker_call(const struct worker_setup *setup, const struct worker_request *r
 	int status = reap(pid, r < 0 && r != -EPIPE);
 	if ((r == 0 || r == -EPIPE) && check_exit(setup, status, err) < 0)
 		return err->code;
+	if (r == 0 && request->database && setup->store && reports_damage(reply_fd))
+		store_suspect(setup->store);
 	return r < 0 ? r : TAKE_FD(reply_fd);
 }
 

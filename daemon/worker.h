@@ -3,10 +3,13 @@
 
 #include "common/wire.h"
 
+struct store;
+
 struct worker_setup {
 	int program_fd;
 	int64_t timeout_ns;
 	uint64_t memory_bytes;
+	struct store *store; /* is told when a worker meets damage; or NULL */
 };
 
 struct worker_request {

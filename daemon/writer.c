@@ -2,11 +2,13 @@
 
 #include <malloc.h>
 #include <pthread.h>
+#include <signal.h>
 #include <sys/utsname.h>
 
 #include "common/units.h"
 #include "daemon/identify.h"
 #include "daemon/store/catalog.h"
+#include "daemon/store/recovery.h"
 
 /* With these waiting, the collector keeps its window open instead. */
 #define QUEUE_SIZE 2
@@ -22,7 +24,8 @@ struct writer {
 	struct identifier *identifier;
 	struct window_source source;
 	char *boot_id;
-	uint64_t unstored; /* samples of failed windows, to be stored as dropped with the next */
+	uint64_t unstored[TALLIES]; /* what failed windows held, to be stored with the next */
+	struct error loss;	    /* why the database must be replaced */
 	uint64_t unstored_filtered;
 
 	pthread_mutex_t lock;
@@ -30,7 +33,7 @@ struct writer {
 	struct batch queue[QUEUE_SIZE + 1]; /* one more for the last */
 	size_t queued;
 	bool stopping;
-	uint64_t done_ticket, flushes, dropped, filtered;
+	uint64_t done_ticket, flushes, dropped_branches, dropped, filtered;
 	struct error failure; /* of the latest window that had anything to store */
 };
 
@@ -51,9 +54,11 @@ static int store_window(struct writer *writer, struct window *window, struct err
 static void write_window(struct writer *writer, struct window *window)
 {
 	uint64_t *tallies = window->events.items[0].tallies, dropped = tallies[TALLY_DROPPED], samples = 0;
+	uint64_t dropped_branches = tallies[TALLY_DROPPED_BRANCHES], branches = 0;
 	struct error err = { 0 };
 
-	tallies[TALLY_DROPPED] += writer->unstored;
+	for (enum tally tally = 0; tally < TALLIES; tally++)
+		window_tally(window, 0, tally, writer->unstored[tally]);
 	if (window_is_empty(window))
 		return;
 	inspector_wait(collector_inspector(writer->service->collector));
@@ -61,10 +66,14 @@ static void write_window(struct writer *writer, struct window *window)
 	uint64_t filtered = filter_window(&writer->service->config->filter, window);
 	tallies[TALLY_FILTERED] += writer->unstored_filtered;
 	vec_each(series, &window->series)
-		samples += counts_total(&(*series)->tables[COUNT_IP].entries);
+		for (enum count_kind kind = COUNT_IP; kind < COUNT_KINDS; kind++)
+			*(kind == COUNT_IP ? &samples : &branches) += counts_total(&(*series)->tables[kind].entries);
 
 	bool stored = store_window(writer, window, &err) == 0;
-	writer->unstored = stored ? 0 : samples + tallies[TALLY_DROPPED] + tallies[TALLY_LOST];
+	for (enum tally tally = 0; tally < TALLIES; tally++)
+		writer->unstored[tally] = stored ? 0 : tallies[tally];
+	writer->unstored[TALLY_DROPPED] += stored ? 0 : samples;
+	writer->unstored[TALLY_DROPPED_BRANCHES] += stored ? 0 : branches;
 	writer->unstored_filtered = stored ? 0 : tallies[TALLY_FILTERED];
 	if (stored && writer->failure.code)
 		log_line("storing samples again");
@@ -76,13 +85,27 @@ static void write_window(struct writer *writer, struct window *window)
 	writer->flushes += stored;
 	writer->filtered += filtered;
 	writer->dropped += dropped + (stored ? 0 : samples);
+	writer->dropped_branches += dropped_branches + (stored ? 0 : branches);
 	pthread_mutex_unlock(&writer->lock);
+}
+
+/* Row ids are cached all over the daemon, so a new database takes a new process. */
+static void guard_database(struct writer *writer)
+{
+	if (writer->service->role != SERVICE_DAEMON || writer->loss.code)
+		return;
+	if (store_is_lost(writer->service->store, &writer->loss))
+		kill(getpid(), SIGTERM);
+	else
+		store_keep_reserve(writer->service->store);
 }
 
 static void handle_batch(struct writer *writer, const struct batch *batch)
 {
 	CLEANUP(window_freep) struct window *window = batch->window;
-	int64_t keep_ns = clock_wall_ns() - window->start_ns + writer->service->config->flush_interval_ns;
+	/* The clock may have stepped back since the window closed. */
+	int64_t age_ns = MAX(clock_wall_ns(), window->end_ns) - window->start_ns;
+	int64_t keep_ns = age_ns + writer->service->config->flush_interval_ns;
 
 	write_window(writer, window);
 	pthread_mutex_lock(&writer->lock);
@@ -90,6 +113,7 @@ static void handle_batch(struct writer *writer, const struct batch *batch)
 	pthread_cond_broadcast(&writer->changed);
 	pthread_mutex_unlock(&writer->lock);
 
+	guard_database(writer);
 	vec_each(series, &window->series)
 		identifier_cache(writer->identifier, *series);
 	inspector_expire(collector_inspector(writer->service->collector), clock_monotonic_ns() - keep_ns);
@@ -146,6 +170,7 @@ static int find_origin(struct writer *writer, struct error *err)
 	uname(&host);
 	writer->boot_id = read_text("/proc/sys/kernel/random/boot_id");
 	writer->source.boot_id = writer->boot_id ? writer->boot_id : "";
+	writer->source.live = true;
 	writer->host_id = xstrdup(machine_id && *machine_id ? machine_id : host.nodename);
 	store_begin(store, STORE_WRITE);
 	writer->source.origin_id = store_own_origin(store, writer->host_id, host.nodename);
@@ -174,6 +199,15 @@ int writer_new(const struct service *service, struct writer **ret, struct error 
 	return 0;
 }
 
+static int replace_database(struct writer *writer, struct error *err)
+{
+	struct error failure;
+
+	if (store_replace(writer->service->store, &writer->loss, &failure) < 0)
+		log_line("%s", failure.message);
+	return error_set(err, writer->loss.code, "%s; start profd again to go on with a new one", writer->loss.message);
+}
+
 int writer_finish(struct writer *writer, struct error *err)
 {
 	if (!writer || !writer->running)
@@ -184,6 +218,8 @@ int writer_finish(struct writer *writer, struct error *err)
 	pthread_mutex_unlock(&writer->lock);
 	pthread_join(writer->thread, NULL);
 	writer->running = false;
+	if (writer->loss.code)
+		return replace_database(writer, err);
 	if (!writer->failure.code)
 		return 0;
 	return error_set(err, writer->failure.code, "the last samples were not stored: %s", writer->failure.message);
@@ -232,10 +268,14 @@ int writer_sync(struct writer *writer, struct error *err)
 
 void writer_describe(struct writer *writer, json_t *object)
 {
+	CLEANUP(freep) char *set_aside = store_describe_set_aside(writer->service->store);
+
+	json_put(object, "set_aside", json_text(set_aside));
 	pthread_mutex_lock(&writer->lock);
 	json_put(object, "flushes", json_count(writer->flushes));
 	json_put(object, "dropped", json_count(writer->dropped));
 	json_put(object, "filtered", json_count(writer->filtered));
+	json_put(object, "dropped_branches", json_count(writer->dropped_branches));
 	json_put(object, "store_error", json_text(writer->failure.code ? writer->failure.message : NULL));
 	pthread_mutex_unlock(&writer->lock);
 }

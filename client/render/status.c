@@ -127,6 +127,8 @@ static void print_daemon(const struct terminal *terminal, const json_t *daemon)
 			   count_of(daemon, "resyncs").text);
 	print_budgets(terminal, daemon);
 	print_disk(terminal, json_object_get(daemon, "disk"));
+	if (*json_get_text(daemon, "set_aside"))
+		print_line(terminal, "Problem", "%s", json_get_text(daemon, "set_aside"));
 	if (*json_get_text(daemon, "store_error"))
 		print_line(terminal, "Problem", "%s", json_get_text(daemon, "store_error"));
 }

@@ -1,8 +1,6 @@
 /* The schema, and every change to it since the first release. */
 #include "daemon/store/sql.h"
 
-#define APPLICATION_ID 0x70726664 /* "prfd" */
-
 static const char *const version_1[] = {
 	/* Where counts come from: one daemon's database, or one imported file. */
 	"CREATE TABLE origin (id INTEGER PRIMARY KEY, uuid TEXT NOT NULL UNIQUE, kind TEXT NOT NULL,"
@@ -104,6 +102,11 @@ static const char *const version_1[] = {
 
 /* Entry n takes a database from user_version n to n + 1. Released entries never change. */
 static const char *const *const migrations[] = { version_1 };
+
+uint32_t schema_version(void)
+{
+	return ARRAY_SIZE(migrations);
+}
 
 /* Returns the version; 0 is an empty file. */
 static int read_version(struct store *store, struct error *err)

@@ -9,7 +9,18 @@ void sql_fail(struct store *store)
 
 	if (store->failure.code)
 		return;
-	switch (sqlite3_errcode(store->db) & 0xff) {
+
+	int cause = sqlite3_errcode(store->db) & 0xff, system = sqlite3_system_errno(store->db);
+	if ((cause == SQLITE_IOERR || cause == SQLITE_CANTOPEN) && (system == ENOSPC || system == EDQUOT))
+		cause = SQLITE_FULL;
+	/* The daemon has the file open, so it was a database once. */
+	if (cause == SQLITE_NOTADB && store->mode == STORE_WORKER)
+		cause = SQLITE_CORRUPT;
+	if (cause == SQLITE_NOTADB || cause == SQLITE_CORRUPT) {
+		store->damaged = true;
+		store_leave_untouched(store, true);
+	}
+	switch (cause) {
 	case SQLITE_FULL:
 		code = -ENOSPC;
 		remedy = "; free some space on its file system";

@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 #include <sqlite3.h>
+#include <stdatomic.h>
 #include <sys/uio.h>
 
 #include "common/json.h"
@@ -10,8 +11,10 @@
 #include "daemon/store/store.h"
 
 #define BUSY_TIMEOUT_MS 10000
+#define APPLICATION_ID 0x70726664 /* "prfd" */
 
 struct store {
+	enum store_mode mode;
 	sqlite3 *db;
 	char *path;
 	int lock_fd;
@@ -19,6 +22,10 @@ struct store {
 	pthread_mutex_t mutex;
 	struct map statements; /* prepared, by the hash of their text */
 	struct error failure;
+
+	atomic_bool damaged, suspected; /* seen by this connection, and by a worker */
+	int64_t next_check_ns;		/* monotonic */
+	ino_t log_inode;
 };
 
 struct sql_value {
@@ -101,3 +108,19 @@ struct sql_value sql_column(sqlite3_stmt *row, int column);
 
 /* Brings an empty or older database up to date, and refuses a foreign or newer one untouched. */
 int schema_prepare(struct store *store, struct error *err);
+/* The format that this release writes. */
+uint32_t schema_version(void);
+
+/* The two halves of store_open(). */
+int store_lock(const char *path, enum store_mode mode, struct store **ret, struct error *err);
+int store_connect(struct store *store, struct error *err);
+/* Whether closing leaves the write-ahead log as it is, or moves it into the file. */
+void store_leave_untouched(struct store *store, bool untouched);
+
+struct file_header {
+	bool sqlite;
+	uint32_t application, version;
+};
+
+/* Read without SQLite, so the write-ahead log may have a later one. */
+struct file_header store_read_header(const struct store *store);

@@ -1,5 +1,6 @@
 #include "daemon/store/store.h"
 
+#include <endian.h>
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/mman.h>
@@ -85,12 +86,40 @@ static struct store *store_new(void)
 	return store;
 }
 
+static struct stat stat_beside(const struct store *store, const char *suffix)
+{
+	CLEANUP(freep) char *path = xasprintf("%s%s", store->path, suffix);
+	struct stat status;
+
+	return stat(path, &status) == 0 ? status : (struct stat){ 0 };
+}
+
+void store_leave_untouched(struct store *store, bool untouched)
+{
+	/* An empty log is one that we made by looking, and closing removes it. */
+	bool keeps_log = untouched && (store->log_inode || stat_beside(store, "-wal").st_size);
+
+	sqlite3_db_config(store->db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, keeps_log, NULL);
+}
+
+struct file_header store_read_header(const struct store *store)
+{
+	uint32_t words[18];
+
+	if (pread(store->lock_fd, words, sizeof(words), 0) != sizeof(words))
+		return (struct file_header){ 0 };
+	return (struct file_header){ memcmp(words, "SQLite format 3", 16) == 0, be32toh(words[17]),
+				     be32toh(words[15]) };
+}
+
 static int open_connection(struct store *store, const char *uri, struct error *err)
 {
 	if (sqlite3_open_v2(uri, &store->db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX, NULL))
 		sql_fail(store);
 	if (store_check(store, err) < 0)
 		return err->code;
+	/* Until the file is known to be ours. */
+	store_leave_untouched(store, store->lock_fd >= 0);
 	sqlite3_busy_timeout(store->db, BUSY_TIMEOUT_MS);
 	sql_add_functions(store);
 	sql_script(store, "PRAGMA trusted_schema = OFF; PRAGMA temp_store = MEMORY; PRAGMA foreign_keys = ON;"
@@ -98,20 +127,43 @@ static int open_connection(struct store *store, const char *uri, struct error *e
 	return store_check(store, err);
 }
 
-int store_open(const char *path, enum store_mode mode, struct store **ret, struct error *err)
+int store_lock(const char *path, enum store_mode mode, struct store **ret, struct error *err)
 {
 	CLEANUP(store_freep) struct store *store = store_new();
 
+	store->mode = mode;
 	if (open_file(store, path, mode, err) < 0)
 		return err->code;
-	if (mode == STORE_WORKER) {
+	*ret = TAKE(store);
+	return 0;
+}
+
+int store_connect(struct store *store, struct error *err)
+{
+	CLEANUP(freep) char *uri = file_uri(store->path, open_parameters(store, store->mode));
+
+	/* Merely reading would play a journal back. Ours has one only while its first page is written. */
+	if (stat_beside(store, "-journal").st_size && stat_beside(store, "").st_size > 4096 &&
+	    store_read_header(store).application != APPLICATION_ID)
+		return error_set(err, -EMEDIUMTYPE, "%s is another program's database; give --db a file of profd's",
+				 store->path);
+	if (store->mode == STORE_WORKER) {
 		sqlite3_vfs *files = sqlite3_vfs_find(NULL);
 
 		files->xSetSystemCall(files, "open", (sqlite3_syscall_ptr)open_for_reading);
 	}
-
-	CLEANUP(freep) char *uri = file_uri(store->path, open_parameters(store, mode));
 	if (open_connection(store, uri, err) < 0 || schema_prepare(store, err) < 0)
+		return err->code;
+	store_leave_untouched(store, false);
+	store->log_inode = stat_beside(store, "-wal").st_ino;
+	return 0;
+}
+
+int store_open(const char *path, enum store_mode mode, struct store **ret, struct error *err)
+{
+	CLEANUP(store_freep) struct store *store = NULL;
+
+	if (store_lock(path, mode, &store, err) < 0 || store_connect(store, err) < 0)
 		return err->code;
 	*ret = TAKE(store);
 	return 0;

@@ -4,6 +4,7 @@
 #include "daemon/store/catalog.h"
 #include "daemon/store/chunk.h"
 #include "daemon/store/sql.h"
+#include "daemon/store/timeline.h"
 
 struct bound_series {
 	struct series *series;
@@ -14,7 +15,7 @@ struct bound_series {
 struct writing {
 	struct store *store;
 	const struct window_source *source;
-	int64_t window_id, day, end_ns;
+	int64_t origin_id, window_id, day, end_ns;
 	int64_t *event_ids;
 	struct bytes encoded;
 };
@@ -65,7 +66,7 @@ static int64_t write_unit(const struct writing *writing, int64_t binary_id, unsi
 		       "INSERT INTO merge_unit (origin_id, binary_id, event_id, day, version, samples)"
 		       " VALUES (?1, ?2, ?3, ?4, 1, ?5) ON CONFLICT DO UPDATE"
 		       " SET version = version + 1, samples = count_add(samples, ?5) RETURNING id",
-		       sql_int(writing->source->origin_id), sql_int(binary_id), sql_int(writing->event_ids[event]),
+		       sql_int(writing->origin_id), sql_int(binary_id), sql_int(writing->event_ids[event]),
 		       sql_int(writing->day), sql_uint(samples));
 }
 
@@ -175,9 +176,11 @@ void store_write_window(struct store *store, const struct window_source *source,
 	size_t count = window->series.count;
 	CLEANUP(freep) struct bound_series *all = xcalloc(count, sizeof(*all));
 	CLEANUP(freep) int64_t *event_ids = xcalloc(window->events.count, sizeof(*event_ids));
+	int64_t origin_id = source->live ? store_place_window(store, source->origin_id, window) : source->origin_id;
 	struct writing writing = {
 		.store = store,
 		.source = source,
+		.origin_id = origin_id,
 		.day = (window->start_ns / 2 + window->end_ns / 2) / NS_PER_DAY,
 		.end_ns = window->end_ns,
 		.event_ids = event_ids,
@@ -186,7 +189,7 @@ void store_write_window(struct store *store, const struct window_source *source,
 	writing.window_id = sql_run(store,
 				    "INSERT INTO time_window (origin_id, start_ns, end_ns, frequency_hz)"
 				    " VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET end_ns = ?3 RETURNING id",
-				    sql_int(source->origin_id), sql_int(window->start_ns), sql_int(window->end_ns),
+				    sql_int(origin_id), sql_int(window->start_ns), sql_int(window->end_ns),
 				    sql_uint(window->frequency_hz));
 	for (unsigned event = 0; event < window->events.count; event++) {
 		event_ids[event] = store_event(store, window->events.items[event].name);

@@ -15,6 +15,7 @@ struct window_source {
 	int64_t origin_id;
 	const char *boot_id;
 	int64_t boot_ns; /* the wall time of boot, or 0 if unknown */
+	bool live;	 /* timed by a clock that may step */
 };
 
 /* There is a binding for each of the window's series, in order. Empties the series' tables. */

@@ -164,12 +164,6 @@ def test_a_hangup_loses_nothing(attach, workload):
     assert rows(daemon.db, "SELECT sum(samples) > 100 FROM samples") == [(1,)]
 
 
-def test_a_deleted_database_is_noticed(attach, workload):
-    _, daemon = attach(workload, "wait")
-    daemon.db.unlink()
-    assert "restart profd" in daemon.run("top", status=1).stderr
-
-
 def test_status_says_that_a_target_has_exited(attach, workload):
     process, daemon = attach(workload, "wait")
     process.finish()

@@ -59,10 +59,14 @@ class Daemon(Profctl):
             self._argv += ["--cpu-budget", "off"]
         super().__init__("--socket", self.socket)
 
-    def __enter__(self) -> "Daemon":
+    def start(self) -> None:
+        """Does not wait for it to answer."""
         with self._log.open("ab") as log:
             self.process = subprocess.Popen([str(a) for a in self._argv], stdin=subprocess.DEVNULL, stdout=log,
                                             stderr=log)
+
+    def __enter__(self) -> "Daemon":
+        self.start()
         try:
             wait_until(self._answers, "profd to answer")
         except BaseException:

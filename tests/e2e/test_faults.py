@@ -1,0 +1,338 @@
+"""What goes wrong on a machine in a year; docs/faults.md says what profd does about each."""
+import contextlib
+import errno
+import os
+import shutil
+import signal
+import sqlite3
+import struct
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support import BUILD_DIR, Daemon, need, need_root, run, wait_until
+from support.kills import inspect_copy, kill_repeatedly
+from support.workload import LIBRARY, WORK, Profile, assert_amount
+
+DAY = 86400
+
+
+def rows(db, statement):
+    with contextlib.closing(sqlite3.connect(f"file:{db}?mode=ro", uri=True)) as connection:
+        return connection.execute(statement).fetchall()
+
+
+def edit(db, script):
+    with contextlib.closing(sqlite3.connect(db)) as connection:
+        connection.executescript(script)
+
+
+class Faults:
+    """Steers programs/faults.c."""
+
+    def __init__(self, library, path):
+        self._path = path
+        path.write_bytes(bytes(24))
+        self.wrapper = ["env", f"LD_PRELOAD={library}", f"PROFD_FAULTS={path}",
+                        f"ASAN_OPTIONS={os.environ.get('ASAN_OPTIONS', '')}:verify_asan_link_order=0"]
+
+    def set(self, clock=0, identify=0, query=0):
+        with self._path.open("r+b") as file:
+            file.write(struct.pack("3q", clock, identify, query))
+
+
+@pytest.fixture
+def faults(compile_program, tmp_path):
+    return Faults(compile_program("faults.c", *LIBRARY), tmp_path / "faults")
+
+
+def test_kills_leave_a_sound_database_with_all_that_was_flushed(attach, workload):
+    process, daemon = attach(workload, "wait work 60000", flush_interval="50ms", analysis_interval="100ms")
+    daemon.kill()
+    process.process.stdin.write(b".")
+    assert kill_repeatedly(daemon, 4, seed=1) > 0
+
+
+def test_samples_are_flushed_without_being_asked_for(attach, workload):
+    process, daemon = attach(workload, "wait", WORK, "wait", flush_interval="50ms")
+    process.step()
+    wait_until(lambda: rows(daemon.db, "SELECT total(samples) FROM samples")[0][0] > 480, "a flush")
+    daemon.kill()
+    assert_amount(inspect_copy(daemon.db), 200)
+
+
+class SmallDisk:
+    """A tmpfs that only commands behind `wrapper` see at `path`."""
+
+    def __init__(self, spawn, path):
+        need_root()
+        path.mkdir()
+        holder = spawn([need("unshare"), "-m", "sh", "-c", 'mount -t tmpfs -o size=4m none "$0" && echo && read x',
+                        path], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        assert holder.stdout.readline()
+        self.path = path
+        self.wrapper = [need("nsenter"), "-m", "-t", holder.pid]
+        self.filler = Path(f"/proc/{holder.pid}/root{path}/filler")
+
+    def fill(self):
+        with pytest.raises(OSError) as caught, self.filler.open("ab") as file:
+            file.write(bytes(5 << 20))
+        assert caught.value.errno == errno.ENOSPC
+
+
+@pytest.mark.parametrize("restart", [False, True], ids=["running", "at-start"])
+def test_a_full_disk_costs_counted_samples_and_passes(attach, workload, spawn, tmp_path, restart):
+    disk = SmallDisk(spawn, tmp_path / "disk")
+    process, daemon = attach(workload, "wait", WORK, "wait", WORK, "wait", WORK, "wait", db=disk.path / "db",
+                             wrapper=disk.wrapper)
+    process.step()
+    before = daemon.json("status")["samples"]
+    if restart:
+        daemon.stop()
+        disk.fill()
+        daemon.__enter__()
+    disk.fill()
+    process.step()
+    full = daemon.json("status")
+    assert "free some space" in full["daemon"]["store_error"]
+    assert_amount(full["daemon"]["dropped"], 200)
+    assert daemon.json("top")["basis"]["samples"] == full["samples"] >= before
+    disk.filler.unlink()
+    process.step()
+    after = daemon.json("status")
+    assert not after["daemon"]["store_error"] and "storing samples again" in daemon.log
+    assert after["dropped"] == after["daemon"]["dropped"] >= full["daemon"]["dropped"]
+    assert after["samples"] + after["dropped"] == after["daemon"]["samples"] + (before if restart else 0)
+    Profile(daemon).assert_split(workload, work_ms=400)
+
+
+def test_a_first_start_on_a_full_disk_says_so_and_spoils_nothing(start_workload, workload, spawn, tmp_path):
+    disk = SmallDisk(spawn, tmp_path / "disk")
+    disk.fill()
+    daemon = Daemon(tmp_path, "--pid", start_workload(workload, "wait").pid, db=disk.path / "db", wrapper=disk.wrapper)
+    daemon.start()
+    assert daemon.process.wait(60) == 1 and "free some space" in daemon.log
+    disk.filler.unlink()
+    with daemon:
+        assert not daemon.json("status")["daemon"]["set_aside"]
+
+
+def spoil(db, table):
+    """Overwrites the root page of a table, or for None the file's header."""
+    page = rows(db, f"SELECT rootpage FROM sqlite_schema WHERE name = '{table}'")[0][0] if table else 1
+    with db.open("r+b") as file:
+        file.seek((page - 1) * 4096)
+        file.write(b"\xa5" * 4096)
+
+
+@pytest.fixture
+def used(attach, workload):
+    """A stopped daemon with samples and a watch, whose workload has more to do."""
+    process, daemon = attach(workload, "wait work 30 wait", WORK, "wait", flush_interval="50ms")
+    process.step()
+    daemon.stop()
+    edit(daemon.db, f"INSERT INTO watch VALUES ('{daemon.db.parent}/absent', 1)")
+    return process, daemon
+
+
+def assert_begun_anew(daemon, watches=1):
+    assert "DATABASE LOST" in daemon.log
+    assert "DATABASE LOST" in daemon.run("status").stdout
+    assert rows(daemon.db, "SELECT path FROM watch") == [(f"{daemon.db.parent}/absent",)] * watches
+
+
+@pytest.mark.parametrize("table, watches", [("chunk", 1), ("watch", 0), (None, 0)])
+def test_damage_found_at_start_is_set_aside(used, workload, table, watches):
+    process, daemon = used
+    earlier = Path(f"{daemon.db}.damaged-1")
+    earlier.write_text("earlier")
+    spoil(daemon.db, table)
+    damaged = daemon.db.read_bytes()
+    with daemon:
+        assert_begun_anew(daemon, watches)
+        process.step()
+        Profile(daemon).assert_only(workload)
+        assert (earlier.read_text(), Path(f"{daemon.db}.damaged-2").read_bytes()) == ("earlier", damaged)
+        for path in daemon.db.parent.glob("*.damaged-*"):
+            path.unlink()
+        assert "DATABASE LOST" not in daemon.run("status").stdout
+
+
+@pytest.mark.parametrize("finder", ["worker", "writer"])
+def test_damage_found_later_is_set_aside_with_the_log(used, finder):
+    process, daemon = used
+    with daemon:
+        spoil(daemon.db, "chunk")
+        damaged = daemon.db.read_bytes()
+        if finder == "worker":
+            daemon.run("top", status=1)
+        else:
+            # Another connection's write makes the daemon drop the pages that it has cached.
+            edit(daemon.db, "UPDATE watch SET added_ns = 2")
+            process.step()
+        assert daemon.process.wait(60) == 1
+    assert Path(f"{daemon.db}.damaged-1").read_bytes() == damaged
+    assert Path(f"{daemon.db}.damaged-1-wal").exists()
+    with daemon:
+        assert_begun_anew(daemon)
+
+
+def test_a_deleted_database_is_replaced(used):
+    _, daemon = used
+    with daemon:
+        daemon.db.unlink()
+        assert daemon.process.wait(60) == 1
+    with daemon:
+        assert_begun_anew(daemon)
+
+
+def test_a_backup_moved_into_place_is_used(used, tmp_path):
+    process, daemon = used
+    backup = shutil.copy(daemon.db, f"{daemon.db}.backup")
+    samples = inspect_copy(daemon.db)
+    with daemon:
+        process.step()
+        assert daemon.json("status")["samples"] > samples
+        os.rename(backup, daemon.db)
+        assert daemon.process.wait(60) == 1
+    assert inspect_copy(daemon.db) == samples
+
+
+NEWER = "PRAGMA application_id = 0x70726664; PRAGMA user_version = 999;"
+FILL = "CREATE TABLE t (x); INSERT INTO t VALUES (zeroblob(99999));"
+
+
+@pytest.mark.parametrize("script, damaged", [
+    (None, False),
+    (FILL, True),
+    (NEWER + FILL, True),
+    ("PRAGMA journal_mode = WAL;" + FILL, False),
+    ("PRAGMA journal_mode = WAL;" + NEWER + FILL, False),
+    (FILL + "PRAGMA cache_size = 1; BEGIN; UPDATE t SET x = randomblob(99999);", False),
+], ids=["text", "foreign-damaged", "newer-damaged", "foreign-log", "newer-log", "foreign-journal"])
+def test_what_is_not_ours_is_refused_untouched(tmp_path, script, damaged):
+    db = tmp_path / "left" / "db"
+    if script:
+        (tmp_path / "live").mkdir()
+        with contextlib.closing(sqlite3.connect(tmp_path / "live" / "db")) as connection:
+            connection.executescript(script)
+            shutil.copytree(tmp_path / "live", db.parent)  # as a crash would leave it
+    else:
+        db.parent.mkdir()
+        db.write_text("notes\n" * 4096)
+    if damaged:
+        db.write_bytes(db.read_bytes()[:100].ljust(db.stat().st_size, b"\xa5"))
+
+    def contents():
+        return {path.name: path.read_bytes() for path in db.parent.iterdir() if path.name != "db-shm"}
+
+    before = contents()
+    assert str(db) in run([BUILD_DIR / "profd", "--config", "/dev/null", "--pid", os.getpid(), "--db", db,
+                           "--socket", tmp_path / "s"], status=1).stderr
+    assert contents() == before
+
+
+def test_clock_steps_lose_and_double_nothing(attach, workload, faults):
+    steps = [0, 3 * DAY, 0, -1, -3 * DAY, 0]
+    process, daemon = attach(workload, "wait", *["work 50 wait"] * len(steps), flush_interval="50ms",
+                             analysis_interval="100ms", wrapper=faults.wrapper)
+    for step in steps:
+        faults.set(clock=step)
+        process.step()
+        status = daemon.json("status")
+        assert status["samples"] == status["daemon"]["samples"]
+        heavy = Profile(daemon).functions[str(workload), "heavy"]
+        covered = daemon.json("coverage", "--binary", workload)["binaries"][0]["functions"]
+        assert [f["samples"] for f in covered if f["name"] == "heavy"] == [heavy]
+        wait_until(lambda: not rows(daemon.db, f"""
+            SELECT 1 FROM chunk c JOIN merge_unit u ON u.id = unit_id JOIN time_window w ON w.id = window_id
+            JOIN binary b ON b.id = u.binary_id LEFT JOIN evidence e USING (binary_id, origin_id)
+            WHERE path = '{workload}' AND end_ns > ifnull(time_ns, 0)"""), "evidence")
+    assert rows(daemon.db, "SELECT * FROM samples WHERE until - since NOT BETWEEN 0 AND 60") == []
+    assert len(daemon.json("processes")["processes"]) == 1
+
+
+def test_a_program_installed_before_a_step_back_is_named(attach, workload, faults):
+    faults.set(clock=-DAY)
+    process, daemon = attach(workload, "wait exec", workload, WORK, "wait", wrapper=faults.wrapper)
+    process.step()
+    Profile(daemon).assert_split(workload)
+
+
+def stopped_worker(daemon):
+    for path in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError):
+            if path.read_bytes().rpartition(b") ")[2].startswith(b"T %d " % daemon.process.pid):
+                return int(path.parent.name)
+    return None
+
+
+def test_a_binary_truncated_while_it_is_read_keeps_its_samples(attach, workload, compile_program, faults, tmp_path):
+    library = Path(shutil.copy(compile_program("library.c", *LIBRARY), tmp_path / "library.so"))
+    process, daemon = attach(workload, "wait dlopen", library, WORK, "dlclose wait", wrapper=faults.wrapper)
+    process.step()
+    faults.set(identify=signal.SIGSTOP)
+    with subprocess.Popen([BUILD_DIR / "profctl", "--socket", daemon.socket, "status"],
+                          stdout=subprocess.DEVNULL) as client:
+        while wait_until(lambda: client.poll() is not None or stopped_worker(daemon)) is not True:
+            if worker := stopped_worker(daemon):
+                if library in [fd.resolve() for fd in Path(f"/proc/{daemon.process.pid}/fd").iterdir()]:
+                    os.truncate(library, 1000)
+                os.kill(worker, signal.SIGCONT)
+    faults.set()
+    assert client.returncode == 0 and library.stat().st_size == 1000
+    profile = Profile(daemon)
+    assert_amount(profile.user[str(library)], 200)
+    assert not profile.functions[str(library), "heavy"]
+
+
+WORKER_FAULTS = pytest.mark.parametrize("fault, complaint", [(signal.SIGKILL, "worker died"),
+                                                             (signal.SIGSTOP, "worker took over")])
+IMPATIENT = "[server]\nworker_timeout = 1500ms"
+
+
+@WORKER_FAULTS
+def test_a_failed_worker_costs_one_answer(attach, workload, faults, fault, complaint):
+    process, daemon = attach(workload, "wait", WORK, "wait", wrapper=faults.wrapper, config=IMPATIENT)
+    process.step()
+    faults.set(query=fault)
+    assert complaint in daemon.run("top", status=1).stderr
+    assert not stopped_worker(daemon)
+    faults.set()
+    Profile(daemon).assert_only(workload)
+
+
+@WORKER_FAULTS
+def test_a_file_whose_worker_failed_is_stored_and_read_later(attach, workload, faults, fault, complaint):
+    process, daemon = attach(workload, "wait", WORK, "wait repeat 1000 [ work 20 wait ]", wrapper=faults.wrapper,
+                             config=IMPATIENT)
+    faults.set(identify=fault)
+    process.step()
+    assert_amount(Profile(daemon).user[str(workload)], 200)
+    assert complaint in daemon.log
+    faults.set()
+    wait_until(lambda: process.step() and Profile(daemon).functions[str(workload), "heavy"], "names")
+
+
+def test_few_descriptors_are_enough_for_many_files(attach, workload, compile_program, tmp_path):
+    limit = 64 + 4 * os.cpu_count()
+    copies = [Path(shutil.copy(compile_program("library.c", *LIBRARY), tmp_path / f"{i}.so")) for i in range(limit)]
+    process, daemon = attach(workload, "wait", *(part for copy in copies for part in ("dlopen", copy, "work 2")),
+                             "wait", wrapper=[need("prlimit"), f"--nofile={limit}"])
+    process.step()
+    status = daemon.json("status")
+    assert status["samples"] == status["daemon"]["samples"] > 0
+    assert any(name == "heavy" for _, name in Profile(daemon).functions)
+
+
+def test_too_few_descriptors_are_named(tmp_path):
+    assert "open files" in run([need("prlimit"), "--nofile=12", BUILD_DIR / "profd", "--config", "/dev/null", "--pid",
+                                os.getpid(), "--db", tmp_path / "db", "--socket", tmp_path / "s"], status=1).stderr
+
+
+def test_no_locked_memory_means_smaller_buffers(attach, workload):
+    without = [need("setpriv"), "--bounding-set=-ipc_lock"] if os.geteuid() == 0 else []
+    process, daemon = attach(workload, "wait", WORK, "wait", wrapper=[need("prlimit"), "--memlock=0", *without])
+    process.step()
+    Profile(daemon).assert_only(workload)
