@@ -2,6 +2,8 @@
 
 #include "daemon/store/spans.h"
 
+#define READ_TRIES 200
+
 void sql_fail(struct store *store)
 {
 	const char *remedy = "";
@@ -50,6 +52,20 @@ void sql_fail(struct store *store)
 	error_format(&store->failure, code, "database %s: %s%s", store->path, sqlite3_errmsg(store->db), remedy);
 }
 
+/*
+ * A reader that cannot write takes the log's index for broken if it looks while the daemon is updating it. That
+ * happens only as a snapshot begins, and passes at once.
+ */
+static bool may_retry(const struct store *store, int *tries)
+{
+	int cause = sqlite3_extended_errcode(store->db);
+
+	if ((cause != SQLITE_READONLY_RECOVERY && cause != SQLITE_READONLY_CANTINIT) || ++*tries >= READ_TRIES)
+		return false;
+	usleep(1000);
+	return true;
+}
+
 static int bind_value(sqlite3_stmt *statement, int number, const struct sql_value *value)
 {
 	switch (value->type) {
@@ -72,7 +88,9 @@ sqlite3_stmt *sql_prepare(struct store *store, const char *text, const struct sq
 	if (store->failure.code)
 		return NULL;
 	if (!statement) {
-		if (sqlite3_prepare_v3(store->db, text, -1, SQLITE_PREPARE_PERSISTENT, &statement, NULL) != SQLITE_OK) {
+		for (int tries = 0; sqlite3_prepare_v3(store->db, text, -1, SQLITE_PREPARE_PERSISTENT, &statement, NULL);) {
+			if (may_retry(store, &tries))
+				continue;
 			sql_fail(store);
 			return NULL;
 		}
@@ -93,6 +111,8 @@ bool sql_next(struct store *store, sqlite3_stmt *statement)
 		return false;
 
 	int outcome = sqlite3_step(statement);
+	for (int tries = 0; outcome == SQLITE_READONLY && may_retry(store, &tries);)
+		outcome = sqlite3_step(statement);
 	if (outcome != SQLITE_ROW && outcome != SQLITE_DONE)
 		sql_fail(store);
 	return outcome == SQLITE_ROW;
@@ -157,8 +177,9 @@ json_t *sql_rows_json(struct store *store, sqlite3_stmt *row)
 
 void sql_script(struct store *store, const char *text)
 {
-	if (!store->failure.code && sqlite3_exec(store->db, text, NULL, NULL, NULL) != SQLITE_OK)
-		sql_fail(store);
+	for (int tries = 0; !store->failure.code && sqlite3_exec(store->db, text, NULL, NULL, NULL) != SQLITE_OK;)
+		if (!may_retry(store, &tries))
+			sql_fail(store);
 }
 
 static uint64_t count_argument(sqlite3_value *value)

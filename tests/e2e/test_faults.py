@@ -1,6 +1,7 @@
 """What goes wrong on a machine in a year; docs/faults.md says what profd does about each."""
 import contextlib
 import errno
+import json
 import os
 import shutil
 import signal
@@ -60,6 +61,23 @@ def test_samples_are_flushed_without_being_asked_for(attach, workload):
     wait_until(lambda: rows(daemon.db, "SELECT total(samples) FROM samples")[0][0] > 480, "a flush")
     daemon.kill()
     assert_amount(inspect_copy(daemon.db), 200)
+
+
+def test_a_query_outwaits_an_update_of_the_log_index(attach, workload, faults):
+    process, daemon = attach(workload, "wait work 20 wait", flush_interval="1h", wrapper=faults.wrapper)
+    process.step()
+    samples = daemon.json("status")["samples"]
+    faults.set(query=signal.SIGSTOP)
+    with subprocess.Popen([BUILD_DIR / "profctl", "--socket", daemon.socket, "status", "--json"],
+                          stdout=subprocess.PIPE) as client, open(f"{daemon.db}-shm", "r+b", buffering=0) as index:
+        worker = wait_until(lambda: stopped_worker(daemon))
+        header = index.read(48)
+        os.pwrite(index.fileno(), bytes(48), 0)  # its two copies differ, as in the middle of a commit
+        os.kill(worker, signal.SIGCONT)
+        with contextlib.suppress(OSError):
+            wait_until(lambda: "nanosleep" in Path(f"/proc/{worker}/wchan").read_text())
+        os.pwrite(index.fileno(), header, 0)
+        assert json.load(client.stdout)["samples"] == samples
 
 
 class SmallDisk:
