@@ -111,7 +111,7 @@ static json_t *matches_with_counts(struct query *query, struct store_filter filt
 /* --binary may name a copy at a path that nothing ran from. A namesake of another build is refused. */
 static int match_named_file(struct query *query, json_t **matches, struct error *err)
 {
-	CLEANUP(freep) char *path = NULL, *hash = NULL, *identity = NULL;
+	CLEANUP(freep) char *path = NULL, *hash = NULL;
 	CLEANUP(elf_file_freep) struct elf_file *file = files_open_named(query, &path);
 
 	if (!file || elf_file_code_hash(file, &hash, err) < 0)
@@ -119,7 +119,8 @@ static int match_named_file(struct query *query, json_t **matches, struct error 
 
 	const char *build_id = elf_file_build_id(file);
 	CLEANUP(freep) char *provisional = provisional_identity(build_id, "", "");
-	const char *names[] = { identity = binary_identity(build_id, hash), provisional, text_basename(path) };
+	CLEANUP(freep) char *identity = binary_identity(build_id, hash);
+	const char *names[] = { identity, provisional, text_basename(path) };
 	size_t tried = 0;
 
 	while (tried < ARRAY_SIZE(names) && !json_array_size(*matches)) {
