@@ -3,11 +3,13 @@
 #include <fcntl.h>
 
 #define MAX_RUNNING 4
+#define MAX_RUNNING_OF_GUEST 2
 
 struct jobs {
 	int done_pipe[2]; /* carries a pointer for each job that has run */
 	struct event *done_event;
-	struct job *first, *last;
+	struct job *first; /* waiting, by turn */
+	struct job *active[MAX_RUNNING];
 	unsigned running;
 };
 
@@ -22,16 +24,32 @@ static void *job_main(void *context)
 	return NULL;
 }
 
+static bool may_start(const struct jobs *jobs, const struct job *job)
+{
+	unsigned own = 0, guests = 0;
+
+	for (unsigned i = 0; i < jobs->running; i++) {
+		own += jobs->active[i]->uid == job->uid;
+		guests += jobs->active[i]->guest;
+	}
+	return job->guest ? own < MAX_RUNNING_OF_GUEST && guests < MAX_RUNNING - 1 : own < MAX_RUNNING - 1;
+}
+
 static void start_jobs(struct jobs *jobs)
 {
-	while (jobs->first && jobs->running < MAX_RUNNING) {
-		struct job *job = jobs->first;
+	for (struct job **link = &jobs->first; *link && jobs->running < MAX_RUNNING;) {
+		struct job *job = *link;
 
-		jobs->first = job->next;
+		if (!may_start(jobs, job)) {
+			link = &job->next;
+			continue;
+		}
+		*link = job->next;
 		if (pthread_create(&job->thread, NULL, job_main, job) == 0)
-			jobs->running++;
+			jobs->active[jobs->running++] = job;
 		else
 			job->finish(job);
+		link = &jobs->first; /* finishing may have changed the list */
 	}
 }
 
@@ -44,7 +62,9 @@ static void finish_one(struct jobs *jobs)
 
 	struct job *job = pointer;
 	pthread_join(job->thread, NULL);
-	jobs->running--;
+	for (unsigned i = 0; i < jobs->running; i++)
+		if (jobs->active[i] == job)
+			jobs->active[i] = jobs->active[--jobs->running];
 	job->finish(job);
 }
 
@@ -84,9 +104,28 @@ void jobs_free(struct jobs *jobs)
 
 void jobs_add(struct jobs *jobs, struct job *job)
 {
+	struct job **link = &jobs->first;
+
+	/* Each user has one job in a turn, so a newcomer does not wait for another's backlog. */
+	job->turn = jobs->first ? jobs->first->turn : 0;
+	for (const struct job *other = jobs->first; other; other = other->next)
+		if (other->uid == job->uid)
+			job->turn = MAX(job->turn, other->turn);
+	job->turn++;
+	while (*link && (*link)->turn <= job->turn)
+		link = &(*link)->next;
 	job->owner = jobs;
-	job->next = NULL;
-	*(jobs->first ? &jobs->last->next : &jobs->first) = job;
-	jobs->last = job;
+	job->next = *link;
+	*link = job;
 	start_jobs(jobs);
+}
+
+bool jobs_withdraw(struct jobs *jobs, struct job *job)
+{
+	for (struct job **link = &jobs->first; *link; link = &(*link)->next)
+		if (*link == job) {
+			*link = job->next;
+			return true;
+		}
+	return false;
 }

@@ -14,6 +14,9 @@
 #include "daemon/watch/watcher.h"
 #include "daemon/writer.h"
 
+/* The part of worker_timeout that a query may spend waiting for its client. */
+#define PATIENCE_FRACTION 12
+
 static int reply_file(json_t *reply)
 {
 	CLEANUP(bytes_clear) struct bytes line = { 0 };
@@ -110,6 +113,9 @@ static int answer_query(const struct service *service, const struct request *req
 	json_auto_t *context = gather_context(service, json_object_get(request->message, "params"));
 	struct worker_request work = work_for(service, request, context);
 
+	if (service->role == SERVICE_DAEMON)
+		json_put(context, "patience_ns",
+			 json_integer(MAX(service->worker.timeout_ns / PATIENCE_FRACTION, NS_PER_SECOND)));
 	return worker_call(&service->worker, &work, err);
 }
 

@@ -3,9 +3,14 @@
 #include <sys/sendfile.h>
 #include <sys/socket.h>
 
+#include "common/units.h"
 #include "daemon/requests.h"
 
 #define MAX_CONNECTIONS 256
+#define MAX_CONNECTIONS_OF_USER 128
+/* The replies that one user has yet to read may take this fraction of worker_memory. Small ones always pass. */
+#define UNREAD_FRACTION 16
+#define SMALL_REPLY_BYTES (64 * KIB)
 #define MAX_REQUEST_BYTES (64 * KIB)
 /* For sending a whole request, and again for taking a whole reply. */
 #define PATIENCE_NS (30 * NS_PER_SECOND)
@@ -22,6 +27,7 @@ struct connection {
 	json_t *request;
 	int reply_fd;
 	off_t reply_sent;
+	uint64_t reply_bytes; /* 0 unless it is being sent */
 };
 
 struct server {
@@ -84,11 +90,34 @@ static void run_request(struct job *job)
 	connection->reply_fd = request_answer(connection->server->service, &request);
 }
 
+/* A reply is a file in memory until its last byte has gone. One alone may be of any size. */
+static void bound_unread_replies(struct connection *connection)
+{
+	const struct server *server = connection->server;
+	uint64_t size = (uint64_t)MAX(lseek(connection->reply_fd, 0, SEEK_END), 0), unread = 0;
+	struct error err;
+
+	if (size <= SMALL_REPLY_BYTES)
+		return;
+	vec_each(slot, &server->connections)
+		if ((*slot)->peer.uid == connection->peer.uid)
+			unread += (*slot)->reply_bytes;
+	if (!unread || unread + size <= server->service->config->worker_memory_bytes / UNREAD_FRACTION) {
+		connection->reply_bytes = size;
+		return;
+	}
+	error_format(&err, -EBUSY, "you have %s of answers still to read; read them, then ask again",
+		     format_size(unread).text);
+	close(connection->reply_fd);
+	connection->reply_fd = request_refuse(&err);
+}
+
 static void finish_request(struct job *job)
 {
 	struct connection *connection = (struct connection *)job;
 
 	connection->busy = false;
+	bound_unread_replies(connection);
 	start_reply(connection);
 }
 
@@ -123,6 +152,7 @@ static void send_reply(struct connection *connection)
 		connection_free(connection);
 	} else {
 		closep(&connection->reply_fd);
+		connection->reply_bytes = 0;
 		connection->deadline_ns = clock_monotonic_ns() + PATIENCE_NS;
 		read_request(connection);
 	}
@@ -146,7 +176,7 @@ static void add_connection(struct server *server, int fd, struct peer peer, bool
 	struct connection *connection = xcalloc(1, sizeof(*connection));
 
 	*connection = (struct connection){
-		.job = { run_request, finish_request },
+		.job = { run_request, finish_request, peer.uid, peer.right != RIGHT_CHANGE },
 		.server = server,
 		.peer = peer,
 		.wire = { .fd = fd },
@@ -159,24 +189,6 @@ static void add_connection(struct server *server, int fd, struct peer peer, bool
 	wait_for(connection, EV_READ);
 }
 
-/* Closes the connection that has kept us waiting longest. False if all are waiting for us. */
-static bool evict(struct server *server)
-{
-	struct connection *slowest = NULL;
-
-	vec_each(slot, &server->connections)
-		if (!(*slot)->busy && (!slowest || (*slot)->deadline_ns < slowest->deadline_ns))
-			slowest = *slot;
-	if (slowest)
-		connection_free(slowest);
-	return slowest != NULL;
-}
-
-static void on_pause_over(evutil_socket_t fd, short what, void *context)
-{
-	event_add(((struct server *)context)->listener, NULL);
-}
-
 /* The line fits the empty buffer of a socket, so a refusal costs no connection and no wait. */
 static void send_refusal(int fd, const struct error *err)
 {
@@ -185,11 +197,91 @@ static void send_refusal(int fd, const struct error *err)
 	wire_send(fd, reply, NULL, NULL);
 }
 
+static size_t count_connections(const struct server *server, uid_t uid)
+{
+	size_t count = 0;
+
+	vec_each(slot, &server->connections)
+		count += (*slot)->peer.uid == uid;
+	return count;
+}
+
+static uid_t greediest_user(const struct server *server)
+{
+	size_t most = 0;
+	uid_t uid = 0;
+
+	vec_each(slot, &server->connections) {
+		size_t count = count_connections(server, (*slot)->peer.uid);
+
+		if (count > most) {
+			most = count;
+			uid = (*slot)->peer.uid;
+		}
+	}
+	return uid;
+}
+
+static int refuse_as_busy(struct error *err)
+{
+	return error_set(err, -EBUSY,
+			 "you have more than your share of connections to profd; close some, and try again");
+}
+
+static void displace(struct connection *connection)
+{
+	struct error err;
+
+	refuse_as_busy(&err);
+	if (connection->reply_fd < 0)
+		send_refusal(connection->wire.fd, &err);
+	connection_free(connection);
+}
+
+/* Closes the user's connection that has kept us waiting longest. False if all are waiting for us. */
+static bool evict_idle(struct server *server, uid_t uid)
+{
+	struct connection *slowest = NULL;
+
+	vec_each(slot, &server->connections)
+		if ((*slot)->peer.uid == uid && !(*slot)->busy &&
+		    (!slowest || (*slot)->deadline_ns < slowest->deadline_ns))
+			slowest = *slot;
+	if (slowest)
+		displace(slowest);
+	return slowest != NULL;
+}
+
+static bool evict_waiting(struct server *server, uid_t uid)
+{
+	for (size_t i = server->connections.count; i--;) {
+		struct connection *connection = server->connections.items[i];
+
+		if (connection->peer.uid == uid && jobs_withdraw(server->jobs, &connection->job)) {
+			displace(connection);
+			return true;
+		}
+	}
+	return false;
+}
+
+/* Room is made at the cost of whoever has the most, so nobody can shut another out. */
 static int make_room(struct server *server, uid_t uid, struct error *err)
 {
-	if (server->connections.count < MAX_CONNECTIONS || evict(server))
+	size_t own = count_connections(server, uid);
+
+	if (own < MAX_CONNECTIONS_OF_USER && server->connections.count < MAX_CONNECTIONS)
 		return 0;
-	return error_set(err, -EBUSY, "profd has too many requests waiting; try again");
+
+	uid_t greediest = greediest_user(server);
+	if (own >= count_connections(server, greediest))
+		return evict_idle(server, uid) ? 0 : refuse_as_busy(err);
+	return evict_idle(server, greediest) || evict_waiting(server, greediest) ? 0 : refuse_as_busy(err);
+}
+
+static void on_pause_over(evutil_socket_t fd, short what, void *context)
+{
+	event_add(((struct server *)context)->listener, NULL);
 }
 
 static void on_connect(evutil_socket_t listener, short what, void *context)
@@ -203,7 +295,7 @@ static void on_connect(evutil_socket_t listener, short what, void *context)
 		if (errno != EMFILE && errno != ENFILE)
 			return;
 		/* They wait in the kernel's backlog meanwhile. */
-		if (!evict(server)) {
+		if (!evict_idle(server, greediest_user(server))) {
 			event_del(server->listener);
 			event_add(server->pause, &(struct timeval){ .tv_usec = 100000 });
 		}

@@ -75,6 +75,10 @@ static int serve(const struct worker_setup *setup, const struct worker_request *
 
 static int check_exit(const struct worker_setup *setup, int status, struct error *err)
 {
+	if (WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM)
+		return error_set(
+			err, -ETIMEDOUT,
+			"the client took too long to supply files; try again, or raise worker_timeout in profd.conf");
 	if (WIFSIGNALED(status))
 		return error_set(err, -ECHILD,
 				 "the worker died (%s); the daemon and its data are unharmed, so try again",

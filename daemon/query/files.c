@@ -1,6 +1,8 @@
 #include "daemon/query/files.h"
 
+#include <signal.h>
 #include <sys/stat.h>
+#include <sys/time.h>
 
 #include "analysis/binary/elf_internal.h"
 #include "common/text.h"
@@ -9,12 +11,44 @@
 
 #define MAX_OFFER_BYTES (256 * KIB)
 
+static const struct wire *timed_provider;
+static struct itimerval patience;
+
+void files_limit_waiting(const struct wire *provider, int64_t total_ns)
+{
+	sigset_t alarm;
+
+	sigemptyset(&alarm);
+	sigaddset(&alarm, SIGALRM);
+	sigprocmask(SIG_UNBLOCK, &alarm, NULL);
+	signal(SIGALRM, SIG_DFL);
+	timed_provider = provider;
+	patience.it_value = (struct timeval){ total_ns / NS_PER_SECOND, total_ns % NS_PER_SECOND / 1000 };
+}
+
+/* A signal, because the client shares its descriptors with us and could undo a timeout set on them. */
+static void begin_waiting(const struct wire *provider)
+{
+	if (provider == timed_provider)
+		setitimer(ITIMER_REAL, &patience, NULL);
+}
+
+static void end_waiting(const struct wire *provider)
+{
+	if (provider != timed_provider)
+		return;
+	setitimer(ITIMER_REAL, &(struct itimerval){ 0 }, &patience);
+	patience.it_value.tv_usec |= 1; /* zero would mean no limit */
+}
+
 struct offer files_ask(struct wire *provider, json_t *want)
 {
 	struct offer offer = { 0 };
 
+	begin_waiting(provider);
 	if (provider->fd >= 0 && wire_send(provider->fd, want, NULL, NULL) == 0)
 		wire_receive(provider, MAX_OFFER_BYTES, &offer.reply, NULL);
+	end_waiting(provider);
 	json_decref(want);
 	offer.fds = provider->fds;
 	provider->fds = (struct fd_list){ 0 };
@@ -34,7 +68,9 @@ int files_deliver(struct query *query, const struct bytes *data, struct error *e
 	if (!offer.fds.count)
 		return error_set(err, -EUSAGE, "this method writes to a file that the client provides; use profctl");
 
+	begin_waiting(&query->client);
 	int r = write_all(offer.fds.items[0], data->items, data->count);
+	end_waiting(&query->client);
 	return r < 0 ? error_set(err, r, "cannot hand over the output: %m") : 0;
 }
 
@@ -115,7 +151,7 @@ static bool has_identity(struct elf_file *file, const char *identity)
 	if (elf_file_code_hash(file, &hash, &ignored) < 0)
 		return false;
 	its = binary_identity(elf_file_build_id(file), hash);
-	return streq(its, identity);
+	return identity_has_code(identity, its);
 }
 
 static int check_file(const struct wanted_file *wanted, struct elf_file *file, const char *path, const char *how,

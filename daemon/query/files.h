@@ -45,3 +45,6 @@ int files_find(struct query *query, const struct wanted_file *wanted, struct elf
 /* The same for a stored binary, for the methods that need its code or DWARF. The errors say how to supply it. */
 int files_open_binary(struct query *query, const struct stored_binary *binary, struct elf_file **ret,
 		      struct error *err);
+
+/* The process ends with SIGALRM once it has waited this long in all for that provider. */
+void files_limit_waiting(const struct wire *provider, int64_t total_ns);

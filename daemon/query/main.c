@@ -9,6 +9,7 @@
 #include <time.h>
 
 #include "common/child.h"
+#include "daemon/query/files.h"
 #include "daemon/query/query.h"
 #include "daemon/query/sandbox.h"
 #include "daemon/store/store.h"
@@ -84,6 +85,8 @@ int main(int argc, char **argv)
 	CLEANUP(closep) int reply_fd = take_first(&query.files);
 	if (query.files.count && isfdtype(query.files.items[0], S_IFSOCK) == 1)
 		query.client.fd = take_first(&query.files);
+	if (json_get_count(query.daemon, "patience_ns"))
+		files_limit_waiting(&query.client, (int64_t)json_get_count(query.daemon, "patience_ns"));
 	channel.fds = (struct fd_list){ 0 };
 
 	json_auto_t *reply = answer(&query, request, argc > 1 ? argv[1] : NULL);

@@ -43,6 +43,7 @@ static const int allowed_calls[] = {
 	SCMP_SYS(rt_sigprocmask),
 	SCMP_SYS(rt_sigreturn),
 	SCMP_SYS(sendmsg),
+	SCMP_SYS(setitimer),
 	SCMP_SYS(sysinfo),
 	SCMP_SYS(write),
 	SCMP_SYS(writev),

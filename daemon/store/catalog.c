@@ -106,3 +106,40 @@ enum layout_offer store_offer_layout(struct store *store, int64_t binary_id, int
 		       ? LAYOUT_STORED
 		       : LAYOUT_REFUSED;
 }
+
+char *store_identity_for(struct store *store, const char *identity, int names, int64_t owner_uid,
+			 const struct bytes *layout)
+{
+	CLEANUP(freep) char *own = xasprintf("%s:%lld", identity, (long long)owner_uid);
+	/* Only root's file speaks for another user's, and only if it has the same names or a better kind. */
+	bool apart =
+		store_find_binary(store, own) ||
+		sql_run(store,
+			"SELECT 1 FROM binary b JOIN layout ON binary_id = b.id WHERE identity = ?1 AND owner_uid != ?3"
+			" AND NOT (owner_uid = 0 AND (data = ?4 OR names > ?2))"
+			" AND NOT (?3 = 0 AND (data = ?4 OR ?2 > names))",
+			sql_text(identity), sql_int(names), sql_int(owner_uid), sql_blob(layout->items, layout->count));
+
+	return apart ? TAKE(own) : xstrdup(identity);
+}
+
+bool identity_has_code(const char *stored, const char *identity)
+{
+	size_t length = strlen(identity);
+
+	return starts_with(stored, identity) && (!stored[length] || stored[length] == ':');
+}
+
+bool store_names_belong_to(struct store *store, const char *identity, int64_t owner_uid)
+{
+	return sql_run(store,
+		       "SELECT 1 FROM binary b JOIN layout ON binary_id = b.id WHERE identity = ?1 AND owner_uid = ?2",
+		       sql_text(identity), sql_int(owner_uid));
+}
+
+void store_prefer_path(struct store *store, int64_t binary_id, const char *path)
+{
+	CLEANUP(freep) char *text = text_inert(path);
+
+	sql_run(store, "UPDATE binary SET path = ?2 WHERE id = ?1", sql_int(binary_id), sql_text(text));
+}

@@ -43,3 +43,16 @@ enum layout_offer {
  */
 enum layout_offer store_offer_layout(struct store *store, int64_t binary_id, int names, int64_t owner_uid,
 				     const struct bytes *data);
+
+/*
+ * The identity under which a file is kept. Anyone can put other symbols or DWARF around a copy of some code, so where
+ * the stored names are another user's, this is the file's identity with ":UID" added. The caller frees it.
+ */
+char *store_identity_for(struct store *store, const char *identity, int names, int64_t owner_uid,
+			 const struct bytes *layout);
+/* Whether `stored` is `identity`, with or without an owner. */
+bool identity_has_code(const char *stored, const char *identity);
+/* Whether the binary's names come from a file of this user. */
+bool store_names_belong_to(struct store *store, const char *identity, int64_t owner_uid);
+/* Makes it the path that is shown, and the first at which the file is looked for. */
+void store_prefer_path(struct store *store, int64_t binary_id, const char *path);
