@@ -64,6 +64,15 @@ static void offer_binaries(const struct file_server *server, const json_t *want,
 		offer_made_path(answer, xasprintf("%s/.debug/.build-id/%.2s/%s/elf", home, id, id + 2), "path");
 }
 
+/* Whoever can write beside a binary must not get to name its functions. */
+static bool may_describe(const char *debug_path, const char *binary_path)
+{
+	struct stat debug, binary;
+
+	return stat(debug_path, &debug) == 0 && (debug.st_uid == 0 || debug.st_uid == geteuid() ||
+						 (stat(binary_path, &binary) == 0 && binary.st_uid == debug.st_uid));
+}
+
 static void offer_debug_files(const struct file_server *server, const json_t *want, struct answer *answer)
 {
 	CLEANUP(freep) char *path = text_unescape(json_get_text(want, "path"));
@@ -76,10 +85,13 @@ static void offer_debug_files(const struct file_server *server, const json_t *wa
 		offer_elf(answer, server->binary, "named");
 	if (server->symfs)
 		debug_search_paths(server->symfs, &directories, path, json_get_text(want, "build_id"), link, &paths);
+
+	size_t chosen_by_user = paths.count;
 	directories.count = 1;
 	debug_search_paths("", &directories, path, json_get_text(want, "build_id"), link, &paths);
-	vec_each(each, &paths)
-		offer_elf(answer, *each, "path");
+	for (size_t i = 0; i < paths.count; i++)
+		if (i < chosen_by_user || may_describe(paths.items[i], path))
+			offer_elf(answer, paths.items[i], "path");
 }
 
 static void offer_packages(const struct file_server *server, const json_t *want, struct answer *answer)

@@ -26,6 +26,7 @@ void findings_clear(struct findings *findings)
 {
 	free(TAKE(findings->build_id));
 	free(TAKE(findings->code_hash));
+	free(TAKE(findings->identity));
 	free(TAKE(findings->debug_path));
 	bytes_clear(&findings->layout);
 }
@@ -125,23 +126,41 @@ int examine_ask(const struct service *service, const char *path, struct worker_r
 	return r;
 }
 
-int64_t findings_store(const struct service *service, const struct findings *findings, enum binary_kind kind,
+int64_t findings_store(const struct service *service, struct findings *findings, enum binary_kind kind,
 		       const char *path, bool *ret_names_stored, struct error *err)
 {
 	CLEANUP(freep) char *identity = binary_identity(findings->build_id, findings->code_hash);
-	struct binary_record record = { kind, identity, findings->build_id, findings->code_hash, path };
 	enum layout_offer offer = LAYOUT_REFUSED;
 
 	store_begin(service->store, STORE_WRITE);
+	findings->identity =
+		store_identity_for(service->store, identity, findings->names, findings->owner_uid, &findings->layout);
+
+	struct binary_record record = { kind, findings->identity, findings->build_id, findings->code_hash, path };
 	int64_t id = store_add_binary(service->store, &record);
+	bool was_its_own = store_names_belong_to(service->store, findings->identity, findings->owner_uid);
 	if (findings->layout.count)
 		offer = store_offer_layout(service->store, id, findings->names, findings->owner_uid, &findings->layout);
+	if (offer == LAYOUT_REPLACED && !was_its_own)
+		store_prefer_path(service->store, id, path);
 	if (store_end(service->store, err) < 0)
 		return err->code;
 	if (offer == LAYOUT_REPLACED)
-		cache_remove(&service->cache, identity);
+		cache_remove(&service->cache, findings->identity);
 	*ret_names_stored = offer != LAYOUT_REFUSED;
 	return id;
+}
+
+bool examine_gave_names(const struct service *service, int fd, const char *identity)
+{
+	struct error ignored;
+	struct stat status;
+
+	if (fstat(fd, &status) < 0)
+		return false;
+	store_begin(service->store, STORE_READ);
+	bool its_own = store_names_belong_to(service->store, identity, status.st_uid);
+	return store_end(service->store, &ignored) >= 0 && its_own;
 }
 
 int examine_vdso(const struct service *service, struct findings *ret, struct error *err)

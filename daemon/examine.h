@@ -5,6 +5,7 @@
 #include "daemon/service.h"
 
 struct findings {
+	char *identity; /* set by findings_store() */
 	char *build_id;
 	char *code_hash; /* NULL if it is no ELF file */
 	int names;	 /* an enum name_source */
@@ -27,8 +28,10 @@ int examine_ask(const struct service *service, const char *path, struct worker_r
 		struct error *err);
 
 /* Stores the binary and offers its layout. Returns its id, or -errno. */
-int64_t findings_store(const struct service *service, const struct findings *findings, enum binary_kind kind,
+int64_t findings_store(const struct service *service, struct findings *findings, enum binary_kind kind,
 		       const char *path, bool *ret_names_stored, struct error *err);
 
 /* Opens a possible debug file of a binary, if the binary's owner could read it too. Or -errno. */
 int examine_open_debug(const char *path, int binary_fd);
+/* Whether the stored names are still those of the file's owner. No other file may go into the cache. */
+bool examine_gave_names(const struct service *service, int fd, const char *identity);

@@ -91,7 +91,7 @@ static int store_findings(const struct service *service, struct findings *findin
 	if (findings_store(service, findings, kind, path, &known->to_cache, err) < 0)
 		return err->code;
 	known_file_clear(known);
-	known->identity = binary_identity(findings->build_id, findings->code_hash);
+	known->identity = TAKE(findings->identity);
 	known->debug_path = TAKE(findings->debug_path);
 	return 0;
 }
@@ -267,6 +267,8 @@ void identifier_cache(struct identifier *identifier, const struct series *series
 	if (fd < 0)
 		return;
 	known->to_cache = false;
+	if (!examine_gave_names(identifier->service, fd, known->identity))
+		return;
 
 	CLEANUP(closep) int debug = known->debug_path ? examine_open_debug(known->debug_path, fd) : -1;
 	if ((debug >= 0 && cache_add(cache, known->identity, CACHE_DEBUG, debug, &err) < 0) ||

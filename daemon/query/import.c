@@ -194,7 +194,7 @@ static int read_binary(struct import *import, int fd, const char *path, json_t *
 		return err->code;
 	files_attach_debug(&import->query->client, file, path);
 	json_put(report, "format", json_text("elf"));
-	return import_stage_file(import->staging, file, path, err) < 0 ? err->code : 0;
+	return import_stage_file(import->query->store, import->staging, file, path, err) < 0 ? err->code : 0;
 }
 
 static int read_input(struct import *import, uint64_t number, json_t *report, struct error *err)

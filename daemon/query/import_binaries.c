@@ -54,28 +54,28 @@ struct binding import_binaries_bind(struct import_binaries *binaries, const stru
 	return (struct binding){ stand_in->id };
 }
 
-int64_t import_stage_file(struct store *staging, struct elf_file *file, const char *path, struct error *err)
+int64_t import_stage_file(struct store *store, struct store *staging, struct elf_file *file, const char *path, struct error *err)
 {
 	CLEANUP(layout_freep) struct layout *layout = NULL;
 	CLEANUP(bytes_clear) struct bytes encoded = { 0 };
-	CLEANUP(freep) char *hash = NULL, *identity = NULL;
+	CLEANUP(freep) char *hash = NULL, *plain = NULL, *identity = NULL;
 	const char *build_id = elf_file_build_id(file);
 	enum name_source names;
 	struct stat status;
 
 	if (elf_file_code_hash(file, &hash, err) < 0)
 		return err->code;
-	identity = binary_identity(build_id, hash);
-
-	int64_t id = store_find_binary(staging, identity);
-	if (id)
-		return id;
 	if (fstat(file->fd, &status) < 0)
 		return error_set(err, -errno, "cannot read it: %m");
+	plain = binary_identity(build_id, hash);
+	if (store_names_belong_to(staging, plain, status.st_uid))
+		return store_find_binary(staging, plain);
 	if (elf_file_read_layout(file, &layout, &names, err) < 0)
 		return err->code;
 	layout_encode(layout, &encoded);
-	id = store_add_binary(staging, &(struct binary_record){ BINARY_FILE, identity, build_id, hash, path });
+	identity = store_identity_for(store_find_binary(store, plain) ? store : staging, plain, names, status.st_uid, &encoded);
+
+	int64_t id = store_add_binary(staging, &(struct binary_record){ BINARY_FILE, identity, build_id, hash, path });
 	store_offer_layout(staging, id, names, status.st_uid, &encoded);
 	return id;
 }
@@ -145,7 +145,7 @@ static int64_t known_binary(const struct import_binaries *binaries, const struct
 static int64_t stage_found(const struct import_binaries *binaries, const struct stand_in *stand_in,
 			   struct elf_file *file, const char *found_at, struct error *err)
 {
-	int64_t id = import_stage_file(binaries->staging, file, stand_in->image->path, err);
+	int64_t id = import_stage_file(binaries->query->store, binaries->staging, file, stand_in->image->path, err);
 
 	if (id < 0)
 		return error_prefix(err, "%s", found_at);

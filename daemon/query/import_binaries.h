@@ -21,5 +21,5 @@ struct binding import_binaries_bind(struct import_binaries *binaries, const stru
 int import_binaries_identify(struct import_binaries *binaries, const struct recording *recording, const char *uuid,
 			     int64_t recorded_ns, struct error *err);
 
-/* Stages a file's identity and names under that raw path. Returns its id. */
-int64_t import_stage_file(struct store *staging, struct elf_file *file, const char *path, struct error *err);
+/* Stages a file's identity and names under that raw path, for the database `store`. Returns its id. */
+int64_t import_stage_file(struct store *store, struct store *staging, struct elf_file *file, const char *path, struct error *err);

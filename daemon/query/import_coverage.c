@@ -27,7 +27,7 @@ static int stage_survey(struct coverage_import *import, struct elf_file *file, c
 {
 	CLEANUP(layout_freep) struct layout *layout = NULL;
 	CLEANUP(bytes_clear) struct bytes encoded = { 0 };
-	CLEANUP(freep) char *hash = NULL;
+	CLEANUP(stored_binaries_clear) struct stored_binaries staged = { 0 };
 	struct elf_section counters;
 	enum name_source names;
 	struct stat status;
@@ -38,8 +38,8 @@ static int stage_survey(struct coverage_import *import, struct elf_file *file, c
 	if (fstat(file->fd, &status) < 0)
 		return error_set(err, -errno, "cannot read %s: %m", path);
 
-	int64_t id = import_stage_file(import->staging, file, path, err);
-	if (id < 0 || elf_file_code_hash(file, &hash, err) < 0 ||
+	int64_t id = import_stage_file(import->query->store, import->staging, file, path, err);
+	if (id < 0 ||
 	    elf_file_read_layout(file, &layout, &names, err) < 0 || survey_read(file, layout, &import->survey, err) < 0)
 		return error_prefix(err, "%s", path);
 	if (!import->survey.has_symbols)
@@ -48,7 +48,8 @@ static int stage_survey(struct coverage_import *import, struct elf_file *file, c
 	store_offer_survey(import->staging, id, status.st_uid, &encoded);
 	import->binary_id = id;
 	import->build_id = xstrdup(elf_file_build_id(file));
-	import->identity = binary_identity(import->build_id, hash);
+	store_read_binary(import->staging, id, &staged);
+	import->identity = xstrdup(staged.count ? staged.items->identity : "");
 	return 0;
 }
 

@@ -11,6 +11,8 @@
 #include "daemon/store/imports.h"
 
 #define MAX_LISTED 6
+#define MIN_ID_DIGITS 6
+#define CODE_HASH_DIGITS 64
 
 static bool is_collecting(const struct query *query)
 {
@@ -137,6 +139,33 @@ static int match_named_file(struct query *query, json_t **matches, struct error 
 	return 0;
 }
 
+static char *describe_identity(const json_t *binary)
+{
+	return xasprintf("%s (%s)", json_get_text(binary, "path"), json_get_text(binary, "identity"));
+}
+
+/* Any file can claim an id, so neither the latest claimant nor the only one with samples need be the one meant. */
+static int check_one_claimant(const char *name, const json_t *matches, struct error *err)
+{
+	size_t claimants = 0;
+
+	for (size_t i = 0; i < json_array_size(matches); i++) {
+		const json_t *binary = json_array_get(matches, i);
+		const char *hash = json_get_text(binary, "code_hash");
+
+		/* A kernel has a shorter hash, and a new one after each boot. */
+		claimants += strlen(hash) == CODE_HASH_DIGITS &&
+			     (strncasecmp(json_get_text(binary, "build_id"), name, strlen(name)) == 0 ||
+			      strncasecmp(hash, name, strlen(name)) == 0);
+	}
+	if (claimants < 2 || strlen(name) < MIN_ID_DIGITS)
+		return 0;
+
+	CLEANUP(freep) char *list = list_choices(matches, describe_identity);
+	return error_set(err, -ENOTUNIQ, "'%s' is ambiguous; give --binary the path or the whole identity: %s", name,
+			 list);
+}
+
 static int select_binary(struct query *query, struct store_filter *filter, struct error *err)
 {
 	const char *name = NULL;
@@ -148,6 +177,8 @@ static int select_binary(struct query *query, struct store_filter *filter, struc
 
 	json_auto_t *all = store_match_binaries(query->store, name);
 	if (!json_array_size(all) && match_named_file(query, &all, err) < 0)
+		return err->code;
+	if (check_one_claimant(name, all, err) < 0)
 		return err->code;
 
 	json_auto_t *matches = matches_with_counts(query, *filter, all);

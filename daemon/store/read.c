@@ -288,13 +288,14 @@ int64_t store_find_process(struct store *store, int64_t pid, uint64_t *ret_start
 json_t *store_match_binaries(struct store *store, const char *name)
 {
 	static const char *const matches[] = {
-		"identity = ?1 OR build_id = lower(?1) OR id IN (SELECT binary_id FROM binary_path WHERE path = ?1)",
+		"identity = ?1 OR build_id = lower(?1) OR id IN (SELECT binary_id FROM binary_path WHERE path = ?1)"
+		/* A file chooses its name and its id, so neither may hide another's id or hash that begins alike. */
+		" OR (length(?1) >= 6 AND (instr(build_id, lower(?1)) = 1 OR instr(code_hash, lower(?1)) = 1))",
 		"id IN (SELECT binary_id FROM binary_path WHERE substr(path, -length(?1) - 1) = '/' || ?1"
 		" OR path = '[' || ?1 || ']')",
 		/* Debian's redis-server, for one, is a link to a file of another name. */
 		"id IN (SELECT executable_id FROM process WHERE comm = substr(?1, 1, 15))",
-		"id IN (SELECT binary_id FROM binary_path WHERE instr(path, '/' || ?1 || '.so'))"
-		" OR (length(?1) >= 6 AND (instr(build_id, lower(?1)) = 1 OR instr(code_hash, lower(?1)) = 1))",
+		"id IN (SELECT binary_id FROM binary_path WHERE instr(path, '/' || ?1 || '.so'))",
 	};
 	json_t *found = json_array();
 

@@ -76,6 +76,7 @@ static int survey_file(const struct service *service, int fd, const char *path, 
 	CLEANUP(closep) int survey_fd = memory_file(NULL, 0);
 	CLEANUP(closep) int probes_fd = memory_file(NULL, 0);
 	CLEANUP(bytes_clear) struct bytes survey = { 0 };
+	CLEANUP(bytes_clear) struct bytes stored = { 0 };
 	json_auto_t *result = NULL, *params = json_pack("{sI so}", "binary_id", (json_int_t)plan->binary_id, "host_id",
 							json_text(writer_host_id(service->writer)));
 	struct worker_request request = {
@@ -99,8 +100,17 @@ static int survey_file(const struct service *service, int fd, const char *path, 
 	if (take_probes(probes_fd, status, plan, err) < 0)
 		return err->code;
 	store_begin(service->store, STORE_WRITE);
-	store_offer_survey(service->store, plan->binary_id, status->st_uid, &survey);
-	return store_end(service->store, err);
+	bool taken = store_offer_survey(service->store, plan->binary_id, status->st_uid, &survey);
+	if (!taken)
+		store_read_survey(service->store, plan->binary_id, &stored);
+	if (store_end(service->store, err) < 0)
+		return err->code;
+	/* A function of the stored list that this file hides would get no probe, and look dead. */
+	if (!taken && (stored.count != survey.count || memcmp(stored.items, survey.items, survey.count) != 0))
+		return error_set(
+			err, -EPERM,
+			"another user's file of the same code has other symbols or DWARF; watch that one, or an exact copy");
+	return 0;
 }
 
 int plan_make(const struct service *service, int fd, const char *path, int cancel_fd, struct probe_plan *plan,
@@ -127,7 +137,7 @@ int plan_make(const struct service *service, int fd, const char *path, int cance
 	if (store_end(service->store, err) < 0)
 		return err->code;
 	if (names_stored && service->cache.max_bytes) {
-		plan->identity = binary_identity(findings.build_id, findings.code_hash);
+		plan->identity = TAKE(findings.identity);
 		plan->debug_path = TAKE(findings.debug_path);
 	}
 	return survey_file(service, fd, real_path, &status, cancel_fd, plan, err);
@@ -138,7 +148,7 @@ void plan_cache(const struct service *service, int fd, struct probe_plan *plan)
 	CLEANUP(freep) char *identity = TAKE(plan->identity);
 	struct error err;
 
-	if (!identity)
+	if (!identity || !examine_gave_names(service, fd, identity))
 		return;
 
 	CLEANUP(closep) int debug = plan->debug_path ? examine_open_debug(plan->debug_path, fd) : -1;
