@@ -2,7 +2,7 @@
 
 #include "daemon/store/spans.h"
 
-#define READ_TRIES 200
+#define READ_TRIES 3000
 
 void sql_fail(struct store *store)
 {
@@ -88,7 +88,8 @@ sqlite3_stmt *sql_prepare(struct store *store, const char *text, const struct sq
 	if (store->failure.code)
 		return NULL;
 	if (!statement) {
-		for (int tries = 0; sqlite3_prepare_v3(store->db, text, -1, SQLITE_PREPARE_PERSISTENT, &statement, NULL);) {
+		for (int tries = 0;
+		     sqlite3_prepare_v3(store->db, text, -1, SQLITE_PREPARE_PERSISTENT, &statement, NULL);) {
 			if (may_retry(store, &tries))
 				continue;
 			sql_fail(store);

@@ -132,8 +132,10 @@ int store_lock(const char *path, enum store_mode mode, struct store **ret, struc
 	CLEANUP(store_freep) struct store *store = store_new();
 
 	store->mode = mode;
-	if (open_file(store, path, mode, err) < 0)
-		return err->code;
+
+	int r = open_file(store, path, mode, err);
+	if (r < 0)
+		return r;
 	*ret = TAKE(store);
 	return 0;
 }
