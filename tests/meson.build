@@ -25,6 +25,7 @@ foreach name : [
   'profile',
   'text',
   'units',
+  'upkeep',
   'elf_file',
   'kallsyms',
   'layout',
@@ -46,3 +47,4 @@ executable('check_counts', 'oracle/check_counts.c', dependencies: [analysis, cli
 executable('replay_ring', 'oracle/replay_ring.c', dependencies: [common, collector])
 executable('drive_probes', 'oracle/drive_probes.c', dependencies: collector)
 executable('replay', 'bench/replay.c', dependencies: collector)
+executable('ninety_days', 'bench/ninety_days.c', dependencies: daemon)

@@ -40,7 +40,10 @@ void render_processes(const struct terminal *terminal, const json_t *result)
 		const json_t *process = json_array_get(processes, i);
 		const char *unit = json_get_text(process, "unit");
 
-		table_add(&table, "%d", (int)json_integer_value(json_object_get(process, "pid")));
+		if (json_is_integer(json_object_get(process, "pid")))
+			table_add(&table, "%d", (int)json_integer_value(json_object_get(process, "pid")));
+		else
+			table_add(&table, "(ended)");
 		table_add(&table, "%s", format_count(json_get_count(process, "samples")).text);
 		if (json_is_integer(json_object_get(process, "uid")))
 			table_add(&table, "%u", (unsigned)json_get_count(process, "uid"));

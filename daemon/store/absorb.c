@@ -130,6 +130,10 @@ static void absorb_binaries(struct absorbing *absorbing)
 	while (sql_next(absorbing->from, origin))
 		if (store_has_origin(absorbing->store, sql_column_text(origin, 1)))
 			map_put(&absorbing->known_imports, sql_column_count(origin, 0), absorbing);
+		else
+			sql_run(absorbing->store,
+				"UPDATE origin SET added_ns = strftime('%s') * 1000000000 WHERE uuid = ?1",
+				sql_column(origin, 1));
 	while (sql_next(absorbing->from, binary))
 		if (!map_get(&absorbing->ids[BINARY], sql_column_count(binary, 0)) &&
 		    (sql_column_count(binary, 1) || !map_get(&absorbing->known_imports, sql_column_count(binary, 2))))

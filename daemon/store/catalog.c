@@ -29,6 +29,8 @@ int64_t store_own_origin(struct store *store, const char *host_id, const char *h
 	CLEANUP(freep) char *id_text = text_inert(host_id), *name = text_inert(host_name);
 
 	/* A database copied to another host, as in a machine image, must not go on under the same UUID. */
+	sql_run(store, "UPDATE origin SET own = 0 WHERE own AND host_id != ?1", sql_text(id_text));
+
 	int64_t id = sql_run(store, "UPDATE origin SET host_name = ?2 WHERE own AND host_id = ?1 RETURNING id",
 			     sql_text(id_text), sql_text(name));
 	return id ? id

@@ -39,7 +39,11 @@ void store_cancel_import(struct store *staging)
 
 bool store_has_origin(struct store *store, const char *uuid)
 {
-	return sql_run(store, "SELECT id FROM origin WHERE uuid = ?1", sql_text(uuid));
+	/* A recording whose samples have expired leaves its evidence behind, and may be imported again. */
+	return sql_run(store,
+		       "SELECT id FROM origin WHERE uuid = ?1 AND (id IN (SELECT origin_id FROM merge_unit)"
+		       " OR id NOT IN (SELECT origin_id FROM evidence WHERE source = 0))",
+		       sql_text(uuid));
 }
 
 /* The digits of an id that a recording is sure to agree on. */

@@ -181,7 +181,7 @@ void store_read_period(struct store *store, const struct store_filter *filter, j
 	bytes_append(&windows, windows.count ? "]" : "[]", windows.count ? 2 : 3);
 	json_put(basis, "since", until_ns ? json_time(since_ns) : json_null());
 	json_put(basis, "until", until_ns ? json_time(until_ns) : json_null());
-	json_put(basis, "seconds", json_real((double)(int64_t)(MIN(MAX(seconds, 0), 1e15) * 1e3) / 1e3));
+	json_put(basis, "seconds", json_real((double)(int64_t)(MIN(MAX(seconds, 0), 1e15) * 1e3 + 0.5) / 1e3));
 	json_put(basis, "frequency_hz", json_integer(MAX(frequency_hz, 0)));
 	/* The kernel does not say whose samples it lost, so these are the windows' whole losses. */
 	put_tallies(store,

@@ -13,7 +13,7 @@ static void fold(struct store *store, int64_t id, const char *likeness)
 		"executable_id)"
 		" SELECT origin_id, '', -1, ?2, comm, uid, cgroup, unit, executable, executable_id FROM process WHERE "
 		"id = ?1"
-		" ON CONFLICT DO UPDATE SET executable_id = ifnull(executable_id, excluded.executable_id) RETURNING id",
+		" ON CONFLICT DO UPDATE SET pid = pid RETURNING id",
 		sql_int(id), sql_uint(hash_bytes(likeness, strlen(likeness)) >> 1));
 
 	sql_run(store,
@@ -26,13 +26,13 @@ static void fold(struct store *store, int64_t id, const char *likeness)
 
 int64_t store_fold_processes(struct store *store, int64_t before_ns, bool (*running)(int32_t pid, uint64_t start_ticks))
 {
-	json_auto_t *found =
-		sql_rows_json(store, sql_open(store,
-					      "SELECT id, pid, start_ticks, json_array(cgroup, comm, uid, executable) "
-					      "AS likeness FROM process"
-					      " WHERE seen_ns < ?1 AND seen_ns - ifnull(started_ns, seen_ns) < ?2"
-					      " AND +origin_id IN (SELECT id FROM origin WHERE own) LIMIT ?3",
-					      sql_int(before_ns), sql_int(SHORT_LIFE_NS), sql_int(STEP_PROCESSES)));
+	json_auto_t *found = sql_rows_json(
+		store, sql_open(store,
+				"SELECT id, pid, start_ticks, json_array(cgroup, comm, uid, executable, executable_id) "
+				"AS likeness FROM process"
+				" WHERE seen_ns < ?1 AND seen_ns - ifnull(started_ns, seen_ns) < ?2"
+				" AND +origin_id IN (SELECT id FROM origin WHERE own) LIMIT ?3",
+				sql_int(before_ns), sql_int(SHORT_LIFE_NS), sql_int(STEP_PROCESSES)));
 
 	for (size_t i = 0; i < json_array_size(found); i++) {
 		const json_t *process = json_array_get(found, i);

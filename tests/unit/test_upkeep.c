@@ -1,0 +1,366 @@
+#include "collector/procfs.h"
+#include "daemon/store/absorb.h"
+#include "daemon/store/evidence.h"
+#include "daemon/store/read.h"
+#include "daemon/store/sightings.h"
+#include "tests/unit/fake_host.h"
+#include "tests/unit/test.h"
+
+#define TEN_SECONDS (10 * NS_PER_SECOND)
+#define WINDOWS(host) fake_sql(host, "SELECT count(*) FROM time_window")
+#define SAMPLES(host) fake_sql(host, "SELECT count_sum(total) FROM chunk WHERE kind = 0")
+
+static char folder[32];
+
+static int set_up(void **state)
+{
+	static struct fake_host host;
+
+	strcpy(folder, "/tmp/test_upkeep.XXXXXX");
+	if (!mkdtemp(folder))
+		return -1;
+
+	CLEANUP(freep) char *path = xasprintf("%s/db", folder);
+	fake_host_open(&host, path);
+	*state = &host;
+	return 0;
+}
+
+static int tear_down(void **state)
+{
+	struct fake_host *host = *state;
+	CLEANUP(freep) char *path = xstrdup(store_path(host->store));
+
+	cache_trim(&(struct cache){ host->service.cache.directory }, 0);
+	rmdir(host->service.cache.directory);
+	fake_host_close(host);
+	unlink(path);
+	return rmdir(folder);
+}
+
+/* One sample at each of some addresses. */
+static void write_samples(struct fake_host *host, int64_t binary_id, int64_t start_ns, uint64_t addresses)
+{
+	fake_window(host, start_ns, TEN_SECONDS, 99);
+
+	struct series *series = fake_series(host, binary_id, 0, NO_SUCH_PID, 1, "service");
+	for (uint64_t i = 0; i < addresses; i++)
+		window_count(host->window, series, COUNT_IP, i, 0, 1, 1);
+	fake_flush(host);
+}
+
+static int64_t write_random_windows(struct fake_host *host, int64_t now_ns, uint64_t *seed)
+{
+	static const int64_t pauses[] = { 0, 0, 0, 0, 0, MINUTE, 7 * MINUTE, 3 * HOUR };
+
+	for (int i = 0; i < 40; i++) {
+		int64_t length_ns =
+			MIN((int64_t)(test_random(seed) % 20000) * NS_PER_MS, NS_PER_DAY - now_ns % NS_PER_DAY);
+
+		fake_window(host, now_ns, length_ns, test_random(seed) % 5 ? 99 : 999);
+		window_tally(host->window, test_random(seed) % 2, test_random(seed) % TALLIES, test_random(seed) % 9);
+		for (uint64_t n = test_random(seed) % 6; n; n--) {
+			bool brief = test_random(seed) % 2;
+			struct series *series = fake_series(host, fake_binary(host, test_random(seed) % 3),
+							    test_random(seed) % 2, NO_SUCH_PID + (int32_t)n,
+							    brief ? fake_ticks(now_ns) : 1, n % 2 ? "odd" : "even");
+
+			for (uint64_t m = test_random(seed) % 30; m; m--) {
+				enum count_kind kind = test_random(seed) % COUNT_KINDS;
+				uint64_t from = test_random(seed) % 9 - 4, to = test_random(seed) % 3 - 1;
+				struct count *entry =
+					window_count(host->window, series, kind, from,
+						     kind == COUNT_RANGE || kind == COUNT_BRANCH ? to : 0,
+						     1 + test_random(seed) % 1000, test_random(seed) >> 24);
+
+				entry->mispredicts += kind == COUNT_BRANCH ? test_random(seed) % 2 : 0;
+			}
+		}
+		fake_flush(host);
+		now_ns += length_ns + pauses[test_random(seed) % ARRAY_SIZE(pauses)];
+	}
+	return now_ns;
+}
+
+static void describe_selection(struct store *store, const struct store_filter *filter, FILE *out)
+{
+	CLEANUP(profile_clear) struct profile profile = { 0 };
+	json_auto_t *basis = json_object();
+
+	store_read_profile(store, filter, &profile);
+	store_read_period(store, filter, basis);
+	fprintf(out, "%.3f s\n", json_get_real(basis, "seconds"));
+	for (int kind = 0; kind < COUNT_KINDS; kind++)
+		vec_each(entry, &profile.kinds[kind])
+			fprintf(out, "%d %jx %jx %ju %ju\n", kind, entry->from, entry->to, entry->count,
+				entry->mispredicts);
+}
+
+/* All that a roll-up must leave as it is. */
+static char *describe(struct store *store)
+{
+	static const char *const sums[] = {
+		"SELECT day, identity, name, frequency_hz, c.kind, samples, sum(total), sum(period) FROM chunk c"
+		" JOIN merge_unit u ON u.id = unit_id JOIN time_window w ON w.id = window_id JOIN binary b ON b.id = "
+		"binary_id"
+		" JOIN event e ON e.id = event_id WHERE day = (start_ns / 2 + end_ns / 2) / 86400000000000 GROUP BY 1, "
+		"2, 3, 4, 5",
+		"SELECT CAST((since + until) / 2 / 86400 AS INTEGER), event, name, sum(count) FROM losses GROUP BY 1, "
+		"2, 3",
+	};
+	char *text;
+	size_t size;
+	struct error err;
+	FILE *out = open_memstream(&text, &size);
+
+	store_begin(store, STORE_READ);
+	for (size_t i = 0; i < ARRAY_SIZE(sums); i++) {
+		json_auto_t *rows = sql_rows_json(store, sql_open(store, sums[i]));
+
+		json_dumpf(rows, out, 0);
+	}
+	describe_selection(store, &(struct store_filter){ 0 }, out);
+	for (int i = 0; i < 12; i++) {
+		char identity[] = { (char)('0' + i % 3), ':', '0', 0 };
+
+		describe_selection(
+			store,
+			&(struct store_filter){ .binary_id = store_find_binary(store, identity),
+						.event_id = store_find_event(store, i % 2 ? "cycles" : "branches"),
+						.comm = i < 6 ? "odd" : NULL },
+			out);
+	}
+	fake_check(store_end(store, &err), &err);
+	fclose(out);
+	return text;
+}
+
+static void absorb(struct store *into, const struct fake_host *host)
+{
+	struct error err;
+
+	store_begin(host->store, STORE_READ);
+	store_begin(into, STORE_WRITE);
+	store_absorb(into, host->store, &(struct absorbed){ 0 });
+	fake_check(store_end(into, &err), &err);
+	fake_commit(host);
+}
+
+static void test_roll_ups_change_no_total_here_or_in_a_merged_copy(void **state)
+{
+	struct fake_host *host = *state;
+	CLEANUP(store_freep) struct store *copy = NULL;
+	uint64_t seed = 7;
+	int64_t now_ns = BOOT_NS;
+	struct error err;
+
+	fake_check(store_new_staging(&copy, &err), &err);
+	for (int round = 0; round < 12; round++) {
+		now_ns = write_random_windows(host, now_ns, &seed);
+
+		CLEANUP(freep) char *before = describe(host->store);
+		int64_t windows = WINDOWS(host);
+
+		absorb(copy, host);
+		fake_upkeep(host, now_ns);
+		absorb(copy, host);
+
+		CLEANUP(freep) char *after = describe(host->store), *merged = describe(copy);
+		assert_true(WINDOWS(host) < windows);
+		assert_string_equal(before, after);
+		assert_string_equal(before, merged);
+	}
+	fake_upkeep(host, now_ns + 4 * NS_PER_DAY);
+	assert_in_range(WINDOWS(host), 1, 2 * ((now_ns - BOOT_NS) / NS_PER_DAY + 1));
+}
+
+static bool count_sighting(void *count, const struct sighting *sighting)
+{
+	return ++*(int *)count;
+}
+
+static int sightings(const struct fake_host *host, int64_t binary_id)
+{
+	int count = 0;
+
+	store_begin(host->store, STORE_READ);
+	store_walk_sightings(host->store, binary_id, count_sighting, &count);
+	fake_commit(host);
+	return count;
+}
+
+static void put_evidence(const struct fake_host *host, int64_t binary_id, enum evidence_source source, int64_t time_ns)
+{
+	struct mark mark = { 16, MARK_SAMPLE, BOOT_NS, BOOT_NS, 5 };
+
+	store_begin(host->store, STORE_WRITE);
+	store_offer_layout(host->store, binary_id, 0, 0, &(struct bytes){ 0 });
+	store_put_marks(host->store, &(struct evidence_key){ binary_id, host->origin_id, source },
+			&(struct marks){ &mark, 1 }, time_ns);
+	fake_commit(host);
+}
+
+static void test_counts_become_evidence_once_and_before_they_expire(void **state)
+{
+	struct fake_host *host = *state;
+	int64_t early = fake_binary(host, 1), late = fake_binary(host, 2);
+
+	for (int i = 0; i < 6; i++)
+		write_samples(host, i ? late : early, BOOT_NS + i * TEN_SECONDS, 1);
+	put_evidence(host, early, EVIDENCE_SAMPLES, BOOT_NS + TEN_SECONDS);
+	put_evidence(host, late, EVIDENCE_SAMPLES, BOOT_NS + 3 * TEN_SECONDS);
+	fake_upkeep(host, BOOT_NS + NS_PER_DAY);
+	assert_int_equal(WINDOWS(host), 4);
+	assert_int_equal(sightings(host, early), 0);
+	fake_upkeep(host, BOOT_NS + 40 * NS_PER_DAY);
+	assert_int_equal(sightings(host, late), 3);
+
+	put_evidence(host, late, EVIDENCE_SAMPLES, BOOT_NS + MINUTE);
+	fake_sql(host, "CREATE TEMP TABLE before AS SELECT binary_id, marks FROM evidence");
+	fake_upkeep(host, BOOT_NS + 41 * NS_PER_DAY);
+	fake_upkeep(host, BOOT_NS + 300 * NS_PER_DAY);
+	assert_int_equal(WINDOWS(host) + SAMPLES(host) + fake_sql(host, "SELECT count(*) FROM process"), 0);
+	assert_int_equal(fake_sql(host, "SELECT count(*) FROM evidence JOIN before USING (binary_id, marks) JOIN "
+					"layout USING (binary_id)"),
+			 2);
+}
+
+static void test_days_expire_whole_and_imports_by_when_they_came(void **state)
+{
+	struct fake_host *host = *state;
+	int64_t probed = fake_binary(host, 1);
+
+	put_evidence(host, probed, EVIDENCE_PROBES, BOOT_NS);
+	write_samples(host, fake_binary(host, 2), BOOT_NS, 1);
+	host->origin_id =
+		fake_sql(host, "INSERT INTO origin VALUES (NULL, 'u', 'import', 0, '', '', '', ?1) RETURNING id",
+			 sql_int(BOOT_NS + 10 * NS_PER_DAY));
+	write_samples(host, fake_binary(host, 3), BOOT_NS - 900 * NS_PER_DAY, 2);
+	fake_upkeep(host, BOOT_NS + 31 * NS_PER_DAY - 1);
+	assert_int_equal(SAMPLES(host), 3);
+	fake_upkeep(host, BOOT_NS + 31 * NS_PER_DAY);
+	assert_int_equal(SAMPLES(host), 2);
+	fake_upkeep(host, BOOT_NS + 41 * NS_PER_DAY);
+	fake_upkeep(host, BOOT_NS + 900 * NS_PER_DAY);
+	assert_int_equal(fake_sql(host, "SELECT count(*) FROM origin"), 1);
+	assert_int_equal(fake_sql(host, "SELECT sum(id) FROM binary"), probed);
+}
+
+static void test_only_short_lived_processes_that_ended_long_ago_are_folded(void **state)
+{
+	struct fake_host *host = *state;
+	int64_t binary = fake_binary(host, 1);
+	struct procfs_stat self;
+
+	assert_true(procfs_read_stat(getpid(), &self));
+
+	int64_t now_ns = BOOT_NS + (int64_t)self.start_ticks * NS_PER_TICK;
+	fake_window(host, now_ns, TEN_SECONDS, 99);
+	for (int32_t i = 0; i < 2000; i++)
+		window_count(host->window,
+			     fake_series(host, binary, 0, i ? NO_SUCH_PID + i : getpid(), self.start_ticks,
+					 i % 2 ? "cc" : "ld"),
+			     COUNT_IP, 0, 0, 1, 1);
+	fake_flush(host);
+	write_samples(host, binary, now_ns + 20 * MINUTE, 1);
+	fake_upkeep(host, now_ns + HOUR);
+	assert_int_equal(fake_sql(host, "SELECT count(*) FROM process"), 2001);
+	fake_upkeep(host, now_ns + 4 * NS_PER_DAY);
+	assert_int_equal(fake_sql(host, "SELECT count(*) FROM process"), 4);
+	assert_int_equal(fake_sql(host, "SELECT count(*) FROM chunk"), 4);
+	assert_int_equal(fake_sql(host, "SELECT samples FROM samples WHERE pid = ?1", sql_int(getpid())), 1);
+	assert_int_equal(fake_sql(host, "SELECT samples FROM samples WHERE comm = 'cc'"), 1000);
+}
+
+static void cache_bytes(const struct fake_host *host, size_t size)
+{
+	CLEANUP(freep) char *zeroes = xcalloc(size, 1);
+	CLEANUP(closep) int fd = memory_file(zeroes, size);
+	struct error err;
+
+	fake_check(cache_add(&host->service.cache, "ab:cd", CACHE_BINARY, fd, &err), &err);
+}
+
+static void test_the_cap_takes_detail_then_old_counts_then_the_cache_and_evidence_last(void **state)
+{
+	static const char *const costs[] = { "windows_rolled_up_early", "samples_dropped", "cache_bytes_dropped",
+					     "evidence_dropped" };
+	struct fake_host *host = *state;
+	int64_t binary = fake_binary(host, 1), now_ns = BOOT_NS + 5 * NS_PER_DAY + 5 * MINUTE, written = 0;
+	int64_t probed = fake_binary(host, 2), sampled = fake_binary(host, 3);
+	size_t reached = 0;
+
+	put_evidence(host, probed, EVIDENCE_PROBES, BOOT_NS);
+	put_evidence(host, sampled, EVIDENCE_SAMPLES, BOOT_NS);
+	fake_sql(host, "UPDATE layout SET data = zeroblob(500000)");
+	cache_bytes(host, 200 * KIB);
+	for (int i = 0; i < 11; i++, written += 100000)
+		write_samples(host, binary,
+			      BOOT_NS + MIN(i, 5) * NS_PER_DAY + i % 5 * TEN_SECONDS + i / 10 * 5 * TEN_SECONDS,
+			      100000);
+	for (host->config.max_bytes = 8 * MIB; reached < ARRAY_SIZE(costs); host->config.max_bytes -= 100 * KIB) {
+		fake_upkeep(host, now_ns);
+		assert_true(fake_disk(host, "bytes") <= host->config.max_bytes);
+		assert_int_equal(SAMPLES(host) + fake_disk(host, "samples_dropped"), written);
+		assert_int_equal(SAMPLES(host), fake_sql(host, "SELECT count_sum(samples) FROM merge_unit"));
+		if (reached < 3)
+			assert_int_equal(fake_sql(host, "SELECT max(day) FROM merge_unit"), now_ns / NS_PER_DAY);
+		reached += fake_disk(host, costs[reached]) > 0;
+		for (size_t later = reached; later < ARRAY_SIZE(costs); later++)
+			assert_int_equal(fake_disk(host, costs[later]), 0);
+	}
+	assert_int_equal(fake_sql(host, "SELECT sum(binary_id) FROM evidence"), probed);
+}
+
+static void test_making_room_drops_no_counts(void **state)
+{
+	struct fake_host *host = *state;
+
+	for (int i = 0; i < 6; i++)
+		write_samples(host, fake_binary(host, 1), BOOT_NS + i * TEN_SECONDS, 10000);
+	cache_bytes(host, KIB);
+	assert_true(upkeep_make_room(&host->service, BOOT_NS + 2 * MINUTE));
+	assert_int_equal(WINDOWS(host), 1);
+	assert_int_equal(SAMPLES(host), 60000);
+	assert_int_equal(fake_disk(host, "cache_bytes"), 0);
+	assert_false(upkeep_make_room(&host->service, BOOT_NS + 2 * MINUTE));
+}
+
+static void test_a_damaged_chunk_stops_nothing_and_an_idle_pass_writes_nothing(void **state)
+{
+	struct fake_host *host = *state;
+
+	for (int i = 0; i < 6; i++)
+		write_samples(host, fake_binary(host, 1), BOOT_NS + i * TEN_SECONDS, 3);
+	fake_sql(host, "UPDATE chunk SET data = x'80' WHERE id = 2");
+	host->service.role = SERVICE_RECORD;
+	fake_upkeep(host, BOOT_NS + 99 * NS_PER_DAY);
+	assert_int_equal(WINDOWS(host), 6);
+	host->service.role = SERVICE_DAEMON;
+	fake_upkeep(host, BOOT_NS + 2 * HOUR);
+	assert_int_equal(WINDOWS(host), 1);
+	assert_int_equal(SAMPLES(host), 18);
+
+	uint64_t log_bytes = fake_disk(host, "wal_bytes");
+	int changes = sqlite3_total_changes(host->store->db);
+	fake_upkeep(host, BOOT_NS + 9 * NS_PER_DAY);
+	assert_int_equal(fake_disk(host, "wal_bytes"), log_bytes);
+	assert_int_equal(sqlite3_total_changes(host->store->db), changes);
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		TEST(test_roll_ups_change_no_total_here_or_in_a_merged_copy),
+		TEST(test_counts_become_evidence_once_and_before_they_expire),
+		TEST(test_days_expire_whole_and_imports_by_when_they_came),
+		TEST(test_only_short_lived_processes_that_ended_long_ago_are_folded),
+		TEST(test_the_cap_takes_detail_then_old_counts_then_the_cache_and_evidence_last),
+		TEST(test_making_room_drops_no_counts),
+		TEST(test_a_damaged_chunk_stops_nothing_and_an_idle_pass_writes_nothing),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
