@@ -314,14 +314,9 @@ struct server *server_new(struct event_base *loop, struct jobs *jobs, const stru
 	return server;
 }
 
-void server_set_group(struct server *server, const char *group)
-{
-	access_init(&server->access, group);
-}
-
 void server_listen(struct server *server, int fd)
 {
-	server_set_group(server, server->service->config->group);
+	access_init(&server->access, server->service->config->group);
 	server->listener = event_new(server->loop, fd, EV_READ | EV_PERSIST, on_connect, server);
 	server->pause = evtimer_new(server->loop, on_pause_over, server);
 	event_add(server->listener, NULL);

@@ -16,7 +16,5 @@ void server_free(struct server *server);
 
 /* Borrows the listening socket. */
 void server_listen(struct server *server, int fd);
-/* For a reload: looks the group up again. Connections keep the right they came with. */
-void server_set_group(struct server *server, const char *group);
 /* Takes over the connection of the program that started us. It has no time limits, and the loop ends with it. */
 void server_adopt_parent(struct server *server, int fd);

@@ -7,8 +7,8 @@
 #include "daemon/reload.h"
 #include "daemon/schedule.h"
 #include "daemon/server.h"
-#include "daemon/supervisor.h"
 #include "daemon/store/recovery.h"
+#include "daemon/supervisor.h"
 #include "daemon/watch/watcher.h"
 #include "daemon/writer.h"
 
@@ -38,6 +38,7 @@ static int service_init(struct service *service, struct error *err)
 	const struct config *config = service->config;
 
 	service->started_ns = clock_wall_ns();
+	service->started_boot_ns = clock_monotonic_ns() + procfs_boot_offset_ns();
 	service->worker = (struct worker_setup){
 		.program_fd = child_open_program("profd-worker", WORKER_DIRECTORY, err),
 		/* Without a daemon to protect, the user's patience is the limit. */

@@ -244,6 +244,18 @@ static void give_back(struct pass *pass, int64_t slack_bytes)
 		store_truncate_log(pass->store);
 }
 
+/* A step of the clock ages nothing, until we have run for so long that all from before it is old anyway. */
+static int64_t retention_by_this_clock(const struct service *service)
+{
+	int64_t retention_ns = service->config->retention_ns;
+	int64_t running_ns = clock_monotonic_ns() + procfs_boot_offset_ns() - service->started_boot_ns;
+	int64_t stepped_ns = clock_wall_ns() - service->started_ns - running_ns;
+
+	return service->started_boot_ns && stepped_ns > HOUR && running_ns < 2 * retention_ns
+		       ? retention_ns + stepped_ns
+		       : retention_ns;
+}
+
 static struct pass pass_begin(const struct service *service, int64_t now_ns, const atomic_bool *stop)
 {
 	int64_t max_bytes = (int64_t)service->config->max_bytes;
@@ -253,7 +265,7 @@ static struct pass pass_begin(const struct service *service, int64_t now_ns, con
 		.service = service,
 		.store = service->store,
 		.now_ns = now_ns,
-		.retention_ns = service->config->retention_ns,
+		.retention_ns = retention_by_this_clock(service),
 		.target_bytes = max_bytes - max_bytes / 10 - MIN(max_bytes / 3, (int64_t)(16 * MIB)),
 		.cache_bytes = trim_cache(service, max_bytes / 4),
 		.stop = stop,

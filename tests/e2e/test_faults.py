@@ -252,7 +252,7 @@ def test_what_is_not_ours_is_refused_untouched(tmp_path, script, damaged):
 
 
 def test_clock_steps_lose_and_double_nothing(attach, workload, faults):
-    steps = [0, 3 * DAY, 0, -1, -3 * DAY, 0]
+    steps = [0, 90 * DAY, 90 * DAY, 0, -1, -3 * DAY, 0]
     process, daemon = attach(workload, "wait", *["work 50 wait"] * len(steps), flush_interval="50ms",
                              analysis_interval="100ms", wrapper=faults.wrapper)
     for step in steps:
