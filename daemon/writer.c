@@ -9,6 +9,7 @@
 #include "daemon/identify.h"
 #include "daemon/store/catalog.h"
 #include "daemon/store/recovery.h"
+#include "daemon/upkeep.h"
 
 /* With these waiting, the collector keeps its window open instead. */
 #define QUEUE_SIZE 2
@@ -75,6 +76,8 @@ static void write_window(struct writer *writer, struct window *window)
 	writer->unstored[TALLY_DROPPED] += stored ? 0 : samples;
 	writer->unstored[TALLY_DROPPED_BRANCHES] += stored ? 0 : branches;
 	writer->unstored_filtered = stored ? 0 : tallies[TALLY_FILTERED];
+	if (!stored && err.code == -ENOSPC && !writer->failure.code)
+		upkeep_make_room(writer->service, clock_wall_ns());
 	if (stored && writer->failure.code)
 		log_line("storing samples again");
 	else if (!stored && !writer->failure.code)
