@@ -115,6 +115,8 @@ static struct label format_quantity(const struct setting *setting, uint64_t valu
 		snprintf(label.text, sizeof(label.text), "%g%%", (double)value / 1e4);
 	else if (setting->type == DURATION && value % NS_PER_SECOND)
 		snprintf(label.text, sizeof(label.text), "%" PRIu64 "ms", value / NS_PER_MS);
+	else if (setting->type == DURATION && value && value % NS_PER_DAY == 0)
+		snprintf(label.text, sizeof(label.text), "%" PRIu64 "d", value / NS_PER_DAY);
 	else if (setting->type == DURATION)
 		snprintf(label.text, sizeof(label.text), "%" PRIu64 "s", value / NS_PER_SECOND);
 	else if (setting->type == SIZE && value && value % MIB == 0)

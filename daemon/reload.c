@@ -51,12 +51,15 @@ void reloader_run(struct reloader *reloader)
 	supervisor_notify("RELOADING=1\nMONOTONIC_USEC=%lld", (long long)(clock_monotonic_ns() / 1000));
 	if (apply(reloader, config, &err) == 0) {
 		vec_push(&reloader->loaded, config);
+		reloader->service->reload_error = NULL;
 		log_line("reloaded the settings");
 		supervisor_notify("READY=1\nSTATUS=");
 		return;
 	}
 
-	CLEANUP(freep) char *cause = text_inert(err.message);
+	char *cause = text_inert(err.message);
+	vec_push(&reloader->refusals, cause);
+	reloader->service->reload_error = cause;
 	config_clear(config);
 	free(config);
 	log_line("the old settings stay in force: %s", cause);
@@ -70,4 +73,5 @@ void reloader_clear(struct reloader *reloader)
 		free(*config);
 	}
 	vec_clear(&reloader->loaded);
+	strings_clear(&reloader->refusals);
 }

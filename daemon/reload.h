@@ -8,6 +8,7 @@ struct reloader {
 	struct service *service;
 	const struct config *first; /* what the settings that need a restart still are */
 	VEC(struct config *) loaded;
+	struct strings refusals;
 };
 
 /* A config that is wrong changes nothing. Logs the outcome. */

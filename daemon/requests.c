@@ -46,6 +46,24 @@ static void describe_descriptors(json_t *daemon)
 		closedir(folder);
 }
 
+static json_t *describe_filter(const struct filter *filter)
+{
+	const struct {
+		const char *key;
+		const struct strings *globs;
+	} keys[] = {
+		{ "include_units", &filter->include.units },	   { "include_cgroups", &filter->include.cgroups },
+		{ "include_binaries", &filter->include.binaries }, { "exclude_units", &filter->exclude.units },
+		{ "exclude_cgroups", &filter->exclude.cgroups },   { "exclude_binaries", &filter->exclude.binaries },
+	};
+	json_t *rules = json_array();
+
+	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
+		vec_each(glob, keys[i].globs)
+			json_array_append_new(rules, json_textf("%s = %s", keys[i].key, *glob));
+	return rules;
+}
+
 static json_t *describe_daemon(const struct service *service)
 {
 	CLEANUP(freep) char *pages = read_text("/proc/self/statm");
@@ -69,6 +87,8 @@ static json_t *describe_daemon(const struct service *service)
 	collector_describe(service->collector, daemon);
 	writer_describe(service->writer, daemon);
 	upkeep_describe(service, daemon);
+	json_put(daemon, "filters", describe_filter(&service->config->filter));
+	json_put(daemon, "reload_error", json_text(service->reload_error));
 	return daemon;
 }
 

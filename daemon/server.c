@@ -317,6 +317,8 @@ struct server *server_new(struct event_base *loop, struct jobs *jobs, const stru
 void server_listen(struct server *server, int fd)
 {
 	access_init(&server->access, server->service->config->group);
+	if (!server->access.group_exists)
+		log_line("there is no group '%s', so only root and our own user may ask", server->access.group);
 	server->listener = event_new(server->loop, fd, EV_READ | EV_PERSIST, on_connect, server);
 	server->pause = evtimer_new(server->loop, on_pause_over, server);
 	event_add(server->listener, NULL);

@@ -20,6 +20,7 @@ enum service_role {
 struct service {
 	enum service_role role;
 	const struct config *_Atomic config; /* but for this, which a reload replaces; an old one stays valid */
+	const char *_Atomic reload_error;    /* why the last reload was refused, or NULL; stays valid too */
 	struct store *store;
 	struct worker_setup worker;
 	struct cache cache;

@@ -27,6 +27,7 @@ struct writer {
 	char *boot_id;
 	uint64_t unstored[TALLIES]; /* what failed windows held, to be stored with the next */
 	struct error loss;	    /* why the database must be replaced */
+	bool log_lost;
 	uint64_t unstored_filtered;
 
 	pthread_mutex_t lock;
@@ -97,7 +98,8 @@ static void guard_database(struct writer *writer)
 {
 	if (writer->service->role != SERVICE_DAEMON || writer->loss.code)
 		return;
-	if (store_is_lost(writer->service->store, &writer->loss))
+	writer->log_lost |= store_lost_its_log(writer->service->store);
+	if (writer->log_lost || store_is_lost(writer->service->store, &writer->loss))
 		kill(getpid(), SIGTERM);
 	else
 		store_keep_reserve(writer->service->store);
@@ -221,6 +223,11 @@ int writer_finish(struct writer *writer, struct error *err)
 	pthread_mutex_unlock(&writer->lock);
 	pthread_join(writer->thread, NULL);
 	writer->running = false;
+	if (writer->log_lost)
+		return error_set(err, -ESTALE,
+				 "the write-ahead log of %s was deleted; its contents are being saved, and a restart "
+				 "makes a new one",
+				 store_path(writer->service->store));
 	if (writer->loss.code)
 		return replace_database(writer, err);
 	if (!writer->failure.code)

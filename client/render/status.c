@@ -79,7 +79,7 @@ static void print_disk(const struct terminal *terminal, const json_t *disk)
 {
 	if (!disk)
 		return;
-	print_line(terminal, "Disk", "%s of %s (database %s, log %s, binaries %s); kept for %s",
+	print_line(terminal, "Disk", "%s of %s (main file %s, WAL %s, binaries %s); kept for %s",
 		   size_of(disk, "bytes").text, size_of(disk, "limit_bytes").text, size_of(disk, "database_bytes").text,
 		   size_of(disk, "wal_bytes").text, size_of(disk, "cache_bytes").text,
 		   format_duration((int64_t)json_get_count(disk, "retention_seconds") * NS_PER_SECOND).text);
@@ -129,6 +129,12 @@ static void print_daemon(const struct terminal *terminal, const json_t *daemon)
 	print_disk(terminal, json_object_get(daemon, "disk"));
 	if (*json_get_text(daemon, "set_aside"))
 		print_line(terminal, "Problem", "%s", json_get_text(daemon, "set_aside"));
+	if (*json_get_text(daemon, "reload_error"))
+		print_line(terminal, "Problem", "the last reload was refused, as the next start will be: %s",
+			   json_get_text(daemon, "reload_error"));
+	for (size_t i = 0; i < json_array_size(json_object_get(daemon, "filters")); i++)
+		print_line(terminal, i ? "" : "Filters", "%s",
+			   json_string_value(json_array_get(json_object_get(daemon, "filters"), i)));
 	if (*json_get_text(daemon, "store_error"))
 		print_line(terminal, "Problem", "%s", json_get_text(daemon, "store_error"));
 }
@@ -225,7 +231,7 @@ void render_status(const struct terminal *terminal, const json_t *result)
 	print_line(terminal, "Missing", "%s lost, %s dropped; throttled %s times", count_of(result, "lost").text,
 		   count_of(result, "dropped").text, count_of(result, "throttled").text);
 	if (json_get_count(result, "filtered"))
-		print_line(terminal, "Filtered", "%s samples, by [filter] in profd.conf",
+		print_line(terminal, "Filtered", "%s samples, by [filter] in the config",
 			   count_of(result, "filtered").text);
 	print_branch_drops(terminal, result);
 	for (size_t i = 0; i < json_array_size(events); i++)

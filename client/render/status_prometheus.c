@@ -134,6 +134,10 @@ static void put_daemon(struct exposition *exposition, const json_t *daemon)
 	put(exposition, json_boolean(*json_get_text(daemon, "boost_until")), NULL);
 	begin(exposition, "store_failing", "1 while samples cannot be stored.");
 	put(exposition, json_boolean(*json_get_text(daemon, "store_error")), NULL);
+	begin(exposition, "database_set_aside", "1 while a lost database lies beside the new one.");
+	put(exposition, json_boolean(*json_get_text(daemon, "set_aside")), NULL);
+	begin(exposition, "reload_failed", "1 if the last reload was refused, as the next start will be.");
+	put(exposition, json_boolean(*json_get_text(daemon, "reload_error")), NULL);
 	put_time(exposition, "start_time_seconds", "When the daemon started.", json_get_text(daemon, "started"));
 }
 

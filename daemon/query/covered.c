@@ -50,6 +50,7 @@ int covered_select(struct query *query, struct stored_binaries *ret, struct stor
 	CLEANUP(stored_binaries_clear) struct stored_binaries binaries = { 0 };
 	struct store_filter filter;
 
+	query->wants_evidence = true;
 	if (selection_filter(query, &filter, err) < 0)
 		return err->code;
 

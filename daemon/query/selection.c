@@ -8,6 +8,7 @@
 #include "common/units.h"
 #include "daemon/query/files.h"
 #include "daemon/store/catalog.h"
+#include "daemon/store/evidence.h"
 #include "daemon/store/imports.h"
 
 #define MAX_LISTED 6
@@ -166,6 +167,28 @@ static int check_one_claimant(const char *name, const json_t *matches, struct er
 			 list);
 }
 
+/* A build that is watched or instrumented needs no samples, so it goes first if it is newer than those that have some.
+ */
+static void prefer_observed(struct query *query, const json_t *all, json_t *matches)
+{
+	json_auto_t *observed = store_observed_binaries(query->store);
+	uint64_t newest = 0;
+	json_t *build, *id;
+	size_t i, j;
+
+	json_array_foreach(matches, i, build)
+		newest = MAX(newest, json_get_count(build, "id"));
+	json_array_foreach(observed, i, id) {
+		json_array_foreach((json_t *)all, j, build) {
+			if (!json_equal(json_object_get(build, "id"), id))
+				continue;
+			if (json_get_count(build, "id") > newest)
+				json_array_insert(matches, 0, build);
+			return;
+		}
+	}
+}
+
 static int select_binary(struct query *query, struct store_filter *filter, struct error *err)
 {
 	const char *name = NULL;
@@ -182,6 +205,9 @@ static int select_binary(struct query *query, struct store_filter *filter, struc
 		return err->code;
 
 	json_auto_t *matches = matches_with_counts(query, *filter, all);
+	if (query->wants_evidence)
+		prefer_observed(query, all, matches);
+
 	const json_t *latest = json_array_get(matches, 0);
 	if (!latest)
 		return error_set(err, -ENOENT,

@@ -219,3 +219,8 @@ int store_open_sound(const char *path, struct store **ret, struct error *err)
 	*ret = TAKE(store);
 	return 0;
 }
+
+bool store_lost_its_log(const struct store *store)
+{
+	return store_check_in_place(store, NULL) == 0 && !(exists(store->path, "-wal") && exists(store->path, "-shm"));
+}

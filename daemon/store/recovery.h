@@ -14,6 +14,8 @@ int store_open_sound(const char *path, struct store **ret, struct error *err);
 void store_suspect(struct store *store);
 /* Whether the file is damaged or gone. Reads all of it after store_suspect(). One thread, outside a transaction. */
 bool store_is_lost(struct store *store, struct error *why);
+/* Whether the write-ahead log was deleted. Readers then miss what is in it, until closing the store saves it. */
+bool store_lost_its_log(const struct store *store);
 /* Sets a lost database aside and leaves a new one with its watches. `store` cannot write afterwards. */
 int store_replace(struct store *store, const struct error *why, struct error *err);
 /* A sentence about what lies set aside, or NULL. The caller frees it. */

@@ -234,3 +234,12 @@ def test_code_that_the_optimiser_hid_is_not_to_be_deleted(compile_program, tmp_p
     rows = csv.DictReader(database.run("deadcode", "--min-watched", 0, "--format", "csv").stdout.splitlines())
     dead = {row["name"]: row["shared_source"] for row in rows if row["finding"] == "never-entered"}
     assert dead == {"unused": "", "double scale<double>(double)": "yes"}
+
+
+def test_a_new_build_without_samples_is_chosen_over_an_old_one_with_some(compile_program, workload, tmp_path):
+    database, app = Profctl("--db", tmp_path / "db"), shutil.copy(workload, tmp_path / "app")
+    database.run("record", "--frequency", 4000, "--", app, "work", 20)
+    os.unlink(app)
+    shutil.copy(compile_program("hidden.cc", "-g", compiler="g++"), app)
+    database.run("record", "--frequency", 1, "--probe", "--", app)
+    assert "unused" in database.run("deadcode", "--binary", "app", "--min-watched", 0).stdout

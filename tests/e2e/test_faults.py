@@ -205,6 +205,17 @@ def test_a_deleted_database_is_replaced(used):
         assert_begun_anew(daemon)
 
 
+def test_a_deleted_log_is_noticed_and_saved(used):
+    process, daemon = used
+    with daemon:
+        process.step()
+        samples = daemon.json("status")["samples"]
+        os.unlink(f"{daemon.db}-wal")
+        assert daemon.process.wait(60) == 1 and "write-ahead log" in daemon.log
+    with daemon:
+        assert daemon.json("status")["samples"] >= samples
+
+
 def test_a_backup_moved_into_place_is_used(used, tmp_path):
     process, daemon = used
     backup = shutil.copy(daemon.db, f"{daemon.db}.backup")

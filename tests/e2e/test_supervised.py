@@ -52,3 +52,7 @@ def test_a_reload_applies_what_it_can_and_a_bad_config_changes_nothing(attach, w
     assert "'ring_size' in [sampling] takes effect at the next restart" in daemon.log
     assert "frequncy" in reload(daemon, messages, "[sampling]\nfrequency = 300\nfrequncy = 1\n")
     assert "the old settings stay in force" in daemon.log and rate() == 200
+    assert "profd_reload_failed 1" in daemon.run("status", "--format", "prometheus").stdout
+    reload(daemon, messages, "[filter]\ninclude_units = ngnix\n")
+    text = daemon.run("status").stdout
+    assert "include_units = ngnix" in text and "refused" not in text
