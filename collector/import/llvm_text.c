@@ -42,13 +42,20 @@ static bool parse_number(const char *text, uint64_t *ret)
 	return starts_with(text, "0x") ? scan_hex(&text, ret) && !*text : llvm_parse_count(text, ret);
 }
 
+/* As `perf script -F ip` prints them. The addresses after it may happen to have only decimal digits. */
+static bool is_address(const char *line)
+{
+	line += strspn(line, " \t");
+	return strlen(line) >= 4 && !line[strspn(line, "0123456789abcdefABCDEF")] && strpbrk(line, "0123456789");
+}
+
 bool llvm_text_recognises(char *const lines[3])
 {
 	uint64_t number;
 
 	/* The front end's profiles have no flag. */
-	return is_flag(lines[0]) || (lines[2] && !parse_number(lines[0], &number) && parse_number(lines[1], &number) &&
-				     parse_number(lines[2], &number));
+	return is_flag(lines[0]) || (lines[2] && !is_address(lines[0]) && !parse_number(lines[0], &number) &&
+				     parse_number(lines[1], &number) && parse_number(lines[2], &number));
 }
 
 static int advance(struct reader *reader)

@@ -187,3 +187,9 @@ def test_an_absurd_count_needs_force(database, program, tmp_path):
     database.run("import", text, "--binary", program, "--max-count", 1000, status=1)
     text.write_text(f"S {address} {2 ** 56}\nS {address} 1\n")
     assert f"the count {2 ** 56 + 1}" in database.run("import", text, "--binary", program, status=1).stderr
+
+
+def test_bare_addresses_with_decimal_digits_are_no_llvm_profile(database, compile_program, tmp_path):
+    (tmp_path / "text").write_text("".join(f"{address:>16}\n" for address in ("40100a", "401004", "401008")))
+    program = compile_program("workload.c", "-pthread", "-no-pie")
+    assert database.json("import", tmp_path / "text", "--binary", program)["samples"] == 3
