@@ -36,7 +36,8 @@ struct collector {
 	_Atomic uint64_t requested_ticket;
 	_Atomic int64_t flush_interval_ns, charged_ns;
 	atomic_bool stopping;
-	_Atomic uint64_t samples, branch_entries, lost, lost_records, resyncs, dropped_mappings, processes;
+	_Atomic uint64_t samples, branch_entries, lost, lost_records, resyncs, cpus_reopened, dropped_mappings,
+		processes;
 
 	/* Collector thread only. Times are monotonic. */
 	struct machine machine;
@@ -153,18 +154,36 @@ static bool flush(struct collector *collector, int64_t now_ns, uint64_t ticket, 
 	return true;
 }
 
+static void list_running(const struct collector *collector, struct id_list *running)
+{
+	map_each(slot, &collector->machine.tasks.tasks) {
+		const struct task *task = slot->value;
+
+		if (!task->exited && task->process->pid > 0)
+			vec_push(running, task->process->pid);
+	}
+}
+
+static void reopen_cpus(struct collector *collector)
+{
+	CLEANUP(id_list_clear) struct id_list running = { 0 };
+
+	list_running(collector, &running);
+
+	unsigned reopened = sampler_reopen_cpus(collector->sampler, &running);
+	if (reopened)
+		machine_apply(&collector->machine,
+			      &(struct record){ .type = RECORD_GAP, .time_ns = (uint64_t)clock_monotonic_ns() });
+	collector->cpus_reopened += reopened;
+}
+
 /* The window must be empty. */
 static void change_rate(struct collector *collector, uint64_t frequency_hz)
 {
 	CLEANUP(id_list_clear) struct id_list running = { 0 };
 	struct error err;
 
-	map_each(slot, &collector->machine.tasks.tasks) {
-		const struct task *task = slot->value;
-
-		if (!task->exited && task->process->pid > 0)
-			vec_push(&running, task->process->pid);
-	}
+	list_running(collector, &running);
 
 	bool changed = sampler_set_frequency(collector->sampler, frequency_hz, &running, &err) == 0;
 	collector->frequency_hz = rate_settle(&collector->rate, frequency_hz, changed ? NULL : &err);
@@ -201,6 +220,8 @@ static void drain(struct collector *collector, int64_t now_ns)
 
 	read_clocks(collector);
 	sampler_drain(collector->sampler, deliver, collector);
+	if (sampler_misses_cpus(collector->sampler, now_ns))
+		reopen_cpus(collector);
 	inspector_wake(collector->inspector);
 	task_table_reap(tasks, (uint64_t)now_ns);
 	if (now_ns >= collector->sweep_due_ns) {
@@ -427,6 +448,7 @@ void collector_describe(struct collector *collector, json_t *object)
 	json_put(object, "lost", json_count(collector->lost));
 	json_put(object, "lost_records", json_count(collector->lost_records));
 	json_put(object, "resyncs", json_count(collector->resyncs));
+	json_put(object, "cpus_reopened", json_count(collector->cpus_reopened));
 	json_put(object, "processes", json_count(collector->processes));
 	json_put(object, "dropped_mappings", json_count(collector->dropped_mappings));
 	json_put(object, "dropped_inspections", json_count(inspector_dropped(collector->inspector)));

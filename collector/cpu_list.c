@@ -1,5 +1,7 @@
 #include "collector/cpu_list.h"
 
+#include <sys/stat.h>
+
 #include <ctype.h>
 
 #include "common/io.h"
@@ -78,4 +80,13 @@ char *cpu_list_format(const struct cpu_list *list)
 	}
 	bytes_append(&text, "", 1);
 	return (char *)text.items;
+}
+
+/* The kernel removes this directory with the CPU and makes it anew, and sysfs does not reuse inode numbers. */
+uint64_t cpu_life(const char *sysfs, int cpu)
+{
+	CLEANUP(freep) char *path = xasprintf("%s/devices/system/cpu/cpu%d/topology", sysfs, cpu);
+	struct stat status;
+
+	return stat(path, &status) == 0 && status.st_ino ? status.st_ino : 1;
 }

@@ -17,3 +17,6 @@ int cpu_list_read(const char *sysfs, const char *path, struct cpu_list *ret, str
 bool cpu_list_has(const struct cpu_list *list, int cpu);
 /* The caller frees it. */
 char *cpu_list_format(const struct cpu_list *list);
+
+/* Never 0, and different each time the CPU has been offline, however briefly. Costs one stat(). */
+uint64_t cpu_life(const char *sysfs, int cpu);

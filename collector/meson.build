@@ -54,6 +54,7 @@ collector = declare_dependency(
     'rate.c',
     'record.c',
     'ring.c',
+    'ring_set.c',
     'sampler.c',
     'target.c',
     'task_scan.c',

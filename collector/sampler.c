@@ -1,41 +1,50 @@
 #include "collector/sampler.h"
 
-#include <sys/epoll.h>
 #include <sys/ioctl.h>
-#include <sys/mman.h>
 #include <time.h>
 
 #include "collector/perf_access.h"
+#include "collector/ring_set.h"
 #include "collector/target.h"
 #include "common/io.h"
 #include "common/units.h"
 
+#define ONLINE_CPUS "devices/system/cpu/online"
 #define ATTACH_ATTEMPTS 4
 /* With a ring of changes beside it, this fits into the 512 KiB that the kernel lets anyone lock for each CPU. */
 #define UNPRIVILEGED_RING_BYTES (256 * KIB)
 #define DEEPEST_USUAL_STACK 64
+/* A little under the longest sleep, so that an idle daemon looks each time it wakes. */
+#define HOTPLUG_INTERVAL_NS (900 * NS_PER_MS)
 
-/* The two rings of a CPU. */
+/* The kinds of events. Each CPU has a ring for the first two. */
 enum {
 	SAMPLES,
 	CHANGES,
-	RING_KINDS
+	RING_KINDS,
+	/* At another rate than the configured one, these stand in for SAMPLES, which are then off. */
+	STAND_INS = RING_KINDS,
+	EVENT_KINDS
+};
+
+struct cpu {
+	int number;
+	uint64_t life; /* the cpu_life() in which its events were opened; 0 if some are missing */
+	struct fd_list events[EVENT_KINDS];
 };
 
 struct sampler {
 	struct target target;
 	struct pmu_plan plan;
 	struct perf_event_attr changes_attr;
-	struct cpu_list cpus;
+	VEC(struct cpu) cpus;  /* all that have been seen online */
+	struct ring_set rings; /* RING_KINDS for each of `cpus` */
+	uint64_t ring_bytes, configured_hz, frequency_hz, lost_by_closed;
+	bool stopped;
 
-	struct ring *rings; /* RING_KINDS for each of `cpus` */
-	int *ring_fds;
-	struct fd_list events[RING_KINDS];
-	int epoll_fd;
-
-	/* At another rate than the configured one, these stand in for events[SAMPLES], which are then off. */
-	struct fd_list stand_ins;
-	uint64_t configured_hz, lost_by_closed;
+	struct cpu_list online;
+	int64_t hotplug_due_ns;
+	bool hotplug_failing;
 
 	/* The kernel tells of lost samples twice: late in a record, and on request where it can. */
 	uint64_t lost_in_records, lost_when_asked, lost_delivered;
@@ -47,51 +56,23 @@ struct sampler {
 	struct ring_reader reader;
 };
 
-static size_t ring_count(const struct sampler *sampler)
-{
-	return sampler->rings ? sampler->cpus.count * RING_KINDS : 0;
-}
-
 void sampler_free(struct sampler *sampler)
 {
 	if (!sampler)
 		return;
-	for (int kind = 0; kind < RING_KINDS; kind++)
-		fd_list_close(&sampler->events[kind]);
-	fd_list_close(&sampler->stand_ins);
-	for (size_t i = 0; i < ring_count(sampler); i++) {
-		if (!sampler->rings[i].control)
-			continue;
-		munmap(sampler->rings[i].control, (size_t)getpagesize() + sampler->rings[i].size);
-		close(sampler->ring_fds[i]);
-	}
-	free(sampler->rings);
-	free(sampler->ring_fds);
-	closep(&sampler->epoll_fd);
+	vec_each(cpu, &sampler->cpus)
+		for (int kind = 0; kind < EVENT_KINDS; kind++)
+			fd_list_close(&cpu->events[kind]);
+	vec_clear(&sampler->cpus);
+	ring_set_clear(&sampler->rings);
 	ring_reader_clear(&sampler->reader);
-	cpu_list_clear(&sampler->cpus);
+	cpu_list_clear(&sampler->online);
 	pmu_plan_clear(&sampler->plan);
 	target_clear(&sampler->target);
 	free(sampler);
 }
 
 DEFINE_CLEANUP(struct sampler *, sampler_free)
-
-static struct perf_event_attr dummy_attr(void)
-{
-	return (struct perf_event_attr){
-		.size = sizeof(struct perf_event_attr),
-		.type = PERF_TYPE_SOFTWARE,
-		.config = PERF_COUNT_SW_DUMMY,
-		.sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME,
-		.sample_id_all = 1,
-		.disabled = 1,
-		.exclude_kernel = 1,
-		.exclude_hv = 1,
-		.use_clockid = 1,
-		.clockid = CLOCK_MONOTONIC,
-	};
-}
 
 static int try_open(void *context, const struct perf_event_attr *attr, int cpu)
 {
@@ -111,7 +92,7 @@ static int try_open(void *context, const struct perf_event_attr *attr, int cpu)
 static int make_plan(struct sampler *sampler, const struct sampling_config *config, struct error *err)
 {
 	struct pmu_host host = { .sysfs = "/sys", .try_open = try_open, .context = &sampler->target };
-	struct perf_event_attr counting_lost = dummy_attr();
+	struct perf_event_attr counting_lost = ring_set_dummy_attr();
 
 	counting_lost.read_format = PERF_FORMAT_LOST;
 	CLEANUP(closep) int supported = target_open_own_event(&counting_lost, -1);
@@ -131,7 +112,7 @@ static int make_plan(struct sampler *sampler, const struct sampling_config *conf
 	};
 
 	struct perf_event_attr *changes = &sampler->changes_attr;
-	*changes = dummy_attr();
+	*changes = ring_set_dummy_attr();
 	changes->inherit = request.base.inherit;
 	changes->mmap = changes->mmap2 = changes->comm = changes->comm_exec = changes->task = 1;
 	if (pmu_plan_make(&host, &request, &sampler->plan, err) < 0)
@@ -180,11 +161,11 @@ static unsigned deepest_stack(const struct pmu_plan *plan)
 }
 
 /* The size after `shrink` halvings. The ring of changes gives way only once that of samples is of the usual size. */
-static size_t ring_size(const struct sampler *sampler, const struct sampling_config *config, int kind, size_t shrink)
+static size_t ring_size(const struct sampler *sampler, int kind, size_t shrink)
 {
-	size_t samples = config->ring_bytes ? whole_ring(config->ring_bytes)
-					    : sampler_ring_bytes(config->frequency_hz, deepest_stack(&sampler->plan),
-								 sampler->cpus.count);
+	size_t samples = sampler->ring_bytes ? whole_ring(sampler->ring_bytes)
+					     : sampler_ring_bytes(sampler->configured_hz, deepest_stack(&sampler->plan),
+								  sampler->cpus.count);
 	size_t changes = sampler->cpus.count <= 16 ? 128 * KIB : 64 * KIB;
 
 	for (; shrink && samples > UNPRIVILEGED_RING_BYTES; shrink--)
@@ -192,59 +173,23 @@ static size_t ring_size(const struct sampler *sampler, const struct sampling_con
 	return whole_ring((kind == CHANGES ? changes : samples) >> shrink);
 }
 
-static int open_ring(struct sampler *sampler, size_t index, size_t size, struct error *err)
+/* Gives the CPUs from `first` on their rings: all of them, or none. */
+static int open_rings(struct sampler *sampler, size_t first, struct error *err)
 {
-	int cpu = sampler->cpus.items[index / RING_KINDS], kind = (int)(index % RING_KINDS);
-	const struct perf_event_attr *layout = attr_for(sampler, kind, cpu);
-	struct perf_event_attr owner = dummy_attr();
-	size_t page = (size_t)getpagesize();
+	for (size_t shrink = 0, i; (i = sampler->rings.fds.count) < sampler->cpus.count * RING_KINDS;) {
+		int cpu = sampler->cpus.items[i / RING_KINDS].number, kind = (int)(i % RING_KINDS);
+		const struct perf_event_attr *layout = attr_for(sampler, kind, cpu);
+		size_t size = ring_size(sampler, kind, shrink);
+		int r = ring_set_add(&sampler->rings, cpu, size, kind == CHANGES ? 1 : size / 2,
+				     layout ? layout : &sampler->changes_attr, err);
 
-	owner.watermark = 1;
-	owner.wakeup_watermark = kind == CHANGES ? 1 : (uint32_t)(size / 2);
-
-	CLEANUP(closep) int fd = target_open_own_event(&owner, cpu);
-	if (fd < 0)
-		return error_set(err, fd, "cannot create a sample buffer on CPU %d: %m%s", cpu,
-				 fd == -EMFILE ? "; raise the limit on open files (LimitNOFILE=, ulimit -n)" : "");
-
-	/* Writable, or the kernel overwrites records we have not read. */
-	uint8_t *base = mmap(NULL, page + size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-	if (base == MAP_FAILED)
-		return error_set(
-			err, -errno, "cannot map a sample buffer of %s: %m%s", format_size(size).text,
-			errno == EPERM ? "; raise kernel.perf_event_mlock_kb or ulimit -l, or grant CAP_IPC_LOCK" : "");
-	sampler->rings[index] = (struct ring){
-		.control = (struct perf_event_mmap_page *)base,
-		.data = base + page,
-		.size = size,
-		.attr = layout ? layout : &sampler->changes_attr,
-	};
-	sampler->ring_fds[index] = TAKE_FD(fd);
-	if (epoll_ctl(sampler->epoll_fd, EPOLL_CTL_ADD, sampler->ring_fds[index], &(struct epoll_event){ EPOLLIN }) < 0)
-		return error_set(err, -errno, "cannot poll a sample buffer: %m");
-	return 0;
-}
-
-static int open_rings(struct sampler *sampler, const struct sampling_config *config, struct error *err)
-{
-	sampler->rings = xcalloc(sampler->cpus.count * RING_KINDS, sizeof(*sampler->rings));
-	sampler->ring_fds = xcalloc(ring_count(sampler), sizeof(*sampler->ring_fds));
-	for (size_t i = 0, shrink = 0; i < ring_count(sampler);) {
-		size_t size = ring_size(sampler, config, (int)(i % RING_KINDS), shrink);
-		int r = open_ring(sampler, i, size, err);
-
-		if (r == 0) {
-			i++;
+		if (r == 0)
 			continue;
-		}
+		ring_set_truncate(&sampler->rings, first * RING_KINDS);
 		if (r != -EPERM || size == (size_t)getpagesize())
 			return r;
 		/* Short of locked memory: start again with smaller rings, so that every CPU gets its share. */
-		for (shrink++; i > 0; sampler->rings[i].control = NULL) {
-			i--;
-			munmap(sampler->rings[i].control, (size_t)getpagesize() + sampler->rings[i].size);
-			close(sampler->ring_fds[i]);
-		}
+		shrink++;
 	}
 	return 0;
 }
@@ -252,21 +197,40 @@ static int open_rings(struct sampler *sampler, const struct sampling_config *con
 /* Events of one kind being attached to the target, and to some of the processes that it has started. */
 struct attachment {
 	int kind;
-	struct fd_list *events;
 	const struct id_list *descendants; /* or NULL */
+	struct cpu *only;		   /* NULL for every CPU */
 };
 
-static int attach_one(struct sampler *sampler, const struct attachment *attachment, int32_t handle, size_t cpu_index,
-		      struct error *err)
+static uint64_t ask_lost(const struct fd_list *events)
 {
-	int cpu = sampler->cpus.items[cpu_index], kind = attachment->kind;
-	const struct perf_event_attr *attr = attr_for(sampler, kind, cpu);
+	uint64_t lost = 0, values[2];
+
+	vec_each(fd, events)
+		if (read(*fd, values, sizeof(values)) == sizeof(values))
+			lost += values[1];
+	return lost;
+}
+
+static void close_events(struct sampler *sampler, struct cpu *cpu, int kind)
+{
+	if (kind != CHANGES)
+		sampler->lost_by_closed += ask_lost(&cpu->events[kind]);
+	fd_list_close(&cpu->events[kind]);
+}
+
+static int attach_one(struct sampler *sampler, int kind, int32_t handle, struct cpu *cpu, struct error *err)
+{
+	const struct perf_event_attr *attr = attr_for(sampler, kind, cpu->number);
+	size_t ring = (size_t)(cpu - sampler->cpus.items) * RING_KINDS + (kind == CHANGES ? CHANGES : SAMPLES);
+	bool on = kind != SAMPLES || sampler->frequency_hz == sampler->configured_hz;
 
 	if (!attr)
 		return 0;
 
-	int fd = target_open_event(&sampler->target, attr, handle, cpu);
-	if (fd == -ESRCH || fd == -ENODEV) /* the thread has ended, or the CPU has gone offline */
+	int fd = target_open_event(&sampler->target, attr, handle, cpu->number);
+	if (fd == -ENODEV) /* offline, or not quite online yet */
+		cpu->life = 0;
+	if (fd == -ESRCH || fd == -ENODEV)
 		return 0;
 	if (fd == -EMFILE)
 		return error_set(err, fd,
@@ -274,11 +238,11 @@ static int attach_one(struct sampler *sampler, const struct attachment *attachme
 				 "limit (LimitNOFILE=, ulimit -n) or sample a cgroup");
 	if (fd < 0)
 		return error_set(err, fd, "cannot sample on CPU %d: %m; `profctl doctor` shows what this host allows",
-				 cpu);
-	vec_push(attachment->events, fd);
-	if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, sampler->ring_fds[cpu_index * RING_KINDS + (size_t)kind]) < 0 ||
-	    ioctl(fd, PERF_EVENT_IOC_ENABLE, 0) < 0)
-		return error_set(err, -errno, "cannot start sampling on CPU %d: %m", cpu);
+				 cpu->number);
+	vec_push(&cpu->events[kind], fd);
+	if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, sampler->rings.fds.items[ring]) < 0 ||
+	    (on && ioctl(fd, PERF_EVENT_IOC_ENABLE, 0) < 0))
+		return error_set(err, -errno, "cannot start sampling on CPU %d: %m", cpu->number);
 	return 0;
 }
 
@@ -320,15 +284,20 @@ static bool has_new_handle(const struct target *target, const struct attachment 
  */
 static int attach(struct sampler *sampler, const struct attachment *attachment, struct error *err)
 {
+	pmu_plan_set_frequency(&sampler->plan,
+			       attachment->kind == STAND_INS ? sampler->frequency_hz : sampler->configured_hz);
 	for (int attempt = 1;; attempt++) {
 		CLEANUP(id_list_clear) struct id_list handles = { 0 };
 
-		fd_list_close(attachment->events);
 		list_handles(&sampler->target, attachment, &handles);
-		vec_each(handle, &handles)
-			for (size_t cpu = 0; cpu < sampler->cpus.count; cpu++)
-				if (attach_one(sampler, attachment, *handle, cpu, err) < 0)
+		vec_each(cpu, &sampler->cpus) {
+			if (attachment->only && cpu != attachment->only)
+				continue;
+			close_events(sampler, cpu, attachment->kind);
+			vec_each(handle, &handles)
+				if (attach_one(sampler, attachment->kind, *handle, cpu, err) < 0)
 					return err->code;
+		}
 		if (attempt == ATTACH_ATTEMPTS || !has_new_handle(&sampler->target, attachment, &handles))
 			return 0;
 	}
@@ -338,15 +307,16 @@ int sampler_new(const struct sampling_config *config, struct sampler **ret, stru
 {
 	CLEANUP(sampler_freep) struct sampler *sampler = xcalloc(1, sizeof(*sampler));
 
-	sampler->configured_hz = config->frequency_hz;
-	sampler->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-	if (sampler->epoll_fd < 0)
-		return error_set(err, -errno, "cannot create a poll set: %m");
-	if (target_init(&sampler->target, config, err) < 0 ||
-	    cpu_list_read("/sys", "devices/system/cpu/online", &sampler->cpus, err) < 0 ||
-	    make_plan(sampler, config, err) < 0 || open_rings(sampler, config, err) < 0 ||
-	    attach(sampler, &(struct attachment){ CHANGES, &sampler->events[CHANGES] }, err) < 0 ||
-	    attach(sampler, &(struct attachment){ SAMPLES, &sampler->events[SAMPLES] }, err) < 0)
+	sampler->configured_hz = sampler->frequency_hz = config->frequency_hz;
+	sampler->ring_bytes = config->ring_bytes;
+	if (ring_set_init(&sampler->rings, err) < 0 || target_init(&sampler->target, config, err) < 0 ||
+	    cpu_list_read("/sys", ONLINE_CPUS, &sampler->online, err) < 0)
+		return err->code;
+	vec_each(number, &sampler->online)
+		vec_push(&sampler->cpus, ((struct cpu){ *number, cpu_life("/sys", *number) }));
+	if (make_plan(sampler, config, err) < 0 || open_rings(sampler, 0, err) < 0 ||
+	    attach(sampler, &(struct attachment){ CHANGES }, err) < 0 ||
+	    attach(sampler, &(struct attachment){ SAMPLES }, err) < 0)
 		return err->code;
 	*ret = TAKE(sampler);
 	return 0;
@@ -364,7 +334,7 @@ const struct target *sampler_target(const struct sampler *sampler)
 
 int sampler_fd(const struct sampler *sampler)
 {
-	return sampler->epoll_fd;
+	return sampler->rings.epoll_fd;
 }
 
 static void deliver_from_ring(void *context, const struct ring *ring, const struct record *record)
@@ -380,31 +350,20 @@ static void deliver_from_ring(void *context, const struct ring *ring, const stru
 		sampler->deliver(sampler->context, record);
 }
 
-static uint64_t ask_lost(const struct fd_list *events)
-{
-	uint64_t lost = 0, values[2];
-
-	vec_each(fd, events)
-		if (read(*fd, values, sizeof(values)) == sizeof(values))
-			lost += values[1];
-	return lost;
-}
-
 void sampler_drain(struct sampler *sampler, void (*deliver)(void *context, const struct record *record), void *context)
 {
-	struct epoll_event ready[64];
-
-	/* Polling a ring clears its readiness. Every ring is read regardless, for the sake of the order. */
-	while (epoll_wait(sampler->epoll_fd, ready, ARRAY_SIZE(ready), 0) == ARRAY_SIZE(ready))
-		continue;
+	/* Every ring is read, ready or not, for the sake of the order. */
+	ring_set_acknowledge(&sampler->rings);
 	sampler->overflowed = false;
 	sampler->deliver = deliver;
 	sampler->context = context;
-	ring_reader_drain(&sampler->reader, sampler->rings, ring_count(sampler), (uint64_t)clock_monotonic_ns(),
-			  deliver_from_ring, sampler);
-	if (sampler->overflowed)
-		sampler->lost_when_asked =
-			ask_lost(&sampler->events[SAMPLES]) + ask_lost(&sampler->stand_ins) + sampler->lost_by_closed;
+	ring_reader_drain(&sampler->reader, sampler->rings.rings.items, sampler->rings.rings.count,
+			  (uint64_t)clock_monotonic_ns(), deliver_from_ring, sampler);
+	if (sampler->overflowed) {
+		sampler->lost_when_asked = sampler->lost_by_closed;
+		vec_each(cpu, &sampler->cpus)
+			sampler->lost_when_asked += ask_lost(&cpu->events[SAMPLES]) + ask_lost(&cpu->events[STAND_INS]);
+	}
 
 	uint64_t lost = MAX(sampler->lost_in_records, sampler->lost_when_asked);
 	if (lost > sampler->lost_delivered) {
@@ -418,10 +377,11 @@ uint64_t sampler_lost_records(const struct sampler *sampler)
 	return sampler->lost_changes;
 }
 
-static void switch_events(const struct fd_list *events, unsigned long request)
+static void switch_events(const struct sampler *sampler, int kind, unsigned long request)
 {
-	vec_each(fd, events)
-		ioctl(*fd, request, 0);
+	vec_each(cpu, &sampler->cpus)
+		vec_each(fd, &cpu->events[kind])
+			ioctl(*fd, request, 0);
 }
 
 /*
@@ -433,25 +393,102 @@ int sampler_set_frequency(struct sampler *sampler, uint64_t frequency_hz, const 
 {
 	int r = 0;
 
-	sampler_stop(sampler);
-	sampler->lost_by_closed += ask_lost(&sampler->stand_ins);
-	fd_list_close(&sampler->stand_ins);
+	switch_events(sampler, SAMPLES, PERF_EVENT_IOC_DISABLE);
+	switch_events(sampler, STAND_INS, PERF_EVENT_IOC_DISABLE);
+	sampler->frequency_hz = frequency_hz;
 	if (frequency_hz != sampler->configured_hz) {
-		pmu_plan_set_frequency(&sampler->plan, frequency_hz);
 		r = perf_access_check_frequency(NULL, frequency_hz, err);
 		if (r == 0)
-			r = attach(sampler, &(struct attachment){ SAMPLES, &sampler->stand_ins, descendants }, err);
+			r = attach(sampler, &(struct attachment){ STAND_INS, descendants }, err);
 		if (r == 0)
 			return 0;
 	}
-	fd_list_close(&sampler->stand_ins);
-	pmu_plan_set_frequency(&sampler->plan, sampler->configured_hz);
-	switch_events(&sampler->events[SAMPLES], PERF_EVENT_IOC_ENABLE);
+	vec_each(cpu, &sampler->cpus)
+		close_events(sampler, cpu, STAND_INS);
+	sampler->frequency_hz = sampler->configured_hz;
+	switch_events(sampler, SAMPLES, PERF_EVENT_IOC_ENABLE);
 	return r;
 }
 
 void sampler_stop(struct sampler *sampler)
 {
-	switch_events(&sampler->events[SAMPLES], PERF_EVENT_IOC_DISABLE);
-	switch_events(&sampler->stand_ins, PERF_EVENT_IOC_DISABLE);
+	sampler->stopped = true;
+	switch_events(sampler, SAMPLES, PERF_EVENT_IOC_DISABLE);
+	switch_events(sampler, STAND_INS, PERF_EVENT_IOC_DISABLE);
+}
+
+static struct cpu *find_cpu(const struct sampler *sampler, int number)
+{
+	vec_each(cpu, &sampler->cpus)
+		if (cpu->number == number)
+			return cpu;
+	return NULL;
+}
+
+/* Events that follow a thread survive their CPU's absence. Those of the host or a cgroup do not. */
+static bool lacks_events(const struct sampler *sampler, int number)
+{
+	const struct cpu *cpu = find_cpu(sampler, number);
+
+	return !cpu || !cpu->life || (!sampler->target.pids.count && cpu->life != cpu_life("/sys", number));
+}
+
+bool sampler_misses_cpus(struct sampler *sampler, int64_t now_ns)
+{
+	if (sampler->stopped || now_ns < sampler->hotplug_due_ns)
+		return false;
+	sampler->hotplug_due_ns = now_ns + HOTPLUG_INTERVAL_NS;
+	cpu_list_clear(&sampler->online);
+	if (cpu_list_read("/sys", ONLINE_CPUS, &sampler->online, NULL) < 0)
+		return false;
+	vec_each(number, &sampler->online)
+		if (lacks_events(sampler, *number))
+			return true;
+	return false;
+}
+
+static int reopen_cpu(struct sampler *sampler, int number, const struct id_list *descendants, struct error *err)
+{
+	if (!attr_for(sampler, SAMPLES, number))
+		return error_set(err, -ENOENT, "CPU %d is of a core type that was offline at the start; restart profd",
+				 number);
+	if (!find_cpu(sampler, number)) {
+		vec_push(&sampler->cpus, ((struct cpu){ number }));
+		if (open_rings(sampler, sampler->cpus.count - 1, err) < 0) {
+			sampler->cpus.count--;
+			return err->code;
+		}
+	}
+
+	struct cpu *cpu = find_cpu(sampler, number);
+	/* Read first, so that a CPU that goes and comes while we attach is found out next time. */
+	cpu->life = cpu_life("/sys", number);
+	if (attach(sampler, &(struct attachment){ CHANGES, descendants, cpu }, err) < 0 ||
+	    attach(sampler, &(struct attachment){ SAMPLES, descendants, cpu }, err) < 0 ||
+	    (sampler->frequency_hz != sampler->configured_hz &&
+	     attach(sampler, &(struct attachment){ STAND_INS, descendants, cpu }, err) < 0)) {
+		cpu->life = 0;
+		for (int kind = 0; kind < EVENT_KINDS; kind++)
+			close_events(sampler, cpu, kind); /* the rest of the daemon may need the descriptors */
+		return err->code;
+	}
+	return cpu->life != 0;
+}
+
+unsigned sampler_reopen_cpus(struct sampler *sampler, const struct id_list *descendants)
+{
+	unsigned reopened = 0;
+	bool failing = false;
+	struct error err;
+
+	vec_each(number, &sampler->online) {
+		int r = lacks_events(sampler, *number) ? reopen_cpu(sampler, *number, descendants, &err) : 0;
+
+		if (r < 0 && !sampler->hotplug_failing)
+			log_line("a CPU has come online and is not sampled: %s", err.message);
+		failing |= r < 0;
+		reopened += r > 0;
+	}
+	sampler->hotplug_failing = failing;
+	return reopened;
 }

@@ -1,7 +1,7 @@
 /*
  * The perf events and their rings. Each CPU has one ring for samples, which wakes us when half full, and one for
  * changes to processes, which wakes us at once so that short-lived files can be opened in time.
- * The rings belong to idle events of our own, so they outlast any target. Collector thread only, once it runs.
+ * Collector thread only, once it runs.
  */
 #pragma once
 
@@ -41,5 +41,12 @@ uint64_t sampler_lost_records(const struct sampler *sampler);
 /* `descendants` are the processes that a target of PIDs has started. A failure goes back to the configured rate. */
 int sampler_set_frequency(struct sampler *sampler, uint64_t frequency_hz, const struct id_list *descendants,
 			  struct error *err);
+/*
+ * Whether a CPU has come online, for the first time or again, and lacks events. The kernel does not say so: this
+ * looks at sysfs, about once a second however often it is called, and disturbs no other CPU.
+ */
+bool sampler_misses_cpus(struct sampler *sampler, int64_t now_ns);
+/* Returns how many of those are now sampled. Changes to processes on them were missed. A failure is logged once. */
+unsigned sampler_reopen_cpus(struct sampler *sampler, const struct id_list *descendants);
 /* No more samples are taken; those in the rings stay. */
 void sampler_stop(struct sampler *sampler);

@@ -125,6 +125,9 @@ static void print_daemon(const struct terminal *terminal, const json_t *daemon)
 	if (json_get_count(daemon, "resyncs"))
 		print_line(terminal, "", "%s times, changes to processes came too fast and were reread from /proc",
 			   count_of(daemon, "resyncs").text);
+	if (json_get_count(daemon, "cpus_reopened"))
+		print_line(terminal, "", "%s times, a CPU came online and went unsampled for up to two seconds",
+			   count_of(daemon, "cpus_reopened").text);
 	print_budgets(terminal, daemon);
 	print_disk(terminal, json_object_get(daemon, "disk"));
 	if (*json_get_text(daemon, "set_aside"))

@@ -28,6 +28,7 @@ static const struct {
 	{ "dropped_samples_total", "Samples that profd had no room for.", { "daemon", "dropped" } },
 	{ "filtered_samples_total", "Samples left out by the filters.", { "daemon", "filtered" } },
 	{ "branch_entries_total", "Entries of branch stacks.", { "daemon", "branch_entries" } },
+	{ "cpus_reopened_total", "CPUs that came online and were sampled anew.", { "daemon", "cpus_reopened" } },
 	{ "lost_records_total", "Changes to processes that the kernel lost.", { "daemon", "lost_records" } },
 	{ "resyncs_total", "Times that processes were reread from /proc.", { "daemon", "resyncs" } },
 	{ "dropped_mappings_total", "Mappings beyond the limit.", { "daemon", "dropped_mappings" } },
