@@ -27,16 +27,21 @@ class Architecture:
 
 
 X86_64 = Architecture("linux-image-6.12-cloud-amd64", ("qemu-system-x86_64", "-M", "q35", "-cpu", "max"), "ttyS0")
+# Without -icount, the emulated PMU loses half its samples and puts the rest on one address.
+AARCH64 = Architecture("linux-image-6.12-cloud-arm64",
+                       ("qemu-system-aarch64", "-M", "virt", "-cpu", "neoverse-n1", "-icount", "shift=2"), "ttyAMA0")
 
 
-def fetch_kernel(architecture: Architecture) -> Path:
+def fetch_kernel(architecture: Architecture, sysroot: Path | None = None) -> Path:
+    """A kernel of another architecture comes from the package lists in the sysroot of scripts/cross-build."""
+    options = ["--config-file", sysroot / "apt/config"] if sysroot else []
     kernel = CACHE_DIR / architecture.kernel_package
     if not kernel.exists():
-        depends = run([need("apt-cache"), "depends", architecture.kernel_package], status=None).stdout
+        depends = run([need("apt-cache"), *options, "depends", architecture.kernel_package], status=None).stdout
         package = re.search(r"Depends: (linux-image-\S+)", depends) or missing(f"apt has no {kernel.name}")
         CACHE_DIR.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=CACHE_DIR) as folder:
-            run(["apt-get", "download", package[1]], cwd=folder, timeout=300)
+            run(["apt-get", *options, "download", package[1]], cwd=folder, timeout=300)
             run(["sh", "-c", "dpkg --fsys-tarfile ./*.deb | tar x ./boot"], cwd=folder)
             next(Path(folder).glob("boot/vmlinuz-*")).rename(kernel)
     return kernel
@@ -45,14 +50,15 @@ def fetch_kernel(architecture: Architecture) -> Path:
 class Image:
     """The files of a guest: busybox, the users above, and whatever is added."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, sysroot: Path | None = None) -> None:
         self.root = root
+        self._sysroot = sysroot
         for folder in ("bin", "dev", "etc", "proc", "run", "sys", "tmp"):
             (root / folder).mkdir(parents=True)
         (root / "etc/passwd").write_text("".join(f"{n}:x:{i}:{i}::/tmp:/bin/sh\n" for n, i in USERS.items()))
         (root / "etc/group").write_text("".join(f"{n}:x:{i}:\n" for n, i in USERS.items()))
         self.add_file(Path(__file__).with_name("init"), "/init")
-        self.add_program(need("busybox"))
+        self.add_program(sysroot / "bin/busybox" if sysroot else need("busybox"))
 
     def add_file(self, source: str | Path, destination: str) -> None:
         target = self.root / destination.lstrip("/")
@@ -60,10 +66,20 @@ class Image:
         shutil.copy(source, target)
 
     def add_program(self, program: Path) -> None:
-        """Puts one of the host's programs in /bin, with its libraries."""
+        """Puts a program in /bin, with its libraries from the sysroot or the host."""
         self.add_file(program, f"/bin/{program.name}")
+        if self._sysroot:
+            self._add_foreign_libraries(program, self._sysroot)
+            return
         for library in re.findall(r"(/\S+) \(0x", run(["ldd", program], status=None).stdout):
             self.add_file(library, library)
+
+    def _add_foreign_libraries(self, program: Path, sysroot: Path) -> None:
+        for name in re.findall(r"\(NEEDED\).*\[(.+)]", run(["readelf", "--dynamic", program]).stdout):
+            if not (self.root / "lib" / name).exists():
+                library = [*sysroot.glob(f"lib/*/{name}"), *sysroot.glob(f"usr/lib/*/{name}")][0]
+                self.add_file(library, f"/lib/{name}")
+                self._add_foreign_libraries(library, sysroot)
 
     def pack(self) -> Path:
         archive = self.root.with_suffix(".cpio")
