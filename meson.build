@@ -22,12 +22,15 @@ subdir('collector')
 subdir('analysis')
 subdir('daemon')
 subdir('client')
+subdir('systemd')
 
 executable('profd', 'daemon/main.c', dependencies: daemon, install: true)
 executable('profd-worker', 'daemon/query/main.c', dependencies: query, install: true, install_dir: worker_directory)
 executable('profctl', 'client/main.c', dependencies: client, install: true)
 
 install_man('docs/man/profctl.1', 'docs/man/profd.conf.5', 'docs/man/profd.8')
+install_data('client/completion.bash', 'client/completion.bash', rename: ['profctl', 'profd'],
+  install_dir: get_option('datadir') / 'bash-completion/completions')
 
 if get_option('tests').allowed()
   subdir('tests')
