@@ -1,0 +1,198 @@
+"""profd as an operator gets it: built from a clone of the last commit, and installed on stock Debian or in a prefix."""
+import concurrent.futures
+import dataclasses
+import json
+import os
+import platform
+import shutil
+
+import pytest
+
+from guest import debian
+from guest.machine import X86_64, GuestProfctl, fetch_kernel
+from support import CHECKOUT, missing, need, need_root, run, wait_until
+
+pytestmark = [pytest.mark.guest, pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 host")]
+
+STOCK = dataclasses.replace(X86_64, kernel_package="linux-image-cloud-amd64")
+MEMBER, STRANGER = "alice", "bob"
+CAP_SYS_ADMIN = 1 << 21
+
+
+@pytest.fixture(scope="module")
+def background():
+    """For what mostly waits for the mirror or uses one core, while something else is done."""
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        yield pool
+
+
+@pytest.fixture(scope="module")
+def downloads(background):
+    need_root()
+    return {"root": background.submit(debian.fetch_root), "6.12": background.submit(fetch_kernel, X86_64),
+            "6.1": background.submit(fetch_kernel, STOCK)}
+
+
+@pytest.fixture(scope="module")
+def package(downloads, tmp_path_factory):
+    """The .deb, beside the clone that it was built in."""
+    if not (CHECKOUT / ".git").exists():
+        missing("this is no git checkout")
+    folder = tmp_path_factory.mktemp("package")
+    run([need("git"), "clone", "--depth=1", CHECKOUT.as_uri(), folder / "clone"])
+    quickly = {"DEB_BUILD_OPTIONS": "noautodbgsym", "DEB_CFLAGS_APPEND": "-g1", "CCACHE_NOHASHDIR": "1",
+               "CCACHE_BASEDIR": str(folder / "clone")}
+    run([need("dpkg-buildpackage"), "--build=binary", "--no-sign"], cwd=folder / "clone", env=os.environ | quickly,
+        timeout=900)
+    [deb] = folder.glob("*.deb")
+    return deb
+
+
+@pytest.fixture(scope="module")
+def root(package, downloads, compile_program, tmp_path_factory):
+    files = debian.Root(tmp_path_factory.mktemp("debian") / "root", downloads["root"].result())
+    files.add_file(package, "/srv/profd.deb")
+    files.add_file(compile_program("workload.c", "-pthread"), "/opt/workload")
+    files.add_file(compile_program("workload.c", "-pthread", "-O1", name="shop"), "/srv/shop")
+    files.run(f"dpkg --install /srv/profd.deb; systemd-sysusers --inline 'm {MEMBER} profd'")
+    return files
+
+
+@pytest.fixture(scope="module")
+def disk(root):
+    path = root.pack()
+    yield path
+    path.unlink()
+
+
+@pytest.fixture(scope="module")
+def guest(disk, downloads):
+    with debian.boot(disk, downloads["6.12"].result()) as running:
+        wait_for_service(running)
+        yield running
+
+
+def wait_for_service(guest):
+    """Starts nothing: the installation must have done that."""
+    state = guest.run("while s=$(systemctl is-active profd); [ $s = activating ] || systemctl list-jobs | grep -q"
+                      " profd.service; do sleep 0.5; done; echo $s").stdout
+    assert state == "active\n", guest.run("journalctl --unit profd").stdout
+
+
+def main_pid(guest):
+    return int(guest.run("systemctl show --property MainPID --value profd").stdout)
+
+
+def work(guest, comm):
+    """Runs a private copy of the workload as the stranger, in a /tmp that the service cannot see."""
+    guest.run(f"install -m 700 /opt/workload {comm} && ./{comm} work 1000", user=STRANGER)
+
+
+def assert_profiled(guest, comm):
+    [binary] = GuestProfctl(guest, user=MEMBER).json("heatmap", "--binary", comm)["binaries"]
+    assert binary["path"] == f"/tmp/{comm}"
+    assert sum(count for _, count in binary["buckets"]) >= 5
+
+
+def test_member_gets_the_heatmap_of_another_users_process(guest):
+    assert guest.run("cat /proc/sys/kernel/perf_event_paranoid").stdout == "3\n"
+    assert guest.run(f"stat -c %U /proc/{main_pid(guest)}").stdout == "profd\n"
+    work(guest, "first")
+    assert_profiled(guest, "first")
+    functions = GuestProfctl(guest, user=MEMBER).json("top", "--limit", 1000)["functions"]
+    assert "heavy" in [f["name"] for f in functions if f["binary"].endswith("first")]
+    assert any(f["name"].isidentifier() for f in functions if f["binary"] == "[kernel]")
+
+
+def test_sandbox_leaves_the_daemon_all_it_needs(guest):
+    checks = GuestProfctl(guest).json("doctor")["checks"]
+    assert [c for c in checks if "CAP_" in (c.get("fix") or "")] == []
+
+
+def test_stranger_is_refused_and_member_may_only_ask(guest):
+    assert "group" in GuestProfctl(guest, user=STRANGER).run("status", status=1).stderr
+    assert "root" in GuestProfctl(guest, user=MEMBER).run("watch", "/srv/shop", status=1).stderr
+    assert "Permission denied" in guest.run("cat /var/lib/profd/profd.db", user=MEMBER, status=1).stderr
+
+
+def test_watch_feeds_the_timers_report(guest):
+    [watch] = GuestProfctl(guest).json("watch", "/srv/shop")["watches"]
+    assert (watch["state"], watch["follows"]) == ("armed", True)
+    assert "LEASE" in guest.run("cat /proc/locks").stdout
+    guest.run("/srv/shop work 300", user=STRANGER)
+    guest.run("""systemctl is-active profd-deadcode.timer && cd /run/systemd/system &&
+        mkdir profd-deadcode.timer.d profd-deadcode.service.d &&
+        printf '[Timer]\\nOnActiveSec=0\\nAccuracySec=1ms\\nRandomizedDelaySec=0\\n' >profd-deadcode.timer.d/now.conf &&
+        printf '[Service]\\nEnvironment="OPTIONS=--min-watched 0s"\\n' >profd-deadcode.service.d/now.conf &&
+        systemctl daemon-reload && systemctl restart profd-deadcode.timer""")
+    text = wait_until(lambda: guest.run("cat /var/lib/profd-reports/deadcode.json", user=MEMBER, status=None).stdout,
+                      "the report")
+    [binary] = json.loads(text)["binaries"]
+    dead = {function["name"] for function in binary["functions"]}
+    assert binary["path"] == "/srv/shop" and dead and not dead & {"main", "heavy"}
+    guest.run("rm -r /run/systemd/system/profd-deadcode.*")
+
+
+def test_reload_applies_a_good_config_and_reports_a_bad_one(guest):
+    pid = main_pid(guest)
+    guest.run("sed -i 's/^#frequency.*/frequency = fast/' /etc/profd/profd.conf")
+    guest.run("systemctl reload profd", status=1)
+    guest.run("sed -i 's/^frequency.*/frequency = 77/' /etc/profd/profd.conf && systemctl reload profd")
+    wait_until(lambda: "reloaded the settings" in guest.run("journalctl --unit profd").stdout, "the reload")
+    assert main_pid(guest) == pid
+
+
+def test_upgrade_and_removal_keep_the_data(guest):
+    work(guest, "kept")
+    pid = main_pid(guest)
+    guest.run("dpkg --install /srv/profd.deb")
+    wait_for_service(guest)
+    assert main_pid(guest) != pid
+    guest.run("dpkg --remove profd && ! systemctl is-active profd.service profd.socket profd-deadcode.timer")
+    guest.run("dpkg --install /srv/profd.deb")
+    wait_for_service(guest)
+    assert_profiled(guest, "kept")
+
+
+def test_tighter_set_up_of_the_manual_works(guest):
+    manual = (CHECKOUT / "docs/service.md").read_text()
+    guest.run("set -e\n" + manual.split("## A tighter set-up")[1].split("```")[1].removeprefix("sh"))
+    effective = guest.run(f"grep CapEff /proc/{main_pid(guest)}/status").stdout.split()[1]
+    assert not int(effective, 16) & CAP_SYS_ADMIN
+    work(guest, "tight")
+    assert_profiled(guest, "tight")
+    assert [w["state"] for w in GuestProfctl(guest).json("watch", "/srv/shop")["watches"]] == ["armed"]
+
+
+def test_stock_kernel_samples_but_refuses_a_watch(disk, downloads):
+    with debian.boot(disk, downloads["6.1"].result()) as guest:
+        wait_for_service(guest)
+        assert guest.run("uname -r").stdout.startswith("6.1.")
+        refusal = GuestProfctl(guest).run("watch", "/srv/shop", status=1).stderr
+        assert "uprobe_multi" in refusal and "Linux 6.6" in refusal and "cold-coverage" in refusal
+        assert GuestProfctl(guest, user=MEMBER).json("status")["samples"] > 0
+
+
+def test_units_are_valid_and_confined(root):
+    units = "profd.service profd.socket profd-deadcode.service profd-deadcode.timer"
+    assert root.run(f"systemd-analyze verify --man=no {units}").stderr == ""
+    run([need("systemd-analyze"), "security", "--offline=yes", f"--root={root.path}", "--threshold=30",
+         "profd.service", "profd-deadcode.service"])
+
+
+def test_package_is_clean_under_lintian(package):
+    result = run([need("lintian"), "--fail-on=error,warning", package], status=None, timeout=300)
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_clone_installed_in_a_prefix_runs_the_main_job(package, workload, tmp_path):
+    """Takes over the package's objects, which do not depend on the prefix."""
+    clone, prefix = package.with_name("clone"), tmp_path / "prefix"
+    run(["meson", "configure", "build-deb", f"--prefix={prefix}", "-Dunit_directory=lib/systemd/system"], cwd=clone)
+    run(["meson", "install", "-C", "build-deb"], cwd=clone, timeout=900)
+    shutil.rmtree(clone)
+    profctl = prefix / "bin/profctl"
+    run([profctl, "record", "--", workload, "work", 300], cwd=tmp_path)
+    heatmap = json.loads(run([profctl, "--db", "profd.db", "heatmap", "--json"], cwd=tmp_path).stdout)
+    assert heatmap["binaries"][0]["path"] == str(workload) and heatmap["binaries"][0]["buckets"]
+    assert f"ExecStart={prefix}/bin/profd\n" in (prefix / "lib/systemd/system/profd.service").read_text()
