@@ -12,8 +12,11 @@ struct probe_obstacle probe_access_explain(int code, struct probe_standing stand
 	const bool denied = code == -EPERM || code == -EACCES;
 
 	if (code == -EINVAL || code == -E2BIG)
-		return (struct probe_obstacle){ "the kernel lacks uprobe_multi links",
-						"use Linux 6.6 or later, built with CONFIG_BPF_EVENTS" };
+		return (struct probe_obstacle){
+			"the kernel lacks uprobe_multi links",
+			"use Linux 6.6 or later, built with CONFIG_BPF_EVENTS, "
+			"or build the program with Clang's instrumentation: see docs/cold-coverage.md"
+		};
 	if (denied && !standing.capable)
 		return (struct probe_obstacle){ "they need both CAP_BPF and CAP_PERFMON",
 						"run as root or with those capabilities, outside any user namespace" };
