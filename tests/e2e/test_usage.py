@@ -91,7 +91,8 @@ def test_a_query_leaves_an_empty_file_empty(tmp_path):
 
 def test_an_interrupted_recording_is_kept(spawn, workload, tmp_path):
     recorder = spawn([BUILD_DIR / "profctl", "--db", tmp_path / "db", "record", "--frequency", 4000, workload,
-                      *WORK.split(), "wait"], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+                      *WORK.split(), "wait"], stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                     preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))  # a background job ignores it
     recorder.stdout.readline()
     os.kill(recorder.pid, signal.SIGINT)
     assert recorder.wait(60) == 0

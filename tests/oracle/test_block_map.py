@@ -140,7 +140,7 @@ def test_map_comes_from_the_debug_file_if_stripped_away(dump, clang, tmp_path):
     run([llvm_tool("llvm-objcopy"), "--only-keep-debug", binary, tmp_path / "debug"])
     run([llvm_tool("llvm-objcopy"), "--strip-all", binary, tmp_path / "bare"])
     assert dump(tmp_path / "bare") == []
-    assert dump(tmp_path / "bare", tmp_path / "debug") == dump(binary, tmp_path / "debug") == readobj(binary, "")
+    assert dump(tmp_path / "bare", tmp_path / "debug") == dump(binary) == readobj(binary, "")
 
 
 # SMALL as each Clang writes it, with @ for its address.

@@ -84,8 +84,9 @@ class Daemon(Profctl):
     def stop(self) -> None:
         """Ends it with SIGTERM, unless the test has already stopped, killed or waited for it."""
         if self.process.returncode is None:
-            self.process.terminate()
+            # In this order: SIGCONT at its exit would cancel the stop that LeakSanitizer waits for.
             self.process.send_signal(signal.SIGCONT)
+            self.process.terminate()
             try:
                 assert self.process.wait(60) == 0, self.log
             finally:
