@@ -64,7 +64,8 @@ def test_every_users_processes_are_sampled(host, user, program, names):
 
 def test_kernel_samples_are_named(host):
     functions = host.json("top", "--comm", "workload")["functions"]
-    assert re.search("read_zero|clear_user|rep_stos", next(f["name"] for f in functions if f["binary"] == "[kernel]"))
+    # On a starved host the emulator's own interrupts outweigh the system call.
+    assert any(re.search("read_zero|clear_user|rep_stos", f["name"]) for f in functions if f["binary"] == "[kernel]")
 
 
 def test_next_to_nothing_is_unmapped(host):
