@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from guest.machine import USERS, X86_64, Guest
+from guest.machine import USERS, Guest
 from support import need, process_group, run
 from support.environment import CACHE_DIR
 
@@ -74,7 +74,8 @@ class Root:
 @contextlib.contextmanager
 def boot(disk: Path, kernel: Path) -> Iterator[Guest]:
     """Leaves the disk as it is. Debian's cloud kernels have NVMe and ext4 built in, so there is no initramfs."""
-    argv = [need(X86_64.qemu[0]), *X86_64.qemu[1:], "-accel", "tcg", "-smp", 2, "-m", 1024,
+    # The plainest CPU is the quickest to emulate.
+    argv = [need("qemu-system-x86_64"), "-M", "q35", "-cpu", "qemu64", "-accel", "tcg", "-smp", 2, "-m", 1024,
             "-nodefaults", "-display", "none", "-serial", "stdio", "-no-reboot", "-kernel", kernel,
             "-drive", f"file={disk},format=raw,if=none,id=root,snapshot=on", "-device", "nvme,drive=root,serial=1",
             "-append", "root=/dev/nvme0n1 rw init=/lib/systemd/systemd console=ttyS0 quiet panic=-1 mitigations=off "

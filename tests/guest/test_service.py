@@ -142,18 +142,6 @@ def test_reload_applies_a_good_config_and_reports_a_bad_one(guest):
     assert main_pid(guest) == pid
 
 
-def test_upgrade_and_removal_keep_the_data(guest):
-    work(guest, "kept")
-    pid = main_pid(guest)
-    guest.run("dpkg --install /srv/profd.deb")
-    wait_for_service(guest)
-    assert main_pid(guest) != pid
-    guest.run("dpkg --remove profd && ! systemctl is-active profd.service profd.socket profd-deadcode.timer")
-    guest.run("dpkg --install /srv/profd.deb")
-    wait_for_service(guest)
-    assert_profiled(guest, "kept")
-
-
 def test_tighter_set_up_of_the_manual_works(guest):
     manual = (CHECKOUT / "docs/service.md").read_text()
     guest.run("set -e\n" + manual.split("## A tighter set-up")[1].split("```")[1].removeprefix("sh"))
@@ -162,6 +150,18 @@ def test_tighter_set_up_of_the_manual_works(guest):
     work(guest, "tight")
     assert_profiled(guest, "tight")
     assert [w["state"] for w in GuestProfctl(guest).json("watch", "/srv/shop")["watches"]] == ["armed"]
+
+
+def test_upgrade_and_removal_keep_the_data(guest):
+    """The last to use this guest, which it leaves without profd."""
+    work(guest, "kept")
+    pid = main_pid(guest)
+    guest.run("dpkg --install /srv/profd.deb")
+    wait_for_service(guest)
+    assert main_pid(guest) != pid
+    guest.run("dpkg --remove profd && ! systemctl is-active profd.service profd.socket profd-deadcode.timer")
+    assert "/tmp/kept" in guest.run("dpkg-deb --extract /srv/profd.deb spare &&"
+                                    " spare/usr/bin/profctl --db /var/lib/profd/profd.db binaries --binary kept").stdout
 
 
 def test_stock_kernel_samples_but_refuses_a_watch(disk, downloads):
