@@ -40,7 +40,7 @@ def package(downloads, tmp_path_factory):
         missing("this is no git checkout")
     folder = tmp_path_factory.mktemp("package")
     run([need("git"), "clone", "--depth=1", CHECKOUT.as_uri(), folder / "clone"])
-    quickly = {"DEB_BUILD_OPTIONS": "noautodbgsym", "DEB_CFLAGS_APPEND": "-g1", "CCACHE_NOHASHDIR": "1",
+    quickly = {"DEB_BUILD_OPTIONS": "noautodbgsym", "DEB_CFLAGS_APPEND": "-g1 -O1", "CCACHE_NOHASHDIR": "1",
                "CCACHE_BASEDIR": str(folder / "clone")}
     run([need("dpkg-buildpackage"), "--build=binary", "--no-sign"], cwd=folder / "clone", env=os.environ | quickly,
         timeout=900)
