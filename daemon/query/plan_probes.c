@@ -4,6 +4,7 @@
  */
 #include "daemon/query/plan_probes.h"
 
+#include "analysis/binary/elf_internal.h"
 #include "analysis/binary/survey.h"
 #include "daemon/query/evidence.h"
 #include "daemon/query/files.h"
@@ -65,6 +66,17 @@ static int hand_over(struct query *query, const struct survey *survey, const boo
 	return r < 0 ? error_set(err, r, "cannot hand over the functions to probe: %m") : 0;
 }
 
+/* BOLT's note has its command line. The kernel knows no probe in the copy, so hitting one there kills the program. */
+static bool copies_its_code(const struct elf_file *file)
+{
+	CLEANUP(bytes_clear) struct bytes note = { 0 };
+	struct elf_section section;
+
+	return elf_find_section(file->elf, ".note.bolt_info", &section) &&
+	       elf_file_read(file, section.header.sh_offset, MIN(section.header.sh_size, MIB), &note) &&
+	       memmem(note.items, note.count, "-hugify", strlen("-hugify"));
+}
+
 static int run_plan_probes(struct query *query, json_t *result, struct error *err)
 {
 	CLEANUP(elf_file_freep) struct elf_file *file = NULL;
@@ -76,6 +88,10 @@ static int run_plan_probes(struct query *query, json_t *result, struct error *er
 		return error_set(err, -EUSAGE, "plan_probes takes three descriptors and a database");
 	if (elf_file_open(TAKE_FD(query->files.items[0]), &file, err) < 0)
 		return err->code;
+	if (copies_its_code(file))
+		return error_set(err, -ENOTSUP,
+				 "BOLT's -hugify makes it copy its code to huge pages, where a probe would kill it; "
+				 "watch a build without that option");
 	files_attach_debug(query->channel, file, "");
 	if (elf_file_read_layout(file, &layout, &names, err) < 0 || survey_read(file, layout, &survey, err) < 0)
 		return err->code;

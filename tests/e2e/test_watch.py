@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support import BUILD_DIR, Profctl, need_root, profctl, run, wait_until
+from support import BUILD_DIR, Profctl, llvm_tool, need_root, profctl, run, wait_until
 
 ARMED, OFF, OVER_MEMORY, OVER_EXEC_RATE, OVER_TRAP_RATE = range(5)
 STEPS = set(range(10, 100))
@@ -361,3 +361,11 @@ def test_a_server_older_than_the_watch_is_pointed_out_until_it_ends(build, serve
     assert "older than the watch" in daemon.run("deadcode", "--min-watched", 0).stdout
     old.finish()
     assert "older than the watch" not in daemon.run("deadcode", "--min-watched", 0).stdout
+
+
+def test_a_program_that_bolt_moves_to_huge_pages_is_refused(build, blind_daemon, tmp_path):
+    app, daemon = build("app", "-Wl,--emit-relocs"), blind_daemon()
+    run([llvm_tool("llvm-bolt"), app, "-o", tmp_path / "bolted"])
+    run([llvm_tool("llvm-bolt"), app, "-o", tmp_path / "huge", "-hugify"])
+    assert "huge pages" in daemon.run("watch", tmp_path / "huge", status=1).stderr
+    assert daemon.json("watch", tmp_path / "bolted")["watches"][0]["armed"]
