@@ -95,10 +95,10 @@ class Guest:
 
     def __init__(self, qemu: subprocess.Popen) -> None:
         self._qemu = qemu
-        self._read_reply(timeout=180)
+        self._read_reply(timeout=300)
 
     def run(self, command: str, *, user: str = "root", status: int | None = 0,
-            timeout: float = 120) -> subprocess.CompletedProcess:
+            timeout: float = 300) -> subprocess.CompletedProcess:
         """Like support.run(). A command that leaves something in the background must redirect its output."""
         self._qemu.stdin.write(b"%s %s\n" % (user.encode(), base64.b64encode(command.encode())))
         code, *streams = self._read_reply(timeout).split(b",")

@@ -83,9 +83,23 @@ def main_pid(guest):
     return int(guest.run("systemctl show --property MainPID --value profd").stdout)
 
 
+def hot_functions(guest):
+    result = GuestProfctl(guest, user=MEMBER).run("top", "--limit", 1000, "--json", status=None)
+    return json.loads(result.stdout or "{}").get("functions", [])
+
+
 def work(guest, comm):
-    """Runs a private copy of the workload as the stranger, in a /tmp that the service cannot see."""
-    guest.run(f"install -m 700 /opt/workload {comm} && ./{comm} work 1000", user=STRANGER)
+    """Runs a private copy of the workload as the stranger, in a /tmp that the service cannot see.
+
+    In a slow emulator the CPU budget lowers the rate, and reading a file can time out and be tried again.
+    """
+    def is_named():
+        guest.run(f"./{comm} work 1000", user=STRANGER)
+        return sum(f["samples"] for f in hot_functions(guest)
+                   if f["binary"] == f"/tmp/{comm}" and f["name"] == "heavy") >= 5
+
+    guest.run(f"install -m 700 /opt/workload {comm}", user=STRANGER)
+    wait_until(is_named, "samples with names", 300)
 
 
 def assert_profiled(guest, comm):
@@ -99,9 +113,7 @@ def test_member_gets_the_heatmap_of_another_users_process(guest):
     assert guest.run(f"stat -c %U /proc/{main_pid(guest)}").stdout == "profd\n"
     work(guest, "first")
     assert_profiled(guest, "first")
-    functions = GuestProfctl(guest, user=MEMBER).json("top", "--limit", 1000)["functions"]
-    assert "heavy" in [f["name"] for f in functions if f["binary"].endswith("first")]
-    assert any(f["name"].isidentifier() for f in functions if f["binary"] == "[kernel]")
+    assert any(f["name"].isidentifier() for f in hot_functions(guest) if f["binary"] == "[kernel]")
 
 
 def test_sandbox_leaves_the_daemon_all_it_needs(guest):
@@ -126,7 +138,7 @@ def test_watch_feeds_the_timers_report(guest):
         printf '[Service]\\nEnvironment="OPTIONS=--min-watched 0s"\\n' >profd-deadcode.service.d/now.conf &&
         systemctl daemon-reload && systemctl restart profd-deadcode.timer""")
     text = wait_until(lambda: guest.run("cat /var/lib/profd-reports/deadcode.json", user=MEMBER, status=None).stdout,
-                      "the report")
+                      "the report", 300)
     [binary] = json.loads(text)["binaries"]
     dead = {function["name"] for function in binary["functions"]}
     assert binary["path"] == "/srv/shop" and dead and not dead & {"main", "heavy"}
