@@ -142,6 +142,15 @@ static struct service with_short_timeout(const struct service *service)
 	return hurried;
 }
 
+/* A worker's crash or hang may be the file's doing or not, so it is tried again ever more rarely. */
+static void plan_retry(struct known_file *known, int64_t last_pause_ns, int outcome)
+{
+	bool again = outcome == -ETIMEDOUT || outcome == -ECHILD || outcome == -ECONNRESET;
+
+	known->pause_ns = again ? MIN(MAX(8 * last_pause_ns, NS_PER_SECOND), MAX_RETRY_PAUSE_NS) : 0;
+	known->retry_ns = again ? clock_monotonic_ns() + known->pause_ns : 0;
+}
+
 static int bind_builtin(struct identifier *identifier, struct image *image, struct binding *ret, struct error *err)
 {
 	const struct service *service = identifier->service;
@@ -151,12 +160,14 @@ static int bind_builtin(struct identifier *identifier, struct image *image, stru
 
 	if (known->identity && bind_known(service->store, known, image, ret, err) < 0)
 		return err->code;
-	if (known->identity && ret->binary_id)
+	if (known->identity && ret->binary_id && (!known->retry_ns || known->retry_ns > clock_monotonic_ns()))
 		return 0;
 
 	struct service hurried = with_short_timeout(service);
-	if ((kernel ? examine_kernel : examine_vdso)(&hurried, &findings, err) < 0)
+	int r = (kernel ? examine_kernel : examine_vdso)(&hurried, &findings, err);
+	if (r < 0)
 		log_line("no names for %s: %s", image->path, err->message);
+	plan_retry(known, known->pause_ns, r);
 	if (!findings.code_hash)
 		return bind_unread(service->store, image, ret, err);
 	if (store_findings(service, &findings, kernel ? BINARY_KERNEL : BINARY_FILE, image->path, known, err) < 0)
@@ -192,11 +203,7 @@ static int read_file(struct identifier *identifier, const struct series *series,
 		return 0;
 	known->version = image->version;
 	known->unreadable = r < 0;
-	/* That may be the file's doing or not, so it is tried again ever more rarely. */
-	if (r == -ETIMEDOUT || r == -ECHILD || r == -ECONNRESET) {
-		known->pause_ns = MIN(MAX(earlier ? 8 * earlier->pause_ns : 0, NS_PER_SECOND), MAX_RETRY_PAUSE_NS);
-		known->retry_ns = clock_monotonic_ns() + known->pause_ns;
-	}
+	plan_retry(known, earlier ? earlier->pause_ns : 0, r);
 	if (findings.code_hash &&
 	    store_findings(identifier->service, &findings, BINARY_FILE, image->path, known, err) < 0)
 		return err->code;

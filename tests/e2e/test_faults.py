@@ -344,6 +344,20 @@ def test_a_file_whose_worker_failed_is_stored_and_read_later(attach, workload, f
     wait_until(lambda: process.step() and Profile(daemon).functions[str(workload), "heavy"], "names")
 
 
+def test_the_kernels_names_are_read_again_after_a_crash(attach, workload, faults):
+    need_root()
+    faults.set(identify=signal.SIGKILL)
+    process, daemon = attach(workload, "wait repeat 1000 [ kernel 20 wait ]", wrapper=faults.wrapper)
+
+    def kernel_names():
+        process.step()
+        return {name for binary, name in Profile(daemon).functions if binary == "[kernel]"}
+
+    assert kernel_names() == {"[no symbols]"}
+    faults.set()
+    wait_until(lambda: any(name.isidentifier() for name in kernel_names()), "the kernel's names")
+
+
 def test_few_descriptors_are_enough_for_many_files(attach, workload, compile_program, tmp_path):
     limit = 64 + 4 * os.cpu_count()
     copies = [Path(shutil.copy(compile_program("library.c", *LIBRARY), tmp_path / f"{i}.so")) for i in range(limit)]

@@ -113,7 +113,8 @@ def test_member_gets_the_heatmap_of_another_users_process(guest):
     assert guest.run(f"stat -c %U /proc/{main_pid(guest)}").stdout == "profd\n"
     work(guest, "first")
     assert_profiled(guest, "first")
-    assert any(f["name"].isidentifier() for f in hot_functions(guest) if f["binary"] == "[kernel]")
+    wait_until(lambda: any(f["name"].isidentifier() for f in hot_functions(guest) if f["binary"] == "[kernel]"),
+               "the kernel's names", 300)
 
 
 def test_sandbox_leaves_the_daemon_all_it_needs(guest):
