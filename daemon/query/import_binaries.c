@@ -54,7 +54,8 @@ struct binding import_binaries_bind(struct import_binaries *binaries, const stru
 	return (struct binding){ stand_in->id };
 }
 
-int64_t import_stage_file(struct store *store, struct store *staging, struct elf_file *file, const char *path, struct error *err)
+int64_t import_stage_file(struct store *store, struct store *staging, struct elf_file *file, const char *path,
+			  struct error *err)
 {
 	CLEANUP(layout_freep) struct layout *layout = NULL;
 	CLEANUP(bytes_clear) struct bytes encoded = { 0 };
@@ -73,7 +74,8 @@ int64_t import_stage_file(struct store *store, struct store *staging, struct elf
 	if (elf_file_read_layout(file, &layout, &names, err) < 0)
 		return err->code;
 	layout_encode(layout, &encoded);
-	identity = store_identity_for(store_find_binary(store, plain) ? store : staging, plain, names, status.st_uid, &encoded);
+	identity = store_identity_for(store_find_binary(store, plain) ? store : staging, plain, names, status.st_uid,
+				      &encoded);
 
 	int64_t id = store_add_binary(staging, &(struct binary_record){ BINARY_FILE, identity, build_id, hash, path });
 	store_offer_layout(staging, id, names, status.st_uid, &encoded);

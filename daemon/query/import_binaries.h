@@ -22,4 +22,5 @@ int import_binaries_identify(struct import_binaries *binaries, const struct reco
 			     int64_t recorded_ns, struct error *err);
 
 /* Stages a file's identity and names under that raw path, for the database `store`. Returns its id. */
-int64_t import_stage_file(struct store *store, struct store *staging, struct elf_file *file, const char *path, struct error *err);
+int64_t import_stage_file(struct store *store, struct store *staging, struct elf_file *file, const char *path,
+			  struct error *err);

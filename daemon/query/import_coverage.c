@@ -39,8 +39,8 @@ static int stage_survey(struct coverage_import *import, struct elf_file *file, c
 		return error_set(err, -errno, "cannot read %s: %m", path);
 
 	int64_t id = import_stage_file(import->query->store, import->staging, file, path, err);
-	if (id < 0 ||
-	    elf_file_read_layout(file, &layout, &names, err) < 0 || survey_read(file, layout, &import->survey, err) < 0)
+	if (id < 0 || elf_file_read_layout(file, &layout, &names, err) < 0 ||
+	    survey_read(file, layout, &import->survey, err) < 0)
 		return error_prefix(err, "%s", path);
 	if (!import->survey.has_symbols)
 		return error_set(err, -ENODATA, "%s has no symbol table; give --binary an unstripped copy", path);

@@ -107,9 +107,9 @@ static int survey_file(const struct service *service, int fd, const char *path, 
 		return err->code;
 	/* A function of the stored list that this file hides would get no probe, and look dead. */
 	if (!taken && (stored.count != survey.count || memcmp(stored.items, survey.items, survey.count) != 0))
-		return error_set(
-			err, -EPERM,
-			"another user's file of the same code has other symbols or DWARF; watch that one, or an exact copy");
+		return error_set(err, -EPERM,
+				 "another user's file of the same code has other symbols or DWARF; watch that one, or "
+				 "an exact copy");
 	return 0;
 }
 
