@@ -83,8 +83,8 @@ def main_pid(guest):
     return int(guest.run("systemctl show --property MainPID --value profd").stdout)
 
 
-def hot_functions(guest):
-    result = GuestProfctl(guest, user=MEMBER).run("top", "--limit", 1000, "--json", status=None)
+def hot_functions(guest, *selector):
+    result = GuestProfctl(guest, user=MEMBER).run("top", *selector, "--limit", 1000, "--json", status=None)
     return json.loads(result.stdout or "{}").get("functions", [])
 
 
@@ -95,8 +95,7 @@ def work(guest, comm):
     """
     def is_named():
         guest.run(f"./{comm} work 1000", user=STRANGER)
-        return sum(f["samples"] for f in hot_functions(guest)
-                   if f["binary"] == f"/tmp/{comm}" and f["name"] == "heavy") >= 5
+        return sum(f["samples"] for f in hot_functions(guest, "--comm", comm) if f["name"] == "heavy") >= 5
 
     guest.run(f"install -m 700 /opt/workload {comm}", user=STRANGER)
     wait_until(is_named, "samples with names", 300)
