@@ -17,6 +17,7 @@ const struct option_spec selector_options[] = {
 	{ "unit", "NAME", "the processes of a systemd unit" },
 	{ "cgroup", "PATH", "the processes in a cgroup and below it" },
 	{ "comm", "NAME", "the processes with this command name" },
+	{ "host", "NAME", "one host of a merged database, by name or id" },
 	{ "since", "TIME", "from 10m or 2d ago, 2026-12-01, or an RFC 3339 time" },
 	{ "until", "TIME", "up to such a time" },
 	{ "event", "NAME", "one event (the most sampled)" },
@@ -72,7 +73,8 @@ int command_selector(const struct invocation *invocation, json_t **ret, struct e
 			json_put(params, "cgroup", json_textf("%s%s", *value == '/' ? "" : "/", value));
 		} else if (streq(given->name, "comm")) {
 			json_put(params, "comm", json_textf(strchr(value, '\\') ? "%s" : "%.15s", value));
-		} else if (streq(given->name, "binary") || streq(given->name, "unit") || streq(given->name, "event")) {
+		} else if (streq(given->name, "binary") || streq(given->name, "unit") || streq(given->name, "event") ||
+			   streq(given->name, "host")) {
 			json_put(params, given->name, json_text(resolved ? resolved : value));
 		}
 	}

@@ -53,6 +53,8 @@ static const struct setting settings[] = {
 	{ "storage", "retention", NULL, DURATION, AT(retention_ns), "30d", NS_PER_DAY, 3650 * NS_PER_DAY },
 	{ "storage", "max_size", NULL, SIZE, AT(max_bytes), "1G", 16 * MIB, COUNT_MAX },
 	{ "storage", "cache_size", NULL, SIZE, AT(cache_bytes), "256M", 0, COUNT_MAX },
+	{ "storage", "host_id", "host-id", TEXT, AT(host_id) },
+	{ "storage", "host_name", "host-name", TEXT, AT(host_name) },
 	{ "analysis", "interval", "analysis-interval", DURATION, AT(analysis_interval_ns), "5m", 100 * NS_PER_MS,
 	  30 * NS_PER_DAY },
 	{ "watch", "paths", NULL, WORDS, AT(watch.paths) },

@@ -19,6 +19,7 @@ struct config {
 	struct watch_config watch;
 	struct sampling_config sampling;
 	char *database, *socket, *group;
+	char *host_id, *host_name; /* NULL for the system's */
 	struct filter filter;
 	int64_t flush_interval_ns, analysis_interval_ns, worker_timeout_ns;
 	uint64_t cache_bytes, worker_memory_bytes;

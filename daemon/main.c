@@ -23,6 +23,8 @@ static const struct option_spec flags[] = {
 	{ "branches", "WHEN", "sample branch records: auto, on or off (auto)" },
 	{ "flush-interval", "TIME", "how often samples are stored (10s)" },
 	{ "analysis-interval", "TIME", "how often reports are recomputed (5m)" },
+	{ "host-id", "ID", "what tells this host from others in a fleet (/etc/machine-id)" },
+	{ "host-name", "NAME", "what reports call this host (its host name)" },
 	{ "check-config", NULL, "print the settings in force and exit" },
 	{ "version", NULL, "print the release and exit" },
 	{ "help", NULL, "print this and exit" },

@@ -72,6 +72,7 @@ daemon = declare_dependency(
     'listener.c',
     'reload.c',
     'requests.c',
+    'staged.c',
     'schedule.c',
     'access.c',
     'server.c',

@@ -16,6 +16,8 @@ static const struct {
 	{ "sampling", "ring_size" },
 	{ "storage", "database" },
 	{ "storage", "cache_size" },
+	{ "storage", "host_id" },
+	{ "storage", "host_name" },
 	{ "server" },
 	{ "watch" },
 };

@@ -8,8 +8,7 @@
 #include "collector/rate.h"
 #include "common/text.h"
 #include "common/units.h"
-#include "daemon/store/absorb.h"
-#include "daemon/store/imports.h"
+#include "daemon/staged.h"
 #include "daemon/upkeep.h"
 #include "daemon/watch/watcher.h"
 #include "daemon/writer.h"
@@ -92,8 +91,7 @@ static json_t *describe_daemon(const struct service *service)
 	return daemon;
 }
 
-/* What the worker cannot find out for itself. */
-static json_t *gather_context(const struct service *service, const json_t *params)
+json_t *request_context(const struct service *service, const json_t *params)
 {
 	json_t *context = json_object();
 	uint64_t pid = json_get_count(params, "pid");
@@ -114,7 +112,7 @@ static json_t *gather_context(const struct service *service, const json_t *param
 	return context;
 }
 
-static struct worker_request work_for(const struct service *service, const struct request *request, json_t *context)
+struct worker_request request_work(const struct service *service, const struct request *request, json_t *context)
 {
 	return (struct worker_request){
 		.method = json_get_text(request->message, "method"),
@@ -130,8 +128,8 @@ static struct worker_request work_for(const struct service *service, const struc
 
 static int answer_query(const struct service *service, const struct request *request, struct error *err)
 {
-	json_auto_t *context = gather_context(service, json_object_get(request->message, "params"));
-	struct worker_request work = work_for(service, request, context);
+	json_auto_t *context = request_context(service, json_object_get(request->message, "params"));
+	struct worker_request work = request_work(service, request, context);
 
 	if (service->role == SERVICE_DAEMON)
 		json_put(context, "patience_ns",
@@ -139,46 +137,11 @@ static int answer_query(const struct service *service, const struct request *req
 	return worker_call(&service->worker, &work, err);
 }
 
-static int answer_with(json_t *result, struct error *err)
+int request_reply(json_t *result, struct error *err)
 {
 	int fd = reply_file(wire_result(result));
 
 	return fd < 0 ? error_set(err, fd, "cannot make room for an answer: %m") : fd;
-}
-
-static int take_in(struct store *store, int staged_fd, const json_t *params, json_t *result, struct error *err)
-{
-	CLEANUP(store_freep) struct store *staging = NULL;
-	struct absorbed absorbed = { 0 };
-
-	if (store_open_staging(staged_fd, &staging, err) < 0)
-		return err->code;
-	store_begin(staging, STORE_READ);
-	store_begin(store, STORE_WRITE);
-	store_absorb(store, staging, &absorbed);
-	if (json_get_bool(params, "named") || json_get_bool(params, "symfs"))
-		absorbed.named_binaries += store_rebind_imports(store, staging);
-	store_end(staging, NULL);
-	json_put(result, "named_binaries", json_count(absorbed.named_binaries));
-	return store_end(store, err);
-}
-
-/* The worker reads the client's files into a database of its own, which we take in with one transaction. */
-static int answer_staged(const struct service *service, const struct request *request, struct error *err)
-{
-	json_auto_t *context = gather_context(service, NULL), *result = NULL;
-	struct worker_request work = work_for(service, request, context);
-	CLEANUP(closep) int staged_fd = memory_file(NULL, 0);
-
-	if (service->role == SERVICE_FILE || request->files->count != 1)
-		return error_set(err, -EUSAGE, "%s gets its files from profctl; see profctl(1)", work.method);
-	if (staged_fd < 0)
-		return error_set(err, staged_fd, "cannot make room for what is read: %m");
-	work.files = &(struct fd_list){ (int[]){ request->files->items[0], staged_fd }, 2 };
-	if (worker_ask(&service->worker, &work, &result, err) < 0 ||
-	    take_in(service->store, staged_fd, work.params, result, err) < 0)
-		return err->code;
-	return answer_with(result, err);
 }
 
 json_t *request_doctor_reply(void)
@@ -231,7 +194,7 @@ static int answer_boost(const struct service *service, const struct request *req
 	if (duration_ns)
 		log_line("sampling at %d Hz until %s, as asked", (int)frequency_hz,
 			 json_get_text(state, "boost_until"));
-	return answer_with(result, err);
+	return request_reply(result, err);
 }
 
 static int need_watcher(const struct service *service, struct error *err)
@@ -250,7 +213,7 @@ static int answer_watches(const struct service *service, const struct request *r
 	if (watcher_sync(service->watcher, err) < 0)
 		json_put(result, "warnings", json_pack("[o]", json_text(err->message)));
 	json_put(result, "watches", watcher_describe(service->watcher));
-	return answer_with(result, err);
+	return request_reply(result, err);
 }
 
 /* Both `watch` and `unwatch`. */
@@ -269,7 +232,7 @@ static int answer_watch(const struct service *service, const struct request *req
 	if ((adds ? watcher_add(service->watcher, path, fd, json_get_bool(params, "rearm"), result, err)
 		  : watcher_remove(service->watcher, path, fd, result, err)) < 0)
 		return err->code;
-	return answer_with(result, err);
+	return request_reply(result, err);
 }
 
 static const struct method {
@@ -289,6 +252,7 @@ static const struct method {
 	{ "export", RIGHT_QUERY, answer_query },
 	{ "finish", RIGHT_CHANGE, answer_finish },
 	{ "heatmap", RIGHT_QUERY, answer_query },
+	{ "hosts", RIGHT_QUERY, answer_query },
 	{ "import", RIGHT_CHANGE, answer_staged },
 	{ "processes", RIGHT_QUERY, answer_query },
 	{ "status", RIGHT_QUERY, answer_query },

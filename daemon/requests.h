@@ -16,3 +16,10 @@ int request_answer(const struct service *service, const struct request *request)
 int request_refuse(const struct error *error);
 /* The one answer that needs no database. */
 json_t *request_doctor_reply(void);
+
+/* For the answers in other files. */
+/* What the worker cannot find out for itself, once all is stored. `params` may be NULL. */
+json_t *request_context(const struct service *service, const json_t *params);
+struct worker_request request_work(const struct service *service, const struct request *request, json_t *context);
+/* A descriptor of the reply line that holds `result`. */
+int request_reply(json_t *result, struct error *err);

@@ -170,15 +170,18 @@ static int find_origin(struct writer *writer, struct error *err)
 {
 	CLEANUP(freep) char *machine_id = read_text("/etc/machine-id");
 	struct store *store = writer->service->store;
+	const struct config *config = writer->service->config;
 	struct utsname host;
 
 	uname(&host);
+
+	const char *name = config->host_name ?: host.nodename;
 	writer->boot_id = read_text("/proc/sys/kernel/random/boot_id");
 	writer->source.boot_id = writer->boot_id ? writer->boot_id : "";
 	writer->source.live = true;
-	writer->host_id = xstrdup(machine_id && *machine_id ? machine_id : host.nodename);
+	writer->host_id = xstrdup(config->host_id ?: machine_id && *machine_id ? machine_id : name);
 	store_begin(store, STORE_WRITE);
-	writer->source.origin_id = store_own_origin(store, writer->host_id, host.nodename);
+	writer->source.origin_id = store_own_origin(store, writer->host_id, name);
 	return store_end(store, err);
 }
 

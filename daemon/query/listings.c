@@ -46,6 +46,12 @@ static int run_processes(struct query *query, json_t *result, struct error *err)
 	return 0;
 }
 
+static int run_hosts(struct query *query, json_t *result, struct error *err)
+{
+	json_put(result, "hosts", store_read_hosts(query->store));
+	return 0;
+}
+
 /* A row for each item of the list in the method's recent reports, with the binary, the time and the item's `fields`. */
 static json_t *digest_reports(struct store *store, const char *method, const char *list, const char *const *fields)
 {
@@ -93,3 +99,4 @@ const struct method method_processes = {
 	.name = "processes", .selects = true, .params = "limit", .run = run_processes
 };
 const struct method method_status = { .name = "status", .run = run_status };
+const struct method method_hosts = { .name = "hosts", .run = run_hosts };

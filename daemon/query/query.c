@@ -5,7 +5,7 @@
 #include "common/text.h"
 #include "common/units.h"
 
-#define SELECTOR_PARAMS "pid binary unit cgroup comm since until event"
+#define SELECTOR_PARAMS "pid binary unit cgroup comm host since until event"
 
 /* The daemon decides which of these a client may ask for. */
 static const struct method *const methods[] = {
@@ -20,6 +20,7 @@ static const struct method *const methods[] = {
 	&method_distil,
 	&method_export,
 	&method_heatmap,
+	&method_hosts,
 	&method_identify,
 	&method_import,
 	&method_plan_probes,

@@ -41,7 +41,7 @@ static int select_process(struct query *query, struct store_filter *filter, stru
 		return err->code;
 	if (pid == UINT64_MAX)
 		return 0;
-	filter->process_id = store_find_process(query->store, (int64_t)pid, &start_ticks);
+	filter->process_id = store_find_process(query->store, (int64_t)pid, filter->host, &start_ticks);
 	if (filter->process_id && running && (uint64_t)json_integer_value(running) > start_ticks + 1)
 		query_warn(query, "the process that has PID %" PRIu64 " now has no samples; this is an earlier one",
 			   pid);
@@ -256,6 +256,30 @@ static int select_named_event(struct query *query, struct store_filter *filter, 
 			 *list ? list : "(none yet)");
 }
 
+static char *describe_host(const json_t *host)
+{
+	return xstrdup(json_get_text(host, "host_id"));
+}
+
+static int select_host(struct query *query, struct store_filter *filter, struct error *err)
+{
+	if (query_get_text(query, "host", &filter->host, err) < 0)
+		return err->code;
+	if (!filter->host)
+		return 0;
+
+	json_auto_t *hosts = store_match_hosts(query->store, filter->host);
+	CLEANUP(freep) char *list = list_choices(hosts, describe_host);
+	if (!json_array_size(hosts))
+		return error_set(err, -ENOENT,
+				 "there is no host '%s' in this database; `profctl hosts` lists those there are",
+				 filter->host);
+	if (json_array_size(hosts) > 1)
+		query_warn(query, "several hosts are named '%s', and this covers them all; --host also takes an id: %s",
+			   filter->host, list);
+	return 0;
+}
+
 int selection_filter(struct query *query, struct store_filter *ret, struct error *err)
 {
 	struct store_filter filter = { 0 };
@@ -268,8 +292,8 @@ int selection_filter(struct query *query, struct store_filter *ret, struct error
 	if (filter.until_ns && filter.since_ns >= filter.until_ns)
 		return error_set(err, -EUSAGE, "--since (%s) must be earlier than --until (%s)",
 				 format_time(filter.since_ns).text, format_time(filter.until_ns).text);
-	if (select_named_event(query, &filter, err) < 0 || select_process(query, &filter, err) < 0 ||
-	    select_binary(query, &filter, err) < 0)
+	if (select_host(query, &filter, err) < 0 || select_named_event(query, &filter, err) < 0 ||
+	    select_process(query, &filter, err) < 0 || select_binary(query, &filter, err) < 0)
 		return err->code;
 	*ret = filter;
 	return 0;

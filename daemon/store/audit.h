@@ -1,4 +1,4 @@
-/* What the checks read. Of a filter they heed the event, binary, process and period, but not unit, cgroup or comm. */
+/* What the checks read. Of a filter they heed everything but unit, cgroup and comm. */
 #pragma once
 
 #include "daemon/store/read.h"

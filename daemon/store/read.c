@@ -17,7 +17,7 @@ static sqlite3_stmt *open_chunks(struct store *store, const struct store_filter 
 	char *text = xasprintf(
 		"SELECT %s FROM %s CROSS JOIN time_window w ON w.id = c.window_id"
 		" WHERE (?1 IS NULL OR u.event_id = ?1) AND (?7 IS NULL OR (w.end_ns > ?7 AND u.day >= ?9))"
-		" AND (?8 IS NULL OR w.start_ns < ?8) %s %s %s %s",
+		" AND (?8 IS NULL OR w.start_ns < ?8) %s %s %s %s %s",
 		columns,
 		(filter->process_id || by_process) && !filter->binary_id
 			? "chunk c CROSS JOIN merge_unit u ON u.id = c.unit_id"
@@ -27,12 +27,14 @@ static sqlite3_stmt *open_chunks(struct store *store, const struct store_filter 
 			     " AND (?4 IS NULL OR unit IN (?4, ?4 || '.service', ?4 || '.scope'))"
 			     " AND (?5 IS NULL OR instr(cgroup || '/', rtrim(?5, '/') || '/') = 1))"
 			   : "",
+		filter->host ? "AND u.origin_id IN (SELECT id FROM origin WHERE ?10 IN (host_id, host_name))" : "",
 		rest);
 
 	/* A recording is one window, which may reach into the days after its own. */
 	return sql_open(store, text, sql_id(filter->event_id), sql_id(filter->binary_id), sql_id(filter->process_id),
 			sql_text(filter->unit), sql_text(filter->cgroup), sql_text(filter->comm),
-			sql_id(filter->since_ns), sql_id(filter->until_ns), sql_int(filter->since_ns / NS_PER_DAY - 1));
+			sql_id(filter->since_ns), sql_id(filter->until_ns), sql_int(filter->since_ns / NS_PER_DAY - 1),
+			sql_text(filter->host));
 }
 
 void stored_binaries_clear(struct stored_binaries *binaries)
@@ -273,11 +275,41 @@ void store_read_totals(struct store *store, json_t *status)
 					       " GROUP BY 1 ORDER BY 2 DESC, 1")));
 }
 
-int64_t store_find_process(struct store *store, int64_t pid, uint64_t *ret_start_ticks)
+json_t *store_read_hosts(struct store *store)
 {
-	SQL_ROWS *row =
-		sql_open(store, "SELECT id, start_ticks FROM process WHERE pid = ?1 ORDER BY started_ns DESC, id DESC",
-			 sql_int(pid));
+	return sql_rows_json(
+		store,
+		sql_open(
+			store,
+			"WITH fact (origin_id, binary_id, samples, watched, start_ns, end_ns) AS ("
+			"SELECT origin_id, binary_id, samples, NULL, NULL, NULL FROM merge_unit"
+			" UNION ALL SELECT origin_id, NULL, 0, NULL, min(start_ns), max(end_ns) FROM time_window"
+			" WHERE end_ns > 0 GROUP BY 1"
+			" UNION ALL SELECT origin_id, binary_id, 0, iif(source != 0, binary_id, NULL), start_ns, end_ns"
+			" FROM evidence e LEFT JOIN watch_period p ON p.evidence_id = e.id)"
+			" SELECT host_id, host_name, count_sum(samples) AS samples, count(DISTINCT binary_id) AS "
+			"binaries,"
+			" count(DISTINCT watched) AS watched,"
+			" strftime('%Y-%m-%dT%H:%M:%SZ', min(start_ns) / 1000000000, 'unixepoch') AS since,"
+			" strftime('%Y-%m-%dT%H:%M:%SZ', max(end_ns) / 1000000000, 'unixepoch') AS until"
+			" FROM fact JOIN origin o ON o.id = origin_id GROUP BY 2, 1 ORDER BY 2, 1"));
+}
+
+json_t *store_match_hosts(struct store *store, const char *host)
+{
+	return sql_rows_json(store, sql_open(store,
+					     "SELECT host_id, max(host_name) AS host_name FROM origin"
+					     " WHERE ?1 IN (host_id, host_name) GROUP BY 1",
+					     sql_text(host)));
+}
+
+int64_t store_find_process(struct store *store, int64_t pid, const char *host, uint64_t *ret_start_ticks)
+{
+	SQL_ROWS *row = sql_open(store,
+				 "SELECT p.id, start_ticks FROM process p JOIN origin o ON o.id = p.origin_id"
+				 " WHERE pid = ?1 AND (?2 IS NULL OR ?2 IN (host_id, host_name))"
+				 " ORDER BY started_ns DESC, iif(own, p.id, 0) DESC, uuid, start_ticks DESC, boot_id",
+				 sql_int(pid), sql_text(host));
 
 	if (!sql_next(store, row))
 		return 0;

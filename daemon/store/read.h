@@ -9,6 +9,7 @@
 struct store_filter {
 	int64_t event_id, binary_id, process_id;
 	const char *unit, *cgroup, *comm;
+	const char *host;	    /* the id or the name of an origin's host */
 	int64_t since_ns, until_ns; /* a window counts if it overlaps */
 };
 
@@ -50,7 +51,12 @@ int store_layout_names(struct store *store, int64_t binary_id);
 /* Adds samples, the tallies, `accounting` and `database`, over all that is stored. */
 void store_read_totals(struct store *store, json_t *status);
 
-/* The latest process with this PID, or 0. */
-int64_t store_find_process(struct store *store, int64_t pid, uint64_t *ret_start_ticks);
+/* [{host_id, host_name, samples, binaries, watched, since, until}] of the hosts with counts or evidence, by name. */
+json_t *store_read_hosts(struct store *store);
+/* [{host_id, host_name}] of the hosts with this id or name. It reads no counts. */
+json_t *store_match_hosts(struct store *store, const char *host);
+
+/* The latest process with this PID, or 0. `host` may be NULL. */
+int64_t store_find_process(struct store *store, int64_t pid, const char *host, uint64_t *ret_start_ticks);
 /* [{id, path, build_id, identity}] of the binaries that fit a name best, the last sampled first. */
 json_t *store_match_binaries(struct store *store, const char *name);
