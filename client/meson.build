@@ -22,6 +22,7 @@ client = declare_dependency(
     'deadcode/user_file.c',
     'commands/watch.c',
     'file_server.c',
+    'fleet/tables.c',
     'render/check.c',
     'render/annotate.c',
     'render/annotate_dot.c',

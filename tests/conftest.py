@@ -9,6 +9,7 @@ import pytest
 pytest.register_assert_rewrite("support")
 
 import support  # noqa: E402  (after the line above, so that its assertions explain themselves)
+from support.clickhouse import ClickHouse  # noqa: E402
 from support.trace import Tracer  # noqa: E402
 from support.workload import Profile, Workload, script  # noqa: E402
 
@@ -43,6 +44,13 @@ def shared_dir():
     if not support.SHARED_DIR.is_dir():
         pytest.skip(f"{support.SHARED_DIR} is absent")
     return support.SHARED_DIR
+
+
+@pytest.fixture(scope="session")
+def clickhouse(tmp_path_factory):
+    """A support.clickhouse.ClickHouse that tests share: take a new_database(), and do not kill it."""
+    with ClickHouse(tmp_path_factory.mktemp("clickhouse")) as server:
+        yield server
 
 
 @pytest.fixture
