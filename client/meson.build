@@ -35,6 +35,7 @@ client = declare_dependency(
     'render/doctor.c',
     'render/heatmap.c',
     'render/heatmap_bolt.c',
+    'render/heatmap_svg.c',
     'render/listings.c',
     'render/observed.c',
     'render/status.c',

@@ -1,6 +1,7 @@
 #include "client/command.h"
 
 #include "client/render/heatmap.h"
+#include "client/render/heatmap_svg.h"
 #include "common/io.h"
 #include "common/units.h"
 
@@ -14,7 +15,7 @@ static const struct option_spec options[] = {
 	{ "block-size", "A,B...", "bytes in a cell, one map each, like 64,4K,256K" },
 	{ "line-size", "N", "cells in a row" },
 	{ "stored", NULL, "show what the daemon last computed on its schedule" },
-	{ "format", "FORMAT", "text (default), or bolt for llvm-bolt-heatmap's files" },
+	{ "format", "FORMAT", "text (default), svg, or bolt for llvm-bolt-heatmap's files" },
 	{ "output", "PATH", "write here; for bolt, the prefix of the files' names" },
 	{ NULL },
 };
@@ -101,6 +102,34 @@ static int write_report(const struct invocation *invocation, json_t *params, uin
 	return output_commit(&output, err);
 }
 
+/* A reply that fits a screen has no list of functions. The largest block keeps the one that has it small. */
+static int ask_functions(const struct invocation *invocation, json_t *params, json_t **ret, struct error *err)
+{
+	json_auto_t *coarse = json_copy(params);
+
+	if (json_object_get(params, "function"))
+		return 0;
+	if (!json_object_get(params, "stored"))
+		json_put(coarse, "block_size", json_string("1T"));
+	return command_ask_silently(invocation, "heatmap", coarse, ret, err);
+}
+
+static int write_svg(const struct invocation *invocation, json_t *params, uint64_t line_size, struct error *err)
+{
+	CLEANUP(output_clear) struct output output = { 0 };
+	json_auto_t *fitted = json_copy(params), *result = NULL, *listing = NULL;
+
+	if (invocation->json)
+		return error_set(err, -EUSAGE, "--json and --format svg are two formats; give one of them");
+	heatmap_svg_fit(fitted, line_size);
+	if (output_open(&output, options_get(&invocation->options, "output"), err) < 0 ||
+	    command_ask(invocation, "heatmap", fitted, &result, err) < 0 ||
+	    ask_functions(invocation, params, &listing, err) < 0)
+		return err->code;
+	heatmap_write_svg(output.file, result, listing);
+	return output_commit(&output, err);
+}
+
 static int run_heatmap(const struct invocation *invocation, struct error *err)
 {
 	const char *format = options_get(&invocation->options, "format");
@@ -112,9 +141,11 @@ static int run_heatmap(const struct invocation *invocation, struct error *err)
 		return err->code;
 	if (!format || streq(format, "text"))
 		return write_report(invocation, params, line_size, err);
+	if (streq(format, "svg"))
+		return write_svg(invocation, params, line_size, err);
 	if (streq(format, "bolt"))
 		return write_bolt(invocation, params, line_size, err);
-	return error_set(err, -EUSAGE, "--format: '%s' is not a format; use text or bolt", format);
+	return error_set(err, -EUSAGE, "--format: '%s' is not a format; use text, svg or bolt", format);
 }
 
 const struct command command_heatmap = {

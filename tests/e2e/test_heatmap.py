@@ -194,7 +194,7 @@ def test_a_refused_export_leaves_no_files(ctl, tmp_path):
     (["--line-size", "0"], 2, "--line-size"),
     (["--min-address", "0x20", "--max-address", "0x10"], 2, "swap them"),
     (["--min-address", "here"], 2, "--min-address"),
-    (["--format", "png"], 2, "text or bolt"),
+    (["--format", "png"], 2, "or bolt"),
     (["--format", "bolt"], 2, "--output PREFIX"),
 ])
 def test_mistakes_get_the_next_step(ctl, arguments, status, advice):
