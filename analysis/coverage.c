@@ -23,6 +23,19 @@ struct proof {
 	int64_t longest_ns, summed_ns;
 };
 
+/* What records show of a function that they have armed from one of their times on. */
+struct watch {
+	enum progress progress;
+	struct proof proof;
+};
+
+/* The records of one source that share a roster. */
+struct cohort {
+	const struct marks *roster;
+	enum evidence_source source;
+	VEC(struct watch) watches; /* by position in the arming times */
+};
+
 /* What is known of one source function. */
 struct tally {
 	struct verdict verdict;
@@ -33,10 +46,10 @@ struct tally {
 	struct proof probed, instrumented;
 	size_t first_copy; /* of those that it holds: from 1, in judge.copies */
 
-	/* What the record in hand has armed. */
-	const struct evidence *record;
+	/* What the cohort in hand has armed, and the position of the last time at which it did. */
+	const struct cohort *cohort;
 	uint32_t armed;
-	int64_t armed_ns;
+	size_t armed_at;
 };
 
 /* A copy of one function, inlined into another. */
@@ -98,42 +111,52 @@ static void add_run(struct verdict *verdict, const struct mark *mark)
 	verdict->kinds |= mark->kinds & MARK_RAN;
 }
 
-/* True for the mark that completes the watch on a function in this record. */
-static bool add_armed(struct tally *tally, const struct surveyed_function *part, const struct evidence *record,
+/* True for the mark that completes the cohort's watch on a function. */
+static bool add_armed(struct tally *tally, const struct surveyed_function *part, const struct cohort *cohort,
 		      const struct mark *mark)
 {
-	bool probes = record->source == EVIDENCE_PROBES;
+	bool probes = cohort->source == EVIDENCE_PROBES;
 
 	/* A probe speaks only of the address that it is on. */
 	if (probes && (mark->vaddr != part->vaddr || part->obstacle))
 		return false;
-	if (tally->record != record) {
-		tally->record = record;
+	if (tally->cohort != cohort) {
+		tally->cohort = cohort;
 		tally->armed = 0;
-		tally->armed_ns = 0;
+		tally->armed_at = 0;
 	}
-	tally->armed_ns = MAX(tally->armed_ns, mark->first_ns);
+	tally->armed_at = MAX(tally->armed_at, roster_position(mark));
 	return ++tally->armed == (probes ? tally->entries : 1);
 }
 
-static void add_watch(struct tally *tally, enum evidence_source source, struct watch_total total)
+static void add_proof(struct proof *sum, struct proof proof)
 {
-	struct proof *proof = source == EVIDENCE_PROBES ? &tally->probed : &tally->instrumented;
-	enum progress armed = source == EVIDENCE_PROBES ? PROGRESS_ARMED : PROGRESS_UNCOVERED;
-
-	tally->progress = MAX(tally->progress, total.loaded_ns ? PROGRESS_LOADED : armed);
-	if (!total.starts)
-		return;
-	proof->longest_ns = MAX(proof->longest_ns, total.loaded_ns);
-	proof->summed_ns = time_add(proof->summed_ns, total.loaded_ns);
+	sum->longest_ns = MAX(sum->longest_ns, proof.longest_ns);
+	sum->summed_ns = time_add(sum->summed_ns, proof.summed_ns);
 }
 
-static void add_record(struct judge *judge, const struct evidence *record)
+static void cohort_add(struct cohort *cohort, const struct evidence *record, struct time_span span)
 {
-	CLEANUP(watch_totals_clear) struct watch_totals totals = watch_totals_of(record, judge->span);
+	CLEANUP(watch_totals_clear) struct watch_totals totals = watch_totals_of(record, span);
+	enum progress armed = record->source == EVIDENCE_PROBES ? PROGRESS_ARMED : PROGRESS_UNCOVERED;
 
-	judge->instrumented |= record->source == EVIDENCE_INSTRUMENTATION;
-	vec_each(mark, &record->marks) {
+	while (cohort->watches.count < record->armed.count)
+		vec_push(&cohort->watches, { 0 });
+	for (size_t i = 0; i < record->armed.count; i++) {
+		struct watch_total total = watch_totals_from(&totals, record->armed.items[i]);
+		struct watch *watch = &cohort->watches.items[i];
+
+		watch->progress = MAX(watch->progress, total.loaded_ns ? PROGRESS_LOADED : armed);
+		if (total.starts)
+			add_proof(&watch->proof, (struct proof){ total.loaded_ns, total.loaded_ns });
+	}
+}
+
+static void add_cohort(struct judge *judge, const struct cohort *cohort)
+{
+	bool probes = cohort->source == EVIDENCE_PROBES;
+
+	vec_each(mark, cohort->roster) {
 		uint32_t position = survey_find(judge->survey, mark->vaddr);
 
 		if (position == SURVEY_NONE)
@@ -141,15 +164,49 @@ static void add_record(struct judge *judge, const struct evidence *record)
 
 		struct tally *tally = tally_of(judge, position);
 
-		if (mark->kinds & MARK_RAN)
-			add_run(&tally->verdict, mark);
-		else if (mark->kinds & MARK_REFUSED && record->source == EVIDENCE_INSTRUMENTATION)
-			tally->ambiguous = true;
-		else if (mark->kinds & MARK_REFUSED)
-			tally->refused = true;
-		else if (mark->kinds & MARK_ARMED && record->source != EVIDENCE_SAMPLES &&
-			 add_armed(tally, &judge->survey->functions.items[position], record, mark))
-			add_watch(tally, record->source, watch_totals_from(&totals, tally->armed_ns));
+		if (mark->kinds & MARK_REFUSED) {
+			tally->refused |= probes;
+			tally->ambiguous |= !probes;
+		} else if (add_armed(tally, &judge->survey->functions.items[position], cohort, mark) &&
+			   tally->armed_at < cohort->watches.count) {
+			const struct watch *watch = &cohort->watches.items[tally->armed_at];
+
+			tally->progress = MAX(tally->progress, watch->progress);
+			add_proof(probes ? &tally->probed : &tally->instrumented, watch->proof);
+		}
+	}
+}
+
+static void add_evidence(struct judge *judge, const struct evidence_list *evidence)
+{
+	CLEANUP(map_clear) struct map cohorts = { 0 };
+
+	vec_each(mark, &evidence->ran) {
+		uint32_t position = survey_find(judge->survey, mark->vaddr);
+
+		if (position != SURVEY_NONE)
+			add_run(&tally_of(judge, position)->verdict, mark);
+	}
+	vec_each(record, evidence) {
+		uint64_t key = (uintptr_t)record->roster + record->source;
+		struct cohort *cohort = map_get(&cohorts, key);
+
+		judge->instrumented |= record->source == EVIDENCE_INSTRUMENTATION;
+		if (!record->roster || record->source == EVIDENCE_SAMPLES)
+			continue;
+		if (!cohort) {
+			cohort = xcalloc(1, sizeof(*cohort));
+			*cohort = (struct cohort){ record->roster, record->source };
+			map_put(&cohorts, key, cohort);
+		}
+		cohort_add(cohort, record, judge->span);
+	}
+	map_each(slot, &cohorts) {
+		struct cohort *cohort = slot->value;
+
+		add_cohort(judge, cohort);
+		vec_clear(&cohort->watches);
+		free(cohort);
 	}
 }
 
@@ -270,8 +327,7 @@ void coverage_judge(const struct survey *survey, const struct evidence_list *evi
 				  .next_part = xcalloc(survey->functions.count + 1, sizeof(*ret->next_part)),
 				  .observed = observed_describe(survey, evidence, judge.span, judge.time) };
 	gather_parts(&judge, ret->next_part);
-	vec_each(record, evidence)
-		add_record(&judge, record);
+	add_evidence(&judge, evidence);
 	vec_each(tally, &judge.tallies)
 		judge_entries(&judge, tally);
 	judge_inlining(&judge);

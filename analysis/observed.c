@@ -22,7 +22,7 @@ struct observation {
 	struct time_span span;
 	int64_t from_ns, to_ns;
 	int64_t blind_ns[WATCH_STATES];
-	uint64_t starts, elders, samples, copy_count;
+	uint64_t starts, elders, copy_count;
 	bool probed, instrumented;
 	struct map watchers, others; /* hosts, by the hash of their id */
 	json_t *copies, *other_names, *caveats;
@@ -81,9 +81,7 @@ static void add_watch(struct observation *seen, struct evidence *record)
 
 static void add_samples(struct observation *seen, struct evidence *record)
 {
-	vec_each(mark, &record->marks)
-		seen->samples = count_add(seen->samples, mark->samples);
-	if (!record->marks.count || !seen->watchers.count || map_get(&seen->watchers, host_key(record)))
+	if (!record->time_ns || !seen->watchers.count || map_get(&seen->watchers, host_key(record)))
 		return;
 	if (!map_put(&seen->others, host_key(record), record) && seen->others.count <= MAX_NAMED)
 		json_array_append_new(seen->other_names, json_pack("{so}", "host", json_text(record->host_name)));
@@ -222,7 +220,7 @@ json_t *observed_describe(const struct survey *survey, const struct evidence_lis
 	json_put(observed, "starts", json_count(seen.starts));
 	json_put(observed, "hosts", json_count(seen.watchers.count));
 	json_put(observed, "unwatched_hosts", json_count(seen.others.count));
-	json_put(observed, "samples", json_count(seen.samples));
+	json_put(observed, "samples", json_count(evidence->samples));
 	json_put(observed, "instrumented", json_boolean(seen.instrumented));
 	json_put(observed, "has_symbols", json_boolean(survey->has_symbols));
 	json_put(observed, "has_dwarf", json_boolean(survey->has_dwarf));

@@ -1,7 +1,8 @@
 /* One source's account of which functions of one binary ran, and of when it would have noticed. */
 #pragma once
 
-#include "common/marks.h"
+#include "common/map.h"
+#include "common/roster.h"
 
 /* The longest run that a user can state for an instrumented build. */
 #define MAX_RAN_FOR_DAYS 3650
@@ -43,24 +44,26 @@ struct evidence {
 	struct marks marks;	      /* normalized */
 	struct watch_periods periods; /* by time */
 	struct strings copies;	      /* inert paths of files of the same build that ran without probes */
+
+	/* In a list, these stand in for `marks`. */
+	const struct marks *roster; /* the list's, or NULL */
+	struct arming_times armed;
+	uint32_t build; /* tells builds apart, where a list has several */
 };
 
+void evidence_clear(struct evidence *evidence);
+
+/* Any number of records. Their marks are pooled, so its size does not grow with hosts times functions. */
 struct evidence_list {
 	VEC_FIELDS(struct evidence);
+	struct marks ran;	  /* of all records, in no order */
+	struct map ran_positions; /* by address: from 1, in `ran` */
+	uint64_t samples;	  /* in those marks */
+	struct map rosters;	  /* struct marks, owned, under keys of the caller's choice */
 };
 
-static inline void evidence_clear(struct evidence *evidence)
-{
-	free(TAKE(evidence->host_id));
-	free(TAKE(evidence->host_name));
-	marks_clear(&evidence->marks);
-	watch_periods_clear(&evidence->periods);
-	strings_clear(&evidence->copies);
-}
-
-static inline void evidence_list_clear(struct evidence_list *list)
-{
-	vec_each(evidence, list)
-		evidence_clear(evidence);
-	vec_clear(list);
-}
+/* Takes the record over, and pools those of its marks that show something to have run. The others are dropped. */
+void evidence_list_add(struct evidence_list *list, struct evidence *record);
+/* Leaves only what says who watched when. */
+void evidence_list_drop_marks(struct evidence_list *list);
+void evidence_list_clear(struct evidence_list *list);

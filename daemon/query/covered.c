@@ -122,7 +122,8 @@ int covered_load(struct query *query, const struct stored_binary *binary, const 
 	CLEANUP(evidence_list_clear) struct evidence_list evidence = { 0 };
 
 	if (load_survey(query, binary, &layout, &survey, err) < 0 ||
-	    evidence_gather(query->store, binary->id, layout, &evidence, err) < 0 || store_check(query->store, err) < 0)
+	    evidence_gather(query->store, binary->id, NULL, layout, &evidence, err) < 0 ||
+	    store_check(query->store, err) < 0)
 		return err->code;
 	ret->survey = survey;
 	survey = (struct survey){ 0 };

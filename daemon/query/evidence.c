@@ -1,7 +1,6 @@
 #include "daemon/query/evidence.h"
 
 #include "daemon/store/chunk.h"
-#include "daemon/store/evidence.h"
 #include "daemon/store/read.h"
 #include "daemon/store/sightings.h"
 
@@ -10,21 +9,14 @@ struct gathering {
 	struct store *store;
 	int64_t binary_id;
 	const struct layout *layout;
-	struct evidence_list records;
-	struct evidence_keys keys; /* of each */
+	evidence_visitor *visit;
+	void *context;
 
-	/* New marks for the last record: one for each function at most. */
-	struct marks fresh;
+	struct evidence_key key; /* of the record in hand; its origin is 0 if there is none */
+	struct evidence record;
+	struct marks fresh;  /* its new marks: one for each function at most */
 	uint32_t *positions; /* by function: 1 + its position in `fresh`, or 0 */
 };
-
-static void gathering_clear(struct gathering *gathering)
-{
-	evidence_list_clear(&gathering->records);
-	evidence_keys_clear(&gathering->keys);
-	marks_clear(&gathering->fresh);
-	free(gathering->positions);
-}
 
 static void note(struct gathering *gathering, uint64_t offset, struct mark mark)
 {
@@ -44,14 +36,14 @@ static void note(struct gathering *gathering, uint64_t offset, struct mark mark)
 }
 
 /* A function keeps the address of its first mark, so that a record does not grow with time. */
-static void settle_last(struct gathering *gathering)
+static void finish_record(struct gathering *gathering)
 {
 	const struct layout *layout = gathering->layout;
 
-	if (!gathering->records.count)
+	if (!gathering->key.origin_id)
 		return;
 
-	struct marks *marks = &vec_last(&gathering->records)->marks;
+	struct marks *marks = &gathering->record.marks;
 	vec_each(old, marks) {
 		const struct function *function = layout_find_function(layout, old->vaddr);
 		uint32_t position = function ? gathering->positions[function - layout->functions.items] : 0;
@@ -65,20 +57,18 @@ static void settle_last(struct gathering *gathering)
 	}
 	gathering->fresh.count = 0;
 	marks_normalize(marks);
+	gathering->visit(gathering->context, &gathering->key, &gathering->record);
+	evidence_clear(&gathering->record);
 }
 
 static void begin_record(struct gathering *gathering, const struct sighting *sighting)
 {
-	struct evidence_key key = { gathering->binary_id, sighting->origin_id, EVIDENCE_SAMPLES };
-	struct evidence record;
-
-	settle_last(gathering);
-	if (!store_read_evidence(gathering->store, &key, &record)) {
-		record.host_id = xstrdup(sighting->host_id);
-		record.host_name = xstrdup(sighting->host_name);
+	finish_record(gathering);
+	gathering->key = (struct evidence_key){ gathering->binary_id, sighting->origin_id, EVIDENCE_SAMPLES };
+	if (!store_read_evidence(gathering->store, &gathering->key, &gathering->record)) {
+		gathering->record.host_id = xstrdup(sighting->host_id);
+		gathering->record.host_name = xstrdup(sighting->host_name);
 	}
-	vec_push(&gathering->keys, key);
-	vec_push(&gathering->records, record);
 }
 
 static bool take_sighting(void *context, const struct sighting *sighting)
@@ -87,9 +77,9 @@ static bool take_sighting(void *context, const struct sighting *sighting)
 	struct cursor chunk = sighting->chunk;
 	bool ip = sighting->kind == COUNT_IP;
 
-	if (!gathering->keys.count || vec_last(&gathering->keys)->origin_id != sighting->origin_id)
+	if (gathering->key.origin_id != sighting->origin_id)
 		begin_record(gathering, sighting);
-	vec_last(&gathering->records)->time_ns = MAX(vec_last(&gathering->records)->time_ns, sighting->end_ns);
+	gathering->record.time_ns = MAX(gathering->record.time_ns, sighting->end_ns);
 	for (struct count entry = { 0 }; chunk_next(sighting->kind, &chunk, &entry);) {
 		struct mark mark = { 0, ip ? MARK_SAMPLE : MARK_BRANCH, sighting->start_ns, sighting->end_ns,
 				     ip ? entry.count : 0 };
@@ -101,76 +91,101 @@ static bool take_sighting(void *context, const struct sighting *sighting)
 	return !chunk.bad;
 }
 
-static struct gathering gather_samples(struct store *store, int64_t binary_id, const struct layout *layout)
+static void gather_samples(struct gathering gathering, const char *host)
 {
-	struct gathering gathering = { store, binary_id, layout,
-				       .positions = xcalloc(layout->functions.count, sizeof(uint32_t)) };
-
-	store_walk_sightings(store, binary_id, take_sighting, &gathering);
-	settle_last(&gathering);
-	return gathering;
+	gathering.positions = xcalloc(gathering.layout->functions.count, sizeof(*gathering.positions));
+	store_walk_sightings(gathering.store, gathering.binary_id, host, take_sighting, &gathering);
+	finish_record(&gathering);
+	marks_clear(&gathering.fresh);
+	free(gathering.positions);
 }
 
-int evidence_gather(struct store *store, int64_t binary_id, const struct layout *layout, struct evidence_list *ret,
-		    struct error *err)
-{
-	CLEANUP(gathering_clear) struct gathering gathering = gather_samples(store, binary_id, layout);
-	CLEANUP(evidence_keys_clear) struct evidence_keys stored = store_list_evidence(store, binary_id);
-	CLEANUP(map_clear) struct map updated = { 0 };
-
-	vec_each(key, &gathering.keys)
-		map_put(&updated, (uint64_t)key->origin_id, key);
-	vec_each(key, &stored) {
-		struct evidence record;
-
-		if ((key->source != EVIDENCE_SAMPLES || !map_get(&updated, (uint64_t)key->origin_id)) &&
-		    store_read_evidence(store, key, &record))
-			vec_push(&gathering.records, record);
-	}
-	if (store_check(store, err) < 0)
-		return err->code;
-	*ret = gathering.records;
-	gathering.records = (struct evidence_list){ 0 };
-	return 0;
-}
-
-/* For each record, in ULEB128: binary, origin, the record's time before and after, and its marks after their size. */
-static void append_updates(struct store *store, int64_t binary_id, struct bytes *out)
+void evidence_each_updated(struct store *store, int64_t binary_id, evidence_visitor *visit, void *context)
 {
 	CLEANUP(bytes_clear) struct bytes encoded = { 0 };
 	CLEANUP(layout_freep) struct layout *layout = NULL;
 
 	store_read_layout(store, binary_id, &encoded);
-	if (layout_decode(encoded.items, encoded.count, &layout, &(struct error){ 0 }) < 0)
-		return;
+	if (layout_decode(encoded.items, encoded.count, &layout, &(struct error){ 0 }) == 0)
+		gather_samples((struct gathering){ store, binary_id, layout, visit, context }, NULL);
+}
 
-	CLEANUP(gathering_clear) struct gathering gathering = gather_samples(store, binary_id, layout);
-	for (size_t i = 0; i < gathering.keys.count; i++) {
-		encoded.count = 0;
-		marks_encode(&gathering.records.items[i].marks, &encoded);
-		bytes_append_uleb(out, (uint64_t)binary_id);
-		bytes_append_uleb(out, (uint64_t)gathering.keys.items[i].origin_id);
-		bytes_append_uleb(out, (uint64_t)store_evidence_time(store, &gathering.keys.items[i]));
-		bytes_append_uleb(out, (uint64_t)gathering.records.items[i].time_ns);
-		bytes_append_uleb(out, encoded.count);
-		bytes_append(out, encoded.items, encoded.count);
+struct pooling {
+	struct evidence_list list;
+	struct map updated; /* origins */
+};
+
+static void pool_updated(void *context, const struct evidence_key *key, struct evidence *record)
+{
+	struct pooling *pooling = context;
+
+	map_put(&pooling->updated, (uint64_t)key->origin_id, pooling);
+	evidence_list_add(&pooling->list, record);
+}
+
+static int compare_records(const void *left, const void *right)
+{
+	const struct evidence *a = left, *b = right;
+
+	return strcmp(a->host_name, b->host_name) ?: strcmp(a->host_id, b->host_id) ?: COMPARE(a->time_ns, b->time_ns);
+}
+
+int evidence_gather(struct store *store, int64_t binary_id, const char *host, const struct layout *layout,
+		    struct evidence_list *ret, struct error *err)
+{
+	CLEANUP(evidence_keys_clear) struct evidence_keys stored = store_list_evidence(store, binary_id, host);
+	struct pooling pooling = { 0 };
+
+	gather_samples((struct gathering){ store, binary_id, layout, pool_updated, &pooling }, host);
+	vec_each(key, &stored)
+		if (key->source != EVIDENCE_SAMPLES || !map_get(&pooling.updated, (uint64_t)key->origin_id))
+			store_pool_evidence(store, key, &pooling.list);
+	map_clear(&pooling.updated);
+	if (store_check(store, err) < 0) {
+		evidence_list_clear(&pooling.list);
+		return err->code;
 	}
+	vec_sort(&pooling.list, compare_records);
+	*ret = pooling.list;
+	return 0;
+}
+
+struct updates {
+	struct store *store;
+	struct bytes bytes;
+};
+
+/* In ULEB128: binary, origin, the record's time before and after, and its marks after their size. */
+static void append_update(void *context, const struct evidence_key *key, struct evidence *record)
+{
+	CLEANUP(bytes_clear) struct bytes encoded = { 0 };
+	struct updates *updates = context;
+
+	marks_encode(&record->marks, &encoded);
+	bytes_append_uleb(&updates->bytes, (uint64_t)key->binary_id);
+	bytes_append_uleb(&updates->bytes, (uint64_t)key->origin_id);
+	bytes_append_uleb(&updates->bytes, (uint64_t)store_evidence_time(updates->store, key));
+	bytes_append_uleb(&updates->bytes, (uint64_t)record->time_ns);
+	bytes_append_uleb(&updates->bytes, encoded.count);
+	bytes_append(&updates->bytes, encoded.items, encoded.count);
 }
 
 /* The daemon's own request. It writes the records that have changed to its one descriptor, up to a size. */
 static int run_distil(struct query *query, json_t *result, struct error *err)
 {
 	json_auto_t *ids = store_sighted_binaries(query->store);
-	CLEANUP(bytes_clear) struct bytes updates = { 0 };
+	struct updates updates = { query->store };
 	size_t done = 0;
 
 	if (query->files.count != 1)
 		return error_set(err, -EUSAGE, "distil takes one descriptor");
-	while (done < json_array_size(ids) && updates.count < MIB)
-		append_updates(query->store, json_integer_value(json_array_get(ids, done++)), &updates);
+	while (done < json_array_size(ids) && updates.bytes.count < MIB)
+		evidence_each_updated(query->store, json_integer_value(json_array_get(ids, done++)), append_update,
+				      &updates);
 	json_put(result, "more", json_boolean(done < json_array_size(ids)));
 
-	int r = write_all(query->files.items[0], updates.items, updates.count);
+	int r = write_all(query->files.items[0], updates.bytes.items, updates.bytes.count);
+	bytes_clear(&updates.bytes);
 	return r < 0 ? error_set(err, r, "cannot hand over the evidence: %m") : 0;
 }
 

@@ -2,9 +2,18 @@
 #pragma once
 
 #include "analysis/binary/layout.h"
-#include "common/evidence.h"
 #include "daemon/query/query.h"
+#include "daemon/store/evidence.h"
 
-/* Every stored record of the binary, with its samples brought up to date. `layout` is the binary's. */
-int evidence_gather(struct store *store, int64_t binary_id, const struct layout *layout, struct evidence_list *ret,
-		    struct error *err);
+/*
+ * Every stored record of the binary, with its samples brought up to date, in an order that depends only on their
+ * content. `layout` is the binary's. `host` is a name, an id or NULL.
+ */
+int evidence_gather(struct store *store, int64_t binary_id, const char *host, const struct layout *layout,
+		    struct evidence_list *ret, struct error *err);
+
+/* May take the record over. */
+typedef void evidence_visitor(void *context, const struct evidence_key *key, struct evidence *record);
+
+/* Visits each record of samples that is stored out of date, or not at all, as it would be if it were up to date. */
+void evidence_each_updated(struct store *store, int64_t binary_id, evidence_visitor *visit, void *context);

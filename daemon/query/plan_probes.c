@@ -10,24 +10,21 @@
 #include "daemon/query/files.h"
 #include "daemon/store/evidence.h"
 
-/* A function that ran only on another host still gets its probe here. */
-static int find_run(struct query *query, const struct layout *layout, const struct survey *survey, bool *has_run,
+/* A function that ran only on another host, or in an instrumented run, still gets its probe here. */
+static int find_run(struct query *query, const struct layout *layout, const struct survey *survey, struct mark *runs,
 		    struct error *err)
 {
 	CLEANUP(evidence_list_clear) struct evidence_list list = { 0 };
 
-	if (evidence_gather(query->store, (int64_t)json_get_count(query->params, "binary_id"), layout, &list, err) < 0)
+	if (evidence_gather(query->store, (int64_t)json_get_count(query->params, "binary_id"),
+			    json_get_text(query->params, "host_id"), layout, &list, err) < 0)
 		return err->code;
-	vec_each(evidence, &list) {
-		if (evidence->source == EVIDENCE_INSTRUMENTATION || !evidence->host_id ||
-		    !streq(evidence->host_id, json_get_text(query->params, "host_id")))
-			continue;
-		vec_each(mark, &evidence->marks) {
-			uint32_t position = mark->kinds & MARK_RAN ? survey_find(survey, mark->vaddr) : SURVEY_NONE;
+	vec_each(mark, &list.ran) {
+		uint32_t position =
+			mark->kinds != MARK_INSTRUMENTATION ? survey_find(survey, mark->vaddr) : SURVEY_NONE;
 
-			if (position != SURVEY_NONE)
-				has_run[position] = true;
-		}
+		if (position != SURVEY_NONE)
+			mark_merge(&runs[position], mark);
 	}
 	return 0;
 }
@@ -39,7 +36,7 @@ static int compare_offsets(const void *left, const void *right)
 	return COMPARE(a->file_offset, b->file_offset);
 }
 
-static int hand_over(struct query *query, const struct survey *survey, const bool *has_run, json_t *result,
+static int hand_over(struct query *query, const struct survey *survey, const struct mark *runs, json_t *result,
 		     struct error *err)
 {
 	CLEANUP(planned_probes_clear) struct planned_probes probes = { 0 };
@@ -50,7 +47,7 @@ static int hand_over(struct query *query, const struct survey *survey, const boo
 		const struct surveyed_function *function = &survey->functions.items[i];
 
 		if (function->obstacle == OBSTACLE_NONE)
-			vec_push(&probes, { function->file_offset, function->vaddr, has_run[i] });
+			vec_push(&probes, { function->file_offset, function->vaddr, runs[i].kinds, runs[i].first_ns });
 		else
 			unwatchable += function->obstacle != OBSTACLE_COLD_PART;
 	}
@@ -96,10 +93,10 @@ static int run_plan_probes(struct query *query, json_t *result, struct error *er
 	if (elf_file_read_layout(file, &layout, &names, err) < 0 || survey_read(file, layout, &survey, err) < 0)
 		return err->code;
 
-	CLEANUP(freep) bool *has_run = xcalloc(survey.functions.count, sizeof(*has_run));
-	if (find_run(query, layout, &survey, has_run, err) < 0)
+	CLEANUP(freep) struct mark *runs = xcalloc(survey.functions.count, sizeof(*runs));
+	if (find_run(query, layout, &survey, runs, err) < 0)
 		return err->code;
-	return hand_over(query, &survey, has_run, result, err);
+	return hand_over(query, &survey, runs, result, err);
 }
 
 const struct method method_plan_probes = { .name = "plan_probes",

@@ -5,7 +5,8 @@
 
 struct planned_probe {
 	uint64_t file_offset, vaddr;
-	uint64_t has_run; /* nonzero if this host's evidence shows it, so that it needs no probe */
+	uint64_t ran; /* MARK_* if this host's evidence shows that it ran, so that it needs no probe */
+	int64_t ran_ns;
 };
 
 DEFINE_VEC(planned_probes, struct planned_probe)

@@ -214,15 +214,22 @@ static void absorb_record(struct absorbing *absorbing, sqlite3_stmt *record)
 		    key))
 		return;
 
-	SQL_ROWS *body = sql_open(from, "SELECT time_ns, marks FROM evidence WHERE id = ?1", sql_column(record, 0));
+	SQL_ROWS *body = sql_open(from,
+				  "SELECT time_ns, e.marks, armed, ifnull(r.marks, x'') FROM evidence e"
+				  " LEFT JOIN roster r ON r.id = e.roster_id WHERE e.id = ?1",
+				  sql_column(record, 0));
 	if (!sql_next(from, body))
 		return;
+
+	struct sql_value roster = sql_column(body, 3);
 	sql_run_with(store, "DELETE FROM evidence WHERE binary_id = ?1 AND origin_id = ?2 AND source = ?3", key);
-	absorb_watch(absorbing, sqlite3_column_int64(record, 0),
-		     sql_run(store,
-			     "INSERT INTO evidence (binary_id, origin_id, source, version, time_ns, marks)"
-			     " VALUES (?1, ?2, ?3, ?4, ?5, ?6) RETURNING id",
-			     binary, origin, key[2], key[3], sql_column(body, 0), sql_column(body, 1)));
+	absorb_watch(
+		absorbing, sqlite3_column_int64(record, 0),
+		sql_run(store,
+			"INSERT INTO evidence (binary_id, origin_id, source, version, time_ns, marks, armed, roster_id)"
+			" VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8) RETURNING id",
+			binary, origin, key[2], key[3], sql_column(body, 0), sql_column(body, 1), sql_column(body, 2),
+			sql_id(store_add_roster(store, roster.data, (size_t)roster.integer))));
 	absorbing->sum->records++;
 }
 
@@ -232,6 +239,7 @@ static void absorb_evidence(struct absorbing *absorbing)
 
 	while (!absorbing->store->failure.code && sql_next(absorbing->from, record))
 		absorb_record(absorbing, record);
+	store_drop_unused_rosters(absorbing->store);
 }
 
 void store_absorb(struct store *store, struct store *from, struct absorbed *sum)

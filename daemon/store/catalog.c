@@ -40,6 +40,11 @@ int64_t store_own_origin(struct store *store, const char *host_id, const char *h
 			    sql_text(id_text), sql_text(name));
 }
 
+bool store_is_summed(struct store *store)
+{
+	return sql_run(store, "SELECT 1 FROM origin WHERE kind = 'sum' LIMIT 1");
+}
+
 int64_t store_find_event(struct store *store, const char *name)
 {
 	return sql_run(store, "SELECT id FROM event WHERE name = ?1", sql_text(name));

@@ -19,6 +19,8 @@ const char *binary_kind_name(enum binary_kind kind);
 
 /* This database's own origin on this host, made on first use. */
 int64_t store_own_origin(struct store *store, const char *host_id, const char *host_name);
+/* Whether it holds a server's sums, which belong to no one host and would be counted twice if they were passed on. */
+bool store_is_summed(struct store *store);
 int64_t store_event(struct store *store, const char *name);
 /* By its inert name; 0 if there is none. */
 int64_t store_find_event(struct store *store, const char *name);

@@ -1,5 +1,8 @@
 #include "daemon/store/evidence.h"
 
+#include <inttypes.h>
+#include <xxhash.h>
+
 #include "common/text.h"
 #include "daemon/store/sql.h"
 
@@ -28,28 +31,80 @@ static void read_details(struct store *store, int64_t id, struct evidence *evide
 		vec_push(&evidence->copies, xstrdup(sql_column_text(copy, 0)));
 }
 
-bool store_read_evidence(struct store *store, const struct evidence_key *key, struct evidence *ret)
+static void check_decoded(struct store *store, bool decoded)
+{
+	/* Going on without it could make a live function look dead. */
+	if (!decoded && !store->failure.code)
+		error_format(&store->failure, -EUCLEAN,
+			     "coverage evidence in %s is damaged; restore the file from a backup", store->path);
+}
+
+static struct cursor blob_of(sqlite3_stmt *row, int column)
+{
+	struct sql_value blob = sql_column(row, column);
+
+	return cursor_over(blob.data, blob.type == SQLITE_BLOB ? (size_t)blob.integer : 0);
+}
+
+static void read_roster(struct store *store, int64_t id, struct marks *roster)
+{
+	SQL_ROWS *row = sql_open(store, "SELECT marks FROM roster WHERE id = ?1", sql_int(id));
+
+	check_decoded(store, sql_next(store, row) && marks_decode(blob_of(row, 0), roster));
+}
+
+/* Only with the marks of what ran. */
+static bool read_record(struct store *store, const struct evidence_key *key, struct evidence *ret,
+			int64_t *ret_roster_id)
 {
 	SQL_ROWS *row =
 		sql_open(store,
-			 "SELECT e.id, host_id, host_name, time_ns, marks FROM evidence e"
+			 "SELECT e.id, host_id, host_name, time_ns, marks, roster_id, armed FROM evidence e"
 			 " JOIN origin o ON o.id = e.origin_id WHERE binary_id = ?1 AND origin_id = ?2 AND source = ?3",
 			 KEY_VALUES(key));
 
 	*ret = (struct evidence){ key->source };
 	if (!sql_next(store, row))
 		return false;
-
-	struct sql_value marks = sql_column(row, 4);
 	ret->host_id = xstrdup(sql_column_text(row, 1));
 	ret->host_name = xstrdup(sql_column_text(row, 2));
 	ret->time_ns = sqlite3_column_int64(row, 3);
-	/* Going on without them could make a live function look dead. */
-	if (!marks_decode(cursor_over(marks.data, (size_t)marks.integer), &ret->marks))
-		error_format(&store->failure, -EUCLEAN,
-			     "coverage evidence in %s is damaged; restore the file from a backup", store->path);
+	*ret_roster_id = sqlite3_column_int64(row, 5);
+	check_decoded(store,
+		      marks_decode(blob_of(row, 4), &ret->marks) && arming_times_decode(blob_of(row, 6), &ret->armed));
 	read_details(store, sqlite3_column_int64(row, 0), ret);
 	return true;
+}
+
+bool store_read_evidence(struct store *store, const struct evidence_key *key, struct evidence *ret)
+{
+	CLEANUP(marks_clear) struct marks roster = { 0 };
+	int64_t roster_id;
+
+	if (!read_record(store, key, ret, &roster_id))
+		return false;
+	if (roster_id) {
+		read_roster(store, roster_id, &roster);
+		roster_join(&roster, &ret->armed, &ret->marks);
+	}
+	return true;
+}
+
+void store_pool_evidence(struct store *store, const struct evidence_key *key, struct evidence_list *list)
+{
+	struct evidence record;
+	int64_t roster_id;
+
+	if (!read_record(store, key, &record, &roster_id))
+		return;
+	if (roster_id && !(record.roster = map_get(&list->rosters, (uint64_t)roster_id))) {
+		struct marks *roster = xcalloc(1, sizeof(*roster));
+
+		read_roster(store, roster_id, roster);
+		map_put(&list->rosters, (uint64_t)roster_id, roster);
+		record.roster = roster;
+	}
+	evidence_list_add(list, &record);
 }
 
 int64_t store_evidence_time(struct store *store, const struct evidence_key *key)
@@ -58,10 +113,12 @@ int64_t store_evidence_time(struct store *store, const struct evidence_key *key)
 		       KEY_VALUES(key));
 }
 
-struct evidence_keys store_list_evidence(struct store *store, int64_t binary_id)
+struct evidence_keys store_list_evidence(struct store *store, int64_t binary_id, const char *host)
 {
-	SQL_ROWS *row = sql_open(store, "SELECT origin_id, source FROM evidence WHERE binary_id = ?1 AND source < ?2",
-				 sql_int(binary_id), sql_int(EVIDENCE_SOURCES));
+	SQL_ROWS *row = sql_open(store,
+				 "SELECT origin_id, source FROM evidence e JOIN origin o ON o.id = e.origin_id"
+				 " WHERE binary_id = ?1 AND source < ?2 AND (?3 IS NULL OR ?3 IN (host_id, host_name))",
+				 sql_int(binary_id), sql_int(EVIDENCE_SOURCES), sql_text(host));
 	struct evidence_keys keys = { 0 };
 
 	while (sql_next(store, row))
@@ -78,13 +135,41 @@ static int64_t touch(struct store *store, const struct evidence_key *key)
 		       KEY_VALUES(key));
 }
 
+int64_t store_add_roster(struct store *store, const void *encoded, size_t size)
+{
+	if (!size)
+		return 0;
+
+	XXH128_hash_t hash = XXH3_128bits(encoded, size);
+	CLEANUP(freep) char *name = xasprintf("%016" PRIx64 "%016" PRIx64, hash.high64, hash.low64);
+	int64_t id = sql_run(store, "SELECT id FROM roster WHERE hash = ?1", sql_text(name));
+
+	return id
+		       ?: sql_run(store, "INSERT INTO roster (hash, marks) VALUES (?1, ?2) RETURNING id",
+				  sql_text(name), sql_blob(encoded, size));
+}
+
+void store_drop_unused_rosters(struct store *store)
+{
+	sql_run(store, "DELETE FROM roster WHERE NOT EXISTS (SELECT 1 FROM evidence WHERE roster_id = roster.id)");
+}
+
 void store_put_marks(struct store *store, const struct evidence_key *key, const struct marks *marks, int64_t time_ns)
 {
-	CLEANUP(bytes_clear) struct bytes encoded = { 0 };
+	CLEANUP(marks_clear) struct marks ran = { 0 }, roster = { 0 };
+	CLEANUP(arming_times_clear) struct arming_times times = { 0 };
+	CLEANUP(bytes_clear) struct bytes ran_bytes = { 0 }, roster_bytes = { 0 }, time_bytes = { 0 };
 
-	marks_encode(marks, &encoded);
-	sql_run(store, "UPDATE evidence SET time_ns = ?2, marks = ?3 WHERE id = ?1", sql_int(touch(store, key)),
-		sql_int(time_ns), sql_blob(encoded.items, encoded.count));
+	roster_split(marks, &ran, &roster, &times);
+	marks_encode(&ran, &ran_bytes);
+	marks_encode(&roster, &roster_bytes);
+	arming_times_encode(&times, &time_bytes);
+	sql_run(store, "UPDATE evidence SET time_ns = ?2, marks = ?3, roster_id = ?4, armed = ?5 WHERE id = ?1",
+		sql_int(touch(store, key)), sql_int(time_ns), sql_blob(ran_bytes.items, ran_bytes.count),
+		sql_id(store_add_roster(store, roster_bytes.items, roster_bytes.count)),
+		sql_blob(time_bytes.items, time_bytes.count));
+	if (key->source != EVIDENCE_SAMPLES)
+		store_drop_unused_rosters(store);
 }
 
 void store_put_period(struct store *store, const struct evidence_key *key, const struct watch_period *period)

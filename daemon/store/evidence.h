@@ -12,11 +12,17 @@ struct evidence_key {
 
 /* False, with *ret empty, if there is none. */
 bool store_read_evidence(struct store *store, const struct evidence_key *key, struct evidence *ret);
+/* Adds the record, if there is one, to the list. A roster is read only once for each list. */
+void store_pool_evidence(struct store *store, const struct evidence_key *key, struct evidence_list *list);
 /* The record's time, or 0. */
 int64_t store_evidence_time(struct store *store, const struct evidence_key *key);
-/* The keys of a binary's records. */
+/* The keys of a binary's records; with a host's name or id, of that host's. */
 DEFINE_VEC(evidence_keys, struct evidence_key)
-struct evidence_keys store_list_evidence(struct store *store, int64_t binary_id);
+struct evidence_keys store_list_evidence(struct store *store, int64_t binary_id, const char *host);
+
+/* The id of an encoded roster, which is stored under its hash if it is new; 0 for an empty one. */
+int64_t store_add_roster(struct store *store, const void *encoded, size_t size);
+void store_drop_unused_rosters(struct store *store);
 
 /* Each of these makes the record if there is none. */
 /* Replaces the marks and the record's time. */

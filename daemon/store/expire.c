@@ -73,6 +73,7 @@ int64_t store_drop_orphans(struct store *store, int64_t kept_since_ns)
 		"DELETE FROM origin WHERE NOT own AND id NOT IN (SELECT origin_id FROM merge_unit)"
 		" AND id NOT IN (SELECT origin_id FROM evidence) AND id NOT IN (SELECT origin_id FROM time_window)"
 		" AND id NOT IN (SELECT origin_id FROM process) RETURNING 1",
+		"DELETE FROM roster WHERE NOT EXISTS (SELECT 1 FROM evidence WHERE roster_id = roster.id) RETURNING 1",
 		"DELETE FROM report WHERE computed_ns < ?2 OR binary_id NOT IN (SELECT binary_id FROM merge_unit) "
 		"RETURNING 1",
 	};

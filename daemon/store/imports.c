@@ -80,7 +80,7 @@ bool identity_is_provisional(const char *identity)
 /* Where both have a record of one origin and source, what ran is kept: its watch says nothing of the other's marks. */
 static void join_evidence(struct store *store, int64_t from_id, int64_t to_id)
 {
-	CLEANUP(evidence_keys_clear) struct evidence_keys keys = store_list_evidence(store, from_id);
+	CLEANUP(evidence_keys_clear) struct evidence_keys keys = store_list_evidence(store, from_id, NULL);
 
 	vec_each(key, &keys) {
 		struct evidence_key target = { to_id, key->origin_id, key->source };

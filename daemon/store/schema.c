@@ -2,7 +2,7 @@
 #include "daemon/store/sql.h"
 
 static const char *const version_1[] = {
-	/* Where counts come from: one daemon's database, or one imported file. */
+	/* Where counts come from: one daemon's database ('live'), one file ('import') or a server's 'sum'. */
 	"CREATE TABLE origin (id INTEGER PRIMARY KEY, uuid TEXT NOT NULL UNIQUE, kind TEXT NOT NULL,"
 	" own INTEGER NOT NULL, host_id TEXT NOT NULL, host_name TEXT NOT NULL, label TEXT NOT NULL,"
 	" added_ns INTEGER NOT NULL DEFAULT (CAST(strftime('%s') AS INTEGER) * 1000000000)) STRICT",
@@ -61,10 +61,14 @@ static const char *const version_1[] = {
 	"CREATE TABLE survey (binary_id INTEGER PRIMARY KEY REFERENCES binary ON DELETE CASCADE,"
 	" owner_uid INTEGER NOT NULL, data BLOB NOT NULL) STRICT",
 
-	/* Merging takes or leaves a record whole, with its periods and copies. */
+	"CREATE TABLE roster (id INTEGER PRIMARY KEY, hash TEXT NOT NULL UNIQUE, marks BLOB NOT NULL) STRICT",
+
+	/* Merging takes or leaves a record whole, with its periods and copies. `marks` are those of what ran. */
 	"CREATE TABLE evidence (id INTEGER PRIMARY KEY, binary_id INTEGER NOT NULL REFERENCES binary ON DELETE CASCADE,"
 	" origin_id INTEGER NOT NULL REFERENCES origin, source INTEGER NOT NULL, version INTEGER NOT NULL,"
-	" time_ns INTEGER NOT NULL, marks BLOB NOT NULL, UNIQUE (binary_id, origin_id, source)) STRICT",
+	" time_ns INTEGER NOT NULL, roster_id INTEGER REFERENCES roster, armed BLOB NOT NULL DEFAULT x'',"
+	" marks BLOB NOT NULL, UNIQUE (binary_id, origin_id, source)) STRICT",
+	"CREATE INDEX evidence_by_roster ON evidence (roster_id) WHERE roster_id IS NOT NULL",
 
 	"CREATE TABLE watch_period (evidence_id INTEGER NOT NULL REFERENCES evidence ON DELETE CASCADE,"
 	" start_ns INTEGER NOT NULL, end_ns INTEGER NOT NULL, state INTEGER NOT NULL, loaded_ns INTEGER NOT NULL,"

@@ -2,19 +2,21 @@
 
 #include "daemon/store/sql.h"
 
-/* The unit is u, its chunk c and the window w. A record of samples has the source 0. */
+/* The unit is u, its chunk c and the window w. A record of samples has the source 0. A sum comes with its evidence. */
 #define NEW_CHUNKS                                                                                                     \
 	" FROM merge_unit u LEFT JOIN evidence e ON e.binary_id = u.binary_id AND e.origin_id = u.origin_id"           \
 	" AND e.source = 0 CROSS JOIN chunk c ON c.unit_id = u.id CROSS JOIN time_window w ON w.id = c.window_id"      \
-	" WHERE u.day >= ifnull(e.time_ns, 0) / 86400000000000 - 1 AND w.end_ns > ifnull(e.time_ns, 0)"
+	" WHERE u.day >= ifnull(e.time_ns, 0) / 86400000000000 - 1 AND w.end_ns > ifnull(e.time_ns, 0)"                \
+	" AND (SELECT kind FROM origin WHERE id = u.origin_id) != 'sum'"
 
-void store_walk_sightings(struct store *store, int64_t binary_id,
+void store_walk_sightings(struct store *store, int64_t binary_id, const char *host,
 			  bool (*visit)(void *context, const struct sighting *sighting), void *context)
 {
 	SQL_ROWS *origin = sql_open(store,
 				    "SELECT id, host_id, host_name FROM origin"
-				    " WHERE id IN (SELECT origin_id FROM merge_unit WHERE binary_id = ?1)",
-				    sql_int(binary_id));
+				    " WHERE id IN (SELECT origin_id FROM merge_unit WHERE binary_id = ?1)"
+				    " AND (?2 IS NULL OR ?2 IN (host_id, host_name))",
+				    sql_int(binary_id), sql_text(host));
 
 	while (sql_next(store, origin)) {
 		SQL_ROWS *row = sql_open(store,

@@ -16,7 +16,7 @@ struct sighting {
 };
 
 /* By origin. `visit` returns false if the chunk is damaged. What it is given lasts until it returns. */
-void store_walk_sightings(struct store *store, int64_t binary_id,
+void store_walk_sightings(struct store *store, int64_t binary_id, const char *host,
 			  bool (*visit)(void *context, const struct sighting *sighting), void *context);
 /* The ids of the identified files that have such counts, as a JSON array. */
 json_t *store_sighted_binaries(struct store *store);

@@ -238,6 +238,17 @@ static enum watch_state prepare(struct build *build, struct attempt *attempts, s
 	return budget_check(&build->budget, &costs, clock_monotonic_ns(), why);
 }
 
+/* What needs no probe goes into the record too, which gives it the same roster on every host. */
+static void note_known(struct build *build, const struct watched_file *file)
+{
+	CLEANUP(marks_clear) struct marks known = { 0 };
+
+	vec_each(probe, &file->plan.probes)
+		if (probe->ran & MARK_RAN && !ledger_has_run(&build->ledger, probe->vaddr))
+			vec_push(&known, { probe->vaddr, probe->ran & MARK_RAN, probe->ran_ns, probe->ran_ns });
+	ledger_add_hits(&build->ledger, &known);
+}
+
 static void install(struct build *build, struct attempt *attempts)
 {
 	/* The keeper may have backed off meanwhile, and then the retry will arm them all. */
@@ -249,6 +260,8 @@ static void install(struct build *build, struct attempt *attempts)
 	for (size_t i = 0; i < build->files.count; i++)
 		if (attempts[i].wanted && !build->files.items[i]->spoiled)
 			watched_file_install(build->files.items[i], &attempts[i].arming);
+	vec_each(file, &build->files)
+		note_known(build, *file);
 
 	CLEANUP(marks_clear) struct marks probed = list_probed(build);
 	if (build->state != WATCH_ARMED && build->state != WATCH_OFF)
@@ -303,7 +316,7 @@ void build_restart(struct build *build)
 	build_disarm(build);
 	vec_each(file, &build->files)
 		vec_each(probe, &(*file)->plan.probes)
-			probe->has_run = false;
+			probe->ran = 0;
 	ledger_restart(&build->ledger, moment_now());
 	build->budget = (struct budget){ build->budget.limits };
 	build->state = WATCH_OFF;
@@ -355,7 +368,7 @@ void build_describe(const struct build *build, const struct watched_file *file, 
 
 	vec_each(probe, &file->plan.probes) {
 		const struct mark *mark = ledger_find(&build->ledger, probe->vaddr);
-		uint8_t kinds = probe->has_run ? MARK_RAN : mark ? mark->kinds : 0;
+		uint8_t kinds = probe->ran ? MARK_RAN : mark ? mark->kinds : 0;
 
 		known += (kinds & MARK_RAN) != 0;
 		refused += kinds == MARK_REFUSED;

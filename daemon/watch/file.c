@@ -110,7 +110,7 @@ uint64_t watched_file_choose(const struct watched_file *file, const struct ledge
 	uint64_t page_bytes = (uint64_t)getpagesize(), bytes = 0;
 
 	vec_each(probe, &file->plan.probes) {
-		if (probe->has_run || ledger_has_run(ledger, probe->vaddr))
+		if (probe->ran || ledger_has_run(ledger, probe->vaddr))
 			continue;
 		if (!arming->offsets.count ||
 		    *vec_last(&arming->offsets) / page_bytes != probe->file_offset / page_bytes)

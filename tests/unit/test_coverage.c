@@ -2,6 +2,7 @@
 
 #include "analysis/coverage.h"
 #include "analysis/watch_time.h"
+#include "tests/unit/pool.h"
 
 #define HOUR (3600 * NS_PER_SECOND)
 #define T(hours) ((1000 + (hours)) * HOUR)
@@ -79,11 +80,12 @@ static void inline_into(struct world *world, uint32_t guest, uint32_t host)
 /* A letter for each verdict: eXecuted, Never entered, Inlined, Maybe inlined, unseen (?) or unwatchable (-). */
 static const char *judge_within(struct world *world, int64_t since_ns, int64_t until_ns)
 {
+	CLEANUP(evidence_list_clear) struct evidence_list pooled = pool_evidence(&world->evidence);
 	static char letters[FUNCTIONS + 1];
 	size_t count = 0;
 
 	coverage_clear(&world->coverage);
-	coverage_judge(&world->survey, &world->evidence, since_ns, until_ns, &world->coverage);
+	coverage_judge(&world->survey, &pooled, since_ns, until_ns, &world->coverage);
 	vec_each(verdict, &world->coverage.verdicts)
 		letters[count++] = "XNI?-M"[verdict->maybe ? COVERAGE_STATES : verdict->state];
 	letters[count] = 0;

@@ -1,4 +1,4 @@
-#include "common/marks.h"
+#include "common/roster.h"
 #include "tests/unit/test.h"
 
 static struct marks random_marks(uint64_t *random)
@@ -65,11 +65,52 @@ static void test_having_run_outranks_being_armed(void **state)
 	assert_int_equal(mark.first_ns, 9);
 }
 
+static void test_marks_come_back_from_their_roster(void **state)
+{
+	for (uint64_t seed = 0; seed < 300; seed++) {
+		uint64_t random = seed;
+		CLEANUP(marks_clear) struct marks all = random_marks(&random), ran = { 0 }, roster = { 0 };
+		CLEANUP(arming_times_clear) struct arming_times times = { 0 }, decoded = { 0 };
+		CLEANUP(bytes_clear) struct bytes encoded = { 0 };
+
+		marks_normalize(&all);
+		vec_each(mark, &all)
+			mark->first_ns *= mark->kinds != MARK_REFUSED;
+		roster_split(&all, &ran, &roster, &times);
+		arming_times_encode(&times, &encoded);
+		assert_true(arming_times_decode(cursor_over(encoded.items, encoded.count), &decoded));
+		roster_join(&roster, &decoded, &ran);
+		assert_same(&all, &ran);
+	}
+}
+
+static void test_hosts_share_a_roster_whatever_ran_and_whenever_they_armed(void **state)
+{
+	struct mark hosts[2][3] = {
+		{ { 1, MARK_PROBE, 7, 7 }, { 2, MARK_ARMED, NS_PER_SECOND }, { 3, MARK_REFUSED, NS_PER_SECOND } },
+		{ { 1, MARK_ARMED, NS_PER_DAY }, { 2, MARK_SAMPLE, 9, 9 }, { 3, MARK_REFUSED, NS_PER_DAY } },
+	};
+	struct marks rosters[2] = { 0 };
+
+	for (int host = 0; host < 2; host++) {
+		CLEANUP(marks_clear) struct marks ran = { 0 };
+		CLEANUP(arming_times_clear) struct arming_times times = { 0 };
+
+		roster_split(&(struct marks){ hosts[host], 3 }, &ran, &rosters[host], &times);
+	}
+	assert_int_equal(rosters[0].count, 3);
+	assert_same(&rosters[0], &rosters[1]);
+	marks_clear(&rosters[0]);
+	marks_clear(&rosters[1]);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_marks_merge_alike_in_any_grouping_and_through_their_bytes),
 		cmocka_unit_test(test_having_run_outranks_being_armed),
+		cmocka_unit_test(test_marks_come_back_from_their_roster),
+		cmocka_unit_test(test_hosts_share_a_roster_whatever_ran_and_whenever_they_armed),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

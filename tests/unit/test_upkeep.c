@@ -184,7 +184,7 @@ static int sightings(const struct fake_host *host, int64_t binary_id)
 	int count = 0;
 
 	store_begin(host->store, STORE_READ);
-	store_walk_sightings(host->store, binary_id, count_sighting, &count);
+	store_walk_sightings(host->store, binary_id, NULL, count_sighting, &count);
 	fake_commit(host);
 	return count;
 }
