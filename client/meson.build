@@ -1,5 +1,8 @@
+# Only its header: libcurl is loaded by the commands that use it.
+cc.has_header('curl/curl.h', required: true)
+client_deps = [common, dependency('zlib')]
 client = declare_dependency(
-  dependencies: common,
+  dependencies: client_deps,
   link_with: static_library('client',
     'command.c',
     'commands/annotate.c',
@@ -22,6 +25,7 @@ client = declare_dependency(
     'deadcode/user_file.c',
     'commands/watch.c',
     'file_server.c',
+    'fleet/clickhouse.c',
     'fleet/tables.c',
     'render/check.c',
     'render/annotate.c',
@@ -46,4 +50,4 @@ client = declare_dependency(
     'render/watches.c',
     'session.c',
     'watching.c',
-    dependencies: common))
+    dependencies: client_deps))

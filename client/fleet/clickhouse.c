@@ -1,0 +1,365 @@
+#include "client/fleet/clickhouse.h"
+
+#define ZLIB_CONST
+#include <curl/curl.h>
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <zlib.h>
+
+#include "common/io.h"
+#include "common/units.h"
+
+#define DEFAULT_TIMEOUT_NS (300 * NS_PER_SECOND)
+#define CONNECT_TIMEOUT_MS 20000L
+#define MAX_CREDENTIALS_BYTES 4096
+#define MAX_COMPLAINT_BYTES 600
+#define MAX_REPLY_BYTES (4 * GIB)
+#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
+
+#define CURL_FUNCTIONS(X)                                                                                              \
+	X(easy_init)                                                                                                   \
+	X(easy_setopt)                                                                                                 \
+	X(easy_perform) X(easy_getinfo) X(easy_cleanup) X(easy_strerror) X(slist_append) X(slist_free_all)
+
+static struct {
+#define DECLARE(name) __typeof__(curl_##name) *name; /* NOLINT(bugprone-macro-parentheses) */
+	CURL_FUNCTIONS(DECLARE)
+} curl;
+
+struct clickhouse {
+	CURL *handle;
+	struct curl_slist *plain_headers, *gzip_headers;
+	char *url, *database;
+	uint64_t bytes_sent;
+	char problem[CURL_ERROR_SIZE];
+};
+
+struct reply {
+	CURL *handle;
+	int fd, write_error;
+	uint64_t size;
+	char complaint[MAX_COMPLAINT_BYTES + 1]; /* the start of a failure's body */
+};
+
+static int load_curl(struct error *err)
+{
+	void *library = dlopen("libcurl.so.4", RTLD_NOW);
+
+	if (!library)
+		return error_set(err, -ELIBACC, "cannot load libcurl (%s); install libcurl4", dlerror());
+#define LOAD(name)                                                                                                     \
+	curl.name = dlsym(library, "curl_" #name);                                                                     \
+	if (!curl.name)                                                                                                \
+		return error_set(err, -ELIBBAD, "libcurl lacks curl_" #name "; install libcurl4");
+	CURL_FUNCTIONS(LOAD)
+	return 0;
+}
+
+/* What is refused may hold a password, so no message repeats it. */
+static int check_url(const char *url, struct error *err)
+{
+	if (!url || !*url)
+		return error_set(err, -EUSAGE, "name the server: --clickhouse https://HOST:8443 or http://HOST:8123");
+	if (strpbrk(url, "@?#"))
+		return error_set(err, -EUSAGE,
+				 "--clickhouse takes no user, password or parameters, as every user can read a command "
+				 "line; put USER:PASSWORD in a file and give --credentials FILE");
+	if (!starts_with(url, "http://") && !starts_with(url, "https://"))
+		return error_set(err, -EUSAGE, "--clickhouse takes a URL that begins with https:// or http://");
+	return 0;
+}
+
+static void set_user(struct clickhouse *server, const char *user, const char *password)
+{
+	curl.easy_setopt(server->handle, CURLOPT_USERNAME, user && *user ? user : "default");
+	curl.easy_setopt(server->handle, CURLOPT_PASSWORD, password ? password : "");
+}
+
+static int read_credentials(struct clickhouse *server, const char *path, struct error *err)
+{
+	CLEANUP(bytes_clear) struct bytes content = { 0 };
+	CLEANUP(closep) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+	int r = fd < 0 ? -errno : read_to_end(fd, MAX_CREDENTIALS_BYTES, &content);
+
+	if (r < 0)
+		return error_set(err, r, "cannot read the credentials in %s: %m", path);
+
+	char *line = (char *)content.items, *end = line + strcspn(line, "\r\n");
+	char *colon = memchr(line, ':', (size_t)(end - line));
+	if (!colon || end[strspn(end, "\r\n")])
+		return error_set(err, -EINVAL, "%s must hold one line, USER:PASSWORD", path);
+	*colon = *end = '\0';
+	set_user(server, line, colon + 1);
+	return 0;
+}
+
+static int find_credentials(struct clickhouse *server, const char *path, struct error *err)
+{
+	const char *directory = getenv("CREDENTIALS_DIRECTORY");
+	const char *user = getenv("CLICKHOUSE_USER"), *password = getenv("CLICKHOUSE_PASSWORD");
+	CLEANUP(freep) char *from_systemd = directory ? xasprintf("%s/clickhouse", directory) : NULL;
+
+	if (path)
+		return read_credentials(server, path, err);
+	if (user || password)
+		set_user(server, user, password);
+	else if (from_systemd && access(from_systemd, F_OK) == 0)
+		return read_credentials(server, from_systemd, err);
+	return 0;
+}
+
+static long status_of(CURL *handle)
+{
+	long status = 0;
+
+	curl.easy_getinfo(handle, CURLINFO_RESPONSE_CODE, &status);
+	return status;
+}
+
+static size_t receive(char *data, size_t one, size_t size, void *context)
+{
+	struct reply *reply = context;
+
+	if (status_of(reply->handle) != 200) {
+		if (reply->size < MAX_COMPLAINT_BYTES)
+			memcpy(reply->complaint + reply->size, data, MIN(size, MAX_COMPLAINT_BYTES - reply->size));
+	} else if (reply->fd >= 0) {
+		reply->write_error = write_all(reply->fd, data, size);
+	}
+	reply->size += size;
+	if (reply->size > MAX_REPLY_BYTES)
+		reply->write_error = -EFBIG;
+	return reply->write_error ? 0 : size;
+}
+
+static struct curl_slist *new_headers(void)
+{
+	/* Without "Expect:", curl waits for leave to send a large body, which old servers never give. */
+	return curl.slist_append(curl.slist_append(NULL, "Expect:"), "Content-Type: application/octet-stream");
+}
+
+static void configure(struct clickhouse *server, const char *ca_file, int64_t timeout_ns)
+{
+	CURL *handle = server->handle;
+
+	server->plain_headers = new_headers();
+	server->gzip_headers = curl.slist_append(new_headers(), "Content-Encoding: gzip");
+	curl.easy_setopt(handle, CURLOPT_PROXY, "");
+	curl.easy_setopt(handle, CURLOPT_USERAGENT, "profctl/" PROFD_VERSION);
+	curl.easy_setopt(handle, CURLOPT_ERRORBUFFER, server->problem);
+	curl.easy_setopt(handle, CURLOPT_WRITEFUNCTION, receive);
+	curl.easy_setopt(handle, CURLOPT_CONNECTTIMEOUT_MS, CONNECT_TIMEOUT_MS);
+	curl.easy_setopt(handle, CURLOPT_TIMEOUT_MS, (long)MIN(timeout_ns / NS_PER_MS, INT_MAX));
+	if (ca_file) {
+		curl.easy_setopt(handle, CURLOPT_CAINFO, ca_file);
+		curl.easy_setopt(handle, CURLOPT_CAPATH, NULL);
+	}
+}
+
+int clickhouse_open(const struct options *options, struct clickhouse **ret, struct error *err)
+{
+	const char *url = options_get(options, "clickhouse"), *timeout = options_get(options, "timeout");
+	const char *database = options_get(options, "database") ?: "profd";
+	CLEANUP(clickhouse_freep) struct clickhouse *server = NULL;
+	int64_t timeout_ns = DEFAULT_TIMEOUT_NS;
+
+	if (check_url(url, err) < 0)
+		return err->code;
+	if (!*database || database[strspn(database, NAME_CHARACTERS)])
+		return error_set(err, -EUSAGE, "--database takes a name of letters, digits and _, not '%s'", database);
+	if (timeout && parse_duration(timeout, &timeout_ns, err) < 0)
+		return error_prefix(err, "--timeout");
+	if (timeout_ns < NS_PER_MS)
+		return error_set(err, -EUSAGE, "--timeout must be 1ms or more");
+	if (load_curl(err) < 0)
+		return err->code;
+
+	server = xcalloc(1, sizeof(*server));
+	server->url = xstrdup(url);
+	server->database = xstrdup(database);
+	server->handle = curl.easy_init();
+	if (!server->handle)
+		return error_set(err, -ELIBBAD, "libcurl failed to start");
+	configure(server, options_get(options, "ca-file"), timeout_ns);
+	if (find_credentials(server, options_get(options, "credentials"), err) < 0)
+		return err->code;
+	*ret = TAKE(server);
+	return 0;
+}
+
+void clickhouse_free(struct clickhouse *server)
+{
+	if (!server)
+		return;
+	curl.easy_cleanup(server->handle);
+	curl.slist_free_all(server->plain_headers);
+	curl.slist_free_all(server->gzip_headers);
+	free(server->url);
+	free(server->database);
+	free(server);
+}
+
+static int explain_transport(const struct clickhouse *server, CURLcode code, struct error *err)
+{
+	const char *problem = *server->problem ? server->problem : curl.easy_strerror(code);
+
+	switch (code) {
+	case CURLE_URL_MALFORMAT:
+		return error_set(err, -EUSAGE, "--clickhouse takes a URL such as https://HOST:8443");
+	case CURLE_PEER_FAILED_VERIFICATION:
+	case CURLE_SSL_CACERT_BADFILE:
+		return error_set(err, -EKEYREJECTED,
+				 "cannot trust %s (%s); check the host name, and give its authority with --ca-file",
+				 server->url, problem);
+	case CURLE_OPERATION_TIMEDOUT:
+		return error_set(err, -ETIMEDOUT, "%s did not answer in time (%s); try again, or raise --timeout",
+				 server->url, problem);
+	case CURLE_COULDNT_RESOLVE_HOST:
+	case CURLE_COULDNT_CONNECT:
+	case CURLE_SSL_CONNECT_ERROR:
+	case CURLE_UNSUPPORTED_PROTOCOL:
+		return error_set(err, -ECONNREFUSED,
+				 "cannot reach %s (%s); ClickHouse usually serves http on port 8123 and https on 8443",
+				 server->url, problem);
+	default:
+		return error_set(err, -ECONNRESET, "the connection to %s broke (%s); try again", server->url, problem);
+	}
+}
+
+/* The numbers after "Code: ". Releases since 20.3 answer every failed login with the last of the login group. */
+enum {
+	UNKNOWN_TABLE = 60,
+	UNKNOWN_DATABASE = 81,
+	READONLY = 164,
+	DATABASE_ACCESS_DENIED = 291,
+	QUERY_IS_PROHIBITED = 392,
+	ACCESS_DENIED = 497,
+	UNKNOWN_USER = 192,
+	WRONG_PASSWORD = 193,
+	REQUIRED_PASSWORD = 194,
+	AUTHENTICATION_FAILED = 516,
+};
+
+static int explain_refusal(const struct clickhouse *server, long status, char *text, struct error *err)
+{
+	long code = starts_with(text, "Code: ") ? strtol(text + strlen("Code: "), NULL, 10) : 0;
+
+	text[strcspn(text, "\r\n")] = '\0';
+	if (status >= 300 && status < 400)
+		return error_set(err, -EREMOTE, "%s redirects, and credentials go nowhere else; give the final URL",
+				 server->url);
+	switch (status == 401 ? AUTHENTICATION_FAILED : code) {
+	case UNKNOWN_USER:
+	case WRONG_PASSWORD:
+	case REQUIRED_PASSWORD:
+	case AUTHENTICATION_FAILED:
+		return error_set(
+			err, -EACCES,
+			"%s refuses the user or the password; give --credentials FILE with USER:PASSWORD in it",
+			server->url);
+	case READONLY:
+	case DATABASE_ACCESS_DENIED:
+	case QUERY_IS_PROHIBITED:
+	case ACCESS_DENIED:
+		return error_set(err, -EACCES, "the user lacks a grant on the database %s at %s: %s", server->database,
+				 server->url, text);
+	case UNKNOWN_TABLE:
+	case UNKNOWN_DATABASE:
+		return error_set(err, -ENOENT,
+				 "the database %s at %s lacks profd's tables; check --database, or run `profctl push`",
+				 server->database, server->url);
+	default:
+		return error_set(err, -EREMOTEIO, "%s answers with HTTP status %ld: %s", server->url, status, text);
+	}
+}
+
+static int post(struct clickhouse *server, const char *parameters, const void *body, size_t size, bool gzipped,
+		int out_fd, struct error *err)
+{
+	/* Unless the server holds its reply back, a late exception arrives as data under the status 200. */
+	CLEANUP(freep) char *url = xasprintf("%s?wait_end_of_query=1%s", server->url, parameters);
+	struct reply reply = { server->handle, out_fd };
+
+	curl.easy_setopt(server->handle, CURLOPT_URL, url);
+	curl.easy_setopt(server->handle, CURLOPT_HTTPHEADER, gzipped ? server->gzip_headers : server->plain_headers);
+	curl.easy_setopt(server->handle, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)size);
+	curl.easy_setopt(server->handle, CURLOPT_POSTFIELDS, body);
+	curl.easy_setopt(server->handle, CURLOPT_WRITEDATA, &reply);
+
+	CURLcode code = curl.easy_perform(server->handle);
+	long status = status_of(server->handle);
+	server->bytes_sent += size;
+	if (reply.write_error)
+		return error_set(err, reply.write_error, "cannot keep the reply of %s: %m; select less", server->url);
+	if (status >= 300)
+		return explain_refusal(server, status, reply.complaint, err);
+	if (code != CURLE_OK)
+		return explain_transport(server, code, err);
+	return status == 200 ? 0 : explain_refusal(server, status, reply.complaint, err);
+}
+
+static int gzip(const void *data, size_t size, struct bytes *out, struct error *err)
+{
+	z_stream stream = { .next_in = data, .avail_in = (uInt)size };
+
+	if (size > 2 * GIB)
+		return error_set(err, -EFBIG, "cannot send %s in one request; select less", format_size(size).text);
+	if (deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, MAX_WBITS + 16, 8, Z_DEFAULT_STRATEGY) != Z_OK)
+		out_of_memory();
+	stream.avail_out = (uInt)deflateBound(&stream, size);
+	vec_reserve(out, stream.avail_out);
+	stream.next_out = out->items;
+	deflate(&stream, Z_FINISH); /* cannot fail, with room for the bound */
+	out->count = stream.total_out;
+	deflateEnd(&stream);
+	return 0;
+}
+
+/* Writes the bytes that are not letters, digits or in `plain` as `prefix` and two hex digits. */
+static char *escape(const char *text, const char *plain, const char *prefix)
+{
+	char *escaped = xcalloc(strlen(text) + 1, strlen(prefix) + 2), *at = escaped;
+
+	for (; *text; text++) {
+		if (strchr(NAME_CHARACTERS, *text) || strchr(plain, *text))
+			*at++ = *text;
+		else
+			at += snprintf(at, strlen(prefix) + 3, "%s%02x", prefix, (uint8_t)*text);
+	}
+	return escaped;
+}
+
+int clickhouse_run(struct clickhouse *server, const char *sql, const void *body, size_t size, int out_fd,
+		   struct error *err)
+{
+	CLEANUP(freep) char *statement = body ? escape(sql, "", "%") : NULL;
+	CLEANUP(freep)
+	char *parameters = xasprintf("&database=%s%s%s", server->database, body ? "&query=" : "", statement ?: "");
+	CLEANUP(bytes_clear) struct bytes packed = { 0 };
+
+	if (!body)
+		return post(server, parameters, sql, strlen(sql), false, out_fd, err);
+	if (gzip(body, size, &packed, err) < 0)
+		return err->code;
+	return post(server, parameters, packed.items, packed.count, true, out_fd, err);
+}
+
+int clickhouse_create_database(struct clickhouse *server, struct error *err)
+{
+	CLEANUP(freep) char *sql = xasprintf("CREATE DATABASE IF NOT EXISTS `%s`", server->database);
+
+	return post(server, "", sql, strlen(sql), false, -1, err);
+}
+
+uint64_t clickhouse_bytes_sent(const struct clickhouse *server)
+{
+	return server->bytes_sent;
+}
+
+char *clickhouse_quote(const char *text)
+{
+	CLEANUP(freep) char *escaped = escape(text, " +,-./:", "\\x");
+
+	return xasprintf("'%s'", escaped);
+}

@@ -1,0 +1,41 @@
+/*
+ * A connection to ClickHouse's HTTP interface, and the only code that uses the network. It talks to the one server
+ * that the user named: no proxy, no redirect. libcurl is loaded on opening, so other commands neither need it nor wait
+ * for its thirty libraries.
+ */
+#pragma once
+
+#include "common/options.h"
+
+/* Entries for a command's table of options. */
+/* clang-format off */
+#define CLICKHOUSE_OPTIONS \
+	{ "clickhouse", "URL", "the server's HTTP interface, such as https://clickhouse.example:8443" }, \
+	{ "database", "NAME", "the database on the server (profd)" }, \
+	{ "credentials", "FILE", "holds USER:PASSWORD (else CLICKHOUSE_USER and CLICKHOUSE_PASSWORD)" }, \
+	{ "ca-file", "FILE", "trust these certificate authorities instead of the system's" }, \
+	{ "timeout", "DURATION", "give up on a request after this long (5m)" }
+/* clang-format on */
+
+struct clickhouse;
+
+/* Checks the options and reads the credentials. The first request connects. */
+int clickhouse_open(const struct options *options, struct clickhouse **ret, struct error *err);
+void clickhouse_free(struct clickhouse *server);
+DEFINE_CLEANUP(struct clickhouse *, clickhouse_free)
+
+/*
+ * Runs one statement, which names tables without their database. `body` is the data of an INSERT, or NULL. The reply
+ * is written to `out_fd`, unless that is -1; after a failure, a part of it may be there. Fails with -ENOENT if the
+ * database or a table is missing, and with -EACCES if the server refuses the user or the statement.
+ */
+int clickhouse_run(struct clickhouse *server, const char *sql, const void *body, size_t size, int out_fd,
+		   struct error *err);
+/* Does nothing if it exists. */
+int clickhouse_create_database(struct clickhouse *server, struct error *err);
+
+/* The bytes of all requests' bodies so far, as compressed. */
+uint64_t clickhouse_bytes_sent(const struct clickhouse *server);
+
+/* A string literal. The caller frees it. */
+char *clickhouse_quote(const char *text);
