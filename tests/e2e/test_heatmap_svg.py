@@ -10,6 +10,7 @@ from support import Profctl, need, run
 
 SVG = "{http://www.w3.org/2000/svg}"
 CELL = re.compile(r"(0x[0-9a-f]+)-(0x[0-9a-f]+): (?!no samples)(.*)")
+CEILINGS = {0: 0.1, 0.1: 0.3, 0.3: 1, 1: 3, 3: 10, 10: 100}
 HOSTILE = "</title><script>a()</script>]]>&x;\"'"
 
 
@@ -54,9 +55,10 @@ def test_the_coloured_cells_are_the_buckets(ctl):
     cells = hot_cells(root)
     assert {(first, cell[0]) for first, cell in cells.items()} == {
         (int(address, 16), int(address, 16) + 15) for address, _ in binary["buckets"]}
-    hottest = max(binary["buckets"], key=lambda bucket: bucket[1])
-    assert hottest[1] > binary["samples"] / 10
-    assert cells[int(hottest[0], 16)][1] == "10% or more"
+    for address, count in binary["buckets"]:
+        level, share = cells[int(address, 16)][1], 100 * count / binary["samples"]
+        floor = 0 if level.startswith("under") else float(level.split("%")[0])
+        assert floor * 0.9 <= share <= CEILINGS[floor] * 1.1
     assert any("app::crunch(int)" in names for _, _, names in cells.values())
     for part in (f"{binary['samples']:,} samples", ".text ", "Working set", "+0x80",
                  f"Hottest:\n{binary['functions'][0]['share']:.1f}%\napp::crunch(int)"):
@@ -76,7 +78,7 @@ def test_the_zoom_options_apply(ctl):
 def test_a_large_map_is_cut_and_says_so(ctl):
     root = draw(ctl, "--block-size", "1,2,4,8,16,32,64,128", "--line-size", 4096)
     assert "go on with --min-address 0x" in words(root)
-    assert len(list(root.iter())) < 2000
+    assert words(root).split("\n").count("+0x0") > len(re.findall("^0x", words(root), re.MULTILINE)) == 16384 // 4096
 
 
 def test_hostile_names_stay_text(build_dir, program, tmp_path):
