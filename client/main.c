@@ -19,6 +19,7 @@ static const struct command *const commands[] = {
 	&command_boost,
 	&command_record,
 	&command_import,
+	&command_push,
 	&command_status,
 	&command_doctor,
 	/* clang-format on */

@@ -16,6 +16,7 @@ client = declare_dependency(
     'commands/heatmap.c',
     'commands/import.c',
     'commands/listings.c',
+    'commands/push.c',
     'commands/record.c',
     'commands/top.c',
     'deadcode/baseline.c',

@@ -254,6 +254,8 @@ static const struct method {
 	{ "heatmap", RIGHT_QUERY, answer_query },
 	{ "hosts", RIGHT_QUERY, answer_query },
 	{ "import", RIGHT_CHANGE, answer_staged },
+	{ "outbox", RIGHT_QUERY, answer_query },
+	{ "pack", RIGHT_QUERY, answer_query },
 	{ "processes", RIGHT_QUERY, answer_query },
 	{ "status", RIGHT_QUERY, answer_query },
 	{ "top", RIGHT_QUERY, answer_query },

@@ -43,8 +43,9 @@ const char *const fleet_tables[] = {
 	" mark_last_ms Array(UInt64), mark_samples Array(UInt64))"
 	" ENGINE = ReplacingMergeTree(version) ORDER BY (identity, source, origin)" LARGE_ROWS,
 
-	/* What has arrived, written after it. `item` names a row of counts or of evidence. */
-	"CREATE TABLE IF NOT EXISTS " TABLE_SENT " (origin String, item String, version UInt64)"
-	" ENGINE = ReplacingMergeTree(version) ORDER BY (origin, item)",
+	/* What has arrived, written after it. Only counts have a day, so that their receipts can expire with them. */
+	"CREATE TABLE IF NOT EXISTS " TABLE_SENT " (origin String, item String, version UInt64, day Date)"
+	" ENGINE = ReplacingMergeTree(version) PARTITION BY toYYYYMM(day) ORDER BY (origin, item)"
+	" SETTINGS index_granularity = 256",
 	NULL,
 };

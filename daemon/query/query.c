@@ -23,6 +23,8 @@ static const struct method *const methods[] = {
 	&method_hosts,
 	&method_identify,
 	&method_import,
+	&method_outbox,
+	&method_pack,
 	&method_plan_probes,
 	&method_processes,
 	&method_status,

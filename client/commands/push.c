@@ -1,0 +1,256 @@
+/*
+ * Sends what ClickHouse lacks. The only state is on the server: a receipt for each row, written after the row. A row
+ * that is sent again replaces itself, so a push can be cut off anywhere and the next one needs to know nothing of it.
+ */
+#include "client/command.h"
+#include "client/fleet/clickhouse.h"
+#include "client/fleet/tables.h"
+#include "common/row_binary.h"
+#include "common/units.h"
+
+#define TABLES_FORMAT 1
+#define DEFAULT_BATCH_BYTES (16 * MIB)
+#define MAX_BATCH_BYTES (256 * MIB)
+#define MAX_FILE_BYTES (4 * GIB)
+#define KEYS_BYTES (128 * KIB) /* in one statement, of the 256 KiB that a server takes unless told otherwise */
+
+static const struct option_spec options[] = {
+	CLICKHOUSE_OPTIONS,
+	{ "binary", "NAME", "only the builds with this path, file name or build-id" },
+	{ "since", "TIME", "only the counts of this UTC day and later ones" },
+	{ "host", "NAME", "only this host of a merged database" },
+	{ "batch-size", "SIZE", "begin a new batch after this much, before compression (16M)" },
+	{ "resend", NULL, "send everything, whatever the server's receipts say" },
+	{ NULL },
+};
+
+/* In the order of the worker's batches, which is the order in which they must arrive. */
+static const struct {
+	const char *table, *label;
+} parts[] = {
+	{ TABLE_BINARIES, "binaries" }, { TABLE_PATHS, "paths" },	{ TABLE_SURVEYS, "surveys" },
+	{ TABLE_ROSTERS, "rosters" },	{ TABLE_EVIDENCE, "evidence" }, { TABLE_COUNTS, "counts" },
+	{ TABLE_SENT, NULL },
+};
+
+struct push {
+	const struct invocation *invocation;
+	struct clickhouse *server;
+	json_t *selector;
+	uint64_t batch_bytes;
+	bool created;
+	uint64_t rows[ARRAY_SIZE(parts)], all_rows, unchanged, batches;
+};
+
+static void push_clear(struct push *push)
+{
+	clickhouse_free(push->server);
+	json_decref(push->selector);
+}
+
+static int create_tables(struct push *push, struct error *err)
+{
+	for (const char *const *statement = fleet_tables; *statement; statement++) {
+		int r = clickhouse_run(push->server, *statement, NULL, 0, -1, err);
+
+		if (r == -ENOENT && clickhouse_create_database(push->server, err) == 0)
+			r = clickhouse_run(push->server, *statement, NULL, 0, -1, err);
+		if (r < 0)
+			return error_prefix(err, "cannot create the tables, so push once as a user who may");
+	}
+	push->created = true;
+	return 0;
+}
+
+/* Nothing is created until it is missed, so that an ordinary push needs only INSERT and SELECT. */
+static int run_statement(struct push *push, const char *sql, struct cursor body, int out_fd, struct error *err)
+{
+	int r = clickhouse_run(push->server, sql, body.pos, body.left, out_fd, err);
+
+	if (r != -ENOENT || push->created)
+		return r;
+	return create_tables(push, err) < 0 ? err->code
+					    : clickhouse_run(push->server, sql, body.pos, body.left, out_fd, err);
+}
+
+static int read_back(int fd, struct bytes *out, struct error *err)
+{
+	int r = fd < 0 ? fd : pread_file(fd, MAX_FILE_BYTES, out);
+
+	return r < 0 ? error_set(err, r, "cannot make room for a batch: %m") : 0;
+}
+
+/* Adds the server's versions of these keys to an object, under "origin name". */
+static int read_receipts(struct push *push, const struct bytes *keys, json_t *versions, struct error *err)
+{
+	CLEANUP(freep)
+	char *sql = xasprintf("SELECT concat(origin, ' ', item) AS key, max(version) FROM " TABLE_SENT
+			      " WHERE (origin, item) IN (%.*s) GROUP BY key FORMAT RowBinary",
+			      (int)keys->count, (const char *)keys->items);
+	CLEANUP(closep) int fd = memory_file(NULL, 0);
+	CLEANUP(bytes_clear) struct bytes reply = { 0 };
+
+	if ((fd >= 0 && run_statement(push, sql, cursor_over(NULL, 0), fd, err) < 0) || read_back(fd, &reply, err) < 0)
+		return err->code;
+
+	struct cursor rows = cursor_over(reply.items, reply.count);
+	while (rows.left && !rows.bad) {
+		CLEANUP(freep) char *key = row_take_text(&rows);
+
+		json_put(versions, key, json_count(cursor_u64(&rows)));
+	}
+	if (rows.bad)
+		return error_set(err, -EPROTO, "the server's reply is not ClickHouse's; check --clickhouse");
+	return 0;
+}
+
+/* Appends the stamps of the items that the server has, in their version or a later one. */
+static int find_known(struct push *push, const json_t *items, json_t *known, struct error *err)
+{
+	CLEANUP(bytes_clear) struct bytes keys = { 0 };
+	json_auto_t *versions = json_object();
+	json_t *item;
+	size_t i;
+
+	json_array_foreach(items, i, item) {
+		CLEANUP(freep) char *origin = clickhouse_quote(json_get_text(item, "origin"));
+		CLEANUP(freep) char *name = clickhouse_quote(json_get_text(item, "name"));
+		/* Twice at the start, since old servers take a list of one pair for a list of two strings. */
+		CLEANUP(freep) char *key = xasprintf(",(%s,%s)", origin, name);
+
+		if (!keys.count)
+			bytes_append(&keys, key + 1, strlen(key + 1));
+		bytes_append(&keys, key, strlen(key));
+		if (keys.count < KEYS_BYTES && i + 1 < json_array_size(items))
+			continue;
+		if (read_receipts(push, &keys, versions, err) < 0)
+			return err->code;
+		keys.count = 0;
+	}
+	json_array_foreach(items, i, item) {
+		CLEANUP(freep)
+		char *key = xasprintf("%s %s", json_get_text(item, "origin"), json_get_text(item, "name"));
+
+		if (json_object_get(versions, key) && json_get_count(versions, key) >= json_get_count(item, "version"))
+			json_array_append(known, json_object_get(item, "stamp"));
+	}
+	return 0;
+}
+
+/* Moves "from" in `params` on, to null after the last batch. */
+static int send_batch(struct push *push, json_t *params, struct error *err)
+{
+	CLEANUP(closep) int fd = memory_file(NULL, 0);
+	CLEANUP(bytes_clear) struct bytes data = { 0 };
+	struct invocation invocation = *push->invocation;
+	json_auto_t *result = NULL;
+
+	invocation.output_fd = &fd;
+	if ((fd >= 0 && command_ask_silently(&invocation, "pack", params, &result, err) < 0) ||
+	    read_back(fd, &data, err) < 0)
+		return err->code;
+	closep(&fd);
+
+	struct cursor batch = cursor_over(data.items, data.count);
+	for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
+		CLEANUP(freep) char *sql = xasprintf("INSERT INTO %s FORMAT RowBinary", parts[i].table);
+		uint64_t count = (uint64_t)json_integer_value(json_array_get(json_object_get(result, "rows"), i));
+		struct cursor rows = row_take_blob(&batch);
+
+		if (batch.bad)
+			return error_set(err, -EPROTO, "the worker's batch is cut short; is profd installed whole?");
+		if (rows.left && run_statement(push, sql, rows, -1, err) < 0)
+			return err->code;
+		push->rows[i] += count;
+		push->all_rows += count;
+	}
+	push->batches++;
+	json_put(params, "from", json_incref(json_object_get(result, "next")) ?: json_null());
+	return 0;
+}
+
+static int send_page(struct push *push, const json_t *page, struct error *err)
+{
+	json_auto_t *params = json_copy(push->selector), *known = json_array();
+	const json_t *items = json_object_get(page, "items");
+
+	if (json_get_count(page, "format") != TABLES_FORMAT)
+		return error_set(err, -EPROTO, "profd and profctl are of different releases; restart the daemon");
+	if (!options_get(&push->invocation->options, "resend") && find_known(push, items, known, err) < 0)
+		return err->code;
+	push->unchanged += json_array_size(known);
+	if (json_array_size(known) == json_array_size(items))
+		return 0;
+	json_object_set(params, "known", known);
+	json_object_set(params, "before", json_object_get(page, "next"));
+	json_put(params, "bytes", json_count(push->batch_bytes));
+	do {
+		if (send_batch(push, params, err) < 0)
+			return err->code;
+	} while (json_is_object(json_object_get(params, "from")));
+	return 0;
+}
+
+static int send_all(struct push *push, struct error *err)
+{
+	do {
+		json_auto_t *page = NULL;
+
+		if (command_ask_silently(push->invocation, "outbox", push->selector, &page, err) < 0)
+			return err->code;
+		if (!json_object_get(push->selector, "from"))
+			command_print_warnings(page);
+		if (send_page(push, page, err) < 0)
+			return err->code;
+		json_put(push->selector, "from", json_incref(json_object_get(page, "next")) ?: json_null());
+	} while (json_is_object(json_object_get(push->selector, "from")));
+	/* A push with nothing to send still shows whether the server can be reached, and sets it up. */
+	if (!push->all_rows && !push->unchanged)
+		return run_statement(push, "SELECT 1 FROM " TABLE_SENT " LIMIT 1", cursor_over(NULL, 0), -1, err);
+	return 0;
+}
+
+static void print_summary(const struct push *push)
+{
+	uint64_t bytes = clickhouse_bytes_sent(push->server);
+	json_auto_t *summary = json_object(), *sent = json_object();
+
+	if (!push->invocation->json) {
+		printf("%sSent %s rows (%s); the server had %s already.\n", push->created ? "Created the tables. " : "",
+		       format_count(push->all_rows).text, format_size(bytes).text, format_count(push->unchanged).text);
+		return;
+	}
+	for (size_t i = 0; parts[i].label; i++)
+		json_put(sent, parts[i].label, json_count(push->rows[i]));
+	json_put(summary, "rows", json_count(push->all_rows));
+	json_object_set(summary, "sent", sent);
+	json_put(summary, "unchanged", json_count(push->unchanged));
+	json_put(summary, "batches", json_count(push->batches));
+	json_put(summary, "bytes", json_count(bytes));
+	json_put(summary, "created", json_boolean(push->created));
+	command_print_json(stdout, summary);
+}
+
+static int run_push(const struct invocation *invocation, struct error *err)
+{
+	CLEANUP(push_clear) struct push push = { invocation, .batch_bytes = DEFAULT_BATCH_BYTES };
+	const char *size = options_get(&invocation->options, "batch-size");
+
+	if (size && parse_size(size, &push.batch_bytes, err) < 0)
+		return error_prefix(err, "--batch-size");
+	if (!push.batch_bytes || push.batch_bytes > MAX_BATCH_BYTES)
+		return error_set(err, -EUSAGE, "--batch-size must be from 1 B to %s",
+				 format_size(MAX_BATCH_BYTES).text);
+	if (command_selector(invocation, &push.selector, err) < 0 ||
+	    clickhouse_open(&invocation->options, &push.server, err) < 0 || send_all(&push, err) < 0)
+		return err->code;
+	print_summary(&push);
+	return 0;
+}
+
+const struct command command_push = {
+	.name = "push",
+	.summary = "send what is new to a ClickHouse server",
+	.options = options,
+	.run = run_push,
+};

@@ -1,0 +1,211 @@
+/* Turns items into rows. A row of counts sums a day over its windows and processes. */
+#include "common/row_binary.h"
+#include "daemon/store/chunk.h"
+#include "daemon/store/evidence.h"
+#include "daemon/store/outbox.h"
+#include "daemon/store/sql.h"
+
+#define MAX_ARRAYS 11
+
+/* Arrays of one length that are filled side by side. */
+struct arrays {
+	struct bytes columns[MAX_ARRAYS];
+	size_t length;
+};
+
+static struct cursor blob_of(sqlite3_stmt *row, int column)
+{
+	const void *data = sqlite3_column_blob(row, column);
+
+	return cursor_over(data, (size_t)sqlite3_column_bytes(row, column));
+}
+
+/* `type` is 's' for a string, or the digit of an integer's size. NULL gives "" or 0. */
+static void put_value(struct bytes *out, sqlite3_stmt *row, int column, char type)
+{
+	if (type == 's') {
+		struct cursor blob = blob_of(row, column);
+
+		row_put_blob(out, blob.pos, blob.left);
+	} else {
+		row_put_uint(out, (uint64_t)sqlite3_column_int64(row, column), (size_t)(type - '0'));
+	}
+}
+
+static void put_values(struct bytes *out, sqlite3_stmt *row, const char *types)
+{
+	for (int i = 0; types[i]; i++)
+		put_value(out, row, i, types[i]);
+}
+
+static void arrays_add(struct arrays *arrays, sqlite3_stmt *row, const char *types)
+{
+	for (int i = 0; types[i]; i++)
+		put_value(&arrays->columns[i], row, i, types[i]);
+	arrays->length++;
+}
+
+static void arrays_finish(struct arrays *arrays, size_t count, struct bytes *out)
+{
+	for (size_t i = 0; i < count; i++) {
+		bytes_append_uleb(out, arrays->length);
+		bytes_append(out, arrays->columns[i].items, arrays->columns[i].count);
+		bytes_clear(&arrays->columns[i]);
+	}
+}
+
+/* An array for each column of a statement, which is then reset. */
+static void put_arrays(struct store *store, sqlite3_stmt *statement, const char *types, struct bytes *out)
+{
+	SQL_ROWS *row = statement;
+	struct arrays arrays = { 0 };
+
+	while (sql_next(store, row))
+		arrays_add(&arrays, row, types);
+	arrays_finish(&arrays, strlen(types), out);
+}
+
+static void report_damage(struct store *store, const char *what, int64_t id)
+{
+	if (!store->failure.code)
+		error_format(&store->failure, -EUCLEAN,
+			     "database %s: %s %lld is damaged; restore the file from a backup", store->path, what,
+			     (long long)id);
+}
+
+static void put_period(struct store *store, int64_t unit_id, struct bytes *out)
+{
+	SQL_ROWS *row =
+		sql_open(store,
+			 "SELECT min(start_ns), max(end_ns), max(round(total(ms)), 0) FROM (SELECT start_ns, end_ns,"
+			 " ifnull(spans_ms(spans), (end_ns - start_ns - gap_ns) / 1e6) AS ms FROM chunk"
+			 " JOIN time_window w ON w.id = window_id WHERE unit_id = ?1 GROUP BY window_id)",
+			 sql_int(unit_id));
+
+	if (sql_next(store, row))
+		put_values(out, row, "888");
+	put_arrays(store,
+		   sql_open(store,
+			    "SELECT name, count_sum(count) FROM tally CROSS JOIN merge_unit u ON u.id = unit_id"
+			    " WHERE event_id = (SELECT event_id FROM merge_unit WHERE id = ?1) AND window_id IN"
+			    " (SELECT window_id FROM chunk WHERE unit_id = ?1"
+			    " UNION SELECT window_id FROM tally WHERE unit_id = ?1) GROUP BY 1",
+			    sql_int(unit_id)),
+		   "s8", out);
+}
+
+/* `ids` is a JSON array of chunks. */
+static struct counts sum_chunks(struct store *store, uint64_t kind, const char *ids)
+{
+	SQL_ROWS *row = sql_open(store, "SELECT c.id, data FROM json_each(?1) CROSS JOIN chunk c ON c.id = value",
+				 sql_text(ids));
+	struct count_table table = { 0 };
+
+	while (sql_next(store, row))
+		if (kind >= COUNT_KINDS || !chunk_add_to((enum count_kind)kind, blob_of(row, 1), 0, &table))
+			report_damage(store, "chunk", sqlite3_column_int64(row, 0));
+	return count_table_finish(&table);
+}
+
+static void put_chunks(struct store *store, int64_t unit_id, struct bytes *out)
+{
+	static const char types[] = "18sss88";
+	SQL_ROWS *row =
+		sql_open(store,
+			 "SELECT kind, frequency_hz, comm, ifnull(unit, ''), ifnull(cgroup, ''), count_sum(total),"
+			 " count_sum(period), json_group_array(c.id) FROM chunk c"
+			 " JOIN time_window w ON w.id = window_id LEFT JOIN process p ON p.id = process_id"
+			 " WHERE unit_id = ?1 GROUP BY 1, 2, 3, 4, 5",
+			 sql_int(unit_id));
+	struct arrays arrays = { 0 };
+	struct bytes *entries = &arrays.columns[strlen(types)];
+
+	while (sql_next(store, row)) {
+		CLEANUP(counts_clear)
+		struct counts counts = sum_chunks(store, sql_column_count(row, 0), sql_column_text(row, 7));
+
+		arrays_add(&arrays, row, types);
+		row_put_column(&entries[0], &counts, from, 8);
+		row_put_column(&entries[1], &counts, to, 8);
+		row_put_column(&entries[2], &counts, count, 8);
+		row_put_column(&entries[3], &counts, mispredicts, 8);
+	}
+	arrays_finish(&arrays, MAX_ARRAYS, out);
+}
+
+static void put_marks(const struct marks *marks, struct bytes *out)
+{
+	row_put_column(out, marks, vaddr, 8);
+	row_put_column(out, marks, kinds, 1);
+	row_put_column(out, marks, first_ns / NS_PER_MS, 8);
+	row_put_column(out, marks, last_ns / NS_PER_MS, 8);
+	row_put_column(out, marks, samples, 8);
+}
+
+static void put_evidence(struct store *store, const struct outbox_item *item, const struct evidence *updated,
+			 struct bytes *out)
+{
+	SQL_ROWS *row = sql_open(
+		store,
+		"SELECT identity, ?3, uuid, ?4, o.kind, host_id, host_name, ifnull(?5, time_ns), hash, armed,"
+		" e.id, e.marks FROM origin o JOIN binary b"
+		" LEFT JOIN evidence e ON binary_id = ?1 AND origin_id = ?2 AND source = ?3"
+		" LEFT JOIN roster r ON r.id = roster_id WHERE b.id = ?1 AND o.id = ?2",
+		sql_int(item->binary_id), sql_int(item->id / EVIDENCE_SOURCES), sql_int(item->id % EVIDENCE_SOURCES),
+		sql_uint(item->version), sql_id(updated ? updated->time_ns : 0));
+	CLEANUP(marks_clear) struct marks stored = { 0 };
+
+	if (!sql_next(store, row))
+		return;
+	put_values(out, row, "s1s8sss8ss");
+
+	int64_t id = sqlite3_column_int64(row, 10);
+	put_arrays(store,
+		   sql_open(store,
+			    "SELECT start_ns, end_ns, state, loaded_ns, starts, elders FROM watch_period"
+			    " WHERE evidence_id = ?1 ORDER BY 1",
+			    sql_int(id)),
+		   "881888", out);
+	put_arrays(store, sql_open(store, "SELECT path FROM unwatched_copy WHERE evidence_id = ?1", sql_int(id)), "s",
+		   out);
+	if (!updated && !marks_decode(blob_of(row, 11), &stored))
+		report_damage(store, "evidence", id);
+	put_marks(updated ? &updated->marks : &stored, out);
+}
+
+/* The columns that are no arrays, of the binary ?1 and the item ?2 with the version ?3. */
+static const struct {
+	const char *types, *text;
+} scalars[OUTBOX_TABLES] = {
+	[OUTBOX_BINARIES] = { "s8ssss18s",
+			      "SELECT identity, ?3, kind, build_id, code_hash, path, names, owner_uid, data"
+			      " FROM binary b LEFT JOIN layout ON binary_id = b.id WHERE b.id = ?1" },
+	[OUTBOX_PATHS] = { "ss", "SELECT identity, p.path FROM binary b JOIN binary_path p ON binary_id = b.id"
+				 " WHERE b.id = ?1 ORDER BY 2 LIMIT 1 OFFSET ?2" },
+	[OUTBOX_SURVEYS] = { "s88s", "SELECT identity, ?3, owner_uid, data FROM binary b"
+				     " JOIN survey ON binary_id = b.id WHERE b.id = ?1" },
+	[OUTBOX_ROSTERS] = { "ss", "SELECT hash, marks FROM roster WHERE id = ?2" },
+	[OUTBOX_COUNTS] = { "ss2s8ss",
+			    "SELECT identity, e.name, min(day, 65535), uuid, ?3, host_id, host_name"
+			    " FROM merge_unit u JOIN binary b ON b.id = binary_id JOIN event e ON e.id = event_id"
+			    " JOIN origin o ON o.id = origin_id WHERE u.id = ?2" },
+};
+
+void store_pack_item(struct store *store, const struct outbox_item *item, const struct evidence *updated,
+		     struct bytes *out)
+{
+	if (item->table == OUTBOX_EVIDENCE) {
+		put_evidence(store, item, updated, out);
+		return;
+	}
+
+	SQL_ROWS *row = sql_open(store, scalars[item->table].text, sql_int(item->binary_id), sql_int(item->id),
+				 sql_uint(item->version));
+	if (!sql_next(store, row))
+		return;
+	put_values(out, row, scalars[item->table].types);
+	if (item->table == OUTBOX_COUNTS) {
+		put_period(store, item->id, out);
+		put_chunks(store, item->id, out);
+	}
+}

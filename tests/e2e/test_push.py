@@ -1,0 +1,238 @@
+"""`profctl push` against a real server. What arrives is compared with the SQLite views of what was sent."""
+import contextlib
+import json
+import os
+import shutil
+import sqlite3
+import subprocess
+
+import pytest
+from support import BUILD_DIR, Profctl, need, process_group, run, wait_until
+from support.clickhouse import ClickHouse
+from support.relay import Relay
+from support.workload import script
+
+PASSWORD = "s3cret:word"
+PUSHER = """<pusher><password>{}</password><networks><ip>127.0.0.1</ip></networks>
+<profile>pusher</profile><quota>default</quota></pusher></users>""".format(PASSWORD)
+TABLES = ("binaries", "paths", "surveys", "rosters", "evidence", "counts")
+# The unit of the first binary again on 2,500 earlier days: more than one page of items, and one statement of keys.
+MANY_DAYS = """
+WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 2500)
+INSERT INTO merge_unit SELECT 1000 + i, origin_id, binary_id, event_id, day - i, 1, 0 FROM n, merge_unit WHERE id = 1;
+INSERT INTO chunk SELECT NULL, u.id, window_id, process_id, kind, total, period, spans, data
+FROM merge_unit u, chunk WHERE u.id > 1000 AND unit_id = 1;
+"""
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    """One that tests may kill, with HTTPS and a user who can create nothing."""
+    folder = tmp_path_factory.mktemp("server")
+    run([need("openssl"), "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-subj",
+         "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1", "-keyout", folder / "key", "-out", folder / "cert"])
+    server = ClickHouse(folder)
+    users = (folder / "users.xml").read_text().replace("</users>", PUSHER)
+    (folder / "users.xml").write_text(users.replace("</profiles>", "<pusher><allow_ddl>0</allow_ddl></pusher></profiles>"))
+    with server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def recorded(compile_program, tmp_path_factory):
+    """A database with samples of a workload, none of which is evidence yet."""
+    db = tmp_path_factory.mktemp("recorded") / "profd.db"
+    Profctl("--db", db).run("record", "--frequency", 4000, "--",
+                            *script(compile_program("workload.c", "-pthread"), "work 100"))
+    return db
+
+
+def edit(db, statements):
+    with contextlib.closing(sqlite3.connect(db)) as connection:
+        connection.executescript(statements)
+
+
+def push(source, url, database, *flags, **settings):
+    return source.run("push", "--clickhouse", url, "--database", database, "--json", *flags, **settings)
+
+
+def pushed(*arguments, **settings):
+    return json.loads(push(*arguments, **settings).stdout)
+
+
+def local_totals(db):
+    with contextlib.closing(sqlite3.connect(f"file:{db}?mode=ro", uri=True)) as connection:
+        rows = connection.execute("SELECT identity, sum(s.samples), sum(period) FROM samples s"
+                                  " JOIN binaries USING (binary_id) GROUP BY 1").fetchall()
+    assert rows
+    return {identity: (samples, samples, period) for identity, samples, period in rows}
+
+
+def server_totals(server, database):
+    rows = server.query("SELECT identity, sum(total), sum(arraySum(entries)), sum(period) FROM profd1_counts FINAL"
+                        " ARRAY JOIN chunk_kind AS kind, chunk_total AS total, chunk_period AS period,"
+                        " entry_count AS entries WHERE kind = 0 GROUP BY identity", database=database)
+    return {row.split("\t")[0]: tuple(map(int, row.split("\t")[1:])) for row in rows.splitlines()}
+
+
+def contents(server, database):
+    return {table: sorted(server.query(f"SELECT * FROM profd1_{table} FINAL", database=database).split("\n")[:-1])
+            for table in TABLES}
+
+
+def test_a_first_push_sets_the_server_up_and_a_second_sends_nothing(server, recorded):
+    source = Profctl("--db", recorded)
+    first = pushed(source, server.url, "fresh")
+    stored = contents(server, "fresh")
+    assert first["created"] and first["sent"] == {table: len(rows) for table, rows in stored.items()}
+    assert server_totals(server, "fresh") == local_totals(recorded)
+    second = pushed(source, server.url, "fresh")
+    assert (second["created"], second["rows"], second["unchanged"]) == (False, 0, first["rows"])
+    again = pushed(source, server.url, "fresh", "--resend", "--batch-size", "2K")
+    assert again["rows"] == first["rows"] and again["batches"] > 1
+    assert contents(server, "fresh") == stored
+
+
+def test_new_samples_replace_the_day_and_the_evidence(server, attach, workload):
+    def marked():
+        return int(server.query("SELECT sum(arraySum(mark_samples)) FROM profd1_evidence FINAL", database=database))
+
+    database = server.new_database()
+    running, daemon = attach(workload, "wait work 60 wait work 60")
+    running.step()
+    pushed(daemon, server.url, database)
+    before = marked()
+    running.finish()
+    second = pushed(daemon, server.url, database)
+    daemon.stop()
+    assert second["sent"]["counts"] and second["sent"]["evidence"]
+    assert 0 < before < marked() <= sum(samples for samples, _, _ in local_totals(daemon.db).values())
+    assert server_totals(server, database) == local_totals(daemon.db)
+
+
+def test_a_roll_up_changes_no_total(server, attach, workload, start_daemon):
+    def windows():
+        with contextlib.closing(sqlite3.connect(f"file:{daemon.db}?mode=ro", uri=True)) as connection:
+            return connection.execute("SELECT count(DISTINCT window_id) FROM chunk").fetchone()[0]
+
+    database = server.new_database()
+    running, daemon = attach(workload, "wait work 30 wait work 30 wait work 30 wait")
+    for _ in range(3):
+        running.step()
+        daemon.run("status")
+    daemon.stop()
+    edit(daemon.db, "UPDATE time_window SET start_ns = start_ns - 3 * 86400000000000,"
+                    " end_ns = end_ns - 3 * 86400000000000; UPDATE merge_unit SET day = day - 3")
+    source, totals, before = Profctl("--db", daemon.db), local_totals(daemon.db), windows()
+    pushed(source, server.url, database)
+    later = start_daemon("--pid", running.pid, db=daemon.db, analysis_interval="100ms")
+    wait_until(lambda: windows() < before, "a roll-up")
+    later.stop()
+    assert pushed(source, server.url, database)["sent"]["counts"]
+    assert server_totals(server, database) == totals
+
+
+def test_many_items_go_in_pages_and_a_selector_narrows_them(server, recorded, tmp_path):
+    db, database = shutil.copy(recorded, tmp_path), server.new_database()
+    edit(db, MANY_DAYS + "INSERT INTO binary_path SELECT id, '/a''b\\x0a\\ %é)' FROM binary WHERE kind = 'file'")
+    source = Profctl("--db", db)
+    assert pushed(source, server.url, database, "--binary", "workload", "--since", "1h")["sent"]["binaries"] == 1
+    assert pushed(source, server.url, database, "--since", "10d")["sent"]["counts"] < 30
+    assert pushed(source, server.url, database)["sent"]["counts"] > 2400
+    assert server_totals(server, database) == local_totals(db)
+    assert pushed(source, server.url, database)["rows"] == 0
+    assert "no host 'absent'" in push(source, server.url, database, "--host", "absent", status=1).stderr
+    assert "no binary 'absent'" in push(source, server.url, database, "--binary", "absent", status=1).stderr
+
+
+@pytest.fixture(scope="module")
+def undisturbed(server, recorded):
+    """What one whole push leaves in the tables, and the statements that it takes."""
+    database = server.new_database(tables=True)
+    with Relay(server.port) as relay:
+        pushed(Profctl("--db", recorded), relay.url, database)
+    return contents(server, database), relay.statements
+
+
+@pytest.mark.parametrize("moment", ["halfway", "unanswered"])
+def test_a_push_can_be_cut_off_at_any_request(server, recorded, undisturbed, moment):
+    source, (expected, statements) = Profctl("--db", recorded), undisturbed
+    assert "profd1_sent" in statements[-1] and "profd1_counts" in statements[-2]
+    for number in range(len(statements)):
+        database = server.new_database(tables=True)
+        with Relay(server.port, cut=number, moment=moment) as relay:
+            assert "broke" in push(source, relay.url, database, status=1).stderr
+        pushed(source, server.url, database)
+        assert contents(server, database) == expected, statements[number]
+
+
+@pytest.mark.parametrize("victim, moment", [("client", "halfway"), ("client", "unanswered"), ("server", "unanswered")])
+def test_a_kill_in_mid_push_changes_no_total(server, recorded, undisturbed, victim, moment):
+    source, (expected, statements) = Profctl("--db", recorded), undisturbed
+    database = server.new_database(tables=True)
+    with Relay(server.port, cut=len(statements) - 2, moment=moment, hold=True) as relay, process_group(
+            [BUILD_DIR / "profctl", "--db", recorded, "push", "--clickhouse", relay.url, "--database", database],
+            stderr=subprocess.DEVNULL) as client:
+        assert relay.reached.wait(60)
+        (client if victim == "client" else server).kill()
+        relay.released.set()
+        assert client.wait(60) == (-9 if victim == "client" else 1)
+    if victim == "server":
+        try:
+            assert "cannot reach" in push(source, server.url, database, status=1).stderr
+        finally:
+            server.start()
+    assert pushed(source, server.url, database)["sent"]["counts"]
+    assert contents(server, database) == expected
+    assert server_totals(server, database) == local_totals(recorded)
+
+
+def test_a_silent_server_times_out(server, recorded):
+    with Relay(server.port, cut=0, moment="halfway", hold=True) as relay:
+        result = push(Profctl("--db", recorded), relay.url, "default", "--timeout", "50ms", status=1)
+    assert "raise --timeout" in result.stderr
+
+
+def test_credentials_come_from_a_file_systemd_or_the_environment(server, recorded, tmp_path):
+    source, database, file = Profctl("--db", recorded), server.new_database(), tmp_path / "clickhouse"
+    file.write_text(f"pusher:{PASSWORD}\n")
+    # That this user is refused the tables shows that each way logs in as this user.
+    for flags, variables in ((("--credentials", file), {}), ((), {"CREDENTIALS_DIRECTORY": str(tmp_path)}),
+                             ((), {"CLICKHOUSE_USER": "pusher", "CLICKHOUSE_PASSWORD": PASSWORD})):
+        result = push(source, server.url, database, *flags, env=os.environ | variables, status=1)
+        assert "push once as a user who may" in result.stderr and "lacks a grant" in result.stderr
+    assert pushed(source, server.url, server.new_database(tables=True), "--credentials", file)["rows"]
+    for text, complaint in (("pusher:mistaken", "refuses the user or the password"), ("mistaken", "USER:PASSWORD")):
+        file.write_text(text)
+        result = push(source, server.url, database, "--credentials", file, status=1)
+        assert complaint in result.stderr and "mistaken" not in result.stderr
+
+
+@pytest.mark.parametrize("url", ["http://me:hush@127.0.0.1:{}", "http://127.0.0.1:{}/?password=hush", "hush:{}"])
+def test_a_url_with_a_password_is_refused_and_not_repeated(server, recorded, url):
+    result = push(Profctl("--db", recorded), url.format(server.port), "default", status=2)
+    assert "--clickhouse takes" in result.stderr and "hush" not in result.stderr
+
+
+def test_https_checks_the_authority_and_the_name(server, recorded):
+    source, database, trust = Profctl("--db", recorded), server.new_database(), ("--ca-file", server.folder / "cert")
+    with Relay(server.port, tls=(server.folder / "cert", server.folder / "key")) as relay:
+        assert "cannot trust" in push(source, relay.url, database, status=1).stderr
+        assert "cannot trust" in push(source, relay.url.replace("127.0.0.1", "localhost"), database, *trust,
+                                      status=1).stderr
+        assert not relay.statements
+        pushed(source, relay.url, database, *trust)
+    assert server_totals(server, database) == local_totals(recorded)
+
+
+def test_neither_a_redirect_nor_a_proxy_is_followed(server, recorded):
+    with Relay(server.port) as elsewhere, Relay(server.port, redirect=elsewhere.url) as relay:
+        result = push(Profctl("--db", recorded), relay.url, "default", status=1,
+                      env=os.environ | {"http_proxy": elsewhere.url, "no_proxy": "", "NO_PROXY": ""})
+    assert "redirects" in result.stderr and not elsewhere.statements
+
+
+def test_sums_are_not_pushed(server, recorded, tmp_path):
+    db = shutil.copy(recorded, tmp_path)
+    edit(db, "UPDATE origin SET kind = 'sum'")
+    assert "count twice" in push(Profctl("--db", db), server.url, "default", status=1).stderr
