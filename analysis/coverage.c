@@ -103,7 +103,7 @@ static void gather_parts(struct judge *judge, uint32_t *next_part)
 	}
 }
 
-static void add_run(struct verdict *verdict, const struct mark *mark)
+void verdict_add_run(struct verdict *verdict, const struct mark *mark)
 {
 	verdict->first_ns = verdict->kinds ? MIN(verdict->first_ns, mark->first_ns) : mark->first_ns;
 	verdict->last_ns = MAX(verdict->last_ns, MAX(mark->first_ns, mark->last_ns));
@@ -185,7 +185,7 @@ static void add_evidence(struct judge *judge, const struct evidence_list *eviden
 		uint32_t position = survey_find(judge->survey, mark->vaddr);
 
 		if (position != SURVEY_NONE)
-			add_run(&tally_of(judge, position)->verdict, mark);
+			verdict_add_run(&tally_of(judge, position)->verdict, mark);
 	}
 	vec_each(record, evidence) {
 		uint64_t key = (uintptr_t)record->roster + record->source;
@@ -244,6 +244,7 @@ static void judge_entries(const struct judge *judge, struct tally *tally)
 /* False if the function has another state already, or if instrumentation, which sees inlined copies too, clears it. */
 static bool set_inlined(struct tally *tally, const char *reason, bool maybe)
 {
+	tally->verdict.may_run_inlined |= tally->verdict.state == COVERAGE_UNSEEN;
 	if (tally->verdict.state != COVERAGE_NEVER_ENTERED)
 		return false;
 	if (tally->instrumented.summed_ns) {
@@ -320,7 +321,7 @@ void coverage_judge(const struct survey *survey, const struct evidence_list *evi
 {
 	struct judge judge = { .survey = survey, .span = { since_ns, until_ns } };
 
-	judge.time = watch_time_of(evidence, judge.span);
+	judge.time = watch_time_of(evidence, NULL, judge.span);
 	judge.tallies.items = xcalloc(survey->functions.count + 1, sizeof(struct tally));
 	judge.tallies.count = survey->functions.count;
 	*ret = (struct coverage){ .survey = survey,

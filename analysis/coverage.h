@@ -21,6 +21,7 @@ struct verdict {
 	enum coverage_state state;
 	const char *reason; /* static; why it is inlined, unseen or unwatchable, or NULL */
 	bool maybe;	    /* inlined: only "may have been" */
+	bool may_run_inlined; /* unseen: a watch would not have cleared it */
 
 	uint8_t kinds; /* executed: MARK_* */
 	int64_t first_ns, last_ns;
@@ -30,6 +31,9 @@ struct verdict {
 	int64_t watched_ns;	 /* time in which at least one host watched: what --min-watched is held against */
 	int64_t host_watched_ns; /* summed over hosts */
 };
+
+/* Adds a mark's kinds, times and samples. The state stays. */
+void verdict_add_run(struct verdict *verdict, const struct mark *mark);
 
 struct coverage {
 	const struct survey *survey;  /* borrowed */
@@ -43,7 +47,7 @@ struct coverage {
 	 *                               trap_rate_ns, failed_ns}
 	 *   starts                      processes seen from their start
 	 *   hosts                       how many have watched it
-	 *   unwatched_hosts             how many ran it without watching
+	 *   unwatched_hosts             how many ran it without watching; `unwatched` has the first 100 names
 	 *   samples, instrumented, has_symbols, has_dwarf
 	 *   copies                      [{host, path}]: unwatched files of the same build, the first 100
 	 *   caveats                     sentences on blind time, copies, start-up and DWARF

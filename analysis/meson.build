@@ -80,10 +80,12 @@ analysis = declare_dependency(
     'export/pprof.c',
     'export/symbol_order.c',
     'function_heat.c',
+    'function_match.c',
     'heatmap.c',
     'heatmap_report.c',
     'heatmap_view.c',
     'instrumented.c',
+    'lineage.c',
     'observed.c',
     'watch_time.c',
     dependencies: analysis_deps))

@@ -3,7 +3,7 @@
 #include "common/map.h"
 #include "common/units.h"
 
-#define MAX_COPIES 100
+#define MAX_LISTED 100
 #define MAX_NAMED 5
 
 /* By the state of the watch. An armed one is blind in the gaps between its periods. */
@@ -25,6 +25,7 @@ struct observation {
 	uint64_t starts, elders, copy_count;
 	bool probed, instrumented;
 	struct map watchers, others; /* hosts, by the hash of their id */
+	struct map watches;	     /* by that and the build */
 	json_t *copies, *other_names, *caveats;
 };
 
@@ -54,40 +55,74 @@ static void add_watch(struct observation *seen, struct evidence *record)
 	uint64_t elders = 0;
 
 	map_put(&seen->watchers, host_key(record), record);
+	map_put(&seen->watches, host_key(record) + record->build, record);
 	seen->probed |= record->source == EVIDENCE_PROBES;
 	seen->instrumented |= record->source == EVIDENCE_INSTRUMENTATION;
 	vec_each(period, &record->periods) {
-		/* The end of a watch is no hole in it, unless another follows. */
-		if (period->state == WATCH_OFF && period == vec_last(&record->periods))
-			break;
-		add_period(seen, *period, period->state != WATCH_ARMED);
-		elders = period->state == WATCH_ARMED ? period->elders : elders;
-		if (period->state == WATCH_ARMED)
+		if (period->state != WATCH_OFF)
+			add_period(seen, *period, period->state != WATCH_ARMED);
+		if (period->state == WATCH_ARMED) {
+			elders = period->elders;
 			seen->starts = count_add(seen->starts, period->starts);
-		/* Instrumentation needs no daemon: between its periods the program did not run. */
-		if (record->source != EVIDENCE_PROBES || period == record->periods.items)
-			continue;
-
-		struct watch_period gap = { period[-1].end_ns, period->start_ns,
-					    period[-1].state == WATCH_OFF ? WATCH_OFF : WATCH_ARMED };
-		add_period(seen, gap, true);
+		}
 	}
 	seen->elders = count_add(seen->elders, elders);
 	vec_each(path, &record->copies)
-		if (seen->copy_count++ < MAX_COPIES)
+		if (seen->copy_count++ < MAX_LISTED)
 			json_array_append_new(seen->copies, json_pack("{so so}", "host", json_text(record->host_name),
 								      "path", json_text(*path)));
 }
 
-static void add_samples(struct observation *seen, struct evidence *record)
+static int compare_starts(const void *left, const void *right)
 {
-	if (!record->time_ns || !seen->watchers.count || map_get(&seen->watchers, host_key(record)))
-		return;
-	if (!map_put(&seen->others, host_key(record), record) && seen->others.count <= MAX_NAMED)
-		json_array_append_new(seen->other_names, json_pack("{so}", "host", json_text(record->host_name)));
+	const struct watch_period *a = left, *b = right;
+
+	return COMPARE(a->start_ns, b->start_ns) ?: COMPARE(a->end_ns, b->end_ns) ?: COMPARE(a->state, b->state);
 }
 
-/* "a, b and 4 more", from one field of each object. The caller frees it. */
+/* The holes between one host's periods, of whichever build. The end of a watch is none, unless another follows. */
+static void add_holes(struct observation *seen, struct watch_periods *periods)
+{
+	struct watch_period hole = { 0 };
+
+	vec_sort(periods, compare_starts);
+	vec_each(period, periods) {
+		if (period->state == WATCH_OFF) {
+			hole.state = period->start_ns >= hole.start_ns ? WATCH_OFF : hole.state;
+			continue;
+		}
+		hole.end_ns = period->start_ns;
+		if (hole.start_ns)
+			add_period(seen, hole, true);
+		if (period->end_ns >= hole.start_ns)
+			hole = (struct watch_period){ period->end_ns, .state = WATCH_ARMED };
+	}
+	periods->count = 0;
+}
+
+/* Instrumentation needs no daemon: between its periods the program did not run. */
+static void add_all_holes(struct observation *seen, const struct evidence_list *evidence)
+{
+	CLEANUP(watch_periods_clear) struct watch_periods periods = { 0 };
+
+	vec_each(record, evidence) {
+		if (record->source == EVIDENCE_PROBES)
+			vec_each(period, &record->periods)
+				vec_push(&periods, *period);
+		if (record == vec_last(evidence) || !streq(record[1].host_id, record->host_id))
+			add_holes(seen, &periods);
+	}
+}
+
+static void add_samples(struct observation *seen, struct evidence *record)
+{
+	if (!record->time_ns || !seen->watchers.count || map_get(&seen->watches, host_key(record) + record->build))
+		return;
+	if (!map_put(&seen->others, host_key(record), record) && seen->others.count <= MAX_LISTED)
+		json_array_append_new(seen->other_names, json_text(record->host_name));
+}
+
+/* "a, b and 4 more", from strings or, with a key, from that field of objects. The caller frees it. */
 static char *list_some(const json_t *objects, const char *key, uint64_t total)
 {
 	size_t named = MIN(json_array_size(objects), MAX_NAMED);
@@ -95,7 +130,8 @@ static char *list_some(const json_t *objects, const char *key, uint64_t total)
 
 	for (size_t i = 0; i < named; i++) {
 		CLEANUP(freep) char *before = list;
-		const char *name = json_get_text(json_array_get(objects, i), key);
+		const json_t *item = json_array_get(objects, i);
+		const char *name = key ? json_get_text(item, key) : json_string_value(item);
 
 		list = xasprintf("%s%s%s", before, i ? ", " : "", *name ? name : "(unnamed)");
 	}
@@ -109,7 +145,7 @@ static char *list_some(const json_t *objects, const char *key, uint64_t total)
 static void warn_of_gaps(struct observation *seen, struct watch_time time)
 {
 	CLEANUP(freep) char *copies = list_some(seen->copies, "path", seen->copy_count);
-	CLEANUP(freep) char *hosts = list_some(seen->other_names, "host", seen->others.count);
+	CLEANUP(freep) char *hosts = list_some(seen->other_names, NULL, seen->others.count);
 
 	if (!seen->watchers.count)
 		add_caveat(seen, "It was not watched, and samples miss most functions that run: unseen does not mean "
@@ -213,6 +249,7 @@ json_t *observed_describe(const struct survey *survey, const struct evidence_lis
 	vec_each(record, evidence)
 		if (record->source == EVIDENCE_SAMPLES)
 			add_samples(&seen, record);
+	add_all_holes(&seen, evidence);
 	warn_of_gaps(&seen, time);
 	warn_of_survey(&seen, survey);
 
@@ -220,13 +257,14 @@ json_t *observed_describe(const struct survey *survey, const struct evidence_lis
 	json_put(observed, "starts", json_count(seen.starts));
 	json_put(observed, "hosts", json_count(seen.watchers.count));
 	json_put(observed, "unwatched_hosts", json_count(seen.others.count));
+	json_put(observed, "unwatched", seen.other_names);
 	json_put(observed, "samples", json_count(evidence->samples));
 	json_put(observed, "instrumented", json_boolean(seen.instrumented));
 	json_put(observed, "has_symbols", json_boolean(survey->has_symbols));
 	json_put(observed, "has_dwarf", json_boolean(survey->has_dwarf));
 	json_put(observed, "copies", seen.copies);
 	json_put(observed, "caveats", seen.caveats);
-	json_decref(seen.other_names);
+	map_clear(&seen.watches);
 	map_clear(&seen.watchers);
 	map_clear(&seen.others);
 	return observed;

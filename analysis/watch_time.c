@@ -65,12 +65,14 @@ static int64_t calendar_time(struct watch_periods *periods)
 	return covered_ns[periods->count];
 }
 
-struct watch_time watch_time_of(const struct evidence_list *evidence, struct time_span span)
+struct watch_time watch_time_of(const struct evidence_list *evidence, const bool *builds, struct time_span span)
 {
 	CLEANUP(watch_periods_clear) struct watch_periods loaded = { 0 };
 	int64_t summed_ns = 0;
 
 	vec_each(record, evidence) {
+		if (builds && !builds[record->build])
+			continue;
 		vec_each(period, &record->periods) {
 			struct watch_period part = watch_period_clip(*period, span);
 

@@ -36,5 +36,5 @@ struct watch_time {
 	int64_t summed_ns;
 };
 
-/* O(n log n) in the periods of all records. */
-struct watch_time watch_time_of(const struct evidence_list *evidence, struct time_span span);
+/* `builds`, unless NULL, says whose records count. O(n log n) in their periods. */
+struct watch_time watch_time_of(const struct evidence_list *evidence, const bool *builds, struct time_span span);

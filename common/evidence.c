@@ -33,6 +33,18 @@ void evidence_list_add(struct evidence_list *list, struct evidence *record)
 	*record = (struct evidence){ 0 };
 }
 
+static int compare_records(const void *left, const void *right)
+{
+	const struct evidence *a = left, *b = right;
+
+	return strcmp(a->host_id, b->host_id) ?: strcmp(a->host_name, b->host_name) ?: COMPARE(a->build, b->build) ?: COMPARE(a->time_ns, b->time_ns);
+}
+
+void evidence_list_sort(struct evidence_list *list)
+{
+	vec_sort(list, compare_records);
+}
+
 void evidence_list_drop_marks(struct evidence_list *list)
 {
 	vec_each(record, list)

@@ -64,6 +64,8 @@ struct evidence_list {
 
 /* Takes the record over, and pools those of its marks that show something to have run. The others are dropped. */
 void evidence_list_add(struct evidence_list *list, struct evidence *record);
+/* By host, in an order that does not depend on how a database came by the records. */
+void evidence_list_sort(struct evidence_list *list);
 /* Leaves only what says who watched when. */
 void evidence_list_drop_marks(struct evidence_list *list);
 void evidence_list_clear(struct evidence_list *list);

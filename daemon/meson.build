@@ -37,6 +37,7 @@ query = declare_dependency(
     'query/heatmap_choose.c',
     'query/heatmap_screen.c',
     'query/heatmap_stored.c',
+    'query/builds.c',
     'query/check.c',
     'query/check_files.c',
     'query/coverage.c',

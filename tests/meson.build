@@ -29,7 +29,7 @@ foreach name : [
   'elf_file',
   'kallsyms',
   'layout',
-  'ledger',
+  'ledger', 'lineage',
   'survey',
   'heatmap',
 ]

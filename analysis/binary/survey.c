@@ -65,6 +65,7 @@ void survey_clear(struct survey *survey)
 	vec_clear(&survey->functions);
 	vec_clear(&survey->aliases);
 	vec_clear(&survey->hosts);
+	vec_clear(&survey->only_inlined);
 	bytes_clear(&survey->strings);
 	*survey = (struct survey){ .starter = SURVEY_NONE };
 }

@@ -56,6 +56,7 @@ struct survey {
 	VEC(struct surveyed_function) functions; /* by address, never overlapping; without PLT stubs */
 	VEC(uint32_t) aliases;			 /* names */
 	VEC(uint32_t) hosts;			 /* positions in `functions` */
+	VEC(uint32_t) only_inlined;		 /* rising keys of the source functions that have no copy of their own */
 	struct bytes strings;
 	bool has_symbols, has_dwarf;
 	uint32_t
@@ -75,6 +76,15 @@ static inline const char *survey_string(const struct survey *survey, uint32_t of
 
 /* The position of the function that holds the address, or SURVEY_NONE. O(log n). */
 uint32_t survey_find(const struct survey *survey, uint64_t vaddr);
+/* The keys under which a survey, of this build or another, may have a function in `only_inlined`. They are stored. */
+struct inlining_keys {
+	uint32_t keys[4];
+};
+
+struct inlining_keys survey_inlining_keys(const struct survey *survey, const struct surveyed_function *function);
+/* O(log n). It errs towards true, about once in a billion for each function on the list. */
+bool survey_has_only_inlined(const struct survey *survey, const struct inlining_keys *keys);
+
 /* A few words for people. */
 const char *obstacle_reason(enum obstacle obstacle);
 

@@ -1,7 +1,7 @@
 /*
  * The stored form of a survey: a version byte, then two zstd frames, the tables and the strings.
  *
- * The tables are ULEB128 numbers: has_symbols, has_dwarf, starter, then aliases, hosts and functions, each list after
+ * The tables are ULEB128 numbers: has_symbols, has_dwarf, starter, then aliases, hosts, only_inlined and functions, each list after
  * its length. A function is the gap since the last one's end, the change in its distance from its file offset, its
  * obstacle and flags, and then each of `columns` as a zigzag step from the function before.
  */
@@ -78,6 +78,7 @@ void survey_encode(const struct survey *survey, struct bytes *out)
 	bytes_append_uleb(&tables, survey->starter);
 	append_list(&tables, survey->aliases.items, survey->aliases.count);
 	append_list(&tables, survey->hosts.items, survey->hosts.count);
+	append_list(&tables, survey->only_inlined.items, survey->only_inlined.count);
 	bytes_append_uleb(&tables, survey->functions.count);
 	vec_each(function, &survey->functions) {
 		bytes_append_uleb(&tables, function->vaddr - (last.vaddr + last.size));
@@ -155,6 +156,7 @@ static bool decode_frames(struct cursor *frames, struct survey *survey)
 	survey->starter = take_number(&c, UINT32_MAX);
 	survey->aliases.items = take_list(&c, &survey->aliases.count, &survey->aliases.capacity);
 	survey->hosts.items = take_list(&c, &survey->hosts.count, &survey->hosts.capacity);
+	survey->only_inlined.items = take_list(&c, &survey->only_inlined.count, &survey->only_inlined.capacity);
 	return decode_functions(&c, survey) && !c.left && references_hold(survey);
 }
 

@@ -6,6 +6,8 @@
 
 #include "analysis/binary/demangle.h"
 #include "analysis/binary/survey_dwarf.h"
+#include "analysis/binary/symbol_name.h"
+#include "common/text.h"
 
 /* An origin that fits more functions than this only flags them, which bounds the lists of hosts. */
 #define MATCHES_MAX 64
@@ -118,6 +120,69 @@ static uint64_t hash_bare_name(const char *text, size_t end)
 	return hash_bytes(text + start, end - start);
 }
 
+/* The same of a name as it is linked. 0 for a mangled one that is no function's. */
+static uint64_t hash_bare_linked(const char *linked)
+{
+	if (!starts_with(linked, "_Z"))
+		return hash_bare_name(linked, strlen(linked));
+
+	CLEANUP(freep) char *plain = demangle(linked);
+	const char *close = strrchr(plain, ')');
+
+	return close ? hash_bare_name(plain, before_brackets(plain, (size_t)(close + 1 - plain), '(', ')')) : 0;
+}
+
+/* Without its directory, which another build may have elsewhere. `file` is NULL for a name that needs none. */
+static uint32_t inlining_key(uint64_t name_key, const char *file)
+{
+	const char *name = file ? text_basename(file) : "";
+
+	return (uint32_t)hash_word(name_key + hash_bytes(name, strlen(name)));
+}
+
+struct inlining_keys survey_inlining_keys(const struct survey *survey, const struct surveyed_function *function)
+{
+	const char *name = survey_string(survey, function->source_name), *file = survey_string(survey, function->file);
+	const uint64_t linked = symbol_name_key(name), bare = hash_bare_linked(name);
+
+	return (struct inlining_keys){ { inlining_key(linked, NULL), inlining_key(linked, file),
+					 inlining_key(bare, NULL), inlining_key(bare, file) } };
+}
+
+static int compare_keys(const void *left, const void *right)
+{
+	return COMPARE(*(const uint32_t *)left, *(const uint32_t *)right);
+}
+
+bool survey_has_only_inlined(const struct survey *survey, const struct inlining_keys *keys)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(keys->keys) && survey->only_inlined.count; i++)
+		if (bsearch(&keys->keys[i], survey->only_inlined.items, survey->only_inlined.count, sizeof(uint32_t),
+			    compare_keys))
+			return true;
+	return false;
+}
+
+static void note_only_inlined(struct survey *survey, const struct origin *origin)
+{
+	if (origin->has_linkage_name || origin->name)
+		vec_push(&survey->only_inlined,
+			 inlining_key(origin->has_linkage_name ? origin->key
+							       : hash_bare_name(origin->name, strlen(origin->name)),
+				      origin->is_external ? NULL : origin->file));
+}
+
+static void sort_only_inlined(struct survey *survey)
+{
+	size_t kept = 0;
+
+	vec_sort(&survey->only_inlined, compare_keys);
+	vec_each(key, &survey->only_inlined)
+		if (!kept || survey->only_inlined.items[kept - 1] != *key)
+			survey->only_inlined.items[kept++] = *key;
+	survey->only_inlined.count = kept;
+}
+
 /* With line tables only, Clang says no more of an inlined C++ function than its unqualified name. */
 static void match_bare_names(struct surveying *s, const struct map *origins)
 {
@@ -134,11 +199,8 @@ static void match_bare_names(struct surveying *s, const struct map *origins)
 		return;
 	vec_each(name, &s->names) {
 		const char *linked = survey_string(&s->survey, name->name);
-		CLEANUP(freep) char *plain = starts_with(linked, "_Z") ? demangle(linked) : NULL;
-		const char *close = plain ? strrchr(plain, ')') : NULL;
 
-		if (close && map_get(&inlined, hash_bare_name(plain, before_brackets(plain, (size_t)(close + 1 - plain),
-										     '(', ')'))))
+		if (starts_with(linked, "_Z") && map_get(&inlined, hash_bare_linked(linked)))
 			s->survey.functions.items[name->function].flags |= SURVEYED_MAY_BE_INLINED;
 	}
 }
@@ -215,7 +277,10 @@ void surveying_match_origins(struct surveying *s, const struct map *origins)
 		find_matches(s, &definitions, origin, &matches);
 		vec_each(position, &matches)
 			apply_match(s, origin, *position, matches.count > MATCHES_MAX);
+		if (!matches.count && (origin->hosts.count || origin->marked_inlined))
+			note_only_inlined(&s->survey, origin);
 	}
+	sort_only_inlined(&s->survey);
 	match_bare_names(s, origins);
 	flag_shared_sources(s, origins);
 	allow_for_undescribed_code(s);

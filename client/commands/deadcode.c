@@ -13,6 +13,7 @@
 static const struct option_spec options[] = {
 	{ "min-watched", "TIME", "how long a function must have been watched (default 7d)" },
 	{ "include-unseen", NULL, "also list functions with weak evidence, marked as such" },
+	{ "one-build", NULL, "leave out what the program's other builds show" },
 	{ "ignore", "FILE", "leave out the names and source paths that fit its globs" },
 	{ "baseline", "FILE", "show what has changed since this JSON report" },
 	{ "fail-over", "BYTES", "exit with 3 if more is dead, or if there is no evidence" },
@@ -117,6 +118,7 @@ static int ask(const struct invocation *invocation, const struct request *reques
 	if (min_watched)
 		json_put(params, "min_watched", json_text(min_watched));
 	json_put(params, "include_unseen", json_boolean(options_get(&invocation->options, "include-unseen")));
+	json_put(params, "one_build", json_boolean(options_get(&invocation->options, "one-build")));
 	json_put(params, "others", json_boolean(request->review.baseline || request->format == FORMAT_LCOV));
 	return command_ask_silently(invocation, "deadcode", params, ret, err);
 }

@@ -11,6 +11,7 @@ struct page {
 	const struct terminal *terminal;
 	FILE *out;
 	size_t limit;
+	uint64_t watched_ns; /* of the binary in hand */
 };
 
 static void print_sentence(const struct page *page, const char *text)
@@ -59,8 +60,10 @@ static void print_totals(FILE *out, const json_t *binary)
 }
 
 /* Names are never cut: they are for pasting into a search or an ignore file. */
-static void print_function(FILE *out, const json_t *function, bool whole_path)
+static void print_function(const struct page *page, const json_t *function, bool whole_path)
 {
+	uint64_t watched_ns = json_get_count(function, "watched_ns");
+	FILE *out = page->out;
 	const char *file = json_get_text(function, "file");
 
 	fprintf(out, "  %9s B  %s", format_count(json_get_count(function, "size")).text,
@@ -68,6 +71,8 @@ static void print_function(FILE *out, const json_t *function, bool whole_path)
 	if (*file)
 		fprintf(out, "  %s:%" PRIu64, whole_path ? file : text_basename(file),
 			json_get_count(function, "line"));
+	if (watched_ns && watched_ns < page->watched_ns / 10 * 9)
+		fprintf(out, "  [watched for %s]", format_duration((int64_t)watched_ns).text);
 	if (json_get_bool(function, "shared_source"))
 		fputs("  [keep the source: other code from this line ran or may have]", out);
 	if (json_get_bool(function, "weak") && !json_get_bool(function, "maybe"))
@@ -94,7 +99,7 @@ static void print_list(const struct page *page, const char *title, const json_t 
 		if (json_is_string(item))
 			fprintf(page->out, "  %s\n", json_string_value(item));
 		else
-			print_function(page->out, item, true);
+			print_function(page, item, true);
 	}
 	print_rest(page, json_array_size(list));
 }
@@ -149,7 +154,7 @@ static void print_group(const struct page *page, const json_t *group, const json
 		if (*json_get_text(file, "name"))
 			print_heading(page->out, "  ", text_basename(json_get_text(file, "name")), file);
 		for (size_t j = 0; j < count && member_at(file, j) < page->limit; j++)
-			print_function(page->out, json_array_get(functions, member_at(file, j)), false);
+			print_function(page, json_array_get(functions, member_at(file, j)), false);
 	}
 }
 
@@ -178,13 +183,15 @@ static void print_binary(const struct page *page, const json_t *binary)
 
 void deadcode_print(const struct terminal *terminal, const json_t *report, size_t limit)
 {
-	const struct page page = { terminal, terminal->out, limit };
+	struct page page = { terminal, terminal->out, limit };
 	const json_t *news = json_object_get(report, "news");
 	json_t *item;
 	size_t i;
 
-	json_array_foreach(json_object_get(report, "binaries"), i, item)
+	json_array_foreach(json_object_get(report, "binaries"), i, item) {
+		page.watched_ns = json_get_count(json_object_get(item, "observed"), "watched_ns");
 		print_binary(&page, item);
+	}
 	json_array_foreach(news, i, item)
 		print_sentence(&page, json_string_value(item));
 	if (!json_array_size(news))

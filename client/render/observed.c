@@ -2,6 +2,8 @@
 
 #include "common/units.h"
 
+#define MAX_BUILDS_SHOWN 5
+
 static struct label duration_of(const json_t *observed, const char *key)
 {
 	return format_duration((int64_t)json_get_count(observed, key));
@@ -24,11 +26,29 @@ static void print_watch(FILE *out, const json_t *observed)
 		json_get_count(observed, "blind_ns") ? duration_of(observed, "blind_ns").text : "never");
 }
 
+static void print_builds(FILE *out, const json_t *builds)
+{
+	size_t count = json_array_size(builds);
+
+	if (count < 2)
+		return;
+	fprintf(out, "Builds:   this one and");
+	for (size_t i = 1; i < MIN(count, MAX_BUILDS_SHOWN); i++) {
+		const char *build_id = json_get_text(json_array_get(builds, i), "build_id");
+
+		fprintf(out, "%s %.12s", i > 1 ? "," : "", *build_id ? build_id : "(no id)");
+	}
+	if (count > MAX_BUILDS_SHOWN)
+		fprintf(out, " and %s more", format_count(count - MAX_BUILDS_SHOWN).text);
+	fputc('\n', out);
+}
+
 void render_observed(const struct terminal *terminal, const json_t *observed)
 {
 	const json_t *caveats = json_object_get(observed, "caveats");
 	FILE *out = terminal->out;
 
+	print_builds(out, json_object_get(observed, "builds"));
 	if (json_get_count(observed, "hosts"))
 		print_watch(out, observed);
 	fprintf(out, "Samples:  %s\n", format_count(json_get_count(observed, "samples")).text);

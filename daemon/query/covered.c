@@ -14,9 +14,9 @@ static void drop_last(struct stored_binaries *binaries)
 	stored_binaries_clear(&dropped);
 }
 
-static void select_observed(struct store *store, struct stored_binaries *binaries)
+static void select_observed(struct store *store, const struct store_filter *filter, struct stored_binaries *binaries)
 {
-	json_auto_t *ids = store_observed_binaries(store), *paths = json_object();
+	json_auto_t *ids = store_observed_binaries(store, filter), *paths = json_object();
 
 	for (size_t i = 0; i < json_array_size(ids); i++) {
 		store_read_binary(store, json_integer_value(json_array_get(ids, i)), binaries);
@@ -59,7 +59,7 @@ int covered_select(struct query *query, struct stored_binaries *ret, struct stor
 	if (filter.binary_id)
 		store_read_binary(query->store, filter.binary_id, &binaries);
 	else if (!by_process)
-		select_observed(query->store, &binaries);
+		select_observed(query->store, &filter, &binaries);
 	if (!binaries.count)
 		select_sampled(query->store, &filter, by_process ? SIZE_MAX : 1, &binaries);
 	if (store_check(query->store, err) < 0)
@@ -83,7 +83,7 @@ static void survey_file(struct query *query, const struct stored_binary *binary,
 	enum name_source names;
 	struct error err;
 
-	if (binary->kind == BINARY_FILE) {
+	if (binary && binary->kind == BINARY_FILE) {
 		if (files_open_binary(query, binary, &file, &err) == 0 &&
 		    elf_file_read_layout(file, &own, &names, &err) == 0 && survey_read(file, own, ret, &err) == 0) {
 			*layout = *layout ?: TAKE(own);
@@ -96,7 +96,7 @@ static void survey_file(struct query *query, const struct stored_binary *binary,
 	survey_from_layout(*layout, ret);
 }
 
-static int load_survey(struct query *query, const struct stored_binary *binary, struct layout **layout,
+static int load_survey(struct query *query, const struct stored_binary *binary, bool seeks_file, struct layout **layout,
 		       struct survey *ret, struct error *err)
 {
 	CLEANUP(bytes_clear) struct bytes stored_layout = { 0 }, stored_survey = { 0 };
@@ -107,32 +107,43 @@ static int load_survey(struct query *query, const struct stored_binary *binary, 
 
 	store_read_survey(query->store, binary->id, &stored_survey);
 	if (!stored_survey.count)
-		survey_file(query, binary, layout, ret);
+		survey_file(query, seeks_file ? binary : NULL, layout, ret);
 	else if (survey_decode(stored_survey.items, stored_survey.count, ret, err) < 0)
 		return error_prefix(err, "the stored survey of %s", binary->path);
 	*layout = *layout ?: layout_new();
 	return 0;
 }
 
-int covered_load(struct query *query, const struct stored_binary *binary, const struct store_filter *filter,
-		 struct covered *ret, struct error *err)
+static int load(struct query *query, const struct stored_binary *binary, const struct store_filter *filter,
+		bool seeks_file, struct covered *ret, struct error *err)
 {
 	CLEANUP(layout_freep) struct layout *layout = NULL;
 	CLEANUP(survey_clear) struct survey survey = { 0 };
-	CLEANUP(evidence_list_clear) struct evidence_list evidence = { 0 };
 
-	if (load_survey(query, binary, &layout, &survey, err) < 0 ||
-	    evidence_gather(query->store, binary->id, NULL, layout, &evidence, err) < 0 ||
-	    store_check(query->store, err) < 0)
+	if (load_survey(query, binary, seeks_file, &layout, &survey, err) < 0 ||
+	    evidence_gather(query->store, binary->id, filter->host, layout, &ret->evidence, err) < 0)
 		return err->code;
 	ret->survey = survey;
 	survey = (struct survey){ 0 };
-	coverage_judge(&ret->survey, &evidence, filter->since_ns, filter->until_ns, &ret->coverage);
+	coverage_judge(&ret->survey, &ret->evidence, filter->since_ns, filter->until_ns, &ret->coverage);
 	return 0;
+}
+
+int covered_load(struct query *query, const struct stored_binary *binary, const struct store_filter *filter,
+		 struct covered *ret, struct error *err)
+{
+	return load(query, binary, filter, true, ret, err);
+}
+
+int covered_load_stored(struct query *query, const struct stored_binary *binary, const struct store_filter *filter,
+			struct covered *ret, struct error *err)
+{
+	return load(query, binary, filter, false, ret, err);
 }
 
 void covered_clear(struct covered *covered)
 {
 	coverage_clear(&covered->coverage);
+	evidence_list_clear(&covered->evidence);
 	survey_clear(&covered->survey);
 }

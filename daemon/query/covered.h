@@ -15,9 +15,13 @@ int covered_select(struct query *query, struct stored_binaries *ret, struct stor
 
 struct covered {
 	struct survey survey; /* the stored one, else from the file if it can be had, else from the layout */
+	struct evidence_list evidence;
 	struct coverage coverage;
 };
 
 int covered_load(struct query *query, const struct stored_binary *binary, const struct store_filter *filter,
 		 struct covered *ret, struct error *err);
+/* The same without looking for the file. */
+int covered_load_stored(struct query *query, const struct stored_binary *binary, const struct store_filter *filter,
+			struct covered *ret, struct error *err);
 void covered_clear(struct covered *covered);

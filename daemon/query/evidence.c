@@ -123,13 +123,6 @@ static void pool_updated(void *context, const struct evidence_key *key, struct e
 	evidence_list_add(&pooling->list, record);
 }
 
-static int compare_records(const void *left, const void *right)
-{
-	const struct evidence *a = left, *b = right;
-
-	return strcmp(a->host_name, b->host_name) ?: strcmp(a->host_id, b->host_id) ?: COMPARE(a->time_ns, b->time_ns);
-}
-
 int evidence_gather(struct store *store, int64_t binary_id, const char *host, const struct layout *layout,
 		    struct evidence_list *ret, struct error *err)
 {
@@ -145,7 +138,7 @@ int evidence_gather(struct store *store, int64_t binary_id, const char *host, co
 		evidence_list_clear(&pooling.list);
 		return err->code;
 	}
-	vec_sort(&pooling.list, compare_records);
+	evidence_list_sort(&pooling.list);
 	*ret = pooling.list;
 	return 0;
 }

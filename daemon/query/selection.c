@@ -169,9 +169,9 @@ static int check_one_claimant(const char *name, const json_t *matches, struct er
 
 /* A build that is watched or instrumented needs no samples, so it goes first if it is newer than those that have some.
  */
-static void prefer_observed(struct query *query, const json_t *all, json_t *matches)
+static void prefer_observed(struct query *query, const struct store_filter *filter, const json_t *all, json_t *matches)
 {
-	json_auto_t *observed = store_observed_binaries(query->store);
+	json_auto_t *observed = store_observed_binaries(query->store, filter);
 	uint64_t newest = 0;
 	json_t *build, *id;
 	size_t i, j;
@@ -206,7 +206,7 @@ static int select_binary(struct query *query, struct store_filter *filter, struc
 
 	json_auto_t *matches = matches_with_counts(query, *filter, all);
 	if (query->wants_evidence)
-		prefer_observed(query, all, matches);
+		prefer_observed(query, filter, all, matches);
 
 	const json_t *latest = json_array_get(matches, 0);
 	if (!latest)

@@ -202,21 +202,43 @@ void store_restart_evidence(struct store *store, int64_t binary_id, int64_t orig
 	sql_run(store, "DELETE FROM unwatched_copy WHERE evidence_id = ?1", sql_int(id));
 }
 
-json_t *store_observed_binaries(struct store *store)
+json_t *store_observed_binaries(struct store *store, const struct store_filter *filter)
 {
-	/* After a deploy both builds are armed for a while, and the one that began later is the newer. */
+	/*
+	 * A build is current if some host watched it last, and that within a day of the very last watch. After a
+	 * deploy, and throughout a rolling one, several are: then the one that began later is the newer.
+	 */
 	SQL_ROWS *row = sql_open(
 		store,
-		"SELECT binary_id FROM evidence e"
-		" LEFT JOIN watch_period p ON p.evidence_id = e.id AND p.state != ?2 WHERE source != ?1"
-		" GROUP BY 1 ORDER BY max(p.end_ns) >= max(max(p.end_ns)) OVER () - ?3 DESC,"
-		" iif(max(p.end_ns) >= max(max(p.end_ns)) OVER () - ?3, min(p.start_ns), max(p.end_ns)) DESC, 1 DESC",
-		sql_int(EVIDENCE_SAMPLES), sql_int(WATCH_OFF), sql_int(NS_PER_SECOND));
+		"WITH span AS (SELECT binary_id, origin_id, min(p.start_ns) AS start_ns, max(p.end_ns) AS end_ns"
+		" FROM evidence e JOIN origin o ON o.id = e.origin_id LEFT JOIN watch_period p ON p.evidence_id = e.id"
+		" AND p.state != ?2 AND p.start_ns < ifnull(?6, p.start_ns + 1)"
+		" WHERE source != ?1 AND (?5 IS NULL OR ?5 IN (host_id, host_name)) GROUP BY 1, 2),"
+		" judged AS (SELECT *, end_ns >= max(end_ns) OVER (PARTITION BY origin_id) - ?3"
+		" AND end_ns >= max(end_ns) OVER () - ?4 AS is_current FROM span)"
+		" SELECT binary_id FROM judged GROUP BY 1"
+		" ORDER BY max(is_current) DESC, iif(max(is_current), min(start_ns), max(end_ns)) DESC, 1 DESC",
+		sql_int(EVIDENCE_SAMPLES), sql_int(WATCH_OFF), sql_int(NS_PER_SECOND), sql_int(NS_PER_DAY),
+		sql_text(filter->host), sql_id(filter->until_ns));
 	json_t *ids = json_array();
 
 	while (sql_next(store, row))
 		json_array_append_new(ids, json_integer(sqlite3_column_int64(row, 0)));
 	return ids;
+}
+
+json_t *store_kindred_binaries(struct store *store, int64_t binary_id)
+{
+	/* rtrim() with all of a path's other characters leaves its directory. */
+	return sql_rows_json(
+		store, sql_open(store,
+				"WITH own AS MATERIALIZED (SELECT path, substr(path, length(rtrim(path, replace(path, "
+				"'/', ''))))"
+				" AS tail FROM binary_path WHERE binary_id = ?1)"
+				" SELECT b.id, max(p.path = own.path) AS same_path FROM own CROSS JOIN binary_path p"
+				" JOIN binary b ON b.id = p.binary_id WHERE substr(p.path, -length(tail)) = tail"
+				" AND b.id != ?1 AND b.kind = 'file' GROUP BY b.identity ORDER BY b.identity",
+				sql_int(binary_id)));
 }
 
 bool store_offer_survey(struct store *store, int64_t binary_id, int64_t owner_uid, const struct bytes *data)

@@ -3,7 +3,7 @@
 
 #include "common/evidence.h"
 #include "common/json.h"
-#include "daemon/store/store.h"
+#include "daemon/store/read.h"
 
 struct evidence_key {
 	int64_t binary_id, origin_id;
@@ -34,8 +34,13 @@ void store_add_copy(struct store *store, const struct evidence_key *key, const c
 /* Forgets what the origin's probes and samples have shown of the binary before that time. */
 void store_restart_evidence(struct store *store, int64_t binary_id, int64_t origin_id, int64_t time_ns);
 
-/* The ids of the binaries that have evidence from probes or instrumentation, the latest first, as a JSON array. */
-json_t *store_observed_binaries(struct store *store);
+/*
+ * The ids of the binaries that have evidence from probes or instrumentation, the latest first, as a JSON array. Of the
+ * filter, only the host and the end of the period count.
+ */
+json_t *store_observed_binaries(struct store *store, const struct store_filter *filter);
+/* [{id, same_path}] of the other binaries that have had one of its paths or file names. */
+json_t *store_kindred_binaries(struct store *store, int64_t binary_id);
 
 /* A survey is replaced only by one from a file of the same owner or of root. `out` stays empty if there is none. */
 bool store_offer_survey(struct store *store, int64_t binary_id, int64_t owner_uid, const struct bytes *data);

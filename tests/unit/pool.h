@@ -39,5 +39,6 @@ static inline struct evidence_list pool_evidence(const struct evidence_list *rec
 			vec_push(&copy.copies, xstrdup(*path));
 		evidence_list_add(&list, &copy);
 	}
+	evidence_list_sort(&list);
 	return list;
 }

@@ -269,7 +269,7 @@ static void test_calendar_time_never_passes_the_truth(void **state)
 		}
 
 		int64_t true_ns = __builtin_popcountll(truth >> since) * HOUR;
-		int64_t found_ns = watch_time_of(&world->evidence, (struct time_span){ T(since), 0 }).calendar_ns;
+		int64_t found_ns = watch_time_of(&world->evidence, NULL, (struct time_span){ T(since), 0 }).calendar_ns;
 		assert_in_range(found_ns, exact ? true_ns : 0, true_ns);
 	}
 }

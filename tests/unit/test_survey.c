@@ -29,6 +29,7 @@ static void add_random_function(struct survey *survey, uint64_t *seed, uint64_t 
 	vec_push(&survey->functions, function);
 	vec_push(&survey->aliases, below(seed, survey->strings.count));
 	vec_push(&survey->hosts, other);
+	vec_push(&survey->only_inlined, position * 99991);
 }
 
 static struct survey random_survey(uint64_t *seed, uint32_t count)
@@ -71,6 +72,7 @@ static void test_surveys_survive_the_store(void **state)
 		assert_int_equal(round_trip(&survey, &back), 0);
 		assert_same_items(survey.aliases, back.aliases);
 		assert_same_items(survey.hosts, back.hosts);
+		assert_same_items(survey.only_inlined, back.only_inlined);
 		assert_same_items(survey.strings, back.strings);
 		assert_true(survey.has_symbols == back.has_symbols && survey.has_dwarf == back.has_dwarf);
 		assert_int_equal(survey.starter, back.starter);

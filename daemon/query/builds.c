@@ -1,0 +1,105 @@
+#include "daemon/query/builds.h"
+
+#include "analysis/lineage.h"
+#include "daemon/query/selection.h"
+#include "daemon/store/evidence.h"
+
+static bool names_one_build(const char *name, const json_t *match)
+{
+	return streq(json_get_text(match, "identity"), name) ||
+	       strncasecmp(json_get_text(match, "build_id"), name, strlen(name)) == 0 ||
+	       strncasecmp(json_get_text(match, "code_hash"), name, strlen(name)) == 0;
+}
+
+/* Leaves the list empty if --binary is to be taken in the usual way. */
+static int select_named(struct query *query, struct stored_binaries *binaries, struct store_filter *filter,
+			struct error *err)
+{
+	const char *name = json_get_text(query->params, "binary");
+	json_auto_t *matches = *name ? store_match_binaries(query->store, name) : json_array();
+	json_auto_t *rest = json_copy((json_t *)query->params);
+	CLEANUP(map_clear) struct map named = { 0 };
+	struct query unnamed = *query;
+	json_t *item;
+	size_t i;
+
+	json_array_foreach(matches, i, item)
+		if (!names_one_build(name, item))
+			map_put(&named, json_get_count(item, "id"), item);
+	if (named.count < 2)
+		return 0;
+	json_object_del(rest, "binary");
+	unnamed.params = rest;
+	if (selection_filter(&unnamed, filter, err) < 0)
+		return err->code;
+
+	json_auto_t *observed = store_observed_binaries(query->store, filter);
+	json_array_foreach(observed, i, item)
+		if (map_get(&named, (uint64_t)json_integer_value(item)))
+			store_read_binary(query->store, json_integer_value(item), binaries);
+	return 0;
+}
+
+static void put_latest_first(struct store *store, const struct store_filter *filter, struct stored_binaries *binaries)
+{
+	json_auto_t *observed = store_observed_binaries(store, filter);
+	size_t placed = 0, i;
+	json_t *id;
+
+	json_array_foreach(observed, i, id) {
+		for (size_t at = placed; at < binaries->count; at++) {
+			struct stored_binary found = binaries->items[at];
+
+			if (found.id != json_integer_value(id))
+				continue;
+			memmove(binaries->items + placed + 1, binaries->items + placed, (at - placed) * sizeof(found));
+			binaries->items[placed++] = found;
+		}
+	}
+}
+
+int builds_select(struct query *query, struct stored_binaries *ret, struct store_filter *ret_filter, struct error *err)
+{
+	if (select_named(query, ret, ret_filter, err) < 0)
+		return err->code;
+	if (ret->count)
+		return 0;
+	if (covered_select(query, ret, ret_filter, err) < 0)
+		return err->code;
+	if (ret->count > 1)
+		put_latest_first(query->store, ret_filter, ret);
+	return 0;
+}
+
+static struct lineage_build as_build(const struct stored_binary *binary, struct covered *covered)
+{
+	return (struct lineage_build){ binary->path, binary->build_id, &covered->coverage, &covered->evidence };
+}
+
+int builds_follow(struct query *query, const struct stored_binary *binary, const struct store_filter *filter,
+		  struct covered *covered, struct map *followed, struct error *err)
+{
+	json_auto_t *kindred = store_kindred_binaries(query->store, binary->id);
+	struct lineage_build subject = as_build(binary, covered);
+	CLEANUP(lineage_freep)
+	struct lineage *lineage = lineage_new(&subject, (struct time_span){ filter->since_ns, filter->until_ns });
+	json_t *kin;
+	size_t i;
+
+	json_array_foreach(kindred, i, kin) {
+		CLEANUP(stored_binaries_clear) struct stored_binaries one = { 0 };
+		CLEANUP(covered_clear) struct covered other = { 0 };
+
+		store_read_binary(query->store, (int64_t)json_get_count(kin, "id"), &one);
+		if (covered_load_stored(query, one.items, filter, &other, err) < 0)
+			return err->code;
+		if (!json_get_count(kin, "same_path") && !lineage_resembles(lineage, &other.survey))
+			continue;
+
+		struct lineage_build build = as_build(one.items, &other);
+		lineage_add(lineage, &build);
+		map_put(followed, json_get_count(kin, "id"), followed);
+	}
+	lineage_finish(lineage, &covered->coverage);
+	return 0;
+}

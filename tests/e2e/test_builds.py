@@ -1,0 +1,66 @@
+"""profctl deadcode across the builds of one program."""
+import shutil
+
+import pytest
+
+from support import Profctl, need_root
+
+NOW = ("deadcode", "--min-watched", "0")
+
+
+def jobs(functions):
+    return {f["name"] for f in functions if f["name"].startswith("job_")}
+
+
+@pytest.fixture
+def ctl(tmp_path):
+    need_root()
+    return Profctl("--db", tmp_path / "profd.db")
+
+
+@pytest.fixture
+def deploy(compile_program, tmp_path):
+    def copy(release, place, *flags, source="releases.c"):
+        path = tmp_path / place
+        path.parent.mkdir(exist_ok=True)
+        path.unlink(missing_ok=True)
+        shutil.copy(compile_program(source, "-g", f"-DRELEASE={release}", *flags), path)
+        return path
+    return copy
+
+
+@pytest.mark.parametrize("places", [("app", "app"), ("1/app", "2/app")], ids=["in place", "by directory"])
+def test_a_deploy_does_not_reset_the_report(ctl, deploy, places):
+    ctl.run("record", "--probe", "--", deploy(1, places[0]), "a", "once_inlined")
+    ctl.run("record", "--probe", "--", path := deploy(2, places[1]), "b", "added")
+
+    (report,) = ctl.json(*NOW)["binaries"]
+    assert jobs(report["functions"]) == {"job_c", "job_d", "job_idle", "job_added_idle"}
+    assert jobs(report["maybe_inlined"]) == {"job_once_inlined"}
+    assert [ctl.json(*NOW, "--binary", name)["binaries"] for name in ("app", path)] == [[report]] * 2
+
+    new, old = report["observed"]["builds"]
+    watched = {f["name"]: f["watched_ns"] for f in report["functions"]}
+    assert watched["job_added_idle"] == new["watched_ns"]
+    assert watched["job_idle"] == new["watched_ns"] + old["watched_ns"] == report["observed"]["watched_ns"]
+    assert f"this one and {old['build_id'][:12]}" in ctl.run(*NOW).stdout
+
+    (alone,) = ctl.json(*NOW, "--one-build", "--binary", path)["binaries"]
+    assert jobs(alone["functions"]) == jobs(report["functions"]) | {"job_a", "job_once_inlined"}
+    (earlier,) = ctl.json(*NOW, "--binary", old["build_id"])["binaries"]
+    assert jobs(earlier["functions"]) == {"job_c", "job_d", "job_idle", "job_dropped"}
+
+
+def test_samples_of_an_unwatched_build_keep_a_function_alive(ctl, deploy):
+    ctl.run("record", "--probe", "--", deploy(1, "app"), "a")
+    ctl.run("record", "--", deploy(2, "app"), "b")
+    (report,) = ctl.json(*NOW)["binaries"]
+    assert jobs(report["functions"]) == {"job_c", "job_d", "job_idle", "job_dropped"}
+    assert report["observed"]["unwatched_hosts"] == 1
+    assert any("did not watch" in caveat for caveat in report["observed"]["caveats"])
+
+
+def test_another_program_of_the_same_name_is_no_build(ctl, deploy):
+    ctl.run("record", "--probe", "--", deploy(1, "ours/app"), "a")
+    ctl.run("record", "--probe", "--", deploy(1, "theirs/app", source="watched.c"), input="")
+    assert [len(report["observed"]["builds"]) for report in ctl.json(*NOW)["binaries"]] == [1, 1]
