@@ -51,5 +51,6 @@ extern const struct command command_status, command_doctor, command_binaries, co
 	command_heatmap, command_record;
 extern const struct command command_import, command_boost;
 extern const struct command command_check;
+extern const struct command command_hosts, command_merge, command_snapshot;
 extern const struct command command_push;
 extern const struct command command_watch, command_unwatch;

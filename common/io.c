@@ -103,6 +103,27 @@ char *read_text(const char *path_format, ...)
 	return (char *)TAKE(text.items);
 }
 
+int scratch_file(const char *directory)
+{
+	CLEANUP(freep) char *path = xasprintf("%s/.profd-XXXXXX", directory ?: getenv("TMPDIR") ?: "/tmp");
+	CLEANUP(closep) int fd = mkostemp(path, O_CLOEXEC);
+
+	return fd < 0 || unlink(path) < 0 ? -errno : TAKE_FD(fd);
+}
+
+int copy_to_end(int from, int to)
+{
+	CLEANUP(freep) char *buffer = xcalloc(1, MIB);
+
+	for (ssize_t size; (size = TEMP_FAILURE_RETRY(read(from, buffer, MIB)));) {
+		int r = size < 0 ? -errno : write_all(to, buffer, (size_t)size);
+
+		if (r < 0)
+			return r;
+	}
+	return 0;
+}
+
 int open_regular(const char *path)
 {
 	CLEANUP(closep) int place = open(path, O_PATH | O_CLOEXEC);

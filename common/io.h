@@ -26,6 +26,11 @@ int pread_file(int fd, size_t limit, struct bytes *out);
 /* An unnamed file in memory that holds these bytes, or -errno. */
 int memory_file(const void *data, size_t size);
 
+/* An unnamed file in this directory, or with NULL in $TMPDIR or /tmp. Or -errno. */
+int scratch_file(const char *directory);
+/* Copies the rest of `from`. Returns 0 or -errno. */
+int copy_to_end(int from, int to);
+
 /* A file of at most 1 MiB, such as one in /proc or /sys, without its last newline. NULL with errno on failure. */
 PRINTF(1, 2) char *read_text(const char *path_format, ...);
 

@@ -15,6 +15,7 @@ common = declare_dependency(
     'options.c',
     'profile.c',
     'roster.c',
+    'seal.c',
     'text.c',
     'units.c',
     'wire.c',

@@ -1,38 +1,82 @@
 #include "daemon/staged.h"
 
-#include "daemon/store/absorb.h"
+#include "common/text.h"
+#include "daemon/store/catalog.h"
 #include "daemon/store/imports.h"
+#include "daemon/store/merge.h"
 
-static int take_in(struct store *store, int staged_fd, const json_t *params, json_t *result, struct error *err)
+/* Inside a transaction of both. */
+typedef void take_in_fn(struct store *store, struct store *staging, const json_t *params, json_t *result);
+
+static int stage_and_take_in(const struct service *service, struct worker_request work, int staged_fd,
+			     take_in_fn *take_in, struct error *err)
 {
 	CLEANUP(store_freep) struct store *staging = NULL;
-	struct absorbed absorbed = { 0 };
+	json_auto_t *result = NULL;
 
-	if (store_open_staging(staged_fd, &staging, err) < 0)
+	if (service->role == SERVICE_FILE || work.files->count != 1)
+		return error_set(err, -EUSAGE, "%s gets its files from profctl; see profctl(1)", work.method);
+	work.files = &(struct fd_list){ (int[]){ work.files->items[0], staged_fd }, 2 };
+	if (worker_ask(&service->worker, &work, &result, err) < 0 || store_open_staging(staged_fd, &staging, err) < 0)
 		return err->code;
 	store_begin(staging, STORE_READ);
-	store_begin(store, STORE_WRITE);
+	store_begin(service->store, STORE_WRITE);
+	take_in(service->store, staging, work.params, result);
+	store_end(staging, NULL);
+	return store_end(service->store, err) < 0 ? err->code : request_reply(result, err);
+}
+
+static void take_in_staged(struct store *store, struct store *staging, const json_t *params, json_t *result)
+{
+	struct absorbed absorbed = { 0 };
+
 	store_absorb(store, staging, &absorbed);
 	if (json_get_bool(params, "named") || json_get_bool(params, "symfs"))
 		absorbed.named_binaries += store_rebind_imports(store, staging);
-	store_end(staging, NULL);
 	json_put(result, "named_binaries", json_count(absorbed.named_binaries));
-	return store_end(store, err);
 }
 
 int answer_staged(const struct service *service, const struct request *request, struct error *err)
 {
-	json_auto_t *context = request_context(service, NULL), *result = NULL;
-	struct worker_request work = request_work(service, request, context);
+	json_auto_t *context = request_context(service, NULL);
 	CLEANUP(closep) int staged_fd = memory_file(NULL, 0);
 
-	if (service->role == SERVICE_FILE || request->files->count != 1)
-		return error_set(err, -EUSAGE, "%s gets its files from profctl; see profctl(1)", work.method);
 	if (staged_fd < 0)
 		return error_set(err, staged_fd, "cannot make room for what is read: %m");
-	work.files = &(struct fd_list){ (int[]){ request->files->items[0], staged_fd }, 2 };
-	if (worker_ask(&service->worker, &work, &result, err) < 0 ||
-	    take_in(service->store, staged_fd, work.params, result, err) < 0)
+	return stage_and_take_in(service, request_work(service, request, context), staged_fd, take_in_staged, err);
+}
+
+static void take_in_merged(struct store *store, struct store *staging, const json_t *params, json_t *result)
+{
+	struct absorbed absorbed = { 0 };
+
+	store_merge_all(store, staging, &absorbed);
+	store_count_contents(store, result);
+	json_put(result, "new_units", json_count(absorbed.units));
+	json_put(result, "new_records", json_count(absorbed.records));
+}
+
+int answer_merge(const struct service *service, const struct request *request, struct error *err)
+{
+	const char *path = store_path(service->store);
+	CLEANUP(freep) char *directory = xstrndup(path, (size_t)(text_basename(path) - path));
+	struct worker_request work = request_work(service, request, NULL);
+
+	store_begin(service->store, STORE_READ);
+
+	bool summed = store_is_summed(service->store);
+	if (store_end(service->store, err) < 0)
 		return err->code;
-	return request_reply(result, err);
+	if (summed)
+		return error_set(
+			err, -EMEDIUMTYPE,
+			"%s holds a server's sums, so a host's snapshot could count twice; merge into another --db",
+			path);
+
+	CLEANUP(closep) int staged_fd = scratch_file(directory);
+	if (staged_fd < 0)
+		return error_set(err, staged_fd, "cannot make a temporary file in %s: %m", directory);
+	/* It needs none, and damage in a snapshot must not be taken for damage to ours. */
+	work.database = NULL;
+	return stage_and_take_in(service, work, staged_fd, take_in_merged, err);
 }

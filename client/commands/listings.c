@@ -1,4 +1,4 @@
-/* The commands that print one answer as it comes: binaries, processes and status. */
+/* The commands that print one answer as it comes: binaries, processes, hosts and status. */
 #include "client/render/listings.h"
 #include "client/command.h"
 
@@ -48,6 +48,11 @@ static int run_processes(const struct invocation *invocation, struct error *err)
 	return list(invocation, "processes", render_processes, err);
 }
 
+static int run_hosts(const struct invocation *invocation, struct error *err)
+{
+	return list(invocation, "hosts", render_hosts, err);
+}
+
 static int run_status(const struct invocation *invocation, struct error *err)
 {
 	const char *format = options_get(&invocation->options, "format") ?: invocation->json ? "json" : "text";
@@ -75,6 +80,12 @@ const struct command command_processes = {
 	.selects = true,
 	.options = options,
 	.run = run_processes,
+};
+
+const struct command command_hosts = {
+	.name = "hosts",
+	.summary = "list the hosts whose samples or evidence the database holds",
+	.run = run_hosts,
 };
 
 const struct command command_status = {

@@ -27,6 +27,27 @@ void render_binaries(const struct terminal *terminal, const json_t *result)
 	table_print(terminal, &table);
 }
 
+void render_hosts(const struct terminal *terminal, const json_t *result)
+{
+	static const struct column columns[] = {
+		{ "HOST", COLUMN_NAME },      { "SAMPLES", COLUMN_NUMBER }, { "BINARIES", COLUMN_NUMBER },
+		{ "WATCHED", COLUMN_NUMBER }, { "UNTIL", COLUMN_NAME },	    { "ID", COLUMN_NAME },
+	};
+	CLEANUP(table_clear) struct table table = TABLE_OF(columns);
+	json_t *host;
+	size_t i;
+
+	json_array_foreach(json_object_get(result, "hosts"), i, host) {
+		table_add(&table, "%s", json_get_text(host, "host_name"));
+		table_add(&table, "%s", format_count(json_get_count(host, "samples")).text);
+		table_add(&table, "%s", format_count(json_get_count(host, "binaries")).text);
+		table_add(&table, "%s", format_count(json_get_count(host, "watched")).text);
+		table_add(&table, "%s", *json_get_text(host, "until") ? json_get_text(host, "until") : "-");
+		table_add(&table, "%s", json_get_text(host, "host_id"));
+	}
+	table_print(terminal, &table);
+}
+
 void render_processes(const struct terminal *terminal, const json_t *result)
 {
 	static const struct column columns[] = {

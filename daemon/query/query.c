@@ -25,8 +25,10 @@ static const struct method *const methods[] = {
 	&method_import,
 	&method_outbox,
 	&method_pack,
+	&method_merge,
 	&method_plan_probes,
 	&method_processes,
+	&method_snapshot,
 	&method_status,
 	&method_top,
 	/* clang-format on */

@@ -292,6 +292,11 @@ int selection_filter(struct query *query, struct store_filter *ret, struct error
 	if (filter.until_ns && filter.since_ns >= filter.until_ns)
 		return error_set(err, -EUSAGE, "--since (%s) must be earlier than --until (%s)",
 				 format_time(filter.since_ns).text, format_time(filter.until_ns).text);
+	if ((json_object_get(query->params, "host") || json_object_get(query->params, "pid")) &&
+	    store_is_summed(query->store))
+		return error_set(err, -EUSAGE,
+				 "this database holds a server's sums, in which hosts and processes cannot be told "
+				 "apart; leave out --host and --pid, or give --host to `profctl fleet pull`");
 	if (select_host(query, &filter, err) < 0 || select_named_event(query, &filter, err) < 0 ||
 	    select_process(query, &filter, err) < 0 || select_binary(query, &filter, err) < 0)
 		return err->code;

@@ -1,4 +1,4 @@
-/* Takes one database into another, a whole unit or record of evidence at a time. A second time changes nothing. */
+/* Takes in what the worker has staged, a whole unit or record of evidence at a time. A second time changes nothing. */
 #pragma once
 
 #include "daemon/store/store.h"

@@ -31,8 +31,11 @@ int64_t store_own_origin(struct store *store, const char *host_id, const char *h
 	/* A database copied to another host, as in a machine image, must not go on under the same UUID. */
 	sql_run(store, "UPDATE origin SET own = 0 WHERE own AND host_id != ?1", sql_text(id_text));
 
-	int64_t id = sql_run(store, "UPDATE origin SET host_name = ?2 WHERE own AND host_id = ?1 RETURNING id",
-			     sql_text(id_text), sql_text(name));
+	int64_t id = sql_run(store,
+			     "UPDATE origin SET host_name = ?2,"
+			     " renamed_ns = iif(host_name = ?2, renamed_ns, max(renamed_ns + 1, ?3))"
+			     " WHERE own AND host_id = ?1 RETURNING id",
+			     sql_text(id_text), sql_text(name), sql_int(clock_wall_ns()));
 	return id ? id
 		  : sql_run(store,
 			    "INSERT INTO origin (uuid, kind, own, host_id, host_name, label)"
@@ -69,12 +72,12 @@ int64_t store_add_binary(struct store *store, const struct binary_record *binary
 	int64_t id = store_find_binary(store, binary->identity);
 
 	if (!id)
-		id = sql_run(
-			store,
-			"INSERT INTO binary (identity, kind, build_id, code_hash, path) VALUES (?1, ?2, ?3, ?4, ?5)"
-			" RETURNING id",
-			sql_text(binary->identity), sql_text(binary_kind_name(binary->kind)),
-			sql_text(binary->build_id), sql_text(binary->code_hash), sql_text(path));
+		id = sql_run(store,
+			     "INSERT INTO binary (identity, kind, build_id, code_hash, path, added_ns)"
+			     " VALUES (?1, ?2, ?3, ?4, ?5, ?6) RETURNING id",
+			     sql_text(binary->identity), sql_text(binary_kind_name(binary->kind)),
+			     sql_text(binary->build_id), sql_text(binary->code_hash), sql_text(path),
+			     sql_int(clock_wall_ns()));
 	store_add_path(store, id, binary->path);
 	return id;
 }
@@ -93,8 +96,8 @@ void store_add_path(struct store *store, int64_t binary_id, const char *path)
 	/* Limited, because a program that runs from a new temporary directory each time would add paths for ever. */
 	sql_run(store,
 		"INSERT OR IGNORE INTO binary_path SELECT ?1, ?2"
-		" WHERE (SELECT count(*) FROM binary_path WHERE binary_id = ?1) < 64",
-		sql_int(binary_id), sql_text(text));
+		" WHERE (SELECT count(*) FROM binary_path WHERE binary_id = ?1) < ?3",
+		sql_int(binary_id), sql_text(text), sql_int(MAX_BINARY_PATHS));
 }
 
 enum layout_offer store_offer_layout(struct store *store, int64_t binary_id, int names, int64_t owner_uid,

@@ -4,6 +4,8 @@
 #include "common/profile.h"
 #include "daemon/store/store.h"
 
+#define MAX_BINARY_PATHS 64
+
 /* Texts are raw unless said otherwise. */
 struct binary_record {
 	enum binary_kind kind;

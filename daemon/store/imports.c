@@ -39,9 +39,9 @@ void store_cancel_import(struct store *staging)
 
 bool store_has_origin(struct store *store, const char *uuid)
 {
-	/* A recording whose samples have expired leaves its evidence behind, and may be imported again. */
+	/* A recording may be imported again if its samples have expired, or only some of them came with a snapshot. */
 	return sql_run(store,
-		       "SELECT id FROM origin WHERE uuid = ?1 AND (id IN (SELECT origin_id FROM merge_unit)"
+		       "SELECT id FROM origin WHERE uuid = ?1 AND whole AND (id IN (SELECT origin_id FROM merge_unit)"
 		       " OR id NOT IN (SELECT origin_id FROM evidence WHERE source = 0))",
 		       sql_text(uuid));
 }

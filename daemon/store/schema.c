@@ -5,14 +5,16 @@ static const char *const version_1[] = {
 	/* Where counts come from: one daemon's database ('live'), one file ('import') or a server's 'sum'. */
 	"CREATE TABLE origin (id INTEGER PRIMARY KEY, uuid TEXT NOT NULL UNIQUE, kind TEXT NOT NULL,"
 	" own INTEGER NOT NULL, host_id TEXT NOT NULL, host_name TEXT NOT NULL, label TEXT NOT NULL,"
-	" added_ns INTEGER NOT NULL DEFAULT (CAST(strftime('%s') AS INTEGER) * 1000000000)) STRICT",
+	" added_ns INTEGER NOT NULL DEFAULT (CAST(strftime('%s') AS INTEGER) * 1000000000),"
+	" renamed_ns INTEGER NOT NULL DEFAULT 0, whole INTEGER NOT NULL DEFAULT 1) STRICT",
 
 	"CREATE TABLE event (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE) STRICT",
 
 	/* code_hash is NULL while the identity is provisional. Threads hold ids between transactions: none is reused.
 	 */
 	"CREATE TABLE binary (id INTEGER PRIMARY KEY AUTOINCREMENT, identity TEXT NOT NULL UNIQUE, kind TEXT NOT NULL,"
-	" build_id TEXT NOT NULL, code_hash TEXT, path TEXT NOT NULL, unused_ns INTEGER) STRICT",
+	" build_id TEXT NOT NULL, code_hash TEXT, path TEXT NOT NULL, unused_ns INTEGER,"
+	" added_ns INTEGER NOT NULL DEFAULT 0) STRICT",
 
 	"CREATE TABLE binary_path (binary_id INTEGER NOT NULL REFERENCES binary ON DELETE CASCADE,"
 	" path TEXT NOT NULL, PRIMARY KEY (binary_id, path)) STRICT, WITHOUT ROWID",
@@ -25,7 +27,7 @@ static const char *const version_1[] = {
 	"CREATE TABLE process (id INTEGER PRIMARY KEY, origin_id INTEGER NOT NULL REFERENCES origin,"
 	" boot_id TEXT NOT NULL, pid INTEGER NOT NULL, start_ticks INTEGER NOT NULL, started_ns INTEGER,"
 	" comm TEXT NOT NULL, uid INTEGER, cgroup TEXT, unit TEXT, executable TEXT, executable_id INTEGER,"
-	" seen_ns INTEGER, UNIQUE (pid, start_ticks, boot_id, origin_id)) STRICT",
+	" seen_ns INTEGER, version INTEGER NOT NULL DEFAULT 1, UNIQUE (pid, start_ticks, boot_id, origin_id)) STRICT",
 
 	/* gap_ns is the time between the parts of a rolled-up window. */
 	"CREATE TABLE time_window (id INTEGER PRIMARY KEY, origin_id INTEGER NOT NULL REFERENCES origin,"

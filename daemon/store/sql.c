@@ -16,7 +16,7 @@ void sql_fail(struct store *store)
 	if ((cause == SQLITE_IOERR || cause == SQLITE_CANTOPEN) && (system == ENOSPC || system == EDQUOT))
 		cause = SQLITE_FULL;
 	/* The daemon has the file open, so it was a database once. */
-	if (cause == SQLITE_NOTADB && store->mode == STORE_WORKER)
+	if (cause == SQLITE_NOTADB && (store->mode == STORE_WORKER || store->mode == STORE_DESCRIPTOR))
 		cause = SQLITE_CORRUPT;
 	if (cause == SQLITE_NOTADB || cause == SQLITE_CORRUPT) {
 		store->damaged = true;

@@ -4,21 +4,19 @@
 #include <pthread.h>
 #include <sqlite3.h>
 #include <stdatomic.h>
-#include <sys/uio.h>
 
 #include "common/json.h"
 #include "common/profile.h"
+#include "common/seal.h"
 #include "daemon/store/store.h"
 
 #define BUSY_TIMEOUT_MS 10000
-#define APPLICATION_ID 0x70726664 /* "prfd" */
 
 struct store {
 	enum store_mode mode;
 	sqlite3 *db;
 	char *path;
 	int lock_fd;
-	struct iovec image; /* mapped, for a saved staging database */
 	pthread_mutex_t mutex;
 	struct map statements; /* prepared, by the hash of their text */
 	struct error failure;

@@ -3,10 +3,10 @@
 #include <endian.h>
 #include <fcntl.h>
 #include <sys/file.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "common/io.h"
+#include "daemon/store/descriptor_vfs.h"
 #include "daemon/store/sql.h"
 
 /* A read-only connection still opens the write-ahead log for writing, unless it is given this. */
@@ -195,24 +195,37 @@ int store_save_staging(struct store *staging, int fd, struct error *err)
 	return r < 0 ? error_set(err, r, "cannot hand over what was read: %m") : 0;
 }
 
-int store_open_staging(int fd, struct store **ret, struct error *err)
+static int open_descriptor(int fd, const char *name, bool writes, struct store **ret, struct error *err)
 {
 	CLEANUP(store_freep) struct store *store = store_new();
-	off_t size = lseek(fd, 0, SEEK_END);
-	void *image = mmap(NULL, (size_t)size, PROT_READ, MAP_PRIVATE, fd, 0);
+	CLEANUP(freep)
+	char *uri = xasprintf("file:%d?vfs=%s%s", fd, descriptor_vfs(), writes ? "" : "&mode=ro&immutable=1");
 
-	if (image == MAP_FAILED)
-		return error_set(err, -errno, "cannot take over what the worker read: %m");
-	store->image = (struct iovec){ image, (size_t)size };
-	store->path = xstrdup("from the worker");
-	if (open_connection(store, ":memory:", err) < 0)
+	store->mode = STORE_DESCRIPTOR;
+	store->path = xstrdup(name);
+	if (open_connection(store, uri, err) < 0)
 		return err->code;
-	if (sqlite3_deserialize(store->db, "main", image, size, size, SQLITE_DESERIALIZE_READONLY))
-		sql_fail(store);
-	if (store_check(store, err) < 0)
+	sql_script(store, writes ? "PRAGMA journal_mode = MEMORY; PRAGMA cache_size = -16384"
+				 : "PRAGMA cell_size_check = ON; PRAGMA cache_size = -4096");
+	if ((writes ? schema_prepare(store, err) : store_check(store, err)) < 0)
 		return err->code;
 	*ret = TAKE(store);
 	return 0;
+}
+
+int store_create_in(int fd, const char *name, struct store **ret, struct error *err)
+{
+	return open_descriptor(fd, name, true, ret, err);
+}
+
+int store_open_descriptor(int fd, const char *name, struct store **ret, struct error *err)
+{
+	return open_descriptor(fd, name, false, ret, err);
+}
+
+int store_open_staging(int fd, struct store **ret, struct error *err)
+{
+	return store_open_descriptor(fd, "from the worker", ret, err);
 }
 
 void store_free(struct store *store)
@@ -223,8 +236,6 @@ void store_free(struct store *store)
 		sqlite3_finalize(slot->value);
 	map_clear(&store->statements);
 	sqlite3_close(store->db);
-	if (store->image.iov_base)
-		munmap(store->image.iov_base, store->image.iov_len);
 	closep(&store->lock_fd);
 	free(store->path);
 	free(store);
@@ -247,12 +258,21 @@ int store_check_in_place(const struct store *store, struct error *err)
 			 store->path);
 }
 
+/* A snapshot has no log until it is written to. That also tells it from one that may be replaced. */
+static void start_log(struct store *store)
+{
+	sql_script(store, "PRAGMA journal_mode = WAL; PRAGMA schema_version");
+	store->log_inode = stat_beside(store, "-wal").st_ino;
+}
+
 void store_begin(struct store *store, enum store_access access)
 {
 	pthread_mutex_lock(&store->mutex);
 	store->failure.code = 0;
 	if (access == STORE_WRITE)
 		store_check_in_place(store, &store->failure);
+	if (access == STORE_WRITE && creates(store->mode) && !store->log_inode)
+		start_log(store);
 	sql_run(store, access == STORE_WRITE ? "BEGIN IMMEDIATE" : "BEGIN");
 	/* A reader's snapshot begins with its first read. */
 	if (access == STORE_READ)

@@ -11,18 +11,23 @@
 struct store;
 
 enum store_mode {
-	STORE_DAEMON, /* creates the file, and shuts out every other writer */
-	STORE_LOCAL,  /* for `profctl --db`: the file must exist; writes only if it can and no daemon has it */
-	STORE_EDITOR, /* for `profctl --db` commands that write: creates the file, and shuts out only a daemon */
-	STORE_WORKER, /* no descriptor can write; needs one of the above to have the file open */
+	STORE_DAEMON,	  /* creates the file, and shuts out every other writer */
+	STORE_LOCAL,	  /* for `profctl --db`: the file must exist; writes only if it can and no daemon has it */
+	STORE_EDITOR,	  /* for `profctl --db` commands that write: creates the file, and shuts out only a daemon */
+	STORE_WORKER,	  /* no descriptor can write; needs one of the above to have the file open */
+	STORE_DESCRIPTOR, /* not for store_open(): a file that is known only by its descriptor */
 };
 
 int store_open(const char *path, enum store_mode mode, struct store **ret, struct error *err);
 /* An empty database in memory, in which the worker stages what the daemon will take in. */
 int store_new_staging(struct store **ret, struct error *err);
 int store_save_staging(struct store *staging, int fd, struct error *err);
-/* Reads what was saved. The file is mapped, so nothing may shrink it. */
+/* Reads what was saved. The descriptor stays the caller's, here and below, and must outlive the store. */
 int store_open_staging(int fd, struct store **ret, struct error *err);
+/* Makes a database in an empty file, of which only a few MiB are in memory at a time. `name` is for messages. */
+int store_create_in(int fd, const char *name, struct store **ret, struct error *err);
+/* Reads such a file, or any other, in the same way. Nothing about it is checked. */
+int store_open_descriptor(int fd, const char *name, struct store **ret, struct error *err);
 void store_free(struct store *store);
 DEFINE_CLEANUP(struct store *, store_free)
 

@@ -52,7 +52,8 @@ static int64_t write_process(const struct writing *writing, const struct series 
 		"INSERT INTO process (origin_id, boot_id, pid, start_ticks, started_ns, comm, uid, cgroup, unit,"
 		" executable, executable_id, seen_ns) VALUES (?1, ?2, ?3, ?4, ?5, ?6, nullif(?7, -1), ?8, ?9, ?10, "
 		"?11, ?12)"
-		" ON CONFLICT DO UPDATE SET seen_ns = ?12, comm = ?6, uid = ifnull(excluded.uid, uid),"
+		" ON CONFLICT DO UPDATE SET version = version + 1, seen_ns = ?12, comm = ?6,"
+		" uid = ifnull(excluded.uid, uid),"
 		" cgroup = ifnull(?8, cgroup), unit = iif(?8 IS NULL, unit, ?9), executable = ifnull(?10, executable),"
 		" executable_id = ifnull(?11, iif(executable = ?10, executable_id, NULL)) RETURNING id",
 		sql_int(writing->source->origin_id), sql_text(writing->source->boot_id), sql_int(series->process->pid),

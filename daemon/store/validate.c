@@ -1,0 +1,155 @@
+#include "daemon/store/validate.h"
+
+#include "common/text.h"
+#include "daemon/store/catalog.h"
+#include "daemon/store/chunk.h"
+#include "daemon/store/evidence.h"
+#include "daemon/store/sql.h"
+
+#define MAX_TEXT_BYTES (64 * KIB)
+
+/* Each finds a row that should not be there. */
+static const struct {
+	const char *fault, *text;
+} rules[] = {
+	{ "SQLite finds a fault in its pages",
+	  "SELECT 1 FROM pragma_integrity_check(1) WHERE integrity_check != 'ok'" },
+	{ "a row refers to one that is missing", "SELECT 1 FROM pragma_foreign_key_check" },
+	{ "an origin is of no known kind", "SELECT 1 FROM origin WHERE kind NOT IN ('live', 'import') OR id < 1" },
+	{ "a binary is of no known kind",
+	  "SELECT 1 FROM binary WHERE kind NOT IN ('file', 'kernel', 'anonymous', 'unmapped') OR id < 1" },
+	{ "a window's time is impossible", "SELECT 1 FROM time_window WHERE min(start_ns, end_ns, frequency_hz) < 0" },
+	{ "a day's total is not the sum of its counts",
+	  "SELECT 1 FROM merge_unit u WHERE day NOT BETWEEN 0 AND 106751 OR version < 0"
+	  " OR samples != (SELECT count_sum(total) FROM chunk WHERE unit_id = u.id AND kind = 0)" },
+	{ "counts have no window or process", "SELECT 1 FROM chunk WHERE window_id NOT IN (SELECT id FROM time_window)"
+					      " OR process_id NOT IN (SELECT id FROM process)" },
+	{ "a count of losses is impossible",
+	  "SELECT 1 FROM tally WHERE count < 0 OR window_id NOT IN (SELECT id FROM time_window)" },
+	{ "a watch's time is impossible",
+	  "SELECT 1 FROM watch_period WHERE min(start_ns, end_ns, starts, elders) < 0" },
+};
+
+/* So no view, trigger or generated column of the file's own is ever run, and each column has its type. */
+static bool has_our_tables(struct store *foreign, struct store *model)
+{
+	SQL_ROWS *ours = sql_open(model, "SELECT name, sql FROM sqlite_schema WHERE type = 'table'");
+
+	while (sql_next(model, ours))
+		if (!sql_run(foreign, "SELECT 1 FROM sqlite_schema WHERE type = 'table' AND name = ?1 AND sql = ?2",
+			     sql_column(ours, 0), sql_column(ours, 1)))
+			return false;
+	return true;
+}
+
+static bool is_inert(sqlite3_stmt *row)
+{
+	const char *text = sql_column_text(row, 0);
+	size_t size = (size_t)sqlite3_column_bytes(row, 0);
+	CLEANUP(freep) char *inert = size <= MAX_TEXT_BYTES ? text_inert(text) : NULL;
+
+	return inert && strlen(text) == size && streq(inert, text);
+}
+
+static bool texts_are_inert(struct store *foreign, struct store *model)
+{
+	SQL_ROWS *column = sql_open(
+		model,
+		"SELECT format('SELECT \"%w\" FROM \"%w\"', c.name, t.name) FROM sqlite_schema t,"
+		" pragma_table_info(t.name) c WHERE t.type = 'table' AND c.type = 'TEXT' AND t.name != 'report'");
+
+	while (sql_next(model, column)) {
+		SQL_ROWS *row = sql_open(foreign, sql_column_text(column, 0));
+
+		while (sql_next(foreign, row))
+			if (!is_inert(row))
+				return false;
+	}
+	return true;
+}
+
+static bool chunks_add_up(struct store *foreign)
+{
+	SQL_ROWS *row = sql_open(foreign, "SELECT kind, total, period, data FROM chunk");
+
+	while (sql_next(foreign, row)) {
+		uint64_t kind = (uint64_t)sqlite3_column_int64(row, 0), total = 0;
+		struct sql_value data = sql_column(row, 3);
+		struct cursor chunk = cursor_over(data.data, (size_t)data.integer);
+
+		for (struct count entry = { 0 }; kind < COUNT_KINDS && chunk_next(kind, &chunk, &entry);)
+			total = count_add(total, entry.count);
+		if (chunk.bad || !total || total != sql_column_count(row, 1) || sqlite3_column_int64(row, 2) < 0)
+			return false;
+	}
+	return true;
+}
+
+static bool evidence_decodes(struct store *foreign)
+{
+	SQL_ROWS *row = sql_open(
+		foreign, "SELECT binary_id, origin_id, source, min(source, version, time_ns) < 0 FROM evidence");
+
+	while (sql_next(foreign, row)) {
+		CLEANUP(evidence_clear) struct evidence record = { 0 };
+
+		if (sql_column_count(row, 2) >= EVIDENCE_SOURCES || sqlite3_column_int(row, 3))
+			return false;
+		store_read_evidence(foreign,
+				    &(struct evidence_key){ sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1),
+							    (enum evidence_source)sqlite3_column_int(row, 2) },
+				    &record);
+	}
+	return !foreign->failure.code;
+}
+
+static bool names_decode(struct store *foreign, blob_check *check, void *context)
+{
+	SQL_ROWS *row = sql_open(foreign, "SELECT 0, data, owner_uid >= 0 AND names BETWEEN 0 AND 3 FROM layout"
+					  " UNION ALL SELECT 1, data, owner_uid >= 0 FROM survey");
+
+	while (sql_next(foreign, row)) {
+		struct sql_value data = sql_column(row, 1);
+
+		if (!sqlite3_column_int(row, 2) ||
+		    !check(context, sqlite3_column_int(row, 0), data.data, (size_t)data.integer))
+			return false;
+	}
+	return true;
+}
+
+static const char *find_fault(struct store *foreign, struct store *model, blob_check *check, void *context)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(rules); i++)
+		if (sql_run(foreign, rules[i].text))
+			return rules[i].fault;
+	if (!texts_are_inert(foreign, model))
+		return "a name holds raw control characters, or is over 64 KiB long";
+	if (!chunks_add_up(foreign))
+		return "some counts do not add up to their total";
+	if (!names_decode(foreign, check, context))
+		return "a function table cannot be read";
+	if (foreign->failure.code)
+		return "SQLite cannot read all of it";
+	return evidence_decodes(foreign) ? NULL : "coverage evidence cannot be read";
+}
+
+int store_validate(struct store *foreign, struct store *model, blob_check *check, void *context, struct error *err)
+{
+	int64_t format = sql_run(foreign, "PRAGMA user_version");
+
+	if (!foreign->failure.code && format != schema_version())
+		return error_set(err, -EPROTONOSUPPORT, "has format %lld, and this release merges format %u; %s",
+				 (long long)format, schema_version(),
+				 format > schema_version() ? "upgrade profd"
+							   : "take a snapshot of it with this release");
+	if (!has_our_tables(foreign, model) && !foreign->failure.code)
+		return error_set(err, -EMEDIUMTYPE,
+				 "does not have profd's tables; give a file that `profctl snapshot` wrote");
+	if (store_is_summed(foreign))
+		return error_set(err, -EMEDIUMTYPE,
+				 "holds a server's sums, which would be counted twice; merge the hosts' own snapshots");
+
+	const char *fault = find_fault(foreign, model, check, context);
+	return fault ? error_set(err, -EBADMSG, "is damaged: %s; take the snapshot again", fault) : 0;
+}

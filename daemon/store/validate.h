@@ -1,0 +1,13 @@
+/* Checks all of a database that somebody else has made, before anything is taken from it. Worker only. */
+#pragma once
+
+#include "daemon/store/store.h"
+
+/* Whether a stored layout or survey decodes. Those formats are not this folder's. */
+typedef bool blob_check(void *context, bool is_survey, const void *data, size_t size);
+
+/*
+ * `foreign` is inside a transaction, and `model` is any database of ours, for its schema. The message goes on from
+ * the file's name. It takes time in proportion to the file, and the memory of its largest row.
+ */
+int store_validate(struct store *foreign, struct store *model, blob_check *check, void *context, struct error *err);
