@@ -115,9 +115,9 @@ static int find_known(struct push *push, const json_t *items, json_t *known, str
 	json_array_foreach(items, i, item) {
 		CLEANUP(freep) char *origin = clickhouse_quote(json_get_text(item, "origin"));
 		CLEANUP(freep) char *name = clickhouse_quote(json_get_text(item, "name"));
-		/* Twice at the start, since old servers take a list of one pair for a list of two strings. */
 		CLEANUP(freep) char *key = xasprintf(",(%s,%s)", origin, name);
 
+		/* The first goes twice, so that one pair cannot be taken for a list of two strings. */
 		if (!keys.count)
 			bytes_append(&keys, key + 1, strlen(key + 1));
 		bytes_append(&keys, key, strlen(key));

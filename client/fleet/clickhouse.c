@@ -17,10 +17,11 @@
 #define MAX_REPLY_BYTES (4 * GIB)
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 
-#define CURL_FUNCTIONS(X)                                                                                              \
-	X(easy_init)                                                                                                   \
-	X(easy_setopt)                                                                                                 \
-	X(easy_perform) X(easy_getinfo) X(easy_cleanup) X(easy_strerror) X(slist_append) X(slist_free_all)
+/* clang-format off */
+#define CURL_FUNCTIONS(X) \
+	X(easy_init) X(easy_setopt) X(easy_perform) X(easy_getinfo) X(easy_cleanup) X(easy_strerror) \
+	X(slist_append) X(slist_free_all)
+/* clang-format on */
 
 static struct {
 #define DECLARE(name) __typeof__(curl_##name) *name; /* NOLINT(bugprone-macro-parentheses) */
@@ -227,7 +228,7 @@ static int explain_transport(const struct clickhouse *server, CURLcode code, str
 	}
 }
 
-/* The numbers after "Code: ". Releases since 20.3 answer every failed login with the last of the login group. */
+/* The numbers after "Code: ". Old releases have several for a failed login. */
 enum {
 	UNKNOWN_TABLE = 60,
 	UNKNOWN_DATABASE = 81,

@@ -1,7 +1,7 @@
 /*
  * A connection to ClickHouse's HTTP interface, and the only code that uses the network. It talks to the one server
  * that the user named: no proxy, no redirect. libcurl is loaded on opening, so other commands neither need it nor wait
- * for its thirty libraries.
+ * for it to load.
  */
 #pragma once
 

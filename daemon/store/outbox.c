@@ -6,14 +6,18 @@
 #include "daemon/store/sql.h"
 
 #define TIME_BITS 42 /* of milliseconds, which last until 2109 */
+/* As in a merge: root's symbol table, then the better kind of names, then the lower user id. 3 is NAMES_SYMTAB. */
+#define LAYOUT_RANK                                                                                                    \
+	"((owner_uid = 0 AND names = 3) << 61) + ((names + 1) << 58) + ((~(owner_uid + 1) & 0xffffffff) << 26)"        \
+	" + min(length(data), 0x3ffffff)"
 #define ON_HOST "(?2 IS NULL OR ?2 IN (o.host_id, o.host_name))"
 
 /*
  * Each gives id, origin, name, version and day, for the binary ?1, the host ?2 and the days from ?3. Hosts
- * cannot count versions of what they share, so there the better names win, and then the longer blob.
+ * cannot count versions of what they share, so a rank stands in.
  */
 static const char *const listings[OUTBOX_TABLES] = {
-	[OUTBOX_BINARIES] = "SELECT 0, '', identity || ' binary', ifnull((names + 1 << 32) + length(data), 0), 0"
+	[OUTBOX_BINARIES] = "SELECT 0, '', identity || ' binary', ifnull(" LAYOUT_RANK ", 0), 0"
 			    " FROM binary b LEFT JOIN layout ON binary_id = b.id WHERE b.id = ?1",
 	[OUTBOX_PATHS] = "SELECT row_number() OVER (ORDER BY p.path) - 1, '', identity || ' path ' || p.path, 0, 0"
 			 " FROM binary b JOIN binary_path p ON binary_id = b.id WHERE b.id = ?1",

@@ -7,7 +7,7 @@ import sqlite3
 import subprocess
 
 import pytest
-from support import BUILD_DIR, Profctl, need, process_group, run, wait_until
+from support import BUILD_DIR, Profctl, need, need_root, process_group, run, wait_until
 from support.clickhouse import ClickHouse
 from support.relay import Relay
 from support.workload import script
@@ -27,13 +27,14 @@ FROM merge_unit u, chunk WHERE u.id > 1000 AND unit_id = 1;
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    """One that tests may kill, with HTTPS and a user who can create nothing."""
+    """One that tests may kill, with a user who can create nothing, and a certificate in its folder."""
     folder = tmp_path_factory.mktemp("server")
     run([need("openssl"), "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-subj",
          "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1", "-keyout", folder / "key", "-out", folder / "cert"])
     server = ClickHouse(folder)
     users = (folder / "users.xml").read_text().replace("</users>", PUSHER)
-    (folder / "users.xml").write_text(users.replace("</profiles>", "<pusher><allow_ddl>0</allow_ddl></pusher></profiles>"))
+    profile = "<pusher><allow_ddl>0</allow_ddl></pusher></profiles>"
+    (folder / "users.xml").write_text(users.replace("</profiles>", profile))
     with server:
         yield server
 
@@ -130,6 +131,41 @@ def test_a_roll_up_changes_no_total(server, attach, workload, start_daemon):
     later.stop()
     assert pushed(source, server.url, database)["sent"]["counts"]
     assert server_totals(server, database) == totals
+
+
+def test_the_hosts_of_a_build_share_its_names_survey_and_roster(server, workload, tmp_path):
+    need_root()
+    database, results = server.new_database(), []
+    for name in ("one.db", "two.db"):
+        source = Profctl("--db", tmp_path / name)
+        source.run("record", "--frequency", 4000, "--probe", "--", *script(workload, "work 20"))
+        results.append(pushed(source, server.url, database, "--binary", workload, "--batch-size", 1)["sent"])
+    assert all(results[0].values())
+    assert [table for table, rows in results[1].items() if rows] == ["evidence", "counts"]
+    rows = server.query("SELECT roster IN (SELECT hash FROM profd1_rosters), notEmpty(period_start_ns),"
+                        " notEmpty(mark_vaddr) FROM profd1_evidence FINAL WHERE source = 1", database=database)
+    assert rows == "1\t1\t1\n" * 2
+
+
+def test_the_best_names_win_in_any_order(server, recorded, tmp_path):
+    ranked = [(3, 0), (3, 1000), (3, 1001), (1, 0)]
+    for number, order in enumerate((ranked, ranked[::-1])):
+        db, database = shutil.copy(recorded, tmp_path / f"{number}.db"), server.new_database()
+        for count, (names, owner) in enumerate(order, 1):
+            edit(db, f"UPDATE layout SET names = {names}, owner_uid = {owner}")
+            pushed(Profctl("--db", db), server.url, database, "--binary", "workload")
+            kept = server.query("SELECT names, owner_uid FROM profd1_binaries FINAL", database=database)
+            assert tuple(map(int, kept.split())) == min(order[:count], key=ranked.index)
+
+
+def test_a_month_can_be_dropped_with_its_receipts(server, recorded):
+    source, database = Profctl("--db", recorded), server.new_database()
+    first = pushed(source, server.url, database)
+    for month in server.query("SELECT DISTINCT toYYYYMM(day) FROM profd1_counts", database=database).split():
+        for table in ("counts", "sent"):
+            server.query(f"ALTER TABLE profd1_{table} DROP PARTITION {month}", database=database)
+    assert pushed(source, server.url, database)["rows"] == first["sent"]["counts"]
+    assert server_totals(server, database) == local_totals(recorded)
 
 
 def test_many_items_go_in_pages_and_a_selector_narrows_them(server, recorded, tmp_path):

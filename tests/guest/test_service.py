@@ -186,10 +186,10 @@ def test_stock_kernel_samples_but_refuses_a_watch(disk, downloads):
 
 
 def test_units_are_valid_and_confined(root):
-    units = "profd.service profd.socket profd-deadcode.service profd-deadcode.timer"
+    units = "profd.service profd.socket profd-deadcode.service profd-deadcode.timer profd-push.service profd-push.timer"
     assert root.run(f"systemd-analyze verify --man=no {units}").stderr == ""
     run([need("systemd-analyze"), "security", "--offline=yes", f"--root={root.path}", "--threshold=30",
-         "profd.service", "profd-deadcode.service"])
+         "profd.service", "profd-deadcode.service", "profd-push.service"])
 
 
 def test_package_is_clean_under_lintian(package):
