@@ -252,6 +252,7 @@ static const struct method {
 	{ "export", RIGHT_QUERY, answer_query },
 	{ "finish", RIGHT_CHANGE, answer_finish },
 	{ "heatmap", RIGHT_QUERY, answer_query },
+	{ "page", RIGHT_QUERY, answer_query },
 	{ "hosts", RIGHT_QUERY, answer_query },
 	{ "import", RIGHT_CHANGE, answer_staged },
 	{ "outbox", RIGHT_QUERY, answer_query },

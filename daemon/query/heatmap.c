@@ -8,7 +8,7 @@
 #define MAX_SCREEN_SIDE 1000
 #define MIN_AUTOMATIC_BLOCK_BYTES 16
 
-static void job_clear(struct heatmap_job *job)
+void heatmap_job_clear(struct heatmap_job *job)
 {
 	selection_clear(&job->selection);
 	vec_each(part, &job->parts)
@@ -44,7 +44,7 @@ static int parse_request(const struct query *query, struct heatmap_request *requ
 }
 
 /* Shares rest on IP samples. Only a selection without any, such as pre-aggregated input, falls back on ranges. */
-static void list_parts(struct heatmap_job *job)
+void heatmap_list_parts(struct heatmap_job *job)
 {
 	enum count_kind kind = job->selection.samples ? COUNT_IP : COUNT_RANGE;
 	double whole = 0;
@@ -123,9 +123,7 @@ static int describe_counts(struct heatmap_job *job, struct part *part, unsigned 
 	else if (selection_load(&job->selection, part->binary, &layout, &profile, err) < 0)
 		return err->code;
 	else
-		addresses = part->binary->kind == BINARY_KERNEL ? "runtime"
-			    : layout->segments.count		? "link-time"
-								: "file-offsets";
+		addresses = heatmap_address_kind(part->binary, layout);
 	json_put(report, "share", json_percent(part->share, 100));
 	json_put(report, "addresses", json_text(addresses));
 	heat_collect(&profile, job->request.window, &heat);
@@ -173,7 +171,7 @@ static int describe_in_full(struct heatmap_job *job, struct error *err)
 	return 0;
 }
 
-static void put_reports(const struct heatmap_job *job, json_t *result)
+void heatmap_put_reports(const struct heatmap_job *job, json_t *result)
 {
 	json_t *reports = json_array();
 	uint64_t rest_binaries = 0, rest_samples = 0;
@@ -215,12 +213,12 @@ static int detect_weighting(struct heatmap_job *job, struct error *err)
 
 static int run_heatmap(struct query *query, json_t *result, struct error *err)
 {
-	CLEANUP(job_clear) struct heatmap_job job = { .query = query };
+	CLEANUP(heatmap_job_clear) struct heatmap_job job = { .query = query };
 	const struct heatmap_request *request = &job.request;
 
 	if (parse_request(query, &job.request, err) < 0 || selection_resolve(query, result, &job.selection, err) < 0)
 		return err->code;
-	list_parts(&job);
+	heatmap_list_parts(&job);
 	if ((request->stored && heatmap_choose_stored(&job, err) < 0) ||
 	    (request->function && heatmap_choose_function(&job, err) < 0) ||
 	    (request->single && heatmap_choose_single(&job, err) < 0) ||
@@ -242,7 +240,7 @@ static int run_heatmap(struct query *query, json_t *result, struct error *err)
 	}
 	if ((request->columns && heatmap_fill_screen(&job, err) < 0) || describe_in_full(&job, err) < 0)
 		return err->code;
-	put_reports(&job, result);
+	heatmap_put_reports(&job, result);
 	return 0;
 }
 

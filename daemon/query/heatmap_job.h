@@ -34,6 +34,12 @@ static inline bool has_addresses(const struct stored_binary *binary)
 	return binary->kind == BINARY_FILE || binary->kind == BINARY_KERNEL;
 }
 
+/* For a binary that has addresses. */
+static inline const char *heatmap_address_kind(const struct stored_binary *binary, const struct layout *layout)
+{
+	return binary->kind == BINARY_KERNEL ? "runtime" : layout->segments.count ? "link-time" : "file-offsets";
+}
+
 static inline bool is_narrowed(struct address_window window)
 {
 	return window.first > 0 || window.last < UINT64_MAX;
@@ -44,6 +50,12 @@ static inline bool is_spaced(const struct heatmap_request *request)
 {
 	return request->rows >= 36 || request->sizes_given;
 }
+
+void heatmap_job_clear(struct heatmap_job *job);
+/* One part for each binary of the selection, with its share. */
+void heatmap_list_parts(struct heatmap_job *job);
+/* Adds `binaries`, from the parts that have a report, and `rest`. */
+void heatmap_put_reports(const struct heatmap_job *job, json_t *result);
 
 /* Sets the part's report. `rows` is its part of the screen, if there is one. */
 int heatmap_describe_part(struct heatmap_job *job, struct part *part, unsigned rows, struct error *err);

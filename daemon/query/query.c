@@ -26,6 +26,7 @@ static const struct method *const methods[] = {
 	&method_outbox,
 	&method_pack,
 	&method_merge,
+	&method_page,
 	&method_plan_probes,
 	&method_processes,
 	&method_snapshot,

@@ -37,6 +37,7 @@ int query_run(struct query *query, const char *method, json_t *result, struct er
 
 extern const struct method method_check, method_check_files;
 extern const struct method method_annotate;
+extern const struct method method_page;
 extern const struct method method_plan_probes;
 extern const struct method method_coverage;
 extern const struct method method_import, method_distil;
