@@ -53,4 +53,5 @@ extern const struct command command_import, command_boost;
 extern const struct command command_check;
 extern const struct command command_hosts, command_merge, command_snapshot;
 extern const struct command command_push;
+extern const struct command command_report;
 extern const struct command command_watch, command_unwatch;

@@ -11,6 +11,7 @@ static const struct command *const commands[] = {
 	&command_density,
 	&command_coverage,
 	&command_deadcode,
+	&command_report,
 	&command_export,
 	&command_binaries,
 	&command_processes,

@@ -1,8 +1,10 @@
 # Only its header: libcurl is loaded by the commands that use it.
 cc.has_header('curl/curl.h', required: true)
 client_deps = [common, dependency('zlib')]
+subdir('page')
+
 client = declare_dependency(
-  dependencies: client_deps,
+  dependencies: [client_deps, page],
   link_with: static_library('client',
     'command.c',
     'commands/annotate.c',
@@ -20,6 +22,7 @@ client = declare_dependency(
     'commands/merge.c',
     'commands/record.c',
     'commands/snapshot.c',
+    'commands/report.c',
     'commands/top.c',
     'deadcode/baseline.c',
     'deadcode/groups.c',
@@ -28,6 +31,7 @@ client = declare_dependency(
     'deadcode/user_file.c',
     'commands/watch.c',
     'file_server.c',
+    'page/page.c',
     'fleet/clickhouse.c',
     'fleet/tables.c',
     'render/check.c',

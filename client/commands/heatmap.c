@@ -1,5 +1,6 @@
 #include "client/command.h"
 
+#include "client/page/page.h"
 #include "client/render/heatmap.h"
 #include "client/render/heatmap_svg.h"
 #include "common/io.h"
@@ -15,7 +16,7 @@ static const struct option_spec options[] = {
 	{ "block-size", "A,B...", "bytes in a cell, one map each, like 64,4K,256K" },
 	{ "line-size", "N", "cells in a row" },
 	{ "stored", NULL, "show what the daemon last computed on its schedule" },
-	{ "format", "FORMAT", "text (default), svg, or bolt for llvm-bolt-heatmap's files" },
+	{ "format", "FORMAT", "text (default), svg, html, or bolt for llvm-bolt-heatmap's files" },
 	{ "output", "PATH", "write here; for bolt, the prefix of the files' names" },
 	{ NULL },
 };
@@ -143,9 +144,11 @@ static int run_heatmap(const struct invocation *invocation, struct error *err)
 		return write_report(invocation, params, line_size, err);
 	if (streq(format, "svg"))
 		return write_svg(invocation, params, line_size, err);
+	if (streq(format, "html"))
+		return page_write_heat(invocation, err);
 	if (streq(format, "bolt"))
 		return write_bolt(invocation, params, line_size, err);
-	return error_set(err, -EUSAGE, "--format: '%s' is not a format; use text, svg or bolt", format);
+	return error_set(err, -EUSAGE, "--format: '%s' is not a format; use text, svg, html or bolt", format);
 }
 
 const struct command command_heatmap = {

@@ -1,0 +1,64 @@
+// The dead-code part: the states of the code, the caveats, and what the evidence rests on.
+
+const STATES = ['executed', 'inlined', 'never-entered', 'unwatchable', 'unseen'];
+
+/** @param {Object} binary one of `deadcode.binaries` */
+const codeBytes = binary => Math.max(STATES.reduce((sum, state) => sum + binary.states[state].bytes, 0), 1);
+
+/** @param {{functions: number, bytes: number}} amount */
+const formatAmount = amount => `${formatSize(amount.bytes)} in ${plural(amount.functions, 'function')}`;
+
+/** @type {(observed: Object, minWatchedNs: number) => string} */
+function describeWatch(observed, minWatchedNs) {
+	const duration = ns => formatDuration(ns / 1e6);
+	if (!observed.hosts)
+		return `From ${plural(observed.samples, 'sample')} alone, which cannot show that code never ran.`;
+	return `${observed.instrumented ? 'Instrumented or watched' : 'Watched'} for ${duration(observed.watched_ns)}` +
+		(observed.hosts > 1 ? ` (${duration(observed.host_watched_ns)} over ${plural(observed.hosts, 'host')})` : '') +
+		(observed.to_ns ? `, ${formatPeriod(observed.from_ns / 1e6, observed.to_ns / 1e6)}` : '') +
+		`. Processes seen from their start: ${formatCount(observed.starts)}. ` +
+		`Blind: ${observed.blind_ns ? duration(observed.blind_ns) : 'never'}.` +
+		(minWatchedNs ? ` A function is listed once it has been watched for ${duration(minWatchedNs)}.` : '');
+}
+
+/** @type {(binary: Object, rows: DeadRow[]) => string[]} */
+function deadCaveats(binary, rows) {
+	const { pending, totals, silent_files: silent } = binary;
+	return [
+		rows.length && '"Never entered" holds for the period watched. Error handlers and rare jobs are listed too, ' +
+			'so read the code before you delete it.',
+		...binary.observed.caveats,
+		rows.some(row => row.sharedSource) && '"Keep the source" means that other code from the same line ran or may have.',
+		pending.functions && `Not entered so far, but not watched for long enough: ${formatAmount(pending)}.`,
+		totals.ignored.functions && `Left out by --ignore: ${formatAmount(totals.ignored)}.`,
+		silent?.length && `Nothing ran in ${plural(silent.length, 'file')}: ${silent.slice(0, 10).join(', ')}` +
+			(silent.length > 10 ? ' and more.' : '.'),
+	].filter(Boolean);
+}
+
+/**
+ * @param {Object} part the result of `deadcode`
+ * @param {Object|undefined} binary the chosen one in it
+ * @param {DeadRow[]} rows
+ * @param {?(address: string) => void} showOnMap
+ */
+function showDeadCode(part, binary, rows, showOnMap) {
+	byId('dead-states').replaceChildren();
+	showNotes('dead-caveats', binary ? deadCaveats(binary, rows) : []);
+	if (!binary)
+		return showPart('dead-part', {
+			reason: part.reason ?? part.unmatched ?? 'no evidence: this binary is not watched, or this is not its latest ' +
+				'build. To find dead code in a program, run `profctl watch PATH` and restart it',
+		});
+	const { status, message } = binary.evidence, states = STATES.filter(state => binary.states[state].functions);
+	showPart('dead-part', {
+		reason: status === 'sufficient' ? '' : `No evidence, so this report cannot say which code is dead. ${message}`,
+		basis: describeWatch(binary.observed, part.min_watched_ns),
+	});
+	byId('dead-states').append(
+		bar(states.map(state => [state, binary.states[state].bytes / codeBytes(binary)])),
+		element('p', 'legend', ...states.map(state => element('span', '', element('i', `swatch ${state}`),
+			element('b', '', state.replace('-', ' ')), ` ${formatAmount(binary.states[state])}`))));
+	new DeadTable(rows, showOnMap);
+}
+

@@ -1,0 +1,102 @@
+// The table of dead code. Only the rows in view are elements, so its length costs nothing.
+
+const ROW_HEIGHT = 28;
+const ROWS_DRAWN = 18;
+// Browsers cut off taller elements, so a longer table scrolls faster instead.
+const TALLEST_SPACE = 8e6;
+
+/**
+ * @typedef {{name: string, finding: string, file: string, line: number, size: number, address: string,
+ *            watchedMs: number, sharedSource: boolean, text?: string}} DeadRow
+ */
+
+/** @type {(row: Array) => DeadRow} */
+const toDeadRow = ([name, finding, file, line, size, address, watchedMs, sharedSource]) =>
+	({ name, finding, file, line, size, address, watchedMs, sharedSource });
+
+/** @type {(a: string, b: string) => number} */
+const compareText = (a, b) => a < b ? -1 : Number(a > b);
+
+/** @param {DeadRow} row */
+const searchText = row => row.text ??= `${row.name}\n${row.file}`.toLowerCase();
+
+/** @type {{title: string, descending?: boolean, compare: (a: DeadRow, b: DeadRow) => number}[]} */
+const DEAD_COLUMNS = [
+	{ title: 'Function', compare: (a, b) => compareText(searchText(a), searchText(b)) },
+	{ title: 'Source', compare: (a, b) => compareText(a.file, b.file) || a.line - b.line },
+	{ title: 'Bytes', descending: true, compare: (a, b) => a.size - b.size },
+	{ title: 'Watched', descending: true, compare: (a, b) => a.watchedMs - b.watchedMs },
+	{ title: 'Address', compare: (a, b) => a.address.length - b.address.length || compareText(a.address, b.address) },
+];
+
+class DeadTable {
+	/**
+	 * Takes over the table's elements.
+	 * @param {DeadRow[]} rows
+	 * @param {?(address: string) => void} showOnMap
+	 */
+	constructor(rows, showOnMap) {
+		this.rows = rows.slice();
+		this.showOnMap = showOnMap;
+		byId('dead-head').replaceChildren(...DEAD_COLUMNS.map(column => {
+			const cell = element('span', '', element('button', '', column.title));
+			cell.setAttribute('role', 'columnheader');
+			cell.firstChild.onclick = () => this.sort(column);
+			return cell;
+		}));
+		byId('finding').value = 'never-entered';
+		byId('finding').hidden = rows.every(row => row.finding === 'never-entered');
+		byId('search').oninput = byId('finding').onchange = () => this.filter();
+		byId('dead-scroll').onscroll = () => this.draw();
+		this.sort(DEAD_COLUMNS.find(column => column.title === 'Bytes'));
+	}
+
+	/** By the same column again, it turns the order round. @param {typeof DEAD_COLUMNS[0]} column */
+	sort(column) {
+		this.descending = column === this.column ? !this.descending : Boolean(column.descending);
+		this.column = column;
+		this.rows.sort(this.descending ? (a, b) => column.compare(b, a) : column.compare);
+		DEAD_COLUMNS.forEach((each, i) => byId('dead-head').children[i].setAttribute('aria-sort',
+			each !== column ? 'none' : this.descending ? 'descending' : 'ascending'));
+		this.filter();
+	}
+
+	/** Keeps the rows that hold every word of the search. */
+	filter() {
+		const words = byId('search').value.toLowerCase().split(' ').filter(Boolean), finding = byId('finding').value;
+		const listed = this.rows.filter(row => row.finding === finding);
+		this.shown = listed.filter(row => words.every(word => searchText(row).includes(word)));
+		byId('matches').value = `${words.length ? `${formatCount(this.shown.length)} of ` : ''}` +
+			`${plural(listed.length, 'function')}, ${formatSize(this.shown.reduce((sum, row) => sum + row.size, 0))}`;
+		byId('dead-space').style.height = `${Math.min(this.shown.length * ROW_HEIGHT, TALLEST_SPACE)}px`;
+		byId('dead-scroll').scrollTop = 0;
+		this.draw();
+	}
+
+	draw() {
+		const { scrollTop, scrollHeight, clientHeight } = byId('dead-scroll');
+		const passed = scrollTop && scrollTop * (this.shown.length * ROW_HEIGHT - clientHeight) / (scrollHeight - clientHeight);
+		const first = Math.floor(passed / ROW_HEIGHT);
+		byId('dead-rows').style.transform = `translateY(${scrollTop - passed % ROW_HEIGHT}px)`;
+		byId('dead-rows').replaceChildren(...this.shown.slice(first, first + ROWS_DRAWN).map(row => this.render(row)));
+	}
+
+	/** @param {DeadRow} row */
+	render(row) {
+		const name = element('span', 'name', row.name), address = element(this.showOnMap ? 'button' : 'span', '', row.address);
+		const source = element('span', 'quiet', row.file && `${row.file.split('/').slice(-2).join('/')}:${row.line}`);
+		name.title = row.name;
+		source.title = row.file;
+		if (row.sharedSource)
+			source.prepend(badge('warning', 'keep the source'));
+		if (this.showOnMap)
+			address.onclick = () => this.showOnMap(row.address);
+		const made = element('div', 'row', name, source, element('span', '', formatCount(row.size)),
+			element('span', 'quiet', formatDuration(row.watchedMs)), element('span', '', address));
+		made.setAttribute('role', 'row');
+		for (const cell of made.children)
+			cell.setAttribute('role', 'cell');
+		return made;
+	}
+}
+

@@ -1,0 +1,167 @@
+// One binary's heat and functions, for any range of addresses in O(log n). Addresses are offsets from `base`.
+
+const BLOCK_BYTES = 64;
+
+/** How many of the sorted values are below `value`. @type {(sorted: ArrayLike<number>, value: number) => number} */
+function countBelow(sorted, value) {
+	let low = 0, high = sorted.length;
+	while (low < high) {
+		const middle = (low + high) >>> 1;
+		if (sorted[middle] < value)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+/** The sums of the first 0, 1, 2 and so on of the values. @param {ArrayLike<number>} values */
+function runningSums(values) {
+	const sums = new Float64Array(values.length + 1);
+	for (let i = 0; i < values.length; i++)
+		sums[i + 1] = sums[i] + values[i];
+	return sums;
+}
+
+/** @typedef {{start: number, end: number}} Extent The end is not included. */
+
+class Heat {
+	/**
+	 * @param {Object} binary one of `page.binaries` in docs/report.md
+	 * @param {DeadRow[]} deadRows
+	 */
+	constructor(binary, deadRows) {
+		const { blocks, functions } = binary;
+		this.binary = binary;
+		this.base = BigInt(binary.base);
+		this.unit = binary.source === 'branches' ? 'count' : 'sample';
+		this.blocks = runningSums(blocks.steps).subarray(1).map(index => index * BLOCK_BYTES);
+		this.weights = blocks.weights ?? blocks.counts;
+		this.countSums = runningSums(blocks.counts);
+		this.weightSums = runningSums(this.weights);
+		this.total = this.weightSums.at(-1);
+		this.starts = runningSums(functions.steps).subarray(1);
+		this.ends = this.starts.map((start, i) => start + functions.sizes[i]);
+		this.shares = functions.shares;
+		/** @type {(Extent & {name: string})[]} */
+		this.sections = binary.sections
+			.map(({ name, start, end }) => ({ name, start: this.offsetOf(start), end: this.offsetOf(end) }))
+			.filter(section => section.end <= Number.MAX_SAFE_INTEGER);
+		this.code = this.findCode();
+		this.codeEnds = this.code.map(extent => extent.end);
+		this.deadBytes = new Float64Array(this.starts.length);
+		for (const row of deadRows.filter(each => each.finding === 'never-entered')) {
+			const start = this.offsetOf(row.address), index = countBelow(this.starts, start);
+			if (this.starts[index] === start)
+				this.deadBytes[index] = functions.sizes[index];
+		}
+		this.deadSums = runningSums(this.deadBytes);
+	}
+
+	/** Sections, and the functions and heat outside them, merged. @returns {Extent[]} */
+	findCode() {
+		const merge = extents => extents.reduce((merged, { start, end }) => {
+			if (merged.length && start <= merged.at(-1).end + BLOCK_BYTES)
+				merged.at(-1).end = Math.max(merged.at(-1).end, end);
+			else
+				merged.push({ start, end });
+			return merged;
+		}, []);
+		return merge([
+			...this.sections,
+			...merge(Array.from(this.starts, (start, i) => ({ start, end: this.ends[i] }))),
+			...merge(Array.from(this.blocks, start => ({ start, end: start + BLOCK_BYTES }))),
+		].sort((a, b) => a.start - b.start));
+	}
+
+	/** @param {string} address */
+	offsetOf(address) {
+		return Number(BigInt(address) - this.base);
+	}
+
+	/** @param {number} offset */
+	address(offset) {
+		return `0x${(this.base + BigInt(Math.max(Math.floor(offset), 0))).toString(16)}`;
+	}
+
+	/** @param {number} index */
+	name(index) {
+		return this.binary.functions.names[index] || `fn_${this.address(this.starts[index]).slice(2)}`;
+	}
+
+	/** Over the blocks that a range touches. @type {(sums: Float64Array, start: number, end: number) => number} */
+	sum(sums, start, end) {
+		return sums[countBelow(this.blocks, end)] - sums[countBelow(this.blocks, start - BLOCK_BYTES + 1)];
+	}
+
+	/** In percent of the binary's heat. @type {(start: number, end: number) => number} */
+	share(start, end) {
+		return 100 * this.sum(this.weightSums, start, end) / this.total;
+	}
+
+	/** @type {(start: number, end: number) => boolean} */
+	hasCode(start, end) {
+		return this.code[countBelow(this.codeEnds, start + 1)]?.start < end;
+	}
+
+	/** The first function in a range, and the one after the last. @type {(start: number, end: number) => number[]} */
+	overlap(start, end) {
+		return [countBelow(this.ends, start + 1), countBelow(this.starts, end)];
+	}
+
+	/** @type {(start: number, end: number) => boolean} */
+	isMostlyDead(start, end) {
+		const [first, after] = this.overlap(start, end);
+		if (after <= first)
+			return false;
+		const before = this.deadBytes[first] && Math.max(start - this.starts[first], 0);
+		const beyond = this.deadBytes[after - 1] && Math.max(this.ends[after - 1] - end, 0);
+		return this.deadSums[after] - this.deadSums[first] - before - beyond > (end - start) / 2;
+	}
+
+	/**
+	 * The functions in a range: by their heat there, as far as blocks can tell, and then by their bytes there.
+	 * @type {(start: number, end: number, onlyHot?: boolean) => number[]}
+	 */
+	functionsIn(start, end, onlyHot = false) {
+		const [first, after] = this.overlap(start, end), found = [];
+		for (let index = first; index < after; index++) {
+			const from = Math.max(start, this.starts[index]), to = Math.min(end, this.ends[index]);
+			const share = this.shares[index] && Math.min(this.shares[index], this.share(from, to));
+			if (share || !onlyHot)
+				found.push({ index, share, bytes: to - from });
+		}
+		return found.sort((a, b) => b.share - a.share || b.bytes - a.bytes).map(each => each.index);
+	}
+
+	/** The function of that name, or else the hottest whose name holds the text, or -1. @param {string} text */
+	find(text) {
+		const wanted = text.toLowerCase();
+		let best = -1, bestRank = -1;
+		for (let index = 0; index < this.starts.length; index++) {
+			const name = this.name(index);
+			const rank = name.toLowerCase().includes(wanted) ? this.shares[index] + (name === text ? 200 : 0) : -1;
+			if (rank > bestRank)
+				[best, bestRank] = [index, rank];
+		}
+		return best;
+	}
+
+	/** The shares of all cells of a size that have heat, from the least. @param {number} cellBytes */
+	cellShares(cellBytes) {
+		this.sharesBySize ??= new Map();
+		if (!this.sharesBySize.has(cellBytes)) {
+			const shares = new Float64Array(this.blocks.length);
+			let count = 0, last = -1;
+			this.blocks.forEach((start, i) => {
+				const cell = Math.floor(start / cellBytes);
+				count += cell !== last;
+				last = cell;
+				shares[count - 1] += 100 * this.weights[i] / this.total;
+			});
+			this.sharesBySize.set(cellBytes, shares.slice(0, count).sort());
+		}
+		return this.sharesBySize.get(cellBytes);
+	}
+}
+

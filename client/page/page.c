@@ -1,0 +1,148 @@
+#include "client/page/page.h"
+
+#include "client/deadcode/review.h"
+#include "client/page/html.h"
+#include "common/units.h"
+
+/* Every part resolves the same selector, and so would repeat the same warnings. */
+static void keep_new_warnings(json_t *data, json_t *part)
+{
+	json_t *kept = json_object_get(data, "warnings"), *warning, *other;
+	size_t i, j;
+
+	json_array_foreach(json_object_get(part, "warnings"), i, warning) {
+		bool known = false;
+
+		json_array_foreach(kept, j, other)
+			known |= json_equal(warning, other);
+		if (!known)
+			json_array_append(kept, warning);
+	}
+	json_object_del(part, "warnings");
+}
+
+/* Puts the method's result into the data, or else the reason why there is none. */
+static int ask_part(const struct invocation *invocation, const char *method, json_t *params, json_t *data,
+		    struct error *err)
+{
+	json_t *part = NULL;
+	int r = command_ask_silently(invocation, method, params, &part, err);
+
+	if (r < 0)
+		part = json_pack("{so}", "reason", json_text(err->message));
+	keep_new_warnings(data, part);
+	json_put(data, method, part);
+	return r;
+}
+
+static int ask_heat(const struct invocation *invocation, json_t *params, json_t *data, struct error *err)
+{
+	int r = ask_part(invocation, "page", params, data, err);
+
+	if (r != -ENODATA)
+		return r;
+	log_line("warning: the page has no heat: %s", err->message);
+	return 0;
+}
+
+/* An array is a fraction of the size of an object, and there may be hundreds of thousands. */
+static void add_rows(json_t *rows, const json_t *functions, const char *finding)
+{
+	json_t *function;
+	size_t i;
+
+	json_array_foreach(functions, i, function)
+		json_array_append_new(
+			rows, json_pack("[s s s o o s o b]", json_get_text(function, "name"), finding,
+					json_get_text(function, "file"), json_count(json_get_count(function, "line")),
+					json_count(json_get_count(function, "size")), json_get_text(function, "address"),
+					json_count(json_get_count(function, "watched_ns") / 1000000),
+					json_get_bool(function, "shared_source")));
+}
+
+static void condense_deadcode(json_t *report)
+{
+	json_t *binary;
+	size_t i;
+
+	json_array_foreach(json_object_get(report, "binaries"), i, binary) {
+		json_t *rows = json_array();
+
+		add_rows(rows, json_object_get(binary, "functions"), "never-entered");
+		add_rows(rows, json_object_get(binary, "maybe_inlined"), "maybe-inlined");
+		json_put(binary, "rows", rows);
+		json_object_del(binary, "functions");
+		json_object_del(binary, "maybe_inlined");
+		json_object_del(binary, "groups");
+	}
+}
+
+static int ask_verdicts(const struct invocation *invocation, json_t *params, struct review *review, json_t *data,
+			struct error *err)
+{
+	const char *min_watched = options_get(&invocation->options, "min-watched");
+
+	if (ask_part(invocation, "density", params, data, err) == -EUSAGE ||
+	    ask_part(invocation, "check", params, data, err) == -EUSAGE)
+		return err->code;
+	if (min_watched)
+		json_put(params, "min_watched", json_text(min_watched));
+
+	int r = ask_part(invocation, "deadcode", params, data, err);
+
+	if (r < 0)
+		return r == -EUSAGE ? r : 0;
+	review_report(review, json_object_get(data, "deadcode"));
+	condense_deadcode(json_object_get(data, "deadcode"));
+	return 0;
+}
+
+/* `review` is NULL for a page of heat alone. */
+static int write_page(const struct invocation *invocation, struct review *review, struct error *err)
+{
+	CLEANUP(output_clear) struct output output = { 0 };
+	json_auto_t *params = NULL, *data = json_pack("{ss s[]}", "release", PROFD_VERSION, "warnings");
+
+	if (command_selector(invocation, &params, err) < 0 ||
+	    output_open(&output, options_get(&invocation->options, "output"), err) < 0)
+		return err->code;
+	if (!invocation->json && isatty(fileno(output.file)))
+		return error_set(err, -EUSAGE, "a page is for a browser, not a terminal; add --output FILE.html");
+	json_put(data, "selector", json_copy(params));
+	if (ask_heat(invocation, params, data, err) < 0 ||
+	    (review && ask_verdicts(invocation, params, review, data, err) < 0))
+		return err->code;
+	command_print_warnings(data);
+	if (invocation->json)
+		command_print_json(output.file, data);
+	else if (html_write(output.file, data, err) < 0)
+		return err->code;
+	return output_commit(&output, err);
+}
+
+int page_write_heat(const struct invocation *invocation, struct error *err)
+{
+	static const char *const refused[] = { "function",   "min-address", "max-address",
+					       "block-size", "line-size",   "stored" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(refused); i++)
+		if (options_get(&invocation->options, refused[i]))
+			return error_set(err, -EUSAGE,
+					 "--format html holds all the heat and zooms in the browser; leave out --%s",
+					 refused[i]);
+	return write_page(invocation, NULL, err);
+}
+
+int page_write_report(const struct invocation *invocation, struct error *err)
+{
+	const char *min_watched = options_get(&invocation->options, "min-watched");
+	CLEANUP(review_clear) struct review review = { 0 };
+	int64_t ns;
+
+	if (min_watched && parse_duration(min_watched, &ns, err) < 0)
+		return error_prefix(err, "--min-watched");
+	vec_each(option, &invocation->options.given)
+		if (streq(option->name, "ignore") && ignore_list_read(&review.ignore, option->value, err) < 0)
+			return error_prefix(err, "--ignore");
+	return write_page(invocation, &review, err);
+}
