@@ -47,6 +47,7 @@ extern const struct command command_annotate;
 extern const struct command command_coverage;
 extern const struct command command_deadcode, command_export;
 extern const struct command command_density;
+extern const struct command command_fleet;
 extern const struct command command_status, command_doctor, command_binaries, command_processes, command_top,
 	command_heatmap, command_record;
 extern const struct command command_import, command_boost;

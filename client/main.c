@@ -24,6 +24,7 @@ static const struct command *const commands[] = {
 	&command_snapshot,
 	&command_merge,
 	&command_push,
+	&command_fleet,
 	&command_status,
 	&command_doctor,
 	/* clang-format on */

@@ -51,7 +51,7 @@ static void prepare_process(void)
 }
 
 /* Has a worker check the client's files, with no database. */
-static int check_files(const struct config *config, struct error *err)
+static int ask_worker_once(const struct config *config, const char *method, const char *database, struct error *err)
 {
 	CLEANUP(closep) int program_fd = child_open_program("profd-worker", WORKER_DIRECTORY, err);
 	CLEANUP(wire_clear) struct wire client = { .fd = CHILD_CHANNEL_FD };
@@ -59,7 +59,8 @@ static int check_files(const struct config *config, struct error *err)
 
 	if (program_fd < 0 || wire_receive(&client, MIB, &request, err) < 0 ||
 	    worker_ask(&(struct worker_setup){ program_fd, NS_PER_DAY, config->worker_memory_bytes },
-		       &(struct worker_request){ .method = "check_files",
+		       &(struct worker_request){ .method = method,
+						 .database = database,
 						 .params = json_object_get(request, "params"),
 						 .files = &client.fds,
 						 .cancel_fd = client.fd },
@@ -84,7 +85,9 @@ static int serve_parent(const struct options *options, const char *role, struct 
 	/* A recording is short, and its rate was asked for. */
 	config.sampling.cpu_budget_ppm = 0;
 	if (streq(role, "check"))
-		return check_files(&config, err);
+		return ask_worker_once(&config, "check_files", NULL, err);
+	if (streq(role, "pull"))
+		return ask_worker_once(&config, "pull", options_get(options, "db"), err);
 	return service_run(&config,
 			   streq(role, "record") ? SERVICE_RECORD
 			   : streq(role, "edit") ? SERVICE_EDIT

@@ -30,6 +30,7 @@ static const struct method *const methods[] = {
 	&method_plan_probes,
 	&method_processes,
 	&method_snapshot,
+	&method_pull,
 	&method_status,
 	&method_top,
 	/* clang-format on */

@@ -39,6 +39,7 @@ extern const struct method method_check, method_check_files;
 extern const struct method method_annotate;
 extern const struct method method_page;
 extern const struct method method_plan_probes;
+extern const struct method method_pull;
 extern const struct method method_coverage;
 extern const struct method method_import, method_distil;
 extern const struct method method_deadcode, method_export;

@@ -1,0 +1,134 @@
+#include "client/command.h"
+#include "client/fleet/pull.h"
+#include "client/render/table.h"
+#include "common/row_binary.h"
+#include "common/units.h"
+
+static const struct option_spec options[] = {
+	CLICKHOUSE_OPTIONS,
+	{ "output", "FILE", "pull: the database to write; --db does as well" },
+	{ "no-counts", NULL, "pull: only the evidence, which is all that deadcode and coverage need" },
+	{ NULL },
+};
+
+static int pull(const struct invocation *invocation, struct clickhouse *server, const struct fleet_choice *choice,
+		struct error *err)
+{
+	const struct options *given = &invocation->options;
+	const char *path = options_get(given, "output") ?: options_get(given, "db");
+	json_auto_t *result = NULL;
+
+	if (!path || !*path || streq(path, "-") || (options_get(given, "output") && options_get(given, "db")))
+		return error_set(err, -EUSAGE, "fleet pull needs one file to write, as in --output fleet.db");
+	if (pull_check_target(path, err) < 0 ||
+	    pull_database(server, choice, !options_get(given, "no-counts"), path, &result, err) < 0)
+		return err->code;
+	command_print_warnings(result);
+
+	uint64_t binaries = json_get_count(result, "binaries"), hosts = json_get_count(result, "hosts");
+	if (invocation->json)
+		command_print_json(stdout, result);
+	else
+		printf("%s: %s %s, %s samples and evidence from %s %s, in %s\n", json_get_text(result, "path"),
+		       format_count(binaries).text, binaries == 1 ? "binary" : "binaries",
+		       format_count(json_get_count(result, "samples")).text, format_count(hosts).text,
+		       hosts == 1 ? "host" : "hosts", format_size(json_get_count(result, "bytes")).text);
+	return 0;
+}
+
+static json_t *take_build(struct cursor *row)
+{
+	static const char *const texts[] = { "identity", "path", "build_id" };
+	static const char *const counts[] = { "hosts", "watching_hosts", "samples" };
+	json_t *build = json_object();
+
+	for (size_t i = 0; i < ARRAY_SIZE(texts); i++) {
+		CLEANUP(freep) char *text = row_take_text(row);
+
+		json_put(build, texts[i], json_text(text));
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(counts); i++)
+		json_put(build, counts[i], json_count(count_add(0, cursor_u64(row))));
+	json_put(build, "last_active", json_time((int64_t)(cursor_u64(row) & INT64_MAX)));
+	return build;
+}
+
+static void print_builds(const json_t *builds)
+{
+	static const struct column columns[] = {
+		{ "samples", COLUMN_NUMBER },	{ "hosts", COLUMN_NUMBER },  { "watching", COLUMN_NUMBER },
+		{ "last active", COLUMN_WORD }, { "build-id", COLUMN_WORD }, { "path", COLUMN_PATH },
+	};
+	CLEANUP(table_clear) struct table table = TABLE_OF(columns);
+	struct terminal terminal = terminal_for(stdout);
+
+	for (size_t i = 0; i < json_array_size(builds); i++) {
+		const json_t *build = json_array_get(builds, i);
+
+		table_add(&table, "%s", format_count(json_get_count(build, "samples")).text);
+		table_add(&table, "%s", format_count(json_get_count(build, "hosts")).text);
+		table_add(&table, "%s", format_count(json_get_count(build, "watching_hosts")).text);
+		table_add(&table, "%s", json_get_text(build, "last_active"));
+		table_add(&table, "%.12s", *json_get_text(build, "build_id") ? json_get_text(build, "build_id") : "-");
+		table_add(&table, "%s", json_get_text(build, "path"));
+	}
+	table_print(&terminal, &table);
+}
+
+static int list_binaries(const struct invocation *invocation, struct clickhouse *server,
+			 const struct fleet_choice *choice, struct error *err)
+{
+	CLEANUP(bytes_clear) struct bytes reply = { 0 };
+	json_auto_t *result = json_pack("{s[]}", "binaries");
+	json_t *builds = json_object_get(result, "binaries");
+
+	if (options_get(&invocation->options, "output") || options_get(&invocation->options, "no-counts"))
+		return error_set(err, -EUSAGE, "--output and --no-counts belong to fleet pull");
+	if (pull_reply(server, listing_statement(choice), &reply, err) < 0)
+		return err->code;
+	for (struct cursor rows = cursor_over(reply.items, reply.count); rows.left;) {
+		json_array_append_new(builds, take_build(&rows));
+		if (rows.bad)
+			return error_set(err, -EPROTO,
+					 "the server's list of builds is malformed; check that "
+					 "--clickhouse names a ClickHouse server");
+	}
+	if (invocation->json)
+		command_print_json(stdout, result);
+	else if (json_array_size(builds))
+		print_builds(builds);
+	else
+		log_line("nothing on the server matches; `profctl push` sends a host's data");
+	return 0;
+}
+
+static int run_fleet(const struct invocation *invocation, struct error *err)
+{
+	const struct options *given = &invocation->options;
+	const char *action = given->operands.count == 1 ? given->operands.items[0] : "";
+	CLEANUP(fleet_choice_clear) struct fleet_choice choice = { 0 };
+	CLEANUP(clickhouse_freep) struct clickhouse *server = NULL;
+	json_auto_t *selector = NULL;
+
+	if (!streq(action, "pull") && !streq(action, "binaries"))
+		return error_set(
+			err, -EUSAGE,
+			"fleet takes pull or binaries, as in `profctl fleet pull --clickhouse URL --binary NAME "
+			"--output fleet.db`");
+	if (options_get(given, "pid"))
+		return error_set(err, -EUSAGE,
+				 "the server keeps no single processes; choose with --comm, --unit or --cgroup");
+	if (command_selector(invocation, &selector, err) < 0 || fleet_choice_init(&choice, selector, err) < 0 ||
+	    clickhouse_open(given, &server, err) < 0)
+		return err->code;
+	return (streq(action, "pull") ? pull : list_binaries)(invocation, server, &choice, err);
+}
+
+const struct command command_fleet = {
+	.name = "fleet",
+	.operands = "pull|binaries",
+	.summary = "write a database of a fleet's sums from ClickHouse, or list what is there",
+	.selects = true,
+	.options = options,
+	.run = run_fleet,
+};

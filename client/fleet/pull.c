@@ -1,0 +1,178 @@
+#include "client/fleet/pull.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "client/session.h"
+#include "common/row_binary.h"
+
+/* The server takes statements of up to 256 KiB, and each has its batch twice. */
+#define BATCH_BYTES (32 * KIB)
+#define MAX_IDENTITY_BYTES (8 * KIB)
+#define MAX_LIST_BYTES (64 * MIB)
+
+/* The worker reads `database`, if there is one, and turns the replies in `fd`, if there is one, into a database. */
+static int ask_worker(const char *database, int fd, json_t **ret, struct error *err)
+{
+	CLEANUP(session_clear) struct session session = SESSION_CLOSED;
+
+	if (session_start_child(&session, "pull", (const char *[]){ database ? "--db" : NULL, database, NULL }, err) < 0)
+		return err->code;
+	return session_call_with_file(&session, "pull", NULL, fd, ret, err);
+}
+
+int pull_check_target(const char *path, struct error *err)
+{
+	CLEANUP(freep) char *log = xasprintf("%s-wal", path);
+	json_auto_t *result = NULL;
+	struct stat status;
+
+	/* A pulled database has no log, and SQLite would play this one into it. */
+	if (access(log, F_OK) == 0)
+		return error_set(err, -EEXIST, "%s is in use or left over from another database; choose another file",
+				 log);
+	if (lstat(path, &status) < 0 || (S_ISREG(status.st_mode) && !status.st_size))
+		return 0;
+	if (S_ISREG(status.st_mode) && ask_worker(path, -1, &result, err) < 0 && err->code == -ECHILD)
+		return err->code;
+	if (!json_get_bool(result, "replaceable"))
+		return error_set(err, -EEXIST,
+				 "%s is not just an earlier pull, so it is kept; choose another file, or remove it first",
+				 path);
+	return 0;
+}
+
+static int run_statement(struct clickhouse *server, char *statement, int fd, struct error *err)
+{
+	int r = clickhouse_run(server, statement, NULL, 0, fd, err);
+
+	free(statement);
+	if (r == -ENOENT)
+		return error_prefix(err, "nothing was pushed there yet; check --database, or run `profctl push` first");
+	return r;
+}
+
+static int no_room(int code, struct error *err)
+{
+	return error_set(err, code, "cannot hold the server's answer: %s; pull less at a time, with --binary or --since",
+			 strerror(-code));
+}
+
+int pull_reply(struct clickhouse *server, char *statement, struct bytes *out, struct error *err)
+{
+	CLEANUP(closep) int fd = memory_file(NULL, 0);
+
+	if (fd < 0) {
+		free(statement);
+		return no_room(fd, err);
+	}
+	if (run_statement(server, statement, fd, err) < 0)
+		return err->code;
+
+	int r = pread_file(fd, MAX_LIST_BYTES, out);
+	return r < 0 ? no_room(r, err) : 0;
+}
+
+struct pull {
+	struct clickhouse *server;
+	const struct fleet_choice *choice;
+	bool with_counts;
+	int fd; /* the replies; see common/pulled.h */
+};
+
+static int put_header(const struct pull *pull, enum pulled_reply reply, uint64_t size)
+{
+	return write_all(pull->fd, &(uint8_t){ reply }, 1) ?: write_all(pull->fd, &size, sizeof(size));
+}
+
+static int add_reply(const struct pull *pull, enum pulled_reply reply, const struct strings *batch, struct error *err)
+{
+	if (reply >= PULLED_COUNTS && !pull->with_counts)
+		return 0;
+
+	int r = put_header(pull, reply, 0);
+	off_t start = lseek(pull->fd, 0, SEEK_CUR);
+	if (r < 0)
+		return no_room(r, err);
+	if (run_statement(pull->server, pull_statement(pull->choice, reply, batch), pull->fd, err) < 0)
+		return err->code;
+
+	uint64_t end = (uint64_t)lseek(pull->fd, 0, SEEK_END), size = end - (uint64_t)start;
+	if (end > PULLED_MAX_BYTES)
+		return no_room(-EFBIG, err);
+	return pwrite(pull->fd, &size, sizeof(size), start - (off_t)sizeof(size)) < 0 ? no_room(-errno, err) : 0;
+}
+
+/* Takes the next few builds from the list. */
+static int add_batch(const struct pull *pull, struct cursor *builds, struct error *err)
+{
+	CLEANUP(strings_clear) struct strings batch = { 0 };
+	const struct cursor start = *builds;
+
+	while (builds->left && start.left - builds->left < BATCH_BYTES) {
+		vec_push(&batch, row_take_text(builds));
+		if (builds->bad || strlen(*vec_last(&batch)) > MAX_IDENTITY_BYTES)
+			return error_set(err, -EPROTO, "the server's list of builds is malformed; check that "
+						       "--clickhouse names a ClickHouse server");
+	}
+
+	size_t size = start.left - builds->left;
+	int r = put_header(pull, PULLED_BUILDS, size) ?: write_all(pull->fd, start.pos, size);
+	if (r < 0)
+		return no_room(r, err);
+	for (enum pulled_reply reply = PULLED_BINARIES; reply <= PULLED_SPANS; reply++)
+		if (add_reply(pull, reply, &batch, err) < 0)
+			return err->code;
+	return 0;
+}
+
+static int add_replies(const struct pull *pull, struct error *err)
+{
+	CLEANUP(bytes_clear) struct bytes list = { 0 };
+	const struct strings none = { 0 };
+
+	if (pull_reply(pull->server, pull_statement(pull->choice, PULLED_BUILDS, &none), &list, err) < 0)
+		return err->code;
+	if (!list.count)
+		return error_set(err, -ENODATA,
+				 "nothing on the server matches that selector; `profctl fleet binaries` lists what it has");
+	for (struct cursor builds = cursor_over(list.items, list.count); builds.left;)
+		if (add_batch(pull, &builds, err) < 0)
+			return err->code;
+	return add_reply(pull, PULLED_TIMES, &none, err) ?: add_reply(pull, PULLED_TALLIES, &none, err);
+}
+
+/* Like every database, it is for its owner alone. */
+static int install(int image_fd, const char *path, struct error *err)
+{
+	CLEANUP(freep) char *temporary = xasprintf("%s.XXXXXX", path);
+	CLEANUP(bytes_clear) struct bytes image = { 0 };
+	CLEANUP(closep) int fd = mkostemp(temporary, O_CLOEXEC);
+	int r = fd < 0 ? -errno : pread_file(image_fd, PULLED_MAX_BYTES, &image);
+
+	if (r == 0)
+		r = write_all(fd, image.items, image.count);
+	if (r == 0 && (fsync(fd) < 0 || rename(temporary, path) < 0))
+		r = -errno;
+	if (r < 0 && fd >= 0)
+		unlink(temporary);
+	return r < 0 ? error_set(err, r, "cannot write %s: %s", path, strerror(-r)) : 0;
+}
+
+int pull_database(struct clickhouse *server, const struct fleet_choice *choice, bool with_counts, const char *path,
+		  json_t **ret, struct error *err)
+{
+	CLEANUP(closep) int fd = memory_file(NULL, 0);
+	json_auto_t *result = NULL;
+
+	if (fd < 0)
+		return no_room(fd, err);
+	/* The target is checked again because a pull can take minutes. */
+	if (add_replies(&(struct pull){ server, choice, with_counts, fd }, err) < 0 ||
+	    ask_worker(NULL, fd, &result, err) < 0 || pull_check_target(path, err) < 0 || install(fd, path, err) < 0)
+		return err->code;
+	json_put(result, "path", json_text(path));
+	json_put(result, "bytes", json_count((uint64_t)lseek(fd, 0, SEEK_END)));
+	*ret = TAKE(result);
+	return 0;
+}

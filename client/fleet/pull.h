@@ -1,0 +1,15 @@
+/* Has the server add up a part of the fleet, and writes the sums as a database. */
+#pragma once
+
+#include "client/fleet/clickhouse.h"
+#include "client/fleet/pull_sql.h"
+
+/* Fails unless `path` is free, empty, or an earlier pull with nothing added to it. */
+int pull_check_target(const char *path, struct error *err);
+
+/* Replaces `path` at once, or leaves it alone. The result has binaries, hosts, samples, bytes and warnings. */
+int pull_database(struct clickhouse *server, const struct fleet_choice *choice, bool with_counts, const char *path,
+		  json_t **ret, struct error *err);
+
+/* Appends the whole reply to a statement that the caller has made, and frees the statement. */
+int pull_reply(struct clickhouse *server, char *statement, struct bytes *out, struct error *err);

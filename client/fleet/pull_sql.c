@@ -1,0 +1,283 @@
+/*
+ * In ClickHouse an alias hides the column of its name all over the statement, so no alias here has a column's name.
+ * Strings are turned into numbers before an ARRAY JOIN, which would copy them for each element.
+ */
+#include "client/fleet/pull_sql.h"
+
+#include <inttypes.h>
+
+#include "client/fleet/clickhouse.h"
+#include "client/fleet/tables.h"
+#include "common/text.h"
+#include "common/units.h"
+
+#define MIN_ID_DIGITS 6
+#define LAST_DAY 49000 /* of a Date, in old releases */
+#define FILE_NAME "arrayElement(splitByChar('/', path), -1)"
+
+/* sum() wraps. The worker cuts whatever is below this bound to the largest count. */
+#define SATURATED(column) "if(sum(toFloat64(" column ")) > 1.5e19, toUInt64(9223372036854775807), sum(" column "))"
+/* A block has 65,536 rows unless told otherwise, and an ARRAY JOIN makes thousands of each. */
+#define SMALL_BLOCKS " SETTINGS max_block_size = 32"
+
+PRINTF(2, 3) static void add_condition(char **conditions, const char *format, ...)
+{
+	CLEANUP(freep) char *before = *conditions, *condition = NULL;
+	va_list arguments;
+
+	va_start(arguments, format);
+	if (vasprintf(&condition, format, arguments) < 0)
+		out_of_memory();
+	va_end(arguments);
+	*conditions = before ? xasprintf("%s AND (%s)", before, condition) : xasprintf("(%s)", condition);
+}
+
+/* NULL if the selector lacks it. */
+static char *quoted(const json_t *selector, const char *name)
+{
+	return json_object_get(selector, name) ? clickhouse_quote(json_get_text(selector, name)) : NULL;
+}
+
+static int choose_time(struct fleet_choice *choice, const json_t *selector, struct error *err)
+{
+	const char *since = json_get_text(selector, "since"), *until = json_get_text(selector, "until");
+	int64_t since_ns = 0, until_ns = INT64_MAX;
+
+	if (!*since && !*until)
+		return 0;
+	if ((*since && parse_time(since, 0, &since_ns, err) < 0) ||
+	    (*until && parse_time(until, 0, &until_ns, err) < 0))
+		return err->code;
+	if (since_ns >= until_ns)
+		return error_set(err, -EUSAGE, "--since (%s) must be earlier than --until (%s)",
+				 format_time(since_ns).text, format_time(until_ns).text);
+
+	/* The day spares the server old partitions. A recording may reach into the day after its own. */
+	add_condition(&choice->counts, "day >= toDate('%.10s') AND last_ns > %" PRId64 " AND first_ns < %" PRId64,
+		      format_time(MIN(MAX(since_ns - NS_PER_DAY, 0), LAST_DAY * NS_PER_DAY)).text, since_ns, until_ns);
+	/* A record of samples outlives its counts, and knows only when it was last added to. */
+	add_condition(&choice->watched,
+		      "(source = 0 AND time_ns > %" PRId64 " AND time_ns <= %" PRId64 ") OR arrayExists((s, e) ->"
+		      " e > %" PRId64 " AND s < %" PRId64 ", period_start_ns, period_end_ns)",
+		      since_ns, until_ns, since_ns, until_ns);
+	return 0;
+}
+
+static void choose_processes(struct fleet_choice *choice, const json_t *selector)
+{
+	CLEANUP(freep) char *comm = quoted(selector, "comm"), *unit = quoted(selector, "unit");
+	CLEANUP(freep) char *cgroup = xstrdup(json_get_text(selector, "cgroup"));
+
+	if (comm)
+		add_condition(&choice->chunks, "c_comm = %s", comm);
+	if (unit)
+		add_condition(&choice->chunks,
+			      "c_unit = %s OR c_unit = concat(%s, '.service') OR c_unit = concat(%s, '.scope')", unit,
+			      unit, unit);
+	if (*cgroup) {
+		for (size_t length = strlen(cgroup); length && cgroup[length - 1] == '/';)
+			cgroup[--length] = '\0';
+
+		CLEANUP(freep) char *parent = clickhouse_quote(cgroup);
+		add_condition(&choice->chunks, "c_cgroup != '' AND position(concat(c_cgroup, '/'), concat(%s, '/')) = 1",
+			      parent);
+	}
+	if (choice->chunks)
+		add_condition(&choice->counts,
+			      "arrayExists((c_comm, c_unit, c_cgroup) -> %s, chunk_comm, chunk_unit, chunk_cgroup)",
+			      choice->chunks);
+}
+
+/* A condition on `identity`. A path stands for its file name, since each release may have a directory of its own. */
+static char *match_binary(const char *name)
+{
+	CLEANUP(freep) char *whole = clickhouse_quote(name), *file = clickhouse_quote(text_basename(name));
+
+	return xasprintf("identity IN (SELECT identity FROM " TABLE_BINARIES " WHERE identity = %s OR (build_id != ''"
+			 " AND build_id = lower(%s)) OR (%d AND (position(build_id, lower(%s)) = 1"
+			 " OR position(code_hash, lower(%s)) = 1))"
+			 " UNION ALL SELECT identity FROM " TABLE_PATHS " WHERE " FILE_NAME " = %s"
+			 " OR path = concat('[', %s, ']') OR position(path, concat('/', %s, '.so')) > 0)",
+			 whole, whole, strlen(name) >= MIN_ID_DIGITS, whole, whole, file, whole, whole);
+}
+
+/* deadcode follows functions through the builds of a program: with one left out, live code could look dead. */
+static void choose_family(struct fleet_choice *choice, const json_t *selector)
+{
+	CLEANUP(freep)
+	char *seeds = json_object_get(selector, "binary") ? match_binary(json_get_text(selector, "binary")) : NULL;
+
+	if (choice->chunks)
+		add_condition(&seeds, "identity IN (SELECT identity FROM " TABLE_COUNTS " WHERE %s)", choice->counts);
+	choice->family = !seeds ? xstrdup("1")
+				: xasprintf("identity IN (SELECT identity FROM " TABLE_BINARIES " WHERE %s UNION ALL"
+					    " SELECT identity FROM " TABLE_PATHS " WHERE " FILE_NAME " IN"
+					    " (SELECT " FILE_NAME " FROM " TABLE_PATHS " WHERE %s))",
+					    seeds, seeds);
+}
+
+int fleet_choice_init(struct fleet_choice *choice, const json_t *selector, struct error *err)
+{
+	CLEANUP(freep) char *host = quoted(selector, "host"), *event = quoted(selector, "event");
+
+	*choice = (struct fleet_choice){ .counts = xstrdup("1"), .evidence = xstrdup("1"), .watched = xstrdup("1") };
+	if (choose_time(choice, selector, err) < 0)
+		return err->code;
+	if (event)
+		add_condition(&choice->counts, "event = %s", event);
+	if (host) {
+		/* By origin, which is in the key, and stays the same when a host is renamed. */
+		CLEANUP(freep)
+		char *origins = xasprintf("origin IN (SELECT origin FROM " TABLE_COUNTS " WHERE host_id = %s OR"
+					  " host_name = %s UNION ALL SELECT origin FROM " TABLE_EVIDENCE
+					  " WHERE host_id = %s OR host_name = %s)",
+					  host, host, host, host);
+
+		add_condition(&choice->counts, "%s", origins);
+		add_condition(&choice->evidence, "%s", origins);
+	}
+	choose_processes(choice, selector);
+	choose_family(choice, selector);
+	return 0;
+}
+
+void fleet_choice_clear(struct fleet_choice *choice)
+{
+	free(choice->family);
+	free(choice->counts);
+	free(choice->evidence);
+	free(choice->watched);
+	free(choice->chunks);
+	*choice = (struct fleet_choice){ 0 };
+}
+
+/* The statements have these in braces. A value is never searched for more of them. */
+struct blank {
+	const char *name, *value;
+};
+
+static char *fill_in(const char *statement, const struct fleet_choice *choice, const char *batch)
+{
+	const struct blank blanks[] = {
+		{ "{family}", choice->family },	  { "{counts}", choice->counts },
+		{ "{evidence}", choice->evidence }, { "{watched}", choice->watched },
+		{ "{chunks}", choice->chunks ?: "1" }, { "{batch}", batch },
+	};
+	struct bytes text = { 0 };
+
+	while (*statement) {
+		const struct blank *blank = blanks;
+
+		while (blank < blanks + ARRAY_SIZE(blanks) && !starts_with(statement, blank->name))
+			blank++;
+		if (blank == blanks + ARRAY_SIZE(blanks)) {
+			bytes_append(&text, statement++, 1);
+		} else {
+			bytes_append(&text, blank->value, strlen(blank->value));
+			statement += strlen(blank->name);
+		}
+	}
+	bytes_append(&text, "", 1);
+	return (char *)text.items;
+}
+
+#define BUILD "toUInt16(indexOf([{batch}], identity)) AS build"
+#define IN_BATCH " WHERE identity IN ({batch})"
+#define BATCH_EVIDENCE " FROM " TABLE_EVIDENCE " FINAL" IN_BATCH " AND {evidence}"
+#define BATCH_COUNTS " FROM " TABLE_COUNTS " FINAL" IN_BATCH " AND {counts}"
+#define ALL_COUNTS " FROM " TABLE_COUNTS " FINAL WHERE {family} AND {counts}"
+#define WATCHED_EVIDENCE " FROM " TABLE_EVIDENCE " FINAL WHERE {family} AND {evidence} AND {watched}"
+#define EVENT_KEY "cityHash64(event) AS event_key"
+#define LAST_ACTIVE "arrayReduce('max', arrayPushBack(period_end_ns, time_ns))"
+
+/* clang-format off */
+static const char *const statements[PULLED_REPLIES] = {
+	[PULLED_BUILDS] =
+	"SELECT identity FROM (SELECT identity, last_ns AS active_ns" ALL_COUNTS
+	" UNION ALL SELECT identity, " LAST_ACTIVE " AS active_ns" WATCHED_EVIDENCE ")"
+	" GROUP BY identity ORDER BY max(active_ns), identity",
+
+	[PULLED_BINARIES] =
+	"SELECT " BUILD ", kind, build_id, code_hash, path, names, owner_uid, layout"
+	" FROM " TABLE_BINARIES " FINAL" IN_BATCH " ORDER BY build",
+
+	[PULLED_PATHS] = "SELECT DISTINCT " BUILD ", path FROM " TABLE_PATHS IN_BATCH " ORDER BY build, path",
+
+	[PULLED_SURVEYS] = "SELECT " BUILD ", owner_uid, survey FROM " TABLE_SURVEYS " FINAL" IN_BATCH,
+
+	[PULLED_RECORDS] =
+	"SELECT " BUILD ", source, origin, origin_kind, host_id, host_name, time_ns, roster, armed, period_start_ns,"
+	" period_end_ns, period_state, period_loaded_ns, period_starts, period_elders, copies" BATCH_EVIDENCE,
+
+	[PULLED_ROSTERS] =
+	"SELECT hash, marks FROM " TABLE_ROSTERS " FINAL"
+	" WHERE hash IN (SELECT roster FROM " TABLE_EVIDENCE IN_BATCH " AND {evidence})",
+
+	[PULLED_MARKS] =
+	"SELECT build, m_vaddr, groupBitOr(m_kinds), min(m_first), max(m_last), " SATURATED("m_samples")
+	" FROM (SELECT " BUILD ", mark_vaddr, mark_kinds, mark_first_ms, mark_last_ms, mark_samples" BATCH_EVIDENCE ")"
+	" ARRAY JOIN mark_vaddr AS m_vaddr, mark_kinds AS m_kinds, mark_first_ms AS m_first, mark_last_ms AS m_last,"
+	" mark_samples AS m_samples GROUP BY build, m_vaddr ORDER BY build" SMALL_BLOCKS,
+
+	[PULLED_BEGINNINGS] = "SELECT " BUILD ", source, origin, time_ns" BATCH_EVIDENCE " AND source != 0",
+
+	[PULLED_COUNTS] =
+	"SELECT build, event_key, c_rate, c_kind, e_from, e_to, " SATURATED("e_count") ", " SATURATED("e_missed") ","
+	" sum(e_count * c_mean) FROM (SELECT build, event_key, toUInt32(c_hz) AS c_rate, c_kind,"
+	" c_period / greatest(c_total, 1) AS c_mean, c_from, c_to, c_count, c_missed"
+	" FROM (SELECT " BUILD ", " EVENT_KEY ", chunk_kind, chunk_frequency_hz, chunk_comm, chunk_unit, chunk_cgroup,"
+	" chunk_total, chunk_period, entry_from, entry_to, entry_count, entry_mispredicts" BATCH_COUNTS ")"
+	" ARRAY JOIN chunk_kind AS c_kind, chunk_frequency_hz AS c_hz, chunk_comm AS c_comm, chunk_unit AS c_unit,"
+	" chunk_cgroup AS c_cgroup, chunk_total AS c_total, chunk_period AS c_period, entry_from AS c_from,"
+	" entry_to AS c_to, entry_count AS c_count, entry_mispredicts AS c_missed WHERE {chunks})"
+	" ARRAY JOIN c_from AS e_from, c_to AS e_to, c_count AS e_count, c_missed AS e_missed"
+	" GROUP BY build, event_key, c_rate, c_kind, e_from, e_to ORDER BY build, event_key, c_rate, c_kind" SMALL_BLOCKS,
+
+	[PULLED_SPANS] =
+	"SELECT " BUILD ", " EVENT_KEY ", event, min(first_ns), max(last_ns), " SATURATED("sampled_ms") BATCH_COUNTS
+	" GROUP BY build, event_key, event ORDER BY build, event",
+
+	/* The binaries of a host share its windows, so their times and losses overlap. */
+	[PULLED_TIMES] =
+	"SELECT " EVENT_KEY ", " SATURATED("most")
+	" FROM (SELECT event, max(sampled_ms) AS most" ALL_COUNTS " GROUP BY event, day, origin) GROUP BY event_key",
+
+	[PULLED_TALLIES] =
+	"SELECT " EVENT_KEY ", t_name, " SATURATED("most") " FROM (SELECT event, t_name, max(t_count) AS most"
+	" FROM (SELECT event, day, origin, tally_name, tally_count" ALL_COUNTS ")"
+	" ARRAY JOIN tally_name AS t_name, tally_count AS t_count GROUP BY event, day, origin, t_name)"
+	" GROUP BY event_key, t_name",
+};
+
+static const char listing[] =
+	"SELECT identity, max(l_path), max(l_id), uniqExactIf(l_host, l_ns >= 0), uniqExactIf(l_host, l_watches), "
+	SATURATED("l_samples") " AS samples, max(l_ns) AS active_ns FROM ("
+	"SELECT identity, '' AS l_path, '' AS l_id, host_id AS l_host, 0 AS l_watches, last_ns AS l_ns,"
+	" arraySum(arrayFilter((n, k, c_comm, c_unit, c_cgroup) -> k = 0 AND {chunks}, chunk_total, chunk_kind,"
+	" chunk_comm, chunk_unit, chunk_cgroup)) AS l_samples" ALL_COUNTS
+	" UNION ALL SELECT identity, '' AS l_path, '' AS l_id, host_id AS l_host, source != 0 AS l_watches, "
+	LAST_ACTIVE " AS l_ns, toUInt64(0) AS l_samples" WATCHED_EVIDENCE
+	" UNION ALL SELECT identity, path AS l_path, build_id AS l_id, '' AS l_host, 0 AS l_watches,"
+	" toInt64(-1) AS l_ns, toUInt64(0) AS l_samples FROM " TABLE_BINARIES " FINAL WHERE {family})"
+	" GROUP BY identity HAVING active_ns >= 0 ORDER BY samples DESC, identity FORMAT RowBinary";
+/* clang-format on */
+
+char *pull_statement(const struct fleet_choice *choice, enum pulled_reply reply, const struct strings *batch)
+{
+	CLEANUP(freep) char *statement = xasprintf("%s FORMAT RowBinary", statements[reply]);
+	CLEANUP(bytes_clear) struct bytes list = { 0 };
+
+	vec_each(identity, batch) {
+		CLEANUP(freep) char *literal = clickhouse_quote(*identity);
+
+		bytes_append(&list, ",", list.count > 0);
+		bytes_append(&list, literal, strlen(literal));
+	}
+	bytes_append(&list, "", 1);
+	return fill_in(statement, choice, (const char *)list.items);
+}
+
+char *listing_statement(const struct fleet_choice *choice)
+{
+	return fill_in(listing, choice, "");
+}

@@ -1,0 +1,34 @@
+/*
+ * What `profctl fleet pull` hands to the worker: the server's replies, unread, one after another. Each is a byte from
+ * this enum, its size in 8 bytes, and RowBinary rows with the columns given here. Builds come in batches, each with the
+ * replies from PULLED_BUILDS to PULLED_SPANS in this order, and `build` is a UInt16 position in its batch, from 1.
+ * An event's key is a UInt64. client/fleet/pull_sql.c asks the questions, and daemon/query/pull.c reads the answers.
+ */
+#pragma once
+
+enum pulled_reply {
+	PULLED_BUILDS,	 /* identity */
+	PULLED_BINARIES, /* build, kind, build_id, code_hash, path, names, owner_uid, layout */
+	PULLED_PATHS,	 /* build, path */
+	PULLED_SURVEYS,	 /* build, owner_uid, survey */
+
+	/*
+	 * When hosts watched is read before what ran, so a push in between can only make more code look alive. The
+	 * exception is a watch that began afresh and forgot its marks, which PULLED_BEGINNINGS then shows.
+	 */
+	PULLED_RECORDS, /* build, source, origin, origin_kind, host_id, host_name, time_ns, roster, armed, period_*, copies */
+	PULLED_ROSTERS, /* hash, marks */
+	PULLED_MARKS,	/* build, vaddr, kinds, first_ms, last_ms, samples; by build */
+	PULLED_BEGINNINGS, /* build, source, origin, time_ns */
+
+	/* build, event key, frequency_hz, kind, from, to, count, mispredicts, Float64 weight; by the first four */
+	PULLED_COUNTS,
+	PULLED_SPANS, /* build, event key, event, first_ns, last_ns, sampled_ms */
+
+	/* Once, at the end, over all batches. */
+	PULLED_TIMES,	/* event key, sampled_ms */
+	PULLED_TALLIES, /* event key, name, count */
+	PULLED_REPLIES,
+};
+
+#define PULLED_MAX_BYTES (2 * GIB)
