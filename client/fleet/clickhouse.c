@@ -83,7 +83,7 @@ static int read_credentials(struct clickhouse *server, const char *path, struct 
 	CLEANUP(closep) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
 	int r = fd < 0 ? -errno : read_to_end(fd, MAX_CREDENTIALS_BYTES, &content);
 
-	if (r < 0)
+	if (fd < 0 || r < 0)
 		return error_set(err, r, "cannot read the credentials in %s: %m", path);
 
 	char *line = (char *)content.items, *end = line + strcspn(line, "\r\n");

@@ -6,10 +6,10 @@
 #include "daemon/store/sql.h"
 
 #define TIME_BITS 42 /* of milliseconds, which last until 2109 */
-/* As in a merge: root's symbol table, then the better kind of names, then the lower user id. 3 is NAMES_SYMTAB. */
-#define LAYOUT_RANK                                                                                                    \
-	"((owner_uid = 0 AND names = 3) << 61) + ((names + 1) << 58) + ((~(owner_uid + 1) & 0xffffffff) << 26)"        \
-	" + min(length(data), 0x3ffffff)"
+/* As in a merge: root's symbol table, the better kind of names, the lower user id, the longer blob. 3 is NAMES_SYMTAB.
+ */
+#define LAYOUT_RANK "((owner_uid = 0 AND names = 3) << 61) + ((names + 1) << 58) + " OWNER_RANK
+#define OWNER_RANK "((~(owner_uid + 1) & 0xffffffff) << 26) + min(length(data), 0x3ffffff)"
 #define ON_HOST "(?2 IS NULL OR ?2 IN (o.host_id, o.host_name))"
 
 /*
@@ -21,7 +21,7 @@ static const char *const listings[OUTBOX_TABLES] = {
 			    " FROM binary b LEFT JOIN layout ON binary_id = b.id WHERE b.id = ?1",
 	[OUTBOX_PATHS] = "SELECT row_number() OVER (ORDER BY p.path) - 1, '', identity || ' path ' || p.path, 0, 0"
 			 " FROM binary b JOIN binary_path p ON binary_id = b.id WHERE b.id = ?1",
-	[OUTBOX_SURVEYS] = "SELECT 0, '', identity || ' survey', length(data), 0"
+	[OUTBOX_SURVEYS] = "SELECT 0, '', identity || ' survey', " OWNER_RANK ", 0"
 			   " FROM binary b JOIN survey ON binary_id = b.id WHERE b.id = ?1",
 	[OUTBOX_ROSTERS] = "SELECT DISTINCT r.id, '', hash || ' roster', 0, 0 FROM evidence"
 			   " JOIN origin o ON o.id = origin_id JOIN roster r ON r.id = roster_id"
