@@ -66,6 +66,8 @@ analysis = declare_dependency(
     'deadcode.c',
     'deadcode_sources.c',
     'density.c',
+    'diff.c',
+    'diff_coverage.c',
     'density_metrics.c',
     'export/autofdo.c',
     'export/bolt.c',

@@ -51,6 +51,7 @@ extern const struct command command_fleet;
 extern const struct command command_status, command_doctor, command_binaries, command_processes, command_top,
 	command_heatmap, command_record;
 extern const struct command command_import, command_boost;
+extern const struct command command_diff;
 extern const struct command command_check;
 extern const struct command command_hosts, command_merge, command_snapshot;
 extern const struct command command_push;

@@ -52,6 +52,8 @@ query = declare_dependency(
     'query/deadcode.c',
     'query/density.c',
     'query/density_forecast.c',
+    'query/diff.c',
+    'query/diff_sides.c',
     'query/evidence.c',
     'query/export.c',
     'query/files.c',

@@ -262,6 +262,7 @@ static const struct method {
 	{ "snapshot", RIGHT_QUERY, answer_query },
 	{ "status", RIGHT_QUERY, answer_query },
 	{ "top", RIGHT_QUERY, answer_query },
+	{ "diff", RIGHT_QUERY, answer_query },
 	{ "unwatch", RIGHT_CHANGE, answer_watch },
 	{ "watch", RIGHT_CHANGE, answer_watch },
 	{ "watches", RIGHT_QUERY, answer_watches },

@@ -17,6 +17,7 @@ static const struct method *const methods[] = {
 	&method_coverage,
 	&method_deadcode,
 	&method_density,
+	&method_diff,
 	&method_distil,
 	&method_export,
 	&method_heatmap,

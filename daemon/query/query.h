@@ -35,6 +35,7 @@ int query_get_bool(const struct query *query, const char *name, bool *value, str
 /* Checks the parameters' names and runs the method. */
 int query_run(struct query *query, const char *method, json_t *result, struct error *err);
 
+extern const struct method method_diff;
 extern const struct method method_check, method_check_files;
 extern const struct method method_annotate;
 extern const struct method method_page;

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from support import Profctl, need, run
+from support import Profctl, need, run, wait_until
 
 SVG = "{http://www.w3.org/2000/svg}"
 CELL = re.compile(r"(0x[0-9a-f]+)-(0x[0-9a-f]+): (?!no samples)(.*)")
@@ -73,6 +73,13 @@ def test_the_zoom_options_apply(ctl):
     nothing = draw(ctl, "--max-address", 1)
     assert not hot_cells(nothing) and "No samples at these addresses" in words(nothing)
     assert "one of them" in ctl.run("heatmap", "--format", "svg", "--json", status=2).stderr
+
+
+def test_stored_maps_are_drawn(attach, workload):
+    running, daemon = attach(workload, "wait work 100 wait", analysis_interval="1s")
+    running.step()
+    wait_until(lambda: "heavy" in daemon.run("heatmap", "--stored", status=None).stdout, "a stored heatmap")
+    assert re.search(r"Stored heatmaps.*Hottest:.*heavy.*Computed ", words(draw(daemon, "--stored")), re.DOTALL)
 
 
 def test_a_large_map_is_cut_and_says_so(ctl):
