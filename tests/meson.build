@@ -19,6 +19,7 @@ foreach name : [
   'governor',
   'map',
   'marks',
+  'merge',
   'presence',
   'options',
   'pmu_plan',
@@ -48,3 +49,4 @@ executable('replay_ring', 'oracle/replay_ring.c', dependencies: [common, collect
 executable('drive_probes', 'oracle/drive_probes.c', dependencies: collector)
 executable('replay', 'bench/replay.c', dependencies: collector)
 executable('ninety_days', 'bench/ninety_days.c', dependencies: daemon)
+executable('make_snapshots', 'bench/make_snapshots.c', dependencies: [analysis, store])

@@ -31,7 +31,7 @@ void render_hosts(const struct terminal *terminal, const json_t *result)
 {
 	static const struct column columns[] = {
 		{ "HOST", COLUMN_NAME },      { "SAMPLES", COLUMN_NUMBER }, { "BINARIES", COLUMN_NUMBER },
-		{ "WATCHED", COLUMN_NUMBER }, { "UNTIL", COLUMN_NAME },	    { "ID", COLUMN_NAME },
+		{ "WATCHED", COLUMN_NUMBER }, { "UNTIL", COLUMN_WORD },	    { "ID", COLUMN_NAME },
 	};
 	CLEANUP(table_clear) struct table table = TABLE_OF(columns);
 	json_t *host;
@@ -53,10 +53,16 @@ void render_processes(const struct terminal *terminal, const json_t *result)
 	static const struct column columns[] = {
 		{ "PID", COLUMN_NUMBER }, { "SAMPLES", COLUMN_NUMBER }, { "UID", COLUMN_NUMBER },
 		{ "COMM", COLUMN_NAME },  { "UNIT", COLUMN_NAME },	{ "EXECUTABLE", COLUMN_PATH },
+		{ "HOST", COLUMN_NAME },
 	};
 	CLEANUP(table_clear) struct table table = TABLE_OF(columns);
 	const json_t *processes = json_object_get(result, "processes");
+	bool several_hosts = false;
 
+	for (size_t i = 1; i < json_array_size(processes); i++)
+		several_hosts |= !streq(json_get_text(json_array_get(processes, i), "host"),
+					json_get_text(json_array_get(processes, 0), "host"));
+	table.column_count -= !several_hosts;
 	for (size_t i = 0; i < json_array_size(processes); i++) {
 		const json_t *process = json_array_get(processes, i);
 		const char *unit = json_get_text(process, "unit");
@@ -73,6 +79,8 @@ void render_processes(const struct terminal *terminal, const json_t *result)
 		table_add(&table, "%s", json_get_text(process, "comm"));
 		table_add(&table, "%s", *unit ? unit : "-");
 		table_add(&table, "%s", json_get_text(process, "executable"));
+		if (several_hosts)
+			table_add(&table, "%s", json_get_text(process, "host"));
 	}
 	table_print(terminal, &table);
 }

@@ -7,7 +7,7 @@ static int compare_samples(const void *left, const void *right)
 	const struct stored_binary *a = left, *b = right;
 
 	return a->totals[COUNT_IP] != b->totals[COUNT_IP] ? COMPARE(b->totals[COUNT_IP], a->totals[COUNT_IP])
-							  : COMPARE(a->id, b->id);
+							  : strcmp(a->path, b->path) ?: strcmp(a->identity, b->identity);
 }
 
 static int run_binaries(struct query *query, json_t *result, struct error *err)

@@ -45,6 +45,9 @@ static int select_process(struct query *query, struct store_filter *filter, stru
 	if (filter->process_id && running && (uint64_t)json_integer_value(running) > start_ticks + 1)
 		query_warn(query, "the process that has PID %" PRIu64 " now has no samples; this is an earlier one",
 			   pid);
+	if (!filter->host && store_count_hosts_with_pid(query->store, (int64_t)pid) > 1)
+		query_warn(query, "several hosts had a process %" PRIu64 ", and this is the latest; --host chooses",
+			   pid);
 	if (filter->process_id)
 		return 0;
 	if (!running)
@@ -177,12 +180,12 @@ static void prefer_observed(struct query *query, const struct store_filter *filt
 	size_t i, j;
 
 	json_array_foreach(matches, i, build)
-		newest = MAX(newest, json_get_count(build, "id"));
+		newest = MAX(newest, json_get_count(build, "added_ns"));
 	json_array_foreach(observed, i, id) {
 		json_array_foreach((json_t *)all, j, build) {
 			if (!json_equal(json_object_get(build, "id"), id))
 				continue;
-			if (json_get_count(build, "id") > newest)
+			if (json_get_count(build, "added_ns") > newest)
 				json_array_insert(matches, 0, build);
 			return;
 		}

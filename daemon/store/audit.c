@@ -21,7 +21,7 @@ json_t *store_audit_windows(struct store *store, const struct store_filter *filt
 			 "SELECT w.start_ns AS start_ns, w.end_ns AS end_ns, w.frequency_hz AS frequency_hz,"
 			 " count_sum(iif(c.kind = 0, c.total, 0)) AS samples,"
 			 " max(count_sum(iif(c.kind = 1, c.total, 0)), count_sum(iif(c.kind = 2, c.total, 0)))"
-			 " AS branches" CHUNKS " AND u.binary_id = ?2 GROUP BY w.id");
+			 " AS branches" CHUNKS " AND u.binary_id = ?2 GROUP BY w.id ORDER BY 1, 2, 3, 4, 5");
 }
 
 json_t *store_audit_losses(struct store *store, const struct store_filter *filter)

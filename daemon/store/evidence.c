@@ -217,7 +217,8 @@ json_t *store_observed_binaries(struct store *store, const struct store_filter *
 		" judged AS (SELECT *, end_ns >= max(end_ns) OVER (PARTITION BY origin_id) - ?3"
 		" AND end_ns >= max(end_ns) OVER () - ?4 AS is_current FROM span)"
 		" SELECT binary_id FROM judged GROUP BY 1"
-		" ORDER BY max(is_current) DESC, iif(max(is_current), min(start_ns), max(end_ns)) DESC, 1 DESC",
+		" ORDER BY max(is_current) DESC, iif(max(is_current), min(start_ns), max(end_ns)) DESC,"
+		" (SELECT format('%20d %s', added_ns, identity) FROM binary WHERE id = binary_id) DESC",
 		sql_int(EVIDENCE_SAMPLES), sql_int(WATCH_OFF), sql_int(NS_PER_SECOND), sql_int(NS_PER_DAY),
 		sql_text(filter->host), sql_id(filter->until_ns));
 	json_t *ids = json_array();

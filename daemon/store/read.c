@@ -53,8 +53,12 @@ static int64_t main_process(struct store *store, const struct store_filter *filt
 	if (filter->process_id)
 		return filter->process_id;
 
-	SQL_ROWS *row = open_chunks(store, filter, "min(u.binary_id) = max(u.binary_id), max(c.process_id)",
-				    "AND u.binary_id = (SELECT executable_id FROM process WHERE id = c.process_id)");
+	/* The bare column comes from the row of max(): the process that started last. */
+	SQL_ROWS *row = open_chunks(
+		store, filter,
+		"count(DISTINCT u.binary_id) = 1, c.process_id,"
+		" max((SELECT format('%20d %s', started_ns, executable) FROM process WHERE id = c.process_id))",
+		"AND u.binary_id = (SELECT executable_id FROM process WHERE id = c.process_id)");
 	return sql_next(store, row) && sqlite3_column_int(row, 0) ? sqlite3_column_int64(row, 1) : 0;
 }
 
@@ -130,8 +134,10 @@ json_t *store_read_events(struct store *store, const struct store_filter *filter
 
 json_t *store_read_processes(struct store *store, const struct store_filter *filter, uint64_t limit)
 {
-	SQL_ROWS *row = open_chunks(store, filter, "c.process_id, count_sum(iif(c.kind = 0, c.total, 0))",
-				    "GROUP BY 1 ORDER BY 2 DESC, 1");
+	SQL_ROWS *row = open_chunks(
+		store, filter, "c.process_id, count_sum(iif(c.kind = 0, c.total, 0))",
+		"GROUP BY 1 ORDER BY 2 DESC, (SELECT format('%20d %20d %20d %s', started_ns, pid, start_ticks, uuid)"
+		" FROM process p JOIN origin o ON o.id = p.origin_id WHERE p.id = c.process_id)");
 	json_t *processes = json_array();
 
 	while (json_array_size(processes) < limit && sql_next(store, row)) {
@@ -303,12 +309,20 @@ json_t *store_match_hosts(struct store *store, const char *host)
 					     sql_text(host)));
 }
 
+uint64_t store_count_hosts_with_pid(struct store *store, int64_t pid)
+{
+	return (uint64_t)sql_run(
+		store,
+		"SELECT count(DISTINCT host_id) FROM process p JOIN origin o ON o.id = p.origin_id WHERE pid = ?1",
+		sql_int(pid));
+}
+
 int64_t store_find_process(struct store *store, int64_t pid, const char *host, uint64_t *ret_start_ticks)
 {
 	SQL_ROWS *row = sql_open(store,
 				 "SELECT p.id, start_ticks FROM process p JOIN origin o ON o.id = p.origin_id"
 				 " WHERE pid = ?1 AND (?2 IS NULL OR ?2 IN (host_id, host_name))"
-				 " ORDER BY started_ns DESC, iif(own, p.id, 0) DESC, uuid, start_ticks DESC, boot_id",
+				 " ORDER BY started_ns DESC, iif(own, p.id, 0) DESC, start_ticks DESC, uuid, boot_id",
 				 sql_int(pid), sql_text(host));
 
 	if (!sql_next(store, row))
@@ -333,12 +347,13 @@ json_t *store_match_binaries(struct store *store, const char *name)
 
 	for (size_t i = 0; i < ARRAY_SIZE(matches) && !json_array_size(found); i++) {
 		CLEANUP(freep)
-		char *text = xasprintf("SELECT id, path, build_id, identity, code_hash FROM binary b WHERE %s ORDER BY "
-				       "(SELECT max(w.end_ns)"
-				       " FROM merge_unit u JOIN time_window w ON w.id = (SELECT max(window_id) FROM "
-				       "chunk WHERE unit_id = u.id)"
-				       " WHERE u.binary_id = b.id) DESC, id DESC",
-				       matches[i]);
+		char *text = xasprintf(
+			"SELECT id, path, build_id, identity, code_hash, added_ns FROM binary b WHERE %s"
+			" ORDER BY (SELECT max(w.end_ns) FROM merge_unit u CROSS JOIN chunk c ON c.unit_id = u.id"
+			" CROSS JOIN time_window w ON w.id = c.window_id WHERE u.binary_id = b.id"
+			" AND u.day = (SELECT max(day) FROM merge_unit WHERE binary_id = b.id)) DESC,"
+			" added_ns DESC, identity",
+			matches[i]);
 
 		json_decref(found);
 		found = sql_rows_json(store, sql_open(store, text, sql_text(name)));

@@ -56,7 +56,9 @@ json_t *store_read_hosts(struct store *store);
 /* [{host_id, host_name}] of the hosts with this id or name. It reads no counts. */
 json_t *store_match_hosts(struct store *store, const char *host);
 
+uint64_t store_count_hosts_with_pid(struct store *store, int64_t pid);
 /* The latest process with this PID, or 0. `host` may be NULL. */
 int64_t store_find_process(struct store *store, int64_t pid, const char *host, uint64_t *ret_start_ticks);
-/* [{id, path, build_id, identity}] of the binaries that fit a name best, the last sampled first. */
+/* [{id, path, build_id, identity, code_hash, added_ns}] of the binaries that fit a name best, the last sampled first.
+ */
 json_t *store_match_binaries(struct store *store, const char *name);

@@ -5,6 +5,7 @@
 #include <sqlite3.h>
 #include <stdatomic.h>
 
+#include "common/cursor.h"
 #include "common/json.h"
 #include "common/profile.h"
 #include "common/seal.h"
@@ -103,6 +104,14 @@ static inline uint64_t sql_column_count(sqlite3_stmt *row, int column)
 
 /* A column as a value for another statement. Borrowed until the next row. */
 struct sql_value sql_column(sqlite3_stmt *row, int column);
+
+/* A blob's bytes, borrowed likewise. */
+static inline struct cursor sql_column_cursor(sqlite3_stmt *row, int column)
+{
+	const void *data = sqlite3_column_blob(row, column);
+
+	return cursor_over(data, (size_t)sqlite3_column_bytes(row, column));
+}
 
 /* Brings an empty or older database up to date, and refuses a foreign or newer one untouched. */
 int schema_prepare(struct store *store, struct error *err);

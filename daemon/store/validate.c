@@ -1,9 +1,9 @@
 #include "daemon/store/validate.h"
 
+#include "common/roster.h"
 #include "common/text.h"
 #include "daemon/store/catalog.h"
 #include "daemon/store/chunk.h"
-#include "daemon/store/evidence.h"
 #include "daemon/store/sql.h"
 
 #define MAX_TEXT_BYTES (64 * KIB)
@@ -26,6 +26,7 @@ static const struct {
 					      " OR process_id NOT IN (SELECT id FROM process)" },
 	{ "a count of losses is impossible",
 	  "SELECT 1 FROM tally WHERE count < 0 OR window_id NOT IN (SELECT id FROM time_window)" },
+	{ "evidence is of no known source", "SELECT 1 FROM evidence WHERE source > 2 OR min(source, version, time_ns) < 0" },
 	{ "a watch's time is impossible",
 	  "SELECT 1 FROM watch_period WHERE min(start_ns, end_ns, starts, elders) < 0" },
 };
@@ -74,8 +75,7 @@ static bool chunks_add_up(struct store *foreign)
 
 	while (sql_next(foreign, row)) {
 		uint64_t kind = (uint64_t)sqlite3_column_int64(row, 0), total = 0;
-		struct sql_value data = sql_column(row, 3);
-		struct cursor chunk = cursor_over(data.data, (size_t)data.integer);
+		struct cursor chunk = sql_column_cursor(row, 3);
 
 		for (struct count entry = { 0 }; kind < COUNT_KINDS && chunk_next(kind, &chunk, &entry);)
 			total = count_add(total, entry.count);
@@ -87,20 +87,14 @@ static bool chunks_add_up(struct store *foreign)
 
 static bool evidence_decodes(struct store *foreign)
 {
-	SQL_ROWS *row = sql_open(
-		foreign, "SELECT binary_id, origin_id, source, min(source, version, time_ns) < 0 FROM evidence");
+	SQL_ROWS *row = sql_open(foreign, "SELECT marks, armed FROM evidence UNION ALL SELECT marks, x'' FROM roster");
+	CLEANUP(arming_times_clear) struct arming_times times = { 0 };
+	CLEANUP(marks_clear) struct marks marks = { 0 };
 
-	while (sql_next(foreign, row)) {
-		CLEANUP(evidence_clear) struct evidence record = { 0 };
-
-		if (sql_column_count(row, 2) >= EVIDENCE_SOURCES || sqlite3_column_int(row, 3))
+	for (; sql_next(foreign, row); marks.count = times.count = 0)
+		if (!marks_decode(sql_column_cursor(row, 0), &marks) || !arming_times_decode(sql_column_cursor(row, 1), &times))
 			return false;
-		store_read_evidence(foreign,
-				    &(struct evidence_key){ sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1),
-							    (enum evidence_source)sqlite3_column_int(row, 2) },
-				    &record);
-	}
-	return !foreign->failure.code;
+	return true;
 }
 
 static bool names_decode(struct store *foreign, blob_check *check, void *context)
@@ -129,9 +123,9 @@ static const char *find_fault(struct store *foreign, struct store *model, blob_c
 		return "some counts do not add up to their total";
 	if (!names_decode(foreign, check, context))
 		return "a function table cannot be read";
-	if (foreign->failure.code)
-		return "SQLite cannot read all of it";
-	return evidence_decodes(foreign) ? NULL : "coverage evidence cannot be read";
+	if (!evidence_decodes(foreign))
+		return "coverage evidence cannot be read";
+	return foreign->failure.code ? "SQLite cannot read all of it" : NULL;
 }
 
 int store_validate(struct store *foreign, struct store *model, blob_check *check, void *context, struct error *err)

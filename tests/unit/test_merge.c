@@ -1,0 +1,399 @@
+/* Merging as an algebra, over snapshots of made-up hosts taken at any point of their lives. */
+#include "analysis/binary/survey.h"
+#include "daemon/query/evidence.h"
+#include "daemon/query/merge.h"
+#include "tests/unit/fake_host.h"
+#include "tests/unit/test.h"
+
+#define HOSTS 3
+#define STEPS 4
+#define BINARIES 4
+#define SNAPSHOTS ((size_t)HOSTS * STEPS * 2)
+
+/* Sealed files. For each host and step there is a part of a snapshot, and after a roll-up a whole one. */
+struct fleet {
+	int files[SNAPSHOTS];
+	int last[HOSTS];
+};
+
+#define pick(seed, count) (test_random(seed) % (count))
+
+static int seal(struct store *store, int fd)
+{
+	struct error err;
+
+	fake_check(store_end(store, &err), &err);
+	store_free(store);
+	assert_int_equal(seal_append(fd), 0);
+	return fd;
+}
+
+static struct store *begin_file(int *fd)
+{
+	struct store *store;
+	struct error err;
+
+	*fd = memory_file(NULL, 0);
+	fake_check(store_create_in(*fd, "test", &store, &err), &err);
+	store_begin(store, STORE_WRITE);
+	return store;
+}
+
+static int snapshot(const struct fake_host *host, const struct store_filter *filter, const json_t *binaries)
+{
+	int fd;
+	struct store *store = begin_file(&fd);
+
+	store_begin(host->store, STORE_READ);
+	merge_with_evidence(store, host->store, filter, binaries, &(struct absorbed){ 0 });
+	fake_commit(host);
+	return seal(store, fd);
+}
+
+/* As one `profctl merge` does it. */
+static struct absorbed merge_into(struct store *store, const int *files, size_t count)
+{
+	CLEANUP(closep) int fd = -1;
+	struct merging merging = { begin_file(&fd) };
+	struct absorbed sum = { 0 };
+	struct error err;
+
+	for (size_t i = 0; i < count; i++)
+		fake_check(merging_add_file(&merging, files[i], "snapshot", &err), &err);
+	store_merge_all(store, merging.staging, &sum);
+	fake_check(store_end(merging.staging, &err), &err);
+	store_free(merging.staging);
+	map_clear(&merging.sound_blobs);
+	return sum;
+}
+
+/* In several calls of up to `batch` files. */
+static int merged(const int *files, size_t count, size_t batch)
+{
+	int fd;
+	struct store *store = begin_file(&fd);
+
+	for (size_t done = 0; done < count; done += batch)
+		merge_into(store, files + done, MIN(batch, count - done));
+	return seal(store, fd);
+}
+
+#define BINARY(id) "(SELECT identity FROM binary WHERE id = " id ")"
+#define ORIGIN(id) "(SELECT uuid FROM origin WHERE id = " id ")"
+#define UNIT(id)                                                                                                       \
+	"(SELECT json_array(" ORIGIN("origin_id") ", " BINARY(                                                         \
+		"binary_id") ", day,"                                                                                  \
+			     " (SELECT name FROM event WHERE id = event_id)) FROM merge_unit WHERE id = " id ")"
+#define WINDOW(id)                                                                                                     \
+	"(SELECT json_array(" ORIGIN("origin_id") ", start_ns, end_ns, frequency_hz, gap_ns)"                          \
+						  " FROM time_window WHERE id = " id ")"
+#define PROCESS(id) "(SELECT json_array(" ORIGIN("origin_id") ", pid, start_ticks) FROM process WHERE id = " id ")"
+#define RECORD(id)                                                                                                     \
+	"(SELECT json_array(" ORIGIN("origin_id") ", " BINARY("binary_id") ", source)"                                 \
+									   " FROM evidence WHERE id = " id ")"
+
+/* Every row, sorted, and without row ids. */
+static char *dump(int fd)
+{
+	static const char *const rows[] = {
+		"uuid, kind, own, host_id, host_name, label, renamed_ns, whole) FROM origin",
+		"name) FROM event",
+		"identity, kind, build_id, code_hash, path, added_ns) FROM binary",
+		BINARY("binary_id") ", path) FROM binary_path",
+		BINARY("binary_id") ", names, owner_uid, hex(data)) FROM layout",
+		BINARY("binary_id") ", owner_uid, hex(data)) FROM survey",
+		PROCESS("p.id") ", comm, uid, started_ns, version, " BINARY("executable_id") ") FROM process p",
+		WINDOW("w.id") ") FROM time_window w",
+		UNIT("u.id") ", version, samples) FROM merge_unit u",
+		UNIT("unit_id") ", " WINDOW("window_id") ", " PROCESS(
+			"process_id") ", kind, total, period, hex(spans), hex(data)) FROM chunk",
+		UNIT("unit_id") ", " WINDOW("window_id") ", name, count) FROM tally",
+		"hash, hex(marks)) FROM roster",
+		RECORD("e.id") ", version, time_ns, hex(marks), hex(armed), (SELECT hash FROM roster WHERE id = "
+			       "roster_id)) FROM evidence e",
+		RECORD("evidence_id") ", start_ns, end_ns, state, loaded_ns) FROM watch_period",
+		RECORD("evidence_id") ", path) FROM unwatched_copy",
+	};
+	CLEANUP(store_freep) struct store *store = NULL;
+	struct error err;
+	char *text;
+	size_t size;
+	FILE *out = open_memstream(&text, &size);
+
+	fake_check(store_open_descriptor(fd, "test", &store, &err), &err);
+	for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {
+		CLEANUP(freep) char *select = xasprintf("SELECT json_array(%s ORDER BY 1", rows[i]);
+		SQL_ROWS *row = sql_open(store, select);
+
+		while (sql_next(store, row))
+			fprintf(out, "%zu %s\n", i, sql_column_text(row, 0));
+	}
+	fake_check(store_check(store, &err), &err);
+	fclose(out);
+	return text;
+}
+
+/* Closes the file. */
+static void assert_dumps_as(int fd, const char *expected)
+{
+	CLEANUP(freep) char *text = dump(fd);
+	size_t line = 0;
+
+	close(fd);
+	for (size_t i = 0; text[i] || expected[i]; i++) {
+		if (text[i] != expected[i])
+			fail_msg("\n%.400s\nin place of\n%.400s", text + line, expected + line);
+		line = text[i] == '\n' ? i + 1 : line;
+	}
+}
+
+/* Hosts disagree on the paths, names and owner of one binary. */
+static void describe_binary(const struct fake_host *host, unsigned number, uint64_t *seed)
+{
+	CLEANUP(layout_freep) struct layout *layout = layout_new();
+	CLEANUP(survey_clear) struct survey survey = { 0 };
+	CLEANUP(bytes_clear) struct bytes layout_bytes = { 0 }, survey_bytes = { 0 };
+	int64_t id = fake_binary(host, number), owner = (int64_t)pick(seed, 3);
+
+	for (uint64_t vaddr = 0; vaddr < 64; vaddr += 8)
+		vec_push(&layout->functions, { vaddr, 8, layout_add_string(layout, pick(seed, 2) ? "f" : "g") });
+	layout_encode(layout, &layout_bytes);
+	survey_from_layout(layout, &survey);
+	survey_encode(&survey, &survey_bytes);
+	store_begin(host->store, STORE_WRITE);
+	for (int i = 0; i < 40; i++) {
+		CLEANUP(freep) char *path = xasprintf("/%d/program%u", (int)pick(seed, 200), number % 3);
+
+		store_add_path(host->store, id, path);
+		store_prefer_path(host->store, id, path);
+	}
+	store_offer_layout(host->store, id, (int)pick(seed, 4), owner, &layout_bytes);
+	store_offer_survey(host->store, id, owner, &survey_bytes);
+	fake_commit(host);
+}
+
+static int64_t sample(struct fake_host *host, int64_t now_ns, uint64_t *seed)
+{
+	for (int i = 0; i < 6; i++, now_ns += 10 * NS_PER_SECOND) {
+		fake_window(host, now_ns, 10 * NS_PER_SECOND, 99);
+		window_tally(host->window, 0, pick(seed, TALLIES), pick(seed, 3));
+		for (int32_t n = 0; n < 3; n++) {
+			struct series *series = fake_series(host, fake_binary(host, pick(seed, BINARIES)),
+							    pick(seed, 2), NO_SUCH_PID + n, n ? 1 : fake_ticks(now_ns),
+							    n && pick(seed, 2) ? "renamed" : "named");
+
+			for (int m = 0; m < 3; m++)
+				window_count(host->window, series, m ? COUNT_IP : COUNT_BRANCH, pick(seed, 64), 0,
+					     1 + pick(seed, 9), 1000);
+		}
+		fake_flush(host);
+	}
+	return now_ns;
+}
+
+static void watch(const struct fake_host *host, int64_t now_ns, uint64_t *seed)
+{
+	struct evidence_key key = { fake_binary(host, pick(seed, 2)), host->origin_id, EVIDENCE_PROBES };
+	CLEANUP(marks_clear) struct marks marks = { 0 };
+
+	for (uint64_t vaddr = 0; vaddr < 8 * (4 + pick(seed, 4)); vaddr += 8)
+		vec_push(&marks, { vaddr, pick(seed, 2) ? MARK_ARMED : MARK_PROBE, now_ns });
+	store_begin(host->store, STORE_WRITE);
+	store_put_marks(host->store, &key, &marks, now_ns);
+	store_put_period(host->store, &key, &(struct watch_period){ now_ns, now_ns + MINUTE, WATCH_ARMED, MINUTE });
+	store_add_copy(host->store, &key, pick(seed, 2) ? "/a" : "/b");
+	store_own_origin(host->store, "id", pick(seed, 2) ? "name" : "other name");
+	fake_commit(host);
+}
+
+/* What the daemon's worker would make of the samples, so that they can be rolled up. */
+static void store_record(void *store, const struct evidence_key *key, struct evidence *record)
+{
+	store_put_marks(store, key, &record->marks, record->time_ns);
+}
+
+static void age(const struct fake_host *host, int64_t now_ns)
+{
+	store_begin(host->store, STORE_WRITE);
+	for (int64_t id = 1; id <= BINARIES; id++)
+		evidence_each_updated(host->store, id, store_record, host->store);
+	fake_commit(host);
+
+	int64_t windows = fake_sql(host, "SELECT count(*) FROM time_window");
+	fake_upkeep(host, now_ns);
+	assert_true(fake_sql(host, "SELECT count(*) FROM time_window") < windows);
+}
+
+static void live(struct fake_host *host, int *files, uint64_t *seed)
+{
+	int64_t now_ns = BOOT_NS + HOUR;
+
+	for (unsigned number = 0; number < BINARIES; number++)
+		describe_binary(host, number, seed);
+	for (int step = 0; step < STEPS; step++) {
+		json_auto_t *binaries = pick(seed, 2) ? json_pack("[{si}]", "id", 1 + (int)pick(seed, BINARIES)) : NULL;
+
+		now_ns = sample(host, now_ns, seed);
+		watch(host, now_ns, seed);
+		*files++ = snapshot(host,
+				    &(struct store_filter){ .event_id = (int64_t)pick(seed, 3),
+							    .since_ns = now_ns - (int64_t)pick(seed, 2) * NS_PER_DAY },
+				    binaries);
+		now_ns += pick(seed, 2) ? 3 * HOUR : NS_PER_DAY;
+		age(host, now_ns);
+		*files++ = snapshot(host, &(struct store_filter){ 0 }, NULL);
+	}
+}
+
+static struct fleet make_fleet(uint64_t *seed)
+{
+	struct fleet fleet;
+
+	for (size_t i = 0; i < HOSTS; i++) {
+		char path[] = "/tmp/test_merge.XXXXXX";
+		struct fake_host host;
+
+		close(mkstemp(path));
+		fake_host_open(&host, path);
+		live(&host, fleet.files + i * STEPS * 2, seed);
+		fleet.last[i] = fleet.files[(i + 1) * STEPS * 2 - 1];
+		fake_host_close(&host);
+		unlink(path);
+	}
+	return fleet;
+}
+
+static void shuffle(int *files, size_t count, uint64_t *seed)
+{
+	for (size_t i = count; i > 1; i--) {
+		size_t other = pick(seed, i);
+		int kept = files[other];
+
+		files[other] = files[i - 1];
+		files[i - 1] = kept;
+	}
+}
+
+static void for_each_fleet(uint64_t seed, void (*check)(struct fleet *fleet, uint64_t *seed))
+{
+	for (int round = 0; round < 2; round++) {
+		struct fleet fleet = make_fleet(&seed);
+
+		shuffle(fleet.files, SNAPSHOTS, &seed);
+		check(&fleet, &seed);
+		for (size_t i = 0; i < SNAPSHOTS; i++)
+			close(fleet.files[i]);
+	}
+}
+
+static char *dump_merged(const int *files, size_t count)
+{
+	CLEANUP(closep) int fd = merged(files, count, count);
+
+	return dump(fd);
+}
+
+static void check_commutative(struct fleet *fleet, uint64_t *seed)
+{
+	size_t count = SNAPSHOTS / 2;
+	CLEANUP(freep) char *expected = dump_merged(fleet->files, count);
+
+	for (size_t batch = 1; batch <= count; batch *= 3) {
+		shuffle(fleet->files, count, seed);
+		assert_dumps_as(merged(fleet->files, count, batch), expected);
+	}
+}
+
+static void check_associative(struct fleet *fleet, uint64_t *seed)
+{
+	CLEANUP(closep)
+	int a = merged(fleet->files, 4, 4), b = merged(fleet->files + 4, 4, 4), c = merged(fleet->files + 8, 4, 4);
+	CLEANUP(closep) int ab = merged((int[]){ a, b }, 2, 1), bc = merged((int[]){ b, c }, 2, 1);
+	CLEANUP(freep) char *expected = dump_merged(fleet->files, 12);
+
+	assert_dumps_as(merged((int[]){ ab, c }, 2, 1), expected);
+	assert_dumps_as(merged((int[]){ a, bc }, 2, 1), expected);
+}
+
+static void check_idempotent(struct fleet *fleet, uint64_t *seed)
+{
+	CLEANUP(freep) char *expected = dump_merged(fleet->files, 8);
+	int fd;
+	struct store *store = begin_file(&fd);
+
+	assert_true(merge_into(store, fleet->files, 8).units > 0);
+	for (size_t i = 0; i < 8; i++) {
+		struct absorbed again = merge_into(store, fleet->files + i, 1);
+
+		assert_int_equal(again.units + again.records, 0);
+	}
+	assert_dumps_as(seal(store, fd), expected);
+}
+
+/* So nothing from before a roll-up is left over, or counted again. */
+static void check_last_snapshots_suffice(struct fleet *fleet, uint64_t *seed)
+{
+	CLEANUP(freep) char *expected = dump_merged(fleet->last, HOSTS);
+
+	assert_dumps_as(merged(fleet->files, SNAPSHOTS, 5), expected);
+}
+
+static void test_merging_is_commutative(void **state)
+{
+	for_each_fleet(1, check_commutative);
+}
+
+static void test_merging_is_associative(void **state)
+{
+	for_each_fleet(2, check_associative);
+}
+
+static void test_merging_is_idempotent(void **state)
+{
+	for_each_fleet(3, check_idempotent);
+}
+
+static void test_earlier_snapshots_add_nothing_to_the_last(void **state)
+{
+	for_each_fleet(4, check_last_snapshots_suffice);
+}
+
+static void check_any_damage_is_refused(struct fleet *fleet, uint64_t *seed)
+{
+	CLEANUP(bytes_clear) struct bytes file = { 0 };
+
+	assert_int_equal(pread_file(fleet->last[0], GIB, &file), 0);
+	/* The header, the seal, and anywhere. */
+	for (size_t i = 0; i < 200; i++) {
+		size_t at = i < 100 ? i : i < 124 ? file.count - 1 - (i - 100) : pick(seed, file.count);
+		uint8_t bit = (uint8_t)(1 << pick(seed, 8));
+		struct error err;
+
+		file.items[at] ^= bit;
+
+		CLEANUP(closep) int flipped = memory_file(file.items, file.count);
+		file.items[at] ^= bit;
+
+		CLEANUP(closep) int cut = memory_file(file.items, at == file.count - 24 ? at - 4096 : at);
+		assert_int_equal(merging_add_file(&(struct merging){ 0 }, flipped, "it", &err), -EBADMSG);
+		assert_int_equal(merging_add_file(&(struct merging){ 0 }, cut, "it", &err), -EBADMSG);
+	}
+}
+
+static void test_a_flipped_bit_or_a_cut_is_refused(void **state)
+{
+	for_each_fleet(5, check_any_damage_is_refused);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(test_merging_is_commutative),
+		cmocka_unit_test(test_merging_is_associative),
+		cmocka_unit_test(test_merging_is_idempotent),
+		cmocka_unit_test(test_earlier_snapshots_add_nothing_to_the_last),
+		cmocka_unit_test(test_a_flipped_bit_or_a_cut_is_refused),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
