@@ -8,8 +8,9 @@ import urllib.request
 
 import pytest
 
-from support import Profctl, profctl
+from support import Profctl, need_root, profctl
 from support.clickhouse import free_port
+from support.trace import Mode
 
 DAY_NS = 86400 * 10**9
 MONDAY = 20458  # 2026-01-05
@@ -249,3 +250,49 @@ def test_a_failure_says_what_to_do_and_keeps_the_earlier_pull(small):
     small.url = f"http://127.0.0.1:{free_port()}"
     assert small.url in small.refusal()
     assert small.path.read_bytes() == before and list(small.path.parent.iterdir()) == [small.path]
+
+
+def as_stored(value, key=""):
+    """Evidence keeps milliseconds, and weights are rounded where periods differ."""
+    if isinstance(value, dict):
+        return {name: as_stored(item, name) for name, item in value.items() if name != "basis"}
+    if isinstance(value, list):
+        return [as_stored(item) for item in value]
+    if key in ("first_ns", "last_ns") and value:
+        return value // 10**6 * 10**6
+    return pytest.approx(value, rel=1e-4, abs=2e-4) if isinstance(value, float) else value
+
+
+def assert_same_reports(pulled, source, *commands):
+    for command in commands:
+        ours, theirs = (database.json(*command) for database in (pulled, source))
+        seconds = {"seconds": pytest.approx(theirs["basis"]["seconds"], abs=0.003)}
+        assert ours.pop("basis") == theirs["basis"] | seconds and theirs["basis"]["samples"], command
+        assert ours == as_stored(theirs), command
+
+
+@pytest.mark.parametrize("mode", [Mode.IP, Mode.SAMPLED])
+def test_recordings_give_the_same_reports_after_push_and_pull(fleet, compile_program, trace, tmp_path, mode):
+    program, source = compile_program("branchy.c", "-g"), Profctl("--db", tmp_path / "source.db")
+    source.run("import", *(trace(program, mode=mode, period=period).perf_data for period in (101, 211)))
+    fleet.run("--db", tmp_path / "source.db", "push")
+    pulled = fleet.pull()
+    for name in "bolt", "llvm-sample", "autofdo", "symbol-order":
+        export = ("export", "--binary", program, "--force", "--format", name)
+        assert pulled.run(*export).stdout == source.run(*export).stdout != "", name
+    assert_same_reports(pulled, source, *((name, "--binary", program) for name in ("heatmap", "density")))
+    coverage = ("coverage", "--binary", program)
+    assert pulled.json(*coverage)["binaries"] == as_stored(source.json(*coverage)["binaries"])
+
+
+def test_a_watch_gives_the_same_reports_after_push_and_pull(fleet, workload, tmp_path):
+    need_root()
+    source = Profctl("--db", tmp_path / "source.db")
+    source.run("record", "--probe", "--frequency", 4000, workload, "work", 50)
+    fleet.run("--db", tmp_path / "source.db", "push")
+    assert_same_reports(fleet.pull(), source, ["top"], ["heatmap", "--binary", workload])
+    for command in ["coverage", "--binary", workload], ["deadcode", "--binary", workload, "--min-watched", 0]:
+        expected = as_stored(source.json(*command)["binaries"])
+        assert expected[0]["functions"] and fleet.pull("--binary", workload).json(*command)["binaries"] == expected
+    assert fleet.pull("--no-counts").json(*command)["binaries"] == expected
+    assert fleet.run("--db", fleet.path, "push", status=None).returncode != 0
