@@ -7,7 +7,7 @@
 #pragma once
 
 enum pulled_reply {
-	PULLED_BUILDS,	 /* identity */
+	PULLED_BUILDS,	 /* identity, its number of rows */
 	PULLED_BINARIES, /* build, kind, build_id, code_hash, path, names, owner_uid, layout */
 	PULLED_PATHS,	 /* build, path */
 	PULLED_SURVEYS,	 /* build, owner_uid, survey */
@@ -16,9 +16,10 @@ enum pulled_reply {
 	 * When hosts watched is read before what ran, so a push in between can only make more code look alive. The
 	 * exception is a watch that began afresh and forgot its marks, which PULLED_BEGINNINGS then shows.
 	 */
-	PULLED_RECORDS, /* build, source, origin, origin_kind, host_id, host_name, time_ns, roster, armed, period_*, copies */
-	PULLED_ROSTERS, /* hash, marks */
-	PULLED_MARKS,	/* build, vaddr, kinds, first_ms, last_ms, samples; by build */
+	PULLED_RECORDS,	   /* build, source, origin, origin_kind, host_id, host_name, time_ns, roster, armed, period_*,
+			      copies */
+	PULLED_ROSTERS,	   /* hash, marks */
+	PULLED_MARKS,	   /* build, vaddr, kinds, first_ms, last_ms, samples */
 	PULLED_BEGINNINGS, /* build, source, origin, time_ns */
 
 	/* build, event key, frequency_hz, kind, from, to, count, mispredicts, Float64 weight; by the first four */

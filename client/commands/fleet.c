@@ -89,9 +89,7 @@ static int list_binaries(const struct invocation *invocation, struct clickhouse 
 	for (struct cursor rows = cursor_over(reply.items, reply.count); rows.left;) {
 		json_array_append_new(builds, take_build(&rows));
 		if (rows.bad)
-			return error_set(err, -EPROTO,
-					 "the server's list of builds is malformed; check that "
-					 "--clickhouse names a ClickHouse server");
+			return pull_refuse_list(err);
 	}
 	if (invocation->json)
 		command_print_json(stdout, result);

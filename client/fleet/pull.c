@@ -8,6 +8,8 @@
 
 /* The server takes statements of up to 256 KiB, and each has its batch twice. */
 #define BATCH_BYTES (32 * KIB)
+/* A build with this many rows is summed faster in a batch of its own. */
+#define LARGE_BUILD_ROWS 200
 #define MAX_IDENTITY_BYTES (8 * KIB)
 #define MAX_LIST_BYTES (64 * MIB)
 
@@ -16,7 +18,8 @@ static int ask_worker(const char *database, int fd, json_t **ret, struct error *
 {
 	CLEANUP(session_clear) struct session session = SESSION_CLOSED;
 
-	if (session_start_child(&session, "pull", (const char *[]){ database ? "--db" : NULL, database, NULL }, err) < 0)
+	if (session_start_child(&session, "pull", (const char *[]){ database ? "--db" : NULL, database, NULL }, err) <
+	    0)
 		return err->code;
 	return session_call_with_file(&session, "pull", NULL, fd, ret, err);
 }
@@ -36,9 +39,9 @@ int pull_check_target(const char *path, struct error *err)
 	if (S_ISREG(status.st_mode) && ask_worker(path, -1, &result, err) < 0 && err->code == -ECHILD)
 		return err->code;
 	if (!json_get_bool(result, "replaceable"))
-		return error_set(err, -EEXIST,
-				 "%s is not just an earlier pull, so it is kept; choose another file, or remove it first",
-				 path);
+		return error_set(
+			err, -EEXIST,
+			"%s is not just an earlier pull, so it is kept; choose another file, or remove it first", path);
 	return 0;
 }
 
@@ -54,7 +57,8 @@ static int run_statement(struct clickhouse *server, char *statement, int fd, str
 
 static int no_room(int code, struct error *err)
 {
-	return error_set(err, code, "cannot hold the server's answer: %s; pull less at a time, with --binary or --since",
+	return error_set(err, code,
+			 "cannot hold the server's answer: %s; pull less at a time, with --binary or --since",
 			 strerror(-code));
 }
 
@@ -71,6 +75,12 @@ int pull_reply(struct clickhouse *server, char *statement, struct bytes *out, st
 
 	int r = pread_file(fd, MAX_LIST_BYTES, out);
 	return r < 0 ? no_room(r, err) : 0;
+}
+
+int pull_refuse_list(struct error *err)
+{
+	return error_set(err, -EPROTO,
+			 "the server's list of builds is malformed; check that --clickhouse names a ClickHouse server");
 }
 
 struct pull {
@@ -109,11 +119,17 @@ static int add_batch(const struct pull *pull, struct cursor *builds, struct erro
 	CLEANUP(strings_clear) struct strings batch = { 0 };
 	const struct cursor start = *builds;
 
-	while (builds->left && start.left - builds->left < BATCH_BYTES) {
-		vec_push(&batch, row_take_text(builds));
-		if (builds->bad || strlen(*vec_last(&batch)) > MAX_IDENTITY_BYTES)
-			return error_set(err, -EPROTO, "the server's list of builds is malformed; check that "
-						       "--clickhouse names a ClickHouse server");
+	for (bool large = false; !large && builds->left && start.left - builds->left < BATCH_BYTES;) {
+		struct cursor rest = *builds;
+		CLEANUP(freep) char *identity = row_take_text(&rest);
+
+		large = cursor_u64(&rest) >= LARGE_BUILD_ROWS;
+		if (rest.bad || strlen(identity) > MAX_IDENTITY_BYTES)
+			return pull_refuse_list(err);
+		if (large && batch.count)
+			break;
+		vec_push(&batch, TAKE(identity));
+		*builds = rest;
 	}
 
 	size_t size = start.left - builds->left;
@@ -134,8 +150,9 @@ static int add_replies(const struct pull *pull, struct error *err)
 	if (pull_reply(pull->server, pull_statement(pull->choice, PULLED_BUILDS, &none), &list, err) < 0)
 		return err->code;
 	if (!list.count)
-		return error_set(err, -ENODATA,
-				 "nothing on the server matches that selector; `profctl fleet binaries` lists what it has");
+		return error_set(
+			err, -ENODATA,
+			"nothing on the server matches that selector; `profctl fleet binaries` lists what it has");
 	for (struct cursor builds = cursor_over(list.items, list.count); builds.left;)
 		if (add_batch(pull, &builds, err) < 0)
 			return err->code;

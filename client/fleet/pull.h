@@ -13,3 +13,5 @@ int pull_database(struct clickhouse *server, const struct fleet_choice *choice, 
 
 /* Appends the whole reply to a statement that the caller has made, and frees the statement. */
 int pull_reply(struct clickhouse *server, char *statement, struct bytes *out, struct error *err);
+/* The error for a list of builds that cannot be read. */
+int pull_refuse_list(struct error *err);

@@ -79,8 +79,8 @@ static void choose_processes(struct fleet_choice *choice, const json_t *selector
 			cgroup[--length] = '\0';
 
 		CLEANUP(freep) char *parent = clickhouse_quote(cgroup);
-		add_condition(&choice->chunks, "c_cgroup != '' AND position(concat(c_cgroup, '/'), concat(%s, '/')) = 1",
-			      parent);
+		add_condition(&choice->chunks,
+			      "c_cgroup != '' AND position(concat(c_cgroup, '/'), concat(%s, '/')) = 1", parent);
 	}
 	if (choice->chunks)
 		add_condition(&choice->counts,
@@ -156,12 +156,17 @@ struct blank {
 	const char *name, *value;
 };
 
-static char *fill_in(const char *statement, const struct fleet_choice *choice, const char *batch)
+static char *fill_in(const char *statement, const struct fleet_choice *choice, const char *batch, bool alone)
 {
 	const struct blank blanks[] = {
-		{ "{family}", choice->family },	  { "{counts}", choice->counts },
-		{ "{evidence}", choice->evidence }, { "{watched}", choice->watched },
-		{ "{chunks}", choice->chunks ?: "1" }, { "{batch}", batch },
+		{ "{family}", choice->family },
+		{ "{counts}", choice->counts },
+		{ "{evidence}", choice->evidence },
+		{ "{watched}", choice->watched },
+		{ "{chunks}", choice->chunks ?: "1" },
+		{ "{batch}", batch },
+		/* The server drops a constant from a GROUP BY, and is twice as fast with one key as with two. */
+		{ "{build}", alone ? "toUInt16(1)" : "build" },
 	};
 	struct bytes text = { 0 };
 
@@ -191,9 +196,15 @@ static char *fill_in(const char *statement, const struct fleet_choice *choice, c
 #define LAST_ACTIVE "arrayReduce('max', arrayPushBack(period_end_ns, time_ns))"
 
 /* clang-format off */
+#define SUM_OF_MARKS(sources) \
+	"SELECT {build} AS b, m_vaddr, groupBitOr(m_kinds), min(m_first), max(m_last), " SATURATED("m_samples") \
+	" FROM (SELECT " BUILD ", mark_vaddr, mark_kinds, mark_first_ms, mark_last_ms, mark_samples" BATCH_EVIDENCE \
+	" AND " sources ") ARRAY JOIN mark_vaddr AS m_vaddr, mark_kinds AS m_kinds, mark_first_ms AS m_first," \
+	" mark_last_ms AS m_last, mark_samples AS m_samples GROUP BY b, m_vaddr" SMALL_BLOCKS
+
 static const char *const statements[PULLED_REPLIES] = {
 	[PULLED_BUILDS] =
-	"SELECT identity FROM (SELECT identity, last_ns AS active_ns" ALL_COUNTS
+	"SELECT identity, count() FROM (SELECT identity, last_ns AS active_ns" ALL_COUNTS
 	" UNION ALL SELECT identity, " LAST_ACTIVE " AS active_ns" WATCHED_EVIDENCE ")"
 	" GROUP BY identity ORDER BY max(active_ns), identity",
 
@@ -213,11 +224,8 @@ static const char *const statements[PULLED_REPLIES] = {
 	"SELECT hash, marks FROM " TABLE_ROSTERS " FINAL"
 	" WHERE hash IN (SELECT roster FROM " TABLE_EVIDENCE IN_BATCH " AND {evidence})",
 
-	[PULLED_MARKS] =
-	"SELECT build, m_vaddr, groupBitOr(m_kinds), min(m_first), max(m_last), " SATURATED("m_samples")
-	" FROM (SELECT " BUILD ", mark_vaddr, mark_kinds, mark_first_ms, mark_last_ms, mark_samples" BATCH_EVIDENCE ")"
-	" ARRAY JOIN mark_vaddr AS m_vaddr, mark_kinds AS m_kinds, mark_first_ms AS m_first, mark_last_ms AS m_last,"
-	" mark_samples AS m_samples GROUP BY build, m_vaddr ORDER BY build" SMALL_BLOCKS,
+	/* Probes mark few addresses many times, and samples the reverse. Apart, they take two threads and less cache. */
+	[PULLED_MARKS] = SUM_OF_MARKS("source = 1") " UNION ALL " SUM_OF_MARKS("source != 1"),
 
 	[PULLED_BEGINNINGS] = "SELECT " BUILD ", source, origin, time_ns" BATCH_EVIDENCE " AND source != 0",
 
@@ -274,10 +282,10 @@ char *pull_statement(const struct fleet_choice *choice, enum pulled_reply reply,
 		bytes_append(&list, literal, strlen(literal));
 	}
 	bytes_append(&list, "", 1);
-	return fill_in(statement, choice, (const char *)list.items);
+	return fill_in(statement, choice, (const char *)list.items, batch->count == 1);
 }
 
 char *listing_statement(const struct fleet_choice *choice)
 {
-	return fill_in(listing, choice, "");
+	return fill_in(listing, choice, "", false);
 }

@@ -9,6 +9,7 @@
 static void read_build(struct pull *pull, struct cursor *row)
 {
 	vec_push(&pull->builds, { pull_take_text(row) });
+	cursor_u64(row);
 }
 
 static enum binary_kind take_kind(struct cursor *row)
@@ -45,8 +46,8 @@ static void read_binary(struct pull *pull, struct cursor *row)
 	row->bad |= names > NAMES_SYMTAB;
 	if (!build || row->bad)
 		return;
-	build->id = store_add_binary(
-		pull->store, &(struct binary_record){ kind, build->identity, build_id, *code_hash ? code_hash : NULL, path });
+	build->id = store_add_binary(pull->store, &(struct binary_record){ kind, build->identity, build_id,
+									   *code_hash ? code_hash : NULL, path });
 	if (layout.count)
 		store_offer_layout(pull->store, build->id, names, owner_uid, &layout);
 }
@@ -109,10 +110,11 @@ static int read_replies(struct pull *pull, struct cursor replies, struct error *
 		while (rows.left && !rows.bad)
 			readers[reply].read_row(pull, &rows);
 		if (rows.bad)
-			return error_set(err, -EPROTO,
-					 "the server's %s are malformed, or of a binary that it does not describe; only "
-					 "`profctl push` may write to its tables, and --binary can leave one out",
-					 readers[reply].subject);
+			return error_set(
+				err, -EPROTO,
+				"the server's %s are malformed, or of a binary that it does not describe; only "
+				"`profctl push` may write to its tables, and --binary can leave one out",
+				readers[reply].subject);
 	}
 	return 0;
 }

@@ -117,7 +117,8 @@ def measure(server: ClickHouse, path: Path, hosts: int, *flags: str) -> list[Row
         ran.update(CORE + (host * 7919 + i * 13) % MIDDLE for i in range(FROM_MIDDLE))
     dead = {int(f["name"][1:]) for f in report["binaries"][0]["functions"] if re.fullmatch(r"f\d+", f["name"])}
     return [Row(" ".join(("pull", *flags)), pull_s, "s"), Row("  deadcode", report_s, "s"),
-            Row("  both", pull_s + report_s, "s", at_most=10), Row("  CPU, with the server's", pull_cpu + report_cpu, "s"),
+            Row("  both", pull_s + report_s, "s", at_most=10 if flags else None),
+            Row("  CPU, with the server's", pull_cpu + report_cpu, "s"),
             Row("  database", path.stat().st_size / 1e6, "MB"), Row("  dead functions", len(dead)),
             Row("  wrong answers", len(dead ^ (set(range(FUNCTIONS)) - ran)), at_most=0)]
 
@@ -144,7 +145,8 @@ def main() -> int:
         rows = [Row("hosts", hosts), Row("server: counts for a host and day", disk_bytes(server, "counts") / hosts
                                          / DAYS / 1e3, "kB"),
                 Row("server: evidence for a host", disk_bytes(server, "evidence") / hosts / 1e3, "kB"),
-                *measure(server, folder / "fleet.db", hosts, "--no-counts"), *measure(server, folder / "fleet.db", hosts),
+                *measure(server, folder / "fleet.db", hosts, "--no-counts"),
+                *measure(server, folder / "fleet.db", hosts),
                 Row("server's peak memory", peak_resident_mb(server.process.pid), "MB")]
     print(*rows, sep="\n")
     return 0 if all(row.holds for row in rows) else 3

@@ -179,7 +179,10 @@ def test_more_builds_than_one_statement_holds(fleet):
               " FROM profd1_counts ARRAY JOIN range(toUInt64(3000)) AS number")
     assert "does not describe" in fleet.refusal()
     fleet.binary("seed", "/seed")
-    assert fleet.samples() == {f"{n}{'f' * 100}": n + 1 for n in range(3000)} | {"seed": 1}
+    fleet.sql(f"INSERT INTO profd1_counts (identity, entry_count, {columns}) SELECT '1500{'f' * 100}', [[1]], "
+              f"{columns.replace('origin', 'toString(number)')} FROM profd1_counts"
+              " ARRAY JOIN range(toUInt64(300)) AS number WHERE identity = 'seed'")
+    assert fleet.samples() == {f"{n}{'f' * 100}": n + 1 + 300 * (n == 1500) for n in range(3000)} | {"seed": 1}
 
 
 def test_names_are_data(small):
