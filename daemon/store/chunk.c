@@ -45,9 +45,20 @@ bool chunk_next(enum count_kind kind, struct cursor *chunk, struct count *entry)
 
 bool chunk_add_to(enum count_kind kind, struct cursor chunk, double mean_period, struct count_table *table)
 {
-	for (struct count entry = { 0 }; chunk_next(kind, &chunk, &entry);) {
-		entry.weight = (double)entry.count * mean_period;
-		count_table_add(table, &entry);
+	struct count batch[32], entry = { 0 };
+
+	/* A fleet's table is far larger than the CPU's cache, so a batch of lookups waits for memory together. */
+	for (size_t count = ARRAY_SIZE(batch); count == ARRAY_SIZE(batch);) {
+		for (count = 0; count < ARRAY_SIZE(batch) && chunk_next(kind, &chunk, &entry); count++) {
+			entry.weight = (double)entry.count * mean_period;
+			batch[count] = entry;
+			if (table->entries.count)
+				count_table_prefetch(table, count_hash(entry.from, entry.to));
+		}
+		for (size_t i = 0; i < count && table->entries.count; i++)
+			count_table_guess(table, count_hash(batch[i].from, batch[i].to));
+		for (size_t i = 0; i < count; i++)
+			count_table_add(table, &batch[i]);
 	}
 	return !chunk.bad;
 }
