@@ -15,6 +15,7 @@ function describeWatch(observed, minWatchedNs) {
 		return `From ${plural(observed.samples, 'sample')} alone, which cannot show that code never ran.`;
 	return `${observed.instrumented ? 'Instrumented or watched' : 'Watched'} for ${duration(observed.watched_ns)}` +
 		(observed.hosts > 1 ? ` (${duration(observed.host_watched_ns)} over ${plural(observed.hosts, 'host')})` : '') +
+		(observed.builds?.length > 1 ? ` in ${observed.builds.length} builds` : '') +
 		(observed.to_ns ? `, ${formatPeriod(observed.from_ns / 1e6, observed.to_ns / 1e6)}` : '') +
 		`. Processes seen from their start: ${formatCount(observed.starts)}. ` +
 		`Blind: ${observed.blind_ns ? duration(observed.blind_ns) : 'never'}.` +

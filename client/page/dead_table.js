@@ -65,9 +65,12 @@ class DeadTable {
 	filter() {
 		const words = byId('search').value.toLowerCase().split(' ').filter(Boolean), finding = byId('finding').value;
 		const listed = this.rows.filter(row => row.finding === finding);
-		this.shown = listed.filter(row => words.every(word => searchText(row).includes(word)));
+		const found = this.rows.filter(row => words.every(word => searchText(row).includes(word)));
+		this.shown = found.filter(row => row.finding === finding);
+		const others = found.length - this.shown.length;
 		byId('matches').value = `${words.length ? `${formatCount(this.shown.length)} of ` : ''}` +
-			`${plural(listed.length, 'function')}, ${formatSize(this.shown.reduce((sum, row) => sum + row.size, 0))}`;
+			`${plural(listed.length, 'function')}, ${formatSize(this.shown.reduce((sum, row) => sum + row.size, 0))}` +
+			(others ? `; ${formatCount(others)} in the other list` : '');
 		byId('dead-space').style.height = `${Math.min(this.shown.length * ROW_HEIGHT, TALLEST_SPACE)}px`;
 		byId('dead-scroll').scrollTop = 0;
 		this.draw();

@@ -139,7 +139,8 @@ class Heat {
 		const wanted = text.toLowerCase();
 		let best = -1, bestRank = -1;
 		for (let index = 0; index < this.starts.length; index++) {
-			const name = this.name(index);
+			// Making up names takes time, and a stripped library has a hundred thousand.
+			const name = wanted.startsWith('fn_') ? this.name(index) : this.binary.functions.names[index];
 			const rank = name.toLowerCase().includes(wanted) ? this.shares[index] + (name === text ? 200 : 0) : -1;
 			if (rank > bestRank)
 				[best, bestRank] = [index, rank];

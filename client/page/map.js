@@ -33,7 +33,7 @@ class MapView {
 		}
 		this.rows = this.whole.cellBytes === BLOCK_BYTES ? this.whole.rows : clamp(this.whole.rows, MAP_ROWS / 2, MAP_ROWS);
 		this.rowHeight = Math.min(Math.floor(13 * MAP_ROWS / this.rows), 18);
-		this.canvas.style.height = `${RULER_HEIGHT + this.rows * this.rowHeight + 2}px`;
+		byId('layers').style.height = `${RULER_HEIGHT + this.rows * this.rowHeight + 2}px`;
 		this.fine = new Grid(heat.code, Math.max(this.whole.cellBytes / 16, 1), this.columns);
 	}
 
@@ -83,13 +83,14 @@ class MapView {
 		byId('cell-size').value = `${formatSize(this.grid.cellBytes)} a cell`;
 		byId('zoom-in').disabled = this.grid.cellBytes === BLOCK_BYTES;
 		byId('zoom-out').disabled = this.grid.cellBytes === LARGEST_CELL_BYTES;
+		paintMap(this);
 		paintOverview(this);
 		paintScale(this.range);
 		this.drawCursor();
 	}
 
 	drawCursor() {
-		paintMap(this);
+		paintCursor(this);
 		if (this.cursor === null)
 			return hideTip();
 		const { heat } = this, { start, end } = this.cellAtCursor(), functions = this.functionsAtCursor();

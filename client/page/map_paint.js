@@ -53,9 +53,14 @@ function paintFunction(painter, view, index) {
 
 /** @param {MapView} view */
 function paintMap(view) {
-	const painter = new Painter(byId('map'));
+	const painter = new Painter(byId('cells'));
 	paintCells(painter, view, view.range);
 	paintAxes(painter, view);
+}
+
+/** On a canvas of its own above the cells, so that pointing does not draw them again. @param {MapView} view */
+function paintCursor(view) {
+	const painter = new Painter(view.canvas);
 	if (view.cursor === null)
 		return;
 	const { row, column } = view.grid.cellOf(view.cursor), [named] = view.functionsAtCursor();

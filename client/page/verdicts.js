@@ -27,7 +27,7 @@ function showDensity(part, binary) {
 	if (binary.sufficient)
 		return;
 	const factor = binary.sparse ? `very roughly ${formatCount(Math.ceil(binary.samples_factor))}` :
-		`about ${Math.ceil(binary.samples_factor * 10) / 10}`;
+		`about ${binary.samples_factor < 10 ? Math.ceil(binary.samples_factor * 10) / 10 : formatCount(Math.ceil(binary.samples_factor))}`;
 	content.append(
 		element('p', '', binary.samples_factor ? `To optimize with, it needs ${factor} times the samples. ` : '',
 			`${formatCount(binary.hot_functions_below)} of ${plural(binary.hot_functions, 'hot function')} are under the threshold:`),

@@ -73,6 +73,9 @@ class Browser:
         self.call("Page.navigate", url="about:blank")
         self.requests, self.problems = [], []
         self.call("Page.navigate", url=page.as_uri())
+        self.wait_until_drawn()
+
+    def wait_until_drawn(self) -> None:
         wait_until(lambda: self.evaluate("document.querySelector('main')?.ariaBusy == 'false'") or self.problems,
                    "the page to be drawn")
         self.settle()
