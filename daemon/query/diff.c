@@ -196,8 +196,7 @@ static int load_survey(struct diff *diff, const struct build *build, const struc
 		survey_from_layout(layout, ret);
 		return 0;
 	}
-	if (covered_load(&diff->sides.queries[side], build->on[side], &diff->sides.selections[side].filter, &covered,
-			 err) < 0)
+	if (covered_load(diff->sides.query, build->on[side], &diff->sides.selections[side].filter, &covered, err) < 0)
 		return err->code;
 	*ret = covered.survey;
 	covered.survey = (struct survey){ 0 };
@@ -288,7 +287,7 @@ static int add_coverage(struct diff *diff, const struct program *program, json_t
 	for (enum side side = 0; side < SIDES; side++) {
 		const struct store_filter *filter = &diff->sides.selections[side].filter;
 
-		if (covered_load(&diff->sides.queries[side], program->main[side], filter, covered[side], err) < 0)
+		if (covered_load(diff->sides.query, program->main[side], filter, covered[side], err) < 0)
 			return err->code;
 		sides[side] = (struct diff_coverage_side){ &covered[side]->coverage, filter->until_ns };
 	}
@@ -365,7 +364,6 @@ static int run_diff(struct query *query, json_t *result, struct error *err)
 	json_put(result, "compared", json_count(diff.compared));
 	json_put(result, "beyond_noise", diff.scale.independent ? json_count(diff.beyond_noise) : json_null());
 	json_object_set(result, "binaries", reports);
-	diff_sides_pass_warnings(&diff.sides, query);
 	return store_check(query->store, err);
 }
 

@@ -10,6 +10,34 @@
 static const char *const process_keys[] = { "pid", "unit", "cgroup", "comm" };
 static const char *const other_keys[] = { "binary", "host", "since", "until" };
 
+/* The query owns its connections and cannot be copied, so each side borrows it, with a selector of its own. */
+struct loan {
+	struct query *query;
+	const json_t *params, *daemon;
+	json_t *warnings;
+};
+
+static struct loan lend_query(struct diff_sides *sides, enum side side)
+{
+	struct query *query = sides->query;
+	struct loan loan = { query, query->params, query->daemon, query->warnings };
+
+	/* What the daemon says of a running process is about the selector's own PID. */
+	if (side == BEFORE && json_object_get(json_object_get(query->params, "base"), "pid"))
+		query->daemon = NULL;
+	query->params = sides->params[side];
+	query->warnings = sides->warnings[side];
+	json_array_clear(query->warnings);
+	return loan;
+}
+
+static void loan_end(struct loan *loan)
+{
+	loan->query->params = loan->params;
+	loan->query->daemon = loan->daemon;
+	loan->query->warnings = loan->warnings;
+}
+
 static void put_time(json_t *params, const char *key, int64_t ns)
 {
 	ns = MAX(ns, 0);
@@ -67,8 +95,10 @@ static bool has_counts(struct store *store, const struct store_filter *filter)
 }
 
 /* The build that was last sampled before this one: at its path, or else under its file name. */
-static int choose_previous_build(struct query *query, json_t *after, json_t *base, struct error *err)
+static int choose_previous_build(struct diff_sides *sides, json_t *base, struct error *err)
 {
+	CLEANUP(loan_end) struct loan loan = lend_query(sides, AFTER);
+	struct query *query = loan.query;
 	CLEANUP(stored_binaries_clear) struct stored_binaries current = { 0 };
 	struct store_filter filter;
 
@@ -88,7 +118,7 @@ static int choose_previous_build(struct query *query, json_t *after, json_t *bas
 			filter.binary_id = (int64_t)json_get_count(build, "id");
 			if (passed && has_counts(query->store, &filter)) {
 				/* Both by identity, which spares the warning that there are several builds. */
-				json_put(after, "binary", json_text(current.items->identity));
+				json_put(sides->params[AFTER], "binary", json_text(current.items->identity));
 				json_object_set(base, "binary", json_object_get(build, "identity"));
 				return 0;
 			}
@@ -125,7 +155,7 @@ static int make_selectors(const struct query *query, struct diff_sides *sides, s
 		return err->code;
 	if (!json_object_size(base) && !json_object_get(after, "binary"))
 		return error_set(err, -EUSAGE, "nothing to compare: " FORMS);
-	if (!json_object_size(base) && choose_previous_build(&sides->queries[AFTER], after, base, err) < 0)
+	if (!json_object_size(base) && choose_previous_build(sides, base, err) < 0)
 		return err->code;
 	json_object_update(before, after);
 	for (size_t i = 0; i < ARRAY_SIZE(process_keys) && of_process; i++)
@@ -207,10 +237,10 @@ static int64_t first_shared(const struct diff_sides *sides)
 static int resolve_side(struct diff_sides *sides, enum side side, struct error *err)
 {
 	json_auto_t *unused = json_object();
+	CLEANUP(loan_end) struct loan loan = lend_query(sides, side);
 
 	selection_clear(&sides->selections[side]);
-	json_array_clear(sides->queries[side].warnings);
-	if (selection_resolve(&sides->queries[side], unused, &sides->selections[side], err) < 0)
+	if (selection_resolve(loan.query, unused, &sides->selections[side], err) < 0)
 		return error_prefix(err, "the %s side", side_name(side));
 	return 0;
 }
@@ -294,18 +324,31 @@ static int choose_kind(struct diff_sides *sides, struct error *err)
 		"of count are never compared; record both in the same way");
 }
 
+static void pass_warnings(const struct diff_sides *sides)
+{
+	json_auto_t *said = json_object();
+	json_t *warning;
+	size_t i;
+
+	for (enum side side = 0; side < SIDES; side++) {
+		json_array_foreach(sides->warnings[side], i, warning) {
+			if (!json_object_get(said, json_string_value(warning)))
+				query_warn(sides->query, "the %s side: %s", side_name(side),
+					   json_string_value(warning));
+			json_put(said, json_string_value(warning), json_true());
+		}
+	}
+}
+
 int diff_sides_resolve(struct query *query, json_t *result, struct diff_sides *sides, struct error *err)
 {
 	json_auto_t *notes = json_array();
 
+	sides->query = query;
 	for (enum side side = 0; side < SIDES; side++) {
-		sides->queries[side] = *query;
-		sides->queries[side].params = sides->params[side] = json_object();
-		sides->queries[side].warnings = json_array();
+		sides->params[side] = json_object();
+		sides->warnings[side] = json_array();
 	}
-	/* What the daemon says of a running process is about the selector's own PID. */
-	if (json_object_get(json_object_get(query->params, "base"), "pid"))
-		sides->queries[BEFORE].daemon = NULL;
 	if (make_selectors(query, sides, err) < 0 || resolve_with_one_event(sides, err) < 0 ||
 	    keep_apart(sides, notes, err) < 0 || choose_kind(sides, err) < 0)
 		return err->code;
@@ -314,22 +357,8 @@ int diff_sides_resolve(struct query *query, json_t *result, struct diff_sides *s
 			 json_pack("{sO sO}", "selector", sides->params[side], "basis", sides->selections[side].basis));
 	json_put(result, "source", json_text(sides->kind == COUNT_IP ? "ip" : "branches"));
 	json_object_set(result, "notes", notes);
+	pass_warnings(sides);
 	return 0;
-}
-
-void diff_sides_pass_warnings(const struct diff_sides *sides, struct query *query)
-{
-	json_auto_t *said = json_object();
-	json_t *warning;
-	size_t i;
-
-	for (enum side side = 0; side < SIDES; side++) {
-		json_array_foreach(sides->queries[side].warnings, i, warning) {
-			if (!json_object_get(said, json_string_value(warning)))
-				query_warn(query, "the %s side: %s", side_name(side), json_string_value(warning));
-			json_put(said, json_string_value(warning), json_true());
-		}
-	}
 }
 
 void diff_sides_clear(struct diff_sides *sides)
@@ -337,6 +366,6 @@ void diff_sides_clear(struct diff_sides *sides)
 	for (enum side side = 0; side < SIDES; side++) {
 		selection_clear(&sides->selections[side]);
 		json_decref(TAKE(sides->params[side]));
-		json_decref(TAKE(sides->queries[side].warnings));
+		json_decref(TAKE(sides->warnings[side]));
 	}
 }
