@@ -50,7 +50,7 @@ static void prepare_process(void)
 	}
 }
 
-/* Has a worker check the client's files, with no database. */
+/* Hands the client's one request and its files to a worker. `database` may be NULL. */
 static int ask_worker_once(const struct config *config, const char *method, const char *database, struct error *err)
 {
 	CLEANUP(closep) int program_fd = child_open_program("profd-worker", WORKER_DIRECTORY, err);

@@ -15,8 +15,9 @@ static void take_periods(struct cursor *row, struct watch_periods *periods)
 	row->bad |= begins.left != size || ends.left != size || loaded.left != size || starts.left != size ||
 		    elders.left != size;
 	while (!row->bad && states.left) {
-		struct watch_period period = { pull_take_time(&begins), pull_take_time(&ends),	  cursor_u8(&states),
-					       pull_take_time(&loaded), pull_take_count(&starts), pull_take_count(&elders) };
+		struct watch_period period = { pull_take_time(&begins),	 pull_take_time(&ends),
+					       cursor_u8(&states),	 pull_take_time(&loaded),
+					       pull_take_count(&starts), pull_take_count(&elders) };
 
 		row->bad |= period.state >= WATCH_STATES;
 		vec_push(periods, period);
@@ -130,5 +131,6 @@ void pull_write_evidence(struct pull *pull)
 	json_object_clear(pull->beginnings);
 	if (left_out)
 		query_warn(pull->query,
-			   "%zu of the watches changed during the pull, so their time is left out; pull again", left_out);
+			   "%zu of the watches changed during the pull, so their time is left out; pull again",
+			   left_out);
 }

@@ -83,7 +83,8 @@ class ClickHouse:
         """The reply, as tab-separated text unless the statement names a format. `body` is an INSERT's data."""
         parameters = {"database": database} | ({} if body is None else {"query": sql})
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=600)) as connection:
-            connection.request("POST", "/?" + urllib.parse.urlencode(parameters), sql.encode() if body is None else body)
+            target = "/?" + urllib.parse.urlencode(parameters)
+            connection.request("POST", target, sql.encode() if body is None else body)
             reply = connection.getresponse()
             text = reply.read().decode(errors="surrogateescape")
         assert reply.status == 200, text
