@@ -2,6 +2,7 @@
 """Merges the snapshots of a made-up fleet and queries the result, and exits with 3 if a target is missed."""
 import argparse
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -19,6 +20,10 @@ DEAD_FUNCTIONS = 2000
 
 def family_peak_mb(pid: int) -> float:
     return peak_resident_mb(pid) + sum(family_peak_mb(child) for child in children_of(pid))
+
+
+def children_cpu_seconds() -> float:
+    return os.times().children_user + os.times().children_system
 
 
 def measure(database: Path, *arguments: Any) -> tuple[Any, float, float]:
@@ -45,7 +50,9 @@ def main() -> int:
         database = Path(name) / "fleet.db"
         run([BUILD_DIR / "tests" / "make_snapshots", name, options.hosts, *["kernel"] * options.kernels], timeout=900)
         snapshots = sorted(Path(name).glob("*.snapshot"))
+        cpu_before = children_cpu_seconds()
         merged, merge_seconds, merge_mb = measure(database, "merge", *snapshots)
+        merge_cpu = children_cpu_seconds() - cpu_before
         again, again_seconds, _ = measure(database, "merge", *snapshots[:10])
         dead, dead_seconds, dead_mb = measure(database, "deadcode", "--binary", "server", "--min-watched", "1h")
         top, top_seconds, top_mb = measure(database, "top")
@@ -55,6 +62,7 @@ def main() -> int:
             Row("A snapshot", snapshots[0].stat().st_size / 1e6, "MB"),
             Row("The merged database", database.stat().st_size / 1e6, "MB"),
             Row(f"Merging {options.hosts} snapshots", merge_seconds, "s", at_most=60),
+            Row("  CPU time", merge_cpu, "s"),
             Row("  peak memory", merge_mb, "MB", at_most=128),
             Row("Merging 10 of them again", again_seconds, "s"),
             Row("deadcode", dead_seconds, "s"),

@@ -121,7 +121,7 @@ def test_a_missing_group_admits_nobody(serve, ask_as):
 def test_members_change_nothing_and_have_no_path_opened(serve, ask_as, connect, public, workload):
     daemon = serve()
     program = shutil.copy(workload, public)
-    for command in (("import", program), ("watch", program), ("unwatch", program),
+    for command in (("import", program), ("merge", program), ("watch", program), ("unwatch", program),
                     ("boost", "--frequency", 9999, "--for", "1m")):
         assert "only root and the daemon's user" in ask_as(daemon, *command, status=1).stderr
     for method, code in (("finish", "forbidden"), ("identify", "usage"), ("distil", "usage"), ("plan_probes", "usage")):
