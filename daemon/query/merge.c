@@ -41,8 +41,7 @@ static bool blob_decodes(void *context, bool is_survey, const void *data, size_t
 int merging_add_file(struct merging *merging, int fd, const char *name, struct error *err)
 {
 	static const char *const refusals[] = {
-		[SEAL_FOREIGN] = "is no snapshot or database of profd's; `profctl snapshot` writes one, and `profctl "
-				 "import` takes recordings",
+		[SEAL_FOREIGN] = "is no snapshot or database of profd's; for a recording, use `profctl import`",
 		[SEAL_CUT_SHORT] = "is cut short; copy it or take the snapshot again",
 		[SEAL_BROKEN] = "is damaged: it does not match its checksum; copy it or take the snapshot again",
 	};

@@ -19,8 +19,8 @@ struct merge *store_merge(struct store *store, struct store *from, const struct 
 			  const json_t *binaries, struct absorbed *sum);
 /* Whether the source's binary was taken. */
 bool merge_has_binary(const struct merge *merge, int64_t their_id);
-/* Takes a record of samples that is newer than the one stored in the source. `merge` is a struct merge. */
-void merge_update_record(void *merge, const struct evidence_key *their_key, struct evidence *record);
+/* Takes a record of samples that is newer than the one stored in the source. `context` is the merge. */
+void merge_update_record(void *context, const struct evidence_key *their_key, struct evidence *record);
 void merge_free(struct merge *merge);
 
 /* All of `from`, in one call. Then removes what the replaced units have left behind. */

@@ -32,8 +32,8 @@ static void drop_double(struct store *store, const json_t *pair)
 	static const char *const steps[] = {
 		"DELETE FROM merge_unit WHERE id = ?1",
 		"UPDATE process SET executable_id = ?4 WHERE origin_id = ?2 AND executable_id = ?3",
-		"DELETE FROM binary WHERE id = ?3 AND code_hash IS NULL AND build_id = ''"
-		" AND NOT EXISTS (SELECT 1 FROM merge_unit WHERE binary_id = ?3)",
+		("DELETE FROM binary WHERE id = ?3 AND code_hash IS NULL AND build_id = ''"
+		 " AND NOT EXISTS (SELECT 1 FROM merge_unit WHERE binary_id = ?3)"),
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(steps); i++)

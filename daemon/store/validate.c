@@ -26,7 +26,8 @@ static const struct {
 					      " OR process_id NOT IN (SELECT id FROM process)" },
 	{ "a count of losses is impossible",
 	  "SELECT 1 FROM tally WHERE count < 0 OR window_id NOT IN (SELECT id FROM time_window)" },
-	{ "evidence is of no known source", "SELECT 1 FROM evidence WHERE source > 2 OR min(source, version, time_ns) < 0" },
+	{ "evidence is of no known source",
+	  "SELECT 1 FROM evidence WHERE source > 2 OR min(source, version, time_ns) < 0" },
 	{ "a watch's time is impossible",
 	  "SELECT 1 FROM watch_period WHERE min(start_ns, end_ns, starts, elders) < 0" },
 };
@@ -92,7 +93,8 @@ static bool evidence_decodes(struct store *foreign)
 	CLEANUP(marks_clear) struct marks marks = { 0 };
 
 	for (; sql_next(foreign, row); marks.count = times.count = 0)
-		if (!marks_decode(sql_column_cursor(row, 0), &marks) || !arming_times_decode(sql_column_cursor(row, 1), &times))
+		if (!marks_decode(sql_column_cursor(row, 0), &marks) ||
+		    !arming_times_decode(sql_column_cursor(row, 1), &times))
 			return false;
 	return true;
 }

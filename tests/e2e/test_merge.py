@@ -169,12 +169,13 @@ def test_a_bad_file_is_named_and_nothing_is_merged(fleet, tmp_path, words):
 def test_sums_are_not_passed_on_or_split(fleet, tmp_path):
     shutil.copy(fleet.snapshots[1], tmp_path / "sums")
     DAMAGE["server's sums"](tmp_path / "sums")
-    for command in ["snapshot", tmp_path / "x"], ["merge", fleet.snapshots[0]], ["top", "--host", "ant"], ["top", "--pid", 1]:
+    for command in (["snapshot", tmp_path / "x"], ["merge", fleet.snapshots[0]], ["top", "--host", "ant"],
+                    ["top", "--pid", 1]):
         result = profctl("--db", tmp_path / "sums", *command, status=None)
         assert result.returncode and "server's sums" in result.stderr
 
 
-def test_a_daemon_takes_other_hosts_and_ignores_its_own(fleet, start_workload, start_daemon, workload, target, tmp_path):
+def test_a_daemon_takes_only_other_hosts(fleet, start_workload, start_daemon, workload, target, tmp_path):
     process = start_workload(workload, "wait work 40 wait work 40")
     daemon = start_daemon("--pid", process.pid, *flags_of("dog"))
     process.step()
@@ -185,14 +186,16 @@ def test_a_daemon_takes_other_hosts_and_ignores_its_own(fleet, start_workload, s
     process.finish()
     own = samples(daemon)
     daemon.run("merge", tmp_path / "own", fleet.snapshots[1])
-    assert {h["host_name"]: h["samples"] for h in daemon.json("hosts")["hosts"]} == {"ant": fleet.samples["ant"], "dog": own}
+    hosts = daemon.json("hosts")["hosts"]
+    assert {h["host_name"]: h["samples"] for h in hosts} == {"ant": fleet.samples["ant"], "dog": own}
 
 
 def test_a_recording_imported_on_two_hosts_counts_once(compile_program, tmp_path):
     """Only one of them has the binary, and the file's time differs."""
     program = Path(shutil.copy(compile_program("workload.c", "-pthread"), tmp_path))
     data = tmp_path / "perf.data"
-    run([need("perf"), "record", "-q", "-N", "-e", "cpu-clock", "-F", 2000, "-o", data, program, "work", 40, "kernel", 10])
+    run([need("perf"), "record", "-q", "-N", "-e", "cpu-clock", "-F", 2000, "-o", data,
+         *script(program, "work 40 kernel 10")])
     named, nameless, part = (Profctl("--db", tmp_path / name) for name in ("named", "nameless", "part"))
     total = named.json("import", data)["samples"]
     named.run("snapshot", tmp_path / "some", "--binary", program)
