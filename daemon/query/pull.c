@@ -57,8 +57,10 @@ static void read_path(struct pull *pull, struct cursor *row)
 	int64_t binary_id = pull_take_binary(pull, row);
 	CLEANUP(freep) char *path = pull_take_text(row);
 
-	if (!row->bad)
-		store_add_path(pull->store, binary_id, path);
+	if (row->bad)
+		return;
+	store_add_path(pull->store, binary_id, path);
+	store_prefer_first_path(pull->store, binary_id);
 }
 
 static void read_survey(struct pull *pull, struct cursor *row)

@@ -153,3 +153,11 @@ void store_prefer_path(struct store *store, int64_t binary_id, const char *path)
 
 	sql_run(store, "UPDATE binary SET path = ?2 WHERE id = ?1", sql_int(binary_id), sql_text(text));
 }
+
+void store_prefer_first_path(struct store *store, int64_t binary_id)
+{
+	sql_run(store,
+		"UPDATE binary SET path = ifnull((SELECT min(path) FROM binary_path WHERE binary_id = ?1), path) WHERE "
+		"id = ?1",
+		sql_int(binary_id));
+}

@@ -60,3 +60,5 @@ bool identity_has_code(const char *stored, const char *identity);
 bool store_names_belong_to(struct store *store, const char *identity, int64_t owner_uid);
 /* Makes it the path that is shown, and the first at which the file is looked for. */
 void store_prefer_path(struct store *store, int64_t binary_id, const char *path);
+/* The same for the first of its paths in byte order, on which all ways of adding up a fleet agree. */
+void store_prefer_first_path(struct store *store, int64_t binary_id);

@@ -46,7 +46,6 @@ static void skip_own_origins(struct merge *merge)
 static void merge_paths(struct copier *copier, int64_t their_id, int64_t id, bool seen_here)
 {
 	SQL_ROWS *path = sql_open(copier->from, "SELECT path FROM binary_path WHERE binary_id = ?1", sql_int(their_id));
-	SQL_ROWS *shown = sql_open(copier->from, "SELECT path FROM binary WHERE id = ?1", sql_int(their_id));
 
 	while (sql_next(copier->from, path))
 		if (seen_here)
@@ -54,10 +53,9 @@ static void merge_paths(struct copier *copier, int64_t their_id, int64_t id, boo
 		else
 			sql_run(copier->store, "INSERT OR IGNORE INTO binary_path VALUES (?1, ?2)", sql_int(id),
 				sql_column(path, 0));
-	if (seen_here || !sql_next(copier->from, shown))
+	if (seen_here)
 		return;
-	sql_run(copier->store, "UPDATE binary SET path = ?2 WHERE id = ?1 AND path > ?2", sql_int(id),
-		sql_column(shown, 0));
+	store_prefer_first_path(copier->store, id);
 	sql_run(copier->store,
 		"DELETE FROM binary_path WHERE binary_id = ?1 AND path >= (SELECT path FROM binary_path"
 		" WHERE binary_id = ?1 ORDER BY 1 LIMIT 1 OFFSET ?2)",
