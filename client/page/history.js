@@ -11,7 +11,8 @@ function paintTimeAxis(painter, xOf, from, to) {
 	const [first, last] = seconds >= day ? [5, 10] : to - from > day * 1000 ? [5, 16] : [11, seconds < 60 ? 19 : 16];
 	for (let ms = Math.ceil(from / seconds / 1000) * seconds * 1000; ms <= to; ms += seconds * 1000) {
 		painter.box(painter.theme.quiet, xOf(ms), painter.height - 19, 1, 4);
-		painter.label(formatTime(ms).slice(first, last), Math.min(xOf(ms), painter.width - 32), painter.height - 7, { align: 'center' });
+		painter.label(formatTime(ms).slice(first, last), Math.min(xOf(ms), painter.width - 32), painter.height - 7,
+			{ align: 'center' });
 	}
 }
 
@@ -42,7 +43,8 @@ function showHistory(heat) {
 		const x = xOf(slice.start_ms), width = Math.max(xOf(slice.end_ms) - x, 1);
 		const height = clamp(LOAD_HEIGHT * rateOf(slice) / busiest || 0, 1, LOAD_HEIGHT);
 		painter.box(painter.theme.dead, x, LOAD_HEIGHT - height, width, height);
-		slice.shares.forEach((share, row) => painter.box(share ? painter.heat(share, LEAST_SHARE_IN_SLICE, 100) : painter.theme.cold,
+		slice.shares.forEach((share, row) => painter.box(
+			share ? painter.heat(share, LEAST_SHARE_IN_SLICE, 100) : painter.theme.cold,
 			x, top + row * rowHeight, width, rowHeight - 1));
 	}
 	paintTimeAxis(painter, xOf, from, to);

@@ -40,7 +40,8 @@ function showFigures(data, { page, density, deadcode }, findings) {
 		data.check?.findings && figure('Findings', formatCount(findings.length),
 			`${plural(count('error'), 'error')}, ${plural(count('warning'), 'warning')}`, count('error') ? 'error' : ''),
 		deadcode?.evidence.status === 'sufficient' && figure('Never entered', formatSize(dead.bytes),
-			`${plural(dead.functions, 'function')}, ${formatShare(100 * dead.bytes / codeBytes(deadcode))} of the code`, 'never-entered'),
+			`${plural(dead.functions, 'function')}, ${formatShare(100 * dead.bytes / codeBytes(deadcode))} of the code`,
+			'never-entered'),
 	].filter(Boolean));
 }
 
@@ -50,7 +51,8 @@ function describeHeat(basis, { binary }) {
 		`The selection has ${describeBasis(basis)}.`,
 		binary.source === 'branches' && 'Heat is from branch records.',
 		binary.blocks.weights && 'Shares are weighted by sampling period.',
-		{ 'file-offsets': 'The file was never seen, so these are file offsets.', runtime: 'Addresses are runtime addresses.' }[binary.addresses],
+		binary.addresses === 'file-offsets' && 'The file was never seen, so these are file offsets.',
+		binary.addresses === 'runtime' && 'Addresses are runtime addresses.',
 		binary.left_out && `Too far from the rest to draw: ${formatCount(binary.left_out)}.`,
 		binary.invalid_ranges && `Reversed or overlong ranges skipped: ${formatCount(binary.invalid_ranges)}.`,
 		'Code without samples may still have run.',
@@ -73,7 +75,8 @@ function showSubject(data, subject) {
 	hideTip();
 	showFigures(data, subject, findings);
 
-	const reason = data.page.reason ?? page?.reason ?? 'this binary has few samples or none in the selection; --binary selects it alone';
+	const reason = data.page.reason ?? page?.reason ??
+		'this binary has few samples or none in the selection; --binary selects it alone';
 	for (const id of ['map-part', 'history-part', 'working-set-part'])
 		showPart(id, heat ? { basis: describeHeat(data.page.basis, heat) } : { reason });
 	byId('dead-key').hidden = !heat?.deadSums.at(-1);
@@ -120,7 +123,8 @@ async function main() {
 		part.hidden = !data.deadcode;
 	showNotes('warnings', data.warnings.map(sentence));
 	byId('footer').textContent = `Made by profd ${data.release}.` +
-		(rest?.binaries ? ` Binaries not drawn: ${formatCount(rest.binaries)}, with ${formatShare(rest.share)} of the selection.` : '');
+		(rest?.binaries ?
+			` Binaries not drawn: ${formatCount(rest.binaries)}, with ${formatShare(rest.share)} of the selection.` : '');
 	chooser.append(...subjects.map(subject => subjectOption(subject, subjects)));
 	chooser.hidden = subjects.length < 2;
 	chooser.onchange = () => {

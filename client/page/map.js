@@ -25,6 +25,9 @@ class MapView {
 		this.names = width > 760 ? Math.round(width * 0.22) : 0;
 		this.gridWidth = width - this.left - this.names;
 		this.columns = 2 ** clamp(Math.floor(Math.log2(this.gridWidth / 6)), 4, 7);
+		// A small program gets fewer and larger cells.
+		while (this.columns > 16 && new Grid(heat.code, BLOCK_BYTES, this.columns).rows < 6)
+			this.columns /= 2;
 		this.pitch = this.gridWidth / this.columns;
 		for (let bytes = BLOCK_BYTES; bytes <= LARGEST_CELL_BYTES; bytes *= 2) {
 			this.whole = new Grid(heat.code, bytes, this.columns);
@@ -150,7 +153,8 @@ class MapView {
 
 	hottestInView() {
 		const { heat, grid } = this, end = grid.offsetAt(this.bottom - 1, grid.columns);
-		return this.hottestIn(grid.offsetAt(this.top), end) ?? Math.max(grid.offsetAt((this.top + this.bottom) >> 1), heat.code[0].start);
+		return this.hottestIn(grid.offsetAt(this.top), end) ??
+			Math.max(grid.offsetAt((this.top + this.bottom) >> 1), heat.code[0].start);
 	}
 
 	/** The offset of the hottest block, if any has heat. @type {(start: number, end: number) => number|undefined} */
@@ -181,7 +185,8 @@ class MapView {
 		if (!inside || !this.heat.hasCode(start, end))
 			this.cursor = null;
 		else if (this.cursor === null || this.cursor < start || this.cursor >= end)
-			this.cursor = this.hottestIn(start, end) ?? Math.max(start, this.heat.code[countBelow(this.heat.codeEnds, start + 1)].start);
+			this.cursor = this.hottestIn(start, end) ??
+				Math.max(start, this.heat.code[countBelow(this.heat.codeEnds, start + 1)].start);
 	}
 
 	listenToPointer() {
@@ -235,7 +240,8 @@ class MapView {
 	/** Moves the cursor, and the view with it. @param {number} cells */
 	step(cells) {
 		const from = this.grid.cellOf(this.cursor ?? this.hottestInView());
-		const cell = clamp(from.row * this.columns + from.column + (this.cursor === null ? 0 : cells), 0, this.grid.rows * this.columns - 1);
+		const cell = clamp(from.row * this.columns + from.column + (this.cursor === null ? 0 : cells),
+			0, this.grid.rows * this.columns - 1);
 		const row = Math.floor(cell / this.columns);
 		this.cursor = Math.max(this.grid.offsetAt(row, cell % this.columns), 0);
 		this.scrollTo(clamp(this.top, row - this.rows + 1, row));

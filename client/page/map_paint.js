@@ -17,7 +17,10 @@ function paintCells(painter, view, range) {
 	}
 }
 
-/** Addresses on the left, offsets on top, each row's hottest function on the right. @type {(painter: Painter, view: MapView) => void} */
+/**
+ * Addresses on the left, offsets on top, each row's hottest function on the right.
+ * @type {(painter: Painter, view: MapView) => void}
+ */
 function paintAxes(painter, view) {
 	const { heat, grid } = view, right = view.xOf(grid.columns);
 	for (let column = 0; column < grid.columns; column += grid.columns / (view.names ? 8 : 2)) {

@@ -52,12 +52,13 @@ static void add_rows(json_t *rows, const json_t *functions, const char *finding)
 	size_t i;
 
 	json_array_foreach(functions, i, function)
-		json_array_append_new(
-			rows, json_pack("[s s s o o s o b]", json_get_text(function, "name"), finding,
-					json_get_text(function, "file"), json_count(json_get_count(function, "line")),
-					json_count(json_get_count(function, "size")), json_get_text(function, "address"),
-					json_count(json_get_count(function, "watched_ns") / 1000000),
-					json_get_bool(function, "shared_source")));
+		json_array_append_new(rows, json_pack("[s s s o o s o b]", json_get_text(function, "name"), finding,
+						      json_get_text(function, "file"),
+						      json_count(json_get_count(function, "line")),
+						      json_count(json_get_count(function, "size")),
+						      json_get_text(function, "address"),
+						      json_count(json_get_count(function, "watched_ns") / 1000000),
+						      json_get_bool(function, "shared_source")));
 }
 
 static void condense_deadcode(json_t *report)

@@ -16,7 +16,8 @@ function showDensity(part, binary) {
 		return showPart('density-part', { reason });
 	const tone = binary.sufficient ? 'good' : 'warning', ip = binary.source === 'ip';
 	const content = showPart('density-part', {
-		basis: `From ${formatCount(binary.count)} ${ip ? 'IP samples, so block counts are estimates' : 'ranges from branch records'}. ` +
+		basis: `From ${formatCount(binary.count)} ` +
+			`${ip ? 'IP samples, so block counts are estimates' : 'ranges from branch records'}. ` +
 			`Metric ${binary.metric}, cutoff ${binary.cutoff}%.` +
 			(binary.outside_functions >= 1 ? ` ${formatShare(binary.outside_functions)} are in no known function.` : ''),
 	});
@@ -26,11 +27,11 @@ function showDensity(part, binary) {
 		bar([[tone, binary.threshold ? Math.min(binary.density / binary.threshold, 1) : 1]]));
 	if (binary.sufficient)
 		return;
-	const factor = binary.sparse ? `very roughly ${formatCount(Math.ceil(binary.samples_factor))}` :
-		`about ${binary.samples_factor < 10 ? Math.ceil(binary.samples_factor * 10) / 10 : formatCount(Math.ceil(binary.samples_factor))}`;
+	const needed = binary.samples_factor;
+	const factor = needed < 10 && !binary.sparse ? Math.ceil(needed * 10) / 10 : formatCount(Math.ceil(needed));
 	content.append(
-		element('p', '', binary.samples_factor ? `To optimize with, it needs ${factor} times the samples. ` : '',
-			`${formatCount(binary.hot_functions_below)} of ${plural(binary.hot_functions, 'hot function')} are under the threshold:`),
+		element('p', '', needed ? `It needs ${binary.sparse ? 'very roughly' : 'about'} ${factor} times the samples. ` : '',
+			`${formatCount(binary.hot_functions_below)} of ${plural(binary.hot_functions, 'hot function')} are too thin:`),
 		...binary.functions.slice(0, THIN_FUNCTIONS_SHOWN).map(each =>
 			entry(each.name, `density ${formatDensity(each.density)}, ${formatShare(each.share)} of the heat`)));
 }

@@ -5,12 +5,14 @@ const PAGE_BYTES = 4096;
 /** @param {Heat} heat */
 function showWorkingSet(heat) {
 	showPart('working-set-part', {
-		basis: `The hottest code first, from ${plural(heat.countSums.at(-1), heat.unit)}. The end of the curve needs many thousands to settle.`,
+		basis: `The hottest code first, from ${plural(heat.countSums.at(-1), heat.unit)}. ` +
+			`The end of the curve needs many thousands to settle.`,
 	});
 	const canvas = byId('working-set'), painter = new Painter(canvas), { context, theme } = painter;
 	const curves = [[BLOCK_BYTES, 'blocks', 'accent'], [PAGE_BYTES, 'pages', 'blue']].map(([bytes, noun, colour]) => {
 		const sums = runningSums(heat.cellShares(bytes).slice().reverse());
-		return { bytes, colour, name: `${formatSize(bytes)} ${noun}`, at: size => sums[Math.min(Math.floor(size / bytes), sums.length - 1)] };
+		const at = size => sums[Math.min(Math.floor(size / bytes), sums.length - 1)];
+		return { bytes, colour, name: `${formatSize(bytes)} ${noun}`, at };
 	});
 	const left = 38, top = 8, width = painter.width - left - 4, height = painter.height - top - 20;
 	const doublings = Math.log2(heat.cellShares(PAGE_BYTES).length * PAGE_BYTES / BLOCK_BYTES) + 0.5;

@@ -71,13 +71,14 @@ static json_t *describe_functions(const struct layout *layout, const struct heat
 			break;
 
 		CLEANUP(freep) char *name = function->name ? layout_function_label(layout, function) : NULL;
-		struct counts spans =
-			heat_slice(heat, (struct address_window){ function->vaddr, function->vaddr + function->size - 1 });
+		struct counts spans = heat_slice(
+			heat, (struct address_window){ function->vaddr, function->vaddr + function->size - 1 });
 
 		json_array_append_new(steps, json_count(function->vaddr - previous));
 		json_array_append_new(sizes, json_count(function->size));
 		json_array_append_new(names, json_text(name ? name : ""));
-		json_array_append_new(shares, spans.count ? json_percent(counts_weight(&spans), heat->weight) : json_count(0));
+		json_array_append_new(shares,
+				      spans.count ? json_percent(counts_weight(&spans), heat->weight) : json_count(0));
 		previous = function->vaddr;
 	}
 	return table;
@@ -125,7 +126,8 @@ static int run_page(struct query *query, json_t *result, struct error *err)
 		part->report = selection_describe(&job.selection, part->binary);
 		json_put(part->report, "share", json_percent(part->share, 100));
 		if (!has_addresses(part->binary))
-			json_put(part->report, "reason", json_text("no addresses are kept of anonymous (JIT) or unmapped code"));
+			json_put(part->report, "reason",
+				 json_text("no addresses are kept of anonymous (JIT) or unmapped code"));
 		else if (add_heat(&job.selection, part, &reason) < 0)
 			json_put(part->report, "reason", json_text(reason.message));
 	}

@@ -62,11 +62,12 @@ static void add_slice(const struct history *history, const struct time_slice *sl
 	for (size_t i = 0; i < history->row_count; i++)
 		json_array_append_new(shares, json_percent(MAX(all.weights[i] - earlier.weights[i], 0),
 							   MAX(all.weight - earlier.weight, 0)));
-	json_array_append_new(slices, json_pack("{sI sI so so so}", "start_ms", (json_int_t)(slice->start_ns / 1000000),
-						"end_ms", (json_int_t)(slice->end_ns / 1000000), "count",
-						json_count(all.count - earlier.count), "share",
-						json_percent(MAX(all.weight - earlier.weight, 0), history->subject->heat->weight),
-						"shares", shares));
+	json_array_append_new(
+		slices,
+		json_pack("{sI sI so so so}", "start_ms", (json_int_t)(slice->start_ns / 1000000), "end_ms",
+			  (json_int_t)(slice->end_ns / 1000000), "count", json_count(all.count - earlier.count),
+			  "share", json_percent(MAX(all.weight - earlier.weight, 0), history->subject->heat->weight),
+			  "shares", shares));
 }
 
 static struct time_slices slices_of(const struct selection *selection)

@@ -66,9 +66,11 @@ def heat_of_clang(browser: Browser, folder: Path) -> list[Row]:
 
 
 def dead_functions(browser: Browser, folder: Path) -> list[Row]:
+    # A tiny function, or one that only computes, would be listed as maybe inlined.
+    bodies = (f'puts(""); __asm__(".fill {32 + i % 61}, 1, 0x90");' for i in range(DEAD_FUNCTIONS))
     (folder / "idle.c").write_text(
-        "".join(f"int store_module{i % 97:02}_handler{i:06}(int x) {{ return x * {i}; }}\n"
-                for i in range(DEAD_FUNCTIONS))
+        "#include <stdio.h>\n"
+        + "".join(f"void store_module{i % 97:02}_handler{i:06}(void) {{ {body} }}\n" for i, body in enumerate(bodies))
         + "int main(void) { for (volatile int i = 0; i < 300000000; i++); }")
     run([llvm_tool("clang"), "-g", "idle.c", "-o", "idle"], cwd=folder, timeout=600)
     ctl = Profctl("--db", folder / "idle.db")

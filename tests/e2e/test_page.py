@@ -240,7 +240,8 @@ def test_figures_are_those_of_the_other_commands(page, app):
     findings = [f["id"] for f in app.ctl.json("check")["findings"] if f["binary"] in (None, str(app.program))]
     assert f"{heat['samples']:,}" in page.text("#figures")
     assert page.texts("#working-set-figures b")[0] == f"{heat['working_set'][0]['bytes']} B"
-    assert float(re.search(r"([\d.]+) against", page.text("#density-part"))[1]) == pytest.approx(density["density"], .02)
+    shown = float(re.search(r"([\d.]+) against", page.text("#density-part"))[1])
+    assert shown == pytest.approx(density["density"], rel=0.1)  # it is rounded down to two digits or more
     assert page.texts(".finding b") == findings
     assert len(page.texts(".basis")) == 6 and "cpu-clock samples at 4,000 Hz" in page.text("#map-part .basis")
     (dead,) = app.ctl.json("deadcode", "--min-watched", "0")["binaries"]
