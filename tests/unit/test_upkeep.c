@@ -232,9 +232,10 @@ static void test_days_expire_whole_and_imports_by_when_they_came(void **state)
 
 	put_evidence(host, probed, EVIDENCE_PROBES, BOOT_NS);
 	write_samples(host, fake_binary(host, 2), BOOT_NS, 1);
-	host->origin_id =
-		fake_sql(host, "INSERT INTO origin VALUES (NULL, 'u', 'import', 0, '', '', '', ?1) RETURNING id",
-			 sql_int(BOOT_NS + 10 * NS_PER_DAY));
+	host->origin_id = fake_sql(host,
+				   "INSERT INTO origin (uuid, kind, own, host_id, host_name, label, added_ns)"
+				   " VALUES ('u', 'import', 0, '', '', '', ?1) RETURNING id",
+				   sql_int(BOOT_NS + 10 * NS_PER_DAY));
 	write_samples(host, fake_binary(host, 3), BOOT_NS - 900 * NS_PER_DAY, 2);
 	fake_upkeep(host, BOOT_NS + 31 * NS_PER_DAY - 1);
 	assert_int_equal(SAMPLES(host), 3);
