@@ -1,5 +1,8 @@
 #include "analysis/function_match.h"
 
+#include <ctype.h>
+
+#include "analysis/binary/demangle.h"
 #include "analysis/binary/symbol_name.h"
 #include "common/map.h"
 #include "common/text.h"
@@ -18,23 +21,62 @@ static bool is_common(const char *name)
 	       streq(name, "frame_dummy") || streq(name, "call_weak_fn") || strstr(name, "register_tm_clones");
 }
 
+/* Past what a compiler has numbered, or `at`: {lambda(int)#2} and {unnamed type#1}, Clang's $_0, Go's .func3. */
+static const char *skip_numbered(const char *at)
+{
+	if (starts_with(at, "{lambda") || starts_with(at, "{unnamed") || starts_with(at, "{closure")) {
+		int depth = 0;
+
+		do
+			depth += (*at == '{') - (*at == '}');
+		while (*++at && depth);
+		return at;
+	}
+
+	size_t prefix = starts_with(at, "$_") ? 2 : starts_with(at, ".func") ? 5 : 0;
+	return prefix && isdigit((unsigned char)at[prefix]) ? at + prefix + strspn(at + prefix, "0123456789.") : at;
+}
+
+/* A new lambda takes over the number of the next, so all those of a function bear one name. */
+static struct matched_name name_of(const char *source, uint32_t leader)
+{
+	struct matched_name name = { symbol_name_key(source), .file = "", .leader = leader, .is_local = true,
+				     .is_common = is_common(source) };
+
+	if (!strstr(source, "Ul") && !strstr(source, "Ut") && !strstr(source, "$_") && !strstr(source, ".func") &&
+	    !starts_with(source, "_R"))
+		return name;
+
+	CLEANUP(freep) char *plain = demangle(source);
+	size_t length = 0;
+
+	for (const char *at = plain, *past; *at; at = past) {
+		past = skip_numbered(at);
+		name.numbered_key = past == at ? name.numbered_key : name.key;
+		plain[length++] = (char)(past == at ? *past++ : '#');
+	}
+	name.key = name.numbered_key ? hash_bytes(plain, length) : name.key;
+	return name;
+}
+
 static void add_names(struct matched_names *names, const struct survey *survey, const struct surveyed_function *part)
 {
 	const struct surveyed_function *leader = &survey->functions.items[part->leader];
 	const char *file = survey_string(survey, leader->file), *base = text_basename(file);
 
-	if (part->source_name)
-		vec_push(names,
-			 { symbol_name_key(survey_string(survey, part->source_name)),
-			   *file ? hash_bytes(base, strlen(base)) | 1 : 0, file, part->leader,
-			   leader->flags & SURVEYED_LOCAL, is_common(survey_string(survey, part->source_name)) });
+	if (part->source_name) {
+		vec_push(names, name_of(survey_string(survey, part->source_name), part->leader));
+		vec_last(names)->file = file;
+		vec_last(names)->file_key = *file ? hash_bytes(base, strlen(base)) | 1 : 0;
+		vec_last(names)->is_local = leader->flags & SURVEYED_LOCAL;
+	}
 	/* The linker may have folded an alias from any file. */
 	for (uint32_t i = 0; i < part->alias_count; i++) {
 		CLEANUP(symbol_name_clear)
 		struct symbol_name alias =
 			symbol_name_parse(survey_string(survey, survey->aliases.items[part->first_alias + i]));
 
-		vec_push(names, { symbol_name_key(alias.source), 0, "", part->leader, true, is_common(alias.source) });
+		vec_push(names, name_of(alias.source, part->leader));
 	}
 }
 
@@ -99,7 +141,9 @@ static void match_bearers(struct bearers ours, struct bearers theirs,
 		vec_each(their, &theirs) {
 			struct function_match match = { our->leader, their->leader, alone };
 
-			if (!our->is_local && !their->is_local)
+			if (our->numbered_key)
+				match.certain = ours.count == theirs.count && our->numbered_key == their->numbered_key;
+			else if (!our->is_local && !their->is_local)
 				match.certain = true;
 			else if (best && likeness(our, their) == best)
 				match.certain =

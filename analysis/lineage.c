@@ -37,6 +37,8 @@ struct lineage {
 	json_t *builds;
 	uint64_t nameless, undescribed; /* other builds that ran, without symbols and without known inlining */
 
+	char *stranger; /* the path of a binary that may be a build too */
+
 	const struct verdict **verdicts; /* of the build in hand, by position */
 };
 
@@ -142,6 +144,7 @@ void lineage_free(struct lineage *lineage)
 		return;
 	matched_names_clear(&lineage->names);
 	free(lineage->trails);
+	free(lineage->stranger);
 	vec_clear(&lineage->sets);
 	evidence_list_clear(&lineage->evidence);
 	json_decref(lineage->builds);
@@ -163,14 +166,6 @@ static void prepare_names(struct lineage *lineage)
 				survey_inlining_keys(subject->survey, verdict->function);
 }
 
-bool lineage_resembles(struct lineage *lineage, const struct survey *survey)
-{
-	CLEANUP(matched_names_clear) struct matched_names theirs = matched_names_of(survey);
-
-	prepare_names(lineage);
-	return function_match_mostly(&lineage->names, &theirs);
-}
-
 static bool overlaps(struct time_span span, int64_t start_ns, int64_t end_ns)
 {
 	return end_ns >= span.since_ns && (!span.until_ns || start_ns < span.until_ns);
@@ -185,6 +180,20 @@ static bool is_within(const struct evidence_list *evidence, struct time_span spa
 	vec_each(mark, &evidence->ran)
 		if (overlaps(span, mark->first_ns, MAX(mark->first_ns, mark->last_ns)))
 			return true;
+	return false;
+}
+
+bool lineage_resembles(struct lineage *lineage, const struct lineage_build *build)
+{
+	const struct survey *survey = build->coverage->survey;
+	CLEANUP(matched_names_clear) struct matched_names theirs = matched_names_of(survey);
+
+	prepare_names(lineage);
+	if (function_match_mostly(&lineage->names, &theirs))
+		return true;
+	if (!lineage->stranger && !(survey->has_symbols && lineage->subject->survey->has_symbols) &&
+	    is_within(build->evidence, lineage->span))
+		lineage->stranger = xstrdup(build->path);
 	return false;
 }
 
@@ -272,5 +281,9 @@ void lineage_finish(struct lineage *lineage, struct coverage *subject)
 						      watch_time_of(&lineage->evidence, NULL, lineage->span));
 		warn_of_builds(lineage, json_object_get(subject->observed, "caveats"));
 	}
+	if (lineage->stranger)
+		json_array_append_new(json_object_get(subject->observed, "caveats"),
+				      json_textf("%s ran too, and may be another build. Without symbols in both that cannot be "
+						 "told, so what ran there may be listed as never entered.", lineage->stranger));
 	json_object_set(subject->observed, "builds", lineage->builds);
 }

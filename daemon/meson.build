@@ -61,6 +61,7 @@ query = declare_dependency(
     'query/import.c',
     'query/import_binaries.c',
     'query/import_coverage.c',
+    'query/kinship.c',
     'query/listings.c',
     'query/outbox.c',
     'query/merge.c',

@@ -50,8 +50,6 @@ static int run_statement(struct clickhouse *server, char *statement, int fd, str
 	int r = clickhouse_run(server, statement, NULL, 0, fd, err);
 
 	free(statement);
-	if (r == -ENOENT)
-		return error_prefix(err, "nothing was pushed there yet; check --database, or run `profctl push` first");
 	return r;
 }
 

@@ -14,6 +14,7 @@
 #define MIN_ID_DIGITS 6
 #define LAST_DAY 49000 /* of a Date, in old releases */
 #define FILE_NAME "arrayElement(splitByChar('/', path), -1)"
+#define STEM "replaceRegexpOne(" FILE_NAME ", '[0-9._v-]+$', '')" /* without a version */
 
 /* sum() wraps. The worker cuts whatever is below this bound to the largest count. */
 #define SATURATED(column) "if(sum(toFloat64(" column ")) > 1.5e19, toUInt64(9223372036854775807), sum(" column "))"
@@ -111,8 +112,8 @@ static void choose_family(struct fleet_choice *choice, const json_t *selector)
 		add_condition(&seeds, "identity IN (SELECT identity FROM " TABLE_COUNTS " WHERE %s)", choice->counts);
 	choice->family = !seeds ? xstrdup("1")
 				: xasprintf("identity IN (SELECT identity FROM " TABLE_BINARIES " WHERE %s UNION ALL"
-					    " SELECT identity FROM " TABLE_PATHS " WHERE " FILE_NAME " IN"
-					    " (SELECT " FILE_NAME " FROM " TABLE_PATHS " WHERE %s))",
+					    " SELECT identity FROM " TABLE_PATHS " WHERE " STEM " IN"
+					    " (SELECT " STEM " FROM " TABLE_PATHS " WHERE %s))",
 					    seeds, seeds);
 }
 

@@ -93,10 +93,10 @@ int builds_follow(struct query *query, const struct stored_binary *binary, const
 		store_read_binary(query->store, (int64_t)json_get_count(kin, "id"), &one);
 		if (covered_load_stored(query, one.items, filter, &other, err) < 0)
 			return err->code;
-		if (!json_get_count(kin, "same_path") && !lineage_resembles(lineage, &other.survey))
-			continue;
 
 		struct lineage_build build = as_build(one.items, &other);
+		if (!json_get_count(kin, "same_path") && !lineage_resembles(lineage, &build))
+			continue;
 		lineage_add(lineage, &build);
 		map_put(followed, json_get_count(kin, "id"), followed);
 	}

@@ -1,4 +1,4 @@
-/* The builds of one program: binaries that have had the same path, or the same file name and mostly the same functions.
+/* The builds of one program: binaries that have had the same path, or a like file name and mostly the same functions.
  */
 #pragma once
 

@@ -94,7 +94,7 @@ static bool has_counts(struct store *store, const struct store_filter *filter)
 	return json_array_size(events);
 }
 
-/* The build that was last sampled before this one: at its path, or else under its file name. */
+/* The build that was last sampled before this one: at one of its paths, or else under its file name. */
 static int choose_previous_build(struct diff_sides *sides, json_t *base, struct error *err)
 {
 	CLEANUP(loan_end) struct loan loan = lend_query(sides, AFTER);
@@ -106,10 +106,11 @@ static int choose_previous_build(struct diff_sides *sides, json_t *base, struct 
 		return err->code;
 	store_read_binary(query->store, filter.binary_id, &current);
 
-	const char *names[] = { current.items->path, text_basename(current.items->path) };
+	json_auto_t *names = store_read_paths(query->store, filter.binary_id);
 
-	for (size_t n = 0; n < ARRAY_SIZE(names); n++) {
-		json_auto_t *builds = store_match_binaries(query->store, names[n]);
+	json_array_append_new(names, json_text(text_basename(current.items->path)));
+	for (size_t n = 0; n < json_array_size(names); n++) {
+		json_auto_t *builds = store_match_binaries(query->store, json_string_value(json_array_get(names, n)));
 		bool passed = false;
 		json_t *build;
 		size_t i;

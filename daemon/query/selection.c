@@ -7,6 +7,7 @@
 #include "common/text.h"
 #include "common/units.h"
 #include "daemon/query/files.h"
+#include "daemon/query/kinship.h"
 #include "daemon/store/catalog.h"
 #include "daemon/store/evidence.h"
 #include "daemon/store/imports.h"
@@ -192,6 +193,13 @@ static void prefer_observed(struct query *query, const struct store_filter *filt
 	}
 }
 
+/* Each release may have a directory of its own. */
+static bool is_same_program(struct store *store, const json_t *one, const json_t *other)
+{
+	return streq(json_get_text(one, "path"), json_get_text(other, "path")) ||
+	       binaries_resemble(store, (int64_t)json_get_count(one, "id"), (int64_t)json_get_count(other, "id"));
+}
+
 static int select_binary(struct query *query, struct store_filter *filter, struct error *err)
 {
 	const char *name = NULL;
@@ -220,7 +228,7 @@ static int select_binary(struct query *query, struct store_filter *filter, struc
 
 	CLEANUP(freep) char *list = list_choices(matches, describe_build);
 	for (size_t i = 1; i < json_array_size(matches) && name[0] != '/'; i++)
-		if (!streq(json_get_text(json_array_get(matches, i), "path"), json_get_text(latest, "path")))
+		if (!is_same_program(query->store, latest, json_array_get(matches, i)))
 			return error_set(err, -ENOTUNIQ,
 					 "'%s' is ambiguous: %s; give --binary the path or the build-id", name, list);
 	if (json_array_size(matches) > 1)
@@ -295,11 +303,12 @@ int selection_filter(struct query *query, struct store_filter *ret, struct error
 	if (filter.until_ns && filter.since_ns >= filter.until_ns)
 		return error_set(err, -EUSAGE, "--since (%s) must be earlier than --until (%s)",
 				 format_time(filter.since_ns).text, format_time(filter.until_ns).text);
-	if ((json_object_get(query->params, "host") || json_object_get(query->params, "pid")) &&
+	if ((json_object_get(query->params, "host") || json_object_get(query->params, "pid") || filter.unit ||
+	     filter.comm || filter.cgroup) &&
 	    store_is_summed(query->store))
 		return error_set(err, -EUSAGE,
 				 "this database holds a server's sums, in which hosts and processes cannot be told "
-				 "apart; leave out --host and --pid, or give --host to `profctl fleet pull`");
+				 "apart; give --host, --unit, --cgroup or --comm to `profctl fleet pull` instead");
 	if (select_host(query, &filter, err) < 0 || select_named_event(query, &filter, err) < 0 ||
 	    select_process(query, &filter, err) < 0 || select_binary(query, &filter, err) < 0)
 		return err->code;

@@ -230,16 +230,16 @@ json_t *store_observed_binaries(struct store *store, const struct store_filter *
 
 json_t *store_kindred_binaries(struct store *store, int64_t binary_id)
 {
-	/* rtrim() with all of a path's other characters leaves its directory. */
 	return sql_rows_json(
-		store, sql_open(store,
-				"WITH own AS MATERIALIZED (SELECT path, substr(path, length(rtrim(path, replace(path, "
-				"'/', ''))))"
-				" AS tail FROM binary_path WHERE binary_id = ?1)"
-				" SELECT b.id, max(p.path = own.path) AS same_path FROM own CROSS JOIN binary_path p"
-				" JOIN binary b ON b.id = p.binary_id WHERE substr(p.path, -length(tail)) = tail"
-				" AND b.id != ?1 AND b.kind = 'file' GROUP BY b.identity ORDER BY b.identity",
-				sql_int(binary_id)));
+		store,
+		sql_open(
+			store,
+			"SELECT id, max(path IN (SELECT path FROM binary_path WHERE binary_id = ?1)) AS same_path"
+			" FROM binary_path JOIN (SELECT id, identity FROM binary WHERE kind = 'file') ON id = binary_id"
+			" WHERE id != ?1 AND " SQL_STEM " IN (SELECT " SQL_STEM
+			" FROM binary_path WHERE binary_id = ?1)"
+			" GROUP BY identity ORDER BY identity",
+			sql_int(binary_id)));
 }
 
 bool store_offer_survey(struct store *store, int64_t binary_id, int64_t owner_uid, const struct bytes *data)

@@ -4,8 +4,6 @@
 #include "daemon/store/copier.h"
 #include "daemon/store/merge_imports.h"
 
-#define FILE_NAME "substr(path, length(rtrim(path, replace(path, '/', ''))) + 1)"
-
 /* With the values of open_chosen(). */
 #define CHOSEN_HOST "(?1 IS NULL OR origin_id IN (SELECT id FROM origin WHERE ?1 IN (host_id, host_name)))"
 #define CHOSEN_UNIT CHOSEN_HOST " AND (?2 IS NULL OR event_id = ?2) AND day BETWEEN ?3 AND ?4"
@@ -91,8 +89,8 @@ static void find_relatives(struct store *from, const json_t *binaries, struct ma
 {
 	for (size_t i = 0; i < json_array_size(binaries); i++) {
 		SQL_ROWS *row = sql_open(from,
-					 "SELECT ?1 UNION SELECT binary_id FROM binary_path WHERE " FILE_NAME
-					 " IN (SELECT " FILE_NAME " FROM binary_path WHERE binary_id = ?1)",
+					 "SELECT ?1 UNION SELECT binary_id FROM binary_path WHERE " SQL_STEM
+					 " IN (SELECT " SQL_STEM " FROM binary_path WHERE binary_id = ?1)",
 					 sql_uint(json_get_count(json_array_get(binaries, i), "id")));
 
 		while (sql_next(from, row))

@@ -13,6 +13,9 @@
 
 #define BUSY_TIMEOUT_MS 10000
 
+/* Of the column `path`: its file name without a version at the end. The inner rtrim() leaves the directory. */
+#define SQL_STEM "rtrim(substr(path, length(rtrim(path, replace(path, '/', ''))) + 1), '0123456789.-_v')"
+
 struct store {
 	enum store_mode mode;
 	sqlite3 *db;

@@ -64,3 +64,24 @@ def test_another_program_of_the_same_name_is_no_build(ctl, deploy):
     ctl.run("record", "--probe", "--", deploy(1, "ours/app"), "a")
     ctl.run("record", "--probe", "--", deploy(1, "theirs/app", source="watched.c"), input="")
     assert [len(report["observed"]["builds"]) for report in ctl.json(*NOW)["binaries"]] == [1, 1]
+
+
+def test_versions_in_file_names_do_not_part_builds(ctl, deploy):
+    ctl.run("record", "--probe", "--", deploy(1, "app-1.9"), "a")
+    ctl.run("record", "--probe", "--", deploy(2, "app-v1.10"), "b")
+    (report,) = ctl.json(*NOW)["binaries"]
+    assert jobs(report["functions"]) == {"job_c", "job_d", "job_idle", "job_added", "job_added_idle"}
+
+
+def test_a_stripped_namesake_is_named_as_a_caveat(ctl, deploy):
+    ctl.run("record", "--probe", "--", stripped := deploy(1, "1/app", "-s"), "a")
+    ctl.run("record", "--probe", "--", path := deploy(2, "2/app"), "b")
+    (report,) = ctl.json(*NOW, "--binary", path)["binaries"]
+    assert any(str(stripped) in caveat for caveat in report["observed"]["caveats"])
+
+
+def test_a_name_means_the_latest_of_the_builds_in_their_directories(ctl, deploy):
+    ctl.run("record", "--", deploy(1, "1/app"), "a")
+    ctl.run("record", "--", deploy(2, "2/app"), "b")
+    assert ctl.json("top", "--binary", "app")["functions"][0]["name"] == "job_b"
+    assert "job_a" in ctl.run("diff", "--binary", "app").stdout

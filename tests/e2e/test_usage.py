@@ -45,9 +45,9 @@ def test_selectors_that_find_nothing(attach, workload):
 
 def test_an_ambiguous_name_lists_the_choices(compile_program, tmp_path):
     recording = Profctl("--db", tmp_path / "db")
-    programs = [compile_program("workload.c", "-pthread", f"-DSALT={salt}") for salt in (1, 2)]
-    for program in programs:
-        recording.run("record", "--frequency", 4000, program, "work", 20)
+    programs = [compile_program("releases.c", name="workload"), compile_program("workload.c", "-pthread")]
+    for program, arguments in zip(programs, (["a"], ["work", 20])):
+        recording.run("record", "--frequency", 4000, program, *arguments)
     message = recording.run("top", "--binary", "workload", status=1).stderr
     assert "ambiguous" in message and all(str(program) in message for program in programs)
     build_id = recording.json("binaries", "--binary", programs[1])["binaries"][0]["build_id"]

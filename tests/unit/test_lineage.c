@@ -182,6 +182,27 @@ static void test_statics_go_by_the_end_of_their_path(void **state)
 	assert_string_equal(follow(program, 0), "2x121xx");
 }
 
+#define GCC_LAMBDA(number) " _ZZ3runvENKUlvE" number "_clEv@a.cc"
+
+static void test_a_new_lambda_does_not_take_over_the_verdict_of_the_next(void **state)
+{
+	struct program *program = *state;
+
+	watch(add_build(program, "main _ZZ4idlevENKUlvE_clEv@a.cc" GCC_LAMBDA("") GCC_LAMBDA("0") " m.f.func1 m.f.func2"), "a",
+	      1, 2, "x.....");
+	watch(add_build(program, "main _ZZ4idlevENKUlvE_clEv@a.cc" GCC_LAMBDA("") " m.f.func1"), "a", 0, 1, "x.xx");
+	assert_string_equal(follow(program, 0), "x2xxxx");
+}
+
+static void test_lambdas_are_followed_from_clang_to_gcc(void **state)
+{
+	struct program *program = *state;
+
+	watch(add_build(program, "main" GCC_LAMBDA("")), "a", 1, 2, "x.");
+	watch(add_build(program, "main _ZZ3runvENK3$_7clEv@a.cc"), "a", 0, 1, "xx");
+	assert_string_equal(follow(program, 0), "xx");
+}
+
 int main(void)
 {
 #define TEST(name) cmocka_unit_test_setup_teardown(name, make_program, free_program)
@@ -191,6 +212,8 @@ int main(void)
 		TEST(test_a_doubt_in_any_build_rules_out_never_entered),
 		TEST(test_a_build_that_has_not_started_yet_keeps_the_verdicts),
 		TEST(test_statics_go_by_the_end_of_their_path),
+		TEST(test_a_new_lambda_does_not_take_over_the_verdict_of_the_next),
+		TEST(test_lambdas_are_followed_from_clang_to_gcc),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
