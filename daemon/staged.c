@@ -52,6 +52,7 @@ static void take_in_merged(struct store *store, struct store *staging, const jso
 
 	store_merge_all(store, staging, &absorbed);
 	store_count_contents(store, result);
+	store_warn_of_shared_ids(store, result);
 	json_put(result, "new_units", json_count(absorbed.units));
 	json_put(result, "new_records", json_count(absorbed.records));
 }

@@ -6,7 +6,7 @@
 #include "client/session.h"
 #include "common/row_binary.h"
 
-/* The server takes statements of up to 256 KiB, and each has its batch twice. */
+/* The server takes statements of up to 256 KiB, and one has its batch five times. */
 #define BATCH_BYTES (32 * KIB)
 /* A build with this many rows is summed faster in a batch of its own. */
 #define LARGE_BUILD_ROWS 200

@@ -127,7 +127,7 @@ int fleet_choice_init(struct fleet_choice *choice, const json_t *selector, struc
 	if (event)
 		add_condition(&choice->counts, "event = %s", event);
 	if (host) {
-		/* By origin, which is in the key, and stays the same when a host is renamed. */
+		/* By origin, which is in the key. */
 		CLEANUP(freep)
 		char *origins = xasprintf("origin IN (SELECT origin FROM " TABLE_COUNTS " WHERE host_id = %s OR"
 					  " host_name = %s UNION ALL SELECT origin FROM " TABLE_EVIDENCE
@@ -203,6 +203,11 @@ static char *fill_in(const char *statement, const struct fleet_choice *choice, c
 	" AND " sources ") ARRAY JOIN mark_vaddr AS m_vaddr, mark_kinds AS m_kinds, mark_first_ms AS m_first," \
 	" mark_last_ms AS m_last, mark_samples AS m_samples GROUP BY b, m_vaddr" SMALL_BLOCKS
 
+/* Every run since the watch last began afresh: after a restore from a backup, no one of them knows all that ran. */
+#define LATEST_WATCHES \
+	"source = 1 AND (cityHash64(identity, origin), time_ns) IN (SELECT cityHash64(identity, origin) AS watch," \
+	" max(time_ns)" BATCH_EVIDENCE " AND source = 1 GROUP BY watch)"
+
 static const char *const statements[PULLED_REPLIES] = {
 	[PULLED_BUILDS] =
 	"SELECT identity, count() FROM (SELECT identity, last_ns AS active_ns" ALL_COUNTS
@@ -219,16 +224,18 @@ static const char *const statements[PULLED_REPLIES] = {
 
 	[PULLED_RECORDS] =
 	"SELECT " BUILD ", source, origin, origin_kind, host_id, host_name, time_ns, roster, armed, period_start_ns,"
-	" period_end_ns, period_state, period_loaded_ns, period_starts, period_elders, copies" BATCH_EVIDENCE,
+	" period_end_ns, period_state, period_loaded_ns, period_starts, period_elders, copies" BATCH_EVIDENCE
+	" ORDER BY time_ns DESC, version DESC, run DESC LIMIT 1 BY build, source, origin",
 
 	[PULLED_ROSTERS] =
 	"SELECT hash, marks FROM " TABLE_ROSTERS " FINAL"
 	" WHERE hash IN (SELECT roster FROM " TABLE_EVIDENCE IN_BATCH " AND {evidence})",
 
 	/* Probes mark few addresses many times, and samples the reverse. Apart, they take two threads and less cache. */
-	[PULLED_MARKS] = SUM_OF_MARKS("source = 1") " UNION ALL " SUM_OF_MARKS("source != 1"),
+	[PULLED_MARKS] = SUM_OF_MARKS(LATEST_WATCHES) " UNION ALL " SUM_OF_MARKS("source != 1"),
 
-	[PULLED_BEGINNINGS] = "SELECT " BUILD ", source, origin, time_ns" BATCH_EVIDENCE " AND source != 0",
+	[PULLED_BEGINNINGS] =
+	"SELECT " BUILD ", source, origin, max(time_ns)" BATCH_EVIDENCE " AND source != 0 GROUP BY build, source, origin",
 
 	[PULLED_COUNTS] =
 	"SELECT build, event_key, c_rate, c_kind, e_from, e_to, " SATURATED("e_count") ", " SATURATED("e_missed") ","

@@ -34,14 +34,18 @@ const char *const fleet_tables[] = {
 	" ENGINE = ReplacingMergeTree(version) PARTITION BY toYYYYMM(day)"
 	" ORDER BY (identity, event, day, origin)" LARGE_ROWS,
 
-	/* roster is a hash in the table of rosters, or empty. The marks are those that ran. */
-	"CREATE TABLE IF NOT EXISTS " TABLE_EVIDENCE " (identity String, source UInt8, origin String, version UInt64,"
-	" origin_kind String, host_id String, host_name String, time_ns Int64, roster String, armed String,"
+	/*
+	 * roster is a hash in the table of rosters, or empty. The marks are those that ran. Probes have a row for each
+	 * unbroken run of periods, under its start; for other sources, run is 0.
+	 */
+	"CREATE TABLE IF NOT EXISTS " TABLE_EVIDENCE " (identity String, source UInt8, origin String, run Int64,"
+	" version UInt64, origin_kind String, host_id String, host_name String, time_ns Int64, roster String, armed "
+	"String,"
 	" period_start_ns Array(Int64), period_end_ns Array(Int64), period_state Array(UInt8),"
 	" period_loaded_ns Array(Int64), period_starts Array(UInt64), period_elders Array(UInt64),"
 	" copies Array(String), mark_vaddr Array(UInt64), mark_kinds Array(UInt8), mark_first_ms Array(UInt64),"
 	" mark_last_ms Array(UInt64), mark_samples Array(UInt64))"
-	" ENGINE = ReplacingMergeTree(version) ORDER BY (identity, source, origin)" LARGE_ROWS,
+	" ENGINE = ReplacingMergeTree(version) ORDER BY (identity, source, origin, run)" LARGE_ROWS,
 
 	/* What has arrived, written after it. Only counts have a day, so that their receipts can expire with them. */
 	"CREATE TABLE IF NOT EXISTS " TABLE_SENT " (origin String, item String, version UInt64, day Date)"

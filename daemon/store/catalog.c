@@ -28,14 +28,11 @@ int64_t store_own_origin(struct store *store, const char *host_id, const char *h
 {
 	CLEANUP(freep) char *id_text = text_inert(host_id), *name = text_inert(host_name);
 
-	/* A database copied to another host, as in a machine image, must not go on under the same UUID. */
-	sql_run(store, "UPDATE origin SET own = 0 WHERE own AND host_id != ?1", sql_text(id_text));
+	/* A database copied in a machine image must not go on under its UUID, and clones may differ only in name. */
+	sql_run(store, "UPDATE origin SET own = 0 WHERE own AND (host_id, host_name) != (?1, ?2)", sql_text(id_text),
+		sql_text(name));
 
-	int64_t id = sql_run(store,
-			     "UPDATE origin SET host_name = ?2,"
-			     " renamed_ns = iif(host_name = ?2, renamed_ns, max(renamed_ns + 1, ?3))"
-			     " WHERE own AND host_id = ?1 RETURNING id",
-			     sql_text(id_text), sql_text(name), sql_int(clock_wall_ns()));
+	int64_t id = sql_run(store, "SELECT min(id) FROM origin WHERE own");
 	return id ? id
 		  : sql_run(store,
 			    "INSERT INTO origin (uuid, kind, own, host_id, host_name, label)"

@@ -19,7 +19,7 @@ struct binary_record {
 char *binary_identity(const char *build_id, const char *code_hash);
 const char *binary_kind_name(enum binary_kind kind);
 
-/* This database's own origin on this host, made on first use. */
+/* This database's own origin under this id and name. If either has changed, a new one begins. */
 int64_t store_own_origin(struct store *store, const char *host_id, const char *host_name);
 /* Whether it holds a server's sums, which belong to no one host and would be counted twice if they were passed on. */
 bool store_is_summed(struct store *store);

@@ -15,12 +15,12 @@ static const struct {
 	enum parent first_column; /* what it refers to, or PARENTS */
 	const char *find;	  /* for an upsert that returns nothing when ours stays */
 } parents[PARENTS] = {
-	[PARENT_ORIGIN] = { "SELECT uuid, kind, host_id, host_name, label, renamed_ns, whole FROM origin WHERE id = ?1",
-			    "INSERT INTO origin (uuid, kind, host_id, host_name, label, renamed_ns, whole, own)"
-			    " VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, 0) ON CONFLICT DO UPDATE SET whole = max(whole, ?7),"
-			    " (renamed_ns, host_name, host_id, label) = (SELECT renamed_ns, host_name, host_id, label"
-			    " UNION ALL SELECT ?6, ?4, ?3, ?5 WHERE NOT own ORDER BY 1 DESC, 2, 3, 4 LIMIT 1) "
-			    "RETURNING id",
+	/* One recording may have been imported under several labels. */
+	[PARENT_ORIGIN] = { "SELECT uuid, kind, host_id, host_name, label, whole FROM origin WHERE id = ?1",
+			    "INSERT INTO origin (uuid, kind, host_id, host_name, label, whole, own)"
+			    " VALUES (?1, ?2, ?3, ?4, ?5, ?6, 0) ON CONFLICT DO UPDATE SET whole = max(whole, ?6),"
+			    " (host_name, host_id, label) = (SELECT host_name, host_id, label"
+			    " UNION ALL SELECT ?4, ?3, ?5 WHERE NOT own ORDER BY 1, 2, 3 LIMIT 1) RETURNING id",
 			    PARENTS },
 	[PARENT_EVENT] = { "SELECT name FROM event WHERE id = ?1",
 			   "INSERT INTO event (name) VALUES (?1) ON CONFLICT DO UPDATE SET name = name RETURNING id",
@@ -176,35 +176,23 @@ static void copy_watch(struct copier *copier, int64_t their_record, int64_t our_
 		sql_run(store, "INSERT INTO unwatched_copy VALUES (?1, ?2)", sql_int(our_record), sql_column(copy, 0));
 }
 
-void copier_copy_record(struct copier *copier, int64_t their_id)
+#define THE_RECORD " WHERE binary_id = ?1 AND origin_id = ?2 AND source = ?3"
+
+/* Orders two histories that have reached one version. It must not depend on the marks, which merging changes. */
+#define WATCH_RANK                                                                                                     \
+	"(SELECT format('%20d', max(end_ns)) || json_array(hex(armed), (SELECT hash FROM roster WHERE id = "           \
+	"roster_id),"                                                                                                  \
+	" group_concat(json_array(start_ns, end_ns, state, loaded_ns, starts, elders)),"                               \
+	" (SELECT json_group_array(path) FROM unwatched_copy WHERE evidence_id = e.id))"                               \
+	" FROM watch_period WHERE evidence_id = e.id)"
+
+/* `values` are the columns of copier_copy_record(), with our ids. */
+static void replace_record(struct copier *copier, int64_t their_id, struct sql_value *values)
 {
-	struct store *store = copier->store, *from = copier->from;
-	SQL_ROWS *record = sql_open(
-		from,
-		"SELECT binary_id, origin_id, source, version, time_ns, e.marks, armed,"
-		" ifnull(r.marks, x'') FROM evidence e LEFT JOIN roster r ON r.id = e.roster_id WHERE e.id = ?1",
-		sql_int(their_id));
+	struct store *store = copier->store;
 
-	if (!sql_next(from, record))
-		return;
-
-	struct sql_value roster = sql_column(record, 7);
-	struct sql_value values[] = { our_column(copier, PARENT_BINARY, record, 0),
-				      our_column(copier, PARENT_ORIGIN, record, 1),
-				      sql_column(record, 2),
-				      sql_column(record, 3),
-				      sql_column(record, 4),
-				      sql_column(record, 5),
-				      sql_column(record, 6),
-				      { 0 },
-				      { 0 } };
-	if (sql_run_with(store,
-			 "SELECT 1 FROM evidence WHERE binary_id = ?1 AND origin_id = ?2 AND source = ?3"
-			 " AND (version, time_ns, marks, armed) >= (?4, ?5, ?6, ?7)",
-			 values))
-		return;
-	sql_run_with(store, "DELETE FROM evidence WHERE binary_id = ?1 AND origin_id = ?2 AND source = ?3", values);
-	values[7] = sql_id(store_add_roster(store, roster.data, (size_t)roster.integer));
+	sql_run_with(store, "DELETE FROM evidence" THE_RECORD, values);
+	values[7] = sql_id(store_add_roster(store, values[7].data, (size_t)values[7].integer));
 	copy_watch(
 		copier, their_id,
 		sql_run_with(
@@ -212,7 +200,77 @@ void copier_copy_record(struct copier *copier, int64_t their_id)
 			"INSERT INTO evidence (binary_id, origin_id, source, version, time_ns, marks, armed, roster_id)"
 			" VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8) RETURNING id",
 			values));
-	copier->sum->records++;
+}
+
+/* Leaves `out` empty unless we have a record of the same watch, with other marks. */
+static void unite_marks(struct store *store, const struct sql_value *values, struct bytes *out)
+{
+	SQL_ROWS *row = sql_open(store, "SELECT marks FROM evidence" THE_RECORD " AND time_ns = ?4 AND marks != ?5",
+				 values[0], values[1], values[2], values[4], values[5]);
+	CLEANUP(marks_clear) struct marks marks = { 0 };
+
+	if (!sql_next(store, row))
+		return;
+
+	struct sql_value both[] = { sql_column(row, 0), values[5] };
+	for (size_t i = 0; i < ARRAY_SIZE(both); i++)
+		if (!marks_decode(cursor_over(both[i].data, (size_t)both[i].integer), &marks) && !store->failure.code)
+			error_format(&store->failure, -EUCLEAN,
+				     "coverage evidence in %s is damaged; restore the file from a backup", store->path);
+	marks_normalize(&marks);
+	/* Probes count nothing. Whatever a file claims must not grow with each merge. */
+	vec_each(mark, &marks)
+		mark->samples = 0;
+	marks_encode(&marks, out);
+}
+
+/*
+ * A host that is restored from a backup goes on from an old version, so a higher one need not know all that ran. Only
+ * a watch that began afresh forgets. Returns whether anything changed.
+ */
+static bool merge_probes(struct copier *copier, int64_t their_id, struct sql_value *values)
+{
+	struct store *store = copier->store;
+	CLEANUP(bytes_clear) struct bytes united = { 0 };
+
+	unite_marks(store, values, &united);
+	if (united.count)
+		values[5] = sql_blob(united.items, united.count);
+	if (!sql_run_with(store,
+			  "SELECT 1 FROM evidence e" THE_RECORD " AND (time_ns, version, " WATCH_RANK
+			  ") >= (?5, ?4, ?9)",
+			  values)) {
+		replace_record(copier, their_id, values);
+		return true;
+	}
+	return united.count &&
+	       sql_run_with(store, "UPDATE evidence SET marks = ?6" THE_RECORD " AND marks != ?6 RETURNING 1", values);
+}
+
+void copier_copy_record(struct copier *copier, int64_t their_id)
+{
+	SQL_ROWS *record = sql_open(copier->from,
+				    "SELECT binary_id, origin_id, source, version, time_ns, marks, armed,"
+				    " ifnull((SELECT marks FROM roster WHERE id = roster_id), x''), " WATCH_RANK
+				    " FROM evidence e WHERE id = ?1",
+				    sql_int(their_id));
+	struct sql_value values[MAX_COLUMNS + 1] = { 0 };
+
+	if (!sql_next(copier->from, record))
+		return;
+	for (int column = 0; column < sqlite3_column_count(record); column++)
+		values[column] = sql_column(record, column);
+	values[0] = our_column(copier, PARENT_BINARY, record, 0);
+	values[1] = our_column(copier, PARENT_ORIGIN, record, 1);
+	if (values[2].integer == EVIDENCE_PROBES) {
+		copier->sum->records += merge_probes(copier, their_id, values);
+	} else if (!sql_run_with(copier->store,
+				 "SELECT 1 FROM evidence" THE_RECORD
+				 " AND (version, time_ns, marks, armed) >= (?4, ?5, ?6, ?7)",
+				 values)) {
+		replace_record(copier, their_id, values);
+		copier->sum->records++;
+	}
 }
 
 void copier_finish(struct copier *copier)

@@ -189,10 +189,31 @@ void store_add_copy(struct store *store, const struct evidence_key *key, const c
 		sql_int(touch(store, key)), sql_text(inert), sql_int(MAX_COPIES));
 }
 
+#define OTHER_ORIGINS "origin WHERE kind = 'live' AND id != ?2 AND host_id = (SELECT host_id FROM origin WHERE id = ?2)"
+
+/*
+ * An origin of an earlier name may live on in the machine that this one was cloned from. So what is forgotten here
+ * must never outrank that machine's records in a merge: those of probes go, and those of samples get the version 0.
+ */
+static void forget_other_origins(struct store *store, int64_t binary_id, int64_t origin_id, int64_t time_ns)
+{
+	sql_run(store,
+		"DELETE FROM evidence WHERE binary_id = ?1 AND source = ?3 AND origin_id IN"
+		" (SELECT id FROM " OTHER_ORIGINS ")",
+		sql_int(binary_id), sql_int(origin_id), sql_int(EVIDENCE_PROBES));
+	sql_run(store,
+		"INSERT INTO evidence (binary_id, origin_id, source, version, time_ns, marks)"
+		" SELECT ?1, id, ?3, own, ?4, x'' FROM " OTHER_ORIGINS " AND id IN (SELECT origin_id FROM merge_unit"
+		" WHERE binary_id = ?1 UNION SELECT origin_id FROM evidence WHERE binary_id = ?1)"
+		" ON CONFLICT DO UPDATE SET version = iif(excluded.version, version + 1, 0), time_ns = ?4, marks = x''",
+		sql_int(binary_id), sql_int(origin_id), sql_int(EVIDENCE_SAMPLES), sql_int(time_ns));
+}
+
 void store_restart_evidence(struct store *store, int64_t binary_id, int64_t origin_id, int64_t time_ns)
 {
 	struct evidence_key key = { binary_id, origin_id, EVIDENCE_SAMPLES };
 
+	forget_other_origins(store, binary_id, origin_id, time_ns);
 	store_put_marks(store, &key, &(struct marks){ 0 }, time_ns);
 	key.source = EVIDENCE_PROBES;
 	store_put_marks(store, &key, &(struct marks){ 0 }, time_ns);

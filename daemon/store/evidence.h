@@ -31,7 +31,7 @@ void store_put_marks(struct store *store, const struct evidence_key *key, const 
 void store_put_period(struct store *store, const struct evidence_key *key, const struct watch_period *period);
 /* `path` is raw. The first 16 are kept. */
 void store_add_copy(struct store *store, const struct evidence_key *key, const char *path);
-/* Forgets what the origin's probes and samples have shown of the binary before that time. */
+/* Forgets what the probes and samples of the origin's host id have shown of the binary before that time. */
 void store_restart_evidence(struct store *store, int64_t binary_id, int64_t origin_id, int64_t time_ns);
 
 /*

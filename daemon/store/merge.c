@@ -4,6 +4,8 @@
 #include "daemon/store/copier.h"
 #include "daemon/store/merge_imports.h"
 
+#define MAX_WARNINGS 10
+
 /* With the values of open_chosen(). */
 #define CHOSEN_HOST "(?1 IS NULL OR origin_id IN (SELECT id FROM origin WHERE ?1 IN (host_id, host_name)))"
 #define CHOSEN_UNIT CHOSEN_HOST " AND (?2 IS NULL OR event_id = ?2) AND day BETWEEN ?3 AND ?4"
@@ -228,12 +230,31 @@ void store_merge_all(struct store *store, struct store *from, struct absorbed *s
 	store_drop_unused_rosters(store);
 }
 
+/* The rows of `profctl hosts`. */
+#define HOSTS                                                                                                          \
+	"(SELECT DISTINCT host_id, host_name FROM origin WHERE id IN (SELECT origin_id FROM merge_unit"                \
+	" UNION SELECT origin_id FROM time_window UNION SELECT origin_id FROM evidence))"
+
 void store_count_contents(struct store *store, json_t *result)
 {
-	json_auto_t *rows =
-		sql_rows_json(store, sql_open(store, "SELECT (SELECT count(DISTINCT host_id) FROM origin) AS hosts,"
-						     " (SELECT count(*) FROM binary) AS binaries, (SELECT "
-						     "count_sum(samples) FROM merge_unit) AS samples"));
+	json_put(result, "hosts", json_integer(sql_run(store, "SELECT count(*) FROM " HOSTS)));
+	json_put(result, "binaries", json_integer(sql_run(store, "SELECT count(*) FROM binary")));
+	json_put(result, "samples", json_integer(sql_run(store, "SELECT count_sum(samples) FROM merge_unit")));
+}
 
-	json_object_update(result, json_array_get(rows, 0));
+void store_warn_of_shared_ids(struct store *store, json_t *result)
+{
+	SQL_ROWS *row =
+		sql_open(store,
+			 "SELECT format('the host id %s comes with %d names, such as %s and %s, and deadcode takes"
+			 " them for one host; unless it was renamed, give each machine its own host_id',"
+			 " host_id, count(*), min(host_name), max(host_name)) FROM " HOSTS
+			 " GROUP BY host_id HAVING count(*) > 1 ORDER BY count(*) DESC, host_id LIMIT ?1",
+			 sql_int(MAX_WARNINGS));
+
+	while (sql_next(store, row)) {
+		if (!json_object_get(result, "warnings"))
+			json_put(result, "warnings", json_array());
+		json_array_append_new(json_object_get(result, "warnings"), json_text(sql_column_text(row, 0)));
+	}
 }

@@ -27,3 +27,5 @@ void merge_free(struct merge *merge);
 void store_merge_all(struct store *store, struct store *from, struct absorbed *sum);
 /* Adds hosts, binaries and samples: how many the database holds. */
 void store_count_contents(struct store *store, json_t *result);
+/* Adds to the warnings, for the host ids that have the most names. */
+void store_warn_of_shared_ids(struct store *store, json_t *result);

@@ -6,6 +6,7 @@
 #include "daemon/store/sql.h"
 
 #define TIME_BITS 42 /* of milliseconds, which last until 2109 */
+#define MARK_BITS 24
 /* As in a merge: root's symbol table, the better kind of names, the lower user id, the longer blob. 3 is NAMES_SYMTAB.
  */
 #define LAYOUT_RANK "((owner_uid = 0 AND names = 3) << 61) + ((names + 1) << 58) + " OWNER_RANK
@@ -77,14 +78,24 @@ static uint64_t version_of_samples(uint64_t version, int64_t time_ns)
 	       MIN((uint64_t)MAX(time_ns, 0) / NS_PER_MS, (UINT64_C(1) << TIME_BITS) - 1);
 }
 
+/* A merge can add marks without a new version. Damage is reported when the row is made. */
+static uint64_t version_of_probes(uint64_t version, struct sql_value encoded)
+{
+	CLEANUP(marks_clear) struct marks marks = { 0 };
+
+	marks_decode(cursor_over(encoded.data, (size_t)encoded.integer), &marks);
+	return MIN(version, COUNT_MAX >> MARK_BITS) << MARK_BITS | MIN(marks.count, (UINT64_C(1) << MARK_BITS) - 1);
+}
+
 static void add_evidence(struct store *store, int64_t binary_id, int64_t origin_id, enum evidence_source source,
 			 int64_t sighted_ns, struct outbox_items *items)
 {
-	SQL_ROWS *row = sql_open(store,
-				 "SELECT uuid, identity || ' evidence ' || ?3, version, time_ns"
-				 " FROM origin o JOIN binary b LEFT JOIN evidence"
-				 " ON binary_id = ?1 AND origin_id = ?2 AND source = ?3 WHERE b.id = ?1 AND o.id = ?2",
-				 sql_int(binary_id), sql_int(origin_id), sql_int(source));
+	SQL_ROWS *row =
+		sql_open(store,
+			 "SELECT uuid, identity || ' evidence ' || ?3 || ' ' || " OUTBOX_RUN ", version, time_ns, marks"
+			 " FROM origin o JOIN binary b LEFT JOIN evidence e"
+			 " ON binary_id = ?1 AND origin_id = ?2 AND source = ?3 WHERE b.id = ?1 AND o.id = ?2",
+			 sql_int(binary_id), sql_int(origin_id), sql_int(source));
 
 	if (!sql_next(store, row))
 		return;
@@ -92,6 +103,8 @@ static void add_evidence(struct store *store, int64_t binary_id, int64_t origin_
 	uint64_t version = sql_column_count(row, 2);
 	if (source == EVIDENCE_SAMPLES)
 		version = version_of_samples(version, MAX(sqlite3_column_int64(row, 3), sighted_ns));
+	else if (source == EVIDENCE_PROBES)
+		version = version_of_probes(version, sql_column(row, 4));
 	vec_push(items, { binary_id, OUTBOX_EVIDENCE, outbox_evidence_id(origin_id, source),
 			  xstrdup(sql_column_text(row, 0)), xstrdup(sql_column_text(row, 1)), version });
 }

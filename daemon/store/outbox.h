@@ -18,6 +18,14 @@ enum outbox_table {
 	OUTBOX_TABLES,
 };
 
+/*
+ * SQL for the `run` of the evidence e: for probes (1), since when its periods follow each other without a gap. A host
+ * that is restored from a backup begins another, so its rows do not replace those of the history that it lost.
+ */
+#define OUTBOX_RUN                                                                                                     \
+	"ifnull((SELECT max(start_ns) FROM (SELECT start_ns, lag(end_ns) OVER (ORDER BY start_ns) AS before_ns"        \
+	" FROM watch_period WHERE evidence_id = e.id) WHERE e.source = 1 AND start_ns IS NOT before_ns), 0)"
+
 struct outbox_item {
 	int64_t binary_id;
 	enum outbox_table table;

@@ -145,21 +145,22 @@ static void put_marks(const struct marks *marks, struct bytes *out)
 static void put_evidence(struct store *store, const struct outbox_item *item, const struct evidence *updated,
 			 struct bytes *out)
 {
-	SQL_ROWS *row = sql_open(
-		store,
-		"SELECT identity, ?3, uuid, ?4, o.kind, host_id, host_name, ifnull(?5, time_ns), hash, armed,"
-		" e.id, e.marks FROM origin o JOIN binary b"
-		" LEFT JOIN evidence e ON binary_id = ?1 AND origin_id = ?2 AND source = ?3"
-		" LEFT JOIN roster r ON r.id = roster_id WHERE b.id = ?1 AND o.id = ?2",
-		sql_int(item->binary_id), sql_int(item->id / EVIDENCE_SOURCES), sql_int(item->id % EVIDENCE_SOURCES),
-		sql_uint(item->version), sql_id(updated ? updated->time_ns : 0));
+	SQL_ROWS *row = sql_open(store,
+				 "SELECT identity, ?3, uuid, " OUTBOX_RUN ", ?4, o.kind, host_id, host_name,"
+				 " ifnull(?5, time_ns), hash, armed,"
+				 " e.id, e.marks FROM origin o JOIN binary b"
+				 " LEFT JOIN evidence e ON binary_id = ?1 AND origin_id = ?2 AND source = ?3"
+				 " LEFT JOIN roster r ON r.id = roster_id WHERE b.id = ?1 AND o.id = ?2",
+				 sql_int(item->binary_id), sql_int(item->id / EVIDENCE_SOURCES),
+				 sql_int(item->id % EVIDENCE_SOURCES), sql_uint(item->version),
+				 sql_id(updated ? updated->time_ns : 0));
 	CLEANUP(marks_clear) struct marks stored = { 0 };
 
 	if (!sql_next(store, row))
 		return;
-	put_values(out, row, "s1s8sss8ss");
+	put_values(out, row, "s1s88sss8ss");
 
-	int64_t id = sqlite3_column_int64(row, 10);
+	int64_t id = sqlite3_column_int64(row, 11);
 	put_arrays(store,
 		   sql_open(store,
 			    "SELECT start_ns, end_ns, state, loaded_ns, starts, elders FROM watch_period"
@@ -168,7 +169,7 @@ static void put_evidence(struct store *store, const struct outbox_item *item, co
 		   "881888", out);
 	put_arrays(store, sql_open(store, "SELECT path FROM unwatched_copy WHERE evidence_id = ?1", sql_int(id)), "s",
 		   out);
-	if (!updated && !marks_decode(blob_of(row, 11), &stored))
+	if (!updated && !marks_decode(blob_of(row, 12), &stored))
 		report_damage(store, "evidence", id);
 	put_marks(updated ? &updated->marks : &stored, out);
 }

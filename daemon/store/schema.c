@@ -6,7 +6,7 @@ static const char *const version_1[] = {
 	"CREATE TABLE origin (id INTEGER PRIMARY KEY, uuid TEXT NOT NULL UNIQUE, kind TEXT NOT NULL,"
 	" own INTEGER NOT NULL, host_id TEXT NOT NULL, host_name TEXT NOT NULL, label TEXT NOT NULL,"
 	" added_ns INTEGER NOT NULL DEFAULT (CAST(strftime('%s') AS INTEGER) * 1000000000),"
-	" renamed_ns INTEGER NOT NULL DEFAULT 0, whole INTEGER NOT NULL DEFAULT 1) STRICT",
+	" whole INTEGER NOT NULL DEFAULT 1) STRICT",
 
 	"CREATE TABLE event (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE) STRICT",
 
@@ -65,7 +65,7 @@ static const char *const version_1[] = {
 
 	"CREATE TABLE roster (id INTEGER PRIMARY KEY, hash TEXT NOT NULL UNIQUE, marks BLOB NOT NULL) STRICT",
 
-	/* Merging takes or leaves a record whole, with its periods and copies. `marks` are those of what ran. */
+	/* Merging takes or leaves a record whole, but for the `marks` of probes. They are those of what ran. */
 	"CREATE TABLE evidence (id INTEGER PRIMARY KEY, binary_id INTEGER NOT NULL REFERENCES binary ON DELETE CASCADE,"
 	" origin_id INTEGER NOT NULL REFERENCES origin, source INTEGER NOT NULL, version INTEGER NOT NULL,"
 	" time_ns INTEGER NOT NULL, roster_id INTEGER REFERENCES roster, armed BLOB NOT NULL DEFAULT x'',"

@@ -30,7 +30,8 @@ void store_describe_sum(struct store *store, json_t *result)
 	json_put(result, "binaries",
 		 json_integer(sql_run(store, "SELECT count(*) FROM binary WHERE kind != 'unmapped'")));
 	json_put(result, "hosts",
-		 json_integer(sql_run(store, "SELECT count(DISTINCT host_id) FROM origin WHERE kind != 'sum'")));
+		 json_integer(sql_run(store, "SELECT count(*) FROM (SELECT DISTINCT host_id, host_name FROM origin"
+					     " WHERE kind != 'sum')")));
 	json_put(result, "samples", json_integer(sql_run(store, "SELECT count_sum(samples) FROM merge_unit")));
 }
 

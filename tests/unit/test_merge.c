@@ -96,7 +96,7 @@ static int merged(const int *files, size_t count, size_t batch)
 static char *dump(int fd)
 {
 	static const char *const rows[] = {
-		"uuid, kind, own, host_id, host_name, label, renamed_ns, whole) FROM origin",
+		"uuid, kind, own, host_id, host_name, label, whole) FROM origin",
 		"name) FROM event",
 		"identity, kind, build_id, code_hash, path, added_ns) FROM binary",
 		BINARY("binary_id") ", path) FROM binary_path",
@@ -202,7 +202,6 @@ static void watch(const struct fake_host *host, int64_t now_ns, uint64_t *seed)
 	store_put_marks(host->store, &key, &marks, now_ns);
 	store_put_period(host->store, &key, &(struct watch_period){ now_ns, now_ns + MINUTE, WATCH_ARMED, MINUTE });
 	store_add_copy(host->store, &key, pick(seed, 2) ? "/a" : "/b");
-	store_own_origin(host->store, "id", pick(seed, 2) ? "name" : "other name");
 	fake_commit(host);
 }
 
@@ -321,7 +320,7 @@ static void check_idempotent(struct fleet *fleet, uint64_t *seed)
 	int fd;
 	struct store *store = begin_file(&fd);
 
-	assert_true(merge_into(store, fleet->files, 8).units > 0);
+	assert_true(merge_into(store, fleet->files, 8).records > 0);
 	for (size_t i = 0; i < 8; i++) {
 		struct absorbed again = merge_into(store, fleet->files + i, 1);
 
@@ -358,6 +357,73 @@ static void test_earlier_snapshots_add_nothing_to_the_last(void **state)
 	for_each_fleet(4, check_last_snapshots_suffice);
 }
 
+/* One of several histories from one backup. Returns the functions that ran, as bits. */
+static uint64_t live_on(int *file, int64_t began_ns, uint64_t *seed)
+{
+	char path[] = "/tmp/test_merge.XXXXXX";
+	CLEANUP(marks_clear) struct marks marks = { 0 };
+	int64_t now_ns = began_ns + (int64_t)pick(seed, 3) * MINUTE;
+	struct fake_host host;
+	uint64_t ran = 0;
+
+	close(mkstemp(path));
+	fake_host_open(&host, path);
+
+	struct evidence_key key = { fake_binary(&host, 0), host.origin_id, EVIDENCE_PROBES };
+	for (uint64_t n = 0; n < 40; n++) {
+		ran |= (uint64_t)!pick(seed, 8) << n;
+		vec_push(&marks, { n, ran >> n ? MARK_PROBE : MARK_ARMED, now_ns });
+	}
+	store_begin(host.store, STORE_WRITE);
+	sql_script(host.store, "UPDATE origin SET uuid = 'restored'");
+	for (uint64_t versions = 1 + pick(seed, 2); versions; versions--)
+		store_put_marks(host.store, &key, &marks, began_ns);
+	store_put_period(host.store, &key,
+			 &(struct watch_period){ now_ns, now_ns + MINUTE, WATCH_ARMED, (int64_t)pick(seed, 9) });
+	store_add_copy(host.store, &key, pick(seed, 2) ? "/a" : "/b");
+	fake_commit(&host);
+	*file = snapshot(&host, &(struct store_filter){ 0 }, NULL);
+	fake_host_close(&host);
+	unlink(path);
+	return ran;
+}
+
+static uint64_t ran_in_merge(const int *files, size_t count)
+{
+	CLEANUP(closep) int fd = merged(files, count, 1);
+	CLEANUP(store_freep) struct store *store = NULL;
+	CLEANUP(evidence_clear) struct evidence record = { 0 };
+	struct error err;
+	uint64_t ran = 0;
+
+	fake_check(store_open_descriptor(fd, "test", &store, &err), &err);
+	assert_true(store_read_evidence(store, &(struct evidence_key){ 1, 1, EVIDENCE_PROBES }, &record));
+	vec_each(mark, &record.marks)
+		ran |= (uint64_t)(mark->kinds == MARK_PROBE) << mark->vaddr;
+	return ran;
+}
+
+static void test_forked_histories_keep_what_ran_until_a_rearm(void **state)
+{
+	uint64_t seed = 6, before = 0, after = 0;
+	struct fleet fleet;
+
+	for (size_t i = 0; i < 8; i++)
+		before |= live_on(&fleet.files[i], BOOT_NS, &seed);
+	for (size_t i = 8; i < 12; i++)
+		after |= live_on(&fleet.files[i], BOOT_NS + HOUR, &seed);
+	assert_true(before & ~after);
+	assert_int_equal(ran_in_merge(fleet.files, 8), before);
+	check_idempotent(&fleet, &seed);
+	for (int round = 0; round < 3; round++) {
+		check_associative(&fleet, &seed);
+		check_commutative(&fleet, &seed);
+		assert_int_equal(ran_in_merge(fleet.files, 12), after);
+	}
+	for (size_t i = 0; i < 12; i++)
+		close(fleet.files[i]);
+}
+
 static void check_any_damage_is_refused(struct fleet *fleet, uint64_t *seed)
 {
 	CLEANUP(bytes_clear) struct bytes file = { 0 };
@@ -392,6 +458,7 @@ int main(void)
 		cmocka_unit_test(test_merging_is_associative),
 		cmocka_unit_test(test_merging_is_idempotent),
 		cmocka_unit_test(test_earlier_snapshots_add_nothing_to_the_last),
+		cmocka_unit_test(test_forked_histories_keep_what_ran_until_a_rearm),
 		cmocka_unit_test(test_a_flipped_bit_or_a_cut_is_refused),
 	};
 
