@@ -1,7 +1,77 @@
-"""What the benchmarks share: a row of results, and the memory of processes."""
+"""What the benchmarks share: their results, and the memory of processes.
+
+A row of scripts/bench is a function of a scratch folder and the Settings, with a docstring of one line. It yields a
+Comparison for each line of the table. It calls need(), need_root() or missing() if it cannot run, and asserts that the
+results are right. The other benchmarks print Rows.
+"""
 import contextlib
+import statistics
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Settings:
+    repeats: int
+    quick: bool  # shorter runs, and none at ten times the size
+
+
+def rounded(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+@dataclass(frozen=True)
+class Figure:
+    """One value for each run."""
+
+    values: Sequence[float]
+    unit: str = ""
+
+    @property
+    def median(self) -> float:
+        return statistics.median(self.values)
+
+    def __str__(self) -> str:
+        low, high = rounded(min(self.values)), rounded(max(self.values))
+        text = f"{rounded(self.median)} {self.unit}".strip()
+        return text if low == high else f"{text} ({low} to {high})"
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Less is better in every figure, and the targets are about medians."""
+
+    label: str
+    ours: Figure
+    peer: Figure | None = None
+    peer_name: str = ""
+    min_ratio: float | None = None  # of the peer's figure to ours: 20 for "20 times faster" or "a twentieth"
+    at_most: float | None = None  # in the unit of ours
+    tenfold: Figure | None = None  # ours, for a job ten times the size
+    max_growth: float | None = None  # of tenfold to ours
+
+    @property
+    def ratio(self) -> float | None:
+        return _quotient(self.peer, self.ours)
+
+    @property
+    def growth(self) -> float | None:
+        return _quotient(self.tenfold, self.ours)
+
+    @property
+    def holds(self) -> bool:
+        return ((self.min_ratio is None or self.ratio >= self.min_ratio)
+                and (self.at_most is None or self.ours.median <= self.at_most)
+                and (self.max_growth is None or self.growth is None or self.growth <= self.max_growth))
+
+
+def _quotient(above: Figure | None, below: Figure) -> float | None:
+    if above is None:
+        return None
+    if below.median == 0:
+        return float("inf") if above.median else 1.0
+    return above.median / below.median
 
 
 @dataclass(frozen=True)
