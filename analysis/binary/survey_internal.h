@@ -6,7 +6,7 @@
 
 #define SEVERAL_FUNCTIONS (SURVEY_NONE - 1)
 
-/* The largest functions that are taken to vanish into a caller without a trace. docs/survey.md has the measurements. */
+/* The largest functions that are taken to vanish into a caller without a trace. docs/coverage.md has the figures. */
 #define SMALL_FUNCTION_BYTES 32
 #define PURE_FUNCTION_BYTES 128
 #define EVALUATED_FUNCTION_BYTES 512

@@ -1,5 +1,5 @@
 /*
- * What the daemon does about a damaged or deleted database, and about starting on a full disk; see docs/faults.md.
+ * What the daemon does about a damaged or deleted database, and about starting on a full disk; see docs/service.md.
  * A file is only ever renamed, and only if it is shown to be a database of ours that this release could have written.
  */
 #pragma once

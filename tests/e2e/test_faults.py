@@ -1,4 +1,4 @@
-"""What goes wrong on a machine in a year; docs/faults.md says what profd does about each."""
+"""What goes wrong on a machine in a year; docs/service.md says what profd does about each."""
 import contextlib
 import errno
 import json
