@@ -48,5 +48,6 @@ executable('check_counts', 'oracle/check_counts.c', dependencies: [analysis, cli
 executable('replay_ring', 'oracle/replay_ring.c', dependencies: [common, collector])
 executable('drive_probes', 'oracle/drive_probes.c', dependencies: collector)
 executable('replay', 'bench/replay.c', dependencies: collector)
+executable('history', 'bench/history.c', dependencies: daemon)
 executable('ninety_days', 'bench/ninety_days.c', dependencies: daemon)
 executable('make_snapshots', 'bench/make_snapshots.c', dependencies: [analysis, store])

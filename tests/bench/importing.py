@@ -1,97 +1,20 @@
-#!/usr/bin/python3
-"""Measures the way from a perf.data to a heatmap beside llvm-bolt-heatmap, and exits with 3 if a target is missed."""
-import argparse
-import os
+"""The rows of scripts/bench that go from a perf.data to an answer, through a new database."""
+import contextlib
 import re
-import shutil
-import statistics
-import sys
-import tempfile
-import time
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+from bench.recordings import Case, clang_ip, gcc_branches, small_branches, sqlite_branches
+from support import BUILD_DIR, Profctl, llvm_tool, need, run
+from support.bench import Comparison, Settings
+from support.replica import Recording
+from support.timing import FRESH_DB, OUTPUT, Commands, peak_memory, time_in_turns
 
-from support import BUILD_DIR, PROGRAMS_DIR, Compiler, llvm_tool, need, run  # noqa: E402
-from support.bench import Row, children_of, peak_resident_mb, resident_mb  # noqa: E402
-from support.environment import CACHE_DIR  # noqa: E402
-from support.trace import Tracer  # noqa: E402
-
-Commands = Sequence[Sequence[Any]]
-BRANCH_BYTES = 150_000_000
-LIMITS = {"timeout": 900, "max_file_bytes": 4 << 30}  # BOLT keeps perf script's text in a file
-
-
-@dataclass(frozen=True)
-class Case:
-    recording: Path
-    binary: Path
-    bolt_flags: tuple[str, ...] = ()
-
-
-def small_branches(folder: Path) -> Case:
-    case = Case(CACHE_DIR / "small-branches.data", CACHE_DIR / "branchy")
-    if not (case.recording.exists() and case.binary.exists()):
-        compiler = Compiler(folder)
-        shutil.copy(compiler("branchy.c", "-g"), case.binary)
-        trace = Tracer(folder, compiler)
-        bytes_per_round = trace(case.binary, 1000).perf_data.stat().st_size / 1000
-        shutil.move(trace(case.binary, int(BRANCH_BYTES / bytes_per_round), **LIMITS).perf_data, case.recording)
-    return case
-
-
-def clang_ip(folder: Path) -> Case:
-    (library,) = re.findall(r"=> (\S*/libLLVM\S*)", run(["ldd", llvm_tool("clang++")]).stdout)
-    case = Case(CACHE_DIR / "clang-ip.data", Path(library).resolve(), ("-ba", "--allow-stripped"))
-    if not case.recording.exists():
-        # A sample takes 32 bytes, so the size limit ends it after about two million.
-        run([need("perf"), "record", "-q", "-N", "-e", "cpu-clock:u", "-c", 20000, "--max-size", "64M",
-             "-o", folder / "perf.data", "--", "sh", "-c", 'while "$@"; do :; done', "sh",
-             llvm_tool("clang++"), "-w", "-O2", "-c", PROGRAMS_DIR / "templates.cc", "-o", folder / "templates.o"],
-            status=None, **LIMITS)
-        shutil.move(folder / "perf.data", case.recording)
-    return case
-
-
-CASES = {"branches": small_branches, "ip": clang_ip}
-
-
-def seconds_of(commands: Commands, folder: Path) -> float:
-    for database in folder.glob("profd.db*"):
-        database.unlink()
-    start = time.monotonic()
-    for command in commands:
-        run(command, cwd=folder, **LIMITS)
-    return time.monotonic() - start
-
-
-def descendants_of(pid: int) -> list[int]:
-    return [process for child in children_of(pid) for process in (child, *descendants_of(child))]
-
-
-def megabytes_of(commands: Commands, folder: Path) -> float:
-    """The most that all its processes held at once. Watching costs CPU time, so this is a run of its own."""
-    peak = 0.0
-    own = Path("/proc/self/exe").resolve()
-    with ThreadPoolExecutor() as pool:
-        running = pool.submit(seconds_of, commands, folder)
-        while not running.done():
-            tree = [pid for pid in descendants_of(os.getpid()) if not runs(pid, own)]  # a copy of us, until it execs
-            peak = max([peak, sum(map(resident_mb, tree)), *map(peak_resident_mb, tree)])
-            time.sleep(0.001)
-        running.result()
-    return peak
-
-
-def runs(pid: int, program: Path) -> bool:
-    try:
-        return Path(f"/proc/{pid}/exe").readlink() == program
-    except OSError:
-        return False
+# Ten times the samples of the same code: the time may follow them, but the memory has nothing more to hold.
+MAX_TIME_GROWTH = 11
+MAX_MEMORY_GROWTH = 1.5
+BOLT = "llvm-bolt-heatmap"
 
 
 def last_code_address(binary: Path) -> int:
@@ -99,53 +22,111 @@ def last_code_address(binary: Path) -> int:
     return max(int(start, 16) + int(size, 16) for start, size in segments) - 1
 
 
-def time_in_turns(tools: dict[str, Commands], folder: Path, repeats: int) -> tuple[dict[str, float], list[Row]]:
-    """Each tool's median seconds, and rows that show them. A noisy neighbour slows all alike."""
-    rounds = [[seconds_of(commands, folder) for commands in tools.values()] for _ in range(repeats)]
-    medians, rows = {}, []
-    for name, times in zip(tools, zip(*rounds)):
-        medians[name] = statistics.median(times)
-        rows += [Row(f"{name}, median of {repeats}", medians[name], "s"),
-                 Row(f"{name}, slowest less fastest", max(times) - min(times), "s")]
-    return medians, rows
+def address_bound(case: Case) -> str:
+    """Without it BOLT takes samples of the libraries mapped after a library for that library's own."""
+    return f"--max-address={last_code_address(case.binary):#x}"
 
 
-def measure(case: Case, folder: Path, repeats: int) -> list[Row]:
-    # Without it BOLT takes samples of the libraries mapped after a library for that library's own.
-    bound = f"--max-address={last_code_address(case.binary):#x}"
-    profctl = [BUILD_DIR / "profctl", "--db", "profd.db"]
-    tools: dict[str, Commands] = {
-        "profctl": [[*profctl, "import", case.recording],
-                    [*profctl, "heatmap", "--binary", case.binary, "--format", "bolt", "--output", "ours", bound]],
-        "BOLT": [[llvm_tool("llvm-bolt-heatmap"), case.binary, "-p", case.recording, "-o", "bolt", bound,
-                  *case.bolt_flags]],
-    }
-    megabytes = {name: megabytes_of(commands, folder) for name, commands in tools.items()}
-    medians, timings = time_in_turns(tools, folder, repeats)
-    rows = [Row(case.recording.name, case.recording.stat().st_size / 1e6, "MB"), *timings]
-    rows += [Row(f"{name}, peak resident", peak, "MB") for name, peak in megabytes.items()]
-    ours, bolt = (set((folder / name).read_text().splitlines()) for name in ("ours.csv", "bolt.csv"))
-    return [*rows,
-            Row("CDF rows that differ", max(len(ours - bolt), len(bolt - ours)), at_most=0),
-            Row("times faster", medians["BOLT"] / medians["profctl"], at_least=10),
-            Row("share of BOLT's memory", megabytes["profctl"] / megabytes["BOLT"], at_most=0.25)]
+def bolt_heatmap(case: Case) -> Commands:
+    return [[llvm_tool(BOLT), case.binary, "-p", case.recording, "-o", "theirs", address_bound(case), *case.bolt_flags]]
 
 
-def main(description: str, cases: dict[str, Callable[[Path], Case]],
-         measure_case: Callable[[Case, Path, int], list[Row]]) -> int:
-    parser = argparse.ArgumentParser(description=description, epilog=f"The recordings are kept in {CACHE_DIR}.")
-    parser.add_argument("--only", choices=cases, help="one recording (default: both)")
-    parser.add_argument("--repeats", type=int, default=5, help="timed runs of each tool (default: 5)")
-    options = parser.parse_args()
-    CACHE_DIR.mkdir(parents=True, exist_ok=True)
-    holds = True
-    for name in [options.only] if options.only else cases:
-        with tempfile.TemporaryDirectory(prefix="profd-bench-") as folder:
-            rows = measure_case(cases[name](Path(folder)), Path(folder), options.repeats)
-        print(*rows, sep="\n", end="\n\n", flush=True)
-        holds &= all(row.holds for row in rows)
-    return 0 if holds else 3
+def ask_for_bolt_files(case: Case) -> list[Any]:
+    return ["heatmap", "--binary", case.binary, "--format", "bolt", "--output", "ours", address_bound(case)]
 
 
-if __name__ == "__main__":
-    sys.exit(main(__doc__, CASES, measure))
+def check_cdfs(folder: Path) -> None:
+    ours, theirs = ((folder / name).read_text().splitlines() for name in ("ours.csv", "theirs.csv"))
+    assert len(theirs) > 2 and ours == theirs, f"the CDF is not that of {BOLT}"
+
+
+def import_and_ask(recording: Path, question: Sequence[Any]) -> Commands:
+    profctl = [BUILD_DIR / "profctl", "--db", FRESH_DB]
+    return [[*profctl, "import", recording], [*profctl, *question]]
+
+
+@contextlib.contextmanager
+def tenfold(case: Case, folder: Path) -> Iterator[Path]:
+    path = folder / "tenfold.data"
+    Recording(case.recording).write_repeated(path, 10)
+    yield path
+    path.unlink()
+
+
+def stored_samples(folder: Path) -> int:
+    return Profctl("--db", folder / FRESH_DB).json("status")["samples"]
+
+
+def compare(label: str, case: Case, question: Sequence[Any], peer_name: str, peer: Commands, folder: Path,
+            settings: Settings, min_time_ratio: float, min_memory_ratio: float | None = None) -> list[Comparison]:
+    """Leaves the files that the last run of each wrote, and profd's database."""
+    ours = import_and_ask(case.recording, question)
+    larger_time = larger_memory = larger_samples = None
+    if not settings.quick:
+        with tenfold(case, folder) as recording:
+            larger = import_and_ask(recording, question)
+            larger_memory = peak_memory(larger, folder)
+            (larger_time,) = time_in_turns([larger], folder, settings.repeats)
+            larger_samples = stored_samples(folder)
+    # Memory first, which also brings the files into the page cache.
+    peer_memory, memory = peak_memory(peer, folder), peak_memory(ours, folder, settings.repeats)
+    peer_time, time = time_in_turns([peer, ours], folder, settings.repeats)
+    assert larger_samples in (None, 10 * stored_samples(folder)), "the larger import missed samples"
+    return [Comparison(f"{label}: time", time, peer_time, peer_name, min_time_ratio,
+                       tenfold=larger_time, max_growth=MAX_TIME_GROWTH),
+            Comparison("The same: memory", memory, peer_memory, peer_name, min_memory_ratio,
+                       tenfold=larger_memory, max_growth=MAX_MEMORY_GROWTH)]
+
+
+def heatmap(subject: str, case: Case, folder: Path, settings: Settings, min_memory_ratio: float) -> list[Comparison]:
+    lines = compare(f"perf.data to heatmap, {subject}", case, ask_for_bolt_files(case), BOLT, bolt_heatmap(case),
+                    folder, settings, 20, min_memory_ratio)
+    check_cdfs(folder)
+    return lines
+
+
+def ip(folder: Path, settings: Settings) -> list[Comparison]:
+    """From 1.8 million IP samples of clang to libLLVM's heatmap, beside llvm-bolt-heatmap."""
+    return heatmap("1.8 M IP samples of clang", clang_ip(folder), folder, settings, 10)
+
+
+def branches(program: str, case: Case, min_ranges: int, folder: Path, settings: Settings) -> list[Comparison]:
+    ranges = len(Recording(case.recording).ranges())
+    assert ranges > min_ranges, f"{case.recording} has only {ranges} distinct ranges"
+    subject = f"{case.recording.stat().st_size / 1e6:.0f} MB of branches of {program}, {ranges:,} distinct ranges"
+    return heatmap(subject, case, folder, settings, 5)
+
+
+def small(folder: Path, settings: Settings) -> list[Comparison]:
+    """From 150 MB of branches of a small program to its heatmap, beside llvm-bolt-heatmap."""
+    return branches("a small program", small_branches(folder), 0, folder, settings)
+
+
+def large(folder: Path, settings: Settings) -> list[Comparison]:
+    """The same for GCC, with over 100,000 distinct ranges."""
+    return branches("GCC", gcc_branches(folder), 100_000, folder, settings)
+
+
+def top(folder: Path, settings: Settings) -> list[Comparison]:
+    """From the IP samples to the hottest functions, beside perf report."""
+    case = clang_ip(folder)
+    report = [[need("perf"), "report", "--stdio", "-i", case.recording]]
+    lines = compare("Import and `top`, the IP samples", case, ["top"], "perf report", report, folder, settings, 5)
+    assert "llvm::" in (folder / OUTPUT).read_text(), "top names no function of LLVM"
+    return lines
+
+
+def export(folder: Path, settings: Settings) -> Iterator[Comparison]:
+    """From 150 MB of branches to a profile for Clang, beside llvm-profgen."""
+    for program, case in (("a small program", small_branches(folder)), ("SQLite", sqlite_branches(folder))):
+        link = folder / case.recording.name  # llvm-profgen writes its scratch files beside it
+        link.symlink_to(case.recording)
+        ours = import_and_ask(case.recording,
+                              ["export", "--binary", case.binary, "--format", "llvm-sample", "--output", "ours"])
+        peer = [[llvm_tool("llvm-profgen"), f"--binary={case.binary}", f"--perfdata={link}", "--format=text",
+                 "--output=theirs"]]
+        time, peer_time = time_in_turns([ours, peer], folder, settings.repeats)
+        profiles = {run([llvm_tool("llvm-profdata"), "merge", "--sample", "--text", folder / name]).stdout
+                    for name in ("ours", "theirs")}
+        assert len(profiles) == 1, "the profile is not that of llvm-profgen"
+        yield Comparison(f"perf.data to Clang's profile, branches of {program}", time, peer_time, "llvm-profgen", 5)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from bench.importing import clang_ip  # noqa: E402
+from bench.recordings import clang_ip  # noqa: E402
 from support import Profctl, llvm_tool, run  # noqa: E402
 from support.bench import Row  # noqa: E402
 from support.browser import Browser, open_browser  # noqa: E402

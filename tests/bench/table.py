@@ -15,10 +15,18 @@ import pytest
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
+from bench import importing, querying  # noqa: E402
 from support.bench import Comparison, Settings, rounded  # noqa: E402
 from support.environment import CACHE_DIR, CHECKOUT  # noqa: E402
 
 ROWS = {
+    "ip": importing.ip,
+    "small": importing.small,
+    "large": importing.large,
+    "top": importing.top,
+    "export": importing.export,
+    "query": querying.query,
+    "history": querying.history,
 }
 HEADINGS = ("Work", "profd", "Peer", "Peer ÷ profd", "Target", "profd, ten times the size", "Growth", "Result")
 
