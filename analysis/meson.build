@@ -8,6 +8,7 @@ analysis_deps = [
   dependency('liblzma'),
   dependency('libzstd'),
   dependency('nettle'),
+  dependency('threads'),
   dependency('zlib'),
 ]
 analysis = declare_dependency(

@@ -201,6 +201,7 @@ void elf_file_free(struct elf_file *file)
 {
 	if (!file)
 		return;
+	code_hash_free(file->code_hash);
 	elf_end(file->mini);
 	elf_end(file->debug);
 	elf_end(file->elf);

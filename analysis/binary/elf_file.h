@@ -29,6 +29,8 @@ DEFINE_CLEANUP(struct elf_file *, elf_file_free)
 const char *elf_file_build_id(const struct elf_file *file);
 /* SHA-256 in hex of the code segments and their places. Stripping does not change it. The caller frees it. */
 int elf_file_code_hash(struct elf_file *file, char **ret, struct error *err);
+/* Begins that hash on a thread, if the code is large and a thread can be had. The file stays usable meanwhile. */
+void elf_file_start_code_hash(struct elf_file *file);
 
 bool elf_file_has_symtab(const struct elf_file *file);
 /* Whether a separate debug file could add symbols or DWARF. */

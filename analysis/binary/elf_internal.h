@@ -22,6 +22,7 @@ struct elf_file {
 	char *build_id, *debuglink;
 	char *found_at; /* the inert path at which the client has it, or NULL */
 	uint32_t debuglink_crc;
+	struct code_hash *code_hash; /* under way or finished, or NULL */
 
 	split_source *ask_split; /* or NULL */
 	void *split_provider;
@@ -59,6 +60,9 @@ bool elf_file_locate(const struct elf_file *file, uint64_t vaddr, uint64_t *ret_
 int elf_read_failed(int code, struct error *err);
 /* Fails if the file has shrunk since it was opened. The walks below take that for damage, so call it after them. */
 int elf_file_check_whole(const struct elf_file *file, struct error *err);
+
+/* Stops its thread first. */
+void code_hash_free(struct code_hash *hash);
 
 /* The symbol file inside .gnu_debugdata, unpacked on first use, or NULL. Borrowed. */
 Elf *elf_file_mini_debug_info(struct elf_file *file);

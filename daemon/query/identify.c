@@ -18,10 +18,11 @@ static int read_elf(struct query *query, json_t *result, struct layout **ret, st
 		*ret = layout_new();
 		return 0;
 	}
-	if (r < 0 || elf_file_code_hash(file, &hash, err) < 0)
-		return err->code;
+	if (r < 0)
+		return r;
+	elf_file_start_code_hash(file);
 	json_put(result, "debug_file", json_integer(files_attach_debug(query->channel, file, "")));
-	if (elf_file_read_layout(file, ret, &names, err) < 0)
+	if (elf_file_read_layout(file, ret, &names, err) < 0 || elf_file_code_hash(file, &hash, err) < 0)
 		return err->code;
 	json_put(result, "build_id", json_text(elf_file_build_id(file)));
 	json_put(result, "code_hash", json_text(hash));

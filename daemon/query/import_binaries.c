@@ -9,6 +9,8 @@
 #include "daemon/store/imports.h"
 
 #define MAX_MISSING_LISTED 3
+/* So many files are open at once, and being hashed, while the first of them has its tables read. */
+#define FILES_AHEAD 8
 
 struct stand_in {
 	struct image *image;
@@ -19,6 +21,20 @@ struct stand_in {
 };
 
 DEFINE_VEC(stand_ins, struct stand_in)
+
+/* The search for a stand-in's file. All zeroes until it is made. */
+struct search {
+	struct elf_file *file;
+	char *found_at;
+	struct error failure;
+};
+
+static void search_clear(struct search *search)
+{
+	elf_file_free(search->file);
+	free(search->found_at);
+	*search = (struct search){ 0 };
+}
 
 void import_binaries_clear(struct import_binaries *binaries)
 {
@@ -64,6 +80,10 @@ int64_t import_stage_file(struct store *store, struct store *staging, struct elf
 	enum name_source names;
 	struct stat status;
 
+	elf_file_start_code_hash(file);
+	if (elf_file_read_layout(file, &layout, &names, err) < 0)
+		return err->code;
+	layout_encode(layout, &encoded);
 	if (elf_file_code_hash(file, &hash, err) < 0)
 		return err->code;
 	if (fstat(file->fd, &status) < 0)
@@ -71,9 +91,6 @@ int64_t import_stage_file(struct store *store, struct store *staging, struct elf
 	plain = binary_identity(build_id, hash);
 	if (store_names_belong_to(staging, plain, status.st_uid))
 		return store_find_binary(staging, plain);
-	if (elf_file_read_layout(file, &layout, &names, err) < 0)
-		return err->code;
-	layout_encode(layout, &encoded);
 	identity = store_identity_for(store_find_binary(store, plain) ? store : staging, plain, names, status.st_uid,
 				      &encoded);
 
@@ -123,8 +140,8 @@ static int choose_named(const struct import_binaries *binaries, const struct sta
 	return 0;
 }
 
-/* 0 if neither the database nor an earlier file of this import has it. */
-static int64_t known_binary(const struct import_binaries *binaries, const struct stand_in *stand_in)
+/* NULL if neither the database nor an earlier file of this import has it. */
+static json_t *known_binary(const struct import_binaries *binaries, const struct stand_in *stand_in)
 {
 	int64_t uid = (int64_t)json_get_count(binaries->query->daemon, "uid");
 	struct store *stores[] = { binaries->staging, binaries->query->store };
@@ -132,16 +149,12 @@ static int64_t known_binary(const struct import_binaries *binaries, const struct
 	size_t count = json_get_bool(binaries->query->params, "symfs") ? 1 : ARRAY_SIZE(stores);
 
 	for (size_t i = 0; i < count && *stand_in->build_id; i++) {
-		json_auto_t *known = store_trusted_binary(stores[i], stand_in->build_id, uid);
+		json_t *known = store_trusted_binary(stores[i], stand_in->build_id, uid);
 
 		if (known)
-			return store_add_binary(binaries->staging,
-						&(struct binary_record){ BINARY_FILE, json_get_text(known, "identity"),
-									 json_get_text(known, "build_id"),
-									 json_get_text(known, "code_hash"),
-									 stand_in->image->path });
+			return known;
 	}
-	return 0;
+	return NULL;
 }
 
 static int64_t stage_found(const struct import_binaries *binaries, const struct stand_in *stand_in,
@@ -156,28 +169,49 @@ static int64_t stage_found(const struct import_binaries *binaries, const struct 
 	return id;
 }
 
-static int64_t find_binary(struct import_binaries *binaries, const struct stand_in *stand_in, int64_t recorded_ns,
-			   struct error *err)
+static void search_file(const struct import_binaries *binaries, const struct stand_in *stand_in, int64_t recorded_ns,
+			struct search *search)
 {
 	json_auto_t *paths = json_pack("[o]", json_text(stand_in->image->path));
 	struct wanted_file wanted = { stand_in->build_id, .paths = paths, .unchanged_since_ns = recorded_ns };
-	CLEANUP(elf_file_freep) struct elf_file *file = NULL;
-	CLEANUP(freep) char *path = NULL;
-	int64_t id = known_binary(binaries, stand_in);
 
-	if (id)
-		return id;
-	if (files_find(binaries->query, &wanted, &file, &path, err) < 0)
-		return err->code;
+	if (files_find(binaries->query, &wanted, &search->file, &search->found_at, &search->failure) == 0)
+		elf_file_start_code_hash(search->file);
+}
+
+static void search_ahead(const struct import_binaries *binaries, const struct stand_in *stand_in, int64_t recorded_ns,
+			 struct search *search)
+{
+	json_auto_t *known = known_binary(binaries, stand_in);
+
+	if (!known && stand_in->image->kind != IMAGE_KERNEL)
+		search_file(binaries, stand_in, recorded_ns, search);
+}
+
+static int64_t find_binary(struct import_binaries *binaries, const struct stand_in *stand_in, int64_t recorded_ns,
+			   struct search *search, struct error *err)
+{
+	json_auto_t *known = known_binary(binaries, stand_in);
+
+	if (known)
+		return store_add_binary(binaries->staging,
+					&(struct binary_record){ BINARY_FILE, json_get_text(known, "identity"),
+								 json_get_text(known, "build_id"),
+								 json_get_text(known, "code_hash"),
+								 stand_in->image->path });
+	if (!search->file && !search->failure.code)
+		search_file(binaries, stand_in, recorded_ns, search);
+	if (!search->file)
+		return (*err = search->failure).code;
 	if (!*stand_in->build_id && binaries->undated && !binaries->warned_undated) {
 		binaries->warned_undated = true;
 		query_warn(
 			binaries->query,
 			"nothing shows that files such as %s are those that were recorded; if one was rebuilt since, "
 			"its names are wrong, and --binary or --symfs supplies the right one",
-			path);
+			search->found_at);
 	}
-	return stage_found(binaries, stand_in, file, path, err);
+	return stage_found(binaries, stand_in, search->file, search->found_at, err);
 }
 
 static int64_t stage_provisional(struct store *staging, const struct stand_in *stand_in, const char *uuid)
@@ -191,11 +225,18 @@ static int64_t stage_provisional(struct store *staging, const struct stand_in *s
 								  stand_in->build_id, NULL, stand_in->image->path });
 }
 
+static void searches_clear(struct search (*searches)[FILES_AHEAD])
+{
+	for (size_t i = 0; i < FILES_AHEAD; i++)
+		search_clear(&(*searches)[i]);
+}
+
 int import_binaries_identify(struct import_binaries *binaries, const struct recording *recording, const char *uuid,
 			     int64_t recorded_ns, struct error *err)
 {
 	CLEANUP(stand_ins_clear) struct stand_ins all = { 0 };
 	const struct stand_in *named = NULL;
+	CLEANUP(searches_clear) struct search searches[FILES_AHEAD] = { 0 }; /* a ring */
 	size_t missing = 0;
 
 	map_each(slot, &binaries->stand_ins) {
@@ -206,13 +247,18 @@ int import_binaries_identify(struct import_binaries *binaries, const struct reco
 	if (binaries->named && choose_named(binaries, &all, &named, err) < 0)
 		return err->code;
 
-	vec_each(each, &all) {
+	for (size_t i = 0, ahead = 0; i < all.count; i++) {
+		const struct stand_in *each = &all.items[i];
 		int64_t id = 0;
 
+		for (; ahead < MIN(i + FILES_AHEAD, all.count); ahead++)
+			if (&all.items[ahead] != named)
+				search_ahead(binaries, &all.items[ahead], recorded_ns, &searches[ahead % FILES_AHEAD]);
 		if (each == named && (id = stage_found(binaries, each, binaries->named, binaries->named_path, err)) < 0)
 			return err->code;
 		if (!id && each->image->kind != IMAGE_KERNEL)
-			id = find_binary(binaries, each, recorded_ns, err);
+			id = find_binary(binaries, each, recorded_ns, &searches[i % FILES_AHEAD], err);
+		search_clear(&searches[i % FILES_AHEAD]);
 		if (id < 0 && each->image->kind == IMAGE_FILE && missing++ < MAX_MISSING_LISTED)
 			query_warn(binaries->query, "no names: %s", err->message);
 		store_move_binary(binaries->staging, each->id,

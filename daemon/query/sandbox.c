@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <grp.h>
 #include <linux/capability.h>
+#include <sched.h>
 #include <seccomp.h>
 #include <signal.h>
 #include <sys/prctl.h>
@@ -10,42 +11,26 @@
 #include <sys/syscall.h>
 
 #define NOBODY 65534
+/* Of all the processes of the worker's user. Past it, the worker does without threads. */
+#define THREADS_MAX 4096
+/* What pthread_create() asks of clone(). A thread has the filter, the limits and the death of its process. */
+#define THREAD_FLAGS                                                                                                   \
+	(CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_SYSVSEM | CLONE_SETTLS |             \
+	 CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID)
 
 static const int allowed_calls[] = {
-	SCMP_SYS(brk),
-	SCMP_SYS(clock_gettime),
-	SCMP_SYS(clock_nanosleep),
-	SCMP_SYS(close),
-	SCMP_SYS(dup),
-	SCMP_SYS(exit),
-	SCMP_SYS(exit_group),
-	SCMP_SYS(fadvise64),
-	SCMP_SYS(fstat),
-	SCMP_SYS(ftruncate),
-	SCMP_SYS(futex),
-	SCMP_SYS(getpid),
-	SCMP_SYS(getrandom),
-	SCMP_SYS(gettid),
-	SCMP_SYS(gettimeofday),
-	SCMP_SYS(lseek),
-	SCMP_SYS(madvise),
-	SCMP_SYS(mmap),
-	SCMP_SYS(mprotect),
-	SCMP_SYS(mremap),
-	SCMP_SYS(munmap),
-	SCMP_SYS(newfstatat),
-	SCMP_SYS(pread64),
-	SCMP_SYS(pwrite64),
-	SCMP_SYS(read),
-	SCMP_SYS(recvmsg),
-	SCMP_SYS(restart_syscall),
-	SCMP_SYS(rt_sigaction),
-	SCMP_SYS(rt_sigprocmask),
-	SCMP_SYS(rt_sigreturn),
-	SCMP_SYS(sendmsg),
-	SCMP_SYS(setitimer),
-	SCMP_SYS(sysinfo),
-	SCMP_SYS(write),
+	SCMP_SYS(brk),		SCMP_SYS(clock_gettime), SCMP_SYS(clock_nanosleep),
+	SCMP_SYS(close),	SCMP_SYS(dup),		 SCMP_SYS(exit),
+	SCMP_SYS(exit_group),	SCMP_SYS(fadvise64),	 SCMP_SYS(fstat),
+	SCMP_SYS(ftruncate),	SCMP_SYS(futex),	 SCMP_SYS(getpid),
+	SCMP_SYS(getrandom),	SCMP_SYS(gettid),	 SCMP_SYS(gettimeofday),
+	SCMP_SYS(lseek),	SCMP_SYS(madvise),	 SCMP_SYS(mmap),
+	SCMP_SYS(mprotect),	SCMP_SYS(mremap),	 SCMP_SYS(munmap),
+	SCMP_SYS(newfstatat),	SCMP_SYS(pread64),	 SCMP_SYS(pwrite64),
+	SCMP_SYS(read),		SCMP_SYS(recvmsg),	 SCMP_SYS(restart_syscall),
+	SCMP_SYS(rseq),		SCMP_SYS(rt_sigaction),	 SCMP_SYS(rt_sigprocmask),
+	SCMP_SYS(rt_sigreturn), SCMP_SYS(sendmsg),	 SCMP_SYS(set_robust_list),
+	SCMP_SYS(setitimer),	SCMP_SYS(sysinfo),	 SCMP_SYS(write),
 	SCMP_SYS(writev),
 };
 
@@ -67,6 +52,11 @@ static int filter_calls(void)
 		r = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(tgkill), 1,
 				     SCMP_A0(SCMP_CMP_EQ, (scmp_datum_t)getpid()));
 	if (!r)
+		r = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(clone), 1, SCMP_A0(SCMP_CMP_EQ, THREAD_FLAGS));
+	/* A filter cannot see the flags of clone3(). This answer makes the C library use clone(). */
+	if (!r)
+		r = seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(clone3), 0);
+	if (!r)
 		r = seccomp_load(filter);
 	seccomp_release(filter);
 	return r;
@@ -87,9 +77,17 @@ static int drop_privileges(void)
 	return 0;
 }
 
+static int lower_limit(int resource, uint64_t most)
+{
+	struct rlimit limit;
+
+	getrlimit(resource, &limit);
+	limit.rlim_cur = limit.rlim_max = MIN(limit.rlim_max, most);
+	return setrlimit(resource, &limit);
+}
+
 int sandbox_enter(uint64_t memory_bytes, struct error *err)
 {
-	struct rlimit memory;
 	int r = drop_privileges();
 
 	if (r < 0)
@@ -98,9 +96,8 @@ int sandbox_enter(uint64_t memory_bytes, struct error *err)
 		return 0;
 
 	/* Mapped files are not counted: they cost the host nothing it cannot take back. */
-	getrlimit(RLIMIT_DATA, &memory);
-	memory.rlim_cur = memory.rlim_max = MIN(memory.rlim_max, memory_bytes);
-	r = setrlimit(RLIMIT_DATA, &memory) < 0 ? -errno : filter_calls();
+	r = lower_limit(RLIMIT_DATA, memory_bytes) < 0 || lower_limit(RLIMIT_NPROC, THREADS_MAX) < 0 ? -errno
+												     : filter_calls();
 	if (r < 0)
 		return error_set(err, r,
 				 "the worker cannot confine itself: %m; it needs a kernel with seccomp filters");

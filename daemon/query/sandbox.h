@@ -14,6 +14,6 @@
 
 /*
  * Drops root and every capability, limits memory, and leaves only the system calls that work on descriptors already
- * open: no path can be opened, no socket made, no process started or signalled.
+ * open: no path can be opened, no socket made, no process started or signalled. It may start threads of its own.
  */
 int sandbox_enter(uint64_t memory_bytes, struct error *err);

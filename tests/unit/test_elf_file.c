@@ -37,6 +37,48 @@ static void test_vdso_is_read_without_moving_the_file_position(void **state)
 	assert_int_equal(found, 1);
 }
 
+/* An ELF file that is all one code segment, large enough to be hashed on a thread. */
+static int large_program(void)
+{
+	CLEANUP(freep) uint8_t *image = xcalloc(4, MIB);
+	const Elf64_Phdr code = { .p_type = PT_LOAD, .p_flags = PF_X, .p_filesz = 4 * MIB };
+	const Elf64_Ehdr header = { .e_ident = { 0x7f, 'E', 'L', 'F', ELFCLASS64, ELFDATA2LSB, EV_CURRENT },
+				    .e_type = ET_DYN,
+				    .e_phoff = sizeof(header),
+				    .e_phentsize = sizeof(code),
+				    .e_phnum = 1 };
+	uint64_t seed = 4;
+
+	for (size_t i = 0; i < 4 * MIB; i += 61)
+		image[i] = (uint8_t)test_random(&seed);
+	memcpy(image, &header, sizeof(header));
+	memcpy(image + sizeof(header), &code, sizeof(code));
+	return memory_file(image, 4 * MIB);
+}
+
+static void test_a_hash_begun_early_is_the_same_or_fails_or_is_abandoned(void **state)
+{
+	CLEANUP(closep) int fd = large_program();
+	CLEANUP(elf_file_freep) struct elf_file *plain = NULL, *early = NULL, *shrunk = NULL;
+	CLEANUP(freep) char *expected = NULL, *hash = NULL, *none = NULL;
+	struct elf_file *abandoned;
+
+	assert_int_equal(elf_file_open(dup(fd), &plain, NULL), 0);
+	assert_int_equal(elf_file_open(dup(fd), &early, NULL), 0);
+	assert_int_equal(elf_file_open(dup(fd), &shrunk, NULL), 0);
+	assert_int_equal(elf_file_open(dup(fd), &abandoned, NULL), 0);
+	elf_file_start_code_hash(early);
+	elf_file_start_code_hash(abandoned);
+	elf_file_free(abandoned);
+	assert_int_equal(elf_file_code_hash(plain, &expected, NULL), 0);
+	assert_int_equal(elf_file_code_hash(early, &hash, NULL), 0);
+	assert_string_equal(hash, expected);
+
+	assert_int_equal(ftruncate(fd, MIB), 0);
+	elf_file_start_code_hash(shrunk);
+	assert_int_equal(elf_file_code_hash(shrunk, &none, NULL), -ENODATA);
+}
+
 static void test_other_files_are_not_elf(void **state)
 {
 	struct elf_file *file;
@@ -106,6 +148,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_vdso_is_read_without_moving_the_file_position),
+		cmocka_unit_test(test_a_hash_begun_early_is_the_same_or_fails_or_is_abandoned),
 		cmocka_unit_test(test_other_files_are_not_elf),
 		cmocka_unit_test(test_truncation_while_open_is_an_error),
 		cmocka_unit_test(test_damaged_files_give_an_error_or_a_sound_layout),

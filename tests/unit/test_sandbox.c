@@ -1,11 +1,28 @@
 #include <fcntl.h>
+#include <linux/sched.h>
+#include <pthread.h>
 #include <signal.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "common/child.h"
 #include "daemon/query/sandbox.h"
 #include "tests/unit/test.h"
+
+static void *try_to_open(void *refused)
+{
+	*(bool *)refused = open("/dev/null", O_RDONLY) < 0;
+	return NULL;
+}
+
+static bool has_confined_threads(void)
+{
+	pthread_t thread;
+	bool refused = false;
+
+	return pthread_create(&thread, NULL, try_to_open, &refused) == 0 && pthread_join(thread, NULL) == 0 && refused;
+}
 
 /* The number of the first thing that a confined process can do but should not, or 0. */
 static int first_escape(void)
@@ -27,9 +44,13 @@ static int first_escape(void)
 		return 4;
 	if (kill(parent, 0) == 0 || fork() >= 0)
 		return 5;
+	if (syscall(SYS_clone3, &(struct clone_args){ .exit_signal = SIGCHLD }, sizeof(struct clone_args)) >= 0)
+		return 6;
+	if (!has_confined_threads())
+		return 7;
 
 	void *volatile too_much = malloc(128 * MIB);
-	_exit(too_much ? 6 : 0);
+	_exit(too_much ? 8 : 0);
 }
 
 static void test_the_worker_keeps_only_its_descriptors(void **state)
