@@ -1,7 +1,10 @@
 #include "common/base.h"
 
 #include <stdarg.h>
+#include <sys/mman.h>
 #include <time.h>
+
+#define PREFAULT_MIN (256 * KIB)
 
 void out_of_memory(void)
 {
@@ -24,6 +27,15 @@ void *xcalloc(size_t count, size_t size)
 void *xreallocarray(void *old, size_t count, size_t size)
 {
 	return checked(reallocarray(old, MAX(count, 1), size));
+}
+
+void memory_prefault(void *memory, size_t size)
+{
+	size_t before = (uintptr_t)memory % (size_t)getpagesize();
+
+	/* Kernels before 5.14 refuse, and the faults happen as usual. */
+	if (size >= PREFAULT_MIN)
+		madvise((uint8_t *)memory - before, before + size, MADV_POPULATE_WRITE);
 }
 
 char *xstrdup(const char *text)

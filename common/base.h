@@ -110,6 +110,8 @@ _Noreturn void out_of_memory(void);
 /* Zeroed. */
 __attribute__((returns_nonnull)) void *xcalloc(size_t count, size_t size);
 __attribute__((returns_nonnull)) void *xreallocarray(void *old, size_t count, size_t size);
+/* Says that this memory is about to be written whole. Its pages then come in one call instead of a fault each. */
+void memory_prefault(void *memory, size_t size);
 __attribute__((returns_nonnull)) char *xstrdup(const char *text);
 __attribute__((returns_nonnull)) char *xstrndup(const char *text, size_t length);
 __attribute__((returns_nonnull)) PRINTF(1, 2) char *xasprintf(const char *format, ...);

@@ -50,6 +50,7 @@ bool elf_file_read(const struct elf_file *file, uint64_t offset, uint64_t size, 
 	if (size > ELF_TABLE_MAX || !is_in_file(file, offset, size))
 		return false;
 	vec_reserve(out, size);
+	memory_prefault(out->items, size);
 	if (pread_all(file->fd, out->items, size, offset) < 0)
 		return false;
 	out->count = size;

@@ -91,9 +91,7 @@ int elf_file_read_layout(struct elf_file *file, struct layout **ret, enum name_s
 	elf_file_walk_symbols(file, gather_symbol, &gathering);
 	candidates_settle(&gathering.symbols);
 	elf_file_walk_plt(file, gather_stub, &gathering);
-	vec_each(stub, &gathering.stubs)
-		vec_push(&gathering.symbols, *stub);
-	candidates_settle(&gathering.symbols);
+	candidates_merge(&gathering.symbols, &gathering.stubs);
 	function_table_build(layout, &gathering.symbols, &gathering.bounds);
 	if (gathering.hot_start && gathering.hot_start < gathering.hot_end) {
 		layout->hot_start = gathering.hot_start;

@@ -1,6 +1,9 @@
 /* The symbol tables of a binary, of its debug file and of its MiniDebugInfo. */
 #include "analysis/binary/elf_internal.h"
 
+/* Names lie in another order than their symbols, so each would be a cache miss unless fetched early. */
+#define NAMES_AHEAD 16
+
 struct walk {
 	uint16_t machine;
 	void (*visit)(const struct elf_symbol *symbol, void *context);
@@ -46,7 +49,7 @@ static bool walk_table(const struct walk *walk, Elf *elf, uint32_t type, enum na
 {
 	struct elf_section table = { 0 };
 	uint32_t unit = 0;
-	GElf_Sym raw;
+	GElf_Sym raw, later;
 
 	do {
 		if (!elf_next_section(elf, &table))
@@ -54,13 +57,16 @@ static bool walk_table(const struct walk *walk, Elf *elf, uint32_t type, enum na
 	} while (table.header.sh_type != type);
 
 	Elf_Data *data = table.header.sh_size <= ELF_TABLE_MAX ? elf_getdata(table.scn, NULL) : NULL;
-	if (!data || !elf_strptr(elf, table.header.sh_link, 0))
+	const char *names = data ? elf_strptr(elf, table.header.sh_link, 0) : NULL;
+	if (!names)
 		return false;
 
 	for (int i = 1; gelf_getsym(data, i, &raw); i++) {
 		const char *name =
 			raw.st_shndx == SHN_UNDEF ? NULL : elf_strptr(elf, table.header.sh_link, raw.st_name);
 
+		if (gelf_getsym(data, i + NAMES_AHEAD, &later))
+			__builtin_prefetch(names + later.st_name); /* harmless if it is out of bounds */
 		if (GELF_ST_TYPE(raw.st_info) == STT_FILE)
 			unit = names_one_source(name) ? (uint32_t)i : 0;
 		if (!name || !*name || is_mapping_symbol(walk->machine, name))

@@ -6,6 +6,9 @@
 #define OPEN_ENDED_MAX (256 * KIB)
 #define OPEN_ENDED_SIZE (4 * KIB)
 
+/* Names lie in another order than their addresses, so each would be a cache miss unless fetched early. */
+#define NAMES_AHEAD 8
+
 #define DIGIT_BITS 9
 #define DIGITS (1 << DIGIT_BITS)
 
@@ -39,16 +42,27 @@ static inline uint64_t address_of(const uint8_t *item)
 	return vaddr;
 }
 
-/* A stable radix sort of items that begin with their address. qsort would take most of a large library's time. */
-static inline void sort_by_address(void *items, size_t count, size_t size)
+static inline size_t digit_of(const uint8_t *item, uint64_t lowest, unsigned shift)
+{
+	return ((address_of(item) - lowest) >> shift) % DIGITS;
+}
+
+/*
+ * A stable radix sort of items that begin with their address. qsort would take most of a large library's time.
+ * Inlined, so that `size` is a constant.
+ */
+__attribute__((always_inline)) static inline void sort_by_address(void *items, size_t count, size_t size)
 {
 	uint8_t *from = items;
-	uint64_t differing = 0;
+	uint64_t lowest = UINT64_MAX, highest = 0;
 	bool sorted = true;
 
-	for (size_t i = 1; i < count; i++) {
-		differing |= address_of(from + i * size) ^ address_of(from);
-		sorted &= address_of(from + (i - 1) * size) <= address_of(from + i * size);
+	for (size_t i = 0; i < count; i++) {
+		uint64_t vaddr = address_of(from + i * size);
+
+		sorted &= vaddr >= highest;
+		lowest = MIN(lowest, vaddr);
+		highest = MAX(highest, vaddr);
 	}
 	if (sorted)
 		return;
@@ -56,17 +70,17 @@ static inline void sort_by_address(void *items, size_t count, size_t size)
 	CLEANUP(freep) uint8_t *spare = xreallocarray(NULL, count, size);
 	uint8_t *to = spare;
 
-	for (unsigned shift = 0; shift < 64 && differing >> shift; shift += DIGIT_BITS) {
+	memory_prefault(spare, count * size);
+	for (unsigned shift = 0; shift < 64 && (highest - lowest) >> shift; shift += DIGIT_BITS) {
 		size_t next[DIGITS + 1] = { 0 };
 		uint8_t *emptied = from;
 
 		for (size_t i = 0; i < count; i++)
-			next[(address_of(from + i * size) >> shift) % DIGITS + 1]++;
+			next[digit_of(from + i * size, lowest, shift) + 1]++;
 		for (size_t digit = 1; digit < DIGITS; digit++)
 			next[digit] += next[digit - 1];
 		for (size_t i = 0; i < count; i++)
-			memcpy(to + next[(address_of(from + i * size) >> shift) % DIGITS]++ * size, from + i * size,
-			       size);
+			memcpy(to + next[digit_of(from + i * size, lowest, shift)]++ * size, from + i * size, size);
 		from = to;
 		to = emptied;
 	}
@@ -93,6 +107,24 @@ void candidates_settle(struct candidates *candidates)
 		alias->size = size;
 	}
 	candidates->count = kept;
+}
+
+void candidates_merge(struct candidates *settled, struct candidates *more)
+{
+	candidates_settle(more);
+	vec_reserve(settled, more->count);
+
+	struct candidate *items = settled->items;
+
+	/* From the top down, so that nothing is overwritten before it has moved. */
+	for (size_t own = settled->count, added = more->count; added;) {
+		struct candidate *place = &items[own + added - 1];
+
+		*place = own && items[own - 1].vaddr > more->items[added - 1].vaddr ? items[--own]
+										    : more->items[--added];
+	}
+	settled->count += more->count;
+	candidates_settle(settled);
 }
 
 uint64_t code_end(const struct layout *layout, uint64_t vaddr)
@@ -157,13 +189,17 @@ static uint64_t guess_end(const struct layout *layout, uint64_t vaddr, const str
 void function_table_build(struct layout *layout, const struct candidates *candidates, struct function_bounds *bounds)
 {
 	uint64_t sized_end = 0; /* how far the sized symbols so far reach */
-	size_t position = 0;
+	size_t position = 0, likely_count = MIN(MAX(candidates->count, bounds->count), LAYOUT_FUNCTIONS_MAX);
 
 	sort_by_address(bounds->items, bounds->count, sizeof(struct function));
+	vec_reserve(&layout->functions, likely_count);
+	memory_prefault(layout->functions.items, likely_count * sizeof(struct function));
 	for (size_t i = 0, following; i < candidates->count; i = following) {
 		const struct candidate *candidate = &candidates->items[i];
 		uint64_t vaddr = candidate->vaddr, limit = code_end(layout, vaddr);
 
+		if (i + NAMES_AHEAD < candidates->count)
+			__builtin_prefetch(candidates->items[i + NAMES_AHEAD].name);
 		limit = limit ? limit : UINT64_MAX;
 		if (candidate->size)
 			sized_end = MAX(sized_end, vaddr + MIN(candidate->size, limit - vaddr));

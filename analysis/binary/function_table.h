@@ -32,6 +32,8 @@ DEFINE_VEC(function_bounds, struct function)
 
 /* Sorts by address and merges aliases. */
 void candidates_settle(struct candidates *candidates);
+/* Adds copies of `more`, which it settles, without sorting the settled ones again. */
+void candidates_merge(struct candidates *settled, struct candidates *more);
 
 /* Fills in layout->functions from settled candidates. It sorts `bounds`. Set the segments and sections first. */
 void function_table_build(struct layout *layout, const struct candidates *candidates, struct function_bounds *bounds);

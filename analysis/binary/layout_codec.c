@@ -60,7 +60,7 @@ void layout_encode(const struct layout *layout, struct bytes *out)
 }
 
 /* The length of a list whose entries are three numbers. */
-static size_t take_length(struct cursor *c, uint64_t limit)
+static inline size_t take_length(struct cursor *c, uint64_t limit)
 {
 	uint64_t length = cursor_uleb(c);
 
@@ -98,16 +98,18 @@ static bool decode_sections(struct cursor *c, struct layout *layout)
 	return !c->bad;
 }
 
-static bool decode_functions(struct cursor *c, struct layout *layout)
+/* The cursor is a copy so that it can stay in registers. The functions must be the last of it. */
+static bool decode_functions(struct cursor c, struct layout *layout)
 {
-	size_t count = take_length(c, LAYOUT_FUNCTIONS_MAX);
+	size_t count = take_length(&c, LAYOUT_FUNCTIONS_MAX);
 	uint64_t end = 0, name = 0;
 
 	vec_reserve(&layout->functions, count);
+	memory_prefault(layout->functions.items, count * sizeof(struct function));
 	for (; count; count--) {
-		uint64_t vaddr = end + cursor_uleb(c);
-		uint64_t size = cursor_uleb(c);
-		uint64_t code = cursor_uleb(c);
+		uint64_t vaddr = end + cursor_uleb(&c);
+		uint64_t size = cursor_uleb(&c);
+		uint64_t code = cursor_uleb(&c);
 
 		name = code % 2 ? name + code / 2 : name - code / 2;
 		if (vaddr < end || size > UINT32_MAX || !extent_is_valid(vaddr, size) || name >= layout->strings.count)
@@ -116,7 +118,7 @@ static bool decode_functions(struct cursor *c, struct layout *layout)
 			 { .vaddr = vaddr, .size = (uint32_t)size, .name = code ? (uint32_t)name : 0 });
 		end = vaddr + size;
 	}
-	return !c->bad;
+	return !c.bad && !c.left;
 }
 
 static bool decode_frames(struct cursor *frames, struct layout *layout)
@@ -135,7 +137,7 @@ static bool decode_frames(struct cursor *frames, struct layout *layout)
 	layout->hot_start = cursor_uleb(&c);
 	layout->hot_end = cursor_uleb(&c);
 	return machine <= UINT16_MAX && layout->hot_start <= layout->hot_end && decode_segments(&c, layout) &&
-	       decode_sections(&c, layout) && decode_functions(&c, layout) && !c.left;
+	       decode_sections(&c, layout) && decode_functions(c, layout);
 }
 
 int layout_decode(const void *data, size_t size, struct layout **ret, struct error *err)

@@ -3,6 +3,8 @@
 #include <zstd.h>
 
 #define COMPRESSION_LEVEL 1
+/* A frame may lie about its size, so pages are asked for in advance only up to this ratio. */
+#define PLAUSIBLE_RATIO 16
 
 DEFINE_CLEANUP(ZSTD_CCtx *, ZSTD_freeCCtx)
 
@@ -36,6 +38,7 @@ bool zstd_frame_take(struct cursor *c, size_t limit, struct bytes *plain)
 		return false;
 	plain->count = 0;
 	vec_reserve(plain, size);
+	memory_prefault(plain->items, MIN(size, packed_size * PLAUSIBLE_RATIO));
 	if (ZSTD_decompress(plain->items, size, packed, packed_size) != size)
 		return false;
 	plain->count = size;
