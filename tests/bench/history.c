@@ -3,7 +3,7 @@
  *
  * Adds a process that kept CPUS busy for the last HOURS at 99 Hz, and prints its PID. It ran the code of the IP samples
  * that the database already holds, in the same shares. Its windows are written and rolled up as the daemon's are; to
- * save time, only those of the last two hours are 10 s long to begin with.
+ * save time, only those of the last two or three hours are 10 s long to begin with.
  */
 #include "daemon/store/read.h"
 #include "tests/unit/fake_host.h"

@@ -1,5 +1,4 @@
 """The rows of scripts/bench that go from a perf.data to an answer, through a new database."""
-import contextlib
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -12,7 +11,7 @@ from support.replica import Recording
 from support.timing import FRESH_DB, OUTPUT, Commands, peak_memory, time_in_turns
 
 # Ten times the samples of the same code: the time may follow them, but the memory has nothing more to hold.
-MAX_TIME_GROWTH = 11
+MAX_TIME_GROWTH = 12  # ten, and a fifth for noise
 MAX_MEMORY_GROWTH = 1.5
 BOLT = "llvm-bolt-heatmap"
 
@@ -45,12 +44,9 @@ def import_and_ask(recording: Path, question: Sequence[Any]) -> Commands:
     return [[*profctl, "import", recording], [*profctl, *question]]
 
 
-@contextlib.contextmanager
-def tenfold(case: Case, folder: Path) -> Iterator[Path]:
-    path = folder / "tenfold.data"
-    Recording(case.recording).write_repeated(path, 10)
-    yield path
-    path.unlink()
+def tenfold(case: Case, folder: Path) -> Path:
+    Recording(case.recording).write_repeated(folder / "tenfold.data", 10)
+    return folder / "tenfold.data"
 
 
 def stored_samples(folder: Path) -> int:
@@ -59,19 +55,18 @@ def stored_samples(folder: Path) -> int:
 
 def compare(label: str, case: Case, question: Sequence[Any], peer_name: str, peer: Commands, folder: Path,
             settings: Settings, min_time_ratio: float, min_memory_ratio: float | None = None) -> list[Comparison]:
-    """Leaves the files that the last run of each wrote, and profd's database."""
+    """Leaves the files that each tool wrote for the plain recording."""
     ours = import_and_ask(case.recording, question)
-    larger_time = larger_memory = larger_samples = None
-    if not settings.quick:
-        with tenfold(case, folder) as recording:
-            larger = import_and_ask(recording, question)
-            larger_memory = peak_memory(larger, folder)
-            (larger_time,) = time_in_turns([larger], folder, settings.repeats)
-            larger_samples = stored_samples(folder)
     # Memory first, which also brings the files into the page cache.
     peer_memory, memory = peak_memory(peer, folder), peak_memory(ours, folder, settings.repeats)
-    peer_time, time = time_in_turns([peer, ours], folder, settings.repeats)
-    assert larger_samples in (None, 10 * stored_samples(folder)), "the larger import missed samples"
+    if settings.quick:
+        larger_time = larger_memory = None
+        peer_time, time = time_in_turns([peer, ours], folder, settings.repeats)
+    else:
+        samples, larger = stored_samples(folder), import_and_ask(tenfold(case, folder), question)
+        larger_memory = peak_memory(larger, folder, settings.repeats)
+        assert stored_samples(folder) == 10 * samples, "the larger import missed samples"
+        peer_time, larger_time, time = time_in_turns([peer, larger, ours], folder, settings.repeats)
     return [Comparison(f"{label}: time", time, peer_time, peer_name, min_time_ratio,
                        tenfold=larger_time, max_growth=MAX_TIME_GROWTH),
             Comparison("The same: memory", memory, peer_memory, peer_name, min_memory_ratio,

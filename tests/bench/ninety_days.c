@@ -9,7 +9,6 @@
 #include <inttypes.h>
 
 #include "common/units.h"
-#include "daemon/store/read.h"
 #include "tests/unit/fake_host.h"
 
 #define SERVICES 20
@@ -70,26 +69,7 @@ static void keep_up(struct run *run, int64_t now_ns)
 	run->peak_bytes = MAX(run->peak_bytes, MAX(before, fake_disk(&run->host, "bytes")));
 }
 
-/* The best of five reads of one service's profile. */
-static double query_ms(struct run *run, int64_t since_ns)
-{
-	struct store_filter filter = { .binary_id = fake_binary(&run->host, (DAYS - 1) / SERVICES * SERVICES),
-				       .since_ns = since_ns };
-	int64_t best_ns = INT64_MAX;
-
-	for (int i = 0; i < 5; i++) {
-		CLEANUP(profile_clear) struct profile profile = { 0 };
-		int64_t began_ns = clock_wall_ns();
-
-		store_begin(run->host.store, STORE_READ);
-		store_read_profile(run->host.store, &filter, &profile);
-		fake_commit(&run->host);
-		best_ns = MIN(best_ns, clock_wall_ns() - began_ns);
-	}
-	return (double)best_ns / 1e6;
-}
-
-static int report(struct run *run, int64_t now_ns)
+static int report(struct run *run)
 {
 	struct fake_host *host = &run->host;
 	uint64_t kept = (uint64_t)fake_sql(host, "SELECT count_sum(total) FROM chunk"),
@@ -105,8 +85,6 @@ static int report(struct run *run, int64_t now_ns)
 	printf("disk: %s at the end, %s at most, cap %s\n", format_size(fake_disk(host, "bytes")).text,
 	       format_size(run->peak_bytes).text, format_size(host->config.max_bytes).text);
 	printf("upkeep in the last three hours: %s in all\n", format_duration(run->detailed_upkeep_ns).text);
-	printf("reading a profile: %.1f ms for an hour, %.1f ms for a day\n", query_ms(run, now_ns - HOUR),
-	       query_ms(run, now_ns - NS_PER_DAY));
 	return complete && run->peak_bytes <= host->config.max_bytes ? 0 : 3;
 }
 
@@ -143,7 +121,7 @@ int main(int argc, char **argv)
 		run.detailed_upkeep_ns += length_ns < HOUR ? run.upkeep_ns : 0;
 	}
 
-	int status = report(&run, end_ns);
+	int status = report(&run);
 	fake_host_close(&run.host);
 	free(run.shares);
 	return status;

@@ -7,11 +7,10 @@ from typing import Any
 from bench.importing import BOLT, MAX_TIME_GROWTH, ask_for_bolt_files, bolt_heatmap, check_cdfs, tenfold
 from bench.recordings import clang_ip
 from support import BUILD_DIR, Daemon, Profctl, process_group, run
-from support.bench import Comparison, Figure, Settings
+from support.bench import Comparison, Settings
 from support.timing import LIMITS, Commands, time_in_turns
 
-# These answers take milliseconds, so they are timed more often than the peers.
-MORE_OFTEN = 5
+HISTORY_REPEATS = 5  # times the usual number, as no peer has to be waited for
 HISTORY_CPUS = 4
 
 
@@ -40,22 +39,21 @@ def asking(daemon: Daemon, *question: Any) -> Commands:
 def query(folder: Path, settings: Settings) -> Iterator[Comparison]:
     """A heatmap from a daemon that holds the IP samples, beside running llvm-bolt-heatmap again."""
     case = clang_ip(folder)
-    selector = ["--pid", imported(case.recording, folder / "plain.db")]
-    questions = (["heatmap", *selector], [*ask_for_bolt_files(case), *selector])
-    larger: list[Figure | None] = [None, None]
-    if not settings.quick:
-        with tenfold(case, folder) as recording:
-            imported(recording, folder / "tenfold.db")
-        with serving(folder / "tenfold.db") as daemon:
-            larger[:] = time_in_turns([asking(daemon, *each) for each in questions], folder, settings.repeats)
-    with serving(folder / "plain.db") as daemon:
-        screen, files, peer = time_in_turns([*(asking(daemon, *each) for each in questions), bolt_heatmap(case)],
-                                            folder, settings.repeats)
+    recordings = [case.recording] if settings.quick else [tenfold(case, folder), case.recording]
+    tools = [bolt_heatmap(case)]
+    with contextlib.ExitStack() as daemons:
+        for number, recording in enumerate(recordings):
+            selector = ["--pid", imported(recording, folder / f"{number}.db")]
+            daemon = daemons.enter_context(serving(folder / f"{number}.db"))
+            tools += [asking(daemon, "heatmap", *selector), asking(daemon, *ask_for_bolt_files(case), *selector)]
+        peer, *larger, screen, files = time_in_turns(tools, folder, settings.repeats)
     check_cdfs(folder)
+    larger_screen, larger_files = larger or (None, None)
     # The counts are higher, but there are no more of them.
     yield Comparison("`heatmap --pid` from a daemon that holds the IP samples", screen, peer, BOLT, 100,
-                     tenfold=larger[0], max_growth=2)
-    yield Comparison("The same with `--format bolt`, for libLLVM", files, peer, BOLT, tenfold=larger[1], max_growth=2)
+                     tenfold=larger_screen, max_growth=2)
+    yield Comparison("The same with `--format bolt`, for libLLVM", files, peer, BOLT,
+                     tenfold=larger_files, max_growth=2)
 
 
 def history(folder: Path, settings: Settings) -> Iterator[Comparison]:
@@ -70,6 +68,6 @@ def history(folder: Path, settings: Settings) -> Iterator[Comparison]:
             share = daemon.json(*question)["basis"]["samples"] / (HISTORY_CPUS * 99 * 3600 * length)
             assert 0.9 < share < 1.3, f"the last {length} hours have {share:.2f} of the samples that they should"
         hour, day, *days = time_in_turns([asking(daemon, *each) for each in questions], folder,
-                                         MORE_OFTEN * settings.repeats)
+                                         HISTORY_REPEATS * settings.repeats)
     yield Comparison("`heatmap --pid` over a day of history", day, hour, "profd, over an hour", 0.5,
                      tenfold=days[0] if days else None, max_growth=MAX_TIME_GROWTH)

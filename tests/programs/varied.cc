@@ -1,6 +1,9 @@
 // Work for a compiler: short and without headers, yet it takes many different parts of one to compile it.
 template <class T>
-concept Summable = requires(T a) { a + a; };
+concept Summable = requires(T a)
+{
+	a + a;
+};
 
 template <Summable... T> constexpr auto sum(T... each)
 {
