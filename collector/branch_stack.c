@@ -53,16 +53,10 @@ static void drop(struct walk *walk, enum tally tally)
 static void add(struct walk *walk, const struct location *in, enum count_kind kind, uint64_t from, uint64_t to,
 		uint64_t mispredicts)
 {
-	if (!keeps_addresses(in))
-		return;
-
-	struct count *entry =
-		in->series ? window_count(walk->machine->window, in->series, kind, from, to, walk->count, walk->period)
-			   : NULL;
-	if (!entry)
+	if (keeps_addresses(in) &&
+	    !(in->series && window_add(walk->machine->window, in->series, kind,
+					 &(struct count){ from, to, walk->count, mispredicts }, walk->period)))
 		drop(walk, TALLY_DROPPED_BRANCHES);
-	else if (mispredicts)
-		entry->mispredicts = count_add(entry->mispredicts, mispredicts);
 }
 
 static inline void add_branch(struct walk *walk, uint64_t from, uint64_t to, uint64_t mispredicts)
@@ -98,7 +92,9 @@ static void add_stack_end(struct walk *walk, uint64_t address)
 {
 	const struct location *in = locate(walk, address);
 
-	add(walk, in, COUNT_STACK_END, address + in->shift, 0, 0);
+	if (keeps_addresses(in) && !(in->series && window_count(walk->machine->window, in->series, COUNT_STACK_END,
+								     address + in->shift, 0, 1, walk->period)))
+		drop(walk, TALLY_DROPPED_BRANCHES);
 }
 
 /* Where the kernel is hidden from the recorder, its end of a branch is 0. */
@@ -141,92 +137,78 @@ static inline struct entry entry_at(const uint8_t *entries, size_t index)
 	return entry;
 }
 
-/* Entries that follow one in the same mapping and pass every filter, as most do. Entry i has range i after it. */
+static bool takes_hops(const struct location *in)
+{
+	return in->series && keeps_addresses(in) && in_user_space(in->start) && in->size <= KERNEL_SPACE - in->start &&
+	       in->start + in->shift <= UINT32_MAX && in->size <= UINT32_MAX - (in->start + in->shift) &&
+	       in->series->hops.total <= UINT32_MAX - RUN_MAX_ENTRIES;
+}
+
+/* Entries that lie in one mapping and pass every filter, as most do, each with the range after it. */
 struct run {
-	size_t length;
-	uint64_t from[RUN_MAX_ENTRIES + 1], to[RUN_MAX_ENTRIES]; /* offsets; from[0] is the newer entry's */
-	uint32_t range_hash[RUN_MAX_ENTRIES], branch_hash[RUN_MAX_ENTRIES];
-	uint64_t mispredicted; /* a bit for each entry */
+	uint64_t ends[RUN_MAX_ENTRIES];
+	uint32_t rest[RUN_MAX_ENTRIES], home[RUN_MAX_ENTRIES];
 };
 
-static inline void read_run(struct run *run, const struct location *location, const uint8_t *entries, size_t available,
-			    uint64_t end)
+/* `end` is the source of the entry before, or 0 if no range comes after the first. */
+static inline size_t read_run(struct run *run, const struct location *location, const uint8_t *entries,
+			      size_t available, uint64_t end)
 {
 	const struct location in = *location;
-	const struct count_table ranges = in.series->tables[COUNT_RANGE], branches = in.series->tables[COUNT_BRANCH];
-	uint64_t mispredicted = 0;
+	const struct hop_table table = in.series->hops;
+	uint32_t no_range = end ? 0 : HOP_NO_RANGE;
 	size_t i = 0;
 
-	run->from[0] = end + in.shift;
-	for (available = MIN(available, RUN_MAX_ENTRIES); i < available; i++) {
+	end = end ?: entry_at(entries, 0).to;
+	if (!location_has(&in, end))
+		return 0;
+	for (; i < available; i++, no_range = 0) {
 		const struct entry entry = entry_at(entries, i);
 
 		if (!location_has(&in, entry.from) || end - entry.to > MIN(end - in.start, RANGE_MAX_BYTES) ||
 		    FLAG_SPECULATION(entry.flags) == SPECULATION_WRONG_PATH)
 			break;
-		run->from[i + 1] = entry.from + in.shift;
-		run->to[i] = entry.to + in.shift;
-		run->range_hash[i] = count_hash(entry.to + in.shift, end + in.shift);
-		run->branch_hash[i] = count_hash(entry.from + in.shift, entry.to + in.shift);
-		count_table_prefetch(&ranges, run->range_hash[i]);
-		count_table_prefetch(&branches, run->branch_hash[i]);
-		mispredicted |= (entry.flags & FLAG_MISPREDICTED) << i;
+		run->ends[i] = (entry.from + in.shift) << 32 | (entry.to + in.shift);
+		run->rest[i] = (uint32_t)(end - entry.to) | no_range |
+			       (uint32_t)(entry.flags & FLAG_MISPREDICTED) * HOP_MISPREDICTED;
+		run->home[i] = hop_table_home(&table, run->ends[i], run->rest[i]);
+		__builtin_prefetch(&table.slots[run->home[i]], 1);
 		end = entry.from;
 	}
-	run->length = i;
-	run->mispredicted = mispredicted;
-}
-
-/* Turns each hash into the likely position of its pair. */
-static inline void guess_positions(struct count_table table, uint32_t *hashes, size_t count)
-{
-	for (size_t i = 0; i < count; i++)
-		hashes[i] = count_table_guess(&table, hashes[i]);
-}
-
-static inline void count_pairs(struct walk *walk, enum count_kind kind, const uint32_t *guesses, const uint64_t *from,
-			       const uint64_t *to, size_t count, uint64_t mispredicted)
-{
-	struct series *series = walk->last.series;
-	struct count_table *table = &series->tables[kind];
-	uint64_t kept = count;
-
-	for (size_t i = 0; i < count; i++, mispredicted >>= 1) {
-		struct count *entry = &table->entries.items[guesses[i]];
-
-		if (__builtin_expect(entry->from != from[i] || entry->to != to[i], 0)) {
-			entry = window_find_count(walk->machine->window, table, from[i], to[i]);
-			if (!entry) {
-				drop(walk, TALLY_DROPPED_BRANCHES);
-				kept--;
-				continue;
-			}
-		}
-		entry->count += entry->count < COUNT_MAX;
-		if (kind == COUNT_BRANCH)
-			entry->mispredicts += mispredicted & (entry->mispredicts < COUNT_MAX);
-	}
-	series->periods[kind] = count_add(series->periods[kind], count_multiply(kept, walk->period));
+	return i;
 }
 
 /*
- * Counts the run that `entries` begins with and returns its length. It goes in stages, so that the cache misses of a
- * large table overlap instead of adding up. `newer_from` is the source of the entry before, and lies in walk->last.
+ * Counts the run that `entries` begins with and returns its length, which may be 0. It goes in two stages, so that the
+ * cache misses of a large table overlap instead of adding up.
  */
-static size_t count_run(struct walk *walk, const uint8_t *entries, size_t available, uint64_t newer_from)
+static size_t count_run(struct walk *walk, const uint8_t *entries, size_t available, uint64_t end)
 {
-	const struct location *in = &walk->last;
+	const struct location *in = locate(walk, entry_at(entries, 0).to);
+	struct series *series = in->series;
 	struct run run;
 
-	if (!in->series || !in_user_space(in->start) || in->size > KERNEL_SPACE - in->start ||
-	    !in->series->tables[COUNT_RANGE].index || !in->series->tables[COUNT_BRANCH].index)
+	if (!takes_hops(in))
 		return 0;
-	read_run(&run, in, entries, available, newer_from);
-	guess_positions(in->series->tables[COUNT_RANGE], run.range_hash, run.length);
-	guess_positions(in->series->tables[COUNT_BRANCH], run.branch_hash, run.length);
-	count_pairs(walk, COUNT_RANGE, run.range_hash, run.to, run.from, run.length, 0);
-	count_pairs(walk, COUNT_BRANCH, run.branch_hash, run.from + 1, run.to, run.length, run.mispredicted);
-	return run.length;
+	available = MIN(available, RUN_MAX_ENTRIES);
+	if (series->hops.used + available > series->hops.limit)
+		window_reserve_hops(walk->machine->window, series, available);
+	if (!series->hops.size)
+		return 0;
+
+	const size_t length = read_run(&run, in, entries, available, end);
+	struct hop_table table = series->hops;
+	size_t counted = 0;
+
+	while (counted < length && hop_table_count(&table, run.home[counted], run.ends[counted], run.rest[counted]))
+		counted++;
+	table.total += counted;
+	series->hops = table;
+
+	const uint64_t ranges = counted - (counted && !end);
+	series_add_totals(series, COUNT_BRANCH, counted, count_multiply(counted, walk->period));
+	series_add_totals(series, COUNT_RANGE, ranges, count_multiply(ranges, walk->period));
+	return counted;
 }
 
 void branch_stack_count(struct machine *machine, const struct record *record)
@@ -250,10 +232,14 @@ void branch_stack_count(struct machine *machine, const struct record *record)
 		} else if (!in_user_space(entry.from) || !in_user_space(entry.to)) {
 			pass_kernel_entry(&walk, &chains, &entry);
 		} else {
-			if (chains.user_from)
+			size_t length = count_run(&walk, entries + (next - 1) * sizeof(entry), count - next + 1,
+						  chains.user_from);
+
+			if (!length && chains.user_from)
 				add_range(&walk, entry.to, chains.user_from);
-			add_branch(&walk, entry.from, entry.to, entry.flags & FLAG_MISPREDICTED);
-			next += count_run(&walk, entries + next * sizeof(entry), count - next, entry.from);
+			if (!length)
+				add_branch(&walk, entry.from, entry.to, entry.flags & FLAG_MISPREDICTED);
+			next += length - (length > 0);
 
 			const uint64_t from = entry_at(entries, next - 1).from;
 			chains = (struct chains){ .user_from = from,

@@ -38,11 +38,16 @@ static struct series *find_series(struct machine *machine, struct task *task, co
 	return series;
 }
 
-static struct series *mapping_series(struct machine *machine, struct task *task, const struct record *record,
-				     struct mapping *mapping, uint64_t address)
+static inline bool has_series(const struct machine *machine, const struct mapping *mapping, const struct record *record)
 {
-	if (mapping->window_serial != machine->window->serial || !mapping->series ||
-	    mapping->series->event != record->event) {
+	return mapping->window_serial == machine->window->serial && mapping->series &&
+	       mapping->series->event == record->event;
+}
+
+static inline struct series *mapping_series(struct machine *machine, struct task *task, const struct record *record,
+					    struct mapping *mapping, uint64_t address)
+{
+	if (!has_series(machine, mapping, record)) {
 		mapping->series = find_series(machine, task, record, mapping->image, mapping, address);
 		mapping->window_serial = machine->window->serial;
 	}
@@ -132,11 +137,30 @@ void machine_add_count(struct machine *machine, const struct record *record, enu
 		branch_stack_add_count(machine, record, kind, count);
 }
 
+/* Nearly every sample is of the process before, in a mapping that has its series. This does those without a call. */
+static inline bool count_usual_ip(struct machine *machine, const struct record *record)
+{
+	struct task *task = machine->tasks.last_found;
+
+	if (!task || task->process->pid != record->pid || task->stale ||
+	    (record->misc & PERF_RECORD_MISC_CPUMODE_MASK) != PERF_RECORD_MISC_USER)
+		return false;
+
+	const struct mapping *mapping = addr_space_find(&task->space, record->sample.ip);
+	if (!mapping || !has_series(machine, mapping, record) || mapping->image->kind == IMAGE_ANONYMOUS ||
+	    !offset_log_add(&mapping->series->ips, record->sample.ip - mapping->start + mapping->file_offset))
+		return false;
+	series_add_totals(mapping->series, COUNT_IP, 1, MAX(record->sample.period, 1));
+	machine->samples = count_add(machine->samples, 1);
+	return true;
+}
+
 void machine_apply(struct machine *machine, const struct record *record)
 {
 	switch (record->type) {
 	case RECORD_SAMPLE:
-		count_ip(machine, record, record->sample.ip, 1, MAX(record->sample.period, 1));
+		if (!count_usual_ip(machine, record))
+			count_ip(machine, record, record->sample.ip, 1, MAX(record->sample.period, 1));
 		if (record->sample.branch_count)
 			branch_stack_count(machine, record);
 		break;

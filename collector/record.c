@@ -87,28 +87,50 @@ static void decode_branch_stack(const struct perf_event_attr *attr, struct curso
 	sample->branch_count = sample->branches ? count : 0;
 }
 
-static void decode_sample(const struct perf_event_attr *attr, struct cursor *c, struct record *record)
+__attribute__((noinline)) static bool decode_lists(const struct perf_event_attr *attr, struct cursor c,
+						   struct sample_record *sample)
 {
-	uint64_t fields = attr->sample_type;
+	if (attr->sample_type & PERF_SAMPLE_READ)
+		decode_counters(attr->read_format, &c, sample);
+	if (attr->sample_type & PERF_SAMPLE_BRANCH_STACK)
+		decode_branch_stack(attr, &c, sample);
+	return !c.bad;
+}
 
+static uint64_t word_at(const uint8_t *words, size_t index)
+{
+	uint64_t word;
+
+	memcpy(&word, words + index * sizeof(word), sizeof(word));
+	return word;
+}
+
+/* Up to the period each field is one word, so one check of the size does for them all. */
+static inline bool decode_sample(const struct perf_event_attr *attr, struct cursor c, struct record *record)
+{
+	const uint64_t fields = attr->sample_type;
+	const size_t ip_at = !!(fields & PERF_SAMPLE_IDENTIFIER), task_at = ip_at + !!(fields & PERF_SAMPLE_IP);
+	const size_t time_at = task_at + !!(fields & PERF_SAMPLE_TID);
+	const size_t period_at = time_at + !!(fields & PERF_SAMPLE_TIME) + !!(fields & PERF_SAMPLE_ADDR) +
+				 !!(fields & PERF_SAMPLE_ID) + !!(fields & PERF_SAMPLE_STREAM_ID) +
+				 !!(fields & PERF_SAMPLE_CPU);
+	const uint8_t *words = cursor_take(&c, period_at + !!(fields & PERF_SAMPLE_PERIOD), sizeof(uint64_t));
+
+	if (c.bad)
+		return false;
 	record->type = RECORD_SAMPLE;
 	record->sample = (struct sample_record){ .period = attr->freq ? 1 : attr->sample_period };
-	if (fields & PERF_SAMPLE_IDENTIFIER)
-		cursor_u64(c);
 	if (fields & PERF_SAMPLE_IP)
-		record->sample.ip = cursor_u64(c);
-	if (fields & PERF_SAMPLE_TID)
-		decode_task(c, record);
+		record->sample.ip = word_at(words, ip_at);
+	if (fields & PERF_SAMPLE_TID) {
+		record->pid = (int32_t)(uint32_t)word_at(words, task_at);
+		record->tid = (int32_t)(word_at(words, task_at) >> 32);
+	}
 	if (fields & PERF_SAMPLE_TIME)
-		record->time_ns = cursor_u64(c);
-	cursor_take(c, 1,
-		    field_bytes(attr, PERF_SAMPLE_ADDR | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU));
+		record->time_ns = word_at(words, time_at);
 	if (fields & PERF_SAMPLE_PERIOD)
-		record->sample.period = cursor_u64(c);
-	if (fields & PERF_SAMPLE_READ)
-		decode_counters(attr->read_format, c, &record->sample);
-	if (fields & PERF_SAMPLE_BRANCH_STACK)
-		decode_branch_stack(attr, c, &record->sample);
+		record->sample.period = word_at(words, period_at);
+	return !(fields & (PERF_SAMPLE_READ | PERF_SAMPLE_BRANCH_STACK)) || decode_lists(attr, c, &record->sample);
 }
 
 static void decode_build_id(struct cursor *c, struct mmap_record *mmap)
@@ -152,27 +174,11 @@ static void decode_mmap(const struct perf_event_attr *attr, const struct perf_ev
 	record->type = executable && mmap->size ? RECORD_MMAP : RECORD_IGNORED;
 }
 
-bool record_decode(const struct perf_event_attr *attr, const void *bytes, size_t size, struct record *ret)
+/* Apart, so that samples do not pay for its registers. */
+__attribute__((noinline)) static bool decode_other(const struct perf_event_attr *attr, const void *bytes,
+						   struct perf_event_header header, struct record *ret)
 {
-	struct cursor c = cursor_over(bytes, size);
-	struct perf_event_header header;
-
-	header.type = cursor_u32(&c);
-	header.misc = cursor_u16(&c);
-	header.size = cursor_u16(&c);
-	if (c.bad || header.size != size)
-		return false;
-
-	ret->type = RECORD_IGNORED;
-	ret->misc = header.misc;
-	ret->event = 0;
-	ret->pid = ret->tid = -1;
-	ret->time_ns = 0;
-	if (header.type == PERF_RECORD_SAMPLE) {
-		decode_sample(attr, &c, ret);
-		return !c.bad;
-	}
-
+	struct cursor c = cursor_over((const uint8_t *)bytes + sizeof(header), header.size - sizeof(header));
 	size_t time_offset = record_time_offset(attr, &header);
 	if (time_offset)
 		memcpy(&ret->time_ns, (const uint8_t *)bytes + time_offset, sizeof(ret->time_ns));
@@ -207,4 +213,24 @@ bool record_decode(const struct perf_event_attr *attr, const void *bytes, size_t
 		break;
 	}
 	return !c.bad;
+}
+
+bool record_decode(const struct perf_event_attr *attr, const void *bytes, size_t size, struct record *ret)
+{
+	struct perf_event_header header;
+
+	if (size < sizeof(header))
+		return false;
+	memcpy(&header, bytes, sizeof(header));
+	if (header.size != size)
+		return false;
+
+	ret->type = RECORD_IGNORED;
+	ret->misc = header.misc;
+	ret->event = 0;
+	ret->pid = ret->tid = -1;
+	ret->time_ns = 0;
+	if (header.type != PERF_RECORD_SAMPLE)
+		return decode_other(attr, bytes, header, ret);
+	return decode_sample(attr, cursor_over((const uint8_t *)bytes + sizeof(header), size - sizeof(header)), ret);
 }

@@ -10,16 +10,6 @@ struct window *window_new(size_t max_bytes)
 	return window;
 }
 
-static void series_free(struct series *series)
-{
-	for (int kind = 0; kind < COUNT_KINDS; kind++)
-		count_table_clear(&series->tables[kind]);
-	process_unref(series->process);
-	image_unref(series->image);
-	image_unref(series->executable);
-	free(series);
-}
-
 void window_free(struct window *window)
 {
 	if (!window)
@@ -40,6 +30,11 @@ unsigned window_add_event(struct window *window, const char *name)
 	return (unsigned)window->events.count - 1;
 }
 
+static bool is_full(const struct window *window)
+{
+	return window->bytes >= window->max_bytes;
+}
+
 static uint64_t series_hash(const struct process *process, const struct image *image, unsigned event)
 {
 	return hash_word((uintptr_t)process + event) ^ (uintptr_t)image;
@@ -57,7 +52,7 @@ struct series *window_find_series(const struct window *window, const struct proc
 
 struct series *window_add_series(struct window *window, struct process *process, struct image *image, unsigned event)
 {
-	if (window->bytes >= window->max_bytes)
+	if (is_full(window))
 		return NULL;
 
 	struct series *series = xcalloc(1, sizeof(*series));
@@ -66,9 +61,56 @@ struct series *window_add_series(struct window *window, struct process *process,
 	series->event = event;
 	series->same_hash = map_put(&window->index, series_hash(process, image, event), series);
 	vec_push(&window->series, series);
-	/* It may come to hold the last references to its process and image, and its first table has room to spare. */
-	window->bytes += 2 * sizeof(*series) + sizeof(*process) + sizeof(*image);
+	/* It may come to hold the last references to its process and image. */
+	window->bytes += sizeof(*series) + sizeof(*process) + sizeof(*image);
 	return series;
+}
+
+static bool add_to_log(struct window *window, struct offset_log *log, uint64_t offset)
+{
+	if (!is_full(window)) {
+		window->bytes -= offset_log_bytes(log);
+		offset_log_make_room(log, offset);
+		window->bytes += offset_log_bytes(log);
+	}
+	return offset_log_add(log, offset);
+}
+
+static bool add_to_table(struct window *window, struct count_table *table, const struct count *count)
+{
+	struct count *sum = count_table_find(table, count->from, count->to);
+
+	if (!sum && is_full(window))
+		return false;
+	if (!sum) {
+		window->bytes += sizeof(*sum) + 4 * sizeof(uint32_t);
+		sum = count_table_insert(table, count->from, count->to);
+	}
+	sum->count = count_add(sum->count, count->count);
+	sum->mispredicts = count_add(sum->mispredicts, count->mispredicts);
+	return true;
+}
+
+bool window_add(struct window *window, struct series *series, enum count_kind kind, const struct count *count,
+		  uint64_t period)
+{
+	struct offset_log *log = count->count == 1 ? series_log(series, kind) : NULL;
+
+	if (!(log && add_to_log(window, log, count->from)) && !add_to_table(window, &series->tables[kind], count))
+		return false;
+	series_add_totals(series, kind, count->count, period);
+	return true;
+}
+
+void window_reserve_hops(struct window *window, struct series *series, size_t count)
+{
+	struct hop_table *hops = &series->hops;
+
+	while (hops->used + count > hops->limit && !is_full(window)) {
+		window->bytes -= hops->size * sizeof(*hops->slots);
+		hop_table_grow(hops);
+		window->bytes += hops->size * sizeof(*hops->slots);
+	}
 }
 
 void window_close(struct window *window)
@@ -95,7 +137,7 @@ uint64_t window_filter(struct window *window, bool (*keeps)(const void *context,
 			continue;
 		}
 
-		uint64_t samples = counts_total(&(*series)->tables[COUNT_IP].entries);
+		uint64_t samples = (*series)->totals[COUNT_IP];
 		window_tally(window, (*series)->event, TALLY_FILTERED, samples);
 		filtered = count_add(filtered, samples);
 		series_free(*series);

@@ -1,28 +1,11 @@
 /*
  * The counts of one stretch of time at one sampling rate. The collector thread fills a window, closes it and hands it
- * to the writer whole. Counting is O(1) and allocates only when a table doubles or a series begins.
+ * to the writer whole. Counting is O(1) on average, and allocates only for a batch of samples or a new series.
  */
 #pragma once
 
-#include "collector/process.h"
-#include "common/profile.h"
+#include "collector/series.h"
 #include "common/tally.h"
-
-/* The counts of one process in one image under one event. */
-struct series {
-	struct process *process; /* references, both */
-	struct image *image;
-	unsigned event;
-	struct place place;
-	struct count_table tables[COUNT_KINDS];
-	uint64_t periods[COUNT_KINDS]; /* the sampling period, summed over every count */
-
-	/* The process as it was when the window closed. */
-	char comm[COMM_SIZE];
-	struct image *executable;
-
-	struct series *same_hash;
-};
 
 struct window_event {
 	char *name;
@@ -69,30 +52,22 @@ struct series *window_find_series(const struct window *window, const struct proc
 /* NULL if the window is full. */
 struct series *window_add_series(struct window *window, struct process *process, struct image *image, unsigned event);
 
-/* The pair's entry in a table of this window, or NULL if it would be a new one and the window is full. */
-static inline struct count *window_find_count(struct window *window, struct count_table *table, uint64_t from,
-					      uint64_t to)
-{
-	struct count *entry = count_table_find(table, from, to);
+/* Adds `count`, and `period` for all of it. False if that needs room and the window is full. */
+bool window_add(struct window *window, struct series *series, enum count_kind kind, const struct count *count,
+		  uint64_t period);
 
-	if (entry || window->bytes >= window->max_bytes)
-		return entry;
-	window->bytes += sizeof(*entry) + 4 * sizeof(uint32_t);
-	return count_table_insert(table, from, to);
+/* The same without mispredictions, and inline for a single sample. */
+static inline bool window_count(struct window *window, struct series *series, enum count_kind kind, uint64_t from,
+				uint64_t to, uint64_t count, uint64_t period)
+{
+	if (count != 1 || !series_log(series, kind) || !offset_log_add(series_log(series, kind), from))
+		return window_add(window, series, kind, &(struct count){ from, to, count }, period);
+	series_add_totals(series, kind, 1, period);
+	return true;
 }
 
-/* Adds `count` and returns the entry, or NULL as above. */
-static inline struct count *window_count(struct window *window, struct series *series, enum count_kind kind,
-					 uint64_t from, uint64_t to, uint64_t count, uint64_t period)
-{
-	struct count *entry = window_find_count(window, &series->tables[kind], from, to);
-
-	if (!entry)
-		return NULL;
-	entry->count = count_add(entry->count, count);
-	series->periods[kind] = count_add(series->periods[kind], period);
-	return entry;
-}
+/* Makes room for so many new hops, unless the window is full. */
+void window_reserve_hops(struct window *window, struct series *series, size_t count);
 
 /* Call it on the thread that filled the window, before another reads it. */
 void window_close(struct window *window);

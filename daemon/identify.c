@@ -233,7 +233,7 @@ static int bind_file(struct identifier *identifier, const struct series *series,
 	}
 	if (known && !known->retry_ns) {
 		inspector_settle(identifier->inspector, &image->version);
-		known->samples += counts_total(&series->tables[COUNT_IP].entries);
+		known->samples += series->totals[COUNT_IP];
 	}
 	if (ret->binary_id) {
 		watcher_note_sampled(identifier->service->watcher, ret->binary_id, image);

@@ -69,7 +69,7 @@ static void write_window(struct writer *writer, struct window *window)
 	tallies[TALLY_FILTERED] += writer->unstored_filtered;
 	vec_each(series, &window->series)
 		for (enum count_kind kind = COUNT_IP; kind < COUNT_KINDS; kind++)
-			*(kind == COUNT_IP ? &samples : &branches) += counts_total(&(*series)->tables[kind].entries);
+			*(kind == COUNT_IP ? &samples : &branches) += (*series)->totals[kind];
 
 	bool stored = store_window(writer, window, &err) == 0;
 	for (enum tally tally = 0; tally < TALLIES; tally++)

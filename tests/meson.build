@@ -19,6 +19,7 @@ foreach name : [
   'governor',
   'map',
   'marks',
+  'offset_log',
   'merge',
   'presence',
   'options',

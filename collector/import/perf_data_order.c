@@ -127,7 +127,8 @@ static uint64_t ordering_time(const struct file_event *event, uint64_t time_ns)
 }
 
 /* An event joins the recording with its first count, so that idle and dummy ones are never listed. */
-static int set_event(struct playback *playback, struct file_event *event, struct record *record, struct error *err)
+static inline int set_event(struct playback *playback, struct file_event *event, struct record *record,
+			    struct error *err)
 {
 	if (event->index < 0) {
 		CLEANUP(freep) char *name = file_event_name(event);

@@ -123,14 +123,16 @@ static int check_count(const struct recording *recording, uint64_t count, struct
 }
 
 /* Records that each pass can still add up to too much. */
-static int check_sums(const struct recording *recording, const struct window *window, struct error *err)
+static int check_sums(const struct recording *recording, struct series *series, enum count_kind kind, struct error *err)
 {
-	vec_each(series, &window->series)
-		for (int kind = 0; kind < COUNT_KINDS; kind++)
-			vec_each(entry, &(*series)->tables[kind].entries)
-				if (check_count(recording, entry->count, err) < 0)
-					return error_prefix(err, "the sum of the records at offset 0x%" PRIx64 " of %s",
-							    entry->from, (*series)->image->path);
+	if (check_count(recording, series->totals[kind], err) == 0)
+		return 0;
+
+	CLEANUP(counts_clear) struct counts counts = series_counts(series, kind);
+	vec_each(entry, &counts)
+		if (check_count(recording, entry->count, err) < 0)
+			return error_prefix(err, "the sum of the records at offset 0x%" PRIx64 " of %s", entry->from,
+					    series->image->path);
 	return 0;
 }
 
@@ -142,8 +144,10 @@ int recording_flush(struct recording *recording, struct error *err)
 	vec_each(event, &full->events)
 		window_add_event(recording->machine.window, event->name);
 	window_close(full);
-	if (check_sums(recording, full, err) < 0)
-		return err->code;
+	vec_each(series, &full->series)
+		for (enum count_kind kind = 0; kind < COUNT_KINDS; kind++)
+			if (check_sums(recording, *series, kind, err) < 0)
+				return err->code;
 	return recording->source.take_window(recording->source.context, full, err);
 }
 

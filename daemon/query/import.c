@@ -62,17 +62,29 @@ static void fingerprint(struct input *input, uint64_t context, uint64_t from, ui
 		input->sums[i] += (hash_word(hash_word(hash_word(context + i) + from) + to) | 1) * count;
 }
 
-static void fingerprint_series(struct input *input, const struct window *window, const struct series *series)
+struct series_print {
+	struct input *input;
+	uint64_t context;
+};
+
+static void fingerprint_count(void *context, const struct count *count)
+{
+	const struct series_print *print = context;
+
+	fingerprint(print->input, print->context, count->from, count->to, count->count);
+	if (count->mispredicts)
+		fingerprint(print->input, ~print->context, count->from, count->to, count->mispredicts);
+}
+
+static void fingerprint_series(struct input *input, const struct window *window, struct series *series)
 {
 	uint64_t context =
 		hash_word(hash_text(window->events.items[series->event].name) + (uint32_t)series->process->pid);
 
 	if (!input->recording->link_addresses)
 		context += hash_text(series->image->path);
-	for (uint64_t kind = 0; kind < COUNT_KINDS; kind++)
-		vec_each(entry, &series->tables[kind].entries)
-			fingerprint(input, context + (kind << 8), entry->from, entry->to + (entry->mispredicts << 40),
-				    entry->count);
+	for (enum count_kind kind = 0; kind < COUNT_KINDS; kind++)
+		series_each_count(series, kind, fingerprint_count, &(struct series_print){ input, context + (kind << 8) });
 }
 
 static int take_window(void *context, struct window *window, struct error *err)
@@ -84,7 +96,7 @@ static int take_window(void *context, struct window *window, struct error *err)
 		fingerprint_series(input, window, window->series.items[i]);
 		bindings[i] = import_binaries_bind(&input->binaries, window->series.items[i]);
 		input->ranges =
-			count_add(input->ranges, counts_total(&window->series.items[i]->tables[COUNT_RANGE].entries));
+			count_add(input->ranges, window->series.items[i]->totals[COUNT_RANGE]);
 		input->has_counts = true;
 	}
 	store_write_window(input->import->staging, &(struct window_source){ input->origin_id, "" }, window, bindings);

@@ -65,8 +65,8 @@ struct binding import_binaries_bind(struct import_binaries *binaries, const stru
 		map_put(&binaries->stand_ins, (uintptr_t)image, stand_in);
 	}
 	stand_in->main_program |= series->executable == image;
-	stand_in->counts = count_add(stand_in->counts, counts_total(&series->tables[COUNT_IP].entries));
-	stand_in->counts = count_add(stand_in->counts, counts_total(&series->tables[COUNT_STACK_END].entries));
+	stand_in->counts = count_add(stand_in->counts, series->totals[COUNT_IP]);
+	stand_in->counts = count_add(stand_in->counts, series->totals[COUNT_STACK_END]);
 	return (struct binding){ stand_in->id };
 }
 

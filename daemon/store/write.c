@@ -71,10 +71,10 @@ static int64_t write_unit(const struct writing *writing, int64_t binary_id, unsi
 		       sql_int(writing->day), sql_uint(samples));
 }
 
-/* Moves a series' counts of one kind to the end of `all`, as offsets in its binary. */
+/* Copies a series' counts of one kind to the end of `all`, as offsets in its binary. */
 static void take_counts(const struct bound_series *bound, enum count_kind kind, struct counts *all)
 {
-	CLEANUP(counts_clear) struct counts counts = count_table_finish(&bound->series->tables[kind]);
+	CLEANUP(counts_clear) struct counts counts = series_counts(bound->series, kind);
 	const struct binding *binding = &bound->binding;
 
 	if (binding->addressless && kind != COUNT_IP)

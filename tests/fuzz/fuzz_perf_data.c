@@ -23,7 +23,7 @@ static int take_window(void *context, struct window *window, struct error *err)
 
 	vec_each(series, &window->series) {
 		REQUIRE((*series)->event < window->events.count);
-		input->samples += counts_total(&(*series)->tables[COUNT_IP].entries);
+		input->samples += (*series)->totals[COUNT_IP];
 	}
 	return 0;
 }

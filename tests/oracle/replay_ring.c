@@ -37,7 +37,9 @@ static void print_counts(const struct window *window)
 {
 	vec_each(series, &window->series) {
 		for (int kind = 0; kind < COUNT_KINDS; kind++) {
-			vec_each(entry, &(*series)->tables[kind].entries)
+			CLEANUP(counts_clear) struct counts counts = series_counts(*series, kind);
+
+			vec_each(entry, &counts)
 				printf("%d %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %s\n", kind, entry->from,
 				       entry->to, entry->count, entry->mispredicts, (*series)->image->path);
 		}

@@ -50,13 +50,21 @@ static void feed(const struct entry *entries, size_t count)
 
 #define FEED(...) feed((struct entry[]){ __VA_ARGS__ }, sizeof((struct entry[]){ __VA_ARGS__ }) / sizeof(struct entry))
 
+static struct count look_up(const struct counts *counts, uint64_t from, uint64_t to)
+{
+	for (size_t i = vec_upper_bound(counts, from, from); i-- && counts->items[i].from == from;)
+		if (counts->items[i].to == to)
+			return counts->items[i];
+	return (struct count){ 0 };
+}
+
 static struct count counted(const char *path, enum count_kind kind, uint64_t from, uint64_t to)
 {
 	vec_each(series, &machine.window->series) {
-		const struct count *count = count_table_find(&(*series)->tables[kind], from, to);
+		CLEANUP(counts_clear) struct counts counts = series_counts(*series, kind);
 
-		if (count && streq((*series)->image->path, path))
-			return *count;
+		if (look_up(&counts, from, to).count && streq((*series)->image->path, path))
+			return look_up(&counts, from, to);
 	}
 	return (struct count){ 0 };
 }
@@ -66,8 +74,10 @@ static uint64_t total(enum count_kind kind)
 	uint64_t sum = 0;
 
 	vec_each(series, &machine.window->series) {
-		uint64_t count = counts_total(&(*series)->tables[kind].entries);
+		CLEANUP(counts_clear) struct counts counts = series_counts(*series, kind);
+		uint64_t count = counts_total(&counts);
 
+		assert_int_equal((*series)->totals[kind], count);
 		assert_int_equal((*series)->periods[kind], count * PERIOD);
 		sum += count;
 	}
@@ -159,12 +169,17 @@ static void test_a_full_window_tallies_what_it_drops(void **state)
 {
 	FEED({ APP + 0x18, APP + 0x10 }, { APP + 0x18, APP + 0x10 });
 	machine.window->max_bytes = machine.window->bytes;
-	FEED({ APP + 0x18, APP + 0x10 }, { APP + 0x18, APP + 0x10 }, { APP + 0x08, APP + 0x14 });
-	assert_int_equal(counted("/app", COUNT_RANGE, 0x10, 0x18).count, 2);
-	assert_int_equal(tallied(TALLY_DROPPED_BRANCHES), 3);
+	for (uint64_t i = 0; i < 1000; i++)
+		FEED({ APP + 0x18, APP + 0x10 }, { APP + 0x18, APP + 0x10 }, { APP + 0x100 + i, APP + 0x14 });
+
+	const uint64_t dropped = tallied(TALLY_DROPPED_BRANCHES);
+	assert_int_equal(machine.window->bytes, machine.window->max_bytes);
+	assert_int_equal(counted("/app", COUNT_RANGE, 0x10, 0x18).count, 1001);
+	assert_int_equal(total(COUNT_RANGE) + total(COUNT_BRANCH) + total(COUNT_STACK_END) + dropped, 5 + 7 * 1000);
+	assert_true(dropped > 1000);
 	FEED({ LIB + 0x18, LIB + 0x10 }, { LIB + 0x18, LIB + 0x10 });
-	assert_int_equal(tallied(TALLY_DROPPED_BRANCHES), 3 + 5);
-	assert_int_equal(total(COUNT_RANGE) + total(COUNT_BRANCH) + total(COUNT_STACK_END), 5 + 7 + 5 - 8);
+	assert_int_equal(tallied(TALLY_DROPPED_BRANCHES), dropped + 5);
+	assert_int_equal(total(COUNT_RANGE) + total(COUNT_BRANCH) + total(COUNT_STACK_END), 5 + 7 * 1000 - dropped);
 }
 
 static void deliver(void *context, const struct ring *ring, const struct record *record)
@@ -208,13 +223,17 @@ static void test_random_stacks_match_a_plain_count(void **state)
 		assert_true(fake_ring_write(&ring, &sample, sizeof(sample)));
 		ring_reader_drain(&reader, &ring, 1, UINT64_MAX, deliver, NULL);
 	}
+
+	struct series *app = machine.window->series.items[!streq(machine.window->series.items[0]->image->path, "/app")];
+	CLEANUP(counts_clear) struct counts found_ranges = series_counts(app, COUNT_RANGE);
+	CLEANUP(counts_clear) struct counts found_branches = series_counts(app, COUNT_BRANCH);
+
 	for (uint64_t a = 0, offset = BASE - APP_COLD + MIB; a < SPAN; a++) {
 		for (uint64_t b = 0; b < SPAN; b++) {
 			const bool inside = BASE + MAX(a, b) < LIB;
-			const struct count branch = counted("/app", COUNT_BRANCH, offset + a, offset + b);
+			const struct count branch = look_up(&found_branches, offset + a, offset + b);
 
-			assert_int_equal(counted("/app", COUNT_RANGE, offset + a, offset + b).count,
-					 inside * ranges[a][b]);
+			assert_int_equal(look_up(&found_ranges, offset + a, offset + b).count, inside * ranges[a][b]);
 			assert_int_equal(branch.count, inside * branches[a][b]);
 			assert_int_equal(branch.mispredicts, inside * mispredicts[a][b]);
 		}

@@ -68,12 +68,11 @@ static int64_t write_random_windows(struct fake_host *host, int64_t now_ns, uint
 			for (uint64_t m = test_random(seed) % 30; m; m--) {
 				enum count_kind kind = test_random(seed) % COUNT_KINDS;
 				uint64_t from = test_random(seed) % 9 - 4, to = test_random(seed) % 3 - 1;
-				struct count *entry =
-					window_count(host->window, series, kind, from,
-						     kind == COUNT_RANGE || kind == COUNT_BRANCH ? to : 0,
-						     1 + test_random(seed) % 1000, test_random(seed) >> 24);
+				struct count count = { from, kind == COUNT_RANGE || kind == COUNT_BRANCH ? to : 0,
+						       1 + test_random(seed) % 1000 };
 
-				entry->mispredicts += kind == COUNT_BRANCH ? test_random(seed) % 2 : 0;
+				count.mispredicts = kind == COUNT_BRANCH ? test_random(seed) % 2 : 0;
+				window_add(host->window, series, kind, &count, test_random(seed) >> 24);
 			}
 		}
 		fake_flush(host);

@@ -1,0 +1,57 @@
+#include "collector/series.h"
+
+void series_free(struct series *series)
+{
+	offset_log_clear(&series->ips);
+	offset_log_clear(&series->stack_ends);
+	hop_table_clear(&series->hops);
+	for (int kind = 0; kind < COUNT_KINDS; kind++)
+		count_table_clear(&series->tables[kind]);
+	process_unref(series->process);
+	image_unref(series->image);
+	image_unref(series->executable);
+	free(series);
+}
+
+static inline void each_count(struct series *series, enum count_kind kind,
+			      void (*visit)(void *context, const struct count *count), void *context)
+{
+	struct offset_log *log = series_log(series, kind);
+
+	if (log) {
+		offset_log_settle(log);
+		vec_each(sum, &log->sums)
+			visit(context, &(struct count){ (uint64_t)log->high << 32 | sum->low, 0, sum->count });
+	}
+	for (size_t i = 0; !log && i < series->hops.size; i++) {
+		const struct hop hop = series->hops.slots[i];
+		const uint64_t from = hop.ends >> 32, to = (uint32_t)hop.ends;
+
+		if (hop.count && kind == COUNT_BRANCH)
+			visit(context, &(struct count){ from, to, hop.count, hop.rest & HOP_MISPREDICTED ? hop.count : 0 });
+		else if (hop.count && !(hop.rest & HOP_NO_RANGE))
+			visit(context, &(struct count){ to, to + (hop.rest & ~HOP_MISPREDICTED), hop.count });
+	}
+	vec_each(entry, &series->tables[kind].entries)
+		visit(context, entry);
+}
+
+void series_each_count(struct series *series, enum count_kind kind,
+		       void (*visit)(void *context, const struct count *count), void *context)
+{
+	each_count(series, kind, visit, context);
+}
+
+static void append_count(void *context, const struct count *count)
+{
+	vec_push((struct counts *)context, *count);
+}
+
+struct counts series_counts(struct series *series, enum count_kind kind)
+{
+	struct counts counts = { 0 };
+
+	each_count(series, kind, append_count, &counts);
+	counts_normalize(&counts);
+	return counts;
+}

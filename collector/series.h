@@ -1,0 +1,49 @@
+/*
+ * The counts of one process in one image under one event. Single samples and hops go where they are counted fastest,
+ * and the tables take the rest, so one address may be in two places until the series is read.
+ */
+#pragma once
+
+#include "collector/hop_table.h"
+#include "collector/offset_log.h"
+#include "collector/process.h"
+#include "common/profile.h"
+
+struct series {
+	uint64_t totals[COUNT_KINDS];
+	uint64_t periods[COUNT_KINDS]; /* the sampling period, summed over every count */
+	struct offset_log ips, stack_ends;
+	struct hop_table hops;
+	struct count_table tables[COUNT_KINDS];
+
+	struct process *process; /* references, both */
+	struct image *image;
+	unsigned event;
+	struct place place;
+
+	/* The process as it was when the window closed. */
+	char comm[COMM_SIZE];
+	struct image *executable;
+
+	struct series *same_hash;
+};
+
+void series_free(struct series *series);
+
+/* NULL for the kinds that have two ends. */
+static inline struct offset_log *series_log(struct series *series, enum count_kind kind)
+{
+	return kind == COUNT_IP ? &series->ips : kind == COUNT_STACK_END ? &series->stack_ends : NULL;
+}
+
+static inline void series_add_totals(struct series *series, enum count_kind kind, uint64_t count, uint64_t period)
+{
+	series->totals[kind] = count_add(series->totals[kind], count);
+	series->periods[kind] = count_add(series->periods[kind], period);
+}
+
+/* In no order, and a pair may come several times. */
+void series_each_count(struct series *series, enum count_kind kind,
+		       void (*visit)(void *context, const struct count *count), void *context);
+/* Normalized, and without weights. */
+struct counts series_counts(struct series *series, enum count_kind kind);
