@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "analysis/binary/demangle.h"
+#include "analysis/source_path.h"
 
 struct place {
 	const char *file;
@@ -52,29 +53,17 @@ bool *deadcode_shared_sources(const struct coverage *coverage, int64_t min_watch
 	return shared;
 }
 
-/* A header's functions, and those of Rust or Go, are often inlined into other files and leave no copy to judge. */
-static bool is_compiled_alone(const char *file)
-{
-	static const char *const endings[] = { ".c", ".cc", ".cpp", ".cxx", ".c++", ".C" };
-	const char *dot = strrchr(file, '.');
-
-	for (size_t i = 0; dot && i < ARRAY_SIZE(endings); i++)
-		if (streq(dot, endings[i]))
-			return true;
-	return false;
-}
-
 /* As with link-time optimization, or one .c file included in another. */
 static bool is_inlined_across_files(const struct survey *survey, const struct surveyed_function *function)
 {
 	const char *file = survey_string(survey, function->file);
 
-	for (uint32_t i = 0; i < function->host_count && is_compiled_alone(file); i++) {
+	for (uint32_t i = 0; i < function->host_count && source_is_c_unit(file); i++) {
 		const struct surveyed_function *host =
 			&survey->functions.items[survey->hosts.items[function->first_host + i]];
 		const char *other = survey_string(survey, host->file);
 
-		if (is_compiled_alone(other) && !streq(other, file))
+		if (source_is_c_unit(other) && !streq(other, file))
 			return true;
 	}
 	return false;
@@ -129,7 +118,7 @@ json_t *deadcode_silent_files(const struct coverage *coverage, int64_t min_watch
 
 		for (; end < places.count && streq(places.items[end].file, file); end++)
 			dead &= places.items[end].dead;
-		if (dead && is_compiled_alone(file))
+		if (dead && source_is_c_unit(file))
 			json_array_append_new(files, json_text(file));
 	}
 	return files;

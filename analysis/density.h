@@ -24,9 +24,6 @@ struct density_metric {
 /* NULL names the default. -EUSAGE, with the choices, for an unknown name. */
 int density_metric_find(const char *name, const struct density_metric **ret, struct error *err);
 
-/* The counts that density is taken from: COUNT_RANGE, with the branches, if there are any, and else COUNT_IP. */
-enum count_kind density_source(const struct profile *profile);
-
 /*
  * Sorts the rows by falling density and returns how many it takes for their weights to reach `cutoff`, a fraction of
  * the whole. The last of them has the profile's density. 0 if nothing has weight.

@@ -8,18 +8,13 @@
 /* A stack of branch records leaves several ranges in each function that it passes through. */
 #define RANGES_PER_SIGHTING 8
 
-enum count_kind density_source(const struct profile *profile)
-{
-	return profile->kinds[COUNT_RANGE].count ? COUNT_RANGE : COUNT_IP;
-}
-
 static int measure_graphs(struct program *program, const struct profile *profile,
 			  void (*rate)(const struct program *, struct flow_graph *, const struct profile *,
 				       struct density_row *),
 			  struct density_rows *rows, struct error *err)
 {
 	CLEANUP(function_list_clear) struct function_list functions = functions_with_counts(program->layout, profile);
-	enum count_kind source = density_source(profile);
+	enum count_kind source = profile_best_kind(profile);
 
 	vec_each(function, &functions) {
 		CLEANUP(flow_graph_clear) struct flow_graph graph = { 0 };
@@ -44,7 +39,7 @@ static int measure_graphs(struct program *program, const struct profile *profile
 static void rate_blocks(const struct program *program, struct flow_graph *graph, const struct profile *profile,
 			struct density_row *row)
 {
-	bool from_ranges = density_source(profile) == COUNT_RANGE;
+	bool from_ranges = profile_best_kind(profile) == COUNT_RANGE;
 
 	flow_graph_count(graph, profile);
 	vec_each(block, &graph->blocks)
@@ -193,7 +188,7 @@ static void rate_bolt(const struct program *program, struct flow_graph *graph, c
 	if (program->layout->machine == EM_X86_64 && has_hoisted_jump_table(graph, &starts))
 		return;
 
-	double bytes = density_source(profile) == COUNT_RANGE
+	double bytes = profile_best_kind(profile) == COUNT_RANGE
 			       ? bolt_bytes_of_ranges(graph, &starts, profile, &row->weight)
 			       : bolt_bytes_of_samples(graph, &starts, profile, &row->weight);
 

@@ -4,6 +4,7 @@
 #include "analysis/binary/symbol_name.h"
 #include "common/map.h"
 #include "common/text.h"
+#include "analysis/source_path.h"
 
 /* Functions and records of one name are compared in pairs. Beyond this many, they all count as ambiguous. */
 #define MAX_PAIRS 4000000
@@ -108,16 +109,6 @@ static int compare_entries(const void *left, const void *right)
 	return COMPARE(a->leader, b->leader);
 }
 
-static bool is_unit(const char *path)
-{
-	static const char *const extensions[] = { ".c", ".cc", ".cpp", ".cxx", ".C" };
-
-	for (size_t i = 0; i < ARRAY_SIZE(extensions); i++)
-		if (streq(strrchr(path, '.') ?: "", extensions[i]))
-			return true;
-	return false;
-}
-
 /* The profile names the file that was compiled, and DWARF the one with the definition, which may be a header. */
 static enum fit fit_static(const struct matching *matching, const struct surveyed_function *function, const char *file)
 {
@@ -128,7 +119,7 @@ static enum fit fit_static(const struct matching *matching, const struct surveye
 		return FIT_YES;
 	if (streq(text_basename(path), text_basename(file)))
 		return meant && meant != several ? FIT_NO : FIT_MAYBE;
-	return is_unit(path) ? FIT_NO : FIT_MAYBE;
+	return source_is_c_unit(path) ? FIT_NO : FIT_MAYBE;
 }
 
 /* The functions and the records that share a name. */

@@ -2,6 +2,7 @@
 
 #include "common/map.h"
 #include "common/units.h"
+#include "common/text.h"
 
 #define MAX_LISTED 100
 #define MAX_NAMED 5
@@ -129,17 +130,14 @@ static char *list_some(const json_t *objects, const char *key, uint64_t total)
 	char *list = xstrdup("");
 
 	for (size_t i = 0; i < named; i++) {
-		CLEANUP(freep) char *before = list;
 		const json_t *item = json_array_get(objects, i);
 		const char *name = key ? json_get_text(item, key) : json_string_value(item);
 
-		list = xasprintf("%s%s%s", before, i ? ", " : "", *name ? name : "(unnamed)");
+		text_append(&list, "%s%s", i ? ", " : "", *name ? name : "(unnamed)");
 	}
-	if (total == named)
-		return list;
-
-	CLEANUP(freep) char *some = list;
-	return xasprintf("%s and %s more", some, format_count(total - named).text);
+	if (total != named)
+		text_append(&list, " and %s more", format_count(total - named).text);
+	return list;
 }
 
 static void warn_of_gaps(struct observation *seen, struct watch_time time)

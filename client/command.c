@@ -35,8 +35,7 @@ static int put_time(const struct invocation *invocation, const char *name, json_
 		return 0;
 	if (parse_time(text, clock_wall_ns(), &ns, err) < 0)
 		return error_prefix(err, "--%s", name);
-	ns = MAX(ns, 0);
-	json_put(params, name, json_textf("%.19s.%09dZ", format_time(ns).text, (int)(ns % NS_PER_SECOND)));
+	json_put(params, name, json_exact_time(ns));
 	return 0;
 }
 

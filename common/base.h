@@ -5,6 +5,7 @@
 #pragma once
 
 #include <errno.h>
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -105,6 +106,7 @@ static inline uint64_t count_multiply(uint64_t a, uint64_t b)
 #define xstrdup profd_xstrdup
 #define xstrndup profd_xstrndup
 #define xasprintf profd_xasprintf
+#define xvasprintf profd_xvasprintf
 
 _Noreturn void out_of_memory(void);
 /* Zeroed. */
@@ -115,6 +117,7 @@ void memory_prefault(void *memory, size_t size);
 __attribute__((returns_nonnull)) char *xstrdup(const char *text);
 __attribute__((returns_nonnull)) char *xstrndup(const char *text, size_t length);
 __attribute__((returns_nonnull)) PRINTF(1, 2) char *xasprintf(const char *format, ...);
+__attribute__((returns_nonnull)) PRINTF(1, 0) char *xvasprintf(const char *format, va_list arguments);
 
 int64_t clock_monotonic_ns(void);
 int64_t clock_wall_ns(void);

@@ -31,8 +31,7 @@ json_t *json_textf(const char *format, ...)
 	va_list arguments;
 
 	va_start(arguments, format);
-	if (vasprintf(&text, format, arguments) < 0)
-		out_of_memory();
+	text = xvasprintf(format, arguments);
 	va_end(arguments);
 	return json_text(text);
 }
@@ -50,6 +49,12 @@ json_t *json_address(uint64_t address)
 json_t *json_time(int64_t wall_ns)
 {
 	return json_string_nocheck(format_time(wall_ns).text);
+}
+
+json_t *json_exact_time(int64_t wall_ns)
+{
+	wall_ns = MAX(wall_ns, 0);
+	return json_textf("%.19s.%09dZ", format_time(wall_ns).text, (int)(wall_ns % NS_PER_SECOND));
 }
 
 json_t *json_percent(double part, double whole)

@@ -17,6 +17,8 @@ PRINTF(1, 2) json_t *json_textf(const char *format, ...);
 json_t *json_count(uint64_t count);
 json_t *json_address(uint64_t address);
 json_t *json_time(int64_t wall_ns);
+/* To the nanosecond, for the ends of a selected period. Times before 1970 become its start. */
+json_t *json_exact_time(int64_t wall_ns);
 /* 100 * part / whole to four decimals, or 0 if whole is 0. */
 json_t *json_percent(double part, double whole);
 

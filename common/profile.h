@@ -42,6 +42,12 @@ struct profile {
 	struct counts kinds[COUNT_KINDS];
 };
 
+/* COUNT_RANGE if there are branch records, which say far more, and else COUNT_IP. */
+static inline enum count_kind profile_best_kind(const struct profile *profile)
+{
+	return profile->kinds[COUNT_RANGE].count ? COUNT_RANGE : COUNT_IP;
+}
+
 void profile_clear(struct profile *profile);
 
 /* Sorts by (from, to) and adds up the entries that share a pair. O(n). */

@@ -62,6 +62,26 @@ char *text_unescape(const char *inert)
 	return text;
 }
 
+void text_append(char **text, const char *format, ...)
+{
+	CLEANUP(freep) char *before = *text, *more = NULL;
+	va_list arguments;
+
+	va_start(arguments, format);
+	more = xvasprintf(format, arguments);
+	va_end(arguments);
+	*text = xasprintf("%s%s", before ?: "", more);
+}
+
+char *text_choices(const char *const *names, size_t count)
+{
+	char *list = xstrdup("");
+
+	for (size_t i = 0; i < count; i++)
+		text_append(&list, "%s%s", !i ? "" : i + 1 < count ? ", " : " or ", names[i]);
+	return list;
+}
+
 char *text_hex(const void *data, size_t size)
 {
 	const uint8_t *bytes = data;

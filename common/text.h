@@ -8,6 +8,11 @@ char *text_inert(const char *raw);
 /* The reverse, except for text that held a literal \xNN to begin with. */
 char *text_unescape(const char *inert);
 
+/* Replaces *text, which may be NULL, with a longer copy. For messages: it copies everything each time. */
+PRINTF(2, 3) void text_append(char **text, const char *format, ...);
+/* "a, b or c". The caller frees it. */
+char *text_choices(const char *const *names, size_t count);
+
 /* Lower-case hex. The caller frees it. */
 char *text_hex(const void *data, size_t size);
 bool text_is_hex(const char *text);

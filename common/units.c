@@ -180,19 +180,6 @@ int parse_time(const char *text, int64_t now_ns, int64_t *ret_ns, struct error *
 			 text);
 }
 
-int parse_bool(const char *text, bool *ret, struct error *err)
-{
-	static const char *const words[] = { "no", "yes", "off", "on", "false", "true", "0", "1" };
-
-	for (size_t i = 0; i < ARRAY_SIZE(words); i++) {
-		if (strcasecmp(text, words[i]) == 0) {
-			*ret = i % 2;
-			return 0;
-		}
-	}
-	return error_set(err, -EUSAGE, "'%s' is neither yes nor no", text);
-}
-
 struct label format_count(uint64_t count)
 {
 	struct label label;

@@ -13,8 +13,6 @@ int parse_size(const char *text, uint64_t *ret, struct error *err);
 int parse_duration(const char *text, int64_t *ret_ns, struct error *err);
 /* A duration before `now_ns`, "now", a date, or RFC 3339. Without a zone it is local time. */
 int parse_time(const char *text, int64_t now_ns, int64_t *ret_ns, struct error *err);
-/* yes/no, on/off, true/false, 1/0. */
-int parse_bool(const char *text, bool *ret, struct error *err);
 
 /* Returned by value, so that several fit into one printf: format_size(n).text */
 struct label {

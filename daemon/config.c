@@ -165,21 +165,14 @@ static int set_share(uint64_t *field, const char *text, struct error *err)
 
 static int set_choice(const struct setting *setting, unsigned *field, const char *text, struct error *err)
 {
-	char names[128] = "";
-
 	for (unsigned i = 0; i <= setting->max; i++) {
-		size_t used = strlen(names);
-
 		if (strcasecmp(text, setting->choices[i]) == 0) {
 			*field = i;
 			return 0;
 		}
-		snprintf(names + used, sizeof(names) - used, "%s%s",
-			 !i		    ? ""
-			 : i < setting->max ? ", "
-					    : " or ",
-			 setting->choices[i]);
 	}
+
+	CLEANUP(freep) char *names = text_choices(setting->choices, setting->max + 1);
 	return error_set(err, -EUSAGE, "'%s' is not a choice: use %s", text, names);
 }
 

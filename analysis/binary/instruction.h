@@ -46,7 +46,6 @@ struct disassembler;
 /* `machine` is an EM_* value. -ENOTSUP for any other than the two. */
 int disassembler_new(uint16_t machine, struct disassembler **ret, struct error *err);
 void disassembler_free(struct disassembler *disassembler);
-DEFINE_CLEANUP(struct disassembler *, disassembler_free)
 
 /* `size` is at least 1, and so is the result's. */
 struct instruction disassembler_decode(struct disassembler *disassembler, const uint8_t *code, size_t size,

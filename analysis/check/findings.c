@@ -42,11 +42,6 @@ const char *finding_name(enum finding_id id)
 	return kinds[id].name;
 }
 
-const char *finding_remedy(enum finding_id id)
-{
-	return kinds[id].remedy;
-}
-
 void findings_clear(struct findings *findings)
 {
 	vec_each(finding, findings) {
@@ -58,22 +53,13 @@ void findings_clear(struct findings *findings)
 	vec_clear(findings);
 }
 
-PRINTF(1, 0) static char *format_text(const char *format, va_list arguments)
-{
-	char *text;
-
-	if (vasprintf(&text, format, arguments) < 0)
-		out_of_memory();
-	return text;
-}
-
 struct finding *findings_add(struct findings *findings, enum finding_id id, enum severity severity, const char *format,
 			     ...)
 {
 	va_list arguments;
 
 	va_start(arguments, format);
-	vec_push(findings, { id, severity, format_text(format, arguments), xstrdup("") });
+	vec_push(findings, { id, severity, xvasprintf(format, arguments), xstrdup("") });
 	va_end(arguments);
 	return vec_last(findings);
 }
@@ -84,7 +70,7 @@ void finding_set_evidence(struct finding *finding, const char *format, ...)
 	va_list arguments;
 
 	va_start(arguments, format);
-	finding->evidence = format_text(format, arguments);
+	finding->evidence = xvasprintf(format, arguments);
 	va_end(arguments);
 	free(before);
 }
@@ -114,7 +100,7 @@ static json_t *describe(const struct finding *finding)
 {
 	return json_pack("{ss ss so so ss so so so}", "id", finding_name(finding->id), "severity",
 			 severity_names[finding->severity], "message", json_text(finding->message), "evidence",
-			 json_text(finding->evidence), "remedy", finding_remedy(finding->id), "binary",
+			 json_text(finding->evidence), "remedy", kinds[finding->id].remedy, "binary",
 			 json_text(finding->binary), "function", json_text(finding->function), "address",
 			 finding->has_address ? json_address(finding->address) : json_null());
 }
@@ -150,11 +136,8 @@ static int parse_id(const char *word, struct error *err)
 		return error_set(err, -EUSAGE, "there is no finding '%s'; did you mean '%s'?", word, suggestion.best);
 
 	CLEANUP(freep) char *all = xstrdup(kinds[0].name);
-	for (int id = 1; id < FINDING_IDS; id++) {
-		CLEANUP(freep) char *before = all;
-
-		all = xasprintf("%s, %s", before, kinds[id].name);
-	}
+	for (int id = 1; id < FINDING_IDS; id++)
+		text_append(&all, ", %s", kinds[id].name);
 	return error_set(err, -EUSAGE, "there is no finding '%.100s'; --allow takes: %s", word, all);
 }
 

@@ -59,6 +59,5 @@ const struct finding *findings_first_error(const struct findings *findings, uint
 void findings_report(const struct findings *findings, uint32_t allowed, json_t *result);
 
 const char *finding_name(enum finding_id id);
-const char *finding_remedy(enum finding_id id);
 /* Ids separated by commas, as a set with a bit for each. -EUSAGE, with a suggestion, for an unknown one. */
 int finding_parse_ids(const char *list, uint32_t *ret, struct error *err);

@@ -134,7 +134,7 @@ static int add_autofdo(struct export *export, const struct export_binary *binary
 {
 	const bool usable = has_plain_dwarf(binary);
 	CLEANUP(debug_info_freep) struct debug_info *info = debug_info_open(binary->file);
-	const enum count_kind kind = consumer_best_kind(binary->profile);
+	const enum count_kind kind = profile_best_kind(binary->profile);
 
 	if (need_lines(binary, info, kind, err) < 0)
 		return err->code;

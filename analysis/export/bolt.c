@@ -162,7 +162,7 @@ static void advise(struct export *export, const struct export_binary *binary, en
 
 static int add_bolt(struct export *export, const struct export_binary *binary, struct error *err)
 {
-	const enum count_kind kind = consumer_best_kind(binary->profile);
+	const enum count_kind kind = profile_best_kind(binary->profile);
 
 	if (consumer_is_bolted(binary) && !consumer_has_section(binary, ".note.bolt_bat"))
 		return error_set(err, -ENODATA,

@@ -2,11 +2,6 @@
 
 #include "analysis/binary/elf_internal.h"
 
-enum count_kind consumer_best_kind(const struct profile *profile)
-{
-	return profile->kinds[COUNT_RANGE].count ? COUNT_RANGE : COUNT_IP;
-}
-
 int consumer_need_functions(const struct export_binary *binary, enum count_kind kind, const char *consumer,
 			    struct error *err)
 {

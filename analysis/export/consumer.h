@@ -3,9 +3,6 @@
 
 #include "analysis/export/export.h"
 
-/* COUNT_RANGE if there are branch records, which say far more, and else COUNT_IP. */
-enum count_kind consumer_best_kind(const struct profile *profile);
-
 /* -ENODATA unless a count of this kind lies in a function that has a name: `consumer` matches by name. */
 int consumer_need_functions(const struct export_binary *binary, enum count_kind kind, const char *consumer,
 			    struct error *err);

@@ -18,7 +18,6 @@ struct function_names;
 /* Borrows both. O(n log n) in the layout's functions; DWARF is read only for those asked for and their namesakes. */
 struct function_names *function_names_new(const struct layout *layout, struct inline_stacks *stacks);
 void function_names_free(struct function_names *names);
-DEFINE_CLEANUP(struct function_names *, function_names_free)
 
 /* NULL if DWARF does not describe it. Borrowed. */
 struct named_function *function_names_find(struct function_names *names, const struct function *function);

@@ -52,7 +52,7 @@ static bool can_move(const struct layout *layout, const struct function *functio
 
 static struct placement choose_functions(struct export *export, const struct export_binary *binary)
 {
-	const struct counts *counts = &binary->profile->kinds[consumer_best_kind(binary->profile)];
+	const struct counts *counts = &binary->profile->kinds[profile_best_kind(binary->profile)];
 	CLEANUP(function_heats_clear)
 	struct function_heats heats = function_heat_hottest(binary->layout, counts, SIZE_MAX);
 	struct placement chosen = { 0 };
@@ -168,7 +168,7 @@ static void write_names(struct export *export, const struct placement *chosen)
 
 static int add_symbol_order(struct export *export, const struct export_binary *binary, struct error *err)
 {
-	if (consumer_need_functions(binary, consumer_best_kind(binary->profile), "lld", err) < 0)
+	if (consumer_need_functions(binary, profile_best_kind(binary->profile), "lld", err) < 0)
 		return err->code;
 
 	CLEANUP(placement_clear) struct placement chosen = choose_functions(export, binary);

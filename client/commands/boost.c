@@ -1,5 +1,6 @@
 #include "client/command.h"
 #include "common/units.h"
+#include "client/render/labels.h"
 
 static const struct option_spec options[] = {
 	{ "frequency", "HZ", "samples a second on each busy CPU" },
@@ -25,13 +26,13 @@ static int run_boost(const struct invocation *invocation, struct error *err)
 	if (command_ask(invocation, "boost", params, &result, err) < 0)
 		return err->code;
 
-	struct label now = format_count(json_get_count(result, "frequency_hz"));
+	struct label now = count_label(result, "frequency_hz");
 	if (invocation->json)
 		command_print_json(stdout, result);
 	else if (*json_get_text(result, "boost_until"))
 		printf("Sampling at %s Hz until %s, then at %s Hz again\n", now.text,
 		       json_get_text(result, "boost_until"),
-		       format_count(json_get_count(result, "configured_frequency_hz")).text);
+		       count_label(result, "configured_frequency_hz").text);
 	else
 		printf("Sampling at %s Hz\n", now.text);
 	return 0;

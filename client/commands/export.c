@@ -1,6 +1,6 @@
 /* The worker writes to a file in memory, so that the user's file appears only when all is well. */
 #include "client/command.h"
-#include "common/units.h"
+#include "client/render/labels.h"
 
 #define MAX_EXPORT_BYTES (4 * GIB)
 
@@ -16,7 +16,7 @@ static void print_advice(const json_t *result, const char *path)
 	json_t *line;
 	size_t i;
 
-	log_line("wrote %s of %s to %s", format_size(json_get_count(result, "bytes")).text,
+	log_line("wrote %s of %s to %s", size_label(result, "bytes").text,
 		 json_get_text(result, "format"), path ? path : "standard output");
 	json_array_foreach(json_object_get(result, "notes"), i, line)
 		log_line("%s", json_string_value(line));

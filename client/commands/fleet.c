@@ -3,6 +3,7 @@
 #include "client/render/table.h"
 #include "common/row_binary.h"
 #include "common/units.h"
+#include "client/render/labels.h"
 
 static const struct option_spec options[] = {
 	CLICKHOUSE_OPTIONS,
@@ -31,8 +32,8 @@ static int pull(const struct invocation *invocation, struct clickhouse *server, 
 	else
 		printf("%s: %s %s, %s samples and evidence from %s %s, in %s\n", json_get_text(result, "path"),
 		       format_count(binaries).text, binaries == 1 ? "binary" : "binaries",
-		       format_count(json_get_count(result, "samples")).text, format_count(hosts).text,
-		       hosts == 1 ? "host" : "hosts", format_size(json_get_count(result, "bytes")).text);
+		       count_label(result, "samples").text, format_count(hosts).text,
+		       hosts == 1 ? "host" : "hosts", size_label(result, "bytes").text);
 	return 0;
 }
 
@@ -65,9 +66,9 @@ static void print_builds(const json_t *builds)
 	for (size_t i = 0; i < json_array_size(builds); i++) {
 		const json_t *build = json_array_get(builds, i);
 
-		table_add(&table, "%s", format_count(json_get_count(build, "samples")).text);
-		table_add(&table, "%s", format_count(json_get_count(build, "hosts")).text);
-		table_add(&table, "%s", format_count(json_get_count(build, "watching_hosts")).text);
+		table_add(&table, "%s", count_label(build, "samples").text);
+		table_add(&table, "%s", count_label(build, "hosts").text);
+		table_add(&table, "%s", count_label(build, "watching_hosts").text);
 		table_add(&table, "%s", json_get_text(build, "last_active"));
 		table_add(&table, "%.12s", *json_get_text(build, "build_id") ? json_get_text(build, "build_id") : "-");
 		table_add(&table, "%s", json_get_text(build, "path"));

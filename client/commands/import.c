@@ -2,6 +2,7 @@
 #include "common/debug_search.h"
 #include "common/evidence.h"
 #include "common/units.h"
+#include "client/render/labels.h"
 
 #define MAX_PRINTED 20
 
@@ -22,7 +23,7 @@ static void print_coverage(const json_t *file)
 	int64_t ran_for_ns = (int64_t)json_get_count(file, "ran_for_ns");
 
 	printf("%s: %s functions covered and %s uncovered (%s)%s\n", json_get_text(file, "name"),
-	       format_count(json_get_count(file, "covered")).text, format_count(json_get_count(file, "uncovered")).text,
+	       count_label(file, "covered").text, count_label(file, "uncovered").text,
 	       json_get_text(file, "format"),
 	       json_get_bool(file, "already_imported") ? "; imported before, so not counted again" : "");
 	if (ran_for_ns)
@@ -61,9 +62,9 @@ static void print_report(const json_t *result)
 			printf("%s: imported before, so not counted again\n", name);
 		else
 			printf("%s: %s samples, %s branch entries and %s ranges (%s)\n", name,
-			       format_count(json_get_count(file, "samples")).text,
-			       format_count(json_get_count(file, "branch_entries")).text,
-			       format_count(json_get_count(file, "ranges")).text, json_get_text(file, "format"));
+			       count_label(file, "samples").text,
+			       count_label(file, "branch_entries").text,
+			       count_label(file, "ranges").text, json_get_text(file, "format"));
 	}
 	if (named)
 		printf("%s %s of earlier imports gained names\n", format_count(named).text,

@@ -12,6 +12,7 @@
 #include "client/watching.h"
 #include "common/child.h"
 #include "common/units.h"
+#include "client/render/labels.h"
 
 #define DEFAULT_RECORDING "profd.db"
 
@@ -179,8 +180,8 @@ static void print_summary(const struct invocation *invocation, const char *datab
 
 		if (streq(json_get_text(watch, "state"), "armed"))
 			log_line("%s functions have run and %s have not; see profctl --db %s deadcode --min-watched 0",
-				 format_count(json_get_count(watch, "known")).text,
-				 format_count(json_get_count(watch, "armed")).text, database);
+				 count_label(watch, "known").text,
+				 count_label(watch, "armed").text, database);
 		else
 			log_line("warning: at the end, the program was %s", summary);
 	}

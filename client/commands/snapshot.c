@@ -4,7 +4,7 @@
 
 #include "client/command.h"
 #include "common/seal.h"
-#include "common/units.h"
+#include "client/render/labels.h"
 
 static const struct option_spec options[] = {
 	{ "binary", "NAME", "one program or library, with all its builds (everything)" },
@@ -93,10 +93,10 @@ static int run_snapshot(const struct invocation *given, struct error *err)
 	if (given->json)
 		command_print_json(stdout, result);
 	else if (!to_stdout)
-		log_line("wrote %s samples of %s %s to %s (%s)", format_count(json_get_count(result, "samples")).text,
-			 format_count(json_get_count(result, "binaries")).text,
+		log_line("wrote %s samples of %s %s to %s (%s)", count_label(result, "samples").text,
+			 count_label(result, "binaries").text,
 			 json_get_count(result, "binaries") == 1 ? "binary" : "binaries", name,
-			 format_size(json_get_count(result, "bytes")).text);
+			 size_label(result, "bytes").text);
 	return 0;
 }
 

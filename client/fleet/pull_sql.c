@@ -23,14 +23,13 @@
 
 PRINTF(2, 3) static void add_condition(char **conditions, const char *format, ...)
 {
-	CLEANUP(freep) char *before = *conditions, *condition = NULL;
+	CLEANUP(freep) char *condition = NULL;
 	va_list arguments;
 
 	va_start(arguments, format);
-	if (vasprintf(&condition, format, arguments) < 0)
-		out_of_memory();
+	condition = xvasprintf(format, arguments);
 	va_end(arguments);
-	*conditions = before ? xasprintf("%s AND (%s)", before, condition) : xasprintf("(%s)", condition);
+	text_append(conditions, "%s(%s)", *conditions ? " AND " : "", condition);
 }
 
 /* NULL if the selector lacks it. */

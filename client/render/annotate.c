@@ -4,6 +4,7 @@
 
 #include "common/text.h"
 #include "common/units.h"
+#include "client/render/labels.h"
 
 /* Where the measurements start, to the right of the compiler's figures. */
 #define MEASURED_COLUMN 48
@@ -68,7 +69,7 @@ static void print_label(const struct listing *listing, const json_t *block)
 	used += fprintf(out, "%s:", compiler ? ")" : "");
 	if (listing->has_counts) {
 		pad_to_measured(out, (size_t)used);
-		fprintf(out, "count %s%s", listing->mark, format_count(json_get_count(block, "count")).text);
+		fprintf(out, "count %s%s", listing->mark, count_label(block, "count").text);
 		if (json_object_get(block, "frequency") && json_get_count(block, "count"))
 			fprintf(out, ", frequency %.4g", json_get_real(block, "frequency"));
 		fprintf(out, ", share %.1f%%", json_get_real(block, "share"));
@@ -154,7 +155,7 @@ static void print_heading(const struct listing *listing, const json_t *result)
 	CLEANUP(freep)
 	char *amount =
 		xasprintf(": %s samples, %.1f%% of the binary's",
-			  format_count(json_get_count(function, "samples")).text, json_get_real(function, "share"));
+			  count_label(function, "samples").text, json_get_real(function, "share"));
 	CLEANUP(freep)
 	char *title = xasprintf("%s in %s%s.", json_get_text(function, "name"), json_get_text(binary, "path"),
 				json_get_count(binary, "samples") ? amount : "");

@@ -3,6 +3,7 @@
 
 #include "client/render/annotate.h"
 #include "common/units.h"
+#include "client/render/labels.h"
 
 /* Graphviz refuses labels that are too large to lay out. */
 #define SHOWN_INSTRUCTIONS 60
@@ -35,7 +36,7 @@ static void print_node(FILE *out, const json_t *block, const char *mark)
 	fprintf(out, "\tb%" PRIu64 " [fillcolor=\"0 %.3f 1\"%s, label=\"", json_get_count(block, "id"),
 		MIN(share / 50, 0.6), json_get_count(block, "part") ? ", style=\"filled,dashed\"" : "");
 	print_escaped(out, json_get_text(block, "label"));
-	fprintf(out, ": count %s%s, share %.1f%%\\l", mark, format_count(json_get_count(block, "count")).text, share);
+	fprintf(out, ": count %s%s, share %.1f%%\\l", mark, count_label(block, "count").text, share);
 	if (json_object_get(compiler, "entry_count"))
 		fprintf(out, "compiler: entry count %" PRIu64 "\\l", json_get_count(compiler, "entry_count"));
 	if (json_object_get(compiler, "frequency"))

@@ -5,6 +5,7 @@
 #include "client/render/table.h"
 #include "common/text.h"
 #include "common/units.h"
+#include "client/render/labels.h"
 
 static const struct column columns[] = {
 	{ "DRIFT", COLUMN_NUMBER },    { "SEEN", COLUMN_NUMBER },   { "COMPILER", COLUMN_NUMBER },
@@ -32,7 +33,7 @@ static void add_row(struct table *table, const json_t *branch, const char *mark,
 		if (!worst || surprise(successor) > surprise(worst))
 			worst = successor;
 	table_add(table, "%s%.1f%%", mark, json_get_real(branch, "drift"));
-	table_add(table, "%s", format_count(json_get_count(branch, "observations")).text);
+	table_add(table, "%s", count_label(branch, "observations").text);
 	table_add(table, "%s%.1f%%", untrained ? "*" : "", 100 * belief(worst));
 	table_add(table, "%s%.1f%%", mark, 100 * json_get_real(worst, "probability"));
 	table_add(table, "%s->%s", json_get_text(branch, "label"), json_get_text(worst, "label"));
@@ -65,9 +66,9 @@ static void print_binary(const struct terminal *terminal, const json_t *binary)
 	CLEANUP(freep)
 	char *rule = xasprintf(
 		"Branches with SEEN of at least %s: %s%s. Seen less often, and left out: %s%s. %s",
-		format_count(json_get_count(binary, "min_count")).text, format_count(ranked).text,
+		count_label(binary, "min_count").text, format_count(ranked).text,
 		ranked > json_array_size(branches) ? " (--limit shows more)" : "",
-		format_count(json_get_count(binary, "too_rare")).text,
+		count_label(binary, "too_rare").text,
 		ranked || !json_get_count(binary, "too_rare") ? "" : "; sample for longer, or lower --min-count",
 		estimated ? "Figures with ~ are estimates from IP samples. A slow block looks more likely than "
 			    "it is, which can show as a drift of 30% where there is none. SEEN is the samples in the "

@@ -4,6 +4,7 @@
 #include "client/render/table.h"
 #include "common/text.h"
 #include "common/units.h"
+#include "client/render/labels.h"
 
 /* In the order of the totals. A group without a heading has no list of its own. */
 static const struct group {
@@ -40,9 +41,9 @@ static void print_totals(const struct terminal *terminal, const json_t *totals)
 		if (!total || (!group->heading && !json_get_count(total, "functions")))
 			continue;
 		table_add(&table, "%s", group->label);
-		table_add(&table, "%s", format_count(json_get_count(total, "functions")).text);
+		table_add(&table, "%s", count_label(total, "functions").text);
 		add_share(&table, total, all, "functions");
-		table_add(&table, "%s", format_count(json_get_count(total, "bytes")).text);
+		table_add(&table, "%s", count_label(total, "bytes").text);
 		add_share(&table, total, all, "bytes");
 	}
 	putchar('\n');
@@ -57,7 +58,7 @@ static void add_detail(struct table *table, const json_t *function)
 	if (json_object_get(function, "reason"))
 		table_add(table, "%s", json_get_text(function, "reason"));
 	else if (!kind)
-		table_add(table, "%s", format_duration((int64_t)json_get_count(function, "watched_ns")).text);
+		table_add(table, "%s", duration_label(function, "watched_ns").text);
 	else
 		table_add(table, "%s%s%s%s, last seen %s", samples ? format_count(samples).text : "",
 			  samples ? " " : "", kind, samples > 1 ? "s" : "",
@@ -68,7 +69,7 @@ static void add_function(struct table *table, const json_t *function)
 {
 	const char *file = json_get_text(function, "file");
 
-	table_add(table, "%s", format_count(json_get_count(function, "size")).text);
+	table_add(table, "%s", count_label(function, "size").text);
 	table_add(table, "%s", json_get_text(function, "name"));
 	if (*file)
 		table_add(table, "%s:%ju", text_basename(file), (uintmax_t)json_get_count(function, "line"));

@@ -6,6 +6,7 @@
 #include "client/render/observed.h"
 #include "common/text.h"
 #include "common/units.h"
+#include "client/render/labels.h"
 
 struct page {
 	const struct terminal *terminal;
@@ -23,7 +24,7 @@ static void print_amount(FILE *out, const json_t *amount)
 {
 	uint64_t count = json_get_count(amount, "functions");
 
-	fprintf(out, "%s in %s function%s", format_size(json_get_count(amount, "bytes")).text, format_count(count).text,
+	fprintf(out, "%s in %s function%s", size_label(amount, "bytes").text, format_count(count).text,
 		count == 1 ? "" : "s");
 }
 
@@ -66,7 +67,7 @@ static void print_function(const struct page *page, const json_t *function, bool
 	FILE *out = page->out;
 	const char *file = json_get_text(function, "file");
 
-	fprintf(out, "  %9s B  %s", format_count(json_get_count(function, "size")).text,
+	fprintf(out, "  %9s B  %s", count_label(function, "size").text,
 		json_get_text(function, "name"));
 	if (*file)
 		fprintf(out, "  %s:%" PRIu64, whole_path ? file : text_basename(file),

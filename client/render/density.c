@@ -6,6 +6,7 @@
 
 #include "client/render/table.h"
 #include "common/units.h"
+#include "client/render/labels.h"
 
 #define YEAR_SECONDS (365 * 86400.0)
 
@@ -76,12 +77,12 @@ static void print_functions(const struct terminal *terminal, const json_t *binar
 	json_array_foreach(functions, i, function) {
 		table_add(&table, "%s", format_density(json_get_real(function, "density")).text);
 		table_add(&table, "%.2f%%", json_get_real(function, "share"));
-		table_add(&table, "%s", format_count(json_get_count(function, "count")).text);
+		table_add(&table, "%s", count_label(function, "count").text);
 		table_add(&table, "%s", json_get_text(function, "name"));
 	}
 	fputc('\n', terminal->out);
 	say(terminal, "Hot functions under the threshold: %s of %s%s", format_count(below).text,
-	    format_count(json_get_count(binary, "hot_functions")).text,
+	    count_label(binary, "hot_functions").text,
 	    below > json_array_size(functions) ? "; --limit shows more" : "");
 	table_print(terminal, &table);
 }
@@ -98,7 +99,7 @@ static void print_binary(const struct terminal *terminal, const json_t *binary)
 	say(terminal, "%s: density %s, threshold %g (metric %s, cutoff %g%%).",
 	    sufficient ? "Dense enough" : "Not dense enough", format_density(json_get_real(binary, "density")).text,
 	    json_get_real(binary, "threshold"), json_get_text(binary, "metric"), json_get_real(binary, "cutoff"));
-	say(terminal, "It rests on %s %s.", format_count(json_get_count(binary, "count")).text,
+	say(terminal, "It rests on %s %s.", count_label(binary, "count").text,
 	    streq(json_get_text(binary, "source"), "ip") ? "IP samples, from which block counts can only be estimated"
 							 : "ranges from branch records");
 	if (json_get_real(binary, "outside_functions") >= 1)

@@ -3,6 +3,7 @@
 #include "client/render/table.h"
 #include "common/text.h"
 #include "common/units.h"
+#include "client/render/labels.h"
 
 #define LISTED_BINARIES 5
 /* A working set grows with the samples that it is taken from. */
@@ -105,7 +106,7 @@ static void print_functions(const struct terminal *terminal, const json_t *resul
 		print_sentence(terminal,
 			       xasprintf("Changes are in points, and ~ marks those within sampling noise. Beyond "
 					 "it: %s of %s functions%s.",
-					 format_count(json_get_count(result, "beyond_noise")).text,
+					 count_label(result, "beyond_noise").text,
 					 format_count(compared).text, more));
 	else
 		print_sentence(terminal,
@@ -118,7 +119,7 @@ static struct label set_size(const json_t *binary, size_t side, size_t step)
 {
 	const json_t *set = json_array_get(json_object_get(side_of(binary, side), "working_set"), step);
 
-	return set ? format_size(json_get_count(set, "bytes")) : (struct label){ "none" };
+	return set ? size_label(set, "bytes") : (struct label){ "none" };
 }
 
 static void print_binaries(const struct terminal *terminal, const json_t *binaries)
@@ -201,7 +202,7 @@ static void print_state_changes(const struct terminal *terminal, const json_t *c
 	json_array_foreach(functions, i, function) {
 		table_add(&table, "%s", json_get_text(function, "before"));
 		table_add(&table, "%s", json_get_text(function, "after"));
-		table_add(&table, "%s", format_size(json_get_count(function, "size")).text);
+		table_add(&table, "%s", size_label(function, "size").text);
 		add_function(&table, function, namesakes, "");
 	}
 	fputc('\n', terminal->out);

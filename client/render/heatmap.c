@@ -4,6 +4,7 @@
 
 #include "common/text.h"
 #include "common/units.h"
+#include "client/render/labels.h"
 
 #define BOLD "\033[1m"
 #define PLAIN "\033[0m"
@@ -20,18 +21,6 @@ static const struct {
 	{ 'O', "\033[0;33m" }, { '#', "\033[0;31m" }, { '@', "\033[1;31m" },
 };
 
-PRINTF(2, 3) static void append(char **text, const char *format, ...)
-{
-	CLEANUP(freep) char *before = *text, *more = NULL;
-	va_list arguments;
-
-	va_start(arguments, format);
-	if (vasprintf(&more, format, arguments) < 0)
-		out_of_memory();
-	va_end(arguments);
-	*text = xasprintf("%s%s", before ? before : "", more);
-}
-
 static struct label format_percent(double share)
 {
 	struct label label = { "<0.1%" };
@@ -44,11 +33,6 @@ static struct label format_percent(double share)
 static struct label format_share(const json_t *object, const char *key)
 {
 	return format_percent(json_get_real(object, key));
-}
-
-static struct label count_label(const json_t *object, const char *key)
-{
-	return format_count(json_get_count(object, key));
 }
 
 static const char *plural(const json_t *object, const char *key)
@@ -68,18 +52,18 @@ char *heatmap_caveats(const json_t *result, const json_t *binary)
 	char *text = xstrdup("");
 
 	if (json_object_get(binary, "computed"))
-		append(&text, "Computed %s from %s since %s. ", json_get_text(binary, "computed"),
+		text_append(&text, "Computed %s from %s since %s. ", json_get_text(binary, "computed"),
 		       json_get_text(basis, "event"), json_get_text(basis, "since"));
 	if (branches)
-		append(&text, "Heat is from branch records. ");
+		text_append(&text, "Heat is from branch records. ");
 	if (streq(json_get_text(binary, "addresses"), "file-offsets"))
-		append(&text, "Its file was never seen: these are file offsets. ");
+		text_append(&text, "Its file was never seen: these are file offsets. ");
 	if (json_get_count(binary, "left_out") && !has_function(result))
-		append(&text, "Left out by address: %s %s%s, %s of this binary. ", count_label(binary, "left_out").text,
+		text_append(&text, "Left out by address: %s %s%s, %s of this binary. ", count_label(binary, "left_out").text,
 		       branches ? "count" : "sample", plural(binary, "left_out"),
 		       format_share(binary, "left_out_percent").text);
 	if (json_get_count(binary, "invalid_ranges"))
-		append(&text, "Reversed or overlong ranges skipped: %s. ", count_label(binary, "invalid_ranges").text);
+		text_append(&text, "Reversed or overlong ranges skipped: %s. ", count_label(binary, "invalid_ranges").text);
 	if (*text)
 		text[strlen(text) - 1] = '\0';
 	return text;
@@ -160,9 +144,9 @@ static char *describe_samples(const json_t *result, const json_t *binary)
 	char *text = xstrdup("");
 
 	if (!json_object_get(binary, "computed") && json_get_count(binary, "total"))
-		append(&text, "%s", format_percent(json_get_real(binary, "share") * part).text);
+		text_append(&text, "%s", format_percent(json_get_real(binary, "share") * part).text);
 	if (json_get_count(binary, samples) && (from_ip || !function))
-		append(&text, "%s%s sample%s", *text ? ", " : "", count_label(binary, samples).text,
+		text_append(&text, "%s%s sample%s", *text ? ", " : "", count_label(binary, samples).text,
 		       plural(binary, samples));
 	return text;
 }
@@ -215,11 +199,11 @@ static void print_working_set(const struct terminal *terminal, const json_t *bin
 	json_array_foreach(steps, i, step) {
 		const char *separator = !i ? " " : i + 1 < json_array_size(steps) ? ", " : " and ";
 
-		append(&text, "%s%g%% %sin %s%s", separator, json_get_real(step, "percent"), i ? "" : "of the heat is ",
+		text_append(&text, "%s%g%% %sin %s%s", separator, json_get_real(step, "percent"), i ? "" : "of the heat is ",
 		       format_size(json_get_count(step, "bytes")).text, i ? "" : " of code");
-		append(&pages, "%s%s", separator, count_label(step, "pages").text);
+		text_append(&pages, "%s%s", separator, count_label(step, "pages").text);
 	}
-	append(&text, ". Counted in whole 4 KiB pages of memory, that is%s.", pages);
+	text_append(&text, ". Counted in whole 4 KiB pages of memory, that is%s.", pages);
 	terminal_print_wrapped(terminal, text, 0);
 }
 
@@ -307,11 +291,11 @@ static void print_undrawn(const struct terminal *terminal, const json_t *result,
 
 	json_array_foreach(json_object_get(result, "binaries"), i, binary)
 		if (!has_map(binary))
-			append(&text, "%s %s %s (no addresses)",
+			text_append(&text, "%s %s %s (no addresses)",
 			       text ? "," : "Not drawn:", json_get_text(binary, "path"),
 			       format_share(binary, "share").text);
 	if (others)
-		append(&text, "%s %s more %s %s", text ? "," : "Not drawn:", format_count(others).text,
+		text_append(&text, "%s %s more %s %s", text ? "," : "Not drawn:", format_count(others).text,
 		       others == 1 ? "binary" : "binaries",
 		       stored ? "(choose with --binary)" : format_share(rest, "share").text);
 	if (text)
@@ -351,9 +335,9 @@ static void print_window(const struct terminal *terminal, const json_t *result)
 	CLEANUP(freep) char *text = xasprintf("Addresses %s ", format_address(first).text);
 
 	if (last == UINT64_MAX)
-		append(&text, "and up");
+		text_append(&text, "and up");
 	else
-		append(&text, "to %s (%s)", format_address(last).text, format_size(last - first + 1).text);
+		text_append(&text, "to %s (%s)", format_address(last).text, format_size(last - first + 1).text);
 	terminal_print_wrapped(terminal, text, 0);
 }
 

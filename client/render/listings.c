@@ -1,7 +1,7 @@
 #include "client/render/listings.h"
 
 #include "client/render/table.h"
-#include "common/units.h"
+#include "client/render/labels.h"
 
 void render_binaries(const struct terminal *terminal, const json_t *result)
 {
@@ -19,7 +19,7 @@ void render_binaries(const struct terminal *terminal, const json_t *result)
 		const char *build_id = json_get_text(binary, "build_id");
 		bool unread = streq(json_get_text(binary, "kind"), "file") && !json_get_bool(binary, "identified");
 
-		table_add(&table, "%s", format_count(json_get_count(binary, "samples")).text);
+		table_add(&table, "%s", count_label(binary, "samples").text);
 		table_add(&table, "%.1f%%", json_get_real(binary, "share"));
 		table_add(&table, "%.12s", *build_id ? build_id : "-");
 		table_add(&table, "%s%s", json_get_text(binary, "path"), unread ? " (not read)" : "");
@@ -39,9 +39,9 @@ void render_hosts(const struct terminal *terminal, const json_t *result)
 
 	json_array_foreach(json_object_get(result, "hosts"), i, host) {
 		table_add(&table, "%s", json_get_text(host, "host_name"));
-		table_add(&table, "%s", format_count(json_get_count(host, "samples")).text);
-		table_add(&table, "%s", format_count(json_get_count(host, "binaries")).text);
-		table_add(&table, "%s", format_count(json_get_count(host, "watched")).text);
+		table_add(&table, "%s", count_label(host, "samples").text);
+		table_add(&table, "%s", count_label(host, "binaries").text);
+		table_add(&table, "%s", count_label(host, "watched").text);
 		table_add(&table, "%s", *json_get_text(host, "until") ? json_get_text(host, "until") : "-");
 		table_add(&table, "%s", json_get_text(host, "host_id"));
 	}
@@ -71,7 +71,7 @@ void render_processes(const struct terminal *terminal, const json_t *result)
 			table_add(&table, "%d", (int)json_integer_value(json_object_get(process, "pid")));
 		else
 			table_add(&table, "(ended)");
-		table_add(&table, "%s", format_count(json_get_count(process, "samples")).text);
+		table_add(&table, "%s", count_label(process, "samples").text);
 		if (json_is_integer(json_object_get(process, "uid")))
 			table_add(&table, "%u", (unsigned)json_get_count(process, "uid"));
 		else

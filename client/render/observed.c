@@ -1,13 +1,9 @@
 #include "client/render/observed.h"
 
 #include "common/units.h"
+#include "client/render/labels.h"
 
 #define MAX_BUILDS_SHOWN 5
-
-static struct label duration_of(const json_t *observed, const char *key)
-{
-	return format_duration((int64_t)json_get_count(observed, key));
-}
 
 static void print_watch(FILE *out, const json_t *observed)
 {
@@ -16,14 +12,14 @@ static void print_watch(FILE *out, const json_t *observed)
 	if (json_get_count(observed, "to_ns"))
 		fprintf(out, "Period:   %s to %s\n", format_time((int64_t)json_get_count(observed, "from_ns")).text,
 			format_time((int64_t)json_get_count(observed, "to_ns")).text);
-	fprintf(out, "Watched:  %s", duration_of(observed, "watched_ns").text);
+	fprintf(out, "Watched:  %s", duration_label(observed, "watched_ns").text);
 	if (hosts > 1)
-		fprintf(out, " (%s over %s hosts)", duration_of(observed, "host_watched_ns").text,
+		fprintf(out, " (%s over %s hosts)", duration_label(observed, "host_watched_ns").text,
 			format_count(hosts).text);
 	fprintf(out, "; %s %s seen from the start%s\n", format_count(starts).text,
 		starts == 1 ? "process" : "processes", json_get_bool(observed, "instrumented") ? "; instrumented" : "");
 	fprintf(out, "Blind:    %s\n",
-		json_get_count(observed, "blind_ns") ? duration_of(observed, "blind_ns").text : "never");
+		json_get_count(observed, "blind_ns") ? duration_label(observed, "blind_ns").text : "never");
 }
 
 static void print_builds(FILE *out, const json_t *builds)
@@ -51,7 +47,7 @@ void render_observed(const struct terminal *terminal, const json_t *observed)
 	print_builds(out, json_object_get(observed, "builds"));
 	if (json_get_count(observed, "hosts"))
 		print_watch(out, observed);
-	fprintf(out, "Samples:  %s\n", format_count(json_get_count(observed, "samples")).text);
+	fprintf(out, "Samples:  %s\n", count_label(observed, "samples").text);
 	for (size_t i = 0; i < json_array_size(caveats); i++) {
 		int indent = fprintf(out, "Note:     ");
 

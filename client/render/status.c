@@ -5,6 +5,7 @@
 #include "common/tally.h"
 #include "common/text.h"
 #include "common/units.h"
+#include "client/render/labels.h"
 
 #define LABEL_WIDTH 11
 #define MAX_ROWS 8
@@ -19,11 +20,6 @@ static PRINTF(3, 4) void print_line(const struct terminal *terminal, const char 
 	va_end(arguments);
 	fprintf(terminal->out, "%-*s", LABEL_WIDTH, label);
 	terminal_print_wrapped(terminal, text, LABEL_WIDTH);
-}
-
-static struct label count_of(const json_t *object, const char *key)
-{
-	return format_count(json_get_count(object, key));
 }
 
 static void print_targets(const struct terminal *terminal, const json_t *daemon)
@@ -46,7 +42,7 @@ static void print_plan(const struct terminal *terminal, const json_t *daemon)
 	const json_t *pmus = json_object_get(daemon, "pmus"), *reasons = json_object_get(daemon, "reasons");
 
 	print_line(terminal, "Sampling", "%s at %s Hz: %s, %s", json_get_text(daemon, "event"),
-		   count_of(daemon, "frequency_hz").text,
+		   count_label(daemon, "frequency_hz").text,
 		   streq(json_get_text(daemon, "mode"), "ip") ? "instruction pointers" : "branch records",
 		   !json_get_bool(daemon, "kernel") ? "user space only"
 		   : json_get_bool(daemon, "kernel_names")
@@ -54,15 +50,15 @@ static void print_plan(const struct terminal *terminal, const json_t *daemon)
 			   : "user space and kernel (without names: see profctl doctor)");
 	if (*json_get_text(daemon, "boost_until"))
 		print_line(terminal, "", "boosted from %s Hz until %s",
-			   count_of(daemon, "configured_frequency_hz").text, json_get_text(daemon, "boost_until"));
+			   count_label(daemon, "configured_frequency_hz").text, json_get_text(daemon, "boost_until"));
 	for (size_t i = 0; i < json_array_size(pmus); i++) {
 		const json_t *pmu = json_array_get(pmus, i);
 
 		print_line(terminal, "", "PMU %s on CPUs %s, precise_ip %s", json_get_text(pmu, "name"),
-			   json_get_text(pmu, "cpus"), count_of(pmu, "precise_ip").text);
+			   json_get_text(pmu, "cpus"), count_label(pmu, "precise_ip").text);
 		if (json_get_count(pmu, "branch_depth"))
 			print_line(terminal, "", "%s, %s entries deep", json_get_text(pmu, "branch_hardware"),
-				   count_of(pmu, "branch_depth").text);
+				   count_label(pmu, "branch_depth").text);
 		else if (*json_get_text(pmu, "branch_hardware"))
 			print_line(terminal, "", "%s", json_get_text(pmu, "branch_hardware"));
 	}
@@ -70,26 +66,21 @@ static void print_plan(const struct terminal *terminal, const json_t *daemon)
 		print_line(terminal, i ? "" : "Why", "%s", json_string_value(json_array_get(reasons, i)));
 }
 
-static struct label size_of(const json_t *object, const char *key)
-{
-	return format_size(json_get_count(object, key));
-}
-
 static void print_disk(const struct terminal *terminal, const json_t *disk)
 {
 	if (!disk)
 		return;
 	print_line(terminal, "Disk", "%s of %s (main file %s, WAL %s, binaries %s); kept for %s",
-		   size_of(disk, "bytes").text, size_of(disk, "limit_bytes").text, size_of(disk, "database_bytes").text,
-		   size_of(disk, "wal_bytes").text, size_of(disk, "cache_bytes").text,
+		   size_label(disk, "bytes").text, size_label(disk, "limit_bytes").text, size_label(disk, "database_bytes").text,
+		   size_label(disk, "wal_bytes").text, size_label(disk, "cache_bytes").text,
 		   format_duration((int64_t)json_get_count(disk, "retention_seconds") * NS_PER_SECOND).text);
 	if (json_get_count(disk, "windows_rolled_up_early") || json_get_count(disk, "samples_dropped") ||
 	    json_get_count(disk, "cache_bytes_dropped") || json_get_count(disk, "evidence_dropped"))
 		print_line(terminal, "",
 			   "max_size has cost %s windows rolled up early, %s samples, %s of binaries and the evidence "
 			   "of %s builds",
-			   count_of(disk, "windows_rolled_up_early").text, count_of(disk, "samples_dropped").text,
-			   size_of(disk, "cache_bytes_dropped").text, count_of(disk, "evidence_dropped").text);
+			   count_label(disk, "windows_rolled_up_early").text, count_label(disk, "samples_dropped").text,
+			   size_label(disk, "cache_bytes_dropped").text, count_label(disk, "evidence_dropped").text);
 }
 
 static void print_budgets(const struct terminal *terminal, const json_t *daemon)
@@ -105,10 +96,10 @@ static void print_budgets(const struct terminal *terminal, const json_t *daemon)
 	print_line(terminal, "CPU", "%s; %s", use, budget);
 	if (json_get_count(cpu, "limit_hz"))
 		print_line(terminal, "", "lowered from %s to %s Hz by cpu_budget, until there is room again",
-			   count_of(daemon, "configured_frequency_hz").text, count_of(cpu, "limit_hz").text);
+			   count_label(daemon, "configured_frequency_hz").text, count_label(cpu, "limit_hz").text);
 	print_line(terminal, "Memory", "%s resident; %s of %s descriptors",
-		   format_size(json_get_count(daemon, "resident_bytes")).text, count_of(daemon, "descriptors").text,
-		   count_of(daemon, "max_descriptors").text);
+		   size_label(daemon, "resident_bytes").text, count_label(daemon, "descriptors").text,
+		   count_label(daemon, "max_descriptors").text);
 }
 
 static void print_daemon(const struct terminal *terminal, const json_t *daemon)
@@ -118,16 +109,16 @@ static void print_daemon(const struct terminal *terminal, const json_t *daemon)
 	print_targets(terminal, daemon);
 	print_plan(terminal, daemon);
 	print_line(terminal, "This run", "%s samples, %s lost, %s dropped; %.2f s of CPU",
-		   count_of(daemon, "samples").text, count_of(daemon, "lost").text, count_of(daemon, "dropped").text,
+		   count_label(daemon, "samples").text, count_label(daemon, "lost").text, count_label(daemon, "dropped").text,
 		   json_get_real(daemon, "cpu_seconds"));
 	if (streq(json_get_text(daemon, "mode"), "branches"))
-		print_line(terminal, "", "%s branch entries", count_of(daemon, "branch_entries").text);
+		print_line(terminal, "", "%s branch entries", count_label(daemon, "branch_entries").text);
 	if (json_get_count(daemon, "resyncs"))
 		print_line(terminal, "", "%s times, changes to processes came too fast and were reread from /proc",
-			   count_of(daemon, "resyncs").text);
+			   count_label(daemon, "resyncs").text);
 	if (json_get_count(daemon, "cpus_reopened"))
 		print_line(terminal, "", "%s times, a CPU came online and went unsampled for up to two seconds",
-			   count_of(daemon, "cpus_reopened").text);
+			   count_label(daemon, "cpus_reopened").text);
 	print_budgets(terminal, daemon);
 	print_disk(terminal, json_object_get(daemon, "disk"));
 	if (*json_get_text(daemon, "set_aside"))
@@ -148,7 +139,7 @@ static void print_branch_drops(const struct terminal *terminal, const json_t *re
 	struct label counts[TALLIES];
 
 	for (enum tally tally = TALLY_EMPTY_BRANCHES; tally < TALLIES; tally++) {
-		counts[tally] = count_of(result, tally_name(tally));
+		counts[tally] = count_label(result, tally_name(tally));
 		wanted |= json_get_count(result, tally_name(tally)) > 0;
 	}
 	if (wanted)
@@ -222,25 +213,25 @@ void render_status(const struct terminal *terminal, const json_t *result)
 	if (json_is_object(daemon))
 		print_daemon(terminal, daemon);
 	print_line(terminal, "Database", "%s, %s; binaries: %s, processes: %s", json_get_text(database, "path"),
-		   format_size(json_get_count(database, "bytes")).text, count_of(database, "binaries").text,
-		   count_of(database, "processes").text);
+		   size_label(database, "bytes").text, count_label(database, "binaries").text,
+		   count_label(database, "processes").text);
 	if (*json_get_text(database, "since"))
 		print_line(terminal, "History", "%s to %s", json_get_text(database, "since"),
 			   json_get_text(database, "until"));
 	print_line(terminal, "Samples", "%s: %s in binaries, %s kernel, %s anonymous or JIT, %s unmapped",
-		   count_of(result, "samples").text, count_of(accounting, "attributed").text,
-		   count_of(accounting, "kernel").text, count_of(accounting, "anonymous").text,
-		   count_of(accounting, "unmapped").text);
-	print_line(terminal, "Missing", "%s lost, %s dropped; throttled %s times", count_of(result, "lost").text,
-		   count_of(result, "dropped").text, count_of(result, "throttled").text);
+		   count_label(result, "samples").text, count_label(accounting, "attributed").text,
+		   count_label(accounting, "kernel").text, count_label(accounting, "anonymous").text,
+		   count_label(accounting, "unmapped").text);
+	print_line(terminal, "Missing", "%s lost, %s dropped; throttled %s times", count_label(result, "lost").text,
+		   count_label(result, "dropped").text, count_label(result, "throttled").text);
 	if (json_get_count(result, "filtered"))
 		print_line(terminal, "Filtered", "%s samples, by [filter] in the config",
-			   count_of(result, "filtered").text);
+			   count_label(result, "filtered").text);
 	print_branch_drops(terminal, result);
 	for (size_t i = 0; i < json_array_size(events); i++)
 		print_line(terminal, i ? "" : "Events", "%s: %s samples",
 			   json_get_text(json_array_get(events, i), "name"),
-			   count_of(json_array_get(events, i), "samples").text);
+			   count_label(json_array_get(events, i), "samples").text);
 	if (json_array_size(reports))
 		print_line(terminal, "Reports", "%zu kept, the latest from %s", json_array_size(reports),
 			   json_get_text(json_array_get(reports, 0), "computed"));

@@ -11,8 +11,7 @@ void table_add(struct table *table, const char *format, ...)
 	char *cell;
 
 	va_start(arguments, format);
-	if (vasprintf(&cell, format, arguments) < 0)
-		out_of_memory();
+	cell = xvasprintf(format, arguments);
 	va_end(arguments);
 	vec_push(&table->cells, cell);
 }

@@ -1,7 +1,7 @@
 #include "client/render/top.h"
 
 #include "common/text.h"
-#include "common/units.h"
+#include "client/render/labels.h"
 
 #define MIN_NAME_COLUMNS 16
 
@@ -9,13 +9,13 @@ void top_print(const struct terminal *terminal, const json_t *result)
 {
 	const json_t *functions = json_object_get(result, "functions"), *rest = json_object_get(result, "rest");
 	const char *counted = streq(json_get_text(result, "source"), "branches") ? "RANGES" : "SAMPLES";
-	size_t count_width = MAX(strlen(counted), strlen(format_count(json_get_count(rest, "count")).text));
+	size_t count_width = MAX(strlen(counted), strlen(count_label(rest, "count").text));
 	size_t binary_width = strlen("BINARY"), i;
 	FILE *out = terminal->out;
 	json_t *function;
 
 	json_array_foreach(functions, i, function) {
-		count_width = MAX(count_width, strlen(format_count(json_get_count(function, "count")).text));
+		count_width = MAX(count_width, strlen(count_label(function, "count").text));
 		binary_width = MAX(binary_width, terminal_width(text_basename(json_get_text(function, "binary"))));
 	}
 	if (terminal->bounded)
@@ -28,7 +28,7 @@ void top_print(const struct terminal *terminal, const json_t *result)
 	fprintf(out, "\n%7s  %*s  %-*s  FUNCTION\n", "SHARE", (int)count_width, counted, (int)binary_width, "BINARY");
 	json_array_foreach(functions, i, function) {
 		fprintf(out, "%6.2f%%  %*s  ", json_get_real(function, "share"), (int)count_width,
-			format_count(json_get_count(function, "count")).text);
+			count_label(function, "count").text);
 
 		const char *binary = text_basename(json_get_text(function, "binary"));
 		size_t used = terminal_print_cut(out, binary, binary_width, false);
@@ -39,6 +39,6 @@ void top_print(const struct terminal *terminal, const json_t *result)
 	}
 	if (json_get_count(rest, "count"))
 		fprintf(out, "%6.2f%%  %*s  the rest; --limit shows more\n", json_get_real(rest, "share"),
-			(int)count_width, format_count(json_get_count(rest, "count")).text);
+			(int)count_width, count_label(rest, "count").text);
 	terminal_print_weighting(terminal, result);
 }

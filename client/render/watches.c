@@ -1,6 +1,6 @@
 #include "client/render/watches.h"
 
-#include "common/units.h"
+#include "client/render/labels.h"
 
 char *watch_summary(const json_t *watch)
 {
@@ -10,8 +10,8 @@ char *watch_summary(const json_t *watch)
 		return xasprintf("%snot armed: %s%s%s", age, json_get_text(watch, "problem"),
 				 *json_get_text(watch, "retry") ? "; next try at " : "", json_get_text(watch, "retry"));
 	return xasprintf("%sfunctions: %s armed, %s known to have run, %s unwatchable; processes: %s", age,
-			 format_count(json_get_count(watch, "armed")).text,
-			 format_count(json_get_count(watch, "known")).text,
-			 format_count(json_get_count(watch, "unwatchable")).text,
-			 format_count(json_get_count(watch, "processes")).text);
+			 count_label(watch, "armed").text,
+			 count_label(watch, "known").text,
+			 count_label(watch, "unwatchable").text,
+			 count_label(watch, "processes").text);
 }

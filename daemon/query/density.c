@@ -122,7 +122,7 @@ static int measure(const struct selection *selection, const struct stored_binary
 		return error_set(err, -ENODATA,
 				 "no function has counts that this metric uses; `profctl top` shows where they are");
 
-	enum count_kind source = density_source(&profile);
+	enum count_kind source = profile_best_kind(&profile);
 	double density = rows.items[taken - 1].density;
 
 	if (density >= request->threshold &&

@@ -38,12 +38,6 @@ static void loan_end(struct loan *loan)
 	loan->query->warnings = loan->warnings;
 }
 
-static void put_time(json_t *params, const char *key, int64_t ns)
-{
-	ns = MAX(ns, 0);
-	json_put(params, key, json_textf("%.19s.%09dZ", format_time(ns).text, (int)(ns % NS_PER_SECOND)));
-}
-
 /* 0 if absent. Rewrites it as a point in time, since "1h" would move between two readings. */
 static int pin_time(json_t *params, const char *key, int64_t now_ns, int64_t *ret_ns, struct error *err)
 {
@@ -57,7 +51,7 @@ static int pin_time(json_t *params, const char *key, int64_t now_ns, int64_t *re
 	if (parse_time(text, now_ns, ret_ns, err) < 0)
 		return error_prefix(err, "%s", key);
 	*ret_ns = MAX(*ret_ns, 1);
-	put_time(params, key, *ret_ns);
+	json_put(params, key, json_exact_time(*ret_ns));
 	return 0;
 }
 
@@ -75,15 +69,15 @@ static int choose_periods(json_t *after, json_t *base, struct error *err)
 		return error_set(err, -EUSAGE, "--base-since must be earlier than --base-until");
 	if (since_ns && !base_until_ns && (!json_object_size(base) || (base_since_ns && base_since_ns < since_ns))) {
 		base_until_ns = since_ns;
-		put_time(base, "until", base_until_ns);
+		json_put(base, "until", json_exact_time(base_until_ns));
 	}
 	if (base_until_ns && since_ns && !base_since_ns)
-		put_time(base, "since", base_until_ns - MAX((until_ns ?: now_ns) - since_ns, 1));
+		json_put(base, "since", json_exact_time(base_until_ns - MAX((until_ns ?: now_ns) - since_ns, 1)));
 	if (base_until_ns && !since_ns && (!until_ns || base_until_ns < until_ns))
-		put_time(after, "since", base_until_ns);
+		json_put(after, "since", json_exact_time(base_until_ns));
 	/* A base that comes later must not inherit the other side's end. */
 	if (until_ns && base_since_ns >= until_ns && !base_until_ns)
-		put_time(base, "until", now_ns);
+		json_put(base, "until", json_exact_time(now_ns));
 	return 0;
 }
 
@@ -288,7 +282,7 @@ static int keep_apart(struct diff_sides *sides, json_t *notes, struct error *err
 				 "the two sides overlap: both have the samples from %s; give them separate periods, or "
 				 "each its own binary, host or process",
 				 format_time(shared_ns).text);
-	put_time(sides->params[earlier], "until", shared_ns);
+	json_put(sides->params[earlier], "until", json_exact_time(shared_ns));
 	if (resolve_side(sides, earlier, err) < 0 || first_shared(sides) >= 0)
 		return error_set(
 			err, -ENODATA,

@@ -69,7 +69,7 @@ static void warn_if_sparse(const struct job *job, const struct checked_binary *c
 			   "the profile's density is %g, short of %g, so more samples would optimize better%s; the "
 			   "command `density --metric %s` says how many",
 			   floor(density * 100) / 100, metric->threshold,
-			   density_source(checked->profile) == COUNT_IP
+			   profile_best_kind(checked->profile) == COUNT_IP
 				   ? " (IP samples seldom reach it, and help well before they do)"
 				   : "",
 			   metric->name);

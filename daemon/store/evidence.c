@@ -39,18 +39,11 @@ static void check_decoded(struct store *store, bool decoded)
 			     "coverage evidence in %s is damaged; restore the file from a backup", store->path);
 }
 
-static struct cursor blob_of(sqlite3_stmt *row, int column)
-{
-	struct sql_value blob = sql_column(row, column);
-
-	return cursor_over(blob.data, blob.type == SQLITE_BLOB ? (size_t)blob.integer : 0);
-}
-
 static void read_roster(struct store *store, int64_t id, struct marks *roster)
 {
 	SQL_ROWS *row = sql_open(store, "SELECT marks FROM roster WHERE id = ?1", sql_int(id));
 
-	check_decoded(store, sql_next(store, row) && marks_decode(blob_of(row, 0), roster));
+	check_decoded(store, sql_next(store, row) && marks_decode(sql_column_cursor(row, 0), roster));
 }
 
 /* Only with the marks of what ran. */
@@ -71,7 +64,7 @@ static bool read_record(struct store *store, const struct evidence_key *key, str
 	ret->time_ns = sqlite3_column_int64(row, 3);
 	*ret_roster_id = sqlite3_column_int64(row, 5);
 	check_decoded(store,
-		      marks_decode(blob_of(row, 4), &ret->marks) && arming_times_decode(blob_of(row, 6), &ret->armed));
+		      marks_decode(sql_column_cursor(row, 4), &ret->marks) && arming_times_decode(sql_column_cursor(row, 6), &ret->armed));
 	read_details(store, sqlite3_column_int64(row, 0), ret);
 	return true;
 }

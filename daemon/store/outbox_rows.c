@@ -13,18 +13,11 @@ struct arrays {
 	size_t length;
 };
 
-static struct cursor blob_of(sqlite3_stmt *row, int column)
-{
-	const void *data = sqlite3_column_blob(row, column);
-
-	return cursor_over(data, (size_t)sqlite3_column_bytes(row, column));
-}
-
 /* `type` is 's' for a string, or the digit of an integer's size. NULL gives "" or 0. */
 static void put_value(struct bytes *out, sqlite3_stmt *row, int column, char type)
 {
 	if (type == 's') {
-		struct cursor blob = blob_of(row, column);
+		struct cursor blob = sql_column_cursor(row, column);
 
 		row_put_blob(out, blob.pos, blob.left);
 	} else {
@@ -102,7 +95,7 @@ static struct counts sum_chunks(struct store *store, uint64_t kind, const char *
 	struct count_table table = { 0 };
 
 	while (sql_next(store, row))
-		if (kind >= COUNT_KINDS || !chunk_add_to((enum count_kind)kind, blob_of(row, 1), 0, &table))
+		if (kind >= COUNT_KINDS || !chunk_add_to((enum count_kind)kind, sql_column_cursor(row, 1), 0, &table))
 			report_damage(store, "chunk", sqlite3_column_int64(row, 0));
 	return count_table_finish(&table);
 }
@@ -169,7 +162,7 @@ static void put_evidence(struct store *store, const struct outbox_item *item, co
 		   "881888", out);
 	put_arrays(store, sql_open(store, "SELECT path FROM unwatched_copy WHERE evidence_id = ?1", sql_int(id)), "s",
 		   out);
-	if (!updated && !marks_decode(blob_of(row, 12), &stored))
+	if (!updated && !marks_decode(sql_column_cursor(row, 12), &stored))
 		report_damage(store, "evidence", id);
 	put_marks(updated ? &updated->marks : &stored, out);
 }

@@ -62,11 +62,9 @@ static void read_units(const char *text)
 	struct error err;
 	uint64_t number;
 	int64_t ns;
-	bool flag;
 
 	parse_number(text, 0, UINT64_MAX, &number, &err);
 	parse_address(text, &number, &err);
-	parse_bool(text, &flag, &err);
 	if (parse_size(text, &number, &err) == 0)
 		format_size(number);
 	if (parse_duration(text, &ns, &err) == 0)

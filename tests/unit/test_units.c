@@ -111,15 +111,6 @@ static void test_times(void **state)
 	assert_string_equal(format_time(midnight + second - 1).text, "2026-12-01T00:00:00Z");
 }
 
-static void test_booleans(void **state)
-{
-	bool value = false;
-
-	assert_true(parse_bool("On", &value, NULL) == 0 && value);
-	assert_true(parse_bool("no", &value, NULL) == 0 && !value);
-	assert_int_equal(parse_bool("maybe", &value, NULL), -EUSAGE);
-}
-
 static void test_formats(void **state)
 {
 	assert_string_equal(format_count(999).text, "999");
@@ -142,7 +133,6 @@ int main(void)
 		cmocka_unit_test(test_sizes),
 		cmocka_unit_test(test_durations),
 		cmocka_unit_test(test_times),
-		cmocka_unit_test(test_booleans),
 		cmocka_unit_test(test_formats),
 	};
 
