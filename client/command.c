@@ -86,6 +86,34 @@ int command_selector(const struct invocation *invocation, json_t **ret, struct e
 	return 0;
 }
 
+int command_put_number(const struct invocation *invocation, const char *name, uint64_t max, json_t *params,
+		       struct error *err)
+{
+	CLEANUP(freep) char *key = xstrdup(name);
+	uint64_t number = 0;
+
+	if (options_get_number(&invocation->options, name, 1, max, &number, err) < 0)
+		return err->code;
+	for (char *dash = key; (dash = strchr(dash, '-'));)
+		*dash = '_';
+	if (number)
+		json_put(params, key, json_count(number));
+	return 0;
+}
+
+int command_get_format(const struct invocation *invocation, const char *const *names, size_t count, unsigned *ret,
+		       struct error *err)
+{
+	unsigned format = invocation->json ? FORMAT_JSON : FORMAT_TEXT;
+
+	if (options_get_choice(&invocation->options, "format", names, count, &format, err) < 0)
+		return err->code;
+	if (invocation->json && format != FORMAT_JSON)
+		return error_set(err, -EUSAGE, "--json and --format %s disagree; give one of them", names[format]);
+	*ret = format;
+	return 0;
+}
+
 int command_open(const struct invocation *invocation, struct session *session, struct error *err)
 {
 	const char *database = options_get(&invocation->options, "db");
@@ -141,4 +169,14 @@ void command_print_json(FILE *out, const json_t *result)
 {
 	json_dumpf(result, out, JSON_STYLE);
 	fputc('\n', out);
+}
+
+void command_print(const struct invocation *invocation, renderer *render, const json_t *result)
+{
+	struct terminal terminal = terminal_for(stdout);
+
+	if (invocation->json)
+		command_print_json(stdout, result);
+	else
+		render(&terminal, result);
 }

@@ -1,11 +1,21 @@
 /* A profctl command: its options, and how it asks. */
 #pragma once
 
+#include "client/render/terminal.h"
 #include "client/session.h"
 #include "common/options.h"
 
 /* A gate the user asked for did not hold. */
 #define EXIT_GATE 3
+
+/* The most rows that a --limit of a ranking may ask for. */
+#define MAX_RANKED 100000
+
+/* Every table of names for command_get_format() starts with these. */
+enum {
+	FORMAT_TEXT,
+	FORMAT_JSON
+};
 
 struct invocation {
 	const struct command *command;
@@ -34,6 +44,12 @@ void command_print_warnings(const json_t *result);
 
 /* New parameters that hold the selector's options. */
 int command_selector(const struct invocation *invocation, json_t **ret, struct error *err);
+/* If the option is given, puts its number, from 1 to `max`, under its name with underscores for dashes. */
+int command_put_number(const struct invocation *invocation, const char *name, uint64_t max, json_t *params,
+		       struct error *err);
+/* The position of --format among `count` names. --json means --format json. */
+int command_get_format(const struct invocation *invocation, const char *const *names, size_t count, unsigned *ret,
+		       struct error *err);
 /* Opens, asks once and closes. Serves the operands, --binary and --symfs meanwhile. Prints the result's warnings on
  * stderr. */
 int command_ask(const struct invocation *invocation, const char *method, json_t *params, json_t **ret,
@@ -43,17 +59,11 @@ int command_ask_silently(const struct invocation *invocation, const char *method
 			 struct error *err);
 void command_print_json(FILE *out, const json_t *result);
 
-extern const struct command command_annotate;
-extern const struct command command_coverage;
-extern const struct command command_deadcode, command_export;
-extern const struct command command_density;
-extern const struct command command_fleet;
-extern const struct command command_status, command_doctor, command_binaries, command_processes, command_top,
-	command_heatmap, command_record;
-extern const struct command command_import, command_boost;
-extern const struct command command_diff;
-extern const struct command command_check;
-extern const struct command command_hosts, command_merge, command_snapshot;
-extern const struct command command_push;
-extern const struct command command_report;
-extern const struct command command_watch, command_unwatch;
+typedef void renderer(const struct terminal *terminal, const json_t *result);
+/* On stdout: as JSON with --json, and else through `render`. */
+void command_print(const struct invocation *invocation, renderer *render, const json_t *result);
+
+extern const struct command command_annotate, command_binaries, command_boost, command_check, command_coverage,
+	command_deadcode, command_density, command_diff, command_doctor, command_export, command_fleet, command_heatmap,
+	command_hosts, command_import, command_merge, command_processes, command_push, command_record, command_report,
+	command_snapshot, command_status, command_top, command_unwatch, command_watch;

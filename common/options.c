@@ -86,6 +86,24 @@ int options_get_number(const struct options *options, const char *name, uint64_t
 	return 0;
 }
 
+int options_get_choice(const struct options *options, const char *name, const char *const *names, size_t count,
+		       unsigned *position, struct error *err)
+{
+	const char *text = options_get(options, name);
+
+	if (!text)
+		return 0;
+	for (unsigned i = 0; i < count; i++) {
+		if (streq(text, names[i])) {
+			*position = i;
+			return 0;
+		}
+	}
+
+	CLEANUP(freep) char *choices = text_choices(names, count);
+	return error_set(err, -EUSAGE, "--%s: '%s' is not a choice: use %s", name, text, choices);
+}
+
 void options_print_help(FILE *out, const struct option_spec *table)
 {
 	for (; table->name; table++) {

@@ -35,5 +35,8 @@ const char *options_get(const struct options *options, const char *name);
 /* Leaves *value alone if the option is absent. */
 int options_get_number(const struct options *options, const char *name, uint64_t min, uint64_t max, uint64_t *value,
 		       struct error *err);
+/* The position of the value among `count` names. Leaves *position alone if the option is absent. */
+int options_get_choice(const struct options *options, const char *name, const char *const *names, size_t count,
+		       unsigned *position, struct error *err);
 
 void options_print_help(FILE *out, const struct option_spec *table);

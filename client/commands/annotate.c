@@ -8,9 +8,13 @@ static const struct option_spec options[] = {
 	{ "drift", NULL, "rank hot branches by how wrong the compiler was about them" },
 	{ "limit", "N", "with --drift: how many branches to list for each binary (default 20)" },
 	{ "min-count", "N", "with --drift: observations that a branch needs (default 100)" },
-	{ "format", "FORMAT", "text (default), or dot for a function's graph in Graphviz" },
-	{ "output", "PATH", "write here" },
+	{ "format", "NAME", "text (default), json, or dot for a function's graph in Graphviz" },
+	{ "output", "FILE", "write the report to this file" },
 	{ NULL },
+};
+
+enum {
+	FORMAT_DOT = FORMAT_JSON + 1
 };
 
 static int make_params(const struct invocation *invocation, json_t **ret, struct error *err)
@@ -19,7 +23,7 @@ static int make_params(const struct invocation *invocation, json_t **ret, struct
 	bool drift = options_get(given, "drift");
 	uint64_t limit = 0, min_count = 0;
 
-	if (options_get_number(given, "limit", 1, 100000, &limit, err) < 0 ||
+	if (options_get_number(given, "limit", 1, MAX_RANKED, &limit, err) < 0 ||
 	    options_get_number(given, "min-count", 1, COUNT_MAX, &min_count, err) < 0)
 		return err->code;
 	if (!drift && (limit || min_count))
@@ -39,16 +43,16 @@ static int make_params(const struct invocation *invocation, json_t **ret, struct
 
 static int run_annotate(const struct invocation *invocation, struct error *err)
 {
-	const char *format = options_get(&invocation->options, "format");
-	bool dot = format && streq(format, "dot"), drift = options_get(&invocation->options, "drift");
+	static const char *const formats[] = { "text", "json", "dot" };
+	bool drift = options_get(&invocation->options, "drift");
 	CLEANUP(output_clear) struct output output = { 0 };
 	json_auto_t *params = NULL, *result = NULL;
+	unsigned format;
 
-	if (format && !dot && !streq(format, "text"))
-		return error_set(err, -EUSAGE, "--format: '%s' is not a format; use text, dot or --json", format);
-	if (dot && (drift || invocation->json))
-		return error_set(err, -EUSAGE, "--format dot draws one function's graph; leave out --%s",
-				 drift ? "drift" : "json");
+	if (command_get_format(invocation, formats, ARRAY_SIZE(formats), &format, err) < 0)
+		return err->code;
+	if (format == FORMAT_DOT && drift)
+		return error_set(err, -EUSAGE, "--format dot draws one function's graph; leave out --drift");
 	if (make_params(invocation, &params, err) < 0 ||
 	    output_open(&output, options_get(&invocation->options, "output"), err) < 0 ||
 	    command_ask(invocation, "annotate", params, &result, err) < 0)
@@ -56,9 +60,9 @@ static int run_annotate(const struct invocation *invocation, struct error *err)
 
 	struct terminal terminal = terminal_for(output.file);
 
-	if (invocation->json)
+	if (format == FORMAT_JSON)
 		command_print_json(output.file, result);
-	else if (dot)
+	else if (format == FORMAT_DOT)
 		annotate_print_dot(output.file, result);
 	else if (drift)
 		annotate_print_drift(&terminal, result);

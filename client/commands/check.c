@@ -36,26 +36,15 @@ static int run_check(const struct invocation *invocation, struct error *err)
 {
 	json_auto_t *params = NULL, *result = NULL;
 	const bool of_files = invocation->options.operands.count;
-	uint64_t max_count = 0;
 
-	if (options_get_number(&invocation->options, "max-count", 1, COUNT_MAX, &max_count, err) < 0 ||
-	    command_selector(invocation, &params, err) < 0)
+	if (command_selector(invocation, &params, err) < 0 ||
+	    command_put_number(invocation, "max-count", COUNT_MAX, params, err) < 0)
 		return err->code;
-	if (max_count)
-		json_put(params, "max_count", json_count(max_count));
 	put_allowed(&invocation->options, params);
 	if ((of_files ? ask_about_files(&invocation->options, params, &result, err)
 		      : command_ask(invocation, "check", params, &result, err)) < 0)
 		return err->code;
-
-	struct terminal terminal = terminal_for(stdout);
-
-	if (invocation->json)
-		command_print_json(stdout, result);
-	else if (of_files)
-		check_print_files(&terminal, result);
-	else
-		check_print(&terminal, result);
+	command_print(invocation, of_files ? check_print_files : check_print, result);
 	return json_get_count(json_object_get(result, "severities"), "error") ? EXIT_GATE : 0;
 }
 

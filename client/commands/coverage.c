@@ -1,6 +1,7 @@
 #include "client/command.h"
 
 #include "client/render/coverage.h"
+#include "common/text.h"
 
 #define TEXT_LIMIT 10
 #define TEXT_STATES "never-entered,inlined,unseen,unwatchable"
@@ -18,13 +19,9 @@ static char *join_states(const struct options *given)
 {
 	char *states = NULL;
 
-	vec_each(option, &given->given) {
-		if (!streq(option->name, "state"))
-			continue;
-
-		CLEANUP(freep) char *before = states;
-		states = before ? xasprintf("%s,%s", before, option->value) : xstrdup(option->value);
-	}
+	vec_each(option, &given->given)
+		if (streq(option->name, "state"))
+			text_append(&states, "%s%s", states ? "," : "", option->value);
 	return states;
 }
 
@@ -49,11 +46,7 @@ static int run_coverage(const struct invocation *invocation, struct error *err)
 		json_put(params, "summary", json_true());
 	if (command_ask(invocation, "coverage", params, &result, err) < 0)
 		return err->code;
-
-	if (invocation->json)
-		command_print_json(stdout, result);
-	else
-		coverage_print(result);
+	command_print(invocation, coverage_print, result);
 	return 0;
 }
 

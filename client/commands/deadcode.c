@@ -24,15 +24,13 @@ static const struct option_spec options[] = {
 	{ NULL },
 };
 
-enum format {
-	FORMAT_TEXT,
-	FORMAT_JSON,
-	FORMAT_CSV,
-	FORMAT_LCOV,
+enum {
+	FORMAT_CSV = FORMAT_JSON + 1,
+	FORMAT_LCOV
 };
 
 struct request {
-	enum format format;
+	unsigned format;
 	const char *output; /* NULL for stdout */
 	uint64_t limit;
 	struct review review;
@@ -43,24 +41,15 @@ static void request_clear(struct request *request)
 	review_clear(&request->review);
 }
 
-static int read_format(const struct invocation *invocation, enum format *ret, struct error *err)
+static int read_format(const struct invocation *invocation, unsigned *ret, struct error *err)
 {
-	static const char *const names[] = { "text", "json", "csv", "lcov" };
-	const char *name = options_get(&invocation->options, "format");
+	static const char *const formats[] = { "text", "json", "csv", "lcov" };
 
-	if (!name)
-		name = invocation->json ? "json" : "text";
-	if (invocation->json && !streq(name, "json"))
-		return error_set(err, -EUSAGE, "--json and --format %s disagree; give one of them", name);
-	if (streq(name, "lcov") && options_get(&invocation->options, "include-unseen"))
+	if (command_get_format(invocation, formats, ARRAY_SIZE(formats), ret, err) < 0)
+		return err->code;
+	if (*ret == FORMAT_LCOV && options_get(&invocation->options, "include-unseen"))
 		return error_set(err, -EUSAGE, "lcov cannot mark evidence as weak; leave out --include-unseen");
-	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
-		if (streq(name, names[i])) {
-			*ret = (enum format)i;
-			return 0;
-		}
-	}
-	return error_set(err, -EUSAGE, "--format: '%s' is not a format; use text, json, csv or lcov", name);
+	return 0;
 }
 
 static bool is_output(const struct request *request, const char *path)

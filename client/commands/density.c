@@ -33,25 +33,16 @@ static int run_density(const struct invocation *invocation, struct error *err)
 {
 	const char *metric = options_get(&invocation->options, "metric");
 	json_auto_t *params = NULL, *result = NULL;
-	uint64_t limit = 0;
 
-	if (options_get_number(&invocation->options, "limit", 1, 100000, &limit, err) < 0 ||
-	    command_selector(invocation, &params, err) < 0 || put_real(invocation, "cutoff", params, err) < 0 ||
-	    put_real(invocation, "threshold", params, err) < 0)
+	if (command_selector(invocation, &params, err) < 0 ||
+	    command_put_number(invocation, "limit", MAX_RANKED, params, err) < 0 ||
+	    put_real(invocation, "cutoff", params, err) < 0 || put_real(invocation, "threshold", params, err) < 0)
 		return err->code;
-	if (limit)
-		json_put(params, "limit", json_count(limit));
 	if (metric)
 		json_put(params, "metric", json_text(metric));
 	if (command_ask(invocation, "density", params, &result, err) < 0)
 		return err->code;
-
-	struct terminal terminal = terminal_for(stdout);
-
-	if (invocation->json)
-		command_print_json(stdout, result);
-	else
-		density_print(&terminal, result);
+	command_print(invocation, density_print, result);
 	return options_get(&invocation->options, "require") && !json_get_bool(result, "sufficient") ? EXIT_GATE : 0;
 }
 

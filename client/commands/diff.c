@@ -34,21 +34,15 @@ static int make_base(const struct invocation *invocation, json_t **ret, struct e
 static int run_diff(const struct invocation *invocation, struct error *err)
 {
 	json_auto_t *base = NULL, *params = NULL, *result = NULL;
-	uint64_t limit = 0;
 
 	/* The base reads the clock first, so that `--base-until 1h` does not pass `--since 1h`. */
 	if (make_base(invocation, &base, err) < 0 || command_selector(invocation, &params, err) < 0 ||
-	    options_get_number(&invocation->options, "limit", 1, 100000, &limit, err) < 0)
+	    command_put_number(invocation, "limit", MAX_RANKED, params, err) < 0)
 		return err->code;
 	json_object_set(params, "base", base);
-	if (limit)
-		json_put(params, "limit", json_count(limit));
 	if (command_ask(invocation, "diff", params, &result, err) < 0)
 		return err->code;
-	if (invocation->json)
-		command_print_json(stdout, result);
-	else
-		diff_print(stdout, result);
+	command_print(invocation, diff_print, result);
 	return 0;
 }
 

@@ -33,7 +33,7 @@ static int run_doctor(const struct invocation *invocation, struct error *err)
 	if (invocation->json)
 		command_print_json(stdout, result);
 	else
-		render_doctor(&terminal, result);
+		doctor_print(&terminal, result);
 
 	for (size_t i = 0; i < json_array_size(checks); i++)
 		if (streq(json_get_text(json_array_get(checks, i), "status"), "error"))

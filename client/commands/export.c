@@ -6,7 +6,7 @@
 
 static const struct option_spec options[] = {
 	{ "format", "NAME", "llvm-sample, bolt, autofdo, symbol-order, pprof or coldcov-list" },
-	{ "output", "PATH", "the file to write (standard output)" },
+	{ "output", "FILE", "the file to write (standard output)" },
 	{ "force", NULL, "export even if `profctl check` finds an error" },
 	{ NULL },
 };
@@ -16,8 +16,8 @@ static void print_advice(const json_t *result, const char *path)
 	json_t *line;
 	size_t i;
 
-	log_line("wrote %s of %s to %s", size_label(result, "bytes").text,
-		 json_get_text(result, "format"), path ? path : "standard output");
+	log_line("wrote %s of %s to %s", size_label(result, "bytes").text, json_get_text(result, "format"),
+		 path ? path : "standard output");
 	json_array_foreach(json_object_get(result, "notes"), i, line)
 		log_line("%s", json_string_value(line));
 	log_line("use it like this:");
@@ -36,9 +36,9 @@ static int run_export(const struct invocation *given, struct error *err)
 
 	path = path && !streq(path, "-") ? path : NULL;
 	if (!path && given->json)
-		return error_set(err, -EUSAGE, "--json describes the export, so the export itself needs --output PATH");
+		return error_set(err, -EUSAGE, "--json describes the export, so the export itself needs --output FILE");
 	if (!path && format && streq(format, "pprof") && isatty(STDOUT_FILENO))
-		return error_set(err, -EUSAGE, "pprof's format is not text; give --output PATH");
+		return error_set(err, -EUSAGE, "pprof's format is not text; give --output FILE");
 	if (fd < 0)
 		return error_set(err, fd, "cannot make room for the export: %m");
 	if (command_selector(given, &params, err) < 0 || output_open(&output, path, err) < 0)

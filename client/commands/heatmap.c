@@ -16,9 +16,15 @@ static const struct option_spec options[] = {
 	{ "block-size", "A,B...", "bytes in a cell, one map each, like 64,4K,256K" },
 	{ "line-size", "N", "cells in a row" },
 	{ "stored", NULL, "show what the daemon last computed on its schedule" },
-	{ "format", "FORMAT", "text (default), svg, html, or bolt for llvm-bolt-heatmap's files" },
+	{ "format", "NAME", "text (default), json, svg, html, or bolt for llvm-bolt-heatmap's files" },
 	{ "output", "PATH", "write here; for bolt, the prefix of the files' names" },
 	{ NULL },
+};
+
+enum {
+	FORMAT_SVG = FORMAT_JSON + 1,
+	FORMAT_HTML,
+	FORMAT_BOLT
 };
 
 static int put_address(json_t *params, const char *key, const struct options *given, const char *option,
@@ -121,7 +127,7 @@ static int write_svg(const struct invocation *invocation, json_t *params, uint64
 	json_auto_t *fitted = json_copy(params), *result = NULL, *listing = NULL;
 
 	if (invocation->json)
-		return error_set(err, -EUSAGE, "--json and --format svg are two formats; give one of them");
+		return error_set(err, -EUSAGE, "--json and --format svg disagree; give one of them");
 	heatmap_svg_fit(fitted, line_size);
 	if (output_open(&output, options_get(&invocation->options, "output"), err) < 0 ||
 	    command_ask(invocation, "heatmap", fitted, &result, err) < 0 ||
@@ -133,22 +139,25 @@ static int write_svg(const struct invocation *invocation, json_t *params, uint64
 
 static int run_heatmap(const struct invocation *invocation, struct error *err)
 {
-	const char *format = options_get(&invocation->options, "format");
+	static const char *const formats[] = { "text", "json", "svg", "html", "bolt" };
+	struct invocation formatted = *invocation;
+	unsigned format = FORMAT_TEXT;
 	json_auto_t *params = NULL;
 	uint64_t line_size = 0;
 
-	if (options_get_number(&invocation->options, "line-size", 1, MAX_LINE_SIZE, &line_size, err) < 0 ||
+	/* Not command_get_format(): beside html and bolt, --json gives the data that they are made from. */
+	if (options_get_choice(&invocation->options, "format", formats, ARRAY_SIZE(formats), &format, err) < 0 ||
+	    options_get_number(&invocation->options, "line-size", 1, MAX_LINE_SIZE, &line_size, err) < 0 ||
 	    make_params(invocation, &params, err) < 0)
 		return err->code;
-	if (!format || streq(format, "text"))
-		return write_report(invocation, params, line_size, err);
-	if (streq(format, "svg"))
+	if (format == FORMAT_SVG)
 		return write_svg(invocation, params, line_size, err);
-	if (streq(format, "html"))
+	if (format == FORMAT_HTML)
 		return page_write_heat(invocation, err);
-	if (streq(format, "bolt"))
+	if (format == FORMAT_BOLT)
 		return write_bolt(invocation, params, line_size, err);
-	return error_set(err, -EUSAGE, "--format: '%s' is not a format; use text, svg, html or bolt", format);
+	formatted.json |= format == FORMAT_JSON;
+	return write_report(&formatted, params, line_size, err);
 }
 
 const struct command command_heatmap = {

@@ -12,58 +12,51 @@ static const struct option_spec status_options[] = {
 	{ NULL },
 };
 
-static int list(const struct invocation *invocation, const char *method,
-		void (*render)(const struct terminal *terminal, const json_t *result), struct error *err)
+static int list(const struct invocation *invocation, const char *method, renderer *render, struct error *err)
 {
 	json_auto_t *params = NULL, *result = NULL;
-	struct terminal terminal = terminal_for(stdout);
-	uint64_t limit = 0;
 
 	if (command_selector(invocation, &params, err) < 0 ||
-	    options_get_number(&invocation->options, "limit", 1, COUNT_MAX, &limit, err) < 0)
-		return err->code;
-	if (limit)
-		json_put(params, "limit", json_count(limit));
-	if (command_ask(invocation, method, params, &result, err) < 0)
+	    command_put_number(invocation, "limit", COUNT_MAX, params, err) < 0 ||
+	    command_ask(invocation, method, params, &result, err) < 0)
 		return err->code;
 
 	const json_t *rows = json_object_get(result, method);
-	if (invocation->json)
-		command_print_json(stdout, result);
-	else if (rows && !json_array_size(rows))
+	bool has_selector = json_object_size(params) > (json_object_get(params, "limit") != NULL);
+
+	if (!invocation->json && rows && !json_array_size(rows))
 		log_line("no %s with samples%s; `profctl status` shows what is being sampled", method,
-			 json_object_size(params) > (limit != 0) ? " match that selector" : " yet");
+			 has_selector ? " match that selector" : " yet");
 	else
-		render(&terminal, result);
+		command_print(invocation, render, result);
 	return 0;
 }
 
 static int run_binaries(const struct invocation *invocation, struct error *err)
 {
-	return list(invocation, "binaries", render_binaries, err);
+	return list(invocation, "binaries", binaries_print, err);
 }
 
 static int run_processes(const struct invocation *invocation, struct error *err)
 {
-	return list(invocation, "processes", render_processes, err);
+	return list(invocation, "processes", processes_print, err);
 }
 
 static int run_hosts(const struct invocation *invocation, struct error *err)
 {
-	return list(invocation, "hosts", render_hosts, err);
+	return list(invocation, "hosts", hosts_print, err);
 }
 
 static int run_status(const struct invocation *invocation, struct error *err)
 {
-	const char *format = options_get(&invocation->options, "format") ?: invocation->json ? "json" : "text";
+	static const char *const formats[] = { "text", "json", "prometheus" };
 	struct invocation formatted = *invocation;
+	unsigned format;
 
-	if (!streq(format, "text") && !streq(format, "json") && !streq(format, "prometheus"))
-		return error_set(err, -EUSAGE, "--format: '%s' is not a choice: use text, json or prometheus", format);
-	if (invocation->json && !streq(format, "json"))
-		return error_set(err, -EUSAGE, "--json and --format %s disagree; give one of them", format);
-	formatted.json = streq(format, "json");
-	return list(&formatted, "status", streq(format, "text") ? render_status : render_status_prometheus, err);
+	if (command_get_format(invocation, formats, ARRAY_SIZE(formats), &format, err) < 0)
+		return err->code;
+	formatted.json = format == FORMAT_JSON;
+	return list(&formatted, "status", format == FORMAT_TEXT ? status_print : status_print_prometheus, err);
 }
 
 const struct command command_binaries = {

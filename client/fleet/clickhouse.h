@@ -14,7 +14,7 @@
 	{ "database", "NAME", "the database on the server (profd)" }, \
 	{ "credentials", "FILE", "holds USER:PASSWORD (else CLICKHOUSE_USER and CLICKHOUSE_PASSWORD)" }, \
 	{ "ca-file", "FILE", "trust these certificate authorities instead of the system's" }, \
-	{ "timeout", "DURATION", "give up on a request after this long (5m)" }
+	{ "timeout", "TIME", "give up on a request after this long (5m)" }
 /* clang-format on */
 
 struct clickhouse;

@@ -1,10 +1,10 @@
 #include "client/render/coverage.h"
 
+#include "client/render/labels.h"
 #include "client/render/observed.h"
 #include "client/render/table.h"
 #include "common/text.h"
 #include "common/units.h"
-#include "client/render/labels.h"
 
 /* In the order of the totals. A group without a heading has no list of its own. */
 static const struct group {
@@ -46,7 +46,7 @@ static void print_totals(const struct terminal *terminal, const json_t *totals)
 		table_add(&table, "%s", count_label(total, "bytes").text);
 		add_share(&table, total, all, "bytes");
 	}
-	putchar('\n');
+	fputc('\n', terminal->out);
 	table_print(terminal, &table);
 }
 
@@ -103,31 +103,30 @@ static void print_group(const struct terminal *terminal, const json_t *binary, c
 		return;
 	if (executed)
 		total -= json_get_count(json_object_get(totals, "cold"), "functions");
-	printf("\n%s", group->heading);
+	fprintf(terminal->out, "\n%s", group->heading);
 	if (listed < total)
-		printf(": the largest %s of %s; --limit shows more", format_count(listed).text,
-		       format_count(total).text);
-	putchar('\n');
+		fprintf(terminal->out, ": the largest %s of %s; --limit shows more", format_count(listed).text,
+			format_count(total).text);
+	fputc('\n', terminal->out);
 	table_print(terminal, &table);
 }
 
-void coverage_print(const json_t *result)
+void coverage_print(const struct terminal *terminal, const json_t *result)
 {
 	const json_t *binaries = json_object_get(result, "binaries");
-	struct terminal terminal = terminal_for(stdout);
 
 	for (size_t i = 0; i < json_array_size(binaries); i++) {
 		const json_t *binary = json_array_get(binaries, i);
 		const char *build_id = json_get_text(binary, "build_id");
 
-		printf("%s%s", i ? "\n" : "", json_get_text(binary, "path"));
+		fprintf(terminal->out, "%s%s", i ? "\n" : "", json_get_text(binary, "path"));
 		if (*build_id)
-			printf(" (%.12s)", build_id);
-		putchar('\n');
-		render_observed(&terminal, json_object_get(binary, "observed"));
-		print_totals(&terminal, json_object_get(binary, "totals"));
+			fprintf(terminal->out, " (%.12s)", build_id);
+		fputc('\n', terminal->out);
+		observed_print(terminal, json_object_get(binary, "observed"));
+		print_totals(terminal, json_object_get(binary, "totals"));
 		for (const struct group *group = groups; group < groups + ARRAY_SIZE(groups); group++)
 			if (group->heading)
-				print_group(&terminal, binary, group);
+				print_group(terminal, binary, group);
 	}
 }

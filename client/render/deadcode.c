@@ -3,10 +3,10 @@
 #include <inttypes.h>
 
 #include "client/deadcode/review.h"
+#include "client/render/labels.h"
 #include "client/render/observed.h"
 #include "common/text.h"
 #include "common/units.h"
-#include "client/render/labels.h"
 
 struct page {
 	const struct terminal *terminal;
@@ -67,8 +67,7 @@ static void print_function(const struct page *page, const json_t *function, bool
 	FILE *out = page->out;
 	const char *file = json_get_text(function, "file");
 
-	fprintf(out, "  %9s B  %s", count_label(function, "size").text,
-		json_get_text(function, "name"));
+	fprintf(out, "  %9s B  %s", count_label(function, "size").text, json_get_text(function, "name"));
 	if (*file)
 		fprintf(out, "  %s:%" PRIu64, whole_path ? file : text_basename(file),
 			json_get_count(function, "line"));
@@ -167,7 +166,7 @@ static void print_binary(const struct page *page, const json_t *binary)
 	size_t i;
 
 	fprintf(page->out, "%s%s%.12s\n", json_get_text(binary, "path"), *build_id ? ", build " : "", build_id);
-	render_observed(page->terminal, json_object_get(binary, "observed"));
+	observed_print(page->terminal, json_object_get(binary, "observed"));
 	fputc('\n', page->out);
 	if (!deadcode_has_evidence(binary))
 		fputs("NO EVIDENCE: this report cannot say which code is dead.\n", page->out);

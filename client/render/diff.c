@@ -1,9 +1,9 @@
 #include "client/render/diff.h"
 
+#include "client/render/labels.h"
 #include "client/render/table.h"
 #include "common/text.h"
 #include "common/units.h"
-#include "client/render/labels.h"
 
 #define LISTED_BINARIES 5
 /* A working set grows with the samples that it is taken from. */
@@ -106,8 +106,7 @@ static void print_functions(const struct terminal *terminal, const json_t *resul
 		print_sentence(terminal,
 			       xasprintf("Changes are in points, and ~ marks those within sampling noise. Beyond "
 					 "it: %s of %s functions%s.",
-					 count_label(result, "beyond_noise").text,
-					 format_count(compared).text, more));
+					 count_label(result, "beyond_noise").text, format_count(compared).text, more));
 	else
 		print_sentence(terminal,
 			       xasprintf("Changes are in points%s. Shares are of the ranges in branch records, "
@@ -241,27 +240,26 @@ static void print_coverage(const struct terminal *terminal, const json_t *result
 			0);
 }
 
-void diff_print(FILE *out, const json_t *result)
+void diff_print(const struct terminal *terminal, const json_t *result)
 {
-	struct terminal terminal = terminal_for(out);
 	const json_t *binaries = json_object_get(result, "binaries");
 	bool covered = false;
 	json_t *item;
 	size_t i;
 
 	for (size_t side = 0; side < ARRAY_SIZE(sides); side++)
-		print_side(&terminal, result, side);
+		print_side(terminal, result, side);
 	json_array_foreach(json_object_get(result, "notes"), i, item)
-		terminal_print_wrapped(&terminal, json_string_value(item) ?: "", 0);
-	print_functions(&terminal, result);
-	print_binaries(&terminal, binaries);
+		terminal_print_wrapped(terminal, json_string_value(item) ?: "", 0);
+	print_functions(terminal, result);
+	print_binaries(terminal, binaries);
 	json_array_foreach(binaries, i, item) {
 		if (!json_object_get(item, "coverage"))
 			continue;
 		covered = true;
-		print_coverage(&terminal, result, item);
+		print_coverage(terminal, result, item);
 	}
 	if (!covered)
-		terminal_print_wrapped(&terminal,
-				       "Coverage is not compared: no binary that both sides ran was watched.", 0);
+		terminal_print_wrapped(terminal, "Coverage is not compared: no binary that both sides ran was watched.",
+				       0);
 }

@@ -1,6 +1,6 @@
 /* Draws the result of `diff`. */
 #pragma once
 
-#include "common/json.h"
+#include "client/render/terminal.h"
 
-void diff_print(FILE *out, const json_t *result);
+void diff_print(const struct terminal *terminal, const json_t *result);

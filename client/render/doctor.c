@@ -34,7 +34,7 @@ static const char *colour_of(const char *status)
 	return streq(status, "warning") ? "\033[33m" : "\033[1;31m";
 }
 
-void render_doctor(const struct terminal *terminal, const json_t *result)
+void doctor_print(const struct terminal *terminal, const json_t *result)
 {
 	const json_t *checks = json_object_get(result, "checks"), *check;
 	size_t i;

@@ -4,4 +4,4 @@
 #include "client/render/terminal.h"
 
 /* Prints result.checks: a paragraph for each, with its fix below it. */
-void render_doctor(const struct terminal *terminal, const json_t *result);
+void doctor_print(const struct terminal *terminal, const json_t *result);

@@ -1,9 +1,9 @@
 #include "client/render/listings.h"
 
-#include "client/render/table.h"
 #include "client/render/labels.h"
+#include "client/render/table.h"
 
-void render_binaries(const struct terminal *terminal, const json_t *result)
+void binaries_print(const struct terminal *terminal, const json_t *result)
 {
 	static const struct column columns[] = {
 		{ "SAMPLES", COLUMN_NUMBER },
@@ -27,7 +27,7 @@ void render_binaries(const struct terminal *terminal, const json_t *result)
 	table_print(terminal, &table);
 }
 
-void render_hosts(const struct terminal *terminal, const json_t *result)
+void hosts_print(const struct terminal *terminal, const json_t *result)
 {
 	static const struct column columns[] = {
 		{ "HOST", COLUMN_NAME },      { "SAMPLES", COLUMN_NUMBER }, { "BINARIES", COLUMN_NUMBER },
@@ -48,7 +48,7 @@ void render_hosts(const struct terminal *terminal, const json_t *result)
 	table_print(terminal, &table);
 }
 
-void render_processes(const struct terminal *terminal, const json_t *result)
+void processes_print(const struct terminal *terminal, const json_t *result)
 {
 	static const struct column columns[] = {
 		{ "PID", COLUMN_NUMBER }, { "SAMPLES", COLUMN_NUMBER }, { "UID", COLUMN_NUMBER },

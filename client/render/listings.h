@@ -3,8 +3,8 @@
 
 #include "client/render/terminal.h"
 
-void render_binaries(const struct terminal *terminal, const json_t *result);
-void render_hosts(const struct terminal *terminal, const json_t *result);
-void render_processes(const struct terminal *terminal, const json_t *result);
-void render_status(const struct terminal *terminal, const json_t *result);
-void render_status_prometheus(const struct terminal *terminal, const json_t *result);
+void binaries_print(const struct terminal *terminal, const json_t *result);
+void hosts_print(const struct terminal *terminal, const json_t *result);
+void processes_print(const struct terminal *terminal, const json_t *result);
+void status_print(const struct terminal *terminal, const json_t *result);
+void status_print_prometheus(const struct terminal *terminal, const json_t *result);

@@ -1,7 +1,7 @@
 #include "client/render/observed.h"
 
-#include "common/units.h"
 #include "client/render/labels.h"
+#include "common/units.h"
 
 #define MAX_BUILDS_SHOWN 5
 
@@ -39,7 +39,7 @@ static void print_builds(FILE *out, const json_t *builds)
 	fputc('\n', out);
 }
 
-void render_observed(const struct terminal *terminal, const json_t *observed)
+void observed_print(const struct terminal *terminal, const json_t *observed)
 {
 	const json_t *caveats = json_object_get(observed, "caveats");
 	FILE *out = terminal->out;

@@ -4,4 +4,4 @@
 #include "client/render/terminal.h"
 
 /* Prints a binary's `observed` (see analysis/coverage.h) in whole lines. The caller prints the heading. */
-void render_observed(const struct terminal *terminal, const json_t *observed);
+void observed_print(const struct terminal *terminal, const json_t *observed);

@@ -1,11 +1,11 @@
 #include <stdarg.h>
 
+#include "client/render/labels.h"
 #include "client/render/listings.h"
 #include "client/render/watches.h"
 #include "common/tally.h"
 #include "common/text.h"
 #include "common/units.h"
-#include "client/render/labels.h"
 
 #define LABEL_WIDTH 11
 #define MAX_ROWS 8
@@ -71,8 +71,9 @@ static void print_disk(const struct terminal *terminal, const json_t *disk)
 	if (!disk)
 		return;
 	print_line(terminal, "Disk", "%s of %s (main file %s, WAL %s, binaries %s); kept for %s",
-		   size_label(disk, "bytes").text, size_label(disk, "limit_bytes").text, size_label(disk, "database_bytes").text,
-		   size_label(disk, "wal_bytes").text, size_label(disk, "cache_bytes").text,
+		   size_label(disk, "bytes").text, size_label(disk, "limit_bytes").text,
+		   size_label(disk, "database_bytes").text, size_label(disk, "wal_bytes").text,
+		   size_label(disk, "cache_bytes").text,
 		   format_duration((int64_t)json_get_count(disk, "retention_seconds") * NS_PER_SECOND).text);
 	if (json_get_count(disk, "windows_rolled_up_early") || json_get_count(disk, "samples_dropped") ||
 	    json_get_count(disk, "cache_bytes_dropped") || json_get_count(disk, "evidence_dropped"))
@@ -97,9 +98,8 @@ static void print_budgets(const struct terminal *terminal, const json_t *daemon)
 	if (json_get_count(cpu, "limit_hz"))
 		print_line(terminal, "", "lowered from %s to %s Hz by cpu_budget, until there is room again",
 			   count_label(daemon, "configured_frequency_hz").text, count_label(cpu, "limit_hz").text);
-	print_line(terminal, "Memory", "%s resident; %s of %s descriptors",
-		   size_label(daemon, "resident_bytes").text, count_label(daemon, "descriptors").text,
-		   count_label(daemon, "max_descriptors").text);
+	print_line(terminal, "Memory", "%s resident; %s of %s descriptors", size_label(daemon, "resident_bytes").text,
+		   count_label(daemon, "descriptors").text, count_label(daemon, "max_descriptors").text);
 }
 
 static void print_daemon(const struct terminal *terminal, const json_t *daemon)
@@ -109,8 +109,8 @@ static void print_daemon(const struct terminal *terminal, const json_t *daemon)
 	print_targets(terminal, daemon);
 	print_plan(terminal, daemon);
 	print_line(terminal, "This run", "%s samples, %s lost, %s dropped; %.2f s of CPU",
-		   count_label(daemon, "samples").text, count_label(daemon, "lost").text, count_label(daemon, "dropped").text,
-		   json_get_real(daemon, "cpu_seconds"));
+		   count_label(daemon, "samples").text, count_label(daemon, "lost").text,
+		   count_label(daemon, "dropped").text, json_get_real(daemon, "cpu_seconds"));
 	if (streq(json_get_text(daemon, "mode"), "branches"))
 		print_line(terminal, "", "%s branch entries", count_label(daemon, "branch_entries").text);
 	if (json_get_count(daemon, "resyncs"))
@@ -204,7 +204,7 @@ static void print_watches(const struct terminal *terminal, const json_t *result)
 	}
 }
 
-void render_status(const struct terminal *terminal, const json_t *result)
+void status_print(const struct terminal *terminal, const json_t *result)
 {
 	const json_t *daemon = json_object_get(result, "daemon"), *database = json_object_get(result, "database");
 	const json_t *accounting = json_object_get(result, "accounting"), *events = json_object_get(result, "events");

@@ -226,7 +226,7 @@ static void put_findings(struct exposition *exposition, const json_t *findings)
 	}
 }
 
-void render_status_prometheus(const struct terminal *terminal, const json_t *result)
+void status_print_prometheus(const struct terminal *terminal, const json_t *result)
 {
 	const json_t *daemon = json_object_get(result, "daemon"), *density = json_object_get(result, "density");
 	json_auto_t *written = json_object();

@@ -134,7 +134,7 @@ static void test_text_wraps_but_keeps_commands_whole(void **state)
 	size_t size;
 	const struct terminal terminal = { .out = open_memstream(&text, &size), .columns = 36 };
 
-	render_doctor(&terminal, result);
+	doctor_print(&terminal, result);
 	assert_int_equal(fclose(terminal.out), 0);
 	assert_string_equal(text, "ok       fine\n"
 				  "warning  the whole host cannot be\n"
