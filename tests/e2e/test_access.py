@@ -5,13 +5,13 @@ import os
 import select
 import shutil
 import socket
-import sqlite3
 import stat
 import tempfile
 from pathlib import Path
 
 import pytest
 from support import BUILD_DIR, Profctl, need, need_root, run, wait_until
+from support.database import db_dump
 from support.workload import OTHER, WORK
 
 GROUP, ALICE, BOB, CAROL = 61000, 61001, 61002, 61003
@@ -92,11 +92,6 @@ def readable(clients):
     return len(poller.poll(0))
 
 
-def dump(daemon):
-    with contextlib.closing(sqlite3.connect(f"file:{daemon.db}?mode=ro", uri=True)) as database:
-        return list(database.iterdump())
-
-
 def test_members_may_query_and_others_get_nothing(serve, ask_as, connect):
     daemon = serve()
     assert "heavy" in ask_as(daemon, "top").stdout
@@ -128,7 +123,7 @@ def test_members_change_nothing_and_have_no_path_opened(serve, ask_as, connect, 
         assert reply(connect(daemon, ALICE, {"method": method}))["error"]["code"] == code
 
     def stored():
-        return [line for line in dump(daemon) if not any(t in line for t in ("time_window", "accounting"))]
+        return [line for line in db_dump(daemon.db) if not any(t in line for t in ("time_window", "accounting"))]
     daemon.run("status")
     before = stored()
     # A copy is recognised by its content, so this would succeed if the daemon opened the path.

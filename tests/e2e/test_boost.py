@@ -1,16 +1,14 @@
 """profctl boost: more samples for a while, and the same shares."""
-import sqlite3
-
 import pytest
 
 from support import Profctl, wait_until
+from support.database import db_rows
 from support.workload import WORK, WORK_MS, assert_amount
 
 
 def samples_by_rate(daemon):
     daemon.json("status")
-    with sqlite3.connect(daemon.db) as connection:
-        return dict(connection.execute("SELECT frequency_hz, sum(samples) FROM samples GROUP BY 1"))
+    return dict(db_rows(daemon.db, "SELECT frequency_hz, sum(samples) FROM samples GROUP BY 1"))
 
 
 def test_a_boost_reaches_earlier_children_and_leaves_them_sampled(attach, workload):

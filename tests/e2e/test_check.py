@@ -1,15 +1,14 @@
 """Each finding of `profctl check` is provoked, and healthy profiles raise no error."""
-import contextlib
 import json
 import platform
 import re
 import shutil
-import sqlite3
 import struct
 
 import pytest
 
 from support import ARCHITECTURES, Profctl, llvm_tool, need, perf_data, run
+from support.database import db_edit
 from support.environment import CHECKOUT
 from support.trace import Mode
 
@@ -32,8 +31,7 @@ class Checked(Profctl):
         return {each["id"]: each for each in reversed(found)}
 
     def sql(self, statement):
-        with contextlib.closing(sqlite3.connect(self.db)) as connection, connection:
-            connection.execute(statement)
+        db_edit(self.db, statement)
 
 
 @pytest.fixture

@@ -5,11 +5,11 @@ import os
 import shutil
 import signal
 import socket
-import sqlite3
 
 import pytest
 
 from support import BUILD_DIR, Profctl, profctl, run, wait_until
+from support.database import db_edit, db_rows
 from support.workload import WORK, Profile
 
 
@@ -19,11 +19,6 @@ def busy(attach, workload):
     process, daemon = attach(workload, "wait", WORK, "wait")
     process.step()
     return process, daemon
-
-
-def rows(db, statement):
-    with contextlib.closing(sqlite3.connect(f"file:{db}?mode=ro", uri=True)) as connection:
-        return connection.execute(statement).fetchall()
 
 
 def converse(daemon, data):
@@ -77,8 +72,7 @@ def test_a_killed_daemon_restarts_over_its_socket_and_knows_its_process(busy):
 ])
 def test_a_foreign_or_newer_database_is_refused_untouched(tmp_path, prepare, complaint):
     db = tmp_path / "other.db"
-    with contextlib.closing(sqlite3.connect(db)) as connection:
-        connection.executescript(prepare)
+    db_edit(db, prepare)
     before = db.read_bytes()
     assert complaint in profctl("--db", db, "top", status=1).stderr
     assert complaint in profctl("--db", db, "record", "true", status=1).stderr
@@ -89,12 +83,12 @@ def test_the_views_agree_with_the_commands(busy, workload):
     process, daemon = busy
     status = daemon.json("status")
     assert sum(status["accounting"].values()) == status["samples"] == status["daemon"]["samples"]
-    assert rows(daemon.db, "SELECT sum(samples) FROM samples") == [(status["samples"],)]
-    assert set(rows(daemon.db, "SELECT path, samples FROM binaries")) == {
+    assert db_rows(daemon.db, "SELECT sum(samples) FROM samples") == [(status["samples"],)]
+    assert set(db_rows(daemon.db, "SELECT path, samples FROM binaries")) == {
         (b["path"], b["samples"]) for b in daemon.json("binaries")["binaries"]}
-    assert rows(daemon.db, "SELECT pid, executable FROM processes") == [(process.pid, str(workload))]
-    assert rows(daemon.db, "SELECT host_name FROM hosts") == [(os.uname().nodename,)]
-    assert rows(daemon.db, "SELECT * FROM losses") == []
+    assert db_rows(daemon.db, "SELECT pid, executable FROM processes") == [(process.pid, str(workload))]
+    assert db_rows(daemon.db, "SELECT host_name FROM hosts") == [(os.uname().nodename,)]
+    assert db_rows(daemon.db, "SELECT * FROM losses") == []
 
 
 def test_reports_are_recomputed_only_for_changed_counts(attach, workload, compile_program):
@@ -105,8 +99,8 @@ def test_reports_are_recomputed_only_for_changed_counts(attach, workload, compil
     def current(path):
         """When the kept heatmap was computed, if it has all the samples."""
         samples = daemon.json("binaries", "--binary", path)["binaries"][0]["samples"]
-        return rows(daemon.db, f"SELECT computed FROM reports WHERE method = 'heatmap' AND path = '{path}'"
-                               f" AND json_extract(result, '$.basis.samples') = {samples}")
+        return db_rows(daemon.db, f"SELECT computed FROM reports WHERE method = 'heatmap' AND path = '{path}'"
+                       f" AND json_extract(result, '$.basis.samples') = {samples}")
 
     process.step()
     first = wait_until(lambda: current(library), "the library's heatmap")
@@ -146,8 +140,9 @@ def test_a_period_selects_its_windows(attach, workload):
     process, daemon = attach(workload, "wait work 50 wait work 50 wait")
     process.step()
     first = daemon.json("status")["samples"]
-    middle, = rows(daemon.db, "SELECT strftime('%Y-%m-%dT%H:%M:%fZ', max(until) + 0.002, 'unixepoch') FROM samples")[0]
-    wait_until(lambda: daemon.run("top", "--since", middle, status=1) and rows(
+    middle, = db_rows(daemon.db, "SELECT strftime('%Y-%m-%dT%H:%M:%fZ', max(until) + 0.002, 'unixepoch')"
+                                 " FROM samples")[0]
+    wait_until(lambda: daemon.run("top", "--since", middle, status=1) and db_rows(
         daemon.db, f"SELECT julianday('now') > julianday('{middle}')")[0][0])
     daemon.run("status")
     process.step()
@@ -161,7 +156,7 @@ def test_a_hangup_loses_nothing(attach, workload):
     process.step()
     daemon.process.send_signal(signal.SIGHUP)
     daemon.stop()
-    assert rows(daemon.db, "SELECT sum(samples) > 100 FROM samples") == [(1,)]
+    assert db_rows(daemon.db, "SELECT sum(samples) > 100 FROM samples") == [(1,)]
 
 
 def test_status_says_that_a_target_has_exited(attach, workload):

@@ -1,17 +1,11 @@
 """That a function ran stays known when its samples are gone."""
-import sqlite3
-
 from support import Profctl, wait_until
+from support.database import db_edit, db_rows
 from support.workload import WORK
 
 
 def functions(source, program):
     return {f["name"]: f for f in source.json("coverage", "--binary", program)["binaries"][0]["functions"]}
-
-
-def query(daemon, text):
-    with sqlite3.connect(daemon.db) as connection:
-        return connection.execute(text).fetchall()
 
 
 def test_evidence_counts_each_sample_once_and_outlives_it(attach, workload):
@@ -21,11 +15,11 @@ def test_evidence_counts_each_sample_once_and_outlives_it(attach, workload):
         process.step()
         samples = {f["name"]: f["samples"] for f in daemon.json("top", "--binary", workload)["functions"]}
         assert functions(daemon, workload)["heavy"]["samples"] == samples["heavy"]
-        wait_until(lambda: query(daemon, "SELECT 1 FROM evidence JOIN binaries USING (binary_id)"
-                                         f" WHERE path = '{workload}' AND time_ns / 1e9 >="
+        wait_until(lambda: db_rows(daemon.db, "SELECT 1 FROM evidence JOIN binaries USING (binary_id)"
+                                   f" WHERE path = '{workload}' AND time_ns / 1e9 >="
                                          f" (SELECT max(until) FROM samples WHERE path = '{workload}')"), "evidence")
-    wait_until(lambda: query(daemon, "SELECT 1 FROM reports WHERE method = 'coverage'"), "the scheduled report")
+    wait_until(lambda: db_rows(daemon.db, "SELECT 1 FROM reports WHERE method = 'coverage'"), "the scheduled report")
     daemon.stop()
-    query(daemon, "DELETE FROM chunk")
+    db_edit(daemon.db, "DELETE FROM chunk")
     heavy = functions(Profctl("--db", daemon.db), workload)["heavy"]
     assert (heavy["state"], heavy["samples"]) == ("executed", samples["heavy"])

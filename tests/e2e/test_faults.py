@@ -13,20 +13,11 @@ from pathlib import Path
 import pytest
 
 from support import BUILD_DIR, Daemon, need, need_root, run, wait_until
+from support.database import db_edit, db_rows
 from support.kills import inspect_copy, kill_repeatedly
 from support.workload import LIBRARY, WORK, Profile, assert_amount
 
 DAY = 86400
-
-
-def rows(db, statement):
-    with contextlib.closing(sqlite3.connect(f"file:{db}?mode=ro", uri=True)) as connection:
-        return connection.execute(statement).fetchall()
-
-
-def edit(db, script):
-    with contextlib.closing(sqlite3.connect(db)) as connection:
-        connection.executescript(script)
 
 
 class Faults:
@@ -58,7 +49,7 @@ def test_kills_leave_a_sound_database_with_all_that_was_flushed(attach, workload
 def test_samples_are_flushed_without_being_asked_for(attach, workload):
     process, daemon = attach(workload, "wait", WORK, "wait", flush_interval="50ms")
     process.step()
-    wait_until(lambda: rows(daemon.db, "SELECT total(samples) FROM samples")[0][0] > 480, "a flush")
+    wait_until(lambda: db_rows(daemon.db, "SELECT total(samples) FROM samples")[0][0] > 480, "a flush")
     daemon.kill()
     assert_amount(inspect_copy(daemon.db), 200)
 
@@ -138,7 +129,7 @@ def test_a_first_start_on_a_full_disk_says_so_and_spoils_nothing(start_workload,
 
 def spoil(db, table):
     """Overwrites the root page of a table, or for None the file's header."""
-    page = rows(db, f"SELECT rootpage FROM sqlite_schema WHERE name = '{table}'")[0][0] if table else 1
+    page = db_rows(db, f"SELECT rootpage FROM sqlite_schema WHERE name = '{table}'")[0][0] if table else 1
     with db.open("r+b") as file:
         file.seek((page - 1) * 4096)
         file.write(b"\xa5" * 4096)
@@ -150,14 +141,14 @@ def used(attach, workload):
     process, daemon = attach(workload, "wait work 30 wait", WORK, "wait", flush_interval="50ms")
     process.step()
     daemon.stop()
-    edit(daemon.db, f"INSERT INTO watch VALUES ('{daemon.db.parent}/absent', 1)")
+    db_edit(daemon.db, f"INSERT INTO watch VALUES ('{daemon.db.parent}/absent', 1)")
     return process, daemon
 
 
 def assert_begun_anew(daemon, watches=1):
     assert "DATABASE LOST" in daemon.log
     assert "DATABASE LOST" in daemon.run("status").stdout
-    assert rows(daemon.db, "SELECT path FROM watch") == [(f"{daemon.db.parent}/absent",)] * watches
+    assert db_rows(daemon.db, "SELECT path FROM watch") == [(f"{daemon.db.parent}/absent",)] * watches
 
 
 @pytest.mark.parametrize("table, watches", [("chunk", 1), ("watch", 0), (None, 0)])
@@ -187,7 +178,7 @@ def test_damage_found_later_is_set_aside_with_the_log(used, finder):
             daemon.run("top", status=1)
         else:
             # Another connection's write makes the daemon drop the pages that it has cached.
-            edit(daemon.db, "UPDATE watch SET added_ns = 2")
+            db_edit(daemon.db, "UPDATE watch SET added_ns = 2")
             process.step()
         assert daemon.process.wait(60) == 1
     assert Path(f"{daemon.db}.damaged-1").read_bytes() == damaged
@@ -274,11 +265,11 @@ def test_clock_steps_lose_and_double_nothing(attach, workload, faults):
         heavy = Profile(daemon).functions[str(workload), "heavy"]
         covered = daemon.json("coverage", "--binary", workload)["binaries"][0]["functions"]
         assert [f["samples"] for f in covered if f["name"] == "heavy"] == [heavy]
-        wait_until(lambda: not rows(daemon.db, f"""
+        wait_until(lambda: not db_rows(daemon.db, f"""
             SELECT 1 FROM chunk c JOIN merge_unit u ON u.id = unit_id JOIN time_window w ON w.id = window_id
             JOIN binary b ON b.id = u.binary_id LEFT JOIN evidence e USING (binary_id, origin_id)
             WHERE path = '{workload}' AND end_ns > ifnull(time_ns, 0)"""), "evidence")
-    assert rows(daemon.db, "SELECT * FROM samples WHERE until - since NOT BETWEEN 0 AND 60") == []
+    assert db_rows(daemon.db, "SELECT * FROM samples WHERE until - since NOT BETWEEN 0 AND 60") == []
     assert len(daemon.json("processes")["processes"]) == 1
 
 

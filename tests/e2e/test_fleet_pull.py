@@ -2,7 +2,6 @@
 import http.server
 import json
 import random
-import sqlite3
 import threading
 import urllib.request
 
@@ -10,6 +9,7 @@ import pytest
 
 from support import Profctl, need_root, profctl
 from support.clickhouse import free_port
+from support.database import db_rows
 from support.trace import Mode
 
 DAY_NS = 86400 * 10**9
@@ -69,8 +69,7 @@ class Fleet:
                     mark_samples=[0])
 
     def rows(self, statement):
-        with sqlite3.connect(self.path) as database:
-            return database.execute(statement).fetchall()
+        return db_rows(self.path, statement)
 
     def samples(self, *selector):
         self.pull(*selector)

@@ -1,11 +1,11 @@
 """What an import does to the database, and how it finds binaries. The formats have tests of their own."""
 import os
 import shutil
-import sqlite3
 
 import pytest
 
 from support import Profctl, need, run
+from support.database import db_dump
 from support.workload import OTHER
 
 
@@ -21,11 +21,6 @@ def build_id(program):
 
 def hottest(database, *selector):
     return database.json("top", *selector)["functions"][0]["name"]
-
-
-def dump(path):
-    with sqlite3.connect(path) as connection:
-        return list(connection.iterdump())
 
 
 @pytest.fixture
@@ -69,10 +64,10 @@ def test_one_bad_file_keeps_all_out(database, program, recording, tmp_path):
     database.run("import", recording, tmp_path / "bad", status=1)
     assert not (tmp_path / "db").exists()
     database.run("import", perf_record(program, tmp_path / "second"))
-    before = dump(tmp_path / "db")
+    before = db_dump(tmp_path / "db")
     for bad in ("bad", "absent", "bin"):
         assert str(tmp_path / bad) in database.run("import", recording, tmp_path / bad, status=1).stderr
-    assert dump(tmp_path / "db") == before
+    assert db_dump(tmp_path / "db") == before
 
 
 @pytest.mark.parametrize("flags", [(), ("-B",)], ids=["build-id", "no build-id"])

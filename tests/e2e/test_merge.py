@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from support import Daemon, Profctl, need, process_group, profctl, run
+from support.database import db_edit
 from support.workload import OTHER, Workload, script
 
 HOSTS = ("ant", "bee", "cat")
@@ -130,8 +131,7 @@ def edited(text):
     def edit(path):
         sql(path, "VACUUM")
         sql(path, "PRAGMA journal_mode = WAL")
-        with contextlib.closing(sqlite3.connect(path)) as database:
-            database.executescript(text)
+        db_edit(path, text)
     return edit
 
 

@@ -1,7 +1,6 @@
 """The HTML page of `report` and `heatmap --format html`, used in headless Chromium as a reader would."""
 import re
 import shutil
-import sqlite3
 import subprocess
 import tempfile
 from pathlib import Path
@@ -11,6 +10,7 @@ import pytest
 
 from support import Daemon, Profctl, need, need_root, process_group, run
 from support.browser import open_browser
+from support.database import db_edit
 
 IDLE = 300
 # As linked, and as shown.
@@ -222,9 +222,8 @@ def test_heat_over_time_tells_the_two_phases_apart(page, app):
 def test_slices_count_overlapping_windows_once(app, tmp_path):
     """As the windows of several hosts do."""
     shutil.copy(app.db, tmp_path / "overlapping.db")
-    with sqlite3.connect(tmp_path / "overlapping.db") as db:
-        db.execute("UPDATE time_window SET end_ns = (SELECT max(end_ns) FROM time_window) WHERE end_ns > 0")
-    db.close()
+    db_edit(tmp_path / "overlapping.db",
+            "UPDATE time_window SET end_ns = (SELECT max(end_ns) FROM time_window) WHERE end_ns > 0")
     slices = []
     for ctl in (app.ctl, Profctl("--db", tmp_path / "overlapping.db")):
         (binary,) = ctl.json("heatmap", "--format", "html", "--binary", app.program)["page"]["binaries"]

@@ -2,13 +2,13 @@
 import bisect
 import json
 import random
-import sqlite3
 import struct
 from collections import Counter
 
 import pytest
 
 from support import Profctl
+from support.database import db_rows
 from support import perf_data as pd
 
 PLAIN = [pd.mmap(1, "/absent/a"), *(pd.sample(time) for time in range(2, 12))]
@@ -35,8 +35,7 @@ class Importer(Profctl):
         return {binary["path"]: binary[field] for binary in self.json("binaries")["binaries"]}
 
     def sql(self, query):
-        with sqlite3.connect(self.folder / "db") as connection:
-            return connection.execute(query).fetchall()
+        return db_rows(self.folder / "db", query)
 
 
 @pytest.fixture

@@ -1,14 +1,13 @@
 """`profctl push` against a real server. What arrives is compared with the SQLite views of what was sent."""
-import contextlib
 import json
 import os
 import shutil
-import sqlite3
 import subprocess
 
 import pytest
 from support import BUILD_DIR, Profctl, need, need_root, process_group, run, wait_until
 from support.clickhouse import ClickHouse
+from support.database import db_edit, db_rows
 from support.relay import Relay
 from support.workload import script
 
@@ -48,11 +47,6 @@ def recorded(compile_program, tmp_path_factory):
     return db
 
 
-def edit(db, statements):
-    with contextlib.closing(sqlite3.connect(db)) as connection:
-        connection.executescript(statements)
-
-
 def push(source, url, database, *flags, **settings):
     return source.run("push", "--clickhouse", url, "--database", database, "--json", *flags, **settings)
 
@@ -62,9 +56,8 @@ def pushed(*arguments, **settings):
 
 
 def local_totals(db):
-    with contextlib.closing(sqlite3.connect(f"file:{db}?mode=ro", uri=True)) as connection:
-        rows = connection.execute("SELECT identity, sum(s.samples), sum(period) FROM samples s"
-                                  " JOIN binaries USING (binary_id) GROUP BY 1").fetchall()
+    rows = db_rows(db, "SELECT identity, sum(s.samples), sum(period) FROM samples s"
+                       " JOIN binaries USING (binary_id) GROUP BY 1")
     assert rows
     return {identity: (samples, samples, period) for identity, samples, period in rows}
 
@@ -113,8 +106,7 @@ def test_new_samples_replace_the_day_and_the_evidence(server, attach, workload):
 
 def test_a_roll_up_changes_no_total(server, attach, workload, start_daemon):
     def windows():
-        with contextlib.closing(sqlite3.connect(f"file:{daemon.db}?mode=ro", uri=True)) as connection:
-            return connection.execute("SELECT count(DISTINCT window_id) FROM chunk").fetchone()[0]
+        return db_rows(daemon.db, "SELECT count(DISTINCT window_id) FROM chunk")[0][0]
 
     database = server.new_database()
     running, daemon = attach(workload, "wait work 30 wait work 30 wait work 30 wait")
@@ -122,8 +114,8 @@ def test_a_roll_up_changes_no_total(server, attach, workload, start_daemon):
         running.step()
         daemon.run("status")
     daemon.stop()
-    edit(daemon.db, "UPDATE time_window SET start_ns = start_ns - 3 * 86400000000000,"
-                    " end_ns = end_ns - 3 * 86400000000000; UPDATE merge_unit SET day = day - 3")
+    db_edit(daemon.db, "UPDATE time_window SET start_ns = start_ns - 3 * 86400000000000,"
+            " end_ns = end_ns - 3 * 86400000000000; UPDATE merge_unit SET day = day - 3")
     source, totals, before = Profctl("--db", daemon.db), local_totals(daemon.db), windows()
     pushed(source, server.url, database)
     later = start_daemon("--pid", running.pid, db=daemon.db, analysis_interval="100ms")
@@ -152,7 +144,7 @@ def test_the_best_names_win_in_any_order(server, recorded, tmp_path):
     for number, order in enumerate((ranked, ranked[::-1])):
         db, database = shutil.copy(recorded, tmp_path / f"{number}.db"), server.new_database()
         for count, (names, owner) in enumerate(order, 1):
-            edit(db, f"UPDATE layout SET names = {names}, owner_uid = {owner}")
+            db_edit(db, f"UPDATE layout SET names = {names}, owner_uid = {owner}")
             pushed(Profctl("--db", db), server.url, database, "--binary", "workload")
             kept = server.query("SELECT names, owner_uid FROM profd1_binaries FINAL", database=database)
             assert tuple(map(int, kept.split())) == min(order[:count], key=ranked.index)
@@ -170,7 +162,7 @@ def test_a_month_can_be_dropped_with_its_receipts(server, recorded):
 
 def test_many_items_go_in_pages_and_a_selector_narrows_them(server, recorded, tmp_path):
     db, database = shutil.copy(recorded, tmp_path), server.new_database()
-    edit(db, MANY_DAYS + "INSERT INTO binary_path SELECT id, '/a''b\\x0a\\ %é)' FROM binary WHERE kind = 'file'")
+    db_edit(db, MANY_DAYS + "INSERT INTO binary_path SELECT id, '/a''b\\x0a\\ %é)' FROM binary WHERE kind = 'file'")
     source = Profctl("--db", db)
     assert pushed(source, server.url, database, "--binary", "workload", "--since", "1h")["sent"]["binaries"] == 1
     assert pushed(source, server.url, database, "--since", "10d")["sent"]["counts"] < 30
@@ -270,5 +262,5 @@ def test_neither_a_redirect_nor_a_proxy_is_followed(server, recorded):
 
 def test_sums_are_not_pushed(server, recorded, tmp_path):
     db = shutil.copy(recorded, tmp_path)
-    edit(db, "UPDATE origin SET kind = 'sum'")
+    db_edit(db, "UPDATE origin SET kind = 'sum'")
     assert "count twice" in push(Profctl("--db", db), server.url, "default", status=1).stderr

@@ -1,13 +1,12 @@
 """`profctl watch` and `record --probe`: what is armed when, and that no time counts in which it was not."""
-import contextlib
 import os
 import shutil
-import sqlite3
 import subprocess
 from pathlib import Path
 
 import pytest
 from support import BUILD_DIR, Profctl, llvm_tool, need_root, profctl, run, wait_until
+from support.database import db_rows
 
 ARMED, OFF, OVER_MEMORY, OVER_EXEC_RATE, OVER_TRAP_RATE = range(5)
 STEPS = set(range(10, 100))
@@ -79,16 +78,11 @@ def assert_ran(source, path, ran):
     assert {n: found[f"step_{n}"] for n in STEPS} == {n: "executed" if n in ran else "never-entered" for n in STEPS}
 
 
-def sql(daemon, text):
-    with contextlib.closing(sqlite3.connect(f"file:{daemon.db}?mode=ro", uri=True)) as database:
-        return database.execute(text).fetchall()
-
-
 def periods(daemon):
     """(state, start, end, watched time), after checking that no time counts twice or without probes."""
     if daemon.process.poll() is None:
         daemon.run("watch")
-    rows = sql(daemon, "SELECT state, start_ns, end_ns, loaded_ns, evidence_id FROM watch_period ORDER BY 5, 2")
+    rows = db_rows(daemon.db, "SELECT state, start_ns, end_ns, loaded_ns, evidence_id FROM watch_period ORDER BY 5, 2")
     assert all(0 <= loaded <= (end - start if state == ARMED else 0) for state, start, end, loaded, _ in rows)
     assert all(a[2] <= b[1] for a, b in zip(rows, rows[1:]) if a[4] == b[4])
     return [row[:4] for row in rows]
@@ -156,7 +150,7 @@ def test_deploy_arms_the_new_build_and_keeps_the_old_while_it_runs(build, serve,
     old.finish()
     wait_for_watches(daemon, "armed")
 
-    (old_id,), (new_id,) = sql(daemon, "SELECT build_id FROM binary JOIN survey ON binary_id = id ORDER BY id")
+    (old_id,), (new_id,) = db_rows(daemon.db, "SELECT build_id FROM binary JOIN survey ON binary_id = id ORDER BY id")
     assert_ran(daemon, old_id, {10})
     assert_ran(daemon, new_id, {20})
     if deploy == "rename":
@@ -183,7 +177,7 @@ def test_overwrite_in_place_never_meets_the_old_probes(build, serve, blind_daemo
     assert run([app], input="run 10 99 3\n").stdout == expected
     assert "changed in place" in daemon.log
     wait_for_watches(daemon, "armed")
-    assert periods(daemon)[1][0] == OFF and len(sql(daemon, "SELECT * FROM evidence WHERE source = 1")) == 2
+    assert periods(daemon)[1][0] == OFF and len(db_rows(daemon.db, "SELECT * FROM evidence WHERE source = 1")) == 2
 
 
 def test_overwrite_is_noticed_without_a_lease(build, blind_daemon):
@@ -295,10 +289,10 @@ def test_sampled_copy_is_reported_and_what_it_ran_needs_no_probe(build, serve, s
     assert daemon.json("watch", app)["watches"][0]["known"]
     watched.ask("run 11 11 2000000")
     daemon.run("status")
-    assert sql(daemon, "SELECT path FROM unwatched_copy") == []
+    assert db_rows(daemon.db, "SELECT path FROM unwatched_copy") == []
     unwatched.ask("run 10 10 2000000")
     daemon.run("status")
-    assert sql(daemon, "SELECT path FROM unwatched_copy") == [(str(copy),)]
+    assert db_rows(daemon.db, "SELECT path FROM unwatched_copy") == [(str(copy),)]
 
 
 def test_configured_paths_are_armed_at_start_or_when_they_appear(build, serve, blind_daemon, tmp_path):
@@ -315,7 +309,7 @@ def test_path_that_the_daemon_sees_otherwise_is_armed_but_not_followed(build, bl
     with app.open() as file:
         result = daemon.run("watch", "/proc/self/fd/0", stdin=file)
     assert " armed, " in result.stdout and "does not find this file" in result.stderr
-    assert sql(daemon, "SELECT * FROM watch") == []
+    assert db_rows(daemon.db, "SELECT * FROM watch") == []
 
 
 def test_refusals_name_their_cause(build, blind_daemon, tmp_path):
@@ -342,8 +336,7 @@ def test_record_probes_a_command_from_its_exec(build, tmp_path):
                      env=os.environ | {"PATH": f"/nonexistent:{tmp_path}"})
     assert result.stdout == plain and "deadcode" in result.stderr
     assert_ran(Profctl("--db", database), app, {10, 11, 12})
-    with contextlib.closing(sqlite3.connect(database)) as connection:
-        assert connection.execute("SELECT * FROM watch").fetchall() == []
+    assert db_rows(database, "SELECT * FROM watch") == []
 
 
 def test_record_probes_a_running_process(build, serve, tmp_path):

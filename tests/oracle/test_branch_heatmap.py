@@ -1,7 +1,8 @@
 """Heatmaps of traced programs, against llvm-bolt-heatmap's from the same perf.data and against the trace."""
 import pytest
 
-from support import ARCHITECTURES, Profctl, llvm_tool, run
+from support import ARCHITECTURES, llvm_tool, run
+from support.product import imported
 from support.trace import Mode
 
 FLAGS = {"pie": ("-fpie", "-pie"), "fixed": ("-fno-pie", "-no-pie"), "static": ("-static",)}
@@ -9,14 +10,8 @@ FLAGS = {"pie": ("-fpie", "-pie"), "fixed": ("-fno-pie", "-no-pie"), "static": (
 pytestmark = [pytest.mark.parametrize("architecture", ARCHITECTURES), pytest.mark.usefixtures("build_dir")]
 
 
-def imported(traced, folder):
-    ctl = Profctl("--db", folder / "profd.db")
-    ctl.run("import", traced.perf_data)
-    return ctl
-
-
 def assert_same_cdf(traced, binary, folder, *bolt_flags):
-    imported(traced, folder).run("heatmap", "--binary", binary, "--format", "bolt", "--output", folder / "ours")
+    imported(folder / "profd.db", traced.perf_data).run("heatmap", "--binary", binary, "--format", "bolt", "--output", folder / "ours")
     run([llvm_tool("llvm-bolt-heatmap"), binary, "-p", traced.perf_data, "-o", folder / "bolt", *bolt_flags],
         timeout=60, max_file_bytes=16 << 20)
     ours, bolt = ((folder / name).read_text().splitlines() for name in ("ours.csv", "bolt.csv"))
@@ -50,7 +45,7 @@ def test_cdf_of_ip_samples(compile_program, trace, tmp_path, architecture):
 def test_the_hot_bytes_are_those_that_ran(compile_program, trace, tmp_path, architecture):
     program = compile_program("branchy.c", *FLAGS["pie"], architecture=architecture)
     traced = trace(program, mode=Mode.EVERY_RANGE)
-    (report,) = imported(traced, tmp_path).json("heatmap", "--binary", program, "--block-size", 1)["binaries"]
+    (report,) = imported(tmp_path / "profd.db", traced.perf_data).json("heatmap", "--binary", program, "--block-size", 1)["binaries"]
     heat = {int(address, 16): count for address, count in report["buckets"]}
     truth = traced.truth()
     assert set(heat) == {address for first, last in truth.ranges for address in range(first, last + 1)}

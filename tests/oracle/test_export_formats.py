@@ -8,6 +8,7 @@ import pytest
 
 from support import ARCHITECTURES, Profctl, llvm_tool, need, run
 from support.environment import PROGRAMS_DIR
+from support.product import imported
 from support.product import FREQUENCY_HZ
 from support.trace import Mode
 
@@ -17,18 +18,12 @@ BOTH_MODES = pytest.mark.parametrize("mode", [Mode.SAMPLED, Mode.IP], ids=["bran
 pytestmark = pytest.mark.usefixtures("build_dir")
 
 
-def imported(perf_data, folder):
-    ctl = Profctl("--db", folder / "profd.db")
-    ctl.run("import", perf_data)
-    return ctl
-
-
 class Exported:
     """A perf.data or a daemon's samples, exported to a file whose name needs quoting."""
 
     def __init__(self, source, folder, format_name, *selector):
         self.folder, self.file = folder, folder / "the profile"
-        self.ctl = source if isinstance(source, Profctl) else imported(source, folder)
+        self.ctl = source if isinstance(source, Profctl) else imported(folder / "profd.db", source)
         self.reply = self.ctl.json("export", "--format", format_name, "--output", self.file, *selector)
         self.warnings = "\n".join(self.reply.get("warnings", []))
 
@@ -41,7 +36,7 @@ class Exported:
 
 
 def refusal(traced, folder, format_name):
-    ctl = imported(traced.perf_data, folder)
+    ctl = imported(folder / "profd.db", traced.perf_data)
     result = ctl.run("export", "--format", format_name, "--binary", traced.program, "--output", folder / "out",
                      status=1)
     assert not (folder / "out").exists()

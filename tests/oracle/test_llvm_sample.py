@@ -6,16 +6,11 @@ import shutil
 
 import pytest
 
-from support import LLVM_DIR, PROGRAMS_DIR, Profctl, llvm_tool, need, run
+from support import LLVM_DIR, PROGRAMS_DIR, llvm_tool, need, run
+from support.product import imported
 from support.trace import Mode
 
 PROFILING = ("-g", "-fdebug-info-for-profiling")
-
-
-def imported(folder, recording, *flags):
-    database = Profctl("--db", folder / "profd.db")
-    database.run("import", recording, *flags)
-    return database
 
 
 def export(database, program, output, **settings):
@@ -32,7 +27,7 @@ def profgen(program, output, *flags):
 
 
 def assert_equals_profgen(folder, program, perf_data, *flags):
-    database = imported(folder, perf_data)
+    database = imported(folder / "db", perf_data)
     export(database, program, folder / "ours")
     script = run([need("perf"), "script", "--show-mmap-events", "-F", "ip,brstack", "-i", perf_data]).stdout
     (folder / "script").write_text(script)
@@ -96,7 +91,7 @@ def test_drops_the_ranges_that_profgen_drops(build, tmp_path):
             start, end = (code[at] + (rng.random() < 0.05) for at in (first, last))
             stacks.append(f" {end:x} {end:#x}/{code[0]:#x}/P/-/-/0 {code[-1]:#x}/{start:#x}/P/-/-/0\n")
     (tmp_path / "script").write_text("".join(stacks))
-    database = imported(tmp_path, tmp_path / "script", "--binary", program)
+    database = imported(tmp_path / "db", tmp_path / "script", "--binary", program)
     assert export(database, program, tmp_path / "ours").stderr.count("do not fit the binary's instructions") == 1
     profgen(program, tmp_path / "theirs", f"--perfscript={tmp_path / 'script'}")
     assert normalized(tmp_path / "ours") == normalized(tmp_path / "theirs")
@@ -105,7 +100,7 @@ def test_drops_the_ranges_that_profgen_drops(build, tmp_path):
 @pytest.mark.parametrize("mode", [Mode.SAMPLED, Mode.IP], ids=["branches", "ip"])
 def test_the_printed_command_applies_samples(build, trace, tmp_path, mode):
     program = build("inlined.cc", *PROFILING, "-funique-internal-linkage-names")
-    database = imported(tmp_path, trace(program, 300, mode=mode).perf_data)
+    database = imported(tmp_path / "db", trace(program, 300, mode=mode).perf_data)
     command = re.search(r"clang -O2 .*", export(database, program, tmp_path / "my profile").stderr)[0]
     remarks = run(["sh", "-c", f"{command} -Rpass-analysis=sample-profile"], cwd=tmp_path,
                   env={"PATH": f"{LLVM_DIR}:{os.environ['PATH']}", "SOURCES": str(PROGRAMS_DIR / "inlined.cc")}).stderr
@@ -130,7 +125,7 @@ def test_ip_samples_give_the_shape_of_the_true_counts(build, trace, tmp_path):
     for mode in (Mode.EVERY_RANGE, Mode.IP):
         folder = tmp_path / mode.name
         folder.mkdir()
-        export(imported(folder, trace(program, 300, mode=mode, period=31).perf_data), program, folder / "profile")
+        export(imported(folder / "db", trace(program, 300, mode=mode, period=31).perf_data), program, folder / "profile")
         counts = line_counts(folder / "profile")
         shares.append({line: count / sum(counts.values()) for line, count in counts.items()})
     assert sum(min(share, shares[1].get(line, 0)) for line, share in shares[0].items()) > 0.9
@@ -145,6 +140,6 @@ def test_ip_samples_give_the_shape_of_the_true_counts(build, trace, tmp_path):
 ])
 def test_says_what_is_wrong_with_the_build(build, trace, tmp_path, flags, status, message):
     program = shutil.copy(build("branchy.c", *flags.split()), tmp_path / "branchy")
-    database = imported(tmp_path, trace(program, 30).perf_data)
+    database = imported(tmp_path / "db", trace(program, 30).perf_data)
     assert export(database, program, tmp_path / "profile", status=status).stderr.count(message) == 1
     assert (tmp_path / "profile").exists() == (status == 0)

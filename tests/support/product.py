@@ -100,3 +100,10 @@ class Daemon(Profctl):
     def _answers(self) -> bool:
         assert self.process.poll() is None, f"profd exited with {self.process.returncode}:\n{self.log}"
         return self.socket.exists() and self.run("status", status=None).returncode == 0
+
+
+def imported(db: Path, *arguments: Any) -> Profctl:
+    """The database `db` after `profctl import ARGUMENTS`."""
+    ctl = Profctl("--db", db)
+    ctl.run("import", *arguments)
+    return ctl
