@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from support import need, need_root, run, wait_until
+from support import missing, need, need_root, run, wait_until
 from support.probes import DRIVER, Prober, Target, file_offset
 
 COUNT = 256
@@ -23,7 +23,7 @@ def program(build_dir, compile_program, tmp_path):
     check = run([DRIVER], status=None)
     if check.returncode:
         assert "cannot be loaded" not in check.stderr
-        pytest.skip(check.stderr)
+        missing(check.stderr)
     return Path(shutil.copy(compile_program("probed.c", "-pthread", f"-DCOUNT={COUNT}", "-DODD"), tmp_path))
 
 
