@@ -32,6 +32,22 @@ static int ask_about_files(const struct options *given, json_t *params, json_t *
 	return session_call(&session, "check_files", params, &files, ret, err);
 }
 
+/* Returns how many there are. */
+static size_t log_unreadable(const json_t *files)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < json_array_size(files); i++) {
+		const char *error = json_get_text(json_array_get(files, i), "error");
+
+		if (*error) {
+			log_line("%s", error);
+			count++;
+		}
+	}
+	return count;
+}
+
 static int run_check(const struct invocation *invocation, struct error *err)
 {
 	json_auto_t *params = NULL, *result = NULL;
@@ -44,7 +60,15 @@ static int run_check(const struct invocation *invocation, struct error *err)
 	if ((of_files ? ask_about_files(&invocation->options, params, &result, err)
 		      : command_ask(invocation, "check", params, &result, err)) < 0)
 		return err->code;
-	command_print(invocation, of_files ? check_print_files : check_print, result);
+
+	size_t unreadable = log_unreadable(json_object_get(result, "files"));
+
+	if (!of_files)
+		command_print(invocation, check_print, result);
+	else if (invocation->json || unreadable < invocation->options.operands.count)
+		command_print(invocation, check_print_files, result);
+	if (unreadable)
+		return EXIT_FAILURE;
 	return json_get_count(json_object_get(result, "severities"), "error") ? EXIT_GATE : 0;
 }
 

@@ -114,10 +114,12 @@ void check_print_files(const struct terminal *terminal, const json_t *result)
 
 	for (size_t i = 0; i < json_array_size(files); i++) {
 		const json_t *file = json_array_get(files, i);
+		const bool is_read = !json_object_get(file, "error");
 
 		fprintf(terminal->out, "%s%s (%s)\n", i ? "\n" : "", json_get_text(file, "name"),
-			json_get_text(file, "format"));
-		check_print_summary(terminal->out, json_object_get(file, "summary"));
+			is_read ? json_get_text(file, "format") : "not checked");
+		if (is_read)
+			check_print_summary(terminal->out, json_object_get(file, "summary"));
 	}
 	check_print_findings(terminal, result);
 }

@@ -115,12 +115,13 @@ static int check_input(struct query *query, uint64_t number, uint64_t max_count,
 	const char *name = json_get_text(offer.reply, "name");
 	const size_t first = findings->count;
 
+	if (!*name)
+		return error_set(err, -ENOENT, "check gets its files from profctl");
+	json_put(report, "name", json_text(name));
 	if (json_get_bool(offer.reply, "directory"))
 		return error_set(err, -EISDIR, "%s is a directory; name the profiles in it", name);
 	if (!offer.fds.count)
-		return error_set(err, -ENOENT, "%s",
-				 offer.reply ? json_get_text(offer.reply, "error")
-					     : "check gets its files from profctl");
+		return error_set(err, -ENOENT, "%s", json_get_text(offer.reply, "error"));
 
 	int r = llvm_profile_read(&profile, offer.fds.items[0], err);
 	if (r == -EMEDIUMTYPE)
@@ -131,7 +132,6 @@ static int check_input(struct query *query, uint64_t number, uint64_t max_count,
 			name);
 	if (r < 0)
 		return error_prefix(err, "%s", name);
-	json_put(report, "name", json_text(name));
 	check_profile(&profile, max_count, findings, report);
 	for (size_t i = first; i < findings->count; i++)
 		findings->items[i].binary = xstrdup(name);
@@ -171,8 +171,12 @@ static int run_check_files(struct query *query, json_t *result, struct error *er
 		json_t *report = json_object();
 
 		json_array_append_new(reports, report);
-		if (check_input(query, number, max_count, &findings, report, err) < 0)
+		if (check_input(query, number, max_count, &findings, report, err) == 0)
+			continue;
+		/* A file that cannot be read must not hide what is wrong with the others. */
+		if (!json_object_get(report, "name"))
 			return err->code;
+		json_put(report, "error", json_text(err->message));
 	}
 	findings_report(&findings, allowed, result);
 	reword_for_files(json_object_get(result, "findings"));

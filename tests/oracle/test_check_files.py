@@ -176,6 +176,18 @@ def test_malformed_text_is_refused(build_dir, tmp_path, text, cause):
     assert cause in profctl("check", put(tmp_path, text), status=1).stderr
 
 
+def test_an_unreadable_file_does_not_hide_the_others(build_dir, tmp_path):
+    files = [tmp_path / "absent", put(tmp_path, "f:1:1\n 1: 1 g\n", "malformed"), tmp_path,
+             put(tmp_path, f"f:1:1\n 1: {CORRUPT}\n", "corrupt")]
+    result = profctl("check", *files, "--json", status=1)
+    report = json.loads(result.stdout)
+    assert ["error" in file for file in report["files"]] == [True, True, True, False]
+    assert len(result.stderr.splitlines()) == 3
+    assert {finding["file"] for finding in report["findings"]} == {str(files[3])}
+    text = profctl("check", *files, status=1).stdout
+    assert "absurd-count" in text and text.count("(not checked)") == 3
+
+
 def test_damaged_raw_profiles_are_refused(raw, tmp_path):
     data = raw.read_bytes()
     records = 128 + 16
