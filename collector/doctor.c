@@ -30,7 +30,7 @@ struct target {
 };
 
 PRINTF(5, 6)
-static void add_check(json_t *checks, const char *id, const char *status, const char *fix, const char *format, ...)
+static void add_check(json_t *checks, const char *id, const char *status, const char *remedy, const char *format, ...)
 {
 	json_t *check = json_object();
 	char message[1024];
@@ -42,13 +42,13 @@ static void add_check(json_t *checks, const char *id, const char *status, const 
 	json_put(check, "id", json_text(id));
 	json_put(check, "status", json_text(status));
 	json_put(check, "message", json_text(message));
-	if (fix)
-		json_put(check, "fix", json_text(fix));
+	if (remedy)
+		json_put(check, "remedy", json_text(remedy));
 	json_array_append_new(checks, check);
 }
 
 #define add_ok(checks, id, ...) add_check(checks, id, "ok", NULL, __VA_ARGS__)
-#define add_warning(checks, id, fix, ...) add_check(checks, id, "warning", fix, __VA_ARGS__)
+#define add_warning(checks, id, remedy, ...) add_check(checks, id, "warning", remedy, __VA_ARGS__)
 
 static int try_open(void *context, const struct perf_event_attr *attr, int cpu)
 {
@@ -84,7 +84,8 @@ static bool check_own_processes(json_t *checks)
 	if (r < 0) {
 		const struct refusal refusal = perf_access_explain(NULL, r);
 
-		add_check(checks, "own-processes", "error", refusal.fix, "nothing can be sampled: %s", refusal.cause);
+		add_check(checks, "own-processes", "error", refusal.remedy, "nothing can be sampled: %s",
+			  refusal.cause);
 		return false;
 	}
 	add_ok(checks, "own-processes", "your own processes can be sampled");
@@ -98,7 +99,7 @@ static bool check_whole_host(json_t *checks)
 	if (r < 0) {
 		const struct refusal refusal = perf_access_explain(NULL, r);
 
-		add_warning(checks, "whole-host", refusal.fix, "the whole host and cgroups cannot be sampled: %s",
+		add_warning(checks, "whole-host", refusal.remedy, "the whole host and cgroups cannot be sampled: %s",
 			    refusal.cause);
 		return false;
 	}
@@ -111,7 +112,7 @@ static void check_kernel(json_t *checks)
 	const struct refusal refusal = perf_access_explain_kernel(NULL);
 
 	if (try_clock((struct target){ 0 }, true) < 0)
-		add_warning(checks, "kernel", refusal.fix, "only user space can be sampled: %s", refusal.cause);
+		add_warning(checks, "kernel", refusal.remedy, "only user space can be sampled: %s", refusal.cause);
 	else
 		add_ok(checks, "kernel", "time in the kernel can be sampled");
 }
@@ -163,8 +164,8 @@ static bool kallsyms_has_addresses(FILE *file)
 static void check_kallsyms(json_t *checks)
 {
 	CLEANUP(fclosep) FILE *file = fopen("/proc/kallsyms", "re");
-	const char *fix = "run as root or with CAP_SYSLOG, or use `sudo sysctl kernel.kptr_restrict=0 "
-			  "kernel.perf_event_paranoid=1`";
+	const char *remedy = "run as root or with CAP_SYSLOG, or use `sudo sysctl kernel.kptr_restrict=0 "
+			     "kernel.perf_event_paranoid=1`";
 	long restriction = 0;
 
 	if (file && kallsyms_has_addresses(file)) {
@@ -173,24 +174,24 @@ static void check_kallsyms(json_t *checks)
 	}
 	kernel_setting(NULL, "kptr_restrict", &restriction);
 	if (!file)
-		fix = "use a kernel built with CONFIG_KALLSYMS; in a systemd unit, turn off ProtectKernelTunables=, "
-		      "ProtectKernelLogs= and ProcSubset=";
+		remedy = "use a kernel built with CONFIG_KALLSYMS; in a systemd unit, turn off ProtectKernelTunables=, "
+			 "ProtectKernelLogs= and ProcSubset=";
 	else if (restriction >= 2)
-		fix = "use `sudo sysctl kernel.kptr_restrict=1`, and run as root or with CAP_SYSLOG";
-	add_warning(checks, "kallsyms", fix, "kernel samples get no names: /proc/kallsyms %s",
+		remedy = "use `sudo sysctl kernel.kptr_restrict=1`, and run as root or with CAP_SYSLOG";
+	add_warning(checks, "kallsyms", remedy, "kernel samples get no names: /proc/kallsyms %s",
 		    file ? "hides its addresses" : "cannot be opened");
 }
 
 static void check_other_users(json_t *checks)
 {
-	const char *fix = "run as root, or with CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH";
+	const char *remedy = "run as root, or with CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH";
 
 	if (!is_capable(CAP_SYS_PTRACE))
 		add_warning(
-			checks, "other-users", fix,
+			checks, "other-users", remedy,
 			"the memory maps of other users' processes cannot be read, so their samples may stay unmapped");
 	else if (!is_capable(CAP_DAC_READ_SEARCH) && !is_capable(CAP_DAC_OVERRIDE))
-		add_warning(checks, "other-users", fix,
+		add_warning(checks, "other-users", remedy,
 			    "other users' private binaries cannot be read, so get no names");
 	else
 		add_ok(checks, "other-users", "other users' memory maps and binaries can be read");
@@ -238,12 +239,12 @@ static void check_locked_memory(json_t *checks, uint64_t cpus)
 
 	const uint64_t allowed = (uint64_t)allowance_kib * KIB + limit.rlim_cur / cpus;
 	CLEANUP(freep)
-	char *fix =
+	char *remedy =
 		xasprintf("use `sudo sysctl kernel.perf_event_mlock_kb=%" PRIu64 "`, raise `ulimit -l`, or run with "
 			  "CAP_IPC_LOCK",
 			  per_cpu / KIB);
 	if (allowed < per_cpu)
-		add_warning(checks, "locked-memory", fix,
+		add_warning(checks, "locked-memory", remedy,
 			    "only %s for each CPU can be locked for sample buffers, so samples may be lost",
 			    format_size(allowed).text);
 	else
@@ -259,12 +260,13 @@ static void check_descriptors(json_t *checks, uint64_t cpus)
 
 	const uint64_t threads = (limit.rlim_max - MIN(limit.rlim_max, SPARE_DESCRIPTORS)) / cpus;
 	CLEANUP(freep)
-	char *fix = xasprintf("raise the hard limit to %" PRIu64 " or more: `ulimit -Hn` as root, or LimitNOFILE= in a "
-			      "systemd unit",
-			      USUAL_THREADS * cpus + SPARE_DESCRIPTORS);
+	char *remedy =
+		xasprintf("raise the hard limit to %" PRIu64 " or more: `ulimit -Hn` as root, or LimitNOFILE= in a "
+			  "systemd unit",
+			  USUAL_THREADS * cpus + SPARE_DESCRIPTORS);
 	const bool enough = threads >= USUAL_THREADS;
 
-	add_check(checks, "descriptors", enough ? "ok" : "warning", enough ? NULL : fix,
+	add_check(checks, "descriptors", enough ? "ok" : "warning", enough ? NULL : remedy,
 		  "the limit of %s descriptors lets --pid attach to %sabout %s threads",
 		  format_count(limit.rlim_max).text, enough ? "" : "only ", format_count(threads).text);
 }
@@ -299,7 +301,7 @@ static void check_cgroup(json_t *checks, bool whole_host)
 	if (!whole_host) {
 		const struct refusal refusal = perf_access_explain(NULL, -EACCES);
 
-		add_warning(checks, "cgroup", refusal.fix,
+		add_warning(checks, "cgroup", refusal.remedy,
 			    "--cgroup cannot be used: it needs the same permission as the whole host");
 		return;
 	}
@@ -319,7 +321,7 @@ static void check_probes(json_t *checks)
 	struct probe_obstacle obstacle = { 0 };
 
 	if (probe_access_try(&obstacle) < 0)
-		add_warning(checks, "probes", obstacle.fix,
+		add_warning(checks, "probes", obstacle.remedy,
 			    "no probes can be set, so no function can be shown dead: %s", obstacle.cause);
 	else
 		add_ok(checks, "probes", "functions can be watched with entry probes");

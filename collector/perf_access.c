@@ -24,7 +24,7 @@ bool kernel_setting(const char *procfs, const char *name, long *ret)
 	return true;
 }
 
-PRINTF(2, 3) static struct refusal refusal_make(const char *fix, const char *cause_format, ...)
+PRINTF(2, 3) static struct refusal refusal_make(const char *remedy, const char *cause_format, ...)
 {
 	struct refusal refusal;
 	va_list arguments;
@@ -32,7 +32,7 @@ PRINTF(2, 3) static struct refusal refusal_make(const char *fix, const char *cau
 	va_start(arguments, cause_format);
 	vsnprintf(refusal.cause, sizeof(refusal.cause), cause_format, arguments);
 	va_end(arguments);
-	snprintf(refusal.fix, sizeof(refusal.fix), "%s", fix);
+	snprintf(refusal.remedy, sizeof(refusal.remedy), "%s", remedy);
 	return refusal;
 }
 

@@ -8,7 +8,7 @@ bool kernel_setting(const char *procfs, const char *name, long *ret);
 
 struct refusal {
 	char cause[256];
-	char fix[384];
+	char remedy[384];
 };
 
 /* For the -errno with which even cpu-clock in user space was refused. */

@@ -157,7 +157,7 @@ static int cannot_sample(const struct planner *planner, int code, struct error *
 {
 	const struct refusal refusal = perf_access_explain(planner->host->procfs, code);
 
-	return error_set(err, code, "cannot sample: %s; %s", refusal.cause, refusal.fix);
+	return error_set(err, code, "cannot sample: %s; %s", refusal.cause, refusal.remedy);
 }
 
 /* Asks cpu-clock, which every kernel has, so that a PMU's own EPERM is never mistaken for a lack of privilege. */
@@ -180,8 +180,9 @@ static int find_privilege(struct planner *planner, const struct event_spec *name
 
 	const struct refusal refusal = perf_access_explain_kernel(planner->host->procfs);
 	if (named && named->needs_kernel)
-		return error_set(err, -EACCES, "cannot sample %s: %s; %s", named->name, refusal.cause, refusal.fix);
-	vec_push(&planner->plan.reasons, xasprintf("only user space is sampled: %s; %s", refusal.cause, refusal.fix));
+		return error_set(err, -EACCES, "cannot sample %s: %s; %s", named->name, refusal.cause, refusal.remedy);
+	vec_push(&planner->plan.reasons,
+		 xasprintf("only user space is sampled: %s; %s", refusal.cause, refusal.remedy));
 	return 0;
 }
 

@@ -28,7 +28,7 @@ static int run_doctor(const struct invocation *invocation, struct error *err)
 					    : "No daemon answers. The checks below are of your own rights (uid %u).",
 				     (unsigned)json_get_count(result, "uid")));
 	if (!daemon)
-		json_put(check, "fix", json_text(absent.message));
+		json_put(check, "remedy", json_text(absent.message));
 	json_array_insert_new(checks, 0, check);
 	if (invocation->json)
 		command_print_json(stdout, result);

@@ -3,12 +3,12 @@
 #define INDENT 9
 
 /* A command between backticks is to be pasted, so a line may break before it but not inside it. */
-static void print_fix(const struct terminal *terminal, const char *fix)
+static void print_remedy(const struct terminal *terminal, const char *remedy)
 {
-	const size_t indent = (size_t)fprintf(terminal->out, "%*sfix: ", INDENT, "");
+	const size_t indent = (size_t)fprintf(terminal->out, "%*sremedy: ", INDENT, "");
 	size_t column = indent;
 
-	for (const char *word = fix, *end; *word; word = end + strspn(end, " ")) {
+	for (const char *word = remedy, *end; *word; word = end + strspn(end, " ")) {
 		bool quoted = false;
 
 		for (end = word; *end && (quoted || *end != ' '); end++)
@@ -40,12 +40,12 @@ void doctor_print(const struct terminal *terminal, const json_t *result)
 	size_t i;
 
 	json_array_foreach(checks, i, check) {
-		const char *status = json_get_text(check, "status"), *fix = json_get_text(check, "fix");
+		const char *status = json_get_text(check, "status"), *remedy = json_get_text(check, "remedy");
 
 		fprintf(terminal->out, "%s%-*s%s", terminal->colour ? colour_of(status) : "", INDENT, status,
 			terminal->colour ? "\033[0m" : "");
 		terminal_print_wrapped(terminal, json_get_text(check, "message"), INDENT);
-		if (*fix)
-			print_fix(terminal, fix);
+		if (*remedy)
+			print_remedy(terminal, remedy);
 	}
 }

@@ -3,5 +3,5 @@
 
 #include "client/render/terminal.h"
 
-/* Prints result.checks: a paragraph for each, with its fix below it. */
+/* Prints result.checks: a paragraph for each, with its remedy below it. */
 void doctor_print(const struct terminal *terminal, const json_t *result);

@@ -76,5 +76,5 @@ int probes_check(struct error *err)
 	struct probe_obstacle obstacle = { 0 };
 	const int r = probe_access_try(&obstacle);
 
-	return r < 0 ? error_set(err, r, "cannot set probes: %s (%m); %s", obstacle.cause, obstacle.fix) : 0;
+	return r < 0 ? error_set(err, r, "cannot set probes: %s (%m); %s", obstacle.cause, obstacle.remedy) : 0;
 }

@@ -5,7 +5,7 @@
 
 /* Static text. */
 struct probe_obstacle {
-	const char *cause, *fix;
+	const char *cause, *remedy;
 };
 
 /* What is known about a process that was refused. */

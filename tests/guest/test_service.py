@@ -118,7 +118,7 @@ def test_member_gets_the_heatmap_of_another_users_process(guest):
 
 def test_sandbox_leaves_the_daemon_all_it_needs(guest):
     checks = GuestProfctl(guest).json("doctor")["checks"]
-    assert [c for c in checks if "CAP_" in (c.get("fix") or "")] == []
+    assert [c for c in checks if "CAP_" in (c.get("remedy") or "")] == []
 
 
 def test_stranger_is_refused_and_member_may_only_ask(guest):

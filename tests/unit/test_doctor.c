@@ -84,12 +84,12 @@ static void test_a_plain_user_gets_what_the_paranoid_level_allows(void **state)
 		assert_contains(field(checks, "event", "message"), "branch records");
 	}
 	if (level >= 2)
-		assert_contains(field(checks, "kallsyms", "fix"), "CAP_SYSLOG");
+		assert_contains(field(checks, "kallsyms", "remedy"), "CAP_SYSLOG");
 	assert_string_equal(field(checks, "probes", "status"), "warning");
-	assert_contains(field(checks, "other-users", "fix"), "CAP_SYS_PTRACE");
-	assert_contains(field(checks, "deleted-binaries", "fix"), "CAP_CHECKPOINT_RESTORE");
+	assert_contains(field(checks, "other-users", "remedy"), "CAP_SYS_PTRACE");
+	assert_contains(field(checks, "deleted-binaries", "remedy"), "CAP_CHECKPOINT_RESTORE");
 	json_array_foreach(checks, i, check)
-		assert_int_equal(streq(json_get_text(check, "status"), "ok"), !json_object_get(check, "fix"));
+		assert_int_equal(streq(json_get_text(check, "status"), "ok"), !json_object_get(check, "remedy"));
 }
 
 static void test_a_blocked_system_call_is_one_error(void **state)
@@ -100,7 +100,7 @@ static void test_a_blocked_system_call_is_one_error(void **state)
 	assert_string_equal(field(filtered, "own-processes", "status"), "error");
 	assert_contains(field(filtered, "own-processes", "message"), "seccomp");
 	assert_string_equal(field(filtered, "event", "status"), "absent");
-	assert_contains(field(absent, "own-processes", "fix"), "CONFIG_PERF_EVENTS");
+	assert_contains(field(absent, "own-processes", "remedy"), "CONFIG_PERF_EVENTS");
 }
 
 static void test_obstacles_to_probes_are_told_apart(void **state)
@@ -109,12 +109,12 @@ static void test_obstacles_to_probes_are_told_apart(void **state)
 				    filtered = { .capable = true, .filtered = true },
 				    locked = { .capable = true, .locked_down = true };
 
-	assert_contains(probe_access_explain(-EINVAL, capable).fix, "6.6");
+	assert_contains(probe_access_explain(-EINVAL, capable).remedy, "6.6");
 	assert_contains(probe_access_explain(-EPERM, plain).cause, "CAP_BPF");
 	assert_contains(probe_access_explain(-EPERM, filtered).cause, "seccomp");
-	assert_contains(probe_access_explain(-EPERM, locked).fix, "lockdown");
-	assert_contains(probe_access_explain(-EACCES, capable).fix, "SELinux");
-	assert_contains(probe_access_explain(-ENOSYS, capable).fix, "CONFIG_BPF_SYSCALL");
+	assert_contains(probe_access_explain(-EPERM, locked).remedy, "lockdown");
+	assert_contains(probe_access_explain(-EACCES, capable).remedy, "SELinux");
+	assert_contains(probe_access_explain(-ENOSYS, capable).remedy, "CONFIG_BPF_SYSCALL");
 }
 
 static void test_few_descriptors_are_a_warning(void **state)
@@ -122,13 +122,13 @@ static void test_few_descriptors_are_a_warning(void **state)
 	json_auto_t *checks = examine_child(limit_descriptors, 64);
 
 	assert_contains(field(checks, "descriptors", "message"), "64 descriptors");
-	assert_contains(field(checks, "descriptors", "fix"), "LimitNOFILE=");
+	assert_contains(field(checks, "descriptors", "remedy"), "LimitNOFILE=");
 }
 
 static void test_text_wraps_but_keeps_commands_whole(void **state)
 {
 	json_auto_t *result = json_pack("{s[{ssss}{ssssss}]}", "checks", "status", "ok", "message", "fine", "status",
-					"warning", "message", "the whole host cannot be sampled now", "fix",
+					"warning", "message", "the whole host cannot be sampled now", "remedy",
 					"run as root, or `sudo sysctl a=0` once");
 	CLEANUP(freep) char *text = NULL;
 	size_t size;
@@ -139,8 +139,9 @@ static void test_text_wraps_but_keeps_commands_whole(void **state)
 	assert_string_equal(text, "ok       fine\n"
 				  "warning  the whole host cannot be\n"
 				  "         sampled now\n"
-				  "         fix: run as root, or\n"
-				  "              `sudo sysctl a=0` once\n");
+				  "         remedy: run as root, or\n"
+				  "                 `sudo sysctl a=0`\n"
+				  "                 once\n");
 }
 
 int main(void)
