@@ -11,7 +11,8 @@ pytestmark = [pytest.mark.parametrize("architecture", ARCHITECTURES), pytest.mar
 
 
 def assert_same_cdf(traced, binary, folder, *bolt_flags):
-    imported(folder / "profd.db", traced.perf_data).run("heatmap", "--binary", binary, "--format", "bolt", "--output", folder / "ours")
+    ctl = imported(folder / "profd.db", traced.perf_data)
+    ctl.run("heatmap", "--binary", binary, "--format", "bolt", "--output", folder / "ours")
     run([llvm_tool("llvm-bolt-heatmap"), binary, "-p", traced.perf_data, "-o", folder / "bolt", *bolt_flags],
         timeout=60, max_file_bytes=16 << 20)
     ours, bolt = ((folder / name).read_text().splitlines() for name in ("ours.csv", "bolt.csv"))
@@ -45,7 +46,8 @@ def test_cdf_of_ip_samples(compile_program, trace, tmp_path, architecture):
 def test_the_hot_bytes_are_those_that_ran(compile_program, trace, tmp_path, architecture):
     program = compile_program("branchy.c", *FLAGS["pie"], architecture=architecture)
     traced = trace(program, mode=Mode.EVERY_RANGE)
-    (report,) = imported(tmp_path / "profd.db", traced.perf_data).json("heatmap", "--binary", program, "--block-size", 1)["binaries"]
+    ctl = imported(tmp_path / "profd.db", traced.perf_data)
+    (report,) = ctl.json("heatmap", "--binary", program, "--block-size", 1)["binaries"]
     heat = {int(address, 16): count for address, count in report["buckets"]}
     truth = traced.truth()
     assert set(heat) == {address for first, last in truth.ranges for address in range(first, last + 1)}

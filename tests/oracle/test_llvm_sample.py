@@ -125,7 +125,8 @@ def test_ip_samples_give_the_shape_of_the_true_counts(build, trace, tmp_path):
     for mode in (Mode.EVERY_RANGE, Mode.IP):
         folder = tmp_path / mode.name
         folder.mkdir()
-        export(imported(folder / "db", trace(program, 300, mode=mode, period=31).perf_data), program, folder / "profile")
+        database = imported(folder / "db", trace(program, 300, mode=mode, period=31).perf_data)
+        export(database, program, folder / "profile")
         counts = line_counts(folder / "profile")
         shares.append({line: count / sum(counts.values()) for line, count in counts.items()})
     assert sum(min(share, shares[1].get(line, 0)) for line, share in shares[0].items()) > 0.9
