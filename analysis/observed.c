@@ -32,11 +32,14 @@ struct observation {
 
 #define add_caveat(seen, ...) json_array_append_new((seen)->caveats, json_textf(__VA_ARGS__))
 
+static uint64_t key_of(const char *text)
+{
+	return hash_bytes(text, strlen(text));
+}
+
 static uint64_t host_key(const struct evidence *record)
 {
-	const char *id = record->host_id ?: "";
-
-	return hash_bytes(id, strlen(id));
+	return key_of(record->host_id);
 }
 
 static void add_period(struct observation *seen, struct watch_period period, bool blind)
@@ -57,6 +60,8 @@ static void add_watch(struct observation *seen, struct evidence *record)
 
 	map_put(&seen->watchers, host_key(record), record);
 	map_put(&seen->watches, host_key(record) + record->build, record);
+	/* A recording has its host's name for an id. */
+	map_put(&seen->watches, key_of(record->host_name) + record->build, record);
 	seen->probed |= record->source == EVIDENCE_PROBES;
 	seen->instrumented |= record->source == EVIDENCE_INSTRUMENTATION;
 	vec_each(period, &record->periods) {

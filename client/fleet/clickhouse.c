@@ -7,6 +7,7 @@
 #include <limits.h>
 #include <zlib.h>
 
+#include "client/deadcode/user_file.h"
 #include "common/io.h"
 #include "common/units.h"
 
@@ -79,16 +80,15 @@ static void set_user(struct clickhouse *server, const char *user, const char *pa
 
 static int read_credentials(struct clickhouse *server, const char *path, struct error *err)
 {
-	CLEANUP(bytes_clear) struct bytes content = { 0 };
-	CLEANUP(closep) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
-	int r = fd < 0 ? -errno : read_to_end(fd, MAX_CREDENTIALS_BYTES, &content);
+	CLEANUP(freep) char *line = NULL;
+	int r = user_file_read(path, MAX_CREDENTIALS_BYTES, &line, err);
 
-	if (fd < 0 || r < 0)
-		return error_set(err, r, "cannot read the credentials in %s: %m", path);
+	if (r < 0)
+		return r;
 
-	char *line = (char *)content.items, *end = line + strcspn(line, "\r\n");
+	char *end = line + strcspn(line, "\r\n");
 	char *colon = memchr(line, ':', (size_t)(end - line));
-	if (!colon || end[strspn(end, "\r\n")])
+	if (!colon || end[strspn(end, " \t\r\n")])
 		return error_set(err, -EINVAL, "%s must hold one line, USER:PASSWORD", path);
 	*colon = *end = '\0';
 	set_user(server, line, colon + 1);
