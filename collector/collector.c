@@ -12,6 +12,8 @@
 #include "collector/task_scan.h"
 
 #define MAX_SLEEP_NS NS_PER_SECOND
+/* After a pass without samples, waking only serves to notice a new CPU. */
+#define IDLE_SLEEP_NS (2 * NS_PER_SECOND)
 /* A storm of forks wakes us at most this often. */
 #define MIN_SLEEP_MS 2
 #define RETRY_NS (50 * NS_PER_MS)
@@ -235,10 +237,10 @@ static void drain(struct collector *collector, int64_t now_ns)
 	collector->processes = tasks->tasks.count;
 }
 
-static void sleep_until_needed(struct collector *collector, int64_t last_pass_ns)
+static void sleep_until_needed(struct collector *collector, int64_t last_pass_ns, int64_t longest_ns)
 {
 	struct pollfd fds[] = { { collector->wake_fd, POLLIN }, { sampler_fd(collector->sampler), POLLIN } };
-	int64_t timeout_ns = MIN(MAX(collector->flush_due_ns - clock_monotonic_ns(), 0), MAX_SLEEP_NS);
+	int64_t timeout_ns = MIN(MAX(collector->flush_due_ns - clock_monotonic_ns(), 0), longest_ns);
 	eventfd_t ignored;
 
 	poll(fds, ARRAY_SIZE(fds), (int)((timeout_ns + NS_PER_MS - 1) / NS_PER_MS));
@@ -253,7 +255,7 @@ static void *collector_main(void *context)
 	struct collector *collector = context;
 
 	for (bool last = false; !last;) {
-		uint64_t ticket = collector->requested_ticket;
+		uint64_t ticket = collector->requested_ticket, samples_before = collector->samples;
 		int64_t now_ns = clock_monotonic_ns();
 
 		last = collector->stopping;
@@ -272,7 +274,8 @@ static void *collector_main(void *context)
 		if (due && flush(collector, now_ns, ticket, last) && new_rate)
 			change_rate(collector, wanted_hz);
 		if (!last)
-			sleep_until_needed(collector, now_ns);
+			sleep_until_needed(collector, now_ns,
+					   collector->samples == samples_before ? IDLE_SLEEP_NS : MAX_SLEEP_NS);
 	}
 	return NULL;
 }

@@ -1,6 +1,7 @@
 /*
  * Live collection: a thread that drains the rings into windows and hands them on.
- * It waits for nothing but the rings, and wakes once a second when they are quiet.
+ * It waits for nothing but the rings, and wakes once a second while they fill slowly, or every 2 s while they are
+ * empty.
  */
 #pragma once
 

@@ -5,7 +5,6 @@
 #include <sys/eventfd.h>
 #include <sys/resource.h>
 
-#define IDLE_MS 250
 #define PATIENCE_MS 50
 
 void thread_raise_priority(void)
@@ -37,15 +36,15 @@ static bool wait_for_bell(struct disarmer *disarmer, int timeout_ms)
 }
 
 /*
- * The shard that most needs a relink, or -1 and how long to wait. `due_ns` holds, for each shard with a probe to lift,
- * when patience with it ends.
+ * The shard that most needs a relink, or -1 and how long to wait, which is -1 too if only the bell can bring work.
+ * `due_ns` holds, for each shard with a probe to lift, when patience with it ends.
  */
 static int choose_shard(const struct shards *shards, int64_t *due_ns, int *ret_wait_ms)
 {
 	const int64_t now_ns = clock_monotonic_ns();
 	const size_t ready = shards->ready;
 	/* The bell may ring for a shard just before it is ready. */
-	int64_t wait_ns = ready < shards->count ? NS_PER_MS : IDLE_MS * NS_PER_MS;
+	int64_t wait_ns = ready < shards->count ? NS_PER_MS : INT64_MAX;
 	uint64_t most_traps = 0;
 	int chosen = -1;
 
@@ -62,8 +61,26 @@ static int choose_shard(const struct shards *shards, int64_t *due_ns, int *ret_w
 			chosen = (int)i;
 		}
 	}
-	*ret_wait_ms = chosen < 0 ? (int)howmany(wait_ns, NS_PER_MS) : 0;
+	*ret_wait_ms = chosen >= 0 ? 0 : wait_ns == INT64_MAX ? -1 : (int)howmany(wait_ns, NS_PER_MS);
 	return chosen;
+}
+
+static uint64_t count_lifted(const struct shards *shards)
+{
+	uint64_t hits = 0;
+
+	for (size_t i = 0; i < shards->count; i++)
+		hits += shards->items[i].hits;
+	return hits;
+}
+
+bool disarmer_has_work(const struct disarmer *disarmer)
+{
+	uint64_t hits = 0;
+
+	for (size_t i = 0; i < disarmer->shards->count; i++)
+		hits += recorder_hits(&disarmer->shards->recorder, i);
+	return hits != disarmer->lifted_hits;
 }
 
 static void *disarmer_main(void *argument)
@@ -76,6 +93,8 @@ static void *disarmer_main(void *argument)
 	for (int wait_ms = 0; wait_for_bell(disarmer, wait_ms); disarmer->beats++) {
 		const int chosen = choose_shard(disarmer->shards, due_ns, &wait_ms);
 
+		if (wait_ms < 0)
+			disarmer->lifted_hits = count_lifted(disarmer->shards);
 		if (chosen < 0)
 			continue;
 		due_ns[chosen] = 0;

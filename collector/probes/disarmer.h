@@ -11,13 +11,16 @@ struct disarmer {
 	struct shards *shards;
 	int end_fd; /* an eventfd: the thread ends when it is readable, and makes it so if it fails */
 	pthread_t thread;
-	atomic_uint beats; /* rises several times a second unless the thread is stuck */
+	atomic_uint beats;	      /* rises several times a second while there is work, unless the thread is stuck */
+	_Atomic uint64_t lifted_hits; /* as of the last time that it had nothing to do */
 	atomic_bool failed;
 	struct error error; /* once `failed` is set */
 };
 
 int disarmer_start(struct disarmer *disarmer, struct shards *shards, int end_fd, struct error *err);
 void disarmer_join(struct disarmer *disarmer);
+/* Whether a probe that was hit may still be in place. Any thread. */
+bool disarmer_has_work(const struct disarmer *disarmer);
 
 /* For the calling thread and those it starts, as far as is allowed. */
 void thread_raise_priority(void);

@@ -24,7 +24,7 @@ void presence_begin(struct presence *presence, bool has_starter);
 void presence_note_start(struct presence *presence, int32_t pid, int64_t time_ns);
 /* Readable when a process has exited. Poll it, or the time between the last update and the exit is not counted. */
 int presence_fd(const struct presence *presence);
-/* Call it when that is readable, about once a second, and with `exact` before the totals are stored. */
+/* Call it when that is readable, at least every 3 s, and with `exact` before the totals are stored. */
 void presence_update(struct presence *presence, bool exact);
 
 /* As of the last scan, with the starts and exits that were noticed since. */

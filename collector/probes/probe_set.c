@@ -16,9 +16,12 @@
 #include "collector/probes/disarmer.h"
 
 #define TICK_MS 500
+/* While no probe is hit, each tick is longer than the last, up to this. */
+#define IDLE_TICK_MS 4000
 /* Counted in ticks and not by the clock, so that a pause of the whole process or machine is not taken for it. */
 #define STUCK_TICKS 10
-#define LONGEST_STOP_SECONDS 2
+/* A tick that is this late means that the process was stopped. */
+#define LATE_MS 1000
 
 struct probe_set {
 	struct shards shards;
@@ -55,12 +58,11 @@ static int take_own_descriptor_table(const struct probe_set *set, struct error *
 }
 
 /* A stopped process lifts nothing, so a function that turned hot would trap for ever. This timer continues it. */
-static void postpone_continuing(timer_t timer)
+static void postpone_continuing(timer_t timer, int tick_ms)
 {
-	const struct itimerspec when = { .it_value.tv_sec = LONGEST_STOP_SECONDS,
-					 .it_interval.tv_sec = LONGEST_STOP_SECONDS };
+	const struct timespec delay = { (tick_ms + LATE_MS) / 1000, (tick_ms + LATE_MS) % 1000 * NS_PER_MS };
 
-	timer_settime(timer, 0, &when, NULL);
+	timer_settime(timer, 0, &(struct itimerspec){ delay, delay }, NULL);
 }
 
 /* Returns when the owner asks for the end, or with an error if probes are no longer being lifted. */
@@ -69,11 +71,13 @@ static int watch_disarmer(struct probe_set *set, timer_t timer, struct error *er
 	struct pollfd end = { set->end_fd, POLLIN };
 	unsigned last_beats = 0, silent_ticks = 0;
 
-	while (poll(&end, 1, TICK_MS) <= 0) {
+	for (int tick_ms = TICK_MS; poll(&end, 1, tick_ms) <= 0;) {
 		const unsigned beats = set->disarmer.beats;
+		const bool has_work = disarmer_has_work(&set->disarmer), silent = beats == last_beats;
 
-		postpone_continuing(timer);
-		silent_ticks = beats == last_beats ? silent_ticks + 1 : 0;
+		tick_ms = silent && !has_work ? MIN(2 * tick_ms, IDLE_TICK_MS) : TICK_MS;
+		postpone_continuing(timer, tick_ms);
+		silent_ticks = silent && has_work ? silent_ticks + 1 : 0;
 		last_beats = beats;
 		if (silent_ticks == STUCK_TICKS)
 			return error_set(err, -ETIMEDOUT, "the thread that lifts probes was stuck for %d s",
@@ -115,7 +119,7 @@ static int keep(struct probe_set *set, struct error *err)
 		return r;
 	if (timer_create(CLOCK_MONOTONIC, &event, &timer) < 0)
 		return error_set(err, -errno, "cannot make the timer that guards probes: %m");
-	postpone_continuing(timer);
+	postpone_continuing(timer, TICK_MS);
 	r = disarmer_start(&set->disarmer, &set->shards, set->end_fd, err);
 	if (r == 0)
 		keep_armed(set, timer);

@@ -1,7 +1,7 @@
 /*
  * One-shot entry probes on one file, in every process that maps it now or later. A thread of the set's own lifts each
  * probe after its first hit, with no blind gap for the others. Nothing is pinned, so all ends with the process.
- * No child inherits a probe. While a set is armed this process does not stay stopped: it gets SIGCONT within 2 s.
+ * No child inherits a probe. While a set is armed this process does not stay stopped: it gets SIGCONT within 5 s.
  * If it runs the file's code too, its hits count like any other's. Whoever maps the file MAP_PRIVATE, even to read it,
  * sees the breakpoints. One thread at a time may call these.
  */

@@ -150,22 +150,23 @@ void build_account(struct build *build)
 		vec_last(&build->ledger.periods)->elders = elders;
 }
 
-void build_check_budgets(struct build *build)
+bool build_check_budgets(struct build *build)
 {
 	struct probe_costs costs = { 0 };
 	struct error why;
 
 	if (build->state != WATCH_ARMED || build->stopped || drop_failed(build))
-		return;
+		return false;
 	vec_each(file, &build->files)
 		watched_file_charge(*file, &costs);
 
 	enum watch_state state = budget_check(&build->budget, &costs, clock_monotonic_ns(), &why);
 	if (state == WATCH_ARMED)
-		return;
+		return costs.traps > 0;
 	build_account(build);
 	if (build->state == WATCH_ARMED)
 		back_off(build, state, &why);
+	return true;
 }
 
 void build_add_file(struct build *build, struct watched_file *file)

@@ -45,7 +45,8 @@ void build_disarm(struct build *build);
 
 /* Quick: notices processes and rewritten files. True if it found such a file. */
 bool build_listen(struct build *build);
-void build_check_budgets(struct build *build);
+/* True if its probes were hit since the last call, or it backed off. */
+bool build_check_budgets(struct build *build);
 /* Brings the ledger up to now. */
 void build_account(struct build *build);
 

@@ -7,6 +7,9 @@
 #include <time.h>
 
 #define TICK_NS (250 * NS_PER_MS)
+#define IDLE_TICK_NS (3 * NS_PER_SECOND)
+/* While nothing but watched time is new, it is stored once in this many flush intervals. */
+#define CHECKPOINT_FLUSHES 60
 /* What is not accounted is lost if a file is rewritten or its probes fail. */
 #define ACCOUNT_NS (10 * NS_PER_SECOND)
 /* Between two rounds, so that a flood of starts cannot keep the lock from others. */
@@ -24,7 +27,17 @@ void keeper_add(struct keeper *keeper, struct build *build)
 {
 	build->stopped = keeper->stopping;
 	vec_push(&keeper->builds, build);
+	keeper_stir(keeper);
+}
+
+void keeper_stir(struct keeper *keeper)
+{
 	eventfd_write(keeper->wake_fd, 1);
+}
+
+int64_t keeper_pause_ns(const struct keeper *keeper, int64_t least_ns, int64_t most_ns)
+{
+	return MIN(MAX((clock_monotonic_ns() - keeper->stirred_ns) / 2, least_ns), most_ns);
 }
 
 int keeper_flush(struct keeper *keeper, struct error *err)
@@ -58,20 +71,44 @@ int keeper_flush(struct keeper *keeper, struct error *err)
 	return 0;
 }
 
+/* The first exit or start after a quiet time may be the restart that follows a deploy, so paths are followed at once.
+ */
+static void note_stir(struct keeper *keeper)
+{
+	int64_t now_ns = clock_monotonic_ns();
+
+	if (now_ns - keeper->stirred_ns > TICK_NS)
+		pthread_cond_broadcast(&keeper->changed);
+	keeper->stirred_ns = now_ns;
+}
+
 static void wait_for_news(struct keeper *keeper)
 {
-	int timeout_ms = keeper->builds.count ? TICK_NS / NS_PER_MS : -1;
+	int64_t tick_ns = keeper_pause_ns(keeper, TICK_NS, IDLE_TICK_NS);
+	int timeout_ms = keeper->builds.count ? (int)(tick_ns / NS_PER_MS) : -1;
 	struct signalfd_siginfo received;
 	struct epoll_event events[64];
 	eventfd_t wakes;
 
 	pthread_mutex_unlock(&keeper->lock);
-	nanosleep(&(struct timespec){ .tv_nsec = BREATH_NS }, NULL);
-	epoll_wait(keeper->doorbell.epoll_fd, events, ARRAY_SIZE(events), timeout_ms);
+	if (tick_ns == TICK_NS)
+		nanosleep(&(struct timespec){ .tv_nsec = BREATH_NS }, NULL);
+
+	bool rang = epoll_wait(keeper->doorbell.epoll_fd, events, ARRAY_SIZE(events), timeout_ms) > 0;
 	eventfd_read(keeper->wake_fd, &wakes);
 	while (read(keeper->signal_fd, &received, sizeof(received)) > 0)
 		continue;
 	pthread_mutex_lock(&keeper->lock);
+	if (rang)
+		note_stir(keeper);
+}
+
+static bool has_news(const struct keeper *keeper)
+{
+	vec_each(build, &keeper->builds)
+		if (!(*build)->files.count || ledger_has_news(&(*build)->ledger))
+			return true;
+	return false;
 }
 
 static bool is_due(int64_t *last_ns, int64_t interval_ns)
@@ -96,7 +133,7 @@ static sigset_t lease_signals(void)
 static void *keeper_main(void *context)
 {
 	struct keeper *keeper = context;
-	int64_t checked_ns = 0, accounted_ns = 0, flushed_ns = 0;
+	int64_t checked_ns = 0, accounted_ns = 0, flushed_ns = 0, stored_ns = 0;
 	sigset_t signals = lease_signals();
 	struct error err;
 
@@ -113,12 +150,19 @@ static void *keeper_main(void *context)
 		vec_each(build, &keeper->builds) {
 			if (build_listen(*build))
 				pthread_cond_broadcast(&keeper->changed);
-			if (check)
-				build_check_budgets(*build);
+			if (check && build_check_budgets(*build))
+				note_stir(keeper);
 			if (account)
 				build_account(*build);
 		}
-		if (is_due(&flushed_ns, keeper->service->config->flush_interval_ns))
+
+		int64_t interval_ns = keeper->service->config->flush_interval_ns;
+		if (!is_due(&flushed_ns, interval_ns))
+			continue;
+		vec_each(build, &keeper->builds)
+			build_account(*build);
+		accounted_ns = flushed_ns;
+		if (is_due(&stored_ns, has_news(keeper) ? 0 : CHECKPOINT_FLUSHES * interval_ns))
 			keeper_flush(keeper, &err);
 	}
 	pthread_mutex_unlock(&keeper->lock);

@@ -1,6 +1,7 @@
 /*
  * The thread that looks after the builds under watch: it hears of processes and of writers, checks the budgets and
- * stores the evidence at each flush interval. It never reads a binary or sets a probe, so that it is always prompt.
+ * stores new evidence at each flush interval. It never reads a binary or sets a probe, so that it is always prompt.
+ * The longer nothing happens, the less often it wakes.
  */
 #pragma once
 
@@ -15,9 +16,10 @@ struct keeper {
 	bool running;
 
 	pthread_mutex_t lock;	/* over the rest, and all that the builds hold; taken before the store's */
-	pthread_cond_t changed; /* it has started or is stopping, or a file was rewritten */
+	pthread_cond_t changed; /* it has started or is stopping, or a watched path may have changed */
 	VEC(struct build *) builds;
 	bool stopping;
+	int64_t stirred_ns;   /* monotonic: the last start, exit, hit or change of a watch */
 	struct error failure; /* of the latest flush */
 };
 
@@ -32,5 +34,9 @@ void keeper_clear(struct keeper *keeper);
 /* NULL if that binary is not watched. */
 struct build *keeper_find(const struct keeper *keeper, int64_t binary_id);
 void keeper_add(struct keeper *keeper, struct build *build);
+/* Ends a quiet time. */
+void keeper_stir(struct keeper *keeper);
+/* How long to wait before looking again: half of the time that has been quiet, within these bounds. */
+int64_t keeper_pause_ns(const struct keeper *keeper, int64_t least_ns, int64_t most_ns);
 /* Stores hits and periods in one transaction, and frees the builds that have no file left. */
 int keeper_flush(struct keeper *keeper, struct error *err);

@@ -93,6 +93,7 @@ void ledger_begin(struct ledger *ledger, enum watch_state state, struct moment n
 {
 	ledger->had_start = ledger_has_start(ledger);
 	vec_push(&ledger->periods, { now.wall_ns, now.wall_ns, state });
+	ledger->periods_changed = true;
 	ledger->counted = now;
 	ledger->latest_ns = MAX(ledger->latest_ns, now.wall_ns);
 	ledger->settled_starts = ledger->settling_starts = 0;
@@ -132,6 +133,7 @@ void ledger_extend(struct ledger *ledger, struct moment now, int64_t loaded_ns, 
 
 	struct watch_period *period = vec_last(&ledger->periods);
 	period->starts += starts;
+	ledger->periods_changed |= starts > 0;
 	if (now.monotonic_ns - ledger->settling_ns >= START_UP_NS) {
 		ledger->settled_starts = ledger->settling_starts;
 		ledger->settling_starts = period->starts;
@@ -154,6 +156,11 @@ void ledger_add_copy(struct ledger *ledger, const char *path)
 		vec_push(&ledger->copies, xstrdup(path));
 }
 
+bool ledger_has_news(const struct ledger *ledger)
+{
+	return ledger->restarted || ledger->marks_changed || ledger->periods_changed || ledger->copies.count;
+}
+
 void ledger_write(const struct ledger *ledger, struct store *store)
 {
 	if (ledger->restarted)
@@ -168,7 +175,7 @@ void ledger_write(const struct ledger *ledger, struct store *store)
 
 void ledger_written(struct ledger *ledger)
 {
-	ledger->restarted = ledger->marks_changed = false;
+	ledger->restarted = ledger->marks_changed = ledger->periods_changed = false;
 	strings_clear(&ledger->copies);
 	if (!ledger->periods.count)
 		return;

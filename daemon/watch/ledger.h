@@ -20,7 +20,8 @@ struct ledger {
 	struct moment counted;	      /* up to which the current period reaches */
 	struct strings copies;
 	bool marks_changed, restarted;
-	bool had_start; /* in a period before the current one */
+	bool periods_changed; /* by more than the passing of time */
+	bool had_start;	      /* in a period before the current one */
 
 	/* The current period's starts at two moments a while apart; see ledger_doubt_starts(). */
 	uint64_t settled_starts, settling_starts;
@@ -56,6 +57,8 @@ void ledger_extend(struct ledger *ledger, struct moment now, int64_t loaded_ns, 
 void ledger_doubt_starts(struct ledger *ledger);
 void ledger_add_copy(struct ledger *ledger, const char *path);
 
+/* Whether it holds more than watched time that is not stored yet. */
+bool ledger_has_news(const struct ledger *ledger);
 /* Inside a transaction. */
 void ledger_write(const struct ledger *ledger, struct store *store);
 /* Once that transaction is committed. */

@@ -76,6 +76,7 @@ int watch_point_at(struct keeper *keeper, struct watch *watch, int fd, bool rear
 	if (!file && read_file(keeper, fd, watch->path, &file, err) < 0)
 		return err->code;
 	make_current(watch, file);
+	keeper_stir(keeper);
 	if (rearm)
 		build_restart(file->build);
 	if (!file->arming.set)

@@ -6,7 +6,9 @@
 
 #include "daemon/watch/keeper.h"
 
+/* How often paths are followed: after something has happened, and once all has long been quiet. */
 #define FOLLOW_NS (500 * NS_PER_MS)
+#define IDLE_FOLLOW_NS (5 * NS_PER_SECOND)
 
 struct watch {
 	char *path;

@@ -54,6 +54,7 @@ static struct watch *add_watch(struct watcher *watcher, const char *path)
 
 	*watch = (struct watch){ .path = xstrdup(path), .follows = true };
 	vec_push(&watcher->watches, watch);
+	keeper_stir(&watcher->keeper);
 	pthread_cond_broadcast(&watcher->keeper.changed);
 	return watch;
 }
@@ -96,7 +97,9 @@ static void *follower_main(void *context)
 		follow_all(watcher);
 		pthread_mutex_unlock(&watcher->turn);
 
-		int64_t due_ns = clock_monotonic_ns() + (watcher->watches.count ? FOLLOW_NS : NS_PER_DAY);
+		int64_t pause_ns =
+			watcher->watches.count ? keeper_pause_ns(keeper, FOLLOW_NS, IDLE_FOLLOW_NS) : NS_PER_DAY;
+		int64_t due_ns = clock_monotonic_ns() + pause_ns;
 		if (!keeper->stopping)
 			pthread_cond_clockwait(&keeper->changed, &keeper->lock, CLOCK_MONOTONIC,
 					       &(struct timespec){ due_ns / NS_PER_SECOND, due_ns % NS_PER_SECOND });

@@ -152,6 +152,7 @@ def test_a_stuck_thread_ends_in_lifted_probes(target, prober):
     assert ptrace(PTRACE_SEIZE, thread, None, None) == 0
     try:
         assert ptrace(PTRACE_INTERRUPT, thread, None, None) == 0
+        target.ask("call 9 10 1")
         wait_until(lambda: not target.breakpoints(), "the probes to go")
         assert "stuck" in prober.ask()["failure"]
     finally:
