@@ -8,6 +8,10 @@
 #include "daemon/upkeep.h"
 
 #define UPKEEP_INTERVAL_NS (120 * NS_PER_SECOND)
+/* A round of reports can cost as much as sampling does, so a small change waits for up to this many rounds. */
+#define PATIENT_ROUNDS 12
+/* Distilling takes a worker, so most passes of upkeep go without. Nothing is rolled up this young anyway. */
+#define DISTIL_PASSES 3
 #define BUSIEST_BINARIES 8
 #define MAX_REPORT_BYTES (4 * MIB)
 
@@ -26,6 +30,8 @@ struct schedule {
 	struct jobs *jobs;
 	struct event *timer;
 	int64_t waited_ns; /* since the last analyses, once the timer has run out */
+	uint64_t rounds;   /* of analyses */
+	unsigned passes;   /* since the last distilling */
 	int cancel_pipe[2];
 	atomic_bool cancelled;
 };
@@ -66,18 +72,25 @@ static void run_round(struct job *job)
 	struct schedule *schedule = (struct schedule *)job;
 	struct store *store = schedule->service->store;
 	int64_t yesterday = clock_wall_ns() / NS_PER_DAY - 1;
+	bool analyses_due = schedule->waited_ns >= schedule->service->config->analysis_interval_ns;
 	struct error err;
 
-	if (distil_evidence(schedule->service, schedule->cancel_pipe[0], &err) < 0 && err.code != -ECANCELED)
-		log_line("scheduled evidence: %s", err.message);
+	if (++schedule->passes == DISTIL_PASSES || analyses_due || upkeep_nears_cap(schedule->service)) {
+		schedule->passes = 0;
+		if (distil_evidence(schedule->service, schedule->cancel_pipe[0], &err) < 0 && err.code != -ECANCELED)
+			log_line("scheduled evidence: %s", err.message);
+	}
 	if (upkeep_run(schedule->service, clock_wall_ns(), &schedule->cancelled, &err) < 0)
 		log_line("roll-up and expiry: %s", err.message);
-	if (schedule->waited_ns < schedule->service->config->analysis_interval_ns)
+	if (!analyses_due)
 		return;
 	schedule->waited_ns = 0;
+
+	bool any_change = schedule->rounds++ % PATIENT_ROUNDS == 0;
 	for (size_t analysis = 0; analysis < ARRAY_SIZE(analyses); analysis++) {
 		store_begin(store, STORE_READ);
-		json_auto_t *stale = store_stale_reports(store, analyses[analysis].method, yesterday, BUSIEST_BINARIES);
+		json_auto_t *stale =
+			store_stale_reports(store, analyses[analysis].method, yesterday, BUSIEST_BINARIES, any_change);
 		if (store_end(store, &err) < 0)
 			log_line("scheduled %s: %s", analyses[analysis].method, err.message);
 

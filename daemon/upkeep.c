@@ -236,11 +236,19 @@ static void enforce_cap(struct pass *pass, const json_t *origins)
 			continue;
 }
 
+static int64_t file_bytes(const struct service *service, const char *suffix)
+{
+	CLEANUP(freep) char *path = xasprintf("%s%s", store_path(service->store), suffix);
+	struct stat status;
+
+	return stat(path, &status) < 0 ? 0 : status.st_size;
+}
+
 static void give_back(struct pass *pass, int64_t slack_bytes)
 {
 	while (ask(pass, store_free_bytes) > slack_bytes && STEP(pass, store_shrink(pass->store)))
 		continue;
-	if (pass->changed)
+	if (pass->changed || file_bytes(pass->service, "-wal") > (int64_t)SLACK_BYTES)
 		store_truncate_log(pass->store);
 }
 
@@ -289,17 +297,15 @@ int upkeep_run(const struct service *service, int64_t now_ns, const atomic_bool 
 	return pass.failure.code;
 }
 
-static int64_t file_bytes(const struct service *service, const char *suffix)
-{
-	CLEANUP(freep) char *path = xasprintf("%s%s", store_path(service->store), suffix);
-	struct stat status;
-
-	return stat(path, &status) < 0 ? 0 : status.st_size;
-}
-
 static int64_t log_bytes(const struct service *service)
 {
 	return file_bytes(service, "-wal") + file_bytes(service, "-shm");
+}
+
+bool upkeep_nears_cap(const struct service *service)
+{
+	/* The cache may take another quarter, and a small cap keeps nearly half free. */
+	return file_bytes(service, "") + log_bytes(service) > (int64_t)service->config->max_bytes / 4;
 }
 
 bool upkeep_make_room(const struct service *service, int64_t now_ns)

@@ -17,5 +17,8 @@ int upkeep_run(const struct service *service, int64_t now_ns, const atomic_bool 
  */
 bool upkeep_make_room(const struct service *service, int64_t now_ns);
 
+/* Whether the size cap may soon make a pass roll up or drop counts before their time. */
+bool upkeep_nears_cap(const struct service *service);
+
 /* Adds `disk`, for `profctl status`. */
 void upkeep_describe(const struct service *service, json_t *object);

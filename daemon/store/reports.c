@@ -5,17 +5,18 @@
 /* For each method; those of binaries that have long gone quiet make room. */
 #define MAX_REPORTS 64
 
-json_t *store_stale_reports(struct store *store, const char *method, int64_t since_day, int limit)
+json_t *store_stale_reports(struct store *store, const char *method, int64_t since_day, int limit, bool any_change)
 {
 	return sql_rows_json(
 		store,
 		sql_open(store,
-			 "SELECT id, identity, stamp FROM (SELECT b.id, b.identity,"
-			 " count(*) || '/' || count_sum(u.version) || '/' || count_sum(u.samples) AS stamp"
+			 "SELECT id, identity, stamp FROM (SELECT b.id, b.identity, count_sum(u.samples) AS samples,"
+			 " count_sum(u.samples) || '/' || count(*) || '/' || count_sum(u.version) AS stamp"
 			 " FROM merge_unit u JOIN binary b ON b.id = u.binary_id WHERE u.day >= ?2 AND b.kind = 'file'"
 			 " AND b.code_hash IS NOT NULL GROUP BY b.id ORDER BY count_sum(u.samples) DESC LIMIT ?3) busy"
-			 " WHERE stamp IS NOT (SELECT stamp FROM report WHERE binary_id = busy.id AND method = ?1)",
-			 sql_text(method), sql_int(since_day), sql_int(limit)));
+			 " WHERE NOT EXISTS (SELECT 1 FROM report r WHERE binary_id = busy.id AND method = ?1 AND"
+			 " (r.stamp = busy.stamp OR NOT ?4 AND abs(samples - CAST(r.stamp AS INTEGER)) < samples / 5))",
+			 sql_text(method), sql_int(since_day), sql_int(limit), sql_int(any_change)));
 }
 
 void store_put_report(struct store *store, int64_t binary_id, const char *method, const char *stamp,

@@ -7,9 +7,9 @@
 
 /*
  * [{id, identity, stamp}] of those among the `limit` most sampled binaries since that UTC day whose counts have
- * changed since the method's report was stored.
+ * changed since the method's report was stored: at all, or else by a fifth of their sum.
  */
-json_t *store_stale_reports(struct store *store, const char *method, int64_t since_day, int limit);
+json_t *store_stale_reports(struct store *store, const char *method, int64_t since_day, int limit, bool any_change);
 void store_put_report(struct store *store, int64_t binary_id, const char *method, const char *stamp,
 		      const struct bytes *reply);
 /* When the report was computed, or 0 if there is none. `ret_result` may be NULL; it gets NULL for a damaged reply. */

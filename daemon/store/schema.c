@@ -56,7 +56,7 @@ static const char *const version_1[] = {
 	/* What was given up to stay under the size cap. */
 	"CREATE TABLE cap_cost (name TEXT PRIMARY KEY, count INTEGER NOT NULL) STRICT, WITHOUT ROWID",
 
-	/* `stamp` changes whenever the counts behind the report do. */
+	/* `stamp` changes whenever the counts behind the report do, and begins with their sum. */
 	"CREATE TABLE report (binary_id INTEGER NOT NULL REFERENCES binary ON DELETE CASCADE, method TEXT NOT NULL,"
 	" stamp TEXT NOT NULL, computed_ns INTEGER NOT NULL, reply TEXT NOT NULL, UNIQUE (binary_id, method)) STRICT",
 

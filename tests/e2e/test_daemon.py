@@ -97,10 +97,12 @@ def test_reports_are_recomputed_only_for_changed_counts(attach, workload, compil
                              flush_interval="50ms", analysis_interval="100ms")
 
     def current(path):
-        """When the kept heatmap was computed, if it has all the samples."""
+        """When the kept heatmap was computed, if all the samples were there before that began."""
         samples = daemon.json("binaries", "--binary", path)["binaries"][0]["samples"]
         return db_rows(daemon.db, f"SELECT computed FROM reports WHERE method = 'heatmap' AND path = '{path}'"
-                       f" AND json_extract(result, '$.basis.samples') = {samples}")
+                       f" AND json_extract(result, '$.basis.samples') = {samples}"
+                       " AND binary_id IN (SELECT binary_id FROM report WHERE method = 'heatmap'"
+                       f" AND stamp LIKE '{samples}/%')")
 
     process.step()
     first = wait_until(lambda: current(library), "the library's heatmap")
