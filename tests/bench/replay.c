@@ -1,22 +1,20 @@
 /*
- * What branch stacks cost the collector thread: a host of 256 CPUs at 99 Hz, replayed through the real ring reader.
- * The writer's work is not included.
+ * replay DATABASE CPUS SECONDS BLOCKS|FILE
  *
- *   replay [BLOCKS]   32-entry stacks of a made-up program with that many equally hot basic blocks (100,000)
- *   replay FILE       the samples of a perf.data in plain file layout, over and over; they must all have one layout
+ * Replays a host at 99 Hz through the real ring reader, windows, store and roll-up, and prints what that cost as JSON.
+ * The samples are 32-entry stacks of a made-up program with that many equally hot basic blocks, or those of a perf.data
+ * in plain file layout, over and over; they must all have one layout.
  */
 #include <inttypes.h>
-#include <time.h>
 
 #include "collector/sampler.h"
 #include "common/units.h"
+#include "tests/unit/fake_host.h"
 #include "tests/unit/fake_machine.h"
 #include "tests/unit/fake_ring.h"
 
-#define CPUS 256
 #define FREQUENCY_HZ 99
 #define DEPTH 32
-#define SECONDS 30
 #define FLUSH_SECONDS 10
 #define MADE_UP_STACKS 65536
 #define TEXT_START 0x400000
@@ -27,9 +25,10 @@ struct replay {
 	struct perf_event_attr attr;
 	VEC(uint8_t) samples; /* whole records, one after the other */
 	size_t next;
-	struct ring rings[CPUS];
+	struct ring *rings;
 	struct ring_reader reader;
-	uint64_t lost;
+	struct fake_host host;
+	uint64_t cpus, seconds, lost, dropped;
 };
 
 static _Noreturn void fail(const char *subject, const char *problem)
@@ -135,69 +134,89 @@ static void deliver(void *context, const struct ring *ring, const struct record 
 		machine_apply(context, record);
 }
 
-static double cpu_ns(void)
+static void store_window(struct replay *replay, int64_t start_ns, int64_t end_ns)
 {
-	struct timespec now;
+	struct window *window = replay->host.window = TAKE(replay->machine.window);
+	const uint64_t *tallies = window->events.items[0].tallies;
 
-	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-	return (double)now.tv_sec * 1e9 + (double)now.tv_nsec;
+	window->start_ns = BOOT_NS + start_ns;
+	window->end_ns = BOOT_NS + end_ns;
+	window->frequency_hz = FREQUENCY_HZ;
+	window_close(window);
+	replay->dropped += tallies[TALLY_DROPPED] + tallies[TALLY_DROPPED_BRANCHES];
+	vec_each(series, &window->series) {
+		const char *path = (*series)->image->path;
+
+		vec_push(&replay->host.bindings,
+			 { fake_binary(&replay->host, (unsigned)hash_bytes(path, strlen(path))) });
+	}
+	fake_machine_open_window(&replay->machine, window->max_bytes);
+	fake_flush(&replay->host);
 }
 
-/* Passes and windows follow the collector's rules. */
-static void run(struct replay *replay)
+/* Whether a ring is half full, which wakes the collector. */
+static bool write_tick(struct replay *replay, int64_t now_ns)
+{
+	bool wakes = false;
+
+	for (size_t cpu = 0; cpu < replay->cpus; cpu++) {
+		struct ring *ring = &replay->rings[cpu];
+
+		write_sample(replay, ring, (uint64_t)now_ns - hash_word(cpu) % (NS_PER_SECOND / FREQUENCY_HZ));
+		wakes |= ring->control->data_head - ring->control->data_tail >= ring->size / 2;
+	}
+	return wakes;
+}
+
+/* Passes and windows follow the collector's rules. Returns the CPU time of all but the writing of the rings. */
+static int64_t run(struct replay *replay)
 {
 	struct machine *machine = &replay->machine;
-	uint64_t dropped = 0, windows = 0;
-	double spent_ns = 0;
+	const int64_t ticks = (int64_t)replay->seconds * FREQUENCY_HZ;
+	int64_t spent_ns = 0, opened_ns = 0;
 
-	for (uint64_t tick = 1; tick <= SECONDS * FREQUENCY_HZ; tick++) {
-		const uint64_t now_ns = tick * NS_PER_SECOND / FREQUENCY_HZ;
-		bool due = tick % FREQUENCY_HZ == 0;
+	for (int64_t tick = 1; tick <= ticks; tick++) {
+		const int64_t now_ns = tick * NS_PER_SECOND / FREQUENCY_HZ;
 
-		for (size_t cpu = 0; cpu < CPUS; cpu++) {
-			struct ring *ring = &replay->rings[cpu];
-
-			write_sample(replay, ring, now_ns - hash_word(cpu) % (NS_PER_SECOND / FREQUENCY_HZ));
-			due |= ring->control->data_head - ring->control->data_tail >= ring->size / 2;
-		}
-		if (!due)
+		if (!write_tick(replay, now_ns) && tick % FREQUENCY_HZ)
 			continue;
-
-		const double start_ns = cpu_ns();
-		ring_reader_drain(&replay->reader, replay->rings, CPUS, now_ns, deliver, machine);
-		spent_ns += cpu_ns() - start_ns;
-
-		const struct window *window = machine->window;
-		if (tick % (FLUSH_SECONDS * FREQUENCY_HZ) == 0 || window->bytes >= window->max_bytes / 2) {
-			dropped += window->events.items[0].tallies[TALLY_DROPPED] +
-				   window->events.items[0].tallies[TALLY_DROPPED_BRANCHES];
-			windows++;
-			fake_machine_open_window(machine, window->max_bytes);
+		spent_ns -= clock_thread_ns();
+		ring_reader_drain(&replay->reader, replay->rings, replay->cpus, (uint64_t)now_ns, deliver, machine);
+		if (tick == ticks || now_ns - opened_ns >= FLUSH_SECONDS * NS_PER_SECOND ||
+		    machine->window->bytes >= machine->window->max_bytes / 2) {
+			store_window(replay, opened_ns, now_ns);
+			opened_ns = now_ns;
 		}
+		spent_ns += clock_thread_ns();
 	}
-	printf("%d CPUs at %d Hz for %d s, rings of %s: %" PRIu64 " stacks, %" PRIu64 " entries, %" PRIu64 " windows\n",
-	       CPUS, FREQUENCY_HZ, SECONDS, format_size(replay->rings[0].size).text, machine->samples,
-	       machine->branch_entries, windows);
-	printf("%.0f ns a stack, %.1f ns an entry, %.2f%% of one core; %" PRIu64 " lost, %" PRIu64 " dropped\n",
-	       spent_ns / (double)MAX(machine->samples, 1),
-	       machine->branch_entries ? spent_ns / (double)machine->branch_entries : 0,
-	       100 * spent_ns / (SECONDS * 1e9), replay->lost, dropped);
+	spent_ns -= clock_thread_ns();
+	fake_upkeep(&replay->host, BOOT_NS + opened_ns + 11 * MINUTE);
+	return spent_ns + clock_thread_ns();
 }
 
 int main(int argc, char **argv)
 {
 	static struct replay replay;
-	uint64_t blocks = 100000;
+	uint64_t blocks;
 
-	if (argc > 2)
-		fail("usage", "replay [BLOCKS | FILE]");
-	fake_machine_init(&replay.machine, window_live_bytes(true, CPUS));
-	if (argc < 2 || parse_number(argv[1], 1, UINT32_MAX, &blocks, NULL) >= 0)
+	if (argc != 5 || parse_number(argv[2], 1, 8192, &replay.cpus, NULL) < 0 ||
+	    parse_number(argv[3], 1, 3600, &replay.seconds, NULL) < 0)
+		fail("usage", "replay DATABASE CPUS SECONDS BLOCKS|FILE");
+	fake_host_open(&replay.host, argv[1]);
+	fake_machine_init(&replay.machine, window_live_bytes(true, replay.cpus));
+	if (parse_number(argv[4], 1, UINT32_MAX, &blocks, NULL) >= 0)
 		make_up_samples(&replay, blocks);
 	else
-		read_samples(&replay, argv[1]);
-	for (size_t cpu = 0; cpu < CPUS; cpu++)
-		replay.rings[cpu] = fake_ring_new(&replay.attr, sampler_ring_bytes(FREQUENCY_HZ, DEPTH, CPUS));
-	run(&replay);
+		read_samples(&replay, argv[4]);
+	replay.rings = xcalloc(replay.cpus, sizeof(*replay.rings));
+	for (size_t cpu = 0; cpu < replay.cpus; cpu++)
+		replay.rings[cpu] = fake_ring_new(&replay.attr, sampler_ring_bytes(FREQUENCY_HZ, DEPTH, replay.cpus));
+
+	int64_t spent_ns = run(&replay);
+	printf("{\"cpu_ns\": %" PRId64 ", \"stacks\": %" PRIu64 ", \"entries\": %" PRIu64 ", \"stored\": %" PRId64
+	       ", \"lost\": %" PRIu64 ", \"dropped\": %" PRIu64 "}\n",
+	       spent_ns, replay.machine.samples, replay.machine.branch_entries,
+	       fake_sql(&replay.host, "SELECT count_sum(samples) FROM merge_unit"), replay.lost, replay.dropped);
+	fake_host_close(&replay.host);
 	return 0;
 }

@@ -15,7 +15,7 @@ import pytest
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from bench import importing, querying  # noqa: E402
+from bench import busy_service, importing, live, querying  # noqa: E402
 from support.bench import Comparison, Settings, rounded  # noqa: E402
 from support.environment import CACHE_DIR, CHECKOUT  # noqa: E402
 
@@ -27,6 +27,12 @@ ROWS = {
     "export": importing.export,
     "query": querying.query,
     "history": querying.history,
+    "samples": live.ip_samples,
+    "stacks": live.stacks,
+    "slowdown": busy_service.slowdown,
+    "disk": busy_service.disk,
+    "memory": live.memory,
+    "idle": live.idle,
 }
 HEADINGS = ("Work", "profd", "Peer", "Peer ÷ profd", "Target", "profd, ten times the size", "Growth", "Result")
 

@@ -3,8 +3,6 @@
 import argparse
 import contextlib
 import math
-import os
-import shutil
 import statistics
 import sys
 import tempfile
@@ -12,25 +10,11 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from support import Cgroup, Daemon, need, process_group, run, wait_until  # noqa: E402
+from support import Cgroup, Daemon, need, run  # noqa: E402
 from support.bench import Row  # noqa: E402
+from support.redis import copy_redis, start_redis  # noqa: E402
 
 WARM_UP_ROUNDS = 3
-
-
-def copy_redis(folder: Path) -> Path:
-    """Probes belong to an inode, so each server gets a file of its own."""
-    folder.mkdir()
-    return Path(shutil.copy(need("redis-server"), folder / "redis-server"))
-
-
-def start_redis(stack: contextlib.ExitStack, program: Path, cgroup: Cgroup) -> Path:
-    socket = program.parent / "redis.sock"
-    stack.enter_context(process_group(
-        [program, "--port", 0, "--unixsocket", socket, "--dir", program.parent, "--save", "", "--logfile", "log"],
-        preexec_fn=lambda: cgroup.add(os.getpid())))
-    wait_until(lambda: run([need("redis-cli"), "-s", socket, "ping"], status=None).returncode == 0, "Redis")
-    return socket
 
 
 def throughput(socket: Path, requests: int) -> float:
@@ -47,7 +31,7 @@ def measure(folder: Path, pairs: int, requests: int) -> list[Row]:
         cgroup = stack.enter_context(Cgroup())
         daemon = stack.enter_context(Daemon(folder, "--cgroup", cgroup.path, frequency=99))
         daemon.run("watch", watched_file)
-        watched, plain = start_redis(stack, watched_file, cgroup), start_redis(stack, plain_file, cgroup)
+        watched, plain = (start_redis(stack, file, cgroup).socket for file in (watched_file, plain_file))
         rates: dict[Path, list[float]] = {watched: [], plain: []}
         for pair in range(-WARM_UP_ROUNDS, pairs):
             for socket in (watched, plain) if pair % 2 else (plain, watched):

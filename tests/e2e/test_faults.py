@@ -6,7 +6,6 @@ import os
 import shutil
 import signal
 import sqlite3
-import struct
 import subprocess
 from pathlib import Path
 
@@ -14,24 +13,11 @@ import pytest
 
 from support import BUILD_DIR, Daemon, need, need_root, run, wait_until
 from support.database import db_edit, db_rows
+from support.faults import Faults
 from support.kills import inspect_copy, kill_repeatedly
 from support.workload import LIBRARY, WORK, Profile, assert_amount
 
 DAY = 86400
-
-
-class Faults:
-    """Steers programs/faults.c."""
-
-    def __init__(self, library, path):
-        self._path = path
-        path.write_bytes(bytes(24))
-        self.wrapper = ["env", f"LD_PRELOAD={library}", f"PROFD_FAULTS={path}",
-                        f"ASAN_OPTIONS={os.environ.get('ASAN_OPTIONS', '')}:verify_asan_link_order=0"]
-
-    def set(self, clock=0, identify=0, query=0):
-        with self._path.open("r+b") as file:
-            file.write(struct.pack("3q", clock, identify, query))
 
 
 @pytest.fixture
