@@ -33,6 +33,7 @@ client = declare_dependency(
     'deadcode/user_file.c',
     'commands/watch.c',
     'file_server.c',
+    'input_file.c',
     'page/page.c',
     'fleet/clickhouse.c',
     'fleet/pull.c',
