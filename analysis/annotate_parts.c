@@ -8,7 +8,7 @@ void function_parts_clear(struct function_parts *parts)
 }
 
 /* The length of a name without what GCC, LLVM and BOLT append to a part's: .cold, .cold.N, .__part.N, .warm, .eh */
-static size_t stem_length(const char *name)
+static size_t part_stem_length(const char *name)
 {
 	static const char *const suffixes[] = { ".cold", ".__part", ".warm", ".eh" };
 
@@ -75,12 +75,12 @@ int function_parts_build(struct program *program, const struct function *functio
 	CLEANUP(function_list_clear) struct function_list others = { 0 };
 	CLEANUP(function_parts_clear) struct function_parts parts = { 0 };
 	const char *name = layout_string(program->layout, function->name);
-	size_t stem = stem_length(name);
+	size_t stem = part_stem_length(name);
 
 	vec_each(each, &program->layout->functions) {
 		const char *other = layout_string(program->layout, each->name);
 
-		if (!stem || strncmp(other, name, stem) != 0 || stem_length(other) != stem)
+		if (!stem || strncmp(other, name, stem) != 0 || part_stem_length(other) != stem)
 			continue;
 		if (other[stem])
 			vec_push(&others, each);

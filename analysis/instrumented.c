@@ -2,9 +2,9 @@
 #include "analysis/instrumented.h"
 
 #include "analysis/binary/symbol_name.h"
+#include "analysis/source_path.h"
 #include "common/map.h"
 #include "common/text.h"
-#include "analysis/source_path.h"
 
 /* Functions and records of one name are compared in pairs. Beyond this many, they all count as ambiguous. */
 #define MAX_PAIRS 4000000

@@ -1,8 +1,8 @@
 #include "analysis/observed.h"
 
 #include "common/map.h"
-#include "common/units.h"
 #include "common/text.h"
+#include "common/units.h"
 
 #define MAX_LISTED 100
 #define MAX_NAMED 5

@@ -26,6 +26,14 @@ DEFINE_CLEANUP(struct debug_info *, debug_info_free)
 /* The source of an instruction; in inlined code, the innermost. False if no line table covers it. O(log n). */
 bool debug_info_line(struct debug_info *info, uint64_t vaddr, struct source_line *ret);
 
+/* 0 for an attribute that is absent, no number or too large. */
+static inline uint32_t debug_info_number(Dwarf_Attribute *attribute)
+{
+	Dwarf_Word number;
+
+	return dwarf_formudata(attribute, &number) == 0 && number <= UINT32_MAX ? (uint32_t)number : 0;
+}
+
 /* Borrowed. */
 Dwarf *debug_info_dwarf(const struct debug_info *info);
 const struct elf_file *debug_info_binary(const struct debug_info *info);

@@ -216,13 +216,6 @@ static struct unit_scopes *read_unit(struct inline_stacks *stacks, size_t index)
 	return walk.unit;
 }
 
-static uint32_t number_or_zero(Dwarf_Attribute *attribute)
-{
-	Dwarf_Word value;
-
-	return dwarf_formudata(attribute, &value) == 0 ? (uint32_t)value : 0;
-}
-
 static void describe(struct inline_stacks *stacks, size_t unit_index, bool is_split, struct scope *scope)
 {
 	static const unsigned names[] = { DW_AT_linkage_name, DW_AT_MIPS_linkage_name, DW_AT_name };
@@ -239,10 +232,10 @@ static void describe(struct inline_stacks *stacks, size_t unit_index, bool is_sp
 		scope->name = "";
 		stacks->nameless = true;
 	}
-	scope->start_line = number_or_zero(dwarf_attr_integrate(die, DW_AT_decl_line, &attribute));
-	scope->call_line = number_or_zero(dwarf_attr(die, DW_AT_call_line, &attribute));
-	scope->call_column = number_or_zero(dwarf_attr(die, DW_AT_call_column, &attribute));
-	scope->call_discriminator = number_or_zero(dwarf_attr(die, AT_DISCRIMINATOR, &attribute));
+	scope->start_line = debug_info_number(dwarf_attr_integrate(die, DW_AT_decl_line, &attribute));
+	scope->call_line = debug_info_number(dwarf_attr(die, DW_AT_call_line, &attribute));
+	scope->call_column = debug_info_number(dwarf_attr(die, DW_AT_call_column, &attribute));
+	scope->call_discriminator = debug_info_number(dwarf_attr(die, AT_DISCRIMINATOR, &attribute));
 	if (dwarf_formudata(dwarf_attr(die, DW_AT_call_file, &attribute), &file) == 0)
 		scope->call_file = debug_info_file(stacks->info, unit_index, file);
 }

@@ -47,13 +47,6 @@ static void *as_value(size_t number)
 	return (void *)number; /* NOLINT(performance-no-int-to-ptr): a map's value, never followed */
 }
 
-static uint32_t number_of(Dwarf_Attribute *attribute)
-{
-	Dwarf_Word number;
-
-	return dwarf_formudata(attribute, &number) == 0 && number <= UINT32_MAX ? (uint32_t)number : 0;
-}
-
 static bool has_flag(Dwarf_Die *die, unsigned name)
 {
 	Dwarf_Attribute attribute;
@@ -73,7 +66,7 @@ static const char *file_of(struct dwarf_walk *walk, Dwarf_Die *die, unsigned nam
 	const size_t unit = (size_t)map_get(&walk->units, (uintptr_t)attribute.cu);
 
 	if (unit)
-		return debug_info_file(walk->info, unit - 1, number_of(&attribute));
+		return debug_info_file(walk->info, unit - 1, debug_info_number(&attribute));
 	return name == DW_AT_decl_file ? dwarf_decl_file(die) : NULL;
 }
 
@@ -111,12 +104,12 @@ static struct origin *origin_new(struct dwarf_walk *walk, Dwarf_Die *die)
 		origin->key = symbol_name_key(name.source);
 	}
 	origin->file = file_of(walk, die, DW_AT_decl_file);
-	origin->line = number_of(dwarf_attr_integrate(die, DW_AT_decl_line, &attribute));
+	origin->line = debug_info_number(dwarf_attr_integrate(die, DW_AT_decl_line, &attribute));
 	origin->place = origin->file && origin->line ? hash_place(origin->file, origin->line) : 0;
 	origin->is_external = has_flag(die, DW_AT_external);
 	origin->is_artificial = has_flag(die, DW_AT_artificial);
 
-	const uint32_t inlined = number_of(dwarf_attr(die, DW_AT_inline, &attribute));
+	const uint32_t inlined = debug_info_number(dwarf_attr(die, DW_AT_inline, &attribute));
 
 	origin->marked_inlined = inlined == DW_INL_inlined || inlined == DW_INL_declared_inlined;
 	origin->is_elsewhere = dwarf_hasattr(die, DW_AT_abstract_origin);
@@ -268,7 +261,7 @@ static void visit_inlined(struct dwarf_walk *walk, Dwarf_Die *die, struct scope 
 	if (!in_inlined && origin->line != scope->origin->line &&
 	    in_own_file(scope, file_of(walk, die, DW_AT_call_file)))
 		scope->last_call_line =
-			MAX(scope->last_call_line, number_of(dwarf_attr(die, DW_AT_call_line, &attribute)));
+			MAX(scope->last_call_line, debug_info_number(dwarf_attr(die, DW_AT_call_line, &attribute)));
 }
 
 static void walk_children(struct dwarf_walk *walk, Dwarf_Die *parent, struct scope *scope, bool in_inlined,

@@ -1,6 +1,6 @@
 #include "client/command.h"
-#include "common/units.h"
 #include "client/render/labels.h"
+#include "common/units.h"
 
 static const struct option_spec options[] = {
 	{ "frequency", "HZ", "samples a second on each busy CPU" },
@@ -31,8 +31,7 @@ static int run_boost(const struct invocation *invocation, struct error *err)
 		command_print_json(stdout, result);
 	else if (*json_get_text(result, "boost_until"))
 		printf("Sampling at %s Hz until %s, then at %s Hz again\n", now.text,
-		       json_get_text(result, "boost_until"),
-		       count_label(result, "configured_frequency_hz").text);
+		       json_get_text(result, "boost_until"), count_label(result, "configured_frequency_hz").text);
 	else
 		printf("Sampling at %s Hz\n", now.text);
 	return 0;

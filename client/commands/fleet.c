@@ -1,9 +1,9 @@
 #include "client/command.h"
 #include "client/fleet/pull.h"
+#include "client/render/labels.h"
 #include "client/render/table.h"
 #include "common/row_binary.h"
 #include "common/units.h"
-#include "client/render/labels.h"
 
 static const struct option_spec options[] = {
 	CLICKHOUSE_OPTIONS,
@@ -32,8 +32,8 @@ static int pull(const struct invocation *invocation, struct clickhouse *server, 
 	else
 		printf("%s: %s %s, %s samples and evidence from %s %s, in %s\n", json_get_text(result, "path"),
 		       format_count(binaries).text, binaries == 1 ? "binary" : "binaries",
-		       count_label(result, "samples").text, format_count(hosts).text,
-		       hosts == 1 ? "host" : "hosts", size_label(result, "bytes").text);
+		       count_label(result, "samples").text, format_count(hosts).text, hosts == 1 ? "host" : "hosts",
+		       size_label(result, "bytes").text);
 	return 0;
 }
 

@@ -1,8 +1,8 @@
 #include "client/command.h"
+#include "client/render/labels.h"
 #include "common/debug_search.h"
 #include "common/evidence.h"
 #include "common/units.h"
-#include "client/render/labels.h"
 
 #define MAX_PRINTED 20
 
@@ -23,8 +23,7 @@ static void print_coverage(const json_t *file)
 	int64_t ran_for_ns = (int64_t)json_get_count(file, "ran_for_ns");
 
 	printf("%s: %s functions covered and %s uncovered (%s)%s\n", json_get_text(file, "name"),
-	       count_label(file, "covered").text, count_label(file, "uncovered").text,
-	       json_get_text(file, "format"),
+	       count_label(file, "covered").text, count_label(file, "uncovered").text, json_get_text(file, "format"),
 	       json_get_bool(file, "already_imported") ? "; imported before, so not counted again" : "");
 	if (ran_for_ns)
 		printf("  the uncovered ones count as never entered in %s\n", format_duration(ran_for_ns).text);
@@ -62,8 +61,7 @@ static void print_report(const json_t *result)
 			printf("%s: imported before, so not counted again\n", name);
 		else
 			printf("%s: %s samples, %s branch entries and %s ranges (%s)\n", name,
-			       count_label(file, "samples").text,
-			       count_label(file, "branch_entries").text,
+			       count_label(file, "samples").text, count_label(file, "branch_entries").text,
 			       count_label(file, "ranges").text, json_get_text(file, "format"));
 	}
 	if (named)

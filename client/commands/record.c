@@ -8,11 +8,11 @@
 #include <sys/wait.h>
 
 #include "client/command.h"
+#include "client/render/labels.h"
 #include "client/render/watches.h"
 #include "client/watching.h"
 #include "common/child.h"
 #include "common/units.h"
-#include "client/render/labels.h"
 
 #define DEFAULT_RECORDING "profd.db"
 
@@ -180,8 +180,7 @@ static void print_summary(const struct invocation *invocation, const char *datab
 
 		if (streq(json_get_text(watch, "state"), "armed"))
 			log_line("%s functions have run and %s have not; see profctl --db %s deadcode --min-watched 0",
-				 count_label(watch, "known").text,
-				 count_label(watch, "armed").text, database);
+				 count_label(watch, "known").text, count_label(watch, "armed").text, database);
 		else
 			log_line("warning: at the end, the program was %s", summary);
 	}

@@ -3,8 +3,8 @@
 #include <sys/stat.h>
 
 #include "client/command.h"
-#include "common/seal.h"
 #include "client/render/labels.h"
+#include "common/seal.h"
 
 static const struct option_spec options[] = {
 	{ "binary", "NAME", "one program or library, with all its builds (everything)" },

@@ -2,8 +2,8 @@
 
 #include "client/deadcode/baseline.h"
 #include "client/deadcode/groups.h"
-#include "common/units.h"
 #include "client/render/labels.h"
+#include "common/units.h"
 
 void review_clear(struct review *review)
 {
@@ -113,8 +113,8 @@ static void tell_findings(const json_t *binary, json_t *news)
 						       format_count(gone).text));
 	else if (!changes && count)
 		json_array_append_new(news, json_textf("%s: %s never entered in %s function%s.", path,
-						       size_label(dead, "bytes").text,
-						       format_count(count).text, count == 1 ? "" : "s"));
+						       size_label(dead, "bytes").text, format_count(count).text,
+						       count == 1 ? "" : "s"));
 	else if (!changes && json_get_count(json_object_get(totals, "weak"), "functions"))
 		json_array_append_new(news, json_textf("%s has functions that were not seen to run.", path));
 }

@@ -2,9 +2,9 @@
 
 #include <inttypes.h>
 
+#include "client/render/labels.h"
 #include "common/text.h"
 #include "common/units.h"
-#include "client/render/labels.h"
 
 /* Where the measurements start, to the right of the compiler's figures. */
 #define MEASURED_COLUMN 48
@@ -153,9 +153,8 @@ static void print_heading(const struct listing *listing, const json_t *result)
 
 	const json_t *binary = json_object_get(result, "binary");
 	CLEANUP(freep)
-	char *amount =
-		xasprintf(": %s samples, %.1f%% of the binary's",
-			  count_label(function, "samples").text, json_get_real(function, "share"));
+	char *amount = xasprintf(": %s samples, %.1f%% of the binary's", count_label(function, "samples").text,
+				 json_get_real(function, "share"));
 	CLEANUP(freep)
 	char *title = xasprintf("%s in %s%s.", json_get_text(function, "name"), json_get_text(binary, "path"),
 				json_get_count(binary, "samples") ? amount : "");

@@ -2,8 +2,8 @@
 #include <inttypes.h>
 
 #include "client/render/annotate.h"
-#include "common/units.h"
 #include "client/render/labels.h"
+#include "common/units.h"
 
 /* Graphviz refuses labels that are too large to lay out. */
 #define SHOWN_INSTRUCTIONS 60

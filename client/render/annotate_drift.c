@@ -2,10 +2,10 @@
 #include <inttypes.h>
 
 #include "client/render/annotate.h"
+#include "client/render/labels.h"
 #include "client/render/table.h"
 #include "common/text.h"
 #include "common/units.h"
-#include "client/render/labels.h"
 
 static const struct column columns[] = {
 	{ "DRIFT", COLUMN_NUMBER },    { "SEEN", COLUMN_NUMBER },   { "COMPILER", COLUMN_NUMBER },
@@ -67,8 +67,7 @@ static void print_binary(const struct terminal *terminal, const json_t *binary)
 	char *rule = xasprintf(
 		"Branches with SEEN of at least %s: %s%s. Seen less often, and left out: %s%s. %s",
 		count_label(binary, "min_count").text, format_count(ranked).text,
-		ranked > json_array_size(branches) ? " (--limit shows more)" : "",
-		count_label(binary, "too_rare").text,
+		ranked > json_array_size(branches) ? " (--limit shows more)" : "", count_label(binary, "too_rare").text,
 		ranked || !json_get_count(binary, "too_rare") ? "" : "; sample for longer, or lower --min-count",
 		estimated ? "Figures with ~ are estimates from IP samples. A slow block looks more likely than "
 			    "it is, which can show as a drift of 30% where there is none. SEEN is the samples in the "

@@ -15,11 +15,6 @@ struct page {
 	uint64_t watched_ns; /* of the binary in hand */
 };
 
-static void print_sentence(const struct page *page, const char *text)
-{
-	terminal_print_wrapped(page->terminal, text, 0);
-}
-
 static void print_amount(FILE *out, const json_t *amount)
 {
 	uint64_t count = json_get_count(amount, "functions");
@@ -193,8 +188,10 @@ void deadcode_print(const struct terminal *terminal, const json_t *report, size_
 		print_binary(&page, item);
 	}
 	json_array_foreach(news, i, item)
-		print_sentence(&page, json_string_value(item));
+		terminal_print_wrapped(page.terminal, json_string_value(item), 0);
 	if (!json_array_size(news))
-		print_sentence(&page, json_object_get(report, "missing") ? "Nothing has changed since the baseline."
-									 : "No dead code to report.");
+		terminal_print_wrapped(page.terminal,
+				       json_object_get(report, "missing") ? "Nothing has changed since the baseline."
+									  : "No dead code to report.",
+				       0);
 }

@@ -4,23 +4,13 @@
 
 #include <inttypes.h>
 
+#include "client/render/labels.h"
 #include "client/render/table.h"
 #include "common/units.h"
-#include "client/render/labels.h"
 
 #define YEAR_SECONDS (365 * 86400.0)
 
-PRINTF(2, 3) static void say(const struct terminal *terminal, const char *format, ...)
-{
-	char text[2048];
-	va_list arguments;
-
-	va_start(arguments, format);
-	vsnprintf(text, sizeof(text), format, arguments);
-	va_end(arguments);
-	fputs("  ", terminal->out);
-	terminal_print_wrapped(terminal, text, 2);
-}
+#define say(terminal, ...) terminal_print_paragraph(terminal, "", 2, __VA_ARGS__)
 
 /* Rounded down, so that a density under the threshold never reads as equal to it. */
 static struct label format_density(double density)

@@ -16,12 +16,6 @@ static const json_t *side_of(const json_t *object, size_t side)
 	return json_object_get(object, sides[side]);
 }
 
-static void print_sentence(const struct terminal *terminal, char *text)
-{
-	terminal_print_wrapped(terminal, text, 0);
-	free(text);
-}
-
 static void print_side(const struct terminal *terminal, const json_t *result, size_t side)
 {
 	static const char *const keys[] = { "host", "pid", "unit", "cgroup", "comm" };
@@ -103,15 +97,15 @@ static void print_functions(const struct terminal *terminal, const json_t *resul
 	fputc('\n', terminal->out);
 	table_print(terminal, &table);
 	if (streq(json_get_text(result, "source"), "ip"))
-		print_sentence(terminal,
-			       xasprintf("Changes are in points, and ~ marks those within sampling noise. Beyond "
+		terminal_print_paragraph(terminal, "", 0,
+					 "Changes are in points, and ~ marks those within sampling noise. Beyond "
 					 "it: %s of %s functions%s.",
-					 count_label(result, "beyond_noise").text, format_count(compared).text, more));
+					 count_label(result, "beyond_noise").text, format_count(compared).text, more);
 	else
-		print_sentence(terminal,
-			       xasprintf("Changes are in points%s. Shares are of the ranges in branch records, "
+		terminal_print_paragraph(terminal, "", 0,
+					 "Changes are in points%s. Shares are of the ranges in branch records, "
 					 "whose sampling noise is not known.",
-					 more));
+					 more);
 }
 
 static struct label set_size(const json_t *binary, size_t side, size_t step)
@@ -227,9 +221,9 @@ static void print_coverage(const struct terminal *terminal, const json_t *result
 	const char *after = json_get_text(json_object_get(side_of(result, 1), "selector"), "host");
 
 	fputc('\n', terminal->out);
-	print_sentence(terminal,
-		       xasprintf("Coverage of %s, watched for %s before and %s after:", json_get_text(binary, "path"),
-				 watched_time(coverage, 0).text, watched_time(coverage, 1).text));
+	terminal_print_paragraph(terminal, "", 0,
+				 "Coverage of %s, watched for %s before and %s after:", json_get_text(binary, "path"),
+				 watched_time(coverage, 0).text, watched_time(coverage, 1).text);
 	print_totals(terminal, coverage);
 	print_state_changes(terminal, coverage);
 	if (json_get_bool(coverage, "same_build") && streq(before, after))

@@ -1,5 +1,3 @@
-#include <stdarg.h>
-
 #include "client/render/labels.h"
 #include "client/render/listings.h"
 #include "client/render/watches.h"
@@ -10,17 +8,7 @@
 #define LABEL_WIDTH 11
 #define MAX_ROWS 8
 
-static PRINTF(3, 4) void print_line(const struct terminal *terminal, const char *label, const char *format, ...)
-{
-	char text[4096];
-	va_list arguments;
-
-	va_start(arguments, format);
-	vsnprintf(text, sizeof(text), format, arguments);
-	va_end(arguments);
-	fprintf(terminal->out, "%-*s", LABEL_WIDTH, label);
-	terminal_print_wrapped(terminal, text, LABEL_WIDTH);
-}
+#define print_line(terminal, label, ...) terminal_print_paragraph(terminal, label, LABEL_WIDTH, __VA_ARGS__)
 
 static void print_targets(const struct terminal *terminal, const json_t *daemon)
 {

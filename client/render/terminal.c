@@ -141,6 +141,18 @@ void terminal_print_wrapped(const struct terminal *terminal, const char *text, s
 	fputc('\n', terminal->out);
 }
 
+void terminal_print_paragraph(const struct terminal *terminal, const char *label, size_t indent, const char *format,
+			      ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	CLEANUP(freep) char *text = xvasprintf(format, arguments);
+	va_end(arguments);
+	fprintf(terminal->out, "%-*s", (int)indent, label);
+	terminal_print_wrapped(terminal, text, indent);
+}
+
 static void print_period(FILE *out, const json_t *basis)
 {
 	double seconds = json_get_real(basis, "seconds");

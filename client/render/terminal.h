@@ -18,6 +18,10 @@ size_t terminal_width(const char *text);
 size_t terminal_print_cut(FILE *out, const char *text, size_t width, bool keep_end);
 /* Prints a paragraph, wrapped at spaces. The cursor stands at column `indent`, where later lines start too. */
 void terminal_print_wrapped(const struct terminal *terminal, const char *text, size_t indent);
+/* The same from the start of a line: `label`, padded to `indent` columns, and then the paragraph. */
+PRINTF(4, 5)
+void terminal_print_paragraph(const struct terminal *terminal, const char *label, size_t indent, const char *format,
+			      ...);
 
 /* What a report rests on, from its `basis`: event, mode, samples, period of time, and what is not in it. */
 void terminal_print_basis(const struct terminal *terminal, const json_t *result);

@@ -1,7 +1,7 @@
 #include "client/render/top.h"
 
-#include "common/text.h"
 #include "client/render/labels.h"
+#include "common/text.h"
 
 #define MIN_NAME_COLUMNS 16
 

@@ -100,13 +100,20 @@ static void gather_samples(struct gathering gathering, const char *host)
 	free(gathering.positions);
 }
 
-void evidence_each_updated(struct store *store, int64_t binary_id, evidence_visitor *visit, void *context)
+struct layout *evidence_load_layout(struct store *store, int64_t binary_id)
 {
 	CLEANUP(bytes_clear) struct bytes encoded = { 0 };
-	CLEANUP(layout_freep) struct layout *layout = NULL;
+	struct layout *layout;
 
 	store_read_layout(store, binary_id, &encoded);
-	if (layout_decode(encoded.items, encoded.count, &layout, &(struct error){ 0 }) == 0)
+	return layout_decode(encoded.items, encoded.count, &layout, &(struct error){ 0 }) == 0 ? layout : NULL;
+}
+
+void evidence_each_updated(struct store *store, int64_t binary_id, evidence_visitor *visit, void *context)
+{
+	CLEANUP(layout_freep) struct layout *layout = evidence_load_layout(store, binary_id);
+
+	if (layout)
 		gather_samples((struct gathering){ store, binary_id, layout, visit, context }, NULL);
 }
 

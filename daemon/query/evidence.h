@@ -12,6 +12,9 @@
 int evidence_gather(struct store *store, int64_t binary_id, const char *host, const struct layout *layout,
 		    struct evidence_list *ret, struct error *err);
 
+/* The function table that is stored for a binary, or NULL if there is none or it is damaged. */
+struct layout *evidence_load_layout(struct store *store, int64_t binary_id);
+
 /* May take the record over. */
 typedef void evidence_visitor(void *context, const struct evidence_key *key, struct evidence *record);
 

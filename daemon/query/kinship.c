@@ -1,15 +1,13 @@
 #include "daemon/query/kinship.h"
 
 #include "analysis/function_match.h"
-#include "daemon/store/read.h"
+#include "daemon/query/evidence.h"
 
 static struct matched_names read_names(struct store *store, int64_t binary_id, struct survey *survey)
 {
-	CLEANUP(bytes_clear) struct bytes stored = { 0 };
-	CLEANUP(layout_freep) struct layout *layout = NULL;
+	CLEANUP(layout_freep) struct layout *layout = evidence_load_layout(store, binary_id);
 
-	store_read_layout(store, binary_id, &stored);
-	if (layout_decode(stored.items, stored.count, &layout, &(struct error){ 0 }) == 0)
+	if (layout)
 		survey_from_layout(layout, survey);
 	return matched_names_of(survey);
 }

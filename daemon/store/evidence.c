@@ -63,8 +63,8 @@ static bool read_record(struct store *store, const struct evidence_key *key, str
 	ret->host_name = xstrdup(sql_column_text(row, 2));
 	ret->time_ns = sqlite3_column_int64(row, 3);
 	*ret_roster_id = sqlite3_column_int64(row, 5);
-	check_decoded(store,
-		      marks_decode(sql_column_cursor(row, 4), &ret->marks) && arming_times_decode(sql_column_cursor(row, 6), &ret->armed));
+	check_decoded(store, marks_decode(sql_column_cursor(row, 4), &ret->marks) &&
+				     arming_times_decode(sql_column_cursor(row, 6), &ret->armed));
 	read_details(store, sqlite3_column_int64(row, 0), ret);
 	return true;
 }
@@ -235,11 +235,8 @@ json_t *store_observed_binaries(struct store *store, const struct store_filter *
 		" (SELECT format('%20d %s', added_ns, identity) FROM binary WHERE id = binary_id) DESC",
 		sql_int(EVIDENCE_SAMPLES), sql_int(WATCH_OFF), sql_int(NS_PER_SECOND), sql_int(NS_PER_DAY),
 		sql_text(filter->host), sql_id(filter->until_ns));
-	json_t *ids = json_array();
 
-	while (sql_next(store, row))
-		json_array_append_new(ids, json_integer(sqlite3_column_int64(row, 0)));
-	return ids;
+	return sql_rows_ids(store, row);
 }
 
 json_t *store_kindred_binaries(struct store *store, int64_t binary_id)

@@ -49,11 +49,8 @@ json_t *store_sighted_binaries(struct store *store)
 	SQL_ROWS *row =
 		sql_open(store, "SELECT id FROM binary b JOIN layout l ON l.binary_id = b.id WHERE kind = 'file'"
 				" AND EXISTS (SELECT 1" NEW_CHUNKS " AND u.binary_id = b.id)");
-	json_t *ids = json_array();
 
-	while (sql_next(store, row))
-		json_array_append_new(ids, json_integer(sqlite3_column_int64(row, 0)));
-	return ids;
+	return sql_rows_ids(store, row);
 }
 
 int64_t store_undistilled_ns(struct store *store, int64_t origin_id)

@@ -161,6 +161,15 @@ static json_t *column_json(sqlite3_stmt *row, int column)
 	}
 }
 
+json_t *sql_rows_ids(struct store *store, sqlite3_stmt *row)
+{
+	json_t *ids = json_array();
+
+	while (sql_next(store, row))
+		json_array_append_new(ids, json_integer(sqlite3_column_int64(row, 0)));
+	return ids;
+}
+
 json_t *sql_rows_json(struct store *store, sqlite3_stmt *row)
 {
 	json_t *rows = json_array();

@@ -82,6 +82,8 @@ int64_t sql_run_with(struct store *store, const char *text, const struct sql_val
 /* The rows as objects keyed by column name. Resets the statement. */
 json_t *sql_rows_json(struct store *store, sqlite3_stmt *row);
 
+/* The first column of each row, as an array of integers. */
+json_t *sql_rows_ids(struct store *store, sqlite3_stmt *row);
 /* Several statements without values. */
 void sql_script(struct store *store, const char *text);
 /* Makes SQLite's last error the sticky one. */

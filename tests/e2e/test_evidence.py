@@ -17,7 +17,8 @@ def test_evidence_counts_each_sample_once_and_outlives_it(attach, workload):
         assert functions(daemon, workload)["heavy"]["samples"] == samples["heavy"]
         wait_until(lambda: db_rows(daemon.db, "SELECT 1 FROM evidence JOIN binaries USING (binary_id)"
                                               f" WHERE path = '{workload}' AND time_ns / 1e9 >="
-                                              f" (SELECT max(until) FROM samples WHERE path = '{workload}')"), "evidence")
+                                              f" (SELECT max(until) FROM samples WHERE path = '{workload}')"),
+                   "evidence")
     wait_until(lambda: db_rows(daemon.db, "SELECT 1 FROM reports WHERE method = 'coverage'"), "the scheduled report")
     daemon.stop()
     db_edit(daemon.db, "DELETE FROM chunk")
