@@ -5,21 +5,21 @@ from pathlib import Path
 from typing import Any
 
 
-def _read_only(db: Path) -> contextlib.closing[sqlite3.Connection]:
-    return contextlib.closing(sqlite3.connect(f"{db.resolve().as_uri()}?mode=ro", uri=True))
+def _read_only(db: str | Path) -> contextlib.closing[sqlite3.Connection]:
+    return contextlib.closing(sqlite3.connect(f"{Path(db).resolve().as_uri()}?mode=ro", uri=True))
 
 
-def db_rows(db: Path, statement: str) -> list[Any]:
+def db_rows(db: str | Path, statement: str) -> list[Any]:
     """Changes nothing, not even by a checkpoint, so a daemon may be running."""
     with _read_only(db) as connection:
         return connection.execute(statement).fetchall()
 
 
-def db_dump(db: Path) -> list[str]:
+def db_dump(db: str | Path) -> list[str]:
     with _read_only(db) as connection:
         return list(connection.iterdump())
 
 
-def db_edit(db: Path, script: str) -> None:
+def db_edit(db: str | Path, script: str) -> None:
     with contextlib.closing(sqlite3.connect(db)) as connection:
         connection.executescript(script)
