@@ -141,6 +141,6 @@ def test_ip_samples_give_the_shape_of_the_true_counts(build, trace, tmp_path):
 ])
 def test_says_what_is_wrong_with_the_build(build, trace, tmp_path, flags, status, message):
     program = shutil.copy(build("branchy.c", *flags.split()), tmp_path / "branchy")
-    database = imported(tmp_path / "db", trace(program, 30).perf_data)
+    database = imported(tmp_path / "db", trace(program, 3000).perf_data)
     assert export(database, program, tmp_path / "profile", status=status).stderr.count(message) == 1
     assert (tmp_path / "profile").exists() == (status == 0)
