@@ -6,6 +6,7 @@ store = declare_dependency(
     'store/audit.c',
     'store/catalog.c',
     'store/chunk.c',
+    'store/chunk_sum.c',
     'store/copier.c',
     'store/descriptor_vfs.c',
     'store/evidence.c',

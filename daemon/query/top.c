@@ -125,6 +125,8 @@ static int run_top(struct query *query, json_t *result, struct error *err)
 			   .kind = selection.samples ? COUNT_IP : COUNT_RANGE,
 			   .limit = limit };
 
+	for (enum count_kind kind = 0; kind < COUNT_KINDS; kind++)
+		selection.filter.unwanted[kind] = kind != top.kind;
 	fold_nameless_kernels(&selection.binaries, top.kind);
 	vec_each(binary, &selection.binaries) {
 		top.weight += binary->weights[top.kind];

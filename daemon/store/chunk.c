@@ -1,16 +1,11 @@
 #include "daemon/store/chunk.h"
 
-static bool has_two_ends(enum count_kind kind)
-{
-	return kind == COUNT_RANGE || kind == COUNT_BRANCH;
-}
-
 static void append_entry(enum count_kind kind, const struct count *entry, uint64_t *previous, struct bytes *out)
 {
 	uint64_t distance = entry->to - entry->from;
 
 	bytes_append_uleb(out, entry->from - *previous);
-	if (has_two_ends(kind))
+	if (chunk_has_pairs(kind))
 		bytes_append_uleb(out, distance << 1 ^ -(distance >> 63));
 	bytes_append_uleb(out, entry->count);
 	if (kind == COUNT_BRANCH)
@@ -31,7 +26,7 @@ bool chunk_next(enum count_kind kind, struct cursor *chunk, struct count *entry)
 	if (!chunk->left || chunk->bad)
 		return false;
 	entry->from += cursor_uleb(chunk);
-	if (has_two_ends(kind)) {
+	if (chunk_has_pairs(kind)) {
 		uint64_t zigzag = cursor_uleb(chunk);
 
 		entry->to = entry->from + (zigzag >> 1 ^ -(zigzag & 1));

@@ -7,6 +7,11 @@
 #include "common/cursor.h"
 #include "common/profile.h"
 
+static inline bool chunk_has_pairs(enum count_kind kind)
+{
+	return kind == COUNT_RANGE || kind == COUNT_BRANCH;
+}
+
 /* `counts` is normalized. Weights are not stored. */
 void chunk_encode(enum count_kind kind, const struct counts *counts, struct bytes *out);
 

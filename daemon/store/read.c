@@ -1,8 +1,10 @@
 #include "daemon/store/read.h"
 
+#include <inttypes.h>
+
 #include "common/tally.h"
 #include "daemon/store/catalog.h"
-#include "daemon/store/chunk.h"
+#include "daemon/store/chunk_sum.h"
 #include "daemon/store/sql.h"
 
 /*
@@ -201,24 +203,36 @@ void store_read_period(struct store *store, const struct store_filter *filter, j
 		    basis);
 }
 
+static void refuse_chunk(struct store *store, int64_t id)
+{
+	error_format(&store->failure, -EUCLEAN,
+		     "database %s: chunk %" PRId64 " is damaged; --since and --until can leave its time out",
+		     store->path, id);
+}
+
 void store_read_profile(struct store *store, const struct store_filter *filter, struct profile *ret)
 {
 	SQL_ROWS *row = open_chunks(store, filter, "c.kind, c.total, c.period, c.data, c.id", "");
-	struct count_table tables[COUNT_KINDS] = { 0 };
+	struct chunk_sum sums[COUNT_KINDS];
 
+	for (enum count_kind kind = 0; kind < COUNT_KINDS; kind++)
+		sums[kind] = (struct chunk_sum){ .kind = kind };
 	while (sql_next(store, row)) {
 		uint64_t kind = sql_column_count(row, 0), total = sql_column_count(row, 1);
 		const void *data = sqlite3_column_blob(row, 3);
+		int64_t id = sqlite3_column_int64(row, 4);
 
-		if (kind >= COUNT_KINDS || !total ||
-		    !chunk_add_to(kind, cursor_over(data, (size_t)sqlite3_column_bytes(row, 3)),
-				  sqlite3_column_double(row, 2) / (double)total, &tables[kind]))
-			error_format(&store->failure, -EUCLEAN,
-				     "database %s: chunk %s is damaged; --since and --until can leave its time out",
-				     store->path, sql_column_text(row, 4));
+		if (kind >= COUNT_KINDS || !total)
+			refuse_chunk(store, id);
+		else if (!filter->unwanted[kind])
+			chunk_sum_add(&sums[kind], cursor_over(data, (size_t)sqlite3_column_bytes(row, 3)),
+				      sqlite3_column_double(row, 2) / (double)total, id);
 	}
-	for (int kind = 0; kind < COUNT_KINDS; kind++)
-		ret->kinds[kind] = count_table_finish(&tables[kind]);
+	for (int kind = 0; kind < COUNT_KINDS; kind++) {
+		ret->kinds[kind] = chunk_sum_finish(&sums[kind]);
+		if (sums[kind].damaged_id)
+			refuse_chunk(store, sums[kind].damaged_id);
+	}
 }
 
 json_t *store_read_paths(struct store *store, int64_t binary_id)

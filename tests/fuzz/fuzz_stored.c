@@ -2,7 +2,7 @@
 #include <zstd.h>
 
 #include "analysis/binary/survey.h"
-#include "daemon/store/chunk.h"
+#include "daemon/store/chunk_sum.h"
 #include "tests/fuzz/fuzz.h"
 
 static void decode_chunk(enum count_kind kind, const uint8_t *data, size_t size)
@@ -10,10 +10,12 @@ static void decode_chunk(enum count_kind kind, const uint8_t *data, size_t size)
 	CLEANUP(count_table_clear) struct count_table table = { 0 };
 	CLEANUP(bytes_clear) struct bytes encoded = { 0 };
 
-	if (!chunk_add_to(kind, cursor_over(data, size), 1, &table))
-		return;
+	struct chunk_sum sum = { .kind = kind };
 
-	CLEANUP(counts_clear) struct counts counts = count_table_finish(&table);
+	chunk_sum_add(&sum, cursor_over(data, size), 1, 1);
+	chunk_sum_add(&sum, cursor_over(data, size / 2), 1, 2);
+
+	CLEANUP(counts_clear) struct counts counts = chunk_sum_finish(&sum);
 	chunk_encode(kind, &counts, &encoded);
 	REQUIRE(chunk_add_to(kind, cursor_over(encoded.items, encoded.count), 1, &table));
 	REQUIRE(table.entries.count == counts.count && counts_total(&table.entries) == counts_total(&counts));

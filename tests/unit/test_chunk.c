@@ -1,4 +1,6 @@
-#include "daemon/store/chunk.h"
+#include <math.h>
+
+#include "daemon/store/chunk_sum.h"
 #include "tests/unit/test.h"
 
 static uint64_t any_magnitude(uint64_t *random)
@@ -48,6 +50,71 @@ static void test_two_chunks_add_up_to_their_counts(void **state)
 	}
 }
 
+/* Crowded, spread over many bands, or anywhere. The largest sums take several sweeps. */
+static void test_a_sum_of_chunks_is_what_a_table_gives(void **state)
+{
+	static const uint64_t spreads[] = { 50, 100000, UINT64_MAX };
+
+	for (uint64_t seed = 0; seed < 240; seed++) {
+		struct chunk_sum sum = { .kind = seed % COUNT_KINDS };
+		struct count_table table = { 0 };
+		uint64_t random = seed;
+
+		for (int64_t id = seed < 12 ? 1025 + (int64_t)(seed % 2) * 1100 : (int64_t)seed % 7; id; id--) {
+			CLEANUP(counts_clear) struct counts counts = random_counts(&random, sum.kind);
+			CLEANUP(bytes_clear) struct bytes chunk = { 0 };
+			double period = (double)(test_random(&random) % 1000) / 7;
+
+			counts.count = seed < 12 ? MIN(counts.count, 5) : counts.count;
+			vec_each(entry, &counts) {
+				entry->from = UINT64_MAX * (seed % 5 == 0) ^ entry->from % spreads[seed % 3];
+				entry->count = seed % 11 ? entry->count % 200 : entry->count;
+			}
+			counts_normalize(&counts);
+			chunk_encode(sum.kind, &counts, &chunk);
+			assert_true(chunk_add_to(sum.kind, cursor_over(chunk.items, chunk.count), period, &table));
+			chunk_sum_add(&sum, cursor_over(chunk.items, chunk.count), period, id);
+		}
+
+		CLEANUP(counts_clear) struct counts expected = count_table_finish(&table);
+		CLEANUP(counts_clear) struct counts found = chunk_sum_finish(&sum);
+
+		assert_int_equal(sum.damaged_id, 0);
+		assert_int_equal(found.count, expected.count);
+		for (size_t i = 0; i < found.count; i++) {
+			assert_memory_equal(&found.items[i], &expected.items[i], offsetof(struct count, weight));
+			/* A compiler may fuse a multiplication with the addition. */
+			assert_true(fabs(found.items[i].weight - expected.items[i].weight) <=
+				    expected.items[i].weight * 1e-12);
+		}
+	}
+}
+
+static void test_a_sum_names_its_damaged_chunk(void **state)
+{
+	static const struct {
+		uint8_t bytes[16];
+		size_t size;
+	} damaged[] = {
+		{ { 5 }, 1 },								      /* no count */
+		{ { 5, 1, 5, 0 }, 4 },							      /* a count of 0 */
+		{ { 5, 1, 5, 0x80 }, 4 },						      /* cut short */
+		{ { 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 1, 1, 9, 1 }, 13 }, /* a step that wraps */
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(damaged); i++) {
+		struct chunk_sum sum = { .kind = COUNT_IP };
+
+		chunk_sum_add(&sum, cursor_over("\1\1", 2), 1, 6);
+		chunk_sum_add(&sum, cursor_over(damaged[i].bytes, damaged[i].size), 1, 7);
+
+		CLEANUP(counts_clear) struct counts counts = chunk_sum_finish(&sum);
+
+		assert_int_equal(sum.damaged_id, 7);
+		assert_int_equal(counts.items->from, 1);
+	}
+}
+
 static void test_the_stored_bytes_never_change(void **state)
 {
 	struct count branches[] = { { 0x100, 0xf0, 3, 1 }, { 0x101, 0x102, 200, 0 } };
@@ -67,6 +134,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_two_chunks_add_up_to_their_counts),
+		cmocka_unit_test(test_a_sum_of_chunks_is_what_a_table_gives),
+		cmocka_unit_test(test_a_sum_names_its_damaged_chunk),
 		cmocka_unit_test(test_the_stored_bytes_never_change),
 	};
 
