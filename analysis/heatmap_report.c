@@ -185,7 +185,7 @@ int heatmap_report_summary(const struct heatmap_subject *subject, json_t *report
 	return add_working_set(subject, report, err);
 }
 
-static json_t *describe_buckets(const struct heatmap *map)
+static json_t *list_buckets(const struct heatmap *map)
 {
 	json_t *array = json_array();
 
@@ -199,6 +199,27 @@ static json_t *describe_buckets(const struct heatmap *map)
 	return array;
 }
 
+static json_t *pack_buckets(const struct heatmap *map)
+{
+	CLEANUP(bytes_clear) struct bytes text = { 0 };
+	uint64_t previous = 0;
+
+	vec_reserve(&text, 4 * map->buckets.count);
+	vec_each(bucket, &map->buckets) {
+		bytes_append_decimal(&text, bucket->index - previous, 0);
+		bytes_append(&text, " ", 1);
+		bytes_append_decimal(&text, bucket->count, 0);
+		bytes_append(&text, " ", bucket != vec_last(&map->buckets));
+		previous = bucket->index;
+	}
+	return json_stringn_nocheck((const char *)text.items, text.count);
+}
+
+static json_t *describe_buckets(const struct heatmap_subject *subject, const struct heatmap *map)
+{
+	return subject->packed ? pack_buckets(map) : list_buckets(map);
+}
+
 void heatmap_report_buckets(const struct heatmap_subject *subject, const struct block_sizes *sizes, json_t *report)
 {
 	json_t *levels = json_array();
@@ -209,10 +230,10 @@ void heatmap_report_buckets(const struct heatmap_subject *subject, const struct 
 
 		heatmap_zoom(subject->map, sizes->bytes[i], &zoomed);
 		json_put(level, "block_size", json_count(zoomed.block_size));
-		json_put(level, "buckets", describe_buckets(&zoomed));
+		json_put(level, "buckets", describe_buckets(subject, &zoomed));
 		json_array_append_new(levels, level);
 	}
 	json_put(report, "functions", heatmap_functions(subject, &subject->heat->spans, REPORTED_FUNCTIONS));
-	json_put(report, "buckets", describe_buckets(subject->map));
+	json_put(report, "buckets", describe_buckets(subject, subject->map));
 	json_put(report, "zoom", levels);
 }

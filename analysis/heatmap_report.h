@@ -25,6 +25,7 @@ struct heatmap_subject {
 	const struct heat *heat;
 	const struct heatmap *map; /* at the first block size */
 	double share;		   /* the whole binary's, in percent of the selection */
+	bool packed; /* buckets go into one string, which is far cheaper to write and to parse than arrays */
 };
 
 /* The percentage of the selection that `weight` out of `whole` stands for, where `whole` is all that is in the window.

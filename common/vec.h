@@ -108,3 +108,19 @@ static inline void bytes_append_uleb(struct bytes *out, uint64_t value)
 		out->items[out->count++] = (uint8_t)(value | 0x80);
 	out->items[out->count++] = (uint8_t)value;
 }
+
+/* With leading zeroes up to `min_digits`, which is at most 20. For loops in which printf() would be most of the cost.
+ */
+static inline void bytes_append_decimal(struct bytes *out, uint64_t value, size_t min_digits)
+{
+	char digits[20];
+	size_t count = 0;
+
+	do {
+		digits[count++] = (char)('0' + value % 10);
+		value /= 10;
+	} while (value || count < min_digits);
+	vec_reserve(out, count);
+	while (count)
+		out->items[out->count++] = (uint8_t)digits[--count];
+}

@@ -68,6 +68,7 @@ static int write_bolt(const struct invocation *invocation, json_t *params, uint6
 	if (!prefix || !*prefix || streq(prefix, "-"))
 		return error_set(err, -EUSAGE, "--format bolt writes several files; name them with --output PREFIX");
 	json_put(params, "single", json_true());
+	json_put(params, "packed", json_boolean(!invocation->json));
 	if (command_ask(invocation, "heatmap", params, &result, err) < 0)
 		return err->code;
 

@@ -1,9 +1,11 @@
 /* The files of llvm-bolt-heatmap. docs/heatmap.md lists where they differ from that tool's, and why. */
 #include <ctype.h>
 #include <inttypes.h>
+#include <math.h>
 
 #include "client/render/heatmap.h"
 #include "common/io.h"
+#include "common/profile.h"
 #include "common/units.h"
 
 #define MAX_PICTURE_CELLS (64 * MIB)
@@ -12,7 +14,7 @@
 #define LEVELS 6
 #define PLAIN "\033[0m"
 
-static const char *const colours[LEVELS] = {
+static const char colours[LEVELS][sizeof("\033[0;37m")] = {
 	"\033[0;37m", "\033[0;37m", "\033[0;36m", "\033[0;32m", "\033[0;33m", "\033[0;31m",
 };
 
@@ -43,6 +45,28 @@ static void picture_clear(struct picture *picture)
 	vec_clear(&picture->sections);
 }
 
+/* Passes a number and the character after it. */
+static uint64_t take_number(const char **text)
+{
+	uint64_t number = 0;
+
+	for (; **text >= '0' && **text <= '9'; ++*text)
+		number = number * 10 + (uint64_t)(**text - '0');
+	*text += **text != '\0';
+	return number;
+}
+
+static struct cells unpack_cells(const char *text)
+{
+	struct cells cells = { 0 };
+
+	for (uint64_t index = 0; *text;) {
+		index += take_number(&text);
+		vec_push(&cells, (struct cell){ index, take_number(&text) });
+	}
+	return cells;
+}
+
 static struct cells read_cells(const json_t *level)
 {
 	uint64_t block_size = MAX(json_get_count(level, "block_size"), 1);
@@ -50,6 +74,8 @@ static struct cells read_cells(const json_t *level)
 	json_t *pair;
 	size_t i;
 
+	if (json_is_string(json_object_get(level, "buckets")))
+		return unpack_cells(json_get_text(level, "buckets"));
 	json_array_foreach(json_object_get(level, "buckets"), i, pair)
 		vec_push(&cells, (struct cell){ json_address_value(json_array_get(pair, 0)) / block_size,
 						(uint64_t)json_integer_value(json_array_get(pair, 1)) });
@@ -129,35 +155,44 @@ static void print_ruler(const struct picture *picture)
 	}
 }
 
-/* Prints a row, with the levels of its cells as digits under it. Returns the first cell of a later row. */
-static size_t print_row(const struct picture *picture, uint64_t row, size_t begin)
+static void append_repeated(struct bytes *text, char character, size_t count)
 {
-	const struct cell *cells = picture->cells.items;
-	uint64_t first = row * picture->line_size;
-	FILE *out = picture->out;
-	size_t end = begin;
+	vec_reserve(text, count);
+	memset(text->items + text->count, character, count);
+	text->count += count;
+}
 
-	fprintf(out, "0x%0*" PRIx64 ": ", picture->address_digits, first * picture->block_size);
-	for (uint64_t column = 0; column < picture->line_size; column++) {
-		if (end == picture->cells.count || cells[end].index - first != column) {
-			fputc('.', out);
-			continue;
-		}
+/* Prints a row, with the levels of its cells as digits under it. Returns the first cell of a later row. */
+static size_t print_row(const struct picture *picture, uint64_t row, size_t next)
+{
+	CLEANUP(bytes_clear) struct bytes letters = { 0 }, digits = { 0 };
+	uint64_t first = row * picture->line_size, column = 0;
 
-		int level = level_of(picture, cells[end].count);
-		char letter = letter_of(picture, &cells[end]);
+	for (; next < picture->cells.count; next++) {
+		const struct cell *cell = &picture->cells.items[next];
 
-		fprintf(out, "%s%c" PLAIN, colours[level], level ? toupper(letter) : letter);
-		end++;
+		if (cell->index - first >= picture->line_size)
+			break;
+
+		int level = level_of(picture, cell->count);
+		char letter = letter_of(picture, cell);
+		uint64_t gap = MAX(cell->index - first, column) - column;
+
+		append_repeated(&letters, '.', gap);
+		bytes_append(&letters, colours[level], sizeof(colours[level]) - 1);
+		vec_push(&letters, (uint8_t)(level ? toupper(letter) : letter));
+		bytes_append(&letters, PLAIN, strlen(PLAIN));
+		append_repeated(&digits, ' ', gap + (column ? 0 : (size_t)picture->address_digits + 4));
+		vec_push(&digits, (uint8_t)('1' + level));
+		column += gap + 1;
 	}
-	fputc('\n', out);
-	for (size_t i = begin; i < end; i++) {
-		int advance = i > begin ? (int)(cells[i].index - cells[i - 1].index)
-					: picture->address_digits + 5 + (int)(cells[i].index - first);
-
-		fprintf(out, "%*d%s", advance, level_of(picture, cells[i].count) + 1, i + 1 == end ? "\n" : "");
-	}
-	return end;
+	append_repeated(&letters, '.', MAX(picture->line_size, column) - column);
+	vec_push(&letters, '\n');
+	append_repeated(&digits, '\n', column > 0);
+	fprintf(picture->out, "0x%0*" PRIx64 ": ", picture->address_digits, first * picture->block_size);
+	fwrite(letters.items, 1, letters.count, picture->out);
+	fwrite(digits.items, 1, digits.count, picture->out);
+	return next;
 }
 
 /* Rows without heat between the row of cell `i` and that of the cell before. */
@@ -228,25 +263,59 @@ static int print_picture(FILE *out, const json_t *binary, const json_t *level, u
 	return 0;
 }
 
-static int compare_falling_counts(const void *left, const void *right)
+/* What "%.4f" prints, at a tenth of the cost. */
+static void append_real(struct bytes *text, double value)
 {
-	const struct cell *a = left, *b = right;
+	double scaled = value * 1e4, rounded = rint(scaled);
 
-	return COMPARE(b->count, a->count);
+	/* A product that seems to be halfway may have been rounded there. Its error tells from which side. */
+	if (fabs(scaled - rounded) == 0.5 && fma(value, 1e4, -scaled) != 0)
+		rounded = scaled + copysign(0.5, fma(value, 1e4, -scaled));
+	if (scaled >= 0 && scaled < 0x1p51) {
+		bytes_append_decimal(text, (uint64_t)rounded / 10000, 0);
+		vec_push(text, '.');
+		bytes_append_decimal(text, (uint64_t)rounded % 10000, 4);
+		return;
+	}
+
+	CLEANUP(freep) char *printed = xasprintf("%.4f", value);
+
+	bytes_append(text, printed, strlen(printed));
+}
+
+/* How many cells have each count, which is in `from`. There are far fewer of those to sort than cells. */
+static struct counts count_histogram(const struct cells *cells)
+{
+	struct count_table table = { 0 };
+
+	vec_each(cell, cells)
+		count_table_add(&table, &(struct count){ .from = cell->count, .count = 1 });
+	return count_table_finish(&table);
 }
 
 static void print_cdf(FILE *out, const json_t *binary)
 {
 	CLEANUP(cells_clear) struct cells cells = read_cells(binary);
+	CLEANUP(counts_clear) struct counts histogram = count_histogram(&cells);
+	CLEANUP(bytes_clear) struct bytes line = { 0 };
 	double block_kib = json_get_real(binary, "block_size") / 1024, total = 0, sum = 0;
+	uint64_t rank = 0;
 
-	vec_sort(&cells, compare_falling_counts);
 	vec_each(cell, &cells)
 		total += (double)cell->count;
 	fputs("Bucket counts, Size (KB), CDF (%)\n", out);
-	for (size_t i = 0; i < cells.count; i++) {
-		sum += (double)cells.items[i].count;
-		fprintf(out, "%zu, %.4f, %.4f\n", i + 1, (double)(i + 1) * block_kib, 100 * sum / total);
+	for (size_t at = histogram.count; at-- > 0;) {
+		for (uint64_t left = histogram.items[at].count; left; left--) {
+			sum += (double)histogram.items[at].from;
+			line.count = 0;
+			bytes_append_decimal(&line, ++rank, 0);
+			bytes_append(&line, ", ", 2);
+			append_real(&line, (double)rank * block_kib);
+			bytes_append(&line, ", ", 2);
+			append_real(&line, 100 * sum / total);
+			vec_push(&line, '\n');
+			fwrite_unlocked(line.items, 1, line.count, out);
+		}
 	}
 }
 

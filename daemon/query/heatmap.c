@@ -27,6 +27,7 @@ static int parse_request(const struct query *query, struct heatmap_request *requ
 	    query_get_address(query, "max_address", &request->window.last, err) < 0 ||
 	    query_get_text(query, "function", &request->function, err) < 0 ||
 	    query_get_bool(query, "single", &request->single, err) < 0 ||
+	    query_get_bool(query, "packed", &request->packed, err) < 0 ||
 	    query_get_bool(query, "stored", &request->stored, err) < 0 ||
 	    query_get_number(query, "columns", 1, MAX_SCREEN_SIDE, &request->columns, err) < 0 ||
 	    query_get_number(query, "rows", 1, MAX_SCREEN_SIDE, &request->rows, err) < 0 ||
@@ -128,7 +129,9 @@ static int describe_counts(struct heatmap_job *job, struct part *part, unsigned 
 	json_put(report, "addresses", json_text(addresses));
 	heat_collect(&profile, job->request.window, &heat);
 
-	struct heatmap_subject subject = { .layout = layout, .heat = &heat, .map = &map, .share = part->share };
+	struct heatmap_subject subject = {
+		.layout = layout, .heat = &heat, .map = &map, .share = part->share, .packed = job->request.packed
+	};
 
 	if (heatmap_build(&heat, job->request.sizes.bytes[0], &map, err) < 0 ||
 	    heatmap_report_summary(&subject, report, err) < 0)
@@ -218,6 +221,7 @@ static int run_heatmap(struct query *query, json_t *result, struct error *err)
 
 	if (parse_request(query, &job.request, err) < 0 || selection_resolve(query, result, &job.selection, err) < 0)
 		return err->code;
+	job.selection.filter.unwanted[COUNT_BRANCH] = true;
 	heatmap_list_parts(&job);
 	if ((request->stored && heatmap_choose_stored(&job, err) < 0) ||
 	    (request->function && heatmap_choose_function(&job, err) < 0) ||
@@ -247,6 +251,6 @@ static int run_heatmap(struct query *query, json_t *result, struct error *err)
 const struct method method_heatmap = {
 	.name = "heatmap",
 	.selects = true,
-	.params = "block_size min_address max_address function single stored columns rows line_size",
+	.params = "block_size min_address max_address function single packed stored columns rows line_size",
 	.run = run_heatmap,
 };

@@ -6,7 +6,7 @@
 
 struct heatmap_request {
 	struct block_sizes sizes;
-	bool sizes_given, single, stored;
+	bool sizes_given, single, packed, stored;
 	struct address_window window;
 	const char *function;
 	uint64_t columns, rows, line_size; /* columns is 0 unless the reply is for a screen */
