@@ -1,6 +1,7 @@
 #include "collector/event_name.h"
 
 #include <ctype.h>
+#include <dlfcn.h>
 /* First, or libpfm4 supplies a clashing copy of it. */
 #include <linux/perf_event.h>
 
@@ -10,6 +11,33 @@
 
 #define EXAMPLES "cycles, instructions, branch-misses, cache-misses, cpu-clock and page-faults"
 
+/* clang-format off */
+#define PFM_FUNCTIONS(X) \
+	X(initialize) X(get_os_event_encoding) X(get_pmu_info) X(get_event_next) X(get_event_info) X(strerror)
+/* clang-format on */
+
+static struct {
+#define DECLARE(name) __typeof__(pfm_##name) *name; /* NOLINT(bugprone-macro-parentheses) */
+	PFM_FUNCTIONS(DECLARE)
+} pfm;
+
+/* Relocating its tables takes a millisecond and megabytes, which only those who name an event should pay. */
+static int load_pfm(struct error *err)
+{
+	void *library = dlopen("libpfm.so.4", RTLD_NOW);
+
+	if (!library)
+		return error_set(err, -ELIBACC, "cannot load libpfm4 (%s); install it, or leave out --event",
+				 dlerror());
+#define LOAD(name)                                                                                                     \
+	pfm.name = dlsym(library, "pfm_" #name);                                                                       \
+	if (!pfm.name)                                                                                                 \
+		return error_set(err, -ELIBBAD,                                                                        \
+				 "libpfm4 lacks pfm_" #name "; install a newer one, or leave out --event");
+	PFM_FUNCTIONS(LOAD)
+	return 0;
+}
+
 /* Returns the event's index in libpfm4, or its negative error. `levels` applies if the name has no :u or :k. */
 static int encode(const char *name, int levels, struct perf_event_attr *attr)
 {
@@ -17,7 +45,7 @@ static int encode(const char *name, int levels, struct perf_event_attr *attr)
 
 	*attr = (struct perf_event_attr){ 0 };
 
-	int r = pfm_get_os_event_encoding(name, levels, PFM_OS_PERF_EVENT_EXT, &argument);
+	int r = pfm.get_os_event_encoding(name, levels, PFM_OS_PERF_EVENT_EXT, &argument);
 	return r == PFM_SUCCESS ? argument.idx : r;
 }
 
@@ -56,12 +84,12 @@ static char *closest_event(const char *name)
 	for (pfm_pmu_t pmu = PFM_PMU_NONE; pmu < PFM_PMU_MAX; pmu++) {
 		pfm_pmu_info_t table = { .size = sizeof(table) };
 
-		if (pfm_get_pmu_info(pmu, &table) != PFM_SUCCESS || !table.is_present)
+		if (pfm.get_pmu_info(pmu, &table) != PFM_SUCCESS || !table.is_present)
 			continue;
-		for (int index = table.first_event; index != -1; index = pfm_get_event_next(index)) {
+		for (int index = table.first_event; index != -1; index = pfm.get_event_next(index)) {
 			pfm_event_info_t event = { .size = sizeof(event) };
 
-			if (pfm_get_event_info(index, PFM_OS_NONE, &event) != PFM_SUCCESS)
+			if (pfm.get_event_info(index, PFM_OS_NONE, &event) != PFM_SUCCESS)
 				continue;
 
 			CLEANUP(freep) char *word = lower_case(event.name, strlen(event.name));
@@ -81,7 +109,7 @@ static int refuse_name(const char *name, int pfm_error, struct error *err)
 		return error_set(err, -EUSAGE,
 				 "cannot use the event \"%s\": %s; write EVENT[:UNIT_MASK][:MODIFIER], with modifiers "
 				 "such as :u (user space), :k (kernel) and :p to :ppp (precise)",
-				 name, pfm_strerror(pfm_error));
+				 name, pfm.strerror(pfm_error));
 
 	CLEANUP(freep) char *closest = closest_event(name);
 	if (closest)
@@ -96,7 +124,7 @@ static bool is_model_specific(int index)
 {
 	pfm_event_info_t event = { .size = sizeof(event) };
 
-	return pfm_get_event_info(index, PFM_OS_NONE, &event) == PFM_SUCCESS && event.pmu != PFM_PMU_PERF_EVENT &&
+	return pfm.get_event_info(index, PFM_OS_NONE, &event) == PFM_SUCCESS && event.pmu != PFM_PMU_PERF_EVENT &&
 	       event.pmu != PFM_PMU_PERF_EVENT_RAW;
 }
 
@@ -109,11 +137,13 @@ int event_name_resolve(const char *name, struct event_spec *ret, struct error *e
 	/* libpfm4 would take the first of a list and ignore the rest. */
 	if (strchr(name, ','))
 		return error_set(err, -EUSAGE, "\"%s\" is a list of events; name one", name);
+	if (load_pfm(err) < 0)
+		return err->code;
 
-	int r = pfm_initialize();
+	int r = pfm.initialize();
 	if (r != PFM_SUCCESS)
 		return error_set(err, -ENOTSUP, "cannot look up events: libpfm4 says \"%s\"; leave out --event",
-				 pfm_strerror(r));
+				 pfm.strerror(r));
 
 	CLEANUP(freep) char *expanded = expand_modifiers(name);
 	int index = encode(expanded, PFM_PLM0 | PFM_PLM3, &attr);

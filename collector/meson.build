@@ -1,10 +1,11 @@
+# Only its header: libpfm4 is loaded when an event is named.
+cc.has_header('perfmon/pfmlib.h', required: true)
 collector_deps = [
   common,
   dependency('threads'),
   dependency('libzstd'),
   dependency('zlib'),
   cc.find_library('iberty'),
-  cc.find_library('pfm', has_headers: 'perfmon/pfmlib.h'),
 ]
 collector = declare_dependency(
   dependencies: collector_deps,
