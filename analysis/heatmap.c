@@ -44,14 +44,17 @@ static void merge_branch_counts(struct heat *heat, const struct counts *ranges, 
 
 static void borrow_samples(struct heat *heat, const struct counts *samples)
 {
+	double weight = 0;
+
 	vec_each(sample, samples) {
 		if (sample->from >= heat->window.first && sample->from <= heat->window.last) {
-			heat->weight += sample->weight;
+			weight += sample->weight;
 		} else {
 			heat->left_out = count_add(heat->left_out, sample->count);
 			heat->left_out_weight += sample->weight;
 		}
 	}
+	heat->weight = weight;
 	heat->spans = *samples;
 	heat->spans = heat_slice(heat, heat->window);
 }
@@ -80,8 +83,14 @@ struct counts heat_slice(const struct heat *heat, struct address_window window)
 			   : (struct counts){ 0 };
 }
 
+/* Block sizes are nearly always powers of two, and dividing would be the slowest step for each span. */
+static inline uint64_t block_of(uint64_t address, uint64_t block_size)
+{
+	return block_size & (block_size - 1) ? address / block_size : address >> __builtin_ctzll(block_size);
+}
+
 /* Adds to the bucket at `position`, which is either there or the next to come. */
-static void add_to_bucket(struct heatmap *map, size_t position, struct bucket part)
+static inline void add_to_bucket(struct heatmap *map, size_t position, struct bucket part)
 {
 	if (position == map->buckets.count)
 		vec_push(&map->buckets, (struct bucket){ .index = part.index });
@@ -109,8 +118,8 @@ int heatmap_build(const struct heat *heat, uint64_t block_size, struct heatmap *
 
 	vec_reserve(&map.buckets, MIN(heat->spans.count, HEATMAP_MAX_BUCKETS));
 	vec_each(span, &heat->spans) {
-		uint64_t first = span->from / block_size;
-		uint64_t blocks = span->to <= span->from ? 1 : span->to / block_size - first + 1;
+		uint64_t first = block_of(span->from, block_size);
+		uint64_t blocks = span->to <= span->from ? 1 : block_of(span->to, block_size) - first + 1;
 		size_t position = position_of(&map, first);
 
 		covered += blocks;
@@ -134,7 +143,7 @@ void heatmap_zoom(const struct heatmap *fine, uint64_t block_size, struct heatma
 
 	*ret = (struct heatmap){ .block_size = block_size };
 	vec_each(bucket, &fine->buckets) {
-		uint64_t index = bucket->index / factor;
+		uint64_t index = block_of(bucket->index, factor);
 
 		add_to_bucket(ret, position_of(ret, index), (struct bucket){ index, bucket->count, bucket->weight });
 	}
@@ -156,17 +165,15 @@ struct region_heat heat_in_region(const struct heat *heat, uint64_t block_size, 
 		if (span_last(span) < region.first)
 			continue;
 
-		uint64_t first = MAX(span->from, region.first) / block_size;
-		uint64_t last = MIN(span_last(span), region.last) / block_size;
+		uint64_t first = block_of(MAX(span->from, region.first), block_size);
+		uint64_t last = block_of(MIN(span_last(span), region.last), block_size);
 		/* A range that enters in mid-block has been counted for that block where it came from. */
 		uint64_t blocks = last - first + 1 - (span->from < region.first && region.first % block_size);
 
 		sum.count = count_add(sum.count, count_multiply(span->count, blocks));
 		sum.weight += span->weight * (double)blocks;
-		if (!sum.used_blocks || first > highest)
-			sum.used_blocks += last - first + 1;
-		else if (last > highest)
-			sum.used_blocks += last - highest;
+		/* Without a jump that would be mispredicted at each new block. */
+		sum.used_blocks += MIN(last - first + 1, sum.used_blocks ? MAX(last, highest) - highest : UINT64_MAX);
 		highest = MAX(highest, last);
 	}
 	return sum;

@@ -98,14 +98,34 @@ uint64_t layout_address_of(const struct layout *layout, uint64_t offset)
 	return MIN(offset - segment->file_offset + segment->vaddr, ADDRESS_FOREIGN - 1);
 }
 
+/* Single addresses that all lie in one segment, as they nearly always do, move together and stay sorted. */
+static bool translate_together(const struct layout *layout, struct counts *counts)
+{
+	const uint64_t first = counts->items->from, span = vec_last(counts)->from - first;
+	const struct segment *segment = nearest_segment(layout, first);
+	const uint64_t shift = segment->vaddr - segment->file_offset;
+
+	if (first < segment->file_offset || first + span - segment->file_offset >= segment->size ||
+	    nearest_segment(layout, first + span) != segment)
+		return false;
+	if (shift)
+		vec_each(entry, counts)
+			entry->from += shift;
+	return true;
+}
+
 void layout_translate(const struct layout *layout, struct profile *profile)
 {
 	if (!layout->segments.count)
 		return;
 	for (int kind = 0; kind < COUNT_KINDS; kind++) {
+		bool pairs = kind == COUNT_RANGE || kind == COUNT_BRANCH;
+
+		if (!profile->kinds[kind].count || (!pairs && translate_together(layout, &profile->kinds[kind])))
+			continue;
 		vec_each(entry, &profile->kinds[kind]) {
 			entry->from = layout_address_of(layout, entry->from);
-			if (kind == COUNT_RANGE || kind == COUNT_BRANCH)
+			if (pairs)
 				entry->to = layout_address_of(layout, entry->to);
 		}
 		counts_normalize(&profile->kinds[kind]);

@@ -2,6 +2,8 @@
  * profd-worker answers one request and exits, so a crash costs one answer and its memory always goes back.
  * The request comes over its channel; the first descriptor with it is the file for the reply.
  */
+#include <malloc.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -15,6 +17,7 @@
 #include "daemon/store/store.h"
 
 #define MAX_REQUEST_BYTES MIB
+#define WARM_HEAP_BYTES (30 * MIB)
 
 /* The last moment at which a path can be opened. */
 static int open_database(struct query *query, const char *path, struct error *err)
@@ -28,16 +31,34 @@ static int open_database(struct query *query, const char *path, struct error *er
 	return store_check(query->store, err);
 }
 
+/*
+ * Faults on fresh pages would be a third of the time of the quick queries. So one binary's memory is kept for the next,
+ * and comes in huge pages if the system allows it.
+ */
+static void prepare_heap(void)
+{
+	mallopt(M_MMAP_THRESHOLD, WARM_HEAP_BYTES + MIB);
+	mallopt(M_TRIM_THRESHOLD, 2 * WARM_HEAP_BYTES);
+
+	CLEANUP(freep) uint8_t *heap = malloc(WARM_HEAP_BYTES);
+
+	if (heap)
+		madvise(heap - (uintptr_t)heap % (size_t)getpagesize(), WARM_HEAP_BYTES, MADV_HUGEPAGE);
+}
+
 static json_t *answer(struct query *query, const json_t *request, const char *database)
 {
+	const char *method = json_get_text(request, "method");
 	json_auto_t *result = json_object();
 	struct error err;
 	int r = open_database(query, database, &err);
 
 	if (r == 0)
 		r = sandbox_enter(json_get_count(request, "memory"), &err);
+	if (streq(method, "heatmap") || streq(method, "top"))
+		prepare_heap();
 	if (r == 0)
-		r = query_run(query, json_get_text(request, "method"), result, &err);
+		r = query_run(query, method, result, &err);
 	/* A failed read looks like an empty table, so it outranks whatever the method made of that. */
 	if (query->store && store_end(query->store, &err) < 0)
 		r = err.code;
