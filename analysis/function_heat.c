@@ -4,6 +4,9 @@
 
 #include "common/text.h"
 
+#define NEARBY_FUNCTIONS 32
+#define SUGGESTED_AMONG 1000
+
 static int compare_heat(const void *left, const void *right)
 {
 	const struct function_heat *a = left, *b = right;
@@ -40,6 +43,23 @@ static void ranking_offer(struct ranking *ranking, struct function_heat heat)
 		ranking_trim(ranking);
 }
 
+static struct function_heat heat_plus(struct function_heat heat, const struct count *entry)
+{
+	return (struct function_heat){ heat.function, count_add(heat.count, entry->count),
+				       heat.weight + entry->weight };
+}
+
+/* The function that holds `address`, which is at or beyond the end of `previous` and most often just after it. */
+static const struct function *find_after(const struct layout *layout, const struct function *previous, uint64_t address)
+{
+	const size_t first = previous ? (size_t)(previous - layout->functions.items) + 1 : layout->functions.count;
+
+	for (size_t i = first; i < MIN(first + NEARBY_FUNCTIONS, layout->functions.count); i++)
+		if (address - layout->functions.items[i].vaddr < layout->functions.items[i].size)
+			return &layout->functions.items[i];
+	return layout_find_function(layout, address);
+}
+
 struct function_heats function_heat_hottest(const struct layout *layout, const struct counts *counts, size_t limit)
 {
 	struct ranking ranking = { .limit = limit };
@@ -48,13 +68,14 @@ struct function_heats function_heat_hottest(const struct layout *layout, const s
 	vec_each(entry, counts) {
 		if (!current.function || entry->from - current.function->vaddr >= current.function->size) {
 			ranking_offer(&ranking, current);
-			current = (struct function_heat){ .function = layout_find_function(layout, entry->from) };
+			current =
+				(struct function_heat){ .function = find_after(layout, current.function, entry->from) };
 		}
 
-		struct function_heat *heat = current.function ? &current : &outside;
-
-		heat->count = count_add(heat->count, entry->count);
-		heat->weight += entry->weight;
+		if (current.function)
+			current = heat_plus(current, entry);
+		else
+			outside = heat_plus(outside, entry);
 	}
 	ranking_offer(&ranking, current);
 	ranking_offer(&ranking, outside);
@@ -138,4 +159,29 @@ struct function_list function_search(const struct layout *layout, const char *na
 	bool abbreviated = strstr(raw, "operator") || strstr(raw, "std::") || starts_with(raw, "fn_");
 
 	return !found.count && abbreviated ? search_containing(layout, raw, "") : found;
+}
+
+char *function_suggest(const struct layout *layout, const struct counts *counts, const char *typed)
+{
+	CLEANUP(function_heats_clear)
+	struct function_heats hottest = function_heat_hottest(layout, counts, SUGGESTED_AMONG);
+	CLEANUP(strings_clear) struct strings names = { 0 };
+	struct suggestion suggestion = { .typed = typed };
+
+	vec_each(heat, &hottest) {
+		if (!heat->function)
+			continue;
+
+		char *name = layout_function_label(layout, heat->function);
+		char *parameters = strstr(name, "(anonymous") ? NULL : strchr(name, '(');
+
+		if (parameters)
+			*parameters = '\0';
+		vec_push(&names, name);
+		suggestion_offer(&suggestion, name);
+	}
+	vec_each(name, &names)
+		if (!suggestion.best && strstr(*name, typed))
+			suggestion.best = *name;
+	return suggestion.best ? xasprintf("did you mean '%.300s'? ", suggestion.best) : NULL;
 }

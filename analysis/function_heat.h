@@ -25,3 +25,8 @@ DEFINE_VEC(function_list, const struct function *)
 
 /* The functions called `name`: as linked, as demangled, or as demangled without the parameter list. */
 struct function_list function_search(const struct layout *layout, const char *name);
+/*
+ * "did you mean 'NAME'? " for a name that was not found, or NULL: a hot function that is a slip of the keyboard away,
+ * or else the hottest whose name holds what was typed. The caller frees it.
+ */
+char *function_suggest(const struct layout *layout, const struct counts *counts, const char *typed);

@@ -6,7 +6,6 @@
 
 #define LISTED_CHOICES 5
 #define LABEL_BYTES 70
-#define SUGGESTED_AMONG 1000
 
 struct search {
 	const char *wanted;
@@ -57,32 +56,6 @@ static void offer_match(struct search *search, const struct stored_binary *binar
 		 *binary->build_id ? " (build " : "", binary->build_id, *binary->build_id ? ")" : "");
 }
 
-/* A slip of the keyboard, or else the hottest name that holds what was typed. */
-static char *suggest(const struct layout *layout, const struct counts *counts, const char *typed)
-{
-	CLEANUP(function_heats_clear)
-	struct function_heats hottest = function_heat_hottest(layout, counts, SUGGESTED_AMONG);
-	CLEANUP(strings_clear) struct strings names = { 0 };
-	struct suggestion suggestion = { .typed = typed };
-
-	vec_each(heat, &hottest) {
-		if (!heat->function)
-			continue;
-
-		char *name = layout_function_label(layout, heat->function);
-		char *parameters = strstr(name, "(anonymous") ? NULL : strchr(name, '(');
-
-		if (parameters)
-			*parameters = '\0';
-		vec_push(&names, name);
-		suggestion_offer(&suggestion, name);
-	}
-	vec_each(name, &names)
-		if (!suggestion.best && strstr(*name, typed))
-			suggestion.best = *name;
-	return suggestion.best ? xasprintf("did you mean '%.300s'? ", suggestion.best) : NULL;
-}
-
 static void offer_hottest(struct search *search, const struct stored_binary *binary, const struct layout *layout,
 			  const struct counts *counts)
 {
@@ -128,7 +101,7 @@ static int search_binary(struct search *search, const struct selection *selectio
 				    function_weight(&profile.kinds[COUNT_RANGE], *function));
 	}
 	if (!search->matches && !search->suggestion && !search->by_address)
-		search->suggestion = suggest(layout, counts, search->wanted);
+		search->suggestion = function_suggest(layout, counts, search->wanted);
 	return 0;
 }
 

@@ -26,19 +26,6 @@ static void function_matches_clear(struct function_matches *matches)
 	free(matches->suggestion);
 }
 
-/* Only hot functions are worth suggesting, and there are few enough of them to compare with. */
-static char *suggest_function(const struct layout *layout, const struct profile *profile, const char *typed)
-{
-	CLEANUP(function_heats_clear)
-	struct function_heats hottest = function_heat_hottest(layout, &profile->kinds[COUNT_IP], 1000);
-	struct suggestion suggestion = { .typed = typed };
-
-	vec_each(heat, &hottest)
-		if (heat->function && heat->function->name)
-			suggestion_offer(&suggestion, layout_string(layout, heat->function->name));
-	return suggestion.best ? xasprintf("did you mean '%s'? ", suggestion.best) : NULL;
-}
-
 static bool has_heat(const struct profile *profile, struct address_window window)
 {
 	CLEANUP(heat_clear) struct heat heat;
@@ -86,7 +73,7 @@ static int match_function(const struct heatmap_job *job, const struct part *part
 			 format_address(function->vaddr).text, format_address(last).text);
 	}
 	if (!matches->count && !matches->suggestion)
-		matches->suggestion = suggest_function(layout, &profile, job->request.function);
+		matches->suggestion = function_suggest(layout, &profile.kinds[COUNT_IP], job->request.function);
 	return 0;
 }
 
