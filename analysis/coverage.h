@@ -19,8 +19,8 @@ struct verdict {
 	const struct surveyed_function *function; /* their leader */
 	uint64_t size;				  /* of them all */
 	enum coverage_state state;
-	const char *reason; /* static; why it is inlined, unseen or unwatchable, or NULL */
-	bool maybe;	    /* inlined: only "may have been" */
+	const char *reason;   /* static; why it is inlined, unseen or unwatchable, or NULL */
+	bool maybe;	      /* inlined: only "may have been" */
 	bool may_run_inlined; /* unseen: a watch would not have cleared it */
 
 	uint8_t kinds; /* executed: MARK_* */

@@ -11,7 +11,7 @@ struct function_match {
 
 struct matched_name {
 	uint64_t key, file_key; /* of the name, and of the file without its directory: 0 if it is unknown */
-	uint64_t numbered_key;  /* of a name with a lambda's number in it, which `key` leaves out; else 0 */
+	uint64_t numbered_key;	/* of a name with a lambda's number in it, which `key` leaves out; else 0 */
 	const char *file;
 	uint32_t leader;
 	bool is_local;

@@ -19,7 +19,7 @@ struct trail {
 	const char *reason;
 	bool maybe;
 
-	uint32_t builds;		       /* the set of those that watched it */
+	uint32_t builds;			/* the set of those that watched it */
 	int64_t longest_ns, missed_ns, host_ns; /* over them; missed is calendar time that did not watch it */
 
 	const struct verdict *match; /* in the build in hand: the least watched of those that are certainly it */
@@ -100,8 +100,8 @@ static void keep_evidence(struct lineage *lineage, const struct lineage_build *b
 {
 	json_t *entry = json_pack("{so so}", "path", json_text(build->path), "build_id", json_text(build->build_id));
 
-	for (const char *const *key = (const char *const[]){ "from_ns", "to_ns", "watched_ns", "host_watched_ns", "hosts",
-							     "unwatched_hosts", "samples", NULL };
+	for (const char *const *key = (const char *const[]){ "from_ns", "to_ns", "watched_ns", "host_watched_ns",
+							     "hosts", "unwatched_hosts", "samples", NULL };
 	     *key; key++)
 		json_object_set(entry, *key, json_object_get(build->coverage->observed, *key));
 	evidence_list_drop_marks(build->evidence);
@@ -132,7 +132,8 @@ struct lineage *lineage_new(const struct lineage_build *subject, struct time_spa
 		add_time(lineage, trail, verdict, calendar_of(subject));
 		if (verdict->may_run_inlined && (subject->evidence->ran.count || calendar_of(subject)))
 			*trail = (struct trail){ .doubt = COVERAGE_INLINED,
-						 .reason = "inlined into code that may have run", .maybe = true };
+						 .reason = "inlined into code that may have run",
+						 .maybe = true };
 	}
 	keep_evidence(lineage, subject);
 	return lineage;
@@ -216,7 +217,8 @@ void lineage_add(struct lineage *lineage, const struct lineage_build *build)
 	vec_each(verdict, &subject->verdicts) {
 		struct trail *trail = &lineage->trails[position_of(subject, verdict)];
 
-		if (!trail->match && verdict->function->source_name && survey_has_only_inlined(other->survey, &trail->keys))
+		if (!trail->match && verdict->function->source_name &&
+		    survey_has_only_inlined(other->survey, &trail->keys))
 			add_doubt(trail, COVERAGE_INLINED, true);
 		add_time(lineage, trail, TAKE(trail->match), calendar_of(build));
 	}
@@ -261,13 +263,14 @@ static void conclude(struct lineage *lineage, const struct trail *trail, struct 
 static void warn_of_builds(const struct lineage *lineage, json_t *caveats)
 {
 	if (lineage->nameless || !lineage->subject->survey->has_symbols)
-		json_array_append_new(caveats, json_text("Functions are followed through builds by name, so what ran without "
-							 "a symbol counts only within its own build."));
-	if (lineage->undescribed)
 		json_array_append_new(caveats,
-				      json_textf("What was inlined is unknown in %s of the other builds, which had no DWARF "
-						 "or were not watched.",
-						 format_count(lineage->undescribed).text));
+				      json_text("Functions are followed through builds by name, so what ran without "
+						"a symbol counts only within its own build."));
+	if (lineage->undescribed)
+		json_array_append_new(
+			caveats, json_textf("What was inlined is unknown in %s of the other builds, which had no DWARF "
+					    "or were not watched.",
+					    format_count(lineage->undescribed).text));
 }
 
 void lineage_finish(struct lineage *lineage, struct coverage *subject)
@@ -282,8 +285,10 @@ void lineage_finish(struct lineage *lineage, struct coverage *subject)
 		warn_of_builds(lineage, json_object_get(subject->observed, "caveats"));
 	}
 	if (lineage->stranger)
-		json_array_append_new(json_object_get(subject->observed, "caveats"),
-				      json_textf("%s ran too, and may be another build. Without symbols in both that cannot be "
-						 "told, so what ran there may be listed as never entered.", lineage->stranger));
+		json_array_append_new(
+			json_object_get(subject->observed, "caveats"),
+			json_textf("%s ran too, and may be another build. Without symbols in both that cannot be "
+				   "told, so what ran there may be listed as never entered.",
+				   lineage->stranger));
 	json_object_set(subject->observed, "builds", lineage->builds);
 }

@@ -21,7 +21,8 @@ struct lineage *lineage_new(const struct lineage_build *subject, struct time_spa
 void lineage_free(struct lineage *lineage);
 DEFINE_CLEANUP(struct lineage *, lineage_free)
 
-/* Whether a binary that merely has a like file name is a build of this program. If names are lacking, a caveat says so. */
+/* Whether a binary that merely has a like file name is a build of this program. If names are lacking, a caveat says so.
+ */
 bool lineage_resembles(struct lineage *lineage, const struct lineage_build *build);
 /* Leaves out a build that was neither watched nor seen to run within the span. */
 void lineage_add(struct lineage *lineage, const struct lineage_build *build);

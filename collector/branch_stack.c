@@ -55,7 +55,7 @@ static void add(struct walk *walk, const struct location *in, enum count_kind ki
 {
 	if (keeps_addresses(in) &&
 	    !(in->series && window_add(walk->machine->window, in->series, kind,
-					 &(struct count){ from, to, walk->count, mispredicts }, walk->period)))
+				       &(struct count){ from, to, walk->count, mispredicts }, walk->period)))
 		drop(walk, TALLY_DROPPED_BRANCHES);
 }
 
@@ -93,7 +93,7 @@ static void add_stack_end(struct walk *walk, uint64_t address)
 	const struct location *in = locate(walk, address);
 
 	if (keeps_addresses(in) && !(in->series && window_count(walk->machine->window, in->series, COUNT_STACK_END,
-								     address + in->shift, 0, 1, walk->period)))
+								address + in->shift, 0, 1, walk->period)))
 		drop(walk, TALLY_DROPPED_BRANCHES);
 }
 

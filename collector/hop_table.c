@@ -6,7 +6,9 @@
 
 void hop_table_grow(struct hop_table *table)
 {
-	struct hop_table grown = { .size = MAX(2 * table->size, FIRST_SIZE), .used = table->used, .total = table->total };
+	struct hop_table grown = { .size = MAX(2 * table->size, FIRST_SIZE),
+				   .used = table->used,
+				   .total = table->total };
 
 	grown.slots = xcalloc(grown.size, sizeof(*grown.slots));
 	grown.limit = grown.size / (grown.size <= SPARSE_SIZE ? 4 : 2);

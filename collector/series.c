@@ -28,7 +28,8 @@ static inline void each_count(struct series *series, enum count_kind kind,
 		const uint64_t from = hop.ends >> 32, to = (uint32_t)hop.ends;
 
 		if (hop.count && kind == COUNT_BRANCH)
-			visit(context, &(struct count){ from, to, hop.count, hop.rest & HOP_MISPREDICTED ? hop.count : 0 });
+			visit(context,
+			      &(struct count){ from, to, hop.count, hop.rest & HOP_MISPREDICTED ? hop.count : 0 });
 		else if (hop.count && !(hop.rest & HOP_NO_RANGE))
 			visit(context, &(struct count){ to, to + (hop.rest & ~HOP_MISPREDICTED), hop.count });
 	}

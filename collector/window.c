@@ -92,7 +92,7 @@ static bool add_to_table(struct window *window, struct count_table *table, const
 }
 
 bool window_add(struct window *window, struct series *series, enum count_kind kind, const struct count *count,
-		  uint64_t period)
+		uint64_t period)
 {
 	struct offset_log *log = count->count == 1 ? series_log(series, kind) : NULL;
 

@@ -54,7 +54,7 @@ struct series *window_add_series(struct window *window, struct process *process,
 
 /* Adds `count`, and `period` for all of it. False if that needs room and the window is full. */
 bool window_add(struct window *window, struct series *series, enum count_kind kind, const struct count *count,
-		  uint64_t period);
+		uint64_t period);
 
 /* The same without mispredictions, and inline for a single sample. */
 static inline bool window_count(struct window *window, struct series *series, enum count_kind kind, uint64_t from,

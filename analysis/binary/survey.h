@@ -56,7 +56,7 @@ struct survey {
 	VEC(struct surveyed_function) functions; /* by address, never overlapping; without PLT stubs */
 	VEC(uint32_t) aliases;			 /* names */
 	VEC(uint32_t) hosts;			 /* positions in `functions` */
-	VEC(uint32_t) only_inlined;		 /* rising keys of the source functions that have no copy of their own */
+	VEC(uint32_t) only_inlined; /* rising keys of the source functions that have no copy of their own */
 	struct bytes strings;
 	bool has_symbols, has_dwarf;
 	uint32_t

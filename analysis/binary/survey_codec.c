@@ -1,9 +1,9 @@
 /*
  * The stored form of a survey: a version byte, then two zstd frames, the tables and the strings.
  *
- * The tables are ULEB128 numbers: has_symbols, has_dwarf, starter, then aliases, hosts, only_inlined and functions, each list after
- * its length. A function is the gap since the last one's end, the change in its distance from its file offset, its
- * obstacle and flags, and then each of `columns` as a zigzag step from the function before.
+ * The tables are ULEB128 numbers: has_symbols, has_dwarf, starter, then aliases, hosts, only_inlined and functions,
+ * each list after its length. A function is the gap since the last one's end, the change in its distance from its file
+ * offset, its obstacle and flags, and then each of `columns` as a zigzag step from the function before.
  */
 #include "analysis/binary/survey.h"
 #include "analysis/binary/zstd_frame.h"

@@ -2,9 +2,9 @@
 
 #include <stdarg.h>
 
+#include "client/render/labels.h"
 #include "common/text.h"
 #include "common/units.h"
-#include "client/render/labels.h"
 
 #define BOLD "\033[1m"
 #define PLAIN "\033[0m"
@@ -53,17 +53,18 @@ char *heatmap_caveats(const json_t *result, const json_t *binary)
 
 	if (json_object_get(binary, "computed"))
 		text_append(&text, "Computed %s from %s since %s. ", json_get_text(binary, "computed"),
-		       json_get_text(basis, "event"), json_get_text(basis, "since"));
+			    json_get_text(basis, "event"), json_get_text(basis, "since"));
 	if (branches)
 		text_append(&text, "Heat is from branch records. ");
 	if (streq(json_get_text(binary, "addresses"), "file-offsets"))
 		text_append(&text, "Its file was never seen: these are file offsets. ");
 	if (json_get_count(binary, "left_out") && !has_function(result))
-		text_append(&text, "Left out by address: %s %s%s, %s of this binary. ", count_label(binary, "left_out").text,
-		       branches ? "count" : "sample", plural(binary, "left_out"),
-		       format_share(binary, "left_out_percent").text);
+		text_append(&text, "Left out by address: %s %s%s, %s of this binary. ",
+			    count_label(binary, "left_out").text, branches ? "count" : "sample",
+			    plural(binary, "left_out"), format_share(binary, "left_out_percent").text);
 	if (json_get_count(binary, "invalid_ranges"))
-		text_append(&text, "Reversed or overlong ranges skipped: %s. ", count_label(binary, "invalid_ranges").text);
+		text_append(&text, "Reversed or overlong ranges skipped: %s. ",
+			    count_label(binary, "invalid_ranges").text);
 	if (*text)
 		text[strlen(text) - 1] = '\0';
 	return text;
@@ -147,7 +148,7 @@ static char *describe_samples(const json_t *result, const json_t *binary)
 		text_append(&text, "%s", format_percent(json_get_real(binary, "share") * part).text);
 	if (json_get_count(binary, samples) && (from_ip || !function))
 		text_append(&text, "%s%s sample%s", *text ? ", " : "", count_label(binary, samples).text,
-		       plural(binary, samples));
+			    plural(binary, samples));
 	return text;
 }
 
@@ -199,8 +200,9 @@ static void print_working_set(const struct terminal *terminal, const json_t *bin
 	json_array_foreach(steps, i, step) {
 		const char *separator = !i ? " " : i + 1 < json_array_size(steps) ? ", " : " and ";
 
-		text_append(&text, "%s%g%% %sin %s%s", separator, json_get_real(step, "percent"), i ? "" : "of the heat is ",
-		       format_size(json_get_count(step, "bytes")).text, i ? "" : " of code");
+		text_append(&text, "%s%g%% %sin %s%s", separator, json_get_real(step, "percent"),
+			    i ? "" : "of the heat is ", format_size(json_get_count(step, "bytes")).text,
+			    i ? "" : " of code");
 		text_append(&pages, "%s%s", separator, count_label(step, "pages").text);
 	}
 	text_append(&text, ". Counted in whole 4 KiB pages of memory, that is%s.", pages);
@@ -292,12 +294,12 @@ static void print_undrawn(const struct terminal *terminal, const json_t *result,
 	json_array_foreach(json_object_get(result, "binaries"), i, binary)
 		if (!has_map(binary))
 			text_append(&text, "%s %s %s (no addresses)",
-			       text ? "," : "Not drawn:", json_get_text(binary, "path"),
-			       format_share(binary, "share").text);
+				    text ? "," : "Not drawn:", json_get_text(binary, "path"),
+				    format_share(binary, "share").text);
 	if (others)
 		text_append(&text, "%s %s more %s %s", text ? "," : "Not drawn:", format_count(others).text,
-		       others == 1 ? "binary" : "binaries",
-		       stored ? "(choose with --binary)" : format_share(rest, "share").text);
+			    others == 1 ? "binary" : "binaries",
+			    stored ? "(choose with --binary)" : format_share(rest, "share").text);
 	if (text)
 		terminal_print_wrapped(terminal, text, 0);
 }

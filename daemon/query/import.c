@@ -84,7 +84,8 @@ static void fingerprint_series(struct input *input, const struct window *window,
 	if (!input->recording->link_addresses)
 		context += hash_text(series->image->path);
 	for (enum count_kind kind = 0; kind < COUNT_KINDS; kind++)
-		series_each_count(series, kind, fingerprint_count, &(struct series_print){ input, context + (kind << 8) });
+		series_each_count(series, kind, fingerprint_count,
+				  &(struct series_print){ input, context + (kind << 8) });
 }
 
 static int take_window(void *context, struct window *window, struct error *err)
@@ -95,8 +96,7 @@ static int take_window(void *context, struct window *window, struct error *err)
 	for (size_t i = 0; i < window->series.count; i++) {
 		fingerprint_series(input, window, window->series.items[i]);
 		bindings[i] = import_binaries_bind(&input->binaries, window->series.items[i]);
-		input->ranges =
-			count_add(input->ranges, window->series.items[i]->totals[COUNT_RANGE]);
+		input->ranges = count_add(input->ranges, window->series.items[i]->totals[COUNT_RANGE]);
 		input->has_counts = true;
 	}
 	store_write_window(input->import->staging, &(struct window_source){ input->origin_id, "" }, window, bindings);

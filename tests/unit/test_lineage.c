@@ -60,8 +60,13 @@ static struct build *add_build(struct program *program, const char *words)
 		uint32_t name = add_string(survey, words, name_length);
 		uint32_t file = local ? add_string(survey, words + name_length + 1, length - name_length - 1) : 0;
 
-		vec_push(&survey->functions, { .vaddr = 0x10 * (i + 1ULL), .size = 0x10, .name = name, .source_name = name,
-					       .file = file, .leader = i, .flags = local ? SURVEYED_LOCAL : 0 });
+		vec_push(&survey->functions, { .vaddr = 0x10 * (i + 1ULL),
+					       .size = 0x10,
+					       .name = name,
+					       .source_name = name,
+					       .file = file,
+					       .leader = i,
+					       .flags = local ? SURVEYED_LOCAL : 0 });
 		words += length + (words[length] == ' ');
 	}
 	return build;
@@ -74,9 +79,10 @@ static struct watch_period *watch(struct build *build, const char *host, int fro
 
 	vec_push(&record.periods, { T(from), T(to), WATCH_ARMED, (to - from) * HOUR, 1 });
 	for (size_t i = 0; letters[i]; i++)
-		vec_push(&record.marks, { 0x10 * (i + 1), letters[i] == 'x'   ? MARK_PROBE
-							  : letters[i] == 'r' ? MARK_REFUSED
-									      : MARK_ARMED,
+		vec_push(&record.marks, { 0x10 * (i + 1),
+					  letters[i] == 'x'   ? MARK_PROBE
+					  : letters[i] == 'r' ? MARK_REFUSED
+							      : MARK_ARMED,
 					  T(from), letters[i] == 'x' ? T(from) : 0 });
 	vec_push(&build->records, record);
 	return record.periods.items;
@@ -105,8 +111,9 @@ static const char *follow(struct program *program, int64_t since_ns)
 	lineage_finish(lineage, &program->builds->coverage);
 	memset(letters, 0, sizeof(letters));
 	vec_each(verdict, &program->builds->coverage.verdicts)
-		letters[strlen(letters)] = (char)(verdict->state == COVERAGE_NEVER_ENTERED ? '0' + verdict->watched_ns / HOUR
-										    : "x.i?w"[verdict->state]);
+		letters[strlen(letters)] =
+			(char)(verdict->state == COVERAGE_NEVER_ENTERED ? '0' + verdict->watched_ns / HOUR
+									: "x.i?w"[verdict->state]);
 	return letters;
 }
 
@@ -154,7 +161,8 @@ static void test_a_doubt_in_any_build_rules_out_never_entered(void **state)
 	watch(now, "a", 1, 2, "x....");
 	watch(old = add_build(program, "main refused small idle"), "a", 0, 1, "xr..");
 	old->survey.functions.items[2].flags |= SURVEYED_MAY_BE_INLINED;
-	vec_push(&old->survey.only_inlined, survey_inlining_keys(&now->survey, &now->survey.functions.items[3]).keys[0]);
+	vec_push(&old->survey.only_inlined,
+		 survey_inlining_keys(&now->survey, &now->survey.functions.items[3]).keys[0]);
 	assert_string_equal(follow(program, 0), "xwii2");
 }
 
@@ -188,8 +196,9 @@ static void test_a_new_lambda_does_not_take_over_the_verdict_of_the_next(void **
 {
 	struct program *program = *state;
 
-	watch(add_build(program, "main _ZZ4idlevENKUlvE_clEv@a.cc" GCC_LAMBDA("") GCC_LAMBDA("0") " m.f.func1 m.f.func2"), "a",
-	      1, 2, "x.....");
+	watch(add_build(program,
+			"main _ZZ4idlevENKUlvE_clEv@a.cc" GCC_LAMBDA("") GCC_LAMBDA("0") " m.f.func1 m.f.func2"),
+	      "a", 1, 2, "x.....");
 	watch(add_build(program, "main _ZZ4idlevENKUlvE_clEv@a.cc" GCC_LAMBDA("") " m.f.func1"), "a", 0, 1, "x.xx");
 	assert_string_equal(follow(program, 0), "x2xxxx");
 }
