@@ -8,6 +8,9 @@
 /* Each band looks at every chunk, and each sweep copies the sum so far. */
 #define MAX_HELD_CHUNKS 1024
 #define MAX_HELD_BYTES (16 * MIB)
+/* Many chunks that are smaller than this on average have so little in each band that hashing is faster. */
+#define FEW_CHUNKS 64
+#define SMALL_CHUNK_BYTES KIB
 
 struct band {
 	uint64_t first;
@@ -134,7 +137,7 @@ static void sweep_addresses(struct chunk_sum *sum)
 	}
 }
 
-static void hash_pairs(struct chunk_sum *sum)
+static void hash_entries(struct chunk_sum *sum)
 {
 	size_t offset = 0;
 
@@ -148,8 +151,10 @@ static void hash_pairs(struct chunk_sum *sum)
 
 static void add_held(struct chunk_sum *sum)
 {
-	if (chunk_has_pairs(sum->kind))
-		hash_pairs(sum);
+	bool sparse = sum->held.count > FEW_CHUNKS && sum->held_bytes.count < sum->held.count * SMALL_CHUNK_BYTES;
+
+	if (sparse || chunk_has_pairs(sum->kind))
+		hash_entries(sum);
 	else
 		sweep_addresses(sum);
 	sum->held.count = sum->held_bytes.count = 0;
@@ -183,8 +188,14 @@ struct counts chunk_sum_finish(struct chunk_sum *sum)
 		unpack_only_chunk(sum);
 	else if (sum->held.count)
 		add_held(sum);
+	if (sum->table.entries.count) {
+		vec_each(entry, &sum->sorted)
+			count_table_add(&sum->table, entry);
+		counts_clear(&sum->sorted);
+		sum->sorted = count_table_finish(&sum->table);
+	}
 
-	struct counts counts = sum->table.entries.count ? count_table_finish(&sum->table) : sum->sorted;
+	struct counts counts = sum->sorted;
 
 	sum->sorted = (struct counts){ 0 };
 	vec_clear(&sum->held);

@@ -1,5 +1,5 @@
 /*
- * Adds up chunks of one kind into sorted counts. Weights are added in the order in which the chunks came.
+ * Adds up chunks of one kind into sorted counts.
  * It holds copies of a bounded number of chunks besides the sum, and takes time linear in their entries.
  */
 #pragma once
@@ -17,8 +17,8 @@ struct chunk_sum {
 	enum count_kind kind;
 	VEC(struct held_chunk) held; /* not yet added */
 	struct bytes held_bytes;     /* theirs, end to end */
-	struct counts sorted;	     /* the sum so far, of single addresses */
-	struct count_table table;    /* or of pairs */
+	struct counts sorted;	     /* the sum of what was swept */
+	struct count_table table;    /* and of what was hashed */
 	int64_t damaged_id;	     /* of a chunk that could not be read, or 0 */
 };
 

@@ -50,7 +50,7 @@ static void test_two_chunks_add_up_to_their_counts(void **state)
 	}
 }
 
-/* Crowded, spread over many bands, or anywhere. The largest sums take several sweeps. */
+/* Crowded, spread over many bands, or anywhere. The largest sums take several sweeps, or are partly hashed. */
 static void test_a_sum_of_chunks_is_what_a_table_gives(void **state)
 {
 	static const uint64_t spreads[] = { 50, 100000, UINT64_MAX };
@@ -70,6 +70,8 @@ static void test_a_sum_of_chunks_is_what_a_table_gives(void **state)
 				entry->from = UINT64_MAX * (seed % 5 == 0) ^ entry->from % spreads[seed % 3];
 				entry->count = seed % 11 ? entry->count % 200 : entry->count;
 			}
+			for (uint64_t i = 0; seed < 12 && seed % 8 < 4 && !chunk_has_pairs(sum.kind) && i < 600; i++)
+				vec_push(&counts, { .from = i * 97 + (uint64_t)id % 5, .count = 1 });
 			counts_normalize(&counts);
 			chunk_encode(sum.kind, &counts, &chunk);
 			assert_true(chunk_add_to(sum.kind, cursor_over(chunk.items, chunk.count), period, &table));
