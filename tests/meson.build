@@ -8,6 +8,7 @@ foreach name : [
   'branch_stack',
   'chunk',
   'coverage',
+  'instruction',
   'record',
   'ring',
   'sandbox',

@@ -7,19 +7,10 @@
 #define WINDOW_BYTES MIB
 #define INSTRUCTION_MAX 15
 
-#define SHAPE_BITS 16
-
-/* An x86 instruction that is known, from its first four bytes, to lead on to the next and to name no address. */
-struct shape {
-	uint32_t bytes;
-	uint8_t size; /* 0 in a free slot */
-};
-
 struct code_scan {
 	struct surveying *s;
 	struct disassembler *disassembler;
 	bool is_x86, is_fixed;
-	struct shape *shapes; /* by a hash of their bytes */
 	struct bytes window;
 	uint64_t window_vaddr;
 	uint64_t pages[32];		    /* AArch64: what adrp last put in each register */
@@ -30,7 +21,6 @@ struct code_scan {
 static void code_scan_clear(struct code_scan *scan)
 {
 	disassembler_free(scan->disassembler);
-	free(scan->shapes);
 	bytes_clear(&scan->window);
 	function_pairs_clear(&scan->side_entries);
 }
@@ -165,40 +155,6 @@ static struct cursor code_at(struct code_scan *scan, uint64_t vaddr)
 	return cursor_over(scan->window.items + into, scan->window.count - into);
 }
 
-/* One opcode byte, after REX at most, leaves room in four bytes for all that decides the length: ModRM and SIB. */
-static bool has_plain_opcode(const uint8_t *code)
-{
-	const uint8_t opcode = code[(code[0] & 0xf0) == 0x40];
-
-	return (opcode < 0x40 && (opcode & 7) < 6) || (opcode >= 0x80 && opcode <= 0x8d) ||
-	       (opcode >= 0xb0 && opcode <= 0xbf) || opcode == 0x63 || opcode == 0xc6 || opcode == 0xc7;
-}
-
-/* Compilers use few instructions over and over, and the decoder would take nearly all of a survey's time. */
-static struct instruction decode(struct code_scan *scan, struct cursor code, uint64_t vaddr)
-{
-	if (!scan->is_x86 || code.left < INSTRUCTION_MAX)
-		return disassembler_decode(scan->disassembler, code.pos, code.left, vaddr);
-
-	const uint32_t bytes = word_of(code.pos);
-	struct shape *shape = &scan->shapes[hash_word(bytes) >> (64 - SHAPE_BITS)];
-
-	if (code.pos[0] == 0xe8)
-		return (struct instruction){ .vaddr = vaddr,
-					     .target = vaddr + 5 + (uint64_t)(int32_t)word_of(code.pos + 1),
-					     .size = 5,
-					     .flow = FLOW_CALL };
-	if (shape->size && shape->bytes == bytes)
-		return (struct instruction){ .vaddr = vaddr, .size = shape->size };
-
-	const struct instruction instruction = disassembler_decode(scan->disassembler, code.pos, code.left, vaddr);
-
-	if (instruction.flow == FLOW_NEXT && !instruction.target && !instruction.padding &&
-	    (instruction.size <= sizeof(bytes) || has_plain_opcode(code.pos)))
-		*shape = (struct shape){ bytes, instruction.size };
-	return instruction;
-}
-
 static bool leaves(const struct instruction *instruction, uint64_t start, uint64_t end)
 {
 	if (instruction->flow == FLOW_INDIRECT_CALL || instruction->flow == FLOW_INDIRECT_JUMP)
@@ -235,7 +191,8 @@ static uint64_t scan_stretch(struct code_scan *scan, uint32_t position, uint64_t
 		if (!code.left)
 			break;
 
-		const struct instruction instruction = decode(scan, code, vaddr);
+		const struct instruction instruction =
+			disassembler_decode(scan->disassembler, code.pos, code.left, vaddr);
 
 		if (vaddr == start && position != SURVEY_NONE)
 			scan->s->notes[position].is_steppable =
@@ -313,7 +270,6 @@ int surveying_scan_code(struct surveying *s, struct error *err)
 	CLEANUP(code_scan_clear)
 	struct code_scan scan = {
 		.s = s,
-		.shapes = xcalloc(1 << SHAPE_BITS, sizeof(struct shape)),
 		.is_x86 = s->file->header.e_machine == EM_X86_64,
 		.is_fixed = s->file->header.e_type == ET_EXEC,
 	};
