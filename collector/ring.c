@@ -56,6 +56,15 @@ static void sift_down(struct ring **heap, size_t count, size_t at)
 	heap[at] = moved;
 }
 
+/* Other CPUs wrote the rings, so no record is in our cache. This takes in the header after it too. */
+static void ring_prefetch(const struct ring *ring)
+{
+	const size_t line_bytes = 64;
+
+	for (size_t at = line_bytes; at < ring->next_size + line_bytes; at += line_bytes)
+		__builtin_prefetch(ring_at(ring, ring->tail + at));
+}
+
 static void ring_release(struct ring *ring, ring_deliver_fn *deliver, void *context)
 {
 	/* The kernel went on writing while we read, so only now do we know how full it got. */
@@ -89,6 +98,9 @@ void ring_reader_drain(struct ring_reader *reader, struct ring *rings, size_t co
 		struct ring *ring = heap[0];
 		struct record record;
 
+		/* The earlier of these two is most likely next. */
+		if (due > 2)
+			ring_prefetch(heap[1 + (heap[2]->next_time_ns < heap[1]->next_time_ns)]);
 		if (record_decode(ring->attr, ring_take(ring, reader->joined), ring->next_size, &record))
 			deliver(context, ring, &record);
 		if (!ring_peek(ring, horizon_ns)) {
