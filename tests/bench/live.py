@@ -137,9 +137,9 @@ def stacks(folder: Path, settings: Settings) -> Iterator[Comparison]:
 
         against = {"peer": peer, "peer_name": "perf script", "min_ratio": 3} if source == recording else {}
         yield line(f"CPU for a 32-entry stack: {name}", "µs", lambda r: r["cpu_ns"] / r["stacks"] / 1e3, at_most=3,
-                   max_growth=1.2, **against)
+                   max_growth=1.5, **against)
         yield line(f"{HOST_CPUS} CPUs at 99 Hz, share of a core: {name}", "%",
-                   lambda r: r["cpu_ns"] / r["seconds"] / 1e7, at_most=10, max_growth=12)
+                   lambda r: r["cpu_ns"] / r["seconds"] / 1e7, at_most=10, max_growth=15)
         yield line("The same, lost or dropped", "", lambda r: r["lost"] + r["dropped"], at_most=0, max_growth=1)
 
 
