@@ -12,7 +12,7 @@ from support.environment import CACHE_DIR
 
 # systemd, and the libraries that the package depends on.
 PACKAGES = ("systemd", "libdw1", "libevent-core-2.1-7", "libinih1", "libjansson4", "libnettle8", "libpfm4",
-            "libsqlite3-0", "libzydis4.0")
+            "libsqlite3-0", "libxxhash0", "libzydis4.0")
 
 CONSOLE_UNIT = """[Service]
 ExecStart=/usr/local/bin/console
