@@ -75,6 +75,7 @@ query = declare_dependency(
     'query/query.c',
     'query/sandbox.c',
     'query/selection.c',
+    'query/selector.c',
     'query/snapshot.c',
     'query/top.c',
     dependencies: query_deps))

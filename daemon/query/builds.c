@@ -1,7 +1,7 @@
 #include "daemon/query/builds.h"
 
 #include "analysis/lineage.h"
-#include "daemon/query/selection.h"
+#include "daemon/query/selector.h"
 #include "daemon/store/evidence.h"
 
 static bool names_one_build(const char *name, const json_t *match)
@@ -30,7 +30,7 @@ static int select_named(struct query *query, struct stored_binaries *binaries, s
 		return 0;
 	json_object_del(rest, "binary");
 	unnamed.params = rest;
-	if (selection_filter(&unnamed, filter, err) < 0)
+	if (selector_read(&unnamed, filter, err) < 0)
 		return err->code;
 
 	json_auto_t *observed = store_observed_binaries(query->store, filter);

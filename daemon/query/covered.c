@@ -2,7 +2,7 @@
 
 #include "daemon/query/evidence.h"
 #include "daemon/query/files.h"
-#include "daemon/query/selection.h"
+#include "daemon/query/selector.h"
 #include "daemon/store/evidence.h"
 
 static void drop_last(struct stored_binaries *binaries)
@@ -51,7 +51,7 @@ int covered_select(struct query *query, struct stored_binaries *ret, struct stor
 	struct store_filter filter;
 
 	query->wants_evidence = true;
-	if (selection_filter(query, &filter, err) < 0)
+	if (selector_read(query, &filter, err) < 0)
 		return err->code;
 
 	bool by_process = filter.process_id || filter.unit || filter.cgroup || filter.comm;

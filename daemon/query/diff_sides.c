@@ -81,13 +81,6 @@ static int choose_periods(json_t *after, json_t *base, struct error *err)
 	return 0;
 }
 
-static bool has_counts(struct store *store, const struct store_filter *filter)
-{
-	json_auto_t *events = store_read_events(store, filter);
-
-	return json_array_size(events);
-}
-
 /* The build that was last sampled before this one: at one of its paths, or else under its file name. */
 static int choose_previous_build(struct diff_sides *sides, json_t *base, struct error *err)
 {
@@ -96,7 +89,7 @@ static int choose_previous_build(struct diff_sides *sides, json_t *base, struct 
 	CLEANUP(stored_binaries_clear) struct stored_binaries current = { 0 };
 	struct store_filter filter;
 
-	if (selection_filter(query, &filter, err) < 0)
+	if (selector_read(query, &filter, err) < 0)
 		return err->code;
 	store_read_binary(query->store, filter.binary_id, &current);
 
@@ -111,7 +104,7 @@ static int choose_previous_build(struct diff_sides *sides, json_t *base, struct 
 
 		json_array_foreach(builds, i, build) {
 			filter.binary_id = (int64_t)json_get_count(build, "id");
-			if (passed && has_counts(query->store, &filter)) {
+			if (passed && store_has_counts(query->store, &filter)) {
 				/* Both by identity, which spares the warning that there are several builds. */
 				json_put(sides->params[AFTER], "binary", json_text(current.items->identity));
 				json_object_set(base, "binary", json_object_get(build, "identity"));
@@ -222,7 +215,7 @@ static int64_t first_shared(const struct diff_sides *sides)
 	both.since_ns = MAX(both.since_ns, other->since_ns);
 	both.until_ns = both.until_ns && other->until_ns ? MIN(both.until_ns, other->until_ns)
 							 : MAX(both.until_ns, other->until_ns);
-	if (!has_counts(store, &both))
+	if (!store_has_counts(store, &both))
 		return -1;
 	store_read_period(store, &both, period);
 	parse_time(json_get_text(period, "since"), 0, &start_ns, NULL);

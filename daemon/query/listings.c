@@ -16,7 +16,7 @@ static int run_binaries(struct query *query, json_t *result, struct error *err)
 	uint64_t limit = COUNT_MAX;
 
 	if (query_get_number(query, "limit", 1, COUNT_MAX, &limit, err) < 0 ||
-	    selection_filter(query, &selection.filter, err) < 0)
+	    selector_read(query, &selection.filter, err) < 0)
 		return err->code;
 	store_read_binaries(query->store, &selection.filter, &selection.binaries);
 	vec_sort(&selection.binaries, compare_samples);
@@ -39,8 +39,7 @@ static int run_processes(struct query *query, json_t *result, struct error *err)
 	struct store_filter filter;
 	uint64_t limit = COUNT_MAX;
 
-	if (query_get_number(query, "limit", 1, COUNT_MAX, &limit, err) < 0 ||
-	    selection_filter(query, &filter, err) < 0)
+	if (query_get_number(query, "limit", 1, COUNT_MAX, &limit, err) < 0 || selector_read(query, &filter, err) < 0)
 		return err->code;
 	json_put(result, "processes", store_read_processes(query->store, &filter, limit));
 	return 0;

@@ -12,7 +12,7 @@
 #include "common/row_binary.h"
 #include "daemon/query/evidence.h"
 #include "daemon/query/files.h"
-#include "daemon/query/selection.h"
+#include "daemon/query/selector.h"
 #include "daemon/store/catalog.h"
 
 #define PAGE_ITEMS 2000
@@ -85,8 +85,7 @@ static int walk_begin(struct walk *walk, struct query *query, struct error *err)
 	/* A selector chooses the latest build of a name, and a push is of them all. */
 	json_object_del(others, "binary");
 	without_binary.params = others;
-	if (selection_filter(&without_binary, &walk->filter, err) < 0 ||
-	    query_get_text(query, "binary", &name, err) < 0)
+	if (selector_read(&without_binary, &walk->filter, err) < 0 || query_get_text(query, "binary", &name, err) < 0)
 		return err->code;
 	walk->filter.host = json_string_value(json_object_get(query->params, "host"));
 	walk->query = query;

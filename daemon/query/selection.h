@@ -2,8 +2,7 @@
 #pragma once
 
 #include "analysis/binary/layout.h"
-#include "daemon/query/query.h"
-#include "daemon/store/read.h"
+#include "daemon/query/selector.h"
 
 struct selection {
 	struct query *query;
@@ -18,8 +17,6 @@ struct selection {
 
 /* Fails, with the next step, on an unknown or ambiguous selector and when there are no samples. */
 int selection_resolve(struct query *query, json_t *result, struct selection *ret, struct error *err);
-/* The same without choosing among events or reading any counts, and with no complaint if there are none. */
-int selection_filter(struct query *query, struct store_filter *ret, struct error *err);
 void selection_clear(struct selection *selection);
 
 /* The binary's layout (empty if its file was never seen), and its counts by link-time address. */

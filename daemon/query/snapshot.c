@@ -4,7 +4,7 @@
 #include "common/seal.h"
 #include "daemon/query/files.h"
 #include "daemon/query/merge.h"
-#include "daemon/query/selection.h"
+#include "daemon/query/selector.h"
 #include "daemon/store/catalog.h"
 
 /* A name stands for all that it fits, where a report would have to choose. *ret_binaries is NULL without one. */
@@ -22,7 +22,7 @@ static int choose(struct query *query, struct store_filter *filter, json_t **ret
 		json_object_del(rest, "binary");
 	query->params = rest;
 
-	int r = selection_filter(query, filter, err);
+	int r = selector_read(query, filter, err);
 	query->params = params;
 	if (r < 0)
 		return r;

@@ -134,6 +134,13 @@ json_t *store_read_events(struct store *store, const struct store_filter *filter
 					 "GROUP BY 1 ORDER BY 3 DESC, 2"));
 }
 
+bool store_has_counts(struct store *store, const struct store_filter *filter)
+{
+	SQL_ROWS *row = open_chunks(store, filter, "1", "LIMIT 1");
+
+	return sql_next(store, row);
+}
+
 json_t *store_read_processes(struct store *store, const struct store_filter *filter, uint64_t limit)
 {
 	SQL_ROWS *row = open_chunks(

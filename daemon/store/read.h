@@ -37,6 +37,7 @@ void store_read_binaries(struct store *store, const struct store_filter *filter,
 void store_read_binary(struct store *store, int64_t binary_id, struct stored_binaries *binaries);
 /* [{id, name, samples, branches}] under the filter, the most sampled first. */
 json_t *store_read_events(struct store *store, const struct store_filter *filter);
+bool store_has_counts(struct store *store, const struct store_filter *filter);
 /* [{pid, comm, uid, cgroup, unit, executable, started, host, samples}], the most sampled first. */
 json_t *store_read_processes(struct store *store, const struct store_filter *filter, uint64_t limit);
 /* Adds since, until, seconds, frequency_hz and the tallies of the windows in which the filter finds counts. */

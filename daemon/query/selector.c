@@ -1,0 +1,346 @@
+#include "daemon/query/selector.h"
+
+#include <inttypes.h>
+
+#include "common/text.h"
+#include "common/units.h"
+#include "daemon/query/files.h"
+#include "daemon/query/kinship.h"
+#include "daemon/store/catalog.h"
+#include "daemon/store/evidence.h"
+#include "daemon/store/imports.h"
+
+#define MAX_LISTED 6
+#define MIN_ID_DIGITS 6
+#define CODE_HASH_DIGITS 64
+
+static bool is_collecting(const struct query *query)
+{
+	return json_object_get(query->daemon, "collector");
+}
+
+/* False also where only the kernel can tell. */
+static bool is_target(const struct query *query, uint64_t pid)
+{
+	const json_t *collector = json_object_get(query->daemon, "collector"),
+		     *pids = json_object_get(collector, "pids");
+
+	for (size_t i = 0; i < json_array_size(pids); i++)
+		if ((uint64_t)json_integer_value(json_array_get(pids, i)) == pid)
+			return true;
+	return streq(json_get_text(collector, "target"), "host");
+}
+
+static int select_process(struct query *query, struct store_filter *filter, struct error *err)
+{
+	const json_t *running = json_object_get(query->daemon, "running_since_ticks");
+	uint64_t pid = UINT64_MAX, start_ticks = 0;
+
+	if (query_get_number(query, "pid", 0, INT32_MAX, &pid, err) < 0)
+		return err->code;
+	if (pid == UINT64_MAX)
+		return 0;
+	filter->process_id = store_find_process(query->store, (int64_t)pid, filter->host, &start_ticks);
+	if (filter->process_id && running && (uint64_t)json_integer_value(running) > start_ticks + 1)
+		query_warn(query, "the process that has PID %" PRIu64 " now has no samples; this is an earlier one",
+			   pid);
+	if (!filter->host && store_count_hosts_with_pid(query->store, (int64_t)pid) > 1)
+		query_warn(query, "several hosts had a process %" PRIu64 ", and this is the latest; --host chooses",
+			   pid);
+	if (filter->process_id)
+		return 0;
+	if (!running)
+		return error_set(err, -ENOENT,
+				 "no process %" PRIu64 " was sampled%s; `profctl processes` lists those that were", pid,
+				 is_collecting(query) ? ", and none is running" : "");
+	if (!is_target(query, pid))
+		return error_set(
+			err, -ENODATA,
+			"process %" PRIu64 " has no samples: the daemon samples only the targets in `profctl "
+			"status`; if it is one, give it work and ask again, else try `profctl record --pid %" PRIu64
+			"`",
+			pid, pid);
+	return error_set(err, -ENODATA,
+			 "process %" PRIu64 " has no samples yet: it has used no CPU time; give it work and ask again",
+			 pid);
+}
+
+/* "a, b, c and 4 more". The caller frees it. */
+static char *list_choices(const json_t *choices, char *(*describe)(const json_t *choice))
+{
+	size_t count = json_array_size(choices);
+	char *list = xstrdup("");
+
+	for (size_t i = 0; i < MIN(count, MAX_LISTED + 1); i++) {
+		CLEANUP(freep) char *before = list;
+		CLEANUP(freep) char *item = describe(json_array_get(choices, i));
+
+		list = i < MAX_LISTED ? xasprintf("%s%s%s", before, i ? ", " : "", item)
+				      : xasprintf("%s and %zu more", before, count - MAX_LISTED);
+	}
+	return list;
+}
+
+static char *describe_build(const json_t *binary)
+{
+	const char *build_id = json_get_text(binary, "build_id"), *hash = json_get_text(binary, "code_hash");
+
+	return xasprintf("%s (%.12s)", json_get_text(binary, "path"), *build_id ? build_id : *hash ? hash : "unread");
+}
+
+static char *describe_event(const json_t *event)
+{
+	return xstrdup(json_get_text(event, "name"));
+}
+
+/* Narrows several matches to those with counts under the rest of the selector, if there are any. */
+static json_t *matches_with_counts(struct query *query, struct store_filter filter, json_t *matches)
+{
+	json_auto_t *kept = json_array();
+
+	for (size_t i = 0; json_array_size(matches) > 1 && i < json_array_size(matches); i++) {
+		filter.binary_id = (int64_t)json_get_count(json_array_get(matches, i), "id");
+		if (store_has_counts(query->store, &filter))
+			json_array_append(kept, json_array_get(matches, i));
+	}
+	return json_incref(json_array_size(kept) ? kept : matches);
+}
+
+/* --binary may name a copy at a path that nothing ran from. A namesake of another build is refused. */
+static int match_named_file(struct query *query, json_t **matches, struct error *err)
+{
+	CLEANUP(freep) char *path = NULL, *hash = NULL;
+	CLEANUP(elf_file_freep) struct elf_file *file = files_open_named(query, &path);
+
+	if (!file || elf_file_code_hash(file, &hash, err) < 0)
+		return 0;
+
+	const char *build_id = elf_file_build_id(file);
+	CLEANUP(freep) char *provisional = provisional_identity(build_id, "", "");
+	CLEANUP(freep) char *identity = binary_identity(build_id, hash);
+	const char *names[] = { identity, provisional, text_basename(path) };
+	size_t tried = 0;
+
+	while (tried < ARRAY_SIZE(names) && !json_array_size(*matches)) {
+		json_decref(*matches);
+		*matches = store_match_binaries(query->store, names[tried++]);
+	}
+
+	const json_t *namesake = tried == ARRAY_SIZE(names) ? json_array_get(*matches, 0) : NULL;
+	if (*json_get_text(namesake, "build_id") || *json_get_text(namesake, "code_hash"))
+		return error_set(
+			err, -ESTALE, "%s (%s) is another build than the %s that was sampled (%s); supply that one",
+			path, *build_id ? build_id : hash, json_get_text(namesake, "path"),
+			json_get_text(namesake, *json_get_text(namesake, "build_id") ? "build_id" : "code_hash"));
+	return 0;
+}
+
+static char *describe_identity(const json_t *binary)
+{
+	return xasprintf("%s (%s)", json_get_text(binary, "path"), json_get_text(binary, "identity"));
+}
+
+/* Any file can claim an id, so neither the latest claimant nor the only one with samples need be the one meant. */
+static int check_one_claimant(const char *name, const json_t *matches, struct error *err)
+{
+	size_t claimants = 0;
+
+	for (size_t i = 0; i < json_array_size(matches); i++) {
+		const json_t *binary = json_array_get(matches, i);
+		const char *hash = json_get_text(binary, "code_hash");
+
+		/* A kernel has a shorter hash, and a new one after each boot. */
+		claimants += strlen(hash) == CODE_HASH_DIGITS &&
+			     (strncasecmp(json_get_text(binary, "build_id"), name, strlen(name)) == 0 ||
+			      strncasecmp(hash, name, strlen(name)) == 0);
+	}
+	if (claimants < 2 || strlen(name) < MIN_ID_DIGITS)
+		return 0;
+
+	CLEANUP(freep) char *list = list_choices(matches, describe_identity);
+	return error_set(err, -ENOTUNIQ, "'%s' is ambiguous; give --binary the path or the whole identity: %s", name,
+			 list);
+}
+
+/* A watched or instrumented build needs no samples, so it goes first if it is newer than those that have some. */
+static void prefer_observed(struct query *query, const struct store_filter *filter, const json_t *all, json_t *matches)
+{
+	json_auto_t *observed = store_observed_binaries(query->store, filter);
+	uint64_t newest = 0;
+	json_t *build, *id;
+	size_t i, j;
+
+	json_array_foreach(matches, i, build)
+		newest = MAX(newest, json_get_count(build, "added_ns"));
+	json_array_foreach(observed, i, id) {
+		json_array_foreach((json_t *)all, j, build) {
+			if (!json_equal(json_object_get(build, "id"), id))
+				continue;
+			if (json_get_count(build, "added_ns") > newest)
+				json_array_insert(matches, 0, build);
+			return;
+		}
+	}
+}
+
+/* Each release may have a directory of its own. */
+static bool is_same_program(struct store *store, const json_t *one, const json_t *other)
+{
+	return streq(json_get_text(one, "path"), json_get_text(other, "path")) ||
+	       binaries_resemble(store, (int64_t)json_get_count(one, "id"), (int64_t)json_get_count(other, "id"));
+}
+
+static int select_binary(struct query *query, struct store_filter *filter, struct error *err)
+{
+	const char *name = NULL;
+
+	if (query_get_text(query, "binary", &name, err) < 0)
+		return err->code;
+	if (!name)
+		return 0;
+
+	json_auto_t *all = store_match_binaries(query->store, name);
+	if (!json_array_size(all) && match_named_file(query, &all, err) < 0)
+		return err->code;
+	if (check_one_claimant(name, all, err) < 0)
+		return err->code;
+
+	json_auto_t *matches = matches_with_counts(query, *filter, all);
+	if (query->wants_evidence)
+		prefer_observed(query, filter, all, matches);
+
+	const json_t *latest = json_array_get(matches, 0);
+	if (!latest)
+		return error_set(err, -ENOENT,
+				 "no binary '%s' was sampled or watched; `profctl binaries` and `profctl watch` list "
+				 "those that were",
+				 name);
+
+	CLEANUP(freep) char *list = list_choices(matches, describe_build);
+	for (size_t i = 1; i < json_array_size(matches) && name[0] != '/'; i++)
+		if (!is_same_program(query->store, latest, json_array_get(matches, i)))
+			return error_set(err, -ENOTUNIQ,
+					 "'%s' is ambiguous: %s; give --binary the path or the build-id", name, list);
+	if (json_array_size(matches) > 1)
+		query_warn(query,
+			   "there are several builds, and this is the first and latest: %s; --binary takes a build-id",
+			   list);
+	filter->binary_id = (int64_t)json_get_count(latest, "id");
+	return 0;
+}
+
+static int get_time(const struct query *query, const char *name, int64_t *value, struct error *err)
+{
+	const char *text = NULL;
+
+	if (query_get_text(query, name, &text, err) < 0)
+		return err->code;
+	if (text && parse_time(text, clock_wall_ns(), value, err) < 0)
+		return error_prefix(err, "%s", name);
+	if (text)
+		*value = MAX(*value, 1); /* 0 would leave the period open */
+	return 0;
+}
+
+static int select_named_event(struct query *query, struct store_filter *filter, struct error *err)
+{
+	const char *name = NULL;
+
+	if (query_get_text(query, "event", &name, err) < 0)
+		return err->code;
+	if (!name || (filter->event_id = store_find_event(query->store, name)))
+		return 0;
+
+	json_auto_t *events = store_read_events(query->store, &(struct store_filter){ 0 });
+	CLEANUP(freep) char *list = list_choices(events, describe_event);
+	return error_set(err, -ENOENT, "there are no samples of the event '%s'; --event takes one of: %s", name,
+			 *list ? list : "(none yet)");
+}
+
+static char *describe_host(const json_t *host)
+{
+	return xstrdup(json_get_text(host, "host_id"));
+}
+
+static int select_host(struct query *query, struct store_filter *filter, struct error *err)
+{
+	if (query_get_text(query, "host", &filter->host, err) < 0)
+		return err->code;
+	if (!filter->host)
+		return 0;
+
+	json_auto_t *hosts = store_match_hosts(query->store, filter->host);
+	CLEANUP(freep) char *list = list_choices(hosts, describe_host);
+	if (!json_array_size(hosts))
+		return error_set(err, -ENOENT,
+				 "there is no host '%s' in this database; `profctl hosts` lists those there are",
+				 filter->host);
+	if (json_array_size(hosts) > 1)
+		query_warn(query, "several hosts are named '%s', and this covers them all; --host also takes an id: %s",
+			   filter->host, list);
+	return 0;
+}
+
+int selector_read(struct query *query, struct store_filter *ret, struct error *err)
+{
+	struct store_filter filter = { 0 };
+
+	if (query_get_text(query, "unit", &filter.unit, err) < 0 ||
+	    query_get_text(query, "comm", &filter.comm, err) < 0 ||
+	    query_get_text(query, "cgroup", &filter.cgroup, err) < 0 ||
+	    get_time(query, "since", &filter.since_ns, err) < 0 || get_time(query, "until", &filter.until_ns, err) < 0)
+		return err->code;
+	if (filter.until_ns && filter.since_ns >= filter.until_ns)
+		return error_set(err, -EUSAGE, "--since (%s) must be earlier than --until (%s)",
+				 format_time(filter.since_ns).text, format_time(filter.until_ns).text);
+	if ((json_object_get(query->params, "host") || json_object_get(query->params, "pid") || filter.unit ||
+	     filter.comm || filter.cgroup) &&
+	    store_is_summed(query->store))
+		return error_set(err, -EUSAGE,
+				 "this database holds a server's sums, in which hosts and processes cannot be told "
+				 "apart; give --host, --unit, --cgroup or --comm to `profctl fleet pull` instead");
+	if (select_host(query, &filter, err) < 0 || select_named_event(query, &filter, err) < 0 ||
+	    select_process(query, &filter, err) < 0 || select_binary(query, &filter, err) < 0)
+		return err->code;
+	*ret = filter;
+	return 0;
+}
+
+static int explain_no_samples(struct query *query, const struct store_filter *filter, struct error *err)
+{
+	struct store_filter any_time = *filter;
+	json_auto_t *period = json_object();
+
+	any_time.since_ns = any_time.until_ns = 0;
+	store_read_period(query->store, &any_time, period);
+	if (*json_get_text(period, "since"))
+		return error_set(err, -ENODATA, "no samples in that period; there are some from %s to %s",
+				 json_get_text(period, "since"), json_get_text(period, "until"));
+	if (store_has_counts(query->store, &(struct store_filter){ 0 }))
+		return error_set(err, -ENODATA,
+				 "no samples match that selector; `profctl processes` and `profctl binaries` list what "
+				 "has some");
+	return error_set(err, -ENODATA, "no samples yet; %s",
+			 is_collecting(query)
+				 ? "they are taken only while a target uses CPU time, so give it work and ask again"
+				 : "record something that uses CPU time, or for longer");
+}
+
+int selector_choose_event(struct query *query, struct store_filter *filter, json_t *basis, struct error *err)
+{
+	json_auto_t *events = store_read_events(query->store, filter);
+	const json_t *event = json_array_get(events, 0);
+
+	if (!event)
+		return explain_no_samples(query, filter, err);
+	if (json_array_size(events) > 1) {
+		CLEANUP(freep) char *list = list_choices(events, describe_event);
+
+		query_warn(query, "this is %s, the most sampled event; --event chooses among: %s",
+			   json_get_text(event, "name"), list);
+	}
+	filter->event_id = (int64_t)json_get_count(event, "id");
+	json_put(basis, "event", json_text(json_get_text(event, "name")));
+	json_put(basis, "mode", json_string(json_get_count(event, "branches") ? "branches" : "ip"));
+	return 0;
+}
