@@ -84,6 +84,13 @@ static inline bool starts_with(const char *text, const char *prefix)
 	return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
+static inline bool ends_with(const char *text, const char *suffix)
+{
+	const size_t length = strlen(text), wanted = strlen(suffix);
+
+	return length >= wanted && strcmp(text + length - wanted, suffix) == 0;
+}
+
 static inline uint64_t count_add(uint64_t a, uint64_t b)
 {
 	uint64_t sum;

@@ -66,16 +66,29 @@ static char *bare_value(const char *value)
 	return xstrndup(value, length);
 }
 
+/* Text from a web page or a word processor has these, and they would become part of a name or a path unnoticed. */
+static int check_value(const char *value, struct error *err)
+{
+	static const char *const strays[][2] = {
+		{ "\u00a0", "a no-break space" }, { "\u200b", "a zero-width space" }, { "\u2018", "a curly quote" },
+		{ "\u2019", "a curly quote" },	  { "\u201c", "a curly quote" },      { "\u201d", "a curly quote" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(strays); i++)
+		if (starts_with(value, strays[i][0]) || ends_with(value, strays[i][0]))
+			return error_set(err, -EUSAGE, "the value has %s at one end, as pasted text may; type it again",
+					 strays[i][1]);
+	return strpbrk(value, "\"'") ? error_set(err, -EUSAGE, "quotes may stand only around a whole value") : 0;
+}
+
 static int on_setting(void *context, const char *section, const char *key, const char *value)
 {
 	struct reading *reading = context;
 	CLEANUP(freep) char *section_name = canonical_name(section), *key_name = canonical_name(key);
 	CLEANUP(freep) char *bare = bare_value(value);
 
-	if (!strpbrk(bare, "\"'"))
-		reading->failed = reading->apply(reading->context, section_name, key_name, bare, reading->err) < 0;
-	else
-		reading->failed = error_set(reading->err, -EUSAGE, "quotes may stand only around a whole value");
+	reading->failed = check_value(bare, reading->err) < 0 ||
+			  reading->apply(reading->context, section_name, key_name, bare, reading->err) < 0;
 	return !reading->failed;
 }
 

@@ -219,7 +219,7 @@ static char *full_path(const struct debug_info *info, Dwarf_Die *unit, Dwarf_Fil
 		top = debug_info_string(info, dwarf_attr(unit, DW_AT_comp_dir, &attribute));
 	if (*name == '/' || !top || !*top || (starts_with(name, top) && name[strlen(top)] == '/'))
 		return xstrdup(name);
-	return xasprintf("%s%s%s", top, top[strlen(top) - 1] == '/' ? "" : "/", name);
+	return xasprintf("%s%s%s", top, ends_with(top, "/") ? "" : "/", name);
 }
 
 /* For what it takes for a split unit, dwarf_getsrcfiles() would read the section's first table. */

@@ -38,7 +38,7 @@ static bool fits_a_line(const char *name)
 	for (const char *at = name; *at; at++)
 		if (iscntrl((unsigned char)*at))
 			return false;
-	return *name != '#' && *name != ' ' && name[strlen(name) - 1] != ' ';
+	return *name != '#' && *name != ' ' && !ends_with(name, " ");
 }
 
 /* The linker makes the stubs itself, and pastes the other two together from pieces. */

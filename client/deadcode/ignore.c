@@ -74,8 +74,8 @@ static void add_pattern(struct ignore_list *list, const char *raw, const char *f
 	json_put(list->positions, text, json_count(list->patterns.count));
 	pattern.for_paths = strpbrk(text, "/.") != NULL;
 	if (pattern.for_paths || strpbrk(text, "*?[")) {
-		pattern.glob = xasprintf("%s%s", text + (starts_with(text, "./") ? 2 : 0),
-					 text[strlen(text) - 1] == '/' ? "*" : "");
+		pattern.glob =
+			xasprintf("%s%s", text + (starts_with(text, "./") ? 2 : 0), ends_with(text, "/") ? "*" : "");
 		pattern.literal = longest_literal(pattern.glob);
 		pattern.pairs = pairs_of(pattern.literal);
 		vec_push(&list->globs, list->patterns.count);
