@@ -57,6 +57,7 @@ client = declare_dependency(
     'render/observed.c',
     'render/status.c',
     'render/status_prometheus.c',
+    'render/svg_text.c',
     'render/table.c',
     'render/terminal.c',
     'render/top.c',

@@ -132,7 +132,8 @@ void task_table_insert(struct task_table *table, struct task *task, const struct
 	table->mappings += task->space.count;
 }
 
-struct image *image_copy_of(const struct image *original)
+/* A suspected copy of `original`'s text. The caller owns the reference. */
+static struct image *image_copy_of(const struct image *original)
 {
 	struct image *copy = image_new(IMAGE_COPY, original->path);
 

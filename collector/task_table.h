@@ -66,5 +66,3 @@ void task_table_insert(struct task_table *table, struct task *task, const struct
 void task_table_mark_exited(struct task_table *table, struct task *task);
 void task_add_thread(struct task *task, int32_t tid);
 void task_set_executable(struct task *task, struct image *image);
-/* A suspected copy of `original`'s text. The caller owns the reference. */
-struct image *image_copy_of(const struct image *original);

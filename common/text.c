@@ -160,3 +160,18 @@ char *text_shell_word(const char *text)
 	*at = '\'';
 	return word;
 }
+
+FILE *text_stream_open(char **text, size_t *size)
+{
+	FILE *out = open_memstream(text, size);
+
+	if (!out)
+		out_of_memory();
+	return out;
+}
+
+void text_stream_close(FILE *out)
+{
+	if (fclose(out))
+		out_of_memory();
+}

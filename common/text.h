@@ -31,3 +31,7 @@ void suggestion_offer(struct suggestion *suggestion, const char *word);
 
 /* As one word for a shell. The caller frees it. */
 char *text_shell_word(const char *text);
+
+/* A stream that fills *text. The text is whole once the stream is closed, and the caller frees it. */
+FILE *text_stream_open(char **text, size_t *size);
+void text_stream_close(FILE *out);

@@ -19,7 +19,8 @@ static char *path_of(const struct cache *cache, const char *identity, enum cache
 	return xasprintf("%s/%s%s", cache->directory, identity, part == CACHE_DEBUG ? ".debug" : "");
 }
 
-int cache_open(const struct cache *cache, const char *identity, enum cache_part part)
+/* A descriptor, or -errno. `identity` may be foreign. Counts as a use. */
+static int cache_open(const struct cache *cache, const char *identity, enum cache_part part)
 {
 	CLEANUP(freep) char *path = path_of(cache, identity, part);
 	int fd = path ? open_regular(path) : -ENOENT;

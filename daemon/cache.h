@@ -17,8 +17,6 @@ enum cache_part {
 	CACHE_DEBUG
 };
 
-/* A descriptor, or -errno. `identity` may be foreign. Counts as a use. */
-int cache_open(const struct cache *cache, const char *identity, enum cache_part part);
 /* For a worker_request whose context is the cache: answers a wish for a cached binary and its debug file. */
 void cache_provide(void *cache, const json_t *want, struct fd_list *files);
 /* Copies by reflink where the file system can. Keeps the copy only if the file did not change meanwhile. */

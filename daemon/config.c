@@ -314,12 +314,10 @@ static char *value_text(const struct config *config, const struct setting *setti
 {
 	char *text;
 	size_t size;
-	FILE *out = open_memstream(&text, &size);
+	FILE *out = text_stream_open(&text, &size);
 
-	if (out)
-		print_value(out, config, setting);
-	if (!out || fclose(out))
-		out_of_memory();
+	print_value(out, config, setting);
+	text_stream_close(out);
 	return text;
 }
 

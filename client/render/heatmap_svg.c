@@ -1,6 +1,7 @@
 #include "client/render/heatmap_svg.h"
 
 #include "client/render/heatmap.h"
+#include "client/render/svg_text.h"
 #include "common/text.h"
 #include "common/units.h"
 
@@ -44,64 +45,10 @@ struct strip {
 	double cell_width;
 };
 
-static FILE *open_text(char **text, size_t *size)
-{
-	FILE *out = open_memstream(text, size);
-
-	if (!out)
-		out_of_memory();
-	return out;
-}
-
-static void close_text(FILE *out)
-{
-	if (fclose(out))
-		out_of_memory();
-}
-
-/* The text is inert, but may still hold U+FFFE and U+FFFF, which XML forbids. */
-static void put_escaped(FILE *out, const char *text)
-{
-	for (; *text; text++) {
-		if (starts_with(text, "\xef\xbf\xbe") || starts_with(text, "\xef\xbf\xbf")) {
-			text += 2;
-			fprintf(out, "\\xef\\xbf\\x%02x", (uint8_t)*text);
-		} else if (strchr("<>&", *text)) {
-			fprintf(out, "&#%d;", *text);
-		} else {
-			fputc(*text, out);
-		}
-	}
-}
-
-/* A copy of at most that width. Combining marks have none, so the bytes are bounded too. */
-static char *shorten(const char *text, size_t columns, bool keep_end)
-{
-	char *cut = NULL;
-	size_t size, end = 4 * columns;
-	FILE *out = open_text(&cut, &size);
-
-	terminal_print_cut(out, text, columns, keep_end);
-	close_text(out);
-	if (size > end) {
-		while ((cut[end] & 0xc0) == 0x80)
-			end--;
-		cut[end] = '\0';
-	}
-	return cut;
-}
-
-static void put_name(FILE *out, const char *name, size_t columns)
-{
-	CLEANUP(freep) char *cut = shorten(name, columns, false);
-
-	put_escaped(out, cut);
-}
-
 static void draw_text(const struct picture *picture, double x, const char *style, const char *text, size_t columns)
 {
 	fprintf(picture->out, "<text x=\"%.1f\" y=\"%.0f\" %s>", x, picture->y + CELL_HEIGHT - 1, style);
-	put_name(picture->out, text, columns);
+	svg_put_text(picture->out, text, columns);
 	fputs("</text>\n", picture->out);
 }
 
@@ -126,10 +73,10 @@ static void draw_note(struct picture *picture, char *text)
 {
 	char *wrapped = NULL;
 	size_t size;
-	struct terminal page = { .out = open_text(&wrapped, &size), .columns = picture->columns };
+	struct terminal page = { .out = text_stream_open(&wrapped, &size), .columns = picture->columns };
 
 	terminal_print_wrapped(&page, text, 0);
-	close_text(page.out);
+	text_stream_close(page.out);
 	free(text);
 	draw_lines(picture, FAINT, wrapped);
 }
@@ -139,7 +86,7 @@ static void draw_basis(struct picture *picture)
 	const json_t *result = picture->result;
 	char *text = NULL;
 	size_t size;
-	struct terminal page = { .out = open_text(&text, &size), .columns = picture->columns };
+	struct terminal page = { .out = text_stream_open(&text, &size), .columns = picture->columns };
 
 	terminal_print_basis(&page, result);
 	terminal_print_weighting(&page, result);
@@ -148,7 +95,7 @@ static void draw_basis(struct picture *picture)
 	if (json_object_get(result, "min_address"))
 		fprintf(page.out, "Addresses %s to %s\n", json_get_text(result, "min_address"),
 			json_get_text(result, "max_address"));
-	close_text(page.out);
+	text_stream_close(page.out);
 	draw_lines(picture, FAINT, text);
 }
 
@@ -209,7 +156,7 @@ static void draw_cells(const struct picture *picture, const struct strip *strip,
 
 		if (level && size && (start >= first ? start <= last : first - start < size)) {
 			fputc('\n', picture->out);
-			put_name(picture->out, json_get_text(function, "name"), MAX_NAME_COLUMNS);
+			svg_put_text(picture->out, json_get_text(function, "name"), MAX_NAME_COLUMNS);
 		}
 	}
 	fputs("</title></rect>\n", picture->out);
@@ -340,7 +287,7 @@ static void draw_figures(struct picture *picture, const json_t *binary, const js
 	size_t i;
 
 	json_array_foreach(sections, i, item) {
-		CLEANUP(freep) char *name = shorten(json_get_text(item, "name"), NAME_COLUMNS, false);
+		CLEANUP(freep) char *name = svg_shorten(json_get_text(item, "name"), NAME_COLUMNS, false);
 		CLEANUP(freep) char *words = xasprintf("%s %.1f%% of this map", name, json_get_real(item, "hotness"));
 
 		draw_key(picture, &x, section_colours[i], 3, words);
@@ -374,7 +321,7 @@ static void draw_binary(struct picture *picture, const json_t *binary, const jso
 {
 	const json_t *views = json_object_get(binary, "views");
 	const char *build_id = json_get_text(binary, "build_id");
-	CLEANUP(freep) char *path = shorten(json_get_text(binary, "path"), picture->columns / 2, true);
+	CLEANUP(freep) char *path = svg_shorten(json_get_text(binary, "path"), picture->columns / 2, true);
 	CLEANUP(freep)
 	char *share = json_object_get(binary, "computed") ? xstrdup("")
 							  : xasprintf("%.1f%%, ", json_get_real(binary, "share"));
@@ -457,7 +404,7 @@ void heatmap_write_svg(FILE *out, const json_t *result, const json_t *listing)
 				text_basename(json_get_text(json_array_get(binaries, 0), "path")),
 				json_array_size(binaries) > 1 ? " and other binaries" : "");
 	size_t size;
-	struct picture picture = { .out = open_text(&body, &size),
+	struct picture picture = { .out = text_stream_open(&body, &size),
 				   .result = result,
 				   .y = MARGIN,
 				   .map_x = MARGIN + 8 + (unsigned)(CHARACTER * (double)widest_address(binaries)) };
@@ -465,7 +412,7 @@ void heatmap_write_svg(FILE *out, const json_t *result, const json_t *listing)
 
 	picture.columns = (unsigned)((width - 2 * MARGIN) / CHARACTER);
 	draw_all(&picture, title, listing);
-	close_text(picture.out);
+	text_stream_close(picture.out);
 
 	unsigned height = (unsigned)picture.y + MARGIN;
 
@@ -475,6 +422,6 @@ void heatmap_write_svg(FILE *out, const json_t *result, const json_t *listing)
 		"font-family=\"DejaVu Sans Mono,Menlo,Consolas,monospace\" font-size=\"12\" fill=\"#1c2126\""
 		">\n<title>",
 		width, height, width, height);
-	put_name(out, title, MAX_NAME_COLUMNS);
+	svg_put_text(out, title, MAX_NAME_COLUMNS);
 	fprintf(out, "</title>\n<rect width=\"100%%\" height=\"100%%\" fill=\"#fff\"/>\n%s</svg>\n", body);
 }

@@ -4,6 +4,7 @@
 #include <sys/ioctl.h>
 #include <wchar.h>
 
+#include "common/text.h"
 #include "common/units.h"
 
 #define DEFAULT_COLUMNS 100
@@ -197,10 +198,8 @@ void terminal_print_basis(const struct terminal *terminal, const json_t *result)
 	if (!basis)
 		return;
 
-	FILE *line = open_memstream(&text, &size);
+	FILE *line = text_stream_open(&text, &size);
 
-	if (!line)
-		out_of_memory();
 	if (samples)
 		fprintf(line, "%s %s sample%s", format_count(samples).text, json_get_text(basis, "event"),
 			samples == 1 ? "" : "s");
@@ -212,8 +211,7 @@ void terminal_print_basis(const struct terminal *terminal, const json_t *result)
 		fprintf(line, " at %.0f Hz", frequency);
 	print_period(line, basis);
 	print_accounting(line, basis);
-	if (fclose(line))
-		out_of_memory();
+	text_stream_close(line);
 
 	/* What does not fit on one line reads best broken where the accounting starts. */
 	char *rest = terminal_width(text) > terminal->columns ? strstr(text, "; ") : NULL;
