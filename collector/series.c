@@ -16,14 +16,14 @@ void series_free(struct series *series)
 static inline void each_count(struct series *series, enum count_kind kind,
 			      void (*visit)(void *context, const struct count *count), void *context)
 {
-	struct offset_log *log = series_log(series, kind);
+	if (series_logs(kind)) {
+		struct offset_log *log = series_log(series, kind);
 
-	if (log) {
 		offset_log_settle(log);
 		vec_each(sum, &log->sums)
 			visit(context, &(struct count){ (uint64_t)log->high << 32 | sum->low, 0, sum->count });
 	}
-	for (size_t i = 0; !log && i < series->hops.size; i++) {
+	for (size_t i = 0; !series_logs(kind) && i < series->hops.size; i++) {
 		const struct hop hop = series->hops.slots[i];
 		const uint64_t from = hop.ends >> 32, to = (uint32_t)hop.ends;
 

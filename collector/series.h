@@ -30,10 +30,15 @@ struct series {
 
 void series_free(struct series *series);
 
-/* NULL for the kinds that have two ends. */
+/* Only the kinds that have one end do. */
+static inline bool series_logs(enum count_kind kind)
+{
+	return kind == COUNT_IP || kind == COUNT_STACK_END;
+}
+
 static inline struct offset_log *series_log(struct series *series, enum count_kind kind)
 {
-	return kind == COUNT_IP ? &series->ips : kind == COUNT_STACK_END ? &series->stack_ends : NULL;
+	return kind == COUNT_IP ? &series->ips : &series->stack_ends;
 }
 
 static inline void series_add_totals(struct series *series, enum count_kind kind, uint64_t count, uint64_t period)

@@ -94,9 +94,10 @@ static bool add_to_table(struct window *window, struct count_table *table, const
 bool window_add(struct window *window, struct series *series, enum count_kind kind, const struct count *count,
 		uint64_t period)
 {
-	struct offset_log *log = count->count == 1 ? series_log(series, kind) : NULL;
+	const bool logged =
+		count->count == 1 && series_logs(kind) && add_to_log(window, series_log(series, kind), count->from);
 
-	if (!(log && add_to_log(window, log, count->from)) && !add_to_table(window, &series->tables[kind], count))
+	if (!logged && !add_to_table(window, &series->tables[kind], count))
 		return false;
 	series_add_totals(series, kind, count->count, period);
 	return true;
