@@ -51,8 +51,17 @@ def rows(result):
 
 
 def assert_changes(result, expected):
+    """`expected` is in points of the program's own time, since the kernel's part varies with the machine's load."""
     found = rows(result)
-    assert {name: found[name]["change"] for name in expected} == pytest.approx(expected, abs=POINTS)
+
+    def own_share(name, side):
+        own = sum(binary[side]["share"] for binary in result["binaries"] if os.path.basename(binary["path"]) == "app")
+        return 100 * found[name][side]["share"] / own
+
+    assert {name: own_share(name, "after") - own_share(name, "before") for name in expected} == pytest.approx(
+        expected, abs=POINTS)
+    for row in map(found.get, expected):
+        assert row["change"] == pytest.approx(row["after"]["share"] - row["before"]["share"], abs=0.01)
     assert not any(found[name]["within_noise"] for name, change in expected.items() if abs(change) >= 20)
 
 
