@@ -50,6 +50,20 @@ static inline bool hop_table_count(struct hop_table *table, uint32_t home, uint6
 	}
 }
 
+/*
+ * For reading: these two leave the hops in the first `used` slots. Counts stay right if counting goes on, since no new
+ * hop is then taken until the table has grown.
+ */
+void hop_table_pack(struct hop_table *table);
+/* By hop_key(). */
+void hop_table_sort(struct hop_table *table, bool by_range);
+
+/* The ends of the branch or of the range: its start in the upper half. That of a range has its length below. */
+static inline uint64_t hop_key(const struct hop *hop, bool of_range)
+{
+	return of_range ? hop->ends << 32 | (hop->rest & ~HOP_MISPREDICTED) : hop->ends;
+}
+
 /* Doubles it. */
 void hop_table_grow(struct hop_table *table);
 void hop_table_clear(struct hop_table *table);

@@ -22,15 +22,17 @@ static inline void each_count(struct series *series, enum count_kind kind,
 		offset_log_settle(log);
 		vec_each(sum, &log->sums)
 			visit(context, &(struct count){ (uint64_t)log->high << 32 | sum->low, 0, sum->count });
+	} else {
+		hop_table_pack(&series->hops);
 	}
-	for (size_t i = 0; !series_logs(kind) && i < series->hops.size; i++) {
+	for (size_t i = 0; !series_logs(kind) && i < series->hops.used; i++) {
 		const struct hop hop = series->hops.slots[i];
 		const uint64_t from = hop.ends >> 32, to = (uint32_t)hop.ends;
 
-		if (hop.count && kind == COUNT_BRANCH)
+		if (kind == COUNT_BRANCH)
 			visit(context,
 			      &(struct count){ from, to, hop.count, hop.rest & HOP_MISPREDICTED ? hop.count : 0 });
-		else if (hop.count && !(hop.rest & HOP_NO_RANGE))
+		else if (!(hop.rest & HOP_NO_RANGE))
 			visit(context, &(struct count){ to, to + (hop.rest & ~HOP_MISPREDICTED), hop.count });
 	}
 	vec_each(entry, &series->tables[kind].entries)
@@ -45,13 +47,23 @@ void series_each_count(struct series *series, enum count_kind kind,
 
 static void append_count(void *context, const struct count *count)
 {
-	vec_push((struct counts *)context, *count);
+	struct counts *counts = context;
+	struct count *last = counts->count ? vec_last(counts) : NULL;
+
+	if (last && last->from == count->from && last->to == count->to)
+		count_merge(last, count);
+	else
+		vec_push(counts, *count);
 }
 
 struct counts series_counts(struct series *series, enum count_kind kind)
 {
 	struct counts counts = { 0 };
 
+	if (!series_logs(kind)) {
+		hop_table_sort(&series->hops, kind == COUNT_RANGE);
+		vec_reserve(&counts, series->hops.used + series->tables[kind].entries.count);
+	}
 	each_count(series, kind, append_count, &counts);
 	counts_normalize(&counts);
 	return counts;

@@ -6,13 +6,6 @@ void profile_clear(struct profile *profile)
 		counts_clear(&profile->kinds[kind]);
 }
 
-static void count_merge(struct count *sum, const struct count *count)
-{
-	sum->count = count_add(sum->count, count->count);
-	sum->mispredicts = count_add(sum->mispredicts, count->mispredicts);
-	sum->weight += count->weight;
-}
-
 static int count_compare(const void *left, const void *right)
 {
 	const struct count *a = left, *b = right;
@@ -66,19 +59,45 @@ static void sort_counts(struct count *items, size_t count)
 	}
 }
 
+/* The first `sorted` are in order. If they are most, the others are merged into them from the back. */
+static void sort_rest(struct count *items, size_t sorted, size_t count)
+{
+	size_t others = count - sorted;
+
+	if (others > sorted / 4) {
+		sort_counts(items, count);
+		return;
+	}
+
+	CLEANUP(freep) struct count *rest = xreallocarray(NULL, others, sizeof(*rest));
+
+	sort_counts(memcpy(rest, items + sorted, others * sizeof(*rest)), others);
+	while (others)
+		items[--count] = sorted && count_compare(&items[sorted - 1], &rest[others - 1]) > 0 ? items[--sorted]
+												    : rest[--others];
+}
+
 void counts_normalize(struct counts *counts)
 {
-	size_t sorted = 1, kept = 0;
+	struct count *items = counts->items;
+	size_t kept = 0;
 
-	while (sorted < counts->count && count_compare(&counts->items[sorted - 1], &counts->items[sorted]) <= 0)
+	while (kept < counts->count && items[kept].count &&
+	       (!kept || count_compare(&items[kept - 1], &items[kept]) < 0))
+		kept++;
+
+	size_t sorted = MAX(kept, 1);
+	while (sorted < counts->count && count_compare(&items[sorted - 1], &items[sorted]) <= 0)
 		sorted++;
-	if (sorted < counts->count)
-		sort_counts(counts->items, counts->count);
-	vec_each(entry, counts) {
-		if (kept && count_compare(&counts->items[kept - 1], entry) == 0)
-			count_merge(&counts->items[kept - 1], entry);
-		else if (entry->count)
-			counts->items[kept++] = *entry;
+	if (sorted < counts->count) {
+		sort_rest(items, sorted, counts->count);
+		kept = 0;
+	}
+	for (size_t i = kept; i < counts->count; i++) {
+		if (kept && count_compare(&items[kept - 1], &items[i]) == 0)
+			count_merge(&items[kept - 1], &items[i]);
+		else if (items[i].count)
+			items[kept++] = items[i];
 	}
 	counts->count = kept;
 }

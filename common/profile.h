@@ -37,6 +37,13 @@ struct count {
 
 DEFINE_VEC(counts, struct count)
 
+static inline void count_merge(struct count *sum, const struct count *count)
+{
+	sum->count = count_add(sum->count, count->count);
+	sum->mispredicts = count_add(sum->mispredicts, count->mispredicts);
+	sum->weight += count->weight;
+}
+
 /* Each kind is sorted by (from, to), with no pair twice and no zero count. */
 struct profile {
 	struct counts kinds[COUNT_KINDS];

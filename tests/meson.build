@@ -17,6 +17,7 @@ foreach name : [
   'doctor',
   'event_name',
   'filter',
+  'hop_table',
   'governor',
   'map',
   'marks',
@@ -32,7 +33,8 @@ foreach name : [
   'elf_file',
   'kallsyms',
   'layout',
-  'ledger', 'lineage',
+  'ledger',
+  'lineage',
   'survey',
   'heatmap',
 ]

@@ -75,6 +75,23 @@ static void test_normalizing_and_the_table_both_sort_and_add_up(void **state)
 	}
 }
 
+static void test_a_sorted_start_makes_no_difference(void **state)
+{
+	for (uint64_t round = 0, seed = 1; round < 200; round++) {
+		const uint64_t mask = masks[round % ARRAY_SIZE(masks)];
+		CLEANUP(counts_clear) struct counts input = random_counts(&seed, 200, mask), copy = { 0 };
+		CLEANUP(counts_clear) struct counts tail = random_counts(&seed, round % 70, mask);
+
+		counts_normalize(&input);
+		vec_each(entry, &tail)
+			vec_push(&input, *entry);
+		vec_each(entry, &input)
+			vec_push(&copy, *entry);
+		counts_normalize(&copy);
+		expect_sums_of(&input, &copy);
+	}
+}
+
 static void test_counts_saturate(void **state)
 {
 	CLEANUP(counts_clear) struct counts counts = { 0 };
@@ -95,6 +112,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_normalizing_and_the_table_both_sort_and_add_up),
+		cmocka_unit_test(test_a_sorted_start_makes_no_difference),
 		cmocka_unit_test(test_counts_saturate),
 	};
 
