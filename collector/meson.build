@@ -22,6 +22,7 @@ collector = declare_dependency(
     'image.c',
     'image_file.c',
     'import/bolt_text.c',
+    'import/file_view.c',
     'import/formats.c',
     'import/lines.c',
     'import/llvm_profile.c',

@@ -25,6 +25,7 @@ foreach name : [
   'merge',
   'presence',
   'options',
+  'perf_data_stream',
   'pmu_plan',
   'profile',
   'text',

@@ -9,6 +9,8 @@
 /* How far the scout may run ahead, when no round tells it to stop. */
 #define MAX_STRETCHES 32768
 #define MAX_SCOUTED_BYTES (16 * MIB)
+/* Each header says where the next one is, but samples are mostly of one size. */
+#define SCOUT_AHEAD_RECORDS 16
 #define MAX_QUEUED_BYTES (64 * MIB)
 #define MAX_COUNTERS (1 << 20)
 /* LOST_SAMPLES with this flag were filtered out on purpose. */
@@ -60,7 +62,8 @@ static void playback_clear(struct playback *playback)
 
 static void add_part(struct playback *playback, int fd, uint64_t start, uint64_t end)
 {
-	struct perf_stream stream = { fd, start, end };
+	/* A directory may have thousands of parts. */
+	struct perf_stream stream = { fd, start, end, .maps = !playback->file->recording->source.open_part };
 	uint64_t place = (uint64_t)playback->parts.count << 48;
 
 	vec_push(&playback->parts, { stream, stream, place, place });
@@ -241,6 +244,7 @@ static int scout_stretch(struct playback *playback, struct part *part, struct er
 
 		const struct file_event *event = file_events_find(&playback->file->events, &raw, err);
 		uint64_t time_ns = 0;
+		perf_stream_prefetch(&part->scout, raw.header.size * SCOUT_AHEAD_RECORDS);
 		if (!event)
 			return err->code;
 		if (event->time_offset && event->time_offset + sizeof(time_ns) <= raw.header.size)
@@ -398,7 +402,7 @@ static int catch_up(struct playback *playback, struct error *err)
 	}
 }
 
-int perf_file_play(struct perf_file *file, struct error *err)
+static int play_all(struct perf_file *file, struct error *err)
 {
 	CLEANUP(playback_clear) struct playback playback = { file };
 
@@ -426,4 +430,13 @@ int perf_file_play(struct perf_file *file, struct error *err)
 	/* A ring reports a loss only when a later record fits. */
 	return tally(&playback, file->events.all.items[0],
 		     &(struct record){ RECORD_LOST, .lost = playback.total_lost - playback.ring_lost }, err);
+}
+
+int perf_file_play(struct perf_file *file, struct error *err)
+{
+	const int r = play_all(file, err);
+
+	if (file_views_failed())
+		return error_set(err, -EIO, "it shrank while it was read, or its disk failed; import it again");
+	return r;
 }

@@ -8,29 +8,41 @@
 
 void perf_stream_clear(struct perf_stream *stream)
 {
-	free(stream->file.bytes);
-	free(stream->unpacked.bytes);
+	file_view_clear(&stream->view);
+	free(stream->file.buffer);
+	free(stream->unpacked.buffer);
 	ZSTD_freeDStream(stream->zstd);
 	*stream = (struct perf_stream){ .fd = -1 };
 }
 
-/* Moves the start of the next record to the front, to make room for the rest of it. */
-static int block_make_room(struct stream_block *block, uint64_t offset, struct error *err)
+static uint8_t *block_buffer(struct stream_block *block)
+{
+	if (!block->buffer)
+		block->buffer = xreallocarray(NULL, BLOCK_BYTES, 1);
+	return block->buffer;
+}
+
+/* For when no whole record is next. */
+static int block_check_header(const struct stream_block *block, uint64_t offset, struct error *err)
 {
 	struct perf_event_header header;
-	size_t left = block->filled - block->used;
 
-	if (!block->bytes)
-		block->bytes = xreallocarray(NULL, BLOCK_BYTES, 1);
-	memmove(block->bytes, block->bytes + block->used, left);
-	block->used = 0;
-	block->filled = left;
-	if (left < sizeof(header))
+	if (block->filled - block->used < sizeof(header))
 		return 0;
-	memcpy(&header, block->bytes, sizeof(header));
+	memcpy(&header, block->bytes + block->used, sizeof(header));
 	if (header.size < sizeof(header))
 		return malformed_at(err, offset, "a record of %u bytes is smaller than its header", header.size);
 	return 0;
+}
+
+/* Moves the start of the next record to the front, to make room for the rest of it. */
+static void block_make_room(struct stream_block *block)
+{
+	block->filled -= block->used;
+	if (block->filled)
+		memmove(block_buffer(block), block->bytes + block->used, block->filled);
+	block->bytes = block_buffer(block);
+	block->used = 0;
 }
 
 static bool is_compressed(uint32_t type)
@@ -49,10 +61,11 @@ static int next_unpacked(struct perf_stream *stream, struct raw_record *ret, str
 	struct stream_block *block = &stream->unpacked;
 
 	while (!stream_block_peek(block, ret)) {
-		if (block_make_room(block, stream->packed_offset, err) < 0)
+		if (block_check_header(block, stream->packed_offset, err) < 0)
 			return err->code;
+		block_make_room(block);
 
-		ZSTD_outBuffer out = { block->bytes, BLOCK_BYTES, block->filled };
+		ZSTD_outBuffer out = { block->buffer, BLOCK_BYTES, block->filled };
 		size_t before = stream->packed.pos, result = ZSTD_decompressStream(stream->zstd, &out, &stream->packed);
 		if (ZSTD_isError(result))
 			return malformed_at(err, stream->packed_offset, "zstd cannot unpack a record (%s)",
@@ -69,26 +82,51 @@ static int next_unpacked(struct perf_stream *stream, struct raw_record *ret, str
 	return 1;
 }
 
+/* Makes the block begin at the next record, and hold all of it that the stretch has. */
+static int refill(struct perf_stream *stream, struct error *err)
+{
+	struct stream_block *block = &stream->file;
+	const struct file_view *view = &stream->view;
+
+	if (stream->maps) {
+		block->used = block->filled = 0;
+		stream->maps = file_view_move(&stream->view, stream->fd, stream->offset, UINT16_MAX, stream->end);
+	}
+	if (stream->maps) {
+		block->bytes = view->bytes + (stream->offset - view->start);
+		block->filled = view->start + view->size - stream->offset;
+		return 0;
+	}
+	block_make_room(block);
+
+	uint64_t from = stream->offset + block->filled;
+	size_t size = MIN(BLOCK_BYTES - block->filled, stream->end - from);
+	int r = pread_all(stream->fd, block->buffer + block->filled, size, from);
+
+	if (r < 0)
+		return error_set(err, r, "cannot read at byte %" PRIu64 ": %m", from);
+	block->filled += size;
+	return 0;
+}
+
 static int next_in_file(struct perf_stream *stream, struct raw_record *ret, struct error *err)
 {
 	struct stream_block *block = &stream->file;
 
 	while (!stream_block_peek(block, ret)) {
-		if (block_make_room(block, stream->offset, err) < 0)
-			return err->code;
+		const size_t left = block->filled - block->used;
 
-		uint64_t from = stream->offset + block->filled;
-		size_t size = MIN(BLOCK_BYTES - block->filled, stream->end - from);
-		if (!size) {
-			stream->cut |= block->filled || stream->unpacked.used < stream->unpacked.filled;
+		if (block_check_header(block, stream->offset, err) < 0)
+			return err->code;
+		if (stream->offset + left == stream->end) {
+			stream->cut |= left || stream->unpacked.used < stream->unpacked.filled;
 			return 0;
 		}
-
-		int r = pread_all(stream->fd, block->bytes + block->filled, size, from);
-		if (r < 0)
-			return error_set(err, r, "cannot read at byte %" PRIu64 ": %m", from);
-		block->filled += size;
+		if (refill(stream, err) < 0)
+			return err->code;
 	}
+	if (stream->maps && ret->header.type != PERF_RECORD_SAMPLE)
+		ret->bytes = memcpy(block_buffer(block), ret->bytes, ret->header.size);
 	block->used += ret->header.size;
 	ret->offset = stream->offset;
 	stream->offset += ret->header.size;

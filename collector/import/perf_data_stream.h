@@ -1,6 +1,7 @@
 /*
  * The records in one stretch of a perf.data file, in file order, with compressed ones unpacked and payloads skipped.
- * It reads in blocks and returns pointers into them. Its memory is a block or two, and zstd's window.
+ * It maps or reads a block at a time and returns pointers into it. Its memory is a block or two, and zstd's window.
+ * Only samples point into a mapping, where they could change after they were checked.
  */
 #pragma once
 
@@ -8,6 +9,7 @@
 #include <linux/perf_event.h>
 #include <zstd.h>
 
+#include "collector/import/file_view.h"
 #include "common/error.h"
 
 /* The types that perf adds to the kernel's. */
@@ -35,16 +37,19 @@ struct raw_record {
 };
 
 struct stream_block {
-	uint8_t *bytes;
+	uint8_t *buffer;
+	const uint8_t *bytes; /* the buffer, or a part of a view */
 	size_t used, filled;
 };
 
-/* Set the first three fields, and leave the rest zero. It does not own the descriptor. */
+/* Set the first four fields, and leave the rest zero. It does not own the descriptor. */
 struct perf_stream {
 	int fd;
 	uint64_t offset, end; /* of the next record, and of the stretch */
+	bool maps;	      /* faster, but a block is 16 times as large. Ask file_views_failed() afterwards */
 	bool cut;	      /* the stretch ended within a record, which is at `offset` */
 
+	struct file_view view;
 	struct stream_block file, unpacked;
 	ZSTD_DStream *zstd;
 	ZSTD_inBuffer packed; /* points into `file` */
@@ -72,10 +77,21 @@ static inline int perf_stream_next(struct perf_stream *stream, struct raw_record
 {
 	struct stream_block *block = stream->unpacking ? &stream->unpacked : &stream->file;
 
-	if (!stream_block_peek(block, ret) || ret->header.type >= TOOL_RECORD_ATTR)
+	if (!stream_block_peek(block, ret) || ret->header.type != PERF_RECORD_SAMPLE)
 		return perf_stream_next_slow(stream, ret, err);
 	block->used += ret->header.size;
 	ret->offset = stream->unpacking ? stream->packed_offset : stream->offset;
 	stream->offset += stream->unpacking ? 0 : ret->header.size;
 	return 1;
+}
+
+/* Starts to fetch the header that is expected so many bytes after the next record's. */
+static inline void perf_stream_prefetch(const struct perf_stream *stream, size_t distance)
+{
+	const struct stream_block *block = &stream->file;
+
+	if (distance + 32 < block->filled - block->used) {
+		__builtin_prefetch(block->bytes + block->used + distance);
+		__builtin_prefetch(block->bytes + block->used + distance + 32);
+	}
 }
