@@ -7,6 +7,8 @@
 /* How far after the instruction that entered the kernel a thread goes on, if it goes on there at all. */
 #define RESUME_MAX_BYTES 15
 #define RUN_MAX_ENTRIES 32
+/* The next samples usually follow in memory, and are in no cache yet. */
+#define READ_AHEAD_BYTES 2048
 
 struct entry {
 	uint64_t from, to, flags;
@@ -17,7 +19,8 @@ struct walk {
 	const struct record *record;
 	struct task *task;
 	uint64_t count, period;
-	struct location last; /* most addresses lie in the mapping of the one before */
+	/* Most addresses lie in the mapping of the one before, and a call to a library comes back. */
+	struct location last, before;
 };
 
 static inline bool location_has(const struct location *location, uint64_t address)
@@ -27,8 +30,14 @@ static inline bool location_has(const struct location *location, uint64_t addres
 
 static inline const struct location *locate(struct walk *walk, uint64_t address)
 {
-	if (!location_has(&walk->last, address))
-		walk->last = machine_locate(walk->machine, walk->task, walk->record, address);
+	if (!location_has(&walk->last, address)) {
+		const struct location left = walk->last;
+
+		walk->last = location_has(&walk->before, address)
+				     ? walk->before
+				     : machine_locate(walk->machine, walk->task, walk->record, address);
+		walk->before = left;
+	}
 	return &walk->last;
 }
 
@@ -131,10 +140,14 @@ static void pass_kernel_entry(struct walk *walk, struct chains *chains, const st
 
 static inline struct entry entry_at(const uint8_t *entries, size_t index)
 {
-	struct entry entry;
+	const uint8_t *bytes = entries + index * sizeof(struct entry);
+	uint64_t from, to, flags;
 
-	memcpy(&entry, entries + index * sizeof(entry), sizeof(entry));
-	return entry;
+	/* Word by word, or GCC takes it through the stack. */
+	memcpy(&from, bytes + offsetof(struct entry, from), sizeof(from));
+	memcpy(&to, bytes + offsetof(struct entry, to), sizeof(to));
+	memcpy(&flags, bytes + offsetof(struct entry, flags), sizeof(flags));
+	return (struct entry){ from, to, flags };
 }
 
 static bool takes_hops(const struct location *in)
@@ -165,6 +178,7 @@ static inline size_t read_run(struct run *run, const struct location *location, 
 	for (; i < available; i++, no_range = 0) {
 		const struct entry entry = entry_at(entries, i);
 
+		__builtin_prefetch((const void *)((uintptr_t)entries + i * sizeof(entry) + READ_AHEAD_BYTES));
 		if (!location_has(&in, entry.from) || end - entry.to > MIN(end - in.start, RANGE_MAX_BYTES) ||
 		    FLAG_SPECULATION(entry.flags) == SPECULATION_WRONG_PATH)
 			break;

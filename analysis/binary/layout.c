@@ -98,19 +98,31 @@ uint64_t layout_address_of(const struct layout *layout, uint64_t offset)
 	return MIN(offset - segment->file_offset + segment->vaddr, ADDRESS_FOREIGN - 1);
 }
 
-/* Single addresses that all lie in one segment, as they nearly always do, move together and stay sorted. */
-static bool translate_together(const struct layout *layout, struct counts *counts)
+/* Addresses that all lie in one segment, as they nearly always do, move together and stay sorted. */
+static bool translate_together(const struct layout *layout, struct counts *counts, bool pairs)
 {
-	const uint64_t first = counts->items->from, span = vec_last(counts)->from - first;
-	const struct segment *segment = nearest_segment(layout, first);
+	uint64_t lowest = counts->items->from, highest = pairs ? 0 : vec_last(counts)->from;
+
+	for (size_t i = 0; pairs && i < counts->count; i++) {
+		const uint64_t from = counts->items[i].from, to = counts->items[i].to;
+
+		lowest = MIN(lowest, to);
+		highest = MAX(highest, MAX(from == ADDRESS_FOREIGN ? 0 : from, to == ADDRESS_FOREIGN ? 0 : to));
+	}
+
+	const struct segment *segment = nearest_segment(layout, lowest);
 	const uint64_t shift = segment->vaddr - segment->file_offset;
 
-	if (first < segment->file_offset || first + span - segment->file_offset >= segment->size ||
-	    nearest_segment(layout, first + span) != segment)
+	if (lowest < segment->file_offset || highest - segment->file_offset >= segment->size ||
+	    nearest_segment(layout, highest) != segment || highest + shift < lowest + shift ||
+	    highest + shift == ADDRESS_FOREIGN)
 		return false;
-	if (shift)
-		vec_each(entry, counts)
-			entry->from += shift;
+	for (size_t i = 0; shift && i < counts->count; i++) {
+		struct count *entry = &counts->items[i];
+
+		entry->from += entry->from == ADDRESS_FOREIGN ? 0 : shift;
+		entry->to += entry->to == ADDRESS_FOREIGN || !pairs ? 0 : shift;
+	}
 	return true;
 }
 
@@ -121,7 +133,7 @@ void layout_translate(const struct layout *layout, struct profile *profile)
 	for (int kind = 0; kind < COUNT_KINDS; kind++) {
 		bool pairs = kind == COUNT_RANGE || kind == COUNT_BRANCH;
 
-		if (!profile->kinds[kind].count || (!pairs && translate_together(layout, &profile->kinds[kind])))
+		if (!profile->kinds[kind].count || translate_together(layout, &profile->kinds[kind], pairs))
 			continue;
 		vec_each(entry, &profile->kinds[kind]) {
 			entry->from = layout_address_of(layout, entry->from);

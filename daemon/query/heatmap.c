@@ -199,7 +199,7 @@ void heatmap_put_reports(const struct heatmap_job *job, json_t *result)
 static int detect_weighting(struct heatmap_job *job, struct error *err)
 {
 	const struct selection *selection = &job->selection;
-	CLEANUP(layout_freep) struct layout *layout = NULL;
+	struct store_filter filter = selection->filter;
 	CLEANUP(profile_clear) struct profile profile = { 0 };
 
 	vec_each(binary, &selection->binaries)
@@ -207,7 +207,10 @@ static int detect_weighting(struct heatmap_job *job, struct error *err)
 			selection_period_differs(selection, binary->weights[COUNT_IP], binary->totals[COUNT_IP]);
 	if (job->weighted || !job->parts.count || json_get_count(selection->basis, "frequency_hz"))
 		return 0;
-	if (selection_load(selection, job->parts.items->binary, &layout, &profile, err) < 0)
+	filter.binary_id = job->parts.items->binary->id;
+	filter.unwanted[COUNT_RANGE] = filter.unwanted[COUNT_STACK_END] = true;
+	store_read_profile(selection->store, &filter, &profile);
+	if (store_check(selection->store, err) < 0)
 		return err->code;
 	vec_each(sample, &profile.kinds[COUNT_IP])
 		job->weighted |= selection_period_differs(selection, sample->weight, sample->count);

@@ -55,7 +55,7 @@ static json_t *answer(struct query *query, const json_t *request, const char *da
 
 	if (r == 0)
 		r = sandbox_enter(json_get_count(request, "memory"), &err);
-	if (streq(method, "heatmap") || streq(method, "top"))
+	if (streq(method, "heatmap") || streq(method, "top") || streq(method, "import"))
 		prepare_heap();
 	if (r == 0)
 		r = query_run(query, method, result, &err);

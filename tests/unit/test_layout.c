@@ -165,6 +165,38 @@ static void test_translation_keeps_every_count(void **state)
 	assert_true(branches->items[1].from == ADDRESS_FOREIGN && branches->items[1].to == 0x4004);
 }
 
+/* In one segment or across two, with strays, and up to the end of the address space. */
+static void test_translation_equals_that_of_each_address(void **state)
+{
+	for (uint64_t round = 0, seed = 1; round < 2000; round++) {
+		CLEANUP(layout_freep) struct layout *layout = layout_new();
+		CLEANUP(profile_clear) struct profile profile = { 0 };
+		CLEANUP(counts_clear) struct counts expected = { 0 };
+		const enum count_kind kind = round % 2 ? COUNT_BRANCH : COUNT_IP;
+		const uint64_t first = test_random(&seed) % 48, span = 1 + test_random(&seed) % 24;
+		struct counts *counts = &profile.kinds[kind];
+
+		vec_push(&layout->segments, { .file_offset = 8, .vaddr = round % 3 ? 1000 : -8ULL, .size = 16 });
+		vec_push(&layout->segments, { .file_offset = 32, .vaddr = 500, .size = 16 });
+		for (int i = 0; i < 6; i++) {
+			uint64_t ends[] = { first + test_random(&seed) % span, first + test_random(&seed) % span };
+
+			if (kind == COUNT_IP)
+				ends[1] = 0;
+			else if (test_random(&seed) % 3 == 0)
+				ends[test_random(&seed) % 2] = ADDRESS_FOREIGN;
+			vec_push(counts, { ends[0], ends[1], 1 });
+			vec_push(&expected, { layout_address_of(layout, ends[0]),
+					      kind == COUNT_IP ? 0 : layout_address_of(layout, ends[1]), 1 });
+		}
+		counts_normalize(counts);
+		counts_normalize(&expected);
+		layout_translate(layout, &profile);
+		assert_int_equal(counts->count, expected.count);
+		assert_memory_equal(counts->items, expected.items, expected.count * sizeof(*expected.items));
+	}
+}
+
 static void assert_label(const char *name, const char *expected)
 {
 	CLEANUP(layout_freep) struct layout *layout = layout_new();
@@ -207,6 +239,7 @@ int main(void)
 		cmocka_unit_test(test_forged_tables_are_refused_or_sound),
 		cmocka_unit_test(test_newer_format_asks_for_an_upgrade),
 		cmocka_unit_test(test_translation_keeps_every_count),
+		cmocka_unit_test(test_translation_equals_that_of_each_address),
 		cmocka_unit_test(test_labels),
 		cmocka_unit_test(test_hostile_names_stay_mangled),
 	};
