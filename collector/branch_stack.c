@@ -225,6 +225,60 @@ static size_t count_run(struct walk *walk, const uint8_t *entries, size_t availa
 	return counted;
 }
 
+static inline bool has_room_for_hop(struct walk *walk, const struct location *in)
+{
+	if (!takes_hops(in))
+		return false;
+
+	const struct hop_table *table = &in->series->hops;
+	if (table->used == table->limit)
+		window_reserve_hops(walk->machine->window, in->series, 1);
+	return table->used < table->limit;
+}
+
+static inline void add_hop(struct walk *walk, struct series *series, uint64_t from, uint64_t to, uint32_t rest)
+{
+	const uint64_t ends = from << 32 | to;
+
+	hop_table_count(&series->hops, hop_table_home(&series->hops, ends, rest), ends, rest);
+	series->hops.total++;
+	series_add_totals(series, COUNT_BRANCH, 1, walk->period);
+	if (!(rest & HOP_NO_RANGE))
+		series_add_totals(series, COUNT_RANGE, 1, walk->period);
+}
+
+/* A call to a library, or the return from it, is a hop on each side. False if the entry is anything else. */
+static bool count_crossing(struct walk *walk, const struct entry *entry, uint64_t end)
+{
+	const struct location target = *locate(walk, entry->to);
+	const uint32_t missed = (uint32_t)(entry->flags & FLAG_MISPREDICTED) * HOP_MISPREDICTED;
+
+	if (!location_has(&target, end) || end - entry->to > RANGE_MAX_BYTES)
+		return false;
+
+	const struct location *source = locate(walk, entry->from);
+	if (same_binary(source, &target) || !has_room_for_hop(walk, source) || !has_room_for_hop(walk, &target))
+		return false;
+	add_hop(walk, source->series, entry->from + source->shift, HOP_FOREIGN, HOP_NO_RANGE | missed);
+	add_hop(walk, target.series, HOP_FOREIGN, entry->to + target.shift, (uint32_t)(end - entry->to) | missed);
+	return true;
+}
+
+/* Counts at least the first of the entries, which is in user space, and returns how many. */
+static inline size_t count_user_entries(struct walk *walk, const uint8_t *entries, size_t available, uint64_t end)
+{
+	const struct entry entry = entry_at(entries, 0);
+	const size_t length =
+		location_has(locate(walk, entry.to), entry.from) ? count_run(walk, entries, available, end) : 0;
+
+	if (length || count_crossing(walk, &entry, end))
+		return MAX(length, 1);
+	if (end)
+		add_range(walk, entry.to, end);
+	add_branch(walk, entry.from, entry.to, entry.flags & FLAG_MISPREDICTED);
+	return 1;
+}
+
 void branch_stack_count(struct machine *machine, const struct record *record)
 {
 	struct walk walk = { machine, record, task_table_get(&machine->tasks, record->pid), 1,
@@ -246,14 +300,9 @@ void branch_stack_count(struct machine *machine, const struct record *record)
 		} else if (!in_user_space(entry.from) || !in_user_space(entry.to)) {
 			pass_kernel_entry(&walk, &chains, &entry);
 		} else {
-			size_t length = count_run(&walk, entries + (next - 1) * sizeof(entry), count - next + 1,
-						  chains.user_from);
-
-			if (!length && chains.user_from)
-				add_range(&walk, entry.to, chains.user_from);
-			if (!length)
-				add_branch(&walk, entry.from, entry.to, entry.flags & FLAG_MISPREDICTED);
-			next += length - (length > 0);
+			next--;
+			next += count_user_entries(&walk, entries + next * sizeof(entry), count - next,
+						   chains.user_from);
 
 			const uint64_t from = entry_at(entries, next - 1).from;
 			chains = (struct chains){ .user_from = from,

@@ -11,6 +11,9 @@
 #define HOP_MISPREDICTED (UINT32_C(1) << 31)
 #define HOP_NO_RANGE (UINT32_C(1) << 30)
 
+/* An end in another binary. No offset is this large. */
+#define HOP_FOREIGN UINT32_MAX
+
 struct hop {
 	uint64_t ends; /* `from` in the upper half, `to` in the lower */
 	uint32_t rest;

@@ -13,6 +13,11 @@ void series_free(struct series *series)
 	free(series);
 }
 
+static uint64_t widen(uint32_t end)
+{
+	return end == HOP_FOREIGN ? ADDRESS_FOREIGN : end;
+}
+
 static inline void each_count(struct series *series, enum count_kind kind,
 			      void (*visit)(void *context, const struct count *count), void *context)
 {
@@ -27,7 +32,7 @@ static inline void each_count(struct series *series, enum count_kind kind,
 	}
 	for (size_t i = 0; !series_logs(kind) && i < series->hops.used; i++) {
 		const struct hop hop = series->hops.slots[i];
-		const uint64_t from = hop.ends >> 32, to = (uint32_t)hop.ends;
+		const uint64_t from = widen(hop.ends >> 32), to = widen((uint32_t)hop.ends);
 
 		if (kind == COUNT_BRANCH)
 			visit(context,

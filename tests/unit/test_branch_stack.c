@@ -238,6 +238,18 @@ static void test_random_stacks_match_a_plain_count(void **state)
 			assert_int_equal(branch.mispredicts, inside * mispredicts[a][b]);
 		}
 	}
+	for (uint64_t a = 0, offset = BASE - APP_COLD + MIB; BASE + a < LIB; a++) {
+		struct count out = { 0 }, in = { 0 };
+
+		for (uint64_t b = LIB - BASE; b < SPAN; b++) {
+			count_merge(&out, &(struct count){ .count = branches[a][b], .mispredicts = mispredicts[a][b] });
+			count_merge(&in, &(struct count){ .count = branches[b][a], .mispredicts = mispredicts[b][a] });
+		}
+		assert_int_equal(look_up(&found_branches, offset + a, ADDRESS_FOREIGN).count, out.count);
+		assert_int_equal(look_up(&found_branches, offset + a, ADDRESS_FOREIGN).mispredicts, out.mispredicts);
+		assert_int_equal(look_up(&found_branches, ADDRESS_FOREIGN, offset + a).count, in.count);
+		assert_int_equal(look_up(&found_branches, ADDRESS_FOREIGN, offset + a).mispredicts, in.mispredicts);
+	}
 	assert_int_equal(total(COUNT_RANGE) + tallied(TALLY_REVERSED_RANGES) + tallied(TALLY_SPLIT_RANGES),
 			 3000 * (DEPTH - 1));
 	ring_reader_clear(&reader);
