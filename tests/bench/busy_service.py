@@ -24,6 +24,9 @@ PACE = 200
 ANALYSIS_SECONDS = 300
 BOOST_HZ = 101 * DEFAULT_HZ
 TURN_SECONDS = 0.1
+# Once for each build, its symbols are read and its file is copied. The copy waits for 500 samples.
+WARM_UP_SECONDS = 3.5 * FLUSH_SECONDS
+STEADY_SECONDS = 4 * FLUSH_SECONDS
 
 
 @dataclass(frozen=True)
@@ -129,11 +132,10 @@ def slowdown(folder: Path, settings: Settings) -> Iterator[Comparison]:
         os.sched_setaffinity(redis.pid, cpus[:1])
         os.sched_setaffinity(redis.keep_busy(stack, "zadd"), cpus[-1:])
         daemon = start_daemon(stack, folder / "profd", cgroup)
-        time.sleep(2)
-        daemon.run("status")
+        time.sleep(WARM_UP_SECONDS)
         used = cpu_seconds(daemon.process.pid)
-        time.sleep(FLUSH_SECONDS + 1)
-        steady = 100 * (cpu_seconds(daemon.process.pid) - used) / (FLUSH_SECONDS + 1)
+        time.sleep(STEADY_SECONDS)
+        steady = 100 * (cpu_seconds(daemon.process.pid) - used) / STEADY_SECONDS
 
         losses = []
         for pair in range(30 * settings.repeats):
@@ -151,4 +153,5 @@ def slowdown(folder: Path, settings: Settings) -> Iterator[Comparison]:
                      with_error(kernel + steady + scheduled, error), Figure([1], "%"), "others' published ceiling",
                      at_most=0.3)
     yield Comparison("Of that, the kernel's taking of samples", with_error(kernel, error))
-    yield Comparison("Of that, profd and its workers, as if on the same CPU", Figure([steady + scheduled], "%"))
+    yield Comparison("Of that, profd's collecting and storing, as if on the same CPU", Figure([steady], "%"))
+    yield Comparison("Of that, its roll-ups and reports, likewise", Figure([scheduled], "%"))
