@@ -351,8 +351,11 @@ def test_too_few_descriptors_are_named(tmp_path):
                                 os.getpid(), "--db", tmp_path / "db", "--socket", tmp_path / "s"], status=1).stderr
 
 
-def test_no_locked_memory_means_smaller_buffers(attach, workload):
+def test_little_locked_memory_means_smaller_buffers(attach, workload):
     without = [need("setpriv"), "--bounding-set=-ipc_lock"] if os.geteuid() == 0 else []
-    process, daemon = attach(workload, "wait", WORK, "wait", wrapper=[need("prlimit"), "--memlock=0", *without])
+    # Not 0: the kernel's own allowance is for all of a user's processes, and other tests may have used it up.
+    limit = [need("prlimit"), f"--memlock={os.cpu_count() * 32 * os.sysconf('SC_PAGE_SIZE')}"]
+    process, daemon = attach(workload, "wait", WORK, "wait", config="[sampling]\nring_size = 64M",
+                             wrapper=[*limit, *without])
     process.step()
     Profile(daemon).assert_only(workload)
