@@ -225,42 +225,48 @@ static size_t count_run(struct walk *walk, const uint8_t *entries, size_t availa
 	return counted;
 }
 
-static inline bool has_room_for_hop(struct walk *walk, const struct location *in)
+/* False if the mapping takes no hops, or this one is new and the window is full. */
+static inline bool add_hop(struct walk *walk, const struct location *in, uint64_t from, uint64_t to, uint32_t rest)
 {
 	if (!takes_hops(in))
 		return false;
 
-	const struct hop_table *table = &in->series->hops;
-	if (table->used == table->limit)
-		window_reserve_hops(walk->machine->window, in->series, 1);
-	return table->used < table->limit;
-}
-
-static inline void add_hop(struct walk *walk, struct series *series, uint64_t from, uint64_t to, uint32_t rest)
-{
+	struct hop_table *table = &in->series->hops;
 	const uint64_t ends = from << 32 | to;
 
-	hop_table_count(&series->hops, hop_table_home(&series->hops, ends, rest), ends, rest);
-	series->hops.total++;
-	series_add_totals(series, COUNT_BRANCH, 1, walk->period);
+	if (table->used == table->limit)
+		window_reserve_hops(walk->machine->window, in->series, 1);
+	if (!table->size || !hop_table_count(table, hop_table_home(table, ends, rest), ends, rest))
+		return false;
+	table->total++;
+	series_add_totals(in->series, COUNT_BRANCH, 1, walk->period);
 	if (!(rest & HOP_NO_RANGE))
-		series_add_totals(series, COUNT_RANGE, 1, walk->period);
+		series_add_totals(in->series, COUNT_RANGE, 1, walk->period);
+	return true;
 }
 
 /* A call to a library, or the return from it, is a hop on each side. False if the entry is anything else. */
 static bool count_crossing(struct walk *walk, const struct entry *entry, uint64_t end)
 {
 	const struct location target = *locate(walk, entry->to);
-	const uint32_t missed = (uint32_t)(entry->flags & FLAG_MISPREDICTED) * HOP_MISPREDICTED;
+	const uint32_t missed = entry->flags & FLAG_MISPREDICTED, flag = missed * HOP_MISPREDICTED;
 
-	if (!location_has(&target, end) || end - entry->to > RANGE_MAX_BYTES)
+	if (end && (!location_has(&target, end) || end - entry->to > RANGE_MAX_BYTES))
 		return false;
 
 	const struct location *source = locate(walk, entry->from);
-	if (same_binary(source, &target) || !has_room_for_hop(walk, source) || !has_room_for_hop(walk, &target))
+	const uint64_t from = entry->from + source->shift, to = entry->to + target.shift;
+	const uint32_t rest = end ? (uint32_t)(end - entry->to) : HOP_NO_RANGE;
+
+	if (same_binary(source, &target))
 		return false;
-	add_hop(walk, source->series, entry->from + source->shift, HOP_FOREIGN, HOP_NO_RANGE | missed);
-	add_hop(walk, target.series, HOP_FOREIGN, entry->to + target.shift, (uint32_t)(end - entry->to) | missed);
+	if (!add_hop(walk, source, from, HOP_FOREIGN, HOP_NO_RANGE | flag))
+		add(walk, source, COUNT_BRANCH, from, ADDRESS_FOREIGN, missed);
+	if (add_hop(walk, &target, HOP_FOREIGN, to, rest | flag))
+		return true;
+	add(walk, &target, COUNT_BRANCH, ADDRESS_FOREIGN, to, missed);
+	if (end)
+		add_range(walk, entry->to, end);
 	return true;
 }
 

@@ -182,6 +182,22 @@ static void test_a_full_window_tallies_what_it_drops(void **state)
 	assert_int_equal(total(COUNT_RANGE) + total(COUNT_BRANCH) + total(COUNT_STACK_END), 5 + 7 * 1000 - dropped);
 }
 
+static void test_a_full_window_goes_on_counting_known_library_calls(void **state)
+{
+	for (int round = 0; round <= 100; round++) {
+		FEED({ LIB + 0x18, APP + 0x25 }, { APP + 0x20, LIB + 0x10 });
+		machine.window->max_bytes = machine.window->bytes;
+		for (uint64_t i = 0; !round && i < 1000; i++) {
+			FEED({ APP + 0x100 + i, APP + 0x14 });
+			FEED({ LIB + 0x100 + i, LIB + 0x14 });
+		}
+	}
+	assert_true(tallied(TALLY_DROPPED_BRANCHES) > 1000);
+	assert_int_equal(counted("/app", COUNT_BRANCH, 0x20, ADDRESS_FOREIGN).count, 101);
+	assert_int_equal(counted("/app", COUNT_BRANCH, ADDRESS_FOREIGN, 0x25).count, 101);
+	assert_int_equal(counted("/lib", COUNT_RANGE, 0x10, 0x18).count, 101);
+}
+
 static void deliver(void *context, const struct ring *ring, const struct record *record)
 {
 	machine_apply(&machine, record);
@@ -268,6 +284,7 @@ int main(void)
 		TEST(test_an_end_in_another_binary_is_foreign),
 		TEST(test_a_visit_to_the_kernel_does_not_end_a_range),
 		TEST(test_a_full_window_tallies_what_it_drops),
+		TEST(test_a_full_window_goes_on_counting_known_library_calls),
 		TEST(test_random_stacks_match_a_plain_count),
 	};
 
