@@ -2,6 +2,7 @@
 
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 
 /* A huge page, so that the kernel can map the page cache's own in one step. */
 #define STEP_BYTES (2 * MIB)
@@ -58,9 +59,11 @@ bool file_view_move(struct file_view *view, int fd, uint64_t offset, size_t leas
 	return true;
 }
 
-bool file_views_failed(void)
+bool file_views_failed(int fd, uint64_t end)
 {
-	const bool result = failed;
+	struct stat status;
+	/* The rest of a file's last page reads as zeroes without a signal. */
+	const bool result = failed || fstat(fd, &status) < 0 || (uint64_t)status.st_size < end;
 
 	failed = false;
 	return result;

@@ -22,5 +22,5 @@ struct file_view {
 bool file_view_move(struct file_view *view, int fd, uint64_t offset, size_t least, uint64_t end);
 void file_view_clear(struct file_view *view);
 
-/* Whether any view has read as zeroes since the last call. */
-bool file_views_failed(void);
+/* Whether a view of the file up to `end` may have read as zeroes since the last call. */
+bool file_views_failed(int fd, uint64_t end);

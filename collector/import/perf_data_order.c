@@ -436,7 +436,7 @@ int perf_file_play(struct perf_file *file, struct error *err)
 {
 	const int r = play_all(file, err);
 
-	if (file_views_failed())
+	if (file_views_failed(file->recording->source.fd, file->data_end))
 		return error_set(err, -EIO, "it shrank while it was read, or its disk failed; import it again");
 	return r;
 }

@@ -40,7 +40,9 @@ static void test_mapped_or_read_it_gives_every_whole_record(void **state)
 		assert_int_equal(stream.cut, end < file.count);
 		memcpy(&raw.header, file.items + MIN(at, file.count - 8), sizeof(raw.header));
 		assert_int_equal(at + (stream.cut ? raw.header.size : 0), file.count);
-		assert_false(file_views_failed());
+		assert_false(file_views_failed(fd, end));
+		assert_int_equal(ftruncate(fd, (off_t)end - 1), 0);
+		assert_true(file_views_failed(fd, end));
 	}
 }
 
@@ -56,11 +58,11 @@ static void test_a_file_that_shrinks_under_its_mapping_is_an_error(void **state)
 	assert_int_equal(perf_stream_next(&player, &raw, &err), 1);
 	assert_int_equal(ftruncate(fd, 0), 0);
 	assert_int_equal(raw.bytes[raw.header.size - 2] | raw.bytes[0], PERF_RECORD_COMM); /* a copy */
-	assert_false(file_views_failed());
+	assert_false(file_views_failed(fd, 0));
 	assert_int_equal(perf_stream_next(&scout, &raw, &err), -EBADMSG);
-	assert_true(file_views_failed());
+	assert_true(file_views_failed(fd, 0));
 	assert_int_equal(perf_stream_next(&player, &raw, &err), -EBADMSG);
-	assert_true(file_views_failed());
+	assert_true(file_views_failed(fd, 0));
 }
 
 int main(void)
