@@ -17,7 +17,7 @@ from typing import Any
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from support import Compiler, Profctl, need, profctl, run  # noqa: E402
-from support.bench import Row, peak_resident_mb  # noqa: E402
+from support.bench import Row, peak_resident_mb, report  # noqa: E402
 from support.clickhouse import ClickHouse  # noqa: E402
 from support.probes import file_offset  # noqa: E402
 
@@ -148,8 +148,7 @@ def main() -> int:
                 *measure(server, folder / "fleet.db", hosts, "--no-counts"),
                 *measure(server, folder / "fleet.db", hosts),
                 Row("server's peak memory", peak_resident_mb(server.process.pid), "MB")]
-    print(*rows, sep="\n")
-    return 0 if all(row.holds for row in rows) else 3
+    return report(rows)
 
 
 if __name__ == "__main__":

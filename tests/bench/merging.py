@@ -13,7 +13,7 @@ from typing import Any
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from support import BUILD_DIR, process_group, run  # noqa: E402
-from support.bench import Row, children_of, peak_resident_mb  # noqa: E402
+from support.bench import Row, children_of, peak_resident_mb, report  # noqa: E402
 
 DEAD_FUNCTIONS = 2000
 
@@ -70,8 +70,7 @@ def main() -> int:
             Row("top", top_seconds, "s"),
             Row("  peak memory", top_mb, "MB"),
         ]
-    print(*rows, sep="\n")
-    return 0 if all(row.holds for row in rows) else 3
+    return report(rows)
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ from typing import Any
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from support import llvm_tool, need, profctl, run  # noqa: E402
-from support.bench import Row  # noqa: E402
+from support.bench import Row, report  # noqa: E402
 from support.environment import CACHE_DIR  # noqa: E402
 from support.sqlite_build import sqlite_source  # noqa: E402
 
@@ -159,8 +159,7 @@ def main() -> int:
             Row("distinct results", len(hashes), at_most=1)]
     for optimizer in ("PGO", "BOLT"):
         rows += compare(optimizer, seconds[plain], seconds[ours[optimizer]], seconds[peer[optimizer]])
-    print(*rows, sep="\n")
-    return 0 if all(row.holds for row in rows) else 3
+    return report(rows)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from support import Compiler, run, wait_until  # noqa: E402
-from support.bench import Row  # noqa: E402
+from support.bench import Row, report  # noqa: E402
 from support.probes import DRIVER, Prober, Target, file_offset  # noqa: E402
 
 MANY = 100_000
@@ -60,8 +60,7 @@ def main() -> int:
         program = Compiler(Path(folder))("probed.c", "-pthread", f"-DCOUNT={MANY}")
         offset = file_offset(program, "functions")
         rows = [*turn_hot(program, offset, options.trials), *arm_and_end(program, offset)]
-    print(*rows, sep="\n")
-    return 0 if all(row.holds for row in rows) else 3
+    return report(rows)
 
 
 if __name__ == "__main__":

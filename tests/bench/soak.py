@@ -14,7 +14,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from support import Cgroup, Compiler, Daemon  # noqa: E402
-from support.bench import Row, resident_mb  # noqa: E402
+from support.bench import Row, report, resident_mb  # noqa: E402
 
 PROCESSES_A_SECOND = 88
 BINARIES_A_SECOND = 1
@@ -85,8 +85,7 @@ def main() -> int:
     parser.add_argument("--seconds", type=int, default=1200, help="how long (default: 1200)")
     with tempfile.TemporaryDirectory(prefix="profd-bench-") as folder:
         rows = measure(Path(folder), parser.parse_args().seconds)
-    print(*rows, sep="\n")
-    return 0 if all(row.holds for row in rows) else 3
+    return report(rows)
 
 
 if __name__ == "__main__":

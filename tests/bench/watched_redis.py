@@ -11,7 +11,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from support import Cgroup, Daemon, need, run  # noqa: E402
-from support.bench import Row  # noqa: E402
+from support.bench import Row, report  # noqa: E402
 from support.redis import copy_redis, start_redis  # noqa: E402
 
 WARM_UP_ROUNDS = 3
@@ -61,8 +61,7 @@ def main() -> int:
         parser.error("it takes two pairs or more to know the noise")
     with tempfile.TemporaryDirectory(prefix="profd-bench-") as name:
         rows = measure(Path(name), options.pairs, options.requests)
-    print(*rows, sep="\n")
-    return 0 if all(row.holds for row in rows) else 3
+    return report(rows)
 
 
 if __name__ == "__main__":

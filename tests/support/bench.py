@@ -95,6 +95,12 @@ class Row:
         return f"{self.label:<36}{value:>10} {self.unit:<4}{verdict}".rstrip()
 
 
+def report(rows: list[Row]) -> int:
+    """Prints them, and returns the exit status."""
+    print(*rows, sep="\n", flush=True)
+    return 0 if all(row.holds for row in rows) else 3
+
+
 def resident_mb(pid: int, field: str = "VmRSS") -> float:
     """Zero for a process that has ended."""
     with contextlib.suppress(OSError):
