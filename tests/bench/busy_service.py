@@ -36,7 +36,7 @@ class Hour:
     samples: int
     cpu_seconds: float
     history: int
-    names: int
+    history_and_names: int
     log_peak: int
     copies: int
     total: int
@@ -51,8 +51,8 @@ def take_stock(daemon: Daemon, empty_bytes: int, log_peak: int) -> Hour:
     names = ask_database(daemon, "SELECT sum(pgsize) FROM dbstat WHERE name = 'layout'")
     copies = sum(file.stat().st_size for file in Path(f"{daemon.db}.binaries").iterdir())
     others = sum(Path(f"{daemon.db}{suffix}").stat().st_size for suffix in ("-shm", ".reserve"))
-    return Hour(stored_samples(daemon), cpu_seconds(daemon.process.pid), database - names - empty_bytes, names,
-                log_peak, copies, database + log_peak + copies + others)
+    return Hour(stored_samples(daemon), cpu_seconds(daemon.process.pid), database - names - empty_bytes,
+                database - empty_bytes, log_peak, copies, database + log_peak + copies + others)
 
 
 @functools.cache
@@ -101,9 +101,10 @@ def disk(folder: Path, settings: Settings) -> Iterator[Comparison]:
         return Comparison(label, Figure([getattr(first, field) / 1e3], "kB"),
                           tenfold=None if settings.quick else Figure([getattr(last, field) / 1e3], "kB"), **rest)
 
-    yield line(f"Disk for an hour of Redis, {first.samples:,} samples: growth of the database", "history", peer=perf,
+    yield line(f"Disk for an hour of Redis, {first.samples:,} samples, without function tables", "history", peer=perf,
                peer_name="perf.data", min_ratio=20, max_growth=10)
-    yield line("Once for each build: function tables, the kernel's too", "names")
+    yield line("With them, the kernel's too, which are stored once for each build", "history_and_names", peer=perf,
+               peer_name="perf.data")
     yield line("Once for each build: copies of binaries and debug files", "copies")
     yield line("The WAL at its largest", "log_peak")
     yield line("All of these, the empty database and the reserve", "total", peer=perf, peer_name="perf.data")

@@ -105,7 +105,7 @@ def large(folder: Path, settings: Settings) -> list[Comparison]:
 def top(folder: Path, settings: Settings) -> list[Comparison]:
     """From the IP samples to the hottest functions, beside perf report."""
     case = clang_ip(folder)
-    report = [[need("perf"), "report", "--stdio", "-i", case.recording]]
+    report = [[need("perf"), "report", "--stdio", "--percent-limit", 0.3, "-i", case.recording]]
     lines = compare("Import and `top`, the IP samples", case, ["top"], "perf report", report, folder, settings, 5)
     assert "llvm::" in (folder / OUTPUT).read_text(), "top names no function of LLVM"
     return lines
@@ -116,12 +116,14 @@ def export(folder: Path, settings: Settings) -> Iterator[Comparison]:
     for program, case in (("a small program", small_branches(folder)), ("SQLite", sqlite_branches(folder))):
         link = folder / case.recording.name  # llvm-profgen writes its scratch files beside it
         link.symlink_to(case.recording)
-        ours = import_and_ask(case.recording,
-                              ["export", "--binary", case.binary, "--format", "llvm-sample", "--output", "ours"])
+        question = ["export", "--binary", case.binary, "--format", "llvm-sample", "--output", "ours"]
+        larger = [] if settings.quick else [import_and_ask(tenfold(case, folder), question)]
         peer = [[llvm_tool("llvm-profgen"), f"--binary={case.binary}", f"--perfdata={link}", "--format=text",
                  "--output=theirs"]]
-        time, peer_time = time_in_turns([ours, peer], folder, settings.repeats)
+        *larger_time, time, peer_time = time_in_turns([*larger, import_and_ask(case.recording, question), peer], folder,
+                                                      settings.repeats)
         profiles = {run([llvm_tool("llvm-profdata"), "merge", "--sample", "--text", folder / name]).stdout
                     for name in ("ours", "theirs")}
         assert len(profiles) == 1, "the profile is not that of llvm-profgen"
-        yield Comparison(f"perf.data to Clang's profile, branches of {program}", time, peer_time, "llvm-profgen", 5)
+        yield Comparison(f"perf.data to Clang's profile, branches of {program}", time, peer_time, "llvm-profgen", 5,
+                         tenfold=larger_time[0] if larger_time else None, max_growth=MAX_TIME_GROWTH)

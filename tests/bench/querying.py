@@ -52,7 +52,7 @@ def query(folder: Path, settings: Settings) -> Iterator[Comparison]:
     # The counts are higher, but there are no more of them.
     yield Comparison("`heatmap --pid` from a daemon that holds the IP samples", screen, peer, BOLT, 100,
                      tenfold=larger_screen, max_growth=2)
-    yield Comparison("The same with `--format bolt`, for libLLVM", files, peer, BOLT,
+    yield Comparison("The same with `--format bolt`, for libLLVM", files, peer, BOLT, 100,
                      tenfold=larger_files, max_growth=2)
 
 

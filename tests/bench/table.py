@@ -4,7 +4,6 @@ It exits with 1 if a row gave a wrong result or could not run. docs/performance.
 """
 import argparse
 import ast
-import subprocess
 import sys
 import tempfile
 import traceback
@@ -34,7 +33,7 @@ ROWS = {
     "memory": live.memory,
     "idle": live.idle,
 }
-HEADINGS = ("Work", "profd", "Peer", "Peer ÷ profd", "Target", "profd, ten times the size", "Growth", "Result")
+HEADINGS = ("Row", "Work", "profd", "Peer", "Peer ÷ profd", "Target", "profd, ten times the size", "Growth", "Result")
 
 
 def cells_of(line: Comparison) -> Sequence[str]:
@@ -57,10 +56,10 @@ def lines_of(name: str, settings: Settings) -> Iterator[Sequence[str]]:
         with tempfile.TemporaryDirectory(prefix="profd-bench-") as folder:
             yield from map(cells_of, ROWS[name](Path(folder), settings))
     except (pytest.skip.Exception, pytest.fail.Exception) as reason:
-        yield (name, *blanks, f"NOT RUN: {reason.msg}")
-    except (AssertionError, subprocess.TimeoutExpired):
+        yield (*blanks, f"NOT RUN: {reason.msg}")
+    except Exception:  # the other rows can still run
         traceback.print_exc()
-        yield (name, *blanks, "FAILED: see the error output")
+        yield (*blanks, "FAILED: see the error output")
 
 
 def print_line(cells: Sequence[str]) -> None:
@@ -96,10 +95,10 @@ def main() -> int:
     print_line(HEADINGS)
     print("|---" * len(HEADINGS) + "|")
     for name in options.only or ROWS:
-        for cells in lines_of(name, settings):
-            print_line(cells)
+        for number, cells in enumerate(lines_of(name, settings)):
+            print_line(["" if number else f"`{name}`", *cells])
             results.add(cells[-1])
-    return 3 if "MISSED" in results else 0 if results <= {"ok", ""} else 1
+    return 1 if results - {"ok", "", "MISSED"} else 3 if "MISSED" in results else 0
 
 
 if __name__ == "__main__":

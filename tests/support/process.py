@@ -38,7 +38,9 @@ def run(argv: Sequence[Any], *, status: int | None = 0, timeout: float = 60, max
         input: str | bytes | None = None, text: bool = True, **arguments: Any) -> subprocess.CompletedProcess:
     """Runs a program within a time and a file size limit, and captures its output. status=None accepts any."""
     def limit() -> None:
-        resource.setrlimit(resource.RLIMIT_FSIZE, (max_file_bytes, max_file_bytes))
+        allowed = resource.getrlimit(resource.RLIMIT_FSIZE)[1]
+        most = max_file_bytes if allowed == resource.RLIM_INFINITY else min(max_file_bytes, allowed)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (most, most))
 
     defaults = {"stdin": subprocess.DEVNULL if input is None else subprocess.PIPE, "stdout": subprocess.PIPE,
                 "stderr": subprocess.PIPE, "errors": "surrogateescape" if text else None}
