@@ -109,15 +109,12 @@ def ip_samples(folder: Path, settings: Settings) -> Iterator[Comparison]:
                          at_most=1, tenfold=None if settings.quick else ours(10 * FAST_HZ, 1), max_growth=1.2)
 
 
-def replay(folder: Path, cpus: int, seconds: int, source: Path | int, repeats: int) -> list[dict[str, int]]:
-    results = []
-    for _ in range(repeats):
-        result = json.loads(run([BUILD_DIR / "tests" / "replay", folder / "replay.db", cpus, seconds, source],
-                                timeout=300, max_file_bytes=1 << 30).stdout)
-        (folder / "replay.db").unlink()
-        assert result["lost"] or result["dropped"] or result["stored"] == cpus * seconds * DEFAULT_HZ, result
-        results.append(result | {"seconds": seconds})
-    return results
+def replay(folder: Path, cpus: int, seconds: int, source: Path | int) -> dict[str, int]:
+    result = json.loads(run([BUILD_DIR / "tests" / "replay", folder / "replay.db", cpus, seconds, source],
+                            timeout=300, max_file_bytes=1 << 30).stdout)
+    (folder / "replay.db").unlink()
+    assert result["lost"] or result["dropped"] or result["stored"] == cpus * seconds * DEFAULT_HZ, result
+    return result | {"seconds": seconds}
 
 
 def stacks(folder: Path, settings: Settings) -> Iterator[Comparison]:
@@ -128,8 +125,11 @@ def stacks(folder: Path, settings: Settings) -> Iterator[Comparison]:
     peer = Figure([cpu_seconds_of(script) * 1e6 / samples_in(recording)], "µs")
 
     for name, source in (("SQLite", recording), ("100,000 equally hot ranges", 100_000)):
-        runs = replay(folder, HOST_CPUS, seconds, source, settings.repeats)
-        large = [] if settings.quick else replay(folder, 10 * HOST_CPUS, FLUSH_SECONDS, source, 1)
+        runs, large = [], []
+        for _ in range(settings.repeats):  # in turns, so that a noisy neighbour slows both alike
+            runs.append(replay(folder, HOST_CPUS, seconds, source))
+            if not settings.quick:
+                large.append(replay(folder, 10 * HOST_CPUS, FLUSH_SECONDS, source))
 
         def line(label: str, unit: str, measure: Any, runs: Any = runs, large: Any = large, **rest: Any) -> Comparison:
             return Comparison(label, Figure([measure(r) for r in runs], unit),
