@@ -19,6 +19,12 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: (not item.get_closest_marker("guest"), item.path.name != "test_coverage.py"))
 
 
+@pytest.fixture(autouse=True)
+def empty_home(monkeypatch, tmp_path_factory):
+    """A binary that a test hides must not turn up in the user's ~/.debug."""
+    monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
+
+
 @pytest.fixture(scope="session")
 def build_dir():
     """The folder that holds profd, profctl and profd-worker."""

@@ -23,12 +23,6 @@ def hottest(database, *selector):
     return database.json("top", *selector)["functions"][0]["name"]
 
 
-@pytest.fixture(autouse=True)
-def empty_home(monkeypatch, tmp_path):
-    """A binary that a test hides must not turn up in the user's ~/.debug."""
-    monkeypatch.setenv("HOME", str(tmp_path))
-
-
 @pytest.fixture
 def database(tmp_path):
     return Profctl("--db", tmp_path / "db")
