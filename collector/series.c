@@ -18,20 +18,20 @@ static uint64_t widen(uint32_t end)
 	return end == HOP_FOREIGN ? ADDRESS_FOREIGN : end;
 }
 
-static inline void each_count(struct series *series, enum count_kind kind,
-			      void (*visit)(void *context, const struct count *count), void *context)
+static inline void each_logged(struct offset_log *log, void (*visit)(void *context, const struct count *count),
+			       void *context)
 {
-	if (series_logs(kind)) {
-		struct offset_log *log = series_log(series, kind);
+	offset_log_settle(log);
+	vec_each(sum, &log->sums)
+		visit(context, &(struct count){ (uint64_t)log->high << 32 | sum->low, 0, sum->count });
+}
 
-		offset_log_settle(log);
-		vec_each(sum, &log->sums)
-			visit(context, &(struct count){ (uint64_t)log->high << 32 | sum->low, 0, sum->count });
-	} else {
-		hop_table_pack(&series->hops);
-	}
-	for (size_t i = 0; !series_logs(kind) && i < series->hops.used; i++) {
-		const struct hop hop = series->hops.slots[i];
+static inline void each_hop(struct hop_table *hops, enum count_kind kind,
+			    void (*visit)(void *context, const struct count *count), void *context)
+{
+	hop_table_pack(hops);
+	for (size_t i = 0; i < hops->used; i++) {
+		const struct hop hop = hops->slots[i];
 		const uint64_t from = widen(hop.ends >> 32), to = widen((uint32_t)hop.ends);
 
 		if (kind == COUNT_BRANCH)
@@ -40,6 +40,15 @@ static inline void each_count(struct series *series, enum count_kind kind,
 		else if (!(hop.rest & HOP_NO_RANGE))
 			visit(context, &(struct count){ to, to + (hop.rest & ~HOP_MISPREDICTED), hop.count });
 	}
+}
+
+static inline void each_count(struct series *series, enum count_kind kind,
+			      void (*visit)(void *context, const struct count *count), void *context)
+{
+	if (series_logs(kind))
+		each_logged(series_log(series, kind), visit, context);
+	else
+		each_hop(&series->hops, kind, visit, context);
 	vec_each(entry, &series->tables[kind].entries)
 		visit(context, entry);
 }
