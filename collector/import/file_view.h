@@ -1,5 +1,5 @@
 /*
- * A stretch of a file, mapped for reading. That saves the copy which would be a third of an import's time.
+ * A stretch of a file, mapped for reading. That saves a copy, which is up to a quarter of an import's time.
  *
  * Touching a mapping raises SIGBUS if the file has shrunk or the disk fails. Here the view then reads as zeroes, and
  * file_views_failed() says so. Another process may also change the bytes at any time, so read each of them once.
@@ -17,8 +17,7 @@ struct file_view {
 	struct file_view *next;
 };
 
-/* Moves the view so that it holds `least` bytes from `offset`, or all up to `end`. False if the file cannot be mapped.
- */
+/* Makes it hold `least` bytes from `offset`, or all up to `end`. False if the file cannot be mapped. */
 bool file_view_move(struct file_view *view, int fd, uint64_t offset, size_t least, uint64_t end);
 void file_view_clear(struct file_view *view);
 
