@@ -1,8 +1,8 @@
 #include "client/command.h"
 
-#include "common/json_list.h"
-#include "common/typed_list.h"
-#include "common/units.h"
+#include "common/base/text/quantity.h"
+#include "common/base/text/typed_list.h"
+#include "common/base/wire/json_list.h"
 
 const struct option_spec global_options[] = {
 	{ "socket", "PATH", "the daemon's socket (" DEFAULT_SOCKET ")" },

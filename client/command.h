@@ -3,7 +3,7 @@
 
 #include "client/render/terminal.h"
 #include "client/session.h"
-#include "common/options.h"
+#include "common/base/text/options.h"
 
 /* A gate the user asked for did not hold. */
 #define EXIT_GATE 3

@@ -3,8 +3,8 @@
 #include <sys/stat.h>
 
 #include "client/input_file.h"
-#include "common/debug_search.h"
-#include "common/text.h"
+#include "common/base/debug_search.h"
+#include "common/base/text/text.h"
 
 #define MAX_WANT_BYTES MIB
 

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "common/wire.h"
+#include "common/base/wire/wire.h"
 
 struct file_server {
 	const char *binary, *symfs; /* or NULL */

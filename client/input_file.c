@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "common/io.h"
+#include "common/base/io.h"
 
 /* The readers seek, so what cannot is copied to a file without a name. */
 static int spool(int from)

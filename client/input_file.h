@@ -1,7 +1,7 @@
 /* Opens what a user names as an input, be it a file, a pipe or perf's directory, as a file that can seek. */
 #pragma once
 
-#include "common/json.h"
+#include "common/base/wire/json.h"
 
 /*
  * A descriptor, or -errno. "-" is standard input. `want` may name a `part` of a directory, or refuse one with

@@ -1,6 +1,6 @@
 /* profctl's command line: finds the command, parses its options and turns the outcome into an exit status. */
 #include "client/command.h"
-#include "common/text.h"
+#include "common/base/text/text.h"
 
 static const struct command *const commands[] = {
 	/* clang-format off */

@@ -3,8 +3,8 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-#include "common/child.h"
-#include "common/units.h"
+#include "common/base/child.h"
+#include "common/base/text/quantity.h"
 
 #define MAX_REPLY_BYTES (2 * GIB)
 

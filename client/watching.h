@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/session.h"
-#include "common/options.h"
+#include "common/base/text/options.h"
 
 /* The path made absolute with its symbolic links left in, so that a deploy that moves one is followed. */
 char *watching_path(const char *typed);

@@ -3,11 +3,11 @@
 #include <inttypes.h>
 #include <strings.h>
 
-#include "common/debug_search.h"
-#include "common/text.h"
-#include "common/typed_list.h"
-#include "common/units.h"
-#include "common/wire.h"
+#include "common/base/debug_search.h"
+#include "common/base/text/quantity.h"
+#include "common/base/text/text.h"
+#include "common/base/text/typed_list.h"
+#include "common/base/wire/wire.h"
 #include "daemon/ini_file.h"
 
 enum type {

@@ -1,9 +1,9 @@
 /* The daemon's settings: defaults, then the INI file, then the flags. profd.conf(5) describes each. */
 #pragma once
 
-#include "collector/filter.h"
-#include "collector/sampler.h"
-#include "common/options.h"
+#include "collector/live/filter.h"
+#include "collector/live/sampler/sampler.h"
+#include "common/base/text/options.h"
 
 #define DEFAULT_CONFIG "/etc/profd/profd.conf"
 

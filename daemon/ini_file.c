@@ -4,8 +4,8 @@
 #include <fcntl.h>
 #include <ini.h>
 
-#include "common/io.h"
-#include "common/text.h"
+#include "common/base/io.h"
+#include "common/base/text/text.h"
 
 #define MAX_FILE_BYTES MIB
 #define MAX_LINE_BYTES 8192

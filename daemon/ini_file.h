@@ -1,7 +1,7 @@
 /* Reads an INI file through inih, forgiving what people type: indentation, letter case, trailing comments. */
 #pragma once
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 struct ini_setting {
 	const char *section, *key;   /* in lower case, with '_' for '-' or a space */

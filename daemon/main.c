@@ -6,9 +6,9 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
-#include "collector/event_name.h"
-#include "common/child.h"
-#include "daemon/requests.h"
+#include "collector/live/pmu/event_name.h"
+#include "common/base/child.h"
+#include "daemon/server/requests.h"
 #include "daemon/supervisor.h"
 #include "daemon/worker.h"
 

@@ -1,8 +1,8 @@
 #include "daemon/reload.h"
 
-#include "collector/collector.h"
-#include "collector/event_name.h"
-#include "common/text.h"
+#include "collector/live/collector.h"
+#include "collector/live/pmu/event_name.h"
+#include "common/base/text/text.h"
 #include "daemon/supervisor.h"
 
 /* A key, or with NULL a whole section. */

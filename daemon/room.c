@@ -2,9 +2,9 @@
 
 #include <sys/socket.h>
 
-#include "common/wire.h"
-#include "daemon/store/reserve.h"
+#include "common/base/wire/wire.h"
 #include "daemon/supervisor.h"
+#include "store/reserve.h"
 
 #define LOOK_US 200000
 /* A quota does not show in the free space. Trying can mean reading the whole database, so it is not done often. */

@@ -3,7 +3,7 @@
 
 #include <event2/event.h>
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 /*
  * Runs the loop until it is worth trying again. Meanwhile each client gets `why` for an answer, and the service

@@ -2,17 +2,17 @@
 
 #include <signal.h>
 
-#include "common/child.h"
-#include "daemon/listener.h"
+#include "common/base/child.h"
+#include "daemon/ingest/writer.h"
 #include "daemon/reload.h"
 #include "daemon/room.h"
-#include "daemon/schedule.h"
-#include "daemon/server.h"
-#include "daemon/store/recovery.h"
+#include "daemon/server/listener.h"
+#include "daemon/server/server.h"
 #include "daemon/supervisor.h"
-#include "daemon/upkeep.h"
-#include "daemon/watch/watcher.h"
-#include "daemon/writer.h"
+#include "daemon/upkeep/schedule.h"
+#include "daemon/upkeep/upkeep.h"
+#include "daemon/watch/watch_list.h"
+#include "store/recovery.h"
 
 DEFINE_CLEANUP(struct event_base *, event_base_free)
 DEFINE_CLEANUP(struct event *, event_free)

@@ -1,10 +1,10 @@
 /* The parts of a running daemon that its threads share. Fixed between start-up and shutdown. */
 #pragma once
 
-#include "daemon/cache.h"
 #include "daemon/config.h"
-#include "daemon/store/store.h"
+#include "daemon/ingest/cache.h"
 #include "daemon/worker.h"
+#include "store/store.h"
 
 struct collector;
 struct watcher;

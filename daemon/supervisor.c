@@ -5,7 +5,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-#include "common/units.h"
+#include "common/base/text/quantity.h"
 
 #define FIRST_PASSED_FD 3
 

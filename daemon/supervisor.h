@@ -1,7 +1,7 @@
 /* What systemd offers a service: a socket that is open already, notifications and a watchdog. Main thread only. */
 #pragma once
 
-#include "common/base.h"
+#include "common/base/base.h"
 
 /* Reads the environment and clears it, so that no worker inherits it. Call it before anything is opened. */
 void supervisor_init(void);

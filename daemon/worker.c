@@ -5,9 +5,9 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "common/child.h"
-#include "common/units.h"
-#include "daemon/store/recovery.h"
+#include "common/base/child.h"
+#include "common/base/text/quantity.h"
+#include "store/recovery.h"
 
 #define MAX_WANT_BYTES (64 * KIB)
 #define MAX_SMALL_REPLY_BYTES (16 * MIB)

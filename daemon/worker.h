@@ -1,7 +1,7 @@
 /* Runs one request in a new worker process and waits for it. Any thread but the collector's and the event loop's. */
 #pragma once
 
-#include "common/wire.h"
+#include "common/base/wire/wire.h"
 
 struct store;
 

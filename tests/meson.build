@@ -48,12 +48,12 @@ foreach name : [
   'heatmap',
 ]
   test(name, executable('test_' + name, 'unit' / 'test_' + name + '.c',
-    dependencies: [cmocka, common, collector, analysis, daemon, query, client]))
+    dependencies: [cmocka, common, collector, analysis, daemon, worker, client]))
 endforeach
 
 executable('dump_block_map', 'oracle/dump_block_map.c', dependencies: analysis)
-executable('dump_inline_stacks', 'oracle/dump_inline_stacks.c', dependencies: [analysis, query, client])
-executable('dump_lines', 'oracle/dump_lines.c', dependencies: [analysis, query])
+executable('dump_inline_stacks', 'oracle/dump_inline_stacks.c', dependencies: [analysis, worker, client])
+executable('dump_lines', 'oracle/dump_lines.c', dependencies: [analysis, worker])
 executable('dump_blocks', 'oracle/dump_blocks.c', dependencies: analysis)
 executable('dump_layout', 'oracle/dump_layout.c', dependencies: analysis)
 executable('dump_survey', 'oracle/dump_survey.c', dependencies: analysis)

@@ -6,7 +6,7 @@
 #define HAVE_DECL_BASENAME 1 /* or libiberty declares its own */
 #include <libiberty/demangle.h>
 
-#include "common/vec.h"
+#include "common/base/vec.h"
 
 struct sink {
 	struct bytes text;

@@ -1,7 +1,7 @@
 /* C++ and Rust (legacy and v0) symbol names as people read them. */
 #pragma once
 
-#include "common/base.h"
+#include "common/base/base.h"
 
 /* A few hundred mangled bytes can stand for gigabytes of text, so both ends are bounded. */
 #define MANGLED_NAME_MAX (8 * KIB)

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "common/error.h"
-#include "common/profile.h"
+#include "common/base/error.h"
+#include "common/model/profile.h"
 
 /* Limits, each far above the largest real programs. What passes them is left out. */
 #define LAYOUT_SECTIONS_MAX (64 * KIB) /* and as many segments */

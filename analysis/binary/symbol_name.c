@@ -1,7 +1,7 @@
 #include "analysis/binary/symbol_name.h"
 
 #include "analysis/binary/demangle.h"
-#include "common/map.h"
+#include "common/base/map.h"
 
 #define DIGITS "0123456789"
 

@@ -1,7 +1,7 @@
 /* What compilers add to a function's name when they copy, split or rename it. */
 #pragma once
 
-#include "common/base.h"
+#include "common/base/base.h"
 
 struct symbol_name {
 	char *source;	 /* the name without any of it, and without a version. Owned */

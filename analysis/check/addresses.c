@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "common/units.h"
+#include "common/base/text/quantity.h"
 
 #define ERROR_PERCENT 5
 #define ERROR_MIN_COUNT 10

@@ -1,6 +1,6 @@
 #include "analysis/check/code.h"
 
-#include "analysis/block_counts.h"
+#include "analysis/annotate/block_counts.h"
 
 /* A block is out of balance if it is this busy, and one of its flows is less than half the other. */
 #define FLOW_MIN_COUNT 100

@@ -1,7 +1,7 @@
 /* Checks of a profile against the instructions of its binary. Only functions that have counts are disassembled. */
 #pragma once
 
-#include "analysis/binary/flow_graph.h"
+#include "analysis/binary/code/flow_graph.h"
 #include "analysis/check/addresses.h"
 
 /*

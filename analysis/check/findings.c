@@ -2,9 +2,9 @@
 
 #include <stdarg.h>
 
-#include "common/text.h"
-#include "common/typed_list.h"
-#include "common/units.h"
+#include "common/base/text/quantity.h"
+#include "common/base/text/text.h"
+#include "common/base/text/typed_list.h"
 
 #define REMEDY_DAMAGED "leave the damaged data out with --since and --until, or import into a new database without it"
 #define REMEDY_WRONG_BINARY                                                                                            \

@@ -1,8 +1,8 @@
 /* What a check can find. Ids are stable: scripts and --allow name them, and docs/check.md lists them. */
 #pragma once
 
-#include "common/json.h"
-#include "common/vec.h"
+#include "common/base/vec.h"
+#include "common/base/wire/json.h"
 
 enum finding_id {
 	FINDING_ABSURD_COUNT,

@@ -1,7 +1,7 @@
 #include "analysis/check/sampling.h"
 
-#include "analysis/density_overlap.h"
-#include "common/units.h"
+#include "analysis/density/overlap.h"
+#include "common/base/text/quantity.h"
 
 /* A window does not record its host's size, so these are bounds for any host. */
 #define MAX_CPUS 8192

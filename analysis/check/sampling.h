@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analysis/check/findings.h"
-#include "common/profile.h"
+#include "common/model/profile.h"
 
 /* One binary's counts in one window of time. */
 struct sampled_window {

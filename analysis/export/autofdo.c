@@ -1,10 +1,10 @@
 /* The text input of AutoFDO's create_gcov: three counted lists, of ranges, IP samples and branches. */
 #include <inttypes.h>
 
-#include "analysis/binary/debug_info.h"
-#include "analysis/binary/elf_internal.h"
+#include "analysis/binary/dwarf/debug_info.h"
+#include "analysis/binary/elf/internal.h"
 #include "analysis/export/consumer.h"
-#include "analysis/function_heat.h"
+#include "analysis/heat/function_heat.h"
 
 /* create_gcov leaves out every function that has no more samples than this. */
 #define FUNCTION_SAMPLES_FLOOR 10

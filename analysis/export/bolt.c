@@ -1,9 +1,9 @@
 /* BOLT's pre-aggregated profile. It holds no names: perf2bolt lays the addresses over its own control-flow graph. */
 #include <inttypes.h>
 
-#include "analysis/binary/elf_internal.h"
+#include "analysis/binary/elf/internal.h"
 #include "analysis/export/consumer.h"
-#include "common/text.h"
+#include "common/base/text/text.h"
 
 #define MOVE_FUNCTIONS "-reorder-functions=cdsort -split-functions -split-all-cold"
 

@@ -1,7 +1,7 @@
 /* The -fprofile-list file that spares what is known to have run from Clang's cold-function coverage. */
 #include "analysis/export/export.h"
-#include "common/map.h"
-#include "common/units.h"
+#include "common/base/map.h"
+#include "common/base/text/quantity.h"
 
 /*
  * Without the first, Clang instruments nothing. Without the next two, code that runs inlined is reported as uncovered.

@@ -1,6 +1,6 @@
 #include "analysis/export/consumer.h"
 
-#include "analysis/binary/elf_internal.h"
+#include "analysis/binary/elf/internal.h"
 
 int consumer_need_functions(const struct export_binary *binary, enum count_kind kind, const char *consumer,
 			    struct error *err)

@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <stdarg.h>
 
-#include "common/text.h"
+#include "common/base/text/text.h"
 
 extern const struct export_format export_format_llvm_sample;
 extern const struct export_format export_format_bolt;

@@ -1,8 +1,8 @@
 /* A profile in the format of the tool that will consume it. */
 #pragma once
 
-#include "analysis/binary/elf_file.h"
-#include "analysis/coverage.h"
+#include "analysis/binary/elf/elf_file.h"
+#include "analysis/coverage/coverage.h"
 
 struct export_binary {
 	const char *path, *build_id; /* inert; the id is "" without one */

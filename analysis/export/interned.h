@@ -1,7 +1,7 @@
 /* Numbers distinct byte strings from 0, in order of arrival. It keeps copies. All zeroes is an empty table. */
 #pragma once
 
-#include "common/map.h"
+#include "common/base/map.h"
 
 struct interned {
 	struct map entries;

@@ -1,7 +1,7 @@
 /* The llvm-sample format: the file, and what its user must know. */
 #include "analysis/export/llvm_sample.h"
 
-#include "common/json.h"
+#include "common/base/wire/json.h"
 
 /* A little is always lost, to signals and to the C library's start-up code. */
 #define NOTABLE_PERCENT 1

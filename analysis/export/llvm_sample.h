@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "analysis/binary/flow_graph.h"
+#include "analysis/binary/code/flow_graph.h"
 #include "analysis/export/llvm_sample_tree.h"
 
 /* From IP samples, a count is the samples for each instruction of a block times this, so that one does not vanish. */

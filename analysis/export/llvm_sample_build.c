@@ -1,9 +1,9 @@
 /* From counts by address to counts by source line. */
 #include <dwarf.h>
 
-#include "analysis/binary/elf_internal.h"
-#include "analysis/binary/recovery.h"
-#include "analysis/block_counts.h"
+#include "analysis/annotate/block_counts.h"
+#include "analysis/binary/code/recovery.h"
+#include "analysis/binary/elf/internal.h"
 #include "analysis/export/llvm_sample.h"
 #include "analysis/export/llvm_sample_names.h"
 

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "analysis/binary/inline_stack.h"
+#include "analysis/binary/dwarf/inline_stack.h"
 
 struct named_function {
 	const char *name;		    /* DWARF's; lasts as long as the inline_stacks */

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "common/text.h"
+#include "common/base/text/text.h"
 
 /* Declares `node`, each but the root, in no fixed order. */
 #define nodes_each(node, tree)                                                                                         \

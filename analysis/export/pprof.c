@@ -7,11 +7,11 @@
 #include <zlib.h>
 
 #include "analysis/binary/demangle.h"
-#include "analysis/binary/inline_stack.h"
+#include "analysis/binary/dwarf/inline_stack.h"
 #include "analysis/export/export.h"
 #include "analysis/export/interned.h"
-#include "common/text.h"
-#include "common/units.h"
+#include "common/base/text/quantity.h"
+#include "common/base/text/text.h"
 
 #define WIRE_VARINT 0
 #define WIRE_BYTES 2

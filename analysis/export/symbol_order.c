@@ -2,11 +2,11 @@
 #include <ctype.h>
 #include <dwarf.h>
 
-#include "analysis/binary/debug_info.h"
+#include "analysis/binary/dwarf/debug_info.h"
 #include "analysis/export/consumer.h"
 #include "analysis/export/interned.h"
-#include "analysis/function_heat.h"
-#include "common/units.h"
+#include "analysis/heat/function_heat.h"
+#include "common/base/text/quantity.h"
 
 #define PAGE_BYTES (4 * KIB)
 #define FUNCTION_ALIGNMENT 16

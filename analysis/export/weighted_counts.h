@@ -1,7 +1,7 @@
 /* Counts for the formats that have no place for weights. */
 #pragma once
 
-#include "common/profile.h"
+#include "common/model/profile.h"
 
 /*
  * The counts that one period throughout would have given, with the same totals. False, with `ret` empty, if the

@@ -1,7 +1,7 @@
 #include "client/command.h"
 
-#include "client/render/annotate.h"
-#include "common/io.h"
+#include "client/render/annotate/annotate.h"
+#include "common/base/io.h"
 
 static const struct option_spec options[] = {
 	{ "function", "NAME", "mangled, demangled or an address like 0x1a40 (default: the hottest)" },

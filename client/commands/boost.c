@@ -1,6 +1,6 @@
 #include "client/command.h"
 #include "client/render/labels.h"
-#include "common/units.h"
+#include "common/base/text/quantity.h"
 
 static const struct option_spec options[] = {
 	{ "frequency", "HZ", "samples a second on each busy CPU" },

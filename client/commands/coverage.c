@@ -1,6 +1,6 @@
 #include "client/command.h"
 
-#include "client/render/coverage.h"
+#include "client/render/coverage/coverage.h"
 
 #define TEXT_LIMIT 10
 #define TEXT_STATES "never-entered,inlined,unseen,unwatchable"

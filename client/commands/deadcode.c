@@ -5,8 +5,8 @@
 
 #include "client/deadcode/baseline.h"
 #include "client/deadcode/review.h"
-#include "client/render/deadcode.h"
-#include "common/units.h"
+#include "client/render/coverage/deadcode.h"
+#include "common/base/text/quantity.h"
 
 #define UNUSED_PATTERNS_SHOWN 20
 

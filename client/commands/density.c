@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "client/render/density.h"
-#include "common/units.h"
+#include "common/base/text/quantity.h"
 
 static const struct option_spec options[] = {
 	{ "metric", "NAME", "blocks (the default), bolt for perf2bolt's figure, or llvm for llvm-profgen's" },

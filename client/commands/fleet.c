@@ -2,8 +2,8 @@
 #include "client/fleet/pull.h"
 #include "client/render/labels.h"
 #include "client/render/table.h"
-#include "common/row_binary.h"
-#include "common/units.h"
+#include "common/base/text/quantity.h"
+#include "common/fleet/row_binary.h"
 
 static const struct option_spec options[] = {
 	CLICKHOUSE_OPTIONS,

@@ -1,11 +1,11 @@
 #include "client/command.h"
 
 #include "client/page/page.h"
-#include "client/render/heatmap.h"
-#include "client/render/heatmap_svg.h"
-#include "common/io.h"
-#include "common/text.h"
-#include "common/units.h"
+#include "client/render/heat/heatmap.h"
+#include "client/render/heat/svg.h"
+#include "common/base/io.h"
+#include "common/base/text/quantity.h"
+#include "common/base/text/text.h"
 
 #define MAX_LINE_SIZE 4096
 #define BOLT_LINE_SIZE 256

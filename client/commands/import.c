@@ -1,8 +1,8 @@
 #include "client/command.h"
 #include "client/render/labels.h"
-#include "common/debug_search.h"
-#include "common/evidence.h"
-#include "common/units.h"
+#include "common/base/debug_search.h"
+#include "common/base/text/quantity.h"
+#include "common/model/evidence.h"
 
 #define MAX_PRINTED 20
 

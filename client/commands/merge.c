@@ -1,5 +1,5 @@
 #include "client/command.h"
-#include "common/units.h"
+#include "common/base/text/quantity.h"
 
 static void print_count(const json_t *result, const char *field, const char *one, const char *after)
 {

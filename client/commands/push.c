@@ -5,8 +5,8 @@
 #include "client/command.h"
 #include "client/fleet/clickhouse.h"
 #include "client/fleet/tables.h"
-#include "common/row_binary.h"
-#include "common/units.h"
+#include "common/base/text/quantity.h"
+#include "common/fleet/row_binary.h"
 
 #define TABLES_FORMAT 2
 #define DEFAULT_BATCH_BYTES (16 * MIB)

@@ -8,11 +8,11 @@
 #include <sys/wait.h>
 
 #include "client/command.h"
+#include "client/render/coverage/watches.h"
 #include "client/render/labels.h"
-#include "client/render/watches.h"
 #include "client/watching.h"
-#include "common/child.h"
-#include "common/units.h"
+#include "common/base/child.h"
+#include "common/base/text/quantity.h"
 
 #define DEFAULT_RECORDING "profd.db"
 

@@ -4,7 +4,7 @@
 
 #include "client/command.h"
 #include "client/render/labels.h"
-#include "common/seal.h"
+#include "common/base/seal.h"
 
 static const struct option_spec options[] = {
 	{ "binary", "NAME", "one program or library, with all its builds (everything)" },

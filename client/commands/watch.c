@@ -1,5 +1,5 @@
 #include "client/command.h"
-#include "client/render/watches.h"
+#include "client/render/coverage/watches.h"
 #include "client/watching.h"
 
 static const struct option_spec options[] = {

@@ -1,7 +1,7 @@
 #include "client/deadcode/baseline.h"
 
 #include "client/deadcode/user_file.h"
-#include "common/text.h"
+#include "common/base/text/text.h"
 
 #define MAX_FILE_BYTES GIB
 #define REMEDY "make one with `profctl deadcode --format json`"

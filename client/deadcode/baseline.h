@@ -1,7 +1,7 @@
 /* An earlier JSON report, and what has changed since. Functions are matched by source name and file, in O(n). */
 #pragma once
 
-#include "common/json.h"
+#include "common/base/wire/json.h"
 
 /* Checks that it is a report of `deadcode`, and makes its names inert. */
 int baseline_read(const char *path, json_t **ret, struct error *err);

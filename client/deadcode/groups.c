@@ -1,7 +1,7 @@
 #include "client/deadcode/groups.h"
 
-#include "common/text.h"
-#include "common/vec.h"
+#include "common/base/text/text.h"
+#include "common/base/vec.h"
 
 DEFINE_VEC(groups, json_t *)
 

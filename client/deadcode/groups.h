@@ -1,7 +1,7 @@
 /* Ranks the functions of a dead-code report by directory and file, or else by namespace. O(n log n). */
 #pragma once
 
-#include "common/json.h"
+#include "common/base/wire/json.h"
 
 /*
  * [{kind, name, functions, bytes, files}], each file being {name, functions, bytes, members}, the largest first.

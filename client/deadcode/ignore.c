@@ -4,7 +4,7 @@
 #include <fnmatch.h>
 
 #include "client/deadcode/user_file.h"
-#include "common/text.h"
+#include "common/base/text/text.h"
 
 #define MAX_FILE_BYTES (64 * MIB)
 #define MAX_GLOBS 10000

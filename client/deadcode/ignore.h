@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "common/json.h"
-#include "common/vec.h"
+#include "common/base/vec.h"
+#include "common/base/wire/json.h"
 
 /* Which pairs of adjacent bytes a text has, hashed. It spares most searches for one text in another. */
 struct byte_pairs {

@@ -3,7 +3,7 @@
 #include "client/deadcode/baseline.h"
 #include "client/deadcode/groups.h"
 #include "client/render/labels.h"
-#include "common/units.h"
+#include "common/base/text/quantity.h"
 
 void review_clear(struct review *review)
 {

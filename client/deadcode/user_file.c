@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 
-#include "common/units.h"
+#include "common/base/text/quantity.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 

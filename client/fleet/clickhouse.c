@@ -9,10 +9,10 @@
 #include <zlib.h>
 
 #include "client/deadcode/user_file.h"
-#include "common/io.h"
-#include "common/json.h"
-#include "common/text.h"
-#include "common/units.h"
+#include "common/base/io.h"
+#include "common/base/text/quantity.h"
+#include "common/base/text/text.h"
+#include "common/base/wire/json.h"
 
 #define DEFAULT_TIMEOUT_NS (300 * NS_PER_SECOND)
 #define CONNECT_TIMEOUT_MS 20000L

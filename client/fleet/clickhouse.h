@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "common/cursor.h"
-#include "common/options.h"
+#include "common/base/cursor.h"
+#include "common/base/text/options.h"
 
 /* Entries for a command's table of options. */
 /* clang-format off */

@@ -4,8 +4,8 @@
 #include <sys/stat.h>
 
 #include "client/session.h"
-#include "common/map.h"
-#include "common/row_binary.h"
+#include "common/base/map.h"
+#include "common/fleet/row_binary.h"
 
 /* The server takes statements of up to 256 KiB, and one has its batch up to five times. */
 #define BATCH_BYTES (32 * KIB)
@@ -111,7 +111,7 @@ struct pull {
 	struct clickhouse *server;
 	struct fleet_choice *choice;
 	bool with_counts;
-	int fd; /* the replies; see common/pulled.h */
+	int fd; /* the replies; see common/fleet/pulled.h */
 };
 
 static int put_header(const struct pull *pull, enum pulled_reply reply, uint64_t size)

@@ -8,9 +8,9 @@
 
 #include "client/fleet/clickhouse.h"
 #include "client/fleet/tables.h"
-#include "common/json_list.h"
-#include "common/text.h"
-#include "common/units.h"
+#include "common/base/text/quantity.h"
+#include "common/base/text/text.h"
+#include "common/base/wire/json_list.h"
 
 #define MIN_ID_DIGITS 6
 #define LAST_DAY 49000 /* of a Date, in old releases */

@@ -4,10 +4,10 @@
  */
 #pragma once
 
-#include "common/error.h"
-#include "common/json.h"
-#include "common/pulled.h"
-#include "common/vec.h"
+#include "common/base/error.h"
+#include "common/base/vec.h"
+#include "common/base/wire/json.h"
+#include "common/fleet/pulled.h"
 
 /* A selector, as conditions. */
 struct fleet_choice {

@@ -2,7 +2,7 @@
 
 #include "client/deadcode/review.h"
 #include "client/page/html.h"
-#include "common/units.h"
+#include "common/base/text/quantity.h"
 
 /* Every part resolves the same selector, and so would repeat the same warnings. */
 static void keep_new_warnings(json_t *data, json_t *part)

@@ -1,6 +1,6 @@
 #include "client/render/build_names.h"
 
-#include "common/text.h"
+#include "common/base/text/text.h"
 
 /* Looking for namesakes is quadratic, so a longer list has the label in every row. */
 #define MAX_COMPARED 1000

@@ -1,7 +1,7 @@
 /* How reports name a binary, so that two builds of one program never look alike. The caller frees each name. */
 #pragma once
 
-#include "common/json.h"
+#include "common/base/wire/json.h"
 
 /* What tells the build from the others, and what --binary takes: mostly the start of its build-id. May be "". */
 char *build_label(const json_t *binary);

@@ -7,7 +7,7 @@
 #include "client/render/build_names.h"
 #include "client/render/labels.h"
 #include "client/render/table.h"
-#include "common/units.h"
+#include "common/base/text/quantity.h"
 
 #define YEAR_SECONDS (365 * 86400.0)
 

@@ -3,8 +3,8 @@
 #include "client/render/build_names.h"
 #include "client/render/labels.h"
 #include "client/render/table.h"
-#include "common/text.h"
-#include "common/units.h"
+#include "common/base/text/quantity.h"
+#include "common/base/text/text.h"
 
 #define LISTED_BINARIES 5
 

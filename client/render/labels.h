@@ -1,8 +1,8 @@
 /* Fields of a result as people read them. */
 #pragma once
 
-#include "common/json.h"
-#include "common/units.h"
+#include "common/base/text/quantity.h"
+#include "common/base/wire/json.h"
 
 static inline struct label count_label(const json_t *object, const char *key)
 {

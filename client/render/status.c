@@ -1,9 +1,9 @@
+#include "client/render/coverage/watches.h"
 #include "client/render/labels.h"
 #include "client/render/listings.h"
-#include "client/render/watches.h"
-#include "common/tally.h"
-#include "common/text.h"
-#include "common/units.h"
+#include "common/base/text/quantity.h"
+#include "common/base/text/text.h"
+#include "common/model/tally.h"
 
 #define LABEL_WIDTH 11
 #define MAX_ROWS 8

@@ -5,10 +5,10 @@
 #include <inttypes.h>
 
 #include "client/render/listings.h"
-#include "common/tally.h"
-#include "common/text.h"
-#include "common/units.h"
-#include "common/vec.h"
+#include "common/base/text/quantity.h"
+#include "common/base/text/text.h"
+#include "common/base/vec.h"
+#include "common/model/tally.h"
 
 /* For each metric, so that a host with many binaries or watches cannot flood a server. */
 #define MAX_SERIES 256

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/render/terminal.h"
-#include "common/vec.h"
+#include "common/base/vec.h"
 
 enum column_style {
 	COLUMN_NUMBER, /* to the right, never cut */

@@ -4,8 +4,8 @@
 #include <sys/ioctl.h>
 #include <wchar.h>
 
-#include "common/text.h"
-#include "common/units.h"
+#include "common/base/text/quantity.h"
+#include "common/base/text/text.h"
 
 #define DEFAULT_COLUMNS 100
 #define DEFAULT_ROWS 50

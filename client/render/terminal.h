@@ -1,7 +1,7 @@
 /* What the output can show, and text cut to fit. */
 #pragma once
 
-#include "common/json.h"
+#include "common/base/wire/json.h"
 
 struct terminal {
 	FILE *out;

@@ -2,7 +2,7 @@
 
 #include "client/render/build_names.h"
 #include "client/render/labels.h"
-#include "common/text.h"
+#include "common/base/text/text.h"
 
 #define MIN_NAME_COLUMNS 16
 

@@ -1,7 +1,7 @@
 /* Tells the formats apart by their first bytes. */
 #include "collector/import/bolt_text.h"
-#include "collector/import/perf_data.h"
-#include "collector/import/perf_script.h"
+#include "collector/import/perf_data/perf_data.h"
+#include "collector/import/perf_script/perf_script.h"
 #include "collector/import/recording.h"
 
 #define HEAD_BYTES 4096

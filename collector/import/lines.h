@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 /* A sample with 1024 branches and their files' names fits several times. */
 #define LINE_MAX_BYTES MIB

@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "collector/kernel_text.h"
-#include "common/text.h"
+#include "collector/pipeline/kernel_text.h"
+#include "common/base/text/text.h"
 
 #define WINDOW_BYTES (24 * MIB)
 /* Real files are mapped in a few ways. */

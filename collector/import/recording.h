@@ -5,9 +5,9 @@
 #pragma once
 
 #include "collector/import/trait_sums.h"
-#include "collector/machine.h"
-#include "common/error.h"
-#include "common/recorded_mapping.h"
+#include "collector/pipeline/machine.h"
+#include "common/base/error.h"
+#include "common/model/recorded_mapping.h"
 
 /* Far above what a real recording has. */
 #define RECORDING_MAX_EVENTS 4096

@@ -1,7 +1,7 @@
 #include "collector/import/trait_sums.h"
 
-#include "common/map.h"
-#include "common/text.h"
+#include "common/base/map.h"
+#include "common/base/text/text.h"
 
 #define PAGE_OFFSET_MASK 0xfff
 #define NS_PER_MICROSECOND 1000

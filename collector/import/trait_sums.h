@@ -1,9 +1,9 @@
 /* Gathers the traits of a recording as it is read, in any order. All zeroes is an empty one. */
 #pragma once
 
-#include "collector/record.h"
-#include "common/traits.h"
-#include "common/vec.h"
+#include "collector/pipeline/perf_record.h"
+#include "common/base/vec.h"
+#include "common/model/traits.h"
 
 struct trait_sums {
 	uint64_t sums[TRAITS];

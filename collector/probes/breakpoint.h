@@ -1,7 +1,7 @@
 /* The instruction that the kernel writes over a probed one. */
 #pragma once
 
-#include "common/base.h"
+#include "common/base/base.h"
 
 #ifdef __aarch64__
 typedef uint32_t breakpoint_t;

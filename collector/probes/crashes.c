@@ -2,7 +2,7 @@
 
 #include <signal.h>
 
-#include "collector/procfs.h"
+#include "collector/live/procfs.h"
 
 #define START_UP_NS (60 * NS_PER_SECOND)
 /* For a handler that writes a report and then ends the process. */

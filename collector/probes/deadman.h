@@ -6,7 +6,7 @@
 
 #include <time.h>
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 struct deadman {
 	timer_t continuing, killing;

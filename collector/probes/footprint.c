@@ -7,7 +7,7 @@
 
 #include <fcntl.h>
 
-#include "common/io.h"
+#include "common/base/io.h"
 
 #define PAGEMAP_EXCLUSIVE (UINT64_C(1) << 56)
 #define PAGEMAP_FILE (UINT64_C(1) << 61)

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "collector/probes/presence.h"
+#include "collector/probes/proof/presence.h"
 
 /* Zero it for each new set. */
 struct footprint {

@@ -3,7 +3,7 @@
 
 #include <pthread.h>
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 /* Starts it with all signals blocked, since a handler would find the wrong descriptors there. 0 or -errno. */
 int own_thread_start(pthread_t *ret, void *(*run)(void *argument), void *argument);

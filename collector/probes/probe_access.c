@@ -3,9 +3,9 @@
 #include <linux/capability.h>
 #include <sys/prctl.h>
 
-#include "collector/perf_access.h"
-#include "collector/probes/recorder.h"
-#include "common/io.h"
+#include "collector/live/pmu/perf_access.h"
+#include "collector/probes/bpf/recorder.h"
+#include "common/base/io.h"
 
 struct probe_obstacle probe_access_explain(int code, struct probe_standing standing)
 {

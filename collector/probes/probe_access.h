@@ -1,7 +1,7 @@
 /* Whether this process can set probes, and if not, why. It tries, and sets none. */
 #pragma once
 
-#include "common/base.h"
+#include "common/base/base.h"
 
 /* Static text. */
 struct probe_obstacle {

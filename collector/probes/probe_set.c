@@ -9,10 +9,10 @@
 #include <semaphore.h>
 #include <sys/eventfd.h>
 
-#include "collector/probes/audit.h"
+#include "collector/probes/bpf/disarmer.h"
 #include "collector/probes/deadman.h"
-#include "collector/probes/disarmer.h"
 #include "collector/probes/own_thread.h"
+#include "collector/probes/proof/audit.h"
 
 #define TICK_MS 500
 /* While no probe is hit, each tick is longer than the last, up to this. */

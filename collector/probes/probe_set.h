@@ -7,8 +7,8 @@
  */
 #pragma once
 
-#include "common/error.h"
-#include "common/vec.h"
+#include "common/base/error.h"
+#include "common/base/vec.h"
 
 struct probe_set;
 

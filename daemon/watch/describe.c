@@ -1,5 +1,5 @@
 /* A watched file as a row of `profctl watch` and `profctl status`. */
-#include "daemon/watch/build.h"
+#include "daemon/watch/build/watched_build.h"
 
 #define MAX_LISTED_PIDS 16
 

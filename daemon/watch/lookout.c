@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <sys/inotify.h>
 
-#include "collector/probes/overlay.h"
+#include "collector/probes/guard/overlay.h"
 
 void lookout_init(struct lookout *lookout, const struct gate_setup *setup)
 {

@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "collector/probes/gate.h"
-#include "common/map.h"
+#include "collector/probes/guard/gate.h"
+#include "common/base/map.h"
 #include "daemon/watch/route.h"
 
 enum {

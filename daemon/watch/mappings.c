@@ -2,7 +2,7 @@
 
 #include <sys/eventfd.h>
 
-#include "collector/image_file.h"
+#include "collector/live/image_file.h"
 
 #define MAX_TWINS 64
 #define MAX_UNRELATED 16384

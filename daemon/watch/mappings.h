@@ -7,9 +7,9 @@
 
 #include <pthread.h>
 
-#include "collector/inspector.h"
-#include "collector/probes/loads.h"
-#include "common/map.h"
+#include "collector/live/inspector.h"
+#include "collector/probes/proof/loads.h"
+#include "common/base/map.h"
 
 #define RECENT_MAPPINGS 4096
 

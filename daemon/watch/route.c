@@ -4,8 +4,8 @@
 #include <linux/magic.h>
 #include <sys/vfs.h>
 
-#include "common/io.h"
-#include "daemon/watch/file_status.h"
+#include "common/base/io.h"
+#include "daemon/watch/build/file_status.h"
 
 #define MAX_LINKS 16
 /* Of the releases beside the current one, the newest. */

@@ -1,7 +1,7 @@
 /* The directories in which a deploy to a path takes place, or is prepared. It reads them, so it may block. */
 #pragma once
 
-#include "common/vec.h"
+#include "common/base/vec.h"
 
 struct route {
 	struct strings ancestors; /* a rename of one of these changes where the path leads */

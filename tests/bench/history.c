@@ -5,7 +5,7 @@
  * that the database already holds, in the same shares. Its windows are written and rolled up as the daemon's are; to
  * save time, only those of the last two or three hours are 10 s long to begin with.
  */
-#include "daemon/store/read.h"
+#include "store/counts/read.h"
 #include "tests/unit/fake_host.h"
 
 #define FREQUENCY_HZ 99

@@ -4,12 +4,12 @@
  */
 #include <fcntl.h>
 
-#include "analysis/binary/survey.h"
-#include "daemon/store/catalog.h"
-#include "daemon/store/chunk.h"
-#include "daemon/store/sightings.h"
-#include "daemon/store/sql.h"
-#include "daemon/store/surveys.h"
+#include "analysis/binary/survey/survey.h"
+#include "store/catalog.h"
+#include "store/counts/chunk.h"
+#include "store/evidence/sightings.h"
+#include "store/evidence/surveys.h"
+#include "store/sql.h"
 
 #define FUNCTION_BYTES 256
 #define SAMPLED_EVERY 32 /* bytes: the hosts share their hot instructions */

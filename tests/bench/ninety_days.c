@@ -8,7 +8,7 @@
  */
 #include <inttypes.h>
 
-#include "common/units.h"
+#include "common/base/text/quantity.h"
 #include "tests/unit/fake_host.h"
 
 #define SERVICES 20

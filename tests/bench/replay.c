@@ -7,8 +7,8 @@
  */
 #include <inttypes.h>
 
-#include "collector/sampler.h"
-#include "common/units.h"
+#include "collector/live/sampler/sampler.h"
+#include "common/base/text/quantity.h"
 #include "tests/unit/fake_host.h"
 #include "tests/unit/fake_machine.h"
 #include "tests/unit/fake_ring.h"

@@ -1,7 +1,7 @@
 /* What the libFuzzer targets share. scripts/fuzz says how to add and run one. */
 #pragma once
 
-#include "common/io.h"
+#include "common/base/io.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -1,6 +1,6 @@
 /* Blocks, edges and counts of arbitrary code, with whatever tables and map its file holds. */
-#include "analysis/block_counts.h"
-#include "common/cursor.h"
+#include "analysis/annotate/block_counts.h"
+#include "common/base/cursor.h"
 #include "tests/fuzz/fuzz.h"
 
 #define FUNCTIONS_MAX 16

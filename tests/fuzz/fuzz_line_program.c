@@ -1,5 +1,5 @@
 /* DWARF line programs. */
-#include "analysis/binary/line_program.h"
+#include "analysis/binary/dwarf/line_program.h"
 #include "tests/fuzz/fuzz.h"
 
 static bool is_even(uint64_t vaddr, const void *context)

@@ -1,5 +1,5 @@
 /* LLVM's profiles: raw, instrumentation text and sample text. */
-#include "collector/import/llvm_profile.h"
+#include "collector/import/llvm/profile.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

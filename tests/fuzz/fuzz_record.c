@@ -1,6 +1,6 @@
 /* The decoder of the kernel's records. The input is an event's attributes, and then a record. */
-#include "collector/record.h"
-#include "common/cursor.h"
+#include "collector/pipeline/perf_record.h"
+#include "common/base/cursor.h"
 #include "tests/fuzz/fuzz.h"
 
 static bool is_within(const void *part, size_t part_size, const uint8_t *whole, size_t size)

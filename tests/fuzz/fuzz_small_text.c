@@ -1,11 +1,11 @@
 /* The small text parsers. The first byte, a letter, chooses one. */
-#include "analysis/binary/kallsyms.h"
-#include "collector/cpu_list.h"
-#include "collector/task_scan.h"
-#include "common/text.h"
-#include "common/typed_list.h"
-#include "common/units.h"
-#include "common/wire.h"
+#include "analysis/binary/elf/kallsyms.h"
+#include "collector/live/pmu/cpu_list.h"
+#include "collector/live/task_scan.h"
+#include "common/base/text/quantity.h"
+#include "common/base/text/text.h"
+#include "common/base/text/typed_list.h"
+#include "common/base/wire/wire.h"
 #include "daemon/config.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -3,9 +3,9 @@
  * input is a list of changes to one: two bytes say where, and a third what to put there.
  */
 #include "analysis/binary/layout.h"
-#include "daemon/query/merge.h"
-#include "daemon/store/sql.h"
+#include "store/sql.h"
 #include "tests/fuzz/fuzz.h"
+#include "worker/fleet/merge.h"
 
 static const char rows[] =
 	"INSERT INTO origin (uuid, kind, own, host_id, host_name, label) VALUES ('u', 'live', 1, 'id', 'name', ''),"

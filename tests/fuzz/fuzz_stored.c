@@ -1,10 +1,10 @@
 /* What is read back from a database, which may come from another host. The first byte chooses the decoder. */
 #include <zstd.h>
 
-#include "analysis/binary/survey.h"
-#include "daemon/store/chunk_sum.h"
-#include "daemon/store/evidence_format_1.h"
-#include "daemon/store/rosters.h"
+#include "analysis/binary/survey/survey.h"
+#include "store/counts/chunk_sum.h"
+#include "store/evidence/rosters.h"
+#include "store/schema/evidence_format_1.h"
 #include "tests/fuzz/fuzz.h"
 
 static void decode_chunk(enum count_kind kind, const uint8_t *data, size_t size)

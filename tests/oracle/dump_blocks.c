@@ -4,8 +4,8 @@
  */
 #include <inttypes.h>
 
-#include "analysis/block_counts.h"
-#include "common/io.h"
+#include "analysis/annotate/block_counts.h"
+#include "common/base/io.h"
 
 static void read_profile(struct profile *profile)
 {

@@ -5,11 +5,11 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 
-#include "analysis/binary/inline_stack.h"
+#include "analysis/binary/dwarf/inline_stack.h"
 #include "client/file_server.h"
-#include "common/io.h"
-#include "daemon/query/files.h"
-#include "daemon/query/sandbox.h"
+#include "common/base/io.h"
+#include "worker/files.h"
+#include "worker/sandbox.h"
 
 static void serve(int fd, const char *symfs)
 {

@@ -1,8 +1,8 @@
 /* Prints what profd knows of a binary, for comparison with other tools. Usage: dump_layout BINARY [DEBUG-FILE]... */
 #include <inttypes.h>
 
-#include "analysis/binary/elf_file.h"
-#include "common/io.h"
+#include "analysis/binary/elf/elf_file.h"
+#include "common/base/io.h"
 
 static void print_layout(const struct layout *layout)
 {

@@ -2,9 +2,9 @@
  * Prints the source of each address on stdin, from inside the worker's sandbox. Exits with 1 if there is no DWARF.
  * Usage: dump_lines BINARY [DEBUG-FILE]
  */
-#include "analysis/binary/debug_info.h"
-#include "common/io.h"
-#include "daemon/query/sandbox.h"
+#include "analysis/binary/dwarf/debug_info.h"
+#include "common/base/io.h"
+#include "worker/sandbox.h"
 
 int main(int argc, char **argv)
 {

@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "collector/machine.h"
+#include "collector/pipeline/machine.h"
 #include "tests/unit/fake_ring.h"
 
 /* Five samples and a bit, so that about every fifth one wraps, each at another place. */

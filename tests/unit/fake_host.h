@@ -1,10 +1,10 @@
 /* A daemon's store without the daemon: made-up windows go in the way that real ones do, at any time one likes. */
 #pragma once
 
-#include "daemon/store/catalog.h"
-#include "daemon/store/sql.h"
-#include "daemon/store/write.h"
-#include "daemon/upkeep.h"
+#include "daemon/upkeep/upkeep.h"
+#include "store/catalog.h"
+#include "store/counts/write.h"
+#include "store/sql.h"
 
 #define MINUTE (60 * NS_PER_SECOND)
 #define HOUR (60 * MINUTE)

@@ -1,7 +1,7 @@
 /* A machine whose processes and mappings are made up, for feeding samples to. */
 #pragma once
 
-#include "collector/machine.h"
+#include "collector/pipeline/machine.h"
 
 static inline struct image *fake_image_for(void *context, const struct record *record, bool main_program)
 {

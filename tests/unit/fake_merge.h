@@ -3,12 +3,12 @@
 
 #include <fcntl.h>
 
-#include "daemon/query/evidence.h"
-#include "daemon/query/merge.h"
-#include "daemon/store/sightings.h"
-#include "daemon/store/space.h"
+#include "store/evidence/sightings.h"
+#include "store/retention/space.h"
 #include "tests/unit/fake_host.h"
 #include "tests/unit/test.h"
+#include "worker/coverage/evidence.h"
+#include "worker/fleet/merge.h"
 
 #define pick(seed, count) (test_random(seed) % (count))
 

@@ -1,7 +1,7 @@
 /* A ring in ordinary memory, written as the kernel writes one. */
 #pragma once
 
-#include "collector/ring.h"
+#include "collector/live/sampler/ring.h"
 
 static inline struct ring fake_ring_new(const struct perf_event_attr *attr, size_t size)
 {

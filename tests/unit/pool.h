@@ -1,7 +1,7 @@
 /* Builds evidence by hand, and pools it as the store does with the records that it holds. */
 #pragma once
 
-#include "common/evidence.h"
+#include "common/model/evidence.h"
 
 /* A letter for each site: r is refused, a space has no probe, and any other is armed. `owner` keeps the roster. */
 static inline const struct roster *pool_roster(struct evidence_list *owner, uint64_t first_vaddr, const char *letters)

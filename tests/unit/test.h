@@ -8,7 +8,7 @@
 
 #include <cmocka.h>
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 /* SplitMix64: the same sequence everywhere for one starting state. */
 static inline uint64_t test_random(uint64_t *state)

@@ -1,4 +1,4 @@
-#include "collector/addr_space.h"
+#include "collector/pipeline/addr_space.h"
 #include "tests/unit/fake_machine.h"
 #include "tests/unit/test.h"
 

@@ -1,7 +1,7 @@
 /* Branch stacks, newest entry first, through the machine into a window. */
 #include "tests/unit/test.h"
 
-#include "collector/branch_stack.h"
+#include "collector/pipeline/branch_stack.h"
 #include "tests/unit/fake_machine.h"
 #include "tests/unit/fake_ring.h"
 

@@ -1,7 +1,7 @@
 /* The pacing of branch records. */
 #include "tests/unit/test.h"
 
-#include "collector/burst.h"
+#include "collector/live/sampler/burst.h"
 
 static void test_bursts_make_up_for_their_pauses_within_the_kernels_limit(void **state)
 {

@@ -1,6 +1,6 @@
 #include <math.h>
 
-#include "daemon/store/chunk_sum.h"
+#include "store/counts/chunk_sum.h"
 #include "tests/unit/test.h"
 
 static uint64_t any_magnitude(uint64_t *random)

@@ -1,6 +1,6 @@
 #include "tests/unit/test.h"
 
-#include "analysis/sufficiency.h"
+#include "analysis/coverage/deadcode/sufficiency.h"
 #include "tests/unit/pool.h"
 
 #define HOUR (3600 * NS_PER_SECOND)

@@ -1,6 +1,6 @@
 #include "tests/unit/test.h"
 
-#include "collector/cpu_list.h"
+#include "collector/live/pmu/cpu_list.h"
 
 static void test_ranges_and_single_cpus(void **state)
 {

@@ -1,7 +1,7 @@
 #include "tests/unit/test.h"
 
-#include "common/cursor.h"
-#include "common/vec.h"
+#include "common/base/cursor.h"
+#include "common/base/vec.h"
 
 static void test_integers_are_little_endian_and_unaligned(void **state)
 {

@@ -8,8 +8,8 @@
 #include <sys/wait.h>
 
 #include "client/render/doctor.h"
-#include "collector/doctor.h"
-#include "collector/perf_access.h"
+#include "collector/live/doctor.h"
+#include "collector/live/pmu/perf_access.h"
 #include "collector/probes/probe_access.h"
 
 #define NOBODY 65534

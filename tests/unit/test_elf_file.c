@@ -2,8 +2,8 @@
 #include <elf.h>
 #include <sys/auxv.h>
 
-#include "analysis/binary/elf_file.h"
-#include "common/io.h"
+#include "analysis/binary/elf/elf_file.h"
+#include "common/base/io.h"
 #include "tests/unit/test.h"
 
 /* A small real program. */

@@ -2,7 +2,7 @@
 
 #include <linux/perf_event.h>
 
-#include "collector/event_name.h"
+#include "collector/live/pmu/event_name.h"
 
 /* libpfm4 has the tables of its own architecture only. */
 #ifdef __aarch64__

@@ -1,6 +1,6 @@
 #include "tests/unit/test.h"
 
-#include "collector/filter.h"
+#include "collector/live/filter.h"
 
 #define ONE(glob)                                                                                                      \
 	{                                                                                                              \

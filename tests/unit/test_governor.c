@@ -1,6 +1,6 @@
 #include "tests/unit/test.h"
 
-#include "collector/governor.h"
+#include "collector/live/governor.h"
 
 #define BUDGET 0.01
 

@@ -1,6 +1,6 @@
-#include "analysis/function_heat.h"
-#include "analysis/heatmap_report.h"
-#include "client/render/heatmap.h"
+#include "analysis/heat/function_heat.h"
+#include "analysis/heat/report.h"
+#include "client/render/heat/heatmap.h"
 #include "tests/unit/test.h"
 
 static void add(struct profile *profile, enum count_kind kind, uint64_t from, uint64_t to, uint64_t count)

@@ -3,7 +3,7 @@
 
 #include <sys/sysmacros.h>
 
-#include "collector/image_file.h"
+#include "collector/live/image_file.h"
 
 static bool matches(struct file_id mapped, dev_t device, uint64_t inode)
 {

@@ -1,5 +1,5 @@
-#include "analysis/binary/kallsyms.h"
-#include "common/io.h"
+#include "analysis/binary/elf/kallsyms.h"
+#include "common/base/io.h"
 #include "tests/unit/test.h"
 
 static struct layout *read_layout(const char *text, uint64_t slide)

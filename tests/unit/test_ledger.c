@@ -1,4 +1,4 @@
-#include "daemon/watch/ledger.h"
+#include "daemon/watch/build/ledger.h"
 #include "tests/unit/test.h"
 
 #define NOON_NS (20000 * NS_PER_DAY + NS_PER_DAY / 2)

@@ -1,6 +1,6 @@
 #include "tests/unit/test.h"
 
-#include "analysis/lineage.h"
+#include "analysis/coverage/lineage.h"
 #include "tests/unit/pool.h"
 
 #define HOUR (3600 * NS_PER_SECOND)

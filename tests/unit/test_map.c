@@ -1,6 +1,6 @@
 #include "tests/unit/test.h"
 
-#include "common/map.h"
+#include "common/base/map.h"
 
 #define KEYS 700
 

@@ -1,5 +1,5 @@
-#include "common/marks.h"
-#include "common/roster.h"
+#include "common/model/marks.h"
+#include "common/model/roster.h"
 #include "tests/unit/test.h"
 
 static struct marks random_marks(uint64_t *random)

@@ -1,6 +1,6 @@
 #include "tests/unit/test.h"
 
-#include "common/options.h"
+#include "common/base/text/options.h"
 
 static const struct option_spec global[] = { { "help", NULL, "show this" }, { "json", NULL, "print JSON" }, { 0 } };
 static const struct option_spec local[] = { { "limit", "N", "at most N rows" }, { 0 } };

@@ -1,7 +1,7 @@
 #include "tests/unit/test.h"
 
-#include "collector/import/perf_data_stream.h"
-#include "common/io.h"
+#include "collector/import/perf_data/stream.h"
+#include "common/base/io.h"
 
 #define FILE_BYTES (5 * MIB)
 

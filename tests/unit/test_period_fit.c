@@ -1,8 +1,8 @@
 /* Following the rate of a hardware event. */
 #include "tests/unit/test.h"
 
-#include "collector/period_fit.h"
-#include "common/units.h"
+#include "collector/live/pmu/period_fit.h"
+#include "common/base/text/quantity.h"
 
 static void test_a_flood_ends_at_once_and_a_small_change_is_ignored(void **state)
 {

@@ -4,8 +4,8 @@
 #include <ftw.h>
 #include <sys/stat.h>
 
-#include "collector/pmu_plan.h"
-#include "common/io.h"
+#include "collector/live/pmu/plan.h"
+#include "common/base/io.h"
 
 struct fake_pmu {
 	const char *name;

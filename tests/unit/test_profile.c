@@ -1,6 +1,6 @@
 #include "tests/unit/test.h"
 
-#include "common/profile.h"
+#include "common/model/profile.h"
 
 /* Which bits vary decides how deep the radix sort goes, and how many pairs repeat. */
 static const uint64_t masks[] = { 0, 0x7, 0x1ff, 0xfff000, 0x8000000000000101, UINT64_MAX };

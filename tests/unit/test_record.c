@@ -1,5 +1,5 @@
-#include "collector/record.h"
-#include "common/vec.h"
+#include "collector/pipeline/perf_record.h"
+#include "common/base/vec.h"
 #include "tests/unit/test.h"
 
 static void put_if(struct bytes *out, uint64_t present, uint64_t word)

@@ -1,6 +1,6 @@
 /* Stored evidence: what a flush writes, what `--rearm` reaches, and what becomes of format 1. */
-#include "daemon/store/evidence_format_1.h"
-#include "daemon/store/rosters.h"
+#include "store/evidence/rosters.h"
+#include "store/schema/evidence_format_1.h"
 #include "tests/unit/fake_merge.h"
 
 struct pair {

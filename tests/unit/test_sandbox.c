@@ -6,9 +6,9 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "common/child.h"
-#include "daemon/query/sandbox.h"
+#include "common/base/child.h"
 #include "tests/unit/test.h"
+#include "worker/sandbox.h"
 
 static void *try_to_open(void *refused)
 {

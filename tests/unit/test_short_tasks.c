@@ -1,4 +1,4 @@
-#include "collector/short_tasks.h"
+#include "collector/live/sampler/short_tasks.h"
 #include "tests/unit/test.h"
 
 #define FINE_PERIOD 250

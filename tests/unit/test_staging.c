@@ -1,7 +1,7 @@
 /* The daemon takes nothing from a worker's database that it would not take from a stranger's snapshot. */
-#include "common/io.h"
-#include "daemon/store/sql.h"
-#include "daemon/store/validate.h"
+#include "common/base/io.h"
+#include "store/schema/validate.h"
+#include "store/sql.h"
 #include "tests/unit/test.h"
 
 static int open_after(const char *script, struct error *err)

@@ -1,6 +1,6 @@
-#include "analysis/binary/survey_internal.h"
+#include "analysis/binary/survey/internal.h"
 #include "analysis/binary/symbol_name.h"
-#include "common/survey_rank.h"
+#include "common/model/survey_rank.h"
 #include "tests/unit/test.h"
 
 static uint32_t below(uint64_t *seed, size_t limit)

@@ -2,7 +2,7 @@
 
 #include <jansson.h>
 
-#include "common/text.h"
+#include "common/base/text/text.h"
 
 static void test_controls_and_invalid_utf8_are_escaped(void **state)
 {

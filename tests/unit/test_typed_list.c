@@ -1,7 +1,7 @@
 #include "tests/unit/test.h"
 
-#include "common/text.h"
-#include "common/typed_list.h"
+#include "common/base/text/text.h"
+#include "common/base/text/typed_list.h"
 
 static void test_lists_read_as_meant(void **state)
 {

@@ -2,7 +2,7 @@
 
 #include <time.h>
 
-#include "common/units.h"
+#include "common/base/text/quantity.h"
 
 struct example {
 	const char *text;

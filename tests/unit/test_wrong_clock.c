@@ -1,5 +1,5 @@
 /* Upkeep under a wall clock that is wrong, with the age clock running as it does in a daemon. */
-#include "daemon/store/reports.h"
+#include "store/reports.h"
 #include "tests/unit/fake_merge.h"
 
 #define TEN_SECONDS (10 * NS_PER_SECOND)

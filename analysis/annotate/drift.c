@@ -1,0 +1,225 @@
+#include "analysis/annotate/drift.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#include "analysis/annotate/parts.h"
+
+/* A smaller bound says nothing that a rounded probability would not. */
+#define LEAST_SHOWN_DRIFT 0.01
+
+struct branch {
+	const struct function *function;
+	uint64_t vaddr;
+	uint32_t position; /* of its block in the function's graph */
+	uint64_t observations;
+	double drift;
+	bool within_noise;
+};
+
+DEFINE_VEC(branches, struct branch)
+
+static int compare_branches(const void *left, const void *right)
+{
+	const struct branch *a = left, *b = right;
+
+	if (a->within_noise != b->within_noise)
+		return COMPARE(a->within_noise, b->within_noise);
+	if (a->drift != b->drift)
+		return COMPARE(b->drift, a->drift);
+	return a->observations != b->observations ? COMPARE(b->observations, a->observations)
+						  : COMPARE(a->vaddr, b->vaddr);
+}
+
+/* The block's last instruction that chooses, or NULL: a call's edge to a landing pad is not a branch. */
+static const struct instruction *find_choice(const struct flow_graph *graph, const struct block *block)
+{
+	for (uint32_t i = block->instruction_count; i--;) {
+		const struct instruction *instruction = &graph->instructions.items[block->first_instruction + i];
+
+		if (instruction->flow == FLOW_BRANCH || instruction->flow == FLOW_INDIRECT_JUMP)
+			return instruction;
+	}
+	return NULL;
+}
+
+/* The samples in the block and in those that it chooses from. */
+static uint64_t samples_around(const struct flow_graph *graph, const struct block *block)
+{
+	uint64_t samples = block->samples;
+
+	for (uint32_t i = 0; i < block->edge_count; i++) {
+		const struct edge *edge = &graph->edges.items[block->first_edge + i];
+
+		if (edge->to != BLOCK_OUTSIDE && &graph->blocks.items[edge->to] != block)
+			samples = count_add(samples, graph->blocks.items[edge->to].samples);
+	}
+	return samples;
+}
+
+/*
+ * The share of runs that would have to go another way for the compiler to be right; negative if it has no belief.
+ * From IP samples it is the least that they allow.
+ */
+static double measure_drift(const struct flow_graph *graph, const struct edge_bounds *bounds, const struct block *block)
+{
+	const double outflow = (double)annotate_outflow(graph, block);
+	double missing = 0;
+	bool believed = false;
+
+	for (size_t i = block->first_edge; i < block->first_edge + block->edge_count; i++) {
+		const struct edge *edge = &graph->edges.items[i];
+		double most = graph->estimated ? bounds->items[i].max : (double)edge->count / outflow;
+
+		believed |= edge->has_belief;
+		if (edge->has_belief)
+			missing += MAX((double)edge->belief / PROBABILITY_ONE - most, 0);
+	}
+	return believed ? missing : -1;
+}
+
+/* Three standard deviations of the drift that so few runs would show if the compiler were right. */
+static double drift_by_chance(const struct flow_graph *graph, const struct block *block, uint64_t runs)
+{
+	double deviations = 0;
+
+	for (uint32_t i = 0; i < block->edge_count; i++) {
+		const struct edge *edge = &graph->edges.items[block->first_edge + i];
+		double belief = edge->has_belief ? MIN((double)edge->belief / PROBABILITY_ONE, 1) : 0;
+
+		deviations += sqrt(belief * (1 - belief) / (double)runs);
+	}
+	return 3 * deviations / 2;
+}
+
+static void collect_branches(const struct annotated_binary *binary, const struct flow_graph *graph,
+			     struct branches *branches)
+{
+	CLEANUP(edge_bounds_clear) struct edge_bounds bounds = annotate_bounds(binary, graph);
+
+	vec_each(block, &graph->blocks) {
+		const struct instruction *choice = find_choice(graph, block);
+		uint64_t observations =
+			graph->estimated ? samples_around(graph, block) : annotate_outflow(graph, block);
+
+		if (!choice || block->edge_count < 2 || !observations)
+			continue;
+
+		double drift = measure_drift(graph, &bounds, block);
+
+		if (drift >= 0)
+			vec_push(branches, (struct branch){ .function = graph->function,
+							    .vaddr = choice->vaddr,
+							    .position = (uint32_t)(block - graph->blocks.items),
+							    .observations = observations,
+							    .drift = drift,
+							    .within_noise = !graph->estimated &&
+									    drift <= drift_by_chance(graph, block,
+												     observations) });
+	}
+}
+
+static int collect_function(const struct annotated_binary *binary, const struct function *function,
+			    struct branches *branches, struct error *err)
+{
+	CLEANUP(function_parts_clear) struct function_parts parts = { 0 };
+
+	if (function_parts_build(binary->program, function, binary->profile, &parts, err) < 0)
+		return err->code;
+	vec_each(graph, &parts)
+		collect_branches(binary, graph, branches);
+	return 0;
+}
+
+static int collect_all(const struct annotated_binary *binary, struct branches *branches, struct error *err)
+{
+	CLEANUP(function_list_clear)
+	struct function_list functions = functions_with_counts(binary->program->layout, binary->profile);
+
+	vec_each(function, &functions) {
+		CLEANUP(flow_graph_clear) struct flow_graph graph = { 0 };
+
+		if (!block_map_find(&binary->program->map, (*function)->vaddr))
+			continue;
+		if (flow_graph_build(binary->program, *function, &graph, err) < 0)
+			return err->code;
+		flow_graph_count(&graph, binary->profile);
+		collect_branches(binary, &graph, branches);
+	}
+	return 0;
+}
+
+/* Builds the graph again, which for the few that are listed costs less than keeping every function's. */
+static int describe_branch(const struct annotated_binary *binary, const struct branch *branch, json_t *list,
+			   struct error *err)
+{
+	CLEANUP(flow_graph_clear) struct flow_graph graph = { 0 };
+
+	if (flow_graph_build(binary->program, branch->function, &graph, err) < 0)
+		return err->code;
+	flow_graph_count(&graph, binary->profile);
+
+	CLEANUP(edge_bounds_clear) struct edge_bounds bounds = annotate_bounds(binary, &graph);
+	CLEANUP(freep) char *name = layout_function_label(binary->program->layout, branch->function);
+	const struct block *block = &graph.blocks.items[branch->position];
+	uint64_t outflow = annotate_outflow(&graph, block);
+	json_t *object = json_object(), *successors = json_array();
+
+	for (uint32_t i = 0; i < block->edge_count; i++) {
+		const struct edge *edge = &graph.edges.items[block->first_edge + i];
+		json_t *successor = annotate_edge(&graph, &bounds, block->first_edge + i, outflow);
+		bool inside = edge->to_id != UINT32_MAX;
+
+		json_put(successor, "id", inside ? json_count(edge->to_id) : json_null());
+		json_put(successor, "label", inside ? json_textf("BB%" PRIu32, edge->to_id) : json_text("[elsewhere]"));
+		json_array_append_new(successors, successor);
+	}
+	json_put(object, "function", json_text(name));
+	json_put(object, "id", json_count(block->id));
+	json_put(object, "label", json_textf("BB%" PRIu32, block->id));
+	json_put(object, "address", json_address(branch->vaddr));
+	annotate_put_source(binary, branch->vaddr, object);
+	json_put(object, "drift", json_percent(branch->drift, 1));
+	json_put(object, "within_noise", json_boolean(branch->within_noise));
+	json_put(object, "observations", json_count(branch->observations));
+	json_put(object, "trained", json_boolean(graph.mapped && graph.mapped->entry_count));
+	json_put(object, "successors", successors);
+	json_array_append_new(list, object);
+	return 0;
+}
+
+int drift_report(const struct annotated_binary *binary, const struct drift_request *request, json_t *report,
+		 struct error *err)
+{
+	CLEANUP(branches_clear) struct branches branches = { 0 };
+	json_auto_t *list = json_array();
+	uint64_t busiest = 0;
+	size_t ranked = 0, undecided = 0;
+	const bool estimated = profile_best_kind(binary->profile) == COUNT_IP;
+
+	if ((request->function ? collect_function(binary, request->function, &branches, err)
+			       : collect_all(binary, &branches, err)) < 0)
+		return err->code;
+	vec_each(branch, &branches)
+		busiest = MAX(busiest, branch->observations);
+
+	uint64_t threshold = MAX(request->min_count, busiest / DRIFT_HOT_RATIO);
+
+	vec_sort(&branches, compare_branches);
+	vec_each(branch, &branches) {
+		if (branch->observations < threshold)
+			continue;
+		if (estimated && branch->drift < LEAST_SHOWN_DRIFT)
+			undecided++;
+		else if (ranked++ < request->limit && describe_branch(binary, branch, list, err) < 0)
+			return err->code;
+	}
+	json_put(report, "estimated", json_boolean(estimated));
+	json_put(report, "beliefs", json_text(annotate_beliefs(binary->program)));
+	json_put(report, "min_count", json_count(threshold));
+	json_put(report, "ranked", json_count(ranked));
+	json_put(report, "undecided", json_count(undecided));
+	json_put(report, "too_rare", json_count(branches.count - ranked - undecided));
+	json_put(report, "branches", TAKE(list));
+	return 0;
+}

@@ -1,0 +1,55 @@
+/* Machine instructions of x86-64 and AArch64, whichever the host is. */
+#pragma once
+
+#include "common/base/error.h"
+
+/* Where control goes from an instruction. */
+enum flow {
+	FLOW_NEXT,
+	FLOW_CALL,   /* to `target`, and back */
+	FLOW_BRANCH, /* to `target`, or on */
+	FLOW_JUMP,   /* to `target` */
+	FLOW_INDIRECT_CALL,
+	FLOW_INDIRECT_JUMP,
+	FLOW_RETURN,
+	FLOW_STOP,    /* a trap */
+	FLOW_INVALID, /* bytes that are no instruction; `size` is the least that one has */
+};
+
+struct instruction {
+	uint64_t vaddr;
+	uint64_t target; /* of a direct transfer; else the address that an operand is relative to the PC of, or 0 */
+	uint8_t size;
+	uint8_t flow; /* enum flow */
+	bool padding; /* a no-op or a trap that compilers align with */
+};
+
+static inline bool instruction_is_call(const struct instruction *instruction)
+{
+	return instruction->flow == FLOW_CALL || instruction->flow == FLOW_INDIRECT_CALL;
+}
+
+/* A direct jump, with or without a condition. */
+static inline bool instruction_jumps(const struct instruction *instruction)
+{
+	return instruction->flow == FLOW_BRANCH || instruction->flow == FLOW_JUMP;
+}
+
+/* Whether the next instruction may run after it. */
+static inline bool instruction_continues(const struct instruction *instruction)
+{
+	return instruction->flow == FLOW_NEXT || instruction->flow == FLOW_BRANCH || instruction_is_call(instruction);
+}
+
+struct disassembler;
+
+/* `machine` is an EM_* value. -ENOTSUP for any other than the two. */
+int disassembler_new(uint16_t machine, struct disassembler **ret, struct error *err);
+void disassembler_free(struct disassembler *disassembler);
+
+/* `size` is at least 1, and so is the result's. */
+struct instruction disassembler_decode(struct disassembler *disassembler, const uint8_t *code, size_t size,
+				       uint64_t vaddr);
+/* As objdump writes it, with `label`, unless NULL, in place of a direct transfer's target. The caller frees it. */
+char *disassembler_format(struct disassembler *disassembler, const uint8_t *code, size_t size, uint64_t vaddr,
+			  const char *label);

@@ -1,0 +1,356 @@
+/*
+ * Follows an indirect jump's target back through the instructions that computed it, until it has the form
+ * base + (table[index] << shift). That covers `switch` and computed goto as GCC and Clang emit them.
+ */
+#include "analysis/binary/code/instruction_set.h"
+#include "analysis/binary/code/recovery.h"
+
+#define DEPTH_MAX 10	  /* instructions in the chain that computes a target */
+#define DEFINITIONS_MAX 4 /* tried for one operand */
+#define BOUND_DISTANCE 24 /* instructions between a table's load and the check of its index */
+#define ENTRIES_MAX 65536
+#define UNBOUNDED UINT64_MAX
+/* Steps and table entries for one function, which keeps the work linear in its size. */
+#define BUDGET_BASE 65536
+#define BUDGET_PER_INSTRUCTION 256
+#define TRANSFERS_MAX (4 * MIB)
+
+struct value {
+	enum {
+		VALUE_UNKNOWN,
+		VALUE_CONSTANT,
+		VALUE_ENTRY
+	} kind;
+	uint64_t number; /* the constant, or what is added to the entry */
+	uint64_t table, last_index;
+	uint8_t width, shift;
+	bool is_signed;
+};
+
+struct table_jump {
+	uint32_t from;
+	struct value target;
+};
+
+struct node {
+	struct effect effect;
+	bool has_effect;
+	uint32_t first_source, next_source; /* a list of the direct jumps to here, as 1 + their positions */
+	uint32_t visited, listed;	    /* by which walk, and for which table jump */
+};
+
+DEFINE_VEC(positions, uint32_t)
+DEFINE_VEC(table_jumps, struct table_jump)
+
+struct search {
+	struct program *program;
+	const struct flow_graph *graph;
+	struct node *nodes; /* one for each instruction */
+	struct positions indirect_jumps, queue;
+	uint32_t walk;
+	int64_t budget;
+};
+
+static const struct effect *effect_at(struct search *search, uint32_t at)
+{
+	const struct instruction *instruction = &search->graph->instructions.items[at];
+	struct node *node = &search->nodes[at];
+
+	if (!node->has_effect)
+		node->effect = disassembler_effect(search->program->disassembler,
+						   instruction_bytes(search->graph, instruction), instruction);
+	node->has_effect = true;
+	return &node->effect;
+}
+
+static bool defines(const struct effect *effect, uint32_t place)
+{
+	return place < PLACE_MEMORY ? effect->written >> place & 1 : effect->to == place;
+}
+
+static bool is_copy(const struct effect *effect)
+{
+	return effect->kind == EFFECT_SUM && effect->base == PLACE_NONE && effect->index != PLACE_NONE &&
+	       !effect->shift && !effect->number;
+}
+
+static bool is_fallen_into(const struct search *search, uint32_t at)
+{
+	return at && instruction_continues(&search->graph->instructions.items[at - 1]);
+}
+
+static void enqueue(struct search *search, uint32_t at)
+{
+	search->budget--;
+	if (search->nodes[at].visited != search->walk)
+		vec_push(&search->queue, at);
+	search->nodes[at].visited = search->walk;
+}
+
+static void enqueue_predecessors(struct search *search, uint32_t at, bool *ret_orphan)
+{
+	if (is_fallen_into(search, at))
+		enqueue(search, at - 1);
+	else if (at && !search->nodes[at].first_source)
+		*ret_orphan = true;
+	for (uint32_t source = search->nodes[at].first_source; source; source = search->nodes[source - 1].next_source)
+		enqueue(search, source - 1);
+}
+
+/* The nearest instructions that may have set `place` before the one at `at` ran. */
+static size_t find_definitions(struct search *search, uint32_t place, uint32_t at, uint32_t ret[DEFINITIONS_MAX])
+{
+	bool orphan = false, widened = false;
+	size_t count = 0;
+
+	search->walk++;
+	search->queue.count = 0;
+	enqueue_predecessors(search, at, &orphan);
+	for (size_t i = 0; count < DEFINITIONS_MAX && search->budget > 0; i++) {
+		/* Code that nothing is known to lead to is a case of some table. */
+		if (i == search->queue.count && orphan && !widened && !count) {
+			vec_each(jump, &search->indirect_jumps)
+				enqueue(search, *jump);
+			widened = true;
+		}
+		if (i == search->queue.count)
+			break;
+
+		const uint32_t next = search->queue.items[i];
+		if (defines(effect_at(search, next), place))
+			ret[count++] = next;
+		else
+			enqueue_predecessors(search, next, &orphan);
+	}
+	return count;
+}
+
+/* The largest value that `place` can have at `at`, if a comparison or a mask shortly before says so. */
+static uint64_t find_bound(struct search *search, uint32_t place, uint32_t at)
+{
+	uint64_t mask = UNBOUNDED, limit = UNBOUNDED;
+	uint32_t compared = PLACE_NONE;
+	bool guarded = false;
+
+	for (int step = 0; step < BOUND_DISTANCE; step++) {
+		const uint32_t source = search->nodes[at].first_source;
+		const bool fell =
+			is_fallen_into(search, at) && !(source && search->graph->instructions.items[at - 1].padding);
+
+		if (!fell && !source)
+			break;
+		at = fell ? at - 1 : source - 1;
+
+		const struct effect *effect = effect_at(search, at);
+		if (search->graph->instructions.items[at].flow == FLOW_BRANCH) {
+			guarded |= effect->kind == (fell ? EFFECT_IF_ABOVE : EFFECT_IF_AT_MOST);
+		} else if (effect->kind == EFFECT_COMPARE && guarded) {
+			compared = effect->base;
+			limit = effect->number;
+			guarded = false;
+		} else if (place != PLACE_MEMORY && defines(effect, place)) {
+			if (effect->kind == EFFECT_MASK)
+				mask = MIN(mask, effect->number);
+			if (is_copy(effect))
+				place = effect->index;
+			else if (effect->kind == EFFECT_MASK)
+				place = effect->base;
+			else if (effect->kind == EFFECT_LOAD)
+				place = PLACE_MEMORY;
+			else
+				break;
+		} else if (compared != PLACE_NONE && defines(effect, compared)) {
+			compared = is_copy(effect) ? effect->index : PLACE_NONE;
+		}
+		if (compared == place)
+			return MIN(limit, mask);
+	}
+	return mask;
+}
+
+static struct value evaluate(struct search *search, uint32_t at, int depth);
+
+static struct value value_of(struct search *search, uint32_t place, uint32_t at, int depth)
+{
+	uint32_t definitions[DEFINITIONS_MAX];
+
+	if (place == PLACE_NONE)
+		return (struct value){ .kind = VALUE_CONSTANT };
+
+	/* Some paths are not real, such as one through a call that never returns. Take the first that makes sense. */
+	const size_t count = depth < DEPTH_MAX ? find_definitions(search, place, at, definitions) : 0;
+	for (size_t i = 0; i < count; i++) {
+		if (effect_at(search, definitions[i])->to != place)
+			continue;
+
+		const struct value value = evaluate(search, definitions[i], depth + 1 + (int)i);
+		if (value.kind != VALUE_UNKNOWN)
+			return value;
+	}
+	return (struct value){ 0 };
+}
+
+static struct value evaluate_load(struct search *search, const struct effect *load, uint32_t at, int depth)
+{
+	uint32_t table = load->base, index = load->index;
+
+	if (index == PLACE_NONE || !load->width || load->width > 8)
+		return (struct value){ 0 };
+
+	struct value start = value_of(search, table, at, depth);
+	if (start.kind != VALUE_CONSTANT && !load->shift) {
+		start = value_of(search, index, at, depth);
+		index = table;
+	}
+	if (start.kind != VALUE_CONSTANT)
+		return (struct value){ 0 };
+	return (struct value){
+		.kind = VALUE_ENTRY,
+		.table = start.number + load->number,
+		.last_index = find_bound(search, index, at),
+		.width = load->width,
+		.is_signed = load->is_signed,
+	};
+}
+
+/* What the instruction at `at` computes. */
+static struct value evaluate(struct search *search, uint32_t at, int depth)
+{
+	const struct effect *effect = effect_at(search, at);
+
+	if (effect->kind == EFFECT_LOAD)
+		return evaluate_load(search, effect, at, depth);
+	if (effect->kind != EFFECT_SUM)
+		return (struct value){ 0 };
+
+	struct value index = value_of(search, effect->index, at, depth);
+	if (index.kind == VALUE_UNKNOWN)
+		return index;
+	index.number <<= effect->shift;
+	index.shift = (index.shift + effect->shift) % 64;
+	index.is_signed |= effect->is_signed;
+
+	const struct value base = value_of(search, effect->base, at, depth);
+	if (base.kind == VALUE_UNKNOWN || (base.kind == VALUE_ENTRY && index.kind == VALUE_ENTRY))
+		return (struct value){ 0 };
+
+	struct value sum = base.kind == VALUE_ENTRY ? base : index;
+	sum.number = base.number + index.number + effect->number;
+	return sum;
+}
+
+static bool read_target(struct program *program, const struct value *value, uint64_t vaddr, uint64_t *ret)
+{
+	struct cursor c = program_data(program, vaddr, value->width);
+	const uint64_t sign = value->is_signed ? UINT64_C(1) << (value->width * 8 - 1) : 0;
+	uint64_t entry = (cursor_uint(&c, value->width) ^ sign) - sign;
+
+	if (value->width == 8 && !c.bad)
+		entry = program_relocate(program, vaddr, entry);
+	*ret = value->number + (entry << value->shift);
+	return !c.bad;
+}
+
+static bool is_other_part(const struct search *search, uint64_t vaddr)
+{
+	const struct layout *layout = search->program->layout;
+	const struct function *own = search->graph->function, *other = layout_find_function(layout, vaddr);
+	const char *name = layout_string(layout, own->name), *other_name = layout_string(layout, other->name);
+	const size_t length = stem_length(name);
+
+	return length && length == stem_length(other_name) && memcmp(name, other_name, length) == 0;
+}
+
+/* A table ends at its bound, where the next one starts, or at an entry that leads to no instruction. */
+static void read_table(struct search *search, const struct table_jump *jump, uint64_t end, struct transfers *out)
+{
+	const struct flow_graph *graph = search->graph;
+	const struct value *value = &jump->target;
+	const size_t before = out->count;
+	bool inside = false;
+
+	for (uint64_t i = 0, target; i <= MIN(value->last_index, ENTRIES_MAX - 1); i++) {
+		const uint64_t vaddr = value->table + i * value->width;
+
+		if (vaddr >= end || search->budget-- <= 0 || out->count >= TRANSFERS_MAX ||
+		    !read_target(search->program, value, vaddr, &target))
+			break;
+		if (function_holds(graph->function, target)) {
+			const size_t at = instruction_position(graph, target);
+
+			if (graph->instructions.items[at].vaddr != target)
+				break;
+			if (search->nodes[at].listed != jump->from + 1)
+				vec_push(out, { jump->from, target });
+			search->nodes[at].listed = jump->from + 1;
+			inside = true;
+		} else if (target == graph->function->vaddr + graph->function->size || !target) {
+			continue; /* a case that cannot happen */
+		} else if (layout_find_function(search->program->layout, target) &&
+			   (value->last_index != UNBOUNDED || is_other_part(search, target))) {
+			vec_push(out, { jump->from, target });
+		} else {
+			break;
+		}
+	}
+	if (!inside && value->width == 8) /* a table of functions, and the jump a tail call */
+		out->count = before;
+}
+
+static int compare_tables(const void *a, const void *b)
+{
+	return COMPARE(((const struct table_jump *)a)->target.table, ((const struct table_jump *)b)->target.table);
+}
+
+static void find_table_jumps(struct search *search, struct table_jumps *out)
+{
+	const struct flow_graph *graph = search->graph;
+
+	for (uint32_t i = 0; i < graph->instructions.count; i++) {
+		const struct instruction *instruction = &graph->instructions.items[i];
+
+		if (instruction_jumps(instruction) && function_holds(graph->function, instruction->target)) {
+			struct node *target = &search->nodes[instruction_position(graph, instruction->target)];
+
+			search->nodes[i].next_source = target->first_source;
+			target->first_source = i + 1;
+		}
+	}
+	vec_each(at, &search->indirect_jumps) {
+		const struct value target = evaluate(search, *at, 0);
+
+		if (target.kind == VALUE_ENTRY)
+			vec_push(out, { *at, target });
+	}
+}
+
+struct transfers jump_tables_read(struct program *program, const struct flow_graph *graph)
+{
+	const int64_t budget = BUDGET_BASE + BUDGET_PER_INSTRUCTION * (int64_t)graph->instructions.count;
+	struct search search = { .program = program, .graph = graph, .budget = budget };
+	CLEANUP(table_jumps_clear) struct table_jumps jumps = { 0 }, by_table = { 0 };
+	struct transfers transfers = { 0 };
+
+	for (uint32_t i = 0; i < graph->instructions.count; i++)
+		if (graph->instructions.items[i].flow == FLOW_INDIRECT_JUMP)
+			vec_push(&search.indirect_jumps, i);
+	if (!search.indirect_jumps.count)
+		return transfers;
+	search.nodes = xcalloc(graph->instructions.count, sizeof(*search.nodes));
+	find_table_jumps(&search, &jumps);
+
+	vec_each(jump, &jumps)
+		vec_push(&by_table, *jump);
+	vec_sort(&by_table, compare_tables);
+	search.budget = budget;
+	vec_each(jump, &jumps) {
+		const size_t next = vec_upper_bound(&by_table, target.table, jump->target.table);
+
+		read_table(&search, jump, next < by_table.count ? by_table.items[next].target.table : UINT64_MAX,
+			   &transfers);
+	}
+	free(search.nodes);
+	positions_clear(&search.indirect_jumps);
+	positions_clear(&search.queue);
+	return transfers;
+}

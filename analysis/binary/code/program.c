@@ -1,0 +1,97 @@
+/* A binary that is open for its instructions, and the data that its code refers to. */
+#include "analysis/binary/code/recovery.h"
+#include "analysis/binary/elf/internal.h"
+
+#define WINDOW_BYTES (4 * KIB)
+
+static bool was_rewritten_by_bolt(const struct elf_file *file)
+{
+	struct elf_section section = { 0 };
+
+	while (elf_next_section(file->elf, &section))
+		if (streq(section.name, ".note.bolt_info") || starts_with(section.name, ".bolt.org."))
+			return true;
+	return false;
+}
+
+int program_init(struct program *program, struct elf_file *file, const struct layout *layout, struct error *err)
+{
+	*program = (struct program){ .file = file, .layout = layout };
+	if (disassembler_new(file->header.e_machine, &program->disassembler, err) < 0)
+		return err->code;
+	block_map_read(file, &program->map);
+	program->map_is_stale = program->map.functions.count && was_rewritten_by_bolt(file);
+	program->cache = xcalloc(1, sizeof(*program->cache));
+	return 0;
+}
+
+void program_clear(struct program *program)
+{
+	struct program_cache *cache = program->cache;
+
+	if (cache) {
+		bytes_clear(&cache->window);
+		vec_clear(&cache->relocations);
+		vec_clear(&cache->stems);
+		vec_clear(&cache->exits);
+		free(cache->exits_of);
+		free(cache);
+	}
+	disassembler_free(program->disassembler);
+	block_map_clear(&program->map);
+	*program = (struct program){ 0 };
+}
+
+struct cursor program_data(struct program *program, uint64_t vaddr, size_t size)
+{
+	struct bytes *window = &program->cache->window;
+	uint64_t into = vaddr - program->cache->window_vaddr, offset, left;
+
+	if (into >= window->count || size > window->count - into) {
+		if (!elf_file_locate(program->file, vaddr, &offset, &left) ||
+		    !elf_file_read(program->file, offset, MIN(left, MAX(size, WINDOW_BYTES)), window))
+			return (struct cursor){ .bad = true };
+		program->cache->window_vaddr = vaddr;
+		into = 0;
+	}
+	return cursor_over(window->items + into, MIN(size, window->count - into));
+}
+
+static int compare_relocations(const void *a, const void *b)
+{
+	return COMPARE(((const struct relocated_word *)a)->vaddr, ((const struct relocated_word *)b)->vaddr);
+}
+
+static void read_relocations(const struct elf_file *file, struct program_cache *cache)
+{
+	const uint32_t relative = file->header.e_machine == EM_X86_64 ? R_X86_64_RELATIVE : R_AARCH64_RELATIVE;
+	CLEANUP(bytes_clear) struct bytes table = { 0 };
+	struct elf_section section;
+	Elf64_Rela entry;
+
+	if (!elf_find_section(file->elf, ".rela.dyn", &section) ||
+	    !elf_file_read(file, section.header.sh_offset, section.header.sh_size, &table))
+		return;
+	for (size_t at = 0; at + sizeof(entry) <= table.count; at += sizeof(entry)) {
+		memcpy(&entry, table.items + at, sizeof(entry));
+		if (ELF64_R_TYPE(entry.r_info) == relative)
+			vec_push(&cache->relocations, { entry.r_offset, (uint64_t)entry.r_addend });
+	}
+	vec_sort(&cache->relocations, compare_relocations);
+}
+
+uint64_t program_relocate(struct program *program, uint64_t vaddr, uint64_t stored)
+{
+	struct program_cache *cache = program->cache;
+
+	/* GNU ld stores the value in place too. lld leaves a zero. */
+	if (stored)
+		return stored;
+	if (!cache->has_relocations)
+		read_relocations(program->file, cache);
+	cache->has_relocations = true;
+
+	const size_t after = vec_upper_bound(&cache->relocations, vaddr, vaddr);
+	return after && cache->relocations.items[after - 1].vaddr == vaddr ? cache->relocations.items[after - 1].value
+									   : 0;
+}

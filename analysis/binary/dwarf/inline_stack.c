@@ -1,0 +1,310 @@
+#include "analysis/binary/dwarf/inline_stack.h"
+
+#include <dwarf.h>
+#include <elfutils/libdwelf.h>
+
+#include "analysis/binary/dwarf/split_unit.h"
+#include "common/base/map.h"
+#include "common/base/text/text.h"
+
+#define AT_DISCRIMINATOR 0x2136 /* DW_AT_GNU_discriminator, which dwarf.h lacks */
+#define MAX_DEPTH 1024
+#define NO_SCOPE UINT32_MAX
+#define DISCARDED (UINT32_MAX - 1)
+
+/* A function with code, or an inlined copy of one. */
+struct scope {
+	Dwarf_Die die;
+	uint32_t caller; /* an earlier scope, or NO_SCOPE */
+	uint32_t start_line, call_line, call_column, call_discriminator;
+	const char *name, *call_file; /* these and the numbers above are read when `name` is first needed */
+};
+
+struct scope_range {
+	uint64_t vaddr, end;
+	uint32_t scope;
+};
+
+/* Lasts until the next one begins. */
+struct stretch {
+	uint64_t vaddr;
+	uint32_t scope; /* the innermost, or NO_SCOPE */
+};
+
+struct unit_scopes {
+	struct split_unit split; /* if is_split */
+	bool is_split;
+	VEC(struct scope) scopes;
+	VEC(struct stretch) stretches;
+};
+
+struct inline_stacks {
+	struct debug_info *info;
+	struct map units; /* of struct unit_scopes, by index */
+	struct split_files *split_files;
+
+	size_t lacking_units;
+	const char *first_lacking; /* the name of its .dwo file */
+	bool first_is_stale, too_deep, nameless;
+	char *problem;
+};
+
+DEFINE_VEC(scope_ranges, struct scope_range)
+
+struct unit_walk {
+	struct inline_stacks *stacks;
+	struct unit_scopes *unit;
+	struct scope_ranges ranges; /* in the order of their DIEs */
+};
+
+struct inline_stacks *inline_stacks_new(struct debug_info *info)
+{
+	struct inline_stacks *stacks = xcalloc(1, sizeof(*stacks));
+
+	stacks->info = info;
+	stacks->split_files = split_files_new(debug_info_binary(info));
+	return stacks;
+}
+
+void inline_stacks_free(struct inline_stacks *stacks)
+{
+	if (!stacks)
+		return;
+	map_each(slot, &stacks->units) {
+		struct unit_scopes *unit = slot->value;
+
+		vec_clear(&unit->scopes);
+		vec_clear(&unit->stretches);
+		split_image_clear(&unit->split.image);
+		free(unit);
+	}
+	map_clear(&stacks->units);
+	split_files_free(stacks->split_files);
+	free(stacks->problem);
+	free(stacks);
+}
+
+static void add_range(uint64_t vaddr, uint64_t end, void *context)
+{
+	struct unit_walk *walk = context;
+
+	if (vaddr < end && debug_info_is_code(walk->stacks->info, vaddr))
+		vec_push(&walk->ranges, { .vaddr = vaddr, .end = end, .scope = (uint32_t)walk->unit->scopes.count });
+}
+
+/* Returns whether any of them is real code. */
+static bool add_ranges(struct unit_walk *walk, Dwarf_Die *die)
+{
+	const size_t before = walk->ranges.count;
+	Dwarf_Addr base, start, end;
+
+	if (walk->unit->is_split) {
+		split_unit_ranges(&walk->unit->split, die, add_range, walk);
+	} else {
+		for (ptrdiff_t next = 0; (next = dwarf_ranges(die, next, &base, &start, &end)) > 0;)
+			add_range(start, end, walk);
+	}
+	return walk->ranges.count > before;
+}
+
+/* Returns the scope that the DIE's children are in. */
+static uint32_t visit(struct unit_walk *walk, Dwarf_Die *die, uint32_t around)
+{
+	const int tag = dwarf_tag(die);
+
+	if (tag == DW_TAG_subprogram) {
+		/* The calls in a discarded function are at small offsets from 0, which may look like real code. */
+		if (!add_ranges(walk, die))
+			return DISCARDED;
+		around = NO_SCOPE;
+	} else if (tag == DW_TAG_inlined_subroutine && around != DISCARDED) {
+		add_ranges(walk, die);
+	} else {
+		return around;
+	}
+	vec_push(&walk->unit->scopes, { .die = *die, .caller = around });
+	return (uint32_t)walk->unit->scopes.count - 1;
+}
+
+/* Functions are defined in namespaces, in types and in each other, so nothing can be passed over. */
+static void walk_children(struct unit_walk *walk, Dwarf_Die *parent, uint32_t around, unsigned depth)
+{
+	Dwarf_Die die;
+
+	if (dwarf_child(parent, &die) != 0)
+		return;
+	if (depth == MAX_DEPTH) {
+		walk->stacks->too_deep = true;
+		return;
+	}
+	do
+		walk_children(walk, &die, visit(walk, &die, around), depth + 1);
+	while (dwarf_siblingof(&die, &die) == 0);
+}
+
+static int stretch_compare(const void *left, const void *right)
+{
+	const struct stretch *a = left, *b = right;
+
+	return COMPARE(a->vaddr, b->vaddr);
+}
+
+static size_t first_unclaimed(size_t *next, size_t at)
+{
+	while (next[at] != at)
+		at = next[at] = next[next[at]];
+	return at;
+}
+
+/* Where ranges overlap the last DIE wins, as in LLVM. That is the innermost, or one of several folded functions. */
+static void flatten(struct unit_scopes *unit, const struct scope_ranges *ranges)
+{
+	vec_each(range, ranges) {
+		vec_push(&unit->stretches, { .vaddr = range->vaddr, .scope = NO_SCOPE });
+		vec_push(&unit->stretches, { .vaddr = range->end, .scope = NO_SCOPE });
+	}
+	vec_sort(&unit->stretches, stretch_compare);
+
+	CLEANUP(freep) size_t *next = xcalloc(unit->stretches.count + 1, sizeof(*next));
+	size_t kept = 0;
+
+	for (size_t i = 0; i < unit->stretches.count; i++)
+		next[i] = i;
+	for (size_t i = ranges->count; i--;) {
+		const struct scope_range *range = &ranges->items[i];
+		size_t at = vec_upper_bound(&unit->stretches, vaddr, range->vaddr) - 1;
+
+		while (unit->stretches.items[at = first_unclaimed(next, at)].vaddr < range->end) {
+			unit->stretches.items[at].scope = range->scope;
+			next[at] = at + 1;
+		}
+	}
+	vec_each(stretch, &unit->stretches) {
+		if (kept && unit->stretches.items[kept - 1].vaddr == stretch->vaddr)
+			kept--;
+		unit->stretches.items[kept++] = *stretch;
+	}
+	unit->stretches.count = kept;
+}
+
+/* Returns the DIE to walk. A skeleton is better than nothing: with -fsplit-dwarf-inlining it has the calls. */
+static Dwarf_Die follow_skeleton(struct inline_stacks *stacks, Dwarf_Die die, struct unit_scopes *unit)
+{
+	const char *name = split_unit_name(stacks->info, &die);
+
+	if (!name)
+		return die;
+
+	int r = split_unit_open(stacks->info, stacks->split_files, &die, &unit->split);
+	if (r < 0 && !stacks->lacking_units++) {
+		stacks->first_lacking = name;
+		stacks->first_is_stale = r == -ESTALE;
+	}
+	unit->is_split = r == 0;
+	return unit->is_split ? unit->split.image.unit : die;
+}
+
+static struct unit_scopes *read_unit(struct inline_stacks *stacks, size_t index)
+{
+	struct unit_walk walk = { .stacks = stacks, .unit = xcalloc(1, sizeof(*walk.unit)) };
+	Dwarf_Die die = follow_skeleton(stacks, debug_info_unit(stacks->info, index), walk.unit);
+
+	walk_children(&walk, &die, NO_SCOPE, 0);
+	flatten(walk.unit, &walk.ranges);
+	scope_ranges_clear(&walk.ranges);
+	map_put(&stacks->units, index, walk.unit);
+	return walk.unit;
+}
+
+static void describe(struct inline_stacks *stacks, size_t unit_index, bool is_split, struct scope *scope)
+{
+	static const unsigned names[] = { DW_AT_linkage_name, DW_AT_MIPS_linkage_name, DW_AT_name };
+	Dwarf_Die *die = &scope->die;
+	Dwarf_Attribute attribute;
+	Dwarf_Word file;
+
+	for (size_t i = 0; i < ARRAY_SIZE(names) && !scope->name; i++) {
+		if (dwarf_attr_integrate(die, names[i], &attribute))
+			scope->name =
+				is_split ? dwarf_formstring(&attribute) : debug_info_string(stacks->info, &attribute);
+	}
+	if (!scope->name) {
+		scope->name = "";
+		stacks->nameless = true;
+	}
+	scope->start_line = debug_info_number(dwarf_attr_integrate(die, DW_AT_decl_line, &attribute));
+	scope->call_line = debug_info_number(dwarf_attr(die, DW_AT_call_line, &attribute));
+	scope->call_column = debug_info_number(dwarf_attr(die, DW_AT_call_column, &attribute));
+	scope->call_discriminator = debug_info_number(dwarf_attr(die, AT_DISCRIMINATOR, &attribute));
+	if (dwarf_formudata(dwarf_attr(die, DW_AT_call_file, &attribute), &file) == 0)
+		scope->call_file = debug_info_file(stacks->info, unit_index, file);
+}
+
+bool inline_stacks_at(struct inline_stacks *stacks, uint64_t vaddr, struct source_frames *frames)
+{
+	struct source_line at = { 0 };
+	size_t index, depth = 0;
+
+	frames->count = 0;
+	if (!debug_info_find_unit(stacks->info, vaddr, &index))
+		return false;
+
+	struct unit_scopes *unit = map_get(&stacks->units, index) ?: read_unit(stacks, index);
+	const size_t after = vec_upper_bound(&unit->stretches, vaddr, vaddr);
+	const uint32_t innermost = after ? unit->stretches.items[after - 1].scope : NO_SCOPE;
+	const bool has_line = debug_info_line(stacks->info, vaddr, &at);
+	struct source_frame frame = { "", at.file, 0, at.line, at.column, at.discriminator };
+
+	if (innermost == NO_SCOPE) {
+		if (has_line)
+			vec_push(frames, frame);
+		return has_line;
+	}
+	for (uint32_t i = innermost; i != NO_SCOPE; i = unit->scopes.items[i].caller)
+		depth++;
+	vec_reserve(frames, depth);
+	frames->count = depth;
+	for (uint32_t i = innermost; i != NO_SCOPE; i = unit->scopes.items[i].caller) {
+		struct scope *scope = &unit->scopes.items[i];
+
+		if (!scope->name)
+			describe(stacks, index, unit->is_split, scope);
+		frame.name = scope->name;
+		frame.start_line = scope->start_line;
+		frames->items[--depth] = frame;
+		frame.file = scope->call_file;
+		frame.line = scope->call_line;
+		frame.column = scope->call_column;
+		frame.discriminator = scope->call_discriminator;
+	}
+	return true;
+}
+
+static const char *describe_lacking(struct inline_stacks *stacks)
+{
+	CLEANUP(freep) char *name = text_inert(stacks->first_lacking);
+
+	free(stacks->problem);
+	stacks->problem =
+		xasprintf("the split DWARF of %zu source file%s is missing, and with it the inlined calls: %s %s; "
+			  "put this build's .dwo files or its .dwp beside the binary, or in --symfs DIR",
+			  stacks->lacking_units, stacks->lacking_units == 1 ? "" : "s", name,
+			  stacks->first_is_stale ? "is of another build or damaged" : "was not found");
+	return stacks->problem;
+}
+
+const char *inline_stacks_problem(struct inline_stacks *stacks)
+{
+	const char *common_file;
+	const void *build_id;
+
+	if (stacks->lacking_units)
+		return describe_lacking(stacks);
+	if (stacks->nameless &&
+	    dwelf_dwarf_gnu_debugaltlink(debug_info_dwarf(stacks->info), &common_file, &build_id) > 0)
+		return "some functions are named only in a dwz common file, which is not read; use the DWARF from "
+		       "before dwz";
+	if (stacks->too_deep)
+		return "the DWARF is nested more than 1024 deep, and calls below that are left out; inline less deeply";
+	return NULL;
+}

@@ -1,0 +1,34 @@
+/*
+ * The source functions that an instruction belongs to: the one that holds it, and those inlined into that.
+ * Split DWARF comes from the elf_file's split source, for the units that are looked up only. Without it, or without a
+ * DIE for the code, there is one frame, with a line and no name. Names in a dwz common file are missing too.
+ * DIEs nested more than 1024 deep are left out. One thread only.
+ */
+#pragma once
+
+#include "analysis/binary/dwarf/debug_info.h"
+
+struct source_frame {
+	const char *name; /* the linkage name, else the plain one; "" if DWARF has none. Lasts as long as the reader */
+	const char *file; /* of `line`, or NULL */
+	uint32_t start_line; /* where the function is declared; 0 if unknown */
+	/* The innermost frame has the instruction's place; each other has that of its call. Raw, as in DWARF. */
+	uint32_t line, column, discriminator;
+};
+
+DEFINE_VEC(source_frames, struct source_frame)
+
+struct inline_stacks;
+
+/* `info` is borrowed. A unit is walked once, on first use; after that a lookup is O(log n + frames). */
+struct inline_stacks *inline_stacks_new(struct debug_info *info);
+void inline_stacks_free(struct inline_stacks *stacks);
+DEFINE_CLEANUP(struct inline_stacks *, inline_stacks_free)
+
+/*
+ * Replaces `frames`, the outermost first, with what llvm-symbolizer --inlines gives, except that the outermost name is
+ * DWARF's too, as in llvm-profgen, not the symbol's: f, never f.cold. False if DWARF knows nothing.
+ */
+bool inline_stacks_at(struct inline_stacks *stacks, uint64_t vaddr, struct source_frames *frames);
+/* A sentence on what the lookups so far have lacked, such as .dwo files, with the remedy; or NULL. Borrowed. */
+const char *inline_stacks_problem(struct inline_stacks *stacks);

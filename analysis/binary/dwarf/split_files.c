@@ -1,0 +1,298 @@
+#include "analysis/binary/dwarf/split_files.h"
+
+#include <dwarf.h>
+
+#include "analysis/binary/elf/internal.h"
+#include "common/base/cursor.h"
+#include "common/base/io.h"
+
+enum part {
+	PART_INFO,
+	PART_ABBREV,
+	PART_STRING_OFFSETS,
+	PART_STRINGS,
+	PART_RANGE_LISTS,
+	PART_COUNT
+};
+
+static const struct {
+	const char *name;
+	uint32_t column; /* in a package's index; 0 if all units share the section */
+} parts[PART_COUNT] = {
+	[PART_INFO] = { ".debug_info.dwo", 1 },
+	[PART_ABBREV] = { ".debug_abbrev.dwo", 3 },
+	[PART_STRING_OFFSETS] = { ".debug_str_offsets.dwo", 6 },
+	[PART_STRINGS] = { ".debug_str.dwo", 0 },
+	[PART_RANGE_LISTS] = { ".debug_rnglists.dwo", 8 },
+};
+
+struct sections {
+	struct bytes of[PART_COUNT];
+};
+
+struct package {
+	int fd;
+	Elf *elf;
+};
+
+struct split_files {
+	const struct elf_file *file;
+	VEC(struct package) packages;
+	bool packages_asked;
+};
+
+DEFINE_CLEANUP(Elf *, elf_end)
+
+static void sections_clear(struct sections *sections)
+{
+	for (size_t i = 0; i < PART_COUNT; i++)
+		bytes_clear(&sections->of[i]);
+}
+
+void split_image_clear(struct split_image *image)
+{
+	dwarf_end(image->dwarf);
+	elf_end(image->elf);
+	bytes_clear(&image->bytes);
+	bytes_clear(&image->range_lists);
+	*image = (struct split_image){ 0 };
+}
+
+struct split_files *split_files_new(const struct elf_file *file)
+{
+	struct split_files *files = xcalloc(1, sizeof(*files));
+
+	files->file = file;
+	return files;
+}
+
+void split_files_free(struct split_files *files)
+{
+	if (!files)
+		return;
+	vec_each(package, &files->packages) {
+		elf_end(package->elf);
+		closep(&package->fd);
+	}
+	vec_clear(&files->packages);
+	free(files);
+}
+
+/* Empty if it cannot be read. libelf keeps the bytes. */
+static struct cursor contents(const struct elf_section *section)
+{
+	GElf_Chdr packed;
+
+	if (section->header.sh_flags & SHF_COMPRESSED &&
+	    (!gelf_getchdr(section->scn, &packed) || packed.ch_size > ELF_TABLE_MAX ||
+	     elf_compress(section->scn, 0, 0) < 0))
+		return cursor_over(NULL, 0);
+
+	const Elf_Data *data = elf_getdata(section->scn, NULL);
+
+	return data && data->d_buf ? cursor_over(data->d_buf, data->d_size) : cursor_over(NULL, 0);
+}
+
+static struct cursor contents_of(Elf *elf, const char *name)
+{
+	struct elf_section section;
+
+	return elf_find_section(elf, name, &section) ? contents(&section) : cursor_over(NULL, 0);
+}
+
+/* GCC gives each type unit a section of its own, all of one name. */
+static void read_object(Elf *elf, struct sections *out)
+{
+	for (struct elf_section section = { 0 }; elf_next_section(elf, &section);) {
+		for (size_t i = 0; i < PART_COUNT; i++) {
+			if (streq(section.name, parts[i].name) && out->of[i].count < ELF_TABLE_MAX) {
+				struct cursor data = contents(&section);
+
+				bytes_append(&out->of[i], data.pos, data.left);
+			}
+		}
+	}
+}
+
+static uint64_t table_entry(const uint8_t *table, uint64_t index, size_t size)
+{
+	uint64_t value = 0;
+
+	memcpy(&value, table + index * size, size);
+	return value;
+}
+
+/* The unit's row in a package's hash table, from 1; or 0. */
+static uint64_t find_row(const uint8_t *ids, const uint8_t *rows, uint32_t slots, uint64_t id)
+{
+	uint64_t slot = id;
+
+	for (uint32_t tries = 0; tries < slots; tries++, slot += id >> 32 | 1) {
+		const uint64_t row = table_entry(rows, slot & (slots - 1), 4);
+
+		if (!row || table_entry(ids, slot & (slots - 1), 8) == id)
+			return row;
+	}
+	return 0;
+}
+
+/* Takes only the strings that the unit uses, so that its cost does not grow with the package. */
+static void take_strings(struct cursor all, bool has_header, struct sections *out)
+{
+	struct bytes *offsets = &out->of[PART_STRING_OFFSETS], *strings = &out->of[PART_STRINGS];
+	const size_t size =
+		has_header && offsets->count >= 4 && table_entry(offsets->items, 0, 4) == UINT32_MAX ? 8 : 4;
+
+	for (size_t at = has_header ? 2 * size : 0; at + size <= offsets->count && strings->count < ELF_TABLE_MAX;
+	     at += size) {
+		const uint64_t moved = strings->count;
+		struct cursor from = all;
+
+		cursor_take(&from, table_entry(offsets->items + at, 0, size), 1);
+
+		const char *text = cursor_string(&from);
+
+		bytes_append(strings, text, strlen(text) + 1);
+		memcpy(offsets->items + at, &moved, size);
+	}
+}
+
+static bool read_packaged(Elf *elf, uint64_t id, struct sections *out)
+{
+	struct cursor index = contents_of(elf, ".debug_cu_index");
+	const uint32_t version = cursor_u32(&index), columns = cursor_u32(&index), units = cursor_u32(&index),
+		       slots = cursor_u32(&index);
+	const uint8_t *ids = cursor_take(&index, slots, 8), *rows = cursor_take(&index, slots, 4);
+	const uint8_t *kinds = cursor_take(&index, columns, 4);
+	const uint8_t *offsets = cursor_take(&index, (uint64_t)units * columns, 4);
+	const uint8_t *sizes = cursor_take(&index, (uint64_t)units * columns, 4);
+	const uint64_t row = index.bad ? 0 : find_row(ids, rows, slots, id);
+
+	if (!row || row > units)
+		return false;
+	for (size_t i = 0; i < PART_COUNT; i++) {
+		uint32_t column = 0;
+
+		while (column < columns && table_entry(kinds, column, 4) != parts[i].column)
+			column++;
+		if (!parts[i].column || column == columns)
+			continue;
+
+		const uint64_t cell = (row - 1) * columns + column, size = table_entry(sizes, cell, 4);
+		struct cursor section = contents_of(elf, parts[i].name);
+
+		cursor_take(&section, table_entry(offsets, cell, 4), 1);
+
+		const void *share = cursor_take(&section, size, 1);
+
+		if (share)
+			bytes_append(&out->of[i], share, size);
+	}
+	take_strings(contents_of(elf, parts[PART_STRINGS].name), version >= 5, out);
+	return true;
+}
+
+/* Range lists stay out: libdw could not resolve their addresses. */
+static void write_image(const struct sections *sections, struct bytes *out)
+{
+	enum {
+		NAMES = PART_RANGE_LISTS + 1
+	};
+	struct {
+		Elf64_Ehdr file;
+		Elf64_Shdr sections[NAMES + 1];
+	} head = { .file = {
+			   .e_ident = { ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT },
+			   .e_type = ET_REL,
+			   .e_version = EV_CURRENT,
+			   .e_shoff = sizeof(Elf64_Ehdr),
+			   .e_ehsize = sizeof(Elf64_Ehdr),
+			   .e_shentsize = sizeof(Elf64_Shdr),
+			   .e_shnum = NAMES + 1,
+			   .e_shstrndx = NAMES,
+		   } };
+	CLEANUP(bytes_clear) struct bytes names = { 0 };
+
+	bytes_append(out, &head, sizeof(head));
+	vec_push(&names, 0);
+	for (size_t i = 0; i < PART_RANGE_LISTS; i++) {
+		head.sections[i + 1] = (Elf64_Shdr){ .sh_name = (Elf64_Word)names.count,
+						     .sh_type = SHT_PROGBITS,
+						     .sh_offset = out->count,
+						     .sh_size = sections->of[i].count };
+		bytes_append(&names, parts[i].name, strlen(parts[i].name) + 1);
+		bytes_append(out, sections->of[i].items, sections->of[i].count);
+	}
+	head.sections[NAMES] = (Elf64_Shdr){ .sh_type = SHT_STRTAB, .sh_offset = out->count, .sh_size = names.count };
+	bytes_append(out, names.items, names.count);
+	memcpy(out->items, &head, sizeof(head));
+}
+
+static bool open_unit(struct sections *sections, uint64_t id, struct split_image *ret)
+{
+	struct split_image image = { 0 };
+	Dwarf_CU *cu = NULL;
+	uint64_t its_id;
+
+	write_image(sections, &image.bytes);
+	image.elf = elf_memory((char *)image.bytes.items, image.bytes.count);
+	image.dwarf = image.elf ? dwarf_begin_elf(image.elf, DWARF_C_READ, NULL) : NULL;
+	while (image.dwarf && dwarf_get_units(image.dwarf, cu, &cu, NULL, NULL, &image.unit, NULL) == 0) {
+		if (dwarf_tag(&image.unit) == DW_TAG_compile_unit &&
+		    dwarf_cu_info(cu, NULL, NULL, NULL, NULL, &its_id, NULL, NULL) == 0 && its_id == id) {
+			bytes_append(&image.range_lists, sections->of[PART_RANGE_LISTS].items,
+				     sections->of[PART_RANGE_LISTS].count);
+			*ret = image;
+			return true;
+		}
+	}
+	split_image_clear(&image);
+	return false;
+}
+
+static void ask(const struct split_files *files, const char *directory, const char *name, struct fd_list *ret)
+{
+	const struct elf_file *file = files->file;
+
+	if (file->ask_split)
+		file->ask_split(file->split_provider, file->split_path, directory, name, ret);
+}
+
+static void open_packages(struct split_files *files)
+{
+	CLEANUP(fd_list_close) struct fd_list offered = { 0 };
+
+	files->packages_asked = true;
+	ask(files, "", NULL, &offered);
+	vec_each(fd, &offered) {
+		Elf *elf = elf_begin(*fd, ELF_C_READ, NULL);
+
+		if (elf)
+			vec_push(&files->packages, { .fd = TAKE_FD(*fd), .elf = elf });
+	}
+}
+
+int split_files_find(struct split_files *files, uint64_t id, const char *directory, const char *name,
+		     struct split_image *ret)
+{
+	CLEANUP(fd_list_close) struct fd_list offered = { 0 };
+
+	if (!files->packages_asked)
+		open_packages(files);
+	vec_each(package, &files->packages) {
+		CLEANUP(sections_clear) struct sections sections = { 0 };
+
+		if (read_packaged(package->elf, id, &sections) && open_unit(&sections, id, ret))
+			return 0;
+	}
+	ask(files, directory, name, &offered);
+	vec_each(fd, &offered) {
+		CLEANUP(elf_endp) Elf *elf = elf_begin(*fd, ELF_C_READ, NULL);
+		CLEANUP(sections_clear) struct sections sections = { 0 };
+
+		read_object(elf, &sections);
+		if (open_unit(&sections, id, ret))
+			return 0;
+	}
+	return offered.count || files->packages.count ? -ESTALE : -ENOENT;
+}

@@ -1,0 +1,309 @@
+/* Opening a binary and pairing it with its debug file. */
+#include <elfutils/libdwelf.h>
+#include <sys/stat.h>
+#include <zlib.h>
+
+#include "analysis/binary/elf/internal.h"
+#include "common/base/io.h"
+#include "common/base/text/text.h"
+
+#define CHECKSUM_BUFFER_SIZE (64 * KIB)
+
+DEFINE_CLEANUP(Elf *, elf_end)
+
+bool elf_next_section(Elf *elf, struct elf_section *section)
+{
+	size_t names;
+
+	while (elf && (section->scn = elf_nextscn(elf, section->scn))) {
+		if (!gelf_getshdr(section->scn, &section->header))
+			return false;
+
+		const char *name =
+			elf_getshdrstrndx(elf, &names) ? NULL : elf_strptr(elf, names, section->header.sh_name);
+		section->name = name ? name : "";
+		if (section->header.sh_type != SHT_NULL)
+			return true;
+	}
+	return false;
+}
+
+bool elf_find_section(Elf *elf, const char *name, struct elf_section *ret)
+{
+	for (struct elf_section section = { 0 }; elf_next_section(elf, &section);) {
+		if (section.header.sh_type != SHT_NOBITS && section.header.sh_size && streq(section.name, name)) {
+			*ret = section;
+			return true;
+		}
+	}
+	return false;
+}
+
+static bool is_in_file(const struct elf_file *file, uint64_t offset, uint64_t size)
+{
+	return offset <= file->size && size <= file->size - offset;
+}
+
+bool elf_file_read(const struct elf_file *file, uint64_t offset, uint64_t size, struct bytes *out)
+{
+	out->count = 0;
+	if (size > ELF_TABLE_MAX || !is_in_file(file, offset, size))
+		return false;
+	vec_reserve(out, size);
+	memory_prefault(out->items, size);
+	if (pread_all(file->fd, out->items, size, offset) < 0)
+		return false;
+	out->count = size;
+	return true;
+}
+
+bool elf_file_locate(const struct elf_file *file, uint64_t vaddr, uint64_t *ret_offset, uint64_t *ret_left)
+{
+	vec_each(header, &file->program_headers) {
+		uint64_t into = vaddr - header->p_vaddr;
+
+		if (header->p_type == PT_LOAD && into < header->p_filesz) {
+			*ret_offset = header->p_offset + into;
+			*ret_left = header->p_filesz - into;
+			return true;
+		}
+	}
+	return false;
+}
+
+int elf_read_failed(int code, struct error *err)
+{
+	if (code == -ENODATA)
+		return error_set(err, code, "the binary was cut short while it was read; try again once it is whole");
+	return error_set(err, code, "cannot read the binary: %m");
+}
+
+int elf_file_check_whole(const struct elf_file *file, struct error *err)
+{
+	uint8_t last;
+	int r = pread_all(file->fd, &last, 1, file->size - 1);
+
+	return r < 0 ? elf_read_failed(r, err) : 0;
+}
+
+static char *read_build_id(Elf *elf)
+{
+	const void *id;
+	ssize_t size = dwelf_elf_gnu_build_id(elf, &id);
+
+	return size > 0 && size <= MAX_BUILD_ID_BYTES ? text_hex(id, (size_t)size) : xstrdup("");
+}
+
+/* A debug file keeps the headers of the code sections and none of their bytes. */
+static bool is_debug_file(Elf *elf)
+{
+	bool hollow = false;
+
+	for (struct elf_section section = { 0 }; elf_next_section(elf, &section);) {
+		if (elf_section_is_code(&section))
+			return false;
+		hollow |= section.header.sh_flags & SHF_EXECINSTR && section.header.sh_type == SHT_NOBITS;
+	}
+	return hollow;
+}
+
+static int segment_compare(const void *left, const void *right)
+{
+	const struct segment *a = left, *b = right;
+
+	return a->file_offset != b->file_offset ? COMPARE(a->file_offset, b->file_offset) : COMPARE(a->vaddr, b->vaddr);
+}
+
+static int damaged(struct error *err, const char *why)
+{
+	return error_set(err, -EBADMSG, "the ELF file is damaged or cut short (%s); use a complete copy", why);
+}
+
+static int read_segments(struct elf_file *file, struct error *err)
+{
+	uint64_t code_size = 0;
+	size_t count;
+
+	if (elf_getphdrnum(file->elf, &count) || !count || count > LAYOUT_SECTIONS_MAX)
+		return damaged(err, "no readable program headers");
+	for (size_t i = 0; i < count; i++) {
+		GElf_Phdr header;
+
+		if (!gelf_getphdr(file->elf, (int)i, &header))
+			return damaged(err, "no readable program headers");
+		vec_push(&file->program_headers, header);
+		if (header.p_type != PT_LOAD || !(header.p_flags & PF_X) || !header.p_filesz)
+			continue;
+		/* Segments may share a page, but thousands over the same bytes would take for ever to hash. */
+		code_size += header.p_filesz;
+		if (!is_in_file(file, header.p_offset, header.p_filesz) ||
+		    !extent_is_valid(header.p_vaddr, header.p_filesz) || code_size / 4 > file->size)
+			return damaged(err, "its code does not fit in it");
+		vec_push(&file->segments,
+			 { .file_offset = header.p_offset, .vaddr = header.p_vaddr, .size = header.p_filesz });
+	}
+	vec_sort(&file->segments, segment_compare);
+	return 0;
+}
+
+static int read_header(struct elf_file *file, struct error *err)
+{
+	char magic[SELFMAG];
+	struct stat status;
+	int r = pread_all(file->fd, magic, sizeof(magic), 0);
+
+	if (r == -ENODATA || (r == 0 && memcmp(magic, ELFMAG, SELFMAG) != 0))
+		return error_set(err, -ENOEXEC, "not an ELF file; give an executable or a shared library");
+	if (r < 0 || fstat(file->fd, &status) < 0)
+		return elf_read_failed(r < 0 ? r : -errno, err);
+	file->size = (uint64_t)status.st_size;
+
+	elf_version(EV_CURRENT);
+	file->elf = elf_begin(file->fd, ELF_C_READ, NULL);
+	if (!file->elf || !gelf_getehdr(file->elf, &file->header))
+		return damaged(err, "no readable header");
+	if (file->header.e_ident[EI_DATA] != ELFDATA2LSB)
+		return error_set(err, -ENOTSUP, "the ELF file is big-endian; only little-endian code can be analysed");
+	if (file->header.e_type != ET_EXEC && file->header.e_type != ET_DYN)
+		return error_set(
+			err, -EMEDIUMTYPE,
+			"the ELF file is an object file or a core dump; give the executable or shared library");
+	if (is_debug_file(file->elf))
+		return error_set(
+			err, -EMEDIUMTYPE,
+			"this is a separate debug file, which holds no code; give the binary that it belongs to");
+	return 0;
+}
+
+int elf_file_open(int fd, struct elf_file **ret, struct error *err)
+{
+	CLEANUP(elf_file_freep) struct elf_file *file = xcalloc(1, sizeof(*file));
+
+	file->fd = fd;
+	file->debug_fd = -1;
+
+	int r = read_header(file, err);
+	if (r < 0)
+		return r;
+	r = read_segments(file, err);
+	if (r < 0)
+		return r;
+
+	const char *link = dwelf_elf_gnu_debuglink(file->elf, &file->debuglink_crc);
+
+	/* A privileged caller joins this to a directory, so it must be a plain file name. */
+	file->debuglink = xstrdup(link && !strchr(link, '/') ? link : "");
+	file->build_id = read_build_id(file->elf);
+	*ret = TAKE(file);
+	return 0;
+}
+
+void elf_file_free(struct elf_file *file)
+{
+	if (!file)
+		return;
+	code_hash_free(file->code_hash);
+	elf_end(file->mini);
+	elf_end(file->debug);
+	elf_end(file->elf);
+	closep(&file->debug_fd);
+	closep(&file->fd);
+	bytes_clear(&file->mini_image);
+	vec_each(contents, &file->unpacked)
+		free(*contents);
+	vec_clear(&file->unpacked);
+	vec_clear(&file->program_headers);
+	vec_clear(&file->segments);
+	free(file->build_id);
+	free(file->debuglink);
+	free(file->found_at);
+	free(file->split_path);
+	free(file);
+}
+
+const char *elf_file_build_id(const struct elf_file *file)
+{
+	return file->build_id;
+}
+
+const char *elf_file_debuglink(const struct elf_file *file)
+{
+	return file->debuglink;
+}
+
+static bool has_symtab(Elf *elf)
+{
+	struct elf_section section;
+
+	return elf_find_section(elf, ".symtab", &section);
+}
+
+static bool has_dwarf(Elf *elf)
+{
+	struct elf_section section;
+
+	return elf_find_section(elf, ".debug_info", &section) || elf_find_section(elf, ".zdebug_info", &section);
+}
+
+bool elf_file_has_symtab(const struct elf_file *file)
+{
+	return has_symtab(file->elf);
+}
+
+bool elf_file_wants_debug(const struct elf_file *file)
+{
+	return !file->debug && (*file->build_id || *file->debuglink) &&
+	       !(has_symtab(file->elf) && has_dwarf(file->elf));
+}
+
+static bool checksum_is(int fd, uint32_t expected)
+{
+	CLEANUP(freep) uint8_t *buffer = xcalloc(1, CHECKSUM_BUFFER_SIZE);
+	uLong crc = 0;
+
+	for (off_t offset = 0;;) {
+		ssize_t size = TEMP_FAILURE_RETRY(pread(fd, buffer, CHECKSUM_BUFFER_SIZE, offset));
+
+		if (size <= 0)
+			return size == 0 && crc == expected;
+		crc = crc32(crc, buffer, (uInt)size);
+		offset += size;
+	}
+}
+
+static uint64_t symtab_size(Elf *elf)
+{
+	struct elf_section section;
+
+	return elf_find_section(elf, ".symtab", &section) ? section.header.sh_size : 0;
+}
+
+bool elf_file_offer_debug(struct elf_file *file, int fd)
+{
+	CLEANUP(closep) int debug_fd = fd;
+	CLEANUP(elf_endp) Elf *debug = file->debug ? NULL : elf_begin(debug_fd, ELF_C_READ, NULL);
+	GElf_Ehdr header;
+
+	/* Another stripped copy has the right build-id too, and would keep the real debug file out. */
+	if (!debug || !gelf_getehdr(debug, &header) || header.e_machine != file->header.e_machine ||
+	    !(has_dwarf(debug) || symtab_size(debug) > symtab_size(file->elf)))
+		return false;
+
+	CLEANUP(freep) char *build_id = read_build_id(debug);
+
+	if (!streq(build_id, file->build_id))
+		return false;
+	if (!*build_id && !(*file->debuglink && checksum_is(debug_fd, file->debuglink_crc)))
+		return false;
+	file->debug = TAKE(debug);
+	file->debug_fd = TAKE_FD(debug_fd);
+	return true;
+}
+
+void elf_file_set_split_source(struct elf_file *file, split_source *ask, void *provider, const char *binary_path)
+{
+	free(file->split_path);
+	file->ask_split = ask;
+	file->split_provider = provider;
+	file->split_path = xstrdup(binary_path);
+}

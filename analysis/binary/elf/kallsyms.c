@@ -1,0 +1,72 @@
+#include "analysis/binary/elf/kallsyms.h"
+
+#include <elf.h>
+#include <fnmatch.h>
+
+#include "analysis/binary/elf/function_table.h"
+#include "common/base/io.h"
+
+#define KALLSYMS_MAX (256 * MIB)
+
+/* Text symbols that are not functions. */
+static const struct {
+	const char *pattern;
+	enum candidate_kind kind;
+} markers[] = {
+	{ "__pfx_*", CANDIDATE_END }, /* the padding before each function */
+	{ "_etext", CANDIDATE_END },	      { "_einittext", CANDIDATE_END }, { "__*text_end", CANDIDATE_END },
+	{ "_text", CANDIDATE_LABEL },	      { "_stext", CANDIDATE_LABEL },   { "_sinittext", CANDIDATE_LABEL },
+	{ "__*text_start", CANDIDATE_LABEL },
+};
+
+static enum candidate_kind classify(char type, const char *name)
+{
+	if (!strchr("TtWw", type))
+		return CANDIDATE_END;
+	for (size_t i = 0; name[0] == '_' && i < ARRAY_SIZE(markers); i++)
+		if (fnmatch(markers[i].pattern, name, 0) == 0)
+			return markers[i].kind;
+	return CANDIDATE_FUNCTION;
+}
+
+/* "ADDRESS TYPE NAME", then for a module a tab and "[MODULE]". The name stays in `line`. */
+static void parse_line(char *line, uint64_t slide, struct candidates *candidates)
+{
+	char *rest;
+	uint64_t address = strtoull(line, &rest, 16);
+
+	if (!address || rest[0] != ' ' || !rest[1] || rest[2] != ' ')
+		return;
+
+	char type = rest[1], *name = rest + 3;
+
+	name[strcspn(name, "\t")] = 0;
+	/* Modules show their assembler's local labels and mapping symbols too. */
+	if (!name[0] || name[0] == '$' || starts_with(name, ".L"))
+		return;
+
+	struct candidate candidate = { .vaddr = address - slide, .name = name, .kind = classify(type, name) };
+
+	if (type == 'T')
+		candidate.binding = STB_GLOBAL;
+	else if (type == 'W')
+		candidate.binding = STB_WEAK;
+	vec_push(candidates, candidate);
+}
+
+int kallsyms_read_layout(int fd, uint64_t slide, struct layout **ret, struct error *err)
+{
+	CLEANUP(bytes_clear) struct bytes text = { 0 };
+	CLEANUP(candidates_clear) struct candidates candidates = { 0 };
+	struct function_bounds no_bounds = { 0 };
+	int r = read_to_end(fd, KALLSYMS_MAX, &text);
+
+	if (r < 0)
+		return error_set(err, r, "cannot read the kernel's symbols: %m");
+	for (char *rest = (char *)text.items; rest;)
+		parse_line(strsep(&rest, "\n"), slide, &candidates);
+	candidates_settle(&candidates);
+	*ret = layout_new();
+	function_table_build(*ret, &candidates, &no_bounds);
+	return 0;
+}

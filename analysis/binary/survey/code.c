@@ -1,0 +1,255 @@
+/* One pass over the instructions: how each function is reached, and where its probe can go. */
+#include "analysis/binary/code/instruction_set.h"
+#include "analysis/binary/elf/internal.h"
+#include "analysis/binary/survey/internal.h"
+#include "common/base/cursor.h"
+
+#define WINDOW_BYTES MIB
+#define INSTRUCTION_MAX 15
+
+struct code_scan {
+	struct surveying *s;
+	struct disassembler *disassembler;
+	bool is_x86, is_fixed;
+	struct bytes window;
+	uint64_t window_vaddr;
+	uint64_t pages[32];		    /* AArch64: what adrp last put in each register */
+	struct function_pairs side_entries; /* `from` is SURVEY_NONE for code in no function */
+	bool falls_through;		    /* the last instruction but padding leads on to what comes next */
+};
+
+static void code_scan_clear(struct code_scan *scan)
+{
+	disassembler_free(scan->disassembler);
+	bytes_clear(&scan->window);
+	function_pairs_clear(&scan->side_entries);
+}
+
+static uint32_t word_of(const uint8_t *code)
+{
+	uint32_t word;
+
+	memcpy(&word, code, sizeof(word));
+	return word;
+}
+
+static void note_transfer(struct code_scan *scan, uint32_t from, const struct instruction *instruction)
+{
+	struct survey *survey = &scan->s->survey;
+	const uint32_t to = survey_find(survey, instruction->target);
+
+	if (to == SURVEY_NONE)
+		return;
+
+	struct surveyed_function *function = &survey->functions.items[to];
+	struct function_notes *notes = &scan->s->notes[to];
+
+	if (instruction->flow != FLOW_CALL)
+		notes->jumper = notes->jumper == SURVEY_NONE || notes->jumper == from ? MIN(from, SEVERAL_FUNCTIONS)
+										      : SEVERAL_FUNCTIONS;
+	if (instruction->target != function->vaddr) {
+		vec_push(&scan->side_entries, { from, to });
+		return;
+	}
+	notes->called_in_unit |= from != SURVEY_NONE && scan->s->notes[from].unit == notes->unit &&
+				 survey->functions.items[from].leader != function->leader;
+	notes->really_called |= instruction->flow == FLOW_CALL;
+	function->flags |= SURVEYED_CALLED;
+}
+
+static void note_x86_addresses(struct code_scan *scan, const uint8_t *code, const struct instruction *instruction)
+{
+	struct survey *survey = &scan->s->survey;
+
+	if (instruction->target)
+		survey_flag_start(survey, instruction->target, SURVEYED_ADDRESS_TAKEN);
+	if (!scan->is_fixed || instruction->size < 5)
+		return;
+	/* An immediate comes last. That of movabs has 64 bits. */
+	if (instruction->size == 10 && (code[1] & 0xf8) == 0xb8)
+		survey_flag_start(survey, word_of(code + 2) | (uint64_t)word_of(code + 6) << 32,
+				  SURVEYED_ADDRESS_TAKEN);
+	else
+		survey_flag_start(survey, word_of(code + instruction->size - 4), SURVEYED_ADDRESS_TAKEN);
+}
+
+static void note_aarch64_addresses(struct code_scan *scan, uint32_t word, const struct instruction *instruction)
+{
+	const uint64_t page = scan->pages[word >> 5 & 31];
+
+	if ((word & 0x9f000000) == 0x90000000) { /* adrp. Bit 0 marks it as set, since page 0 may hold code */
+		scan->pages[word & 31] = instruction->target | 1;
+	} else if ((word & 0x9f000000) == 0x10000000) { /* adr */
+		survey_flag_start(&scan->s->survey, instruction->target, SURVEYED_ADDRESS_TAKEN);
+	} else if ((word & 0xffc00000) == 0x91000000 && page) { /* add */
+		survey_flag_start(&scan->s->survey, page - 1 + (word >> 10 & 0xfff), SURVEYED_ADDRESS_TAKEN);
+	}
+}
+
+/* The code from an address on: at least `wanted` bytes, unless its segment ends. Empty if it is unreadable. */
+static struct cursor code_at(struct code_scan *scan, uint64_t vaddr, size_t wanted)
+{
+	uint64_t into = vaddr - scan->window_vaddr, offset, left;
+
+	if (into >= scan->window.count || scan->window.count - into < wanted) {
+		if (!elf_file_locate(scan->s->file, vaddr, &offset, &left) ||
+		    !elf_file_read(scan->s->file, offset, MIN(left, WINDOW_BYTES), &scan->window)) {
+			scan->window.count = 0;
+			return (struct cursor){ 0 };
+		}
+		scan->window_vaddr = vaddr;
+		into = 0;
+	}
+	return cursor_over(scan->window.items + into, scan->window.count - into);
+}
+
+static bool leaves(const struct instruction *instruction, uint64_t start, uint64_t end)
+{
+	if (instruction->flow == FLOW_INDIRECT_CALL || instruction->flow == FLOW_INDIRECT_JUMP)
+		return true;
+	return (instruction->flow == FLOW_CALL || instruction_jumps(instruction)) &&
+	       (instruction->target < start || instruction->target >= end);
+}
+
+/* To memory other than the stack. */
+static bool stores(struct code_scan *scan, const uint8_t *code, const struct instruction *instruction)
+{
+	if (instruction->flow != FLOW_NEXT || instruction->padding)
+		return false;
+	if (scan->is_x86)
+		return disassembler_effect(scan->disassembler, code, instruction).to == PLACE_MEMORY;
+
+	const uint32_t word = word_of(code), base = word >> 5 & 31;
+
+	/* One register or a pair, with no bit for loading, and based on neither sp nor the frame pointer. */
+	return ((word & 0x3ac00000) == 0x38000000 || (word & 0x3a400000) == 0x28000000) && base != 31 && base != 29;
+}
+
+/* Scans one function, or with SURVEY_NONE a gap between two. Returns where its last instruction ends. */
+static uint64_t scan_stretch(struct code_scan *scan, uint32_t position, uint64_t start, uint64_t end)
+{
+	bool is_pure = position != SURVEY_NONE && end - start <= EVALUATED_FUNCTION_BYTES;
+	uint64_t vaddr = start;
+	uint32_t outline = 0;
+
+	memset(scan->pages, 0, sizeof(scan->pages));
+	while (vaddr < end) {
+		const struct cursor code = code_at(scan, vaddr, INSTRUCTION_MAX);
+
+		if (!code.left)
+			break;
+
+		const struct instruction instruction =
+			disassembler_decode(scan->disassembler, code.pos, code.left, vaddr);
+
+		if (instruction.flow == FLOW_CALL || instruction_jumps(&instruction)) {
+			if (instruction.target < start || instruction.target >= end)
+				note_transfer(scan, position, &instruction);
+		} else if (scan->is_x86) {
+			note_x86_addresses(scan, code.pos, &instruction);
+		} else if (instruction.flow == FLOW_NEXT) {
+			note_aarch64_addresses(scan, word_of(code.pos), &instruction);
+		}
+		outline = outline * 1000003 + instruction.size * 256U +
+			  (scan->is_x86 ? code.pos[0] : code.pos[instruction.size - 1] & 0x1c);
+		is_pure = is_pure && !leaves(&instruction, start, end) && !stores(scan, code.pos, &instruction);
+		/* A call that comes last is one that does not return. */
+		if (!instruction.padding && position != SURVEY_NONE)
+			scan->falls_through = instruction_continues(&instruction) && !instruction_is_call(&instruction);
+		if (vaddr + instruction.size < vaddr)
+			break;
+		vaddr += instruction.size;
+	}
+	if (position != SURVEY_NONE) {
+		scan->s->notes[position].is_pure = is_pure && end - start <= PURE_FUNCTION_BYTES;
+		scan->s->notes[position].only_computes = is_pure;
+		scan->s->notes[position].outline = outline;
+	}
+	return vaddr;
+}
+
+static bool find_probe_point(struct code_scan *scan, struct surveyed_function *function)
+{
+	const size_t wanted = MIN(function->size, PROBE_REACH_BYTES);
+	const struct cursor code = code_at(scan, function->vaddr, wanted);
+
+	return probe_point_find(scan->disassembler, &scan->s->survey.changes,
+				cursor_over(code.pos, MIN(code.left, wanted)), function->vaddr,
+				&function->probe_distance);
+}
+
+/* Its own code in a static program, and otherwise its PLT stub. */
+static uint64_t find_fentry(const struct layout *layout)
+{
+	vec_each(function, &layout->functions) {
+		const char *name = layout_string(layout, function->name);
+
+		if (streq(name, FENTRY) || streq(name, FENTRY "@plt"))
+			return function->vaddr;
+	}
+	return 0;
+}
+
+static void scan_functions(struct code_scan *scan)
+{
+	struct surveying *s = scan->s;
+
+	for (uint32_t i = 0; i < s->survey.functions.count; i++) {
+		struct surveyed_function *function = &s->survey.functions.items[i];
+
+		s->notes[i].has_probe_point = find_probe_point(scan, function);
+
+		const uint64_t end = function->vaddr + function->size;
+		const uint64_t reached = scan_stretch(scan, i, function->vaddr, end);
+
+		if (i + 1 == s->survey.functions.count)
+			break;
+
+		const struct section *section = layout_find_section(s->layout, function->vaddr);
+		const uint64_t next = function[1].vaddr;
+
+		if (reached > next && scan->falls_through)
+			s->notes[i + 1].side_entered = true; /* its first bytes belong to another's instruction too */
+		if (section && next - section->vaddr < section->size)
+			scan_stretch(scan, SURVEY_NONE, MAX(reached, end), next);
+		/* Falling into the first instruction, as __memcpy_chk does into memcpy, hits the probe like a jump. */
+		if (scan->falls_through && next - end < 64 && !s->notes[i].is_cold)
+			s->notes[i + 1].fallen_into = true;
+		scan->falls_through = false;
+	}
+}
+
+/* Whether code in `from` can only be running on behalf of `to`. */
+static bool is_part_of(const struct surveying *s, uint32_t from, uint32_t to)
+{
+	if (from == SURVEY_NONE)
+		return false;
+
+	const struct surveyed_function *part = &s->survey.functions.items[from];
+	const struct function_notes *notes = &s->notes[from];
+
+	if (part->leader == s->survey.functions.items[to].leader)
+		return true;
+	/* One that nothing jumps to is reached through a jump table or by an exception. */
+	return (notes->is_cold || !surveying_is_entered(s, from)) &&
+	       (notes->jumper == to || notes->jumper == SURVEY_NONE);
+}
+
+int surveying_scan_code(struct surveying *s, struct error *err)
+{
+	CLEANUP(code_scan_clear)
+	struct code_scan scan = {
+		.s = s,
+		.is_x86 = s->file->header.e_machine == EM_X86_64,
+		.is_fixed = s->file->header.e_type == ET_EXEC,
+	};
+
+	if (disassembler_new(s->file->header.e_machine, &scan.disassembler, err) < 0)
+		return err->code;
+	s->survey.changes.fentry_vaddr = find_fentry(s->layout);
+	scan_functions(&scan);
+	vec_each(entry, &scan.side_entries)
+		if (!is_part_of(s, entry->from, entry->to))
+			s->notes[entry->to].side_entered = true;
+	return 0;
+}

@@ -1,0 +1,528 @@
+/* One walk over the DIEs: where each function is defined, and what was inlined into it. */
+#include "analysis/binary/survey/dwarf.h"
+
+#include <dwarf.h>
+
+#include "analysis/binary/dwarf/debug_info.h"
+#include "analysis/binary/elf/internal.h"
+#include "analysis/binary/survey/compilers.h"
+#include "analysis/binary/symbol_name.h"
+#include "common/base/text/text.h"
+
+/* DIEs that nest deeper count as damage. */
+#define DEPTH_MAX 1024
+#define ORIGIN_CHAIN_MAX 16
+
+/* Some producers pad a unit after its last DIE. */
+#define UNIT_PADDING_MAX 8
+
+struct dwarf_walk {
+	struct surveying *s;
+	struct debug_info *info;
+	struct map units;	       /* Dwarf_CU to 1 + its index */
+	struct map origins;	       /* the address of a DIE to its struct origin, owned */
+	struct map paths;	       /* the hash of a path to its offset in the survey's strings */
+	struct unit_notes *unit_notes; /* by index */
+	size_t unit;		       /* the index of the one that is being walked */
+	bool damaged;
+	bool lacks_parts; /* names or DIEs lie in a file or a section that cannot be read */
+};
+
+/* The function whose DIE the walk is in. */
+struct scope {
+	const struct origin *origin;
+	struct positions functions; /* its code: one function, unless it is split or folded */
+	uint32_t line_limit;	    /* where the next function that is inlined here begins in the same file */
+	uint32_t last_call_line;
+};
+
+static void dwarf_walk_clear(struct dwarf_walk *walk)
+{
+	map_each(slot, &walk->origins) {
+		struct origin *origin = slot->value;
+
+		positions_clear(&origin->entries);
+		positions_clear(&origin->hosts);
+		free(origin);
+	}
+	map_clear(&walk->origins);
+	map_clear(&walk->units);
+	map_clear(&walk->paths);
+	free(walk->unit_notes);
+	debug_info_free(walk->info);
+}
+
+static void *as_value(size_t number)
+{
+	return (void *)number; /* NOLINT(performance-no-int-to-ptr): a map's value, never followed */
+}
+
+static bool has_flag(Dwarf_Die *die, unsigned name)
+{
+	Dwarf_Attribute attribute;
+	bool flag;
+
+	return dwarf_formflag(dwarf_attr_integrate(die, name, &attribute), &flag) == 0 && flag;
+}
+
+/* A file's number belongs to the unit that holds the attribute, which under LTO is not that of the code. */
+static const char *file_of(struct dwarf_walk *walk, Dwarf_Die *die, unsigned name)
+{
+	Dwarf_Attribute attribute;
+
+	if (!dwarf_attr_integrate(die, name, &attribute))
+		return NULL;
+
+	const size_t unit = (size_t)map_get(&walk->units, (uintptr_t)attribute.cu);
+
+	if (unit)
+		return debug_info_file(walk->info, unit - 1, debug_info_number(&attribute));
+	return name == DW_AT_decl_file ? dwarf_decl_file(die) : NULL;
+}
+
+/*
+ * Units reach one header by many paths, so only its own name counts. Other files go by their directory too, which
+ * keeps a/util.c apart from b/util.c.
+ */
+static uint64_t hash_place(const char *path, uint32_t line)
+{
+	const char *slash = strrchr(path, '/'), *from = slash ? slash + 1 : path, *extension = strrchr(from, '.');
+
+	if (slash && extension && extension[1] == 'c') {
+		const char *directory = slash;
+
+		while (directory > path && directory[-1] != '/')
+			directory--;
+		from = *directory == '.' ? from : directory;
+	}
+	return hash_word(hash_bytes(from, strlen(from)) + line) | 1;
+}
+
+static bool is_in_own_file(struct dwarf_walk *walk, const struct origin *origin)
+{
+	Dwarf_Attribute attribute;
+
+	if (!origin->unit)
+		return false;
+
+	Dwarf_Die unit = debug_info_unit(walk->info, origin->unit - 1);
+	const char *name = debug_info_string(walk->info, dwarf_attr(&unit, DW_AT_name, &attribute));
+
+	/* A unit of Go is a package, and one linker describes them all. Its trampolines have no file. */
+	return dwarf_srclang(&unit) == DW_LANG_Go ||
+	       (name && origin->file && streq(text_basename(name), text_basename(origin->file)));
+}
+
+static bool is_lambda(const struct origin *origin)
+{
+	return origin->name && starts_with(origin->name, "operator()");
+}
+
+static struct origin *origin_new(struct dwarf_walk *walk, Dwarf_Die *die)
+{
+	struct origin *origin = xcalloc(1, sizeof(*origin));
+	Dwarf_Attribute attribute;
+	const char *linked = debug_info_string(walk->info, dwarf_attr_integrate(die, DW_AT_linkage_name, &attribute));
+
+	if (!linked)
+		linked = debug_info_string(walk->info, dwarf_attr_integrate(die, DW_AT_MIPS_linkage_name, &attribute));
+	origin->name = debug_info_string(walk->info, dwarf_attr_integrate(die, DW_AT_name, &attribute));
+	origin->has_linkage_name = linked;
+	if (linked || origin->name) {
+		CLEANUP(symbol_name_clear) struct symbol_name name = symbol_name_parse(linked ? linked : origin->name);
+
+		origin->key = symbol_name_key(name.source);
+	}
+	origin->file = file_of(walk, die, DW_AT_decl_file);
+	origin->line = debug_info_number(dwarf_attr_integrate(die, DW_AT_decl_line, &attribute));
+	origin->place = origin->file && origin->line ? hash_place(origin->file, origin->line) : 0;
+	origin->is_external = has_flag(die, DW_AT_external);
+	origin->is_artificial = has_flag(die, DW_AT_artificial);
+	origin->is_virtual = debug_info_number(dwarf_attr_integrate(die, DW_AT_virtuality, &attribute));
+
+	const uint32_t inlined = debug_info_number(dwarf_attr(die, DW_AT_inline, &attribute));
+
+	origin->marked_inlined = inlined == DW_INL_inlined || inlined == DW_INL_declared_inlined;
+	origin->is_elsewhere = dwarf_hasattr(die, DW_AT_abstract_origin);
+	origin->unit = (size_t)map_get(&walk->units, (uintptr_t)die->cu);
+	origin->is_shared =
+		!is_in_own_file(walk, origin) || (origin->is_external && inlined >= DW_INL_declared_not_inlined);
+	/* GCC calls the body of a lambda artificial too. */
+	origin->is_implicit = (origin->is_artificial && !is_lambda(origin)) ||
+			      debug_info_number(dwarf_attr_integrate(die, DW_AT_defaulted, &attribute));
+	walk->lacks_parts |= origin->is_elsewhere || (!origin->name && dwarf_hasattr_integrate(die, DW_AT_name));
+	return origin;
+}
+
+static struct origin *origin_of(struct dwarf_walk *walk, const Dwarf_Die *start)
+{
+	Dwarf_Die die = *start, next;
+	Dwarf_Attribute attribute;
+
+	for (int steps = 0; steps < ORIGIN_CHAIN_MAX; steps++) {
+		if (!dwarf_formref_die(dwarf_attr(&die, DW_AT_abstract_origin, &attribute), &next))
+			break;
+		die = next;
+	}
+
+	struct origin *origin = map_get(&walk->origins, (uintptr_t)die.addr);
+
+	if (!origin) {
+		origin = origin_new(walk, &die);
+		map_put(&walk->origins, (uintptr_t)die.addr, origin);
+	}
+	return origin;
+}
+
+static uint32_t keep_path(struct dwarf_walk *walk, const char *path)
+{
+	const size_t length = strlen(path);
+	const uint64_t hash = hash_bytes(path, length);
+	uint32_t offset = (uint32_t)(size_t)map_get(&walk->paths, hash);
+
+	if (!offset || !streq(survey_string(&walk->s->survey, offset), path)) {
+		offset = survey_add_string(&walk->s->survey, path, length);
+		if (offset)
+			map_put(&walk->paths, hash, as_value(offset));
+	}
+	return offset;
+}
+
+static bool is_named_by(const struct surveying *s, uint32_t position, const struct origin *origin)
+{
+	each_name_with_key(name, s,
+			   origin->key) if (name->function == position &&
+					    name->name == s->survey.functions.items[position].name) return true;
+	return false;
+}
+
+/* The last of its own lines that has code. Those from `line_limit` on are of functions inlined into it. */
+static uint32_t find_last_line(struct dwarf_walk *walk, const struct surveyed_function *function,
+			       const struct scope *scope)
+{
+	uint32_t last = MAX(scope->origin->line, scope->last_call_line);
+	const char *own_file = NULL;
+	struct source_line row;
+
+	for (uint64_t vaddr = function->vaddr;
+	     vaddr - function->vaddr < function->size && debug_info_line(walk->info, vaddr, &row) && row.end > vaddr;
+	     vaddr = row.end) {
+		if (row.line <= last || row.line >= scope->line_limit)
+			continue;
+		if (row.file == own_file || streq(row.file, scope->origin->file)) {
+			own_file = row.file;
+			last = row.line;
+		}
+	}
+	return last;
+}
+
+/* Of the definitions that were folded into one function, that of its own name is the one to show. */
+static void set_location(struct dwarf_walk *walk, uint32_t position, const struct scope *scope)
+{
+	struct surveyed_function *function = &walk->s->survey.functions.items[position];
+
+	if (!scope->origin->place ||
+	    (function->file && (!function->alias_count || !is_named_by(walk->s, position, scope->origin))))
+		return;
+
+	const uint32_t file = keep_path(walk, scope->origin->file);
+
+	if (file == function->file && scope->origin->line == function->line)
+		return;
+	function->file = file;
+	function->line = scope->origin->line;
+	function->last_line = find_last_line(walk, function, scope);
+}
+
+static void find_functions(struct dwarf_walk *walk, Dwarf_Die *die, struct origin *origin, struct positions *ret)
+{
+	struct surveying *s = walk->s;
+	Dwarf_Addr base, start, end;
+	ptrdiff_t next = 0;
+
+	while ((next = dwarf_ranges(die, next, &base, &start, &end)) > 0) {
+		const uint32_t position = start < end && debug_info_is_code(walk->info, start)
+						  ? survey_find(&s->survey, start)
+						  : SURVEY_NONE;
+
+		if (position == SURVEY_NONE || (ret->count && *vec_last(ret) == position))
+			continue;
+		s->notes[position].has_subprogram = true;
+		vec_push(ret, position);
+		vec_push(&origin->entries, position);
+	}
+	walk->lacks_parts |= next < 0;
+	if (ret->count)
+		return;
+	/* lld treats the DWARF of a function that it folded into another as discarded. Its name lives on. */
+	each_name_with_key(name, s, origin->key) if (s->survey.functions.items[name->function].alias_count)
+		vec_push(ret, name->function);
+}
+
+static const uint8_t *walk_children(struct dwarf_walk *walk, Dwarf_Die *parent, struct scope *scope, bool in_inlined,
+				    unsigned depth);
+
+static void note_types(struct dwarf_walk *walk, Dwarf_Die *die)
+{
+	struct unit_notes *unit = &walk->unit_notes[walk->unit];
+
+	unit->has_types = unit->has_types || dwarf_hasattr(die, DW_AT_type) || dwarf_hasattr(die, DW_AT_prototyped);
+}
+
+/* Returns as walk_children(). */
+static const uint8_t *visit_subprogram(struct dwarf_walk *walk, Dwarf_Die *die, unsigned depth)
+{
+	if (dwarf_hasattr(die, DW_AT_declaration))
+		return NULL;
+	note_types(walk, die);
+	walk->unit_notes[walk->unit].lists_calls |=
+		dwarf_hasattr(die, DW_AT_call_all_calls) || dwarf_hasattr(die, DW_AT_GNU_all_call_sites);
+
+	struct origin *origin = origin_of(walk, die);
+	struct scope scope = { .origin = origin, .line_limit = UINT32_MAX };
+
+	if (dwarf_hasattr(die, DW_AT_low_pc) || dwarf_hasattr(die, DW_AT_ranges))
+		find_functions(walk, die, origin, &scope.functions);
+	else
+		origin->lacks_code = true;
+
+	const uint8_t *end = walk_children(walk, die, &scope, false, depth + 1);
+
+	walk->unit_notes[walk->unit].own_functions +=
+		scope.functions.count && !origin->is_shared && !origin->is_implicit;
+	vec_each(position, &scope.functions) {
+		const struct surveyed_function *function = &walk->s->survey.functions.items[*position];
+		size_t home;
+
+		set_location(walk, *position, &scope);
+		if (!origin->is_shared && debug_info_find_unit(walk->info, function->vaddr, &home) &&
+		    home != walk->unit)
+			walk->unit_notes[walk->unit].has_hidden_callers = true;
+	}
+	positions_clear(&scope.functions);
+	return end;
+}
+
+static bool in_own_file(const struct scope *scope, const char *file)
+{
+	return file && scope->origin->file && (file == scope->origin->file || streq(file, scope->origin->file));
+}
+
+/* Its ranges do not matter: a copy with no instruction left has run all the same. */
+static void visit_inlined(struct dwarf_walk *walk, Dwarf_Die *die, struct scope *scope, bool in_inlined)
+{
+	struct origin *origin = origin_of(walk, die);
+	Dwarf_Attribute attribute;
+
+	if (!origin->hosts.count || *vec_last(&origin->hosts) != *vec_last(&scope->functions))
+		vec_each(position, &scope->functions)
+			vec_push(&origin->hosts, *position);
+	if (origin->line > scope->origin->line && !is_lambda(origin) && in_own_file(scope, origin->file))
+		scope->line_limit = MIN(scope->line_limit, origin->line);
+	if (!in_inlined && origin->line != scope->origin->line &&
+	    in_own_file(scope, file_of(walk, die, DW_AT_call_file)))
+		scope->last_call_line =
+			MAX(scope->last_call_line, debug_info_number(dwarf_attr(die, DW_AT_call_line, &attribute)));
+}
+
+/* Returns as walk_children(). */
+static const uint8_t *visit(struct dwarf_walk *walk, Dwarf_Die *die, struct scope *scope, bool in_inlined,
+			    unsigned depth)
+{
+	switch (dwarf_tag(die)) {
+	case DW_TAG_subprogram:
+		return visit_subprogram(walk, die, depth);
+	case DW_TAG_inlined_subroutine:
+		if (scope && scope->functions.count)
+			visit_inlined(walk, die, scope, in_inlined);
+		return walk_children(walk, die, scope, true, depth + 1);
+	case DW_TAG_lexical_block:
+	case DW_TAG_try_block:
+	case DW_TAG_catch_block:
+	case DW_TAG_namespace:
+	case DW_TAG_module:
+	case DW_TAG_class_type:
+	case DW_TAG_structure_type:
+	case DW_TAG_union_type:
+	case DW_TAG_enumeration_type: /* in Rust, they have methods */
+		return walk_children(walk, die, scope, in_inlined, depth + 1);
+	case DW_TAG_variable:
+		if (!scope && dwarf_hasattr(die, DW_AT_location) && has_flag(die, DW_AT_external) &&
+		    !has_flag(die, DW_AT_artificial))
+			walk->unit_notes[walk->unit].has_hidden_callers = true;
+		/* fall through */
+	case DW_TAG_formal_parameter:
+		note_types(walk, die);
+		return NULL;
+	default:
+		return NULL;
+	}
+}
+
+/*
+ * Returns where the children end, or NULL if that is not known. Damage can look like an early end, which shows when the
+ * parent's sibling does not follow.
+ */
+static const uint8_t *walk_children(struct dwarf_walk *walk, Dwarf_Die *parent, struct scope *scope, bool in_inlined,
+				    unsigned depth)
+{
+	Dwarf_Die die, next = { 0 };
+	int r = depth < DEPTH_MAX ? dwarf_child(parent, &die) : -1;
+
+	for (; r == 0; die = next) {
+		const uint8_t *end = visit(walk, &die, scope, in_inlined, depth);
+
+		r = dwarf_siblingof(&die, &next);
+		walk->damaged |= end && next.addr && end != next.addr;
+	}
+	walk->damaged |= r < 0;
+	return r > 0 && next.addr ? (const uint8_t *)next.addr + 1 : NULL;
+}
+
+static void walk_unit(struct dwarf_walk *walk, size_t index)
+{
+	Dwarf_Die unit = debug_info_unit(walk->info, index);
+	const Dwarf_Off offset = dwarf_dieoffset(&unit);
+	Dwarf_Off next;
+
+	walk->unit = index;
+	walk->unit_notes[index] = unit_notes_start(&walk->s->survey, walk->info, &unit);
+
+	const uint8_t *end = walk_children(walk, &unit, NULL, false, 0);
+
+	if (end && dwarf_next_unit(debug_info_dwarf(walk->info), offset - dwarf_cuoffset(&unit), &next, NULL, NULL,
+				   NULL, NULL, NULL, NULL, NULL) == 0)
+		walk->damaged |= offset + (Dwarf_Off)(end - (const uint8_t *)unit.addr) + UNIT_PADDING_MAX < next;
+}
+
+/* The functions of a split unit are described in a .dwo file. */
+static bool is_split(Dwarf_Die *unit)
+{
+	return dwarf_hasattr(unit, DW_AT_dwo_name) || dwarf_hasattr(unit, DW_AT_GNU_dwo_name);
+}
+
+/* With line tables only, Clang writes no DIE for a function unless something is inlined into it. */
+static void describe_from_unit(struct dwarf_walk *walk, uint32_t position)
+{
+	struct surveyed_function *function = &walk->s->survey.functions.items[position];
+	struct function_notes *notes = &walk->s->notes[position];
+	struct source_line row;
+	size_t index;
+
+	if (!debug_info_find_unit(walk->info, function->vaddr, &index))
+		return;
+
+	Dwarf_Die unit = debug_info_unit(walk->info, index);
+
+	notes->unit = (uint32_t)index + 1;
+	if (!is_split(&unit) && !walk->damaged) {
+		function->flags |= SURVEYED_HAS_DWARF;
+		unit_notes_describe(&walk->unit_notes[index], &unit, notes);
+	}
+	if (!function->file && debug_info_line(walk->info, function->vaddr, &row) && row.line) {
+		function->file = keep_path(walk, row.file);
+		function->line = function->last_line = row.line;
+	}
+}
+
+static void describe_from_origin(struct dwarf_walk *walk, const struct origin *origin, uint32_t position)
+{
+	struct function_notes *notes = &walk->s->notes[position];
+
+	if (walk->s->survey.functions.items[position].flags & SURVEYED_HAS_DWARF)
+		notes->is_described |= !origin->unit || walk->unit_notes[origin->unit - 1].has_types;
+	notes->is_shared |= origin->is_shared;
+	notes->is_external |= origin->is_external;
+	notes->is_virtual |= origin->is_virtual;
+	notes->is_lambda |= origin->is_artificial && is_lambda(origin);
+	notes->is_implicit |= origin->is_implicit;
+	notes->is_written |= !origin->is_implicit;
+}
+
+/* dwz moves names and DIEs to a file that several binaries share. */
+static bool lacks_common_file(struct debug_info *info)
+{
+	Dwarf *dwarf = debug_info_dwarf(info);
+	struct elf_section section;
+
+	return (elf_find_section(dwarf_getelf(dwarf), ".gnu_debugaltlink", &section) ||
+		elf_find_section(dwarf_getelf(dwarf), ".debug_sup", &section)) &&
+	       !dwarf_getalt(dwarf);
+}
+
+static void describe_from_origins(struct dwarf_walk *walk)
+{
+	const bool is_whole = !walk->lacks_parts && !lacks_common_file(walk->info);
+
+	map_each(slot, &walk->origins) {
+		const struct origin *origin = slot->value;
+
+		vec_each(position, &origin->entries)
+			describe_from_origin(walk, origin, *position);
+	}
+	for (size_t i = 0; i < walk->s->survey.functions.count; i++) {
+		struct function_notes *notes = &walk->s->notes[i];
+
+		notes->is_described =
+			is_whole && (notes->is_described || (notes->is_from_gcc_lto && notes->was_merged));
+	}
+}
+
+/* Names are told apart by where they are defined. A folded function's DIE says that of one of its names only. */
+static void place_names(struct dwarf_walk *walk)
+{
+	struct surveying *s = walk->s;
+	CLEANUP(freep) const struct origin **origins = xcalloc(s->survey.functions.count + 1, sizeof(struct origin *));
+
+	map_each(slot, &walk->origins) {
+		const struct origin *origin = slot->value;
+
+		vec_each(position, &origin->entries) {
+			const struct origin *rival = origins[*position];
+
+			if (!origin->is_artificial && (!rival || rival->place < origin->place))
+				origins[*position] = origin;
+		}
+	}
+	vec_each(name, &s->names) {
+		const struct origin *origin = origins[name->function];
+
+		if (origin && (origin->key == name->key || !s->survey.functions.items[name->function].alias_count))
+			name->place = origin->place;
+	}
+}
+
+/* Good enough to tell that two copies come from one header, but no match for the place in a DIE. */
+static void place_names_by_line_table(struct surveying *s)
+{
+	vec_each(name, &s->names) {
+		const struct surveyed_function *function = &s->survey.functions.items[name->function];
+
+		if (!name->place && !name->is_derived && function->file && !function->alias_count)
+			name->place = hash_place(survey_string(&s->survey, function->file), function->line);
+	}
+}
+
+void surveying_read_dwarf(struct surveying *s)
+{
+	CLEANUP(dwarf_walk_clear) struct dwarf_walk walk = { .s = s, .info = debug_info_open(s->file) };
+	const size_t count = walk.info ? debug_info_unit_count(walk.info) : 0;
+
+	if (!count)
+		return;
+	for (size_t i = 0; i < count; i++)
+		map_put(&walk.units, (uintptr_t)debug_info_unit(walk.info, i).cu, as_value(i + 1));
+	walk.unit_notes = xcalloc(count, sizeof(*walk.unit_notes));
+	for (size_t i = 0; i < count; i++)
+		walk_unit(&walk, i);
+	unit_notes_settle(walk.unit_notes, count);
+	for (uint32_t i = 0; i < s->survey.functions.count; i++) {
+		describe_from_unit(&walk, i);
+		s->survey.has_dwarf |= !!(s->survey.functions.items[i].flags & SURVEYED_HAS_DWARF);
+	}
+	place_names(&walk);
+	surveying_match_origins(s, &walk.origins);
+	describe_from_origins(&walk);
+	place_names_by_line_table(s);
+}

@@ -1,0 +1,118 @@
+/* What the stages of a survey share while it is being made. Functions go by their position in the survey. */
+#pragma once
+
+#include "analysis/binary/survey/survey.h"
+#include "common/base/map.h"
+
+#define SEVERAL_FUNCTIONS (SURVEY_NONE - 1)
+/* What -mfentry makes every function call first. It always returns. */
+#define FENTRY "__fentry__"
+
+/* The largest functions that are taken to vanish into a caller without a trace. docs/coverage.md has the figures. */
+#define SMALL_FUNCTION_BYTES 32
+#define PURE_FUNCTION_BYTES 128
+#define EVALUATED_FUNCTION_BYTES 512
+
+/* What is known of a function and not stored. */
+struct function_notes {
+	/* From names. */
+	uint32_t parent; /* towards the root of its family, the functions that come from one source function */
+	bool is_copy, is_cold, is_weak;
+
+	/* From DWARF. */
+	uint32_t unit;	     /* 1 + the index of its unit, or 0 */
+	bool has_subprogram; /* a DIE gives its addresses */
+	bool is_from_gcc, is_from_gcc_lto;
+	bool is_described; /* by DWARF that is whole and says more than lines */
+	bool may_be_lto;   /* other units may have seen its body at link time */
+	bool is_shared;	   /* other units may have its source, as from a header */
+	bool is_implicit;  /* the compiler wrote one of the functions that it stands for */
+	bool is_written;   /* a person did */
+	bool is_cxx, is_external, is_virtual, is_lambda;
+	bool may_be_cxx20;	      /* in which a constexpr function can be virtual, and allocate */
+	bool is_unoptimized;	      /* known for Clang only */
+	bool unit_has_hidden_callers; /* see struct unit_notes */
+	bool has_rival;		  /* another unit has another definition of its name, which the linker passed over */
+	bool has_bare_definition; /* some unit needed its body, and kept neither a copy nor a mark */
+	bool is_inlined_in_itself, is_inlined_in_another;
+	bool is_marked;	    /* by DW_AT_inline */
+	bool has_bare_mark; /* in some unit that shows no inlined copy of it */
+	bool was_merged;    /* GCC found it identical to another, and sent its callers there */
+
+	/* From the code. */
+	uint32_t jumper;  /* the other function that jumps to or into it, SURVEY_NONE or SEVERAL_FUNCTIONS */
+	uint32_t outline; /* a hash of its instructions without their addresses: equal for identical functions */
+	bool has_unwind_entry;
+	bool has_probe_point;
+	bool is_pure;	    /* at most PURE_FUNCTION_BYTES, and it neither calls nor writes outside its stack */
+	bool only_computes; /* the same, up to EVALUATED_FUNCTION_BYTES */
+	bool really_called; /* not merely jumped to */
+	bool called_in_unit;
+	bool fallen_into; /* from the function before it */
+	bool side_entered;
+};
+
+/* One name of one function. */
+struct known_name {
+	uint64_t key;	/* see symbol_name_key() */
+	uint64_t mark;	/* see struct symbol_name */
+	uint64_t place; /* a hash of where DWARF says that it is defined, or 0 */
+	uint32_t function;
+	uint32_t unit;	 /* see struct elf_symbol */
+	uint32_t name;	 /* in the survey's strings */
+	bool is_derived; /* a copy or a cold part */
+	bool is_local, is_weak;
+};
+
+struct function_pair {
+	uint32_t from, to;
+};
+
+DEFINE_VEC(function_pairs, struct function_pair)
+DEFINE_VEC(positions, uint32_t)
+
+struct surveying {
+	struct elf_file *file; /* NULL if there is only the layout */
+	const struct layout *layout;
+	struct survey survey;
+	struct function_notes *notes; /* one for each function */
+	VEC(struct known_name) names; /* by key */
+	struct function_pairs hosts;  /* the body of `from` may run in `to` */
+	VEC(uint64_t) start_up; /* the entry point, DT_INIT and the first of DT_INIT_ARRAY; 0 for any that is missing */
+};
+
+/* Returns the copy's offset: 0 once the strings are full. */
+uint32_t survey_add_string(struct survey *survey, const char *text, size_t length);
+/* The position of the function that starts exactly here, or SURVEY_NONE. */
+uint32_t survey_find_start(const struct survey *survey, uint64_t vaddr);
+/* Sets flags of the function that starts here, if one does. */
+void survey_flag_start(struct survey *survey, uint64_t vaddr, uint8_t flags);
+
+/* Whether something shows it to be a function in its own right, which being jumped to does not. */
+static inline bool surveying_is_entered(const struct surveying *s, uint32_t position)
+{
+	return s->notes[position].really_called ||
+	       s->survey.functions.items[position].flags & (SURVEYED_EXPORTED | SURVEYED_ADDRESS_TAKEN);
+}
+
+/* Whether a mangled name belongs to the C++ standard library. */
+bool survey_name_is_standard(const char *name);
+/* Gives these flags to every member of a family in which one has them. */
+void survey_spread_flags(struct survey *survey, uint16_t flags);
+/* Chooses it anew, after functions have gained obstacles. */
+void survey_choose_starter(struct elf_file *file, struct survey *survey);
+/* Sets the flags that format 1 lacks, from the little that it holds. Doubt sets them. */
+void survey_upgrade(struct survey *survey);
+
+/* The stages, in their order. */
+void surveying_read_start_up(struct surveying *s);
+void surveying_read_names(struct surveying *s);
+void surveying_read_dwarf(struct surveying *s);
+void surveying_find_leaders(struct surveying *s);
+void surveying_read_pointers(struct surveying *s);
+void surveying_read_go_table(struct surveying *s);
+int surveying_scan_code(struct surveying *s, struct error *err);
+void surveying_flag_traceless(struct surveying *s);
+int surveying_flag_evaluated(struct surveying *s, struct error *err);
+void surveying_flag_unknown_inlining(struct surveying *s);
+void surveying_flag_sourceless(struct surveying *s);

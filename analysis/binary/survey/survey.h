@@ -1,0 +1,106 @@
+/*
+ * What coverage needs to know of each function of a binary: where it comes from, whether its entry can be probed, and
+ * where else its body may run. That of a watched binary is stored, so that its reports outlive the file.
+ */
+#pragma once
+
+#include "analysis/binary/code/probe_point.h"
+#include "analysis/binary/elf/elf_file.h"
+
+#define SURVEY_NONE UINT32_MAX
+
+/* Why no probe can show that a function was entered. The values are stored. */
+enum obstacle {
+	OBSTACLE_NONE = 0,
+	OBSTACLE_NOT_SURVEYED = 1, /* the file was not at hand */
+	OBSTACLE_NO_UNWIND_ENTRY = 2,
+	OBSTACLE_UNPROVEN_START = 3, /* without symbols: not exported, called or address-taken */
+	OBSTACLE_INSTRUCTION = 4,
+	OBSTACLE_SIDE_ENTRY = 5, /* other code jumps or falls into it past its first instruction */
+	OBSTACLE_COLD_PART = 6,
+	OBSTACLE_CHECKED = 7, /* these three come from own_code_exclude() */
+	OBSTACLE_COPIED = 8,
+	OBSTACLE_PATCHED = 9,
+	OBSTACLES,
+};
+
+/* Bits of surveyed_function.flags. The values are stored. */
+enum {
+	SURVEYED_LOCAL = 0x01, /* static: its name means something only with its file */
+	SURVEYED_EXPORTED = 0x02,
+	SURVEYED_CALLED = 0x04, /* or jumped to from another function */
+	SURVEYED_ADDRESS_TAKEN = 0x08,
+	/* Its body may run elsewhere without a trace in DWARF: docs/coverage.md has the rules. */
+	SURVEYED_MAY_BE_INLINED = 0x10,
+	SURVEYED_HAS_DWARF = 0x20, /* DWARF describes it, and so what was inlined into it */
+	SURVEYED_CLONE = 0x40,	   /* .part, .isra, .constprop, .llvm and the like */
+	SURVEYED_RESOLVER = 0x80,  /* an ifunc: the loader enters it, whether or not anything calls what it picks */
+	SURVEYED_SHARED_SOURCE = 0x100, /* another instance of its template was inlined somewhere */
+	/* Some code that could have inlined it has no readable debug information. Equal for all with one leader. */
+	SURVEYED_INLINING_UNKNOWN = 0x200,
+	/* The compiler wrote it, so there is nothing to delete. Equal for all with one leader. */
+	SURVEYED_NO_SOURCE = 0x400,
+	/* Its hosts include functions that could have evaluated a call of it away, though nothing says that they did.
+	 */
+	SURVEYED_POSSIBLE_HOSTS = 0x800,
+};
+
+/* One stretch of code with one entry. Names and files are offsets into `strings`; 0 is the empty string. */
+struct surveyed_function {
+	uint64_t vaddr, file_offset;
+	uint32_t size;
+	uint32_t name;	      /* as linked */
+	uint32_t source_name; /* as linked, without the suffixes of clones and cold parts */
+	uint32_t file, line, last_line;
+	/*
+	 * The position of the function that stands for its source function: the original if there is one, else the
+	 * first clone. Clones, cold parts and the original share it.
+	 */
+	uint32_t leader;
+	uint32_t first_alias, alias_count; /* in `aliases`: its other names, identical folded functions included */
+	uint32_t first_host, host_count;   /* in `hosts`: where its body may run too; equal for all with one leader */
+	uint16_t flags;
+	uint8_t obstacle;	/* enum obstacle */
+	uint8_t probe_distance; /* from its start to the instruction that takes its probe; not stored */
+};
+
+struct survey {
+	VEC(struct surveyed_function) functions; /* by address, never overlapping; without PLT stubs */
+	VEC(uint32_t) aliases;			 /* names */
+	VEC(uint32_t) hosts;			 /* positions in `functions` */
+	VEC(uint32_t) only_inlined; /* rising keys of the source functions that have no copy of their own */
+	struct bytes strings;
+	struct code_changes changes; /* not stored */
+	bool has_symbols, has_dwarf;
+	uint32_t
+		starter; /* the position of a probeable function that runs once as the file is loaded, or SURVEY_NONE */
+};
+
+/* `layout` is the file's. One pass over the code, and one over the DWARF. */
+int survey_read(struct elf_file *file, const struct layout *layout, struct survey *ret, struct error *err);
+/* What can be said without the file: names, clones and cold parts. */
+void survey_from_layout(const struct layout *layout, struct survey *ret);
+void survey_clear(struct survey *survey);
+
+static inline const char *survey_string(const struct survey *survey, uint32_t offset)
+{
+	return (const char *)survey->strings.items + offset;
+}
+
+/* The position of the function that holds the address, or SURVEY_NONE. O(log n). */
+uint32_t survey_find(const struct survey *survey, uint64_t vaddr);
+/* The keys under which a survey, of this build or another, may have a function in `only_inlined`. They are stored. */
+struct inlining_keys {
+	uint32_t keys[4];
+};
+
+struct inlining_keys survey_inlining_keys(const struct survey *survey, const struct surveyed_function *function);
+/* O(log n). It errs towards true, about once in a billion for each function on the list. */
+bool survey_has_only_inlined(const struct survey *survey, const struct inlining_keys *keys);
+
+/* A few words for people. */
+const char *obstacle_reason(enum obstacle obstacle);
+
+/* The stored form, versioned and compressed. Decoding checks everything, since snapshots come from other hosts. */
+void survey_encode(const struct survey *survey, struct bytes *out);
+int survey_decode(const void *data, size_t size, struct survey *ret, struct error *err);

@@ -1,0 +1,383 @@
+/* A wrong "never entered" gets live code deleted, so every doubt here ends in another state. */
+#include "analysis/coverage/coverage.h"
+
+/* How far the best cohort got towards showing that a function was not entered. */
+enum progress {
+	PROGRESS_NONE,
+	PROGRESS_UNCOVERED,
+	PROGRESS_ARMED,
+};
+
+static const char *const unseen_reasons[] = {
+	[PROGRESS_NONE] = "not watched",
+	[PROGRESS_UNCOVERED] = "uncovered, but no cold-coverage run of that time was imported with --followed-recipe",
+	[PROGRESS_ARMED] = "nothing has loaded it while it was watched",
+};
+
+/* The watched time in the cohorts that show that a function was not entered. */
+struct proof {
+	int64_t longest_ns, summed_ns;
+};
+
+/* The periods of one source that share a roster. */
+struct cohort {
+	const struct roster *roster;
+	enum evidence_source source;
+	struct watch_periods loaded; /* those with time that counts */
+};
+
+/* What is known of one source function. */
+struct tally {
+	struct verdict verdict;
+	uint32_t entries;	/* its parts that can be entered */
+	enum obstacle obstacle; /* of one of those */
+	bool refused, ambiguous, may_be_inlined;
+	bool ran_refused; /* a process ran in the time that counts where the kernel had refused the probe */
+	enum progress progress;
+	struct proof probed, instrumented;
+	size_t first_copy; /* of those that it holds: from 1, in judge.copies */
+
+	/* What the cohort in hand has armed. */
+	const struct cohort *cohort;
+	uint32_t armed;
+};
+
+/* A copy of one function, inlined into another. */
+struct copy {
+	struct tally *guest, *host;
+	size_t next; /* in the same host */
+};
+
+struct judge {
+	const struct survey *survey;
+	struct time_span span;
+	int64_t asked_until_ns; /* a probe's loss counts up to then, also if it is dated in the future */
+	const struct grounds *grounds;
+	VEC(struct tally) tallies; /* by position in the survey; only those of leaders are used */
+	VEC(struct copy) copies;
+};
+
+static struct tally *tally_of(const struct judge *judge, uint32_t position)
+{
+	return &judge->tallies.items[judge->survey->functions.items[position].leader];
+}
+
+static void gather_parts(struct judge *judge, uint32_t *next_part)
+{
+	const struct surveyed_function *functions = judge->survey->functions.items;
+
+	memset(next_part, 0xff, judge->survey->functions.count * sizeof(*next_part));
+	for (uint32_t i = (uint32_t)judge->survey->functions.count; i-- > 0;) {
+		const struct surveyed_function *part = &functions[i];
+		struct tally *tally = tally_of(judge, i);
+
+		tally->verdict.function = &functions[part->leader];
+		tally->verdict.size += part->size;
+		tally->may_be_inlined |= !!(part->flags & SURVEYED_MAY_BE_INLINED);
+		tally->verdict.inlining_unknown |= !judge->survey->has_dwarf || part->flags & SURVEYED_INLINING_UNKNOWN;
+		if (part->obstacle != OBSTACLE_COLD_PART) {
+			tally->entries++;
+			tally->obstacle = part->obstacle ?: tally->obstacle;
+		}
+		if (part->leader != i) {
+			next_part[i] = next_part[part->leader];
+			next_part[part->leader] = i;
+		}
+		for (uint32_t h = 0; h < part->host_count; h++) {
+			struct tally *host = tally_of(judge, judge->survey->hosts.items[part->first_host + h]);
+
+			if (host == tally)
+				continue;
+			vec_push(&judge->copies, (struct copy){ tally, host, host->first_copy });
+			host->first_copy = judge->copies.count;
+		}
+	}
+}
+
+void verdict_add_run(struct verdict *verdict, const struct mark *mark)
+{
+	verdict->first_ns = verdict->kinds ? MIN(verdict->first_ns, mark->first_ns) : mark->first_ns;
+	verdict->last_ns = MAX(verdict->last_ns, MAX(mark->first_ns, mark->last_ns));
+	verdict->samples = count_add(verdict->samples, mark->samples);
+	verdict->kinds |= mark->kinds & MARK_RAN;
+}
+
+/* True for the site that completes the cohort's watch on a function. */
+static bool add_armed(struct tally *tally, const struct surveyed_function *part, const struct cohort *cohort,
+		      const struct site *site)
+{
+	bool probes = cohort->source == EVIDENCE_PROBES;
+
+	/* A probe speaks only of the address that it is on. */
+	if (probes && (site->vaddr != part->vaddr || part->obstacle))
+		return false;
+	if (tally->cohort != cohort) {
+		tally->cohort = cohort;
+		tally->armed = 0;
+	}
+	return ++tally->armed == (probes ? tally->entries : 1);
+}
+
+static void add_proof(struct proof *sum, struct proof proof)
+{
+	sum->longest_ns = MAX(sum->longest_ns, proof.longest_ns);
+	sum->summed_ns = time_add(sum->summed_ns, proof.summed_ns);
+}
+
+static void add_cohort(struct judge *judge, struct cohort *cohort)
+{
+	const struct roster *roster = cohort->roster;
+	struct watch_time time = watch_time_in(&cohort->loaded);
+	bool probes = cohort->source == EVIDENCE_PROBES;
+
+	for (size_t i = 0; i < roster->sites->count; i++) {
+		const struct site *site = &roster->sites->items[i];
+		uint32_t position = site->kind == SITE_BLOCK ? SURVEY_NONE : survey_find(judge->survey, site->vaddr);
+
+		if (position == SURVEY_NONE)
+			continue;
+
+		struct tally *tally = tally_of(judge, position);
+
+		if (bitmap_get(&roster->refused, i)) {
+			tally->refused |= probes;
+			tally->ran_refused |= probes && time.summed_ns;
+			tally->ambiguous |= !probes;
+		} else if (bitmap_get(&roster->armed, i) &&
+			   add_armed(tally, &judge->survey->functions.items[position], cohort, site)) {
+			tally->progress = MAX(tally->progress, probes ? PROGRESS_ARMED : PROGRESS_UNCOVERED);
+			add_proof(probes ? &tally->probed : &tally->instrumented,
+				  (struct proof){ time.calendar_ns, time.summed_ns });
+		}
+	}
+}
+
+static void add_mark(struct judge *judge, const struct mark *mark)
+{
+	uint32_t position = survey_find(judge->survey, mark->vaddr);
+	struct time_span span = judge->span;
+
+	if (position == SURVEY_NONE)
+		return;
+
+	struct verdict *verdict = &tally_of(judge, position)->verdict;
+
+	/* The times of marks are rounded down to the millisecond. */
+	if (mark->kinds & MARK_RAN)
+		verdict_add_run(verdict, mark);
+	else if (mark->kinds & MARK_LOST && MAX(mark->first_ns, mark->last_ns) > span.since_ns - NS_PER_SECOND / 1000)
+		verdict->probe_lost |= !judge->asked_until_ns || mark->first_ns < judge->asked_until_ns;
+}
+
+static void add_record(struct map *cohorts, const struct evidence *record, struct time_span span)
+{
+	CLEANUP(watch_periods_clear) struct watch_periods periods = watch_periods_within(record, span);
+
+	vec_each(period, &periods) {
+		if (!period->roster || period->state != WATCH_ARMED)
+			continue;
+
+		uint64_t key = (uintptr_t)period->roster + record->source;
+		struct cohort *cohort = map_get(cohorts, key);
+
+		if (!cohort) {
+			cohort = xcalloc(1, sizeof(*cohort));
+			*cohort = (struct cohort){ period->roster, record->source };
+			map_put(cohorts, key, cohort);
+		}
+		if (period->loaded_ns)
+			vec_push(&cohort->loaded, *period);
+	}
+}
+
+static void add_evidence(struct judge *judge, const struct evidence_list *evidence)
+{
+	CLEANUP(map_clear) struct map cohorts = { 0 };
+
+	vec_each(mark, &evidence->ran)
+		add_mark(judge, mark);
+	vec_each(record, evidence)
+		if (record->source != EVIDENCE_SAMPLES)
+			add_record(&cohorts, record, judge->span);
+	map_each(slot, &cohorts) {
+		struct cohort *cohort = slot->value;
+
+		add_cohort(judge, cohort);
+		vec_clear(&cohort->loaded);
+		free(cohort);
+	}
+}
+
+static const char *unseen_reason(const struct grounds *grounds, enum progress progress)
+{
+	if (progress == PROGRESS_UNCOVERED || !grounds->watched || (!progress && grounds->time.summed_ns))
+		return unseen_reasons[progress];
+	if (grounds->awaits_start)
+		return "no process was watched from its exec: a restart will settle it";
+	return grounds->restart ? "no time has been watched since the watch was last blind" : unseen_reasons[progress];
+}
+
+static void set_state(struct verdict *verdict, enum coverage_state state, const char *reason)
+{
+	verdict->state = state;
+	verdict->reason = reason;
+}
+
+/* By the function's own entries, before inlining is looked at. */
+static void judge_entries(const struct judge *judge, struct tally *tally)
+{
+	const char *refused = "the kernel refused to probe it";
+	struct verdict *verdict = &tally->verdict;
+
+	verdict->inlining_unknown &= !tally->instrumented.summed_ns;
+	if (verdict->kinds)
+		set_state(verdict, COVERAGE_EXECUTED, NULL);
+	else if (verdict->probe_lost || (tally->ran_refused && !tally->instrumented.summed_ns))
+		set_state(verdict, COVERAGE_UNWATCHABLE,
+			  verdict->probe_lost ? "its probe was missing from a process that ran" : refused);
+	else if (tally->probed.summed_ns || tally->instrumented.summed_ns)
+		set_state(verdict, COVERAGE_NEVER_ENTERED, NULL);
+	else if (tally->progress)
+		set_state(verdict, COVERAGE_UNSEEN, unseen_reason(judge->grounds, tally->progress));
+	else if (tally->ambiguous)
+		set_state(verdict, COVERAGE_UNSEEN, "the profile has its name, but may mean another function");
+	else if (judge->grounds->instrumented)
+		set_state(verdict, COVERAGE_UNSEEN, "not instrumented");
+	else if (tally->obstacle == OBSTACLE_NOT_SURVEYED)
+		set_state(verdict, COVERAGE_UNSEEN, obstacle_reason(tally->obstacle));
+	else if (tally->obstacle || !tally->entries)
+		set_state(verdict, COVERAGE_UNWATCHABLE, obstacle_reason(tally->obstacle ?: OBSTACLE_COLD_PART));
+	else if (tally->refused)
+		set_state(verdict, COVERAGE_UNWATCHABLE, refused);
+	else
+		set_state(verdict, COVERAGE_UNSEEN, unseen_reason(judge->grounds, PROGRESS_NONE));
+}
+
+/* False if the function has another state already, or if instrumentation, which sees inlined copies too, clears it. */
+static bool set_inlined(struct tally *tally, const char *reason, bool maybe)
+{
+	tally->verdict.may_run_inlined |= tally->verdict.state == COVERAGE_UNSEEN;
+	if (tally->verdict.state != COVERAGE_NEVER_ENTERED)
+		return false;
+	if (tally->instrumented.summed_ns) {
+		tally->probed = (struct proof){ 0 };
+		return false;
+	}
+	set_state(&tally->verdict, COVERAGE_INLINED, reason);
+	tally->verdict.maybe = maybe;
+	return true;
+}
+
+static void set_hosted(struct tally *guest, const char *reason)
+{
+	if (guest->verdict.function->flags & SURVEYED_POSSIBLE_HOSTS)
+		set_inlined(guest, "may have been inlined into code of its own file", true);
+	else
+		set_inlined(guest, reason, false);
+}
+
+static void judge_inlining(struct judge *judge)
+{
+	VEC(struct tally *) pending = { 0 };
+
+	vec_each(copy, &judge->copies)
+		if (copy->host->verdict.state == COVERAGE_EXECUTED)
+			set_hosted(copy->guest, "inlined into code that ran");
+	vec_each(copy, &judge->copies)
+		if (copy->host->verdict.state == COVERAGE_UNSEEN || copy->host->verdict.state == COVERAGE_UNWATCHABLE)
+			set_hosted(copy->guest, "inlined into code that may have run");
+	vec_each(tally, &judge->tallies) {
+		if (tally->may_be_inlined)
+			set_inlined(tally, "may have been inlined without a trace", true);
+		if (tally->verdict.state == COVERAGE_INLINED)
+			vec_push(&pending, tally);
+	}
+
+	/* Where a function's body went, those inlined into it went too, and DWARF need not say so. */
+	while (pending.count) {
+		for (size_t next = pending.items[--pending.count]->first_copy; next;) {
+			const struct copy *copy = &judge->copies.items[next - 1];
+
+			if (set_inlined(copy->guest, "may have been inlined along with a function that holds it", true))
+				vec_push(&pending, copy->guest);
+			next = copy->next;
+		}
+	}
+	vec_clear(&pending);
+}
+
+/* No less than in its best cohort, nor than the whole calendar without all the time that it missed on any host. */
+static int64_t calendar_time(const struct judge *judge, const struct tally *tally)
+{
+	int64_t longest_ns = MAX(tally->probed.longest_ns, tally->instrumented.longest_ns);
+	int64_t missed_ns =
+		judge->grounds->time.summed_ns - time_add(tally->probed.summed_ns, tally->instrumented.summed_ns);
+
+	return MIN(MAX(longest_ns, judge->grounds->time.calendar_ns - missed_ns), judge->grounds->time.calendar_ns);
+}
+
+static void judge_times(struct judge *judge)
+{
+	vec_each(tally, &judge->tallies) {
+		if (tally->verdict.state != COVERAGE_NEVER_ENTERED && tally->verdict.state != COVERAGE_INLINED)
+			continue;
+		tally->verdict.machine_code_only =
+			tally->verdict.state == COVERAGE_NEVER_ENTERED && tally->verdict.inlining_unknown;
+		tally->verdict.watched_ns = calendar_time(judge, tally);
+		tally->verdict.host_watched_ns = time_add(tally->probed.summed_ns, tally->instrumented.summed_ns);
+	}
+
+	/* Probes watched an inlined copy only for as long as the function that holds it. */
+	vec_each(copy, &judge->copies) {
+		struct verdict *guest = &copy->guest->verdict, *host = &copy->host->verdict;
+		const struct proof *own = &copy->guest->instrumented;
+
+		if (guest->state != COVERAGE_NEVER_ENTERED)
+			continue;
+		guest->watched_ns = MIN(guest->watched_ns, MAX(host->watched_ns, own->longest_ns));
+		guest->host_watched_ns = MIN(guest->host_watched_ns, MAX(host->host_watched_ns, own->summed_ns));
+	}
+}
+
+void coverage_judge_with(const struct survey *survey, const struct evidence_list *evidence,
+			 const struct watch_gaps *gaps, struct coverage *ret)
+{
+	struct judge judge = { .survey = survey,
+			       .span = gaps->counted,
+			       .asked_until_ns = gaps->asked.until_ns,
+			       .grounds = &ret->grounds };
+
+	judge.tallies.items = xcalloc(survey->functions.count + 1, sizeof(struct tally));
+	judge.tallies.count = survey->functions.count;
+	*ret = (struct coverage){ .survey = survey,
+				  .next_part = xcalloc(survey->functions.count + 1, sizeof(*ret->next_part)) };
+	ret->observed = observed_describe(survey, evidence, gaps, &ret->grounds);
+	gather_parts(&judge, ret->next_part);
+	add_evidence(&judge, evidence);
+	vec_each(tally, &judge.tallies)
+		judge_entries(&judge, tally);
+	judge_inlining(&judge);
+	judge_times(&judge);
+	vec_each(tally, &judge.tallies)
+		if (tally->verdict.function)
+			vec_push(&ret->verdicts, tally->verdict);
+	vec_clear(&judge.tallies);
+	vec_clear(&judge.copies);
+}
+
+void coverage_judge(const struct survey *survey, const struct evidence_list *evidence, int64_t since_ns,
+		    int64_t until_ns, struct coverage *ret)
+{
+	CLEANUP(watch_gaps_clear)
+	struct watch_gaps gaps = watch_gaps_of(evidence, (struct time_span){ since_ns, until_ns });
+
+	coverage_judge_with(survey, evidence, &gaps, ret);
+}
+
+void coverage_clear(struct coverage *coverage)
+{
+	grounds_clear(&coverage->grounds);
+	vec_clear(&coverage->verdicts);
+	free(TAKE(coverage->next_part));
+	json_decref(TAKE(coverage->observed));
+}

@@ -1,0 +1,68 @@
+/* The verdict on each source function of one binary, from its survey and all the evidence. */
+#pragma once
+
+#include "analysis/coverage/time/observed.h"
+
+enum coverage_state {
+	COVERAGE_EXECUTED,
+	COVERAGE_NEVER_ENTERED,
+	COVERAGE_INLINED,
+	COVERAGE_UNSEEN,
+	COVERAGE_UNWATCHABLE,
+	COVERAGE_STATES,
+};
+
+/* A function with its clones and cold parts. */
+struct verdict {
+	const struct surveyed_function *function; /* their leader */
+	uint64_t size;				  /* of them all */
+	enum coverage_state state;
+	const char *reason;	/* static; why it is inlined, unseen or unwatchable, or NULL */
+	bool maybe;		/* inlined: only "may have been" */
+	bool may_run_inlined;	/* unseen: a watch would not have cleared it */
+	bool probe_lost;	/* a process ran without its probe in the time that counts */
+	bool inlining_unknown;	/* code that could have inlined it has no debug information, and no counter vouches */
+	bool machine_code_only; /* never entered, but for that reason its source may have run */
+
+	uint8_t kinds; /* executed: MARK_* */
+	int64_t first_ns, last_ns;
+	uint64_t samples;
+
+	/* Never entered, or inlined: for how long all of its entries were watched. */
+	int64_t watched_ns;	 /* time in which at least one host watched: what --min-watched is held against */
+	int64_t host_watched_ns; /* summed over hosts */
+};
+
+/* Adds a mark's kinds, times and samples. The state stays. */
+void verdict_add_run(struct verdict *verdict, const struct mark *mark);
+
+struct coverage {
+	const struct survey *survey;  /* borrowed */
+	VEC(struct verdict) verdicts; /* by address */
+	uint32_t *next_part; /* by position in the survey: chains each leader to its other parts, up to SURVEY_NONE */
+	struct grounds grounds;
+	json_t *observed; /* what was observed and for how long, as docs/coverage.md describes it */
+};
+
+/*
+ * Only periods within [since_ns, until_ns] count as watched, and of those only what no gap has voided; 0 leaves an end
+ * open. What ever ran stays executed. O(n log n) in the pooled marks, the distinct rosters and the periods.
+ */
+void coverage_judge(const struct survey *survey, const struct evidence_list *evidence, int64_t since_ns,
+		    int64_t until_ns, struct coverage *ret);
+/* The same, with the gaps of all the builds of the program. */
+void coverage_judge_with(const struct survey *survey, const struct evidence_list *evidence,
+			 const struct watch_gaps *gaps, struct coverage *ret);
+void coverage_clear(struct coverage *coverage);
+
+/* "never-entered" */
+const char *coverage_state_name(enum coverage_state state);
+/*
+ * A new object: name (demangled), address, size and state; and where they have something to say: symbol (if it is not
+ * the name), file, line, last_line, aliases (names), parts ([{symbol, address, size}], the leader included).
+ *   executed                 evidence (["sample", "branch", "probe", "instrumentation"]), first_ns, last_ns, samples
+ *   never-entered            watched_ns, host_watched_ns, inlining_unknown
+ *   inlined                  the same, reason and maybe
+ *   unseen, unwatchable      reason
+ */
+json_t *verdict_describe(const struct coverage *coverage, const struct verdict *verdict);

@@ -1,0 +1,521 @@
+#include "analysis/coverage/deadcode/source_use.h"
+
+#include "analysis/binary/symbol_name.h"
+#include "analysis/coverage/deadcode/sources.h"
+#include "analysis/coverage/source_path.h"
+#include "common/base/text/text.h"
+
+/* Unrelated programs often have one or two like names beside main(), such as usage(). */
+#define NAMES_OF_ONE_MAIN_FILE 3
+
+struct definition {
+	const struct verdict *verdict;
+	struct source_file *file;
+	struct source_use *use; /* NULL unless it is a subject's, and wanted */
+	uint64_t name_key;
+	uint32_t bare_key; /* the same for all instances of a template */
+	bool is_main;
+};
+
+/* The functions that one binary has from one file. Those of unknown origin share the path "". */
+struct source_file {
+	const char *path;
+	const struct map *builds;
+	VEC(struct definition) definitions;
+	const struct definition *main;
+	size_t globals;
+	bool wanted;
+
+	/* What the program with this serial number has of it. */
+	size_t serial, named, named_globals;
+	bool is_shared;
+};
+
+struct link {
+	void *item;
+	struct link *next;
+};
+
+/* The maps hold lists of links. */
+struct use_index {
+	int64_t min_watched_ns;
+	VEC(const struct map *) subjects; /* their builds */
+	VEC(struct source_file *) files;
+	struct map stems;	      /* files, by their names without the ending */
+	struct map names, inlined;    /* definitions, by name and by inlining key */
+	struct map file_names, lines; /* definitions, by their file and the name or line */
+	struct strings programs;      /* the paths; their number is the serial of the one in hand */
+	const struct other_program *in_hand;
+};
+
+#define links_each(link, map, key) /* NOLINTNEXTLINE(bugprone-macro-parentheses) */                                    \
+	for (const struct link *link = map_get(map, key); (link); (link) = (link)->next)
+
+static void links_add(struct map *map, uint64_t key, void *item)
+{
+	struct link *link = xcalloc(1, sizeof(*link));
+
+	link->item = item;
+	link->next = map_put(map, key, link);
+}
+
+static void links_clear(struct map *map)
+{
+	map_each(slot, map) {
+		for (struct link *link = slot->value, *next; link; link = next) {
+			next = link->next;
+			free(link);
+		}
+	}
+	map_clear(map);
+}
+
+static uint64_t key_within(const struct source_file *file, uint64_t key)
+{
+	return hash_word((uintptr_t)file) ^ key;
+}
+
+static uint64_t stem_key(const char *path)
+{
+	const char *name = text_basename(path);
+
+	return hash_bytes(name, strcspn(name, "."));
+}
+
+static uint64_t symbol_key(const char *symbol)
+{
+	if (!strpbrk(symbol, ".@") && !starts_with(symbol, "_ZT"))
+		return symbol_name_key(symbol);
+
+	CLEANUP(symbol_name_clear) struct symbol_name name = symbol_name_parse(symbol);
+
+	return symbol_name_key(name.source);
+}
+
+static void file_free(struct source_file *file)
+{
+	vec_clear(&file->definitions);
+	free(file);
+}
+
+static struct source_file *file_at(struct map *files, const char *path)
+{
+	uint64_t key = hash_bytes(path, strlen(path));
+	struct source_file *file = map_get(files, key);
+
+	if (!file) {
+		file = xcalloc(1, sizeof(*file));
+		file->path = path;
+		map_put(files, key, file);
+	}
+	return file;
+}
+
+static void file_add(struct source_file *file, const struct survey *survey, const struct verdict *verdict,
+		     struct source_use *use)
+{
+	const char *name = survey_string(survey, verdict->function->source_name);
+
+	vec_push(&file->definitions, { verdict, file, use, symbol_name_key(name), .is_main = streq(name, "main") });
+	file->wanted |= use != NULL;
+}
+
+/* Once it has all its definitions. This demangles, so it is only for files that matter. */
+static void file_finish(struct source_file *file, const struct survey *survey)
+{
+	vec_each(definition, &file->definitions) {
+		definition->bare_key = survey_inlining_keys(survey, definition->verdict->function).keys[2];
+		if (definition->is_main && *file->path)
+			file->main = definition;
+		else if (!(definition->verdict->function->flags & SURVEYED_LOCAL))
+			file->globals++;
+	}
+}
+
+static size_t count_beside_main(const struct source_file *file)
+{
+	return file->definitions.count - (file->main != NULL);
+}
+
+struct use_index *use_index_new(int64_t min_watched_ns)
+{
+	struct use_index *index = xcalloc(1, sizeof(*index));
+
+	index->min_watched_ns = min_watched_ns;
+	return index;
+}
+
+void use_index_free(struct use_index *index)
+{
+	if (!index)
+		return;
+	vec_each(file, &index->files)
+		file_free(*file);
+	vec_clear(&index->files);
+	vec_clear(&index->subjects);
+	links_clear(&index->stems);
+	links_clear(&index->names);
+	links_clear(&index->inlined);
+	links_clear(&index->file_names);
+	links_clear(&index->lines);
+	strings_clear(&index->programs);
+	free(index);
+}
+
+static void index_definition(struct use_index *index, const struct survey *survey, struct definition *definition)
+{
+	const struct surveyed_function *function = definition->verdict->function;
+
+	links_add(&index->file_names, key_within(definition->file, definition->name_key), definition);
+	if (function->line)
+		links_add(&index->lines, key_within(definition->file, function->line), definition);
+	if (definition->is_main || (!definition->use && !function->file))
+		return;
+	links_add(&index->names, definition->name_key, definition);
+	if (!definition->use)
+		return;
+
+	struct inlining_keys keys = survey_inlining_keys(survey, function);
+
+	for (size_t i = 0; i < ARRAY_SIZE(keys.keys); i++)
+		links_add(&index->inlined, keys.keys[i], definition);
+	/* What the linker folded into it is offered for deletion with it. */
+	for (uint32_t i = 0; i < function->alias_count; i++) {
+		uint64_t key = symbol_key(survey_string(survey, survey->aliases.items[function->first_alias + i]));
+
+		if (key != definition->name_key)
+			links_add(&index->names, key, definition);
+	}
+}
+
+void use_index_add_subject(struct use_index *index, const struct use_subject *subject)
+{
+	const struct coverage *coverage = subject->coverage;
+	const struct survey *survey = coverage->survey;
+	CLEANUP(map_clear) struct map files = { 0 };
+	size_t files_before = index->files.count;
+
+	for (size_t i = 0; i < coverage->verdicts.count; i++) {
+		const struct verdict *verdict = &coverage->verdicts.items[i];
+
+		if (verdict->function->source_name)
+			file_add(file_at(&files, survey_string(survey, verdict->function->file)), survey, verdict,
+				 subject->wanted[i] ? &subject->uses[i] : NULL);
+	}
+	map_each(slot, &files) {
+		struct source_file *file = slot->value;
+
+		if (!file->wanted) {
+			file_free(file);
+			continue;
+		}
+		file->builds = subject->builds;
+		file_finish(file, survey);
+		vec_push(&index->files, file);
+		if (*file->path)
+			links_add(&index->stems, stem_key(file->path), file);
+		vec_each(definition, &file->definitions)
+			index_definition(index, survey, definition);
+	}
+	if (index->files.count > files_before)
+		vec_push(&index->subjects, subject->builds);
+}
+
+bool use_index_is_other(const struct use_index *index, int64_t binary_id)
+{
+	vec_each(builds, &index->subjects)
+		if (!map_get(*builds, (uint64_t)binary_id))
+			return true;
+	return false;
+}
+
+bool use_index_has_symbol(const struct use_index *index, const char *symbol)
+{
+	return *symbol && map_get(&index->names, symbol_key(symbol));
+}
+
+static bool is_namesake(const struct source_file *file, const char *path)
+{
+	return streq(text_basename(file->path), text_basename(path));
+}
+
+bool use_index_has_file(const struct use_index *index, const char *path)
+{
+	links_each(link, &index->stems, stem_key(path))
+		if (is_namesake(link->item, path))
+			return true;
+	return false;
+}
+
+bool use_index_meets(const struct use_index *index, const struct survey *survey)
+{
+	vec_each(function, &survey->functions)
+		if (use_index_has_symbol(index, survey_string(survey, function->source_name)) ||
+		    (function->file && use_index_has_file(index, survey_string(survey, function->file))))
+			return true;
+	vec_each(alias, &survey->aliases)
+		if (use_index_has_symbol(index, survey_string(survey, *alias)))
+			return true;
+	vec_each(key, &survey->only_inlined)
+		if (map_get(&index->inlined, *key))
+			return true;
+	return false;
+}
+
+/* Readies a subject's file for the program in hand. False if that is one of the subject's own builds. */
+static bool visit(const struct use_index *index, struct source_file *file)
+{
+	if (file->serial != index->programs.count) {
+		file->serial = index->programs.count;
+		file->named = file->named_globals = 0;
+		file->is_shared = false;
+	}
+	return !map_get(file->builds, (uint64_t)index->in_hand->id);
+}
+
+static enum use_kind use_of(const struct use_index *index, const struct verdict *theirs)
+{
+	const struct surveyed_function *function = theirs->function;
+
+	if (theirs->state == COVERAGE_EXECUTED)
+		return USE_RAN;
+	if (theirs->state == COVERAGE_INLINED || theirs->may_run_inlined || theirs->inlining_unknown ||
+	    !index->in_hand->coverage->survey->has_dwarf)
+		return USE_POSSIBLE;
+	if (theirs->state == COVERAGE_UNWATCHABLE)
+		return index->in_hand->is_watched || function->host_count || function->flags & SURVEYED_MAY_BE_INLINED
+			       ? USE_POSSIBLE
+			       : USE_NONE;
+	return index->in_hand->is_watched && !verdict_is_idle(theirs, index->min_watched_ns) ? USE_UNJUDGED : USE_NONE;
+}
+
+static void raise_use(const struct use_index *index, const struct definition *ours, enum use_kind kind,
+		      int64_t watched_ns)
+{
+	struct source_use *use = ours->use;
+
+	if (!use || !kind || kind < use->kind)
+		return;
+	if (kind > use->kind || (kind == USE_UNJUDGED && watched_ns < use->watched_ns))
+		*use = (struct source_use){ kind, *vec_last(&index->programs), watched_ns, true };
+}
+
+static void take_verdict(const struct use_index *index, const struct definition *ours, const struct verdict *theirs)
+{
+	raise_use(index, ours, use_of(index, theirs), theirs->watched_ns);
+}
+
+/* How two files of one name compare. */
+struct likeness {
+	size_t shared, aligned; /* functions beside main() that both have, and those of them on the same line */
+	bool same_main;		/* in line and size */
+	bool clashes;		/* they have different functions on some line */
+};
+
+static struct likeness compare_files(const struct use_index *index, const struct source_file *ours,
+				     const struct source_file *theirs)
+{
+	struct likeness likeness = { 0 };
+
+	vec_each(their, &theirs->definitions) {
+		uint64_t line_key = key_within(ours, their->verdict->function->line);
+		bool named = map_get(&index->file_names, key_within(ours, their->name_key)), aligned = false;
+
+		links_each(link, &index->lines, line_key)
+			aligned |= ((const struct definition *)link->item)->bare_key == their->bare_key;
+		/* A header's macros may well make other names in each program. */
+		likeness.clashes |= !aligned && map_get(&index->lines, line_key) && source_is_c_unit(ours->path);
+		if (their->is_main) {
+			likeness.same_main = aligned && ours->main && ours->main->verdict->size == their->verdict->size;
+		} else {
+			likeness.shared += named || aligned;
+			likeness.aligned += aligned;
+		}
+	}
+	return likeness;
+}
+
+/* Each program may be built in a directory of its own, and from another version of the file. */
+static bool is_same_source(const struct source_file *ours, const struct source_file *theirs, struct likeness likeness)
+{
+	bool mostly = 2 * likeness.shared > MIN(count_beside_main(ours), count_beside_main(theirs));
+
+	if (ours->path[0] == '/' && streq(ours->path, theirs->path))
+		return true;
+	if (!ours->main || !theirs->main)
+		return mostly || likeness.aligned;
+	return (mostly && likeness.shared >= NAMES_OF_ONE_MAIN_FILE) ||
+	       (!likeness.clashes && (likeness.same_main || likeness.aligned > 1));
+}
+
+static void match_files(const struct use_index *index, struct source_file *ours, const struct source_file *theirs)
+{
+	struct likeness likeness = compare_files(index, ours, theirs);
+	bool same = is_same_source(ours, theirs, likeness), in_use = false;
+
+	ours->is_shared |= same;
+	if (!same && ours->main && theirs->main)
+		return;
+	vec_each(their, &theirs->definitions) {
+		const struct surveyed_function *function = their->verdict->function;
+
+		in_use |= use_of(index, their->verdict) != USE_NONE;
+		if (same || !likeness.clashes || !(function->flags & SURVEYED_LOCAL))
+			links_each(link, &index->file_names, key_within(ours, their->name_key))
+				take_verdict(index, link->item, their->verdict);
+		/* Another instance of a template, or a name that a macro has changed. */
+		links_each(link, &index->lines, key_within(ours, function->line)) {
+			const struct definition *our = link->item;
+			bool has_own = map_get(&index->file_names, key_within(ours, their->name_key));
+
+			if (our->bare_key == their->bare_key ? same
+							     : !has_own && streq(ours->path, theirs->path) && same)
+				take_verdict(index, our, their->verdict);
+		}
+	}
+	/* The linker may have left the two programs no function of the file in common. */
+	if (in_use && (same || !likeness.clashes))
+		vec_each(our, &ours->definitions)
+			if (our->use)
+				our->use->file_in_use = true;
+}
+
+static void match_by_file(const struct use_index *index)
+{
+	const struct coverage *coverage = index->in_hand->coverage;
+	CLEANUP(map_clear) struct map files = { 0 };
+
+	vec_each(verdict, &coverage->verdicts) {
+		const char *path = survey_string(coverage->survey, verdict->function->file);
+
+		if (*path && use_index_has_file(index, path))
+			file_add(file_at(&files, path), coverage->survey, verdict, NULL);
+	}
+	map_each(slot, &files) {
+		struct source_file *theirs = slot->value;
+
+		file_finish(theirs, coverage->survey);
+		links_each(link, &index->stems, stem_key(theirs->path))
+			if (is_namesake(link->item, theirs->path) && visit(index, link->item))
+				match_files(index, link->item, theirs);
+		file_free(theirs);
+	}
+}
+
+struct namesake {
+	const struct definition *ours;
+	const struct verdict *theirs;
+};
+
+DEFINE_VEC(namesakes, struct namesake)
+
+/* `placed` says that their file is known, in which case the name tells only where ours has none, or is an alias. */
+static void find_namesakes(const struct use_index *index, const struct verdict *theirs, const char *symbol, bool placed,
+			   struct namesakes *found)
+{
+	uint64_t key = symbol_key(symbol);
+
+	links_each(link, &index->names, key) {
+		const struct definition *ours = link->item;
+
+		if ((placed && *ours->file->path && ours->name_key == key) || !visit(index, ours->file))
+			continue;
+		vec_push(found, { ours, theirs });
+		if (!theirs->function->file) {
+			ours->file->named++;
+			ours->file->named_globals += !(ours->verdict->function->flags & SURVEYED_LOCAL);
+		}
+	}
+}
+
+/* Static functions are often inlined, and stripping takes their names, so most of the others are enough. */
+static bool is_mostly_named(const struct source_file *file)
+{
+	return *file->path && file->named >= (file->main ? 2 : 1) &&
+	       (2 * file->named > count_beside_main(file) || 2 * file->named_globals > MAX(file->globals, 1));
+}
+
+/* Without debug information, any function of the file or of its header may have been inlined there. */
+static void doubt_file(const struct use_index *index, const struct source_file *shared)
+{
+	links_each(link, &index->stems, stem_key(shared->path)) {
+		const struct source_file *file = link->item;
+
+		if (file == shared || (file->builds == shared->builds && !source_is_c_unit(file->path)))
+			vec_each(ours, &file->definitions)
+				raise_use(index, ours, USE_POSSIBLE, 0);
+	}
+}
+
+/* That a sampled program merely has a function called error() or xmalloc() says nothing of ours. */
+static bool name_suffices(const struct use_index *index, const struct namesake *pair)
+{
+	const struct source_file *file = pair->ours->file;
+
+	return !file->main &&
+	       (pair->theirs->state == COVERAGE_EXECUTED || index->in_hand->is_watched ||
+		pair->theirs->size == pair->ours->verdict->size || (*file->path && !source_is_c_unit(file->path)));
+}
+
+static void match_by_name(const struct use_index *index)
+{
+	const struct survey *survey = index->in_hand->coverage->survey;
+	CLEANUP(namesakes_clear) struct namesakes found = { 0 };
+	CLEANUP(map_clear) struct map doubted = { 0 };
+
+	vec_each(theirs, &index->in_hand->coverage->verdicts) {
+		const struct surveyed_function *function = theirs->function;
+		const char *name = survey_string(survey, function->source_name);
+
+		find_namesakes(index, theirs, name, function->file, &found);
+		for (uint32_t i = 0; i < function->alias_count; i++) {
+			const char *alias = survey_string(survey, survey->aliases.items[function->first_alias + i]);
+
+			if (symbol_key(alias) != symbol_name_key(name))
+				find_namesakes(index, theirs, alias, false, &found);
+		}
+	}
+	vec_each(pair, &found) {
+		struct source_file *file = pair->ours->file;
+		bool mostly = is_mostly_named(file);
+
+		if (mostly || file->is_shared || name_suffices(index, pair))
+			take_verdict(index, pair->ours, pair->theirs);
+		if (mostly && !map_put(&doubted, (uintptr_t)file, file))
+			doubt_file(index, file);
+	}
+}
+
+static bool has_main(const struct survey *survey)
+{
+	vec_each(function, &survey->functions)
+		if (streq(survey_string(survey, function->source_name), "main"))
+			return true;
+	return false;
+}
+
+/* Their keys hold no directory, so a file with main() must be known to be shared by other means. */
+static void match_only_inlined(const struct use_index *index)
+{
+	const struct survey *survey = index->in_hand->coverage->survey;
+	bool own_main = has_main(survey);
+
+	vec_each(key, &survey->only_inlined) {
+		links_each(link, &index->inlined, *key) {
+			const struct definition *ours = link->item;
+
+			if (visit(index, ours->file) && (!ours->file->main || !own_main || ours->file->is_shared))
+				raise_use(index, ours, USE_POSSIBLE, 0);
+		}
+	}
+}
+
+void use_index_add_program(struct use_index *index, const struct other_program *program)
+{
+	vec_push(&index->programs, xstrdup(program->path));
+	index->in_hand = program;
+	match_by_file(index);
+	match_by_name(index);
+	match_only_inlined(index);
+	index->in_hand = NULL;
+}

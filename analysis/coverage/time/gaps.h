@@ -1,0 +1,34 @@
+/*
+ * When a program may have run unseen on the hosts that watch it, and from which moment its watched time counts.
+ * docs/coverage.md has the rules. O(n log n) in the periods and records.
+ */
+#pragma once
+
+#include "analysis/coverage/time/periods.h"
+
+/* A blind `enum watch_state`, or one of these. */
+enum {
+	BLIND_DOWN = WATCH_STATES, /* a hole that no marker explains */
+	BLIND_UNWATCHED_BUILD,
+	BLIND_CAUSES,
+};
+
+/* Why the time before some moment does not count. */
+struct count_restart {
+	int64_t time_ns; /* 0 if all of it counts */
+	unsigned cause;
+	char *host;	/* inert */
+	char *path;	/* inert: the unwatched copy or build, or NULL */
+	uint32_t build; /* of an unwatched build */
+};
+
+struct watch_gaps {
+	struct time_span asked, counted;
+	int64_t blind_ns[BLIND_CAUSES]; /* within the times asked for, summed over hosts */
+	struct count_restart restart;
+	struct count_restart limiting; /* the restart, on whichever host, that sets the limit of `counted` */
+};
+
+/* The list is sorted, and may have several builds of one program. */
+struct watch_gaps watch_gaps_of(const struct evidence_list *evidence, struct time_span asked);
+void watch_gaps_clear(struct watch_gaps *gaps);

@@ -1,0 +1,39 @@
+/* Whether a profile has enough counts for the size of its hot code. docs/density.md defines the figures. */
+#pragma once
+
+#include "analysis/binary/code/flow_graph.h"
+
+struct density_row {
+	const struct function *function; /* borrowed from the layout */
+	double density;
+	double weight;	  /* its part of what the cutoff is a share of */
+	double sightings; /* about how many independent samples those two rest on */
+};
+
+DEFINE_VEC(density_rows, struct density_row)
+
+struct density_metric {
+	const char *name;
+	double threshold;
+	/* Adds a row for each function with a density above 0. `profile` is by link-time address. Linear in their code.
+	 */
+	int (*measure)(struct program *program, const struct profile *profile, struct density_rows *rows,
+		       struct error *err);
+};
+
+/* NULL names the default. -EUSAGE, with the choices, for an unknown name. */
+int density_metric_find(const char *name, const struct density_metric **ret, struct error *err);
+
+/*
+ * Sorts the rows by falling density and returns how many it takes for their weights to reach `cutoff`, a fraction of
+ * the whole. The last of them has the profile's density. 0 if nothing has weight.
+ */
+size_t density_cut(struct density_rows *rows, double cutoff);
+
+struct density_need {
+	double factor; /* how many times the present samples it should take to reach the threshold */
+	bool sparse;   /* code that has hardly been sampled decides it, so the factor is rough */
+};
+
+/* `shortfall` is the threshold over the density at `cutoff`. Some row must have weight. */
+struct density_need density_predict(const struct density_rows *rows, double cutoff, double shortfall);

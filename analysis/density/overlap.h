@@ -1,0 +1,22 @@
+/*
+ * Whether IP samples are enough to optimize with, by how close they should be to those of an endless run. The
+ * thresholds of density are made for branch records. docs/density.md has the measurements behind this rule.
+ */
+#pragma once
+
+#include "common/model/profile.h"
+
+#define WANTED_OVERLAP 0.9
+/* With fewer, a program's rarer phases may have been missed altogether. */
+#define ENOUGH_SAMPLES 1000
+
+struct sample_overlap {
+	double overlap; /* the expected fraction of the heat that both profiles put in the same place */
+	double factor;	/* how many times the samples are enough; at most 1 if these are */
+	bool rough;	/* the factor is far beyond what the samples show */
+};
+
+/* `samples` are IP samples, at least one. Linear in them. */
+struct sample_overlap sample_overlap_estimate(const struct counts *samples);
+/* A clause on why the samples are too few, which the caller frees; NULL if they are enough, or if there are none. */
+char *sample_overlap_shortage(const struct counts *samples);

@@ -1,0 +1,95 @@
+/* What changed in one program between two selections. docs/diff.md describes the JSON. */
+#pragma once
+
+#include "analysis/coverage/coverage.h"
+#include "analysis/coverage/function_match.h"
+
+enum side {
+	BEFORE,
+	AFTER,
+	SIDES,
+};
+
+static inline const char *side_name(enum side side)
+{
+	return side == BEFORE ? "before" : "after";
+}
+
+/* Of one kind of count. */
+struct amount {
+	uint64_t count;
+	double weight;
+};
+
+static inline void amount_add(struct amount *sum, struct amount amount)
+{
+	sum->count = count_add(sum->count, amount.count);
+	sum->weight += amount.weight;
+}
+
+/* What shares are shares of. */
+struct diff_scale {
+	struct amount wholes[SIDES];
+	bool independent; /* the counts are separate draws, so their noise can be told. A stack's ranges are not */
+};
+
+/* A source function with its clones and cold parts, or code that has no name. */
+struct diff_row {
+	char *name, *file; /* raw, as linked; the file may be "" */
+	uint32_t id;
+	struct amount amounts[SIDES];
+	double change; /* in points */
+};
+
+/* A build that later ones are matched against. */
+struct diff_anchor {
+	struct survey survey;
+	struct matched_names names;
+	uint32_t first_id; /* that of the first function of the survey; the others follow */
+};
+
+/* A function of one build. Those that may be the same form a tree, whose root speaks for them all. */
+struct diff_function {
+	uint32_t parent;     /* an id: its own at the root */
+	uint32_t row;	     /* from 1, or 0 */
+	bool present[SIDES]; /* some build of that side has it */
+	bool pooled;	     /* with namesakes that could not be told from it */
+};
+
+#define DIFF_ANCHORS 3
+
+/* The functions of one program over any number of builds. Zero it and set `several_builds` first. */
+struct diff_table {
+	bool several_builds;
+	bool stripped[SIDES];	   /* a build of that side has no symbols, so a name may be missing for that reason */
+	VEC(struct diff_row) rows; /* only those with counts */
+	VEC(struct diff_function) functions; /* by id */
+	json_t *loose;			     /* the ids of what no survey holds, by name */
+	/* The first two builds and the latest, so that memory does not grow with the number of builds. */
+	struct diff_anchor anchors[DIFF_ANCHORS];
+	size_t anchor_count;
+};
+
+/* Takes the survey over. `counts` are by address, and NULL for a side that does not have this build. */
+void diff_table_add(struct diff_table *table, struct survey *survey, const struct layout *layout,
+		    const struct counts *const counts[SIDES]);
+/* For code without addresses. */
+void diff_table_add_nameless(struct diff_table *table, enum side side, struct amount amount);
+/* Sorts the rows by falling size of change. Nothing may be added afterwards. */
+void diff_table_finish(struct diff_table *table, const struct diff_scale *scale);
+/* A new object: name, file, only_in, pooled, and the fields of diff_put_shares(). */
+json_t *diff_table_describe(const struct diff_table *table, const struct diff_row *row, const struct diff_scale *scale);
+void diff_table_clear(struct diff_table *table);
+
+/* Adds before, after, change, noise and within_noise. */
+void diff_put_shares(json_t *object, const struct amount amounts[SIDES], const struct diff_scale *scale);
+bool diff_is_beyond_noise(const struct amount amounts[SIDES], const struct diff_scale *scale);
+
+/* One side's verdicts, and the end of its period, or 0. */
+struct diff_coverage_side {
+	const struct coverage *coverage;
+	int64_t until_ns;
+};
+
+/* A new object: before and after (totals, watched_ns), transitions, and the `limit` functions that matter most. */
+json_t *diff_coverage(const struct diff_coverage_side sides[SIDES], bool same_build, size_t limit);

@@ -1,0 +1,249 @@
+#include "analysis/heat/report.h"
+
+#include <ctype.h>
+
+#include "analysis/heat/function_heat.h"
+#include "analysis/heat/working_set.h"
+#include "common/base/text/quantity.h"
+#include "common/base/text/typed_list.h"
+
+#define REPORTED_FUNCTIONS 20
+
+/* The list has split "4 KiB" in two, so a word that starts with a letter joins the one before it. */
+static char *take_size(const struct strings *words, size_t *next)
+{
+	const char *number = words->items[(*next)++];
+	bool has_unit = *next < words->count && isalpha((uint8_t)*words->items[*next]);
+
+	return has_unit ? xasprintf("%s %s", number, words->items[(*next)++]) : xstrdup(number);
+}
+
+int block_sizes_parse(const char *text, struct block_sizes *ret, struct error *err)
+{
+	CLEANUP(strings_clear) struct strings words = { 0 };
+	struct block_sizes sizes = { 0 };
+	uint64_t previous = 0;
+
+	if (typed_list_split(text, &words, err) < 0)
+		return error_prefix(err, "--block-size");
+	if (!words.count)
+		return error_set(err, -EUSAGE, "--block-size needs a size, or several like 64,4K,256K");
+	for (size_t next = 0; next < words.count;) {
+		CLEANUP(freep) char *word = take_size(&words, &next);
+		uint64_t size;
+
+		if (parse_size(word, &size, err) < 0)
+			return error_prefix(err, "--block-size");
+		if (!size || size > HEATMAP_MAX_BLOCK_BYTES)
+			return error_set(err, -EUSAGE, "--block-size: '%s' is not between 1 byte and %s", word,
+					 format_size(HEATMAP_MAX_BLOCK_BYTES).text);
+		if (previous && *word == '0' && isdigit((uint8_t)word[1]))
+			return error_set(err, -EUSAGE,
+					 "--block-size: a comma parts sizes, so write 4096 and not 4,096");
+		if (previous && (size <= previous || size % previous))
+			return error_set(
+				err, -EUSAGE,
+				"--block-size: '%s' is not a larger multiple of the size before it; write them "
+				"like 64,4K,256K",
+				word);
+		if (sizes.count == HEATMAP_MAX_SIZES)
+			return error_set(err, -EUSAGE, "--block-size takes at most %d sizes", HEATMAP_MAX_SIZES);
+		sizes.bytes[sizes.count++] = previous = size;
+	}
+	*ret = sizes;
+	return 0;
+}
+
+json_t *heatmap_share(const struct heatmap_subject *subject, double weight, double whole)
+{
+	const struct heat *heat = subject->heat;
+
+	return json_percent(subject->share / 100 * heat->weight * weight,
+			    (heat->weight + heat->left_out_weight) * whole);
+}
+
+json_t *heatmap_functions(const struct heatmap_subject *subject, const struct counts *spans, size_t limit)
+{
+	CLEANUP(function_heats_clear)
+	struct function_heats hottest = function_heat_hottest(subject->layout, spans, limit);
+	json_t *array = json_array();
+
+	vec_each(heat, &hottest) {
+		json_t *object = function_describe(subject->layout, heat->function);
+
+		json_put(object, "count", json_count(heat->count));
+		json_put(object, "share", heatmap_share(subject, heat->weight, subject->heat->weight));
+		json_array_append_new(array, object);
+	}
+	return array;
+}
+
+static struct address_window window_of(uint64_t start, uint64_t size)
+{
+	return (struct address_window){ start, start + MIN(size - 1, UINT64_MAX - start) };
+}
+
+/* The partition score comes later, when the heat of all sections is known. */
+static json_t *describe_region(const struct heatmap_subject *subject, const char *name, struct address_window region,
+			       const struct region_heat *heat)
+{
+	json_t *object = json_object();
+
+	json_put(object, "name", json_text(name));
+	json_put(object, "start", json_address(region.first));
+	json_put(object, "end", json_address(region.last + (region.last < UINT64_MAX)));
+	json_put(object, "count", json_count(heat->count));
+	json_put(object, "share", heatmap_share(subject, heat->weight, subject->map->weight));
+	json_put(object, "hotness", json_percent((double)heat->count, (double)subject->map->count));
+	json_put(object, "blocks", json_count(heat->blocks));
+	json_put(object, "used_blocks", json_count(heat->used_blocks));
+	json_put(object, "utilization", json_percent((double)heat->used_blocks, (double)heat->blocks));
+	return object;
+}
+
+static void add_partition_score(json_t *region, uint64_t mapped)
+{
+	double used = json_get_real(region, "count") * json_get_real(region, "used_blocks");
+
+	json_put(region, "partition_score", json_percent(used / 100, (double)mapped * json_get_real(region, "blocks")));
+}
+
+/* Like a section, but only heat inside real sections counts, or its partition score could pass 1. */
+static json_t *describe_hot_text(const struct heatmap_subject *subject)
+{
+	const struct layout *layout = subject->layout;
+	struct address_window hot = { layout->hot_start, layout->hot_end - 1 };
+	struct region_heat heat = heat_in_region(subject->heat, subject->map->block_size, hot);
+
+	heat.count = 0;
+	heat.weight = 0;
+	vec_each(section, &layout->sections) {
+		struct address_window both = window_of(section->vaddr, section->size);
+
+		both = (struct address_window){ MAX(both.first, hot.first), MIN(both.last, hot.last) };
+		if (both.first > both.last)
+			continue;
+
+		struct region_heat part = heat_in_region(subject->heat, subject->map->block_size, both);
+
+		heat.count = count_add(heat.count, part.count);
+		heat.weight += part.weight;
+	}
+	return describe_region(subject, "[hot text]", hot, &heat);
+}
+
+static void add_sections(const struct heatmap_subject *subject, json_t *report)
+{
+	const struct layout *layout = subject->layout;
+	json_t *sections = json_array(), *outside = json_object(), *object;
+	uint64_t mapped = 0;
+	size_t i;
+
+	vec_each(section, &layout->sections) {
+		struct address_window region = window_of(section->vaddr, section->size);
+		struct region_heat heat = heat_in_region(subject->heat, subject->map->block_size, region);
+
+		mapped = count_add(mapped, heat.count);
+		json_array_append_new(sections,
+				      describe_region(subject, layout_string(layout, section->name), region, &heat));
+	}
+	json_array_foreach(sections, i, object)
+		add_partition_score(object, mapped);
+	json_put(report, "sections", sections);
+
+	if (layout->hot_end > layout->hot_start) {
+		object = describe_hot_text(subject);
+		add_partition_score(object, mapped);
+		json_put(report, "hot_text", object);
+	}
+
+	uint64_t unmapped = subject->map->count - MIN(mapped, subject->map->count);
+
+	json_put(outside, "count", json_count(unmapped));
+	json_put(outside, "hotness", json_percent((double)unmapped, (double)subject->map->count));
+	json_put(report, "outside_sections", outside);
+}
+
+static int add_working_set(const struct heatmap_subject *subject, json_t *report, struct error *err)
+{
+	static const double percents[] = { 50, 90, 99, 99.9 };
+	CLEANUP(heatmap_clear) struct heatmap pages = { 0 };
+	const struct heatmap *map = subject->map;
+
+	if (HEATMAP_PAGE_BYTES % map->block_size == 0)
+		heatmap_zoom(map, HEATMAP_PAGE_BYTES, &pages);
+	else if (heatmap_build(subject->heat, HEATMAP_PAGE_BYTES, &pages, err) < 0)
+		return err->code;
+	json_put(report, "working_set",
+		 working_set_describe(map, &pages, subject->heat->branches, percents, ARRAY_SIZE(percents)));
+	if (!subject->heat->branches)
+		json_put(report, "unseen_percent", json_percent(working_set_unseen(map), 1));
+	return 0;
+}
+
+int heatmap_report_summary(const struct heatmap_subject *subject, json_t *report, struct error *err)
+{
+	const struct heat *heat = subject->heat;
+
+	json_put(report, "source", json_text(heat->branches ? "branches" : "ip"));
+	json_put(report, "block_size", json_count(subject->map->block_size));
+	json_put(report, "total", json_count(subject->map->count));
+	json_put(report, "left_out", json_count(heat->left_out));
+	json_put(report, "left_out_percent", json_percent(heat->left_out_weight, heat->weight + heat->left_out_weight));
+	json_put(report, "invalid_ranges", json_count(heat->invalid));
+	add_sections(subject, report);
+	return add_working_set(subject, report, err);
+}
+
+static json_t *list_buckets(const struct heatmap *map)
+{
+	json_t *array = json_array();
+
+	vec_each(bucket, &map->buckets) {
+		json_t *pair = json_array();
+
+		json_array_append_new(pair, json_address(bucket->index * map->block_size));
+		json_array_append_new(pair, json_count(bucket->count));
+		json_array_append_new(array, pair);
+	}
+	return array;
+}
+
+static json_t *pack_buckets(const struct heatmap *map)
+{
+	CLEANUP(bytes_clear) struct bytes text = { 0 };
+	uint64_t previous = 0;
+
+	vec_reserve(&text, 4 * map->buckets.count);
+	vec_each(bucket, &map->buckets) {
+		bytes_append_decimal(&text, bucket->index - previous, 0);
+		bytes_append(&text, " ", 1);
+		bytes_append_decimal(&text, bucket->count, 0);
+		bytes_append(&text, " ", bucket != vec_last(&map->buckets));
+		previous = bucket->index;
+	}
+	return json_stringn_nocheck((const char *)text.items, text.count);
+}
+
+static json_t *describe_buckets(const struct heatmap_subject *subject, const struct heatmap *map)
+{
+	return subject->packed ? pack_buckets(map) : list_buckets(map);
+}
+
+void heatmap_report_buckets(const struct heatmap_subject *subject, const struct block_sizes *sizes, json_t *report)
+{
+	json_t *levels = json_array();
+
+	for (size_t i = 1; i < sizes->count; i++) {
+		CLEANUP(heatmap_clear) struct heatmap zoomed;
+		json_t *level = json_object();
+
+		heatmap_zoom(subject->map, sizes->bytes[i], &zoomed);
+		json_put(level, "block_size", json_count(zoomed.block_size));
+		json_put(level, "buckets", describe_buckets(subject, &zoomed));
+		json_array_append_new(levels, level);
+	}
+	json_put(report, "functions", heatmap_functions(subject, &subject->heat->spans, REPORTED_FUNCTIONS));
+	json_put(report, "buckets", describe_buckets(subject, subject->map));
+	json_put(report, "zoom", levels);
+}

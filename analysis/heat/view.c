@@ -1,0 +1,172 @@
+/* Fits a map to a screen, so that a reply grows with the screen and not with the binary. */
+#include "analysis/heat/function_heat.h"
+#include "analysis/heat/report.h"
+#include "common/base/text/quantity.h"
+
+/* In percent of the selection. They never depend on the data, so any two maps can be compared. */
+static const double level_floors[] = { 0, 0.1, 0.3, 1, 3, 10 };
+
+/* What a row spends on its share and on spaces. */
+#define ROW_OVERHEAD_COLUMNS 9
+#define COLUMNS_PER_NAME 12
+#define MIN_NAMES_COLUMNS 18
+#define MIN_LINE_SIZE 8
+#define MAX_NAMES_PER_ROW 8
+
+json_t *heatmap_view_scale(void)
+{
+	json_t *array = json_array();
+
+	for (size_t i = 0; i < ARRAY_SIZE(level_floors); i++)
+		json_array_append_new(array, json_real(level_floors[i]));
+	return array;
+}
+
+static char level_of(const struct heatmap_subject *subject, const struct heatmap *map, const struct bucket *bucket)
+{
+	json_auto_t *share = heatmap_share(subject, bucket->weight, map->weight);
+	size_t level = 1;
+
+	while (level < ARRAY_SIZE(level_floors) && json_real_value(share) >= level_floors[level])
+		level++;
+	return (char)('0' + level);
+}
+
+/* Skips from row to row, so it costs O(limit * log n). */
+static bool fits(const struct heat *heat, uint64_t row_bytes, unsigned limit)
+{
+	const struct counts *spans = &heat->spans;
+	uint64_t address = spans->items[0].from;
+
+	for (unsigned rows = 1; rows <= limit; rows++) {
+		uint64_t next_row;
+
+		if (__builtin_add_overflow(address - address % row_bytes, row_bytes, &next_row))
+			return true;
+
+		size_t next = vec_upper_bound(spans, from, next_row - 1);
+		bool spills = false;
+
+		for (size_t i = next; i > 0 && !spills && next_row - spans->items[i - 1].from <= heat->longest; i--)
+			spills = span_last(&spans->items[i - 1]) >= next_row;
+		if (!spills && next == spans->count)
+			return true;
+		address = spills ? next_row : spans->items[next].from;
+	}
+	return false;
+}
+
+static uint64_t choose_block_size(const struct heat *heat, const struct view_request *request)
+{
+	uint64_t size = MAX(request->min_block_size, 1);
+
+	while (size < HEATMAP_MAX_BLOCK_BYTES && !fits(heat, size * request->line_size, request->rows))
+		size *= 2;
+	return size;
+}
+
+/* A power of two, like the block size, so that rows start at round addresses. */
+static unsigned choose_line_size(unsigned room, bool nameless)
+{
+	unsigned for_names = nameless ? 0 : MAX(MIN_NAMES_COLUMNS, room / 5), size = MIN_LINE_SIZE;
+
+	while (2 * size + for_names <= room)
+		size *= 2;
+	return size;
+}
+
+/* Without sections nothing is known to be a gap. */
+static bool holds_code(const struct heatmap_subject *subject, struct address_window cell)
+{
+	const struct layout *layout = subject->layout;
+	size_t after = vec_upper_bound(&layout->sections, vaddr, cell.last);
+
+	if (cell.last < subject->heat->window.first || cell.first > subject->heat->window.last)
+		return false;
+	if (!after)
+		return !layout->sections.count;
+
+	const struct section *section = &layout->sections.items[after - 1];
+
+	return section->vaddr >= cell.first || cell.first - section->vaddr < section->size;
+}
+
+static json_t *row_functions(const struct heatmap_subject *subject, struct address_window row, size_t limit)
+{
+	struct counts spans = heat_slice(subject->heat, row);
+
+	if (spans.count)
+		return heatmap_functions(subject, &spans, limit);
+
+	/* All its heat is from ranges that run in from the row above. */
+	json_t *array = json_array();
+
+	json_array_append_new(array,
+			      function_describe(subject->layout, layout_find_function(subject->layout, row.first)));
+	return array;
+}
+
+/* Describes the row of bucket *next, and moves *next past that row. */
+static json_t *describe_row(const struct heatmap_subject *subject, const struct heatmap *map, unsigned line_size,
+			    size_t names, size_t *next)
+{
+	uint64_t first_index = map->buckets.items[*next].index / line_size * line_size;
+	CLEANUP(freep) char *cells = xcalloc(line_size + 1, 1);
+	struct address_window row = { first_index * map->block_size };
+	json_t *object = json_object();
+	double weight = 0;
+
+	memset(cells, ' ', line_size);
+	for (unsigned i = 0; i < line_size && row.last < UINT64_MAX; i++) {
+		uint64_t start = (first_index + i) * map->block_size;
+
+		row.last = start + MIN(map->block_size - 1, UINT64_MAX - start);
+		if (*next < map->buckets.count && map->buckets.items[*next].index == first_index + i) {
+			const struct bucket *bucket = &map->buckets.items[(*next)++];
+
+			cells[i] = level_of(subject, map, bucket);
+			weight += bucket->weight;
+		} else if (holds_code(subject, (struct address_window){ start, row.last })) {
+			cells[i] = '0';
+		}
+	}
+	json_put(object, "address", json_address(row.first));
+	json_put(object, "cells", json_text(cells));
+	json_put(object, "share", heatmap_share(subject, weight, map->weight));
+	json_put(object, "functions", names ? row_functions(subject, row, names) : json_array());
+	return object;
+}
+
+int heatmap_view(const struct heatmap_subject *subject, struct view_request request, json_t **ret, struct error *err)
+{
+	const struct heatmap *base = subject->map;
+	unsigned taken = ROW_OVERHEAD_COLUMNS +
+			 (unsigned)strlen(format_address(vec_last(&base->buckets)->index * base->block_size).text);
+	unsigned room = request.columns - MIN(request.columns, taken);
+	CLEANUP(heatmap_clear) struct heatmap map = { 0 };
+
+	if (!request.line_size)
+		request.line_size = choose_line_size(room, request.nameless);
+	if (!request.block_size)
+		request.block_size = choose_block_size(subject->heat, &request);
+	if (request.block_size % base->block_size == 0)
+		heatmap_zoom(base, request.block_size, &map);
+	else if (heatmap_build(subject->heat, request.block_size, &map, err) < 0)
+		return err->code;
+
+	size_t names = request.nameless
+			       ? 0
+			       : MIN((room - MIN(room, request.line_size)) / COLUMNS_PER_NAME + 1, MAX_NAMES_PER_ROW);
+	size_t next = 0;
+	json_t *view = json_object(), *rows = json_array();
+
+	while (next < map.buckets.count && json_array_size(rows) < request.rows)
+		json_array_append_new(rows, describe_row(subject, &map, request.line_size, names, &next));
+	json_put(view, "block_size", json_count(map.block_size));
+	json_put(view, "line_size", json_count(request.line_size));
+	json_put(view, "rows", rows);
+	if (next < map.buckets.count)
+		json_put(view, "cut_at", json_address(map.buckets.items[next].index * map.block_size));
+	*ret = view;
+	return 0;
+}

@@ -1,0 +1,7 @@
+/* The rows of `watches`, as the watch command and the status show them. */
+#pragma once
+
+#include "common/base/wire/json.h"
+
+/* One sentence on a row's state, without its path. The caller frees it. */
+char *watch_summary(const json_t *watch);

@@ -1,7 +1,0 @@
-/* The opening of every report on coverage: what was observed, for how long, and what was missed. */
-#pragma once
-
-#include "client/render/terminal.h"
-
-/* Prints a binary's `observed` (see analysis/coverage.h) in whole lines. The caller prints the heading. */
-void observed_print(const struct terminal *terminal, const json_t *observed);

@@ -1,0 +1,160 @@
+/* Tells LLVM's formats apart, and holds what their text readers share. */
+#include "collector/import/llvm/formats.h"
+
+#include "common/base/cursor.h"
+
+/* Room for a long comment, or for the longest of C++ names, before the lines that tell the format. */
+#define HEAD_BYTES MIB
+
+#define RAW_MAGIC_32 UINT64_C(0xff6c70726f665281)
+#define INDEXED_MAGIC UINT64_C(0x8169666f72706cff)
+/* "SPROF42", which a byte for the encoding follows. */
+#define SAMPLE_MAGIC UINT64_C(0x5350524f463432)
+
+enum format {
+	FORMAT_UNKNOWN,
+	FORMAT_RAW,
+	FORMAT_FOREIGN_RAW,
+	FORMAT_INDEXED,
+	FORMAT_BINARY_SAMPLE,
+	FORMAT_TEXT,
+	FORMAT_SAMPLE,
+};
+
+static void cut_blanks(char *line)
+{
+	for (size_t length = strlen(line); length && strchr(BLANKS, line[length - 1]);)
+		line[--length] = '\0';
+}
+
+int llvm_next_line(struct lines *lines, char **ret, struct error *err)
+{
+	int r;
+
+	while ((r = lines_next(lines, ret, err)) > 0) {
+		cut_blanks(*ret);
+		if (**ret)
+			break;
+	}
+	return r;
+}
+
+bool llvm_parse_count(const char *text, uint64_t *ret)
+{
+	return scan_decimal(&text, ret) && !*text;
+}
+
+bool llvm_cut_count(char *text, uint64_t *ret)
+{
+	char *colon = strrchr(text, ':');
+
+	if (!colon || !llvm_parse_count(colon + 1, ret))
+		return false;
+	*colon = '\0';
+	return true;
+}
+
+static enum format text_format_of(const uint8_t *head, size_t size)
+{
+	CLEANUP(freep) char *text = lines_head(head, size);
+	char *rest = text, *lines[3];
+
+	for (size_t i = 0; i < ARRAY_SIZE(lines); i++) {
+		lines[i] = lines_head_next(&rest);
+		if (lines[i])
+			cut_blanks(lines[i]);
+	}
+	if (!lines[0])
+		return FORMAT_UNKNOWN;
+	if (llvm_text_recognises(lines))
+		return FORMAT_TEXT;
+	return llvm_sample_recognises(lines[0]) ? FORMAT_SAMPLE : FORMAT_UNKNOWN;
+}
+
+static enum format format_of(const uint8_t *head, size_t size)
+{
+	struct cursor fixed = cursor_over(head, size), varying = fixed;
+	const uint64_t magic = cursor_u64(&fixed), swapped = __builtin_bswap64(magic);
+
+	if (magic == LLVM_RAW_MAGIC)
+		return FORMAT_RAW;
+	if (magic == RAW_MAGIC_32 || swapped == RAW_MAGIC_32 || swapped == LLVM_RAW_MAGIC)
+		return FORMAT_FOREIGN_RAW;
+	if (magic == INDEXED_MAGIC)
+		return FORMAT_INDEXED;
+	if (cursor_uleb(&varying) >> 8 == SAMPLE_MAGIC)
+		return FORMAT_BINARY_SAMPLE;
+	return size ? text_format_of(head, size) : FORMAT_UNKNOWN;
+}
+
+bool llvm_profile_recognise(const uint8_t *head, size_t size)
+{
+	return format_of(head, size) != FORMAT_UNKNOWN;
+}
+
+/* The line reader has a better word for text in another encoding. */
+static int refuse_unknown(struct lines *lines, struct error *err)
+{
+	char *line;
+
+	if (lines_next(lines, &line, err) == -EILSEQ)
+		return err->code;
+	return error_set(
+		err, -EMEDIUMTYPE,
+		"it is not an LLVM profile: neither a .profraw file, nor instrumentation text, nor sample text");
+}
+
+int llvm_profile_read(struct llvm_profile *profile, int fd, struct error *err)
+{
+	CLEANUP(lines_clear) struct lines lines = { .fd = fd };
+	CLEANUP(freep) uint8_t *head = xreallocarray(NULL, HEAD_BYTES, 1);
+	ssize_t size = pread(fd, head, HEAD_BYTES, 0);
+
+	if (size < 0)
+		return error_set(err, -errno, "cannot read it: %m");
+	if (!size)
+		return error_set(err, -ENODATA,
+				 "it is empty; a program writes its profile only when it exits normally, unless "
+				 "LLVM_PROFILE_FILE has %%c");
+	switch (format_of(head, (size_t)size)) {
+	case FORMAT_RAW:
+		profile->kind = LLVM_PROFILE_RAW;
+		return llvm_raw_read(profile, fd, err);
+	case FORMAT_TEXT:
+		profile->kind = LLVM_PROFILE_TEXT;
+		return llvm_text_read(profile, &lines, err);
+	case FORMAT_SAMPLE:
+		profile->kind = LLVM_PROFILE_SAMPLE;
+		return llvm_sample_read(profile, &lines, err);
+	case FORMAT_FOREIGN_RAW:
+		return error_set(err, -ENOTSUP,
+				 "it is the raw profile of a 32-bit or big-endian program; " LLVM_TEXT_WAY_OUT);
+	case FORMAT_INDEXED:
+		return error_set(err, -ENOTSUP, "it is an indexed profile; " LLVM_TEXT_WAY_OUT);
+	case FORMAT_BINARY_SAMPLE:
+		return error_set(err, -ENOTSUP,
+				 "it is a binary sample profile; convert it with `llvm-profdata merge --sample --text "
+				 "FILE -o FILE.txt`");
+	case FORMAT_UNKNOWN:
+		break;
+	}
+	return refuse_unknown(&lines, err);
+}
+
+void llvm_profile_clear(struct llvm_profile *profile)
+{
+	vec_each(function, &profile->functions)
+		free(function->name);
+	vec_clear(&profile->functions);
+	vec_clear(&profile->counts);
+	strings_clear(&profile->build_ids);
+}
+
+const char *llvm_profile_format(const struct llvm_profile *profile)
+{
+	static const char *const names[] = { [LLVM_PROFILE_RAW] = "llvm-raw",
+					     [LLVM_PROFILE_TEXT] = "llvm-text",
+					     [LLVM_PROFILE_SAMPLE] = "llvm-sample" };
+
+	return names[profile->kind];
+}

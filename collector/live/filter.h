@@ -1,0 +1,30 @@
+/*
+ * Which samples are kept, by unit, cgroup and binary; profd.conf(5) has the rules. It works on a closed window, since
+ * only then has the inspector read each process's cgroup, and so costs the collector thread nothing.
+ */
+#pragma once
+
+#include "collector/live/filter_links.h"
+#include "collector/pipeline/window.h"
+#include "common/base/error.h"
+
+/* Globs. */
+struct filter_rules {
+	struct strings units, cgroups, binaries;
+};
+
+struct filter {
+	struct filter_rules include, exclude;
+};
+
+struct filter_subject {
+	const char *cgroup;	/* NULL if it could not be read */
+	const char *executable; /* the process's main program, or NULL */
+	const char *file;	/* the one that the sample is in */
+};
+
+/* Refuses a glob that could never match. */
+int filter_check(const struct filter *filter, struct error *err);
+bool filter_keeps(const struct filter *filter, const struct filter_subject *subject);
+/* Takes the unwanted series out of the window, and tallies their samples as filtered. Returns that number. */
+uint64_t filter_window(const struct filter *filter, const struct filter_links *links, struct window *window);

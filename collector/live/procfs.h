@@ -1,0 +1,51 @@
+/* Reads single facts from /proc. A process may be gone at any moment: that is a result, not an error. */
+#pragma once
+
+#include "collector/pipeline/process.h"
+#include "common/base/vec.h"
+
+struct procfs_stat {
+	char comm[COMM_SIZE];
+	char state;
+	int32_t parent_pid;
+	uint64_t start_ticks;
+	uint64_t stack_start; /* chosen at each exec and kept by forks; 0 if we may not see it */
+	bool execed;	      /* since it was forked */
+};
+
+bool procfs_read_stat(int32_t pid, struct procfs_stat *ret);
+/* False if the process is gone or its PID has a new owner. */
+bool procfs_read_facts(const struct process *process, struct process_facts *ret);
+/* Its cgroup's path, or NULL if it is gone. The caller frees it. */
+char *procfs_read_cgroup(int32_t pid);
+/* The innermost service or scope in a cgroup's path, or NULL. Takes NULL. The caller frees it. */
+char *procfs_unit_of(const char *cgroup);
+/* The process that a thread belongs to, or 0. */
+int32_t procfs_process_of(int32_t tid);
+
+/* The number after `name` in /proc/PID/status, in that base; or 0. */
+uint64_t procfs_status_number(int32_t pid, const char *name, int base);
+
+struct procfs_call {
+	long number; /* of the system call, or -1 */
+	uint64_t arguments[3];
+	uint64_t sp, pc;
+};
+
+/* Where a thread is blocked. -EBUSY while it runs. */
+int procfs_read_call(int32_t tid, struct procfs_call *ret);
+
+DEFINE_VEC(id_list, int32_t)
+
+/* Append ids in the order /proc lists them. */
+void procfs_list_processes(struct id_list *pids);
+void procfs_list_threads(int32_t pid, struct id_list *tids);
+/* Those of all its threads. */
+void procfs_list_children(int32_t pid, struct id_list *pids);
+/* The members of a cgroup and of those below it. */
+void procfs_list_cgroup(const char *directory, struct id_list *pids);
+
+/* Added to CLOCK_MONOTONIC, gives the time since boot: the time spent suspended. */
+int64_t procfs_boot_offset_ns(void);
+/* How far KASLR moved the kernel from where it was linked. False if the addresses are hidden from us. */
+bool procfs_kernel_slide(uint64_t *ret);

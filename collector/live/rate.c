@@ -1,0 +1,200 @@
+#include "collector/live/rate.h"
+
+#include <time.h>
+
+#define PATIENCE_SECONDS 30
+/* A round figure for the interrupt and the record, which no clock of ours sees. */
+#define KERNEL_SAMPLE_NS 3000
+/* Only for the forecast at the start: later, our own part is measured. */
+#define OWN_SAMPLE_NS 1000
+
+static double online_cpus(void)
+{
+	return (double)MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
+}
+
+void rate_init(struct rate *rate, uint64_t opened_hz)
+{
+	*rate = (struct rate){
+		.opened_hz = opened_hz,
+		.governor.configured_hz = opened_hz,
+		.current_hz = opened_hz,
+		.use = -1,
+		.cpus = online_cpus(),
+		.period_start_ns = clock_monotonic_ns(),
+	};
+	pthread_mutex_init(&rate->lock, NULL);
+	pthread_cond_init(&rate->settled, NULL);
+}
+
+void rate_configure(struct rate *rate, uint64_t configured_hz, uint64_t budget_ppm)
+{
+	double budget = (double)budget_ppm / 1e6;
+	double forecast = (double)configured_hz * (KERNEL_SAMPLE_NS + OWN_SAMPLE_NS) / NS_PER_SECOND;
+
+	pthread_mutex_lock(&rate->lock);
+
+	bool changed = configured_hz != rate->governor.configured_hz || budget != rate->governor.budget;
+	if (changed)
+		rate->governor = (struct governor){ .budget = budget, .configured_hz = configured_hz };
+	rate->refused_hz = 0;
+	pthread_mutex_unlock(&rate->lock);
+	if (changed && budget_ppm && forecast > budget)
+		log_line("with every CPU busy, %d Hz would take about %.2g%% of them and the rate would be lowered; "
+			 "to keep it, raise cpu_budget from %g%% or set it to off",
+			 (int)configured_hz, 100 * forecast, 100 * budget);
+}
+
+static uint64_t wanted_at(const struct rate *rate, int64_t now_ns)
+{
+	uint64_t allowed_hz = governor_hz(&rate->governor);
+
+	if (now_ns < rate->boost_end_ns)
+		return rate->boost_hz;
+	return allowed_hz == rate->refused_hz ? rate->opened_hz : allowed_hz;
+}
+
+int rate_boost(struct rate *rate, uint64_t frequency_hz, int64_t duration_ns, struct error *err)
+{
+	int r = 0;
+
+	pthread_mutex_lock(&rate->lock);
+	if (duration_ns && frequency_hz <= governor_hz(&rate->governor)) {
+		r = error_set(err, -EUSAGE, "a boost must be above the %s %d Hz",
+			      rate->governor.limit_hz ? "CPU budget's" : "configured",
+			      (int)governor_hz(&rate->governor));
+	} else {
+		rate->boost_hz = frequency_hz;
+		rate->boost_end_ns = duration_ns ? clock_monotonic_ns() + duration_ns : 0;
+		rate->failure = (struct error){ 0 };
+	}
+	pthread_mutex_unlock(&rate->lock);
+	return r;
+}
+
+int rate_wait(struct rate *rate, struct error *err)
+{
+	struct timespec deadline;
+	int r = 0;
+
+	clock_gettime(CLOCK_MONOTONIC, &deadline);
+	deadline.tv_sec += PATIENCE_SECONDS;
+	pthread_mutex_lock(&rate->lock);
+	while (r == 0 && rate->current_hz != wanted_at(rate, clock_monotonic_ns()))
+		r = -pthread_cond_clockwait(&rate->settled, &rate->lock, CLOCK_MONOTONIC, &deadline);
+	if (rate->failure.code)
+		r = (*err = rate->failure).code;
+	else if (rate->current_hz != wanted_at(rate, clock_monotonic_ns()))
+		r = error_set(err, -ETIMEDOUT, "the rate will change once the daemon has stored the samples it holds");
+	else
+		r = 0;
+	pthread_mutex_unlock(&rate->lock);
+	return r;
+}
+
+static json_t *describe_budget(const struct rate *rate)
+{
+	const struct governor *governor = &rate->governor;
+	json_t *cpu = json_object();
+
+	json_put(cpu, "use", rate->use < 0 ? json_null() : json_real(rate->use));
+	json_put(cpu, "budget", governor->budget > 0 ? json_real(governor->budget) : json_null());
+	json_put(cpu, "limit_hz", governor->limit_hz ? json_count(governor->limit_hz) : json_null());
+	json_put(cpu, "steps_down", json_count(rate->steps_down));
+	return cpu;
+}
+
+void rate_describe(struct rate *rate, json_t *object)
+{
+	pthread_mutex_lock(&rate->lock);
+
+	int64_t left_ns = rate->boost_end_ns - clock_monotonic_ns();
+	json_put(object, "frequency_hz", json_count(rate->current_hz));
+	json_put(object, "configured_frequency_hz", json_count(rate->governor.configured_hz));
+	json_put(object, "boost_until", left_ns > 0 ? json_time(clock_wall_ns() + left_ns) : json_null());
+	json_put(object, "cpu", describe_budget(rate));
+	pthread_mutex_unlock(&rate->lock);
+}
+
+uint64_t rate_wanted(struct rate *rate, int64_t now_ns)
+{
+	pthread_mutex_lock(&rate->lock);
+
+	uint64_t wanted = wanted_at(rate, now_ns);
+	pthread_mutex_unlock(&rate->lock);
+	return wanted;
+}
+
+bool rate_is_boosted(struct rate *rate, int64_t now_ns)
+{
+	pthread_mutex_lock(&rate->lock);
+
+	bool boosted = now_ns < rate->boost_end_ns && rate->current_hz == rate->boost_hz;
+	pthread_mutex_unlock(&rate->lock);
+	return boosted;
+}
+
+double rate_budget_cpus(struct rate *rate)
+{
+	pthread_mutex_lock(&rate->lock);
+
+	double budget_cpus = rate->governor.budget * rate->cpus;
+	pthread_mutex_unlock(&rate->lock);
+	return budget_cpus;
+}
+
+uint64_t rate_settle(struct rate *rate, uint64_t wanted_hz, const struct error *failure)
+{
+	uint64_t current_hz = failure ? rate->opened_hz : wanted_hz;
+
+	pthread_mutex_lock(&rate->lock);
+
+	bool boost = rate->boost_end_ns && wanted_hz == rate->boost_hz;
+	rate->current_hz = current_hz;
+	if (failure && boost) {
+		rate->failure = *failure;
+		rate->boost_end_ns = 0;
+	} else if (failure) {
+		rate->refused_hz = wanted_hz;
+	}
+	/* A period that holds part of a boost says nothing about the rate after it. */
+	rate->governor.over = rate->governor.under = 0;
+	pthread_cond_broadcast(&rate->settled);
+	pthread_mutex_unlock(&rate->lock);
+	if (failure && !boost)
+		log_line("sampling at %d Hz, not %d: %s", (int)current_hz, (int)wanted_hz, failure->message);
+	return current_hz;
+}
+
+static void log_step(const struct governor *before, const struct governor *after, double use)
+{
+	int from = (int)governor_hz(before), to = (int)governor_hz(after);
+
+	if (to < from)
+		log_line("lowering the rate from %d to %d Hz%s: sampling takes %.2g%% of the CPUs, and cpu_budget is "
+			 "%g%%",
+			 from, to, to == GOVERNOR_FLOOR_HZ ? ", the lowest" : "", 100 * use, 100 * after->budget);
+	else if (to > from)
+		log_line("raising the rate from %d to %d Hz%s: cpu_budget has room again", from, to,
+			 after->limit_hz ? "" : ", as configured");
+}
+
+void rate_account(struct rate *rate, int64_t now_ns, int64_t cpu_ns, uint64_t samples)
+{
+	int64_t cost_ns = cpu_ns + (int64_t)samples * KERNEL_SAMPLE_NS;
+	double cpus = online_cpus(), capacity_ns = (double)(now_ns - rate->period_start_ns) * cpus;
+	double use = (double)MAX(cost_ns - rate->period_cost_ns, 0) / capacity_ns;
+
+	rate->cpus = cpus;
+	rate->period_start_ns = now_ns;
+	rate->period_cost_ns = cost_ns;
+	pthread_mutex_lock(&rate->lock);
+
+	struct governor before = rate->governor;
+	struct governor after = now_ns < rate->boost_end_ns ? before : governor_step(before, use);
+	rate->governor = after;
+	rate->use = use;
+	rate->steps_down += governor_hz(&after) < governor_hz(&before);
+	pthread_mutex_unlock(&rate->lock);
+	log_step(&before, &after, use);
+}

@@ -1,0 +1,50 @@
+/* Samples a process again after the kernel has taken its events away. */
+#include <poll.h>
+
+#include "collector/live/sampler/internal.h"
+
+/* Otherwise each adoption would hold its descriptors for good. */
+static void close_ended_events(struct cpu *cpu, int kind)
+{
+	CLEANUP(fd_list_close) struct fd_list ended = { 0 };
+	struct fd_list *events = &cpu->events[kind];
+	size_t kept = 0;
+
+	vec_each(fd, events) {
+		struct pollfd state = { *fd };
+
+		if (poll(&state, 1, 0) > 0 && state.revents & POLLHUP)
+			vec_push(&ended, *fd);
+		else
+			events->items[kept++] = *fd;
+	}
+	events->count = kept;
+	if (kind != CHANGES)
+		event_totals_read(&ended, &cpu->closed_samples);
+}
+
+int sampler_adopt(struct sampler *sampler, const struct id_list *pids, struct error *err)
+{
+	static const int kinds[] = { CHANGES, SAMPLES, STAND_INS, FINE };
+	CLEANUP(id_list_clear) struct id_list threads = { 0 };
+	const struct perf_event_attr trial = ring_set_dummy_attr();
+
+	if (sampler->stopped || !pids->count)
+		return 0;
+
+	CLEANUP(closep) int allowed = target_open_event(&sampler->target, &trial, pids->items[0], -1);
+	if (allowed == -EACCES)
+		return error_set(err, allowed, "this user may not trace it; run as root to sample it");
+	vec_each(pid, pids)
+		procfs_list_threads(*pid, &threads);
+	for (const int *kind = kinds; kind < kinds + ARRAY_SIZE(kinds); kind++) {
+		if ((*kind == STAND_INS && sampler_usual_kind(sampler) != STAND_INS) ||
+		    (*kind == FINE && !sampler->short_tasks.fine_hz))
+			continue;
+		vec_each(cpu, &sampler->cpus)
+			close_ended_events(cpu, *kind);
+		if (sampler_attach(sampler, &(struct attachment){ *kind, .added_threads = &threads }, err) < 0)
+			return err->code;
+	}
+	return 0;
+}

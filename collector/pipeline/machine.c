@@ -1,0 +1,205 @@
+#include "collector/pipeline/machine.h"
+
+#include "collector/pipeline/branch_stack.h"
+
+void machine_init(struct machine *machine, const struct task_hooks *hooks)
+{
+	*machine = (struct machine){
+		.kernel = image_new(IMAGE_KERNEL, "[kernel]"),
+		.unmapped = image_new(IMAGE_UNMAPPED, "[unmapped]"),
+	};
+	task_table_init(&machine->tasks, hooks);
+}
+
+void machine_clear(struct machine *machine)
+{
+	task_table_clear(&machine->tasks);
+	image_unref(TAKE(machine->kernel));
+	image_unref(TAKE(machine->unmapped));
+}
+
+/* NULL if the window is full. */
+static struct series *find_series(struct machine *machine, struct task *task, const struct record *record,
+				  struct image *image, const struct mapping *mapping, uint64_t address)
+{
+	struct series *series = window_find_series(machine->window, task->process, image, record->event);
+
+	if (series)
+		return series;
+	series = window_add_series(machine->window, task->process, image, record->event);
+	if (!series)
+		return NULL;
+	series->period = MAX(record->sample.period, 1);
+	if (mapping)
+		series->place = (struct place){
+			record->pid, record->tid, task->parent_pid, mapping->start, mapping->end, address,
+		};
+	if (machine->series_began)
+		machine->series_began(machine->tasks.hooks.context, task, series);
+	return series;
+}
+
+static inline bool has_series(const struct machine *machine, const struct task *task, const struct mapping *mapping,
+			      const struct record *record)
+{
+	return mapping->window_serial == machine->window->serial && mapping->series &&
+	       mapping->series->process == task->process && mapping->series->event == record->event;
+}
+
+static inline struct series *mapping_series(struct machine *machine, struct task *task, const struct record *record,
+					    struct mapping *mapping, uint64_t address)
+{
+	if (!has_series(machine, task, mapping, record)) {
+		mapping->series = find_series(machine, task, record, mapping->image, mapping, address);
+		mapping->window_serial = machine->window->serial;
+	}
+	return mapping->series;
+}
+
+static struct series *task_series(struct machine *machine, struct task *task, const struct record *record,
+				  struct image *image)
+{
+	if (task->window_serial != machine->window->serial || !task->series || task->series->image != image ||
+	    task->series->process != task->process || task->series->event != record->event) {
+		task->series = find_series(machine, task, record, image, NULL, 0);
+		task->window_serial = machine->window->serial;
+	}
+	return task->series;
+}
+
+/* The kernel does not report mremap, nor what a process did outside our cgroup: look again, but not often. */
+static struct task *rescan(struct machine *machine, struct task *task, const struct record *record)
+{
+	if (!machine->tasks.hooks.scan || task->exited || record->time_ns < task->next_scan_ns)
+		return task;
+	task->next_scan_ns = record->time_ns + NS_PER_SECOND;
+	task->stale = true;
+	return task_table_get(&machine->tasks, record->pid);
+}
+
+struct location machine_locate(struct machine *machine, struct task *task, const struct record *record,
+			       uint64_t address)
+{
+	struct mapping *mapping = addr_space_find(&task->space, address);
+
+	if (mapping)
+		return (struct location){
+			.series = mapping_series(machine, task, record, mapping, address),
+			.image = mapping->image,
+			.start = mapping->start,
+			.size = mapping->end - mapping->start,
+			.shift = mapping->file_offset - mapping->start,
+		};
+	if (address >= KERNEL_SPACE && !machine->kernel_hidden)
+		return (struct location){ task_series(machine, task, record, machine->kernel), machine->kernel,
+					  KERNEL_SPACE, -KERNEL_SPACE, -machine->kernel_slide };
+	return (struct location){ .image = machine->unmapped, .start = address, .size = 1 };
+}
+
+static void count_ip(struct machine *machine, const struct record *record, uint64_t ip, uint64_t count, uint64_t period)
+{
+	struct task *task = task_table_get(&machine->tasks, record->pid);
+	unsigned mode = record->misc & PERF_RECORD_MISC_CPUMODE_MASK;
+	struct mapping *mapping = NULL;
+	struct series *series;
+	uint64_t offset = 0;
+
+	if (mode == PERF_RECORD_MISC_USER) {
+		mapping = addr_space_find(&task->space, ip);
+		if (!mapping) {
+			task = rescan(machine, task, record);
+			mapping = addr_space_find(&task->space, ip);
+		}
+	}
+	if (mapping) {
+		series = mapping_series(machine, task, record, mapping, ip);
+		if (mapping->image->kind != IMAGE_ANONYMOUS)
+			offset = ip - mapping->start + mapping->file_offset;
+	} else if (mode == PERF_RECORD_MISC_KERNEL) {
+		series = task_series(machine, task, record, machine->kernel);
+		if (!machine->kernel_hidden)
+			offset = ip - machine->kernel_slide;
+	} else {
+		series = task_series(machine, task, record, machine->unmapped);
+	}
+
+	machine->samples = count_add(machine->samples, count);
+	if (!series || !window_count(machine->window, series, COUNT_IP, offset, 0, count, period))
+		window_tally(machine->window, record->event, TALLY_DROPPED, count);
+}
+
+void machine_add_count(struct machine *machine, const struct record *record, enum count_kind kind,
+		       const struct count *count)
+{
+	if (!count->count)
+		return;
+	if (kind == COUNT_IP)
+		count_ip(machine, record, count->from, count->count, count->count);
+	else
+		branch_stack_add_count(machine, record, kind, count);
+}
+
+/* Nearly every sample is of the process before, in a mapping that has its series. This does those without a call. */
+static inline bool count_usual_ip(struct machine *machine, const struct record *record)
+{
+	struct task *task = machine->tasks.last_found;
+
+	if (!task || task->process->pid != record->pid || task->stale ||
+	    (record->misc & PERF_RECORD_MISC_CPUMODE_MASK) != PERF_RECORD_MISC_USER)
+		return false;
+
+	const struct mapping *mapping = addr_space_find(&task->space, record->sample.ip);
+	if (!mapping || !has_series(machine, task, mapping, record) || mapping->image->kind == IMAGE_ANONYMOUS ||
+	    mapping->series->period != MAX(record->sample.period, 1) ||
+	    !offset_log_add(&mapping->series->ips, record->sample.ip - mapping->start + mapping->file_offset))
+		return false;
+	series_add_totals(mapping->series, COUNT_IP, 1, mapping->series->period);
+	machine->samples = count_add(machine->samples, 1);
+	return true;
+}
+
+/* x86 counters accept exclude_idle and ignore it, and Arm's refuse it. */
+static inline bool is_idle(const struct record *record)
+{
+	return !record->tid && (record->misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL;
+}
+
+static void count_idle(struct machine *machine, const struct record *record)
+{
+	machine->samples = count_add(machine->samples, 1);
+	machine->branch_entries += branch_stack_entries(&record->sample);
+	window_tally(machine->window, record->event, TALLY_IDLE, 1);
+}
+
+void machine_apply_stack(struct machine *machine, const struct record *record)
+{
+	if (!is_idle(record))
+		branch_stack_count(machine, record);
+}
+
+void machine_apply(struct machine *machine, const struct record *record)
+{
+	switch (record->type) {
+	case RECORD_SAMPLE:
+		if (is_idle(record)) {
+			count_idle(machine, record);
+			break;
+		}
+		if (!count_usual_ip(machine, record))
+			count_ip(machine, record, record->sample.ip, 1, MAX(record->sample.period, 1));
+		if (record->sample.branch_count)
+			branch_stack_count(machine, record);
+		break;
+	case RECORD_LOST:
+		window_tally(machine->window, record->event, TALLY_LOST, record->lost);
+		break;
+	case RECORD_THROTTLE:
+		window_tally(machine->window, record->event, TALLY_THROTTLED, 1);
+		break;
+	case RECORD_IGNORED:
+		break;
+	default:
+		task_table_apply(&machine->tasks, record);
+		break;
+	}
+}

@@ -1,0 +1,71 @@
+/* Decodes the kernel's perf records. Every byte is treated as foreign. */
+#pragma once
+
+#include <linux/perf_event.h>
+
+#include "common/base/base.h"
+
+enum record_type {
+	RECORD_IGNORED,
+	RECORD_SAMPLE,
+	RECORD_MMAP, /* executable mappings only */
+	RECORD_COMM,
+	RECORD_FORK,
+	RECORD_EXIT,
+	RECORD_LOST,
+	RECORD_THROTTLE,
+	RECORD_GAP, /* not the kernel's: records may be missing from here on */
+};
+
+struct sample_record {
+	uint64_t ip, period;
+	const void *branches; /* struct perf_branch_entry, newest first; may be unaligned */
+	size_t branch_count;
+	const void *counters; /* those that the sample read, if they have ids; see record_counter() */
+	size_t counter_count;
+};
+
+struct counter_value {
+	uint64_t value, id;
+};
+
+/* Names a file without its path. The inode is 0 if the record did not say. */
+struct file_id {
+	uint32_t major, minor;
+	uint64_t inode;
+	uint64_t generation; /* 0 if unknown */
+};
+
+struct mmap_record {
+	uint64_t start, size, file_offset;
+	struct file_id file;
+	const uint8_t *build_id; /* in place of `file`, in some recordings */
+	size_t build_id_size;	 /* 0 without one */
+	const char *path;
+};
+
+/* Its pointers lead into the bytes it was decoded from. */
+struct record {
+	enum record_type type;
+	uint16_t misc;
+	unsigned event; /* an index into the window's events, set by the source */
+	int32_t pid, tid;
+	uint64_t time_ns; /* 0 if the format has none */
+	union {
+		struct sample_record sample;
+		struct mmap_record mmap;
+		const char *comm;
+		int32_t parent_pid; /* FORK and EXIT */
+		uint64_t lost;
+	};
+};
+
+/* Where the timestamp lies in a record with this header, or 0 if it has none. */
+size_t record_time_offset(const struct perf_event_attr *attr, const struct perf_event_header *header);
+
+/* `bytes` is a whole record, header included. False if it is malformed. */
+bool record_decode(const struct perf_event_attr *attr, const void *bytes, size_t size, struct record *ret);
+
+/* `index` is below the sample's counter_count. */
+struct counter_value record_counter(const struct perf_event_attr *attr, const struct sample_record *sample,
+				    size_t index);

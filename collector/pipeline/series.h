@@ -1,0 +1,55 @@
+/*
+ * The counts of one process in one image under one event. Single samples and hops go where they are counted fastest,
+ * and the tables take the rest, so one address may be in two places until the series is read.
+ */
+#pragma once
+
+#include "collector/pipeline/hop_table.h"
+#include "collector/pipeline/offset_log.h"
+#include "collector/pipeline/process.h"
+#include "common/model/profile.h"
+
+struct series {
+	uint64_t totals[COUNT_KINDS];
+	uint64_t periods[COUNT_KINDS]; /* the sampling period, summed over every count */
+	uint64_t period;	       /* of each count in the logs and hops. The tables keep weights, for any other */
+	struct offset_log ips, stack_ends;
+	struct hop_table hops;
+	struct count_table tables[COUNT_KINDS];
+
+	struct process *process; /* references, both */
+	struct image *image;
+	unsigned event;
+	struct place place;
+
+	/* The process as it was when the window closed. */
+	char comm[COMM_SIZE];
+	struct image *executable;
+
+	struct series *same_hash;
+};
+
+void series_free(struct series *series);
+
+/* Only the kinds that have one end do. */
+static inline bool series_logs(enum count_kind kind)
+{
+	return kind == COUNT_IP || kind == COUNT_STACK_END;
+}
+
+static inline struct offset_log *series_log(struct series *series, enum count_kind kind)
+{
+	return kind == COUNT_IP ? &series->ips : &series->stack_ends;
+}
+
+static inline void series_add_totals(struct series *series, enum count_kind kind, uint64_t count, uint64_t period)
+{
+	series->totals[kind] = count_add(series->totals[kind], count);
+	series->periods[kind] = count_add(series->periods[kind], period);
+}
+
+/* In no order, and a pair may come several times. */
+void series_each_count(struct series *series, enum count_kind kind,
+		       void (*visit)(void *context, const struct count *count), void *context);
+/* Normalized. */
+struct counts series_counts(struct series *series, enum count_kind kind);

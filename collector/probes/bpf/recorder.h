@@ -1,0 +1,55 @@
+/*
+ * The BPF programs that run when a probe is hit, and the memory that they write. That memory is the record. The bell
+ * only wakes a thread to read it, so a full queue loses no hit. Reading takes no system call; any thread may.
+ */
+#pragma once
+
+#include "collector/probes/bpf/calls.h"
+#include "collector/probes/probe_set.h"
+
+/* The bell rings for each first hit, and once in this many traps of a shard. A power of two. */
+#define TRAPS_PER_BELL 32
+
+/* What the finisher program checks of one probe. */
+struct probe_check {
+	uint64_t vaddr, missing;
+};
+
+/* What a process has at its starter: a breakpoint and some code. Its forks have the same, and no other process does. */
+struct starter_code {
+	uint64_t address, bytes;
+	uint64_t pid; /* as in a probe_event */
+};
+
+/* A power of two. */
+#define LATEST_STARTS 32
+
+struct recorder {
+	int array_fd, checks_fd, starts_fd, turns_fd;
+	int entry_program, starter_program, finisher_program, signal_program, attach_program;
+	struct bpf_queue bell, events; /* `events` carries struct probe_event */
+	const uint64_t *words;
+	const volatile struct starter_code *starts; /* the latest, in no order */
+	struct probe_check *checks;
+	size_t probes, shards;
+	size_t batches, batch_size; /* one run of the finisher program checks one batch of the probes */
+};
+
+/* 0 or -errno. Close it even if this fails. */
+int recorder_open(struct recorder *recorder, const struct probe_places *sites, size_t shards);
+void recorder_close(struct recorder *recorder);
+
+/* What the finisher program must be given, once for each batch, with a probe at that address. */
+uint64_t recorder_finisher_cookie(uint64_t vaddr, size_t batch);
+/* What the entry program must be given with a probe. */
+uint64_t recorder_cookie(const struct recorder *recorder, size_t shard, size_t position);
+
+/* Monotonic, or 0 if there was none. It is written just before the shard's hits rise. */
+int64_t recorder_first_hit_ns(const struct recorder *recorder, size_t position);
+uint64_t recorder_hits(const struct recorder *recorder, size_t shard);
+uint64_t recorder_traps(const struct recorder *recorder, size_t shard);
+uint64_t recorder_starts(const struct recorder *recorder);
+
+/* Whether a process was ever found without a breakpoint there, for whatever reason. */
+bool recorder_was_missing(const struct recorder *recorder, size_t position);
+void recorder_note_missing(struct recorder *recorder, size_t position);

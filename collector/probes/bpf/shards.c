@@ -1,0 +1,302 @@
+#include "collector/probes/bpf/shards.h"
+
+#include <inttypes.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "common/base/io.h"
+
+#define SHARD_PROBES 64
+/* Relinking costs more with each process, so beyond this many the shards are half the size. */
+#define FEW_PROCESSES 8
+/* The kernel takes 2^20 probes in a link; time runs out long before that. */
+#define MAX_PROBES 4000000
+/* A refused link costs a wait of about 80 ms. After this many, a range that holds a refusal is given up whole. */
+#define MAX_SEARCHES 512
+
+#define KERNEL_ENOTSUPP 524
+
+static int check_request(const struct probe_request *request, struct error *err)
+{
+	const struct probe_places *sites = request->sites;
+	uint64_t last = request->starter_offset;
+	struct stat file;
+
+	if (sites->count > MAX_PROBES)
+		return error_set(err, -E2BIG, "cannot probe %zu functions of one file: the limit is %d", sites->count,
+				 MAX_PROBES);
+	if (fstat(request->fd, &file) < 0)
+		return error_set(err, -errno, "cannot examine the file to probe: %m");
+	vec_each(site, sites) {
+		if (site != sites->items && site->file_offset <= site[-1].file_offset)
+			return error_set(err, -EINVAL, "the offsets to probe do not ascend at %#" PRIx64,
+					 site->file_offset);
+		last = MAX(last, site->file_offset);
+	}
+	vec_each(finisher, request->finishers)
+		last = MAX(last, finisher->file_offset);
+	if (last >= (uint64_t)file.st_size)
+		return error_set(err, -ERANGE,
+				 "cannot probe offset %#" PRIx64 ": the file ends before it; was it changed?", last);
+	return 0;
+}
+
+int shards_open(struct shards *shards, const struct probe_request *request, struct error *err)
+{
+	const size_t wanted_size = request->processes > FEW_PROCESSES ? SHARD_PROBES / 2 : SHARD_PROBES;
+	const int invalid = check_request(request, err);
+	const size_t probes = invalid ? 0 : request->sites->count;
+
+	*shards = (struct shards){
+		.file_fd = request->fd,
+		.starter_offset = request->starter_offset,
+		.refused = xcalloc(probes + 1, sizeof(bool)),
+		.lost = xcalloc(probes + 1, sizeof(bool)),
+		.count = MIN(howmany(probes, wanted_size), MAX_SHARDS),
+		.starter_link = -1,
+		.signal_link = -1,
+		.attach_link = -1,
+		.closer = CLOSER_IDLE,
+	};
+	for (size_t i = 0; i < probes; i++)
+		vec_push(&shards->sites, request->sites->items[i]);
+	vec_each(finisher, request->finishers)
+		vec_push(&shards->finishers, *finisher);
+	for (size_t i = 0; i < shards->count; i++)
+		shards->items[i] = (struct shard){ .first = probes * i / shards->count,
+						   .end = probes * (i + 1) / shards->count,
+						   .link = -1 };
+
+	const int r = recorder_open(&shards->recorder, &shards->sites, shards->count);
+	if (invalid || r == 0)
+		return invalid;
+	return error_set(err, r, "cannot load the BPF programs for %zu probes: %m", probes);
+}
+
+void shards_close(struct shards *shards)
+{
+	recorder_close(&shards->recorder);
+	probe_places_clear(&shards->sites);
+	probe_places_clear(&shards->finishers);
+	free(shards->refused);
+	free(shards->lost);
+}
+
+static uint64_t offset_at(const struct shards *shards, size_t position)
+{
+	return shards->sites.items[position].file_offset;
+}
+
+static bool is_refusal(int code)
+{
+#ifdef __aarch64__
+	if (code == -EINVAL)
+		return true;
+#endif
+	return code == -KERNEL_ENOTSUPP || code == -EOPNOTSUPP || code == -ENOEXEC;
+}
+
+static int link_offsets(struct shards *shards, int program, const uint64_t *offsets, const uint64_t *cookies,
+			size_t count)
+{
+	char path[64];
+
+	/* By descriptor, as the name may lead elsewhere by now. */
+	snprintf(path, sizeof(path), "/proc/thread-self/fd/%d", shards->file_fd);
+	return bpf_uprobe_link(program, path, offsets, cookies, count);
+}
+
+/* Links the probes of a range that are neither hit nor refused. If there are none, `ret_link` is -1. */
+static int link_range(struct shards *shards, size_t index, size_t first, size_t end, int *ret_link)
+{
+	CLEANUP(freep) uint64_t *offsets = xcalloc(end - first, 2 * sizeof(uint64_t));
+	uint64_t *cookies = offsets + (end - first);
+	size_t count = 0;
+
+	closer_wait_for_room(&shards->closer);
+	for (size_t i = first; i < end; i++) {
+		if (shards->refused[i] || recorder_first_hit_ns(&shards->recorder, i))
+			continue;
+		offsets[count] = offset_at(shards, i);
+		cookies[count++] = recorder_cookie(&shards->recorder, index, i);
+	}
+
+	const int link = count ? link_offsets(shards, shards->recorder.entry_program, offsets, cookies, count) : -1;
+	if (count && link < 0)
+		return link;
+	*ret_link = link;
+	return 0;
+}
+
+/* Marks what the kernel refuses in a range that is known to hold some. */
+static int find_refused(struct shards *shards, size_t index, size_t first, size_t end)
+{
+	if (end - first == 1 || shards->searches++ >= MAX_SEARCHES) {
+		memset(shards->refused + first, true, end - first);
+		return 0;
+	}
+
+	const size_t bounds[] = { first, first + (end - first) / 2, end };
+	for (size_t half = 0; half < 2; half++) {
+		int link = -1, r = link_range(shards, index, bounds[half], bounds[half + 1], &link);
+
+		closer_close(&shards->closer, link);
+		if (is_refusal(r))
+			r = find_refused(shards, index, bounds[half], bounds[half + 1]);
+		if (r < 0)
+			return r;
+	}
+	return 0;
+}
+
+/*
+ * The kernel checks an instruction only once some process maps it; until then it accepts a probe that it will never
+ * set. It keeps the verdict while any link holds the probe, so our mapping, whose pages get copied, can be brief.
+ */
+struct window {
+	void *base;
+	size_t bytes;
+};
+
+static int window_map(struct window *window, int fd, uint64_t first, uint64_t last, struct error *err)
+{
+	const uint64_t start = first - first % (uint64_t)getpagesize();
+	void *base = mmap(NULL, last + 1 - start, PROT_READ | PROT_EXEC, MAP_PRIVATE, fd, (off_t)start);
+
+	if (base == MAP_FAILED)
+		return error_set(err, -errno,
+				 "cannot map the file to probe as code: %m; is its mount noexec for profd?");
+	*window = (struct window){ base, last + 1 - start };
+	return 0;
+}
+
+static void window_unmap(struct window *window)
+{
+	if (window->base)
+		munmap(window->base, window->bytes);
+}
+
+static int arm_shard(struct shards *shards, size_t index, struct error *err)
+{
+	CLEANUP(window_unmap) struct window window = { 0 };
+	struct shard *shard = &shards->items[index];
+	int link = -1;
+	int r = window_map(&window, shards->file_fd, offset_at(shards, shard->first), offset_at(shards, shard->end - 1),
+			   err);
+
+	if (r < 0)
+		return r;
+	r = link_range(shards, index, shard->first, shard->end, &link);
+	if (is_refusal(r)) {
+		r = find_refused(shards, index, shard->first, shard->end);
+		if (r == 0)
+			r = link_range(shards, index, shard->first, shard->end, &link);
+	}
+	if (r < 0)
+		return error_set(err, r, "cannot set probes from offset %#" PRIx64 ": %m",
+				 offset_at(shards, shard->first));
+	shard->link = link;
+	return 0;
+}
+
+static int arm_starter(struct shards *shards, struct error *err)
+{
+	CLEANUP(window_unmap) struct window window = { 0 };
+	const uint64_t offset = shards->starter_offset;
+	int r = window_map(&window, shards->file_fd, offset, offset, err);
+
+	if (r < 0)
+		return r;
+	r = link_offsets(shards, shards->recorder.starter_program, &offset, NULL, 1);
+	if (r < 0)
+		return error_set(err, is_refusal(r) ? -EOPNOTSUPP : r,
+				 "cannot probe the start-up code at offset %#" PRIx64 ": %m", offset);
+	shards->starter_link = r;
+	r = bpf_tracepoint_link(shards->recorder.signal_program, "signal_deliver");
+	if (r < 0)
+		return error_set(err, r, "cannot hear of its crashes: the tracepoint signal_deliver: %m");
+	shards->signal_link = r;
+	return 0;
+}
+
+static int listen_for_debuggers(struct shards *shards, struct error *err)
+{
+	const int r = bpf_tracepoint_link(shards->recorder.attach_program, "signal_generate");
+
+	if (r < 0)
+		return error_set(err, r, "cannot hear of debuggers: the tracepoint signal_generate: %m");
+	shards->attach_link = r;
+	return 0;
+}
+
+/* Probes at one offset stack, so a finisher gets one for each batch. One that the kernel refuses is done without. */
+static int arm_finisher(struct shards *shards, struct probe_place finisher, struct error *err)
+{
+	const size_t batches = shards->recorder.batches;
+	CLEANUP(window_unmap) struct window window = { 0 };
+	CLEANUP(freep) uint64_t *offsets = xcalloc(batches, 2 * sizeof(uint64_t));
+	uint64_t *cookies = offsets + batches;
+
+	if (window_map(&window, shards->file_fd, finisher.file_offset, finisher.file_offset, err) < 0)
+		return err->code;
+	for (size_t batch = 0; batch < batches; batch++) {
+		offsets[batch] = finisher.file_offset;
+		cookies[batch] = recorder_finisher_cookie(finisher.vaddr, batch);
+	}
+
+	const int link = link_offsets(shards, shards->recorder.finisher_program, offsets, cookies, batches);
+	if (link < 0)
+		return is_refusal(link) ? 0 : error_set(err, link, "cannot probe the code that runs at its exit: %m");
+	shards->finisher_links[shards->finisher_count++] = link;
+	return 0;
+}
+
+int shards_arm(struct shards *shards, void (*step)(void *context), void *context, struct error *err)
+{
+	for (; shards->ready < shards->count; shards->ready++) {
+		step(context);
+
+		const int r = arm_shard(shards, shards->ready, err);
+		if (r < 0)
+			return r;
+	}
+	for (size_t i = 0; i < MIN(shards->finishers.count, MAX_FINISHERS); i++)
+		if (arm_finisher(shards, shards->finishers.items[i], err) < 0)
+			return err->code;
+	if (listen_for_debuggers(shards, err) < 0)
+		return err->code;
+	return shards->starter_offset ? arm_starter(shards, err) : 0;
+}
+
+int shards_relink(struct shards *shards, size_t index, struct error *err)
+{
+	struct shard *shard = &shards->items[index];
+	/* Read first: a hit that comes while we link then leaves the shard due again. */
+	const uint64_t hits = recorder_hits(&shards->recorder, index);
+	int link = -1;
+	const int r = link_range(shards, index, shard->first, shard->end, &link);
+
+	if (r < 0)
+		return error_set(err, r, "cannot lift a probe that was hit and keep its neighbours: %m");
+	shard->hits = hits;
+	shard->traps = recorder_traps(&shards->recorder, index);
+	closer_close(&shards->closer, atomic_exchange(&shard->link, link));
+	return 0;
+}
+
+void shards_keep_losses(struct shards *shards)
+{
+	for (size_t i = 0; i < shards->sites.count; i++)
+		shards->lost[i] = recorder_was_missing(&shards->recorder, i);
+}
+
+void shards_lift(struct shards *shards)
+{
+	for (size_t i = 0; i < shards->finisher_count; i++)
+		closer_close(&shards->closer, TAKE_FD(shards->finisher_links[i]));
+	closer_close(&shards->closer, TAKE_FD(shards->starter_link));
+	closer_close(&shards->closer, TAKE_FD(shards->signal_link));
+	closer_close(&shards->closer, TAKE_FD(shards->attach_link));
+	for (size_t i = 0; i < shards->count; i++)
+		closer_close_in_turn(&shards->closer, atomic_exchange(&shards->items[i].link, -1));
+}

@@ -1,0 +1,18 @@
+/* Where a separate debug file may be, by the conventions that gdb follows. It is never looked for on the network. */
+#pragma once
+
+#include "common/base/vec.h"
+
+#define DEFAULT_DEBUG_DIRECTORY "/usr/lib/debug"
+
+/*
+ * Appends the paths to try, each below `root` ("" for none). The build-id and the link name come from a foreign
+ * binary; one that could lead out of these places gives no path.
+ */
+void debug_search_paths(const char *root, const struct strings *directories, const char *binary_path,
+			const char *build_id, const char *link, struct strings *paths);
+
+/* A descriptor if the path leads to a regular file that begins as ELF does, else -errno. */
+int open_elf(const char *path);
+/* A copy of our vDSO, which is that of every 64-bit process under this kernel, or -errno. */
+int open_own_vdso(void);

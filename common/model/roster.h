@@ -1,0 +1,58 @@
+/*
+ * The places of a build at which evidence is taken, and which of them were watched in some period.
+ * Both are stored under a hash of their contents, so all the hosts that watch a build alike share one of each.
+ */
+#pragma once
+
+#include "common/base/cursor.h"
+#include "common/base/vec.h"
+
+/* The values are stored. */
+enum site_kind {
+	SITE_ENTRY = 0,	  /* a probe here is hit whenever its owner is entered */
+	SITE_COUNTER = 1, /* instrumentation counts its owner's source function, with its inlined copies */
+	SITE_BLOCK = 2,	  /* a probe here is hit whenever one basic block of its owner is entered */
+	SITE_KINDS,
+};
+
+struct site {
+	uint64_t vaddr;
+	uint64_t owner_vaddr; /* the start of the function that it belongs to; no higher than `vaddr` */
+	enum site_kind kind;
+};
+
+/* By address, each once. */
+DEFINE_VEC(sites, struct site)
+
+void sites_encode(const struct sites *sites, struct bytes *out);
+/* Appends. False if the bytes are no site table. */
+bool sites_decode(struct cursor bytes, struct sites *sites);
+
+/*
+ * Two bitmaps over a site table, each of bitmap_bytes(sites->count). A site that is known to have run counts as armed
+ * though it has no probe, so a roster means something only together with the marks of its record.
+ */
+struct roster {
+	const struct sites *sites; /* borrowed */
+	struct bytes armed;	   /* running it would have been noticed throughout the period */
+	struct bytes refused;	   /* the kernel would not probe it, or a profile names it ambiguously */
+};
+
+/* With no bit set. */
+struct roster roster_over(const struct sites *sites);
+void roster_clear(struct roster *roster);
+
+static inline size_t bitmap_bytes(size_t bits)
+{
+	return (bits + 7) / 8;
+}
+
+static inline bool bitmap_get(const struct bytes *bitmap, size_t position)
+{
+	return bitmap->items[position / 8] >> position % 8 & 1;
+}
+
+static inline void bitmap_set(struct bytes *bitmap, size_t position)
+{
+	bitmap->items[position / 8] |= (uint8_t)(1U << position % 8);
+}

@@ -1,0 +1,31 @@
+/*
+ * Copies of the binaries that matter and of their debug files, for the commands that need code after a redeploy.
+ * A private directory beside the database, with a size cap; what was least recently used goes first. A copy's mode
+ * tells whether every user could read the original. Any thread.
+ */
+#pragma once
+
+#include "common/base/io.h"
+#include "common/base/wire/json.h"
+
+struct cache {
+	char *directory;
+	uint64_t max_bytes;
+};
+
+enum cache_part {
+	CACHE_BINARY,
+	CACHE_DEBUG
+};
+
+/* For a worker_request whose context is the cache: answers a wish for a cached binary and its debug file. */
+void cache_provide(void *cache, const json_t *want, struct fd_list *files);
+/* The same, but only for copies of files that every user could read. */
+void cache_provide_public(const struct cache *cache, const json_t *want, struct fd_list *files);
+/* Copies by reflink where the file system can. Keeps the copy only if the file did not change meanwhile. */
+int cache_add(const struct cache *cache, const char *identity, enum cache_part part, int fd, struct error *err);
+/* Closes the copy to other users, unless every user can read that file of the build. */
+void cache_restrict(const struct cache *cache, const char *identity, int fd);
+void cache_remove(const struct cache *cache, const char *identity);
+/* Removes files until `room` more bytes fit. Returns the bytes in use. */
+uint64_t cache_trim(const struct cache *cache, uint64_t room);

@@ -1,0 +1,216 @@
+#include "daemon/ingest/examine.h"
+
+#include <elf.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/stat.h>
+
+#include "analysis/binary/elf/elf_file.h"
+#include "collector/live/collector.h"
+#include "common/base/cursor.h"
+#include "common/base/debug_search.h"
+#include "common/base/text/text.h"
+#include "store/catalog.h"
+
+#define MAX_LAYOUT_BYTES (256 * MIB)
+#define HASH_DIGITS 64
+
+struct debug_offer {
+	const struct service *service;
+	int binary_fd;
+	const char *path;
+	int32_t pid;
+	struct strings offered;
+};
+
+void file_findings_clear(struct file_findings *findings)
+{
+	free(TAKE(findings->build_id));
+	free(TAKE(findings->code_hash));
+	free(TAKE(findings->identity));
+	free(TAKE(findings->debug_path));
+	bytes_clear(&findings->layout);
+}
+
+int examine_open_debug(const char *path, int binary_fd)
+{
+	CLEANUP(closep) int fd = open_elf(path);
+	struct stat debug, binary;
+
+	if (fd < 0)
+		return fd;
+	/* The binary names its own debug file, and we may read more than its owner: follow no link to a secret. */
+	if (fstat(fd, &debug) < 0 || fstat(binary_fd, &binary) < 0 ||
+	    !(debug.st_uid == binary.st_uid || (debug.st_uid == 0 && debug.st_mode & S_IROTH)))
+		return -EACCES;
+	return TAKE_FD(fd);
+}
+
+static void offer_debug_files(void *context, const json_t *want, struct fd_list *files)
+{
+	struct debug_offer *offer = context;
+	CLEANUP(freep) char *its_root = xasprintf("/proc/%d/root", offer->pid);
+	CLEANUP(freep) char *link = text_unescape(json_get_text(want, "link"));
+	CLEANUP(strings_clear) struct strings paths = { 0 };
+	const char *roots[] = { "", its_root };
+
+	for (size_t i = 0; i < ARRAY_SIZE(roots); i++)
+		debug_search_paths(roots[i], &offer->service->config->debug_directories, offer->path,
+				   json_get_text(want, "build_id"), link, &paths);
+	strings_clear(&offer->offered);
+	vec_each(path, &paths) {
+		int fd = files->count < WIRE_MAX_FDS ? examine_open_debug(*path, offer->binary_fd) : -1;
+
+		if (fd >= 0) {
+			vec_push(files, fd);
+			vec_push(&offer->offered, TAKE(*path));
+		}
+	}
+}
+
+static int ask(const struct service *service, int fd, struct worker_request *request, json_t **ret_result,
+	       struct file_findings *findings, struct error *err)
+{
+	CLEANUP(closep) int layout_fd = memory_file(NULL, 0);
+
+	if (layout_fd < 0)
+		return error_set(err, layout_fd, "cannot make room for a function table: %m");
+	request->method = "identify";
+	request->files = &(struct fd_list){ (int[]){ fd, layout_fd }, 2 };
+	request->cancel_fd = -1;
+	if (worker_ask(&service->worker, request, ret_result, err) < 0)
+		return err->code;
+
+	int r = pread_file(layout_fd, MAX_LAYOUT_BYTES, &findings->layout);
+	if (r < 0)
+		return error_set(err, r, "cannot take over its function table: %m");
+	if (json_get_count(*ret_result, "names") > NAMES_SYMTAB)
+		return error_set(err, -EPROTO, "the worker's answer is malformed");
+	findings->names = (int)json_get_count(*ret_result, "names");
+	return 0;
+}
+
+int examine_file(const struct service *service, int fd, const char *path, int32_t pid, struct file_findings *ret,
+		 struct error *err)
+{
+	struct debug_offer offer = { service, fd, path, pid };
+	json_auto_t *result = NULL;
+	struct stat status;
+	int r = ask(service, fd, &(struct worker_request){ .provide = offer_debug_files, .context = &offer }, &result,
+		    ret, err);
+	CLEANUP(strings_clear) struct strings offered = offer.offered;
+
+	if (r < 0 || json_get_bool(result, "not_elf"))
+		return r;
+
+	const char *build_id = json_get_text(result, "build_id"), *hash = json_get_text(result, "code_hash");
+	json_int_t used = json_integer_value(json_object_get(result, "debug_file"));
+	if ((*build_id && !text_is_hex(build_id)) || strlen(build_id) > 2 * MAX_BUILD_ID_BYTES || !text_is_hex(hash) ||
+	    strlen(hash) != HASH_DIGITS || fstat(fd, &status) < 0)
+		return error_set(err, -EPROTO, "the worker's answer is malformed");
+	ret->build_id = xstrdup(build_id);
+	ret->code_hash = xstrdup(hash);
+	ret->owner_uid = status.st_uid;
+	if (used >= 0 && (size_t)used < offered.count)
+		ret->debug_path = TAKE(offered.items[used]);
+	return 0;
+}
+
+int examine_ask(const struct service *service, const char *path, struct worker_request request, json_t **ret,
+		struct error *err)
+{
+	struct debug_offer offer = { service, request.files->items[0], path, getpid() };
+
+	request.provide = offer_debug_files;
+	request.context = &offer;
+
+	int r = worker_ask(&service->worker, &request, ret, err);
+	strings_clear(&offer.offered);
+	return r;
+}
+
+int64_t findings_store(const struct service *service, struct file_findings *findings, enum binary_kind kind,
+		       const char *path, bool *ret_names_stored, struct error *err)
+{
+	CLEANUP(freep) char *identity = binary_identity(findings->build_id, findings->code_hash);
+	enum layout_offer offer = LAYOUT_REFUSED;
+
+	store_begin(service->store, STORE_WRITE);
+	findings->identity =
+		store_identity_for(service->store, identity, findings->names, findings->owner_uid, &findings->layout);
+
+	struct binary_record record = { kind, findings->identity, findings->build_id, findings->code_hash, path };
+	int64_t id = store_add_binary(service->store, &record);
+	bool was_its_own = store_names_belong_to(service->store, findings->identity, findings->owner_uid);
+	if (findings->layout.count)
+		offer = store_offer_layout(service->store, id, findings->names, findings->owner_uid, &findings->layout);
+	if (offer == LAYOUT_REPLACED && !was_its_own)
+		store_prefer_path(service->store, id, path);
+	if (store_end(service->store, err) < 0)
+		return err->code;
+	/* Among the files of one owner, the cache keeps the one with the most debug information. */
+	if (offer == LAYOUT_REPLACED && !was_its_own)
+		cache_remove(&service->cache, findings->identity);
+	*ret_names_stored = offer != LAYOUT_REFUSED;
+	return id;
+}
+
+bool examine_gave_names(const struct service *service, int fd, const char *identity)
+{
+	struct error ignored;
+	struct stat status;
+
+	if (fstat(fd, &status) < 0)
+		return false;
+	store_begin(service->store, STORE_READ);
+	bool its_own = store_names_belong_to(service->store, identity, status.st_uid);
+	return store_end(service->store, &ignored) >= 0 && its_own;
+}
+
+int examine_vdso(const struct service *service, struct file_findings *ret, struct error *err)
+{
+	CLEANUP(closep) int fd = open_own_vdso();
+
+	if (fd < 0)
+		return error_set(err, fd, "cannot copy our own: %m");
+	return examine_file(service, fd, "[vdso]", getpid(), ret, err);
+}
+
+static char *kernel_build_id(void)
+{
+	CLEANUP(closep) int fd = open("/sys/kernel/notes", O_RDONLY | O_CLOEXEC);
+	CLEANUP(bytes_clear) struct bytes notes = { 0 };
+
+	if (fd < 0 || read_to_end(fd, MIB, &notes) < 0)
+		return xstrdup("");
+	for (struct cursor c = cursor_over(notes.items, notes.count); c.left && !c.bad;) {
+		uint64_t name_size = cursor_u32(&c), size = cursor_u32(&c), type = cursor_u32(&c);
+		const void *name = cursor_take(&c, (name_size + 3) / 4, 4), *id = cursor_take(&c, (size + 3) / 4, 4);
+
+		if (name && id && type == NT_GNU_BUILD_ID && name_size == 4 && memcmp(name, "GNU", 4) == 0)
+			return text_hex(id, size);
+	}
+	return xstrdup("");
+}
+
+int examine_kernel(const struct service *service, struct file_findings *ret, struct error *err)
+{
+	CLEANUP(freep) char *boot_id = read_text("/proc/sys/kernel/random/boot_id");
+	json_auto_t *result = NULL;
+	uint64_t slide;
+	bool visible = collector_kernel_slide(service->collector, &slide);
+
+	/* Modules lie elsewhere after each boot, so each boot's kernel is a binary of its own. */
+	ret->build_id = kernel_build_id();
+	ret->code_hash =
+		visible ? xasprintf("%016" PRIx64, hash_bytes(boot_id, boot_id ? strlen(boot_id) : 0)) : xstrdup("0");
+	if (!visible)
+		return 0;
+
+	CLEANUP(closep) int fd = open("/proc/kallsyms", O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return error_set(err, -errno, "cannot open /proc/kallsyms: %m");
+
+	json_auto_t *params = json_pack("{so}", "kernel_slide", json_address(slide));
+	return ask(service, fd, &(struct worker_request){ .params = params }, &result, ret, err);
+}

@@ -1,0 +1,18 @@
+/*
+ * Finds out which binary a series' image is, reading each version of a file once, in a worker. It stores the binary
+ * and its layout, and copies it to the cache once it is well sampled. Writer thread only.
+ */
+#pragma once
+
+#include "daemon/service.h"
+#include "store/counts/write.h"
+
+struct identifier;
+
+struct identifier *identifier_new(const struct service *service);
+void identifier_free(struct identifier *identifier);
+
+/* Fails only if the database does. A file that cannot be read becomes a binary without names. */
+int identifier_bind(struct identifier *identifier, const struct series *series, struct binding *ret, struct error *err);
+/* Call it after the window is stored, so that no query waits for a copy. */
+void identifier_cache(struct identifier *identifier, const struct series *series);

@@ -1,9 +1,0 @@
-/* How the heat of a binary's hottest functions changes over time. */
-#pragma once
-
-#include "analysis/heatmap_report.h"
-#include "daemon/query/selection.h"
-
-/* A new object, as docs/report.md describes `history`. Reads the binary's counts about three times. */
-json_t *page_history(const struct selection *selection, const struct stored_binary *binary,
-		     const struct heatmap_subject *subject);

@@ -1,0 +1,394 @@
+#include "daemon/server/requests.h"
+
+#include <dirent.h>
+#include <sys/resource.h>
+#include <sys/time.h>
+
+#include "collector/live/doctor.h"
+#include "collector/live/rate.h"
+#include "common/base/text/quantity.h"
+#include "common/base/text/text.h"
+#include "daemon/ingest/writer.h"
+#include "daemon/server/request_fields.h"
+#include "daemon/server/running.h"
+#include "daemon/server/staged.h"
+#include "daemon/upkeep/upkeep.h"
+#include "daemon/watch/watch_list.h"
+#include "store/catalog.h"
+
+/* The part of worker_timeout that a query may spend waiting for its client. */
+#define PATIENCE_FRACTION 12
+
+static int reply_file(json_t *reply)
+{
+	CLEANUP(bytes_clear) struct bytes line = { 0 };
+
+	wire_encode(reply, &line);
+	json_decref(reply);
+	return memory_file(line.items, line.count);
+}
+
+int request_refuse(const struct error *error)
+{
+	return reply_file(wire_error(error));
+}
+
+static void describe_descriptors(json_t *daemon)
+{
+	DIR *folder = opendir("/proc/self/fd");
+	struct rlimit limit = { 0 };
+	uint64_t count = 0;
+
+	getrlimit(RLIMIT_NOFILE, &limit);
+	for (const struct dirent *entry; folder && (entry = readdir(folder));)
+		count += entry->d_name[0] != '.';
+	json_put(daemon, "descriptors", folder ? json_count(count) : json_null());
+	json_put(daemon, "max_descriptors", json_count(limit.rlim_cur));
+	if (folder)
+		closedir(folder);
+}
+
+static json_t *describe_filter(const struct filter *filter)
+{
+	const struct {
+		const char *key;
+		const struct strings *globs;
+	} keys[] = {
+		{ "include_units", &filter->include.units },	   { "include_cgroups", &filter->include.cgroups },
+		{ "include_binaries", &filter->include.binaries }, { "exclude_units", &filter->exclude.units },
+		{ "exclude_cgroups", &filter->exclude.cgroups },   { "exclude_binaries", &filter->exclude.binaries },
+	};
+	json_t *rules = json_array();
+
+	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
+		vec_each(glob, keys[i].globs)
+			json_array_append_new(rules, json_textf("%s = %s", keys[i].key, *glob));
+	return rules;
+}
+
+static json_t *describe_daemon(const struct service *service)
+{
+	CLEANUP(freep) char *pages = read_text("/proc/self/statm");
+	const char *resident = pages ? strchr(pages, ' ') : NULL;
+	json_t *daemon = json_object();
+	struct rusage own, workers;
+
+	getrusage(RUSAGE_SELF, &own);
+	getrusage(RUSAGE_CHILDREN, &workers);
+	timeradd(&own.ru_utime, &own.ru_stime, &own.ru_utime);
+	timeradd(&workers.ru_utime, &workers.ru_stime, &workers.ru_utime);
+	timeradd(&own.ru_utime, &workers.ru_utime, &own.ru_utime);
+
+	json_put(daemon, "pid", json_integer(getpid()));
+	json_put(daemon, "release", json_string(PROFD_VERSION));
+	json_put(daemon, "started", json_time(service->started_ns));
+	json_put(daemon, "cpu_seconds", json_real((double)own.ru_utime.tv_sec + (double)own.ru_utime.tv_usec / 1e6));
+	json_put(daemon, "resident_bytes",
+		 json_count(resident ? strtoull(resident, NULL, 10) * (size_t)getpagesize() : 0));
+	describe_descriptors(daemon);
+	collector_describe(service->collector, daemon);
+	writer_describe(service->writer, daemon);
+	upkeep_describe(service, daemon);
+	json_put(daemon, "filters", describe_filter(&service->config->filter));
+	json_put(daemon, "reload_error", json_text(service->reload_error));
+	return daemon;
+}
+
+json_t *request_context(const struct service *service, const struct request *request)
+{
+	json_t *context = json_object();
+	bool hurries = service->role == SERVICE_DAEMON && request_lane(request->message) == LANE_STATUS;
+	struct error err;
+
+	json_put(context, "uid", json_count(geteuid()));
+	if (!service->collector)
+		return context;
+	if ((hurries ? writer_sync_briefly(service->writer, &err) : writer_sync(service->writer, &err)) < 0)
+		json_put(context, "warning", json_text(err.message));
+	if (watcher_check_stored(service->watcher, &err) < 0)
+		json_put(context, "warning", json_text(err.message));
+	json_put(context, "watches", watcher_describe(service->watcher));
+	json_put(context, "collector", describe_daemon(service));
+	json_put(context, "running_since_ticks", running_start_times(json_object_get(request->message, "params")));
+	return context;
+}
+
+struct worker_request request_work(const struct service *service, const struct request *request, json_t *context)
+{
+	return (struct worker_request){
+		.method = json_get_text(request->message, "method"),
+		.params = json_object_get(request->message, "params"),
+		.daemon = context,
+		.database = store_path(service->store),
+		.files = request->files,
+		.cancel_fd = request->client_fd,
+		.provide = cache_provide,
+		.context = (void *)&service->cache,
+	};
+}
+
+struct query_files {
+	const struct service *service;
+	struct peer peer;
+	bool shows_code;
+	const json_t *running;
+};
+
+static bool may_read_any_copy(const struct query_files *sources, const char *identity)
+{
+	struct store *store = sources->service->store;
+
+	if (!sources->shows_code || sources->peer.right == RIGHT_CHANGE)
+		return true;
+	store_begin(store, STORE_READ);
+
+	const bool is_owner = store_names_belong_to(store, identity, sources->peer.uid);
+	return store_end(store, &(struct error){ 0 }) == 0 && is_owner;
+}
+
+/* Without our copy, the worker asks the client for the file, which it has only if its user can read it. */
+static void provide_to_query(void *context, const json_t *want, struct fd_list *files)
+{
+	const struct query_files *sources = context;
+
+	if (json_object_get(want, "pid"))
+		running_provide(sources->running, want, files);
+	else if (may_read_any_copy(sources, json_get_text(want, "identity")))
+		cache_provide((void *)&sources->service->cache, want, files);
+	else
+		cache_provide_public(&sources->service->cache, want, files);
+}
+
+static int answer_query(const struct service *service, const struct request *request, struct error *err)
+{
+	const json_t *params = json_object_get(request->message, "params");
+	json_auto_t *context = request_context(service, request);
+	struct worker_request work = request_work(service, request, context);
+	struct query_files sources = { service, request->peer, streq(work.method, "annotate") };
+
+	if (service->collector && streq(work.method, "deadcode") && writer_check_findings(service->writer, err) < 0)
+		return err->code;
+	if (service->collector && (streq(work.method, "deadcode") || streq(work.method, "coverage"))) {
+		json_put(context, "running", running_programs(params));
+		sources.running = json_object_get(context, "running");
+	}
+	work.provide = provide_to_query;
+	work.context = &sources;
+	if (service->role == SERVICE_DAEMON)
+		json_put(context, "patience_ns",
+			 json_integer(MAX(service->worker.timeout_ns / PATIENCE_FRACTION, NS_PER_SECOND)));
+	return worker_call(&service->worker, &work, err);
+}
+
+int request_reply(json_t *result, struct error *err)
+{
+	int fd = reply_file(wire_result(result));
+
+	return fd < 0 ? error_set(err, fd, "cannot make room for an answer: %m") : fd;
+}
+
+json_t *request_doctor_reply(void)
+{
+	json_auto_t *result = json_pack("{so sI}", "checks", doctor_examine(), "uid", (json_int_t)geteuid());
+
+	return wire_result(result);
+}
+
+static int answer_doctor(const struct service *service, const struct request *request, struct error *err)
+{
+	int fd = reply_file(request_doctor_reply());
+
+	return fd < 0 ? error_set(err, fd, "cannot make room for an answer: %m") : fd;
+}
+
+/* `profctl record` ends its recording, and learns exactly what is in it. */
+static int answer_finish(const struct service *service, const struct request *request, struct error *err)
+{
+	json_auto_t *status = wire_request("status", NULL);
+
+	if (service->role != SERVICE_RECORD)
+		return error_set(err, -EUSAGE, "only a recording can be finished; a signal stops the daemon");
+	watcher_stop(service->watcher);
+	collector_stop(service->collector);
+	return answer_query(service, &(struct request){ status, NULL, request->client_fd, request->peer }, err);
+}
+
+static int answer_boost(const struct service *service, const struct request *request, struct error *err)
+{
+	const json_t *params = json_object_get(request->message, "params");
+	uint64_t frequency_hz = json_get_count(params, "frequency_hz");
+	json_auto_t *result = json_object(), *state = json_object();
+	int64_t duration_ns;
+
+	if (service->role != SERVICE_DAEMON)
+		return error_set(err, -EUSAGE, "only a running daemon can be boosted; leave out --db");
+	if (parse_duration(json_get_text(params, "duration"), &duration_ns, err) < 0)
+		return error_prefix(err, "duration");
+	if (duration_ns > BOOST_MAX_NS)
+		return error_set(err, -EUSAGE,
+				 "a boost lasts at most a day; for longer, raise frequency in profd.conf");
+	if (collector_boost(service->collector, frequency_hz, duration_ns, err) < 0)
+		return err->code;
+	collector_describe(service->collector, state);
+	for (const char *const *key =
+		     (const char *const[]){ "frequency_hz", "configured_frequency_hz", "boost_until", NULL };
+	     *key; key++)
+		json_object_set(result, *key, json_object_get(state, *key));
+	if (duration_ns)
+		log_line("sampling at %d Hz until %s, as asked", (int)frequency_hz,
+			 json_get_text(state, "boost_until"));
+	return request_reply(result, err);
+}
+
+static int need_watcher(const struct service *service, struct error *err)
+{
+	if (!service->watcher)
+		return error_set(err, -EUSAGE, "only a running daemon watches; leave out --db, or use record --probe");
+	return 0;
+}
+
+static int answer_watches(const struct service *service, const struct request *request, struct error *err)
+{
+	json_auto_t *result = json_object();
+
+	if (need_watcher(service, err) < 0)
+		return err->code;
+	writer_sync_briefly(service->writer, err);
+	if (writer_check_held_up(service->writer, err) < 0 || watcher_check_stored(service->watcher, err) < 0)
+		json_put(result, "warnings", json_pack("[o]", json_text(err->message)));
+	json_put(result, "watches", watcher_describe(service->watcher));
+	return request_reply(result, err);
+}
+
+/* Both `watch` and `unwatch`. */
+static int answer_watch(const struct service *service, const struct request *request, struct error *err)
+{
+	const json_t *params = json_object_get(request->message, "params");
+	CLEANUP(freep) char *path = text_unescape(json_get_text(params, "path"));
+	bool adds = streq(json_get_text(request->message, "method"), "watch");
+	int fd = request->files && request->files->count == 1 ? request->files->items[0] : -1;
+	json_auto_t *result = json_object();
+
+	if (need_watcher(service, err) < 0)
+		return err->code;
+	if (*path != '/' || (adds && fd < 0))
+		return error_set(err, -EUSAGE, "this takes an absolute path, and to watch, the open file; use profctl");
+
+	const struct watch_request flags = { json_get_bool(params, "rearm"), json_get_bool(params, "resume"),
+					     json_get_bool(params, "unprotected") };
+	if ((adds ? watcher_add(service->watcher, path, fd, flags, result, err)
+		  : watcher_remove(service->watcher, path, fd, result, err)) < 0)
+		return err->code;
+	return request_reply(result, err);
+}
+
+static const struct request_field no_params[] = { { NULL } };
+static const struct request_field boost_params[] = { { "frequency_hz", JSON_INTEGER },
+						     { "duration", JSON_STRING },
+						     { NULL } };
+static const struct request_field watch_params[] = {
+	{ "path", JSON_STRING },
+	{ "rearm", JSON_TRUE },
+	{ "resume", JSON_TRUE },
+	{ "unprotected", JSON_TRUE },
+	{ NULL },
+};
+
+static const struct method {
+	const char *name;
+	enum right needs;
+	int (*answer)(const struct service *service, const struct request *request, struct error *err);
+	enum job_lane lane;
+	const struct request_field *params; /* NULL where the worker checks them */
+} methods[] = {
+	/* clang-format off */
+	{ "annotate", RIGHT_QUERY, answer_query },
+	{ "binaries", RIGHT_QUERY, answer_query },
+	{ "check", RIGHT_QUERY, answer_query },
+	{ "coverage", RIGHT_QUERY, answer_query },
+	{ "boost", RIGHT_CHANGE, answer_boost, LANE_WORK, boost_params },
+	{ "deadcode", RIGHT_QUERY, answer_query },
+	{ "density", RIGHT_QUERY, answer_query },
+	{ "doctor", RIGHT_QUERY, answer_doctor, LANE_WORK, no_params },
+	{ "export", RIGHT_QUERY, answer_query },
+	{ "finish", RIGHT_CHANGE, answer_finish },
+	{ "heatmap", RIGHT_QUERY, answer_query },
+	{ "page", RIGHT_QUERY, answer_query },
+	{ "hosts", RIGHT_QUERY, answer_query },
+	{ "import", RIGHT_CHANGE, answer_staged },
+	{ "outbox", RIGHT_QUERY, answer_query },
+	{ "pack", RIGHT_QUERY, answer_query },
+	{ "merge", RIGHT_CHANGE, answer_merge },
+	{ "processes", RIGHT_QUERY, answer_query },
+	{ "snapshot", RIGHT_QUERY, answer_query },
+	{ "status", RIGHT_QUERY, answer_query, LANE_STATUS },
+	{ "top", RIGHT_QUERY, answer_query },
+	{ "diff", RIGHT_QUERY, answer_query },
+	{ "unwatch", RIGHT_CHANGE, answer_watch, LANE_WATCH, watch_params },
+	{ "watch", RIGHT_CHANGE, answer_watch, LANE_WATCH, watch_params },
+	{ "watches", RIGHT_QUERY, answer_watches, LANE_STATUS, watch_params },
+	/* clang-format on */
+};
+
+static const char *method_name(const json_t *message)
+{
+	const char *name = json_get_text(message, "method");
+
+	return streq(name, "watch") && !*json_get_text(json_object_get(message, "params"), "path") ? "watches" : name;
+}
+
+enum job_lane request_lane(const json_t *message)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(methods); i++)
+		if (streq(methods[i].name, method_name(message)))
+			return methods[i].lane;
+	return LANE_WORK;
+}
+
+static int call(const struct method *method, const struct service *service, const struct request *request,
+		struct error *err)
+{
+	if (request->peer.right != RIGHT_CHANGE && method->needs != RIGHT_QUERY)
+		return error_set(err, -EACCES,
+				 "%s changes what profd does or stores, which only root and the daemon's user may; "
+				 "use sudo, or a database of your own with --db",
+				 method->name);
+	if (method->params &&
+	    request_fields_check(json_object_get(request->message, "params"), method->params, method->name, err) < 0)
+		return err->code;
+	return method->answer(service, request, err);
+}
+
+static int dispatch(const struct service *service, const struct request *request, struct error *err)
+{
+	static const struct request_field fields[] = {
+		{ "version", JSON_INTEGER },
+		{ "method", JSON_STRING },
+		{ "params", JSON_OBJECT },
+		{ NULL },
+	};
+	struct suggestion suggestion = { .typed = method_name(request->message) };
+
+	if (json_get_count(request->message, "version") != WIRE_VERSION)
+		return error_set(err, -EUSAGE, "a request needs \"version\": %d, which is what profd %s speaks",
+				 WIRE_VERSION, PROFD_VERSION);
+	if (request_fields_check(request->message, fields, "a request", err) < 0)
+		return err->code;
+	if (store_check_in_place(service->store, err) < 0)
+		return err->code;
+	for (size_t i = 0; i < ARRAY_SIZE(methods); i++) {
+		if (streq(methods[i].name, suggestion.typed))
+			return call(&methods[i], service, request, err);
+		suggestion_offer(&suggestion, methods[i].name);
+	}
+	return error_set(err, -EUSAGE, "profd %s has no method '%s'; try '%s', or restart it after an upgrade",
+			 PROFD_VERSION, suggestion.typed, suggestion.best ? suggestion.best : "status");
+}
+
+int request_answer(const struct service *service, const struct request *request)
+{
+	struct error err;
+	int fd = dispatch(service, request, &err);
+
+	return fd >= 0 ? fd : request_refuse(&err);
+}

@@ -1,0 +1,77 @@
+#include "daemon/upkeep/sample_evidence.h"
+
+#include "daemon/ingest/writer.h"
+#include "store/evidence/evidence.h"
+#include "store/evidence/sightings.h"
+
+#define MAX_UPDATE_BYTES (256 * MIB)
+
+static int store_updates(const struct service *service, void *context, struct error *err)
+{
+	const struct bytes *bytes = context;
+	struct cursor updates = cursor_over(bytes->items, bytes->count);
+	struct store *store = service->store;
+
+	store_begin(store, STORE_WRITE);
+	while (updates.left && !updates.bad) {
+		struct evidence_key key = { .source = EVIDENCE_SAMPLES };
+		CLEANUP(marks_clear) struct marks marks = { 0 };
+
+		key.binary_id = (int64_t)cursor_uleb(&updates);
+		key.origin_id = (int64_t)cursor_uleb(&updates);
+		key.run = (int64_t)cursor_uleb(&updates);
+
+		int64_t end_ns = (int64_t)cursor_uleb(&updates);
+		uint64_t size = cursor_uleb(&updates);
+		const void *encoded = cursor_take(&updates, size, 1);
+
+		updates.bad |=
+			key.run < 0 || end_ns < 0 || !encoded || !marks_decode(cursor_over(encoded, size), &marks);
+		if (!updates.bad)
+			store_put_distilled(store, &key, &marks, end_ns);
+	}
+	if (store_end(store, err) < 0)
+		return err->code;
+	return updates.bad ? error_set(err, -EPROTO, "the worker's answer is malformed") : 0;
+}
+
+static int store_unreadable(const struct service *service, void *ids, struct error *err)
+{
+	store_begin(service->store, STORE_WRITE);
+	store_note_unreadable(service->store, ids);
+	return store_end(service->store, err);
+}
+
+int distil_evidence(const struct service *service, int cancel_fd, struct error *err)
+{
+	store_begin(service->store, STORE_READ);
+
+	json_auto_t *sighted = store_sighted_binaries(service->store), *unreadable = NULL;
+	int r = store_end(service->store, err);
+	/* Each turn takes at least one binary, and the collector keeps adding to those that are done. */
+	for (size_t turns = json_array_size(sighted); r == 0 && turns; turns--) {
+		CLEANUP(closep) int fd = memory_file(NULL, 0);
+		CLEANUP(bytes_clear) struct bytes updates = { 0 };
+		json_auto_t *result = NULL;
+		struct worker_request request = {
+			.method = "distil",
+			.database = store_path(service->store),
+			.files = &(struct fd_list){ &fd, 1 },
+			.cancel_fd = cancel_fd,
+		};
+
+		if (fd < 0)
+			return error_set(err, fd, "cannot make room for evidence: %m");
+		if (worker_ask(&service->worker, &request, &result, err) < 0)
+			return err->code;
+		r = pread_file(fd, MAX_UPDATE_BYTES, &updates);
+		r = r < 0 ? error_set(err, r, "cannot take over the evidence: %m")
+			  : writer_run(service, store_updates, &updates, err);
+		/* Such a binary is never done, so the last turn has met them all. */
+		json_decref(unreadable);
+		unreadable = json_incref(json_object_get(result, "unreadable"));
+		if (!json_get_bool(result, "more"))
+			break;
+	}
+	return r < 0 ? r : writer_run(service, store_unreadable, unreadable, err);
+}

@@ -1,0 +1,78 @@
+/*
+ * One run of probe evidence on this host: what has run, and what is not stored in its final form yet. It needs no
+ * database; what a failed flush could not store stays for the next. One thread at a time.
+ */
+#pragma once
+
+#include "common/model/evidence.h"
+
+/* One reading of both clocks. */
+struct moment {
+	int64_t monotonic_ns, wall_ns;
+};
+
+static inline struct moment moment_now(void)
+{
+	return (struct moment){ clock_monotonic_ns(), clock_wall_ns() };
+}
+
+/* What is to be stored. */
+struct ledger_entries {
+	int64_t run;
+	int64_t restarted_ns; /* if not 0, the evidence of earlier runs is to be taken back first */
+	struct marks marks;
+	uint32_t first_position;      /* in the run, of the first of `periods` */
+	struct watch_periods periods; /* the last is the current one */
+	struct strings copies;
+	uint64_t voids; /* how many periods that void have begun and are not stored */
+};
+
+void ledger_entries_clear(struct ledger_entries *entries);
+
+struct ledger {
+	struct ledger_entries entries;
+	struct map ran;		      /* a set of addresses */
+	struct map lost;	      /* a set: those whose loss is entered for the current arming */
+	VEC(struct roster *) rosters; /* with their site tables; they last as long as the ledger */
+	int64_t latest_ns;	      /* the latest wall time in any period, though the clock may have gone back */
+	struct moment counted;	      /* up to which the current period reaches */
+	uint64_t waiting_starts;      /* seen while blind, and counted with the next armed period */
+	bool voided;	      /* since this was last cleared: a crash must not lose that, so it is stored at once */
+	bool periods_changed; /* by more than the passing of time */
+};
+
+void ledger_init(struct ledger *ledger);
+void ledger_clear(struct ledger *ledger);
+/* Forgets everything, begins a new run, and has the next flush take back the earlier ones. */
+void ledger_restart(struct ledger *ledger, struct moment now);
+
+bool ledger_has_run(const struct ledger *ledger, uint64_t vaddr);
+/* Of what ran, or of a lost probe. One that says nothing new is dropped. */
+void ledger_add_mark(struct ledger *ledger, struct mark mark);
+/* `path` is raw. */
+void ledger_add_copy(struct ledger *ledger, const char *path);
+
+/* Takes over the roster and its site table, which is allocated. The armed periods from now on have it. */
+void ledger_set_roster(struct ledger *ledger, struct roster *roster);
+/* WATCH_ENDED if there is no period. */
+enum watch_state ledger_state(const struct ledger *ledger);
+/* The one before goes on up to now, with no more watched time. */
+void ledger_begin(struct ledger *ledger, enum watch_state state, struct moment now);
+
+/* What has happened since the current period was last extended. */
+struct ledger_progress {
+	int64_t loaded_ns; /* dropped unless the period is armed */
+	uint64_t starts, elders;
+};
+
+/* Extends the current period, or begins another at midnight or after a step of the clock. */
+void ledger_extend(struct ledger *ledger, struct moment now, struct ledger_progress progress);
+
+/* Whether it holds more than watched time that is not stored yet. */
+bool ledger_has_news(const struct ledger *ledger);
+/* Whether it holds anything without which the stored time would make live code look dead. */
+bool ledger_has_findings(const struct ledger *ledger);
+/* A copy of what is to be stored, for which the ledger need not be kept still. */
+struct ledger_entries ledger_copy_entries(struct ledger *ledger);
+/* Says what became of that copy. */
+void ledger_settle(struct ledger *ledger, const struct ledger_entries *copy, bool stored);

@@ -1,0 +1,209 @@
+#include "daemon/watch/build/plan.h"
+
+#include <elf.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "common/base/child.h"
+#include "daemon/ingest/writer.h"
+#include "daemon/watch/build/file_status.h"
+#include "store/catalog.h"
+#include "store/evidence/evidence.h"
+#include "store/evidence/surveys.h"
+
+#define MAX_HANDED_BYTES (256 * MIB)
+
+static bool is_file(int fd, const struct stat *file)
+{
+	struct stat status;
+
+	return fstat(fd, &status) == 0 && status.st_dev == file->st_dev && status.st_ino == file->st_ino;
+}
+
+/* Only the fields that lie at the same place in every class of ELF header are looked at. */
+static int check_kind(const struct service *service, int fd, const struct stat *status, struct error *err)
+{
+	CLEANUP(closep) int self = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
+	CLEANUP(closep) int client = child_open_program("profctl", "../bin", NULL);
+	Elf32_Ehdr its = { 0 }, ours;
+
+	if (!S_ISREG(status->st_mode) || pread(fd, &its, sizeof(its), 0) < 0)
+		return error_set(err, -ENOEXEC,
+				 "it is not a file that can be read; name a program or a shared library");
+	if (memcmp(its.e_ident, "#!", 2) == 0)
+		return error_set(err, -ENOEXEC,
+				 "it is a script, which has no machine code; name the program that it runs");
+	if (memcmp(its.e_ident, ELFMAG, SELFMAG) != 0)
+		return error_set(err, -ENOEXEC, "it is not an ELF file; name a program or a shared library");
+	if (pread_all(self, &ours, sizeof(ours), 0) < 0)
+		return error_set(err, -EIO, "cannot read /proc/self/exe; is /proc mounted?");
+	if (its.e_machine != ours.e_machine || its.e_ident[EI_CLASS] != ours.e_ident[EI_CLASS] ||
+	    its.e_ident[EI_DATA] != ours.e_ident[EI_DATA])
+		return error_set(err, -ENOEXEC,
+				 "it is built for another architecture; watch it on a host of that kind");
+	if (is_file(self, status) || is_file(service->worker.program_fd, status) || is_file(client, status))
+		return error_set(err, -EDEADLK, "it is a part of profd, which cannot watch itself; watch a copy");
+	return 0;
+}
+
+static bool is_in_code(const struct code_map *code, const struct probe_place *place)
+{
+	return place->vaddr && code_map_vaddr(code, place->file_offset) == place->vaddr;
+}
+
+static bool is_sound(const struct probe_plan *plan, uint64_t file_size)
+{
+	const struct planned_file *file = &plan->file;
+
+	if (!file->code.count || file->code.count > MAX_CODE_SEGMENTS || file->finisher_count > MAX_FINISHERS)
+		return false;
+	for (size_t i = 0; i < file->code.count; i++)
+		if (file->code.segments[i].file_offset > file_size ||
+		    file->code.segments[i].size > file_size - file->code.segments[i].file_offset)
+			return false;
+	for (size_t i = 0; i < file->finisher_count; i++)
+		if (!is_in_code(&file->code, &file->finishers[i]))
+			return false;
+	vec_each(probe, &plan->probes)
+		if (!is_in_code(&file->code, &probe->place))
+			return false;
+	return true;
+}
+
+static int take_probes(int fd, const struct stat *status, struct probe_plan *plan, struct error *err)
+{
+	CLEANUP(bytes_clear) struct bytes raw = { 0 };
+	struct planned_probe probe;
+	uint64_t previous = 0;
+	int r = pread_file(fd, MAX_HANDED_BYTES, &raw);
+
+	if (r < 0)
+		return error_set(err, r, "cannot take over its functions: %m");
+	memcpy(&plan->file, raw.items, MIN(raw.count, sizeof(plan->file)));
+
+	bool has_starter = !plan->file.starter_offset;
+	for (size_t at = sizeof(plan->file); at + sizeof(probe) <= raw.count; at += sizeof(probe)) {
+		memcpy(&probe, raw.items + at, sizeof(probe));
+		if (probe.place.file_offset <= previous || probe.place.file_offset >= (uint64_t)status->st_size)
+			return error_set(err, -EBADMSG, "its functions overlap or lie outside it; is it damaged?");
+		previous = probe.place.file_offset;
+		has_starter |= previous == plan->file.starter_offset;
+		probe.ran &= MARK_RAN;
+		vec_push(&plan->probes, probe);
+	}
+	if (!plan->probes.count)
+		return error_set(err, -ENODATA,
+				 "none of its functions can be probed safely; build it with unwind tables and symbols");
+	if (!has_starter || !is_sound(plan, (uint64_t)status->st_size))
+		return error_set(err, -EPROTO, "the worker's answer is malformed");
+	return 0;
+}
+
+static int survey_file(const struct service *service, const char *identity, int cancel_fd, struct probe_plan *plan,
+		       struct error *err)
+{
+	struct introduction *introduction = plan->introduction;
+	CLEANUP(closep) int survey_fd = memory_file(NULL, 0);
+	CLEANUP(closep) int probes_fd = memory_file(NULL, 0);
+	json_auto_t *result = NULL, *params = json_pack("{ss sI so}", "identity", identity, "owner_uid",
+							(json_int_t)introduction->status.st_uid, "host_id",
+							json_text(writer_host_id(service->writer)));
+	struct worker_request request = {
+		.method = "plan_probes",
+		.params = params,
+		.database = store_path(service->store),
+		.files = &(struct fd_list){ (int[]){ introduction->fd, survey_fd, probes_fd }, 3 },
+		.cancel_fd = cancel_fd,
+	};
+
+	if (survey_fd < 0 || probes_fd < 0)
+		return error_set(err, MIN(survey_fd, probes_fd), "cannot make room for a function table: %m");
+	if (examine_ask(service, introduction->real_path, request, &result, err) < 0)
+		return err->code;
+
+	int r = pread_file(survey_fd, MAX_HANDED_BYTES, &introduction->survey);
+	if (r < 0)
+		return error_set(err, r, "cannot take over its function table: %m");
+	return take_probes(probes_fd, &introduction->status, plan, err);
+}
+
+int plan_make(const struct service *service, int fd, const char *path, int cancel_fd, struct probe_plan *plan,
+	      struct error *err)
+{
+	CLEANUP(freep) char *link = xasprintf("/proc/self/fd/%d", fd);
+	struct introduction *introduction = plan->introduction = xcalloc(1, sizeof(*introduction));
+	struct file_findings *findings = &introduction->findings;
+	struct code_map *code = &plan->file.code;
+
+	*introduction = (struct introduction){
+		.path = xstrdup(path),
+		/* Samples name a file by its real path, and its debug file lies beside that. */
+		.real_path = realpath(link, NULL) ?: xstrdup(path),
+		.fd = fcntl(fd, F_DUPFD_CLOEXEC, 0),
+	};
+	if (fstat(introduction->fd, &introduction->status) < 0)
+		return error_set(err, -errno, "cannot keep it open: %m");
+	if (check_kind(service, fd, &introduction->status, err) < 0 ||
+	    examine_file(service, fd, introduction->real_path, getpid(), findings, err) < 0)
+		return err->code;
+	if (!findings->code_hash)
+		return error_set(err, -ENOEXEC, "it is a damaged ELF file; install it again");
+
+	CLEANUP(freep) char *identity = binary_identity(findings->build_id, findings->code_hash);
+	plan->build = xasprintf("%s:%u", identity, introduction->status.st_uid);
+	if (survey_file(service, identity, cancel_fd, plan, err) < 0)
+		return err->code;
+	code->hash = code_map_hash(code, fd, code_map_mapped_offset(code));
+	return 0;
+}
+
+void plan_clear(struct probe_plan *plan)
+{
+	planned_probes_clear(&plan->probes);
+	introduction_free(TAKE(plan->introduction));
+	free(TAKE(plan->build));
+}
+
+void introduction_free(struct introduction *introduction)
+{
+	if (!introduction)
+		return;
+	file_findings_clear(&introduction->findings);
+	bytes_clear(&introduction->survey);
+	closep(&introduction->fd);
+	free(introduction->path);
+	free(introduction->real_path);
+	free(introduction);
+}
+
+int64_t introduction_store(const struct service *service, struct introduction *introduction, struct error *err)
+{
+	free(TAKE(introduction->findings.identity));
+
+	const int64_t id = findings_store(service, &introduction->findings, BINARY_FILE, introduction->real_path,
+					  &introduction->to_cache, err);
+	if (id < 0)
+		return id;
+	store_begin(service->store, STORE_WRITE);
+	store_add_path(service->store, id, introduction->path);
+	introduction->to_cache &=
+		store_offer_survey(service->store, id, introduction->status.st_uid, &introduction->survey);
+	return store_end(service->store, err) < 0 ? err->code : id;
+}
+
+void introduction_cache(const struct service *service, const struct introduction *introduction)
+{
+	const struct file_findings *findings = &introduction->findings;
+	struct error err;
+
+	if (!introduction->to_cache || !service->cache.max_bytes ||
+	    file_was_written(introduction->fd, &introduction->status) ||
+	    !examine_gave_names(service, introduction->fd, findings->identity))
+		return;
+
+	CLEANUP(closep)
+	int debug = findings->debug_path ? examine_open_debug(findings->debug_path, introduction->fd) : -1;
+	if ((debug >= 0 && cache_add(&service->cache, findings->identity, CACHE_DEBUG, debug, &err) < 0) ||
+	    cache_add(&service->cache, findings->identity, CACHE_BINARY, introduction->fd, &err) < 0)
+		log_line("%s", err.message);
+}

@@ -1,0 +1,35 @@
+/* Has workers identify a file and find the functions to probe. It blocks, but writes nothing to the database. */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "daemon/ingest/examine.h"
+#include "worker/plan_probes.h"
+
+/* What the database is to learn of a watched file. */
+struct introduction {
+	struct file_findings findings;
+	struct bytes survey; /* encoded */
+	char *path, *real_path;
+	int fd; /* for the cache */
+	struct stat status;
+	bool to_cache;
+};
+
+void introduction_free(struct introduction *introduction);
+/* Stores the binary, its paths, names and survey. Returns its id, or -errno. Writer thread. */
+int64_t introduction_store(const struct service *service, struct introduction *introduction, struct error *err);
+/* Copies the file to the cache. Apart from the rest, so that no answer waits for it. */
+void introduction_cache(const struct service *service, const struct introduction *introduction);
+
+struct probe_plan {
+	char *build; /* equal for the files of one build and owner */
+	struct planned_file file;
+	struct planned_probes probes;	   /* by file offset, each once */
+	struct introduction *introduction; /* until it is taken */
+};
+
+/* Refuses what must not be probed. `cancel_fd` is as in a worker_request. Clear the plan even on failure. */
+int plan_make(const struct service *service, int fd, const char *path, int cancel_fd, struct probe_plan *plan,
+	      struct error *err);
+void plan_clear(struct probe_plan *plan);

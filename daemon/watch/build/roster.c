@@ -1,0 +1,68 @@
+/* Which functions the armed files of a build watch between them. */
+#include "daemon/watch/build/internal.h"
+
+/* One file's word on one address. */
+struct standing {
+	uint64_t vaddr;
+	bool refused;
+};
+
+static int compare_standings(const void *left, const void *right)
+{
+	const struct standing *a = left, *b = right;
+
+	return COMPARE(a->vaddr, b->vaddr) ?: COMPARE(a->refused, b->refused);
+}
+
+DEFINE_VEC(standings, struct standing)
+
+/* Returns the number of files. */
+static size_t list_standings(const struct build *build, struct standings *standings)
+{
+	size_t files = 0;
+
+	vec_each(file, &build->files) {
+		if (!(*file)->set)
+			continue;
+
+		const struct probe_places *set_sites = probe_set_sites((*file)->set);
+		size_t position = 0;
+		files++;
+		vec_each(probe, &(*file)->plan.probes) {
+			const bool is_set = position < set_sites->count &&
+					    set_sites->items[position].file_offset == probe->place.file_offset;
+
+			vec_push(standings,
+				 { probe->place.entry_vaddr,
+				   is_set && probe_set_state((*file)->set, position, NULL) == PROBE_REFUSED });
+			position += is_set;
+		}
+	}
+	vec_sort(standings, compare_standings);
+	return files;
+}
+
+/* A function counts as armed only if it is so in every file. One that needs no probe counts too. */
+void build_set_roster(struct build *build)
+{
+	CLEANUP(standings_clear) struct standings standings = { 0 };
+	const size_t files = list_standings(build, &standings);
+	struct sites *sites = xcalloc(1, sizeof(*sites));
+
+	vec_each(standing, &standings)
+		if (!sites->count || vec_last(sites)->vaddr != standing->vaddr)
+			vec_push(sites, { standing->vaddr, standing->vaddr, SITE_ENTRY });
+
+	struct roster roster = roster_over(sites);
+	build->refused = 0;
+	for (size_t position = 0, first = 0, end = 1; first < standings.count; position++, first = end++) {
+		while (end < standings.count && standings.items[end].vaddr == standings.items[first].vaddr)
+			end++;
+		build->refused += standings.items[end - 1].refused;
+		if (standings.items[end - 1].refused)
+			bitmap_set(&roster.refused, position);
+		else if (end - first >= files)
+			bitmap_set(&roster.armed, position);
+	}
+	ledger_set_roster(build->ledger, &roster);
+}

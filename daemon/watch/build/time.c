@@ -1,0 +1,114 @@
+/* Enters into the ledger what the processes of a build have shown. */
+#include "collector/probes/proof/audit.h"
+#include "daemon/watch/build/internal.h"
+
+/* What the periods of an armed build are now: blind while a process runs that the probes cannot vouch for. */
+enum watch_state build_armed_state(const struct build *build)
+{
+	enum watch_state state = WATCH_ARMED;
+
+	vec_each(file, &build->files) {
+		if ((*file)->set && presence_count((*file)->presence, HOLDER_ELDER))
+			return WATCH_UNSEEN_START;
+		if ((*file)->set && presence_count((*file)->presence, HOLDER_COPY))
+			state = WATCH_UNWATCHED_COPY;
+	}
+	return state;
+}
+
+/* All its files together. */
+struct build_totals {
+	struct ledger_progress progress;
+	bool had_copy;
+};
+
+static struct build_totals take_totals(struct build *build)
+{
+	struct build_totals sum = { 0 };
+
+	vec_each(file, &build->files) {
+		struct presence_totals totals = presence_take((*file)->presence);
+		CLEANUP(strings_clear) struct strings copies = totals.copies;
+
+		if (!(*file)->set)
+			continue;
+		/* Files may be loaded at the same time, so only the longest is certain. */
+		sum.progress.loaded_ns = MAX(sum.progress.loaded_ns, totals.loaded_ns);
+		sum.progress.starts += totals.starts;
+		sum.progress.elders += totals.most_elders;
+		sum.had_copy |= copies.count > 0;
+		vec_each(path, &copies)
+			ledger_add_copy(build->ledger, *path);
+		collect_marks((*file)->set, build->ledger);
+	}
+	return sum;
+}
+
+/* The order is the proof: first the time, then that the probes were still sound after it, then the hits. */
+void build_enter_totals(struct build *build)
+{
+	const struct moment now = moment_now();
+	struct ledger *ledger = build->ledger;
+
+	build_drop_changed(build);
+	if (build_drop_harmful(build) || build_drop_failed(build))
+		return;
+
+	const struct build_totals totals = take_totals(build);
+	const enum watch_state before = ledger_state(ledger);
+	ledger_extend(ledger, now, totals.progress);
+	if (build->state != WATCH_ARMED)
+		return;
+	/* A process may have come and gone since the last time. */
+	if (before == WATCH_ARMED && (totals.progress.elders || totals.had_copy))
+		ledger_begin(ledger, totals.progress.elders ? WATCH_UNSEEN_START : WATCH_UNWATCHED_COPY, now);
+	if (ledger_state(ledger) != build_armed_state(build))
+		ledger_begin(ledger, build_armed_state(build), now);
+}
+
+void build_void(struct build *build, enum watch_state cause)
+{
+	if (build->stopped)
+		return;
+	build_enter_totals(build);
+
+	const enum watch_state state = ledger_state(build->ledger);
+	const struct moment now = moment_now();
+	ledger_begin(build->ledger, cause, now);
+	ledger_begin(build->ledger, state, now);
+}
+
+void build_take_missed_starts(struct build *build)
+{
+	vec_each(file, &build->files)
+		if (mappings_take_missed(&(*file)->context->mappings, *file))
+			build_void(build, WATCH_UNSEEN_START);
+}
+
+void build_account(struct build *build, bool exact)
+{
+	if (build->stopped)
+		return;
+	vec_each(file, &build->files)
+		presence_update((*file)->presence, exact);
+	build_take_missed_starts(build);
+	build_enter_totals(build);
+}
+
+void build_note_twin(struct build *build, const struct twin *twin)
+{
+	struct watched_file *armed = NULL;
+
+	vec_each(file, &build->files) {
+		if (inode_key((*file)->id.inode) == inode_key(twin->inode) &&
+		    (!(*file)->set || twin->fd < 0 || audit_file_has_probes(twin->fd, (*file)->set)))
+			return;
+		if ((*file)->set && (*file == twin->owner || (*file)->plan.file.code.hash == twin->code_hash))
+			armed = *file;
+	}
+	if (!armed || build->stopped)
+		return;
+	presence_note_copy(armed->presence, twin->pid, twin->path);
+	if (ledger_state(build->ledger) == WATCH_ARMED)
+		build_enter_totals(build);
+}

@@ -1,0 +1,273 @@
+#include "daemon/watch/build/watched_file.h"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/epoll.h>
+#include <sys/vfs.h>
+
+static bool is_remote(const struct statfs *system)
+{
+	uint32_t type = (uint32_t)system->f_type;
+
+	return type == NFS_SUPER_MAGIC || type == CIFS_SUPER_MAGIC || type == SMB2_SUPER_MAGIC;
+}
+
+/* Edge-triggered, so that the keeper need not be able to drain it. */
+static void ring_for(const struct watched_file *file, int fd, bool wanted)
+{
+	if (fd >= 0)
+		epoll_ctl(file->context->epoll_fd, wanted ? EPOLL_CTL_ADD : EPOLL_CTL_DEL, fd,
+			  &(struct epoll_event){ EPOLLIN | EPOLLET });
+}
+
+/* The kernel refuses a read lease on such a file. It takes the owner or CAP_LEASE to ask. */
+static bool is_open_for_writing(int fd)
+{
+	struct statfs system;
+
+	/* A writer who comes in this moment has the kernel send a signal, and this one is ignored. */
+	if (fcntl(fd, F_SETSIG, SIGURG) == 0 && fcntl(fd, F_SETLEASE, F_RDLCK) == 0)
+		return fcntl(fd, F_SETLEASE, F_UNLCK) < 0;
+	/* Network file systems refuse a lease in the same words. */
+	return errno == EAGAIN && fstatfs(fd, &system) == 0 && !is_remote(&system);
+}
+
+/* -ETXTBSY if it is being written, or has changed since its status was taken. */
+static int check_complete(const struct watched_file *file, struct error *err)
+{
+	struct stat now;
+
+	if (is_open_for_writing(file->fd))
+		return error_set(err, -ETXTBSY, "it is open for writing; try again when it is complete");
+	if (watched_file_changed(file) || fstat(file->fd, &now) < 0 || !same_state(&now, &file->status))
+		return error_set(err, -ETXTBSY, "it changed while it was read; try again when it is complete");
+	return 0;
+}
+
+/* The gate has not heard of their opens. */
+static void note_earlier_readers(struct watched_file *file)
+{
+	CLEANUP(id_list_clear) struct id_list pids = { 0 };
+
+	procfs_list_processes(&pids);
+	vec_each(pid, &pids)
+		if (may_map_open_file(*pid, presence_subject(file->presence), &file->status))
+			file_guard_add_reader(&file->protection.guard, *pid, 1);
+}
+
+static int prepare_file(struct watched_file *file, const char *path, bool unprotected, struct error *err)
+{
+	struct file_context *context = file->context;
+	const struct planned_file *planned = &file->plan.file;
+
+	if (plan_make(context->service, file->fd, path, context->cancel_fd, &file->plan, err) < 0 ||
+	    probes_check(err) < 0 || mapped_file_id(file->fd, &file->id, err) < 0 ||
+	    presence_new(&context->holders, file->fd, file->id, &planned->code, &file->presence, err) < 0)
+		return err->code;
+	mappings_add_file(&context->mappings, file, file->fd, file->id, &planned->code);
+	file->protection.guard.subject = presence_subject(file->presence);
+	file->protection.guard.is_library = planned->is_library;
+	return protection_begin(&file->protection, &context->lookout, file->fd, unprotected, err);
+}
+
+int watched_file_new(struct file_context *context, int fd, const char *path, bool unprotected,
+		     struct watched_file **ret, struct error *err)
+{
+	CLEANUP(watched_file_freep) struct watched_file *file = xcalloc(1, sizeof(*file));
+
+	*file = (struct watched_file){ context, fcntl(fd, F_DUPFD_CLOEXEC, 0), .protection = PROTECTION_NONE };
+	if (file->fd < 0 || fstat(file->fd, &file->status) < 0)
+		return error_set(err, -errno, "cannot keep it open: %m");
+	if (check_complete(file, err) < 0)
+		return err->code;
+
+	/* A writer who came meanwhile explains any failure. One who comes later is held. */
+	const int r = prepare_file(file, path, unprotected, err);
+	if (check_complete(file, err) < 0 || r < 0)
+		return err->code;
+	if (file->protection.gate)
+		note_earlier_readers(file);
+	ring_for(file, file->protection.inotify_fd, true);
+	ring_for(file, presence_fd(file->presence), true);
+	*ret = TAKE(file);
+	return 0;
+}
+
+void watched_file_free(struct watched_file *file)
+{
+	if (!file)
+		return;
+	probe_set_free(file->set);
+	watched_file_release(file);
+	if (file->presence)
+		mappings_drop_file(&file->context->mappings, file);
+	presence_free(file->presence);
+	plan_clear(&file->plan);
+	closep(&file->fd);
+	free(file);
+}
+
+bool watched_file_changed(const struct watched_file *file)
+{
+	return file->spoiled || poll(&(struct pollfd){ file->protection.inotify_fd, POLLIN }, 1, 0) > 0 ||
+	       file_was_written(file->fd, &file->status);
+}
+
+void watched_file_release(struct watched_file *file)
+{
+	protection_end(&file->protection);
+	file->spoiled = true;
+}
+
+int32_t watched_file_find_reader(struct watched_file *file)
+{
+	CLEANUP(id_list_clear) struct id_list pids = { 0 };
+
+	presence_list(file->presence, HOLDER_READER, &pids);
+	vec_each(pid, &pids)
+		file_guard_add_reader(&file->protection.guard, *pid, 0);
+	return file_guard_find_reader(&file->protection.guard);
+}
+
+void watched_file_note_debuggers(struct watched_file *file)
+{
+	CLEANUP(id_list_clear) struct id_list pids = { 0 };
+
+	presence_take_debugged(file->presence, &pids);
+	vec_each(pid, &pids)
+		file_guard_add_reader(&file->protection.guard, *pid, 0);
+}
+
+int32_t watched_file_find_mover(const struct watched_file *file)
+{
+	const struct moved_code *moved = file->trusted ? NULL : presence_find_moved_code(file->presence);
+
+	vec_each(probe, &file->plan.probes)
+		if (moved && probe->place.vaddr >= moved->start && probe->place.vaddr < moved->end)
+			return moved->pid;
+	return 0;
+}
+
+void watched_file_hold_starts(struct watched_file *file, int64_t wait_ns)
+{
+	file_guard_hold_starts(&file->protection.guard, wait_ns);
+	protection_ring(&file->protection);
+}
+
+size_t watched_file_processes(const struct watched_file *file)
+{
+	return presence_count(file->presence, HOLDER_SEEN) + presence_count(file->presence, HOLDER_ELDER);
+}
+
+uint64_t watched_file_choose(const struct watched_file *file, const struct ledger *ledger, struct probe_places *sites)
+{
+	uint64_t page_bytes = (uint64_t)getpagesize(), bytes = 0;
+
+	vec_each(probe, &file->plan.probes) {
+		if (ledger_has_run(ledger, probe->place.entry_vaddr))
+			continue;
+		if (!sites->count || vec_last(sites)->file_offset / page_bytes != probe->place.file_offset / page_bytes)
+			bytes += page_bytes;
+		vec_push(sites, probe->place);
+	}
+	return bytes;
+}
+
+int watched_file_set_probes(const struct watched_file *file, const struct probe_places *sites, size_t processes,
+			    struct probe_set **ret, struct error *err)
+{
+	const struct planned_file *planned = &file->plan.file;
+	const struct probe_places finishers = { (struct probe_place *)planned->finishers, planned->finisher_count };
+
+	return probe_set_new(&(struct probe_request){ file->fd, sites, planned->starter_offset, &finishers, processes },
+			     ret, err);
+}
+
+bool watched_file_install(struct watched_file *file, struct probe_set *set)
+{
+	file->set = set;
+	file->charged = (struct probe_counts){ 0 };
+	file->footprint = (struct footprint){ 0 };
+	if (file->deployed_ns)
+		mappings_note_armed(&file->context->mappings, file, file->deployed_ns);
+	file->deployed_ns = 0;
+	presence_begin(file->presence, set);
+	ring_for(file, probe_set_event_fd(set), true);
+
+	const bool missed = file_guard_note_armed(&file->protection.guard);
+	protection_ring(&file->protection);
+	return missed;
+}
+
+/* A lost probe voids time as a period would, so it too must not seem earlier after a step of the clock. */
+static void note_lost(struct ledger *ledger, uint64_t vaddr)
+{
+	const int64_t now_ns = MAX(clock_wall_ns(), ledger->latest_ns);
+
+	ledger_add_mark(ledger, (struct mark){ vaddr, MARK_LOST, now_ns, now_ns });
+}
+
+void watched_file_note_running(const struct watched_file *file, struct ledger *ledger)
+{
+	CLEANUP(code_addresses_clear) struct code_addresses found = { 0 };
+
+	presence_scan_stacks(file->presence, &found);
+	vec_each(vaddr, &found) {
+		const size_t above = vec_upper_bound(&file->plan.probes, place.entry_vaddr, *vaddr - 1);
+		const struct planned_probe *probe = above ? &file->plan.probes.items[above - 1] : NULL;
+
+		/* Its very start is where a pointer to it leads, and its very end may be the start of the next. */
+		if (probe && *vaddr - probe->place.entry_vaddr < probe->size)
+			note_lost(ledger, probe->place.entry_vaddr);
+	}
+}
+
+void watched_file_disarm(struct watched_file *file, struct ledger *ledger)
+{
+	if (!file->set)
+		return;
+	ring_for(file, probe_set_event_fd(file->set), false);
+	presence_end(file->presence);
+	probe_set_disarm(file->set);
+	file_guard_note_lifted(&file->protection.guard);
+	protection_ring(&file->protection);
+	collect_marks(file->set, ledger);
+	probe_set_free(TAKE(file->set));
+}
+
+void collect_marks(const struct probe_set *set, struct ledger *ledger)
+{
+	const struct probe_places *sites = set ? probe_set_sites(set) : &(struct probe_places){ 0 };
+	const struct moment now = moment_now();
+
+	/* Every position is read each time: a count could lag behind a hit, and no stored period may. */
+	for (size_t i = 0; i < sites->count; i++) {
+		int64_t hit_ns = 0;
+		const enum probe_state state = probe_set_state(set, i, &hit_ns);
+
+		hit_ns += now.wall_ns - now.monotonic_ns;
+		if (state == PROBE_HIT)
+			ledger_add_mark(ledger,
+					(struct mark){ sites->items[i].entry_vaddr, MARK_PROBE, hit_ns, hit_ns });
+		else if (state == PROBE_LOST)
+			note_lost(ledger, sites->items[i].entry_vaddr);
+	}
+}
+
+void watched_file_charge(struct watched_file *file, struct probe_costs *costs)
+{
+	if (!file->set)
+		return;
+
+	const struct probe_counts now = probe_set_counts(file->set), *before = &file->charged;
+	/* Lifting a probe copies its page in the forks that we do not know of too. */
+	if (now.hits != before->hits)
+		presence_hasten_scan(file->presence);
+	costs->memory_bytes += footprint_bytes(&file->footprint, file->presence, file->set, costs->file_share_bytes);
+	costs->starts += now.starts - before->starts;
+	costs->placements += (now.starts - before->starts) * (now.armed + 1);
+	costs->traps += now.traps - before->traps;
+	file->charged = now;
+}

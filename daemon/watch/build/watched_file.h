@@ -1,0 +1,88 @@
+/* One inode under watch: its probes, the processes that have it loaded, and what keeps its readers from meeting them.
+ */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "collector/probes/footprint.h"
+#include "collector/probes/proof/presence.h"
+#include "daemon/watch/build/budget.h"
+#include "daemon/watch/build/file_status.h"
+#include "daemon/watch/build/ledger.h"
+#include "daemon/watch/build/plan.h"
+#include "daemon/watch/build/protection.h"
+#include "daemon/watch/mappings.h"
+
+/* What all watched files share. */
+struct file_context {
+	const struct service *service;
+	int epoll_fd;		/* where the keeper thread waits */
+	struct lookout lookout; /* for the one thread that may change watches */
+	int cancel_fd;		/* ends a worker that is reading a file */
+	struct mappings mappings;
+	struct holder_context holders; /* under the keeper's lock */
+};
+
+struct watched_file {
+	struct file_context *context;
+	int fd;
+	struct file_id id;
+	struct stat status; /* from before it was read */
+	struct probe_plan plan;
+	struct presence *presence;
+	struct probe_set *set;	     /* NULL while it is not armed */
+	struct probe_counts charged; /* as of the last charge to the budget */
+	struct footprint footprint;
+	int64_t deployed_ns; /* until it is first armed: the wall time from which a start would be missed, or 0 */
+	struct protection protection;
+	bool being_armed;
+	bool trusted; /* the user has said to watch it, whatever its processes have done to their code */
+	bool spoiled; /* changed in place: never armed again */
+
+	struct build *build;
+	int64_t needed_ns; /* monotonic: it is kept until then, though no process has it */
+	unsigned users;	   /* the watches that hold it */
+};
+
+/* Reads the file in a worker, so it blocks; call it without the lock. `fd` is borrowed. -ETXTBSY if it is being
+ * written. */
+int watched_file_new(struct file_context *context, int fd, const char *path, bool unprotected,
+		     struct watched_file **ret, struct error *err);
+void watched_file_free(struct watched_file *file);
+DEFINE_CLEANUP(struct watched_file *, watched_file_free)
+
+/* Whether it has been written since it was read. */
+bool watched_file_changed(const struct watched_file *file);
+/* It is never armed again, and whoever waits for it goes on. Lift the probes first. */
+void watched_file_release(struct watched_file *file);
+
+/* After a scan: the PID of a process that probes would harm, or -1. */
+int32_t watched_file_find_reader(struct watched_file *file);
+/* Takes a process that a debugger has attached to for a reader: the debugger may have its symbols from a copy. */
+void watched_file_note_debuggers(struct watched_file *file);
+/* After a scan: the PID of a process that has replaced code which would get a probe, or 0. */
+int32_t watched_file_find_mover(const struct watched_file *file);
+/* While it has no probes, starts wait for that long from now on; or with 0, no longer. */
+void watched_file_hold_starts(struct watched_file *file, int64_t wait_ns);
+
+/* The processes that have it loaded. */
+size_t watched_file_processes(const struct watched_file *file);
+/* Appends the functions that are not known to have run. Returns the bytes that their probes cost each process. */
+uint64_t watched_file_choose(const struct watched_file *file, const struct ledger *ledger, struct probe_places *sites);
+/* It is slow, and changes nothing in the file. */
+int watched_file_set_probes(const struct watched_file *file, const struct probe_places *sites, size_t processes,
+			    struct probe_set **ret, struct error *err);
+/* Takes the set over; from now on the file counts as watched. True if a start was missed while a reader had it. */
+bool watched_file_install(struct watched_file *file, struct probe_set *set);
+/*
+ * A function that a process entered while the probes were lifted, such as its main loop, may never be entered again.
+ * This enters the probes of all that a stack points into as lost.
+ */
+void watched_file_note_running(const struct watched_file *file, struct ledger *ledger);
+/* Lifts the probes and adds the last hits to the ledger. */
+void watched_file_disarm(struct watched_file *file, struct ledger *ledger);
+/* Adds the hits and the lost probes of a set, which may be NULL, to the ledger. */
+void collect_marks(const struct probe_set *set, struct ledger *ledger);
+
+/* Adds what it has cost since the last call. */
+void watched_file_charge(struct watched_file *file, struct probe_costs *costs);

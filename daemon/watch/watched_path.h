@@ -1,0 +1,52 @@
+/*
+ * One watched path and the files that it has led to. One thread at a time may change watches, with the keeper's lock
+ * held; the calls that take the keeper let go of it while they read or arm a file.
+ */
+#pragma once
+
+#include "collector/probes/guard/gate.h"
+#include "daemon/watch/monitor.h"
+#include "daemon/watch/route.h"
+#include "store/evidence/watches.h"
+
+struct watch {
+	char *path;
+	bool follows;			  /* the path leads to the file for us too */
+	VEC(struct watched_file *) files; /* the current one, and those it replaced while they are loaded */
+	struct watched_file *current;	  /* or NULL */
+	struct route route;
+	struct watch_settings settings;
+	bool trusted;		/* as in a watched file, for the next that is read */
+	struct last_watch last; /* of the path, until its first file is armed */
+	bool resumed;		/* from an earlier daemon */
+	bool unguarded;		/* a new file that is there now could be started unnoticed */
+	int64_t added_ns;	/* wall time */
+
+	/* The file that the path led to when it was last followed, and the wall time before that, if it was armed. */
+	struct stat followed;
+	int64_t followed_ns;
+
+	/* While the path leads to nothing that can be watched. */
+	struct error problem;
+	int64_t retry_ns;
+	struct account *gap; /* counts that time as blind; NULL while there is none */
+};
+
+/* Lifts the probes of the files that no other watch holds. */
+void watch_free(struct keeper *keeper, struct watch *watch);
+/* Makes this file the current one, and arms it. `fd` is borrowed. */
+int watch_point_at(struct keeper *keeper, struct watch *watch, int fd, bool rearm, struct error *err);
+/* Does so with the file that the path leads to now, if that is another. */
+void watch_follow(struct keeper *keeper, struct watch *watch);
+/* Also arms the files among those that are other releases of the path, as when a deploy runs one before it is current.
+ */
+void watch_adopt(struct keeper *keeper, struct watch *watch, const struct file_states *started);
+/* Suspends it if the probes of one of its files may have harmed a process. */
+void watch_check_harm(struct keeper *keeper, struct watch *watch);
+/* Lets go of files that were rewritten, or that were replaced and are loaded nowhere. */
+void watch_drop_unneeded(struct keeper *keeper, struct watch *watch);
+/* Brings its blind time up to now. */
+void watch_account(struct watch *watch);
+bool watch_is_of_library(const struct watch *watch);
+/* Appends a row for each file, the current one first. */
+void watch_describe(const struct watch *watch, json_t *rows);

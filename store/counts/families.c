@@ -1,0 +1,67 @@
+#include "store/counts/families.h"
+
+#include <inttypes.h>
+
+#include "store/sql.h"
+
+bool store_find_family(struct store *store, int64_t pid, const char *host, bool with_descendants, json_t *ids,
+		       struct family *ret)
+{
+	CLEANUP(freep) char *mention = xasprintf(" %" PRId64 ":", pid);
+	SQL_ROWS *row = sql_open(
+		store,
+		"WITH found AS MATERIALIZED (SELECT p.id, origin_id, boot_id, pid, start_ticks, started_ns, own, uuid,"
+		" host_id, iif(pid = ?1, start_ticks,"
+		" CAST(substr(ancestors, instr(ancestors, ?3) + length(?3)) AS INTEGER)) AS head_ticks"
+		" FROM process p JOIN origin o ON o.id = p.origin_id WHERE (pid = ?1 OR instr(ancestors, ?3))"
+		" AND (?2 IS NULL OR ?2 IN (host_id, host_name))),"
+		/* Folded processes have no start time, but their samples come after the head's. */
+		" latest AS (SELECT origin_id, boot_id FROM found ORDER BY iif(pid = -1, (SELECT min(w.start_ns)"
+		" FROM chunk c JOIN time_window w ON w.id = c.window_id WHERE c.process_id = found.id),"
+		" started_ns - (start_ticks - head_ticks) * 10000000) DESC, iif(own, id, 0) DESC, head_ticks DESC, "
+		"uuid,"
+		" boot_id LIMIT 1),"
+		" there AS MATERIALIZED (SELECT * FROM found JOIN latest USING (origin_id, boot_id))"
+		" SELECT id, pid != ?1, head_ticks, (SELECT count(DISTINCT host_id) FROM found) FROM there"
+		/* A start that was taken from a FORK record may be a tick late. */
+		" WHERE head_ticks >= (SELECT max(head_ticks) FROM there) - 1",
+		sql_int(pid), sql_text(host), sql_text(mention));
+	const size_t before = json_array_size(ids);
+
+	*ret = (struct family){ 0 };
+	while (sql_next(store, row)) {
+		bool descends = sqlite3_column_int(row, 1);
+
+		if (descends && !with_descendants)
+			continue;
+		json_array_append_new(ids, json_integer(sqlite3_column_int64(row, 0)));
+		*ret = (struct family){ sql_column_count(row, 2), sql_column_count(row, 3),
+					ret->has_descendants || descends };
+	}
+	return json_array_size(ids) > before;
+}
+
+int64_t store_leading_process(struct store *store, const char *ids, bool busiest)
+{
+	return sql_run(store,
+		       "SELECT id FROM (SELECT p.*, max(w.end_ns) AS last_ns, total(c.total * (c.kind = 0)) AS samples"
+		       " FROM process p LEFT JOIN chunk c ON c.process_id = p.id"
+		       " LEFT JOIN time_window w ON w.id = c.window_id"
+		       " WHERE p.id IN (SELECT value FROM json_each(?1)) GROUP BY p.id)"
+		       " ORDER BY iif(?2, total(samples) OVER (PARTITION BY executable), 0) DESC,"
+		       " executable_id IS NULL, last_ns DESC, samples DESC, pid, start_ticks, variant LIMIT 1",
+		       sql_text(ids), sql_int(busiest));
+}
+
+json_t *store_find_in_cgroups(struct store *store, const json_t *cgroups, const json_t *among)
+{
+	CLEANUP(freep) char *paths = json_dumps(cgroups, JSON_COMPACT);
+	CLEANUP(freep) char *ids = among ? json_dumps(among, JSON_COMPACT) : NULL;
+	SQL_ROWS *row = sql_open(store,
+				 "SELECT id FROM process WHERE (?2 IS NULL OR id IN (SELECT value FROM json_each(?2)))"
+				 " AND EXISTS (SELECT 1 FROM json_each(?1)"
+				 " WHERE instr(cgroup || '/', rtrim(value, '/') || '/') = 1)",
+				 sql_text(paths), sql_text(ids));
+
+	return sql_rows_ids(store, row);
+}

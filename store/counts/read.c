@@ -1,0 +1,529 @@
+#include "store/counts/read.h"
+
+#include <inttypes.h>
+
+#include "common/base/text/quantity.h"
+#include "common/model/tally.h"
+#include "common/model/traits.h"
+#include "store/catalog.h"
+#include "store/counts/chunk_sum.h"
+#include "store/evidence/sql.h"
+
+/*
+ * Opens "SELECT <columns> FROM <the chunks under the filter> <rest>". The chunk is c, its unit u and its window w.
+ * The text varies with the filter so that SQLite can use an index.
+ */
+static sqlite3_stmt *open_chunks(struct store *store, const struct store_filter *filter, const char *columns,
+				 const char *rest)
+{
+	bool by_process = filter->unit || filter->cgroup || filter->comm || filter->executable;
+	CLEANUP(freep)
+	char *text = xasprintf(
+		"SELECT %s FROM %s CROSS JOIN time_window w ON w.id = c.window_id"
+		" WHERE (?1 IS NULL OR u.event_id = ?1) AND (?7 IS NULL OR (w.end_ns > ?7 AND u.day >= ?9))"
+		" AND (?8 IS NULL OR w.start_ns < ?8) %s %s %s %s %s %s",
+		columns,
+		(filter->processes || by_process) && !filter->binary_id
+			? "chunk c CROSS JOIN merge_unit u ON u.id = c.unit_id"
+			: "merge_unit u CROSS JOIN chunk c ON u.id = c.unit_id",
+		filter->binary_id ? "AND u.binary_id = ?2" : "",
+		filter->processes ? "AND c.process_id IN (SELECT value FROM json_each(?3))" : "",
+		filter->processes_too ? "AND +c.process_id IN (SELECT value FROM json_each(?11))" : "",
+		by_process ? "AND c.process_id IN (SELECT id FROM process WHERE (?6 IS NULL OR comm = ?6)"
+			     " AND (?12 IS NULL OR executable = ?12)"
+			     " AND (?4 IS NULL OR unit IN (?4, ?4 || '.service', ?4 || '.scope'))"
+			     " AND (?5 IS NULL OR instr(cgroup || '/', rtrim(?5, '/') || '/') = 1))"
+			   : "",
+		filter->host ? "AND u.origin_id IN (SELECT id FROM origin WHERE ?10 IN (host_id, host_name))" : "",
+		rest);
+
+	/* A recording is one window, which may reach into the days after its own. */
+	return sql_open(store, text, sql_id(filter->event_id), sql_id(filter->binary_id), sql_text(filter->processes),
+			sql_text(filter->unit), sql_text(filter->cgroup), sql_text(filter->comm),
+			sql_id(filter->since_ns), sql_id(filter->until_ns ?: filter->future_ns),
+			sql_int(filter->since_ns / NS_PER_DAY - 1), sql_text(filter->host),
+			sql_text(filter->processes_too), sql_text(filter->executable));
+}
+
+/*
+ * Whether a chunk's period is unknown. That is stored as 1, which is also a true period of events such as page faults.
+ * It is not for a clock, for text whose traits lack the periods, or for BOLT's text, which has no traits and no times.
+ */
+#define PERIOD_IS_UNKNOWN                                                                                              \
+	"CASE WHEN c.period != c.total THEN 0"                                                                         \
+	" WHEN (SELECT name GLOB 'cpu-clock*' OR name GLOB 'task-clock*' FROM event WHERE id = u.event_id) THEN 1"     \
+	" ELSE (SELECT kind = 'import' AND iif(instr(uuid, '-'), trim(substr(uuid, 74, 8), '0') = '',"                 \
+	" w.end_ns = w.start_ns) FROM origin WHERE id = u.origin_id) END"
+_Static_assert(1 + TRAITS_PREFIX_LENGTH + TRAIT_PERIODS * TRAIT_DIGITS == 74, "where the periods are in a UUID");
+
+/* All that comes from branch records has one period, so that branches and ranges stay in step. */
+static double assumed_period(const struct assumed_periods *assumed, enum count_kind kind)
+{
+	return (kind == COUNT_IP ? assumed->of_samples : assumed->of_branches) ?: 1;
+}
+
+void stored_binaries_clear(struct stored_binaries *binaries)
+{
+	vec_each(binary, binaries) {
+		free(binary->path);
+		free(binary->build_id);
+		free(binary->identity);
+	}
+	vec_clear(binaries);
+}
+
+/* A row for each binary that is a selected process's program: its id, and the process that was sampled in it last. */
+static sqlite3_stmt *open_last_processes(struct store *store, const struct store_filter *filter)
+{
+	CLEANUP(freep)
+	char *columns = xasprintf("u.binary_id, c.process_id, max((SELECT printf('%%20d %%20d %%s',"
+				  " w.end_ns * (w.start_ns < %" PRId64 "), started_ns, executable)"
+				  " FROM process WHERE id = c.process_id))",
+				  filter->until_ns ?: clock_wall_ns() + CLOCK_SKEW_NS);
+
+	/* The bare column comes from the row of max(). */
+	return open_chunks(store, filter, columns,
+			   "AND u.binary_id = (SELECT executable_id FROM process WHERE id = c.process_id) GROUP BY 1");
+}
+
+char *store_read_run_path(struct store *store, const struct store_filter *filter, int64_t binary_id)
+{
+	struct store_filter one = *filter;
+
+	one.binary_id = binary_id;
+
+	SQL_ROWS *last = open_last_processes(store, &one);
+	SQL_ROWS *row = sql_open(store,
+				 "SELECT ifnull((SELECT executable FROM process WHERE id = ?2),"
+				 " (SELECT iif(count(*) = 1, max(path), NULL) FROM binary_path WHERE binary_id = ?1))",
+				 sql_int(binary_id), sql_id(sql_next(store, last) ? sqlite3_column_int64(last, 1) : 0));
+
+	return sql_next(store, row) && *sql_column_text(row, 0) ? xstrdup(sql_column_text(row, 0)) : NULL;
+}
+
+/*
+ * The start of the build-id is enough unless another file has it too, as BOLT's output does: BOLT changes only the last
+ * bit, and the same one in each round. The start of the code's hash then follows. An identity begins with the build-id,
+ * so its index finds those others.
+ */
+static void label_build(struct store *store, struct stored_binary *binary)
+{
+	SQL_ROWS *row = sql_open(store,
+				 "SELECT CASE WHEN build_id = '' THEN substr(code_hash, 1, 12)"
+				 " WHEN kind != 'file' OR NOT EXISTS (SELECT 1 FROM binary o WHERE o.id != b.id"
+				 " AND (o.identity BETWEEN head AND head || 'g'"
+				 " OR o.identity BETWEEN 'recorded:' || head AND 'recorded:' || head || 'g')) THEN head"
+				 " ELSE ifnull(head || ':' || nullif(substr(code_hash, 1, 8), ''), build_id) END"
+				 " FROM (SELECT *, substr(build_id, 1, 12) AS head FROM binary WHERE id = ?1) b",
+				 sql_int(binary->id));
+
+	if (sql_next(store, row))
+		snprintf(binary->build, sizeof(binary->build), "%s", sql_column_text(row, 0));
+}
+
+static void describe_binary(struct store *store, int64_t process, bool is_selected, struct stored_binary *binary)
+{
+	/*
+	 * One binary may have many paths, and goes by the one that the process ran. One of root's does so only if
+	 * processes were selected, or any user could rename it by running a copy.
+	 */
+	SQL_ROWS *row =
+		sql_open(store,
+			 "SELECT b.kind, ifnull(iif(?3 OR NOT EXISTS (SELECT 1 FROM layout WHERE binary_id = b.id"
+			 " AND owner_uid = 0), p.executable, NULL), b.path), b.build_id, b.identity,"
+			 " EXISTS (SELECT 1 FROM layout WHERE binary_id = b.id), p.id IS NOT NULL,"
+			 " b.added_ns FROM binary b"
+			 " LEFT JOIN process p ON p.id = ?2 AND p.executable_id = b.id WHERE b.id = ?1",
+			 sql_int(binary->id), sql_id(process), sql_int(is_selected));
+	sqlite3_stmt *found = sql_next(store, row) ? row : NULL;
+
+	for (enum binary_kind kind = 0; kind < BINARY_KINDS; kind++)
+		if (streq(sql_column_text(found, 0), binary_kind_name(kind)))
+			binary->kind = kind;
+	binary->path = xstrdup(sql_column_text(found, 1));
+	binary->build_id = xstrdup(sql_column_text(found, 2));
+	binary->identity = xstrdup(sql_column_text(found, 3));
+	binary->identified = sqlite3_column_int(found, 4);
+	binary->executable = sqlite3_column_int(found, 5);
+	binary->added_ns = sqlite3_column_int64(found, 6);
+	label_build(store, binary);
+}
+
+/* The binaries are in the order of their ids. One is the executable if PIDs chose it, or if no other program ran. */
+static void describe_binaries(struct store *store, const struct store_filter *filter, struct stored_binaries *binaries)
+{
+	SQL_ROWS *row = open_last_processes(store, filter);
+	CLEANUP(freep) int64_t *processes = xcalloc(binaries->count + 1, sizeof(*processes));
+	const int64_t main_id =
+		sql_run(store, "SELECT executable_id FROM process WHERE id = ?1", sql_id(filter->process_id));
+	const bool is_selected =
+		filter->processes || filter->unit || filter->cgroup || filter->comm || filter->executable;
+	size_t programs = 0;
+
+	for (; sql_next(store, row); programs++) {
+		const size_t end = vec_upper_bound(binaries, id, sqlite3_column_int64(row, 0));
+
+		if (end && binaries->items[end - 1].id == sqlite3_column_int64(row, 0))
+			processes[end - 1] = sqlite3_column_int64(row, 1);
+	}
+	vec_each(binary, binaries) {
+		describe_binary(store, binary->id == main_id ? filter->process_id : processes[binary - binaries->items],
+				is_selected, binary);
+		binary->executable &= filter->process_id ? binary->id == main_id : programs == 1;
+	}
+}
+
+static int compare_weights(const void *left, const void *right)
+{
+	const struct stored_binary *a = left, *b = right;
+
+	for (int kind = 0; kind < COUNT_KINDS; kind++)
+		if (a->weights[kind] != b->weights[kind])
+			return COMPARE(b->weights[kind], a->weights[kind]);
+	return streq(a->path, b->path) ? strcmp(a->identity, b->identity) : strcmp(a->path, b->path);
+}
+
+/* Counts of one binary and kind whose period is unknown. */
+struct unweighted {
+	size_t binary;
+	enum count_kind kind;
+	uint64_t total;
+};
+
+DEFINE_VEC(unweighted_list, struct unweighted)
+
+static void assume_periods(struct stored_binaries *binaries, const struct unweighted_list *unknown,
+			   const struct count known[COUNT_KINDS])
+{
+	const struct count *samples = &known[COUNT_IP], *branches = &known[COUNT_BRANCH];
+	struct assumed_periods *assumed = &binaries->assumed;
+
+	assumed->of_samples = samples->count ? count_mean_period(samples) : 0;
+	assumed->of_branches = branches->count ? count_mean_period(branches) : 0;
+	vec_each(part, unknown) {
+		binaries->items[part->binary].weights[part->kind] +=
+			(double)part->total * assumed_period(assumed, part->kind);
+		if (part->kind == COUNT_IP && samples->count)
+			assumed->samples = count_add(assumed->samples, part->total);
+	}
+}
+
+void store_read_binaries(struct store *store, const struct store_filter *filter, struct stored_binaries *ret)
+{
+	SQL_ROWS *row = open_chunks(store, filter,
+				    "u.binary_id, c.kind, " PERIOD_IS_UNKNOWN ", count_sum(c.total), total(c.period)",
+				    "GROUP BY 1, 2, 3 ORDER BY 1, 2, 3");
+	struct count known[COUNT_KINDS] = { 0 };
+	CLEANUP(unweighted_list_clear) struct unweighted_list unknown = { 0 };
+
+	*ret = (struct stored_binaries){ 0 };
+	while (sql_next(store, row)) {
+		int64_t id = sqlite3_column_int64(row, 0);
+		uint64_t kind = sql_column_count(row, 1);
+		const struct count sum = { .count = sql_column_count(row, 3), .weight = sqlite3_column_double(row, 4) };
+
+		if (kind >= COUNT_KINDS)
+			continue;
+		if (!ret->count || vec_last(ret)->id != id)
+			vec_push(ret, { .id = id });
+		vec_last(ret)->totals[kind] = count_add(vec_last(ret)->totals[kind], sum.count);
+		if (sqlite3_column_int(row, 2)) {
+			vec_push(&unknown, { ret->count - 1, (enum count_kind)kind, sum.count });
+		} else {
+			vec_last(ret)->weights[kind] += sum.weight;
+			count_merge(&known[kind], &sum);
+		}
+	}
+	assume_periods(ret, &unknown, known);
+	describe_binaries(store, filter, ret);
+	vec_sort(ret, compare_weights);
+}
+
+void store_read_binary(struct store *store, int64_t binary_id, struct stored_binaries *binaries)
+{
+	vec_push(binaries, { .id = binary_id });
+	describe_binary(store, 0, false, vec_last(binaries));
+}
+
+void store_read_last_runs(struct store *store, const struct store_filter *filter, struct last_runs *runs)
+{
+	const int64_t future_ns = filter->until_ns ?: clock_wall_ns() + CLOCK_SKEW_NS;
+	CLEANUP(freep)
+	char *columns = xasprintf("u.binary_id, u.origin_id, max(iif(w.start_ns < %" PRId64 ", w.end_ns, 1)),"
+				  " max(ifnull((SELECT started_ns FROM process WHERE id = c.process_id), w.start_ns) *"
+				  " (w.start_ns < %" PRId64 ")),"
+				  " max(u.binary_id IS (SELECT executable_id FROM process WHERE id = c.process_id))",
+				  future_ns, future_ns);
+	SQL_ROWS *row = open_chunks(store, filter, columns, "GROUP BY 1, 2 ORDER BY 1, 2");
+
+	while (sql_next(store, row))
+		vec_push(runs,
+			 { sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1), sqlite3_column_int64(row, 2),
+			   sqlite3_column_int64(row, 3), sqlite3_column_int(row, 4) });
+}
+
+json_t *store_read_events(struct store *store, const struct store_filter *filter)
+{
+	return sql_rows_json(store,
+			     open_chunks(store, filter,
+					 "u.event_id AS id, (SELECT name FROM event WHERE id = u.event_id) AS name,"
+					 " count_sum(iif(c.kind = 0, c.total, 0)) AS samples,"
+					 " max(c.kind != 0) AS branches",
+					 "GROUP BY 1 ORDER BY 3 DESC, 2"));
+}
+
+bool store_has_counts(struct store *store, const struct store_filter *filter)
+{
+	SQL_ROWS *row = open_chunks(store, filter, "1", "LIMIT 1");
+
+	return sql_next(store, row);
+}
+
+json_t *store_read_processes(struct store *store, const struct store_filter *filter, uint64_t limit)
+{
+	SQL_ROWS *row = open_chunks(store, filter, "c.process_id, count_sum(iif(c.kind = 0, c.total, 0))",
+				    "GROUP BY 1 ORDER BY 2 DESC, (SELECT printf('%20d %20d %20d %s', started_ns, pid, "
+				    "start_ticks, uuid || variant)"
+				    " FROM process p JOIN origin o ON o.id = p.origin_id WHERE p.id = c.process_id)");
+	json_t *processes = json_array();
+
+	while (json_array_size(processes) < limit && sql_next(store, row)) {
+		json_auto_t *found = sql_rows_json(
+			store,
+			sql_open(store,
+				 "SELECT nullif(pid, -1) AS pid, comm, uid, cgroup, unit, executable, host_name AS "
+				 "host, ?2 AS samples,"
+				 " strftime('%Y-%m-%dT%H:%M:%SZ', started_ns / 1000000000, 'unixepoch') AS started"
+				 " FROM process p JOIN origin o ON o.id = p.origin_id WHERE p.id = ?1",
+				 sql_int(sqlite3_column_int64(row, 0)), sql_uint(sql_column_count(row, 1))));
+
+		json_array_extend(processes, found);
+	}
+	return processes;
+}
+
+static void put_tallies(struct store *store, sqlite3_stmt *row, json_t *object)
+{
+	for (enum tally tally = 0; tally < TALLIES; tally++)
+		json_put(object, tally_name(tally), json_count(0));
+	while (sql_next(store, row))
+		if (json_object_get(object, sql_column_text(row, 0)))
+			json_put(object, sql_column_text(row, 0), json_count(sql_column_count(row, 1)));
+	sqlite3_reset(row);
+}
+
+void store_read_period(struct store *store, const struct store_filter *filter, json_t *basis)
+{
+	SQL_ROWS *row = open_chunks(
+		store, filter, "w.id, w.start_ns, w.end_ns, w.frequency_hz, w.gap_ns, spans_ms(c.spans)", "GROUP BY 1");
+	int64_t since_ns = INT64_MAX, until_ns = 0, frequency_hz = -1;
+	CLEANUP(bytes_clear) struct bytes windows = { 0 };
+	double seconds = 0;
+
+	while (sql_next(store, row)) {
+		int64_t start_ns = sqlite3_column_int64(row, 1), end_ns = sqlite3_column_int64(row, 2);
+		int64_t rate = sqlite3_column_int64(row, 3);
+
+		since_ns = MIN(since_ns, start_ns);
+		until_ns = MAX(until_ns, end_ns);
+		seconds += sqlite3_column_type(row, 5) == SQLITE_NULL
+				   ? ((double)end_ns - (double)start_ns - sqlite3_column_double(row, 4)) / 1e9
+				   : sqlite3_column_double(row, 5) / 1e3;
+		frequency_hz = frequency_hz < 0 || frequency_hz == rate ? rate : 0;
+		bytes_append(&windows, windows.count ? "," : "[", 1);
+		bytes_append(&windows, sql_column_text(row, 0), strlen(sql_column_text(row, 0)));
+	}
+	bytes_append(&windows, windows.count ? "]" : "[]", windows.count ? 2 : 3);
+	json_put(basis, "since", until_ns ? json_time(since_ns) : json_null());
+	json_put(basis, "until", until_ns ? json_time(until_ns) : json_null());
+	json_put(basis, "seconds", json_real((double)(int64_t)(MIN(MAX(seconds, 0), 1e15) * 1e3 + 0.5) / 1e3));
+	json_put(basis, "frequency_hz", json_integer(MAX(frequency_hz, 0)));
+	/* The kernel does not say whose samples it lost, so these are the windows' whole losses. */
+	put_tallies(store,
+		    sql_open(store,
+			     "SELECT t.name, count_sum(t.count) FROM tally t JOIN merge_unit u ON u.id = t.unit_id"
+			     " WHERE (?1 IS NULL OR u.event_id = ?1)"
+			     " AND t.window_id IN (SELECT value FROM json_each(?2)) GROUP BY 1",
+			     sql_id(filter->event_id), sql_text((const char *)windows.items)),
+		    basis);
+}
+
+struct range_cover store_read_range_cover(struct store *store, const struct store_filter *filter)
+{
+	SQL_ROWS *row = open_chunks(store, filter,
+				    "count_sum(c.total), max(1.0 * w.end_ns - w.start_ns - w.gap_ns, 1) / 1e9,"
+				    " spans_ms(c.spans) / 1e3,"
+				    " (SELECT total(count) FROM tally WHERE window_id = w.id AND name = 'bursts')",
+				    "AND c.kind = 1 GROUP BY w.id");
+	struct range_cover cover = { 0 };
+
+	while (sql_next(store, row)) {
+		const double whole = sqlite3_column_double(row, 1), bursts = sqlite3_column_double(row, 3);
+		const double seconds =
+			sqlite3_column_type(row, 2) == SQLITE_NULL ? whole : sqlite3_column_double(row, 2);
+
+		if (bursts > 0) {
+			cover.in_bursts = count_add(cover.in_bursts, sql_column_count(row, 0));
+			cover.bursts += bursts * (seconds / whole);
+		} else {
+			cover.throughout = count_add(cover.throughout, sql_column_count(row, 0));
+			cover.throughout_seconds += seconds;
+		}
+	}
+	return cover;
+}
+
+static void refuse_chunk(struct store *store, int64_t id)
+{
+	error_format(&store->failure, -EUCLEAN,
+		     "database %s: chunk %" PRId64 " is damaged; --since and --until can leave its time out",
+		     store->path, id);
+}
+
+void store_read_profile(struct store *store, const struct store_filter *filter, struct profile *ret)
+{
+	SQL_ROWS *row = open_chunks(store, filter, "c.kind, c.total, c.period, c.data, c.id, " PERIOD_IS_UNKNOWN, "");
+	struct chunk_sum sums[COUNT_KINDS];
+
+	for (enum count_kind kind = 0; kind < COUNT_KINDS; kind++)
+		sums[kind] = (struct chunk_sum){ .kind = kind };
+	while (sql_next(store, row)) {
+		uint64_t kind = sql_column_count(row, 0), total = sql_column_count(row, 1);
+		const void *data = sqlite3_column_blob(row, 3);
+		int64_t id = sqlite3_column_int64(row, 4);
+
+		if (kind >= COUNT_KINDS || !total)
+			refuse_chunk(store, id);
+		else if (!filter->unwanted[kind])
+			chunk_sum_add(&sums[kind], cursor_over(data, (size_t)sqlite3_column_bytes(row, 3)),
+				      sqlite3_column_int(row, 5) ? assumed_period(&filter->assumed, kind)
+								 : sqlite3_column_double(row, 2) / (double)total,
+				      id);
+	}
+	for (int kind = 0; kind < COUNT_KINDS; kind++) {
+		ret->kinds[kind] = chunk_sum_finish(&sums[kind]);
+		if (sums[kind].damaged_id)
+			refuse_chunk(store, sums[kind].damaged_id);
+	}
+}
+
+json_t *store_read_paths(struct store *store, int64_t binary_id)
+{
+	SQL_ROWS *row = sql_open(store, "SELECT path FROM binary_path WHERE binary_id = ?1", sql_int(binary_id));
+	json_t *paths = json_array();
+
+	while (sql_next(store, row))
+		json_array_append_new(paths, json_text(sql_column_text(row, 0)));
+	return paths;
+}
+
+int store_layout_names(struct store *store, int64_t binary_id)
+{
+	return (int)sql_run(store, "SELECT names FROM layout WHERE binary_id = ?1", sql_int(binary_id));
+}
+
+void store_read_layout(struct store *store, int64_t binary_id, struct bytes *out)
+{
+	SQL_ROWS *row = sql_open(store, "SELECT data FROM layout WHERE binary_id = ?1", sql_int(binary_id));
+
+	if (!sql_next(store, row))
+		return;
+
+	const void *data = sqlite3_column_blob(row, 0);
+	bytes_append(out, data, (size_t)sqlite3_column_bytes(row, 0));
+}
+
+void store_read_totals(struct store *store, json_t *status)
+{
+	json_auto_t *accounting =
+		sql_rows_json(store, sql_open(store, "SELECT count_sum(iif(kind = 'file', samples, 0)) AS attributed,"
+						     " count_sum(iif(kind = 'kernel', samples, 0)) AS kernel,"
+						     " count_sum(iif(kind = 'anonymous', samples, 0)) AS anonymous,"
+						     " count_sum(iif(kind = 'unmapped', samples, 0)) AS unmapped"
+						     " FROM merge_unit u JOIN binary b ON b.id = u.binary_id"));
+	json_auto_t *database = sql_rows_json(
+		store, sql_open(store,
+				"SELECT ?1 AS path, (SELECT page_count * page_size FROM pragma_page_count, "
+				"pragma_page_size) AS bytes,"
+				" ?2 AS format,"
+				" (SELECT count(*) FROM binary b WHERE EXISTS (SELECT 1 FROM merge_unit u"
+				" JOIN chunk ON unit_id = u.id WHERE binary_id = b.id)) AS binaries,"
+				" (SELECT count(*) FROM (SELECT DISTINCT pid, start_ticks, boot_id, origin_id FROM "
+				"process)) AS processes,"
+				" strftime('%Y-%m-%dT%H:%M:%SZ', min(start_ns) / 1000000000, 'unixepoch') AS since,"
+				" strftime('%Y-%m-%dT%H:%M:%SZ', max(end_ns) / 1000000000, 'unixepoch') AS until"
+				" FROM time_window WHERE end_ns > 0",
+				sql_text(store->path), sql_int(store->format)));
+
+	json_put(status, "samples", json_integer(sql_run(store, "SELECT count_sum(samples) FROM merge_unit")));
+	put_tallies(store, sql_open(store, "SELECT name, count_sum(count) FROM tally GROUP BY 1"), status);
+	json_object_set(status, "accounting", json_array_get(accounting, 0));
+	json_object_set(status, "database", json_array_get(database, 0));
+	json_put(status, "events",
+		 sql_rows_json(store,
+			       sql_open(store, "SELECT e.name, count_sum(samples) AS samples,"
+					       " max(EXISTS (SELECT 1 FROM chunk WHERE id = (SELECT max(id) FROM chunk"
+					       " WHERE unit_id = u.id) AND kind != 0)) AS branches"
+					       " FROM merge_unit u JOIN event e ON e.id = u.event_id"
+					       " GROUP BY 1 ORDER BY 2 DESC, 1")));
+}
+
+json_t *store_read_hosts(struct store *store)
+{
+	return sql_rows_json(
+		store,
+		sql_open(store,
+			 "WITH fact (origin_id, binary_id, samples, watched, start_ns, end_ns) AS ("
+			 "SELECT origin_id, binary_id, samples, NULL, NULL, NULL FROM merge_unit"
+			 " UNION ALL SELECT origin_id, NULL, 0, NULL, min(start_ns), max(end_ns) FROM time_window"
+			 " WHERE end_ns > 0 GROUP BY 1"
+			 " UNION ALL SELECT origin_id, binary_id, 0, iif(source != " SQL_SAMPLES
+			 ", binary_id, NULL), start_ns, end_ns"
+			 " FROM evidence e LEFT JOIN watch_period p ON p.evidence_id = e.id WHERE e." SQL_STANDS ")"
+			 " SELECT host_id, host_name, count_sum(samples) AS samples, count(DISTINCT binary_id) AS "
+			 "binaries,"
+			 " count(DISTINCT watched) AS watched,"
+			 " strftime('%Y-%m-%dT%H:%M:%SZ', min(start_ns) / 1000000000, 'unixepoch') AS since,"
+			 " strftime('%Y-%m-%dT%H:%M:%SZ', max(end_ns) / 1000000000, 'unixepoch') AS until"
+			 " FROM fact JOIN origin o ON o.id = origin_id GROUP BY 2, 1 ORDER BY 2, 1"));
+}
+
+json_t *store_match_hosts(struct store *store, const char *host)
+{
+	return sql_rows_json(store, sql_open(store,
+					     "SELECT host_id, max(host_name) AS host_name FROM origin"
+					     " WHERE ?1 IN (host_id, host_name) GROUP BY 1",
+					     sql_text(host)));
+}
+
+json_t *store_match_binaries(struct store *store, const char *name)
+{
+	static const char *const matches[] = {
+		("identity = ?1 OR (identity > ?1 || '@' AND identity < ?1 || '@g')"
+		 " OR build_id = lower(?1) OR id IN (SELECT binary_id FROM binary_path WHERE path = ?1)"
+		 /* A file chooses its name and its id, so neither may hide another's id or hash that begins alike. */
+		 " OR (length(?1) >= 6 AND (instr(build_id, lower(?1)) = 1 OR instr(code_hash, lower(?1)) = 1))"
+		 " OR lower(?1) = substr(build_id, 1, 12) || ':' || substr(code_hash, 1, 8)"),
+		("id IN (SELECT binary_id FROM binary_path WHERE substr(path, -length(?1) - 1) = '/' || ?1"
+		 " OR path = '[' || ?1 || ']')"),
+		/* Debian's redis-server, for one, is a link to a file of another name. */
+		"id IN (SELECT executable_id FROM process WHERE comm = substr(?1, 1, 15))",
+		"id IN (SELECT binary_id FROM binary_path WHERE instr(path, '/' || ?1 || '.so'))",
+	};
+	json_t *found = json_array();
+
+	for (size_t i = 0; i < ARRAY_SIZE(matches) && !json_array_size(found); i++) {
+		CLEANUP(freep)
+		char *text = xasprintf(
+			"SELECT id, path, build_id, identity, code_hash, added_ns FROM binary b WHERE %s"
+			" ORDER BY (SELECT max(w.end_ns) FROM merge_unit u CROSS JOIN chunk c ON c.unit_id = u.id"
+			" CROSS JOIN time_window w ON w.id = c.window_id WHERE u.binary_id = b.id"
+			" AND u.day = (SELECT max(day) FROM merge_unit WHERE binary_id = b.id)) DESC,"
+			" added_ns DESC, identity",
+			matches[i]);
+
+		json_decref(found);
+		found = sql_rows_json(store, sql_open(store, text, sql_text(name)));
+	}
+	return found;
+}

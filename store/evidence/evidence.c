@@ -1,0 +1,215 @@
+#include "store/evidence/evidence.h"
+
+#include "common/base/text/quantity.h"
+#include "common/base/text/text.h"
+#include "store/catalog.h"
+#include "store/counts/lines.h"
+#include "store/evidence/records.h"
+#include "store/evidence/rosters.h"
+#include "store/evidence/sightings.h"
+#include "store/evidence/sql.h"
+
+void store_pool_evidence(struct store *store, const struct evidence_key *key, struct evidence_list *list)
+{
+	CLEANUP(stored_record_clear) struct stored_record record = { 0 };
+
+	if (store_read_record(store, key, &record) && record.version)
+		store_pool_record(store, key, &record, list);
+}
+
+struct evidence_keys store_list_evidence(struct store *store, int64_t binary_id, const char *host)
+{
+	SQL_ROWS *row = sql_open(store,
+				 "SELECT origin_id, source, run FROM evidence WHERE binary_id = ?1 AND source < ?2"
+				 " AND " SQL_STANDS " AND (?3 IS NULL OR +origin_id IN " SQL_ORIGINS_OF("?3") ")",
+				 sql_int(binary_id), sql_int(EVIDENCE_SOURCES), sql_text(host));
+	struct evidence_keys keys = { 0 };
+
+	while (sql_next(store, row))
+		vec_push(&keys, { binary_id, sqlite3_column_int64(row, 0),
+				  (enum evidence_source)sql_column_count(row, 1), sqlite3_column_int64(row, 2) });
+	return keys;
+}
+
+/* Only an armed period has a roster. */
+static int64_t add_roster_of(struct store *store, const struct watch_period *period)
+{
+	CLEANUP(roster_clear) struct roster empty = roster_over(&(struct sites){ 0 });
+
+	return period->state == WATCH_ARMED ? store_add_roster(store, period->roster ?: &empty) : 0;
+}
+
+void store_put_instrumented(struct store *store, const struct evidence_key *key, const struct evidence *record,
+			    int64_t version)
+{
+	struct stored_record stored = { version, .time_ns = record->time_ns, .marks = record->marks };
+	int64_t roster_id = 0;
+
+	vec_each(period, &record->periods) {
+		if (!stored.periods.count || period->roster != period[-1].roster)
+			roster_id = add_roster_of(store, period);
+		vec_push(&stored.periods, { (int64_t)stored.periods.count, version, roster_id, *period });
+	}
+	store_unite_record(store, key, &stored);
+	vec_clear(&stored.periods);
+}
+
+/* Raises the version of a run that this process writes, to `now_ns` if that is later. Returns the record's id. */
+static int64_t touch(struct store *store, const struct evidence_key *key, int64_t now_ns)
+{
+	map_put(&store->probing_runs, (uint64_t)key->run, store);
+	return sql_run(store,
+		       "INSERT INTO evidence (binary_id, origin_id, source, run, version, withdrawn, time_ns)"
+		       " VALUES (?1, ?2, ?3, ?4, max(?5, 1), 0, 0) ON CONFLICT DO UPDATE"
+		       " SET version = max(count_add(max(version, withdrawn), 1), ?5) RETURNING id",
+		       KEY_VALUES(key), sql_int(now_ns));
+}
+
+void store_add_marks(struct store *store, const struct evidence_key *key, const struct marks *marks)
+{
+	CLEANUP(marks_clear) struct marks sorted = { 0 };
+
+	vec_each(mark, marks)
+		if (mark->kinds & (MARK_RAN | MARK_LOST))
+			vec_push(&sorted, { mark->vaddr, mark->kinds, mark->first_ns, mark->last_ns });
+	marks_normalize(&sorted);
+	store_append_marks(store, touch(store, key, 0), &sorted);
+}
+
+/* The id of the roster that the period at a position has, if it has these bitmaps. */
+static int64_t find_same_roster(struct store *store, int64_t record_id, uint32_t position, const struct roster *roster)
+{
+	return sql_run(store,
+		       "SELECT r.id FROM watch_period JOIN roster r ON r.id = roster_id"
+		       " WHERE evidence_id = ?1 AND position = ?2 AND armed = ?3 AND refused = ?4",
+		       sql_int(record_id), sql_int(position), sql_blob(roster->armed.items, roster->armed.count),
+		       sql_blob(roster->refused.items, roster->refused.count));
+}
+
+/* Keeps a host's runs in order, whatever its clock did. The version of a run is no earlier than its latest date. */
+static int64_t rank_new_run(struct store *store, const struct evidence_key *key, int64_t start_ns)
+{
+	SQL_ROWS *row = sql_open(store,
+				 "SELECT run, time_ns, version FROM evidence WHERE source = ?1 AND origin_id IN"
+				 " (SELECT id FROM origin WHERE host_id = (SELECT host_id FROM origin WHERE id = ?2))",
+				 sql_int(key->source), sql_int(key->origin_id));
+	uint64_t rank = (uint64_t)start_ns;
+
+	while (sql_next(store, row)) {
+		uint64_t began = sql_column_count(row, 1), ended = MAX(began, sql_column_count(row, 2));
+
+		rank = MAX(rank, count_add(began, 1));
+		if (ended > (uint64_t)start_ns && !map_get(&store->probing_runs, sql_column_count(row, 0)))
+			rank = MAX(rank, count_add(ended, RUN_RANK_GAP_NS));
+	}
+	return (int64_t)rank;
+}
+
+void store_put_period(struct store *store, const struct evidence_key *key, uint32_t position,
+		      const struct watch_period *period)
+{
+	int64_t id = touch(store, key, period->end_ns);
+	struct stored_period stored = { position,
+					sql_run(store, "SELECT version FROM evidence WHERE id = ?1", sql_int(id)),
+					.period = *period };
+
+	if (period->state == WATCH_ARMED && period->roster)
+		stored.roster_id = find_same_roster(store, id, position, period->roster);
+	stored.roster_id = stored.roster_id ?: add_roster_of(store, period);
+	store_unite_period(store, id, &stored);
+	if (!position && !sql_run(store, "SELECT time_ns FROM evidence WHERE id = ?1", sql_int(id)))
+		sql_run(store, "UPDATE evidence SET time_ns = ?2 WHERE id = ?1", sql_int(id),
+			sql_int(rank_new_run(store, key, period->start_ns)));
+}
+
+void store_add_copy(struct store *store, const struct evidence_key *key, const char *path)
+{
+	CLEANUP(freep) char *inert = text_inert(path);
+
+	store_unite_copy(store, touch(store, key, 0), inert);
+}
+
+static void withdraw(struct store *store, const struct evidence_key *key, int64_t version)
+{
+	map_remove(&store->probing_runs, (uint64_t)key->run);
+	store_unite_record(store, key, &(struct stored_record){ .withdrawn = version });
+}
+
+void store_restart_evidence(struct store *store, int64_t binary_id, int64_t origin_id, int64_t time_ns)
+{
+	CLEANUP(sighted_runs_clear) struct sighted_runs runs = store_list_sighted_runs(store, binary_id, NULL);
+	SQL_ROWS *record = sql_open(
+		store, "SELECT origin_id, source, run, version FROM evidence WHERE binary_id = ?1 AND " SQL_STANDS,
+		sql_int(binary_id));
+
+	while (sql_next(store, record))
+		vec_push(&runs,
+			 { { binary_id, sqlite3_column_int64(record, 0),
+			     (enum evidence_source)sql_column_count(record, 1), sqlite3_column_int64(record, 2) },
+			   sqlite3_column_int64(record, 3) });
+	vec_each(run, &runs)
+		if (sql_run(store,
+			    "SELECT 1 FROM origin WHERE id = ?1 AND kind = 'live'"
+			    " AND host_id = (SELECT host_id FROM origin WHERE id = ?2)",
+			    sql_int(run->key.origin_id), sql_int(origin_id)))
+			withdraw(store, &run->key, run->end_ns);
+	/* A withdrawn run that went on would stand again wherever its earlier marks are still held. */
+	store_end_sampling_run(store);
+}
+
+json_t *store_observed_binaries(struct store *store, const struct store_filter *filter)
+{
+	/*
+	 * A build is current if some host watched it last, and that within a day of the very last watch. After a
+	 * deploy, and throughout a rolling one, several are: then the one that began later is the newer.
+	 */
+	SQL_ROWS *row = sql_open(
+		store,
+		"WITH span AS (SELECT binary_id, origin_id, min(p.start_ns) AS start_ns, max(p.end_ns) AS end_ns"
+		" FROM evidence e LEFT JOIN watch_period p ON p.evidence_id = e.id"
+		" AND p.state NOT IN " SQL_MARKERS " AND p.start_ns < ?4"
+		" WHERE source != " SQL_SAMPLES " AND e." SQL_STANDS " AND (?3 IS NULL OR origin_id IN " SQL_ORIGINS_OF(
+			"?3") ")"
+			      " GROUP BY 1, 2),"
+			      " judged AS (SELECT *, end_ns >= max(end_ns) OVER (PARTITION BY origin_id) - ?1"
+			      " AND end_ns >= max(end_ns) OVER () - ?2 AS is_current FROM span)"
+			      " SELECT binary_id FROM judged GROUP BY 1"
+			      " ORDER BY max(is_current) DESC, iif(max(is_current), min(start_ns), max(end_ns)) DESC,"
+			      " (SELECT printf('%20d %s', added_ns, identity) FROM binary WHERE id = binary_id) DESC",
+		sql_int(NS_PER_SECOND), sql_int(NS_PER_DAY), sql_text(filter->host),
+		sql_int(filter->until_ns ?: clock_wall_ns() + CLOCK_SKEW_NS));
+
+	return sql_rows_ids(store, row);
+}
+
+json_t *store_kindred_binaries(struct store *store, int64_t binary_id)
+{
+	/* Builds are linked by a path. One whose list of paths is full may have had any other of the same name. */
+	/* clang-format off */
+	SQL_ROWS *row = sql_open(store, SQL_WITH_FAMILY("?1") ","
+		" kin AS MATERIALIZED (SELECT binary_id, path, " SQL_STEM " AS stem,"
+		" count(*) OVER (PARTITION BY binary_id) AS paths FROM binary_path WHERE binary_id IN " SQL_FAMILY_BUILDS "),"
+		" tie AS MATERIALIZED (SELECT binary_id, iif(stem IN (SELECT stem FROM kin WHERE paths >= ?2), stem, path)"
+		" AS link FROM kin GROUP BY 1, 2),"
+		" links (link) AS (SELECT link FROM tie WHERE binary_id = ?1"
+		" UNION SELECT b.link FROM links JOIN tie a USING (link) JOIN tie b ON b.binary_id = a.binary_id)"
+		" SELECT id, id IN (SELECT binary_id FROM tie WHERE link IN links) AS same_path FROM binary"
+		" WHERE kind = 'file' AND id != ?1 AND id IN (SELECT binary_id FROM kin) ORDER BY identity",
+		sql_int(binary_id), sql_int(MAX_BINARY_PATHS));
+	/* clang-format on */
+
+	return sql_rows_json(store, row);
+}
+
+void store_add_kindred(struct store *store, const json_t *ids, struct map *set)
+{
+	CLEANUP(freep) char *list = json_dumps(ids, JSON_COMPACT);
+	SQL_ROWS *row = sql_open(
+		store,
+		SQL_WITH_FAMILY("SELECT value FROM json_each(?1)") " SELECT value FROM json_each(?1)"
+								   " UNION SELECT binary_id FROM " SQL_FAMILY_BUILDS,
+		sql_text(list));
+
+	while (sql_next(store, row))
+		map_put(set, sql_column_count(row, 0), set);
+}

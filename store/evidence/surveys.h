@@ -1,0 +1,18 @@
+/* The one stored survey of each binary: the best that was offered, by common/model/survey_rank.h. */
+#pragma once
+
+#include "common/base/vec.h"
+#include "store/store.h"
+
+/*
+ * Keeps it unless the stored one is better. Anyone can forge debug information, so owners come first: root's replaces
+ * any other user's, and an ordinary user's replaces only their own. False if another user's is in the way.
+ */
+bool store_offer_survey(struct store *store, int64_t binary_id, int64_t owner_uid, const struct bytes *data);
+/*
+ * Takes that of another database if it is better, with the same result in any order of merges. Where the binary was
+ * seen on this host, it must also be of the same owner or of root.
+ */
+void store_merge_survey(struct store *store, int64_t binary_id, struct store *from, int64_t their_id, bool seen_here);
+/* `out` stays empty if there is none. */
+void store_read_survey(struct store *store, int64_t binary_id, struct bytes *out);

@@ -1,0 +1,78 @@
+#include "store/evidence/watches.h"
+
+#include "common/base/text/text.h"
+#include "common/model/evidence.h"
+#include "store/sql.h"
+
+void store_add_watch(struct store *store, const char *path, int64_t time_ns)
+{
+	CLEANUP(freep) char *inert = text_inert(path);
+
+	sql_run(store, "INSERT OR IGNORE INTO watch VALUES (?1, ?2)", sql_text(inert), sql_int(time_ns));
+}
+
+void store_remove_watch(struct store *store, const char *path)
+{
+	CLEANUP(freep) char *inert = text_inert(path);
+
+	sql_run(store, "DELETE FROM watch WHERE path = ?1", sql_text(inert));
+	sql_run(store, "DELETE FROM watch_setting WHERE path = ?1", sql_text(inert));
+}
+
+void store_list_watches(struct store *store, struct strings *paths)
+{
+	SQL_ROWS *row = sql_open(store, "SELECT path FROM watch ORDER BY added_ns, path");
+
+	while (sql_next(store, row))
+		vec_push(paths, text_unescape(sql_column_text(row, 0)));
+}
+
+void store_put_watch_settings(struct store *store, const char *path, const struct watch_settings *settings)
+{
+	CLEANUP(freep) char *inert = text_inert(path);
+	CLEANUP(freep) char *suspension = settings->suspension ? text_inert(settings->suspension) : NULL;
+
+	sql_run(store, "INSERT OR REPLACE INTO watch_setting VALUES (?1, ?2, ?3)", sql_text(inert),
+		sql_int(settings->unprotected), sql_text(suspension));
+}
+
+struct watch_settings store_read_watch_settings(struct store *store, const char *path)
+{
+	CLEANUP(freep) char *inert = text_inert(path);
+	SQL_ROWS *row =
+		sql_open(store, "SELECT unprotected, suspension FROM watch_setting WHERE path = ?1", sql_text(inert));
+
+	if (!sql_next(store, row))
+		return (struct watch_settings){ 0 };
+	return (struct watch_settings){ sqlite3_column_int(row, 0),
+					*sql_column_text(row, 1) ? text_unescape(sql_column_text(row, 1)) : NULL };
+}
+
+struct last_watch store_last_watched_at(struct store *store, const char *path, int64_t origin_id)
+{
+	CLEANUP(freep) char *inert = text_inert(path);
+	SQL_ROWS *row = sql_open(store,
+				 "SELECT binary_id, run FROM binary_path JOIN evidence e USING (binary_id)"
+				 " WHERE path = ?1 AND origin_id = ?2 AND source = ?3 ORDER BY e.id DESC LIMIT 1",
+				 sql_text(inert), sql_int(origin_id), sql_int(EVIDENCE_PROBES));
+
+	if (!sql_next(store, row))
+		return (struct last_watch){ 0 };
+	return (struct last_watch){ sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1) < FIRST_PROBE_RUN };
+}
+
+void store_put_seen_starts(struct store *store, const struct start_marks *marks)
+{
+	sql_run(store, "DELETE FROM seen_start");
+	vec_each(mark, marks)
+		sql_run(store, "INSERT INTO seen_start VALUES (?1)", sql_uint(*mark));
+}
+
+void store_read_seen_starts(struct store *store, struct seen_starts *starts)
+{
+	SQL_ROWS *row = sql_open(store, "SELECT mark FROM seen_start");
+
+	while (sql_next(store, row))
+		seen_starts_add(starts, (uint64_t)sqlite3_column_int64(row, 0), NULL, 0);
+	starts->changed = false;
+}

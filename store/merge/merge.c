@@ -1,0 +1,266 @@
+#include "store/merge/merge.h"
+
+#include "store/catalog.h"
+#include "store/evidence/rosters.h"
+#include "store/evidence/sightings.h"
+#include "store/evidence/sql.h"
+#include "store/evidence/surveys.h"
+#include "store/merge/copier.h"
+#include "store/merge/merge_imports.h"
+
+#define MAX_WARNINGS 10
+
+/* With the values of open_chosen(). */
+#define CHOSEN_HOST "(?1 IS NULL OR origin_id IN (SELECT id FROM origin WHERE ?1 IN (host_id, host_name)))"
+#define CHOSEN_WITNESS "(?1 IS NULL OR origin_id IN " SQL_ORIGINS_OF("?1") ")"
+#define CHOSEN_UNIT CHOSEN_HOST " AND (?2 IS NULL OR event_id = ?2) AND day BETWEEN ?3 AND ?4"
+
+/* Root's symbol table, then the better kind of names, then the lower user id. 3 is NAMES_SYMTAB. */
+#define LAYOUT_RANK(names, owner, data) "(" owner " = 0 AND " names " = 3, " names ", -" owner ", " data ")"
+
+struct merge {
+	struct copier copier;
+	struct store_filter filter;
+};
+
+static sqlite3_stmt *open_chosen(const struct merge *merge, const char *text)
+{
+	const struct store_filter *filter = &merge->filter;
+
+	return sql_open(merge->copier.from, text, sql_text(filter->host), sql_id(filter->event_id),
+			sql_int(filter->since_ns / NS_PER_DAY),
+			sql_int((filter->until_ns ? filter->until_ns - 1 : INT64_MAX) / NS_PER_DAY));
+}
+
+/* What this database has seen for itself keeps its path, since the file is looked for there. */
+static void merge_paths(struct copier *copier, int64_t their_id, int64_t id, bool seen_here)
+{
+	SQL_ROWS *path = sql_open(copier->from, "SELECT path FROM binary_path WHERE binary_id = ?1", sql_int(their_id));
+
+	while (sql_next(copier->from, path))
+		if (seen_here)
+			store_add_path(copier->store, id, sql_column_text(path, 0));
+		else
+			sql_run(copier->store, "INSERT OR IGNORE INTO binary_path VALUES (?1, ?2)", sql_int(id),
+				sql_column(path, 0));
+	if (seen_here)
+		return;
+	store_prefer_first_path(copier->store, id);
+	/* Each file name keeps a path, since the builds of a program are found by it. */
+	sql_run(copier->store,
+		"DELETE FROM binary_path WHERE binary_id = ?1 AND path >= (SELECT path FROM binary_path"
+		" WHERE binary_id = ?1 ORDER BY 1 LIMIT 1 OFFSET ?2)"
+		" AND path NOT IN (SELECT min(path) FROM binary_path WHERE binary_id = ?1 GROUP BY " SQL_STEM ")",
+		sql_int(id), sql_int(MAX_BINARY_PATHS));
+}
+
+/* It also keeps its names, unless the same owner or root has better ones. */
+static void merge_names(struct copier *copier, int64_t their_id, int64_t id, bool seen_here)
+{
+	SQL_ROWS *layout = sql_open(copier->from, "SELECT names, owner_uid, data FROM layout WHERE binary_id = ?1",
+				    sql_int(their_id));
+
+	if (sql_next(copier->from, layout))
+		sql_run(copier->store,
+			"INSERT INTO layout VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE"
+			" SET names = ?2, owner_uid = ?3, data = ?4 WHERE iif(?5, ?2 > names AND ?3 IN (0, "
+			"owner_uid), " LAYOUT_RANK("?2", "?3", "?4") " > " LAYOUT_RANK("names", "owner_uid",
+										       "data") ")",
+			sql_int(id), sql_column(layout, 0), sql_column(layout, 1), sql_column(layout, 2),
+			sql_int(seen_here));
+	store_merge_survey(copier->store, id, copier->from, their_id, seen_here);
+}
+
+static void find_seen_here(struct store *store, struct map *seen)
+{
+	if (!sql_run(store, "SELECT 1 FROM origin WHERE own"))
+		return;
+
+	SQL_ROWS *row = sql_open(
+		store, "SELECT binary_id FROM merge_unit WHERE origin_id IN (SELECT id FROM origin WHERE own)"
+		       " UNION SELECT binary_id FROM evidence WHERE origin_id IN (SELECT id FROM origin WHERE own)");
+	while (sql_next(store, row))
+		map_put(seen, sql_column_count(row, 0), seen);
+}
+
+#define IN_DAYS(start, end) end " / 86400000000000 >= ?3 AND " start " / 86400000000000 <= ?4"
+
+/*
+ * The builds that were sampled or watched under the filter, and the other builds of their programs: what ran in those
+ * qualifies the watched time of any host. A build whose evidence was withdrawn is taken for the sake of that news.
+ */
+static void choose_binaries(struct merge *merge, const json_t *binaries, struct map *chosen)
+{
+	struct store *from = merge->copier.from;
+	CLEANUP(map_clear) struct map named = { 0 }, kindred = { 0 };
+	json_auto_t *named_ids = json_array(), *active_ids = json_array();
+	SQL_ROWS *row = open_chosen(
+		merge,
+		"SELECT binary_id, max(active) FROM (SELECT binary_id, " CHOSEN_UNIT " AS active"
+		" FROM merge_unit WHERE " CHOSEN_WITNESS " UNION ALL SELECT binary_id, NOT " SQL_STANDS " OR (" IN_DAYS(
+			"time_ns",
+			"time_ns") " AND (?2 IS NULL OR source != " SQL_SAMPLES "))"
+				   " OR EXISTS (SELECT 1 FROM watch_period WHERE evidence_id = e.id AND " IN_DAYS(
+					   "start_ns", "end_ns") ")"
+								 " FROM evidence e WHERE " CHOSEN_WITNESS
+								 ") GROUP BY 1");
+	VEC(uint64_t) idle = { 0 };
+
+	for (size_t i = 0; i < json_array_size(binaries); i++)
+		json_array_append(named_ids, json_object_get(json_array_get(binaries, i), "id"));
+	if (binaries) {
+		/* Any of the lost samples may have been theirs. They lie in the units of [unmapped]. */
+		const int64_t lossy_id = sql_run(from, "SELECT binary_id FROM tally JOIN merge_unit u ON u.id = unit_id"
+						       " WHERE name != 'filtered' LIMIT 1");
+
+		store_add_kindred(from, named_ids, &named);
+		if (lossy_id)
+			map_put(&named, (uint64_t)lossy_id, &named);
+	}
+	while (sql_next(from, row)) {
+		uint64_t id = sql_column_count(row, 0);
+
+		if (binaries && !map_get(&named, id))
+			continue;
+		if (!sqlite3_column_int(row, 1)) {
+			vec_push(&idle, id);
+			continue;
+		}
+		map_put(chosen, id, chosen);
+		json_array_append_new(active_ids, json_count(id));
+	}
+	if (idle.count)
+		store_add_kindred(from, active_ids, &kindred);
+	vec_each(id, &idle)
+		if (map_get(&kindred, *id))
+			map_put(chosen, *id, chosen);
+	vec_clear(&idle);
+}
+
+static void merge_binaries(struct merge *merge, const json_t *binaries)
+{
+	struct copier *copier = &merge->copier;
+	CLEANUP(map_clear) struct map chosen = { 0 }, seen_here = { 0 };
+	SQL_ROWS *row = sql_open(copier->from, "SELECT id FROM binary ORDER BY id");
+
+	choose_binaries(merge, binaries, &chosen);
+	find_seen_here(copier->store, &seen_here);
+	while (sql_next(copier->from, row)) {
+		int64_t their_id = sqlite3_column_int64(row, 0);
+
+		if (!map_get(&chosen, (uint64_t)their_id))
+			continue;
+
+		int64_t id = copier_id(copier, PARENT_BINARY, their_id);
+		merge_paths(copier, their_id, id, map_get(&seen_here, (uint64_t)id));
+		merge_names(copier, their_id, id, map_get(&seen_here, (uint64_t)id));
+	}
+}
+
+bool merge_has_binary(const struct merge *merge, int64_t their_id)
+{
+	return map_get(&merge->copier.ids[PARENT_BINARY], (uint64_t)their_id);
+}
+
+/* The rows are an id and a binary. */
+static void merge_rows(struct merge *merge, const char *text, void (*copy)(struct copier *copier, int64_t their_id))
+{
+	SQL_ROWS *row = open_chosen(merge, text);
+
+	while (!merge->copier.store->failure.code && sql_next(merge->copier.from, row))
+		if (merge_has_binary(merge, sqlite3_column_int64(row, 1)))
+			copy(&merge->copier, sqlite3_column_int64(row, 0));
+}
+
+/* A recording of which a snapshot holds only some units must not pass for imported. */
+static void mark_partial_imports(struct copier *copier)
+{
+	SQL_ROWS *row = sql_open(copier->from, "SELECT uuid, count(*) FROM merge_unit JOIN origin o ON o.id = origin_id"
+					       " WHERE kind = 'import' GROUP BY 1");
+
+	while (sql_next(copier->from, row))
+		sql_run(copier->store,
+			"UPDATE origin SET whole = 0 WHERE uuid = ?1"
+			" AND ?2 > (SELECT count(*) FROM merge_unit WHERE origin_id = origin.id)",
+			sql_column(row, 0), sql_column(row, 1));
+}
+
+struct merge *store_merge(struct store *store, struct store *from, const struct store_filter *filter,
+			  const json_t *binaries, struct absorbed *sum)
+{
+	struct merge *merge = xcalloc(1, sizeof(*merge));
+
+	*merge = (struct merge){ { store, from, sum }, *filter };
+	merge_binaries(merge, binaries);
+	/* A daemon takes its own counts and evidence too: after a restore from a backup, it may lack some. */
+	merge_rows(merge, "SELECT id, binary_id FROM merge_unit WHERE " CHOSEN_UNIT, copier_copy_unit);
+	merge_rows(merge, "SELECT id, binary_id FROM evidence WHERE " CHOSEN_WITNESS, copier_copy_record);
+	copier_copy_losses(&merge->copier, filter->host, !binaries);
+	if (binaries || filter->event_id || filter->since_ns || filter->until_ns)
+		mark_partial_imports(&merge->copier);
+	return merge;
+}
+
+void merge_update_record(void *context, const struct evidence_key *their_key, struct stored_record *record)
+{
+	struct merge *merge = context;
+	struct copier *copier = &merge->copier;
+	struct evidence_key key = *their_key;
+
+	if (merge->filter.host && !sql_run(copier->from, "SELECT ?1 IN " SQL_ORIGINS_OF("?2"), sql_int(key.origin_id),
+					   sql_text(merge->filter.host)))
+		return;
+	key.binary_id = copier_id(copier, PARENT_BINARY, key.binary_id);
+	key.origin_id = copier_id(copier, PARENT_ORIGIN, key.origin_id);
+	store_put_distilled(copier->store, &key, &record->marks, record->version);
+}
+
+void merge_free(struct merge *merge)
+{
+	copier_finish(&merge->copier);
+	free(merge);
+}
+
+void store_merge_all(struct store *store, struct store *from, struct absorbed *sum)
+{
+	static const char *const orphans[] = {
+		"DELETE FROM time_window AS w WHERE NOT EXISTS (SELECT 1 FROM chunk WHERE window_id = w.id)"
+		" AND NOT EXISTS (SELECT 1 FROM tally WHERE window_id = w.id)",
+		"DELETE FROM process AS p WHERE NOT EXISTS (SELECT 1 FROM chunk WHERE process_id = p.id)",
+	};
+
+	merge_free(store_merge(store, from, &(struct store_filter){ 0 }, NULL, sum));
+	store_reconcile_imports(store);
+	for (size_t i = 0; i < ARRAY_SIZE(orphans); i++)
+		sql_run(store, orphans[i]);
+	store_drop_unused_rosters(store);
+}
+
+/* The rows of `profctl hosts`. */
+#define HOSTS                                                                                                          \
+	"(SELECT DISTINCT host_id, host_name FROM origin WHERE id IN (SELECT origin_id FROM merge_unit"                \
+	" UNION SELECT origin_id FROM time_window UNION SELECT origin_id FROM evidence))"
+
+void store_count_contents(struct store *store, json_t *result)
+{
+	json_put(result, "hosts", json_integer(sql_run(store, "SELECT count(*) FROM " HOSTS)));
+	json_put(result, "binaries", json_integer(sql_run(store, "SELECT count(*) FROM binary")));
+	json_put(result, "samples", json_integer(sql_run(store, "SELECT count_sum(samples) FROM merge_unit")));
+}
+
+void store_warn_of_shared_ids(struct store *store, json_t *result)
+{
+	SQL_ROWS *row =
+		sql_open(store,
+			 "SELECT printf('the host id %s comes with %d names, such as %s and %s, and deadcode takes"
+			 " them for one host; unless it was renamed, give each machine its own host_id',"
+			 " host_id, count(*), min(host_name), max(host_name)) FROM " HOSTS
+			 " GROUP BY host_id HAVING count(*) > 1 ORDER BY count(*) DESC, host_id LIMIT ?1",
+			 sql_int(MAX_WARNINGS));
+
+	while (sql_next(store, row)) {
+		if (!json_object_get(result, "warnings"))
+			json_put(result, "warnings", json_array());
+		json_array_append_new(json_object_get(result, "warnings"), json_text(sql_column_text(row, 0)));
+	}
+}

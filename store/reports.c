@@ -1,0 +1,79 @@
+#include "store/reports.h"
+
+#include "common/base/text/quantity.h"
+#include "store/sql.h"
+
+/* For each method; those of binaries that have long gone quiet make room. */
+#define MAX_REPORTS 64
+
+json_t *store_stale_reports(struct store *store, const char *method, int64_t since_day, int limit, bool any_change)
+{
+	return sql_rows_json(
+		store,
+		sql_open(store,
+			 "SELECT id, identity, stamp FROM (SELECT b.id, b.identity, count_sum(u.samples) AS samples,"
+			 " count_sum(u.samples) || '/' || count(*) || '/' || count_sum(u.version) AS stamp"
+			 " FROM merge_unit u JOIN binary b ON b.id = u.binary_id WHERE u.day IN (?2, ?2 + 1) AND "
+			 "b.kind = 'file'"
+			 " AND b.code_hash IS NOT NULL GROUP BY b.id ORDER BY count_sum(u.samples) DESC LIMIT ?3) busy"
+			 " WHERE NOT EXISTS (SELECT 1 FROM report r WHERE binary_id = busy.id AND method = ?1"
+			 " AND computed_ns / 86400000000000 <= ?2 + 1 AND"
+			 " (r.stamp = busy.stamp OR NOT ?4 AND abs(samples - CAST(r.stamp AS INTEGER)) < samples / 5))",
+			 sql_text(method), sql_int(since_day), sql_int(limit), sql_int(any_change)));
+}
+
+void store_put_report(struct store *store, int64_t binary_id, const char *method, const char *stamp,
+		      const struct bytes *reply)
+{
+	sql_run(store, "INSERT OR REPLACE INTO report VALUES (?1, ?2, ?3, ?4, CAST(?5 AS TEXT), NULL)",
+		sql_int(binary_id), sql_text(method), sql_text(stamp), sql_int(clock_wall_ns()),
+		sql_blob(reply->items, reply->count));
+	sql_run(store,
+		"DELETE FROM report WHERE rowid IN"
+		" (SELECT rowid FROM report WHERE method = ?1 ORDER BY rowid DESC LIMIT -1 OFFSET ?2)",
+		sql_text(method), sql_int(MAX_REPORTS));
+}
+
+int64_t store_read_report(struct store *store, int64_t binary_id, const char *method, json_t **ret_result)
+{
+	SQL_ROWS *row = sql_open(store, "SELECT computed_ns, reply FROM report WHERE binary_id = ?1 AND method = ?2",
+				 sql_int(binary_id), sql_text(method));
+
+	if (!sql_next(store, row))
+		return 0;
+	if (ret_result) {
+		json_auto_t *reply = json_loads(sql_column_text(row, 1), 0, NULL);
+
+		*ret_result = json_incref(json_object_get(reply, "result"));
+	}
+	return sqlite3_column_int64(row, 0);
+}
+
+json_t *store_list_reports(struct store *store)
+{
+	return sql_rows_json(
+		store, sql_open(store,
+				"SELECT r.method, b.path, b.build_id,"
+				" strftime('%Y-%m-%dT%H:%M:%SZ', computed_ns / 1000000000, 'unixepoch') AS computed"
+				" FROM report r JOIN binary b ON b.id = r.binary_id WHERE computed_ns <= ?1"
+				" ORDER BY computed_ns DESC",
+				sql_int(clock_wall_ns() + CLOCK_SKEW_NS)));
+}
+
+json_t *store_recent_reports(struct store *store, const char *method, int64_t since_ns, int64_t until_ns)
+{
+	SQL_ROWS *row = sql_open(store,
+				 "SELECT b.path, computed_ns, reply FROM report r JOIN binary b ON b.id = r.binary_id"
+				 " WHERE method = ?1 AND computed_ns BETWEEN ?2 AND ?3 ORDER BY computed_ns DESC",
+				 sql_text(method), sql_int(since_ns), sql_int(until_ns));
+	json_t *reports = json_array();
+
+	while (sql_next(store, row)) {
+		json_auto_t *reply = json_loads(sql_column_text(row, 2), 0, NULL);
+
+		json_array_append_new(reports, json_pack("{so so sO?}", "path", json_text(sql_column_text(row, 0)),
+							 "computed", json_time(sqlite3_column_int64(row, 1)), "result",
+							 json_object_get(reply, "result")));
+	}
+	return reports;
+}

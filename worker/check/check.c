@@ -1,0 +1,180 @@
+/* Whether a selection's profile can be trusted. */
+#include "worker/check/check.h"
+
+#include <inttypes.h>
+
+#include "analysis/check/code.h"
+#include "analysis/check/sampling.h"
+#include "store/counts/audit.h"
+#include "worker/files.h"
+#include "worker/select/current_build.h"
+
+static void check_history(const struct selection *selection, const struct stored_binary *binary,
+			  struct findings *findings)
+{
+	CLEANUP(sampled_windows_clear) struct sampled_windows windows = { 0 };
+	struct store_filter filter = selection->filter;
+
+	filter.binary_id = binary->id;
+
+	json_auto_t *rows = store_audit_windows(selection->store, &filter);
+	for (size_t i = 0; i < json_array_size(rows); i++) {
+		const json_t *row = json_array_get(rows, i);
+
+		vec_push(&windows, { (int64_t)json_get_count(row, "start_ns"), (int64_t)json_get_count(row, "end_ns"),
+				     json_get_count(row, "frequency_hz"), json_get_count(row, "samples"),
+				     json_get_count(row, "branches") });
+	}
+	check_rate(&windows, findings);
+
+	json_auto_t *days = store_audit_days(selection->store, &filter);
+	const json_t *day = json_array_get(days, 0);
+	if (day)
+		finding_set_evidence(findings_add(findings, FINDING_TOTALS_MISMATCH, SEVERITY_ERROR,
+						  "a day's samples do not add up to their stored total"),
+				     "those of %s add up to %" PRIu64 ", and the total is %" PRIu64,
+				     json_get_text(day, "day"), json_get_count(day, "summed"),
+				     json_get_count(day, "stored"));
+}
+
+/* Fails, with what is missing, if the instructions cannot be had. */
+static int check_against_file(const struct selection *selection, const struct checked_binary *checked,
+			      const struct counts *addresses, struct count_list *blocks, struct findings *findings,
+			      struct error *err)
+{
+	CLEANUP(elf_file_freep) struct elf_file *opened = NULL;
+	CLEANUP(program_clear) struct program program = { 0 };
+
+	if (checked->binary->kind != BINARY_FILE)
+		return error_set(err, -ENOENT, "the kernel's code is not read");
+	if (!checked->file && files_open_binary(selection->query, checked->binary, &opened, err) < 0)
+		return err->code;
+	if (program_init(&program, checked->file ? checked->file : opened, checked->layout, err) < 0)
+		return err->code;
+	check_code(&program, checked->profile, addresses, blocks, findings);
+	return 0;
+}
+
+int check_binary(const struct selection *selection, const struct checked_binary *checked, struct findings *findings,
+		 json_t **ret_summary, struct error *err)
+{
+	const struct stored_binary *binary = checked->binary;
+	const struct profile *profile = checked->profile;
+	const bool has_ranges = profile->kinds[COUNT_RANGE].count;
+	CLEANUP(counts_clear) struct counts addresses = profile_addresses(profile);
+	CLEANUP(count_list_clear) struct count_list blocks = { 0 };
+	const size_t first = findings->count;
+	struct error missing;
+
+	check_stored_counts(checked->layout, profile, binary->totals, checked->max_count, findings);
+	check_history(selection, binary, findings);
+	if (binary->kind == BINARY_FILE)
+		check_addresses(checked->layout, &addresses, findings);
+	if (check_against_file(selection, checked, &addresses, &blocks, findings, &missing) < 0)
+		finding_set_evidence(findings_add(findings, FINDING_NOT_CHECKED, SEVERITY_NOTE,
+						  "the addresses were not checked against the binary's instructions"),
+				     "%s", missing.message);
+
+	const bool has_blocks = blocks.counts.count;
+	if (!has_blocks)
+		count_list_add_counts(&blocks, checked->layout, &profile->kinds[has_ranges ? COUNT_RANGE : COUNT_IP]);
+	check_count_spread(&blocks, findings);
+	for (size_t i = first; i < findings->count; i++)
+		findings->items[i].binary = xstrdup(binary->path);
+	if (store_check(selection->store, err) < 0)
+		return err->code;
+	if (ret_summary) {
+		*ret_summary = count_summary(&blocks);
+		json_put(*ret_summary, "source", json_string(has_ranges ? "branches" : "ip"));
+		json_put(*ret_summary, "unit",
+			 json_string(has_blocks	  ? "blocks"
+				     : has_ranges ? "ranges"
+						  : "addresses"));
+	}
+	return 0;
+}
+
+static void check_selection(const struct selection *selection, struct findings *findings)
+{
+	json_auto_t *row = store_audit_losses(selection->store, &selection->filter);
+	uint64_t ranges = 0;
+
+	vec_each(binary, &selection->binaries)
+		ranges = count_add(ranges, binary->totals[COUNT_RANGE]);
+	/* Losses are of all processes, so they are set against all that arrived. */
+	check_losses(&(struct losses){ count_add(json_get_count(row, "kept"), json_get_count(row, "filtered")),
+				       json_get_count(row, "lost"), json_get_count(row, "dropped"),
+				       json_get_count(row, "throttled") },
+		     findings);
+	check_attribution(selection->samples, json_get_count(selection->basis, "anonymous"),
+			  json_get_count(selection->basis, "unmapped"), findings);
+	check_amount(selection->samples, ranges, findings);
+}
+
+/* The binary that an export would take. Thin profiles of the libraries beside it are normal. */
+static bool is_first_file(const struct selection *selection, const struct stored_binary *binary)
+{
+	vec_each(each, &selection->binaries)
+		if (each->kind == BINARY_FILE && !streq(each->path, "[vdso]"))
+			return each == binary;
+	return false;
+}
+
+static int add_binary(const struct selection *selection, const struct stored_binary *binary, uint64_t max_count,
+		      struct findings *findings, json_t *binaries, struct error *err)
+{
+	CLEANUP(layout_freep) struct layout *layout = NULL;
+	CLEANUP(profile_clear) struct profile profile = { 0 };
+	json_t *summary = NULL;
+
+	if (selection_load(selection, binary, &layout, &profile, err) < 0 ||
+	    check_binary(selection, &(struct checked_binary){ binary, layout, &profile, NULL, max_count }, findings,
+			 &summary, err) < 0)
+		return err->code;
+	if (is_first_file(selection, binary))
+		check_overlap(binary->path, &profile, findings);
+
+	json_t *report = selection_describe(selection, binary);
+	json_put(report, "summary", summary);
+	json_array_append_new(binaries, report);
+	return 0;
+}
+
+/* Code without a file has a total and no addresses. */
+static void check_total_only(const struct stored_binary *binary, uint64_t max_count, struct findings *findings)
+{
+	CLEANUP(count_list_clear) struct count_list total = { 0 };
+
+	count_list_begin(&total, binary->path);
+	count_list_add(&total, binary->totals[COUNT_IP]);
+	check_count_limits(&total, max_count, COUNT_MAX, findings);
+}
+
+static int run_check(struct query *query, json_t *result, struct error *err)
+{
+	CLEANUP(selection_clear) struct selection selection = { 0 };
+	CLEANUP(findings_clear) struct findings findings = { 0 };
+	json_auto_t *binaries = json_array();
+	uint64_t max_count = COUNT_ABSURD;
+	const char *allow = "";
+	uint32_t allowed = 0;
+
+	if (query_get_number(query, "max_count", 1, COUNT_MAX, &max_count, err) < 0 ||
+	    query_get_text(query, "allow", &allow, err) < 0 || finding_parse_ids(allow, &allowed, err) < 0 ||
+	    selection_resolve(query, result, &selection, err) < 0)
+		return err->code;
+	check_selection(&selection, &findings);
+	current_builds_rank(query, &selection.filter, &selection.binaries);
+	current_builds_drop_replaced(query, &selection.binaries);
+	vec_each(binary, &selection.binaries) {
+		if (binary->kind == BINARY_ANONYMOUS || binary->kind == BINARY_UNMAPPED)
+			check_total_only(binary, max_count, &findings);
+		else if (add_binary(&selection, binary, max_count, &findings, binaries, err) < 0)
+			return err->code;
+	}
+	findings_report(&findings, allowed, result);
+	json_object_set(result, "binaries", binaries);
+	return 0;
+}
+
+const struct method method_check = { .name = "check", .selects = true, .params = "allow max_count", .run = run_check };

@@ -1,0 +1,20 @@
+/* The checks of one binary, for the methods that must not build on a bad profile. */
+#pragma once
+
+#include "analysis/check/findings.h"
+#include "worker/select/selection.h"
+
+struct checked_binary {
+	const struct stored_binary *binary;
+	const struct layout *layout; /* both from selection_load() */
+	const struct profile *profile;
+	struct elf_file *file; /* if the caller has it open; else NULL, and it is looked for */
+	uint64_t max_count;    /* usually COUNT_ABSURD */
+};
+
+/*
+ * Appends the findings, among them what could not be checked; findings_first_error() tells whether to go on.
+ * `ret_summary`, unless NULL, gets count_summary()'s object. Disassembles every function that has counts.
+ */
+int check_binary(const struct selection *selection, const struct checked_binary *checked, struct findings *findings,
+		 json_t **ret_summary, struct error *err);

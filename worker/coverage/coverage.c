@@ -1,0 +1,187 @@
+/* The state of every function of some binaries, and the totals by state. */
+#include "analysis/coverage/deadcode/sources.h"
+#include "common/base/text/typed_list.h"
+#include "worker/coverage/covered.h"
+#include "worker/select/current_build.h"
+
+/* What is totalled and listed: the states, and the executed functions that have few samples. */
+#define GROUP_COLD COVERAGE_STATES
+#define GROUPS (COVERAGE_STATES + 1)
+#define UNSET UINT64_MAX
+
+struct listing {
+	bool groups[GROUPS];
+	uint64_t limit, cold_threshold;
+	bool summary;
+};
+
+DEFINE_VEC(verdict_list, const struct verdict *)
+
+static const char *group_name(unsigned group)
+{
+	return group == GROUP_COLD ? "cold" : coverage_state_name(group);
+}
+
+static int parse_states(const char *text, struct listing *listing, struct error *err)
+{
+	CLEANUP(strings_clear) struct strings words = { 0 };
+
+	if (typed_list_split(text, &words, err) < 0)
+		return error_prefix(err, "state");
+	if (!words.count)
+		return error_set(err, -EUSAGE, "the list of states is empty; leave it out for all of them");
+	vec_each(item, &words) {
+		const char *word = *item;
+		unsigned group = 0;
+
+		while (group < COVERAGE_STATES && !streq(word, group_name(group)))
+			group++;
+		if (group == COVERAGE_STATES)
+			return error_set(err, -EUSAGE,
+					 "'%s' is no state; --state takes executed, never-entered, inlined, unseen and "
+					 "unwatchable",
+					 word);
+		listing->groups[group] = true;
+	}
+	return 0;
+}
+
+static int read_listing(const struct query *query, struct listing *listing, struct error *err)
+{
+	const char *states = NULL;
+
+	*listing = (struct listing){ .limit = UNSET, .cold_threshold = UNSET };
+	if (query_get_text(query, "state", &states, err) < 0 ||
+	    query_get_number(query, "limit", 1, COUNT_MAX, &listing->limit, err) < 0 ||
+	    query_get_number(query, "cold_threshold", 0, COUNT_MAX, &listing->cold_threshold, err) < 0 ||
+	    query_get_bool(query, "summary", &listing->summary, err) < 0)
+		return err->code;
+	for (unsigned group = 0; group < GROUPS; group++)
+		listing->groups[group] = !states || group == GROUP_COLD;
+	return states ? parse_states(states, listing, err) : 0;
+}
+
+static bool is_cold(const struct listing *listing, const struct verdict *verdict)
+{
+	return verdict->state == COVERAGE_EXECUTED && listing->cold_threshold != UNSET &&
+	       verdict->samples <= listing->cold_threshold;
+}
+
+static void put_totals(json_t *report, const struct coverage *coverage, const struct listing *listing)
+{
+	uint64_t functions[GROUPS] = { 0 }, bytes[GROUPS] = { 0 }, all_bytes = 0, maybe = 0, maybe_bytes = 0;
+	uint64_t unknown = 0, unknown_bytes = 0;
+	json_t *totals = json_object();
+
+	vec_each(verdict, &coverage->verdicts) {
+		functions[verdict->state]++;
+		bytes[verdict->state] += verdict->size;
+		all_bytes += verdict->size;
+		if (is_cold(listing, verdict)) {
+			functions[GROUP_COLD]++;
+			bytes[GROUP_COLD] += verdict->size;
+		}
+		if (verdict->machine_code_only) {
+			unknown++;
+			unknown_bytes += verdict->size;
+		}
+		maybe += verdict->maybe;
+		maybe_bytes += verdict->maybe ? verdict->size : 0;
+	}
+	for (unsigned group = 0; group < GROUPS; group++)
+		if (group != GROUP_COLD || listing->cold_threshold != UNSET)
+			json_put(totals, group_name(group),
+				 json_pack("{so so}", "functions", json_count(functions[group]), "bytes",
+					   json_count(bytes[group])));
+	json_put(totals, "maybe-inlined",
+		 json_pack("{so so}", "functions", json_count(maybe), "bytes", json_count(maybe_bytes)));
+	json_put(totals, "inlining-unknown",
+		 json_pack("{so so}", "functions", json_count(unknown), "bytes", json_count(unknown_bytes)));
+	json_put(totals, "all",
+		 json_pack("{so so}", "functions", json_count(coverage->verdicts.count), "bytes",
+			   json_count(all_bytes)));
+	json_put(report, "totals", totals);
+}
+
+static int compare_sizes(const void *left, const void *right)
+{
+	const struct verdict *a = *(const struct verdict *const *)left, *b = *(const struct verdict *const *)right;
+
+	return a->size != b->size ? COMPARE(b->size, a->size) : COMPARE(a->function->vaddr, b->function->vaddr);
+}
+
+static json_t *list_functions(const struct coverage *coverage, const struct listing *listing)
+{
+	CLEANUP(verdict_list_clear) struct verdict_list order = { 0 };
+	uint64_t listed[GROUPS] = { 0 };
+	json_t *functions = json_array();
+
+	vec_each(verdict, &coverage->verdicts)
+		vec_push(&order, verdict);
+	if (listing->limit != UNSET)
+		vec_sort(&order, compare_sizes);
+	vec_each(verdict, &order) {
+		unsigned group = is_cold(listing, *verdict) ? GROUP_COLD : (*verdict)->state;
+
+		if (!listing->groups[group] || listed[group]++ >= listing->limit)
+			continue;
+
+		json_t *function = verdict_describe(coverage, *verdict);
+
+		if (group == GROUP_COLD)
+			json_put(function, "cold", json_true());
+		json_array_append_new(functions, function);
+	}
+	return functions;
+}
+
+static json_t *describe_binary(const struct stored_binary *binary, const struct covered *covered,
+			       const struct listing *listing)
+{
+	const struct coverage *coverage = &covered->coverage;
+	json_t *report =
+		json_pack("{so so so sO}", "path", json_text(binary->path), "build_id", json_text(binary->build_id),
+			  "identity", json_text(binary->identity), "observed", coverage->observed);
+
+	json_put(report, "build", json_text(binary->build));
+	json_put(report, "text_bytes", json_count(covered->text_bytes));
+	put_totals(report, coverage, listing);
+	if (!listing->summary)
+		json_put(report, "functions", list_functions(coverage, listing));
+	return report;
+}
+
+static int run_coverage(struct query *query, json_t *result, struct error *err)
+{
+	CLEANUP(stored_binaries_clear) struct stored_binaries binaries = { 0 };
+	json_auto_t *reports = json_array();
+	struct store_filter filter;
+	struct listing listing;
+
+	if (read_listing(query, &listing, err) < 0 || covered_select(query, &binaries, &filter, err) < 0)
+		return err->code;
+	if (!binaries.count)
+		return error_set(err, -ENODATA,
+				 "nothing was watched or sampled%s; `profctl watch PATH` or `profctl record --probe -- "
+				 "COMMAND` gathers evidence",
+				 filter.since_ns || filter.until_ns ? " in that period" : " yet");
+	current_builds_drop_replaced(query, &binaries);
+	vec_each(binary, &binaries) {
+		CLEANUP(covered_clear) struct covered covered = { 0 };
+
+		if (covered_load(query, binary, &filter, &covered, err) < 0)
+			return err->code;
+		json_array_append_new(reports, describe_binary(binary, &covered, &listing));
+	}
+	if (listing.cold_threshold != UNSET)
+		json_put(result, "cold_threshold", json_count(listing.cold_threshold));
+	json_object_set(result, "binaries", reports);
+	return 0;
+}
+
+const struct method method_coverage = {
+	.name = "coverage",
+	.selects = true,
+	.params = "state limit cold_threshold summary",
+	.run = run_coverage,
+};

@@ -1,0 +1,266 @@
+#include "worker/coverage/covered.h"
+
+#include "store/catalog.h"
+#include "store/counts/programs.h"
+#include "store/evidence/evidence.h"
+#include "store/evidence/surveys.h"
+#include "worker/coverage/evidence.h"
+#include "worker/files.h"
+#include "worker/select/current_build.h"
+#include "worker/select/selector.h"
+
+static void select_observed(struct query *query, const struct store_filter *filter, struct stored_binaries *binaries)
+{
+	json_auto_t *ids = store_observed_binaries(query->store, filter), *paths = json_object();
+	CLEANUP(stored_binaries_clear) struct stored_binaries observed = { 0 };
+
+	for (size_t i = 0; i < json_array_size(ids); i++)
+		store_read_binary(query->store, json_integer_value(json_array_get(ids, i)), &observed);
+	current_builds_rank(query, filter, &observed);
+	vec_each(binary, &observed) {
+		if (json_object_get(paths, binary->path))
+			continue;
+		json_put(paths, binary->path, json_true());
+		vec_push(binaries, *binary);
+		*binary = (struct stored_binary){ 0 };
+	}
+}
+
+/* The selected process's executable first. The kernel and anonymous code have no functions to delete. */
+static void select_sampled(struct query *query, const struct store_filter *filter, size_t limit,
+			   struct stored_binaries *binaries)
+{
+	CLEANUP(stored_binaries_clear) struct stored_binaries sampled = { 0 };
+
+	store_read_binaries(query->store, filter, &sampled);
+	if (sampled.count > limit)
+		current_builds_rank(query, filter, &sampled);
+	for (int executable = 1; executable >= 0; executable--) {
+		vec_each(binary, &sampled) {
+			if (binary->path && binary->kind == BINARY_FILE && binary->executable == executable &&
+			    binaries->count < limit) {
+				vec_push(binaries, *binary);
+				*binary = (struct stored_binary){ 0 };
+			}
+		}
+	}
+}
+
+/* Puts it first, and only once. */
+static void select_executable(struct store *store, int64_t id, struct stored_binaries *binaries)
+{
+	size_t at = 0;
+
+	while (at < binaries->count && binaries->items[at].id != id)
+		at++;
+	if (at == binaries->count)
+		store_read_binary(store, id, binaries);
+
+	struct stored_binary found = binaries->items[at];
+
+	found.executable = true;
+	memmove(binaries->items + 1, binaries->items, at * sizeof(found));
+	binaries->items[0] = found;
+}
+
+/* By its code, as a process may run a file that is deleted, or that has another path in its container. */
+static void select_running(struct query *query, json_t *pid, const struct stored_binaries *watched,
+			   struct stored_binaries *binaries)
+{
+	CLEANUP(offer_clear)
+	struct offer offer = files_ask(query->channel, json_pack("{ss sO}", "want", "executable", "pid", pid));
+	CLEANUP(elf_file_freep) struct elf_file *file = NULL;
+	CLEANUP(freep) char *hash = NULL, *identity = NULL;
+	struct error ignored;
+
+	if (!offer.fds.count || elf_file_open(TAKE_FD(offer.fds.items[0]), &file, &ignored) < 0)
+		return;
+	vec_each(binary, watched) {
+		if (!streq(binary->build_id, elf_file_build_id(file)) ||
+		    (!hash && elf_file_code_hash(file, &hash, &ignored) < 0))
+			continue;
+		identity = identity ?: binary_identity(binary->build_id, hash);
+		if (identity_has_code(binary->identity, identity))
+			select_executable(query->store, binary->id, binaries);
+	}
+}
+
+/* A program may be idle, or spend all its time in libraries. */
+static void select_watched_executables(struct query *query, const struct store_filter *filter, bool is_stored,
+				       struct stored_binaries *binaries)
+{
+	json_auto_t *ids = store_observed_binaries(query->store, filter);
+	json_auto_t *programs = is_stored ? store_process_programs(query->store, filter) : NULL;
+	CLEANUP(stored_binaries_clear) struct stored_binaries watched = { 0 };
+	CLEANUP(map_clear) struct map ran = { 0 };
+	json_t *item;
+	size_t i;
+
+	json_array_foreach(programs, i, item)
+		map_put(&ran, (uint64_t)json_integer_value(item), item);
+	for (i = json_array_size(ids); i-- > 0;)
+		store_read_binary(query->store, json_integer_value(json_array_get(ids, i)), &watched);
+	vec_each(binary, &watched)
+		if (map_get(&ran, (uint64_t)binary->id))
+			select_executable(query->store, binary->id, binaries);
+	if (watched.count && (!filter->host || store_is_own_host(query->store, filter->host)))
+		json_array_foreach(json_object_get(query->daemon, "running"), i, item)
+			select_running(query, item, &watched, binaries);
+}
+
+/* For a process that runs, but that the database does not have. */
+static int read_selector_without_pid(struct query *query, struct store_filter *ret, struct error *err)
+{
+	const json_t *params = query->params;
+	json_auto_t *rest = json_copy((json_t *)params);
+
+	json_object_del(rest, "pid");
+	query->params = rest;
+	int r = selector_read(query, ret, err);
+	query->params = params;
+	return r;
+}
+
+int covered_select(struct query *query, struct stored_binaries *ret, struct store_filter *ret_filter, struct error *err)
+{
+	CLEANUP(stored_binaries_clear) struct stored_binaries binaries = { 0 };
+	struct store_filter filter;
+
+	query->wants_evidence = true;
+
+	bool unsampled = selector_read(query, &filter, err) < 0;
+
+	if (unsampled && (err->code != -ENODATA || !json_array_size(json_object_get(query->daemon, "running")) ||
+			  read_selector_without_pid(query, &filter, err) < 0))
+		return err->code;
+
+	bool by_process = unsampled || filter.processes || filter.unit || filter.cgroup || filter.comm;
+
+	if (filter.binary_id)
+		store_read_binary(query->store, filter.binary_id, &binaries);
+	else if (!by_process)
+		select_observed(query, &filter, &binaries);
+	if (!binaries.count && !unsampled)
+		select_sampled(query, &filter, by_process ? SIZE_MAX : 1, &binaries);
+	if (by_process && filter.binary_id && binaries.count)
+		current_build_use_run_path(query, &filter, binaries.items);
+	if (by_process && !filter.binary_id) {
+		select_watched_executables(query, &filter, !unsampled, &binaries);
+		current_builds_rank(query, &filter, &binaries);
+	}
+	if (store_check(query->store, err) < 0)
+		return err->code;
+	if (by_process && !binaries.count)
+		return error_set(err, -ENODATA,
+				 "no samples match that selector, and none of its processes runs a watched program; "
+				 "name a binary with --binary");
+	*ret = binaries;
+	*ret_filter = filter;
+	binaries = (struct stored_binaries){ 0 };
+	return 0;
+}
+
+/* The layout comes from the file too, if none is stored. Without the file, the survey knows only what the layout does.
+ */
+static void survey_file(struct query *query, const struct stored_binary *binary, struct layout **layout,
+			struct survey *ret)
+{
+	CLEANUP(elf_file_freep) struct elf_file *file = NULL;
+	CLEANUP(layout_freep) struct layout *own = NULL;
+	enum name_source names;
+	struct error err;
+
+	if (binary && binary->kind == BINARY_FILE) {
+		if (files_open_binary(query, binary, &file, &err) == 0 &&
+		    elf_file_read_layout(file, &own, &names, &err) == 0 && survey_read(file, own, ret, &err) == 0) {
+			*layout = *layout ?: TAKE(own);
+			return;
+		}
+		if (json_object_get(query->params, "binary"))
+			query_warn(query, "%s", err.message);
+	}
+	*layout = *layout ?: layout_new();
+	survey_from_layout(*layout, ret);
+}
+
+static int load_survey(struct query *query, const struct stored_binary *binary, bool seeks_file, struct layout **layout,
+		       struct survey *ret, struct error *err)
+{
+	CLEANUP(bytes_clear) struct bytes stored_layout = { 0 }, stored_survey = { 0 };
+
+	store_read_layout(query->store, binary->id, &stored_layout);
+	if (stored_layout.count && layout_decode(stored_layout.items, stored_layout.count, layout, err) < 0)
+		return error_prefix(err, "the stored function table of %s", binary->path);
+
+	store_read_survey(query->store, binary->id, &stored_survey);
+	if (!stored_survey.count)
+		survey_file(query, seeks_file ? binary : NULL, layout, ret);
+	else if (survey_decode(stored_survey.items, stored_survey.count, ret, err) < 0)
+		return error_prefix(err, "the stored survey of %s", binary->path);
+	return 0;
+}
+
+uint64_t covered_text_bytes(const struct layout *layout)
+{
+	uint64_t in_sections = 0, in_segments = 0;
+
+	vec_each(section, &layout->sections)
+		in_sections = count_add(in_sections, section->size);
+	vec_each(segment, &layout->segments)
+		in_segments = count_add(in_segments, segment->size);
+	return in_sections ?: in_segments;
+}
+
+static int load(struct query *query, const struct stored_binary *binary, const struct store_filter *filter,
+		bool seeks_file, struct covered *ret, struct error *err)
+{
+	CLEANUP(layout_freep) struct layout *layout = NULL;
+	CLEANUP(survey_clear) struct survey survey = { 0 };
+	uint64_t function_bytes = 0;
+
+	if (load_survey(query, binary, seeks_file, &layout, &survey, err) < 0)
+		return err->code;
+	layout = layout ?: layout_new();
+	if (evidence_gather(query->store, binary->id, filter->host, layout, &ret->evidence, err) < 0)
+		return err->code;
+	vec_each(function, &survey.functions)
+		function_bytes += function->size;
+	ret->text_bytes = MAX(covered_text_bytes(layout), function_bytes);
+	ret->survey = survey;
+	survey = (struct survey){ 0 };
+	return 0;
+}
+
+static int load_and_judge(struct query *query, const struct stored_binary *binary, const struct store_filter *filter,
+			  bool seeks_file, struct covered *ret, struct error *err)
+{
+	if (load(query, binary, filter, seeks_file, ret, err) < 0)
+		return err->code;
+	coverage_judge(&ret->survey, &ret->evidence, filter->since_ns, filter->until_ns, &ret->coverage);
+	return 0;
+}
+
+int covered_load(struct query *query, const struct stored_binary *binary, const struct store_filter *filter,
+		 struct covered *ret, struct error *err)
+{
+	return load_and_judge(query, binary, filter, true, ret, err);
+}
+
+int covered_load_stored(struct query *query, const struct stored_binary *binary, const struct store_filter *filter,
+			struct covered *ret, struct error *err)
+{
+	return load_and_judge(query, binary, filter, false, ret, err);
+}
+
+int covered_load_unjudged(struct query *query, const struct stored_binary *binary, const struct store_filter *filter,
+			  struct covered *ret, struct error *err)
+{
+	return load(query, binary, filter, false, ret, err);
+}
+
+void covered_clear(struct covered *covered)
+{
+	coverage_clear(&covered->coverage);
+	evidence_list_clear(&covered->evidence);
+	survey_clear(&covered->survey);
+}

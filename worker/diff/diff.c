@@ -1,0 +1,364 @@
+/* Compares two selections, a program at a time. */
+#include <math.h>
+
+#include "analysis/heat/working_set.h"
+#include "common/base/text/text.h"
+#include "store/catalog.h"
+#include "store/evidence/evidence.h"
+#include "worker/coverage/covered.h"
+#include "worker/diff/sides.h"
+
+#define DEFAULT_LIMIT 20
+#define MAX_LIMIT 100000
+#define MAX_REPORTED_PROGRAMS 256
+#define WORKING_SET_BLOCK_BYTES 64
+
+/* One binary, as each side selects it; NULL for a side that does not. */
+struct build {
+	const struct stored_binary *on[SIDES];
+};
+
+/* The builds that stand for each other. */
+struct program {
+	VEC(struct build) builds;
+	const struct stored_binary *main[SIDES]; /* each side's most sampled */
+	struct amount amounts[SIDES];
+	double prominence;
+};
+
+struct entry {
+	json_t *object;
+	double size; /* of the change */
+	size_t arrival;
+};
+
+struct diff {
+	struct diff_sides sides;
+	struct diff_scale scale;
+	size_t limit;
+	json_t *observed; /* the ids of the binaries that were watched or instrumented */
+	VEC(struct program) programs;
+	VEC(struct entry) entries;
+	uint64_t compared, beyond_noise; /* functions */
+};
+
+static void diff_clear(struct diff *diff)
+{
+	vec_each(program, &diff->programs)
+		vec_clear(&program->builds);
+	vec_clear(&diff->programs);
+	vec_each(entry, &diff->entries)
+		json_decref(entry->object);
+	vec_clear(&diff->entries);
+	json_decref(diff->observed);
+	diff_sides_clear(&diff->sides);
+}
+
+static const struct stored_binary *newest_of(const struct stored_binary *const on[SIDES])
+{
+	return on[AFTER] ?: on[BEFORE];
+}
+
+static struct amount amount_of(const struct diff *diff, const struct stored_binary *binary)
+{
+	return (struct amount){ binary->totals[diff->sides.kind], binary->weights[diff->sides.kind] };
+}
+
+static void join(struct diff *diff, struct program *program, enum side side, const struct stored_binary *binary)
+{
+	struct amount amount = amount_of(diff, binary);
+	struct build *found = NULL;
+
+	if (!program) {
+		vec_push(&diff->programs, { 0 });
+		program = vec_last(&diff->programs);
+	}
+	vec_each(build, &program->builds)
+		if (newest_of(build->on)->id == binary->id)
+			found = build;
+	if (!found) {
+		vec_push(&program->builds, { 0 });
+		found = vec_last(&program->builds);
+	}
+	found->on[side] = binary;
+	if (!program->main[side] || amount.weight > amount_of(diff, program->main[side]).weight)
+		program->main[side] = binary;
+	amount_add(&program->amounts[side], amount);
+	amount_add(&diff->scale.wholes[side], amount);
+}
+
+/* The reasons to take a binary for a build of a program, the best first. */
+enum kinship {
+	SAME_BUILD,
+	SAME_PATH,
+	SAME_NAME, /* this and the next only for a program that would otherwise have nothing to be compared with */
+	SAME_ROLE,
+	KINSHIPS,
+};
+
+static bool is_kin(const struct diff *diff, const struct program *program, const struct stored_binary *binary,
+		   enum kinship kinship)
+{
+	const struct stored_binary *main = newest_of(program->main);
+
+	if (kinship == SAME_BUILD) {
+		vec_each(build, &program->builds)
+			if (newest_of(build->on)->id == binary->id)
+				return true;
+		return false;
+	}
+	if (kinship == SAME_PATH)
+		return streq(main->path, binary->path) ||
+		       (program->main[BEFORE] && streq(program->main[BEFORE]->path, binary->path));
+	if (program->main[BEFORE])
+		return false;
+	if (kinship == SAME_NAME)
+		return streq(text_basename(main->path), text_basename(binary->path));
+	return diff->sides.selections[AFTER].filter.binary_id || (main->executable && binary->executable);
+}
+
+static struct program *find_kin(const struct diff *diff, const struct stored_binary *binary, enum kinship kinship)
+{
+	vec_each(program, &diff->programs)
+		if (is_kin(diff, program, binary, kinship))
+			return program;
+	return NULL;
+}
+
+static int compare_prominence(const void *left, const void *right)
+{
+	const struct program *a = left, *b = right;
+
+	return COMPARE(b->prominence, a->prominence) ?: strcmp(newest_of(a->main)->path, newest_of(b->main)->path);
+}
+
+static void group_programs(struct diff *diff)
+{
+	const struct stored_binaries *before = &diff->sides.selections[BEFORE].binaries;
+	CLEANUP(freep) bool *placed = xcalloc(before->count + 1, sizeof(*placed));
+
+	vec_each(binary, &diff->sides.selections[AFTER].binaries)
+		if (amount_of(diff, binary).count)
+			join(diff, find_kin(diff, binary, SAME_PATH), AFTER, binary);
+	for (enum kinship kinship = 0; kinship <= KINSHIPS; kinship++) {
+		for (size_t i = 0; i < before->count; i++) {
+			const struct stored_binary *binary = &before->items[i];
+
+			if (placed[i] || !amount_of(diff, binary).count)
+				continue;
+
+			struct program *kin = find_kin(diff, binary, kinship == KINSHIPS ? SAME_PATH : kinship);
+
+			placed[i] = kin || kinship == KINSHIPS;
+			if (placed[i])
+				join(diff, kin, BEFORE, binary);
+		}
+	}
+	vec_each(program, &diff->programs)
+		for (enum side side = 0; side < SIDES; side++)
+			program->prominence += program->amounts[side].weight / MAX(diff->scale.wholes[side].weight, 1);
+	vec_sort(&diff->programs, compare_prominence);
+}
+
+/* Of the compared kind alone, where a heatmap would prefer whatever branch records one side has. */
+static int put_working_set(json_t *object, const struct profile *profile, enum count_kind kind, struct error *err)
+{
+	static const double percents[] = { 50, 90, 99 };
+	CLEANUP(heatmap_clear) struct heatmap fine = { 0 }, coarse = { 0 };
+	CLEANUP(heat_clear) struct heat heat = { 0 };
+	struct profile alone = { 0 };
+
+	alone.kinds[kind] = profile->kinds[kind];
+	heat_collect(&alone, WHOLE_ADDRESS_SPACE, &heat);
+	if (heatmap_build(&heat, WORKING_SET_BLOCK_BYTES, &fine, err) < 0)
+		return err->code;
+	heatmap_zoom(&fine, HEATMAP_PAGE_BYTES, &coarse);
+	json_put(object, "working_set",
+		 working_set_describe(&fine, &coarse, heat.branches, percents, ARRAY_SIZE(percents)));
+	return 0;
+}
+
+/* Source files take a pass over the DWARF, and within one build addresses tell namesakes apart as well. */
+static int load_survey(struct diff *diff, const struct build *build, const struct layout *layout, bool with_files,
+		       struct survey *ret, struct error *err)
+{
+	enum side side = build->on[AFTER] ? AFTER : BEFORE;
+	CLEANUP(covered_clear) struct covered covered = { 0 };
+
+	if (!with_files) {
+		survey_from_layout(layout, ret);
+		return 0;
+	}
+	if (covered_load(diff->sides.query, build->on[side], &diff->sides.selections[side].filter, &covered, err) < 0)
+		return err->code;
+	*ret = covered.survey;
+	covered.survey = (struct survey){ 0 };
+	return 0;
+}
+
+static int add_build(struct diff *diff, const struct program *program, const struct build *build,
+		     struct diff_table *table, json_t *report, struct error *err)
+{
+	const struct stored_binary *binary = newest_of(build->on);
+	CLEANUP(profile_clear) struct profile before = { 0 }, after = { 0 };
+	CLEANUP(layout_freep) struct layout *layout = NULL;
+	struct profile *profiles[SIDES] = { &before, &after };
+	const struct counts *counts[SIDES] = { 0 };
+	struct survey survey;
+
+	for (enum side side = 0; side < SIDES; side++) {
+		if (!build->on[side])
+			continue;
+		if (binary->kind == BINARY_ANONYMOUS || binary->kind == BINARY_UNMAPPED) {
+			diff_table_add_nameless(table, side, amount_of(diff, build->on[side]));
+			continue;
+		}
+		layout_free(TAKE(layout));
+		if (selection_load(&diff->sides.selections[side], build->on[side], &layout, profiles[side], err) < 0)
+			return err->code;
+		counts[side] = &profiles[side]->kinds[diff->sides.kind];
+		if (build->on[side] == program->main[side] &&
+		    put_working_set(json_object_get(report, side_name(side)), profiles[side], diff->sides.kind, err) <
+			    0)
+			return err->code;
+	}
+	if (!layout)
+		return 0;
+	if (load_survey(diff, build, layout, table->several_builds || diff->programs.count == 1, &survey, err) < 0)
+		return err->code;
+	diff_table_add(table, &survey, layout, counts);
+	return 0;
+}
+
+static int compare_entries(const void *left, const void *right)
+{
+	const struct entry *a = left, *b = right;
+
+	return COMPARE(b->size, a->size) ?: COMPARE(a->arrival, b->arrival);
+}
+
+static void list_functions(struct diff *diff, const struct program *program, const struct diff_table *table)
+{
+	double floor = diff->entries.count == diff->limit ? vec_last(&diff->entries)->size : -1;
+
+	vec_each(row, &table->rows) {
+		diff->compared++;
+		diff->beyond_noise += diff_is_beyond_noise(row->amounts, &diff->scale);
+		if (fabs(row->change) <= floor || (size_t)(row - table->rows.items) >= diff->limit)
+			continue;
+
+		json_t *object = diff_table_describe(table, row, &diff->scale);
+
+		json_put(object, "binary", json_text(newest_of(program->main)->path));
+		if (!program->main[BEFORE] || !program->main[AFTER])
+			json_object_del(object, "only_in"); /* the other side may have it, without samples */
+		vec_push(&diff->entries, (struct entry){ object, fabs(row->change), diff->compared });
+	}
+	vec_sort(&diff->entries, compare_entries);
+	while (diff->entries.count > diff->limit)
+		json_decref(diff->entries.items[--diff->entries.count].object);
+}
+
+static bool is_observed(const struct diff *diff, const struct stored_binary *binary)
+{
+	for (size_t i = 0; i < json_array_size(diff->observed); i++)
+		if (json_integer_value(json_array_get(diff->observed, i)) == binary->id)
+			return true;
+	return false;
+}
+
+/* Without a watch, a state would only say whether a sample happened to fall in a function. */
+static int add_coverage(struct diff *diff, const struct program *program, json_t *report, struct error *err)
+{
+	CLEANUP(covered_clear) struct covered before = { 0 }, after = { 0 };
+	struct covered *covered[SIDES] = { &before, &after };
+	struct diff_coverage_side sides[SIDES];
+
+	if (!program->main[BEFORE] || !program->main[AFTER] ||
+	    !(is_observed(diff, program->main[BEFORE]) || is_observed(diff, program->main[AFTER])))
+		return 0;
+	for (enum side side = 0; side < SIDES; side++) {
+		const struct store_filter *filter = &diff->sides.selections[side].filter;
+
+		if (covered_load(diff->sides.query, program->main[side], filter, covered[side], err) < 0)
+			return err->code;
+		sides[side] = (struct diff_coverage_side){ &covered[side]->coverage, filter->until_ns };
+	}
+	json_put(report, "coverage",
+		 diff_coverage(sides, program->main[BEFORE]->id == program->main[AFTER]->id, diff->limit));
+	return 0;
+}
+
+static json_t *describe_program(const struct diff *diff, const struct program *program)
+{
+	const struct stored_binary *newest = newest_of(program->main);
+	json_t *report = json_pack("{so ss}", "path", json_text(newest->path), "kind", binary_kind_name(newest->kind));
+
+	diff_put_shares(report, program->amounts, &diff->scale);
+	for (enum side side = 0; side < SIDES; side++) {
+		const struct stored_binary *main = program->main[side];
+		json_t *object = json_object_get(report, side_name(side));
+		size_t builds = 0;
+
+		vec_each(build, &program->builds)
+			builds += !!build->on[side];
+		json_put(object, "builds", json_count(builds));
+		if (!main)
+			continue;
+		json_put(object, "path", json_text(main->path));
+		json_put(object, "build_id", json_text(main->build_id));
+		json_put(object, "build", json_text(main->build));
+		json_put(object, "identity", json_text(main->identity));
+	}
+	return report;
+}
+
+static int compare_program(struct diff *diff, const struct program *program, json_t *reports, struct error *err)
+{
+	CLEANUP(diff_table_clear) struct diff_table table = { .several_builds = program->builds.count > 1 };
+	json_auto_t *report = describe_program(diff, program);
+
+	/* Each side's main build goes first, as the others are matched against those. */
+	for (int mains = 1; mains >= 0; mains--) {
+		vec_each(build, &program->builds) {
+			bool is_main = (build->on[BEFORE] && build->on[BEFORE] == program->main[BEFORE]) ||
+				       (build->on[AFTER] && build->on[AFTER] == program->main[AFTER]);
+
+			if (is_main == mains && add_build(diff, program, build, &table, report, err) < 0)
+				return err->code;
+		}
+	}
+	diff_table_finish(&table, &diff->scale);
+	list_functions(diff, program, &table);
+	if (json_array_size(reports) == MAX_REPORTED_PROGRAMS)
+		return 0;
+	json_array_append(reports, report);
+	return add_coverage(diff, program, report, err);
+}
+
+static int run_diff(struct query *query, json_t *result, struct error *err)
+{
+	CLEANUP(diff_clear) struct diff diff = { 0 };
+	json_auto_t *reports = json_array(), *functions = json_array();
+	uint64_t limit = DEFAULT_LIMIT;
+
+	if (query_get_number(query, "limit", 1, MAX_LIMIT, &limit, err) < 0 ||
+	    diff_sides_resolve(query, result, &diff.sides, err) < 0)
+		return err->code;
+	diff.limit = limit;
+	diff.scale.independent = diff.sides.kind == COUNT_IP;
+	diff.observed = store_observed_binaries(query->store, &(struct store_filter){ 0 });
+	group_programs(&diff);
+	vec_each(program, &diff.programs)
+		if (compare_program(&diff, program, reports, err) < 0)
+			return err->code;
+	vec_each(entry, &diff.entries)
+		json_array_append(functions, entry->object);
+	json_object_set(result, "functions", functions);
+	json_put(result, "compared", json_count(diff.compared));
+	json_put(result, "beyond_noise", diff.scale.independent ? json_count(diff.beyond_noise) : json_null());
+	json_object_set(result, "binaries", reports);
+	return store_check(query->store, err);
+}
+
+const struct method method_diff = { .name = "diff", .selects = true, .params = "base limit", .run = run_diff };

@@ -1,0 +1,365 @@
+#include "worker/diff/sides.h"
+
+#include "common/base/text/quantity.h"
+#include "common/base/text/text.h"
+
+#define FORMS                                                                                                          \
+	"compare periods with `diff --since 1h`, builds with `diff --binary NAME`, or hosts with `diff --host A "      \
+	"--base-host B`"
+
+static const char *const process_keys[] = { "pid", "unit", "cgroup", "comm" };
+static const char *const other_keys[] = { "binary", "host", "since", "until" };
+
+/* The query owns its connections and cannot be copied, so each side borrows it, with a selector of its own. */
+struct loan {
+	struct query *query;
+	const json_t *params, *daemon;
+	json_t *warnings;
+};
+
+static struct loan lend_query(struct diff_sides *sides, enum side side)
+{
+	struct query *query = sides->query;
+	struct loan loan = { query, query->params, query->daemon, query->warnings };
+
+	/* What the daemon says of a running process is about the selector's own PID. */
+	if (side == BEFORE && json_object_get(json_object_get(query->params, "base"), "pid"))
+		query->daemon = NULL;
+	query->params = sides->params[side];
+	query->warnings = sides->warnings[side];
+	json_array_clear(query->warnings);
+	return loan;
+}
+
+static void loan_end(struct loan *loan)
+{
+	loan->query->params = loan->params;
+	loan->query->daemon = loan->daemon;
+	loan->query->warnings = loan->warnings;
+}
+
+/* 0 if absent. Rewrites it as a point in time, since "1h" would move between two readings. */
+static int pin_time(json_t *params, const char *key, int64_t now_ns, int64_t *ret_ns, struct error *err)
+{
+	const char *text = NULL;
+
+	*ret_ns = 0;
+	if (query_get_text(&(struct query){ .params = params }, key, &text, err) < 0)
+		return err->code;
+	if (!text)
+		return 0;
+	if (parse_time(text, now_ns, ret_ns, err) < 0)
+		return error_prefix(err, "%s", key);
+	*ret_ns = MAX(*ret_ns, 1);
+	json_put(params, key, json_exact_time(*ret_ns));
+	return 0;
+}
+
+/* Completes the periods. `base` holds only what overrides the selector. */
+static int choose_periods(json_t *after, json_t *base, struct error *err)
+{
+	int64_t now_ns = clock_wall_ns(), since_ns, until_ns, base_since_ns, base_until_ns;
+
+	if (pin_time(after, "since", now_ns, &since_ns, err) < 0 ||
+	    pin_time(after, "until", now_ns, &until_ns, err) < 0 ||
+	    pin_time(base, "since", now_ns, &base_since_ns, err) < 0 ||
+	    pin_time(base, "until", now_ns, &base_until_ns, err) < 0)
+		return err->code;
+	if (base_until_ns && base_since_ns >= base_until_ns)
+		return error_set(err, -EUSAGE, "--base-since must be earlier than --base-until");
+	if (since_ns && !base_until_ns && (!json_object_size(base) || (base_since_ns && base_since_ns < since_ns))) {
+		base_until_ns = since_ns;
+		json_put(base, "until", json_exact_time(base_until_ns));
+	}
+	if (base_until_ns && since_ns && !base_since_ns)
+		json_put(base, "since", json_exact_time(base_until_ns - MAX((until_ns ?: now_ns) - since_ns, 1)));
+	if (base_until_ns && !since_ns && (!until_ns || base_until_ns < until_ns))
+		json_put(after, "since", json_exact_time(base_until_ns));
+	/* A base that comes later must not inherit the other side's end. */
+	if (until_ns && base_since_ns >= until_ns && !base_until_ns)
+		json_put(base, "until", json_exact_time(now_ns));
+	return 0;
+}
+
+/* The build that was last sampled before this one: at one of its paths, or else under its file name. */
+static int choose_previous_build(struct diff_sides *sides, json_t *base, struct error *err)
+{
+	CLEANUP(loan_end) struct loan loan = lend_query(sides, AFTER);
+	struct query *query = loan.query;
+	CLEANUP(stored_binaries_clear) struct stored_binaries current = { 0 };
+	struct store_filter filter;
+
+	if (selector_read(query, &filter, err) < 0)
+		return err->code;
+	store_read_binary(query->store, filter.binary_id, &current);
+
+	json_auto_t *names = store_read_paths(query->store, filter.binary_id);
+
+	json_auto_t *named = store_match_binaries(query->store, json_get_text(query->params, "binary"));
+
+	json_array_append_new(names, json_text(text_basename(current.items->path)));
+	for (size_t n = 0; n < json_array_size(names); n++) {
+		json_auto_t *builds = store_match_binaries(query->store, json_string_value(json_array_get(names, n)));
+		/* Every other build is earlier than the current one, even if it was sampled later. */
+		bool passed = json_array_size(named) > 1;
+		json_t *build;
+		size_t i;
+
+		json_array_foreach(builds, i, build) {
+			filter.binary_id = (int64_t)json_get_count(build, "id");
+			if (passed && filter.binary_id != current.items->id &&
+			    store_has_counts(query->store, &filter)) {
+				/* Both by identity, which spares the warning that there are several builds. */
+				json_put(sides->params[AFTER], "binary", json_text(current.items->identity));
+				json_object_set(base, "binary", json_object_get(build, "identity"));
+				return 0;
+			}
+			passed |= filter.binary_id == current.items->id;
+		}
+	}
+	return error_set(err, -ENODATA,
+			 "no earlier build of %s has samples; name another with --base-binary, or compare periods with "
+			 "--since",
+			 current.items->path);
+}
+
+static int make_selectors(const struct query *query, struct diff_sides *sides, struct error *err)
+{
+	const json_t *given = json_object_get(query->params, "base");
+	json_auto_t *base = given ? json_deep_copy(given) : json_object();
+	json_t *after = sides->params[AFTER], *before = sides->params[BEFORE];
+	size_t of_process = 0, of_others = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(process_keys); i++)
+		of_process += !!json_object_get(base, process_keys[i]);
+	for (size_t i = 0; i < ARRAY_SIZE(other_keys); i++)
+		of_others += !!json_object_get(base, other_keys[i]);
+	if (!json_is_object(base) || json_object_size(base) != of_process + of_others)
+		return error_set(err, -EUSAGE,
+				 "base must be an object of: pid unit cgroup comm binary host since until");
+	json_object_update(after, (json_t *)query->params);
+	json_object_del(after, "base");
+	json_object_del(after, "limit");
+	if (json_object_get(base, "binary") && !json_object_get(after, "binary"))
+		return error_set(err, -EUSAGE,
+				 "--base-binary needs --binary, which names the build to compare with it");
+	if (choose_periods(after, base, err) < 0)
+		return err->code;
+	if (!json_object_size(base) && !json_object_get(after, "binary"))
+		return error_set(err, -EUSAGE, "nothing to compare: " FORMS);
+	if (!json_object_size(base) && choose_previous_build(sides, base, err) < 0)
+		return err->code;
+	json_object_update(before, after);
+	for (size_t i = 0; i < ARRAY_SIZE(process_keys) && of_process; i++)
+		json_object_del(before, process_keys[i]);
+	if (json_object_get(base, "until"))
+		json_object_del(before, "since");
+	json_object_update(before, base);
+	return 0;
+}
+
+/* Narrows *name to what `other` selects too; false if that is nothing. `joint` may lead on to a narrower name. */
+static bool intersect_names(const char **name, const char *other, char joint)
+{
+	if (!*name || !other) {
+		*name = *name ?: other;
+		return true;
+	}
+
+	const char *shorter = strlen(*name) < strlen(other) ? *name : other;
+	size_t length = strlen(shorter);
+
+	*name = shorter == other ? *name : other;
+	return starts_with(*name, shorter) &&
+	       (!(*name)[length] || (*name)[length] == joint || (length && shorter[length - 1] == joint));
+}
+
+/* One may be a name and the other an id. *found then holds the text that *host borrows. */
+static bool intersect_hosts(struct store *store, const char **host, const char *other, json_t **found)
+{
+	if (!*host || !other || streq(*host, other))
+		return intersect_names(host, other, '\0');
+
+	json_auto_t *others = store_match_hosts(store, other);
+	json_t *left, *right;
+	size_t i, j;
+
+	*found = store_match_hosts(store, *host);
+	json_array_foreach(*found, i, left) {
+		json_array_foreach(others, j, right) {
+			*host = json_get_text(left, "host_id");
+			if (streq(*host, json_get_text(right, "host_id")))
+				return true;
+		}
+	}
+	return false;
+}
+
+static bool intersect_ids(int64_t *id, int64_t other)
+{
+	*id = *id ?: other;
+	return !other || *id == other;
+}
+
+/* The start of the first window with counts that both sides select, rounded down to a second. -1 if there is none. */
+static int64_t first_shared(const struct diff_sides *sides)
+{
+	const struct store_filter *other = &sides->selections[AFTER].filter;
+	struct store_filter both = sides->selections[BEFORE].filter;
+	struct store *store = sides->selections[AFTER].store;
+	json_auto_t *period = json_object(), *hosts = NULL;
+	int64_t start_ns = 0;
+
+	if (!intersect_ids(&both.binary_id, other->binary_id) || !intersect_names(&both.comm, other->comm, '\0') ||
+	    !intersect_names(&both.unit, other->unit, '.') || !intersect_names(&both.cgroup, other->cgroup, '/') ||
+	    !intersect_hosts(store, &both.host, other->host, &hosts))
+		return -1;
+	both.processes_too = other->processes;
+	/* These may cross. The filter then finds the windows that span the gap. */
+	both.since_ns = MAX(both.since_ns, other->since_ns);
+	both.until_ns = both.until_ns && other->until_ns ? MIN(both.until_ns, other->until_ns)
+							 : MAX(both.until_ns, other->until_ns);
+	if (!store_has_counts(store, &both))
+		return -1;
+	store_read_period(store, &both, period);
+	parse_time(json_get_text(period, "since"), 0, &start_ns, NULL);
+	return start_ns;
+}
+
+static int resolve_side(struct diff_sides *sides, enum side side, struct error *err)
+{
+	json_auto_t *unused = json_object();
+	CLEANUP(loan_end) struct loan loan = lend_query(sides, side);
+
+	selection_clear(&sides->selections[side]);
+	if (selection_resolve(loan.query, unused, &sides->selections[side], err) < 0)
+		return error_prefix(err, "the %s side", side_name(side));
+	return 0;
+}
+
+static const char *event_of(const struct diff_sides *sides, enum side side)
+{
+	return json_get_text(sides->selections[side].basis, "event");
+}
+
+static int resolve_with_one_event(struct diff_sides *sides, struct error *err)
+{
+	if (resolve_side(sides, AFTER, err) < 0)
+		return err->code;
+	for (enum side side = 0; side < SIDES; side++)
+		json_put(sides->params[side], "event", json_text(event_of(sides, AFTER)));
+	if (resolve_side(sides, BEFORE, err) == 0)
+		return 0;
+	json_object_del(sides->params[BEFORE], "event");
+	if (resolve_side(sides, BEFORE, err) < 0)
+		return err->code;
+	return error_set(err, -ENODATA,
+			 "the after side counts %s and the before side %s, and different events are never compared; "
+			 "choose one that both have with --event",
+			 event_of(sides, AFTER), event_of(sides, BEFORE));
+}
+
+static bool ends_first(const struct diff_sides *sides, enum side side)
+{
+	int64_t until_ns = sides->selections[side].filter.until_ns;
+
+	return until_ns && until_ns <= sides->selections[!side].filter.since_ns;
+}
+
+/* A window cannot be split, so one that reaches into both periods goes to the later. */
+static int keep_apart(struct diff_sides *sides, json_t *notes, struct error *err)
+{
+	enum side earlier = ends_first(sides, BEFORE) ? BEFORE : AFTER;
+	int64_t shared_ns = first_shared(sides);
+
+	if (shared_ns < 0)
+		return 0;
+	if (!ends_first(sides, earlier))
+		return error_set(err, -EUSAGE,
+				 "the two sides overlap: both have the samples from %s; give them separate periods, or "
+				 "each its own binary, host or process (--no-children parts a parent from its child)",
+				 format_time(shared_ns).text);
+	json_put(sides->params[earlier], "until", json_exact_time(shared_ns));
+	if (resolve_side(sides, earlier, err) < 0 || first_shared(sides) >= 0)
+		return error_set(
+			err, -ENODATA,
+			"the samples from %s on are stored in a window that reaches into both periods and cannot be "
+			"split, which leaves the %s side none; choose periods that are longer or further apart",
+			format_time(shared_ns).text, side_name(earlier));
+	json_array_append_new(notes,
+			      json_textf("The %s side ends at %s: a stored window that reaches into both periods "
+					 "counts only in the later.",
+					 side_name(earlier), format_time(shared_ns).text));
+	return 0;
+}
+
+static bool has_kind(const struct selection *selection, enum count_kind kind)
+{
+	vec_each(binary, &selection->binaries)
+		if (binary->totals[kind])
+			return true;
+	return false;
+}
+
+static int choose_kind(struct diff_sides *sides, struct error *err)
+{
+	static const enum count_kind kinds[] = { COUNT_IP, COUNT_RANGE };
+
+	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
+		sides->kind = kinds[i];
+		for (enum side side = 0; side < SIDES; side++)
+			sides->selections[side].needs_ranges = kinds[i] == COUNT_RANGE;
+		if (has_kind(&sides->selections[BEFORE], kinds[i]) && has_kind(&sides->selections[AFTER], kinds[i]))
+			return 0;
+	}
+	return error_set(
+		err, -ENODATA,
+		"the sides have neither IP samples nor ranges of branch records in common, and different kinds "
+		"of count are never compared; record both in the same way");
+}
+
+static void pass_warnings(const struct diff_sides *sides)
+{
+	json_auto_t *said = json_object();
+	json_t *warning;
+	size_t i;
+
+	for (enum side side = 0; side < SIDES; side++) {
+		json_array_foreach(sides->warnings[side], i, warning) {
+			if (!json_object_get(said, json_string_value(warning)))
+				query_warn(sides->query, "the %s side: %s", side_name(side),
+					   json_string_value(warning));
+			json_put(said, json_string_value(warning), json_true());
+		}
+	}
+}
+
+int diff_sides_resolve(struct query *query, json_t *result, struct diff_sides *sides, struct error *err)
+{
+	json_auto_t *notes = json_array();
+
+	sides->query = query;
+	for (enum side side = 0; side < SIDES; side++) {
+		sides->params[side] = json_object();
+		sides->warnings[side] = json_array();
+	}
+	if (make_selectors(query, sides, err) < 0 || resolve_with_one_event(sides, err) < 0 ||
+	    keep_apart(sides, notes, err) < 0 || choose_kind(sides, err) < 0)
+		return err->code;
+	for (enum side side = 0; side < SIDES; side++)
+		json_put(result, side_name(side),
+			 json_pack("{sO sO}", "selector", sides->params[side], "basis", sides->selections[side].basis));
+	json_put(result, "source", json_text(sides->kind == COUNT_IP ? "ip" : "branches"));
+	json_object_set(result, "notes", notes);
+	pass_warnings(sides);
+	return 0;
+}
+
+void diff_sides_clear(struct diff_sides *sides)
+{
+	for (enum side side = 0; side < SIDES; side++) {
+		selection_clear(&sides->selections[side]);
+		json_decref(TAKE(sides->params[side]));
+		json_decref(TAKE(sides->warnings[side]));
+	}
+}

@@ -1,0 +1,16 @@
+/* The two selections that `diff` compares: of one event and one kind of count, with no sample in both. */
+#pragma once
+
+#include "analysis/diff/diff.h"
+#include "worker/select/selection.h"
+
+struct diff_sides {
+	struct query *query; /* borrowed */
+	json_t *params[SIDES], *warnings[SIDES];
+	struct selection selections[SIDES];
+	enum count_kind kind;
+};
+
+/* `sides` is zeroed. Adds before, after (selector, basis), source and notes to the result. */
+int diff_sides_resolve(struct query *query, json_t *result, struct diff_sides *sides, struct error *err);
+void diff_sides_clear(struct diff_sides *sides);

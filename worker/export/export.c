@@ -1,0 +1,227 @@
+/* Writes a selection's profile in another tool's format, to a file that the client provides. */
+#include "analysis/export/export.h"
+
+#include <math.h>
+
+#include "analysis/binary/elf/internal.h"
+#include "analysis/density/density.h"
+#include "analysis/density/overlap.h"
+#include "analysis/export/weighted_counts.h"
+#include "worker/check/check.h"
+#include "worker/coverage/covered.h"
+#include "worker/export/bolt_original.h"
+#include "worker/files.h"
+#include "worker/select/current_build.h"
+
+#define DENSITY_CUTOFF 0.99
+
+struct job {
+	struct query *query;
+	const struct export_format *format;
+	struct selection selection;
+	struct export export;
+	bool force;
+	json_t *binaries;
+};
+
+static void job_clear(struct job *job)
+{
+	selection_clear(&job->selection);
+	export_clear(&job->export);
+	json_decref(job->binaries);
+}
+
+static int refuse_errors(const struct job *job, const struct checked_binary *checked, struct error *err)
+{
+	CLEANUP(findings_clear) struct findings findings = { 0 };
+
+	if (check_binary(&job->selection, checked, &findings, NULL, err) < 0)
+		return err->code;
+
+	const struct finding *error = findings_first_error(&findings, 0);
+	if (error && !job->force)
+		return error_set(
+			err, -EBADMSG,
+			"nothing was written: the profile of %s has the error %s (%s); `profctl check` says more, "
+			"and --force exports it all the same",
+			checked->binary->path, finding_name(error->id), error->message);
+	if (error)
+		query_warn(job->query, "the profile of %s has the error %s (%s)", checked->binary->path,
+			   finding_name(error->id), error->message);
+	return 0;
+}
+
+static void warn_if_sparse(const struct job *job, const struct checked_binary *checked, json_t *report)
+{
+	CLEANUP(program_clear) struct program program = { 0 };
+	CLEANUP(density_rows_clear) struct density_rows rows = { 0 };
+	const struct density_metric *metric;
+	struct error ignored;
+
+	if (!job->format->density_metric || !checked->file ||
+	    density_metric_find(job->format->density_metric, &metric, &ignored) < 0 ||
+	    program_init(&program, checked->file, checked->layout, &ignored) < 0 ||
+	    metric->measure(&program, checked->profile, &rows, &ignored) < 0)
+		return;
+
+	size_t taken = density_cut(&rows, DENSITY_CUTOFF);
+	double density = taken ? rows.items[taken - 1].density : 0;
+	json_put(report, "density", json_real(density));
+	if (profile_best_kind(checked->profile) == COUNT_IP) {
+		CLEANUP(freep) char *thin = sample_overlap_shortage(&checked->profile->kinds[COUNT_IP]);
+
+		if (thin)
+			query_warn(job->query, "the profile is thin: %s; the command `density` says how long to sample",
+				   thin);
+	} else if (density < metric->threshold) {
+		query_warn(job->query,
+			   "the profile's density is %g, short of %g, so more samples would optimize better; the "
+			   "command `density --metric %s` says how many",
+			   floor(density * 100) / 100, metric->threshold, metric->name);
+	}
+}
+
+static int add_binary(struct job *job, const struct stored_binary *binary, struct error *err)
+{
+	CLEANUP(elf_file_freep) struct elf_file *file = NULL;
+	CLEANUP(elf_file_freep) struct elf_file *local = NULL;
+	CLEANUP(elf_file_freep) struct elf_file *original = NULL;
+	CLEANUP(layout_freep) struct layout *layout = NULL;
+	CLEANUP(profile_clear) struct profile profile = { 0 };
+	CLEANUP(profile_clear) struct profile scaled = { 0 };
+	CLEANUP(covered_clear) struct covered covered = { 0 };
+	const struct export_format *format = job->format;
+	json_t *report = selection_describe(&job->selection, binary);
+
+	json_array_append_new(job->binaries, report);
+	if ((files_open_binary(job->query, binary, &file, err) < 0 && format->needs_file) ||
+	    selection_load(&job->selection, binary, &layout, &profile, err) < 0 ||
+	    (format->needs_coverage && covered_load(job->query, binary, &job->selection.filter, &covered, err) < 0))
+		return err->code;
+
+	const char *path = file && file->found_at ? file->found_at : binary->path;
+	struct checked_binary checked = { binary, layout, &profile, file, COUNT_ABSURD };
+	struct export_binary exported = { path,
+					  binary->build_id,
+					  binary->kind,
+					  layout,
+					  &profile,
+					  file,
+					  format->needs_coverage ? &covered.coverage : NULL };
+	struct error ignored;
+
+	if (format->names_file && file) {
+		/* The daemon's copy says nothing of what is at the path now, and may be stripped where the user's is
+		 * not. */
+		if (!file->found_at)
+			(void)files_open_local(job->query, binary, &local, &ignored);
+		exported.local = file->found_at ? file : local;
+		original = bolt_original_find(job->query, exported.local ?: file);
+		exported.original = original;
+	}
+	if (!format->many_binaries)
+		export_note(&job->export, "this is the profile of %s%s%s", binary->path,
+			    *binary->build ? ", build " : "", binary->build);
+	if (format->counts_only && profile_scale_by_weight(&profile, &scaled)) {
+		exported.profile = &scaled;
+		export_note(&job->export, "the sampling period varied, so the counts are scaled by their weights");
+	}
+	if ((binary->kind <= BINARY_KERNEL && refuse_errors(job, &checked, err) < 0) ||
+	    format->add(&job->export, &exported, err) < 0)
+		return err->code;
+	warn_if_sparse(job, &checked, report);
+	return 0;
+}
+
+/* The selection has its program first, if there is one, and else the heaviest. */
+static int add_first_file(struct job *job, struct error *err)
+{
+	const struct selection *selection = &job->selection;
+
+	vec_each(binary, &selection->binaries) {
+		if (binary->kind != BINARY_FILE || streq(binary->path, "[vdso]"))
+			continue;
+
+		double weight = binary->weights[COUNT_IP];
+
+		vec_each(other, &selection->binaries)
+			weight += other->current_id == binary->id ? other->weights[COUNT_IP] : 0;
+		current_build_warn(job->query, &selection->binaries, binary);
+		if (weight < selection->weight * 0.9)
+			query_warn(
+				job->query,
+				"this is the profile of %s, which has %.0f%% of the samples; --binary chooses another",
+				binary->path, 100 * weight / selection->weight);
+		return add_binary(job, binary, err);
+	}
+	return error_set(err, -ENODATA, "%s is for a program or library, and none is selected; see `profctl binaries`",
+			 job->format->name);
+}
+
+static int add_all(struct job *job, struct error *err)
+{
+	vec_each(binary, &job->selection.binaries)
+		if (add_binary(job, binary, err) < 0)
+			return err->code;
+	return 0;
+}
+
+/* Probes can have shown what ran in a binary that has no samples. */
+static int resolve(struct job *job, json_t *result, struct error *err)
+{
+	struct selection *selection = &job->selection;
+	int r = selection_resolve(job->query, result, selection, err);
+
+	if (r == 0 && !job->format->many_binaries)
+		current_builds_rank(job->query, &selection->filter, &selection->binaries);
+	if (r != -ENODATA || !job->format->needs_coverage)
+		return r;
+	*selection = (struct selection){ .query = job->query, .store = job->query->store, .basis = json_object() };
+	return covered_select(job->query, &selection->binaries, &selection->filter, err);
+}
+
+static json_t *list_of(const struct strings *texts)
+{
+	json_t *list = json_array();
+
+	vec_each(text, texts)
+		json_array_append_new(list, json_text(*text));
+	return list;
+}
+
+static int run_export(struct query *query, json_t *result, struct error *err)
+{
+	CLEANUP(job_clear) struct job job = { query, .binaries = json_array() };
+	const char *name = "", *output = "PROFILE";
+	struct error ignored;
+
+	if (query_get_text(query, "format", &name, err) < 0 || query_get_text(query, "output", &output, err) < 0 ||
+	    query_get_bool(query, "force", &job.force, err) < 0 || export_format_find(name, &job.format, err) < 0 ||
+	    resolve(&job, result, err) < 0)
+		return err->code;
+
+	CLEANUP(freep) char *quoted = export_shell_path(output);
+	job.export = (struct export){ job.selection.basis, quoted, .details = json_object() };
+
+	int r = job.format->many_binaries ? add_all(&job, err) : add_first_file(&job, err);
+	if ((job.format->finish && job.format->finish(&job.export, r < 0, r < 0 ? &ignored : err) < 0) || r < 0)
+		return err->code;
+	if (!job.export.data.count)
+		return error_set(err, -ENODATA, "nothing was written, as the file would be empty; sample for longer");
+	if (files_deliver(query, &job.export.data, err) < 0)
+		return err->code;
+
+	vec_each(warning, &job.export.warnings)
+		query_warn(query, "%s", *warning);
+	json_put(result, "format", json_text(name));
+	json_put(result, "bytes", json_count(job.export.data.count));
+	json_put(result, "notes", list_of(&job.export.notes));
+	json_put(result, "commands", list_of(&job.export.commands));
+	json_object_set(result, "binaries", job.binaries);
+	json_object_set(result, "details", job.export.details);
+	return 0;
+}
+
+const struct method method_export = {
+	.name = "export", .selects = true, .params = "format output force", .run = run_export
+};

@@ -1,0 +1,293 @@
+#include "worker/files.h"
+
+#include <inttypes.h>
+#include <signal.h>
+#include <sys/stat.h>
+#include <sys/time.h>
+
+#include "analysis/binary/elf/internal.h"
+#include "common/base/text/text.h"
+#include "store/catalog.h"
+#include "store/merge/imports.h"
+
+#define MAX_OFFER_BYTES (256 * KIB)
+
+static const struct wire *timed_provider;
+static struct itimerval patience;
+
+void files_limit_waiting(const struct wire *provider, int64_t total_ns)
+{
+	sigset_t alarm;
+
+	sigemptyset(&alarm);
+	sigaddset(&alarm, SIGALRM);
+	sigprocmask(SIG_UNBLOCK, &alarm, NULL);
+	signal(SIGALRM, SIG_DFL);
+	timed_provider = provider;
+	patience.it_value = (struct timeval){ total_ns / NS_PER_SECOND, total_ns % NS_PER_SECOND / 1000 };
+}
+
+/* A signal, because the client shares its descriptors with us and could undo a timeout set on them. */
+static void begin_waiting(const struct wire *provider)
+{
+	if (provider == timed_provider)
+		setitimer(ITIMER_REAL, &patience, NULL);
+}
+
+static void end_waiting(const struct wire *provider)
+{
+	if (provider != timed_provider)
+		return;
+	setitimer(ITIMER_REAL, &(struct itimerval){ 0 }, &patience);
+	patience.it_value.tv_usec |= 1; /* zero would mean no limit */
+}
+
+struct offer files_ask(struct wire *provider, json_t *want)
+{
+	struct offer offer = { 0 };
+
+	begin_waiting(provider);
+	if (provider->fd >= 0 && wire_send(provider->fd, want, NULL, NULL) == 0)
+		wire_receive(provider, MAX_OFFER_BYTES, &offer.reply, NULL);
+	end_waiting(provider);
+	json_decref(want);
+	offer.fds = provider->fds;
+	provider->fds = (struct fd_list){ 0 };
+	return offer;
+}
+
+void offer_clear(struct offer *offer)
+{
+	fd_list_close(&offer->fds);
+	json_decref(TAKE(offer->reply));
+}
+
+int files_deliver(struct query *query, const struct bytes *data, struct error *err)
+{
+	CLEANUP(offer_clear) struct offer offer = files_ask(&query->client, json_pack("{ss}", "want", "output"));
+
+	if (!offer.fds.count)
+		return error_set(err, -EUSAGE, "this method writes to a file that the client provides; use profctl");
+
+	begin_waiting(&query->client);
+	int r = write_all(offer.fds.items[0], data->items, data->count);
+	end_waiting(&query->client);
+	return r < 0 ? error_set(err, r, "cannot hand over the output: %m") : 0;
+}
+
+static const char *offer_field(const struct offer *offer, size_t position, const char *name)
+{
+	return json_get_text(json_array_get(json_object_get(offer->reply, "files"), position), name);
+}
+
+struct elf_file *files_open_named(struct query *query, char **ret_path)
+{
+	CLEANUP(offer_clear) struct offer offer = files_ask(&query->client, json_pack("{ss}", "want", "named"));
+	struct elf_file *file = NULL;
+	struct error ignored;
+
+	if (offer.fds.count && elf_file_open(TAKE_FD(offer.fds.items[0]), &file, &ignored) == 0)
+		*ret_path = xstrdup(offer_field(&offer, 0, "path"));
+	return file;
+}
+
+static int take_debug(struct elf_file *file, struct offer *offer, size_t first)
+{
+	for (size_t i = first; i < offer->fds.count; i++)
+		if (elf_file_offer_debug(file, TAKE_FD(offer->fds.items[i])))
+			return (int)i;
+	return -1;
+}
+
+int files_attach_debug(struct wire *provider, struct elf_file *file, const char *path)
+{
+	if (!elf_file_wants_debug(file))
+		return -1;
+
+	CLEANUP(offer_clear)
+	struct offer offer =
+		files_ask(provider, json_pack("{ss ss so so}", "want", "debug", "build_id", elf_file_build_id(file),
+					      "link", json_text(elf_file_debuglink(file)), "path", json_text(path)));
+	return take_debug(file, &offer, 0);
+}
+
+static void ask_split(void *provider, const char *path, const char *directory, const char *name, struct fd_list *ret)
+{
+	json_t *want = json_pack("{ss so}", "want", name ? "dwo" : "dwp", "path", json_text(path));
+
+	if (name) {
+		json_put(want, "directory", json_text(directory));
+		json_put(want, "name", json_text(name));
+	}
+
+	struct offer offer = files_ask(provider, want);
+
+	*ret = offer.fds;
+	json_decref(offer.reply);
+}
+
+void files_attach_split(struct wire *provider, struct elf_file *file, const char *path)
+{
+	elf_file_set_split_source(file, ask_split, provider, path);
+}
+
+/* The daemon checked the copy when it made it. */
+static struct elf_file *open_cached(struct query *query, const char *identity)
+{
+	CLEANUP(offer_clear)
+	struct offer offer = files_ask(query->channel, json_pack("{ss ss}", "want", "cached", "identity", identity));
+	struct elf_file *file = NULL;
+	struct error ignored;
+
+	if (offer.fds.count && elf_file_open(TAKE_FD(offer.fds.items[0]), &file, &ignored) == 0)
+		take_debug(file, &offer, 1);
+	return file;
+}
+
+static bool has_identity(struct elf_file *file, const char *identity)
+{
+	CLEANUP(freep) char *hash = NULL, *its = NULL;
+	struct error ignored;
+
+	if (elf_file_code_hash(file, &hash, &ignored) < 0)
+		return false;
+	its = binary_identity(elf_file_build_id(file), hash);
+	return identity_has_code(identity, its);
+}
+
+int files_check_mapping(const struct elf_file *file, const char *path, const struct recorded_mapping *mapping,
+			struct error *err)
+{
+	CLEANUP(freep) struct code_segment *segments = xcalloc(file->segments.count + 1, sizeof(*segments));
+	size_t count = 0;
+
+	vec_each(segment, &file->segments)
+		segments[count++] = (struct code_segment){ segment->file_offset, segment->vaddr, segment->size };
+	if (recorded_mapping_fits(mapping, segments, count))
+		return 0;
+	return error_set(err, -ESTALE,
+			 "%s has its code elsewhere than the recorded file had it (0x%" PRIx64
+			 " bytes at offset 0x%" PRIx64
+			 "): it is another build, or patchelf or the like has changed one of the two",
+			 path, mapping->size, mapping->file_offset);
+}
+
+static int check_file(const struct wanted_file *wanted, struct elf_file *file, const char *path, const char *how,
+		      int64_t modified_ns, struct error *err)
+{
+	const char *build_id = elf_file_build_id(file);
+
+	if (*wanted->build_id && !build_id_matches(wanted->build_id, build_id))
+		return error_set(err, -ESTALE, "%s has the build-id %s, but the samples are of %s", path,
+				 *build_id ? build_id : "(none)", wanted->build_id);
+	if (wanted->identity && !has_identity(file, wanted->identity))
+		return error_set(err, -ESTALE, "%s has other code than the file that was sampled", path);
+	if (!wanted->identity && !*wanted->build_id && streq(how, "path") && modified_ns > wanted->unchanged_since_ns)
+		return error_set(err, -ESTALE, "%s may have changed since the recording, which has no build-id for it",
+				 path);
+	return files_check_mapping(file, path, &wanted->mapping, err);
+}
+
+int files_find(struct query *query, const struct wanted_file *wanted, struct elf_file **ret, char **ret_path,
+	       struct error *err)
+{
+	CLEANUP(offer_clear)
+	struct offer offer = files_ask(&query->client, json_pack("{ss ss sO}", "want", "binary", "build_id",
+								 wanted->build_id, "paths", wanted->paths));
+	struct error refusal = { 0 }, problem;
+
+	for (size_t i = 0; i < offer.fds.count; i++) {
+		const char *path = offer_field(&offer, i, "path"), *how = offer_field(&offer, i, "how");
+		bool named = streq(how, "named"), provable = wanted->identity || *wanted->build_id;
+		CLEANUP(elf_file_freep) struct elf_file *file = NULL;
+		struct stat status;
+
+		if ((named && !wanted->is_named && !provable) || fstat(offer.fds.items[i], &status) < 0 ||
+		    elf_file_open(TAKE_FD(offer.fds.items[i]), &file, &problem) < 0)
+			continue;
+		if (check_file(wanted, file, path, how, status.st_mtim.tv_sec * NS_PER_SECOND + status.st_mtim.tv_nsec,
+			       &problem) < 0) {
+			if (!refusal.code && (!named || wanted->is_named))
+				refusal = problem;
+			continue;
+		}
+		files_attach_debug(&query->client, file, path);
+		files_attach_split(&query->client, file, path);
+		file->found_at = xstrdup(path);
+		if (ret_path)
+			*ret_path = xstrdup(path);
+		*ret = TAKE(file);
+		return 0;
+	}
+	if (refusal.code)
+		return (*err = refusal).code;
+	return error_set(err, -ENOENT, "the file %s%s%s is not here, or you may not read it",
+			 json_string_value(json_array_get(wanted->paths, 0)),
+			 *wanted->build_id ? " with the build-id " : "", wanted->build_id);
+}
+
+int files_open_local(struct query *query, const struct stored_binary *binary, struct elf_file **ret, struct error *err)
+{
+	json_auto_t *paths = store_read_paths(query->store, binary->id);
+	struct wanted_file wanted = {
+		.build_id = binary->build_id,
+		.identity = identity_is_provisional(binary->identity) ? NULL : binary->identity,
+		.paths = paths,
+		.is_named = json_object_get(query->params, "binary"),
+		.mapping = recorded_mapping_of(binary->identity),
+	};
+
+	json_array_insert_new(paths, 0, json_text(binary->path));
+	return files_find(query, &wanted, ret, NULL, err);
+}
+
+struct elf_file *files_open_path(struct query *query, const char *path)
+{
+	CLEANUP(offer_clear)
+	struct offer offer =
+		files_ask(&query->client, json_pack("{ss s[o]}", "want", "binary", "paths", json_text(path)));
+	struct elf_file *file = NULL;
+	struct error ignored;
+
+	for (size_t i = 0; i < offer.fds.count && !file; i++)
+		if (streq(offer_field(&offer, i, "how"), "path") &&
+		    elf_file_open(TAKE_FD(offer.fds.items[i]), &file, &ignored) == 0)
+			file->found_at = xstrdup(offer_field(&offer, i, "path"));
+	return file;
+}
+
+bool files_is_build(struct elf_file *file, const struct stored_binary *binary)
+{
+	const char *build_id = elf_file_build_id(file);
+	const struct recorded_mapping mapping = recorded_mapping_of(binary->identity);
+	struct error ignored;
+
+	if (identity_is_provisional(binary->identity))
+		return *binary->build_id && build_id_matches(binary->build_id, build_id) &&
+		       files_check_mapping(file, "", &mapping, &ignored) == 0;
+	return streq(binary->build_id, build_id) && has_identity(file, binary->identity);
+}
+
+int files_open_binary(struct query *query, const struct stored_binary *binary, struct elf_file **ret, struct error *err)
+{
+	bool provisional = identity_is_provisional(binary->identity);
+
+	if (binary->kind != BINARY_FILE)
+		return error_set(err, -ENOENT, "%s has no file with its code; choose a binary with --binary",
+				 binary->path);
+	if (!provisional && !binary->identified)
+		return error_set(err, -ENOENT,
+				 "%s could not be read while it ran, so no file is known to be it; sample it again",
+				 binary->path);
+	if (!provisional && (*ret = open_cached(query, binary->identity))) {
+		files_attach_debug(&query->client, *ret, binary->path);
+		files_attach_split(&query->client, *ret, binary->path);
+		return 0;
+	}
+	if (files_open_local(query, binary, ret, err) == 0)
+		return 0;
+
+	struct error cause = *err;
+	return error_set(err, cause.code, "%s; name the right file with --binary PATH, or its tree with --symfs DIR",
+			 cause.message);
+}

@@ -1,0 +1,79 @@
+/* Writes part of the database, as it is at one moment, to a file of the client's. */
+#include <sys/stat.h>
+
+#include "common/base/seal.h"
+#include "store/catalog.h"
+#include "worker/files.h"
+#include "worker/fleet/merge.h"
+#include "worker/select/selector.h"
+
+/* A name stands for all that it fits, where a report would have to choose. *ret_binaries is NULL without one. */
+static int choose(struct query *query, struct store_filter *filter, json_t **ret_binaries, struct error *err)
+{
+	const json_t *params = query->params;
+	const char *name = NULL;
+
+	if (query_get_text(query, "binary", &name, err) < 0)
+		return err->code;
+
+	json_auto_t *binaries = name ? store_match_binaries(query->store, name) : NULL;
+	json_auto_t *rest = json_copy((json_t *)params);
+	if (json_array_size(binaries))
+		json_object_del(rest, "binary");
+	query->params = rest;
+
+	int r = selector_read(query, filter, err);
+	query->params = params;
+	if (r < 0)
+		return r;
+	if (filter->binary_id)
+		json_array_append_new(binaries, json_pack("{sI}", "id", (json_int_t)filter->binary_id));
+	*ret_binaries = TAKE(binaries);
+	return 0;
+}
+
+static int write_snapshot(struct query *query, const struct store_filter *filter, const json_t *binaries, int fd,
+			  json_t *result, struct error *err)
+{
+	CLEANUP(store_freep) struct store *snapshot = NULL;
+
+	if (store_create_in(fd, "for the snapshot", &snapshot, err) < 0)
+		return err->code;
+	store_begin(snapshot, STORE_WRITE);
+	merge_with_evidence(snapshot, query->store, filter, binaries, &(struct absorbed){ 0 });
+	store_count_contents(snapshot, result);
+	if (store_end(snapshot, err) < 0)
+		return err->code;
+
+	int r = seal_append(fd);
+	if (r < 0)
+		return error_set(err, r, "cannot finish the snapshot: %m");
+	json_put(result, "bytes", json_integer(lseek(fd, 0, SEEK_END)));
+	if (!json_get_count(result, "binaries"))
+		query_warn(query, "the snapshot is empty: nothing was sampled or watched under that selector");
+	return 0;
+}
+
+static int run_snapshot(struct query *query, json_t *result, struct error *err)
+{
+	json_auto_t *binaries = NULL;
+	struct store_filter filter;
+	struct stat status;
+
+	if (store_is_summed(query->store))
+		return error_set(
+			err, -EMEDIUMTYPE,
+			"this database holds a server's sums, which a merge would count twice; copy the file instead");
+	if (choose(query, &filter, &binaries, err) < 0)
+		return err->code;
+
+	CLEANUP(offer_clear) struct offer offer = files_ask(&query->client, json_pack("{ss}", "want", "output"));
+	if (!offer.fds.count || fstat(offer.fds.items[0], &status) < 0 || !S_ISREG(status.st_mode) || status.st_size)
+		return error_set(err, -EUSAGE,
+				 "snapshot writes to an empty file that the client provides; use profctl");
+	return write_snapshot(query, &filter, binaries, offer.fds.items[0], result, err);
+}
+
+const struct method method_snapshot = { .name = "snapshot",
+					.params = "binary host event since until",
+					.run = run_snapshot };

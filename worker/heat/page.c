@@ -1,0 +1,140 @@
+/* All that the HTML page needs to draw heat at any zoom, in columns of numbers. docs/report.md describes the fields. */
+#include <math.h>
+
+#include "analysis/heat/function_heat.h"
+#include "worker/heat/job.h"
+#include "worker/heat/page_history.h"
+#include "worker/select/current_build.h"
+
+#define BLOCK_BYTES 64
+#define LARGEST_BLOCK_BYTES (256 * KIB)
+#define MAX_BINARIES 12
+/* Beyond the first, a binary below this percentage is only summed with the rest. */
+#define MIN_SHARE 0.5
+/* Offsets from the base must be exact in JavaScript's numbers. */
+#define MAX_OFFSET (UINT64_C(1) << 52)
+
+static json_t *put_array(json_t *object, const char *key)
+{
+	json_t *array = json_array();
+
+	json_put(object, key, array);
+	return array;
+}
+
+/* The addresses that the page can show: from the lowest that is known, rounded down to the largest block. */
+static struct address_window window_of(const struct layout *layout, const struct profile *profile)
+{
+	uint64_t base = UINT64_MAX;
+
+	if (layout->sections.count)
+		base = layout->sections.items->vaddr;
+	if (layout->functions.count)
+		base = MIN(base, layout->functions.items->vaddr);
+	for (enum count_kind kind = 0; kind < COUNT_KINDS; kind++)
+		if (profile->kinds[kind].count)
+			base = MIN(base, profile->kinds[kind].items->from);
+	base -= base % LARGEST_BLOCK_BYTES;
+	return (struct address_window){ base, base + MIN(MAX_OFFSET, UINT64_MAX - base) };
+}
+
+/* Weights are scaled to sum to the counts, and left out if they then equal them, as they do at a single rate. */
+static json_t *describe_blocks(const struct heatmap *map, uint64_t base)
+{
+	json_t *blocks = json_object(), *steps = put_array(blocks, "steps"), *counts = put_array(blocks, "counts");
+	double scale = map->weight > 0 ? (double)map->count / map->weight : 0;
+	uint64_t previous = base / BLOCK_BYTES;
+	bool weighted = false;
+
+	vec_each(bucket, &map->buckets) {
+		json_array_append_new(steps, json_count(bucket->index - previous));
+		json_array_append_new(counts, json_count(bucket->count));
+		previous = bucket->index;
+		weighted |= scale > 0 && fabs(bucket->weight * scale / (double)bucket->count - 1) > 0.001;
+	}
+	if (weighted) {
+		json_t *weights = put_array(blocks, "weights");
+
+		vec_each(bucket, &map->buckets)
+			json_array_append_new(weights, json_real(MAX(round(bucket->weight * scale * 1e3), 1) / 1e3));
+	}
+	return blocks;
+}
+
+static json_t *describe_functions(const struct layout *layout, const struct heat *heat)
+{
+	json_t *table = json_object(), *steps = put_array(table, "steps"), *sizes = put_array(table, "sizes");
+	json_t *names = put_array(table, "names"), *shares = put_array(table, "shares");
+	uint64_t previous = heat->window.first;
+
+	vec_each(function, &layout->functions) {
+		if (function->vaddr > heat->window.last)
+			break;
+
+		CLEANUP(freep) char *name = function->name ? layout_function_label(layout, function) : NULL;
+		struct counts spans = heat_slice(
+			heat, (struct address_window){ function->vaddr, function->vaddr + function->size - 1 });
+
+		json_array_append_new(steps, json_count(function->vaddr - previous));
+		json_array_append_new(sizes, json_count(function->size));
+		json_array_append_new(names, json_text(name ? name : ""));
+		json_array_append_new(shares,
+				      spans.count ? json_percent(counts_weight(&spans), heat->weight) : json_count(0));
+		previous = function->vaddr;
+	}
+	return table;
+}
+
+static int add_heat(const struct selection *selection, const struct part *part, struct error *err)
+{
+	CLEANUP(layout_freep) struct layout *layout = NULL;
+	CLEANUP(profile_clear) struct profile profile = { 0 };
+	CLEANUP(heat_clear) struct heat heat = { 0 };
+	CLEANUP(heatmap_clear) struct heatmap map = { 0 };
+
+	if (selection_load(selection, part->binary, &layout, &profile, err) < 0)
+		return err->code;
+	heat_collect(&profile, window_of(layout, &profile), &heat);
+
+	struct heatmap_subject subject = { .layout = layout, .heat = &heat, .map = &map, .share = part->share };
+
+	if (heatmap_build(&heat, BLOCK_BYTES, &map, err) < 0 || heatmap_report_summary(&subject, part->report, err) < 0)
+		return err->code;
+	if (!map.buckets.count)
+		return error_set(err, -ENODATA, "it has neither samples nor valid ranges to draw");
+	json_put(part->report, "addresses", json_text(heatmap_address_kind(part->binary, layout)));
+	json_put(part->report, "base", json_address(heat.window.first));
+	json_put(part->report, "blocks", describe_blocks(&map, heat.window.first));
+	json_put(part->report, "functions", describe_functions(layout, &heat));
+	json_put(part->report, "history", page_history(selection, part->binary, &subject));
+	return 0;
+}
+
+static int run_page(struct query *query, json_t *result, struct error *err)
+{
+	CLEANUP(heatmap_job_clear) struct heatmap_job job = { .query = query };
+	size_t described = 0;
+
+	if (selection_resolve(query, result, &job.selection, err) < 0)
+		return err->code;
+	current_builds_rank(query, &job.selection.filter, &job.selection.binaries);
+	heatmap_list_parts(&job);
+	vec_each(part, &job.parts) {
+		struct error reason;
+
+		if (described == MAX_BINARIES || (described && part->share < MIN_SHARE))
+			continue;
+		described++;
+		part->report = selection_describe(&job.selection, part->binary);
+		json_put(part->report, "share", json_percent(part->share, 100));
+		if (!has_addresses(part->binary))
+			json_put(part->report, "reason",
+				 json_text("no addresses are kept of anonymous (JIT) or unmapped code"));
+		else if (add_heat(&job.selection, part, &reason) < 0)
+			json_put(part->report, "reason", json_text(reason.message));
+	}
+	heatmap_put_reports(&job, result);
+	return store_check(query->store, err);
+}
+
+const struct method method_page = { .name = "page", .selects = true, .run = run_page };

@@ -1,0 +1,145 @@
+/* Which binaries get a map on a screen, and how many rows each gets. */
+#include <math.h>
+
+#include "worker/heat/job.h"
+
+/* A binary below this percentage is only summed with the rest. */
+#define MIN_DRAWN_SHARE 0.5
+#define MAX_DRAWN_BINARIES 12
+#define MIN_MAP_ROWS 2
+/* What the client adds: basis, `Not drawn`, legend, hint and the shell's prompt; and to a map that is alone, its
+ * figures. */
+#define FRAME_LINES 6
+#define FIGURE_LINES 6
+/* On a narrower screen the text around the maps wraps. */
+#define FRAME_COLUMNS 80
+#define WRAPPED_LINES 4
+
+struct screen_plan {
+	struct part *parts[MAX_DRAWN_BINARIES];
+	size_t count;
+	int spare_rows;	   /* beyond the least that each map needs */
+	int reserved_rows; /* those of them that the executable is sure of */
+};
+
+static bool has_branches(const struct heatmap_job *job)
+{
+	return streq(json_get_text(job->selection.basis, "mode"), "branches");
+}
+
+/* The lines of a map other than its rows. */
+static int lines_around_map(const struct heatmap_job *job)
+{
+	const struct heatmap_request *request = &job->request;
+	int notes = is_narrowed(request->window) + request->stored + has_branches(job);
+
+	return 1 + is_spaced(request) + notes * (request->columns < FRAME_COLUMNS ? 2 : 1);
+}
+
+static int lines_for_maps(const struct heatmap_job *job)
+{
+	const struct heatmap_request *request = &job->request;
+	const json_t *basis = job->selection.basis;
+	bool long_basis = json_get_count(basis, "lost") || json_get_count(basis, "dropped") ||
+			  json_get_count(basis, "throttled") || json_get_count(basis, "filtered") || has_branches(job);
+
+	return (int)request->rows - FRAME_LINES - long_basis - job->weighted - is_narrowed(request->window) -
+	       is_spaced(request) - (request->columns < FRAME_COLUMNS ? WRAPPED_LINES : 0);
+}
+
+/* Returns 1, 0 or an error. */
+static int has_heat_in_window(const struct heatmap_job *job, const struct part *part, struct error *err)
+{
+	CLEANUP(layout_freep) struct layout *layout = NULL;
+	CLEANUP(profile_clear) struct profile profile = { 0 };
+	CLEANUP(heat_clear) struct heat heat = { 0 };
+
+	if (!is_narrowed(job->request.window) || job->request.function)
+		return 1;
+	if (selection_load(&job->selection, part->binary, &layout, &profile, err) < 0)
+		return err->code;
+	heat_collect(&profile, job->request.window, &heat);
+	return heat.spans.count > 0;
+}
+
+/* The executable is what was asked about, so the others must do with half of the screen. */
+static int plan_screen(const struct heatmap_job *job, struct screen_plan *plan, struct error *err)
+{
+	int lines = lines_for_maps(job), cost = lines_around_map(job) + MIN_MAP_ROWS;
+
+	*plan = (struct screen_plan){ .spare_rows = lines };
+	vec_each(part, &job->parts) {
+		if (!has_addresses(part->binary))
+			continue;
+		if (plan->count && (part->share < MIN_DRAWN_SHARE || plan->count == MAX_DRAWN_BINARIES ||
+				    (plan->spare_rows - plan->reserved_rows < cost && !job->request.sizes_given)))
+			continue;
+
+		int r = has_heat_in_window(job, part, err);
+
+		if (r < 0)
+			return r;
+		if (!r)
+			continue;
+		if (part->binary->executable)
+			plan->reserved_rows = MAX(lines / 2 - cost, 0);
+		plan->parts[plan->count++] = part;
+		plan->spare_rows -= cost;
+	}
+	plan->spare_rows = MAX(plan->spare_rows - (plan->count == 1 ? FIGURE_LINES : 0), 0);
+	return 0;
+}
+
+/* Hotter binaries get more rows, but less than in proportion. */
+static double claim_on_rows(const struct part *part)
+{
+	return sqrt(part->share + 1);
+}
+
+static int fair_rows(const struct screen_plan *plan, double claim, double other_claims)
+{
+	return (int)lround(plan->spare_rows * claim / (claim + other_claims));
+}
+
+/* Offers a map some of the spare rows, and takes only those it uses. */
+static int draw(struct heatmap_job *job, struct screen_plan *plan, struct part *part, int offered, struct error *err)
+{
+	int rows = MIN_MAP_ROWS + MIN(offered, plan->spare_rows);
+
+	if (heatmap_describe_part(job, part, (unsigned)rows, err) < 0)
+		return err->code;
+
+	const json_t *view = json_array_get(json_object_get(part->report, "views"), 0);
+
+	plan->spare_rows -= MIN((int)json_array_size(json_object_get(view, "rows")), rows) - MIN_MAP_ROWS;
+	return 0;
+}
+
+/* The executable chooses first. Then the coldest does, so that the rows left unused pass to hotter binaries. */
+int heatmap_fill_screen(struct heatmap_job *job, struct error *err)
+{
+	struct screen_plan plan;
+	double claims = 0;
+
+	if (plan_screen(job, &plan, err) < 0)
+		return err->code;
+
+	size_t first = plan.count && plan.parts[0]->binary->executable;
+
+	for (size_t i = first; i < plan.count; i++)
+		claims += claim_on_rows(plan.parts[i]);
+	if (first) {
+		double claim = 2 * claim_on_rows(plan.parts[0]);
+
+		if (draw(job, &plan, plan.parts[0], MAX(fair_rows(&plan, claim, claims), plan.reserved_rows), err) < 0)
+			return err->code;
+	}
+	for (size_t i = plan.count; i-- > first;) {
+		double claim = claim_on_rows(plan.parts[i]);
+
+		if (draw(job, &plan, plan.parts[i], fair_rows(&plan, claim, claims - claim), err) < 0)
+			return err->code;
+		claims -= claim;
+	}
+	return 0;
+}

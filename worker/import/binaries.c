@@ -1,0 +1,297 @@
+#include "worker/import/binaries.h"
+
+#include <inttypes.h>
+#include <sys/stat.h>
+
+#include "analysis/binary/elf/internal.h"
+#include "common/base/text/text.h"
+#include "store/catalog.h"
+#include "store/merge/imports.h"
+
+#define MAX_MISSING_LISTED 3
+/* So many files are open at once, and being hashed, while the first of them has its tables read. */
+#define FILES_AHEAD 8
+
+struct stand_in {
+	struct image *image;
+	int64_t id;
+	uint64_t counts;
+	bool main_program;
+	const char *build_id;
+	struct recorded_mapping mapping;
+};
+
+DEFINE_VEC(stand_ins, struct stand_in)
+
+/* The search for a stand-in's file. All zeroes until it is made. */
+struct search {
+	struct elf_file *file;
+	char *found_at;
+	struct error failure;
+};
+
+static void search_clear(struct search *search)
+{
+	elf_file_free(search->file);
+	free(search->found_at);
+	*search = (struct search){ 0 };
+}
+
+void import_binaries_clear(struct import_binaries *binaries)
+{
+	map_each(slot, &binaries->stand_ins) {
+		image_unref(((struct stand_in *)slot->value)->image);
+		free(slot->value);
+	}
+	map_clear(&binaries->stand_ins);
+}
+
+struct binding import_binaries_bind(struct import_binaries *binaries, const struct series *series)
+{
+	struct image *image = series->image;
+
+	if (image->kind == IMAGE_ANONYMOUS || image->kind == IMAGE_UNMAPPED) {
+		enum binary_kind kind = image->kind == IMAGE_ANONYMOUS ? BINARY_ANONYMOUS : BINARY_UNMAPPED;
+
+		return (struct binding){ store_pseudo_binary(binaries->staging, kind), .addressless = true };
+	}
+
+	struct stand_in *stand_in = map_get(&binaries->stand_ins, (uintptr_t)image);
+	if (!stand_in) {
+		CLEANUP(freep) char *identity = xasprintf("stand-in:%zu", binaries->stand_ins.count);
+		struct binary_record record = { BINARY_FILE, identity, "", NULL, image->path };
+
+		stand_in = xcalloc(1, sizeof(*stand_in));
+		*stand_in = (struct stand_in){ image_ref(image), store_add_binary(binaries->staging, &record) };
+		map_put(&binaries->stand_ins, (uintptr_t)image, stand_in);
+	}
+	stand_in->main_program |= series->executable == image;
+	stand_in->counts = count_add(stand_in->counts, series->totals[COUNT_IP]);
+	stand_in->counts = count_add(stand_in->counts, series->totals[COUNT_STACK_END]);
+	return (struct binding){ stand_in->id };
+}
+
+int64_t import_stage_file(struct store *store, struct store *staging, struct elf_file *file, const char *path,
+			  struct error *err)
+{
+	CLEANUP(layout_freep) struct layout *layout = NULL;
+	CLEANUP(bytes_clear) struct bytes encoded = { 0 };
+	CLEANUP(freep) char *hash = NULL, *plain = NULL, *identity = NULL;
+	const char *build_id = elf_file_build_id(file);
+	enum name_source names;
+	struct stat status;
+
+	elf_file_start_code_hash(file);
+	if (elf_file_read_layout(file, &layout, &names, err) < 0)
+		return err->code;
+	layout_encode(layout, &encoded);
+	if (elf_file_code_hash(file, &hash, err) < 0)
+		return err->code;
+	if (fstat(file->fd, &status) < 0)
+		return error_set(err, -errno, "cannot read it: %m");
+	plain = binary_identity(build_id, hash);
+	if (store_names_belong_to(staging, plain, status.st_uid))
+		return store_find_binary(staging, plain);
+	identity = store_identity_for(store_find_binary(store, plain) ? store : staging, plain, names, status.st_uid,
+				      &encoded);
+
+	int64_t id = store_add_binary(staging, &(struct binary_record){ BINARY_FILE, identity, build_id, hash, path });
+	store_offer_layout(staging, id, names, status.st_uid, &encoded);
+	return id;
+}
+
+static int compare_counts(const void *left, const void *right)
+{
+	const struct stand_in *a = left, *b = right;
+
+	return a->counts != b->counts ? COMPARE(b->counts, a->counts) : COMPARE(a->id, b->id);
+}
+
+static int check_named(const struct import_binaries *binaries, const struct stand_in *stand_in, struct error *err)
+{
+	struct error cause;
+
+	if (files_check_mapping(binaries->named, binaries->named_path, &stand_in->mapping, &cause) == 0)
+		return 0;
+	return error_set(err, cause.code, "%s; supply %s as it ran, or leave out --binary", cause.message,
+			 stand_in->image->path);
+}
+
+/* Which binary --binary is meant to be: the one with its id, else its namesake, else the busiest program. */
+static int choose_named(const struct import_binaries *binaries, const struct stand_ins *all,
+			const struct stand_in **ret, struct error *err)
+{
+	const char *build_id = elf_file_build_id(binaries->named);
+	const struct stand_in *namesake = NULL, *program = NULL, *moved = NULL;
+
+	vec_each(each, all) {
+		CLEANUP(freep) char *name = text_inert(text_basename(each->image->path));
+
+		if (build_id_matches(each->build_id, build_id)) {
+			*ret = each;
+			if (check_named(binaries, each, err) == 0)
+				return 0;
+			moved = each;
+		}
+		if (!namesake && streq(name, text_basename(binaries->named_path)))
+			namesake = each;
+		if (!program && each->main_program)
+			program = each;
+	}
+	if (moved)
+		return err->code;
+	*ret = namesake ? namesake : program;
+	if (!*ret)
+		return error_set(err, -ENOENT, "it has no samples of %s; leave out --binary", binaries->named_path);
+	if (*(*ret)->build_id)
+		return error_set(err, -ESTALE,
+				 "it was recorded from %s with the build-id %s, but %s has %s; supply that build, or "
+				 "leave out --binary",
+				 (*ret)->image->path, (*ret)->build_id, binaries->named_path,
+				 *build_id ? build_id : "none");
+	if (check_named(binaries, *ret, err) < 0)
+		return err->code;
+	if (!namesake)
+		query_warn(binaries->query, "%s is taken to be %s, for which the recording has no build-id",
+			   binaries->named_path, program->image->path);
+	return 0;
+}
+
+/* NULL if neither the database nor an earlier file of this import has it. */
+static json_t *known_binary(const struct import_binaries *binaries, const struct stand_in *stand_in)
+{
+	int64_t uid = (int64_t)json_get_count(binaries->query->daemon, "uid");
+	struct store *stores[] = { binaries->staging, binaries->query->store };
+	/* A tree that the user names may have better names than we do. */
+	size_t count = json_get_bool(binaries->query->params, "symfs") ? 1 : ARRAY_SIZE(stores);
+
+	for (size_t i = 0; i < count && *stand_in->build_id; i++) {
+		json_t *known = store_trusted_binary(stores[i], stand_in->build_id, &stand_in->mapping, uid);
+
+		if (known)
+			return known;
+	}
+	return NULL;
+}
+
+static int64_t stage_found(const struct import_binaries *binaries, const struct stand_in *stand_in,
+			   struct elf_file *file, const char *found_at, struct error *err)
+{
+	int64_t id = import_stage_file(binaries->query->store, binaries->staging, file, stand_in->image->path, err);
+
+	if (id < 0)
+		return error_prefix(err, "%s", found_at);
+	/* So that later queries find it there. */
+	store_add_path(binaries->staging, id, found_at);
+	return id;
+}
+
+static void search_file(const struct import_binaries *binaries, const struct stand_in *stand_in, int64_t recorded_ns,
+			struct search *search)
+{
+	json_auto_t *paths = json_pack("[o]", json_text(stand_in->image->path));
+	struct wanted_file wanted = { stand_in->build_id, .paths = paths, .unchanged_since_ns = recorded_ns,
+				      .mapping = stand_in->mapping };
+
+	if (files_find(binaries->query, &wanted, &search->file, &search->found_at, &search->failure) == 0)
+		elf_file_start_code_hash(search->file);
+}
+
+static void search_ahead(const struct import_binaries *binaries, const struct stand_in *stand_in, int64_t recorded_ns,
+			 struct search *search)
+{
+	json_auto_t *known = known_binary(binaries, stand_in);
+
+	if (!known && stand_in->image->kind != IMAGE_KERNEL)
+		search_file(binaries, stand_in, recorded_ns, search);
+}
+
+static int64_t find_binary(struct import_binaries *binaries, const struct stand_in *stand_in, int64_t recorded_ns,
+			   struct search *search, struct error *err)
+{
+	json_auto_t *known = known_binary(binaries, stand_in);
+
+	if (known)
+		return store_add_binary(binaries->staging,
+					&(struct binary_record){ BINARY_FILE, json_get_text(known, "identity"),
+								 json_get_text(known, "build_id"),
+								 json_get_text(known, "code_hash"),
+								 stand_in->image->path });
+	if (!search->file && !search->failure.code)
+		search_file(binaries, stand_in, recorded_ns, search);
+	if (!search->file)
+		return (*err = search->failure).code;
+	if (!*stand_in->build_id && binaries->undated && !binaries->warned_undated) {
+		binaries->warned_undated = true;
+		query_warn(
+			binaries->query,
+			"nothing shows that files such as %s are those that were recorded; if one was rebuilt since, "
+			"its names are wrong, and --binary or --symfs supplies the right one",
+			search->found_at);
+	}
+	return stage_found(binaries, stand_in, search->file, search->found_at, err);
+}
+
+static int64_t stage_provisional(struct store *staging, const struct stand_in *stand_in, const char *uuid)
+{
+	/* Each boot lays a kernel out anew. */
+	bool kernel = stand_in->image->kind == IMAGE_KERNEL;
+	CLEANUP(freep)
+	char *plain = provisional_identity(kernel ? "" : stand_in->build_id, uuid, stand_in->image->path);
+	CLEANUP(freep) char *identity = recorded_mapping_append(plain, &stand_in->mapping);
+
+	return store_add_binary(staging, &(struct binary_record){ kernel ? BINARY_KERNEL : BINARY_FILE, identity,
+								  stand_in->build_id, NULL, stand_in->image->path });
+}
+
+static void searches_clear(struct search (*searches)[FILES_AHEAD])
+{
+	for (size_t i = 0; i < FILES_AHEAD; i++)
+		search_clear(&(*searches)[i]);
+}
+
+int import_binaries_identify(struct import_binaries *binaries, const struct recording *recording, const char *uuid,
+			     int64_t recorded_ns, struct error *err)
+{
+	CLEANUP(stand_ins_clear) struct stand_ins all = { 0 };
+	const struct stand_in *named = NULL;
+	CLEANUP(searches_clear) struct search searches[FILES_AHEAD] = { 0 }; /* a ring */
+	size_t missing = 0;
+
+	map_each(slot, &binaries->stand_ins) {
+		vec_push(&all, *(struct stand_in *)slot->value);
+		vec_last(&all)->build_id = recording_build_id(recording, vec_last(&all)->image);
+		vec_last(&all)->mapping = recording_mapping(recording, vec_last(&all)->image);
+	}
+	vec_sort(&all, compare_counts);
+	if (binaries->named && choose_named(binaries, &all, &named, err) < 0)
+		return err->code;
+
+	for (size_t i = 0, ahead = 0; i < all.count; i++) {
+		const struct stand_in *each = &all.items[i];
+		int64_t id = 0;
+
+		for (; ahead < MIN(i + FILES_AHEAD, all.count); ahead++)
+			if (&all.items[ahead] != named)
+				search_ahead(binaries, &all.items[ahead], recorded_ns, &searches[ahead % FILES_AHEAD]);
+		if (each == named && (id = stage_found(binaries, each, binaries->named, binaries->named_path, err)) < 0)
+			return err->code;
+		if (!id && each->image->kind != IMAGE_KERNEL)
+			id = find_binary(binaries, each, recorded_ns, &searches[i % FILES_AHEAD], err);
+
+		struct elf_file *file = each == named ? binaries->named : searches[i % FILES_AHEAD].file;
+		if (file && recording->unlabelled_stacks)
+			branch_census_add(&binaries->census, binaries->staging, each->id, file);
+		search_clear(&searches[i % FILES_AHEAD]);
+		if (id < 0 && each->image->kind == IMAGE_FILE && missing++ < MAX_MISSING_LISTED)
+			query_warn(binaries->query, "no names: %s", err->message);
+		store_move_binary(binaries->staging, each->id,
+				  id > 0 ? id : stage_provisional(binaries->staging, each, uuid));
+	}
+	if (missing)
+		query_warn(binaries->query,
+			   "the counts of %zu %s are kept without names; import again with --binary PATH or --symfs "
+			   "DIR to add them",
+			   missing, missing == 1 ? "binary" : "binaries");
+	return 0;
+}

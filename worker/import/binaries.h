@@ -1,0 +1,28 @@
+/* The binaries of a recording that is being imported: stand-ins while it is read, and then their files, if found. */
+#pragma once
+
+#include "collector/import/recording.h"
+#include "store/counts/write.h"
+#include "worker/files.h"
+#include "worker/import/branches.h"
+
+struct import_binaries {
+	struct query *query;
+	struct store *staging;
+	struct elf_file *named; /* --binary, or NULL; borrowed */
+	const char *named_path;
+	bool undated; /* the input is a pipe or text, which may have been made long after the samples */
+	bool warned_undated;
+	struct branch_census census; /* of the files that were found, if the stacks are unlabelled */
+	struct map stand_ins;	     /* by image */
+};
+
+void import_binaries_clear(struct import_binaries *binaries);
+struct binding import_binaries_bind(struct import_binaries *binaries, const struct series *series);
+/* Gives each stand-in its identity. Fails if --binary is not the recording's. */
+int import_binaries_identify(struct import_binaries *binaries, const struct recording *recording, const char *uuid,
+			     int64_t recorded_ns, struct error *err);
+
+/* Stages a file's identity and names under that raw path, for the database `store`. Returns its id. */
+int64_t import_stage_file(struct store *store, struct store *staging, struct elf_file *file, const char *path,
+			  struct error *err);

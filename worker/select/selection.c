@@ -1,0 +1,195 @@
+#include "worker/select/selection.h"
+
+#include <math.h>
+
+#include "collector/live/sampler/burst.h"
+#include "common/base/text/quantity.h"
+#include "store/catalog.h"
+#include "store/merge/imports.h"
+#include "worker/files.h"
+
+/* About a minute of a program's run. Fewer bursts may all fall into one of its phases. */
+#define ENOUGH_BURSTS 30
+
+static void account(struct selection *selection)
+{
+	uint64_t samples[BINARY_KINDS] = { 0 };
+
+	vec_each(binary, &selection->binaries) {
+		samples[binary->kind] = count_add(samples[binary->kind], binary->totals[COUNT_IP]);
+		selection->samples = count_add(selection->samples, binary->totals[COUNT_IP]);
+		selection->weight += binary->weights[COUNT_IP];
+	}
+	json_put(selection->basis, "samples", json_count(selection->samples));
+	for (enum binary_kind kind = 0; kind < BINARY_KINDS; kind++)
+		json_put(selection->basis, kind == BINARY_FILE ? "attributed" : binary_kind_name(kind),
+			 json_count(samples[kind]));
+}
+
+/* A window is taken whole, so the samples may reach well beyond the period that was asked for. */
+static void warn_of_overhang(struct query *query, const struct selection *selection)
+{
+	const char *since = json_get_text(selection->basis, "since"), *until = json_get_text(selection->basis, "until");
+	const struct store_filter *asked = &selection->filter;
+	int64_t since_ns, until_ns;
+
+	if (parse_time(since, 0, &since_ns, NULL) < 0 || parse_time(until, 0, &until_ns, NULL) < 0)
+		return;
+
+	int64_t overhang_ns =
+		MAX(asked->since_ns - since_ns, 0) + (asked->until_ns ? MAX(until_ns - asked->until_ns, 0) : 0);
+	if (overhang_ns > MAX(NS_PER_SECOND, (until_ns - since_ns) / 10))
+		query_warn(query, "samples are stored in windows that cannot be split, so this covers %s to %s", since,
+			   until);
+}
+
+/* The wrong clock may be the reader's own. */
+static void warn_of_future(struct query *query, const struct selection *selection)
+{
+	struct store_filter later = selection->filter;
+
+	later.since_ns = later.future_ns;
+	later.future_ns = 0;
+	if (later.since_ns && store_has_counts(query->store, &later))
+		query_warn(query, "samples that are dated in the future are left out; a later --until takes them in");
+}
+
+void selection_warn_of_periods(struct query *query, const struct selection *selection)
+{
+	const uint64_t samples = selection->binaries.assumed.samples;
+
+	if (samples)
+		query_warn(query,
+			   "%s of the samples were imported without a period, and are weighted by the mean period of "
+			   "the others",
+			   format_count(samples).text);
+}
+
+int selection_resolve(struct query *query, json_t *result, struct selection *ret, struct error *err)
+{
+	CLEANUP(selection_clear)
+	struct selection selection = { .query = query, .store = query->store, .basis = json_object() };
+
+	if (selector_read(query, &selection.filter, err) < 0 ||
+	    selector_choose_event(query, &selection.filter, selection.basis, err) < 0)
+		return err->code;
+	store_read_binaries(query->store, &selection.filter, &selection.binaries);
+	selection.filter.assumed = selection.binaries.assumed;
+	selection_warn_of_periods(query, &selection);
+	vec_each(binary, &selection.binaries) {
+		struct stored_binary moved = *binary, *first = selection.binaries.items;
+
+		if (!moved.executable)
+			continue;
+		memmove(first + 1, first, (size_t)(binary - first) * sizeof(moved));
+		*first = moved;
+	}
+	account(&selection);
+	warn_of_future(query, &selection);
+	store_read_period(query->store, &selection.filter, selection.basis);
+	warn_of_overhang(query, &selection);
+	json_object_set(result, "basis", selection.basis);
+	*ret = selection;
+	selection = (struct selection){ 0 };
+	return 0;
+}
+
+void selection_clear(struct selection *selection)
+{
+	stored_binaries_clear(&selection->binaries);
+	json_decref(TAKE(selection->basis));
+}
+
+/* A recording's binary may have turned up since it was imported. Its names then serve this one answer. */
+static struct layout *supplied_layout(struct query *query, const struct stored_binary *binary)
+{
+	CLEANUP(elf_file_freep) struct elf_file *file = NULL;
+	struct layout *layout = NULL;
+	enum name_source names;
+	struct error err;
+
+	if (binary->kind != BINARY_FILE || !identity_is_provisional(binary->identity))
+		return layout_new();
+	if (files_open_binary(query, binary, &file, &err) == 0 &&
+	    elf_file_read_layout(file, &layout, &names, &err) == 0)
+		return layout;
+	if (json_object_get(query->params, "binary"))
+		query_warn(query, "no names: %s", err.message);
+	return layout_new();
+}
+
+/* --binary may name an unstripped copy of what was sampled. NULL if it does not. */
+static struct layout *unstripped_layout(const struct selection *selection, const struct stored_binary *binary)
+{
+	if (!selection->filter.binary_id || store_layout_names(selection->store, binary->id) >= NAMES_SYMTAB)
+		return NULL;
+
+	CLEANUP(freep) char *path = NULL;
+	CLEANUP(elf_file_freep) struct elf_file *named = files_open_named(selection->query, &path), *file = NULL;
+	struct layout *layout = NULL;
+	enum name_source names;
+	struct error err;
+
+	if (named && elf_file_has_symtab(named) && files_open_binary(selection->query, binary, &file, &err) == 0)
+		elf_file_read_layout(file, &layout, &names, &err);
+	return layout;
+}
+
+/* Whether the ranges come from so few bursts that the IP samples, which cover the whole run, tell more. */
+static bool ranges_are_too_brief(const struct selection *selection, const struct stored_binary *binary,
+				 const struct store_filter *filter)
+{
+	if (selection->needs_ranges || !binary->totals[COUNT_IP] || !binary->totals[COUNT_RANGE])
+		return false;
+
+	const struct range_cover cover = store_read_range_cover(selection->store, filter);
+
+	return cover.in_bursts > cover.throughout &&
+	       cover.bursts + cover.throughout_seconds * NS_PER_SECOND / BURST_NS < ENOUGH_BURSTS;
+}
+
+int selection_load(const struct selection *selection, const struct stored_binary *binary, struct layout **ret_layout,
+		   struct profile *ret_profile, struct error *err)
+{
+	CLEANUP(layout_freep) struct layout *layout = NULL;
+	CLEANUP(bytes_clear) struct bytes encoded = { 0 };
+	struct store_filter filter = selection->filter;
+
+	store_read_layout(selection->store, binary->id, &encoded);
+	if (!encoded.count)
+		layout = supplied_layout(selection->query, binary);
+	else if (!(layout = unstripped_layout(selection, binary)) &&
+		 layout_decode(encoded.items, encoded.count, &layout, err) < 0)
+		return error_prefix(err, "the stored function table of %s", binary->path);
+
+	filter.binary_id = binary->id;
+
+	const bool samples_only = ranges_are_too_brief(selection, binary, &filter);
+	for (enum count_kind kind = COUNT_RANGE; kind < COUNT_KINDS; kind++)
+		filter.unwanted[kind] |= samples_only;
+	store_read_profile(selection->store, &filter, ret_profile);
+	ret_profile->samples_only = samples_only;
+	if (store_check(selection->store, err) < 0) {
+		profile_clear(ret_profile);
+		return err->code;
+	}
+	layout_translate(layout, ret_profile);
+	*ret_layout = TAKE(layout);
+	return 0;
+}
+
+json_t *selection_describe(const struct selection *selection, const struct stored_binary *binary)
+{
+	return json_pack("{so so so so ss sb so so}", "path", json_text(binary->path), "build",
+			 json_text(binary->build), "build_id", json_text(binary->build_id), "identity",
+			 json_text(binary->identity), "kind", binary_kind_name(binary->kind), "identified",
+			 binary->identified, "samples", json_count(binary->totals[COUNT_IP]), "share",
+			 json_percent(binary->weights[COUNT_IP], selection->weight));
+}
+
+bool selection_period_differs(const struct selection *selection, double weight, uint64_t samples)
+{
+	double expected = selection->weight * (double)samples / (double)MAX(selection->samples, 1);
+
+	return fabs(weight - expected) > expected / 100;
+}

@@ -1,0 +1,35 @@
+/* The samples that a request's selector names: one event, some binaries, some processes, a period of time. */
+#pragma once
+
+#include "analysis/binary/layout.h"
+#include "worker/select/selector.h"
+
+struct selection {
+	struct query *query;
+	struct store *store;
+	struct store_filter filter;
+	/* The selected process's executable first, then by falling weight. Kernel and anonymous code included. */
+	struct stored_binaries binaries;
+	uint64_t samples;  /* IP samples of all those binaries */
+	double weight;	   /* and their weight: what shares are shares of */
+	json_t *basis;	   /* what a report rests on; selection_resolve() puts it into the result */
+	bool needs_ranges; /* the caller has no use for IP samples in their place */
+};
+
+/* Fails, with the next step, on an unknown or ambiguous selector and when there are no samples. */
+int selection_resolve(struct query *query, json_t *result, struct selection *ret, struct error *err);
+void selection_clear(struct selection *selection);
+/* Says so if some weights rest on an assumed period. selection_resolve() calls it. */
+void selection_warn_of_periods(struct query *query, const struct selection *selection);
+
+/*
+ * The binary's layout (empty if its file was never seen), and its counts by link-time address. Branch records from too
+ * few bursts are left out, so every report that prefers them falls back on IP samples by the same rule.
+ */
+int selection_load(const struct selection *selection, const struct stored_binary *binary, struct layout **ret_layout,
+		   struct profile *ret_profile, struct error *err);
+
+/* A new object with the fields that open every per-binary report: path, build_id, kind, samples, share. */
+json_t *selection_describe(const struct selection *selection, const struct stored_binary *binary);
+/* Whether the share of so many IP samples of that weight is over 1% away from their share of the samples. */
+bool selection_period_differs(const struct selection *selection, double weight, uint64_t samples);

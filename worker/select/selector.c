@@ -1,0 +1,266 @@
+#include "worker/select/selector.h"
+
+#include <inttypes.h>
+
+#include "common/base/text/quantity.h"
+#include "common/base/text/text.h"
+#include "store/catalog.h"
+#include "store/merge/imports.h"
+#include "worker/files.h"
+#include "worker/select/current_build.h"
+#include "worker/select/processes.h"
+#include "worker/select/same_program.h"
+
+#define MAX_LISTED 6
+#define MIN_ID_DIGITS 6
+#define CODE_HASH_DIGITS 64
+
+static bool is_collecting(const struct query *query)
+{
+	return json_object_get(query->daemon, "collector");
+}
+
+/* "a, b, c and 4 more". The caller frees it. */
+static char *list_choices(const json_t *choices, char *(*describe)(const json_t *choice))
+{
+	size_t count = json_array_size(choices);
+	char *list = xstrdup("");
+
+	for (size_t i = 0; i < MIN(count, MAX_LISTED + 1); i++) {
+		CLEANUP(freep) char *before = list;
+		CLEANUP(freep) char *item = describe(json_array_get(choices, i));
+
+		list = i < MAX_LISTED ? xasprintf("%s%s%s", before, i ? ", " : "", item)
+				      : xasprintf("%s and %zu more", before, count - MAX_LISTED);
+	}
+	return list;
+}
+
+static char *describe_event(const json_t *event)
+{
+	return xstrdup(json_get_text(event, "name"));
+}
+
+/* --binary may name a copy at a path that nothing ran from. A namesake of another build is refused. */
+static int match_named_file(struct query *query, json_t **matches, struct error *err)
+{
+	CLEANUP(freep) char *path = NULL, *hash = NULL;
+	CLEANUP(elf_file_freep) struct elf_file *file = files_open_named(query, &path);
+
+	if (!file || elf_file_code_hash(file, &hash, err) < 0)
+		return 0;
+
+	const char *build_id = elf_file_build_id(file);
+	CLEANUP(freep) char *provisional = provisional_identity(build_id, "", "");
+	CLEANUP(freep) char *identity = binary_identity(build_id, hash);
+	const char *names[] = { identity, provisional, text_basename(path) };
+	size_t tried = 0;
+
+	while (tried < ARRAY_SIZE(names) && !json_array_size(*matches)) {
+		json_decref(*matches);
+		*matches = store_match_binaries(query->store, names[tried++]);
+	}
+
+	const json_t *namesake = tried == ARRAY_SIZE(names) ? json_array_get(*matches, 0) : NULL;
+	if (*json_get_text(namesake, "build_id") || *json_get_text(namesake, "code_hash"))
+		return error_set(
+			err, -ESTALE, "%s (%s) is another build than the %s that was sampled (%s); supply that one",
+			path, *build_id ? build_id : hash, json_get_text(namesake, "path"),
+			json_get_text(namesake, *json_get_text(namesake, "build_id") ? "build_id" : "code_hash"));
+	return 0;
+}
+
+static char *describe_identity(const json_t *binary)
+{
+	return xasprintf("%s (%s)", json_get_text(binary, "path"), json_get_text(binary, "identity"));
+}
+
+/* "build-id:hash", each cut short, as reports print it where the build-id alone is not enough. */
+static bool is_short_identity(const char *name, const json_t *binary)
+{
+	const char *colon = strchr(name, ':'), *hash = json_get_text(binary, "code_hash");
+
+	return colon && strlen(colon + 1) < strlen(hash) && strncasecmp(hash, colon + 1, strlen(colon + 1)) == 0;
+}
+
+/* Any file can claim an id, so neither the latest claimant nor the only one with samples need be the one meant. */
+static int check_one_claimant(const char *name, const json_t *matches, struct error *err)
+{
+	size_t claimants = 0;
+
+	for (size_t i = 0; i < json_array_size(matches); i++) {
+		const json_t *binary = json_array_get(matches, i);
+		const char *hash = json_get_text(binary, "code_hash");
+
+		/* A kernel has a shorter hash, and a new one after each boot. */
+		claimants += strlen(hash) == CODE_HASH_DIGITS &&
+			     (strncasecmp(json_get_text(binary, "build_id"), name, strlen(name)) == 0 ||
+			      strncasecmp(hash, name, strlen(name)) == 0 || is_short_identity(name, binary));
+	}
+	if (claimants < 2 || strlen(name) < MIN_ID_DIGITS)
+		return 0;
+
+	CLEANUP(freep) char *list = list_choices(matches, describe_identity);
+	return error_set(err, -ENOTUNIQ, "'%s' is ambiguous; give --binary the path or the whole identity: %s", name,
+			 list);
+}
+
+/* Each release may have a directory of its own. */
+static bool is_same_program(struct store *store, const struct stored_binary *one, const struct stored_binary *other)
+{
+	return streq(one->path, other->path) || binaries_resemble(store, one->id, other->id);
+}
+
+static int select_binary(struct query *query, struct store_filter *filter, struct error *err)
+{
+	const char *name = NULL;
+
+	if (query_get_text(query, "binary", &name, err) < 0)
+		return err->code;
+	if (!name)
+		return 0;
+
+	json_auto_t *all = store_match_binaries(query->store, name);
+	if (!json_array_size(all) && match_named_file(query, &all, err) < 0)
+		return err->code;
+	if (check_one_claimant(name, all, err) < 0)
+		return err->code;
+
+	if (!json_array_size(all))
+		return error_set(err, -ENOENT,
+				 "no binary '%s' was sampled or watched; `profctl binaries` and `profctl watch` list "
+				 "those that were",
+				 name);
+
+	CLEANUP(stored_binaries_clear) struct stored_binaries builds = { 0 };
+
+	for (size_t i = 0; i < json_array_size(all); i++)
+		store_read_binary(query->store, (int64_t)json_get_count(json_array_get(all, i), "id"), &builds);
+	current_build_choose(query, filter, name[0] == '/' ? name : NULL, &builds);
+
+	CLEANUP(freep) char *list = current_build_list(&builds);
+	for (size_t i = 1; i < builds.count && name[0] != '/'; i++)
+		if (!is_same_program(query->store, builds.items, &builds.items[i]))
+			return error_set(err, -ENOTUNIQ,
+					 "'%s' is ambiguous: %s; give --binary the path or the build-id", name, list);
+	current_build_warn(query, &builds, builds.items);
+	filter->binary_id = builds.items->id;
+	return 0;
+}
+
+static int get_time(const struct query *query, const char *name, int64_t *value, struct error *err)
+{
+	const char *text = NULL;
+
+	if (query_get_text(query, name, &text, err) < 0)
+		return err->code;
+	if (text && parse_time(text, clock_wall_ns(), value, err) < 0)
+		return error_prefix(err, "%s", name);
+	if (text)
+		*value = MAX(*value, 1); /* 0 would leave the period open */
+	return 0;
+}
+
+static int select_named_event(struct query *query, struct store_filter *filter, struct error *err)
+{
+	const char *name = NULL;
+
+	if (query_get_text(query, "event", &name, err) < 0)
+		return err->code;
+	if (!name || (filter->event_id = store_find_event(query->store, name)))
+		return 0;
+
+	json_auto_t *events = store_read_events(query->store, &(struct store_filter){ 0 });
+	CLEANUP(freep) char *list = list_choices(events, describe_event);
+	return error_set(err, -ENOENT, "there are no samples of the event '%s'; --event takes one of: %s", name,
+			 *list ? list : "(none yet)");
+}
+
+static char *describe_host(const json_t *host)
+{
+	return xstrdup(json_get_text(host, "host_id"));
+}
+
+static int select_host(struct query *query, struct store_filter *filter, struct error *err)
+{
+	if (query_get_text(query, "host", &filter->host, err) < 0)
+		return err->code;
+	if (!filter->host)
+		return 0;
+
+	json_auto_t *hosts = store_match_hosts(query->store, filter->host);
+	CLEANUP(freep) char *list = list_choices(hosts, describe_host);
+	if (!json_array_size(hosts))
+		return error_set(err, -ENOENT,
+				 "there is no host '%s' in this database; `profctl hosts` lists those there are",
+				 filter->host);
+	if (json_array_size(hosts) > 1)
+		query_warn(query, "several hosts are named '%s', and this covers them all; --host also takes an id: %s",
+			   filter->host, list);
+	return 0;
+}
+
+int selector_read(struct query *query, struct store_filter *ret, struct error *err)
+{
+	struct store_filter filter = { 0 };
+
+	if (query_get_text(query, "unit", &filter.unit, err) < 0 ||
+	    query_get_text(query, "comm", &filter.comm, err) < 0 ||
+	    get_time(query, "since", &filter.since_ns, err) < 0 || get_time(query, "until", &filter.until_ns, err) < 0)
+		return err->code;
+	if (filter.until_ns && filter.since_ns >= filter.until_ns)
+		return error_set(err, -EUSAGE, "--since (%s) must be earlier than --until (%s)",
+				 format_time(filter.since_ns).text, format_time(filter.until_ns).text);
+	if (filter.since_ns && !filter.until_ns && filter.since_ns <= clock_wall_ns())
+		filter.future_ns = clock_wall_ns() + CLOCK_SKEW_NS;
+	if ((json_object_get(query->params, "host") || json_object_get(query->params, "pid") || filter.unit ||
+	     filter.comm || json_object_get(query->params, "cgroup")) &&
+	    store_is_summed(query->store))
+		return error_set(err, -EUSAGE,
+				 "this database holds a server's sums, in which hosts and processes cannot be told "
+				 "apart; give --host, --unit, --cgroup or --comm to `profctl fleet pull` instead");
+	if (select_host(query, &filter, err) < 0 || select_named_event(query, &filter, err) < 0 ||
+	    selector_read_processes(query, &filter, err) < 0 || select_binary(query, &filter, err) < 0)
+		return err->code;
+	*ret = filter;
+	return 0;
+}
+
+static int explain_no_samples(struct query *query, const struct store_filter *filter, struct error *err)
+{
+	struct store_filter any_time = *filter;
+	json_auto_t *period = json_object();
+
+	any_time.since_ns = any_time.until_ns = any_time.future_ns = 0;
+	store_read_period(query->store, &any_time, period);
+	if (*json_get_text(period, "since"))
+		return error_set(err, -ENODATA, "no samples in that period; there are some from %s to %s",
+				 json_get_text(period, "since"), json_get_text(period, "until"));
+	if (store_has_counts(query->store, &(struct store_filter){ 0 }))
+		return error_set(err, -ENODATA,
+				 "no samples match that selector; `profctl processes` and `profctl binaries` list what "
+				 "has some");
+	return error_set(err, -ENODATA, "no samples yet; %s",
+			 is_collecting(query)
+				 ? "they are taken only while a target uses CPU time, so give it work and ask again"
+				 : "record something that uses CPU time, or for longer");
+}
+
+int selector_choose_event(struct query *query, struct store_filter *filter, json_t *basis, struct error *err)
+{
+	json_auto_t *events = store_read_events(query->store, filter);
+	const json_t *event = json_array_get(events, 0);
+
+	if (!event)
+		return explain_no_samples(query, filter, err);
+	if (json_array_size(events) > 1) {
+		CLEANUP(freep) char *list = list_choices(events, describe_event);
+
+		query_warn(query, "this is %s, the most sampled event; --event chooses among: %s",
+			   json_get_text(event, "name"), list);
+	}
+	filter->event_id = (int64_t)json_get_count(event, "id");
+	json_put(basis, "event", json_text(json_get_text(event, "name")));
+	json_put(basis, "mode", json_string(json_get_count(event, "branches") ? "branches" : "ip"));
+	return 0;
+}

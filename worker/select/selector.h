@@ -1,0 +1,13 @@
+/* Turns the selector in a request's parameters into a filter on the store, or says what is wrong with it. */
+#pragma once
+
+#include "store/counts/read.h"
+#include "worker/query.h"
+
+/* Fails, with the next step, on an unknown or ambiguous name. It is no error if nothing passes the filter. */
+int selector_read(struct query *query, struct store_filter *ret, struct error *err);
+/*
+ * Different events are never added up, so this narrows the filter to the most sampled one and names it in `basis`.
+ * Fails, with the next step, when there are no samples.
+ */
+int selector_choose_event(struct query *query, struct store_filter *filter, json_t *basis, struct error *err);

@@ -1,0 +1,160 @@
+/* The hottest functions of a selection, across its binaries. */
+#include "analysis/heat/function_heat.h"
+#include "worker/select/selection.h"
+
+#define DEFAULT_LIMIT 20
+#define MAX_LIMIT 100000
+
+struct entry {
+	json_t *object;
+	double weight;
+	size_t arrival; /* breaks ties the same way every time */
+};
+
+struct top {
+	const struct selection *selection;
+	enum count_kind kind;
+	double weight; /* of the whole selection */
+	size_t limit, arrivals;
+	VEC(struct entry) entries;
+};
+
+static void top_clear(struct top *top)
+{
+	vec_each(entry, &top->entries)
+		json_decref(entry->object);
+	vec_clear(&top->entries);
+}
+
+static int compare_entries(const void *left, const void *right)
+{
+	const struct entry *a = left, *b = right;
+
+	return a->weight != b->weight ? COMPARE(b->weight, a->weight) : COMPARE(a->arrival, b->arrival);
+}
+
+/* Whether something so heavy could be listed. This spares loading most binaries of a host, and demangling. */
+static bool could_enter(const struct top *top, double weight)
+{
+	return !top->entries.count || top->entries.count < top->limit || weight > vec_last(&top->entries)->weight;
+}
+
+/* Takes `object` over. */
+static void add_entry(struct top *top, const struct stored_binary *binary, json_t *object, uint64_t count,
+		      double weight)
+{
+	json_put(object, "binary", json_text(binary->path));
+	json_put(object, "build", json_text(binary->build));
+	json_put(object, "samples", json_count(top->kind == COUNT_IP ? count : 0));
+	json_put(object, "count", json_count(count));
+	json_put(object, "share", json_percent(weight, top->weight));
+	vec_push(&top->entries, (struct entry){ object, weight, top->arrivals++ });
+}
+
+static int add_functions(struct top *top, const struct stored_binary *binary, struct error *err)
+{
+	CLEANUP(layout_freep) struct layout *layout = NULL;
+	CLEANUP(profile_clear) struct profile profile = { 0 };
+	int r = selection_load(top->selection, binary, &layout, &profile, err);
+
+	if (r < 0)
+		return r;
+
+	CLEANUP(function_heats_clear)
+	struct function_heats hottest = function_heat_hottest(layout, &profile.kinds[top->kind], top->limit);
+	size_t entering = 0;
+
+	while (entering < hottest.count && could_enter(top, hottest.items[entering].weight))
+		entering++;
+	hottest.count = entering;
+	vec_each(heat, &hottest)
+		add_entry(top, binary, function_describe(layout, heat->function), heat->count, heat->weight);
+	return 0;
+}
+
+static bool is_nameless_kernel(const struct stored_binary *binary)
+{
+	return binary->kind == BINARY_KERNEL && !binary->identified;
+}
+
+/* Each recording has a kernel of its own, and nothing to tell it from the others by. */
+static void fold_nameless_kernels(struct stored_binaries *binaries, enum count_kind kind)
+{
+	struct stored_binary *first = NULL;
+
+	vec_each(binary, binaries) {
+		if (!is_nameless_kernel(binary))
+			continue;
+		if (!first) {
+			first = binary;
+			continue;
+		}
+		first->totals[kind] = count_add(first->totals[kind], binary->totals[kind]);
+		first->weights[kind] += binary->weights[kind];
+		binary->totals[kind] = 0;
+		binary->weights[kind] = 0;
+	}
+}
+
+static int add_binary(struct top *top, const struct stored_binary *binary, struct error *err)
+{
+	if (!binary->totals[top->kind] || !could_enter(top, binary->weights[top->kind]))
+		return 0;
+	if (binary->kind == BINARY_ANONYMOUS || binary->kind == BINARY_UNMAPPED || is_nameless_kernel(binary))
+		add_entry(top, binary, json_pack("{ss}", "name", "[no symbols]"), binary->totals[top->kind],
+			  binary->weights[top->kind]);
+	else if (add_functions(top, binary, err) < 0)
+		return err->code;
+
+	vec_sort(&top->entries, compare_entries);
+	while (top->entries.count > top->limit)
+		json_decref(top->entries.items[--top->entries.count].object);
+	return 0;
+}
+
+static int run_top(struct query *query, json_t *result, struct error *err)
+{
+	CLEANUP(selection_clear) struct selection selection = { 0 };
+	uint64_t limit = DEFAULT_LIMIT, total = 0, listed = 0;
+
+	if (query_get_number(query, "limit", 1, MAX_LIMIT, &limit, err) < 0 ||
+	    selection_resolve(query, result, &selection, err) < 0)
+		return err->code;
+
+	CLEANUP(top_clear)
+	struct top top = { .selection = &selection,
+			   .kind = selection.samples ? COUNT_IP : COUNT_RANGE,
+			   .limit = limit };
+
+	for (enum count_kind kind = 0; kind < COUNT_KINDS; kind++)
+		selection.filter.unwanted[kind] = kind != top.kind;
+	fold_nameless_kernels(&selection.binaries, top.kind);
+	vec_each(binary, &selection.binaries) {
+		top.weight += binary->weights[top.kind];
+		total = count_add(total, binary->totals[top.kind]);
+	}
+	vec_each(binary, &selection.binaries)
+		if (add_binary(&top, binary, err) < 0)
+			return err->code;
+
+	json_t *functions = json_array(), *rest = json_object();
+	double unlisted = top.weight;
+	bool weighted = false;
+
+	vec_each(entry, &top.entries) {
+		json_array_append(functions, entry->object);
+		listed = count_add(listed, json_get_count(entry->object, "count"));
+		unlisted -= entry->weight;
+		weighted |= top.kind == COUNT_IP &&
+			    selection_period_differs(&selection, entry->weight, json_get_count(entry->object, "count"));
+	}
+	json_put(rest, "count", json_count(total - MIN(listed, total)));
+	json_put(rest, "share", json_percent(MAX(unlisted, 0), top.weight));
+	json_put(result, "source", json_text(top.kind == COUNT_IP ? "ip" : "branches"));
+	json_put(result, "weighted", json_boolean(weighted));
+	json_put(result, "functions", functions);
+	json_put(result, "rest", rest);
+	return 0;
+}
+
+const struct method method_top = { .name = "top", .selects = true, .params = "limit", .run = run_top };
