@@ -19,10 +19,10 @@ DEFINE_CLEANUP(struct event *, event_free)
 
 static void service_clear(struct service *service)
 {
-	watcher_stop(service->watcher);
+	watch_list_stop(service->watch_list);
 	collector_stop(service->collector);
 	writer_free(service->writer);
-	watcher_free(service->watcher);
+	watch_list_free(service->watch_list);
 	collector_free(service->collector);
 	store_free(service->store);
 	closep(&service->worker.program_fd);
@@ -102,10 +102,10 @@ static int service_init(struct service *service, int client_fd, struct error *er
 	}
 	if (!samples)
 		return 0;
-	if (writer_new(service, &service->writer, err) < 0 || watcher_new(service, &service->watcher, err) < 0 ||
+	if (writer_new(service, &service->writer, err) < 0 || watch_list_new(service, &service->watch_list, err) < 0 ||
 	    collector_start(service->collector, writer_offer, service->writer, err) < 0)
 		return err->code;
-	return watcher_start(service->watcher, err);
+	return watch_list_start(service->watch_list, err);
 }
 
 /* Returns 1 if it was stopped while it waited for room. */
@@ -193,7 +193,7 @@ static int serve(const struct service *service, struct event_base *loop, int lis
 		r = error_set(err, -errno, "the event loop failed: %m");
 	supervisor_notify("STOPPING=1");
 
-	watcher_stop(service->watcher);
+	watch_list_stop(service->watch_list);
 	writer_hurry(service->writer);
 	server_cancel(server);
 	schedule_cancel(schedule);
@@ -237,5 +237,5 @@ int service_run(const struct config *config, enum service_role role, int client_
 		return err->code;
 	collector_stop(service.collector);
 	r = writer_finish(service.writer, err);
-	return watcher_check_stored(service.watcher, err) < 0 ? err->code : r;
+	return watch_list_check_stored(service.watch_list, err) < 0 ? err->code : r;
 }

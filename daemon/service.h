@@ -7,7 +7,7 @@
 #include "store/store.h"
 
 struct collector;
-struct watcher;
+struct watch_list;
 struct writer;
 
 enum service_role {
@@ -29,7 +29,7 @@ struct service {
 	/* All NULL when it only serves a file for `profctl --db`. */
 	struct collector *collector;
 	struct writer *writer;
-	struct watcher *watcher;
+	struct watch_list *watch_list;
 };
 
 /* Until SIGTERM or SIGINT, or until the one client of `client_fd` leaves. Ends with a last flush. */

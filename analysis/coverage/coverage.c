@@ -27,7 +27,7 @@ struct cohort {
 };
 
 /* What is known of one source function. */
-struct tally {
+struct totals {
 	struct verdict verdict;
 	uint32_t entries;	/* its parts that can be entered */
 	enum obstacle obstacle; /* of one of those */
@@ -44,7 +44,7 @@ struct tally {
 
 /* A copy of one function, inlined into another. */
 struct copy {
-	struct tally *guest, *host;
+	struct totals *guest, *host;
 	size_t next; /* in the same host */
 };
 
@@ -53,11 +53,11 @@ struct judge {
 	struct time_span span;
 	int64_t asked_until_ns; /* a probe's loss counts up to then, also if it is dated in the future */
 	const struct grounds *grounds;
-	VEC(struct tally) tallies; /* by position in the survey; only those of leaders are used */
+	VEC(struct totals) tallies; /* by position in the survey; only those of leaders are used */
 	VEC(struct copy) copies;
 };
 
-static struct tally *tally_of(const struct judge *judge, uint32_t position)
+static struct totals *totals_of(const struct judge *judge, uint32_t position)
 {
 	return &judge->tallies.items[judge->survey->functions.items[position].leader];
 }
@@ -69,26 +69,27 @@ static void gather_parts(struct judge *judge, uint32_t *next_part)
 	memset(next_part, 0xff, judge->survey->functions.count * sizeof(*next_part));
 	for (uint32_t i = (uint32_t)judge->survey->functions.count; i-- > 0;) {
 		const struct surveyed_function *part = &functions[i];
-		struct tally *tally = tally_of(judge, i);
+		struct totals *totals = totals_of(judge, i);
 
-		tally->verdict.function = &functions[part->leader];
-		tally->verdict.size += part->size;
-		tally->may_be_inlined |= !!(part->flags & SURVEYED_MAY_BE_INLINED);
-		tally->verdict.inlining_unknown |= !judge->survey->has_dwarf || part->flags & SURVEYED_INLINING_UNKNOWN;
+		totals->verdict.function = &functions[part->leader];
+		totals->verdict.size += part->size;
+		totals->may_be_inlined |= !!(part->flags & SURVEYED_MAY_BE_INLINED);
+		totals->verdict.inlining_unknown |=
+			!judge->survey->has_dwarf || part->flags & SURVEYED_INLINING_UNKNOWN;
 		if (part->obstacle != OBSTACLE_COLD_PART) {
-			tally->entries++;
-			tally->obstacle = part->obstacle ?: tally->obstacle;
+			totals->entries++;
+			totals->obstacle = part->obstacle ?: totals->obstacle;
 		}
 		if (part->leader != i) {
 			next_part[i] = next_part[part->leader];
 			next_part[part->leader] = i;
 		}
 		for (uint32_t h = 0; h < part->host_count; h++) {
-			struct tally *host = tally_of(judge, judge->survey->hosts.items[part->first_host + h]);
+			struct totals *host = totals_of(judge, judge->survey->hosts.items[part->first_host + h]);
 
-			if (host == tally)
+			if (host == totals)
 				continue;
-			vec_push(&judge->copies, (struct copy){ tally, host, host->first_copy });
+			vec_push(&judge->copies, (struct copy){ totals, host, host->first_copy });
 			host->first_copy = judge->copies.count;
 		}
 	}
@@ -103,7 +104,7 @@ void verdict_add_run(struct verdict *verdict, const struct mark *mark)
 }
 
 /* True for the site that completes the cohort's watch on a function. */
-static bool add_armed(struct tally *tally, const struct surveyed_function *part, const struct cohort *cohort,
+static bool add_armed(struct totals *totals, const struct surveyed_function *part, const struct cohort *cohort,
 		      const struct site *site)
 {
 	bool probes = cohort->source == EVIDENCE_PROBES;
@@ -111,11 +112,11 @@ static bool add_armed(struct tally *tally, const struct surveyed_function *part,
 	/* A probe speaks only of the address that it is on. */
 	if (probes && (site->vaddr != part->vaddr || part->obstacle))
 		return false;
-	if (tally->cohort != cohort) {
-		tally->cohort = cohort;
-		tally->armed = 0;
+	if (totals->cohort != cohort) {
+		totals->cohort = cohort;
+		totals->armed = 0;
 	}
-	return ++tally->armed == (probes ? tally->entries : 1);
+	return ++totals->armed == (probes ? totals->entries : 1);
 }
 
 static void add_proof(struct proof *sum, struct proof proof)
@@ -137,16 +138,16 @@ static void add_cohort(struct judge *judge, struct cohort *cohort)
 		if (position == SURVEY_NONE)
 			continue;
 
-		struct tally *tally = tally_of(judge, position);
+		struct totals *totals = totals_of(judge, position);
 
 		if (bitmap_get(&roster->refused, i)) {
-			tally->refused |= probes;
-			tally->ran_refused |= probes && time.summed_ns;
-			tally->ambiguous |= !probes;
+			totals->refused |= probes;
+			totals->ran_refused |= probes && time.summed_ns;
+			totals->ambiguous |= !probes;
 		} else if (bitmap_get(&roster->armed, i) &&
-			   add_armed(tally, &judge->survey->functions.items[position], cohort, site)) {
-			tally->progress = MAX(tally->progress, probes ? PROGRESS_ARMED : PROGRESS_UNCOVERED);
-			add_proof(probes ? &tally->probed : &tally->instrumented,
+			   add_armed(totals, &judge->survey->functions.items[position], cohort, site)) {
+			totals->progress = MAX(totals->progress, probes ? PROGRESS_ARMED : PROGRESS_UNCOVERED);
+			add_proof(probes ? &totals->probed : &totals->instrumented,
 				  (struct proof){ time.calendar_ns, time.summed_ns });
 		}
 	}
@@ -160,7 +161,7 @@ static void add_mark(struct judge *judge, const struct mark *mark)
 	if (position == SURVEY_NONE)
 		return;
 
-	struct verdict *verdict = &tally_of(judge, position)->verdict;
+	struct verdict *verdict = &totals_of(judge, position)->verdict;
 
 	/* The times of marks are rounded down to the millisecond. */
 	if (mark->kinds & MARK_RAN)
@@ -224,51 +225,51 @@ static void set_state(struct verdict *verdict, enum coverage_state state, const 
 }
 
 /* By the function's own entries, before inlining is looked at. */
-static void judge_entries(const struct judge *judge, struct tally *tally)
+static void judge_entries(const struct judge *judge, struct totals *totals)
 {
 	const char *refused = "the kernel refused to probe it";
-	struct verdict *verdict = &tally->verdict;
+	struct verdict *verdict = &totals->verdict;
 
-	verdict->inlining_unknown &= !tally->instrumented.summed_ns;
+	verdict->inlining_unknown &= !totals->instrumented.summed_ns;
 	if (verdict->kinds)
 		set_state(verdict, COVERAGE_EXECUTED, NULL);
-	else if (verdict->probe_lost || (tally->ran_refused && !tally->instrumented.summed_ns))
+	else if (verdict->probe_lost || (totals->ran_refused && !totals->instrumented.summed_ns))
 		set_state(verdict, COVERAGE_UNWATCHABLE,
 			  verdict->probe_lost ? "its probe was missing from a process that ran" : refused);
-	else if (tally->probed.summed_ns || tally->instrumented.summed_ns)
+	else if (totals->probed.summed_ns || totals->instrumented.summed_ns)
 		set_state(verdict, COVERAGE_NEVER_ENTERED, NULL);
-	else if (tally->progress)
-		set_state(verdict, COVERAGE_UNSEEN, unseen_reason(judge->grounds, tally->progress));
-	else if (tally->ambiguous)
+	else if (totals->progress)
+		set_state(verdict, COVERAGE_UNSEEN, unseen_reason(judge->grounds, totals->progress));
+	else if (totals->ambiguous)
 		set_state(verdict, COVERAGE_UNSEEN, "the profile has its name, but may mean another function");
 	else if (judge->grounds->instrumented)
 		set_state(verdict, COVERAGE_UNSEEN, "not instrumented");
-	else if (tally->obstacle == OBSTACLE_NOT_SURVEYED)
-		set_state(verdict, COVERAGE_UNSEEN, obstacle_reason(tally->obstacle));
-	else if (tally->obstacle || !tally->entries)
-		set_state(verdict, COVERAGE_UNWATCHABLE, obstacle_reason(tally->obstacle ?: OBSTACLE_COLD_PART));
-	else if (tally->refused)
+	else if (totals->obstacle == OBSTACLE_NOT_SURVEYED)
+		set_state(verdict, COVERAGE_UNSEEN, obstacle_reason(totals->obstacle));
+	else if (totals->obstacle || !totals->entries)
+		set_state(verdict, COVERAGE_UNWATCHABLE, obstacle_reason(totals->obstacle ?: OBSTACLE_COLD_PART));
+	else if (totals->refused)
 		set_state(verdict, COVERAGE_UNWATCHABLE, refused);
 	else
 		set_state(verdict, COVERAGE_UNSEEN, unseen_reason(judge->grounds, PROGRESS_NONE));
 }
 
 /* False if the function has another state already, or if instrumentation, which sees inlined copies too, clears it. */
-static bool set_inlined(struct tally *tally, const char *reason, bool maybe)
+static bool set_inlined(struct totals *totals, const char *reason, bool maybe)
 {
-	tally->verdict.may_run_inlined |= tally->verdict.state == COVERAGE_UNSEEN;
-	if (tally->verdict.state != COVERAGE_NEVER_ENTERED)
+	totals->verdict.may_run_inlined |= totals->verdict.state == COVERAGE_UNSEEN;
+	if (totals->verdict.state != COVERAGE_NEVER_ENTERED)
 		return false;
-	if (tally->instrumented.summed_ns) {
-		tally->probed = (struct proof){ 0 };
+	if (totals->instrumented.summed_ns) {
+		totals->probed = (struct proof){ 0 };
 		return false;
 	}
-	set_state(&tally->verdict, COVERAGE_INLINED, reason);
-	tally->verdict.maybe = maybe;
+	set_state(&totals->verdict, COVERAGE_INLINED, reason);
+	totals->verdict.maybe = maybe;
 	return true;
 }
 
-static void set_hosted(struct tally *guest, const char *reason)
+static void set_hosted(struct totals *guest, const char *reason)
 {
 	if (guest->verdict.function->flags & SURVEYED_POSSIBLE_HOSTS)
 		set_inlined(guest, "may have been inlined into code of its own file", true);
@@ -278,7 +279,7 @@ static void set_hosted(struct tally *guest, const char *reason)
 
 static void judge_inlining(struct judge *judge)
 {
-	VEC(struct tally *) pending = { 0 };
+	VEC(struct totals *) pending = { 0 };
 
 	vec_each(copy, &judge->copies)
 		if (copy->host->verdict.state == COVERAGE_EXECUTED)
@@ -286,11 +287,11 @@ static void judge_inlining(struct judge *judge)
 	vec_each(copy, &judge->copies)
 		if (copy->host->verdict.state == COVERAGE_UNSEEN || copy->host->verdict.state == COVERAGE_UNWATCHABLE)
 			set_hosted(copy->guest, "inlined into code that may have run");
-	vec_each(tally, &judge->tallies) {
-		if (tally->may_be_inlined)
-			set_inlined(tally, "may have been inlined without a trace", true);
-		if (tally->verdict.state == COVERAGE_INLINED)
-			vec_push(&pending, tally);
+	vec_each(totals, &judge->tallies) {
+		if (totals->may_be_inlined)
+			set_inlined(totals, "may have been inlined without a trace", true);
+		if (totals->verdict.state == COVERAGE_INLINED)
+			vec_push(&pending, totals);
 	}
 
 	/* Where a function's body went, those inlined into it went too, and DWARF need not say so. */
@@ -307,24 +308,24 @@ static void judge_inlining(struct judge *judge)
 }
 
 /* No less than in its best cohort, nor than the whole calendar without all the time that it missed on any host. */
-static int64_t calendar_time(const struct judge *judge, const struct tally *tally)
+static int64_t calendar_time(const struct judge *judge, const struct totals *totals)
 {
-	int64_t longest_ns = MAX(tally->probed.longest_ns, tally->instrumented.longest_ns);
+	int64_t longest_ns = MAX(totals->probed.longest_ns, totals->instrumented.longest_ns);
 	int64_t missed_ns =
-		judge->grounds->time.summed_ns - time_add(tally->probed.summed_ns, tally->instrumented.summed_ns);
+		judge->grounds->time.summed_ns - time_add(totals->probed.summed_ns, totals->instrumented.summed_ns);
 
 	return MIN(MAX(longest_ns, judge->grounds->time.calendar_ns - missed_ns), judge->grounds->time.calendar_ns);
 }
 
 static void judge_times(struct judge *judge)
 {
-	vec_each(tally, &judge->tallies) {
-		if (tally->verdict.state != COVERAGE_NEVER_ENTERED && tally->verdict.state != COVERAGE_INLINED)
+	vec_each(totals, &judge->tallies) {
+		if (totals->verdict.state != COVERAGE_NEVER_ENTERED && totals->verdict.state != COVERAGE_INLINED)
 			continue;
-		tally->verdict.machine_code_only =
-			tally->verdict.state == COVERAGE_NEVER_ENTERED && tally->verdict.inlining_unknown;
-		tally->verdict.watched_ns = calendar_time(judge, tally);
-		tally->verdict.host_watched_ns = time_add(tally->probed.summed_ns, tally->instrumented.summed_ns);
+		totals->verdict.machine_code_only =
+			totals->verdict.state == COVERAGE_NEVER_ENTERED && totals->verdict.inlining_unknown;
+		totals->verdict.watched_ns = calendar_time(judge, totals);
+		totals->verdict.host_watched_ns = time_add(totals->probed.summed_ns, totals->instrumented.summed_ns);
 	}
 
 	/* Probes watched an inlined copy only for as long as the function that holds it. */
@@ -347,20 +348,20 @@ void coverage_judge_with(const struct survey *survey, const struct evidence_list
 			       .asked_until_ns = gaps->asked.until_ns,
 			       .grounds = &ret->grounds };
 
-	judge.tallies.items = xcalloc(survey->functions.count + 1, sizeof(struct tally));
+	judge.tallies.items = xcalloc(survey->functions.count + 1, sizeof(struct totals));
 	judge.tallies.count = survey->functions.count;
 	*ret = (struct coverage){ .survey = survey,
 				  .next_part = xcalloc(survey->functions.count + 1, sizeof(*ret->next_part)) };
 	ret->observed = observed_describe(survey, evidence, gaps, &ret->grounds);
 	gather_parts(&judge, ret->next_part);
 	add_evidence(&judge, evidence);
-	vec_each(tally, &judge.tallies)
-		judge_entries(&judge, tally);
+	vec_each(totals, &judge.tallies)
+		judge_entries(&judge, totals);
 	judge_inlining(&judge);
 	judge_times(&judge);
-	vec_each(tally, &judge.tallies)
-		if (tally->verdict.function)
-			vec_push(&ret->verdicts, tally->verdict);
+	vec_each(totals, &judge.tallies)
+		if (totals->verdict.function)
+			vec_push(&ret->verdicts, totals->verdict);
 	vec_clear(&judge.tallies);
 	vec_clear(&judge.copies);
 }

@@ -200,13 +200,13 @@ static void prepare_keys(struct lineage *lineage)
 				survey_inlining_keys(subject->survey, verdict->function);
 }
 
-enum kinship lineage_kinship(struct lineage *lineage, const struct survey *survey)
+enum relation lineage_relation(struct lineage *lineage, const struct survey *survey)
 {
 	CLEANUP(matched_names_clear) struct matched_names theirs = matched_names_of(survey);
 
 	if (function_match_mostly(names_of_subject(lineage), &theirs))
-		return KIN_BUILD;
-	return survey->has_symbols && lineage->first.survey->has_symbols ? KIN_NONE : KIN_UNKNOWN;
+		return RELATION_BUILD;
+	return survey->has_symbols && lineage->first.survey->has_symbols ? RELATION_NONE : RELATION_UNKNOWN;
 }
 
 static void note_run(int64_t *last_ns, struct time_span span, int64_t start_ns, int64_t end_ns)
@@ -240,16 +240,16 @@ static bool is_watched(const struct evidence_list *evidence)
 	return false;
 }
 
-bool lineage_meet(struct lineage *lineage, const struct lineage_build *build, enum kinship kinship)
+bool lineage_meet(struct lineage *lineage, const struct lineage_build *build, enum relation relation)
 {
 	int64_t last_ns = last_run(build->evidence, lineage->span);
 
 	/* A stranger's samples void like those of a build, but its watch vouches for nothing. */
-	if (kinship == KIN_UNKNOWN && is_watched(build->evidence))
+	if (relation == RELATION_UNKNOWN && is_watched(build->evidence))
 		vec_push(&lineage->strangers, { keep_path(lineage, build->path), last_ns });
-	else if (kinship != KIN_NONE)
+	else if (relation != RELATION_NONE)
 		keep_times(lineage, build);
-	return kinship == KIN_BUILD && last_ns;
+	return relation == RELATION_BUILD && last_ns;
 }
 
 static void find_gaps(struct lineage *lineage)

@@ -18,10 +18,10 @@ struct lineage_build {
 	struct evidence_list *evidence;
 };
 
-enum kinship {
-	KIN_NONE,
-	KIN_UNKNOWN, /* it has a like file name, and there are no symbols to tell */
-	KIN_BUILD,
+enum relation {
+	RELATION_NONE,
+	RELATION_UNKNOWN, /* it has a like file name, and there are no symbols to tell */
+	RELATION_BUILD,
 };
 
 /* What `subject` points to is borrowed until the end, and its records are taken over. */
@@ -30,9 +30,9 @@ void lineage_free(struct lineage *lineage);
 DEFINE_CLEANUP(struct lineage *, lineage_free)
 
 /* Of a binary that merely has a like file name. */
-enum kinship lineage_kinship(struct lineage *lineage, const struct survey *survey);
+enum relation lineage_relation(struct lineage *lineage, const struct survey *survey);
 /* True if the build is wanted for lineage_add(): it was watched or seen to run within the span. */
-bool lineage_meet(struct lineage *lineage, const struct lineage_build *build, enum kinship kinship);
+bool lineage_meet(struct lineage *lineage, const struct lineage_build *build, enum relation relation);
 /* Replaces `coverage`, which is borrowed until the end, by the subject's verdicts in the time that counts. */
 void lineage_start(struct lineage *lineage, struct coverage *coverage);
 /* Takes the build's records over. */

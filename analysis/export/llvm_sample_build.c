@@ -176,7 +176,7 @@ static bool can_be_passed(const struct instruction *instruction)
 	return !instruction_is_call(instruction) && instruction->flow != FLOW_JUMP && instruction->flow != FLOW_RETURN;
 }
 
-struct tally {
+struct sums {
 	wide change;	 /* in the count, from the instruction before */
 	size_t barriers; /* earlier instructions that no range can pass */
 };
@@ -190,7 +190,7 @@ static int count_ranges(struct builder *builder, const struct function *function
 		return err->code;
 
 	const struct instruction *code = graph.instructions.items;
-	CLEANUP(freep) struct tally *tallies = xcalloc(graph.instructions.count + 1, sizeof(*tallies));
+	CLEANUP(freep) struct sums *tallies = xcalloc(graph.instructions.count + 1, sizeof(*tallies));
 
 	for (size_t i = 0; i < graph.instructions.count; i++)
 		tallies[i + 1].barriers = tallies[i].barriers + !can_be_passed(&code[i]);

@@ -26,7 +26,7 @@ static const struct kind {
 
 struct reader {
 	struct recording *recording;
-	struct record record;
+	struct perf_record record;
 	bool has_event;
 	size_t r_fields[2];	  /* that the last r and the last R had */
 	uint64_t inside, outside; /* addresses */

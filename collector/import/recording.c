@@ -79,7 +79,7 @@ struct recorded_mapping recording_mapping(const struct recording *recording, con
 	return file ? file->counted : (struct recorded_mapping){ 0 };
 }
 
-static struct image *image_for(void *context, const struct record *record, bool main_program)
+static struct image *image_for(void *context, const struct perf_record *record, bool main_program)
 {
 	struct recording *recording = context;
 
@@ -221,7 +221,7 @@ void recording_place_kernel(struct recording *recording, const struct mmap_recor
 			(streq(mmap->path, KERNEL_PATH "_stext") ? AARCH64_KERNEL_STEXT : AARCH64_KERNEL_TEXT);
 }
 
-int recording_apply(struct recording *recording, const struct record *record, struct error *err)
+int recording_apply(struct recording *recording, const struct perf_record *record, struct error *err)
 {
 	unsigned mode = record->misc & PERF_RECORD_MISC_CPUMODE_MASK;
 
@@ -240,7 +240,7 @@ int recording_apply(struct recording *recording, const struct record *record, st
 	return recording->machine.window->bytes < WINDOW_BYTES ? 0 : recording_flush(recording, err);
 }
 
-int recording_add_count(struct recording *recording, const struct record *record, enum count_kind kind,
+int recording_add_count(struct recording *recording, const struct perf_record *record, enum count_kind kind,
 			const struct count *count, struct error *err)
 {
 	struct count bounded = { count->from, count->to, MIN(count->count, COUNT_MAX),
@@ -263,7 +263,7 @@ void recording_map_named_binary(struct recording *recording, int32_t pid)
 	recording->named_image = get_file(recording, binary->path, binary->build_id)->image;
 	for (size_t i = 0; i < binary->segment_count; i++) {
 		const struct code_segment *segment = &binary->segments[i];
-		struct record record = {
+		struct perf_record record = {
 			.type = RECORD_MMAP,
 			.pid = pid,
 			.tid = pid,

@@ -72,9 +72,9 @@ void recording_set_build_id(struct recording *recording, const char *path, const
 /* Learns the KASLR offset from the kernel's own mapping, to take it off the addresses that follow. */
 void recording_place_kernel(struct recording *recording, const struct mmap_record *mmap);
 /* Records must come in time order. These two fail only if a full window cannot be handed on. */
-int recording_apply(struct recording *recording, const struct record *record, struct error *err);
+int recording_apply(struct recording *recording, const struct perf_record *record, struct error *err);
 /* As machine_add_count(). It refuses an absurd count, which may be above COUNT_MAX; the caller names the record. */
-int recording_add_count(struct recording *recording, const struct record *record, enum count_kind kind,
+int recording_add_count(struct recording *recording, const struct perf_record *record, enum count_kind kind,
 			const struct count *count, struct error *err);
 /* Hands the window on and opens another. */
 int recording_flush(struct recording *recording, struct error *err);

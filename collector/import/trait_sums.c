@@ -26,7 +26,7 @@ void trait_sums_add_event(struct trait_sums *sums, const char *name)
 	vec_push(&sums->events, streq(name, "unknown") ? 0 : hash_bytes(name, has_mode ? length - 2 : length));
 }
 
-void trait_sums_add_mapping(struct trait_sums *sums, const struct record *record)
+void trait_sums_add_mapping(struct trait_sums *sums, const struct perf_record *record)
 {
 	const char *name = text_basename(record->mmap.path);
 
@@ -47,7 +47,7 @@ static uint64_t hash_stack(const struct sample_record *sample)
 	return hash;
 }
 
-void trait_sums_add_sample(struct trait_sums *sums, const struct record *record, enum shown_address how,
+void trait_sums_add_sample(struct trait_sums *sums, const struct perf_record *record, enum shown_address how,
 			   uint64_t address)
 {
 	sums->samples++;

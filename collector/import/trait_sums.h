@@ -21,9 +21,9 @@ enum shown_address {
 void trait_sums_clear(struct trait_sums *sums);
 /* In the order of their indexes. */
 void trait_sums_add_event(struct trait_sums *sums, const char *name);
-void trait_sums_add_mapping(struct trait_sums *sums, const struct record *record);
+void trait_sums_add_mapping(struct trait_sums *sums, const struct perf_record *record);
 /* A time or a period of 0 is not shown. */
-void trait_sums_add_sample(struct trait_sums *sums, const struct record *record, enum shown_address how,
+void trait_sums_add_sample(struct trait_sums *sums, const struct perf_record *record, enum shown_address how,
 			   uint64_t address);
 /* `code_hash` is that of TRAIT_CODE, or NULL. */
 struct traits trait_sums_finish(const struct trait_sums *sums, const char *code_hash);

@@ -61,7 +61,7 @@ struct collector {
 	int64_t wall_offset_ns; /* added to a record's time, gives wall time */
 };
 
-static struct image *image_for(void *context, const struct record *record, bool main_program)
+static struct image *image_for(void *context, const struct perf_record *record, bool main_program)
 {
 	const struct collector *collector = context;
 	struct image *image = image_new(IMAGE_FILE, record->mmap.path);
@@ -116,7 +116,7 @@ static struct task *scan(void *context, struct task *task)
 }
 
 /* When an exec changes the user, the kernel ends the events that follow the process, before it maps the program. */
-static void note_detachment(struct collector *collector, const struct record *exit)
+static void note_detachment(struct collector *collector, const struct perf_record *exit)
 {
 	const struct task *task = task_table_find(&collector->machine.tasks, exit->pid);
 
@@ -156,7 +156,7 @@ static void adopt(struct collector *collector, int32_t pid)
 		task_table_get(tasks, *member);
 }
 
-static void deliver(void *context, const struct record *record)
+static void deliver(void *context, const struct perf_record *record)
 {
 	struct collector *collector = context;
 
@@ -251,7 +251,7 @@ static void reopen_cpus(struct collector *collector)
 	if (!reopened)
 		return;
 	machine_apply(&collector->machine,
-		      &(struct record){ .type = RECORD_GAP, .time_ns = (uint64_t)clock_monotonic_ns() });
+		      &(struct perf_record){ .type = RECORD_GAP, .time_ns = (uint64_t)clock_monotonic_ns() });
 	branch_sampler_stop(&collector->branches); /* the next start takes in the new CPUs */
 	collector->cpus_reopened += reopened;
 }

@@ -19,7 +19,7 @@ struct entry {
 
 struct walk {
 	struct machine *machine;
-	const struct record *record;
+	const struct perf_record *record;
 	struct task *task;
 	uint64_t count, period;
 	/* Most addresses lie in the mapping of the one before, and a call to a library comes back. */
@@ -351,7 +351,7 @@ uint64_t branch_stack_entries(const struct sample_record *sample)
 	return filled;
 }
 
-void branch_stack_count(struct machine *machine, const struct record *record)
+void branch_stack_count(struct machine *machine, const struct perf_record *record)
 {
 	struct walk walk = { machine, record, task_table_get(&machine->tasks, record->pid), 1,
 			     MAX(record->sample.period, 1) };
@@ -393,7 +393,7 @@ void branch_stack_count(struct machine *machine, const struct record *record)
 	}
 }
 
-void branch_stack_add_count(struct machine *machine, const struct record *record, enum count_kind kind,
+void branch_stack_add_count(struct machine *machine, const struct perf_record *record, enum count_kind kind,
 			    const struct count *count)
 {
 	struct walk walk = { machine, record, task_table_get(&machine->tasks, record->pid), count->count,

@@ -7,7 +7,7 @@
 /* No straight-line code is longer. llvm-bolt-heatmap draws the same line. */
 #define RANGE_MAX_BYTES 65536
 
-void branch_stack_count(struct machine *machine, const struct record *record);
+void branch_stack_count(struct machine *machine, const struct perf_record *record);
 /*
  * Whether so many ranges are impossible that branches must be missing throughout. The other ranges are then wrong too.
  * On Zen 4, another profiler's filter applies to our stacks as well.
@@ -16,5 +16,5 @@ bool branch_stack_is_partial(const struct sample_record *sample);
 /* Without the empty ones. */
 uint64_t branch_stack_entries(const struct sample_record *sample);
 /* See machine_add_count(). */
-void branch_stack_add_count(struct machine *machine, const struct record *record, enum count_kind kind,
+void branch_stack_add_count(struct machine *machine, const struct perf_record *record, enum count_kind kind,
 			    const struct count *count);

@@ -19,7 +19,7 @@ void machine_clear(struct machine *machine)
 }
 
 /* NULL if the window is full. */
-static struct series *find_series(struct machine *machine, struct task *task, const struct record *record,
+static struct series *find_series(struct machine *machine, struct task *task, const struct perf_record *record,
 				  struct image *image, const struct mapping *mapping, uint64_t address)
 {
 	struct series *series = window_find_series(machine->window, task->process, image, record->event);
@@ -40,14 +40,14 @@ static struct series *find_series(struct machine *machine, struct task *task, co
 }
 
 static inline bool has_series(const struct machine *machine, const struct task *task, const struct mapping *mapping,
-			      const struct record *record)
+			      const struct perf_record *record)
 {
 	return mapping->window_serial == machine->window->serial && mapping->series &&
 	       mapping->series->process == task->process && mapping->series->event == record->event;
 }
 
-static inline struct series *mapping_series(struct machine *machine, struct task *task, const struct record *record,
-					    struct mapping *mapping, uint64_t address)
+static inline struct series *mapping_series(struct machine *machine, struct task *task,
+					    const struct perf_record *record, struct mapping *mapping, uint64_t address)
 {
 	if (!has_series(machine, task, mapping, record)) {
 		mapping->series = find_series(machine, task, record, mapping->image, mapping, address);
@@ -56,7 +56,7 @@ static inline struct series *mapping_series(struct machine *machine, struct task
 	return mapping->series;
 }
 
-static struct series *task_series(struct machine *machine, struct task *task, const struct record *record,
+static struct series *task_series(struct machine *machine, struct task *task, const struct perf_record *record,
 				  struct image *image)
 {
 	if (task->window_serial != machine->window->serial || !task->series || task->series->image != image ||
@@ -68,7 +68,7 @@ static struct series *task_series(struct machine *machine, struct task *task, co
 }
 
 /* The kernel does not report mremap, nor what a process did outside our cgroup: look again, but not often. */
-static struct task *rescan(struct machine *machine, struct task *task, const struct record *record)
+static struct task *rescan(struct machine *machine, struct task *task, const struct perf_record *record)
 {
 	if (!machine->tasks.hooks.scan || task->exited || record->time_ns < task->next_scan_ns)
 		return task;
@@ -77,7 +77,7 @@ static struct task *rescan(struct machine *machine, struct task *task, const str
 	return task_table_get(&machine->tasks, record->pid);
 }
 
-struct location machine_locate(struct machine *machine, struct task *task, const struct record *record,
+struct location machine_locate(struct machine *machine, struct task *task, const struct perf_record *record,
 			       uint64_t address)
 {
 	struct mapping *mapping = addr_space_find(&task->space, address);
@@ -96,7 +96,8 @@ struct location machine_locate(struct machine *machine, struct task *task, const
 	return (struct location){ .image = machine->unmapped, .start = address, .size = 1 };
 }
 
-static void count_ip(struct machine *machine, const struct record *record, uint64_t ip, uint64_t count, uint64_t period)
+static void count_ip(struct machine *machine, const struct perf_record *record, uint64_t ip, uint64_t count,
+		     uint64_t period)
 {
 	struct task *task = task_table_get(&machine->tasks, record->pid);
 	unsigned mode = record->misc & PERF_RECORD_MISC_CPUMODE_MASK;
@@ -128,7 +129,7 @@ static void count_ip(struct machine *machine, const struct record *record, uint6
 		window_tally(machine->window, record->event, TALLY_DROPPED, count);
 }
 
-void machine_add_count(struct machine *machine, const struct record *record, enum count_kind kind,
+void machine_add_count(struct machine *machine, const struct perf_record *record, enum count_kind kind,
 		       const struct count *count)
 {
 	if (!count->count)
@@ -140,7 +141,7 @@ void machine_add_count(struct machine *machine, const struct record *record, enu
 }
 
 /* Nearly every sample is of the process before, in a mapping that has its series. This does those without a call. */
-static inline bool count_usual_ip(struct machine *machine, const struct record *record)
+static inline bool count_usual_ip(struct machine *machine, const struct perf_record *record)
 {
 	struct task *task = machine->tasks.last_found;
 
@@ -159,25 +160,25 @@ static inline bool count_usual_ip(struct machine *machine, const struct record *
 }
 
 /* x86 counters accept exclude_idle and ignore it, and Arm's refuse it. */
-static inline bool is_idle(const struct record *record)
+static inline bool is_idle(const struct perf_record *record)
 {
 	return !record->tid && (record->misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL;
 }
 
-static void count_idle(struct machine *machine, const struct record *record)
+static void count_idle(struct machine *machine, const struct perf_record *record)
 {
 	machine->samples = count_add(machine->samples, 1);
 	machine->branch_entries += branch_stack_entries(&record->sample);
 	window_tally(machine->window, record->event, TALLY_IDLE, 1);
 }
 
-void machine_apply_stack(struct machine *machine, const struct record *record)
+void machine_apply_stack(struct machine *machine, const struct perf_record *record)
 {
 	if (!is_idle(record))
 		branch_stack_count(machine, record);
 }
 
-void machine_apply(struct machine *machine, const struct record *record)
+void machine_apply(struct machine *machine, const struct perf_record *record)
 {
 	switch (record->type) {
 	case RECORD_SAMPLE:

@@ -22,15 +22,15 @@ struct machine {
 
 void machine_init(struct machine *machine, const struct task_hooks *hooks);
 void machine_clear(struct machine *machine);
-void machine_apply(struct machine *machine, const struct record *record);
+void machine_apply(struct machine *machine, const struct perf_record *record);
 /* Counts a sample's branch stack, and not its address. */
-void machine_apply_stack(struct machine *machine, const struct record *record);
+void machine_apply_stack(struct machine *machine, const struct perf_record *record);
 
 /*
  * Counts that another tool has added up, at runtime addresses of the record's process and under its event. A
  * COUNT_RANGE or COUNT_BRANCH passes the same filter as one from a branch stack. The weight is not read.
  */
-void machine_add_count(struct machine *machine, const struct record *record, enum count_kind kind,
+void machine_add_count(struct machine *machine, const struct perf_record *record, enum count_kind kind,
 		       const struct count *count);
 
 /* On x86-64 and AArch64 alike. */
@@ -44,5 +44,5 @@ struct location {
 	uint64_t shift; /* added to an address, gives its offset in the image */
 };
 
-struct location machine_locate(struct machine *machine, struct task *task, const struct record *record,
+struct location machine_locate(struct machine *machine, struct task *task, const struct perf_record *record,
 			       uint64_t address);

@@ -16,7 +16,7 @@ static size_t field_bytes(const struct perf_event_attr *attr, uint64_t mask)
 	return bytes;
 }
 
-size_t record_time_offset(const struct perf_event_attr *attr, const struct perf_event_header *header)
+size_t perf_record_time_offset(const struct perf_event_attr *attr, const struct perf_event_header *header)
 {
 	size_t offset;
 
@@ -32,7 +32,7 @@ size_t record_time_offset(const struct perf_event_attr *attr, const struct perf_
 	return offset >= sizeof(*header) && offset <= header->size - sizeof(uint64_t) ? offset : 0;
 }
 
-static void decode_task(struct cursor *c, struct record *record)
+static void decode_task(struct cursor *c, struct perf_record *record)
 {
 	record->pid = (int32_t)cursor_u32(c);
 	record->tid = (int32_t)cursor_u32(c);
@@ -106,7 +106,7 @@ static uint64_t word_at(const uint8_t *words, size_t index)
 }
 
 /* Up to the period each field is one word, so one check of the size does for them all. */
-static inline bool decode_sample(const struct perf_event_attr *attr, struct cursor c, struct record *record)
+static inline bool decode_sample(const struct perf_event_attr *attr, struct cursor c, struct perf_record *record)
 {
 	const uint64_t fields = attr->sample_type;
 	const size_t ip_at = !!(fields & PERF_SAMPLE_IDENTIFIER), task_at = ip_at + !!(fields & PERF_SAMPLE_IP);
@@ -150,7 +150,7 @@ static void decode_file_id(struct cursor *c, struct file_id *file)
 }
 
 static void decode_mmap(const struct perf_event_attr *attr, const struct perf_event_header *header, struct cursor *c,
-			struct record *record)
+			struct perf_record *record)
 {
 	struct mmap_record *mmap = &record->mmap;
 	bool executable = !(header->misc & PERF_RECORD_MISC_MMAP_DATA);
@@ -176,10 +176,10 @@ static void decode_mmap(const struct perf_event_attr *attr, const struct perf_ev
 
 /* Apart, so that samples do not pay for its registers. */
 __attribute__((noinline)) static bool decode_other(const struct perf_event_attr *attr, const void *bytes,
-						   struct perf_event_header header, struct record *ret)
+						   struct perf_event_header header, struct perf_record *ret)
 {
 	struct cursor c = cursor_over((const uint8_t *)bytes + sizeof(header), header.size - sizeof(header));
-	size_t time_offset = record_time_offset(attr, &header);
+	size_t time_offset = perf_record_time_offset(attr, &header);
 	if (time_offset)
 		memcpy(&ret->time_ns, (const uint8_t *)bytes + time_offset, sizeof(ret->time_ns));
 
@@ -215,7 +215,7 @@ __attribute__((noinline)) static bool decode_other(const struct perf_event_attr 
 	return !c.bad;
 }
 
-bool record_decode(const struct perf_event_attr *attr, const void *bytes, size_t size, struct record *ret)
+bool perf_record_decode(const struct perf_event_attr *attr, const void *bytes, size_t size, struct perf_record *ret)
 {
 	struct perf_event_header header;
 

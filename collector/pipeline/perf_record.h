@@ -45,7 +45,7 @@ struct mmap_record {
 };
 
 /* Its pointers lead into the bytes it was decoded from. */
-struct record {
+struct perf_record {
 	enum record_type type;
 	uint16_t misc;
 	unsigned event; /* an index into the window's events, set by the source */
@@ -61,10 +61,10 @@ struct record {
 };
 
 /* Where the timestamp lies in a record with this header, or 0 if it has none. */
-size_t record_time_offset(const struct perf_event_attr *attr, const struct perf_event_header *header);
+size_t perf_record_time_offset(const struct perf_event_attr *attr, const struct perf_event_header *header);
 
 /* `bytes` is a whole record, header included. False if it is malformed. */
-bool record_decode(const struct perf_event_attr *attr, const void *bytes, size_t size, struct record *ret);
+bool perf_record_decode(const struct perf_event_attr *attr, const void *bytes, size_t size, struct perf_record *ret);
 
 /* `index` is below the sample's counter_count. */
 struct counter_value record_counter(const struct perf_event_attr *attr, const struct sample_record *sample,

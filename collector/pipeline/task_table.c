@@ -226,7 +226,7 @@ static bool is_executable(const struct task_table *table, const struct process *
 		program_likeness(image, process->comm) > program_likeness(process->executable, process->comm));
 }
 
-static void apply_mmap(struct task_table *table, const struct record *record)
+static void apply_mmap(struct task_table *table, const struct perf_record *record)
 {
 	struct task *task = task_table_get(table, record->pid);
 	struct mapping mapping = {
@@ -257,7 +257,7 @@ static void apply_mmap(struct task_table *table, const struct record *record)
 	image_unref(mapping.image);
 }
 
-static void apply_comm(struct task_table *table, const struct record *record)
+static void apply_comm(struct task_table *table, const struct perf_record *record)
 {
 	struct task *task = task_table_get(table, record->pid);
 
@@ -278,7 +278,7 @@ static void apply_comm(struct task_table *table, const struct record *record)
 		task_rename(task, record->comm);
 }
 
-static void apply_fork(struct task_table *table, const struct record *record)
+static void apply_fork(struct task_table *table, const struct perf_record *record)
 {
 	if (record->pid == record->parent_pid || record->pid != record->tid) {
 		task_add_thread(task_table_get(table, record->pid), record->tid);
@@ -303,7 +303,7 @@ static void apply_fork(struct task_table *table, const struct record *record)
 	child->proven_mappings = parent->proven_mappings;
 }
 
-static void apply_exit(struct task_table *table, const struct record *record)
+static void apply_exit(struct task_table *table, const struct perf_record *record)
 {
 	struct task *task = task_table_find(table, record->pid);
 
@@ -314,7 +314,7 @@ static void apply_exit(struct task_table *table, const struct record *record)
 		task_table_mark_exited(table, task);
 }
 
-void task_table_apply(struct task_table *table, const struct record *record)
+void task_table_apply(struct task_table *table, const struct perf_record *record)
 {
 	task_table_reap(table, MAX(record->time_ns, table->now_ns));
 	switch (record->type) {

@@ -44,7 +44,7 @@ struct task_table;
 
 struct task_hooks {
 	/* A new reference to the image behind a mapping of a file. `main_program` if it is the first since exec. */
-	struct image *(*image_for)(void *context, const struct record *record, bool main_program);
+	struct image *(*image_for)(void *context, const struct perf_record *record, bool main_program);
 	/* The rest may be NULL. */
 	/* A record has put this mapping in place. */
 	void (*mapped)(void *context, struct task *task, int32_t tid, const struct mapping *mapping);
@@ -69,7 +69,7 @@ void task_table_init(struct task_table *table, const struct task_hooks *hooks);
 void task_table_clear(struct task_table *table);
 
 /* MMAP, COMM, FORK, EXIT and GAP. */
-void task_table_apply(struct task_table *table, const struct record *record);
+void task_table_apply(struct task_table *table, const struct perf_record *record);
 /* Creates the task if it is unknown, and scans it if it is new or stale. Valid until the next record. */
 struct task *task_table_get(struct task_table *table, int32_t pid);
 struct task *task_table_find(const struct task_table *table, int32_t pid);

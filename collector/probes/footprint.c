@@ -168,7 +168,7 @@ static uint64_t measure(const struct presence *presence, const struct probe_set 
 
 	list_pages(set, &sample.pages);
 	presence_list(presence, HOLDER_SEEN, &sample.pids);
-	presence_list(presence, HOLDER_ELDER, &sample.pids);
+	presence_list(presence, HOLDER_START_UNSEEN, &sample.pids);
 	vec_each(pid, &sample.pids)
 		map_put(&sample.holders, (uint32_t)*pid, &sample);
 	grow_sample(&sample, SAMPLE_PROCESSES, SAMPLE_NS);
@@ -180,7 +180,7 @@ static uint64_t measure(const struct presence *presence, const struct probe_set 
 uint64_t footprint_bytes(struct footprint *footprint, const struct presence *presence, const struct probe_set *set,
 			 uint64_t allowed_bytes)
 {
-	const size_t processes = presence_count(presence, HOLDER_SEEN) + presence_count(presence, HOLDER_ELDER);
+	const size_t processes = presence_count(presence, HOLDER_SEEN) + presence_count(presence, HOLDER_START_UNSEEN);
 
 	if (!footprint->pages) {
 		CLEANUP(page_numbers_clear) struct page_numbers pages = { 0 };

@@ -1,6 +1,6 @@
 /*
- * Each set has a keeper thread, which arms it, watches over the disarmer and lifts everything at the end.
- * The keeper and the threads that it starts have a descriptor table of their own. So no child of the process ever
+ * Each set has an owner thread, which arms it, watches over the disarmer and lifts everything at the end.
+ * The owner and the threads that it starts have a descriptor table of their own. So no child of the process ever
  * inherits a link, and when the process is killed the sets close their links side by side.
  */
 #include "collector/probes/probe_set.h"
@@ -28,8 +28,8 @@ struct probe_set {
 	struct shards shards;
 	struct disarmer disarmer;
 	int end_fd;
-	pthread_t keeper;
-	bool keeper_runs;
+	pthread_t owner;
+	bool owner_runs;
 	sem_t armed;		   /* posted once arming has succeeded or failed */
 	_Atomic int64_t failed_ns; /* or 0 */
 	struct error failure;	   /* once failed_ns is set */
@@ -84,7 +84,7 @@ static int take_own_descriptor_table(const struct probe_set *set, struct error *
 	const struct recorder *recorder = &set->shards.recorder;
 	int kept[] = { set->end_fd,
 		       set->shards.file_fd,
-		       recorder->bell.fd,
+		       recorder->wakeup.fd,
 		       recorder->entry_program,
 		       recorder->starter_program,
 		       recorder->finisher_program,
@@ -161,27 +161,27 @@ static int keep(struct probe_set *set, struct error *err)
 	return r;
 }
 
-static void *keeper_main(void *argument)
+static void *owner_main(void *argument)
 {
 	struct probe_set *set = argument;
 
-	pthread_setname_np(pthread_self(), "probe-keeper");
+	pthread_setname_np(pthread_self(), "probe-owner");
 	if (keep(set, &set->failure) < 0)
 		set->failed_ns = clock_monotonic_ns();
 	sem_post(&set->armed);
 	return NULL;
 }
 
-static int start_keeper(struct probe_set *set, struct error *err)
+static int start_owner(struct probe_set *set, struct error *err)
 {
 	set->end_fd = eventfd(0, EFD_CLOEXEC);
 	if (set->end_fd < 0)
 		return error_set(err, -errno, "cannot make an eventfd for probes: %m");
 
-	const int r = own_thread_start(&set->keeper, keeper_main, set);
+	const int r = own_thread_start(&set->owner, owner_main, set);
 	if (r < 0)
 		return error_set(err, r, "cannot start the thread that sets probes: %m");
-	set->keeper_runs = true;
+	set->owner_runs = true;
 	TEMP_FAILURE_RETRY(sem_wait(&set->armed));
 	return probe_set_failure(set, NULL, err);
 }
@@ -198,7 +198,7 @@ int probe_set_new(const struct probe_request *request, struct probe_set **ret, s
 	sem_init(&set->armed, 0, 0);
 	r = shards_open(&set->shards, request, err);
 	if (r == 0)
-		r = start_keeper(set, err);
+		r = start_owner(set, err);
 	if (r < 0) {
 		probe_set_free(set);
 		return r;
@@ -209,16 +209,16 @@ int probe_set_new(const struct probe_request *request, struct probe_set **ret, s
 
 void probe_set_begin_disarm(struct probe_set *set)
 {
-	if (set->keeper_runs)
+	if (set->owner_runs)
 		eventfd_write(set->end_fd, 1);
 }
 
 void probe_set_disarm(struct probe_set *set)
 {
 	probe_set_begin_disarm(set);
-	if (set->keeper_runs)
-		pthread_join(set->keeper, NULL);
-	set->keeper_runs = false;
+	if (set->owner_runs)
+		pthread_join(set->owner, NULL);
+	set->owner_runs = false;
 }
 
 void probe_set_free(struct probe_set *set)

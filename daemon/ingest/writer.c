@@ -158,7 +158,7 @@ static void note_unstored(struct writer *writer)
 	struct unstored unstored = { 0 };
 
 	memcpy(unstored.tallies, writer->unstored, sizeof(unstored.tallies));
-	watcher_list_unstored(writer->service->watcher, &unstored);
+	watch_list_list_unstored(writer->service->watch_list, &unstored);
 	if (writer->service->role == SERVICE_DAEMON && memcmp(&unstored, &writer->noted, sizeof(unstored)) != 0)
 		reserve_write_note(writer->service->store, &unstored);
 	writer->noted = unstored;
@@ -186,10 +186,10 @@ static void handle_batch(struct writer *writer, const struct batch *batch)
 
 	/* What probes saw is the first to get that room. */
 	if (batch->last && writer->service->role == SERVICE_DAEMON && reserve_spend_to_stop(writer->service->store))
-		watcher_store(writer->service->watcher, true);
+		watch_list_store(writer->service->watch_list, true);
 	follow_links(writer);
 	write_window(writer, window);
-	watcher_store(writer->service->watcher, batch->last || batch->ticket > writer->done_ticket);
+	watch_list_store(writer->service->watch_list, batch->last || batch->ticket > writer->done_ticket);
 	note_unstored(writer);
 	pthread_mutex_lock(&writer->lock);
 	writer->lacks_findings = writer->noted.build_count;
@@ -200,7 +200,7 @@ static void handle_batch(struct writer *writer, const struct batch *batch)
 	guard_database(writer);
 	vec_each(series, &window->series)
 		identifier_cache(writer->identifier, *series);
-	watcher_fill_cache(writer->service->watcher);
+	watch_list_fill_cache(writer->service->watch_list);
 	inspector_expire(collector_inspector(writer->service->collector), clock_monotonic_ns() - keep_ns);
 	if (window->bytes > MIB) {
 		window_free(TAKE(window));
@@ -534,7 +534,7 @@ int writer_check_findings(struct writer *writer, struct error *err)
 	pthread_mutex_lock(&writer->lock);
 	const bool lacks_findings = writer->lacks_findings;
 	pthread_mutex_unlock(&writer->lock);
-	if (!lacks_findings || watcher_check_stored(writer->service->watcher, err) == 0)
+	if (!lacks_findings || watch_list_check_stored(writer->service->watch_list, err) == 0)
 		return 0;
 	return error_prefix(err, "code that has run could be called dead");
 }

@@ -105,9 +105,9 @@ json_t *request_context(const struct service *service, const struct request *req
 		return context;
 	if ((hurries ? writer_sync_briefly(service->writer, &err) : writer_sync(service->writer, &err)) < 0)
 		json_put(context, "warning", json_text(err.message));
-	if (watcher_check_stored(service->watcher, &err) < 0)
+	if (watch_list_check_stored(service->watch_list, &err) < 0)
 		json_put(context, "warning", json_text(err.message));
-	json_put(context, "watches", watcher_describe(service->watcher));
+	json_put(context, "watches", watch_list_describe(service->watch_list));
 	json_put(context, "collector", describe_daemon(service));
 	json_put(context, "running_since_ticks", running_start_times(json_object_get(request->message, "params")));
 	return context;
@@ -208,7 +208,7 @@ static int answer_finish(const struct service *service, const struct request *re
 
 	if (service->role != SERVICE_RECORD)
 		return error_set(err, -EUSAGE, "only a recording can be finished; a signal stops the daemon");
-	watcher_stop(service->watcher);
+	watch_list_stop(service->watch_list);
 	collector_stop(service->collector);
 	return answer_query(service, &(struct request){ status, NULL, request->client_fd, request->peer }, err);
 }
@@ -240,9 +240,9 @@ static int answer_boost(const struct service *service, const struct request *req
 	return request_reply(result, err);
 }
 
-static int need_watcher(const struct service *service, struct error *err)
+static int need_watch_list(const struct service *service, struct error *err)
 {
-	if (!service->watcher)
+	if (!service->watch_list)
 		return error_set(err, -EUSAGE, "only a running daemon watches; leave out --db, or use record --probe");
 	return 0;
 }
@@ -251,12 +251,12 @@ static int answer_watches(const struct service *service, const struct request *r
 {
 	json_auto_t *result = json_object();
 
-	if (need_watcher(service, err) < 0)
+	if (need_watch_list(service, err) < 0)
 		return err->code;
 	writer_sync_briefly(service->writer, err);
-	if (writer_check_held_up(service->writer, err) < 0 || watcher_check_stored(service->watcher, err) < 0)
+	if (writer_check_held_up(service->writer, err) < 0 || watch_list_check_stored(service->watch_list, err) < 0)
 		json_put(result, "warnings", json_pack("[o]", json_text(err->message)));
-	json_put(result, "watches", watcher_describe(service->watcher));
+	json_put(result, "watches", watch_list_describe(service->watch_list));
 	return request_reply(result, err);
 }
 
@@ -269,15 +269,15 @@ static int answer_watch(const struct service *service, const struct request *req
 	int fd = request->files && request->files->count == 1 ? request->files->items[0] : -1;
 	json_auto_t *result = json_object();
 
-	if (need_watcher(service, err) < 0)
+	if (need_watch_list(service, err) < 0)
 		return err->code;
 	if (*path != '/' || (adds && fd < 0))
 		return error_set(err, -EUSAGE, "this takes an absolute path, and to watch, the open file; use profctl");
 
 	const struct watch_request flags = { json_get_bool(params, "rearm"), json_get_bool(params, "resume"),
 					     json_get_bool(params, "unprotected") };
-	if ((adds ? watcher_add(service->watcher, path, fd, flags, result, err)
-		  : watcher_remove(service->watcher, path, fd, result, err)) < 0)
+	if ((adds ? watch_list_add(service->watch_list, path, fd, flags, result, err)
+		  : watch_list_remove(service->watch_list, path, fd, result, err)) < 0)
 		return err->code;
 	return request_reply(result, err);
 }

@@ -20,7 +20,7 @@ static json_t *list_pids(const struct watched_file *file, enum holder_kind kind)
 	return list;
 }
 
-static void put_counts(const struct build *build, const struct watched_file *file, bool armed, json_t *row)
+static void put_counts(const struct watched_build *build, const struct watched_file *file, bool armed, json_t *row)
 {
 	uint64_t known = 0, lost = 0;
 
@@ -37,7 +37,7 @@ static void put_counts(const struct build *build, const struct watched_file *fil
 	json_put(row, "unwatchable", json_count(file->plan.file.unwatchable + build->refused + lost));
 }
 
-void build_describe(const struct build *build, const struct watched_file *file, json_t *row)
+void build_describe(const struct watched_build *build, const struct watched_file *file, json_t *row)
 {
 	static const char *const names[WATCH_STATES] = {
 		[WATCH_ARMED] = "armed",
@@ -57,10 +57,10 @@ void build_describe(const struct build *build, const struct watched_file *file, 
 	put_counts(build, file, state == WATCH_ARMED, row);
 	json_put(row, "processes", json_count(watched_file_processes(file)));
 	json_put(row, "needs_restart",
-		 json_boolean(state == WATCH_ARMED && presence_count(file->presence, HOLDER_ELDER)));
+		 json_boolean(state == WATCH_ARMED && presence_count(file->presence, HOLDER_START_UNSEEN)));
 	if (state == WATCH_ARMED) {
 		json_put(row, "memory_bytes", json_count(file->footprint.bytes));
-		json_put(row, "unseen_pids", list_pids(file, HOLDER_ELDER));
+		json_put(row, "unseen_pids", list_pids(file, HOLDER_START_UNSEEN));
 		json_put(row, "copy_pids", list_pids(file, HOLDER_COPY));
 	} else if (state == WATCH_OFF) {
 		json_put(row, "problem",

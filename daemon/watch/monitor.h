@@ -7,7 +7,7 @@
 
 #include "daemon/watch/build/watched_build.h"
 
-struct keeper {
+struct monitor {
 	struct file_context context;
 	int wake_fd;
 	int follow_fd; /* an eventfd, written when a watched path may have changed */
@@ -16,27 +16,27 @@ struct keeper {
 	bool running;
 
 	pthread_mutex_t lock; /* over the rest, and all that the builds hold */
-	VEC(struct build *) builds;
+	VEC(struct watched_build *) builds;
 	struct journal journal;
 	bool stopping;
 	int64_t stirred_ns; /* monotonic: the last start, exit, hit or change of a watch */
 };
 
 /* Clear it even on failure. */
-int keeper_start(struct keeper *keeper, const struct service *service, struct error *err);
+int monitor_start(struct monitor *monitor, const struct service *service, struct error *err);
 /* Ends all watched time and lifts every probe. */
-void keeper_stop(struct keeper *keeper);
+void monitor_stop(struct monitor *monitor);
 /* Stop it first. */
-void keeper_clear(struct keeper *keeper);
+void monitor_clear(struct monitor *monitor);
 
 /* With the lock held. */
 /* Adds it to its build, which is made if there is none. */
-void keeper_add_file(struct keeper *keeper, struct watched_file *file, const char *path);
+void monitor_add_file(struct monitor *monitor, struct watched_file *file, const char *path);
 /* As build_remove_file(). Its build goes with its last file. */
-void keeper_remove_file(struct keeper *keeper, struct watched_file *file, enum watch_state marker);
+void monitor_remove_file(struct monitor *monitor, struct watched_file *file, enum watch_state marker);
 /* Ends a quiet time. */
-void keeper_stir(struct keeper *keeper);
+void monitor_stir(struct monitor *monitor);
 /* How long to wait before looking again: half of the time that has been quiet, within these bounds. */
-int64_t keeper_pause_ns(const struct keeper *keeper, int64_t least_ns, int64_t most_ns);
+int64_t monitor_pause_ns(const struct monitor *monitor, int64_t least_ns, int64_t most_ns);
 /* As build_account(), for all. */
-void keeper_account(struct keeper *keeper, bool exact);
+void monitor_account(struct monitor *monitor, bool exact);

@@ -20,48 +20,48 @@
 /* While nothing but watched time is new, it is stored once in this many flush intervals. */
 #define CHECKPOINT_FLUSHES 60
 
-/* Watches, and which files there are, change only under both `turn` and the keeper's lock, taken in that order. */
-struct watcher {
+/* Watches, and which files there are, change only under both `turn` and the monitor's lock, taken in that order. */
+struct watch_list {
 	const struct service *service;
-	struct keeper keeper;
+	struct monitor monitor;
 	pthread_mutex_t turn; /* held through the slow work of reading and arming */
-	VEC(struct watch *) watches;
+	VEC(struct watched_path *) watches;
 	int64_t routed_ns;
 	pthread_t follower;
 	bool following;
 	unsigned quiet_flushes; /* writer thread only */
 };
 
-static void lock(struct watcher *watcher)
+static void lock(struct watch_list *watch_list)
 {
-	pthread_mutex_lock(&watcher->keeper.lock);
+	pthread_mutex_lock(&watch_list->monitor.lock);
 }
 
-static void unlock(struct watcher *watcher)
+static void unlock(struct watch_list *watch_list)
 {
-	pthread_mutex_unlock(&watcher->keeper.lock);
+	pthread_mutex_unlock(&watch_list->monitor.lock);
 }
 
-static struct lookout *lookout_of(struct watcher *watcher)
+static struct lookout *lookout_of(struct watch_list *watch_list)
 {
-	return &watcher->keeper.context.lookout;
+	return &watch_list->monitor.context.lookout;
 }
 
-static void take_turn(struct watcher *watcher)
+static void take_turn(struct watch_list *watch_list)
 {
-	pthread_mutex_lock(&watcher->turn);
-	lock(watcher);
+	pthread_mutex_lock(&watch_list->turn);
+	lock(watch_list);
 }
 
-static void end_turn(struct watcher *watcher)
+static void end_turn(struct watch_list *watch_list)
 {
-	unlock(watcher);
-	pthread_mutex_unlock(&watcher->turn);
+	unlock(watch_list);
+	pthread_mutex_unlock(&watch_list->turn);
 }
 
-static struct watch *find_watch(const struct watcher *watcher, const char *path)
+static struct watched_path *find_watch(const struct watch_list *watch_list, const char *path)
 {
-	vec_each(watch, &watcher->watches)
+	vec_each(watch, &watch_list->watches)
 		if (streq((*watch)->path, path))
 			return *watch;
 	return NULL;
@@ -77,123 +77,126 @@ static struct last_watch find_last_watch(const struct service *service, const ch
 	return last;
 }
 
-static struct watch *add_watch(struct watcher *watcher, const char *path, struct last_watch last)
+static struct watched_path *add_watch(struct watch_list *watch_list, const char *path, struct last_watch last)
 {
-	struct watch *watch = xcalloc(1, sizeof(*watch));
+	struct watched_path *watch = xcalloc(1, sizeof(*watch));
 
-	*watch = (struct watch){ .path = xstrdup(path), .follows = true, .last = last, .added_ns = clock_wall_ns() };
-	vec_push(&watcher->watches, watch);
-	keeper_stir(&watcher->keeper);
-	eventfd_write(watcher->keeper.follow_fd, 1);
+	*watch = (struct watched_path){
+		.path = xstrdup(path), .follows = true, .last = last, .added_ns = clock_wall_ns()
+	};
+	vec_push(&watch_list->watches, watch);
+	monitor_stir(&watch_list->monitor);
+	eventfd_write(watch_list->monitor.follow_fd, 1);
 	return watch;
 }
 
-static void remove_watch(struct watcher *watcher, struct watch *watch)
+static void remove_watch(struct watch_list *watch_list, struct watched_path *watch)
 {
 	size_t kept = 0;
 
-	vec_each(other, &watcher->watches)
+	vec_each(other, &watch_list->watches)
 		if (*other != watch)
-			watcher->watches.items[kept++] = *other;
-	watcher->watches.count = kept;
-	watch_free(&watcher->keeper, watch);
+			watch_list->watches.items[kept++] = *other;
+	watch_list->watches.count = kept;
+	watched_path_free(&watch_list->monitor, watch);
 }
 
 /* Lets go of the lock while it reads directories. */
-static void guard_route(struct watcher *watcher, struct watch *watch)
+static void guard_route(struct watch_list *watch_list, struct watched_path *watch)
 {
-	const bool is_library = watch_is_of_library(watch);
+	const bool is_library = watched_path_is_of_library(watch);
 
-	unlock(watcher);
+	unlock(watch_list);
 	const struct route route = route_find(watch->path, watch->added_ns);
-	const bool was_guarded = lookout_add(lookout_of(watcher), &route, is_library);
-	lock(watcher);
+	const bool was_guarded = lookout_add(lookout_of(watch_list), &route, is_library);
+	lock(watch_list);
 	route_clear(&watch->route);
 	watch->route = route;
 	/* Where the whole host is sampled, the collector hears of every start. */
-	watch->unguarded |= !was_guarded && !target_is_host(watcher->keeper.context.holders.scope);
+	watch->unguarded |= !was_guarded && !target_is_host(watch_list->monitor.context.holders.scope);
 }
 
-static void release_starts(struct watcher *watcher, struct tickets tickets)
+static void release_starts(struct watch_list *watch_list, struct tickets tickets)
 {
 	CLEANUP(gate_rules_clear) struct gate_rules rules = { 0 };
 
-	vec_each(watch, &watcher->watches) {
-		if ((*watch)->settings.suspension || watcher->keeper.stopping)
+	vec_each(watch, &watch_list->watches) {
+		if ((*watch)->settings.suspension || watch_list->monitor.stopping)
 			continue;
 		vec_each(name, &(*watch)->route.names)
 			vec_push(&rules.names, xstrdup(*name));
 		if ((*watch)->current ? !(*watch)->current->spoiled : (*watch)->problem.code)
 			vec_push(&rules.ready, (*watch)->followed);
 	}
-	lookout_release(lookout_of(watcher), &rules, tickets);
+	lookout_release(lookout_of(watch_list), &rules, tickets);
 }
 
 /* The routes come first, so that no deploy falls between them and the look at the path. */
-static void follow_all(struct watcher *watcher, bool reroute)
+static void follow_all(struct watch_list *watch_list, bool reroute)
 {
 	CLEANUP(file_states_clear) struct file_states started = { 0 };
-	const struct tickets tickets = lookout_tickets(lookout_of(watcher), &started);
-	struct keeper *keeper = &watcher->keeper;
+	const struct tickets tickets = lookout_tickets(lookout_of(watch_list), &started);
+	struct monitor *monitor = &watch_list->monitor;
 
-	reroute |=
-		lookout_take_news(lookout_of(watcher)) || clock_monotonic_ns() - watcher->routed_ns >= IDLE_FOLLOW_NS;
+	reroute |= lookout_take_news(lookout_of(watch_list)) ||
+		   clock_monotonic_ns() - watch_list->routed_ns >= IDLE_FOLLOW_NS;
 	if (reroute)
-		watcher->routed_ns = clock_monotonic_ns();
-	for (size_t i = 0; i < watcher->watches.count && !keeper->stopping; i++) {
-		struct watch *watch = watcher->watches.items[i];
+		watch_list->routed_ns = clock_monotonic_ns();
+	for (size_t i = 0; i < watch_list->watches.count && !monitor->stopping; i++) {
+		struct watched_path *watch = watch_list->watches.items[i];
 
-		watch_check_harm(keeper, watch);
+		watched_path_check_harm(monitor, watch);
 		if (watch->settings.suspension)
 			continue;
 		if (watch->follows && reroute)
-			guard_route(watcher, watch);
+			guard_route(watch_list, watch);
 		if (watch->follows)
-			watch_follow(keeper, watch);
-		watch_adopt(keeper, watch, &started);
+			watched_path_follow(monitor, watch);
+		watched_path_adopt(monitor, watch, &started);
 	}
-	release_starts(watcher, tickets);
-	for (size_t i = 0; i < watcher->watches.count && !keeper->stopping; i++) {
-		struct watch *watch = watcher->watches.items[i];
+	release_starts(watch_list, tickets);
+	for (size_t i = 0; i < watch_list->watches.count && !monitor->stopping; i++) {
+		struct watched_path *watch = watch_list->watches.items[i];
 
-		watch_drop_unneeded(keeper, watch);
+		watched_path_drop_unneeded(monitor, watch);
 		vec_each(file, &watch->files)
 			if (build_wants_retry((*file)->build))
-				build_arm((*file)->build, &keeper->lock);
-		watch_check_harm(keeper, watch);
+				build_arm((*file)->build, &monitor->lock);
+		watched_path_check_harm(monitor, watch);
 	}
 }
 
-static int64_t time_to_follow_ns(const struct watcher *watcher)
+static int64_t time_to_follow_ns(const struct watch_list *watch_list)
 {
-	int64_t pause_ns = keeper_pause_ns(&watcher->keeper, FOLLOW_NS, IDLE_FOLLOW_NS);
+	int64_t pause_ns = monitor_pause_ns(&watch_list->monitor, FOLLOW_NS, IDLE_FOLLOW_NS);
 
-	vec_each(build, &watcher->keeper.builds)
+	vec_each(build, &watch_list->monitor.builds)
 		if ((*build)->state != WATCH_ARMED)
 			pause_ns = MIN(pause_ns, MAX((*build)->budget.retry_ns - clock_monotonic_ns(), FOLLOW_NS));
-	vec_each(watch, &watcher->watches)
+	vec_each(watch, &watch_list->watches)
 		if ((*watch)->problem.code == -ETXTBSY)
 			pause_ns = FOLLOW_NS;
-	return watcher->watches.count ? pause_ns : NS_PER_DAY;
+	return watch_list->watches.count ? pause_ns : NS_PER_DAY;
 }
 
 static void *follower_main(void *context)
 {
-	struct watcher *watcher = context;
-	struct pollfd fds[] = { { watcher->keeper.follow_fd, POLLIN }, { lookout_of(watcher)->inotify_fd, POLLIN } };
+	struct watch_list *watch_list = context;
+	struct pollfd fds[] = { { watch_list->monitor.follow_fd, POLLIN },
+				{ lookout_of(watch_list)->inotify_fd, POLLIN } };
 	eventfd_t wakes;
 
 	pthread_setname_np(pthread_self(), "profd-follow");
 	for (;;) {
-		take_turn(watcher);
-		eventfd_read(watcher->keeper.follow_fd, &wakes);
-		follow_all(watcher, false);
+		take_turn(watch_list);
+		eventfd_read(watch_list->monitor.follow_fd, &wakes);
+		follow_all(watch_list, false);
 
-		const int64_t pause_ns = time_to_follow_ns(watcher);
-		const bool stopping = watcher->keeper.stopping;
-		if (!watcher->watches.count)
-			lookout_end_gates(lookout_of(watcher));
-		end_turn(watcher);
+		const int64_t pause_ns = time_to_follow_ns(watch_list);
+		const bool stopping = watch_list->monitor.stopping;
+		if (!watch_list->watches.count)
+			lookout_end_gates(lookout_of(watch_list));
+		end_turn(watch_list);
 		if (stopping)
 			return NULL;
 		if (!fds[1].revents || !poll(fds, 1, BREATH_MS))
@@ -201,26 +204,26 @@ static void *follower_main(void *context)
 	}
 }
 
-DEFINE_CLEANUP(struct watcher *, watcher_free)
+DEFINE_CLEANUP(struct watch_list *, watch_list_free)
 
-int watcher_new(const struct service *service, struct watcher **ret, struct error *err)
+int watch_list_new(const struct service *service, struct watch_list **ret, struct error *err)
 {
-	CLEANUP(watcher_freep) struct watcher *watcher = xcalloc(1, sizeof(*watcher));
-	struct mappings *mappings = &watcher->keeper.context.mappings;
+	CLEANUP(watch_list_freep) struct watch_list *watch_list = xcalloc(1, sizeof(*watch_list));
+	struct mappings *mappings = &watch_list->monitor.context.mappings;
 
-	*watcher = (struct watcher){ .service = service };
-	pthread_mutex_init(&watcher->turn, NULL);
-	if (keeper_start(&watcher->keeper, service, err) < 0)
+	*watch_list = (struct watch_list){ .service = service };
+	pthread_mutex_init(&watch_list->turn, NULL);
+	if (monitor_start(&watch_list->monitor, service, err) < 0)
 		return err->code;
 	inspector_observe(collector_inspector(service->collector), mappings_observe, mappings);
-	*ret = TAKE(watcher);
+	*ret = TAKE(watch_list);
 	return 0;
 }
 
-static void resume_watch(struct watcher *watcher, const char *path)
+static void resume_watch(struct watch_list *watch_list, const char *path)
 {
-	struct watch *watch = add_watch(watcher, path, find_last_watch(watcher->service, path));
-	struct store *store = watcher->service->store;
+	struct watched_path *watch = add_watch(watch_list, path, find_last_watch(watch_list->service, path));
+	struct store *store = watch_list->service->store;
 
 	watch->resumed = true;
 	store_begin(store, STORE_READ);
@@ -228,11 +231,11 @@ static void resume_watch(struct watcher *watcher, const char *path)
 	store_end(store, NULL);
 }
 
-static int resume(struct watcher *watcher, struct error *err)
+static int resume(struct watch_list *watch_list, struct error *err)
 {
 	CLEANUP(strings_clear) struct strings paths = { 0 };
-	const struct service *service = watcher->service;
-	struct seen_starts *starts = &watcher->keeper.context.holders.starts;
+	const struct service *service = watch_list->service;
+	struct seen_starts *starts = &watch_list->monitor.context.holders.starts;
 
 	store_begin(service->store, STORE_READ);
 	store_list_watches(service->store, &paths);
@@ -241,77 +244,77 @@ static int resume(struct watcher *watcher, struct error *err)
 		return err->code;
 	vec_each(path, &service->config->watch.paths)
 		vec_push(&paths, xstrdup(*path));
-	take_turn(watcher);
-	watcher->keeper.journal.starts = starts;
+	take_turn(watch_list);
+	watch_list->monitor.journal.starts = starts;
 	vec_each(path, &paths)
-		if (!find_watch(watcher, *path))
-			resume_watch(watcher, *path);
-	follow_all(watcher, true);
-	end_turn(watcher);
+		if (!find_watch(watch_list, *path))
+			resume_watch(watch_list, *path);
+	follow_all(watch_list, true);
+	end_turn(watch_list);
 	return 0;
 }
 
-int watcher_start(struct watcher *watcher, struct error *err)
+int watch_list_start(struct watch_list *watch_list, struct error *err)
 {
-	if (watcher->service->role == SERVICE_DAEMON && resume(watcher, err) < 0)
+	if (watch_list->service->role == SERVICE_DAEMON && resume(watch_list, err) < 0)
 		return err->code;
 
-	int r = -pthread_create(&watcher->follower, NULL, follower_main, watcher);
-	watcher->following = r == 0;
+	int r = -pthread_create(&watch_list->follower, NULL, follower_main, watch_list);
+	watch_list->following = r == 0;
 	return r < 0 ? error_set(err, r, "cannot start a thread: %m") : 0;
 }
 
-void watcher_stop(struct watcher *watcher)
+void watch_list_stop(struct watch_list *watch_list)
 {
-	if (watcher)
-		keeper_stop(&watcher->keeper);
+	if (watch_list)
+		monitor_stop(&watch_list->monitor);
 }
 
-void watcher_free(struct watcher *watcher)
+void watch_list_free(struct watch_list *watch_list)
 {
-	if (!watcher)
+	if (!watch_list)
 		return;
-	watcher_stop(watcher);
-	if (watcher->following)
-		pthread_join(watcher->follower, NULL);
-	take_turn(watcher);
-	while (watcher->watches.count)
-		remove_watch(watcher, watcher->watches.items[0]);
-	end_turn(watcher);
-	inspector_observe(collector_inspector(watcher->service->collector), NULL, NULL);
-	inspector_wait(collector_inspector(watcher->service->collector));
-	keeper_clear(&watcher->keeper);
-	vec_clear(&watcher->watches);
-	free(watcher);
+	watch_list_stop(watch_list);
+	if (watch_list->following)
+		pthread_join(watch_list->follower, NULL);
+	take_turn(watch_list);
+	while (watch_list->watches.count)
+		remove_watch(watch_list, watch_list->watches.items[0]);
+	end_turn(watch_list);
+	inspector_observe(collector_inspector(watch_list->service->collector), NULL, NULL);
+	inspector_wait(collector_inspector(watch_list->service->collector));
+	monitor_clear(&watch_list->monitor);
+	vec_clear(&watch_list->watches);
+	free(watch_list);
 }
 
-json_t *watcher_describe(struct watcher *watcher)
+json_t *watch_list_describe(struct watch_list *watch_list)
 {
 	json_t *rows = json_array();
 
-	lock(watcher);
-	vec_each(watch, &watcher->watches)
-		watch_describe(*watch, rows);
-	unlock(watcher);
+	lock(watch_list);
+	vec_each(watch, &watch_list->watches)
+		watched_path_describe(*watch, rows);
+	unlock(watch_list);
 	return rows;
 }
 
-static void remember(struct watcher *watcher, const struct watch *watch, bool wanted)
+static void remember(struct watch_list *watch_list, const struct watched_path *watch, bool wanted)
 {
-	if (watcher->service->role == SERVICE_DAEMON)
-		journal_note_watch(&watcher->keeper.journal, watch->path, wanted ? WATCH_ADDED : WATCH_REMOVED,
+	if (watch_list->service->role == SERVICE_DAEMON)
+		journal_note_watch(&watch_list->monitor.journal, watch->path, wanted ? WATCH_ADDED : WATCH_REMOVED,
 				   &watch->settings);
 }
 
 /* Without the locks. The watch goes on either way. */
-static void wait_until_stored(struct watcher *watcher, json_t *warnings)
+static void wait_until_stored(struct watch_list *watch_list, json_t *warnings)
 {
 	struct error err;
 
-	writer_sync_briefly(watcher->service->writer, &err);
-	if (writer_check_held_up(watcher->service->writer, &err) < 0)
+	writer_sync_briefly(watch_list->service->writer, &err);
+	if (writer_check_held_up(watch_list->service->writer, &err) < 0)
 		json_array_append_new(warnings, json_textf("this is in force, but not stored yet: %s", err.message));
-	else if (watcher_check_stored(watcher, &err) < 0)
+	else if (watch_list_check_stored(watch_list, &err) < 0)
 		json_array_append_new(warnings, json_text(err.message));
 }
 
@@ -323,60 +326,60 @@ static bool leads_to(const char *path, int fd)
 	return ours >= 0 && fstat(ours, &a) == 0 && fstat(fd, &b) == 0 && same_inode(&a, &b);
 }
 
-static int start_watch(struct watcher *watcher, struct watch *watch, int fd, struct watch_request request,
+static int start_watch(struct watch_list *watch_list, struct watched_path *watch, int fd, struct watch_request request,
 		       struct error *err)
 {
-	watch_check_harm(&watcher->keeper, watch);
+	watched_path_check_harm(&watch_list->monitor, watch);
 	if (watch->settings.suspension && !request.resume)
 		return error_set(err, -ENOTRECOVERABLE, "its watch is suspended: %s", watch->settings.suspension);
 	free(TAKE(watch->settings.suspension));
 	watch->settings.unprotected |= request.unprotected;
 	watch->trusted = request.resume;
 
-	const int r = watch_point_at(&watcher->keeper, watch, fd, request.rearm, err);
+	const int r = watched_path_point_at(&watch_list->monitor, watch, fd, request.rearm, err);
 	watch->trusted = false;
 	if (r < 0)
 		return r;
 
-	const struct build *build = watch->current->build;
+	const struct watched_build *build = watch->current->build;
 	if (build->state == WATCH_SUSPENDED)
 		return error_set(err, build->problem.code, "%s; to watch it all the same, add --resume",
 				 build->problem.message);
 	return build->state == WATCH_FAILED ? (*err = build->problem).code : 0;
 }
 
-int watcher_add(struct watcher *watcher, const char *path, int fd, struct watch_request request, json_t *result,
-		struct error *err)
+int watch_list_add(struct watch_list *watch_list, const char *path, int fd, struct watch_request request,
+		   json_t *result, struct error *err)
 {
-	bool lasts = watcher->service->role == SERVICE_DAEMON, follows = lasts && leads_to(path, fd);
+	bool lasts = watch_list->service->role == SERVICE_DAEMON, follows = lasts && leads_to(path, fd);
 	json_t *rows = json_array(), *warnings = json_array();
 	struct error ignored;
 
 	json_put(result, "watches", rows);
 	json_put(result, "warnings", warnings);
 	/* What was sampled so far needs no probe, or with `rearm` is among what is forgotten. */
-	writer_sync_briefly(watcher->service->writer, &ignored);
+	writer_sync_briefly(watch_list->service->writer, &ignored);
 
-	const struct last_watch last = find_last_watch(watcher->service, path);
-	take_turn(watcher);
+	const struct last_watch last = find_last_watch(watch_list->service, path);
+	take_turn(watch_list);
 
-	struct watch *old = find_watch(watcher, path), *watch = old ?: add_watch(watcher, path, last);
-	int r = !old && watcher->watches.count > MAX_WATCHES
+	struct watched_path *old = find_watch(watch_list, path), *watch = old ?: add_watch(watch_list, path, last);
+	int r = !old && watch_list->watches.count > MAX_WATCHES
 			? error_set(err, -E2BIG, "%d paths are watched, which is the limit; unwatch one", MAX_WATCHES)
-			: start_watch(watcher, watch, fd, request, err);
+			: start_watch(watch_list, watch, fd, request, err);
 	if (r == 0) {
-		remember(watcher, watch, watch->follows = follows);
+		remember(watch_list, watch, watch->follows = follows);
 		if (follows)
-			guard_route(watcher, watch);
+			guard_route(watch_list, watch);
 		watch->unguarded = false;
-		release_starts(watcher, (struct tickets){ 0 });
-		watch_describe(watch, rows);
+		release_starts(watch_list, (struct tickets){ 0 });
+		watched_path_describe(watch, rows);
 	} else if (!old) {
-		remove_watch(watcher, watch);
+		remove_watch(watch_list, watch);
 	}
-	end_turn(watcher);
+	end_turn(watch_list);
 	if (r == 0)
-		wait_until_stored(watcher, warnings);
+		wait_until_stored(watch_list, warnings);
 	if (lasts && !follows)
 		json_array_append_new(
 			warnings,
@@ -386,90 +389,90 @@ int watcher_add(struct watcher *watcher, const char *path, int fd, struct watch_
 	return r < 0 ? error_prefix(err, "cannot watch %s", path) : 0;
 }
 
-static struct watch *find_watch_of(const struct watcher *watcher, int fd)
+static struct watched_path *find_watch_of(const struct watch_list *watch_list, int fd)
 {
 	struct stat status;
 
-	vec_each(watch, &watcher->watches)
+	vec_each(watch, &watch_list->watches)
 		if ((*watch)->current && fstat(fd, &status) == 0 && same_inode(&(*watch)->current->status, &status))
 			return *watch;
 	return NULL;
 }
 
-static void end_watch(struct watcher *watcher, struct watch *watch, json_t *result, json_t *warnings)
+static void end_watch(struct watch_list *watch_list, struct watched_path *watch, json_t *result, json_t *warnings)
 {
-	remember(watcher, watch, false);
+	remember(watch_list, watch, false);
 	json_put(result, "path", json_text(watch->path));
-	vec_each(path, &watcher->service->config->watch.paths)
+	vec_each(path, &watch_list->service->config->watch.paths)
 		if (streq(*path, watch->path))
 			json_array_append_new(
 				warnings,
 				json_string("it is in [watch] paths, so it will be watched again after a restart"));
-	remove_watch(watcher, watch);
-	eventfd_write(watcher->keeper.follow_fd, 1);
+	remove_watch(watch_list, watch);
+	eventfd_write(watch_list->monitor.follow_fd, 1);
 }
 
-int watcher_remove(struct watcher *watcher, const char *path, int fd, json_t *result, struct error *err)
+int watch_list_remove(struct watch_list *watch_list, const char *path, int fd, json_t *result, struct error *err)
 {
 	json_auto_t *warnings = json_array();
 
-	take_turn(watcher);
+	take_turn(watch_list);
 
-	struct watch *watch = find_watch(watcher, path) ?: find_watch_of(watcher, fd);
+	struct watched_path *watch = find_watch(watch_list, path) ?: find_watch_of(watch_list, fd);
 	const bool found = watch;
 	if (found)
-		end_watch(watcher, watch, result, warnings);
-	end_turn(watcher);
+		end_watch(watch_list, watch, result, warnings);
+	end_turn(watch_list);
 	if (!found)
 		return error_set(err, -ENOENT, "%s is not watched; `profctl watch` lists what is", path);
-	wait_until_stored(watcher, warnings);
+	wait_until_stored(watch_list, warnings);
 	json_object_set(result, "warnings", warnings);
 	return 0;
 }
 
-void watcher_store(struct watcher *watcher, bool all)
+void watch_list_store(struct watch_list *watch_list, bool all)
 {
-	struct keeper *keeper = &watcher->keeper;
+	struct monitor *monitor = &watch_list->monitor;
 
 	/* So that a copy which has just run is known. */
 	if (all)
-		inspector_wait(collector_inspector(watcher->service->collector));
-	lock(watcher);
-	keeper_account(keeper, all);
-	vec_each(watch, &watcher->watches)
-		watch_account(*watch);
-	if (all || journal_has_news(&keeper->journal) || ++watcher->quiet_flushes >= CHECKPOINT_FLUSHES) {
-		journal_store(&keeper->journal, &keeper->lock, watcher->service);
-		watcher->quiet_flushes = 0;
+		inspector_wait(collector_inspector(watch_list->service->collector));
+	lock(watch_list);
+	monitor_account(monitor, all);
+	vec_each(watch, &watch_list->watches)
+		watched_path_account(*watch);
+	if (all || journal_has_news(&monitor->journal) || ++watch_list->quiet_flushes >= CHECKPOINT_FLUSHES) {
+		journal_store(&monitor->journal, &monitor->lock, watch_list->service);
+		watch_list->quiet_flushes = 0;
 	}
-	unlock(watcher);
+	unlock(watch_list);
 }
 
-void watcher_fill_cache(struct watcher *watcher)
+void watch_list_fill_cache(struct watch_list *watch_list)
 {
-	journal_fill_cache(&watcher->keeper.journal, watcher->service);
+	journal_fill_cache(&watch_list->monitor.journal, watch_list->service);
 }
 
-void watcher_list_unstored(struct watcher *watcher, struct unstored *unstored)
+void watch_list_list_unstored(struct watch_list *watch_list, struct unstored *unstored)
 {
-	const struct journal *journal = &watcher->keeper.journal;
+	const struct journal *journal = &watch_list->monitor.journal;
 
-	lock(watcher);
+	lock(watch_list);
 	vec_each(account, &journal->accounts)
 		if (journal->failure.code && ledger_has_findings(&(*account)->ledger))
 			unstored_add_build(unstored, (*account)->binary_id);
-	unlock(watcher);
+	unlock(watch_list);
 }
 
-int watcher_check_stored(struct watcher *watcher, struct error *err)
+int watch_list_check_stored(struct watch_list *watch_list, struct error *err)
 {
-	if (!watcher)
+	if (!watch_list)
 		return 0;
-	lock(watcher);
+	lock(watch_list);
 
-	const int r = watcher->keeper.journal.failure.code;
+	const int r = watch_list->monitor.journal.failure.code;
 	if (r < 0)
-		*err = watcher->keeper.journal.failure;
-	unlock(watcher);
+		*err = watch_list->monitor.journal.failure;
+	unlock(watch_list);
 	return r;
 }

@@ -8,12 +8,12 @@
 
 struct unstored;
 
-int watcher_new(const struct service *service, struct watcher **ret, struct error *err);
+int watch_list_new(const struct service *service, struct watch_list **ret, struct error *err);
 /* Arms a daemon's stored and configured paths, and starts the thread. A path that cannot be armed is no failure. */
-int watcher_start(struct watcher *watcher, struct error *err);
+int watch_list_start(struct watch_list *watch_list, struct error *err);
 /* Lifts every probe for good. The evidence can still be described and stored. Takes NULL. */
-void watcher_stop(struct watcher *watcher);
-void watcher_free(struct watcher *watcher);
+void watch_list_stop(struct watch_list *watch_list);
+void watch_list_free(struct watch_list *watch_list);
 
 struct watch_request {
 	bool rearm, resume, unprotected; /* as the flags of `profctl watch` */
@@ -21,18 +21,18 @@ struct watch_request {
 
 /* Returns once the file is armed, paused or over a budget, with its `watches` and `warnings` in `result`. `fd` is
  * borrowed. */
-int watcher_add(struct watcher *watcher, const char *path, int fd, struct watch_request request, json_t *result,
-		struct error *err);
+int watch_list_add(struct watch_list *watch_list, const char *path, int fd, struct watch_request request,
+		   json_t *result, struct error *err);
 /* By its path, or else by the file that it leads to; `fd` may be -1. */
-int watcher_remove(struct watcher *watcher, const char *path, int fd, json_t *result, struct error *err);
+int watch_list_remove(struct watch_list *watch_list, const char *path, int fd, json_t *result, struct error *err);
 
 /* Writer thread, after each window. With `all`, it stores even mere watched time, up to now. */
-void watcher_store(struct watcher *watcher, bool all);
+void watch_list_store(struct watch_list *watch_list, bool all);
 /* Writer thread, once nobody waits for it. */
-void watcher_fill_cache(struct watcher *watcher);
+void watch_list_fill_cache(struct watch_list *watch_list);
 /* Writer thread. Adds the builds with findings that could not be stored. */
-void watcher_list_unstored(struct watcher *watcher, struct unstored *unstored);
+void watch_list_list_unstored(struct watch_list *watch_list, struct unstored *unstored);
 /* Fails if the latest evidence could not be stored. Takes NULL. */
-int watcher_check_stored(struct watcher *watcher, struct error *err);
+int watch_list_check_stored(struct watch_list *watch_list, struct error *err);
 /* An array with a row for each file of each path. */
-json_t *watcher_describe(struct watcher *watcher);
+json_t *watch_list_describe(struct watch_list *watch_list);

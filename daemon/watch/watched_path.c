@@ -6,7 +6,7 @@
 /* The time that a start which the gate has let go is given to load its file. */
 #define LOADING_NS (10 * NS_PER_SECOND)
 
-static void let_go(struct keeper *keeper, struct watch *watch, size_t position, enum watch_state marker)
+static void let_go(struct monitor *monitor, struct watched_path *watch, size_t position, enum watch_state marker)
 {
 	struct watched_file *file = watch->files.items[position];
 
@@ -15,36 +15,36 @@ static void let_go(struct keeper *keeper, struct watch *watch, size_t position, 
 	if (watch->current == file)
 		watch->current = NULL;
 	if (!file->users)
-		keeper_remove_file(keeper, file, marker);
+		monitor_remove_file(monitor, file, marker);
 }
 
-void watch_account(struct watch *watch)
+void watched_path_account(struct watched_path *watch)
 {
 	if (watch->gap)
 		ledger_extend(&watch->gap->ledger, moment_now(), (struct ledger_progress){ 0 });
 }
 
-static void end_gap(struct watch *watch, enum watch_state marker)
+static void end_gap(struct watched_path *watch, enum watch_state marker)
 {
 	if (!watch->gap)
 		return;
-	watch_account(watch);
+	watched_path_account(watch);
 	ledger_begin(&watch->gap->ledger, marker, moment_now());
 	TAKE(watch->gap)->closed = true;
 }
 
-static void begin_gap(struct keeper *keeper, struct watch *watch, enum watch_state state)
+static void begin_gap(struct monitor *monitor, struct watched_path *watch, enum watch_state state)
 {
-	watch_account(watch);
-	watch->gap = watch->gap ?: journal_open_account(&keeper->journal, watch->path);
+	watched_path_account(watch);
+	watch->gap = watch->gap ?: journal_open_account(&monitor->journal, watch->path);
 	if (ledger_state(&watch->gap->ledger) != state)
 		ledger_begin(&watch->gap->ledger, state, moment_now());
 }
 
-void watch_free(struct keeper *keeper, struct watch *watch)
+void watched_path_free(struct monitor *monitor, struct watched_path *watch)
 {
 	while (watch->files.count)
-		let_go(keeper, watch, 0, WATCH_OFF);
+		let_go(monitor, watch, 0, WATCH_OFF);
 	end_gap(watch, WATCH_OFF);
 	vec_clear(&watch->files);
 	route_clear(&watch->route);
@@ -62,9 +62,9 @@ static bool has_moved_up(const struct watched_file *file, int fd)
 	return file->set && !audit_file_has_probes(fd, file->set) && probe_set_failure(file->set, NULL, NULL) == 0;
 }
 
-static struct watched_file *find_file(const struct keeper *keeper, int fd, const struct stat *status)
+static struct watched_file *find_file(const struct monitor *monitor, int fd, const struct stat *status)
 {
-	vec_each(build, &keeper->builds) {
+	vec_each(build, &monitor->builds) {
 		build_listen(*build);
 		vec_each(file, &(*build)->files) {
 			if ((*file)->spoiled || !same_inode(&(*file)->status, status))
@@ -79,28 +79,28 @@ static struct watched_file *find_file(const struct keeper *keeper, int fd, const
 }
 
 /* Lets go of the lock while it reads. */
-static int read_file(struct keeper *keeper, const struct watch *watch, int fd, struct watched_file **ret,
+static int read_file(struct monitor *monitor, const struct watched_path *watch, int fd, struct watched_file **ret,
 		     struct error *err)
 {
-	const bool unprotected = watch->settings.unprotected || keeper->context.service->config->watch.unprotected;
+	const bool unprotected = watch->settings.unprotected || monitor->context.service->config->watch.unprotected;
 	struct watched_file *file = NULL;
 
-	pthread_mutex_unlock(&keeper->lock);
+	pthread_mutex_unlock(&monitor->lock);
 
-	const int r = watched_file_new(&keeper->context, fd, watch->path, unprotected, &file, err);
-	pthread_mutex_lock(&keeper->lock);
+	const int r = watched_file_new(&monitor->context, fd, watch->path, unprotected, &file, err);
+	pthread_mutex_lock(&monitor->lock);
 	if (r < 0)
 		return r;
 	/* What had this inode's number before its last change was another file. */
 	if (watch->followed_ns)
 		file->deployed_ns = MAX(watch->followed_ns, MIN(timespec_ns(file->status.st_ctim), clock_wall_ns()));
 	file->trusted = watch->trusted;
-	keeper_add_file(keeper, file, watch->path);
+	monitor_add_file(monitor, file, watch->path);
 	*ret = file;
 	return 0;
 }
 
-static void hold(struct watch *watch, struct watched_file *file)
+static void hold(struct watched_path *watch, struct watched_file *file)
 {
 	vec_each(held, &watch->files)
 		if (*held == file)
@@ -109,15 +109,15 @@ static void hold(struct watch *watch, struct watched_file *file)
 	file->users++;
 }
 
-static void arm(struct keeper *keeper, struct watched_file *file)
+static void arm(struct monitor *monitor, struct watched_file *file)
 {
-	keeper_stir(keeper);
+	monitor_stir(monitor);
 	if (!file->set && (file->build->state == WATCH_ARMED || build_wants_retry(file->build)))
-		build_arm(file->build, &keeper->lock);
+		build_arm(file->build, &monitor->lock);
 }
 
 /* Why the time before a newly read file of the path cannot count, or WATCH_ARMED. */
-static enum watch_state find_void(const struct watch *watch, const struct watched_file *file)
+static enum watch_state find_void(const struct watched_path *watch, const struct watched_file *file)
 {
 	if (watch->last.is_format_1)
 		return WATCH_UNPROVEN;
@@ -127,7 +127,7 @@ static enum watch_state find_void(const struct watch *watch, const struct watche
 	return watch->unguarded && watch->followed_ns ? WATCH_UNSEEN_DEPLOY : WATCH_ARMED;
 }
 
-int watch_point_at(struct keeper *keeper, struct watch *watch, int fd, bool rearm, struct error *err)
+int watched_path_point_at(struct monitor *monitor, struct watched_path *watch, int fd, bool rearm, struct error *err)
 {
 	const int64_t began_ns = clock_wall_ns();
 	struct stat status;
@@ -135,16 +135,16 @@ int watch_point_at(struct keeper *keeper, struct watch *watch, int fd, bool rear
 	if (fstat(fd, &status) < 0)
 		return error_set(err, -errno, "%m");
 
-	struct watched_file *file = find_file(keeper, fd, &status);
+	struct watched_file *file = find_file(monitor, fd, &status);
 	const bool is_new = !file;
-	if (is_new && read_file(keeper, watch, fd, &file, err) < 0)
+	if (is_new && read_file(monitor, watch, fd, &file, err) < 0)
 		return err->code;
 	hold(watch, file);
 	watch->current = file;
 	watch->problem.code = 0;
 	if (rearm)
 		build_restart(file->build);
-	arm(keeper, file);
+	arm(monitor, file);
 
 	/* What is forgotten also spoke for the time of the program's other builds. */
 	const enum watch_state cause = rearm ? WATCH_FORGOTTEN : is_new ? find_void(watch, file) : WATCH_ARMED;
@@ -156,7 +156,7 @@ int watch_point_at(struct keeper *keeper, struct watch *watch, int fd, bool rear
 	file->needed_ns = 0;
 	watch->followed = status;
 	watch->followed_ns = began_ns;
-	return keeper->stopping ? error_set(err, -ECANCELED, "profd is stopping") : 0;
+	return monitor->stopping ? error_set(err, -ECANCELED, "profd is stopping") : 0;
 }
 
 /* Whether no program can be started at the path for now. */
@@ -165,41 +165,42 @@ static bool leads_to_no_program(int code)
 	return code == -ENOENT || code == -ENOTDIR || code == -ESRCH || code == -ETXTBSY || code == -ENOEXEC;
 }
 
-static void adopt(struct keeper *keeper, struct watch *watch, const char *path, const struct file_states *started)
+static void adopt(struct monitor *monitor, struct watched_path *watch, const char *path,
+		  const struct file_states *started)
 {
 	struct stat status;
 	bool is_started = false;
 
-	pthread_mutex_unlock(&keeper->lock);
+	pthread_mutex_unlock(&monitor->lock);
 	if (stat(path, &status) == 0)
 		vec_each(other, started)
 			is_started |= same_inode(other, &status);
 
 	CLEANUP(closep) int fd = is_started ? open_regular(path) : -1;
-	pthread_mutex_lock(&keeper->lock);
+	pthread_mutex_lock(&monitor->lock);
 	if (fd < 0 || fstat(fd, &status) < 0)
 		return;
 
-	struct watched_file *file = find_file(keeper, fd, &status);
+	struct watched_file *file = find_file(monitor, fd, &status);
 	struct error err = { 0 };
-	if (file || read_file(keeper, watch, fd, &file, &err) == 0) {
+	if (file || read_file(monitor, watch, fd, &file, &err) == 0) {
 		hold(watch, file);
 		file->needed_ns = clock_monotonic_ns() + LOADING_NS;
-		arm(keeper, file);
+		arm(monitor, file);
 	} else if (!leads_to_no_program(err.code) && watch->current) {
 		log_line("cannot watch %s: %s", path, err.message);
 		build_void(watch->current->build, WATCH_FAILED);
 	}
 }
 
-void watch_adopt(struct keeper *keeper, struct watch *watch, const struct file_states *started)
+void watched_path_adopt(struct monitor *monitor, struct watched_path *watch, const struct file_states *started)
 {
 	vec_each(path, &watch->route.releases)
 		if (started->count)
-			adopt(keeper, watch, *path, started);
+			adopt(monitor, watch, *path, started);
 }
 
-void watch_check_harm(struct keeper *keeper, struct watch *watch)
+void watched_path_check_harm(struct monitor *monitor, struct watched_path *watch)
 {
 	vec_each(file, &watch->files) {
 		if ((*file)->build->state != WATCH_SUSPENDED || watch->settings.suspension)
@@ -209,19 +210,19 @@ void watch_check_harm(struct keeper *keeper, struct watch *watch)
 				  (*file)->build->problem.message);
 		log_line("the watch of %s is suspended: %s", watch->path, watch->settings.suspension);
 		if (watch->follows)
-			journal_note_watch(&keeper->journal, watch->path, WATCH_CHANGED, &watch->settings);
+			journal_note_watch(&monitor->journal, watch->path, WATCH_CHANGED, &watch->settings);
 	}
 	if (!watch->settings.suspension)
 		return;
 	while (watch->files.count)
-		let_go(keeper, watch, 0, WATCH_ENDED);
+		let_go(monitor, watch, 0, WATCH_ENDED);
 	if (!watch->gap || ledger_state(&watch->gap->ledger) != WATCH_SUSPENDED) {
-		begin_gap(keeper, watch, WATCH_SUSPENDED);
-		keeper_stir(keeper);
+		begin_gap(monitor, watch, WATCH_SUSPENDED);
+		monitor_stir(monitor);
 	}
 }
 
-void watch_drop_unneeded(struct keeper *keeper, struct watch *watch)
+void watched_path_drop_unneeded(struct monitor *monitor, struct watched_path *watch)
 {
 	for (size_t i = watch->files.count; i--;) {
 		struct watched_file *file = watch->files.items[i];
@@ -230,14 +231,14 @@ void watch_drop_unneeded(struct keeper *keeper, struct watch *watch)
 		if (replaced && !watched_file_processes(file))
 			presence_scan(file->presence);
 		if (file->spoiled || (replaced && !watched_file_processes(file)))
-			let_go(keeper, watch, i, WATCH_ENDED);
+			let_go(monitor, watch, i, WATCH_ENDED);
 	}
 }
 
-static void note_problem(struct keeper *keeper, struct watch *watch, const struct stat *status,
+static void note_problem(struct monitor *monitor, struct watched_path *watch, const struct stat *status,
 			 const struct error *problem)
 {
-	if (keeper->stopping)
+	if (monitor->stopping)
 		return;
 	if (watch->problem.code != problem->code && problem->code != -ETXTBSY)
 		log_line("cannot watch %s: %s", watch->path, problem->message);
@@ -245,21 +246,21 @@ static void note_problem(struct keeper *keeper, struct watch *watch, const struc
 	watch->current = NULL;
 	/* A writer closes the file without leaving a trace in its status, so such a file is tried each time. */
 	watch->followed = problem->code == -ETXTBSY ? (struct stat){ 0 } : *status;
-	watch->retry_ns = clock_monotonic_ns() + keeper->context.service->config->watch.retry_ns;
-	begin_gap(keeper, watch, leads_to_no_program(problem->code) ? WATCH_NO_FILE : WATCH_FAILED);
+	watch->retry_ns = clock_monotonic_ns() + monitor->context.service->config->watch.retry_ns;
+	begin_gap(monitor, watch, leads_to_no_program(problem->code) ? WATCH_NO_FILE : WATCH_FAILED);
 }
 
-void watch_follow(struct keeper *keeper, struct watch *watch)
+void watched_path_follow(struct monitor *monitor, struct watched_path *watch)
 {
 	const int64_t began_ns = clock_wall_ns();
 	struct stat status = { 0 };
 	struct error err;
 
-	/* A slow file system must not hold up the keeper. */
-	pthread_mutex_unlock(&keeper->lock);
+	/* A slow file system must not hold up the monitor. */
+	pthread_mutex_unlock(&monitor->lock);
 	int r = stat(watch->path, &status) < 0 ? -errno : 0;
 	const bool unchanged = r == 0 && same_state(&watch->followed, &status);
-	pthread_mutex_lock(&keeper->lock);
+	pthread_mutex_lock(&monitor->lock);
 
 	const struct watched_file *before = watch->current && !watch->current->spoiled ? watch->current : NULL;
 	/* If the path leads nowhere, as /proc/PID/root does after that process, the file can still be run by others. */
@@ -269,13 +270,13 @@ void watch_follow(struct keeper *keeper, struct watch *watch)
 	}
 	if (watch->problem.code && unchanged && clock_monotonic_ns() < watch->retry_ns)
 		return;
-	pthread_mutex_unlock(&keeper->lock);
+	pthread_mutex_unlock(&monitor->lock);
 	CLEANUP(closep) int fd = open_regular(watch->path);
-	pthread_mutex_lock(&keeper->lock);
+	pthread_mutex_lock(&monitor->lock);
 
-	r = fd < 0 ? error_set(&err, fd, "%m") : watch_point_at(keeper, watch, fd, false, &err);
+	r = fd < 0 ? error_set(&err, fd, "%m") : watched_path_point_at(monitor, watch, fd, false, &err);
 	if (r < 0)
-		note_problem(keeper, watch, &status, &err);
+		note_problem(monitor, watch, &status, &err);
 	else if (watch->current != before)
 		log_line("following %s to the file that is there now", watch->path);
 	/* A file that appears later was not there by now. */
@@ -283,12 +284,12 @@ void watch_follow(struct keeper *keeper, struct watch *watch)
 		watch->followed_ns = began_ns;
 }
 
-bool watch_is_of_library(const struct watch *watch)
+bool watched_path_is_of_library(const struct watched_path *watch)
 {
 	return strstr(text_basename(watch->path), ".so") || (watch->current && watch->current->plan.file.is_library);
 }
 
-static json_t *add_row(json_t *rows, const struct watch *watch, const struct watched_file *file)
+static json_t *add_row(json_t *rows, const struct watched_path *watch, const struct watched_file *file)
 {
 	json_t *row = json_pack("{so sb sb ss}", "path", json_text(watch->path), "follows", watch->follows, "replaced",
 				file && file != watch->current, "state", watch->problem.code ? "failed" : "waiting");
@@ -299,7 +300,7 @@ static json_t *add_row(json_t *rows, const struct watch *watch, const struct wat
 	return row;
 }
 
-void watch_describe(const struct watch *watch, json_t *rows)
+void watched_path_describe(const struct watched_path *watch, json_t *rows)
 {
 	json_t *row = add_row(rows, watch, watch->current);
 

@@ -1,6 +1,6 @@
 /*
- * One watched path and the files that it has led to. One thread at a time may change watches, with the keeper's lock
- * held; the calls that take the keeper let go of it while they read or arm a file.
+ * One watched path and the files that it has led to. One thread at a time may change watches, with the monitor's lock
+ * held; the calls that take the monitor let go of it while they read or arm a file.
  */
 #pragma once
 
@@ -9,7 +9,7 @@
 #include "daemon/watch/route.h"
 #include "store/evidence/watches.h"
 
-struct watch {
+struct watched_path {
 	char *path;
 	bool follows;			  /* the path leads to the file for us too */
 	VEC(struct watched_file *) files; /* the current one, and those it replaced while they are loaded */
@@ -33,20 +33,20 @@ struct watch {
 };
 
 /* Lifts the probes of the files that no other watch holds. */
-void watch_free(struct keeper *keeper, struct watch *watch);
+void watched_path_free(struct monitor *monitor, struct watched_path *watch);
 /* Makes this file the current one, and arms it. `fd` is borrowed. */
-int watch_point_at(struct keeper *keeper, struct watch *watch, int fd, bool rearm, struct error *err);
+int watched_path_point_at(struct monitor *monitor, struct watched_path *watch, int fd, bool rearm, struct error *err);
 /* Does so with the file that the path leads to now, if that is another. */
-void watch_follow(struct keeper *keeper, struct watch *watch);
+void watched_path_follow(struct monitor *monitor, struct watched_path *watch);
 /* Also arms the files among those that are other releases of the path, as when a deploy runs one before it is current.
  */
-void watch_adopt(struct keeper *keeper, struct watch *watch, const struct file_states *started);
+void watched_path_adopt(struct monitor *monitor, struct watched_path *watch, const struct file_states *started);
 /* Suspends it if the probes of one of its files may have harmed a process. */
-void watch_check_harm(struct keeper *keeper, struct watch *watch);
+void watched_path_check_harm(struct monitor *monitor, struct watched_path *watch);
 /* Lets go of files that were rewritten, or that were replaced and are loaded nowhere. */
-void watch_drop_unneeded(struct keeper *keeper, struct watch *watch);
+void watched_path_drop_unneeded(struct monitor *monitor, struct watched_path *watch);
 /* Brings its blind time up to now. */
-void watch_account(struct watch *watch);
-bool watch_is_of_library(const struct watch *watch);
+void watched_path_account(struct watched_path *watch);
+bool watched_path_is_of_library(const struct watched_path *watch);
 /* Appends a row for each file, the current one first. */
-void watch_describe(const struct watch *watch, json_t *rows);
+void watched_path_describe(const struct watched_path *watch, json_t *rows);

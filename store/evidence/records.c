@@ -151,7 +151,7 @@ bool store_unite_period(struct store *store, int64_t record_id, const struct sto
 		       sql_int(record_id), sql_int(period->position), sql_int(period->version),
 		       sql_id(period->roster_id), sql_int(times->start_ns), sql_int(times->end_ns),
 		       sql_int(times->state), sql_int(times->loaded_ns), sql_uint(MIN(times->starts, COUNT_MAX)),
-		       sql_uint(MIN(times->elders, COUNT_MAX)));
+		       sql_uint(MIN(times->unseen_starts, COUNT_MAX)));
 }
 
 bool store_unite_copy(struct store *store, int64_t record_id, const char *inert_path)

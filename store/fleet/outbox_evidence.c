@@ -74,7 +74,7 @@ static void put_periods_and_copies(const struct stored_record *record, struct by
 	row_put_column(out, &record->periods, period.state, 1);
 	row_put_column(out, &record->periods, period.loaded_ns, 8);
 	row_put_column(out, &record->periods, period.starts, 8);
-	row_put_column(out, &record->periods, period.elders, 8);
+	row_put_column(out, &record->periods, period.unseen_starts, 8);
 	bytes_append_uleb(out, record->copies.count);
 	vec_each(path, &record->copies)
 		row_put_text(out, *path);

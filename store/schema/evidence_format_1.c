@@ -90,7 +90,7 @@ static void convert_watch(const struct format_1_record *old, struct stored_recor
 
 		latest_ns = MAX(latest_ns, period.end_ns);
 		started |= period.state == WATCH_ARMED && period.starts;
-		if (period.state == WATCH_ARMED && period.elders)
+		if (period.state == WATCH_ARMED && period.unseen_starts)
 			period.state = WATCH_UNSEEN_START;
 		if (period.state != WATCH_ARMED || !started)
 			period.loaded_ns = 0;

@@ -97,13 +97,13 @@ static void read_samples(struct replay *replay, const char *path)
 	if (fseeko(file, (off_t)head.data_offset, SEEK_SET) < 0)
 		fail(path, strerror(errno));
 	for (uint64_t at = 0; at < head.data_size; at += raw.header.size) {
-		struct record record;
+		struct perf_record record;
 
 		if (fread(&raw, header_size, 1, file) != 1 || raw.header.size < header_size ||
 		    fread(raw.bytes + header_size, 1, raw.header.size - header_size, file) !=
 			    raw.header.size - header_size)
 			fail(path, "a record is cut short");
-		if (!record_decode(&replay->attr, raw.bytes, raw.header.size, &record))
+		if (!perf_record_decode(&replay->attr, raw.bytes, raw.header.size, &record))
 			continue;
 		if (record.type == RECORD_SAMPLE && raw.header.size % 8 == 0)
 			keep_sample(replay, raw.bytes, raw.header.size);
@@ -121,14 +121,14 @@ static void write_sample(struct replay *replay, struct ring *ring, uint64_t time
 
 	memcpy(&header, sample, sizeof(header));
 
-	size_t time_offset = record_time_offset(&replay->attr, &header);
+	size_t time_offset = perf_record_time_offset(&replay->attr, &header);
 	if (time_offset)
 		memcpy(sample + time_offset, &time_ns, sizeof(time_ns));
 	replay->lost += !fake_ring_write(ring, sample, header.size);
 	replay->next = (replay->next + header.size) % replay->samples.count;
 }
 
-static void deliver(void *context, const struct ring *ring, const struct record *record)
+static void deliver(void *context, const struct ring *ring, const struct perf_record *record)
 {
 	if (record->type == RECORD_SAMPLE)
 		machine_apply(context, record);

@@ -15,7 +15,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct cursor c = cursor_over(data, size);
 	struct perf_event_attr attr = { 0 };
 	struct perf_event_header header;
-	struct record record;
+	struct perf_record record;
 
 	attr.sample_type = cursor_u32(&c);
 	attr.branch_sample_type = cursor_u32(&c);
@@ -29,8 +29,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	memcpy(&header, bytes, sizeof(header));
 	header.size = (uint16_t)c.left;
 	memcpy(bytes, &header, sizeof(header));
-	REQUIRE(record_time_offset(&attr, &header) + sizeof(uint64_t) <= c.left);
-	if (!record_decode(&attr, bytes, c.left, &record))
+	REQUIRE(perf_record_time_offset(&attr, &header) + sizeof(uint64_t) <= c.left);
+	if (!perf_record_decode(&attr, bytes, c.left, &record))
 		return 0;
 
 	if (record.type == RECORD_SAMPLE) {

@@ -15,12 +15,12 @@ struct file_header {
 	uint64_t magic, size, attr_size, attrs_offset, attrs_size, data_offset, data_size;
 };
 
-static struct image *image_for(void *context, const struct record *record, bool main_program)
+static struct image *image_for(void *context, const struct perf_record *record, bool main_program)
 {
 	return image_new(IMAGE_FILE, record->mmap.path);
 }
 
-static void deliver(void *machine, const struct ring *ring, const struct record *record)
+static void deliver(void *machine, const struct ring *ring, const struct perf_record *record)
 {
 	machine_apply(machine, record);
 }

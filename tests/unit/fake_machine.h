@@ -3,7 +3,7 @@
 
 #include "collector/pipeline/machine.h"
 
-static inline struct image *fake_image_for(void *context, const struct record *record, bool main_program)
+static inline struct image *fake_image_for(void *context, const struct perf_record *record, bool main_program)
 {
 	struct image *image = image_new(IMAGE_FILE, record->mmap.path);
 
@@ -28,14 +28,14 @@ static inline void fake_machine_init(struct machine *machine, size_t window_byte
 static inline void fake_machine_map(struct machine *machine, int32_t pid, const char *path, uint64_t start,
 				    uint64_t size, uint64_t file_offset)
 {
-	machine_apply(machine, &(struct record){ .type = RECORD_MMAP,
-						 .pid = pid,
-						 .tid = pid,
-						 .mmap = { .start = start,
-							   .size = size,
-							   .file_offset = file_offset,
-							   .file.inode = path[1] != '/',
-							   .path = path } });
+	machine_apply(machine, &(struct perf_record){ .type = RECORD_MMAP,
+						      .pid = pid,
+						      .tid = pid,
+						      .mmap = { .start = start,
+								.size = size,
+								.file_offset = file_offset,
+								.file.inode = path[1] != '/',
+								.path = path } });
 }
 
 static inline void fake_machine_clear(struct machine *machine)

@@ -88,10 +88,10 @@ static void test_a_process_with_too_many_mappings_loses_only_its_anonymous_ones(
 	for (uint64_t i = 0; i < count; i++) {
 		fake_machine_map(&machine, 1, "//anon", top - i * 8192, 4096, 0);
 		if (i >= 50000 && i < 50100)
-			machine_apply(&machine, &(struct record){ .type = RECORD_FORK,
-								  .pid = (int32_t)i,
-								  .tid = (int32_t)i,
-								  .parent_pid = 1 });
+			machine_apply(&machine, &(struct perf_record){ .type = RECORD_FORK,
+								       .pid = (int32_t)i,
+								       .tid = (int32_t)i,
+								       .parent_pid = 1 });
 	}
 	fake_machine_map(&machine, 2, "/other", 4096, 4096, 0);
 	assert_int_equal(kind_at(&machine, 2, 4096), IMAGE_FILE);

@@ -43,10 +43,10 @@ static void feed(const struct entry *entries, size_t count)
 {
 	branch_stack_count(
 		&machine,
-		&(struct record){ .type = RECORD_SAMPLE,
-				  .pid = PID,
-				  .tid = PID,
-				  .sample = { .period = PERIOD, .branches = entries, .branch_count = count } });
+		&(struct perf_record){ .type = RECORD_SAMPLE,
+				       .pid = PID,
+				       .tid = PID,
+				       .sample = { .period = PERIOD, .branches = entries, .branch_count = count } });
 }
 
 #define FEED(...) feed((struct entry[]){ __VA_ARGS__ }, sizeof((struct entry[]){ __VA_ARGS__ }) / sizeof(struct entry))
@@ -165,9 +165,9 @@ static void test_a_stack_of_calls_alone_is_told_from_one_with_a_signal(void **st
 static void test_idle_time_is_not_kernel_time(void **state)
 {
 	const struct entry entries[] = { { KERNEL + 0x18, KERNEL + 0x10 }, { KERNEL + 0x18, KERNEL + 0x10 } };
-	struct record record = { .type = RECORD_SAMPLE,
-				 .misc = PERF_RECORD_MISC_KERNEL,
-				 .sample = { KERNEL, PERIOD, entries, ARRAY_SIZE(entries) } };
+	struct perf_record record = { .type = RECORD_SAMPLE,
+				      .misc = PERF_RECORD_MISC_KERNEL,
+				      .sample = { KERNEL, PERIOD, entries, ARRAY_SIZE(entries) } };
 
 	machine_apply(&machine, &record);
 	machine_apply_stack(&machine, &record);
@@ -248,7 +248,7 @@ static void test_a_full_window_goes_on_counting_known_library_calls(void **state
 	assert_int_equal(counted("/lib", COUNT_RANGE, 0x10, 0x18).count, 101);
 }
 
-static void deliver(void *context, const struct ring *ring, const struct record *record)
+static void deliver(void *context, const struct ring *ring, const struct perf_record *record)
 {
 	machine_apply(&machine, record);
 }

@@ -15,14 +15,14 @@ struct build {
 struct program {
 	struct build builds[4]; /* the first is the subject */
 	size_t count;
-	enum kinship kinship; /* of all the others */
+	enum relation relation; /* of all the others */
 };
 
 static int make_program(void **state)
 {
 	struct program *program = *state = xcalloc(1, sizeof(*program));
 
-	program->kinship = KIN_BUILD;
+	program->relation = RELATION_BUILD;
 	return 0;
 }
 
@@ -116,7 +116,7 @@ static const char *follow_within(struct program *program, struct time_span span)
 
 	for (size_t i = 1; i < program->count; i++) {
 		build = loaded(&program->builds[i]);
-		wanted[i] = lineage_meet(lineage, &build, program->kinship);
+		wanted[i] = lineage_meet(lineage, &build, program->relation);
 	}
 	lineage_start(lineage, &program->builds->coverage);
 	for (size_t i = 1; i < program->count; i++) {
@@ -289,7 +289,7 @@ static void test_a_build_without_dwarf_leaves_verdicts_on_machine_code(void **st
 	program->builds[1].survey.has_dwarf = false;
 	assert_string_equal(follow(program, 0), "xmm");
 	assert_string_equal(follow(program, T(2)), "x22");
-	program->kinship = KIN_UNKNOWN;
+	program->relation = RELATION_UNKNOWN;
 	assert_string_equal(follow(program, 0), "xmm");
 	assert_string_equal(follow(program, T(2)), "x22");
 }

@@ -50,10 +50,10 @@ static void put_sample(struct bytes *out, const struct perf_event_attr *attr, ui
 	bytes_append(out, &(struct perf_branch_entry){ .from = 15 }, sizeof(struct perf_branch_entry));
 }
 
-static bool decode(const struct perf_event_attr *attr, uint8_t *bytes, uint16_t size, struct record *ret)
+static bool decode(const struct perf_event_attr *attr, uint8_t *bytes, uint16_t size, struct perf_record *ret)
 {
 	memcpy(bytes + offsetof(struct perf_event_header, size), &size, sizeof(size));
-	return record_decode(attr, bytes, size, ret);
+	return perf_record_decode(attr, bytes, size, ret);
 }
 
 static void test_any_set_of_fields_is_decoded_and_no_part_of_one(void **state)
@@ -70,7 +70,7 @@ static void test_any_set_of_fields_is_decoded_and_no_part_of_one(void **state)
 		};
 		uint64_t counters = attr.read_format & PERF_FORMAT_GROUP ? test_random(&seed) % 4 : 1;
 		CLEANUP(bytes_clear) struct bytes bytes = { 0 };
-		struct record record;
+		struct perf_record record;
 
 		put_sample(&bytes, &attr, counters);
 		for (size_t size = sizeof(struct perf_event_header); size < bytes.count; size++)

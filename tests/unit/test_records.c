@@ -198,7 +198,7 @@ static void test_an_old_watch_keeps_the_time_that_was_proven_and_its_versions_un
 	struct pair *pair = *state;
 	struct watch_period periods[] = {
 		{ AT(0), AT(1), WATCH_ARMED, HOUR },
-		{ AT(1), AT(2), WATCH_ARMED, HOUR, .starts = 1, .elders = 1 },
+		{ AT(1), AT(2), WATCH_ARMED, HOUR, .starts = 1, .unseen_starts = 1 },
 		{ AT(2), AT(3), WATCH_ARMED, HOUR },
 	};
 

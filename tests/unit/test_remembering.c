@@ -392,15 +392,15 @@ static void live_a_step(struct world *world)
 /* After all that, an hour of plain watching finds the dead code, and all snapshots together forget nothing. */
 static void settle(struct world *world)
 {
-	struct machine *watcher = world->machines, *collector = &world->machines[MACHINES - 1];
+	struct machine *watch_list = world->machines, *collector = &world->machines[MACHINES - 1];
 
 	world->now_ns += 5 * NS_PER_DAY;
-	restart(watcher, NULL);
-	watch_for_an_hour(world, watcher, false);
-	send_snapshot(world, watcher, 0);
+	restart(watch_list, NULL);
+	watch_for_an_hour(world, watch_list, false);
+	send_snapshot(world, watch_list, 0);
 	vec_each(sent, &world->snapshots)
 		take_snapshot(collector, sent);
-	assert_int_equal(check_build(world, collector, find_build(collector, watcher->disk.build)), DEAD_FUNCTIONS);
+	assert_int_equal(check_build(world, collector, find_build(collector, watch_list->disk.build)), DEAD_FUNCTIONS);
 }
 
 static void live(unsigned number)

@@ -20,7 +20,7 @@ static bool write_record(struct ring *ring, uint64_t time_ns)
 	return fake_ring_write(ring, time_ns % 2 ? lost : sample, sizeof(sample));
 }
 
-static void check_record(void *context, const struct ring *ring, const struct record *record)
+static void check_record(void *context, const struct ring *ring, const struct perf_record *record)
 {
 	struct seen *seen = context;
 

@@ -6,7 +6,7 @@
 
 static unsigned sample(struct short_tasks *tasks, int32_t tid)
 {
-	return short_tasks_thin(tasks, &(struct record){ .tid = tid, .sample.period = FINE_PERIOD }, 0, PERIOD);
+	return short_tasks_thin(tasks, &(struct perf_record){ .tid = tid, .sample.period = FINE_PERIOD }, 0, PERIOD);
 }
 
 static void test_tasks_in_step_with_the_period_get_their_shares(void **state)
@@ -18,10 +18,10 @@ static void test_tasks_in_step_with_the_period_get_their_shares(void **state)
 	tasks.random = 1;
 	/* Each round is one period. The new task's 9 samples stand for 9.5, which is 23.75% of it. */
 	for (int32_t tid = 2; tid < 10002; tid++) {
-		short_tasks_follow(&tasks, &(struct record){ .type = RECORD_FORK, .tid = tid });
+		short_tasks_follow(&tasks, &(struct perf_record){ .type = RECORD_FORK, .tid = tid });
 		for (int i = 0; i < 9; i++)
 			brief += sample(&tasks, tid);
-		short_tasks_follow(&tasks, &(struct record){ .type = RECORD_EXIT, .tid = tid });
+		short_tasks_follow(&tasks, &(struct perf_record){ .type = RECORD_EXIT, .tid = tid });
 		for (int i = 0; i < 30 + tid % 2; i++)
 			lasting += sample(&tasks, 1);
 	}
@@ -41,7 +41,7 @@ static void test_the_fine_rate_ends_soon_after_the_last_new_task(void **state)
 		unsigned taken = 0;
 
 		for (unsigned left = forks[i]; left; left--)
-			short_tasks_follow(&tasks, &(struct record){ .type = RECORD_FORK, .tid = 2 });
+			short_tasks_follow(&tasks, &(struct perf_record){ .type = RECORD_FORK, .tid = 2 });
 		for (; short_tasks_wanted(&tasks); taken++)
 			sample(&tasks, 1);
 		assert_int_equal(taken, samples[i]);

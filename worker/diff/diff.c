@@ -88,39 +88,39 @@ static void join(struct diff *diff, struct program *program, enum side side, con
 }
 
 /* The reasons to take a binary for a build of a program, the best first. */
-enum kinship {
+enum relation {
 	SAME_BUILD,
 	SAME_PATH,
 	SAME_NAME, /* this and the next only for a program that would otherwise have nothing to be compared with */
 	SAME_ROLE,
-	KINSHIPS,
+	RELATIONS,
 };
 
 static bool is_kin(const struct diff *diff, const struct program *program, const struct stored_binary *binary,
-		   enum kinship kinship)
+		   enum relation relation)
 {
 	const struct stored_binary *main = newest_of(program->main);
 
-	if (kinship == SAME_BUILD) {
+	if (relation == SAME_BUILD) {
 		vec_each(build, &program->builds)
 			if (newest_of(build->on)->id == binary->id)
 				return true;
 		return false;
 	}
-	if (kinship == SAME_PATH)
+	if (relation == SAME_PATH)
 		return streq(main->path, binary->path) ||
 		       (program->main[BEFORE] && streq(program->main[BEFORE]->path, binary->path));
 	if (program->main[BEFORE])
 		return false;
-	if (kinship == SAME_NAME)
+	if (relation == SAME_NAME)
 		return streq(text_basename(main->path), text_basename(binary->path));
 	return diff->sides.selections[AFTER].filter.binary_id || (main->executable && binary->executable);
 }
 
-static struct program *find_kin(const struct diff *diff, const struct stored_binary *binary, enum kinship kinship)
+static struct program *find_kin(const struct diff *diff, const struct stored_binary *binary, enum relation relation)
 {
 	vec_each(program, &diff->programs)
-		if (is_kin(diff, program, binary, kinship))
+		if (is_kin(diff, program, binary, relation))
 			return program;
 	return NULL;
 }
@@ -140,16 +140,16 @@ static void group_programs(struct diff *diff)
 	vec_each(binary, &diff->sides.selections[AFTER].binaries)
 		if (amount_of(diff, binary).count)
 			join(diff, find_kin(diff, binary, SAME_PATH), AFTER, binary);
-	for (enum kinship kinship = 0; kinship <= KINSHIPS; kinship++) {
+	for (enum relation relation = 0; relation <= RELATIONS; relation++) {
 		for (size_t i = 0; i < before->count; i++) {
 			const struct stored_binary *binary = &before->items[i];
 
 			if (placed[i] || !amount_of(diff, binary).count)
 				continue;
 
-			struct program *kin = find_kin(diff, binary, kinship == KINSHIPS ? SAME_PATH : kinship);
+			struct program *kin = find_kin(diff, binary, relation == RELATIONS ? SAME_PATH : relation);
 
-			placed[i] = kin || kinship == KINSHIPS;
+			placed[i] = kin || relation == RELATIONS;
 			if (placed[i])
 				join(diff, kin, BEFORE, binary);
 		}

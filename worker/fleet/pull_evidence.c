@@ -8,15 +8,16 @@
 static void take_periods(struct cursor *row, struct watch_periods *periods)
 {
 	struct cursor begins = row_take_array(row, 8), ends = row_take_array(row, 8), states = row_take_array(row, 1);
-	struct cursor loaded = row_take_array(row, 8), starts = row_take_array(row, 8), elders = row_take_array(row, 8);
+	struct cursor loaded = row_take_array(row, 8), starts = row_take_array(row, 8),
+		      unseen_starts = row_take_array(row, 8);
 	size_t size = states.left * 8;
 
 	row->bad |= begins.left != size || ends.left != size || loaded.left != size || starts.left != size ||
-		    elders.left != size;
+		    unseen_starts.left != size;
 	while (!row->bad && states.left) {
 		struct watch_period period = { pull_take_time(&begins),	 pull_take_time(&ends),
 					       cursor_u8(&states),	 pull_take_time(&loaded),
-					       pull_take_count(&starts), pull_take_count(&elders) };
+					       pull_take_count(&starts), pull_take_count(&unseen_starts) };
 
 		row->bad |= period.state >= WATCH_STATES;
 		vec_push(periods, period);

@@ -107,11 +107,11 @@ int builds_follow(struct query *query, const struct stored_binary *binary, const
 			return err->code;
 
 		struct lineage_build build = as_build(vec_last(&kin), &other);
-		enum kinship kinship =
-			json_get_count(item, "same_path") ? KIN_BUILD : lineage_kinship(lineage, &other.survey);
+		enum relation relation =
+			json_get_count(item, "same_path") ? RELATION_BUILD : lineage_relation(lineage, &other.survey);
 
-		wanted[position] = lineage_meet(lineage, &build, kinship);
-		if (kinship == KIN_BUILD)
+		wanted[position] = lineage_meet(lineage, &build, relation);
+		if (relation == RELATION_BUILD)
 			map_put(followed, json_get_count(item, "id"), followed);
 	}
 	lineage_start(lineage, &covered->coverage);

@@ -320,7 +320,7 @@ static void group_namesakes(struct store *store, const struct build_list *namesa
 {
 	struct {
 		const struct build *build;
-		struct kin_names *names;
+		struct name_set *names;
 	} firsts[MAX_NAMESAKES_COMPARED] = { 0 };
 	CLEANUP(map_clear) struct map by_path = { 0 };
 	size_t count = 0;
@@ -334,12 +334,12 @@ static void group_namesakes(struct store *store, const struct build_list *namesa
 			continue;
 		}
 
-		CLEANUP(kin_names_freep)
-		struct kin_names *names = count ? kin_names_read(store, build->binary->id) : NULL;
+		CLEANUP(name_set_freep)
+		struct name_set *names = count ? name_set_read(store, build->binary->id) : NULL;
 
 		for (size_t i = 0; i < count && build->program == build->position; i++) {
-			firsts[i].names = firsts[i].names ?: kin_names_read(store, firsts[i].build->binary->id);
-			if (kin_names_resemble(names, firsts[i].names))
+			firsts[i].names = firsts[i].names ?: name_set_read(store, firsts[i].build->binary->id);
+			if (name_set_resemble(names, firsts[i].names))
 				build->program = firsts[i].build->program;
 		}
 		if (build->program == build->position && count < MAX_NAMESAKES_COMPARED) {
@@ -348,7 +348,7 @@ static void group_namesakes(struct store *store, const struct build_list *namesa
 		}
 	}
 	while (count--)
-		kin_names_free(firsts[count].names);
+		name_set_free(firsts[count].names);
 }
 
 static int compare_programs(const void *left, const void *right)

@@ -3,15 +3,15 @@
 #include "analysis/coverage/function_match.h"
 #include "worker/coverage/evidence.h"
 
-struct kin_names {
+struct name_set {
 	struct survey survey; /* holds the text of `matched` */
 	struct matched_names matched;
 };
 
-struct kin_names *kin_names_read(struct store *store, int64_t binary_id)
+struct name_set *name_set_read(struct store *store, int64_t binary_id)
 {
 	CLEANUP(layout_freep) struct layout *layout = evidence_load_layout(store, binary_id);
-	struct kin_names *names = xcalloc(1, sizeof(*names));
+	struct name_set *names = xcalloc(1, sizeof(*names));
 
 	if (layout)
 		survey_from_layout(layout, &names->survey);
@@ -19,7 +19,7 @@ struct kin_names *kin_names_read(struct store *store, int64_t binary_id)
 	return names;
 }
 
-void kin_names_free(struct kin_names *names)
+void name_set_free(struct name_set *names)
 {
 	if (!names)
 		return;
@@ -28,15 +28,15 @@ void kin_names_free(struct kin_names *names)
 	free(names);
 }
 
-bool kin_names_resemble(const struct kin_names *one, const struct kin_names *other)
+bool name_set_resemble(const struct name_set *one, const struct name_set *other)
 {
 	return function_match_mostly(&one->matched, &other->matched);
 }
 
 bool binaries_resemble(struct store *store, int64_t one_id, int64_t other_id)
 {
-	CLEANUP(kin_names_freep) struct kin_names *one = kin_names_read(store, one_id);
-	CLEANUP(kin_names_freep) struct kin_names *other = kin_names_read(store, other_id);
+	CLEANUP(name_set_freep) struct name_set *one = name_set_read(store, one_id);
+	CLEANUP(name_set_freep) struct name_set *other = name_set_read(store, other_id);
 
-	return kin_names_resemble(one, other);
+	return name_set_resemble(one, other);
 }

@@ -4,13 +4,13 @@
 #include "store/store.h"
 
 /* The names of one binary's functions, for comparing it with several others. */
-struct kin_names;
+struct name_set;
 
-struct kin_names *kin_names_read(struct store *store, int64_t binary_id);
-void kin_names_free(struct kin_names *names);
-DEFINE_CLEANUP(struct kin_names *, kin_names_free)
+struct name_set *name_set_read(struct store *store, int64_t binary_id);
+void name_set_free(struct name_set *names);
+DEFINE_CLEANUP(struct name_set *, name_set_free)
 
 /* False if either has none. */
-bool kin_names_resemble(const struct kin_names *one, const struct kin_names *other);
+bool name_set_resemble(const struct name_set *one, const struct name_set *other);
 /* The same for a single pair. O(n log n) in their functions. */
 bool binaries_resemble(struct store *store, int64_t one_id, int64_t other_id);

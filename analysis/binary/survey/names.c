@@ -184,7 +184,7 @@ static bool same_definition(const struct surveying *s, const struct known_name *
 }
 
 /* How sure it is that a copy or cold part comes from the same source as `other`. 0 if it does not. */
-static int kinship(const struct known_name *derived, const struct known_name *other)
+static int relation(const struct known_name *derived, const struct known_name *other)
 {
 	const bool both_placed = derived->place && other->place;
 	int score;
@@ -209,9 +209,9 @@ static void place_derived(struct surveying *s, const struct known_name *derived,
 
 	for (const struct known_name *other = first; other < end; other++)
 		if (other != derived && !other->is_derived)
-			best = MAX(best, kinship(derived, other));
+			best = MAX(best, relation(derived, other));
 	for (const struct known_name *other = first; other < end; other++) {
-		const int score = other == derived ? 0 : kinship(derived, other);
+		const int score = other == derived ? 0 : relation(derived, other);
 
 		if (!score || (best && score != best))
 			continue;

@@ -49,7 +49,7 @@ struct observation {
 	struct grounds *grounds;
 	int64_t from_ns, to_ns;
 	uint64_t starts, copy_count;
-	bool elders;		     /* in the last period of some record */
+	bool unseen_starts;	     /* in the last period of some record */
 	struct map watchers, others; /* hosts, by the hash of their id */
 	bool limited;		     /* by the time that one host has watched */
 	struct map watcher_names;
@@ -86,7 +86,7 @@ static void add_watch(struct observation *seen, struct evidence *record)
 	map_put(&seen->watcher_names, key_of(record->host_name), record);
 	seen->grounds->watched |= record->source == EVIDENCE_PROBES;
 	seen->grounds->instrumented |= record->source == EVIDENCE_INSTRUMENTATION;
-	seen->elders |= record->periods.count && vec_last(&record->periods)->elders;
+	seen->unseen_starts |= record->periods.count && vec_last(&record->periods)->unseen_starts;
 	vec_each(period, &record->periods)
 		add_period(seen, period);
 	vec_each(path, &record->copies)
@@ -155,7 +155,7 @@ static void find_grounds(struct observation *seen, const struct evidence_list *e
 	struct grounds *grounds = seen->grounds;
 
 	grounds->time = watch_time_of(evidence, NULL, seen->gaps->counted);
-	grounds->awaits_start = restart->time_ns ? restart->cause == WATCH_UNSEEN_START : seen->elders;
+	grounds->awaits_start = restart->time_ns ? restart->cause == WATCH_UNSEEN_START : seen->unseen_starts;
 	if (!restart->time_ns)
 		return;
 	grounds->lost_time = watch_time_of(evidence, NULL, seen->gaps->asked).summed_ns > grounds->time.summed_ns;

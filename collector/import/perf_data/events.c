@@ -60,8 +60,8 @@ int file_events_add(struct file_events *events, struct cursor attr, struct curso
 	vec_push(&events->all, event);
 	memcpy(&event->attr, attr.pos, MIN(attr.left, sizeof(event->attr)));
 	event->index = -1;
-	event->time_offset =
-		record_time_offset(&event->attr, &(struct perf_event_header){ PERF_RECORD_SAMPLE, .size = UINT16_MAX });
+	event->time_offset = perf_record_time_offset(
+		&event->attr, &(struct perf_event_header){ PERF_RECORD_SAMPLE, .size = UINT16_MAX });
 	while (ids.left >= sizeof(uint64_t))
 		map_put(&events->by_id, cursor_u64(&ids), event);
 

@@ -130,7 +130,7 @@ static uint64_t ordering_time(const struct file_event *event, uint64_t time_ns)
 }
 
 /* An event joins the recording with its first count, so that idle and dummy ones are never listed. */
-static inline int set_event(struct playback *playback, struct file_event *event, struct record *record,
+static inline int set_event(struct playback *playback, struct file_event *event, struct perf_record *record,
 			    struct error *err)
 {
 	if (event->index < 0) {
@@ -143,7 +143,7 @@ static inline int set_event(struct playback *playback, struct file_event *event,
 }
 
 /* A ring's losses carry the id of whichever event wrote next, which may be a dummy. */
-static int tally(struct playback *playback, struct file_event *event, struct record *record, struct error *err)
+static int tally(struct playback *playback, struct file_event *event, struct perf_record *record, struct error *err)
 {
 	vec_each(other, &playback->file->events.all)
 		if (!file_event_takes_samples(event))
@@ -153,7 +153,7 @@ static int tally(struct playback *playback, struct file_event *event, struct rec
 }
 
 static int scout_loss(struct playback *playback, struct file_event *event, const struct raw_record *raw,
-		      struct record *record, struct error *err)
+		      struct perf_record *record, struct error *err)
 {
 	if (raw->header.type == PERF_RECORD_LOST) {
 		playback->ring_lost = count_add(playback->ring_lost, record->lost);
@@ -176,7 +176,7 @@ static void note_time(struct playback *playback, struct part *part, uint64_t tim
 
 static int scout_other(struct playback *playback, struct part *part, const struct raw_record *raw, struct error *err)
 {
-	struct record record;
+	struct perf_record record;
 
 	/* A round has read every ring once, so nothing later is older than the round before it. */
 	if (raw->header.type == TOOL_RECORD_FINISHED_ROUND && playback->parts.count == 1) {
@@ -194,7 +194,7 @@ static int scout_other(struct playback *playback, struct part *part, const struc
 	struct file_event *event = file_events_find(&playback->file->events, raw, err);
 	if (!event)
 		return err->code;
-	if (!record_decode(&event->attr, raw->bytes, raw->header.size, &record))
+	if (!perf_record_decode(&event->attr, raw->bytes, raw->header.size, &record))
 		return too_short(raw, err);
 	if (record.type == RECORD_LOST)
 		return scout_loss(playback, event, raw, &record, err);
@@ -266,7 +266,7 @@ static int release(struct playback *playback, turn_t limit, struct error *err)
 	struct record_queue *queue = &playback->queue;
 
 	for (; queue->count; record_queue_pop(queue)) {
-		const struct record *record = queue->items[0].record;
+		const struct perf_record *record = queue->items[0].record;
 
 		if (record->type != RECORD_SAMPLE && queue->items[0].turn >= limit) {
 			if (queue->bytes <= MAX_QUEUED_BYTES)
@@ -281,10 +281,10 @@ static int release(struct playback *playback, turn_t limit, struct error *err)
 
 /* `sampler` is the event that took the sample, which in a group may be another than the one that it counts for. */
 static inline int play_sample(struct playback *playback, const struct file_event *sampler, struct file_event *event,
-			      struct record *record, turn_t turn, struct error *err)
+			      struct perf_record *record, turn_t turn, struct error *err)
 {
 	struct recording *recording = playback->file->recording;
-	struct record stackless;
+	struct perf_record stackless;
 
 	if (set_event(playback, event, record, err) < 0)
 		return err->code;
@@ -302,8 +302,8 @@ static inline int play_sample(struct playback *playback, const struct file_event
 }
 
 /* As in perf script, a sample that reads counters is one sample of each counter that has moved, weighted by how far. */
-static int play_counters(struct playback *playback, const struct file_event *leader, struct record *record, turn_t turn,
-			 struct error *err)
+static int play_counters(struct playback *playback, const struct file_event *leader, struct perf_record *record,
+			 turn_t turn, struct error *err)
 {
 	/* Each thread has its own value of an inherited counter. */
 	uint64_t thread = leader->attr.inherit ? (uint64_t)record->tid << 32 : 0;
@@ -341,7 +341,7 @@ static int play_stretch(struct playback *playback, struct part *part, struct err
 	}
 	for (; part->player_place < end_place; part->player_place++) {
 		struct raw_record raw;
-		struct record record;
+		struct perf_record record;
 		int r = perf_stream_next(&part->player, &raw, err);
 
 		if (r <= 0)
@@ -352,7 +352,7 @@ static int play_stretch(struct playback *playback, struct part *part, struct err
 		struct file_event *event = file_events_find(&playback->file->events, &raw, err);
 		if (!event)
 			return err->code;
-		if (!record_decode(&event->attr, raw.bytes, raw.header.size, &record))
+		if (!perf_record_decode(&event->attr, raw.bytes, raw.header.size, &record))
 			return too_short(&raw, err);
 
 		turn_t turn = turn_of(ordering_time(event, record.time_ns), part->player_place);
@@ -440,7 +440,7 @@ static int play_all(struct perf_file *file, struct error *err)
 		return 0;
 	/* A ring reports a loss only when a later record fits. */
 	return tally(&playback, file->events.all.items[0],
-		     &(struct record){ RECORD_LOST, .lost = playback.total_lost - playback.ring_lost }, err);
+		     &(struct perf_record){ RECORD_LOST, .lost = playback.total_lost - playback.ring_lost }, err);
 }
 
 int perf_file_play(struct perf_file *file, struct error *err)

@@ -9,7 +9,7 @@ void record_queue_clear(struct record_queue *queue)
 }
 
 /* One allocation: the record, then what it points to. */
-static struct queued_record copy_record(turn_t turn, const struct record *record)
+static struct queued_record copy_record(turn_t turn, const struct perf_record *record)
 {
 	size_t extra = 0;
 
@@ -20,7 +20,7 @@ static struct queued_record copy_record(turn_t turn, const struct record *record
 	else if (record->type == RECORD_MMAP)
 		extra = strlen(record->mmap.path) + 1 + record->mmap.build_id_size;
 
-	struct record *copy = xreallocarray(NULL, 1, sizeof(*copy) + extra);
+	struct perf_record *copy = xreallocarray(NULL, 1, sizeof(*copy) + extra);
 	char *room = (char *)(copy + 1);
 
 	*copy = *record;
@@ -38,7 +38,7 @@ static struct queued_record copy_record(turn_t turn, const struct record *record
 	return (struct queued_record){ turn, copy, sizeof(struct queued_record) + sizeof(*copy) + extra };
 }
 
-void record_queue_push(struct record_queue *queue, turn_t turn, const struct record *record)
+void record_queue_push(struct record_queue *queue, turn_t turn, const struct perf_record *record)
 {
 	struct queued_record item = copy_record(turn, record);
 	size_t at = queue->count;

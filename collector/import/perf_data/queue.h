@@ -18,7 +18,7 @@ static inline turn_t turn_of(uint64_t time_ns, uint64_t place)
 
 struct queued_record {
 	turn_t turn;
-	struct record *record;
+	struct perf_record *record;
 	size_t bytes;
 };
 
@@ -28,7 +28,7 @@ struct record_queue {
 };
 
 void record_queue_clear(struct record_queue *queue);
-void record_queue_push(struct record_queue *queue, turn_t turn, const struct record *record);
+void record_queue_push(struct record_queue *queue, turn_t turn, const struct perf_record *record);
 /* Frees the first record, items[0]. */
 void record_queue_pop(struct record_queue *queue);
 

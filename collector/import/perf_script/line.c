@@ -299,7 +299,7 @@ static bool scan_build_id(const char **at, struct script_record *ret)
 /* PID/TID: [START(SIZE) @ OFFSET DEVICE INODE GENERATION]: PROTECTION PATH, or with <BUILD-ID> after the offset. */
 static bool parse_mmap(const char *at, struct script_record *ret)
 {
-	struct record *record = &ret->record;
+	struct perf_record *record = &ret->record;
 	struct mmap_record *mmap = &record->mmap;
 	uint64_t device;
 
@@ -328,7 +328,7 @@ static bool parse_mmap(const char *at, struct script_record *ret)
 }
 
 /* NAME:PID/TID */
-static bool parse_comm(char *text, struct record *record)
+static bool parse_comm(char *text, struct perf_record *record)
 {
 	char *colon = strrchr(text, ':');
 
@@ -343,7 +343,7 @@ static bool parse_comm(char *text, struct record *record)
 }
 
 /* (PID:TID):(PARENT:THREAD) */
-static bool parse_task(const char *at, enum record_type type, struct record *record)
+static bool parse_task(const char *at, enum record_type type, struct perf_record *record)
 {
 	record->type = type;
 	return scan_text(&at, "(") && scan_id(&at, &record->pid) && scan_text(&at, ":") && scan_id(&at, &record->tid) &&
@@ -352,7 +352,7 @@ static bool parse_task(const char *at, enum record_type type, struct record *rec
 
 int script_parse_record(char *text, struct script_record *ret, struct error *err)
 {
-	struct record *record = &ret->record;
+	struct perf_record *record = &ret->record;
 	const char *at = text + strlen("PERF_RECORD_");
 
 	memset(ret, 0, sizeof(*ret));

@@ -42,7 +42,7 @@ int script_parse_branches(const char *text, struct script_branches *out, struct 
 char *script_find_record(char *text);
 
 struct script_record {
-	struct record record; /* leads into the text and into this struct */
+	struct perf_record record; /* leads into the text and into this struct */
 	uint8_t build_id[32];
 };
 

@@ -112,7 +112,7 @@ static int finish_sample(struct reader *reader, struct error *err)
 	if (select_event(reader, line->event, err) < 0)
 		return err->code;
 
-	struct record record = {
+	struct perf_record record = {
 		.type = RECORD_SAMPLE,
 		.event = reader->event,
 		.time_ns = line->time_ns,

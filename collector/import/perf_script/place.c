@@ -31,7 +31,7 @@ void script_places_clear(struct script_places *places)
 	map_clear(&places->threads);
 }
 
-int script_places_apply(struct script_places *places, struct record *record, struct error *err)
+int script_places_apply(struct script_places *places, struct perf_record *record, struct error *err)
 {
 	if (record->type == RECORD_MMAP && record->pid == -1) {
 		if (starts_with(record->mmap.path, KERNEL_NAME)) {
@@ -180,7 +180,8 @@ static bool is_idle(const struct script_line *line)
 	return line->comm.length == strlen("swapper") && starts_with(line->comm.text, "swapper");
 }
 
-bool script_places_find(struct script_places *places, const struct script_line *line, bool leaf, struct record *record)
+bool script_places_find(struct script_places *places, const struct script_line *line, bool leaf,
+			struct perf_record *record)
 {
 	const struct thread *thread = map_get(&places->threads, (uint32_t)line->tid);
 	bool linked = places->recording->link_addresses, only_own = linked || (thread && thread->announced);

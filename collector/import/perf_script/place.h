@@ -20,9 +20,10 @@ struct script_places {
 
 void script_places_clear(struct script_places *places);
 /* Plays a record other than a sample into the recording. */
-int script_places_apply(struct script_places *places, struct record *record, struct error *err);
+int script_places_apply(struct script_places *places, struct perf_record *record, struct error *err);
 /*
  * Sets the pid, tid, mode and IP of a sample that has its branches. `leaf` if the address is from a call chain.
  * False if it counts as unmapped.
  */
-bool script_places_find(struct script_places *places, const struct script_line *line, bool leaf, struct record *record);
+bool script_places_find(struct script_places *places, const struct script_line *line, bool leaf,
+			struct perf_record *record);

@@ -149,9 +149,9 @@ static void tally_burst(struct branch_sampler *branches, struct window *window, 
 	window_tally(window, event, TALLY_BURSTS, 1);
 }
 
-void branch_sampler_count(struct branch_sampler *branches, struct machine *machine, const struct record *record)
+void branch_sampler_count(struct branch_sampler *branches, struct machine *machine, const struct perf_record *record)
 {
-	struct record weighted = *record;
+	struct perf_record weighted = *record;
 
 	charge(branches, KERNEL_STACK_NS);
 	branches->report.stacks++;

@@ -50,7 +50,7 @@ int64_t branch_sampler_step(struct branch_sampler *branches, const struct branch
 /* Until a later step. */
 void branch_sampler_stop(struct branch_sampler *branches);
 /* Counts a sample's branch stack, under the window's last event. */
-void branch_sampler_count(struct branch_sampler *branches, struct machine *machine, const struct record *record);
+void branch_sampler_count(struct branch_sampler *branches, struct machine *machine, const struct perf_record *record);
 /* An estimate of what the kernel has spent on stacks, and on context switches while they were taken. */
 int64_t branch_sampler_kernel_ns(struct branch_sampler *branches);
 /* A new object, or null without branch records. */

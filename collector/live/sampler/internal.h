@@ -56,7 +56,7 @@ struct sampler {
 	uint64_t lost_changes, lost_stacks;
 	bool overflowed;
 
-	void (*deliver)(void *context, const struct record *record);
+	void (*deliver)(void *context, const struct perf_record *record);
 	void *context;
 	struct ring_reader reader;
 };

@@ -23,7 +23,7 @@ static bool ring_peek(struct ring *ring, uint64_t horizon_ns)
 		return false;
 	}
 
-	size_t time_offset = record_time_offset(ring->attr, &header);
+	size_t time_offset = perf_record_time_offset(ring->attr, &header);
 	ring->next_size = header.size;
 	ring->next_time_ns = 0;
 	if (time_offset)
@@ -72,7 +72,7 @@ static void ring_release(struct ring *ring, ring_deliver_fn *deliver, void *cont
 
 	__atomic_store_n(&ring->control->data_tail, ring->tail, __ATOMIC_RELEASE);
 	if (ring->garbled || used + MIN(LONGEST_RECORD, ring->size / 4) > ring->size)
-		deliver(context, ring, &(struct record){ .type = RECORD_GAP });
+		deliver(context, ring, &(struct perf_record){ .type = RECORD_GAP });
 	ring->garbled = false;
 }
 
@@ -96,12 +96,12 @@ void ring_reader_drain(struct ring_reader *reader, struct ring *rings, size_t co
 
 	while (due) {
 		struct ring *ring = heap[0];
-		struct record record;
+		struct perf_record record;
 
 		/* The earlier of these two is most likely next. */
 		if (due > 2)
 			ring_prefetch(heap[1 + (heap[2]->next_time_ns < heap[1]->next_time_ns)]);
-		if (record_decode(ring->attr, ring_take(ring, reader->joined), ring->next_size, &record))
+		if (perf_record_decode(ring->attr, ring_take(ring, reader->joined), ring->next_size, &record))
 			deliver(context, ring, &record);
 		if (!ring_peek(ring, horizon_ns)) {
 			ring_release(ring, deliver, context);

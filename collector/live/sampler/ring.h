@@ -23,7 +23,7 @@ struct ring_reader {
 	uint8_t joined[UINT16_MAX + 1]; /* a record that wraps around the end of its ring */
 };
 
-typedef void ring_deliver_fn(void *context, const struct ring *ring, const struct record *record);
+typedef void ring_deliver_fn(void *context, const struct ring *ring, const struct perf_record *record);
 
 /*
  * Delivers the records up to `horizon_ns`, oldest first, and gives their space back to the kernel.

@@ -322,7 +322,7 @@ int sampler_fd(const struct sampler *sampler)
 	return sampler->rings.epoll_fd;
 }
 
-static void deliver_sample(struct sampler *sampler, const struct ring *ring, const struct record *record)
+static void deliver_sample(struct sampler *sampler, const struct ring *ring, const struct perf_record *record)
 {
 	const struct cpu *cpu = &sampler->cpus.items[(ring - sampler->rings.rings.items) / sampler->ring_kinds];
 	const uint64_t period = cpu->periods[sampler_usual_kind(sampler)];
@@ -333,13 +333,13 @@ static void deliver_sample(struct sampler *sampler, const struct ring *ring, con
 		return;
 	}
 
-	struct record picked = *record;
+	struct perf_record picked = *record;
 	picked.sample.period = period;
 	for (unsigned left = short_tasks_thin(&sampler->short_tasks, record, cpu->number, period); left; left--)
 		sampler->deliver(sampler->context, &picked);
 }
 
-static void deliver_stack(struct sampler *sampler, const struct record *record)
+static void deliver_stack(struct sampler *sampler, const struct perf_record *record)
 {
 	if (record->type == RECORD_LOST)
 		sampler->lost_stacks += record->lost;
@@ -347,7 +347,7 @@ static void deliver_stack(struct sampler *sampler, const struct record *record)
 		sampler->deliver(sampler->context, record);
 }
 
-static void deliver_from_ring(void *context, const struct ring *ring, const struct record *record)
+static void deliver_from_ring(void *context, const struct ring *ring, const struct perf_record *record)
 {
 	struct sampler *sampler = context;
 	bool changes = ring->attr == &sampler->changes_attr;
@@ -366,7 +366,8 @@ static void deliver_from_ring(void *context, const struct ring *ring, const stru
 		sampler->deliver(sampler->context, record);
 }
 
-void sampler_drain(struct sampler *sampler, void (*deliver)(void *context, const struct record *record), void *context)
+void sampler_drain(struct sampler *sampler, void (*deliver)(void *context, const struct perf_record *record),
+		   void *context)
 {
 	/* Every ring is read, ready or not, for the sake of the order. */
 	ring_set_acknowledge(&sampler->rings);
@@ -387,7 +388,7 @@ void sampler_drain(struct sampler *sampler, void (*deliver)(void *context, const
 
 		if (sampler->fine)
 			more = more * sampler->frequency_hz / sampler->short_tasks.fine_hz + 1;
-		deliver(context, &(struct record){ .type = RECORD_LOST, .lost = more });
+		deliver(context, &(struct perf_record){ .type = RECORD_LOST, .lost = more });
 		sampler->lost_delivered = lost;
 	}
 	switch_fine_events(sampler);

@@ -41,7 +41,8 @@ int sampler_fd(const struct sampler *sampler);
  * Delivers every record up to now in time order: lost samples as RECORD_LOST, lost changes as RECORD_GAP. A sample
  * that has a branch stack is from the second event, and its address is not to be counted.
  */
-void sampler_drain(struct sampler *sampler, void (*deliver)(void *context, const struct record *record), void *context);
+void sampler_drain(struct sampler *sampler, void (*deliver)(void *context, const struct perf_record *record),
+		   void *context);
 /* The changes to processes that the kernel has reported as lost. */
 uint64_t sampler_lost_records(const struct sampler *sampler);
 /* The samples that were taken beyond the rate in force, for the sake of short tasks. */

@@ -60,7 +60,7 @@ static void set_unsampled_cpus(struct short_tasks *tasks, int32_t tid, uintptr_t
 	map_put(&tasks->new_threads, (uint32_t)tid, (void *)cpus); /* NOLINT(performance-no-int-to-ptr) */
 }
 
-void short_tasks_follow(struct short_tasks *tasks, const struct record *record)
+void short_tasks_follow(struct short_tasks *tasks, const struct perf_record *record)
 {
 	if (record->type == RECORD_EXIT)
 		map_remove(&tasks->new_threads, (uint32_t)record->tid);
@@ -82,7 +82,7 @@ static bool is_first_on_cpu(struct short_tasks *tasks, int32_t tid, int cpu)
 	return unsampled & bit;
 }
 
-unsigned short_tasks_thin(struct short_tasks *tasks, const struct record *sample, int cpu, uint64_t period)
+unsigned short_tasks_thin(struct short_tasks *tasks, const struct perf_record *sample, int cpu, uint64_t period)
 {
 	/* On each of its CPUs a task ends, on average, half a period after its last sample. */
 	double periods = is_first_on_cpu(tasks, sample->tid, cpu) ? 1.5 : 1;

@@ -36,6 +36,6 @@ static inline bool short_tasks_wanted(const struct short_tasks *tasks)
 }
 
 /* Takes note of a FORK or an EXIT. */
-void short_tasks_follow(struct short_tasks *tasks, const struct record *record);
+void short_tasks_follow(struct short_tasks *tasks, const struct perf_record *record);
 /* For a sample with a shorter period than `period`: how many samples of that period it stands for, mostly 0. */
-unsigned short_tasks_thin(struct short_tasks *tasks, const struct record *sample, int cpu, uint64_t period);
+unsigned short_tasks_thin(struct short_tasks *tasks, const struct perf_record *sample, int cpu, uint64_t period);

@@ -9,14 +9,14 @@
 #define PATIENCE_MS 50
 
 /* False once it is time to end. */
-static bool wait_for_bell(struct disarmer *disarmer, int timeout_ms)
+static bool wait_for_wakeup(struct disarmer *disarmer, int timeout_ms)
 {
-	struct bpf_queue *bell = &disarmer->shards->recorder.bell;
-	struct pollfd fds[] = { { bell->fd, POLLIN }, { disarmer->end_fd, POLLIN } };
+	struct bpf_queue *wakeup = &disarmer->shards->recorder.wakeup;
+	struct pollfd fds[] = { { wakeup->fd, POLLIN }, { disarmer->end_fd, POLLIN } };
 	bool rang = false;
 	const int ready = poll(fds, ARRAY_SIZE(fds), timeout_ms);
 
-	for (uint32_t ignored; bpf_queue_pop(bell, &ignored, sizeof(ignored));)
+	for (uint32_t ignored; bpf_queue_pop(wakeup, &ignored, sizeof(ignored));)
 		rang = true;
 	/* We may have preempted the writer of an unfinished record, and at our priority must not spin. */
 	if (ready != 0 && !rang)
@@ -25,14 +25,14 @@ static bool wait_for_bell(struct disarmer *disarmer, int timeout_ms)
 }
 
 /*
- * The shard that most needs a relink, or -1 and how long to wait, which is -1 too if only the bell can bring work.
+ * The shard that most needs a relink, or -1 and how long to wait, which is -1 too if only the wake-up can bring work.
  * `due_ns` holds, for each shard with a probe to lift, when patience with it ends.
  */
 static int choose_shard(const struct shards *shards, int64_t *due_ns, int *ret_wait_ms)
 {
 	const int64_t now_ns = clock_monotonic_ns();
 	const size_t ready = shards->ready;
-	/* The bell may ring for a shard just before it is ready. */
+	/* The wake-up may ring for a shard just before it is ready. */
 	int64_t wait_ns = ready < shards->count ? NS_PER_MS : INT64_MAX;
 	uint64_t most_traps = 0;
 	int chosen = -1;
@@ -45,7 +45,7 @@ static int choose_shard(const struct shards *shards, int64_t *due_ns, int *ret_w
 		wait_ns = MIN(wait_ns, due_ns[i] - now_ns);
 
 		const uint64_t traps = recorder_traps(&shards->recorder, i) - shards->items[i].traps;
-		if ((traps >= TRAPS_PER_BELL || due_ns[i] <= now_ns) && traps >= most_traps) {
+		if ((traps >= TRAPS_PER_WAKEUP || due_ns[i] <= now_ns) && traps >= most_traps) {
 			most_traps = traps;
 			chosen = (int)i;
 		}
@@ -79,7 +79,7 @@ static void *disarmer_main(void *argument)
 
 	pthread_setname_np(pthread_self(), "probe-disarmer");
 	own_thread_raise_priority();
-	for (int wait_ms = 0; wait_for_bell(disarmer, wait_ms); disarmer->beats++) {
+	for (int wait_ms = 0; wait_for_wakeup(disarmer, wait_ms); disarmer->beats++) {
 		const int chosen = choose_shard(disarmer->shards, due_ns, &wait_ms);
 
 		if (wait_ms < 0)

@@ -74,7 +74,7 @@ static int load_entry_program(const struct recorder *recorder)
 		FIND_WORD(recorder->array_fd, R6), COPY(R9, R0),		/* R9: the shard's hits */
 
 		SET(R6, 1), ATOMIC(BPF_ADD | BPF_FETCH, R8, R6),
-		ALU(BPF_AND, R6, TRAPS_PER_BELL - 1),				/* R6: zero to ring */
+		ALU(BPF_AND, R6, TRAPS_PER_WAKEUP - 1),				/* R6: zero to ring */
 
 		/* Of threads that race, one stores its time and counts the hit. */
 		CALL(ktime_get_ns), COPY(R1, R0),
@@ -83,7 +83,7 @@ static int load_entry_program(const struct recorder *recorder)
 		SET(R1, 1), ATOMIC(BPF_ADD | BPF_FETCH, R9, R1), SET(R6, 0),
 
 		RETURN_UNLESS(BPF_JEQ, R6, 0),
-		POST(recorder->bell.fd, -4, 4),
+		POST(recorder->wakeup.fd, -4, 4),
 		RETURN,
 	};
 	/* clang-format on */
@@ -329,7 +329,7 @@ int recorder_open(struct recorder *recorder, const struct probe_places *sites, s
 		.entry_program = -1,
 		.starter_program = -1,
 		.finisher_program = -1,
-		.bell = BPF_QUEUE_CLOSED,
+		.wakeup = BPF_QUEUE_CLOSED,
 		.events = BPF_QUEUE_CLOSED,
 		.probes = sites->count,
 		.shards = shards,
@@ -344,7 +344,7 @@ int recorder_open(struct recorder *recorder, const struct probe_places *sites, s
 		r = recorder->turns_fd =
 			bpf_array_create(sizeof(uint64_t), STARTER_SLOTS + (uint32_t)recorder->batches);
 	if (r >= 0)
-		r = bpf_queue_open(&recorder->bell);
+		r = bpf_queue_open(&recorder->wakeup);
 	if (r >= 0)
 		r = bpf_queue_open(&recorder->events);
 	if (r >= 0)
@@ -368,7 +368,7 @@ void recorder_close(struct recorder *recorder)
 		munmap((void *)TAKE(recorder->starts), sizeof(*recorder->starts) * LATEST_STARTS);
 	if (recorder->checks)
 		munmap(TAKE(recorder->checks), check_bytes(recorder));
-	bpf_queue_close(&recorder->bell);
+	bpf_queue_close(&recorder->wakeup);
 	bpf_queue_close(&recorder->events);
 	closep(&recorder->array_fd);
 	closep(&recorder->checks_fd);

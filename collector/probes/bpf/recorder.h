@@ -1,5 +1,5 @@
 /*
- * The BPF programs that run when a probe is hit, and the memory that they write. That memory is the record. The bell
+ * The BPF programs that run when a probe is hit, and the memory that they write. That memory is the record. The wake-up
  * only wakes a thread to read it, so a full queue loses no hit. Reading takes no system call; any thread may.
  */
 #pragma once
@@ -7,8 +7,8 @@
 #include "collector/probes/bpf/calls.h"
 #include "collector/probes/probe_set.h"
 
-/* The bell rings for each first hit, and once in this many traps of a shard. A power of two. */
-#define TRAPS_PER_BELL 32
+/* A wake-up is sent for each first hit, and once in this many traps of a shard. A power of two. */
+#define TRAPS_PER_WAKEUP 32
 
 /* What the finisher program checks of one probe. */
 struct probe_check {
@@ -27,7 +27,7 @@ struct starter_code {
 struct recorder {
 	int array_fd, checks_fd, starts_fd, turns_fd;
 	int entry_program, starter_program, finisher_program, signal_program, attach_program;
-	struct bpf_queue bell, events; /* `events` carries struct probe_event */
+	struct bpf_queue wakeup, events; /* `events` carries struct probe_event */
 	const uint64_t *words;
 	const volatile struct starter_code *starts; /* the latest, in no order */
 	struct probe_check *checks;

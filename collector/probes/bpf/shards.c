@@ -153,12 +153,12 @@ static int find_refused(struct shards *shards, size_t index, size_t first, size_
  * The kernel checks an instruction only once some process maps it; until then it accepts a probe that it will never
  * set. It keeps the verdict while any link holds the probe, so our mapping, whose pages get copied, can be brief.
  */
-struct window {
+struct stretch {
 	void *base;
 	size_t bytes;
 };
 
-static int window_map(struct window *window, int fd, uint64_t first, uint64_t last, struct error *err)
+static int window_map(struct stretch *window, int fd, uint64_t first, uint64_t last, struct error *err)
 {
 	const uint64_t start = first - first % (uint64_t)getpagesize();
 	void *base = mmap(NULL, last + 1 - start, PROT_READ | PROT_EXEC, MAP_PRIVATE, fd, (off_t)start);
@@ -166,11 +166,11 @@ static int window_map(struct window *window, int fd, uint64_t first, uint64_t la
 	if (base == MAP_FAILED)
 		return error_set(err, -errno,
 				 "cannot map the file to probe as code: %m; is its mount noexec for profd?");
-	*window = (struct window){ base, last + 1 - start };
+	*window = (struct stretch){ base, last + 1 - start };
 	return 0;
 }
 
-static void window_unmap(struct window *window)
+static void window_unmap(struct stretch *window)
 {
 	if (window->base)
 		munmap(window->base, window->bytes);
@@ -178,7 +178,7 @@ static void window_unmap(struct window *window)
 
 static int arm_shard(struct shards *shards, size_t index, struct error *err)
 {
-	CLEANUP(window_unmap) struct window window = { 0 };
+	CLEANUP(window_unmap) struct stretch window = { 0 };
 	struct shard *shard = &shards->items[index];
 	int link = -1;
 	int r = window_map(&window, shards->file_fd, offset_at(shards, shard->first), offset_at(shards, shard->end - 1),
@@ -201,7 +201,7 @@ static int arm_shard(struct shards *shards, size_t index, struct error *err)
 
 static int arm_starter(struct shards *shards, struct error *err)
 {
-	CLEANUP(window_unmap) struct window window = { 0 };
+	CLEANUP(window_unmap) struct stretch window = { 0 };
 	const uint64_t offset = shards->starter_offset;
 	int r = window_map(&window, shards->file_fd, offset, offset, err);
 
@@ -233,7 +233,7 @@ static int listen_for_debuggers(struct shards *shards, struct error *err)
 static int arm_finisher(struct shards *shards, struct probe_place finisher, struct error *err)
 {
 	const size_t batches = shards->recorder.batches;
-	CLEANUP(window_unmap) struct window window = { 0 };
+	CLEANUP(window_unmap) struct stretch window = { 0 };
 	CLEANUP(freep) uint64_t *offsets = xcalloc(batches, 2 * sizeof(uint64_t));
 	uint64_t *cookies = offsets + batches;
 

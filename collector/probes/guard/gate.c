@@ -53,7 +53,7 @@ struct order {
 struct gate {
 	struct gate_setup setup;
 	pthread_t thread;
-	int bell_fd;
+	int wakeup_fd;
 
 	/* The gate's thread only. */
 	int fanotify_fd;
@@ -339,7 +339,7 @@ static bool take_order(struct gate *gate)
 {
 	eventfd_t rings;
 
-	eventfd_read(gate->bell_fd, &rings);
+	eventfd_read(gate->wakeup_fd, &rings);
 	pthread_mutex_lock(&gate->lock);
 
 	struct order *order = gate->order;
@@ -365,7 +365,7 @@ static void serve(struct gate *gate, struct deadman *deadman)
 		const int64_t wait_ns = look_at_held(gate), now_ns = clock_monotonic_ns();
 		/* Beyond that many, opens wait in the kernel's queue until the first have had their time. */
 		struct pollfd fds[] = { { gate->held.count < MAX_HELD ? gate->fanotify_fd : -1, POLLIN },
-					{ gate->bell_fd, POLLIN } };
+					{ gate->wakeup_fd, POLLIN } };
 
 		/* Not at each open, which is waiting for us. */
 		if (now_ns + wait_ns > expected_ns + TICK_NS / 8) {
@@ -383,7 +383,8 @@ static void serve(struct gate *gate, struct deadman *deadman)
 
 static int open_fanotify(struct gate *gate, struct error *err)
 {
-	if (own_thread_take_descriptors((int[]){ gate->bell_fd, gate->setup.arm_fd, gate->setup.lift_fd }, 3, err) < 0)
+	if (own_thread_take_descriptors((int[]){ gate->wakeup_fd, gate->setup.arm_fd, gate->setup.lift_fd }, 3, err) <
+	    0)
 		return err->code;
 	gate->fanotify_fd = fanotify_init(FAN_CLASS_CONTENT | FAN_REPORT_TID | FAN_CLOEXEC | FAN_NONBLOCK |
 						  FAN_UNLIMITED_QUEUE | FAN_UNLIMITED_MARKS,
@@ -413,20 +414,20 @@ static void *gate_main(void *argument)
 
 int gate_new(const struct gate_setup *setup, struct gate **ret, struct error *err)
 {
-	const int bell_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	const int wakeup_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 
-	if (bell_fd < 0)
+	if (wakeup_fd < 0)
 		return error_set(err, -errno, "cannot make an eventfd: %m");
 
 	struct gate *gate = xcalloc(1, sizeof(*gate));
 	*gate = (struct gate){ .setup = *setup,
-			       .bell_fd = bell_fd,
+			       .wakeup_fd = wakeup_fd,
 			       .lock = PTHREAD_MUTEX_INITIALIZER,
 			       .changed = PTHREAD_COND_INITIALIZER };
 
 	int r = own_thread_start(&gate->thread, gate_main, gate);
 	if (r < 0) {
-		close(bell_fd);
+		close(wakeup_fd);
 		free(gate);
 		return error_set(err, r, "cannot start a thread: %m");
 	}
@@ -450,9 +451,9 @@ void gate_free(struct gate *gate)
 	pthread_mutex_lock(&gate->lock);
 	gate->stopping = true;
 	pthread_mutex_unlock(&gate->lock);
-	eventfd_write(gate->bell_fd, 1);
+	eventfd_write(gate->wakeup_fd, 1);
 	pthread_join(gate->thread, NULL);
-	close(gate->bell_fd);
+	close(gate->wakeup_fd);
 	gate_rules_clear(&gate->rules);
 	vec_clear(&gate->held);
 	vec_clear(&gate->guards);
@@ -463,7 +464,7 @@ void gate_free(struct gate *gate)
 
 void gate_ring(struct gate *gate)
 {
-	eventfd_write(gate->bell_fd, 1);
+	eventfd_write(gate->wakeup_fd, 1);
 }
 
 static int give_order(struct gate *gate, struct order *order)

@@ -17,7 +17,7 @@ void holders_init(struct holders *holders, struct holder_context *context, int f
 void holders_clear(struct holders *holders)
 {
 	free(TAKE(holders->subject.path));
-	map_clear(&holders->elders);
+	map_clear(&holders->unseen_starts);
 	map_clear(&holders->devices);
 	map_clear(&holders->compared);
 	map_clear(&holders->compared_before);
@@ -63,11 +63,11 @@ static enum holder_kind note_seen(struct holders *holders, struct start start)
 	return HOLDER_SEEN;
 }
 
-static enum holder_kind note_elder(struct holders *holders, struct start start)
+static enum holder_kind note_unseen_start(struct holders *holders, struct start start)
 {
-	map_put(&holders->elders, start_mark(start), holders);
-	map_put(&holders->elders, start.forks, holders);
-	return HOLDER_ELDER;
+	map_put(&holders->unseen_starts, start_mark(start), holders);
+	map_put(&holders->unseen_starts, start.forks, holders);
+	return HOLDER_START_UNSEEN;
 }
 
 /* One probe stands for all here: it tells the real inode from another that has the same number. */
@@ -89,18 +89,20 @@ static enum holder_kind judge_load(struct holders *holders, int32_t pid, const s
 {
 	const struct start start = start_of(holders, pid, stat, load);
 
-	if (map_get(&holders->elders, start_mark(start)))
-		return HOLDER_ELDER;
+	if (map_get(&holders->unseen_starts, start_mark(start)))
+		return HOLDER_START_UNSEEN;
 
 	const bool known = seen_starts_claim(&holders->context->starts, start_mark(start), holders);
 	if (!holders->set)
-		return known ? note_seen(holders, start) : is_known_device(holders, load) ? HOLDER_ELDER : HOLDER_NONE;
+		return known				? note_seen(holders, start)
+		       : is_known_device(holders, load) ? HOLDER_START_UNSEEN
+							: HOLDER_NONE;
 	if ((known && !holders->arming) || started || shows_probes(holders, load)) {
 		map_put(&holders->devices, device_of(&load->file), holders);
 		*ret_is_new |= !known && !holders->arming;
-		return known || !holders->arming ? note_seen(holders, start) : note_elder(holders, start);
+		return known || !holders->arming ? note_seen(holders, start) : note_unseen_start(holders, start);
 	}
-	return is_known_device(holders, load) && still_has(holders, pid, load) ? note_elder(holders, start)
+	return is_known_device(holders, load) && still_has(holders, pid, load) ? note_unseen_start(holders, start)
 									       : HOLDER_NONE;
 }
 
@@ -172,13 +174,13 @@ struct holder holders_judge(struct holders *holders, int32_t pid, bool started)
 	return holder;
 }
 
-void holders_end_round(struct holders *holders, bool any_elder)
+void holders_end_round(struct holders *holders, bool any_unseen_start)
 {
 	map_clear(&holders->compared_before);
 	holders->compared_before = holders->compared;
 	holders->compared = (struct map){ 0 };
-	if (!any_elder)
-		map_clear(&holders->elders);
+	if (!any_unseen_start)
+		map_clear(&holders->unseen_starts);
 	seen_starts_sweep(&holders->context->starts, holders);
 }
 

@@ -12,8 +12,8 @@
 
 enum holder_kind {
 	HOLDER_NONE,
-	HOLDER_SEEN,   /* it, or the process that it was forked from, loaded the file while the probes were set */
-	HOLDER_ELDER,  /* it has the file, but its start was not seen */
+	HOLDER_SEEN,	     /* it, or the process that it was forked from, loaded the file while the probes were set */
+	HOLDER_START_UNSEEN, /* it has the file, but its start was not seen */
 	HOLDER_COPY,   /* it runs the same code from a file without probes, or a file that was at the path before */
 	HOLDER_READER, /* only while the file is not armed: probes would harm it */
 	HOLDER_KINDS,
@@ -32,7 +32,7 @@ struct holders {
 	struct probe_set *set; /* NULL while the file is not armed */
 	bool arming;	       /* whoever has the file by now got it before the probes */
 	uint64_t boot;
-	struct map elders;		      /* a set of marks, as in struct seen_starts */
+	struct map unseen_starts;	      /* a set of marks, as in struct seen_starts */
 	struct map devices;		      /* a set: those through which the real inode has been seen */
 	struct map compared, compared_before; /* whether other files have the same code, in this round and the last */
 };
@@ -66,7 +66,7 @@ static inline void holder_clear(struct holder *holder)
 /* `started` says that it has just hit the starter. */
 struct holder holders_judge(struct holders *holders, int32_t pid, bool started);
 /* Call it after every process was judged. It forgets those that have ended. */
-void holders_end_round(struct holders *holders, bool any_elder);
+void holders_end_round(struct holders *holders, bool any_unseen_start);
 /* Looks for each armed probe in the process, and tells the set of those that are missing. False if it has no load. */
 bool holders_audit(struct holders *holders, int32_t pid);
 /* Appends link-time addresses in the file's code that the process's stacks point to. */

@@ -133,7 +133,8 @@ static struct tracked *remember(struct presence *presence, int32_t pid, struct h
 		presence->counts[process->kind]++;
 	}
 	process->scan = presence->scans;
-	presence->totals.most_elders = MAX(presence->totals.most_elders, presence->counts[HOLDER_ELDER]);
+	presence->totals.most_unseen_starts =
+		MAX(presence->totals.most_unseen_starts, presence->counts[HOLDER_START_UNSEEN]);
 	if (process->copy_path)
 		note_copy_path(presence, process->copy_path);
 	return process;
@@ -216,7 +217,7 @@ static void scan_process(struct presence *presence, int32_t pid)
 
 	if (holder.kind == HOLDER_NONE)
 		return;
-	if (holder.kind == HOLDER_ELDER && holder.moved.end)
+	if (holder.kind == HOLDER_START_UNSEEN && holder.moved.end)
 		presence->moved = holder.moved;
 
 	struct tracked *process = remember(presence, pid, &holder, clock_monotonic_ns());
@@ -251,7 +252,7 @@ void presence_scan(struct presence *presence)
 	vec_each(process, &ended)
 		forget(presence, *process);
 	vec_clear(&ended);
-	holders_end_round(&presence->holders, presence->counts[HOLDER_ELDER]);
+	holders_end_round(&presence->holders, presence->counts[HOLDER_START_UNSEEN]);
 
 	/* The witnesses that have ended may have kept the others from becoming one. */
 	presence->wants_scan = false;
@@ -482,7 +483,7 @@ struct presence_totals presence_take(struct presence *presence)
 {
 	const struct presence_totals totals = presence->totals;
 
-	presence->totals = (struct presence_totals){ .most_elders = presence->counts[HOLDER_ELDER] };
+	presence->totals = (struct presence_totals){ .most_unseen_starts = presence->counts[HOLDER_START_UNSEEN] };
 	vec_each(witness, &presence->witnesses)
 		if ((*witness)->copy_path)
 			note_copy_path(presence, (*witness)->copy_path);

@@ -54,7 +54,7 @@ void presence_scan_stacks(const struct presence *presence, struct code_addresses
 struct presence_totals {
 	int64_t loaded_ns;
 	uint64_t starts;
-	uint64_t most_elders;
+	uint64_t most_unseen_starts;
 	struct strings copies; /* the paths of those that ran */
 };
 

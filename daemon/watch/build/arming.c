@@ -10,7 +10,7 @@ struct attempt {
 };
 
 /* What needs no probe goes into the run too: its periods are never kept without the hits that they go with. */
-static void note_known(struct build *build, struct watched_file *file)
+static void note_known(struct watched_build *build, struct watched_file *file)
 {
 	vec_each(probe, &file->plan.probes)
 		if (probe->ran)
@@ -19,7 +19,7 @@ static void note_known(struct build *build, struct watched_file *file)
 }
 
 /* False, with the build in another state, if probes would harm a process now. Otherwise readers wait from now on. */
-static bool make_way(struct build *build)
+static bool make_way(struct watched_build *build)
 {
 	int32_t pid = -1;
 	struct error why;
@@ -53,7 +53,7 @@ static bool make_way(struct build *build)
 	return pid < 0;
 }
 
-static enum watch_state prepare(struct build *build, struct attempt *attempts, struct error *why)
+static enum watch_state prepare(struct watched_build *build, struct attempt *attempts, struct error *why)
 {
 	struct probe_costs costs = budget_no_costs(&build->budget, build->files.count);
 
@@ -74,9 +74,9 @@ static enum watch_state prepare(struct build *build, struct attempt *attempts, s
 	return budget_check(&build->budget, &costs, clock_monotonic_ns(), why);
 }
 
-static void install(struct build *build, struct attempt *attempts)
+static void install(struct watched_build *build, struct attempt *attempts)
 {
-	/* The keeper may have backed off meanwhile, and then the retry will arm them all. */
+	/* The monitor may have backed off meanwhile, and then the retry will arm them all. */
 	for (size_t i = 0; i < build->files.count; i++)
 		if (!build->files.items[i]->spoiled && !build->files.items[i]->set && !attempts[i].wanted)
 			return;
@@ -100,7 +100,7 @@ static void install(struct build *build, struct attempt *attempts)
 	build_take_missed_starts(build);
 }
 
-static void set_probes(struct build *build, pthread_mutex_t *lock)
+static void set_probes(struct watched_build *build, pthread_mutex_t *lock)
 {
 	const size_t count = build->files.count;
 	CLEANUP(freep) struct attempt *attempts = xcalloc(count, sizeof(*attempts));
@@ -127,7 +127,7 @@ static void set_probes(struct build *build, pthread_mutex_t *lock)
 	}
 }
 
-void build_arm(struct build *build, pthread_mutex_t *lock)
+void build_arm(struct watched_build *build, pthread_mutex_t *lock)
 {
 	build_drop_changed(build);
 	if (!build->stopped && build_has_sound_file(build) && make_way(build))
@@ -141,7 +141,7 @@ void build_arm(struct build *build, pthread_mutex_t *lock)
 	build_listen(build);
 }
 
-bool build_wants_retry(const struct build *build)
+bool build_wants_retry(const struct watched_build *build)
 {
 	if (build->state == WATCH_ARMED || build->state == WATCH_SUSPENDED || build->stopped ||
 	    !build_has_sound_file(build))

@@ -13,23 +13,23 @@
 #include "daemon/watch/build/watched_build.h"
 
 /* lifting.c */
-bool build_has_sound_file(const struct build *build);
-void build_begin_disarm(struct build *build);
+bool build_has_sound_file(const struct watched_build *build);
+void build_begin_disarm(struct watched_build *build);
 /* As watched_file_hold_starts(). */
-void build_hold_starts(struct build *build, int64_t wait_ns);
-void build_wait_for_reader(struct build *build, int32_t pid);
-void build_suspend(struct build *build, const struct error *why);
-void build_back_off(struct build *build, enum watch_state state, const struct error *why);
-void build_end_if_empty(struct build *build, enum watch_state marker);
+void build_hold_starts(struct watched_build *build, int64_t wait_ns);
+void build_wait_for_reader(struct watched_build *build, int32_t pid);
+void build_suspend(struct watched_build *build, const struct error *why);
+void build_back_off(struct watched_build *build, enum watch_state state, const struct error *why);
+void build_end_if_empty(struct watched_build *build, enum watch_state marker);
 /* Each lifts probes and returns true: for a file that was written, a set that gave up, or a crash. */
-bool build_drop_changed(struct build *build);
-bool build_drop_failed(struct build *build);
-bool build_drop_harmful(struct build *build);
+bool build_drop_changed(struct watched_build *build);
+bool build_drop_failed(struct watched_build *build);
+bool build_drop_harmful(struct watched_build *build);
 
 /* time.c */
-enum watch_state build_armed_state(const struct build *build);
-void build_enter_totals(struct build *build);
-void build_take_missed_starts(struct build *build);
+enum watch_state build_armed_state(const struct watched_build *build);
+void build_enter_totals(struct watched_build *build);
+void build_take_missed_starts(struct watched_build *build);
 
 /* roster.c */
-void build_set_roster(struct build *build);
+void build_set_roster(struct watched_build *build);

@@ -1,5 +1,5 @@
 /*
- * All that watching has to tell the database. Other threads only make entries, under the keeper's lock, and the writer
+ * All that watching has to tell the database. Other threads only make entries, under the monitor's lock, and the writer
  * stores them, so nothing that sets or lifts a probe waits for the disk.
  */
 #pragma once

@@ -164,7 +164,7 @@ void ledger_extend(struct ledger *ledger, struct moment now, struct ledger_progr
 	struct watch_period *period = vec_last(periods);
 	*(state == WATCH_ARMED ? &period->starts : &ledger->waiting_starts) += progress.starts;
 	if (state == WATCH_UNSEEN_START)
-		period->elders = MAX(period->elders, progress.elders);
+		period->unseen_starts = MAX(period->unseen_starts, progress.unseen_starts);
 	ledger->periods_changed |= progress.starts > 0;
 }
 

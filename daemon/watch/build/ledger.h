@@ -62,7 +62,7 @@ void ledger_begin(struct ledger *ledger, enum watch_state state, struct moment n
 /* What has happened since the current period was last extended. */
 struct ledger_progress {
 	int64_t loaded_ns; /* dropped unless the period is armed */
-	uint64_t starts, elders;
+	uint64_t starts, unseen_starts;
 };
 
 /* Extends the current period, or begins another at midnight or after a step of the clock. */

@@ -10,28 +10,28 @@
 #define BRIEF_READER_NS (2 * NS_PER_SECOND)
 #define LONGEST_READER_PAUSE_NS (5 * NS_PER_SECOND)
 
-void build_begin_disarm(struct build *build)
+void build_begin_disarm(struct watched_build *build)
 {
 	vec_each(file, &build->files)
 		if ((*file)->set)
 			probe_set_begin_disarm((*file)->set);
 }
 
-void build_disarm(struct build *build)
+void build_disarm(struct watched_build *build)
 {
 	build_begin_disarm(build);
 	vec_each(file, &build->files)
 		watched_file_disarm(*file, build->ledger);
 }
 
-void build_hold_starts(struct build *build, int64_t wait_ns)
+void build_hold_starts(struct watched_build *build, int64_t wait_ns)
 {
 	vec_each(file, &build->files)
 		watched_file_hold_starts(*file, wait_ns);
 }
 
 /* The probes are lifted for as long as the process needs the file's true bytes. */
-void build_wait_for_reader(struct build *build, int32_t pid)
+void build_wait_for_reader(struct watched_build *build, int32_t pid)
 {
 	const struct moment now = moment_now();
 	struct procfs_stat stat = { .comm = "unknown" };
@@ -54,7 +54,7 @@ void build_wait_for_reader(struct build *build, int32_t pid)
 }
 
 /* For good: the watches that hold the build see this state, and let go of it. */
-void build_suspend(struct build *build, const struct error *why)
+void build_suspend(struct watched_build *build, const struct error *why)
 {
 	ledger_begin(build->ledger, WATCH_SUSPENDED, moment_now());
 	/* The service manager's restart must not meet the same probes. */
@@ -65,7 +65,7 @@ void build_suspend(struct build *build, const struct error *why)
 	build->problem = *why;
 }
 
-void build_back_off(struct build *build, enum watch_state state, const struct error *why)
+void build_back_off(struct watched_build *build, enum watch_state state, const struct error *why)
 {
 	const struct moment now = moment_now();
 
@@ -83,7 +83,7 @@ void build_back_off(struct build *build, enum watch_state state, const struct er
 	build->problem = *why;
 }
 
-bool build_has_sound_file(const struct build *build)
+bool build_has_sound_file(const struct watched_build *build)
 {
 	vec_each(file, &build->files)
 		if (!(*file)->spoiled)
@@ -91,7 +91,7 @@ bool build_has_sound_file(const struct build *build)
 	return false;
 }
 
-void build_end_if_empty(struct build *build, enum watch_state marker)
+void build_end_if_empty(struct watched_build *build, enum watch_state marker)
 {
 	if (build_has_sound_file(build) || build->state == WATCH_OFF || build->stopped)
 		return;
@@ -100,14 +100,14 @@ void build_end_if_empty(struct build *build, enum watch_state marker)
 }
 
 /* Whatever time the file has not had counted yet goes with it. */
-void build_spoil_file(struct build *build, struct watched_file *file)
+void build_spoil_file(struct watched_build *build, struct watched_file *file)
 {
 	watched_file_disarm(file, build->ledger);
 	watched_file_release(file);
 	build_end_if_empty(build, WATCH_ENDED);
 }
 
-bool build_drop_changed(struct build *build)
+bool build_drop_changed(struct watched_build *build)
 {
 	bool found = false;
 
@@ -121,7 +121,7 @@ bool build_drop_changed(struct build *build)
 	return found;
 }
 
-bool build_drop_failed(struct build *build)
+bool build_drop_failed(struct watched_build *build)
 {
 	struct error why;
 
@@ -134,7 +134,7 @@ bool build_drop_failed(struct build *build)
 	return false;
 }
 
-bool build_drop_harmful(struct build *build)
+bool build_drop_harmful(struct watched_build *build)
 {
 	struct error why;
 

@@ -17,7 +17,7 @@ static int compare_standings(const void *left, const void *right)
 DEFINE_VEC(standings, struct standing)
 
 /* Returns the number of files. */
-static size_t list_standings(const struct build *build, struct standings *standings)
+static size_t list_standings(const struct watched_build *build, struct standings *standings)
 {
 	size_t files = 0;
 
@@ -43,7 +43,7 @@ static size_t list_standings(const struct build *build, struct standings *standi
 }
 
 /* A function counts as armed only if it is so in every file. One that needs no probe counts too. */
-void build_set_roster(struct build *build)
+void build_set_roster(struct watched_build *build)
 {
 	CLEANUP(standings_clear) struct standings standings = { 0 };
 	const size_t files = list_standings(build, &standings);

@@ -3,12 +3,12 @@
 #include "daemon/watch/build/internal.h"
 
 /* What the periods of an armed build are now: blind while a process runs that the probes cannot vouch for. */
-enum watch_state build_armed_state(const struct build *build)
+enum watch_state build_armed_state(const struct watched_build *build)
 {
 	enum watch_state state = WATCH_ARMED;
 
 	vec_each(file, &build->files) {
-		if ((*file)->set && presence_count((*file)->presence, HOLDER_ELDER))
+		if ((*file)->set && presence_count((*file)->presence, HOLDER_START_UNSEEN))
 			return WATCH_UNSEEN_START;
 		if ((*file)->set && presence_count((*file)->presence, HOLDER_COPY))
 			state = WATCH_UNWATCHED_COPY;
@@ -22,7 +22,7 @@ struct build_totals {
 	bool had_copy;
 };
 
-static struct build_totals take_totals(struct build *build)
+static struct build_totals take_totals(struct watched_build *build)
 {
 	struct build_totals sum = { 0 };
 
@@ -35,7 +35,7 @@ static struct build_totals take_totals(struct build *build)
 		/* Files may be loaded at the same time, so only the longest is certain. */
 		sum.progress.loaded_ns = MAX(sum.progress.loaded_ns, totals.loaded_ns);
 		sum.progress.starts += totals.starts;
-		sum.progress.elders += totals.most_elders;
+		sum.progress.unseen_starts += totals.most_unseen_starts;
 		sum.had_copy |= copies.count > 0;
 		vec_each(path, &copies)
 			ledger_add_copy(build->ledger, *path);
@@ -45,7 +45,7 @@ static struct build_totals take_totals(struct build *build)
 }
 
 /* The order is the proof: first the time, then that the probes were still sound after it, then the hits. */
-void build_enter_totals(struct build *build)
+void build_enter_totals(struct watched_build *build)
 {
 	const struct moment now = moment_now();
 	struct ledger *ledger = build->ledger;
@@ -60,13 +60,13 @@ void build_enter_totals(struct build *build)
 	if (build->state != WATCH_ARMED)
 		return;
 	/* A process may have come and gone since the last time. */
-	if (before == WATCH_ARMED && (totals.progress.elders || totals.had_copy))
-		ledger_begin(ledger, totals.progress.elders ? WATCH_UNSEEN_START : WATCH_UNWATCHED_COPY, now);
+	if (before == WATCH_ARMED && (totals.progress.unseen_starts || totals.had_copy))
+		ledger_begin(ledger, totals.progress.unseen_starts ? WATCH_UNSEEN_START : WATCH_UNWATCHED_COPY, now);
 	if (ledger_state(ledger) != build_armed_state(build))
 		ledger_begin(ledger, build_armed_state(build), now);
 }
 
-void build_void(struct build *build, enum watch_state cause)
+void build_void(struct watched_build *build, enum watch_state cause)
 {
 	if (build->stopped)
 		return;
@@ -78,14 +78,14 @@ void build_void(struct build *build, enum watch_state cause)
 	ledger_begin(build->ledger, state, now);
 }
 
-void build_take_missed_starts(struct build *build)
+void build_take_missed_starts(struct watched_build *build)
 {
 	vec_each(file, &build->files)
 		if (mappings_take_missed(&(*file)->context->mappings, *file))
 			build_void(build, WATCH_UNSEEN_START);
 }
 
-void build_account(struct build *build, bool exact)
+void build_account(struct watched_build *build, bool exact)
 {
 	if (build->stopped)
 		return;
@@ -95,7 +95,7 @@ void build_account(struct build *build, bool exact)
 	build_enter_totals(build);
 }
 
-void build_note_twin(struct build *build, const struct twin *twin)
+void build_note_twin(struct watched_build *build, const struct twin *twin)
 {
 	struct watched_file *armed = NULL;
 

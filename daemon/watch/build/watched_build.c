@@ -1,16 +1,17 @@
 #include "daemon/watch/build/internal.h"
 
-struct build *build_new(struct journal *journal, const struct watch_config *limits, const char *key, const char *path)
+struct watched_build *build_new(struct journal *journal, const struct watch_config *limits, const char *key,
+				const char *path)
 {
-	struct build *build = xcalloc(1, sizeof(*build));
+	struct watched_build *build = xcalloc(1, sizeof(*build));
 
-	*build = (struct build){ xstrdup(key), xstrdup(path), .account = journal_open_account(journal, NULL),
-				 .budget.limits = limits, .state = WATCH_OFF };
+	*build = (struct watched_build){ xstrdup(key), xstrdup(path), .account = journal_open_account(journal, NULL),
+					 .budget.limits = limits, .state = WATCH_OFF };
 	build->ledger = &build->account->ledger;
 	return build;
 }
 
-void build_free(struct build *build)
+void build_free(struct watched_build *build)
 {
 	vec_each(file, &build->files)
 		watched_file_free(*file);
@@ -21,7 +22,7 @@ void build_free(struct build *build)
 	free(build);
 }
 
-static bool yield_to_reader(struct build *build)
+static bool yield_to_reader(struct watched_build *build)
 {
 	struct watched_file *read = NULL;
 
@@ -41,7 +42,7 @@ static bool yield_to_reader(struct build *build)
 	return true;
 }
 
-bool build_listen(struct build *build)
+bool build_listen(struct watched_build *build)
 {
 	if (build->stopped)
 		return false;
@@ -55,7 +56,7 @@ bool build_listen(struct build *build)
 	return build_drop_harmful(build) || yield_to_reader(build) || found || build->state == WATCH_SUSPENDED;
 }
 
-bool build_check_budgets(struct build *build)
+bool build_check_budgets(struct watched_build *build)
 {
 	struct probe_costs costs = budget_no_costs(&build->budget, build->files.count);
 	struct error why;
@@ -84,7 +85,7 @@ static void count_watched(struct watched_file *file, int step)
 		map_put(inodes, key, (void *)count); /* NOLINT(performance-no-int-to-ptr) */
 }
 
-void build_add_file(struct build *build, struct watched_file *file)
+void build_add_file(struct watched_build *build, struct watched_file *file)
 {
 	file->build = build;
 	vec_push(&build->files, file);
@@ -93,7 +94,7 @@ void build_add_file(struct build *build, struct watched_file *file)
 	count_watched(file, 1);
 }
 
-void build_remove_file(struct build *build, struct watched_file *file, enum watch_state marker)
+void build_remove_file(struct watched_build *build, struct watched_file *file, enum watch_state marker)
 {
 	build_account(build, true);
 	watched_file_disarm(file, build->ledger);
@@ -105,7 +106,7 @@ void build_remove_file(struct build *build, struct watched_file *file, enum watc
 	build_end_if_empty(build, marker);
 }
 
-void build_restart(struct build *build)
+void build_restart(struct watched_build *build)
 {
 	if (build->stopped || build->state == WATCH_SUSPENDED)
 		return;
@@ -121,7 +122,7 @@ void build_restart(struct build *build)
 	build->state = WATCH_OFF;
 }
 
-void build_begin_stop(struct build *build, bool for_good)
+void build_begin_stop(struct watched_build *build, bool for_good)
 {
 	if (build->stopped)
 		return;

@@ -1,13 +1,13 @@
 /*
  * One build under watch. It may be several files, as while old processes outlive a deploy of the same code. They are
- * armed and backed off together and share one ledger, so no time counts twice. Call these with the keeper's lock held.
+ * armed and backed off together and share one ledger, so no time counts twice. Call these with the monitor's lock held.
  */
 #pragma once
 
 #include "daemon/watch/build/journal.h"
 #include "daemon/watch/build/watched_file.h"
 
-struct build {
+struct watched_build {
 	char *key;  /* as in a plan */
 	char *path; /* for the log */
 	VEC(struct watched_file *) files;
@@ -21,39 +21,40 @@ struct build {
 	bool stopped;		/* for good, with the daemon: the state stays as it was */
 };
 
-struct build *build_new(struct journal *journal, const struct watch_config *limits, const char *key, const char *path);
+struct watched_build *build_new(struct journal *journal, const struct watch_config *limits, const char *key,
+				const char *path);
 /* Closes its account. */
-void build_free(struct build *build);
+void build_free(struct watched_build *build);
 
 /* The build owns its files. */
-void build_add_file(struct build *build, struct watched_file *file);
+void build_add_file(struct watched_build *build, struct watched_file *file);
 /* `marker` says why, should it be the last. */
-void build_remove_file(struct build *build, struct watched_file *file, enum watch_state marker);
+void build_remove_file(struct watched_build *build, struct watched_file *file, enum watch_state marker);
 /* The file no longer is what processes load at its path. */
-void build_spoil_file(struct build *build, struct watched_file *file);
+void build_spoil_file(struct watched_build *build, struct watched_file *file);
 
 /*
  * Arms each file that is not armed, or backs off. It lets go of `lock` while probes are set, so the caller must keep
  * others from adding or removing files.
  */
-void build_arm(struct build *build, pthread_mutex_t *lock);
-bool build_wants_retry(const struct build *build);
+void build_arm(struct watched_build *build, pthread_mutex_t *lock);
+bool build_wants_retry(const struct watched_build *build);
 /* Disarms it and forgets its evidence. */
-void build_restart(struct build *build);
+void build_restart(struct watched_build *build);
 /* Ends the watched time and has the probes lifted, without waiting for that. `for_good` if no profd will go on. */
-void build_begin_stop(struct build *build, bool for_good);
-void build_disarm(struct build *build);
+void build_begin_stop(struct watched_build *build, bool for_good);
+void build_disarm(struct watched_build *build);
 
 /* Notices processes, readers, crashes and rewritten files. True if its watches have something to follow up. */
-bool build_listen(struct build *build);
+bool build_listen(struct watched_build *build);
 /* True if its probes were hit since the last call, or it backed off. */
-bool build_check_budgets(struct build *build);
+bool build_check_budgets(struct watched_build *build);
 /* Brings the ledger up to now; with `exact`, by looking into its processes now. */
-void build_account(struct build *build, bool exact);
+void build_account(struct watched_build *build, bool exact);
 /* Voids the watched time up to now. */
-void build_void(struct build *build, enum watch_state cause);
+void build_void(struct watched_build *build, enum watch_state cause);
 /* Counts it as a copy, unless it is one of the build's files by another name. */
-void build_note_twin(struct build *build, const struct twin *twin);
+void build_note_twin(struct watched_build *build, const struct twin *twin);
 
 /* Adds the state and the counts of one of its files. */
-void build_describe(const struct build *build, const struct watched_file *file, json_t *row);
+void build_describe(const struct watched_build *build, const struct watched_file *file, json_t *row);

@@ -14,7 +14,7 @@ static bool is_remote(const struct statfs *system)
 	return type == NFS_SUPER_MAGIC || type == CIFS_SUPER_MAGIC || type == SMB2_SUPER_MAGIC;
 }
 
-/* Edge-triggered, so that the keeper need not be able to drain it. */
+/* Edge-triggered, so that the monitor need not be able to drain it. */
 static void ring_for(const struct watched_file *file, int fd, bool wanted)
 {
 	if (fd >= 0)
@@ -158,7 +158,7 @@ void watched_file_hold_starts(struct watched_file *file, int64_t wait_ns)
 
 size_t watched_file_processes(const struct watched_file *file)
 {
-	return presence_count(file->presence, HOLDER_SEEN) + presence_count(file->presence, HOLDER_ELDER);
+	return presence_count(file->presence, HOLDER_SEEN) + presence_count(file->presence, HOLDER_START_UNSEEN);
 }
 
 uint64_t watched_file_choose(const struct watched_file *file, const struct ledger *ledger, struct probe_places *sites)

@@ -16,11 +16,11 @@
 /* What all watched files share. */
 struct file_context {
 	const struct service *service;
-	int epoll_fd;		/* where the keeper thread waits */
+	int epoll_fd;		/* where the monitor thread waits */
 	struct lookout lookout; /* for the one thread that may change watches */
 	int cancel_fd;		/* ends a worker that is reading a file */
 	struct mappings mappings;
-	struct holder_context holders; /* under the keeper's lock */
+	struct holder_context holders; /* under the monitor's lock */
 };
 
 struct watched_file {
@@ -39,7 +39,7 @@ struct watched_file {
 	bool trusted; /* the user has said to watch it, whatever its processes have done to their code */
 	bool spoiled; /* changed in place: never armed again */
 
-	struct build *build;
+	struct watched_build *build;
 	int64_t needed_ns; /* monotonic: it is kept until then, though no process has it */
 	unsigned users;	   /* the watches that hold it */
 };
