@@ -1,5 +1,5 @@
 /*
- * What the daemon does about a damaged, emptied or deleted database; see docs/service.md.
+ * What the daemon does about a damaged, emptied or deleted database; see docs/reference/service.md.
  * A file is only ever renamed, and only if it is shown to be a database of ours that this release could have written.
  */
 #pragma once

@@ -13,7 +13,7 @@ struct annotated_binary {
 	const char *event;
 };
 
-/* Adds the fields that docs/annotate.md lists to `report`. Linear in the size of the function. */
+/* Adds the fields that docs/reference/annotate.md lists to `report`. Linear in the size of the function. */
 int annotate_function(const struct annotated_binary *binary, const struct function *function, json_t *report,
 		      struct error *err);
 

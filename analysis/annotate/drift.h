@@ -7,12 +7,13 @@
 #define DRIFT_HOT_RATIO 1000
 
 struct drift_request {
-	uint64_t min_count; /* observations that a branch needs: see docs/annotate.md */
+	uint64_t min_count; /* observations that a branch needs: see docs/reference/annotate.md */
 	uint64_t limit;
 	const struct function *function; /* NULL for all */
 };
 
-/* Adds the fields that docs/annotate.md lists to `report`. Disassembles each function that has counts, one at a time.
+/* Adds the fields that docs/reference/annotate.md lists to `report`. Disassembles each function that has counts, one at
+ * a time.
  */
 int drift_report(const struct annotated_binary *binary, const struct drift_request *request, json_t *report,
 		 struct error *err);

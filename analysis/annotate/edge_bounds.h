@@ -1,6 +1,6 @@
 /*
  * What IP samples prove about which way a branch goes. They measure time, and one run of a block can cost hundreds of
- * times another's, so they give only bounds. docs/annotate.md has the reasoning.
+ * times another's, so they give only bounds. docs/reference/annotate.md has the reasoning.
  */
 #pragma once
 

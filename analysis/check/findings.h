@@ -1,4 +1,4 @@
-/* What a check can find. Ids are stable: scripts and --allow name them, and docs/check.md lists them. */
+/* What a check can find. Ids are stable: scripts and --allow name them, and docs/reference/check.md lists them. */
 #pragma once
 
 #include "common/base/vec.h"

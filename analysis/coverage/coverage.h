@@ -41,7 +41,7 @@ struct coverage {
 	VEC(struct verdict) verdicts; /* by address */
 	uint32_t *next_part; /* by position in the survey: chains each leader to its other parts, up to SURVEY_NONE */
 	struct grounds grounds;
-	json_t *observed; /* what was observed and for how long, as docs/coverage.md describes it */
+	json_t *observed; /* what was observed and for how long, as docs/reference/coverage.md describes it */
 };
 
 /*

@@ -1,7 +1,7 @@
 /* The cutoff rule, and how its figure grows with more samples. */
 #include "analysis/density/density.h"
 
-/* Fitted to traces of a program with a long tail of functions; docs/density.md has the errors that remain. */
+/* Fitted to traces of a program with a long tail of functions; docs/reference/density.md has the errors that remain. */
 #define UNSEEN_SLOWDOWN 1.25
 #define ROUGH_SLOWDOWN 1.5
 

@@ -1,4 +1,4 @@
-/* Whether a profile has enough counts for the size of its hot code. docs/density.md defines the figures. */
+/* Whether a profile has enough counts for the size of its hot code. docs/reference/density.md defines the figures. */
 #pragma once
 
 #include "analysis/binary/code/flow_graph.h"

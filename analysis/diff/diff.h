@@ -1,4 +1,4 @@
-/* What changed in one program between two selections. docs/diff.md describes the JSON. */
+/* What changed in one program between two selections. docs/reference/diff.md describes the JSON. */
 #pragma once
 
 #include "analysis/coverage/coverage.h"

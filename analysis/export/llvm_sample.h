@@ -1,6 +1,6 @@
 /*
  * The sample profile for clang -fprofile-sample-use, from counts by address and DWARF. With ranges it is the one that
- * llvm-profgen makes; docs/export.md has the rules. Linear in the counts and in the code of their functions.
+ * llvm-profgen makes; docs/reference/export.md has the rules. Linear in the counts and in the code of their functions.
  */
 #pragma once
 

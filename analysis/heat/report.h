@@ -1,4 +1,5 @@
-/* One binary's heatmap as JSON: in full, or only what a screen can show. docs/heatmap.md describes the fields. */
+/* One binary's heatmap as JSON: in full, or only what a screen can show. docs/reference/heatmap.md describes the
+ * fields. */
 #pragma once
 
 #include "analysis/heat/heatmap.h"

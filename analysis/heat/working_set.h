@@ -1,4 +1,5 @@
-/* How little code holds most of the heat, and whether there are enough samples to know. See docs/heatmap.md. */
+/* How little code holds most of the heat, and whether there are enough samples to know. See docs/reference/heatmap.md.
+ */
 #pragma once
 
 #include "analysis/heat/heatmap.h"

@@ -1,6 +1,6 @@
 /*
- * An ignore file: globs for functions that a dead-code report is to leave out. docs/deadcode.md has the format.
- * Plain names cost one look-up however many there are; each glob costs a search for its longest plain part.
+ * An ignore file: globs for functions that a dead-code report is to leave out. docs/reference/deadcode.md has the
+ * format. Plain names cost one look-up however many there are; each glob costs a search for its longest plain part.
  */
 #pragma once
 

@@ -16,7 +16,8 @@ struct review {
 
 void review_clear(struct review *review);
 
-/* Adds the fields that docs/deadcode.md lists as the client's. Ignored functions move to `others`, if it is there. */
+/* Adds the fields that docs/reference/deadcode.md lists as the client's. Ignored functions move to `others`, if it is
+ * there. */
 void review_report(struct review *review, json_t *report);
 
 static inline bool deadcode_has_evidence(const json_t *binary)

@@ -1,5 +1,5 @@
 /*
- * The tables that `profctl push` fills and `profctl fleet` reads; docs/clickhouse.md describes them.
+ * The tables that `profctl push` fills and `profctl fleet` reads; docs/reference/clickhouse.md describes them.
  * A row is one unit of merging, and the highest version of a key replaces the others, so a repeated insert changes
  * nothing. The server replaces rows when it finds the time: read with FINAL. Texts are inert.
  */

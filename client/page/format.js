@@ -48,7 +48,7 @@ const basename = path => path.slice(path.lastIndexOf('/') + 1);
 /** @type {(value: number, low: number, high: number) => number} */
 const clamp = (value, low, high) => Math.max(low, Math.min(value, high));
 
-/** What a part rests on. @param {Object} basis as in docs/socket.md */
+/** What a part rests on. @param {Object} basis as in docs/reference/socket.md */
 function describeBasis(basis) {
 	const missed = ['lost', 'dropped', 'throttled', 'filtered'].filter(key => basis[key])
 		.map(key => `${formatCount(basis[key])} ${key}`);

@@ -27,7 +27,7 @@ function runningSums(values) {
 
 class Heat {
 	/**
-	 * @param {Object} binary one of `page.binaries` in docs/report.md
+	 * @param {Object} binary one of `page.binaries` in docs/reference/report.md
 	 * @param {DeadRow[]} deadRows
 	 */
 	constructor(binary, deadRows) {

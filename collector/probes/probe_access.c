@@ -15,7 +15,7 @@ struct probe_obstacle probe_access_explain(int code, struct probe_standing stand
 		return (struct probe_obstacle){
 			"the kernel lacks uprobe_multi links",
 			"use Linux 6.6 or later, built with CONFIG_BPF_EVENTS, "
-			"or build the program with Clang's instrumentation: see docs/cold-coverage.md"
+			"or build the program with Clang's instrumentation: see docs/reference/cold-coverage.md"
 		};
 	if (denied && !standing.capable)
 		return (struct probe_obstacle){ "they need both CAP_BPF and CAP_PERFMON",

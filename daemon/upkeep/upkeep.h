@@ -1,6 +1,7 @@
 /*
- * Keeps the database and the cached binaries within the retention and the size cap; docs/database.md has the rules.
- * The writer does it, in short transactions between which it stores windows. Only the daemon role deletes anything.
+ * Keeps the database and the cached binaries within the retention and the size cap; docs/reference/database.md has the
+ * rules. The writer does it, in short transactions between which it stores windows. Only the daemon role deletes
+ * anything.
  */
 #pragma once
 

@@ -1,6 +1,7 @@
 /*
- * The paths under watch; docs/watch.md tells what that means. A thread follows each path to new builds and ends pauses.
- * Any thread but the collector's may call these, and they may block; the event loop only starts and stops it.
+ * The paths under watch; docs/reference/watch.md tells what that means. A thread follows each path to new builds and
+ * ends pauses. Any thread but the collector's may call these, and they may block; the event loop only starts and stops
+ * it.
  */
 #pragma once
 

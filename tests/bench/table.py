@@ -1,6 +1,6 @@
 """Measures profd beside its peers, prints one table in Markdown, and exits with 3 if a target is missed.
 
-It exits with 1 if a row gave a wrong result or could not run. docs/performance.md has the method.
+It exits with 1 if a row gave a wrong result or could not run. docs/internals/performance.md has the method.
 """
 import argparse
 import ast

@@ -95,7 +95,7 @@ def test_every_id_is_documented(ctl, native):
     ctl.load(f"S {native.main:x} 1\n", "--binary", native.path)
     ids = re.split(r"[, ]+", ctl.run("check", "--allow", "?", status=2).stderr.split("takes: ")[1].strip())
     assert ids == re.findall(r"(?m)^\| `([a-z-]+)` \| (?:error|warning|note|by share)",
-                             (CHECKOUT / "docs/check.md").read_text())
+                             (CHECKOUT / "docs/reference/check.md").read_text())
     assert [each for each in ids if each.replace("-", "\\-") not in (CHECKOUT / "docs/man/profctl.1").read_text()] == []
 
 

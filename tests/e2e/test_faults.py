@@ -1,4 +1,4 @@
-"""What goes wrong on a machine in a year; docs/service.md says what profd does about each."""
+"""What goes wrong on a machine in a year; docs/reference/service.md says what profd does about each."""
 import contextlib
 import json
 import os

@@ -155,7 +155,7 @@ def test_reload_applies_a_good_config_and_reports_a_bad_one(guest):
 
 
 def test_tighter_set_up_of_the_manual_works(guest):
-    manual = (CHECKOUT / "docs/service.md").read_text()
+    manual = (CHECKOUT / "docs/reference/service.md").read_text()
     guest.run("set -e\n" + manual.split("## A tighter set-up")[1].split("```")[1].removeprefix("sh"))
     effective = guest.run(f"grep CapEff /proc/{main_pid(guest)}/status").stdout.split()[1]
     assert not int(effective, 16) & CAP_SYS_ADMIN

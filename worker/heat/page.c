@@ -1,4 +1,5 @@
-/* All that the HTML page needs to draw heat at any zoom, in columns of numbers. docs/report.md describes the fields. */
+/* All that the HTML page needs to draw heat at any zoom, in columns of numbers. docs/reference/report.md describes the
+ * fields. */
 #include <math.h>
 
 #include "analysis/heat/function_heat.h"

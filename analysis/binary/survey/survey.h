@@ -30,7 +30,7 @@ enum {
 	SURVEYED_EXPORTED = 0x02,
 	SURVEYED_CALLED = 0x04, /* or jumped to from another function */
 	SURVEYED_ADDRESS_TAKEN = 0x08,
-	/* Its body may run elsewhere without a trace in DWARF: docs/coverage.md has the rules. */
+	/* Its body may run elsewhere without a trace in DWARF: docs/reference/coverage.md has the rules. */
 	SURVEYED_MAY_BE_INLINED = 0x10,
 	SURVEYED_HAS_DWARF = 0x20, /* DWARF describes it, and so what was inlined into it */
 	SURVEYED_CLONE = 0x40,	   /* .part, .isra, .constprop, .llvm and the like */

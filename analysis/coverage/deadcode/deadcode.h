@@ -1,6 +1,6 @@
 /*
  * Which of a list of verdicts a dead-code report may show, and whether the evidence is good enough to have one.
- * It knows nothing of where the verdicts come from. O(n log n). docs/deadcode.md describes the fields.
+ * It knows nothing of where the verdicts come from. O(n log n). docs/reference/deadcode.md describes the fields.
  */
 #pragma once
 

@@ -1,7 +1,7 @@
 /*
  * What other programs do with the source of the functions that a report would list. Source is deleted for all of them
- * at once. docs/deadcode.md says when two functions count as one. The subjects are indexed together, so another program
- * costs one pass over its functions, and beyond that only what it has in common with them.
+ * at once. docs/reference/deadcode.md says when two functions count as one. The subjects are indexed together, so
+ * another program costs one pass over its functions, and beyond that only what it has in common with them.
  */
 #pragma once
 

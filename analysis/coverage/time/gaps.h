@@ -1,6 +1,6 @@
 /*
  * When a program may have run unseen on the hosts that watch it, and from which moment its watched time counts.
- * docs/coverage.md has the rules. O(n log n) in the periods and records.
+ * docs/reference/coverage.md has the rules. O(n log n) in the periods and records.
  */
 #pragma once
 

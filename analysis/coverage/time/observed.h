@@ -18,7 +18,7 @@ struct grounds {
 
 void grounds_clear(struct grounds *grounds);
 
-/* A new object: `observed` of docs/coverage.md. The list is sorted. */
+/* A new object: `observed` of docs/reference/coverage.md. The list is sorted. */
 json_t *observed_describe(const struct survey *survey, const struct evidence_list *evidence,
 			  const struct watch_gaps *gaps, struct grounds *ret_grounds);
 /* How many functions have no DWARF, or 0 if they are no more than the start-up code of any program. */

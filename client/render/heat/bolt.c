@@ -1,4 +1,4 @@
-/* The files of llvm-bolt-heatmap. docs/heatmap.md lists where they differ from that tool's, and why. */
+/* The files of llvm-bolt-heatmap. docs/reference/heatmap.md lists where they differ from that tool's, and why. */
 #include <ctype.h>
 #include <inttypes.h>
 #include <math.h>

@@ -1,4 +1,4 @@
-/* Reads perf.data in file, pipe and directory layout. docs/import.md says what is read, and the limits. */
+/* Reads perf.data in file, pipe and directory layout. docs/reference/import.md says what is read, and the limits. */
 #pragma once
 
 #include "collector/import/recording.h"

@@ -1,4 +1,4 @@
-/* Reads the text of `perf script`. docs/import.md says which of its forms. */
+/* Reads the text of `perf script`. docs/reference/import.md says which of its forms. */
 #pragma once
 
 #include "collector/import/recording.h"

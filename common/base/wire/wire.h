@@ -1,6 +1,6 @@
 /*
  * The wire format of the socket and of the channels to the worker: one JSON object a line, each way, with
- * descriptors attached to the line's first bytes. docs/socket.md describes the messages.
+ * descriptors attached to the line's first bytes. docs/reference/socket.md describes the messages.
  */
 #pragma once
 
