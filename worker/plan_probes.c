@@ -8,7 +8,7 @@
 
 #include "analysis/binary/elf/internal.h"
 #include "analysis/binary/survey/own_code.h"
-#include "analysis/binary/survey/survey.h"
+#include "analysis/binary/survey/stages.h"
 #include "store/catalog.h"
 #include "store/evidence/evidence.h"
 #include "worker/coverage/evidence.h"

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "analysis/annotate/parts.h"
+#include "analysis/binary/code/flow_graph_build.h"
 
 /* A smaller bound says nothing that a rounded probability would not. */
 #define LEAST_SHOWN_DRIFT 0.01

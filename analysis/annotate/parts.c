@@ -1,5 +1,7 @@
 #include "analysis/annotate/parts.h"
 
+#include "analysis/binary/code/flow_graph_build.h"
+
 void function_parts_clear(struct function_parts *parts)
 {
 	vec_each(graph, parts)

@@ -1,6 +1,7 @@
 #include "analysis/check/code.h"
 
 #include "analysis/annotate/block_counts.h"
+#include "analysis/binary/code/flow_graph_build.h"
 
 /* A block is out of balance if it is this busy, and one of its flows is less than half the other. */
 #define FLOW_MIN_COUNT 100

@@ -66,3 +66,20 @@ const char *coverage_state_name(enum coverage_state state);
  *   unseen, unwatchable      reason
  */
 json_t *verdict_describe(const struct coverage *coverage, const struct verdict *verdict);
+
+static inline bool verdict_has_source(const struct verdict *verdict)
+{
+	return !(verdict->function->flags & SURVEYED_NO_SOURCE);
+}
+
+/* Its machine code was never entered, for long enough. */
+static inline bool verdict_is_idle(const struct verdict *verdict, int64_t min_watched_ns)
+{
+	return verdict->state == COVERAGE_NEVER_ENTERED && verdict->watched_ns >= min_watched_ns;
+}
+
+/* Its source can go, as far as this program is concerned. */
+static inline bool verdict_is_dead(const struct verdict *verdict, int64_t min_watched_ns)
+{
+	return verdict_is_idle(verdict, min_watched_ns) && !verdict->machine_code_only && verdict_has_source(verdict);
+}

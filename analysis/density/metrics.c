@@ -2,6 +2,7 @@
 #include <elf.h>
 
 #include "analysis/annotate/block_counts.h"
+#include "analysis/binary/code/flow_graph_build.h"
 #include "analysis/density/density.h"
 #include "analysis/export/llvm_sample.h"
 

@@ -2,6 +2,7 @@
 #include <dwarf.h>
 
 #include "analysis/annotate/block_counts.h"
+#include "analysis/binary/code/flow_graph_build.h"
 #include "analysis/binary/code/recovery.h"
 #include "analysis/binary/elf/internal.h"
 #include "analysis/export/llvm_sample.h"

@@ -8,15 +8,6 @@
 #include "collector/pipeline/window.h"
 #include "common/base/error.h"
 
-/* Globs. */
-struct filter_rules {
-	struct strings units, cgroups, binaries;
-};
-
-struct filter {
-	struct filter_rules include, exclude;
-};
-
 struct filter_subject {
 	const char *cgroup;	/* NULL if it could not be read */
 	const char *executable; /* the process's main program, or NULL */

@@ -2,7 +2,6 @@
 
 #include <sys/stat.h>
 
-#include "collector/live/filter.h"
 #include "common/base/io.h"
 #include "common/base/text/quantity.h"
 #include "common/base/text/text.h"

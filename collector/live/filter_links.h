@@ -4,10 +4,8 @@
  */
 #pragma once
 
+#include "collector/live/filter_rules.h"
 #include "common/base/error.h"
-#include "common/base/vec.h"
-
-struct filter;
 
 struct filter_link {
 	char *typed, *target; /* globs */

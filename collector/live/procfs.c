@@ -1,5 +1,6 @@
 #include "collector/live/procfs.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <sys/stat.h>
 #include <time.h>
@@ -214,4 +215,12 @@ bool procfs_kernel_slide(uint64_t *ret)
 		return address != 0;
 	}
 	return false;
+}
+
+int procfs_open_memory(int32_t tid)
+{
+	CLEANUP(freep) char *path = xasprintf("/proc/%d/mem", tid);
+	const int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+	return fd < 0 ? -errno : fd;
 }

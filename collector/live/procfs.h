@@ -49,3 +49,6 @@ void procfs_list_cgroup(const char *directory, struct id_list *pids);
 int64_t procfs_boot_offset_ns(void);
 /* How far KASLR moved the kernel from where it was linked. False if the addresses are hidden from us. */
 bool procfs_kernel_slide(uint64_t *ret);
+
+/* The memory of a thread's process as it is now; an exec cuts it off. A descriptor or -errno. */
+int procfs_open_memory(int32_t tid);

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "collector/pipeline/machine.h"
+#include "collector/pipeline/locate.h"
 
 /* No straight-line code is longer. llvm-bolt-heatmap draws the same line. */
 #define RANGE_MAX_BYTES 65536

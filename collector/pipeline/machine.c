@@ -18,55 +18,6 @@ void machine_clear(struct machine *machine)
 	image_unref(TAKE(machine->unmapped));
 }
 
-/* NULL if the window is full. */
-static struct series *find_series(struct machine *machine, struct task *task, const struct perf_record *record,
-				  struct image *image, const struct mapping *mapping, uint64_t address)
-{
-	struct series *series = window_find_series(machine->window, task->process, image, record->event);
-
-	if (series)
-		return series;
-	series = window_add_series(machine->window, task->process, image, record->event);
-	if (!series)
-		return NULL;
-	series->period = MAX(record->sample.period, 1);
-	if (mapping)
-		series->place = (struct place){
-			record->pid, record->tid, task->parent_pid, mapping->start, mapping->end, address,
-		};
-	if (machine->series_began)
-		machine->series_began(machine->tasks.hooks.context, task, series);
-	return series;
-}
-
-static inline bool has_series(const struct machine *machine, const struct task *task, const struct mapping *mapping,
-			      const struct perf_record *record)
-{
-	return mapping->window_serial == machine->window->serial && mapping->series &&
-	       mapping->series->process == task->process && mapping->series->event == record->event;
-}
-
-static inline struct series *mapping_series(struct machine *machine, struct task *task,
-					    const struct perf_record *record, struct mapping *mapping, uint64_t address)
-{
-	if (!has_series(machine, task, mapping, record)) {
-		mapping->series = find_series(machine, task, record, mapping->image, mapping, address);
-		mapping->window_serial = machine->window->serial;
-	}
-	return mapping->series;
-}
-
-static struct series *task_series(struct machine *machine, struct task *task, const struct perf_record *record,
-				  struct image *image)
-{
-	if (task->window_serial != machine->window->serial || !task->series || task->series->image != image ||
-	    task->series->process != task->process || task->series->event != record->event) {
-		task->series = find_series(machine, task, record, image, NULL, 0);
-		task->window_serial = machine->window->serial;
-	}
-	return task->series;
-}
-
 /* The kernel does not report mremap, nor what a process did outside our cgroup: look again, but not often. */
 static struct task *rescan(struct machine *machine, struct task *task, const struct perf_record *record)
 {
@@ -75,25 +26,6 @@ static struct task *rescan(struct machine *machine, struct task *task, const str
 	task->next_scan_ns = record->time_ns + NS_PER_SECOND;
 	task->stale = true;
 	return task_table_get(&machine->tasks, record->pid);
-}
-
-struct location machine_locate(struct machine *machine, struct task *task, const struct perf_record *record,
-			       uint64_t address)
-{
-	struct mapping *mapping = addr_space_find(&task->space, address);
-
-	if (mapping)
-		return (struct location){
-			.series = mapping_series(machine, task, record, mapping, address),
-			.image = mapping->image,
-			.start = mapping->start,
-			.size = mapping->end - mapping->start,
-			.shift = mapping->file_offset - mapping->start,
-		};
-	if (address >= KERNEL_SPACE && !machine->kernel_hidden)
-		return (struct location){ task_series(machine, task, record, machine->kernel), machine->kernel,
-					  KERNEL_SPACE, -KERNEL_SPACE, -machine->kernel_slide };
-	return (struct location){ .image = machine->unmapped, .start = address, .size = 1 };
 }
 
 static void count_ip(struct machine *machine, const struct perf_record *record, uint64_t ip, uint64_t count,

@@ -5,6 +5,7 @@
 
 #include "collector/live/pmu/perf_access.h"
 #include "collector/probes/bpf/recorder.h"
+#include "collector/probes/probe_set.h"
 #include "common/base/io.h"
 
 struct probe_obstacle probe_access_explain(int code, struct probe_standing standing)

@@ -9,10 +9,12 @@
 #include <semaphore.h>
 #include <sys/eventfd.h>
 
+#include "collector/live/procfs.h"
 #include "collector/probes/bpf/disarmer.h"
+#include "collector/probes/breakpoint.h"
 #include "collector/probes/deadman.h"
 #include "collector/probes/own_thread.h"
-#include "collector/probes/proof/audit.h"
+#include "collector/probes/proof/loads.h"
 
 #define TICK_MS 500
 /* While no probe is hit, each tick is longer than the last, up to this. */
@@ -60,6 +62,74 @@ void probe_set_note_load(struct probe_set *set, int32_t tid, uint64_t bias)
 	load->bias = bias;
 }
 
+#define AUDIT_READ_BYTES (64 * KIB)
+
+DEFINE_VEC(probe_positions, size_t)
+
+/* The last armed probe that one read from `first` on can take in without touching a page that has none. */
+static size_t last_in_reach(const struct probe_set *set, size_t first, size_t end)
+{
+	const struct probe_places *sites = probe_set_sites(set);
+	const uint64_t page_bytes = (uint64_t)getpagesize();
+	size_t last = first;
+
+	for (size_t i = first + 1; i < end; i++) {
+		const uint64_t vaddr = sites->items[i].vaddr;
+
+		if (vaddr - sites->items[first].vaddr > AUDIT_READ_BYTES - sizeof(breakpoint_t) ||
+		    vaddr / page_bytes - sites->items[last].vaddr / page_bytes > 1)
+			break;
+		if (probe_set_state(set, i, NULL) == PROBE_ARMED)
+			last = i;
+	}
+	return last;
+}
+
+/* False if the memory is gone. */
+static bool find_missing(int memory_fd, uint64_t bias, const struct probe_set *set, size_t first, size_t end,
+			 struct probe_positions *missing)
+{
+	const struct probe_places *sites = probe_set_sites(set);
+	CLEANUP(freep) uint8_t *code = xcalloc(AUDIT_READ_BYTES, 1);
+
+	for (size_t next = first; next < end;) {
+		if (probe_set_state(set, next, NULL) != PROBE_ARMED) {
+			next++;
+			continue;
+		}
+
+		const size_t last = last_in_reach(set, next, end);
+		const uint64_t start = sites->items[next].vaddr;
+		const ssize_t size = pread(memory_fd, code, sites->items[last].vaddr - start + sizeof(breakpoint_t),
+					   (off_t)(start + bias));
+		if (size == 0)
+			return false;
+		/* Code that is not mapped cannot run. */
+		next += size < (ssize_t)sizeof(breakpoint_t);
+		for (; next <= last && (ssize_t)(sites->items[next].vaddr - start + sizeof(breakpoint_t)) <= size;
+		     next++)
+			if (!is_breakpoint(code + (sites->items[next].vaddr - start)) &&
+			    probe_set_state(set, next, NULL) == PROBE_ARMED)
+				vec_push(missing, next);
+	}
+	return true;
+}
+
+bool probe_set_audit_load(int32_t tid, uint64_t bias, const struct load_subject *subject, struct probe_set *set,
+			  size_t first, size_t end)
+{
+	CLEANUP(probe_positions_clear) struct probe_positions missing = { 0 };
+	CLEANUP(closep) int memory_fd = procfs_open_memory(tid);
+
+	/* After an exec or a dlclose in between, those addresses held something else. */
+	if (memory_fd < 0 || !find_missing(memory_fd, bias, set, first, end, &missing) ||
+	    (missing.count && !loads_include(tid, subject, bias)))
+		return false;
+	vec_each(position, &missing)
+		probe_set_note_missing(set, *position);
+	return true;
+}
+
 static void find_losses(void *context, const struct shard *shard)
 {
 	struct probe_set *set = context;
@@ -73,10 +143,11 @@ static void find_losses(void *context, const struct shard *shard)
 		const struct starter_code start = set->shards.recorder.starts[i];
 
 		if (start.pid)
-			audit_load((int32_t)start.pid, start.address - starter, subject, set, shard->first, shard->end);
+			probe_set_audit_load((int32_t)start.pid, start.address - starter, subject, set, shard->first,
+					     shard->end);
 	}
 	for (const struct noted_load *load = set->loads; load < set->loads + NOTED_LOADS && load->tid; load++)
-		audit_load(load->tid, load->bias, subject, set, shard->first, shard->end);
+		probe_set_audit_load(load->tid, load->bias, subject, set, shard->first, shard->end);
 }
 
 static int take_own_descriptor_table(const struct probe_set *set, struct error *err)

@@ -7,32 +7,13 @@
  */
 #pragma once
 
+#include "collector/probes/probe.h"
 #include "common/base/error.h"
-#include "common/base/vec.h"
 
 struct probe_set;
 
 /* 0 if this process can set probes. Otherwise the error names the cause and the remedy. */
 int probes_check(struct error *err);
-
-/* An instruction of the file. */
-struct probe_place {
-	uint64_t file_offset, vaddr;
-	uint64_t entry_vaddr; /* the start of the function whose entry it shows; evidence goes by this */
-};
-
-DEFINE_VEC(probe_places, struct probe_place)
-
-#define MAX_FINISHERS 8
-
-struct probe_request {
-	int fd;				  /* of the file; borrowed for the call */
-	const struct probe_places *sites; /* proven instructions, by file offset, each once */
-	uint64_t starter_offset;	  /* gets a probe that is never lifted and tells of each start; 0 for none */
-	/* Each gets one that tells of a process's end, and first checks that the process has all the others. */
-	const struct probe_places *finishers;
-	size_t processes; /* that have the file loaded now: it decides the size of a shard */
-};
 
 /* Every probe that the kernel accepts is in place when this returns; the starter's is set last. */
 int probe_set_new(const struct probe_request *request, struct probe_set **ret, struct error *err);
@@ -76,6 +57,13 @@ struct load_subject;
 void probe_set_guard_losses(struct probe_set *set, const struct load_subject *subject);
 void probe_set_note_load(struct probe_set *set, int32_t tid, uint64_t bias);
 
+/*
+ * Notes as missing the armed probes at the positions from `first` up to `end` that a thread's process lacks in its load
+ * of the file at that bias. It reads only pages that should hold one. False if it has no such load.
+ */
+bool probe_set_audit_load(int32_t tid, uint64_t bias, const struct load_subject *subject, struct probe_set *set,
+			  size_t first, size_t end);
+
 struct probe_counts {
 	uint64_t hits;	 /* probes that were hit; if it has not risen, no state has changed */
 	uint64_t traps;	 /* all hits, repeated ones included, without the starter's */
@@ -84,21 +72,6 @@ struct probe_counts {
 };
 
 struct probe_counts probe_set_counts(const struct probe_set *set);
-
-enum probe_event_kind {
-	PROBE_EVENT_START,  /* a hit of the starter */
-	PROBE_EVENT_FINISH, /* or of a finisher */
-	/* One of the latest processes to hit the starter, or a fork of it, is getting SIGTRAP or SIGABRT. */
-	PROBE_EVENT_TRAP,
-	PROBE_EVENT_ABORT,
-	PROBE_EVENT_ATTACH, /* the process is attaching to another with ptrace, which may be any on the host */
-};
-
-struct probe_event {
-	int32_t pid;	 /* in our PID namespace; 0 if it is not known there */
-	uint32_t kind;	 /* enum probe_event_kind */
-	int64_t time_ns; /* monotonic */
-};
 
 /* Readable when an event is waiting. A flood of them loses some, but not the count of starts. */
 int probe_set_event_fd(const struct probe_set *set);

@@ -4,7 +4,7 @@
  */
 #include <fcntl.h>
 
-#include "analysis/binary/survey/survey.h"
+#include "analysis/binary/survey/stages.h"
 #include "store/catalog.h"
 #include "store/counts/chunk.h"
 #include "store/evidence/sightings.h"

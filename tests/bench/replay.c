@@ -210,7 +210,7 @@ int main(int argc, char **argv)
 		read_samples(&replay, argv[4]);
 	replay.rings = xcalloc(replay.cpus, sizeof(*replay.rings));
 	for (size_t cpu = 0; cpu < replay.cpus; cpu++)
-		replay.rings[cpu] = fake_ring_new(&replay.attr, sampler_ring_bytes(FREQUENCY_HZ, DEPTH, replay.cpus));
+		replay.rings[cpu] = fake_ring_new(&replay.attr, ring_default_bytes(FREQUENCY_HZ, DEPTH, replay.cpus));
 
 	int64_t spent_ns = run(&replay);
 	printf("{\"cpu_ns\": %" PRId64 ", \"stacks\": %" PRIu64 ", \"entries\": %" PRIu64 ", \"stored\": %" PRId64

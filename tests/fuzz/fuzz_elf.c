@@ -1,6 +1,6 @@
 /* ELF files: segments, symbols, unwind tables, PLTs, the code hash and surveys. What is read must survive the store. */
 #include "analysis/binary/survey/own_code.h"
-#include "analysis/binary/survey/survey.h"
+#include "analysis/binary/survey/stages.h"
 #include "tests/fuzz/fuzz.h"
 
 static void store_survey(const struct survey *survey)

@@ -1,5 +1,6 @@
 /* Blocks, edges and counts of arbitrary code, with whatever tables and map its file holds. */
 #include "analysis/annotate/block_counts.h"
+#include "analysis/binary/code/flow_graph_build.h"
 #include "common/base/cursor.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 
 #include "analysis/annotate/block_counts.h"
+#include "analysis/binary/code/flow_graph_build.h"
 #include "common/base/io.h"
 
 static void read_profile(struct profile *profile)

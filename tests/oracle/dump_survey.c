@@ -1,7 +1,7 @@
 /* Prints a binary's survey after a trip through its stored form. Usage: dump_survey BINARY [DEBUG-FILE | --layout] */
 #include <inttypes.h>
 
-#include "analysis/binary/survey/survey.h"
+#include "analysis/binary/survey/stages.h"
 #include "common/base/io.h"
 
 static void print_survey(const struct survey *survey, const struct survey *unstored)

@@ -2,6 +2,7 @@
 #include "tests/unit/test.h"
 
 #include "collector/pipeline/branch_stack.h"
+#include "collector/pipeline/machine.h"
 #include "tests/unit/fake_machine.h"
 #include "tests/unit/fake_ring.h"
 

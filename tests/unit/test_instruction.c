@@ -1,6 +1,6 @@
 #include <elf.h>
 
-#include "analysis/binary/code/instruction_set.h"
+#include "analysis/binary/code/disassembler.h"
 #include "tests/unit/test.h"
 
 static void test_what_was_decoded_before_changes_no_result(void **state)

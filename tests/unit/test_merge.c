@@ -1,5 +1,5 @@
 /* Merging as an algebra, over snapshots of made-up hosts taken at any point of their lives. */
-#include "analysis/binary/survey/survey.h"
+#include "analysis/binary/survey/stages.h"
 #include "store/evidence/surveys.h"
 #include "tests/unit/fake_merge.h"
 #include "tests/unit/store_dump.h"

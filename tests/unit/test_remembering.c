@@ -3,6 +3,7 @@
  * step their clocks, fill their disks, meet the size cap, rearm and merge each other's snapshots. A model says which
  * hits each database has been told of, and the real verdicts are held against it after each step.
  */
+#include "analysis/binary/survey/stages.h"
 #include "store/evidence/surveys.h"
 #include "tests/unit/fake_merge.h"
 #include "worker/select/builds.h"

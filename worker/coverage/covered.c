@@ -1,5 +1,6 @@
 #include "worker/coverage/covered.h"
 
+#include "analysis/binary/survey/stages.h"
 #include "store/catalog.h"
 #include "store/counts/programs.h"
 #include "store/evidence/evidence.h"

@@ -1,6 +1,7 @@
 /* Compares two selections, a program at a time. */
 #include <math.h>
 
+#include "analysis/binary/survey/stages.h"
 #include "analysis/heat/working_set.h"
 #include "common/base/text/text.h"
 #include "store/catalog.h"

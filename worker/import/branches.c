@@ -1,5 +1,6 @@
 #include "worker/import/branches.h"
 
+#include "analysis/binary/code/disassembler.h"
 #include "analysis/binary/elf/internal.h"
 #include "store/counts/read.h"
 

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "analysis/binary/elf/internal.h"
+#include "analysis/binary/survey/stages.h"
 #include "analysis/coverage/instrumented.h"
 #include "collector/import/llvm/profile.h"
 #include "common/base/text/quantity.h"

@@ -1,5 +1,6 @@
 #include "worker/select/same_program.h"
 
+#include "analysis/binary/survey/stages.h"
 #include "analysis/coverage/function_match.h"
 #include "worker/coverage/evidence.h"
 

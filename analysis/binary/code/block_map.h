@@ -1,7 +1,7 @@
 /* SHT_LLVM_BB_ADDR_MAP: the basic blocks as Clang emitted them, and what it believed about them. */
 #pragma once
 
-#include "analysis/binary/elf/elf_file.h"
+#include "common/base/vec.h"
 
 /* Probabilities are fractions of this. */
 #define PROBABILITY_ONE (UINT32_C(1) << 31)
@@ -50,8 +50,6 @@ struct block_map {
 	char *problem; /* why a part of the map could not be read, or NULL */
 };
 
-/* From the binary, or else its debug file. The map is empty if neither has one. */
-void block_map_read(struct elf_file *file, struct block_map *ret);
 void block_map_clear(struct block_map *map);
 /* The function that has a range starting at this address, or NULL. O(log n). */
 const struct mapped_function *block_map_find(const struct block_map *map, uint64_t vaddr);

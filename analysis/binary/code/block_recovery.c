@@ -1,7 +1,7 @@
 /* Finds a function's instructions, and where its blocks start, from the code alone. */
 #include <inttypes.h>
 
-#include "analysis/binary/code/instruction_set.h"
+#include "analysis/binary/code/disassembler.h"
 #include "analysis/binary/code/recovery.h"
 #include "analysis/binary/elf/internal.h"
 

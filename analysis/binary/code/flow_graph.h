@@ -4,8 +4,7 @@
  */
 #pragma once
 
-#include "analysis/binary/code/block_map.h"
-#include "analysis/binary/code/instruction.h"
+#include "analysis/binary/code/program.h"
 
 /* In place of a block's position: an edge that leaves the function or this part of it. */
 #define BLOCK_OUTSIDE UINT32_MAX
@@ -49,20 +48,3 @@ void flow_graph_clear(struct flow_graph *graph);
 struct block *flow_graph_find_block(const struct flow_graph *graph, uint64_t vaddr);
 /* NULL unless an instruction starts there. O(log n). */
 const struct instruction *flow_graph_find_instruction(const struct flow_graph *graph, uint64_t vaddr);
-
-/* A binary that is open for its instructions. */
-struct program {
-	struct elf_file *file; /* borrowed, both */
-	const struct layout *layout;
-	struct disassembler *disassembler;
-	struct block_map map;
-	bool map_is_stale;	     /* BOLT has moved the code since, so the map is not used */
-	bool ignore_map;	     /* the caller wants recovered blocks */
-	struct program_cache *cache; /* what recovery has read so far */
-};
-
-int program_init(struct program *program, struct elf_file *file, const struct layout *layout, struct error *err);
-void program_clear(struct program *program);
-/* With all counts 0. Fails only if the code cannot be read. Linear in the function's size. */
-int flow_graph_build(struct program *program, const struct function *function, struct flow_graph *ret,
-		     struct error *err);

@@ -1,7 +1,7 @@
 /* Machine instructions of x86-64 and AArch64, whichever the host is. */
 #pragma once
 
-#include "common/base/error.h"
+#include "common/base/base.h"
 
 /* Where control goes from an instruction. */
 enum flow {
@@ -40,16 +40,3 @@ static inline bool instruction_continues(const struct instruction *instruction)
 {
 	return instruction->flow == FLOW_NEXT || instruction->flow == FLOW_BRANCH || instruction_is_call(instruction);
 }
-
-struct disassembler;
-
-/* `machine` is an EM_* value. -ENOTSUP for any other than the two. */
-int disassembler_new(uint16_t machine, struct disassembler **ret, struct error *err);
-void disassembler_free(struct disassembler *disassembler);
-
-/* `size` is at least 1, and so is the result's. */
-struct instruction disassembler_decode(struct disassembler *disassembler, const uint8_t *code, size_t size,
-				       uint64_t vaddr);
-/* As objdump writes it, with `label`, unless NULL, in place of a direct transfer's target. The caller frees it. */
-char *disassembler_format(struct disassembler *disassembler, const uint8_t *code, size_t size, uint64_t vaddr,
-			  const char *label);

@@ -1,4 +1,4 @@
-/* What each instruction set provides, to instruction.c and to the searches for jump tables and probe points. */
+/* What each instruction set provides, to disassembler.c and to the searches for jump tables and probe points. */
 #pragma once
 
 #include "analysis/binary/code/instruction.h"
@@ -57,12 +57,6 @@ struct instruction_set {
 };
 
 extern const struct instruction_set instruction_set_x86_64, instruction_set_aarch64;
-
-struct effect disassembler_effect(struct disassembler *disassembler, const uint8_t *code,
-				  const struct instruction *instruction);
-/* FIT_* */
-unsigned disassembler_fit(struct disassembler *disassembler, const uint8_t *code,
-			  const struct instruction *instruction);
 
 unsigned x86_64_fit(const uint8_t *code, const struct instruction *instruction);
 unsigned aarch64_fit(const uint8_t *code, const struct instruction *instruction);

@@ -2,7 +2,7 @@
  * Follows an indirect jump's target back through the instructions that computed it, until it has the form
  * base + (table[index] << shift). That covers `switch` and computed goto as GCC and Clang emit them.
  */
-#include "analysis/binary/code/instruction_set.h"
+#include "analysis/binary/code/disassembler.h"
 #include "analysis/binary/code/recovery.h"
 
 #define DEPTH_MAX 10	  /* instructions in the chain that computes a target */

@@ -1,6 +1,6 @@
 #include "analysis/binary/code/probe_point.h"
 
-#include "analysis/binary/code/instruction_set.h"
+#include "analysis/binary/code/disassembler.h"
 
 #define RELOCATION_MAX_BYTES 16
 

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "analysis/binary/code/instruction.h"
+#include "analysis/binary/code/disassembler.h"
 #include "common/base/cursor.h"
 #include "common/base/vec.h"
 

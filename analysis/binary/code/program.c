@@ -1,5 +1,6 @@
-/* A binary that is open for its instructions, and the data that its code refers to. */
-#include "analysis/binary/code/recovery.h"
+#include "analysis/binary/code/program.h"
+
+#include "analysis/binary/code/block_map_read.h"
 #include "analysis/binary/elf/internal.h"
 
 #define WINDOW_BYTES (4 * KIB)

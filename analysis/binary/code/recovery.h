@@ -2,9 +2,6 @@
 #pragma once
 
 #include "analysis/binary/code/flow_graph.h"
-#include "common/base/cursor.h"
-
-DEFINE_VEC(addresses, uint64_t)
 
 /* A way from one instruction of a graph, by position, to an address. */
 struct transfer {
@@ -41,34 +38,3 @@ struct transfers jump_tables_read(struct program *program, const struct flow_gra
 void flow_graph_recover_blocks(struct program *program, struct flow_graph *graph, const struct transfers *tables);
 /* From the function's exception table, in no order. */
 struct addresses landing_pads_read(struct program *program, const struct function *function);
-
-struct relocated_word {
-	uint64_t vaddr, value;
-};
-
-/* The parts of a split function have names that start alike. */
-struct stem {
-	uint64_t hash;
-	const struct function *function;
-};
-
-struct exit_run {
-	size_t first, count;
-	bool known;
-};
-
-/* What is read once for all functions of a program, each part on first use. */
-struct program_cache {
-	struct bytes window; /* the data that was read last */
-	uint64_t window_vaddr;
-	VEC(struct relocated_word) relocations; /* by address */
-	VEC(struct stem) stems;			/* by hash */
-	struct addresses exits;			/* where functions jump out to: a run for each */
-	struct exit_run *exits_of;		/* by position in the layout */
-	bool has_relocations, has_stems;
-};
-
-/* Up to `size` bytes at a link-time address; fewer or none where the segment ends. Borrowed until the next call. */
-struct cursor program_data(struct program *program, uint64_t vaddr, size_t size);
-/* The pointer that the dynamic loader puts at `vaddr`, or else `stored`. */
-uint64_t program_relocate(struct program *program, uint64_t vaddr, uint64_t stored);

@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "analysis/binary/elf/elf_file.h"
 #include "analysis/binary/elf/internal.h"
 #include "common/base/io.h"
 #include "common/base/text/text.h"

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <zlib.h>
 
+#include "analysis/binary/elf/elf_file.h"
 #include "analysis/binary/elf/internal.h"
 #include "common/base/io.h"
 #include "common/base/text/text.h"
@@ -10,81 +11,6 @@
 #define CHECKSUM_BUFFER_SIZE (64 * KIB)
 
 DEFINE_CLEANUP(Elf *, elf_end)
-
-bool elf_next_section(Elf *elf, struct elf_section *section)
-{
-	size_t names;
-
-	while (elf && (section->scn = elf_nextscn(elf, section->scn))) {
-		if (!gelf_getshdr(section->scn, &section->header))
-			return false;
-
-		const char *name =
-			elf_getshdrstrndx(elf, &names) ? NULL : elf_strptr(elf, names, section->header.sh_name);
-		section->name = name ? name : "";
-		if (section->header.sh_type != SHT_NULL)
-			return true;
-	}
-	return false;
-}
-
-bool elf_find_section(Elf *elf, const char *name, struct elf_section *ret)
-{
-	for (struct elf_section section = { 0 }; elf_next_section(elf, &section);) {
-		if (section.header.sh_type != SHT_NOBITS && section.header.sh_size && streq(section.name, name)) {
-			*ret = section;
-			return true;
-		}
-	}
-	return false;
-}
-
-static bool is_in_file(const struct elf_file *file, uint64_t offset, uint64_t size)
-{
-	return offset <= file->size && size <= file->size - offset;
-}
-
-bool elf_file_read(const struct elf_file *file, uint64_t offset, uint64_t size, struct bytes *out)
-{
-	out->count = 0;
-	if (size > ELF_TABLE_MAX || !is_in_file(file, offset, size))
-		return false;
-	vec_reserve(out, size);
-	memory_prefault(out->items, size);
-	if (pread_all(file->fd, out->items, size, offset) < 0)
-		return false;
-	out->count = size;
-	return true;
-}
-
-bool elf_file_locate(const struct elf_file *file, uint64_t vaddr, uint64_t *ret_offset, uint64_t *ret_left)
-{
-	vec_each(header, &file->program_headers) {
-		uint64_t into = vaddr - header->p_vaddr;
-
-		if (header->p_type == PT_LOAD && into < header->p_filesz) {
-			*ret_offset = header->p_offset + into;
-			*ret_left = header->p_filesz - into;
-			return true;
-		}
-	}
-	return false;
-}
-
-int elf_read_failed(int code, struct error *err)
-{
-	if (code == -ENODATA)
-		return error_set(err, code, "the binary was cut short while it was read; try again once it is whole");
-	return error_set(err, code, "cannot read the binary: %m");
-}
-
-int elf_file_check_whole(const struct elf_file *file, struct error *err)
-{
-	uint8_t last;
-	int r = pread_all(file->fd, &last, 1, file->size - 1);
-
-	return r < 0 ? elf_read_failed(r, err) : 0;
-}
 
 static char *read_build_id(Elf *elf)
 {
@@ -136,7 +62,7 @@ static int read_segments(struct elf_file *file, struct error *err)
 			continue;
 		/* Segments may share a page, but thousands over the same bytes would take for ever to hash. */
 		code_size += header.p_filesz;
-		if (!is_in_file(file, header.p_offset, header.p_filesz) ||
+		if (!elf_file_holds(file, header.p_offset, header.p_filesz) ||
 		    !extent_is_valid(header.p_vaddr, header.p_filesz) || code_size / 4 > file->size)
 			return damaged(err, "its code does not fit in it");
 		vec_push(&file->segments,

@@ -4,21 +4,13 @@
  */
 #pragma once
 
+#include "analysis/binary/elf/split_source.h"
 #include "analysis/binary/layout.h"
 
 /* A longer one counts as none. Linkers write 8 to 32 bytes. */
 #define MAX_BUILD_ID_BYTES 256
 
 struct elf_file;
-struct fd_list;
-
-/* Where the names came from, worst first. The values are stored. */
-enum name_source {
-	NAMES_NONE = 0,
-	NAMES_DYNSYM = 1,
-	NAMES_MINI_DEBUG_INFO = 2,
-	NAMES_SYMTAB = 3, /* the file's own, a debug file's, or kallsyms */
-};
 
 /*
  * Takes `fd` over, also on failure. -ENOEXEC if it is not an ELF file at all, -EMEDIUMTYPE if it is one without code
@@ -43,9 +35,6 @@ const char *elf_file_debuglink(const struct elf_file *file);
 /* Takes `fd` over. True if it is this binary's debug file, by build-id or else by checksum, and is now in use. */
 bool elf_file_offer_debug(struct elf_file *file, int fd);
 
-/* Fills `ret` with candidates for a unit's .dwo file, or, if `name` is NULL, for the binary's .dwp package. */
-typedef void split_source(void *provider, const char *binary_path, const char *directory, const char *name,
-			  struct fd_list *ret);
 /* Says whom to ask for split DWARF, should it be needed. `provider` must outlast the lookups; the path is copied. */
 void elf_file_set_split_source(struct elf_file *file, split_source *ask, void *provider, const char *binary_path);
 

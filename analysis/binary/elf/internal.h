@@ -6,7 +6,8 @@
 
 #include <gelf.h>
 
-#include "analysis/binary/elf/elf_file.h"
+#include "analysis/binary/elf/split_source.h"
+#include "analysis/binary/layout.h"
 
 /* No table that we read whole is larger. */
 #define ELF_TABLE_MAX GIB
@@ -54,6 +55,7 @@ static inline bool elf_section_is_code(const struct elf_section *section)
 	       extent_is_valid(header->sh_addr, header->sh_size);
 }
 
+bool elf_file_holds(const struct elf_file *file, uint64_t offset, uint64_t size);
 /* Replaces `out` with bytes of the binary. Unlike with libelf, the memory can be given back. */
 bool elf_file_read(const struct elf_file *file, uint64_t offset, uint64_t size, struct bytes *out);
 /* Where a link-time address is in the file, and how many bytes of its segment follow it. */

@@ -1,4 +1,5 @@
 /* Gathers a binary's sections, symbols, PLT stubs and unwind entries into its layout. */
+#include "analysis/binary/elf/elf_file.h"
 #include "analysis/binary/elf/function_table.h"
 #include "analysis/binary/elf/internal.h"
 

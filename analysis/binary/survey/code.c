@@ -1,5 +1,5 @@
 /* One pass over the instructions: how each function is reached, and where its probe can go. */
-#include "analysis/binary/code/instruction_set.h"
+#include "analysis/binary/code/disassembler.h"
 #include "analysis/binary/elf/internal.h"
 #include "analysis/binary/survey/internal.h"
 #include "common/base/cursor.h"

@@ -7,6 +7,7 @@
  * offset, its obstacle and flags, and then each of `columns` as a zigzag step from the function before.
  */
 #include "analysis/binary/survey/internal.h"
+#include "analysis/binary/survey/stages.h"
 #include "analysis/binary/zstd_frame.h"
 #include "common/model/survey_rank.h"
 

@@ -3,7 +3,7 @@
 #include <dlfcn.h>
 #include <fnmatch.h>
 
-#include "analysis/binary/code/instruction_set.h"
+#include "analysis/binary/code/disassembler.h"
 #include "analysis/binary/elf/internal.h"
 #include "common/base/text/text.h"
 

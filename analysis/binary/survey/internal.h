@@ -82,13 +82,6 @@ struct surveying {
 	VEC(uint64_t) start_up; /* the entry point, DT_INIT and the first of DT_INIT_ARRAY; 0 for any that is missing */
 };
 
-/* Returns the copy's offset: 0 once the strings are full. */
-uint32_t survey_add_string(struct survey *survey, const char *text, size_t length);
-/* The position of the function that starts exactly here, or SURVEY_NONE. */
-uint32_t survey_find_start(const struct survey *survey, uint64_t vaddr);
-/* Sets flags of the function that starts here, if one does. */
-void survey_flag_start(struct survey *survey, uint64_t vaddr, uint8_t flags);
-
 /* Whether something shows it to be a function in its own right, which being jumped to does not. */
 static inline bool surveying_is_entered(const struct surveying *s, uint32_t position)
 {
@@ -98,13 +91,6 @@ static inline bool surveying_is_entered(const struct surveying *s, uint32_t posi
 
 /* Whether a mangled name belongs to the C++ standard library. */
 bool survey_name_is_standard(const char *name);
-/* Gives these flags to every member of a family in which one has them. */
-void survey_spread_flags(struct survey *survey, uint16_t flags);
-/* Chooses it anew, after functions have gained obstacles. */
-void survey_choose_starter(struct elf_file *file, struct survey *survey);
-/* Sets the flags that format 1 lacks, from the little that it holds. Doubt sets them. */
-void survey_upgrade(struct survey *survey);
-
 /* The stages, in their order. */
 void surveying_read_start_up(struct surveying *s);
 void surveying_read_names(struct surveying *s);

@@ -3,6 +3,7 @@
 #include "analysis/binary/elf/internal.h"
 #include "analysis/binary/survey/internal.h"
 #include "analysis/binary/survey/own_code_signs.h"
+#include "analysis/binary/survey/stages.h"
 #include "common/base/cursor.h"
 
 #define HUGE_PAGE (2 * MIB)

@@ -76,10 +76,6 @@ struct survey {
 		starter; /* the position of a probeable function that runs once as the file is loaded, or SURVEY_NONE */
 };
 
-/* `layout` is the file's. One pass over the code, and one over the DWARF. */
-int survey_read(struct elf_file *file, const struct layout *layout, struct survey *ret, struct error *err);
-/* What can be said without the file: names, clones and cold parts. */
-void survey_from_layout(const struct layout *layout, struct survey *ret);
 void survey_clear(struct survey *survey);
 
 static inline const char *survey_string(const struct survey *survey, uint32_t offset)
@@ -89,6 +85,15 @@ static inline const char *survey_string(const struct survey *survey, uint32_t of
 
 /* The position of the function that holds the address, or SURVEY_NONE. O(log n). */
 uint32_t survey_find(const struct survey *survey, uint64_t vaddr);
+/* Returns the copy's offset: 0 once the strings are full. */
+uint32_t survey_add_string(struct survey *survey, const char *text, size_t length);
+/* The position of the function that starts exactly here, or SURVEY_NONE. */
+uint32_t survey_find_start(const struct survey *survey, uint64_t vaddr);
+/* Sets flags of the function that starts here, if one does. */
+void survey_flag_start(struct survey *survey, uint64_t vaddr, uint8_t flags);
+/* Gives these flags to every member of a family in which one has them. */
+void survey_spread_flags(struct survey *survey, uint16_t flags);
+
 /* The keys under which a survey, of this build or another, may have a function in `only_inlined`. They are stored. */
 struct inlining_keys {
 	uint32_t keys[4];

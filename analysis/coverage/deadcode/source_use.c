@@ -1,7 +1,6 @@
 #include "analysis/coverage/deadcode/source_use.h"
 
 #include "analysis/binary/symbol_name.h"
-#include "analysis/coverage/deadcode/sources.h"
 #include "analysis/coverage/source_path.h"
 #include "common/base/text/text.h"
 

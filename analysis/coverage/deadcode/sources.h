@@ -15,20 +15,3 @@ bool *deadcode_shared_sources(const struct coverage *coverage, int64_t min_watch
 json_t *deadcode_silent_files(const struct coverage *coverage, const struct source_use *uses, int64_t min_watched_ns);
 /* What a demangled name is declared in, such as "app::Parser", without template arguments. "" if it is global. */
 json_t *deadcode_namespace(const char *name);
-
-static inline bool verdict_has_source(const struct verdict *verdict)
-{
-	return !(verdict->function->flags & SURVEYED_NO_SOURCE);
-}
-
-/* Its machine code was never entered, for long enough. */
-static inline bool verdict_is_idle(const struct verdict *verdict, int64_t min_watched_ns)
-{
-	return verdict->state == COVERAGE_NEVER_ENTERED && verdict->watched_ns >= min_watched_ns;
-}
-
-/* Its source can go, as far as this program is concerned. */
-static inline bool verdict_is_dead(const struct verdict *verdict, int64_t min_watched_ns)
-{
-	return verdict_is_idle(verdict, min_watched_ns) && !verdict->machine_code_only && verdict_has_source(verdict);
-}

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "collector/import/lines.h"
-#include "collector/import/llvm/profile.h"
+#include "collector/import/llvm/counts.h"
 
 /* As the file's first eight bytes. */
 #define LLVM_RAW_MAGIC UINT64_C(0xff6c70726f667281)
@@ -17,6 +17,7 @@ int llvm_text_read(struct llvm_profile *profile, struct lines *lines, struct err
 bool llvm_sample_recognises(const char *first_line);
 int llvm_sample_read(struct llvm_profile *profile, struct lines *lines, struct error *err);
 
+void llvm_cut_blanks(char *line);
 /* As lines_next(), but passes over blank lines and cuts blanks off the end. */
 int llvm_next_line(struct lines *lines, char **ret, struct error *err);
 /* Whether all of the text is a decimal number of at most 64 bits. */

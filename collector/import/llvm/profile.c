@@ -1,6 +1,6 @@
-/* Tells LLVM's formats apart, and holds what their text readers share. */
-#include "collector/import/llvm/formats.h"
+#include "collector/import/llvm/profile.h"
 
+#include "collector/import/llvm/formats.h"
 #include "common/base/cursor.h"
 
 /* Room for a long comment, or for the longest of C++ names, before the lines that tell the format. */
@@ -21,39 +21,6 @@ enum format {
 	FORMAT_SAMPLE,
 };
 
-static void cut_blanks(char *line)
-{
-	for (size_t length = strlen(line); length && strchr(BLANKS, line[length - 1]);)
-		line[--length] = '\0';
-}
-
-int llvm_next_line(struct lines *lines, char **ret, struct error *err)
-{
-	int r;
-
-	while ((r = lines_next(lines, ret, err)) > 0) {
-		cut_blanks(*ret);
-		if (**ret)
-			break;
-	}
-	return r;
-}
-
-bool llvm_parse_count(const char *text, uint64_t *ret)
-{
-	return scan_decimal(&text, ret) && !*text;
-}
-
-bool llvm_cut_count(char *text, uint64_t *ret)
-{
-	char *colon = strrchr(text, ':');
-
-	if (!colon || !llvm_parse_count(colon + 1, ret))
-		return false;
-	*colon = '\0';
-	return true;
-}
-
 static enum format text_format_of(const uint8_t *head, size_t size)
 {
 	CLEANUP(freep) char *text = lines_head(head, size);
@@ -62,7 +29,7 @@ static enum format text_format_of(const uint8_t *head, size_t size)
 	for (size_t i = 0; i < ARRAY_SIZE(lines); i++) {
 		lines[i] = lines_head_next(&rest);
 		if (lines[i])
-			cut_blanks(lines[i]);
+			llvm_cut_blanks(lines[i]);
 	}
 	if (!lines[0])
 		return FORMAT_UNKNOWN;

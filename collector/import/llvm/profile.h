@@ -1,37 +1,8 @@
-/*
- * LLVM's own profiles, recognised by content: raw (.profraw), instrumentation text and sample text. All give the same
- * thing, counts by function name. The whole profile is held in memory: its names, and 8 bytes for each count.
- */
+/* Reads LLVM's own profiles, recognised by content: raw (.profraw), instrumentation text and sample text. */
 #pragma once
 
+#include "collector/import/llvm/counts.h"
 #include "common/base/error.h"
-#include "common/base/vec.h"
-
-enum llvm_profile_kind {
-	LLVM_PROFILE_RAW,
-	LLVM_PROFILE_TEXT,
-	LLVM_PROFILE_SAMPLE,
-};
-
-/* One name may come several times: with different hashes, or from profiles that were joined. */
-struct llvm_function {
-	char *name;	     /* mangled; an instrumented static is "file;name", or "file:name" from older compilers */
-	size_t first, count; /* its part of the profile's counts */
-	size_t build_id;     /* 1 + the index of its binary in `build_ids`, or 0 if the file does not say */
-	uint64_t head;	     /* sample profiles: the calls of it */
-	uint64_t total;	     /* sample profiles: the largest total stated for it or for code inlined into it */
-	uint64_t max_target; /* the largest count of a call target or of another profiled value */
-};
-
-/* All zeroes is an empty one. */
-struct llvm_profile {
-	enum llvm_profile_kind kind;
-	bool byte_coverage;	  /* every count is 1 (entered) or 0 */
-	bool entry_only;	  /* only function entries were instrumented */
-	struct strings build_ids; /* lower-case hex, distinct; only raw profiles have any */
-	VEC(struct llvm_function) functions;
-	VEC(uint64_t) counts; /* counters, or a sample profile's body lines, the inlined ones included */
-};
 
 /* Whether a file that starts with these bytes (give 4 KiB or more) is an LLVM profile, even one that we refuse. */
 bool llvm_profile_recognise(const uint8_t *head, size_t size);

@@ -3,7 +3,6 @@
 #include "collector/live/pmu/event_name.h"
 #include "collector/live/pmu/perf_access.h"
 #include "collector/live/pmu/plan_branches.h"
-#include "collector/live/pmu/plan_rate.h"
 #include "common/base/io.h"
 #include "common/base/text/quantity.h"
 

@@ -1,7 +1,8 @@
 /* Samples a process again after the kernel has taken its events away. */
 #include <poll.h>
 
-#include "collector/live/sampler/internal.h"
+#include "collector/live/sampler/cpu_events.h"
+#include "collector/live/sampler/sampler.h"
 
 /* Otherwise each adoption would hold its descriptors for good. */
 static void close_ended_events(struct cpu *cpu, int kind)
@@ -27,7 +28,7 @@ int sampler_adopt(struct sampler *sampler, const struct id_list *pids, struct er
 {
 	static const int kinds[] = { CHANGES, SAMPLES, STAND_INS, FINE };
 	CLEANUP(id_list_clear) struct id_list threads = { 0 };
-	const struct perf_event_attr trial = ring_set_dummy_attr();
+	const struct perf_event_attr trial = target_dummy_attr();
 
 	if (sampler->stopped || !pids->count)
 		return 0;

@@ -1,6 +1,7 @@
 /* Gives events to the CPUs that come online. */
-#include "collector/live/sampler/internal.h"
+#include "collector/live/sampler/sampler.h"
 
+#include "collector/live/sampler/cpu_events.h"
 #include "common/base/text/quantity.h"
 
 /* A little under the longest sleep, so that an idle daemon looks each time it wakes. */

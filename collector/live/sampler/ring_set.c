@@ -7,21 +7,8 @@
 #include "collector/live/sampler/target.h"
 #include "common/base/text/quantity.h"
 
-struct perf_event_attr ring_set_dummy_attr(void)
-{
-	return (struct perf_event_attr){
-		.size = sizeof(struct perf_event_attr),
-		.type = PERF_TYPE_SOFTWARE,
-		.config = PERF_COUNT_SW_DUMMY,
-		.sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME,
-		.sample_id_all = 1,
-		.disabled = 1,
-		.exclude_kernel = 1,
-		.exclude_hv = 1,
-		.use_clockid = 1,
-		.clockid = CLOCK_MONOTONIC,
-	};
-}
+/* With a ring of changes beside it, this fits into the 512 KiB that the kernel lets anyone lock for each CPU. */
+#define UNPRIVILEGED_RING_BYTES (256 * KIB)
 
 int ring_set_init(struct ring_set *set, struct error *err)
 {
@@ -42,7 +29,7 @@ void ring_set_clear(struct ring_set *set)
 int ring_set_add(struct ring_set *set, int cpu, size_t size, size_t wakeup_bytes, const struct perf_event_attr *layout,
 		 struct error *err)
 {
-	struct perf_event_attr owner = ring_set_dummy_attr();
+	struct perf_event_attr owner = target_dummy_attr();
 	size_t page = (size_t)getpagesize();
 
 	owner.watermark = 1;
@@ -90,4 +77,24 @@ void ring_set_acknowledge(const struct ring_set *set)
 	/* Polling a ring clears its readiness. */
 	while (epoll_wait(set->epoll_fd, ready, ARRAY_SIZE(ready), 0) == ARRAY_SIZE(ready))
 		continue;
+}
+
+size_t ring_round_bytes(size_t wanted)
+{
+	size_t size = (size_t)getpagesize();
+
+	while (size < wanted)
+		size *= 2;
+	return size;
+}
+
+size_t ring_default_bytes(uint64_t frequency_hz, unsigned branch_depth, size_t cpus)
+{
+	const size_t sample_bytes = 40 + (branch_depth ? 8 + branch_depth * sizeof(struct perf_branch_entry) : 0);
+	size_t most = branch_depth ? 2 * MIB : UNPRIVILEGED_RING_BYTES;
+
+	while (most > UNPRIVILEGED_RING_BYTES && most * cpus > 64 * MIB)
+		most /= 2;
+	/* A pass comes at least once a second, and earlier when a ring is half full. */
+	return ring_round_bytes(MIN(MAX(frequency_hz * sample_bytes * 3 / 2, 32 * KIB), most));
 }

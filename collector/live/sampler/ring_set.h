@@ -13,9 +13,6 @@ struct ring_set {
 	int epoll_fd;
 };
 
-/* An event that counts nothing, with the clock that every event of a ring must share. */
-struct perf_event_attr ring_set_dummy_attr(void);
-
 /* Clear the set even if this fails. */
 int ring_set_init(struct ring_set *set, struct error *err);
 void ring_set_clear(struct ring_set *set);
@@ -27,3 +24,8 @@ int ring_set_add(struct ring_set *set, int cpu, size_t size, size_t wakeup_bytes
 void ring_set_truncate(struct ring_set *set, size_t count);
 /* Makes `epoll_fd` unreadable until a ring wakes it again. */
 void ring_set_acknowledge(const struct ring_set *set);
+
+/* The next size that a ring can have: a power of two, and at least a page. */
+size_t ring_round_bytes(size_t wanted);
+/* The size that a CPU's ring of samples gets unless one is configured. `branch_depth` is 0 without branch stacks. */
+size_t ring_default_bytes(uint64_t frequency_hz, unsigned branch_depth, size_t cpus);

@@ -1,17 +1,12 @@
-#include "collector/live/sampler/internal.h"
+#include "collector/live/sampler/sampler.h"
 
 #include <sys/ioctl.h>
 #include <time.h>
 
 #include "collector/live/pmu/perf_access.h"
+#include "collector/live/sampler/cpu_events.h"
 #include "common/base/io.h"
 #include "common/base/text/quantity.h"
-
-#define ATTACH_ATTEMPTS 4
-/* Enough to bring any ring down to one page. */
-#define MAX_HALVINGS 20
-/* With a ring of changes beside it, this fits into the 512 KiB that the kernel lets anyone lock for each CPU. */
-#define UNPRIVILEGED_RING_BYTES (256 * KIB)
 
 void sampler_free(struct sampler *sampler)
 {
@@ -53,7 +48,7 @@ static int make_plan(struct sampler *sampler, const struct sampling_config *conf
 	struct pmu_host host = {
 		.sysfs = "/sys", .try_open = try_open, .measure = event_totals_measure, .context = &sampler->target
 	};
-	struct perf_event_attr counting_lost = ring_set_dummy_attr();
+	struct perf_event_attr counting_lost = target_dummy_attr();
 
 	counting_lost.read_format = PERF_FORMAT_LOST;
 	CLEANUP(closep) int supported = target_open_own_event(&counting_lost, -1);
@@ -73,7 +68,7 @@ static int make_plan(struct sampler *sampler, const struct sampling_config *conf
 	};
 
 	struct perf_event_attr *changes = &sampler->changes_attr;
-	*changes = ring_set_dummy_attr();
+	*changes = target_dummy_attr();
 	changes->inherit = request.base.inherit;
 	changes->mmap = changes->mmap2 = changes->comm = changes->comm_exec = changes->task = 1;
 	if (pmu_plan_make(&host, &request, &sampler->plan, err) < 0)
@@ -82,178 +77,6 @@ static int make_plan(struct sampler *sampler, const struct sampling_config *conf
 	sampler->fit.events_per_second = sampler->plan.events_per_second;
 	sampler->fitted_ns = clock_monotonic_ns();
 	return 0;
-}
-
-const struct perf_event_attr *sampler_attr(const struct sampler *sampler, int kind, int cpu)
-{
-	if (kind == CHANGES)
-		return &sampler->changes_attr;
-	vec_each(choice, &sampler->plan.choices)
-		if (cpu_list_has(&choice->cpus, cpu))
-			return kind == BRANCHES ? &choice->branch_attr : &choice->attr;
-	return NULL;
-}
-
-static size_t whole_ring(size_t wanted)
-{
-	size_t size = (size_t)getpagesize();
-
-	while (size < wanted)
-		size *= 2;
-	return size;
-}
-
-size_t sampler_ring_bytes(uint64_t frequency_hz, unsigned branch_depth, size_t cpus)
-{
-	const size_t sample_bytes = 40 + (branch_depth ? 8 + branch_depth * sizeof(struct perf_branch_entry) : 0);
-	size_t most = branch_depth ? 2 * MIB : UNPRIVILEGED_RING_BYTES;
-
-	while (most > UNPRIVILEGED_RING_BYTES && most * cpus > 64 * MIB)
-		most /= 2;
-	/* A pass comes at least once a second, and earlier when a ring is half full. */
-	return whole_ring(MIN(MAX(frequency_hz * sample_bytes * 3 / 2, 32 * KIB), most));
-}
-
-/* 0 if the target needs no fine events at the rate in force, or if their samples could not be told apart. */
-static uint64_t fine_rate(const struct sampler *sampler)
-{
-	vec_each(choice, &sampler->plan.choices)
-		if (!short_tasks_period(&choice->attr))
-			return 0;
-	return sampler->target.pids.count ? short_tasks_rate(sampler->frequency_hz, sampler->configured_hz) : 0;
-}
-
-/* The size after `shrink` halvings. The largest rings give way first. */
-static size_t ring_size(const struct sampler *sampler, int kind, size_t shrink)
-{
-	const size_t cpus = sampler->cpus.count;
-	size_t sizes[] = {
-		[SAMPLES] = sampler_ring_bytes(MAX(sampler->configured_hz, fine_rate(sampler)), 0, cpus),
-		[CHANGES] = cpus <= 16 ? 128 * KIB : 64 * KIB,
-		/* A burst brings the stacks of two seconds at once. */
-		[BRANCHES] =
-			sampler_ring_bytes(2 * sampler->configured_hz, pmu_plan_branch_depth(&sampler->plan), cpus),
-	};
-	size_t largest = 0;
-
-	if (sampler->ring_bytes)
-		sizes[SAMPLES] = sizes[BRANCHES] = whole_ring(sampler->ring_bytes);
-	for (size_t i = 0; i < MIN(sampler->ring_kinds, ARRAY_SIZE(sizes)); i++)
-		largest = MAX(largest, sizes[i]);
-	return whole_ring(MIN(sizes[kind], largest >> shrink));
-}
-
-int sampler_open_rings(struct sampler *sampler, size_t first, struct error *err)
-{
-	for (size_t shrink = 0, i; (i = sampler->rings.fds.count) < sampler->cpus.count * sampler->ring_kinds;) {
-		int cpu = sampler->cpus.items[i / sampler->ring_kinds].number, kind = (int)(i % sampler->ring_kinds);
-		const struct perf_event_attr *layout = sampler_attr(sampler, kind, cpu);
-		size_t size = ring_size(sampler, kind, shrink);
-		int r = ring_set_add(&sampler->rings, cpu, size, kind == CHANGES ? 1 : size / 2,
-				     layout ? layout : &sampler->changes_attr, err);
-
-		if (r == 0)
-			continue;
-		ring_set_truncate(&sampler->rings, first * sampler->ring_kinds);
-		if (r != -EPERM || shrink == MAX_HALVINGS)
-			return r;
-		/* Short of locked memory: start again with smaller rings, so that every CPU gets its share. */
-		shrink++;
-	}
-	return 0;
-}
-
-void sampler_close_events(struct cpu *cpu, int kind)
-{
-	if (kind != CHANGES)
-		event_totals_read(&cpu->events[kind], kind == BRANCHES ? &cpu->closed_branches : &cpu->closed_samples);
-	fd_list_close(&cpu->events[kind]);
-}
-
-static int attach_one(struct sampler *sampler, int kind, int32_t handle, struct cpu *cpu, struct error *err)
-{
-	const struct perf_event_attr *attr = sampler_attr(sampler, kind, cpu->number);
-	size_t ring = (size_t)(cpu - sampler->cpus.items) * sampler->ring_kinds + (kind < STAND_INS ? kind : SAMPLES);
-	bool on = kind == CHANGES || kind == (sampler->fine ? FINE : sampler_usual_kind(sampler));
-
-	if (!attr)
-		return 0;
-	cpu->periods[kind] = short_tasks_period(attr);
-
-	int fd = target_open_event(&sampler->target, attr, handle, cpu->number);
-	if (fd == -ENODEV) /* offline, or not quite online yet */
-		cpu->life = 0;
-	if (fd == -ESRCH || fd == -ENODEV || (fd == -EACCES && target_can_spare(&sampler->target, handle)))
-		return 0;
-	if (fd == -EMFILE)
-		return error_set(
-			err, fd,
-			"out of descriptors: sampling takes up to three for each CPU and thread or cgroup; raise the "
-			"limit (LimitNOFILE=, ulimit -n) or sample a cgroup");
-	if (fd < 0)
-		return error_set(err, fd, "cannot sample on CPU %d: %m; `profctl doctor` shows what this host allows",
-				 cpu->number);
-	vec_push(&cpu->events[kind], fd);
-	if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, sampler->rings.fds.items[ring]) < 0 ||
-	    (on && ioctl(fd, PERF_EVENT_IOC_ENABLE, 0) < 0))
-		return error_set(err, -errno, "cannot start sampling on CPU %d: %m", cpu->number);
-	return 0;
-}
-
-static bool has_new_handle(const struct target *target, const struct attachment *attachment,
-			   const struct id_list *before)
-{
-	CLEANUP(id_list_clear) struct id_list now = { 0 };
-	CLEANUP(map_clear) struct map attached = { 0 };
-
-	vec_each(handle, before)
-		map_put(&attached, (uint32_t)*handle, &attached);
-	target_list_handles(target, attachment->descendants, &now);
-	vec_each(handle, &now)
-		if (!map_get(&attached, (uint32_t)*handle))
-			return true;
-	return false;
-}
-
-/*
- * A thread born while we attach may or may not have inherited its creator's events. Attaching to it could count it
- * twice, so start over. A program that makes threads all the time loses, in the end, those of one instant.
- */
-int sampler_attach(struct sampler *sampler, const struct attachment *attachment, struct error *err)
-{
-	pmu_plan_set_frequency(&sampler->plan, attachment->kind == FINE	       ? sampler->short_tasks.fine_hz
-					       : attachment->kind == STAND_INS ? sampler->frequency_hz
-									       : sampler->configured_hz);
-	if (attachment->added_threads) {
-		vec_each(cpu, &sampler->cpus)
-			vec_each(tid, attachment->added_threads)
-				if (attach_one(sampler, attachment->kind, *tid, cpu, err) < 0)
-					return err->code;
-		return 0;
-	}
-	for (int attempt = 1;; attempt++) {
-		CLEANUP(id_list_clear) struct id_list handles = { 0 };
-
-		target_list_handles(&sampler->target, attachment->descendants, &handles);
-		vec_each(cpu, &sampler->cpus) {
-			if ((attachment->only && cpu != attachment->only) ||
-			    (attachment->spare_tickless && cpu_list_has(&sampler->tickless, cpu->number)))
-				continue;
-			sampler_close_events(cpu, attachment->kind);
-			vec_each(handle, &handles)
-				if (attach_one(sampler, attachment->kind, *handle, cpu, err) < 0)
-					return err->code;
-		}
-		if (attempt == ATTACH_ATTEMPTS || !has_new_handle(&sampler->target, attachment, &handles))
-			return 0;
-	}
-}
-
-void sampler_switch_events(const struct sampler *sampler, int kind, unsigned long request)
-{
-	vec_each(cpu, &sampler->cpus)
-		vec_each(fd, &cpu->events[kind])
-			ioctl(*fd, request, 0);
 }
 
 /* A task that is born during a switch may miss it, so each is made twice. */
@@ -272,7 +95,7 @@ static void switch_fine_events(struct sampler *sampler)
 /* Call it while the usual events are on. */
 static void open_fine_events(struct sampler *sampler, const struct id_list *descendants)
 {
-	uint64_t fine_hz = fine_rate(sampler);
+	uint64_t fine_hz = sampler_fine_rate(sampler);
 	struct error err;
 
 	short_tasks_start(&sampler->short_tasks, fine_hz, sampler->cpus.count);
@@ -292,7 +115,8 @@ int sampler_new(const struct sampling_config *config, struct sampler **ret, stru
 
 	sampler->configured_hz = sampler->frequency_hz = config->frequency_hz;
 	sampler->ring_bytes = config->ring_bytes;
-	if (ring_set_init(&sampler->rings, err) < 0 || target_init(&sampler->target, config, err) < 0 ||
+	if (ring_set_init(&sampler->rings, err) < 0 ||
+	    target_init(&sampler->target, &config->pids, &config->cgroups, err) < 0 ||
 	    cpu_list_read("/sys", ONLINE_CPUS, &sampler->online, err) < 0)
 		return err->code;
 	cpu_list_read("/sys", "devices/system/cpu/nohz_full", &sampler->tickless, NULL);

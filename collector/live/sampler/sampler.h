@@ -8,7 +8,7 @@
 
 #include "collector/live/pmu/plan.h"
 #include "collector/live/sampler/event_totals.h"
-#include "collector/live/sampler/ring.h"
+#include "collector/live/sampler/ring_set.h"
 #include "collector/live/sampler/target.h"
 
 /* Either PIDs or cgroups. Neither means the whole host. */
@@ -24,9 +24,6 @@ struct sampling_config {
 };
 
 struct sampler;
-
-/* The size that a CPU's ring of samples gets unless one is configured. `branch_depth` is 0 without branch stacks. */
-size_t sampler_ring_bytes(uint64_t frequency_hz, unsigned branch_depth, size_t cpus);
 
 /* Sampling has begun when this returns. */
 int sampler_new(const struct sampling_config *config, struct sampler **ret, struct error *err);

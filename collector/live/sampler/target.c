@@ -6,9 +6,8 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/vfs.h>
+#include <time.h>
 
-#include "collector/live/sampler/ring_set.h"
-#include "collector/live/sampler/sampler.h"
 #include "common/base/map.h"
 
 static bool is_cgroup(const char *path)
@@ -83,12 +82,12 @@ static int add_pid(struct target *target, int32_t id, struct error *err)
 	return 0;
 }
 
-int target_init(struct target *target, const struct sampling_config *config, struct error *err)
+int target_init(struct target *target, const struct id_list *pids, const struct strings *cgroups, struct error *err)
 {
-	vec_each(pid, &config->pids)
+	vec_each(pid, pids)
 		if (add_pid(target, *pid, err) < 0)
 			return err->code;
-	vec_each(name, &config->cgroups)
+	vec_each(name, cgroups)
 		if (add_cgroup(target, *name, err) < 0)
 			return err->code;
 	vec_each(path, &target->cgroups) {
@@ -176,6 +175,22 @@ int target_open_own_event(const struct perf_event_attr *attr, int cpu)
 	return open_event(attr, getpid(), cpu, 0);
 }
 
+struct perf_event_attr target_dummy_attr(void)
+{
+	return (struct perf_event_attr){
+		.size = sizeof(struct perf_event_attr),
+		.type = PERF_TYPE_SOFTWARE,
+		.config = PERF_COUNT_SW_DUMMY,
+		.sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME,
+		.sample_id_all = 1,
+		.disabled = 1,
+		.exclude_kernel = 1,
+		.exclude_hv = 1,
+		.use_clockid = 1,
+		.clockid = CLOCK_MONOTONIC,
+	};
+}
+
 void target_list_processes(const struct target *target, struct id_list *pids)
 {
 	list_family(target, NULL, pids);
@@ -204,7 +219,7 @@ bool target_covers(const struct target *target, int32_t pid)
 char *target_note_refused(const struct target *target)
 {
 	CLEANUP(id_list_clear) struct id_list family = { 0 };
-	const struct perf_event_attr trial = ring_set_dummy_attr();
+	const struct perf_event_attr trial = target_dummy_attr();
 	int32_t example = 0;
 	size_t count = 0;
 

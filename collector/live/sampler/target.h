@@ -6,8 +6,6 @@
 #include "collector/live/procfs.h"
 #include "common/base/io.h"
 
-struct sampling_config;
-
 struct target {
 	struct id_list pids;	   /* as named; each stands for its descendants too */
 	VEC(uint64_t) start_ticks; /* of each of those, to tell it from a later owner of its PID */
@@ -15,7 +13,7 @@ struct target {
 	struct fd_list cgroup_fds;
 };
 
-int target_init(struct target *target, const struct sampling_config *config, struct error *err);
+int target_init(struct target *target, const struct id_list *pids, const struct strings *cgroups, struct error *err);
 void target_clear(struct target *target);
 
 /*
@@ -25,6 +23,8 @@ void target_clear(struct target *target);
 void target_list_handles(const struct target *target, const struct id_list *known, struct id_list *handles);
 /* Whether sampling can go on without a handle that was refused, as it is only a descendant's. */
 bool target_can_spare(const struct target *target, int32_t handle);
+/* An event that counts nothing, with the clock that every event of a ring must share. */
+struct perf_event_attr target_dummy_attr(void);
 /* A descriptor or -errno. */
 int target_open_event(const struct target *target, const struct perf_event_attr *attr, int32_t handle, int cpu);
 /* The same for the calling process. */

@@ -1,22 +1,13 @@
 /* Reads the sampler's events: how long they ran, and whether their period still suits them. */
-#include "collector/live/sampler/internal.h"
+#include "collector/live/sampler/sampler.h"
 
+#include "collector/live/sampler/cpu_events.h"
 #include "common/base/text/quantity.h"
 
 #define FIT_INTERVAL_NS (NS_PER_SECOND / 2)
 /* So many samples are looked into at once, since they may be a flood. */
 #define FIT_SAMPLES 256
 #define FIT_MIN_RUNNING_NS NS_PER_MS
-
-struct event_totals sampler_cpu_totals(const struct cpu *cpu)
-{
-	struct event_totals totals = cpu->closed_samples;
-
-	event_totals_read(&cpu->events[SAMPLES], &totals);
-	event_totals_read(&cpu->events[STAND_INS], &totals);
-	event_totals_read(&cpu->events[FINE], &totals);
-	return totals;
-}
 
 void sampler_read_totals(const struct sampler *sampler, struct event_totals *samples, struct event_totals *branches)
 {

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "collector/probes/bpf/calls.h"
-#include "collector/probes/probe_set.h"
+#include "collector/probes/probe.h"
 
 /* A wake-up is sent for each first hit, and once in this many traps of a shard. A power of two. */
 #define TRAPS_PER_WAKEUP 32

@@ -9,6 +9,7 @@
 
 #include "collector/probes/bpf/closer.h"
 #include "collector/probes/bpf/recorder.h"
+#include "common/base/error.h"
 
 /* When the process is killed its links close one by one, at about 120 ms each. */
 #define MAX_SHARDS 96

@@ -43,7 +43,7 @@ bool opener_is_ours(int32_t tid)
 /* The path that a thread is opening, or "" if that cannot be read. The caller frees it. */
 static char *path_being_opened(int32_t tid, const struct procfs_call *call)
 {
-	CLEANUP(closep) int memory_fd = call->number == SYS_openat ? audit_open(tid) : -1;
+	CLEANUP(closep) int memory_fd = call->number == SYS_openat ? procfs_open_memory(tid) : -1;
 	char *path = xcalloc(1, PATH_MAX);
 
 	(void)!pread(memory_fd, path, PATH_MAX - 1, (off_t)call->arguments[1]);

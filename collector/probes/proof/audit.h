@@ -7,16 +7,7 @@
 #include "collector/probes/probe_set.h"
 #include "collector/probes/proof/loads.h"
 
-/* The memory of a thread's process as it is now; an exec cuts it off. A descriptor or -errno. */
-int audit_open(int32_t tid);
 bool audit_has_breakpoint(int memory_fd, uint64_t address);
-/*
- * Notes as missing the armed probes at the positions from `first` up to `end` that a thread's process lacks in its load
- * of the file at that bias. It reads only pages that should hold one. False if it has no such load.
- */
-bool audit_load(int32_t tid, uint64_t bias, const struct load_subject *subject, struct probe_set *set, size_t first,
-		size_t end);
-
 DEFINE_VEC(code_addresses, uint64_t)
 
 /* Appends the words on the stacks of a process's threads that lie in [start, end). Some are return addresses. */

@@ -74,7 +74,7 @@ static enum holder_kind note_unseen_start(struct holders *holders, struct start 
 static bool shows_probes(const struct holders *holders, const struct load *load)
 {
 	const uint64_t vaddr = code_map_vaddr(holders->subject.code, probe_set_any_offset(holders->set));
-	CLEANUP(closep) int memory_fd = audit_open(load->tid);
+	CLEANUP(closep) int memory_fd = procfs_open_memory(load->tid);
 
 	return vaddr ? audit_has_breakpoint(memory_fd, load->bias + vaddr) : is_known_device(holders, load);
 }
@@ -192,8 +192,8 @@ bool holders_audit(struct holders *holders, int32_t pid)
 	loads_find(pid, &holders->subject, &loads);
 	vec_each(load, &loads) {
 		if (!load->same_inode || !is_known_device(holders, load) ||
-		    !audit_load(load->tid, load->bias, &holders->subject, holders->set, 0,
-				probe_set_sites(holders->set)->count))
+		    !probe_set_audit_load(load->tid, load->bias, &holders->subject, holders->set, 0,
+					  probe_set_sites(holders->set)->count))
 			continue;
 		probe_set_note_load(holders->set, load->tid, load->bias);
 		audited = true;

@@ -1,10 +1,12 @@
-/* What the files of the sampler share. */
+/* The sampler's state, and how the events and rings of each CPU are opened, switched and closed. */
 #pragma once
 
 #include "collector/live/pmu/period_fit.h"
+#include "collector/live/pmu/plan.h"
+#include "collector/live/sampler/event_totals.h"
 #include "collector/live/sampler/ring_set.h"
-#include "collector/live/sampler/sampler.h"
 #include "collector/live/sampler/short_tasks.h"
+#include "collector/live/sampler/target.h"
 
 #define ONLINE_CPUS "devices/system/cpu/online"
 
@@ -72,6 +74,8 @@ struct attachment {
 
 /* NULL for a CPU that no PMU of the plan covers. */
 const struct perf_event_attr *sampler_attr(const struct sampler *sampler, int kind, int cpu);
+/* 0 if the target needs no fine events at the rate in force, or if their samples could not be told apart. */
+uint64_t sampler_fine_rate(const struct sampler *sampler);
 /* Gives the CPUs from `first` on their rings: all of them, or none. */
 int sampler_open_rings(struct sampler *sampler, size_t first, struct error *err);
 /* Replaces the events of that kind. */

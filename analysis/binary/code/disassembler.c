@@ -1,6 +1,7 @@
+#include "analysis/binary/code/disassembler.h"
+
 #include <elf.h>
 
-#include "analysis/binary/code/instruction_set.h"
 #include "common/base/map.h"
 
 #define X86_INSTRUCTION_MAX 15

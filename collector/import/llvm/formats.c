@@ -1,0 +1,34 @@
+#include "collector/import/llvm/formats.h"
+
+void llvm_cut_blanks(char *line)
+{
+	for (size_t length = strlen(line); length && strchr(BLANKS, line[length - 1]);)
+		line[--length] = '\0';
+}
+
+int llvm_next_line(struct lines *lines, char **ret, struct error *err)
+{
+	int r;
+
+	while ((r = lines_next(lines, ret, err)) > 0) {
+		llvm_cut_blanks(*ret);
+		if (**ret)
+			break;
+	}
+	return r;
+}
+
+bool llvm_parse_count(const char *text, uint64_t *ret)
+{
+	return scan_decimal(&text, ret) && !*text;
+}
+
+bool llvm_cut_count(char *text, uint64_t *ret)
+{
+	char *colon = strrchr(text, ':');
+
+	if (!colon || !llvm_parse_count(colon + 1, ret))
+		return false;
+	*colon = '\0';
+	return true;
+}
