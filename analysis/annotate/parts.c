@@ -1,30 +1,13 @@
 #include "analysis/annotate/parts.h"
 
 #include "analysis/binary/code/flow_graph_build.h"
+#include "analysis/binary/symbol_name.h"
 
 void function_parts_clear(struct function_parts *parts)
 {
 	vec_each(graph, parts)
 		flow_graph_clear(graph);
 	vec_clear(parts);
-}
-
-/* The length of a name without what GCC, LLVM and BOLT append to a part's: .cold, .cold.N, .__part.N, .warm, .eh */
-static size_t part_stem_length(const char *name)
-{
-	static const char *const suffixes[] = { ".cold", ".__part", ".warm", ".eh" };
-
-	for (const char *dot = strchr(name, '.'); dot; dot = strchr(dot + 1, '.'))
-		for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++) {
-			if (dot == name || !starts_with(dot, suffixes[i]))
-				continue;
-
-			const char *rest = dot + strlen(suffixes[i]);
-
-			if (!rest[strspn(rest, ".0123456789")])
-				return (size_t)(dot - name);
-		}
-	return strlen(name);
 }
 
 static bool leads_into(const struct flow_graph *graph, const struct function *part)
@@ -77,12 +60,12 @@ int function_parts_build(struct program *program, const struct function *functio
 	CLEANUP(function_list_clear) struct function_list others = { 0 };
 	CLEANUP(function_parts_clear) struct function_parts parts = { 0 };
 	const char *name = layout_string(program->layout, function->name);
-	size_t stem = part_stem_length(name);
+	size_t stem = symbol_name_stem_length(name);
 
 	vec_each(each, &program->layout->functions) {
 		const char *other = layout_string(program->layout, each->name);
 
-		if (!stem || strncmp(other, name, stem) != 0 || part_stem_length(other) != stem)
+		if (!stem || strncmp(other, name, stem) != 0 || symbol_name_stem_length(other) != stem)
 			continue;
 		if (other[stem])
 			vec_push(&others, each);

@@ -74,15 +74,29 @@ static bool read_suffixes(const char *at, bool mangled, struct symbol_name *name
 }
 
 /* Rust's legacy names are mangled like C++ ones, but have dots among their words, which end in a hash. */
-static char *first_suffix(char *name)
+static char *first_suffix(const char *name)
 {
-	char *from = name + 1;
+	const char *from = name + 1;
 
 	if (starts_with(name, "_ZN"))
-		for (char *hash = name; (hash = strstr(hash, "17h")); hash++)
+		for (const char *hash = name; (hash = strstr(hash, "17h")); hash++)
 			if (strspn(hash + 3, DIGITS "abcdef") == 16 && hash[19] == 'E')
 				from = hash;
 	return strchr(from, '.');
+}
+
+static bool is_mangled(const char *name)
+{
+	return starts_with(name, "_Z") || starts_with(name, "_R");
+}
+
+size_t symbol_name_stem_length(const char *name)
+{
+	for (const char *dot = *name ? first_suffix(name) : NULL; dot; dot = strchr(dot + 1, '.'))
+		if (suffix_kind(dot + 1, strcspn(dot + 1, ".")) == SUFFIX_COLD &&
+		    read_suffixes(dot, is_mangled(name), &(struct symbol_name){ 0 }))
+			return (size_t)(dot - name);
+	return strlen(name);
 }
 
 /* Passes "h<offset>_" or "v<offset>_<offset>_". NULL if it is neither. */
@@ -117,7 +131,7 @@ struct symbol_name symbol_name_parse(const char *name)
 	char *suffix = *source ? first_suffix(source) : NULL;
 	struct symbol_name parsed = { 0 };
 
-	if (suffix && read_suffixes(suffix, starts_with(source, "_Z") || starts_with(source, "_R"), &parsed))
+	if (suffix && read_suffixes(suffix, is_mangled(source), &parsed))
 		*suffix = '\0';
 	else
 		parsed = (struct symbol_name){ 0 };

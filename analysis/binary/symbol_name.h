@@ -18,5 +18,8 @@ static inline void symbol_name_clear(struct symbol_name *name)
 	free(name->source);
 }
 
+/* The length of a cold part's name without .cold, .__part.N and the like: its parent's name. Else the whole length. */
+size_t symbol_name_stem_length(const char *name);
+
 /* A hash of a source name, the same for all variants of a C++ constructor or destructor. */
 uint64_t symbol_name_key(const char *source);

@@ -234,6 +234,29 @@ static void test_suffixes(void **state)
 	}
 }
 
+static void test_only_whole_suffixes_make_a_part(void **state)
+{
+	static const char *const cases[][2] = {
+		{ "f.cold", "f" },
+		{ "f.part.0.cold.12", "f.part.0" },
+		{ "f.__part.3", "f" },
+		{ "f.warm", "f" },
+		{ "f.eh", "f" },
+		{ "f.cold.1.llvm.7", "f" },
+		{ "main.run.cold", "main.run" },
+		{ "pkg.warmUp", "pkg.warmUp" },
+		{ "pkg.coldStart", "pkg.coldStart" },
+		{ "smtp.ehlo", "smtp.ehlo" },
+		{ "pkg.cold.func1", "pkg.cold.func1" },
+		{ "f.isra.0", "f.isra.0" },
+		{ ".cold", ".cold" },
+		{ "", "" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
+		assert_int_equal(symbol_name_stem_length(cases[i][0]), strlen(cases[i][1]));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -243,6 +266,7 @@ int main(void)
 		cmocka_unit_test(test_format_1_is_read_with_caution),
 		cmocka_unit_test(test_better_debug_information_ranks_higher),
 		cmocka_unit_test(test_suffixes),
+		cmocka_unit_test(test_only_whole_suffixes_make_a_part),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

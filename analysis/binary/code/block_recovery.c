@@ -4,6 +4,7 @@
 #include "analysis/binary/code/disassembler.h"
 #include "analysis/binary/code/recovery.h"
 #include "analysis/binary/elf/internal.h"
+#include "analysis/binary/symbol_name.h"
 
 /* Static functions of one name are many in some programs. No function has so many parts. */
 #define NAMESAKES_MAX 64
@@ -114,22 +115,11 @@ static struct exit_run exits_of(struct program *program, const struct function *
 	return *run;
 }
 
-size_t stem_length(const char *name)
-{
-	static const char *const suffixes[] = { ".cold", ".warm", ".__part.", ".eh" };
-
-	for (const char *dot = strchr(name, '.'); dot; dot = strchr(dot + 1, '.'))
-		for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++)
-			if (starts_with(dot, suffixes[i]))
-				return (size_t)(dot - name);
-	return strlen(name);
-}
-
 static uint64_t stem_hash(const struct layout *layout, const struct function *function)
 {
 	const char *name = layout_string(layout, function->name);
 
-	return hash_bytes(name, stem_length(name));
+	return hash_bytes(name, symbol_name_stem_length(name));
 }
 
 static int compare_stems(const void *a, const void *b)

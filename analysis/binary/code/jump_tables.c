@@ -4,6 +4,7 @@
  */
 #include "analysis/binary/code/disassembler.h"
 #include "analysis/binary/code/recovery.h"
+#include "analysis/binary/symbol_name.h"
 
 #define DEPTH_MAX 10	  /* instructions in the chain that computes a target */
 #define DEFINITIONS_MAX 4 /* tried for one operand */
@@ -256,9 +257,9 @@ static bool is_other_part(const struct search *search, uint64_t vaddr)
 	const struct layout *layout = search->program->layout;
 	const struct function *own = search->graph->function, *other = layout_find_function(layout, vaddr);
 	const char *name = layout_string(layout, own->name), *other_name = layout_string(layout, other->name);
-	const size_t length = stem_length(name);
+	const size_t length = symbol_name_stem_length(name);
 
-	return length && length == stem_length(other_name) && memcmp(name, other_name, length) == 0;
+	return length && length == symbol_name_stem_length(other_name) && memcmp(name, other_name, length) == 0;
 }
 
 /* A table ends at its bound, where the next one starts, or at an entry that leads to no instruction. */

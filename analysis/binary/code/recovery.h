@@ -27,9 +27,6 @@ static inline const uint8_t *instruction_bytes(const struct flow_graph *graph, c
 	return graph->code.items + (instruction->vaddr - graph->function->vaddr);
 }
 
-/* The length of a name without what GCC, Clang or BOLT add for a part of a split function. */
-size_t stem_length(const char *name);
-
 /* Fills in the code and the instructions, which cover every byte of the function. */
 int flow_graph_decode(struct program *program, struct flow_graph *graph, struct error *err);
 /* Where the indirect jumps lead, as far as their tables can be found. Sorted by `from`. */
