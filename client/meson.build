@@ -1,6 +1,6 @@
 # Only its header: libcurl is loaded by the commands that use it.
 cc.has_header('curl/curl.h', required: true)
-client_deps = [common, dependency('zlib')]
+client_deps = [common]
 subdir('page')
 
 client = declare_dependency(

@@ -1,4 +1,4 @@
-common_deps = [dependency('jansson'), dependency('libxxhash'), cc.find_library('m')]
+common_deps = [dependency('jansson'), dependency('libxxhash'), dependency('zlib'), cc.find_library('m')]
 common = declare_dependency(
   include_directories: top,
   dependencies: common_deps,
@@ -7,6 +7,7 @@ common = declare_dependency(
     'base/child.c',
     'base/debug_search.c',
     'base/error.c',
+    'base/gzip.c',
     'base/io.c',
     'base/map.c',
     'base/seal.c',

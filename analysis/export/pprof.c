@@ -2,21 +2,18 @@
  * pprof's profile.proto, gzipped. Protobuf lets repeated fields come in any order, so each string, function, location
  * and sample is written as it is met. Addresses are link-time ones, and a sample has one location: we keep no stacks.
  */
-#define ZLIB_CONST
 #include <math.h>
-#include <zlib.h>
 
 #include "analysis/binary/demangle.h"
 #include "analysis/binary/dwarf/inline_stack.h"
 #include "analysis/export/export.h"
 #include "analysis/export/interned.h"
+#include "common/base/gzip.h"
 #include "common/base/text/quantity.h"
 #include "common/base/text/text.h"
 
 #define WIRE_VARINT 0
 #define WIRE_BYTES 2
-#define GZIP_WINDOW_BITS (MAX_WBITS + 16)
-#define GZIP_STEP_BYTES (256 * KIB)
 
 /* Field numbers, message by message. */
 enum {
@@ -298,27 +295,6 @@ static void put_basis(struct pprof *pprof, const json_t *basis)
 	}
 }
 
-/* In steps, since zlib counts in 32 bits. */
-static int gzip(const struct bytes *plain, struct bytes *out, struct error *err)
-{
-	z_stream stream = { .next_in = plain->items };
-	int r = deflateInit2(&stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW_BITS, MAX_MEM_LEVEL,
-			     Z_DEFAULT_STRATEGY);
-
-	while (r == Z_OK) {
-		const size_t left = plain->count - (size_t)(stream.next_in - plain->items);
-
-		vec_reserve(out, GZIP_STEP_BYTES);
-		stream.avail_in = (uInt)MIN(left, GZIP_STEP_BYTES);
-		stream.next_out = out->items + out->count;
-		stream.avail_out = GZIP_STEP_BYTES;
-		r = deflate(&stream, left <= GZIP_STEP_BYTES ? Z_FINISH : Z_NO_FLUSH);
-		out->count += GZIP_STEP_BYTES - stream.avail_out;
-	}
-	deflateEnd(&stream);
-	return r == Z_STREAM_END ? 0 : error_set(err, -ENOMEM, "cannot compress the profile: %s", zError(r));
-}
-
 static int write_profile(struct export *export, struct pprof *pprof, struct error *err)
 {
 	if (!pprof->total)
@@ -329,7 +305,8 @@ static int write_profile(struct export *export, struct pprof *pprof, struct erro
 	/* pprof takes a word that names no file for a host, and one that starts with a dash for a flag. */
 	export_command(export, "go tool pprof -top %s%s", export->output[*export->output == '\''] == '/' ? "" : "./",
 		       export->output);
-	return gzip(&pprof->profile, &export->data, err);
+	gzip_append(pprof->profile.items, pprof->profile.count, GZIP_SMALL, &export->data);
+	return 0;
 }
 
 static int finish_pprof(struct export *export, bool failed, struct error *err)

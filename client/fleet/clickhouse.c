@@ -1,14 +1,13 @@
 #include "client/fleet/clickhouse.h"
 
-#define ZLIB_CONST
 #include <curl/curl.h>
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
-#include <zlib.h>
 
 #include "client/deadcode/user_file.h"
+#include "common/base/gzip.h"
 #include "common/base/io.h"
 #include "common/base/text/quantity.h"
 #include "common/base/text/text.h"
@@ -375,23 +374,6 @@ static int post(struct clickhouse *server, const struct request *request, struct
 	return 0;
 }
 
-static int gzip(const void *data, size_t size, struct bytes *out, struct error *err)
-{
-	z_stream stream = { .next_in = data, .avail_in = (uInt)size };
-
-	if (size > 2 * GIB)
-		return error_set(err, -EFBIG, "cannot send %s in one request; select less", format_size(size).text);
-	if (deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, MAX_WBITS + 16, 8, Z_DEFAULT_STRATEGY) != Z_OK)
-		out_of_memory();
-	stream.avail_out = (uInt)deflateBound(&stream, size);
-	vec_reserve(out, stream.avail_out);
-	stream.next_out = out->items;
-	deflate(&stream, Z_FINISH); /* cannot fail, with room for the bound */
-	out->count = stream.total_out;
-	deflateEnd(&stream);
-	return 0;
-}
-
 /* Writes the bytes that are not letters, digits or in `plain` as `prefix` and two hex digits. */
 static char *escape(const char *text, const char *plain, const char *prefix)
 {
@@ -461,8 +443,10 @@ int clickhouse_insert(struct clickhouse *server, const char *table, struct curso
 	CLEANUP(freep) char *parameters = xasprintf("&database=%s&query=%s", server->database, statement);
 	CLEANUP(bytes_clear) struct bytes packed = { 0 };
 
-	if (gzip(rows.pos, rows.left, &packed, err) < 0)
-		return err->code;
+	if (rows.left > 2 * GIB)
+		return error_set(err, -EFBIG, "cannot send %s in one request; select less",
+				 format_size(rows.left).text);
+	gzip_append(rows.pos, rows.left, GZIP_FAST, &packed);
 
 	const struct request request = { parameters,	  packed.items,	 packed.count,
 					 .gzipped = true, .rows = count, .out_fd = -1 };

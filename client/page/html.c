@@ -2,7 +2,8 @@
 
 #include <nettle/base64.h>
 #include <nettle/sha2.h>
-#include <zlib.h>
+
+#include "common/base/gzip.h"
 
 /* Made by scripts/embed from the files of this folder. */
 extern const char page_body[], page_style[], page_script[];
@@ -39,12 +40,11 @@ static void write_directive(FILE *out, const char *name, const char *text)
 int html_write(FILE *out, const json_t *data, struct error *err)
 {
 	CLEANUP(freep) char *text = json_dumps(data, JSON_STYLE);
-	size_t length = text ? strlen(text) : 0;
-	uLongf size = compressBound(length);
-	CLEANUP(freep) uint8_t *packed = xcalloc(size, 1);
+	CLEANUP(bytes_clear) struct bytes packed = { 0 };
 
-	if (!text || compress(packed, &size, (const Bytef *)text, length) != Z_OK)
+	if (!text)
 		return error_set(err, -ENOMEM, "cannot pack the page's data; narrow it with --binary");
+	gzip_append(text, strlen(text), GZIP_SMALL, &packed);
 	fputs("<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n"
 	      "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; base-uri 'none'; "
 	      "form-action 'none'",
@@ -55,7 +55,7 @@ int html_write(FILE *out, const json_t *data, struct error *err)
 		"\">\n<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
 		"<title>profd</title>\n<style>%s</style>\n</head>\n<body>\n%s<script id=\"data\" type=\"text/plain\">",
 		page_style, page_body);
-	write_base64(out, packed, size);
+	write_base64(out, packed.items, packed.count);
 	fprintf(out, "</script>\n<script type=\"module\">%s</script>\n</body>\n</html>\n", page_script);
 	return 0;
 }

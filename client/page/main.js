@@ -6,7 +6,7 @@ async function unpack() {
 	const text = atob(byId('data').textContent), bytes = new Uint8Array(text.length);
 	for (let i = 0; i < text.length; i++)
 		bytes[i] = text.charCodeAt(i);
-	return new Response(new Response(bytes).body.pipeThrough(new DecompressionStream('deflate'))).json();
+	return new Response(new Response(bytes).body.pipeThrough(new DecompressionStream('gzip'))).json();
 }
 
 /** Brings together what the parts say of each binary. @type {(data: Object) => Subject[]} */
