@@ -1,6 +1,12 @@
 #include "store/descriptor_vfs.h"
 
-#include "store/sql.h"
+#include <pthread.h>
+#include <sqlite3.h>
+#include <sys/stat.h>
+
+#include "common/base/base.h"
+#include "common/base/io.h"
+#include "common/base/seal.h"
 
 struct open_file {
 	sqlite3_file base;

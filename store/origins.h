@@ -5,18 +5,14 @@
 
 struct stored_origin {
 	int64_t id;
-	char *host_id, *host_name; /* a recording knows only the name */
+	const char *host_id, *host_name; /* a recording knows only the name */
 	bool is_recording;
 	bool own; /* it was sampled into this database, wherever that was at the time */
 };
 
-struct stored_origins {
-	VEC_FIELDS(struct stored_origin);
-};
-
-void stored_origins_clear(struct stored_origins *origins);
+DEFINE_ROWS(stored_origins, struct stored_origin)
 
 /* By the host's name, with the recordings last, and then by the host's id. */
 struct stored_origins store_read_origins(struct store *store);
-/* The ids of the origins on the filter's host that have evidence of a binary, as a JSON array. */
-json_t *store_evidence_origins(struct store *store, const struct store_filter *filter, int64_t binary_id);
+/* The ids of the origins on the filter's host that have evidence of a binary. */
+struct row_ids store_evidence_origins(struct store *store, const struct store_filter *filter, int64_t binary_id);

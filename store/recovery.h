@@ -4,7 +4,6 @@
  */
 #pragma once
 
-#include "common/base/wire/json.h"
 #include "store/store.h"
 
 /* store_open() for the daemon. Reads the whole file, and replaces it if it is damaged. */

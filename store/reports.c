@@ -6,10 +6,9 @@
 /* For each method; those of binaries that have long gone quiet make room. */
 #define MAX_REPORTS 64
 
-json_t *store_stale_reports(struct store *store, const char *method, int64_t since_day, int limit, bool any_change)
+struct stale_reports store_stale_reports(struct store *store, const char *method, int64_t since_day, int limit, bool any_change)
 {
-	return sql_rows_json(
-		store,
+	sqlite3_stmt *row =
 		sql_open(store,
 			 "SELECT id, identity, stamp FROM (SELECT b.id, b.identity, count_sum(u.samples) AS samples,"
 			 " count_sum(u.samples) || '/' || count(*) || '/' || count_sum(u.version) AS stamp"
@@ -19,7 +18,9 @@ json_t *store_stale_reports(struct store *store, const char *method, int64_t sin
 			 " WHERE NOT EXISTS (SELECT 1 FROM report r WHERE binary_id = busy.id AND method = ?1"
 			 " AND computed_ns / 86400000000000 <= ?2 + 1 AND"
 			 " (r.stamp = busy.stamp OR NOT ?4 AND abs(samples - CAST(r.stamp AS INTEGER)) < samples / 5))",
-			 sql_text(method), sql_int(since_day), sql_int(limit), sql_int(any_change)));
+			 sql_text(method), sql_int(since_day), sql_int(limit), sql_int(any_change));
+
+return sql_collect(store, row, stale_reports, binary_id, identity, stamp);
 }
 
 void store_put_report(struct store *store, int64_t binary_id, const char *method, const char *stamp,
@@ -34,46 +35,24 @@ void store_put_report(struct store *store, int64_t binary_id, const char *method
 		sql_text(method), sql_int(MAX_REPORTS));
 }
 
-int64_t store_read_report(struct store *store, int64_t binary_id, const char *method, json_t **ret_result)
+int64_t store_read_report(struct store *store, int64_t binary_id, const char *method, char **ret_reply)
 {
 	SQL_ROWS *row = sql_open(store, "SELECT computed_ns, reply FROM report WHERE binary_id = ?1 AND method = ?2",
 				 sql_int(binary_id), sql_text(method));
 
 	if (!sql_next(store, row))
 		return 0;
-	if (ret_result) {
-		json_auto_t *reply = json_loads(sql_column_text(row, 1), 0, NULL);
-
-		*ret_result = json_incref(json_object_get(reply, "result"));
-	}
+	if (ret_reply)
+*ret_reply = xstrdup(sql_column_text(row, 1));
 	return sqlite3_column_int64(row, 0);
 }
 
-json_t *store_list_reports(struct store *store)
+struct stored_reports store_list_reports(struct store *store)
 {
-	return sql_rows_json(
-		store, sql_open(store,
-				"SELECT r.method, b.path, b.build_id,"
-				" strftime('%Y-%m-%dT%H:%M:%SZ', computed_ns / 1000000000, 'unixepoch') AS computed"
-				" FROM report r JOIN binary b ON b.id = r.binary_id WHERE computed_ns <= ?1"
-				" ORDER BY computed_ns DESC",
-				sql_int(clock_wall_ns() + CLOCK_SKEW_NS)));
+	sqlite3_stmt *row = sql_open(store, "SELECT b.id, computed_ns, r.method, b.path, b.build_id"
+	" FROM report r JOIN binary b ON b.id = r.binary_id WHERE computed_ns <= ?1"
+	" ORDER BY computed_ns DESC", sql_int(clock_wall_ns() + CLOCK_SKEW_NS));
+
+	return sql_collect(store, row, stored_reports, binary_id, computed_ns, method, path, build_id);
 }
 
-json_t *store_recent_reports(struct store *store, const char *method, int64_t since_ns, int64_t until_ns)
-{
-	SQL_ROWS *row = sql_open(store,
-				 "SELECT b.path, computed_ns, reply FROM report r JOIN binary b ON b.id = r.binary_id"
-				 " WHERE method = ?1 AND computed_ns BETWEEN ?2 AND ?3 ORDER BY computed_ns DESC",
-				 sql_text(method), sql_int(since_ns), sql_int(until_ns));
-	json_t *reports = json_array();
-
-	while (sql_next(store, row)) {
-		json_auto_t *reply = json_loads(sql_column_text(row, 2), 0, NULL);
-
-		json_array_append_new(reports, json_pack("{so so sO?}", "path", json_text(sql_column_text(row, 0)),
-							 "computed", json_time(sqlite3_column_int64(row, 1)), "result",
-							 json_object_get(reply, "result")));
-	}
-	return reports;
-}

@@ -1,6 +1,7 @@
 #include "store/sql.h"
 
 #include "common/model/survey_rank.h"
+#include "common/base/text/text.h"
 #include "store/counts/spans.h"
 
 #define READ_TRIES 3000
@@ -67,6 +68,21 @@ static bool may_retry(const struct store *store, int *tries)
 	return true;
 }
 
+/* SQLite has no arrays, so a list is bound as text that SQL_IDS() takes apart. */
+static int bind_ids(sqlite3_stmt *statement, int number, const struct row_ids *ids)
+{
+	struct bytes text = { 0 };
+
+	bytes_append(&text, "[", 1);
+	vec_each(id, ids) {
+		bytes_append(&text, ",", id != ids->items);
+		bytes_append(&text, "-", *id < 0);
+		bytes_append_decimal(&text, *id < 0 ? -(uint64_t)*id : (uint64_t)*id, 1);
+	}
+	bytes_append(&text, "]", 1);
+	return sqlite3_bind_text64(statement, number, (char *)text.items, text.count, free, SQLITE_UTF8);
+}
+
 static int bind_value(sqlite3_stmt *statement, int number, const struct sql_value *value)
 {
 	switch (value->type) {
@@ -76,8 +92,10 @@ static int bind_value(sqlite3_stmt *statement, int number, const struct sql_valu
 		return sqlite3_bind_text(statement, number, value->data, -1, SQLITE_STATIC);
 	case SQLITE_BLOB:
 		return sqlite3_bind_blob64(statement, number, value->data, (uint64_t)value->integer, SQLITE_STATIC);
-	default:
-		return sqlite3_bind_null(statement, number);
+	case SQL_ID_LIST:
+return bind_ids(statement, number, value->data);
+default:
+return sqlite3_bind_null(statement, number);
 	}
 }
 
@@ -150,40 +168,65 @@ struct sql_value sql_column(sqlite3_stmt *row, int column)
 	}
 }
 
-static json_t *column_json(sqlite3_stmt *row, int column)
+static const char *read_text(sqlite3_stmt *row, int column, struct strings *texts)
 {
-	switch (sqlite3_column_type(row, column)) {
-	case SQLITE_INTEGER:
-		return json_integer(sqlite3_column_int64(row, column));
-	case SQLITE_NULL:
-		return json_null();
-	default:
-		return json_text(sql_column_text(row, column));
-	}
+	const char *text = (const char *)sqlite3_column_text(row, column);
+
+	if (!text || !texts)
+		return text;
+	vec_push(texts, text_inert(text));
+	return *vec_last(texts);
 }
 
-json_t *sql_rows_ids(struct store *store, sqlite3_stmt *row)
+bool sql_read_into(struct store *store, sqlite3_stmt *row, struct strings *texts, const struct sql_place *places)
 {
-	json_t *ids = json_array();
+	if (!sql_next(store, row))
+		return false;
+	for (int column = 0; places[column].type; column++) {
+		void *place = places[column].address;
 
-	while (sql_next(store, row))
-		json_array_append_new(ids, json_integer(sqlite3_column_int64(row, 0)));
+		switch (places[column].type) {
+		case PLACE_INT:
+			*(int64_t *)place = sqlite3_column_int64(row, column);
+			break;
+		case PLACE_COUNT:
+			*(uint64_t *)place = sql_column_count(row, column);
+			break;
+		case PLACE_BOOL:
+			*(bool *)place = sqlite3_column_int64(row, column);
+			break;
+		case PLACE_REAL:
+			*(double *)place = sqlite3_column_double(row, column);
+			break;
+		case PLACE_NULLABLE:
+			((struct nullable *)place)->known = sqlite3_column_type(row, column) != SQLITE_NULL;
+			((struct nullable *)place)->value = sqlite3_column_int64(row, column);
+			break;
+		default:
+			*(const char **)place = read_text(row, column, texts);
+		}
+	}
+	return true;
+}
+
+struct row_ids sql_collect_ids(struct store *store, sqlite3_stmt *statement)
+{
+	SQL_ROWS *row = statement;
+	struct row_ids ids = { 0 };
+
+	for (int64_t id; sql_read(store, row, id);)
+		vec_push(&ids, id);
 	return ids;
 }
 
-json_t *sql_rows_json(struct store *store, sqlite3_stmt *row)
+struct strings sql_collect_texts(struct store *store, sqlite3_stmt *statement)
 {
-	json_t *rows = json_array();
+	SQL_ROWS *row = statement;
+	struct strings texts = { 0 };
 
-	while (sql_next(store, row)) {
-		json_t *object = json_object();
-
-		for (int column = 0; column < sqlite3_column_count(row); column++)
-			json_put(object, sqlite3_column_name(row, column), column_json(row, column));
-		json_array_append_new(rows, object);
-	}
-	sqlite3_reset(row);
-	return rows;
+	while (sql_next(store, row))
+		vec_push(&texts, text_inert(sql_column_text(row, 0)));
+	return texts;
 }
 
 void sql_script(struct store *store, const char *text)

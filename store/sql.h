@@ -8,9 +8,18 @@
 
 #include "common/base/cursor.h"
 #include "common/base/seal.h"
-#include "common/base/wire/json.h"
 #include "common/model/profile.h"
+#include "common/base/map.h"
 #include "store/store.h"
+
+/* Stored values, for the text of statements. */
+#define SQL_IP "0"
+#define SQL_RANGE "1"
+#define SQL_BRANCH "2"
+_Static_assert(COUNT_IP == 0 && COUNT_RANGE == 1 && COUNT_BRANCH == 2, "stored values");
+
+/* The sum of one kind of count over the chunks `c`. */
+#define SQL_TOTAL(kind) "count_sum(iif(c.kind = " kind ", c.total, 0))"
 
 #define BUSY_TIMEOUT_MS ((int)(STORE_PATIENCE_NS / NS_PER_MS))
 
@@ -61,7 +70,7 @@ struct store {
 };
 
 struct sql_value {
-	int type; /* SQLITE_INTEGER, _TEXT, _BLOB or _NULL; 0 ends a list */
+	int type; /* SQLITE_INTEGER, _TEXT, _BLOB, _NULL or SQL_ID_LIST; 0 ends a list */
 	int64_t integer;
 	const void *data;
 };
@@ -94,6 +103,15 @@ static inline struct sql_value sql_blob(const void *data, size_t size)
 	return (struct sql_value){ SQLITE_BLOB, (int64_t)size, size ? data : "" };
 }
 
+#define SQL_ID_LIST (-1)
+/* The table of the ids that sql_ids() has bound to a parameter. */
+#define SQL_IDS(parameter) "(SELECT value FROM json_each(" parameter "))"
+
+static inline struct sql_value sql_ids(const struct row_ids *ids)
+{
+	return (struct sql_value){ ids ? SQL_ID_LIST : SQLITE_NULL, 0, ids };
+}
+
 /* The values are bound as ?1, ?2 and so on; those that the text does not use are left out. */
 #define SQL_VALUES(...) ((const struct sql_value[]){ __VA_ARGS__ __VA_OPT__(, ){ 0 } })
 
@@ -109,11 +127,50 @@ int64_t sql_run_with(struct store *store, const char *text, const struct sql_val
 #define sql_open(store, text, ...) sql_prepare(store, text, SQL_VALUES(__VA_ARGS__))
 #define sql_run(store, text, ...) sql_run_with(store, text, SQL_VALUES(__VA_ARGS__))
 
-/* The rows as objects keyed by column name. Resets the statement. */
-json_t *sql_rows_json(struct store *store, sqlite3_stmt *row);
+/* Where a column goes. Its C type says how it is read: a uint64_t is a count, and never negative. */
+struct sql_place {
+	enum { PLACE_END, PLACE_INT, PLACE_COUNT, PLACE_BOOL, PLACE_REAL, PLACE_NULLABLE, PLACE_TEXT } type;
+	void *address;
+};
 
-/* The first column of each row, as an array of integers. */
-json_t *sql_rows_ids(struct store *store, sqlite3_stmt *row);
+/* clang-format off */
+#define SQL_PLACE(place) { _Generic(place, int64_t: PLACE_INT, uint64_t: PLACE_COUNT, bool: PLACE_BOOL, \
+	double: PLACE_REAL, struct nullable: PLACE_NULLABLE, const char *: PLACE_TEXT), &(place) },
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
+#define SQL_PLACES_1(of, a, ...) SQL_PLACE(of a) __VA_OPT__(too_many_columns)
+#define SQL_PLACES_2(of, a, ...) SQL_PLACE(of a) __VA_OPT__(SQL_PLACES_1(of, __VA_ARGS__))
+#define SQL_PLACES_3(of, a, ...) SQL_PLACE(of a) __VA_OPT__(SQL_PLACES_2(of, __VA_ARGS__))
+#define SQL_PLACES_4(of, a, ...) SQL_PLACE(of a) __VA_OPT__(SQL_PLACES_3(of, __VA_ARGS__))
+#define SQL_PLACES_5(of, a, ...) SQL_PLACE(of a) __VA_OPT__(SQL_PLACES_4(of, __VA_ARGS__))
+#define SQL_PLACES_6(of, a, ...) SQL_PLACE(of a) __VA_OPT__(SQL_PLACES_5(of, __VA_ARGS__))
+#define SQL_PLACES_7(of, a, ...) SQL_PLACE(of a) __VA_OPT__(SQL_PLACES_6(of, __VA_ARGS__))
+#define SQL_PLACES_8(of, a, ...) SQL_PLACE(of a) __VA_OPT__(SQL_PLACES_7(of, __VA_ARGS__))
+#define SQL_PLACES_9(of, a, ...) SQL_PLACE(of a) __VA_OPT__(SQL_PLACES_8(of, __VA_ARGS__))
+/* NOLINTEND(bugprone-macro-parentheses) */
+#define SQL_PLACES(of, ...) ((const struct sql_place[]){ SQL_PLACES_9(of, __VA_ARGS__) { PLACE_END } })
+/* clang-format on */
+
+/* Texts are copied into `texts`, or without it borrowed until the next row. */
+bool sql_read_into(struct store *store, sqlite3_stmt *row, struct strings *texts, const struct sql_place *places);
+
+/* Steps to the next row, and reads its columns in order into these variables. False if there is none. */
+#define sql_read(store, row, ...) sql_read_into(store, row, NULL, SQL_PLACES(, __VA_ARGS__))
+
+/* Gives a `struct name` of DEFINE_ROWS with all the rows. The columns go in order into the fields that are named. */
+#define sql_collect(store, statement, name, ...)                                                                       \
+	({                                                                                                             \
+		SQL_ROWS *row_ = (statement);                                                                          \
+		struct name rows_ = { 0 };                                                                             \
+		__typeof__(*rows_.items) item_ = { 0 };                                                                \
+		while (sql_read_into(store, row_, &rows_.texts, SQL_PLACES(item_., __VA_ARGS__)))                      \
+			vec_push(&rows_, item_);                                                                       \
+		rows_;                                                                                                 \
+	})
+
+/* The first column of each row. Each resets the statement. */
+struct row_ids sql_collect_ids(struct store *store, sqlite3_stmt *statement);
+struct strings sql_collect_texts(struct store *store, sqlite3_stmt *statement);
+
 /* Several statements without values. */
 void sql_script(struct store *store, const char *text);
 /* Makes SQLite's last error the sticky one. */

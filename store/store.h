@@ -9,6 +9,7 @@
 #include <pthread.h>
 
 #include "common/base/error.h"
+#include "store/rows.h"
 
 struct store;
 
@@ -42,6 +43,11 @@ int store_open_copy(int fd, const char *path, uint32_t format, struct store **re
 
 void store_free(struct store *store);
 DEFINE_CLEANUP(struct store *, store_free)
+
+/* How much a snapshot, a merge or a pull holds. */
+struct store_contents {
+int64_t hosts, binaries, samples;
+};
 
 /* Absolute. */
 const char *store_path(const struct store *store);

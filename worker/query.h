@@ -1,6 +1,7 @@
 /* One request being answered in the worker, and the methods that answer. */
 #pragma once
 
+#include "store/rows.h"
 #include "common/base/wire/wire.h"
 
 struct store;
@@ -13,7 +14,7 @@ struct query {
 	struct wire client;    /* to the client, which opens its user's files for us; the descriptor may be -1 */
 	struct fd_list files;  /* the descriptors that came with the request */
 	bool wants_evidence;   /* of several builds, the selector may then choose one without samples */
-	struct strings texts;  /* what filters borrow */
+	VEC(struct row_ids *) id_lists; /* what filters borrow */
 	json_t *warnings;      /* becomes the result's `warnings`, which profctl prints on stderr */
 	const char *host_name; /* the kernel's, or NULL */
 };

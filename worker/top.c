@@ -123,7 +123,7 @@ static int run_top(struct query *query, json_t *result, struct error *err)
 
 	CLEANUP(top_clear)
 	struct top top = { .selection = &selection,
-			   .kind = selection.samples ? COUNT_IP : COUNT_RANGE,
+			   .kind = selection.basis.samples ? COUNT_IP : COUNT_RANGE,
 			   .limit = limit };
 
 	for (enum count_kind kind = 0; kind < COUNT_KINDS; kind++)

@@ -46,10 +46,10 @@ int distil_evidence(const struct service *service, int cancel_fd, struct error *
 {
 	store_begin(service->store, STORE_READ);
 
-	json_auto_t *sighted = store_sighted_binaries(service->store), *unreadable = NULL;
+	CLEANUP(row_ids_clear) struct row_ids sighted = store_sighted_binaries(service->store), unreadable = { 0 };
 	int r = store_end(service->store, err);
 	/* Each turn takes at least one binary, and the collector keeps adding to those that are done. */
-	for (size_t turns = json_array_size(sighted); r == 0 && turns; turns--) {
+	for (size_t turns = sighted.count; r == 0 && turns; turns--) {
 		CLEANUP(closep) int fd = memory_file(NULL, 0);
 		CLEANUP(bytes_clear) struct bytes updates = { 0 };
 		json_auto_t *result = NULL;
@@ -68,10 +68,12 @@ int distil_evidence(const struct service *service, int cancel_fd, struct error *
 		r = r < 0 ? error_set(err, r, "cannot take over the evidence: %m")
 			  : writer_run(service, store_updates, &updates, err);
 		/* Such a binary is never done, so the last turn has met them all. */
-		json_decref(unreadable);
-		unreadable = json_incref(json_object_get(result, "unreadable"));
+		const json_t *ids = json_object_get(result, "unreadable");
+unreadable.count = 0;
+for (size_t i = 0; i < json_array_size(ids); i++)
+vec_push(&unreadable, json_integer_value(json_array_get(ids, i)));
 		if (!json_get_bool(result, "more"))
 			break;
 	}
-	return r < 0 ? r : writer_run(service, store_unreadable, unreadable, err);
+	return r < 0 ? r : writer_run(service, store_unreadable, &unreadable, err);
 }

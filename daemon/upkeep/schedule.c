@@ -52,7 +52,7 @@ static int keep_report(const struct service *service, void *context, struct erro
 	return store_end(service->store, err);
 }
 
-static int recompute(const struct schedule *schedule, size_t analysis, const json_t *binary, int64_t since_day,
+static int recompute(const struct schedule *schedule, size_t analysis, const struct stale_report *stale, int64_t since_day,
 		     struct error *err)
 {
 	const struct service *service = schedule->service;
@@ -67,7 +67,7 @@ static int recompute(const struct schedule *schedule, size_t analysis, const jso
 		.context = (void *)&service->cache,
 	};
 
-	json_object_set(params, "binary", json_object_get(binary, "identity"));
+	json_put(params, "binary", json_text(stale->identity));
 	json_put(params, "since", json_time(since_day * NS_PER_DAY));
 
 	CLEANUP(closep) int fd = worker_call(&service->worker, &request, err);
@@ -78,7 +78,7 @@ static int recompute(const struct schedule *schedule, size_t analysis, const jso
 	if (r < 0)
 		return error_set(err, r, "cannot keep the report: %m");
 
-	struct report report = { (int64_t)json_get_count(binary, "id"), request.method, json_get_text(binary, "stamp"),
+	struct report report = { stale->binary_id, request.method, stale->stamp,
 				 &reply };
 	return writer_run(service, keep_report, &report, err);
 }
@@ -105,13 +105,13 @@ static void run_round(struct job *job)
 	bool any_change = schedule->rounds++ % PATIENT_ROUNDS == 0;
 	for (size_t analysis = 0; analysis < ARRAY_SIZE(analyses); analysis++) {
 		store_begin(store, STORE_READ);
-		json_auto_t *stale =
+		CLEANUP(stale_reports_clear) struct stale_reports stale =
 			store_stale_reports(store, analyses[analysis].method, yesterday, BUSIEST_BINARIES, any_change);
 		if (store_end(store, &err) < 0)
 			log_line("scheduled %s: %s", analyses[analysis].method, err.message);
 
-		for (size_t i = 0; i < json_array_size(stale) && !schedule->cancelled; i++)
-			if (recompute(schedule, analysis, json_array_get(stale, i), yesterday, &err) < 0 &&
+		for (size_t i = 0; i < stale.count && !schedule->cancelled; i++)
+			if (recompute(schedule, analysis, &stale.items[i], yesterday, &err) < 0 &&
 			    err.code != -ECANCELED)
 				log_line("scheduled %s: %s", analyses[analysis].method, err.message);
 	}

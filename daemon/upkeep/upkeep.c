@@ -137,12 +137,12 @@ static void roll_up(struct pass *pass, int64_t haste)
 {
 	store_begin(pass->store, STORE_READ);
 
-	json_auto_t *origins = store_own_origins(pass->store);
+	CLEANUP(row_ids_clear) struct row_ids origins = store_own_origins(pass->store);
 	store_end(pass->store, &pass->failure);
 	while (STEP(pass, fold_processes(pass, FOLD_AGE_NS / haste)))
 		continue;
-	for (size_t i = 0; i < json_array_size(origins); i++)
-		roll_up_origin(pass, json_integer_value(json_array_get(origins, i)), haste);
+	vec_each(id, &origins)
+		roll_up_origin(pass, *id, haste);
 }
 
 static bool drop_binary(struct pass *pass, enum binary_worth worth, int64_t unused_ns, bool forced)

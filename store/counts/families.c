@@ -4,7 +4,7 @@
 
 #include "store/sql.h"
 
-bool store_find_family(struct store *store, int64_t pid, const char *host, bool with_descendants, json_t *ids,
+bool store_find_family(struct store *store, int64_t pid, const char *host, bool with_descendants, struct row_ids *ids,
 		       struct family *ret)
 {
 	CLEANUP(freep) char *mention = xasprintf(" %" PRId64 ":", pid);
@@ -26,42 +26,45 @@ bool store_find_family(struct store *store, int64_t pid, const char *host, bool 
 		/* A start that was taken from a FORK record may be a tick late. */
 		" WHERE head_ticks >= (SELECT max(head_ticks) FROM there) - 1",
 		sql_int(pid), sql_text(host), sql_text(mention));
-	const size_t before = json_array_size(ids);
+	const size_t before = ids->count;
+struct family found;
+bool descends;
 
-	*ret = (struct family){ 0 };
-	while (sql_next(store, row)) {
-		bool descends = sqlite3_column_int(row, 1);
-
-		if (descends && !with_descendants)
-			continue;
-		json_array_append_new(ids, json_integer(sqlite3_column_int64(row, 0)));
-		*ret = (struct family){ sql_column_count(row, 2), sql_column_count(row, 3),
-					ret->has_descendants || descends };
-	}
-	return json_array_size(ids) > before;
+*ret = (struct family){ 0 };
+for (int64_t id; sql_read(store, row, id, descends, found.start_ticks, found.hosts);) {
+if (descends && !with_descendants)
+continue;
+vec_push(ids, id);
+found.has_descendants = ret->has_descendants || descends;
+*ret = found;
+}
+return ids->count > before;
 }
 
-int64_t store_leading_process(struct store *store, const char *ids, bool busiest)
+int64_t store_leading_process(struct store *store, const struct row_ids *ids, bool busiest)
 {
 	return sql_run(store,
-		       "SELECT id FROM (SELECT p.*, max(w.end_ns) AS last_ns, total(c.total * (c.kind = 0)) AS samples"
+		       "SELECT id FROM (SELECT p.*, max(w.end_ns) AS last_ns, total(c.total * (c.kind = " SQL_IP ")) AS samples"
 		       " FROM process p LEFT JOIN chunk c ON c.process_id = p.id"
 		       " LEFT JOIN time_window w ON w.id = c.window_id"
-		       " WHERE p.id IN (SELECT value FROM json_each(?1)) GROUP BY p.id)"
+		       " WHERE p.id IN " SQL_IDS("?1") " GROUP BY p.id)"
 		       " ORDER BY iif(?2, total(samples) OVER (PARTITION BY executable), 0) DESC,"
 		       " executable_id IS NULL, last_ns DESC, samples DESC, pid, start_ticks, variant LIMIT 1",
-		       sql_text(ids), sql_int(busiest));
+		       sql_ids(ids), sql_int(busiest));
 }
 
-json_t *store_find_in_cgroups(struct store *store, const json_t *cgroups, const json_t *among)
+struct row_ids store_find_in_cgroups(struct store *store, const struct strings *cgroups, const struct row_ids *among)
 {
-	CLEANUP(freep) char *paths = json_dumps(cgroups, JSON_COMPACT);
-	CLEANUP(freep) char *ids = among ? json_dumps(among, JSON_COMPACT) : NULL;
-	SQL_ROWS *row = sql_open(store,
-				 "SELECT id FROM process WHERE (?2 IS NULL OR id IN (SELECT value FROM json_each(?2)))"
-				 " AND EXISTS (SELECT 1 FROM json_each(?1)"
-				 " WHERE instr(cgroup || '/', rtrim(value, '/') || '/') = 1)",
-				 sql_text(paths), sql_text(ids));
+	CLEANUP(map_clear) struct map seen = { 0 };
+struct row_ids ids = { 0 };
 
-	return sql_rows_ids(store, row);
+vec_each(cgroup, cgroups) {
+SQL_ROWS *row = sql_open(store, "SELECT id FROM process WHERE (?2 IS NULL OR id IN " SQL_IDS("?2") ")"
+" AND instr(cgroup || '/', rtrim(?1, '/') || '/') = 1", sql_text(*cgroup), sql_ids(among));
+
+for (int64_t id; sql_read(store, row, id);)
+if (!map_put(&seen, (uint64_t)id, &seen))
+vec_push(&ids, id);
+}
+return ids;
 }

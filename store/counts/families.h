@@ -1,10 +1,9 @@
 /*
  * Finds the rows of a process and of its descendants. Each row names its ancestors by PID and start time, so they need
- * no rows of their own, and a later owner of a PID is never taken for them. Lists of rows are JSON arrays of ids.
+ * no rows of their own, and a later owner of a PID is never taken for them.
  */
 #pragma once
 
-#include "common/base/wire/json.h"
 #include "store/store.h"
 
 struct family {
@@ -14,9 +13,9 @@ struct family {
 };
 
 /* Appends the rows of the latest process with this PID to `ids`. False if there are none. `host` may be NULL. */
-bool store_find_family(struct store *store, int64_t pid, const char *host, bool with_descendants, json_t *ids,
+bool store_find_family(struct store *store, int64_t pid, const char *host, bool with_descendants, struct row_ids *ids,
 		       struct family *ret);
 /* Of those rows, the one that was sampled last; with `busiest`, among the rows of the most sampled program. */
-int64_t store_leading_process(struct store *store, const char *ids, bool busiest);
-/* The rows in or below any of an array of cgroups. `among` may be NULL for all rows. */
-json_t *store_find_in_cgroups(struct store *store, const json_t *cgroups, const json_t *among);
+int64_t store_leading_process(struct store *store, const struct row_ids *ids, bool busiest);
+/* The rows in or below any of the cgroups. `among` may be NULL for all rows. */
+struct row_ids store_find_in_cgroups(struct store *store, const struct strings *cgroups, const struct row_ids *among);

@@ -10,26 +10,26 @@
 #include "store/evidence/sql.h"
 
 /*
- * Opens "SELECT <columns> FROM <the chunks under the filter> <rest>". The chunk is c, its unit u and its window w.
+ * Opens "SELECT <columns> FROM <the chunks under the filter> <rest>". The chunk is c, its partition u and its window w.
  * The text varies with the filter so that SQLite can use an index.
  */
 static sqlite3_stmt *open_chunks(struct store *store, const struct store_filter *filter, const char *columns,
 				 const char *rest)
 {
-	bool by_process = filter->unit || filter->cgroup || filter->comm || filter->executable;
+	bool by_label = filter->unit || filter->cgroup || filter->comm || filter->executable;
 	CLEANUP(freep)
 	char *text = xasprintf(
 		"SELECT %s FROM %s CROSS JOIN time_window w ON w.id = c.window_id"
 		" WHERE (?1 IS NULL OR u.event_id = ?1) AND (?7 IS NULL OR (w.end_ns > ?7 AND u.day >= ?9))"
 		" AND (?8 IS NULL OR w.start_ns < ?8) %s %s %s %s %s %s",
 		columns,
-		(filter->processes || by_process) && !filter->binary_id
+		filter_selects_processes(filter) && !filter->binary_id
 			? "chunk c CROSS JOIN merge_unit u ON u.id = c.unit_id"
 			: "merge_unit u CROSS JOIN chunk c ON u.id = c.unit_id",
 		filter->binary_id ? "AND u.binary_id = ?2" : "",
-		filter->processes ? "AND c.process_id IN (SELECT value FROM json_each(?3))" : "",
-		filter->processes_too ? "AND +c.process_id IN (SELECT value FROM json_each(?11))" : "",
-		by_process ? "AND c.process_id IN (SELECT id FROM process WHERE (?6 IS NULL OR comm = ?6)"
+		filter->processes ? "AND c.process_id IN " SQL_IDS("?3") : "",
+		filter->processes_too ? "AND +c.process_id IN " SQL_IDS("?11") : "",
+		by_label ? "AND c.process_id IN (SELECT id FROM process WHERE (?6 IS NULL OR comm = ?6)"
 			     " AND (?12 IS NULL OR executable = ?12)"
 			     " AND (?4 IS NULL OR unit IN (?4, ?4 || '.service', ?4 || '.scope'))"
 			     " AND (?5 IS NULL OR instr(cgroup || '/', rtrim(?5, '/') || '/') = 1))"
@@ -38,11 +38,11 @@ static sqlite3_stmt *open_chunks(struct store *store, const struct store_filter 
 		rest);
 
 	/* A recording is one window, which may reach into the days after its own. */
-	return sql_open(store, text, sql_id(filter->event_id), sql_id(filter->binary_id), sql_text(filter->processes),
+	return sql_open(store, text, sql_id(filter->event_id), sql_id(filter->binary_id), sql_ids(filter->processes),
 			sql_text(filter->unit), sql_text(filter->cgroup), sql_text(filter->comm),
 			sql_id(filter->since_ns), sql_id(filter->until_ns ?: filter->future_ns),
 			sql_int(filter->since_ns / NS_PER_DAY - 1), sql_text(filter->host),
-			sql_text(filter->processes_too), sql_text(filter->executable));
+			sql_ids(filter->processes_too), sql_text(filter->executable));
 }
 
 /*
@@ -156,8 +156,7 @@ static void describe_binaries(struct store *store, const struct store_filter *fi
 	CLEANUP(freep) int64_t *processes = xcalloc(binaries->count + 1, sizeof(*processes));
 	const int64_t main_id =
 		sql_run(store, "SELECT executable_id FROM process WHERE id = ?1", sql_id(filter->process_id));
-	const bool is_selected =
-		filter->processes || filter->unit || filter->cgroup || filter->comm || filter->executable;
+	const bool is_selected = filter_selects_processes(filter);
 	size_t programs = 0;
 
 	for (; sql_next(store, row); programs++) {
@@ -216,18 +215,19 @@ void store_read_binaries(struct store *store, const struct store_filter *filter,
 	struct count known[COUNT_KINDS] = { 0 };
 	CLEANUP(unweighted_list_clear) struct unweighted_list unknown = { 0 };
 
-	*ret = (struct stored_binaries){ 0 };
-	while (sql_next(store, row)) {
-		int64_t id = sqlite3_column_int64(row, 0);
-		uint64_t kind = sql_column_count(row, 1);
-		const struct count sum = { .count = sql_column_count(row, 3), .weight = sqlite3_column_double(row, 4) };
+	struct count sum = { 0 };
+int64_t id;
+uint64_t kind;
+bool period_is_unknown;
 
-		if (kind >= COUNT_KINDS)
+*ret = (struct stored_binaries){ 0 };
+while (sql_read(store, row, id, kind, period_is_unknown, sum.count, sum.weight)) {
+if (kind >= COUNT_KINDS)
 			continue;
 		if (!ret->count || vec_last(ret)->id != id)
 			vec_push(ret, { .id = id });
 		vec_last(ret)->totals[kind] = count_add(vec_last(ret)->totals[kind], sum.count);
-		if (sqlite3_column_int(row, 2)) {
+		if (period_is_unknown) {
 			vec_push(&unknown, { ret->count - 1, (enum count_kind)kind, sum.count });
 		} else {
 			vec_last(ret)->weights[kind] += sum.weight;
@@ -256,20 +256,17 @@ void store_read_last_runs(struct store *store, const struct store_filter *filter
 				  future_ns, future_ns);
 	SQL_ROWS *row = open_chunks(store, filter, columns, "GROUP BY 1, 2 ORDER BY 1, 2");
 
-	while (sql_next(store, row))
-		vec_push(runs,
-			 { sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1), sqlite3_column_int64(row, 2),
-			   sqlite3_column_int64(row, 3), sqlite3_column_int(row, 4) });
+	for (struct last_run run; sql_read(store, row, run.binary_id, run.origin_id, run.sampled_ns, run.started_ns, run.is_program);)
+vec_push(runs, run);
 }
 
-json_t *store_read_events(struct store *store, const struct store_filter *filter)
+struct stored_events store_read_events(struct store *store, const struct store_filter *filter)
 {
-	return sql_rows_json(store,
-			     open_chunks(store, filter,
-					 "u.event_id AS id, (SELECT name FROM event WHERE id = u.event_id) AS name,"
-					 " count_sum(iif(c.kind = 0, c.total, 0)) AS samples,"
-					 " max(c.kind != 0) AS branches",
-					 "GROUP BY 1 ORDER BY 3 DESC, 2"));
+	sqlite3_stmt *row = open_chunks(store, filter,
+		"u.event_id, (SELECT name FROM event WHERE id = u.event_id), " SQL_TOTAL(SQL_IP) ", max(c.kind != " SQL_IP ")",
+		"GROUP BY 1 ORDER BY 3 DESC, 2");
+
+	return sql_collect(store, row, stored_events, id, name, samples, has_branches);
 }
 
 bool store_has_counts(struct store *store, const struct store_filter *filter)
@@ -279,94 +276,87 @@ bool store_has_counts(struct store *store, const struct store_filter *filter)
 	return sql_next(store, row);
 }
 
-json_t *store_read_processes(struct store *store, const struct store_filter *filter, uint64_t limit)
+struct stored_processes store_read_processes(struct store *store, const struct store_filter *filter, uint64_t limit)
 {
-	SQL_ROWS *row = open_chunks(store, filter, "c.process_id, count_sum(iif(c.kind = 0, c.total, 0))",
+	SQL_ROWS *row = open_chunks(store, filter, "c.process_id, " SQL_TOTAL(SQL_IP),
 				    "GROUP BY 1 ORDER BY 2 DESC, (SELECT printf('%20d %20d %20d %s', started_ns, pid, "
 				    "start_ticks, uuid || variant)"
 				    " FROM process p JOIN origin o ON o.id = p.origin_id WHERE p.id = c.process_id)");
-	json_t *processes = json_array();
+	struct stored_processes processes = { 0 };
+struct stored_process p;
 
-	while (json_array_size(processes) < limit && sql_next(store, row)) {
-		json_auto_t *found = sql_rows_json(
-			store,
-			sql_open(store,
-				 "SELECT nullif(pid, -1) AS pid, comm, uid, cgroup, unit, executable, host_name AS "
-				 "host, ?2 AS samples,"
-				 " strftime('%Y-%m-%dT%H:%M:%SZ', started_ns / 1000000000, 'unixepoch') AS started"
-				 " FROM process p JOIN origin o ON o.id = p.origin_id WHERE p.id = ?1",
-				 sql_int(sqlite3_column_int64(row, 0)), sql_uint(sql_column_count(row, 1))));
+for (int64_t id; processes.count < limit && sql_read(store, row, id, p.samples);) {
+SQL_ROWS *found = sql_open(store, "SELECT nullif(pid, -1), comm, uid, cgroup, unit, executable, host_name, started_ns"
+" FROM process p JOIN origin o ON o.id = p.origin_id WHERE p.id = ?1", sql_int(id));
 
-		json_array_extend(processes, found);
-	}
-	return processes;
+if (sql_read_into(store, found, &processes.texts, SQL_PLACES(p., pid, comm, uid, cgroup, unit, executable, host, started_ns)))
+vec_push(&processes, p);
+}
+return processes;
 }
 
-static void put_tallies(struct store *store, sqlite3_stmt *row, json_t *object)
+static void read_tallies(struct store *store, sqlite3_stmt *statement, uint64_t tallies[TALLIES])
 {
-	for (enum tally tally = 0; tally < TALLIES; tally++)
-		json_put(object, tally_name(tally), json_count(0));
+	SQL_ROWS *row = statement;
+
 	while (sql_next(store, row))
-		if (json_object_get(object, sql_column_text(row, 0)))
-			json_put(object, sql_column_text(row, 0), json_count(sql_column_count(row, 1)));
-	sqlite3_reset(row);
+		for (enum tally tally = 0; tally < TALLIES; tally++)
+			if (streq(sql_column_text(row, 0), tally_name(tally)))
+				tallies[tally] = sql_column_count(row, 1);
 }
 
-void store_read_period(struct store *store, const struct store_filter *filter, json_t *basis)
+struct sampled_period store_read_period(struct store *store, const struct store_filter *filter)
 {
 	SQL_ROWS *row = open_chunks(
 		store, filter, "w.id, w.start_ns, w.end_ns, w.frequency_hz, w.gap_ns, spans_ms(c.spans)", "GROUP BY 1");
 	int64_t since_ns = INT64_MAX, until_ns = 0, frequency_hz = -1;
-	CLEANUP(bytes_clear) struct bytes windows = { 0 };
-	double seconds = 0;
+	CLEANUP(row_ids_clear) struct row_ids windows = { 0 };
+int64_t id, start_ns, end_ns, rate;
+struct nullable spans_ms;
+double seconds = 0, gap_ns;
 
-	while (sql_next(store, row)) {
-		int64_t start_ns = sqlite3_column_int64(row, 1), end_ns = sqlite3_column_int64(row, 2);
-		int64_t rate = sqlite3_column_int64(row, 3);
+while (sql_read(store, row, id, start_ns, end_ns, rate, gap_ns, spans_ms)) {
+since_ns = MIN(since_ns, start_ns);
+until_ns = MAX(until_ns, end_ns);
+seconds += spans_ms.known ? (double)spans_ms.value / 1e3 : ((double)end_ns - (double)start_ns - gap_ns) / 1e9;
+frequency_hz = frequency_hz < 0 || frequency_hz == rate ? rate : 0;
+vec_push(&windows, id);
+}
 
-		since_ns = MIN(since_ns, start_ns);
-		until_ns = MAX(until_ns, end_ns);
-		seconds += sqlite3_column_type(row, 5) == SQLITE_NULL
-				   ? ((double)end_ns - (double)start_ns - sqlite3_column_double(row, 4)) / 1e9
-				   : sqlite3_column_double(row, 5) / 1e3;
-		frequency_hz = frequency_hz < 0 || frequency_hz == rate ? rate : 0;
-		bytes_append(&windows, windows.count ? "," : "[", 1);
-		bytes_append(&windows, sql_column_text(row, 0), strlen(sql_column_text(row, 0)));
-	}
-	bytes_append(&windows, windows.count ? "]" : "[]", windows.count ? 2 : 3);
-	json_put(basis, "since", until_ns ? json_time(since_ns) : json_null());
-	json_put(basis, "until", until_ns ? json_time(until_ns) : json_null());
-	json_put(basis, "seconds", json_real((double)(int64_t)(MIN(MAX(seconds, 0), 1e15) * 1e3 + 0.5) / 1e3));
-	json_put(basis, "frequency_hz", json_integer(MAX(frequency_hz, 0)));
+struct sampled_period period = {
+.since_ns = until_ns ? since_ns - since_ns % NS_PER_SECOND : 0,
+.until_ns = until_ns - until_ns % NS_PER_SECOND,
+.is_dated = until_ns,
+.seconds = (double)(int64_t)(MIN(MAX(seconds, 0), 1e15) * 1e3 + 0.5) / 1e3,
+.frequency_hz = (uint64_t)MAX(frequency_hz, 0),
+};
 	/* The kernel does not say whose samples it lost, so these are the windows' whole losses. */
-	put_tallies(store,
-		    sql_open(store,
-			     "SELECT t.name, count_sum(t.count) FROM tally t JOIN merge_unit u ON u.id = t.unit_id"
+	read_tallies(store, sql_open(store, "SELECT t.name, count_sum(t.count) FROM tally t JOIN merge_unit u ON u.id = t.unit_id"
 			     " WHERE (?1 IS NULL OR u.event_id = ?1)"
-			     " AND t.window_id IN (SELECT value FROM json_each(?2)) GROUP BY 1",
-			     sql_id(filter->event_id), sql_text((const char *)windows.items)),
-		    basis);
+			     " AND t.window_id IN " SQL_IDS("?2") " GROUP BY 1",
+			     sql_id(filter->event_id), sql_ids(&windows)), period.tallies);
+return period;
 }
 
 struct range_cover store_read_range_cover(struct store *store, const struct store_filter *filter)
 {
 	SQL_ROWS *row = open_chunks(store, filter,
 				    "count_sum(c.total), max(1.0 * w.end_ns - w.start_ns - w.gap_ns, 1) / 1e9,"
-				    " spans_ms(c.spans) / 1e3,"
+				    " spans_ms(c.spans),"
 				    " (SELECT total(count) FROM tally WHERE window_id = w.id AND name = 'bursts')",
-				    "AND c.kind = 1 GROUP BY w.id");
+				    "AND c.kind = " SQL_RANGE " GROUP BY w.id");
 	struct range_cover cover = { 0 };
+struct nullable spans_ms;
+double whole, bursts;
 
-	while (sql_next(store, row)) {
-		const double whole = sqlite3_column_double(row, 1), bursts = sqlite3_column_double(row, 3);
-		const double seconds =
-			sqlite3_column_type(row, 2) == SQLITE_NULL ? whole : sqlite3_column_double(row, 2);
+for (uint64_t ranges; sql_read(store, row, ranges, whole, spans_ms, bursts);) {
+const double seconds = spans_ms.known ? (double)spans_ms.value / 1e3 : whole;
 
 		if (bursts > 0) {
-			cover.in_bursts = count_add(cover.in_bursts, sql_column_count(row, 0));
+			cover.in_bursts = count_add(cover.in_bursts, ranges);
 			cover.bursts += bursts * (seconds / whole);
 		} else {
-			cover.throughout = count_add(cover.throughout, sql_column_count(row, 0));
+			cover.throughout = count_add(cover.throughout, ranges);
 			cover.throughout_seconds += seconds;
 		}
 	}
@@ -407,14 +397,9 @@ void store_read_profile(struct store *store, const struct store_filter *filter, 
 	}
 }
 
-json_t *store_read_paths(struct store *store, int64_t binary_id)
+struct strings store_read_paths(struct store *store, int64_t binary_id)
 {
-	SQL_ROWS *row = sql_open(store, "SELECT path FROM binary_path WHERE binary_id = ?1", sql_int(binary_id));
-	json_t *paths = json_array();
-
-	while (sql_next(store, row))
-		json_array_append_new(paths, json_text(sql_column_text(row, 0)));
-	return paths;
+	return sql_collect_texts(store, sql_open(store, "SELECT path FROM binary_path WHERE binary_id = ?1", sql_int(binary_id)));
 }
 
 int store_layout_names(struct store *store, int64_t binary_id)
@@ -433,45 +418,41 @@ void store_read_layout(struct store *store, int64_t binary_id, struct bytes *out
 	bytes_append(out, data, (size_t)sqlite3_column_bytes(row, 0));
 }
 
-void store_read_totals(struct store *store, json_t *status)
+struct store_totals store_read_totals(struct store *store)
 {
-	json_auto_t *accounting =
-		sql_rows_json(store, sql_open(store, "SELECT count_sum(iif(kind = 'file', samples, 0)) AS attributed,"
-						     " count_sum(iif(kind = 'kernel', samples, 0)) AS kernel,"
-						     " count_sum(iif(kind = 'anonymous', samples, 0)) AS anonymous,"
-						     " count_sum(iif(kind = 'unmapped', samples, 0)) AS unmapped"
-						     " FROM merge_unit u JOIN binary b ON b.id = u.binary_id"));
-	json_auto_t *database = sql_rows_json(
-		store, sql_open(store,
-				"SELECT ?1 AS path, (SELECT page_count * page_size FROM pragma_page_count, "
-				"pragma_page_size) AS bytes,"
-				" ?2 AS format,"
-				" (SELECT count(*) FROM binary b WHERE EXISTS (SELECT 1 FROM merge_unit u"
-				" JOIN chunk ON unit_id = u.id WHERE binary_id = b.id)) AS binaries,"
-				" (SELECT count(*) FROM (SELECT DISTINCT pid, start_ticks, boot_id, origin_id FROM "
-				"process)) AS processes,"
-				" strftime('%Y-%m-%dT%H:%M:%SZ', min(start_ns) / 1000000000, 'unixepoch') AS since,"
-				" strftime('%Y-%m-%dT%H:%M:%SZ', max(end_ns) / 1000000000, 'unixepoch') AS until"
-				" FROM time_window WHERE end_ns > 0",
-				sql_text(store->path), sql_int(store->format)));
+	struct store_totals t = { .format = store->format };
+	SQL_ROWS *samples = sql_open(store, "SELECT count_sum(samples), count_sum(iif(kind = 'file', samples, 0)),"
+	" count_sum(iif(kind = 'kernel', samples, 0)),"
+	" count_sum(iif(kind = 'anonymous', samples, 0)),"
+	" count_sum(iif(kind = 'unmapped', samples, 0))"
+	" FROM merge_unit u LEFT JOIN binary b ON b.id = u.binary_id");
+	SQL_ROWS *database = sql_open(store,
+	"SELECT (SELECT page_count * page_size FROM pragma_page_count, pragma_page_size),"
+	" (SELECT count(*) FROM binary b WHERE EXISTS (SELECT 1 FROM merge_unit u"
+	" JOIN chunk ON unit_id = u.id WHERE binary_id = b.id)),"
+	" (SELECT count(*) FROM (SELECT DISTINCT pid, start_ticks, boot_id, origin_id FROM process)),"
+	" min(start_ns), max(end_ns) FROM time_window WHERE end_ns > 0");
 
-	json_put(status, "samples", json_integer(sql_run(store, "SELECT count_sum(samples) FROM merge_unit")));
-	put_tallies(store, sql_open(store, "SELECT name, count_sum(count) FROM tally GROUP BY 1"), status);
-	json_object_set(status, "accounting", json_array_get(accounting, 0));
-	json_object_set(status, "database", json_array_get(database, 0));
-	json_put(status, "events",
-		 sql_rows_json(store,
-			       sql_open(store, "SELECT e.name, count_sum(samples) AS samples,"
-					       " max(EXISTS (SELECT 1 FROM chunk WHERE id = (SELECT max(id) FROM chunk"
-					       " WHERE unit_id = u.id) AND kind != 0)) AS branches"
-					       " FROM merge_unit u JOIN event e ON e.id = u.event_id"
-					       " GROUP BY 1 ORDER BY 2 DESC, 1")));
+	sql_read(store, samples, t.samples, t.samples_in[BINARY_FILE], t.samples_in[BINARY_KERNEL], t.samples_in[BINARY_ANONYMOUS], t.samples_in[BINARY_UNMAPPED]);
+	sql_read(store, database, t.bytes, t.binaries, t.processes, t.since_ns, t.until_ns);
+	read_tallies(store, sql_open(store, "SELECT name, count_sum(count) FROM tally GROUP BY 1"), t.tallies);
+	return t;
 }
 
-json_t *store_read_hosts(struct store *store)
+struct stored_events store_list_events(struct store *store)
 {
-	return sql_rows_json(
-		store,
+	sqlite3_stmt *row = sql_open(store, "SELECT e.name, count_sum(samples),"
+	" max(EXISTS (SELECT 1 FROM chunk WHERE id = (SELECT max(id) FROM chunk"
+	" WHERE unit_id = u.id) AND kind != " SQL_IP "))"
+	" FROM merge_unit u JOIN event e ON e.id = u.event_id"
+	" GROUP BY 1 ORDER BY 2 DESC, 1");
+
+	return sql_collect(store, row, stored_events, name, samples, has_branches);
+}
+
+struct stored_hosts store_read_hosts(struct store *store)
+{
+sqlite3_stmt *row =
 		sql_open(store,
 			 "WITH fact (origin_id, binary_id, samples, watched, start_ns, end_ns) AS ("
 			 "SELECT origin_id, binary_id, samples, NULL, NULL, NULL FROM merge_unit"
@@ -480,23 +461,18 @@ json_t *store_read_hosts(struct store *store)
 			 " UNION ALL SELECT origin_id, binary_id, 0, iif(source != " SQL_SAMPLES
 			 ", binary_id, NULL), start_ns, end_ns"
 			 " FROM evidence e LEFT JOIN watch_period p ON p.evidence_id = e.id WHERE e." SQL_STANDS ")"
-			 " SELECT host_id, host_name, count_sum(samples) AS samples, count(DISTINCT binary_id) AS "
-			 "binaries,"
-			 " count(DISTINCT watched) AS watched,"
-			 " strftime('%Y-%m-%dT%H:%M:%SZ', min(start_ns) / 1000000000, 'unixepoch') AS since,"
-			 " strftime('%Y-%m-%dT%H:%M:%SZ', max(end_ns) / 1000000000, 'unixepoch') AS until"
-			 " FROM fact JOIN origin o ON o.id = origin_id GROUP BY 2, 1 ORDER BY 2, 1"));
+			 " SELECT host_id, host_name, count_sum(samples), count(DISTINCT binary_id), count(DISTINCT watched),"
+" min(start_ns), max(end_ns) FROM fact JOIN origin o ON o.id = origin_id GROUP BY 2, 1 ORDER BY 2, 1");
+
+return sql_collect(store, row, stored_hosts, id, name, samples, binaries, watched, since_ns, until_ns);
 }
 
-json_t *store_match_hosts(struct store *store, const char *host)
+struct strings store_match_hosts(struct store *store, const char *host)
 {
-	return sql_rows_json(store, sql_open(store,
-					     "SELECT host_id, max(host_name) AS host_name FROM origin"
-					     " WHERE ?1 IN (host_id, host_name) GROUP BY 1",
-					     sql_text(host)));
+	return sql_collect_texts(store, sql_open(store, "SELECT host_id FROM origin WHERE ?1 IN (host_id, host_name) GROUP BY 1", sql_text(host)));
 }
 
-json_t *store_match_binaries(struct store *store, const char *name)
+struct binary_matches store_match_binaries(struct store *store, const char *name)
 {
 	static const char *const matches[] = {
 		("identity = ?1 OR (identity > ?1 || '@' AND identity < ?1 || '@g')"
@@ -510,20 +486,19 @@ json_t *store_match_binaries(struct store *store, const char *name)
 		"id IN (SELECT executable_id FROM process WHERE comm = substr(?1, 1, 15))",
 		"id IN (SELECT binary_id FROM binary_path WHERE instr(path, '/' || ?1 || '.so'))",
 	};
-	json_t *found = json_array();
+	struct binary_matches found = { 0 };
 
-	for (size_t i = 0; i < ARRAY_SIZE(matches) && !json_array_size(found); i++) {
+	for (size_t i = 0; i < ARRAY_SIZE(matches) && !found.count; i++) {
 		CLEANUP(freep)
 		char *text = xasprintf(
-			"SELECT id, path, build_id, identity, code_hash, added_ns FROM binary b WHERE %s"
+			"SELECT id, path, build_id, identity, ifnull(code_hash, '') FROM binary b WHERE %s"
 			" ORDER BY (SELECT max(w.end_ns) FROM merge_unit u CROSS JOIN chunk c ON c.unit_id = u.id"
 			" CROSS JOIN time_window w ON w.id = c.window_id WHERE u.binary_id = b.id"
 			" AND u.day = (SELECT max(day) FROM merge_unit WHERE binary_id = b.id)) DESC,"
 			" added_ns DESC, identity",
 			matches[i]);
 
-		json_decref(found);
-		found = sql_rows_json(store, sql_open(store, text, sql_text(name)));
+		found = sql_collect(store, sql_open(store, text, sql_text(name)), binary_matches, id, path, build_id, identity, code_hash);
 	}
 	return found;
 }

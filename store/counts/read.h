@@ -1,8 +1,8 @@
 /* Queries over the stored counts. */
 #pragma once
 
-#include "common/base/wire/json.h"
 #include "common/model/profile.h"
+#include "common/model/basis.h"
 #include "store/store.h"
 
 /* What a count weighs if its recording did not give its period. With 0 it weighs 1, as it is stored. */
@@ -14,7 +14,7 @@ struct assumed_periods {
 /* Zero or NULL leaves a field open. Texts are inert and borrowed. */
 struct store_filter {
 	int64_t event_id, binary_id;
-	const char *processes, *processes_too; /* JSON arrays of row ids; a process must be in both */
+	const struct row_ids *processes, *processes_too; /* a process must be in both */
 	int64_t process_id; /* narrows nothing: the one of them whose program is the main one, if PIDs chose them */
 	const char *unit, *cgroup, *comm;
 	const char *executable;	    /* the path of the process's program */
@@ -24,6 +24,11 @@ struct store_filter {
 	bool unwanted[COUNT_KINDS]; /* kinds that store_read_profile() leaves empty */
 	struct assumed_periods assumed;
 };
+
+static inline bool filter_selects_processes(const struct store_filter *filter)
+{
+	return filter->processes || filter->unit || filter->cgroup || filter->comm || filter->executable;
+}
 
 #define BUILD_LABEL_BYTES 65
 
@@ -73,13 +78,33 @@ DEFINE_VEC(last_runs, struct last_run)
 
 /* Of the binaries that have counts under the filter, by binary. A date in the future counts as the earliest. */
 void store_read_last_runs(struct store *store, const struct store_filter *filter, struct last_runs *runs);
-/* [{id, name, samples, branches}] under the filter, the most sampled first. */
-json_t *store_read_events(struct store *store, const struct store_filter *filter);
+
+struct stored_event {
+	int64_t id;
+	const char *name;
+	uint64_t samples;
+	bool has_branches;
+};
+
+DEFINE_ROWS(stored_events, struct stored_event)
+
+/* Under the filter, the most sampled first. */
+struct stored_events store_read_events(struct store *store, const struct store_filter *filter);
 bool store_has_counts(struct store *store, const struct store_filter *filter);
-/* [{pid, comm, uid, cgroup, unit, executable, started, host, samples}], the most sampled first. */
-json_t *store_read_processes(struct store *store, const struct store_filter *filter, uint64_t limit);
-/* Adds since, until, seconds, frequency_hz and the tallies of the windows in which the filter finds counts. */
-void store_read_period(struct store *store, const struct store_filter *filter, json_t *basis);
+
+struct stored_process {
+	struct nullable pid, uid, started_ns;
+	const char *comm, *cgroup, *unit, *executable, *host;
+	uint64_t samples;
+};
+
+DEFINE_ROWS(stored_processes, struct stored_process)
+
+/* The most sampled first. */
+struct stored_processes store_read_processes(struct store *store, const struct store_filter *filter, uint64_t limit);
+/* Of the windows in which the filter finds counts. */
+struct sampled_period store_read_period(struct store *store, const struct store_filter *filter);
+
 /* How the ranges under a filter were taken. */
 struct range_cover {
 	uint64_t in_bursts, throughout; /* ranges */
@@ -90,20 +115,44 @@ struct range_cover {
 struct range_cover store_read_range_cover(struct store *store, const struct store_filter *filter);
 /* Counts by file offset. */
 void store_read_profile(struct store *store, const struct store_filter *filter, struct profile *ret);
-/* The paths at which a binary was seen, as an array of strings. */
-json_t *store_read_paths(struct store *store, int64_t binary_id);
+/* The paths at which a binary was seen. */
+struct strings store_read_paths(struct store *store, int64_t binary_id);
 /* Leaves `out` empty if the binary's file was never seen. */
 void store_read_layout(struct store *store, int64_t binary_id, struct bytes *out);
 /* Where that layout's names came from: an enum name_source. */
 int store_layout_names(struct store *store, int64_t binary_id);
-/* Adds samples, the tallies, `accounting` and `database`, over all that is stored. */
-void store_read_totals(struct store *store, json_t *status);
 
-/* [{host_id, host_name, samples, binaries, watched, since, until}] of the hosts with counts or evidence, by name. */
-json_t *store_read_hosts(struct store *store);
-/* [{host_id, host_name}] of the hosts with this id or name. It reads no counts. */
-json_t *store_match_hosts(struct store *store, const char *host);
+/* Over all that is stored. */
+struct store_totals {
+	uint64_t samples, samples_in[BINARY_KINDS], tallies[TALLIES];
+	uint64_t bytes, format, binaries, processes;
+	struct nullable since_ns, until_ns;
+};
 
-/* [{id, path, build_id, identity, code_hash, added_ns}] of the binaries that fit a name best, the last sampled first.
- */
-json_t *store_match_binaries(struct store *store, const char *name);
+struct store_totals store_read_totals(struct store *store);
+/* All events, the most sampled first, without ids. Only each partition's last chunk is asked for branches. */
+struct stored_events store_list_events(struct store *store);
+
+struct stored_host {
+	const char *id, *name;
+	uint64_t samples, binaries, watched;
+	struct nullable since_ns, until_ns;
+};
+
+DEFINE_ROWS(stored_hosts, struct stored_host)
+
+/* The hosts with counts or evidence, by name. */
+struct stored_hosts store_read_hosts(struct store *store);
+/* The ids of the hosts with this id or name. It reads no counts. */
+struct strings store_match_hosts(struct store *store, const char *host);
+
+/* The build-id and the hash are "" where there is none. */
+struct binary_match {
+	int64_t id;
+	const char *path, *build_id, *identity, *code_hash;
+};
+
+DEFINE_ROWS(binary_matches, struct binary_match)
+
+/* The binaries that fit a name best, the last sampled first. */
+struct binary_matches store_match_binaries(struct store *store, const char *name);

@@ -157,13 +157,13 @@ void store_restart_evidence(struct store *store, int64_t binary_id, int64_t orig
 	store_end_sampling_run(store);
 }
 
-json_t *store_observed_binaries(struct store *store, const struct store_filter *filter)
+struct row_ids store_observed_binaries(struct store *store, const struct store_filter *filter)
 {
 	/*
 	 * A build is current if some host watched it last, and that within a day of the very last watch. After a
 	 * deploy, and throughout a rolling one, several are: then the one that began later is the newer.
 	 */
-	SQL_ROWS *row = sql_open(
+	sqlite3_stmt *row = sql_open(
 		store,
 		"WITH span AS (SELECT binary_id, origin_id, min(p.start_ns) AS start_ns, max(p.end_ns) AS end_ns"
 		" FROM evidence e LEFT JOIN watch_period p ON p.evidence_id = e.id"
@@ -179,14 +179,14 @@ json_t *store_observed_binaries(struct store *store, const struct store_filter *
 		sql_int(NS_PER_SECOND), sql_int(NS_PER_DAY), sql_text(filter->host),
 		sql_int(filter->until_ns ?: clock_wall_ns() + CLOCK_SKEW_NS));
 
-	return sql_rows_ids(store, row);
+	return sql_collect_ids(store, row);
 }
 
-json_t *store_kindred_binaries(struct store *store, int64_t binary_id)
+struct related_binaries store_kindred_binaries(struct store *store, int64_t binary_id)
 {
 	/* Builds are linked by a path. One whose list of paths is full may have had any other of the same name. */
 	/* clang-format off */
-	SQL_ROWS *row = sql_open(store, SQL_WITH_FAMILY("?1") ","
+	sqlite3_stmt *row = sql_open(store, SQL_WITH_FAMILY("?1") ","
 		" kin AS MATERIALIZED (SELECT binary_id, path, " SQL_STEM " AS stem,"
 		" count(*) OVER (PARTITION BY binary_id) AS paths FROM binary_path WHERE binary_id IN " SQL_FAMILY_BUILDS "),"
 		" tie AS MATERIALIZED (SELECT binary_id, iif(stem IN (SELECT stem FROM kin WHERE paths >= ?2), stem, path)"
@@ -198,17 +198,13 @@ json_t *store_kindred_binaries(struct store *store, int64_t binary_id)
 		sql_int(binary_id), sql_int(MAX_BINARY_PATHS));
 	/* clang-format on */
 
-	return sql_rows_json(store, row);
+	return sql_collect(store, row, related_binaries, id, same_path);
 }
 
-void store_add_kindred(struct store *store, const json_t *ids, struct map *set)
+void store_add_kindred(struct store *store, const struct row_ids *ids, struct map *set)
 {
-	CLEANUP(freep) char *list = json_dumps(ids, JSON_COMPACT);
-	SQL_ROWS *row = sql_open(
-		store,
-		SQL_WITH_FAMILY("SELECT value FROM json_each(?1)") " SELECT value FROM json_each(?1)"
-								   " UNION SELECT binary_id FROM " SQL_FAMILY_BUILDS,
-		sql_text(list));
+SQL_ROWS *row = sql_open(store, SQL_WITH_FAMILY("SELECT value FROM " SQL_IDS("?1")) " SELECT value FROM " SQL_IDS("?1")
+" UNION SELECT binary_id FROM " SQL_FAMILY_BUILDS, sql_ids(ids));
 
 	while (sql_next(store, row))
 		map_put(set, sql_column_count(row, 0), set);

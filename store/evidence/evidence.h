@@ -1,21 +1,9 @@
 /* Coverage evidence: a record for each binary, origin, source and run. records.h says how they are merged. */
 #pragma once
 
-#include "common/base/wire/json.h"
 #include "common/model/evidence.h"
+#include "store/evidence/records.h"
 #include "store/counts/read.h"
-
-struct evidence_key {
-	int64_t binary_id, origin_id;
-	enum evidence_source source;
-	int64_t run; /* random and above 0; or 0 for an import, and for samples of format 1 */
-};
-
-/* Tells apart the records of one binary and source. */
-static inline uint64_t evidence_key_hash(const struct evidence_key *key)
-{
-	return hash_word((uint64_t)key->origin_id) + (uint64_t)key->run;
-}
 
 /* Adds the record, if there is one, to the list. A roster is read only once for each list. */
 void store_pool_evidence(struct store *store, const struct evidence_key *key, struct evidence_list *list);
@@ -45,14 +33,22 @@ void store_add_copy(struct store *store, const struct evidence_key *key, const c
 void store_restart_evidence(struct store *store, int64_t binary_id, int64_t origin_id, int64_t time_ns);
 
 /*
- * The ids of the binaries that have evidence from probes or instrumentation, the latest first, as a JSON array. Of the
+ * The ids of the binaries that have evidence from probes or instrumentation, the latest first. Of the
  * filter, only the host and the end of the period count.
  */
-json_t *store_observed_binaries(struct store *store, const struct store_filter *filter);
+struct row_ids store_observed_binaries(struct store *store, const struct store_filter *filter);
+
+struct related_binary {
+	int64_t id;
+	bool same_path;
+};
+
+DEFINE_ROWS(related_binaries, struct related_binary)
+
 /*
- * [{id, same_path}] of the other binaries that have had one of its paths, or file names but for a version. Both
+ * The other binaries that have had one of its paths, or file names but for a version. Both
  * relations pass through builds that were seen at several paths.
  */
-json_t *store_kindred_binaries(struct store *store, int64_t binary_id);
-/* Adds those binaries, and the given ones, to a set of ids. `ids` is a JSON array. */
-void store_add_kindred(struct store *store, const json_t *ids, struct map *set);
+struct related_binaries store_kindred_binaries(struct store *store, int64_t binary_id);
+/* Adds those binaries, and the given ones, to a set of ids.  */
+void store_add_kindred(struct store *store, const struct row_ids *ids, struct map *set);

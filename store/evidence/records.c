@@ -10,13 +10,6 @@ void stored_record_clear(struct stored_record *record)
 	strings_clear(&record->copies);
 }
 
-bool store_require_sound(struct store *store, bool sound)
-{
-	if (!sound && !store->failure.code)
-		error_format(&store->failure, -EUCLEAN,
-			     "coverage evidence in %s is damaged; restore the file from a backup", store->path);
-	return sound;
-}
 
 static void unite_batch(struct store *store, struct cursor batch, struct marks *marks)
 {

@@ -7,9 +7,22 @@
  */
 #pragma once
 
-#include "store/evidence/evidence.h"
+#include "common/model/evidence.h"
+#include "store/store.h"
 
 #define MAX_COPIES 16
+
+struct evidence_key {
+	int64_t binary_id, origin_id;
+	enum evidence_source source;
+	int64_t run; /* random and above 0; or 0 for an import, and for samples of format 1 */
+};
+
+/* Tells apart the records of one binary and source. */
+static inline uint64_t evidence_key_hash(const struct evidence_key *key)
+{
+	return hash_word((uint64_t)key->origin_id) + (uint64_t)key->run;
+}
 
 struct stored_period {
 	int64_t position;
@@ -45,5 +58,4 @@ void store_append_marks(struct store *store, int64_t record_id, const struct mar
 bool store_unite_period(struct store *store, int64_t record_id, const struct stored_period *period);
 bool store_unite_copy(struct store *store, int64_t record_id, const char *inert_path);
 
-/* Fails the transaction unless `sound`, which it returns. Going on could make a live function look dead. */
-bool store_require_sound(struct store *store, bool sound);
+

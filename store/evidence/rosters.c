@@ -3,8 +3,7 @@
 #include <inttypes.h>
 #include <xxhash.h>
 
-#include "store/evidence/records.h"
-#include "store/sql.h"
+#include "store/evidence/sql.h"
 
 static char *hash_of(const void *data, size_t size)
 {

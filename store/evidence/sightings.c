@@ -57,13 +57,13 @@ void store_put_distilled(struct store *store, const struct evidence_key *key, co
 	store_unite_record(store, key, &(struct stored_record){ end_ns, .time_ns = end_ns, .marks = *marks });
 }
 
-json_t *store_sighted_binaries(struct store *store)
+struct row_ids store_sighted_binaries(struct store *store)
 {
-	SQL_ROWS *row =
+	sqlite3_stmt *row =
 		sql_open(store, "SELECT id FROM binary b JOIN layout l ON l.binary_id = b.id WHERE kind = 'file'"
 				" AND EXISTS (SELECT 1" NEW_CHUNKS " AND u.binary_id = b.id)");
 
-	return sql_rows_ids(store, row);
+	return sql_collect_ids(store, row);
 }
 
 #define FIRST_NEW_END                                                                                                  \
@@ -94,26 +94,25 @@ void store_break_run(struct store *store, int64_t unit_id)
 		sql_int(unit_id), sql_int(store_draw_number(store)));
 }
 
-void store_note_unreadable(struct store *store, const json_t *ids)
+void store_note_unreadable(struct store *store, const struct row_ids *ids)
 {
-	CLEANUP(freep) char *list = json_array_size(ids) ? json_dumps(ids, JSON_COMPACT) : xstrdup("[]");
-
-	sql_run(store, "DELETE FROM unreadable_layout WHERE binary_id NOT IN (SELECT value FROM json_each(?1))",
-		sql_text(list));
+sql_run(store, "DELETE FROM unreadable_layout WHERE binary_id NOT IN " SQL_IDS("?1"),
+		sql_ids(ids));
 
 	SQL_ROWS *added = sql_open(store,
 				   "INSERT OR IGNORE INTO unreadable_layout SELECT id FROM binary"
-				   " WHERE id IN (SELECT value FROM json_each(?1))"
+				   " WHERE id IN " SQL_IDS("?1")
 				   " RETURNING (SELECT path FROM binary WHERE id = binary_id)",
-				   sql_text(list));
+				   sql_ids(ids));
 	while (sql_next(store, added))
 		log_line("the stored function table of %s cannot be read, so its samples are kept and do not expire; "
 			 "profd reads the file again when it samples it after a restart",
 			 sql_column_text(added, 0));
 }
 
-json_t *store_list_unreadable(struct store *store)
+struct binary_matches store_list_unreadable(struct store *store)
 {
-	return sql_rows_json(store, sql_open(store, "SELECT path, build_id FROM binary WHERE id IN unreadable_layout"
-						    " ORDER BY path, identity"));
+	sqlite3_stmt *row = sql_open(store, "SELECT path, build_id FROM binary WHERE id IN unreadable_layout ORDER BY path, identity");
+
+	return sql_collect(store, row, binary_matches, path, build_id);
 }

@@ -8,9 +8,9 @@
 #pragma once
 
 #include "common/base/cursor.h"
-#include "common/base/wire/json.h"
 #include "common/model/profile.h"
-#include "store/evidence/evidence.h"
+#include "store/counts/read.h"
+#include "store/evidence/records.h"
 
 /* A chunk, and the window in which its addresses were seen. */
 struct sighting {
@@ -36,8 +36,8 @@ void store_walk_sightings(struct store *store, const struct evidence_key *run,
 void store_put_distilled(struct store *store, const struct evidence_key *key, const struct marks *marks,
 			 int64_t end_ns);
 
-/* The ids of the identified files that have such counts, as a JSON array. */
-json_t *store_sighted_binaries(struct store *store);
+/* The ids of the identified files that have such counts. */
+struct row_ids store_sighted_binaries(struct store *store);
 /*
  * The end of the origin's first window that has counts which are not evidence yet, or INT64_MAX. It leaves out the
  * binaries with an unreadable function table, so that they do not hold up the others.
@@ -52,6 +52,6 @@ int64_t store_unit_undistilled_ns(struct store *store, int64_t unit_id);
 void store_break_run(struct store *store, int64_t unit_id);
 
 /* Notes the binaries whose function table does not decode, in place of those noted before. Logs the new ones. */
-void store_note_unreadable(struct store *store, const json_t *ids);
+void store_note_unreadable(struct store *store, const struct row_ids *ids);
 /* [{path, build_id}] */
-json_t *store_list_unreadable(struct store *store);
+struct binary_matches store_list_unreadable(struct store *store);

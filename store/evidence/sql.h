@@ -37,3 +37,12 @@ _Static_assert(WATCH_ARMED == 0 && WATCH_OFF == 1 && WATCH_ENDED == 6 && WATCH_S
 	" family (stem) AS (SELECT stem FROM named WHERE binary_id IN (" seeds ") UNION SELECT b.stem FROM family"     \
 	" JOIN named a USING (stem) JOIN named b ON b.binary_id = a.binary_id)"
 #define SQL_FAMILY_BUILDS "(SELECT binary_id FROM named WHERE stem IN family)"
+
+/* Fails the transaction unless `sound`, which it returns. Going on could make a live function look dead. */
+static inline bool store_require_sound(struct store *store, bool sound)
+{
+	if (!sound && !store->failure.code)
+		error_format(&store->failure, -EUCLEAN,
+			     "coverage evidence in %s is damaged; restore the file from a backup", store->path);
+	return sound;
+}

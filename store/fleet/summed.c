@@ -22,14 +22,13 @@ bool store_is_only_summed(struct store *store)
 	return store_is_summed(store) && !sql_run(store, "SELECT 1 FROM origin WHERE own OR label != ''");
 }
 
-void store_describe_sum(struct store *store, json_t *result)
+struct store_contents store_describe_sum(struct store *store)
 {
-	json_put(result, "binaries",
-		 json_integer(sql_run(store, "SELECT count(*) FROM binary WHERE kind != 'unmapped'")));
-	json_put(result, "hosts",
-		 json_integer(sql_run(store, "SELECT count(*) FROM (SELECT DISTINCT host_id, host_name FROM origin"
-					     " WHERE kind != 'sum')")));
-	json_put(result, "samples", json_integer(sql_run(store, "SELECT count_sum(samples) FROM merge_unit")));
+	return (struct store_contents){
+	.hosts = sql_run(store, "SELECT count(*) FROM (SELECT DISTINCT host_id, host_name FROM origin WHERE kind != 'sum')"),
+	.binaries = sql_run(store, "SELECT count(*) FROM binary WHERE kind != 'unmapped'"),
+	.samples = sql_run(store, "SELECT count_sum(samples) FROM merge_unit"),
+	};
 }
 
 int64_t store_find_origin(struct store *store, const char *uuid)

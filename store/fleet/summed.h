@@ -4,7 +4,6 @@
  */
 #pragma once
 
-#include "common/base/wire/json.h"
 #include "common/model/profile.h"
 #include "store/counts/spans.h"
 #include "store/store.h"
@@ -13,8 +12,7 @@
 int64_t store_begin_sum(struct store *store);
 /* Whether the database holds sums and nothing that was added to it since. */
 bool store_is_only_summed(struct store *store);
-/* Adds binaries, hosts and samples. */
-void store_describe_sum(struct store *store, json_t *result);
+struct store_contents store_describe_sum(struct store *store);
 
 /* 0 if there is none. */
 int64_t store_find_origin(struct store *store, const char *uuid);

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "store/merge/absorb.h"
+#include "store/merge/absorbed.h"
 #include "store/sql.h"
 
 /* The rows that others refer to. Each is copied when it is first needed. */

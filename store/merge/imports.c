@@ -5,6 +5,7 @@
 #include "store/catalog.h"
 #include "store/evidence/records.h"
 #include "store/evidence/sql.h"
+#include "store/evidence/evidence.h"
 #include "store/stored_segments.h"
 
 #define RECORDED_ID_DIGITS 40
@@ -156,17 +157,18 @@ static uint64_t settle(struct store *store, int64_t binary_id, const char *build
 
 uint64_t store_settle_binary(struct store *store, int64_t binary_id, struct store *staging)
 {
-	json_auto_t *rows = sql_rows_json(
-		store, sql_open(store, "SELECT identity, build_id FROM binary WHERE id = ?1", sql_int(binary_id)));
-	const json_t *binary = json_array_get(rows, 0);
-	const char *build_id = json_get_text(binary, "build_id");
-	uint64_t settled = *build_id ? settle(store, binary_id, build_id, "", "") : 0;
+	CLEANUP(binary_matches_clear) struct binary_matches found = sql_collect(store, sql_open(store, "SELECT identity, build_id FROM binary WHERE id = ?1", sql_int(binary_id)), binary_matches, identity, build_id);
+
+if (!found.count)
+return 0;
+
+uint64_t settled = *found.items->build_id ? settle(store, binary_id, found.items->build_id, "", "") : 0;
 	/* Without an id, only a second import of the same recording can say which file a path was. */
 	SQL_ROWS *row = sql_open(staging,
 				 "SELECT DISTINCT o.uuid, p.path FROM binary b JOIN merge_unit u ON u.binary_id = b.id"
 				 " JOIN origin o ON o.id = u.origin_id JOIN binary_path p ON p.binary_id = b.id"
 				 " WHERE b.identity = ?1 AND o.kind = 'import'",
-				 sql_text(json_get_text(binary, "identity")));
+				 sql_text(found.items->identity));
 
 	while (sql_next(staging, row))
 		settled += settle(store, binary_id, "", sql_column_text(row, 0), sql_column_text(row, 1));
@@ -201,25 +203,22 @@ uint64_t store_rebind_imports(struct store *store, struct store *staging)
 	return rebound;
 }
 
-json_t *store_trusted_binary(struct store *store, const char *build_id, const struct recorded_mapping *mapping,
+struct binary_matches store_trusted_binary(struct store *store, const char *build_id, const struct recorded_mapping *mapping,
 			     int64_t uid)
 {
 	CLEANUP(freep) char *start = xstrndup(build_id, telling_digits(build_id));
-	json_auto_t *rows = sql_rows_json(
-		store,
+	sqlite3_stmt *row =
 		sql_open(store,
-			 "SELECT id, identity, build_id, code_hash FROM binary b JOIN layout l ON l.binary_id = b.id"
+			 "SELECT id, identity, build_id, ifnull(code_hash, '') FROM binary b"
+" JOIN layout l ON l.binary_id = b.id"
 			 " WHERE identity > ?1 AND identity < ?1 || 'g' AND kind = 'file' AND owner_uid IN (0, ?2)",
-			 sql_text(start), sql_int(uid)));
-	json_t *binary, *found = NULL;
-	size_t i;
+			 sql_text(start), sql_int(uid));
+struct binary_matches found = sql_collect(store, row, binary_matches, id, identity, build_id, code_hash);
+size_t fitting = 0;
 
-	json_array_foreach(rows, i, binary) {
-		if (!store_binary_fits(store, (int64_t)json_get_count(binary, "id"), mapping))
-			continue;
-		if (found)
-			return NULL;
-		found = binary;
-	}
-	return found && build_id_matches(build_id, json_get_text(found, "build_id")) ? json_incref(found) : NULL;
+vec_each(binary, &found)
+if (store_binary_fits(store, binary->id, mapping))
+found.items[fitting++] = *binary;
+found.count = fitting == 1 && build_id_matches(build_id, found.items->build_id);
+return found;
 }

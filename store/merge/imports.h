@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "common/base/wire/json.h"
 #include "common/model/recorded_mapping.h"
+#include "store/counts/read.h"
 #include "store/store.h"
 
 struct import_record {
@@ -36,6 +36,6 @@ void store_move_binary(struct store *store, int64_t from_id, int64_t to_id);
 uint64_t store_settle_binary(struct store *store, int64_t binary_id, struct store *staging);
 /* Lets the binaries of a repeated import replace those that the same paths were taken for. Returns how many did. */
 uint64_t store_rebind_imports(struct store *store, struct store *staging);
-/* {identity, build_id, code_hash} of the one fitting binary with this id whose file was root's or `uid`'s, or NULL. */
-json_t *store_trusted_binary(struct store *store, const char *build_id, const struct recorded_mapping *mapping,
+/* The one fitting binary with this id whose file was root's or `uid`'s. The list is empty unless there is just one. */
+struct binary_matches store_trusted_binary(struct store *store, const char *build_id, const struct recorded_mapping *mapping,
 			     int64_t uid);

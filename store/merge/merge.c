@@ -6,6 +6,7 @@
 #include "store/evidence/sql.h"
 #include "store/evidence/surveys.h"
 #include "store/merge/copier.h"
+#include "store/evidence/evidence.h"
 #include "store/merge/merge_imports.h"
 
 #define MAX_WARNINGS 10
@@ -89,11 +90,11 @@ static void find_seen_here(struct store *store, struct map *seen)
  * The builds that were sampled or watched under the filter, and the other builds of their programs: what ran in those
  * qualifies the watched time of any host. A build whose evidence was withdrawn is taken for the sake of that news.
  */
-static void choose_binaries(struct merge *merge, const json_t *binaries, struct map *chosen)
+static void choose_binaries(struct merge *merge, const struct row_ids *binaries, struct map *chosen)
 {
 	struct store *from = merge->copier.from;
 	CLEANUP(map_clear) struct map named = { 0 }, kindred = { 0 };
-	json_auto_t *named_ids = json_array(), *active_ids = json_array();
+	CLEANUP(row_ids_clear) struct row_ids active = { 0 }, idle = { 0 };
 	SQL_ROWS *row = open_chosen(
 		merge,
 		"SELECT binary_id, max(active) FROM (SELECT binary_id, " CHOSEN_UNIT " AS active"
@@ -104,40 +105,35 @@ static void choose_binaries(struct merge *merge, const json_t *binaries, struct 
 					   "start_ns", "end_ns") ")"
 								 " FROM evidence e WHERE " CHOSEN_WITNESS
 								 ") GROUP BY 1");
-	VEC(uint64_t) idle = { 0 };
+	bool is_active;
 
-	for (size_t i = 0; i < json_array_size(binaries); i++)
-		json_array_append(named_ids, json_object_get(json_array_get(binaries, i), "id"));
 	if (binaries) {
 		/* Any of the lost samples may have been theirs. They lie in the units of [unmapped]. */
 		const int64_t lossy_id = sql_run(from, "SELECT binary_id FROM tally JOIN merge_unit u ON u.id = unit_id"
 						       " WHERE name != 'filtered' LIMIT 1");
 
-		store_add_kindred(from, named_ids, &named);
+		store_add_kindred(from, binaries, &named);
 		if (lossy_id)
 			map_put(&named, (uint64_t)lossy_id, &named);
 	}
-	while (sql_next(from, row)) {
-		uint64_t id = sql_column_count(row, 0);
-
-		if (binaries && !map_get(&named, id))
-			continue;
-		if (!sqlite3_column_int(row, 1)) {
-			vec_push(&idle, id);
-			continue;
-		}
-		map_put(chosen, id, chosen);
-		json_array_append_new(active_ids, json_count(id));
+	for (int64_t id; sql_read(from, row, id, is_active);) {
+if (binaries && !map_get(&named, (uint64_t)id))
+continue;
+if (!is_active) {
+vec_push(&idle, id);
+continue;
+}
+map_put(chosen, (uint64_t)id, chosen);
+vec_push(&active, id);
 	}
 	if (idle.count)
-		store_add_kindred(from, active_ids, &kindred);
+		store_add_kindred(from, &active, &kindred);
 	vec_each(id, &idle)
-		if (map_get(&kindred, *id))
-			map_put(chosen, *id, chosen);
-	vec_clear(&idle);
+		if (map_get(&kindred, (uint64_t)*id))
+map_put(chosen, (uint64_t)*id, chosen);
 }
 
-static void merge_binaries(struct merge *merge, const json_t *binaries)
+static void merge_binaries(struct merge *merge, const struct row_ids *binaries)
 {
 	struct copier *copier = &merge->copier;
 	CLEANUP(map_clear) struct map chosen = { 0 }, seen_here = { 0 };
@@ -186,7 +182,7 @@ static void mark_partial_imports(struct copier *copier)
 }
 
 struct merge *store_merge(struct store *store, struct store *from, const struct store_filter *filter,
-			  const json_t *binaries, struct absorbed *sum)
+			  const struct row_ids *binaries, struct absorbed *sum)
 {
 	struct merge *merge = xcalloc(1, sizeof(*merge));
 
@@ -241,16 +237,16 @@ void store_merge_all(struct store *store, struct store *from, struct absorbed *s
 	"(SELECT DISTINCT host_id, host_name FROM origin WHERE id IN (SELECT origin_id FROM merge_unit"                \
 	" UNION SELECT origin_id FROM time_window UNION SELECT origin_id FROM evidence))"
 
-void store_count_contents(struct store *store, json_t *result)
+struct store_contents store_count_contents(struct store *store)
 {
-	json_put(result, "hosts", json_integer(sql_run(store, "SELECT count(*) FROM " HOSTS)));
-	json_put(result, "binaries", json_integer(sql_run(store, "SELECT count(*) FROM binary")));
-	json_put(result, "samples", json_integer(sql_run(store, "SELECT count_sum(samples) FROM merge_unit")));
+	return (struct store_contents){ .hosts = sql_run(store, "SELECT count(*) FROM " HOSTS),
+	.binaries = sql_run(store, "SELECT count(*) FROM binary"),
+	.samples = sql_run(store, "SELECT count_sum(samples) FROM merge_unit") };
 }
 
-void store_warn_of_shared_ids(struct store *store, json_t *result)
+struct strings store_warn_of_shared_ids(struct store *store)
 {
-	SQL_ROWS *row =
+sqlite3_stmt *row =
 		sql_open(store,
 			 "SELECT printf('the host id %s comes with %d names, such as %s and %s, and deadcode takes"
 			 " them for one host; unless it was renamed, give each machine its own host_id',"
@@ -258,9 +254,5 @@ void store_warn_of_shared_ids(struct store *store, json_t *result)
 			 " GROUP BY host_id HAVING count(*) > 1 ORDER BY count(*) DESC, host_id LIMIT ?1",
 			 sql_int(MAX_WARNINGS));
 
-	while (sql_next(store, row)) {
-		if (!json_object_get(result, "warnings"))
-			json_put(result, "warnings", json_array());
-		json_array_append_new(json_object_get(result, "warnings"), json_text(sql_column_text(row, 0)));
-	}
+	return sql_collect_texts(store, row);
 }

@@ -13,10 +13,10 @@ struct merge;
 
 /*
  * Takes the units under the filter's host, event and UTC days, and all evidence of the programs that were sampled or
- * watched in those days. `binaries` is NULL, or [{id}]: then only those, and all that share a file name with one.
+ * watched in those days. `binaries` may be NULL; otherwise only those, and all that share a file name with one.
  */
 struct merge *store_merge(struct store *store, struct store *from, const struct store_filter *filter,
-			  const json_t *binaries, struct absorbed *sum);
+			  const struct row_ids *binaries, struct absorbed *sum);
 /* Whether the source's binary was taken. */
 bool merge_has_binary(const struct merge *merge, int64_t their_id);
 /* Takes a record of samples that is newer than the one stored in the source. `context` is the merge. */
@@ -25,7 +25,6 @@ void merge_free(struct merge *merge);
 
 /* All of `from`, in one call. Then removes what the replaced units have left behind. */
 void store_merge_all(struct store *store, struct store *from, struct absorbed *sum);
-/* Adds hosts, binaries and samples: how many the database holds. */
-void store_count_contents(struct store *store, json_t *result);
-/* Adds to the warnings, for the host ids that have the most names. */
-void store_warn_of_shared_ids(struct store *store, json_t *result);
+struct store_contents store_count_contents(struct store *store);
+/* Warnings about the host ids that have the most names. */
+struct strings store_warn_of_shared_ids(struct store *store);

@@ -4,14 +4,28 @@
 #include "store/sql.h"
 #include "store/stored_segments.h"
 
+struct double_part {
+	int64_t partition_id, origin_id, dropped_id, kept_id;
+	const char *identity;
+};
+
+DEFINE_ROWS(double_parts, struct double_part)
+
+/* A file that a provisional binary may be. */
+struct candidate {
+	int64_t provisional_id, real_id;
+	const char *identity, *code_hash;
+};
+
+DEFINE_ROWS(candidates, struct candidate)
+
 /*
- * Pairs of units of one recording that may hold the same counts, with the one to keep. Two real binaries are the same
+ * Pairs of partitions of one recording that may hold the same counts, with the one to keep. Two real binaries are the same
  * part of it only if their totals agree: it may hold two builds at one path. Its text may lack the build-ids.
  */
-static json_t *find_doubles(struct store *store)
+static struct double_parts find_doubles(struct store *store)
 {
-	return sql_rows_json(
-		store,
+sqlite3_stmt *row =
 		sql_open(store,
 			 "WITH part AS MATERIALIZED (SELECT u.id, origin_id, event_id, binary_id, samples, identity, "
 			 "build_id,"
@@ -26,17 +40,19 @@ static json_t *find_doubles(struct store *store)
 			 " AND iif(a.build_id != '', a.telling = b.telling, EXISTS (SELECT 1 FROM binary_path p"
 			 " JOIN binary_path q USING (path) WHERE p.binary_id = a.binary_id AND q.binary_id = "
 			 "b.binary_id))"
-			 " ORDER BY a.id, NOT b.real, b.identity"));
+			 " ORDER BY a.id, NOT b.real, b.identity");
+
+return sql_collect(store, row, double_parts, partition_id, origin_id, dropped_id, kept_id, identity);
 }
 
-static bool fits(struct store *store, const json_t *pair, const char *binary)
+static bool fits(struct store *store, const char *identity, int64_t binary_id)
 {
-	const struct recorded_mapping mapping = recorded_mapping_of(json_get_text(pair, "identity"));
+	const struct recorded_mapping mapping = recorded_mapping_of(identity);
 
-	return store_binary_fits(store, (int64_t)json_get_count(pair, binary), &mapping);
+	return store_binary_fits(store, binary_id, &mapping);
 }
 
-static void drop_double(struct store *store, const json_t *pair)
+static void drop_double(struct store *store, const struct double_part *pair)
 {
 	static const char *const steps[] = {
 		"DELETE FROM merge_unit WHERE id = ?1",
@@ -46,16 +62,13 @@ static void drop_double(struct store *store, const json_t *pair)
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(steps); i++)
-		sql_run(store, steps[i], sql_uint(json_get_count(pair, "unit")),
-			sql_uint(json_get_count(pair, "origin")), sql_uint(json_get_count(pair, "dropped")),
-			sql_uint(json_get_count(pair, "kept")));
+		sql_run(store, steps[i], sql_int(pair->partition_id), sql_int(pair->origin_id), sql_int(pair->dropped_id), sql_int(pair->kept_id));
 }
 
 /* A provisional binary goes to the files that have its build-id and fit its mapping, if they all have one code. */
 static void settle_by_build_id(struct store *store)
 {
-	json_auto_t *pairs = sql_rows_json(
-		store,
+	sqlite3_stmt *row =
 		sql_open(store,
 			 "SELECT p.id AS provisional, p.identity, r.id AS real, r.code_hash FROM binary p JOIN binary r"
 			 " ON r.identity > rtrim(substr(p.build_id, 1, 40), '0')"
@@ -64,22 +77,24 @@ static void settle_by_build_id(struct store *store)
 			 "''"
 			 " AND r.code_hash IS NOT NULL AND r.kind = p.kind"
 			 " AND rtrim(substr(r.build_id, 1, 40), '0') = rtrim(substr(p.build_id, 1, 40), '0')"
-			 " AND r.id IN (SELECT binary_id FROM layout) ORDER BY p.id, r.identity"));
+			 " AND r.id IN (SELECT binary_id FROM layout) ORDER BY p.id, r.identity");
+CLEANUP(candidates_clear) struct candidates pairs = sql_collect(store, row, candidates, provisional_id, identity, real_id, code_hash);
 
-	for (size_t next = 0; next < json_array_size(pairs);) {
-		const uint64_t provisional = json_get_count(json_array_get(pairs, next), "provisional");
-		const json_t *chosen = NULL, *pair;
-		bool ambiguous = false;
+for (size_t next = 0; next < pairs.count;) {
+const int64_t provisional_id = pairs.items[next].provisional_id;
+const struct candidate *chosen = NULL;
+bool ambiguous = false;
 
-		for (; (pair = json_array_get(pairs, next)) && json_get_count(pair, "provisional") == provisional;
-		     next++) {
-			if (!fits(store, pair, "real"))
-				continue;
-			chosen = chosen ?: pair;
-			ambiguous |= !streq(json_get_text(chosen, "code_hash"), json_get_text(pair, "code_hash"));
-		}
-		if (chosen && !ambiguous)
-			store_move_binary(store, (int64_t)provisional, (int64_t)json_get_count(chosen, "real"));
+for (; next < pairs.count && pairs.items[next].provisional_id == provisional_id; next++) {
+const struct candidate *pair = &pairs.items[next];
+
+if (!fits(store, pair->identity, pair->real_id))
+continue;
+chosen = chosen ?: pair;
+ambiguous |= !streq(chosen->code_hash, pair->code_hash);
+}
+if (chosen && !ambiguous)
+store_move_binary(store, provisional_id, chosen->real_id);
 	}
 }
 
@@ -87,15 +102,13 @@ void store_reconcile_imports(struct store *store)
 {
 	store_drop_lesser_forms(store);
 
-	json_auto_t *doubles = find_doubles(store);
-	uint64_t dropped = 0;
-	json_t *pair;
-	size_t i;
+	CLEANUP(double_parts_clear) struct double_parts doubles = find_doubles(store);
+int64_t dropped = 0;
 
-	json_array_foreach(doubles, i, pair) {
-		if (json_get_count(pair, "unit") == dropped || !fits(store, pair, "kept"))
-			continue;
-		dropped = json_get_count(pair, "unit");
+vec_each(pair, &doubles) {
+if (pair->partition_id == dropped || !fits(store, pair->identity, pair->kept_id))
+continue;
+dropped = pair->partition_id;
 		drop_double(store, pair);
 	}
 	settle_by_build_id(store);

@@ -20,11 +20,11 @@
 /* Counts midnights, so that the units of one day stay together although their times differ a little. */
 #define DAYS_AGO "round((?1 - ?2 % 86400000000000 - " DAY_END ") / 86400e9)"
 
-json_t *store_own_origins(struct store *store)
+struct row_ids store_own_origins(struct store *store)
 {
-	SQL_ROWS *row = sql_open(store, "SELECT id FROM origin WHERE own");
+	sqlite3_stmt *row = sql_open(store, "SELECT id FROM origin WHERE own");
 
-	return sql_rows_ids(store, row);
+	return sql_collect_ids(store, row);
 }
 
 static int64_t list_choices(struct store *store, const char *text, struct store_time now, int64_t age_ns,

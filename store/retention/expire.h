@@ -5,11 +5,10 @@
 #pragma once
 
 #include "common/base/vec.h"
-#include "common/base/wire/json.h"
 #include "store/retention/ages.h"
 
-/* The ids of this database's own origins, as a JSON array. */
-json_t *store_own_origins(struct store *store);
+/* The ids of this database's own origins. */
+struct row_ids store_own_origins(struct store *store);
 
 /* The units that age from `last_ns` or earlier. A day of -1 stands for any, and an origin of 0 for any line. */
 struct unit_choice {

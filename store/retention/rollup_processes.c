@@ -7,6 +7,14 @@
 
 typedef bool running_fn(int32_t pid, uint64_t start_ticks);
 
+struct brief_process {
+	int64_t id, pid;
+	uint64_t start_ticks, life_ns;
+	const char *ancestors, *labels;
+};
+
+DEFINE_ROWS(brief_processes, struct brief_process)
+
 static bool has_long_lived_row(struct store *store, int64_t descendant_id, int32_t pid, uint64_t start_ticks)
 {
 	return sql_run(
@@ -21,11 +29,12 @@ static bool has_long_lived_row(struct store *store, int64_t descendant_id, int32
  * apart. Those above a long-lived ancestor are the same for all that descend from it, so they stay too. `known` holds
  * what was found out about running ones.
  */
-static const char *lasting_ancestors(struct store *store, const json_t *process, running_fn *running, json_t *known)
+static const char *lasting_ancestors(struct store *store, const struct brief_process *process, running_fn *running, struct map *known)
 {
-	const char *rest = json_get_text(process, "ancestors");
+	static bool answers[] = { false, true };
+const char *rest = process->ancestors;
 	const uint64_t seen_ticks =
-		json_get_count(process, "start_ticks") + json_get_count(process, "life_ns") / NS_PER_TICK;
+		process->start_ticks + process->life_ns / NS_PER_TICK;
 
 	for (char *end; *rest; rest = end) {
 		int32_t pid = (int32_t)strtol(rest, &end, 10);
@@ -36,10 +45,11 @@ static const char *lasting_ancestors(struct store *store, const json_t *process,
 		uint64_t start_ticks = strtoull(end + 1, &end, 10);
 		if (seen_ticks >= start_ticks + SHORT_LIFE_NS / NS_PER_TICK)
 			break;
-		if (!json_object_get(known, rest))
-			json_put(known, rest, json_boolean(running(pid, start_ticks)));
-		if (json_get_bool(known, rest) ||
-		    has_long_lived_row(store, (int64_t)json_get_count(process, "id"), pid, start_ticks))
+		
+const uint64_t key = hash_bytes(rest, strlen(rest));
+if (!map_get(known, key))
+map_put(known, key, &answers[running(pid, start_ticks)]);
+if (*(bool *)map_get(known, key) || has_long_lived_row(store, process->id, pid, start_ticks))
 			break;
 	}
 	return rest;
@@ -67,24 +77,20 @@ static void fold(struct store *store, int64_t id, const char *labels, const char
 
 int64_t store_fold_processes(struct store *store, int64_t before_ns, bool (*running)(int32_t pid, uint64_t start_ticks))
 {
-	json_auto_t *known = json_object();
-	json_auto_t *found = sql_rows_json(
-		store, sql_open(store,
-				"SELECT id, pid, start_ticks, ancestors, max(seen_ns - started_ns, 0) AS life_ns,"
+	CLEANUP(map_clear) struct map known = { 0 };
+sqlite3_stmt *row = sql_open(store,
+				"SELECT id, pid, start_ticks, ifnull(ancestors, ''), max(seen_ns - started_ns, 0) AS life_ns,"
 				" json_array(cgroup, comm, uid, executable, executable_id) AS labels FROM process"
 				" WHERE seen_ns < ?1 AND abs(seen_ns - ifnull(started_ns, seen_ns)) < ?2"
 				" AND +origin_id IN (SELECT id FROM origin WHERE own) LIMIT ?3",
-				sql_int(before_ns), sql_int(SHORT_LIFE_NS), sql_int(STEP_PROCESSES)));
+				sql_int(before_ns), sql_int(SHORT_LIFE_NS), sql_int(STEP_PROCESSES));
+CLEANUP(brief_processes_clear) struct brief_processes found = sql_collect(store, row, brief_processes, id, pid, start_ticks, ancestors, life_ns, labels);
 
-	for (size_t i = 0; i < json_array_size(found); i++) {
-		const json_t *process = json_array_get(found, i);
-		int64_t id = (int64_t)json_get_count(process, "id");
-
-		if (running((int32_t)json_get_count(process, "pid"), json_get_count(process, "start_ticks")))
-			sql_run(store, "UPDATE process SET seen_ns = NULL WHERE id = ?1", sql_int(id));
-		else
-			fold(store, id, json_get_text(process, "labels"),
-			     lasting_ancestors(store, process, running, known));
-	}
-	return (int64_t)json_array_size(found);
+vec_each(process, &found) {
+if (running((int32_t)process->pid, process->start_ticks))
+sql_run(store, "UPDATE process SET seen_ns = NULL WHERE id = ?1", sql_int(process->id));
+else
+fold(store, process->id, process->labels, lasting_ancestors(store, process, running, &known));
+}
+return (int64_t)found.count;
 }

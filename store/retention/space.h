@@ -1,7 +1,6 @@
 /* The room that the database takes on disk, and what keeping it small has cost. */
 #pragma once
 
-#include "common/base/wire/json.h"
 #include "store/store.h"
 
 /* The pages in use and the free ones. */

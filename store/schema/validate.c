@@ -22,7 +22,7 @@ static const struct {
 	{ "a window's time is impossible", "SELECT 1 FROM time_window WHERE min(start_ns, end_ns, frequency_hz) < 0" },
 	{ "a day's total is not the sum of its counts",
 	  "SELECT 1 FROM merge_unit u WHERE day NOT BETWEEN 0 AND 106751 OR min(version, line, rollups) < 0"
-	  " OR samples != (SELECT count_sum(total) FROM chunk WHERE unit_id = u.id AND kind = 0)" },
+	  " OR samples != (SELECT count_sum(total) FROM chunk WHERE unit_id = u.id AND kind = " SQL_IP ")" },
 	{ "counts have no window or process", "SELECT 1 FROM chunk WHERE window_id NOT IN (SELECT id FROM time_window)"
 					      " OR process_id NOT IN (SELECT id FROM process)" },
 	{ "a count of losses is impossible",

@@ -9,6 +9,7 @@
 #include "store/counts/chunk.h"
 #include "store/evidence/sightings.h"
 #include "store/evidence/surveys.h"
+#include "store/evidence/evidence.h"
 #include "store/sql.h"
 
 #define FUNCTION_BYTES 256

@@ -8,6 +8,7 @@
 #include "tests/unit/fake_host.h"
 #include "tests/unit/test.h"
 #include "worker/coverage/evidence.h"
+#include "store/evidence/evidence.h"
 #include "worker/fleet/merge.h"
 
 #define pick(seed, count) (test_random(seed) % (count))
@@ -33,7 +34,7 @@ static inline struct store *begin_file(int *fd)
 	return store;
 }
 
-static inline int snapshot(const struct fake_host *host, const struct store_filter *filter, const json_t *binaries)
+static inline int snapshot(const struct fake_host *host, const struct store_filter *filter, const struct row_ids *binaries)
 {
 	int fd;
 	struct store *store = begin_file(&fd);
@@ -71,9 +72,9 @@ static inline void fake_distil(const struct fake_host *host)
 {
 	store_begin(host->store, STORE_WRITE);
 
-	json_auto_t *ids = store_sighted_binaries(host->store);
-	for (size_t i = 0; i < json_array_size(ids); i++)
-		evidence_each_updated(host->store, json_integer_value(json_array_get(ids, i)), store_distilled,
+	CLEANUP(row_ids_clear) struct row_ids ids = store_sighted_binaries(host->store);
+	vec_each(id, &ids)
+		evidence_each_updated(host->store, *id, store_distilled,
 				      host->store);
 	fake_commit(host);
 }

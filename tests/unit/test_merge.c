@@ -111,7 +111,7 @@ static void live(struct fake_host *host, int *files, uint64_t *seed)
 	for (unsigned number = 0; number < BINARIES; number++)
 		describe_binary(host, number, seed);
 	for (int step = 0; step < STEPS; step++) {
-		json_auto_t *binaries = pick(seed, 2) ? json_pack("[{si}]", "id", 1 + (int)pick(seed, BINARIES)) : NULL;
+		const struct row_ids *binaries = pick(seed, 2) ? &(struct row_ids){ &(int64_t){ 1 + (int)pick(seed, BINARIES) }, 1 } : NULL;
 
 		now_ns = sample(host, now_ns, seed);
 		watch(host, step, now_ns, seed);
@@ -250,7 +250,7 @@ static void test_a_snapshot_of_one_binary_keeps_the_count_of_losses(void **state
 	fake_host_open(&host, path);
 	sample(&host, BOOT_NS, &seed);
 
-	json_auto_t *binaries = json_pack("[{si}]", "id", 1);
+	const struct row_ids *binaries = &(struct row_ids){ &(int64_t){ 1 }, 1 };
 	CLEANUP(closep) int fd = snapshot(&host, &(struct store_filter){ 0 }, binaries);
 	fake_check(store_open_descriptor(fd, "test", &copy, &err), &err);
 	assert_true(sql_run(copy, "SELECT sum(count) FROM tally") > 0);

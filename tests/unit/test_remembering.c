@@ -6,6 +6,7 @@
 #include "analysis/binary/survey/stages.h"
 #include "store/evidence/surveys.h"
 #include "tests/unit/fake_merge.h"
+#include "store/evidence/evidence.h"
 #include "worker/select/builds.h"
 
 #define MACHINES 3

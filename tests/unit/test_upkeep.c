@@ -87,11 +87,9 @@ static int64_t write_random_windows(struct fake_host *host, int64_t now_ns, uint
 static void describe_selection(struct store *store, const struct store_filter *filter, FILE *out)
 {
 	CLEANUP(profile_clear) struct profile profile = { 0 };
-	json_auto_t *basis = json_object();
 
 	store_read_profile(store, filter, &profile);
-	store_read_period(store, filter, basis);
-	fprintf(out, "%.3f s\n", json_get_real(basis, "seconds"));
+	fprintf(out, "%.3f s\n", store_read_period(store, filter).seconds);
 	for (int kind = 0; kind < COUNT_KINDS; kind++)
 		vec_each(entry, &profile.kinds[kind])
 			fprintf(out, "%d %jx %jx %ju %ju\n", kind, entry->from, entry->to, entry->count,
@@ -117,9 +115,11 @@ static char *describe(struct store *store)
 
 	store_begin(store, STORE_READ);
 	for (size_t i = 0; i < ARRAY_SIZE(sums); i++) {
-		json_auto_t *rows = sql_rows_json(store, sql_open(store, sums[i]));
+		SQL_ROWS *row = sql_open(store, sums[i]);
 
-		json_dumpf(rows, out, 0);
+		while (sql_next(store, row))
+for (int column = 0; column < sqlite3_column_count(row); column++)
+fprintf(out, "%s|", sql_column_text(row, column));
 	}
 	describe_selection(store, &(struct store_filter){ 0 }, out);
 	for (int i = 0; i < 12; i++) {
@@ -285,7 +285,7 @@ static void test_folded_processes_stay_with_their_long_lived_ancestors(void **st
 {
 	struct fake_host *host = *state;
 	const int64_t binary = fake_binary(host, 1), now_ns = BOOT_NS + HOUR;
-	json_auto_t *ids = json_array();
+	CLEANUP(row_ids_clear) struct row_ids ids = { 0 };
 	struct family family;
 
 	fake_window(host, now_ns, TEN_SECONDS, 99);
@@ -302,11 +302,11 @@ static void test_folded_processes_stay_with_their_long_lived_ancestors(void **st
 	fake_upkeep(host, now_ns + HOUR);
 	fake_upkeep(host, now_ns + 4 * NS_PER_DAY);
 	assert_int_equal(fake_sql(host, "SELECT count(*) FROM process"), 2);
-	assert_false(store_find_family(host->store, NO_SUCH_PID + 100, NULL, true, ids, &family));
-	assert_true(store_find_family(host->store, NO_SUCH_PID, NULL, true, ids, &family));
-	assert_int_equal(json_array_size(ids), 1);
+	assert_false(store_find_family(host->store, NO_SUCH_PID + 100, NULL, true, &ids, &family));
+	assert_true(store_find_family(host->store, NO_SUCH_PID, NULL, true, &ids, &family));
+	assert_int_equal(ids.count, 1);
 	assert_int_equal(fake_sql(host, "SELECT sum(samples) FROM samples WHERE process_id = ?1",
-				  sql_int(json_integer_value(json_array_get(ids, 0)))),
+				  sql_int(ids.items[0])),
 			 15);
 }
 

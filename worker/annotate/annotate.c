@@ -42,7 +42,7 @@ static int open_code(const struct selection *selection, const struct stored_bina
 		query_warn(selection->query, "%s: %s", binary->path, opened->program.map.problem);
 	opened->view = (struct annotated_binary){ .program = &opened->program,
 						  .profile = &opened->profile,
-						  .event = json_get_text(selection->basis, "event") };
+						  .event = selection->basis.event };
 	return 0;
 }
 

@@ -136,7 +136,7 @@ int annotate_choose(const struct selection *selection, const char *wanted, struc
 	CLEANUP(search_clear)
 	struct search search = { .wanted = wanted,
 				 .by_address = wanted && starts_with(wanted, "0x"),
-				 .kind = selection->samples ? COUNT_IP : COUNT_RANGE };
+				 .kind = selection->basis.samples ? COUNT_IP : COUNT_RANGE };
 
 	if (wanted && !*wanted)
 		return error_set(err, -EUSAGE, "--function needs a name, or an address like 0x1a40");

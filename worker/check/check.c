@@ -7,6 +7,7 @@
 #include "analysis/check/sampling.h"
 #include "store/counts/audit.h"
 #include "worker/files.h"
+#include "common/base/text/quantity.h"
 #include "worker/select/current_build.h"
 
 static void check_history(const struct selection *selection, const struct stored_binary *binary,
@@ -17,24 +18,18 @@ static void check_history(const struct selection *selection, const struct stored
 
 	filter.binary_id = binary->id;
 
-	json_auto_t *rows = store_audit_windows(selection->store, &filter);
-	for (size_t i = 0; i < json_array_size(rows); i++) {
-		const json_t *row = json_array_get(rows, i);
-
-		vec_push(&windows, { (int64_t)json_get_count(row, "start_ns"), (int64_t)json_get_count(row, "end_ns"),
-				     json_get_count(row, "frequency_hz"), json_get_count(row, "samples"),
-				     json_get_count(row, "branches") });
-	}
+	CLEANUP(audited_windows_clear) struct audited_windows rows = store_audit_windows(selection->store, &filter);
+vec_each(row, &rows)
+vec_push(&windows, { MAX(row->start_ns, 0), MAX(row->end_ns, 0), row->frequency_hz, row->samples, row->branches });
 	check_rate(&windows, findings);
 
-	json_auto_t *days = store_audit_days(selection->store, &filter);
-	const json_t *day = json_array_get(days, 0);
-	if (day)
+	struct audited_day day;
+if (store_audit_days(selection->store, &filter, &day))
 		finding_set_evidence(findings_add(findings, FINDING_TOTALS_MISMATCH, SEVERITY_ERROR,
 						  "a day's samples do not add up to their stored total"),
-				     "those of %s add up to %" PRIu64 ", and the total is %" PRIu64,
-				     json_get_text(day, "day"), json_get_count(day, "summed"),
-				     json_get_count(day, "stored"));
+				     "those of %.10s add up to %" PRIu64 ", and the total is %" PRIu64,
+				     format_time(day.day * NS_PER_DAY).text, day.summed,
+				     day.stored);
 }
 
 /* Fails, with what is missing, if the instructions cannot be had. */
@@ -96,19 +91,19 @@ int check_binary(const struct selection *selection, const struct checked_binary 
 
 static void check_selection(const struct selection *selection, struct findings *findings)
 {
-	json_auto_t *row = store_audit_losses(selection->store, &selection->filter);
+	const struct audited_losses row = store_audit_losses(selection->store, &selection->filter);
 	uint64_t ranges = 0;
 
 	vec_each(binary, &selection->binaries)
 		ranges = count_add(ranges, binary->totals[COUNT_RANGE]);
 	/* Losses are of all processes, so they are set against all that arrived. */
-	check_losses(&(struct losses){ count_add(json_get_count(row, "kept"), json_get_count(row, "filtered")),
-				       json_get_count(row, "lost"), json_get_count(row, "dropped"),
-				       json_get_count(row, "throttled") },
+	check_losses(&(struct losses){ count_add(row.kept, row.filtered),
+				       row.lost, row.dropped,
+				       row.throttled },
 		     findings);
-	check_attribution(selection->samples, json_get_count(selection->basis, "anonymous"),
-			  json_get_count(selection->basis, "unmapped"), findings);
-	check_amount(selection->samples, ranges, findings);
+	check_attribution(selection->basis.samples, selection->basis.samples_in[BINARY_ANONYMOUS],
+			  selection->basis.samples_in[BINARY_UNMAPPED], findings);
+	check_amount(selection->basis.samples, ranges, findings);
 }
 
 /* The binary that an export would take. Thin profiles of the libraries beside it are normal. */

@@ -12,11 +12,12 @@
 
 static void select_observed(struct query *query, const struct store_filter *filter, struct stored_binaries *binaries)
 {
-	json_auto_t *ids = store_observed_binaries(query->store, filter), *paths = json_object();
+	CLEANUP(row_ids_clear) struct row_ids ids = store_observed_binaries(query->store, filter);
+json_auto_t *paths = json_object();
 	CLEANUP(stored_binaries_clear) struct stored_binaries observed = { 0 };
 
-	for (size_t i = 0; i < json_array_size(ids); i++)
-		store_read_binary(query->store, json_integer_value(json_array_get(ids, i)), &observed);
+	vec_each(id, &ids)
+store_read_binary(query->store, *id, &observed);
 	current_builds_rank(query, filter, &observed);
 	vec_each(binary, &observed) {
 		if (json_object_get(paths, binary->path))
@@ -90,17 +91,17 @@ static void select_running(struct query *query, json_t *pid, const struct stored
 static void select_watched_executables(struct query *query, const struct store_filter *filter, bool is_stored,
 				       struct stored_binaries *binaries)
 {
-	json_auto_t *ids = store_observed_binaries(query->store, filter);
-	json_auto_t *programs = is_stored ? store_process_programs(query->store, filter) : NULL;
+	CLEANUP(row_ids_clear) struct row_ids ids = store_observed_binaries(query->store, filter);
+	CLEANUP(row_ids_clear) struct row_ids programs = is_stored ? store_process_programs(query->store, filter) : (struct row_ids){ 0 };
 	CLEANUP(stored_binaries_clear) struct stored_binaries watched = { 0 };
 	CLEANUP(map_clear) struct map ran = { 0 };
 	json_t *item;
 	size_t i;
 
-	json_array_foreach(programs, i, item)
-		map_put(&ran, (uint64_t)json_integer_value(item), item);
-	for (i = json_array_size(ids); i-- > 0;)
-		store_read_binary(query->store, json_integer_value(json_array_get(ids, i)), &watched);
+	vec_each(id, &programs)
+map_put(&ran, (uint64_t)*id, id);
+	for (i = ids.count; i-- > 0;)
+		store_read_binary(query->store, ids.items[i], &watched);
 	vec_each(binary, &watched)
 		if (map_get(&ran, (uint64_t)binary->id))
 			select_executable(query->store, binary->id, binaries);
@@ -135,7 +136,7 @@ int covered_select(struct query *query, struct stored_binaries *ret, struct stor
 			  read_selector_without_pid(query, &filter, err) < 0))
 		return err->code;
 
-	bool by_process = unsampled || filter.processes || filter.unit || filter.cgroup || filter.comm;
+	bool by_process = unsampled || filter_selects_processes(&filter);
 
 	if (filter.binary_id)
 		store_read_binary(query->store, filter.binary_id, &binaries);

@@ -3,6 +3,7 @@
 #include "store/counts/chunk.h"
 #include "store/counts/read.h"
 #include "store/evidence/losses.h"
+#include "store/evidence/evidence.h"
 #include "store/evidence/sightings.h"
 
 /* Brings the records of samples of one binary up to date, a run at a time. */
@@ -163,20 +164,21 @@ static void append_update(void *updates, const struct evidence_key *key, struct 
 /* The daemon's own request. It writes the records that have changed to its one descriptor, up to a size. */
 static int run_distil(struct query *query, json_t *result, struct error *err)
 {
-	json_auto_t *ids = store_sighted_binaries(query->store), *unreadable = json_array();
+	CLEANUP(row_ids_clear) struct row_ids ids = store_sighted_binaries(query->store);
+json_auto_t *unreadable = json_array();
 	CLEANUP(bytes_clear) struct bytes updates = { 0 };
 	size_t done = 0;
 
 	if (query->files.count != 1)
 		return error_set(err, -EUSAGE, "distil takes one descriptor");
-	while (done < json_array_size(ids) && updates.count < MIB) {
-		json_t *id = json_array_get(ids, done++);
+	while (done < ids.count && updates.count < MIB) {
+		const int64_t id = ids.items[done++];
 
-		if (!evidence_each_updated(query->store, json_integer_value(id), append_update, &updates))
-			json_array_append(unreadable, id);
+		if (!evidence_each_updated(query->store, id, append_update, &updates))
+			json_array_append_new(unreadable, json_integer(id));
 	}
 	json_object_set(result, "unreadable", unreadable);
-	json_put(result, "more", json_boolean(done < json_array_size(ids)));
+	json_put(result, "more", json_boolean(done < ids.count));
 
 	int r = write_all(query->files.items[0], updates.items, updates.count);
 	return r < 0 ? error_set(err, r, "cannot hand over the evidence: %m") : 0;

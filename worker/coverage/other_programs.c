@@ -6,6 +6,7 @@
 #include "store/evidence/surveys.h"
 #include "worker/coverage/evidence.h"
 #include "worker/files.h"
+#include "store/evidence/evidence.h"
 #include "worker/select/builds.h"
 
 /* How much code of programs that were only sampled may have its DWARF read, and the least that one file counts for. */
@@ -155,17 +156,17 @@ static int ask_unsurveyed(struct asking *asking, struct error *err)
 static int ask_all(struct asking *asking, struct error *err)
 {
 	struct store *store = asking->query->store;
-	json_auto_t *watched = store_observed_binaries(store, asking->filter), *paths = json_object();
-	json_auto_t *sampled = store_sampled_programs(store);
-	CLEANUP(map_clear) struct map listed = { 0 };
-	size_t watched_count = json_array_size(watched), i;
-	json_t *id;
+	CLEANUP(row_ids_clear) struct row_ids ids = store_observed_binaries(store, asking->filter), sampled = store_sampled_programs(store);
+json_auto_t *paths = json_object();
+CLEANUP(map_clear) struct map listed = { 0 };
+const size_t watched_count = ids.count;
 
-	json_array_extend(watched, sampled);
-	json_array_foreach(watched, i, id)
-		if (!map_put(&listed, (uint64_t)json_integer_value(id), id))
-			store_read_binary(store, json_integer_value(id), &asking->binaries);
-	for (i = 0; i < asking->binaries.count; i++) {
+vec_each(id, &sampled)
+vec_push(&ids, *id);
+vec_each(id, &ids)
+if (!map_put(&listed, (uint64_t)*id, id))
+store_read_binary(store, *id, &asking->binaries);
+for (size_t i = 0; i < asking->binaries.count; i++) {
 		const struct stored_binary *binary = &asking->binaries.items[i];
 		bool is_latest = i < watched_count && !json_object_get(paths, binary->path) &&
 				 !map_get(&asking->followed, (uint64_t)binary->id);

@@ -179,7 +179,7 @@ static double file_weight(const struct selection *selection, const struct stored
 {
 	if (binary->kind != BINARY_FILE || streq(binary->path, "[vdso]"))
 		return 0;
-	return binary->weights[selection->samples ? COUNT_IP : COUNT_RANGE];
+	return binary->weights[selection->basis.samples ? COUNT_IP : COUNT_RANGE];
 }
 
 static int run_density(struct query *query, json_t *result, struct error *err)

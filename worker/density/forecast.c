@@ -63,14 +63,15 @@ static struct recent read_recent(struct store *store, struct store_filter filter
 				 int64_t since_ns)
 {
 	CLEANUP(stored_binaries_clear) struct stored_binaries found = { 0 };
-	json_auto_t *period = json_object();
+	
 
 	filter.since_ns = MAX(filter.since_ns, since_ns);
 	store_read_binaries(store, &filter, &found);
-	store_read_period(store, &filter, period);
+	
+const struct sampled_period period = store_read_period(store, &filter);
 	return (struct recent){ .counts = found.count ? (double)found.items[0].totals[kind] : 0,
-				.seconds = json_get_real(period, "seconds"),
-				.frequency_hz = json_get_count(period, "frequency_hz"),
+				.seconds = period.seconds,
+				.frequency_hz = period.frequency_hz,
 				.throughout = !store_read_range_cover(store, &filter).in_bursts };
 }
 
@@ -98,15 +99,14 @@ json_t *density_forecast(const struct selection *selection, const struct stored_
 	const json_t *collector = json_object_get(selection->query->daemon, "collector");
 	bool live = collector && !selection->filter.until_ns;
 	struct store_filter filter = selection->filter;
-	json_auto_t *whole = json_object();
 	struct recent recent = { 0 };
 
 	filter.binary_id = binary->id;
 	if (live)
 		filter.future_ns = clock_wall_ns() + CLOCK_SKEW_NS;
-	store_read_period(selection->store, &filter, whole);
-
-	int64_t end_ns = live ? clock_wall_ns() : get_time(whole, "until");
+	
+const struct sampled_period whole = store_read_period(selection->store, &filter);
+int64_t end_ns = live ? clock_wall_ns() : whole.until_ns;
 
 	for (size_t i = 0; i < ARRAY_SIZE(recent_spans_s); i++) {
 		int64_t since_ns = MAX(end_ns, recent_spans_s[i] * NS_PER_SECOND) - recent_spans_s[i] * NS_PER_SECOND;
@@ -118,7 +118,7 @@ json_t *density_forecast(const struct selection *selection, const struct stored_
 		if (!live)
 			break;
 		/* Idle time has no windows, but will pass all the same. The stored time is cut to the second. */
-		since_ns = MAX(since_ns, get_time(whole, "since") + NS_PER_SECOND);
+		since_ns = MAX(since_ns, whole.since_ns + NS_PER_SECOND);
 		recent.seconds = MAX(recent.seconds, (double)(end_ns - since_ns) / NS_PER_SECOND);
 		if (recent.frequency_hz)
 			break;

@@ -37,7 +37,7 @@ struct diff {
 	struct diff_sides sides;
 	struct diff_scale scale;
 	size_t limit;
-	json_t *observed; /* the ids of the binaries that were watched or instrumented */
+	struct row_ids observed; /* the ids of the binaries that were watched or instrumented */
 	VEC(struct program) programs;
 	VEC(struct entry) entries;
 	uint64_t compared, beyond_noise; /* functions */
@@ -51,7 +51,7 @@ static void diff_clear(struct diff *diff)
 	vec_each(entry, &diff->entries)
 		json_decref(entry->object);
 	vec_clear(&diff->entries);
-	json_decref(diff->observed);
+	vec_clear(&diff->observed);
 	diff_sides_clear(&diff->sides);
 }
 
@@ -262,8 +262,8 @@ static void list_functions(struct diff *diff, const struct program *program, con
 
 static bool is_observed(const struct diff *diff, const struct stored_binary *binary)
 {
-	for (size_t i = 0; i < json_array_size(diff->observed); i++)
-		if (json_integer_value(json_array_get(diff->observed, i)) == binary->id)
+	vec_each(id, &diff->observed)
+		if (*id == binary->id)
 			return true;
 	return false;
 }

@@ -93,25 +93,22 @@ static int choose_previous_build(struct diff_sides *sides, json_t *base, struct 
 		return err->code;
 	store_read_binary(query->store, filter.binary_id, &current);
 
-	json_auto_t *names = store_read_paths(query->store, filter.binary_id);
+	CLEANUP(strings_clear) struct strings names = store_read_paths(query->store, filter.binary_id);
+CLEANUP(binary_matches_clear) struct binary_matches named = store_match_binaries(query->store, json_get_text(query->params, "binary"));
 
-	json_auto_t *named = store_match_binaries(query->store, json_get_text(query->params, "binary"));
+vec_push(&names, xstrdup(text_basename(current.items->path)));
+vec_each(name, &names) {
+CLEANUP(binary_matches_clear) struct binary_matches builds = store_match_binaries(query->store, *name);
+/* Every other build is earlier than the current one, even if it was sampled later. */
+bool passed = named.count > 1;
 
-	json_array_append_new(names, json_text(text_basename(current.items->path)));
-	for (size_t n = 0; n < json_array_size(names); n++) {
-		json_auto_t *builds = store_match_binaries(query->store, json_string_value(json_array_get(names, n)));
-		/* Every other build is earlier than the current one, even if it was sampled later. */
-		bool passed = json_array_size(named) > 1;
-		json_t *build;
-		size_t i;
-
-		json_array_foreach(builds, i, build) {
-			filter.binary_id = (int64_t)json_get_count(build, "id");
+vec_each(build, &builds) {
+filter.binary_id = build->id;
 			if (passed && filter.binary_id != current.items->id &&
 			    store_has_counts(query->store, &filter)) {
 				/* Both by identity, which spares the warning that there are several builds. */
 				json_put(sides->params[AFTER], "binary", json_text(current.items->identity));
-				json_object_set(base, "binary", json_object_get(build, "identity"));
+				json_put(base, "binary", json_text(build->identity));
 				return 0;
 			}
 			passed |= filter.binary_id == current.items->id;
@@ -175,20 +172,18 @@ static bool intersect_names(const char **name, const char *other, char joint)
 }
 
 /* One may be a name and the other an id. *found then holds the text that *host borrows. */
-static bool intersect_hosts(struct store *store, const char **host, const char *other, json_t **found)
+static bool intersect_hosts(struct store *store, const char **host, const char *other, struct strings *found)
 {
 	if (!*host || !other || streq(*host, other))
 		return intersect_names(host, other, '\0');
 
-	json_auto_t *others = store_match_hosts(store, other);
-	json_t *left, *right;
-	size_t i, j;
+	CLEANUP(strings_clear) struct strings others = store_match_hosts(store, other);
 
-	*found = store_match_hosts(store, *host);
-	json_array_foreach(*found, i, left) {
-		json_array_foreach(others, j, right) {
-			*host = json_get_text(left, "host_id");
-			if (streq(*host, json_get_text(right, "host_id")))
+*found = store_match_hosts(store, *host);
+vec_each(left, found) {
+vec_each(right, &others) {
+*host = *left;
+if (streq(*left, *right))
 				return true;
 		}
 	}
@@ -207,8 +202,7 @@ static int64_t first_shared(const struct diff_sides *sides)
 	const struct store_filter *other = &sides->selections[AFTER].filter;
 	struct store_filter both = sides->selections[BEFORE].filter;
 	struct store *store = sides->selections[AFTER].store;
-	json_auto_t *period = json_object(), *hosts = NULL;
-	int64_t start_ns = 0;
+	CLEANUP(strings_clear) struct strings hosts = { 0 };
 
 	if (!intersect_ids(&both.binary_id, other->binary_id) || !intersect_names(&both.comm, other->comm, '\0') ||
 	    !intersect_names(&both.unit, other->unit, '.') || !intersect_names(&both.cgroup, other->cgroup, '/') ||
@@ -219,11 +213,7 @@ static int64_t first_shared(const struct diff_sides *sides)
 	both.since_ns = MAX(both.since_ns, other->since_ns);
 	both.until_ns = both.until_ns && other->until_ns ? MIN(both.until_ns, other->until_ns)
 							 : MAX(both.until_ns, other->until_ns);
-	if (!store_has_counts(store, &both))
-		return -1;
-	store_read_period(store, &both, period);
-	parse_time(json_get_text(period, "since"), 0, &start_ns, NULL);
-	return start_ns;
+	return store_has_counts(store, &both) ? store_read_period(store, &both).since_ns : -1;
 }
 
 static int resolve_side(struct diff_sides *sides, enum side side, struct error *err)
@@ -239,7 +229,7 @@ static int resolve_side(struct diff_sides *sides, enum side side, struct error *
 
 static const char *event_of(const struct diff_sides *sides, enum side side)
 {
-	return json_get_text(sides->selections[side].basis, "event");
+	return sides->selections[side].basis.event;
 }
 
 static int resolve_with_one_event(struct diff_sides *sides, struct error *err)
@@ -348,7 +338,7 @@ int diff_sides_resolve(struct query *query, json_t *result, struct diff_sides *s
 		return err->code;
 	for (enum side side = 0; side < SIDES; side++)
 		json_put(result, side_name(side),
-			 json_pack("{sO sO}", "selector", sides->params[side], "basis", sides->selections[side].basis));
+			 json_pack("{sO so}", "selector", sides->params[side], "basis", json_basis(&sides->selections[side].basis)));
 	json_put(result, "source", json_text(sides->kind == COUNT_IP ? "ip" : "branches"));
 	json_object_set(result, "notes", notes);
 	pass_warnings(sides);

@@ -56,14 +56,15 @@ struct elf_file *bolt_original_find(struct query *query, const struct elf_file *
 		return NULL;
 
 	CLEANUP(freep) char *build_id = original_build_id(bolted->build_id);
-	json_auto_t *sampled = store_match_binaries(query->store, build_id), *paths = json_array();
+	CLEANUP(binary_matches_clear) struct binary_matches sampled = store_match_binaries(query->store, build_id);
+json_auto_t *paths = json_array();
 
 	add_arguments(bolted, &section, paths);
-	for (size_t i = 0; i < json_array_size(sampled); i++) {
-		json_auto_t *known =
-			store_read_paths(query->store, (int64_t)json_get_count(json_array_get(sampled, i), "id"));
+	vec_each(binary, &sampled) {
+CLEANUP(strings_clear) struct strings known = store_read_paths(query->store, binary->id);
 
-		json_array_extend(paths, known);
+vec_each(path, &known)
+json_array_append_new(paths, json_text(*path));
 	}
 	/* One at a time, as a stripped copy has the same id. */
 	for (size_t i = 0; i < json_array_size(paths); i++) {

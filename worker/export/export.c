@@ -176,18 +176,10 @@ static int resolve(struct job *job, json_t *result, struct error *err)
 		current_builds_rank(job->query, &selection->filter, &selection->binaries);
 	if (r != -ENODATA || !job->format->needs_coverage)
 		return r;
-	*selection = (struct selection){ .query = job->query, .store = job->query->store, .basis = json_object() };
+	*selection = (struct selection){ .query = job->query, .store = job->query->store };
 	return covered_select(job->query, &selection->binaries, &selection->filter, err);
 }
 
-static json_t *list_of(const struct strings *texts)
-{
-	json_t *list = json_array();
-
-	vec_each(text, texts)
-		json_array_append_new(list, json_text(*text));
-	return list;
-}
 
 static int run_export(struct query *query, json_t *result, struct error *err)
 {
@@ -201,7 +193,7 @@ static int run_export(struct query *query, json_t *result, struct error *err)
 		return err->code;
 
 	CLEANUP(freep) char *quoted = export_shell_path(output);
-	job.export = (struct export){ job.selection.basis, quoted, .details = json_object() };
+	job.export = (struct export){ json_object_get(result, "basis"), quoted, .details = json_object() };
 
 	int r = job.format->many_binaries ? add_all(&job, err) : add_first_file(&job, err);
 	if ((job.format->finish && job.format->finish(&job.export, r < 0, r < 0 ? &ignored : err) < 0) || r < 0)
@@ -215,8 +207,8 @@ static int run_export(struct query *query, json_t *result, struct error *err)
 		query_warn(query, "%s", *warning);
 	json_put(result, "format", json_text(name));
 	json_put(result, "bytes", json_count(job.export.data.count));
-	json_put(result, "notes", list_of(&job.export.notes));
-	json_put(result, "commands", list_of(&job.export.commands));
+	json_put(result, "notes", json_texts(&job.export.notes));
+	json_put(result, "commands", json_texts(&job.export.commands));
 	json_object_set(result, "binaries", job.binaries);
 	json_object_set(result, "details", job.export.details);
 	return 0;

@@ -10,16 +10,14 @@
 #define MAX_INPUTS 1000000
 
 void merge_with_evidence(struct store *store, struct store *from, const struct store_filter *filter,
-			 const json_t *binaries, struct absorbed *sum)
+			 const struct row_ids *binaries, struct absorbed *sum)
 {
 	struct merge *merge = store_merge(store, from, filter, binaries, sum);
-	json_auto_t *stale = store_sighted_binaries(from);
-	json_t *id;
-	size_t i;
+	CLEANUP(row_ids_clear) struct row_ids stale = store_sighted_binaries(from);
 
-	json_array_foreach(stale, i, id)
-		if (merge_has_binary(merge, json_integer_value(id)))
-			evidence_each_updated(from, json_integer_value(id), merge_update_record, merge);
+	vec_each(id, &stale)
+		if (merge_has_binary(merge, *id))
+			evidence_each_updated(from, *id, merge_update_record, merge);
 	merge_free(merge);
 }
 

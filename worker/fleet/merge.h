@@ -15,4 +15,4 @@ int merging_add_file(struct merging *merging, int fd, const char *name, struct e
 
 /* store_merge(), with the evidence of samples brought up to date on the way. */
 void merge_with_evidence(struct store *store, struct store *from, const struct store_filter *filter,
-			 const json_t *binaries, struct absorbed *sum);
+			 const struct row_ids *binaries, struct absorbed *sum);

@@ -13,6 +13,7 @@
 #include "store/catalog.h"
 #include "worker/coverage/evidence.h"
 #include "worker/files.h"
+#include "store/evidence/evidence.h"
 #include "worker/select/selector.h"
 
 #define PAGE_ITEMS 2000
@@ -95,12 +96,13 @@ static int walk_begin(struct walk *walk, struct query *query, struct error *err)
 	if (!name)
 		return 0;
 
-	json_auto_t *matches = store_match_binaries(query->store, name), *ids = json_array();
-	if (!json_array_size(matches))
+	CLEANUP(binary_matches_clear) struct binary_matches matches = store_match_binaries(query->store, name);
+CLEANUP(row_ids_clear) struct row_ids ids = { 0 };
+if (!matches.count)
 		return error_set(err, -ENOENT, "no binary '%s' was sampled or watched; see `profctl binaries`", name);
-	for (size_t i = 0; i < json_array_size(matches); i++)
-		json_array_append(ids, json_object_get(json_array_get(matches, i), "id"));
-	store_add_kindred(query->store, ids, &walk->named);
+	vec_each(match, &matches)
+vec_push(&ids, match->id);
+store_add_kindred(query->store, &ids, &walk->named);
 	return 0;
 }
 

@@ -8,7 +8,7 @@
 #include "worker/select/selector.h"
 
 /* A name stands for all that it fits, where a report would have to choose. *ret_binaries is NULL without one. */
-static int choose(struct query *query, struct store_filter *filter, json_t **ret_binaries, struct error *err)
+static int choose(struct query *query, struct store_filter *filter, struct row_ids *binaries, struct error *err)
 {
 	const json_t *params = query->params;
 	const char *name = NULL;
@@ -16,9 +16,11 @@ static int choose(struct query *query, struct store_filter *filter, json_t **ret
 	if (query_get_text(query, "binary", &name, err) < 0)
 		return err->code;
 
-	json_auto_t *binaries = name ? store_match_binaries(query->store, name) : NULL;
+	CLEANUP(binary_matches_clear) struct binary_matches matches = name ? store_match_binaries(query->store, name) : (struct binary_matches){ 0 };
 	json_auto_t *rest = json_copy((json_t *)params);
-	if (json_array_size(binaries))
+	vec_each(match, &matches)
+vec_push(binaries, match->id);
+if (matches.count)
 		json_object_del(rest, "binary");
 	query->params = rest;
 
@@ -27,12 +29,11 @@ static int choose(struct query *query, struct store_filter *filter, json_t **ret
 	if (r < 0)
 		return r;
 	if (filter->binary_id)
-		json_array_append_new(binaries, json_pack("{sI}", "id", (json_int_t)filter->binary_id));
-	*ret_binaries = TAKE(binaries);
+		vec_push(binaries, filter->binary_id);
 	return 0;
 }
 
-static int write_snapshot(struct query *query, const struct store_filter *filter, const json_t *binaries, int fd,
+static int write_snapshot(struct query *query, const struct store_filter *filter, const struct row_ids *binaries, int fd,
 			  json_t *result, struct error *err)
 {
 	CLEANUP(store_freep) struct store *snapshot = NULL;
@@ -41,7 +42,11 @@ static int write_snapshot(struct query *query, const struct store_filter *filter
 		return err->code;
 	store_begin(snapshot, STORE_WRITE);
 	merge_with_evidence(snapshot, query->store, filter, binaries, &(struct absorbed){ 0 });
-	store_count_contents(snapshot, result);
+	
+const struct store_contents contents = store_count_contents(snapshot);
+json_put(result, "hosts", json_integer(contents.hosts));
+json_put(result, "binaries", json_integer(contents.binaries));
+json_put(result, "samples", json_integer(contents.samples));
 	if (store_end(snapshot, err) < 0)
 		return err->code;
 
@@ -49,14 +54,14 @@ static int write_snapshot(struct query *query, const struct store_filter *filter
 	if (r < 0)
 		return error_set(err, r, "cannot finish the snapshot: %m");
 	json_put(result, "bytes", json_integer(lseek(fd, 0, SEEK_END)));
-	if (!json_get_count(result, "binaries"))
+	if (!contents.binaries)
 		query_warn(query, "the snapshot is empty: nothing was sampled or watched under that selector");
 	return 0;
 }
 
 static int run_snapshot(struct query *query, json_t *result, struct error *err)
 {
-	json_auto_t *binaries = NULL;
+	CLEANUP(row_ids_clear) struct row_ids binaries = { 0 };
 	struct store_filter filter;
 	struct stat status;
 
@@ -71,7 +76,7 @@ static int run_snapshot(struct query *query, json_t *result, struct error *err)
 	if (!offer.fds.count || fstat(offer.fds.items[0], &status) < 0 || !S_ISREG(status.st_mode) || status.st_size)
 		return error_set(err, -EUSAGE,
 				 "snapshot writes to an empty file that the client provides; use profctl");
-	return write_snapshot(query, &filter, binaries, offer.fds.items[0], result, err);
+	return write_snapshot(query, &filter, binaries.count ? &binaries : NULL, offer.fds.items[0], result, err);
 }
 
 const struct method method_snapshot = { .name = "snapshot",

@@ -48,7 +48,7 @@ static int parse_request(const struct query *query, struct heatmap_request *requ
 /* Shares rest on IP samples. Only a selection without any, such as pre-aggregated input, falls back on ranges. */
 void heatmap_list_parts(struct heatmap_job *job)
 {
-	enum count_kind kind = job->selection.samples ? COUNT_IP : COUNT_RANGE;
+	enum count_kind kind = job->selection.basis.samples ? COUNT_IP : COUNT_RANGE;
 	double whole = 0;
 
 	vec_each(binary, &job->selection.binaries)
@@ -219,7 +219,7 @@ static int detect_weighting(struct heatmap_job *job, struct error *err)
 	vec_each(binary, &selection->binaries)
 		job->weighted |=
 			selection_period_differs(selection, binary->weights[COUNT_IP], binary->totals[COUNT_IP]);
-	if (job->weighted || !job->parts.count || json_get_count(selection->basis, "frequency_hz"))
+	if (job->weighted || !job->parts.count || selection->basis.period.frequency_hz)
 		return 0;
 	filter.binary_id = job->parts.items->binary->id;
 	filter.unwanted[COUNT_RANGE] = filter.unwanted[COUNT_STACK_END] = true;

@@ -73,10 +73,9 @@ static void add_slice(const struct history *history, const struct time_slice *sl
 static struct time_slices slices_of(const struct selection *selection)
 {
 	const struct store_filter *asked = &selection->filter;
-	int64_t since_ns, until_ns;
+	int64_t since_ns = selection->basis.period.since_ns, until_ns = selection->basis.period.until_ns;
 
-	if (parse_time(json_get_text(selection->basis, "since"), 0, &since_ns, NULL) < 0 ||
-	    parse_time(json_get_text(selection->basis, "until"), 0, &until_ns, NULL) < 0)
+if (!selection->basis.period.is_dated)
 		return (struct time_slices){ 0 };
 	/* The basis is cut to whole seconds. */
 	until_ns += MIN(NS_PER_SECOND, INT64_MAX - until_ns);

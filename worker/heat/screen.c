@@ -22,16 +22,12 @@ struct screen_plan {
 	int reserved_rows; /* those of them that the executable is sure of */
 };
 
-static bool has_branches(const struct heatmap_job *job)
-{
-	return streq(json_get_text(job->selection.basis, "mode"), "branches");
-}
 
 /* The lines of a map other than its rows. */
 static int lines_around_map(const struct heatmap_job *job)
 {
 	const struct heatmap_request *request = &job->request;
-	int notes = is_narrowed(request->window) + request->stored + has_branches(job);
+	int notes = is_narrowed(request->window) + request->stored + job->selection.basis.has_branches;
 
 	return 1 + is_spaced(request) + notes * (request->columns < FRAME_COLUMNS ? 2 : 1);
 }
@@ -39,9 +35,9 @@ static int lines_around_map(const struct heatmap_job *job)
 static int lines_for_maps(const struct heatmap_job *job)
 {
 	const struct heatmap_request *request = &job->request;
-	const json_t *basis = job->selection.basis;
-	bool long_basis = json_get_count(basis, "lost") || json_get_count(basis, "dropped") ||
-			  json_get_count(basis, "throttled") || json_get_count(basis, "filtered") || has_branches(job);
+	const uint64_t *tallies = job->selection.basis.period.tallies;
+	bool long_basis = tallies[TALLY_LOST] || tallies[TALLY_DROPPED] ||
+			  tallies[TALLY_THROTTLED] || tallies[TALLY_FILTERED] || job->selection.basis.has_branches;
 
 	return (int)request->rows - FRAME_LINES - long_basis - job->weighted - is_narrowed(request->window) -
 	       is_spaced(request) - (request->columns < FRAME_COLUMNS ? WRAPPED_LINES : 0);

@@ -157,8 +157,8 @@ static int choose_named(const struct import_binaries *binaries, const struct sta
 	return 0;
 }
 
-/* NULL if neither the database nor an earlier file of this import has it. */
-static json_t *known_binary(const struct import_binaries *binaries, const struct stand_in *stand_in)
+/* Empty if neither the database nor an earlier file of this import has it. */
+static struct binary_matches known_binary(const struct import_binaries *binaries, const struct stand_in *stand_in)
 {
 	int64_t uid = (int64_t)json_get_count(binaries->query->daemon, "uid");
 	struct store *stores[] = { binaries->staging, binaries->query->store };
@@ -166,12 +166,13 @@ static json_t *known_binary(const struct import_binaries *binaries, const struct
 	size_t count = json_get_bool(binaries->query->params, "symfs") ? 1 : ARRAY_SIZE(stores);
 
 	for (size_t i = 0; i < count && *stand_in->build_id; i++) {
-		json_t *known = store_trusted_binary(stores[i], stand_in->build_id, &stand_in->mapping, uid);
+		struct binary_matches known = store_trusted_binary(stores[i], stand_in->build_id, &stand_in->mapping, uid);
 
-		if (known)
-			return known;
-	}
-	return NULL;
+		if (known.count)
+return known;
+binary_matches_clear(&known);
+}
+return (struct binary_matches){ 0 };
 }
 
 static int64_t stage_found(const struct import_binaries *binaries, const struct stand_in *stand_in,
@@ -200,22 +201,22 @@ static void search_file(const struct import_binaries *binaries, const struct sta
 static void search_ahead(const struct import_binaries *binaries, const struct stand_in *stand_in, int64_t recorded_ns,
 			 struct search *search)
 {
-	json_auto_t *known = known_binary(binaries, stand_in);
+	CLEANUP(binary_matches_clear) struct binary_matches known = known_binary(binaries, stand_in);
 
-	if (!known && stand_in->image->kind != IMAGE_KERNEL)
+	if (!known.count && stand_in->image->kind != IMAGE_KERNEL)
 		search_file(binaries, stand_in, recorded_ns, search);
 }
 
 static int64_t find_binary(struct import_binaries *binaries, const struct stand_in *stand_in, int64_t recorded_ns,
 			   struct search *search, struct error *err)
 {
-	json_auto_t *known = known_binary(binaries, stand_in);
+	CLEANUP(binary_matches_clear) struct binary_matches known = known_binary(binaries, stand_in);
 
-	if (known)
+	if (known.count)
 		return store_add_binary(binaries->staging,
-					&(struct binary_record){ BINARY_FILE, json_get_text(known, "identity"),
-								 json_get_text(known, "build_id"),
-								 json_get_text(known, "code_hash"),
+					&(struct binary_record){ BINARY_FILE, known.items->identity,
+								 known.items->build_id,
+								 known.items->code_hash,
 								 stand_in->image->path });
 	if (!search->file && !search->failure.code)
 		search_file(binaries, stand_in, recorded_ns, search);

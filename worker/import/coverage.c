@@ -12,6 +12,7 @@
 #include "store/evidence/surveys.h"
 #include "store/merge/imports.h"
 #include "store/schema/evidence_format_1.h"
+#include "store/evidence/evidence.h"
 #include "worker/import/binaries.h"
 
 #define MAX_LISTED 1000
@@ -56,14 +57,14 @@ static int stage_survey(struct coverage_import *import, struct elf_file *file, c
 }
 
 /* A stored survey will do when the file is gone. */
-static int stage_known(struct coverage_import *import, const json_t *known, struct error *err)
+static int stage_known(struct coverage_import *import, const struct binary_match *known, struct error *err)
 {
 	struct store *store = import->query->store;
 	CLEANUP(stored_binaries_clear) struct stored_binaries found = { 0 };
 	CLEANUP(elf_file_freep) struct elf_file *file = NULL;
 	CLEANUP(bytes_clear) struct bytes stored = { 0 };
 
-	store_read_binary(store, store_find_binary(store, json_get_text(known, "identity")), &found);
+	store_read_binary(store, store_find_binary(store, known->identity), &found);
 	if (!found.count)
 		return store_check(store, err)
 			       ?: error_set(err, -EUCLEAN, "the database is damaged: a binary is missing");
@@ -76,7 +77,7 @@ static int stage_known(struct coverage_import *import, const json_t *known, stru
 		return err->code;
 	import->binary_id = store_add_binary(
 		import->staging, &(struct binary_record){ BINARY_FILE, binary->identity, binary->build_id,
-							  json_get_text(known, "code_hash"), binary->path });
+							  known->code_hash, binary->path });
 	import->build_id = xstrdup(binary->build_id);
 	import->identity = xstrdup(binary->identity);
 	return 0;
@@ -85,15 +86,15 @@ static int stage_known(struct coverage_import *import, const json_t *known, stru
 static int stage_by_id(struct coverage_import *import, const char *build_id, struct error *err)
 {
 	struct query *query = import->query;
-	json_auto_t *known = store_trusted_binary(query->store, build_id, &(struct recorded_mapping){ 0 },
+	CLEANUP(binary_matches_clear) struct binary_matches known = store_trusted_binary(query->store, build_id, &(struct recorded_mapping){ 0 },
 						  (int64_t)json_get_count(query->daemon, "uid"));
 	json_auto_t *paths = json_array();
 	CLEANUP(elf_file_freep) struct elf_file *file = NULL;
 	CLEANUP(freep) char *path = NULL;
 
-	if (known)
-		return stage_known(import, known, err);
-	json_array_append_new(paths, json_text(build_id));
+	if (known.count)
+return stage_known(import, known.items, err);
+json_array_append_new(paths, json_text(build_id));
 	if (files_find(query, &(struct wanted_file){ build_id, .paths = paths }, &file, &path, err) < 0)
 		return error_set(err, -ENOENT,
 				 "it was written by the build-id %s, which is not known here; name that file with "

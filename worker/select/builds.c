@@ -5,11 +5,11 @@
 #include "worker/select/current_build.h"
 #include "worker/select/selector.h"
 
-static bool names_one_build(const char *name, const json_t *match)
+static bool names_one_build(const char *name, const struct binary_match *match)
 {
-	return streq(json_get_text(match, "identity"), name) ||
-	       strncasecmp(json_get_text(match, "build_id"), name, strlen(name)) == 0 ||
-	       strncasecmp(json_get_text(match, "code_hash"), name, strlen(name)) == 0;
+	return streq(match->identity, name) ||
+	       strncasecmp(match->build_id, name, strlen(name)) == 0 ||
+	       strncasecmp(match->code_hash, name, strlen(name)) == 0;
 }
 
 /* Leaves the list empty if --binary is to be taken in the usual way. */
@@ -17,41 +17,39 @@ static int select_named(struct query *query, struct stored_binaries *binaries, s
 			struct error *err)
 {
 	const char *name = json_get_text(query->params, "binary");
-	json_auto_t *matches = *name ? store_match_binaries(query->store, name) : json_array();
-	json_auto_t *rest = json_copy((json_t *)query->params);
-	CLEANUP(map_clear) struct map named = { 0 };
-	struct query unnamed = *query;
-	json_t *item;
-	size_t i;
+	CLEANUP(binary_matches_clear) struct binary_matches matches = *name ? store_match_binaries(query->store, name) : (struct binary_matches){ 0 };
+json_auto_t *rest = json_copy((json_t *)query->params);
+CLEANUP(map_clear) struct map named = { 0 };
+const json_t *params = query->params;
 
-	json_array_foreach(matches, i, item)
-		if (!names_one_build(name, item))
-			map_put(&named, json_get_count(item, "id"), item);
-	if (named.count < 2)
-		return 0;
-	json_object_del(rest, "binary");
-	unnamed.params = rest;
-	if (selector_read(&unnamed, filter, err) < 0)
-		return err->code;
+vec_each(match, &matches)
+if (!names_one_build(name, match))
+map_put(&named, (uint64_t)match->id, match);
+if (named.count < 2)
+return 0;
+json_object_del(rest, "binary");
+query->params = rest;
+int r = selector_read(query, filter, err);
+query->params = params;
+if (r < 0)
+return r;
 
-	json_auto_t *observed = store_observed_binaries(query->store, filter);
-	json_array_foreach(observed, i, item)
-		if (map_get(&named, (uint64_t)json_integer_value(item)))
-			store_read_binary(query->store, json_integer_value(item), binaries);
+CLEANUP(row_ids_clear) struct row_ids observed = store_observed_binaries(query->store, filter);
+vec_each(id, &observed)
+if (map_get(&named, (uint64_t)*id))
+store_read_binary(query->store, *id, binaries);
 	return 0;
 }
 
 /* A build that was never watched gets no verdicts, so it must not stand for its program. */
 static void put_watched_first(struct query *query, const struct store_filter *filter, struct stored_binaries *binaries)
 {
-	json_auto_t *observed = store_observed_binaries(query->store, filter);
+	CLEANUP(row_ids_clear) struct row_ids observed = store_observed_binaries(query->store, filter);
 	struct stored_binaries ordered = { 0 };
-	json_t *id;
-	size_t i;
 
-	json_array_foreach(observed, i, id) {
+	vec_each(id, &observed) {
 		vec_each(binary, binaries) {
-			if (binary->id == json_integer_value(id)) {
+			if (binary->id == *id) {
 				vec_push(&ordered, *binary);
 				binary->id = 0;
 			}
@@ -72,7 +70,7 @@ int builds_select(struct query *query, struct stored_binaries *ret, struct store
 	query->wants_evidence = true;
 	if (!ret->count && covered_select(query, ret, ret_filter, err) < 0)
 		return err->code;
-	if (ret_filter->processes || ret_filter->unit || ret_filter->cgroup || ret_filter->comm)
+	if (filter_selects_processes(ret_filter))
 		vec_each(binary, ret)
 			current_build_use_run_path(query, ret_filter, binary);
 	if (ret->count > 1)
@@ -88,19 +86,18 @@ static struct lineage_build as_build(const struct stored_binary *binary, struct 
 int builds_follow(struct query *query, const struct stored_binary *binary, const struct store_filter *filter,
 		  struct covered *covered, struct map *followed, struct error *err)
 {
-	json_auto_t *kindred = store_kindred_binaries(query->store, binary->id);
+	CLEANUP(related_binaries_clear) struct related_binaries kindred = store_kindred_binaries(query->store, binary->id);
 	struct lineage_build subject = as_build(binary, covered);
 	CLEANUP(lineage_freep)
 	struct lineage *lineage = lineage_new(&subject, (struct time_span){ filter->since_ns, filter->until_ns });
 	CLEANUP(stored_binaries_clear) struct stored_binaries kin = { 0 };
-	CLEANUP(freep) bool *wanted = xcalloc(json_array_size(kindred) + 1, sizeof(*wanted));
+	CLEANUP(freep) bool *wanted = xcalloc(kindred.count + 1, sizeof(*wanted));
 
-	for (size_t i = 0; i < json_array_size(kindred); i++) {
-		const json_t *item = json_array_get(kindred, i);
+	vec_each(item, &kindred) {
 		CLEANUP(covered_clear) struct covered other = { 0 };
 		size_t position = kin.count;
 
-		store_read_binary(query->store, (int64_t)json_get_count(item, "id"), &kin);
+		store_read_binary(query->store, item->id, &kin);
 		if (position == kin.count)
 			continue;
 		if (covered_load_unjudged(query, vec_last(&kin), filter, &other, err) < 0)
@@ -108,11 +105,11 @@ int builds_follow(struct query *query, const struct stored_binary *binary, const
 
 		struct lineage_build build = as_build(vec_last(&kin), &other);
 		enum relation relation =
-			json_get_count(item, "same_path") ? RELATION_BUILD : lineage_relation(lineage, &other.survey);
+			item->same_path ? RELATION_BUILD : lineage_relation(lineage, &other.survey);
 
 		wanted[position] = lineage_meet(lineage, &build, relation);
 		if (relation == RELATION_BUILD)
-			map_put(followed, json_get_count(item, "id"), followed);
+			map_put(followed, (uint64_t)item->id, followed);
 	}
 	lineage_start(lineage, &covered->coverage);
 	for (size_t i = 0; i < kin.count; i++) {

@@ -43,14 +43,14 @@ static void ranking_clear(struct ranking *ranking)
 
 static void read_watch_ranks(struct ranking *ranking)
 {
-	json_auto_t *ids =
-		ranking->query->wants_evidence ? store_observed_binaries(ranking->query->store, ranking->filter) : NULL;
+	CLEANUP(row_ids_clear) struct row_ids ids =
+		ranking->query->wants_evidence ? store_observed_binaries(ranking->query->store, ranking->filter) : (struct row_ids){ 0 };
 	CLEANUP(map_clear) struct map by_id = { 0 };
 
 	vec_each(build, &ranking->builds)
 		map_put(&by_id, (uint64_t)build->binary->id, build);
-	for (size_t i = 0; i < json_array_size(ids); i++) {
-		struct build *build = map_get(&by_id, (uint64_t)json_integer_value(json_array_get(ids, i)));
+	for (size_t i = 0; i < ids.count; i++) {
+		struct build *build = map_get(&by_id, (uint64_t)ids.items[i]);
 
 		if (build)
 			build->watch_rank = i + 1;
@@ -143,12 +143,12 @@ static struct build *prefer_watched(const struct build_list *builds, struct buil
 
 static bool is_watched_only_here(const struct ranking *ranking, const struct build *build)
 {
-	json_auto_t *ids = store_evidence_origins(ranking->query->store, ranking->filter, build->binary->id);
+	CLEANUP(row_ids_clear) struct row_ids ids = store_evidence_origins(ranking->query->store, ranking->filter, build->binary->id);
 
-	for (size_t i = 0; i < json_array_size(ids); i++)
-		if (machine_of(&ranking->machines, json_integer_value(json_array_get(ids, i))) != THIS_MACHINE)
+	for (size_t i = 0; i < ids.count; i++)
+		if (machine_of(&ranking->machines, ids.items[i]) != THIS_MACHINE)
 			return false;
-	return json_array_size(ids);
+	return ids.count;
 }
 
 /* A file that is here today says nothing of another machine or of the past. */
@@ -363,7 +363,7 @@ static bool group_programs(struct ranking *ranking)
 {
 	const struct store_filter *filter = ranking->filter;
 	/* Within one service a new file name is a deploy. On a whole host, gcc-12 and gcc-13 are both in use. */
-	const bool one_service = filter->processes || filter->unit || filter->cgroup || filter->comm;
+	const bool one_service = filter_selects_processes(filter);
 	struct build_list *builds = &ranking->builds;
 	bool several = false;
 

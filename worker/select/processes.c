@@ -31,7 +31,7 @@ static int explain_absence(const struct query *query, int32_t pid, bool running,
 }
 
 /* Returns whether it has sampled descendants, or fails if it has no rows. */
-static int add_family(struct query *query, int32_t pid, const char *host, bool with_descendants, json_t *ids,
+static int add_family(struct query *query, int32_t pid, const char *host, bool with_descendants, struct row_ids *ids,
 		      struct error *err)
 {
 	CLEANUP(freep) char *key = xasprintf("%d", pid);
@@ -48,7 +48,7 @@ static int add_family(struct query *query, int32_t pid, const char *host, bool w
 }
 
 /* Returns whether the rows are of more than one process. */
-static int find_pids(struct query *query, const json_t *pids, const char *host, json_t *ids, struct error *err)
+static int find_pids(struct query *query, const json_t *pids, const char *host, struct row_ids *ids, struct error *err)
 {
 	json_auto_t *absent = json_array();
 	bool no_children = false, several = json_array_size(pids) > 1;
@@ -69,45 +69,45 @@ static int find_pids(struct query *query, const json_t *pids, const char *host, 
 			json_array_append_new(absent, json_text(err->message));
 		several |= r > 0;
 	}
-	if (!json_array_size(ids))
+	if (!ids->count)
 		return err->code;
 	json_array_extend(query->warnings, absent);
 	return several;
 }
 
-static int check_cgroups(const json_t *cgroups, struct error *err)
+static int read_cgroups(const json_t *cgroups, struct strings *paths, struct error *err)
 {
-	for (size_t i = 0; i < json_array_size(cgroups); i++)
-		if (!json_is_string(json_array_get(cgroups, i)))
-			return error_set(err, -EUSAGE, "cgroup must be a string, or an array of them");
+	for (size_t i = 0; i < json_array_size(cgroups); i++) {
+if (!json_is_string(json_array_get(cgroups, i)))
+return error_set(err, -EUSAGE, "cgroup must be a string, or an array of them");
+vec_push(paths, xstrdup(json_string_value(json_array_get(cgroups, i))));
+}
 	return 0;
 }
 
 int selector_read_processes(struct query *query, struct store_filter *filter, struct error *err)
 {
 	json_auto_t *pids = json_get_list(query->params, "pid"), *cgroups = json_get_list(query->params, "cgroup");
-	json_auto_t *ids = json_array_size(pids) ? json_array() : NULL;
+	CLEANUP(strings_clear) struct strings paths = { 0 };
+CLEANUP(row_ids_clear) struct row_ids ids = { 0 };
+const bool by_pid = json_array_size(pids);
 	int several = 0;
 
-	if ((!ids && json_object_get(query->params, "pid")) ||
+	if ((!by_pid && json_object_get(query->params, "pid")) ||
 	    (!json_array_size(cgroups) && json_object_get(query->params, "cgroup")))
 		return error_set(err, -EUSAGE, "an array of pid or cgroup must not be empty");
-	if (check_cgroups(cgroups, err) < 0 || (ids && (several = find_pids(query, pids, filter->host, ids, err)) < 0))
-		return err->code;
-	if (json_array_size(cgroups) == 1) {
-		filter->cgroup = json_string_value(json_array_get(cgroups, 0));
-	} else if (json_array_size(cgroups)) {
-		json_auto_t *among = ids;
+	if (read_cgroups(cgroups, &paths, err) < 0 || (by_pid && (several = find_pids(query, pids, filter->host, &ids, err)) < 0))
+return err->code;
+if (paths.count == 1)
+filter->cgroup = json_string_value(json_array_get(cgroups, 0));
+if (!by_pid && paths.count < 2)
+return 0;
 
-		ids = store_find_in_cgroups(query->store, cgroups, among);
-	}
-	if (!ids)
-		return 0;
-	vec_push(&query->texts, json_dumps(ids, JSON_COMPACT));
-	filter->processes = *vec_last(&query->texts);
-	if (json_array_size(pids))
-		filter->process_id = json_array_size(ids) == 1
-					     ? json_integer_value(json_array_get(ids, 0))
-					     : store_leading_process(query->store, filter->processes, several);
+struct row_ids *chosen = xcalloc(1, sizeof(*chosen));
+*chosen = paths.count > 1 ? store_find_in_cgroups(query->store, &paths, by_pid ? &ids : NULL) : (struct row_ids){ TAKE(ids.items), ids.count, ids.capacity };
+vec_push(&query->id_lists, chosen);
+filter->processes = chosen;
+if (by_pid)
+filter->process_id = chosen->count == 1 ? chosen->items[0] : store_leading_process(query->store, chosen, several);
 	return 0;
 }

@@ -13,34 +13,54 @@
 
 static void account(struct selection *selection)
 {
-	uint64_t samples[BINARY_KINDS] = { 0 };
+	struct basis *basis = &selection->basis;
 
 	vec_each(binary, &selection->binaries) {
-		samples[binary->kind] = count_add(samples[binary->kind], binary->totals[COUNT_IP]);
-		selection->samples = count_add(selection->samples, binary->totals[COUNT_IP]);
+		basis->samples_in[binary->kind] = count_add(basis->samples_in[binary->kind], binary->totals[COUNT_IP]);
+		basis->samples = count_add(basis->samples, binary->totals[COUNT_IP]);
 		selection->weight += binary->weights[COUNT_IP];
 	}
-	json_put(selection->basis, "samples", json_count(selection->samples));
+}
+
+void json_put_samples_in(json_t *object, const uint64_t samples[BINARY_KINDS])
+{
 	for (enum binary_kind kind = 0; kind < BINARY_KINDS; kind++)
-		json_put(selection->basis, kind == BINARY_FILE ? "attributed" : binary_kind_name(kind),
-			 json_count(samples[kind]));
+		json_put(object, kind == BINARY_FILE ? "attributed" : binary_kind_name(kind), json_count(samples[kind]));
+}
+
+void json_put_tallies(json_t *object, const uint64_t tallies[TALLIES])
+{
+	for (enum tally tally = 0; tally < TALLIES; tally++)
+		json_put(object, tally_name(tally), json_count(tallies[tally]));
+}
+
+json_t *json_basis(const struct basis *basis)
+{
+	const struct sampled_period *period = &basis->period;
+	json_t *object = json_pack("{so ss so}", "event", json_text(basis->event), "mode", basis->has_branches ? "branches" : "ip", "samples", json_count(basis->samples));
+
+	json_put_samples_in(object, basis->samples_in);
+	json_put(object, "since", period->is_dated ? json_time(period->since_ns) : json_null());
+	json_put(object, "until", period->is_dated ? json_time(period->until_ns) : json_null());
+	json_put(object, "seconds", json_real(period->seconds));
+	json_put(object, "frequency_hz", json_count(period->frequency_hz));
+	json_put_tallies(object, period->tallies);
+	return object;
 }
 
 /* A window is taken whole, so the samples may reach well beyond the period that was asked for. */
 static void warn_of_overhang(struct query *query, const struct selection *selection)
 {
-	const char *since = json_get_text(selection->basis, "since"), *until = json_get_text(selection->basis, "until");
-	const struct store_filter *asked = &selection->filter;
-	int64_t since_ns, until_ns;
+	const int64_t since_ns = selection->basis.period.since_ns, until_ns = selection->basis.period.until_ns;
+const struct store_filter *asked = &selection->filter;
 
-	if (parse_time(since, 0, &since_ns, NULL) < 0 || parse_time(until, 0, &until_ns, NULL) < 0)
+if (!selection->basis.period.is_dated)
 		return;
 
 	int64_t overhang_ns =
 		MAX(asked->since_ns - since_ns, 0) + (asked->until_ns ? MAX(until_ns - asked->until_ns, 0) : 0);
 	if (overhang_ns > MAX(NS_PER_SECOND, (until_ns - since_ns) / 10))
-		query_warn(query, "samples are stored in windows that cannot be split, so this covers %s to %s", since,
-			   until);
+		query_warn(query, "samples are stored in windows that cannot be split, so this covers %s to %s", format_time(since_ns).text, format_time(until_ns).text);
 }
 
 /* The wrong clock may be the reader's own. */
@@ -68,10 +88,10 @@ void selection_warn_of_periods(struct query *query, const struct selection *sele
 int selection_resolve(struct query *query, json_t *result, struct selection *ret, struct error *err)
 {
 	CLEANUP(selection_clear)
-	struct selection selection = { .query = query, .store = query->store, .basis = json_object() };
+	struct selection selection = { .query = query, .store = query->store };
 
 	if (selector_read(query, &selection.filter, err) < 0 ||
-	    selector_choose_event(query, &selection.filter, selection.basis, err) < 0)
+	    selector_choose_event(query, &selection.filter, &selection.basis, err) < 0)
 		return err->code;
 	store_read_binaries(query->store, &selection.filter, &selection.binaries);
 	selection.filter.assumed = selection.binaries.assumed;
@@ -86,9 +106,9 @@ int selection_resolve(struct query *query, json_t *result, struct selection *ret
 	}
 	account(&selection);
 	warn_of_future(query, &selection);
-	store_read_period(query->store, &selection.filter, selection.basis);
+	selection.basis.period = store_read_period(query->store, &selection.filter);
 	warn_of_overhang(query, &selection);
-	json_object_set(result, "basis", selection.basis);
+	json_put(result, "basis", json_basis(&selection.basis));
 	*ret = selection;
 	selection = (struct selection){ 0 };
 	return 0;
@@ -97,7 +117,7 @@ int selection_resolve(struct query *query, json_t *result, struct selection *ret
 void selection_clear(struct selection *selection)
 {
 	stored_binaries_clear(&selection->binaries);
-	json_decref(TAKE(selection->basis));
+	free(TAKE(selection->basis.event));
 }
 
 /* A recording's binary may have turned up since it was imported. Its names then serve this one answer. */
@@ -189,7 +209,7 @@ json_t *selection_describe(const struct selection *selection, const struct store
 
 bool selection_period_differs(const struct selection *selection, double weight, uint64_t samples)
 {
-	double expected = selection->weight * (double)samples / (double)MAX(selection->samples, 1);
+	double expected = selection->weight * (double)samples / (double)MAX(selection->basis.samples, 1);
 
 	return fabs(weight - expected) > expected / 100;
 }

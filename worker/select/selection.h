@@ -10,15 +10,18 @@ struct selection {
 	struct store_filter filter;
 	/* The selected process's executable first, then by falling weight. Kernel and anonymous code included. */
 	struct stored_binaries binaries;
-	uint64_t samples;  /* IP samples of all those binaries */
-	double weight;	   /* and their weight: what shares are shares of */
-	json_t *basis;	   /* what a report rests on; selection_resolve() puts it into the result */
+	struct basis basis; /* selection_resolve() also puts it into the result */
+double weight; /* of the IP samples of all those binaries: what shares are shares of */
 	bool needs_ranges; /* the caller has no use for IP samples in their place */
 };
 
 /* Fails, with the next step, on an unknown or ambiguous selector and when there are no samples. */
 int selection_resolve(struct query *query, json_t *result, struct selection *ret, struct error *err);
 void selection_clear(struct selection *selection);
+json_t *json_basis(const struct basis *basis);
+/* Each adds a field for each element of the array. */
+void json_put_samples_in(json_t *object, const uint64_t samples[BINARY_KINDS]);
+void json_put_tallies(json_t *object, const uint64_t tallies[TALLIES]);
 /* Says so if some weights rest on an assumed period. selection_resolve() calls it. */
 void selection_warn_of_periods(struct query *query, const struct selection *selection);
 

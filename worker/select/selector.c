@@ -21,28 +21,30 @@ static bool is_collecting(const struct query *query)
 }
 
 /* "a, b, c and 4 more". The caller frees it. */
-static char *list_choices(const json_t *choices, char *(*describe)(const json_t *choice))
+static char *list_choices(const struct strings *choices)
 {
-	size_t count = json_array_size(choices);
 	char *list = xstrdup("");
 
-	for (size_t i = 0; i < MIN(count, MAX_LISTED + 1); i++) {
+	for (size_t i = 0; i < MIN(choices->count, MAX_LISTED + 1); i++) {
 		CLEANUP(freep) char *before = list;
-		CLEANUP(freep) char *item = describe(json_array_get(choices, i));
 
-		list = i < MAX_LISTED ? xasprintf("%s%s%s", before, i ? ", " : "", item)
-				      : xasprintf("%s and %zu more", before, count - MAX_LISTED);
+		list = i < MAX_LISTED ? xasprintf("%s%s%s", before, i ? ", " : "", choices->items[i])
+				      : xasprintf("%s and %zu more", before, choices->count - MAX_LISTED);
 	}
 	return list;
 }
 
-static char *describe_event(const json_t *event)
+static char *list_events(const struct stored_events *events)
 {
-	return xstrdup(json_get_text(event, "name"));
+CLEANUP(strings_clear) struct strings names = { 0 };
+
+vec_each(event, events)
+vec_push(&names, xstrdup(event->name));
+return list_choices(&names);
 }
 
 /* --binary may name a copy at a path that nothing ran from. A namesake of another build is refused. */
-static int match_named_file(struct query *query, json_t **matches, struct error *err)
+static int match_named_file(struct query *query, struct binary_matches *matches, struct error *err)
 {
 	CLEANUP(freep) char *path = NULL, *hash = NULL;
 	CLEANUP(elf_file_freep) struct elf_file *file = files_open_named(query, &path);
@@ -56,51 +58,45 @@ static int match_named_file(struct query *query, json_t **matches, struct error 
 	const char *names[] = { identity, provisional, text_basename(path) };
 	size_t tried = 0;
 
-	while (tried < ARRAY_SIZE(names) && !json_array_size(*matches)) {
-		json_decref(*matches);
-		*matches = store_match_binaries(query->store, names[tried++]);
-	}
+	while (tried < ARRAY_SIZE(names) && !matches->count)
+*matches = store_match_binaries(query->store, names[tried++]);
 
-	const json_t *namesake = tried == ARRAY_SIZE(names) ? json_array_get(*matches, 0) : NULL;
-	if (*json_get_text(namesake, "build_id") || *json_get_text(namesake, "code_hash"))
-		return error_set(
-			err, -ESTALE, "%s (%s) is another build than the %s that was sampled (%s); supply that one",
-			path, *build_id ? build_id : hash, json_get_text(namesake, "path"),
-			json_get_text(namesake, *json_get_text(namesake, "build_id") ? "build_id" : "code_hash"));
+const struct binary_match *namesake = tried == ARRAY_SIZE(names) && matches->count ? matches->items : NULL;
+if (namesake && (*namesake->build_id || *namesake->code_hash))
+return error_set(err, -ESTALE, "%s (%s) is another build than the %s that was sampled (%s); supply that one", path, *build_id ? build_id : hash, namesake->path, *namesake->build_id ? namesake->build_id : namesake->code_hash);
 	return 0;
 }
 
-static char *describe_identity(const json_t *binary)
-{
-	return xasprintf("%s (%s)", json_get_text(binary, "path"), json_get_text(binary, "identity"));
-}
 
 /* "build-id:hash", each cut short, as reports print it where the build-id alone is not enough. */
-static bool is_short_identity(const char *name, const json_t *binary)
+static bool is_short_identity(const char *name, const struct binary_match *binary)
 {
-	const char *colon = strchr(name, ':'), *hash = json_get_text(binary, "code_hash");
+	const char *colon = strchr(name, ':'), *hash = binary->code_hash;
 
 	return colon && strlen(colon + 1) < strlen(hash) && strncasecmp(hash, colon + 1, strlen(colon + 1)) == 0;
 }
 
 /* Any file can claim an id, so neither the latest claimant nor the only one with samples need be the one meant. */
-static int check_one_claimant(const char *name, const json_t *matches, struct error *err)
+static int check_one_claimant(const char *name, const struct binary_matches *matches, struct error *err)
 {
 	size_t claimants = 0;
 
-	for (size_t i = 0; i < json_array_size(matches); i++) {
-		const json_t *binary = json_array_get(matches, i);
-		const char *hash = json_get_text(binary, "code_hash");
+	vec_each(binary, matches) {
+		const char *hash = binary->code_hash;
 
 		/* A kernel has a shorter hash, and a new one after each boot. */
 		claimants += strlen(hash) == CODE_HASH_DIGITS &&
-			     (strncasecmp(json_get_text(binary, "build_id"), name, strlen(name)) == 0 ||
+			     (strncasecmp(binary->build_id, name, strlen(name)) == 0 ||
 			      strncasecmp(hash, name, strlen(name)) == 0 || is_short_identity(name, binary));
 	}
 	if (claimants < 2 || strlen(name) < MIN_ID_DIGITS)
 		return 0;
 
-	CLEANUP(freep) char *list = list_choices(matches, describe_identity);
+	CLEANUP(strings_clear) struct strings identities = { 0 };
+vec_each(binary, matches)
+vec_push(&identities, xasprintf("%s (%s)", binary->path, binary->identity));
+
+CLEANUP(freep) char *list = list_choices(&identities);
 	return error_set(err, -ENOTUNIQ, "'%s' is ambiguous; give --binary the path or the whole identity: %s", name,
 			 list);
 }
@@ -120,13 +116,13 @@ static int select_binary(struct query *query, struct store_filter *filter, struc
 	if (!name)
 		return 0;
 
-	json_auto_t *all = store_match_binaries(query->store, name);
-	if (!json_array_size(all) && match_named_file(query, &all, err) < 0)
+	CLEANUP(binary_matches_clear) struct binary_matches all = store_match_binaries(query->store, name);
+	if (!all.count && match_named_file(query, &all, err) < 0)
 		return err->code;
-	if (check_one_claimant(name, all, err) < 0)
+	if (check_one_claimant(name, &all, err) < 0)
 		return err->code;
 
-	if (!json_array_size(all))
+	if (!all.count)
 		return error_set(err, -ENOENT,
 				 "no binary '%s' was sampled or watched; `profctl binaries` and `profctl watch` list "
 				 "those that were",
@@ -134,8 +130,8 @@ static int select_binary(struct query *query, struct store_filter *filter, struc
 
 	CLEANUP(stored_binaries_clear) struct stored_binaries builds = { 0 };
 
-	for (size_t i = 0; i < json_array_size(all); i++)
-		store_read_binary(query->store, (int64_t)json_get_count(json_array_get(all, i), "id"), &builds);
+	vec_each(match, &all)
+		store_read_binary(query->store, match->id, &builds);
 	current_build_choose(query, filter, name[0] == '/' ? name : NULL, &builds);
 
 	CLEANUP(freep) char *list = current_build_list(&builds);
@@ -170,16 +166,12 @@ static int select_named_event(struct query *query, struct store_filter *filter, 
 	if (!name || (filter->event_id = store_find_event(query->store, name)))
 		return 0;
 
-	json_auto_t *events = store_read_events(query->store, &(struct store_filter){ 0 });
-	CLEANUP(freep) char *list = list_choices(events, describe_event);
+	CLEANUP(stored_events_clear) struct stored_events events = store_read_events(query->store, &(struct store_filter){ 0 });
+	CLEANUP(freep) char *list = list_events(&events);
 	return error_set(err, -ENOENT, "there are no samples of the event '%s'; --event takes one of: %s", name,
 			 *list ? list : "(none yet)");
 }
 
-static char *describe_host(const json_t *host)
-{
-	return xstrdup(json_get_text(host, "host_id"));
-}
 
 static int select_host(struct query *query, struct store_filter *filter, struct error *err)
 {
@@ -188,13 +180,13 @@ static int select_host(struct query *query, struct store_filter *filter, struct 
 	if (!filter->host)
 		return 0;
 
-	json_auto_t *hosts = store_match_hosts(query->store, filter->host);
-	CLEANUP(freep) char *list = list_choices(hosts, describe_host);
-	if (!json_array_size(hosts))
+	CLEANUP(strings_clear) struct strings hosts = store_match_hosts(query->store, filter->host);
+	CLEANUP(freep) char *list = list_choices(&hosts);
+	if (!hosts.count)
 		return error_set(err, -ENOENT,
 				 "there is no host '%s' in this database; `profctl hosts` lists those there are",
 				 filter->host);
-	if (json_array_size(hosts) > 1)
+	if (hosts.count > 1)
 		query_warn(query, "several hosts are named '%s', and this covers them all; --host also takes an id: %s",
 			   filter->host, list);
 	return 0;
@@ -229,13 +221,13 @@ int selector_read(struct query *query, struct store_filter *ret, struct error *e
 static int explain_no_samples(struct query *query, const struct store_filter *filter, struct error *err)
 {
 	struct store_filter any_time = *filter;
-	json_auto_t *period = json_object();
 
 	any_time.since_ns = any_time.until_ns = any_time.future_ns = 0;
-	store_read_period(query->store, &any_time, period);
-	if (*json_get_text(period, "since"))
+	
+const struct sampled_period period = store_read_period(query->store, &any_time);
+if (period.is_dated)
 		return error_set(err, -ENODATA, "no samples in that period; there are some from %s to %s",
-				 json_get_text(period, "since"), json_get_text(period, "until"));
+				 format_time(period.since_ns).text, format_time(period.until_ns).text);
 	if (store_has_counts(query->store, &(struct store_filter){ 0 }))
 		return error_set(err, -ENODATA,
 				 "no samples match that selector; `profctl processes` and `profctl binaries` list what "
@@ -246,21 +238,21 @@ static int explain_no_samples(struct query *query, const struct store_filter *fi
 				 : "record something that uses CPU time, or for longer");
 }
 
-int selector_choose_event(struct query *query, struct store_filter *filter, json_t *basis, struct error *err)
+int selector_choose_event(struct query *query, struct store_filter *filter, struct basis *basis, struct error *err)
 {
-	json_auto_t *events = store_read_events(query->store, filter);
-	const json_t *event = json_array_get(events, 0);
+	CLEANUP(stored_events_clear) struct stored_events events = store_read_events(query->store, filter);
+	const struct stored_event *event = events.items;
 
 	if (!event)
 		return explain_no_samples(query, filter, err);
-	if (json_array_size(events) > 1) {
-		CLEANUP(freep) char *list = list_choices(events, describe_event);
+	if (events.count > 1) {
+		CLEANUP(freep) char *list = list_events(&events);
 
 		query_warn(query, "this is %s, the most sampled event; --event chooses among: %s",
-			   json_get_text(event, "name"), list);
+			   event->name, list);
 	}
-	filter->event_id = (int64_t)json_get_count(event, "id");
-	json_put(basis, "event", json_text(json_get_text(event, "name")));
-	json_put(basis, "mode", json_string(json_get_count(event, "branches") ? "branches" : "ip"));
+	filter->event_id = event->id;
+basis->event = xstrdup(event->name);
+basis->has_branches = event->has_branches;
 	return 0;
 }

@@ -10,4 +10,4 @@ int selector_read(struct query *query, struct store_filter *ret, struct error *e
  * Different events are never added up, so this narrows the filter to the most sampled one and names it in `basis`.
  * Fails, with the next step, when there are no samples.
  */
-int selector_choose_event(struct query *query, struct store_filter *filter, json_t *basis, struct error *err);
+int selector_choose_event(struct query *query, struct store_filter *filter, struct basis *basis, struct error *err);

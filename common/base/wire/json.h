@@ -6,6 +6,7 @@
 
 #include <jansson.h>
 
+#include "common/base/vec.h"
 #include "common/base/error.h"
 
 /* Makes jansson treat a failed allocation as the rest of the program does. Call it first in main(). */
@@ -26,6 +27,15 @@ json_t *json_percent(double part, double whole);
 static inline void json_put(json_t *object, const char *key, json_t *value)
 {
 	json_object_set_new_nocheck(object, key, value);
+}
+
+static inline json_t *json_texts(const struct strings *texts)
+{
+	json_t *list = json_array();
+
+	vec_each(text, texts)
+		json_array_append_new(list, json_text(*text));
+	return list;
 }
 
 const char *json_get_text(const json_t *object, const char *key);
