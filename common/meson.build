@@ -1,4 +1,4 @@
-common_deps = [dependency('jansson'), dependency('libxxhash'), dependency('zlib'), cc.find_library('m')]
+common_deps = [dependency('jansson'), dependency('libxxhash'), dependency('threads'), dependency('zlib'), cc.find_library('m')]
 common = declare_dependency(
   include_directories: top,
   dependencies: common_deps,
@@ -23,6 +23,13 @@ common = declare_dependency(
     'model/profile.c',
     'model/recorded_mapping.c',
     'model/roster.c',
+    'model/seen_starts.c',
     'model/traits.c',
+    'model/window/hop_table.c',
+    'model/window/image.c',
+    'model/window/offset_log.c',
+    'model/window/process.c',
+    'model/window/series.c',
+    'model/window/window.c',
     include_directories: top,
     dependencies: common_deps))

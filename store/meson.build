@@ -1,4 +1,4 @@
-store_deps = [collector, dependency('sqlite3', version: '>= 3.37')]
+store_deps = [common, dependency('sqlite3', version: '>= 3.37')]
 store = declare_dependency(
   dependencies: store_deps,
   link_with: static_library('store',

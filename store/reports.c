@@ -6,7 +6,8 @@
 /* For each method; those of binaries that have long gone quiet make room. */
 #define MAX_REPORTS 64
 
-struct stale_reports store_stale_reports(struct store *store, const char *method, int64_t since_day, int limit, bool any_change)
+struct stale_reports store_stale_reports(struct store *store, const char *method, int64_t since_day, int limit,
+					 bool any_change)
 {
 	sqlite3_stmt *row =
 		sql_open(store,
@@ -20,7 +21,7 @@ struct stale_reports store_stale_reports(struct store *store, const char *method
 			 " (r.stamp = busy.stamp OR NOT ?4 AND abs(samples - CAST(r.stamp AS INTEGER)) < samples / 5))",
 			 sql_text(method), sql_int(since_day), sql_int(limit), sql_int(any_change));
 
-return sql_collect(store, row, stale_reports, binary_id, identity, stamp);
+	return sql_collect(store, row, stale_reports, binary_id, identity, stamp);
 }
 
 void store_put_report(struct store *store, int64_t binary_id, const char *method, const char *stamp,
@@ -43,16 +44,17 @@ int64_t store_read_report(struct store *store, int64_t binary_id, const char *me
 	if (!sql_next(store, row))
 		return 0;
 	if (ret_reply)
-*ret_reply = xstrdup(sql_column_text(row, 1));
+		*ret_reply = xstrdup(sql_column_text(row, 1));
 	return sqlite3_column_int64(row, 0);
 }
 
 struct stored_reports store_list_reports(struct store *store)
 {
-	sqlite3_stmt *row = sql_open(store, "SELECT b.id, computed_ns, r.method, b.path, b.build_id"
-	" FROM report r JOIN binary b ON b.id = r.binary_id WHERE computed_ns <= ?1"
-	" ORDER BY computed_ns DESC", sql_int(clock_wall_ns() + CLOCK_SKEW_NS));
+	sqlite3_stmt *row = sql_open(store,
+				     "SELECT b.id, computed_ns, r.method, b.path, b.build_id"
+				     " FROM report r JOIN binary b ON b.id = r.binary_id WHERE computed_ns <= ?1"
+				     " ORDER BY computed_ns DESC",
+				     sql_int(clock_wall_ns() + CLOCK_SKEW_NS));
 
 	return sql_collect(store, row, stored_reports, binary_id, computed_ns, method, path, build_id);
 }
-

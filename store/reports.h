@@ -15,7 +15,8 @@ DEFINE_ROWS(stale_reports, struct stale_report)
  * Those among the `limit` most sampled binaries of that UTC day and the next whose
  * counts have changed since the method's report was stored: at all, or else by a fifth of their sum.
  */
-struct stale_reports store_stale_reports(struct store *store, const char *method, int64_t since_day, int limit, bool any_change);
+struct stale_reports store_stale_reports(struct store *store, const char *method, int64_t since_day, int limit,
+					 bool any_change);
 void store_put_report(struct store *store, int64_t binary_id, const char *method, const char *stamp,
 		      const struct bytes *reply);
 /* When the report was computed, or 0 if there is none. `ret_reply` may be NULL; the caller frees what it gets. */

@@ -1,7 +1,7 @@
 #include "store/sql.h"
 
-#include "common/model/survey_rank.h"
 #include "common/base/text/text.h"
+#include "common/model/survey_rank.h"
 #include "store/counts/spans.h"
 
 #define READ_TRIES 3000
@@ -93,9 +93,9 @@ static int bind_value(sqlite3_stmt *statement, int number, const struct sql_valu
 	case SQLITE_BLOB:
 		return sqlite3_bind_blob64(statement, number, value->data, (uint64_t)value->integer, SQLITE_STATIC);
 	case SQL_ID_LIST:
-return bind_ids(statement, number, value->data);
-default:
-return sqlite3_bind_null(statement, number);
+		return bind_ids(statement, number, value->data);
+	default:
+		return sqlite3_bind_null(statement, number);
 	}
 }
 

@@ -7,9 +7,9 @@
 #include <sys/stat.h>
 
 #include "common/base/cursor.h"
+#include "common/base/map.h"
 #include "common/base/seal.h"
 #include "common/model/profile.h"
-#include "common/base/map.h"
 #include "store/store.h"
 
 /* Stored values, for the text of statements. */
@@ -129,7 +129,15 @@ int64_t sql_run_with(struct store *store, const char *text, const struct sql_val
 
 /* Where a column goes. Its C type says how it is read: a uint64_t is a count, and never negative. */
 struct sql_place {
-	enum { PLACE_END, PLACE_INT, PLACE_COUNT, PLACE_BOOL, PLACE_REAL, PLACE_NULLABLE, PLACE_TEXT } type;
+	enum {
+		PLACE_END,
+		PLACE_INT,
+		PLACE_COUNT,
+		PLACE_BOOL,
+		PLACE_REAL,
+		PLACE_NULLABLE,
+		PLACE_TEXT
+	} type;
 	void *address;
 };
 

@@ -46,7 +46,7 @@ DEFINE_CLEANUP(struct store *, store_free)
 
 /* How much a snapshot, a merge or a pull holds. */
 struct store_contents {
-int64_t hosts, binaries, samples;
+	int64_t hosts, binaries, samples;
 };
 
 /* Absolute. */

@@ -229,7 +229,7 @@ int files_find(struct query *query, const struct wanted_file *wanted, struct elf
 int files_open_local(struct query *query, const struct stored_binary *binary, struct elf_file **ret, struct error *err)
 {
 	CLEANUP(strings_clear) struct strings known = store_read_paths(query->store, binary->id);
-json_auto_t *paths = json_texts(&known);
+	json_auto_t *paths = json_texts(&known);
 	struct wanted_file wanted = {
 		.build_id = binary->build_id,
 		.identity = identity_is_provisional(binary->identity) ? NULL : binary->identity,

@@ -58,29 +58,39 @@ static int run_processes(struct query *query, json_t *result, struct error *err)
 
 	if (query_get_number(query, "limit", 1, COUNT_MAX, &limit, err) < 0 || selector_read(query, &filter, err) < 0)
 		return err->code;
-	
-CLEANUP(stored_processes_clear) struct stored_processes processes = store_read_processes(query->store, &filter, limit);
-json_t *list = json_array();
 
-vec_each(p, &processes)
-json_array_append_new(list, json_pack("{so ss? so ss? ss? ss? ss? so so}", "pid", number_or_null(p->pid), "comm", p->comm, "uid", number_or_null(p->uid), "cgroup", p->cgroup, "unit", p->unit, "executable", p->executable, "host", p->host, "samples", json_count(p->samples), "started", time_or_null(p->started_ns)));
-json_put(result, "processes", list);
+	CLEANUP(stored_processes_clear)
+	struct stored_processes processes = store_read_processes(query->store, &filter, limit);
+	json_t *list = json_array();
+
+	vec_each(p, &processes)
+		json_array_append_new(list, json_pack("{so ss? so ss? ss? ss? ss? so so}", "pid",
+						      number_or_null(p->pid), "comm", p->comm, "uid",
+						      number_or_null(p->uid), "cgroup", p->cgroup, "unit", p->unit,
+						      "executable", p->executable, "host", p->host, "samples",
+						      json_count(p->samples), "started", time_or_null(p->started_ns)));
+	json_put(result, "processes", list);
 	return 0;
 }
 
 static int run_hosts(struct query *query, json_t *result, struct error *err)
 {
 	CLEANUP(stored_hosts_clear) struct stored_hosts hosts = store_read_hosts(query->store);
-json_t *list = json_array();
+	json_t *list = json_array();
 
-vec_each(host, &hosts)
-json_array_append_new(list, json_pack("{ss ss so so so so so}", "host_id", host->id, "host_name", host->name, "samples", json_count(host->samples), "binaries", json_count(host->binaries), "watched", json_count(host->watched), "since", time_or_null(host->since_ns), "until", time_or_null(host->until_ns)));
-json_put(result, "hosts", list);
+	vec_each(host, &hosts)
+		json_array_append_new(list, json_pack("{ss ss so so so so so}", "host_id", host->id, "host_name",
+						      host->name, "samples", json_count(host->samples), "binaries",
+						      json_count(host->binaries), "watched", json_count(host->watched),
+						      "since", time_or_null(host->since_ns), "until",
+						      time_or_null(host->until_ns)));
+	json_put(result, "hosts", list);
 	return 0;
 }
 
 /* A row for each item of the list in the method's recent reports, with the binary, the time and the item's `fields`. */
-static json_t *digest_reports(struct store *store, const struct stored_reports *reports, const char *method, const char *list, const char *const *fields)
+static json_t *digest_reports(struct store *store, const struct stored_reports *reports, const char *method,
+			      const char *list, const char *const *fields)
 {
 	json_t *rows = json_array(), *item;
 	size_t i;
@@ -94,7 +104,8 @@ static json_t *digest_reports(struct store *store, const struct stored_reports *
 
 		json_auto_t *reply = json_loads(text, 0, NULL);
 		json_array_foreach(json_object_get(json_object_get(reply, "result"), list), i, item) {
-			json_t *row = json_pack("{ss so}", "path", report->path, "computed", json_time(report->computed_ns));
+			json_t *row =
+				json_pack("{ss so}", "path", report->path, "computed", json_time(report->computed_ns));
 
 			for (const char *const *field = fields; *field; field++)
 				json_object_set(row, *field, json_object_get(item, *field) ?: json_null());
@@ -113,31 +124,38 @@ static void put_totals(struct store *store, json_t *result)
 	json_put_tallies(result, totals.tallies);
 	json_put_samples_in(accounting, totals.samples_in);
 	json_put(result, "accounting", accounting);
-	json_put(result, "database", json_pack("{so so so so so so so}", "path", json_text(store_path(store)), "bytes", json_count(totals.bytes), "format", json_count(totals.format), "binaries", json_count(totals.binaries), "processes", json_count(totals.processes), "since", time_or_null(totals.since_ns), "until", time_or_null(totals.until_ns)));
+	json_put(result, "database",
+		 json_pack("{so so so so so so so}", "path", json_text(store_path(store)), "bytes",
+			   json_count(totals.bytes), "format", json_count(totals.format), "binaries",
+			   json_count(totals.binaries), "processes", json_count(totals.processes), "since",
+			   time_or_null(totals.since_ns), "until", time_or_null(totals.until_ns)));
 }
 
 static int run_status(struct query *query, json_t *result, struct error *err)
 {
 	json_t *daemon = json_object_get(query->daemon, "collector");
-CLEANUP(stored_events_clear) struct stored_events events = store_list_events(query->store);
-CLEANUP(binary_matches_clear) struct binary_matches unreadable = store_list_unreadable(query->store);
-CLEANUP(stored_reports_clear) struct stored_reports reports = store_list_reports(query->store);
-const struct stored_event busiest = events.count ? events.items[0] : (struct stored_event){ .name = "" };
-const char *stored_mode = busiest.has_branches ? "branches" : "ip";
-json_t *list;
+	CLEANUP(stored_events_clear) struct stored_events events = store_list_events(query->store);
+	CLEANUP(binary_matches_clear) struct binary_matches unreadable = store_list_unreadable(query->store);
+	CLEANUP(stored_reports_clear) struct stored_reports reports = store_list_reports(query->store);
+	const struct stored_event busiest = events.count ? events.items[0] : (struct stored_event){ .name = "" };
+	const char *stored_mode = busiest.has_branches ? "branches" : "ip";
+	json_t *list;
 
-put_totals(query->store, result);
-json_put(result, "events", list = json_array());
-vec_each(event, &events)
-json_array_append_new(list, json_pack("{ss so si}", "name", event->name, "samples", json_count(event->samples), "branches", event->has_branches));
-json_put(result, "event", json_text(daemon ? json_get_text(daemon, "event") : busiest.name));
-json_put(result, "mode", json_text(daemon ? json_get_text(daemon, "mode") : stored_mode));
-json_put(result, "unreadable_function_tables", list = json_array());
-vec_each(binary, &unreadable)
-json_array_append_new(list, json_pack("{ss ss}", "path", binary->path, "build_id", binary->build_id));
-json_put(result, "reports", list = json_array());
-vec_each(report, &reports)
-json_array_append_new(list, json_pack("{ss ss ss so}", "method", report->method, "path", report->path, "build_id", report->build_id, "computed", json_time(report->computed_ns)));
+	put_totals(query->store, result);
+	json_put(result, "events", list = json_array());
+	vec_each(event, &events)
+		json_array_append_new(list, json_pack("{ss so si}", "name", event->name, "samples",
+						      json_count(event->samples), "branches", event->has_branches));
+	json_put(result, "event", json_text(daemon ? json_get_text(daemon, "event") : busiest.name));
+	json_put(result, "mode", json_text(daemon ? json_get_text(daemon, "mode") : stored_mode));
+	json_put(result, "unreadable_function_tables", list = json_array());
+	vec_each(binary, &unreadable)
+		json_array_append_new(list, json_pack("{ss ss}", "path", binary->path, "build_id", binary->build_id));
+	json_put(result, "reports", list = json_array());
+	vec_each(report, &reports)
+		json_array_append_new(list, json_pack("{ss ss ss so}", "method", report->method, "path", report->path,
+						      "build_id", report->build_id, "computed",
+						      json_time(report->computed_ns)));
 	json_put(result, "density",
 		 digest_reports(query->store, &reports, "density", "binaries",
 				(const char *[]){ "density", "threshold", "sufficient", NULL }));

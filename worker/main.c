@@ -122,10 +122,10 @@ int main(int argc, char **argv)
 	wire_encode(reply, &line);
 	store_free(query.store);
 	vec_each(list, &query.id_lists) {
-row_ids_clear(*list);
-free(*list);
-}
-vec_clear(&query.id_lists);
+		row_ids_clear(*list);
+		free(*list);
+	}
+	vec_clear(&query.id_lists);
 	fd_list_close(&query.files);
 	wire_clear(&query.client);
 	return write_all(reply_fd, line.items, line.count) < 0;

@@ -18,7 +18,7 @@ static const struct method *const methods[] = {
 	&method_deadcode,
 	&method_density,
 	&method_diff,
-	&method_distil,
+	&method_sample_evidence,
 	&method_export,
 	&method_heatmap,
 	&method_hosts,

@@ -1,22 +1,22 @@
 /* One request being answered in the worker, and the methods that answer. */
 #pragma once
 
-#include "store/rows.h"
 #include "common/base/wire/wire.h"
+#include "store/rows.h"
 
 struct store;
 
 struct query {
-	const json_t *params;  /* from the client: check every one. Only the names in the method's list get here */
-	const json_t *daemon;  /* what the daemon adds about itself and the host */
-	struct store *store;   /* read-only, one snapshot */
-	struct wire *channel;  /* to the daemon */
-	struct wire client;    /* to the client, which opens its user's files for us; the descriptor may be -1 */
-	struct fd_list files;  /* the descriptors that came with the request */
-	bool wants_evidence;   /* of several builds, the selector may then choose one without samples */
+	const json_t *params; /* from the client: check every one. Only the names in the method's list get here */
+	const json_t *daemon; /* what the daemon adds about itself and the host */
+	struct store *store;  /* read-only, one snapshot */
+	struct wire *channel; /* to the daemon */
+	struct wire client;   /* to the client, which opens its user's files for us; the descriptor may be -1 */
+	struct fd_list files; /* the descriptors that came with the request */
+	bool wants_evidence;  /* of several builds, the selector may then choose one without samples */
 	VEC(struct row_ids *) id_lists; /* what filters borrow */
-	json_t *warnings;      /* becomes the result's `warnings`, which profctl prints on stderr */
-	const char *host_name; /* the kernel's, or NULL */
+	json_t *warnings;		/* becomes the result's `warnings`, which profctl prints on stderr */
+	const char *host_name;		/* the kernel's, or NULL */
 };
 
 struct method {
@@ -45,7 +45,7 @@ extern const struct method method_page;
 extern const struct method method_plan_probes;
 extern const struct method method_pull;
 extern const struct method method_coverage;
-extern const struct method method_import, method_distil;
+extern const struct method method_import, method_sample_evidence;
 extern const struct method method_deadcode, method_export;
 extern const struct method method_density;
 extern const struct method method_outbox, method_pack;

@@ -7,8 +7,8 @@
 
 #include "collector/live/inspector.h"
 #include "collector/live/sampler/sampler.h"
-#include "collector/pipeline/window.h"
 #include "common/base/wire/json.h"
+#include "common/model/window/window.h"
 
 struct collector;
 

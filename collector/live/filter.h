@@ -5,8 +5,8 @@
 #pragma once
 
 #include "collector/live/filter_links.h"
-#include "collector/pipeline/window.h"
 #include "common/base/error.h"
+#include "common/model/window/window.h"
 
 struct filter_subject {
 	const char *cgroup;	/* NULL if it could not be read */

@@ -6,7 +6,7 @@
 
 #include <sys/stat.h>
 
-#include "collector/pipeline/image.h"
+#include "common/model/window/image.h"
 
 /* A descriptor, or -ENOENT if no way leads to that file. Skips the open, with -EALREADY, if `known` says so. */
 int image_file_open(const struct image *image, const struct place *place,

@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "collector/pipeline/process.h"
 #include "common/base/error.h"
+#include "common/model/window/process.h"
 
 struct inspector;
 

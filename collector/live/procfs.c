@@ -50,22 +50,6 @@ char *procfs_read_cgroup(int32_t pid)
 	return text ? xstrdup("/") : NULL;
 }
 
-char *procfs_unit_of(const char *cgroup)
-{
-	static const char *const suffixes[] = { ".service", ".scope" };
-
-	for (const char *end = cgroup ? cgroup + strlen(cgroup) : NULL, *slash;
-	     end && (slash = memrchr(cgroup, '/', (size_t)(end - cgroup))); end = slash) {
-		for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++) {
-			size_t length = strlen(suffixes[i]);
-
-			if ((size_t)(end - slash) > length && memcmp(end - length, suffixes[i], length) == 0)
-				return xstrndup(slash + 1, (size_t)(end - slash) - 1);
-		}
-	}
-	return NULL;
-}
-
 bool procfs_read_facts(const struct process *process, struct process_facts *ret)
 {
 	CLEANUP(freep) char *directory = xasprintf("/proc/%d", process->pid);

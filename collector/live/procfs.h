@@ -1,8 +1,8 @@
 /* Reads single facts from /proc. A process may be gone at any moment: that is a result, not an error. */
 #pragma once
 
-#include "collector/pipeline/process.h"
 #include "common/base/vec.h"
+#include "common/model/window/process.h"
 
 struct procfs_stat {
 	char comm[COMM_SIZE];
@@ -18,8 +18,6 @@ bool procfs_read_stat(int32_t pid, struct procfs_stat *ret);
 bool procfs_read_facts(const struct process *process, struct process_facts *ret);
 /* Its cgroup's path, or NULL if it is gone. The caller frees it. */
 char *procfs_read_cgroup(int32_t pid);
-/* The innermost service or scope in a cgroup's path, or NULL. Takes NULL. The caller frees it. */
-char *procfs_unit_of(const char *cgroup);
 /* The process that a thread belongs to, or 0. */
 int32_t procfs_process_of(int32_t tid);
 

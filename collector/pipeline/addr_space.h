@@ -7,8 +7,8 @@
  */
 #pragma once
 
-#include "collector/pipeline/image.h"
 #include "common/base/vec.h"
+#include "common/model/window/image.h"
 
 struct series;
 

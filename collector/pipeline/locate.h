@@ -2,7 +2,7 @@
 #pragma once
 
 #include "collector/pipeline/task_table.h"
-#include "collector/pipeline/window.h"
+#include "common/model/window/window.h"
 
 struct machine {
 	struct task_table tasks;

@@ -234,3 +234,16 @@ bool perf_record_decode(const struct perf_event_attr *attr, const void *bytes, s
 		return decode_other(attr, bytes, header, ret);
 	return decode_sample(attr, cursor_over((const uint8_t *)bytes + sizeof(header), size - sizeof(header)), ret);
 }
+
+enum image_kind image_kind_of(const struct mmap_record *mmap)
+{
+	static const char *const anonymous[] = { "//anon", "/anon_hugepage", "/dev/zero", "/SYSV" };
+
+	/* A 32-bit process has another vDSO than the one we can read. */
+	if (streq(mmap->path, "[vdso]") && mmap->start > UINT32_MAX)
+		return IMAGE_VDSO;
+	for (size_t i = 0; i < ARRAY_SIZE(anonymous); i++)
+		if (starts_with(mmap->path, anonymous[i]))
+			return IMAGE_ANONYMOUS;
+	return mmap->path[0] == '/' ? IMAGE_FILE : IMAGE_ANONYMOUS;
+}

@@ -4,6 +4,7 @@
 #include <linux/perf_event.h>
 
 #include "common/base/base.h"
+#include "common/model/window/image.h"
 
 enum record_type {
 	RECORD_IGNORED,
@@ -27,13 +28,6 @@ struct sample_record {
 
 struct counter_value {
 	uint64_t value, id;
-};
-
-/* Names a file without its path. The inode is 0 if the record did not say. */
-struct file_id {
-	uint32_t major, minor;
-	uint64_t inode;
-	uint64_t generation; /* 0 if unknown */
 };
 
 struct mmap_record {
@@ -69,3 +63,6 @@ bool perf_record_decode(const struct perf_event_attr *attr, const void *bytes, s
 /* `index` is below the sample's counter_count. */
 struct counter_value record_counter(const struct perf_event_attr *attr, const struct sample_record *sample,
 				    size_t index);
+
+/* What a mapping's name says about it: a file, the vDSO or anonymous memory. */
+enum image_kind image_kind_of(const struct mmap_record *mmap);

@@ -5,8 +5,8 @@
 #pragma once
 
 #include "collector/pipeline/addr_space.h"
-#include "collector/pipeline/process.h"
 #include "common/base/map.h"
+#include "common/model/window/process.h"
 
 struct address_range {
 	uint64_t start, end;

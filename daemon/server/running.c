@@ -10,7 +10,7 @@
 
 static bool is_in_unit(const char *cgroup, const char *wanted)
 {
-	CLEANUP(freep) char *unit = procfs_unit_of(cgroup);
+	CLEANUP(freep) char *unit = cgroup_unit(cgroup);
 
 	if (!unit || !starts_with(unit, wanted))
 		return false;

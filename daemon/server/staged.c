@@ -70,15 +70,15 @@ static void take_in_merged(struct store *store, struct store *staging, const jso
 	struct absorbed absorbed = { 0 };
 
 	store_merge_all(store, staging, &absorbed);
-	
-CLEANUP(strings_clear) struct strings warnings = store_warn_of_shared_ids(store);
-const struct store_contents contents = store_count_contents(store);
-json_put(result, "hosts", json_integer(contents.hosts));
-json_put(result, "binaries", json_integer(contents.binaries));
-json_put(result, "samples", json_integer(contents.samples));
-if (warnings.count)
-json_put(result, "warnings", json_texts(&warnings));
-	json_put(result, "new_units", json_count(absorbed.units));
+
+	CLEANUP(strings_clear) struct strings warnings = store_warn_of_shared_ids(store);
+	const struct store_contents contents = store_count_contents(store);
+	json_put(result, "hosts", json_integer(contents.hosts));
+	json_put(result, "binaries", json_integer(contents.binaries));
+	json_put(result, "samples", json_integer(contents.samples));
+	if (warnings.count)
+		json_put(result, "warnings", json_texts(&warnings));
+	json_put(result, "new_units", json_count(absorbed.partitions));
 	json_put(result, "new_records", json_count(absorbed.records));
 }
 

@@ -28,7 +28,7 @@ static int store_updates(const struct service *service, void *context, struct er
 		updates.bad |=
 			key.run < 0 || end_ns < 0 || !encoded || !marks_decode(cursor_over(encoded, size), &marks);
 		if (!updates.bad)
-			store_put_distilled(store, &key, &marks, end_ns);
+			store_put_sample_marks(store, &key, &marks, end_ns);
 	}
 	if (store_end(store, err) < 0)
 		return err->code;
@@ -42,7 +42,7 @@ static int store_unreadable(const struct service *service, void *ids, struct err
 	return store_end(service->store, err);
 }
 
-int distil_evidence(const struct service *service, int cancel_fd, struct error *err)
+int sample_evidence_update(const struct service *service, int cancel_fd, struct error *err)
 {
 	store_begin(service->store, STORE_READ);
 
@@ -69,9 +69,9 @@ int distil_evidence(const struct service *service, int cancel_fd, struct error *
 			  : writer_run(service, store_updates, &updates, err);
 		/* Such a binary is never done, so the last turn has met them all. */
 		const json_t *ids = json_object_get(result, "unreadable");
-unreadable.count = 0;
-for (size_t i = 0; i < json_array_size(ids); i++)
-vec_push(&unreadable, json_integer_value(json_array_get(ids, i)));
+		unreadable.count = 0;
+		for (size_t i = 0; i < json_array_size(ids); i++)
+			vec_push(&unreadable, json_integer_value(json_array_get(ids, i)));
 		if (!json_get_bool(result, "more"))
 			break;
 	}

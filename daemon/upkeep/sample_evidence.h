@@ -4,4 +4,4 @@
 #include "daemon/service.h"
 
 /* Starts no worker if there are none. */
-int distil_evidence(const struct service *service, int cancel_fd, struct error *err);
+int sample_evidence_update(const struct service *service, int cancel_fd, struct error *err);

@@ -11,8 +11,9 @@
 #define UPKEEP_INTERVAL_NS (120 * NS_PER_SECOND)
 /* A round of reports can cost as much as sampling does, so a small change waits for up to this many rounds. */
 #define PATIENT_ROUNDS 12
-/* Distilling takes a worker, so most passes of upkeep go without. Nothing is rolled up this young anyway. */
-#define DISTIL_PASSES 3
+/* Turning samples into evidence takes a worker, so most passes of upkeep go without. Nothing is rolled up this young
+ * anyway. */
+#define EVIDENCE_PASSES 3
 #define BUSIEST_BINARIES 8
 #define MAX_REPORT_BYTES (4 * MIB)
 
@@ -32,7 +33,7 @@ struct schedule {
 	struct event *timer;
 	int64_t waited_ns; /* since the last analyses, once the timer has run out */
 	uint64_t rounds;   /* of analyses */
-	unsigned passes;   /* since the last distilling */
+	unsigned passes;   /* since evidence was last updated */
 	int cancel_pipe[2];
 	atomic_bool cancelled;
 };
@@ -52,8 +53,8 @@ static int keep_report(const struct service *service, void *context, struct erro
 	return store_end(service->store, err);
 }
 
-static int recompute(const struct schedule *schedule, size_t analysis, const struct stale_report *stale, int64_t since_day,
-		     struct error *err)
+static int recompute(const struct schedule *schedule, size_t analysis, const struct stale_report *stale,
+		     int64_t since_day, struct error *err)
 {
 	const struct service *service = schedule->service;
 	json_auto_t *params = json_loads(analyses[analysis].params, 0, NULL);
@@ -78,8 +79,7 @@ static int recompute(const struct schedule *schedule, size_t analysis, const str
 	if (r < 0)
 		return error_set(err, r, "cannot keep the report: %m");
 
-	struct report report = { stale->binary_id, request.method, stale->stamp,
-				 &reply };
+	struct report report = { stale->binary_id, request.method, stale->stamp, &reply };
 	return writer_run(service, keep_report, &report, err);
 }
 
@@ -91,9 +91,10 @@ static void run_round(struct job *job)
 	bool analyses_due = schedule->waited_ns >= schedule->service->config->analysis_interval_ns;
 	struct error err;
 
-	if (++schedule->passes == DISTIL_PASSES || analyses_due || upkeep_nears_cap(schedule->service)) {
+	if (++schedule->passes == EVIDENCE_PASSES || analyses_due || upkeep_nears_cap(schedule->service)) {
 		schedule->passes = 0;
-		if (distil_evidence(schedule->service, schedule->cancel_pipe[0], &err) < 0 && err.code != -ECANCELED)
+		if (sample_evidence_update(schedule->service, schedule->cancel_pipe[0], &err) < 0 &&
+		    err.code != -ECANCELED)
 			log_line("scheduled evidence: %s", err.message);
 	}
 	if (upkeep_run(schedule->service, upkeep_now(schedule->service), &schedule->cancelled, &err) < 0)
@@ -105,7 +106,8 @@ static void run_round(struct job *job)
 	bool any_change = schedule->rounds++ % PATIENT_ROUNDS == 0;
 	for (size_t analysis = 0; analysis < ARRAY_SIZE(analyses); analysis++) {
 		store_begin(store, STORE_READ);
-		CLEANUP(stale_reports_clear) struct stale_reports stale =
+		CLEANUP(stale_reports_clear)
+		struct stale_reports stale =
 			store_stale_reports(store, analyses[analysis].method, yesterday, BUSIEST_BINARIES, any_change);
 		if (store_end(store, &err) < 0)
 			log_line("scheduled %s: %s", analyses[analysis].method, err.message);

@@ -1,6 +1,6 @@
 /*
  * Recomputes the reports on the busiest binaries every analysis interval, if their counts have changed. Before that,
- * and at least every two minutes, distils evidence and runs the upkeep.
+ * and at least every two minutes, turns samples into evidence and runs the upkeep.
  */
 #pragma once
 

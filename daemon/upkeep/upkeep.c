@@ -116,7 +116,7 @@ static void roll_up_origin(struct pass *pass, int64_t origin_id, int64_t haste)
 {
 	store_begin(pass->store, STORE_READ);
 
-	int64_t limit_ns = store_undistilled_ns(pass->store, origin_id);
+	int64_t limit_ns = store_first_pending_ns(pass->store, origin_id);
 	store_end(pass->store, &pass->failure);
 	for (size_t tier = 0; tier < ARRAY_SIZE(tiers); tier++) {
 		struct rollup rollup = { origin_id, tiers[tier].width_ns, pass->now.age_ns - tiers[tier].age_ns / haste,
@@ -172,44 +172,46 @@ static void drop_orphans(struct pass *pass)
 
 static void expire(struct pass *pass)
 {
-	struct unit_choice expired = { .last_ns = pass->now.age_ns - pass->retention_ns, .day = -1 };
+	struct partition_choice expired = { .last_ns = pass->now.age_ns - pass->retention_ns, .day = -1 };
 	int64_t samples = 0;
 
-	while (STEP(pass, store_drop_units(pass->store, &expired, NULL, &samples)))
+	while (STEP(pass, store_drop_partitions(pass->store, &expired, NULL, &samples)))
 		continue;
 	drop_orphans(pass);
 	while (STEP(pass, drop_binary(pass, WORTH_SAMPLES, pass->now.age_ns - SAMPLE_EVIDENCE_AGE_NS, false)))
 		continue;
 }
 
-static int64_t charge_units(const struct pass *pass, const struct unit_choice *choice, const struct store_time *overdue)
+static int64_t charge_partitions(const struct pass *pass, const struct partition_choice *choice,
+				 const struct store_time *overdue)
 {
-	int64_t samples = 0, units = store_drop_units(pass->store, choice, overdue, &samples);
+	int64_t samples = 0, partitions = store_drop_partitions(pass->store, choice, overdue, &samples);
 
 	charge(pass, COST_SAMPLES, samples);
-	return units;
+	return partitions;
 }
 
-static void force_out_units(struct pass *pass, const struct unit_choice *choice, const struct store_time *overdue)
+static void force_out_partitions(struct pass *pass, const struct partition_choice *choice,
+				 const struct store_time *overdue)
 {
 	bool dropped = false;
 
-	while (STEP(pass, charge_units(pass, choice, overdue)))
+	while (STEP(pass, charge_partitions(pass, choice, overdue)))
 		dropped = true;
 	if (dropped)
 		drop_orphans(pass);
 }
 
-typedef int64_t list_fn(struct store *store, struct store_time now, int64_t age_ns, struct unit_choices *choices);
+typedef int64_t list_fn(struct store *store, struct store_time now, int64_t age_ns, struct partition_choices *choices);
 
 static void force_out(struct pass *pass, list_fn *list, int64_t age_ns, const struct store_time *overdue)
 {
-	CLEANUP(unit_choices_clear) struct unit_choices choices = { 0 };
+	CLEANUP(partition_choices_clear) struct partition_choices choices = { 0 };
 
 	if (excess_bytes(pass) <= 0 || !STEP(pass, list(pass->store, pass->now, age_ns, &choices)))
 		return;
 	for (size_t i = 0; i < choices.count && excess_bytes(pass) > 0; i++)
-		force_out_units(pass, &choices.items[i], overdue);
+		force_out_partitions(pass, &choices.items[i], overdue);
 }
 
 static void force_out_cache(struct pass *pass, int64_t bytes)

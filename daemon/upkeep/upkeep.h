@@ -13,7 +13,8 @@
 /* Advances the age clock, and logs a leap of the wall clock. Any thread, outside a transaction. */
 struct store_time upkeep_now(const struct service *service);
 
-/* Distil first: counts that are not evidence yet stay as they are. Ends early once *stop, which may be NULL, is set. */
+/* Update the evidence first: counts that are not evidence yet stay as they are. Ends early once *stop, which may be
+ * NULL, is set. */
 int upkeep_run(const struct service *service, struct store_time now, const atomic_bool *stop, struct error *err);
 
 /*

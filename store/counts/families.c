@@ -27,44 +27,50 @@ bool store_find_family(struct store *store, int64_t pid, const char *host, bool 
 		" WHERE head_ticks >= (SELECT max(head_ticks) FROM there) - 1",
 		sql_int(pid), sql_text(host), sql_text(mention));
 	const size_t before = ids->count;
-struct family found;
-bool descends;
+	struct family found;
+	bool descends;
 
-*ret = (struct family){ 0 };
-for (int64_t id; sql_read(store, row, id, descends, found.start_ticks, found.hosts);) {
-if (descends && !with_descendants)
-continue;
-vec_push(ids, id);
-found.has_descendants = ret->has_descendants || descends;
-*ret = found;
-}
-return ids->count > before;
+	*ret = (struct family){ 0 };
+	for (int64_t id; sql_read(store, row, id, descends, found.start_ticks, found.hosts);) {
+		if (descends && !with_descendants)
+			continue;
+		vec_push(ids, id);
+		found.has_descendants = ret->has_descendants || descends;
+		*ret = found;
+	}
+	return ids->count > before;
 }
 
 int64_t store_leading_process(struct store *store, const struct row_ids *ids, bool busiest)
 {
-	return sql_run(store,
-		       "SELECT id FROM (SELECT p.*, max(w.end_ns) AS last_ns, total(c.total * (c.kind = " SQL_IP ")) AS samples"
-		       " FROM process p LEFT JOIN chunk c ON c.process_id = p.id"
-		       " LEFT JOIN time_window w ON w.id = c.window_id"
-		       " WHERE p.id IN " SQL_IDS("?1") " GROUP BY p.id)"
-		       " ORDER BY iif(?2, total(samples) OVER (PARTITION BY executable), 0) DESC,"
-		       " executable_id IS NULL, last_ns DESC, samples DESC, pid, start_ticks, variant LIMIT 1",
-		       sql_ids(ids), sql_int(busiest));
+	return sql_run(
+		store,
+		"SELECT id FROM (SELECT p.*, max(w.end_ns) AS last_ns, total(c.total * (c.kind = " SQL_IP
+		")) AS samples"
+		" FROM process p LEFT JOIN chunk c ON c.process_id = p.id"
+		" LEFT JOIN time_window w ON w.id = c.window_id"
+		" WHERE p.id IN " SQL_IDS(
+			"?1") " GROUP BY p.id)"
+			      " ORDER BY iif(?2, total(samples) OVER (PARTITION BY executable), 0) DESC,"
+			      " executable_id IS NULL, last_ns DESC, samples DESC, pid, start_ticks, variant LIMIT 1",
+		sql_ids(ids), sql_int(busiest));
 }
 
 struct row_ids store_find_in_cgroups(struct store *store, const struct strings *cgroups, const struct row_ids *among)
 {
 	CLEANUP(map_clear) struct map seen = { 0 };
-struct row_ids ids = { 0 };
+	struct row_ids ids = { 0 };
 
-vec_each(cgroup, cgroups) {
-SQL_ROWS *row = sql_open(store, "SELECT id FROM process WHERE (?2 IS NULL OR id IN " SQL_IDS("?2") ")"
-" AND instr(cgroup || '/', rtrim(?1, '/') || '/') = 1", sql_text(*cgroup), sql_ids(among));
+	vec_each(cgroup, cgroups) {
+		SQL_ROWS *row = sql_open(store,
+					 "SELECT id FROM process WHERE (?2 IS NULL OR id IN " SQL_IDS(
+						 "?2") ")"
+						       " AND instr(cgroup || '/', rtrim(?1, '/') || '/') = 1",
+					 sql_text(*cgroup), sql_ids(among));
 
-for (int64_t id; sql_read(store, row, id);)
-if (!map_put(&seen, (uint64_t)id, &seen))
-vec_push(&ids, id);
-}
-return ids;
+		for (int64_t id; sql_read(store, row, id);)
+			if (!map_put(&seen, (uint64_t)id, &seen))
+				vec_push(&ids, id);
+	}
+	return ids;
 }

@@ -1,10 +1,11 @@
 /*
  * Lines of counts. A restore from a backup or a clone cannot be noticed, so no counts are ever added to what an earlier
- * process has stored: each writes under a random number of its own, its line, which is part of the key of a unit.
+ * process has stored: each writes under a random number of its own, its line, which is part of the key of a partition.
  *
- * A unit thus has one history. It grows with its `version`, is made coarser with its `rollups`, and is deleted only
- * whole, after which its line is never written again. So of two copies of a unit, the later contains the earlier.
- * Windows, processes and the origin are shared by the lines of a database. Imports, sums and format 1 have the line 0.
+ * A partition thus has one history. It grows with its `version`, is made coarser with its `rollups`, and is deleted
+ * only whole, after which its line is never written again. So of two copies of a partition, the later contains the
+ * earlier. Windows, processes and the origin are shared by the lines of a database. Imports, sums and format 1 have the
+ * line 0.
  *
  * The lines of a process follow each other in one run, which has one record of evidence for each binary. A window
  * that ends before the one before it begins another run.

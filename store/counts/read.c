@@ -30,10 +30,10 @@ static sqlite3_stmt *open_chunks(struct store *store, const struct store_filter 
 		filter->processes ? "AND c.process_id IN " SQL_IDS("?3") : "",
 		filter->processes_too ? "AND +c.process_id IN " SQL_IDS("?11") : "",
 		by_label ? "AND c.process_id IN (SELECT id FROM process WHERE (?6 IS NULL OR comm = ?6)"
-			     " AND (?12 IS NULL OR executable = ?12)"
-			     " AND (?4 IS NULL OR unit IN (?4, ?4 || '.service', ?4 || '.scope'))"
-			     " AND (?5 IS NULL OR instr(cgroup || '/', rtrim(?5, '/') || '/') = 1))"
-			   : "",
+			   " AND (?12 IS NULL OR executable = ?12)"
+			   " AND (?4 IS NULL OR unit IN (?4, ?4 || '.service', ?4 || '.scope'))"
+			   " AND (?5 IS NULL OR instr(cgroup || '/', rtrim(?5, '/') || '/') = 1))"
+			 : "",
 		filter->host ? "AND u.origin_id IN (SELECT id FROM origin WHERE ?10 IN (host_id, host_name))" : "",
 		rest);
 
@@ -216,13 +216,13 @@ void store_read_binaries(struct store *store, const struct store_filter *filter,
 	CLEANUP(unweighted_list_clear) struct unweighted_list unknown = { 0 };
 
 	struct count sum = { 0 };
-int64_t id;
-uint64_t kind;
-bool period_is_unknown;
+	int64_t id;
+	uint64_t kind;
+	bool period_is_unknown;
 
-*ret = (struct stored_binaries){ 0 };
-while (sql_read(store, row, id, kind, period_is_unknown, sum.count, sum.weight)) {
-if (kind >= COUNT_KINDS)
+	*ret = (struct stored_binaries){ 0 };
+	while (sql_read(store, row, id, kind, period_is_unknown, sum.count, sum.weight)) {
+		if (kind >= COUNT_KINDS)
 			continue;
 		if (!ret->count || vec_last(ret)->id != id)
 			vec_push(ret, { .id = id });
@@ -256,15 +256,17 @@ void store_read_last_runs(struct store *store, const struct store_filter *filter
 				  future_ns, future_ns);
 	SQL_ROWS *row = open_chunks(store, filter, columns, "GROUP BY 1, 2 ORDER BY 1, 2");
 
-	for (struct last_run run; sql_read(store, row, run.binary_id, run.origin_id, run.sampled_ns, run.started_ns, run.is_program);)
-vec_push(runs, run);
+	for (struct last_run run;
+	     sql_read(store, row, run.binary_id, run.origin_id, run.sampled_ns, run.started_ns, run.is_program);)
+		vec_push(runs, run);
 }
 
 struct stored_events store_read_events(struct store *store, const struct store_filter *filter)
 {
 	sqlite3_stmt *row = open_chunks(store, filter,
-		"u.event_id, (SELECT name FROM event WHERE id = u.event_id), " SQL_TOTAL(SQL_IP) ", max(c.kind != " SQL_IP ")",
-		"GROUP BY 1 ORDER BY 3 DESC, 2");
+					"u.event_id, (SELECT name FROM event WHERE id = u.event_id), " SQL_TOTAL(
+						SQL_IP) ", max(c.kind != " SQL_IP ")",
+					"GROUP BY 1 ORDER BY 3 DESC, 2");
 
 	return sql_collect(store, row, stored_events, id, name, samples, has_branches);
 }
@@ -283,16 +285,20 @@ struct stored_processes store_read_processes(struct store *store, const struct s
 				    "start_ticks, uuid || variant)"
 				    " FROM process p JOIN origin o ON o.id = p.origin_id WHERE p.id = c.process_id)");
 	struct stored_processes processes = { 0 };
-struct stored_process p;
+	struct stored_process p;
 
-for (int64_t id; processes.count < limit && sql_read(store, row, id, p.samples);) {
-SQL_ROWS *found = sql_open(store, "SELECT nullif(pid, -1), comm, uid, cgroup, unit, executable, host_name, started_ns"
-" FROM process p JOIN origin o ON o.id = p.origin_id WHERE p.id = ?1", sql_int(id));
+	for (int64_t id; processes.count < limit && sql_read(store, row, id, p.samples);) {
+		SQL_ROWS *found =
+			sql_open(store,
+				 "SELECT nullif(pid, -1), comm, uid, cgroup, unit, executable, host_name, started_ns"
+				 " FROM process p JOIN origin o ON o.id = p.origin_id WHERE p.id = ?1",
+				 sql_int(id));
 
-if (sql_read_into(store, found, &processes.texts, SQL_PLACES(p., pid, comm, uid, cgroup, unit, executable, host, started_ns)))
-vec_push(&processes, p);
-}
-return processes;
+		if (sql_read_into(store, found, &processes.texts,
+				  SQL_PLACES(p., pid, comm, uid, cgroup, unit, executable, host, started_ns)))
+			vec_push(&processes, p);
+	}
+	return processes;
 }
 
 static void read_tallies(struct store *store, sqlite3_stmt *statement, uint64_t tallies[TALLIES])
@@ -311,31 +317,35 @@ struct sampled_period store_read_period(struct store *store, const struct store_
 		store, filter, "w.id, w.start_ns, w.end_ns, w.frequency_hz, w.gap_ns, spans_ms(c.spans)", "GROUP BY 1");
 	int64_t since_ns = INT64_MAX, until_ns = 0, frequency_hz = -1;
 	CLEANUP(row_ids_clear) struct row_ids windows = { 0 };
-int64_t id, start_ns, end_ns, rate;
-struct nullable spans_ms;
-double seconds = 0, gap_ns;
+	int64_t id, start_ns, end_ns, rate;
+	struct nullable spans_ms;
+	double seconds = 0, gap_ns;
 
-while (sql_read(store, row, id, start_ns, end_ns, rate, gap_ns, spans_ms)) {
-since_ns = MIN(since_ns, start_ns);
-until_ns = MAX(until_ns, end_ns);
-seconds += spans_ms.known ? (double)spans_ms.value / 1e3 : ((double)end_ns - (double)start_ns - gap_ns) / 1e9;
-frequency_hz = frequency_hz < 0 || frequency_hz == rate ? rate : 0;
-vec_push(&windows, id);
-}
+	while (sql_read(store, row, id, start_ns, end_ns, rate, gap_ns, spans_ms)) {
+		since_ns = MIN(since_ns, start_ns);
+		until_ns = MAX(until_ns, end_ns);
+		seconds += spans_ms.known ? (double)spans_ms.value / 1e3
+					  : ((double)end_ns - (double)start_ns - gap_ns) / 1e9;
+		frequency_hz = frequency_hz < 0 || frequency_hz == rate ? rate : 0;
+		vec_push(&windows, id);
+	}
 
-struct sampled_period period = {
-.since_ns = until_ns ? since_ns - since_ns % NS_PER_SECOND : 0,
-.until_ns = until_ns - until_ns % NS_PER_SECOND,
-.is_dated = until_ns,
-.seconds = (double)(int64_t)(MIN(MAX(seconds, 0), 1e15) * 1e3 + 0.5) / 1e3,
-.frequency_hz = (uint64_t)MAX(frequency_hz, 0),
-};
+	struct sampled_period period = {
+		.since_ns = until_ns ? since_ns - since_ns % NS_PER_SECOND : 0,
+		.until_ns = until_ns - until_ns % NS_PER_SECOND,
+		.is_dated = until_ns,
+		.seconds = (double)(int64_t)(MIN(MAX(seconds, 0), 1e15) * 1e3 + 0.5) / 1e3,
+		.frequency_hz = (uint64_t)MAX(frequency_hz, 0),
+	};
 	/* The kernel does not say whose samples it lost, so these are the windows' whole losses. */
-	read_tallies(store, sql_open(store, "SELECT t.name, count_sum(t.count) FROM tally t JOIN merge_unit u ON u.id = t.unit_id"
-			     " WHERE (?1 IS NULL OR u.event_id = ?1)"
-			     " AND t.window_id IN " SQL_IDS("?2") " GROUP BY 1",
-			     sql_id(filter->event_id), sql_ids(&windows)), period.tallies);
-return period;
+	read_tallies(store,
+		     sql_open(store,
+			      "SELECT t.name, count_sum(t.count) FROM tally t JOIN merge_unit u ON u.id = t.unit_id"
+			      " WHERE (?1 IS NULL OR u.event_id = ?1)"
+			      " AND t.window_id IN " SQL_IDS("?2") " GROUP BY 1",
+			      sql_id(filter->event_id), sql_ids(&windows)),
+		     period.tallies);
+	return period;
 }
 
 struct range_cover store_read_range_cover(struct store *store, const struct store_filter *filter)
@@ -346,11 +356,11 @@ struct range_cover store_read_range_cover(struct store *store, const struct stor
 				    " (SELECT total(count) FROM tally WHERE window_id = w.id AND name = 'bursts')",
 				    "AND c.kind = " SQL_RANGE " GROUP BY w.id");
 	struct range_cover cover = { 0 };
-struct nullable spans_ms;
-double whole, bursts;
+	struct nullable spans_ms;
+	double whole, bursts;
 
-for (uint64_t ranges; sql_read(store, row, ranges, whole, spans_ms, bursts);) {
-const double seconds = spans_ms.known ? (double)spans_ms.value / 1e3 : whole;
+	for (uint64_t ranges; sql_read(store, row, ranges, whole, spans_ms, bursts);) {
+		const double seconds = spans_ms.known ? (double)spans_ms.value / 1e3 : whole;
 
 		if (bursts > 0) {
 			cover.in_bursts = count_add(cover.in_bursts, ranges);
@@ -399,7 +409,8 @@ void store_read_profile(struct store *store, const struct store_filter *filter, 
 
 struct strings store_read_paths(struct store *store, int64_t binary_id)
 {
-	return sql_collect_texts(store, sql_open(store, "SELECT path FROM binary_path WHERE binary_id = ?1", sql_int(binary_id)));
+	return sql_collect_texts(
+		store, sql_open(store, "SELECT path FROM binary_path WHERE binary_id = ?1", sql_int(binary_id)));
 }
 
 int store_layout_names(struct store *store, int64_t binary_id)
@@ -422,18 +433,19 @@ struct store_totals store_read_totals(struct store *store)
 {
 	struct store_totals t = { .format = store->format };
 	SQL_ROWS *samples = sql_open(store, "SELECT count_sum(samples), count_sum(iif(kind = 'file', samples, 0)),"
-	" count_sum(iif(kind = 'kernel', samples, 0)),"
-	" count_sum(iif(kind = 'anonymous', samples, 0)),"
-	" count_sum(iif(kind = 'unmapped', samples, 0))"
-	" FROM merge_unit u LEFT JOIN binary b ON b.id = u.binary_id");
-	SQL_ROWS *database = sql_open(store,
-	"SELECT (SELECT page_count * page_size FROM pragma_page_count, pragma_page_size),"
-	" (SELECT count(*) FROM binary b WHERE EXISTS (SELECT 1 FROM merge_unit u"
-	" JOIN chunk ON unit_id = u.id WHERE binary_id = b.id)),"
-	" (SELECT count(*) FROM (SELECT DISTINCT pid, start_ticks, boot_id, origin_id FROM process)),"
-	" min(start_ns), max(end_ns) FROM time_window WHERE end_ns > 0");
+					    " count_sum(iif(kind = 'kernel', samples, 0)),"
+					    " count_sum(iif(kind = 'anonymous', samples, 0)),"
+					    " count_sum(iif(kind = 'unmapped', samples, 0))"
+					    " FROM merge_unit u LEFT JOIN binary b ON b.id = u.binary_id");
+	SQL_ROWS *database = sql_open(
+		store, "SELECT (SELECT page_count * page_size FROM pragma_page_count, pragma_page_size),"
+		       " (SELECT count(*) FROM binary b WHERE EXISTS (SELECT 1 FROM merge_unit u"
+		       " JOIN chunk ON unit_id = u.id WHERE binary_id = b.id)),"
+		       " (SELECT count(*) FROM (SELECT DISTINCT pid, start_ticks, boot_id, origin_id FROM process)),"
+		       " min(start_ns), max(end_ns) FROM time_window WHERE end_ns > 0");
 
-	sql_read(store, samples, t.samples, t.samples_in[BINARY_FILE], t.samples_in[BINARY_KERNEL], t.samples_in[BINARY_ANONYMOUS], t.samples_in[BINARY_UNMAPPED]);
+	sql_read(store, samples, t.samples, t.samples_in[BINARY_FILE], t.samples_in[BINARY_KERNEL],
+		 t.samples_in[BINARY_ANONYMOUS], t.samples_in[BINARY_UNMAPPED]);
 	sql_read(store, database, t.bytes, t.binaries, t.processes, t.since_ns, t.until_ns);
 	read_tallies(store, sql_open(store, "SELECT name, count_sum(count) FROM tally GROUP BY 1"), t.tallies);
 	return t;
@@ -442,34 +454,36 @@ struct store_totals store_read_totals(struct store *store)
 struct stored_events store_list_events(struct store *store)
 {
 	sqlite3_stmt *row = sql_open(store, "SELECT e.name, count_sum(samples),"
-	" max(EXISTS (SELECT 1 FROM chunk WHERE id = (SELECT max(id) FROM chunk"
-	" WHERE unit_id = u.id) AND kind != " SQL_IP "))"
-	" FROM merge_unit u JOIN event e ON e.id = u.event_id"
-	" GROUP BY 1 ORDER BY 2 DESC, 1");
+					    " max(EXISTS (SELECT 1 FROM chunk WHERE id = (SELECT max(id) FROM chunk"
+					    " WHERE unit_id = u.id) AND kind != " SQL_IP "))"
+					    " FROM merge_unit u JOIN event e ON e.id = u.event_id"
+					    " GROUP BY 1 ORDER BY 2 DESC, 1");
 
 	return sql_collect(store, row, stored_events, name, samples, has_branches);
 }
 
 struct stored_hosts store_read_hosts(struct store *store)
 {
-sqlite3_stmt *row =
-		sql_open(store,
-			 "WITH fact (origin_id, binary_id, samples, watched, start_ns, end_ns) AS ("
-			 "SELECT origin_id, binary_id, samples, NULL, NULL, NULL FROM merge_unit"
-			 " UNION ALL SELECT origin_id, NULL, 0, NULL, min(start_ns), max(end_ns) FROM time_window"
-			 " WHERE end_ns > 0 GROUP BY 1"
-			 " UNION ALL SELECT origin_id, binary_id, 0, iif(source != " SQL_SAMPLES
-			 ", binary_id, NULL), start_ns, end_ns"
-			 " FROM evidence e LEFT JOIN watch_period p ON p.evidence_id = e.id WHERE e." SQL_STANDS ")"
-			 " SELECT host_id, host_name, count_sum(samples), count(DISTINCT binary_id), count(DISTINCT watched),"
-" min(start_ns), max(end_ns) FROM fact JOIN origin o ON o.id = origin_id GROUP BY 2, 1 ORDER BY 2, 1");
+	sqlite3_stmt *row = sql_open(
+		store,
+		"WITH fact (origin_id, binary_id, samples, watched, start_ns, end_ns) AS ("
+		"SELECT origin_id, binary_id, samples, NULL, NULL, NULL FROM merge_unit"
+		" UNION ALL SELECT origin_id, NULL, 0, NULL, min(start_ns), max(end_ns) FROM time_window"
+		" WHERE end_ns > 0 GROUP BY 1"
+		" UNION ALL SELECT origin_id, binary_id, 0, iif(source != " SQL_SAMPLES
+		", binary_id, NULL), start_ns, end_ns"
+		" FROM evidence e LEFT JOIN watch_period p ON p.evidence_id = e.id WHERE e." SQL_STANDS ")"
+		" SELECT host_id, host_name, count_sum(samples), count(DISTINCT binary_id), count(DISTINCT watched),"
+		" min(start_ns), max(end_ns) FROM fact JOIN origin o ON o.id = origin_id GROUP BY 2, 1 ORDER BY 2, 1");
 
-return sql_collect(store, row, stored_hosts, id, name, samples, binaries, watched, since_ns, until_ns);
+	return sql_collect(store, row, stored_hosts, id, name, samples, binaries, watched, since_ns, until_ns);
 }
 
 struct strings store_match_hosts(struct store *store, const char *host)
 {
-	return sql_collect_texts(store, sql_open(store, "SELECT host_id FROM origin WHERE ?1 IN (host_id, host_name) GROUP BY 1", sql_text(host)));
+	return sql_collect_texts(
+		store, sql_open(store, "SELECT host_id FROM origin WHERE ?1 IN (host_id, host_name) GROUP BY 1",
+				sql_text(host)));
 }
 
 struct binary_matches store_match_binaries(struct store *store, const char *name)
@@ -498,7 +512,8 @@ struct binary_matches store_match_binaries(struct store *store, const char *name
 			" added_ns DESC, identity",
 			matches[i]);
 
-		found = sql_collect(store, sql_open(store, text, sql_text(name)), binary_matches, id, path, build_id, identity, code_hash);
+		found = sql_collect(store, sql_open(store, text, sql_text(name)), binary_matches, id, path, build_id,
+				    identity, code_hash);
 	}
 	return found;
 }

@@ -1,8 +1,8 @@
 /* Queries over the stored counts. */
 #pragma once
 
-#include "common/model/profile.h"
 #include "common/model/basis.h"
+#include "common/model/profile.h"
 #include "store/store.h"
 
 /* What a count weighs if its recording did not give its period. With 0 it weighs 1, as it is stored. */

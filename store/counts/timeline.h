@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "collector/pipeline/window.h"
+#include "common/model/window/window.h"
 #include "store/store.h"
 
 /*

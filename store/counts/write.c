@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 
-#include "collector/live/procfs.h"
 #include "common/base/text/text.h"
 #include "store/catalog.h"
 #include "store/counts/chunk.h"
@@ -29,7 +28,7 @@ static int64_t write_process(const struct writing *writing, const struct series 
 	CLEANUP(process_facts_clear) struct process_facts facts = process_get_facts(series->process);
 	CLEANUP(freep) char *comm = text_inert(series->comm);
 	CLEANUP(freep) char *cgroup = facts.cgroup ? text_inert(facts.cgroup) : NULL;
-	CLEANUP(freep) char *unit = procfs_unit_of(cgroup);
+	CLEANUP(freep) char *unit = cgroup_unit(cgroup);
 	CLEANUP(freep) char *executable = series->executable ? text_inert(series->executable->path) : NULL;
 	CLEANUP(freep) char *ancestors = process_ancestors(series->process);
 	/* Inert text has no line breaks. */
@@ -57,7 +56,7 @@ static int64_t write_process(const struct writing *writing, const struct series 
 		       sql_uint(hash_bytes(labels, strlen(labels)) >> 1 | 1));
 }
 
-static int64_t write_unit(const struct writing *writing, int64_t binary_id, unsigned event, uint64_t samples)
+static int64_t write_partition(const struct writing *writing, int64_t binary_id, unsigned event, uint64_t samples)
 {
 	return sql_run(writing->store,
 		       "INSERT INTO merge_unit (origin_id, binary_id, event_id, day, version, samples, line, run)"
@@ -93,7 +92,7 @@ static void take_counts(const struct bound_series *bound, enum count_kind kind, 
 /* [first, end) share a process, a binary and an event: a file mapped in several parts gives one chunk. */
 static void write_chunks(struct writing *writing, const struct bound_series *first, const struct bound_series *end)
 {
-	int64_t unit_id = 0;
+	int64_t partition_id = 0;
 
 	for (enum count_kind kind = COUNT_IP; kind < COUNT_KINDS; kind++) {
 		CLEANUP(counts_clear) struct counts counts = { 0 };
@@ -108,34 +107,36 @@ static void write_chunks(struct writing *writing, const struct bound_series *fir
 			continue;
 
 		uint64_t total = counts_total(&counts);
-		if (!unit_id)
-			unit_id = write_unit(writing, first->binding.binary_id, first->series->event,
-					     kind == COUNT_IP ? total : 0);
+		if (!partition_id)
+			partition_id = write_partition(writing, first->binding.binary_id, first->series->event,
+						       kind == COUNT_IP ? total : 0);
 		writing->encoded.count = 0;
 		chunk_encode(kind, &counts, &writing->encoded);
 		sql_run(writing->store,
 			"INSERT INTO chunk (unit_id, window_id, process_id, kind, total, period, data)"
 			" VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)",
-			sql_int(unit_id), sql_int(writing->window_id), sql_int(first->process_id), sql_int(kind),
+			sql_int(partition_id), sql_int(writing->window_id), sql_int(first->process_id), sql_int(kind),
 			sql_uint(total), sql_uint(period), sql_blob(writing->encoded.items, writing->encoded.count));
 	}
 }
 
 static void write_tallies(const struct writing *writing, const struct window *window, unsigned event)
 {
-	int64_t unit_id = 0;
+	int64_t partition_id = 0;
 
 	for (enum tally tally = 0; tally < TALLIES; tally++) {
 		uint64_t count = window->events.items[event].tallies[tally];
 
 		if (!count)
 			continue;
-		if (!unit_id)
-			unit_id = write_unit(writing, store_pseudo_binary(writing->store, BINARY_UNMAPPED), event, 0);
+		if (!partition_id)
+			partition_id = write_partition(writing, store_pseudo_binary(writing->store, BINARY_UNMAPPED),
+						       event, 0);
 		sql_run(writing->store,
 			"INSERT INTO tally VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET count = count_add(count, "
 			"?4)",
-			sql_int(unit_id), sql_int(writing->window_id), sql_text(tally_name(tally)), sql_uint(count));
+			sql_int(partition_id), sql_int(writing->window_id), sql_text(tally_name(tally)),
+			sql_uint(count));
 	}
 }
 

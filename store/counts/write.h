@@ -1,7 +1,7 @@
 /* Stores a closed window. */
 #pragma once
 
-#include "collector/pipeline/window.h"
+#include "common/model/window/window.h"
 #include "store/store.h"
 
 /* What a series' image turned out to be. */

@@ -182,29 +182,31 @@ struct row_ids store_observed_binaries(struct store *store, const struct store_f
 	return sql_collect_ids(store, row);
 }
 
-struct related_binaries store_kindred_binaries(struct store *store, int64_t binary_id)
+struct related_binaries store_related_binaries(struct store *store, int64_t binary_id)
 {
 	/* Builds are linked by a path. One whose list of paths is full may have had any other of the same name. */
 	/* clang-format off */
 	sqlite3_stmt *row = sql_open(store, SQL_WITH_FAMILY("?1") ","
-		" kin AS MATERIALIZED (SELECT binary_id, path, " SQL_STEM " AS stem,"
+		" near AS MATERIALIZED (SELECT binary_id, path, " SQL_STEM " AS stem,"
 		" count(*) OVER (PARTITION BY binary_id) AS paths FROM binary_path WHERE binary_id IN " SQL_FAMILY_BUILDS "),"
-		" tie AS MATERIALIZED (SELECT binary_id, iif(stem IN (SELECT stem FROM kin WHERE paths >= ?2), stem, path)"
-		" AS link FROM kin GROUP BY 1, 2),"
+		" tie AS MATERIALIZED (SELECT binary_id, iif(stem IN (SELECT stem FROM near WHERE paths >= ?2), stem, path)"
+		" AS link FROM near GROUP BY 1, 2),"
 		" links (link) AS (SELECT link FROM tie WHERE binary_id = ?1"
 		" UNION SELECT b.link FROM links JOIN tie a USING (link) JOIN tie b ON b.binary_id = a.binary_id)"
 		" SELECT id, id IN (SELECT binary_id FROM tie WHERE link IN links) AS same_path FROM binary"
-		" WHERE kind = 'file' AND id != ?1 AND id IN (SELECT binary_id FROM kin) ORDER BY identity",
+		" WHERE kind = 'file' AND id != ?1 AND id IN (SELECT binary_id FROM near) ORDER BY identity",
 		sql_int(binary_id), sql_int(MAX_BINARY_PATHS));
 	/* clang-format on */
 
 	return sql_collect(store, row, related_binaries, id, same_path);
 }
 
-void store_add_kindred(struct store *store, const struct row_ids *ids, struct map *set)
+void store_add_related(struct store *store, const struct row_ids *ids, struct map *set)
 {
-SQL_ROWS *row = sql_open(store, SQL_WITH_FAMILY("SELECT value FROM " SQL_IDS("?1")) " SELECT value FROM " SQL_IDS("?1")
-" UNION SELECT binary_id FROM " SQL_FAMILY_BUILDS, sql_ids(ids));
+	SQL_ROWS *row = sql_open(store,
+				 SQL_WITH_FAMILY("SELECT value FROM " SQL_IDS("?1")) " SELECT value FROM " SQL_IDS(
+					 "?1") " UNION SELECT binary_id FROM " SQL_FAMILY_BUILDS,
+				 sql_ids(ids));
 
 	while (sql_next(store, row))
 		map_put(set, sql_column_count(row, 0), set);

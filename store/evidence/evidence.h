@@ -2,8 +2,8 @@
 #pragma once
 
 #include "common/model/evidence.h"
-#include "store/evidence/records.h"
 #include "store/counts/read.h"
+#include "store/evidence/records.h"
 
 /* Adds the record, if there is one, to the list. A roster is read only once for each list. */
 void store_pool_evidence(struct store *store, const struct evidence_key *key, struct evidence_list *list);
@@ -49,6 +49,6 @@ DEFINE_ROWS(related_binaries, struct related_binary)
  * The other binaries that have had one of its paths, or file names but for a version. Both
  * relations pass through builds that were seen at several paths.
  */
-struct related_binaries store_kindred_binaries(struct store *store, int64_t binary_id);
+struct related_binaries store_related_binaries(struct store *store, int64_t binary_id);
 /* Adds those binaries, and the given ones, to a set of ids.  */
-void store_add_kindred(struct store *store, const struct row_ids *ids, struct map *set);
+void store_add_related(struct store *store, const struct row_ids *ids, struct map *set);

@@ -46,7 +46,7 @@ void store_note_lost_counts(struct store *store, int64_t binary_id, int64_t orig
 		sql_run(store,
 			ADD_LOSS " SELECT DISTINCT " SQL_STEM ", (SELECT identity FROM binary WHERE id = ?1),"
 				 " ?2, ?3, 1, ?4 FROM binary_path WHERE binary_id = ?1" KEEP_THE_LATER,
-			sql_int(binary_id), sql_int(origin_id), sql_int(RUN_NEVER_DISTILLED),
+			sql_int(binary_id), sql_int(origin_id), sql_int(RUN_WITHOUT_EVIDENCE),
 			sql_int(MAX(now_ns, watched_ns)));
 }
 

@@ -8,7 +8,7 @@
 #include "store/reserve.h"
 
 /* The run of counts or hits that went before they were evidence. No record has it. */
-#define RUN_NEVER_DISTILLED (-1)
+#define RUN_WITHOUT_EVIDENCE (-1)
 
 struct loss {
 	const char *stem;     /* a file name of the build, without its version */

@@ -10,7 +10,6 @@ void stored_record_clear(struct stored_record *record)
 	strings_clear(&record->copies);
 }
 
-
 static void unite_batch(struct store *store, struct cursor batch, struct marks *marks)
 {
 	CLEANUP(marks_clear) struct marks more = { 0 };

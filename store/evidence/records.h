@@ -57,5 +57,3 @@ void store_append_marks(struct store *store, int64_t record_id, const struct mar
 /* Keeps the later of two at one position. */
 bool store_unite_period(struct store *store, int64_t record_id, const struct stored_period *period);
 bool store_unite_copy(struct store *store, int64_t record_id, const char *inert_path);
-
-

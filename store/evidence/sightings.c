@@ -6,7 +6,7 @@
 
 #define TAKEN_NS "max(u.distilled_ns, ifnull(max(e.version, e.withdrawn), 0))"
 
-/* The unit is u, its chunk c and the window w. A sum comes with its evidence. */
+/* The partition is u, its chunk c and the window w. A sum comes with its evidence. */
 #define NEW_CHUNKS                                                                                                     \
 	" FROM merge_unit u LEFT JOIN evidence e ON e.binary_id = u.binary_id AND e.origin_id = u.origin_id"           \
 	" AND e.source = " SQL_SAMPLES " AND e.run = u.run"                                                            \
@@ -52,7 +52,8 @@ void store_walk_sightings(struct store *store, const struct evidence_key *run,
 	}
 }
 
-void store_put_distilled(struct store *store, const struct evidence_key *key, const struct marks *marks, int64_t end_ns)
+void store_put_sample_marks(struct store *store, const struct evidence_key *key, const struct marks *marks,
+			    int64_t end_ns)
 {
 	store_unite_record(store, key, &(struct stored_record){ end_ns, .time_ns = end_ns, .marks = *marks });
 }
@@ -70,20 +71,21 @@ struct row_ids store_sighted_binaries(struct store *store)
 	"SELECT ifnull(min(w.end_ns), ?2)" NEW_CHUNKS " AND EXISTS (SELECT 1 FROM binary b"                            \
 	" JOIN layout l ON l.binary_id = b.id WHERE b.id = u.binary_id AND kind = 'file')"
 
-int64_t store_undistilled_ns(struct store *store, int64_t origin_id)
+int64_t store_first_pending_ns(struct store *store, int64_t origin_id)
 {
 	return sql_run(store, FIRST_NEW_END " AND u.origin_id = ?1 AND u.binary_id NOT IN unreadable_layout",
 		       sql_int(origin_id), sql_int(INT64_MAX));
 }
 
-int64_t store_unit_undistilled_ns(struct store *store, int64_t unit_id)
+int64_t store_partition_pending_ns(struct store *store, int64_t partition_id)
 {
-	return sql_run(store, FIRST_NEW_END " AND u.id = ?1", sql_int(unit_id), sql_int(INT64_MAX));
+	return sql_run(store, FIRST_NEW_END " AND u.id = ?1", sql_int(partition_id), sql_int(INT64_MAX));
 }
 
-void store_break_run(struct store *store, int64_t unit_id)
+void store_break_run(struct store *store, int64_t partition_id)
 {
-	if (sql_run(store, "SELECT run = ?2 FROM merge_unit WHERE id = ?1", sql_int(unit_id), sql_int(store->line.run)))
+	if (sql_run(store, "SELECT run = ?2 FROM merge_unit WHERE id = ?1", sql_int(partition_id),
+		    sql_int(store->line.run)))
 		store_end_sampling_run(store);
 	sql_run(store,
 		"UPDATE merge_unit AS u SET run = ?2, distilled_ns = max(distilled_ns, ifnull((SELECT max(version, "
@@ -91,19 +93,18 @@ void store_break_run(struct store *store, int64_t unit_id)
 		" FROM evidence WHERE (binary_id, origin_id, source, run) = (u.binary_id, u.origin_id, " SQL_SAMPLES
 		", u.run)), 0))"
 		" WHERE (binary_id, origin_id, run) = (SELECT binary_id, origin_id, run FROM merge_unit WHERE id = ?1)",
-		sql_int(unit_id), sql_int(store_draw_number(store)));
+		sql_int(partition_id), sql_int(store_draw_number(store)));
 }
 
 void store_note_unreadable(struct store *store, const struct row_ids *ids)
 {
-sql_run(store, "DELETE FROM unreadable_layout WHERE binary_id NOT IN " SQL_IDS("?1"),
-		sql_ids(ids));
+	sql_run(store, "DELETE FROM unreadable_layout WHERE binary_id NOT IN " SQL_IDS("?1"), sql_ids(ids));
 
-	SQL_ROWS *added = sql_open(store,
-				   "INSERT OR IGNORE INTO unreadable_layout SELECT id FROM binary"
-				   " WHERE id IN " SQL_IDS("?1")
-				   " RETURNING (SELECT path FROM binary WHERE id = binary_id)",
-				   sql_ids(ids));
+	SQL_ROWS *added =
+		sql_open(store,
+			 "INSERT OR IGNORE INTO unreadable_layout SELECT id FROM binary"
+			 " WHERE id IN " SQL_IDS("?1") " RETURNING (SELECT path FROM binary WHERE id = binary_id)",
+			 sql_ids(ids));
 	while (sql_next(store, added))
 		log_line("the stored function table of %s cannot be read, so its samples are kept and do not expire; "
 			 "profd reads the file again when it samples it after a restart",
@@ -112,7 +113,8 @@ sql_run(store, "DELETE FROM unreadable_layout WHERE binary_id NOT IN " SQL_IDS("
 
 struct binary_matches store_list_unreadable(struct store *store)
 {
-	sqlite3_stmt *row = sql_open(store, "SELECT path, build_id FROM binary WHERE id IN unreadable_layout ORDER BY path, identity");
+	sqlite3_stmt *row = sql_open(
+		store, "SELECT path, build_id FROM binary WHERE id IN unreadable_layout ORDER BY path, identity");
 
 	return sql_collect(store, row, binary_matches, path, build_id);
 }

@@ -1,8 +1,8 @@
 /* The paths that `profctl watch` has asked this database's daemon to follow. Paths are raw. */
 #pragma once
 
-#include "collector/probes/proof/seen_starts.h"
 #include "common/base/vec.h"
+#include "common/model/seen_starts.h"
 #include "store/store.h"
 
 void store_add_watch(struct store *store, const char *path, int64_t time_ns);

@@ -22,7 +22,8 @@ enum outbox_table {
 	OUTBOX_TABLES,
 };
 
-/* SQL for the `origin` of the unit u of the origin o. Each line is one, so that no line's rows replace another's. */
+/* SQL for the `origin` of the partition u of the origin o. Each line is one, so that no line's rows replace another's.
+ */
 #define OUTBOX_LINE "iif(u.line, printf('%s-%016x', o.uuid, u.line), o.uuid)"
 
 struct outbox_item {

@@ -2,9 +2,9 @@
 #include <inttypes.h>
 
 #include "common/fleet/row_binary.h"
+#include "store/evidence/evidence.h"
 #include "store/evidence/sightings.h"
 #include "store/fleet/outbox.h"
-#include "store/evidence/evidence.h"
 #include "store/sql.h"
 
 /* The first release takes any text for the roster of a record without periods. */

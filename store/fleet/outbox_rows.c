@@ -65,14 +65,14 @@ static void report_damage(struct store *store, const char *what, int64_t id)
 			     (long long)id);
 }
 
-static void put_period(struct store *store, int64_t unit_id, struct bytes *out)
+static void put_period(struct store *store, int64_t partition_id, struct bytes *out)
 {
 	SQL_ROWS *row =
 		sql_open(store,
 			 "SELECT min(start_ns), max(end_ns), max(round(total(ms)), 0) FROM (SELECT start_ns, end_ns,"
 			 " ifnull(spans_ms(spans), (end_ns - start_ns - gap_ns) / 1e6) AS ms FROM chunk"
 			 " JOIN time_window w ON w.id = window_id WHERE unit_id = ?1 GROUP BY window_id)",
-			 sql_int(unit_id));
+			 sql_int(partition_id));
 
 	if (sql_next(store, row))
 		put_values(out, row, "888");
@@ -83,7 +83,7 @@ static void put_period(struct store *store, int64_t unit_id, struct bytes *out)
 			    " AND window_id IN"
 			    " (SELECT window_id FROM chunk WHERE unit_id = ?1"
 			    " UNION SELECT window_id FROM tally WHERE unit_id = ?1) GROUP BY 1",
-			    sql_int(unit_id)),
+			    sql_int(partition_id)),
 		   "s8", out);
 }
 
@@ -126,14 +126,14 @@ static void add_chunks(struct arrays *arrays, sqlite3_stmt *row, struct counts *
 	}
 }
 
-static void put_chunks(struct store *store, int64_t unit_id, struct bytes *out)
+static void put_chunks(struct store *store, int64_t partition_id, struct bytes *out)
 {
 	SQL_ROWS *row = sql_open(store,
 				 "SELECT kind, frequency_hz, comm, ifnull(unit, ''), ifnull(cgroup, ''),"
 				 " count_sum(period), json_group_array(c.id) FROM chunk c"
 				 " JOIN time_window w ON w.id = window_id LEFT JOIN process p ON p.id = process_id"
 				 " WHERE unit_id = ?1 GROUP BY 1, 2, 3, 4, 5",
-				 sql_int(unit_id));
+				 sql_int(partition_id));
 	struct arrays arrays = { 0 };
 
 	while (sql_next(store, row)) {

@@ -25,9 +25,11 @@ bool store_is_only_summed(struct store *store)
 struct store_contents store_describe_sum(struct store *store)
 {
 	return (struct store_contents){
-	.hosts = sql_run(store, "SELECT count(*) FROM (SELECT DISTINCT host_id, host_name FROM origin WHERE kind != 'sum')"),
-	.binaries = sql_run(store, "SELECT count(*) FROM binary WHERE kind != 'unmapped'"),
-	.samples = sql_run(store, "SELECT count_sum(samples) FROM merge_unit"),
+		.hosts = sql_run(
+			store,
+			"SELECT count(*) FROM (SELECT DISTINCT host_id, host_name FROM origin WHERE kind != 'sum')"),
+		.binaries = sql_run(store, "SELECT count(*) FROM binary WHERE kind != 'unmapped'"),
+		.samples = sql_run(store, "SELECT count_sum(samples) FROM merge_unit"),
 	};
 }
 
@@ -55,7 +57,8 @@ static int64_t write_window(struct store *store, const struct summed_window *win
 		       sql_uint(window->frequency_hz));
 }
 
-static int64_t write_unit(struct store *store, const struct summed_window *window, int64_t binary_id, uint64_t samples)
+static int64_t write_partition(struct store *store, const struct summed_window *window, int64_t binary_id,
+			       uint64_t samples)
 {
 	return sql_run(store,
 		       "INSERT INTO merge_unit (origin_id, binary_id, event_id, day, version, samples)"
@@ -70,7 +73,7 @@ void store_add_summed_counts(struct store *store, const struct summed_window *wi
 {
 	CLEANUP(bytes_clear) struct bytes encoded = { 0 }, encoded_spans = { 0 };
 	int64_t window_id = write_window(store, window);
-	int64_t unit_id = write_unit(store, window, binary_id, kind == COUNT_IP ? counts_total(counts) : 0);
+	int64_t partition_id = write_partition(store, window, binary_id, kind == COUNT_IP ? counts_total(counts) : 0);
 
 	spans_encode(spans, &encoded_spans);
 	for (size_t next = 0; next < counts->count;) {
@@ -81,7 +84,7 @@ void store_add_summed_counts(struct store *store, const struct summed_window *wi
 		sql_run(store,
 			"INSERT INTO chunk (unit_id, window_id, process_id, kind, total, period, spans, data)"
 			" VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)",
-			sql_int(unit_id), sql_int(window_id), sql_int(window->origin_id), sql_int(kind),
+			sql_int(partition_id), sql_int(window_id), sql_int(window->origin_id), sql_int(kind),
 			sql_uint(counts_total(&alike)), sql_uint(chunk_round_period(counts_weight(&alike))),
 			sql_blob(encoded_spans.items, encoded_spans.count), sql_blob(encoded.items, encoded.count));
 	}
@@ -89,8 +92,8 @@ void store_add_summed_counts(struct store *store, const struct summed_window *wi
 
 void store_add_summed_tally(struct store *store, const struct summed_window *window, const char *name, uint64_t count)
 {
-	int64_t unit_id = write_unit(store, window, store_pseudo_binary(store, BINARY_UNMAPPED), 0);
+	int64_t partition_id = write_partition(store, window, store_pseudo_binary(store, BINARY_UNMAPPED), 0);
 
-	sql_run(store, "INSERT OR REPLACE INTO tally VALUES (?1, ?2, ?3, ?4)", sql_int(unit_id),
+	sql_run(store, "INSERT OR REPLACE INTO tally VALUES (?1, ?2, ?3, ?4)", sql_int(partition_id),
 		sql_int(write_window(store, window)), sql_text(name), sql_uint(count));
 }

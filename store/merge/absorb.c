@@ -67,14 +67,14 @@ static void absorb_binaries(struct absorbing *absorbing)
 void store_absorb(struct store *store, struct store *from, struct absorbed *sum)
 {
 	struct absorbing absorbing = { { store, from, sum } };
-	SQL_ROWS *unit = sql_open(from, "SELECT id, origin_id FROM merge_unit");
+	SQL_ROWS *partition = sql_open(from, "SELECT id, origin_id FROM merge_unit");
 	SQL_ROWS *record = sql_open(from, "SELECT id FROM evidence");
 	bool had_parts = sql_run(store, "SELECT 1 FROM origin WHERE NOT whole");
 
 	absorb_binaries(&absorbing);
-	while (!store->failure.code && sql_next(from, unit))
-		if (!map_get(&absorbing.known_imports, sql_column_count(unit, 1)))
-			copier_copy_unit(&absorbing.copier, sqlite3_column_int64(unit, 0));
+	while (!store->failure.code && sql_next(from, partition))
+		if (!map_get(&absorbing.known_imports, sql_column_count(partition, 1)))
+			copier_copy_partition(&absorbing.copier, sqlite3_column_int64(partition, 0));
 	while (!store->failure.code && sql_next(from, record))
 		copier_copy_record(&absorbing.copier, sqlite3_column_int64(record, 0));
 	if (had_parts)

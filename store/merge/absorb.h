@@ -1,4 +1,5 @@
-/* Takes in what the worker has staged, a whole unit or record of evidence at a time. A second time changes nothing. */
+/* Takes in what the worker has staged, a whole partition or record of evidence at a time. A second time changes
+ * nothing. */
 #pragma once
 
 #include "store/merge/absorbed.h"

@@ -4,7 +4,7 @@
 #include <stdint.h>
 
 struct absorbed {
-	uint64_t units;		 /* that were new, or newer */
+	uint64_t partitions;	 /* that were new, or newer */
 	uint64_t records;	 /* of evidence, likewise */
 	uint64_t named_binaries; /* provisional ones whose file is now known */
 };

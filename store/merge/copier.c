@@ -80,24 +80,24 @@ static struct sql_value our_column(struct copier *copier, enum parent parent, sq
 	return sql_int(copier_id(copier, parent, sqlite3_column_int64(row, column)));
 }
 
-static void copy_counts(struct copier *copier, int64_t their_unit, int64_t our_unit)
+static void copy_counts(struct copier *copier, int64_t their_partition, int64_t our_partition)
 {
 	struct store *store = copier->store, *from = copier->from;
 	SQL_ROWS *chunk = sql_open(
 		from, "SELECT window_id, process_id, kind, total, period, data, spans FROM chunk WHERE unit_id = ?1",
-		sql_int(their_unit));
+		sql_int(their_partition));
 	SQL_ROWS *tally =
-		sql_open(from, "SELECT window_id, name, count FROM tally WHERE unit_id = ?1", sql_int(their_unit));
+		sql_open(from, "SELECT window_id, name, count FROM tally WHERE unit_id = ?1", sql_int(their_partition));
 
 	while (sql_next(from, chunk))
 		sql_run(store,
 			"INSERT INTO chunk (unit_id, window_id, process_id, kind, total, period, data, spans)"
 			" VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)",
-			sql_int(our_unit), our_column(copier, PARENT_WINDOW, chunk, 0),
+			sql_int(our_partition), our_column(copier, PARENT_WINDOW, chunk, 0),
 			our_column(copier, PARENT_PROCESS, chunk, 1), sql_column(chunk, 2), sql_column(chunk, 3),
 			sql_column(chunk, 4), sql_column(chunk, 5), sql_column(chunk, 6));
 	while (sql_next(from, tally))
-		sql_run(store, "INSERT INTO tally VALUES (?1, ?2, ?3, ?4)", sql_int(our_unit),
+		sql_run(store, "INSERT INTO tally VALUES (?1, ?2, ?3, ?4)", sql_int(our_partition),
 			our_column(copier, PARENT_WINDOW, tally, 0), sql_column(tally, 1), sql_column(tally, 2));
 }
 
@@ -109,27 +109,27 @@ static void copy_counts(struct copier *copier, int64_t their_unit, int64_t our_u
 #define OF_THE_BINARY " WHERE origin_id = ?1 AND binary_id = ?2 AND event_id = ?3"
 
 /*
- * Of two copies of a unit, the later contains the earlier: see store/counts/lines.h. The samples come first for the
- * sake of format 1, in which a restore or the size cap could raise the version of a unit that held less.
+ * Of two copies of a partition, the later contains the earlier: see store/counts/lines.h. The samples come first for
+ * the sake of format 1, in which a restore or the size cap could raise the version of a partition that held less.
  */
-void copier_copy_unit(struct copier *copier, int64_t their_id)
+void copier_copy_partition(struct copier *copier, int64_t their_id)
 {
 	struct store *store = copier->store;
-	SQL_ROWS *unit =
+	SQL_ROWS *partition =
 		sql_open(copier->from,
 			 "SELECT origin_id, binary_id, event_id, day, version, samples, line, rollups,"
 			 " iif(kind = 'import', ifnull(" IMPORT_END ", 0), NULL), run, distilled_ns FROM merge_unit u"
 			 " JOIN origin o ON o.id = origin_id WHERE u.id = ?1",
 			 sql_int(their_id));
 
-	if (!sql_next(copier->from, unit))
+	if (!sql_next(copier->from, partition))
 		return;
 
-	const struct sql_value *values =
-		SQL_VALUES(our_column(copier, PARENT_ORIGIN, unit, 0), our_column(copier, PARENT_BINARY, unit, 1),
-			   our_column(copier, PARENT_EVENT, unit, 2), sql_column(unit, 3), sql_column(unit, 4),
-			   sql_column(unit, 5), sql_column(unit, 6), sql_column(unit, 7), sql_column(unit, 8),
-			   sql_column(unit, 9), sql_column(unit, 10));
+	const struct sql_value *values = SQL_VALUES(
+		our_column(copier, PARENT_ORIGIN, partition, 0), our_column(copier, PARENT_BINARY, partition, 1),
+		our_column(copier, PARENT_EVENT, partition, 2), sql_column(partition, 3), sql_column(partition, 4),
+		sql_column(partition, 5), sql_column(partition, 6), sql_column(partition, 7), sql_column(partition, 8),
+		sql_column(partition, 9), sql_column(partition, 10));
 	bool imported = values[8].type != SQLITE_NULL;
 	int64_t id = 0;
 
@@ -147,11 +147,11 @@ void copier_copy_unit(struct copier *copier, int64_t their_id)
 				  values);
 	if (id) {
 		copy_counts(copier, their_id, id);
-		copier->sum->units++;
+		copier->sum->partitions++;
 		return;
 	}
 
-	/* A process can be renamed without a new sample in this unit. */
+	/* A process can be renamed without a new sample in this partition. */
 	SQL_ROWS *process =
 		sql_open(copier->from, "SELECT DISTINCT process_id FROM chunk WHERE unit_id = ?1", sql_int(their_id));
 	while (sql_next(copier->from, process))

@@ -27,7 +27,7 @@ struct copier {
 
 /* Our id for one of the source's, or 0 after a failure. */
 int64_t copier_id(struct copier *copier, enum parent parent, int64_t their_id);
-void copier_copy_unit(struct copier *copier, int64_t their_id);
+void copier_copy_partition(struct copier *copier, int64_t their_id);
 /* Makes a failure of the source that of the target. For CLEANUP. */
 void copier_finish(struct copier *copier);
 

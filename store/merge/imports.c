@@ -3,9 +3,9 @@
 #include "common/base/text/text.h"
 #include "common/model/tally.h"
 #include "store/catalog.h"
+#include "store/evidence/evidence.h"
 #include "store/evidence/records.h"
 #include "store/evidence/sql.h"
-#include "store/evidence/evidence.h"
 #include "store/stored_segments.h"
 
 #define RECORDED_ID_DIGITS 40
@@ -157,12 +157,16 @@ static uint64_t settle(struct store *store, int64_t binary_id, const char *build
 
 uint64_t store_settle_binary(struct store *store, int64_t binary_id, struct store *staging)
 {
-	CLEANUP(binary_matches_clear) struct binary_matches found = sql_collect(store, sql_open(store, "SELECT identity, build_id FROM binary WHERE id = ?1", sql_int(binary_id)), binary_matches, identity, build_id);
+	CLEANUP(binary_matches_clear)
+	struct binary_matches found =
+		sql_collect(store,
+			    sql_open(store, "SELECT identity, build_id FROM binary WHERE id = ?1", sql_int(binary_id)),
+			    binary_matches, identity, build_id);
 
-if (!found.count)
-return 0;
+	if (!found.count)
+		return 0;
 
-uint64_t settled = *found.items->build_id ? settle(store, binary_id, found.items->build_id, "", "") : 0;
+	uint64_t settled = *found.items->build_id ? settle(store, binary_id, found.items->build_id, "", "") : 0;
 	/* Without an id, only a second import of the same recording can say which file a path was. */
 	SQL_ROWS *row = sql_open(staging,
 				 "SELECT DISTINCT o.uuid, p.path FROM binary b JOIN merge_unit u ON u.binary_id = b.id"
@@ -203,22 +207,22 @@ uint64_t store_rebind_imports(struct store *store, struct store *staging)
 	return rebound;
 }
 
-struct binary_matches store_trusted_binary(struct store *store, const char *build_id, const struct recorded_mapping *mapping,
-			     int64_t uid)
+struct binary_matches store_trusted_binary(struct store *store, const char *build_id,
+					   const struct recorded_mapping *mapping, int64_t uid)
 {
 	CLEANUP(freep) char *start = xstrndup(build_id, telling_digits(build_id));
 	sqlite3_stmt *row =
 		sql_open(store,
 			 "SELECT id, identity, build_id, ifnull(code_hash, '') FROM binary b"
-" JOIN layout l ON l.binary_id = b.id"
+			 " JOIN layout l ON l.binary_id = b.id"
 			 " WHERE identity > ?1 AND identity < ?1 || 'g' AND kind = 'file' AND owner_uid IN (0, ?2)",
 			 sql_text(start), sql_int(uid));
-struct binary_matches found = sql_collect(store, row, binary_matches, id, identity, build_id, code_hash);
-size_t fitting = 0;
+	struct binary_matches found = sql_collect(store, row, binary_matches, id, identity, build_id, code_hash);
+	size_t fitting = 0;
 
-vec_each(binary, &found)
-if (store_binary_fits(store, binary->id, mapping))
-found.items[fitting++] = *binary;
-found.count = fitting == 1 && build_id_matches(build_id, found.items->build_id);
-return found;
+	vec_each(binary, &found)
+		if (store_binary_fits(store, binary->id, mapping))
+			found.items[fitting++] = *binary;
+	found.count = fitting == 1 && build_id_matches(build_id, found.items->build_id);
+	return found;
 }

@@ -37,5 +37,5 @@ uint64_t store_settle_binary(struct store *store, int64_t binary_id, struct stor
 /* Lets the binaries of a repeated import replace those that the same paths were taken for. Returns how many did. */
 uint64_t store_rebind_imports(struct store *store, struct store *staging);
 /* The one fitting binary with this id whose file was root's or `uid`'s. The list is empty unless there is just one. */
-struct binary_matches store_trusted_binary(struct store *store, const char *build_id, const struct recorded_mapping *mapping,
-			     int64_t uid);
+struct binary_matches store_trusted_binary(struct store *store, const char *build_id,
+					   const struct recorded_mapping *mapping, int64_t uid);

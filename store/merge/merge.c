@@ -1,12 +1,12 @@
 #include "store/merge/merge.h"
 
 #include "store/catalog.h"
+#include "store/evidence/evidence.h"
 #include "store/evidence/rosters.h"
 #include "store/evidence/sightings.h"
 #include "store/evidence/sql.h"
 #include "store/evidence/surveys.h"
 #include "store/merge/copier.h"
-#include "store/evidence/evidence.h"
 #include "store/merge/merge_imports.h"
 
 #define MAX_WARNINGS 10
@@ -14,7 +14,7 @@
 /* With the values of open_chosen(). */
 #define CHOSEN_HOST "(?1 IS NULL OR origin_id IN (SELECT id FROM origin WHERE ?1 IN (host_id, host_name)))"
 #define CHOSEN_WITNESS "(?1 IS NULL OR origin_id IN " SQL_ORIGINS_OF("?1") ")"
-#define CHOSEN_UNIT CHOSEN_HOST " AND (?2 IS NULL OR event_id = ?2) AND day BETWEEN ?3 AND ?4"
+#define CHOSEN_PARTITION CHOSEN_HOST " AND (?2 IS NULL OR event_id = ?2) AND day BETWEEN ?3 AND ?4"
 
 /* Root's symbol table, then the better kind of names, then the lower user id. 3 is NAMES_SYMTAB. */
 #define LAYOUT_RANK(names, owner, data) "(" owner " = 0 AND " names " = 3, " names ", -" owner ", " data ")"
@@ -93,11 +93,11 @@ static void find_seen_here(struct store *store, struct map *seen)
 static void choose_binaries(struct merge *merge, const struct row_ids *binaries, struct map *chosen)
 {
 	struct store *from = merge->copier.from;
-	CLEANUP(map_clear) struct map named = { 0 }, kindred = { 0 };
+	CLEANUP(map_clear) struct map named = { 0 }, related = { 0 };
 	CLEANUP(row_ids_clear) struct row_ids active = { 0 }, idle = { 0 };
 	SQL_ROWS *row = open_chosen(
 		merge,
-		"SELECT binary_id, max(active) FROM (SELECT binary_id, " CHOSEN_UNIT " AS active"
+		"SELECT binary_id, max(active) FROM (SELECT binary_id, " CHOSEN_PARTITION " AS active"
 		" FROM merge_unit WHERE " CHOSEN_WITNESS " UNION ALL SELECT binary_id, NOT " SQL_STANDS " OR (" IN_DAYS(
 			"time_ns",
 			"time_ns") " AND (?2 IS NULL OR source != " SQL_SAMPLES "))"
@@ -108,29 +108,29 @@ static void choose_binaries(struct merge *merge, const struct row_ids *binaries,
 	bool is_active;
 
 	if (binaries) {
-		/* Any of the lost samples may have been theirs. They lie in the units of [unmapped]. */
+		/* Any of the lost samples may have been theirs. They lie in the partitions of [unmapped]. */
 		const int64_t lossy_id = sql_run(from, "SELECT binary_id FROM tally JOIN merge_unit u ON u.id = unit_id"
 						       " WHERE name != 'filtered' LIMIT 1");
 
-		store_add_kindred(from, binaries, &named);
+		store_add_related(from, binaries, &named);
 		if (lossy_id)
 			map_put(&named, (uint64_t)lossy_id, &named);
 	}
 	for (int64_t id; sql_read(from, row, id, is_active);) {
-if (binaries && !map_get(&named, (uint64_t)id))
-continue;
-if (!is_active) {
-vec_push(&idle, id);
-continue;
-}
-map_put(chosen, (uint64_t)id, chosen);
-vec_push(&active, id);
+		if (binaries && !map_get(&named, (uint64_t)id))
+			continue;
+		if (!is_active) {
+			vec_push(&idle, id);
+			continue;
+		}
+		map_put(chosen, (uint64_t)id, chosen);
+		vec_push(&active, id);
 	}
 	if (idle.count)
-		store_add_kindred(from, &active, &kindred);
+		store_add_related(from, &active, &related);
 	vec_each(id, &idle)
-		if (map_get(&kindred, (uint64_t)*id))
-map_put(chosen, (uint64_t)*id, chosen);
+		if (map_get(&related, (uint64_t)*id))
+			map_put(chosen, (uint64_t)*id, chosen);
 }
 
 static void merge_binaries(struct merge *merge, const struct row_ids *binaries)
@@ -168,7 +168,7 @@ static void merge_rows(struct merge *merge, const char *text, void (*copy)(struc
 			copy(&merge->copier, sqlite3_column_int64(row, 0));
 }
 
-/* A recording of which a snapshot holds only some units must not pass for imported. */
+/* A recording of which a snapshot holds only some partitions must not pass for imported. */
 static void mark_partial_imports(struct copier *copier)
 {
 	SQL_ROWS *row = sql_open(copier->from, "SELECT uuid, count(*) FROM merge_unit JOIN origin o ON o.id = origin_id"
@@ -189,7 +189,7 @@ struct merge *store_merge(struct store *store, struct store *from, const struct 
 	*merge = (struct merge){ { store, from, sum }, *filter };
 	merge_binaries(merge, binaries);
 	/* A daemon takes its own counts and evidence too: after a restore from a backup, it may lack some. */
-	merge_rows(merge, "SELECT id, binary_id FROM merge_unit WHERE " CHOSEN_UNIT, copier_copy_unit);
+	merge_rows(merge, "SELECT id, binary_id FROM merge_unit WHERE " CHOSEN_PARTITION, copier_copy_partition);
 	merge_rows(merge, "SELECT id, binary_id FROM evidence WHERE " CHOSEN_WITNESS, copier_copy_record);
 	copier_copy_losses(&merge->copier, filter->host, !binaries);
 	if (binaries || filter->event_id || filter->since_ns || filter->until_ns)
@@ -208,7 +208,7 @@ void merge_update_record(void *context, const struct evidence_key *their_key, st
 		return;
 	key.binary_id = copier_id(copier, PARENT_BINARY, key.binary_id);
 	key.origin_id = copier_id(copier, PARENT_ORIGIN, key.origin_id);
-	store_put_distilled(copier->store, &key, &record->marks, record->version);
+	store_put_sample_marks(copier->store, &key, &record->marks, record->version);
 }
 
 void merge_free(struct merge *merge)
@@ -240,13 +240,13 @@ void store_merge_all(struct store *store, struct store *from, struct absorbed *s
 struct store_contents store_count_contents(struct store *store)
 {
 	return (struct store_contents){ .hosts = sql_run(store, "SELECT count(*) FROM " HOSTS),
-	.binaries = sql_run(store, "SELECT count(*) FROM binary"),
-	.samples = sql_run(store, "SELECT count_sum(samples) FROM merge_unit") };
+					.binaries = sql_run(store, "SELECT count(*) FROM binary"),
+					.samples = sql_run(store, "SELECT count_sum(samples) FROM merge_unit") };
 }
 
 struct strings store_warn_of_shared_ids(struct store *store)
 {
-sqlite3_stmt *row =
+	sqlite3_stmt *row =
 		sql_open(store,
 			 "SELECT printf('the host id %s comes with %d names, such as %s and %s, and deadcode takes"
 			 " them for one host; unless it was renamed, give each machine its own host_id',"

@@ -12,8 +12,8 @@
 struct merge;
 
 /*
- * Takes the units under the filter's host, event and UTC days, and all evidence of the programs that were sampled or
- * watched in those days. `binaries` may be NULL; otherwise only those, and all that share a file name with one.
+ * Takes the partitions under the filter's host, event and UTC days, and all evidence of the programs that were sampled
+ * or watched in those days. `binaries` may be NULL; otherwise only those, and all that share a file name with one.
  */
 struct merge *store_merge(struct store *store, struct store *from, const struct store_filter *filter,
 			  const struct row_ids *binaries, struct absorbed *sum);
@@ -23,7 +23,7 @@ bool merge_has_binary(const struct merge *merge, int64_t their_id);
 void merge_update_record(void *context, const struct evidence_key *their_key, struct stored_record *record);
 void merge_free(struct merge *merge);
 
-/* All of `from`, in one call. Then removes what the replaced units have left behind. */
+/* All of `from`, in one call. Then removes what the replaced partitions have left behind. */
 void store_merge_all(struct store *store, struct store *from, struct absorbed *sum);
 struct store_contents store_count_contents(struct store *store);
 /* Warnings about the host ids that have the most names. */

@@ -110,7 +110,7 @@ bool store_end_clock_trial(struct store *store)
 
 int64_t store_date_arrivals(struct store *store, struct store_time now)
 {
-	/* A unit of today may grow until midnight, ?4, and ages from then. The parts of an import age together. */
+	/* A partition of today may grow until midnight, ?4, and ages from then. The parts of an import age together. */
 	static const char *const statements[] = {
 		"UPDATE merge_unit SET age_from_ns = ?4 WHERE origin_id IN (SELECT origin_id FROM merge_unit"
 		" WHERE age_from_ns IS NULL AND origin_id IN " IMPORTS ") RETURNING 1",

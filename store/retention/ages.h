@@ -1,7 +1,7 @@
 /*
  * How old things are. A date cannot tell, since the wall clock may be wrong now or may have been wrong then. So the
- * database has a clock of its own, the age clock, and units, windows and reports get its reading as `age_from_ns` when
- * a daemon first sees them. Upkeep goes by that alone. The readings mean nothing in another database, and no merge
+ * database has a clock of its own, the age clock, and partitions, windows and reports get its reading as `age_from_ns`
+ * when a daemon first sees them. Upkeep goes by that alone. The readings mean nothing in another database, and no merge
  * copies them.
  *
  * The age clock runs while a daemon does, and never goes back. Time that only the wall clock vouches for, as when the

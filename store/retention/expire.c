@@ -6,18 +6,18 @@
 #include "store/evidence/sightings.h"
 #include "store/evidence/sql.h"
 
-#define STEP_UNITS 32
+#define STEP_PARTITIONS 32
 #define STEP_ROWS 2000
 
-#define UNITS " FROM merge_unit u JOIN origin o ON o.id = u.origin_id"
+#define PARTITIONS " FROM merge_unit u JOIN origin o ON o.id = u.origin_id"
 /*
- * When a unit's day ended, for the size cap, at the moment ?1 whose date is ?2. Other hosts' counts may have come long
- * after that, and should not push out newer ones of ours.
+ * When a partition's day ended, for the size cap, at the moment ?1 whose date is ?2. Other hosts' counts may have come
+ * long after that, and should not push out newer ones of ours.
  */
 #define DAY_END                                                                                                        \
 	"min(ifnull(u.age_from_ns, ?1), iif(o.own OR o.kind = 'import', ?1 + 86400000000000,"                          \
 	" ?1 + (u.day + 1) * 86400000000000 - ?2))"
-/* Counts midnights, so that the units of one day stay together although their times differ a little. */
+/* Counts midnights, so that the partitions of one day stay together although their times differ a little. */
 #define DAYS_AGO "round((?1 - ?2 % 86400000000000 - " DAY_END ") / 86400e9)"
 
 struct row_ids store_own_origins(struct store *store)
@@ -28,7 +28,7 @@ struct row_ids store_own_origins(struct store *store)
 }
 
 static int64_t list_choices(struct store *store, const char *text, struct store_time now, int64_t age_ns,
-			    struct unit_choices *choices)
+			    struct partition_choices *choices)
 {
 	SQL_ROWS *row = sql_open(store, text, sql_int(now.age_ns), sql_int(now.wall_ns), sql_int(age_ns));
 
@@ -38,23 +38,23 @@ static int64_t list_choices(struct store *store, const char *text, struct store_
 	return (int64_t)choices->count;
 }
 
-int64_t store_list_days(struct store *store, struct store_time now, int64_t age_ns, struct unit_choices *days)
+int64_t store_list_days(struct store *store, struct store_time now, int64_t age_ns, struct partition_choices *days)
 {
 	/* Days that were long over when a daemon first saw them need not wait. */
 	return list_choices(store,
-			    "SELECT max(u.age_from_ns), day, 0, 0, " DAYS_AGO " AS ago" UNITS
+			    "SELECT max(u.age_from_ns), day, 0, 0, " DAYS_AGO " AS ago" PARTITIONS
 			    " WHERE u.age_from_ns <= ?1 AND (u.age_from_ns <= ?1 - ?3 OR day < ?2 / 86400000000000 - 1)"
 			    " GROUP BY ago, day ORDER BY ago DESC, day",
 			    now, age_ns, days);
 }
 
-int64_t store_list_lines(struct store *store, struct store_time now, int64_t age_ns, struct unit_choices *lines)
+int64_t store_list_lines(struct store *store, struct store_time now, int64_t age_ns, struct partition_choices *lines)
 {
 	/* A roll-up can give two lines one end. Then the one whose rows came first is the older. */
 	return list_choices(store,
 			    "SELECT 0x7fffffffffffffff, day, o.id, line, max((SELECT max(ifnull(age_from_ns, ?1))"
 			    " FROM time_window WHERE id IN (SELECT window_id FROM chunk WHERE unit_id = u.id"
-			    " UNION ALL SELECT window_id FROM tally WHERE unit_id = u.id))) AS ended_ns" UNITS
+			    " UNION ALL SELECT window_id FROM tally WHERE unit_id = u.id))) AS ended_ns" PARTITIONS
 			    " GROUP BY 2, 3, 4 HAVING NOT ?3 OR ifnull(ended_ns < ?1 - ?3, 1)"
 			    " ORDER BY min(" DAYS_AGO ") DESC, ended_ns, day, min(u.id)",
 			    now, age_ns, lines);
@@ -67,19 +67,19 @@ static bool is_overdue(struct store *store, int64_t origin_id, int64_t end_ns, c
 		       sql_int(end_ns), sql_int(origin_id), sql_int(overdue->age_ns));
 }
 
-int64_t store_drop_units(struct store *store, const struct unit_choice *choice, const struct store_time *overdue,
-			 int64_t *samples)
+int64_t store_drop_partitions(struct store *store, const struct partition_choice *choice,
+			      const struct store_time *overdue, int64_t *samples)
 {
-	SQL_ROWS *row = sql_open(store,
-				 "SELECT u.id, line, samples, binary_id IN unreadable_layout, binary_id, o.id" UNITS
-				 " WHERE ifnull(age_from_ns, 0x7fffffffffffffff) <= ?1 AND ?2 IN (-1, day)"
-				 " AND (?3 IS NULL OR (o.id = ?3 AND line = ?4))",
-				 sql_int(choice->last_ns), sql_int(choice->day), sql_id(choice->origin_id),
-				 sql_int(choice->line));
-	int64_t ids[STEP_UNITS], count = 0;
+	SQL_ROWS *row = sql_open(
+		store,
+		"SELECT u.id, line, samples, binary_id IN unreadable_layout, binary_id, o.id" PARTITIONS
+		" WHERE ifnull(age_from_ns, 0x7fffffffffffffff) <= ?1 AND ?2 IN (-1, day)"
+		" AND (?3 IS NULL OR (o.id = ?3 AND line = ?4))",
+		sql_int(choice->last_ns), sql_int(choice->day), sql_id(choice->origin_id), sql_int(choice->line));
+	int64_t ids[STEP_PARTITIONS], count = 0;
 
-	while (count < STEP_UNITS && sql_next(store, row)) {
-		int64_t waiting_ns = store_unit_undistilled_ns(store, sqlite3_column_int64(row, 0));
+	while (count < STEP_PARTITIONS && sql_next(store, row)) {
+		int64_t waiting_ns = store_partition_pending_ns(store, sqlite3_column_int64(row, 0));
 
 		if (waiting_ns != INT64_MAX && (sqlite3_column_int(row, 3) ||
 						!is_overdue(store, sqlite3_column_int64(row, 5), waiting_ns, overdue)))

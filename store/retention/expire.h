@@ -10,24 +10,24 @@
 /* The ids of this database's own origins. */
 struct row_ids store_own_origins(struct store *store);
 
-/* The units that age from `last_ns` or earlier. A day of -1 stands for any, and an origin of 0 for any line. */
-struct unit_choice {
+/* The partitions that age from `last_ns` or earlier. A day of -1 stands for any, and an origin of 0 for any line. */
+struct partition_choice {
 	int64_t last_ns, day, origin_id, line;
 };
 
-DEFINE_VEC(unit_choices, struct unit_choice)
+DEFINE_VEC(partition_choices, struct partition_choice)
 
 /* Appends the days that had ended `age_ns` ago, the oldest first. Returns how many. */
-int64_t store_list_days(struct store *store, struct store_time now, int64_t age_ns, struct unit_choices *days);
+int64_t store_list_days(struct store *store, struct store_time now, int64_t age_ns, struct partition_choices *days);
 /* The same for each day of each line. With an age of 0, it lists those that go on too. */
-int64_t store_list_lines(struct store *store, struct store_time now, int64_t age_ns, struct unit_choices *lines);
+int64_t store_list_lines(struct store *store, struct store_time now, int64_t age_ns, struct partition_choices *lines);
 /*
- * Drops units, each whole, so that merging never takes a part for a newer whole. Keeps those with counts that are not
- * evidence yet, unless these could have become evidence before `overdue`, which may be NULL. Returns how many; adds to
- * *samples.
+ * Drops partitions, each whole, so that merging never takes a part for a newer whole. Keeps those with counts that are
+ * not evidence yet, unless these could have become evidence before `overdue`, which may be NULL. Returns how many; adds
+ * to *samples.
  */
-int64_t store_drop_units(struct store *store, const struct unit_choice *choice, const struct store_time *overdue,
-			 int64_t *samples);
+int64_t store_drop_partitions(struct store *store, const struct partition_choice *choice,
+			      const struct store_time *overdue, int64_t *samples);
 
 /* Rows that no counts or evidence refer to, and reports from before `kept_since_ns`. Returns 0 once none is left. */
 int64_t store_drop_orphans(struct store *store, int64_t kept_since_ns);

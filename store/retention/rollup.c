@@ -17,7 +17,7 @@
 
 /* A chunk of one of the windows being joined. */
 struct piece {
-	int64_t unit_id, process_id, kind, id;
+	int64_t partition_id, process_id, kind, id;
 	struct span place; /* of its window in the joined one */
 };
 
@@ -149,7 +149,7 @@ static bool join_pieces(const struct joining *joining, const struct piece *first
 	sql_run(joining->store,
 		"INSERT INTO chunk (id, unit_id, window_id, process_id, kind, total, period, spans, data)"
 		" VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)",
-		sql_int(end[-1].id), sql_int(first->unit_id), sql_int(joining->id), sql_int(first->process_id),
+		sql_int(end[-1].id), sql_int(first->partition_id), sql_int(joining->id), sql_int(first->process_id),
 		sql_int(first->kind), sql_uint(sum.total), sql_uint(sum.period),
 		spans.count ? sql_blob(spans.items, spans.count) : sql_text(NULL),
 		sql_blob(sum.runs[0].items, sum.runs[0].count));
@@ -158,8 +158,8 @@ static bool join_pieces(const struct joining *joining, const struct piece *first
 
 static int compare_series(const struct piece *a, const struct piece *b)
 {
-	if (a->unit_id != b->unit_id)
-		return COMPARE(a->unit_id, b->unit_id);
+	if (a->partition_id != b->partition_id)
+		return COMPARE(a->partition_id, b->partition_id);
 	return a->process_id != b->process_id ? COMPARE(a->process_id, b->process_id) : COMPARE(a->kind, b->kind);
 }
 

@@ -12,7 +12,7 @@ struct rollup {
 	int64_t origin_id;
 	int64_t width_ns;  /* of the stretches to make; it divides a day */
 	int64_t before_ns; /* only stretches that are over by then, on the age clock */
-	/* Windows that end at or after this stay. Past store_undistilled_ns(), evidence may miss some samples. */
+	/* Windows that end at or after this stay. Past store_first_pending_ns(), evidence may miss some samples. */
 	int64_t limit_ns;
 };
 

@@ -1,4 +1,4 @@
-#include "collector/pipeline/process.h"
+#include "common/model/window/process.h"
 #include "store/retention/rollup.h"
 #include "store/sql.h"
 
@@ -29,12 +29,12 @@ static bool has_long_lived_row(struct store *store, int64_t descendant_id, int32
  * apart. Those above a long-lived ancestor are the same for all that descend from it, so they stay too. `known` holds
  * what was found out about running ones.
  */
-static const char *lasting_ancestors(struct store *store, const struct brief_process *process, running_fn *running, struct map *known)
+static const char *lasting_ancestors(struct store *store, const struct brief_process *process, running_fn *running,
+				     struct map *known)
 {
 	static bool answers[] = { false, true };
-const char *rest = process->ancestors;
-	const uint64_t seen_ticks =
-		process->start_ticks + process->life_ns / NS_PER_TICK;
+	const char *rest = process->ancestors;
+	const uint64_t seen_ticks = process->start_ticks + process->life_ns / NS_PER_TICK;
 
 	for (char *end; *rest; rest = end) {
 		int32_t pid = (int32_t)strtol(rest, &end, 10);
@@ -45,11 +45,11 @@ const char *rest = process->ancestors;
 		uint64_t start_ticks = strtoull(end + 1, &end, 10);
 		if (seen_ticks >= start_ticks + SHORT_LIFE_NS / NS_PER_TICK)
 			break;
-		
-const uint64_t key = hash_bytes(rest, strlen(rest));
-if (!map_get(known, key))
-map_put(known, key, &answers[running(pid, start_ticks)]);
-if (*(bool *)map_get(known, key) || has_long_lived_row(store, process->id, pid, start_ticks))
+
+		const uint64_t key = hash_bytes(rest, strlen(rest));
+		if (!map_get(known, key))
+			map_put(known, key, &answers[running(pid, start_ticks)]);
+		if (*(bool *)map_get(known, key) || has_long_lived_row(store, process->id, pid, start_ticks))
 			break;
 	}
 	return rest;
@@ -78,19 +78,22 @@ static void fold(struct store *store, int64_t id, const char *labels, const char
 int64_t store_fold_processes(struct store *store, int64_t before_ns, bool (*running)(int32_t pid, uint64_t start_ticks))
 {
 	CLEANUP(map_clear) struct map known = { 0 };
-sqlite3_stmt *row = sql_open(store,
-				"SELECT id, pid, start_ticks, ifnull(ancestors, ''), max(seen_ns - started_ns, 0) AS life_ns,"
-				" json_array(cgroup, comm, uid, executable, executable_id) AS labels FROM process"
-				" WHERE seen_ns < ?1 AND abs(seen_ns - ifnull(started_ns, seen_ns)) < ?2"
-				" AND +origin_id IN (SELECT id FROM origin WHERE own) LIMIT ?3",
-				sql_int(before_ns), sql_int(SHORT_LIFE_NS), sql_int(STEP_PROCESSES));
-CLEANUP(brief_processes_clear) struct brief_processes found = sql_collect(store, row, brief_processes, id, pid, start_ticks, ancestors, life_ns, labels);
+	sqlite3_stmt *row =
+		sql_open(store,
+			 "SELECT id, pid, start_ticks, ifnull(ancestors, ''), max(seen_ns - started_ns, 0) AS life_ns,"
+			 " json_array(cgroup, comm, uid, executable, executable_id) AS labels FROM process"
+			 " WHERE seen_ns < ?1 AND abs(seen_ns - ifnull(started_ns, seen_ns)) < ?2"
+			 " AND +origin_id IN (SELECT id FROM origin WHERE own) LIMIT ?3",
+			 sql_int(before_ns), sql_int(SHORT_LIFE_NS), sql_int(STEP_PROCESSES));
+	CLEANUP(brief_processes_clear)
+	struct brief_processes found =
+		sql_collect(store, row, brief_processes, id, pid, start_ticks, ancestors, life_ns, labels);
 
-vec_each(process, &found) {
-if (running((int32_t)process->pid, process->start_ticks))
-sql_run(store, "UPDATE process SET seen_ns = NULL WHERE id = ?1", sql_int(process->id));
-else
-fold(store, process->id, process->labels, lasting_ancestors(store, process, running, &known));
-}
-return (int64_t)found.count;
+	vec_each(process, &found) {
+		if (running((int32_t)process->pid, process->start_ticks))
+			sql_run(store, "UPDATE process SET seen_ns = NULL WHERE id = ?1", sql_int(process->id));
+		else
+			fold(store, process->id, process->labels, lasting_ancestors(store, process, running, &known));
+	}
+	return (int64_t)found.count;
 }

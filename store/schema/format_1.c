@@ -47,7 +47,7 @@ static const char *const statements[] = {
 	"CREATE INDEX chunk_by_process ON chunk (process_id, unit_id)",
 	"CREATE INDEX chunk_by_window ON chunk (window_id)",
 
-	/* Counts without an address belong to the unit of [unmapped], so that they merge like the rest. */
+	/* Counts without an address belong to the partition of [unmapped], so that they merge like the rest. */
 	"CREATE TABLE tally (unit_id INTEGER NOT NULL REFERENCES merge_unit ON DELETE CASCADE,"
 	" window_id INTEGER NOT NULL, name TEXT NOT NULL, count INTEGER NOT NULL,"
 	" PRIMARY KEY (unit_id, window_id, name)) STRICT, WITHOUT ROWID",

@@ -7,7 +7,7 @@ static const struct migration_step format_1[] = {
 
 static const struct migration_step format_2[] = {
 	/*
-	 * A unit belongs to a line (see store/counts/lines.h), and a roll-up no longer raises its version.
+	 * A partition belongs to a line (see store/counts/lines.h), and a roll-up no longer raises its version.
 	 * store/evidence/sightings.h explains `run` and `distilled_ns`.
 	 */
 	{ "CREATE TABLE old_unit AS SELECT * FROM merge_unit; DROP TABLE merge_unit" },

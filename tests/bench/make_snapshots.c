@@ -7,9 +7,9 @@
 #include "analysis/binary/survey/stages.h"
 #include "store/catalog.h"
 #include "store/counts/chunk.h"
+#include "store/evidence/evidence.h"
 #include "store/evidence/sightings.h"
 #include "store/evidence/surveys.h"
-#include "store/evidence/evidence.h"
 #include "store/sql.h"
 
 #define FUNCTION_BYTES 256
@@ -92,7 +92,7 @@ static void add_evidence(struct host *host, const struct model *model, int64_t i
 				 { i * FUNCTION_BYTES, probes ? MARK_PROBE : MARK_SAMPLE, ran_ns, ran_ns, !probes });
 	}
 	if (!probes) {
-		store_put_distilled(host->store, &key, &marks, end_ns);
+		store_put_sample_marks(host->store, &key, &marks, end_ns);
 		return;
 	}
 

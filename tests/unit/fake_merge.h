@@ -3,12 +3,12 @@
 
 #include <fcntl.h>
 
+#include "store/evidence/evidence.h"
 #include "store/evidence/sightings.h"
 #include "store/retention/space.h"
 #include "tests/unit/fake_host.h"
 #include "tests/unit/test.h"
 #include "worker/coverage/evidence.h"
-#include "store/evidence/evidence.h"
 #include "worker/fleet/merge.h"
 
 #define pick(seed, count) (test_random(seed) % (count))
@@ -34,7 +34,8 @@ static inline struct store *begin_file(int *fd)
 	return store;
 }
 
-static inline int snapshot(const struct fake_host *host, const struct store_filter *filter, const struct row_ids *binaries)
+static inline int snapshot(const struct fake_host *host, const struct store_filter *filter,
+			   const struct row_ids *binaries)
 {
 	int fd;
 	struct store *store = begin_file(&fd);
@@ -62,20 +63,19 @@ static inline struct absorbed merge_into(struct store *store, const int *files, 
 	return sum;
 }
 
-static inline void store_distilled(void *store, const struct evidence_key *key, struct stored_record *record)
+static inline void store_sample_marks(void *store, const struct evidence_key *key, struct stored_record *record)
 {
-	store_put_distilled(store, key, &record->marks, record->version);
+	store_put_sample_marks(store, key, &record->marks, record->version);
 }
 
 /* Makes evidence of the samples, so that they can be rolled up. */
-static inline void fake_distil(const struct fake_host *host)
+static inline void fake_update_evidence(const struct fake_host *host)
 {
 	store_begin(host->store, STORE_WRITE);
 
 	CLEANUP(row_ids_clear) struct row_ids ids = store_sighted_binaries(host->store);
 	vec_each(id, &ids)
-		evidence_each_updated(host->store, *id, store_distilled,
-				      host->store);
+		evidence_each_updated(host->store, *id, store_sample_marks, host->store);
 	fake_commit(host);
 }
 

@@ -1,6 +1,6 @@
 #include "tests/unit/test.h"
 
-#include "collector/pipeline/hop_table.h"
+#include "common/model/window/hop_table.h"
 
 static bool count(struct hop_table *table, uint64_t ends, uint32_t rest)
 {

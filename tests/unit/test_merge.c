@@ -97,7 +97,7 @@ static void watch(const struct fake_host *host, int step, int64_t now_ns, uint64
 
 static void age(const struct fake_host *host, int64_t now_ns)
 {
-	fake_distil(host);
+	fake_update_evidence(host);
 
 	int64_t windows = fake_sql(host, "SELECT count(*) FROM time_window");
 	fake_upkeep(host, now_ns);
@@ -111,7 +111,8 @@ static void live(struct fake_host *host, int *files, uint64_t *seed)
 	for (unsigned number = 0; number < BINARIES; number++)
 		describe_binary(host, number, seed);
 	for (int step = 0; step < STEPS; step++) {
-		const struct row_ids *binaries = pick(seed, 2) ? &(struct row_ids){ &(int64_t){ 1 + (int)pick(seed, BINARIES) }, 1 } : NULL;
+		const struct row_ids *binaries =
+			pick(seed, 2) ? &(struct row_ids){ &(int64_t){ 1 + (int)pick(seed, BINARIES) }, 1 } : NULL;
 
 		now_ns = sample(host, now_ns, seed);
 		watch(host, step, now_ns, seed);
@@ -205,7 +206,7 @@ static void check_idempotent(struct fleet *fleet, uint64_t *seed)
 	for (size_t i = 0; i < 8; i++) {
 		struct absorbed again = merge_into(store, fleet->files + i, 1);
 
-		assert_int_equal(again.units + again.records, 0);
+		assert_int_equal(again.partitions + again.records, 0);
 	}
 	assert_dumps_as(seal(store, fd), expected);
 }

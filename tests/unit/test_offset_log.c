@@ -1,7 +1,7 @@
 #include "tests/unit/test.h"
 
-#include "collector/pipeline/offset_log.h"
 #include "common/model/profile.h"
+#include "common/model/window/offset_log.h"
 
 #define HIGH UINT64_C(0xffffffff00000000)
 

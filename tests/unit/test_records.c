@@ -159,12 +159,12 @@ static void test_builds_stay_kin_through_a_rename_and_a_full_list_of_paths(void 
 	store_add_path(host->store, renamed, "/bin/server");
 	store_add_path(host->store, latest, "/bin/server");
 
-	CLEANUP(related_binaries_clear) struct related_binaries kindred = store_kindred_binaries(host->store, latest);
-fake_commit(host);
-assert_int_equal(kindred.count, 2);
-assert_int_equal(kindred.items[0].id, old);
-assert_int_equal(kindred.items[1].id, renamed);
-assert_true(kindred.items[0].same_path && kindred.items[1].same_path);
+	CLEANUP(related_binaries_clear) struct related_binaries related = store_related_binaries(host->store, latest);
+	fake_commit(host);
+	assert_int_equal(related.count, 2);
+	assert_int_equal(related.items[0].id, old);
+	assert_int_equal(related.items[1].id, renamed);
+	assert_true(related.items[0].same_path && related.items[1].same_path);
 }
 
 #define AT(hours) (BOOT_NS + (hours)*HOUR)

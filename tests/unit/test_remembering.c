@@ -4,9 +4,9 @@
  * hits each database has been told of, and the real verdicts are held against it after each step.
  */
 #include "analysis/binary/survey/stages.h"
+#include "store/evidence/evidence.h"
 #include "store/evidence/surveys.h"
 #include "tests/unit/fake_merge.h"
-#include "store/evidence/evidence.h"
 #include "worker/select/builds.h"
 
 #define MACHINES 3
@@ -19,9 +19,9 @@
 /* Each hit is of a function of its own, so that no other hit can make up for it. */
 enum memory {
 	UNKNOWN,
-	EXCUSED,     /* it may have gone, from a database without watched time */
-	LOST,	     /* to the size cap: only later time may count against it */
-	UNDISTILLED, /* only the counts have it */
+	EXCUSED, /* it may have gone, from a database without watched time */
+	LOST,	 /* to the size cap: only later time may count against it */
+	PENDING, /* only the counts have it */
 	KNOWN,
 	WITHDRAWN,
 };
@@ -192,13 +192,13 @@ static void sample(struct world *world, struct machine *machine)
 	window_count(host->window, fake_series(host, binary_id, 0, NO_SUCH_PID, 1, "app"), COUNT_IP, vaddr + 1, 0, 1,
 		     1000);
 	fake_flush(host);
-	machine->disk.knows.hits[vaddr / FUNCTION_BYTES] = UNDISTILLED;
+	machine->disk.knows.hits[vaddr / FUNCTION_BYTES] = PENDING;
 }
 
 static void distil(struct knowledge *knows)
 {
 	for (size_t i = 0; i < FUNCTIONS; i++)
-		if (knows->hits[i] == UNDISTILLED)
+		if (knows->hits[i] == PENDING)
 			knows->hits[i] = KNOWN;
 }
 
@@ -272,7 +272,7 @@ static void meet_the_cap(struct world *world, struct machine *machine)
 		bool gone = knows->hits[i] == KNOWN && !find_build(machine, world->hits[i].build);
 
 		reached.lost += gone && watched;
-		if (!gone && knows->hits[i] != UNDISTILLED && knows->hits[i] != LOST)
+		if (!gone && knows->hits[i] != PENDING && knows->hits[i] != LOST)
 			continue;
 		knows->hits[i] = watched ? LOST : EXCUSED;
 		knows->lost_ns[i] = MIN(knows->lost_ns[i] ?: INT64_MAX, now_ns - HOUR);
@@ -311,7 +311,7 @@ static unsigned check_build(const struct world *world, const struct machine *mac
 	for (size_t i = 0; i < FUNCTIONS; i++) {
 		const struct verdict *verdict = &covered.coverage.verdicts.items[i];
 
-		if ((knows->hits[i] == KNOWN || knows->hits[i] == UNDISTILLED) && verdict->state != COVERAGE_EXECUTED)
+		if ((knows->hits[i] == KNOWN || knows->hits[i] == PENDING) && verdict->state != COVERAGE_EXECUTED)
 			fail_msg("f%zu ran in world %u, and is %s", i, world->number,
 				 coverage_state_name(verdict->state));
 		if (knows->hits[i] == LOST && verdict->state == COVERAGE_NEVER_ENTERED)
@@ -358,7 +358,7 @@ static void meet_an_accident(struct world *world, struct machine *machine)
 		meet_the_cap(world, machine);
 		break;
 	case 9:
-		fake_distil(&machine->host);
+		fake_update_evidence(&machine->host);
 		distil(&machine->disk.knows);
 		fake_upkeep(&machine->host, clock_of(world, machine) + HOUR);
 		break;

@@ -118,8 +118,8 @@ static char *describe(struct store *store)
 		SQL_ROWS *row = sql_open(store, sums[i]);
 
 		while (sql_next(store, row))
-for (int column = 0; column < sqlite3_column_count(row); column++)
-fprintf(out, "%s|", sql_column_text(row, column));
+			for (int column = 0; column < sqlite3_column_count(row); column++)
+				fprintf(out, "%s|", sql_column_text(row, column));
 	}
 	describe_selection(store, &(struct store_filter){ 0 }, out);
 	for (int i = 0; i < 12; i++) {
@@ -305,9 +305,8 @@ static void test_folded_processes_stay_with_their_long_lived_ancestors(void **st
 	assert_false(store_find_family(host->store, NO_SUCH_PID + 100, NULL, true, &ids, &family));
 	assert_true(store_find_family(host->store, NO_SUCH_PID, NULL, true, &ids, &family));
 	assert_int_equal(ids.count, 1);
-	assert_int_equal(fake_sql(host, "SELECT sum(samples) FROM samples WHERE process_id = ?1",
-				  sql_int(ids.items[0])),
-			 15);
+	assert_int_equal(
+		fake_sql(host, "SELECT sum(samples) FROM samples WHERE process_id = ?1", sql_int(ids.items[0])), 15);
 }
 
 static void cache_bytes(const struct fake_host *host, size_t size)

@@ -5,9 +5,9 @@
 
 #include "analysis/check/code.h"
 #include "analysis/check/sampling.h"
+#include "common/base/text/quantity.h"
 #include "store/counts/audit.h"
 #include "worker/files.h"
-#include "common/base/text/quantity.h"
 #include "worker/select/current_build.h"
 
 static void check_history(const struct selection *selection, const struct stored_binary *binary,
@@ -19,17 +19,17 @@ static void check_history(const struct selection *selection, const struct stored
 	filter.binary_id = binary->id;
 
 	CLEANUP(audited_windows_clear) struct audited_windows rows = store_audit_windows(selection->store, &filter);
-vec_each(row, &rows)
-vec_push(&windows, { MAX(row->start_ns, 0), MAX(row->end_ns, 0), row->frequency_hz, row->samples, row->branches });
+	vec_each(row, &rows)
+		vec_push(&windows, { MAX(row->start_ns, 0), MAX(row->end_ns, 0), row->frequency_hz, row->samples,
+				     row->branches });
 	check_rate(&windows, findings);
 
 	struct audited_day day;
-if (store_audit_days(selection->store, &filter, &day))
+	if (store_audit_days(selection->store, &filter, &day))
 		finding_set_evidence(findings_add(findings, FINDING_TOTALS_MISMATCH, SEVERITY_ERROR,
 						  "a day's samples do not add up to their stored total"),
 				     "those of %.10s add up to %" PRIu64 ", and the total is %" PRIu64,
-				     format_time(day.day * NS_PER_DAY).text, day.summed,
-				     day.stored);
+				     format_time(day.day * NS_PER_DAY).text, day.summed, day.stored);
 }
 
 /* Fails, with what is missing, if the instructions cannot be had. */
@@ -97,9 +97,7 @@ static void check_selection(const struct selection *selection, struct findings *
 	vec_each(binary, &selection->binaries)
 		ranges = count_add(ranges, binary->totals[COUNT_RANGE]);
 	/* Losses are of all processes, so they are set against all that arrived. */
-	check_losses(&(struct losses){ count_add(row.kept, row.filtered),
-				       row.lost, row.dropped,
-				       row.throttled },
+	check_losses(&(struct losses){ count_add(row.kept, row.filtered), row.lost, row.dropped, row.throttled },
 		     findings);
 	check_attribution(selection->basis.samples, selection->basis.samples_in[BINARY_ANONYMOUS],
 			  selection->basis.samples_in[BINARY_UNMAPPED], findings);

@@ -13,11 +13,11 @@
 static void select_observed(struct query *query, const struct store_filter *filter, struct stored_binaries *binaries)
 {
 	CLEANUP(row_ids_clear) struct row_ids ids = store_observed_binaries(query->store, filter);
-json_auto_t *paths = json_object();
+	json_auto_t *paths = json_object();
 	CLEANUP(stored_binaries_clear) struct stored_binaries observed = { 0 };
 
 	vec_each(id, &ids)
-store_read_binary(query->store, *id, &observed);
+		store_read_binary(query->store, *id, &observed);
 	current_builds_rank(query, filter, &observed);
 	vec_each(binary, &observed) {
 		if (json_object_get(paths, binary->path))
@@ -92,14 +92,15 @@ static void select_watched_executables(struct query *query, const struct store_f
 				       struct stored_binaries *binaries)
 {
 	CLEANUP(row_ids_clear) struct row_ids ids = store_observed_binaries(query->store, filter);
-	CLEANUP(row_ids_clear) struct row_ids programs = is_stored ? store_process_programs(query->store, filter) : (struct row_ids){ 0 };
+	CLEANUP(row_ids_clear)
+	struct row_ids programs = is_stored ? store_process_programs(query->store, filter) : (struct row_ids){ 0 };
 	CLEANUP(stored_binaries_clear) struct stored_binaries watched = { 0 };
 	CLEANUP(map_clear) struct map ran = { 0 };
 	json_t *item;
 	size_t i;
 
 	vec_each(id, &programs)
-map_put(&ran, (uint64_t)*id, id);
+		map_put(&ran, (uint64_t)*id, id);
 	for (i = ids.count; i-- > 0;)
 		store_read_binary(query->store, ids.items[i], &watched);
 	vec_each(binary, &watched)

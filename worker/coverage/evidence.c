@@ -2,8 +2,8 @@
 
 #include "store/counts/chunk.h"
 #include "store/counts/read.h"
-#include "store/evidence/losses.h"
 #include "store/evidence/evidence.h"
+#include "store/evidence/losses.h"
 #include "store/evidence/sightings.h"
 
 /* Brings the records of samples of one binary up to date, a run at a time. */
@@ -162,10 +162,10 @@ static void append_update(void *updates, const struct evidence_key *key, struct 
 }
 
 /* The daemon's own request. It writes the records that have changed to its one descriptor, up to a size. */
-static int run_distil(struct query *query, json_t *result, struct error *err)
+static int run_sample_evidence(struct query *query, json_t *result, struct error *err)
 {
 	CLEANUP(row_ids_clear) struct row_ids ids = store_sighted_binaries(query->store);
-json_auto_t *unreadable = json_array();
+	json_auto_t *unreadable = json_array();
 	CLEANUP(bytes_clear) struct bytes updates = { 0 };
 	size_t done = 0;
 
@@ -184,4 +184,4 @@ json_auto_t *unreadable = json_array();
 	return r < 0 ? error_set(err, r, "cannot hand over the evidence: %m") : 0;
 }
 
-const struct method method_distil = { .name = "distil", .run = run_distil };
+const struct method method_sample_evidence = { .name = "distil", .run = run_sample_evidence };

@@ -3,10 +3,10 @@
 #include "analysis/binary/dwarf/debug_info.h"
 #include "common/base/text/quantity.h"
 #include "store/counts/programs.h"
+#include "store/evidence/evidence.h"
 #include "store/evidence/surveys.h"
 #include "worker/coverage/evidence.h"
 #include "worker/files.h"
-#include "store/evidence/evidence.h"
 #include "worker/select/builds.h"
 
 /* How much code of programs that were only sampled may have its DWARF read, and the least that one file counts for. */
@@ -156,17 +156,19 @@ static int ask_unsurveyed(struct asking *asking, struct error *err)
 static int ask_all(struct asking *asking, struct error *err)
 {
 	struct store *store = asking->query->store;
-	CLEANUP(row_ids_clear) struct row_ids ids = store_observed_binaries(store, asking->filter), sampled = store_sampled_programs(store);
-json_auto_t *paths = json_object();
-CLEANUP(map_clear) struct map listed = { 0 };
-const size_t watched_count = ids.count;
+	CLEANUP(row_ids_clear)
+	struct row_ids ids = store_observed_binaries(store, asking->filter),
+		       sampled = store_sampled_programs(store);
+	json_auto_t *paths = json_object();
+	CLEANUP(map_clear) struct map listed = { 0 };
+	const size_t watched_count = ids.count;
 
-vec_each(id, &sampled)
-vec_push(&ids, *id);
-vec_each(id, &ids)
-if (!map_put(&listed, (uint64_t)*id, id))
-store_read_binary(store, *id, &asking->binaries);
-for (size_t i = 0; i < asking->binaries.count; i++) {
+	vec_each(id, &sampled)
+		vec_push(&ids, *id);
+	vec_each(id, &ids)
+		if (!map_put(&listed, (uint64_t)*id, id))
+			store_read_binary(store, *id, &asking->binaries);
+	for (size_t i = 0; i < asking->binaries.count; i++) {
 		const struct stored_binary *binary = &asking->binaries.items[i];
 		bool is_latest = i < watched_count && !json_object_get(paths, binary->path) &&
 				 !map_get(&asking->followed, (uint64_t)binary->id);

@@ -63,12 +63,11 @@ static struct recent read_recent(struct store *store, struct store_filter filter
 				 int64_t since_ns)
 {
 	CLEANUP(stored_binaries_clear) struct stored_binaries found = { 0 };
-	
 
 	filter.since_ns = MAX(filter.since_ns, since_ns);
 	store_read_binaries(store, &filter, &found);
-	
-const struct sampled_period period = store_read_period(store, &filter);
+
+	const struct sampled_period period = store_read_period(store, &filter);
 	return (struct recent){ .counts = found.count ? (double)found.items[0].totals[kind] : 0,
 				.seconds = period.seconds,
 				.frequency_hz = period.frequency_hz,
@@ -104,9 +103,9 @@ json_t *density_forecast(const struct selection *selection, const struct stored_
 	filter.binary_id = binary->id;
 	if (live)
 		filter.future_ns = clock_wall_ns() + CLOCK_SKEW_NS;
-	
-const struct sampled_period whole = store_read_period(selection->store, &filter);
-int64_t end_ns = live ? clock_wall_ns() : whole.until_ns;
+
+	const struct sampled_period whole = store_read_period(selection->store, &filter);
+	int64_t end_ns = live ? clock_wall_ns() : whole.until_ns;
 
 	for (size_t i = 0; i < ARRAY_SIZE(recent_spans_s); i++) {
 		int64_t since_ns = MAX(end_ns, recent_spans_s[i] * NS_PER_SECOND) - recent_spans_s[i] * NS_PER_SECOND;

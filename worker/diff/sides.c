@@ -94,16 +94,17 @@ static int choose_previous_build(struct diff_sides *sides, json_t *base, struct 
 	store_read_binary(query->store, filter.binary_id, &current);
 
 	CLEANUP(strings_clear) struct strings names = store_read_paths(query->store, filter.binary_id);
-CLEANUP(binary_matches_clear) struct binary_matches named = store_match_binaries(query->store, json_get_text(query->params, "binary"));
+	CLEANUP(binary_matches_clear)
+	struct binary_matches named = store_match_binaries(query->store, json_get_text(query->params, "binary"));
 
-vec_push(&names, xstrdup(text_basename(current.items->path)));
-vec_each(name, &names) {
-CLEANUP(binary_matches_clear) struct binary_matches builds = store_match_binaries(query->store, *name);
-/* Every other build is earlier than the current one, even if it was sampled later. */
-bool passed = named.count > 1;
+	vec_push(&names, xstrdup(text_basename(current.items->path)));
+	vec_each(name, &names) {
+		CLEANUP(binary_matches_clear) struct binary_matches builds = store_match_binaries(query->store, *name);
+		/* Every other build is earlier than the current one, even if it was sampled later. */
+		bool passed = named.count > 1;
 
-vec_each(build, &builds) {
-filter.binary_id = build->id;
+		vec_each(build, &builds) {
+			filter.binary_id = build->id;
 			if (passed && filter.binary_id != current.items->id &&
 			    store_has_counts(query->store, &filter)) {
 				/* Both by identity, which spares the warning that there are several builds. */
@@ -179,11 +180,11 @@ static bool intersect_hosts(struct store *store, const char **host, const char *
 
 	CLEANUP(strings_clear) struct strings others = store_match_hosts(store, other);
 
-*found = store_match_hosts(store, *host);
-vec_each(left, found) {
-vec_each(right, &others) {
-*host = *left;
-if (streq(*left, *right))
+	*found = store_match_hosts(store, *host);
+	vec_each(left, found) {
+		vec_each(right, &others) {
+			*host = *left;
+			if (streq(*left, *right))
 				return true;
 		}
 	}
@@ -338,7 +339,8 @@ int diff_sides_resolve(struct query *query, json_t *result, struct diff_sides *s
 		return err->code;
 	for (enum side side = 0; side < SIDES; side++)
 		json_put(result, side_name(side),
-			 json_pack("{sO so}", "selector", sides->params[side], "basis", json_basis(&sides->selections[side].basis)));
+			 json_pack("{sO so}", "selector", sides->params[side], "basis",
+				   json_basis(&sides->selections[side].basis)));
 	json_put(result, "source", json_text(sides->kind == COUNT_IP ? "ip" : "branches"));
 	json_object_set(result, "notes", notes);
 	pass_warnings(sides);

@@ -57,14 +57,14 @@ struct elf_file *bolt_original_find(struct query *query, const struct elf_file *
 
 	CLEANUP(freep) char *build_id = original_build_id(bolted->build_id);
 	CLEANUP(binary_matches_clear) struct binary_matches sampled = store_match_binaries(query->store, build_id);
-json_auto_t *paths = json_array();
+	json_auto_t *paths = json_array();
 
 	add_arguments(bolted, &section, paths);
 	vec_each(binary, &sampled) {
-CLEANUP(strings_clear) struct strings known = store_read_paths(query->store, binary->id);
+		CLEANUP(strings_clear) struct strings known = store_read_paths(query->store, binary->id);
 
-vec_each(path, &known)
-json_array_append_new(paths, json_text(*path));
+		vec_each(path, &known)
+			json_array_append_new(paths, json_text(*path));
 	}
 	/* One at a time, as a stripped copy has the same id. */
 	for (size_t i = 0; i < json_array_size(paths); i++) {

@@ -180,7 +180,6 @@ static int resolve(struct job *job, json_t *result, struct error *err)
 	return covered_select(job->query, &selection->binaries, &selection->filter, err);
 }
 
-
 static int run_export(struct query *query, json_t *result, struct error *err)
 {
 	CLEANUP(job_clear) struct job job = { query, .binaries = json_array() };

@@ -11,9 +11,9 @@
 
 #include "common/fleet/row_binary.h"
 #include "store/catalog.h"
+#include "store/evidence/evidence.h"
 #include "worker/coverage/evidence.h"
 #include "worker/files.h"
-#include "store/evidence/evidence.h"
 #include "worker/select/selector.h"
 
 #define PAGE_ITEMS 2000
@@ -97,12 +97,12 @@ static int walk_begin(struct walk *walk, struct query *query, struct error *err)
 		return 0;
 
 	CLEANUP(binary_matches_clear) struct binary_matches matches = store_match_binaries(query->store, name);
-CLEANUP(row_ids_clear) struct row_ids ids = { 0 };
-if (!matches.count)
+	CLEANUP(row_ids_clear) struct row_ids ids = { 0 };
+	if (!matches.count)
 		return error_set(err, -ENOENT, "no binary '%s' was sampled or watched; see `profctl binaries`", name);
 	vec_each(match, &matches)
-vec_push(&ids, match->id);
-store_add_kindred(query->store, &ids, &walk->named);
+		vec_push(&ids, match->id);
+	store_add_related(query->store, &ids, &walk->named);
 	return 0;
 }
 

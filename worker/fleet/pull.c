@@ -143,11 +143,11 @@ static int convert(struct query *query, int fd, json_t *result, struct error *er
 	r = read_replies(&pull, cursor_over(replies.items, replies.count), err);
 	end_batch(&pull);
 	pull_write_counts(&pull);
-	
-const struct store_contents contents = store_describe_sum(store);
-json_put(result, "binaries", json_integer(contents.binaries));
-json_put(result, "hosts", json_integer(contents.hosts));
-json_put(result, "samples", json_integer(contents.samples));
+
+	const struct store_contents contents = store_describe_sum(store);
+	json_put(result, "binaries", json_integer(contents.binaries));
+	json_put(result, "hosts", json_integer(contents.hosts));
+	json_put(result, "samples", json_integer(contents.samples));
 	if (store_end(store, r < 0 ? NULL : err) < 0 || r < 0)
 		return err->code;
 	return store_save_staging(store, fd, err);

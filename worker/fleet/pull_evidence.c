@@ -171,7 +171,7 @@ void pull_read_loss(struct pull *pull, struct cursor *row)
 	int64_t origin_id = take_origin(pull, row);
 
 	store_unite_loss(pull->store,
-			 &(struct loss){ stem, identity, origin_id, RUN_NEVER_DISTILLED, 1, pull_take_time(row) });
+			 &(struct loss){ stem, identity, origin_id, RUN_WITHOUT_EVIDENCE, 1, pull_take_time(row) });
 }
 
 void pull_read_mark(struct pull *pull, struct cursor *row)

@@ -16,11 +16,12 @@ static int choose(struct query *query, struct store_filter *filter, struct row_i
 	if (query_get_text(query, "binary", &name, err) < 0)
 		return err->code;
 
-	CLEANUP(binary_matches_clear) struct binary_matches matches = name ? store_match_binaries(query->store, name) : (struct binary_matches){ 0 };
+	CLEANUP(binary_matches_clear)
+	struct binary_matches matches = name ? store_match_binaries(query->store, name) : (struct binary_matches){ 0 };
 	json_auto_t *rest = json_copy((json_t *)params);
 	vec_each(match, &matches)
-vec_push(binaries, match->id);
-if (matches.count)
+		vec_push(binaries, match->id);
+	if (matches.count)
 		json_object_del(rest, "binary");
 	query->params = rest;
 
@@ -33,8 +34,8 @@ if (matches.count)
 	return 0;
 }
 
-static int write_snapshot(struct query *query, const struct store_filter *filter, const struct row_ids *binaries, int fd,
-			  json_t *result, struct error *err)
+static int write_snapshot(struct query *query, const struct store_filter *filter, const struct row_ids *binaries,
+			  int fd, json_t *result, struct error *err)
 {
 	CLEANUP(store_freep) struct store *snapshot = NULL;
 
@@ -42,11 +43,11 @@ static int write_snapshot(struct query *query, const struct store_filter *filter
 		return err->code;
 	store_begin(snapshot, STORE_WRITE);
 	merge_with_evidence(snapshot, query->store, filter, binaries, &(struct absorbed){ 0 });
-	
-const struct store_contents contents = store_count_contents(snapshot);
-json_put(result, "hosts", json_integer(contents.hosts));
-json_put(result, "binaries", json_integer(contents.binaries));
-json_put(result, "samples", json_integer(contents.samples));
+
+	const struct store_contents contents = store_count_contents(snapshot);
+	json_put(result, "hosts", json_integer(contents.hosts));
+	json_put(result, "binaries", json_integer(contents.binaries));
+	json_put(result, "samples", json_integer(contents.samples));
 	if (store_end(snapshot, err) < 0)
 		return err->code;
 

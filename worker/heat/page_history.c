@@ -75,7 +75,7 @@ static struct time_slices slices_of(const struct selection *selection)
 	const struct store_filter *asked = &selection->filter;
 	int64_t since_ns = selection->basis.period.since_ns, until_ns = selection->basis.period.until_ns;
 
-if (!selection->basis.period.is_dated)
+	if (!selection->basis.period.is_dated)
 		return (struct time_slices){ 0 };
 	/* The basis is cut to whole seconds. */
 	until_ns += MIN(NS_PER_SECOND, INT64_MAX - until_ns);

@@ -22,7 +22,6 @@ struct screen_plan {
 	int reserved_rows; /* those of them that the executable is sure of */
 };
 
-
 /* The lines of a map other than its rows. */
 static int lines_around_map(const struct heatmap_job *job)
 {
@@ -36,8 +35,8 @@ static int lines_for_maps(const struct heatmap_job *job)
 {
 	const struct heatmap_request *request = &job->request;
 	const uint64_t *tallies = job->selection.basis.period.tallies;
-	bool long_basis = tallies[TALLY_LOST] || tallies[TALLY_DROPPED] ||
-			  tallies[TALLY_THROTTLED] || tallies[TALLY_FILTERED] || job->selection.basis.has_branches;
+	bool long_basis = tallies[TALLY_LOST] || tallies[TALLY_DROPPED] || tallies[TALLY_THROTTLED] ||
+			  tallies[TALLY_FILTERED] || job->selection.basis.has_branches;
 
 	return (int)request->rows - FRAME_LINES - long_basis - job->weighted - is_narrowed(request->window) -
 	       is_spaced(request) - (request->columns < FRAME_COLUMNS ? WRAPPED_LINES : 0);

@@ -106,9 +106,9 @@ static int redraw(const struct heatmap_request *request, json_t *report, unsigne
 int heatmap_describe_stored(struct heatmap_job *job, struct part *part, unsigned rows, struct error *err)
 {
 	CLEANUP(freep) char *text = NULL;
-int64_t computed_ns = store_read_report(job->query->store, part->binary->id, "heatmap", &text);
-json_auto_t *reply = json_loads(text, 0, NULL);
-json_t *result = json_object_get(reply, "result");
+	int64_t computed_ns = store_read_report(job->query->store, part->binary->id, "heatmap", &text);
+	json_auto_t *reply = json_loads(text, 0, NULL);
+	json_t *result = json_object_get(reply, "result");
 	json_t *report = json_array_get(json_object_get(result, "binaries"), 0);
 
 	if (!json_is_object(report))

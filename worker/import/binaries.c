@@ -166,13 +166,14 @@ static struct binary_matches known_binary(const struct import_binaries *binaries
 	size_t count = json_get_bool(binaries->query->params, "symfs") ? 1 : ARRAY_SIZE(stores);
 
 	for (size_t i = 0; i < count && *stand_in->build_id; i++) {
-		struct binary_matches known = store_trusted_binary(stores[i], stand_in->build_id, &stand_in->mapping, uid);
+		struct binary_matches known =
+			store_trusted_binary(stores[i], stand_in->build_id, &stand_in->mapping, uid);
 
 		if (known.count)
-return known;
-binary_matches_clear(&known);
-}
-return (struct binary_matches){ 0 };
+			return known;
+		binary_matches_clear(&known);
+	}
+	return (struct binary_matches){ 0 };
 }
 
 static int64_t stage_found(const struct import_binaries *binaries, const struct stand_in *stand_in,
@@ -215,8 +216,7 @@ static int64_t find_binary(struct import_binaries *binaries, const struct stand_
 	if (known.count)
 		return store_add_binary(binaries->staging,
 					&(struct binary_record){ BINARY_FILE, known.items->identity,
-								 known.items->build_id,
-								 known.items->code_hash,
+								 known.items->build_id, known.items->code_hash,
 								 stand_in->image->path });
 	if (!search->file && !search->failure.code)
 		search_file(binaries, stand_in, recorded_ns, search);

@@ -9,10 +9,10 @@
 #include "collector/import/llvm/profile.h"
 #include "common/base/text/quantity.h"
 #include "store/catalog.h"
+#include "store/evidence/evidence.h"
 #include "store/evidence/surveys.h"
 #include "store/merge/imports.h"
 #include "store/schema/evidence_format_1.h"
-#include "store/evidence/evidence.h"
 #include "worker/import/binaries.h"
 
 #define MAX_LISTED 1000
@@ -75,9 +75,9 @@ static int stage_known(struct coverage_import *import, const struct binary_match
 	store_read_survey(store, binary->id, &stored);
 	if (!stored.count || survey_decode(stored.items, stored.count, &import->survey, err) < 0)
 		return err->code;
-	import->binary_id = store_add_binary(
-		import->staging, &(struct binary_record){ BINARY_FILE, binary->identity, binary->build_id,
-							  known->code_hash, binary->path });
+	import->binary_id = store_add_binary(import->staging,
+					     &(struct binary_record){ BINARY_FILE, binary->identity, binary->build_id,
+								      known->code_hash, binary->path });
 	import->build_id = xstrdup(binary->build_id);
 	import->identity = xstrdup(binary->identity);
 	return 0;
@@ -86,15 +86,16 @@ static int stage_known(struct coverage_import *import, const struct binary_match
 static int stage_by_id(struct coverage_import *import, const char *build_id, struct error *err)
 {
 	struct query *query = import->query;
-	CLEANUP(binary_matches_clear) struct binary_matches known = store_trusted_binary(query->store, build_id, &(struct recorded_mapping){ 0 },
-						  (int64_t)json_get_count(query->daemon, "uid"));
+	CLEANUP(binary_matches_clear)
+	struct binary_matches known = store_trusted_binary(query->store, build_id, &(struct recorded_mapping){ 0 },
+							   (int64_t)json_get_count(query->daemon, "uid"));
 	json_auto_t *paths = json_array();
 	CLEANUP(elf_file_freep) struct elf_file *file = NULL;
 	CLEANUP(freep) char *path = NULL;
 
 	if (known.count)
-return stage_known(import, known.items, err);
-json_array_append_new(paths, json_text(build_id));
+		return stage_known(import, known.items, err);
+	json_array_append_new(paths, json_text(build_id));
 	if (files_find(query, &(struct wanted_file){ build_id, .paths = paths }, &file, &path, err) < 0)
 		return error_set(err, -ENOENT,
 				 "it was written by the build-id %s, which is not known here; name that file with "

@@ -7,8 +7,7 @@
 
 static bool names_one_build(const char *name, const struct binary_match *match)
 {
-	return streq(match->identity, name) ||
-	       strncasecmp(match->build_id, name, strlen(name)) == 0 ||
+	return streq(match->identity, name) || strncasecmp(match->build_id, name, strlen(name)) == 0 ||
 	       strncasecmp(match->code_hash, name, strlen(name)) == 0;
 }
 
@@ -17,27 +16,28 @@ static int select_named(struct query *query, struct stored_binaries *binaries, s
 			struct error *err)
 {
 	const char *name = json_get_text(query->params, "binary");
-	CLEANUP(binary_matches_clear) struct binary_matches matches = *name ? store_match_binaries(query->store, name) : (struct binary_matches){ 0 };
-json_auto_t *rest = json_copy((json_t *)query->params);
-CLEANUP(map_clear) struct map named = { 0 };
-const json_t *params = query->params;
+	CLEANUP(binary_matches_clear)
+	struct binary_matches matches = *name ? store_match_binaries(query->store, name) : (struct binary_matches){ 0 };
+	json_auto_t *rest = json_copy((json_t *)query->params);
+	CLEANUP(map_clear) struct map named = { 0 };
+	const json_t *params = query->params;
 
-vec_each(match, &matches)
-if (!names_one_build(name, match))
-map_put(&named, (uint64_t)match->id, match);
-if (named.count < 2)
-return 0;
-json_object_del(rest, "binary");
-query->params = rest;
-int r = selector_read(query, filter, err);
-query->params = params;
-if (r < 0)
-return r;
+	vec_each(match, &matches)
+		if (!names_one_build(name, match))
+			map_put(&named, (uint64_t)match->id, match);
+	if (named.count < 2)
+		return 0;
+	json_object_del(rest, "binary");
+	query->params = rest;
+	int r = selector_read(query, filter, err);
+	query->params = params;
+	if (r < 0)
+		return r;
 
-CLEANUP(row_ids_clear) struct row_ids observed = store_observed_binaries(query->store, filter);
-vec_each(id, &observed)
-if (map_get(&named, (uint64_t)*id))
-store_read_binary(query->store, *id, binaries);
+	CLEANUP(row_ids_clear) struct row_ids observed = store_observed_binaries(query->store, filter);
+	vec_each(id, &observed)
+		if (map_get(&named, (uint64_t)*id))
+			store_read_binary(query->store, *id, binaries);
 	return 0;
 }
 
@@ -86,39 +86,39 @@ static struct lineage_build as_build(const struct stored_binary *binary, struct 
 int builds_follow(struct query *query, const struct stored_binary *binary, const struct store_filter *filter,
 		  struct covered *covered, struct map *followed, struct error *err)
 {
-	CLEANUP(related_binaries_clear) struct related_binaries kindred = store_kindred_binaries(query->store, binary->id);
+	CLEANUP(related_binaries_clear)
+	struct related_binaries related = store_related_binaries(query->store, binary->id);
 	struct lineage_build subject = as_build(binary, covered);
 	CLEANUP(lineage_freep)
 	struct lineage *lineage = lineage_new(&subject, (struct time_span){ filter->since_ns, filter->until_ns });
-	CLEANUP(stored_binaries_clear) struct stored_binaries kin = { 0 };
-	CLEANUP(freep) bool *wanted = xcalloc(kindred.count + 1, sizeof(*wanted));
+	CLEANUP(stored_binaries_clear) struct stored_binaries others = { 0 };
+	CLEANUP(freep) bool *wanted = xcalloc(related.count + 1, sizeof(*wanted));
 
-	vec_each(item, &kindred) {
+	vec_each(item, &related) {
 		CLEANUP(covered_clear) struct covered other = { 0 };
-		size_t position = kin.count;
+		size_t position = others.count;
 
-		store_read_binary(query->store, item->id, &kin);
-		if (position == kin.count)
+		store_read_binary(query->store, item->id, &others);
+		if (position == others.count)
 			continue;
-		if (covered_load_unjudged(query, vec_last(&kin), filter, &other, err) < 0)
+		if (covered_load_unjudged(query, vec_last(&others), filter, &other, err) < 0)
 			return err->code;
 
-		struct lineage_build build = as_build(vec_last(&kin), &other);
-		enum relation relation =
-			item->same_path ? RELATION_BUILD : lineage_relation(lineage, &other.survey);
+		struct lineage_build build = as_build(vec_last(&others), &other);
+		enum relation relation = item->same_path ? RELATION_BUILD : lineage_relation(lineage, &other.survey);
 
 		wanted[position] = lineage_meet(lineage, &build, relation);
 		if (relation == RELATION_BUILD)
 			map_put(followed, (uint64_t)item->id, followed);
 	}
 	lineage_start(lineage, &covered->coverage);
-	for (size_t i = 0; i < kin.count; i++) {
+	for (size_t i = 0; i < others.count; i++) {
 		CLEANUP(covered_clear) struct covered other = { 0 };
-		struct lineage_build build = as_build(&kin.items[i], &other);
+		struct lineage_build build = as_build(&others.items[i], &other);
 
 		if (!wanted[i])
 			continue;
-		if (covered_load_unjudged(query, &kin.items[i], filter, &other, err) < 0)
+		if (covered_load_unjudged(query, &others.items[i], filter, &other, err) < 0)
 			return err->code;
 		lineage_add(lineage, &build);
 	}

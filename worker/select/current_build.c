@@ -43,8 +43,10 @@ static void ranking_clear(struct ranking *ranking)
 
 static void read_watch_ranks(struct ranking *ranking)
 {
-	CLEANUP(row_ids_clear) struct row_ids ids =
-		ranking->query->wants_evidence ? store_observed_binaries(ranking->query->store, ranking->filter) : (struct row_ids){ 0 };
+	CLEANUP(row_ids_clear)
+	struct row_ids ids =
+		ranking->query->wants_evidence ? store_observed_binaries(ranking->query->store, ranking->filter)
+					       : (struct row_ids){ 0 };
 	CLEANUP(map_clear) struct map by_id = { 0 };
 
 	vec_each(build, &ranking->builds)
@@ -143,7 +145,8 @@ static struct build *prefer_watched(const struct build_list *builds, struct buil
 
 static bool is_watched_only_here(const struct ranking *ranking, const struct build *build)
 {
-	CLEANUP(row_ids_clear) struct row_ids ids = store_evidence_origins(ranking->query->store, ranking->filter, build->binary->id);
+	CLEANUP(row_ids_clear)
+	struct row_ids ids = store_evidence_origins(ranking->query->store, ranking->filter, build->binary->id);
 
 	for (size_t i = 0; i < ids.count; i++)
 		if (machine_of(&ranking->machines, ids.items[i]) != THIS_MACHINE)

@@ -78,10 +78,10 @@ static int find_pids(struct query *query, const json_t *pids, const char *host, 
 static int read_cgroups(const json_t *cgroups, struct strings *paths, struct error *err)
 {
 	for (size_t i = 0; i < json_array_size(cgroups); i++) {
-if (!json_is_string(json_array_get(cgroups, i)))
-return error_set(err, -EUSAGE, "cgroup must be a string, or an array of them");
-vec_push(paths, xstrdup(json_string_value(json_array_get(cgroups, i))));
-}
+		if (!json_is_string(json_array_get(cgroups, i)))
+			return error_set(err, -EUSAGE, "cgroup must be a string, or an array of them");
+		vec_push(paths, xstrdup(json_string_value(json_array_get(cgroups, i))));
+	}
 	return 0;
 }
 
@@ -89,25 +89,28 @@ int selector_read_processes(struct query *query, struct store_filter *filter, st
 {
 	json_auto_t *pids = json_get_list(query->params, "pid"), *cgroups = json_get_list(query->params, "cgroup");
 	CLEANUP(strings_clear) struct strings paths = { 0 };
-CLEANUP(row_ids_clear) struct row_ids ids = { 0 };
-const bool by_pid = json_array_size(pids);
+	CLEANUP(row_ids_clear) struct row_ids ids = { 0 };
+	const bool by_pid = json_array_size(pids);
 	int several = 0;
 
 	if ((!by_pid && json_object_get(query->params, "pid")) ||
 	    (!json_array_size(cgroups) && json_object_get(query->params, "cgroup")))
 		return error_set(err, -EUSAGE, "an array of pid or cgroup must not be empty");
-	if (read_cgroups(cgroups, &paths, err) < 0 || (by_pid && (several = find_pids(query, pids, filter->host, &ids, err)) < 0))
-return err->code;
-if (paths.count == 1)
-filter->cgroup = json_string_value(json_array_get(cgroups, 0));
-if (!by_pid && paths.count < 2)
-return 0;
+	if (read_cgroups(cgroups, &paths, err) < 0 ||
+	    (by_pid && (several = find_pids(query, pids, filter->host, &ids, err)) < 0))
+		return err->code;
+	if (paths.count == 1)
+		filter->cgroup = json_string_value(json_array_get(cgroups, 0));
+	if (!by_pid && paths.count < 2)
+		return 0;
 
-struct row_ids *chosen = xcalloc(1, sizeof(*chosen));
-*chosen = paths.count > 1 ? store_find_in_cgroups(query->store, &paths, by_pid ? &ids : NULL) : (struct row_ids){ TAKE(ids.items), ids.count, ids.capacity };
-vec_push(&query->id_lists, chosen);
-filter->processes = chosen;
-if (by_pid)
-filter->process_id = chosen->count == 1 ? chosen->items[0] : store_leading_process(query->store, chosen, several);
+	struct row_ids *chosen = xcalloc(1, sizeof(*chosen));
+	*chosen = paths.count > 1 ? store_find_in_cgroups(query->store, &paths, by_pid ? &ids : NULL)
+				  : (struct row_ids){ TAKE(ids.items), ids.count, ids.capacity };
+	vec_push(&query->id_lists, chosen);
+	filter->processes = chosen;
+	if (by_pid)
+		filter->process_id =
+			chosen->count == 1 ? chosen->items[0] : store_leading_process(query->store, chosen, several);
 	return 0;
 }

@@ -25,7 +25,8 @@ static void account(struct selection *selection)
 void json_put_samples_in(json_t *object, const uint64_t samples[BINARY_KINDS])
 {
 	for (enum binary_kind kind = 0; kind < BINARY_KINDS; kind++)
-		json_put(object, kind == BINARY_FILE ? "attributed" : binary_kind_name(kind), json_count(samples[kind]));
+		json_put(object, kind == BINARY_FILE ? "attributed" : binary_kind_name(kind),
+			 json_count(samples[kind]));
 }
 
 void json_put_tallies(json_t *object, const uint64_t tallies[TALLIES])
@@ -37,7 +38,8 @@ void json_put_tallies(json_t *object, const uint64_t tallies[TALLIES])
 json_t *json_basis(const struct basis *basis)
 {
 	const struct sampled_period *period = &basis->period;
-	json_t *object = json_pack("{so ss so}", "event", json_text(basis->event), "mode", basis->has_branches ? "branches" : "ip", "samples", json_count(basis->samples));
+	json_t *object = json_pack("{so ss so}", "event", json_text(basis->event), "mode",
+				   basis->has_branches ? "branches" : "ip", "samples", json_count(basis->samples));
 
 	json_put_samples_in(object, basis->samples_in);
 	json_put(object, "since", period->is_dated ? json_time(period->since_ns) : json_null());
@@ -52,15 +54,16 @@ json_t *json_basis(const struct basis *basis)
 static void warn_of_overhang(struct query *query, const struct selection *selection)
 {
 	const int64_t since_ns = selection->basis.period.since_ns, until_ns = selection->basis.period.until_ns;
-const struct store_filter *asked = &selection->filter;
+	const struct store_filter *asked = &selection->filter;
 
-if (!selection->basis.period.is_dated)
+	if (!selection->basis.period.is_dated)
 		return;
 
 	int64_t overhang_ns =
 		MAX(asked->since_ns - since_ns, 0) + (asked->until_ns ? MAX(until_ns - asked->until_ns, 0) : 0);
 	if (overhang_ns > MAX(NS_PER_SECOND, (until_ns - since_ns) / 10))
-		query_warn(query, "samples are stored in windows that cannot be split, so this covers %s to %s", format_time(since_ns).text, format_time(until_ns).text);
+		query_warn(query, "samples are stored in windows that cannot be split, so this covers %s to %s",
+			   format_time(since_ns).text, format_time(until_ns).text);
 }
 
 /* The wrong clock may be the reader's own. */

@@ -11,8 +11,8 @@ struct selection {
 	/* The selected process's executable first, then by falling weight. Kernel and anonymous code included. */
 	struct stored_binaries binaries;
 	struct basis basis; /* selection_resolve() also puts it into the result */
-double weight; /* of the IP samples of all those binaries: what shares are shares of */
-	bool needs_ranges; /* the caller has no use for IP samples in their place */
+	double weight;	    /* of the IP samples of all those binaries: what shares are shares of */
+	bool needs_ranges;  /* the caller has no use for IP samples in their place */
 };
 
 /* Fails, with the next step, on an unknown or ambiguous selector and when there are no samples. */

@@ -36,11 +36,11 @@ static char *list_choices(const struct strings *choices)
 
 static char *list_events(const struct stored_events *events)
 {
-CLEANUP(strings_clear) struct strings names = { 0 };
+	CLEANUP(strings_clear) struct strings names = { 0 };
 
-vec_each(event, events)
-vec_push(&names, xstrdup(event->name));
-return list_choices(&names);
+	vec_each(event, events)
+		vec_push(&names, xstrdup(event->name));
+	return list_choices(&names);
 }
 
 /* --binary may name a copy at a path that nothing ran from. A namesake of another build is refused. */
@@ -59,14 +59,16 @@ static int match_named_file(struct query *query, struct binary_matches *matches,
 	size_t tried = 0;
 
 	while (tried < ARRAY_SIZE(names) && !matches->count)
-*matches = store_match_binaries(query->store, names[tried++]);
+		*matches = store_match_binaries(query->store, names[tried++]);
 
-const struct binary_match *namesake = tried == ARRAY_SIZE(names) && matches->count ? matches->items : NULL;
-if (namesake && (*namesake->build_id || *namesake->code_hash))
-return error_set(err, -ESTALE, "%s (%s) is another build than the %s that was sampled (%s); supply that one", path, *build_id ? build_id : hash, namesake->path, *namesake->build_id ? namesake->build_id : namesake->code_hash);
+	const struct binary_match *namesake = tried == ARRAY_SIZE(names) && matches->count ? matches->items : NULL;
+	if (namesake && (*namesake->build_id || *namesake->code_hash))
+		return error_set(err, -ESTALE,
+				 "%s (%s) is another build than the %s that was sampled (%s); supply that one", path,
+				 *build_id ? build_id : hash, namesake->path,
+				 *namesake->build_id ? namesake->build_id : namesake->code_hash);
 	return 0;
 }
-
 
 /* "build-id:hash", each cut short, as reports print it where the build-id alone is not enough. */
 static bool is_short_identity(const char *name, const struct binary_match *binary)
@@ -93,10 +95,10 @@ static int check_one_claimant(const char *name, const struct binary_matches *mat
 		return 0;
 
 	CLEANUP(strings_clear) struct strings identities = { 0 };
-vec_each(binary, matches)
-vec_push(&identities, xasprintf("%s (%s)", binary->path, binary->identity));
+	vec_each(binary, matches)
+		vec_push(&identities, xasprintf("%s (%s)", binary->path, binary->identity));
 
-CLEANUP(freep) char *list = list_choices(&identities);
+	CLEANUP(freep) char *list = list_choices(&identities);
 	return error_set(err, -ENOTUNIQ, "'%s' is ambiguous; give --binary the path or the whole identity: %s", name,
 			 list);
 }
@@ -166,12 +168,12 @@ static int select_named_event(struct query *query, struct store_filter *filter, 
 	if (!name || (filter->event_id = store_find_event(query->store, name)))
 		return 0;
 
-	CLEANUP(stored_events_clear) struct stored_events events = store_read_events(query->store, &(struct store_filter){ 0 });
+	CLEANUP(stored_events_clear)
+	struct stored_events events = store_read_events(query->store, &(struct store_filter){ 0 });
 	CLEANUP(freep) char *list = list_events(&events);
 	return error_set(err, -ENOENT, "there are no samples of the event '%s'; --event takes one of: %s", name,
 			 *list ? list : "(none yet)");
 }
-
 
 static int select_host(struct query *query, struct store_filter *filter, struct error *err)
 {
@@ -223,9 +225,9 @@ static int explain_no_samples(struct query *query, const struct store_filter *fi
 	struct store_filter any_time = *filter;
 
 	any_time.since_ns = any_time.until_ns = any_time.future_ns = 0;
-	
-const struct sampled_period period = store_read_period(query->store, &any_time);
-if (period.is_dated)
+
+	const struct sampled_period period = store_read_period(query->store, &any_time);
+	if (period.is_dated)
 		return error_set(err, -ENODATA, "no samples in that period; there are some from %s to %s",
 				 format_time(period.since_ns).text, format_time(period.until_ns).text);
 	if (store_has_counts(query->store, &(struct store_filter){ 0 }))
@@ -248,11 +250,10 @@ int selector_choose_event(struct query *query, struct store_filter *filter, stru
 	if (events.count > 1) {
 		CLEANUP(freep) char *list = list_events(&events);
 
-		query_warn(query, "this is %s, the most sampled event; --event chooses among: %s",
-			   event->name, list);
+		query_warn(query, "this is %s, the most sampled event; --event chooses among: %s", event->name, list);
 	}
 	filter->event_id = event->id;
-basis->event = xstrdup(event->name);
-basis->has_branches = event->has_branches;
+	basis->event = xstrdup(event->name);
+	basis->has_branches = event->has_branches;
 	return 0;
 }

@@ -8,7 +8,7 @@
 #include "collector/live/sampler/target.h"
 #include "collector/probes/proof/audit.h"
 #include "collector/probes/proof/loads.h"
-#include "collector/probes/proof/seen_starts.h"
+#include "common/model/seen_starts.h"
 
 enum holder_kind {
 	HOLDER_NONE,

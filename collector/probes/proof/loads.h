@@ -1,10 +1,10 @@
 /* Finds in a process's mappings where it has loaded one file, or another file that may hold the same code. */
 #pragma once
 
-#include "collector/pipeline/image.h"
 #include "common/base/error.h"
 #include "common/base/vec.h"
 #include "common/model/recorded_mapping.h"
+#include "common/model/window/image.h"
 
 #define MAX_CODE_SEGMENTS 8
 

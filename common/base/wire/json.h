@@ -6,8 +6,8 @@
 
 #include <jansson.h>
 
-#include "common/base/vec.h"
 #include "common/base/error.h"
+#include "common/base/vec.h"
 
 /* Makes jansson treat a failed allocation as the rest of the program does. Call it first in main(). */
 void json_setup(void);

@@ -6,7 +6,7 @@
 
 #include <pthread.h>
 
-#include "collector/probes/proof/seen_starts.h"
+#include "common/model/seen_starts.h"
 #include "daemon/watch/build/ledger.h"
 #include "daemon/watch/build/plan.h"
 #include "store/evidence/watches.h"

@@ -1,4 +1,4 @@
-#include "collector/pipeline/process.h"
+#include "common/model/window/process.h"
 
 #include <inttypes.h>
 #include <pthread.h>
@@ -177,4 +177,20 @@ bool process_has_facts(const struct process *process)
 void process_facts_clear(struct process_facts *facts)
 {
 	free(TAKE(facts->cgroup));
+}
+
+char *cgroup_unit(const char *cgroup)
+{
+	static const char *const suffixes[] = { ".service", ".scope" };
+
+	for (const char *end = cgroup ? cgroup + strlen(cgroup) : NULL, *slash;
+	     end && (slash = memrchr(cgroup, '/', (size_t)(end - cgroup))); end = slash) {
+		for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++) {
+			size_t length = strlen(suffixes[i]);
+
+			if ((size_t)(end - slash) > length && memcmp(end - length, suffixes[i], length) == 0)
+				return xstrndup(slash + 1, (size_t)(end - slash) - 1);
+		}
+	}
+	return NULL;
 }

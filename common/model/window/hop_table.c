@@ -1,4 +1,4 @@
-#include "collector/pipeline/hop_table.h"
+#include "common/model/window/hop_table.h"
 
 #define FIRST_SIZE 128
 /* While it fits in the cache, a collision costs more than the room that avoids it. */

@@ -4,10 +4,10 @@
  */
 #pragma once
 
-#include "collector/pipeline/hop_table.h"
-#include "collector/pipeline/offset_log.h"
-#include "collector/pipeline/process.h"
 #include "common/model/profile.h"
+#include "common/model/window/hop_table.h"
+#include "common/model/window/offset_log.h"
+#include "common/model/window/process.h"
 
 struct series {
 	uint64_t totals[COUNT_KINDS];

@@ -1,4 +1,4 @@
-#include "collector/probes/proof/seen_starts.h"
+#include "common/model/seen_starts.h"
 
 struct seen_start {
 	const void *owner;

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "collector/pipeline/image.h"
+#include "common/model/window/image.h"
 
 #define COMM_SIZE 16
 /* /proc counts start times in hundredths of a second on every architecture we run on. */
@@ -63,3 +63,6 @@ struct process_facts process_get_facts(struct process *process);
 void process_set_facts(struct process *process, const struct process_facts *facts);
 bool process_has_facts(const struct process *process);
 void process_facts_clear(struct process_facts *facts);
+
+/* The innermost service or scope in a cgroup's path, or NULL. Takes NULL. The caller frees it. */
+char *cgroup_unit(const char *cgroup);

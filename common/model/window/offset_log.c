@@ -1,4 +1,4 @@
-#include "collector/pipeline/offset_log.h"
+#include "common/model/window/offset_log.h"
 
 #define MIN_BATCH 8192
 #define MAX_SAMPLES (UINT32_MAX / 2)

@@ -1,4 +1,4 @@
-#include "collector/pipeline/window.h"
+#include "common/model/window/window.h"
 
 struct window *window_new(size_t max_bytes)
 {

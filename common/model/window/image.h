@@ -7,7 +7,7 @@
 
 #include <stdatomic.h>
 
-#include "collector/pipeline/perf_record.h"
+#include "common/base/base.h"
 
 enum image_kind {
 	IMAGE_FILE,
@@ -16,6 +16,13 @@ enum image_kind {
 	IMAGE_KERNEL,
 	IMAGE_ANONYMOUS,
 	IMAGE_UNMAPPED,
+};
+
+/* Names a file without its path. The inode is 0 if the record did not say. */
+struct file_id {
+	uint32_t major, minor;
+	uint64_t inode;
+	uint64_t generation; /* 0 if unknown */
 };
 
 /* One state of one file. Equal versions have equal contents. */
@@ -60,6 +67,3 @@ static inline struct image *image_ref(struct image *image)
 	atomic_fetch_add_explicit(&image->references, 1, memory_order_relaxed);
 	return image;
 }
-
-/* What a mapping's name says about it: a file, the vDSO or anonymous memory. */
-enum image_kind image_kind_of(const struct mmap_record *mmap);

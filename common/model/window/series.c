@@ -1,4 +1,4 @@
-#include "collector/pipeline/series.h"
+#include "common/model/window/series.h"
 
 void series_free(struct series *series)
 {

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "collector/pipeline/series.h"
 #include "common/model/tally.h"
+#include "common/model/window/series.h"
 
 struct window_event {
 	char *name;
