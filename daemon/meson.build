@@ -1,5 +1,5 @@
 inih = dependency('inih')
-daemon_deps = [store, inih, dependency('libevent_core')]
+daemon_deps = [store, collector, inih, dependency('libevent_core')]
 daemon = declare_dependency(
   dependencies: daemon_deps,
   link_with: static_library('daemon',

@@ -6,6 +6,14 @@
 
 #define READ_TRIES 3000
 
+void store_leave_untouched(struct store *store, bool untouched)
+{
+	/* An empty log is one that we made by looking, and closing removes it. */
+	bool keeps_log = untouched && (store->log_inode || store_stat_beside(store, "-wal").st_size);
+
+	sqlite3_db_config(store->db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, keeps_log, NULL);
+}
+
 void sql_fail(struct store *store)
 {
 	const char *remedy = "";

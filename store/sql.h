@@ -10,7 +10,8 @@
 #include "common/base/map.h"
 #include "common/base/seal.h"
 #include "common/model/profile.h"
-#include "store/store.h"
+#include "store/modes.h"
+#include "store/rows.h"
 
 /* Stored values, for the text of statements. */
 #define SQL_IP "0"

@@ -115,14 +115,6 @@ struct stat store_stat_beside(const struct store *store, const char *suffix)
 	return stat(path, &status) == 0 ? status : (struct stat){ 0 };
 }
 
-void store_leave_untouched(struct store *store, bool untouched)
-{
-	/* An empty log is one that we made by looking, and closing removes it. */
-	bool keeps_log = untouched && (store->log_inode || store_stat_beside(store, "-wal").st_size);
-
-	sqlite3_db_config(store->db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, keeps_log, NULL);
-}
-
 struct file_header store_read_header(const struct store *store)
 {
 	uint32_t words[18];

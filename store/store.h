@@ -9,17 +9,10 @@
 #include <pthread.h>
 
 #include "common/base/error.h"
+#include "store/modes.h"
 #include "store/rows.h"
 
 struct store;
-
-enum store_mode {
-	STORE_DAEMON,	  /* creates the file, and shuts out every other writer */
-	STORE_LOCAL,	  /* for `profctl --db`: the file must exist, and is only read */
-	STORE_EDITOR,	  /* for `profctl --db` commands that write: creates the file, and shuts out only a daemon */
-	STORE_WORKER,	  /* no descriptor can write; needs one of the above to have the file open */
-	STORE_DESCRIPTOR, /* not for store_open(): a file that is known only by its descriptor */
-};
 
 /* The modes that create the file also migrate an old one. The others leave it as it is: see store_old_format(). */
 int store_open(const char *path, enum store_mode mode, struct store **ret, struct error *err);
@@ -60,11 +53,6 @@ enum store_access {
 	STORE_WRITE
 };
 
-/* How long a write waits for another program's lock, unless the store has a writer to say. */
-#define STORE_PATIENCE_NS (10 * NS_PER_SECOND)
-
-/* Asked after each attempt that met another program's lock. `waited_ns` is of this transaction. */
-typedef bool store_keeps_waiting_fn(void *context, int64_t waited_ns);
 /* From now on only `thread` may write, and others can read while it waits for a lock. NULL ends that. */
 void store_set_writer(struct store *store, pthread_t thread, store_keeps_waiting_fn *keeps_waiting, void *context);
 /* Monotonic: since when every attempt of that thread has met a lock, or 0. Any thread, and it does not wait. */

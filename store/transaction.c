@@ -1,5 +1,6 @@
 /* Beginning and ending transactions, and who may write. */
 #include "store/sql.h"
+#include "store/store.h"
 
 #define LOCK_RETRY_US 20000
 

@@ -1,4 +1,4 @@
-worker_deps = [store, analysis, dependency('libseccomp')]
+worker_deps = [store, collector, analysis, dependency('libseccomp')]
 worker = declare_dependency(
   dependencies: worker_deps,
   link_with: static_library('worker',

@@ -56,12 +56,12 @@ int64_t store_leading_process(struct store *store, const struct row_ids *ids, bo
 		sql_ids(ids), sql_int(busiest));
 }
 
-struct row_ids store_find_in_cgroups(struct store *store, const struct strings *cgroups, const struct row_ids *among)
+struct row_ids store_find_in_cgroups(struct store *store, const struct selector *selector, const struct row_ids *among)
 {
 	CLEANUP(map_clear) struct map seen = { 0 };
 	struct row_ids ids = { 0 };
 
-	vec_each(cgroup, cgroups) {
+	vec_each(cgroup, &selector->cgroups) {
 		SQL_ROWS *row = sql_open(store,
 					 "SELECT id FROM process WHERE (?2 IS NULL OR id IN " SQL_IDS(
 						 "?2") ")"

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "common/model/selector.h"
 #include "store/store.h"
 
 struct family {
@@ -17,5 +18,5 @@ bool store_find_family(struct store *store, int64_t pid, const char *host, bool 
 		       struct family *ret);
 /* Of those rows, the one that was sampled last; with `busiest`, among the rows of the most sampled program. */
 int64_t store_leading_process(struct store *store, const struct row_ids *ids, bool busiest);
-/* The rows in or below any of the cgroups. `among` may be NULL for all rows. */
-struct row_ids store_find_in_cgroups(struct store *store, const struct strings *cgroups, const struct row_ids *among);
+/* The rows in or below any of the selector's cgroups. `among` may be NULL for all rows. */
+struct row_ids store_find_in_cgroups(struct store *store, const struct selector *selector, const struct row_ids *among);

@@ -60,17 +60,18 @@ static void read_periods(struct store *store, int64_t id, struct stored_record *
 			 "SELECT position, version, roster_id, start_ns, end_ns, state, loaded_ns, starts, elders"
 			 " FROM watch_period WHERE evidence_id = ?1 ORDER BY 1",
 			 sql_int(id));
+	struct stored_period stored = { 0 };
+	struct watch_period *period = &stored.period;
+	uint64_t state;
 
-	while (sql_next(store, row) && store_require_sound(store, sql_column_count(row, 5) < WATCH_STATES)) {
-		int64_t start_ns = (int64_t)sql_column_count(row, 3);
-
-		vec_push(&record->periods,
-			 { sqlite3_column_int64(row, 0),
-			   sqlite3_column_int64(row, 1),
-			   sqlite3_column_int64(row, 2),
-			   { start_ns, MAX(sqlite3_column_int64(row, 4), start_ns),
-			     (enum watch_state)sql_column_count(row, 5), (int64_t)sql_column_count(row, 6),
-			     sql_column_count(row, 7), sql_column_count(row, 8) } });
+	while (sql_read(store, row, stored.position, stored.version, stored.roster_id, period->start_ns, period->end_ns,
+			state, period->loaded_ns, period->starts, period->unseen_starts) &&
+	       store_require_sound(store, state < WATCH_STATES)) {
+		period->state = (enum watch_state)state;
+		period->start_ns = MAX(period->start_ns, 0);
+		period->end_ns = MAX(period->end_ns, period->start_ns);
+		period->loaded_ns = MAX(period->loaded_ns, 0);
+		vec_push(&record->periods, stored);
 	}
 }
 

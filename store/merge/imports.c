@@ -158,10 +158,9 @@ static uint64_t settle(struct store *store, int64_t binary_id, const char *build
 uint64_t store_settle_binary(struct store *store, int64_t binary_id, struct store *staging)
 {
 	CLEANUP(binary_matches_clear)
-	struct binary_matches found =
-		sql_collect(store,
-			    sql_open(store, "SELECT identity, build_id FROM binary WHERE id = ?1", sql_int(binary_id)),
-			    binary_matches, identity, build_id);
+	struct binary_matches found = sql_collect(
+		store, sql_open(store, "SELECT identity, build_id FROM binary WHERE id = ?1", sql_int(binary_id)),
+		binary_matches, identity, build_id);
 
 	if (!found.count)
 		return 0;

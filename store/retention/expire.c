@@ -32,9 +32,9 @@ static int64_t list_choices(struct store *store, const char *text, struct store_
 {
 	SQL_ROWS *row = sql_open(store, text, sql_int(now.age_ns), sql_int(now.wall_ns), sql_int(age_ns));
 
-	while (sql_next(store, row))
-		vec_push(choices, { sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1),
-				    sqlite3_column_int64(row, 2), sqlite3_column_int64(row, 3) });
+	for (struct partition_choice choice;
+	     sql_read(store, row, choice.last_ns, choice.day, choice.origin_id, choice.line);)
+		vec_push(choices, choice);
 	return (int64_t)choices->count;
 }
 
@@ -76,22 +76,23 @@ int64_t store_drop_partitions(struct store *store, const struct partition_choice
 		" WHERE ifnull(age_from_ns, 0x7fffffffffffffff) <= ?1 AND ?2 IN (-1, day)"
 		" AND (?3 IS NULL OR (o.id = ?3 AND line = ?4))",
 		sql_int(choice->last_ns), sql_int(choice->day), sql_id(choice->origin_id), sql_int(choice->line));
-	int64_t ids[STEP_PARTITIONS], count = 0;
+	int64_t ids[STEP_PARTITIONS], count = 0, id, line, binary_id, origin_id;
+	uint64_t own_samples;
+	bool is_unreadable;
 
-	while (count < STEP_PARTITIONS && sql_next(store, row)) {
-		int64_t waiting_ns = store_partition_pending_ns(store, sqlite3_column_int64(row, 0));
+	while (count < STEP_PARTITIONS &&
+	       sql_read(store, row, id, line, own_samples, is_unreadable, binary_id, origin_id)) {
+		int64_t waiting_ns = store_partition_pending_ns(store, id);
 
-		if (waiting_ns != INT64_MAX && (sqlite3_column_int(row, 3) ||
-						!is_overdue(store, sqlite3_column_int64(row, 5), waiting_ns, overdue)))
-			continue;
 		if (waiting_ns != INT64_MAX) {
-			store_break_run(store, sqlite3_column_int64(row, 0));
-			store_note_lost_counts(store, sqlite3_column_int64(row, 4), sqlite3_column_int64(row, 5),
-					       overdue->wall_ns);
+			if (is_unreadable || !is_overdue(store, origin_id, waiting_ns, overdue))
+				continue;
+			store_break_run(store, id);
+			store_note_lost_counts(store, binary_id, origin_id, overdue->wall_ns);
 		}
-		ids[count++] = sqlite3_column_int64(row, 0);
-		store_close_line(store, sqlite3_column_int64(row, 1));
-		*samples = (int64_t)count_add((uint64_t)*samples, sql_column_count(row, 2));
+		ids[count++] = id;
+		store_close_line(store, line);
+		*samples = (int64_t)count_add((uint64_t)*samples, own_samples);
 	}
 	sqlite3_reset(row);
 	for (int64_t i = 0; i < count; i++)

@@ -54,10 +54,11 @@ static uint64_t take_window(struct joining *joining, sqlite3_stmt *window)
 	SQL_ROWS *row = sql_open(joining->store,
 				 "SELECT unit_id, process_id, kind, id, length(data) FROM chunk WHERE window_id = ?1",
 				 sql_int(id));
-	while (sql_next(joining->store, row)) {
-		vec_push(&joining->pieces, { sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1),
-					     sqlite3_column_int64(row, 2), sqlite3_column_int64(row, 3), place });
-		bytes += row_bytes + sql_column_count(row, 4);
+	struct piece piece = { .place = place };
+	for (uint64_t size;
+	     sql_read(joining->store, row, piece.partition_id, piece.process_id, piece.kind, piece.id, size);) {
+		vec_push(&joining->pieces, piece);
+		bytes += row_bytes + size;
 	}
 	return bytes;
 }

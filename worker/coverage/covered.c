@@ -111,30 +111,22 @@ static void select_watched_executables(struct query *query, const struct store_f
 			select_running(query, item, &watched, binaries);
 }
 
-/* For a process that runs, but that the database does not have. */
-static int read_selector_without_pid(struct query *query, struct store_filter *ret, struct error *err)
-{
-	const json_t *params = query->params;
-	json_auto_t *rest = json_copy((json_t *)params);
-
-	json_object_del(rest, "pid");
-	query->params = rest;
-	int r = selector_read(query, ret, err);
-	query->params = params;
-	return r;
-}
-
 int covered_select(struct query *query, struct stored_binaries *ret, struct store_filter *ret_filter, struct error *err)
 {
 	CLEANUP(stored_binaries_clear) struct stored_binaries binaries = { 0 };
+	CLEANUP(selector_clear) struct selector selector = { 0 };
 	struct store_filter filter;
 
 	query->wants_evidence = true;
+	if (selector_parse(query, &selector, err) < 0)
+		return err->code;
 
-	bool unsampled = selector_read(query, &filter, err) < 0;
+	bool unsampled = selector_resolve(query, &selector, &filter, err) < 0;
 
+	/* A process may be running although the database does not have it. */
+	selector.pids.count = 0;
 	if (unsampled && (err->code != -ENODATA || !json_array_size(json_object_get(query->daemon, "running")) ||
-			  read_selector_without_pid(query, &filter, err) < 0))
+			  selector_resolve(query, &selector, &filter, err) < 0))
 		return err->code;
 
 	bool by_process = unsampled || filter_selects_processes(&filter);

@@ -157,8 +157,7 @@ static int ask_all(struct asking *asking, struct error *err)
 {
 	struct store *store = asking->query->store;
 	CLEANUP(row_ids_clear)
-	struct row_ids ids = store_observed_binaries(store, asking->filter),
-		       sampled = store_sampled_programs(store);
+	struct row_ids ids = store_observed_binaries(store, asking->filter), sampled = store_sampled_programs(store);
 	json_auto_t *paths = json_object();
 	CLEANUP(map_clear) struct map listed = { 0 };
 	const size_t watched_count = ids.count;

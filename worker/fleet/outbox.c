@@ -75,21 +75,20 @@ static void walk_clear(struct walk *walk)
 
 static int walk_begin(struct walk *walk, struct query *query, struct error *err)
 {
-	json_auto_t *others = json_deep_copy(query->params);
-	struct query without_binary = *query;
-	const char *name = NULL;
+	CLEANUP(selector_clear) struct selector selector = { 0 };
 
 	if (store_is_summed(query->store))
 		return error_set(
 			err, -EMEDIUMTYPE,
 			"this database holds sums from `profctl fleet pull`, which the server would count twice; "
 			"push from the hosts, or from merged snapshots");
-	/* A selector chooses the latest build of a name, and a push is of them all. */
-	json_object_del(others, "binary");
-	without_binary.params = others;
-	if (selector_read(&without_binary, &walk->filter, err) < 0 || query_get_text(query, "binary", &name, err) < 0)
+	if (selector_parse(query, &selector, err) < 0)
 		return err->code;
-	walk->filter.host = json_string_value(json_object_get(query->params, "host"));
+
+	/* A selector chooses the latest build of a name, and a push is of them all. */
+	const char *name = TAKE(selector.binary);
+	if (selector_resolve(query, &selector, &walk->filter, err) < 0)
+		return err->code;
 	walk->query = query;
 	walk->from = get_place(query, "from");
 	walk->filter.binary_id = (int64_t)walk->from.binary_id - 1;

@@ -10,25 +10,21 @@
 /* A name stands for all that it fits, where a report would have to choose. *ret_binaries is NULL without one. */
 static int choose(struct query *query, struct store_filter *filter, struct row_ids *binaries, struct error *err)
 {
-	const json_t *params = query->params;
-	const char *name = NULL;
+	CLEANUP(selector_clear) struct selector selector = { 0 };
 
-	if (query_get_text(query, "binary", &name, err) < 0)
+	if (selector_parse(query, &selector, err) < 0)
 		return err->code;
+	if (selector.binary) {
+		CLEANUP(binary_matches_clear)
+		struct binary_matches matches = store_match_binaries(query->store, selector.binary);
 
-	CLEANUP(binary_matches_clear)
-	struct binary_matches matches = name ? store_match_binaries(query->store, name) : (struct binary_matches){ 0 };
-	json_auto_t *rest = json_copy((json_t *)params);
-	vec_each(match, &matches)
-		vec_push(binaries, match->id);
-	if (matches.count)
-		json_object_del(rest, "binary");
-	query->params = rest;
-
-	int r = selector_read(query, filter, err);
-	query->params = params;
-	if (r < 0)
-		return r;
+		vec_each(match, &matches)
+			vec_push(binaries, match->id);
+	}
+	if (binaries->count)
+		selector.binary = NULL;
+	if (selector_resolve(query, &selector, filter, err) < 0)
+		return err->code;
 	if (filter->binary_id)
 		vec_push(binaries, filter->binary_id);
 	return 0;

@@ -15,24 +15,24 @@ static bool names_one_build(const char *name, const struct binary_match *match)
 static int select_named(struct query *query, struct stored_binaries *binaries, struct store_filter *filter,
 			struct error *err)
 {
-	const char *name = json_get_text(query->params, "binary");
-	CLEANUP(binary_matches_clear)
-	struct binary_matches matches = *name ? store_match_binaries(query->store, name) : (struct binary_matches){ 0 };
-	json_auto_t *rest = json_copy((json_t *)query->params);
+	CLEANUP(selector_clear) struct selector selector = { 0 };
 	CLEANUP(map_clear) struct map named = { 0 };
-	const json_t *params = query->params;
 
+	if (selector_parse(query, &selector, err) < 0)
+		return err->code;
+
+	const char *name = TAKE(selector.binary);
+	if (!name || !*name)
+		return 0;
+
+	CLEANUP(binary_matches_clear) struct binary_matches matches = store_match_binaries(query->store, name);
 	vec_each(match, &matches)
 		if (!names_one_build(name, match))
 			map_put(&named, (uint64_t)match->id, match);
 	if (named.count < 2)
 		return 0;
-	json_object_del(rest, "binary");
-	query->params = rest;
-	int r = selector_read(query, filter, err);
-	query->params = params;
-	if (r < 0)
-		return r;
+	if (selector_resolve(query, &selector, filter, err) < 0)
+		return err->code;
 
 	CLEANUP(row_ids_clear) struct row_ids observed = store_observed_binaries(query->store, filter);
 	vec_each(id, &observed)

@@ -44,9 +44,9 @@ static void ranking_clear(struct ranking *ranking)
 static void read_watch_ranks(struct ranking *ranking)
 {
 	CLEANUP(row_ids_clear)
-	struct row_ids ids =
-		ranking->query->wants_evidence ? store_observed_binaries(ranking->query->store, ranking->filter)
-					       : (struct row_ids){ 0 };
+	struct row_ids ids = ranking->query->wants_evidence
+				     ? store_observed_binaries(ranking->query->store, ranking->filter)
+				     : (struct row_ids){ 0 };
 	CLEANUP(map_clear) struct map by_id = { 0 };
 
 	vec_each(build, &ranking->builds)

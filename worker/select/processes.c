@@ -48,23 +48,14 @@ static int add_family(struct query *query, int32_t pid, const char *host, bool w
 }
 
 /* Returns whether the rows are of more than one process. */
-static int find_pids(struct query *query, const json_t *pids, const char *host, struct row_ids *ids, struct error *err)
+static int find_pids(struct query *query, const struct selector *selector, struct row_ids *ids, struct error *err)
 {
 	json_auto_t *absent = json_array();
-	bool no_children = false, several = json_array_size(pids) > 1;
-	json_t *given;
-	size_t i;
+	bool several = selector->pids.count > 1;
 
-	if (query_get_bool(query, "no_children", &no_children, err) < 0)
-		return err->code;
-	json_array_foreach(pids, i, given) {
-		json_int_t pid = json_integer_value(given);
+	vec_each(pid, &selector->pids) {
+		int r = add_family(query, *pid, selector->host, !selector->no_children, ids, err);
 
-		if (!json_is_integer(given) || pid < 0 || pid > INT32_MAX)
-			return error_set(err, -EUSAGE, "pid must be a whole number from 0 to %d, or an array of them",
-					 INT32_MAX);
-
-		int r = add_family(query, (int32_t)pid, host, !no_children, ids, err);
 		if (r < 0)
 			json_array_append_new(absent, json_text(err->message));
 		several |= r > 0;
@@ -75,42 +66,54 @@ static int find_pids(struct query *query, const json_t *pids, const char *host, 
 	return several;
 }
 
-static int read_cgroups(const json_t *cgroups, struct strings *paths, struct error *err)
-{
-	for (size_t i = 0; i < json_array_size(cgroups); i++) {
-		if (!json_is_string(json_array_get(cgroups, i)))
-			return error_set(err, -EUSAGE, "cgroup must be a string, or an array of them");
-		vec_push(paths, xstrdup(json_string_value(json_array_get(cgroups, i))));
-	}
-	return 0;
-}
-
-int selector_read_processes(struct query *query, struct store_filter *filter, struct error *err)
+int selector_parse_processes(const struct query *query, struct selector *selector, struct error *err)
 {
 	json_auto_t *pids = json_get_list(query->params, "pid"), *cgroups = json_get_list(query->params, "cgroup");
-	CLEANUP(strings_clear) struct strings paths = { 0 };
-	CLEANUP(row_ids_clear) struct row_ids ids = { 0 };
-	const bool by_pid = json_array_size(pids);
-	int several = 0;
+	json_t *given;
+	size_t i;
 
-	if ((!by_pid && json_object_get(query->params, "pid")) ||
+	if ((!json_array_size(pids) && json_object_get(query->params, "pid")) ||
 	    (!json_array_size(cgroups) && json_object_get(query->params, "cgroup")))
 		return error_set(err, -EUSAGE, "an array of pid or cgroup must not be empty");
-	if (read_cgroups(cgroups, &paths, err) < 0 ||
-	    (by_pid && (several = find_pids(query, pids, filter->host, &ids, err)) < 0))
-		return err->code;
-	if (paths.count == 1)
-		filter->cgroup = json_string_value(json_array_get(cgroups, 0));
-	if (!by_pid && paths.count < 2)
+	json_array_foreach(cgroups, i, given) {
+		if (!json_is_string(given))
+			return error_set(err, -EUSAGE, "cgroup must be a string, or an array of them");
+		vec_push(&selector->cgroups, json_string_value(given));
+	}
+	json_array_foreach(pids, i, given) {
+		json_int_t pid = json_integer_value(given);
+
+		if (!json_is_integer(given) || pid < 0 || pid > INT32_MAX)
+			return error_set(err, -EUSAGE, "pid must be a whole number from 0 to %d, or an array of them",
+					 INT32_MAX);
+		vec_push(&selector->pids, (int32_t)pid);
+	}
+	return selector->pids.count ? query_get_bool(query, "no_children", &selector->no_children, err) : 0;
+}
+
+int selector_resolve_processes(struct query *query, const struct selector *selector, struct store_filter *filter,
+			       struct error *err)
+{
+	const bool by_pid = selector->pids.count;
+	int several = 0;
+
+	if (selector->cgroups.count == 1)
+		filter->cgroup = selector->cgroups.items[0];
+	if (!by_pid && selector->cgroups.count < 2)
 		return 0;
 
-	struct row_ids *chosen = xcalloc(1, sizeof(*chosen));
-	*chosen = paths.count > 1 ? store_find_in_cgroups(query->store, &paths, by_pid ? &ids : NULL)
-				  : (struct row_ids){ TAKE(ids.items), ids.count, ids.capacity };
-	vec_push(&query->id_lists, chosen);
-	filter->processes = chosen;
+	struct row_ids *ids = xcalloc(1, sizeof(*ids));
+	vec_push(&query->id_lists, ids);
+	if (by_pid && (several = find_pids(query, selector, ids, err)) < 0)
+		return err->code;
+	if (selector->cgroups.count > 1) {
+		CLEANUP(row_ids_clear) struct row_ids among = *ids;
+
+		*ids = store_find_in_cgroups(query->store, selector, by_pid ? &among : NULL);
+	}
+	filter->processes = ids;
 	if (by_pid)
 		filter->process_id =
-			chosen->count == 1 ? chosen->items[0] : store_leading_process(query->store, chosen, several);
+			ids->count == 1 ? ids->items[0] : store_leading_process(query->store, ids, several);
 	return 0;
 }

@@ -109,12 +109,8 @@ static bool is_same_program(struct store *store, const struct stored_binary *one
 	return streq(one->path, other->path) || binaries_resemble(store, one->id, other->id);
 }
 
-static int select_binary(struct query *query, struct store_filter *filter, struct error *err)
+static int select_binary(struct query *query, const char *name, struct store_filter *filter, struct error *err)
 {
-	const char *name = NULL;
-
-	if (query_get_text(query, "binary", &name, err) < 0)
-		return err->code;
 	if (!name)
 		return 0;
 
@@ -159,12 +155,8 @@ static int get_time(const struct query *query, const char *name, int64_t *value,
 	return 0;
 }
 
-static int select_named_event(struct query *query, struct store_filter *filter, struct error *err)
+static int select_named_event(struct query *query, const char *name, struct store_filter *filter, struct error *err)
 {
-	const char *name = NULL;
-
-	if (query_get_text(query, "event", &name, err) < 0)
-		return err->code;
 	if (!name || (filter->event_id = store_find_event(query->store, name)))
 		return 0;
 
@@ -175,10 +167,8 @@ static int select_named_event(struct query *query, struct store_filter *filter, 
 			 *list ? list : "(none yet)");
 }
 
-static int select_host(struct query *query, struct store_filter *filter, struct error *err)
+static int check_host(struct query *query, const struct store_filter *filter, struct error *err)
 {
-	if (query_get_text(query, "host", &filter->host, err) < 0)
-		return err->code;
 	if (!filter->host)
 		return 0;
 
@@ -194,30 +184,51 @@ static int select_host(struct query *query, struct store_filter *filter, struct 
 	return 0;
 }
 
-int selector_read(struct query *query, struct store_filter *ret, struct error *err)
+int selector_parse(const struct query *query, struct selector *selector, struct error *err)
 {
-	struct store_filter filter = { 0 };
-
-	if (query_get_text(query, "unit", &filter.unit, err) < 0 ||
-	    query_get_text(query, "comm", &filter.comm, err) < 0 ||
-	    get_time(query, "since", &filter.since_ns, err) < 0 || get_time(query, "until", &filter.until_ns, err) < 0)
+	if (query_get_text(query, "unit", &selector->unit, err) < 0 ||
+	    query_get_text(query, "comm", &selector->comm, err) < 0 ||
+	    get_time(query, "since", &selector->since_ns, err) < 0 ||
+	    get_time(query, "until", &selector->until_ns, err) < 0)
 		return err->code;
-	if (filter.until_ns && filter.since_ns >= filter.until_ns)
+	if (selector->until_ns && selector->since_ns >= selector->until_ns)
 		return error_set(err, -EUSAGE, "--since (%s) must be earlier than --until (%s)",
-				 format_time(filter.since_ns).text, format_time(filter.until_ns).text);
+				 format_time(selector->since_ns).text, format_time(selector->until_ns).text);
+	if (query_get_text(query, "host", &selector->host, err) < 0 ||
+	    query_get_text(query, "event", &selector->event, err) < 0 ||
+	    selector_parse_processes(query, selector, err) < 0)
+		return err->code;
+	return query_get_text(query, "binary", &selector->binary, err);
+}
+
+int selector_resolve(struct query *query, const struct selector *selector, struct store_filter *ret, struct error *err)
+{
+	struct store_filter filter = { .unit = selector->unit,
+				       .comm = selector->comm,
+				       .host = selector->host,
+				       .since_ns = selector->since_ns,
+				       .until_ns = selector->until_ns };
+
 	if (filter.since_ns && !filter.until_ns && filter.since_ns <= clock_wall_ns())
 		filter.future_ns = clock_wall_ns() + CLOCK_SKEW_NS;
-	if ((json_object_get(query->params, "host") || json_object_get(query->params, "pid") || filter.unit ||
-	     filter.comm || json_object_get(query->params, "cgroup")) &&
+	if ((selector->host || selector->pids.count || selector->unit || selector->comm || selector->cgroups.count) &&
 	    store_is_summed(query->store))
 		return error_set(err, -EUSAGE,
 				 "this database holds a server's sums, in which hosts and processes cannot be told "
 				 "apart; give --host, --unit, --cgroup or --comm to `profctl fleet pull` instead");
-	if (select_host(query, &filter, err) < 0 || select_named_event(query, &filter, err) < 0 ||
-	    selector_read_processes(query, &filter, err) < 0 || select_binary(query, &filter, err) < 0)
+	if (check_host(query, &filter, err) < 0 || select_named_event(query, selector->event, &filter, err) < 0 ||
+	    selector_resolve_processes(query, selector, &filter, err) < 0 ||
+	    select_binary(query, selector->binary, &filter, err) < 0)
 		return err->code;
 	*ret = filter;
 	return 0;
+}
+
+int selector_read(struct query *query, struct store_filter *ret, struct error *err)
+{
+	CLEANUP(selector_clear) struct selector selector = { 0 };
+
+	return selector_parse(query, &selector, err) < 0 ? err->code : selector_resolve(query, &selector, ret, err);
 }
 
 static int explain_no_samples(struct query *query, const struct store_filter *filter, struct error *err)
