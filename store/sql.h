@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "common/base/cursor.h"
+#include "common/base/error.h"
 #include "common/base/map.h"
 #include "common/base/seal.h"
 #include "common/model/profile.h"

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "collector/pipeline/perf_record.h"
 #include "collector/pipeline/task_table.h"
 
 /* Lays the present mappings over the known ones. Returns the task, or the one that has taken over its PID. */

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "collector/pipeline/locate.h"
+#include "collector/pipeline/perf_record.h"
 
 /* No straight-line code is longer. llvm-bolt-heatmap draws the same line. */
 #define RANGE_MAX_BYTES 65536

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "collector/pipeline/addr_space.h"
+#include "collector/pipeline/perf_record.h"
 #include "common/base/map.h"
 #include "common/model/window/process.h"
 

@@ -7,6 +7,7 @@
 
 #include "store/merge/absorbed.h"
 #include "store/sql.h"
+#include "store/store.h"
 
 /* The rows that others refer to. Each is copied when it is first needed. */
 enum parent {

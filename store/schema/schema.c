@@ -1,5 +1,6 @@
 /* Tells which format a database has, and takes it through the steps to a later one. */
 #include "store/schema/migrations.h"
+#include "store/store.h"
 
 int schema_read_format(struct store *store, struct error *err)
 {
