@@ -13,7 +13,10 @@ static int count_compare(const void *left, const void *right)
 	return a->from != b->from ? COMPARE(a->from, b->from) : COMPARE(a->to, b->to);
 }
 
-/* In place, a byte of `from` at a time from the highest bit that differs. */
+/*
+ * Sorts by one byte of `from` at a time, from the highest bit that differs. It works in place, because radix_sort()
+ * would double the memory of the largest arrays that a query holds.
+ */
 static void sort_counts(struct count *items, size_t count)
 {
 	uint64_t differing = 0;

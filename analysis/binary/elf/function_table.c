@@ -2,15 +2,14 @@
 
 #include <elf.h>
 
+#include "common/base/radix_sort.h"
+
 /* With no section to end it, a symbol is not believed to reach further than this. Then it gets one page. */
 #define OPEN_ENDED_MAX (256 * KIB)
 #define OPEN_ENDED_SIZE (4 * KIB)
 
 /* Names lie in another order than their addresses, so each would be a cache miss unless fetched early. */
 #define NAMES_AHEAD 8
-
-#define DIGIT_BITS 9
-#define DIGITS (1 << DIGIT_BITS)
 
 _Static_assert(offsetof(struct candidate, vaddr) == 0 && offsetof(struct function, vaddr) == 0, "for sort_by_address");
 
@@ -34,7 +33,7 @@ static bool is_better_name(const struct candidate *a, const struct candidate *b)
 	return (order ? order : strcmp(a->name, b->name)) < 0;
 }
 
-static inline uint64_t address_of(const uint8_t *item)
+static inline uint64_t address_of(const void *item)
 {
 	uint64_t vaddr;
 
@@ -42,50 +41,21 @@ static inline uint64_t address_of(const uint8_t *item)
 	return vaddr;
 }
 
-static inline size_t digit_of(const uint8_t *item, uint64_t lowest, unsigned shift)
-{
-	return ((address_of(item) - lowest) >> shift) % DIGITS;
-}
-
-/*
- * A stable radix sort of items that begin with their address. qsort would take most of a large library's time.
- * Inlined, so that `size` is a constant.
- */
+/* For items that begin with their address. Inlined, so that `size` is a constant. */
 __attribute__((always_inline)) static inline void sort_by_address(void *items, size_t count, size_t size)
 {
-	uint8_t *from = items;
-	uint64_t lowest = UINT64_MAX, highest = 0;
-	bool sorted = true;
+	const uint8_t *bytes = items;
+	size_t sorted = 1;
 
-	for (size_t i = 0; i < count; i++) {
-		uint64_t vaddr = address_of(from + i * size);
-
-		sorted &= vaddr >= highest;
-		lowest = MIN(lowest, vaddr);
-		highest = MAX(highest, vaddr);
-	}
-	if (sorted)
+	while (sorted < count && address_of(bytes + (sorted - 1) * size) <= address_of(bytes + sorted * size))
+		sorted++;
+	if (sorted >= count)
 		return;
 
-	CLEANUP(freep) uint8_t *spare = xreallocarray(NULL, count, size);
-	uint8_t *to = spare;
+	CLEANUP(freep) void *spare = xreallocarray(NULL, count, size);
 
 	memory_prefault(spare, count * size);
-	for (unsigned shift = 0; shift < 64 && (highest - lowest) >> shift; shift += DIGIT_BITS) {
-		size_t next[DIGITS + 1] = { 0 };
-		uint8_t *emptied = from;
-
-		for (size_t i = 0; i < count; i++)
-			next[digit_of(from + i * size, lowest, shift) + 1]++;
-		for (size_t digit = 1; digit < DIGITS; digit++)
-			next[digit] += next[digit - 1];
-		for (size_t i = 0; i < count; i++)
-			memcpy(to + next[digit_of(from + i * size, lowest, shift)]++ * size, from + i * size, size);
-		from = to;
-		to = emptied;
-	}
-	if (from != items)
-		memcpy(items, from, count * size);
+	radix_sort(items, spare, count, size, address_of);
 }
 
 void candidates_settle(struct candidates *candidates)

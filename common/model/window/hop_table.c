@@ -1,10 +1,10 @@
 #include "common/model/window/hop_table.h"
 
+#include "common/base/radix_sort.h"
+
 #define FIRST_SIZE 128
 /* While it fits in the cache, a collision costs more than the room that avoids it. */
 #define SPARSE_SIZE 16384
-#define DIGIT_BITS 9
-#define DIGIT(key, shift) ((key) >> (shift) & ((1 << DIGIT_BITS) - 1))
 
 void hop_table_grow(struct hop_table *table)
 {
@@ -43,48 +43,29 @@ void hop_table_pack(struct hop_table *table)
 	table->limit = table->used;
 }
 
-/* By one digit of the key, keeping the order among equals. */
-static void distribute(const struct hop *hops, struct hop *sorted, size_t count, bool by_range, int shift)
+static inline uint64_t branch_key(const void *hop)
 {
-	uint32_t next[1 << DIGIT_BITS] = { 0 };
+	return hop_key(hop, false);
+}
 
-	for (size_t i = 0; i < count; i++)
-		next[DIGIT(hop_key(&hops[i], by_range), shift)]++;
-	for (uint32_t digit = 0, start = 0; digit < ARRAY_SIZE(next); digit++) {
-		const uint32_t length = next[digit];
-
-		next[digit] = start;
-		start += length;
-	}
-	for (size_t i = 0; i < count; i++)
-		sorted[next[DIGIT(hop_key(&hops[i], by_range), shift)]++] = hops[i];
+static inline uint64_t range_key(const void *hop)
+{
+	return hop_key(hop, true);
 }
 
 /* The free half of the table is the spare room. */
 void hop_table_sort(struct hop_table *table, bool by_range)
 {
 	const size_t count = table->used;
-	uint64_t differing = 0;
 
 	if (!count)
 		return;
 	hop_table_pack(table);
-
-	struct hop *hops = table->slots, *spare = table->slots + count;
-	for (size_t i = 1; i < count; i++)
-		differing |= hop_key(&hops[i], by_range) ^ hop_key(&hops[0], by_range);
-	while (differing) {
-		const int shift = __builtin_ctzll(differing);
-		struct hop *sorted = spare;
-
-		distribute(hops, sorted, count, by_range, shift);
-		differing &= ~((((uint64_t)1 << DIGIT_BITS) - 1) << shift);
-		spare = hops;
-		hops = sorted;
-	}
-	if (hops != table->slots)
-		memcpy(table->slots, hops, count * sizeof(*hops));
-	memset(table->slots + count, 0, count * sizeof(*hops));
+	if (by_range)
+		radix_sort(table->slots, table->slots + count, count, sizeof(struct hop), range_key);
+	else
+		radix_sort(table->slots, table->slots + count, count, sizeof(struct hop), branch_key);
+	memset(table->slots + count, 0, count * sizeof(struct hop));
 }
 
 void hop_table_clear(struct hop_table *table)

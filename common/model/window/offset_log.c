@@ -1,48 +1,13 @@
 #include "common/model/window/offset_log.h"
 
+#include "common/base/radix_sort.h"
+
 #define MIN_BATCH 8192
 #define MAX_SAMPLES (UINT32_MAX / 2)
-#define DIGIT_BITS 11
-#define DIGITS 3
-#define DIGIT(value, place) ((value) >> (DIGIT_BITS * (place)) & ((1 << DIGIT_BITS) - 1))
 
-static void insertion_sort(uint32_t *items, size_t count)
+static inline uint64_t offset_key(const void *item)
 {
-	for (size_t i = 1; i < count; i++) {
-		uint32_t moved = items[i];
-		size_t at = i;
-
-		for (; at && items[at - 1] > moved; at--)
-			items[at] = items[at - 1];
-		items[at] = moved;
-	}
-}
-
-/* Returns the array that ends up with the sorted values. */
-static const uint32_t *radix_sort(uint32_t *items, uint32_t *spare, size_t count)
-{
-	uint32_t starts[DIGITS][1 << DIGIT_BITS] = { 0 };
-
-	for (size_t i = 0; i < count; i++)
-		for (int place = 0; place < DIGITS; place++)
-			starts[place][DIGIT(items[i], place)]++;
-	for (int place = 0; place < DIGITS; place++) {
-		uint32_t *next = starts[place], *sorted = spare;
-
-		if (next[DIGIT(items[0], place)] == count)
-			continue;
-		for (uint32_t digit = 0, start = 0; digit < 1 << DIGIT_BITS; digit++) {
-			uint32_t length = next[digit];
-
-			next[digit] = start;
-			start += length;
-		}
-		for (size_t i = 0; i < count; i++)
-			sorted[next[DIGIT(items[i], place)]++] = items[i];
-		spare = items;
-		items = sorted;
-	}
-	return items;
+	return *(const uint32_t *)item;
 }
 
 /* These two choose by arithmetic, since no predictor can foresee the branches. */
@@ -81,7 +46,6 @@ static struct offset_sum *merge_runs(struct offset_sum *sums, size_t old, const 
 void offset_log_settle(struct offset_log *log)
 {
 	const size_t count = log->fresh.count;
-	const uint32_t *sorted = log->fresh.items;
 
 	if (!count)
 		return;
@@ -89,12 +53,9 @@ void offset_log_settle(struct offset_log *log)
 	CLEANUP(freep) void *scratch = xreallocarray(NULL, count, sizeof(struct offset_sum));
 	struct offset_sum *runs = scratch;
 
-	if (count < 64)
-		insertion_sort(log->fresh.items, count);
-	else if ((sorted = radix_sort(log->fresh.items, scratch, count)) != log->fresh.items)
-		sorted = memcpy(log->fresh.items, sorted, count * sizeof(*sorted));
+	radix_sort(log->fresh.items, scratch, count, sizeof(uint32_t), offset_key);
 
-	const size_t run_count = sum_runs(sorted, count, runs), room = log->sums.count + run_count;
+	const size_t run_count = sum_runs(log->fresh.items, count, runs), room = log->sums.count + run_count;
 	if (room > log->sums.capacity) {
 		log->sums.items = xreallocarray(log->sums.items, room, sizeof(*runs));
 		log->sums.capacity = room;
