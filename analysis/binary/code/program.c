@@ -1,9 +1,8 @@
 #include "analysis/binary/code/program.h"
 
 #include "analysis/binary/code/block_map_read.h"
-#include "analysis/binary/elf/internal.h"
 
-#define WINDOW_BYTES (4 * KIB)
+#define READ_AHEAD_BYTES (4 * KIB)
 
 static bool was_rewritten_by_bolt(const struct elf_file *file)
 {
@@ -31,7 +30,7 @@ void program_clear(struct program *program)
 	struct program_cache *cache = program->cache;
 
 	if (cache) {
-		bytes_clear(&cache->window);
+		bytes_clear(&cache->read.bytes);
 		vec_clear(&cache->relocations);
 		vec_clear(&cache->stems);
 		vec_clear(&cache->exits);
@@ -45,17 +44,10 @@ void program_clear(struct program *program)
 
 struct cursor program_data(struct program *program, uint64_t vaddr, size_t size)
 {
-	struct bytes *window = &program->cache->window;
-	uint64_t into = vaddr - program->cache->window_vaddr, offset, left;
+	struct cursor data = elf_file_read_ahead(program->file, &program->cache->read, vaddr, size, READ_AHEAD_BYTES);
 
-	if (into >= window->count || size > window->count - into) {
-		if (!elf_file_locate(program->file, vaddr, &offset, &left) ||
-		    !elf_file_read(program->file, offset, MIN(left, MAX(size, WINDOW_BYTES)), window))
-			return (struct cursor){ .bad = true };
-		program->cache->window_vaddr = vaddr;
-		into = 0;
-	}
-	return cursor_over(window->items + into, MIN(size, window->count - into));
+	data.left = MIN(data.left, size);
+	return data;
 }
 
 static int compare_relocations(const void *a, const void *b)

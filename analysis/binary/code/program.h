@@ -4,6 +4,7 @@
 #include "analysis/binary/code/block_map.h"
 #include "analysis/binary/code/disassembler.h"
 #include "analysis/binary/elf/elf_file.h"
+#include "analysis/binary/elf/internal.h"
 #include "common/base/cursor.h"
 
 DEFINE_VEC(addresses, uint64_t)
@@ -25,8 +26,7 @@ struct exit_run {
 
 /* What is read once for all functions of a program, each part on first use. */
 struct program_cache {
-	struct bytes window; /* the data that was read last */
-	uint64_t window_vaddr;
+	struct read_ahead read;
 	VEC(struct relocated_word) relocations; /* by address */
 	VEC(struct stem) stems;			/* by hash */
 	struct addresses exits;			/* where functions jump out to: a run for each */

@@ -60,6 +60,23 @@ bool elf_file_locate(const struct elf_file *file, uint64_t vaddr, uint64_t *ret_
 	return false;
 }
 
+struct cursor elf_file_read_ahead(const struct elf_file *file, struct read_ahead *buffer, uint64_t vaddr, size_t wanted,
+				  size_t ahead)
+{
+	uint64_t into = vaddr - buffer->vaddr, offset, left;
+
+	if (into >= buffer->bytes.count || buffer->bytes.count - into < wanted) {
+		if (!elf_file_locate(file, vaddr, &offset, &left) ||
+		    !elf_file_read(file, offset, MIN(left, MAX(wanted, ahead)), &buffer->bytes)) {
+			buffer->bytes.count = 0;
+			return (struct cursor){ .bad = true };
+		}
+		buffer->vaddr = vaddr;
+		into = 0;
+	}
+	return cursor_over(buffer->bytes.items + into, buffer->bytes.count - into);
+}
+
 int elf_read_failed(int code, struct error *err)
 {
 	if (code == -ENODATA)

@@ -8,6 +8,7 @@
 
 #include "analysis/binary/elf/split_source.h"
 #include "analysis/binary/layout.h"
+#include "common/base/cursor.h"
 
 /* No table that we read whole is larger. */
 #define ELF_TABLE_MAX GIB
@@ -60,6 +61,20 @@ bool elf_file_holds(const struct elf_file *file, uint64_t offset, uint64_t size)
 bool elf_file_read(const struct elf_file *file, uint64_t offset, uint64_t size, struct bytes *out);
 /* Where a link-time address is in the file, and how many bytes of its segment follow it. */
 bool elf_file_locate(const struct elf_file *file, uint64_t vaddr, uint64_t *ret_offset, uint64_t *ret_left);
+
+/* The bytes that were read last, so that reads near each other cost one system call. All zeroes is an empty one. */
+struct read_ahead {
+	struct bytes bytes;
+	uint64_t vaddr;
+};
+
+/*
+ * The bytes from a link-time address on: at least `wanted`, unless the segment ends. A miss reads up to `ahead`. The
+ * cursor is bad if they cannot be read, and is borrowed until the next call.
+ */
+struct cursor elf_file_read_ahead(const struct elf_file *file, struct read_ahead *buffer, uint64_t vaddr, size_t wanted,
+				  size_t ahead);
+
 /* The error for a pread_all() that failed with `code`. */
 int elf_read_failed(int code, struct error *err);
 /* Fails if the file has shrunk since it was opened. The walks below take that for damage, so call it after them. */

@@ -4,15 +4,14 @@
 #include "analysis/binary/survey/internal.h"
 #include "common/base/cursor.h"
 
-#define WINDOW_BYTES MIB
+#define READ_AHEAD_BYTES MIB
 #define INSTRUCTION_MAX 15
 
 struct code_scan {
 	struct surveying *s;
 	struct disassembler *disassembler;
 	bool is_x86, is_fixed;
-	struct bytes window;
-	uint64_t window_vaddr;
+	struct read_ahead read;
 	uint64_t pages[32];		    /* AArch64: what adrp last put in each register */
 	struct function_pairs side_entries; /* `from` is SURVEY_NONE for code in no function */
 	bool falls_through;		    /* the last instruction but padding leads on to what comes next */
@@ -21,7 +20,7 @@ struct code_scan {
 static void code_scan_clear(struct code_scan *scan)
 {
 	disassembler_free(scan->disassembler);
-	bytes_clear(&scan->window);
+	bytes_clear(&scan->read.bytes);
 	function_pairs_clear(&scan->side_entries);
 }
 
@@ -86,23 +85,6 @@ static void note_aarch64_addresses(struct code_scan *scan, uint32_t word, const 
 	}
 }
 
-/* The code from an address on: at least `wanted` bytes, unless its segment ends. Empty if it is unreadable. */
-static struct cursor code_at(struct code_scan *scan, uint64_t vaddr, size_t wanted)
-{
-	uint64_t into = vaddr - scan->window_vaddr, offset, left;
-
-	if (into >= scan->window.count || scan->window.count - into < wanted) {
-		if (!elf_file_locate(scan->s->file, vaddr, &offset, &left) ||
-		    !elf_file_read(scan->s->file, offset, MIN(left, WINDOW_BYTES), &scan->window)) {
-			scan->window.count = 0;
-			return (struct cursor){ 0 };
-		}
-		scan->window_vaddr = vaddr;
-		into = 0;
-	}
-	return cursor_over(scan->window.items + into, scan->window.count - into);
-}
-
 static bool leaves(const struct instruction *instruction, uint64_t start, uint64_t end)
 {
 	if (instruction->flow == FLOW_INDIRECT_CALL || instruction->flow == FLOW_INDIRECT_JUMP)
@@ -134,7 +116,8 @@ static uint64_t scan_stretch(struct code_scan *scan, uint32_t position, uint64_t
 
 	memset(scan->pages, 0, sizeof(scan->pages));
 	while (vaddr < end) {
-		const struct cursor code = code_at(scan, vaddr, INSTRUCTION_MAX);
+		const struct cursor code =
+			elf_file_read_ahead(scan->s->file, &scan->read, vaddr, INSTRUCTION_MAX, READ_AHEAD_BYTES);
 
 		if (!code.left)
 			break;
@@ -171,7 +154,8 @@ static uint64_t scan_stretch(struct code_scan *scan, uint32_t position, uint64_t
 static bool find_probe_point(struct code_scan *scan, struct surveyed_function *function)
 {
 	const size_t wanted = MIN(function->size, PROBE_REACH_BYTES);
-	const struct cursor code = code_at(scan, function->vaddr, wanted);
+	const struct cursor code =
+		elf_file_read_ahead(scan->s->file, &scan->read, function->vaddr, wanted, READ_AHEAD_BYTES);
 
 	return probe_point_find(scan->disassembler, &scan->s->survey.changes,
 				cursor_over(code.pos, MIN(code.left, wanted)), function->vaddr,

@@ -8,7 +8,7 @@
 #include "common/base/text/text.h"
 
 #define CALL_DEPTH_MAX 64
-#define WINDOW_BYTES 1024
+#define READ_AHEAD_BYTES 1024
 #define INSTRUCTION_MAX 15
 
 static const struct conduct doubtful = { .may_return_quietly = true }, lasting = { .has_effect = true },
@@ -19,8 +19,7 @@ struct effects {
 	struct disassembler *disassembler;
 	struct conduct *conducts; /* by position; one that is all false has not been walked */
 	struct map imports;	  /* the address of code that goes by its name, to one of the three conducts above */
-	struct bytes window;
-	uint64_t window_vaddr;
+	struct read_ahead read;
 	bool allocation_lasts;
 };
 
@@ -53,7 +52,7 @@ void effects_free(struct effects *effects)
 	disassembler_free(effects->disassembler);
 	free(effects->conducts);
 	map_clear(&effects->imports);
-	bytes_clear(&effects->window);
+	bytes_clear(&effects->read.bytes);
 	free(effects);
 }
 
@@ -157,18 +156,13 @@ static struct conduct conduct_of_call(struct effects *effects, const struct walk
 
 static bool decode(struct effects *effects, uint64_t vaddr, struct instruction *ret, const uint8_t **ret_code)
 {
-	const struct elf_file *file = effects->s->file;
-	uint64_t into = vaddr - effects->window_vaddr, offset, left;
+	const struct cursor code =
+		elf_file_read_ahead(effects->s->file, &effects->read, vaddr, INSTRUCTION_MAX, READ_AHEAD_BYTES);
 
-	if (into >= effects->window.count || effects->window.count - into < INSTRUCTION_MAX) {
-		if (!elf_file_locate(file, vaddr, &offset, &left) ||
-		    !elf_file_read(file, offset, MIN(left, WINDOW_BYTES), &effects->window))
-			return false;
-		effects->window_vaddr = vaddr;
-		into = 0;
-	}
-	*ret_code = effects->window.items + into;
-	*ret = disassembler_decode(effects->disassembler, *ret_code, effects->window.count - into, vaddr);
+	if (code.bad)
+		return false;
+	*ret_code = code.pos;
+	*ret = disassembler_decode(effects->disassembler, code.pos, code.left, vaddr);
 	return ret->flow != FLOW_INVALID;
 }
 

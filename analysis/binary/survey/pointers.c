@@ -17,14 +17,13 @@ struct pointer_scan {
 	uint64_t tags[TAG_RELR + 1]; /* of the dynamic section; 0 where missing */
 	bool is_pie;
 	struct bytes symbols; /* from the first dynamic symbol to the end of their segment */
-	struct bytes window;
-	uint64_t window_vaddr;
+	struct read_ahead read;
 };
 
 static void pointer_scan_clear(struct pointer_scan *scan)
 {
 	bytes_clear(&scan->symbols);
-	bytes_clear(&scan->window);
+	bytes_clear(&scan->read.bytes);
 }
 
 /* As much of it as the file has. */
@@ -40,14 +39,8 @@ static struct cursor load(const struct elf_file *file, uint64_t vaddr, uint64_t 
 
 static uint64_t word_at(struct pointer_scan *scan, uint64_t vaddr)
 {
-	if (scan->window.count < WORD || vaddr - scan->window_vaddr > scan->window.count - WORD) {
-		load(scan->s->file, vaddr, 4 * KIB, &scan->window);
-		scan->window_vaddr = vaddr;
-	}
+	struct cursor c = elf_file_read_ahead(scan->s->file, &scan->read, vaddr, WORD, 4 * KIB);
 
-	struct cursor c = cursor_over(scan->window.items, scan->window.count);
-
-	cursor_take(&c, vaddr - scan->window_vaddr, 1);
 	return cursor_u64(&c);
 }
 
