@@ -1,5 +1,7 @@
 #include "analysis/export/llvm_sample_names.h"
 
+#include "common/base/compare.h"
+
 /* Symbols that may share a name in DWARF are equal up to their first dot. */
 struct symbol_stem {
 	uint64_t hash;
@@ -26,12 +28,7 @@ static uint64_t hash_stem(const struct layout *layout, const struct function *fu
 	return hash_bytes(symbol, strcspn(symbol, "."));
 }
 
-static int compare_stems(const void *left, const void *right)
-{
-	const struct symbol_stem *a = left, *b = right;
-
-	return COMPARE(a->hash, b->hash) ?: COMPARE(a->function->vaddr, b->function->vaddr);
-}
+DEFINE_COMPARE_2(compare_stems, struct symbol_stem, hash, function->vaddr)
 
 struct function_names *function_names_new(const struct layout *layout, struct inline_stacks *stacks)
 {

@@ -6,6 +6,7 @@
 #include "analysis/export/consumer.h"
 #include "analysis/export/interned.h"
 #include "analysis/heat/function_heat.h"
+#include "common/base/compare.h"
 #include "common/base/text/quantity.h"
 
 #define PAGE_BYTES (4 * KIB)
@@ -19,10 +20,7 @@ struct placed {
 
 DEFINE_VEC(placement, struct placed)
 
-static int compare_addresses(const void *left, const void *right)
-{
-	return COMPARE(((const struct placed *)left)->function->vaddr, ((const struct placed *)right)->function->vaddr);
-}
+DEFINE_COMPARE(compare_addresses, struct placed, function->vaddr)
 
 static int compare_heat_per_byte(const void *left, const void *right)
 {

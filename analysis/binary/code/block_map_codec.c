@@ -1,5 +1,6 @@
 #include "analysis/binary/code/block_map_codec.h"
 
+#include "common/base/compare.h"
 #include "common/base/cursor.h"
 #include "common/base/text/text.h"
 
@@ -187,19 +188,9 @@ void block_map_decode(struct block_map *map, const void *data, size_t size, stru
 		map->problem = TAKE(problem);
 }
 
-static int function_compare(const void *left, const void *right)
-{
-	const struct mapped_function *a = left, *b = right;
+DEFINE_COMPARE_2(function_compare, struct mapped_function, vaddr, first_block)
 
-	return a->vaddr != b->vaddr ? COMPARE(a->vaddr, b->vaddr) : COMPARE(a->first_block, b->first_block);
-}
-
-static int range_compare(const void *left, const void *right)
-{
-	const struct mapped_range *a = left, *b = right;
-
-	return a->vaddr != b->vaddr ? COMPARE(a->vaddr, b->vaddr) : COMPARE(a->first_block, b->first_block);
-}
+DEFINE_COMPARE_2(range_compare, struct mapped_range, vaddr, first_block)
 
 void block_map_sort(struct block_map *map)
 {

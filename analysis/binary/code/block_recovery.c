@@ -5,6 +5,7 @@
 #include "analysis/binary/code/recovery.h"
 #include "analysis/binary/elf/internal.h"
 #include "analysis/binary/symbol_name.h"
+#include "common/base/compare.h"
 
 /* Static functions of one name are many in some programs. No function has so many parts. */
 #define NAMESAKES_MAX 64
@@ -122,10 +123,7 @@ static uint64_t stem_hash(const struct layout *layout, const struct function *fu
 	return hash_bytes(name, symbol_name_stem_length(name));
 }
 
-static int compare_stems(const void *a, const void *b)
-{
-	return COMPARE(((const struct stem *)a)->hash, ((const struct stem *)b)->hash);
-}
+DEFINE_COMPARE(compare_stems, struct stem, hash)
 
 /* Adds the addresses of the functions that are, by their names, other parts of this one. */
 static void add_namesakes(struct program *program, const struct function *function, struct addresses *out)

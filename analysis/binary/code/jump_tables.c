@@ -5,6 +5,7 @@
 #include "analysis/binary/code/disassembler.h"
 #include "analysis/binary/code/recovery.h"
 #include "analysis/binary/symbol_name.h"
+#include "common/base/compare.h"
 
 #define DEPTH_MAX 10	  /* instructions in the chain that computes a target */
 #define DEFINITIONS_MAX 4 /* tried for one operand */
@@ -298,10 +299,7 @@ static void read_table(struct search *search, const struct table_jump *jump, uin
 		out->count = before;
 }
 
-static int compare_tables(const void *a, const void *b)
-{
-	return COMPARE(((const struct table_jump *)a)->target.table, ((const struct table_jump *)b)->target.table);
-}
+DEFINE_COMPARE(compare_tables, struct table_jump, target.table)
 
 static void find_table_jumps(struct search *search, struct table_jumps *out)
 {

@@ -1,6 +1,7 @@
 #include "analysis/binary/code/program.h"
 
 #include "analysis/binary/code/block_map_read.h"
+#include "common/base/compare.h"
 
 #define READ_AHEAD_BYTES (4 * KIB)
 
@@ -50,10 +51,7 @@ struct cursor program_data(struct program *program, uint64_t vaddr, size_t size)
 	return data;
 }
 
-static int compare_relocations(const void *a, const void *b)
-{
-	return COMPARE(((const struct relocated_word *)a)->vaddr, ((const struct relocated_word *)b)->vaddr);
-}
+DEFINE_COMPARE(compare_relocations, struct relocated_word, vaddr)
 
 static void read_relocations(const struct elf_file *file, struct program_cache *cache)
 {

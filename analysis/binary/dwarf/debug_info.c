@@ -4,6 +4,7 @@
 
 #include "analysis/binary/dwarf/line_program.h"
 #include "analysis/binary/elf/internal.h"
+#include "common/base/compare.h"
 
 struct unit {
 	Dwarf_Die die;
@@ -27,12 +28,7 @@ struct debug_info {
 	struct code_ranges code, unit_ranges;
 };
 
-static int range_compare(const void *left, const void *right)
-{
-	const struct code_range *a = left, *b = right;
-
-	return a->vaddr != b->vaddr ? COMPARE(a->vaddr, b->vaddr) : COMPARE(a->unit, b->unit);
-}
+DEFINE_COMPARE_2(range_compare, struct code_range, vaddr, unit)
 
 /* Sorts them and removes overlaps. Code that the linker shared between units goes to the first of them. */
 static void ranges_finish(struct code_ranges *ranges)

@@ -4,6 +4,7 @@
 #include <elfutils/libdwelf.h>
 
 #include "analysis/binary/dwarf/split_unit.h"
+#include "common/base/compare.h"
 #include "common/base/map.h"
 #include "common/base/text/text.h"
 
@@ -142,12 +143,7 @@ static void walk_children(struct unit_walk *walk, Dwarf_Die *parent, uint32_t ar
 	while (dwarf_siblingof(&die, &die) == 0);
 }
 
-static int stretch_compare(const void *left, const void *right)
-{
-	const struct stretch *a = left, *b = right;
-
-	return COMPARE(a->vaddr, b->vaddr);
-}
+DEFINE_COMPARE(stretch_compare, struct stretch, vaddr)
 
 static size_t first_unclaimed(size_t *next, size_t at)
 {

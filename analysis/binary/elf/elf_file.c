@@ -5,6 +5,7 @@
 
 #include "analysis/binary/elf/elf_file.h"
 #include "analysis/binary/elf/internal.h"
+#include "common/base/compare.h"
 #include "common/base/io.h"
 #include "common/base/text/text.h"
 
@@ -33,12 +34,7 @@ static bool is_debug_file(Elf *elf)
 	return hollow;
 }
 
-static int segment_compare(const void *left, const void *right)
-{
-	const struct segment *a = left, *b = right;
-
-	return a->file_offset != b->file_offset ? COMPARE(a->file_offset, b->file_offset) : COMPARE(a->vaddr, b->vaddr);
-}
+DEFINE_COMPARE_2(segment_compare, struct segment, file_offset, vaddr)
 
 static int damaged(struct error *err, const char *why)
 {

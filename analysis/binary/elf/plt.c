@@ -3,6 +3,7 @@
  * Reading the slot from the instructions works for every linker's order and entry size.
  */
 #include "analysis/binary/elf/internal.h"
+#include "common/base/compare.h"
 #include "common/base/cursor.h"
 
 #define PLT_SIZE_MAX (64 * MIB)
@@ -107,12 +108,7 @@ static void apply_relocations(const struct elf_file *file, const GElf_Shdr *tabl
 	}
 }
 
-static int jump_compare(const void *left, const void *right)
-{
-	const struct jump *a = left, *b = right;
-
-	return COMPARE(a->slot, b->slot);
-}
+DEFINE_COMPARE(jump_compare, struct jump, slot)
 
 static bool is_plt(const struct elf_section *section)
 {

@@ -2,6 +2,7 @@
 #include "analysis/binary/elf/elf_file.h"
 #include "analysis/binary/elf/function_table.h"
 #include "analysis/binary/elf/internal.h"
+#include "common/base/compare.h"
 
 struct gathering {
 	struct layout *layout;
@@ -19,12 +20,7 @@ static void gathering_clear(struct gathering *gathering)
 	function_bounds_clear(&gathering->bounds);
 }
 
-static int section_compare(const void *left, const void *right)
-{
-	const struct section *a = left, *b = right;
-
-	return a->vaddr != b->vaddr ? COMPARE(a->vaddr, b->vaddr) : COMPARE(a->size, b->size);
-}
+DEFINE_COMPARE_2(section_compare, struct section, vaddr, size)
 
 static void gather_sections(const struct elf_file *file, struct layout *layout)
 {

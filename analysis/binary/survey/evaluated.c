@@ -5,6 +5,7 @@
  */
 #include "analysis/binary/elf/internal.h"
 #include "analysis/binary/survey/effects.h"
+#include "common/base/compare.h"
 
 /* A function with more possible callers than this is only flagged, which bounds the lists of hosts. */
 #define POSSIBLE_HOSTS_MAX 64
@@ -31,10 +32,7 @@ static void evaluation_clear(struct evaluation *e)
 	function_pairs_clear(&e->by_unit);
 }
 
-static int compare_units(const void *left, const void *right)
-{
-	return COMPARE(((const struct function_pair *)left)->from, ((const struct function_pair *)right)->from);
-}
+DEFINE_COMPARE(compare_units, struct function_pair, from)
 
 /* Unless told to export everything, the linker exports from a program only the names that its libraries know too. */
 static bool exports_on_demand(const struct surveying *s)

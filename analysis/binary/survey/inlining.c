@@ -7,6 +7,7 @@
 #include "analysis/binary/demangle.h"
 #include "analysis/binary/survey/dwarf.h"
 #include "analysis/binary/symbol_name.h"
+#include "common/base/compare.h"
 #include "common/base/text/text.h"
 
 /* An origin that fits more functions than this only flags them, which bounds the lists of hosts. */
@@ -32,10 +33,7 @@ static uint64_t hash_definition(const struct origin *origin)
 	return hash_word(origin->place + (origin->name ? hash_bytes(origin->name, strlen(origin->name)) : 0)) | 1;
 }
 
-static int compare_definitions(const void *left, const void *right)
-{
-	return COMPARE(((const struct definition *)left)->hash, ((const struct definition *)right)->hash);
-}
+DEFINE_COMPARE(compare_definitions, struct definition, hash)
 
 static void list_definitions(const struct map *origins, struct definitions *ret)
 {

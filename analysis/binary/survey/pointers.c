@@ -4,6 +4,7 @@
  */
 #include "analysis/binary/elf/internal.h"
 #include "analysis/binary/survey/internal.h"
+#include "common/base/compare.h"
 #include "common/base/cursor.h"
 
 #define WORD sizeof(uint64_t)
@@ -108,12 +109,7 @@ static void note_relocated(struct surveying *s, uint64_t vaddr, uint64_t size)
 	}
 }
 
-static int compare_relocated(const void *left, const void *right)
-{
-	const struct relocated_bytes *a = left, *b = right;
-
-	return COMPARE(a->vaddr, b->vaddr);
-}
+DEFINE_COMPARE(compare_relocated, struct relocated_bytes, vaddr)
 
 /* Linkers make these on request only, and musl's loader applies them. */
 static void read_relocations_without_addends(struct surveying *s, uint64_t vaddr, uint64_t size)

@@ -1,6 +1,7 @@
 #include "analysis/binary/survey/stages.h"
 #include "analysis/binary/elf/internal.h"
 #include "analysis/binary/survey/internal.h"
+#include "common/base/compare.h"
 
 /* The most that is taken for start-up code of unknown length. */
 #define START_UP_BYTES 32
@@ -150,12 +151,7 @@ void survey_choose_starter(struct elf_file *file, struct survey *survey)
 		offer_starter(survey, *vaddr);
 }
 
-static int compare_pairs(const void *left, const void *right)
-{
-	const struct function_pair *a = left, *b = right;
-
-	return a->from != b->from ? COMPARE(a->from, b->from) : COMPARE(a->to, b->to);
-}
+DEFINE_COMPARE_2(compare_pairs, struct function_pair, from, to)
 
 /* Each family gets one list, without its own members. */
 static void list_hosts(struct surveying *s)

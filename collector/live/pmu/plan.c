@@ -3,6 +3,7 @@
 #include "collector/live/pmu/event_name.h"
 #include "collector/live/pmu/perf_access.h"
 #include "collector/live/pmu/plan_branches.h"
+#include "common/base/compare.h"
 #include "common/base/io.h"
 #include "common/base/text/quantity.h"
 
@@ -116,10 +117,7 @@ static void add_core_pmu(struct planner *planner, const char *name)
 	cpu_list_clear(&pmu.cpus);
 }
 
-static int compare_first_cpu(const void *a, const void *b)
-{
-	return COMPARE(((const struct pmu *)a)->trial_cpu, ((const struct pmu *)b)->trial_cpu);
-}
+DEFINE_COMPARE(compare_first_cpu, struct pmu, trial_cpu)
 
 /* Our events are scheduled before those of a user's `perf record`, which gets nothing if we hold what it needs. */
 static unsigned modest_precision(const char *devices, const char *pmu)
