@@ -18,7 +18,7 @@ static int spool(int from)
 static bool has_pending_log(int fd)
 {
 	static const char *const suffixes[] = { "-wal", "-journal" };
-	CLEANUP(freep) char *link = xasprintf("/proc/self/fd/%d", fd), *path = realpath(link, NULL);
+	CLEANUP(freep) char *path = realpath(fd_link(fd).path, NULL);
 
 	for (size_t i = 0; path && i < ARRAY_SIZE(suffixes); i++) {
 		CLEANUP(freep) char *log = xasprintf("%s%s", path, suffixes[i]);

@@ -4,7 +4,6 @@
 
 #include "collector/live/procfs.h"
 
-#define START_UP_NS (60 * NS_PER_SECOND)
 /* For a handler that writes a report and then ends the process. */
 #define DYING_NS (5 * NS_PER_SECOND)
 

@@ -11,6 +11,9 @@ struct probe_place {
 
 DEFINE_VEC(probe_places, struct probe_place)
 
+/* For this long after its start, a process counts as starting up. */
+#define START_UP_NS (60 * NS_PER_SECOND)
+
 #define MAX_FINISHERS 8
 
 struct probe_request {

@@ -115,6 +115,12 @@ static bool find_missing(int memory_fd, uint64_t bias, const struct probe_set *s
 	return true;
 }
 
+/* A missing probe means nothing if it was lifted meanwhile. */
+static void note_missing(struct probe_set *set, size_t position)
+{
+	recorder_note_missing(&set->shards.recorder, position);
+}
+
 bool probe_set_audit_load(int32_t tid, uint64_t bias, const struct load_subject *subject, struct probe_set *set,
 			  size_t first, size_t end)
 {
@@ -126,7 +132,7 @@ bool probe_set_audit_load(int32_t tid, uint64_t bias, const struct load_subject 
 	    (missing.count && !loads_include(tid, subject, bias)))
 		return false;
 	vec_each(position, &missing)
-		probe_set_note_missing(set, *position);
+		note_missing(set, *position);
 	return true;
 }
 
@@ -352,11 +358,6 @@ bool probe_set_has_starter(const struct probe_set *set)
 bool probe_set_has_finisher(const struct probe_set *set)
 {
 	return set->shards.finisher_count;
-}
-
-void probe_set_note_missing(struct probe_set *set, size_t position)
-{
-	recorder_note_missing(&set->shards.recorder, position);
 }
 
 struct probe_counts probe_set_counts(const struct probe_set *set)

@@ -45,8 +45,6 @@ const struct probe_places *probe_set_sites(const struct probe_set *set);
 uint64_t probe_set_any_offset(const struct probe_set *set);
 bool probe_set_has_starter(const struct probe_set *set);
 bool probe_set_has_finisher(const struct probe_set *set);
-/* A process was found without this probe. That means nothing if it was lifted meanwhile. */
-void probe_set_note_missing(struct probe_set *set, size_t position);
 
 struct load_subject;
 

@@ -124,11 +124,18 @@ int copy_to_end(int from, int to)
 	return 0;
 }
 
+struct fd_link fd_link(int fd)
+{
+	struct fd_link link;
+
+	snprintf(link.path, sizeof(link.path), "/proc/self/fd/%d", fd);
+	return link;
+}
+
 int open_regular(const char *path)
 {
 	CLEANUP(closep) int place = open(path, O_PATH | O_CLOEXEC);
 	struct stat status;
-	char link[32];
 
 	if (place < 0 || fstat(place, &status) < 0)
 		return -errno;
@@ -136,8 +143,7 @@ int open_regular(const char *path)
 		return S_ISDIR(status.st_mode) ? -EISDIR : -EMEDIUMTYPE;
 
 	/* Without O_NONBLOCK, the holder of a lease could keep us waiting. */
-	snprintf(link, sizeof(link), "/proc/self/fd/%d", place);
-	int fd = open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	int fd = open(fd_link(place).path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 	return fd < 0 ? -errno : fd;
 }
 

@@ -37,6 +37,13 @@ PRINTF(1, 2) char *read_text(const char *path_format, ...);
 /* Opens for reading only what is a regular file, so that a path cannot lead to a device or a FIFO. Or -errno. */
 int open_regular(const char *path);
 
+/* The link in /proc through which a descriptor's file can be named. */
+struct fd_link {
+	char path[32];
+};
+
+struct fd_link fd_link(int fd);
+
 /* Output for a path that a user names. "-" or NULL is stdout; a device or a FIFO is written in place. */
 struct output {
 	FILE *file;

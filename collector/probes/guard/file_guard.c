@@ -4,8 +4,9 @@
 #include <sys/eventfd.h>
 #include <sys/syscall.h>
 
-/* A tool that reads each program as it starts would otherwise always hide its start-up. */
-#define START_UP_NS NS_PER_SECOND
+/* How long a new process runs before a reader may lift the probes. Else a tool that reads each program as it starts
+ * would hide every start-up. */
+#define HEAD_START_NS NS_PER_SECOND
 #define MAX_READERS 4096
 
 void file_guard_clear(struct file_guard *guard)
@@ -100,7 +101,7 @@ bool file_guard_wants_lifting(struct file_guard *guard)
 
 	bool wanted = guard->armed && guard->readers.count;
 	for (const struct recent_start *start = guard->starts; wanted && start < guard->starts + RECENT_STARTS; start++)
-		wanted = !start->tid || clock_monotonic_ns() - start->time_ns >= START_UP_NS ||
+		wanted = !start->tid || clock_monotonic_ns() - start->time_ns >= HEAD_START_NS ||
 			 (kill(start->tid, 0) < 0 && errno == ESRCH);
 	vec_each(reader, &guard->readers)
 		wanted |= guard->armed && reader->is_unheld;

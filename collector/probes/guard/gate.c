@@ -11,6 +11,7 @@
 #include "collector/live/procfs.h"
 #include "collector/probes/deadman.h"
 #include "collector/probes/own_thread.h"
+#include "common/base/io.h"
 #include "common/base/map.h"
 #include "common/base/text/text.h"
 
@@ -304,10 +305,7 @@ static int64_t look_at_held(struct gate *gate)
 
 static int mark(const struct gate *gate, unsigned flags, uint64_t mask, int fd)
 {
-	char path[64];
-
-	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
-	return fanotify_mark(gate->fanotify_fd, flags, mask, AT_FDCWD, path) < 0 ? -errno : 0;
+	return fanotify_mark(gate->fanotify_fd, flags, mask, AT_FDCWD, fd_link(fd).path) < 0 ? -errno : 0;
 }
 
 static int carry_out(struct gate *gate, const struct order *order)

@@ -79,11 +79,6 @@ static bool shows_probes(const struct holders *holders, const struct load *load)
 	return vaddr ? audit_has_breakpoint(memory_fd, load->bias + vaddr) : is_known_device(holders, load);
 }
 
-static bool still_has(const struct holders *holders, int32_t pid, const struct load *load)
-{
-	return loads_include(pid, &holders->subject, load->bias);
-}
-
 static enum holder_kind judge_load(struct holders *holders, int32_t pid, const struct procfs_stat *stat,
 				   const struct load *load, bool started, bool *ret_is_new)
 {
@@ -102,8 +97,9 @@ static enum holder_kind judge_load(struct holders *holders, int32_t pid, const s
 		*ret_is_new |= !known && !holders->arming;
 		return known || !holders->arming ? note_seen(holders, start) : note_unseen_start(holders, start);
 	}
-	return is_known_device(holders, load) && still_has(holders, pid, load) ? note_unseen_start(holders, start)
-									       : HOLDER_NONE;
+	return is_known_device(holders, load) && loads_include(pid, &holders->subject, load->bias)
+		       ? note_unseen_start(holders, start)
+		       : HOLDER_NONE;
 }
 
 static bool has_same_code(struct holders *holders, int32_t pid, const struct load *load)
@@ -136,8 +132,9 @@ static bool is_copy(struct holders *holders, int32_t pid, const struct load *loa
 		return false;
 	if (load->same_path && !load->same_inode && !ends_with(load->path, DELETED_SUFFIX))
 		return holders->context->scope && target_covers(holders->context->scope, pid);
-	return (load->same_path && !load->same_inode) || (load->same_size && has_same_code(holders, pid, load) &&
-							  (!load->same_inode || still_has(holders, pid, load)));
+	return (load->same_path && !load->same_inode) ||
+	       (load->same_size && has_same_code(holders, pid, load) &&
+		(!load->same_inode || loads_include(pid, &holders->subject, load->bias)));
 }
 
 bool holder_is_ours(int32_t pid)

@@ -104,9 +104,8 @@ int mapped_file_id(int fd, struct file_id *ret, struct error *err)
 
 char *mapped_file_path(int fd)
 {
-	CLEANUP(freep) char *link = xasprintf("/proc/self/fd/%d", fd);
 	char path[PATH_MAX];
-	const ssize_t length = readlink(link, path, sizeof(path));
+	const ssize_t length = readlink(fd_link(fd).path, path, sizeof(path));
 
 	return xstrndup(path, (size_t)MAX(length, 0));
 }

@@ -4,8 +4,6 @@
 #include "common/base/text/quantity.h"
 #include "daemon/watch/build/internal.h"
 
-/* Probes that go within this time of a start may miss the rest of that process's start-up. */
-#define START_UP_NS (60 * NS_PER_SECOND)
 /* How long starts wait for a reader to be done. Those that go on without probes are unseen. */
 #define BRIEF_READER_NS (2 * NS_PER_SECOND)
 #define LONGEST_READER_PAUSE_NS (5 * NS_PER_SECOND)
@@ -71,6 +69,7 @@ void build_back_off(struct watched_build *build, enum watch_state state, const s
 
 	if (state != build->state)
 		ledger_begin(build->ledger, state, now);
+	/* Probes that go soon after a start may miss the rest of that process's start-up. */
 	vec_each(file, &build->files)
 		presence_doubt_starts((*file)->presence, now.monotonic_ns - START_UP_NS);
 	build_disarm(build);
