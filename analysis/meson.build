@@ -40,7 +40,7 @@ analysis = declare_dependency(
     'binary/dwarf/inline_stack.c',
     'binary/dwarf/line_program.c',
     'binary/dwarf/split_files.c',
-    'binary/dwarf/split_unit.c',
+    'binary/dwarf/split_cu.c',
     'binary/elf/code_hash.c',
     'binary/elf/elf_file.c',
     'binary/elf/function_table.c',

@@ -107,7 +107,7 @@ static int need_lines(const struct export_binary *binary, struct debug_info *inf
 	size_t unit;
 
 	vec_each(heat, &heats) {
-		if (!info || !heat->function || !debug_info_find_unit(info, heat->function->vaddr, &unit))
+		if (!info || !heat->function || !debug_info_find_cu(info, heat->function->vaddr, &unit))
 			continue;
 		if (heat->count > FUNCTION_SAMPLES_FLOOR)
 			return 0;
@@ -126,10 +126,10 @@ static int need_lines(const struct export_binary *binary, struct debug_info *inf
 
 static bool has_dwarf_5(const struct debug_info *info)
 {
-	for (size_t i = 0; i < debug_info_unit_count(info); i++) {
+	for (size_t i = 0; i < debug_info_cu_count(info); i++) {
 		Dwarf_Half version;
 
-		if (dwarf_cu_info(debug_info_unit(info, i).cu, &version, NULL, NULL, NULL, NULL, NULL, NULL) == 0 &&
+		if (dwarf_cu_info(debug_info_cu(info, i).cu, &version, NULL, NULL, NULL, NULL, NULL, NULL) == 0 &&
 		    version >= 5)
 			return true;
 	}

@@ -117,10 +117,10 @@ static bool shares_a_section(const struct layout *layout, const struct debug_inf
 	Dwarf_Addr base, start, end;
 	size_t index;
 
-	if (!debug_info_find_unit(info, function->vaddr, &index))
+	if (!debug_info_find_cu(info, function->vaddr, &index))
 		return false;
 
-	Dwarf_Die unit = debug_info_unit(info, index);
+	Dwarf_Die unit = debug_info_cu(info, index);
 
 	if (dwarf_srclang(&unit) == DW_LANG_Mips_Assembler)
 		return false;

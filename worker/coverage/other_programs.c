@@ -96,7 +96,7 @@ static int ask_stored(struct asking *asking, const struct stored_binary *binary,
 /* The tables of file names cost far less than a survey. */
 static bool has_shared_file(const struct use_index *index, struct debug_info *info)
 {
-	for (size_t unit = 0; unit < debug_info_unit_count(info); unit++) {
+	for (size_t unit = 0; unit < debug_info_cu_count(info); unit++) {
 		const char *path;
 
 		/* The first number is 0 or 1, by the version of DWARF. */

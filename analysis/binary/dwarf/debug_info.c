@@ -6,7 +6,7 @@
 #include "analysis/binary/elf/internal.h"
 #include "common/base/compare.h"
 
-struct unit {
+struct cu {
 	Dwarf_Die die;
 	struct line_spans lines; /* by address */
 	struct strings paths;	 /* by file number, each NULL until it is asked for */
@@ -15,7 +15,7 @@ struct unit {
 
 struct code_range {
 	uint64_t vaddr, end;
-	size_t unit;
+	size_t cu;
 };
 
 DEFINE_VEC(code_ranges, struct code_range)
@@ -24,13 +24,13 @@ struct debug_info {
 	const struct elf_file *binary;
 	Dwarf *dwarf;
 	const Elf_Data *line_section, *die_section; /* or NULL */
-	VEC(struct unit) units;
-	struct code_ranges code, unit_ranges;
+	VEC(struct cu) cus;
+	struct code_ranges code, cu_ranges;
 };
 
-DEFINE_COMPARE_2(range_compare, struct code_range, vaddr, unit)
+DEFINE_COMPARE_2(range_compare, struct code_range, vaddr, cu)
 
-/* Sorts them and removes overlaps. Code that the linker shared between units goes to the first of them. */
+/* Sorts them and removes overlaps. Code that the linker shared between CUs goes to the first of them. */
 static void ranges_finish(struct code_ranges *ranges)
 {
 	uint64_t covered = 0;
@@ -75,27 +75,27 @@ bool debug_info_is_code(const struct debug_info *info, uint64_t vaddr)
 	return vaddr > 1 && ranges_find(&info->code, vaddr);
 }
 
-static void index_units(struct debug_info *info)
+static void index_cus(struct debug_info *info)
 {
-	Dwarf_CU *cu = NULL;
+	Dwarf_CU *handle = NULL;
 	Dwarf_Die die;
 	uint8_t type;
 
 	/* Asking for the second DIE would send libdw looking for .dwo files. */
-	while (dwarf_get_units(info->dwarf, cu, &cu, NULL, &type, &die, NULL) == 0) {
+	while (dwarf_get_units(info->dwarf, handle, &handle, NULL, &type, &die, NULL) == 0) {
 		Dwarf_Addr base, start, end;
 
-		/* libdw takes a DWARF 4 skeleton with children, from -fsplit-dwarf-inlining, for a split unit. */
+		/* libdw takes a DWARF 4 skeleton with children, from -fsplit-dwarf-inlining, for a split CU. */
 		if ((type != DW_UT_compile && type != DW_UT_skeleton && type != DW_UT_split_compile) ||
 		    dwarf_tag(&die) == DW_TAG_partial_unit)
 			continue;
 		for (ptrdiff_t next = 0; (next = dwarf_ranges(&die, next, &base, &start, &end)) > 0;) {
 			if (debug_info_is_code(info, start))
-				vec_push(&info->unit_ranges, { .vaddr = start, .end = end, .unit = info->units.count });
+				vec_push(&info->cu_ranges, { .vaddr = start, .end = end, .cu = info->cus.count });
 		}
-		vec_push(&info->units, { .die = die });
+		vec_push(&info->cus, { .die = die });
 	}
-	ranges_finish(&info->unit_ranges);
+	ranges_finish(&info->cu_ranges);
 }
 
 /* libdw has by now unpacked the section in place, if it could. */
@@ -144,8 +144,8 @@ static struct debug_info *open_in(Elf *elf, struct elf_file *file)
 	terminate_strings(find_section(elf, "str"));
 	terminate_strings(find_section(elf, "line_str"));
 	index_code(info, file);
-	index_units(info);
-	return info->units.count ? TAKE(info) : NULL;
+	index_cus(info);
+	return info->cus.count ? TAKE(info) : NULL;
 }
 
 struct debug_info *debug_info_open(struct elf_file *file)
@@ -159,13 +159,13 @@ void debug_info_free(struct debug_info *info)
 {
 	if (!info)
 		return;
-	vec_each(unit, &info->units) {
-		line_spans_clear(&unit->lines);
-		strings_clear(&unit->paths);
+	vec_each(cu, &info->cus) {
+		line_spans_clear(&cu->lines);
+		strings_clear(&cu->paths);
 	}
-	vec_clear(&info->units);
+	vec_clear(&info->cus);
 	code_ranges_clear(&info->code);
-	code_ranges_clear(&info->unit_ranges);
+	code_ranges_clear(&info->cu_ranges);
 	dwarf_end(info->dwarf);
 	free(info);
 }
@@ -185,27 +185,27 @@ const Elf_Data *debug_info_section(const struct debug_info *info, const char *na
 	return find_section(dwarf_getelf(info->dwarf), name);
 }
 
-size_t debug_info_unit_count(const struct debug_info *info)
+size_t debug_info_cu_count(const struct debug_info *info)
 {
-	return info->units.count;
+	return info->cus.count;
 }
 
-Dwarf_Die debug_info_unit(const struct debug_info *info, size_t index)
+Dwarf_Die debug_info_cu(const struct debug_info *info, size_t index)
 {
-	return info->units.items[index].die;
+	return info->cus.items[index].die;
 }
 
-bool debug_info_find_unit(const struct debug_info *info, uint64_t vaddr, size_t *ret_index)
+bool debug_info_find_cu(const struct debug_info *info, uint64_t vaddr, size_t *ret_index)
 {
-	const struct code_range *range = ranges_find(&info->unit_ranges, vaddr);
+	const struct code_range *range = ranges_find(&info->cu_ranges, vaddr);
 
 	if (range)
-		*ret_index = range->unit;
+		*ret_index = range->cu;
 	return range;
 }
 
-/* libdw joins a name to its own directory only. A build that maps its prefix away leaves even the unit's relative. */
-static char *full_path(const struct debug_info *info, Dwarf_Die *unit, Dwarf_Files *files, const char *name)
+/* libdw joins a name to its own directory only. A build that maps its prefix away leaves even the CU's relative. */
+static char *full_path(const struct debug_info *info, Dwarf_Die *cu, Dwarf_Files *files, const char *name)
 {
 	const char *const *directories;
 	size_t count;
@@ -213,38 +213,38 @@ static char *full_path(const struct debug_info *info, Dwarf_Die *unit, Dwarf_Fil
 	Dwarf_Attribute attribute;
 
 	if (!top)
-		top = debug_info_string(info, dwarf_attr(unit, DW_AT_comp_dir, &attribute));
+		top = debug_info_string(info, dwarf_attr(cu, DW_AT_comp_dir, &attribute));
 	if (*name == '/' || !top || !*top || (starts_with(name, top) && name[strlen(top)] == '/'))
 		return xstrdup(name);
 	return xasprintf("%s%s%s", top, ends_with(top, "/") ? "" : "/", name);
 }
 
-/* For what it takes for a split unit, dwarf_getsrcfiles() would read the section's first table. */
-static bool read_files(Dwarf *dwarf, Dwarf_Die *unit, uint8_t type, Dwarf_Files **ret, size_t *ret_count)
+/* For what it takes for a split CU, dwarf_getsrcfiles() would read the section's first table. */
+static bool read_files(Dwarf *dwarf, Dwarf_Die *cu, uint8_t type, Dwarf_Files **ret, size_t *ret_count)
 {
 	Dwarf_Attribute attribute;
-	Dwarf_CU *cu = unit->cu;
+	Dwarf_CU *handle = cu->cu;
 	Dwarf_Word offset;
 	Dwarf_Off next;
 
 	if (type != DW_UT_split_compile)
-		return dwarf_getsrcfiles(unit, ret, ret_count) == 0;
-	return dwarf_formudata(dwarf_attr(unit, DW_AT_stmt_list, &attribute), &offset) == 0 &&
-	       dwarf_next_lines(dwarf, offset, &next, &cu, ret, ret_count, NULL, NULL) == 0;
+		return dwarf_getsrcfiles(cu, ret, ret_count) == 0;
+	return dwarf_formudata(dwarf_attr(cu, DW_AT_stmt_list, &attribute), &offset) == 0 &&
+	       dwarf_next_lines(dwarf, offset, &next, &handle, ret, ret_count, NULL, NULL) == 0;
 }
 
-const char *debug_info_file(struct debug_info *info, size_t unit_index, uint64_t number)
+const char *debug_info_file(struct debug_info *info, size_t cu_index, uint64_t number)
 {
-	struct unit *unit = &info->units.items[unit_index];
+	struct cu *cu = &info->cus.items[cu_index];
 	Dwarf_Files *files;
 	Dwarf_Half version;
 	uint8_t type;
 	size_t count;
 
-	if (number < unit->paths.count && unit->paths.items[number])
-		return unit->paths.items[number];
-	if (dwarf_cu_info(unit->die.cu, &version, &type, NULL, NULL, NULL, NULL, NULL) != 0 ||
-	    !read_files(info->dwarf, &unit->die, type, &files, &count) || number >= count)
+	if (number < cu->paths.count && cu->paths.items[number])
+		return cu->paths.items[number];
+	if (dwarf_cu_info(cu->die.cu, &version, &type, NULL, NULL, NULL, NULL, NULL) != 0 ||
+	    !read_files(info->dwarf, &cu->die, type, &files, &count) || number >= count)
 		return NULL;
 
 	/* Before DWARF 5, file 0 means none, and libdw makes a name up for it. */
@@ -252,10 +252,10 @@ const char *debug_info_file(struct debug_info *info, size_t unit_index, uint64_t
 
 	if (!name)
 		return NULL;
-	while (unit->paths.count <= number)
-		vec_push(&unit->paths, NULL);
-	unit->paths.items[number] = full_path(info, &unit->die, files, name);
-	return unit->paths.items[number];
+	while (cu->paths.count <= number)
+		vec_push(&cu->paths, NULL);
+	cu->paths.items[number] = full_path(info, &cu->die, files, name);
+	return cu->paths.items[number];
 }
 
 static bool sequence_is_code(uint64_t vaddr, const void *info)
@@ -270,35 +270,35 @@ static int span_compare(const void *left, const void *right)
 	return a->vaddr != b->vaddr ? COMPARE(a->vaddr, b->vaddr) : COMPARE(b->line, a->line);
 }
 
-static void read_lines(const struct debug_info *info, struct unit *unit)
+static void read_lines(const struct debug_info *info, struct cu *cu)
 {
 	const Elf_Data *section = info->line_section;
 	Dwarf_Attribute attribute;
 	Dwarf_Word offset;
 
-	unit->lines_read = true;
-	if (!section || dwarf_formudata(dwarf_attr(&unit->die, DW_AT_stmt_list, &attribute), &offset) != 0 ||
+	cu->lines_read = true;
+	if (!section || dwarf_formudata(dwarf_attr(&cu->die, DW_AT_stmt_list, &attribute), &offset) != 0 ||
 	    offset >= section->d_size)
 		return;
 	line_program_run((const uint8_t *)section->d_buf + offset, section->d_size - offset, sequence_is_code, info,
-			 &unit->lines);
-	vec_sort(&unit->lines, span_compare);
+			 &cu->lines);
+	vec_sort(&cu->lines, span_compare);
 }
 
 bool debug_info_line(struct debug_info *info, uint64_t vaddr, struct source_line *ret)
 {
 	size_t index;
 
-	if (!debug_info_find_unit(info, vaddr, &index))
+	if (!debug_info_find_cu(info, vaddr, &index))
 		return false;
 
-	struct unit *unit = &info->units.items[index];
+	struct cu *cu = &info->cus.items[index];
 
-	if (!unit->lines_read)
-		read_lines(info, unit);
+	if (!cu->lines_read)
+		read_lines(info, cu);
 
-	size_t after = vec_upper_bound(&unit->lines, vaddr, vaddr);
-	const struct line_span *span = after ? &unit->lines.items[after - 1] : NULL;
+	size_t after = vec_upper_bound(&cu->lines, vaddr, vaddr);
+	const struct line_span *span = after ? &cu->lines.items[after - 1] : NULL;
 	const char *file = span && vaddr - span->vaddr < span->size ? debug_info_file(info, index, span->file) : NULL;
 
 	if (!file)

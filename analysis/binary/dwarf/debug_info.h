@@ -1,8 +1,8 @@
 /*
  * The one way into a binary's DWARF, be it in the file itself or in its separate debug file.
- * The worker can open no path, so what lies in a dwz common file is missing: names, never lines. Of a split unit this
- * has the skeleton and the lines; split_unit.h has the rest.
- * Opening indexes the units by address. A unit's line table is read on first use and kept. One thread only.
+ * The worker can open no path, so what lies in a dwz common file is missing: names, never lines. Of a split CU this
+ * has the skeleton and the lines; split_cu.h has the rest.
+ * Opening indexes the CUs by address. A CU's line table is read on first use and kept. One thread only.
  */
 #pragma once
 
@@ -40,14 +40,14 @@ const struct elf_file *debug_info_binary(const struct debug_info *info);
 /* The unpacked section .debug_NAME, or NULL. Borrowed. */
 const Elf_Data *debug_info_section(const struct debug_info *info, const char *name);
 /* The compilation units, in the file's order, without type units and partial units. */
-size_t debug_info_unit_count(const struct debug_info *info);
-Dwarf_Die debug_info_unit(const struct debug_info *info, size_t index);
-/* The index of the unit whose code covers this address. Needs no .debug_aranges. O(log n). */
-bool debug_info_find_unit(const struct debug_info *info, uint64_t vaddr, size_t *ret_index);
+size_t debug_info_cu_count(const struct debug_info *info);
+Dwarf_Die debug_info_cu(const struct debug_info *info, size_t index);
+/* The index of the CU whose code covers this address. Needs no .debug_aranges. O(log n). */
+bool debug_info_find_cu(const struct debug_info *info, uint64_t vaddr, size_t *ret_index);
 /* As dwarf_formstring(), but NULL for a string that damage has left without an end. Borrowed. */
 const char *debug_info_string(const struct debug_info *info, Dwarf_Attribute *attribute);
-/* The path for a unit's file number, as in DW_AT_decl_file and DW_AT_call_file, or NULL. Borrowed. */
-const char *debug_info_file(struct debug_info *info, size_t unit_index, uint64_t number);
+/* The path for a CU's file number, as in DW_AT_decl_file and DW_AT_call_file, or NULL. Borrowed. */
+const char *debug_info_file(struct debug_info *info, size_t cu_index, uint64_t number);
 
 /*
  * Linkers keep the DWARF of code that they discard, and put it at address 0, 1 or -1, from where it may reach into

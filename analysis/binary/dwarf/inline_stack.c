@@ -3,7 +3,7 @@
 #include <dwarf.h>
 #include <elfutils/libdwelf.h>
 
-#include "analysis/binary/dwarf/split_unit.h"
+#include "analysis/binary/dwarf/split_cu.h"
 #include "common/base/compare.h"
 #include "common/base/map.h"
 #include "common/base/text/text.h"
@@ -32,8 +32,8 @@ struct stretch {
 	uint32_t scope; /* the innermost, or NO_SCOPE */
 };
 
-struct unit_scopes {
-	struct split_unit split; /* if is_split */
+struct cu_scopes {
+	struct split_cu split; /* if is_split */
 	bool is_split;
 	VEC(struct scope) scopes;
 	VEC(struct stretch) stretches;
@@ -41,10 +41,10 @@ struct unit_scopes {
 
 struct inline_stacks {
 	struct debug_info *info;
-	struct map units; /* of struct unit_scopes, by index */
+	struct map cus; /* of struct cu_scopes, by index */
 	struct split_files *split_files;
 
-	size_t lacking_units;
+	size_t lacking_cus;
 	const char *first_lacking; /* the name of its .dwo file */
 	bool first_is_stale, too_deep, nameless;
 	char *problem;
@@ -52,9 +52,9 @@ struct inline_stacks {
 
 DEFINE_VEC(scope_ranges, struct scope_range)
 
-struct unit_walk {
+struct cu_walk {
 	struct inline_stacks *stacks;
-	struct unit_scopes *unit;
+	struct cu_scopes *cu;
 	struct scope_ranges ranges; /* in the order of their DIEs */
 };
 
@@ -71,15 +71,15 @@ void inline_stacks_free(struct inline_stacks *stacks)
 {
 	if (!stacks)
 		return;
-	map_each(slot, &stacks->units) {
-		struct unit_scopes *unit = slot->value;
+	map_each(slot, &stacks->cus) {
+		struct cu_scopes *cu = slot->value;
 
-		vec_clear(&unit->scopes);
-		vec_clear(&unit->stretches);
-		split_image_clear(&unit->split.image);
-		free(unit);
+		vec_clear(&cu->scopes);
+		vec_clear(&cu->stretches);
+		split_image_clear(&cu->split.image);
+		free(cu);
 	}
-	map_clear(&stacks->units);
+	map_clear(&stacks->cus);
 	split_files_free(stacks->split_files);
 	free(stacks->problem);
 	free(stacks);
@@ -87,20 +87,20 @@ void inline_stacks_free(struct inline_stacks *stacks)
 
 static void add_range(uint64_t vaddr, uint64_t end, void *context)
 {
-	struct unit_walk *walk = context;
+	struct cu_walk *walk = context;
 
 	if (vaddr < end && debug_info_is_code(walk->stacks->info, vaddr))
-		vec_push(&walk->ranges, { .vaddr = vaddr, .end = end, .scope = (uint32_t)walk->unit->scopes.count });
+		vec_push(&walk->ranges, { .vaddr = vaddr, .end = end, .scope = (uint32_t)walk->cu->scopes.count });
 }
 
 /* Returns whether any of them is real code. */
-static bool add_ranges(struct unit_walk *walk, Dwarf_Die *die)
+static bool add_ranges(struct cu_walk *walk, Dwarf_Die *die)
 {
 	const size_t before = walk->ranges.count;
 	Dwarf_Addr base, start, end;
 
-	if (walk->unit->is_split) {
-		split_unit_ranges(&walk->unit->split, die, add_range, walk);
+	if (walk->cu->is_split) {
+		split_cu_ranges(&walk->cu->split, die, add_range, walk);
 	} else {
 		for (ptrdiff_t next = 0; (next = dwarf_ranges(die, next, &base, &start, &end)) > 0;)
 			add_range(start, end, walk);
@@ -109,7 +109,7 @@ static bool add_ranges(struct unit_walk *walk, Dwarf_Die *die)
 }
 
 /* Returns the scope that the DIE's children are in. */
-static uint32_t visit(struct unit_walk *walk, Dwarf_Die *die, uint32_t around)
+static uint32_t visit(struct cu_walk *walk, Dwarf_Die *die, uint32_t around)
 {
 	const int tag = dwarf_tag(die);
 
@@ -123,12 +123,12 @@ static uint32_t visit(struct unit_walk *walk, Dwarf_Die *die, uint32_t around)
 	} else {
 		return around;
 	}
-	vec_push(&walk->unit->scopes, { .die = *die, .caller = around });
-	return (uint32_t)walk->unit->scopes.count - 1;
+	vec_push(&walk->cu->scopes, { .die = *die, .caller = around });
+	return (uint32_t)walk->cu->scopes.count - 1;
 }
 
 /* Functions are defined in namespaces, in types and in each other, so nothing can be passed over. */
-static void walk_children(struct unit_walk *walk, Dwarf_Die *parent, uint32_t around, unsigned depth)
+static void walk_children(struct cu_walk *walk, Dwarf_Die *parent, uint32_t around, unsigned depth)
 {
 	Dwarf_Die die;
 
@@ -153,66 +153,66 @@ static size_t first_unclaimed(size_t *next, size_t at)
 }
 
 /* Where ranges overlap the last DIE wins, as in LLVM. That is the innermost, or one of several folded functions. */
-static void flatten(struct unit_scopes *unit, const struct scope_ranges *ranges)
+static void flatten(struct cu_scopes *cu, const struct scope_ranges *ranges)
 {
 	vec_each(range, ranges) {
-		vec_push(&unit->stretches, { .vaddr = range->vaddr, .scope = NO_SCOPE });
-		vec_push(&unit->stretches, { .vaddr = range->end, .scope = NO_SCOPE });
+		vec_push(&cu->stretches, { .vaddr = range->vaddr, .scope = NO_SCOPE });
+		vec_push(&cu->stretches, { .vaddr = range->end, .scope = NO_SCOPE });
 	}
-	vec_sort(&unit->stretches, stretch_compare);
+	vec_sort(&cu->stretches, stretch_compare);
 
-	CLEANUP(freep) size_t *next = xcalloc(unit->stretches.count + 1, sizeof(*next));
+	CLEANUP(freep) size_t *next = xcalloc(cu->stretches.count + 1, sizeof(*next));
 	size_t kept = 0;
 
-	for (size_t i = 0; i < unit->stretches.count; i++)
+	for (size_t i = 0; i < cu->stretches.count; i++)
 		next[i] = i;
 	for (size_t i = ranges->count; i--;) {
 		const struct scope_range *range = &ranges->items[i];
-		size_t at = vec_upper_bound(&unit->stretches, vaddr, range->vaddr) - 1;
+		size_t at = vec_upper_bound(&cu->stretches, vaddr, range->vaddr) - 1;
 
-		while (unit->stretches.items[at = first_unclaimed(next, at)].vaddr < range->end) {
-			unit->stretches.items[at].scope = range->scope;
+		while (cu->stretches.items[at = first_unclaimed(next, at)].vaddr < range->end) {
+			cu->stretches.items[at].scope = range->scope;
 			next[at] = at + 1;
 		}
 	}
-	vec_each(stretch, &unit->stretches) {
-		if (kept && unit->stretches.items[kept - 1].vaddr == stretch->vaddr)
+	vec_each(stretch, &cu->stretches) {
+		if (kept && cu->stretches.items[kept - 1].vaddr == stretch->vaddr)
 			kept--;
-		unit->stretches.items[kept++] = *stretch;
+		cu->stretches.items[kept++] = *stretch;
 	}
-	unit->stretches.count = kept;
+	cu->stretches.count = kept;
 }
 
 /* Returns the DIE to walk. A skeleton is better than nothing: with -fsplit-dwarf-inlining it has the calls. */
-static Dwarf_Die follow_skeleton(struct inline_stacks *stacks, Dwarf_Die die, struct unit_scopes *unit)
+static Dwarf_Die follow_skeleton(struct inline_stacks *stacks, Dwarf_Die die, struct cu_scopes *cu)
 {
-	const char *name = split_unit_name(stacks->info, &die);
+	const char *name = split_cu_name(stacks->info, &die);
 
 	if (!name)
 		return die;
 
-	int r = split_unit_open(stacks->info, stacks->split_files, &die, &unit->split);
-	if (r < 0 && !stacks->lacking_units++) {
+	int r = split_cu_open(stacks->info, stacks->split_files, &die, &cu->split);
+	if (r < 0 && !stacks->lacking_cus++) {
 		stacks->first_lacking = name;
 		stacks->first_is_stale = r == -ESTALE;
 	}
-	unit->is_split = r == 0;
-	return unit->is_split ? unit->split.image.unit : die;
+	cu->is_split = r == 0;
+	return cu->is_split ? cu->split.image.cu : die;
 }
 
-static struct unit_scopes *read_unit(struct inline_stacks *stacks, size_t index)
+static struct cu_scopes *read_cu(struct inline_stacks *stacks, size_t index)
 {
-	struct unit_walk walk = { .stacks = stacks, .unit = xcalloc(1, sizeof(*walk.unit)) };
-	Dwarf_Die die = follow_skeleton(stacks, debug_info_unit(stacks->info, index), walk.unit);
+	struct cu_walk walk = { .stacks = stacks, .cu = xcalloc(1, sizeof(*walk.cu)) };
+	Dwarf_Die die = follow_skeleton(stacks, debug_info_cu(stacks->info, index), walk.cu);
 
 	walk_children(&walk, &die, NO_SCOPE, 0);
-	flatten(walk.unit, &walk.ranges);
+	flatten(walk.cu, &walk.ranges);
 	scope_ranges_clear(&walk.ranges);
-	map_put(&stacks->units, index, walk.unit);
-	return walk.unit;
+	map_put(&stacks->cus, index, walk.cu);
+	return walk.cu;
 }
 
-static void describe(struct inline_stacks *stacks, size_t unit_index, bool is_split, struct scope *scope)
+static void describe(struct inline_stacks *stacks, size_t cu_index, bool is_split, struct scope *scope)
 {
 	static const unsigned names[] = { DW_AT_linkage_name, DW_AT_MIPS_linkage_name, DW_AT_name };
 	Dwarf_Die *die = &scope->die;
@@ -233,7 +233,7 @@ static void describe(struct inline_stacks *stacks, size_t unit_index, bool is_sp
 	scope->call_column = debug_info_number(dwarf_attr(die, DW_AT_call_column, &attribute));
 	scope->call_discriminator = debug_info_number(dwarf_attr(die, AT_DISCRIMINATOR, &attribute));
 	if (dwarf_formudata(dwarf_attr(die, DW_AT_call_file, &attribute), &file) == 0)
-		scope->call_file = debug_info_file(stacks->info, unit_index, file);
+		scope->call_file = debug_info_file(stacks->info, cu_index, file);
 }
 
 bool inline_stacks_at(struct inline_stacks *stacks, uint64_t vaddr, struct source_frames *frames)
@@ -242,12 +242,12 @@ bool inline_stacks_at(struct inline_stacks *stacks, uint64_t vaddr, struct sourc
 	size_t index, depth = 0;
 
 	frames->count = 0;
-	if (!debug_info_find_unit(stacks->info, vaddr, &index))
+	if (!debug_info_find_cu(stacks->info, vaddr, &index))
 		return false;
 
-	struct unit_scopes *unit = map_get(&stacks->units, index) ?: read_unit(stacks, index);
-	const size_t after = vec_upper_bound(&unit->stretches, vaddr, vaddr);
-	const uint32_t innermost = after ? unit->stretches.items[after - 1].scope : NO_SCOPE;
+	struct cu_scopes *cu = map_get(&stacks->cus, index) ?: read_cu(stacks, index);
+	const size_t after = vec_upper_bound(&cu->stretches, vaddr, vaddr);
+	const uint32_t innermost = after ? cu->stretches.items[after - 1].scope : NO_SCOPE;
 	const bool has_line = debug_info_line(stacks->info, vaddr, &at);
 	struct source_frame frame = { "", at.file, 0, at.line, at.column, at.discriminator };
 
@@ -256,15 +256,15 @@ bool inline_stacks_at(struct inline_stacks *stacks, uint64_t vaddr, struct sourc
 			vec_push(frames, frame);
 		return has_line;
 	}
-	for (uint32_t i = innermost; i != NO_SCOPE; i = unit->scopes.items[i].caller)
+	for (uint32_t i = innermost; i != NO_SCOPE; i = cu->scopes.items[i].caller)
 		depth++;
 	vec_reserve(frames, depth);
 	frames->count = depth;
-	for (uint32_t i = innermost; i != NO_SCOPE; i = unit->scopes.items[i].caller) {
-		struct scope *scope = &unit->scopes.items[i];
+	for (uint32_t i = innermost; i != NO_SCOPE; i = cu->scopes.items[i].caller) {
+		struct scope *scope = &cu->scopes.items[i];
 
 		if (!scope->name)
-			describe(stacks, index, unit->is_split, scope);
+			describe(stacks, index, cu->is_split, scope);
 		frame.name = scope->name;
 		frame.start_line = scope->start_line;
 		frames->items[--depth] = frame;
@@ -284,7 +284,7 @@ static const char *describe_lacking(struct inline_stacks *stacks)
 	stacks->problem =
 		xasprintf("the split DWARF of %zu source file%s is missing, and with it the inlined calls: %s %s; "
 			  "put this build's .dwo files or its .dwp beside the binary, or in --symfs DIR",
-			  stacks->lacking_units, stacks->lacking_units == 1 ? "" : "s", name,
+			  stacks->lacking_cus, stacks->lacking_cus == 1 ? "" : "s", name,
 			  stacks->first_is_stale ? "is of another build or damaged" : "was not found");
 	return stacks->problem;
 }
@@ -294,7 +294,7 @@ const char *inline_stacks_problem(struct inline_stacks *stacks)
 	const char *common_file;
 	const void *build_id;
 
-	if (stacks->lacking_units)
+	if (stacks->lacking_cus)
 		return describe_lacking(stacks);
 	if (stacks->nameless &&
 	    dwelf_dwarf_gnu_debugaltlink(debug_info_dwarf(stacks->info), &common_file, &build_id) > 0)

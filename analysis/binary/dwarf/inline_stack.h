@@ -1,6 +1,6 @@
 /*
  * The source functions that an instruction belongs to: the one that holds it, and those inlined into that.
- * Split DWARF comes from the elf_file's split source, for the units that are looked up only. Without it, or without a
+ * Split DWARF comes from the elf_file's split source, for the CUs that are looked up only. Without it, or without a
  * DIE for the code, there is one frame, with a line and no name. Names in a dwz common file are missing too.
  * DIEs nested more than 1024 deep are left out. One thread only.
  */
@@ -20,7 +20,7 @@ DEFINE_VEC(source_frames, struct source_frame)
 
 struct inline_stacks;
 
-/* `info` is borrowed. A unit is walked once, on first use; after that a lookup is O(log n + frames). */
+/* `info` is borrowed. A CU is walked once, on first use; after that a lookup is O(log n + frames). */
 struct inline_stacks *inline_stacks_new(struct debug_info *info);
 void inline_stacks_free(struct inline_stacks *stacks);
 DEFINE_CLEANUP(struct inline_stacks *, inline_stacks_free)

@@ -1,5 +1,5 @@
 /*
- * Runs a DWARF line program, versions 2 to 5. libdw can too, but it sorts a unit's rows together and forgets their
+ * Runs a DWARF line program, versions 2 to 5. libdw can too, but it sorts a CU's rows together and forgets their
  * sequences, so the rows of discarded functions end up among those of real code.
  */
 #pragma once

@@ -17,7 +17,7 @@ enum part {
 
 static const struct {
 	const char *name;
-	uint32_t column; /* in a package's index; 0 if all units share the section */
+	uint32_t column; /* in a package's index; 0 if all CUs share the section */
 } parts[PART_COUNT] = {
 	[PART_INFO] = { ".debug_info.dwo", 1 },
 	[PART_ABBREV] = { ".debug_abbrev.dwo", 3 },
@@ -122,7 +122,7 @@ static uint64_t table_entry(const uint8_t *table, uint64_t index, size_t size)
 	return value;
 }
 
-/* The unit's row in a package's hash table, from 1; or 0. */
+/* The CU's row in a package's hash table, from 1; or 0. */
 static uint64_t find_row(const uint8_t *ids, const uint8_t *rows, uint32_t slots, uint64_t id)
 {
 	uint64_t slot = id;
@@ -136,7 +136,7 @@ static uint64_t find_row(const uint8_t *ids, const uint8_t *rows, uint32_t slots
 	return 0;
 }
 
-/* Takes only the strings that the unit uses, so that its cost does not grow with the package. */
+/* Takes only the strings that the CU uses, so that its cost does not grow with the package. */
 static void take_strings(struct cursor all, bool has_header, struct sections *out)
 {
 	struct bytes *offsets = &out->of[PART_STRING_OFFSETS], *strings = &out->of[PART_STRINGS];
@@ -160,15 +160,15 @@ static void take_strings(struct cursor all, bool has_header, struct sections *ou
 static bool read_packaged(Elf *elf, uint64_t id, struct sections *out)
 {
 	struct cursor index = contents_of(elf, ".debug_cu_index");
-	const uint32_t version = cursor_u32(&index), columns = cursor_u32(&index), units = cursor_u32(&index),
+	const uint32_t version = cursor_u32(&index), columns = cursor_u32(&index), cus = cursor_u32(&index),
 		       slots = cursor_u32(&index);
 	const uint8_t *ids = cursor_take(&index, slots, 8), *rows = cursor_take(&index, slots, 4);
 	const uint8_t *kinds = cursor_take(&index, columns, 4);
-	const uint8_t *offsets = cursor_take(&index, (uint64_t)units * columns, 4);
-	const uint8_t *sizes = cursor_take(&index, (uint64_t)units * columns, 4);
+	const uint8_t *offsets = cursor_take(&index, (uint64_t)cus * columns, 4);
+	const uint8_t *sizes = cursor_take(&index, (uint64_t)cus * columns, 4);
 	const uint64_t row = index.bad ? 0 : find_row(ids, rows, slots, id);
 
-	if (!row || row > units)
+	if (!row || row > cus)
 		return false;
 	for (size_t i = 0; i < PART_COUNT; i++) {
 		uint32_t column = 0;
@@ -228,18 +228,18 @@ static void write_image(const struct sections *sections, struct bytes *out)
 	memcpy(out->items, &head, sizeof(head));
 }
 
-static bool open_unit(struct sections *sections, uint64_t id, struct split_image *ret)
+static bool open_cu(struct sections *sections, uint64_t id, struct split_image *ret)
 {
 	struct split_image image = { 0 };
-	Dwarf_CU *cu = NULL;
+	Dwarf_CU *handle = NULL;
 	uint64_t its_id;
 
 	write_image(sections, &image.bytes);
 	image.elf = elf_memory((char *)image.bytes.items, image.bytes.count);
 	image.dwarf = image.elf ? dwarf_begin_elf(image.elf, DWARF_C_READ, NULL) : NULL;
-	while (image.dwarf && dwarf_get_units(image.dwarf, cu, &cu, NULL, NULL, &image.unit, NULL) == 0) {
-		if (dwarf_tag(&image.unit) == DW_TAG_compile_unit &&
-		    dwarf_cu_info(cu, NULL, NULL, NULL, NULL, &its_id, NULL, NULL) == 0 && its_id == id) {
+	while (image.dwarf && dwarf_get_units(image.dwarf, handle, &handle, NULL, NULL, &image.cu, NULL) == 0) {
+		if (dwarf_tag(&image.cu) == DW_TAG_compile_unit &&
+		    dwarf_cu_info(handle, NULL, NULL, NULL, NULL, &its_id, NULL, NULL) == 0 && its_id == id) {
 			bytes_append(&image.range_lists, sections->of[PART_RANGE_LISTS].items,
 				     sections->of[PART_RANGE_LISTS].count);
 			*ret = image;
@@ -282,7 +282,7 @@ int split_files_find(struct split_files *files, uint64_t id, const char *directo
 	vec_each(package, &files->packages) {
 		CLEANUP(sections_clear) struct sections sections = { 0 };
 
-		if (read_packaged(package->elf, id, &sections) && open_unit(&sections, id, ret))
+		if (read_packaged(package->elf, id, &sections) && open_cu(&sections, id, ret))
 			return 0;
 	}
 	ask(files, directory, name, &offered);
@@ -291,7 +291,7 @@ int split_files_find(struct split_files *files, uint64_t id, const char *directo
 		CLEANUP(sections_clear) struct sections sections = { 0 };
 
 		read_object(elf, &sections);
-		if (open_unit(&sections, id, ret))
+		if (open_cu(&sections, id, ret))
 			return 0;
 	}
 	return offered.count || files->packages.count ? -ESTALE : -ENOENT;

@@ -1,6 +1,6 @@
 /*
  * Finds the DIEs that -gsplit-dwarf keeps out of a binary: in its .dwp package, or else in a .dwo file. The files come
- * from the elf_file's split source, and only the unit's id decides whether one is right. A .dwo file is closed at once.
+ * from the elf_file's split source, and only the CU's id decides whether one is right. A .dwo file is closed at once.
  */
 #pragma once
 
@@ -9,13 +9,13 @@
 #include "analysis/binary/elf/elf_file.h"
 #include "common/base/vec.h"
 
-/* One unit's sections, copied into an ELF image of their own, since libdw knows no packages. */
+/* One CU's sections, copied into an ELF image of their own, since libdw knows no packages. */
 struct split_image {
 	struct bytes bytes; /* ends in a NUL, so every string in it has an end */
 	struct bytes range_lists;
 	Elf *elf;
 	Dwarf *dwarf;
-	Dwarf_Die unit;
+	Dwarf_Die cu;
 };
 
 void split_image_clear(struct split_image *image);
@@ -26,6 +26,6 @@ struct split_files;
 struct split_files *split_files_new(const struct elf_file *file);
 void split_files_free(struct split_files *files);
 
-/* `directory` and `name` are the skeleton's. -ESTALE if files were found but lack the unit, -ENOENT if none was. */
+/* `directory` and `name` are the skeleton's. -ESTALE if files were found but lack the CU, -ENOENT if none was. */
 int split_files_find(struct split_files *files, uint64_t id, const char *directory, const char *name,
 		     struct split_image *ret);

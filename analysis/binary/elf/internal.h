@@ -102,7 +102,7 @@ struct elf_symbol {
 	enum symbol_kind kind;
 	uint8_t binding; /* STB_* */
 	enum name_source source;
-	uint32_t unit;	  /* equal for the static symbols of one object file; 0 for any other, or if that is unknown */
+	uint32_t cu;	  /* equal for the static symbols of one object file; 0 for any other, or if that is unknown */
 	bool is_resolver; /* STT_GNU_IFUNC */
 };
 

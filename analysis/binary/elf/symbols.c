@@ -48,7 +48,7 @@ static bool names_one_source(const char *file)
 static bool walk_table(const struct walk *walk, Elf *elf, uint32_t type, enum name_source source)
 {
 	struct elf_section table = { 0 };
-	uint32_t unit = 0;
+	uint32_t cu = 0;
 	GElf_Sym raw, later;
 
 	do {
@@ -68,7 +68,7 @@ static bool walk_table(const struct walk *walk, Elf *elf, uint32_t type, enum na
 		if (gelf_getsym(data, i + NAMES_AHEAD, &later))
 			__builtin_prefetch(names + later.st_name); /* harmless if it is out of bounds */
 		if (GELF_ST_TYPE(raw.st_info) == STT_FILE)
-			unit = names_one_source(name) ? (uint32_t)i : 0;
+			cu = names_one_source(name) ? (uint32_t)i : 0;
 		if (!name || !*name || is_mapping_symbol(walk->machine, name))
 			continue;
 
@@ -79,7 +79,7 @@ static bool walk_table(const struct walk *walk, Elf *elf, uint32_t type, enum na
 			.kind = classify(elf, &raw, name),
 			.binding = GELF_ST_BIND(raw.st_info),
 			.source = source,
-			.unit = GELF_ST_BIND(raw.st_info) == STB_LOCAL && !GELF_ST_VISIBILITY(raw.st_other) ? unit : 0,
+			.cu = GELF_ST_BIND(raw.st_info) == STB_LOCAL && !GELF_ST_VISIBILITY(raw.st_other) ? cu : 0,
 			.is_resolver = GELF_ST_TYPE(raw.st_info) == STT_GNU_IFUNC,
 		};
 		if (walk->machine == EM_ARM && symbol.kind == SYMBOL_FUNCTION)

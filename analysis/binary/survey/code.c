@@ -50,8 +50,8 @@ static void note_transfer(struct code_scan *scan, uint32_t from, const struct in
 		vec_push(&scan->side_entries, { from, to });
 		return;
 	}
-	notes->called_in_unit |= from != SURVEY_NONE && scan->s->notes[from].unit == notes->unit &&
-				 survey->functions.items[from].leader != function->leader;
+	notes->called_in_cu |= from != SURVEY_NONE && scan->s->notes[from].cu == notes->cu &&
+			       survey->functions.items[from].leader != function->leader;
 	notes->really_called |= instruction->flow == FLOW_CALL;
 	function->flags |= SURVEYED_CALLED;
 }

@@ -2,11 +2,11 @@
 
 #include <dwarf.h>
 
-static bool has_shared_section(const struct survey *survey, const struct debug_info *info, Dwarf_Die *unit)
+static bool has_shared_section(const struct survey *survey, const struct debug_info *info, Dwarf_Die *cu)
 {
 	Dwarf_Addr base, start, end;
 
-	for (ptrdiff_t next = 0; (next = dwarf_ranges(unit, next, &base, &start, &end)) > 0;) {
+	for (ptrdiff_t next = 0; (next = dwarf_ranges(cu, next, &base, &start, &end)) > 0;) {
 		const uint32_t first = debug_info_is_code(info, start) ? survey_find(survey, start) : SURVEY_NONE;
 
 		if (first != SURVEY_NONE && first + 1 < survey->functions.count &&
@@ -16,30 +16,30 @@ static bool has_shared_section(const struct survey *survey, const struct debug_i
 	return false;
 }
 
-struct unit_notes unit_notes_start(const struct survey *survey, const struct debug_info *info, Dwarf_Die *unit)
+struct cu_notes cu_notes_start(const struct survey *survey, const struct debug_info *info, Dwarf_Die *cu)
 {
 	Dwarf_Attribute attribute;
-	const char *producer = debug_info_string(info, dwarf_attr(unit, DW_AT_producer, &attribute)) ?: "";
+	const char *producer = debug_info_string(info, dwarf_attr(cu, DW_AT_producer, &attribute)) ?: "";
 
-	return (struct unit_notes){ .producer = producer,
-				    .is_from_clang = strstr(producer, "clang"),
-				    .shares_a_section = has_shared_section(survey, info, unit) };
+	return (struct cu_notes){ .producer = producer,
+				  .is_from_clang = strstr(producer, "clang"),
+				  .shares_a_section = has_shared_section(survey, info, cu) };
 }
 
-/* A unit with one function cannot show how it was built, so it goes by the others if they all agree. */
-void unit_notes_settle(struct unit_notes *units, size_t count)
+/* A CU with one function cannot show how it was built, so it goes by the others if they all agree. */
+void cu_notes_settle(struct cu_notes *cus, size_t count)
 {
 	bool some_share = false, some_do_not = false;
 
 	for (size_t i = 0; i < count; i++) {
-		some_share |= units[i].is_from_clang && units[i].shares_a_section;
-		some_do_not |= units[i].is_from_clang && !units[i].shares_a_section && units[i].own_functions > 1;
+		some_share |= cus[i].is_from_clang && cus[i].shares_a_section;
+		some_do_not |= cus[i].is_from_clang && !cus[i].shares_a_section && cus[i].own_functions > 1;
 	}
 	for (size_t i = 0; i < count; i++)
-		units[i].shares_a_section |= units[i].is_from_clang && some_share && !some_do_not;
+		cus[i].shares_a_section |= cus[i].is_from_clang && some_share && !some_do_not;
 }
 
-static bool is_unoptimized_clang(Dwarf_Die *unit, const struct unit_notes *notes)
+static bool is_unoptimized_clang(Dwarf_Die *cu, const struct cu_notes *notes)
 {
 	static const char mark[] = "clang version ";
 	const char *version = strstr(notes->producer, mark);
@@ -47,23 +47,23 @@ static bool is_unoptimized_clang(Dwarf_Die *unit, const struct unit_notes *notes
 
 	/* Older compilers and formats never list calls. */
 	return version && strtoul(version + strlen(mark), NULL, 10) >= 11 && !notes->lists_calls &&
-	       dwarf_cu_info(unit->cu, &dwarf_version, NULL, NULL, NULL, NULL, NULL, NULL) == 0 && dwarf_version >= 5;
+	       dwarf_cu_info(cu->cu, &dwarf_version, NULL, NULL, NULL, NULL, NULL, NULL) == 0 && dwarf_version >= 5;
 }
 
-void unit_notes_describe(const struct unit_notes *unit_notes, Dwarf_Die *unit, struct function_notes *notes)
+void cu_notes_describe(const struct cu_notes *cu_notes, Dwarf_Die *cu, struct function_notes *notes)
 {
-	const char *producer = unit_notes->producer;
-	const int language = dwarf_srclang(unit);
+	const char *producer = cu_notes->producer;
+	const int language = dwarf_srclang(cu);
 	const bool is_plain = language == DW_LANG_Go || language == DW_LANG_Mips_Assembler;
 
 	notes->is_from_gcc = starts_with(producer, "GNU ");
 	notes->is_from_gcc_lto = starts_with(producer, "GNU GIMPLE");
-	/* A unit of GCC's link-time optimiser also covers what was compiled without -g. */
-	notes->is_described = is_plain || (unit_notes->has_types && !notes->is_from_gcc_lto);
-	notes->may_be_lto = notes->is_from_gcc ? notes->is_from_gcc_lto : !is_plain && !unit_notes->shares_a_section;
+	/* A CU of GCC's link-time optimiser also covers what was compiled without -g. */
+	notes->is_described = is_plain || (cu_notes->has_types && !notes->is_from_gcc_lto);
+	notes->may_be_lto = notes->is_from_gcc ? notes->is_from_gcc_lto : !is_plain && !cu_notes->shares_a_section;
 	notes->is_cxx = language == DW_LANG_C_plus_plus || language == DW_LANG_C_plus_plus_03 ||
 			language == DW_LANG_C_plus_plus_11 || language == DW_LANG_C_plus_plus_14;
 	notes->may_be_cxx20 = !starts_with(producer, "GNU C++1") && !starts_with(producer, "GNU C++98");
-	notes->is_unoptimized = is_unoptimized_clang(unit, unit_notes);
-	notes->unit_has_hidden_callers = unit_notes->has_hidden_callers;
+	notes->is_unoptimized = is_unoptimized_clang(cu, cu_notes);
+	notes->cu_has_hidden_callers = cu_notes->has_hidden_callers;
 }

@@ -13,17 +13,17 @@
 #define DEPTH_MAX 1024
 #define ORIGIN_CHAIN_MAX 16
 
-/* Some producers pad a unit after its last DIE. */
-#define UNIT_PADDING_MAX 8
+/* Some producers pad a CU after its last DIE. */
+#define CU_PADDING_MAX 8
 
 struct dwarf_walk {
 	struct surveying *s;
 	struct debug_info *info;
-	struct map units;	       /* Dwarf_CU to 1 + its index */
-	struct map origins;	       /* the address of a DIE to its struct origin, owned */
-	struct map paths;	       /* the hash of a path to its offset in the survey's strings */
-	struct unit_notes *unit_notes; /* by index */
-	size_t unit;		       /* the index of the one that is being walked */
+	struct map cus;		   /* Dwarf_CU to 1 + its index */
+	struct map origins;	   /* the address of a DIE to its struct origin, owned */
+	struct map paths;	   /* the hash of a path to its offset in the survey's strings */
+	struct cu_notes *cu_notes; /* by index */
+	size_t cu;		   /* the index of the one that is being walked */
 	bool damaged;
 	bool lacks_parts; /* names or DIEs lie in a file or a section that cannot be read */
 };
@@ -46,9 +46,9 @@ static void dwarf_walk_clear(struct dwarf_walk *walk)
 		free(origin);
 	}
 	map_clear(&walk->origins);
-	map_clear(&walk->units);
+	map_clear(&walk->cus);
 	map_clear(&walk->paths);
-	free(walk->unit_notes);
+	free(walk->cu_notes);
 	debug_info_free(walk->info);
 }
 
@@ -65,7 +65,7 @@ static bool has_flag(Dwarf_Die *die, unsigned name)
 	return dwarf_formflag(dwarf_attr_integrate(die, name, &attribute), &flag) == 0 && flag;
 }
 
-/* A file's number belongs to the unit that holds the attribute, which under LTO is not that of the code. */
+/* A file's number belongs to the CU that holds the attribute, which under LTO is not that of the code. */
 static const char *file_of(struct dwarf_walk *walk, Dwarf_Die *die, unsigned name)
 {
 	Dwarf_Attribute attribute;
@@ -73,15 +73,15 @@ static const char *file_of(struct dwarf_walk *walk, Dwarf_Die *die, unsigned nam
 	if (!dwarf_attr_integrate(die, name, &attribute))
 		return NULL;
 
-	const size_t unit = (size_t)map_get(&walk->units, (uintptr_t)attribute.cu);
+	const size_t cu = (size_t)map_get(&walk->cus, (uintptr_t)attribute.cu);
 
-	if (unit)
-		return debug_info_file(walk->info, unit - 1, debug_info_number(&attribute));
+	if (cu)
+		return debug_info_file(walk->info, cu - 1, debug_info_number(&attribute));
 	return name == DW_AT_decl_file ? dwarf_decl_file(die) : NULL;
 }
 
 /*
- * Units reach one header by many paths, so only its own name counts. Other files go by their directory too, which
+ * CUs reach one header by many paths, so only its own name counts. Other files go by their directory too, which
  * keeps a/util.c apart from b/util.c.
  */
 static uint64_t hash_place(const char *path, uint32_t line)
@@ -102,14 +102,14 @@ static bool is_in_own_file(struct dwarf_walk *walk, const struct origin *origin)
 {
 	Dwarf_Attribute attribute;
 
-	if (!origin->unit)
+	if (!origin->cu)
 		return false;
 
-	Dwarf_Die unit = debug_info_unit(walk->info, origin->unit - 1);
-	const char *name = debug_info_string(walk->info, dwarf_attr(&unit, DW_AT_name, &attribute));
+	Dwarf_Die cu = debug_info_cu(walk->info, origin->cu - 1);
+	const char *name = debug_info_string(walk->info, dwarf_attr(&cu, DW_AT_name, &attribute));
 
-	/* A unit of Go is a package, and one linker describes them all. Its trampolines have no file. */
-	return dwarf_srclang(&unit) == DW_LANG_Go ||
+	/* A CU of Go is a package, and one linker describes them all. Its trampolines have no file. */
+	return dwarf_srclang(&cu) == DW_LANG_Go ||
 	       (name && origin->file && streq(text_basename(name), text_basename(origin->file)));
 }
 
@@ -144,7 +144,7 @@ static struct origin *origin_new(struct dwarf_walk *walk, Dwarf_Die *die)
 
 	origin->marked_inlined = inlined == DW_INL_inlined || inlined == DW_INL_declared_inlined;
 	origin->is_elsewhere = dwarf_hasattr(die, DW_AT_abstract_origin);
-	origin->unit = (size_t)map_get(&walk->units, (uintptr_t)die->cu);
+	origin->cu = (size_t)map_get(&walk->cus, (uintptr_t)die->cu);
 	origin->is_shared =
 		!is_in_own_file(walk, origin) || (origin->is_external && inlined >= DW_INL_declared_not_inlined);
 	/* GCC calls the body of a lambda artificial too. */
@@ -265,9 +265,9 @@ static const uint8_t *walk_children(struct dwarf_walk *walk, Dwarf_Die *parent, 
 
 static void note_types(struct dwarf_walk *walk, Dwarf_Die *die)
 {
-	struct unit_notes *unit = &walk->unit_notes[walk->unit];
+	struct cu_notes *cu = &walk->cu_notes[walk->cu];
 
-	unit->has_types = unit->has_types || dwarf_hasattr(die, DW_AT_type) || dwarf_hasattr(die, DW_AT_prototyped);
+	cu->has_types = cu->has_types || dwarf_hasattr(die, DW_AT_type) || dwarf_hasattr(die, DW_AT_prototyped);
 }
 
 /* Returns as walk_children(). */
@@ -276,7 +276,7 @@ static const uint8_t *visit_subprogram(struct dwarf_walk *walk, Dwarf_Die *die, 
 	if (dwarf_hasattr(die, DW_AT_declaration))
 		return NULL;
 	note_types(walk, die);
-	walk->unit_notes[walk->unit].lists_calls |=
+	walk->cu_notes[walk->cu].lists_calls |=
 		dwarf_hasattr(die, DW_AT_call_all_calls) || dwarf_hasattr(die, DW_AT_GNU_all_call_sites);
 
 	struct origin *origin = origin_of(walk, die);
@@ -289,16 +289,14 @@ static const uint8_t *visit_subprogram(struct dwarf_walk *walk, Dwarf_Die *die, 
 
 	const uint8_t *end = walk_children(walk, die, &scope, false, depth + 1);
 
-	walk->unit_notes[walk->unit].own_functions +=
-		scope.functions.count && !origin->is_shared && !origin->is_implicit;
+	walk->cu_notes[walk->cu].own_functions += scope.functions.count && !origin->is_shared && !origin->is_implicit;
 	vec_each(position, &scope.functions) {
 		const struct surveyed_function *function = &walk->s->survey.functions.items[*position];
 		size_t home;
 
 		set_location(walk, *position, &scope);
-		if (!origin->is_shared && debug_info_find_unit(walk->info, function->vaddr, &home) &&
-		    home != walk->unit)
-			walk->unit_notes[walk->unit].has_hidden_callers = true;
+		if (!origin->is_shared && debug_info_find_cu(walk->info, function->vaddr, &home) && home != walk->cu)
+			walk->cu_notes[walk->cu].has_hidden_callers = true;
 	}
 	positions_clear(&scope.functions);
 	return end;
@@ -350,7 +348,7 @@ static const uint8_t *visit(struct dwarf_walk *walk, Dwarf_Die *die, struct scop
 	case DW_TAG_variable:
 		if (!scope && dwarf_hasattr(die, DW_AT_location) && has_flag(die, DW_AT_external) &&
 		    !has_flag(die, DW_AT_artificial))
-			walk->unit_notes[walk->unit].has_hidden_callers = true;
+			walk->cu_notes[walk->cu].has_hidden_callers = true;
 		/* fall through */
 	case DW_TAG_formal_parameter:
 		note_types(walk, die);
@@ -380,45 +378,45 @@ static const uint8_t *walk_children(struct dwarf_walk *walk, Dwarf_Die *parent, 
 	return r > 0 && next.addr ? (const uint8_t *)next.addr + 1 : NULL;
 }
 
-static void walk_unit(struct dwarf_walk *walk, size_t index)
+static void walk_cu(struct dwarf_walk *walk, size_t index)
 {
-	Dwarf_Die unit = debug_info_unit(walk->info, index);
-	const Dwarf_Off offset = dwarf_dieoffset(&unit);
+	Dwarf_Die cu = debug_info_cu(walk->info, index);
+	const Dwarf_Off offset = dwarf_dieoffset(&cu);
 	Dwarf_Off next;
 
-	walk->unit = index;
-	walk->unit_notes[index] = unit_notes_start(&walk->s->survey, walk->info, &unit);
+	walk->cu = index;
+	walk->cu_notes[index] = cu_notes_start(&walk->s->survey, walk->info, &cu);
 
-	const uint8_t *end = walk_children(walk, &unit, NULL, false, 0);
+	const uint8_t *end = walk_children(walk, &cu, NULL, false, 0);
 
-	if (end && dwarf_next_unit(debug_info_dwarf(walk->info), offset - dwarf_cuoffset(&unit), &next, NULL, NULL,
-				   NULL, NULL, NULL, NULL, NULL) == 0)
-		walk->damaged |= offset + (Dwarf_Off)(end - (const uint8_t *)unit.addr) + UNIT_PADDING_MAX < next;
+	if (end && dwarf_next_unit(debug_info_dwarf(walk->info), offset - dwarf_cuoffset(&cu), &next, NULL, NULL, NULL,
+				   NULL, NULL, NULL, NULL) == 0)
+		walk->damaged |= offset + (Dwarf_Off)(end - (const uint8_t *)cu.addr) + CU_PADDING_MAX < next;
 }
 
-/* The functions of a split unit are described in a .dwo file. */
-static bool is_split(Dwarf_Die *unit)
+/* The functions of a split CU are described in a .dwo file. */
+static bool is_split(Dwarf_Die *cu)
 {
-	return dwarf_hasattr(unit, DW_AT_dwo_name) || dwarf_hasattr(unit, DW_AT_GNU_dwo_name);
+	return dwarf_hasattr(cu, DW_AT_dwo_name) || dwarf_hasattr(cu, DW_AT_GNU_dwo_name);
 }
 
 /* With line tables only, Clang writes no DIE for a function unless something is inlined into it. */
-static void describe_from_unit(struct dwarf_walk *walk, uint32_t position)
+static void describe_from_cu(struct dwarf_walk *walk, uint32_t position)
 {
 	struct surveyed_function *function = &walk->s->survey.functions.items[position];
 	struct function_notes *notes = &walk->s->notes[position];
 	struct source_line row;
 	size_t index;
 
-	if (!debug_info_find_unit(walk->info, function->vaddr, &index))
+	if (!debug_info_find_cu(walk->info, function->vaddr, &index))
 		return;
 
-	Dwarf_Die unit = debug_info_unit(walk->info, index);
+	Dwarf_Die cu = debug_info_cu(walk->info, index);
 
-	notes->unit = (uint32_t)index + 1;
-	if (!is_split(&unit) && !walk->damaged) {
+	notes->cu = (uint32_t)index + 1;
+	if (!is_split(&cu) && !walk->damaged) {
 		function->flags |= SURVEYED_HAS_DWARF;
-		unit_notes_describe(&walk->unit_notes[index], &unit, notes);
+		cu_notes_describe(&walk->cu_notes[index], &cu, notes);
 	}
 	if (!function->file && debug_info_line(walk->info, function->vaddr, &row) && row.line) {
 		function->file = keep_path(walk, row.file);
@@ -431,7 +429,7 @@ static void describe_from_origin(struct dwarf_walk *walk, const struct origin *o
 	struct function_notes *notes = &walk->s->notes[position];
 
 	if (walk->s->survey.functions.items[position].flags & SURVEYED_HAS_DWARF)
-		notes->is_described |= !origin->unit || walk->unit_notes[origin->unit - 1].has_types;
+		notes->is_described |= !origin->cu || walk->cu_notes[origin->cu - 1].has_types;
 	notes->is_shared |= origin->is_shared;
 	notes->is_external |= origin->is_external;
 	notes->is_virtual |= origin->is_virtual;
@@ -507,18 +505,18 @@ static void place_names_by_line_table(struct surveying *s)
 void surveying_read_dwarf(struct surveying *s)
 {
 	CLEANUP(dwarf_walk_clear) struct dwarf_walk walk = { .s = s, .info = debug_info_open(s->file) };
-	const size_t count = walk.info ? debug_info_unit_count(walk.info) : 0;
+	const size_t count = walk.info ? debug_info_cu_count(walk.info) : 0;
 
 	if (!count)
 		return;
 	for (size_t i = 0; i < count; i++)
-		map_put(&walk.units, (uintptr_t)debug_info_unit(walk.info, i).cu, as_value(i + 1));
-	walk.unit_notes = xcalloc(count, sizeof(*walk.unit_notes));
+		map_put(&walk.cus, (uintptr_t)debug_info_cu(walk.info, i).cu, as_value(i + 1));
+	walk.cu_notes = xcalloc(count, sizeof(*walk.cu_notes));
 	for (size_t i = 0; i < count; i++)
-		walk_unit(&walk, i);
-	unit_notes_settle(walk.unit_notes, count);
+		walk_cu(&walk, i);
+	cu_notes_settle(walk.cu_notes, count);
 	for (uint32_t i = 0; i < s->survey.functions.count; i++) {
-		describe_from_unit(&walk, i);
+		describe_from_cu(&walk, i);
 		s->survey.has_dwarf |= !!(s->survey.functions.items[i].flags & SURVEYED_HAS_DWARF);
 	}
 	place_names(&walk);

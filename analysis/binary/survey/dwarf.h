@@ -3,7 +3,7 @@
 
 #include "analysis/binary/survey/internal.h"
 
-/* A source function as one unit describes it: the DIE at the end of a chain of abstract origins. */
+/* A source function as one CU describes it: the DIE at the end of a chain of abstract origins. */
 struct origin {
 	const char *name; /* unqualified, or NULL */
 	const char *file; /* or NULL */
@@ -12,8 +12,8 @@ struct origin {
 	uint64_t place; /* see struct known_name */
 	bool has_linkage_name, is_external, is_artificial, is_virtual;
 	bool is_implicit;	  /* the compiler wrote its body */
-	bool is_shared;		  /* defined outside its unit's own file, or both external and inline */
-	size_t unit;		  /* 1 + the index of the unit that holds the DIE, or 0 */
+	bool is_shared;		  /* defined outside its CU's own file, or both external and inline */
+	size_t cu;		  /* 1 + the index of the CU that holds the DIE, or 0 */
 	bool marked_inlined;	  /* by DW_AT_inline */
 	bool is_elsewhere;	  /* the chain leads into a file that we lack, such as that of dwz */
 	bool lacks_code;	  /* defined, but with no addresses */

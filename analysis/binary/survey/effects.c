@@ -141,14 +141,14 @@ static struct conduct conduct_of_call(struct effects *effects, const struct walk
 	if (callee == SURVEY_NONE)
 		return survey_find(&s->survey, target) == SURVEY_NONE ? conduct_of_import(effects, target) : doubtful;
 	/* A static library without DWARF is as good as a shared one, unless this is an inline function from it. */
-	if (!s->notes[callee].unit && !s->notes[callee].is_weak)
+	if (!s->notes[callee].cu && !s->notes[callee].is_weak)
 		return conduct_of_import(effects, target);
 
 	const struct function_notes *own = &s->notes[walk->position], *its = &s->notes[callee];
 	const struct conduct conduct = conduct_at_depth(effects, callee, walk->depth + 1);
 
-	/* The compiler cannot see into another unit, unless the source is shared or it optimises at link time. */
-	if (conduct.has_effect && its->is_described && its->unit != own->unit && !its->is_shared && !own->is_shared &&
+	/* The compiler cannot see into another CU, unless the source is shared or it optimises at link time. */
+	if (conduct.has_effect && its->is_described && its->cu != own->cu && !its->is_shared && !own->is_shared &&
 	    !its->may_be_lto)
 		return lasting;
 	return conduct;

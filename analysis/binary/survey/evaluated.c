@@ -20,7 +20,7 @@ struct evaluation {
 	struct surveying *s;
 	struct effects *effects, *constant_effects; /* for the optimiser, and for the front end before C++20 */
 	struct family *families;		    /* by leader */
-	struct function_pairs by_unit;		    /* from a unit to each of its functions, sorted */
+	struct function_pairs by_cu;		    /* from a CU to each of its functions, sorted */
 	bool exports_on_demand;
 };
 
@@ -29,10 +29,10 @@ static void evaluation_clear(struct evaluation *e)
 	effects_free(e->effects);
 	effects_free(e->constant_effects);
 	free(e->families);
-	function_pairs_clear(&e->by_unit);
+	function_pairs_clear(&e->by_cu);
 }
 
-DEFINE_COMPARE(compare_units, struct function_pair, from)
+DEFINE_COMPARE(compare_cus, struct function_pair, from)
 
 /* Unless told to export everything, the linker exports from a program only the names that its libraries know too. */
 static bool exports_on_demand(const struct surveying *s)
@@ -66,7 +66,7 @@ static void gather(struct evaluation *e)
 		family->is_used |= function->flags & SURVEYED_ADDRESS_TAKEN ||
 				   (function->flags & SURVEYED_CALLED && !notes->is_copy);
 		family->has_original |= !notes->is_copy;
-		vec_push(&e->by_unit, { notes->unit, i });
+		vec_push(&e->by_cu, { notes->cu, i });
 	}
 	vec_each(name, &s->names) {
 		struct family *family = &e->families[s->survey.functions.items[name->function].leader];
@@ -74,7 +74,7 @@ static void gather(struct evaluation *e)
 		family->is_weak |= name->is_weak;
 		family->is_global |= !name->is_weak && !name->is_local;
 	}
-	vec_sort(&e->by_unit, compare_units);
+	vec_sort(&e->by_cu, compare_cus);
 	e->exports_on_demand = exports_on_demand(s);
 }
 
@@ -106,7 +106,7 @@ static bool may_have_stand_in(const struct evaluation *e, uint32_t position)
 	       c_library_defines(name);
 }
 
-/* The front end evaluates a constexpr function in any unit, with no mark. Such a function is inline. */
+/* The front end evaluates a constexpr function in any CU, with no mark. Such a function is inline. */
 static bool may_be_constexpr(const struct evaluation *e, uint32_t position)
 {
 	const struct surveyed_function *function = &e->s->survey.functions.items[position];
@@ -145,23 +145,23 @@ static bool could_call(const struct surveying *s, uint32_t caller, uint32_t posi
 	       !(other->flags & SURVEYED_NO_SOURCE && s->notes[caller].is_virtual);
 }
 
-/* If only its own unit saw its body, it cannot have run unless a function of that unit did. Makes those its hosts. */
-static bool confine_to_unit(struct evaluation *e, uint32_t position)
+/* If only its own CU saw its body, it cannot have run unless a function of that CU did. Makes those its hosts. */
+static bool confine_to_cu(struct evaluation *e, uint32_t position)
 {
 	struct surveying *s = e->s;
 	struct surveyed_function *function = &s->survey.functions.items[position];
 	const struct function_notes *notes = &s->notes[position];
 
-	if (notes->is_shared || notes->may_be_lto || notes->unit_has_hidden_callers || may_be_constexpr(e, position))
+	if (notes->is_shared || notes->may_be_lto || notes->cu_has_hidden_callers || may_be_constexpr(e, position))
 		return false;
 
-	const size_t first = vec_upper_bound(&e->by_unit, from, notes->unit - 1);
-	const size_t end = vec_upper_bound(&e->by_unit, from, notes->unit), before = s->hosts.count;
+	const size_t first = vec_upper_bound(&e->by_cu, from, notes->cu - 1);
+	const size_t end = vec_upper_bound(&e->by_cu, from, notes->cu), before = s->hosts.count;
 
 	if (end - first > POSSIBLE_HOSTS_MAX)
 		return false;
 	for (size_t i = first; i < end; i++) {
-		const uint32_t caller = e->by_unit.items[i].to;
+		const uint32_t caller = e->by_cu.items[i].to;
 
 		if (could_call(s, caller, position))
 			vec_push(&s->hosts, { position, caller });
@@ -193,7 +193,7 @@ static bool may_be_evaluated(struct evaluation *e, uint32_t position)
 	const struct conduct conduct = effects_of(e->effects, position);
 
 	return conduct.may_return_quietly &&
-	       (has_trace || !(compiler_rules_out(e, position, conduct) || confine_to_unit(e, position)));
+	       (has_trace || !(compiler_rules_out(e, position, conduct) || confine_to_cu(e, position)));
 }
 
 int surveying_flag_evaluated(struct surveying *s, struct error *err)

@@ -1,5 +1,5 @@
 /*
- * Matches what DWARF says was inlined to the functions' own copies, which may lie in other units. A wrong match only
+ * Matches what DWARF says was inlined to the functions' own copies, which may lie in other CUs. A wrong match only
  * hides a dead function, while a missed one calls a live function dead, so doubt counts as a match.
  */
 #include <ctype.h>
@@ -50,7 +50,7 @@ static void list_definitions(const struct map *origins, struct definitions *ret)
 /* A function with external linkage may have an inline definition in one place and its own copy in another. */
 static bool may_be_same(const struct origin *origin, const struct known_name *name)
 {
-	return !origin->place || !name->place || origin->place == name->place || (origin->is_external && !name->unit);
+	return !origin->place || !name->place || origin->place == name->place || (origin->is_external && !name->cu);
 }
 
 static void find_matches(const struct surveying *s, const struct definitions *definitions, const struct origin *origin,
@@ -219,7 +219,7 @@ static void note_rivals(struct surveying *s, const struct origin *origin)
 {
 	if (!origin->is_external || !origin->place)
 		return;
-	each_name_with_key(name, s, origin->key) if (!name->unit && name->place && name->place != origin->place)
+	each_name_with_key(name, s, origin->key) if (!name->cu && name->place && name->place != origin->place)
 		s->notes[name->function]
 			.has_rival = true;
 }

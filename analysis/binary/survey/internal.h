@@ -21,23 +21,23 @@ struct function_notes {
 	bool is_copy, is_cold, is_weak;
 
 	/* From DWARF. */
-	uint32_t unit;	     /* 1 + the index of its unit, or 0 */
+	uint32_t cu;	     /* 1 + the index of its CU, or 0 */
 	bool has_subprogram; /* a DIE gives its addresses */
 	bool is_from_gcc, is_from_gcc_lto;
 	bool is_described; /* by DWARF that is whole and says more than lines */
-	bool may_be_lto;   /* other units may have seen its body at link time */
-	bool is_shared;	   /* other units may have its source, as from a header */
+	bool may_be_lto;   /* other CUs may have seen its body at link time */
+	bool is_shared;	   /* other CUs may have its source, as from a header */
 	bool is_implicit;  /* the compiler wrote one of the functions that it stands for */
 	bool is_written;   /* a person did */
 	bool is_cxx, is_external, is_virtual, is_lambda;
-	bool may_be_cxx20;	      /* in which a constexpr function can be virtual, and allocate */
-	bool is_unoptimized;	      /* known for Clang only */
-	bool unit_has_hidden_callers; /* see struct unit_notes */
-	bool has_rival;		  /* another unit has another definition of its name, which the linker passed over */
-	bool has_bare_definition; /* some unit needed its body, and kept neither a copy nor a mark */
+	bool may_be_cxx20;	    /* in which a constexpr function can be virtual, and allocate */
+	bool is_unoptimized;	    /* known for Clang only */
+	bool cu_has_hidden_callers; /* see struct cu_notes */
+	bool has_rival;		    /* another CU has another definition of its name, which the linker passed over */
+	bool has_bare_definition;   /* some CU needed its body, and kept neither a copy nor a mark */
 	bool is_inlined_in_itself, is_inlined_in_another;
 	bool is_marked;	    /* by DW_AT_inline */
-	bool has_bare_mark; /* in some unit that shows no inlined copy of it */
+	bool has_bare_mark; /* in some CU that shows no inlined copy of it */
 	bool was_merged;    /* GCC found it identical to another, and sent its callers there */
 
 	/* From the code. */
@@ -48,7 +48,7 @@ struct function_notes {
 	bool is_pure;	    /* at most PURE_FUNCTION_BYTES, and it neither calls nor writes outside its stack */
 	bool only_computes; /* the same, up to EVALUATED_FUNCTION_BYTES */
 	bool really_called; /* not merely jumped to */
-	bool called_in_unit;
+	bool called_in_cu;
 	bool fallen_into; /* from the function before it */
 	bool side_entered;
 };
@@ -59,7 +59,7 @@ struct known_name {
 	uint64_t mark;	/* see struct symbol_name */
 	uint64_t place; /* a hash of where DWARF says that it is defined, or 0 */
 	uint32_t function;
-	uint32_t unit;	 /* see struct elf_symbol */
+	uint32_t cu;	 /* see struct elf_symbol */
 	uint32_t name;	 /* in the survey's strings */
 	bool is_derived; /* a copy or a cold part */
 	bool is_local, is_weak;

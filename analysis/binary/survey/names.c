@@ -47,7 +47,7 @@ static int compare_symbols(const void *left, const void *right)
 	const struct symbol_at *a = left, *b = right;
 	const int order = compare_spelling(a, b);
 
-	return order ? order : COMPARE(a->symbol.unit, b->symbol.unit);
+	return order ? order : COMPARE(a->symbol.cu, b->symbol.cu);
 }
 
 static void add_name(struct surveying *s, struct known_name known)
@@ -96,11 +96,11 @@ static void read_symbols(struct surveying *s)
 	vec_each(at, &walk.symbols) {
 		if (at == walk.symbols.items || compare_spelling(at - 1, at) != 0)
 			name = keep_name(&s->survey, at);
-		else if (at[-1].symbol.unit == at->symbol.unit)
+		else if (at[-1].symbol.cu == at->symbol.cu)
 			continue;
 		add_name(s, (struct known_name){ .function = at->function,
 						 .name = name,
-						 .unit = at->symbol.unit,
+						 .cu = at->symbol.cu,
 						 .is_local = at->symbol.binding == STB_LOCAL,
 						 .is_weak = at->symbol.binding == STB_WEAK });
 	}
@@ -113,8 +113,8 @@ static int compare_names(const void *left, const void *right)
 
 	if (a->key != b->key)
 		return COMPARE(a->key, b->key);
-	if (a->unit != b->unit)
-		return COMPARE(a->unit, b->unit);
+	if (a->cu != b->cu)
+		return COMPARE(a->cu, b->cu);
 	return a->function != b->function ? COMPARE(a->function, b->function) : COMPARE(a->name, b->name);
 }
 
@@ -177,7 +177,7 @@ static bool same_definition(const struct surveying *s, const struct known_name *
 {
 	if (a->place && a->place == b->place)
 		return true;
-	if (a->unit != b->unit || a->mark != b->mark)
+	if (a->cu != b->cu || a->mark != b->mark)
 		return false;
 	return (s->file && !a->is_local && !b->is_local) ||
 	       !streq(survey_string(&s->survey, a->name), survey_string(&s->survey, b->name));
@@ -191,12 +191,12 @@ static int relation(const struct known_name *derived, const struct known_name *o
 
 	if (both_placed && derived->place == other->place)
 		score = 4;
-	else if (derived->unit && derived->unit == other->unit)
+	else if (derived->cu && derived->cu == other->cu)
 		score = 3;
-	else if ((both_placed && other->is_local) || (derived->unit && other->unit))
+	else if ((both_placed && other->is_local) || (derived->cu && other->cu))
 		return 0;
 	else
-		score = other->unit ? 1 : 2;
+		score = other->cu ? 1 : 2;
 	return 4 * score + 2 * !other->is_derived + (derived->mark == other->mark);
 }
 

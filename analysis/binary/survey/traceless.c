@@ -3,7 +3,7 @@
 
 #define SMALL_DESTRUCTOR_BYTES 128
 
-/* What GCC's merging of identical functions shows for the look-alikes in one unit. */
+/* What GCC's merging of identical functions shows for the look-alikes in one CU. */
 struct twins {
 	bool has_original, has_merged;
 	bool is_used; /* an original is called or inlined, perhaps in place of a merged one */
@@ -11,7 +11,7 @@ struct twins {
 
 static struct twins *twins_of(const struct surveying *s, struct map *all, uint32_t position)
 {
-	const uint64_t key = (uint64_t)s->notes[position].unit << 32 | s->notes[position].outline;
+	const uint64_t key = (uint64_t)s->notes[position].cu << 32 | s->notes[position].outline;
 	struct twins *twins = map_get(all, key);
 
 	if (!twins) {
@@ -34,7 +34,7 @@ static void find_twins(const struct surveying *s, struct map *all)
 		twins->has_merged |= notes->was_merged;
 		twins->has_original |= !notes->was_merged;
 		twins->is_used |=
-			!notes->was_merged && (notes->called_in_unit || (notes->is_marked && !notes->has_bare_mark));
+			!notes->was_merged && (notes->called_in_cu || (notes->is_marked && !notes->has_bare_mark));
 	}
 }
 
@@ -82,9 +82,9 @@ static bool may_be_traceless(const struct surveying *s, uint32_t position, const
 	/* Clang inlines a destructor where it does nothing, and still calls it on the path of an exception. */
 	if (!notes->is_from_gcc && function->flags & SURVEYED_HAS_DWARF && is_small_destructor(s, function))
 		return true;
-	/* Other compilers leave no mark. A call from its own unit shows that they chose not to inline it there. */
+	/* Other compilers leave no mark. A call from its own CU shows that they chose not to inline it there. */
 	return !notes->is_from_gcc && function->flags & SURVEYED_HAS_DWARF && notes->is_pure &&
-	       function->size <= SMALL_FUNCTION_BYTES && !notes->called_in_unit;
+	       function->size <= SMALL_FUNCTION_BYTES && !notes->called_in_cu;
 }
 
 void surveying_flag_traceless(struct surveying *s)

@@ -114,10 +114,10 @@ static void find_reserved_objects(const struct surveying *s, bool *is_in_one)
 	CLEANUP(map_clear) struct map objects = { 0 };
 
 	vec_each(name, &s->names)
-		if (name->unit && author_of_name(survey_string(&s->survey, name->name)) == AUTHOR_RESERVED)
-			map_put(&objects, name->unit, name);
+		if (name->cu && author_of_name(survey_string(&s->survey, name->name)) == AUTHOR_RESERVED)
+			map_put(&objects, name->cu, name);
 	vec_each(name, &s->names)
-		is_in_one[name->function] |= name->unit && map_get(&objects, name->unit);
+		is_in_one[name->function] |= name->cu && map_get(&objects, name->cu);
 }
 
 /*
