@@ -11,12 +11,11 @@
 /* The kernel's PF_FORKNOEXEC. */
 #define FORKED_WITHOUT_EXEC 0x40
 
-bool procfs_read_stat(int32_t pid, struct procfs_stat *ret)
+bool procfs_parse_stat(const char *text, struct procfs_stat *ret)
 {
-	CLEANUP(freep) char *text = read_text("/proc/%d/stat", pid);
-	const char *open = text ? strchr(text, '(') : NULL, *field = text ? strrchr(text, ')') : NULL;
+	const char *open = strchr(text, '('), *field = open ? strrchr(open, ')') : NULL;
 
-	if (!open || !field || !field[1])
+	if (!field || !field[1])
 		return false;
 	*ret = (struct procfs_stat){ .state = field[2] };
 	snprintf(ret->comm, COMM_SIZE, "%.*s", (int)(field - open - 1), open + 1);
@@ -33,6 +32,13 @@ bool procfs_read_stat(int32_t pid, struct procfs_stat *ret)
 		}
 	}
 	return false;
+}
+
+bool procfs_read_stat(int32_t pid, struct procfs_stat *ret)
+{
+	CLEANUP(freep) char *text = read_text("/proc/%d/stat", pid);
+
+	return text && procfs_parse_stat(text, ret);
 }
 
 /* The unified hierarchy's path, unless only an older one says more than "/". */

@@ -13,6 +13,8 @@ struct procfs_stat {
 	bool execed;	      /* since it was forked */
 };
 
+/* `text` is the content of /proc/PID/stat, in which a process chooses its own name. */
+bool procfs_parse_stat(const char *text, struct procfs_stat *ret);
 bool procfs_read_stat(int32_t pid, struct procfs_stat *ret);
 /* False if the process is gone or its PID has a new owner. */
 bool procfs_read_facts(const struct process *process, struct process_facts *ret);

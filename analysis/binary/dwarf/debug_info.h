@@ -1,5 +1,5 @@
 /*
- * The one way into a binary's DWARF, be it in the file itself or in its separate debug file.
+ * The one way into a binary's DWARF, be it in the file itself or in its separate debug file. CU means compilation unit.
  * The worker can open no path, so what lies in a dwz common file is missing: names, never lines. Of a split CU this
  * has the skeleton and the lines; split_cu.h has the rest.
  * Opening indexes the CUs by address. A CU's line table is read on first use and kept. One thread only.
