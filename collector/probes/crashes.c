@@ -4,7 +4,7 @@
 
 #include "collector/live/procfs.h"
 
-/* For a handler that writes a report and then ends the process. */
+/* The time allowed for a signal handler that writes a report and then ends the process. */
 #define DYING_NS (5 * NS_PER_SECOND)
 
 static void note_survivor(struct crashes *crashes)

@@ -25,7 +25,7 @@
 
 DEFINE_VEC(page_numbers, uint64_t)
 
-/* In pages. */
+/* Copies of probed code, counted in pages. */
 struct copies {
 	uint64_t own, shared;
 };
@@ -105,7 +105,7 @@ static void add_to_family(struct sample *sample, int32_t parent_pid, uint64_t sh
 	family->shared_pages = MAX(family->shared_pages, shared_pages);
 }
 
-/* One that has ended stays in the sample, at no cost: it stands for the others that have. */
+/* A process that has ended stays in the sample at no cost, since it stands for the others that have ended. */
 static void take_process(struct sample *sample, int32_t pid)
 {
 	CLEANUP(loads_clear) struct loads loads = { 0 };

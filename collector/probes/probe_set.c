@@ -19,9 +19,9 @@
 #define TICK_MS 500
 /* While no probe is hit, each tick is longer than the last, up to this. */
 #define IDLE_TICK_MS 4000
-/* Counted in ticks and not by the clock, so that a pause of the whole process or machine is not taken for it. */
+/* A stuck thread is detected by ticks, not by the clock, so that a paused process or machine does not look stuck. */
 #define STUCK_TICKS 10
-/* For setting one shard, or lifting them all, with many processes on a busy host. */
+/* The time allowed for setting one shard, or lifting them all, with many processes on a busy host. */
 #define SLOW_STEP_NS (60 * NS_PER_SECOND)
 
 #define NOTED_LOADS 16
@@ -38,7 +38,7 @@ struct probe_set {
 	atomic_bool lifted;
 
 	const struct load_subject *_Atomic subject; /* or NULL */
-	/* A pair that is read while it changes names no load, which the audit finds out. */
+	/* A pair that is read while it changes matches no real load, and the audit then ignores it. */
 	struct noted_load {
 		_Atomic int32_t tid;
 		_Atomic uint64_t bias;

@@ -86,7 +86,8 @@ static bool matches_any(const char *name, const char *patterns)
 	return false;
 }
 
-/* Compilers know much of the standard libraries, and fold or drop calls of them. Of another library they know nothing.
+/*
+ * Compilers know much of the standard libraries, and fold or drop calls of them. Of another library they know nothing.
  */
 static const struct conduct *conduct_by_name(const char *name)
 {

@@ -8,8 +8,10 @@
 /* What -mfentry makes every function call first. It always returns. */
 #define FENTRY "__fentry__"
 
-/* The largest functions that are taken to vanish into a caller without a trace. docs/reference/coverage.md has the
- * figures. */
+/*
+ * The largest functions that are taken to vanish into a caller without a trace. docs/reference/coverage.md has the
+ * figures.
+ */
 #define SMALL_FUNCTION_BYTES 32
 #define PURE_FUNCTION_BYTES 128
 #define EVALUATED_FUNCTION_BYTES 512

@@ -4,8 +4,10 @@
 #include <sys/eventfd.h>
 #include <sys/syscall.h>
 
-/* How long a new process runs before a reader may lift the probes. Else a tool that reads each program as it starts
- * would hide every start-up. */
+/*
+ * How long a new process runs before a reader may lift the probes. Else a tool that reads each program as it starts
+ * would hide every start-up.
+ */
 #define HEAD_START_NS NS_PER_SECOND
 #define MAX_READERS 4096
 

@@ -88,7 +88,7 @@ static void allow(const struct gate *gate, int fd)
 	close(fd);
 }
 
-/* Without asking a file server. */
+/* The status that the kernel has cached, so that a slow file server cannot block the gate. */
 static struct stat cached_status(int fd)
 {
 	struct statx found = { 0 };
@@ -150,7 +150,7 @@ static struct file_guard *find_guard(const struct gate *gate, const struct stat 
 	return NULL;
 }
 
-/* Gives it a ticket if its file may be a new one at a watched path. */
+/* Gives the open a ticket if its file may be a new one at a watched path. */
 static void check_for_deploy(struct gate *gate, struct held_open *open)
 {
 	char link[64], path[PATH_MAX] = "";
@@ -163,7 +163,7 @@ static void check_for_deploy(struct gate *gate, struct held_open *open)
 	const bool is_new = likeness == SAME_STEM && !is_ready(gate, &open->status);
 	pthread_mutex_unlock(&gate->lock);
 
-	/* So the other files of the directory come by only once. */
+	/* Ignore this file from now on, so that each unrelated file of the directory is held only once. */
 	if (likeness == UNLIKE && !find_guard(gate, &open->status) &&
 	    llabs(clock_wall_ns() / NS_PER_SECOND - open->status.st_ctim.tv_sec) > SETTLED_SECONDS)
 		fanotify_mark(gate->fanotify_fd, FAN_MARK_ADD | FAN_MARK_IGNORED_MASK | FAN_MARK_EVICTABLE, OPENS,
@@ -178,7 +178,7 @@ static void check_for_deploy(struct gate *gate, struct held_open *open)
 	eventfd_write(gate->setup.arm_fd, 1);
 }
 
-/* These return until when it waits, at most; or 0. */
+/* The wait_for functions return the time until which the open is held at most, or 0 to let it go. */
 static int64_t wait_for_deploy(struct gate *gate, struct held_open *open, int64_t now_ns)
 {
 	const int64_t deadline_ns = open->since_ns + gate->setup.hold_ns;
@@ -281,7 +281,7 @@ static void take_events(struct gate *gate)
 			take_event(gate, event);
 }
 
-/* Returns how long it may be until the next. */
+/* Looks at the held opens. Returns the longest time that may pass before the next look. */
 static int64_t look_at_held(struct gate *gate)
 {
 	const int64_t now_ns = clock_monotonic_ns();
@@ -365,7 +365,7 @@ static void serve(struct gate *gate, struct deadman *deadman)
 		struct pollfd fds[] = { { gate->held.count < MAX_HELD ? gate->fanotify_fd : -1, POLLIN },
 					{ gate->wakeup_fd, POLLIN } };
 
-		/* Not at each open, which is waiting for us. */
+		/* The deadman is not renewed at each open, because the opening process would wait for that too. */
 		if (now_ns + wait_ns > expected_ns + TICK_NS / 8) {
 			deadman_expect(deadman, TICK_NS);
 			expected_ns = now_ns + TICK_NS;

@@ -9,7 +9,7 @@
 #include "collector/probes/proof/loads.h"
 #include "common/base/io.h"
 
-/* Of a line of mountinfo, from 0. */
+/* The fields of a line of mountinfo, counted from 0. */
 enum {
 	FIELD_ROOT = 3,
 	FIELD_MOUNT_POINT = 4,

@@ -12,7 +12,7 @@
 
 /* A reader that keeps the file open is given this long to map it. */
 #define GRACE_NS (30 * NS_PER_SECOND)
-/* One that has read this far, and still has no mapping, is copying it with read(). */
+/* A reader that has read this far, and still has no mapping, is copying it with read(). */
 #define STREAMED_BYTES (16 * KIB)
 #define STREAMING_NS (400 * NS_PER_MS)
 #define MAX_COMMAND_BYTES (2 * MIB)
@@ -70,7 +70,10 @@ static bool was_told_to_read(int32_t pid, const char *opened, const struct load_
 	return is_an_argument(pid, text_basename(subject->path)) || is_an_argument(pid, text_basename(opened));
 }
 
-/* Whether a process that runs the file's code opens it as input. One that looks up its own symbols has a full path. */
+/*
+ * Whether a process that runs the file's code opens it as input. A process that only looks up its own symbols opens it
+ * by its full path.
+ */
 static bool reads_as_input(int32_t pid, const char *opened, const struct load_subject *subject, bool is_library)
 {
 	return was_told_to_read(pid, opened, subject) ||
@@ -234,7 +237,7 @@ bool reader_is_active(const struct reader *reader, const struct load_subject *su
 	if (is_debugger(reader->pid))
 		return true;
 
-	/* In this order, since it may map the file and then close its descriptor. */
+	/* Descriptors are read before mappings, since the reader may map the file and then close its descriptor. */
 	const struct descriptors descriptors =
 		reader->open_files ? find_descriptors(reader->pid, subject->file.inode) : (struct descriptors){ 0 };
 	loads_find(reader->pid, subject, &loads);
@@ -242,7 +245,7 @@ bool reader_is_active(const struct reader *reader, const struct load_subject *su
 		return true;
 	if (!reader->open_files)
 		return false;
-	/* One that runs the file too may keep its mapping for life, so it gets only the grace. */
+	/* A reader that also runs the file may keep its mapping for life, so it gets only the grace period. */
 	if (descriptors.writes || (!reader->had_load && (has_view(&loads) || has_load(&loads))))
 		return true;
 	return waited_ns <

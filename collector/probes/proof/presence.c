@@ -21,10 +21,10 @@
 #define SETTLING_NS (100 * NS_PER_MS)
 /* An exit that is heard of later than this after the last update may be long past. */
 #define PROMPT_NS (6 * NS_PER_SECOND)
-/* The least that a process has had the file loaded, if it hit the starter. */
+/* A process that hit the starter has had the file loaded for at least this long. */
 #define TRAP_NS 1000
 
-/* One that has the file's code loaded. */
+/* A process that has the file's code loaded. */
 struct tracked {
 	int32_t pid;
 	enum holder_kind kind;
@@ -65,7 +65,7 @@ static size_t count_witnesses(const struct presence *presence, enum holder_kind 
 	return count;
 }
 
-/* The one whose proof counts: it answers for the time of the younger ones too. */
+/* Only the oldest witness's proof counts, since its time includes that of the younger ones. */
 static struct tracked *oldest_witness(const struct presence *presence)
 {
 	vec_each(witness, &presence->witnesses)
@@ -146,7 +146,7 @@ static void count_span(struct presence *presence, int64_t since_ns, int64_t unti
 	presence->counted_ns = MAX(presence->counted_ns, until_ns);
 }
 
-/* Its probes were in place at that time. */
+/* Records that the process had its probes in place at that time. */
 static void prove(struct presence *presence, struct tracked *process, int64_t time_ns)
 {
 	const struct tracked *oldest = oldest_witness(presence);
@@ -243,7 +243,7 @@ void presence_scan(struct presence *presence)
 			if (!map_put(&looked_at, (uint32_t)*pid, presence))
 				scan_process(presence, *pid);
 	}
-	/* One that has ended may have left its proof. */
+	/* A process that has ended may have left its proof among the events. */
 	if (!presence->holders.arming)
 		take_events(presence);
 	map_each(slot, &presence->processes)
@@ -279,7 +279,7 @@ void presence_free(struct presence *presence)
 	if (!presence)
 		return;
 	forget_all(presence);
-	/* One that has never scanned has no starts, and its caller may not hold the lock of the context. */
+	/* Without a scan there are no starts to release, and the caller may not hold the context's lock. */
 	if (presence->scans)
 		seen_starts_release(&presence->holders.context->starts, &presence->holders);
 	vec_clear(&presence->witnesses);
@@ -381,7 +381,10 @@ static bool audit(struct presence *presence, struct tracked *process, bool exact
 	return false;
 }
 
-/* Of those that are not audited as of that time: a new start before a fork, and then the one that waited longest. */
+/*
+ * The next process to audit among those not audited since that time. A new start goes before a fork, and then the
+ * longest wait decides.
+ */
 static struct tracked *most_due(const struct presence *presence, int64_t before_ns)
 {
 	struct tracked *due = NULL;
@@ -397,7 +400,7 @@ static struct tracked *most_due(const struct presence *presence, int64_t before_
 	return due;
 }
 
-/* The oldest witness each time, for its time, and the others in turn. */
+/* Audits the oldest witness every time, since watched time rests on it, and the other processes in turn. */
 static void audit_some(struct presence *presence, bool exact)
 {
 	const int64_t began_ns = clock_monotonic_ns();
