@@ -4,8 +4,9 @@ import re
 from support import CHECKOUT
 
 README = CHECKOUT / "README.md"
-PAGES = sorted(CHECKOUT.glob("docs/*.md"))
-SOURCE_FOLDERS = "analysis client collector common daemon debian docs/man scripts systemd tests".split()
+INDEX = CHECKOUT / "docs/reference/README.md"
+PAGES = sorted(CHECKOUT.glob("docs/**/*.md"))
+SOURCE_FOLDERS = "analysis client collector common daemon debian docs/man scripts store systemd tests worker".split()
 
 
 def prose(page):
@@ -35,14 +36,21 @@ def test_every_relative_link_resolves():
     assert [f"{page.name}: {link}" for page, link in found if not resolves(page, link)] == []
 
 
-def test_every_page_is_in_the_readmes_table():
+def test_every_page_is_in_the_readmes_table_or_the_index():
     table = prose(README).split("\n## Documentation\n")[1].split("\n## ")[0]
-    assert sorted(CHECKOUT / link for link in links(table)) == sorted([*PAGES, *CHECKOUT.glob("docs/man/*")])
+    listed = [CHECKOUT / link for link in links(table)]
+    listed += [INDEX.parent / link for link in links(prose(INDEX)) if "/" not in link]
+    assert sorted(listed) == sorted([*PAGES, *CHECKOUT.glob("docs/man/*")])
+
+
+def test_the_package_ships_every_page():
+    shipped = {CHECKOUT / name for name in (CHECKOUT / "debian/docs").read_text().split()}
+    assert [page for page in PAGES if not shipped & {page, *page.parents}] == []
 
 
 def test_sources_name_only_pages_that_exist():
     files = [path for folder in SOURCE_FOLDERS for path in (CHECKOUT / folder).rglob("*")
              if path.is_file() and path.suffix != ".pyc"]
-    found = [(path, name.decode()) for path in files for name in re.findall(rb"docs/[\w-]+\.md", path.read_bytes())]
+    found = [(path, name.decode()) for path in files for name in re.findall(rb"docs/[\w/-]+\.md", path.read_bytes())]
     assert found
     assert [f"{path}: {name}" for path, name in found if not (CHECKOUT / name).exists()] == []
