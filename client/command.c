@@ -3,6 +3,7 @@
 #include "common/base/text/quantity.h"
 #include "common/base/text/typed_list.h"
 #include "common/base/wire/json_list.h"
+#include "common/base/wire/method.h"
 
 const struct option_spec global_options[] = {
 	{ "socket", "PATH", "the daemon's socket (" DEFAULT_SOCKET ")" },
@@ -135,15 +136,20 @@ int command_get_format(const struct invocation *invocation, const char *const *n
 	return 0;
 }
 
-int command_open(const struct invocation *invocation, struct session *session, struct error *err)
+static int open_session(const struct invocation *invocation, bool edits, struct session *session, struct error *err)
 {
 	const char *database = options_get(&invocation->options, "db");
 	const char *socket = options_get(&invocation->options, "socket");
 
 	if (database)
-		return session_start_child(session, invocation->command->edits ? "edit" : "file",
-					   (const char *[]){ "--db", database, NULL }, err);
+		return session_start_child(session, edits ? "edit" : "file", (const char *[]){ "--db", database, NULL },
+					   err);
 	return session_connect(session, socket ? socket : DEFAULT_SOCKET, err);
+}
+
+int command_open(const struct invocation *invocation, struct session *session, struct error *err)
+{
+	return open_session(invocation, false, session, err);
 }
 
 void command_print_warnings(const json_t *result)
@@ -159,7 +165,9 @@ int command_ask_silently(const struct invocation *invocation, const char *method
 {
 	const struct options *options = &invocation->options;
 	const char *database = options_get(options, "db");
-	bool creates = database && invocation->command->edits && access(database, F_OK) < 0;
+	const enum method_id id = method_find(method);
+	const bool edits = id < METHODS && methods[id].flags & EDITS_DATABASE;
+	const bool creates = database && edits && access(database, F_OK) < 0;
 	CLEANUP(session_clear) struct session session = SESSION_CLOSED;
 	struct file_server files = { options_get(options, "binary"), options_get(options, "symfs"),
 				     options->operands.items, options->operands.count, invocation->output_fd };
@@ -167,7 +175,7 @@ int command_ask_silently(const struct invocation *invocation, const char *method
 
 	if (files.symfs && !tree)
 		return error_set(err, -errno, "--symfs: cannot open the directory %s: %m", files.symfs);
-	if (command_open(invocation, &session, err) < 0)
+	if (open_session(invocation, edits, &session, err) < 0)
 		return err->code;
 	if (session_call(&session, method, params, &files, ret, err) == 0)
 		return 0;

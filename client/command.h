@@ -29,7 +29,6 @@ struct command {
 	const char *operands; /* for the usage line, or NULL if it takes none */
 	const char *summary;
 	bool selects;			   /* takes --pid, --binary, --since and the rest */
-	bool edits;			   /* changes the database, which --db then creates */
 	bool runs_program;		   /* its first operand ends the options */
 	const struct option_spec *options; /* or NULL */
 	/* Returns the exit status, or a negative errno. */

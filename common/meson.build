@@ -17,6 +17,7 @@ common = declare_dependency(
     'base/text/text.c',
     'base/text/typed_list.c',
     'base/wire/json.c',
+    'base/wire/method.c',
     'base/wire/wire.c',
     'model/evidence.c',
     'model/marks.c',

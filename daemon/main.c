@@ -52,7 +52,7 @@ static void prepare_process(void)
 }
 
 /* Hands the client's one request and its files to a worker. `database` may be NULL. */
-static int ask_worker_once(const struct config *config, const char *method, const char *database, struct error *err)
+static int ask_worker_once(const struct config *config, enum method_id method, const char *database, struct error *err)
 {
 	CLEANUP(closep) int program_fd = child_open_program("profd-worker", WORKER_DIRECTORY, err);
 	CLEANUP(wire_clear) struct wire client = { .fd = CHILD_CHANNEL_FD };
@@ -87,9 +87,9 @@ static int serve_parent(const struct options *options, const char *role, struct 
 	config.sampling.cpu_budget_ppm = 0;
 	config.sampling.branches_throughout = true;
 	if (streq(role, "check"))
-		return ask_worker_once(&config, "check_files", NULL, err);
+		return ask_worker_once(&config, METHOD_CHECK_FILES, NULL, err);
 	if (streq(role, "pull"))
-		return ask_worker_once(&config, "pull", options_get(options, "db"), err);
+		return ask_worker_once(&config, METHOD_PULL, options_get(options, "db"), err);
 	return service_run(&config,
 			   streq(role, "record") ? SERVICE_RECORD
 			   : streq(role, "edit") ? SERVICE_EDIT

@@ -14,7 +14,6 @@ daemon = declare_dependency(
     'server/access.c',
     'server/jobs.c',
     'server/listener.c',
-    'server/request_fields.c',
     'server/requests.c',
     'server/running.c',
     'server/server.c',

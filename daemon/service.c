@@ -43,7 +43,7 @@ static int copy_old_database(struct service *service, int client_fd, struct erro
 	if (fd < 0)
 		return error_set(err, fd, "cannot make a temporary file: %m");
 
-	struct worker_request work = { .method = "migrate",
+	struct worker_request work = { .method = METHOD_MIGRATE,
 				       .database = store_path(service->store),
 				       .files = &(struct fd_list){ &fd, 1 },
 				       .cancel_fd = client_fd };

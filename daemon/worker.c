@@ -15,7 +15,7 @@
 static int send_request(const struct worker_setup *setup, const struct worker_request *request, int channel,
 			int reply_fd, struct error *err)
 {
-	json_auto_t *message = wire_request(request->method, request->params);
+	json_auto_t *message = wire_request(methods[request->method].name, request->params);
 	int descriptors[WIRE_MAX_FDS] = { reply_fd };
 	struct fd_list fds = { descriptors, 1 };
 

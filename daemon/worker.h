@@ -1,6 +1,7 @@
 /* Runs one request in a new worker process and waits for it. Any thread but the collector's and the event loop's. */
 #pragma once
 
+#include "common/base/wire/method.h"
 #include "common/base/wire/wire.h"
 
 struct store;
@@ -17,7 +18,7 @@ struct worker_setup {
 };
 
 struct worker_request {
-	const char *method;
+	enum method_id method;
 	json_t *params, *daemon;     /* either may be NULL */
 	const char *database;	     /* NULL if the method reads none */
 	const struct fd_list *files; /* or NULL */

@@ -36,7 +36,7 @@ static int read_kernel(struct query *query, json_t *result, struct layout **ret,
 	return kallsyms_read_layout(query->files.items[0], json_get_address(query->params, "kernel_slide"), ret, err);
 }
 
-static int run_identify(struct query *query, json_t *result, struct error *err)
+int run_identify(struct query *query, json_t *result, struct error *err)
 {
 	CLEANUP(layout_freep) struct layout *layout = NULL;
 	CLEANUP(bytes_clear) struct bytes encoded = { 0 };
@@ -50,5 +50,3 @@ static int run_identify(struct query *query, json_t *result, struct error *err)
 	int r = write_all(query->files.items[1], encoded.items, encoded.count);
 	return r < 0 ? error_set(err, r, "cannot hand over the layout: %m") : 0;
 }
-
-const struct method method_identify = { .name = "identify", .params = "kernel_slide", .run = run_identify };

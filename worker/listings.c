@@ -11,7 +11,7 @@ static int compare_shares(const void *left, const void *right)
 	return COMPARE(b->weights[COUNT_IP], a->weights[COUNT_IP]) ?: strcmp(a->path, b->path) ?: strcmp(a->identity, b->identity);
 }
 
-static int run_binaries(struct query *query, json_t *result, struct error *err)
+int run_binaries(struct query *query, json_t *result, struct error *err)
 {
 	CLEANUP(selection_clear) struct selection selection = { 0 };
 	uint64_t limit = COUNT_MAX;
@@ -51,7 +51,7 @@ static json_t *time_or_null(struct nullable time_ns)
 	return time_ns.known ? json_time(time_ns.value) : json_null();
 }
 
-static int run_processes(struct query *query, json_t *result, struct error *err)
+int run_processes(struct query *query, json_t *result, struct error *err)
 {
 	struct store_filter filter;
 	uint64_t limit = COUNT_MAX;
@@ -73,7 +73,7 @@ static int run_processes(struct query *query, json_t *result, struct error *err)
 	return 0;
 }
 
-static int run_hosts(struct query *query, json_t *result, struct error *err)
+int run_hosts(struct query *query, json_t *result, struct error *err)
 {
 	CLEANUP(stored_hosts_clear) struct stored_hosts hosts = store_read_hosts(query->store);
 	json_t *list = json_array();
@@ -131,7 +131,7 @@ static void put_totals(struct store *store, json_t *result)
 			   time_or_null(totals.since_ns), "until", time_or_null(totals.until_ns)));
 }
 
-static int run_status(struct query *query, json_t *result, struct error *err)
+int run_status(struct query *query, json_t *result, struct error *err)
 {
 	json_t *daemon = json_object_get(query->daemon, "collector");
 	CLEANUP(stored_events_clear) struct stored_events events = store_list_events(query->store);
@@ -166,10 +166,3 @@ static int run_status(struct query *query, json_t *result, struct error *err)
 	json_object_set(result, "daemon", daemon ? daemon : json_null());
 	return 0;
 }
-
-const struct method method_binaries = { .name = "binaries", .selects = true, .params = "limit", .run = run_binaries };
-const struct method method_processes = {
-	.name = "processes", .selects = true, .params = "limit", .run = run_processes
-};
-const struct method method_status = { .name = "status", .run = run_status };
-const struct method method_hosts = { .name = "hosts", .run = run_hosts };

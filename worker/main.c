@@ -51,14 +51,18 @@ static void prepare_heap(void)
 
 static json_t *answer(struct query *query, const json_t *request, const char *database, int copy_fd)
 {
-	const char *method = json_get_text(request, "method");
 	json_auto_t *result = json_object();
 	struct error err;
+	const int method = query_find_method(json_get_text(request, "method"), &err);
+
+	if (method < 0)
+		return wire_error(&err);
+
 	int r = open_database(query, database, (uint32_t)json_get_count(request, "copied_format"), copy_fd, &err);
 
 	if (r == 0)
 		r = sandbox_enter(json_get_count(request, "memory"), &err);
-	if (streq(method, "heatmap") || streq(method, "top") || streq(method, "import"))
+	if (methods[method].flags & WARMS_HEAP)
 		prepare_heap();
 	if (r == 0)
 		r = query_run(query, method, result, &err);

@@ -2,11 +2,9 @@
 #include "store/store.h"
 #include "worker/query.h"
 
-static int run_migrate(struct query *query, json_t *result, struct error *err)
+int run_migrate(struct query *query, json_t *result, struct error *err)
 {
 	if (!query->store || query->files.count != 1)
 		return error_set(err, -EUSAGE, "migrate takes a database, and a descriptor for its copy");
 	return store_migrate_copy(query->store, query->files.items[0], err);
 }
-
-const struct method method_migrate = { .name = "migrate", .run = run_migrate };

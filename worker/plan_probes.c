@@ -176,7 +176,7 @@ static void drop_finishers(const struct own_ranges *ranges, struct planned_file 
 	planned->finisher_count = kept;
 }
 
-static int run_plan_probes(struct query *query, json_t *result, struct error *err)
+int run_plan_probes(struct query *query, json_t *result, struct error *err)
 {
 	CLEANUP(elf_file_freep) struct elf_file *file = NULL;
 	CLEANUP(layout_freep) struct layout *layout = NULL;
@@ -204,7 +204,3 @@ static int run_plan_probes(struct query *query, json_t *result, struct error *er
 	drop_finishers(&own_code, &planned);
 	return hand_over(query, &survey, runs, &planned, err);
 }
-
-const struct method method_plan_probes = { .name = "plan_probes",
-					   .params = "identity owner_uid host_id",
-					   .run = run_plan_probes };

@@ -5,68 +5,46 @@
 #include "common/base/text/quantity.h"
 #include "common/base/text/text.h"
 
-#define SELECTOR_PARAMS "pid no_children binary unit cgroup comm host since until event"
-
-/* The daemon decides which of these a client may ask for. */
-static const struct method *const methods[] = {
-	/* clang-format off */
-	&method_annotate,
-	&method_binaries,
-	&method_check,
-	&method_check_files,
-	&method_coverage,
-	&method_deadcode,
-	&method_density,
-	&method_diff,
-	&method_sample_evidence,
-	&method_export,
-	&method_heatmap,
-	&method_hosts,
-	&method_identify,
-	&method_import,
-	&method_outbox,
-	&method_pack,
-	&method_merge,
-	&method_migrate,
-	&method_page,
-	&method_plan_probes,
-	&method_processes,
-	&method_snapshot,
-	&method_pull,
-	&method_status,
-	&method_top,
-	/* clang-format on */
+static method_fn *const handlers[METHODS] = {
+	[METHOD_ANNOTATE] = run_annotate,
+	[METHOD_BINARIES] = run_binaries,
+	[METHOD_CHECK] = run_check,
+	[METHOD_CHECK_FILES] = run_check_files,
+	[METHOD_COVERAGE] = run_coverage,
+	[METHOD_DEADCODE] = run_deadcode,
+	[METHOD_DENSITY] = run_density,
+	[METHOD_DIFF] = run_diff,
+	[METHOD_EXPORT] = run_export,
+	[METHOD_HEATMAP] = run_heatmap,
+	[METHOD_HOSTS] = run_hosts,
+	[METHOD_IDENTIFY] = run_identify,
+	[METHOD_IMPORT] = run_import,
+	[METHOD_MERGE] = run_merge,
+	[METHOD_MIGRATE] = run_migrate,
+	[METHOD_OUTBOX] = run_outbox,
+	[METHOD_PACK] = run_pack,
+	[METHOD_PAGE] = run_page,
+	[METHOD_PLAN_PROBES] = run_plan_probes,
+	[METHOD_PROCESSES] = run_processes,
+	[METHOD_PULL] = run_pull,
+	[METHOD_SAMPLE_EVIDENCE] = run_sample_evidence,
+	[METHOD_SNAPSHOT] = run_snapshot,
+	[METHOD_STATUS] = run_status,
+	[METHOD_TOP] = run_top,
 };
 
-static bool has_word(const char *words, const char *word)
+int query_run(struct query *query, enum method_id id, json_t *result, struct error *err)
 {
-	for (size_t length; words && *words; words += length + strspn(words + length, " ")) {
-		length = strcspn(words, " ");
-		if (length == strlen(word) && strncmp(words, word, length) == 0)
-			return true;
-	}
-	return false;
+	return method_check_params(&methods[id], query->params, err) < 0 ? err->code : handlers[id](query, result, err);
 }
 
-static int check_params(const struct query *query, const struct method *method, struct error *err)
+int query_find_method(const char *name, struct error *err)
 {
-	const char *name;
-	json_t *value;
+	const enum method_id id = method_find(name);
 
-	json_object_foreach((json_t *)query->params, name, value)
-		if (!has_word(method->params, name) && !(method->selects && has_word(SELECTOR_PARAMS, name)))
-			return error_set(err, -EUSAGE, "%s has no parameter '%s'; it takes: %s %s", method->name, name,
-					 method->selects ? SELECTOR_PARAMS : "", method->params ? method->params : "");
-	return 0;
-}
-
-int query_run(struct query *query, const char *method, json_t *result, struct error *err)
-{
-	for (size_t i = 0; i < ARRAY_SIZE(methods); i++)
-		if (streq(methods[i]->name, method))
-			return check_params(query, methods[i], err) < 0 ? err->code
-									: methods[i]->run(query, result, err);
-	return error_set(err, -EUSAGE, "the worker has no method '%s'; is profd installed whole?", method);
+	if (id == METHODS || !handlers[id])
+		return error_set(err, -EUSAGE, "the worker has no method '%s'; is profd installed whole?", name);
+	return (int)id;
 }
 
 int query_get_number(const struct query *query, const char *name, uint64_t min, uint64_t max, uint64_t *value,

@@ -1,6 +1,7 @@
 /* One request being answered in the worker, and the methods that answer. */
 #pragma once
 
+#include "common/base/wire/method.h"
 #include "common/base/wire/wire.h"
 #include "store/rows.h"
 
@@ -19,13 +20,6 @@ struct query {
 	const char *host_name;		/* the kernel's, or NULL */
 };
 
-struct method {
-	const char *name;
-	bool selects;	    /* takes the selector's parameters */
-	const char *params; /* the others it takes, separated by spaces */
-	int (*run)(struct query *query, json_t *result, struct error *err);
-};
-
 #define query_warn(query, ...) json_array_append_new((query)->warnings, json_textf(__VA_ARGS__))
 
 /* Each leaves *value alone if the parameter is absent, and fails with -EUSAGE if it is malformed. */
@@ -35,20 +29,12 @@ int query_get_text(const struct query *query, const char *name, const char **val
 int query_get_address(const struct query *query, const char *name, uint64_t *value, struct error *err);
 int query_get_bool(const struct query *query, const char *name, bool *value, struct error *err);
 
+/* An enum method_id, or -EUSAGE if the worker does not answer that method. */
+int query_find_method(const char *name, struct error *err);
 /* Checks the parameters' names and runs the method. */
-int query_run(struct query *query, const char *method, json_t *result, struct error *err);
+int query_run(struct query *query, enum method_id id, json_t *result, struct error *err);
 
-extern const struct method method_diff;
-extern const struct method method_check, method_check_files;
-extern const struct method method_annotate;
-extern const struct method method_page;
-extern const struct method method_plan_probes;
-extern const struct method method_pull;
-extern const struct method method_coverage;
-extern const struct method method_import, method_sample_evidence;
-extern const struct method method_deadcode, method_export;
-extern const struct method method_density;
-extern const struct method method_outbox, method_pack;
-extern const struct method method_hosts, method_merge, method_migrate, method_snapshot;
-extern const struct method method_identify, method_status, method_binaries, method_processes, method_top,
-	method_heatmap;
+typedef int method_fn(struct query *query, json_t *result, struct error *err);
+method_fn run_annotate, run_binaries, run_check, run_check_files, run_coverage, run_deadcode, run_density, run_diff,
+	run_export, run_heatmap, run_hosts, run_identify, run_import, run_merge, run_migrate, run_outbox, run_pack,
+	run_page, run_plan_probes, run_processes, run_pull, run_sample_evidence, run_snapshot, run_status, run_top;

@@ -112,7 +112,7 @@ static int add_binary(struct top *top, const struct stored_binary *binary, struc
 	return 0;
 }
 
-static int run_top(struct query *query, json_t *result, struct error *err)
+int run_top(struct query *query, json_t *result, struct error *err)
 {
 	CLEANUP(selection_clear) struct selection selection = { 0 };
 	uint64_t limit = DEFAULT_LIMIT, total = 0, listed = 0;
@@ -156,5 +156,3 @@ static int run_top(struct query *query, json_t *result, struct error *err)
 	json_put(result, "rest", rest);
 	return 0;
 }
-
-const struct method method_top = { .name = "top", .selects = true, .params = "limit", .run = run_top };

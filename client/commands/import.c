@@ -127,7 +127,6 @@ const struct command command_import = {
 	.name = "import",
 	.operands = "FILE|DIRECTORY|-...",
 	.summary = "add perf.data, perf script text, BOLT's text, Clang's coverage, or binaries",
-	.edits = true,
 	.options = options,
 	.run = run_import,
 };

@@ -37,6 +37,5 @@ const struct command command_merge = {
 	.name = "merge",
 	.operands = "FILE|-...",
 	.summary = "add snapshots of other hosts to the database",
-	.edits = true,
 	.run = run_merge,
 };

@@ -75,7 +75,7 @@ static int ask(const struct service *service, int fd, struct worker_request *req
 
 	if (layout_fd < 0)
 		return error_set(err, layout_fd, "cannot make room for a function table: %m");
-	request->method = "identify";
+	request->method = METHOD_IDENTIFY;
 	request->files = &(struct fd_list){ (int[]){ fd, layout_fd }, 2 };
 	request->cancel_fd = -1;
 	if (worker_ask(&service->worker, request, ret_result, err) < 0)

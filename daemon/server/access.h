@@ -6,14 +6,7 @@
 
 #include <sys/types.h>
 
-#include "common/base/error.h"
-
-/* Each includes those before it. */
-enum right {
-	RIGHT_NONE,
-	RIGHT_QUERY,  /* members of the group */
-	RIGHT_CHANGE, /* root and the daemon's user */
-};
+#include "common/base/wire/method.h"
 
 struct peer {
 	uid_t uid;

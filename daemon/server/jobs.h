@@ -8,15 +8,7 @@
 #include <event2/event.h>
 #include <pthread.h>
 
-#include "common/base/error.h"
-
-/* Each lane has slots of its own, so slow work in one holds up no other. */
-enum job_lane {
-	LANE_WORK,   /* queries, imports and the daemon's own rounds */
-	LANE_STATUS, /* `status` and the list of watches */
-	LANE_WATCH,  /* starting and ending watches */
-	LANES
-};
+#include "common/base/wire/method.h"
 
 struct job {
 	void (*run)(struct job *job);	 /* on a thread; not called if the daemon stops first */

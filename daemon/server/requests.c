@@ -9,7 +9,6 @@
 #include "common/base/text/quantity.h"
 #include "common/base/text/text.h"
 #include "daemon/ingest/writer.h"
-#include "daemon/server/request_fields.h"
 #include "daemon/server/running.h"
 #include "daemon/server/staged.h"
 #include "daemon/upkeep/upkeep.h"
@@ -97,7 +96,7 @@ static json_t *describe_daemon(const struct service *service)
 json_t *request_context(const struct service *service, const struct request *request)
 {
 	json_t *context = json_object();
-	bool hurries = service->role == SERVICE_DAEMON && request_lane(request->message) == LANE_STATUS;
+	bool hurries = service->role == SERVICE_DAEMON && methods[request->method].lane == LANE_STATUS;
 	struct error err;
 
 	json_put(context, "uid", json_count(geteuid()));
@@ -116,7 +115,7 @@ json_t *request_context(const struct service *service, const struct request *req
 struct worker_request request_work(const struct service *service, const struct request *request, json_t *context)
 {
 	return (struct worker_request){
-		.method = json_get_text(request->message, "method"),
+		.method = request->method,
 		.params = json_object_get(request->message, "params"),
 		.daemon = context,
 		.database = store_path(service->store),
@@ -164,11 +163,12 @@ static int answer_query(const struct service *service, const struct request *req
 	const json_t *params = json_object_get(request->message, "params");
 	json_auto_t *context = request_context(service, request);
 	struct worker_request work = request_work(service, request, context);
-	struct query_files sources = { service, request->peer, streq(work.method, "annotate") };
+	const unsigned flags = methods[request->method].flags;
+	struct query_files sources = { service, request->peer, flags & SHOWS_CODE };
 
-	if (service->collector && streq(work.method, "deadcode") && writer_check_findings(service->writer, err) < 0)
+	if (service->collector && flags & NEEDS_FINDINGS && writer_check_findings(service->writer, err) < 0)
 		return err->code;
-	if (service->collector && (streq(work.method, "deadcode") || streq(work.method, "coverage"))) {
+	if (service->collector && flags & NEEDS_RUNNING) {
 		json_put(context, "running", running_programs(params));
 		sources.running = json_object_get(context, "running");
 	}
@@ -204,13 +204,12 @@ static int answer_doctor(const struct service *service, const struct request *re
 /* `profctl record` ends its recording, and learns exactly what is in it. */
 static int answer_finish(const struct service *service, const struct request *request, struct error *err)
 {
-	json_auto_t *status = wire_request("status", NULL);
-
 	if (service->role != SERVICE_RECORD)
 		return error_set(err, -EUSAGE, "only a recording can be finished; a signal stops the daemon");
 	watch_list_stop(service->watch_list);
 	collector_stop(service->collector);
-	return answer_query(service, &(struct request){ status, NULL, request->client_fd, request->peer }, err);
+	return answer_query(service, &(struct request){ NULL, NULL, request->client_fd, request->peer, METHOD_STATUS },
+			    err);
 }
 
 static int answer_boost(const struct service *service, const struct request *request, struct error *err)
@@ -265,7 +264,7 @@ static int answer_watch(const struct service *service, const struct request *req
 {
 	const json_t *params = json_object_get(request->message, "params");
 	CLEANUP(freep) char *path = text_unescape(json_get_text(params, "path"));
-	bool adds = streq(json_get_text(request->message, "method"), "watch");
+	bool adds = request->method == METHOD_WATCH;
 	int fd = request->files && request->files->count == 1 ? request->files->items[0] : -1;
 	json_auto_t *result = json_object();
 
@@ -282,110 +281,96 @@ static int answer_watch(const struct service *service, const struct request *req
 	return request_reply(result, err);
 }
 
-static const struct request_field no_params[] = { { NULL } };
-static const struct request_field boost_params[] = { { "frequency_hz", JSON_INTEGER },
-						     { "duration", JSON_STRING },
-						     { NULL } };
-static const struct request_field watch_params[] = {
-	{ "path", JSON_STRING },
-	{ "rearm", JSON_TRUE },
-	{ "resume", JSON_TRUE },
-	{ "unprotected", JSON_TRUE },
-	{ NULL },
+/* The worker answers the other methods. */
+static int (*const answers[METHODS])(const struct service *service, const struct request *request,
+				     struct error *err) = {
+	[METHOD_BOOST] = answer_boost,	 [METHOD_DOCTOR] = answer_doctor,   [METHOD_FINISH] = answer_finish,
+	[METHOD_IMPORT] = answer_staged, [METHOD_MERGE] = answer_merge,	    [METHOD_UNWATCH] = answer_watch,
+	[METHOD_WATCH] = answer_watch,	 [METHOD_WATCHES] = answer_watches,
 };
 
-static const struct method {
-	const char *name;
-	enum right needs;
-	int (*answer)(const struct service *service, const struct request *request, struct error *err);
-	enum job_lane lane;
-	const struct request_field *params; /* NULL where the worker checks them */
-} methods[] = {
-	/* clang-format off */
-	{ "annotate", RIGHT_QUERY, answer_query },
-	{ "binaries", RIGHT_QUERY, answer_query },
-	{ "check", RIGHT_QUERY, answer_query },
-	{ "coverage", RIGHT_QUERY, answer_query },
-	{ "boost", RIGHT_CHANGE, answer_boost, LANE_WORK, boost_params },
-	{ "deadcode", RIGHT_QUERY, answer_query },
-	{ "density", RIGHT_QUERY, answer_query },
-	{ "doctor", RIGHT_QUERY, answer_doctor, LANE_WORK, no_params },
-	{ "export", RIGHT_QUERY, answer_query },
-	{ "finish", RIGHT_CHANGE, answer_finish },
-	{ "heatmap", RIGHT_QUERY, answer_query },
-	{ "page", RIGHT_QUERY, answer_query },
-	{ "hosts", RIGHT_QUERY, answer_query },
-	{ "import", RIGHT_CHANGE, answer_staged },
-	{ "outbox", RIGHT_QUERY, answer_query },
-	{ "pack", RIGHT_QUERY, answer_query },
-	{ "merge", RIGHT_CHANGE, answer_merge },
-	{ "processes", RIGHT_QUERY, answer_query },
-	{ "snapshot", RIGHT_QUERY, answer_query },
-	{ "status", RIGHT_QUERY, answer_query, LANE_STATUS },
-	{ "top", RIGHT_QUERY, answer_query },
-	{ "diff", RIGHT_QUERY, answer_query },
-	{ "unwatch", RIGHT_CHANGE, answer_watch, LANE_WATCH, watch_params },
-	{ "watch", RIGHT_CHANGE, answer_watch, LANE_WATCH, watch_params },
-	{ "watches", RIGHT_QUERY, answer_watches, LANE_STATUS, watch_params },
-	/* clang-format on */
-};
-
-static const char *method_name(const json_t *message)
+/* METHODS if there is none that a client may ask for. `watch` without a path lists the watches. */
+static enum method_id method_of(const json_t *message)
 {
-	const char *name = json_get_text(message, "method");
+	const enum method_id id = method_find(json_get_text(message, "method"));
 
-	return streq(name, "watch") && !*json_get_text(json_object_get(message, "params"), "path") ? "watches" : name;
+	if (id == METHOD_WATCH && !*json_get_text(json_object_get(message, "params"), "path"))
+		return METHOD_WATCHES;
+	return id < METHODS && methods[id].needs != RIGHT_INTERNAL ? id : METHODS;
 }
 
 enum job_lane request_lane(const json_t *message)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(methods); i++)
-		if (streq(methods[i].name, method_name(message)))
-			return methods[i].lane;
-	return LANE_WORK;
+	const enum method_id id = method_of(message);
+
+	return id < METHODS ? methods[id].lane : LANE_WORK;
 }
 
-static int call(const struct method *method, const struct service *service, const struct request *request,
-		struct error *err)
+static int refuse_method(const char *name, struct error *err)
 {
-	if (request->peer.right != RIGHT_CHANGE && method->needs != RIGHT_QUERY)
+	struct suggestion suggestion = { .typed = name };
+
+	for (enum method_id id = 0; id < METHODS; id++)
+		if (methods[id].needs != RIGHT_INTERNAL)
+			suggestion_offer(&suggestion, methods[id].name);
+	return error_set(err, -EUSAGE, "profd %s has no method '%s'; try '%s', or restart it after an upgrade",
+			 PROFD_VERSION, name, suggestion.best ? suggestion.best : "status");
+}
+
+/* The types of the fields that the daemon reads itself. JSON_TRUE stands for false too. */
+static int check_types(const json_t *object, struct error *err)
+{
+	static const struct {
+		const char *name;
+		json_type type;
+		const char *kind;
+	} fields[] = {
+		{ "method", JSON_STRING, "a string" },
+		{ "params", JSON_OBJECT, "an object" },
+		{ "frequency_hz", JSON_INTEGER, "a whole number" },
+		{ "duration", JSON_STRING, "a string" },
+		{ "path", JSON_STRING, "a string" },
+		{ "rearm", JSON_TRUE, "true or false" },
+		{ "resume", JSON_TRUE, "true or false" },
+		{ "unprotected", JSON_TRUE, "true or false" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(fields); i++) {
+		const json_t *value = json_object_get(object, fields[i].name);
+
+		if (value && (json_is_boolean(value) ? JSON_TRUE : json_typeof(value)) != fields[i].type)
+			return error_set(err, -EUSAGE, "\"%s\" must be %s", fields[i].name, fields[i].kind);
+	}
+	return 0;
+}
+
+static int dispatch(const struct service *service, struct request *request, struct error *err)
+{
+	static const struct method envelope = { "a request", .params = "version method params" };
+	const json_t *message = request->message, *params = json_object_get(message, "params");
+
+	if (json_get_count(message, "version") != WIRE_VERSION)
+		return error_set(err, -EUSAGE, "a request needs \"version\": %d, which is what profd %s speaks",
+				 WIRE_VERSION, PROFD_VERSION);
+	if (method_check_params(&envelope, message, err) < 0 || check_types(message, err) < 0 ||
+	    store_check_in_place(service->store, err) < 0)
+		return err->code;
+	request->method = method_of(message);
+	if (request->method == METHODS)
+		return refuse_method(json_get_text(message, "method"), err);
+
+	const struct method *method = &methods[request->method];
+	if (request->peer.right < method->needs)
 		return error_set(err, -EACCES,
 				 "%s changes what profd does or stores, which only root and the daemon's user may; "
 				 "use sudo, or a database of your own with --db",
 				 method->name);
-	if (method->params &&
-	    request_fields_check(json_object_get(request->message, "params"), method->params, method->name, err) < 0)
+	if (method_check_params(method, params, err) < 0 || check_types(params, err) < 0)
 		return err->code;
-	return method->answer(service, request, err);
+	return (answers[request->method] ?: answer_query)(service, request, err);
 }
 
-static int dispatch(const struct service *service, const struct request *request, struct error *err)
-{
-	static const struct request_field fields[] = {
-		{ "version", JSON_INTEGER },
-		{ "method", JSON_STRING },
-		{ "params", JSON_OBJECT },
-		{ NULL },
-	};
-	struct suggestion suggestion = { .typed = method_name(request->message) };
-
-	if (json_get_count(request->message, "version") != WIRE_VERSION)
-		return error_set(err, -EUSAGE, "a request needs \"version\": %d, which is what profd %s speaks",
-				 WIRE_VERSION, PROFD_VERSION);
-	if (request_fields_check(request->message, fields, "a request", err) < 0)
-		return err->code;
-	if (store_check_in_place(service->store, err) < 0)
-		return err->code;
-	for (size_t i = 0; i < ARRAY_SIZE(methods); i++) {
-		if (streq(methods[i].name, suggestion.typed))
-			return call(&methods[i], service, request, err);
-		suggestion_offer(&suggestion, methods[i].name);
-	}
-	return error_set(err, -EUSAGE, "profd %s has no method '%s'; try '%s', or restart it after an upgrade",
-			 PROFD_VERSION, suggestion.typed, suggestion.best ? suggestion.best : "status");
-}
-
-int request_answer(const struct service *service, const struct request *request)
+int request_answer(const struct service *service, struct request *request)
 {
 	struct error err;
 	int fd = dispatch(service, request, &err);

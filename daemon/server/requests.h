@@ -10,12 +10,13 @@ struct request {
 	const struct fd_list *files;
 	int client_fd;
 	struct peer peer;
+	enum method_id method; /* set by request_answer() */
 };
 
 /* This one does not block. */
 enum job_lane request_lane(const json_t *message);
 /* A descriptor of the reply line, which may hold an error, or -errno if not even that could be made. */
-int request_answer(const struct service *service, const struct request *request);
+int request_answer(const struct service *service, struct request *request);
 int request_refuse(const struct error *error);
 /* The one answer that needs no database. */
 json_t *request_doctor_reply(void);

@@ -35,7 +35,8 @@ static int stage_and_take_in(const struct service *service, struct worker_reques
 	json_auto_t *result = NULL;
 
 	if (service->role == SERVICE_FILE || work.files->count != 1)
-		return error_set(err, -EUSAGE, "%s gets its files from profctl; see profctl(1)", work.method);
+		return error_set(err, -EUSAGE, "%s gets its files from profctl; see profctl(1)",
+				 methods[work.method].name);
 	work.files =
 		&(struct fd_list){ (int[]){ work.files->items[0], staged_fd, scratch_fd }, scratch_fd < 0 ? 2 : 3 };
 	if (worker_ask(&service->worker, &work, &result, err) < 0 || store_open_staging(staged_fd, &staging, err) < 0)

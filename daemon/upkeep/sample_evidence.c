@@ -54,7 +54,7 @@ int sample_evidence_update(const struct service *service, int cancel_fd, struct 
 		CLEANUP(bytes_clear) struct bytes updates = { 0 };
 		json_auto_t *result = NULL;
 		struct worker_request request = {
-			.method = "distil",
+			.method = METHOD_SAMPLE_EVIDENCE,
 			.database = store_path(service->store),
 			.files = &(struct fd_list){ &fd, 1 },
 			.cancel_fd = cancel_fd,

@@ -18,12 +18,13 @@
 #define MAX_REPORT_BYTES (4 * MIB)
 
 static const struct {
-	const char *method, *params;
+	enum method_id method;
+	const char *params;
 } analyses[] = {
-	{ "heatmap", "{}" },
-	{ "density", "{}" },
-	{ "check", "{}" },
-	{ "coverage", "{\"summary\":true}" },
+	{ METHOD_HEATMAP, "{}" },
+	{ METHOD_DENSITY, "{}" },
+	{ METHOD_CHECK, "{}" },
+	{ METHOD_COVERAGE, "{\"summary\":true}" },
 };
 
 struct schedule {
@@ -79,7 +80,7 @@ static int recompute(const struct schedule *schedule, size_t analysis, const str
 	if (r < 0)
 		return error_set(err, r, "cannot keep the report: %m");
 
-	struct report report = { stale->binary_id, request.method, stale->stamp, &reply };
+	struct report report = { stale->binary_id, methods[request.method].name, stale->stamp, &reply };
 	return writer_run(service, keep_report, &report, err);
 }
 
@@ -105,17 +106,18 @@ static void run_round(struct job *job)
 
 	bool any_change = schedule->rounds++ % PATIENT_ROUNDS == 0;
 	for (size_t analysis = 0; analysis < ARRAY_SIZE(analyses); analysis++) {
+		const char *name = methods[analyses[analysis].method].name;
+
 		store_begin(store, STORE_READ);
 		CLEANUP(stale_reports_clear)
-		struct stale_reports stale =
-			store_stale_reports(store, analyses[analysis].method, yesterday, BUSIEST_BINARIES, any_change);
+		struct stale_reports stale = store_stale_reports(store, name, yesterday, BUSIEST_BINARIES, any_change);
 		if (store_end(store, &err) < 0)
-			log_line("scheduled %s: %s", analyses[analysis].method, err.message);
+			log_line("scheduled %s: %s", name, err.message);
 
 		for (size_t i = 0; i < stale.count && !schedule->cancelled; i++)
 			if (recompute(schedule, analysis, &stale.items[i], yesterday, &err) < 0 &&
 			    err.code != -ECANCELED)
-				log_line("scheduled %s: %s", analyses[analysis].method, err.message);
+				log_line("scheduled %s: %s", name, err.message);
 	}
 }
 

@@ -119,7 +119,8 @@ def test_members_change_nothing_and_have_no_path_opened(serve, ask_as, connect, 
     for command in (("import", program), ("merge", program), ("watch", program), ("unwatch", program),
                     ("boost", "--frequency", 9999, "--for", "1m")):
         assert "only root and the daemon's user" in ask_as(daemon, *command, status=1).stderr
-    for method, code in (("finish", "forbidden"), ("identify", "usage"), ("distil", "usage"), ("plan_probes", "usage")):
+    for method, code in (("finish", "forbidden"), ("identify", "usage"), ("sample_evidence", "usage"),
+                         ("plan_probes", "usage")):
         assert reply(connect(daemon, ALICE, {"method": method}))["error"]["code"] == code
 
     def stored():

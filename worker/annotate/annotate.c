@@ -132,7 +132,7 @@ static int answer_drift(const struct selection *selection, const char *wanted, s
 	return 0;
 }
 
-static int run_annotate(struct query *query, json_t *result, struct error *err)
+int run_annotate(struct query *query, json_t *result, struct error *err)
 {
 	CLEANUP(selection_clear) struct selection selection = { 0 };
 	struct drift_request request = { .limit = DEFAULT_LIMIT, .min_count = DEFAULT_MIN_COUNT };
@@ -150,10 +150,3 @@ static int run_annotate(struct query *query, json_t *result, struct error *err)
 	return drift ? answer_drift(&selection, wanted, request, result, err)
 		     : answer_function(&selection, wanted, result, err);
 }
-
-const struct method method_annotate = {
-	.name = "annotate",
-	.selects = true,
-	.params = "function drift limit min_count",
-	.run = run_annotate,
-};

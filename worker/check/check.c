@@ -143,7 +143,7 @@ static void check_total_only(const struct stored_binary *binary, uint64_t max_co
 	check_count_limits(&total, max_count, COUNT_MAX, findings);
 }
 
-static int run_check(struct query *query, json_t *result, struct error *err)
+int run_check(struct query *query, json_t *result, struct error *err)
 {
 	CLEANUP(selection_clear) struct selection selection = { 0 };
 	CLEANUP(findings_clear) struct findings findings = { 0 };
@@ -169,5 +169,3 @@ static int run_check(struct query *query, json_t *result, struct error *err)
 	json_object_set(result, "binaries", binaries);
 	return 0;
 }
-
-const struct method method_check = { .name = "check", .selects = true, .params = "allow max_count", .run = run_check };

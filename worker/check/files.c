@@ -155,7 +155,7 @@ static void reword_for_files(json_t *findings)
 	}
 }
 
-static int run_check_files(struct query *query, json_t *result, struct error *err)
+int run_check_files(struct query *query, json_t *result, struct error *err)
 {
 	CLEANUP(findings_clear) struct findings findings = { 0 };
 	json_auto_t *reports = json_array();
@@ -184,7 +184,3 @@ static int run_check_files(struct query *query, json_t *result, struct error *er
 	json_object_set(result, "files", reports);
 	return 0;
 }
-
-const struct method method_check_files = { .name = "check_files",
-					   .params = "inputs allow max_count",
-					   .run = run_check_files };

@@ -151,7 +151,7 @@ static json_t *describe_binary(const struct stored_binary *binary, const struct 
 	return report;
 }
 
-static int run_coverage(struct query *query, json_t *result, struct error *err)
+int run_coverage(struct query *query, json_t *result, struct error *err)
 {
 	CLEANUP(stored_binaries_clear) struct stored_binaries binaries = { 0 };
 	json_auto_t *reports = json_array();
@@ -178,10 +178,3 @@ static int run_coverage(struct query *query, json_t *result, struct error *err)
 	json_object_set(result, "binaries", reports);
 	return 0;
 }
-
-const struct method method_coverage = {
-	.name = "coverage",
-	.selects = true,
-	.params = "state limit cold_threshold summary",
-	.run = run_coverage,
-};

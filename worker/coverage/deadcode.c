@@ -124,7 +124,7 @@ static int read_params(struct query *query, struct reporting *reporting, struct 
 	return 0;
 }
 
-static int run_deadcode(struct query *query, json_t *result, struct error *err)
+int run_deadcode(struct query *query, json_t *result, struct error *err)
 {
 	CLEANUP(stored_binaries_clear) struct stored_binaries binaries = { 0 };
 	CLEANUP(reporting_clear) struct reporting reporting = { query };
@@ -156,10 +156,3 @@ static int run_deadcode(struct query *query, json_t *result, struct error *err)
 	json_put(result, "binaries", reports);
 	return 0;
 }
-
-const struct method method_deadcode = {
-	.name = "deadcode",
-	.selects = true,
-	.params = "min_watched include_unseen others one_build",
-	.run = run_deadcode,
-};

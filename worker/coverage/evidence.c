@@ -162,7 +162,7 @@ static void append_update(void *updates, const struct evidence_key *key, struct 
 }
 
 /* The daemon's own request. It writes the records that have changed to its one descriptor, up to a size. */
-static int run_sample_evidence(struct query *query, json_t *result, struct error *err)
+int run_sample_evidence(struct query *query, json_t *result, struct error *err)
 {
 	CLEANUP(row_ids_clear) struct row_ids ids = store_sighted_binaries(query->store);
 	json_auto_t *unreadable = json_array();
@@ -170,7 +170,7 @@ static int run_sample_evidence(struct query *query, json_t *result, struct error
 	size_t done = 0;
 
 	if (query->files.count != 1)
-		return error_set(err, -EUSAGE, "distil takes one descriptor");
+		return error_set(err, -EUSAGE, "sample_evidence takes one descriptor");
 	while (done < ids.count && updates.count < MIB) {
 		const int64_t id = ids.items[done++];
 
@@ -183,5 +183,3 @@ static int run_sample_evidence(struct query *query, json_t *result, struct error
 	int r = write_all(query->files.items[0], updates.items, updates.count);
 	return r < 0 ? error_set(err, r, "cannot hand over the evidence: %m") : 0;
 }
-
-const struct method method_sample_evidence = { .name = "distil", .run = run_sample_evidence };

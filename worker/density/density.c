@@ -182,7 +182,7 @@ static double file_weight(const struct selection *selection, const struct stored
 	return binary->weights[selection->basis.samples ? COUNT_IP : COUNT_RANGE];
 }
 
-static int run_density(struct query *query, json_t *result, struct error *err)
+int run_density(struct query *query, json_t *result, struct error *err)
 {
 	CLEANUP(selection_clear) struct selection selection = { 0 };
 	struct request request;
@@ -220,7 +220,3 @@ static int run_density(struct query *query, json_t *result, struct error *err)
 	json_put(result, "minor_binaries", json_count(skipped));
 	return store_check(selection.store, err);
 }
-
-const struct method method_density = {
-	.name = "density", .selects = true, .params = "metric cutoff threshold limit", .run = run_density
-};

@@ -337,7 +337,7 @@ static int compare_program(struct diff *diff, const struct program *program, jso
 	return add_coverage(diff, program, report, err);
 }
 
-static int run_diff(struct query *query, json_t *result, struct error *err)
+int run_diff(struct query *query, json_t *result, struct error *err)
 {
 	CLEANUP(diff_clear) struct diff diff = { 0 };
 	json_auto_t *reports = json_array(), *functions = json_array();
@@ -361,5 +361,3 @@ static int run_diff(struct query *query, json_t *result, struct error *err)
 	json_object_set(result, "binaries", reports);
 	return store_check(query->store, err);
 }
-
-const struct method method_diff = { .name = "diff", .selects = true, .params = "base limit", .run = run_diff };

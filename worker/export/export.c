@@ -180,7 +180,7 @@ static int resolve(struct job *job, json_t *result, struct error *err)
 	return covered_select(job->query, &selection->binaries, &selection->filter, err);
 }
 
-static int run_export(struct query *query, json_t *result, struct error *err)
+int run_export(struct query *query, json_t *result, struct error *err)
 {
 	CLEANUP(job_clear) struct job job = { query, .binaries = json_array() };
 	const char *name = "", *output = "PROFILE";
@@ -212,7 +212,3 @@ static int run_export(struct query *query, json_t *result, struct error *err)
 	json_object_set(result, "details", job.export.details);
 	return 0;
 }
-
-const struct method method_export = {
-	.name = "export", .selects = true, .params = "format output force", .run = run_export
-};

@@ -113,7 +113,7 @@ static int add_input(struct query *query, struct merging *merging, uint64_t numb
 	return merging_add_file(merging, fd, name, err);
 }
 
-static int run_merge(struct query *query, json_t *result, struct error *err)
+int run_merge(struct query *query, json_t *result, struct error *err)
 {
 	CLEANUP(store_freep) struct store *staging = NULL;
 	uint64_t count = 1;
@@ -136,5 +136,3 @@ static int run_merge(struct query *query, json_t *result, struct error *err)
 		return error_prefix(err, "nothing was merged");
 	return 0;
 }
-
-const struct method method_merge = { .name = "merge", .params = "inputs", .run = run_merge };

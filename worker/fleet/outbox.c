@@ -150,7 +150,7 @@ static uint64_t stamp_of(const struct outbox_item *item)
 	return hash_bytes(text, strlen(text)) & COUNT_MAX;
 }
 
-static int run_outbox(struct query *query, json_t *result, struct error *err)
+int run_outbox(struct query *query, json_t *result, struct error *err)
 {
 	CLEANUP(walk_clear) struct walk walk = { 0 };
 	json_auto_t *items = json_array();
@@ -242,7 +242,7 @@ static int batch_deliver(struct batch *batch, struct query *query, json_t *resul
 	return files_deliver(query, &all, err);
 }
 
-static int run_pack(struct query *query, json_t *result, struct error *err)
+int run_pack(struct query *query, json_t *result, struct error *err)
 {
 	const json_t *known = json_object_get(query->params, "known");
 	CLEANUP(batch_clear) struct batch batch = { query->store };
@@ -270,8 +270,3 @@ static int run_pack(struct query *query, json_t *result, struct error *err)
 	json_put(result, "next", json_place(item));
 	return store_check(query->store, err) < 0 ? err->code : batch_deliver(&batch, query, result, err);
 }
-
-const struct method method_outbox = { .name = "outbox", .params = "binary host since from", .run = run_outbox };
-const struct method method_pack = { .name = "pack",
-				    .params = "binary host since from before known bytes",
-				    .run = run_pack };

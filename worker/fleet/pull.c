@@ -154,11 +154,9 @@ static int convert(struct query *query, int fd, json_t *result, struct error *er
 }
 
 /* With a database, says whether a pull may replace it. With a descriptor, replaces the replies in it by a database. */
-static int run_pull(struct query *query, json_t *result, struct error *err)
+int run_pull(struct query *query, json_t *result, struct error *err)
 {
 	if (query->store)
 		json_put(result, "replaceable", json_boolean(store_is_only_summed(query->store)));
 	return query->files.count ? convert(query, query->files.items[0], result, err) : 0;
 }
-
-const struct method method_pull = { .name = "pull", .run = run_pull };

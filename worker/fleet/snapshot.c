@@ -56,7 +56,7 @@ static int write_snapshot(struct query *query, const struct store_filter *filter
 	return 0;
 }
 
-static int run_snapshot(struct query *query, json_t *result, struct error *err)
+int run_snapshot(struct query *query, json_t *result, struct error *err)
 {
 	CLEANUP(row_ids_clear) struct row_ids binaries = { 0 };
 	struct store_filter filter;
@@ -75,7 +75,3 @@ static int run_snapshot(struct query *query, json_t *result, struct error *err)
 				 "snapshot writes to an empty file that the client provides; use profctl");
 	return write_snapshot(query, &filter, binaries.count ? &binaries : NULL, offer.fds.items[0], result, err);
 }
-
-const struct method method_snapshot = { .name = "snapshot",
-					.params = "binary host event since until",
-					.run = run_snapshot };

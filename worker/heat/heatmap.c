@@ -231,7 +231,7 @@ static int detect_weighting(struct heatmap_job *job, struct error *err)
 	return 0;
 }
 
-static int run_heatmap(struct query *query, json_t *result, struct error *err)
+int run_heatmap(struct query *query, json_t *result, struct error *err)
 {
 	CLEANUP(heatmap_job_clear) struct heatmap_job job = { .query = query };
 	const struct heatmap_request *request = &job.request;
@@ -265,10 +265,3 @@ static int run_heatmap(struct query *query, json_t *result, struct error *err)
 	heatmap_put_reports(&job, result);
 	return 0;
 }
-
-const struct method method_heatmap = {
-	.name = "heatmap",
-	.selects = true,
-	.params = "block_size min_address max_address function single packed stored columns rows line_size",
-	.run = run_heatmap,
-};

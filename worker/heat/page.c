@@ -111,7 +111,7 @@ static int add_heat(const struct selection *selection, const struct part *part, 
 	return 0;
 }
 
-static int run_page(struct query *query, json_t *result, struct error *err)
+int run_page(struct query *query, json_t *result, struct error *err)
 {
 	CLEANUP(heatmap_job_clear) struct heatmap_job job = { .query = query };
 	size_t described = 0;
@@ -137,5 +137,3 @@ static int run_page(struct query *query, json_t *result, struct error *err)
 	heatmap_put_reports(&job, result);
 	return store_check(query->store, err);
 }
-
-const struct method method_page = { .name = "page", .selects = true, .run = run_page };

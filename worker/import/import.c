@@ -332,7 +332,7 @@ static int read_inputs(struct import *import, uint64_t count, json_t *result, st
 	return 0;
 }
 
-static int run_import(struct query *query, json_t *result, struct error *err)
+int run_import(struct query *query, json_t *result, struct error *err)
 {
 	CLEANUP(import_clear) struct import import = { query, .max_count = COUNT_ABSURD };
 	uint64_t count = 1, ran_for_ns = 0;
@@ -360,7 +360,3 @@ static int run_import(struct query *query, json_t *result, struct error *err)
 		return err->code;
 	return store_save_staging(import.staging, query->files.items[0], err);
 }
-
-const struct method method_import = { .name = "import",
-				      .params = "inputs named symfs force max_count ran_for_ns",
-				      .run = run_import };

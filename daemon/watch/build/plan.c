@@ -109,7 +109,7 @@ static int survey_file(const struct service *service, const char *identity, int 
 							(json_int_t)introduction->status.st_uid, "host_id",
 							json_text(writer_host_id(service->writer)));
 	struct worker_request request = {
-		.method = "plan_probes",
+		.method = METHOD_PLAN_PROBES,
 		.params = params,
 		.database = store_path(service->store),
 		.files = &(struct fd_list){ (int[]){ introduction->fd, survey_fd, probes_fd }, 3 },
