@@ -111,7 +111,5 @@ analysis = declare_dependency(
     'export/weighted_counts.c',
     'heat/function_heat.c',
     'heat/heatmap.c',
-    'heat/report.c',
-    'heat/view.c',
     'heat/working_set.c',
     dependencies: analysis_deps))

@@ -1,5 +1,6 @@
 /* The hottest functions of a selection, across its binaries. */
 #include "analysis/heat/function_heat.h"
+#include "worker/heat/report.h"
 #include "worker/select/selection.h"
 
 #define DEFAULT_LIMIT 20
@@ -7,6 +8,7 @@
 
 struct entry {
 	json_t *object;
+	uint64_t count;
 	double weight;
 	size_t arrival; /* breaks ties the same way every time */
 };
@@ -48,7 +50,7 @@ static void add_entry(struct top *top, const struct stored_binary *binary, json_
 	json_put(object, "samples", json_count(top->kind == COUNT_IP ? count : 0));
 	json_put(object, "count", json_count(count));
 	json_put(object, "share", json_percent(weight, top->weight));
-	vec_push(&top->entries, (struct entry){ object, weight, top->arrivals++ });
+	vec_push(&top->entries, (struct entry){ object, count, weight, top->arrivals++ });
 }
 
 static int add_functions(struct top *top, const struct stored_binary *binary, struct error *err)
@@ -143,10 +145,9 @@ int run_top(struct query *query, json_t *result, struct error *err)
 
 	vec_each(entry, &top.entries) {
 		json_array_append(functions, entry->object);
-		listed = count_add(listed, json_get_count(entry->object, "count"));
+		listed = count_add(listed, entry->count);
 		unlisted -= entry->weight;
-		weighted |= top.kind == COUNT_IP &&
-			    selection_period_differs(&selection, entry->weight, json_get_count(entry->object, "count"));
+		weighted |= top.kind == COUNT_IP && selection_period_differs(&selection, entry->weight, entry->count);
 	}
 	json_put(rest, "count", json_count(total - MIN(listed, total)));
 	json_put(rest, "share", json_percent(MAX(unlisted, 0), top.weight));

@@ -1,8 +1,9 @@
-/* The report of `profctl annotate`: a function's blocks, with what the compiler believed and what was measured. */
+/* A function's blocks, with what the compiler believed and what was measured. */
 #pragma once
 
 #include "analysis/annotate/block_counts.h"
 #include "analysis/annotate/edge_bounds.h"
+#include "analysis/annotate/parts.h"
 #include "analysis/binary/dwarf/debug_info.h"
 
 /* A binary with its counts. All of it is borrowed. */
@@ -13,18 +14,37 @@ struct annotated_binary {
 	const char *event;
 };
 
-/* Adds the fields that docs/reference/annotate.md lists to `report`. Linear in the size of the function. */
-int annotate_function(const struct annotated_binary *binary, const struct function *function, json_t *report,
-		      struct error *err);
+/* A function with its cold parts, and their sums. */
+struct annotation {
+	const struct annotated_binary *binary;
+	struct function_parts parts;
+	uint32_t *first_numbers; /* for each part: blocks without an id of the function's map are numbered from here */
+	uint64_t samples;
+	double weight, instructions_run;
+	uint64_t entries;	  /* the count of the first block */
+	uint64_t entry_frequency; /* the compiler's for it */
+};
 
+/* Only `binary` is set beforehand. Linear in the size of the function. */
+int annotation_build(struct annotation *annotation, const struct function *function, struct error *err);
+void annotation_clear(struct annotation *annotation);
+
+/* A part that was outlined into a function of its own has a map of its own, whose ids would clash. */
+static inline bool has_map_ids(const struct annotation *annotation, const struct flow_graph *graph)
+{
+	return graph->mapped && graph->mapped == annotation->parts.items[0].mapped;
+}
+
+static inline double instructions_run(const struct block *block)
+{
+	return (double)block->count * block->instruction_count;
+}
+
+/* The IP samples at those addresses, as a view that owns nothing. */
+struct counts annotate_samples(const struct annotated_binary *binary, uint64_t vaddr, uint64_t size);
 /* Where the compiler's probabilities come from: "profile", "static", "unknown", or "none" if it recorded none. */
 const char *annotate_beliefs(const struct program *program);
-/* Adds `file` and `line` to the object, if they are known. */
-void annotate_put_source(const struct annotated_binary *binary, uint64_t vaddr, json_t *object);
 /* Times that the block was left, by all its edges. */
 uint64_t annotate_outflow(const struct flow_graph *graph, const struct block *block);
 /* What the IP samples prove about each edge of a counted graph. Empty if branch records measured them. */
 struct edge_bounds annotate_bounds(const struct annotated_binary *binary, const struct flow_graph *graph);
-/* A new object with the address, counts and probabilities of the graph's edge at `position`. */
-json_t *annotate_edge(const struct flow_graph *graph, const struct edge_bounds *bounds, size_t position,
-		      uint64_t outflow);

@@ -1,24 +1,11 @@
 #include "analysis/annotate/drift.h"
 
-#include <inttypes.h>
 #include <math.h>
 
-#include "analysis/annotate/parts.h"
 #include "analysis/binary/code/flow_graph_build.h"
 
 /* A smaller bound says nothing that a rounded probability would not. */
 #define LEAST_SHOWN_DRIFT 0.01
-
-struct branch {
-	const struct function *function;
-	uint64_t vaddr;
-	uint32_t position; /* of its block in the function's graph */
-	uint64_t observations;
-	double drift;
-	bool within_noise;
-};
-
-DEFINE_VEC(branches, struct branch)
 
 static int compare_branches(const void *left, const void *right)
 {
@@ -150,77 +137,29 @@ static int collect_all(const struct annotated_binary *binary, struct branches *b
 	return 0;
 }
 
-/* Builds the graph again, which for the few that are listed costs less than keeping every function's. */
-static int describe_branch(const struct annotated_binary *binary, const struct branch *branch, json_t *list,
-			   struct error *err)
+int drift_rank(const struct annotated_binary *binary, const struct drift_request *request, struct drift *drift,
+	       struct error *err)
 {
-	CLEANUP(flow_graph_clear) struct flow_graph graph = { 0 };
-
-	if (flow_graph_build(binary->program, branch->function, &graph, err) < 0)
-		return err->code;
-	flow_graph_count(&graph, binary->profile);
-
-	CLEANUP(edge_bounds_clear) struct edge_bounds bounds = annotate_bounds(binary, &graph);
-	CLEANUP(freep) char *name = layout_function_label(binary->program->layout, branch->function);
-	const struct block *block = &graph.blocks.items[branch->position];
-	uint64_t outflow = annotate_outflow(&graph, block);
-	json_t *object = json_object(), *successors = json_array();
-
-	for (uint32_t i = 0; i < block->edge_count; i++) {
-		const struct edge *edge = &graph.edges.items[block->first_edge + i];
-		json_t *successor = annotate_edge(&graph, &bounds, block->first_edge + i, outflow);
-		bool inside = edge->to_id != UINT32_MAX;
-
-		json_put(successor, "id", inside ? json_count(edge->to_id) : json_null());
-		json_put(successor, "label", inside ? json_textf("BB%" PRIu32, edge->to_id) : json_text("[elsewhere]"));
-		json_array_append_new(successors, successor);
-	}
-	json_put(object, "function", json_text(name));
-	json_put(object, "id", json_count(block->id));
-	json_put(object, "label", json_textf("BB%" PRIu32, block->id));
-	json_put(object, "address", json_address(branch->vaddr));
-	annotate_put_source(binary, branch->vaddr, object);
-	json_put(object, "drift", json_percent(branch->drift, 1));
-	json_put(object, "within_noise", json_boolean(branch->within_noise));
-	json_put(object, "observations", json_count(branch->observations));
-	json_put(object, "trained", json_boolean(graph.mapped && graph.mapped->entry_count));
-	json_put(object, "successors", successors);
-	json_array_append_new(list, object);
-	return 0;
-}
-
-int drift_report(const struct annotated_binary *binary, const struct drift_request *request, json_t *report,
-		 struct error *err)
-{
-	CLEANUP(branches_clear) struct branches branches = { 0 };
-	json_auto_t *list = json_array();
+	struct branches *branches = &drift->branches;
 	uint64_t busiest = 0;
-	size_t ranked = 0, undecided = 0;
-	const bool estimated = profile_best_kind(binary->profile) == COUNT_IP;
+	size_t ranked = 0;
 
-	if ((request->function ? collect_function(binary, request->function, &branches, err)
-			       : collect_all(binary, &branches, err)) < 0)
+	if ((request->function ? collect_function(binary, request->function, branches, err)
+			       : collect_all(binary, branches, err)) < 0)
 		return err->code;
-	vec_each(branch, &branches)
+	vec_each(branch, branches)
 		busiest = MAX(busiest, branch->observations);
-
-	uint64_t threshold = MAX(request->min_count, busiest / DRIFT_HOT_RATIO);
-
-	vec_sort(&branches, compare_branches);
-	vec_each(branch, &branches) {
-		if (branch->observations < threshold)
-			continue;
-		if (estimated && branch->drift < LEAST_SHOWN_DRIFT)
-			undecided++;
-		else if (ranked++ < request->limit && describe_branch(binary, branch, list, err) < 0)
-			return err->code;
+	drift->estimated = profile_best_kind(binary->profile) == COUNT_IP;
+	drift->min_count = MAX(request->min_count, busiest / DRIFT_HOT_RATIO);
+	vec_each(branch, branches) {
+		if (branch->observations < drift->min_count)
+			drift->too_rare++;
+		else if (drift->estimated && branch->drift < LEAST_SHOWN_DRIFT)
+			drift->undecided++;
+		else
+			branches->items[ranked++] = *branch;
 	}
-	json_put(report, "estimated", json_boolean(estimated));
-	json_put(report, "beliefs", json_text(annotate_beliefs(binary->program)));
-	json_put(report, "min_count", json_count(threshold));
-	json_put(report, "ranked", json_count(ranked));
-	json_put(report, "undecided", json_count(undecided));
-	json_put(report, "too_rare", json_count(branches.count - ranked - undecided));
-	json_put(report, "branches", TAKE(list));
+	branches->count = ranked;
+	vec_sort(branches, compare_branches);
 	return 0;
 }

@@ -12,8 +12,29 @@ struct drift_request {
 	const struct function *function; /* NULL for all */
 };
 
-/* Adds the fields that docs/reference/annotate.md lists to `report`. Disassembles each function that has counts, one at
- * a time.
- */
-int drift_report(const struct annotated_binary *binary, const struct drift_request *request, json_t *report,
-		 struct error *err);
+struct branch {
+	const struct function *function;
+	uint64_t vaddr;
+	uint32_t position; /* of its block in the function's graph */
+	uint64_t observations;
+	double drift;
+	bool within_noise;
+};
+
+DEFINE_VEC(branches, struct branch)
+
+struct drift {
+	struct branches branches;   /* the furthest from the compiler's belief first */
+	bool estimated;		    /* from IP samples */
+	uint64_t min_count;	    /* the request's, or more if the binary is busy */
+	size_t undecided, too_rare; /* branches that are left out */
+};
+
+static inline void drift_clear(struct drift *drift)
+{
+	branches_clear(&drift->branches);
+}
+
+/* `drift` is zeroed. Disassembles each function that has counts, one at a time. */
+int drift_rank(const struct annotated_binary *binary, const struct drift_request *request, struct drift *drift,
+	       struct error *err);

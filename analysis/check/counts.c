@@ -7,8 +7,8 @@
 #define DOMINANT_MIN_COUNT 10000
 #define MILLION 1000000
 
-static const uint32_t cutoffs[] = { 10000,  100000, 200000, 300000, 400000, 500000, 600000, 700000,
-				    800000, 900000, 950000, 990000, 999000, 999900, 999990, 999999 };
+static const uint32_t cutoffs[SUMMARY_CUTOFFS] = { 10000,  100000, 200000, 300000, 400000, 500000, 600000, 700000,
+						   800000, 900000, 950000, 990000, 999000, 999900, 999990, 999999 };
 
 DEFINE_VEC(numbers, uint64_t)
 
@@ -37,11 +37,7 @@ void count_list_clear(struct count_list *list)
 	vec_clear(&list->addresses);
 }
 
-struct decimal {
-	char text[40];
-};
-
-static struct decimal decimal(wide_count value)
+struct decimal format_wide(wide_count value)
 {
 	struct decimal out = { 0 };
 	size_t length = 1;
@@ -115,7 +111,7 @@ void check_count_spread(const struct count_list *list, struct findings *findings
 	if (largest >= DOMINANT_MIN_COUNT && rest <= largest / DOMINANT_RATIO)
 		point_at(findings_add(findings, FINDING_DOMINANT_BLOCK, SEVERITY_WARNING,
 				      "one block dwarfs the profile: the other %zu add up to only %s",
-				      list->counts.count - 1, decimal(rest).text),
+				      list->counts.count - 1, format_wide(rest).text),
 			 list, position);
 }
 
@@ -124,10 +120,9 @@ static int compare_falling(const void *left, const void *right)
 	return COMPARE(*(const uint64_t *)right, *(const uint64_t *)left);
 }
 
-static json_t *summarize_cutoffs(const struct count_list *list, wide_count total)
+static void summarize_cutoffs(const struct count_list *list, struct count_summary *summary)
 {
 	CLEANUP(numbers_clear) struct numbers sorted = { 0 };
-	json_t *rows = json_array();
 	uint64_t last = 0;
 	wide_count sum = 0;
 	size_t taken = 0;
@@ -138,35 +133,31 @@ static json_t *summarize_cutoffs(const struct count_list *list, wide_count total
 	vec_sort(&sorted, compare_falling);
 	for (size_t i = 0; i < ARRAY_SIZE(cutoffs); i++) {
 		/* Fewer than 2^44 counts fit into memory, so the product fits too. */
-		const wide_count target = total * cutoffs[i] / MILLION;
+		const wide_count target = summary->total * cutoffs[i] / MILLION;
 
 		/* Blocks with equal counts are taken together. */
 		while (taken < sorted.count && (sum < target || sorted.items[taken] == last)) {
 			last = sorted.items[taken++];
 			sum += last;
 		}
-		json_array_append_new(rows, json_pack("{so so ss}", "cutoff", json_count(cutoffs[i]), "blocks",
-						      json_count(taken), "min_count", decimal(last).text));
+		summary->cutoffs[i] = (struct count_cutoff){ cutoffs[i], taken, last };
 	}
-	return rows;
 }
 
-json_t *count_summary(const struct count_list *list)
+struct count_summary count_summary(const struct count_list *list)
 {
-	const wide_count total = total_of(list);
-	uint64_t entry = 0, internal = 0;
+	struct count_summary summary = { list->functions.count, list->counts.count, total_of(list) };
 
 	vec_each(function, &list->functions) {
 		size_t end = function == vec_last(&list->functions) ? list->counts.count : function[1].first;
 
 		for (size_t i = function->first; i < end; i++) {
-			uint64_t *largest = i == function->first ? &entry : &internal;
+			uint64_t *largest =
+				i == function->first ? &summary.max_function_count : &summary.max_internal_count;
 
 			*largest = MAX(*largest, list->counts.items[i]);
 		}
 	}
-	return json_pack("{so so ss ss ss so}", "functions", json_count(list->functions.count), "blocks",
-			 json_count(list->counts.count), "total_count", decimal(total).text, "max_function_count",
-			 decimal(entry).text, "max_internal_count", decimal(internal).text, "cutoffs",
-			 summarize_cutoffs(list, total));
+	summarize_cutoffs(list, &summary);
+	return summary;
 }

@@ -8,6 +8,12 @@
 
 __extension__ typedef unsigned __int128 wide_count;
 
+struct decimal {
+	char text[40];
+};
+
+struct decimal format_wide(wide_count value);
+
 struct counted_function {
 	char *name;   /* owned; NULL for code outside any function */
 	size_t first; /* its counts reach from here to the next function's */
@@ -31,9 +37,17 @@ void check_count_limits(const struct count_list *list, uint64_t max_count, uint6
 /* dominant-block. */
 void check_count_spread(const struct count_list *list, struct findings *findings);
 
-/*
- * What `llvm-profdata show --detailed-summary` prints: functions, blocks, total_count, max_function_count,
- * max_internal_count and cutoffs[] of {cutoff (millionths), blocks, min_count}. Counts are decimal strings, since they
- * may pass what JSON readers hold. Sorts a copy of the counts.
- */
-json_t *count_summary(const struct count_list *list);
+#define SUMMARY_CUTOFFS 16
+
+/* What `llvm-profdata show --detailed-summary` prints. */
+struct count_summary {
+	size_t functions, blocks;
+	wide_count total;
+	uint64_t max_function_count, max_internal_count;
+	struct count_cutoff {
+		uint64_t millionths, blocks, min_count;
+	} cutoffs[SUMMARY_CUTOFFS];
+};
+
+/* Sorts a copy of the counts. */
+struct count_summary count_summary(const struct count_list *list);

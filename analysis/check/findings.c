@@ -7,6 +7,8 @@
 #include "common/base/text/typed_list.h"
 
 #define REMEDY_DAMAGED "leave the damaged data out with --since and --until, or import into a new database without it"
+#define REMEDY_DAMAGED_FILE                                                                                            \
+	"do not build with this file: profile again, or merge again without the run that holds the count"
 #define REMEDY_WRONG_BINARY                                                                                            \
 	"the profile is probably of another build: import it with --binary naming the file that really ran"
 
@@ -36,11 +38,16 @@ static const struct {
 	[FINDING_NOT_CHECKED] = { "not-checked", "supply what the evidence says is missing, if these checks matter" },
 };
 
-static const char *const severity_names[SEVERITIES] = { "note", "warning", "error" };
-
 const char *finding_name(enum finding_id id)
 {
 	return kinds[id].name;
+}
+
+const char *finding_remedy(enum finding_id id, bool in_file)
+{
+	if (in_file && id == FINDING_ABSURD_COUNT)
+		return REMEDY_DAMAGED_FILE "; if it is real, raise --max-count";
+	return in_file && id == FINDING_SATURATED_COUNT ? REMEDY_DAMAGED_FILE : kinds[id].remedy;
 }
 
 void findings_clear(struct findings *findings)
@@ -95,33 +102,6 @@ const struct finding *findings_first_error(const struct findings *findings, uint
 		if (finding->severity == SEVERITY_ERROR && !(allowed >> finding->id & 1))
 			return finding;
 	return NULL;
-}
-
-static json_t *describe(const struct finding *finding)
-{
-	return json_pack("{ss ss so so ss so so so}", "id", finding_name(finding->id), "severity",
-			 severity_names[finding->severity], "message", json_text(finding->message), "evidence",
-			 json_text(finding->evidence), "remedy", kinds[finding->id].remedy, "binary",
-			 json_text(finding->binary), "function", json_text(finding->function), "address",
-			 finding->has_address ? json_address(finding->address) : json_null());
-}
-
-void findings_report(const struct findings *findings, uint32_t allowed, json_t *result)
-{
-	json_t *listed = json_array(), *silenced = json_array(), *totals = json_object();
-
-	for (int severity = SEVERITY_ERROR; severity >= 0; severity--) {
-		size_t before = json_array_size(listed);
-
-		vec_each(finding, findings)
-			if ((int)finding->severity == severity)
-				json_array_append_new(allowed >> finding->id & 1 ? silenced : listed,
-						      describe(finding));
-		json_put(totals, severity_names[severity], json_count(json_array_size(listed) - before));
-	}
-	json_put(result, "findings", listed);
-	json_put(result, "allowed", silenced);
-	json_put(result, "severities", totals);
 }
 
 static int parse_id(const char *word, struct error *err)

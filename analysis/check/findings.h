@@ -1,8 +1,8 @@
 /* What a check can find. Ids are stable: scripts and --allow name them, and docs/reference/check.md lists them. */
 #pragma once
 
+#include "common/base/error.h"
 #include "common/base/vec.h"
-#include "common/base/wire/json.h"
 
 enum finding_id {
 	FINDING_ABSURD_COUNT,
@@ -55,9 +55,9 @@ void finding_set_place(struct finding *finding, const char *function, const uint
 
 /* The first error whose id is not in `allowed`, or NULL. */
 const struct finding *findings_first_error(const struct findings *findings, uint32_t allowed);
-/* Puts `findings`, the gravest first, `allowed`, and in `severities` how many there are of each. */
-void findings_report(const struct findings *findings, uint32_t allowed, json_t *result);
 
 const char *finding_name(enum finding_id id);
+/* `in_file` if the counts are those of an LLVM profile, and not of the database. */
+const char *finding_remedy(enum finding_id id, bool in_file);
 /* Ids separated by commas, as a set with a bit for each. -EUSAGE, with a suggestion, for an unknown one. */
 int finding_parse_ids(const char *list, uint32_t *ret, struct error *err);

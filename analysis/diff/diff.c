@@ -2,24 +2,23 @@
 
 #include <math.h>
 
-#include "analysis/binary/demangle.h"
 #include "analysis/heat/function_heat.h"
 
 /* Two would be passed by one in twenty of a program's many unchanged functions. */
 #define NOISE_DEVIATIONS 3
 
-static double share_of(const struct amount amounts[SIDES], const struct diff_scale *scale, enum side side)
+double diff_share(const struct amount amounts[SIDES], const struct diff_scale *scale, enum side side)
 {
 	return scale->wholes[side].weight > 0 ? amounts[side].weight / scale->wholes[side].weight : 0;
 }
 
-static double change_of(const struct amount amounts[SIDES], const struct diff_scale *scale)
+double diff_change(const struct amount amounts[SIDES], const struct diff_scale *scale)
 {
-	return 100 * (share_of(amounts, scale, AFTER) - share_of(amounts, scale, BEFORE));
+	return 100 * (diff_share(amounts, scale, AFTER) - diff_share(amounts, scale, BEFORE));
 }
 
-/* In points: the spread of the change if both sides were drawn from one share. Heavier samples count as fewer. */
-static double noise_of(const struct amount amounts[SIDES], const struct diff_scale *scale)
+/* Heavier samples count as fewer. */
+double diff_noise(const struct amount amounts[SIDES], const struct diff_scale *scale)
 {
 	double draws[SIDES], hits = 0;
 
@@ -29,7 +28,7 @@ static double noise_of(const struct amount amounts[SIDES], const struct diff_sca
 		draws[side] = MAX((double)whole->count, 1);
 		if (own->weight > 0)
 			draws[side] = MIN(draws[side], whole->weight / own->weight * (double)own->count);
-		hits += draws[side] * share_of(amounts, scale, side);
+		hits += draws[side] * diff_share(amounts, scale, side);
 	}
 
 	double pooled = MIN(hits / (draws[BEFORE] + draws[AFTER]), 1);
@@ -41,24 +40,7 @@ static double noise_of(const struct amount amounts[SIDES], const struct diff_sca
 
 bool diff_is_beyond_noise(const struct amount amounts[SIDES], const struct diff_scale *scale)
 {
-	return scale->independent && fabs(change_of(amounts, scale)) > noise_of(amounts, scale);
-}
-
-static json_t *json_points(double points)
-{
-	return json_real(round(points * 1e4) / 1e4 + 0.0); /* adding zero turns -0 into 0 */
-}
-
-void diff_put_shares(json_t *object, const struct amount amounts[SIDES], const struct diff_scale *scale)
-{
-	for (enum side side = 0; side < SIDES; side++)
-		json_put(object, side_name(side),
-			 json_pack("{so so}", "count", json_count(amounts[side].count), "share",
-				   json_percent(share_of(amounts, scale, side), 1)));
-	json_put(object, "change", json_points(change_of(amounts, scale)));
-	json_put(object, "noise", scale->independent ? json_points(noise_of(amounts, scale)) : json_null());
-	json_put(object, "within_noise",
-		 scale->independent ? json_boolean(!diff_is_beyond_noise(amounts, scale)) : json_null());
+	return scale->independent && fabs(diff_change(amounts, scale)) > diff_noise(amounts, scale);
 }
 
 static uint32_t new_id(struct diff_table *table)
@@ -67,17 +49,6 @@ static uint32_t new_id(struct diff_table *table)
 
 	vec_push(&table->functions, { .parent = id });
 	return id;
-}
-
-/* Whether a build has such code is not known, so it is never called new or gone. */
-static uint32_t loose_id(struct diff_table *table, const char *name)
-{
-	table->loose = table->loose ?: json_object();
-	if (!json_object_get(table->loose, name)) {
-		json_put(table->loose, name, json_count(new_id(table)));
-		vec_last(&table->functions)->present[BEFORE] = vec_last(&table->functions)->present[AFTER] = true;
-	}
-	return (uint32_t)json_get_count(table->loose, name);
 }
 
 static struct diff_row *row_of(struct diff_table *table, uint32_t id, const char *name, const char *file)
@@ -91,9 +62,20 @@ static struct diff_row *row_of(struct diff_table *table, uint32_t id, const char
 	return &table->rows.items[function->row - 1];
 }
 
+/* The row of code that no survey holds. Whether a build has such code is not known, so it is never new or gone. */
 static struct diff_row *loose_row(struct diff_table *table, const char *name)
 {
-	return row_of(table, loose_id(table, name), name, "");
+	uint64_t key = hash_bytes(name, strlen(name));
+
+	for (uintptr_t row; (row = (uintptr_t)map_get(&table->loose, key)); key++)
+		if (streq(table->rows.items[row - 1].name, name))
+			return &table->rows.items[row - 1];
+
+	struct diff_row *row = row_of(table, new_id(table), name, "");
+
+	vec_last(&table->functions)->present[BEFORE] = vec_last(&table->functions)->present[AFTER] = true;
+	map_put(&table->loose, key, (void *)(uintptr_t)table->rows.count);
+	return row;
 }
 
 void diff_table_add_nameless(struct diff_table *table, enum side side, struct amount amount)
@@ -225,27 +207,16 @@ static void merge_rows(struct diff_table *table)
 void diff_table_finish(struct diff_table *table, const struct diff_scale *scale)
 {
 	merge_rows(table);
-	vec_each(row, &table->rows)
-		row->change = change_of(row->amounts, scale);
+	vec_each(row, &table->rows) {
+		const struct diff_function *root = root_of(table, row->id);
+		enum side side = root->present[AFTER] ? AFTER : BEFORE;
+
+		row->change = diff_change(row->amounts, scale);
+		row->pooled = root->pooled;
+		if (table->several_builds && root->present[BEFORE] != root->present[AFTER] && !table->stripped[!side])
+			row->only_in = side_name(side);
+	}
 	vec_sort(&table->rows, compare_changes);
-}
-
-json_t *diff_table_describe(const struct diff_table *table, const struct diff_row *row, const struct diff_scale *scale)
-{
-	const struct diff_function *root = root_of(table, row->id);
-	const bool *present = root->present;
-	CLEANUP(freep) char *name = demangle(row->name);
-	json_t *object = json_pack("{so}", "name", json_text(name));
-
-	if (root->pooled)
-		json_put(object, "pooled", json_true());
-	else if (*row->file)
-		json_put(object, "file", json_text(row->file));
-	if (table->several_builds && present[BEFORE] != present[AFTER] &&
-	    !table->stripped[present[AFTER] ? BEFORE : AFTER])
-		json_put(object, "only_in", json_string(side_name(present[AFTER] ? AFTER : BEFORE)));
-	diff_put_shares(object, row->amounts, scale);
-	return object;
 }
 
 void diff_table_clear(struct diff_table *table)
@@ -256,7 +227,7 @@ void diff_table_clear(struct diff_table *table)
 	}
 	vec_clear(&table->rows);
 	vec_clear(&table->functions);
-	json_decref(TAKE(table->loose));
+	map_clear(&table->loose);
 	while (table->anchor_count)
 		anchor_clear(&table->anchors[--table->anchor_count]);
 }

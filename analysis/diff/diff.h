@@ -1,8 +1,9 @@
-/* What changed in one program between two selections. docs/reference/diff.md describes the JSON. */
+/* What changed in one program between two selections. */
 #pragma once
 
 #include "analysis/coverage/coverage.h"
 #include "analysis/coverage/function_match.h"
+#include "common/base/map.h"
 
 enum side {
 	BEFORE,
@@ -38,7 +39,10 @@ struct diff_row {
 	char *name, *file; /* raw, as linked; the file may be "" */
 	uint32_t id;
 	struct amount amounts[SIDES];
+	/* From diff_table_finish(). */
 	double change; /* in points */
+	bool pooled;
+	const char *only_in; /* the name of the only side that has the function, or NULL */
 };
 
 /* A build that later ones are matched against. */
@@ -48,7 +52,7 @@ struct diff_anchor {
 	uint32_t first_id; /* that of the first function of the survey; the others follow */
 };
 
-/* A function of one build. Those that may be the same form a tree, whose root speaks for them all. */
+/* A function of one build. Those that may be the same form a tree, whose root holds the facts of all. */
 struct diff_function {
 	uint32_t parent;     /* an id: its own at the root */
 	uint32_t row;	     /* from 1, or 0 */
@@ -64,7 +68,7 @@ struct diff_table {
 	bool stripped[SIDES];	   /* a build of that side has no symbols, so a name may be missing for that reason */
 	VEC(struct diff_row) rows; /* only those with counts */
 	VEC(struct diff_function) functions; /* by id */
-	json_t *loose;			     /* the ids of what no survey holds, by name */
+	struct map loose;		     /* the rows, from 1, of what no survey holds, by the hash of the name */
 	/* The first two builds and the latest, so that memory does not grow with the number of builds. */
 	struct diff_anchor anchors[DIFF_ANCHORS];
 	size_t anchor_count;
@@ -77,12 +81,13 @@ void diff_table_add(struct diff_table *table, struct survey *survey, const struc
 void diff_table_add_nameless(struct diff_table *table, enum side side, struct amount amount);
 /* Sorts the rows by falling size of change. Nothing may be added afterwards. */
 void diff_table_finish(struct diff_table *table, const struct diff_scale *scale);
-/* A new object: name, file, only_in, pooled, and the fields of diff_put_shares(). */
-json_t *diff_table_describe(const struct diff_table *table, const struct diff_row *row, const struct diff_scale *scale);
 void diff_table_clear(struct diff_table *table);
 
-/* Adds before, after, change, noise and within_noise. */
-void diff_put_shares(json_t *object, const struct amount amounts[SIDES], const struct diff_scale *scale);
+/* A fraction of the side's whole. */
+double diff_share(const struct amount amounts[SIDES], const struct diff_scale *scale, enum side side);
+/* Both in points. The noise is how large the change could be by chance, if both sides had the same share. */
+double diff_change(const struct amount amounts[SIDES], const struct diff_scale *scale);
+double diff_noise(const struct amount amounts[SIDES], const struct diff_scale *scale);
 bool diff_is_beyond_noise(const struct amount amounts[SIDES], const struct diff_scale *scale);
 
 /* One side's verdicts, and the end of its period, or 0. */

@@ -82,7 +82,7 @@ static int add_binary(struct export *export, const struct export_binary *binary,
 				 "symbols with --binary or --symfs",
 				 binary->path);
 
-	json_put(export->details, "skipped_functions", json_count(rules));
+	vec_push(&export->details, { "skipped_functions", rules });
 	export_note(export, "%s of %s functions are known to have run and will not be instrumented",
 		    format_count(rules).text, format_count(coverage->verdicts.count).text);
 	put_recipe(export);

@@ -87,5 +87,5 @@ void export_clear(struct export *export)
 	strings_clear(&export->warnings);
 	strings_clear(&export->notes);
 	strings_clear(&export->commands);
-	json_decref(TAKE(export->details));
+	vec_clear(&export->details);
 }

@@ -3,6 +3,7 @@
 
 #include "analysis/binary/elf/elf_file.h"
 #include "analysis/coverage/coverage.h"
+#include "common/model/basis.h"
 
 struct export_binary {
 	const char *path, *build_id; /* inert; the id is "" without one */
@@ -17,18 +18,25 @@ struct export_binary {
 	struct elf_file *original; /* the file from which BOLT made it */
 };
 
+/* A figure of the format's own. Its strings are static. */
+struct export_detail {
+	const char *name;
+	uint64_t count;
+	const char *text; /* in place of the count, unless NULL */
+};
+
 struct export
 {
-	const json_t *basis; /* event, since, until, frequency_hz and the rest of what the counts rest on */
-	const char *output;  /* the name of the file to be, quoted for a shell */
+	const struct basis *basis;
+	const char *output; /* the name of the file to be, quoted for a shell */
 
 	/* For the format to fill in. */
 	struct bytes data;
 	struct strings warnings; /* sentences, each said once */
 	struct strings notes;	 /* what was written, and what it will bring */
 	struct strings commands; /* that consume the file, with every flag that they need; lines for a shell */
-	json_t *details;	 /* an object for figures of the format's own */
-	void *state;		 /* the format's, between add() and finish() */
+	VEC(struct export_detail) details;
+	void *state; /* the format's, between add() and finish() */
 };
 
 struct export_format {

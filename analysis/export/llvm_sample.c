@@ -1,8 +1,6 @@
 /* The llvm-sample format: the file, and what its user must know. */
 #include "analysis/export/llvm_sample.h"
 
-#include "common/base/wire/json.h"
-
 /* A little is always lost, to signals and to the C library's start-up code. */
 #define NOTABLE_PERCENT 1
 
@@ -50,8 +48,8 @@ static int add_binary(struct export *export, const struct export_binary *binary,
 	warn_of_gaps(export, &samples);
 
 	const size_t functions = samples.tree.root.children.count;
-	json_put(export->details, "functions", json_count(functions));
-	json_put(export->details, "source", json_string(samples.from_ranges ? "branches" : "ip"));
+	vec_push(&export->details, { "functions", functions });
+	vec_push(&export->details, { "source", .text = samples.from_ranges ? "branches" : "ip" });
 	export_note(export, "%zu function%s, from %s.", functions, functions == 1 ? "" : "s",
 		    samples.from_ranges ? "branch records" : "IP samples spread over their basic blocks");
 	/*

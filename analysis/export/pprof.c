@@ -228,7 +228,7 @@ static struct pprof *pprof_of(struct export *export)
 		struct pprof *pprof = export->state = xcalloc(1, sizeof(*pprof));
 
 		/* As `top` chooses: time is what pprof is for, and ranges say only how often. */
-		pprof->kind = json_get_count(export->basis, "samples") ? COUNT_IP : COUNT_RANGE;
+		pprof->kind = export->basis->samples ? COUNT_IP : COUNT_RANGE;
 		string_index(pprof, "");
 	}
 	return export->state;
@@ -271,25 +271,22 @@ static void put_value_type(struct pprof *pprof, unsigned field, const char *type
 	put_message(&pprof->profile, field, &value);
 }
 
-static void put_basis(struct pprof *pprof, const json_t *basis)
+static void put_basis(struct pprof *pprof, const struct basis *basis)
 {
-	const char *event = json_get_text(basis, "event");
+	const char *event = basis->event;
 	const bool is_time =
 		pprof->kind == COUNT_IP && (starts_with(event, "cpu-clock") || starts_with(event, "task-clock"));
 	const char *type = is_time		     ? "cpu"
 			   : pprof->kind == COUNT_IP ? event
 						     : "weight",
 		   *unit = is_time ? "nanoseconds" : "count";
-	int64_t since_ns, until_ns;
-	struct error ignored;
+	const int64_t since_ns = basis->period.since_ns, until_ns = basis->period.until_ns;
 
 	put_value_type(pprof, PROFILE_SAMPLE_TYPE, pprof->kind == COUNT_IP ? "samples" : "ranges", "count");
 	put_value_type(pprof, PROFILE_SAMPLE_TYPE, type, unit);
 	put_value_type(pprof, PROFILE_PERIOD_TYPE, type, unit);
 	put_number(&pprof->profile, PROFILE_PERIOD, whole(pprof->weight / (double)pprof->total));
-	if (parse_time(json_get_text(basis, "since"), 0, &since_ns, &ignored) == 0 &&
-	    parse_time(json_get_text(basis, "until"), 0, &until_ns, &ignored) == 0 && since_ns > 0 &&
-	    until_ns >= since_ns) {
+	if (basis->period.is_dated && since_ns > 0 && until_ns >= since_ns) {
 		put_number(&pprof->profile, PROFILE_TIME, (uint64_t)since_ns);
 		put_number(&pprof->profile, PROFILE_DURATION, (uint64_t)(until_ns - since_ns));
 	}

@@ -100,10 +100,10 @@ static void report_pages(struct export *export, const struct placement *chosen)
 
 	const uint64_t after = MIN((bytes + PAGE_BYTES - 1) / PAGE_BYTES, before);
 
-	json_put(export->details, "functions", json_count(chosen->count));
-	json_put(export->details, "page_size", json_count(PAGE_BYTES));
-	json_put(export->details, "pages_before", json_count(before));
-	json_put(export->details, "pages_after", json_count(after));
+	vec_push(&export->details, { "functions", chosen->count });
+	vec_push(&export->details, { "page_size", PAGE_BYTES });
+	vec_push(&export->details, { "pages_before", before });
+	vec_push(&export->details, { "pages_after", after });
 	export_note(export,
 		    "the %zu functions that ran (%s) touch %s of the %s pages, and would fit in %s: about %s saved",
 		    chosen->count, format_size(bytes).text, format_count(before).text, format_size(PAGE_BYTES).text,

@@ -83,23 +83,6 @@ struct function_heats function_heat_hottest(const struct layout *layout, const s
 	return ranking.best;
 }
 
-json_t *function_describe(const struct layout *layout, const struct function *function)
-{
-	json_t *object = json_object();
-
-	if (!function) {
-		json_put(object, "name", json_text(layout->functions.count ? "[no function]" : "[no symbols]"));
-		return object;
-	}
-
-	CLEANUP(freep) char *label = layout_function_label(layout, function);
-
-	json_put(object, "name", json_text(label));
-	json_put(object, "address", json_address(function->vaddr));
-	json_put(object, "size", json_count(function->size));
-	return object;
-}
-
 /* Whether `rest` may be left out of a label: the parameters, or, if `whole` allows it, nothing or the tag of a clone.
  */
 static bool ends_name(const char *rest, bool whole)

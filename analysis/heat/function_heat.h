@@ -2,7 +2,6 @@
 #pragma once
 
 #include "analysis/binary/layout.h"
-#include "common/base/wire/json.h"
 
 struct function_heat {
 	const struct function *function; /* borrowed from the layout; NULL for all heat outside any function */
@@ -17,9 +16,6 @@ DEFINE_VEC(function_heats, struct function_heat)
  * by which `counts` is sorted. Takes a search per function that has heat, and no sort of the rest.
  */
 struct function_heats function_heat_hottest(const struct layout *layout, const struct counts *counts, size_t limit);
-
-/* A new object: name, and for a real function address and size. This is where a name is demangled. */
-json_t *function_describe(const struct layout *layout, const struct function *function);
 
 DEFINE_VEC(function_list, const struct function *)
 

@@ -147,6 +147,15 @@ void heatmap_zoom(const struct heatmap *fine, uint64_t block_size, struct heatma
 	}
 }
 
+int heatmap_resize(const struct heat *heat, const struct heatmap *map, uint64_t block_size, struct heatmap *ret,
+		   struct error *err)
+{
+	if (block_size % map->block_size)
+		return heatmap_build(heat, block_size, ret, err);
+	heatmap_zoom(map, block_size, ret);
+	return 0;
+}
+
 void heatmap_clear(struct heatmap *map)
 {
 	vec_clear(&map->buckets);
@@ -175,4 +184,27 @@ struct region_heat heat_in_region(const struct heat *heat, uint64_t block_size, 
 		highest = MAX(highest, last);
 	}
 	return sum;
+}
+
+bool heat_fits_rows(const struct heat *heat, uint64_t row_bytes, unsigned limit)
+{
+	const struct counts *spans = &heat->spans;
+	uint64_t address = spans->items[0].from;
+
+	for (unsigned rows = 1; rows <= limit; rows++) {
+		uint64_t next_row;
+
+		if (__builtin_add_overflow(address - address % row_bytes, row_bytes, &next_row))
+			return true;
+
+		size_t next = vec_upper_bound(spans, from, next_row - 1);
+		bool spills = false;
+
+		for (size_t i = next; i > 0 && !spills && next_row - spans->items[i - 1].from <= heat->longest; i--)
+			spills = span_last(&spans->items[i - 1]) >= next_row;
+		if (!spills && next == spans->count)
+			return true;
+		address = spills ? next_row : spans->items[next].from;
+	}
+	return false;
 }

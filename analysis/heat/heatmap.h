@@ -19,6 +19,12 @@ struct address_window {
 
 #define WHOLE_ADDRESS_SPACE ((struct address_window){ 0, UINT64_MAX })
 
+/* `size` is not 0. */
+static inline struct address_window address_window_at(uint64_t start, uint64_t size)
+{
+	return (struct address_window){ start, start + MIN(size - 1, UINT64_MAX - start) };
+}
+
 /* What one binary's map is made of: ranges and stack ends if it has any ranges, else IP samples. */
 struct heat {
 	bool branches;
@@ -40,6 +46,8 @@ void heat_collect(const struct profile *profile, struct address_window window, s
 void heat_clear(struct heat *heat);
 /* The spans that start in `window`, as a view that owns nothing. O(log n). */
 struct counts heat_slice(const struct heat *heat, struct address_window window);
+/* Whether heat that is not empty touches at most `limit` aligned rows of that size. O(limit * log n). */
+bool heat_fits_rows(const struct heat *heat, uint64_t row_bytes, unsigned limit);
 
 struct bucket {
 	uint64_t index; /* address / block size */
@@ -58,6 +66,9 @@ struct heatmap {
 int heatmap_build(const struct heat *heat, uint64_t block_size, struct heatmap *ret, struct error *err);
 /* Sums finer blocks. `block_size` is a multiple of the fine map's. */
 void heatmap_zoom(const struct heatmap *fine, uint64_t block_size, struct heatmap *ret);
+/* The heat of `map` at any other block size: zoomed if that is a multiple, and else built anew. */
+int heatmap_resize(const struct heat *heat, const struct heatmap *map, uint64_t block_size, struct heatmap *ret,
+		   struct error *err);
 void heatmap_clear(struct heatmap *map);
 
 /* The part of a map that belongs to an interval. A block that two intervals share is split by the heat's addresses. */

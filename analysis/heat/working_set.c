@@ -10,11 +10,6 @@
 /* So many more samples might have fallen into new buckets by chance. */
 #define CHANCE_SAMPLES 3
 
-struct working_set {
-	uint64_t buckets;
-	bool settled; /* more samples would hardly enlarge it */
-};
-
 /* How many buckets have each weight, lightest first: the bits of doubles that are not negative sort like integers. */
 static struct counts weight_histogram(const struct heatmap *map)
 {
@@ -76,24 +71,11 @@ static struct working_set find_set(const struct heatmap *map, const struct count
 							 1 - percent / 100) };
 }
 
-json_t *working_set_describe(const struct heatmap *blocks, const struct heatmap *pages, bool branches,
-			     const double *percents, size_t count)
+void working_sets_find(const struct heatmap *map, bool branches, const double *percents, size_t count,
+		       struct working_set *ret)
 {
-	CLEANUP(counts_clear) struct counts of_blocks = weight_histogram(blocks);
-	CLEANUP(counts_clear) struct counts of_pages = weight_histogram(pages);
-	json_t *array = json_array();
+	CLEANUP(counts_clear) struct counts histogram = weight_histogram(map);
 
-	for (size_t i = 0; i < count; i++) {
-		const struct working_set in_blocks = find_set(blocks, &of_blocks, branches, percents[i]);
-		const struct working_set in_pages = find_set(pages, &of_pages, branches, percents[i]);
-		json_t *object = json_object();
-
-		json_put(object, "percent", json_real(percents[i]));
-		json_put(object, "bytes", json_count(count_multiply(in_blocks.buckets, blocks->block_size)));
-		json_put(object, "pages", json_count(in_pages.buckets));
-		json_put(object, "settled", json_boolean(in_blocks.settled));
-		json_put(object, "pages_settled", json_boolean(in_pages.settled));
-		json_array_append_new(array, object);
-	}
-	return array;
+	for (size_t i = 0; i < count; i++)
+		ret[i] = find_set(map, &histogram, branches, percents[i]);
 }

@@ -3,13 +3,14 @@
 #pragma once
 
 #include "analysis/heat/heatmap.h"
-#include "common/base/wire/json.h"
 
-/*
- * A new array with an entry for each percentage. `blocks` and `pages` are maps of the same heat, which is from branch
- * records if `branches`. Linear in their buckets.
- */
-json_t *working_set_describe(const struct heatmap *blocks, const struct heatmap *pages, bool branches,
-			     const double *percents, size_t count);
+struct working_set {
+	uint64_t buckets;
+	bool settled; /* more samples would hardly enlarge it */
+};
+
+/* One set for each percentage. The map's heat is from branch records if `branches`. Linear in its buckets. */
+void working_sets_find(const struct heatmap *map, bool branches, const double *percents, size_t count,
+		       struct working_set *ret);
 /* About how much of the heat lies in buckets that have none yet, as a fraction. The map is of IP samples. */
 double working_set_unseen(const struct heatmap *map);

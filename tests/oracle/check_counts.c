@@ -1,6 +1,6 @@
 /* Checks and summarizes lines of "NAME COUNT..." from stdin, with counts of all 64 bits. */
-#include "analysis/check/counts.h"
 #include "client/render/check.h"
+#include "worker/check/check.h"
 
 int main(void)
 {
@@ -20,10 +20,10 @@ int main(void)
 	check_count_limits(&list, COUNT_ABSURD, UINT64_MAX - 2, &findings);
 	check_count_spread(&list, &findings);
 
-	json_auto_t *summary = count_summary(&list), *result = json_object();
+	json_auto_t *summary = json_count_summary(count_summary(&list)), *result = json_object();
 	struct terminal terminal = terminal_for(stdout);
 
-	findings_report(&findings, 0, result);
+	findings_report(&findings, 0, false, result);
 	check_print_summary(stdout, summary);
 	check_print_findings(&terminal, result);
 	return findings_first_error(&findings, 0) ? 3 : 0;

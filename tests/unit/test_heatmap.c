@@ -1,7 +1,7 @@
 #include "analysis/heat/function_heat.h"
-#include "analysis/heat/report.h"
 #include "client/render/heat/heatmap.h"
 #include "tests/unit/test.h"
+#include "worker/heat/report.h"
 
 static void add(struct profile *profile, enum count_kind kind, uint64_t from, uint64_t to, uint64_t count)
 {
@@ -33,7 +33,8 @@ static json_t *report_on(const struct layout *layout, const struct profile *prof
 	assert_int_equal(heatmap_build(&heat, 64, &map, &err), 0);
 	assert_int_equal(heatmap_report_summary(&subject, report, &err), 0);
 	heatmap_report_buckets(&subject, &DEFAULT_BLOCK_SIZES, report);
-	assert_int_equal(heatmap_view(&subject, (struct view_request){ .columns = 80, .rows = rows }, &view, &err), 0);
+	assert_in_range(heatmap_view(&subject, (struct view_request){ .columns = 80, .rows = rows }, &view, &err), 1,
+			rows);
 	json_put(report, "views", json_pack("[o]", view));
 	return report;
 }
@@ -341,7 +342,7 @@ static void test_the_screen_names_rows_inertly_and_keeps_its_width(void **state)
 	struct terminal terminal = { .out = open_memstream(&text, &size), .columns = 80 };
 
 	json_put(report, "addresses", json_text("file-offsets"));
-	heatmap_print(&terminal, result);
+	heatmap_print(&terminal, NULL, result);
 	fclose(terminal.out);
 	assert_contains(text, "0x1000 @...");
 	assert_contains(text, "99.8% a\\x1b[2Jb\n");

@@ -1,6 +1,6 @@
 /* One function's blocks, or the branches whose probabilities the compiler got wrong. */
-#include "analysis/annotate/drift.h"
 #include "worker/annotate/choose.h"
+#include "worker/annotate/report.h"
 #include "worker/files.h"
 #include "worker/select/current_build.h"
 

@@ -10,6 +10,50 @@
 #include "worker/files.h"
 #include "worker/select/current_build.h"
 
+static const char *const severity_names[SEVERITIES] = { "note", "warning", "error" };
+
+static json_t *describe(const struct finding *finding, bool in_file)
+{
+	return json_pack("{ss ss so so ss so so so so*}", "id", finding_name(finding->id), "severity",
+			 severity_names[finding->severity], "message", json_text(finding->message), "evidence",
+			 json_text(finding->evidence), "remedy", finding_remedy(finding->id, in_file), "binary",
+			 json_text(in_file ? NULL : finding->binary), "function", json_text(finding->function),
+			 "address", finding->has_address ? json_address(finding->address) : json_null(), "file",
+			 in_file ? json_text(finding->binary) : NULL);
+}
+
+void findings_report(const struct findings *findings, uint32_t allowed, bool in_files, json_t *result)
+{
+	json_t *listed = json_array(), *silenced = json_array(), *totals = json_object();
+
+	for (int severity = SEVERITY_ERROR; severity >= 0; severity--) {
+		size_t before = json_array_size(listed);
+
+		vec_each(finding, findings)
+			if ((int)finding->severity == severity)
+				json_array_append_new(allowed >> finding->id & 1 ? silenced : listed,
+						      describe(finding, in_files));
+		json_put(totals, severity_names[severity], json_count(json_array_size(listed) - before));
+	}
+	json_put(result, "findings", listed);
+	json_put(result, "allowed", silenced);
+	json_put(result, "severities", totals);
+}
+
+json_t *json_count_summary(struct count_summary summary)
+{
+	json_t *rows = json_array();
+
+	for (const struct count_cutoff *row = summary.cutoffs; row < summary.cutoffs + SUMMARY_CUTOFFS; row++)
+		json_array_append_new(rows, json_pack("{so so ss}", "cutoff", json_count(row->millionths), "blocks",
+						      json_count(row->blocks), "min_count",
+						      format_wide(row->min_count).text));
+	return json_pack("{so so ss ss ss so}", "functions", json_count(summary.functions), "blocks",
+			 json_count(summary.blocks), "total_count", format_wide(summary.total).text,
+			 "max_function_count", format_wide(summary.max_function_count).text, "max_internal_count",
+			 format_wide(summary.max_internal_count).text, "cutoffs", rows);
+}
+
 static void check_history(const struct selection *selection, const struct stored_binary *binary,
 			  struct findings *findings)
 {
@@ -79,7 +123,7 @@ int check_binary(const struct selection *selection, const struct checked_binary 
 	if (store_check(selection->store, err) < 0)
 		return err->code;
 	if (ret_summary) {
-		*ret_summary = count_summary(&blocks);
+		*ret_summary = json_count_summary(count_summary(&blocks));
 		json_put(*ret_summary, "source", json_string(has_ranges ? "branches" : "ip"));
 		json_put(*ret_summary, "unit",
 			 json_string(has_blocks	  ? "blocks"
@@ -165,7 +209,7 @@ int run_check(struct query *query, json_t *result, struct error *err)
 		else if (add_binary(&selection, binary, max_count, &findings, binaries, err) < 0)
 			return err->code;
 	}
-	findings_report(&findings, allowed, result);
+	findings_report(&findings, allowed, false, result);
 	json_object_set(result, "binaries", binaries);
 	return 0;
 }

@@ -4,13 +4,12 @@
 #include "analysis/check/counts.h"
 #include "collector/import/llvm/profile.h"
 #include "common/model/profile.h"
+#include "worker/check/check.h"
 #include "worker/files.h"
 
 #define MAX_INPUTS 1000000
 /* llvm-profdata stops adding here, and keeps the two values above as markers. */
 #define LLVM_CEILING (UINT64_MAX - 2)
-#define REMEDY_DAMAGED_FILE                                                                                            \
-	"do not build with this file: profile again, or merge again without the run that holds the count"
 
 struct largest {
 	uint64_t count;
@@ -69,17 +68,15 @@ static void check_limits(const struct llvm_profile *profile, uint64_t max_count,
 
 static json_t *summarize(const struct llvm_profile *profile, const struct count_list *blocks)
 {
-	json_t *summary = count_summary(blocks);
-	uint64_t head = 0;
+	struct count_summary summary = count_summary(blocks);
 
 	/* A sample profile has no entry counter, so LLVM shows the largest head count, and nothing for the rest. */
 	if (profile->kind == LLVM_PROFILE_SAMPLE) {
+		summary.max_function_count = summary.max_internal_count = 0;
 		vec_each(function, &profile->functions)
-			head = MAX(head, function->head);
-		json_put(summary, "max_function_count", json_textf("%" PRIu64, head));
-		json_put(summary, "max_internal_count", json_string("0"));
+			summary.max_function_count = MAX(summary.max_function_count, function->head);
 	}
-	return summary;
+	return json_count_summary(summary);
 }
 
 static void check_profile(const struct llvm_profile *profile, uint64_t max_count, struct findings *findings,
@@ -105,6 +102,24 @@ static void check_profile(const struct llvm_profile *profile, uint64_t max_count
 	json_put(report, "summary", summarize(profile, &blocks));
 }
 
+static int read_input(const struct offer *offer, const char *name, struct llvm_profile *profile, struct error *err)
+{
+	if (json_get_bool(offer->reply, "directory"))
+		return error_set(err, -EISDIR, "%s is a directory; name the profiles in it", name);
+	if (!offer->fds.count)
+		return error_set(err, -ENOENT, "%s", json_get_text(offer->reply, "error"));
+
+	int r = llvm_profile_read(profile, offer->fds.items[0], err);
+	if (r == -EMEDIUMTYPE)
+		return error_set(
+			err, r,
+			"%s is not an LLVM profile (.profraw, instrumentation text or sample text); to check a "
+			"recording, import it first, and give a database as --db FILE",
+			name);
+	return r < 0 ? error_prefix(err, "%s", name) : 0;
+}
+
+/* A file that cannot be read gets an `error`, so that it does not hide what is wrong with the others. */
 static int check_input(struct query *query, uint64_t number, uint64_t max_count, struct findings *findings,
 		       json_t *report, struct error *err)
 {
@@ -118,41 +133,14 @@ static int check_input(struct query *query, uint64_t number, uint64_t max_count,
 	if (!*name)
 		return error_set(err, -ENOENT, "check gets its files from profctl");
 	json_put(report, "name", json_text(name));
-	if (json_get_bool(offer.reply, "directory"))
-		return error_set(err, -EISDIR, "%s is a directory; name the profiles in it", name);
-	if (!offer.fds.count)
-		return error_set(err, -ENOENT, "%s", json_get_text(offer.reply, "error"));
-
-	int r = llvm_profile_read(&profile, offer.fds.items[0], err);
-	if (r == -EMEDIUMTYPE)
-		return error_set(
-			err, r,
-			"%s is not an LLVM profile (.profraw, instrumentation text or sample text); to check a "
-			"recording, import it first, and give a database as --db FILE",
-			name);
-	if (r < 0)
-		return error_prefix(err, "%s", name);
+	if (read_input(&offer, name, &profile, err) < 0) {
+		json_put(report, "error", json_text(err->message));
+		return 0;
+	}
 	check_profile(&profile, max_count, findings, report);
 	for (size_t i = first; i < findings->count; i++)
 		findings->items[i].binary = xstrdup(name);
 	return 0;
-}
-
-/* Findings are worded for a binary in a database. */
-static void reword_for_files(json_t *findings)
-{
-	for (size_t i = 0; i < json_array_size(findings); i++) {
-		json_t *finding = json_array_get(findings, i);
-		const char *id = json_get_text(finding, "id");
-
-		json_object_set(finding, "file", json_object_get(finding, "binary"));
-		json_put(finding, "binary", json_null());
-		if (streq(id, finding_name(FINDING_ABSURD_COUNT)))
-			json_put(finding, "remedy",
-				 json_string(REMEDY_DAMAGED_FILE "; if it is real, raise --max-count"));
-		else if (streq(id, finding_name(FINDING_SATURATED_COUNT)))
-			json_put(finding, "remedy", json_string(REMEDY_DAMAGED_FILE));
-	}
 }
 
 int run_check_files(struct query *query, json_t *result, struct error *err)
@@ -171,16 +159,10 @@ int run_check_files(struct query *query, json_t *result, struct error *err)
 		json_t *report = json_object();
 
 		json_array_append_new(reports, report);
-		if (check_input(query, number, max_count, &findings, report, err) == 0)
-			continue;
-		/* A file that cannot be read must not hide what is wrong with the others. */
-		if (!json_object_get(report, "name"))
+		if (check_input(query, number, max_count, &findings, report, err) < 0)
 			return err->code;
-		json_put(report, "error", json_text(err->message));
 	}
-	findings_report(&findings, allowed, result);
-	reword_for_files(json_object_get(result, "findings"));
-	reword_for_files(json_object_get(result, "allowed"));
+	findings_report(&findings, allowed, true, result);
 	json_object_set(result, "files", reports);
 	return 0;
 }

@@ -6,6 +6,7 @@
 #include "worker/check/check.h"
 #include "worker/density/forecast.h"
 #include "worker/files.h"
+#include "worker/heat/report.h"
 #include "worker/select/current_build.h"
 
 #define DEFAULT_CUTOFF 99
@@ -104,6 +105,7 @@ static int check_sound(const struct selection *selection, const struct checked_b
 		     : 0;
 }
 
+/* Returns 1 if the counts are sufficient, else 0 or an error. */
 static int measure(const struct selection *selection, const struct stored_binary *binary, const struct request *request,
 		   json_t *report, struct error *err)
 {
@@ -150,7 +152,7 @@ static int measure(const struct selection *selection, const struct stored_binary
 	json_put(report, "outside_functions", share_outside_functions(layout, &profile.kinds[source]));
 	put_sparse_functions(report, request, threshold, layout, &rows, taken);
 	if (density >= threshold)
-		return 0;
+		return 1;
 	json_put(report, "shortfall", json_real(threshold / density));
 	json_put(report, "samples_factor", json_real(need.factor));
 	json_put(report, "sparse", json_boolean(need.sparse || binary->totals[source] < FEW_COUNTS));
@@ -158,8 +160,9 @@ static int measure(const struct selection *selection, const struct stored_binary
 	return 0;
 }
 
-static json_t *report_binary(const struct selection *selection, const struct stored_binary *binary,
-			     const struct request *request)
+/* Returns whether the counts are sufficient. */
+static bool report_binary(const struct selection *selection, const struct stored_binary *binary,
+			  const struct request *request, json_t *reports)
 {
 	json_t *report = selection_describe(selection, binary);
 	struct error err;
@@ -169,9 +172,12 @@ static json_t *report_binary(const struct selection *selection, const struct sto
 	json_put(report, "threshold", json_real(request->threshold));
 	json_put(report, "density", json_null());
 	json_put(report, "sufficient", json_false());
-	if (measure(selection, binary, request, report, &err) < 0)
+	json_array_append_new(reports, report);
+
+	int r = measure(selection, binary, request, report, &err);
+	if (r < 0)
 		json_put(report, "reason", json_text(err.message));
-	return report;
+	return r > 0;
 }
 
 /* The kernel, the vDSO and JIT code are nothing that a user could rebuild with this profile. */
@@ -209,11 +215,7 @@ int run_density(struct query *query, json_t *result, struct error *err)
 			skipped += weight > 0;
 			continue;
 		}
-
-		json_t *report = report_binary(&selection, binary, &request);
-
-		sufficient &= json_get_bool(report, "sufficient");
-		json_array_append_new(binaries, report);
+		sufficient &= report_binary(&selection, binary, &request, binaries);
 	}
 	json_put(result, "sufficient", json_boolean(sufficient && json_array_size(binaries)));
 	json_put(result, "binaries", binaries);

@@ -1,18 +1,20 @@
 /* Compares two selections, a program at a time. */
 #include <math.h>
 
+#include "analysis/binary/demangle.h"
 #include "analysis/binary/survey/stages.h"
-#include "analysis/heat/working_set.h"
 #include "common/base/text/text.h"
 #include "store/catalog.h"
 #include "store/evidence/evidence.h"
 #include "worker/coverage/covered.h"
 #include "worker/diff/sides.h"
+#include "worker/heat/report.h"
 
 #define DEFAULT_LIMIT 20
 #define MAX_LIMIT 100000
 #define MAX_REPORTED_PROGRAMS 256
 #define WORKING_SET_BLOCK_BYTES 64
+#define WORKING_SET_STEPS 3
 
 /* One binary, as each side selects it; NULL for a side that does not. */
 struct build {
@@ -97,8 +99,8 @@ enum relation {
 	RELATIONS,
 };
 
-static bool is_kin(const struct diff *diff, const struct program *program, const struct stored_binary *binary,
-		   enum relation relation)
+static bool is_related(const struct diff *diff, const struct program *program, const struct stored_binary *binary,
+		       enum relation relation)
 {
 	const struct stored_binary *main = newest_of(program->main);
 
@@ -118,10 +120,10 @@ static bool is_kin(const struct diff *diff, const struct program *program, const
 	return diff->sides.selections[AFTER].filter.binary_id || (main->executable && binary->executable);
 }
 
-static struct program *find_kin(const struct diff *diff, const struct stored_binary *binary, enum relation relation)
+static struct program *find_related(const struct diff *diff, const struct stored_binary *binary, enum relation relation)
 {
 	vec_each(program, &diff->programs)
-		if (is_kin(diff, program, binary, relation))
+		if (is_related(diff, program, binary, relation))
 			return program;
 	return NULL;
 }
@@ -140,7 +142,7 @@ static void group_programs(struct diff *diff)
 
 	vec_each(binary, &diff->sides.selections[AFTER].binaries)
 		if (amount_of(diff, binary).count)
-			join(diff, find_kin(diff, binary, SAME_PATH), AFTER, binary);
+			join(diff, find_related(diff, binary, SAME_PATH), AFTER, binary);
 	for (enum relation relation = 0; relation <= RELATIONS; relation++) {
 		for (size_t i = 0; i < before->count; i++) {
 			const struct stored_binary *binary = &before->items[i];
@@ -148,11 +150,12 @@ static void group_programs(struct diff *diff)
 			if (placed[i] || !amount_of(diff, binary).count)
 				continue;
 
-			struct program *kin = find_kin(diff, binary, relation == RELATIONS ? SAME_PATH : relation);
+			struct program *related =
+				find_related(diff, binary, relation == RELATIONS ? SAME_PATH : relation);
 
-			placed[i] = kin || relation == RELATIONS;
+			placed[i] = related || relation == RELATIONS;
 			if (placed[i])
-				join(diff, kin, BEFORE, binary);
+				join(diff, related, BEFORE, binary);
 		}
 	}
 	vec_each(program, &diff->programs)
@@ -164,19 +167,15 @@ static void group_programs(struct diff *diff)
 /* Of the compared kind alone, where a heatmap would prefer whatever branch records one side has. */
 static int put_working_set(json_t *object, const struct profile *profile, enum count_kind kind, struct error *err)
 {
-	static const double percents[] = { 50, 90, 99 };
-	CLEANUP(heatmap_clear) struct heatmap fine = { 0 }, coarse = { 0 };
+	CLEANUP(heatmap_clear) struct heatmap map = { 0 };
 	CLEANUP(heat_clear) struct heat heat = { 0 };
 	struct profile alone = { 0 };
 
 	alone.kinds[kind] = profile->kinds[kind];
 	heat_collect(&alone, WHOLE_ADDRESS_SPACE, &heat);
-	if (heatmap_build(&heat, WORKING_SET_BLOCK_BYTES, &fine, err) < 0)
+	if (heatmap_build(&heat, WORKING_SET_BLOCK_BYTES, &map, err) < 0)
 		return err->code;
-	heatmap_zoom(&fine, HEATMAP_PAGE_BYTES, &coarse);
-	json_put(object, "working_set",
-		 working_set_describe(&fine, &coarse, heat.branches, percents, ARRAY_SIZE(percents)));
-	return 0;
+	return heatmap_report_working_set(&heat, &map, WORKING_SET_STEPS, object, err);
 }
 
 /* Source files take a pass over the DWARF, and within one build addresses tell namesakes apart as well. */
@@ -198,7 +197,7 @@ static int load_survey(struct diff *diff, const struct build *build, const struc
 }
 
 static int add_build(struct diff *diff, const struct program *program, const struct build *build,
-		     struct diff_table *table, json_t *report, struct error *err)
+		     struct diff_table *table, json_t *const objects[SIDES], struct error *err)
 {
 	const struct stored_binary *binary = newest_of(build->on);
 	CLEANUP(profile_clear) struct profile before = { 0 }, after = { 0 };
@@ -219,8 +218,7 @@ static int add_build(struct diff *diff, const struct program *program, const str
 			return err->code;
 		counts[side] = &profiles[side]->kinds[diff->sides.kind];
 		if (build->on[side] == program->main[side] &&
-		    put_working_set(json_object_get(report, side_name(side)), profiles[side], diff->sides.kind, err) <
-			    0)
+		    put_working_set(objects[side], profiles[side], diff->sides.kind, err) < 0)
 			return err->code;
 	}
 	if (!layout)
@@ -238,6 +236,43 @@ static int compare_entries(const void *left, const void *right)
 	return COMPARE(b->size, a->size) ?: COMPARE(a->arrival, b->arrival);
 }
 
+static json_t *json_points(double points)
+{
+	return json_real(round(points * 1e4) / 1e4 + 0.0); /* adding zero turns -0 into 0 */
+}
+
+/* Adds before, after, change, noise and within_noise. `objects` borrows the first two. */
+static void put_shares(json_t *object, const struct amount amounts[SIDES], const struct diff_scale *scale,
+		       json_t *objects[SIDES])
+{
+	for (enum side side = 0; side < SIDES; side++) {
+		objects[side] = json_pack("{so so}", "count", json_count(amounts[side].count), "share",
+					  json_percent(diff_share(amounts, scale, side), 1));
+		json_put(object, side_name(side), objects[side]);
+	}
+	json_put(object, "change", json_points(diff_change(amounts, scale)));
+	json_put(object, "noise", scale->independent ? json_points(diff_noise(amounts, scale)) : json_null());
+	json_put(object, "within_noise",
+		 scale->independent ? json_boolean(!diff_is_beyond_noise(amounts, scale)) : json_null());
+}
+
+static json_t *describe_row(const struct diff *diff, const struct program *program, const struct diff_row *row)
+{
+	CLEANUP(freep) char *name = demangle(row->name);
+	json_t *object = json_pack("{so}", "name", json_text(name)), *unused[SIDES];
+
+	if (row->pooled)
+		json_put(object, "pooled", json_true());
+	else if (*row->file)
+		json_put(object, "file", json_text(row->file));
+	/* A side without samples of the program may have the function all the same. */
+	if (row->only_in && program->main[BEFORE] && program->main[AFTER])
+		json_put(object, "only_in", json_string(row->only_in));
+	put_shares(object, row->amounts, &diff->scale, unused);
+	json_put(object, "binary", json_text(newest_of(program->main)->path));
+	return object;
+}
+
 static void list_functions(struct diff *diff, const struct program *program, const struct diff_table *table)
 {
 	double floor = diff->entries.count == diff->limit ? vec_last(&diff->entries)->size : -1;
@@ -245,15 +280,9 @@ static void list_functions(struct diff *diff, const struct program *program, con
 	vec_each(row, &table->rows) {
 		diff->compared++;
 		diff->beyond_noise += diff_is_beyond_noise(row->amounts, &diff->scale);
-		if (fabs(row->change) <= floor || (size_t)(row - table->rows.items) >= diff->limit)
-			continue;
-
-		json_t *object = diff_table_describe(table, row, &diff->scale);
-
-		json_put(object, "binary", json_text(newest_of(program->main)->path));
-		if (!program->main[BEFORE] || !program->main[AFTER])
-			json_object_del(object, "only_in"); /* the other side may have it, without samples */
-		vec_push(&diff->entries, (struct entry){ object, fabs(row->change), diff->compared });
+		if (fabs(row->change) > floor && (size_t)(row - table->rows.items) < diff->limit)
+			vec_push(&diff->entries,
+				 { describe_row(diff, program, row), fabs(row->change), diff->compared });
 	}
 	vec_sort(&diff->entries, compare_entries);
 	while (diff->entries.count > diff->limit)
@@ -290,15 +319,15 @@ static int add_coverage(struct diff *diff, const struct program *program, json_t
 	return 0;
 }
 
-static json_t *describe_program(const struct diff *diff, const struct program *program)
+static json_t *describe_program(const struct diff *diff, const struct program *program, json_t *objects[SIDES])
 {
 	const struct stored_binary *newest = newest_of(program->main);
 	json_t *report = json_pack("{so ss}", "path", json_text(newest->path), "kind", binary_kind_name(newest->kind));
 
-	diff_put_shares(report, program->amounts, &diff->scale);
+	put_shares(report, program->amounts, &diff->scale, objects);
 	for (enum side side = 0; side < SIDES; side++) {
 		const struct stored_binary *main = program->main[side];
-		json_t *object = json_object_get(report, side_name(side));
+		json_t *object = objects[side];
 		size_t builds = 0;
 
 		vec_each(build, &program->builds)
@@ -317,7 +346,8 @@ static json_t *describe_program(const struct diff *diff, const struct program *p
 static int compare_program(struct diff *diff, const struct program *program, json_t *reports, struct error *err)
 {
 	CLEANUP(diff_table_clear) struct diff_table table = { .several_builds = program->builds.count > 1 };
-	json_auto_t *report = describe_program(diff, program);
+	json_t *objects[SIDES];
+	json_auto_t *report = describe_program(diff, program, objects);
 
 	/* Each side's main build goes first, as the others are matched against those. */
 	for (int mains = 1; mains >= 0; mains--) {
@@ -325,7 +355,7 @@ static int compare_program(struct diff *diff, const struct program *program, jso
 			bool is_main = (build->on[BEFORE] && build->on[BEFORE] == program->main[BEFORE]) ||
 				       (build->on[AFTER] && build->on[AFTER] == program->main[AFTER]);
 
-			if (is_main == mains && add_build(diff, program, build, &table, report, err) < 0)
+			if (is_main == mains && add_build(diff, program, build, &table, objects, err) < 0)
 				return err->code;
 		}
 	}

@@ -2,30 +2,30 @@
 
 #include "common/base/text/quantity.h"
 #include "common/base/text/text.h"
+#include "common/base/wire/json_list.h"
 
+#define REVERSED_BASE "--base-since must be earlier than --base-until"
 #define FORMS                                                                                                          \
 	"compare periods with `diff --since 1h`, builds with `diff --binary NAME`, or hosts with `diff --host A "      \
 	"--base-host B`"
 
-static const char *const process_keys[] = { "pid", "unit", "cgroup", "comm" };
-static const char *const other_keys[] = { "binary", "host", "since", "until" };
+static const char *const base_keys[] = { "pid", "unit", "cgroup", "comm", "binary", "host", "since", "until" };
 
-/* The query owns its connections and cannot be copied, so each side borrows it, with a selector of its own. */
+/* The query owns its connections and cannot be copied, so each side borrows it, with warnings of its own. */
 struct loan {
 	struct query *query;
-	const json_t *params, *daemon;
+	const json_t *daemon;
 	json_t *warnings;
 };
 
 static struct loan lend_query(struct diff_sides *sides, enum side side)
 {
 	struct query *query = sides->query;
-	struct loan loan = { query, query->params, query->daemon, query->warnings };
+	struct loan loan = { query, query->daemon, query->warnings };
 
 	/* What the daemon says of a running process is about the selector's own PID. */
-	if (side == BEFORE && json_object_get(json_object_get(query->params, "base"), "pid"))
+	if (side == BEFORE && sides->base.pids.count)
 		query->daemon = NULL;
-	query->params = sides->params[side];
 	query->warnings = sides->warnings[side];
 	json_array_clear(query->warnings);
 	return loan;
@@ -33,69 +33,63 @@ static struct loan lend_query(struct diff_sides *sides, enum side side)
 
 static void loan_end(struct loan *loan)
 {
-	loan->query->params = loan->params;
 	loan->query->daemon = loan->daemon;
 	loan->query->warnings = loan->warnings;
 }
 
-/* 0 if absent. Rewrites it as a point in time, since "1h" would move between two readings. */
-static int pin_time(json_t *params, const char *key, int64_t now_ns, int64_t *ret_ns, struct error *err)
+static bool names_processes(const struct selector *selector)
 {
-	const char *text = NULL;
-
-	*ret_ns = 0;
-	if (query_get_text(&(struct query){ .params = params }, key, &text, err) < 0)
-		return err->code;
-	if (!text)
-		return 0;
-	if (parse_time(text, now_ns, ret_ns, err) < 0)
-		return error_prefix(err, "%s", key);
-	*ret_ns = MAX(*ret_ns, 1);
-	json_put(params, key, json_exact_time(*ret_ns));
-	return 0;
+	return selector->pids.count || selector->cgroups.count || selector->unit || selector->comm;
 }
 
-/* Completes the periods. `base` holds only what overrides the selector. */
-static int choose_periods(json_t *after, json_t *base, struct error *err)
+static bool is_empty(const struct selector *base)
 {
-	int64_t now_ns = clock_wall_ns(), since_ns, until_ns, base_since_ns, base_until_ns;
+	return !names_processes(base) && !base->binary && !base->host && !base->since_ns && !base->until_ns;
+}
 
-	if (pin_time(after, "since", now_ns, &since_ns, err) < 0 ||
-	    pin_time(after, "until", now_ns, &until_ns, err) < 0 ||
-	    pin_time(base, "since", now_ns, &base_since_ns, err) < 0 ||
-	    pin_time(base, "until", now_ns, &base_until_ns, err) < 0)
-		return err->code;
-	if (base_until_ns && base_since_ns >= base_until_ns)
-		return error_set(err, -EUSAGE, "--base-since must be earlier than --base-until");
-	if (since_ns && !base_until_ns && (!json_object_size(base) || (base_since_ns && base_since_ns < since_ns))) {
-		base_until_ns = since_ns;
-		json_put(base, "until", json_exact_time(base_until_ns));
-	}
-	if (base_until_ns && since_ns && !base_since_ns)
-		json_put(base, "since", json_exact_time(base_until_ns - MAX((until_ns ?: now_ns) - since_ns, 1)));
-	if (base_until_ns && !since_ns && (!until_ns || base_until_ns < until_ns))
-		json_put(after, "since", json_exact_time(base_until_ns));
+static bool is_reversed(const struct selector *selector)
+{
+	return selector->until_ns && selector->since_ns >= selector->until_ns;
+}
+
+/* Fills in the ends of the periods that the request leaves open. */
+static void choose_periods(struct selector *after, struct selector *base)
+{
+	const int64_t now_ns = clock_wall_ns(), since_ns = after->since_ns, until_ns = after->until_ns;
+
+	if (since_ns && !base->until_ns && (is_empty(base) || (base->since_ns && base->since_ns < since_ns)))
+		base->until_ns = since_ns;
+	if (base->until_ns && since_ns && !base->since_ns)
+		base->since_ns = MAX(base->until_ns - MAX((until_ns ?: now_ns) - since_ns, 1), 1);
+	if (base->until_ns && !since_ns && (!until_ns || base->until_ns < until_ns))
+		after->since_ns = base->until_ns;
 	/* A base that comes later must not inherit the other side's end. */
-	if (until_ns && base_since_ns >= until_ns && !base_until_ns)
-		json_put(base, "until", json_exact_time(now_ns));
-	return 0;
+	if (until_ns && base->since_ns >= until_ns && !base->until_ns)
+		base->until_ns = now_ns;
+}
+
+static const char *keep_name(struct diff_sides *sides, const char *name)
+{
+	vec_push(&sides->names, xstrdup(name));
+	return *vec_last(&sides->names);
 }
 
 /* The build that was last sampled before this one: at one of its paths, or else under its file name. */
-static int choose_previous_build(struct diff_sides *sides, json_t *base, struct error *err)
+static int choose_previous_build(struct diff_sides *sides, struct error *err)
 {
 	CLEANUP(loan_end) struct loan loan = lend_query(sides, AFTER);
 	struct query *query = loan.query;
+	struct selector *after = &sides->selectors[AFTER];
 	CLEANUP(stored_binaries_clear) struct stored_binaries current = { 0 };
 	struct store_filter filter;
 
-	if (selector_read(query, &filter, err) < 0)
+	if (selector_resolve(query, after, &filter, err) < 0)
 		return err->code;
 	store_read_binary(query->store, filter.binary_id, &current);
 
 	CLEANUP(strings_clear) struct strings names = store_read_paths(query->store, filter.binary_id);
 	CLEANUP(binary_matches_clear)
-	struct binary_matches named = store_match_binaries(query->store, json_get_text(query->params, "binary"));
+	struct binary_matches named = store_match_binaries(query->store, after->binary);
 
 	vec_push(&names, xstrdup(text_basename(current.items->path)));
 	vec_each(name, &names) {
@@ -108,8 +102,8 @@ static int choose_previous_build(struct diff_sides *sides, json_t *base, struct 
 			if (passed && filter.binary_id != current.items->id &&
 			    store_has_counts(query->store, &filter)) {
 				/* Both by identity, which spares the warning that there are several builds. */
-				json_put(sides->params[AFTER], "binary", json_text(current.items->identity));
-				json_put(base, "binary", json_text(build->identity));
+				after->binary = keep_name(sides, current.items->identity);
+				sides->base.binary = keep_name(sides, build->identity);
 				return 0;
 			}
 			passed |= filter.binary_id == current.items->id;
@@ -121,39 +115,46 @@ static int choose_previous_build(struct diff_sides *sides, json_t *base, struct 
 			 current.items->path);
 }
 
-static int make_selectors(const struct query *query, struct diff_sides *sides, struct error *err)
+static int parse_selectors(const struct query *query, struct selector *after, struct selector *base, struct error *err)
 {
 	const json_t *given = json_object_get(query->params, "base");
-	json_auto_t *base = given ? json_deep_copy(given) : json_object();
-	json_t *after = sides->params[AFTER], *before = sides->params[BEFORE];
-	size_t of_process = 0, of_others = 0;
+	size_t known = 0;
 
-	for (size_t i = 0; i < ARRAY_SIZE(process_keys); i++)
-		of_process += !!json_object_get(base, process_keys[i]);
-	for (size_t i = 0; i < ARRAY_SIZE(other_keys); i++)
-		of_others += !!json_object_get(base, other_keys[i]);
-	if (!json_is_object(base) || json_object_size(base) != of_process + of_others)
+	for (size_t i = 0; i < ARRAY_SIZE(base_keys); i++)
+		known += !!json_object_get(given, base_keys[i]);
+	if (given && (!json_is_object(given) || json_object_size(given) != known))
 		return error_set(err, -EUSAGE,
 				 "base must be an object of: pid unit cgroup comm binary host since until");
-	json_object_update(after, (json_t *)query->params);
-	json_object_del(after, "base");
-	json_object_del(after, "limit");
-	if (json_object_get(base, "binary") && !json_object_get(after, "binary"))
+	/* The base reads the clock first, so that its `until` of "1h" does not pass a `since` of "1h". */
+	if (selector_parse(&(struct query){ .params = given }, base, err) < 0)
+		return is_reversed(base) ? error_set(err, -EUSAGE, REVERSED_BASE)
+					 : error_prefix(err, "the before side");
+	if (selector_parse(query, after, err) < 0 || query_get_bool(query, "no_children", &after->no_children, err) < 0)
+		return error_prefix(err, "the after side");
+	return 0;
+}
+
+static int make_selectors(struct diff_sides *sides, struct error *err)
+{
+	struct selector *after = &sides->selectors[AFTER], *before = &sides->selectors[BEFORE], *base = &sides->base;
+
+	if (parse_selectors(sides->query, after, base, err) < 0)
+		return err->code;
+	if (base->binary && !after->binary)
 		return error_set(err, -EUSAGE,
 				 "--base-binary needs --binary, which names the build to compare with it");
-	if (choose_periods(after, base, err) < 0)
-		return err->code;
-	if (!json_object_size(base) && !json_object_get(after, "binary"))
+	choose_periods(after, base);
+	if (is_empty(base) && !after->binary)
 		return error_set(err, -EUSAGE, "nothing to compare: " FORMS);
-	if (!json_object_size(base) && choose_previous_build(sides, base, err) < 0)
+	if (is_empty(base) && choose_previous_build(sides, err) < 0)
 		return err->code;
-	json_object_update(before, after);
-	for (size_t i = 0; i < ARRAY_SIZE(process_keys) && of_process; i++)
-		json_object_del(before, process_keys[i]);
-	if (json_object_get(base, "until"))
-		json_object_del(before, "since");
-	json_object_update(before, base);
-	return 0;
+	*before = names_processes(base) ? *base : *after;
+	before->no_children = after->no_children;
+	before->binary = base->binary ?: after->binary;
+	before->host = base->host ?: after->host;
+	before->since_ns = base->since_ns || base->until_ns ? base->since_ns : after->since_ns;
+	before->until_ns = base->until_ns ?: after->until_ns;
+	return is_reversed(before) ? error_set(err, -EUSAGE, REVERSED_BASE) : 0;
 }
 
 /* Narrows *name to what `other` selects too; false if that is nothing. `joint` may lead on to a narrower name. */
@@ -219,11 +220,10 @@ static int64_t first_shared(const struct diff_sides *sides)
 
 static int resolve_side(struct diff_sides *sides, enum side side, struct error *err)
 {
-	json_auto_t *unused = json_object();
 	CLEANUP(loan_end) struct loan loan = lend_query(sides, side);
 
 	selection_clear(&sides->selections[side]);
-	if (selection_resolve(loan.query, unused, &sides->selections[side], err) < 0)
+	if (selection_of(loan.query, &sides->selectors[side], &sides->selections[side], err) < 0)
 		return error_prefix(err, "the %s side", side_name(side));
 	return 0;
 }
@@ -237,11 +237,10 @@ static int resolve_with_one_event(struct diff_sides *sides, struct error *err)
 {
 	if (resolve_side(sides, AFTER, err) < 0)
 		return err->code;
-	for (enum side side = 0; side < SIDES; side++)
-		json_put(sides->params[side], "event", json_text(event_of(sides, AFTER)));
+	sides->selectors[BEFORE].event = sides->selectors[AFTER].event = keep_name(sides, event_of(sides, AFTER));
 	if (resolve_side(sides, BEFORE, err) == 0)
 		return 0;
-	json_object_del(sides->params[BEFORE], "event");
+	sides->selectors[BEFORE].event = NULL;
 	if (resolve_side(sides, BEFORE, err) < 0)
 		return err->code;
 	return error_set(err, -ENODATA,
@@ -270,8 +269,9 @@ static int keep_apart(struct diff_sides *sides, json_t *notes, struct error *err
 				 "the two sides overlap: both have the samples from %s; give them separate periods, or "
 				 "each its own binary, host or process (--no-children parts a parent from its child)",
 				 format_time(shared_ns).text);
-	json_put(sides->params[earlier], "until", json_exact_time(shared_ns));
-	if (resolve_side(sides, earlier, err) < 0 || first_shared(sides) >= 0)
+	sides->selectors[earlier].until_ns = MAX(shared_ns, 1);
+	if (is_reversed(&sides->selectors[earlier]) || resolve_side(sides, earlier, err) < 0 ||
+	    first_shared(sides) >= 0)
 		return error_set(
 			err, -ENODATA,
 			"the samples from %s on are stored in a window that reaches into both periods and cannot be "
@@ -325,21 +325,36 @@ static void pass_warnings(const struct diff_sides *sides)
 	}
 }
 
+static json_t *describe_selector(const struct selector *selector)
+{
+	json_t *object = json_pack("{ss* ss* ss* ss* so* so*}", "binary", selector->binary, "unit", selector->unit,
+				   "comm", selector->comm, "host", selector->host, "since",
+				   selector->since_ns ? json_exact_time(selector->since_ns) : NULL, "until",
+				   selector->until_ns ? json_exact_time(selector->until_ns) : NULL);
+
+	vec_each(cgroup, &selector->cgroups)
+		json_put_another(object, "cgroup", json_string(*cgroup));
+	vec_each(pid, &selector->pids)
+		json_put_another(object, "pid", json_integer(*pid));
+	if (selector->no_children)
+		json_put(object, "no_children", json_true());
+	json_put(object, "event", json_text(selector->event));
+	return object;
+}
+
 int diff_sides_resolve(struct query *query, json_t *result, struct diff_sides *sides, struct error *err)
 {
 	json_auto_t *notes = json_array();
 
 	sides->query = query;
-	for (enum side side = 0; side < SIDES; side++) {
-		sides->params[side] = json_object();
+	for (enum side side = 0; side < SIDES; side++)
 		sides->warnings[side] = json_array();
-	}
-	if (make_selectors(query, sides, err) < 0 || resolve_with_one_event(sides, err) < 0 ||
+	if (make_selectors(sides, err) < 0 || resolve_with_one_event(sides, err) < 0 ||
 	    keep_apart(sides, notes, err) < 0 || choose_kind(sides, err) < 0)
 		return err->code;
 	for (enum side side = 0; side < SIDES; side++)
 		json_put(result, side_name(side),
-			 json_pack("{sO so}", "selector", sides->params[side], "basis",
+			 json_pack("{so so}", "selector", describe_selector(&sides->selectors[side]), "basis",
 				   json_basis(&sides->selections[side].basis)));
 	json_put(result, "source", json_text(sides->kind == COUNT_IP ? "ip" : "branches"));
 	json_object_set(result, "notes", notes);
@@ -349,9 +364,11 @@ int diff_sides_resolve(struct query *query, json_t *result, struct diff_sides *s
 
 void diff_sides_clear(struct diff_sides *sides)
 {
+	selector_clear(&sides->base);
+	selector_clear(&sides->selectors[AFTER]);
+	strings_clear(&sides->names);
 	for (enum side side = 0; side < SIDES; side++) {
 		selection_clear(&sides->selections[side]);
-		json_decref(TAKE(sides->params[side]));
 		json_decref(TAKE(sides->warnings[side]));
 	}
 }

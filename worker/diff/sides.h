@@ -5,8 +5,11 @@
 #include "worker/select/selection.h"
 
 struct diff_sides {
-	struct query *query; /* borrowed */
-	json_t *params[SIDES], *warnings[SIDES];
+	struct query *query;		  /* borrowed */
+	struct selector base;		  /* what the request overrides for the before side */
+	struct selector selectors[SIDES]; /* the before side borrows its lists */
+	struct strings names;		  /* those that the selectors do not borrow from the request */
+	json_t *warnings[SIDES];
 	struct selection selections[SIDES];
 	enum count_kind kind;
 };

@@ -183,6 +183,7 @@ static int resolve(struct job *job, json_t *result, struct error *err)
 int run_export(struct query *query, json_t *result, struct error *err)
 {
 	CLEANUP(job_clear) struct job job = { query, .binaries = json_array() };
+	json_auto_t *details = json_object();
 	const char *name = "", *output = "PROFILE";
 	struct error ignored;
 
@@ -192,7 +193,7 @@ int run_export(struct query *query, json_t *result, struct error *err)
 		return err->code;
 
 	CLEANUP(freep) char *quoted = export_shell_path(output);
-	job.export = (struct export){ json_object_get(result, "basis"), quoted, .details = json_object() };
+	job.export = (struct export){ &job.selection.basis, quoted };
 
 	int r = job.format->many_binaries ? add_all(&job, err) : add_first_file(&job, err);
 	if ((job.format->finish && job.format->finish(&job.export, r < 0, r < 0 ? &ignored : err) < 0) || r < 0)
@@ -204,11 +205,13 @@ int run_export(struct query *query, json_t *result, struct error *err)
 
 	vec_each(warning, &job.export.warnings)
 		query_warn(query, "%s", *warning);
+	vec_each(detail, &job.export.details)
+		json_put(details, detail->name, detail->text ? json_text(detail->text) : json_count(detail->count));
 	json_put(result, "format", json_text(name));
 	json_put(result, "bytes", json_count(job.export.data.count));
 	json_put(result, "notes", json_texts(&job.export.notes));
 	json_put(result, "commands", json_texts(&job.export.commands));
 	json_object_set(result, "binaries", job.binaries);
-	json_object_set(result, "details", job.export.details);
+	json_object_set(result, "details", details);
 	return 0;
 }

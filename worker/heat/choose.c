@@ -55,7 +55,7 @@ static int match_function(const struct heatmap_job *job, const struct part *part
 
 	vec_each(each, &found) {
 		const struct function *function = *each;
-		uint64_t last = function->vaddr + MIN(MAX(function->size, 1) - 1, UINT64_MAX - function->vaddr);
+		uint64_t last = address_window_at(function->vaddr, MAX(function->size, 1)).last;
 		struct address_window window = { MAX(function->vaddr, job->request.window.first),
 						 MIN(last, job->request.window.last) };
 

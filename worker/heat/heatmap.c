@@ -21,7 +21,9 @@ static int parse_request(const struct query *query, struct heatmap_request *requ
 {
 	const char *sizes = NULL;
 
-	*request = (struct heatmap_request){ .sizes = DEFAULT_BLOCK_SIZES, .window = WHOLE_ADDRESS_SPACE, .rows = 50 };
+	*request = (struct heatmap_request){
+		.sizes = DEFAULT_BLOCK_SIZES, .window = WHOLE_ADDRESS_SPACE, .rows = 50, .margin = 1
+	};
 	if (query_get_text(query, "block_size", &sizes, err) < 0 ||
 	    (sizes && block_sizes_parse(sizes, &request->sizes, err) < 0) ||
 	    query_get_address(query, "min_address", &request->window.first, err) < 0 ||
@@ -32,6 +34,8 @@ static int parse_request(const struct query *query, struct heatmap_request *requ
 	    query_get_bool(query, "stored", &request->stored, err) < 0 ||
 	    query_get_number(query, "columns", 1, MAX_SCREEN_SIDE, &request->columns, err) < 0 ||
 	    query_get_number(query, "rows", 1, MAX_SCREEN_SIDE, &request->rows, err) < 0 ||
+	    query_get_number(query, "margin", 0, MAX_SCREEN_SIDE, &request->margin, err) < 0 ||
+	    query_get_number(query, "single_margin", 0, MAX_SCREEN_SIDE, &request->single_margin, err) < 0 ||
 	    query_get_number(query, "line_size", 1, MAX_LINE_SIZE, &request->line_size, err) < 0)
 		return err->code;
 	request->sizes_given = sizes;
@@ -63,6 +67,7 @@ int heatmap_add_views(const struct heatmap_request *request, const struct heatma
 	size_t count = !subject->map->buckets.count ? 0 : request->sizes_given ? request->sizes.count : 1;
 	struct heatmap_subject drawn = *subject;
 	json_t *views = json_array();
+	int used = 0;
 
 	/* As shares of the selection, nearly all the cells of one function would have the lowest level. */
 	if (request->function && count && subject->heat->weight > 0)
@@ -81,11 +86,12 @@ int heatmap_add_views(const struct heatmap_request *request, const struct heatma
 		};
 		json_t *view;
 
-		if (heatmap_view(&drawn, view_request, &view, err) < 0)
-			return err->code;
+		used = heatmap_view(&drawn, view_request, &view, err);
+		if (used < 0)
+			return used;
 		json_array_append_new(views, view);
 	}
-	return 0;
+	return used;
 }
 
 /* Scaled to sum to the counts. */
@@ -156,6 +162,7 @@ static int describe_counts(struct heatmap_job *job, struct part *part, unsigned 
 
 	if (r < 0)
 		return r;
+	part->rows = r;
 	part->report = TAKE(report);
 	return 0;
 }
@@ -256,10 +263,8 @@ int run_heatmap(struct query *query, json_t *result, struct error *err)
 		json_put(result, "min_address", json_address(request->window.first));
 		json_put(result, "max_address", json_address(request->window.last));
 	}
-	if (request->columns) {
+	if (request->columns)
 		json_put(result, "scale", heatmap_view_scale());
-		json_put(result, "spaced", json_boolean(is_spaced(request)));
-	}
 	if ((request->columns && heatmap_fill_screen(&job, err) < 0) || describe_in_full(&job, err) < 0)
 		return err->code;
 	heatmap_put_reports(&job, result);

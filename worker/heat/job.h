@@ -1,7 +1,7 @@
-/* One `heatmap` request being answered, shared by the heatmap*.c files of this folder. */
+/* One `heatmap` request being answered, shared by the files of this folder. */
 #pragma once
 
-#include "analysis/heat/report.h"
+#include "worker/heat/report.h"
 #include "worker/select/selection.h"
 
 struct heatmap_request {
@@ -9,13 +9,16 @@ struct heatmap_request {
 	bool sizes_given, single, packed, stored;
 	struct address_window window;
 	const char *function;
-	uint64_t columns, rows, line_size; /* columns is 0 unless the reply is for a screen */
+	uint64_t columns, rows, line_size; /* columns is 0 unless the reply has views */
+	uint64_t margin,
+		single_margin; /* rows that the client keeps back: for each map, and more if there is only one */
 };
 
 struct part {
 	const struct stored_binary *binary;
 	double share;
 	json_t *report; /* owned. A part that ends without one is summed in `rest` */
+	int rows;	/* of its view */
 };
 
 DEFINE_VEC(parts, struct part)
@@ -45,20 +48,15 @@ static inline bool is_narrowed(struct address_window window)
 	return window.first > 0 || window.last < UINT64_MAX;
 }
 
-/* Whether the screen has lines to spare for a blank one between maps. */
-static inline bool is_spaced(const struct heatmap_request *request)
-{
-	return request->rows >= 36 || request->sizes_given;
-}
-
 void heatmap_job_clear(struct heatmap_job *job);
 /* One part for each binary of the selection, with its share. */
 void heatmap_list_parts(struct heatmap_job *job);
 /* Adds `binaries`, from the parts that have a report, and `rest`. */
 void heatmap_put_reports(const struct heatmap_job *job, json_t *result);
 
-/* Sets the part's report. `rows` is its part of the screen, if there is one. */
+/* Sets the part's report. `rows` is the most that its view may have, if views are asked for. */
 int heatmap_describe_part(struct heatmap_job *job, struct part *part, unsigned rows, struct error *err);
+/* Returns the number of rows in the last view. */
 int heatmap_add_views(const struct heatmap_request *request, const struct heatmap_subject *subject, unsigned rows,
 		      json_t *report, struct error *err);
 
@@ -67,7 +65,7 @@ int heatmap_choose_function(struct heatmap_job *job, struct error *err);
 /* Narrows the job to the only binary, or else to the only executable, and warns of the others. */
 int heatmap_choose_single(struct heatmap_job *job, struct error *err);
 
-/* Describes as many of the parts that have addresses as the screen has room for. */
+/* Describes as many of the parts that have addresses as the request's rows have room for. */
 int heatmap_fill_screen(struct heatmap_job *job, struct error *err);
 
 /* Refuses the parameters that a stored map cannot follow. */

@@ -1,5 +1,4 @@
-/* All that the HTML page needs to draw heat at any zoom, in columns of numbers. docs/reference/report.md describes the
- * fields. */
+/* The heat that the HTML page draws at any zoom, in columns of numbers. See docs/reference/report.md. */
 #include <math.h>
 
 #include "analysis/heat/function_heat.h"

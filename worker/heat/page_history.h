@@ -1,7 +1,7 @@
 /* How the heat of a binary's hottest functions changes over time. */
 #pragma once
 
-#include "analysis/heat/report.h"
+#include "worker/heat/report.h"
 #include "worker/select/selection.h"
 
 /* A new object, as docs/reference/report.md describes `history`. Reads the binary's counts about three times. */

@@ -1,4 +1,4 @@
-/* Which binaries get a map on a screen, and how many rows each gets. */
+/* Shares the rows that a request offers among the binaries. */
 #include <math.h>
 
 #include "worker/heat/job.h"
@@ -7,13 +7,6 @@
 #define MIN_DRAWN_SHARE 0.5
 #define MAX_DRAWN_BINARIES 12
 #define MIN_MAP_ROWS 2
-/* What the client adds: basis, `Not drawn`, legend, hint and the shell's prompt; and to a map that is alone, its
- * figures. */
-#define FRAME_LINES 6
-#define FIGURE_LINES 6
-/* On a narrower screen the text around the maps wraps. */
-#define FRAME_COLUMNS 80
-#define WRAPPED_LINES 4
 
 struct screen_plan {
 	struct part *parts[MAX_DRAWN_BINARIES];
@@ -21,26 +14,6 @@ struct screen_plan {
 	int spare_rows;	   /* beyond the least that each map needs */
 	int reserved_rows; /* those of them that the executable is sure of */
 };
-
-/* The lines of a map other than its rows. */
-static int lines_around_map(const struct heatmap_job *job)
-{
-	const struct heatmap_request *request = &job->request;
-	int notes = is_narrowed(request->window) + request->stored + job->selection.basis.has_branches;
-
-	return 1 + is_spaced(request) + notes * (request->columns < FRAME_COLUMNS ? 2 : 1);
-}
-
-static int lines_for_maps(const struct heatmap_job *job)
-{
-	const struct heatmap_request *request = &job->request;
-	const uint64_t *tallies = job->selection.basis.period.tallies;
-	bool long_basis = tallies[TALLY_LOST] || tallies[TALLY_DROPPED] || tallies[TALLY_THROTTLED] ||
-			  tallies[TALLY_FILTERED] || job->selection.basis.has_branches;
-
-	return (int)request->rows - FRAME_LINES - long_basis - job->weighted - is_narrowed(request->window) -
-	       is_spaced(request) - (request->columns < FRAME_COLUMNS ? WRAPPED_LINES : 0);
-}
 
 /* Returns 1, 0 or an error. */
 static int has_heat_in_window(const struct heatmap_job *job, const struct part *part, struct error *err)
@@ -57,12 +30,12 @@ static int has_heat_in_window(const struct heatmap_job *job, const struct part *
 	return heat.spans.count > 0;
 }
 
-/* The executable is what was asked about, so the others must do with half of the screen. */
+/* The executable is what was asked about, so the others must do with half of the rows. */
 static int plan_screen(const struct heatmap_job *job, struct screen_plan *plan, struct error *err)
 {
-	int lines = lines_for_maps(job), cost = lines_around_map(job) + MIN_MAP_ROWS;
+	int rows = (int)job->request.rows, cost = (int)job->request.margin + MIN_MAP_ROWS;
 
-	*plan = (struct screen_plan){ .spare_rows = lines };
+	*plan = (struct screen_plan){ .spare_rows = rows };
 	vec_each(part, &job->parts) {
 		if (!has_addresses(part->binary))
 			continue;
@@ -77,11 +50,11 @@ static int plan_screen(const struct heatmap_job *job, struct screen_plan *plan, 
 		if (!r)
 			continue;
 		if (part->binary->executable)
-			plan->reserved_rows = MAX(lines / 2 - cost, 0);
+			plan->reserved_rows = MAX(rows / 2 - cost, 0);
 		plan->parts[plan->count++] = part;
 		plan->spare_rows -= cost;
 	}
-	plan->spare_rows = MAX(plan->spare_rows - (plan->count == 1 ? FIGURE_LINES : 0), 0);
+	plan->spare_rows = MAX(plan->spare_rows - (plan->count == 1 ? (int)job->request.single_margin : 0), 0);
 	return 0;
 }
 
@@ -103,10 +76,7 @@ static int draw(struct heatmap_job *job, struct screen_plan *plan, struct part *
 
 	if (heatmap_describe_part(job, part, (unsigned)rows, err) < 0)
 		return err->code;
-
-	const json_t *view = json_array_get(json_object_get(part->report, "views"), 0);
-
-	plan->spare_rows -= MIN((int)json_array_size(json_object_get(view, "rows")), rows) - MIN_MAP_ROWS;
+	plan->spare_rows -= MIN(part->rows, rows) - MIN_MAP_ROWS;
 	return 0;
 }
 

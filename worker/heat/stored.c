@@ -1,4 +1,4 @@
-/* The heatmaps that the daemon computed on its schedule, as they were stored or redrawn for a screen. */
+/* The heatmaps that the daemon computed on its schedule, as they were stored or as views. */
 #include "store/reports.h"
 #include "worker/heat/job.h"
 
@@ -42,36 +42,20 @@ int heatmap_choose_stored(struct heatmap_job *job, struct error *err)
 	return 0;
 }
 
-/* A block may hold the end of one function and the start of the next, so names come from the stored list instead. */
-static void name_rows(const json_t *report)
-{
-	const json_t *view = json_array_get(json_object_get(report, "views"), 0);
-	uint64_t row_bytes = json_get_count(view, "block_size") * json_get_count(view, "line_size");
-	json_t *row, *function;
-	size_t i, j;
-
-	json_array_foreach(json_object_get(view, "rows"), i, row) {
-		uint64_t first = json_get_address(row, "address");
-		json_t *names = json_array();
-
-		json_array_foreach(json_object_get(report, "functions"), j, function) {
-			uint64_t start = json_get_address(function, "address"), size = json_get_count(function, "size");
-
-			if (size && (start >= first ? start - first < row_bytes : first - start < size))
-				json_array_append(names, function);
-		}
-		json_put(row, "functions", names);
-	}
-}
-
-/* Puts `views` in place of the buckets. */
-static int redraw(const struct heatmap_request *request, json_t *report, unsigned rows, struct error *err)
+/*
+ * Puts `views` in place of the buckets, and returns the number of rows. The stored reply is the only record of what
+ * the map held, since the counts behind it may have been rolled up, added to or dropped.
+ */
+static int add_stored_views(const struct heatmap_request *request, json_t *report, unsigned rows, struct error *err)
 {
 	CLEANUP(layout_freep) struct layout *layout = layout_new();
 	CLEANUP(profile_clear) struct profile profile = { 0 };
 	CLEANUP(heat_clear) struct heat heat = { 0 };
 	CLEANUP(heatmap_clear) struct heatmap map = { 0 };
-	struct heatmap_subject subject = { .layout = layout, .heat = &heat, .map = &map, .share = 100 };
+	CLEANUP(stored_functions_clear) struct stored_functions functions = { 0 };
+	struct heatmap_subject subject = {
+		.layout = layout, .heat = &heat, .map = &map, .share = 100, .stored = &functions
+	};
 	json_t *item;
 	size_t i;
 
@@ -79,6 +63,12 @@ static int redraw(const struct heatmap_request *request, json_t *report, unsigne
 		uint64_t start = json_get_address(item, "start");
 
 		vec_push(&layout->sections, (struct section){ start, json_get_address(item, "end") - start });
+	}
+	json_array_foreach(json_object_get(report, "functions"), i, item) {
+		uint64_t size = json_get_count(item, "size");
+
+		if (size)
+			vec_push(&functions, { address_window_at(json_get_address(item, "address"), size), item });
 	}
 	json_array_foreach(json_object_get(report, "buckets"), i, item) {
 		json_int_t count = json_integer_value(json_array_get(item, 1));
@@ -92,15 +82,16 @@ static int redraw(const struct heatmap_request *request, json_t *report, unsigne
 	}
 	counts_normalize(&profile.kinds[COUNT_IP]);
 	heat_collect(&profile, WHOLE_ADDRESS_SPACE, &heat);
-	if (heatmap_build(&heat, request->sizes.bytes[0], &map, err) < 0 ||
-	    heatmap_add_views(request, &subject, rows, report, err) < 0)
+	if (heatmap_build(&heat, request->sizes.bytes[0], &map, err) < 0)
 		return err->code;
-	name_rows(report);
+
+	int r = heatmap_add_views(request, &subject, rows, report, err);
+
 	json_object_del(report, "buckets");
 	json_object_del(report, "weights");
 	json_object_del(report, "zoom");
 	json_object_del(report, "functions");
-	return 0;
+	return r;
 }
 
 int heatmap_describe_stored(struct heatmap_job *job, struct part *part, unsigned rows, struct error *err)
@@ -120,7 +111,7 @@ int heatmap_describe_stored(struct heatmap_job *job, struct part *part, unsigned
 	json_put(report, "computed", json_time(computed_ns));
 	json_put(report, "weighted", json_boolean(json_get_bool(result, "weighted")));
 	json_object_set(report, "basis", json_object_get(result, "basis"));
-	if (job->request.columns && redraw(&job->request, report, rows, err) < 0)
+	if (job->request.columns && (part->rows = add_stored_views(&job->request, report, rows, err)) < 0)
 		return err->code;
 	part->report = json_incref(report);
 	return 0;

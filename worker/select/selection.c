@@ -88,12 +88,12 @@ void selection_warn_of_periods(struct query *query, const struct selection *sele
 			   format_count(samples).text);
 }
 
-int selection_resolve(struct query *query, json_t *result, struct selection *ret, struct error *err)
+int selection_of(struct query *query, const struct selector *selector, struct selection *ret, struct error *err)
 {
 	CLEANUP(selection_clear)
 	struct selection selection = { .query = query, .store = query->store };
 
-	if (selector_read(query, &selection.filter, err) < 0 ||
+	if (selector_resolve(query, selector, &selection.filter, err) < 0 ||
 	    selector_choose_event(query, &selection.filter, &selection.basis, err) < 0)
 		return err->code;
 	store_read_binaries(query->store, &selection.filter, &selection.binaries);
@@ -111,9 +111,18 @@ int selection_resolve(struct query *query, json_t *result, struct selection *ret
 	warn_of_future(query, &selection);
 	selection.basis.period = store_read_period(query->store, &selection.filter);
 	warn_of_overhang(query, &selection);
-	json_put(result, "basis", json_basis(&selection.basis));
 	*ret = selection;
 	selection = (struct selection){ 0 };
+	return 0;
+}
+
+int selection_resolve(struct query *query, json_t *result, struct selection *ret, struct error *err)
+{
+	CLEANUP(selector_clear) struct selector selector = { 0 };
+
+	if (selector_parse(query, &selector, err) < 0 || selection_of(query, &selector, ret, err) < 0)
+		return err->code;
+	json_put(result, "basis", json_basis(&ret->basis));
 	return 0;
 }
 

@@ -17,6 +17,8 @@ struct selection {
 
 /* Fails, with the next step, on an unknown or ambiguous selector and when there are no samples. */
 int selection_resolve(struct query *query, json_t *result, struct selection *ret, struct error *err);
+/* The same for a selector that is not the request's own. */
+int selection_of(struct query *query, const struct selector *selector, struct selection *ret, struct error *err);
 void selection_clear(struct selection *selection);
 json_t *json_basis(const struct basis *basis);
 /* Each adds a field for each element of the array. */

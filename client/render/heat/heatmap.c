@@ -12,6 +12,13 @@
 #define MIN_NAME_COLUMNS 12
 #define LISTED_SECTIONS 3
 #define MIN_LISTED_HOTNESS 1
+/* The basis, `Not drawn`, the legend, the hint and the shell's prompt. */
+#define FRAME_LINES 6
+/* The working set and the sections, below a map that is alone. */
+#define FIGURE_LINES 6
+/* On a narrower screen the text around the maps wraps. */
+#define FRAME_COLUMNS 80
+#define WRAPPED_LINES 4
 
 /* By level. Each glyph has more ink than the one before, so colour only repeats what the shape says. */
 static const struct {
@@ -254,13 +261,14 @@ static void print_sections(const struct terminal *terminal, const json_t *binary
 		print_section(terminal, hot_text);
 }
 
-static void print_gap(const struct terminal *terminal, const json_t *result)
+/* Whether the screen has lines to spare for a blank one between maps. */
+static bool is_spaced(const struct terminal *terminal, const json_t *params)
 {
-	if (json_get_bool(result, "spaced"))
-		fputc('\n', terminal->out);
+	return terminal->rows >= 36 || json_object_get(params, "block_size");
 }
 
-static void print_binary(const struct terminal *terminal, const json_t *result, const json_t *binary, bool alone)
+static void print_binary(const struct terminal *terminal, const json_t *result, const json_t *binary, bool alone,
+			 const char *gap)
 {
 	const json_t *views = json_object_get(binary, "views");
 	CLEANUP(freep) char *caveats = heatmap_caveats(result, binary);
@@ -268,12 +276,12 @@ static void print_binary(const struct terminal *terminal, const json_t *result, 
 	size_t i;
 
 	json_array_foreach(views, i, view) {
-		print_gap(terminal, result);
+		fputs(gap, terminal->out);
 		print_heading(terminal, result, binary, view, alone);
 		print_view(terminal, view);
 	}
 	if (!json_array_size(views)) {
-		print_gap(terminal, result);
+		fputs(gap, terminal->out);
 		print_heading(terminal, result, binary, NULL, alone);
 		terminal_print_wrapped(terminal, "No samples at these addresses.", 0);
 	}
@@ -370,8 +378,40 @@ static void print_basis(const struct terminal *terminal, const json_t *result)
 	terminal_print_weighting(terminal, result);
 }
 
-void heatmap_print(const struct terminal *terminal, const json_t *result)
+bool heatmap_fit(const struct terminal *terminal, json_t *params, const json_t *result)
 {
+	const json_t *basis = json_object_get(result, "basis");
+	bool wraps = terminal->columns < FRAME_COLUMNS, spaced = is_spaced(terminal, params);
+	bool narrowed = has_function(params) || json_object_get(params, "min_address") ||
+			json_object_get(params, "max_address");
+	bool branches = streq(json_get_text(basis, "mode"), "branches");
+	bool long_basis = branches || json_get_count(basis, "lost") || json_get_count(basis, "dropped") ||
+			  json_get_count(basis, "throttled") || json_get_count(basis, "filtered");
+	int late_lines = long_basis + json_get_bool(result, "weighted");
+	int rows = (int)terminal->rows - FRAME_LINES - late_lines - narrowed - spaced - (wraps ? WRAPPED_LINES : 0);
+	int margin = 1 + spaced + (narrowed + json_get_bool(params, "stored") + branches) * (wraps ? 2 : 1);
+	int maps = 0, used = 0;
+	json_t *binary;
+	size_t i;
+
+	json_put(params, "columns", json_count(terminal->columns));
+	json_put(params, "rows", json_integer(MAX(rows, 1)));
+	json_put(params, "margin", json_integer(margin));
+	json_put(params, "single_margin", json_integer(FIGURE_LINES));
+	json_array_foreach(json_object_get(result, "binaries"), i, binary) {
+		const json_t *view = json_array_get(json_object_get(binary, "views"), 0);
+
+		maps += has_map(binary);
+		used += (int)json_array_size(json_object_get(view, "rows"));
+	}
+	/* Maps at the user's own block sizes are as long as they need to be. */
+	return late_lines && !json_object_get(params, "block_size") &&
+	       used + maps * margin + (maps == 1) * FIGURE_LINES > rows;
+}
+
+void heatmap_print(const struct terminal *terminal, const json_t *params, const json_t *result)
+{
+	const char *gap = is_spaced(terminal, params) ? "\n" : "";
 	const json_t *binaries = json_object_get(result, "binaries");
 	bool stored = json_object_get(json_array_get(binaries, 0), "computed");
 	bool narrowed = json_object_get(result, "min_address");
@@ -391,14 +431,14 @@ void heatmap_print(const struct terminal *terminal, const json_t *result)
 	}
 	json_array_foreach(binaries, i, binary)
 		if (has_map(binary) && !is_kernel(binary))
-			print_binary(terminal, result, binary, maps == 1);
+			print_binary(terminal, result, binary, maps == 1, gap);
 	json_array_foreach(binaries, i, binary)
 		if (is_kernel(binary))
-			print_binary(terminal, result, binary, maps == 1);
+			print_binary(terminal, result, binary, maps == 1, gap);
 	if (narrowed && !maps)
 		terminal_print_wrapped(terminal,
 				       "No samples at these addresses. A map's rows show where there are some.", 0);
-	print_gap(terminal, result);
+	fputs(gap, terminal->out);
 	print_undrawn(terminal, result, stored);
 	if (!drawn)
 		return;

@@ -397,8 +397,7 @@ static void draw_all(struct picture *picture, const char *title, const json_t *l
 
 void heatmap_svg_fit(json_t *params, uint64_t line_size)
 {
-	json_put(params, "columns", json_count(SCREEN_COLUMNS));
-	json_put(params, "rows", json_count(SCREEN_ROWS));
+	heatmap_fit(&(struct terminal){ .columns = SCREEN_COLUMNS, .rows = SCREEN_ROWS }, params, NULL);
 	json_put(params, "line_size", json_count(line_size ?: DEFAULT_LINE_SIZE));
 }
 

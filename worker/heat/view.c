@@ -1,7 +1,8 @@
 /* Fits a map to a screen, so that a reply grows with the screen and not with the binary. */
-#include "analysis/heat/function_heat.h"
-#include "analysis/heat/report.h"
+#include <math.h>
+
 #include "common/base/text/quantity.h"
+#include "worker/heat/report.h"
 
 /* In percent of the selection. They never depend on the data, so any two maps can be compared. */
 static const double level_floors[] = { 0, 0.1, 0.3, 1, 3, 10 };
@@ -24,43 +25,20 @@ json_t *heatmap_view_scale(void)
 
 static char level_of(const struct heatmap_subject *subject, const struct heatmap *map, const struct bucket *bucket)
 {
-	json_auto_t *share = heatmap_share(subject, bucket->weight, map->weight);
+	/* Rounded as replies are, so that a share which reads as 1% has the level of 1%. */
+	double percent = round(heatmap_fraction(subject, bucket->weight, map->weight) * 1e6) / 1e4;
 	size_t level = 1;
 
-	while (level < ARRAY_SIZE(level_floors) && json_real_value(share) >= level_floors[level])
+	while (level < ARRAY_SIZE(level_floors) && percent >= level_floors[level])
 		level++;
 	return (char)('0' + level);
-}
-
-/* Skips from row to row, so it costs O(limit * log n). */
-static bool fits(const struct heat *heat, uint64_t row_bytes, unsigned limit)
-{
-	const struct counts *spans = &heat->spans;
-	uint64_t address = spans->items[0].from;
-
-	for (unsigned rows = 1; rows <= limit; rows++) {
-		uint64_t next_row;
-
-		if (__builtin_add_overflow(address - address % row_bytes, row_bytes, &next_row))
-			return true;
-
-		size_t next = vec_upper_bound(spans, from, next_row - 1);
-		bool spills = false;
-
-		for (size_t i = next; i > 0 && !spills && next_row - spans->items[i - 1].from <= heat->longest; i--)
-			spills = span_last(&spans->items[i - 1]) >= next_row;
-		if (!spills && next == spans->count)
-			return true;
-		address = spills ? next_row : spans->items[next].from;
-	}
-	return false;
 }
 
 static uint64_t choose_block_size(const struct heat *heat, const struct view_request *request)
 {
 	uint64_t size = MAX(request->min_block_size, 1);
 
-	while (size < HEATMAP_MAX_BLOCK_BYTES && !fits(heat, size * request->line_size, request->rows))
+	while (size < HEATMAP_MAX_BLOCK_BYTES && !heat_fits_rows(heat, size * request->line_size, request->rows))
 		size *= 2;
 	return size;
 }
@@ -91,19 +69,27 @@ static bool holds_code(const struct heatmap_subject *subject, struct address_win
 	return section->vaddr >= cell.first || cell.first - section->vaddr < section->size;
 }
 
+/* A stored block may hold the end of one function and the start of the next, so its heat cannot name them. */
+static json_t *stored_functions_in(const struct stored_functions *functions, struct address_window row)
+{
+	json_t *array = json_array();
+
+	vec_each(function, functions)
+		if (function->addresses.first <= row.last && function->addresses.last >= row.first)
+			json_array_append(array, function->object);
+	return array;
+}
+
 static json_t *row_functions(const struct heatmap_subject *subject, struct address_window row, size_t limit)
 {
 	struct counts spans = heat_slice(subject->heat, row);
 
+	if (subject->stored)
+		return stored_functions_in(subject->stored, row);
 	if (spans.count)
 		return heatmap_functions(subject, &spans, limit);
-
 	/* All its heat is from ranges that run in from the row above. */
-	json_t *array = json_array();
-
-	json_array_append_new(array,
-			      function_describe(subject->layout, layout_find_function(subject->layout, row.first)));
-	return array;
+	return json_pack("[o]", function_describe(subject->layout, layout_find_function(subject->layout, row.first)));
 }
 
 /* Describes the row of bucket *next, and moves *next past that row. */
@@ -113,7 +99,6 @@ static json_t *describe_row(const struct heatmap_subject *subject, const struct 
 	uint64_t first_index = map->buckets.items[*next].index / line_size * line_size;
 	CLEANUP(freep) char *cells = xcalloc(line_size + 1, 1);
 	struct address_window row = { first_index * map->block_size };
-	json_t *object = json_object();
 	double weight = 0;
 
 	memset(cells, ' ', line_size);
@@ -130,11 +115,9 @@ static json_t *describe_row(const struct heatmap_subject *subject, const struct 
 			cells[i] = '0';
 		}
 	}
-	json_put(object, "address", json_address(row.first));
-	json_put(object, "cells", json_text(cells));
-	json_put(object, "share", heatmap_share(subject, weight, map->weight));
-	json_put(object, "functions", names ? row_functions(subject, row, names) : json_array());
-	return object;
+	return json_pack("{so ss so so}", "address", json_address(row.first), "cells", cells, "share",
+			 json_percent(heatmap_fraction(subject, weight, map->weight), 1), "functions",
+			 names ? row_functions(subject, row, names) : json_array());
 }
 
 int heatmap_view(const struct heatmap_subject *subject, struct view_request request, json_t **ret, struct error *err)
@@ -149,9 +132,7 @@ int heatmap_view(const struct heatmap_subject *subject, struct view_request requ
 		request.line_size = choose_line_size(room, request.nameless);
 	if (!request.block_size)
 		request.block_size = choose_block_size(subject->heat, &request);
-	if (request.block_size % base->block_size == 0)
-		heatmap_zoom(base, request.block_size, &map);
-	else if (heatmap_build(subject->heat, request.block_size, &map, err) < 0)
+	if (heatmap_resize(subject->heat, base, request.block_size, &map, err) < 0)
 		return err->code;
 
 	size_t names = request.nameless
@@ -168,5 +149,5 @@ int heatmap_view(const struct heatmap_subject *subject, struct view_request requ
 	if (next < map.buckets.count)
 		json_put(view, "cut_at", json_address(map.buckets.items[next].index * map.block_size));
 	*ret = view;
-	return 0;
+	return (int)json_array_size(rows);
 }

@@ -1,4 +1,4 @@
-#include "analysis/heat/report.h"
+#include "worker/heat/report.h"
 
 #include <ctype.h>
 
@@ -8,6 +8,8 @@
 #include "common/base/text/typed_list.h"
 
 #define REPORTED_FUNCTIONS 20
+
+static const double percents[] = { 50, 90, 99, 99.9 };
 
 /* The list has split "4 KiB" in two, so a word that starts with a letter joins the one before it. */
 static char *take_size(const struct strings *words, size_t *next)
@@ -54,12 +56,29 @@ int block_sizes_parse(const char *text, struct block_sizes *ret, struct error *e
 	return 0;
 }
 
-json_t *heatmap_share(const struct heatmap_subject *subject, double weight, double whole)
+json_t *function_describe(const struct layout *layout, const struct function *function)
+{
+	json_t *object = json_object();
+
+	if (!function) {
+		json_put(object, "name", json_text(layout->functions.count ? "[no function]" : "[no symbols]"));
+		return object;
+	}
+
+	CLEANUP(freep) char *label = layout_function_label(layout, function);
+
+	json_put(object, "name", json_text(label));
+	json_put(object, "address", json_address(function->vaddr));
+	json_put(object, "size", json_count(function->size));
+	return object;
+}
+
+double heatmap_fraction(const struct heatmap_subject *subject, double weight, double whole)
 {
 	const struct heat *heat = subject->heat;
 
-	return json_percent(subject->share / 100 * heat->weight * weight,
-			    (heat->weight + heat->left_out_weight) * whole);
+	whole *= heat->weight + heat->left_out_weight;
+	return whole > 0 ? subject->share / 100 * heat->weight * weight / whole : 0;
 }
 
 json_t *heatmap_functions(const struct heatmap_subject *subject, const struct counts *spans, size_t limit)
@@ -72,20 +91,16 @@ json_t *heatmap_functions(const struct heatmap_subject *subject, const struct co
 		json_t *object = function_describe(subject->layout, heat->function);
 
 		json_put(object, "count", json_count(heat->count));
-		json_put(object, "share", heatmap_share(subject, heat->weight, subject->heat->weight));
+		json_put(object, "share",
+			 json_percent(heatmap_fraction(subject, heat->weight, subject->heat->weight), 1));
 		json_array_append_new(array, object);
 	}
 	return array;
 }
 
-static struct address_window window_of(uint64_t start, uint64_t size)
-{
-	return (struct address_window){ start, start + MIN(size - 1, UINT64_MAX - start) };
-}
-
-/* The partition score comes later, when the heat of all sections is known. */
+/* `mapped` is the count of all sections together. */
 static json_t *describe_region(const struct heatmap_subject *subject, const char *name, struct address_window region,
-			       const struct region_heat *heat)
+			       const struct region_heat *heat, uint64_t mapped)
 {
 	json_t *object = json_object();
 
@@ -93,23 +108,19 @@ static json_t *describe_region(const struct heatmap_subject *subject, const char
 	json_put(object, "start", json_address(region.first));
 	json_put(object, "end", json_address(region.last + (region.last < UINT64_MAX)));
 	json_put(object, "count", json_count(heat->count));
-	json_put(object, "share", heatmap_share(subject, heat->weight, subject->map->weight));
+	json_put(object, "share", json_percent(heatmap_fraction(subject, heat->weight, subject->map->weight), 1));
 	json_put(object, "hotness", json_percent((double)heat->count, (double)subject->map->count));
 	json_put(object, "blocks", json_count(heat->blocks));
 	json_put(object, "used_blocks", json_count(heat->used_blocks));
 	json_put(object, "utilization", json_percent((double)heat->used_blocks, (double)heat->blocks));
+	json_put(object, "partition_score",
+		 json_percent((double)heat->count * (double)heat->used_blocks / 100,
+			      (double)mapped * (double)heat->blocks));
 	return object;
 }
 
-static void add_partition_score(json_t *region, uint64_t mapped)
-{
-	double used = json_get_real(region, "count") * json_get_real(region, "used_blocks");
-
-	json_put(region, "partition_score", json_percent(used / 100, (double)mapped * json_get_real(region, "blocks")));
-}
-
 /* Like a section, but only heat inside real sections counts, or its partition score could pass 1. */
-static json_t *describe_hot_text(const struct heatmap_subject *subject)
+static json_t *describe_hot_text(const struct heatmap_subject *subject, uint64_t mapped)
 {
 	const struct layout *layout = subject->layout;
 	struct address_window hot = { layout->hot_start, layout->hot_end - 1 };
@@ -118,7 +129,7 @@ static json_t *describe_hot_text(const struct heatmap_subject *subject)
 	heat.count = 0;
 	heat.weight = 0;
 	vec_each(section, &layout->sections) {
-		struct address_window both = window_of(section->vaddr, section->size);
+		struct address_window both = address_window_at(section->vaddr, section->size);
 
 		both = (struct address_window){ MAX(both.first, hot.first), MIN(both.last, hot.last) };
 		if (both.first > both.last)
@@ -129,55 +140,58 @@ static json_t *describe_hot_text(const struct heatmap_subject *subject)
 		heat.count = count_add(heat.count, part.count);
 		heat.weight += part.weight;
 	}
-	return describe_region(subject, "[hot text]", hot, &heat);
+	return describe_region(subject, "[hot text]", hot, &heat, mapped);
 }
 
 static void add_sections(const struct heatmap_subject *subject, json_t *report)
 {
 	const struct layout *layout = subject->layout;
-	json_t *sections = json_array(), *outside = json_object(), *object;
+	CLEANUP(freep) struct region_heat *heats = xcalloc(layout->sections.count + 1, sizeof(*heats));
+	json_t *sections = json_array();
 	uint64_t mapped = 0;
-	size_t i;
 
 	vec_each(section, &layout->sections) {
-		struct address_window region = window_of(section->vaddr, section->size);
-		struct region_heat heat = heat_in_region(subject->heat, subject->map->block_size, region);
+		struct region_heat *heat = &heats[section - layout->sections.items];
 
-		mapped = count_add(mapped, heat.count);
-		json_array_append_new(sections,
-				      describe_region(subject, layout_string(layout, section->name), region, &heat));
+		*heat = heat_in_region(subject->heat, subject->map->block_size,
+				       address_window_at(section->vaddr, section->size));
+		mapped = count_add(mapped, heat->count);
 	}
-	json_array_foreach(sections, i, object)
-		add_partition_score(object, mapped);
+	vec_each(section, &layout->sections)
+		json_array_append_new(sections, describe_region(subject, layout_string(layout, section->name),
+								address_window_at(section->vaddr, section->size),
+								&heats[section - layout->sections.items], mapped));
 	json_put(report, "sections", sections);
+	if (layout->hot_end > layout->hot_start)
+		json_put(report, "hot_text", describe_hot_text(subject, mapped));
 
-	if (layout->hot_end > layout->hot_start) {
-		object = describe_hot_text(subject);
-		add_partition_score(object, mapped);
-		json_put(report, "hot_text", object);
-	}
+	uint64_t outside = subject->map->count - MIN(mapped, subject->map->count);
 
-	uint64_t unmapped = subject->map->count - MIN(mapped, subject->map->count);
-
-	json_put(outside, "count", json_count(unmapped));
-	json_put(outside, "hotness", json_percent((double)unmapped, (double)subject->map->count));
-	json_put(report, "outside_sections", outside);
+	json_put(report, "outside_sections",
+		 json_pack("{so so}", "count", json_count(outside), "hotness",
+			   json_percent((double)outside, (double)subject->map->count)));
 }
 
-static int add_working_set(const struct heatmap_subject *subject, json_t *report, struct error *err)
+int heatmap_report_working_set(const struct heat *heat, const struct heatmap *map, size_t steps, json_t *report,
+			       struct error *err)
 {
-	static const double percents[] = { 50, 90, 99, 99.9 };
+	struct working_set in_blocks[ARRAY_SIZE(percents)], in_pages[ARRAY_SIZE(percents)];
 	CLEANUP(heatmap_clear) struct heatmap pages = { 0 };
-	const struct heatmap *map = subject->map;
 
-	if (HEATMAP_PAGE_BYTES % map->block_size == 0)
-		heatmap_zoom(map, HEATMAP_PAGE_BYTES, &pages);
-	else if (heatmap_build(subject->heat, HEATMAP_PAGE_BYTES, &pages, err) < 0)
+	if (heatmap_resize(heat, map, HEATMAP_PAGE_BYTES, &pages, err) < 0)
 		return err->code;
-	json_put(report, "working_set",
-		 working_set_describe(map, &pages, subject->heat->branches, percents, ARRAY_SIZE(percents)));
-	if (!subject->heat->branches)
-		json_put(report, "unseen_percent", json_percent(working_set_unseen(map), 1));
+	working_sets_find(map, heat->branches, percents, steps, in_blocks);
+	working_sets_find(&pages, heat->branches, percents, steps, in_pages);
+
+	json_t *array = json_array();
+
+	for (size_t i = 0; i < steps; i++)
+		json_array_append_new(array,
+				      json_pack("{sf so so sb sb}", "percent", percents[i], "bytes",
+						json_count(count_multiply(in_blocks[i].buckets, map->block_size)),
+						"pages", json_count(in_pages[i].buckets), "settled",
+						in_blocks[i].settled, "pages_settled", in_pages[i].settled));
+	json_put(report, "working_set", array);
 	return 0;
 }
 
@@ -192,7 +206,11 @@ int heatmap_report_summary(const struct heatmap_subject *subject, json_t *report
 	json_put(report, "left_out_percent", json_percent(heat->left_out_weight, heat->weight + heat->left_out_weight));
 	json_put(report, "invalid_ranges", json_count(heat->invalid));
 	add_sections(subject, report);
-	return add_working_set(subject, report, err);
+	if (heatmap_report_working_set(heat, subject->map, ARRAY_SIZE(percents), report, err) < 0)
+		return err->code;
+	if (!heat->branches)
+		json_put(report, "unseen_percent", json_percent(working_set_unseen(subject->map), 1));
+	return 0;
 }
 
 static json_t *list_buckets(const struct heatmap *map)
@@ -236,12 +254,10 @@ void heatmap_report_buckets(const struct heatmap_subject *subject, const struct 
 
 	for (size_t i = 1; i < sizes->count; i++) {
 		CLEANUP(heatmap_clear) struct heatmap zoomed;
-		json_t *level = json_object();
 
 		heatmap_zoom(subject->map, sizes->bytes[i], &zoomed);
-		json_put(level, "block_size", json_count(zoomed.block_size));
-		json_put(level, "buckets", describe_buckets(subject, &zoomed));
-		json_array_append_new(levels, level);
+		json_array_append_new(levels, json_pack("{so so}", "block_size", json_count(zoomed.block_size),
+							"buckets", describe_buckets(subject, &zoomed)));
 	}
 	json_put(report, "functions", heatmap_functions(subject, &subject->heat->spans, REPORTED_FUNCTIONS));
 	json_put(report, "buckets", describe_buckets(subject, subject->map));

@@ -1,5 +1,4 @@
-/* One binary's heatmap as JSON: in full, or only what a screen can show. docs/reference/heatmap.md describes the
- * fields. */
+/* One binary's heatmap as JSON, in full or as views. docs/reference/heatmap.md describes the fields. */
 #pragma once
 
 #include "analysis/heat/heatmap.h"
@@ -20,6 +19,14 @@ struct block_sizes {
 /* "64,4K,256KiB". Fails with -EUSAGE. */
 int block_sizes_parse(const char *text, struct block_sizes *ret, struct error *err);
 
+/* One of the hottest functions of a stored map, with its entry in the stored reply. */
+struct stored_function {
+	struct address_window addresses;
+	json_t *object;
+};
+
+DEFINE_VEC(stored_functions, struct stored_function)
+
 /* Borrows everything. */
 struct heatmap_subject {
 	const struct layout *layout;
@@ -27,14 +34,20 @@ struct heatmap_subject {
 	const struct heatmap *map; /* at the first block size */
 	double share;		   /* the whole binary's, in percent of the selection */
 	bool packed; /* buckets go into one string, which is far cheaper to write and to parse than arrays */
+	const struct stored_functions *stored; /* if not NULL, these name the rows, and the layout does not */
 };
 
-/* The percentage of the selection that `weight` out of `whole` stands for, where `whole` is all that is in the window.
+/* A new object: name, and for a real function address and size. This is where a name is demangled. */
+json_t *function_describe(const struct layout *layout, const struct function *function);
+/* The fraction of the selection that `weight` stands for, where `whole` is the weight of all the addresses asked for.
  */
-json_t *heatmap_share(const struct heatmap_subject *subject, double weight, double whole);
+double heatmap_fraction(const struct heatmap_subject *subject, double weight, double whole);
 /* A new array of the hottest functions among some of the subject's spans. */
 json_t *heatmap_functions(const struct heatmap_subject *subject, const struct counts *spans, size_t limit);
 
+/* Adds `working_set`, for the first `steps` of 50, 90, 99 and 99.9%. */
+int heatmap_report_working_set(const struct heat *heat, const struct heatmap *map, size_t steps, json_t *report,
+			       struct error *err);
 /* Adds the source of heat, what was left out, sections, hot text and the working set. */
 int heatmap_report_summary(const struct heatmap_subject *subject, json_t *report, struct error *err);
 /* Adds the buckets at every size, and the hottest functions. */
@@ -49,7 +62,7 @@ struct view_request {
 	bool nameless;		 /* rows name no functions, which leaves the width to the cells */
 };
 
-/* A map ready to draw: its rows that have heat, each with levels and names. The subject's map is not empty. */
+/* The rows of a map that have heat, each with levels and names. The map is not empty. Returns how many there are. */
 int heatmap_view(const struct heatmap_subject *subject, struct view_request request, json_t **ret, struct error *err);
 /* A new array: the share at which each level of a view starts. */
 json_t *heatmap_view_scale(void);
