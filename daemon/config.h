@@ -29,6 +29,12 @@ struct config {
 	struct strings debug_directories;
 };
 
+/* What a reload replaces. Any thread may read it, and the old values stay valid until profd ends. */
+struct live_config {
+	const struct config *_Atomic now;
+	const char *_Atomic reload_error; /* why the last reload was refused, or NULL */
+};
+
 /* `path` may be NULL for no file. Clear the result even on failure. */
 int config_load(struct config *config, const char *path, const struct options *flags, struct error *err);
 void config_clear(struct config *config);

@@ -8,7 +8,8 @@
 
 #include "collector/live/pmu/event_name.h"
 #include "common/base/child.h"
-#include "daemon/server/requests.h"
+#include "daemon/lifecycle.h"
+#include "daemon/server/dispatch.h"
 #include "daemon/supervisor.h"
 #include "daemon/worker.h"
 

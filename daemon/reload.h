@@ -1,12 +1,14 @@
-/* Rereads the config file into a running service. Main thread only. */
+/* Rereads the config file into a running daemon. Main thread only. */
 #pragma once
 
-#include "daemon/service.h"
+#include "collector/live/collector.h"
+#include "daemon/config.h"
 
 /* Owns every config that it has loaded, since another thread may still be reading an old one. */
 struct reloader {
-	struct service *service;
-	const struct config *first; /* what the settings that need a restart still are */
+	struct live_config live;
+	struct collector *collector; /* NULL until the daemon has started */
+	const struct config *first;  /* what the settings that need a restart still are */
 	VEC(struct config *) loaded;
 	struct strings refusals;
 };

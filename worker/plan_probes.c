@@ -2,7 +2,7 @@
  * The daemon's own request for the functions of a file that can be probed. The request brings three descriptors: the
  * file, one for the encoded survey and one for the planned probes.
  */
-#include "worker/plan_probes.h"
+#include "common/model/probe_plan.h"
 
 #include <inttypes.h>
 

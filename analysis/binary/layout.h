@@ -5,15 +5,8 @@
 #pragma once
 
 #include "common/base/error.h"
+#include "common/model/identify.h"
 #include "common/model/profile.h"
-
-/* Where the names came from, worst first. The values are stored. */
-enum name_source {
-	NAMES_NONE = 0,
-	NAMES_DYNSYM = 1,
-	NAMES_MINI_DEBUG_INFO = 2,
-	NAMES_SYMTAB = 3, /* the file's own, a debug file's, or kallsyms */
-};
 
 /* Limits, each far above the largest real programs. What passes them is left out. */
 #define LAYOUT_SECTIONS_MAX (64 * KIB) /* and as many segments */

@@ -2,19 +2,12 @@
 #pragma once
 
 #include "common/base/vec.h"
-
-/* An instruction of the file. */
-struct probe_place {
-	uint64_t file_offset, vaddr;
-	uint64_t entry_vaddr; /* the start of the function whose entry it shows; evidence goes by this */
-};
+#include "common/model/probe_plan.h"
 
 DEFINE_VEC(probe_places, struct probe_place)
 
 /* For this long after its start, a process counts as starting up. */
 #define START_UP_NS (60 * NS_PER_SECOND)
-
-#define MAX_FINISHERS 8
 
 struct probe_request {
 	int fd;				  /* of the file; borrowed for the call */

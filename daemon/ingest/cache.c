@@ -9,7 +9,7 @@
 #include <sys/statvfs.h>
 #include <sys/xattr.h>
 
-#include "common/base/io.h"
+#include "daemon/file_status.h"
 
 /* A copy never takes the last of the disk from the database. */
 #define SPARE_BYTES (16 * MIB)
@@ -83,13 +83,13 @@ static bool allows_everyone(const char *path, const struct stat *status, mode_t 
 	return (status->st_mode & rights) == rights && getxattr(path, "system.posix_acl_access", NULL, 0) <= 0;
 }
 
-/* A container's file is not, as no path of the host leads to it. */
+/* Whether every user could read the file. A container's file is not public, as no path of the host leads to it. */
 static bool is_public(int fd, const struct stat *file)
 {
-	CLEANUP(freep) char *link = xasprintf("/proc/self/fd/%d", fd), *path = realpath(link, NULL);
+	CLEANUP(freep) char *path = realpath(fd_link(fd).path, NULL);
 	struct stat status;
 
-	if (!path || stat(path, &status) < 0 || status.st_dev != file->st_dev || status.st_ino != file->st_ino ||
+	if (!path || stat(path, &status) < 0 || !same_inode(&status, file) ||
 	    !allows_everyone(path, &status, S_IRGRP | S_IROTH))
 		return false;
 	for (char *slash; (slash = strrchr(path + 1, '/'));) {
@@ -126,7 +126,7 @@ uint64_t cache_trim(const struct cache *cache, uint64_t room)
 			continue;
 		snprintf(entry.name, sizeof(entry.name), "%s", found->d_name);
 		used += entry.size = (uint64_t)status.st_size;
-		entry.used_ns = status.st_mtim.tv_sec * NS_PER_SECOND + status.st_mtim.tv_nsec;
+		entry.used_ns = timespec_ns(status.st_mtim);
 		raise_latest_use(entry.used_ns);
 		vec_push(&entries, entry);
 	}
@@ -140,8 +140,6 @@ uint64_t cache_trim(const struct cache *cache, uint64_t room)
 
 static int copy_contents(int to, int from, const struct stat *before)
 {
-	struct stat after;
-
 	if (ioctl(to, FICLONE, from) < 0) {
 		for (off_t offset = 0; offset < before->st_size;) {
 			ssize_t copied = sendfile(to, from, &offset, (size_t)(before->st_size - offset));
@@ -150,9 +148,7 @@ static int copy_contents(int to, int from, const struct stat *before)
 				return copied ? -errno : -ESTALE;
 		}
 	}
-	if (fstat(from, &after) < 0 || memcmp(&after.st_mtim, &before->st_mtim, sizeof(after.st_mtim)) != 0)
-		return -ESTALE;
-	return 0;
+	return file_was_written(from, before) ? -ESTALE : 0;
 }
 
 int cache_add(const struct cache *cache, const char *identity, enum cache_part part, int fd, struct error *err)

@@ -5,8 +5,6 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
-#include "analysis/binary/elf/elf_file.h"
-#include "collector/live/collector.h"
 #include "common/base/cursor.h"
 #include "common/base/debug_search.h"
 #include "common/base/text/text.h"
@@ -16,7 +14,7 @@
 #define HASH_DIGITS 64
 
 struct debug_offer {
-	const struct service *service;
+	const struct examiner *examiner;
 	int binary_fd;
 	const char *path;
 	int32_t pid;
@@ -32,7 +30,8 @@ void file_findings_clear(struct file_findings *findings)
 	bytes_clear(&findings->layout);
 }
 
-int examine_open_debug(const char *path, int binary_fd)
+/* Opens a possible debug file of a binary, if the binary's owner could read it too. Or -errno. */
+static int open_debug(const char *path, int binary_fd)
 {
 	CLEANUP(closep) int fd = open_elf(path);
 	struct stat debug, binary;
@@ -55,11 +54,11 @@ static void offer_debug_files(void *context, const json_t *want, struct fd_list 
 	const char *roots[] = { "", its_root };
 
 	for (size_t i = 0; i < ARRAY_SIZE(roots); i++)
-		debug_search_paths(roots[i], &offer->service->config->debug_directories, offer->path,
+		debug_search_paths(roots[i], &offer->examiner->config->now->debug_directories, offer->path,
 				   json_get_text(want, "build_id"), link, &paths);
 	strings_clear(&offer->offered);
 	vec_each(path, &paths) {
-		int fd = files->count < WIRE_MAX_FDS ? examine_open_debug(*path, offer->binary_fd) : -1;
+		int fd = files->count < WIRE_MAX_FDS ? open_debug(*path, offer->binary_fd) : -1;
 
 		if (fd >= 0) {
 			vec_push(files, fd);
@@ -68,7 +67,7 @@ static void offer_debug_files(void *context, const json_t *want, struct fd_list 
 	}
 }
 
-static int ask(const struct service *service, int fd, struct worker_request *request, json_t **ret_result,
+static int ask(const struct examiner *examiner, int fd, struct worker_request *request, json_t **ret_result,
 	       struct file_findings *findings, struct error *err)
 {
 	CLEANUP(closep) int layout_fd = memory_file(NULL, 0);
@@ -78,7 +77,7 @@ static int ask(const struct service *service, int fd, struct worker_request *req
 	request->method = METHOD_IDENTIFY;
 	request->files = &(struct fd_list){ (int[]){ fd, layout_fd }, 2 };
 	request->cancel_fd = -1;
-	if (worker_ask(&service->worker, request, ret_result, err) < 0)
+	if (worker_ask(&examiner->worker, request, ret_result, err) < 0)
 		return err->code;
 
 	int r = pread_file(layout_fd, MAX_LAYOUT_BYTES, &findings->layout);
@@ -86,17 +85,17 @@ static int ask(const struct service *service, int fd, struct worker_request *req
 		return error_set(err, r, "cannot take over its function table: %m");
 	if (json_get_count(*ret_result, "names") > NAMES_SYMTAB)
 		return error_set(err, -EPROTO, "the worker's answer is malformed");
-	findings->names = (int)json_get_count(*ret_result, "names");
+	findings->names = (enum name_source)json_get_count(*ret_result, "names");
 	return 0;
 }
 
-int examine_file(const struct service *service, int fd, const char *path, int32_t pid, struct file_findings *ret,
+int examine_file(const struct examiner *examiner, int fd, const char *path, int32_t pid, struct file_findings *ret,
 		 struct error *err)
 {
-	struct debug_offer offer = { service, fd, path, pid };
+	struct debug_offer offer = { examiner, fd, path, pid };
 	json_auto_t *result = NULL;
 	struct stat status;
-	int r = ask(service, fd, &(struct worker_request){ .provide = offer_debug_files, .context = &offer }, &result,
+	int r = ask(examiner, fd, &(struct worker_request){ .provide = offer_debug_files, .context = &offer }, &result,
 		    ret, err);
 	CLEANUP(strings_clear) struct strings offered = offer.offered;
 
@@ -116,64 +115,76 @@ int examine_file(const struct service *service, int fd, const char *path, int32_
 	return 0;
 }
 
-int examine_ask(const struct service *service, const char *path, struct worker_request request, json_t **ret,
+int examine_ask(const struct examiner *examiner, const char *path, struct worker_request request, json_t **ret,
 		struct error *err)
 {
-	struct debug_offer offer = { service, request.files->items[0], path, getpid() };
+	struct debug_offer offer = { examiner, request.files->items[0], path, getpid() };
 
 	request.provide = offer_debug_files;
 	request.context = &offer;
 
-	int r = worker_ask(&service->worker, &request, ret, err);
+	int r = worker_ask(&examiner->worker, &request, ret, err);
 	strings_clear(&offer.offered);
 	return r;
 }
 
-int64_t findings_store(const struct service *service, struct file_findings *findings, enum binary_kind kind,
-		       const char *path, bool *ret_names_stored, struct error *err)
+int64_t findings_store(struct store *store, const struct cache *cache, struct file_findings *findings,
+		       enum binary_kind kind, const char *path, bool *ret_names_stored, struct error *err)
 {
 	CLEANUP(freep) char *identity = binary_identity(findings->build_id, findings->code_hash);
 	enum layout_offer offer = LAYOUT_REFUSED;
 
-	store_begin(service->store, STORE_WRITE);
+	store_begin(store, STORE_WRITE);
 	findings->identity =
-		store_identity_for(service->store, identity, findings->names, findings->owner_uid, &findings->layout);
+		store_identity_for(store, identity, findings->names, findings->owner_uid, &findings->layout);
 
 	struct binary_record record = { kind, findings->identity, findings->build_id, findings->code_hash, path };
-	int64_t id = store_add_binary(service->store, &record);
-	bool was_its_own = store_names_belong_to(service->store, findings->identity, findings->owner_uid);
+	int64_t id = store_add_binary(store, &record);
+	bool was_its_own = store_names_belong_to(store, findings->identity, findings->owner_uid);
 	if (findings->layout.count)
-		offer = store_offer_layout(service->store, id, findings->names, findings->owner_uid, &findings->layout);
+		offer = store_offer_layout(store, id, findings->names, findings->owner_uid, &findings->layout);
 	if (offer == LAYOUT_REPLACED && !was_its_own)
-		store_prefer_path(service->store, id, path);
-	if (store_end(service->store, err) < 0)
+		store_prefer_path(store, id, path);
+	if (store_end(store, err) < 0)
 		return err->code;
 	/* Among the files of one owner, the cache keeps the one with the most debug information. */
 	if (offer == LAYOUT_REPLACED && !was_its_own)
-		cache_remove(&service->cache, findings->identity);
+		cache_remove(cache, findings->identity);
 	*ret_names_stored = offer != LAYOUT_REFUSED;
 	return id;
 }
 
-bool examine_gave_names(const struct service *service, int fd, const char *identity)
+static bool gave_names(struct store *store, int fd, const char *identity)
 {
 	struct error ignored;
 	struct stat status;
 
 	if (fstat(fd, &status) < 0)
 		return false;
-	store_begin(service->store, STORE_READ);
-	bool its_own = store_names_belong_to(service->store, identity, status.st_uid);
-	return store_end(service->store, &ignored) >= 0 && its_own;
+	store_begin(store, STORE_READ);
+	bool its_own = store_names_belong_to(store, identity, status.st_uid);
+	return store_end(store, &ignored) >= 0 && its_own;
 }
 
-int examine_vdso(const struct service *service, struct file_findings *ret, struct error *err)
+int examine_cache_file(struct store *store, const struct cache *cache, int fd, const char *identity,
+		       const char *debug_path, struct error *err)
+{
+	if (!cache->max_bytes || !gave_names(store, fd, identity))
+		return 0;
+
+	CLEANUP(closep) int debug = debug_path ? open_debug(debug_path, fd) : -1;
+	if (debug >= 0 && cache_add(cache, identity, CACHE_DEBUG, debug, err) < 0)
+		return err->code;
+	return cache_add(cache, identity, CACHE_BINARY, fd, err);
+}
+
+int examine_vdso(const struct examiner *examiner, struct file_findings *ret, struct error *err)
 {
 	CLEANUP(closep) int fd = open_own_vdso();
 
 	if (fd < 0)
 		return error_set(err, fd, "cannot copy our own: %m");
-	return examine_file(service, fd, "[vdso]", getpid(), ret, err);
+	return examine_file(examiner, fd, "[vdso]", getpid(), ret, err);
 }
 
 static char *kernel_build_id(void)
@@ -193,12 +204,13 @@ static char *kernel_build_id(void)
 	return xstrdup("");
 }
 
-int examine_kernel(const struct service *service, struct file_findings *ret, struct error *err)
+int examine_kernel(const struct examiner *examiner, struct collector *collector, struct file_findings *ret,
+		   struct error *err)
 {
 	CLEANUP(freep) char *boot_id = read_text("/proc/sys/kernel/random/boot_id");
 	json_auto_t *result = NULL;
 	uint64_t slide;
-	bool visible = collector_kernel_slide(service->collector, &slide);
+	bool visible = collector_kernel_slide(collector, &slide);
 
 	/* Modules lie elsewhere after each boot, so each boot's kernel is a binary of its own. */
 	ret->build_id = kernel_build_id();
@@ -212,5 +224,5 @@ int examine_kernel(const struct service *service, struct file_findings *ret, str
 		return error_set(err, -errno, "cannot open /proc/kallsyms: %m");
 
 	json_auto_t *params = json_pack("{so}", "kernel_slide", json_address(slide));
-	return ask(service, fd, &(struct worker_request){ .params = params }, &result, ret, err);
+	return ask(examiner, fd, &(struct worker_request){ .params = params }, &result, ret, err);
 }

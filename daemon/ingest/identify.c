@@ -2,17 +2,13 @@
 
 #include <inttypes.h>
 
-#include "collector/live/collector.h"
 #include "collector/live/image_file.h"
 #include "common/base/text/text.h"
-#include "daemon/ingest/examine.h"
 #include "store/catalog.h"
 
 #define WELL_SAMPLED 500
 /* Beyond this the table starts afresh, at the price of reading the files in use again. */
 #define MAX_KNOWN_FILES 8192
-/* Storing waits for the worker, so the daemon gives it less time than it gives a query. */
-#define READ_PATIENCE_NS (20 * NS_PER_SECOND)
 #define MAX_RETRY_PAUSE_NS (3600 * NS_PER_SECOND)
 
 /* What reading one version of a file has shown. */
@@ -27,19 +23,22 @@ struct known_file {
 };
 
 struct identifier {
-	const struct service *service;
+	struct examiner examiner;
+	struct collector *collector;
+	struct store *store;
+	const struct cache *cache;
 	struct inspector *inspector;
 	struct map files; /* by the hash of the version */
 	struct known_file kernel, vdso;
 	int64_t rest_until_ns; /* monotonic; after a worker hung, the rest of the window is stored unread */
 };
 
-struct identifier *identifier_new(const struct service *service)
+struct identifier *identifier_new(struct examiner examiner, struct collector *collector, struct store *store,
+				  const struct cache *cache)
 {
 	struct identifier *identifier = xcalloc(1, sizeof(*identifier));
 
-	identifier->service = service;
-	identifier->inspector = collector_inspector(service->collector);
+	*identifier = (struct identifier){ examiner, collector, store, cache, collector_inspector(collector) };
 	return identifier;
 }
 
@@ -84,10 +83,10 @@ static struct known_file *find_file(const struct identifier *identifier, const s
 	return known && memcmp(&known->version, &image->version, sizeof(image->version)) == 0 ? known : NULL;
 }
 
-static int store_findings(const struct service *service, struct file_findings *findings, enum binary_kind kind,
+static int store_findings(const struct identifier *identifier, struct file_findings *findings, enum binary_kind kind,
 			  const char *path, struct known_file *known, struct error *err)
 {
-	if (findings_store(service, findings, kind, path, &known->to_cache, err) < 0)
+	if (findings_store(identifier->store, identifier->cache, findings, kind, path, &known->to_cache, err) < 0)
 		return err->code;
 	known_file_clear(known);
 	known->identity = TAKE(findings->identity);
@@ -132,23 +131,6 @@ static int bind_known(struct store *store, const struct known_file *known, struc
 	return 0;
 }
 
-static struct service with_short_timeout(const struct service *service)
-{
-	/* Not a copy of the whole, as a reload may be changing it. */
-	struct service hurried = {
-		.role = service->role,
-		.config = service->config,
-		.store = service->store,
-		.worker = service->worker,
-		.cache = service->cache,
-		.collector = service->collector,
-	};
-
-	if (service->role == SERVICE_DAEMON)
-		hurried.worker.timeout_ns = MIN(service->worker.timeout_ns, READ_PATIENCE_NS);
-	return hurried;
-}
-
 /* A worker's crash or hang may be the file's doing or not, so it is tried again ever more rarely. */
 static void plan_retry(struct known_file *known, int64_t last_pause_ns, int outcome)
 {
@@ -160,26 +142,25 @@ static void plan_retry(struct known_file *known, int64_t last_pause_ns, int outc
 
 static int bind_builtin(struct identifier *identifier, struct image *image, struct binding *ret, struct error *err)
 {
-	const struct service *service = identifier->service;
 	bool kernel = image->kind == IMAGE_KERNEL;
 	struct known_file *known = kernel ? &identifier->kernel : &identifier->vdso;
 	CLEANUP(file_findings_clear) struct file_findings findings = { 0 };
 
-	if (known->identity && bind_known(service->store, known, image, ret, err) < 0)
+	if (known->identity && bind_known(identifier->store, known, image, ret, err) < 0)
 		return err->code;
 	if (known->identity && ret->binary_id && (!known->retry_ns || known->retry_ns > clock_monotonic_ns()))
 		return 0;
 
-	struct service hurried = with_short_timeout(service);
-	int r = (kernel ? examine_kernel : examine_vdso)(&hurried, &findings, err);
+	int r = kernel ? examine_kernel(&identifier->examiner, identifier->collector, &findings, err)
+		       : examine_vdso(&identifier->examiner, &findings, err);
 	if (r < 0)
 		log_line("no names for %s: %s", image->path, err->message);
 	plan_retry(known, known->pause_ns, r);
 	if (!findings.code_hash)
-		return bind_unread(service->store, image, ret, err);
-	if (store_findings(service, &findings, kernel ? BINARY_KERNEL : BINARY_FILE, image->path, known, err) < 0)
+		return bind_unread(identifier->store, image, ret, err);
+	if (store_findings(identifier, &findings, kernel ? BINARY_KERNEL : BINARY_FILE, image->path, known, err) < 0)
 		return err->code;
-	return bind_known(service->store, known, image, ret, err);
+	return bind_known(identifier->store, known, image, ret, err);
 }
 
 /* Leaves *ret NULL if the file is out of reach for now. */
@@ -190,14 +171,13 @@ static int read_file(struct identifier *identifier, const struct series *series,
 	CLEANUP(file_findings_clear) struct file_findings findings = { 0 };
 	const struct image *image = series->image;
 	const struct known_file *earlier = find_file(identifier, image);
-	struct service hurried = with_short_timeout(identifier->service);
 	struct file_version version;
 
 	if (clock_monotonic_ns() < identifier->rest_until_ns)
 		return 0;
 
 	CLEANUP(closep) int fd = inspector_open(identifier->inspector, image, &series->place, &version);
-	int r = fd < 0 ? fd : examine_file(&hurried, fd, image->path, series->place.pid, &findings, err);
+	int r = fd < 0 ? fd : examine_file(&identifier->examiner, fd, image->path, series->place.pid, &findings, err);
 
 	if (r == -ETIMEDOUT)
 		identifier->rest_until_ns = clock_monotonic_ns() + NS_PER_SECOND;
@@ -211,11 +191,10 @@ static int read_file(struct identifier *identifier, const struct series *series,
 	known->version = image->version;
 	known->unreadable = r < 0;
 	plan_retry(known, earlier ? earlier->pause_ns : 0, r);
-	if (findings.code_hash &&
-	    store_findings(identifier->service, &findings, BINARY_FILE, image->path, known, err) < 0)
+	if (findings.code_hash && store_findings(identifier, &findings, BINARY_FILE, image->path, known, err) < 0)
 		return err->code;
 	if (known->identity)
-		cache_restrict(&identifier->service->cache, known->identity, fd);
+		cache_restrict(identifier->cache, known->identity, fd);
 	if (identifier->files.count >= MAX_KNOWN_FILES)
 		forget_files(identifier);
 	known_file_free(map_put(&identifier->files, hash_bytes(&known->version, sizeof(known->version)), known));
@@ -225,7 +204,7 @@ static int read_file(struct identifier *identifier, const struct series *series,
 
 static int bind_file(struct identifier *identifier, const struct series *series, struct binding *ret, struct error *err)
 {
-	struct store *store = identifier->service->store;
+	struct store *store = identifier->store;
 	struct image *image = series->image;
 	struct known_file *known = find_file(identifier, image);
 
@@ -256,9 +235,9 @@ int identifier_bind(struct identifier *identifier, const struct series *series, 
 {
 	switch (series->image->kind) {
 	case IMAGE_ANONYMOUS:
-		return bind_pseudo(identifier->service->store, BINARY_ANONYMOUS, ret, err);
+		return bind_pseudo(identifier->store, BINARY_ANONYMOUS, ret, err);
 	case IMAGE_UNMAPPED:
-		return bind_pseudo(identifier->service->store, BINARY_UNMAPPED, ret, err);
+		return bind_pseudo(identifier->store, BINARY_UNMAPPED, ret, err);
 	case IMAGE_KERNEL:
 	case IMAGE_VDSO:
 		return bind_builtin(identifier, series->image, ret, err);
@@ -269,7 +248,7 @@ int identifier_bind(struct identifier *identifier, const struct series *series, 
 
 void identifier_cache(struct identifier *identifier, const struct series *series)
 {
-	const struct cache *cache = &identifier->service->cache;
+	const struct cache *cache = identifier->cache;
 	struct known_file *known = find_file(identifier, series->image);
 	struct file_version version;
 	struct error err;
@@ -281,12 +260,7 @@ void identifier_cache(struct identifier *identifier, const struct series *series
 	if (fd < 0)
 		return;
 	known->to_cache = false;
-	if (!examine_gave_names(identifier->service, fd, known->identity))
-		return;
-
-	CLEANUP(closep) int debug = known->debug_path ? examine_open_debug(known->debug_path, fd) : -1;
-	if ((debug >= 0 && cache_add(cache, known->identity, CACHE_DEBUG, debug, &err) < 0) ||
-	    cache_add(cache, known->identity, CACHE_BINARY, fd, &err) < 0) {
+	if (examine_cache_file(identifier->store, cache, fd, known->identity, known->debug_path, &err) < 0) {
 		known->to_cache = err.code == -ENOSPC;
 		if (!known->to_cache)
 			log_line("%s: %s", series->image->path, err.message);

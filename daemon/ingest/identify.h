@@ -4,12 +4,13 @@
  */
 #pragma once
 
-#include "daemon/service.h"
+#include "daemon/ingest/examine.h"
 #include "store/counts/write.h"
 
 struct identifier;
 
-struct identifier *identifier_new(const struct service *service);
+struct identifier *identifier_new(struct examiner examiner, struct collector *collector, struct store *store,
+				  const struct cache *cache);
 void identifier_free(struct identifier *identifier);
 
 /* Fails only if the database does. A file that cannot be read becomes a binary without names. */

@@ -7,19 +7,20 @@
 
 #include "common/base/text/quantity.h"
 #include "daemon/ingest/identify.h"
-#include "daemon/upkeep/upkeep.h"
-#include "daemon/watch/watch_list.h"
 #include "store/catalog.h"
 #include "store/evidence/losses.h"
 #include "store/recovery.h"
 
-/* With these waiting, the collector keeps its window open instead. */
+/* When this many windows are waiting, the collector keeps its window open instead of handing it over. */
 #define QUEUE_SIZE 2
 #define SYNC_PATIENCE_SECONDS 30
 /* A lock that is older than this is reported, and `status` does not wait for it. */
 #define BRIEF_LOCK_NS (500 * NS_PER_MS)
 /* Samples outwait a lock this long. After that they are dropped, as the open window would grow ever wider. */
 #define WINDOW_PATIENCE_NS (300 * NS_PER_SECOND)
+
+/* Storing waits while a worker reads a binary, so the daemon gives that less time than it gives a query. */
+#define READ_PATIENCE_NS (20 * NS_PER_SECOND)
 
 /* It lies on the stack of the thread that waits for it. */
 struct task {
@@ -31,7 +32,8 @@ struct task {
 };
 
 struct writer {
-	const struct service *service;
+	struct writer_setup setup;
+	struct evidence_feed feed;
 	pthread_t thread;
 	bool running;
 	char *host_id;
@@ -70,7 +72,7 @@ struct writer {
 /* DHCP or cloud-init may name the host after profd has started. A failure is tried again with the next window. */
 static int follow_host_name(struct writer *writer, struct error *err)
 {
-	struct store *store = writer->service->store;
+	struct store *store = writer->setup.store;
 	struct utsname host;
 
 	if (!writer->follows_name || uname(&host) < 0 || streq(host.nodename, writer->host.nodename))
@@ -88,7 +90,7 @@ static int follow_host_name(struct writer *writer, struct error *err)
 static int store_window(struct writer *writer, struct window *window, struct error *err)
 {
 	CLEANUP(freep) struct binding *bindings = xcalloc(window->series.count, sizeof(*bindings));
-	struct store *store = writer->service->store;
+	struct store *store = writer->setup.store;
 
 	if (follow_host_name(writer, err) < 0)
 		return err->code;
@@ -111,9 +113,9 @@ static void write_window(struct writer *writer, struct window *window)
 		window_tally(window, 0, tally, writer->unstored[tally]);
 	if (window_is_empty(window))
 		return;
-	inspector_wait(collector_inspector(writer->service->collector));
+	inspector_wait(collector_inspector(writer->setup.collector));
 
-	uint64_t filtered = filter_window(&writer->service->config->filter, &writer->links, window);
+	uint64_t filtered = filter_window(&writer->setup.config->now->filter, &writer->links, window);
 	vec_each(series, &window->series)
 		for (enum count_kind kind = COUNT_IP; kind < COUNT_KINDS; kind++)
 			*(kind == COUNT_IP ? &samples : &branches) += (*series)->totals[kind];
@@ -125,7 +127,7 @@ static void write_window(struct writer *writer, struct window *window)
 	writer->unstored[TALLY_DROPPED] += stored ? 0 : samples;
 	writer->unstored[TALLY_DROPPED_BRANCHES] += stored ? 0 : branches;
 	if (!stored && err.code == -ENOSPC && !writer->failure.code)
-		upkeep_make_room(writer->service, upkeep_now(writer->service));
+		upkeep_make_room(writer->setup.upkeep, upkeep_now(writer->setup.store));
 	if (stored && writer->failure.code)
 		log_line("storing samples again");
 	else if (!stored && !writer->failure.code)
@@ -143,13 +145,13 @@ static void write_window(struct writer *writer, struct window *window)
 /* Row ids are cached all over the daemon, so a new database takes a new process. */
 static void guard_database(struct writer *writer)
 {
-	if (writer->service->role != SERVICE_DAEMON || writer->loss.code)
+	if (!writer->setup.is_daemon || writer->loss.code)
 		return;
-	writer->log_lost |= store_lost_its_log(writer->service->store);
-	if (writer->log_lost || store_is_lost(writer->service->store, &writer->loss))
+	writer->log_lost |= store_lost_its_log(writer->setup.store);
+	if (writer->log_lost || store_is_lost(writer->setup.store, &writer->loss))
 		kill(getpid(), SIGTERM);
 	else
-		reserve_keep(writer->service->store);
+		reserve_keep(writer->setup.store);
 }
 
 /* After each flush, so that what could not be stored outlasts a kill as well as a stop. */
@@ -158,9 +160,9 @@ static void note_unstored(struct writer *writer)
 	struct unstored unstored = { 0 };
 
 	memcpy(unstored.tallies, writer->unstored, sizeof(unstored.tallies));
-	watch_list_list_unstored(writer->service->watch_list, &unstored);
-	if (writer->service->role == SERVICE_DAEMON && memcmp(&unstored, &writer->noted, sizeof(unstored)) != 0)
-		reserve_write_note(writer->service->store, &unstored);
+	writer->feed.list_unstored(writer->feed.context, &unstored);
+	if (writer->setup.is_daemon && memcmp(&unstored, &writer->noted, sizeof(unstored)) != 0)
+		reserve_write_note(writer->setup.store, &unstored);
 	writer->noted = unstored;
 }
 
@@ -169,7 +171,7 @@ static void follow_links(struct writer *writer)
 {
 	struct error err;
 
-	filter_links_follow(&writer->links, &writer->service->config->filter);
+	filter_links_follow(&writer->links, &writer->setup.config->now->filter);
 
 	const bool failed = writer->links_path && filter_links_save(&writer->links, writer->links_path, &err) < 0;
 	if (failed && !writer->links_failed)
@@ -182,14 +184,14 @@ static void handle_batch(struct writer *writer, const struct batch *batch)
 	CLEANUP(window_freep) struct window *window = batch->window;
 	/* The clock may have stepped back since the window closed. */
 	int64_t age_ns = MAX(clock_wall_ns(), window->end_ns) - window->start_ns;
-	int64_t keep_ns = age_ns + writer->service->config->flush_interval_ns;
+	int64_t keep_ns = age_ns + writer->setup.config->now->flush_interval_ns;
 
-	/* What probes saw is the first to get that room. */
-	if (batch->last && writer->service->role == SERVICE_DAEMON && reserve_spend_to_stop(writer->service->store))
-		watch_list_store(writer->service->watch_list, true);
+	/* The last flush may use the disk space held in reserve, and what probes saw gets it first. */
+	if (batch->last && writer->setup.is_daemon && reserve_spend_to_stop(writer->setup.store))
+		writer->feed.store(writer->feed.context, true);
 	follow_links(writer);
 	write_window(writer, window);
-	watch_list_store(writer->service->watch_list, batch->last || batch->ticket > writer->done_ticket);
+	writer->feed.store(writer->feed.context, batch->last || batch->ticket > writer->done_ticket);
 	note_unstored(writer);
 	pthread_mutex_lock(&writer->lock);
 	writer->lacks_findings = writer->noted.build_count;
@@ -200,8 +202,8 @@ static void handle_batch(struct writer *writer, const struct batch *batch)
 	guard_database(writer);
 	vec_each(series, &window->series)
 		identifier_cache(writer->identifier, *series);
-	watch_list_fill_cache(writer->service->watch_list);
-	inspector_expire(collector_inspector(writer->service->collector), clock_monotonic_ns() - keep_ns);
+	writer->feed.fill_cache(writer->feed.context);
+	inspector_expire(collector_inspector(writer->setup.collector), clock_monotonic_ns() - keep_ns);
 	if (window->bytes > MIB) {
 		window_free(TAKE(window));
 		malloc_trim(0);
@@ -218,7 +220,7 @@ static void take_batch(struct writer *writer)
 	writer->in_batch = true;
 	handle_batch(writer, &batch);
 	writer->in_batch = false;
-	collector_charge(writer->service->collector, clock_thread_ns() - before_ns);
+	collector_charge(writer->setup.collector, clock_thread_ns() - before_ns);
 	pthread_mutex_lock(&writer->lock);
 	memmove(writer->queue, writer->queue + 1, --writer->queued * sizeof(batch));
 }
@@ -230,7 +232,7 @@ static void take_task(struct writer *writer)
 	vec_drop_first(&writer->tasks, 1);
 	task->started = true;
 	pthread_mutex_unlock(&writer->lock);
-	task->result = task->run(writer->service, task->context, task->err);
+	task->result = task->run(writer->setup.store, task->context, task->err);
 	pthread_mutex_lock(&writer->lock);
 	task->done = true;
 	pthread_cond_broadcast(&writer->changed);
@@ -262,8 +264,6 @@ static void *writer_main(void *context)
 
 void writer_catch_up(struct writer *writer)
 {
-	if (!writer || writer->in_batch)
-		return;
 	pthread_mutex_lock(&writer->lock);
 	take_turn(writer);
 	pthread_mutex_unlock(&writer->lock);
@@ -272,12 +272,12 @@ void writer_catch_up(struct writer *writer)
 static bool keeps_waiting(void *context, int64_t waited_ns)
 {
 	struct writer *writer = context;
-	const int64_t now_ns = clock_monotonic_ns(), since_ns = store_locked_since_ns(writer->service->store);
+	const int64_t now_ns = clock_monotonic_ns(), since_ns = store_locked_since_ns(writer->setup.store);
 	bool waits = waited_ns < STORE_PATIENCE_NS || (writer->in_batch && now_ns - since_ns < WINDOW_PATIENCE_NS);
 
 	if (now_ns - since_ns >= STORE_PATIENCE_NS && writer->logged_lock_ns != since_ns) {
 		writer->logged_lock_ns = since_ns;
-		log_line("storing is held up, as another program has locked %s", store_path(writer->service->store));
+		log_line("storing is held up, as another program has locked %s", store_path(writer->setup.store));
 	}
 	pthread_mutex_lock(&writer->lock);
 	waits &= !writer->give_up_ns || now_ns < writer->give_up_ns;
@@ -291,7 +291,7 @@ static bool keeps_waiting(void *context, int64_t waited_ns)
 /* With the lock held. How long storing has been held up, or 0 if it is not, or only for a moment so far. */
 static int64_t held_up_ns(const struct writer *writer)
 {
-	const int64_t since_ns = store_locked_since_ns(writer->service->store);
+	const int64_t since_ns = store_locked_since_ns(writer->setup.store);
 	const int64_t age_ns = writer->refused_ns - since_ns;
 
 	return writer->waits_for_lock && since_ns && age_ns >= BRIEF_LOCK_NS ? age_ns : 0;
@@ -301,7 +301,7 @@ static int explain_hold_up(const struct writer *writer, int64_t age_ns, struct e
 {
 	return error_set(err, -EBUSY,
 			 "storing has been held up for %.1f s, as another program has locked %s; end its transaction",
-			 (double)age_ns / NS_PER_SECOND, store_path(writer->service->store));
+			 (double)age_ns / NS_PER_SECOND, store_path(writer->setup.store));
 }
 
 static void withdraw(struct writer *writer, const struct task *task)
@@ -314,14 +314,11 @@ static void withdraw(struct writer *writer, const struct task *task)
 	writer->tasks.count = kept;
 }
 
-int writer_run(const struct service *service, writer_task_fn *run, void *context, struct error *err)
+int writer_run(struct writer *writer, writer_task_fn *run, void *context, struct error *err)
 {
-	struct writer *writer = service->writer;
 	struct task task = { run, context, err };
 	const int64_t began_ns = clock_monotonic_ns();
 
-	if (!writer)
-		return run(service, context, err);
 	pthread_mutex_lock(&writer->lock);
 	vec_push(&writer->tasks, &task);
 	pthread_cond_broadcast(&writer->changed);
@@ -356,11 +353,11 @@ bool writer_offer(void *context, const struct batch *batch)
 static int find_origin(struct writer *writer, struct error *err)
 {
 	CLEANUP(freep) char *machine_id = read_text("/etc/machine-id");
-	struct store *store = writer->service->store;
-	const struct config *config = writer->service->config;
+	struct store *store = writer->setup.store;
+	const struct config *config = writer->setup.config->now;
 
 	uname(&writer->host);
-	writer->follows_name = !config->host_name && writer->service->role == SERVICE_DAEMON;
+	writer->follows_name = !config->host_name && writer->setup.is_daemon;
 
 	const char *name = config->host_name ?: writer->host.nodename;
 	writer->boot_id = read_text("/proc/sys/kernel/random/boot_id");
@@ -375,7 +372,7 @@ static int find_origin(struct writer *writer, struct error *err)
 /* Takes over what the daemon before could not store. */
 static int inherit_unstored(struct writer *writer, struct error *err)
 {
-	struct store *store = writer->service->store;
+	struct store *store = writer->setup.store;
 
 	writer->noted = reserve_read_note(store);
 	memcpy(writer->unstored, writer->noted.tallies, sizeof(writer->unstored));
@@ -391,18 +388,20 @@ static int inherit_unstored(struct writer *writer, struct error *err)
 
 DEFINE_CLEANUP(struct writer *, writer_free)
 
-int writer_new(const struct service *service, struct writer **ret, struct error *err)
+int writer_new(struct writer_setup setup, struct writer **ret, struct error *err)
 {
 	CLEANUP(writer_freep) struct writer *writer = xcalloc(1, sizeof(*writer));
 
-	writer->service = service;
-	writer->identifier = identifier_new(service);
+	if (setup.is_daemon)
+		setup.examiner.worker.timeout_ns = MIN(setup.examiner.worker.timeout_ns, READ_PATIENCE_NS);
+	writer->setup = setup;
+	writer->identifier = identifier_new(setup.examiner, setup.collector, setup.store, setup.cache);
 	pthread_mutex_init(&writer->lock, NULL);
 	pthread_cond_init(&writer->changed, NULL);
-	if (find_origin(writer, err) < 0 || (service->role == SERVICE_DAEMON && inherit_unstored(writer, err) < 0))
+	if (find_origin(writer, err) < 0 || (setup.is_daemon && inherit_unstored(writer, err) < 0))
 		return err->code;
-	if (service->role == SERVICE_DAEMON) {
-		writer->links_path = xasprintf("%s.links", store_path(service->store));
+	if (setup.is_daemon) {
+		writer->links_path = xasprintf("%s.links", store_path(setup.store));
 		if (filter_links_load(&writer->links, writer->links_path, err) < 0)
 			return err->code;
 	}
@@ -412,17 +411,22 @@ int writer_new(const struct service *service, struct writer **ret, struct error 
 	if (r < 0)
 		return error_set(err, r, "cannot start a thread: %m");
 	pthread_setname_np(writer->thread, "profd-write");
-	store_set_writer(service->store, writer->thread, keeps_waiting, writer);
+	store_set_writer(setup.store, writer->thread, keeps_waiting, writer);
 	writer->running = true;
 	*ret = TAKE(writer);
 	return 0;
+}
+
+void writer_set_feed(struct writer *writer, struct evidence_feed feed)
+{
+	writer->feed = feed;
 }
 
 static int replace_database(struct writer *writer, struct error *err)
 {
 	struct error failure;
 
-	if (store_replace(writer->service->store, &writer->loss, &failure) < 0)
+	if (store_replace(writer->setup.store, &writer->loss, &failure) < 0)
 		log_line("%s", failure.message);
 	return error_set(err, writer->loss.code, "%s; start profd again to go on with a new one", writer->loss.message);
 }
@@ -446,13 +450,13 @@ int writer_finish(struct writer *writer, struct error *err)
 	pthread_cond_broadcast(&writer->changed);
 	pthread_mutex_unlock(&writer->lock);
 	pthread_join(writer->thread, NULL);
-	store_set_writer(writer->service->store, pthread_self(), NULL, NULL);
+	store_set_writer(writer->setup.store, pthread_self(), NULL, NULL);
 	writer->running = false;
 	if (writer->log_lost)
 		return error_set(err, -ESTALE,
 				 "the write-ahead log of %s was deleted; its contents are being saved, and a restart "
 				 "makes a new one",
-				 store_path(writer->service->store));
+				 store_path(writer->setup.store));
 	if (writer->loss.code)
 		return replace_database(writer, err);
 	if (!writer->failure.code)
@@ -488,7 +492,7 @@ const char *writer_host_id(const struct writer *writer)
 static int sync_within(struct writer *writer, int64_t lock_patience_ns, struct error *err)
 {
 	const int64_t began_ns = clock_monotonic_ns();
-	uint64_t ticket = collector_request_flush(writer->service->collector);
+	uint64_t ticket = collector_request_flush(writer->setup.collector);
 	struct timespec deadline;
 	int r = 0;
 
@@ -529,19 +533,17 @@ int writer_check_held_up(struct writer *writer, struct error *err)
 	return age_ns ? explain_hold_up(writer, age_ns, err) : 0;
 }
 
-int writer_check_findings(struct writer *writer, struct error *err)
+bool writer_lacks_findings(struct writer *writer)
 {
 	pthread_mutex_lock(&writer->lock);
 	const bool lacks_findings = writer->lacks_findings;
 	pthread_mutex_unlock(&writer->lock);
-	if (!lacks_findings || watch_list_check_stored(writer->service->watch_list, err) == 0)
-		return 0;
-	return error_prefix(err, "code that has run could be called dead");
+	return lacks_findings;
 }
 
 void writer_describe(struct writer *writer, json_t *object)
 {
-	CLEANUP(freep) char *set_aside = store_describe_set_aside(writer->service->store);
+	CLEANUP(freep) char *set_aside = store_describe_set_aside(writer->setup.store);
 
 	json_put(object, "set_aside", json_text(set_aside));
 	pthread_mutex_lock(&writer->lock);

@@ -4,10 +4,36 @@
  */
 #pragma once
 
-#include "collector/live/collector.h"
-#include "daemon/service.h"
+#include "daemon/ingest/examine.h"
+#include "daemon/upkeep/upkeep.h"
+#include "store/reserve.h"
 
-int writer_new(const struct service *service, struct writer **ret, struct error *err);
+struct writer;
+
+struct writer_setup {
+	struct collector *collector;
+	struct store *store;
+	const struct cache *cache;
+	const struct live_config *config;
+	const struct upkeep *upkeep; /* makes room when the disk is full */
+	struct examiner examiner;
+	bool is_daemon; /* rather than a recording, which no later profd continues */
+};
+
+/* The evidence of probes. The writer's thread calls these after each window. */
+struct evidence_feed {
+	void *context;
+	/* With `all`, it stores even mere watched time, up to now. */
+	void (*store)(void *context, bool all);
+	/* Adds the builds with findings that could not be stored. */
+	void (*list_unstored)(void *context, struct unstored *unstored);
+	/* Called last, once nobody waits for the writer. */
+	void (*fill_cache)(void *context);
+};
+
+int writer_new(struct writer_setup setup, struct writer **ret, struct error *err);
+/* Call it before the collector starts. */
+void writer_set_feed(struct writer *writer, struct evidence_feed feed);
 /* profd is stopping: all that is left to write gets only a little longer to wait for a lock. Takes NULL. */
 void writer_hurry(struct writer *writer);
 /* Stores what is queued first. Stop the collector before. Fails if the last window could not be stored. */
@@ -17,13 +43,10 @@ void writer_free(struct writer *writer);
 /* The collector's sink; its context is the writer. */
 collector_sink_fn writer_offer;
 
-typedef int writer_task_fn(const struct service *service, void *context, struct error *err);
-/*
- * Has the writer thread call `run`, and returns its result. It fails with -EBUSY if the database stays locked. A
- * service that samples nothing has no such thread and only one client, so there the caller runs it.
- */
-int writer_run(const struct service *service, writer_task_fn *run, void *context, struct error *err);
-/* For a long task, between two transactions: does the work that has come meanwhile. Takes NULL. */
+typedef int writer_task_fn(struct store *store, void *context, struct error *err);
+/* Has the writer thread call `run`, and returns its result. It fails with -EBUSY if the database stays locked. */
+int writer_run(struct writer *writer, writer_task_fn *run, void *context, struct error *err);
+/* For a long task, between two transactions: does the work that has come meanwhile. */
 void writer_catch_up(struct writer *writer);
 
 /* Any other thread. */
@@ -36,7 +59,7 @@ int writer_sync(struct writer *writer, struct error *err);
 int writer_sync_briefly(struct writer *writer, struct error *err);
 /* Fails while such a lock holds storing up, and says for how long it has. */
 int writer_check_held_up(struct writer *writer, struct error *err);
-/* Fails while probes have seen something that the disk has no room for, without which live code may look dead. */
-int writer_check_findings(struct writer *writer, struct error *err);
+/* Whether probes have seen something that the disk has no room for, without which live code may look dead. */
+bool writer_lacks_findings(struct writer *writer);
 /* Adds its counters, for `profctl status`. */
 void writer_describe(struct writer *writer, json_t *object);

@@ -125,13 +125,3 @@ void jobs_add(struct jobs *jobs, struct job *job)
 	*link = job;
 	start_jobs(jobs);
 }
-
-bool jobs_withdraw(struct jobs *jobs, struct job *job)
-{
-	for (struct job **link = &jobs->first; *link; link = &(*link)->next)
-		if (*link == job) {
-			*link = job->next;
-			return true;
-		}
-	return false;
-}

@@ -27,5 +27,3 @@ int jobs_new(struct event_base *loop, struct jobs **ret, struct error *err);
 /* Waits for the running jobs: cancel them first. */
 void jobs_free(struct jobs *jobs);
 void jobs_add(struct jobs *jobs, struct job *job);
-/* Takes back a job that has not started, without finishing it. False if it is running. */
-bool jobs_withdraw(struct jobs *jobs, struct job *job);

@@ -4,10 +4,12 @@
 #include <sys/socket.h>
 
 #include "common/base/text/quantity.h"
-#include "daemon/server/requests.h"
+#include "daemon/server/dispatch.h"
 
-#define MAX_CONNECTIONS 256
 #define MAX_CONNECTIONS_OF_USER 128
+/* Beyond this only root and the daemon's user are let in. */
+#define MAX_CONNECTIONS 512
+#define ANY_USER ((uid_t)-1)
 /* The replies that one user has yet to read may take this fraction of worker_memory. Small ones always pass. */
 #define UNREAD_FRACTION 16
 #define SMALL_REPLY_BYTES (64 * KIB)
@@ -101,7 +103,7 @@ static void bound_unread_replies(struct connection *connection)
 	vec_each(slot, &server->connections)
 		if ((*slot)->peer.uid == connection->peer.uid)
 			unread += (*slot)->reply_bytes;
-	if (!unread || unread + size <= server->service->config->worker_memory_bytes / UNREAD_FRACTION) {
+	if (!unread || unread + size <= server->service->worker.memory_bytes / UNREAD_FRACTION) {
 		connection->reply_bytes = size;
 		return;
 	}
@@ -197,86 +199,40 @@ static void send_refusal(int fd, const struct error *err)
 	wire_send(fd, reply, NULL, NULL);
 }
 
-static size_t count_connections(const struct server *server, uid_t uid)
-{
-	size_t count = 0;
-
-	vec_each(slot, &server->connections)
-		count += (*slot)->peer.uid == uid;
-	return count;
-}
-
-static uid_t greediest_user(const struct server *server)
-{
-	size_t most = 0;
-	uid_t uid = 0;
-
-	vec_each(slot, &server->connections) {
-		size_t count = count_connections(server, (*slot)->peer.uid);
-
-		if (count > most) {
-			most = count;
-			uid = (*slot)->peer.uid;
-		}
-	}
-	return uid;
-}
-
 static int refuse_as_busy(struct error *err)
 {
-	return error_set(err, -EBUSY,
-			 "you have more than your share of connections to profd; close some, and try again");
-}
-
-static void displace(struct connection *connection)
-{
-	struct error err;
-
-	refuse_as_busy(&err);
-	if (connection->reply_fd < 0)
-		send_refusal(connection->wire.fd, &err);
-	connection_free(connection);
+	return error_set(err, -EBUSY, "profd has too many connections; close some of yours, and try again");
 }
 
 /* Closes the user's connection that has kept us waiting longest. False if all are waiting for us. */
-static bool evict_idle(struct server *server, uid_t uid)
+static bool close_idle(struct server *server, uid_t uid)
 {
 	struct connection *slowest = NULL;
+	struct error err;
 
 	vec_each(slot, &server->connections)
-		if ((*slot)->peer.uid == uid && !(*slot)->busy &&
+		if ((uid == ANY_USER || (*slot)->peer.uid == uid) && !(*slot)->busy &&
 		    (!slowest || (*slot)->deadline_ns < slowest->deadline_ns))
 			slowest = *slot;
-	if (slowest)
-		displace(slowest);
-	return slowest != NULL;
+	if (!slowest)
+		return false;
+	refuse_as_busy(&err);
+	if (slowest->reply_fd < 0)
+		send_refusal(slowest->wire.fd, &err);
+	connection_free(slowest);
+	return true;
 }
 
-static bool evict_waiting(struct server *server, uid_t uid)
+static int make_room(struct server *server, struct peer peer, struct error *err)
 {
-	for (size_t i = server->connections.count; i--;) {
-		struct connection *connection = server->connections.items[i];
+	size_t own = 0;
 
-		if (connection->peer.uid == uid && jobs_withdraw(server->jobs, &connection->job)) {
-			displace(connection);
-			return true;
-		}
-	}
-	return false;
-}
-
-/* Room is made at the cost of whoever has the most, so nobody can shut another out. */
-static int make_room(struct server *server, uid_t uid, struct error *err)
-{
-	size_t own = count_connections(server, uid);
-
-	if (own < MAX_CONNECTIONS_OF_USER && server->connections.count < MAX_CONNECTIONS)
+	vec_each(slot, &server->connections)
+		own += (*slot)->peer.uid == peer.uid;
+	if (own < MAX_CONNECTIONS_OF_USER &&
+	    (server->connections.count < MAX_CONNECTIONS || peer.right == RIGHT_CHANGE))
 		return 0;
-
-	uid_t greediest = greediest_user(server);
-	if (own >= count_connections(server, greediest))
-		return evict_idle(server, uid) ? 0 : refuse_as_busy(err);
-	return evict_idle(server, greediest) || evict_waiting(server, greediest) ? 0 : refuse_as_busy(err);
+	return close_idle(server, peer.uid) ? 0 : refuse_as_busy(err);
 }
 
 static void on_pause_over(evutil_socket_t fd, short what, void *context)
@@ -294,12 +250,12 @@ static void on_connect(evutil_socket_t listener, short what, void *context)
 	if (fd < 0) {
 		if (errno != EMFILE && errno != ENFILE)
 			return;
-		/* They wait in the kernel's backlog meanwhile. */
-		if (!evict_idle(server, greediest_user(server))) {
+		/* Out of descriptors. New clients wait in the kernel's backlog meanwhile. */
+		if (!close_idle(server, ANY_USER)) {
 			event_del(server->listener);
 			event_add(server->pause, &(struct timeval){ .tv_usec = 100000 });
 		}
-	} else if (access_admit(&server->access, fd, &peer, &err) < 0 || make_room(server, peer.uid, &err) < 0) {
+	} else if (access_admit(&server->access, fd, &peer, &err) < 0 || make_room(server, peer, &err) < 0) {
 		send_refusal(fd, &err);
 	} else {
 		add_connection(server, TAKE_FD(fd), peer, false);
@@ -316,7 +272,7 @@ struct server *server_new(struct event_base *loop, struct jobs *jobs, const stru
 
 void server_listen(struct server *server, int fd)
 {
-	access_init(&server->access, server->service->config->group);
+	access_init(&server->access, server->service->config->now->group);
 	if (!server->access.group_exists)
 		log_line("there is no group '%s', so only root and our own user may ask", server->access.group);
 	server->listener = event_new(server->loop, fd, EV_READ | EV_PERSIST, on_connect, server);

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "daemon/server/jobs.h"
-#include "daemon/service.h"
+#include "daemon/server/service.h"
 
 struct server;
 

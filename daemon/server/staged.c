@@ -1,7 +1,6 @@
 #include "daemon/server/staged.h"
 
 #include "common/base/text/text.h"
-#include "daemon/ingest/writer.h"
 #include "store/catalog.h"
 #include "store/merge/imports.h"
 #include "store/merge/merge.h"
@@ -17,15 +16,15 @@ struct intake {
 	json_t *result;
 };
 
-static int run_intake(const struct service *service, void *context, struct error *err)
+static int run_intake(struct store *store, void *context, struct error *err)
 {
 	const struct intake *intake = context;
 
 	store_begin(intake->staging, STORE_READ);
-	store_begin(service->store, STORE_WRITE);
-	intake->take_in(service->store, intake->staging, intake->params, intake->result);
+	store_begin(store, STORE_WRITE);
+	intake->take_in(store, intake->staging, intake->params, intake->result);
 	store_end(intake->staging, NULL);
-	return store_end(service->store, err);
+	return store_end(store, err);
 }
 
 static int stage_and_take_in(const struct service *service, struct worker_request work, int staged_fd, int scratch_fd,
@@ -41,9 +40,12 @@ static int stage_and_take_in(const struct service *service, struct worker_reques
 		&(struct fd_list){ (int[]){ work.files->items[0], staged_fd, scratch_fd }, scratch_fd < 0 ? 2 : 3 };
 	if (worker_ask(&service->worker, &work, &result, err) < 0 || store_open_staging(staged_fd, &staging, err) < 0)
 		return err->code;
-	if (writer_run(service, run_intake, &(struct intake){ take_in, staging, work.params, result }, err) < 0)
-		return err->code;
-	return request_reply(result, err);
+
+	struct intake intake = { take_in, staging, work.params, result };
+	/* A profd that samples nothing has no writer thread, and only one client. */
+	int r = service->writer ? writer_run(service->writer, run_intake, &intake, err)
+				: run_intake(service->store, &intake, err);
+	return r < 0 ? r : request_reply(result, err);
 }
 
 static void take_in_staged(struct store *store, struct store *staging, const json_t *params, json_t *result)

@@ -1,7 +1,7 @@
 /* The requests that add a client's files to the database. Only the worker parses those files. */
 #pragma once
 
-#include "daemon/server/requests.h"
+#include "daemon/server/request.h"
 
 /*
  * The worker gets one descriptor, to which it saves a database of its own. We take that in with one transaction.

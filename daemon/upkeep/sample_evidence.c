@@ -1,16 +1,14 @@
 #include "daemon/upkeep/sample_evidence.h"
 
-#include "daemon/ingest/writer.h"
 #include "store/evidence/evidence.h"
 #include "store/evidence/sightings.h"
 
 #define MAX_UPDATE_BYTES (256 * MIB)
 
-static int store_updates(const struct service *service, void *context, struct error *err)
+static int store_updates(struct store *store, void *context, struct error *err)
 {
 	const struct bytes *bytes = context;
 	struct cursor updates = cursor_over(bytes->items, bytes->count);
-	struct store *store = service->store;
 
 	store_begin(store, STORE_WRITE);
 	while (updates.left && !updates.bad) {
@@ -35,19 +33,20 @@ static int store_updates(const struct service *service, void *context, struct er
 	return updates.bad ? error_set(err, -EPROTO, "the worker's answer is malformed") : 0;
 }
 
-static int store_unreadable(const struct service *service, void *ids, struct error *err)
+static int store_unreadable(struct store *store, void *ids, struct error *err)
 {
-	store_begin(service->store, STORE_WRITE);
-	store_note_unreadable(service->store, ids);
-	return store_end(service->store, err);
+	store_begin(store, STORE_WRITE);
+	store_note_unreadable(store, ids);
+	return store_end(store, err);
 }
 
-int sample_evidence_update(const struct service *service, int cancel_fd, struct error *err)
+int sample_evidence_update(struct store *store, const struct worker_setup *worker, struct writer *writer, int cancel_fd,
+			   struct error *err)
 {
-	store_begin(service->store, STORE_READ);
+	store_begin(store, STORE_READ);
 
-	CLEANUP(row_ids_clear) struct row_ids sighted = store_sighted_binaries(service->store), unreadable = { 0 };
-	int r = store_end(service->store, err);
+	CLEANUP(row_ids_clear) struct row_ids sighted = store_sighted_binaries(store), unreadable = { 0 };
+	int r = store_end(store, err);
 	/* Each turn takes at least one binary, and the collector keeps adding to those that are done. */
 	for (size_t turns = sighted.count; r == 0 && turns; turns--) {
 		CLEANUP(closep) int fd = memory_file(NULL, 0);
@@ -55,18 +54,18 @@ int sample_evidence_update(const struct service *service, int cancel_fd, struct 
 		json_auto_t *result = NULL;
 		struct worker_request request = {
 			.method = METHOD_SAMPLE_EVIDENCE,
-			.database = store_path(service->store),
+			.database = store_path(store),
 			.files = &(struct fd_list){ &fd, 1 },
 			.cancel_fd = cancel_fd,
 		};
 
 		if (fd < 0)
 			return error_set(err, fd, "cannot make room for evidence: %m");
-		if (worker_ask(&service->worker, &request, &result, err) < 0)
+		if (worker_ask(worker, &request, &result, err) < 0)
 			return err->code;
 		r = pread_file(fd, MAX_UPDATE_BYTES, &updates);
 		r = r < 0 ? error_set(err, r, "cannot take over the evidence: %m")
-			  : writer_run(service, store_updates, &updates, err);
+			  : writer_run(writer, store_updates, &updates, err);
 		/* Such a binary is never done, so the last turn has met them all. */
 		const json_t *ids = json_object_get(result, "unreadable");
 		unreadable.count = 0;
@@ -75,5 +74,5 @@ int sample_evidence_update(const struct service *service, int cancel_fd, struct 
 		if (!json_get_bool(result, "more"))
 			break;
 	}
-	return r < 0 ? r : writer_run(service, store_unreadable, &unreadable, err);
+	return r < 0 ? r : writer_run(writer, store_unreadable, &unreadable, err);
 }

@@ -3,9 +3,7 @@
 #include <fcntl.h>
 #include <stdatomic.h>
 
-#include "daemon/ingest/writer.h"
 #include "daemon/upkeep/sample_evidence.h"
-#include "daemon/upkeep/upkeep.h"
 #include "store/reports.h"
 
 #define UPKEEP_INTERVAL_NS (120 * NS_PER_SECOND)
@@ -29,7 +27,9 @@ static const struct {
 
 struct schedule {
 	struct job job; /* first, so that a job is its schedule */
-	const struct service *service;
+	const struct upkeep *upkeep;
+	const struct worker_setup *worker;
+	struct writer *writer;
 	struct jobs *jobs;
 	struct event *timer;
 	int64_t waited_ns; /* since the last analyses, once the timer has run out */
@@ -45,34 +45,33 @@ struct report {
 	const struct bytes *reply;
 };
 
-static int keep_report(const struct service *service, void *context, struct error *err)
+static int keep_report(struct store *store, void *context, struct error *err)
 {
 	const struct report *report = context;
 
-	store_begin(service->store, STORE_WRITE);
-	store_put_report(service->store, report->binary_id, report->method, report->stamp, report->reply);
-	return store_end(service->store, err);
+	store_begin(store, STORE_WRITE);
+	store_put_report(store, report->binary_id, report->method, report->stamp, report->reply);
+	return store_end(store, err);
 }
 
 static int recompute(const struct schedule *schedule, size_t analysis, const struct stale_report *stale,
 		     int64_t since_day, struct error *err)
 {
-	const struct service *service = schedule->service;
 	json_auto_t *params = json_loads(analyses[analysis].params, 0, NULL);
 	CLEANUP(bytes_clear) struct bytes reply = { 0 };
 	struct worker_request request = {
 		.method = analyses[analysis].method,
 		.params = params,
-		.database = store_path(service->store),
+		.database = store_path(schedule->upkeep->store),
 		.cancel_fd = schedule->cancel_pipe[0],
 		.provide = cache_provide,
-		.context = (void *)&service->cache,
+		.context = (void *)schedule->upkeep->cache,
 	};
 
 	json_put(params, "binary", json_text(stale->identity));
 	json_put(params, "since", json_time(since_day * NS_PER_DAY));
 
-	CLEANUP(closep) int fd = worker_call(&service->worker, &request, err);
+	CLEANUP(closep) int fd = worker_call(schedule->worker, &request, err);
 	if (fd < 0)
 		return fd;
 
@@ -81,24 +80,40 @@ static int recompute(const struct schedule *schedule, size_t analysis, const str
 		return error_set(err, r, "cannot keep the report: %m");
 
 	struct report report = { stale->binary_id, methods[request.method].name, stale->stamp, &reply };
-	return writer_run(service, keep_report, &report, err);
+	return writer_run(schedule->writer, keep_report, &report, err);
+}
+
+static bool pause_upkeep(void *context)
+{
+	const struct schedule *schedule = context;
+
+	writer_catch_up(schedule->writer);
+	return !schedule->cancelled;
+}
+
+static int run_upkeep(struct store *store, void *context, struct error *err)
+{
+	const struct schedule *schedule = context;
+
+	return schedule->cancelled ? 0 : upkeep_run(schedule->upkeep, upkeep_now(store), pause_upkeep, context, err);
 }
 
 static void run_round(struct job *job)
 {
 	struct schedule *schedule = (struct schedule *)job;
-	struct store *store = schedule->service->store;
+	struct store *store = schedule->upkeep->store;
 	int64_t yesterday = clock_wall_ns() / NS_PER_DAY - 1;
-	bool analyses_due = schedule->waited_ns >= schedule->service->config->analysis_interval_ns;
+	bool analyses_due = schedule->waited_ns >= schedule->upkeep->config->now->analysis_interval_ns;
 	struct error err;
 
-	if (++schedule->passes == EVIDENCE_PASSES || analyses_due || upkeep_nears_cap(schedule->service)) {
+	if (++schedule->passes == EVIDENCE_PASSES || analyses_due || upkeep_nears_cap(schedule->upkeep)) {
 		schedule->passes = 0;
-		if (sample_evidence_update(schedule->service, schedule->cancel_pipe[0], &err) < 0 &&
+		if (sample_evidence_update(store, schedule->worker, schedule->writer, schedule->cancel_pipe[0], &err) <
+			    0 &&
 		    err.code != -ECANCELED)
 			log_line("scheduled evidence: %s", err.message);
 	}
-	if (upkeep_run(schedule->service, upkeep_now(schedule->service), &schedule->cancelled, &err) < 0)
+	if (writer_run(schedule->writer, run_upkeep, schedule, &err) < 0)
 		log_line("roll-up and expiry: %s", err.message);
 	if (!analyses_due)
 		return;
@@ -125,7 +140,7 @@ static void run_round(struct job *job)
 static void wait_for_next_round(struct job *job)
 {
 	struct schedule *schedule = (struct schedule *)job;
-	int64_t interval_ns = schedule->service->config->analysis_interval_ns - schedule->waited_ns;
+	int64_t interval_ns = schedule->upkeep->config->now->analysis_interval_ns - schedule->waited_ns;
 
 	interval_ns = MIN(MAX(interval_ns, 0), UPKEEP_INTERVAL_NS);
 	schedule->waited_ns += interval_ns;
@@ -140,15 +155,17 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
 	jobs_add(schedule->jobs, &schedule->job);
 }
 
-int schedule_new(struct event_base *loop, struct jobs *jobs, const struct service *service, struct schedule **ret,
-		 struct error *err)
+int schedule_new(struct event_base *loop, struct jobs *jobs, const struct upkeep *upkeep,
+		 const struct worker_setup *worker, struct writer *writer, struct schedule **ret, struct error *err)
 {
 	CLEANUP(freep) struct schedule *schedule = xcalloc(1, sizeof(*schedule));
 
 	if (pipe2(schedule->cancel_pipe, O_CLOEXEC) < 0)
 		return error_set(err, -errno, "cannot create a pipe: %m");
 	schedule->job = (struct job){ run_round, wait_for_next_round };
-	schedule->service = service;
+	schedule->upkeep = upkeep;
+	schedule->worker = worker;
+	schedule->writer = writer;
 	schedule->jobs = jobs;
 	schedule->timer = evtimer_new(loop, on_timer, schedule);
 	wait_for_next_round(&schedule->job);

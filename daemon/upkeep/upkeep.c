@@ -4,7 +4,6 @@
 
 #include "collector/live/procfs.h"
 #include "common/base/text/quantity.h"
-#include "daemon/ingest/writer.h"
 #include "store/counts/lines.h"
 #include "store/evidence/sightings.h"
 #include "store/retention/expire.h"
@@ -45,13 +44,14 @@ static const char *const cost_names[COSTS] = { "windows_rolled_up_early", "sampl
 					       "evidence_dropped" };
 
 struct pass {
-	const struct service *service;
+	const struct upkeep *upkeep;
 	struct store *store;
 	struct store_time now;
 	int64_t retention_ns;
 	int64_t target_bytes, cache_bytes;
-	const atomic_bool *stop;
-	bool changed;
+	upkeep_pause_fn *pause;
+	void *context;
+	bool changed, stopped;
 	struct error failure;
 };
 
@@ -61,7 +61,7 @@ struct pass {
 
 static bool begin_step(const struct pass *pass)
 {
-	if (pass->failure.code || (pass->stop && *pass->stop))
+	if (pass->failure.code || pass->stopped)
 		return false;
 	store_begin(pass->store, STORE_WRITE);
 	return true;
@@ -74,7 +74,7 @@ static bool end_step(struct pass *pass, int64_t done)
 	pass->changed = true;
 	/* The store's lock is not fair: let a thread that waits for it wake up. */
 	usleep(200);
-	writer_catch_up(pass->service->writer);
+	pass->stopped = pass->pause && !pass->pause(pass->context);
 	return true;
 }
 
@@ -94,9 +94,9 @@ static int64_t charge(const struct pass *pass, enum cost cost, int64_t count)
 }
 
 /* Cuts the cache down to a size. Returns the bytes left. */
-static int64_t trim_cache(const struct service *service, int64_t max_bytes)
+static int64_t trim_cache(const struct upkeep *upkeep, int64_t max_bytes)
 {
-	return (int64_t)cache_trim(&(struct cache){ service->cache.directory, (uint64_t)MAX(max_bytes, 0) }, 0);
+	return (int64_t)cache_trim(&(struct cache){ upkeep->cache->directory, (uint64_t)MAX(max_bytes, 0) }, 0);
 }
 
 static int64_t excess_bytes(struct pass *pass)
@@ -151,7 +151,7 @@ static bool drop_binary(struct pass *pass, enum binary_worth worth, int64_t unus
 
 	if (!identity)
 		return false;
-	cache_remove(&pass->service->cache, identity);
+	cache_remove(pass->upkeep->cache, identity);
 	if (forced && worth != WORTH_NAMES)
 		charge(pass, COST_EVIDENCE, 1);
 	return true;
@@ -216,9 +216,9 @@ static void force_out(struct pass *pass, list_fn *list, int64_t age_ns, const st
 
 static void force_out_cache(struct pass *pass, int64_t bytes)
 {
-	int64_t before = trim_cache(pass->service, INT64_MAX);
+	int64_t before = trim_cache(pass->upkeep, INT64_MAX);
 
-	pass->cache_bytes = trim_cache(pass->service, before - bytes);
+	pass->cache_bytes = trim_cache(pass->upkeep, before - bytes);
 	(void)STEP(pass, charge(pass, COST_CACHE, before - pass->cache_bytes));
 }
 
@@ -253,9 +253,9 @@ static void enforce_cap(struct pass *pass)
 			continue;
 }
 
-static int64_t file_bytes(const struct service *service, const char *suffix)
+static int64_t file_bytes(const struct upkeep *upkeep, const char *suffix)
 {
-	CLEANUP(freep) char *path = xasprintf("%s%s", store_path(service->store), suffix);
+	CLEANUP(freep) char *path = xasprintf("%s%s", store_path(upkeep->store), suffix);
 	struct stat status;
 
 	return stat(path, &status) < 0 ? 0 : status.st_size;
@@ -265,18 +265,18 @@ static void give_back(struct pass *pass, int64_t slack_bytes)
 {
 	while (ask(pass, store_free_bytes) > slack_bytes && STEP(pass, store_shrink(pass->store)))
 		continue;
-	if (pass->changed || file_bytes(pass->service, "-wal") > (int64_t)SLACK_BYTES)
+	if (pass->changed || file_bytes(pass->upkeep, "-wal") > (int64_t)SLACK_BYTES)
 		store_truncate_log(pass->store);
 }
 
-struct store_time upkeep_now(const struct service *service)
+struct store_time upkeep_now(struct store *store)
 {
-	store_begin(service->store, STORE_READ);
+	store_begin(store, STORE_READ);
 
-	const int64_t before_ns = store_uncounted_ns(service->store);
-	const struct store_time now = store_tick(service->store, clock_monotonic_ns(), clock_wall_ns());
-	const int64_t uncounted_ns = store_uncounted_ns(service->store);
-	store_end(service->store, NULL);
+	const int64_t before_ns = store_uncounted_ns(store);
+	const struct store_time now = store_tick(store, clock_monotonic_ns(), clock_wall_ns());
+	const int64_t uncounted_ns = store_uncounted_ns(store);
+	store_end(store, NULL);
 	if (uncounted_ns - before_ns >= NS_PER_DAY)
 		log_line("the date is %s past the time that profd has counted; in case it is wrong, history ages by "
 			 "that "
@@ -285,81 +285,77 @@ struct store_time upkeep_now(const struct service *service)
 	return now;
 }
 
-static struct pass pass_begin(const struct service *service, struct store_time now, const atomic_bool *stop)
+static struct pass pass_begin(const struct upkeep *upkeep, struct store_time now)
 {
-	int64_t max_bytes = (int64_t)service->config->max_bytes;
+	int64_t max_bytes = (int64_t)upkeep->config->now->max_bytes;
 
 	/* The rest is for the log, and for what arrives before the next pass. */
 	return (struct pass){
-		.service = service,
-		.store = service->store,
+		.upkeep = upkeep,
+		.store = upkeep->store,
 		.now = now,
-		.retention_ns = service->config->retention_ns,
+		.retention_ns = upkeep->config->now->retention_ns,
 		.target_bytes = max_bytes - max_bytes / 10 - MIN(max_bytes / 3, (int64_t)(16 * MIB)),
-		.cache_bytes = trim_cache(service, max_bytes / 4),
-		.stop = stop,
+		.cache_bytes = trim_cache(upkeep, max_bytes / 4),
 	};
 }
 
-static int run_pass(const struct service *service, void *context, struct error *err)
+int upkeep_run(const struct upkeep *upkeep, struct store_time now, upkeep_pause_fn *pause, void *context,
+	       struct error *err)
 {
-	struct pass *pass = context;
-
-	while (STEP(pass, store_date_arrivals(pass->store, pass->now)))
-		continue;
-	(void)STEP(pass, store_end_clock_trial(pass->store));
-	expire(pass);
-	roll_up(pass, 1);
-	limit_line(pass);
-	enforce_cap(pass);
-	give_back(pass, SLACK_BYTES);
-	if (pass->failure.code)
-		*err = pass->failure;
-	return pass->failure.code;
-}
-
-int upkeep_run(const struct service *service, struct store_time now, const atomic_bool *stop, struct error *err)
-{
-	if (service->role != SERVICE_DAEMON)
+	if (!upkeep->deletes)
 		return 0;
 
-	struct pass pass = pass_begin(service, now, stop);
-	return writer_run(service, run_pass, &pass, err);
+	struct pass pass = pass_begin(upkeep, now);
+
+	pass.pause = pause;
+	pass.context = context;
+	while (STEP(&pass, store_date_arrivals(pass.store, now)))
+		continue;
+	(void)STEP(&pass, store_end_clock_trial(pass.store));
+	expire(&pass);
+	roll_up(&pass, 1);
+	limit_line(&pass);
+	enforce_cap(&pass);
+	give_back(&pass, SLACK_BYTES);
+	if (pass.failure.code)
+		*err = pass.failure;
+	return pass.failure.code;
 }
 
-static int64_t log_bytes(const struct service *service)
+static int64_t log_bytes(const struct upkeep *upkeep)
 {
-	return file_bytes(service, "-wal") + file_bytes(service, "-shm");
+	return file_bytes(upkeep, "-wal") + file_bytes(upkeep, "-shm");
 }
 
-bool upkeep_nears_cap(const struct service *service)
+bool upkeep_nears_cap(const struct upkeep *upkeep)
 {
 	/* The cache may take another quarter, and a small cap keeps nearly half free. */
-	return file_bytes(service, "") + log_bytes(service) > (int64_t)service->config->max_bytes / 4;
+	return file_bytes(upkeep, "") + log_bytes(upkeep) > (int64_t)upkeep->config->now->max_bytes / 4;
 }
 
-bool upkeep_make_room(const struct service *service, struct store_time now)
+bool upkeep_make_room(const struct upkeep *upkeep, struct store_time now)
 {
-	if (service->role != SERVICE_DAEMON)
+	if (!upkeep->deletes)
 		return false;
 
-	struct pass pass = pass_begin(service, now, NULL);
-	int64_t before = file_bytes(service, "") + log_bytes(service) + pass.cache_bytes;
+	struct pass pass = pass_begin(upkeep, now);
+	int64_t before = file_bytes(upkeep, "") + log_bytes(upkeep) + pass.cache_bytes;
 
 	/* These two first, as they need no room themselves. */
-	pass.cache_bytes = trim_cache(service, pass.cache_bytes / 2);
-	store_truncate_log(service->store);
+	pass.cache_bytes = trim_cache(upkeep, pass.cache_bytes / 2);
+	store_truncate_log(upkeep->store);
 	roll_up(&pass, HASTE);
 	give_back(&pass, 0);
-	return file_bytes(service, "") + log_bytes(service) + pass.cache_bytes < before;
+	return file_bytes(upkeep, "") + log_bytes(upkeep) + pass.cache_bytes < before;
 }
 
-void upkeep_describe(const struct service *service, json_t *object)
+void upkeep_describe(const struct upkeep *upkeep, json_t *object)
 {
-	if (service->role != SERVICE_DAEMON)
+	if (!upkeep->deletes)
 		return;
 
-	int64_t database = file_bytes(service, ""), log = log_bytes(service), cache = trim_cache(service, INT64_MAX);
+	int64_t database = file_bytes(upkeep, ""), log = log_bytes(upkeep), cache = trim_cache(upkeep, INT64_MAX);
 	json_t *disk = json_object();
 	struct error err;
 
@@ -367,12 +363,12 @@ void upkeep_describe(const struct service *service, json_t *object)
 	json_put(disk, "database_bytes", json_integer(database));
 	json_put(disk, "wal_bytes", json_integer(log));
 	json_put(disk, "cache_bytes", json_integer(cache));
-	json_put(disk, "limit_bytes", json_count(service->config->max_bytes));
-	json_put(disk, "retention_seconds", json_integer(service->config->retention_ns / NS_PER_SECOND));
-	store_begin(service->store, STORE_READ);
+	json_put(disk, "limit_bytes", json_count(upkeep->config->now->max_bytes));
+	json_put(disk, "retention_seconds", json_integer(upkeep->config->now->retention_ns / NS_PER_SECOND));
+	store_begin(upkeep->store, STORE_READ);
 	for (enum cost cost = 0; cost < COSTS; cost++)
-		json_put(disk, cost_names[cost], json_integer(store_read_cost(service->store, cost_names[cost])));
-	json_put(disk, "uncounted_seconds", json_integer(store_uncounted_ns(service->store) / NS_PER_SECOND));
-	store_end(service->store, &err);
+		json_put(disk, cost_names[cost], json_integer(store_read_cost(upkeep->store, cost_names[cost])));
+	json_put(disk, "uncounted_seconds", json_integer(store_uncounted_ns(upkeep->store) / NS_PER_SECOND));
+	store_end(upkeep->store, &err);
 	json_put(object, "disk", disk);
 }

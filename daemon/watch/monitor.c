@@ -27,7 +27,7 @@ void monitor_add_file(struct monitor *monitor, struct watched_file *file, const 
 	struct watched_build *build = find_build(monitor, file->plan.build);
 
 	if (!build) {
-		build = build_new(&monitor->journal, &monitor->context.service->config->watch, file->plan.build, path);
+		build = build_new(&monitor->journal, monitor->setup.config, file->plan.build, path);
 		build->stopped = monitor->stopping;
 		vec_push(&monitor->builds, build);
 	}
@@ -96,10 +96,10 @@ static void wait_for_news(struct monitor *monitor)
 	if (tick_ns == TICK_NS)
 		nanosleep(&(struct timespec){ .tv_nsec = BREATH_NS }, NULL);
 
-	bool rang = epoll_wait(monitor->context.epoll_fd, events, ARRAY_SIZE(events), timeout_ms) > 0;
+	bool woken = epoll_wait(monitor->context.epoll_fd, events, ARRAY_SIZE(events), timeout_ms) > 0;
 	eventfd_read(monitor->wake_fd, &wakes);
 	pthread_mutex_lock(&monitor->lock);
-	if (rang)
+	if (woken)
 		note_stir(monitor);
 }
 
@@ -133,24 +133,25 @@ static void *monitor_main(void *context)
 		if (is_due(&accounted_ns, ACCOUNT_NS))
 			monitor_account(monitor, false);
 		if (journal_take_voided(&monitor->journal))
-			collector_request_flush(monitor->context.service->collector);
+			collector_request_flush(monitor->setup.collector);
 	}
 	pthread_mutex_unlock(&monitor->lock);
 	return NULL;
 }
 
-int monitor_start(struct monitor *monitor, const struct service *service, struct error *err)
+int monitor_start(struct monitor *monitor, struct monitor_setup setup, struct planner planner, struct error *err)
 {
 	*monitor = (struct monitor){
-		.context = { service, epoll_create1(EPOLL_CLOEXEC), .mappings.lock = PTHREAD_MUTEX_INITIALIZER,
-			     .holders.scope = collector_target(service->collector) },
+		.setup = setup,
+		.context = { planner, epoll_create1(EPOLL_CLOEXEC), .mappings.lock = PTHREAD_MUTEX_INITIALIZER,
+			     .holders.scope = collector_target(setup.collector) },
 		.cancel = { -1, -1 },
 		.follow_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
 		.wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
 	};
 	pthread_mutex_init(&monitor->lock, NULL);
 	lookout_init(&monitor->context.lookout,
-		     &(struct gate_setup){ service->config->watch.hold_ns, monitor->follow_fd, monitor->wake_fd,
+		     &(struct gate_setup){ setup.config->hold_ns, monitor->follow_fd, monitor->wake_fd,
 					   mappings_note_start, &monitor->context.mappings });
 	if (monitor->follow_fd < 0 ||
 	    epoll_ctl(monitor->context.epoll_fd, EPOLL_CTL_ADD, monitor->wake_fd, &(struct epoll_event){ EPOLLIN }) < 0)
@@ -176,7 +177,7 @@ void monitor_stop(struct monitor *monitor)
 	eventfd_write(monitor->wake_fd, 1);
 	take_twins(monitor);
 	vec_each(build, &monitor->builds)
-		build_begin_stop(*build, monitor->context.service->role != SERVICE_DAEMON);
+		build_begin_stop(*build, !monitor->setup.lasts);
 	vec_each(build, &monitor->builds)
 		build_disarm(*build);
 	pthread_mutex_unlock(&monitor->lock);

@@ -7,7 +7,14 @@
 
 #include "daemon/watch/build/watched_build.h"
 
+struct monitor_setup {
+	const struct watch_config *config;
+	struct collector *collector;
+	bool lasts; /* watches outlast this process, as those of a daemon do */
+};
+
 struct monitor {
+	struct monitor_setup setup;
 	struct file_context context;
 	int wake_fd;
 	int follow_fd; /* an eventfd, written when a watched path may have changed */
@@ -23,7 +30,7 @@ struct monitor {
 };
 
 /* Clear it even on failure. */
-int monitor_start(struct monitor *monitor, const struct service *service, struct error *err);
+int monitor_start(struct monitor *monitor, struct monitor_setup setup, struct planner planner, struct error *err);
 /* Ends all watched time and lifts every probe. */
 void monitor_stop(struct monitor *monitor);
 /* Stop it first. */

@@ -5,7 +5,7 @@
 #include <sys/vfs.h>
 
 #include "common/base/io.h"
-#include "daemon/watch/build/file_status.h"
+#include "daemon/file_status.h"
 
 #define MAX_LINKS 16
 /* Of the releases beside the current one, the newest. */

@@ -3,12 +3,9 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 
-#include "collector/live/collector.h"
-#include "daemon/ingest/writer.h"
 #include "daemon/watch/lookout.h"
 #include "daemon/watch/watched_path.h"
 #include "store/evidence/watches.h"
-#include "store/reserve.h"
 
 #define MAX_WATCHES 256
 /* How often paths are followed though nothing was heard: after something has happened, and once all has long been
@@ -22,7 +19,8 @@
 
 /* Watches, and which files there are, change only under both `turn` and the monitor's lock, taken in that order. */
 struct watch_list {
-	const struct service *service;
+	struct writer *writer;
+	struct store *store;
 	struct monitor monitor;
 	pthread_mutex_t turn; /* held through the slow work of reading and arming */
 	VEC(struct watched_path *) watches;
@@ -68,12 +66,13 @@ static struct watched_path *find_watch(const struct watch_list *watch_list, cons
 }
 
 /* If it fails, so will storing anything. */
-static struct last_watch find_last_watch(const struct service *service, const char *path)
+static struct last_watch find_last_watch(const struct watch_list *watch_list, const char *path)
 {
-	store_begin(service->store, STORE_READ);
+	store_begin(watch_list->store, STORE_READ);
 
-	const struct last_watch last = store_last_watched_at(service->store, path, writer_origin(service->writer));
-	store_end(service->store, NULL);
+	const struct last_watch last =
+		store_last_watched_at(watch_list->store, path, writer_origin(watch_list->writer));
+	store_end(watch_list->store, NULL);
 	return last;
 }
 
@@ -204,26 +203,70 @@ static void *follower_main(void *context)
 	}
 }
 
+static void store_evidence(void *context, bool all)
+{
+	struct watch_list *watch_list = context;
+	struct monitor *monitor = &watch_list->monitor;
+
+	/* So that a copy which has just run is known. */
+	if (all)
+		inspector_wait(collector_inspector(watch_list->monitor.setup.collector));
+	lock(watch_list);
+	monitor_account(monitor, all);
+	vec_each(watch, &watch_list->watches)
+		watched_path_account(*watch);
+	if (all || journal_has_news(&monitor->journal) || ++watch_list->quiet_flushes >= CHECKPOINT_FLUSHES) {
+		journal_store(&monitor->journal, &monitor->lock);
+		watch_list->quiet_flushes = 0;
+	}
+	unlock(watch_list);
+}
+
+static void fill_cache(void *context)
+{
+	struct watch_list *watch_list = context;
+
+	journal_fill_cache(&watch_list->monitor.journal);
+}
+
+static void list_unstored(void *context, struct unstored *unstored)
+{
+	struct watch_list *watch_list = context;
+	const struct journal *journal = &watch_list->monitor.journal;
+
+	lock(watch_list);
+	vec_each(account, &journal->accounts)
+		if (journal->failure.code && ledger_has_findings(&(*account)->ledger))
+			unstored_add_build(unstored, (*account)->binary_id);
+	unlock(watch_list);
+}
+
 DEFINE_CLEANUP(struct watch_list *, watch_list_free)
 
-int watch_list_new(const struct service *service, struct watch_list **ret, struct error *err)
+int watch_list_new(struct monitor_setup setup, struct examiner examiner, struct writer *writer, struct store *store,
+		   const struct cache *cache, struct watch_list **ret, struct error *err)
 {
 	CLEANUP(watch_list_freep) struct watch_list *watch_list = xcalloc(1, sizeof(*watch_list));
 	struct mappings *mappings = &watch_list->monitor.context.mappings;
 
-	*watch_list = (struct watch_list){ .service = service };
+	*watch_list = (struct watch_list){ .writer = writer, .store = store };
 	pthread_mutex_init(&watch_list->turn, NULL);
-	if (monitor_start(&watch_list->monitor, service, err) < 0)
+	if (monitor_start(&watch_list->monitor, setup,
+			  (struct planner){ examiner, store_path(store), writer_host_id(writer) }, err) < 0)
 		return err->code;
-	inspector_observe(collector_inspector(service->collector), mappings_observe, mappings);
+	inspector_observe(collector_inspector(setup.collector), mappings_observe, mappings);
+	lock(watch_list);
+	watch_list->monitor.journal = (struct journal){ store, cache, writer_origin(writer) };
+	unlock(watch_list);
+	writer_set_feed(writer, (struct evidence_feed){ watch_list, store_evidence, list_unstored, fill_cache });
 	*ret = TAKE(watch_list);
 	return 0;
 }
 
 static void resume_watch(struct watch_list *watch_list, const char *path)
 {
-	struct watched_path *watch = add_watch(watch_list, path, find_last_watch(watch_list->service, path));
-	struct store *store = watch_list->service->store;
+	struct watched_path *watch = add_watch(watch_list, path, find_last_watch(watch_list, path));
+	struct store *store = watch_list->store;
 
 	watch->resumed = true;
 	store_begin(store, STORE_READ);
@@ -234,15 +277,14 @@ static void resume_watch(struct watch_list *watch_list, const char *path)
 static int resume(struct watch_list *watch_list, struct error *err)
 {
 	CLEANUP(strings_clear) struct strings paths = { 0 };
-	const struct service *service = watch_list->service;
 	struct seen_starts *starts = &watch_list->monitor.context.holders.starts;
 
-	store_begin(service->store, STORE_READ);
-	store_list_watches(service->store, &paths);
-	store_read_seen_starts(service->store, starts);
-	if (store_end(service->store, err) < 0)
+	store_begin(watch_list->store, STORE_READ);
+	store_list_watches(watch_list->store, &paths);
+	store_read_seen_starts(watch_list->store, starts);
+	if (store_end(watch_list->store, err) < 0)
 		return err->code;
-	vec_each(path, &service->config->watch.paths)
+	vec_each(path, &watch_list->monitor.setup.config->paths)
 		vec_push(&paths, xstrdup(*path));
 	take_turn(watch_list);
 	watch_list->monitor.journal.starts = starts;
@@ -256,7 +298,7 @@ static int resume(struct watch_list *watch_list, struct error *err)
 
 int watch_list_start(struct watch_list *watch_list, struct error *err)
 {
-	if (watch_list->service->role == SERVICE_DAEMON && resume(watch_list, err) < 0)
+	if (watch_list->monitor.setup.lasts && resume(watch_list, err) < 0)
 		return err->code;
 
 	int r = -pthread_create(&watch_list->follower, NULL, follower_main, watch_list);
@@ -281,8 +323,8 @@ void watch_list_free(struct watch_list *watch_list)
 	while (watch_list->watches.count)
 		remove_watch(watch_list, watch_list->watches.items[0]);
 	end_turn(watch_list);
-	inspector_observe(collector_inspector(watch_list->service->collector), NULL, NULL);
-	inspector_wait(collector_inspector(watch_list->service->collector));
+	inspector_observe(collector_inspector(watch_list->monitor.setup.collector), NULL, NULL);
+	inspector_wait(collector_inspector(watch_list->monitor.setup.collector));
 	monitor_clear(&watch_list->monitor);
 	vec_clear(&watch_list->watches);
 	free(watch_list);
@@ -301,7 +343,7 @@ json_t *watch_list_describe(struct watch_list *watch_list)
 
 static void remember(struct watch_list *watch_list, const struct watched_path *watch, bool wanted)
 {
-	if (watch_list->service->role == SERVICE_DAEMON)
+	if (watch_list->monitor.setup.lasts)
 		journal_note_watch(&watch_list->monitor.journal, watch->path, wanted ? WATCH_ADDED : WATCH_REMOVED,
 				   &watch->settings);
 }
@@ -311,8 +353,8 @@ static void wait_until_stored(struct watch_list *watch_list, json_t *warnings)
 {
 	struct error err;
 
-	writer_sync_briefly(watch_list->service->writer, &err);
-	if (writer_check_held_up(watch_list->service->writer, &err) < 0)
+	writer_sync_briefly(watch_list->writer, &err);
+	if (writer_check_held_up(watch_list->writer, &err) < 0)
 		json_array_append_new(warnings, json_textf("this is in force, but not stored yet: %s", err.message));
 	else if (watch_list_check_stored(watch_list, &err) < 0)
 		json_array_append_new(warnings, json_text(err.message));
@@ -321,9 +363,9 @@ static void wait_until_stored(struct watch_list *watch_list, json_t *warnings)
 static bool leads_to(const char *path, int fd)
 {
 	CLEANUP(closep) int ours = open_regular(path);
-	struct stat a, b;
+	struct stat status;
 
-	return ours >= 0 && fstat(ours, &a) == 0 && fstat(fd, &b) == 0 && same_inode(&a, &b);
+	return ours >= 0 && fstat(fd, &status) == 0 && fd_is_file(ours, &status);
 }
 
 static int start_watch(struct watch_list *watch_list, struct watched_path *watch, int fd, struct watch_request request,
@@ -351,16 +393,16 @@ static int start_watch(struct watch_list *watch_list, struct watched_path *watch
 int watch_list_add(struct watch_list *watch_list, const char *path, int fd, struct watch_request request,
 		   json_t *result, struct error *err)
 {
-	bool lasts = watch_list->service->role == SERVICE_DAEMON, follows = lasts && leads_to(path, fd);
+	bool lasts = watch_list->monitor.setup.lasts, follows = lasts && leads_to(path, fd);
 	json_t *rows = json_array(), *warnings = json_array();
 	struct error ignored;
 
 	json_put(result, "watches", rows);
 	json_put(result, "warnings", warnings);
 	/* What was sampled so far needs no probe, or with `rearm` is among what is forgotten. */
-	writer_sync_briefly(watch_list->service->writer, &ignored);
+	writer_sync_briefly(watch_list->writer, &ignored);
 
-	const struct last_watch last = find_last_watch(watch_list->service, path);
+	const struct last_watch last = find_last_watch(watch_list, path);
 	take_turn(watch_list);
 
 	struct watched_path *old = find_watch(watch_list, path), *watch = old ?: add_watch(watch_list, path, last);
@@ -391,10 +433,8 @@ int watch_list_add(struct watch_list *watch_list, const char *path, int fd, stru
 
 static struct watched_path *find_watch_of(const struct watch_list *watch_list, int fd)
 {
-	struct stat status;
-
 	vec_each(watch, &watch_list->watches)
-		if ((*watch)->current && fstat(fd, &status) == 0 && same_inode(&(*watch)->current->status, &status))
+		if ((*watch)->current && fd_is_file(fd, &(*watch)->current->status))
 			return *watch;
 	return NULL;
 }
@@ -403,7 +443,7 @@ static void end_watch(struct watch_list *watch_list, struct watched_path *watch,
 {
 	remember(watch_list, watch, false);
 	json_put(result, "path", json_text(watch->path));
-	vec_each(path, &watch_list->service->config->watch.paths)
+	vec_each(path, &watch_list->monitor.setup.config->paths)
 		if (streq(*path, watch->path))
 			json_array_append_new(
 				warnings,
@@ -428,40 +468,6 @@ int watch_list_remove(struct watch_list *watch_list, const char *path, int fd, j
 	wait_until_stored(watch_list, warnings);
 	json_object_set(result, "warnings", warnings);
 	return 0;
-}
-
-void watch_list_store(struct watch_list *watch_list, bool all)
-{
-	struct monitor *monitor = &watch_list->monitor;
-
-	/* So that a copy which has just run is known. */
-	if (all)
-		inspector_wait(collector_inspector(watch_list->service->collector));
-	lock(watch_list);
-	monitor_account(monitor, all);
-	vec_each(watch, &watch_list->watches)
-		watched_path_account(*watch);
-	if (all || journal_has_news(&monitor->journal) || ++watch_list->quiet_flushes >= CHECKPOINT_FLUSHES) {
-		journal_store(&monitor->journal, &monitor->lock, watch_list->service);
-		watch_list->quiet_flushes = 0;
-	}
-	unlock(watch_list);
-}
-
-void watch_list_fill_cache(struct watch_list *watch_list)
-{
-	journal_fill_cache(&watch_list->monitor.journal, watch_list->service);
-}
-
-void watch_list_list_unstored(struct watch_list *watch_list, struct unstored *unstored)
-{
-	const struct journal *journal = &watch_list->monitor.journal;
-
-	lock(watch_list);
-	vec_each(account, &journal->accounts)
-		if (journal->failure.code && ledger_has_findings(&(*account)->ledger))
-			unstored_add_build(unstored, (*account)->binary_id);
-	unlock(watch_list);
 }
 
 int watch_list_check_stored(struct watch_list *watch_list, struct error *err)

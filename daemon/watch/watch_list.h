@@ -5,11 +5,14 @@
  */
 #pragma once
 
-#include "daemon/service.h"
+#include "daemon/ingest/writer.h"
+#include "daemon/watch/monitor.h"
 
-struct unstored;
+struct watch_list;
 
-int watch_list_new(const struct service *service, struct watch_list **ret, struct error *err);
+/* It becomes the writer's feed of evidence. */
+int watch_list_new(struct monitor_setup setup, struct examiner examiner, struct writer *writer, struct store *store,
+		   const struct cache *cache, struct watch_list **ret, struct error *err);
 /* Arms a daemon's stored and configured paths, and starts the thread. A path that cannot be armed is no failure. */
 int watch_list_start(struct watch_list *watch_list, struct error *err);
 /* Lifts every probe for good. The evidence can still be described and stored. Takes NULL. */
@@ -27,12 +30,6 @@ int watch_list_add(struct watch_list *watch_list, const char *path, int fd, stru
 /* By its path, or else by the file that it leads to; `fd` may be -1. */
 int watch_list_remove(struct watch_list *watch_list, const char *path, int fd, json_t *result, struct error *err);
 
-/* Writer thread, after each window. With `all`, it stores even mere watched time, up to now. */
-void watch_list_store(struct watch_list *watch_list, bool all);
-/* Writer thread, once nobody waits for it. */
-void watch_list_fill_cache(struct watch_list *watch_list);
-/* Writer thread. Adds the builds with findings that could not be stored. */
-void watch_list_list_unstored(struct watch_list *watch_list, struct unstored *unstored);
 /* Fails if the latest evidence could not be stored. Takes NULL. */
 int watch_list_check_stored(struct watch_list *watch_list, struct error *err);
 /* An array with a row for each file of each path. */

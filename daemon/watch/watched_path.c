@@ -82,7 +82,7 @@ static struct watched_file *find_file(const struct monitor *monitor, int fd, con
 static int read_file(struct monitor *monitor, const struct watched_path *watch, int fd, struct watched_file **ret,
 		     struct error *err)
 {
-	const bool unprotected = watch->settings.unprotected || monitor->context.service->config->watch.unprotected;
+	const bool unprotected = watch->settings.unprotected || monitor->setup.config->unprotected;
 	struct watched_file *file = NULL;
 
 	pthread_mutex_unlock(&monitor->lock);
@@ -246,7 +246,7 @@ static void note_problem(struct monitor *monitor, struct watched_path *watch, co
 	watch->current = NULL;
 	/* A writer closes the file without leaving a trace in its status, so such a file is tried each time. */
 	watch->followed = problem->code == -ETXTBSY ? (struct stat){ 0 } : *status;
-	watch->retry_ns = clock_monotonic_ns() + monitor->context.service->config->watch.retry_ns;
+	watch->retry_ns = clock_monotonic_ns() + monitor->setup.config->retry_ns;
 	begin_gap(monitor, watch, leads_to_no_program(problem->code) ? WATCH_NO_FILE : WATCH_FAILED);
 }
 

@@ -219,7 +219,7 @@ def test_nobody_can_take_all_connections(serve, stall, connect):
     assert reply(idle[0])["error"]["code"] == "busy"
     for client in idle:
         client.close()
-    for uid in (ALICE, BOB):
+    for uid in (ALICE, BOB, CAROL + 1, CAROL + 2):
         for _ in range(128):
             with contextlib.suppress(BrokenPipeError):
                 stall(daemon, uid)

@@ -13,7 +13,9 @@
 
 struct fake_host {
 	struct config config;
-	struct service service;
+	struct live_config live;
+	struct cache cache;
+	struct upkeep upkeep;
 	struct store *store;
 	int64_t origin_id;
 	int64_t clock_error_ns; /* by which the dates of windows and passes are ahead */
@@ -52,11 +54,9 @@ static inline void fake_host_open_as(struct fake_host *host, const char *path, c
 
 	*host = (struct fake_host){ .config = { .max_bytes = GIB, .retention_ns = 30 * NS_PER_DAY } };
 	fake_check(store_open(path, STORE_DAEMON, &host->store, &err), &err);
-	host->service = (struct service){ .role = SERVICE_DAEMON,
-					  .config = &host->config,
-					  .store = host->store,
-					  .cache = { xasprintf("%s.binaries", path), GIB },
-					  .started_ns = BOOT_NS };
+	host->live.now = &host->config;
+	host->cache = (struct cache){ xasprintf("%s.binaries", path), GIB };
+	host->upkeep = (struct upkeep){ host->store, &host->cache, &host->live, .deletes = true };
 	sql_script(host->store, "PRAGMA synchronous = OFF");
 	store_begin(host->store, STORE_WRITE);
 	host->origin_id = store_own_origin(host->store, id, name);
@@ -71,7 +71,7 @@ static inline void fake_host_open(struct fake_host *host, const char *path)
 static inline void fake_host_close(struct fake_host *host)
 {
 	store_free(host->store);
-	free(host->service.cache.directory);
+	free(host->cache.directory);
 	vec_clear(&host->bindings);
 }
 
@@ -138,7 +138,7 @@ static inline void fake_upkeep(const struct fake_host *host, int64_t now_ns)
 {
 	struct error err;
 
-	fake_check(upkeep_run(&host->service, fake_time(host, now_ns), NULL, &err), &err);
+	fake_check(upkeep_run(&host->upkeep, fake_time(host, now_ns), NULL, NULL, &err), &err);
 }
 
 /* A field of `disk` in the status. */
@@ -146,6 +146,6 @@ static inline uint64_t fake_disk(const struct fake_host *host, const char *name)
 {
 	json_auto_t *status = json_object();
 
-	upkeep_describe(&host->service, status);
+	upkeep_describe(&host->upkeep, status);
 	return json_get_count(json_object_get(status, "disk"), name);
 }

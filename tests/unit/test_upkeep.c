@@ -34,8 +34,8 @@ static int tear_down(void **state)
 	struct fake_host *host = *state;
 	CLEANUP(freep) char *path = xstrdup(store_path(host->store));
 
-	cache_trim(&(struct cache){ host->service.cache.directory }, 0);
-	rmdir(host->service.cache.directory);
+	cache_trim(&(struct cache){ host->cache.directory }, 0);
+	rmdir(host->cache.directory);
 	fake_host_close(host);
 	unlink(path);
 	return rmdir(folder);
@@ -315,7 +315,7 @@ static void cache_bytes(const struct fake_host *host, size_t size)
 	CLEANUP(closep) int fd = memory_file(zeroes, size);
 	struct error err;
 
-	fake_check(cache_add(&host->service.cache, "ab:cd", CACHE_BINARY, fd, &err), &err);
+	fake_check(cache_add(&host->cache, "ab:cd", CACHE_BINARY, fd, &err), &err);
 }
 
 static void test_the_cap_takes_detail_then_old_counts_then_the_cache_and_evidence_last(void **state)
@@ -389,11 +389,11 @@ static void test_making_room_drops_no_counts(void **state)
 	for (int i = 0; i < 6; i++)
 		write_samples(host, fake_binary(host, 1), BOOT_NS + i * TEN_SECONDS, 10000);
 	cache_bytes(host, KIB);
-	assert_true(upkeep_make_room(&host->service, fake_time(host, BOOT_NS + 2 * MINUTE)));
+	assert_true(upkeep_make_room(&host->upkeep, fake_time(host, BOOT_NS + 2 * MINUTE)));
 	assert_int_equal(WINDOWS(host), 1);
 	assert_int_equal(SAMPLES(host), 60000);
 	assert_int_equal(fake_disk(host, "cache_bytes"), 0);
-	assert_false(upkeep_make_room(&host->service, fake_time(host, BOOT_NS + 2 * MINUTE)));
+	assert_false(upkeep_make_room(&host->upkeep, fake_time(host, BOOT_NS + 2 * MINUTE)));
 }
 
 static void test_a_damaged_chunk_stops_nothing_and_an_idle_pass_writes_nothing(void **state)
@@ -403,10 +403,10 @@ static void test_a_damaged_chunk_stops_nothing_and_an_idle_pass_writes_nothing(v
 	for (int i = 0; i < 6; i++)
 		write_samples(host, fake_binary(host, 1), BOOT_NS + i * TEN_SECONDS, 3);
 	fake_sql(host, "UPDATE chunk SET data = x'80' WHERE id = 2");
-	host->service.role = SERVICE_RECORD;
+	host->upkeep.deletes = false;
 	fake_upkeep(host, BOOT_NS + 99 * NS_PER_DAY);
 	assert_int_equal(WINDOWS(host), 6);
-	host->service.role = SERVICE_DAEMON;
+	host->upkeep.deletes = true;
 	fake_upkeep(host, BOOT_NS + 2 * HOUR);
 	assert_int_equal(WINDOWS(host), 1);
 	assert_int_equal(SAMPLES(host), 18);

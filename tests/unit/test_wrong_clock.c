@@ -21,7 +21,7 @@ static void pass(struct life *life)
 
 	const struct store_time now = store_tick(host->store, life->now_ns, life->now_ns + host->clock_error_ns);
 	fake_commit(host);
-	fake_check(upkeep_run(&host->service, now, NULL, &err), &err);
+	fake_check(upkeep_run(&host->upkeep, now, NULL, NULL, &err), &err);
 }
 
 static void restart(struct life *life, int64_t off_ns)

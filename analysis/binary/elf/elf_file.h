@@ -7,9 +7,6 @@
 #include "analysis/binary/elf/split_source.h"
 #include "analysis/binary/layout.h"
 
-/* A longer one counts as none. Linkers write 8 to 32 bytes. */
-#define MAX_BUILD_ID_BYTES 256
-
 struct elf_file;
 
 /*

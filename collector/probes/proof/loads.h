@@ -3,19 +3,8 @@
 
 #include "common/base/error.h"
 #include "common/base/vec.h"
-#include "common/model/recorded_mapping.h"
+#include "common/model/probe_plan.h"
 #include "common/model/window/image.h"
-
-#define MAX_CODE_SEGMENTS 8
-
-/* Where a file's code lies. */
-struct code_map {
-	struct code_segment segments[MAX_CODE_SEGMENTS];
-	uint64_t count;
-	uint64_t base_vaddr; /* of the file's first byte */
-	uint64_t end_vaddr;  /* of its last segment of any kind */
-	uint64_t hash;	     /* of the first segment; see code_map_hash() */
-};
 
 /* Of the bytes that the first segment would have if a mapping of this file at that offset were one of it, or 0. */
 uint64_t code_map_hash(const struct code_map *code, int fd, uint64_t mapped_offset);

@@ -1,5 +1,6 @@
 /* Sets the probes of a build, if that harms nobody and is within the budgets. */
 #include "daemon/watch/build/internal.h"
+#include "daemon/watch/build/watched_build.h"
 
 /* One for each file of the build. */
 struct attempt {

@@ -1,16 +1,10 @@
-/*
- * What the build_*.c files share. A build begins in WATCH_OFF, and build_arm() takes it to WATCH_ARMED. It leaves that
- *
- *   for WATCH_READER     when a process opens a file to read it, and comes back as soon as that is done;
- *   for a back-off       over a budget or after a failure, and comes back after a pause;
- *   for WATCH_SUSPENDED  when the probes may have killed a process, and never comes back;
- *   for WATCH_OFF        when its last file is rewritten or let go.
- *
- * The ledger's period has the same state, except that an armed build's is blind while an unseen process runs.
- */
+/* What the files that implement watched_build.h share. docs/internals/watching.md describes the states. */
 #pragma once
 
-#include "daemon/watch/build/watched_build.h"
+#include "common/base/error.h"
+#include "common/model/evidence.h"
+
+struct watched_build;
 
 /* lifting.c */
 bool build_has_sound_file(const struct watched_build *build);

@@ -1,6 +1,5 @@
 #include "daemon/watch/build/journal.h"
 
-#include "daemon/ingest/writer.h"
 #include "store/evidence/evidence.h"
 
 static void account_free(struct account *account)
@@ -153,13 +152,13 @@ static void write_change(struct store *store, const struct watch_change *change)
 		store_put_watch_settings(store, change->path, &change->settings);
 }
 
-static int write_excerpt(const struct service *service, struct excerpt *excerpt, struct error *err)
+static int write_excerpt(const struct journal *journal, struct excerpt *excerpt, struct error *err)
 {
-	struct store *store = service->store;
+	struct store *store = journal->store;
 
 	vec_each(page, &excerpt->pages) {
 		vec_each(introduction, &page->introductions) {
-			const int64_t id = introduction_store(service, *introduction, err);
+			const int64_t id = introduction_store(journal->store, journal->cache, *introduction, err);
 
 			if (id < 0)
 				return err->code;
@@ -168,7 +167,7 @@ static int write_excerpt(const struct service *service, struct excerpt *excerpt,
 	}
 	store_begin(store, STORE_WRITE);
 	vec_each(page, &excerpt->pages)
-		write_page(store, writer_origin(service->writer), page);
+		write_page(store, journal->origin_id, page);
 	vec_each(change, &excerpt->changes)
 		write_change(store, change);
 	if (excerpt->has_starts)
@@ -198,7 +197,7 @@ static void drop_stored(struct journal *journal, const struct excerpt *excerpt)
 	vec_drop_first(&journal->changes, excerpt->changes.count);
 }
 
-void journal_store(struct journal *journal, pthread_mutex_t *lock, const struct service *service)
+void journal_store(struct journal *journal, pthread_mutex_t *lock)
 {
 	CLEANUP(excerpt_clear) struct excerpt excerpt = take_excerpt(journal);
 	struct error err = { 0 };
@@ -207,7 +206,7 @@ void journal_store(struct journal *journal, pthread_mutex_t *lock, const struct 
 		return;
 	pthread_mutex_unlock(lock);
 
-	const bool stored = write_excerpt(service, &excerpt, &err) == 0;
+	const bool stored = write_excerpt(journal, &excerpt, &err) == 0;
 	pthread_mutex_lock(lock);
 	vec_each(page, &excerpt.pages)
 		ledger_settle(&page->account->ledger, &page->entries, stored);
@@ -224,10 +223,10 @@ void journal_store(struct journal *journal, pthread_mutex_t *lock, const struct 
 	journal->failure = err;
 }
 
-void journal_fill_cache(struct journal *journal, const struct service *service)
+void journal_fill_cache(struct journal *journal)
 {
 	vec_each(introduction, &journal->uncached) {
-		introduction_cache(service, *introduction);
+		introduction_cache(journal->store, journal->cache, *introduction);
 		introduction_free(*introduction);
 	}
 	vec_clear(&journal->uncached);

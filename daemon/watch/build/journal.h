@@ -33,6 +33,10 @@ struct watch_change {
 };
 
 struct journal {
+	struct store *store;
+	const struct cache *cache;
+	int64_t origin_id;
+
 	VEC(struct account *) accounts; /* the oldest first */
 	VEC(struct watch_change) changes;
 	struct seen_starts *starts; /* NULL unless they outlast this process */
@@ -53,6 +57,6 @@ bool journal_has_news(const struct journal *journal);
 bool journal_take_voided(struct journal *journal);
 
 /* Writer thread. Call it with `lock` held; it lets go of it while it writes. Hits and periods go in one transaction. */
-void journal_store(struct journal *journal, pthread_mutex_t *lock, const struct service *service);
+void journal_store(struct journal *journal, pthread_mutex_t *lock);
 /* Writer thread, without the lock. Copies the files that were introduced to the cache. */
-void journal_fill_cache(struct journal *journal, const struct service *service);
+void journal_fill_cache(struct journal *journal);

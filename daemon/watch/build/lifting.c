@@ -3,6 +3,7 @@
 
 #include "common/base/text/quantity.h"
 #include "daemon/watch/build/internal.h"
+#include "daemon/watch/build/watched_build.h"
 
 /* How long starts wait for a reader to be done. Those that go on without probes are unseen. */
 #define BRIEF_READER_NS (2 * NS_PER_SECOND)

@@ -4,24 +4,17 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "collector/probes/proof/loads.h"
 #include "common/base/child.h"
-#include "daemon/ingest/writer.h"
-#include "daemon/watch/build/file_status.h"
+#include "daemon/file_status.h"
 #include "store/catalog.h"
 #include "store/evidence/evidence.h"
 #include "store/evidence/surveys.h"
 
 #define MAX_HANDED_BYTES (256 * MIB)
 
-static bool is_file(int fd, const struct stat *file)
-{
-	struct stat status;
-
-	return fstat(fd, &status) == 0 && status.st_dev == file->st_dev && status.st_ino == file->st_ino;
-}
-
 /* Only the fields that lie at the same place in every class of ELF header are looked at. */
-static int check_kind(const struct service *service, int fd, const struct stat *status, struct error *err)
+static int check_kind(const struct planner *planner, int fd, const struct stat *status, struct error *err)
 {
 	CLEANUP(closep) int self = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
 	CLEANUP(closep) int client = child_open_program("profctl", "../bin", NULL);
@@ -41,7 +34,8 @@ static int check_kind(const struct service *service, int fd, const struct stat *
 	    its.e_ident[EI_DATA] != ours.e_ident[EI_DATA])
 		return error_set(err, -ENOEXEC,
 				 "it is built for another architecture; watch it on a host of that kind");
-	if (is_file(self, status) || is_file(service->worker.program_fd, status) || is_file(client, status))
+	if (fd_is_file(self, status) || fd_is_file(planner->examiner.worker.program_fd, status) ||
+	    fd_is_file(client, status))
 		return error_set(err, -EDEADLK, "it is a part of profd, which cannot watch itself; watch a copy");
 	return 0;
 }
@@ -99,7 +93,7 @@ static int take_probes(int fd, const struct stat *status, struct probe_plan *pla
 	return 0;
 }
 
-static int survey_file(const struct service *service, const char *identity, int cancel_fd, struct probe_plan *plan,
+static int survey_file(const struct planner *planner, const char *identity, int cancel_fd, struct probe_plan *plan,
 		       struct error *err)
 {
 	struct introduction *introduction = plan->introduction;
@@ -107,18 +101,18 @@ static int survey_file(const struct service *service, const char *identity, int 
 	CLEANUP(closep) int probes_fd = memory_file(NULL, 0);
 	json_auto_t *result = NULL, *params = json_pack("{ss sI so}", "identity", identity, "owner_uid",
 							(json_int_t)introduction->status.st_uid, "host_id",
-							json_text(writer_host_id(service->writer)));
+							json_text(planner->host_id));
 	struct worker_request request = {
 		.method = METHOD_PLAN_PROBES,
 		.params = params,
-		.database = store_path(service->store),
+		.database = planner->database,
 		.files = &(struct fd_list){ (int[]){ introduction->fd, survey_fd, probes_fd }, 3 },
 		.cancel_fd = cancel_fd,
 	};
 
 	if (survey_fd < 0 || probes_fd < 0)
 		return error_set(err, MIN(survey_fd, probes_fd), "cannot make room for a function table: %m");
-	if (examine_ask(service, introduction->real_path, request, &result, err) < 0)
+	if (examine_ask(&planner->examiner, introduction->real_path, request, &result, err) < 0)
 		return err->code;
 
 	int r = pread_file(survey_fd, MAX_HANDED_BYTES, &introduction->survey);
@@ -127,10 +121,9 @@ static int survey_file(const struct service *service, const char *identity, int 
 	return take_probes(probes_fd, &introduction->status, plan, err);
 }
 
-int plan_make(const struct service *service, int fd, const char *path, int cancel_fd, struct probe_plan *plan,
+int plan_make(const struct planner *planner, int fd, const char *path, int cancel_fd, struct probe_plan *plan,
 	      struct error *err)
 {
-	CLEANUP(freep) char *link = xasprintf("/proc/self/fd/%d", fd);
 	struct introduction *introduction = plan->introduction = xcalloc(1, sizeof(*introduction));
 	struct file_findings *findings = &introduction->findings;
 	struct code_map *code = &plan->file.code;
@@ -138,20 +131,20 @@ int plan_make(const struct service *service, int fd, const char *path, int cance
 	*introduction = (struct introduction){
 		.path = xstrdup(path),
 		/* Samples name a file by its real path, and its debug file lies beside that. */
-		.real_path = realpath(link, NULL) ?: xstrdup(path),
+		.real_path = realpath(fd_link(fd).path, NULL) ?: xstrdup(path),
 		.fd = fcntl(fd, F_DUPFD_CLOEXEC, 0),
 	};
 	if (fstat(introduction->fd, &introduction->status) < 0)
 		return error_set(err, -errno, "cannot keep it open: %m");
-	if (check_kind(service, fd, &introduction->status, err) < 0 ||
-	    examine_file(service, fd, introduction->real_path, getpid(), findings, err) < 0)
+	if (check_kind(planner, fd, &introduction->status, err) < 0 ||
+	    examine_file(&planner->examiner, fd, introduction->real_path, getpid(), findings, err) < 0)
 		return err->code;
 	if (!findings->code_hash)
 		return error_set(err, -ENOEXEC, "it is a damaged ELF file; install it again");
 
 	CLEANUP(freep) char *identity = binary_identity(findings->build_id, findings->code_hash);
 	plan->build = xasprintf("%s:%u", identity, introduction->status.st_uid);
-	if (survey_file(service, identity, cancel_fd, plan, err) < 0)
+	if (survey_file(planner, identity, cancel_fd, plan, err) < 0)
 		return err->code;
 	code->hash = code_map_hash(code, fd, code_map_mapped_offset(code));
 	return 0;
@@ -176,34 +169,27 @@ void introduction_free(struct introduction *introduction)
 	free(introduction);
 }
 
-int64_t introduction_store(const struct service *service, struct introduction *introduction, struct error *err)
+int64_t introduction_store(struct store *store, const struct cache *cache, struct introduction *introduction,
+			   struct error *err)
 {
 	free(TAKE(introduction->findings.identity));
 
-	const int64_t id = findings_store(service, &introduction->findings, BINARY_FILE, introduction->real_path,
+	const int64_t id = findings_store(store, cache, &introduction->findings, BINARY_FILE, introduction->real_path,
 					  &introduction->to_cache, err);
 	if (id < 0)
 		return id;
-	store_begin(service->store, STORE_WRITE);
-	store_add_path(service->store, id, introduction->path);
-	introduction->to_cache &=
-		store_offer_survey(service->store, id, introduction->status.st_uid, &introduction->survey);
-	return store_end(service->store, err) < 0 ? err->code : id;
+	store_begin(store, STORE_WRITE);
+	store_add_path(store, id, introduction->path);
+	introduction->to_cache &= store_offer_survey(store, id, introduction->status.st_uid, &introduction->survey);
+	return store_end(store, err) < 0 ? err->code : id;
 }
 
-void introduction_cache(const struct service *service, const struct introduction *introduction)
+void introduction_cache(struct store *store, const struct cache *cache, const struct introduction *introduction)
 {
 	const struct file_findings *findings = &introduction->findings;
 	struct error err;
 
-	if (!introduction->to_cache || !service->cache.max_bytes ||
-	    file_was_written(introduction->fd, &introduction->status) ||
-	    !examine_gave_names(service, introduction->fd, findings->identity))
-		return;
-
-	CLEANUP(closep)
-	int debug = findings->debug_path ? examine_open_debug(findings->debug_path, introduction->fd) : -1;
-	if ((debug >= 0 && cache_add(&service->cache, findings->identity, CACHE_DEBUG, debug, &err) < 0) ||
-	    cache_add(&service->cache, findings->identity, CACHE_BINARY, introduction->fd, &err) < 0)
+	if (introduction->to_cache && !file_was_written(introduction->fd, &introduction->status) &&
+	    examine_cache_file(store, cache, introduction->fd, findings->identity, findings->debug_path, &err) < 0)
 		log_line("%s", err.message);
 }

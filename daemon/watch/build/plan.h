@@ -3,8 +3,8 @@
 
 #include <sys/stat.h>
 
+#include "common/model/probe_plan.h"
 #include "daemon/ingest/examine.h"
-#include "worker/plan_probes.h"
 
 /* What the database is to learn of a watched file. */
 struct introduction {
@@ -18,9 +18,15 @@ struct introduction {
 
 void introduction_free(struct introduction *introduction);
 /* Stores the binary, its paths, names and survey. Returns its id, or -errno. Writer thread. */
-int64_t introduction_store(const struct service *service, struct introduction *introduction, struct error *err);
+int64_t introduction_store(struct store *store, const struct cache *cache, struct introduction *introduction,
+			   struct error *err);
 /* Copies the file to the cache. Apart from the rest, so that no answer waits for it. */
-void introduction_cache(const struct service *service, const struct introduction *introduction);
+void introduction_cache(struct store *store, const struct cache *cache, const struct introduction *introduction);
+
+struct planner {
+	struct examiner examiner;
+	const char *database, *host_id; /* where the worker looks up what has run already */
+};
 
 struct probe_plan {
 	char *build; /* equal for the files of one build and owner */
@@ -30,6 +36,6 @@ struct probe_plan {
 };
 
 /* Refuses what must not be probed. `cancel_fd` is as in a worker_request. Clear the plan even on failure. */
-int plan_make(const struct service *service, int fd, const char *path, int cancel_fd, struct probe_plan *plan,
+int plan_make(const struct planner *planner, int fd, const char *path, int cancel_fd, struct probe_plan *plan,
 	      struct error *err);
 void plan_clear(struct probe_plan *plan);

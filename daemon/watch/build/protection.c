@@ -4,7 +4,8 @@
 #include <sys/inotify.h>
 
 #include "collector/probes/guard/overlay.h"
-#include "daemon/watch/build/file_status.h"
+#include "common/base/io.h"
+#include "daemon/file_status.h"
 
 static int add_to_gate(struct protection *protection, struct lookout *lookout, int fd, struct error *err)
 {
@@ -30,7 +31,6 @@ static int add_to_gate(struct protection *protection, struct lookout *lookout, i
 int protection_begin(struct protection *protection, struct lookout *lookout, int fd, bool may_lack_gate,
 		     struct error *err)
 {
-	CLEANUP(freep) char *link = xasprintf("/proc/self/fd/%d", fd);
 	struct error need;
 
 	if (add_to_gate(protection, lookout, fd, &need) == 0)
@@ -42,7 +42,7 @@ int protection_begin(struct protection *protection, struct lookout *lookout, int
 			"to accept the risk instead, add --unprotected",
 			need.message);
 	protection->inotify_fd = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
-	if (protection->inotify_fd < 0 || inotify_add_watch(protection->inotify_fd, link, IN_MODIFY) < 0)
+	if (protection->inotify_fd < 0 || inotify_add_watch(protection->inotify_fd, fd_link(fd).path, IN_MODIFY) < 0)
 		return error_set(err, -errno, "cannot hear of its being rewritten: inotify: %m");
 	return 0;
 }

@@ -1,5 +1,6 @@
 /* Which functions the armed files of a build watch between them. */
 #include "daemon/watch/build/internal.h"
+#include "daemon/watch/build/watched_build.h"
 
 /* One file's word on one address. */
 struct standing {

@@ -1,6 +1,7 @@
 /* Enters into the ledger what the processes of a build have shown. */
 #include "collector/probes/proof/audit.h"
 #include "daemon/watch/build/internal.h"
+#include "daemon/watch/build/watched_build.h"
 
 /* What the periods of an armed build are now: blind while a process runs that the probes cannot vouch for. */
 enum watch_state build_armed_state(const struct watched_build *build)

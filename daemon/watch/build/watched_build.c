@@ -1,3 +1,5 @@
+#include "daemon/watch/build/watched_build.h"
+
 #include "daemon/watch/build/internal.h"
 
 struct watched_build *build_new(struct journal *journal, const struct watch_config *limits, const char *key,

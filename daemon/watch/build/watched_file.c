@@ -62,7 +62,7 @@ static int prepare_file(struct watched_file *file, const char *path, bool unprot
 	struct file_context *context = file->context;
 	const struct planned_file *planned = &file->plan.file;
 
-	if (plan_make(context->service, file->fd, path, context->cancel_fd, &file->plan, err) < 0 ||
+	if (plan_make(&context->planner, file->fd, path, context->cancel_fd, &file->plan, err) < 0 ||
 	    probes_check(err) < 0 || mapped_file_id(file->fd, &file->id, err) < 0 ||
 	    presence_new(&context->holders, file->fd, file->id, &planned->code, &file->presence, err) < 0)
 		return err->code;

@@ -6,8 +6,8 @@
 
 #include "collector/probes/footprint.h"
 #include "collector/probes/proof/presence.h"
+#include "daemon/file_status.h"
 #include "daemon/watch/build/budget.h"
-#include "daemon/watch/build/file_status.h"
 #include "daemon/watch/build/ledger.h"
 #include "daemon/watch/build/plan.h"
 #include "daemon/watch/build/protection.h"
@@ -15,7 +15,7 @@
 
 /* What all watched files share. */
 struct file_context {
-	const struct service *service;
+	struct planner planner;
 	int epoll_fd;		/* where the monitor thread waits */
 	struct lookout lookout; /* for the one thread that may change watches */
 	int cancel_fd;		/* ends a worker that is reading a file */

@@ -1,130 +1,15 @@
-#include "daemon/server/requests.h"
-
-#include <dirent.h>
-#include <sys/resource.h>
-#include <sys/time.h>
+#include "daemon/server/dispatch.h"
 
 #include "collector/live/doctor.h"
 #include "collector/live/rate.h"
 #include "common/base/text/quantity.h"
 #include "common/base/text/text.h"
-#include "daemon/ingest/writer.h"
 #include "daemon/server/running.h"
 #include "daemon/server/staged.h"
-#include "daemon/upkeep/upkeep.h"
-#include "daemon/watch/watch_list.h"
 #include "store/catalog.h"
 
 /* The part of worker_timeout that a query may spend waiting for its client. */
 #define PATIENCE_FRACTION 12
-
-static int reply_file(json_t *reply)
-{
-	CLEANUP(bytes_clear) struct bytes line = { 0 };
-
-	wire_encode(reply, &line);
-	json_decref(reply);
-	return memory_file(line.items, line.count);
-}
-
-int request_refuse(const struct error *error)
-{
-	return reply_file(wire_error(error));
-}
-
-static void describe_descriptors(json_t *daemon)
-{
-	DIR *folder = opendir("/proc/self/fd");
-	struct rlimit limit = { 0 };
-	uint64_t count = 0;
-
-	getrlimit(RLIMIT_NOFILE, &limit);
-	for (const struct dirent *entry; folder && (entry = readdir(folder));)
-		count += entry->d_name[0] != '.';
-	json_put(daemon, "descriptors", folder ? json_count(count) : json_null());
-	json_put(daemon, "max_descriptors", json_count(limit.rlim_cur));
-	if (folder)
-		closedir(folder);
-}
-
-static json_t *describe_filter(const struct filter *filter)
-{
-	const struct {
-		const char *key;
-		const struct strings *globs;
-	} keys[] = {
-		{ "include_units", &filter->include.units },	   { "include_cgroups", &filter->include.cgroups },
-		{ "include_binaries", &filter->include.binaries }, { "exclude_units", &filter->exclude.units },
-		{ "exclude_cgroups", &filter->exclude.cgroups },   { "exclude_binaries", &filter->exclude.binaries },
-	};
-	json_t *rules = json_array();
-
-	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
-		vec_each(glob, keys[i].globs)
-			json_array_append_new(rules, json_textf("%s = %s", keys[i].key, *glob));
-	return rules;
-}
-
-static json_t *describe_daemon(const struct service *service)
-{
-	CLEANUP(freep) char *pages = read_text("/proc/self/statm");
-	const char *resident = pages ? strchr(pages, ' ') : NULL;
-	json_t *daemon = json_object();
-	struct rusage own, workers;
-
-	getrusage(RUSAGE_SELF, &own);
-	getrusage(RUSAGE_CHILDREN, &workers);
-	timeradd(&own.ru_utime, &own.ru_stime, &own.ru_utime);
-	timeradd(&workers.ru_utime, &workers.ru_stime, &workers.ru_utime);
-	timeradd(&own.ru_utime, &workers.ru_utime, &own.ru_utime);
-
-	json_put(daemon, "pid", json_integer(getpid()));
-	json_put(daemon, "release", json_string(PROFD_VERSION));
-	json_put(daemon, "started", json_time(service->started_ns));
-	json_put(daemon, "cpu_seconds", json_real((double)own.ru_utime.tv_sec + (double)own.ru_utime.tv_usec / 1e6));
-	json_put(daemon, "resident_bytes",
-		 json_count(resident ? strtoull(resident, NULL, 10) * (size_t)getpagesize() : 0));
-	describe_descriptors(daemon);
-	collector_describe(service->collector, daemon);
-	writer_describe(service->writer, daemon);
-	upkeep_describe(service, daemon);
-	json_put(daemon, "filters", describe_filter(&service->config->filter));
-	json_put(daemon, "reload_error", json_text(service->reload_error));
-	return daemon;
-}
-
-json_t *request_context(const struct service *service, const struct request *request)
-{
-	json_t *context = json_object();
-	bool hurries = service->role == SERVICE_DAEMON && methods[request->method].lane == LANE_STATUS;
-	struct error err;
-
-	json_put(context, "uid", json_count(geteuid()));
-	if (!service->collector)
-		return context;
-	if ((hurries ? writer_sync_briefly(service->writer, &err) : writer_sync(service->writer, &err)) < 0)
-		json_put(context, "warning", json_text(err.message));
-	if (watch_list_check_stored(service->watch_list, &err) < 0)
-		json_put(context, "warning", json_text(err.message));
-	json_put(context, "watches", watch_list_describe(service->watch_list));
-	json_put(context, "collector", describe_daemon(service));
-	json_put(context, "running_since_ticks", running_start_times(json_object_get(request->message, "params")));
-	return context;
-}
-
-struct worker_request request_work(const struct service *service, const struct request *request, json_t *context)
-{
-	return (struct worker_request){
-		.method = request->method,
-		.params = json_object_get(request->message, "params"),
-		.daemon = context,
-		.database = store_path(service->store),
-		.files = request->files,
-		.cancel_fd = request->client_fd,
-		.provide = cache_provide,
-		.context = (void *)&service->cache,
-	};
-}
 
 struct query_files {
 	const struct service *service;
@@ -166,8 +51,8 @@ static int answer_query(const struct service *service, const struct request *req
 	const unsigned flags = methods[request->method].flags;
 	struct query_files sources = { service, request->peer, flags & SHOWS_CODE };
 
-	if (service->collector && flags & NEEDS_FINDINGS && writer_check_findings(service->writer, err) < 0)
-		return err->code;
+	if (service->collector && flags & NEEDS_FINDINGS && writer_lacks_findings(service->writer) && watch_list_check_stored(service->watch_list, err) < 0)
+		return error_prefix(err, "code that has run could be called dead");
 	if (service->collector && flags & NEEDS_RUNNING) {
 		json_put(context, "running", running_programs(params));
 		sources.running = json_object_get(context, "running");
@@ -180,25 +65,23 @@ static int answer_query(const struct service *service, const struct request *req
 	return worker_call(&service->worker, &work, err);
 }
 
-int request_reply(json_t *result, struct error *err)
+static json_t *doctor_result(void)
 {
-	int fd = reply_file(wire_result(result));
-
-	return fd < 0 ? error_set(err, fd, "cannot make room for an answer: %m") : fd;
+	return json_pack("{so sI}", "checks", doctor_examine(), "uid", (json_int_t)geteuid());
 }
 
 json_t *request_doctor_reply(void)
 {
-	json_auto_t *result = json_pack("{so sI}", "checks", doctor_examine(), "uid", (json_int_t)geteuid());
+	json_auto_t *result = doctor_result();
 
 	return wire_result(result);
 }
 
 static int answer_doctor(const struct service *service, const struct request *request, struct error *err)
 {
-	int fd = reply_file(request_doctor_reply());
+	json_auto_t *result = doctor_result();
 
-	return fd < 0 ? error_set(err, fd, "cannot make room for an answer: %m") : fd;
+	return request_reply(result, err);
 }
 
 /* `profctl record` ends its recording, and learns exactly what is in it. */

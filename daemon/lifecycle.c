@@ -1,17 +1,14 @@
-#include "daemon/service.h"
+#include "daemon/lifecycle.h"
 
 #include <signal.h>
 
 #include "common/base/child.h"
-#include "daemon/ingest/writer.h"
 #include "daemon/reload.h"
 #include "daemon/room.h"
 #include "daemon/server/listener.h"
 #include "daemon/server/server.h"
 #include "daemon/supervisor.h"
 #include "daemon/upkeep/schedule.h"
-#include "daemon/upkeep/upkeep.h"
-#include "daemon/watch/watch_list.h"
 #include "store/recovery.h"
 
 DEFINE_CLEANUP(struct event_base *, event_base_free)
@@ -57,7 +54,7 @@ static int copy_old_database(struct service *service, int client_fd, struct erro
 
 static int open_store(struct service *service, struct error *err)
 {
-	const char *path = service->config->database;
+	const char *path = service->config->now->database;
 
 	if (service->role == SERVICE_FILE)
 		return store_open(path, STORE_LOCAL, &service->store, err);
@@ -69,11 +66,26 @@ static int open_store(struct service *service, struct error *err)
 	return store_open_sound(path, &service->store, err);
 }
 
+/* Against the flow of data, so that whatever a part hands on has a taker: the writer, the probes, the collector. */
+static int start_sampling(struct service *service, struct error *err)
+{
+	const bool is_daemon = service->role == SERVICE_DAEMON;
+	const struct examiner examiner = { service->worker, service->config };
+	const struct writer_setup writing = { service->collector, service->store, &service->cache, service->config, &service->upkeep, examiner, is_daemon };
+	const struct monitor_setup watching = { &service->config->now->watch, service->collector, is_daemon };
+
+	if (writer_new(writing, &service->writer, err) < 0 ||
+	    watch_list_new(watching, examiner, service->writer, service->store, &service->cache, &service->watch_list, err) < 0 ||
+	    collector_start(service->collector, writer_offer, service->writer, err) < 0)
+		return err->code;
+	return watch_list_start(service->watch_list, err);
+}
+
 static int service_init(struct service *service, int client_fd, struct error *err)
 {
 	enum service_role role = service->role;
 	bool samples = role == SERVICE_DAEMON || role == SERVICE_RECORD;
-	const struct config *config = service->config;
+	const struct config *config = service->config->now;
 
 	service->started_ns = clock_wall_ns();
 	service->worker = (struct worker_setup){
@@ -96,23 +108,19 @@ static int service_init(struct service *service, int client_fd, struct error *er
 	/* A recording leaves one file behind, not a directory of copies as well. */
 	service->cache.directory = xasprintf("%s.binaries", store_path(service->store));
 	service->cache.max_bytes = role == SERVICE_DAEMON ? MIN(config->cache_bytes, config->max_bytes / 4) : 0;
+	service->upkeep = (struct upkeep){ service->store, &service->cache, service->config, role == SERVICE_DAEMON };
 	if (role == SERVICE_DAEMON) {
 		cache_trim(&service->cache, 0);
-		upkeep_now(service);
+		upkeep_now(service->store);
 	}
-	if (!samples)
-		return 0;
-	if (writer_new(service, &service->writer, err) < 0 || watch_list_new(service, &service->watch_list, err) < 0 ||
-	    collector_start(service->collector, writer_offer, service->writer, err) < 0)
-		return err->code;
-	return watch_list_start(service->watch_list, err);
+	return samples ? start_sampling(service, err) : 0;
 }
 
 /* Returns 1 if it was stopped while it waited for room. */
 static int start_daemon(struct service *service, struct event_base *loop, int listener_fd, struct error *err)
 {
 	for (bool logged = false; service_init(service, -1, err) < 0; logged = true) {
-		/* Before there is a collector, the code has another meaning. */
+		/* From the collector, ENOSPC means something other than a full disk. */
 		if (!service->collector || (err->code != -ENOSPC && err->code != -EDQUOT))
 			return err->code;
 		service_clear(service);
@@ -121,7 +129,7 @@ static int start_daemon(struct service *service, struct event_base *loop, int li
 		error_prefix(err, "profd waits for room on the disk, and samples nothing until then");
 		if (!logged)
 			log_line("%s", err->message);
-		if (!room_wait(loop, listener_fd, service->config->database, err))
+		if (!room_wait(loop, listener_fd, service->config->now->database, err))
 			return 1;
 	}
 	return 0;
@@ -135,7 +143,7 @@ static void log_start(const struct service *service)
 	collector_describe(service->collector, plan);
 	log_line("sampling %s at %d Hz (%s) into %s; listening on %s", json_get_text(plan, "event"),
 		 (int)json_get_count(plan, "frequency_hz"), json_get_text(plan, "target"), store_path(service->store),
-		 service->config->socket);
+		 service->config->now->socket);
 	reasons = json_object_get(plan, "reasons");
 	for (size_t i = 0; i < json_array_size(reasons); i++)
 		log_line("%s", json_string_value(json_array_get(reasons, i)));
@@ -148,14 +156,9 @@ static void on_stop_signal(evutil_socket_t signal_number, short what, void *loop
 	event_base_loopbreak(loop);
 }
 
-static void on_reload_signal(evutil_socket_t signal_number, short what, void *context)
+static void on_reload_signal(evutil_socket_t signal_number, short what, void *reloader)
 {
-	struct reloader *reloader = context;
-
-	if (reloader->service)
-		reloader_run(reloader);
-	else
-		log_line("cannot reload before there is room to start; restart profd instead");
+	reloader_run(reloader);
 }
 
 /* The ping shows that the event loop runs, and the collector too. */
@@ -178,7 +181,7 @@ static int serve(const struct service *service, struct event_base *loop, int lis
 	int r = 0;
 	if (listener_fd >= 0) {
 		server_listen(server, listener_fd);
-		r = schedule_new(loop, jobs, service, &schedule, err);
+		r = schedule_new(loop, jobs, &service->upkeep, &service->worker, service->writer, &schedule, err);
 	} else {
 		server_adopt_parent(server, client_fd);
 	}
@@ -213,7 +216,7 @@ int service_run(const struct config *config, enum service_role role, int client_
 	/* Before anything is sampled, so that even an early stop ends with a flush. */
 	CLEANUP(event_freep) struct event *terminate = evsignal_new(loop, SIGTERM, on_stop_signal, loop);
 	CLEANUP(event_freep) struct event *interrupt = evsignal_new(loop, SIGINT, on_stop_signal, loop);
-	CLEANUP(reloader_clear) struct reloader reloader = { .first = config };
+	CLEANUP(reloader_clear) struct reloader reloader = { .live.now = config, .first = config };
 	CLEANUP(event_freep)
 	struct event *hangup = role == SERVICE_DAEMON ? evsignal_new(loop, SIGHUP, on_reload_signal, &reloader)
 						      : evsignal_new(loop, SIGHUP, on_stop_signal, loop);
@@ -221,7 +224,7 @@ int service_run(const struct config *config, enum service_role role, int client_
 	event_add(hangup, NULL);
 	event_add(interrupt, NULL);
 
-	CLEANUP(service_clear) struct service service = { .role = role, .config = config };
+	CLEANUP(service_clear) struct service service = { .role = role, .config = &reloader.live };
 	CLEANUP(listener_clear) struct listener listener = { .fd = -1 };
 	if (role == SERVICE_DAEMON && listener_open(&listener, config->socket, err) < 0)
 		return err->code;
@@ -230,7 +233,7 @@ int service_run(const struct config *config, enum service_role role, int client_
 				       : service_init(&service, client_fd, err);
 	if (r != 0)
 		return MIN(r, 0);
-	reloader.service = &service;
+	reloader.collector = service.collector;
 	if (role == SERVICE_DAEMON)
 		log_start(&service);
 	if (serve(&service, loop, listener.fd, client_fd, err) < 0)

@@ -1,8 +1,26 @@
 /* What the worker's `plan_probes` hands to the daemon: one struct planned_file, and then the probes by file offset. */
 #pragma once
 
-#include "collector/probes/probe_set.h"
-#include "collector/probes/proof/loads.h"
+#include "common/base/vec.h"
+#include "common/model/recorded_mapping.h"
+
+#define MAX_FINISHERS 8
+#define MAX_CODE_SEGMENTS 8
+
+/* Where a file's code lies. */
+struct code_map {
+	struct code_segment segments[MAX_CODE_SEGMENTS];
+	uint64_t count;
+	uint64_t base_vaddr; /* of the file's first byte */
+	uint64_t end_vaddr;  /* of its last segment of any kind */
+	uint64_t hash;	     /* of the first segment; see code_map_hash() */
+};
+
+/* An instruction of the file. */
+struct probe_place {
+	uint64_t file_offset, vaddr;
+	uint64_t entry_vaddr; /* the start of the function whose entry it shows; evidence goes by this */
+};
 
 struct planned_file {
 	struct code_map code;	 /* without its hash */

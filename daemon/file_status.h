@@ -15,6 +15,13 @@ static inline bool same_inode(const struct stat *a, const struct stat *b)
 	return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
 }
 
+static inline bool fd_is_file(int fd, const struct stat *file)
+{
+	struct stat status;
+
+	return fstat(fd, &status) == 0 && same_inode(&status, file);
+}
+
 /* Nothing about it has changed, not even its name, owner or mode. */
 static inline bool same_state(const struct stat *a, const struct stat *b)
 {
