@@ -139,7 +139,7 @@ int run_top(struct query *query, json_t *result, struct error *err)
 		if (add_binary(&top, binary, err) < 0)
 			return err->code;
 
-	json_t *functions = json_array(), *rest = json_object();
+	json_t *functions = json_array();
 	double unlisted = top.weight;
 	bool weighted = false;
 
@@ -149,11 +149,11 @@ int run_top(struct query *query, json_t *result, struct error *err)
 		unlisted -= entry->weight;
 		weighted |= top.kind == COUNT_IP && selection_period_differs(&selection, entry->weight, entry->count);
 	}
-	json_put(rest, "count", json_count(total - MIN(listed, total)));
-	json_put(rest, "share", json_percent(MAX(unlisted, 0), top.weight));
 	json_put(result, "source", json_text(top.kind == COUNT_IP ? "ip" : "branches"));
 	json_put(result, "weighted", json_boolean(weighted));
 	json_put(result, "functions", functions);
-	json_put(result, "rest", rest);
+	json_put(result, "rest",
+		 json_pack("{so so}", "count", json_count(total - MIN(listed, total)), "share",
+			   json_percent(MAX(unlisted, 0), top.weight)));
 	return 0;
 }

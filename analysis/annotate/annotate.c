@@ -1,7 +1,5 @@
 #include "analysis/annotate/annotate.h"
 
-#include "analysis/heat/heatmap.h"
-
 void annotation_clear(struct annotation *annotation)
 {
 	function_parts_clear(&annotation->parts);
@@ -40,13 +38,6 @@ struct edge_bounds annotate_bounds(const struct annotated_binary *binary, const 
 	return edge_bounds_find(binary->program, graph, &binary->profile->kinds[COUNT_IP], binary->event);
 }
 
-struct counts annotate_samples(const struct annotated_binary *binary, uint64_t vaddr, uint64_t size)
-{
-	const struct heat heat = { .spans = binary->profile->kinds[COUNT_IP] };
-
-	return heat_slice(&heat, (struct address_window){ vaddr, vaddr + size - 1 });
-}
-
 int annotation_build(struct annotation *annotation, const struct function *function, struct error *err)
 {
 	const struct annotated_binary *binary = annotation->binary;
@@ -59,7 +50,7 @@ int annotation_build(struct annotation *annotation, const struct function *funct
 
 	vec_each(graph, &annotation->parts) {
 		/* Samples in the padding between blocks are the function's too. */
-		struct counts samples = annotate_samples(binary, graph->function->vaddr, graph->function->size);
+		struct counts samples = counts_in_function(&binary->profile->kinds[COUNT_IP], graph->function);
 
 		annotation->samples = count_add(annotation->samples, counts_total(&samples));
 		annotation->weight += counts_weight(&samples);

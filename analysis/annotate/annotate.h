@@ -40,8 +40,6 @@ static inline double instructions_run(const struct block *block)
 	return (double)block->count * block->instruction_count;
 }
 
-/* The IP samples at those addresses, as a view that owns nothing. */
-struct counts annotate_samples(const struct annotated_binary *binary, uint64_t vaddr, uint64_t size);
 /* Where the compiler's probabilities come from: "profile", "static", "unknown", or "none" if it recorded none. */
 const char *annotate_beliefs(const struct program *program);
 /* Times that the block was left, by all its edges. */

@@ -23,14 +23,6 @@ static uint64_t saturate(wide value)
 	return value < 0 ? 0 : (uint64_t)MIN(value, (wide)COUNT_MAX);
 }
 
-struct counts counts_in_function(const struct counts *all, const struct function *function)
-{
-	const size_t first = function->vaddr ? vec_upper_bound(all, from, function->vaddr - 1) : 0;
-	const size_t end = vec_upper_bound(all, from, function->vaddr + function->size - 1);
-
-	return (struct counts){ .items = first < end ? all->items + first : NULL, .count = end - first };
-}
-
 static void add_samples(struct flow_graph *graph, const struct counts *samples)
 {
 	vec_each(sample, samples) {

@@ -3,6 +3,7 @@
 
 #include "analysis/binary/code/flow_graph.h"
 #include "analysis/heat/function_heat.h"
+#include "analysis/heat/heatmap.h"
 
 /* An estimate is the number of samples that a block would have if it were this many instructions long, rounded up. */
 #define ESTIMATE_INSTRUCTIONS 5
@@ -17,5 +18,3 @@ void flow_graph_count(struct flow_graph *graph, const struct profile *profile);
 
 /* The functions in which any count starts or a branch ends, by address. */
 struct function_list functions_with_counts(const struct layout *layout, const struct profile *profile);
-/* A view of the counts that start in the function. O(log n). */
-struct counts counts_in_function(const struct counts *all, const struct function *function);

@@ -137,10 +137,9 @@ static int collect_all(const struct annotated_binary *binary, struct branches *b
 	return 0;
 }
 
-int drift_rank(const struct annotated_binary *binary, const struct drift_request *request, struct drift *drift,
-	       struct error *err)
+int drift_rank(const struct annotated_binary *binary, const struct drift_request *request, struct branches *branches,
+	       struct drift *drift, struct error *err)
 {
-	struct branches *branches = &drift->branches;
 	uint64_t busiest = 0;
 	size_t ranked = 0;
 

@@ -24,17 +24,11 @@ struct branch {
 DEFINE_VEC(branches, struct branch)
 
 struct drift {
-	struct branches branches;   /* the furthest from the compiler's belief first */
 	bool estimated;		    /* from IP samples */
 	uint64_t min_count;	    /* the request's, or more if the binary is busy */
 	size_t undecided, too_rare; /* branches that are left out */
 };
 
-static inline void drift_clear(struct drift *drift)
-{
-	branches_clear(&drift->branches);
-}
-
-/* `drift` is zeroed. Disassembles each function that has counts, one at a time. */
-int drift_rank(const struct annotated_binary *binary, const struct drift_request *request, struct drift *drift,
-	       struct error *err);
+/* Both results start as zeroes. The worst branch comes first. Disassembles each function that has counts, in turn. */
+int drift_rank(const struct annotated_binary *binary, const struct drift_request *request, struct branches *branches,
+	       struct drift *drift, struct error *err);

@@ -20,7 +20,7 @@ struct heat_sum {
 	double samples, weight;
 };
 
-/* Runs are in one unit throughout a function: the weight that they would gather if each took a cycle. */
+/* A function's runs are all measured by the weight that they would gather if each took one cycle. */
 struct runs {
 	double min, max;
 };

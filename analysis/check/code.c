@@ -113,22 +113,13 @@ static bool ends_straight_line(const struct instruction *instruction)
 	       (instruction->flow == FLOW_JUMP && instruction->target != instruction->vaddr + instruction->size);
 }
 
-static size_t first_from(const struct counts *counts, uint64_t vaddr)
-{
-	return vaddr ? vec_upper_bound(counts, from, vaddr - 1) : 0;
-}
-
 static void check_ranges(struct code_check *check, const struct flow_graph *graph)
 {
-	const struct counts *ranges = &check->profile->kinds[COUNT_RANGE];
-	const struct function *function = graph->function;
+	const struct counts ranges = counts_in_function(&check->profile->kinds[COUNT_RANGE], graph->function);
+	const struct instruction *all = graph->instructions.items;
 	size_t jump = 0; /* the first one from the range's start on */
 
-	for (size_t i = first_from(ranges, function->vaddr);
-	     i < ranges->count && ranges->items[i].from - function->vaddr < function->size; i++) {
-		const struct count *range = &ranges->items[i];
-		const struct instruction *all = graph->instructions.items;
-
+	vec_each(range, &ranges) {
 		while (jump < graph->instructions.count &&
 		       (all[jump].vaddr < range->from || !ends_straight_line(&all[jump])))
 			jump++;
@@ -224,7 +215,8 @@ void check_code(struct program *program, const struct profile *profile, const st
 	for (size_t next = 0; next < addresses->count;) {
 		struct count *first = &addresses->items[next];
 		const struct function *function = layout_find_function(layout, first->from);
-		const size_t count = function ? first_from(addresses, function->vaddr + function->size) - next : 1;
+		const size_t count =
+			function ? vec_upper_bound(addresses, from, function->vaddr + function->size - 1) - next : 1;
 
 		if (function)
 			check_function(&check, program, function, &(struct counts){ first, count }, blocks);

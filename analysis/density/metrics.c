@@ -5,6 +5,7 @@
 #include "analysis/binary/code/flow_graph_build.h"
 #include "analysis/density/density.h"
 #include "analysis/export/llvm_sample.h"
+#include "common/base/text/text.h"
 
 /* A stack of branch records leaves several ranges in each function that it passes through. */
 #define RANGES_PER_SIGHTING 8
@@ -268,16 +269,14 @@ static const struct density_metric metrics[] = {
 
 int density_metric_find(const char *name, const struct density_metric **ret, struct error *err)
 {
-	char choices[100] = "";
+	CLEANUP(freep) char *choices = NULL;
 
 	for (size_t i = 0; i < ARRAY_SIZE(metrics); i++) {
-		size_t used = strlen(choices);
-
 		if (!name || streq(name, metrics[i].name)) {
 			*ret = &metrics[i];
 			return 0;
 		}
-		snprintf(choices + used, sizeof(choices) - used, "%s%s", i ? ", " : "", metrics[i].name);
+		text_append(&choices, "%s%s", i ? ", " : "", metrics[i].name);
 	}
 	return error_set(err, -EUSAGE, "there is no metric '%.100s'; --metric takes one of: %s", name, choices);
 }

@@ -104,10 +104,10 @@ static int need_lines(const struct export_binary *binary, struct debug_info *inf
 	CLEANUP(function_heats_clear)
 	struct function_heats heats = function_heat_hottest(binary->layout, &binary->profile->kinds[kind], SIZE_MAX);
 	bool has_lines = false;
-	size_t unit;
+	size_t cu;
 
 	vec_each(heat, &heats) {
-		if (!info || !heat->function || !debug_info_find_cu(info, heat->function->vaddr, &unit))
+		if (!info || !heat->function || !debug_info_find_cu(info, heat->function->vaddr, &cu))
 			continue;
 		if (heat->count > FUNCTION_SAMPLES_FLOOR)
 			return 0;

@@ -16,7 +16,7 @@ static uint64_t name_key(const char *name)
 	return hash_bytes(name, strlen(name));
 }
 
-/* Of several names for one piece of code, or variants of one constructor, nobody knows under which it ran. */
+/* If code has several names, or a constructor has variants, we cannot tell which of them ran. */
 static bool surely_ran(const struct coverage *coverage, const struct verdict *verdict)
 {
 	const struct survey *survey = coverage->survey;

@@ -11,29 +11,20 @@ extern const struct export_format export_format_autofdo, export_format_symbol_or
 extern const struct export_format export_format_coldcov_list;
 
 static const struct export_format *const formats[] = {
-	/* clang-format off */
-	&export_format_llvm_sample,
-	&export_format_autofdo,
-	&export_format_bolt,
-	&export_format_symbol_order,
-	&export_format_pprof,
-	&export_format_coldcov_list,
-	/* clang-format on */
-	NULL,
+	&export_format_llvm_sample,  &export_format_autofdo, &export_format_bolt,
+	&export_format_symbol_order, &export_format_pprof,   &export_format_coldcov_list,
 };
 
 int export_format_find(const char *name, const struct export_format **ret, struct error *err)
 {
-	char choices[200] = "";
+	CLEANUP(freep) char *choices = NULL;
 
-	for (const struct export_format *const *format = formats; *format; format++) {
-		size_t used = strlen(choices);
-
-		if (streq((*format)->name, name)) {
-			*ret = *format;
+	for (size_t i = 0; i < ARRAY_SIZE(formats); i++) {
+		if (streq(formats[i]->name, name)) {
+			*ret = formats[i];
 			return 0;
 		}
-		snprintf(choices + used, sizeof(choices) - used, "%s%s", used ? ", " : "", (*format)->name);
+		text_append(&choices, "%s%s", i ? ", " : "", formats[i]->name);
 	}
 	if (!*name)
 		return error_set(err, -EUSAGE, "export needs --format, one of: %s", choices);

@@ -138,9 +138,8 @@ static bool is_from_gcc(const struct debug_info *info, uint64_t vaddr)
 	if (!debug_info_find_cu(info, vaddr, &index))
 		return false;
 
-	Dwarf_Die unit = debug_info_cu(info, index);
-	const char *producer =
-		dwarf_attr(&unit, DW_AT_producer, &attribute) ? debug_info_string(info, &attribute) : NULL;
+	Dwarf_Die cu = debug_info_cu(info, index);
+	const char *producer = dwarf_attr(&cu, DW_AT_producer, &attribute) ? debug_info_string(info, &attribute) : NULL;
 	return producer && starts_with(producer, "GNU C");
 }
 

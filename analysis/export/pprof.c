@@ -227,7 +227,7 @@ static struct pprof *pprof_of(struct export *export)
 	if (!export->state) {
 		struct pprof *pprof = export->state = xcalloc(1, sizeof(*pprof));
 
-		/* As `top` chooses: time is what pprof is for, and ranges say only how often. */
+		/* Like `top`, prefer IP samples: they measure time, which pprof shows, while ranges count runs. */
 		pprof->kind = export->basis->samples ? COUNT_IP : COUNT_RANGE;
 		string_index(pprof, "");
 	}

@@ -110,7 +110,7 @@ static void report_pages(struct export *export, const struct placement *chosen)
 		    format_count(after).text, format_count(before - after).text);
 }
 
-/* A unit has one address range for each section of code, so a range with two functions is a section with two. */
+/* A CU has one address range for each section of code, so two functions in one range share a section. */
 static bool shares_a_section(const struct layout *layout, const struct debug_info *info,
 			     const struct function *function)
 {
@@ -120,11 +120,11 @@ static bool shares_a_section(const struct layout *layout, const struct debug_inf
 	if (!debug_info_find_cu(info, function->vaddr, &index))
 		return false;
 
-	Dwarf_Die unit = debug_info_cu(info, index);
+	Dwarf_Die cu = debug_info_cu(info, index);
 
-	if (dwarf_srclang(&unit) == DW_LANG_Mips_Assembler)
+	if (dwarf_srclang(&cu) == DW_LANG_Mips_Assembler)
 		return false;
-	for (ptrdiff_t at = 0; (at = dwarf_ranges(&unit, at, &base, &start, &end)) > 0;) {
+	for (ptrdiff_t at = 0; (at = dwarf_ranges(&cu, at, &base, &start, &end)) > 0;) {
 		if (start > function->vaddr || function->vaddr >= end)
 			continue;
 

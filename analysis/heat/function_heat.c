@@ -83,8 +83,7 @@ struct function_heats function_heat_hottest(const struct layout *layout, const s
 	return ranking.best;
 }
 
-/* Whether `rest` may be left out of a label: the parameters, or, if `whole` allows it, nothing or the tag of a clone.
- */
+/* Whether a name may end before `rest`: the parameters or, if `whole`, the label's end or a clone's tag. */
 static bool ends_name(const char *rest, bool whole)
 {
 	return *rest == '(' ? !strstr(rest, ")::") : whole && (!*rest || starts_with(rest, " [clone "));

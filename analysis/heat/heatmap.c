@@ -53,8 +53,7 @@ static void borrow_samples(struct heat *heat, const struct counts *samples)
 		}
 	}
 	heat->weight = weight;
-	heat->spans = *samples;
-	heat->spans = heat_slice(heat, heat->window);
+	heat->spans = counts_in_window(samples, heat->window);
 }
 
 void heat_collect(const struct profile *profile, struct address_window window, struct heat *ret)
@@ -72,12 +71,12 @@ void heat_clear(struct heat *heat)
 		counts_clear(&heat->spans);
 }
 
-struct counts heat_slice(const struct heat *heat, struct address_window window)
+struct counts counts_in_window(const struct counts *counts, struct address_window window)
 {
-	size_t begin = window.first ? vec_upper_bound(&heat->spans, from, window.first - 1) : 0;
-	size_t end = vec_upper_bound(&heat->spans, from, window.last);
+	size_t begin = window.first ? vec_upper_bound(counts, from, window.first - 1) : 0;
+	size_t end = vec_upper_bound(counts, from, window.last);
 
-	return begin < end ? (struct counts){ .items = heat->spans.items + begin, .count = end - begin }
+	return begin < end ? (struct counts){ .items = counts->items + begin, .count = end - begin }
 			   : (struct counts){ 0 };
 }
 
@@ -165,7 +164,7 @@ struct region_heat heat_in_region(const struct heat *heat, uint64_t block_size, 
 {
 	struct region_heat sum = { .blocks = region.last / block_size - region.first / block_size + 1 };
 	struct address_window starts = { region.first - MIN(region.first, heat->longest), region.last };
-	struct counts spans = heat_slice(heat, starts);
+	struct counts spans = counts_in_window(&heat->spans, starts);
 	uint64_t highest = 0;
 
 	vec_each(span, &spans) {

@@ -25,6 +25,15 @@ static inline struct address_window address_window_at(uint64_t start, uint64_t s
 	return (struct address_window){ start, start + MIN(size - 1, UINT64_MAX - start) };
 }
 
+/* The counts that start in `window`, as a view that owns nothing. O(log n). */
+struct counts counts_in_window(const struct counts *counts, struct address_window window);
+
+static inline struct counts counts_in_function(const struct counts *counts, const struct function *function)
+{
+	return counts_in_window(counts,
+				(struct address_window){ function->vaddr, function->vaddr + function->size - 1 });
+}
+
 /* What one binary's map is made of: ranges and stack ends if it has any ranges, else IP samples. */
 struct heat {
 	bool branches;
@@ -44,8 +53,6 @@ static inline uint64_t span_last(const struct count *span)
 /* The profile must outlive the heat: IP samples are not copied. */
 void heat_collect(const struct profile *profile, struct address_window window, struct heat *ret);
 void heat_clear(struct heat *heat);
-/* The spans that start in `window`, as a view that owns nothing. O(log n). */
-struct counts heat_slice(const struct heat *heat, struct address_window window);
 /* Whether heat that is not empty touches at most `limit` aligned rows of that size. O(limit * log n). */
 bool heat_fits_rows(const struct heat *heat, uint64_t row_bytes, unsigned limit);
 

@@ -21,23 +21,17 @@ static int make_params(const struct invocation *invocation, json_t **ret, struct
 {
 	const struct options *given = &invocation->options;
 	bool drift = options_get(given, "drift");
-	uint64_t limit = 0, min_count = 0;
 
-	if (options_get_number(given, "limit", 1, MAX_RANKED, &limit, err) < 0 ||
-	    options_get_number(given, "min-count", 1, COUNT_MAX, &min_count, err) < 0)
+	if (command_selector(invocation, ret, err) < 0 ||
+	    command_put_number(invocation, "limit", MAX_RANKED, *ret, err) < 0 ||
+	    command_put_number(invocation, "min-count", COUNT_MAX, *ret, err) < 0)
 		return err->code;
-	if (!drift && (limit || min_count))
-		return error_set(err, -EUSAGE, "--%s applies only with --drift", limit ? "limit" : "min-count");
-	if (command_selector(invocation, ret, err) < 0)
-		return err->code;
+	if (!drift && (options_get(given, "limit") || options_get(given, "min-count")))
+		return error_set(err, -EUSAGE, "--%s applies only with --drift",
+				 options_get(given, "limit") ? "limit" : "min-count");
 	if (options_get(given, "function"))
 		json_put(*ret, "function", json_text(options_get(given, "function")));
-	if (drift)
-		json_put(*ret, "drift", json_true());
-	if (limit)
-		json_put(*ret, "limit", json_count(limit));
-	if (min_count)
-		json_put(*ret, "min_count", json_count(min_count));
+	json_put(*ret, "drift", json_boolean(drift));
 	return 0;
 }
 

@@ -29,10 +29,8 @@ void check_print_summary(FILE *out, const json_t *summary)
 
 static void print_field(const struct terminal *terminal, const char *label, const char *text)
 {
-	if (!*text)
-		return;
-	fprintf(terminal->out, "  %-10s", label);
-	terminal_print_wrapped(terminal, text, 12);
+	if (*text)
+		terminal_print_paragraph(terminal, label, 12, "%s", text);
 }
 
 static void print_finding(const struct terminal *terminal, const json_t *finding)
@@ -44,12 +42,12 @@ static void print_finding(const struct terminal *terminal, const json_t *finding
 
 	fprintf(terminal->out, "\n%s%s%s: %s\n", terminal->colour ? colour : "", severity,
 		terminal->colour ? "\033[0m" : "", json_get_text(finding, "id"));
-	print_field(terminal, "binary", json_get_text(finding, "binary"));
-	print_field(terminal, "file", json_get_text(finding, "file"));
-	print_field(terminal, "found", json_get_text(finding, "message"));
-	print_field(terminal, "evidence", json_get_text(finding, "evidence"));
+	print_field(terminal, "  binary", json_get_text(finding, "binary"));
+	print_field(terminal, "  file", json_get_text(finding, "file"));
+	print_field(terminal, "  found", json_get_text(finding, "message"));
+	print_field(terminal, "  evidence", json_get_text(finding, "evidence"));
 	if (!streq(json_get_text(finding, "id"), "not-checked"))
-		print_field(terminal, "remedy", json_get_text(finding, "remedy"));
+		print_field(terminal, "  remedy", json_get_text(finding, "remedy"));
 }
 
 static void print_verdict(FILE *out, const json_t *result)

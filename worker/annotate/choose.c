@@ -1,6 +1,7 @@
 #include "worker/annotate/choose.h"
 
 #include "analysis/heat/function_heat.h"
+#include "analysis/heat/heatmap.h"
 #include "common/base/text/quantity.h"
 #include "common/base/text/text.h"
 #include "worker/select/current_build.h"
@@ -24,16 +25,6 @@ struct search {
 static void search_clear(struct search *search)
 {
 	free(search->suggestion);
-}
-
-static double function_weight(const struct counts *counts, const struct function *function)
-{
-	double weight = 0;
-
-	for (size_t i = vec_upper_bound(counts, from, function->vaddr + function->size - 1);
-	     i && counts->items[i - 1].from >= function->vaddr; i--)
-		weight += counts->items[i - 1].weight;
-	return weight;
 }
 
 static void offer_match(struct search *search, const struct stored_binary *binary, const struct layout *layout,
@@ -97,9 +88,11 @@ static int search_binary(struct search *search, const struct selection *selectio
 		/* Demangled, a cold part matches its parent's name, and it is shown with the parent anyway. */
 		if (found.count > 1 && strstr(label, "[clone .cold") && !strstr(search->wanted, ".cold"))
 			continue;
-		offer_match(search, binary, layout, *function,
-			    function_weight(counts, *function) +
-				    function_weight(&profile.kinds[COUNT_RANGE], *function));
+
+		struct counts own = counts_in_function(counts, *function);
+		struct counts ranges = counts_in_function(&profile.kinds[COUNT_RANGE], *function);
+
+		offer_match(search, binary, layout, *function, counts_weight(&own) + counts_weight(&ranges));
 	}
 	if (!search->matches && !search->suggestion && !search->by_address)
 		search->suggestion = function_suggest(layout, counts, search->wanted);

@@ -21,11 +21,10 @@ static json_t *describe_edge(const struct flow_graph *graph, const struct edge_b
 			     uint64_t outflow)
 {
 	const struct edge *edge = &graph->edges.items[position];
-	json_t *object = json_object();
+	bool known = edge->vaddr && edge->vaddr != ADDRESS_FOREIGN;
+	json_t *object = json_pack("{so? so}", "address", known ? json_address(edge->vaddr) : NULL, "count",
+				   json_count(edge->count));
 
-	json_put(object, "address",
-		 edge->vaddr && edge->vaddr != ADDRESS_FOREIGN ? json_address(edge->vaddr) : json_null());
-	json_put(object, "count", json_count(edge->count));
 	if (outflow)
 		json_put(object, "probability", json_real((double)edge->count / (double)outflow));
 	if (graph->estimated) {
@@ -100,14 +99,6 @@ static char *operand_label(const struct annotation *annotation, const struct ins
 	return symbol ? xasprintf("<%s>", symbol) : NULL;
 }
 
-static void put_samples(const struct annotation *annotation, const struct instruction *instruction, json_t *object)
-{
-	struct counts samples = annotate_samples(annotation->binary, instruction->vaddr, instruction->size);
-
-	json_put(object, "samples", json_count(counts_total(&samples)));
-	json_put(object, "share", json_percent(counts_weight(&samples), annotation->weight));
-}
-
 static json_t *describe_instruction(const struct annotation *annotation, const struct flow_graph *graph,
 				    const struct instruction *instruction)
 {
@@ -118,16 +109,18 @@ static json_t *describe_instruction(const struct annotation *annotation, const s
 	CLEANUP(freep)
 	char *text = disassembler_format(annotation->binary->program->disassembler, graph->code.items + offset,
 					 graph->code.count - offset, instruction->vaddr, label);
-	json_t *object = json_object();
+	struct counts samples = counts_in_window(&annotation->binary->profile->kinds[COUNT_IP],
+						 address_window_at(instruction->vaddr, instruction->size));
 
 	for (char *tab = strchr(text, '\t'); tab && (!label || !strchr(label, '\t')); tab = strchr(tab, '\t'))
 		*tab = ' ';
-	json_put(object, "address", json_address(instruction->vaddr));
-	json_put(object, "size", json_count(instruction->size));
-	json_put(object, "text", json_text(text));
-	if (instruction->target)
-		json_put(object, "target", json_address(instruction->target));
-	put_samples(annotation, instruction, object);
+
+	json_t *object = json_pack("{so so so so* so so}", "address", json_address(instruction->vaddr), "size",
+				   json_count(instruction->size), "text", json_text(text), "target",
+				   instruction->target ? json_address(instruction->target) : NULL, "samples",
+				   json_count(counts_total(&samples)), "share",
+				   json_percent(counts_weight(&samples), annotation->weight));
+
 	put_source(annotation->binary, instruction->vaddr, object);
 	return object;
 }
@@ -258,12 +251,11 @@ static int describe_branch(const struct annotated_binary *binary, const struct b
 		bool inside = edge->to_id != UINT32_MAX;
 
 		json_put(successor, "id", inside ? json_count(edge->to_id) : json_null());
-		json_put(successor, "label", inside ? json_textf("BB%" PRIu32, edge->to_id) : json_text("[elsewhere]"));
+		json_put(successor, "label", json_text(inside ? block_label(true, edge->to_id).text : "[elsewhere]"));
 		json_array_append_new(successors, successor);
 	}
 	json_put(object, "function", json_text(name));
-	json_put(object, "id", json_count(block->id));
-	json_put(object, "label", json_textf("BB%" PRIu32, block->id));
+	put_id(object, true, block->id);
 	json_put(object, "address", json_address(branch->vaddr));
 	put_source(binary, branch->vaddr, object);
 	json_put(object, "drift", json_percent(branch->drift, 1));
@@ -278,18 +270,19 @@ static int describe_branch(const struct annotated_binary *binary, const struct b
 int drift_report(const struct annotated_binary *binary, const struct drift_request *request, json_t *report,
 		 struct error *err)
 {
-	CLEANUP(drift_clear) struct drift drift = { 0 };
+	CLEANUP(branches_clear) struct branches ranked = { 0 };
+	struct drift drift = { 0 };
 	json_auto_t *list = json_array();
 
-	if (drift_rank(binary, request, &drift, err) < 0)
+	if (drift_rank(binary, request, &ranked, &drift, err) < 0)
 		return err->code;
-	for (size_t i = 0; i < MIN(drift.branches.count, request->limit); i++)
-		if (describe_branch(binary, &drift.branches.items[i], list, err) < 0)
+	for (size_t i = 0; i < MIN(ranked.count, request->limit); i++)
+		if (describe_branch(binary, &ranked.items[i], list, err) < 0)
 			return err->code;
 	json_put(report, "estimated", json_boolean(drift.estimated));
 	json_put(report, "beliefs", json_text(annotate_beliefs(binary->program)));
 	json_put(report, "min_count", json_count(drift.min_count));
-	json_put(report, "ranked", json_count(drift.branches.count));
+	json_put(report, "ranked", json_count(ranked.count));
 	json_put(report, "undecided", json_count(drift.undecided));
 	json_put(report, "too_rare", json_count(drift.too_rare));
 	json_put(report, "branches", TAKE(list));

@@ -11,32 +11,6 @@
 
 static const char *const base_keys[] = { "pid", "unit", "cgroup", "comm", "binary", "host", "since", "until" };
 
-/* The query owns its connections and cannot be copied, so each side borrows it, with warnings of its own. */
-struct loan {
-	struct query *query;
-	const json_t *daemon;
-	json_t *warnings;
-};
-
-static struct loan lend_query(struct diff_sides *sides, enum side side)
-{
-	struct query *query = sides->query;
-	struct loan loan = { query, query->daemon, query->warnings };
-
-	/* What the daemon says of a running process is about the selector's own PID. */
-	if (side == BEFORE && sides->base.pids.count)
-		query->daemon = NULL;
-	query->warnings = sides->warnings[side];
-	json_array_clear(query->warnings);
-	return loan;
-}
-
-static void loan_end(struct loan *loan)
-{
-	loan->query->daemon = loan->daemon;
-	loan->query->warnings = loan->warnings;
-}
-
 static bool names_processes(const struct selector *selector)
 {
 	return selector->pids.count || selector->cgroups.count || selector->unit || selector->comm;
@@ -77,8 +51,7 @@ static const char *keep_name(struct diff_sides *sides, const char *name)
 /* The build that was last sampled before this one: at one of its paths, or else under its file name. */
 static int choose_previous_build(struct diff_sides *sides, struct error *err)
 {
-	CLEANUP(loan_end) struct loan loan = lend_query(sides, AFTER);
-	struct query *query = loan.query;
+	struct query *query = sides->query;
 	struct selector *after = &sides->selectors[AFTER];
 	CLEANUP(stored_binaries_clear) struct stored_binaries current = { 0 };
 	struct store_filter filter;
@@ -218,26 +191,31 @@ static int64_t first_shared(const struct diff_sides *sides)
 	return store_has_counts(store, &both) ? store_read_period(store, &both).since_ns : -1;
 }
 
+/* A side may be resolved more than once, and only the warnings of the last time hold. */
 static int resolve_side(struct diff_sides *sides, enum side side, struct error *err)
 {
-	CLEANUP(loan_end) struct loan loan = lend_query(sides, side);
+	struct query *query = sides->query;
+	const json_t *daemon = query->daemon;
 
+	/* What the daemon says of a running process is about the selector's own PID. */
+	if (side == BEFORE && sides->base.pids.count)
+		query->daemon = NULL;
+	query->warnings = sides->warnings[side];
+	json_array_clear(query->warnings);
 	selection_clear(&sides->selections[side]);
-	if (selection_of(loan.query, &sides->selectors[side], &sides->selections[side], err) < 0)
-		return error_prefix(err, "the %s side", side_name(side));
-	return 0;
-}
 
-static const char *event_of(const struct diff_sides *sides, enum side side)
-{
-	return sides->selections[side].basis.event;
+	int r = selection_of(query, &sides->selectors[side], &sides->selections[side], err);
+
+	query->daemon = daemon;
+	return r < 0 ? error_prefix(err, "the %s side", side_name(side)) : 0;
 }
 
 static int resolve_with_one_event(struct diff_sides *sides, struct error *err)
 {
 	if (resolve_side(sides, AFTER, err) < 0)
 		return err->code;
-	sides->selectors[BEFORE].event = sides->selectors[AFTER].event = keep_name(sides, event_of(sides, AFTER));
+	sides->selectors[BEFORE].event = sides->selectors[AFTER].event =
+		keep_name(sides, sides->selections[AFTER].basis.event);
 	if (resolve_side(sides, BEFORE, err) == 0)
 		return 0;
 	sides->selectors[BEFORE].event = NULL;
@@ -246,7 +224,7 @@ static int resolve_with_one_event(struct diff_sides *sides, struct error *err)
 	return error_set(err, -ENODATA,
 			 "the after side counts %s and the before side %s, and different events are never compared; "
 			 "choose one that both have with --event",
-			 event_of(sides, AFTER), event_of(sides, BEFORE));
+			 sides->selections[AFTER].basis.event, sides->selections[BEFORE].basis.event);
 }
 
 static bool ends_first(const struct diff_sides *sides, enum side side)
@@ -256,7 +234,7 @@ static bool ends_first(const struct diff_sides *sides, enum side side)
 	return until_ns && until_ns <= sides->selections[!side].filter.since_ns;
 }
 
-/* A window cannot be split, so one that reaches into both periods goes to the later. */
+/* A window cannot be split, so one that overlaps both periods counts only in the later period. */
 static int keep_apart(struct diff_sides *sides, json_t *notes, struct error *err)
 {
 	enum side earlier = ends_first(sides, BEFORE) ? BEFORE : AFTER;
@@ -345,12 +323,18 @@ static json_t *describe_selector(const struct selector *selector)
 int diff_sides_resolve(struct query *query, json_t *result, struct diff_sides *sides, struct error *err)
 {
 	json_auto_t *notes = json_array();
+	json_t *warnings = query->warnings;
 
 	sides->query = query;
 	for (enum side side = 0; side < SIDES; side++)
 		sides->warnings[side] = json_array();
-	if (make_selectors(sides, err) < 0 || resolve_with_one_event(sides, err) < 0 ||
-	    keep_apart(sides, notes, err) < 0 || choose_kind(sides, err) < 0)
+	query->warnings = sides->warnings[AFTER];
+
+	bool failed = make_selectors(sides, err) < 0 || resolve_with_one_event(sides, err) < 0 ||
+		      keep_apart(sides, notes, err) < 0 || choose_kind(sides, err) < 0;
+
+	query->warnings = warnings;
+	if (failed)
 		return err->code;
 	for (enum side side = 0; side < SIDES; side++)
 		json_put(result, side_name(side),

@@ -158,14 +158,6 @@ static int add_first_file(struct job *job, struct error *err)
 			 job->format->name);
 }
 
-static int add_all(struct job *job, struct error *err)
-{
-	vec_each(binary, &job->selection.binaries)
-		if (add_binary(job, binary, err) < 0)
-			return err->code;
-	return 0;
-}
-
 /* Probes can have shown what ran in a binary that has no samples. */
 static int resolve(struct job *job, json_t *result, struct error *err)
 {
@@ -195,7 +187,9 @@ int run_export(struct query *query, json_t *result, struct error *err)
 	CLEANUP(freep) char *quoted = export_shell_path(output);
 	job.export = (struct export){ &job.selection.basis, quoted };
 
-	int r = job.format->many_binaries ? add_all(&job, err) : add_first_file(&job, err);
+	int r = job.format->many_binaries ? 0 : add_first_file(&job, err);
+	for (size_t i = 0; job.format->many_binaries && r >= 0 && i < job.selection.binaries.count; i++)
+		r = add_binary(&job, &job.selection.binaries.items[i], err);
 	if ((job.format->finish && job.format->finish(&job.export, r < 0, r < 0 ? &ignored : err) < 0) || r < 0)
 		return err->code;
 	if (!job.export.data.count)

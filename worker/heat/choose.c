@@ -112,16 +112,13 @@ int heatmap_choose_function(struct heatmap_job *job, struct error *err)
 
 static void warn_of_skipped(const struct heatmap_job *job, const struct part *kept, size_t skipped)
 {
-	char list[400] = "";
+	CLEANUP(freep) char *list = NULL;
 	size_t listed = 0;
 
-	vec_each(part, &job->parts) {
-		size_t used = strlen(list);
-
+	vec_each(part, &job->parts)
 		if (part != kept && can_be_chosen(part) && listed++ < LISTED_CANDIDATES)
-			snprintf(list + used, sizeof(list) - used, "%s%.60s %.1f%%", used ? ", " : "",
-				 text_basename(part->binary->path), part->share);
-	}
+			text_append(&list, "%s%.60s %.1f%%", list ? ", " : "", text_basename(part->binary->path),
+				    part->share);
 	query_warn(job->query,
 		   "this format describes one binary, so it skips %zu more (%s%s); for each, run again with "
 		   "--binary NAME and another --output",

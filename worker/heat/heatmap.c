@@ -130,8 +130,11 @@ static int add_buckets(struct heatmap_job *job, const struct heatmap_subject *su
 }
 
 /* A binary without addresses gets the same fields, empty. */
-static int describe_counts(struct heatmap_job *job, struct part *part, unsigned rows, struct error *err)
+int heatmap_describe_part(struct heatmap_job *job, struct part *part, unsigned rows, struct error *err)
 {
+	if (job->request.stored)
+		return heatmap_describe_stored(job, part, rows, err);
+
 	json_auto_t *report = selection_describe(&job->selection, part->binary);
 	CLEANUP(layout_freep) struct layout *layout = NULL;
 	CLEANUP(profile_clear) struct profile profile = { 0 };
@@ -165,12 +168,6 @@ static int describe_counts(struct heatmap_job *job, struct part *part, unsigned 
 	part->rows = r;
 	part->report = TAKE(report);
 	return 0;
-}
-
-int heatmap_describe_part(struct heatmap_job *job, struct part *part, unsigned rows, struct error *err)
-{
-	return job->request.stored ? heatmap_describe_stored(job, part, rows, err)
-				   : describe_counts(job, part, rows, err);
 }
 
 static int describe_in_full(struct heatmap_job *job, struct error *err)

@@ -73,3 +73,7 @@ int heatmap_check_stored_request(const struct query *query, struct error *err);
 /* Narrows the job to the binaries that have a stored map. */
 int heatmap_choose_stored(struct heatmap_job *job, struct error *err);
 int heatmap_describe_stored(struct heatmap_job *job, struct part *part, unsigned rows, struct error *err);
+
+/* A new object, as docs/reference/report.md describes `history`. Reads the binary's counts about three times. */
+json_t *page_history(const struct selection *selection, const struct stored_binary *binary,
+		     const struct heatmap_subject *subject);

@@ -3,7 +3,6 @@
 
 #include "analysis/heat/function_heat.h"
 #include "worker/heat/job.h"
-#include "worker/heat/page_history.h"
 #include "worker/select/current_build.h"
 
 #define BLOCK_BYTES 64
@@ -72,8 +71,7 @@ static json_t *describe_functions(const struct layout *layout, const struct heat
 			break;
 
 		CLEANUP(freep) char *name = function->name ? layout_function_label(layout, function) : NULL;
-		struct counts spans = heat_slice(
-			heat, (struct address_window){ function->vaddr, function->vaddr + function->size - 1 });
+		struct counts spans = counts_in_function(&heat->spans, function);
 
 		json_array_append_new(steps, json_count(function->vaddr - previous));
 		json_array_append_new(sizes, json_count(function->size));

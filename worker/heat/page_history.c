@@ -1,8 +1,8 @@
-#include "worker/heat/page_history.h"
-
+/* How the heat of a binary's hottest functions changes over time. */
 #include "analysis/heat/function_heat.h"
 #include "common/base/text/quantity.h"
 #include "store/counts/slices.h"
+#include "worker/heat/job.h"
 
 #define MAX_SLICES 120
 #define MAX_ROWS 12
@@ -39,9 +39,7 @@ static struct column read_column(const struct history *history, const struct tim
 	column.count = counts_total(&heat.spans);
 	column.weight = heat.weight;
 	for (size_t i = 0; i < history->row_count; i++) {
-		const struct function *function = history->rows[i];
-		struct counts spans = heat_slice(
-			&heat, (struct address_window){ function->vaddr, function->vaddr + function->size - 1 });
+		struct counts spans = counts_in_function(&heat.spans, history->rows[i]);
 
 		column.weights[i] = counts_weight(&spans);
 	}

@@ -58,19 +58,13 @@ int block_sizes_parse(const char *text, struct block_sizes *ret, struct error *e
 
 json_t *function_describe(const struct layout *layout, const struct function *function)
 {
-	json_t *object = json_object();
-
-	if (!function) {
-		json_put(object, "name", json_text(layout->functions.count ? "[no function]" : "[no symbols]"));
-		return object;
-	}
+	if (!function)
+		return json_pack("{ss}", "name", layout->functions.count ? "[no function]" : "[no symbols]");
 
 	CLEANUP(freep) char *label = layout_function_label(layout, function);
 
-	json_put(object, "name", json_text(label));
-	json_put(object, "address", json_address(function->vaddr));
-	json_put(object, "size", json_count(function->size));
-	return object;
+	return json_pack("{so so so}", "name", json_text(label), "address", json_address(function->vaddr), "size",
+			 json_count(function->size));
 }
 
 double heatmap_fraction(const struct heatmap_subject *subject, double weight, double whole)
@@ -102,21 +96,15 @@ json_t *heatmap_functions(const struct heatmap_subject *subject, const struct co
 static json_t *describe_region(const struct heatmap_subject *subject, const char *name, struct address_window region,
 			       const struct region_heat *heat, uint64_t mapped)
 {
-	json_t *object = json_object();
+	double count = (double)heat->count, used = (double)heat->used_blocks, blocks = (double)heat->blocks;
 
-	json_put(object, "name", json_text(name));
-	json_put(object, "start", json_address(region.first));
-	json_put(object, "end", json_address(region.last + (region.last < UINT64_MAX)));
-	json_put(object, "count", json_count(heat->count));
-	json_put(object, "share", json_percent(heatmap_fraction(subject, heat->weight, subject->map->weight), 1));
-	json_put(object, "hotness", json_percent((double)heat->count, (double)subject->map->count));
-	json_put(object, "blocks", json_count(heat->blocks));
-	json_put(object, "used_blocks", json_count(heat->used_blocks));
-	json_put(object, "utilization", json_percent((double)heat->used_blocks, (double)heat->blocks));
-	json_put(object, "partition_score",
-		 json_percent((double)heat->count * (double)heat->used_blocks / 100,
-			      (double)mapped * (double)heat->blocks));
-	return object;
+	return json_pack("{so so so so so so so so so so}", "name", json_text(name), "start",
+			 json_address(region.first), "end", json_address(region.last + (region.last < UINT64_MAX)),
+			 "count", json_count(heat->count), "share",
+			 json_percent(heatmap_fraction(subject, heat->weight, subject->map->weight), 1), "hotness",
+			 json_percent(count, (double)subject->map->count), "blocks", json_count(heat->blocks),
+			 "used_blocks", json_count(heat->used_blocks), "utilization", json_percent(used, blocks),
+			 "partition_score", json_percent(count * used / 100, (double)mapped * blocks));
 }
 
 /* Like a section, but only heat inside real sections counts, or its partition score could pass 1. */
@@ -213,20 +201,6 @@ int heatmap_report_summary(const struct heatmap_subject *subject, json_t *report
 	return 0;
 }
 
-static json_t *list_buckets(const struct heatmap *map)
-{
-	json_t *array = json_array();
-
-	vec_each(bucket, &map->buckets) {
-		json_t *pair = json_array();
-
-		json_array_append_new(pair, json_address(bucket->index * map->block_size));
-		json_array_append_new(pair, json_count(bucket->count));
-		json_array_append_new(array, pair);
-	}
-	return array;
-}
-
 static json_t *pack_buckets(const struct heatmap *map)
 {
 	CLEANUP(bytes_clear) struct bytes text = { 0 };
@@ -245,7 +219,19 @@ static json_t *pack_buckets(const struct heatmap *map)
 
 static json_t *describe_buckets(const struct heatmap_subject *subject, const struct heatmap *map)
 {
-	return subject->packed ? pack_buckets(map) : list_buckets(map);
+	if (subject->packed)
+		return pack_buckets(map);
+
+	json_t *array = json_array();
+
+	vec_each(bucket, &map->buckets) {
+		json_t *pair = json_array();
+
+		json_array_append_new(pair, json_address(bucket->index * map->block_size));
+		json_array_append_new(pair, json_count(bucket->count));
+		json_array_append_new(array, pair);
+	}
+	return array;
 }
 
 void heatmap_report_buckets(const struct heatmap_subject *subject, const struct block_sizes *sizes, json_t *report)

@@ -80,7 +80,7 @@ static int draw(struct heatmap_job *job, struct screen_plan *plan, struct part *
 	return 0;
 }
 
-/* The executable chooses first. Then the coldest does, so that the rows left unused pass to hotter binaries. */
+/* The executable is drawn first, then the others from the coldest up, so that unused rows go to hotter binaries. */
 int heatmap_fill_screen(struct heatmap_job *job, struct error *err)
 {
 	struct screen_plan plan;

@@ -82,7 +82,7 @@ static json_t *stored_functions_in(const struct stored_functions *functions, str
 
 static json_t *row_functions(const struct heatmap_subject *subject, struct address_window row, size_t limit)
 {
-	struct counts spans = heat_slice(subject->heat, row);
+	struct counts spans = counts_in_window(&subject->heat->spans, row);
 
 	if (subject->stored)
 		return stored_functions_in(subject->stored, row);
@@ -139,15 +139,13 @@ int heatmap_view(const struct heatmap_subject *subject, struct view_request requ
 			       ? 0
 			       : MIN((room - MIN(room, request.line_size)) / COLUMNS_PER_NAME + 1, MAX_NAMES_PER_ROW);
 	size_t next = 0;
-	json_t *view = json_object(), *rows = json_array();
+	json_t *rows = json_array();
 
 	while (next < map.buckets.count && json_array_size(rows) < request.rows)
 		json_array_append_new(rows, describe_row(subject, &map, request.line_size, names, &next));
-	json_put(view, "block_size", json_count(map.block_size));
-	json_put(view, "line_size", json_count(request.line_size));
-	json_put(view, "rows", rows);
+	*ret = json_pack("{so so so}", "block_size", json_count(map.block_size), "line_size",
+			 json_count(request.line_size), "rows", rows);
 	if (next < map.buckets.count)
-		json_put(view, "cut_at", json_address(map.buckets.items[next].index * map.block_size));
-	*ret = view;
+		json_put(*ret, "cut_at", json_address(map.buckets.items[next].index * map.block_size));
 	return (int)json_array_size(rows);
 }

@@ -178,20 +178,17 @@ static void print_heading(const struct listing *listing, const json_t *result)
 	CLEANUP(freep)
 	char *amount = xasprintf(": %s samples, %.1f%% of the binary's", count_label(function, "samples").text,
 				 json_get_real(function, "share"));
-	CLEANUP(freep)
-	char *title = xasprintf("%s in %s%s.", json_get_text(function, "name"), build,
-				json_get_count(binary, "samples") ? amount : "");
-	CLEANUP(freep)
-	char *notes = xasprintf("%s Before an instruction stand its samples and their share. Blocks are %s. %s", counts,
-				streq(json_get_text(result, "block_source"), "map") ? "the compiler's"
-										    : "recovered by disassembly",
-				annotate_beliefs_note(result));
 	FILE *out = listing->terminal->out;
 
 	terminal_print_basis(listing->terminal, result);
 	fputc('\n', out);
-	terminal_print_wrapped(listing->terminal, title, 0);
-	terminal_print_wrapped(listing->terminal, notes, 0);
+	terminal_print_paragraph(listing->terminal, "", 0, "%s in %s%s.", json_get_text(function, "name"), build,
+				 json_get_count(binary, "samples") ? amount : "");
+	terminal_print_paragraph(
+		listing->terminal, "", 0,
+		"%s Before an instruction stand its samples and their share. Blocks are %s. %s", counts,
+		streq(json_get_text(result, "block_source"), "map") ? "the compiler's" : "recovered by disassembly",
+		annotate_beliefs_note(result));
 	fprintf(out, "\n%-*sMEASURED\n", MEASURED_COLUMN,
 		streq(json_get_text(result, "beliefs"), "none") ? "BLOCK" : "BLOCK, AS THE COMPILER EXPECTED IT");
 }

@@ -135,13 +135,9 @@ static void print_view(const struct terminal *terminal, const json_t *view)
 			    terminal->columns > taken + 3 ? terminal->columns - taken : 2 * (size_t)MIN_NAME_COLUMNS);
 		fputc('\n', terminal->out);
 	}
-	if (json_object_get(view, "cut_at")) {
-		CLEANUP(freep)
-		char *note = xasprintf("Cut after %zu rows; go on with --min-address %s.", json_array_size(rows),
-				       json_get_text(view, "cut_at"));
-
-		terminal_print_wrapped(terminal, note, 0);
-	}
+	if (json_object_get(view, "cut_at"))
+		terminal_print_paragraph(terminal, "", 0, "Cut after %zu rows; go on with --min-address %s.",
+					 json_array_size(rows), json_get_text(view, "cut_at"));
 }
 
 /* What the heading says of the whole binary, or of the function that was asked for. */
@@ -232,13 +228,10 @@ static void print_working_set(const struct terminal *terminal, const json_t *bin
 
 static void print_section(const struct terminal *terminal, const json_t *section)
 {
-	CLEANUP(freep)
-	char *text = xasprintf("%s %s-%s: %s of the heat, %s sampled, partition score %.2f",
-			       json_get_text(section, "name"), json_get_text(section, "start"),
-			       json_get_text(section, "end"), format_share(section, "hotness").text,
-			       format_share(section, "utilization").text, json_get_real(section, "partition_score"));
-
-	terminal_print_wrapped(terminal, text, 0);
+	terminal_print_paragraph(terminal, "", 0, "%s %s-%s: %s of the heat, %s sampled, partition score %.2f",
+				 json_get_text(section, "name"), json_get_text(section, "start"),
+				 json_get_text(section, "end"), format_share(section, "hotness").text,
+				 format_share(section, "utilization").text, json_get_real(section, "partition_score"));
 }
 
 /* The hottest few, in order of address, and BOLT's hot text. */
@@ -342,15 +335,11 @@ static void print_legend(const struct terminal *terminal, const json_t *result)
 		fprintf(terminal->out, " %s", words);
 	}
 	fputc('\n', terminal->out);
-
-	CLEANUP(freep)
-	char *marks = xasprintf("Blank: %s.  ~ empty rows skipped.%s",
-				has_function(result)			 ? "other code"
-				: json_object_get(result, "min_address") ? "no code, or outside the addresses"
-									 : "no code",
-				has_function(result) ? "  Shares are of this function." : "");
-
-	terminal_print_wrapped(terminal, marks, 0);
+	terminal_print_paragraph(terminal, "", 0, "Blank: %s.  ~ empty rows skipped.%s",
+				 has_function(result)			  ? "other code"
+				 : json_object_get(result, "min_address") ? "no code, or outside the addresses"
+									  : "no code",
+				 has_function(result) ? "  Shares are of this function." : "");
 }
 
 static void print_window(const struct terminal *terminal, const json_t *result)
