@@ -7,6 +7,7 @@
 #include "daemon/room.h"
 #include "daemon/server/listener.h"
 #include "daemon/server/server.h"
+#include "daemon/server/status.h"
 #include "daemon/supervisor.h"
 #include "daemon/upkeep/schedule.h"
 #include "store/recovery.h"
@@ -21,6 +22,7 @@ static void service_clear(struct service *service)
 	writer_free(service->writer);
 	watch_list_free(service->watch_list);
 	collector_free(service->collector);
+	json_decref(service->plan);
 	store_free(service->store);
 	closep(&service->worker.program_fd);
 	if (service->worker.copied_format)
@@ -71,11 +73,15 @@ static int start_sampling(struct service *service, struct error *err)
 {
 	const bool is_daemon = service->role == SERVICE_DAEMON;
 	const struct examiner examiner = { service->worker, service->config };
-	const struct writer_setup writing = { service->collector, service->store, &service->cache, service->config, &service->upkeep, examiner, is_daemon };
+	const struct writer_setup writing = { service->collector, service->store, &service->cache, service->config,
+					      &service->upkeep,	  examiner,	  is_daemon };
 	const struct monitor_setup watching = { &service->config->now->watch, service->collector, is_daemon };
 
+	service->plan =
+		status_describe_plan(&service->config->now->sampling, collector_status(service->collector).plan);
 	if (writer_new(writing, &service->writer, err) < 0 ||
-	    watch_list_new(watching, examiner, service->writer, service->store, &service->cache, &service->watch_list, err) < 0 ||
+	    watch_list_new(watching, examiner, service->writer, service->store, &service->cache, &service->watch_list,
+			   err) < 0 ||
 	    collector_start(service->collector, writer_offer, service->writer, err) < 0)
 		return err->code;
 	return watch_list_start(service->watch_list, err);
@@ -137,18 +143,15 @@ static int start_daemon(struct service *service, struct event_base *loop, int li
 
 static void log_start(const struct service *service)
 {
-	json_auto_t *plan = json_object();
-	const json_t *reasons;
+	const struct collector_status status = collector_status(service->collector);
+	json_auto_t *note = status_describe_target(&status);
 
-	collector_describe(service->collector, plan);
-	log_line("sampling %s at %d Hz (%s) into %s; listening on %s", json_get_text(plan, "event"),
-		 (int)json_get_count(plan, "frequency_hz"), json_get_text(plan, "target"), store_path(service->store),
-		 service->config->now->socket);
-	reasons = json_object_get(plan, "reasons");
-	for (size_t i = 0; i < json_array_size(reasons); i++)
-		log_line("%s", json_string_value(json_array_get(reasons, i)));
-	if (*json_get_text(plan, "target_note"))
-		log_line("%s", json_get_text(plan, "target_note"));
+	log_line("sampling %s at %d Hz (%s) into %s; listening on %s", status.plan->event, (int)status.rate.current_hz,
+		 json_get_text(service->plan, "target"), store_path(service->store), service->config->now->socket);
+	vec_each(reason, &status.plan->reasons)
+		log_line("%s", *reason);
+	if (json_string_length(note))
+		log_line("%s", json_string_value(note));
 }
 
 static void on_stop_signal(evutil_socket_t signal_number, short what, void *loop)

@@ -9,7 +9,7 @@
 #include "collector/live/pmu/event_name.h"
 #include "common/base/child.h"
 #include "daemon/lifecycle.h"
-#include "daemon/server/dispatch.h"
+#include "daemon/server/status.h"
 #include "daemon/supervisor.h"
 #include "daemon/worker.h"
 
@@ -78,7 +78,7 @@ static int serve_parent(const struct options *options, const char *role, struct 
 	CLEANUP(config_clear) struct config config = { 0 };
 
 	if (streq(role, "doctor")) {
-		json_auto_t *reply = request_doctor_reply();
+		json_auto_t *result = status_doctor(), *reply = wire_result(result);
 
 		return wire_send(CHILD_CHANNEL_FD, reply, NULL, err);
 	}

@@ -7,9 +7,6 @@
 #include <sys/eventfd.h>
 
 #include "collector/live/pmu/perf_access.h"
-#include "collector/live/rate.h"
-#include "collector/live/sampler/branch_sampler.h"
-#include "collector/live/sampler/run_time.h"
 #include "collector/live/task_facts.h"
 #include "collector/live/task_scan.h"
 #include "collector/pipeline/machine.h"
@@ -30,7 +27,6 @@
 struct collector {
 	struct sampler *sampler;
 	struct inspector *inspector;
-	json_t *description;
 	char *refused_note;
 	int wake_fd;
 	pthread_t thread;
@@ -388,32 +384,6 @@ static void *collector_main(void *context)
 	return NULL;
 }
 
-static json_t *describe_plan(const struct sampling_config *config, const struct pmu_plan *plan)
-{
-	json_t *pids = json_array(), *cgroups = json_array(), *pmus = json_array(), *reasons = json_array();
-
-	vec_each(pid, &config->pids)
-		json_array_append_new(pids, json_integer(*pid));
-	vec_each(cgroup, &config->cgroups)
-		json_array_append_new(cgroups, json_text(*cgroup));
-	vec_each(reason, &plan->reasons)
-		json_array_append_new(reasons, json_text(*reason));
-	vec_each(choice, &plan->choices) {
-		CLEANUP(freep) char *cpus = cpu_list_format(&choice->cpus);
-
-		json_array_append_new(pmus,
-				      json_pack("{so ss si ss? si}", "name", json_text(choice->name), "cpus", cpus,
-						"precise_ip", (int)choice->attr.precise_ip, "branch_hardware",
-						choice->branch_hardware, "branch_depth", (int)choice->branch_depth));
-	}
-	return json_pack("{ss so so so ss sb so so}", "target",
-			 config->pids.count	 ? "pid"
-			 : config->cgroups.count ? "cgroup"
-						 : "host",
-			 "pids", pids, "cgroups", cgroups, "event", json_text(plan->event), "mode",
-			 plan->branches ? "branches" : "ip", "kernel", plan->kernel, "pmus", pmus, "reasons", reasons);
-}
-
 DEFINE_CLEANUP(struct collector *, collector_free)
 
 int collector_new(const struct sampling_config *config, int64_t flush_interval_ns, struct collector **ret,
@@ -438,7 +408,6 @@ int collector_new(const struct sampling_config *config, int64_t flush_interval_n
 	collector->branches_throughout = config->branches_throughout;
 	collector->period = sampler_period(collector->sampler);
 	rate_configure(&collector->rate, config->frequency_hz, config->cpu_budget_ppm);
-	collector->description = describe_plan(config, sampler_plan(collector->sampler));
 	collector->window_bytes = window_live_bytes(sampler_plan(collector->sampler)->branches,
 						    (size_t)MAX(sysconf(_SC_NPROCESSORS_ONLN), 1));
 	collector->refused_note = target_note_refused(sampler_target(collector->sampler));
@@ -489,7 +458,6 @@ void collector_free(struct collector *collector)
 	inspector_free(collector->inspector);
 	window_free(collector->machine.window);
 	machine_clear(&collector->machine);
-	json_decref(collector->description);
 	id_list_clear(&collector->detached);
 	free(collector->refused_note);
 	closep(&collector->wake_fd);
@@ -550,44 +518,31 @@ bool collector_kernel_slide(const struct collector *collector, uint64_t *ret)
 	return !collector->machine.kernel_hidden;
 }
 
-static json_t *describe_target(const struct collector *collector)
+struct collector_status collector_status(struct collector *collector)
 {
+	struct collector_status status = {
+		.plan = sampler_plan(collector->sampler),
+		.refused_note = collector->refused_note,
+		.rate = rate_report(&collector->rate),
+		.branches = branch_sampler_report(&collector->branches),
+		.sample_time = &collector->sample_time,
+		.branch_time = &collector->branch_time,
+		.kernel_names = !collector->machine.kernel_hidden,
+		.period = collector->period,
+		.samples = collector->samples,
+		.branch_entries = collector->branch_entries,
+		.lost = collector->lost,
+		.lost_records = collector->lost_records,
+		.resyncs = collector->resyncs,
+		.cpus_reopened = collector->cpus_reopened,
+		.processes = collector->processes,
+		.dropped_mappings = collector->dropped_mappings,
+		.mappings = addr_space_total(),
+		.dropped_inspections = inspector_dropped(collector->inspector),
+	};
+
 	vec_each(pid, &sampler_target(collector->sampler)->pids)
-		if (kill(*pid, 0) < 0 && errno == ESRCH)
-			return json_textf("process %d has exited; only the children it left are still sampled", *pid);
-	return json_text(collector->refused_note);
-}
-
-static void describe_events(struct collector *collector, json_t *object)
-{
-	json_t *counter = collector->period ? json_object() : json_null();
-	json_t *branches = branch_sampler_describe(&collector->branches);
-
-	if (json_is_object(counter)) {
-		json_put(counter, "period", json_count(collector->period));
-		run_time_describe(&collector->sample_time, counter);
-	}
-	if (json_is_object(branches))
-		run_time_describe(&collector->branch_time, branches);
-	json_put(object, "counter", counter);
-	json_put(object, "branch_records", branches);
-}
-
-void collector_describe(struct collector *collector, json_t *object)
-{
-	json_object_update_new(object, json_deep_copy(collector->description));
-	json_put(object, "target_note", describe_target(collector));
-	rate_describe(&collector->rate, object);
-	describe_events(collector, object);
-	json_put(object, "kernel_names", json_boolean(!collector->machine.kernel_hidden));
-	json_put(object, "samples", json_count(collector->samples));
-	json_put(object, "branch_entries", json_count(collector->branch_entries));
-	json_put(object, "lost", json_count(collector->lost));
-	json_put(object, "lost_records", json_count(collector->lost_records));
-	json_put(object, "resyncs", json_count(collector->resyncs));
-	json_put(object, "cpus_reopened", json_count(collector->cpus_reopened));
-	json_put(object, "processes", json_count(collector->processes));
-	json_put(object, "mappings", json_count(addr_space_total()));
-	json_put(object, "dropped_mappings", json_count(collector->dropped_mappings));
-	json_put(object, "dropped_inspections", json_count(inspector_dropped(collector->inspector)));
+		if (!status.exited_pid && kill(*pid, 0) < 0 && errno == ESRCH)
+			status.exited_pid = *pid;
+	return status;
 }

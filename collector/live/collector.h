@@ -6,8 +6,9 @@
 #pragma once
 
 #include "collector/live/inspector.h"
-#include "collector/live/sampler/sampler.h"
-#include "common/base/wire/json.h"
+#include "collector/live/rate.h"
+#include "collector/live/sampler/branch_sampler.h"
+#include "collector/live/sampler/run_time.h"
 #include "common/model/window/window.h"
 
 struct collector;
@@ -49,5 +50,19 @@ struct inspector *collector_inspector(const struct collector *collector);
 const struct target *collector_target(const struct collector *collector);
 /* False if kernel samples carry no address. */
 bool collector_kernel_slide(const struct collector *collector, uint64_t *ret);
-/* Adds the plan and the counters since the start, for `profctl status`. */
-void collector_describe(struct collector *collector, json_t *object);
+
+/* Since the start. The pointers are borrowed from the collector. */
+struct collector_status {
+	const struct pmu_plan *plan; /* its choices may be read only before collector_start() */
+	int32_t exited_pid;	     /* a process of the target that has exited, or 0 */
+	const char *refused_note;    /* or NULL */
+	struct rate_report rate;
+	struct branch_report branches; /* if the plan has them */
+	const struct run_time *sample_time, *branch_time;
+	uint64_t period; /* 0 unless a hardware counter is sampled */
+	bool kernel_names;
+	uint64_t samples, branch_entries, lost, lost_records, resyncs, cpus_reopened;
+	uint64_t processes, mappings, dropped_mappings, dropped_inspections;
+};
+
+struct collector_status collector_status(struct collector *collector);

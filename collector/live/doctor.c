@@ -32,25 +32,21 @@ struct target {
 };
 
 PRINTF(5, 6)
-static void add_check(json_t *checks, const char *id, const char *status, const char *remedy, const char *format, ...)
+static void add_check(struct doctor_checks *checks, const char *id, enum doctor_status status, const char *remedy,
+		      const char *format, ...)
 {
-	json_t *check = json_object();
-	char message[1024];
+	struct doctor_check check = { id, status };
 	va_list arguments;
 
 	va_start(arguments, format);
-	vsnprintf(message, sizeof(message), format, arguments);
+	vsnprintf(check.message, sizeof(check.message), format, arguments);
 	va_end(arguments);
-	json_put(check, "id", json_text(id));
-	json_put(check, "status", json_text(status));
-	json_put(check, "message", json_text(message));
-	if (remedy)
-		json_put(check, "remedy", json_text(remedy));
-	json_array_append_new(checks, check);
+	snprintf(check.remedy, sizeof(check.remedy), "%s", remedy ?: "");
+	vec_push(checks, check);
 }
 
-#define add_ok(checks, id, ...) add_check(checks, id, "ok", NULL, __VA_ARGS__)
-#define add_warning(checks, id, remedy, ...) add_check(checks, id, "warning", remedy, __VA_ARGS__)
+#define add_ok(checks, id, ...) add_check(checks, id, DOCTOR_OK, NULL, __VA_ARGS__)
+#define add_warning(checks, id, remedy, ...) add_check(checks, id, DOCTOR_WARNING, remedy, __VA_ARGS__)
 
 static int try_open(void *context, const struct perf_event_attr *attr, int cpu)
 {
@@ -79,14 +75,14 @@ static int try_clock(struct target target, bool kernel)
 	return try_open(&target, &attr, MAX(sched_getcpu(), 0));
 }
 
-static bool check_own_processes(json_t *checks)
+static bool check_own_processes(struct doctor_checks *checks)
 {
 	int r = try_clock((struct target){ 0 }, false);
 
 	if (r < 0) {
 		const struct refusal refusal = perf_access_explain(NULL, r);
 
-		add_check(checks, "own-processes", "error", refusal.remedy, "nothing can be sampled: %s",
+		add_check(checks, "own-processes", DOCTOR_ERROR, refusal.remedy, "nothing can be sampled: %s",
 			  refusal.cause);
 		return false;
 	}
@@ -94,7 +90,7 @@ static bool check_own_processes(json_t *checks)
 	return true;
 }
 
-static bool check_whole_host(json_t *checks)
+static bool check_whole_host(struct doctor_checks *checks)
 {
 	int r = try_clock((struct target){ .pid = -1 }, false);
 
@@ -109,7 +105,7 @@ static bool check_whole_host(json_t *checks)
 	return true;
 }
 
-static void check_kernel(json_t *checks)
+static void check_kernel(struct doctor_checks *checks)
 {
 	const struct refusal refusal = perf_access_explain_kernel(NULL);
 
@@ -119,7 +115,7 @@ static void check_kernel(json_t *checks)
 		add_ok(checks, "kernel", "time in the kernel can be sampled");
 }
 
-static void check_event(json_t *checks, bool whole_host)
+static void check_event(struct doctor_checks *checks, bool whole_host)
 {
 	struct target target = { .pid = whole_host ? -1 : 0 };
 	const struct pmu_host host = {
@@ -134,7 +130,7 @@ static void check_event(json_t *checks, bool whole_host)
 	long limit;
 
 	if (pmu_plan_make(&host, &request, &plan, &err) < 0) {
-		add_check(checks, "event", "error", err.message, "no event can be chosen");
+		add_check(checks, "event", DOCTOR_ERROR, err.message, "no event can be chosen");
 		return;
 	}
 	text = plan.branches ? xasprintf("profd would sample %s with bursts of branch records (%s)", plan.event,
@@ -165,7 +161,7 @@ static bool kallsyms_has_addresses(FILE *file)
 	return false;
 }
 
-static void check_kallsyms(json_t *checks)
+static void check_kallsyms(struct doctor_checks *checks)
 {
 	CLEANUP(fclosep) FILE *file = fopen("/proc/kallsyms", "re");
 	const char *remedy = "run as root or with CAP_SYSLOG, or use `sudo sysctl kernel.kptr_restrict=0 "
@@ -186,7 +182,7 @@ static void check_kallsyms(json_t *checks)
 		    file ? "hides its addresses" : "cannot be opened");
 }
 
-static void check_other_users(json_t *checks)
+static void check_other_users(struct doctor_checks *checks)
 {
 	const char *remedy = "run as root, or with CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH";
 
@@ -216,7 +212,7 @@ static bool can_follow_map_files(void)
 	return false;
 }
 
-static void check_deleted_binaries(json_t *checks)
+static void check_deleted_binaries(struct doctor_checks *checks)
 {
 	if (can_follow_map_files())
 		add_ok(checks, "deleted-binaries", "binaries that were deleted or replaced while running can be read");
@@ -227,7 +223,7 @@ static void check_deleted_binaries(json_t *checks)
 			    "/proc/PID/map_files is closed");
 }
 
-static void check_locked_memory(json_t *checks, uint64_t cpus)
+static void check_locked_memory(struct doctor_checks *checks, uint64_t cpus)
 {
 	const uint64_t per_cpu = USUAL_RING_BYTES + (uint64_t)getpagesize();
 	long level = 0, allowance_kib = 0;
@@ -256,7 +252,7 @@ static void check_locked_memory(json_t *checks, uint64_t cpus)
 		       format_size(allowed).text);
 }
 
-static void check_descriptors(json_t *checks, uint64_t cpus)
+static void check_descriptors(struct doctor_checks *checks, uint64_t cpus)
 {
 	struct rlimit limit = { 0 };
 
@@ -271,7 +267,7 @@ static void check_descriptors(json_t *checks, uint64_t cpus)
 			  cpus * EVENTS_FOR_A_THREAD * USUAL_THREADS + SPARE_DESCRIPTORS);
 	const bool enough = threads >= USUAL_THREADS;
 
-	add_check(checks, "descriptors", enough ? "ok" : "warning", enough ? NULL : remedy,
+	add_check(checks, "descriptors", enough ? DOCTOR_OK : DOCTOR_WARNING, enough ? NULL : remedy,
 		  "the limit of %s descriptors lets --pid attach to %sabout %s threads",
 		  format_count(limit.rlim_max).text, enough ? "" : "only ", format_count(threads).text);
 }
@@ -294,7 +290,7 @@ static char *find_perf_cgroup_mount(void)
 	return unified;
 }
 
-static void check_cgroup(json_t *checks, bool whole_host)
+static void check_cgroup(struct doctor_checks *checks, bool whole_host)
 {
 	CLEANUP(freep) char *mount = find_perf_cgroup_mount();
 
@@ -321,7 +317,7 @@ static void check_cgroup(json_t *checks, bool whole_host)
 		add_ok(checks, "cgroup", "cgroups below %s can be sampled", mount);
 }
 
-static void check_probes(json_t *checks)
+static void check_probes(struct doctor_checks *checks)
 {
 	struct probe_obstacle obstacle = { 0 };
 
@@ -336,24 +332,24 @@ static void check_probes(json_t *checks)
 		add_ok(checks, "probes", "functions can be watched with entry probes");
 }
 
-json_t *doctor_examine(void)
+struct doctor_checks doctor_examine(void)
 {
 	const long online = sysconf(_SC_NPROCESSORS_ONLN);
 	const uint64_t cpus = online > 0 ? (uint64_t)online : 1;
-	json_t *checks = json_array();
+	struct doctor_checks checks = { 0 };
 	bool whole_host = false;
 
-	if (check_own_processes(checks)) {
-		whole_host = check_whole_host(checks);
-		check_kernel(checks);
-		check_event(checks, whole_host);
+	if (check_own_processes(&checks)) {
+		whole_host = check_whole_host(&checks);
+		check_kernel(&checks);
+		check_event(&checks, whole_host);
 	}
-	check_kallsyms(checks);
-	check_other_users(checks);
-	check_deleted_binaries(checks);
-	check_locked_memory(checks, cpus);
-	check_descriptors(checks, cpus);
-	check_cgroup(checks, whole_host);
-	check_probes(checks);
+	check_kallsyms(&checks);
+	check_other_users(&checks);
+	check_deleted_binaries(&checks);
+	check_locked_memory(&checks, cpus);
+	check_descriptors(&checks, cpus);
+	check_cgroup(&checks, whole_host);
+	check_probes(&checks);
 	return checks;
 }

@@ -92,28 +92,22 @@ int rate_wait(struct rate *rate, struct error *err)
 	return r;
 }
 
-static json_t *describe_budget(const struct rate *rate)
-{
-	const struct governor *governor = &rate->governor;
-	json_t *cpu = json_object();
-
-	json_put(cpu, "use", rate->use < 0 ? json_null() : json_real(rate->use));
-	json_put(cpu, "budget", governor->budget > 0 ? json_real(governor->budget) : json_null());
-	json_put(cpu, "limit_hz", governor->limit_hz ? json_count(governor->limit_hz) : json_null());
-	json_put(cpu, "steps_down", json_count(rate->steps_down));
-	return cpu;
-}
-
-void rate_describe(struct rate *rate, json_t *object)
+struct rate_report rate_report(struct rate *rate)
 {
 	pthread_mutex_lock(&rate->lock);
 
-	int64_t left_ns = rate->boost_end_ns - clock_monotonic_ns();
-	json_put(object, "frequency_hz", json_count(rate->current_hz));
-	json_put(object, "configured_frequency_hz", json_count(rate->governor.configured_hz));
-	json_put(object, "boost_until", left_ns > 0 ? json_time(clock_wall_ns() + left_ns) : json_null());
-	json_put(object, "cpu", describe_budget(rate));
+	const int64_t left_ns = rate->boost_end_ns - clock_monotonic_ns();
+	const struct rate_report report = {
+		.current_hz = rate->current_hz,
+		.configured_hz = rate->governor.configured_hz,
+		.steps_down = rate->steps_down,
+		.limit_hz = rate->governor.limit_hz,
+		.boost_until_ns = left_ns > 0 ? clock_wall_ns() + left_ns : 0,
+		.use = rate->use,
+		.budget = rate->governor.budget,
+	};
 	pthread_mutex_unlock(&rate->lock);
+	return report;
 }
 
 uint64_t rate_wanted(struct rate *rate, int64_t now_ns)

@@ -7,7 +7,7 @@
 #include <pthread.h>
 
 #include "collector/live/governor.h"
-#include "common/base/wire/json.h"
+#include "common/base/error.h"
 
 #define BOOST_MAX_NS NS_PER_DAY
 
@@ -27,6 +27,13 @@ struct rate {
 	double cpus;
 };
 
+struct rate_report {
+	uint64_t current_hz, configured_hz, steps_down;
+	uint64_t limit_hz;	/* 0 unless the budget sets one */
+	int64_t boost_until_ns; /* wall time; 0 without a boost */
+	double use, budget;	/* as in the rate and its governor */
+};
+
 void rate_init(struct rate *rate, uint64_t opened_hz);
 /* New values lift the budget's limit, and are logged if they do not go together. `budget_ppm` may be 0 for none. */
 void rate_configure(struct rate *rate, uint64_t configured_hz, uint64_t budget_ppm);
@@ -34,8 +41,7 @@ void rate_configure(struct rate *rate, uint64_t configured_hz, uint64_t budget_p
 int rate_boost(struct rate *rate, uint64_t frequency_hz, int64_t duration_ns, struct error *err);
 /* Until the wanted rate is in force, or has been refused. */
 int rate_wait(struct rate *rate, struct error *err);
-/* Adds `frequency_hz`, `configured_frequency_hz`, `boost_until` and `cpu`. */
-void rate_describe(struct rate *rate, json_t *object);
+struct rate_report rate_report(struct rate *rate);
 
 /* Collector thread. */
 uint64_t rate_wanted(struct rate *rate, int64_t now_ns);

@@ -1,11 +1,10 @@
 #include "daemon/server/dispatch.h"
 
-#include "collector/live/doctor.h"
-#include "collector/live/rate.h"
 #include "common/base/text/quantity.h"
 #include "common/base/text/text.h"
 #include "daemon/server/running.h"
 #include "daemon/server/staged.h"
+#include "daemon/server/status.h"
 #include "store/catalog.h"
 
 /* The part of worker_timeout that a query may spend waiting for its client. */
@@ -51,7 +50,8 @@ static int answer_query(const struct service *service, const struct request *req
 	const unsigned flags = methods[request->method].flags;
 	struct query_files sources = { service, request->peer, flags & SHOWS_CODE };
 
-	if (service->collector && flags & NEEDS_FINDINGS && writer_lacks_findings(service->writer) && watch_list_check_stored(service->watch_list, err) < 0)
+	if (service->collector && flags & NEEDS_FINDINGS && writer_lacks_findings(service->writer) &&
+	    watch_list_check_stored(service->watch_list, err) < 0)
 		return error_prefix(err, "code that has run could be called dead");
 	if (service->collector && flags & NEEDS_RUNNING) {
 		json_put(context, "running", running_programs(params));
@@ -65,21 +65,9 @@ static int answer_query(const struct service *service, const struct request *req
 	return worker_call(&service->worker, &work, err);
 }
 
-static json_t *doctor_result(void)
-{
-	return json_pack("{so sI}", "checks", doctor_examine(), "uid", (json_int_t)geteuid());
-}
-
-json_t *request_doctor_reply(void)
-{
-	json_auto_t *result = doctor_result();
-
-	return wire_result(result);
-}
-
 static int answer_doctor(const struct service *service, const struct request *request, struct error *err)
 {
-	json_auto_t *result = doctor_result();
+	json_auto_t *result = status_doctor();
 
 	return request_reply(result, err);
 }
@@ -99,7 +87,7 @@ static int answer_boost(const struct service *service, const struct request *req
 {
 	const json_t *params = json_object_get(request->message, "params");
 	uint64_t frequency_hz = json_get_count(params, "frequency_hz");
-	json_auto_t *result = json_object(), *state = json_object();
+	json_auto_t *result = json_object();
 	int64_t duration_ns;
 
 	if (service->role != SERVICE_DAEMON)
@@ -111,14 +99,12 @@ static int answer_boost(const struct service *service, const struct request *req
 				 "a boost lasts at most a day; for longer, raise frequency in profd.conf");
 	if (collector_boost(service->collector, frequency_hz, duration_ns, err) < 0)
 		return err->code;
-	collector_describe(service->collector, state);
-	for (const char *const *key =
-		     (const char *const[]){ "frequency_hz", "configured_frequency_hz", "boost_until", NULL };
-	     *key; key++)
-		json_object_set(result, *key, json_object_get(state, *key));
+
+	const struct rate_report rate = collector_status(service->collector).rate;
+	status_put_rate(result, &rate);
 	if (duration_ns)
 		log_line("sampling at %d Hz until %s, as asked", (int)frequency_hz,
-			 json_get_text(state, "boost_until"));
+			 json_get_text(result, "boost_until"));
 	return request_reply(result, err);
 }
 

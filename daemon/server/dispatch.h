@@ -6,5 +6,3 @@
 enum job_lane request_lane(const json_t *message);
 /* It blocks. Returns a descriptor of the reply line, which may hold an error, or -errno if not even that was made. */
 int request_answer(const struct service *service, struct request *request);
-/* The one answer that needs no database. */
-json_t *request_doctor_reply(void);

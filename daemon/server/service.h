@@ -21,6 +21,7 @@ struct service {
 
 	/* All NULL when it only serves a file for `profctl --db`. */
 	struct collector *collector;
+	json_t *plan; /* what it began to sample, as `status` shows it */
 	struct writer *writer;
 	struct watch_list *watch_list;
 };

@@ -8,9 +8,9 @@
 #include <sys/wait.h>
 
 #include "client/render/doctor.h"
-#include "collector/live/doctor.h"
 #include "collector/live/pmu/perf_access.h"
 #include "collector/probes/probe_access.h"
+#include "daemon/server/status.h"
 
 #define NOBODY 65534
 
@@ -23,7 +23,8 @@ static json_t *examine_child(bool (*restrict_self)(int), int argument)
 
 	pid_t child = fork();
 	if (child == 0)
-		_exit(!restrict_self(argument) || json_dumpfd(doctor_examine(), ends[1], JSON_STYLE) < 0);
+		_exit(!restrict_self(argument) ||
+		      json_dumpfd(json_object_get(status_doctor(), "checks"), ends[1], JSON_STYLE) < 0);
 	close(ends[1]);
 
 	json_t *checks = json_loadfd(ends[0], 0, NULL);

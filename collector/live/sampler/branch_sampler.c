@@ -172,28 +172,12 @@ int64_t branch_sampler_kernel_ns(struct branch_sampler *branches)
 	return branches->kernel_ns;
 }
 
-json_t *branch_sampler_describe(struct branch_sampler *branches)
+struct branch_report branch_sampler_report(struct branch_sampler *branches)
 {
-	const struct pmu_plan *plan = sampler_plan(branches->sampler);
-
-	if (!plan->branches)
-		return json_null();
 	pthread_mutex_lock(&branches->lock);
 
-	const struct branch_report report = branches->published;
+	struct branch_report report = branches->published;
 	pthread_mutex_unlock(&branches->lock);
-
-	json_t *object = json_object();
-	json_put(object, "event", json_text(plan->branch_event));
-	json_put(object, "throughout", json_boolean(report.throughout));
-	json_put(object, "bursts", json_count(report.bursts));
-	json_put(object, "burst_seconds", json_real((double)BURST_NS / NS_PER_SECOND));
-	json_put(object, "interval_seconds", json_real((double)(report.spacing * BURST_NS) / NS_PER_SECOND));
-	json_put(object, "kernel_limit_hz", json_count(kernel_limit_hz()));
-	json_put(object, "stacks", json_count(report.stacks));
-	json_put(object, "partial_stacks", json_count(report.partial_stacks));
-	json_put(object, "lost_stacks", json_count(report.lost_stacks));
-	json_put(object, "context_switches", json_count(report.switches));
-	json_put(object, "error", report.failure.code ? json_text(report.failure.message) : json_null());
-	return object;
+	report.kernel_limit_hz = kernel_limit_hz();
+	return report;
 }

@@ -1,6 +1,6 @@
 /*
  * Takes branch records with a second event beside the one that samples addresses: in bursts, or throughout a boost or
- * a recording. In between, that event is closed. Collector thread only, but for branch_sampler_describe().
+ * a recording. In between, that event is closed. Collector thread only, but for branch_sampler_report().
  */
 #pragma once
 
@@ -9,7 +9,6 @@
 #include "collector/live/sampler/burst.h"
 #include "collector/live/sampler/sampler.h"
 #include "collector/pipeline/machine.h"
-#include "common/base/wire/json.h"
 
 struct branch_demand {
 	uint64_t frequency_hz, period; /* of the samples */
@@ -21,7 +20,8 @@ struct branch_demand {
 struct branch_report {
 	bool throughout;
 	uint64_t bursts, spacing, stacks, partial_stacks, lost_stacks, switches;
-	struct error failure; /* of the last start */
+	uint64_t kernel_limit_hz; /* only in what branch_sampler_report() returns */
+	struct error failure;	  /* of the last start */
 };
 
 struct branch_sampler {
@@ -53,5 +53,4 @@ void branch_sampler_stop(struct branch_sampler *branches);
 void branch_sampler_count(struct branch_sampler *branches, struct machine *machine, const struct perf_record *record);
 /* An estimate of what the kernel has spent on stacks, and on context switches while they were taken. */
 int64_t branch_sampler_kernel_ns(struct branch_sampler *branches);
-/* A new object, or null without branch records. */
-json_t *branch_sampler_describe(struct branch_sampler *branches);
+struct branch_report branch_sampler_report(struct branch_sampler *branches);

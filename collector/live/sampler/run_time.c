@@ -31,10 +31,3 @@ void run_time_update(struct run_time *time, const struct event_totals *totals, c
 	time->recent_missed = missed;
 	time->stretch_start = *totals;
 }
-
-void run_time_describe(const struct run_time *time, json_t *object)
-{
-	json_put(object, "enabled_seconds", json_real((double)time->enabled_ns / NS_PER_SECOND));
-	json_put(object, "running_seconds", json_real((double)time->running_ns / NS_PER_SECOND));
-	json_put(object, "running_share", json_real(1 - time->recent_missed));
-}

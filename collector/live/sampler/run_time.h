@@ -1,11 +1,10 @@
 /*
  * How long a hardware event really ran. The kernel takes it off its counter, without a word, while other events need
- * them all. The collector thread updates it, and any thread may describe it.
+ * them all. The collector thread updates it, and any thread may read the atomic fields.
  */
 #pragma once
 
 #include "collector/live/sampler/event_totals.h"
-#include "common/base/wire/json.h"
 
 /* Begin with all zeros. */
 struct run_time {
@@ -18,5 +17,3 @@ struct run_time {
 
 /* Logs when the event begins and ceases to go short of a counter. */
 void run_time_update(struct run_time *time, const struct event_totals *totals, const char *event);
-/* Adds `enabled_seconds`, `running_seconds` and `running_share`. */
-void run_time_describe(const struct run_time *time, json_t *object);
