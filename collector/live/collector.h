@@ -53,7 +53,7 @@ bool collector_kernel_slide(const struct collector *collector, uint64_t *ret);
 
 /* Since the start. The pointers are borrowed from the collector. */
 struct collector_status {
-	const struct pmu_plan *plan; /* its choices may be read only before collector_start() */
+	const struct pmu_plan *plan; /* read its choices only before collector_start() */
 	int32_t exited_pid;	     /* a process of the target that has exited, or 0 */
 	const char *refused_note;    /* or NULL */
 	struct rate_report rate;

@@ -29,7 +29,7 @@ void lookout_clear(struct lookout *lookout);
 int lookout_gate(struct lookout *lookout, struct gate **ret, struct error *err);
 /* False if a start at the end of the route could have got past the gate until now. */
 bool lookout_add(struct lookout *lookout, const struct route *route, bool is_library);
-/* Once they have no file left. */
+/* Closes the gates. Call it once they guard no file. */
 void lookout_end_gates(struct lookout *lookout);
 /* Whether any route may have changed since the last call. */
 bool lookout_take_news(struct lookout *lookout);
@@ -38,6 +38,6 @@ struct tickets {
 	uint64_t items[GATES];
 };
 
-/* As the gate's. */
+/* Asks each gate for its ticket; see gate.h. */
 struct tickets lookout_tickets(struct lookout *lookout, struct file_states *started);
 void lookout_release(struct lookout *lookout, const struct gate_rules *rules, struct tickets tickets);

@@ -9,10 +9,13 @@
 
 #define TICK_NS (250 * NS_PER_MS)
 #define IDLE_TICK_NS (4 * NS_PER_SECOND)
-/* What is not accounted is lost if a file is rewritten or its probes fail. */
+/*
+ * Watched time is entered in the ledger this often, as the rest is lost if a file is rewritten or its probes
+ * fail.
+ */
 #define ACCOUNT_NS (10 * NS_PER_SECOND)
-/* Between two rounds, so that a flood of starts cannot keep the lock from others. */
-#define BREATH_NS NS_PER_MS
+/* The least time between two rounds, so that a flood of starts cannot keep the lock from others. */
+#define MIN_PAUSE_NS NS_PER_MS
 
 static struct watched_build *find_build(const struct monitor *monitor, const char *key)
 {
@@ -32,7 +35,7 @@ void monitor_add_file(struct monitor *monitor, struct watched_file *file, const 
 		vec_push(&monitor->builds, build);
 	}
 	build_add_file(build, file);
-	monitor_stir(monitor);
+	monitor_wake(monitor);
 }
 
 void monitor_remove_file(struct monitor *monitor, struct watched_file *file, enum watch_state marker)
@@ -48,14 +51,14 @@ void monitor_remove_file(struct monitor *monitor, struct watched_file *file, enu
 	build_free(build);
 }
 
-void monitor_stir(struct monitor *monitor)
+void monitor_wake(struct monitor *monitor)
 {
 	eventfd_write(monitor->wake_fd, 1);
 }
 
 int64_t monitor_pause_ns(const struct monitor *monitor, int64_t least_ns, int64_t most_ns)
 {
-	return MIN(MAX((clock_monotonic_ns() - monitor->stirred_ns) / 2, least_ns), most_ns);
+	return MIN(MAX((clock_monotonic_ns() - monitor->active_ns) / 2, least_ns), most_ns);
 }
 
 static void take_twins(struct monitor *monitor)
@@ -76,13 +79,13 @@ void monitor_account(struct monitor *monitor, bool exact)
 
 /* The first exit or start after a quiet time may be the restart that follows a deploy, so paths are followed at once.
  */
-static void note_stir(struct monitor *monitor)
+static void note_activity(struct monitor *monitor)
 {
 	int64_t now_ns = clock_monotonic_ns();
 
-	if (now_ns - monitor->stirred_ns > TICK_NS)
+	if (now_ns - monitor->active_ns > TICK_NS)
 		eventfd_write(monitor->follow_fd, 1);
-	monitor->stirred_ns = now_ns;
+	monitor->active_ns = now_ns;
 }
 
 static void wait_for_news(struct monitor *monitor)
@@ -94,13 +97,13 @@ static void wait_for_news(struct monitor *monitor)
 
 	pthread_mutex_unlock(&monitor->lock);
 	if (tick_ns == TICK_NS)
-		nanosleep(&(struct timespec){ .tv_nsec = BREATH_NS }, NULL);
+		nanosleep(&(struct timespec){ .tv_nsec = MIN_PAUSE_NS }, NULL);
 
 	bool woken = epoll_wait(monitor->context.epoll_fd, events, ARRAY_SIZE(events), timeout_ms) > 0;
 	eventfd_read(monitor->wake_fd, &wakes);
 	pthread_mutex_lock(&monitor->lock);
 	if (woken)
-		note_stir(monitor);
+		note_activity(monitor);
 }
 
 static bool is_due(int64_t *last_ns, int64_t interval_ns)
@@ -128,7 +131,7 @@ static void *monitor_main(void *context)
 			if (build_listen(*build))
 				eventfd_write(monitor->follow_fd, 1);
 			if (check && build_check_budgets(*build))
-				note_stir(monitor);
+				note_activity(monitor);
 		}
 		if (is_due(&accounted_ns, ACCOUNT_NS))
 			monitor_account(monitor, false);

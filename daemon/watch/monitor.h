@@ -26,7 +26,7 @@ struct monitor {
 	VEC(struct watched_build *) builds;
 	struct journal journal;
 	bool stopping;
-	int64_t stirred_ns; /* monotonic: the last start, exit, hit or change of a watch */
+	int64_t active_ns; /* monotonic: the last start, exit, hit or change of a watch */
 };
 
 /* Clear it even on failure. */
@@ -41,8 +41,8 @@ void monitor_clear(struct monitor *monitor);
 void monitor_add_file(struct monitor *monitor, struct watched_file *file, const char *path);
 /* As build_remove_file(). Its build goes with its last file. */
 void monitor_remove_file(struct monitor *monitor, struct watched_file *file, enum watch_state marker);
-/* Ends a quiet time. */
-void monitor_stir(struct monitor *monitor);
+/* Wakes the monitor, which then checks often again. */
+void monitor_wake(struct monitor *monitor);
 /* How long to wait before looking again: half of the time that has been quiet, within these bounds. */
 int64_t monitor_pause_ns(const struct monitor *monitor, int64_t least_ns, int64_t most_ns);
 /* As build_account(), for all. */

@@ -8,7 +8,7 @@
 #include "daemon/file_status.h"
 
 #define MAX_LINKS 16
-/* Of the releases beside the current one, the newest. */
+/* Only this many of the newest releases beside the current one are guarded. */
 #define MAX_RELEASES 16
 
 struct tracing {
@@ -35,7 +35,7 @@ static void add(struct strings *list, const char *text)
 	vec_push(list, xstrdup(text));
 }
 
-/* One such as /proc/PID/root leads where its text does not, so the kernel must follow it. */
+/* A link such as /proc/PID/root does not lead where its text says, so only the kernel can follow it. */
 static bool is_plain_link(const char *directory, const struct stat *status)
 {
 	struct statfs system;

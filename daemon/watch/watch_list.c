@@ -8,12 +8,14 @@
 #include "store/evidence/watches.h"
 
 #define MAX_WATCHES 256
-/* How often paths are followed though nothing was heard: after something has happened, and once all has long been
- * quiet. */
+/*
+ * Paths are followed even without an event: at the first interval after activity, and at the second after a
+ * long quiet time.
+ */
 #define FOLLOW_NS (500 * NS_PER_MS)
 #define IDLE_FOLLOW_NS (30 * NS_PER_SECOND)
-/* Between two rounds that a busy directory asks for. */
-#define BREATH_MS 5
+/* The least time between two rounds, however busy a watched directory is. */
+#define MIN_PAUSE_MS 5
 /* While nothing but watched time is new, it is stored once in this many flush intervals. */
 #define CHECKPOINT_FLUSHES 60
 
@@ -65,7 +67,7 @@ static struct watched_path *find_watch(const struct watch_list *watch_list, cons
 	return NULL;
 }
 
-/* If it fails, so will storing anything. */
+/* A failure is ignored here, as storing will then fail too and report it. */
 static struct last_watch find_last_watch(const struct watch_list *watch_list, const char *path)
 {
 	store_begin(watch_list->store, STORE_READ);
@@ -84,7 +86,7 @@ static struct watched_path *add_watch(struct watch_list *watch_list, const char 
 		.path = xstrdup(path), .follows = true, .last = last, .added_ns = clock_wall_ns()
 	};
 	vec_push(&watch_list->watches, watch);
-	monitor_stir(&watch_list->monitor);
+	monitor_wake(&watch_list->monitor);
 	eventfd_write(watch_list->monitor.follow_fd, 1);
 	return watch;
 }
@@ -130,7 +132,7 @@ static void release_starts(struct watch_list *watch_list, struct tickets tickets
 	lookout_release(lookout_of(watch_list), &rules, tickets);
 }
 
-/* The routes come first, so that no deploy falls between them and the look at the path. */
+/* The directories are guarded before the path is looked at, so that no deploy between the two is missed. */
 static void follow_all(struct watch_list *watch_list, bool reroute)
 {
 	CLEANUP(file_states_clear) struct file_states started = { 0 };
@@ -198,7 +200,7 @@ static void *follower_main(void *context)
 		end_turn(watch_list);
 		if (stopping)
 			return NULL;
-		if (!fds[1].revents || !poll(fds, 1, BREATH_MS))
+		if (!fds[1].revents || !poll(fds, 1, MIN_PAUSE_MS))
 			poll(fds, ARRAY_SIZE(fds), (int)(pause_ns / NS_PER_MS));
 	}
 }
@@ -348,7 +350,7 @@ static void remember(struct watch_list *watch_list, const struct watched_path *w
 				   &watch->settings);
 }
 
-/* Without the locks. The watch goes on either way. */
+/* Call it without the locks. The change is in force even if it cannot be stored. */
 static void wait_until_stored(struct watch_list *watch_list, json_t *warnings)
 {
 	struct error err;
@@ -399,7 +401,7 @@ int watch_list_add(struct watch_list *watch_list, const char *path, int fd, stru
 
 	json_put(result, "watches", rows);
 	json_put(result, "warnings", warnings);
-	/* What was sampled so far needs no probe, or with `rearm` is among what is forgotten. */
+	/* Stores the newest samples first: the functions in them need no probe, and `rearm` must forget them too. */
 	writer_sync_briefly(watch_list->writer, &ignored);
 
 	const struct last_watch last = find_last_watch(watch_list, path);

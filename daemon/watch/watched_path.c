@@ -91,7 +91,7 @@ static int read_file(struct monitor *monitor, const struct watched_path *watch, 
 	pthread_mutex_lock(&monitor->lock);
 	if (r < 0)
 		return r;
-	/* What had this inode's number before its last change was another file. */
+	/* Inode numbers are reused, so a mapping from before the file's last change was of another file. */
 	if (watch->followed_ns)
 		file->deployed_ns = MAX(watch->followed_ns, MIN(timespec_ns(file->status.st_ctim), clock_wall_ns()));
 	file->trusted = watch->trusted;
@@ -111,7 +111,7 @@ static void hold(struct watched_path *watch, struct watched_file *file)
 
 static void arm(struct monitor *monitor, struct watched_file *file)
 {
-	monitor_stir(monitor);
+	monitor_wake(monitor);
 	if (!file->set && (file->build->state == WATCH_ARMED || build_wants_retry(file->build)))
 		build_arm(file->build, &monitor->lock);
 }
@@ -146,7 +146,9 @@ int watched_path_point_at(struct monitor *monitor, struct watched_path *watch, i
 		build_restart(file->build);
 	arm(monitor, file);
 
-	/* What is forgotten also spoke for the time of the program's other builds. */
+	/*
+	 * The forgotten hits also bore on the time that the program's other builds were watched, so that time is void.
+	 */
 	const enum watch_state cause = rearm ? WATCH_FORGOTTEN : is_new ? find_void(watch, file) : WATCH_ARMED;
 	if (cause != WATCH_ARMED)
 		build_void(file->build, cause);
@@ -218,7 +220,7 @@ void watched_path_check_harm(struct monitor *monitor, struct watched_path *watch
 		let_go(monitor, watch, 0, WATCH_ENDED);
 	if (!watch->gap || ledger_state(&watch->gap->ledger) != WATCH_SUSPENDED) {
 		begin_gap(monitor, watch, WATCH_SUSPENDED);
-		monitor_stir(monitor);
+		monitor_wake(monitor);
 	}
 }
 
@@ -279,7 +281,7 @@ void watched_path_follow(struct monitor *monitor, struct watched_path *watch)
 		note_problem(monitor, watch, &status, &err);
 	else if (watch->current != before)
 		log_line("following %s to the file that is there now", watch->path);
-	/* A file that appears later was not there by now. */
+	/* Notes the time, since a file that appears later cannot have been started before it. */
 	if (fd < 0)
 		watch->followed_ns = began_ns;
 }

@@ -36,9 +36,11 @@ struct watched_path {
 void watched_path_free(struct monitor *monitor, struct watched_path *watch);
 /* Makes this file the current one, and arms it. `fd` is borrowed. */
 int watched_path_point_at(struct monitor *monitor, struct watched_path *watch, int fd, bool rearm, struct error *err);
-/* Does so with the file that the path leads to now, if that is another. */
+/* Follows the path, and if it leads to another file now, makes that the current one. */
 void watched_path_follow(struct monitor *monitor, struct watched_path *watch);
-/* Also arms the files among those that are other releases of the path, as when a deploy runs one before it is current.
+/*
+ * Arms those of the started files that are other releases of the path, as when a deploy runs one before it is
+ * current.
  */
 void watched_path_adopt(struct monitor *monitor, struct watched_path *watch, const struct file_states *started);
 /* Suspends it if the probes of one of its files may have harmed a process. */

@@ -3,6 +3,7 @@
 #include <limits.h>
 
 #include "collector/live/pmu/perf_access.h"
+#include "collector/pipeline/machine.h"
 #include "collector/pipeline/branch_stack.h"
 
 /* Round figures for the interrupt that reads a stack out of its registers, and for wiping one entry. */

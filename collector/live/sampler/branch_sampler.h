@@ -8,7 +8,9 @@
 
 #include "collector/live/sampler/burst.h"
 #include "collector/live/sampler/sampler.h"
-#include "collector/pipeline/machine.h"
+
+struct machine;
+struct perf_record;
 
 struct branch_demand {
 	uint64_t frequency_hz, period; /* of the samples */

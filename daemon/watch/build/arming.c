@@ -10,7 +10,10 @@ struct attempt {
 	bool wanted;
 };
 
-/* What needs no probe goes into the run too: its periods are never kept without the hits that they go with. */
+/*
+ * Functions that are known to have run get no probe. They are marked in this run too, so that its periods are
+ * never kept without those marks.
+ */
 static void note_known(struct watched_build *build, struct watched_file *file)
 {
 	vec_each(probe, &file->plan.probes)
@@ -25,7 +28,7 @@ static bool make_way(struct watched_build *build)
 	int32_t pid = -1;
 	struct error why;
 
-	/* The known readers first, which spares a scan for as long as one of them lasts. */
+	/* Known readers are checked first, because no scan of /proc is needed while one of them lasts. */
 	vec_each(file, &build->files)
 		if (pid < 0 && !(*file)->set && !(*file)->spoiled)
 			pid = file_guard_find_reader(&(*file)->protection.guard);
@@ -120,7 +123,7 @@ static void set_probes(struct watched_build *build, pthread_mutex_t *lock)
 	else if (!build->stopped && build_has_sound_file(build) && build->state != WATCH_SUSPENDED)
 		build_back_off(build, state, &why);
 	for (size_t i = 0; i < count; i++) {
-		/* What ran under probes that are given up has still run. */
+		/* Hits count even if their probes were never installed in the build. */
 		collect_marks(attempts[i].set, build->ledger);
 		probe_set_free(attempts[i].set);
 		probe_places_clear(&attempts[i].sites);
@@ -136,7 +139,7 @@ void build_arm(struct watched_build *build, pthread_mutex_t *lock)
 	vec_each(file, &build->files) {
 		if (!(*file)->set)
 			file_guard_note_lifted(&(*file)->protection.guard);
-		protection_ring(&(*file)->protection);
+		protection_wake_gate(&(*file)->protection);
 	}
 	/* Whoever came meanwhile has been kept waiting, as the new probes could not be lifted yet. */
 	build_listen(build);

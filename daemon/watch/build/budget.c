@@ -4,7 +4,7 @@
 
 /* The rates are averages, so that one start-up may spend this many seconds' worth at once. */
 #define BURST_SECONDS 60
-/* However large the binary, it may be restarted. */
+/* This many starts are always within the budget, however large the binary is. */
 #define FREE_STARTS 4
 #define MAX_PAUSE_FACTOR 64
 

@@ -18,7 +18,7 @@ struct budget {
 	int64_t checked_ns, armed_ns, pause_ns, retry_ns; /* monotonic */
 };
 
-/* What the costs of a build's files are added to. */
+/* Zero costs, to which each file of the build adds its own. */
 struct probe_costs budget_no_costs(const struct budget *budget, size_t files);
 /* WATCH_ARMED, or the budget that is overdrawn, with a sentence in `why`. */
 enum watch_state budget_check(struct budget *budget, const struct probe_costs *costs, int64_t now_ns,

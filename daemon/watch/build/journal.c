@@ -129,7 +129,7 @@ static void write_page(struct store *store, int64_t origin_id, struct page *page
 	const struct evidence_key key = { account->binary_id, origin_id, EVIDENCE_PROBES, entries->run };
 	if (entries->restarted_ns)
 		store_restart_evidence(store, key.binary_id, origin_id, entries->restarted_ns);
-	/* The ledger goes by how many there were. */
+	/* Normalizing may merge marks, and ledger_settle() relies on their number, so it is done to a copy. */
 	CLEANUP(marks_clear) struct marks marks = { 0 };
 	vec_each(mark, &entries->marks)
 		vec_push(&marks, *mark);

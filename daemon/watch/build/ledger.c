@@ -111,7 +111,7 @@ enum watch_state ledger_state(const struct ledger *ledger)
 
 static void open_period(struct ledger *ledger, enum watch_state state, struct moment now)
 {
-	/* If the clock went back, a period that voids must still do so for all that came before it. */
+	/* A period that voids earlier time must begin after all of that time, even if the clock has gone back. */
 	const int64_t start_ns = watch_state_voids(state) ? MAX(now.wall_ns, ledger->latest_ns) : now.wall_ns;
 	struct watch_period period = { start_ns, start_ns, state };
 

@@ -24,7 +24,7 @@ struct ledger_entries {
 	uint32_t first_position;      /* in the run, of the first of `periods` */
 	struct watch_periods periods; /* the last is the current one */
 	struct strings copies;
-	uint64_t voids; /* how many periods that void have begun and are not stored */
+	uint64_t voids; /* the number of unstored periods that void earlier time */
 };
 
 void ledger_entries_clear(struct ledger_entries *entries);
@@ -47,7 +47,7 @@ void ledger_clear(struct ledger *ledger);
 void ledger_restart(struct ledger *ledger, struct moment now);
 
 bool ledger_has_run(const struct ledger *ledger, uint64_t vaddr);
-/* Of what ran, or of a lost probe. One that says nothing new is dropped. */
+/* The mark says that a function ran or that its probe was lost. A mark that says nothing new is dropped. */
 void ledger_add_mark(struct ledger *ledger, struct mark mark);
 /* `path` is raw. */
 void ledger_add_copy(struct ledger *ledger, const char *path);
@@ -56,7 +56,7 @@ void ledger_add_copy(struct ledger *ledger, const char *path);
 void ledger_set_roster(struct ledger *ledger, struct roster *roster);
 /* WATCH_ENDED if there is no period. */
 enum watch_state ledger_state(const struct ledger *ledger);
-/* The one before goes on up to now, with no more watched time. */
+/* Begins a period. The previous one is extended to now, but gains no watched time. */
 void ledger_begin(struct ledger *ledger, enum watch_state state, struct moment now);
 
 /* What has happened since the current period was last extended. */
@@ -72,7 +72,7 @@ void ledger_extend(struct ledger *ledger, struct moment now, struct ledger_progr
 bool ledger_has_news(const struct ledger *ledger);
 /* Whether it holds anything without which the stored time would make live code look dead. */
 bool ledger_has_findings(const struct ledger *ledger);
-/* A copy of what is to be stored, for which the ledger need not be kept still. */
+/* Copies what is to be stored, so that the ledger may change while the copy is written. */
 struct ledger_entries ledger_copy_entries(struct ledger *ledger);
-/* Says what became of that copy. */
+/* Tells the ledger whether that copy was stored. */
 void ledger_settle(struct ledger *ledger, const struct ledger_entries *copy, bool stored);

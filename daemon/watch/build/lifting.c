@@ -52,7 +52,7 @@ void build_wait_for_reader(struct watched_build *build, int32_t pid)
 		     debugger ? "debugging a process of the file" : "reading the file");
 }
 
-/* For good: the watches that hold the build see this state, and let go of it. */
+/* This is final: the watches that hold the build see this state, and let go of it. */
 void build_suspend(struct watched_build *build, const struct error *why)
 {
 	ledger_begin(build->ledger, WATCH_SUSPENDED, moment_now());
@@ -99,7 +99,7 @@ void build_end_if_empty(struct watched_build *build, enum watch_state marker)
 	build->state = WATCH_OFF;
 }
 
-/* Whatever time the file has not had counted yet goes with it. */
+/* Watched time that has not been counted for the file yet is dropped. */
 void build_spoil_file(struct watched_build *build, struct watched_file *file)
 {
 	watched_file_disarm(file, build->ledger);

@@ -64,7 +64,7 @@ bool protection_guards_another(const struct protection *protection, int fd)
 	return fstat(real_fd, &now) == 0 && fstat(protection->real_fd, &guarded) == 0 && !same_inode(&now, &guarded);
 }
 
-void protection_ring(const struct protection *protection)
+void protection_wake_gate(const struct protection *protection)
 {
 	if (protection->gate)
 		gate_ring(protection->gate);

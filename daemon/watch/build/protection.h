@@ -24,4 +24,4 @@ void protection_end(struct protection *protection);
 /* Whether a descriptor of the file on overlayfs leads to another real file than the one that is guarded. */
 bool protection_guards_another(const struct protection *protection, int fd);
 /* Call it after a change of the guard that may let someone go. */
-void protection_ring(const struct protection *protection);
+void protection_wake_gate(const struct protection *protection);

@@ -2,7 +2,7 @@
 #include "daemon/watch/build/internal.h"
 #include "daemon/watch/build/watched_build.h"
 
-/* One file's word on one address. */
+/* The state of one file's probe at one address. */
 struct standing {
 	uint64_t vaddr;
 	bool refused;

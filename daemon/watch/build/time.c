@@ -45,7 +45,9 @@ static struct build_totals take_totals(struct watched_build *build)
 	return sum;
 }
 
-/* The order is the proof: first the time, then that the probes were still sound after it, then the hits. */
+/*
+ * The order matters: read the time, then check that the probes were still sound after it, then read the hits.
+ */
 void build_enter_totals(struct watched_build *build)
 {
 	const struct moment now = moment_now();

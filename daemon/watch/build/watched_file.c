@@ -15,7 +15,7 @@ static bool is_remote(const struct statfs *system)
 }
 
 /* Edge-triggered, so that the monitor need not be able to drain it. */
-static void ring_for(const struct watched_file *file, int fd, bool wanted)
+static void set_wakes_monitor(const struct watched_file *file, int fd, bool wanted)
 {
 	if (fd >= 0)
 		epoll_ctl(file->context->epoll_fd, wanted ? EPOLL_CTL_ADD : EPOLL_CTL_DEL, fd,
@@ -30,7 +30,7 @@ static bool is_open_for_writing(int fd)
 	/* A writer who comes in this moment has the kernel send a signal, and this one is ignored. */
 	if (fcntl(fd, F_SETSIG, SIGURG) == 0 && fcntl(fd, F_SETLEASE, F_RDLCK) == 0)
 		return fcntl(fd, F_SETLEASE, F_UNLCK) < 0;
-	/* Network file systems refuse a lease in the same words. */
+	/* Network file systems refuse every lease with the same error, so there it shows nothing. */
 	return errno == EAGAIN && fstatfs(fd, &system) == 0 && !is_remote(&system);
 }
 
@@ -46,7 +46,7 @@ static int check_complete(const struct watched_file *file, struct error *err)
 	return 0;
 }
 
-/* The gate has not heard of their opens. */
+/* Finds the readers that opened the file before the gate guarded it. */
 static void note_earlier_readers(struct watched_file *file)
 {
 	CLEANUP(id_list_clear) struct id_list pids = { 0 };
@@ -89,8 +89,8 @@ int watched_file_new(struct file_context *context, int fd, const char *path, boo
 		return err->code;
 	if (file->protection.gate)
 		note_earlier_readers(file);
-	ring_for(file, file->protection.inotify_fd, true);
-	ring_for(file, presence_fd(file->presence), true);
+	set_wakes_monitor(file, file->protection.inotify_fd, true);
+	set_wakes_monitor(file, presence_fd(file->presence), true);
 	*ret = TAKE(file);
 	return 0;
 }
@@ -153,7 +153,7 @@ int32_t watched_file_find_mover(const struct watched_file *file)
 void watched_file_hold_starts(struct watched_file *file, int64_t wait_ns)
 {
 	file_guard_hold_starts(&file->protection.guard, wait_ns);
-	protection_ring(&file->protection);
+	protection_wake_gate(&file->protection);
 }
 
 size_t watched_file_processes(const struct watched_file *file)
@@ -194,14 +194,16 @@ bool watched_file_install(struct watched_file *file, struct probe_set *set)
 		mappings_note_armed(&file->context->mappings, file, file->deployed_ns);
 	file->deployed_ns = 0;
 	presence_begin(file->presence, set);
-	ring_for(file, probe_set_event_fd(set), true);
+	set_wakes_monitor(file, probe_set_event_fd(set), true);
 
 	const bool missed = file_guard_note_armed(&file->protection.guard);
-	protection_ring(&file->protection);
+	protection_wake_gate(&file->protection);
 	return missed;
 }
 
-/* A lost probe voids time as a period would, so it too must not seem earlier after a step of the clock. */
+/*
+ * A lost probe voids earlier time, so its mark must not be dated before that time if the clock has gone back.
+ */
 static void note_lost(struct ledger *ledger, uint64_t vaddr)
 {
 	const int64_t now_ns = MAX(clock_wall_ns(), ledger->latest_ns);
@@ -218,7 +220,10 @@ void watched_file_note_running(const struct watched_file *file, struct ledger *l
 		const size_t above = vec_upper_bound(&file->plan.probes, place.entry_vaddr, *vaddr - 1);
 		const struct planned_probe *probe = above ? &file->plan.probes.items[above - 1] : NULL;
 
-		/* Its very start is where a pointer to it leads, and its very end may be the start of the next. */
+		/*
+		 * The first address may only be a pointer to the function, and the end may be the start of the next, so
+		 * neither counts.
+		 */
 		if (probe && *vaddr - probe->place.entry_vaddr < probe->size)
 			note_lost(ledger, probe->place.entry_vaddr);
 	}
@@ -228,11 +233,11 @@ void watched_file_disarm(struct watched_file *file, struct ledger *ledger)
 {
 	if (!file->set)
 		return;
-	ring_for(file, probe_set_event_fd(file->set), false);
+	set_wakes_monitor(file, probe_set_event_fd(file->set), false);
 	presence_end(file->presence);
 	probe_set_disarm(file->set);
 	file_guard_note_lifted(&file->protection.guard);
-	protection_ring(&file->protection);
+	protection_wake_gate(&file->protection);
 	collect_marks(file->set, ledger);
 	probe_set_free(TAKE(file->set));
 }
@@ -242,7 +247,10 @@ void collect_marks(const struct probe_set *set, struct ledger *ledger)
 	const struct probe_places *sites = set ? probe_set_sites(set) : &(struct probe_places){ 0 };
 	const struct moment now = moment_now();
 
-	/* Every position is read each time: a count could lag behind a hit, and no stored period may. */
+	/*
+	 * Every probe is read each time, because the count of hits can lag, and a stored period must include all its
+	 * hits.
+	 */
 	for (size_t i = 0; i < sites->count; i++) {
 		int64_t hit_ns = 0;
 		const enum probe_state state = probe_set_state(set, i, &hit_ns);
