@@ -28,6 +28,7 @@ struct setting {
 	const char *fallback;
 	uint64_t min, max;
 	const char *const *choices; /* the name of each value up to `max` */
+	bool fixed;		    /* a reload does not change it; nor any in [server] or [watch] */
 };
 
 static const char *const branch_policies[] = { [BRANCHES_OFF] = "off", [BRANCHES_AUTO] = "auto", [BRANCHES_ON] = "on" };
@@ -36,27 +37,28 @@ static const char *const no_or_yes[] = { "no", "yes" };
 #define AT(field) offsetof(struct config, field)
 
 static const struct setting settings[] = {
-	{ "sampling", "event", "event", TEXT, AT(sampling.event) },
+	{ "sampling", "event", "event", TEXT, AT(sampling.event), .fixed = true },
 	{ "sampling", "frequency", "frequency", NUMBER, AT(sampling.frequency_hz), "99", 1, 100000 },
 	{ "sampling", "cpu_budget", "cpu-budget", SHARE, AT(sampling.cpu_budget_ppm), "1%" },
-	{ "sampling", "branches", "branches", CHOICE, AT(sampling.branches), "auto", 0, BRANCHES_ON, branch_policies },
-	{ "sampling", "pid", "pid", PIDS, AT(sampling.pids) },
-	{ "sampling", "cgroup", "cgroup", WORDS, AT(sampling.cgroups) },
-	{ "sampling", "ring_size", NULL, SIZE, AT(sampling.ring_bytes), "0", 0, GIB },
+	{ "sampling", "branches", "branches", CHOICE, AT(sampling.branches), "auto", 0, BRANCHES_ON, branch_policies,
+	  .fixed = true },
+	{ "sampling", "pid", "pid", PIDS, AT(sampling.pids), .fixed = true },
+	{ "sampling", "cgroup", "cgroup", WORDS, AT(sampling.cgroups), .fixed = true },
+	{ "sampling", "ring_size", NULL, SIZE, AT(sampling.ring_bytes), "0", 0, GIB, .fixed = true },
 	{ "filter", "include_units", NULL, WORDS, AT(filter.include.units) },
 	{ "filter", "include_cgroups", NULL, WORDS, AT(filter.include.cgroups) },
 	{ "filter", "include_binaries", NULL, WORDS, AT(filter.include.binaries) },
 	{ "filter", "exclude_units", NULL, WORDS, AT(filter.exclude.units) },
 	{ "filter", "exclude_cgroups", NULL, WORDS, AT(filter.exclude.cgroups) },
 	{ "filter", "exclude_binaries", NULL, WORDS, AT(filter.exclude.binaries) },
-	{ "storage", "database", "db", TEXT, AT(database), "/var/lib/profd/profd.db" },
+	{ "storage", "database", "db", TEXT, AT(database), "/var/lib/profd/profd.db", .fixed = true },
 	{ "storage", "flush_interval", "flush-interval", DURATION, AT(flush_interval_ns), "10s", 50 * NS_PER_MS,
 	  3600 * NS_PER_SECOND },
 	{ "storage", "retention", NULL, DURATION, AT(retention_ns), "30d", NS_PER_DAY, 3650 * NS_PER_DAY },
 	{ "storage", "max_size", NULL, SIZE, AT(max_bytes), "1G", 16 * MIB, COUNT_MAX },
-	{ "storage", "cache_size", NULL, SIZE, AT(cache_bytes), "256M", 0, COUNT_MAX },
-	{ "storage", "host_id", "host-id", TEXT, AT(host_id) },
-	{ "storage", "host_name", "host-name", TEXT, AT(host_name) },
+	{ "storage", "cache_size", NULL, SIZE, AT(cache_bytes), "256M", 0, COUNT_MAX, .fixed = true },
+	{ "storage", "host_id", "host-id", TEXT, AT(host_id), .fixed = true },
+	{ "storage", "host_name", "host-name", TEXT, AT(host_name), .fixed = true },
 	{ "analysis", "interval", "analysis-interval", DURATION, AT(analysis_interval_ns), "5m", 100 * NS_PER_MS,
 	  30 * NS_PER_DAY },
 	{ "watch", "paths", NULL, WORDS, AT(watch.paths) },
@@ -437,13 +439,25 @@ static char *value_text(const struct config *config, const struct setting *setti
 	return text;
 }
 
-void config_each_change(const struct config *old, const struct config *new,
-			void (*visit)(const char *section, const char *key))
+void config_log_deferred(const struct config *old, const struct config *new)
 {
 	for (const struct setting *setting = settings; setting < settings + ARRAY_SIZE(settings); setting++) {
 		CLEANUP(freep) char *before = value_text(old, setting), *after = value_text(new, setting);
 
-		if (!streq(before, after))
-			visit(setting->section, setting->key);
+		if (!streq(before, after) &&
+		    (setting->fixed || streq(setting->section, "server") || streq(setting->section, "watch")))
+			log_line("the new '%s' in [%s] takes effect at the next restart", setting->key,
+				 setting->section);
 	}
+}
+
+struct strings config_filter_rules(const struct config *config)
+{
+	struct strings rules = { 0 };
+
+	for (const struct setting *setting = settings; setting < settings + ARRAY_SIZE(settings); setting++)
+		if (streq(setting->section, "filter"))
+			vec_each(glob, (const struct strings *)field_of(config, setting))
+				vec_push(&rules, xasprintf("%s = %s", setting->key, *glob));
+	return rules;
 }

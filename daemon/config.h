@@ -40,5 +40,7 @@ int config_load(struct config *config, const char *path, const struct options *f
 void config_clear(struct config *config);
 /* In the file's own syntax. */
 void config_print(const struct config *config, FILE *out);
-void config_each_change(const struct config *old, const struct config *new,
-			void (*visit)(const char *section, const char *key));
+/* Logs each setting that differs, but takes effect only at a restart. */
+void config_log_deferred(const struct config *old, const struct config *new);
+/* Each glob of [filter] as "key = glob". */
+struct strings config_filter_rules(const struct config *config);

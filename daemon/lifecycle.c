@@ -159,11 +159,6 @@ static void on_stop_signal(evutil_socket_t signal_number, short what, void *loop
 	event_base_loopbreak(loop);
 }
 
-static void on_reload_signal(evutil_socket_t signal_number, short what, void *reloader)
-{
-	reloader_run(reloader);
-}
-
 /* The ping shows that the event loop runs, and the collector too. */
 static void on_ping_due(evutil_socket_t fd, short what, void *service)
 {
@@ -221,7 +216,7 @@ int service_run(const struct config *config, enum service_role role, int client_
 	CLEANUP(event_freep) struct event *interrupt = evsignal_new(loop, SIGINT, on_stop_signal, loop);
 	CLEANUP(reloader_clear) struct reloader reloader = { .live.now = config, .first = config };
 	CLEANUP(event_freep)
-	struct event *hangup = role == SERVICE_DAEMON ? evsignal_new(loop, SIGHUP, on_reload_signal, &reloader)
+	struct event *hangup = role == SERVICE_DAEMON ? evsignal_new(loop, SIGHUP, reloader_run, &reloader)
 						      : evsignal_new(loop, SIGHUP, on_stop_signal, loop);
 	event_add(terminate, NULL);
 	event_add(hangup, NULL);

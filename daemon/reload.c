@@ -4,31 +4,6 @@
 #include "common/base/text/text.h"
 #include "daemon/supervisor.h"
 
-/* A key, or with NULL a whole section. */
-static const struct {
-	const char *section, *key;
-} fixed_at_start[] = {
-	{ "sampling", "event" },
-	{ "sampling", "branches" },
-	{ "sampling", "pid" },
-	{ "sampling", "cgroup" },
-	{ "sampling", "ring_size" },
-	{ "storage", "database" },
-	{ "storage", "cache_size" },
-	{ "storage", "host_id" },
-	{ "storage", "host_name" },
-	{ "server" },
-	{ "watch" },
-};
-
-static void warn_if_fixed(const char *section, const char *key)
-{
-	for (size_t i = 0; i < ARRAY_SIZE(fixed_at_start); i++)
-		if (streq(fixed_at_start[i].section, section) &&
-		    (!fixed_at_start[i].key || streq(fixed_at_start[i].key, key)))
-			log_line("the new '%s' in [%s] takes effect at the next restart", key, section);
-}
-
 static int apply(struct reloader *reloader, struct config *config, struct error *err)
 {
 	const struct config *first = reloader->first;
@@ -38,13 +13,15 @@ static int apply(struct reloader *reloader, struct config *config, struct error 
 	    (config->sampling.event && event_name_resolve(config->sampling.event, &event, err) < 0) ||
 	    collector_reconfigure(reloader->collector, &config->sampling, config->flush_interval_ns, err) < 0)
 		return err->code;
-	config_each_change(first, config, warn_if_fixed);
+	config_log_deferred(first, config);
 	reloader->live.now = config;
 	return 0;
 }
 
-void reloader_run(struct reloader *reloader)
+void reloader_run(int signal_number, short what, void *context)
 {
+	struct reloader *reloader = context;
+
 	if (!reloader->collector) {
 		log_line("cannot reload before there is room to start; restart profd instead");
 		return;

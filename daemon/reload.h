@@ -13,6 +13,6 @@ struct reloader {
 	struct strings refusals;
 };
 
-/* A config that is wrong changes nothing. Logs the outcome. */
-void reloader_run(struct reloader *reloader);
+/* The event loop's callback for SIGHUP. A config that is wrong changes nothing. Logs the outcome. */
+void reloader_run(int signal_number, short what, void *context);
 void reloader_clear(struct reloader *reloader);

@@ -10,6 +10,7 @@
 #include "store/recovery.h"
 
 #define MAX_WANT_BYTES (64 * KIB)
+#define MAX_OUTPUT_BYTES (256 * MIB)
 #define MAX_SMALL_REPLY_BYTES (16 * MIB)
 
 static int send_request(const struct worker_setup *setup, const struct worker_request *request, int channel,
@@ -156,13 +157,29 @@ int worker_call(const struct worker_setup *setup, const struct worker_request *r
 
 int worker_ask(const struct worker_setup *setup, const struct worker_request *request, json_t **ret, struct error *err)
 {
-	CLEANUP(closep) int fd = worker_call(setup, request, err);
+	CLEANUP(fd_list_close) struct fd_list outputs = { 0 };
 	CLEANUP(bytes_clear) struct bytes line = { 0 };
+	struct fd_list files = { (int[WIRE_MAX_FDS + ARRAY_SIZE(request->outputs)]){ 0 } };
+	struct worker_request whole = *request;
 
+	for (; request->files && files.count < MIN(request->files->count, WIRE_MAX_FDS); files.count++)
+		files.items[files.count] = request->files->items[files.count];
+	for (size_t i = 0; i < ARRAY_SIZE(request->outputs) && request->outputs[i]; i++) {
+		const int output = files.items[files.count++] = memory_file(NULL, 0);
+
+		if (output < 0)
+			return error_set(err, output, "cannot make room for an answer: %m");
+		vec_push(&outputs, output);
+	}
+	whole.files = &files;
+
+	CLEANUP(closep) int fd = worker_call(setup, &whole, err);
 	if (fd < 0)
 		return fd;
 
 	int r = pread_file(fd, MAX_SMALL_REPLY_BYTES, &line);
+	for (size_t i = 0; i < outputs.count && r == 0; i++)
+		r = pread_file(outputs.items[i], MAX_OUTPUT_BYTES, request->outputs[i]);
 	if (r < 0)
 		return error_set(err, r, "cannot read the worker's answer: %m");
 

@@ -55,10 +55,10 @@ static int cache_open(const struct cache *cache, const char *identity, enum cach
 	return fd;
 }
 
-static void provide(const struct cache *cache, const json_t *want, bool only_public, struct fd_list *files)
+void cache_open_copies(const struct cache *cache, const char *identity, bool only_public, struct fd_list *files)
 {
 	for (enum cache_part part = CACHE_BINARY; part <= CACHE_DEBUG; part++) {
-		CLEANUP(closep) int fd = cache_open(cache, json_get_text(want, "identity"), part);
+		CLEANUP(closep) int fd = cache_open(cache, identity, part);
 		struct stat status;
 
 		if (fd < 0 || fstat(fd, &status) < 0 || (only_public && (status.st_mode & ALLPERMS) != PUBLIC_MODE))
@@ -69,12 +69,7 @@ static void provide(const struct cache *cache, const json_t *want, bool only_pub
 
 void cache_provide(void *cache, const json_t *want, struct fd_list *files)
 {
-	provide(cache, want, false, files);
-}
-
-void cache_provide_public(const struct cache *cache, const json_t *want, struct fd_list *files)
-{
-	provide(cache, want, true, files);
+	cache_open_copies(cache, json_get_text(want, "identity"), false, files);
 }
 
 /* An access list may shut a user out, whatever the mode says. */

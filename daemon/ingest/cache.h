@@ -20,8 +20,8 @@ enum cache_part {
 
 /* For a worker_request whose context is the cache: answers a wish for a cached binary and its debug file. */
 void cache_provide(void *cache, const json_t *want, struct fd_list *files);
-/* The same, but only for copies of files that every user could read. */
-void cache_provide_public(const struct cache *cache, const json_t *want, struct fd_list *files);
+/* Appends the binary and its debug file. With `only_public`, only copies of files that every user could read. */
+void cache_open_copies(const struct cache *cache, const char *identity, bool only_public, struct fd_list *files);
 /* Copies by reflink where the file system can. Keeps the copy only if the file did not change meanwhile. */
 int cache_add(const struct cache *cache, const char *identity, enum cache_part part, int fd, struct error *err);
 /* Closes the copy to other users, unless every user can read that file of the build. */

@@ -10,7 +10,6 @@
 #include "common/base/text/text.h"
 #include "store/catalog.h"
 
-#define MAX_LAYOUT_BYTES (256 * MIB)
 #define HASH_DIGITS 64
 
 struct debug_offer {
@@ -70,19 +69,12 @@ static void offer_debug_files(void *context, const json_t *want, struct fd_list 
 static int ask(const struct examiner *examiner, int fd, struct worker_request *request, json_t **ret_result,
 	       struct file_findings *findings, struct error *err)
 {
-	CLEANUP(closep) int layout_fd = memory_file(NULL, 0);
-
-	if (layout_fd < 0)
-		return error_set(err, layout_fd, "cannot make room for a function table: %m");
 	request->method = METHOD_IDENTIFY;
-	request->files = &(struct fd_list){ (int[]){ fd, layout_fd }, 2 };
+	request->files = &(struct fd_list){ &fd, 1 };
+	request->outputs[0] = &findings->layout;
 	request->cancel_fd = -1;
 	if (worker_ask(&examiner->worker, request, ret_result, err) < 0)
 		return err->code;
-
-	int r = pread_file(layout_fd, MAX_LAYOUT_BYTES, &findings->layout);
-	if (r < 0)
-		return error_set(err, r, "cannot take over its function table: %m");
 	if (json_get_count(*ret_result, "names") > NAMES_SYMTAB)
 		return error_set(err, -EPROTO, "the worker's answer is malformed");
 	findings->names = (enum name_source)json_get_count(*ret_result, "names");

@@ -33,13 +33,12 @@ static bool may_read_any_copy(const struct query_files *sources, const char *ide
 static void provide_to_query(void *context, const json_t *want, struct fd_list *files)
 {
 	const struct query_files *sources = context;
+	const char *identity = json_get_text(want, "identity");
 
 	if (json_object_get(want, "pid"))
 		running_provide(sources->running, want, files);
-	else if (may_read_any_copy(sources, json_get_text(want, "identity")))
-		cache_provide((void *)&sources->service->cache, want, files);
 	else
-		cache_provide_public(&sources->service->cache, want, files);
+		cache_open_copies(&sources->service->cache, identity, !may_read_any_copy(sources, identity), files);
 }
 
 static int answer_query(const struct service *service, const struct request *request, struct error *err)
@@ -108,19 +107,10 @@ static int answer_boost(const struct service *service, const struct request *req
 	return request_reply(result, err);
 }
 
-static int need_watch_list(const struct service *service, struct error *err)
-{
-	if (!service->watch_list)
-		return error_set(err, -EUSAGE, "only a running daemon watches; leave out --db, or use record --probe");
-	return 0;
-}
-
 static int answer_watches(const struct service *service, const struct request *request, struct error *err)
 {
 	json_auto_t *result = json_object();
 
-	if (need_watch_list(service, err) < 0)
-		return err->code;
 	writer_sync_briefly(service->writer, err);
 	if (writer_check_held_up(service->writer, err) < 0 || watch_list_check_stored(service->watch_list, err) < 0)
 		json_put(result, "warnings", json_pack("[o]", json_text(err->message)));
@@ -137,8 +127,6 @@ static int answer_watch(const struct service *service, const struct request *req
 	int fd = request->files && request->files->count == 1 ? request->files->items[0] : -1;
 	json_auto_t *result = json_object();
 
-	if (need_watch_list(service, err) < 0)
-		return err->code;
 	if (*path != '/' || (adds && fd < 0))
 		return error_set(err, -EUSAGE, "this takes an absolute path, and to watch, the open file; use profctl");
 
@@ -236,6 +224,8 @@ static int dispatch(const struct service *service, struct request *request, stru
 				 method->name);
 	if (method_check_params(method, params, err) < 0 || check_types(params, err) < 0)
 		return err->code;
+	if (method->flags & NEEDS_WATCHES && !service->watch_list)
+		return error_set(err, -EUSAGE, "only a running daemon watches; leave out --db, or use record --probe");
 	return (answers[request->method] ?: answer_query)(service, request, err);
 }
 

@@ -27,8 +27,7 @@ json_t *status_describe_plan(const struct sampling_config *config, const struct 
 			 : config->cgroups.count ? "cgroup"
 						 : "host",
 			 "pids", pids, "cgroups", json_texts(&config->cgroups), "event", json_text(plan->event), "mode",
-			 plan->branches ? "branches" : "ip", "kernel", plan->kernel, "pmus", pmus, "reasons",
-			 reasons);
+			 plan->branches ? "branches" : "ip", "kernel", plan->kernel, "pmus", pmus, "reasons", reasons);
 }
 
 json_t *status_describe_target(const struct collector_status *status)
@@ -119,26 +118,9 @@ static void describe_descriptors(json_t *daemon)
 	json_put(daemon, "max_descriptors", json_count(limit.rlim_cur));
 }
 
-static json_t *describe_filter(const struct filter *filter)
-{
-	const struct {
-		const char *key;
-		const struct strings *globs;
-	} keys[] = {
-		{ "include_units", &filter->include.units },	   { "include_cgroups", &filter->include.cgroups },
-		{ "include_binaries", &filter->include.binaries }, { "exclude_units", &filter->exclude.units },
-		{ "exclude_cgroups", &filter->exclude.cgroups },   { "exclude_binaries", &filter->exclude.binaries },
-	};
-	json_t *rules = json_array();
-
-	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
-		vec_each(glob, keys[i].globs)
-			json_array_append_new(rules, json_textf("%s = %s", keys[i].key, *glob));
-	return rules;
-}
-
 json_t *status_describe(const struct service *service)
 {
+	CLEANUP(strings_clear) struct strings rules = config_filter_rules(service->config->now);
 	CLEANUP(freep) char *pages = read_text("/proc/self/statm");
 	const char *resident = pages ? strchr(pages, ' ') : NULL;
 	json_t *daemon = json_object();
@@ -160,7 +142,7 @@ json_t *status_describe(const struct service *service)
 	describe_collector(service, daemon);
 	writer_describe(service->writer, daemon);
 	upkeep_describe(&service->upkeep, daemon);
-	json_put(daemon, "filters", describe_filter(&service->config->now->filter));
+	json_put(daemon, "filters", json_texts(&rules));
 	json_put(daemon, "reload_error", json_text(service->config->reload_error));
 	return daemon;
 }

@@ -3,8 +3,6 @@
 #include "store/evidence/evidence.h"
 #include "store/evidence/sightings.h"
 
-#define MAX_UPDATE_BYTES (256 * MIB)
-
 static int store_updates(struct store *store, void *context, struct error *err)
 {
 	const struct bytes *bytes = context;
@@ -49,23 +47,18 @@ int sample_evidence_update(struct store *store, const struct worker_setup *worke
 	int r = store_end(store, err);
 	/* Each turn takes at least one binary, and the collector keeps adding to those that are done. */
 	for (size_t turns = sighted.count; r == 0 && turns; turns--) {
-		CLEANUP(closep) int fd = memory_file(NULL, 0);
 		CLEANUP(bytes_clear) struct bytes updates = { 0 };
 		json_auto_t *result = NULL;
 		struct worker_request request = {
 			.method = METHOD_SAMPLE_EVIDENCE,
 			.database = store_path(store),
-			.files = &(struct fd_list){ &fd, 1 },
+			.outputs = { &updates },
 			.cancel_fd = cancel_fd,
 		};
 
-		if (fd < 0)
-			return error_set(err, fd, "cannot make room for evidence: %m");
 		if (worker_ask(worker, &request, &result, err) < 0)
 			return err->code;
-		r = pread_file(fd, MAX_UPDATE_BYTES, &updates);
-		r = r < 0 ? error_set(err, r, "cannot take over the evidence: %m")
-			  : writer_run(writer, store_updates, &updates, err);
+		r = writer_run(writer, store_updates, &updates, err);
 		/* Such a binary is never done, so the last turn has met them all. */
 		const json_t *ids = json_object_get(result, "unreadable");
 		unreadable.count = 0;

@@ -9,10 +9,7 @@
 
 #define TICK_NS (250 * NS_PER_MS)
 #define IDLE_TICK_NS (4 * NS_PER_SECOND)
-/*
- * Watched time is entered in the ledger this often, as the rest is lost if a file is rewritten or its probes
- * fail.
- */
+/* Watched time is entered in the ledger this often, as the rest is lost if a file is rewritten or its probes fail. */
 #define ACCOUNT_NS (10 * NS_PER_SECOND)
 /* The least time between two rounds, so that a flood of starts cannot keep the lock from others. */
 #define MIN_PAUSE_NS NS_PER_MS

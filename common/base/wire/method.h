@@ -27,6 +27,7 @@ enum method_flag {
 	NEEDS_FINDINGS = 1 << 3, /* it is refused while something that probes saw is not stored */
 	WARMS_HEAP = 1 << 4,	 /* it reads one binary after another, and should be quick */
 	EDITS_DATABASE = 1 << 5, /* so `profctl --db` creates the file, and opens it for writing */
+	NEEDS_WATCHES = 1 << 6,	 /* so it is refused by a profd that only serves a file */
 };
 
 enum method_id {

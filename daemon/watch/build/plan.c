@@ -11,8 +11,6 @@
 #include "store/evidence/evidence.h"
 #include "store/evidence/surveys.h"
 
-#define MAX_HANDED_BYTES (256 * MIB)
-
 /* Only the fields that lie at the same place in every class of ELF header are looked at. */
 static int check_kind(const struct planner *planner, int fd, const struct stat *status, struct error *err)
 {
@@ -64,15 +62,11 @@ static bool is_sound(const struct probe_plan *plan, uint64_t file_size)
 	return true;
 }
 
-static int take_probes(int fd, const struct stat *status, struct probe_plan *plan, struct error *err)
+static int take_probes(struct bytes raw, const struct stat *status, struct probe_plan *plan, struct error *err)
 {
-	CLEANUP(bytes_clear) struct bytes raw = { 0 };
 	struct planned_probe probe;
 	uint64_t previous = 0;
-	int r = pread_file(fd, MAX_HANDED_BYTES, &raw);
 
-	if (r < 0)
-		return error_set(err, r, "cannot take over its functions: %m");
 	memcpy(&plan->file, raw.items, MIN(raw.count, sizeof(plan->file)));
 
 	bool has_starter = !plan->file.starter_offset;
@@ -97,8 +91,7 @@ static int survey_file(const struct planner *planner, const char *identity, int 
 		       struct error *err)
 {
 	struct introduction *introduction = plan->introduction;
-	CLEANUP(closep) int survey_fd = memory_file(NULL, 0);
-	CLEANUP(closep) int probes_fd = memory_file(NULL, 0);
+	CLEANUP(bytes_clear) struct bytes probes = { 0 };
 	json_auto_t *result = NULL, *params = json_pack("{ss sI so}", "identity", identity, "owner_uid",
 							(json_int_t)introduction->status.st_uid, "host_id",
 							json_text(planner->host_id));
@@ -106,19 +99,14 @@ static int survey_file(const struct planner *planner, const char *identity, int 
 		.method = METHOD_PLAN_PROBES,
 		.params = params,
 		.database = planner->database,
-		.files = &(struct fd_list){ (int[]){ introduction->fd, survey_fd, probes_fd }, 3 },
+		.files = &(struct fd_list){ &introduction->fd, 1 },
+		.outputs = { &introduction->survey, &probes },
 		.cancel_fd = cancel_fd,
 	};
 
-	if (survey_fd < 0 || probes_fd < 0)
-		return error_set(err, MIN(survey_fd, probes_fd), "cannot make room for a function table: %m");
 	if (examine_ask(&planner->examiner, introduction->real_path, request, &result, err) < 0)
 		return err->code;
-
-	int r = pread_file(survey_fd, MAX_HANDED_BYTES, &introduction->survey);
-	if (r < 0)
-		return error_set(err, r, "cannot take over its function table: %m");
-	return take_probes(probes_fd, &introduction->status, plan, err);
+	return take_probes(probes, &introduction->status, plan, err);
 }
 
 int plan_make(const struct planner *planner, int fd, const char *path, int cancel_fd, struct probe_plan *plan,

@@ -45,9 +45,7 @@ static struct build_totals take_totals(struct watched_build *build)
 	return sum;
 }
 
-/*
- * The order matters: read the time, then check that the probes were still sound after it, then read the hits.
- */
+/* The order matters: read the time, then check that the probes were still sound after it, then read the hits. */
 void build_enter_totals(struct watched_build *build)
 {
 	const struct moment now = moment_now();

@@ -201,9 +201,7 @@ bool watched_file_install(struct watched_file *file, struct probe_set *set)
 	return missed;
 }
 
-/*
- * A lost probe voids earlier time, so its mark must not be dated before that time if the clock has gone back.
- */
+/* A lost probe voids earlier time, so its mark must not be dated before that time if the clock has gone back. */
 static void note_lost(struct ledger *ledger, uint64_t vaddr)
 {
 	const int64_t now_ns = MAX(clock_wall_ns(), ledger->latest_ns);
