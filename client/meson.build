@@ -36,7 +36,6 @@ client = declare_dependency(
     'fleet/clickhouse.c',
     'fleet/pull.c',
     'fleet/pull_sql.c',
-    'fleet/tables.c',
     'input_file.c',
     'page/html.c',
     'page/page.c',

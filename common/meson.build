@@ -19,6 +19,8 @@ common = declare_dependency(
     'base/wire/json.c',
     'base/wire/method.c',
     'base/wire/wire.c',
+    'fleet/row_binary.c',
+    'fleet/tables.c',
     'model/evidence.c',
     'model/marks.c',
     'model/profile.c',

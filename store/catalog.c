@@ -26,6 +26,15 @@ const char *binary_kind_name(enum binary_kind kind)
 	return names[kind];
 }
 
+enum binary_kind binary_kind_named(const char *name)
+{
+	enum binary_kind kind = 0;
+
+	while (kind < BINARY_KINDS && !streq(name, binary_kind_name(kind)))
+		kind++;
+	return kind;
+}
+
 int64_t store_add_own_origin(struct store *store, const char *host_id, const char *host_name)
 {
 	CLEANUP(freep) char *id_text = text_inert(host_id), *name = text_inert(host_name);

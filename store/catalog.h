@@ -18,6 +18,8 @@ struct binary_record {
 /* "build-id:hash". The caller frees it. */
 char *binary_identity(const char *build_id, const char *code_hash);
 const char *binary_kind_name(enum binary_kind kind);
+/* BINARY_KINDS if no kind has that name. */
+enum binary_kind binary_kind_named(const char *name);
 
 /* This database's own origin under this id and name. If either has changed, a new one begins. */
 int64_t store_own_origin(struct store *store, const char *host_id, const char *host_name);

@@ -23,7 +23,6 @@ store = declare_dependency(
     'evidence/surveys.c',
     'evidence/watches.c',
     'fleet/outbox.c',
-    'fleet/outbox_evidence.c',
     'fleet/outbox_rows.c',
     'fleet/summed.c',
     'merge/absorb.c',

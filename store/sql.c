@@ -62,6 +62,14 @@ void sql_fail(struct store *store)
 	error_format(&store->failure, code, "database %s: %s%s", store->path, sqlite3_errmsg(store->db), remedy);
 }
 
+void sql_refuse_chunk(struct store *store, int64_t id)
+{
+	if (!store->failure.code)
+		error_format(&store->failure, -EUCLEAN,
+			     "database %s: chunk %lld is damaged; restore the file from a backup", store->path,
+			     (long long)id);
+}
+
 /*
  * A reader that cannot write takes the log's index for broken if it looks while the daemon is updating it. That
  * happens only as a snapshot begins, and passes at once.
@@ -209,6 +217,12 @@ bool sql_read_into(struct store *store, sqlite3_stmt *row, struct strings *texts
 		case PLACE_NULLABLE:
 			((struct nullable *)place)->known = sqlite3_column_type(row, column) != SQLITE_NULL;
 			((struct nullable *)place)->value = sqlite3_column_int64(row, column);
+			break;
+		case PLACE_BLOB:
+			*(struct cursor *)place = sql_column_cursor(row, column);
+			break;
+		case PLACE_VALUE:
+			*(struct sql_value *)place = sql_column(row, column);
 			break;
 		default:
 			*(const char **)place = read_text(row, column, texts);

@@ -138,6 +138,8 @@ struct sql_place {
 		PLACE_BOOL,
 		PLACE_REAL,
 		PLACE_NULLABLE,
+		PLACE_BLOB,
+		PLACE_VALUE,
 		PLACE_TEXT
 	} type;
 	void *address;
@@ -145,7 +147,8 @@ struct sql_place {
 
 /* clang-format off */
 #define SQL_PLACE(place) { _Generic(place, int64_t: PLACE_INT, uint64_t: PLACE_COUNT, bool: PLACE_BOOL, \
-	double: PLACE_REAL, struct nullable: PLACE_NULLABLE, const char *: PLACE_TEXT), &(place) },
+	double: PLACE_REAL, struct nullable: PLACE_NULLABLE, const char *: PLACE_TEXT, struct cursor: PLACE_BLOB, \
+	struct sql_value: PLACE_VALUE), &(place) },
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
 #define SQL_PLACES_1(of, a, ...) SQL_PLACE(of a) __VA_OPT__(too_many_columns)
 #define SQL_PLACES_2(of, a, ...) SQL_PLACE(of a) __VA_OPT__(SQL_PLACES_1(of, __VA_ARGS__))
@@ -156,11 +159,12 @@ struct sql_place {
 #define SQL_PLACES_7(of, a, ...) SQL_PLACE(of a) __VA_OPT__(SQL_PLACES_6(of, __VA_ARGS__))
 #define SQL_PLACES_8(of, a, ...) SQL_PLACE(of a) __VA_OPT__(SQL_PLACES_7(of, __VA_ARGS__))
 #define SQL_PLACES_9(of, a, ...) SQL_PLACE(of a) __VA_OPT__(SQL_PLACES_8(of, __VA_ARGS__))
+#define SQL_PLACES_10(of, a, ...) SQL_PLACE(of a) __VA_OPT__(SQL_PLACES_9(of, __VA_ARGS__))
 /* NOLINTEND(bugprone-macro-parentheses) */
-#define SQL_PLACES(of, ...) ((const struct sql_place[]){ SQL_PLACES_9(of, __VA_ARGS__) { PLACE_END } })
+#define SQL_PLACES(of, ...) ((const struct sql_place[]){ SQL_PLACES_10(of, __VA_ARGS__) { PLACE_END } })
 /* clang-format on */
 
-/* Texts are copied into `texts`, or without it borrowed until the next row. */
+/* Texts are copied into `texts`. Without it they are borrowed until the next row, as blobs always are. */
 bool sql_read_into(struct store *store, sqlite3_stmt *row, struct strings *texts, const struct sql_place *places);
 
 /* Steps to the next row, and reads its columns in order into these variables. False if there is none. */
@@ -185,6 +189,8 @@ struct strings sql_collect_texts(struct store *store, sqlite3_stmt *statement);
 void sql_script(struct store *store, const char *text);
 /* Makes SQLite's last error the sticky one. */
 void sql_fail(struct store *store);
+/* Makes a damaged chunk the sticky error, unless there is one. */
+void sql_refuse_chunk(struct store *store, int64_t id);
 /*
  * Adds count_sum(x) and count_add(x, y), which saturate where sum() fails and + turns to floats, and spans_ms(x): the
  * time that some chunks of one window cover together, or NULL for all of it.

@@ -22,8 +22,6 @@ worker = declare_dependency(
     'fleet/merge.c',
     'fleet/outbox.c',
     'fleet/pull.c',
-    'fleet/pull_counts.c',
-    'fleet/pull_evidence.c',
     'fleet/snapshot.c',
     'heat/choose.c',
     'heat/heatmap.c',

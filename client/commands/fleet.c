@@ -3,7 +3,6 @@
 #include "client/render/labels.h"
 #include "client/render/table.h"
 #include "common/base/text/quantity.h"
-#include "common/fleet/row_binary.h"
 
 static const struct option_spec options[] = {
 	CLICKHOUSE_OPTIONS,
@@ -37,23 +36,6 @@ static int pull(const struct invocation *invocation, struct clickhouse *server, 
 	return 0;
 }
 
-static json_t *take_build(struct cursor *row)
-{
-	static const char *const texts[] = { "identity", "path", "build_id" };
-	static const char *const counts[] = { "hosts", "watching_hosts", "samples" };
-	json_t *build = json_object();
-
-	for (size_t i = 0; i < ARRAY_SIZE(texts); i++) {
-		CLEANUP(freep) char *text = row_take_text(row);
-
-		json_put(build, texts[i], json_text(text));
-	}
-	for (size_t i = 0; i < ARRAY_SIZE(counts); i++)
-		json_put(build, counts[i], json_count(count_add(0, cursor_u64(row))));
-	json_put(build, "last_active", json_time((int64_t)(cursor_u64(row) & INT64_MAX)));
-	return build;
-}
-
 static void print_builds(const json_t *builds)
 {
 	static const struct column columns[] = {
@@ -79,19 +61,22 @@ static void print_builds(const json_t *builds)
 static int list_binaries(const struct invocation *invocation, struct clickhouse *server, struct fleet_choice *choice,
 			 struct error *err)
 {
-	CLEANUP(bytes_clear) struct bytes reply = { 0 };
+	struct cursor reply;
 	json_auto_t *result = json_pack("{s[]}", "binaries");
 	json_t *builds = json_object_get(result, "binaries");
 
 	if (options_get(&invocation->options, "output") || options_get(&invocation->options, "no-counts"))
 		return error_set(err, -EUSAGE, "--output and --no-counts belong to fleet pull");
-	if (pull_ask_format(server, choice, err) < 0 || pull_reply(server, listing_statement(choice), &reply, err) < 0)
+	if (pull_ask_format(server, choice, err) < 0 ||
+	    pull_ask(server, &question_listing, choice, NULL, &reply, err) < 0)
 		return err->code;
-
-	struct cursor rows = cursor_over(reply.items, reply.count);
-	for (size_t left = row_take_count(&rows); left && !rows.bad; left--)
-		json_array_append_new(builds, take_build(&rows));
-	if (rows.bad || rows.left)
+	rows_each(listed_build, row, &reply)
+		json_array_append_new(builds,
+				      json_pack("{ss ss ss so so so so}", "identity", row.identity, "path",
+						row.last_path, "build_id", row.id, "hosts", json_count(row.hosts),
+						"watching_hosts", json_count(row.watching_hosts), "samples",
+						json_count(row.samples), "last_active", json_time(row.active_ns)));
+	if (reply.bad)
 		return pull_refuse_list(err);
 	if (invocation->json)
 		command_print_json(stdout, result);

@@ -4,11 +4,8 @@
  */
 #include "client/command.h"
 #include "client/fleet/clickhouse.h"
-#include "client/fleet/tables.h"
 #include "common/base/text/quantity.h"
-#include "common/fleet/row_binary.h"
 
-#define TABLES_FORMAT 2
 #define DEFAULT_BATCH_BYTES (16 * MIB)
 #define MAX_BATCH_BYTES (256 * MIB)
 #define MAX_FILE_BYTES (4 * GIB)
@@ -24,15 +21,8 @@ static const struct option_spec options[] = {
 	{ NULL },
 };
 
-/* In the order of the worker's batches, which is the order in which they must arrive. */
-static const struct {
-	const char *table, *label;
-} parts[] = {
-	{ TABLE_BINARIES, "binaries" }, { TABLE_PATHS, "paths" },     { TABLE_SURVEYS, "surveys" },
-	{ TABLE_SITES, "sites" },	{ TABLE_ROSTERS, "rosters" }, { TABLE_LOSSES, "losses" },
-	{ TABLE_EVIDENCE, "evidence" }, { TABLE_RUNS, "runs" },	      { TABLE_WITHDRAWALS, "withdrawals" },
-	{ TABLE_COUNTS, "counts" },	{ TABLE_SENT, NULL },
-};
+#define KNOWN_ITEM(X, R) X(R, key, TEXT) X(R, latest, COUNT)
+DEFINE_ROW(known_item, KNOWN_ITEM)
 
 struct push {
 	const struct invocation *invocation;
@@ -40,13 +30,13 @@ struct push {
 	json_t *selector;
 	uint64_t batch_bytes;
 	bool created;
-	uint64_t rows[ARRAY_SIZE(parts)], unchanged, batches;
+	uint64_t rows[FLEET_PUSHED_TABLES], unchanged, batches;
 };
 
 /* Each has a receipt. The two rows of a watch count as one. */
 static uint64_t items_sent(const struct push *push)
 {
-	return push->rows[ARRAY_SIZE(parts) - 1];
+	return push->rows[FLEET_SENT];
 }
 
 static void push_clear(struct push *push)
@@ -55,16 +45,16 @@ static void push_clear(struct push *push)
 	json_decref(push->selector);
 }
 
+/* The table of runs comes last, because a pull takes it as the sign that all the others exist. */
 static int create_tables(struct push *push, struct error *err)
 {
-	for (const char *const *statement = fleet_tables; *statement; statement++) {
-		int r = clickhouse_execute(push->server, *statement, err);
+	int r = 0;
 
-		if (r == -ENOENT && clickhouse_create_database(push->server, err) == 0)
-			r = clickhouse_execute(push->server, *statement, err);
-		if (r < 0)
-			return error_prefix(err, "cannot create the tables, so push once as a user who may");
-	}
+	for (enum fleet_table_id id = 0; r == 0 && id < FLEET_TABLES; id++)
+		if (id != FLEET_RUNS)
+			r = clickhouse_create_table(push->server, &fleet_tables[id], err);
+	if (r < 0 || clickhouse_create_table(push->server, &fleet_tables[FLEET_RUNS], err) < 0)
+		return error_prefix(err, "cannot create the tables, so push once as a user who may");
 	push->created = true;
 	return 0;
 }
@@ -78,47 +68,21 @@ static bool created_missing_tables(struct push *push, struct error *err)
 	return err->code == -ENOENT && !push->created && create_tables(push, err) == 0;
 }
 
-static int insert_rows(struct push *push, const char *table, struct cursor rows, uint64_t count, struct error *err)
-{
-	while (clickhouse_insert(push->server, table, rows, count, err) < 0)
-		if (!created_missing_tables(push, err))
-			return err->code;
-	return 0;
-}
-
-static int read_back(int fd, struct bytes *out, struct error *err)
-{
-	int r = fd < 0 ? fd : pread_file(fd, MAX_FILE_BYTES, out);
-
-	return r < 0 ? error_set(err, r, "cannot make room for a batch: %m") : 0;
-}
-
 /* Adds the server's versions of the receipts that meet a condition to an object, under "origin name". */
 static int read_receipts(struct push *push, const char *condition, json_t *versions, struct error *err)
 {
 	CLEANUP(freep)
-	char *sql = xasprintf("SELECT concat(origin, ' ', item) AS key, max(version) FROM " TABLE_SENT
+	char *sql = xasprintf("SELECT concat(origin, ' ', item) AS key, max(version) AS latest FROM " TABLE_SENT
 			      " WHERE %s GROUP BY key",
 			      condition);
-	CLEANUP(closep) int fd = memory_file(NULL, 0);
-	CLEANUP(bytes_clear) struct bytes reply = { 0 };
+	struct cursor reply;
 
-	while (fd >= 0 && clickhouse_select(push->server, sql, fd, err) < 0) {
+	while (clickhouse_select(push->server, known_item_columns, sql, &reply, err) < 0)
 		if (!created_missing_tables(push, err))
 			return err->code;
-		closep(&fd);
-		fd = memory_file(NULL, 0);
-	}
-	if (read_back(fd, &reply, err) < 0)
-		return err->code;
-
-	struct cursor rows = cursor_over(reply.items, reply.count);
-	for (size_t left = row_take_count(&rows); left && !rows.bad; left--) {
-		CLEANUP(freep) char *key = row_take_text(&rows);
-
-		json_put(versions, key, json_count(cursor_u64(&rows)));
-	}
-	if (rows.bad || rows.left)
+	rows_each(known_item, row, &reply)
+		json_put(versions, row.key, json_count(row.latest));
+	if (reply.bad)
 		return error_set(err, -EPROTO,
 				 "the server's receipts are cut short or malformed; try again, and check --clickhouse");
 	return 0;
@@ -169,20 +133,24 @@ static int send_batch(struct push *push, json_t *params, struct error *err)
 	json_auto_t *result = NULL;
 
 	invocation.output_fd = &fd;
-	if ((fd >= 0 && command_ask_silently(&invocation, "pack", params, &result, err) < 0) ||
-	    read_back(fd, &data, err) < 0)
+	if (fd >= 0 && command_ask_silently(&invocation, "pack", params, &result, err) < 0)
 		return err->code;
+
+	int r = fd < 0 ? fd : pread_file(fd, MAX_FILE_BYTES, &data);
+	if (r < 0)
+		return error_set(err, r, "cannot make room for a batch: %m");
 	closep(&fd);
 
 	struct cursor batch = cursor_over(data.items, data.count);
-	for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
+	for (size_t i = 0; i < FLEET_PUSHED_TABLES; i++) {
 		uint64_t count = (uint64_t)json_integer_value(json_array_get(json_object_get(result, "rows"), i));
 		struct cursor rows = row_take_blob(&batch);
 
 		if (batch.bad)
 			return error_set(err, -EPROTO, "the worker's batch is cut short; is profd installed whole?");
-		if (rows.left && insert_rows(push, parts[i].table, rows, count, err) < 0)
-			return err->code;
+		while (rows.left && clickhouse_insert(push->server, &fleet_tables[i], rows, count, err) < 0)
+			if (!created_missing_tables(push, err))
+				return err->code;
 		push->rows[i] += count;
 	}
 	push->batches++;
@@ -259,8 +227,8 @@ static void print_summary(const struct push *push)
 		       format_count(push->unchanged).text);
 		return;
 	}
-	for (size_t i = 0; parts[i].label; i++)
-		json_put(sent, parts[i].label, json_count(push->rows[i]));
+	for (size_t i = 0; fleet_tables[i].label; i++)
+		json_put(sent, fleet_tables[i].label, json_count(push->rows[i]));
 	json_put(summary, "rows", json_count(items_sent(push)));
 	json_object_set(summary, "sent", sent);
 	json_put(summary, "unchanged", json_count(push->unchanged));

@@ -18,6 +18,7 @@
 #define MAX_CREDENTIALS_BYTES 4096
 #define MAX_COMPLAINT_BYTES 600
 #define MAX_REPLY_BYTES (4 * GIB)
+#define MAX_SHORT_REPLY_BYTES (64 * MIB)
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 
 /* clang-format off */
@@ -36,6 +37,7 @@ struct clickhouse {
 	struct curl_slist *plain_headers, *gzip_headers;
 	char *url, *database;
 	uint64_t bytes_sent;
+	struct bytes short_reply;
 	bool padded_password;	       /* with a space or a quote, which may have been meant as layout */
 	bool ever_marked, last_marked; /* a reply had a header of ClickHouse's own, which a proxy would not make up */
 	bool hides_marks;	       /* a proxy strips those headers */
@@ -171,7 +173,7 @@ static size_t receive_header(char *data, size_t one, size_t size, void *context)
 
 static struct curl_slist *new_headers(void)
 {
-	/* Without "Expect:", curl waits for leave to send a large body, which old servers never give. */
+	/* Without "Expect:", curl waits for permission to send a large body, which old servers never give. */
 	return curl.slist_append(curl.slist_append(NULL, "Expect:"), "Content-Type: application/octet-stream");
 }
 
@@ -232,6 +234,7 @@ void clickhouse_free(struct clickhouse *server)
 	curl.easy_cleanup(server->handle);
 	curl.slist_free_all(server->plain_headers);
 	curl.slist_free_all(server->gzip_headers);
+	bytes_clear(&server->short_reply);
 	free(server->url);
 	free(server->database);
 	free(server);
@@ -395,17 +398,49 @@ static int run(struct clickhouse *server, const char *sql, int out_fd, struct er
 	return post(server, &(struct request){ parameters, sql, strlen(sql), .out_fd = out_fd }, err);
 }
 
-int clickhouse_execute(struct clickhouse *server, const char *sql, struct error *err)
+int clickhouse_create_table(struct clickhouse *server, const struct fleet_table *table, struct error *err)
 {
-	return run(server, sql, -1, err);
+	CLEANUP(freep) char *columns = row_list_columns(table->columns, true);
+	CLEANUP(freep)
+	char *sql = xasprintf("CREATE TABLE IF NOT EXISTS %s (%s) ENGINE = %s", table->name, columns, table->engine);
+	CLEANUP(freep) char *database = xasprintf("CREATE DATABASE IF NOT EXISTS `%s`", server->database);
+	int r = run(server, sql, -1, err);
+
+	if (r != -ENOENT)
+		return r;
+	return post(server, &(struct request){ "", database, strlen(database), .out_fd = -1 }, err)
+		       ?: run(server, sql, -1, err);
 }
 
-int clickhouse_select(struct clickhouse *server, const char *select, int out_fd, struct error *err)
+int clickhouse_no_room(int code, struct error *err)
 {
+	return error_set(err, code,
+			 "cannot hold the server's answer: %s; ask for less at a time, with --binary or --since",
+			 strerror(-code));
+}
+
+int clickhouse_select_into(struct clickhouse *server, const struct row_column *columns, const char *select, int out_fd,
+			   struct error *err)
+{
+	CLEANUP(freep) char *names = row_list_columns(columns, false);
 	/* An array of tuples is written as its length and then the same bytes as the rows. */
-	CLEANUP(freep) char *sql = xasprintf("SELECT groupArray(tuple(*)) FROM (%s) FORMAT RowBinary", select);
+	CLEANUP(freep) char *sql = xasprintf("SELECT groupArray(tuple(%s)) FROM (%s) FORMAT RowBinary", names, select);
 
 	return run(server, sql, out_fd, err);
+}
+
+int clickhouse_select(struct clickhouse *server, const struct row_column *columns, const char *select,
+		      struct cursor *ret, struct error *err)
+{
+	CLEANUP(closep) int fd = memory_file(NULL, 0);
+
+	if (fd >= 0 && clickhouse_select_into(server, columns, select, fd, err) < 0)
+		return err->code;
+	server->short_reply.count = 0;
+
+	int r = fd < 0 ? fd : pread_file(fd, MAX_SHORT_REPLY_BYTES, &server->short_reply);
+	*ret = cursor_over(server->short_reply.items, server->short_reply.count);
+	return r < 0 ? clickhouse_no_room(r, err) : 0;
 }
 
 /* The reply to an INSERT is empty, so only its headers tell the server's from that of a proxy which kept the rows. */
@@ -414,11 +449,10 @@ static int check_sender(struct clickhouse *server, struct error *err)
 	if (server->last_marked || server->hides_marks)
 		return 0;
 	if (!server->ever_marked) {
-		CLEANUP(closep) int fd = memory_file(NULL, 0);
+		struct cursor unread;
 
-		if (fd < 0)
-			return error_set(err, fd, "cannot make room for a reply: %m");
-		if (clickhouse_select(server, "SELECT 1", fd, err) < 0)
+		if (clickhouse_select(server, (const struct row_column[]){ { "one" }, { 0 } }, "SELECT 1 AS one",
+				      &unread, err) < 0)
 			return err->code;
 		server->hides_marks = !server->ever_marked;
 	}
@@ -435,11 +469,12 @@ bool clickhouse_confirms_inserts(const struct clickhouse *server)
 	return !server->hides_marks;
 }
 
-int clickhouse_insert(struct clickhouse *server, const char *table, struct cursor rows, uint64_t count,
+int clickhouse_insert(struct clickhouse *server, const struct fleet_table *table, struct cursor rows, uint64_t count,
 		      struct error *err)
 {
-	CLEANUP(freep)
-	char *sql = xasprintf("INSERT INTO %s FORMAT RowBinary", table), *statement = escape(sql, "", "%");
+	CLEANUP(freep) char *columns = row_list_columns(table->columns, false);
+	CLEANUP(freep) char *sql = xasprintf("INSERT INTO %s (%s) FORMAT RowBinary", table->name, columns);
+	CLEANUP(freep) char *statement = escape(sql, "", "%");
 	CLEANUP(freep) char *parameters = xasprintf("&database=%s&query=%s", server->database, statement);
 	CLEANUP(bytes_clear) struct bytes packed = { 0 };
 
@@ -451,13 +486,6 @@ int clickhouse_insert(struct clickhouse *server, const char *table, struct curso
 	const struct request request = { parameters,	  packed.items,	 packed.count,
 					 .gzipped = true, .rows = count, .out_fd = -1 };
 	return post(server, &request, err) < 0 ? err->code : check_sender(server, err);
-}
-
-int clickhouse_create_database(struct clickhouse *server, struct error *err)
-{
-	CLEANUP(freep) char *sql = xasprintf("CREATE DATABASE IF NOT EXISTS `%s`", server->database);
-
-	return post(server, &(struct request){ "", sql, strlen(sql), .out_fd = -1 }, err);
 }
 
 uint64_t clickhouse_bytes_sent(const struct clickhouse *server)

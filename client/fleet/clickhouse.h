@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "common/base/cursor.h"
 #include "common/base/text/options.h"
+#include "common/fleet/tables.h"
 
 /* Entries for a command's table of options. */
 /* clang-format off */
@@ -29,20 +29,27 @@ DEFINE_CLEANUP(struct clickhouse *, clickhouse_free)
  * Each of these runs one statement, which names tables without their database. They fail with -ENOENT if the database
  * or a table is missing, and with -EACCES if the server refuses the user or the statement.
  */
-int clickhouse_execute(struct clickhouse *server, const char *sql, struct error *err);
+
+/* Creates the database too, if that is missing. Does nothing if the table exists. */
+int clickhouse_create_table(struct clickhouse *server, const struct fleet_table *table, struct error *err);
 /*
- * `select` has no FORMAT, and no two columns of one name. Writes to `out_fd` the number of rows, in ULEB128, and the
- * rows in RowBinary. The reader must find exactly that many: nothing else shows that a proxy has cut the reply short,
- * or that an exception follows it. After a failure, a part of the reply may be there.
+ * Takes `columns`, by name, from the results of `select`, which has no FORMAT. Writes a reply for rows_each() to
+ * `out_fd`. Only its number of rows shows that a proxy has cut it short, or that an exception follows it. After a
+ * failure, a part of the reply may be there.
  */
-int clickhouse_select(struct clickhouse *server, const char *select, int out_fd, struct error *err);
-/* `rows` are in RowBinary, and `count` is how many they are. */
-int clickhouse_insert(struct clickhouse *server, const char *table, struct cursor rows, uint64_t count,
+int clickhouse_select_into(struct clickhouse *server, const struct row_column *columns, const char *select, int out_fd,
+			   struct error *err);
+/* The same for a short reply. The cursor lasts until the next call. */
+int clickhouse_select(struct clickhouse *server, const struct row_column *columns, const char *select,
+		      struct cursor *ret, struct error *err);
+/* `rows` are from row_put(), and `count` is how many they are. */
+int clickhouse_insert(struct clickhouse *server, const struct fleet_table *table, struct cursor rows, uint64_t count,
 		      struct error *err);
 /* False once an INSERT has gone through a proxy that hides whether the server got it. */
 bool clickhouse_confirms_inserts(const struct clickhouse *server);
-/* Does nothing if it exists. */
-int clickhouse_create_database(struct clickhouse *server, struct error *err);
+
+/* The error for a reply that is too large to keep. */
+int clickhouse_no_room(int code, struct error *err);
 
 /* The bytes of all requests' bodies so far, as compressed. */
 uint64_t clickhouse_bytes_sent(const struct clickhouse *server);

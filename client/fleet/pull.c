@@ -5,14 +5,12 @@
 
 #include "client/session.h"
 #include "common/base/map.h"
-#include "common/fleet/row_binary.h"
 
 /* The server takes statements of up to 256 KiB, and one has its batch up to five times. */
 #define BATCH_BYTES (32 * KIB)
 /* A build with this many rows is summed faster in a batch of its own. */
 #define LARGE_BUILD_ROWS 200
 #define MAX_IDENTITY_BYTES (8 * KIB)
-#define MAX_LIST_BYTES (64 * MIB)
 
 /* The worker reads `database`, if there is one, and turns the replies in `fd`, if there is one, into a database. */
 static int ask_worker(const char *database, int fd, json_t **ret, struct error *err)
@@ -46,34 +44,12 @@ int pull_check_target(const char *path, struct error *err)
 	return 0;
 }
 
-static int run_statement(struct clickhouse *server, char *statement, int fd, struct error *err)
+int pull_ask(struct clickhouse *server, const struct question *question, const struct fleet_choice *choice,
+	     const struct strings *batch, struct cursor *ret, struct error *err)
 {
-	int r = clickhouse_select(server, statement, fd, err);
+	CLEANUP(freep) char *statement = fleet_fill_in(question, choice, batch);
 
-	free(statement);
-	return r;
-}
-
-static int no_room(int code, struct error *err)
-{
-	return error_set(err, code,
-			 "cannot hold the server's answer: %s; pull less at a time, with --binary or --since",
-			 strerror(-code));
-}
-
-int pull_reply(struct clickhouse *server, char *statement, struct bytes *out, struct error *err)
-{
-	CLEANUP(closep) int fd = memory_file(NULL, 0);
-
-	if (fd < 0) {
-		free(statement);
-		return no_room(fd, err);
-	}
-	if (run_statement(server, statement, fd, err) < 0)
-		return err->code;
-
-	int r = pread_file(fd, MAX_LIST_BYTES, out);
-	return r < 0 ? no_room(r, err) : 0;
+	return clickhouse_select(server, question->columns, statement, ret, err);
 }
 
 int pull_refuse_list(struct error *err)
@@ -86,23 +62,22 @@ int pull_refuse_list(struct error *err)
 
 int pull_ask_format(struct clickhouse *server, struct fleet_choice *choice, struct error *err)
 {
-	CLEANUP(bytes_clear) struct bytes reply = { 0 };
-	int r = pull_reply(server, runs_statement(), &reply, err);
+	struct cursor reply;
+	int r = pull_ask(server, &question_has_runs, choice, NULL, &reply, err);
 
 	choice->has_runs = r == 0;
-	if (r == 0 && (reply.count != 1 || reply.items[0]))
+	if (r == 0 && (reply.left != 1 || *reply.pos))
 		return pull_refuse_list(err);
 	return r == -ENOENT ? 0 : r;
 }
 
 /* A program may have gone by several file names, each of which leads to more builds. */
-static int list_builds(struct clickhouse *server, struct fleet_choice *choice, struct bytes *list, struct error *err)
+static int list_builds(struct clickhouse *server, struct fleet_choice *choice, struct cursor *list, struct error *err)
 {
-	for (size_t size = 0;; size = list->count, choice->hops++) {
-		list->count = 0;
-		if (pull_reply(server, pull_statement(choice, PULLED_BUILDS, &(struct strings){ 0 }), list, err) < 0)
+	for (size_t size = 0;; size = list->left, choice->hops++) {
+		if (pull_ask(server, &pull_questions[PULLED_BUILDS], choice, NULL, list, err) < 0)
 			return err->code;
-		if (list->count <= size || (!choice->seeds && !choice->periods))
+		if (list->left <= size || (!choice->seeds && !choice->periods))
 			return 0;
 	}
 }
@@ -121,14 +96,21 @@ static int put_header(const struct pull *pull, enum pulled_reply reply, uint64_t
 
 static int add_reply(const struct pull *pull, enum pulled_reply reply, const struct strings *batch, struct error *err)
 {
-	if ((reply >= PULLED_COUNTS && !pull->with_counts) || !pull_has_reply(pull->choice, reply))
+	const bool of_format_2 = (reply >= PULLED_RUNS && reply <= PULLED_LOSSES) || reply == PULLED_WITHDRAWALS;
+	const struct question *question = &pull_questions[reply];
+
+	if ((reply >= PULLED_COUNTS && !pull->with_counts) || (of_format_2 && !pull->choice->has_runs))
 		return 0;
 
 	int r = put_header(pull, reply, 0);
 	off_t start = lseek(pull->fd, 0, SEEK_CUR);
 	if (r < 0)
-		return no_room(r, err);
-	while (run_statement(pull->server, pull_statement(pull->choice, reply, batch), pull->fd, err) < 0) {
+		return clickhouse_no_room(r, err);
+	for (;;) {
+		CLEANUP(freep) char *statement = fleet_fill_in(question, pull->choice, batch);
+
+		if (clickhouse_select_into(pull->server, question->columns, statement, pull->fd, err) == 0)
+			break;
 		/* The settings only spare the server's memory, so a user who may change none does without. */
 		if (err->code != -EACCES || pull->choice->no_settings || lseek(pull->fd, 0, SEEK_CUR) != start)
 			return err->code;
@@ -137,94 +119,100 @@ static int add_reply(const struct pull *pull, enum pulled_reply reply, const str
 
 	uint64_t end = (uint64_t)lseek(pull->fd, 0, SEEK_END), size = end - (uint64_t)start;
 	if (end > PULLED_MAX_BYTES)
-		return no_room(-EFBIG, err);
-	return pwrite(pull->fd, &size, sizeof(size), start - (off_t)sizeof(size)) < 0 ? no_room(-errno, err) : 0;
+		return clickhouse_no_room(-EFBIG, err);
+	return pwrite(pull->fd, &size, sizeof(size), start - (off_t)sizeof(size)) < 0 ? clickhouse_no_room(-errno, err)
+										      : 0;
 }
 
 /*
  * Watched time without its hits would make live code look dead. A push writes the hits first, but a server that loses
- * power may keep only the time. A push that overtakes the statement looks the same, though only once.
+ * power may keep only the time. A push during the statement looks the same, so it has to be seen twice.
  */
 static int check_hits(const struct pull *pull, const struct strings *batch, struct error *err)
 {
 	CLEANUP(map_clear) struct map suspects = { 0 };
 
 	for (int round = 0; pull->choice->has_runs && round < (suspects.count ? 2 : 1); round++) {
-		CLEANUP(bytes_clear) struct bytes reply = { 0 };
+		struct cursor reply;
 
-		if (pull_reply(pull->server, lost_hits_statement(pull->choice, batch), &reply, err) < 0)
+		if (pull_ask(pull->server, &question_lost_hits, pull->choice, batch, &reply, err) < 0)
 			return err->code;
-
-		struct cursor rows = cursor_over(reply.items, reply.count);
-		for (size_t left = row_take_count(&rows); left && !rows.bad; left--) {
-			uint64_t record = cursor_u64(&rows);
-			CLEANUP(freep) char *host = row_take_text(&rows);
-
-			if (!rows.bad && map_put(&suspects, record, pull->server) && round)
+		rows_each(lost_hits, row, &reply)
+			if (map_put(&suspects, row.version_key, pull->server) && round)
 				return error_set(
 					err, -ENODATA,
 					"the server has watched time of %s but has lost what ran in it, so live code "
 					"would look dead; run `profctl push --resend` on the hosts",
-					host);
-		}
-		if (rows.bad || rows.left)
+					row.host);
+		if (reply.bad)
 			return pull_refuse_list(err);
 	}
 	return 0;
 }
 
-/* Takes the next few builds from the list, and counts them off. */
-static int add_batch(const struct pull *pull, struct cursor *builds, uint64_t *count, struct error *err)
+/* The builds that are asked about together. */
+struct batch {
+	struct strings identities;
+	struct bytes rows; /* of PULLED_BUILDS */
+};
+
+static void batch_clear(struct batch *batch)
 {
-	CLEANUP(strings_clear) struct strings batch = { 0 };
+	strings_clear(&batch->identities);
+	bytes_clear(&batch->rows);
+}
+
+/* Leaves the batch empty. */
+static int add_batch(const struct pull *pull, struct batch *batch, struct error *err)
+{
+	CLEANUP(batch_clear) struct batch taken = *batch;
 	CLEANUP(bytes_clear) struct bytes listed = { 0 };
-	const struct cursor start = *builds;
 
-	for (bool large = false; !large && batch.count < *count && start.left - builds->left < BATCH_BYTES;) {
-		struct cursor rest = *builds;
-		CLEANUP(freep) char *identity = row_take_text(&rest);
-
-		large = cursor_u64(&rest) >= LARGE_BUILD_ROWS;
-		if (rest.bad || strlen(identity) > MAX_IDENTITY_BYTES)
-			return pull_refuse_list(err);
-		if (large && batch.count)
-			break;
-		vec_push(&batch, TAKE(identity));
-		*builds = rest;
-	}
-	*count -= batch.count;
-	bytes_append_uleb(&listed, batch.count);
-	bytes_append(&listed, start.pos, start.left - builds->left);
+	*batch = (struct batch){ 0 };
+	if (!taken.identities.count)
+		return 0;
+	bytes_append_uleb(&listed, taken.identities.count);
+	bytes_append(&listed, taken.rows.items, taken.rows.count);
 
 	int r = put_header(pull, PULLED_BUILDS, listed.count) ?: write_all(pull->fd, listed.items, listed.count);
 	if (r < 0)
-		return no_room(r, err);
+		return clickhouse_no_room(r, err);
 	for (enum pulled_reply reply = PULLED_BINARIES; reply <= PULLED_SPANS; reply++)
-		if (add_reply(pull, reply, &batch, err) < 0)
+		if (add_reply(pull, reply, &taken.identities, err) < 0)
 			return err->code;
-	return check_hits(pull, &batch, err);
+	return check_hits(pull, &taken.identities, err);
 }
 
 static int add_replies(const struct pull *pull, struct error *err)
 {
 	CLEANUP(bytes_clear) struct bytes list = { 0 };
-	const struct strings none = { 0 };
+	CLEANUP(batch_clear) struct batch batch = { 0 };
+	struct cursor builds;
 
-	if (list_builds(pull->server, pull->choice, &list, err) < 0)
+	if (list_builds(pull->server, pull->choice, &builds, err) < 0)
 		return err->code;
-
-	struct cursor builds = cursor_over(list.items, list.count);
-	uint64_t count = cursor_uleb(&builds);
-	if (!count && !builds.bad && !builds.left)
+	if (builds.left == 1 && !*builds.pos)
 		return error_set(
 			err, -ENODATA,
 			"nothing on the server matches that selector; `profctl fleet binaries` lists what it has");
-	while (count)
-		if (add_batch(pull, &builds, &count, err) < 0)
+	/* The list has to outlast the next short reply. */
+	bytes_append(&list, builds.pos, builds.left);
+	builds.pos = list.items;
+	rows_each(pulled_build, row, &builds) {
+		const bool large = row.row_count >= LARGE_BUILD_ROWS;
+
+		if (row.identity.left > MAX_IDENTITY_BYTES)
+			return pull_refuse_list(err);
+		if (large && add_batch(pull, &batch, err) < 0)
 			return err->code;
-	if (builds.bad || builds.left)
+		vec_push(&batch.identities, row_blob_text(row.identity));
+		row_put(&batch.rows, &row.base);
+		if ((large || batch.rows.count >= BATCH_BYTES) && add_batch(pull, &batch, err) < 0)
+			return err->code;
+	}
+	if (builds.bad)
 		return pull_refuse_list(err);
-	return add_reply(pull, PULLED_TIMES, &none, err) ?: add_reply(pull, PULLED_TALLIES, &none, err);
+	return add_batch(pull, &batch, err) ?: add_reply(pull, PULLED_TIMES, NULL, err) ?: add_reply(pull, PULLED_TALLIES, NULL, err);
 }
 
 /* Like every database, it is for its owner alone. */
@@ -251,7 +239,7 @@ int pull_database(struct clickhouse *server, struct fleet_choice *choice, bool w
 	json_auto_t *result = NULL;
 
 	if (fd < 0)
-		return no_room(fd, err);
+		return clickhouse_no_room(fd, err);
 	/* The target is checked again because a pull can take minutes. */
 	if (add_replies(&(struct pull){ server, choice, with_counts, fd }, err) < 0 ||
 	    ask_worker(NULL, fd, &result, err) < 0 || pull_check_target(path, err) < 0 || install(fd, path, err) < 0)

@@ -11,8 +11,9 @@ int pull_check_target(const char *path, struct error *err);
 int pull_database(struct clickhouse *server, struct fleet_choice *choice, bool with_counts, const char *path,
 		  json_t **ret, struct error *err);
 
-/* Appends the whole reply to a statement that the caller has made, and frees the statement. */
-int pull_reply(struct clickhouse *server, char *statement, struct bytes *out, struct error *err);
+/* For a short reply, which lasts until the next one. `batch` may be NULL. */
+int pull_ask(struct clickhouse *server, const struct question *question, const struct fleet_choice *choice,
+	     const struct strings *batch, struct cursor *ret, struct error *err);
 /* The error for a list of builds that cannot be read. */
 int pull_refuse_list(struct error *err);
 /* Sets choice->has_runs. */

@@ -7,7 +7,6 @@
 #include <inttypes.h>
 
 #include "client/fleet/clickhouse.h"
-#include "client/fleet/tables.h"
 #include "common/base/text/quantity.h"
 #include "common/base/text/text.h"
 #include "common/base/wire/json_list.h"
@@ -175,7 +174,7 @@ struct blank {
 	const char *name, *value;
 };
 
-/* Of a row of evidence. The rows of one watch of the first release share the time at which it began. */
+/* Of a row of evidence. The rows of one watch of release 0.1.0 share the time at which it began. */
 #define RUN_KEY "cityHash64(identity, origin, toInt64(if(source = 1, time_ns, greatest(run, 0))))"
 /* Of a row of the other tables. */
 #define KEY "cityHash64(identity, origin, run)"
@@ -215,8 +214,24 @@ static char *match_earlier(const struct fleet_choice *choice, const char *family
 	return match_family(active, choice->hops);
 }
 
-static char *fill_in(const char *statement, const struct fleet_choice *choice, const char *batch, bool alone)
+static char *quote_all(const struct strings *texts)
 {
+	struct bytes list = { 0 };
+
+	vec_each(text, texts) {
+		CLEANUP(freep) char *literal = clickhouse_quote(*text);
+
+		bytes_append(&list, ",", list.count > 0);
+		bytes_append(&list, literal, strlen(literal));
+	}
+	bytes_append(&list, "", 1);
+	return (char *)list.items;
+}
+
+char *fleet_fill_in(const struct question *question, const struct fleet_choice *choice, const struct strings *batch)
+{
+	const char *statement = question->statement;
+	CLEANUP(freep) char *identities = batch ? quote_all(batch) : NULL;
 	CLEANUP(freep) char *family = choice->seeds ? match_family(choice->seeds, choice->hops) : xstrdup("1");
 	CLEANUP(freep) char *watched = match_watched(choice), *earlier = match_earlier(choice, family, watched);
 	const struct blank blanks[] = {
@@ -227,11 +242,11 @@ static char *fill_in(const char *statement, const struct fleet_choice *choice, c
 		{ "{watched}", watched },
 		{ "{standing}", choice->has_runs ? NOT_WITHDRAWN : "1" },
 		{ "{chunks}", choice->chunks ?: "1" },
-		{ "{batch}", batch },
+		{ "{batch}", identities },
 		/* A block has 65,536 rows unless told otherwise, and an ARRAY JOIN makes thousands of each. */
 		{ "{small_blocks}", choice->no_settings ? "" : " SETTINGS max_block_size = 32" },
 		/* The server drops a constant from a GROUP BY, and is twice as fast with one key as with two. */
-		{ "{build}", alone ? "toUInt16(1)" : "build" },
+		{ "{build}", batch && batch->count == 1 ? "toUInt16(1)" : "place" },
 	};
 	struct bytes text = { 0 };
 
@@ -251,7 +266,8 @@ static char *fill_in(const char *statement, const struct fleet_choice *choice, c
 	return (char *)text.items;
 }
 
-#define BUILD "toUInt16(indexOf([{batch}], identity)) AS build"
+#define PLACE "toUInt16(indexOf([{batch}], identity))"
+#define BUILD PLACE " AS build"
 #define IN_BATCH " WHERE identity IN ({batch})"
 #define BATCH_EVIDENCE " FROM " TABLE_EVIDENCE " FINAL" IN_BATCH " AND {evidence}"
 #define BATCH_COUNTS " FROM " TABLE_COUNTS " FINAL" IN_BATCH " AND {counts}"
@@ -262,10 +278,12 @@ static char *fill_in(const char *statement, const struct fleet_choice *choice, c
 
 /* clang-format off */
 #define SUM_OF_MARKS(sources, samples) \
-	"SELECT {build} AS b, m_vaddr, groupBitOr(m_kinds), min(m_first), max(m_last), " SATURATED("m_samples * counted") \
-	" FROM (SELECT " BUILD ", " samples " AS counted, mark_vaddr, mark_kinds, mark_first_ms, mark_last_ms, mark_samples" \
-	BATCH_EVIDENCE " AND " sources " AND {standing}) ARRAY JOIN mark_vaddr AS m_vaddr, mark_kinds AS m_kinds," \
-	" mark_first_ms AS m_first, mark_last_ms AS m_last, mark_samples AS m_samples GROUP BY b, m_vaddr{small_blocks}"
+	"SELECT {build} AS build, vaddr, groupBitOr(m_kinds) AS kinds, min(m_first) AS first_ms, max(m_last) AS last_ms, " \
+	SATURATED("m_samples * counted") " AS samples" \
+	" FROM (SELECT " PLACE " AS place, " samples " AS counted, mark_vaddr, mark_kinds, mark_first_ms, mark_last_ms," \
+	" mark_samples" BATCH_EVIDENCE " AND " sources " AND {standing}) ARRAY JOIN mark_vaddr AS vaddr," \
+	" mark_kinds AS m_kinds, mark_first_ms AS m_first, mark_last_ms AS m_last, mark_samples AS m_samples" \
+	" GROUP BY build, vaddr{small_blocks}"
 
 /* A record that was pushed before its host's upgrade and again after it has its samples counted once. */
 #define NOT_PUSHED_AGAIN \
@@ -282,86 +300,94 @@ static char *fill_in(const char *statement, const struct fleet_choice *choice, c
 	" FROM " TABLE_ROSTERS " FINAL WHERE hash IN (SELECT arrayJoin(arrayDistinct(period_roster)) FROM " TABLE_RUNS \
 	IN_BATCH " AND {evidence})"
 
-static const char *const statements[PULLED_REPLIES] = {
-	[PULLED_BUILDS] =
-	"SELECT identity, count() FROM (SELECT identity, last_ns AS active_ns" ALL_COUNTS
+const struct question pull_questions[PULLED_REPLIES] = {
+	[PULLED_BUILDS] = { pulled_build_columns,
+	"SELECT identity, count() AS row_count FROM (SELECT identity, last_ns AS active_ns" ALL_COUNTS
 	" UNION ALL SELECT identity, " LAST_ACTIVE " AS active_ns" WATCHED_EVIDENCE
 	" UNION ALL SELECT DISTINCT identity, toInt64(0) AS active_ns FROM " TABLE_EVIDENCE " WHERE {evidence} AND {earlier})"
-	" GROUP BY identity ORDER BY max(active_ns), identity",
+	" GROUP BY identity ORDER BY max(active_ns), identity" },
 
-	[PULLED_BINARIES] =
+	[PULLED_BINARIES] = { pulled_binary_columns,
 	"SELECT " BUILD ", kind, build_id, code_hash, path, names, owner_uid, layout"
-	" FROM " TABLE_BINARIES " FINAL" IN_BATCH " ORDER BY build",
+	" FROM " TABLE_BINARIES " FINAL" IN_BATCH " ORDER BY build" },
 
-	[PULLED_PATHS] = "SELECT DISTINCT " BUILD ", path FROM " TABLE_PATHS IN_BATCH " ORDER BY build, path",
+	[PULLED_PATHS] = { pulled_path_columns,
+	"SELECT DISTINCT " BUILD ", path FROM " TABLE_PATHS IN_BATCH " ORDER BY build, path" },
 
-	[PULLED_SURVEYS] = "SELECT " BUILD ", owner_uid, survey FROM " TABLE_SURVEYS " FINAL" IN_BATCH,
+	[PULLED_SURVEYS] = { pulled_survey_columns,
+	"SELECT " BUILD ", owner_uid, survey FROM " TABLE_SURVEYS " FINAL" IN_BATCH },
 
 	/*
-	 * Each row of a watch of the first release has all its periods so far. Only its samples need their marks read.
+	 * Each row of a watch of release 0.1.0 has all its periods so far. Only its samples need their marks read.
 	 * Without FINAL, the server skips the marks of the other rows.
 	 */
-	[PULLED_OLD_RECORDS] =
-	HEAD ", roster, armed, greatest(run, 0) AS r, toUInt64(0) AS first_ms, toUInt64(0) AS by_ms" BATCH_EVIDENCE
-	" AND (source != 0 OR (run != 0 AND roster = '')) AND {standing}"
+	[PULLED_OLD_RECORDS] = { pulled_old_record_columns,
+	HEAD ", roster, armed, greatest(run, 0) AS sample_run, toUInt64(0) AS first_ms, toUInt64(0) AS by_ms"
+	BATCH_EVIDENCE " AND (source != 0 OR (run != 0 AND roster = '')) AND {standing}"
 	" ORDER BY " LAST_ACTIVE " DESC, version DESC, run DESC LIMIT 1 BY build, source, origin, if(source = 1, time_ns, run)"
-	" UNION ALL " HEAD ", roster, armed, run AS r, " EARLIEST("mark_first_ms") " AS first_ms, " EARLIEST("mark_last_ms")
-	" AS by_ms FROM " TABLE_EVIDENCE " PREWHERE source = 0 AND run = 0" IN_BATCH " AND {evidence} AND {standing}"
-	" ORDER BY version DESC LIMIT 1 BY build, origin",
+	" UNION ALL " HEAD ", roster, armed, run AS sample_run, " EARLIEST("mark_first_ms") " AS first_ms, "
+	EARLIEST("mark_last_ms") " AS by_ms FROM " TABLE_EVIDENCE " PREWHERE source = 0 AND run = 0" IN_BATCH
+	" AND {evidence} AND {standing} ORDER BY version DESC LIMIT 1 BY build, origin" },
 
-	[PULLED_OLD_ROSTERS] =
+	[PULLED_OLD_ROSTERS] = { fleet_old_roster_columns,
 	"SELECT hash, marks FROM " TABLE_OLD_ROSTERS " FINAL"
-	" WHERE hash IN (SELECT roster FROM " TABLE_EVIDENCE IN_BATCH " AND source != 0 AND {evidence})",
+	" WHERE hash IN (SELECT roster FROM " TABLE_EVIDENCE IN_BATCH " AND source != 0 AND {evidence})" },
 
-	[PULLED_RUNS] = HEAD ", run, period_position, period_version, period_roster, lost_probes" BATCH_RUNS,
+	[PULLED_RUNS] = { pulled_run_columns,
+	HEAD ", run, period_position, period_version, period_roster, lost_probes" BATCH_RUNS },
 
-	[PULLED_SITES] = "SELECT hash, sites FROM " TABLE_SITES " FINAL WHERE hash IN (SELECT sites_hash" USED_ROSTERS ")",
+	[PULLED_SITES] = { fleet_site_table_columns,
+	"SELECT hash, sites FROM " TABLE_SITES " FINAL WHERE hash IN (SELECT sites_hash" USED_ROSTERS ")" },
 
-	[PULLED_ROSTERS] = "SELECT hash, sites_hash, armed, refused" USED_ROSTERS,
+	[PULLED_ROSTERS] = { fleet_roster_columns,
+	"SELECT hash, sites_hash, armed, refused" USED_ROSTERS },
 
 	/* Those of which the server does not have the record. */
-	[PULLED_LOSSES] =
+	[PULLED_LOSSES] = { pulled_loss_columns,
 	"SELECT stem, identity, origin, origin_kind, host_id, host_name, lost_ns FROM " TABLE_LOSSES " FINAL"
 	" WHERE stem IN (SELECT " STEM " FROM " TABLE_PATHS IN_BATCH ") AND {evidence}"
-	" AND " KEY " IN (SELECT k FROM (" VERSIONS_OF(TABLE_LOSSES) ") GROUP BY k HAVING max(noted) > max(held))",
+	" AND " KEY " IN (SELECT k FROM (" VERSIONS_OF(TABLE_LOSSES) ") GROUP BY k HAVING max(noted) > max(held))" },
 
-	/* The first release has its probes under a source of their own, and they count no samples. */
-	[PULLED_MARKS] =
-	SUM_OF_MARKS("source = 1", "toUInt8(0)") " UNION ALL " SUM_OF_MARKS("source != 1", NOT_PUSHED_AGAIN),
+	/* Release 0.1.0 has its probes under a source of their own, and they count no samples. */
+	[PULLED_MARKS] = { pulled_mark_columns,
+	SUM_OF_MARKS("source = 1", "toUInt8(0)") " UNION ALL " SUM_OF_MARKS("source != 1", NOT_PUSHED_AGAIN) },
 
-	[PULLED_WITHDRAWALS] =
-	"SELECT " BUILD ", source, origin, run, version FROM " TABLE_WITHDRAWALS " FINAL" IN_BATCH " AND source != 0",
+	[PULLED_WITHDRAWALS] = { pulled_withdrawal_columns,
+	"SELECT " BUILD ", source, origin, run, version FROM " TABLE_WITHDRAWALS " FINAL" IN_BATCH " AND source != 0" },
 
-	[PULLED_COUNTS] =
-	"SELECT build, event_key, c_rate, c_kind, e_from, e_to, " SATURATED("e_count") ", " SATURATED("e_missed") ","
-	" sum(e_count * c_mean) FROM (SELECT build, event_key, toUInt32(c_hz) AS c_rate, c_kind,"
+	[PULLED_COUNTS] = { pulled_count_columns,
+	"SELECT build, event_key, frequency_hz, kind, from_offset, to_offset, " SATURATED("e_count") " AS total, "
+	SATURATED("e_missed") " AS mispredicts, sum(e_count * c_mean) AS weight"
+	" FROM (SELECT build, event_key, toUInt32(c_hz) AS frequency_hz, kind,"
 	" c_period / greatest(c_total, 1) AS c_mean, c_from, c_to, c_count, c_missed"
 	" FROM (SELECT " BUILD ", " EVENT_KEY ", chunk_kind, chunk_frequency_hz, chunk_comm, chunk_unit, chunk_cgroup,"
 	" chunk_total, chunk_period, entry_from, entry_to, entry_count, entry_mispredicts" BATCH_COUNTS ")"
-	" ARRAY JOIN chunk_kind AS c_kind, chunk_frequency_hz AS c_hz, chunk_comm AS c_comm, chunk_unit AS c_unit,"
+	" ARRAY JOIN chunk_kind AS kind, chunk_frequency_hz AS c_hz, chunk_comm AS c_comm, chunk_unit AS c_unit,"
 	" chunk_cgroup AS c_cgroup, chunk_total AS c_total, chunk_period AS c_period, entry_from AS c_from,"
 	" entry_to AS c_to, entry_count AS c_count, entry_mispredicts AS c_missed WHERE {chunks})"
-	" ARRAY JOIN c_from AS e_from, c_to AS e_to, c_count AS e_count, c_missed AS e_missed"
-	" GROUP BY build, event_key, c_rate, c_kind, e_from, e_to ORDER BY build, event_key, c_rate, c_kind{small_blocks}",
+	" ARRAY JOIN c_from AS from_offset, c_to AS to_offset, c_count AS e_count, c_missed AS e_missed"
+	" GROUP BY build, event_key, frequency_hz, kind, from_offset, to_offset"
+	" ORDER BY build, event_key, frequency_hz, kind{small_blocks}" },
 
-	[PULLED_SPANS] =
-	"SELECT " BUILD ", " EVENT_KEY ", event, min(first_ns), max(last_ns), " SATURATED("sampled_ms") BATCH_COUNTS
-	" GROUP BY build, event_key, event ORDER BY build, event",
+	[PULLED_SPANS] = { pulled_span_columns,
+	"SELECT " BUILD ", " EVENT_KEY ", event, min(first_ns) AS start_ns, max(last_ns) AS end_ns, "
+	SATURATED("sampled_ms") " AS total_ms" BATCH_COUNTS " GROUP BY build, event_key, event ORDER BY build, event" },
 
 	/* The binaries of a host share its windows, so their times and losses overlap. */
-	[PULLED_TIMES] =
-	"SELECT " EVENT_KEY ", " SATURATED("most")
-	" FROM (SELECT event, max(sampled_ms) AS most" ALL_COUNTS " GROUP BY event, day, origin) GROUP BY event_key",
+	[PULLED_TIMES] = { pulled_time_columns,
+	"SELECT " EVENT_KEY ", " SATURATED("most") " AS total_ms"
+	" FROM (SELECT event, max(sampled_ms) AS most" ALL_COUNTS " GROUP BY event, day, origin) GROUP BY event_key" },
 
-	[PULLED_TALLIES] =
-	"SELECT " EVENT_KEY ", t_name, " SATURATED("most") " FROM (SELECT event, t_name, max(t_count) AS most"
+	[PULLED_TALLIES] = { pulled_tally_columns,
+	"SELECT " EVENT_KEY ", name, " SATURATED("most") " AS total FROM (SELECT event, name, max(t_count) AS most"
 	" FROM (SELECT event, day, origin, tally_name, tally_count" ALL_COUNTS ")"
-	" ARRAY JOIN tally_name AS t_name, tally_count AS t_count GROUP BY event, day, origin, t_name)"
-	" GROUP BY event_key, t_name",
+	" ARRAY JOIN tally_name AS name, tally_count AS t_count GROUP BY event, day, origin, name)"
+	" GROUP BY event_key, name" },
 };
 
-static const char listing[] =
-	"SELECT identity, max(l_path), max(l_id), uniqExactIf(l_host, l_ns >= 0), uniqExactIf(l_host, l_watches), "
+const struct question question_listing = { listed_build_columns,
+	"SELECT identity, max(l_path) AS last_path, max(l_id) AS id, uniqExactIf(l_host, l_ns >= 0) AS hosts,"
+	" uniqExactIf(l_host, l_watches) AS watching_hosts, "
 	SATURATED("l_samples") " AS samples, max(l_ns) AS active_ns FROM ("
 	"SELECT identity, '' AS l_path, '' AS l_id, host_id AS l_host, 0 AS l_watches, last_ns AS l_ns,"
 	" arraySum(arrayFilter((n, k, c_comm, c_unit, c_cgroup) -> k = 0 AND {chunks}, chunk_total, chunk_kind,"
@@ -371,51 +397,16 @@ static const char listing[] =
 	LAST_ACTIVE " AS l_ns, toUInt64(0) AS l_samples" WATCHED_EVIDENCE
 	" UNION ALL SELECT identity, path AS l_path, build_id AS l_id, '' AS l_host, 0 AS l_watches,"
 	" toInt64(-1) AS l_ns, toUInt64(0) AS l_samples FROM " TABLE_BINARIES " FINAL WHERE {family})"
-	" GROUP BY identity HAVING active_ns >= 0 ORDER BY samples DESC, identity";
-/* clang-format on */
-
-char *runs_statement(void)
-{
-	return xstrdup("SELECT source FROM " TABLE_RUNS " WHERE identity = '' AND identity != ''");
-}
-
-bool pull_has_reply(const struct fleet_choice *choice, enum pulled_reply reply)
-{
-	return choice->has_runs || !((reply >= PULLED_RUNS && reply <= PULLED_LOSSES) || reply == PULLED_WITHDRAWALS);
-}
-
-static char *fill_in_batch(const char *statement, const struct fleet_choice *choice, const struct strings *batch)
-{
-	CLEANUP(bytes_clear) struct bytes list = { 0 };
-
-	vec_each(identity, batch) {
-		CLEANUP(freep) char *literal = clickhouse_quote(*identity);
-
-		bytes_append(&list, ",", list.count > 0);
-		bytes_append(&list, literal, strlen(literal));
-	}
-	bytes_append(&list, "", 1);
-	return fill_in(statement, choice, (const char *)list.items, batch->count == 1);
-}
-
-char *pull_statement(const struct fleet_choice *choice, enum pulled_reply reply, const struct strings *batch)
-{
-	return fill_in_batch(statements[reply], choice, batch);
-}
+	" GROUP BY identity HAVING active_ns >= 0 ORDER BY samples DESC, identity" };
 
 #define RECORD_KEY "cityHash64(identity, origin, if(run = 0, -1, run)) AS record"
 
-char *lost_hits_statement(const struct fleet_choice *choice, const struct strings *batch)
-{
-	return fill_in_batch("SELECT cityHash64(record, max(watched)) AS k, any(host) FROM (SELECT " RECORD_KEY
-			     ", version AS watched, toUInt64(0) AS held, host_name AS host FROM " TABLE_RUNS IN_BATCH
-			     " AND {evidence} UNION ALL SELECT " RECORD_KEY ", toUInt64(0) AS watched, version AS held,"
-			     " host_name AS host FROM " TABLE_EVIDENCE IN_BATCH " AND source = 0)"
-			     " GROUP BY record HAVING max(watched) > max(held) ORDER BY k LIMIT 1000",
-			     choice, batch);
-}
+const struct question question_lost_hits = { lost_hits_columns,
+	"SELECT cityHash64(record, max(watched)) AS version_key, any(host_name) AS host FROM (SELECT " RECORD_KEY
+	", version AS watched, toUInt64(0) AS held, host_name FROM " TABLE_RUNS IN_BATCH " AND {evidence}"
+	" UNION ALL SELECT " RECORD_KEY ", toUInt64(0) AS watched, version AS held, host_name FROM " TABLE_EVIDENCE
+	IN_BATCH " AND source = 0) GROUP BY record HAVING max(watched) > max(held) ORDER BY version_key LIMIT 1000" };
 
-char *listing_statement(const struct fleet_choice *choice)
-{
-	return fill_in(listing, choice, "", false);
-}
+const struct question question_has_runs = { (const struct row_column[]){ { "source" }, { 0 } },
+	"SELECT source FROM " TABLE_RUNS " WHERE identity = '' AND identity != ''" };
+/* clang-format on */

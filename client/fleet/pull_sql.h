@@ -1,7 +1,4 @@
-/*
- * The questions that `profctl fleet` asks of the server, in SQL that old and new releases of ClickHouse share.
- * The caller frees each statement.
- */
+/* The questions that `profctl fleet` asks of the server, in SQL that old and new releases of ClickHouse share. */
 #pragma once
 
 #include "common/base/error.h"
@@ -27,13 +24,28 @@ struct fleet_choice {
 int fleet_choice_init(struct fleet_choice *choice, const json_t *selector, struct error *err);
 void fleet_choice_clear(struct fleet_choice *choice);
 
-/* Gives no rows, or fails with -ENOENT on a server that only the first release has pushed to. */
-char *runs_statement(void);
-/* Whether that reply is to be asked of the server at all. */
-bool pull_has_reply(const struct fleet_choice *choice, enum pulled_reply reply);
-/* For PULLED_BUILDS, all batches at once and the last active last. `batch` holds identities, for the others in one. */
-char *pull_statement(const struct fleet_choice *choice, enum pulled_reply reply, const struct strings *batch);
-/* For each record whose watched time is newer than what ran in it: 8 bytes that name it, and its host. */
-char *lost_hits_statement(const struct fleet_choice *choice, const struct strings *batch);
-/* For each build: identity, path, build_id, and in 8 bytes each its hosts, those that watch, samples and last time. */
-char *listing_statement(const struct fleet_choice *choice);
+struct question {
+	const struct row_column *columns;
+	const char *statement; /* with blanks for fleet_fill_in() */
+};
+
+/* PULLED_BUILDS is for all batches at once, and has the build that was last active at the end. */
+extern const struct question pull_questions[PULLED_REPLIES];
+
+/* clang-format off */
+/* The evidence records whose watched time is newer than what ran in them. */
+extern const struct question question_lost_hits;
+#define LOST_HITS(X, R) X(R, version_key, U64) X(R, host, TEXT)
+DEFINE_ROW(lost_hits, LOST_HITS)
+
+extern const struct question question_listing;
+#define LISTED_BUILD(X, R) X(R, identity, TEXT) X(R, last_path, TEXT) X(R, id, TEXT) X(R, hosts, COUNT) \
+	X(R, watching_hosts, COUNT) X(R, samples, COUNT) X(R, active_ns, TIME)
+DEFINE_ROW(listed_build, LISTED_BUILD)
+/* clang-format on */
+
+/* Gives no rows, or fails with -ENOENT on a server that only release 0.1.0 has pushed to. */
+extern const struct question question_has_runs;
+
+/* `batch` holds identities, or is NULL. The caller frees the statement. */
+char *fleet_fill_in(const struct question *question, const struct fleet_choice *choice, const struct strings *batch);

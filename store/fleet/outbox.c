@@ -1,11 +1,11 @@
 /* Names the items and gives them versions. */
 #include "store/fleet/outbox.h"
 
+#include "store/evidence/evidence.h"
+#include "store/evidence/sightings.h"
 #include "store/evidence/sql.h"
-#include "store/evidence/surveys.h"
 
-/* As in a merge: root's symbol table, the better kind of names, the lower user id, the longer blob. 3 is NAMES_SYMTAB.
- */
+/* As in a merge: root's symbol table (3), the better kind of names, the lower user id, the longer blob. */
 #define LAYOUT_RANK "((owner_uid = 0 AND names = 3) << 61) + ((names + 1) << 58) + " OWNER_RANK
 #define OWNER_RANK "((~(owner_uid + 1) & 0xffffffff) << 26) + min(length(data), 0x3ffffff)"
 /* The order of store_merge_survey(). Without a grade it is what the first release sent. */
@@ -19,54 +19,81 @@
 	" JOIN site_table s ON s.id = site_table_id WHERE binary_id = ?1 AND " OF_WITNESS
 
 /*
- * Each gives id, origin, name, version and day, for the binary ?1, the host ?2 and the days from ?3. Hosts
- * cannot count versions of what they share, so a rank stands in.
+ * Each gives id, origin, name, version and day, for the binary ?1, the host ?2 and the days from ?3. Hosts have no
+ * common counter for the rows that they share, so the version of such a row is its rank: the best one stays.
  */
-static const char *const listings[OUTBOX_TABLES] = {
-	[OUTBOX_BINARIES] = "SELECT 0, '', identity || ' binary', ifnull(" LAYOUT_RANK ", 0), 0"
-			    " FROM binary b LEFT JOIN layout ON binary_id = b.id WHERE b.id = ?1",
-	[OUTBOX_PATHS] = "SELECT row_number() OVER (ORDER BY p.path) - 1, '', identity || ' path ' || p.path, 0, 0"
-			 " FROM binary b JOIN binary_path p ON binary_id = b.id WHERE b.id = ?1",
-	[OUTBOX_SURVEYS] = "SELECT 0, '', identity || ' survey', " SURVEY_VERSION ", 0"
-			   " FROM binary b JOIN survey ON binary_id = b.id WHERE b.id = ?1",
-	[OUTBOX_SITES] = "SELECT DISTINCT s.id, '', s.hash || ' sites', 0, 0" USED_ROSTERS,
-	[OUTBOX_ROSTERS] = "SELECT DISTINCT r.id, '', r.hash || ' roster', 0, 0" USED_ROSTERS,
-	[OUTBOX_LOSSES] =
+static const char *const listings[FLEET_PUSHED_TABLES] = {
+	[FLEET_BINARIES] = "SELECT 0, '', identity || ' binary', ifnull(" LAYOUT_RANK ", 0), 0"
+			   " FROM binary b LEFT JOIN layout ON binary_id = b.id WHERE b.id = ?1",
+	[FLEET_PATHS] = "SELECT row_number() OVER (ORDER BY p.path) - 1, '', identity || ' path ' || p.path, 0, 0"
+			" FROM binary b JOIN binary_path p ON binary_id = b.id WHERE b.id = ?1",
+	[FLEET_SURVEYS] = "SELECT 0, '', identity || ' survey', " SURVEY_VERSION ", 0"
+			  " FROM binary b JOIN survey ON binary_id = b.id WHERE b.id = ?1",
+	[FLEET_SITES] = "SELECT DISTINCT s.id, '', s.hash || ' sites', 0, 0" USED_ROSTERS,
+	[FLEET_ROSTERS] = "SELECT DISTINCT r.id, '', r.hash || ' roster', 0, 0" USED_ROSTERS,
+	[FLEET_LOSSES] =
 		"SELECT l.id, uuid, identity || ' loss ' || run || ' ' || stem, lost_ns, 0 FROM lost_evidence l"
 		" JOIN origin o ON o.id = origin_id WHERE " OF_WITNESS " AND stem IN (SELECT " SQL_STEM
 		" FROM binary_path WHERE binary_id = ?1)",
-	[OUTBOX_WITHDRAWALS] = "SELECT e.id, uuid, identity || ' withdrawal ' || source || ' ' || run, withdrawn, 0"
-			       " FROM evidence e JOIN origin o ON o.id = origin_id JOIN binary b ON b.id = binary_id"
-			       " WHERE binary_id = ?1 AND withdrawn AND " OF_WITNESS,
-	[OUTBOX_COUNTS] = "SELECT u.id, " OUTBOX_LINE ", day || ' ' || identity || ' ' || e.name, version, day"
-			  " FROM merge_unit u JOIN origin o ON o.id = origin_id JOIN binary b ON b.id = binary_id"
-			  " JOIN event e ON e.id = event_id WHERE binary_id = ?1 AND day >= ?3 AND " ON_HOST,
+	[FLEET_WITHDRAWALS] = "SELECT e.id, uuid, identity || ' withdrawal ' || source || ' ' || run, withdrawn, 0"
+			      " FROM evidence e JOIN origin o ON o.id = origin_id JOIN binary b ON b.id = binary_id"
+			      " WHERE binary_id = ?1 AND withdrawn AND " OF_WITNESS,
+	[FLEET_COUNTS] =
+		"SELECT u.id, " OUTBOX_LINE ", day || ' ' || identity || ' ' || e.name, version, min(day, 65535)"
+		" FROM merge_unit u JOIN origin o ON o.id = origin_id JOIN binary b ON b.id = binary_id"
+		" JOIN event e ON e.id = event_id WHERE binary_id = ?1 AND day >= ?3 AND " ON_HOST,
 };
-
-void outbox_items_clear(struct outbox_items *items)
-{
-	vec_each(item, items) {
-		free(item->origin);
-		free(item->name);
-	}
-	vec_clear(items);
-}
 
 int64_t store_next_binary(struct store *store, int64_t after_id)
 {
 	return sql_run(store, "SELECT min(id) FROM binary WHERE id > ?1", sql_int(after_id));
 }
 
-static void list_table(struct store *store, const struct store_filter *filter, enum outbox_table table,
+static void list_table(struct store *store, const struct store_filter *filter, enum fleet_table_id table,
 		       struct outbox_items *items)
 {
 	SQL_ROWS *row = sql_open(store, listings[table], sql_int(filter->binary_id), sql_text(filter->host),
 				 sql_int(filter->since_ns / NS_PER_DAY));
 
-	while (sql_next(store, row))
-		vec_push(items, { filter->binary_id, table, sqlite3_column_int64(row, 0),
-				  xstrdup(sql_column_text(row, 1)), xstrdup(sql_column_text(row, 2)),
-				  sql_column_count(row, 3), (uint16_t)MIN(sql_column_count(row, 4), UINT16_MAX) });
+	for (struct outbox_item item = { filter->binary_id, table };
+	     sql_read_into(store, row, &items->texts, SQL_PLACES(item., id, origin, name, version, day));)
+		vec_push(items, item);
+}
+
+static void add_record(struct store *store, const struct evidence_key *key, int64_t sighted_ns,
+		       struct outbox_items *items)
+{
+	struct outbox_item item = { key->binary_id, FLEET_EVIDENCE,
+				    (int64_t)((evidence_key_hash(key) + key->source) & COUNT_MAX), .key = *key };
+	SQL_ROWS *row = sql_open(store,
+				 "SELECT uuid, identity || ' run ' || ?3 || ' ' || ?4, max(ifnull(version, 0), ?5)"
+				 " FROM origin o JOIN binary b LEFT JOIN evidence ON " THE_RECORD
+				 " WHERE b.id = ?1 AND o.id = ?2",
+				 KEY_VALUES(key), sql_int(sighted_ns));
+
+	if (sql_read_into(store, row, &items->texts, SQL_PLACES(item., origin, name, version)))
+		vec_push(items, item);
+}
+
+static void list_evidence(struct store *store, const struct store_filter *filter, struct outbox_items *items)
+{
+	CLEANUP(evidence_keys_clear)
+	struct evidence_keys stored = store_list_evidence(store, filter->binary_id, filter->host);
+	CLEANUP(sighted_runs_clear) struct sighted_runs runs = { 0 };
+	CLEANUP(map_clear) struct map sighted = { 0 };
+
+	if (sql_run(store,
+		    "SELECT 1 FROM binary b JOIN layout ON binary_id = b.id WHERE b.id = ?1 AND kind = 'file'"
+		    " AND b.id NOT IN unreadable_layout",
+		    sql_int(filter->binary_id)))
+		runs = store_list_sighted_runs(store, filter->binary_id, filter->host);
+	vec_each(run, &runs) {
+		map_put(&sighted, evidence_key_hash(&run->key), run);
+		add_record(store, &run->key, run->end_ns, items);
+	}
+	vec_each(key, &stored)
+		if (key->source != EVIDENCE_SAMPLES || !map_get(&sighted, evidence_key_hash(key)))
+			add_record(store, key, 0, items);
 }
 
 static int compare_items(const void *left, const void *right)
@@ -79,10 +106,10 @@ static int compare_items(const void *left, const void *right)
 void store_list_outbox(struct store *store, const struct store_filter *filter, struct outbox_items *ret)
 {
 	*ret = (struct outbox_items){ 0 };
-	list_table(store, filter, OUTBOX_COUNTS, ret);
-	list_table(store, filter, OUTBOX_WITHDRAWALS, ret);
-	outbox_list_evidence(store, filter, ret);
-	for (enum outbox_table table = 0; ret->count && table < OUTBOX_EVIDENCE; table++)
+	list_table(store, filter, FLEET_COUNTS, ret);
+	list_table(store, filter, FLEET_WITHDRAWALS, ret);
+	list_evidence(store, filter, ret);
+	for (enum fleet_table_id table = 0; ret->count && table < FLEET_EVIDENCE; table++)
 		list_table(store, filter, table, ret);
 	vec_sort(ret, compare_items);
 }

@@ -1,16 +1,17 @@
 """A real ClickHouse server on loopback, with its files in a folder of the test's."""
 import contextlib
+import functools
 import http.client
 import itertools
 import os
-import re
 import socket
 import subprocess
 import urllib.parse
 from pathlib import Path
 
-from .environment import CHECKOUT, need
+from .environment import need
 from .process import process_group, wait_until
+from .product import Profctl
 
 CONFIG = """<yandex>
 <logger><level>warning</level><log>{folder}/server.log</log></logger>
@@ -31,13 +32,6 @@ def free_port() -> int:
     with socket.socket() as listener:
         listener.bind(("127.0.0.1", 0))
         return listener.getsockname()[1]
-
-
-def table_definitions() -> list[str]:
-    """The statements of client/fleet/tables.c, for those who load rows without `profctl push`."""
-    source = subprocess.run([need("gcc"), "-E", "-P", "-I", CHECKOUT, CHECKOUT / "client/fleet/tables.c"],
-                            capture_output=True, text=True, check=True).stdout
-    return ["".join(re.findall(r'"([^"]*)"', run)) for run in re.findall(r'"CREATE[^"]*"(?:\s*"[^"]*")*', source)]
 
 
 class ClickHouse:
@@ -94,10 +88,18 @@ class ClickHouse:
         assert reply.status == 200, text
         return text
 
+    @functools.cached_property
+    def tables(self) -> list[str]:
+        """The tables that `profctl push` creates, in the database `model`."""
+        ctl = Profctl("--db", self.folder / "model.db")
+        ctl.run("record", "--", "true")
+        ctl.run("push", "--clickhouse", self.url, "--database", "model")
+        return self.query("SHOW TABLES", database="model").split()
+
     def new_database(self, tables: bool = False) -> str:
         """The name of an empty database, so that tests can share a server."""
         name = f"test{next(self.numbers)}"
         self.query(f"CREATE DATABASE {name}")
-        for statement in table_definitions() if tables else []:
-            self.query(statement, database=name)
+        for table in self.tables if tables else []:
+            self.query(f"CREATE TABLE {name}.{table} AS model.{table}")
         return name

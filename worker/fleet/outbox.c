@@ -9,7 +9,6 @@
 
 #include <inttypes.h>
 
-#include "common/fleet/row_binary.h"
 #include "store/catalog.h"
 #include "store/evidence/evidence.h"
 #include "worker/coverage/evidence.h"
@@ -17,7 +16,6 @@
 #include "worker/select/selector.h"
 
 #define PAGE_ITEMS 2000
-#define TABLES_FORMAT 2
 
 /* Items are in the order of these. */
 struct place {
@@ -36,8 +34,6 @@ struct walk {
 struct batch {
 	struct store *store;
 	struct outbox_rows rows;
-	struct bytes receipts;
-	uint64_t items;
 	int64_t updated_binary_id;
 	struct map updated; /* struct marks, by evidence_key_hash() */
 };
@@ -113,10 +109,10 @@ static bool is_selected(const struct walk *walk)
 /* Evidence may have changed its roster since the walk was last at the rosters. */
 static bool is_needed_again(const struct walk *walk, const struct outbox_item *item)
 {
-	return (item->table == OUTBOX_SITES || item->table == OUTBOX_ROSTERS) && walk->from.table <= OUTBOX_EVIDENCE;
+	return (item->table == FLEET_SITES || item->table == FLEET_ROSTERS) && walk->from.table <= FLEET_EVIDENCE;
 }
 
-/* Whether a walk that begins at this item gets further than this one did. */
+/* A page must end past its own start, or the next one would be the same. */
 static bool can_stop_at(const struct walk *walk, const struct outbox_item *item)
 {
 	return compare_places(place_of(item), walk->from) > 0;
@@ -179,9 +175,8 @@ static void drop_updated(struct batch *batch)
 
 static void batch_clear(struct batch *batch)
 {
-	for (size_t i = 0; i < OUTBOX_TABLES; i++)
+	for (size_t i = 0; i < FLEET_PUSHED_TABLES; i++)
 		bytes_clear(&batch->rows.tables[i]);
-	bytes_clear(&batch->receipts);
 	drop_updated(batch);
 }
 
@@ -196,7 +191,7 @@ static void keep_updated(void *context, const struct evidence_key *key, struct s
 
 static const struct marks *find_updated(struct batch *batch, const struct outbox_item *item)
 {
-	if (item->table != OUTBOX_EVIDENCE || item->key.source != EVIDENCE_SAMPLES)
+	if (item->table != FLEET_EVIDENCE || item->key.source != EVIDENCE_SAMPLES)
 		return NULL;
 	if (batch->updated_binary_id != item->binary_id) {
 		drop_updated(batch);
@@ -210,34 +205,22 @@ static uint64_t batch_bytes(const struct batch *batch)
 {
 	uint64_t bytes = 0;
 
-	for (size_t i = 0; i < OUTBOX_TABLES; i++)
+	for (size_t i = 0; i < FLEET_SENT; i++)
 		bytes += batch->rows.tables[i].count;
 	return bytes;
 }
 
-static void batch_add(struct batch *batch, const struct outbox_item *item)
-{
-	store_pack_item(batch->store, item, find_updated(batch, item), &batch->rows);
-	batch->items++;
-	row_put_text(&batch->receipts, item->origin);
-	row_put_text(&batch->receipts, item->name);
-	row_put_uint(&batch->receipts, item->version, 8);
-	row_put_uint(&batch->receipts, item->day, 2);
-}
-
-/* The rows of each table as one RowBinary string, and then the receipts. */
+/* The rows of each table as one RowBinary string. */
 static int batch_deliver(struct batch *batch, struct query *query, json_t *result, struct error *err)
 {
 	CLEANUP(bytes_clear) struct bytes all = { 0 };
 	json_t *rows = json_array();
 
-	for (size_t i = 0; i < OUTBOX_TABLES; i++) {
+	for (size_t i = 0; i < FLEET_PUSHED_TABLES; i++) {
 		row_put_blob(&all, batch->rows.tables[i].items, batch->rows.tables[i].count);
 		bytes_clear(&batch->rows.tables[i]);
 		json_array_append_new(rows, json_count(batch->rows.counts[i]));
 	}
-	row_put_blob(&all, batch->receipts.items, batch->receipts.count);
-	json_array_append_new(rows, json_count(batch->items));
 	json_put(result, "rows", rows);
 	return files_deliver(query, &all, err);
 }
@@ -265,7 +248,7 @@ int run_pack(struct query *query, json_t *result, struct error *err)
 			continue;
 		if (batch_bytes(&batch) >= limit && can_stop_at(&walk, item))
 			break;
-		batch_add(&batch, item);
+		store_pack_item(query->store, item, find_updated(&batch, item), &batch.rows);
 	}
 	json_put(result, "next", json_place(item));
 	return store_check(query->store, err) < 0 ? err->code : batch_deliver(&batch, query, result, err);
