@@ -63,6 +63,7 @@ client = declare_dependency(
     'render/table.c',
     'render/terminal.c',
     'render/top.c',
+    'replace_file.c',
     'session.c',
     'watching.c',
     dependencies: client_deps))

@@ -140,7 +140,7 @@ char *store_identity_for(struct store *store, const char *identity, int names, i
 			 const struct bytes *layout)
 {
 	CLEANUP(freep) char *own = xasprintf("%s:%lld", identity, (long long)owner_uid);
-	/* Only root's file speaks for another user's, and only if it has the same names or a better kind. */
+	/* Two users' files share a binary only if one is root's, and has the same names or a better kind. */
 	bool apart =
 		store_find_binary(store, own) ||
 		sql_run(store,

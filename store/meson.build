@@ -27,7 +27,6 @@ store = declare_dependency(
     'fleet/summed.c',
     'merge/absorb.c',
     'merge/copier.c',
-    'merge/copier_evidence.c',
     'merge/import_forms.c',
     'merge/imports.c',
     'merge/merge.c',

@@ -42,10 +42,9 @@ static void check_file(struct store *store, const char *pragma)
 	/* Pages in our cache would hide what has happened to the file. */
 	sqlite3_db_release_memory(store->db);
 
-	sqlite3_stmt *row = sql_open(store, pragma);
-	if (sql_next(store, row) && !streq(sql_column_text(row, 0), "ok"))
+	CLEANUP(freep) char *finding = sql_get_text(store, sql_open(store, pragma));
+	if (finding && !streq(finding, "ok"))
 		store->damaged = true;
-	sqlite3_reset(row);
 	pthread_mutex_unlock(&store->mutex);
 }
 
@@ -161,7 +160,7 @@ int store_replace(struct store *store, const struct error *why, struct error *er
 	write_note(name, why);
 	log_line("DATABASE LOST: %s; what is left of it is set aside as %s*, and history begins anew%s", why->message,
 		 name, all_watches ? "" : "; its watches could not be read, so run `profctl watch` again");
-	/* Its note is of the lost database. */
+	/* The note in the reserve belongs to the lost database. */
 	reserve_remove(store);
 	return exists(store->path, "") ? 0 : start_anew(store->path, &watches, err);
 }

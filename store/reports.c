@@ -40,12 +40,12 @@ int64_t store_read_report(struct store *store, int64_t binary_id, const char *me
 {
 	SQL_ROWS *row = sql_open(store, "SELECT computed_ns, reply FROM report WHERE binary_id = ?1 AND method = ?2",
 				 sql_int(binary_id), sql_text(method));
+	int64_t computed_ns = 0;
+	const char *reply;
 
-	if (!sql_next(store, row))
-		return 0;
-	if (ret_reply)
-		*ret_reply = xstrdup(sql_column_text(row, 1));
-	return sqlite3_column_int64(row, 0);
+	if (sql_read(store, row, computed_ns, reply) && ret_reply)
+		*ret_reply = xstrdup(reply);
+	return computed_ns;
 }
 
 struct stored_reports store_list_reports(struct store *store)

@@ -71,8 +71,8 @@ void sql_refuse_chunk(struct store *store, int64_t id)
 }
 
 /*
- * A reader that cannot write takes the log's index for broken if it looks while the daemon is updating it. That
- * happens only as a snapshot begins, and passes at once.
+ * A read-only connection fails if it looks at the index of the log while the daemon is updating it. That happens only
+ * at the start of a transaction, and is soon over.
  */
 static bool may_retry(const struct store *store, int *tries)
 {
@@ -221,8 +221,8 @@ bool sql_read_into(struct store *store, sqlite3_stmt *row, struct strings *texts
 		case PLACE_BLOB:
 			*(struct cursor *)place = sql_column_cursor(row, column);
 			break;
-		case PLACE_VALUE:
-			*(struct sql_value *)place = sql_column(row, column);
+		case PLACE_ENUM:
+			*(unsigned *)place = (unsigned)MIN(sql_column_count(row, column), INT32_MAX);
 			break;
 		default:
 			*(const char **)place = read_text(row, column, texts);
@@ -249,6 +249,31 @@ struct strings sql_collect_texts(struct store *store, sqlite3_stmt *statement)
 	while (sql_next(store, row))
 		vec_push(&texts, text_inert(sql_column_text(row, 0)));
 	return texts;
+}
+
+void sql_collect_set(struct store *store, sqlite3_stmt *statement, struct map *set)
+{
+	SQL_ROWS *row = statement;
+
+	for (uint64_t id; sql_read(store, row, id);)
+		map_put(set, id, set);
+}
+
+char *sql_get_text(struct store *store, sqlite3_stmt *statement)
+{
+	SQL_ROWS *row = statement;
+	const char *text;
+
+	return sql_read(store, row, text) && text ? xstrdup(text) : NULL;
+}
+
+void sql_get_blob(struct store *store, sqlite3_stmt *statement, struct bytes *out)
+{
+	SQL_ROWS *row = statement;
+	struct cursor blob;
+
+	if (sql_read(store, row, blob))
+		bytes_append(out, blob.pos, blob.left);
 }
 
 void sql_script(struct store *store, const char *text)

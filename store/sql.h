@@ -1,4 +1,5 @@
-/* Statements with bound values and a sticky error. For this folder only. */
+/* Statements with bound values, for store/ only. After the first failure they do nothing, and store_end() reports it.
+ */
 #pragma once
 
 #include <pthread.h>
@@ -129,17 +130,17 @@ int64_t sql_run_with(struct store *store, const char *text, const struct sql_val
 #define sql_open(store, text, ...) sql_prepare(store, text, SQL_VALUES(__VA_ARGS__))
 #define sql_run(store, text, ...) sql_run_with(store, text, SQL_VALUES(__VA_ARGS__))
 
-/* Where a column goes. Its C type says how it is read: a uint64_t is a count, and never negative. */
+/* Where a column goes. Its C type says how it is read: a uint64_t or an enum is never negative. */
 struct sql_place {
 	enum {
 		PLACE_END,
 		PLACE_INT,
 		PLACE_COUNT,
+		PLACE_ENUM,
 		PLACE_BOOL,
 		PLACE_REAL,
 		PLACE_NULLABLE,
 		PLACE_BLOB,
-		PLACE_VALUE,
 		PLACE_TEXT
 	} type;
 	void *address;
@@ -148,7 +149,7 @@ struct sql_place {
 /* clang-format off */
 #define SQL_PLACE(place) { _Generic(place, int64_t: PLACE_INT, uint64_t: PLACE_COUNT, bool: PLACE_BOOL, \
 	double: PLACE_REAL, struct nullable: PLACE_NULLABLE, const char *: PLACE_TEXT, struct cursor: PLACE_BLOB, \
-	struct sql_value: PLACE_VALUE), &(place) },
+	unsigned: PLACE_ENUM), &(place) },
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
 #define SQL_PLACES_1(of, a, ...) SQL_PLACE(of a) __VA_OPT__(too_many_columns)
 #define SQL_PLACES_2(of, a, ...) SQL_PLACE(of a) __VA_OPT__(SQL_PLACES_1(of, __VA_ARGS__))
@@ -170,6 +171,14 @@ bool sql_read_into(struct store *store, sqlite3_stmt *row, struct strings *texts
 /* Steps to the next row, and reads its columns in order into these variables. False if there is none. */
 #define sql_read(store, row, ...) sql_read_into(store, row, NULL, SQL_PLACES(, __VA_ARGS__))
 
+/* Reads the first row, which has no texts or blobs, into these variables, and resets the statement. False without one.
+ */
+#define sql_get(store, statement, ...)                                                                                 \
+	({                                                                                                             \
+		SQL_ROWS *row_ = (statement);                                                                          \
+		sql_read(store, row_, __VA_ARGS__);                                                                    \
+	})
+
 /* Gives a `struct name` of DEFINE_ROWS with all the rows. The columns go in order into the fields that are named. */
 #define sql_collect(store, statement, name, ...)                                                                       \
 	({                                                                                                             \
@@ -184,6 +193,12 @@ bool sql_read_into(struct store *store, sqlite3_stmt *row, struct strings *texts
 /* The first column of each row. Each resets the statement. */
 struct row_ids sql_collect_ids(struct store *store, sqlite3_stmt *statement);
 struct strings sql_collect_texts(struct store *store, sqlite3_stmt *statement);
+
+/* Puts the ids into a map that serves as a set. */
+void sql_collect_set(struct store *store, sqlite3_stmt *statement, struct map *set);
+/* Of the first row only. The caller frees the text, which is NULL without a row. The blob is appended. */
+char *sql_get_text(struct store *store, sqlite3_stmt *statement);
+void sql_get_blob(struct store *store, sqlite3_stmt *statement, struct bytes *out);
 
 /* Several statements without values. */
 void sql_script(struct store *store, const char *text);

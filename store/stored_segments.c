@@ -32,11 +32,12 @@ bool store_binary_fits(struct store *store, int64_t binary_id, const struct reco
 	SQL_ROWS *row = sql_open(store, "SELECT data FROM layout WHERE binary_id = ?1", sql_int(binary_id));
 	uint8_t start[(NUMBERS_BEFORE_SEGMENTS + 1 + 3 * MAX_SEGMENTS) * MAX_ULEB_BYTES];
 	struct code_segment segments[MAX_SEGMENTS];
+	struct cursor layout;
 
-	if (!sql_next(store, row))
+	if (!sql_read(store, row, layout))
 		return false;
 
-	struct cursor c = cursor_over(start, unpack_start(sql_column_cursor(row, 0), start, sizeof(start)));
+	struct cursor c = cursor_over(start, unpack_start(layout, start, sizeof(start)));
 	for (int i = 0; i < NUMBERS_BEFORE_SEGMENTS; i++)
 		cursor_uleb(&c);
 

@@ -27,7 +27,7 @@ bool store_check_thread(struct store *store)
 	return false;
 }
 
-/* A snapshot has no log until it is written to. That also tells it from one that may be replaced. */
+/* A snapshot has no log until it is first written to. From then on `profctl snapshot` will not replace it. */
 static void start_log(struct store *store)
 {
 	sql_script(store, "PRAGMA journal_mode = WAL; PRAGMA schema_version");

@@ -4,6 +4,7 @@
 
 #include "client/command.h"
 #include "client/render/labels.h"
+#include "client/replace_file.h"
 #include "common/base/seal.h"
 
 static const struct option_spec options[] = {
@@ -32,24 +33,6 @@ static int check_replaceable(const char *path, struct error *err)
 	if (access(log, F_OK) == 0)
 		return error_set(err, -EEXIST, "%s belongs to a database of that name; choose another name", log);
 	return 0;
-}
-
-/* Like the database, it is for its owner alone. */
-static int replace_file(int from, const char *path, struct error *err)
-{
-	CLEANUP(freep) char *temporary = xasprintf("%s.XXXXXX", path);
-	CLEANUP(closep) int fd = mkostemp(temporary, O_CLOEXEC);
-
-	if (fd < 0)
-		return error_set(err, -errno, "cannot write %s: %m", path);
-
-	int r = copy_to_end(from, fd);
-	if (r == 0 && (fsync(fd) < 0 || rename(temporary, path) < 0))
-		r = -errno;
-	if (r == 0)
-		return 0;
-	unlink(temporary);
-	return error_set(err, r, "cannot write %s: %m", path);
 }
 
 static int write_in_place(int from, const char *path, struct error *err)

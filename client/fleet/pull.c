@@ -1,8 +1,8 @@
 #include "client/fleet/pull.h"
 
-#include <fcntl.h>
 #include <sys/stat.h>
 
+#include "client/replace_file.h"
 #include "client/session.h"
 #include "common/base/map.h"
 
@@ -215,23 +215,6 @@ static int add_replies(const struct pull *pull, struct error *err)
 	return add_batch(pull, &batch, err) ?: add_reply(pull, PULLED_TIMES, NULL, err) ?: add_reply(pull, PULLED_TALLIES, NULL, err);
 }
 
-/* Like every database, it is for its owner alone. */
-static int install(int image_fd, const char *path, struct error *err)
-{
-	CLEANUP(freep) char *temporary = xasprintf("%s.XXXXXX", path);
-	CLEANUP(bytes_clear) struct bytes image = { 0 };
-	CLEANUP(closep) int fd = mkostemp(temporary, O_CLOEXEC);
-	int r = fd < 0 ? -errno : pread_file(image_fd, PULLED_MAX_BYTES, &image);
-
-	if (r == 0)
-		r = write_all(fd, image.items, image.count);
-	if (r == 0 && (fsync(fd) < 0 || rename(temporary, path) < 0))
-		r = -errno;
-	if (r < 0 && fd >= 0)
-		unlink(temporary);
-	return r < 0 ? error_set(err, r, "cannot write %s: %s", path, strerror(-r)) : 0;
-}
-
 int pull_database(struct clickhouse *server, struct fleet_choice *choice, bool with_counts, const char *path,
 		  json_t **ret, struct error *err)
 {
@@ -242,7 +225,10 @@ int pull_database(struct clickhouse *server, struct fleet_choice *choice, bool w
 		return clickhouse_no_room(fd, err);
 	/* The target is checked again because a pull can take minutes. */
 	if (add_replies(&(struct pull){ server, choice, with_counts, fd }, err) < 0 ||
-	    ask_worker(NULL, fd, &result, err) < 0 || pull_check_target(path, err) < 0 || install(fd, path, err) < 0)
+	    ask_worker(NULL, fd, &result, err) < 0 || pull_check_target(path, err) < 0)
+		return err->code;
+	lseek(fd, 0, SEEK_SET);
+	if (replace_file(fd, path, err) < 0)
 		return err->code;
 	json_put(result, "path", json_text(path));
 	json_put(result, "bytes", json_count((uint64_t)lseek(fd, 0, SEEK_END)));

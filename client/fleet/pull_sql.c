@@ -142,11 +142,11 @@ int fleet_choice_init(struct fleet_choice *choice, const json_t *selector, struc
 	if (event)
 		add_condition(&choice->counts, "event = %s", event);
 	if (host) {
-		/* By origin, which is in the key. */
+		/* The origin is in the key of the table, so this is faster than the host itself. */
 		add_condition(&choice->counts,
 			      "origin IN (SELECT origin FROM " TABLE_COUNTS " WHERE host_id = %s OR host_name = %s)",
 			      host, host);
-		/* Under all its names, so that a new one does not part hits from time. */
+		/* The host is taken under all its names, so that a rename hides none of its hits. */
 		add_condition(&choice->evidence,
 			      "origin IN (SELECT origin FROM " TABLE_EVIDENCE
 			      " WHERE host_id IN (SELECT host_id FROM " TABLE_EVIDENCE

@@ -17,7 +17,7 @@ struct fleet_choice {
 
 	bool has_runs;	  /* the server has the tables of format 2 */
 	bool no_settings; /* the user may change none, as with readonly = 1 */
-	unsigned hops;	  /* through so many builds with several file names, a program leads to further builds */
+	unsigned hops;	  /* how many times the builds of a program are followed to their other file names */
 };
 
 /* `selector` is from command_selector(). */

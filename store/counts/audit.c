@@ -2,12 +2,14 @@
 
 #include "store/sql.h"
 
-#define CHUNKS                                                                                                         \
-	" FROM merge_unit u CROSS JOIN chunk c ON c.unit_id = u.id CROSS JOIN time_window w ON w.id = c.window_id"     \
-	" WHERE u.event_id = ?1 AND (?3 IS NULL OR c.process_id IN " SQL_IDS(                                          \
-		"?3") ") AND (?4 IS NULL OR w.end_ns > ?4)"                                                            \
-		      " AND (?5 IS NULL OR w.start_ns < ?5)"                                                           \
-		      " AND (?6 IS NULL OR u.origin_id IN (SELECT id FROM origin WHERE ?6 IN (host_id, host_name)))"
+/* clang-format off */
+#define CHUNKS \
+	" FROM merge_unit u CROSS JOIN chunk c ON c.unit_id = u.id CROSS JOIN time_window w ON w.id = c.window_id" \
+	" WHERE u.event_id = ?1 AND (?3 IS NULL OR c.process_id IN " SQL_IDS("?3") ")" \
+	" AND (?4 IS NULL OR w.end_ns > ?4) AND (?5 IS NULL OR w.start_ns < ?5)" \
+	" AND (?6 IS NULL OR u.origin_id IN (SELECT id FROM origin WHERE ?6 IN (host_id, host_name)))"
+#define TOTALS SQL_TOTAL(SQL_IP) ", max(" SQL_TOTAL(SQL_RANGE) ", " SQL_TOTAL(SQL_BRANCH) ")"
+/* clang-format on */
 
 static sqlite3_stmt *open_rows(struct store *store, const struct store_filter *filter, const char *text)
 {
@@ -18,14 +20,9 @@ static sqlite3_stmt *open_rows(struct store *store, const struct store_filter *f
 
 struct audited_windows store_audit_windows(struct store *store, const struct store_filter *filter)
 {
-	sqlite3_stmt *row = open_rows(
-		store, filter,
-		"SELECT w.start_ns AS start_ns, w.end_ns AS end_ns, w.frequency_hz AS frequency_hz,"
-		" " SQL_TOTAL(SQL_IP) " AS samples,"
-				      " max(" SQL_TOTAL(SQL_RANGE) ", " SQL_TOTAL(
-					      SQL_BRANCH) ")"
-							  " AS branches" CHUNKS
-							  " AND u.binary_id = ?2 GROUP BY w.id ORDER BY 1, 2, 3, 4, 5");
+	sqlite3_stmt *row = open_rows(store, filter,
+				      "SELECT w.start_ns, w.end_ns, w.frequency_hz, " TOTALS CHUNKS
+				      " AND u.binary_id = ?2 GROUP BY w.id ORDER BY 1, 2, 3, 4, 5");
 
 	return sql_collect(store, row, audited_windows, start_ns, end_ns, frequency_hz, samples, branches);
 }

@@ -16,21 +16,17 @@ struct row_ids store_sampled_programs(struct store *store)
 struct row_ids store_process_programs(struct store *store, const struct store_filter *filter)
 {
 	/* A program that no sample fell into may be known to its process only by its path. */
-	sqlite3_stmt *row = sql_open(
-		store,
+	/* clang-format off */
+	sqlite3_stmt *row = sql_open(store,
 		"WITH chosen AS (SELECT DISTINCT executable, executable_id FROM process"
-		" WHERE (?1 IS NULL OR id IN " SQL_IDS(
-			"?1") ")"
-			      " AND (?2 IS NULL OR unit IN (?2, ?2 || '.service', ?2 || '.scope'))"
-			      " AND (?3 IS NULL OR instr(cgroup || '/', rtrim(?3, '/') || '/') = 1) AND (?4 IS NULL OR "
-			      "comm = ?4)"
-			      " AND (?5 IS NULL OR origin_id IN (SELECT id FROM origin WHERE ?5 IN (host_id, "
-			      "host_name))))"
-			      " SELECT executable_id FROM chosen WHERE executable_id IS NOT NULL UNION SELECT binary_id"
-			      " FROM binary_path WHERE path IN (SELECT executable FROM chosen WHERE executable_id IS "
-			      "NULL)",
+		" WHERE (?1 IS NULL OR id IN " SQL_IDS("?1") ") AND (?2 IS NULL OR unit IN (?2, ?2 || '.service', ?2 || '.scope'))"
+		" AND (?3 IS NULL OR instr(cgroup || '/', rtrim(?3, '/') || '/') = 1) AND (?4 IS NULL OR comm = ?4)"
+		" AND (?5 IS NULL OR origin_id IN (SELECT id FROM origin WHERE ?5 IN (host_id, host_name))))"
+		" SELECT executable_id FROM chosen WHERE executable_id IS NOT NULL UNION SELECT binary_id"
+		" FROM binary_path WHERE path IN (SELECT executable FROM chosen WHERE executable_id IS NULL)",
 		sql_ids(filter->processes), sql_text(filter->unit), sql_text(filter->cgroup), sql_text(filter->comm),
 		sql_text(filter->host));
+	/* clang-format on */
 
 	return sql_collect_ids(store, row);
 }

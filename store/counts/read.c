@@ -89,16 +89,16 @@ static sqlite3_stmt *open_last_processes(struct store *store, const struct store
 char *store_read_run_path(struct store *store, const struct store_filter *filter, int64_t binary_id)
 {
 	struct store_filter one = *filter;
+	int64_t process_id = 0;
 
 	one.binary_id = binary_id;
-
-	SQL_ROWS *last = open_last_processes(store, &one);
-	SQL_ROWS *row = sql_open(store,
-				 "SELECT ifnull((SELECT executable FROM process WHERE id = ?2),"
-				 " (SELECT iif(count(*) = 1, max(path), NULL) FROM binary_path WHERE binary_id = ?1))",
-				 sql_int(binary_id), sql_id(sql_next(store, last) ? sqlite3_column_int64(last, 1) : 0));
-
-	return sql_next(store, row) && *sql_column_text(row, 0) ? xstrdup(sql_column_text(row, 0)) : NULL;
+	sql_get(store, open_last_processes(store, &one), binary_id, process_id);
+	return sql_get_text(
+		store,
+		sql_open(store,
+			 "SELECT nullif(ifnull((SELECT executable FROM process WHERE id = ?2),"
+			 " (SELECT iif(count(*) = 1, max(path), NULL) FROM binary_path WHERE binary_id = ?1)), '')",
+			 sql_int(binary_id), sql_id(process_id)));
 }
 
 /*
@@ -116,9 +116,10 @@ static void label_build(struct store *store, struct stored_binary *binary)
 				 " ELSE ifnull(head || ':' || nullif(substr(code_hash, 1, 8), ''), build_id) END"
 				 " FROM (SELECT *, substr(build_id, 1, 12) AS head FROM binary WHERE id = ?1) b",
 				 sql_int(binary->id));
+	const char *label;
 
-	if (sql_next(store, row))
-		snprintf(binary->build, sizeof(binary->build), "%s", sql_column_text(row, 0));
+	if (sql_read(store, row, label))
+		snprintf(binary->build, sizeof(binary->build), "%s", label ?: "");
 }
 
 static void describe_binary(struct store *store, int64_t process, bool is_selected, struct stored_binary *binary)
@@ -135,17 +136,14 @@ static void describe_binary(struct store *store, int64_t process, bool is_select
 			 " b.added_ns FROM binary b"
 			 " LEFT JOIN process p ON p.id = ?2 AND p.executable_id = b.id WHERE b.id = ?1",
 			 sql_int(binary->id), sql_id(process), sql_int(is_selected));
-	sqlite3_stmt *found = sql_next(store, row) ? row : NULL;
+	const char *kind = "", *path = "", *build_id = "", *identity = "";
 
-	for (enum binary_kind kind = 0; kind < BINARY_KINDS; kind++)
-		if (streq(sql_column_text(found, 0), binary_kind_name(kind)))
-			binary->kind = kind;
-	binary->path = xstrdup(sql_column_text(found, 1));
-	binary->build_id = xstrdup(sql_column_text(found, 2));
-	binary->identity = xstrdup(sql_column_text(found, 3));
-	binary->identified = sqlite3_column_int(found, 4);
-	binary->executable = sqlite3_column_int(found, 5);
-	binary->added_ns = sqlite3_column_int64(found, 6);
+	sql_read(store, row, kind, path, build_id, identity, binary->identified, binary->executable, binary->added_ns);
+	if (binary_kind_named(kind) < BINARY_KINDS)
+		binary->kind = binary_kind_named(kind);
+	binary->path = xstrdup(path);
+	binary->build_id = xstrdup(build_id);
+	binary->identity = xstrdup(identity);
 	label_build(store, binary);
 }
 
@@ -159,11 +157,11 @@ static void describe_binaries(struct store *store, const struct store_filter *fi
 	const bool is_selected = filter_selects_processes(filter);
 	size_t programs = 0;
 
-	for (; sql_next(store, row); programs++) {
-		const size_t end = vec_upper_bound(binaries, id, sqlite3_column_int64(row, 0));
+	for (int64_t binary_id, process_id; sql_read(store, row, binary_id, process_id); programs++) {
+		const size_t end = vec_upper_bound(binaries, id, binary_id);
 
-		if (end && binaries->items[end - 1].id == sqlite3_column_int64(row, 0))
-			processes[end - 1] = sqlite3_column_int64(row, 1);
+		if (end && binaries->items[end - 1].id == binary_id)
+			processes[end - 1] = process_id;
 	}
 	vec_each(binary, binaries) {
 		describe_binary(store, binary->id == main_id ? filter->process_id : processes[binary - binaries->items],
@@ -304,11 +302,12 @@ struct stored_processes store_read_processes(struct store *store, const struct s
 static void read_tallies(struct store *store, sqlite3_stmt *statement, uint64_t tallies[TALLIES])
 {
 	SQL_ROWS *row = statement;
+	const char *name;
 
-	while (sql_next(store, row))
+	for (uint64_t count; sql_read(store, row, name, count);)
 		for (enum tally tally = 0; tally < TALLIES; tally++)
-			if (streq(sql_column_text(row, 0), tally_name(tally)))
-				tallies[tally] = sql_column_count(row, 1);
+			if (streq(name, tally_name(tally)))
+				tallies[tally] = count;
 }
 
 struct sampled_period store_read_period(struct store *store, const struct store_filter *filter)
@@ -384,23 +383,21 @@ void store_read_profile(struct store *store, const struct store_filter *filter, 
 {
 	SQL_ROWS *row = open_chunks(store, filter, "c.kind, c.total, c.period, c.data, c.id, " PERIOD_IS_UNKNOWN, "");
 	struct chunk_sum sums[COUNT_KINDS];
+	struct cursor data;
+	uint64_t kind, total;
+	bool is_unknown;
+	double period;
 
-	for (enum count_kind kind = 0; kind < COUNT_KINDS; kind++)
+	for (kind = 0; kind < COUNT_KINDS; kind++)
 		sums[kind] = (struct chunk_sum){ .kind = kind };
-	while (sql_next(store, row)) {
-		uint64_t kind = sql_column_count(row, 0), total = sql_column_count(row, 1);
-		const void *data = sqlite3_column_blob(row, 3);
-		int64_t id = sqlite3_column_int64(row, 4);
-
+	for (int64_t id; sql_read(store, row, kind, total, period, data, id, is_unknown);) {
 		if (kind >= COUNT_KINDS || !total)
 			refuse_chunk(store, id);
 		else if (!filter->unwanted[kind])
-			chunk_sum_add(&sums[kind], cursor_over(data, (size_t)sqlite3_column_bytes(row, 3)),
-				      sqlite3_column_int(row, 5) ? assumed_period(&filter->assumed, kind)
-								 : sqlite3_column_double(row, 2) / (double)total,
-				      id);
+			chunk_sum_add(&sums[kind], data,
+				      is_unknown ? assumed_period(&filter->assumed, kind) : period / (double)total, id);
 	}
-	for (int kind = 0; kind < COUNT_KINDS; kind++) {
+	for (kind = 0; kind < COUNT_KINDS; kind++) {
 		ret->kinds[kind] = chunk_sum_finish(&sums[kind]);
 		if (sums[kind].damaged_id)
 			refuse_chunk(store, sums[kind].damaged_id);
@@ -420,13 +417,7 @@ int store_layout_names(struct store *store, int64_t binary_id)
 
 void store_read_layout(struct store *store, int64_t binary_id, struct bytes *out)
 {
-	SQL_ROWS *row = sql_open(store, "SELECT data FROM layout WHERE binary_id = ?1", sql_int(binary_id));
-
-	if (!sql_next(store, row))
-		return;
-
-	const void *data = sqlite3_column_blob(row, 0);
-	bytes_append(out, data, (size_t)sqlite3_column_bytes(row, 0));
+	sql_get_blob(store, sql_open(store, "SELECT data FROM layout WHERE binary_id = ?1", sql_int(binary_id)), out);
 }
 
 struct store_totals store_read_totals(struct store *store)
@@ -491,7 +482,7 @@ struct binary_matches store_match_binaries(struct store *store, const char *name
 	static const char *const matches[] = {
 		("identity = ?1 OR (identity > ?1 || '@' AND identity < ?1 || '@g')"
 		 " OR build_id = lower(?1) OR id IN (SELECT binary_id FROM binary_path WHERE path = ?1)"
-		 /* A file chooses its name and its id, so neither may hide another's id or hash that begins alike. */
+		 /* Any file can have any name and id, so a match of those must not hide other binaries. */
 		 " OR (length(?1) >= 6 AND (instr(build_id, lower(?1)) = 1 OR instr(code_hash, lower(?1)) = 1))"
 		 " OR lower(?1) = substr(build_id, 1, 12) || ':' || substr(code_hash, 1, 8)"),
 		("id IN (SELECT binary_id FROM binary_path WHERE substr(path, -length(?1) - 1) = '/' || ?1"

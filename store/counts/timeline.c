@@ -12,14 +12,13 @@ int64_t store_place_window(struct store *store, int64_t own_id, struct window *w
 			 " ORDER BY id != ?1, id",
 			 sql_int(own_id), sql_int(window->end_ns));
 
-	while (sql_next(store, origin)) {
-		int64_t last_ns = sqlite3_column_int64(origin, 1);
+	for (int64_t id, last_ns; sql_read(store, origin, id, last_ns);) {
 		int64_t behind_ns = last_ns ? last_ns + 1 - window->end_ns : 0;
 
 		if (behind_ns < NS_PER_SECOND) {
 			window->start_ns += behind_ns;
 			window->end_ns += behind_ns;
-			return sqlite3_column_int64(origin, 0);
+			return id;
 		}
 	}
 	return sql_run(

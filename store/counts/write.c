@@ -144,11 +144,7 @@ static int compare_bound(const void *left, const void *right)
 {
 	const struct bound_series *a = left, *b = right;
 
-	if (a->process_id != b->process_id)
-		return COMPARE(a->process_id, b->process_id);
-	if (a->binding.binary_id != b->binding.binary_id)
-		return COMPARE(a->binding.binary_id, b->binding.binary_id);
-	return COMPARE(a->series->event, b->series->event);
+	return COMPARE(a->process_id, b->process_id) ?: COMPARE(a->binding.binary_id, b->binding.binary_id) ?: COMPARE(a->series->event, b->series->event);
 }
 
 /* One statement for each process, and one more when its main program turns up. */

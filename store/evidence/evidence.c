@@ -20,14 +20,13 @@ void store_pool_evidence(struct store *store, const struct evidence_key *key, st
 struct evidence_keys store_list_evidence(struct store *store, int64_t binary_id, const char *host)
 {
 	SQL_ROWS *row = sql_open(store,
-				 "SELECT origin_id, source, run FROM evidence WHERE binary_id = ?1 AND source < ?2"
+				 "SELECT " RECORD_KEY " FROM evidence WHERE binary_id = ?1 AND source < ?2"
 				 " AND " SQL_STANDS " AND (?3 IS NULL OR +origin_id IN " SQL_ORIGINS_OF("?3") ")",
 				 sql_int(binary_id), sql_int(EVIDENCE_SOURCES), sql_text(host));
 	struct evidence_keys keys = { 0 };
 
-	while (sql_next(store, row))
-		vec_push(&keys, { binary_id, sqlite3_column_int64(row, 0),
-				  (enum evidence_source)sql_column_count(row, 1), sqlite3_column_int64(row, 2) });
+	for (struct evidence_key key; sql_read(store, row, KEY_FIELDS(key));)
+		vec_push(&keys, key);
 	return keys;
 }
 
@@ -95,11 +94,10 @@ static int64_t rank_new_run(struct store *store, const struct evidence_key *key,
 				 sql_int(key->source), sql_int(key->origin_id));
 	uint64_t rank = (uint64_t)start_ns;
 
-	while (sql_next(store, row)) {
-		uint64_t began = sql_column_count(row, 1), ended = MAX(began, sql_column_count(row, 2));
-
+	for (uint64_t run, began, ended; sql_read(store, row, run, began, ended);) {
+		ended = MAX(began, ended);
 		rank = MAX(rank, count_add(began, 1));
-		if (ended > (uint64_t)start_ns && !map_get(&store->probing_runs, sql_column_count(row, 0)))
+		if (ended > (uint64_t)start_ns && !map_get(&store->probing_runs, run))
 			rank = MAX(rank, count_add(ended, RUN_RANK_GAP_NS));
 	}
 	return (int64_t)rank;
@@ -138,22 +136,20 @@ static void withdraw(struct store *store, const struct evidence_key *key, int64_
 void store_restart_evidence(struct store *store, int64_t binary_id, int64_t origin_id, int64_t time_ns)
 {
 	CLEANUP(sighted_runs_clear) struct sighted_runs runs = store_list_sighted_runs(store, binary_id, NULL);
-	SQL_ROWS *record = sql_open(
-		store, "SELECT origin_id, source, run, version FROM evidence WHERE binary_id = ?1 AND " SQL_STANDS,
-		sql_int(binary_id));
+	SQL_ROWS *record =
+		sql_open(store, "SELECT " RECORD_KEY ", version FROM evidence WHERE binary_id = ?1 AND " SQL_STANDS,
+			 sql_int(binary_id));
 
-	while (sql_next(store, record))
-		vec_push(&runs,
-			 { { binary_id, sqlite3_column_int64(record, 0),
-			     (enum evidence_source)sql_column_count(record, 1), sqlite3_column_int64(record, 2) },
-			   sqlite3_column_int64(record, 3) });
+	for (struct sighted_run run; sql_read(store, record, KEY_FIELDS(run.key), run.end_ns);)
+		vec_push(&runs, run);
 	vec_each(run, &runs)
 		if (sql_run(store,
 			    "SELECT 1 FROM origin WHERE id = ?1 AND kind = 'live'"
 			    " AND host_id = (SELECT host_id FROM origin WHERE id = ?2)",
 			    sql_int(run->key.origin_id), sql_int(origin_id)))
 			withdraw(store, &run->key, run->end_ns);
-	/* A withdrawn run that went on would stand again wherever its earlier marks are still held. */
+	/* If a withdrawn run went on, its later versions would bring its marks back in any database that still has
+	 * them. */
 	store_end_sampling_run(store);
 }
 
@@ -163,21 +159,19 @@ struct row_ids store_observed_binaries(struct store *store, const struct store_f
 	 * A build is current if some host watched it last, and that within a day of the very last watch. After a
 	 * deploy, and throughout a rolling one, several are: then the one that began later is the newer.
 	 */
-	sqlite3_stmt *row = sql_open(
-		store,
+	/* clang-format off */
+	sqlite3_stmt *row = sql_open(store,
 		"WITH span AS (SELECT binary_id, origin_id, min(p.start_ns) AS start_ns, max(p.end_ns) AS end_ns"
 		" FROM evidence e LEFT JOIN watch_period p ON p.evidence_id = e.id"
-		" AND p.state NOT IN " SQL_MARKERS " AND p.start_ns < ?4"
-		" WHERE source != " SQL_SAMPLES " AND e." SQL_STANDS " AND (?3 IS NULL OR origin_id IN " SQL_ORIGINS_OF(
-			"?3") ")"
-			      " GROUP BY 1, 2),"
-			      " judged AS (SELECT *, end_ns >= max(end_ns) OVER (PARTITION BY origin_id) - ?1"
-			      " AND end_ns >= max(end_ns) OVER () - ?2 AS is_current FROM span)"
-			      " SELECT binary_id FROM judged GROUP BY 1"
-			      " ORDER BY max(is_current) DESC, iif(max(is_current), min(start_ns), max(end_ns)) DESC,"
-			      " (SELECT printf('%20d %s', added_ns, identity) FROM binary WHERE id = binary_id) DESC",
+		" AND p.state NOT IN " SQL_MARKERS " AND p.start_ns < ?4 WHERE source != " SQL_SAMPLES " AND e." SQL_STANDS
+		" AND (?3 IS NULL OR origin_id IN " SQL_ORIGINS_OF("?3") ") GROUP BY 1, 2),"
+		" judged AS (SELECT *, end_ns >= max(end_ns) OVER (PARTITION BY origin_id) - ?1"
+		" AND end_ns >= max(end_ns) OVER () - ?2 AS is_current FROM span) SELECT binary_id FROM judged GROUP BY 1"
+		" ORDER BY max(is_current) DESC, iif(max(is_current), min(start_ns), max(end_ns)) DESC,"
+		" (SELECT printf('%20d %s', added_ns, identity) FROM binary WHERE id = binary_id) DESC",
 		sql_int(NS_PER_SECOND), sql_int(NS_PER_DAY), sql_text(filter->host),
 		sql_int(filter->until_ns ?: clock_wall_ns() + CLOCK_SKEW_NS));
+	/* clang-format on */
 
 	return sql_collect_ids(store, row);
 }
@@ -203,11 +197,10 @@ struct related_binaries store_related_binaries(struct store *store, int64_t bina
 
 void store_add_related(struct store *store, const struct row_ids *ids, struct map *set)
 {
-	SQL_ROWS *row = sql_open(store,
-				 SQL_WITH_FAMILY("SELECT value FROM " SQL_IDS("?1")) " SELECT value FROM " SQL_IDS(
-					 "?1") " UNION SELECT binary_id FROM " SQL_FAMILY_BUILDS,
-				 sql_ids(ids));
+	static const char text[] =
+		SQL_WITH_FAMILY("SELECT value FROM " SQL_IDS("?1")) " SELECT binary_id FROM " SQL_FAMILY_BUILDS;
 
-	while (sql_next(store, row))
-		map_put(set, sql_column_count(row, 0), set);
+	vec_each(id, ids)
+		map_put(set, (uint64_t)*id, set);
+	sql_collect_set(store, sql_open(store, text, sql_ids(ids)), set);
 }

@@ -16,7 +16,7 @@ bool store_unite_loss(struct store *store, const struct loss *loss)
 		       sql_int(loss->version), sql_int(loss->lost_ns));
 }
 
-/* Of any build of the binary's program, or 0. A clock may have been ahead of today's. */
+/* When any build of the binary's program was last watched, or 0. A wrong clock may have put that in the future. */
 static int64_t last_watched_ns(struct store *store, int64_t binary_id)
 {
 	return sql_run(
@@ -60,8 +60,8 @@ void store_note_unstored(struct store *store, const struct unstored *unstored, i
 
 	SQL_ROWS *row = sql_open(store, "SELECT DISTINCT binary_id FROM evidence WHERE source = " SQL_PROBES
 					" AND origin_id IN (SELECT id FROM origin WHERE own)");
-	while (sql_next(store, row))
-		store_note_lost_counts(store, sqlite3_column_int64(row, 0), origin_id, now_ns);
+	for (int64_t id; sql_read(store, row, id);)
+		store_note_lost_counts(store, id, origin_id, now_ns);
 }
 
 void store_pool_losses(struct store *store, int64_t binary_id, const char *host, struct evidence_list *list)
@@ -69,23 +69,21 @@ void store_pool_losses(struct store *store, int64_t binary_id, const char *host,
 	if (!sql_run(store, "SELECT 1 FROM lost_evidence LIMIT 1"))
 		return;
 
-	SQL_ROWS *row =
-		sql_open(store,
-			 SQL_WITH_FAMILY("?1") " SELECT host_id, host_name, lost_ns FROM lost_evidence l JOIN origin o "
-					       "ON o.id = l.origin_id"
-					       " WHERE stem IN family AND (?2 IS NULL OR o.id IN " SQL_ORIGINS_OF(
-						       "?2") ") AND NOT EXISTS (SELECT 1"
-							     " FROM binary b JOIN evidence e ON e.binary_id = b.id "
-							     "WHERE b.identity = l.identity AND e.origin_id = o.id"
-							     " AND e.run = l.run AND max(e.version, e.withdrawn) >= "
-							     "l.version) ORDER BY 3 DESC, 1, 2 LIMIT 1",
-			 sql_int(binary_id), sql_text(host));
-	if (!sql_next(store, row))
+	/* clang-format off */
+	SQL_ROWS *row = sql_open(store, SQL_WITH_FAMILY("?1")
+		" SELECT host_id, host_name, max(lost_ns, 0) FROM lost_evidence l JOIN origin o ON o.id = l.origin_id"
+		" WHERE stem IN family AND (?2 IS NULL OR o.id IN " SQL_ORIGINS_OF("?2") ") AND NOT EXISTS (SELECT 1"
+		" FROM binary b JOIN evidence e ON e.binary_id = b.id WHERE b.identity = l.identity AND e.origin_id = o.id"
+		" AND e.run = l.run AND max(e.version, e.withdrawn) >= l.version) ORDER BY lost_ns DESC, 1, 2 LIMIT 1",
+		sql_int(binary_id), sql_text(host));
+	/* clang-format on */
+	const char *host_id, *host_name;
+	int64_t lost_ns;
+
+	if (!sql_read(store, row, host_id, host_name, lost_ns))
 		return;
 
-	int64_t lost_ns = (int64_t)sql_column_count(row, 2);
-	struct evidence record = { EVIDENCE_PROBES, xstrdup(sql_column_text(row, 0)), xstrdup(sql_column_text(row, 1)),
-				   lost_ns };
+	struct evidence record = { EVIDENCE_PROBES, xstrdup(host_id), xstrdup(host_name), lost_ns };
 	vec_push(&record.periods, { lost_ns, lost_ns, WATCH_FORGOTTEN });
 	evidence_list_add(list, &record);
 }

@@ -22,8 +22,8 @@ static void read_marks(struct store *store, int64_t id, struct marks *marks)
 {
 	SQL_ROWS *batch = sql_open(store, "SELECT marks FROM mark_batch WHERE evidence_id = ?1", sql_int(id));
 
-	while (sql_next(store, batch))
-		unite_batch(store, sql_column_cursor(batch, 0), marks);
+	for (struct cursor encoded; sql_read(store, batch, encoded);)
+		unite_batch(store, encoded, marks);
 }
 
 /* As in a merge sort, a batch takes in those before it that are not much larger. */
@@ -35,17 +35,17 @@ void store_append_marks(struct store *store, int64_t record_id, const struct mar
 	if (!marks->count)
 		return;
 	marks_encode(marks, &encoded);
-	for (;;) {
+	for (struct cursor batch;;) {
 		SQL_ROWS *last = sql_open(store,
 					  "DELETE FROM mark_batch WHERE length(marks) <= ?2 AND id = (SELECT max(id)"
 					  " FROM mark_batch WHERE evidence_id = ?1) RETURNING marks",
 					  sql_int(record_id), sql_uint(2 * encoded.count));
 
-		if (!sql_next(store, last))
+		if (!sql_read(store, last, batch))
 			break;
 		if (!all.count)
 			marks_unite(&all, marks);
-		unite_batch(store, sql_column_cursor(last, 0), &all);
+		unite_batch(store, batch, &all);
 		encoded.count = 0;
 		marks_encode(&all, &encoded);
 	}
@@ -62,12 +62,10 @@ static void read_periods(struct store *store, int64_t id, struct stored_record *
 			 sql_int(id));
 	struct stored_period stored = { 0 };
 	struct watch_period *period = &stored.period;
-	uint64_t state;
 
 	while (sql_read(store, row, stored.position, stored.version, stored.roster_id, period->start_ns, period->end_ns,
-			state, period->loaded_ns, period->starts, period->unseen_starts) &&
-	       store_require_sound(store, state < WATCH_STATES)) {
-		period->state = (enum watch_state)state;
+			period->state, period->loaded_ns, period->starts, period->unseen_starts) &&
+	       store_require_sound(store, period->state < WATCH_STATES)) {
 		period->start_ns = MAX(period->start_ns, 0);
 		period->end_ns = MAX(period->end_ns, period->start_ns);
 		period->loaded_ns = MAX(period->loaded_ns, 0);
@@ -79,14 +77,10 @@ static int64_t read_head(struct store *store, const struct evidence_key *key, st
 {
 	SQL_ROWS *row = sql_open(store, "SELECT id, version, withdrawn, time_ns FROM evidence WHERE " THE_RECORD,
 				 KEY_VALUES(key));
+	int64_t id;
 
 	*ret = (struct stored_record){ 0 };
-	if (!sql_next(store, row))
-		return 0;
-	ret->version = sqlite3_column_int64(row, 1);
-	ret->withdrawn = sqlite3_column_int64(row, 2);
-	ret->time_ns = sqlite3_column_int64(row, 3);
-	return sqlite3_column_int64(row, 0);
+	return sql_read(store, row, id, ret->version, ret->withdrawn, ret->time_ns) ? id : 0;
 }
 
 int64_t store_read_record(struct store *store, const struct evidence_key *key, struct stored_record *ret)
@@ -96,12 +90,10 @@ int64_t store_read_record(struct store *store, const struct evidence_key *key, s
 	read_marks(store, id, &ret->marks);
 	if (key->source == EVIDENCE_SAMPLES)
 		return id;
-
-	SQL_ROWS *copy =
-		sql_open(store, "SELECT path FROM unwatched_copy WHERE evidence_id = ?1 ORDER BY 1", sql_int(id));
 	read_periods(store, id, ret);
-	while (sql_next(store, copy))
-		vec_push(&ret->copies, xstrdup(sql_column_text(copy, 0)));
+	ret->copies = sql_collect_texts(
+		store,
+		sql_open(store, "SELECT path FROM unwatched_copy WHERE evidence_id = ?1 ORDER BY 1", sql_int(id)));
 	return id;
 }
 
@@ -112,11 +104,12 @@ void store_pool_record(struct store *store, const struct evidence_key *key, stru
 		sql_open(store, "SELECT host_id, host_name FROM origin WHERE id = ?1", sql_int(key->origin_id));
 	struct evidence pooled = { key->source, .time_ns = record->time_ns, .marks = record->marks,
 				   .copies = record->copies };
+	const char *host_id, *host_name;
 
-	if (!store_require_sound(store, sql_next(store, host)))
+	if (!store_require_sound(store, sql_read(store, host, host_id, host_name)))
 		return;
-	pooled.host_id = xstrdup(sql_column_text(host, 0));
-	pooled.host_name = xstrdup(sql_column_text(host, 1));
+	pooled.host_id = xstrdup(host_id);
+	pooled.host_name = xstrdup(host_name);
 	record->marks = (struct marks){ 0 };
 	record->copies = (struct strings){ 0 };
 	vec_each(stored, &record->periods) {
@@ -127,7 +120,7 @@ void store_pool_record(struct store *store, const struct evidence_key *key, stru
 	evidence_list_add(list, &pooled);
 }
 
-/* All of a period, so that there are no ties. */
+/* Orders two copies of a period by all their fields, so that only equal copies tie. */
 #define PERIOD_RANK(row)                                                                                               \
 	"(" row "version, " row "end_ns, " row "state, " row "loaded_ns, " row "starts, " row "elders, " row           \
 	"start_ns, ifnull((SELECT hash FROM roster WHERE id = " row "roster_id), ''))"
@@ -175,7 +168,7 @@ static bool unite_marks(struct store *store, int64_t id, const struct marks *mar
 	return true;
 }
 
-/* The periods of instrumentation are a user's statement, and the latest stands alone. */
+/* The periods of instrumentation are what a user stated, and the latest statement replaces the others. */
 static bool unite_contents(struct store *store, int64_t id, enum evidence_source source, int64_t version,
 			   const struct stored_record *record)
 {

@@ -25,12 +25,11 @@ int64_t store_add_encoded_sites(struct store *store, struct cursor sites)
 
 int64_t store_add_encoded_roster(struct store *store, int64_t sites_id, struct cursor armed, struct cursor refused)
 {
-	SQL_ROWS *sites = sql_open(store, "SELECT hash FROM site_table WHERE id = ?1", sql_int(sites_id));
 	CLEANUP(bytes_clear) struct bytes contents = { 0 };
 
-	if (!sql_next(store, sites))
+	sql_get_blob(store, sql_open(store, "SELECT hash FROM site_table WHERE id = ?1", sql_int(sites_id)), &contents);
+	if (!contents.count)
 		return 0;
-	bytes_append(&contents, sql_column_text(sites, 0), strlen(sql_column_text(sites, 0)));
 	bytes_append(&contents, armed.pos, armed.left);
 	bytes_append(&contents, refused.pos, refused.left);
 
@@ -62,9 +61,11 @@ static const struct sites *pool_sites(struct store *store, int64_t id, struct ev
 		return sites;
 
 	SQL_ROWS *row = sql_open(store, "SELECT sites FROM site_table WHERE id = ?1", sql_int(id));
+	struct cursor encoded;
+
 	sites = xcalloc(1, sizeof(*sites));
 	map_put(&list->site_tables, (uint64_t)id, sites);
-	store_require_sound(store, sql_next(store, row) && sites_decode(sql_column_cursor(row, 0), sites));
+	store_require_sound(store, sql_read(store, row, encoded) && sites_decode(encoded, sites));
 	return sites;
 }
 
@@ -77,11 +78,13 @@ const struct roster *store_pool_roster(struct store *store, int64_t roster_id, s
 
 	SQL_ROWS *row =
 		sql_open(store, "SELECT site_table_id, armed, refused FROM roster WHERE id = ?1", sql_int(roster_id));
-	if (!store_require_sound(store, sql_next(store, row)))
+	struct cursor armed, refused;
+	int64_t sites_id;
+
+	if (!store_require_sound(store, sql_read(store, row, sites_id, armed, refused)))
 		return NULL;
 
-	const struct sites *sites = pool_sites(store, sqlite3_column_int64(row, 0), list);
-	struct cursor armed = sql_column_cursor(row, 1), refused = sql_column_cursor(row, 2);
+	const struct sites *sites = pool_sites(store, sites_id, list);
 	if (!store_require_sound(store, armed.left == bitmap_bytes(sites->count) && refused.left == armed.left))
 		return NULL;
 	roster = xcalloc(1, sizeof(*roster));

@@ -6,7 +6,7 @@
 
 #define TAKEN_NS "max(u.distilled_ns, ifnull(max(e.version, e.withdrawn), 0))"
 
-/* The partition is u, its chunk c and the window w. A sum comes with its evidence. */
+/* The partition is u, its chunk c and the window w. Pulled sums are left out, as their evidence was pulled too. */
 #define NEW_CHUNKS                                                                                                     \
 	" FROM merge_unit u LEFT JOIN evidence e ON e.binary_id = u.binary_id AND e.origin_id = u.origin_id"           \
 	" AND e.source = " SQL_SAMPLES " AND e.run = u.run"                                                            \
@@ -21,11 +21,10 @@ struct sighted_runs store_list_sighted_runs(struct store *store, int64_t binary_
 				 " AND (?2 IS NULL OR +u.origin_id IN " SQL_ORIGINS_OF("?2") ") GROUP BY 1, 2",
 				 sql_int(binary_id), sql_text(host));
 	struct sighted_runs runs = { 0 };
+	struct sighted_run run = { { binary_id, .source = EVIDENCE_SAMPLES } };
 
-	while (sql_next(store, row))
-		vec_push(&runs,
-			 { { binary_id, sqlite3_column_int64(row, 0), EVIDENCE_SAMPLES, sqlite3_column_int64(row, 1) },
-			   sqlite3_column_int64(row, 2) });
+	while (sql_read(store, row, run.key.origin_id, run.key.run, run.end_ns))
+		vec_push(&runs, run);
 	return runs;
 }
 
@@ -36,20 +35,11 @@ void store_walk_sightings(struct store *store, const struct evidence_key *run,
 				 "SELECT w.start_ns, w.end_ns, c.kind, c.data, c.id" NEW_CHUNKS
 				 " AND u.binary_id = ?1 AND u.origin_id = ?2 AND u.run = ?3",
 				 sql_int(run->binary_id), sql_int(run->origin_id), sql_int(run->run));
+	struct sighting sighting;
 
-	while (sql_next(store, row)) {
-		struct sighting sighting = {
-			sqlite3_column_int64(row, 0),
-			sqlite3_column_int64(row, 1),
-			(enum count_kind)MIN(sql_column_count(row, 2), COUNT_KINDS),
-			sql_column_cursor(row, 3),
-		};
-
-		if (sighting.kind == COUNT_KINDS || !visit(context, &sighting))
-			error_format(&store->failure, -EUCLEAN,
-				     "database %s: chunk %s is damaged; restore the file from a backup", store->path,
-				     sql_column_text(row, 4));
-	}
+	for (int64_t id; sql_read(store, row, sighting.start_ns, sighting.end_ns, sighting.kind, sighting.chunk, id);)
+		if (sighting.kind >= COUNT_KINDS || !visit(context, &sighting))
+			sql_refuse_chunk(store, id);
 }
 
 void store_put_sample_marks(struct store *store, const struct evidence_key *key, const struct marks *marks,
@@ -105,10 +95,10 @@ void store_note_unreadable(struct store *store, const struct row_ids *ids)
 			 "INSERT OR IGNORE INTO unreadable_layout SELECT id FROM binary"
 			 " WHERE id IN " SQL_IDS("?1") " RETURNING (SELECT path FROM binary WHERE id = binary_id)",
 			 sql_ids(ids));
-	while (sql_next(store, added))
+	for (const char *path; sql_read(store, added, path);)
 		log_line("the stored function table of %s cannot be read, so its samples are kept and do not expire; "
 			 "profd reads the file again when it samples it after a restart",
-			 sql_column_text(added, 0));
+			 path);
 }
 
 struct binary_matches store_list_unreadable(struct store *store)

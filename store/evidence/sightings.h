@@ -53,5 +53,5 @@ void store_break_run(struct store *store, int64_t partition_id);
 
 /* Notes the binaries whose function table does not decode, in place of those noted before. Logs the new ones. */
 void store_note_unreadable(struct store *store, const struct row_ids *ids);
-/* [{path, build_id}] */
+/* Only their paths and build-ids. */
 struct binary_matches store_list_unreadable(struct store *store);

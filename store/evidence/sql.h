@@ -19,10 +19,14 @@ _Static_assert(WATCH_ARMED == 0 && WATCH_OFF == 1 && WATCH_ENDED == 6 && WATCH_S
 #define KEY_VALUES(key)                                                                                                \
 	sql_int((key)->binary_id), sql_int((key)->origin_id), sql_int((key)->source), sql_int((key)->run)
 
+/* To read a key: its columns, and the fields for sql_read(). */
+#define RECORD_KEY "binary_id, origin_id, source, run"
+#define KEY_FIELDS(key) (key).binary_id, (key).origin_id, (key).source, (key).run
+
 /* Of a record: it has contents, which no `--rearm` has taken back. */
 #define SQL_STANDS "version > withdrawn"
 
-/* The origins of the host with this name or id, under all its names: a new name must not part hits from time. */
+/* The origins of the host with this name or id, under all its names, so that a rename hides none of its hits. */
 #define SQL_ORIGINS_OF(host)                                                                                           \
 	"(SELECT id FROM origin WHERE host_id IN (SELECT host_id FROM origin WHERE " host " IN (host_id, host_name)))"
 

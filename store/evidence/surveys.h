@@ -9,10 +9,5 @@
  * any other user's, and an ordinary user's replaces only their own. False if another user's is in the way.
  */
 bool store_offer_survey(struct store *store, int64_t binary_id, int64_t owner_uid, const struct bytes *data);
-/*
- * Takes that of another database if it is better, with the same result in any order of merges. Where the binary was
- * seen on this host, it must also be of the same owner or of root.
- */
-void store_merge_survey(struct store *store, int64_t binary_id, struct store *from, int64_t their_id, bool seen_here);
 /* `out` stays empty if there is none. */
 void store_read_survey(struct store *store, int64_t binary_id, struct bytes *out);

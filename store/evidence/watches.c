@@ -23,8 +23,8 @@ void store_list_watches(struct store *store, struct strings *paths)
 {
 	SQL_ROWS *row = sql_open(store, "SELECT path FROM watch ORDER BY added_ns, path");
 
-	while (sql_next(store, row))
-		vec_push(paths, text_unescape(sql_column_text(row, 0)));
+	for (const char *path; sql_read(store, row, path);)
+		vec_push(paths, text_unescape(path ?: ""));
 }
 
 void store_put_watch_settings(struct store *store, const char *path, const struct watch_settings *settings)
@@ -41,11 +41,11 @@ struct watch_settings store_read_watch_settings(struct store *store, const char 
 	CLEANUP(freep) char *inert = text_inert(path);
 	SQL_ROWS *row =
 		sql_open(store, "SELECT unprotected, suspension FROM watch_setting WHERE path = ?1", sql_text(inert));
+	const char *suspension = NULL;
+	bool unprotected = false;
 
-	if (!sql_next(store, row))
-		return (struct watch_settings){ 0 };
-	return (struct watch_settings){ sqlite3_column_int(row, 0),
-					*sql_column_text(row, 1) ? text_unescape(sql_column_text(row, 1)) : NULL };
+	sql_read(store, row, unprotected, suspension);
+	return (struct watch_settings){ unprotected, suspension && *suspension ? text_unescape(suspension) : NULL };
 }
 
 struct last_watch store_last_watched_at(struct store *store, const char *path, int64_t origin_id)
@@ -55,10 +55,10 @@ struct last_watch store_last_watched_at(struct store *store, const char *path, i
 				 "SELECT binary_id, run FROM binary_path JOIN evidence e USING (binary_id)"
 				 " WHERE path = ?1 AND origin_id = ?2 AND source = ?3 ORDER BY e.id DESC LIMIT 1",
 				 sql_text(inert), sql_int(origin_id), sql_int(EVIDENCE_PROBES));
+	int64_t id, run;
 
-	if (!sql_next(store, row))
-		return (struct last_watch){ 0 };
-	return (struct last_watch){ sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1) < FIRST_PROBE_RUN };
+	return sql_read(store, row, id, run) ? (struct last_watch){ id, run < FIRST_PROBE_RUN }
+					     : (struct last_watch){ 0 };
 }
 
 void store_put_seen_starts(struct store *store, const struct start_marks *marks)
@@ -72,7 +72,7 @@ void store_read_seen_starts(struct store *store, struct seen_starts *starts)
 {
 	SQL_ROWS *row = sql_open(store, "SELECT mark FROM seen_start");
 
-	while (sql_next(store, row))
-		seen_starts_add(starts, (uint64_t)sqlite3_column_int64(row, 0), NULL, 0);
+	for (int64_t mark; sql_read(store, row, mark);)
+		seen_starts_add(starts, (uint64_t)mark, NULL, 0);
 	starts->changed = false;
 }

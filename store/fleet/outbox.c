@@ -1,6 +1,7 @@
 /* Names the items and gives them versions. */
 #include "store/fleet/outbox.h"
 
+#include "common/base/compare.h"
 #include "store/evidence/evidence.h"
 #include "store/evidence/sightings.h"
 #include "store/evidence/sql.h"
@@ -8,7 +9,7 @@
 /* As in a merge: root's symbol table (3), the better kind of names, the lower user id, the longer blob. */
 #define LAYOUT_RANK "((owner_uid = 0 AND names = 3) << 61) + ((names + 1) << 58) + " OWNER_RANK
 #define OWNER_RANK "((~(owner_uid + 1) & 0xffffffff) << 26) + min(length(data), 0x3ffffff)"
-/* The order of store_merge_survey(). Without a grade it is what the first release sent. */
+/* As in a merge. A survey without a grade gets the version that release 0.1.0 sent. */
 #define SURVEY_VERSION                                                                                                 \
 	"iif(survey_rank(data) >> 32, (1 << 62) + ((~(owner_uid + 1) & 0xffffffff) << 30) + (survey_rank(data) >> "    \
 	"32), " OWNER_RANK ")"
@@ -96,12 +97,7 @@ static void list_evidence(struct store *store, const struct store_filter *filter
 			add_record(store, key, 0, items);
 }
 
-static int compare_items(const void *left, const void *right)
-{
-	const struct outbox_item *a = left, *b = right;
-
-	return COMPARE(a->table, b->table) ?: COMPARE(a->id, b->id);
-}
+DEFINE_COMPARE_2(compare_items, struct outbox_item, table, id)
 
 void store_list_outbox(struct store *store, const struct store_filter *filter, struct outbox_items *ret)
 {

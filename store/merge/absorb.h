@@ -1,5 +1,4 @@
-/* Takes in what the worker has staged, a whole partition or record of evidence at a time. A second time changes
- * nothing. */
+/* Takes in what the worker has staged for an import. Doing so a second time changes nothing. */
 #pragma once
 
 #include "store/merge/absorbed.h"

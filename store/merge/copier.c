@@ -1,51 +1,92 @@
 #include "store/merge/copier.h"
 
-#define MAX_COLUMNS 14
+#include "store/evidence/losses.h"
+#include "store/evidence/records.h"
+#include "store/evidence/rosters.h"
+#include "store/evidence/sql.h"
 
-/* What may change in a process's row, in a form that has no ties. */
+#define MAX_PARAMETERS 14
+
+/* Orders two copies of a process by all that may change in its row, so that only equal copies tie. */
 #define PROCESS_RANK(row)                                                                                              \
 	"(" row "version, ifnull((SELECT code_hash IS NOT NULL FROM binary WHERE id = " row "executable_id), -1),"     \
 	" json_array((SELECT identity FROM binary WHERE id = " row "executable_id), " row "started_ns, " row           \
 	"comm, " row "uid, " row "cgroup, " row "unit, " row "executable, " row "ancestors))"
 
+/* clang-format off */
 static const struct {
+	const char *column; /* by which other rows refer to it */
 	const char *select, *upsert;
-	enum parent first_column; /* what it refers to, or PARENTS */
-	const char *find;	  /* for an upsert that returns nothing when ours stays */
+	const char *find; /* for an upsert that returns nothing when our row stays */
 } parents[PARENTS] = {
 	/* One recording may have been imported under several labels. */
-	[PARENT_ORIGIN] = { "SELECT uuid, kind, host_id, host_name, label, whole FROM origin WHERE id = ?1",
-			    "INSERT INTO origin (uuid, kind, host_id, host_name, label, whole, own)"
-			    " VALUES (?1, ?2, ?3, ?4, ?5, ?6, 0) ON CONFLICT DO UPDATE SET whole = max(whole, ?6),"
-			    " (host_name, host_id, label) = (SELECT host_name, host_id, label"
-			    " UNION ALL SELECT ?4, ?3, ?5 WHERE NOT own ORDER BY 1, 2, 3 LIMIT 1) RETURNING id",
-			    PARENTS },
-	[PARENT_EVENT] = { "SELECT name FROM event WHERE id = ?1",
-			   "INSERT INTO event (name) VALUES (?1) ON CONFLICT DO UPDATE SET name = name RETURNING id",
-			   PARENTS },
-	[PARENT_BINARY] = { "SELECT identity, kind, build_id, code_hash, path, added_ns FROM binary WHERE id = ?1",
-			    "INSERT INTO binary (identity, kind, build_id, code_hash, path, added_ns)"
-			    " VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT DO UPDATE SET added_ns = min(added_ns, ?6) "
-			    "RETURNING id",
-			    PARENTS },
-	[PARENT_PROCESS] = { "SELECT origin_id, boot_id, pid, start_ticks, started_ns, comm, uid, cgroup, unit,"
-			     " executable, (SELECT identity FROM binary WHERE id = executable_id), version, variant,"
-			     " ancestors FROM process WHERE id = ?1",
-			     "INSERT INTO process (origin_id, boot_id, pid, start_ticks, started_ns, comm, uid, cgroup,"
-			     " unit, executable, executable_id, version, variant, ancestors)"
-			     " VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10,"
-			     " (SELECT id FROM binary WHERE identity = ?11), ?12, ?13, ?14) ON CONFLICT DO UPDATE"
-			     " SET (started_ns, comm, uid, cgroup, unit, executable, executable_id, version, ancestors)"
-			     " = (?5, ?6, ?7, ?8, ?9, ?10, excluded.executable_id, ?12, ?14)"
-			     " WHERE " PROCESS_RANK("excluded.") " > " PROCESS_RANK("process.") " RETURNING id",
-			     PARENT_ORIGIN,
-			     "SELECT id FROM process WHERE origin_id = ?1 AND boot_id = ?2 AND pid = ?3"
-			     " AND start_ticks = ?4 AND variant = ?13" },
-	[PARENT_WINDOW] = { "SELECT origin_id, start_ns, end_ns, frequency_hz, gap_ns FROM time_window WHERE id = ?1",
-			    "INSERT INTO time_window (origin_id, start_ns, end_ns, frequency_hz, gap_ns)"
-			    " VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO UPDATE SET end_ns = end_ns RETURNING id",
-			    PARENT_ORIGIN },
+	[PARENT_ORIGIN] = { "origin_id", "SELECT * FROM origin WHERE id = ?1",
+		"INSERT INTO origin (uuid, kind, host_id, host_name, label, whole, own)"
+		" VALUES (:uuid, :kind, :host_id, :host_name, :label, :whole, 0) ON CONFLICT DO UPDATE"
+		" SET whole = max(whole, :whole), (host_name, host_id, label) = (SELECT host_name, host_id, label"
+		" UNION ALL SELECT :host_name, :host_id, :label WHERE NOT own ORDER BY 1, 2, 3 LIMIT 1) RETURNING id" },
+	[PARENT_EVENT] = { "event_id", "SELECT * FROM event WHERE id = ?1",
+		"INSERT INTO event (name) VALUES (:name) ON CONFLICT DO UPDATE SET name = name RETURNING id" },
+	[PARENT_BINARY] = { "binary_id", "SELECT * FROM binary WHERE id = ?1",
+		"INSERT INTO binary (identity, kind, build_id, code_hash, path, added_ns)"
+		" VALUES (:identity, :kind, :build_id, :code_hash, :path, :added_ns)"
+		" ON CONFLICT DO UPDATE SET added_ns = min(added_ns, :added_ns) RETURNING id" },
+	[PARENT_PROCESS] = { "process_id",
+		"SELECT *, (SELECT identity FROM binary WHERE id = executable_id) AS program FROM process WHERE id = ?1",
+		"INSERT INTO process (origin_id, boot_id, pid, start_ticks, variant, started_ns, comm, uid, cgroup, unit,"
+		" executable, executable_id, version, ancestors) VALUES (:origin_id, :boot_id, :pid, :start_ticks,"
+		" :variant, :started_ns, :comm, :uid, :cgroup, :unit, :executable,"
+		" (SELECT id FROM binary WHERE identity = :program), :version, :ancestors) ON CONFLICT DO UPDATE"
+		" SET (started_ns, comm, uid, cgroup, unit, executable, executable_id, version, ancestors) ="
+		" (:started_ns, :comm, :uid, :cgroup, :unit, :executable, excluded.executable_id, :version, :ancestors)"
+		" WHERE " PROCESS_RANK("excluded.") " > " PROCESS_RANK("process.") " RETURNING id",
+		"SELECT id FROM process WHERE (origin_id, boot_id, pid, start_ticks, variant) ="
+		" (:origin_id, :boot_id, :pid, :start_ticks, :variant)" },
+	[PARENT_WINDOW] = { "window_id", "SELECT * FROM time_window WHERE id = ?1",
+		"INSERT INTO time_window (origin_id, start_ns, end_ns, frequency_hz, gap_ns) VALUES (:origin_id,"
+		" :start_ns, :end_ns, :frequency_hz, :gap_ns) ON CONFLICT DO UPDATE SET end_ns = end_ns RETURNING id" },
 };
+/* clang-format on */
+
+/* The column of that name, with our id in place of the source's. It is looked for at `likely` first. */
+static struct sql_value our_value(struct copier *copier, sqlite3_stmt *row, const char *name, int likely)
+{
+	int column = likely;
+
+	if (column >= sqlite3_column_count(row) || !streq(sqlite3_column_name(row, column), name))
+		for (column = 0; !streq(sqlite3_column_name(row, column), name);)
+			column++;
+	for (enum parent parent = 0; parent < PARENTS; parent++)
+		if (streq(name, parents[parent].column))
+			return sql_int(copier_id(copier, parent, sqlite3_column_int64(row, column)));
+	return sql_column(row, column);
+}
+
+/* As sql_run(), in the target. Each parameter, such as :name, is a column of the source's current row. */
+static int64_t run_with_row(struct copier *copier, sqlite3_stmt *row, const char *text)
+{
+	sqlite3_stmt *statement = sql_open(copier->store, text);
+	struct sql_value values[MAX_PARAMETERS + 1] = { 0 };
+
+	for (int i = 0; statement && i < sqlite3_bind_parameter_count(statement); i++)
+		values[i] = our_value(copier, row, sqlite3_bind_parameter_name(statement, i + 1) + 1, i);
+	return sql_run_with(copier->store, text, values);
+}
+
+void copier_copy_rows(struct copier *copier, sqlite3_stmt *select, const char *text)
+{
+	SQL_ROWS *row = select;
+
+	while (sql_next(copier->from, row))
+		run_with_row(copier, row, text);
+}
+
+static int64_t remember(struct map *ids, int64_t their_id, int64_t id)
+{
+	if (id)
+		map_put(ids, (uint64_t)their_id, (void *)(intptr_t)id); /* NOLINT(performance-no-int-to-ptr) */
+	return id;
+}
 
 int64_t copier_id(struct copier *copier, enum parent parent, int64_t their_id)
 {
@@ -55,58 +96,39 @@ int64_t copier_id(struct copier *copier, enum parent parent, int64_t their_id)
 		return id;
 
 	SQL_ROWS *row = sql_open(copier->from, parents[parent].select, sql_int(their_id));
-	struct sql_value values[MAX_COLUMNS + 1] = { 0 };
 	if (!sql_next(copier->from, row)) {
 		if (!copier->from->failure.code)
 			error_format(&copier->from->failure, -EUCLEAN,
 				     "it is damaged: a row refers to one that is missing");
 		return 0;
 	}
-	for (int column = 0; column < sqlite3_column_count(row); column++)
-		values[column] = sql_column(row, column);
-	if (parents[parent].first_column != PARENTS)
-		values[0] = sql_int(copier_id(copier, parents[parent].first_column, values[0].integer));
-	id = sql_run_with(copier->store, parents[parent].upsert, values);
+	id = run_with_row(copier, row, parents[parent].upsert);
 	if (!id && parents[parent].find)
-		id = sql_run_with(copier->store, parents[parent].find, values);
-	if (id)
-		map_put(&copier->ids[parent], (uint64_t)their_id,
-			(void *)(intptr_t)id); /* NOLINT(performance-no-int-to-ptr) */
-	return id;
-}
-
-static struct sql_value our_column(struct copier *copier, enum parent parent, sqlite3_stmt *row, int column)
-{
-	return sql_int(copier_id(copier, parent, sqlite3_column_int64(row, column)));
+		id = run_with_row(copier, row, parents[parent].find);
+	return remember(&copier->ids[parent], their_id, id);
 }
 
 static void copy_counts(struct copier *copier, int64_t their_partition, int64_t our_partition)
 {
-	struct store *store = copier->store, *from = copier->from;
-	SQL_ROWS *chunk = sql_open(
-		from, "SELECT window_id, process_id, kind, total, period, data, spans FROM chunk WHERE unit_id = ?1",
-		sql_int(their_partition));
-	SQL_ROWS *tally =
-		sql_open(from, "SELECT window_id, name, count FROM tally WHERE unit_id = ?1", sql_int(their_partition));
+	const struct sql_value *ids = SQL_VALUES(sql_int(their_partition), sql_int(our_partition));
 
-	while (sql_next(from, chunk))
-		sql_run(store,
-			"INSERT INTO chunk (unit_id, window_id, process_id, kind, total, period, data, spans)"
-			" VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)",
-			sql_int(our_partition), our_column(copier, PARENT_WINDOW, chunk, 0),
-			our_column(copier, PARENT_PROCESS, chunk, 1), sql_column(chunk, 2), sql_column(chunk, 3),
-			sql_column(chunk, 4), sql_column(chunk, 5), sql_column(chunk, 6));
-	while (sql_next(from, tally))
-		sql_run(store, "INSERT INTO tally VALUES (?1, ?2, ?3, ?4)", sql_int(our_partition),
-			our_column(copier, PARENT_WINDOW, tally, 0), sql_column(tally, 1), sql_column(tally, 2));
+	copier_copy_rows(copier,
+			 sql_prepare(copier->from,
+				     "SELECT ?2 AS ours, window_id, process_id, kind, total,"
+				     " period, data, spans FROM chunk WHERE unit_id = ?1",
+				     ids),
+			 "INSERT INTO chunk (unit_id, window_id, process_id, kind, total, period, data, spans)"
+			 " VALUES (:ours, :window_id, :process_id, :kind, :total, :period, :data, :spans)");
+	copier_copy_rows(copier, sql_prepare(copier->from, "SELECT ?2 AS ours, * FROM tally WHERE unit_id = ?1", ids),
+			 "INSERT INTO tally VALUES (:ours, :window_id, :name, :count)");
 }
 
-/* An import is one window, at a time that may be only that of the file. */
+/* An import has one window. Its end may be just the time of the file, so two copies of an import can differ in it. */
 #define IMPORT_END                                                                                                     \
 	"(SELECT max(end_ns) FROM time_window WHERE id IN (SELECT window_id FROM chunk WHERE unit_id = u.id"           \
 	" UNION SELECT window_id FROM tally WHERE unit_id = u.id))"
 
-#define OF_THE_BINARY " WHERE origin_id = ?1 AND binary_id = ?2 AND event_id = ?3"
+#define OF_THE_BINARY " WHERE origin_id = :origin_id AND binary_id = :binary_id AND event_id = :event_id"
 
 /*
  * Of two copies of a partition, the later contains the earlier: see store/counts/lines.h. The samples come first for
@@ -114,37 +136,26 @@ static void copy_counts(struct copier *copier, int64_t their_partition, int64_t 
  */
 void copier_copy_partition(struct copier *copier, int64_t their_id)
 {
-	struct store *store = copier->store;
-	SQL_ROWS *partition =
-		sql_open(copier->from,
-			 "SELECT origin_id, binary_id, event_id, day, version, samples, line, rollups,"
-			 " iif(kind = 'import', ifnull(" IMPORT_END ", 0), NULL), run, distilled_ns FROM merge_unit u"
-			 " JOIN origin o ON o.id = origin_id WHERE u.id = ?1",
-			 sql_int(their_id));
-
-	if (!sql_next(copier->from, partition))
-		return;
-
-	const struct sql_value *values = SQL_VALUES(
-		our_column(copier, PARENT_ORIGIN, partition, 0), our_column(copier, PARENT_BINARY, partition, 1),
-		our_column(copier, PARENT_EVENT, partition, 2), sql_column(partition, 3), sql_column(partition, 4),
-		sql_column(partition, 5), sql_column(partition, 6), sql_column(partition, 7), sql_column(partition, 8),
-		sql_column(partition, 9), sql_column(partition, 10));
-	bool imported = values[8].type != SQLITE_NULL;
+	SQL_ROWS *row = sql_open(copier->from,
+				 "SELECT kind = 'import', iif(kind = 'import', ifnull(" IMPORT_END ", 0), 0) AS end_ns,"
+				 " u.* FROM merge_unit u JOIN origin o ON o.id = origin_id WHERE u.id = ?1",
+				 sql_int(their_id));
+	bool imported;
 	int64_t id = 0;
 
-	sql_run_with(store,
-		     imported ? "DELETE FROM merge_unit AS u" OF_THE_BINARY
-				" AND (version, samples, day, ifnull(" IMPORT_END ", 0)) < (?5, ?6, ?4, ?9)"
-			      : "DELETE FROM merge_unit" OF_THE_BINARY " AND day = ?4 AND line = ?7"
-				" AND (samples, version, rollups) < (?6, ?5, ?8)",
-		     values);
-	if (!imported || !sql_run_with(store, "SELECT 1 FROM merge_unit" OF_THE_BINARY, values))
-		id = sql_run_with(store,
+	if (!sql_read(copier->from, row, imported))
+		return;
+	run_with_row(copier, row,
+		     imported ? "DELETE FROM merge_unit AS u" OF_THE_BINARY " AND (version, samples, day,"
+				" ifnull(" IMPORT_END ", 0)) < (:version, :samples, :day, :end_ns)"
+			      : "DELETE FROM merge_unit" OF_THE_BINARY " AND day = :day AND line = :line"
+				" AND (samples, version, rollups) < (:samples, :version, :rollups)");
+	if (!imported || !run_with_row(copier, row, "SELECT 1 FROM merge_unit" OF_THE_BINARY))
+		id = run_with_row(copier, row,
 				  "INSERT INTO merge_unit (origin_id, binary_id, event_id, day, version, samples, line,"
-				  " rollups, run, distilled_ns) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?10, ?11)"
-				  " ON CONFLICT DO NOTHING RETURNING id",
-				  values);
+				  " rollups, run, distilled_ns) VALUES (:origin_id, :binary_id, :event_id, :day,"
+				  " :version, :samples, :line, :rollups, :run, :distilled_ns)"
+				  " ON CONFLICT DO NOTHING RETURNING id");
 	if (id) {
 		copy_counts(copier, their_id, id);
 		copier->sum->partitions++;
@@ -154,8 +165,60 @@ void copier_copy_partition(struct copier *copier, int64_t their_id)
 	/* A process can be renamed without a new sample in this partition. */
 	SQL_ROWS *process =
 		sql_open(copier->from, "SELECT DISTINCT process_id FROM chunk WHERE unit_id = ?1", sql_int(their_id));
-	while (sql_next(copier->from, process))
-		our_column(copier, PARENT_PROCESS, process, 0);
+	while (sql_read(copier->from, process, id))
+		copier_id(copier, PARENT_PROCESS, id);
+}
+
+/* The hashes are computed again, so that a file cannot put other contents under one that hosts share. */
+static int64_t copy_roster(struct copier *copier, int64_t their_id)
+{
+	int64_t id = (intptr_t)map_get(&copier->rosters, (uint64_t)their_id);
+	struct cursor sites, armed, refused;
+
+	if (id || !their_id)
+		return id;
+
+	SQL_ROWS *row = sql_open(copier->from,
+				 "SELECT sites, armed, refused FROM roster r JOIN site_table s ON s.id = site_table_id"
+				 " WHERE r.id = ?1",
+				 sql_int(their_id));
+	if (!store_require_sound(copier->from, sql_read(copier->from, row, sites, armed, refused)))
+		return 0;
+	id = store_add_encoded_roster(copier->store, store_add_encoded_sites(copier->store, sites), armed, refused);
+	return remember(&copier->rosters, their_id, id);
+}
+
+void copier_copy_record(struct copier *copier, int64_t their_id)
+{
+	CLEANUP(stored_record_clear) struct stored_record record = { 0 };
+	SQL_ROWS *row = sql_open(copier->from, "SELECT " RECORD_KEY " FROM evidence WHERE id = ?1", sql_int(their_id));
+	struct evidence_key key;
+
+	if (!sql_read(copier->from, row, KEY_FIELDS(key)))
+		return;
+	store_read_record(copier->from, &key, &record);
+	vec_each(period, &record.periods)
+		period->roster_id = copy_roster(copier, period->roster_id);
+	key.binary_id = copier_id(copier, PARENT_BINARY, key.binary_id);
+	key.origin_id = copier_id(copier, PARENT_ORIGIN, key.origin_id);
+	copier->sum->records += store_unite_record(copier->store, &key, &record);
+}
+
+void copier_copy_losses(struct copier *copier, const char *host, bool all)
+{
+	SQL_ROWS *row = sql_open(copier->from,
+				 "SELECT stem, identity, origin_id, run, version, lost_ns FROM lost_evidence"
+				 " WHERE ?1 IS NULL OR origin_id IN " SQL_ORIGINS_OF("?1"),
+				 sql_text(host));
+	struct loss loss;
+
+	while (sql_read(copier->from, row, loss.stem, loss.identity, loss.origin_id, loss.run, loss.version,
+			loss.lost_ns)) {
+		if (!all && !run_with_row(copier, row, "SELECT 1 FROM binary_path WHERE " SQL_STEM " = :stem"))
+			continue;
+		loss.origin_id = copier_id(copier, PARENT_ORIGIN, loss.origin_id);
+		copier->sum->records += store_unite_loss(copier->store, &loss);
+	}
 }
 
 void copier_finish(struct copier *copier)

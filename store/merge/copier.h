@@ -28,13 +28,16 @@ struct copier {
 
 /* Our id for one of the source's, or 0 after a failure. */
 int64_t copier_id(struct copier *copier, enum parent parent, int64_t their_id);
+/*
+ * Runs a statement in the target for each row of `select`, and resets that. Its parameters, such as :name, are the
+ * row's columns. Those that refer to a parent, such as :binary_id, get our id for it.
+ */
+void copier_copy_rows(struct copier *copier, sqlite3_stmt *select, const char *text);
 void copier_copy_partition(struct copier *copier, int64_t their_id);
 /* Makes a failure of the source that of the target. For CLEANUP. */
 void copier_finish(struct copier *copier);
 
-/* copier_evidence.c */
 /* Unites a record of evidence with ours. */
 void copier_copy_record(struct copier *copier, int64_t their_id);
-/* The losses of the host with that name or id, or of all for NULL. Unless `all`, only those of programs that we have.
- */
+/* `host` is a name, an id, or NULL for any. Unless `all`, only the losses of programs that the target has. */
 void copier_copy_losses(struct copier *copier, const char *host, bool all);

@@ -4,7 +4,7 @@
 #include "store/sql.h"
 
 #define FORMAT_1_UUID_LENGTH 32
-/* Text has its times in microseconds. */
+/* The text of `perf script` has its times in microseconds. */
 #define TIME_TOLERANCE_NS 1000
 
 enum known_form store_find_form(struct store *store, const char *uuid, char **ret_uuid)
@@ -24,11 +24,11 @@ enum known_form store_find_form(struct store *store, const char *uuid, char **re
 			 "SELECT uuid FROM origin WHERE uuid > substr(?1, 1, ?2) AND uuid < substr(?1, 1, ?2) || 'g'"
 			 " AND whole AND EXISTS (SELECT 1 FROM merge_unit WHERE origin_id = origin.id)",
 			 sql_text(uuid), sql_int(TRAITS_PREFIX_LENGTH));
-	while (sql_next(store, row)) {
-		if (!traits_parse(sql_column_text(row, 0), &theirs) || !traits_match(&ours, &theirs))
+	for (const char *other; sql_read(store, row, other);) {
+		if (!traits_parse(other, &theirs) || !traits_match(&ours, &theirs))
 			continue;
 		if (traits_rank(&theirs) >= traits_rank(&ours)) {
-			*ret_uuid = xstrdup(sql_column_text(row, 0));
+			*ret_uuid = xstrdup(other);
 			return FORM_KNOWN;
 		}
 		known = FORM_BETTER;
@@ -41,14 +41,14 @@ char *store_find_format_1_import(struct store *store, uint64_t samples, uint64_t
 	if (duration_ns <= TIME_TOLERANCE_NS)
 		return NULL;
 
-	SQL_ROWS *row =
+	sqlite3_stmt *row =
 		sql_open(store,
 			 "SELECT uuid FROM time_window w CROSS JOIN origin o ON o.id = w.origin_id"
 			 " WHERE abs(end_ns - start_ns - ?2) <= ?3 AND kind = 'import' AND whole AND length(uuid) = ?4"
 			 " AND ?1 = (SELECT count_sum(samples) FROM merge_unit WHERE origin_id = o.id)",
 			 sql_uint(samples), sql_uint(MIN(duration_ns, COUNT_MAX / 2)), sql_int(TIME_TOLERANCE_NS),
 			 sql_int(FORMAT_1_UUID_LENGTH));
-	return sql_next(store, row) ? xstrdup(sql_column_text(row, 0)) : NULL;
+	return sql_get_text(store, row);
 }
 
 static void drop_form(struct store *store, int64_t origin_id)
@@ -74,14 +74,14 @@ void store_drop_lesser_forms(struct store *store)
 			 " ON b.uuid > substr(a.uuid, 1, ?1) AND b.uuid < substr(a.uuid, 1, ?1) || 'g' AND b.id != a.id"
 			 " WHERE a.kind = 'import' AND b.whole AND b.id IN (SELECT origin_id FROM merge_unit)",
 			 sql_int(TRAITS_PREFIX_LENGTH));
-	VEC(int64_t) lesser = { 0 };
+	CLEANUP(row_ids_clear) struct row_ids lesser = { 0 };
+	const char *a_uuid, *b_uuid;
 	struct traits a, b;
 
-	while (sql_next(store, row))
-		if (traits_parse(sql_column_text(row, 1), &a) && traits_parse(sql_column_text(row, 2), &b) &&
-		    traits_match(&a, &b) && traits_rank(&a) < traits_rank(&b))
-			vec_push(&lesser, sqlite3_column_int64(row, 0));
+	for (int64_t id; sql_read(store, row, id, a_uuid, b_uuid);)
+		if (traits_parse(a_uuid, &a) && traits_parse(b_uuid, &b) && traits_match(&a, &b) &&
+		    traits_rank(&a) < traits_rank(&b))
+			vec_push(&lesser, id);
 	vec_each(id, &lesser)
 		drop_form(store, *id);
-	vec_clear(&lesser);
 }

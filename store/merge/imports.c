@@ -61,8 +61,8 @@ bool store_has_origin(struct store *store, const char *uuid)
 		       sql_text(uuid));
 }
 
-/* The digits of an id that a recording is sure to agree on. */
-static size_t telling_digits(const char *build_id)
+/* How many digits of a build-id can be compared: a recording may have cut it, or padded it with zeroes. */
+static size_t significant_digits(const char *build_id)
 {
 	size_t length = MIN(strlen(build_id), RECORDED_ID_DIGITS);
 
@@ -73,9 +73,9 @@ static size_t telling_digits(const char *build_id)
 
 bool build_id_matches(const char *recorded, const char *whole)
 {
-	size_t length = telling_digits(recorded);
+	size_t length = significant_digits(recorded);
 
-	return length && length == telling_digits(whole) && strncmp(recorded, whole, length) == 0;
+	return length && length == significant_digits(whole) && strncmp(recorded, whole, length) == 0;
 }
 
 char *provisional_identity(const char *build_id, const char *uuid, const char *path)
@@ -83,7 +83,7 @@ char *provisional_identity(const char *build_id, const char *uuid, const char *p
 	CLEANUP(freep) char *inert = text_inert(path);
 
 	if (*build_id)
-		return xasprintf("recorded:%.*s", (int)telling_digits(build_id), build_id);
+		return xasprintf("recorded:%.*s", (int)significant_digits(build_id), build_id);
 	return xasprintf("recorded:%s:%s", uuid, inert);
 }
 
@@ -136,23 +136,20 @@ static uint64_t settle(struct store *store, int64_t binary_id, const char *build
 				 "SELECT id, identity FROM binary WHERE identity = ?1"
 				 " OR (identity > ?1 || '@' AND identity < ?1 || '@g')",
 				 sql_text(identity));
-	VEC(int64_t) fitting = { 0 };
+	CLEANUP(row_ids_clear) struct row_ids fitting = { 0 };
+	const char *whole;
 
-	while (sql_next(store, row)) {
-		const char *whole = sql_column_text(row, 1);
+	for (int64_t id; sql_read(store, row, id, whole);) {
 		const struct recorded_mapping mapping = recorded_mapping_of(whole);
 		CLEANUP(freep) char *expected = recorded_mapping_append(identity, &mapping);
 
 		/* A path may have an @ of its own. */
 		if (streq(whole, expected) && store_binary_fits(store, binary_id, &mapping))
-			vec_push(&fitting, sqlite3_column_int64(row, 0));
+			vec_push(&fitting, id);
 	}
 	vec_each(id, &fitting)
 		store_move_binary(store, *id, binary_id);
-
-	const uint64_t settled = fitting.count;
-	vec_clear(&fitting);
-	return settled;
+	return fitting.count;
 }
 
 uint64_t store_settle_binary(struct store *store, int64_t binary_id, struct store *staging)
@@ -173,8 +170,8 @@ uint64_t store_settle_binary(struct store *store, int64_t binary_id, struct stor
 				 " WHERE b.identity = ?1 AND o.kind = 'import'",
 				 sql_text(found.items->identity));
 
-	while (sql_next(staging, row))
-		settled += settle(store, binary_id, "", sql_column_text(row, 0), sql_column_text(row, 1));
+	for (const char *uuid, *path; sql_read(staging, row, uuid, path);)
+		settled += settle(store, binary_id, "", uuid, path);
 	return settled;
 }
 
@@ -185,14 +182,14 @@ uint64_t store_rebind_imports(struct store *store, struct store *staging)
 					  " WHERE b.code_hash IS NOT NULL AND o.kind = 'import'");
 	uint64_t rebound = 0;
 
-	while (sql_next(staging, row)) {
-		int64_t origin = sql_run(store, "SELECT id FROM origin WHERE uuid = ?1", sql_column(row, 0));
-		int64_t right = store_find_binary(store, sql_column_text(row, 1));
+	for (const char *uuid, *identity, *path; sql_read(staging, row, uuid, identity, path);) {
+		int64_t origin = sql_run(store, "SELECT id FROM origin WHERE uuid = ?1", sql_text(uuid));
+		int64_t right = store_find_binary(store, identity);
 		int64_t wrong = sql_run(store,
 					"SELECT binary_id FROM merge_unit JOIN binary_path USING (binary_id)"
 					" WHERE origin_id = ?1 AND path = ?3 AND NOT EXISTS"
 					" (SELECT 1 FROM merge_unit WHERE origin_id = ?1 AND binary_id = ?2)",
-					sql_int(origin), sql_int(right), sql_column(row, 2));
+					sql_int(origin), sql_int(right), sql_text(path));
 		const struct sql_value *values = SQL_VALUES(sql_int(origin), sql_int(wrong), sql_int(right));
 
 		if (!right || !wrong)
@@ -209,7 +206,7 @@ uint64_t store_rebind_imports(struct store *store, struct store *staging)
 struct binary_matches store_trusted_binary(struct store *store, const char *build_id,
 					   const struct recorded_mapping *mapping, int64_t uid)
 {
-	CLEANUP(freep) char *start = xstrndup(build_id, telling_digits(build_id));
+	CLEANUP(freep) char *start = xstrndup(build_id, significant_digits(build_id));
 	sqlite3_stmt *row =
 		sql_open(store,
 			 "SELECT id, identity, build_id, ifnull(code_hash, '') FROM binary b"

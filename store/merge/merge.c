@@ -5,19 +5,21 @@
 #include "store/evidence/rosters.h"
 #include "store/evidence/sightings.h"
 #include "store/evidence/sql.h"
-#include "store/evidence/surveys.h"
 #include "store/merge/copier.h"
 #include "store/merge/merge_imports.h"
 
 #define MAX_WARNINGS 10
 
+#define OWN "origin_id IN (SELECT id FROM origin WHERE own)"
 /* With the values of open_chosen(). */
 #define CHOSEN_HOST "(?1 IS NULL OR origin_id IN (SELECT id FROM origin WHERE ?1 IN (host_id, host_name)))"
 #define CHOSEN_WITNESS "(?1 IS NULL OR origin_id IN " SQL_ORIGINS_OF("?1") ")"
 #define CHOSEN_PARTITION CHOSEN_HOST " AND (?2 IS NULL OR event_id = ?2) AND day BETWEEN ?3 AND ?4"
 
 /* Root's symbol table, then the better kind of names, then the lower user id. 3 is NAMES_SYMTAB. */
-#define LAYOUT_RANK(names, owner, data) "(" owner " = 0 AND " names " = 3, " names ", -" owner ", " data ")"
+#define LAYOUT_RANK(of) "(" of "owner_uid = 0 AND " of "names = 3, " of "names, -" of "owner_uid, " of "data)"
+/* One with DWARF, then the lower user id, then the better. The bytes settle a tie. */
+#define SURVEY_RANK(of) "(survey_rank(" of "data) >> 32 > 0, -" of "owner_uid, survey_rank(" of "data), " of "data)"
 
 struct merge {
 	struct copier copier;
@@ -33,17 +35,17 @@ static sqlite3_stmt *open_chosen(const struct merge *merge, const char *text)
 			sql_int((filter->until_ns ? filter->until_ns - 1 : INT64_MAX) / NS_PER_DAY));
 }
 
-/* What this database has seen for itself keeps its path, since the file is looked for there. */
+/* A binary that this database has seen for itself keeps its path, since the file is looked for there. */
 static void merge_paths(struct copier *copier, int64_t their_id, int64_t id, bool seen_here)
 {
-	SQL_ROWS *path = sql_open(copier->from, "SELECT path FROM binary_path WHERE binary_id = ?1", sql_int(their_id));
+	CLEANUP(strings_clear) struct strings paths = store_read_paths(copier->from, their_id);
 
-	while (sql_next(copier->from, path))
+	vec_each(path, &paths)
 		if (seen_here)
-			store_add_path(copier->store, id, sql_column_text(path, 0));
+			store_add_path(copier->store, id, *path);
 		else
 			sql_run(copier->store, "INSERT OR IGNORE INTO binary_path VALUES (?1, ?2)", sql_int(id),
-				sql_column(path, 0));
+				sql_text(*path));
 	if (seen_here)
 		return;
 	store_prefer_first_path(copier->store, id);
@@ -55,60 +57,46 @@ static void merge_paths(struct copier *copier, int64_t their_id, int64_t id, boo
 		sql_int(id), sql_int(MAX_BINARY_PATHS));
 }
 
-/* It also keeps its names, unless the same owner or root has better ones. */
-static void merge_names(struct copier *copier, int64_t their_id, int64_t id, bool seen_here)
+/* It also keeps its names and its survey, unless the same owner or root has better ones. */
+static void merge_names(struct copier *copier, int64_t their_id, bool seen_here)
 {
-	SQL_ROWS *layout = sql_open(copier->from, "SELECT names, owner_uid, data FROM layout WHERE binary_id = ?1",
-				    sql_int(their_id));
+	const struct sql_value *values = SQL_VALUES(sql_int(their_id), sql_int(seen_here));
 
-	if (sql_next(copier->from, layout))
-		sql_run(copier->store,
-			"INSERT INTO layout VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE"
-			" SET names = ?2, owner_uid = ?3, data = ?4 WHERE iif(?5, ?2 > names AND ?3 IN (0, "
-			"owner_uid), " LAYOUT_RANK("?2", "?3", "?4") " > " LAYOUT_RANK("names", "owner_uid",
-										       "data") ")",
-			sql_int(id), sql_column(layout, 0), sql_column(layout, 1), sql_column(layout, 2),
-			sql_int(seen_here));
-	store_merge_survey(copier->store, id, copier->from, their_id, seen_here);
-}
-
-static void find_seen_here(struct store *store, struct map *seen)
-{
-	if (!sql_run(store, "SELECT 1 FROM origin WHERE own"))
-		return;
-
-	SQL_ROWS *row = sql_open(
-		store, "SELECT binary_id FROM merge_unit WHERE origin_id IN (SELECT id FROM origin WHERE own)"
-		       " UNION SELECT binary_id FROM evidence WHERE origin_id IN (SELECT id FROM origin WHERE own)");
-	while (sql_next(store, row))
-		map_put(seen, sql_column_count(row, 0), seen);
+	/* clang-format off */
+	copier_copy_rows(copier, sql_prepare(copier->from, "SELECT *, ?2 AS seen FROM layout WHERE binary_id = ?1", values),
+		"INSERT INTO layout VALUES (:binary_id, :names, :owner_uid, :data) ON CONFLICT DO UPDATE"
+		" SET names = :names, owner_uid = :owner_uid, data = :data WHERE iif(:seen,"
+		" :names > names AND :owner_uid IN (0, owner_uid), " LAYOUT_RANK(":") " > " LAYOUT_RANK("") ")");
+	copier_copy_rows(copier, sql_prepare(copier->from, "SELECT *, ?2 AS seen FROM survey WHERE binary_id = ?1", values),
+		"INSERT INTO survey VALUES (:binary_id, :owner_uid, :data) ON CONFLICT DO UPDATE"
+		" SET owner_uid = :owner_uid, data = :data WHERE iif(:seen, :owner_uid IN (0, owner_uid)"
+		" AND survey_rank(:data) > survey_rank(data), " SURVEY_RANK(":") " > " SURVEY_RANK("") ")");
+	/* clang-format on */
 }
 
 #define IN_DAYS(start, end) end " / 86400000000000 >= ?3 AND " start " / 86400000000000 <= ?4"
 
 /*
  * The builds that were sampled or watched under the filter, and the other builds of their programs: what ran in those
- * qualifies the watched time of any host. A build whose evidence was withdrawn is taken for the sake of that news.
+ * bears on the verdicts. A build whose evidence was withdrawn is taken too, so that the withdrawal is passed on.
  */
 static void choose_binaries(struct merge *merge, const struct row_ids *binaries, struct map *chosen)
 {
 	struct store *from = merge->copier.from;
 	CLEANUP(map_clear) struct map named = { 0 }, related = { 0 };
 	CLEANUP(row_ids_clear) struct row_ids active = { 0 }, idle = { 0 };
-	SQL_ROWS *row = open_chosen(
-		merge,
-		"SELECT binary_id, max(active) FROM (SELECT binary_id, " CHOSEN_PARTITION " AS active"
-		" FROM merge_unit WHERE " CHOSEN_WITNESS " UNION ALL SELECT binary_id, NOT " SQL_STANDS " OR (" IN_DAYS(
-			"time_ns",
-			"time_ns") " AND (?2 IS NULL OR source != " SQL_SAMPLES "))"
-				   " OR EXISTS (SELECT 1 FROM watch_period WHERE evidence_id = e.id AND " IN_DAYS(
-					   "start_ns", "end_ns") ")"
-								 " FROM evidence e WHERE " CHOSEN_WITNESS
-								 ") GROUP BY 1");
+	/* clang-format off */
+	SQL_ROWS *row = open_chosen(merge,
+		"SELECT binary_id, max(active) FROM (SELECT binary_id, " CHOSEN_PARTITION " AS active FROM merge_unit"
+		" WHERE " CHOSEN_WITNESS " UNION ALL SELECT binary_id, NOT " SQL_STANDS
+		" OR (" IN_DAYS("time_ns", "time_ns") " AND (?2 IS NULL OR source != " SQL_SAMPLES "))"
+		" OR EXISTS (SELECT 1 FROM watch_period WHERE evidence_id = e.id AND " IN_DAYS("start_ns", "end_ns") ")"
+		" FROM evidence e WHERE " CHOSEN_WITNESS ") GROUP BY 1");
+	/* clang-format on */
 	bool is_active;
 
 	if (binaries) {
-		/* Any of the lost samples may have been theirs. They lie in the partitions of [unmapped]. */
+		/* Lost samples may have been of these binaries, and are counted in the partitions of [unmapped]. */
 		const int64_t lossy_id = sql_run(from, "SELECT binary_id FROM tally JOIN merge_unit u ON u.id = unit_id"
 						       " WHERE name != 'filtered' LIMIT 1");
 
@@ -140,16 +128,18 @@ static void merge_binaries(struct merge *merge, const struct row_ids *binaries)
 	SQL_ROWS *row = sql_open(copier->from, "SELECT id FROM binary ORDER BY id");
 
 	choose_binaries(merge, binaries, &chosen);
-	find_seen_here(copier->store, &seen_here);
-	while (sql_next(copier->from, row)) {
-		int64_t their_id = sqlite3_column_int64(row, 0);
-
+	if (sql_run(copier->store, "SELECT 1 FROM origin WHERE own"))
+		sql_collect_set(copier->store,
+				sql_open(copier->store, "SELECT binary_id FROM merge_unit WHERE " OWN
+							" UNION SELECT binary_id FROM evidence WHERE " OWN),
+				&seen_here);
+	for (int64_t their_id; sql_read(copier->from, row, their_id);) {
 		if (!map_get(&chosen, (uint64_t)their_id))
 			continue;
 
 		int64_t id = copier_id(copier, PARENT_BINARY, their_id);
 		merge_paths(copier, their_id, id, map_get(&seen_here, (uint64_t)id));
-		merge_names(copier, their_id, id, map_get(&seen_here, (uint64_t)id));
+		merge_names(copier, their_id, map_get(&seen_here, (uint64_t)id));
 	}
 }
 
@@ -163,22 +153,20 @@ static void merge_rows(struct merge *merge, const char *text, void (*copy)(struc
 {
 	SQL_ROWS *row = open_chosen(merge, text);
 
-	while (!merge->copier.store->failure.code && sql_next(merge->copier.from, row))
-		if (merge_has_binary(merge, sqlite3_column_int64(row, 1)))
-			copy(&merge->copier, sqlite3_column_int64(row, 0));
+	for (int64_t id, binary_id;
+	     !merge->copier.store->failure.code && sql_read(merge->copier.from, row, id, binary_id);)
+		if (merge_has_binary(merge, binary_id))
+			copy(&merge->copier, id);
 }
 
-/* A recording of which a snapshot holds only some partitions must not pass for imported. */
+/* A recording of which a snapshot holds only some partitions must not count as imported. */
 static void mark_partial_imports(struct copier *copier)
 {
-	SQL_ROWS *row = sql_open(copier->from, "SELECT uuid, count(*) FROM merge_unit JOIN origin o ON o.id = origin_id"
-					       " WHERE kind = 'import' GROUP BY 1");
-
-	while (sql_next(copier->from, row))
-		sql_run(copier->store,
-			"UPDATE origin SET whole = 0 WHERE uuid = ?1"
-			" AND ?2 > (SELECT count(*) FROM merge_unit WHERE origin_id = origin.id)",
-			sql_column(row, 0), sql_column(row, 1));
+	copier_copy_rows(copier,
+			 sql_open(copier->from, "SELECT uuid, count(*) AS partitions FROM merge_unit"
+						" JOIN origin o ON o.id = origin_id WHERE kind = 'import' GROUP BY 1"),
+			 "UPDATE origin SET whole = 0 WHERE uuid = :uuid"
+			 " AND :partitions > (SELECT count(*) FROM merge_unit WHERE origin_id = origin.id)");
 }
 
 struct merge *store_merge(struct store *store, struct store *from, const struct store_filter *filter,
@@ -219,16 +207,11 @@ void merge_free(struct merge *merge)
 
 void store_merge_all(struct store *store, struct store *from, struct absorbed *sum)
 {
-	static const char *const orphans[] = {
-		"DELETE FROM time_window AS w WHERE NOT EXISTS (SELECT 1 FROM chunk WHERE window_id = w.id)"
-		" AND NOT EXISTS (SELECT 1 FROM tally WHERE window_id = w.id)",
-		"DELETE FROM process AS p WHERE NOT EXISTS (SELECT 1 FROM chunk WHERE process_id = p.id)",
-	};
-
 	merge_free(store_merge(store, from, &(struct store_filter){ 0 }, NULL, sum));
 	store_reconcile_imports(store);
-	for (size_t i = 0; i < ARRAY_SIZE(orphans); i++)
-		sql_run(store, orphans[i]);
+	sql_script(store, "DELETE FROM time_window AS w WHERE NOT EXISTS (SELECT 1 FROM chunk WHERE window_id = w.id)"
+			  " AND NOT EXISTS (SELECT 1 FROM tally WHERE window_id = w.id);"
+			  "DELETE FROM process AS p WHERE NOT EXISTS (SELECT 1 FROM chunk WHERE process_id = p.id)");
 	store_drop_unused_rosters(store);
 }
 

@@ -7,27 +7,28 @@
 /* Stored times are kept below this, so that no sum of them overflows. It is in the year 2116. */
 #define LATEST_NS (INT64_MAX / 2)
 
-static int64_t column_time(sqlite3_stmt *row, int column)
-{
-	return MIN(MAX(sqlite3_column_int64(row, column), -LATEST_NS / 2), LATEST_NS);
-}
-
 static void load(struct store *store, int64_t monotonic_ns, int64_t wall_ns)
 {
 	SQL_ROWS *row = sql_open(store, "SELECT now_ns, offset_ns, settled_ns, trial_end_ns, lead_ns FROM age_clock");
 	struct age_clock *clock = &store->age_clock;
+	int64_t *times[] = { &clock->now_ns, &clock->offset_ns, &clock->settled_ns, &clock->trial_end_ns,
+			     &clock->lead_ns };
 
-	if (sql_next(store, row))
-		*clock =
-			(struct age_clock){ column_time(row, 0), column_time(row, 1), column_time(row, 2),
-					    column_time(row, 3), column_time(row, 4), .saved_ns = column_time(row, 0) };
-	else
-		*clock = (struct age_clock){ wall_ns, .settled_ns = wall_ns + CLOCK_TRIAL_NS };
+	*clock = (struct age_clock){ wall_ns, .settled_ns = wall_ns + CLOCK_TRIAL_NS };
+	if (sql_read(store, row, clock->now_ns, clock->offset_ns, clock->settled_ns, clock->trial_end_ns,
+		     clock->lead_ns)) {
+		for (size_t i = 0; i < ARRAY_SIZE(times); i++)
+			*times[i] = MIN(MAX(*times[i], -LATEST_NS / 2), LATEST_NS);
+		clock->saved_ns = clock->now_ns;
+	}
 	clock->monotonic_ns = monotonic_ns;
 	clock->loaded = !store->failure.code;
 }
 
-/* Only the least lead of a trial is believed, so a further step gets a trial of its own. Small leads add up first. */
+/*
+ * A wall clock that leads by an hour or more is believed only after a trial, and only by the least lead that it had
+ * during that time. A further step thus gets a trial of its own.
+ */
 static void try_lead(struct age_clock *clock, int64_t lead_ns)
 {
 	if (lead_ns < HOUR) {

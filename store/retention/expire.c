@@ -22,9 +22,7 @@
 
 struct row_ids store_own_origins(struct store *store)
 {
-	sqlite3_stmt *row = sql_open(store, "SELECT id FROM origin WHERE own");
-
-	return sql_collect_ids(store, row);
+	return sql_collect_ids(store, sql_open(store, "SELECT id FROM origin WHERE own"));
 }
 
 static int64_t list_choices(struct store *store, const char *text, struct store_time now, int64_t age_ns,
@@ -132,14 +130,14 @@ void store_note_unused_binaries(struct store *store, int64_t now_ns)
 		sql_int(now_ns));
 }
 
-/* Its later periods would count on hits that are gone. */
+/* Such a binary must stay, or its later periods would be judged without the hits that were deleted. */
 static bool is_being_probed(struct store *store, int64_t binary_id)
 {
 	SQL_ROWS *row = sql_open(store, "SELECT run FROM evidence WHERE binary_id = ?1 AND source = " SQL_PROBES,
 				 sql_int(binary_id));
 
-	while (sql_next(store, row))
-		if (map_get(&store->probing_runs, sql_column_count(row, 0)))
+	for (uint64_t run; sql_read(store, row, run);)
+		if (map_get(&store->probing_runs, run))
 			return true;
 	return false;
 }
@@ -151,20 +149,17 @@ static bool is_being_probed(struct store *store, int64_t binary_id)
 
 static int64_t choose_binary(struct store *store, enum binary_worth worth, int64_t unused_ns)
 {
-	SQL_ROWS *row = sql_open(
-		store,
-		SQL_WITH_FAMILY(
-			WATCHED
-			" UNION " LOST) " SELECT id FROM binary WHERE unused_ns < ?2 AND NOT " HAS_COUNTS
-					" AND ?1 = CASE WHEN id IN (" WATCHED ") THEN ?5"
-					" WHEN NOT EXISTS (SELECT 1 FROM evidence WHERE binary_id = binary.id) THEN ?3"
-					" WHEN id IN " SQL_FAMILY_BUILDS " THEN ?5 ELSE ?4 END ORDER BY unused_ns, id",
-		sql_int(worth), sql_int(unused_ns), sql_int(WORTH_NAMES), sql_int(WORTH_SAMPLES),
-		sql_int(WORTH_COVERAGE));
+	/* clang-format off */
+	SQL_ROWS *row = sql_open(store, SQL_WITH_FAMILY(WATCHED " UNION " LOST)
+		" SELECT id FROM binary WHERE unused_ns < ?2 AND NOT " HAS_COUNTS " AND ?1 = CASE"
+		" WHEN id IN (" WATCHED ") THEN ?5 WHEN NOT EXISTS (SELECT 1 FROM evidence WHERE binary_id = binary.id) THEN ?3"
+		" WHEN id IN " SQL_FAMILY_BUILDS " THEN ?5 ELSE ?4 END ORDER BY unused_ns, id",
+		sql_int(worth), sql_int(unused_ns), sql_int(WORTH_NAMES), sql_int(WORTH_SAMPLES), sql_int(WORTH_COVERAGE));
+	/* clang-format on */
 
-	while (sql_next(store, row))
-		if (!is_being_probed(store, sqlite3_column_int64(row, 0)))
-			return sqlite3_column_int64(row, 0);
+	for (int64_t id; sql_read(store, row, id);)
+		if (!is_being_probed(store, id))
+			return id;
 	return 0;
 }
 
@@ -181,9 +176,8 @@ char *store_drop_binary(struct store *store, enum binary_worth worth, int64_t un
 		    sql_int(id), sql_int(store->line.run)))
 		store_end_sampling_run(store);
 
-	SQL_ROWS *row = sql_open(store, "DELETE FROM binary WHERE id = ?1 RETURNING identity", sql_int(id));
-	char *identity = sql_next(store, row) ? xstrdup(sql_column_text(row, 0)) : NULL;
-	sqlite3_reset(row);
+	char *identity = sql_get_text(
+		store, sql_open(store, "DELETE FROM binary WHERE id = ?1 RETURNING identity", sql_int(id)));
 	store_drop_unused_rosters(store);
 	return identity;
 }

@@ -10,10 +10,14 @@
 
 /* A window belongs where its middle is, as it does to a day. */
 #define STRETCH "(start_ns / 2 + end_ns / 2) / ?2"
-/* Each window judges by the clock that dated it whether its stretch is over. */
+/* Whether the stretch of a window is over is judged from its age, since the clock may have been set since. */
 #define ELIGIBLE                                                                                                       \
 	" FROM time_window WHERE origin_id = ?1 AND end_ns < ?3 AND end_ns >= start_ns"                                \
 	" AND " STRETCH " < (end_ns + (?4 - age_from_ns)) / ?2"
+
+struct old_window {
+	int64_t id, start_ns, end_ns, gap_ns, age_from_ns;
+};
 
 /* A chunk of one of the windows being joined. */
 struct piece {
@@ -35,25 +39,23 @@ static uint64_t to_ms(int64_t ns)
 }
 
 /* Returns the work that it adds, in bytes. */
-static uint64_t take_window(struct joining *joining, sqlite3_stmt *window)
+static uint64_t take_window(struct joining *joining, const struct old_window *window)
 {
-	int64_t id = sqlite3_column_int64(window, 0), start_ns = sqlite3_column_int64(window, 1);
-	int64_t end_ns = sqlite3_column_int64(window, 2);
-	int64_t sampled_ns = MAX(end_ns - start_ns - sqlite3_column_int64(window, 3), 0);
+	int64_t sampled_ns = MAX(window->end_ns - window->start_ns - window->gap_ns, 0);
 	struct span place = { to_ms(joining->sampled_ns), to_ms(joining->sampled_ns + sampled_ns) };
 	const uint64_t row_bytes = 256;
 	uint64_t bytes = 0;
 
-	vec_push(&joining->windows, id);
-	joining->id = MAX(joining->id, id);
-	joining->start_ns = MIN(joining->start_ns, start_ns);
-	joining->end_ns = MAX(joining->end_ns, end_ns);
+	vec_push(&joining->windows, window->id);
+	joining->id = MAX(joining->id, window->id);
+	joining->start_ns = MIN(joining->start_ns, window->start_ns);
+	joining->end_ns = MAX(joining->end_ns, window->end_ns);
 	joining->sampled_ns += sampled_ns;
-	joining->age_from_ns = MAX(joining->age_from_ns, sqlite3_column_int64(window, 4));
+	joining->age_from_ns = MAX(joining->age_from_ns, window->age_from_ns);
 
 	SQL_ROWS *row = sql_open(joining->store,
 				 "SELECT unit_id, process_id, kind, id, length(data) FROM chunk WHERE window_id = ?1",
-				 sql_int(id));
+				 sql_int(window->id));
 	struct piece piece = { .place = place };
 	for (uint64_t size;
 	     sql_read(joining->store, row, piece.partition_id, piece.process_id, piece.kind, piece.id, size);) {
@@ -71,15 +73,17 @@ static void choose_windows(struct joining *joining, const struct rollup *rollup)
 		" (SELECT " STRETCH ", frequency_hz" ELIGIBLE " GROUP BY 1, 2 HAVING count(*) > 1) ORDER BY end_ns",
 		sql_int(rollup->origin_id), sql_int(rollup->width_ns), sql_int(rollup->limit_ns),
 		sql_int(rollup->before_ns));
+	struct old_window w;
+	uint64_t bytes = 0;
 
-	if (!sql_next(joining->store, row))
-		return;
-	take_window(joining, row);
-	/* Windows that end together are taken together, as one that was left could equal the joined one. */
-	for (uint64_t bytes = 0;
-	     sql_next(joining->store, row) && ((bytes < STEP_BYTES && joining->windows.count < STEP_WINDOWS) ||
-					       sqlite3_column_int64(row, 2) == joining->end_ns);)
-		bytes += take_window(joining, row);
+	while (sql_read(joining->store, row, w.id, w.start_ns, w.end_ns, w.gap_ns, w.age_from_ns)) {
+		/* Windows that end together are taken together, as one that was left could equal the joined one. */
+		if ((bytes >= STEP_BYTES || joining->windows.count >= STEP_WINDOWS) && w.end_ns != joining->end_ns)
+			break;
+
+		const uint64_t work = take_window(joining, &w);
+		bytes += joining->windows.count > 1 ? work : 0;
+	}
 }
 
 /* A sum of chunks, kept packed. As in a merge sort, each entry is copied O(log n) times. */
@@ -112,21 +116,22 @@ static void sum_merge_top(struct sum *sum, enum count_kind kind)
 
 static void sum_add(struct sum *sum, struct store *store, const struct piece *piece)
 {
-	SQL_ROWS *row =
-		sql_open(store, "SELECT total, period, spans, data FROM chunk WHERE id = ?1", sql_int(piece->id));
+	SQL_ROWS *row = sql_open(store, "SELECT total, period, spans IS NOT NULL, spans, data FROM chunk WHERE id = ?1",
+				 sql_int(piece->id));
+	struct cursor spans, data;
+	uint64_t total, period;
+	bool has_spans;
 
-	if (!sql_next(store, row))
+	if (!sql_read(store, row, total, period, has_spans, spans, data))
 		return;
-
-	struct sql_value spans = sql_column(row, 2), data = sql_column(row, 3);
-	sum->total = count_add(sum->total, sql_column_count(row, 0));
-	sum->period = count_add(sum->period, sql_column_count(row, 1));
-	if (spans.type == SQLITE_BLOB)
-		spans_add(&sum->spans, cursor_over(spans.data, (size_t)spans.integer), piece->place.start_ms);
+	sum->total = count_add(sum->total, total);
+	sum->period = count_add(sum->period, period);
+	if (has_spans)
+		spans_add(&sum->spans, spans, piece->place.start_ms);
 	else
 		vec_push(&sum->spans, piece->place);
-	sum->mean_periods[sum->depth] = sqlite3_column_double(row, 1) / (double)MAX(sql_column_count(row, 0), 1);
-	bytes_append(&sum->runs[sum->depth++], data.data, (size_t)data.integer);
+	sum->mean_periods[sum->depth] = (double)period / (double)MAX(total, 1);
+	bytes_append(&sum->runs[sum->depth++], data.pos, data.left);
 	while (sum->depth > 1 && sum->runs[sum->depth - 2].count <= 2 * sum->runs[sum->depth - 1].count)
 		sum_merge_top(sum, (enum count_kind)piece->kind);
 }
@@ -159,17 +164,14 @@ static bool join_pieces(const struct joining *joining, const struct piece *first
 
 static int compare_series(const struct piece *a, const struct piece *b)
 {
-	if (a->partition_id != b->partition_id)
-		return COMPARE(a->partition_id, b->partition_id);
-	return a->process_id != b->process_id ? COMPARE(a->process_id, b->process_id) : COMPARE(a->kind, b->kind);
+	return COMPARE(a->partition_id, b->partition_id) ?: COMPARE(a->process_id, b->process_id) ?: COMPARE(a->kind, b->kind);
 }
 
 static int compare_pieces(const void *left, const void *right)
 {
 	const struct piece *a = left, *b = right;
-	int order = compare_series(a, b);
 
-	return order ? order : COMPARE(a->id, b->id);
+	return compare_series(a, b) ?: COMPARE(a->id, b->id);
 }
 
 static void join_chunks(struct joining *joining)

@@ -47,47 +47,32 @@ static const char tables[] =
 
 static void read_periods(struct store *store, int64_t id, struct watch_periods *periods)
 {
-	SQL_ROWS *row = sql_open(store,
-				 "SELECT start_ns, end_ns, state, loaded_ns, starts, elders FROM old_period"
-				 " WHERE evidence_id = ?1 ORDER BY 1",
-				 sql_int(id));
+	SQL_ROWS *row =
+		sql_open(store,
+			 "SELECT max(start_ns, 0), max(end_ns, start_ns, 0), min(state, ?2), max(loaded_ns, 0), starts,"
+			 " elders FROM old_period WHERE evidence_id = ?1 ORDER BY start_ns",
+			 sql_int(id), sql_int(WATCH_FAILED));
 
-	while (sql_next(store, row)) {
-		int64_t start_ns = (int64_t)sql_column_count(row, 0);
-
-		vec_push(periods,
-			 { start_ns, MAX(sqlite3_column_int64(row, 1), start_ns),
-			   (enum watch_state)MIN(sql_column_count(row, 2), WATCH_FAILED),
-			   (int64_t)sql_column_count(row, 3), sql_column_count(row, 4), sql_column_count(row, 5) });
-	}
+	for (struct watch_period p = { 0 };
+	     sql_read(store, row, p.start_ns, p.end_ns, p.state, p.loaded_ns, p.starts, p.unseen_starts);)
+		vec_push(periods, p);
 }
 
 /* Returns false, and stores nothing of it, if the record is damaged. */
-static bool convert_record(struct store *store, sqlite3_stmt *row, struct map *rosters)
+static bool convert_record(struct store *store, int64_t id, struct evidence_key key, struct format_1_record old,
+			   struct cursor marks, struct map *rosters)
 {
-	SQL_ROWS *copy =
-		sql_open(store, "SELECT path FROM old_copy WHERE evidence_id = ?1 ORDER BY 1", sql_column(row, 0));
 	CLEANUP(stored_record_clear) struct stored_record record = { 0 };
 	CLEANUP(watch_periods_clear) struct watch_periods periods = { 0 };
 
-	read_periods(store, sqlite3_column_int64(row, 0), &periods);
-	while (sql_next(store, copy))
-		vec_push(&record.copies, xstrdup(sql_column_text(copy, 0)));
-
-	struct format_1_record old = {
-		.source = (enum evidence_source)MIN(sql_column_count(row, 3), EVIDENCE_SOURCES),
-		.version = sqlite3_column_int64(row, 4),
-		.time_ns = (int64_t)sql_column_count(row, 5),
-		.roster = sql_column_cursor(row, 8),
-		.arming_times = sql_column_cursor(row, 7),
-		.roster_key = (uint64_t)sqlite3_column_int64(row, 9),
-		.periods = periods,
-		.has_copies = record.copies.count,
-	};
-	struct evidence_key key = { sqlite3_column_int64(row, 1), sqlite3_column_int64(row, 2), old.source,
-				    format_1_run(&old) };
-
-	if (old.source == EVIDENCE_SOURCES || !marks_decode(sql_column_cursor(row, 6), &record.marks) ||
+	read_periods(store, id, &periods);
+	record.copies = sql_collect_texts(
+		store, sql_open(store, "SELECT path FROM old_copy WHERE evidence_id = ?1 ORDER BY 1", sql_int(id)));
+	old.periods = periods;
+	old.has_copies = record.copies.count;
+	key.source = old.source;
+	key.run = format_1_run(&old);
+	if (old.source >= EVIDENCE_SOURCES || !marks_decode(marks, &record.marks) ||
 	    !format_1_convert(store, &old, rosters, &record))
 		return false;
 	store_unite_record(store, &key, &record);
@@ -98,14 +83,20 @@ static bool convert_record(struct store *store, sqlite3_stmt *row, struct map *r
 static void convert_records(struct store *store)
 {
 	SQL_ROWS *row =
-		sql_open(store, "SELECT e.id, binary_id, origin_id, source, version, time_ns, e.marks, armed, r.marks,"
-				" r.id FROM old_evidence e LEFT JOIN old_roster r ON r.id = roster_id");
+		sql_open(store, "SELECT e.id, binary_id, origin_id, source, version, max(time_ns, 0), e.marks, armed,"
+				" r.marks, r.id FROM old_evidence e LEFT JOIN old_roster r ON r.id = roster_id");
 	CLEANUP(map_clear) struct map rosters = { 0 };
 	VEC(struct evidence_key) damaged = { 0 };
+	struct format_1_record old = { 0 };
+	struct evidence_key its = { 0 };
+	struct cursor marks;
 
-	while (sql_next(store, row))
-		if (!convert_record(store, row, &rosters))
-			vec_push(&damaged, { sqlite3_column_int64(row, 1), sqlite3_column_int64(row, 2) });
+	for (int64_t id, roster_id; sql_read(store, row, id, its.binary_id, its.origin_id, old.source, old.version,
+					     old.time_ns, marks, old.arming_times, old.roster, roster_id);) {
+		old.roster_key = (uint64_t)roster_id;
+		if (!convert_record(store, id, its, old, marks, &rosters))
+			vec_push(&damaged, its);
+	}
 	vec_each(key, &damaged)
 		store_note_lost_counts(store, key->binary_id, key->origin_id, clock_wall_ns());
 	vec_clear(&damaged);

@@ -35,14 +35,14 @@ static const struct {
 	  " OR (state = " SQL_ARMED ") = (roster_id IS NULL)" },
 };
 
-/* So no view, trigger or generated column of the file's own is ever run, and each column has its type. */
+/* This ensures that no view, trigger or generated column of the file is ever run, and that each column has its type. */
 static bool has_our_tables(struct store *foreign, struct store *model)
 {
 	SQL_ROWS *ours = sql_open(model, "SELECT name, sql FROM sqlite_schema WHERE type = 'table'");
 
-	while (sql_next(model, ours))
+	for (const char *name, *sql; sql_read(model, ours, name, sql);)
 		if (!sql_run(foreign, "SELECT 1 FROM sqlite_schema WHERE type = 'table' AND name = ?1 AND sql = ?2",
-			     sql_column(ours, 0), sql_column(ours, 1)))
+			     sql_text(name), sql_text(sql)))
 			return false;
 	return true;
 }
@@ -63,8 +63,8 @@ static bool texts_are_inert(struct store *foreign, struct store *model)
 		"SELECT printf('SELECT \"%w\" FROM \"%w\"', c.name, t.name) FROM sqlite_schema t,"
 		" pragma_table_info(t.name) c WHERE t.type = 'table' AND c.type = 'TEXT' AND t.name != 'report'");
 
-	while (sql_next(model, column)) {
-		SQL_ROWS *row = sql_open(foreign, sql_column_text(column, 0));
+	for (const char *select; sql_read(model, column, select);) {
+		SQL_ROWS *row = sql_open(foreign, select);
 
 		while (sql_next(foreign, row))
 			if (!is_inert(row))
@@ -76,14 +76,14 @@ static bool texts_are_inert(struct store *foreign, struct store *model)
 static bool chunks_add_up(struct store *foreign)
 {
 	SQL_ROWS *row = sql_open(foreign, "SELECT kind, total, period, data FROM chunk");
+	struct cursor chunk;
 
-	while (sql_next(foreign, row)) {
-		uint64_t kind = (uint64_t)sqlite3_column_int64(row, 0), total = 0;
-		struct cursor chunk = sql_column_cursor(row, 3);
+	for (int64_t kind, stored, period; sql_read(foreign, row, kind, stored, period, chunk);) {
+		uint64_t total = 0;
 
-		for (struct count entry = { 0 }; kind < COUNT_KINDS && chunk_next(kind, &chunk, &entry);)
+		for (struct count entry = { 0 }; (uint64_t)kind < COUNT_KINDS && chunk_next(kind, &chunk, &entry);)
 			total = count_add(total, entry.count);
-		if (chunk.bad || !total || total != sql_column_count(row, 1) || sqlite3_column_int64(row, 2) < 0)
+		if (chunk.bad || !total || total != (uint64_t)stored || period < 0)
 			return false;
 	}
 	return true;
@@ -94,8 +94,8 @@ static bool marks_are_sound(struct store *foreign)
 	SQL_ROWS *row = sql_open(foreign, "SELECT marks FROM mark_batch");
 	CLEANUP(marks_clear) struct marks marks = { 0 };
 
-	for (; sql_next(foreign, row); marks.count = 0)
-		if (!marks_decode(sql_column_cursor(row, 0), &marks))
+	for (struct cursor batch; sql_read(foreign, row, batch); marks.count = 0)
+		if (!marks_decode(batch, &marks))
 			return false;
 	return true;
 }
@@ -106,11 +106,10 @@ static bool rosters_are_sound(struct store *foreign)
 					  " max(max(length(armed), length(refused))) FROM site_table s"
 					  " JOIN roster ON site_table_id = s.id GROUP BY s.id");
 	CLEANUP(sites_clear) struct sites sites = { 0 };
+	struct cursor encoded;
 
-	for (; sql_next(foreign, row); sites.count = 0)
-		if (!sites_decode(sql_column_cursor(row, 0), &sites) ||
-		    sql_column_count(row, 1) != bitmap_bytes(sites.count) ||
-		    sql_column_count(row, 2) != bitmap_bytes(sites.count))
+	for (uint64_t shortest, longest; sql_read(foreign, row, encoded, shortest, longest); sites.count = 0)
+		if (!sites_decode(encoded, &sites) || shortest != bitmap_bytes(sites.count) || longest != shortest)
 			return false;
 	return true;
 }
@@ -119,14 +118,11 @@ static bool names_decode(struct store *foreign, blob_check *check, void *context
 {
 	SQL_ROWS *row = sql_open(foreign, "SELECT 0, data, owner_uid >= 0 AND names BETWEEN 0 AND 3 FROM layout"
 					  " UNION ALL SELECT 1, data, owner_uid >= 0 FROM survey");
+	struct cursor data;
 
-	while (sql_next(foreign, row)) {
-		struct sql_value data = sql_column(row, 1);
-
-		if (!sqlite3_column_int(row, 2) ||
-		    !check(context, sqlite3_column_int(row, 0), data.data, (size_t)data.integer))
+	for (bool is_survey, is_plausible; sql_read(foreign, row, is_survey, data, is_plausible);)
+		if (!is_plausible || !check(context, is_survey, data.pos ?: (const uint8_t *)"", data.left))
 			return false;
-	}
 	return true;
 }
 

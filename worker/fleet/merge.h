@@ -1,4 +1,4 @@
-/* Reads snapshots, and other databases of profd's, into one. Nothing in them is believed. */
+/* Reads snapshots, and other databases of profd's, into one. All that they hold is checked first. */
 #pragma once
 
 #include "common/base/map.h"

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "analysis/binary/elf/elf_file.h"
+#include "common/base/compare.h"
 #include "common/base/text/text.h"
 #include "common/fleet/pulled.h"
 #include "store/catalog.h"
@@ -458,12 +459,7 @@ static struct spans place_time(struct event *event, uint64_t sampled_ms)
 	return spans;
 }
 
-static int compare_times(const void *left, const void *right)
-{
-	const struct sampled_time *a = left, *b = right;
-
-	return COMPARE(a->binary_id, b->binary_id) ?: COMPARE(a->event_key, b->event_key);
-}
+DEFINE_COMPARE_2(compare_times, struct sampled_time, binary_id, event_key)
 
 /* A binary's time is written with its first series, and an event's tallies with the event's first series. */
 static void write_series(struct pull *pull, struct summed_series *series)

@@ -7,7 +7,7 @@
 #include "worker/fleet/merge.h"
 #include "worker/select/selector.h"
 
-/* A name stands for all that it fits, where a report would have to choose. *ret_binaries is NULL without one. */
+/* A name chooses all the binaries that it fits, unlike in a report. Without a name, `binaries` stays empty. */
 static int choose(struct query *query, struct store_filter *filter, struct row_ids *binaries, struct error *err)
 {
 	CLEANUP(selector_clear) struct selector selector = { 0 };

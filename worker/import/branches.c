@@ -8,7 +8,7 @@
 /* So many of a binary's ranges are followed, spread evenly over them, and each for so many bytes. */
 #define MAX_RANGES 8192
 #define MAX_RANGE_BYTES 1024
-/* Fewer entries show nothing. */
+/* With fewer entries than this, a missing kind of branch may be chance. */
 #define MIN_ENTRIES 16
 
 struct code {
@@ -117,7 +117,7 @@ bool branch_census_is_partial(const struct branch_census *census, bool like_call
 		return true;
 	if (entries < MIN_ENTRIES)
 		return like_calls;
-	/* The file is another than was recorded, which is for `check` to report. */
+	/* The file is not the one that was recorded. `check` reports that. */
 	if (census->sources[FLOW_NEXT] + census->sources[FLOW_STOP] + census->sources[FLOW_INVALID] > entries / 10)
 		return false;
 	return calls > entries * 0.98 || lacks_a_kind(census, entries);

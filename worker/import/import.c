@@ -141,13 +141,13 @@ static int identify(struct input *input, enum known_form *ret_known, bool *ret_r
 	CLEANUP(freep) char *hash = NULL, *staged = NULL;
 	char *stored = NULL;
 
-	/* Addresses without mappings mean nothing but with their binary. */
+	/* Addresses without mappings are ambiguous, so the hash of their binary is part of the UUID. */
 	if (recording->link_addresses && elf_file_code_hash(input->import->named, &hash, err) < 0)
 		return err->code;
 	fingerprint(input, hash_text(hash ? hash : ""), recording->first_ns, recording->last_ns, 1);
 	take_uuid(input, xasprintf("%016" PRIx64 "%016" PRIx64, input->sums[0], input->sums[1]));
 
-	/* Counts that were added up have no traits, and format 1 knew every recording by its counts. */
+	/* The hash of the counts stays the UUID of input that was already summed, and of an import of format 1. */
 	if (recording->traits.samples && !store_has_origin(store, input->uuid)) {
 		const struct traits traits = trait_sums_finish(&recording->traits, hash);
 
@@ -198,8 +198,7 @@ static void leave_out_partial_stacks(const struct input *input, const char *name
 	if (found || recording->left_out_stacks)
 		query_warn(input->import->query,
 			   "%s: its branch stacks hold open calls or only some kinds of branch, so only its samples "
-			   "count; "
-			   "`perf record -b` records every taken branch",
+			   "count; `perf record -b` records every taken branch",
 			   name);
 }
 

@@ -1,5 +1,6 @@
 #include "worker/select/current_build.h"
 
+#include "common/base/compare.h"
 #include "common/base/map.h"
 #include "common/base/text/text.h"
 #include "store/evidence/evidence.h"
@@ -121,7 +122,9 @@ static int compare_latest_first(const void *left, const void *right)
 	return COMPARE(b->binary->added_ns, a->binary->added_ns) ?: strcmp(a->binary->identity, b->binary->identity);
 }
 
-/* A watched or instrumented build needs no samples, and watches saw the deploys. Only a later run elsewhere beats them.
+/*
+ * A watch sees each deploy, even of a build that has no samples, so the build that was watched last is preferred. It
+ * loses only to one that was added later, or that ran later from another path.
  */
 static struct build *prefer_watched(const struct build_list *builds, struct build *latest)
 {
@@ -154,7 +157,7 @@ static bool is_watched_only_here(const struct ranking *ranking, const struct bui
 	return ids.count;
 }
 
-/* A file that is here today says nothing of another machine or of the past. */
+/* The file that is installed here today can only show which build is current on this machine, and now. */
 static bool is_here_and_now(const struct ranking *ranking, const struct build *build)
 {
 	const struct last_runs runs = runs_of(ranking, build);
@@ -354,12 +357,7 @@ static void group_namesakes(struct store *store, const struct build_list *namesa
 		name_set_free(firsts[count].names);
 }
 
-static int compare_programs(const void *left, const void *right)
-{
-	const struct build *a = left, *b = right;
-
-	return COMPARE(a->program, b->program) ?: COMPARE(a->position, b->position);
-}
+DEFINE_COMPARE_2(compare_programs, struct build, program, position)
 
 /* Leaves the builds of each program side by side. False if no program has several. */
 static bool group_programs(struct ranking *ranking)

@@ -1,5 +1,6 @@
 #include "worker/select/machines.h"
 
+#include "common/base/compare.h"
 #include "store/origins.h"
 
 /*
@@ -13,11 +14,7 @@ static bool is_here(const struct query *query, const struct stored_origin *origi
 	return (origin->own || origin->is_recording) && query->host_name && streq(origin->host_name, query->host_name);
 }
 
-static int compare_origins(const void *left, const void *right)
-{
-	return COMPARE(((const struct origin_machine *)left)->origin_id,
-		       ((const struct origin_machine *)right)->origin_id);
-}
+DEFINE_COMPARE(compare_origins, struct origin_machine, origin_id)
 
 struct machines machines_read(const struct query *query)
 {
@@ -53,12 +50,7 @@ int64_t machine_of(const struct machines *machines, int64_t origin_id)
 	return end && machines->items[end - 1].origin_id == origin_id ? machines->items[end - 1].machine : origin_id;
 }
 
-static int compare_runs(const void *left, const void *right)
-{
-	const struct last_run *a = left, *b = right;
-
-	return COMPARE(a->binary_id, b->binary_id) ?: COMPARE(a->origin_id, b->origin_id);
-}
+DEFINE_COMPARE_2(compare_runs, struct last_run, binary_id, origin_id)
 
 void machines_join_runs(const struct machines *machines, struct last_runs *runs)
 {

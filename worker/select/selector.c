@@ -15,22 +15,15 @@
 #define MIN_ID_DIGITS 6
 #define CODE_HASH_DIGITS 64
 
-static bool is_collecting(const struct query *query)
-{
-	return json_object_get(query->daemon, "collector");
-}
-
 /* "a, b, c and 4 more". The caller frees it. */
 static char *list_choices(const struct strings *choices)
 {
 	char *list = xstrdup("");
 
-	for (size_t i = 0; i < MIN(choices->count, MAX_LISTED + 1); i++) {
-		CLEANUP(freep) char *before = list;
-
-		list = i < MAX_LISTED ? xasprintf("%s%s%s", before, i ? ", " : "", choices->items[i])
-				      : xasprintf("%s and %zu more", before, choices->count - MAX_LISTED);
-	}
+	for (size_t i = 0; i < MIN(choices->count, MAX_LISTED); i++)
+		text_append(&list, "%s%s", i ? ", " : "", choices->items[i]);
+	if (choices->count > MAX_LISTED)
+		text_append(&list, " and %zu more", choices->count - MAX_LISTED);
 	return list;
 }
 
@@ -78,7 +71,7 @@ static bool is_short_identity(const char *name, const struct binary_match *binar
 	return colon && strlen(colon + 1) < strlen(hash) && strncasecmp(hash, colon + 1, strlen(colon + 1)) == 0;
 }
 
-/* Any file can claim an id, so neither the latest claimant nor the only one with samples need be the one meant. */
+/* Any file can carry any build-id. If several binaries have the given id, nothing shows which one the user means. */
 static int check_one_claimant(const char *name, const struct binary_matches *matches, struct error *err)
 {
 	size_t claimants = 0;
@@ -246,7 +239,7 @@ static int explain_no_samples(struct query *query, const struct store_filter *fi
 				 "no samples match that selector; `profctl processes` and `profctl binaries` list what "
 				 "has some");
 	return error_set(err, -ENODATA, "no samples yet; %s",
-			 is_collecting(query)
+			 json_object_get(query->daemon, "collector")
 				 ? "they are taken only while a target uses CPU time, so give it work and ask again"
 				 : "record something that uses CPU time, or for longer");
 }
