@@ -170,7 +170,8 @@ int command_ask_silently(const struct invocation *invocation, const char *method
 	const bool creates = database && edits && access(database, F_OK) < 0;
 	CLEANUP(session_clear) struct session session = SESSION_CLOSED;
 	struct file_server files = { options_get(options, "binary"), options_get(options, "symfs"),
-				     options->operands.items, options->operands.count, invocation->output_fd };
+				     options->operands.items,	     options->operands.count,
+				     invocation->output_fd,	     invocation->texts };
 	CLEANUP(closedirp) DIR *tree = files.symfs ? opendir(files.symfs) : NULL;
 
 	if (files.symfs && !tree)

@@ -21,7 +21,8 @@ struct invocation {
 	const struct command *command;
 	struct options options; /* global options, the selector and the command's own; operands follow the command */
 	bool json;
-	const int *output_fd; /* set by a command whose answer comes as a file */
+	const int *output_fd;	     /* set by a command whose answer comes as a file */
+	const struct fd_list *texts; /* set by a command that has opened text files for the worker */
 };
 
 struct command {

@@ -176,6 +176,8 @@ int file_server_answer(const struct file_server *server, struct wire *wire, stru
 			offer_debug_files(server, want, &answer);
 		else if (streq(kind, "output") && server->output_fd)
 			vec_push(&answer.fds, dup(*server->output_fd));
+		else if (streq(kind, "text") && server->texts && json_get_count(want, "number") < server->texts->count)
+			vec_push(&answer.fds, dup(server->texts->items[json_get_count(want, "number")]));
 		else if (streq(kind, "dwp"))
 			offer_packages(server, want, &answer);
 		else if (streq(kind, "dwo"))

@@ -10,7 +10,8 @@ struct file_server {
 	const char *binary, *symfs; /* or NULL */
 	char *const *inputs;	    /* "-" is stdin */
 	size_t input_count;
-	const int *output_fd; /* for the worker to write to, or NULL */
+	const int *output_fd;	     /* for the worker to write to, or NULL */
+	const struct fd_list *texts; /* ignore files and a baseline, already open; or NULL */
 };
 
 /* Answers the wishes that have come on `wire`. */

@@ -38,6 +38,7 @@ foreach name : [
   'typed_list',
   'units',
   'upkeep',
+  'watched_time',
   'wrong_clock',
   'elf_file',
   'kallsyms',

@@ -49,31 +49,50 @@ static void prepare_heap(void)
 		madvise(heap - (uintptr_t)heap % (size_t)getpagesize(), WARM_HEAP_BYTES, MADV_HUGEPAGE);
 }
 
-static json_t *answer(struct query *query, const json_t *request, const char *database, int copy_fd)
+static int answer(struct query *query, const json_t *request, const char *database, int copy_fd, struct error *err)
 {
 	json_auto_t *result = json_object();
-	struct error err;
-	const int method = query_find_method(json_get_text(request, "method"), &err);
+	const int method = query_find_method(json_get_text(request, "method"), err);
 
 	if (method < 0)
-		return wire_error(&err);
+		return method;
 
-	int r = open_database(query, database, (uint32_t)json_get_count(request, "copied_format"), copy_fd, &err);
+	int r = open_database(query, database, (uint32_t)json_get_count(request, "copied_format"), copy_fd, err);
 
 	if (r == 0)
-		r = sandbox_enter(json_get_count(request, "memory"), &err);
+		r = sandbox_enter(json_get_count(request, "memory"), err);
 	if (methods[method].flags & WARMS_HEAP)
 		prepare_heap();
 	if (r == 0)
-		r = query_run(query, method, result, &err);
+		r = query_run(query, method, result, err);
 	/* A failed read looks like an empty table, so it outranks whatever the method made of that. */
-	if (query->store && store_end(query->store, &err) < 0)
-		r = err.code;
+	if (query->store && store_end(query->store, err) < 0)
+		r = err->code;
 	if (r < 0)
-		return wire_error(&err);
+		return r;
 	if (json_array_size(query->warnings))
 		json_object_set(result, "warnings", query->warnings);
-	return wire_result(result);
+	json_write_members(&query->reply, TAKE(result));
+	return 0;
+}
+
+/* An error replaces what has been written of the result. Closes the file. */
+static bool write_reply(struct query *query, const json_t *request, const char *database, int copy_fd, FILE *out)
+{
+	struct error err;
+	bool written = true;
+
+	query->reply.out = out;
+	fprintf(out, "{\"version\":%d,\"result\":{", WIRE_VERSION);
+	if (answer(query, request, database, copy_fd, &err) == 0) {
+		fputs("}}", out);
+	} else {
+		rewind(out);
+		written = ftruncate(fileno(out), 0) == 0;
+		json_write(&(struct json_writer){ out }, NULL, wire_error(&err));
+	}
+	written &= fputc('\n', out) != EOF && !ferror(out);
+	return fclose(out) == 0 && written;
 }
 
 static int take_first(struct fd_list *fds)
@@ -112,7 +131,7 @@ int main(int argc, char **argv)
 	if (json_object_get(query.daemon, "warning"))
 		json_array_append(warnings, json_object_get(query.daemon, "warning"));
 
-	CLEANUP(closep) int reply_fd = take_first(&query.files);
+	FILE *reply = fdopen(take_first(&query.files), "w");
 	CLEANUP(closep)
 	int copy_fd = query.files.count && json_get_count(request, "copied_format") ? take_first(&query.files) : -1;
 	if (query.files.count && isfdtype(query.files.items[0], S_IFSOCK) == 1)
@@ -121,9 +140,8 @@ int main(int argc, char **argv)
 		files_limit_waiting(&query.client, (int64_t)json_get_count(query.daemon, "patience_ns"));
 	channel.fds = (struct fd_list){ 0 };
 
-	json_auto_t *reply = answer(&query, request, argc > 1 ? argv[1] : NULL, copy_fd);
-	CLEANUP(bytes_clear) struct bytes line = { 0 };
-	wire_encode(reply, &line);
+	bool written = reply && write_reply(&query, request, argc > 1 ? argv[1] : NULL, copy_fd, reply);
+
 	store_free(query.store);
 	vec_each(list, &query.id_lists) {
 		row_ids_clear(*list);
@@ -132,5 +150,5 @@ int main(int argc, char **argv)
 	vec_clear(&query.id_lists);
 	fd_list_close(&query.files);
 	wire_clear(&query.client);
-	return write_all(reply_fd, line.items, line.count) < 0;
+	return !written;
 }

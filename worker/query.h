@@ -1,6 +1,7 @@
 /* One request being answered in the worker, and the methods that answer. */
 #pragma once
 
+#include "common/base/wire/json_stream.h"
 #include "common/base/wire/method.h"
 #include "common/base/wire/wire.h"
 #include "store/rows.h"
@@ -17,7 +18,8 @@ struct query {
 	bool wants_evidence;  /* of several builds, the selector may then choose one without samples */
 	VEC(struct row_ids *) id_lists; /* what filters borrow */
 	json_t *warnings;		/* becomes the result's `warnings`, which profctl prints on stderr */
-	const char *host_name;		/* the kernel's, or NULL */
+	struct json_writer reply; /* within the result: a method may write long members here instead of putting them */
+	const char *host_name;	  /* the kernel's, or NULL */
 };
 
 #define query_warn(query, ...) json_array_append_new((query)->warnings, json_textf(__VA_ARGS__))

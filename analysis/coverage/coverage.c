@@ -23,23 +23,21 @@ struct proof {
 struct cohort {
 	const struct roster *roster;
 	enum evidence_source source;
+	uint32_t number;	     /* from 1 */
 	struct watch_periods loaded; /* those with time that counts */
 };
 
 /* What is known of one source function. */
 struct totals {
-	struct verdict verdict;
+	struct verdict *verdict;
+	struct proof probed, instrumented;
 	uint32_t entries;	/* its parts that can be entered */
-	enum obstacle obstacle; /* of one of those */
+	uint32_t first_copy;	/* of those that it holds: from 1, in judge.copies */
+	uint32_t cohort, armed; /* the latest cohort that armed any of its entries, and how many */
+	uint8_t obstacle;	/* enum obstacle, of one of its entries */
+	uint8_t progress;	/* enum progress */
 	bool refused, ambiguous, may_be_inlined;
 	bool ran_refused; /* a process ran in the time that counts where the kernel had refused the probe */
-	enum progress progress;
-	struct proof probed, instrumented;
-	size_t first_copy; /* of those that it holds: from 1, in judge.copies */
-
-	/* What the cohort in hand has armed. */
-	const struct cohort *cohort;
-	uint32_t armed;
 };
 
 /* A copy of one function, inlined into another. */
@@ -53,13 +51,13 @@ struct judge {
 	struct time_span span;
 	int64_t asked_until_ns; /* a probe's loss counts up to then, also if it is dated in the future */
 	const struct grounds *grounds;
-	VEC(struct totals) tallies; /* by position in the survey; only those of leaders are used */
+	VEC(struct totals) totals; /* by position in the survey; only those of leaders are used */
 	VEC(struct copy) copies;
 };
 
 static struct totals *totals_of(const struct judge *judge, uint32_t position)
 {
-	return &judge->tallies.items[judge->survey->functions.items[position].leader];
+	return &judge->totals.items[judge->survey->functions.items[position].leader];
 }
 
 static void gather_parts(struct judge *judge, uint32_t *next_part)
@@ -71,10 +69,10 @@ static void gather_parts(struct judge *judge, uint32_t *next_part)
 		const struct surveyed_function *part = &functions[i];
 		struct totals *totals = totals_of(judge, i);
 
-		totals->verdict.function = &functions[part->leader];
-		totals->verdict.size += part->size;
+		totals->verdict->function = &functions[part->leader];
+		totals->verdict->size += part->size;
 		totals->may_be_inlined |= !!(part->flags & SURVEYED_MAY_BE_INLINED);
-		totals->verdict.inlining_unknown |=
+		totals->verdict->inlining_unknown |=
 			!judge->survey->has_dwarf || part->flags & SURVEYED_INLINING_UNKNOWN;
 		if (part->obstacle != OBSTACLE_COLD_PART) {
 			totals->entries++;
@@ -90,7 +88,7 @@ static void gather_parts(struct judge *judge, uint32_t *next_part)
 			if (host == totals)
 				continue;
 			vec_push(&judge->copies, (struct copy){ totals, host, host->first_copy });
-			host->first_copy = judge->copies.count;
+			host->first_copy = (uint32_t)judge->copies.count;
 		}
 	}
 }
@@ -112,8 +110,8 @@ static bool add_armed(struct totals *totals, const struct surveyed_function *par
 	/* A probe speaks only of the address that it is on. */
 	if (probes && (site->vaddr != part->vaddr || part->obstacle))
 		return false;
-	if (totals->cohort != cohort) {
-		totals->cohort = cohort;
+	if (totals->cohort != cohort->number) {
+		totals->cohort = cohort->number;
 		totals->armed = 0;
 	}
 	return ++totals->armed == (probes ? totals->entries : 1);
@@ -161,7 +159,7 @@ static void add_mark(struct judge *judge, const struct mark *mark)
 	if (position == SURVEY_NONE)
 		return;
 
-	struct verdict *verdict = &totals_of(judge, position)->verdict;
+	struct verdict *verdict = totals_of(judge, position)->verdict;
 
 	/* The times of marks are rounded down to the millisecond. */
 	if (mark->kinds & MARK_RAN)
@@ -183,7 +181,7 @@ static void add_record(struct map *cohorts, const struct evidence *record, struc
 
 		if (!cohort) {
 			cohort = xcalloc(1, sizeof(*cohort));
-			*cohort = (struct cohort){ period->roster, record->source };
+			*cohort = (struct cohort){ period->roster, record->source, (uint32_t)cohorts->count + 1 };
 			map_put(cohorts, key, cohort);
 		}
 		if (period->loaded_ns)
@@ -228,7 +226,7 @@ static void set_state(struct verdict *verdict, enum coverage_state state, const 
 static void judge_entries(const struct judge *judge, struct totals *totals)
 {
 	const char *refused = "the kernel refused to probe it";
-	struct verdict *verdict = &totals->verdict;
+	struct verdict *verdict = totals->verdict;
 
 	verdict->inlining_unknown &= !totals->instrumented.summed_ns;
 	if (verdict->kinds)
@@ -257,21 +255,21 @@ static void judge_entries(const struct judge *judge, struct totals *totals)
 /* False if the function has another state already, or if instrumentation, which sees inlined copies too, clears it. */
 static bool set_inlined(struct totals *totals, const char *reason, bool maybe)
 {
-	totals->verdict.may_run_inlined |= totals->verdict.state == COVERAGE_UNSEEN;
-	if (totals->verdict.state != COVERAGE_NEVER_ENTERED)
+	totals->verdict->may_run_inlined |= totals->verdict->state == COVERAGE_UNSEEN;
+	if (totals->verdict->state != COVERAGE_NEVER_ENTERED)
 		return false;
 	if (totals->instrumented.summed_ns) {
 		totals->probed = (struct proof){ 0 };
 		return false;
 	}
-	set_state(&totals->verdict, COVERAGE_INLINED, reason);
-	totals->verdict.maybe = maybe;
+	set_state(totals->verdict, COVERAGE_INLINED, reason);
+	totals->verdict->maybe = maybe;
 	return true;
 }
 
 static void set_hosted(struct totals *guest, const char *reason)
 {
-	if (guest->verdict.function->flags & SURVEYED_POSSIBLE_HOSTS)
+	if (guest->verdict->function->flags & SURVEYED_POSSIBLE_HOSTS)
 		set_inlined(guest, "may have been inlined into code of its own file", true);
 	else
 		set_inlined(guest, reason, false);
@@ -282,19 +280,19 @@ static void judge_inlining(struct judge *judge)
 	VEC(struct totals *) pending = { 0 };
 
 	vec_each(copy, &judge->copies)
-		if (copy->host->verdict.state == COVERAGE_EXECUTED)
+		if (copy->host->verdict->state == COVERAGE_EXECUTED)
 			set_hosted(copy->guest, "inlined into code that ran");
 	vec_each(copy, &judge->copies)
-		if (copy->host->verdict.state == COVERAGE_UNSEEN || copy->host->verdict.state == COVERAGE_UNWATCHABLE)
+		if (copy->host->verdict->state == COVERAGE_UNSEEN || copy->host->verdict->state == COVERAGE_UNWATCHABLE)
 			set_hosted(copy->guest, "inlined into code that may have run");
-	vec_each(totals, &judge->tallies) {
+	vec_each(totals, &judge->totals) {
 		if (totals->may_be_inlined)
 			set_inlined(totals, "may have been inlined without a trace", true);
-		if (totals->verdict.state == COVERAGE_INLINED)
+		if (totals->verdict->state == COVERAGE_INLINED)
 			vec_push(&pending, totals);
 	}
 
-	/* Where a function's body went, those inlined into it went too, and DWARF need not say so. */
+	/* Inlining a function also copies what was inlined into it, and DWARF need not record that. */
 	while (pending.count) {
 		for (size_t next = pending.items[--pending.count]->first_copy; next;) {
 			const struct copy *copy = &judge->copies.items[next - 1];
@@ -307,7 +305,8 @@ static void judge_inlining(struct judge *judge)
 	vec_clear(&pending);
 }
 
-/* No less than in its best cohort, nor than the whole calendar without all the time that it missed on any host. */
+/* Takes the larger of two lower bounds: its best cohort's time, and all watched time less what it missed on any host.
+ */
 static int64_t calendar_time(const struct judge *judge, const struct totals *totals)
 {
 	int64_t longest_ns = MAX(totals->probed.longest_ns, totals->instrumented.longest_ns);
@@ -319,18 +318,18 @@ static int64_t calendar_time(const struct judge *judge, const struct totals *tot
 
 static void judge_times(struct judge *judge)
 {
-	vec_each(totals, &judge->tallies) {
-		if (totals->verdict.state != COVERAGE_NEVER_ENTERED && totals->verdict.state != COVERAGE_INLINED)
+	vec_each(totals, &judge->totals) {
+		if (totals->verdict->state != COVERAGE_NEVER_ENTERED && totals->verdict->state != COVERAGE_INLINED)
 			continue;
-		totals->verdict.machine_code_only =
-			totals->verdict.state == COVERAGE_NEVER_ENTERED && totals->verdict.inlining_unknown;
-		totals->verdict.watched_ns = calendar_time(judge, totals);
-		totals->verdict.host_watched_ns = time_add(totals->probed.summed_ns, totals->instrumented.summed_ns);
+		totals->verdict->machine_code_only =
+			totals->verdict->state == COVERAGE_NEVER_ENTERED && totals->verdict->inlining_unknown;
+		totals->verdict->watched_ns = calendar_time(judge, totals);
+		totals->verdict->host_watched_ns = time_add(totals->probed.summed_ns, totals->instrumented.summed_ns);
 	}
 
 	/* Probes watched an inlined copy only for as long as the function that holds it. */
 	vec_each(copy, &judge->copies) {
-		struct verdict *guest = &copy->guest->verdict, *host = &copy->host->verdict;
+		struct verdict *guest = copy->guest->verdict, *host = copy->host->verdict;
 		const struct proof *own = &copy->guest->instrumented;
 
 		if (guest->state != COVERAGE_NEVER_ENTERED)
@@ -348,21 +347,24 @@ void coverage_judge_with(const struct survey *survey, const struct evidence_list
 			       .asked_until_ns = gaps->asked.until_ns,
 			       .grounds = &ret->grounds };
 
-	judge.tallies.items = xcalloc(survey->functions.count + 1, sizeof(struct totals));
-	judge.tallies.count = survey->functions.count;
-	*ret = (struct coverage){ .survey = survey,
-				  .next_part = xcalloc(survey->functions.count + 1, sizeof(*ret->next_part)) };
-	ret->observed = observed_describe(survey, evidence, gaps, &ret->grounds);
+	const size_t count = survey->functions.count;
+	struct verdict *verdicts = xcalloc(count + 1, sizeof(*verdicts));
+
+	*ret = (struct coverage){ survey, { verdicts, 0, count + 1 }, xcalloc(count + 1, sizeof(*ret->next_part)) };
+	vec_reserve(&judge.totals, count);
+	for (size_t i = 0; i < count; i++)
+		vec_push(&judge.totals, { &verdicts[i] });
+	observed_gather(survey, evidence, gaps, &ret->observed, &ret->grounds);
 	gather_parts(&judge, ret->next_part);
 	add_evidence(&judge, evidence);
-	vec_each(totals, &judge.tallies)
+	vec_each(totals, &judge.totals)
 		judge_entries(&judge, totals);
 	judge_inlining(&judge);
 	judge_times(&judge);
-	vec_each(totals, &judge.tallies)
-		if (totals->verdict.function)
-			vec_push(&ret->verdicts, totals->verdict);
-	vec_clear(&judge.tallies);
+	for (size_t i = 0; i < count; i++)
+		if (verdicts[i].function)
+			verdicts[ret->verdicts.count++] = verdicts[i];
+	vec_clear(&judge.totals);
 	vec_clear(&judge.copies);
 }
 
@@ -380,5 +382,5 @@ void coverage_clear(struct coverage *coverage)
 	grounds_clear(&coverage->grounds);
 	vec_clear(&coverage->verdicts);
 	free(TAKE(coverage->next_part));
-	json_decref(TAKE(coverage->observed));
+	observed_clear(&coverage->observed);
 }

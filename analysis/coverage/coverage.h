@@ -16,13 +16,13 @@ enum coverage_state {
 struct verdict {
 	const struct surveyed_function *function; /* their leader */
 	uint64_t size;				  /* of them all */
+	const char *reason;			  /* static; why it is inlined, unseen or unwatchable, or NULL */
 	enum coverage_state state;
-	const char *reason;	/* static; why it is inlined, unseen or unwatchable, or NULL */
-	bool maybe;		/* inlined: only "may have been" */
-	bool may_run_inlined;	/* unseen: a watch would not have cleared it */
-	bool probe_lost;	/* a process ran without its probe in the time that counts */
-	bool inlining_unknown;	/* code that could have inlined it has no debug information, and no counter vouches */
-	bool machine_code_only; /* never entered, but for that reason its source may have run */
+	bool maybe : 1;		    /* inlined: only "may have been" */
+	bool may_run_inlined : 1;   /* unseen: even with a watch it would count as inlined */
+	bool probe_lost : 1;	    /* a process ran without its probe in the time that counts */
+	bool inlining_unknown : 1;  /* code that could have inlined it has no debug information or instrumentation */
+	bool machine_code_only : 1; /* never entered, but for that reason its source may have run */
 
 	uint8_t kinds; /* executed: MARK_* */
 	int64_t first_ns, last_ns;
@@ -33,6 +33,16 @@ struct verdict {
 	int64_t host_watched_ns; /* summed over hosts */
 };
 
+struct code_size {
+	uint64_t functions, bytes;
+};
+
+static inline void code_size_add(struct code_size *sum, uint64_t function_bytes)
+{
+	sum->functions++;
+	sum->bytes = count_add(sum->bytes, function_bytes);
+}
+
 /* Adds a mark's kinds, times and samples. The state stays. */
 void verdict_add_run(struct verdict *verdict, const struct mark *mark);
 
@@ -41,7 +51,7 @@ struct coverage {
 	VEC(struct verdict) verdicts; /* by address */
 	uint32_t *next_part; /* by position in the survey: chains each leader to its other parts, up to SURVEY_NONE */
 	struct grounds grounds;
-	json_t *observed; /* what was observed and for how long, as docs/reference/coverage.md describes it */
+	struct observed observed;
 };
 
 /*
@@ -57,15 +67,16 @@ void coverage_clear(struct coverage *coverage);
 
 /* "never-entered" */
 const char *coverage_state_name(enum coverage_state state);
-/*
- * A new object: name (demangled), address, size and state; and where they have something to say: symbol (if it is not
- * the name), file, line, last_line, aliases (names), parts ([{symbol, address, size}], the leader included).
- *   executed                 evidence (["sample", "branch", "probe", "instrumentation"]), first_ns, last_ns, samples
- *   never-entered            watched_ns, host_watched_ns, inlining_unknown
- *   inlined                  the same, reason and maybe
- *   unseen, unwatchable      reason
- */
-json_t *verdict_describe(const struct coverage *coverage, const struct verdict *verdict);
+/* Demangled, or made from the address if it has no symbol. The caller frees it. */
+char *verdict_name(const struct coverage *coverage, const struct verdict *verdict);
+/* The other names of all its parts, demangled. */
+struct strings verdict_aliases(const struct coverage *coverage, const struct verdict *verdict);
+
+/* "" if it is unknown. */
+static inline const char *verdict_file(const struct coverage *coverage, const struct verdict *verdict)
+{
+	return survey_string(coverage->survey, verdict->function->file);
+}
 
 static inline bool verdict_has_source(const struct verdict *verdict)
 {

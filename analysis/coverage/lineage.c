@@ -26,7 +26,7 @@ struct trail {
 };
 
 /* A watched binary that may be a build too. */
-struct stranger {
+struct possible_build {
 	const char *path;
 	int64_t last_ns; /* until when it may have run */
 };
@@ -39,15 +39,15 @@ struct lineage {
 
 	struct evidence_list met; /* who watched and sampled which build when */
 	struct strings paths;	  /* of those, and owner of all other paths here */
-	VEC(struct stranger) strangers;
+	VEC(struct possible_build) possible_builds;
 	struct watch_gaps gaps;
 
 	struct coverage *subject;
-	struct trail *trails; /* by position in the survey; only those of leaders are used */
-	bool has_keys;
+	struct trail *trails; /* by position of the leader in the survey; NULL until there is a second build */
+	bool subject_ran;
 	VEC(struct build_set) sets;
 	struct evidence_list evidence;
-	json_t *builds;
+	struct observed_builds builds;
 
 	const struct verdict **verdicts; /* of the build in hand, by position */
 	const char *counted_path;	 /* its path, if it ran in the time that counts */
@@ -68,7 +68,7 @@ static uint32_t extend_set(struct lineage *lineage, uint32_t set, uint32_t build
 	return lineage->sets.items[set].next;
 }
 
-/* The surest doubt stands, whatever the order of the builds. */
+/* Keeps the most definite reason not to call it dead, so that the order of the builds does not matter. */
 static void add_doubt(struct trail *trail, enum coverage_state state, bool maybe)
 {
 	if (trail->reason && (maybe > trail->maybe || (maybe == trail->maybe && state >= trail->doubt)))
@@ -99,11 +99,12 @@ static void add_match(void *context, struct function_match match)
 		trail->match = theirs;
 }
 
-static void add_time(struct lineage *lineage, struct trail *trail, const struct verdict *verdict, int64_t calendar_ns)
+static void add_time(struct lineage *lineage, struct trail *trail, const struct verdict *verdict, uint32_t build,
+		     int64_t calendar_ns)
 {
 	if (!verdict || !verdict->host_watched_ns)
 		return;
-	trail->builds = extend_set(lineage, trail->builds, (uint32_t)json_array_size(lineage->builds));
+	trail->builds = extend_set(lineage, trail->builds, build);
 	trail->longest_ns = MAX(trail->longest_ns, verdict->watched_ns);
 	trail->missed_ns = time_add(trail->missed_ns, MAX(calendar_ns - verdict->watched_ns, 0));
 	trail->host_ns = time_add(trail->host_ns, verdict->host_watched_ns);
@@ -111,19 +112,13 @@ static void add_time(struct lineage *lineage, struct trail *trail, const struct 
 
 static void keep_evidence(struct lineage *lineage, const struct lineage_build *build, const struct coverage *coverage)
 {
-	json_t *entry = json_pack("{so so}", "path", json_text(build->path), "build_id", json_text(build->build_id));
-
-	for (const char *const *key = (const char *const[]){ "from_ns", "to_ns", "watched_ns", "host_watched_ns",
-							     "hosts", "unwatched_hosts", "samples", NULL };
-	     *key; key++)
-		json_object_set(entry, *key, json_object_get(coverage->observed, *key));
 	evidence_list_drop_marks(build->evidence);
 	vec_each(record, build->evidence) {
-		record->build = (uint32_t)json_array_size(lineage->builds);
+		record->build = (uint32_t)lineage->builds.count;
 		evidence_list_add(&lineage->evidence, record);
 	}
 	lineage->evidence.samples = count_add(lineage->evidence.samples, build->evidence->samples);
-	json_array_append_new(lineage->builds, entry);
+	vec_push(&lineage->builds, { xstrdup(build->path), xstrdup(build->build_id), coverage->observed.sums });
 }
 
 static const char *keep_path(struct lineage *lineage, const char *path)
@@ -157,7 +152,7 @@ struct lineage *lineage_new(const struct lineage_build *subject, struct time_spa
 {
 	struct lineage *lineage = xcalloc(1, sizeof(*lineage));
 
-	*lineage = (struct lineage){ *subject, span, .builds = json_array() };
+	*lineage = (struct lineage){ *subject, span };
 	keep_times(lineage, subject);
 	return lineage;
 }
@@ -169,12 +164,12 @@ void lineage_free(struct lineage *lineage)
 	matched_names_clear(&lineage->names);
 	evidence_list_clear(&lineage->met);
 	strings_clear(&lineage->paths);
-	vec_clear(&lineage->strangers);
+	vec_clear(&lineage->possible_builds);
 	watch_gaps_clear(&lineage->gaps);
 	free(lineage->trails);
 	vec_clear(&lineage->sets);
 	evidence_list_clear(&lineage->evidence);
-	json_decref(lineage->builds);
+	observed_builds_clear(&lineage->builds);
 	free(lineage);
 }
 
@@ -187,17 +182,25 @@ static struct matched_names *names_of_subject(struct lineage *lineage)
 	return &lineage->names;
 }
 
-static void prepare_keys(struct lineage *lineage)
+/* Begins with what the subject's own evidence says. */
+static void start_trails(struct lineage *lineage)
 {
 	const struct coverage *subject = lineage->subject;
+	int64_t calendar_ns = subject->grounds.time.calendar_ns;
 
-	if (lineage->has_keys)
-		return;
-	lineage->has_keys = true;
-	vec_each(verdict, &subject->verdicts)
+	lineage->trails = xcalloc(subject->survey->functions.count + 1, sizeof(*lineage->trails));
+	vec_push(&lineage->sets, { 0 });
+	vec_each(verdict, &subject->verdicts) {
+		struct trail *trail = &lineage->trails[position_of(subject, verdict)];
+
+		add_time(lineage, trail, verdict, 0, calendar_ns);
+		if (verdict->may_run_inlined && (lineage->subject_ran || calendar_ns))
+			*trail = (struct trail){ .doubt = COVERAGE_INLINED,
+						 .reason = "inlined into code that may have run",
+						 .maybe = true };
 		if (verdict->state != COVERAGE_EXECUTED)
-			lineage->trails[position_of(subject, verdict)].keys =
-				survey_inlining_keys(subject->survey, verdict->function);
+			trail->keys = survey_inlining_keys(subject->survey, verdict->function);
+	}
 }
 
 enum relation lineage_relation(struct lineage *lineage, const struct survey *survey)
@@ -244,9 +247,9 @@ bool lineage_meet(struct lineage *lineage, const struct lineage_build *build, en
 {
 	int64_t last_ns = last_run(build->evidence, lineage->span);
 
-	/* A stranger's samples void like those of a build, but its watch vouches for nothing. */
+	/* If it may be a build, running without a watch restarts the count, but a watch on it adds no time. */
 	if (relation == RELATION_UNKNOWN && is_watched(build->evidence))
-		vec_push(&lineage->strangers, { keep_path(lineage, build->path), last_ns });
+		vec_push(&lineage->possible_builds, { keep_path(lineage, build->path), last_ns });
 	else if (relation != RELATION_NONE)
 		keep_times(lineage, build);
 	return relation == RELATION_BUILD && last_ns;
@@ -270,21 +273,8 @@ void lineage_start(struct lineage *lineage, struct coverage *coverage)
 	find_gaps(lineage);
 	coverage_clear(coverage);
 	coverage_judge_with(first->survey, first->evidence, &lineage->gaps, coverage);
-
-	int64_t calendar_ns = coverage->grounds.time.calendar_ns;
-
 	lineage->subject = coverage;
-	lineage->trails = xcalloc(coverage->survey->functions.count + 1, sizeof(*lineage->trails));
-	vec_push(&lineage->sets, { 0 });
-	vec_each(verdict, &coverage->verdicts) {
-		struct trail *trail = &lineage->trails[position_of(coverage, verdict)];
-
-		add_time(lineage, trail, verdict, calendar_ns);
-		if (verdict->may_run_inlined && (first->evidence->ran.count || calendar_ns))
-			*trail = (struct trail){ .doubt = COVERAGE_INLINED,
-						 .reason = "inlined into code that may have run",
-						 .maybe = true };
-	}
+	lineage->subject_ran = first->evidence->ran.count;
 	keep_evidence(lineage, first, coverage);
 }
 
@@ -301,7 +291,8 @@ void lineage_add(struct lineage *lineage, const struct lineage_build *build)
 	bool hides = !survey->has_symbols || !survey->has_dwarf || survey_count_undescribed(survey);
 
 	coverage_judge_with(survey, build->evidence, &lineage->gaps, &other);
-	prepare_keys(lineage);
+	if (!lineage->trails)
+		start_trails(lineage);
 	lineage->counted_path = counted ? keep_path(lineage, build->path) : NULL;
 	lineage->verdicts = xcalloc(survey->functions.count + 1, sizeof(const struct verdict *));
 	vec_each(verdict, &other.verdicts)
@@ -316,7 +307,8 @@ void lineage_add(struct lineage *lineage, const struct lineage_build *build)
 			add_doubt(trail, COVERAGE_INLINED, true);
 		if (!trail->match && counted && (hides || !verdict->function->source_name))
 			trail->inlining_unknown = lineage->counted_path;
-		add_time(lineage, trail, TAKE(trail->match), other.grounds.time.calendar_ns);
+		add_time(lineage, trail, TAKE(trail->match), (uint32_t)lineage->builds.count,
+			 other.grounds.time.calendar_ns);
 	}
 	keep_evidence(lineage, build, &other);
 }
@@ -324,7 +316,7 @@ void lineage_add(struct lineage *lineage, const struct lineage_build *build)
 static int64_t calendar_of_set(struct lineage *lineage, uint32_t set)
 {
 	if (lineage->sets.items[set].calendar_ns < 0) {
-		CLEANUP(freep) bool *members = xcalloc(json_array_size(lineage->builds), sizeof(*members));
+		CLEANUP(freep) bool *members = xcalloc(lineage->builds.count, sizeof(*members));
 
 		for (uint32_t rest = set; rest; rest = lineage->sets.items[rest].rest)
 			members[lineage->sets.items[rest].build] = true;
@@ -360,29 +352,31 @@ static void conclude(struct lineage *lineage, const struct trail *trail, struct 
 /* Returns a sentence on a binary that keeps some verdict from being one on source, or NULL. */
 static char *judge_source(struct lineage *lineage)
 {
-	const char *stranger = NULL, *build = NULL;
+	const char *possible_build = NULL, *build = NULL;
 	bool affected = false;
 
-	vec_each(each, &lineage->strangers)
+	vec_each(each, &lineage->possible_builds)
 		if (each->last_ns > lineage->gaps.counted.since_ns)
-			stranger = each->path;
+			possible_build = each->path;
 	vec_each(verdict, &lineage->subject->verdicts) {
-		const char *other = lineage->trails[position_of(lineage->subject, verdict)].inlining_unknown;
+		const char *other = lineage->trails
+					    ? lineage->trails[position_of(lineage->subject, verdict)].inlining_unknown
+					    : NULL;
 		bool never = verdict->state == COVERAGE_NEVER_ENTERED;
 
-		if (never && !verdict->inlining_unknown && (other || stranger)) {
+		if (never && !verdict->inlining_unknown && (other || possible_build)) {
 			affected = true;
 			build = other ?: build;
 		}
-		verdict->inlining_unknown |= other || stranger;
+		verdict->inlining_unknown |= other || possible_build;
 		verdict->machine_code_only = never && verdict->inlining_unknown;
 	}
 	if (!affected)
 		return NULL;
-	if (stranger)
+	if (possible_build)
 		return xasprintf("%s ran too, and may be another build. Without its symbols that cannot be told, so no "
 				 "source is called dead. Leave it out with --since or --one-build.",
-				 stranger);
+				 possible_build);
 	return xasprintf("Another build (%s) ran without debug information that shows what was inlined, so source that "
 			 "may have run there is not called dead. Leave it out with --since or --one-build.",
 			 build);
@@ -393,20 +387,20 @@ void lineage_finish(struct lineage *lineage)
 	struct coverage *subject = lineage->subject;
 	struct grounds own = subject->grounds;
 
-	if (json_array_size(lineage->builds) > 1) {
+	if (lineage->builds.count > 1) {
 		vec_each(verdict, &subject->verdicts)
 			conclude(lineage, &lineage->trails[position_of(subject, verdict)], verdict);
 		evidence_list_sort(&lineage->evidence);
-		json_decref(subject->observed);
+		observed_clear(&subject->observed);
 		grounds_clear(&subject->grounds);
-		subject->observed =
-			observed_describe(subject->survey, &lineage->evidence, &lineage->gaps, &subject->grounds);
+		observed_gather(subject->survey, &lineage->evidence, &lineage->gaps, &subject->observed,
+				&subject->grounds);
 		subject->grounds.watched = own.watched;
 		subject->grounds.instrumented = own.instrumented;
 	}
 	subject->grounds.unreadable = judge_source(lineage);
 	if (subject->grounds.unreadable)
-		json_array_append_new(json_object_get(subject->observed, "caveats"),
-				      json_text(subject->grounds.unreadable));
-	json_object_set(subject->observed, "builds", lineage->builds);
+		vec_push(&subject->observed.caveats, xstrdup(subject->grounds.unreadable));
+	subject->observed.builds = lineage->builds;
+	lineage->builds = (struct observed_builds){ 0 };
 }

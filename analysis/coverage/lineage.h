@@ -37,5 +37,5 @@ bool lineage_meet(struct lineage *lineage, const struct lineage_build *build, en
 void lineage_start(struct lineage *lineage, struct coverage *coverage);
 /* Takes the build's records over. */
 void lineage_add(struct lineage *lineage, const struct lineage_build *build);
-/* Rewrites the subject's verdicts and `observed`, which gains `builds`: [{path, build_id, from_ns, to_ns, ...}]. */
+/* Rewrites the subject's verdicts and `observed`, which gains its builds. */
 void lineage_finish(struct lineage *lineage);

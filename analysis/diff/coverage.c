@@ -1,52 +1,33 @@
-/* Which functions changed their state of coverage. */
-#include "analysis/diff/diff.h"
-
-enum {
-	NOT_YET_SEEN = COVERAGE_STATES, /* first seen to run after the side's period */
-	ABSENT,				/* the side's build has no such function */
-	STATES,
-};
-
-struct change {
-	const struct verdict *verdicts[SIDES];
-	unsigned states[SIDES];
-};
-
-DEFINE_VEC(changes, struct change)
-
-static const char *state_name(unsigned state)
-{
-	return state == NOT_YET_SEEN ? "not-yet-seen" : state == ABSENT ? "absent" : coverage_state_name(state);
-}
+#include "analysis/diff/coverage.h"
 
 /* Evidence keeps when a function first ran, and not when it last did. So only a period's end can undo `executed`. */
-static unsigned state_of(const struct diff_coverage_side *side, const struct verdict *verdict)
+unsigned diff_side_state(const struct diff_coverage_side *side, const struct verdict *verdict)
 {
 	if (!verdict)
-		return ABSENT;
+		return SIDE_ABSENT;
 	if (verdict->state == COVERAGE_EXECUTED && side->until_ns && verdict->first_ns >= side->until_ns)
-		return NOT_YET_SEEN;
+		return SIDE_NOT_YET_SEEN;
 	return verdict->state;
 }
 
 /* What began or ceased to run comes first, then what was added or removed. The rest is a change of what is known. */
-static int rank(const struct change *change)
+static int rank(const struct state_change *change)
 {
 	unsigned states = 1U << change->states[BEFORE] | 1U << change->states[AFTER];
 
-	if (states & 1U << COVERAGE_EXECUTED && states & (1U << COVERAGE_NEVER_ENTERED | 1U << NOT_YET_SEEN))
+	if (states & 1U << COVERAGE_EXECUTED && states & (1U << COVERAGE_NEVER_ENTERED | 1U << SIDE_NOT_YET_SEEN))
 		return 0;
-	return states & 1U << ABSENT ? 1 : 2;
+	return states & 1U << SIDE_ABSENT ? 1 : 2;
 }
 
-static const struct verdict *latest(const struct change *change)
+static const struct verdict *latest(const struct state_change *change)
 {
 	return change->verdicts[AFTER] ?: change->verdicts[BEFORE];
 }
 
 static int compare_changes(const void *left, const void *right)
 {
-	const struct change *a = left, *b = right;
+	const struct state_change *a = left, *b = right;
 
 	if (rank(a) != rank(b))
 		return COMPARE(rank(a), rank(b));
@@ -92,9 +73,9 @@ static void match_places(const struct diff_coverage_side sides[SIDES], bool same
 	}
 }
 
-static struct changes find_changes(const struct diff_coverage_side sides[SIDES], bool same_build)
+struct state_changes diff_coverage(const struct diff_coverage_side sides[SIDES], bool same_build)
 {
-	struct changes changes = { 0 };
+	struct state_changes changes = { 0 };
 	struct place *places[SIDES];
 
 	for (enum side side = 0; side < SIDES; side++) {
@@ -109,12 +90,12 @@ static struct changes find_changes(const struct diff_coverage_side sides[SIDES],
 			/* Only a name can be missed, and only in a build that has names. */
 			bool missed = !place->matched && verdict->function->name &&
 				      sides[!side].coverage->survey->has_symbols;
-			struct change change = { 0 };
+			struct state_change change = { 0 };
 
 			change.verdicts[side] = verdict;
 			change.verdicts[!side] = place->partner;
-			change.states[side] = state_of(&sides[side], verdict);
-			change.states[!side] = state_of(&sides[!side], place->partner);
+			change.states[side] = diff_side_state(&sides[side], verdict);
+			change.states[!side] = diff_side_state(&sides[!side], place->partner);
 			if ((place->partner || missed) && change.states[BEFORE] != change.states[AFTER])
 				vec_push(&changes, change);
 		}
@@ -122,62 +103,4 @@ static struct changes find_changes(const struct diff_coverage_side sides[SIDES],
 	}
 	vec_sort(&changes, compare_changes);
 	return changes;
-}
-
-static json_t *describe_side(const struct diff_coverage_side *side)
-{
-	struct {
-		uint64_t functions, bytes;
-	} sums[STATES] = { 0 };
-	json_t *totals = json_object();
-
-	vec_each(verdict, &side->coverage->verdicts) {
-		sums[state_of(side, verdict)].functions++;
-		sums[state_of(side, verdict)].bytes += verdict->size;
-	}
-	for (unsigned state = 0; state < ABSENT; state++)
-		json_put(totals, state_name(state),
-			 json_pack("{so so}", "functions", json_count(sums[state].functions), "bytes",
-				   json_count(sums[state].bytes)));
-	return json_pack("{sO so}", "observed", side->coverage->observed, "totals", totals);
-}
-
-/* In the order of the functions, so that the pairs of states that matter come first. */
-static json_t *describe_transitions(const struct changes *changes)
-{
-	uint64_t counts[STATES][STATES] = { 0 };
-	json_t *array = json_array();
-
-	vec_each(change, changes)
-		counts[change->states[BEFORE]][change->states[AFTER]]++;
-	vec_each(change, changes) {
-		uint64_t *count = &counts[change->states[BEFORE]][change->states[AFTER]];
-
-		if (*count)
-			json_array_append_new(
-				array, json_pack("{ss ss so}", "before", state_name(change->states[BEFORE]), "after",
-						 state_name(change->states[AFTER]), "functions", json_count(*count)));
-		*count = 0;
-	}
-	return array;
-}
-
-json_t *diff_coverage(const struct diff_coverage_side sides[SIDES], bool same_build, size_t limit)
-{
-	CLEANUP(changes_clear) struct changes changes = find_changes(sides, same_build);
-	json_t *functions = json_array();
-
-	for (size_t i = 0; i < MIN(changes.count, limit); i++) {
-		const struct change *change = &changes.items[i];
-		json_t *object =
-			verdict_describe(sides[change->verdicts[AFTER] ? AFTER : BEFORE].coverage, latest(change));
-
-		json_object_del(object, "state");
-		for (enum side side = 0; side < SIDES; side++)
-			json_put(object, side_name(side), json_string(state_name(change->states[side])));
-		json_array_append_new(functions, object);
-	}
-	return json_pack("{sb so so so so so}", "same_build", same_build, "before", describe_side(&sides[BEFORE]),
-			 "after", describe_side(&sides[AFTER]), "changed", json_count(changes.count), "transitions",
-			 describe_transitions(&changes), "functions", functions);
 }

@@ -89,12 +89,3 @@ double diff_share(const struct amount amounts[SIDES], const struct diff_scale *s
 double diff_change(const struct amount amounts[SIDES], const struct diff_scale *scale);
 double diff_noise(const struct amount amounts[SIDES], const struct diff_scale *scale);
 bool diff_is_beyond_noise(const struct amount amounts[SIDES], const struct diff_scale *scale);
-
-/* One side's verdicts, and the end of its period, or 0. */
-struct diff_coverage_side {
-	const struct coverage *coverage;
-	int64_t until_ns;
-};
-
-/* A new object: before and after (totals, watched_ns), transitions, and the `limit` functions that matter most. */
-json_t *diff_coverage(const struct diff_coverage_side sides[SIDES], bool same_build, size_t limit);

@@ -1,5 +1,6 @@
 #include "client/command.h"
 
+#include "client/coverage_request.h"
 #include "client/render/coverage/coverage.h"
 
 #define TEXT_LIMIT 10
@@ -33,6 +34,12 @@ static int run_coverage(const struct invocation *invocation, struct error *err)
 		json_put(params, "cold_threshold", json_count(threshold));
 	if (options_get(given, "summary"))
 		json_put(params, "summary", json_true());
+	if (invocation->json) {
+		CLEANUP(closep) int fd = report_ask_as_file(invocation, "coverage", params, "json", &result, err);
+
+		command_print_warnings(result);
+		return fd < 0 ? fd : report_copy(fd, stdout, err);
+	}
 	if (command_ask(invocation, "coverage", params, &result, err) < 0)
 		return err->code;
 	command_print(invocation, coverage_print, result);

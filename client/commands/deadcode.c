@@ -3,10 +3,10 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
-#include "client/deadcode/baseline.h"
-#include "client/deadcode/review.h"
+#include "client/coverage_request.h"
 #include "client/render/coverage/deadcode.h"
 #include "common/base/text/quantity.h"
+#include "common/base/text/user_file.h"
 
 #define UNUSED_PATTERNS_SHOWN 20
 
@@ -29,22 +29,23 @@ enum {
 	FORMAT_LCOV
 };
 
+static const char *const formats[] = { "text", "json", "csv", "lcov" };
+
 struct request {
 	unsigned format;
 	const char *output; /* NULL for stdout */
-	uint64_t limit;
-	struct review review;
+	json_t *params;
+	struct fd_list texts; /* the ignore files, then the baseline */
 };
 
 static void request_clear(struct request *request)
 {
-	review_clear(&request->review);
+	json_decref(request->params);
+	fd_list_close(&request->texts);
 }
 
 static int read_format(const struct invocation *invocation, unsigned *ret, struct error *err)
 {
-	static const char *const formats[] = { "text", "json", "csv", "lcov" };
-
 	if (command_get_format(invocation, formats, ARRAY_SIZE(formats), ret, err) < 0)
 		return err->code;
 	if (*ret == FORMAT_LCOV && options_get(&invocation->options, "include-unseen"))
@@ -61,16 +62,21 @@ static bool is_output(const struct request *request, const char *path)
 						 a.st_dev == b.st_dev && a.st_ino == b.st_ino));
 }
 
-static int read_baseline(struct request *request, const char *path, struct error *err)
+static int open_baseline(struct request *request, const char *path, struct error *err)
 {
+	static const char empty[] = "{\"report\":\"deadcode\",\"binaries\":[]}";
+
 	if (is_output(request, path) && request->format != FORMAT_JSON)
 		return error_set(err, -EUSAGE, "--output would replace the baseline with what is not one; add --json");
+
+	int fd = user_file_open(path, MAX_BASELINE_BYTES, err);
+
 	/* The first run of a job that keeps its own baseline. */
-	if (is_output(request, path) && access(path, F_OK) < 0 && errno == ENOENT) {
-		request->review.baseline = json_array();
-		return 0;
-	}
-	return baseline_read(path, &request->review.baseline, err) < 0 ? error_prefix(err, "--baseline") : 0;
+	if (fd == -ENOENT && is_output(request, path))
+		fd = memory_file(empty, strlen(empty));
+	vec_push(&request->texts, fd);
+	json_put(request->params, "baseline", json_text(path));
+	return fd < 0 ? error_prefix(err, "--baseline") : 0;
 }
 
 static int read_request(const struct invocation *invocation, struct request *request, struct error *err)
@@ -78,63 +84,26 @@ static int read_request(const struct invocation *invocation, struct request *req
 	const struct options *given = &invocation->options;
 	const char *output = options_get(given, "output"), *gate = options_get(given, "fail-over");
 	const char *baseline = options_get(given, "baseline");
+	uint64_t limit = COUNT_MAX, gate_bytes;
 
 	request->output = output && !streq(output, "-") ? output : NULL;
-	request->review.gated = gate != NULL;
 	if (read_format(invocation, &request->format, err) < 0 ||
-	    options_get_number(given, "limit", 0, UINT32_MAX, &request->limit, err) < 0)
+	    options_get_number(given, "limit", 0, UINT32_MAX, &limit, err) < 0 ||
+	    command_selector(invocation, &request->params, err) < 0)
 		return err->code;
 	if (options_get(given, "limit") && request->format != FORMAT_TEXT)
 		return error_set(err, -EUSAGE, "--limit is for text; the other formats are always whole");
-	if (gate && parse_size(gate, &request->review.fail_over_bytes, err) < 0)
+	if (gate && parse_size(gate, &gate_bytes, err) < 0)
 		return error_prefix(err, "--fail-over");
-	vec_each(option, &given->given)
-		if (streq(option->name, "ignore") && ignore_list_read(&request->review.ignore, option->value, err) < 0)
-			return error_prefix(err, "--ignore");
-	return baseline ? read_baseline(request, baseline, err) : 0;
-}
-
-static int ask(const struct invocation *invocation, const struct request *request, json_t **ret, struct error *err)
-{
-	const char *min_watched = options_get(&invocation->options, "min-watched");
-	json_auto_t *params = NULL;
-	int64_t ns;
-
-	if (min_watched && parse_duration(min_watched, &ns, err) < 0)
-		return error_prefix(err, "--min-watched");
-	if (command_selector(invocation, &params, err) < 0)
+	if (gate)
+		json_put(request->params, "fail_over", json_count(gate_bytes));
+	/* The other formats come as a file, and need only the totals and the news from the reply. */
+	json_put(request->params, "limit", json_count(request->format == FORMAT_TEXT ? limit : 0));
+	json_put(request->params, "include_unseen", json_boolean(options_get(given, "include-unseen")));
+	json_put(request->params, "one_build", json_boolean(options_get(given, "one-build")));
+	if (deadcode_put_options(invocation, request->params, &request->texts, err) < 0)
 		return err->code;
-	if (min_watched)
-		json_put(params, "min_watched", json_text(min_watched));
-	json_put(params, "include_unseen", json_boolean(options_get(&invocation->options, "include-unseen")));
-	json_put(params, "one_build", json_boolean(options_get(&invocation->options, "one-build")));
-	json_put(params, "others", json_boolean(request->review.baseline || request->format == FORMAT_LCOV));
-	return command_ask_silently(invocation, "deadcode", params, ret, err);
-}
-
-/* Returns how many dead functions the format has no place for. */
-static size_t write_report(FILE *out, const struct request *request, json_t *report)
-{
-	struct terminal terminal = terminal_for(out);
-	json_t *binary;
-	size_t i;
-
-	switch (request->format) {
-	case FORMAT_TEXT:
-		deadcode_print(&terminal, report, request->limit);
-		break;
-	case FORMAT_JSON:
-		json_array_foreach(json_object_get(report, "binaries"), i, binary)
-			json_object_del(binary, "others");
-		command_print_json(out, report);
-		break;
-	case FORMAT_CSV:
-		deadcode_write_csv(out, report);
-		break;
-	case FORMAT_LCOV:
-		return deadcode_write_lcov(out, report);
-	}
-	return 0;
+	return baseline ? open_baseline(request, baseline, err) : 0;
 }
 
 static const char *pattern_hint(const char *pattern)
@@ -158,8 +127,9 @@ static void print_unused_patterns(const json_t *unused)
 			 format_count(json_array_size(unused) - UNUSED_PATTERNS_SHOWN).text);
 }
 
-static void print_remarks(const struct request *request, const json_t *report, size_t unplaced)
+static void print_remarks(const struct request *request, const json_t *report)
 {
+	uint64_t unplaced = json_get_count(report, "without_lines");
 	json_t *item, *caveat;
 	size_t i, j;
 
@@ -170,7 +140,7 @@ static void print_remarks(const struct request *request, const json_t *report, s
 			 format_count(unplaced).text);
 	if (request->format == FORMAT_CSV || request->format == FORMAT_LCOV)
 		json_array_foreach(json_object_get(report, "binaries"), i, item)
-			if (json_array_size(json_object_get(item, "inlining_unknown")))
+			if (json_get_count(item, "inlining_unknown_omitted"))
 				log_line("%s: Some functions that were never entered lack debug information. %s",
 					 json_get_text(item, "path"), DEADCODE_SUPPLY_SYMBOLS);
 	/* These two formats have no room for what the evidence misses. */
@@ -185,23 +155,35 @@ static void print_remarks(const struct request *request, const json_t *report, s
 
 static int run_deadcode(const struct invocation *invocation, struct error *err)
 {
-	CLEANUP(request_clear) struct request request = { .limit = SIZE_MAX };
+	CLEANUP(request_clear) struct request request = { 0 };
 	CLEANUP(output_clear) struct output output = { 0 };
+	struct invocation asking = *invocation;
 	json_auto_t *report = NULL;
+	CLEANUP(closep) int file = -1;
 
-	if (read_request(invocation, &request, err) < 0 || ask(invocation, &request, &report, err) < 0 ||
-	    output_open(&output, request.output, err) < 0)
+	asking.texts = &request.texts;
+	if (read_request(invocation, &request, err) < 0)
 		return err->code;
-	review_report(&request.review, report);
+	if (request.format == FORMAT_TEXT)
+		command_ask_silently(&asking, "deadcode", request.params, &report, err);
+	else
+		file = report_ask_as_file(&asking, "deadcode", request.params, formats[request.format], &report, err);
+	if (!report || output_open(&output, request.output, err) < 0)
+		return err->code;
 
 	bool silent = options_get(&invocation->options, "quiet") && !json_array_size(json_object_get(report, "news"));
-	size_t unplaced = silent && !request.output ? 0 : write_report(output.file, &request, report);
+	bool writes = !silent || request.output;
+	struct terminal terminal = terminal_for(output.file);
 
+	if (writes && request.format == FORMAT_TEXT)
+		deadcode_print(&terminal, report);
+	else if (writes && report_copy(file, output.file, err) < 0)
+		return err->code;
 	if (output_commit(&output, err) < 0)
 		return err->code;
 	if (!silent)
-		print_remarks(&request, report, unplaced);
-	if (request.review.gated && !json_get_bool(json_object_get(report, "gate"), "holds"))
+		print_remarks(&request, report);
+	if (json_is_false(json_object_get(json_object_get(report, "gate"), "holds")))
 		return EXIT_GATE;
 	return json_object_get(report, "unmatched") ? EXIT_FAILURE : 0;
 }

@@ -6,11 +6,11 @@
 #include <inttypes.h>
 #include <limits.h>
 
-#include "client/deadcode/user_file.h"
 #include "common/base/gzip.h"
 #include "common/base/io.h"
 #include "common/base/text/quantity.h"
 #include "common/base/text/text.h"
+#include "common/base/text/user_file.h"
 #include "common/base/wire/json.h"
 
 #define DEFAULT_TIMEOUT_NS (300 * NS_PER_SECOND)

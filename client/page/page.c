@@ -1,8 +1,7 @@
 #include "client/page/page.h"
 
-#include "client/deadcode/review.h"
+#include "client/coverage_request.h"
 #include "client/page/html.h"
-#include "common/base/text/quantity.h"
 
 /* Every part resolves the same selector, and so would repeat the same warnings. */
 static void keep_new_warnings(json_t *data, json_t *part)
@@ -86,28 +85,27 @@ static void condense_deadcode(json_t *report)
 	}
 }
 
-static int ask_verdicts(const struct invocation *invocation, json_t *params, struct review *review, json_t *data,
-			struct error *err)
+static int ask_verdicts(const struct invocation *invocation, json_t *params, json_t *data, struct error *err)
 {
-	const char *min_watched = options_get(&invocation->options, "min-watched");
+	CLEANUP(fd_list_close) struct fd_list texts = { 0 };
+	struct invocation asking = *invocation;
 
+	asking.texts = &texts;
 	if (ask_part(invocation, "density", params, data, err) == -EUSAGE ||
-	    ask_part(invocation, "check", params, data, err) == -EUSAGE)
+	    ask_part(invocation, "check", params, data, err) == -EUSAGE ||
+	    deadcode_put_options(invocation, params, &texts, err) < 0)
 		return err->code;
-	if (min_watched)
-		json_put(params, "min_watched", json_text(min_watched));
 
-	int r = ask_part(invocation, "deadcode", params, data, err);
+	int r = ask_part(&asking, "deadcode", params, data, err);
 
+	/* A mistake of the user's fails the command. Any other failure is explained on the page. */
 	if (r < 0)
-		return r == -EUSAGE ? r : 0;
-	review_report(review, json_object_get(data, "deadcode"));
+		return r == -EUSAGE || starts_with(err->message, "--ignore") ? r : 0;
 	condense_deadcode(json_object_get(data, "deadcode"));
 	return 0;
 }
 
-/* `review` is NULL for a page of heat alone. */
-static int write_page(const struct invocation *invocation, struct review *review, struct error *err)
+static int write_page(const struct invocation *invocation, bool with_verdicts, struct error *err)
 {
 	CLEANUP(output_clear) struct output output = { 0 };
 	json_auto_t *params = NULL, *data = json_pack("{ss s[]}", "release", PROFD_VERSION, "warnings");
@@ -119,7 +117,7 @@ static int write_page(const struct invocation *invocation, struct review *review
 		return error_set(err, -EUSAGE, "a page is for a browser, not a terminal; add --output FILE.html");
 	json_put(data, "selector", json_copy(params));
 	if (ask_heat(invocation, params, data, err) < 0 ||
-	    (review && ask_verdicts(invocation, params, review, data, err) < 0))
+	    (with_verdicts && ask_verdicts(invocation, params, data, err) < 0))
 		return err->code;
 	command_print_warnings(data);
 	if (invocation->json)
@@ -139,19 +137,10 @@ int page_write_heat(const struct invocation *invocation, struct error *err)
 			return error_set(err, -EUSAGE,
 					 "--format html holds all the heat and zooms in the browser; leave out --%s",
 					 refused[i]);
-	return write_page(invocation, NULL, err);
+	return write_page(invocation, false, err);
 }
 
 int page_write_report(const struct invocation *invocation, struct error *err)
 {
-	const char *min_watched = options_get(&invocation->options, "min-watched");
-	CLEANUP(review_clear) struct review review = { 0 };
-	int64_t ns;
-
-	if (min_watched && parse_duration(min_watched, &ns, err) < 0)
-		return error_prefix(err, "--min-watched");
-	vec_each(option, &invocation->options.given)
-		if (streq(option->name, "ignore") && ignore_list_read(&review.ignore, option->value, err) < 0)
-			return error_prefix(err, "--ignore");
-	return write_page(invocation, &review, err);
+	return write_page(invocation, true, err);
 }

@@ -26,6 +26,11 @@ static inline uint64_t hash_word(uint64_t word)
 
 uint64_t hash_bytes(const void *data, size_t size);
 
+static inline uint64_t hash_text(const char *text)
+{
+	return hash_bytes(text, strlen(text));
+}
+
 void *map_get(const struct map *map, uint64_t key);
 /* Returns the value it replaces, or NULL. */
 void *map_put(struct map *map, uint64_t key, void *value);

@@ -2,6 +2,7 @@
 
 #include "analysis/coverage/lineage.h"
 #include "tests/unit/pool.h"
+#include "worker/coverage/describe.h"
 
 #define HOUR (3600 * NS_PER_SECOND)
 #define T(hours) ((1000 + (hours)) * HOUR)
@@ -141,7 +142,9 @@ static const char *follow(struct program *program, int64_t since_ns)
 
 static uint64_t observed(const struct program *program, const char *key)
 {
-	return json_get_count(program->builds->coverage.observed, key);
+	json_auto_t *described = observed_describe(&program->builds->coverage);
+
+	return json_get_count(described, key);
 }
 
 static void test_time_adds_up_only_over_the_builds_that_have_the_function(void **state)

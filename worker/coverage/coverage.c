@@ -1,7 +1,8 @@
 /* The state of every function of some binaries, and the totals by state. */
-#include "analysis/coverage/deadcode/sources.h"
 #include "common/base/text/typed_list.h"
 #include "worker/coverage/covered.h"
+#include "worker/coverage/describe.h"
+#include "worker/coverage/output.h"
 #include "worker/select/current_build.h"
 
 /* What is totalled and listed: the states, and the executed functions that have few samples. */
@@ -67,40 +68,28 @@ static bool is_cold(const struct listing *listing, const struct verdict *verdict
 	       verdict->samples <= listing->cold_threshold;
 }
 
-static void put_totals(json_t *report, const struct coverage *coverage, const struct listing *listing)
+static json_t *describe_totals(const struct coverage *coverage, const struct listing *listing)
 {
-	uint64_t functions[GROUPS] = { 0 }, bytes[GROUPS] = { 0 }, all_bytes = 0, maybe = 0, maybe_bytes = 0;
-	uint64_t unknown = 0, unknown_bytes = 0;
+	struct code_size groups[GROUPS] = { 0 }, maybe = { 0 }, unknown = { 0 }, all = { 0 };
 	json_t *totals = json_object();
 
 	vec_each(verdict, &coverage->verdicts) {
-		functions[verdict->state]++;
-		bytes[verdict->state] += verdict->size;
-		all_bytes += verdict->size;
-		if (is_cold(listing, verdict)) {
-			functions[GROUP_COLD]++;
-			bytes[GROUP_COLD] += verdict->size;
-		}
-		if (verdict->machine_code_only) {
-			unknown++;
-			unknown_bytes += verdict->size;
-		}
-		maybe += verdict->maybe;
-		maybe_bytes += verdict->maybe ? verdict->size : 0;
+		code_size_add(&groups[verdict->state], verdict->size);
+		code_size_add(&all, verdict->size);
+		if (is_cold(listing, verdict))
+			code_size_add(&groups[GROUP_COLD], verdict->size);
+		if (verdict->machine_code_only)
+			code_size_add(&unknown, verdict->size);
+		if (verdict->maybe)
+			code_size_add(&maybe, verdict->size);
 	}
 	for (unsigned group = 0; group < GROUPS; group++)
 		if (group != GROUP_COLD || listing->cold_threshold != UNSET)
-			json_put(totals, group_name(group),
-				 json_pack("{so so}", "functions", json_count(functions[group]), "bytes",
-					   json_count(bytes[group])));
-	json_put(totals, "maybe-inlined",
-		 json_pack("{so so}", "functions", json_count(maybe), "bytes", json_count(maybe_bytes)));
-	json_put(totals, "inlining-unknown",
-		 json_pack("{so so}", "functions", json_count(unknown), "bytes", json_count(unknown_bytes)));
-	json_put(totals, "all",
-		 json_pack("{so so}", "functions", json_count(coverage->verdicts.count), "bytes",
-			   json_count(all_bytes)));
-	json_put(report, "totals", totals);
+			json_put(totals, group_name(group), code_size_describe(groups[group]));
+	json_put(totals, "maybe-inlined", code_size_describe(maybe));
+	json_put(totals, "inlining-unknown", code_size_describe(unknown));
+	json_put(totals, "all", code_size_describe(all));
+	return totals;
 }
 
 static int compare_sizes(const void *left, const void *right)
@@ -110,12 +99,12 @@ static int compare_sizes(const void *left, const void *right)
 	return a->size != b->size ? COMPARE(b->size, a->size) : COMPARE(a->function->vaddr, b->function->vaddr);
 }
 
-static json_t *list_functions(const struct coverage *coverage, const struct listing *listing)
+static void write_functions(struct json_writer *writer, const struct coverage *coverage, const struct listing *listing)
 {
 	CLEANUP(verdict_list_clear) struct verdict_list order = { 0 };
 	uint64_t listed[GROUPS] = { 0 };
-	json_t *functions = json_array();
 
+	json_write_open(writer, "functions", '[');
 	vec_each(verdict, &coverage->verdicts)
 		vec_push(&order, verdict);
 	if (listing->limit != UNSET)
@@ -130,51 +119,64 @@ static json_t *list_functions(const struct coverage *coverage, const struct list
 
 		if (group == GROUP_COLD)
 			json_put(function, "cold", json_true());
-		json_array_append_new(functions, function);
+		json_write(writer, NULL, function);
 	}
-	return functions;
+	json_write_close(writer, ']');
 }
 
-static json_t *describe_binary(const struct stored_binary *binary, const struct covered *covered,
-			       const struct listing *listing)
+static int write_binaries(struct query *query, struct json_writer *writer, const struct stored_binaries *binaries,
+			  const struct store_filter *filter, const struct listing *listing, struct error *err)
 {
-	const struct coverage *coverage = &covered->coverage;
-	json_t *report =
-		json_pack("{so so so sO}", "path", json_text(binary->path), "build_id", json_text(binary->build_id),
-			  "identity", json_text(binary->identity), "observed", coverage->observed);
+	if (listing->cold_threshold != UNSET)
+		json_write(writer, "cold_threshold", json_count(listing->cold_threshold));
+	json_write_open(writer, "binaries", '[');
+	vec_each(binary, binaries) {
+		CLEANUP(covered_clear) struct covered covered = { 0 };
 
-	json_put(report, "build", json_text(binary->build));
-	json_put(report, "text_bytes", json_count(covered->text_bytes));
-	put_totals(report, coverage, listing);
-	if (!listing->summary)
-		json_put(report, "functions", list_functions(coverage, listing));
-	return report;
+		if (covered_load(query, binary, filter, &covered, err) < 0)
+			return err->code;
+		json_write_open(writer, NULL, '{');
+		json_write_members(writer,
+				   json_pack("{so so so so so so so}", "path", json_text(binary->path), "build_id",
+					     json_text(binary->build_id), "identity", json_text(binary->identity),
+					     "observed", observed_describe(&covered.coverage), "build",
+					     json_text(binary->build), "text_bytes", json_count(covered.text_bytes),
+					     "totals", describe_totals(&covered.coverage, listing)));
+		if (!listing->summary)
+			write_functions(writer, &covered.coverage, listing);
+		json_write_close(writer, '}');
+	}
+	json_write_close(writer, ']');
+	return 0;
 }
 
 int run_coverage(struct query *query, json_t *result, struct error *err)
 {
 	CLEANUP(stored_binaries_clear) struct stored_binaries binaries = { 0 };
-	json_auto_t *reports = json_array();
+	struct json_writer file = { 0 };
+	const char *format = NULL;
 	struct store_filter filter;
 	struct listing listing;
 
-	if (read_listing(query, &listing, err) < 0 || covered_select(query, &binaries, &filter, err) < 0)
+	if (read_listing(query, &listing, err) < 0 || query_get_text(query, "format", &format, err) < 0 ||
+	    covered_select(query, &binaries, &filter, err) < 0)
 		return err->code;
+	if (format && !streq(format, "json"))
+		return error_set(err, -EUSAGE, "format must be json");
 	if (!binaries.count)
 		return error_set(err, -ENODATA,
 				 "nothing was watched or sampled%s; `profctl watch PATH` or `profctl record --probe -- "
 				 "COMMAND` gathers evidence",
 				 filter.since_ns || filter.until_ns ? " in that period" : " yet");
 	current_builds_drop_replaced(query, &binaries);
-	vec_each(binary, &binaries) {
-		CLEANUP(covered_clear) struct covered covered = { 0 };
+	if (!format)
+		return write_binaries(query, &query->reply, &binaries, &filter, &listing, err);
+	if (report_file_open(query, &file.out, err) < 0)
+		return err->code;
+	json_write_open(&file, NULL, '{');
 
-		if (covered_load(query, binary, &filter, &covered, err) < 0)
-			return err->code;
-		json_array_append_new(reports, describe_binary(binary, &covered, &listing));
-	}
-	if (listing.cold_threshold != UNSET)
-		json_put(result, "cold_threshold", json_count(listing.cold_threshold));
-	json_object_set(result, "binaries", reports);
-	return 0;
+	int r = write_binaries(query, &file, &binaries, &filter, &listing, err);
+
+	report_file_end_json(query, &file);
+	return report_file_close(file.out, err) < 0 ? err->code : r;
 }

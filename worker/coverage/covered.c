@@ -13,16 +13,15 @@
 static void select_observed(struct query *query, const struct store_filter *filter, struct stored_binaries *binaries)
 {
 	CLEANUP(row_ids_clear) struct row_ids ids = store_observed_binaries(query->store, filter);
-	json_auto_t *paths = json_object();
+	CLEANUP(map_clear) struct map paths = { 0 };
 	CLEANUP(stored_binaries_clear) struct stored_binaries observed = { 0 };
 
 	vec_each(id, &ids)
 		store_read_binary(query->store, *id, &observed);
 	current_builds_rank(query, filter, &observed);
 	vec_each(binary, &observed) {
-		if (json_object_get(paths, binary->path))
+		if (map_put(&paths, hash_text(binary->path), binary))
 			continue;
-		json_put(paths, binary->path, json_true());
 		vec_push(binaries, *binary);
 		*binary = (struct stored_binary){ 0 };
 	}
@@ -245,6 +244,12 @@ int covered_load_stored(struct query *query, const struct stored_binary *binary,
 			struct covered *ret, struct error *err)
 {
 	return load_and_judge(query, binary, filter, false, ret, err);
+}
+
+int covered_load_to_follow(struct query *query, const struct stored_binary *binary, const struct store_filter *filter,
+			   struct covered *ret, struct error *err)
+{
+	return load(query, binary, filter, true, ret, err);
 }
 
 int covered_load_unjudged(struct query *query, const struct stored_binary *binary, const struct store_filter *filter,

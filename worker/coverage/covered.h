@@ -25,10 +25,13 @@ uint64_t covered_text_bytes(const struct layout *layout);
 
 int covered_load(struct query *query, const struct stored_binary *binary, const struct store_filter *filter,
 		 struct covered *ret, struct error *err);
-/* The same without looking for the file. */
+/* The same without verdicts, which builds_follow() then gives. */
+int covered_load_to_follow(struct query *query, const struct stored_binary *binary, const struct store_filter *filter,
+			   struct covered *ret, struct error *err);
+/* Without looking for the file. */
 int covered_load_stored(struct query *query, const struct stored_binary *binary, const struct store_filter *filter,
 			struct covered *ret, struct error *err);
-/* The same without verdicts. */
+/* Without the file and without verdicts. */
 int covered_load_unjudged(struct query *query, const struct stored_binary *binary, const struct store_filter *filter,
 			  struct covered *ret, struct error *err);
 void covered_clear(struct covered *covered);

@@ -1,59 +1,46 @@
-/* The functions that never ran, for each selected program. The client applies ignore files and baselines. */
-#include "analysis/coverage/deadcode/deadcode.h"
+/* The functions that never ran, for each selected program. */
 #include "common/base/text/quantity.h"
+#include "common/base/text/user_file.h"
+#include "common/base/wire/json_list.h"
+#include "worker/coverage/deadcode_formats.h"
 #include "worker/coverage/other_programs.h"
+#include "worker/coverage/output.h"
+#include "worker/files.h"
 #include "worker/select/builds.h"
 
-/* A program whose report waits for what the others show. */
 struct program {
 	const struct stored_binary *binary;
 	struct covered covered;
 	struct map builds; /* ids, its own included */
 	struct source_use *uses;
+	struct described_report described;
 };
 
 struct reporting {
 	struct query *query;
 	struct store_filter filter;
-	struct deadcode_settings settings;
-	bool one_build;
+	struct review review;
+	const char *format; /* of the whole report in the client's file, or NULL */
+	uint64_t limit;	    /* on each list of the reply */
+	bool one_build, others;
 	struct map followed; /* the ids of the builds that a report has covered */
 	struct use_index *index;
 	VEC(struct program *) programs;
-	VEC(json_t *) reports;
 };
 
 static void reporting_clear(struct reporting *reporting)
 {
+	review_clear(&reporting->review);
 	map_clear(&reporting->followed);
 	use_index_free(reporting->index);
 	vec_each(program, &reporting->programs) {
+		deadcode_report_clear(&(*program)->described.report);
 		covered_clear(&(*program)->covered);
 		map_clear(&(*program)->builds);
 		free((*program)->uses);
 		free(*program);
 	}
 	vec_clear(&reporting->programs);
-	vec_each(report, &reporting->reports)
-		json_decref(*report);
-	vec_clear(&reporting->reports);
-}
-
-static void add_report(struct reporting *reporting, struct program *program)
-{
-	const struct stored_binary *binary = program->binary;
-	json_t *report = json_object();
-
-	json_put(report, "path", json_text(binary->path));
-	json_put(report, "build_id", json_text(binary->build_id));
-	json_put(report, "build", json_text(binary->build));
-	json_put(report, "executable", json_boolean(binary->executable));
-	json_put(report, "text_bytes", json_count(program->covered.text_bytes));
-	deadcode_report(&(struct deadcode_subject){ &program->covered.coverage, program->uses, binary->identity },
-			&reporting->settings, report);
-	vec_push(&reporting->reports, report);
-	covered_clear(&program->covered);
-	program->binary = NULL;
 }
 
 static int follow_builds(struct reporting *reporting, struct program *program, struct error *err)
@@ -62,7 +49,7 @@ static int follow_builds(struct reporting *reporting, struct program *program, s
 
 	/* Even builds that are to be left out must be known, or they would count as other programs. */
 	if (reporting->one_build &&
-	    covered_load_stored(reporting->query, program->binary, &reporting->filter, &unused, err) < 0)
+	    covered_load_unjudged(reporting->query, program->binary, &reporting->filter, &unused, err) < 0)
 		return err->code;
 	if (builds_follow(reporting->query, program->binary, &reporting->filter,
 			  reporting->one_build ? &unused : &program->covered, &program->builds, err) < 0)
@@ -81,53 +68,110 @@ static int add_binary(struct reporting *reporting, const struct stored_binary *b
 
 	program->binary = binary;
 	vec_push(&reporting->programs, program);
-	if (covered_load(reporting->query, binary, &reporting->filter, &program->covered, err) < 0 ||
+	if ((reporting->one_build ? covered_load : covered_load_to_follow)(reporting->query, binary, &reporting->filter,
+									   &program->covered, err) < 0 ||
 	    follow_builds(reporting, program, err) < 0)
 		return err->code;
 
 	CLEANUP(freep) bool *wanted = xcalloc(coverage->verdicts.count + 1, sizeof(*wanted));
-	bool waits = false;
+	bool any_wanted = false;
 
 	program->uses = xcalloc(coverage->verdicts.count + 1, sizeof(*program->uses));
 	for (size_t i = 0; i < coverage->verdicts.count; i++) {
-		wanted[i] = deadcode_would_list(&coverage->verdicts.items[i], &reporting->settings);
-		waits |= wanted[i];
+		wanted[i] = deadcode_would_list(&coverage->verdicts.items[i], &reporting->review.settings);
+		any_wanted |= wanted[i];
 	}
 	evidence_list_clear(&program->covered.evidence);
-	if (waits)
+	if (any_wanted)
 		use_index_add_subject(reporting->index,
 				      &(struct use_subject){ coverage, &program->builds, wanted, program->uses });
-	else
-		add_report(reporting, program);
+	program->described = (struct described_report){
+		{ binary->path, binary->identity, binary->executable, coverage, program->uses },
+		binary->build_id,
+		binary->build,
+		program->covered.text_bytes,
+	};
+	vec_push(&reporting->review.reports, &program->described.report);
 	return 0;
 }
 
 /* Not by samples, or the same findings would come in another order each day. */
 static int compare_reports(const void *left, const void *right)
 {
-	const json_t *a = *(json_t *const *)left, *b = *(json_t *const *)right;
+	const struct described_report *a = *(void *const *)left, *b = *(void *const *)right;
 
-	return strcmp(json_get_text(a, "path"), json_get_text(b, "path"))
-		       ?: strcmp(json_get_text(a, "build_id"), json_get_text(b, "build_id"));
+	return strcmp(a->report.path, b->report.path) ?: strcmp(a->build_id, b->build_id);
+}
+
+/* The client numbers the ignore files from 0, and the baseline follows them. */
+static int read_user_file(struct reporting *reporting, size_t number, const char *path, bool is_baseline,
+			  struct error *err)
+{
+	CLEANUP(offer_clear)
+	struct offer offer = files_ask(&reporting->query->client,
+				       json_pack("{ss so}", "want", "text", "number", json_count(number)));
+	CLEANUP(freep) char *text = NULL;
+
+	if (!path || !offer.fds.count)
+		return error_set(err, -EUSAGE, "this takes the name of a file that the client provides; use profctl");
+	if (is_baseline)
+		return baseline_read(offer.fds.items[0], path, &reporting->review.baseline, err);
+	if (user_file_text(offer.fds.items[0], path, MAX_IGNORE_FILE_BYTES, &text, err) < 0)
+		return err->code;
+	return ignore_list_parse(&reporting->review.ignore, text, path, err);
 }
 
 static int read_params(struct query *query, struct reporting *reporting, struct error *err)
 {
-	const char *min_watched = "7d";
+	json_auto_t *ignore = json_get_list(query->params, "ignore");
+	struct review *review = &reporting->review;
+	const char *min_watched = "7d", *baseline = NULL, *format = NULL;
 
 	if (query_get_text(query, "min_watched", &min_watched, err) < 0 ||
-	    parse_duration(min_watched, &reporting->settings.min_watched_ns, err) < 0 ||
-	    query_get_bool(query, "include_unseen", &reporting->settings.include_unseen, err) < 0 ||
-	    query_get_bool(query, "others", &reporting->settings.others, err) < 0 ||
-	    query_get_bool(query, "one_build", &reporting->one_build, err) < 0)
+	    parse_duration(min_watched, &review->settings.min_watched_ns, err) < 0 ||
+	    query_get_bool(query, "include_unseen", &review->settings.include_unseen, err) < 0 ||
+	    query_get_bool(query, "others", &reporting->others, err) < 0 ||
+	    query_get_bool(query, "one_build", &reporting->one_build, err) < 0 ||
+	    query_get_number(query, "fail_over", 0, COUNT_MAX, &review->gate_bytes, err) < 0 ||
+	    query_get_number(query, "limit", 0, COUNT_MAX, &reporting->limit, err) < 0 ||
+	    query_get_text(query, "format", &format, err) < 0 || query_get_text(query, "baseline", &baseline, err) < 0)
 		return err->code;
+	if (format && !streq(format, "json") && !streq(format, "csv") && !streq(format, "lcov"))
+		return error_set(err, -EUSAGE, "format must be json, csv or lcov");
+	reporting->format = format;
+	review->has_baseline = baseline != NULL;
+	for (size_t i = 0; i < json_array_size(ignore); i++)
+		if (read_user_file(reporting, i, json_string_value(json_array_get(ignore, i)), false, err) < 0)
+			return error_prefix(err, "--ignore");
+	if (baseline && read_user_file(reporting, json_array_size(ignore), baseline, true, err) < 0)
+		return error_prefix(err, "--baseline");
 	return 0;
+}
+
+static int write_file(const struct reporting *reporting, json_t *result, struct error *err)
+{
+	struct json_writer file = { 0 };
+
+	if (report_file_open(reporting->query, &file.out, err) < 0)
+		return err->code;
+	if (streq(reporting->format, "csv")) {
+		deadcode_write_csv(file.out, &reporting->review);
+	} else if (streq(reporting->format, "lcov")) {
+		json_put(result, "without_lines", json_count(deadcode_write_lcov(file.out, &reporting->review)));
+	} else {
+		json_write_open(&file, NULL, '{');
+		deadcode_write_json(&file, &reporting->review, NO_LIMIT, false);
+		report_file_end_json(reporting->query, &file);
+	}
+	return report_file_close(file.out, err);
 }
 
 int run_deadcode(struct query *query, json_t *result, struct error *err)
 {
 	CLEANUP(stored_binaries_clear) struct stored_binaries binaries = { 0 };
-	CLEANUP(reporting_clear) struct reporting reporting = { query };
+	CLEANUP(reporting_clear)
+	struct reporting reporting = { query, .review.gate_bytes = NO_GATE, .limit = NO_LIMIT };
+	struct review *review = &reporting.review;
 
 	if (read_params(query, &reporting, err) < 0)
 		return err->code;
@@ -135,24 +179,17 @@ int run_deadcode(struct query *query, json_t *result, struct error *err)
 		if (err->code != -ENOENT && err->code != -ENODATA)
 			return err->code;
 		/* That is a lack of evidence like any other, which a gate must be able to tell from a failure. */
-		json_put(result, "unmatched", json_text(err->message));
+		review->unmatched = xstrdup(err->message);
 	}
-	reporting.index = use_index_new(reporting.settings.min_watched_ns);
+	reporting.index = use_index_new(review->settings.min_watched_ns);
 	vec_each(binary, &binaries)
 		if (!map_get(&reporting.followed, (uint64_t)binary->id) && add_binary(&reporting, binary, err) < 0)
 			return err->code;
 	if (other_programs_ask(query, &reporting.filter, reporting.index, err) < 0)
 		return err->code;
-	vec_each(program, &reporting.programs)
-		if ((*program)->binary)
-			add_report(&reporting, *program);
-
-	json_t *reports = json_array();
-	vec_sort(&reporting.reports, compare_reports);
-	vec_each(report, &reporting.reports)
-		json_array_append(reports, *report);
-	json_put(result, "report", json_text("deadcode"));
-	json_put(result, "min_watched_ns", json_count(reporting.settings.min_watched_ns));
-	json_put(result, "binaries", reports);
-	return 0;
+	use_index_finish(reporting.index);
+	vec_sort(&review->reports, compare_reports);
+	review_run(review);
+	deadcode_write_json(&query->reply, review, reporting.limit, reporting.others);
+	return reporting.format ? write_file(&reporting, result, err) : 0;
 }

@@ -42,7 +42,7 @@ static bool ran_within(const struct coverage *coverage, const struct store_filte
 		if (verdict->state == COVERAGE_EXECUTED && verdict->last_ns >= filter->since_ns &&
 		    (!filter->until_ns || verdict->first_ns < filter->until_ns))
 			return true;
-	return json_get_count(coverage->observed, "watched_ns");
+	return coverage->grounds.time.calendar_ns;
 }
 
 static int add_program(struct asking *asking, const struct stored_binary *binary, bool is_watched, bool seeks_file,
@@ -55,7 +55,7 @@ static int add_program(struct asking *asking, const struct stored_binary *binary
 	/* A deploy of the other program does not reset its verdicts either. */
 	if (is_watched && builds_follow(asking->query, binary, asking->filter, &covered, &asking->followed, err) < 0)
 		return err->code;
-	is_watched &= json_get_count(covered.coverage.observed, "from_ns") != 0;
+	is_watched &= covered.coverage.observed.sums.from_ns != 0;
 	if (is_watched || ran_within(&covered.coverage, asking->filter))
 		use_index_add_program(asking->index, &(struct other_program){ binary->id, binary->path,
 									      &covered.coverage, is_watched });
@@ -94,13 +94,13 @@ static int ask_stored(struct asking *asking, const struct stored_binary *binary,
 }
 
 /* The tables of file names cost far less than a survey. */
-static bool has_shared_file(const struct use_index *index, struct debug_info *info)
+static bool has_shared_file(struct use_index *index, struct debug_info *info)
 {
-	for (size_t unit = 0; unit < debug_info_cu_count(info); unit++) {
+	for (size_t cu = 0; cu < debug_info_cu_count(info); cu++) {
 		const char *path;
 
 		/* The first number is 0 or 1, by the version of DWARF. */
-		for (uint64_t number = 0; (path = debug_info_file(info, unit, number)) || !number; number++)
+		for (uint64_t number = 0; (path = debug_info_file(info, cu, number)) || !number; number++)
 			if (path && use_index_has_file(index, path))
 				return true;
 	}
@@ -158,8 +158,7 @@ static int ask_all(struct asking *asking, struct error *err)
 	struct store *store = asking->query->store;
 	CLEANUP(row_ids_clear)
 	struct row_ids ids = store_observed_binaries(store, asking->filter), sampled = store_sampled_programs(store);
-	json_auto_t *paths = json_object();
-	CLEANUP(map_clear) struct map listed = { 0 };
+	CLEANUP(map_clear) struct map listed = { 0 }, paths = { 0 };
 	const size_t watched_count = ids.count;
 
 	vec_each(id, &sampled)
@@ -169,10 +168,9 @@ static int ask_all(struct asking *asking, struct error *err)
 			store_read_binary(store, *id, &asking->binaries);
 	for (size_t i = 0; i < asking->binaries.count; i++) {
 		const struct stored_binary *binary = &asking->binaries.items[i];
-		bool is_latest = i < watched_count && !json_object_get(paths, binary->path) &&
+		bool is_latest = !map_put(&paths, hash_text(binary->path), asking) && i < watched_count &&
 				 !map_get(&asking->followed, (uint64_t)binary->id);
 
-		json_put(paths, binary->path, json_true());
 		if (use_index_is_other(asking->index, binary->id) && ask_stored(asking, binary, is_latest, err) < 0)
 			return err->code;
 	}

@@ -6,6 +6,7 @@
 #include "common/base/text/text.h"
 #include "store/catalog.h"
 #include "store/evidence/evidence.h"
+#include "worker/coverage/changes.h"
 #include "worker/coverage/covered.h"
 #include "worker/diff/sides.h"
 #include "worker/heat/report.h"
@@ -315,7 +316,7 @@ static int add_coverage(struct diff *diff, const struct program *program, json_t
 		sides[side] = (struct diff_coverage_side){ &covered[side]->coverage, filter->until_ns };
 	}
 	json_put(report, "coverage",
-		 diff_coverage(sides, program->main[BEFORE]->id == program->main[AFTER]->id, diff->limit));
+		 coverage_changes_describe(sides, program->main[BEFORE]->id == program->main[AFTER]->id, diff->limit));
 	return 0;
 }
 

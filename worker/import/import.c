@@ -53,11 +53,6 @@ static void input_clear(struct input *input)
 	free(input->uuid);
 }
 
-static uint64_t hash_text(const char *text)
-{
-	return hash_bytes(text, strlen(text));
-}
-
 static void fingerprint(struct input *input, uint64_t context, uint64_t from, uint64_t to, uint64_t count)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(input->sums); i++)

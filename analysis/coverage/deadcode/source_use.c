@@ -7,6 +7,17 @@
 /* Unrelated programs often have one or two like names beside main(), such as usage(). */
 #define NAMES_OF_ONE_MAIN_FILE 3
 
+struct link {
+	uint64_t key;
+	void *item;
+};
+
+/* Items by a key that several may have. It is sorted at the first look-up after an addition. */
+struct links {
+	VEC_FIELDS(struct link);
+	size_t sorted;
+};
+
 struct definition {
 	const struct verdict *verdict;
 	struct source_file *file;
@@ -19,60 +30,50 @@ struct definition {
 /* The functions that one binary has from one file. Those of unknown origin share the path "". */
 struct source_file {
 	const char *path;
+	const struct survey *survey;
 	const struct map *builds;
 	VEC(struct definition) definitions;
 	const struct definition *main;
 	size_t globals;
 	bool wanted;
+	struct links names, lines; /* definitions; empty until it is compared with another file */
 
 	/* What the program with this serial number has of it. */
 	size_t serial, named, named_globals;
 	bool is_shared;
 };
 
-struct link {
-	void *item;
-	struct link *next;
-};
-
-/* The maps hold lists of links. */
 struct use_index {
 	int64_t min_watched_ns;
 	VEC(const struct map *) subjects; /* their builds */
 	VEC(struct source_file *) files;
-	struct map stems;	      /* files, by their names without the ending */
-	struct map names, inlined;    /* definitions, by name and by inlining key */
-	struct map file_names, lines; /* definitions, by their file and the name or line */
-	struct strings programs;      /* the paths; their number is the serial of the one in hand */
+	struct links stems;	 /* files, by their names without the ending */
+	struct links names;	 /* definitions */
+	struct links inlined;	 /* definitions, by inlining key; empty until a program needs it */
+	struct strings programs; /* the paths; their number is the serial of the one in hand */
 	const struct other_program *in_hand;
 };
 
-#define links_each(link, map, key) /* NOLINTNEXTLINE(bugprone-macro-parentheses) */                                    \
-	for (const struct link *link = map_get(map, key); (link); (link) = (link)->next)
-
-static void links_add(struct map *map, uint64_t key, void *item)
+static int compare_links(const void *left, const void *right)
 {
-	struct link *link = xcalloc(1, sizeof(*link));
-
-	link->item = item;
-	link->next = map_put(map, key, link);
+	return COMPARE(((const struct link *)left)->key, ((const struct link *)right)->key);
 }
 
-static void links_clear(struct map *map)
+/* The last link with the key, or NULL. */
+static const struct link *links_find(struct links *links, uint64_t wanted)
 {
-	map_each(slot, map) {
-		for (struct link *link = slot->value, *next; link; link = next) {
-			next = link->next;
-			free(link);
-		}
-	}
-	map_clear(map);
+	if (links->sorted != links->count)
+		vec_sort(links, compare_links);
+	links->sorted = links->count;
+
+	size_t end = vec_upper_bound(links, key, wanted);
+
+	return end && links->items[end - 1].key == wanted ? &links->items[end - 1] : NULL;
 }
 
-static uint64_t key_within(const struct source_file *file, uint64_t key)
-{
-	return hash_word((uintptr_t)file) ^ key;
-}
+#define links_each(link, links, wanted) /* NOLINTNEXTLINE(bugprone-macro-parentheses) */                               \
+	for (const struct link *link = links_find(links, wanted); (link);                                              \
+	     (link) = (link) > (links)->items && (link)[-1].key == (link)->key ? (link)-1 : NULL)
 
 static uint64_t stem_key(const char *path)
 {
@@ -94,12 +95,14 @@ static uint64_t symbol_key(const char *symbol)
 static void file_free(struct source_file *file)
 {
 	vec_clear(&file->definitions);
+	vec_clear(&file->names);
+	vec_clear(&file->lines);
 	free(file);
 }
 
 static struct source_file *file_at(struct map *files, const char *path)
 {
-	uint64_t key = hash_bytes(path, strlen(path));
+	uint64_t key = hash_text(path);
 	struct source_file *file = map_get(files, key);
 
 	if (!file) {
@@ -117,17 +120,32 @@ static void file_add(struct source_file *file, const struct survey *survey, cons
 
 	vec_push(&file->definitions, { verdict, file, use, symbol_name_key(name), .is_main = streq(name, "main") });
 	file->wanted |= use != NULL;
+	file->survey = survey;
 }
 
-/* Once it has all its definitions. This demangles, so it is only for files that matter. */
-static void file_finish(struct source_file *file, const struct survey *survey)
+/* Once it has all its definitions. */
+static void file_finish(struct source_file *file)
 {
 	vec_each(definition, &file->definitions) {
-		definition->bare_key = survey_inlining_keys(survey, definition->verdict->function).keys[2];
 		if (definition->is_main && *file->path)
 			file->main = definition;
 		else if (!(definition->verdict->function->flags & SURVEYED_LOCAL))
 			file->globals++;
+	}
+}
+
+/* This demangles, so it is only for files that are compared. */
+static void file_index(struct source_file *file)
+{
+	if (file->names.count)
+		return;
+	vec_each(definition, &file->definitions) {
+		const struct surveyed_function *function = definition->verdict->function;
+
+		definition->bare_key = survey_inlining_keys(file->survey, function).keys[2];
+		vec_push(&file->names, { definition->name_key, definition });
+		if (function->line)
+			vec_push(&file->lines, { function->line, definition });
 	}
 }
 
@@ -144,19 +162,22 @@ struct use_index *use_index_new(int64_t min_watched_ns)
 	return index;
 }
 
-void use_index_free(struct use_index *index)
+void use_index_finish(struct use_index *index)
 {
-	if (!index)
-		return;
 	vec_each(file, &index->files)
 		file_free(*file);
 	vec_clear(&index->files);
 	vec_clear(&index->subjects);
-	links_clear(&index->stems);
-	links_clear(&index->names);
-	links_clear(&index->inlined);
-	links_clear(&index->file_names);
-	links_clear(&index->lines);
+	vec_clear(&index->stems);
+	vec_clear(&index->names);
+	vec_clear(&index->inlined);
+}
+
+void use_index_free(struct use_index *index)
+{
+	if (!index)
+		return;
+	use_index_finish(index);
 	strings_clear(&index->programs);
 	free(index);
 }
@@ -165,25 +186,17 @@ static void index_definition(struct use_index *index, const struct survey *surve
 {
 	const struct surveyed_function *function = definition->verdict->function;
 
-	links_add(&index->file_names, key_within(definition->file, definition->name_key), definition);
-	if (function->line)
-		links_add(&index->lines, key_within(definition->file, function->line), definition);
 	if (definition->is_main || (!definition->use && !function->file))
 		return;
-	links_add(&index->names, definition->name_key, definition);
+	vec_push(&index->names, { definition->name_key, definition });
 	if (!definition->use)
 		return;
-
-	struct inlining_keys keys = survey_inlining_keys(survey, function);
-
-	for (size_t i = 0; i < ARRAY_SIZE(keys.keys); i++)
-		links_add(&index->inlined, keys.keys[i], definition);
 	/* What the linker folded into it is offered for deletion with it. */
 	for (uint32_t i = 0; i < function->alias_count; i++) {
 		uint64_t key = symbol_key(survey_string(survey, survey->aliases.items[function->first_alias + i]));
 
 		if (key != definition->name_key)
-			links_add(&index->names, key, definition);
+			vec_push(&index->names, { key, definition });
 	}
 }
 
@@ -209,15 +222,36 @@ void use_index_add_subject(struct use_index *index, const struct use_subject *su
 			continue;
 		}
 		file->builds = subject->builds;
-		file_finish(file, survey);
+		file_finish(file);
 		vec_push(&index->files, file);
 		if (*file->path)
-			links_add(&index->stems, stem_key(file->path), file);
+			vec_push(&index->stems, { stem_key(file->path), file });
 		vec_each(definition, &file->definitions)
 			index_definition(index, survey, definition);
 	}
 	if (index->files.count > files_before)
 		vec_push(&index->subjects, subject->builds);
+}
+
+static struct links *inlined_of(struct use_index *index)
+{
+	if (index->inlined.count)
+		return &index->inlined;
+	vec_each(file, &index->files) {
+		vec_each(definition, &(*file)->definitions) {
+			if (definition->is_main || !definition->use)
+				continue;
+
+			struct inlining_keys keys =
+				survey_inlining_keys((*file)->survey, definition->verdict->function);
+
+			/* The last two repeat the first two unless the name is mangled. */
+			for (size_t i = 0; i < ARRAY_SIZE(keys.keys); i++)
+				if (i < 2 || keys.keys[i] != keys.keys[i - 2])
+					vec_push(&index->inlined, { keys.keys[i], definition });
+		}
+	}
+	return &index->inlined;
 }
 
 bool use_index_is_other(const struct use_index *index, int64_t binary_id)
@@ -228,9 +262,9 @@ bool use_index_is_other(const struct use_index *index, int64_t binary_id)
 	return false;
 }
 
-bool use_index_has_symbol(const struct use_index *index, const char *symbol)
+bool use_index_has_symbol(struct use_index *index, const char *symbol)
 {
-	return *symbol && map_get(&index->names, symbol_key(symbol));
+	return *symbol && links_find(&index->names, symbol_key(symbol));
 }
 
 static bool is_namesake(const struct source_file *file, const char *path)
@@ -238,7 +272,7 @@ static bool is_namesake(const struct source_file *file, const char *path)
 	return streq(text_basename(file->path), text_basename(path));
 }
 
-bool use_index_has_file(const struct use_index *index, const char *path)
+bool use_index_has_file(struct use_index *index, const char *path)
 {
 	links_each(link, &index->stems, stem_key(path))
 		if (is_namesake(link->item, path))
@@ -246,7 +280,7 @@ bool use_index_has_file(const struct use_index *index, const char *path)
 	return false;
 }
 
-bool use_index_meets(const struct use_index *index, const struct survey *survey)
+bool use_index_meets(struct use_index *index, const struct survey *survey)
 {
 	vec_each(function, &survey->functions)
 		if (use_index_has_symbol(index, survey_string(survey, function->source_name)) ||
@@ -256,7 +290,7 @@ bool use_index_meets(const struct use_index *index, const struct survey *survey)
 		if (use_index_has_symbol(index, survey_string(survey, *alias)))
 			return true;
 	vec_each(key, &survey->only_inlined)
-		if (map_get(&index->inlined, *key))
+		if (links_find(inlined_of(index), *key))
 			return true;
 	return false;
 }
@@ -311,19 +345,20 @@ struct likeness {
 	bool clashes;		/* they have different functions on some line */
 };
 
-static struct likeness compare_files(const struct use_index *index, const struct source_file *ours,
-				     const struct source_file *theirs)
+static struct likeness compare_files(struct source_file *ours, struct source_file *theirs)
 {
 	struct likeness likeness = { 0 };
 
+	file_index(ours);
+	file_index(theirs);
 	vec_each(their, &theirs->definitions) {
-		uint64_t line_key = key_within(ours, their->verdict->function->line);
-		bool named = map_get(&index->file_names, key_within(ours, their->name_key)), aligned = false;
+		uint32_t line = their->verdict->function->line;
+		bool named = links_find(&ours->names, their->name_key), aligned = false;
 
-		links_each(link, &index->lines, line_key)
+		links_each(link, &ours->lines, line)
 			aligned |= ((const struct definition *)link->item)->bare_key == their->bare_key;
 		/* A header's macros may well make other names in each program. */
-		likeness.clashes |= !aligned && map_get(&index->lines, line_key) && source_is_c_unit(ours->path);
+		likeness.clashes |= !aligned && links_find(&ours->lines, line) && source_is_c_unit(ours->path);
 		if (their->is_main) {
 			likeness.same_main = aligned && ours->main && ours->main->verdict->size == their->verdict->size;
 		} else {
@@ -347,9 +382,9 @@ static bool is_same_source(const struct source_file *ours, const struct source_f
 	       (!likeness.clashes && (likeness.same_main || likeness.aligned > 1));
 }
 
-static void match_files(const struct use_index *index, struct source_file *ours, const struct source_file *theirs)
+static void match_files(const struct use_index *index, struct source_file *ours, struct source_file *theirs)
 {
-	struct likeness likeness = compare_files(index, ours, theirs);
+	struct likeness likeness = compare_files(ours, theirs);
 	bool same = is_same_source(ours, theirs, likeness), in_use = false;
 
 	ours->is_shared |= same;
@@ -360,12 +395,12 @@ static void match_files(const struct use_index *index, struct source_file *ours,
 
 		in_use |= use_of(index, their->verdict) != USE_NONE;
 		if (same || !likeness.clashes || !(function->flags & SURVEYED_LOCAL))
-			links_each(link, &index->file_names, key_within(ours, their->name_key))
+			links_each(link, &ours->names, their->name_key)
 				take_verdict(index, link->item, their->verdict);
 		/* Another instance of a template, or a name that a macro has changed. */
-		links_each(link, &index->lines, key_within(ours, function->line)) {
+		links_each(link, &ours->lines, function->line) {
 			const struct definition *our = link->item;
-			bool has_own = map_get(&index->file_names, key_within(ours, their->name_key));
+			bool has_own = links_find(&ours->names, their->name_key);
 
 			if (our->bare_key == their->bare_key ? same
 							     : !has_own && streq(ours->path, theirs->path) && same)
@@ -379,7 +414,7 @@ static void match_files(const struct use_index *index, struct source_file *ours,
 				our->use->file_in_use = true;
 }
 
-static void match_by_file(const struct use_index *index)
+static void match_by_file(struct use_index *index)
 {
 	const struct coverage *coverage = index->in_hand->coverage;
 	CLEANUP(map_clear) struct map files = { 0 };
@@ -393,7 +428,7 @@ static void match_by_file(const struct use_index *index)
 	map_each(slot, &files) {
 		struct source_file *theirs = slot->value;
 
-		file_finish(theirs, coverage->survey);
+		file_finish(theirs);
 		links_each(link, &index->stems, stem_key(theirs->path))
 			if (is_namesake(link->item, theirs->path) && visit(index, link->item))
 				match_files(index, link->item, theirs);
@@ -409,7 +444,7 @@ struct namesake {
 DEFINE_VEC(namesakes, struct namesake)
 
 /* `placed` says that their file is known, in which case the name tells only where ours has none, or is an alias. */
-static void find_namesakes(const struct use_index *index, const struct verdict *theirs, const char *symbol, bool placed,
+static void find_namesakes(struct use_index *index, const struct verdict *theirs, const char *symbol, bool placed,
 			   struct namesakes *found)
 {
 	uint64_t key = symbol_key(symbol);
@@ -435,7 +470,7 @@ static bool is_mostly_named(const struct source_file *file)
 }
 
 /* Without debug information, any function of the file or of its header may have been inlined there. */
-static void doubt_file(const struct use_index *index, const struct source_file *shared)
+static void doubt_file(struct use_index *index, const struct source_file *shared)
 {
 	links_each(link, &index->stems, stem_key(shared->path)) {
 		const struct source_file *file = link->item;
@@ -456,7 +491,7 @@ static bool name_suffices(const struct use_index *index, const struct namesake *
 		pair->theirs->size == pair->ours->verdict->size || (*file->path && !source_is_c_unit(file->path)));
 }
 
-static void match_by_name(const struct use_index *index)
+static void match_by_name(struct use_index *index)
 {
 	const struct survey *survey = index->in_hand->coverage->survey;
 	CLEANUP(namesakes_clear) struct namesakes found = { 0 };
@@ -493,14 +528,16 @@ static bool has_main(const struct survey *survey)
 	return false;
 }
 
-/* Their keys hold no directory, so a file with main() must be known to be shared by other means. */
-static void match_only_inlined(const struct use_index *index)
+/* Inlining keys hold no directory, so they count for a file with main() only if that is already known to be shared. */
+static void match_only_inlined(struct use_index *index)
 {
 	const struct survey *survey = index->in_hand->coverage->survey;
 	bool own_main = has_main(survey);
 
 	vec_each(key, &survey->only_inlined) {
-		links_each(link, &index->inlined, *key) {
+		struct links *inlined = inlined_of(index);
+
+		links_each(link, inlined, *key) {
 			const struct definition *ours = link->item;
 
 			if (visit(index, ours->file) && (!ours->file->main || !own_main || ours->file->is_shared))

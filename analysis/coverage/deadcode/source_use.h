@@ -6,8 +6,9 @@
 #pragma once
 
 #include "analysis/coverage/coverage.h"
+#include "common/base/map.h"
 
-/* The weightiest comes last. */
+/* A later one overrides an earlier one. */
 enum use_kind {
 	USE_NONE,
 	USE_UNJUDGED, /* the other program has not been watched for long enough */
@@ -42,15 +43,17 @@ struct use_index *use_index_new(int64_t min_watched_ns);
 void use_index_free(struct use_index *index);
 DEFINE_CLEANUP(struct use_index *, use_index_free)
 
-/* Borrows what `subject` points to. */
+/* Borrows what `subject` points to. All subjects come before any other program. */
 void use_index_add_subject(struct use_index *index, const struct use_subject *subject);
 /* Whether the binary is another program to some subject that has a wanted function. */
 bool use_index_is_other(const struct use_index *index, int64_t binary_id);
 
 /* Cheap tests of whether a program can matter, before its evidence is read. */
-bool use_index_has_symbol(const struct use_index *index, const char *symbol);
-bool use_index_has_file(const struct use_index *index, const char *path);
-bool use_index_meets(const struct use_index *index, const struct survey *survey);
+bool use_index_has_symbol(struct use_index *index, const char *symbol);
+bool use_index_has_file(struct use_index *index, const char *path);
+bool use_index_meets(struct use_index *index, const struct survey *survey);
 
 /* Raises the subjects' uses. */
 void use_index_add_program(struct use_index *index, const struct other_program *program);
+/* After the last program: frees all but the paths that the uses point to. */
+void use_index_finish(struct use_index *index);

@@ -4,53 +4,31 @@
 
 #include "analysis/binary/demangle.h"
 #include "analysis/coverage/source_path.h"
+#include "common/base/map.h"
 
-struct place {
-	const char *file;
-	uint32_t line;
-	size_t verdict;
-	bool dead;
-};
-
-DEFINE_VEC(places, struct place)
-
-static int compare_places(const void *left, const void *right)
+/* An idle function that the compiler wrote has a place in the source, but is no reason to keep that. */
+static bool keeps_source(const struct verdict *verdict, int64_t min_watched_ns)
 {
-	const struct place *a = left, *b = right;
-	int order = strcmp(a->file, b->file);
-
-	return order ? order : COMPARE(a->line, b->line);
+	return verdict->function->file && !verdict_is_dead(verdict, min_watched_ns) &&
+	       (verdict_has_source(verdict) || !verdict_is_idle(verdict, min_watched_ns));
 }
 
-static struct places sorted_places(const struct coverage *coverage, int64_t min_watched_ns)
+static uint64_t line_key(const struct coverage *coverage, const struct verdict *verdict)
 {
-	struct places places = { 0 };
-
-	vec_each(verdict, &coverage->verdicts)
-		if (verdict->function->file &&
-		    (verdict_has_source(verdict) || !verdict_is_idle(verdict, min_watched_ns)))
-			vec_push(&places, (struct place){ survey_string(coverage->survey, verdict->function->file),
-							  verdict->function->line, verdict - coverage->verdicts.items,
-							  verdict_is_dead(verdict, min_watched_ns) });
-	vec_sort(&places, compare_places);
-	return places;
+	return hash_text(verdict_file(coverage, verdict)) + verdict->function->line;
 }
 
 bool *deadcode_shared_sources(const struct coverage *coverage, int64_t min_watched_ns)
 {
-	CLEANUP(places_clear) struct places places = sorted_places(coverage, min_watched_ns);
+	CLEANUP(map_clear) struct map live_lines = { 0 };
 	bool *shared = xcalloc(coverage->verdicts.count + 1, sizeof(*shared));
 
-	for (size_t start = 0, end = 0; start < places.count; start = end) {
-		bool dead = true;
-
-		for (; end < places.count && !compare_places(&places.items[start], &places.items[end]); end++)
-			dead &= places.items[end].dead;
-		for (size_t i = start; i < end; i++)
-			shared[places.items[i].verdict] = !dead && places.items[i].line;
-	}
 	vec_each(verdict, &coverage->verdicts)
-		shared[verdict - coverage->verdicts.items] |= !!(verdict->function->flags & SURVEYED_SHARED_SOURCE);
+		if (verdict->function->line && keeps_source(verdict, min_watched_ns))
+			map_put(&live_lines, line_key(coverage, verdict), verdict);
+	vec_each(verdict, &coverage->verdicts)
+		shared[verdict - coverage->verdicts.items] = verdict->function->flags & SURVEYED_SHARED_SOURCE ||
+							     map_get(&live_lines, line_key(coverage, verdict));
 	return shared;
 }
 
@@ -70,7 +48,8 @@ static bool is_inlined_across_files(const struct survey *survey, const struct su
 	return false;
 }
 
-/* An alias has no file of its own, and the linker may have folded it from any. Constructors only seem to have one. */
+/* An alias has no file of its own, and the linker may have folded it from any. The aliases of a constructor are its own
+ * variants. */
 static bool may_be_folded(const struct survey *survey, const struct surveyed_function *function)
 {
 	if (!function->alias_count || (function->flags & SURVEYED_LOCAL))
@@ -105,24 +84,33 @@ static bool files_are_mixed(const struct coverage *coverage)
 	return false;
 }
 
-json_t *deadcode_silent_files(const struct coverage *coverage, const struct source_use *uses, int64_t min_watched_ns)
+static int compare_paths(const void *left, const void *right)
 {
+	return strcmp(*(char *const *)left, *(char *const *)right);
+}
+
+bool deadcode_silent_files(const struct coverage *coverage, const struct source_use *uses, const bool *kept,
+			   int64_t min_watched_ns, struct strings *ret)
+{
+	CLEANUP(map_clear) struct map settled = { 0 }; /* the files that are in use, and then those listed too */
+
 	if (!coverage->survey->has_dwarf || files_are_mixed(coverage))
-		return json_null();
+		return false;
+	vec_each(verdict, &coverage->verdicts) {
+		size_t at = verdict - coverage->verdicts.items;
 
-	CLEANUP(places_clear) struct places places = sorted_places(coverage, min_watched_ns);
-	json_t *files = json_array();
-
-	for (size_t start = 0, end = 0; start < places.count; start = end) {
-		const char *file = places.items[start].file;
-		bool dead = true;
-
-		for (; end < places.count && streq(places.items[end].file, file); end++)
-			dead &= places.items[end].dead && !uses[places.items[end].verdict].file_in_use;
-		if (dead && source_is_c_unit(file))
-			json_array_append_new(files, json_text(file));
+		if (keeps_source(verdict, min_watched_ns) || uses[at].file_in_use || kept[at])
+			map_put(&settled, hash_text(verdict_file(coverage, verdict)), verdict);
 	}
-	return files;
+	vec_each(verdict, &coverage->verdicts) {
+		const char *file = verdict_file(coverage, verdict);
+
+		if (verdict_is_dead(verdict, min_watched_ns) && !map_put(&settled, hash_text(file), verdict) &&
+		    source_is_c_unit(file))
+			vec_push(ret, xstrdup(file));
+	}
+	vec_sort(ret, compare_paths);
+	return true;
 }
 
 static bool is_operator(const char *text)
@@ -132,10 +120,10 @@ static bool is_operator(const char *text)
 	return starts_with(text, "operator") && !isalnum((unsigned char)text[length]) && text[length] != '_';
 }
 
-json_t *deadcode_namespace(const char *name)
+char *deadcode_namespace(const char *name)
 {
 	static const char anonymous[] = "(anonymous namespace)";
-	CLEANUP(freep) char *plain = xcalloc(strlen(name) + 1, 1);
+	char *plain = xcalloc(strlen(name) + 1, 1);
 	size_t length = 0, scope = 0, depth = 0;
 
 	for (const char *at = name; *at; at++) {
@@ -156,5 +144,5 @@ json_t *deadcode_namespace(const char *name)
 		}
 	}
 	plain[scope] = '\0';
-	return json_text(plain);
+	return plain;
 }

@@ -9,9 +9,10 @@
  */
 bool *deadcode_shared_sources(const struct coverage *coverage, int64_t min_watched_ns);
 /*
- * The files in which nothing ran, in any program, as an array of sorted names; null if the binary allows no such proof.
- * `uses` is by verdict.
+ * The sorted names of the files in which nothing ran, in any program. False if the binary allows no such proof.
+ * `uses` and `kept`, which marks the functions that the user wants to keep, are by verdict.
  */
-json_t *deadcode_silent_files(const struct coverage *coverage, const struct source_use *uses, int64_t min_watched_ns);
+bool deadcode_silent_files(const struct coverage *coverage, const struct source_use *uses, const bool *kept,
+			   int64_t min_watched_ns, struct strings *ret);
 /* What a demangled name is declared in, such as "app::Parser", without template arguments. "" if it is global. */
-json_t *deadcode_namespace(const char *name);
+char *deadcode_namespace(const char *name);

@@ -1,6 +1,5 @@
 #include "analysis/coverage/deadcode/sufficiency.h"
 
-#include "analysis/coverage/deadcode/sources.h"
 #include "common/base/text/quantity.h"
 #include "common/base/text/text.h"
 
@@ -41,74 +40,72 @@ static struct findings gather_findings(const struct coverage *coverage, const st
 	return found;
 }
 
-static json_t *status_new(const char *status, int64_t remaining_ns, json_t *message)
+static struct sufficiency status_new(enum sufficiency_status status, int64_t remaining_ns, char *message)
 {
-	return json_pack("{sssoso}", "status", status, "remaining_ns", json_count(MAX(remaining_ns, 0)), "message",
-			 message);
+	return (struct sufficiency){ status, MAX(remaining_ns, 0), message };
 }
 
-static json_t *describe_no_time(const struct grounds *grounds, int64_t needed_ns)
+static struct sufficiency describe_no_time(const struct grounds *grounds, int64_t needed_ns)
 {
 	CLEANUP(freep)
 	char *then = needed_ns ? xasprintf(", then let it run for %s", format_duration(needed_ns).text) : xstrdup("");
 
 	if (!grounds->watched && !grounds->instrumented)
-		return status_new("not-watched", needed_ns,
-				  json_textf("It was not watched, and samples cannot show that code is dead. Run "
-					     "`profctl watch` on it and restart it%s.",
-					     then));
+		return status_new(STATUS_NOT_WATCHED, needed_ns,
+				  xasprintf("It was not watched, and samples cannot show that code is dead. Run "
+					    "`profctl watch` on it and restart it%s.",
+					    then));
 	if (grounds->restart && (grounds->lost_time || !grounds->awaits_start))
-		return status_new(grounds->awaits_start ? "no-start" : "blind", needed_ns,
-				  json_textf("No watched time counts. %s", grounds->restart));
+		return status_new(grounds->awaits_start ? STATUS_NO_START : STATUS_BLIND, needed_ns,
+				  xasprintf("No watched time counts. %s", grounds->restart));
 	if (!grounds->watched)
-		return status_new("incomplete", 0,
-				  json_text("Its profiles show only what ran. Import cold coverage of that time with "
-					    "--followed-recipe and --ran-for."));
+		return status_new(STATUS_INCOMPLETE, 0,
+				  xstrdup("Its profiles show only what ran. Import cold coverage of that time with "
+					  "--followed-recipe and --ran-for."));
 	return status_new(
-		"no-start", needed_ns,
-		json_textf("No process has been watched from its start. Start or restart the program%s.", then));
+		STATUS_NO_START, needed_ns,
+		xasprintf("No process has been watched from its start. Start or restart the program%s.", then));
 }
 
-static json_t *describe_too_little(const struct grounds *grounds, int64_t watched_ns, int64_t needed_ns)
+static struct sufficiency describe_too_little(const struct grounds *grounds, int64_t watched_ns, int64_t needed_ns)
 {
-	return status_new(grounds->lost_time ? "blind" : "too-short", needed_ns - watched_ns,
-			  json_textf("It has been watched for %s of the %s needed. Let it run for another %s, or "
-				     "lower --min-watched.%s%s",
-				     format_duration(watched_ns).text, format_duration(needed_ns).text,
-				     format_duration(needed_ns - watched_ns).text, grounds->lost_time ? " " : "",
-				     grounds->lost_time ? grounds->restart : ""));
+	return status_new(grounds->lost_time ? STATUS_BLIND : STATUS_TOO_SHORT, needed_ns - watched_ns,
+			  xasprintf("It has been watched for %s of the %s needed. Let it run for another %s, or "
+				    "lower --min-watched.%s%s",
+				    format_duration(watched_ns).text, format_duration(needed_ns).text,
+				    format_duration(needed_ns - watched_ns).text, grounds->lost_time ? " " : "",
+				    grounds->lost_time ? grounds->restart : ""));
 }
 
 /* An empty list means "no dead code" only if every function that could be judged was, for long enough. */
-json_t *sufficiency_describe(const struct coverage *coverage, const struct source_use *uses, int64_t min_watched_ns)
+struct sufficiency sufficiency_of(const struct coverage *coverage, const struct source_use *uses,
+				  int64_t min_watched_ns)
 {
 	const struct grounds *grounds = &coverage->grounds;
 	struct findings found = gather_findings(coverage, uses, min_watched_ns);
 	int64_t watched_ns = found.longest_pending_ns ?: grounds->time.calendar_ns;
 
 	if (found.dead)
-		return status_new("sufficient", 0, json_null());
+		return status_new(STATUS_SUFFICIENT, 0, NULL);
 	if (!watched_ns || (!grounds->watched && !grounds->instrumented))
 		return describe_no_time(grounds, min_watched_ns);
 	if (watched_ns < min_watched_ns)
 		return describe_too_little(grounds, watched_ns, min_watched_ns);
 	if (found.states[COVERAGE_UNSEEN] || !found.states[COVERAGE_EXECUTED] || found.lost ||
 	    (!found.machine_code && found.states[COVERAGE_UNWATCHABLE] > MAX(coverage->verdicts.count / 2, 16)))
-		return status_new("incomplete", 0,
-				  json_text("The functions that were not seen to run could not be watched. "
-					    "`profctl coverage` gives the reason for each."));
+		return status_new(STATUS_INCOMPLETE, 0,
+				  xstrdup("The functions that were not seen to run could not be watched. "
+					  "`profctl coverage` gives the reason for each."));
 	if (found.awaited)
-		return status_new(
-			"too-short", min_watched_ns - found.awaited->watched_ns,
-			json_textf("What was never entered is also part of %s, which has not been watched for "
-				   "long enough. `profctl deadcode --binary` on that says what it needs.",
-				   found.awaited->program));
+		return status_new(STATUS_TOO_SHORT, min_watched_ns - found.awaited->watched_ns,
+				  xasprintf("What was never entered is also part of %s, which has not been watched for "
+					    "long enough. `profctl deadcode --binary` on that says what it needs.",
+					    found.awaited->program));
 	if (found.machine_code)
-		return status_new(
-			"no-debug-info", 0,
-			json_text(grounds->unreadable
-					  ?: "Some machine code was never entered, but without debug "
-					     "information its source may have run inlined. Install the debug "
-					     "package or build with -g, and run `profctl watch` on it again."));
-	return status_new("sufficient", 0, json_null());
+		return status_new(STATUS_NO_DEBUG_INFO, 0,
+				  xstrdup(grounds->unreadable
+						  ?: "Some machine code was never entered, but without debug "
+						     "information its source may have run inlined. Install the debug "
+						     "package or build with -g, and run `profctl watch` on it again."));
+	return status_new(STATUS_SUFFICIENT, 0, NULL);
 }

@@ -3,5 +3,22 @@
 
 #include "analysis/coverage/deadcode/source_use.h"
 
-/* A new object: `evidence` of docs/reference/deadcode.md. `uses` is by verdict. */
-json_t *sufficiency_describe(const struct coverage *coverage, const struct source_use *uses, int64_t min_watched_ns);
+enum sufficiency_status {
+	STATUS_SUFFICIENT,
+	STATUS_NOT_WATCHED,
+	STATUS_NO_START,
+	STATUS_BLIND,
+	STATUS_TOO_SHORT,
+	STATUS_INCOMPLETE,
+	STATUS_NO_DEBUG_INFO,
+};
+
+struct sufficiency {
+	enum sufficiency_status status;
+	int64_t remaining_ns;
+	char *message; /* the cause and the remedy, which the caller frees; NULL if the evidence suffices */
+};
+
+/* `uses` is by verdict. */
+struct sufficiency sufficiency_of(const struct coverage *coverage, const struct source_use *uses,
+				  int64_t min_watched_ns);

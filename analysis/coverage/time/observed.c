@@ -47,53 +47,50 @@ static const struct {
 struct observation {
 	const struct watch_gaps *gaps;
 	struct grounds *grounds;
-	int64_t from_ns, to_ns;
-	uint64_t starts, copy_count;
+	struct observed *observed;
+	uint64_t copy_count;
 	bool unseen_starts;	     /* in the last period of some record */
 	struct map watchers, others; /* hosts, by the hash of their id */
 	bool limited;		     /* by the time that one host has watched */
 	struct map watcher_names;
 	struct map copies_named; /* by the hash of host and path */
-	json_t *copies, *other_names, *caveats;
 };
 
-#define add_caveat(seen, ...) json_array_append_new((seen)->caveats, json_textf(__VA_ARGS__))
-
-static uint64_t key_of(const char *text)
-{
-	return hash_bytes(text, strlen(text));
-}
+#define add_caveat(seen, ...) vec_push(&(seen)->observed->caveats, xasprintf(__VA_ARGS__))
 
 static uint64_t host_key(const struct evidence *record)
 {
-	return key_of(record->host_id);
+	return hash_text(record->host_id);
 }
 
 static void add_period(struct observation *seen, const struct watch_period *period)
 {
 	struct watch_period part = watch_period_clip(*period, seen->gaps->asked);
+	struct observed_sums *sums = &seen->observed->sums;
 
-	seen->starts = count_add(seen->starts, period->state == WATCH_ARMED ? period->starts : 0);
+	seen->observed->starts = count_add(seen->observed->starts, period->state == WATCH_ARMED ? period->starts : 0);
 	if (part.start_ns == part.end_ns || watch_state_is_marker(part.state))
 		return;
-	seen->from_ns = seen->to_ns ? MIN(seen->from_ns, part.start_ns) : part.start_ns;
-	seen->to_ns = MAX(seen->to_ns, part.end_ns);
+	sums->from_ns = sums->to_ns ? MIN(sums->from_ns, part.start_ns) : part.start_ns;
+	sums->to_ns = MAX(sums->to_ns, part.end_ns);
 }
 
 static void add_watch(struct observation *seen, struct evidence *record)
 {
 	map_put(&seen->watchers, host_key(record), record);
-	map_put(&seen->watcher_names, key_of(record->host_name), record);
+	map_put(&seen->watcher_names, hash_text(record->host_name), record);
 	seen->grounds->watched |= record->source == EVIDENCE_PROBES;
 	seen->grounds->instrumented |= record->source == EVIDENCE_INSTRUMENTATION;
 	seen->unseen_starts |= record->periods.count && vec_last(&record->periods)->unseen_starts;
 	vec_each(period, &record->periods)
 		add_period(seen, period);
-	vec_each(path, &record->copies)
-		if (!map_put(&seen->copies_named, hash_word(host_key(record)) + key_of(*path), record) &&
-		    seen->copy_count++ < MAX_LISTED)
-			json_array_append_new(seen->copies, json_pack("{so so}", "host", json_text(record->host_name),
-								      "path", json_text(*path)));
+	vec_each(path, &record->copies) {
+		if (map_put(&seen->copies_named, hash_word(host_key(record)) + hash_text(*path), record) ||
+		    seen->copy_count++ >= MAX_LISTED)
+			continue;
+		vec_push(&seen->observed->copy_hosts, xstrdup(record->host_name));
+		vec_push(&seen->observed->copy_paths, xstrdup(*path));
+	}
 }
 
 static void add_samples(struct observation *seen, struct evidence *record)
@@ -103,27 +100,23 @@ static void add_samples(struct observation *seen, struct evidence *record)
 	    map_get(&seen->watcher_names, host_key(record)))
 		return;
 	if (!map_put(&seen->others, host_key(record), record) && seen->others.count <= MAX_LISTED)
-		json_array_append_new(seen->other_names, json_text(record->host_name));
+		vec_push(&seen->observed->unwatched, xstrdup(record->host_name));
 }
 
-/* "a, b and 4 more", from strings or, with a key, from that field of objects. The caller frees it. */
-static char *list_some(const json_t *objects, const char *key, uint64_t total)
+/* "a, b and 4 more". The caller frees it. */
+static char *list_some(const struct strings *names, uint64_t total)
 {
-	size_t named = MIN(json_array_size(objects), MAX_NAMED);
+	size_t named = MIN(names->count, MAX_NAMED);
 	char *list = xstrdup("");
 
-	for (size_t i = 0; i < named; i++) {
-		const json_t *item = json_array_get(objects, i);
-		const char *name = key ? json_get_text(item, key) : json_string_value(item);
-
-		text_append(&list, "%s%s", i ? ", " : "", *name ? name : "(unnamed)");
-	}
+	for (size_t i = 0; i < named; i++)
+		text_append(&list, "%s%s", i ? ", " : "", *names->items[i] ? names->items[i] : "(unnamed)");
 	if (total != named)
 		text_append(&list, " and %s more", format_count(total - named).text);
 	return list;
 }
 
-/* Hosts report at different moments, so a limit that takes little away is not worth a word. */
+/* Hosts report at different moments, so a limit that takes away under 5% of the time is not mentioned. */
 static void explain_limit(struct observation *seen, const struct evidence_list *evidence)
 {
 	const struct count_restart *limiting = &seen->gaps->limiting;
@@ -175,15 +168,15 @@ static void find_grounds(struct observation *seen, const struct evidence_list *e
 
 static void warn_of_gaps(struct observation *seen)
 {
-	CLEANUP(freep) char *copies = list_some(seen->copies, "path", seen->copy_count);
-	CLEANUP(freep) char *hosts = list_some(seen->other_names, NULL, seen->others.count);
+	CLEANUP(freep) char *copies = list_some(&seen->observed->copy_paths, seen->copy_count);
+	CLEANUP(freep) char *hosts = list_some(&seen->observed->unwatched, seen->others.count);
 	const struct grounds *grounds = seen->grounds;
 	const struct watch_gaps *gaps = seen->gaps;
 
 	if (!seen->watchers.count)
 		add_caveat(seen, "It was not watched, and samples miss most functions that run: unseen does not mean "
 				 "dead. `profctl watch` can show that a function is never entered.");
-	else if (!grounds->time.summed_ns && !grounds->watched && !seen->to_ns)
+	else if (!grounds->time.summed_ns && !grounds->watched && !seen->observed->sums.to_ns)
 		add_caveat(seen,
 			   "Uncovered functions may have run, so nothing counts as never entered. If this is cold "
 			   "coverage from a build that followed the recipe of `profctl export --format "
@@ -251,49 +244,20 @@ static void warn_of_survey(struct observation *seen, const struct survey *survey
 			   format_count(undescribed).text);
 }
 
-static json_t *describe_restart(const struct observation *seen)
+const char *blind_cause_name(unsigned cause)
 {
-	const struct count_restart *restart = &seen->gaps->restart;
-
-	if (!restart->time_ns)
-		return json_null();
-	return json_pack("{so ss so so so}", "time_ns", json_integer(restart->time_ns), "cause",
-			 blind_kinds[restart->cause].name, "host", json_text(restart->host), "path",
-			 restart->path ? json_text(restart->path) : json_null(), "message",
-			 json_text(seen->grounds->restart));
+	return blind_kinds[cause].name;
 }
 
-static void put_times(json_t *observed, const struct observation *seen)
+void observed_gather(const struct survey *survey, const struct evidence_list *evidence, const struct watch_gaps *gaps,
+		     struct observed *ret, struct grounds *ret_grounds)
 {
-	struct watch_time time = seen->grounds->time;
-	json_t *blind = json_object();
-	int64_t blind_ns = 0;
+	struct observation seen = { gaps, ret_grounds, ret };
 
-	for (unsigned cause = 0; cause < BLIND_CAUSES; cause++) {
-		if (!blind_kinds[cause].name)
-			continue;
-
-		CLEANUP(freep) char *key = xasprintf("%s_ns", blind_kinds[cause].name);
-
-		json_put(blind, key, json_integer(seen->gaps->blind_ns[cause]));
-		blind_ns = time_add(blind_ns, seen->gaps->blind_ns[cause]);
-	}
-	json_put(observed, "from_ns", seen->to_ns ? json_integer(seen->from_ns) : json_null());
-	json_put(observed, "to_ns", seen->to_ns ? json_integer(seen->to_ns) : json_null());
-	json_put(observed, "watched_ns", json_integer(time.calendar_ns));
-	json_put(observed, "host_watched_ns", json_integer(time.summed_ns));
-	json_put(observed, "blind_ns", json_integer(blind_ns));
-	json_put(observed, "blind", blind);
-	json_put(observed, "restart", describe_restart(seen));
-}
-
-json_t *observed_describe(const struct survey *survey, const struct evidence_list *evidence,
-			  const struct watch_gaps *gaps, struct grounds *ret_grounds)
-{
-	struct observation seen = { gaps, ret_grounds, .copies = json_array(), .other_names = json_array(),
-				    .caveats = json_array() };
-	json_t *observed = json_object();
-
+	*ret = (struct observed){ .restart = gaps->restart };
+	ret->restart.host = gaps->restart.host ? xstrdup(gaps->restart.host) : NULL;
+	ret->restart.path = gaps->restart.path ? xstrdup(gaps->restart.path) : NULL;
+	memcpy(ret->blind_ns, gaps->blind_ns, sizeof(ret->blind_ns));
 	*ret_grounds = (struct grounds){ 0 };
 	vec_each(record, evidence)
 		if (evidence_is_watch(record))
@@ -305,22 +269,35 @@ json_t *observed_describe(const struct survey *survey, const struct evidence_lis
 	warn_of_gaps(&seen);
 	warn_of_survey(&seen, survey);
 
-	put_times(observed, &seen);
-	json_put(observed, "starts", json_count(seen.starts));
-	json_put(observed, "hosts", json_count(seen.watchers.count));
-	json_put(observed, "unwatched_hosts", json_count(seen.others.count));
-	json_put(observed, "unwatched", seen.other_names);
-	json_put(observed, "samples", json_count(evidence->samples));
-	json_put(observed, "instrumented", json_boolean(ret_grounds->instrumented));
-	json_put(observed, "has_symbols", json_boolean(survey->has_symbols));
-	json_put(observed, "has_dwarf", json_boolean(survey->has_dwarf));
-	json_put(observed, "copies", seen.copies);
-	json_put(observed, "caveats", seen.caveats);
+	ret->sums.time = ret_grounds->time;
+	ret->sums.hosts = seen.watchers.count;
+	ret->sums.unwatched_hosts = seen.others.count;
+	ret->sums.samples = evidence->samples;
+	ret->instrumented = ret_grounds->instrumented;
 	map_clear(&seen.copies_named);
 	map_clear(&seen.watcher_names);
 	map_clear(&seen.watchers);
 	map_clear(&seen.others);
-	return observed;
+}
+
+void observed_clear(struct observed *observed)
+{
+	free(TAKE(observed->restart.host));
+	free(TAKE(observed->restart.path));
+	strings_clear(&observed->unwatched);
+	strings_clear(&observed->copy_hosts);
+	strings_clear(&observed->copy_paths);
+	strings_clear(&observed->caveats);
+	observed_builds_clear(&observed->builds);
+}
+
+void observed_builds_clear(struct observed_builds *builds)
+{
+	vec_each(build, builds) {
+		free(build->path);
+		free(build->build_id);
+	}
+	vec_clear(builds);
 }
 
 void grounds_clear(struct grounds *grounds)

@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 
-#include "client/deadcode/review.h"
 #include "client/render/build_names.h"
 #include "client/render/coverage/observed.h"
 #include "client/render/labels.h"
@@ -12,9 +11,13 @@
 struct page {
 	const struct terminal *terminal;
 	FILE *out;
-	size_t limit;
 	uint64_t watched_ns; /* of the binary in hand */
 };
+
+static bool has_evidence(const json_t *binary)
+{
+	return streq(json_get_text(json_object_get(binary, "evidence"), "status"), "sufficient");
+}
 
 static void print_amount(FILE *out, const json_t *amount)
 {
@@ -39,7 +42,7 @@ static void print_totals(FILE *out, const json_t *binary)
 	const json_t *dead = json_object_get(totals, "dead");
 	uint64_t all_bytes = json_get_count(binary, "text_bytes");
 
-	if (deadcode_has_evidence(binary)) {
+	if (has_evidence(binary)) {
 		fprintf(out, "%-15s", "Never entered");
 		print_amount(out, dead);
 		fprintf(out, ", %.1f%% of the code\n",
@@ -87,18 +90,34 @@ static void print_function(const struct page *page, const json_t *function, bool
 	fputc('\n', out);
 }
 
-static void print_rest(const struct page *page, size_t count)
+/* How many items of a list were beyond the limit. */
+static uint64_t count_omitted(const json_t *object, const char *key)
 {
-	if (count > page->limit)
-		fprintf(page->out, "  and %s more; --limit shows them\n", format_count(count - page->limit).text);
+	CLEANUP(freep) char *omitted_key = xasprintf("%s_omitted", key);
+
+	return json_get_count(object, omitted_key);
 }
 
-static void print_list(const struct page *page, const char *title, const json_t *list)
+static uint64_t count_all(const json_t *object, const char *key)
 {
-	if (!json_array_size(list))
+	return json_array_size(json_object_get(object, key)) + count_omitted(object, key);
+}
+
+static void print_rest(const struct page *page, const json_t *object, const char *key)
+{
+	if (count_omitted(object, key))
+		fprintf(page->out, "  and %s more; --limit shows them\n",
+			format_count(count_omitted(object, key)).text);
+}
+
+static void print_list(const struct page *page, const char *title, const json_t *object, const char *key)
+{
+	const json_t *list = json_object_get(object, key);
+
+	if (!count_all(object, key))
 		return;
-	fprintf(page->out, "\n%s (%s):\n", title, format_count(json_array_size(list)).text);
-	for (size_t i = 0; i < MIN(json_array_size(list), page->limit); i++) {
+	fprintf(page->out, "\n%s (%s):\n", title, format_count(count_all(object, key)).text);
+	for (size_t i = 0; i < json_array_size(list); i++) {
 		const json_t *item = json_array_get(list, i);
 
 		if (json_is_string(item))
@@ -106,30 +125,20 @@ static void print_list(const struct page *page, const char *title, const json_t 
 		else
 			print_function(page, item, true);
 	}
-	print_rest(page, json_array_size(list));
+	print_rest(page, object, key);
 }
 
 static void print_changes(const struct page *page, const json_t *binary)
 {
 	const json_t *changes = json_object_get(binary, "changes");
-	size_t undecided = json_array_size(json_object_get(changes, "undecided")), i;
-	json_auto_t *added = json_array();
-	json_t *function;
+	uint64_t undecided = count_all(changes, "undecided");
 
-	json_array_foreach(json_object_get(binary, "functions"), i, function)
-		if (json_get_bool(function, "new"))
-			json_array_append(added, function);
-	print_list(page, "Came back to life since the baseline", json_object_get(changes, "revived"));
-	print_list(page, "New since the baseline", added);
-	print_list(page, "Gone from the binary since the baseline", json_object_get(changes, "gone"));
+	print_list(page, "Came back to life since the baseline", changes, "revived");
+	print_list(page, "New since the baseline", changes, "added");
+	print_list(page, "Gone from the binary since the baseline", changes, "gone");
 	if (undecided)
 		fprintf(page->out, "\nIn the baseline, but now neither known to run nor known not to: %s\n",
 			format_count(undecided).text);
-}
-
-static size_t member_at(const json_t *file, size_t i)
-{
-	return (size_t)json_integer_value(json_array_get(json_object_get(file, "members"), i));
 }
 
 static void print_heading(FILE *out, const char *before, const char *name, const json_t *amount)
@@ -139,27 +148,19 @@ static void print_heading(FILE *out, const char *before, const char *name, const
 	fputc('\n', out);
 }
 
-/* Functions are ranked, so those within the limit are the largest. */
 static void print_group(const struct page *page, const json_t *group, const json_t *functions)
 {
 	const char *name = json_get_text(group, "name");
 	const char *nameless = streq(json_get_text(group, "kind"), "directory") ? "./" : "(no file or namespace)";
-	bool opened = false;
-	json_t *file;
-	size_t i;
+	json_t *file, *member;
+	size_t i, j;
 
+	print_heading(page->out, "\n", *name ? name : nameless, group);
 	json_array_foreach(json_object_get(group, "files"), i, file) {
-		size_t count = json_array_size(json_object_get(file, "members"));
-
-		if (member_at(file, 0) >= page->limit)
-			continue;
-		if (!opened)
-			print_heading(page->out, "\n", *name ? name : nameless, group);
-		opened = true;
 		if (*json_get_text(file, "name"))
 			print_heading(page->out, "  ", text_basename(json_get_text(file, "name")), file);
-		for (size_t j = 0; j < count && member_at(file, j) < page->limit; j++)
-			print_function(page, json_array_get(functions, member_at(file, j)), false);
+		json_array_foreach(json_object_get(file, "members"), j, member)
+			print_function(page, json_array_get(functions, (size_t)json_integer_value(member)), false);
 	}
 }
 
@@ -173,28 +174,27 @@ static void print_binary(const struct page *page, const json_t *binary)
 	fprintf(page->out, "%s%s%s\n", json_get_text(binary, "path"), *build ? ", build " : "", build);
 	observed_print(page->terminal, json_object_get(binary, "observed"));
 	fputc('\n', page->out);
-	if (!deadcode_has_evidence(binary))
+	if (!has_evidence(binary))
 		fputs("NO EVIDENCE: this report cannot say which code is dead.\n", page->out);
 	print_totals(page->out, binary);
 	print_changes(page, binary);
-	print_list(page, "Files in which nothing ran", json_object_get(binary, "silent_files"));
+	print_list(page, "Files in which nothing ran", binary, "silent_files");
 	json_array_foreach(json_object_get(binary, "groups"), i, group)
 		print_group(page, group, functions);
-	print_rest(page, json_array_size(functions));
-	print_list(page, "Not entered, but may have been inlined; check their callers by hand",
-		   json_object_get(binary, "maybe_inlined"));
-	print_list(page, "Not entered here, but other programs have the source",
-		   json_object_get(binary, "used_elsewhere"));
-	print_list(page, "Machine code that was never entered; its source may have run inlined",
-		   json_object_get(binary, "inlining_unknown"));
-	if (json_array_size(json_object_get(binary, "inlining_unknown")))
+	print_rest(page, binary, "functions");
+	print_list(page, "Not entered, but may have been inlined; check their callers by hand", binary,
+		   "maybe_inlined");
+	print_list(page, "Not entered here, but other programs have the source", binary, "used_elsewhere");
+	print_list(page, "Machine code that was never entered; its source may have run inlined", binary,
+		   "inlining_unknown");
+	if (count_all(binary, "inlining_unknown"))
 		terminal_print_wrapped(page->terminal, DEADCODE_SUPPLY_SYMBOLS, 0);
 	fputc('\n', page->out);
 }
 
-void deadcode_print(const struct terminal *terminal, const json_t *report, size_t limit)
+void deadcode_print(const struct terminal *terminal, const json_t *report)
 {
-	struct page page = { terminal, terminal->out, limit };
+	struct page page = { terminal, terminal->out };
 	const json_t *news = json_object_get(report, "news");
 	json_t *item;
 	size_t i;

@@ -3,5 +3,5 @@
 
 #include "client/render/terminal.h"
 
-/* Prints a binary's `observed` (see analysis/coverage/coverage.h) in whole lines. The caller prints the heading. */
+/* Prints a binary's `observed` (see docs/reference/json.md) in whole lines. The caller prints the heading. */
 void observed_print(const struct terminal *terminal, const json_t *observed);

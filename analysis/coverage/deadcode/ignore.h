@@ -4,8 +4,9 @@
  */
 #pragma once
 
+#include "common/base/error.h"
+#include "common/base/map.h"
 #include "common/base/vec.h"
-#include "common/base/wire/json.h"
 
 /* Which pairs of adjacent bytes a text has, hashed. It spares most searches for one text in another. */
 struct byte_pairs {
@@ -23,16 +24,14 @@ struct ignore_pattern {
 
 /* All zeroes is an empty one. */
 struct ignore_list {
-	VEC(struct ignore_pattern) patterns;
-	VEC(size_t) globs; /* the patterns that need more than a look-up */
-	json_t *positions; /* by text */
+	VEC(struct ignore_pattern *) patterns;
+	VEC(struct ignore_pattern *) globs; /* those that need more than a look-up */
+	struct map by_text;
 };
 
-/* Adds the patterns of a file. */
-int ignore_list_read(struct ignore_list *list, const char *path, struct error *err);
+/* Adds the patterns in the text of a file, and overwrites that text. */
+int ignore_list_parse(struct ignore_list *list, char *text, const char *path, struct error *err);
 void ignore_list_clear(struct ignore_list *list);
 
-/* Whether any pattern fits a function of a report. Notes all that do. */
-bool ignore_list_matches(struct ignore_list *list, const json_t *function);
-/* [{file, line, pattern}] of those that have matched nothing. */
-json_t *ignore_list_unused(const struct ignore_list *list);
+/* Whether any pattern fits one of a function's names, or its file. Marks all that do as used. */
+bool ignore_list_matches(struct ignore_list *list, const struct strings *names, const char *file);

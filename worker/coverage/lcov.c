@@ -2,11 +2,12 @@
 #include <ctype.h>
 #include <inttypes.h>
 
-#include "client/deadcode/review.h"
-#include "client/render/coverage/deadcode.h"
+#include "common/base/text/text.h"
+#include "worker/coverage/deadcode_formats.h"
 
 struct record {
-	const char *file, *name;
+	const char *file;
+	char *name;
 	uint64_t line;
 	bool ran;
 };
@@ -23,14 +24,14 @@ static int compare_records(const void *left, const void *right)
 	return order ? order : strcmp(a->name, b->name);
 }
 
-static bool add_record(struct records *records, const json_t *function, bool ran)
+static bool add_record(struct records *records, const struct deadcode_report *report, const struct verdict *verdict)
 {
-	struct record record = { json_get_text(function, "file"), json_get_text(function, "source_name"),
-				 json_get_count(function, "line"), ran };
+	const char *file = verdict_file(report->coverage, verdict);
 
-	if (!*record.file || !record.line)
+	if (!*file || !verdict->function->line)
 		return false;
-	vec_push(records, record);
+	vec_push(records, { file, deadcode_source_name(report, verdict), verdict->function->line,
+			    verdict->state == COVERAGE_EXECUTED });
 	return true;
 }
 
@@ -49,10 +50,11 @@ static void write_name(FILE *out, const char *text, const char *allowed)
 static void write_file(FILE *out, const struct record *records, size_t count)
 {
 	static const char in_names[] = "_.$@\\";
+	CLEANUP(freep) char *path = text_inert(records->file);
 	size_t functions_hit = 0, lines = 0, lines_hit = 0;
 
 	fputs("TN:\nSF:", out);
-	write_name(out, records->file, "_./+-~@:=,%#()[] \\");
+	write_name(out, path, "_./+-~@:=,%#()[] \\");
 	for (size_t i = 0; i < count; i++) {
 		fprintf(out, "FN:%" PRIu64 ",", records[i].line);
 		write_name(out, records[i].name, in_names);
@@ -73,35 +75,35 @@ static void write_file(FILE *out, const struct record *records, size_t count)
 	fprintf(out, "LF:%zu\nLH:%zu\nend_of_record\n", lines, lines_hit);
 }
 
-static size_t write_binary(FILE *out, const json_t *binary)
+static size_t write_binary(FILE *out, const struct deadcode_report *report)
 {
 	CLEANUP(records_clear) struct records records = { 0 };
-	size_t i, unplaced = 0;
-	json_t *function;
+	size_t unplaced = 0;
 
-	json_array_foreach(json_object_get(binary, "functions"), i, function)
-		if (!json_get_bool(function, "weak") && !json_get_bool(function, "shared_source"))
-			unplaced += !add_record(&records, function, false);
-	json_array_foreach(json_object_get(binary, "others"), i, function)
-		if (streq(json_get_text(function, "state"), "executed"))
-			add_record(&records, function, true);
+	vec_each(finding, &report->lists[LIST_DEAD])
+		if (!finding->weak && !finding->shared_source)
+			unplaced += !add_record(&records, report, finding_verdict(report, finding));
+	vec_each(verdict, &report->coverage->verdicts)
+		if (verdict->state == COVERAGE_EXECUTED)
+			add_record(&records, report, verdict);
 	vec_sort(&records, compare_records);
 	for (size_t start = 0, end = 0; start < records.count; start = end) {
 		while (end < records.count && streq(records.items[end].file, records.items[start].file))
 			end++;
 		write_file(out, records.items + start, end - start);
 	}
+	vec_each(record, &records)
+		free(record->name);
 	return unplaced;
 }
 
-size_t deadcode_write_lcov(FILE *out, const json_t *report)
+size_t deadcode_write_lcov(FILE *out, const struct review *review)
 {
-	size_t i, unplaced = 0;
-	json_t *binary;
+	size_t unplaced = 0;
 
 	/* Without evidence only what ran would be left, which would read as full coverage. */
-	json_array_foreach(json_object_get(report, "binaries"), i, binary)
-		if (deadcode_has_evidence(binary))
-			unplaced += write_binary(out, binary);
+	vec_each(report, &review->reports)
+		if ((*report)->evidence.status == STATUS_SUFFICIENT)
+			unplaced += write_binary(out, *report);
 	return unplaced;
 }

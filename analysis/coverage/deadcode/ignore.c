@@ -1,12 +1,10 @@
-#include "client/deadcode/ignore.h"
+#include "analysis/coverage/deadcode/ignore.h"
 
 #include <ctype.h>
 #include <fnmatch.h>
 
-#include "client/deadcode/user_file.h"
 #include "common/base/text/text.h"
 
-#define MAX_FILE_BYTES (64 * MIB)
 #define MAX_GLOBS 10000
 #define NO_BREAK_SPACE "\u00a0"
 
@@ -72,34 +70,31 @@ static bool holds_literal(const char *text, const struct byte_pairs *pairs, cons
 
 static void add_pattern(struct ignore_list *list, const char *raw, const char *file, size_t line)
 {
-	struct ignore_pattern pattern = { .text = text_inert(raw), .file = file, .line = line };
-	const char *text = pattern.text;
+	CLEANUP(freep) char *inert = text_inert(raw);
 
-	if (json_object_get(list->positions, text)) {
-		free(pattern.text);
+	if (map_get(&list->by_text, hash_text(inert)))
 		return;
-	}
-	json_put(list->positions, text, json_count(list->patterns.count));
-	pattern.for_paths = strpbrk(text, "/.") != NULL;
-	if (pattern.for_paths || strpbrk(text, "*?[")) {
-		pattern.glob =
-			xasprintf("%s%s", text + (starts_with(text, "./") ? 2 : 0), ends_with(text, "/") ? "*" : "");
-		pattern.literal = longest_literal(pattern.glob);
-		pattern.pairs = pairs_of(pattern.literal);
-		vec_push(&list->globs, list->patterns.count);
-	}
+
+	struct ignore_pattern *pattern = xcalloc(1, sizeof(*pattern));
+	const char *text = inert;
+
+	*pattern = (struct ignore_pattern){ .text = TAKE(inert), .file = file, .line = line };
+	map_put(&list->by_text, hash_text(text), pattern);
 	vec_push(&list->patterns, pattern);
+	pattern->for_paths = strpbrk(text, "/.") != NULL;
+	if (pattern->for_paths || strpbrk(text, "*?[")) {
+		pattern->glob =
+			xasprintf("%s%s", text + (starts_with(text, "./") ? 2 : 0), ends_with(text, "/") ? "*" : "");
+		pattern->literal = longest_literal(pattern->glob);
+		pattern->pairs = pairs_of(pattern->literal);
+		vec_push(&list->globs, pattern);
+	}
 }
 
-int ignore_list_read(struct ignore_list *list, const char *path, struct error *err)
+int ignore_list_parse(struct ignore_list *list, char *text, const char *path, struct error *err)
 {
-	CLEANUP(freep) char *text = NULL;
 	size_t number = 1;
 
-	if (user_file_read(path, MAX_FILE_BYTES, &text, err) < 0)
-		return err->code;
-	if (!list->positions)
-		list->positions = json_object();
 	for (char *line = text, *next; *line; line = next, number++) {
 		char *end = line + strcspn(line, "\r\n");
 
@@ -118,26 +113,27 @@ int ignore_list_read(struct ignore_list *list, const char *path, struct error *e
 void ignore_list_clear(struct ignore_list *list)
 {
 	vec_each(pattern, &list->patterns) {
-		free(pattern->text);
-		free(pattern->glob);
-		free(pattern->literal);
+		free((*pattern)->text);
+		free((*pattern)->glob);
+		free((*pattern)->literal);
+		free(*pattern);
 	}
 	vec_clear(&list->patterns);
 	vec_clear(&list->globs);
-	json_decref(TAKE(list->positions));
+	map_clear(&list->by_text);
 }
 
 /* A name that was pasted from a report fits, whatever stars and brackets it has. */
 static bool match_whole(struct ignore_list *list, const char *name)
 {
-	const json_t *position = json_object_get(list->positions, name);
+	struct ignore_pattern *exact = map_get(&list->by_text, hash_text(name));
 	struct byte_pairs pairs = pairs_of(name);
-	bool found = position != NULL;
+	bool found = exact != NULL;
 
-	if (position)
-		list->patterns.items[json_integer_value(position)].used = true;
-	vec_each(index, &list->globs) {
-		struct ignore_pattern *pattern = &list->patterns.items[*index];
+	if (exact)
+		exact->used = true;
+	vec_each(glob, &list->globs) {
+		struct ignore_pattern *pattern = *glob;
 
 		if (holds_literal(name, &pairs, pattern) && fnmatch(pattern->glob, name, FNM_NOESCAPE) == 0)
 			found = pattern->used = true;
@@ -174,8 +170,8 @@ static bool match_path(struct ignore_list *list, const char *path)
 	struct byte_pairs pairs = pairs_of(path);
 	bool found = false;
 
-	vec_each(index, &list->globs) {
-		struct ignore_pattern *pattern = &list->patterns.items[*index];
+	vec_each(glob, &list->globs) {
+		struct ignore_pattern *pattern = *glob;
 
 		if (!pattern->for_paths || !holds_literal(path, &pairs, pattern))
 			continue;
@@ -187,34 +183,18 @@ static bool match_path(struct ignore_list *list, const char *path)
 	return found;
 }
 
-bool ignore_list_matches(struct ignore_list *list, const json_t *function)
+bool ignore_list_matches(struct ignore_list *list, const struct strings *names, const char *file)
 {
-	const char *name = json_get_text(function, "name"), *symbol = json_get_text(function, "symbol");
-	const char *source_name = json_get_text(function, "source_name");
-	const json_t *aliases = json_object_get(function, "aliases");
+	CLEANUP(freep) char *path = text_inert(file);
+	bool found = match_path(list, path);
 
-	if (!list->patterns.count)
-		return false;
+	vec_each(name, names) {
+		if (name > names->items && streq(*name, name[-1]))
+			continue;
 
-	bool found = match_name(list, name);
+		CLEANUP(freep) char *inert = text_inert(*name);
 
-	found |= match_name(list, symbol);
-	if (!streq(source_name, name) && !streq(source_name, symbol))
-		found |= match_name(list, source_name);
-	for (size_t i = 0; i < json_array_size(aliases); i++)
-		if (json_is_string(json_array_get(aliases, i)))
-			found |= match_name(list, json_string_value(json_array_get(aliases, i)));
-	return match_path(list, json_get_text(function, "file")) || found;
-}
-
-json_t *ignore_list_unused(const struct ignore_list *list)
-{
-	json_t *unused = json_array();
-
-	vec_each(pattern, &list->patterns)
-		if (!pattern->used)
-			json_array_append_new(unused, json_pack("{sososo}", "file", json_text(pattern->file), "line",
-								json_count(pattern->line), "pattern",
-								json_text(pattern->text)));
-	return unused;
+		found |= match_name(list, inert);
+	}
+	return found;
 }

@@ -1,0 +1,237 @@
+#include "analysis/coverage/deadcode/groups.h"
+#include "analysis/coverage/deadcode/sources.h"
+#include "worker/coverage/deadcode_formats.h"
+#include "worker/coverage/describe.h"
+
+static const char *const list_keys[LISTS] = {
+	[LIST_DEAD] = "functions",
+	[LIST_MAYBE_INLINED] = "maybe_inlined",
+	[LIST_INLINING_UNKNOWN] = "inlining_unknown",
+	[LIST_USED_ELSEWHERE] = "used_elsewhere",
+};
+
+struct writing {
+	struct json_writer *writer;
+	const struct deadcode_report *report;
+	uint64_t limit;
+};
+
+/* Opens a list, and returns how many items are within the limit. KEY_omitted counts the rest. */
+static size_t open_list(const struct writing *writing, const char *key, size_t count)
+{
+	CLEANUP(freep) char *omitted_key = xasprintf("%s_omitted", key);
+
+	if (count > writing->limit)
+		json_write(writing->writer, omitted_key, json_count(count - writing->limit));
+	json_write_open(writing->writer, key, '[');
+	return MIN(count, writing->limit);
+}
+
+/* Returns the object. */
+static json_t *put_source(json_t *object, const struct deadcode_report *report, const struct verdict *verdict)
+{
+	static const char *const names[] = {
+		[USE_UNJUDGED] = "too-early", [USE_POSSIBLE] = "may-have-run", [USE_RAN] = "ran"
+	};
+	const struct source_use *use = &report->uses[verdict - report->coverage->verdicts.items];
+	CLEANUP(freep) char *source_name = deadcode_source_name(report, verdict);
+
+	json_put(object, "source_name", json_text(source_name));
+	if (use->kind) {
+		json_put(object, "elsewhere", json_text(names[use->kind]));
+		json_put(object, "program", json_text(use->program));
+	}
+	return object;
+}
+
+static json_t *describe_finding(const struct deadcode_report *report, const struct finding *finding)
+{
+	const struct verdict *verdict = finding_verdict(report, finding);
+	json_t *object = put_source(verdict_describe(report->coverage, verdict), report, verdict);
+
+	if (!verdict->function->file) {
+		CLEANUP(freep) char *name = verdict_name(report->coverage, verdict), *scope = deadcode_namespace(name);
+
+		json_put(object, "namespace", json_text(scope));
+	}
+	if (finding->weak)
+		json_put(object, "weak", json_true());
+	if (finding->shared_source)
+		json_put(object, "shared_source", json_true());
+	if (finding->is_new)
+		json_put(object, "new", json_true());
+	return object;
+}
+
+static void write_findings(const struct writing *writing, const char *key, const struct findings *list, bool only_new)
+{
+	size_t left = open_list(writing, key, only_new ? writing->report->changes.new_count : list->count);
+
+	for (const struct finding *finding = list->items; left; finding++) {
+		if (only_new && !finding->is_new)
+			continue;
+		json_write(writing->writer, NULL, describe_finding(writing->report, finding));
+		left--;
+	}
+	json_write_close(writing->writer, ']');
+}
+
+static void write_others(struct json_writer *writer, const struct deadcode_report *report)
+{
+	const struct coverage *coverage = report->coverage;
+	CLEANUP(freep) bool *listed = xcalloc(coverage->verdicts.count + 1, sizeof(*listed));
+
+	vec_each(finding, &report->lists[LIST_DEAD])
+		listed[finding->position] = true;
+	json_write_open(writer, "others", '[');
+	vec_each(verdict, &coverage->verdicts) {
+		if (listed[verdict - coverage->verdicts.items])
+			continue;
+
+		json_t *object =
+			put_source(json_pack("{ss}", "state", coverage_state_name(verdict->state)), report, verdict);
+
+		if (verdict->function->file) {
+			json_put(object, "file", json_text(verdict_file(coverage, verdict)));
+			json_put(object, "line", json_count(verdict->function->line));
+		}
+		json_write(writer, NULL, object);
+	}
+	json_write_close(writer, ']');
+}
+
+/* Leaves out the groups and members whose functions are beyond the limit. */
+static void write_groups(const struct writing *writing, const struct group *parent, bool are_files)
+{
+	struct json_writer *writer = writing->writer;
+
+	json_write_open(writer, are_files ? "files" : "groups", '[');
+	vec_each(part, &parent->parts) {
+		const struct group *group = *part;
+
+		if (group->first >= writing->limit)
+			continue;
+		json_write_open(writer, NULL, '{');
+		json_write(writer, "name", json_text(group->name));
+		json_write_members(writer, code_size_describe(group->size));
+		if (are_files) {
+			json_write_open(writer, "members", '[');
+			for (size_t i = 0; i < group->members.count && group->members.items[i] < writing->limit; i++)
+				json_write(writer, NULL, json_count(group->members.items[i]));
+			json_write_close(writer, ']');
+		} else {
+			json_write(writer, "kind", json_text(group->is_namespace ? "namespace" : "directory"));
+			write_groups(writing, group, true);
+		}
+		json_write_close(writer, '}');
+	}
+	json_write_close(writer, ']');
+}
+
+static void write_changes(const struct writing *writing)
+{
+	static const char *const keys[] = {
+		[FATE_GONE] = "gone", [FATE_UNDECIDED] = "undecided", [FATE_REVIVED] = "revived"
+	};
+	const struct deadcode_changes *changes = &writing->report->changes;
+
+	json_write_open(writing->writer, "changes", '{');
+	for (size_t fate = 0; fate < ARRAY_SIZE(keys); fate++) {
+		for (size_t i = 0, count = open_list(writing, keys[fate], changes->lists[fate].count); i < count; i++) {
+			const struct earlier_function *function = changes->lists[fate].items[i];
+
+			json_write(writing->writer, NULL,
+				   json_pack("{ss ss so ss* so*}", "name", function->name, "source_name",
+					     function->source_name, "size", json_count(function->size), "file",
+					     *function->file ? function->file : NULL, "line",
+					     *function->file ? json_count(function->line) : NULL));
+		}
+		json_write_close(writing->writer, ']');
+	}
+	json_write(writing->writer, "new", json_count(changes->new_count));
+	/* The new ones need not be among the largest. */
+	if (writing->limit != NO_LIMIT)
+		write_findings(writing, "added", &writing->report->lists[LIST_DEAD], true);
+	json_write_close(writing->writer, '}');
+}
+
+static json_t *describe_summary(const struct described_report *described)
+{
+	static const char *const statuses[] = {
+		[STATUS_SUFFICIENT] = "sufficient",	  [STATUS_NOT_WATCHED] = "not-watched",
+		[STATUS_NO_START] = "no-start",		  [STATUS_BLIND] = "blind",
+		[STATUS_TOO_SHORT] = "too-short",	  [STATUS_INCOMPLETE] = "incomplete",
+		[STATUS_NO_DEBUG_INFO] = "no-debug-info",
+	};
+	const struct deadcode_report *report = &described->report;
+	json_t *states = json_object();
+	json_t *totals = json_pack("{so so}", "weak", code_size_describe(report->weak), "ignored",
+				   code_size_describe(report->ignored));
+
+	for (enum coverage_state state = 0; state < COVERAGE_STATES; state++)
+		json_put(states, coverage_state_name(state), code_size_describe(report->states[state]));
+	for (enum finding_list list = 0; list < LISTS; list++)
+		json_put(totals, list == LIST_DEAD ? "dead" : list_keys[list],
+			 code_size_describe(report->totals[list]));
+	return json_pack("{so so so sb so so s{ss so so} so so so}", "path", json_text(report->path), "build_id",
+			 json_text(described->build_id), "build", json_text(described->build), "executable",
+			 report->executable, "text_bytes", json_count(described->text_bytes), "observed",
+			 observed_describe(report->coverage), "evidence", "status", statuses[report->evidence.status],
+			 "remaining_ns", json_count(report->evidence.remaining_ns), "message",
+			 json_text(report->evidence.message), "states", states, "pending",
+			 code_size_describe(report->pending), "totals", totals);
+}
+
+static void write_binary(const struct writing *writing, bool others)
+{
+	const struct deadcode_report *report = writing->report;
+	CLEANUP(group_clear) struct group groups = writing->limit ? deadcode_groups(report) : (struct group){ 0 };
+	struct json_writer *writer = writing->writer;
+
+	json_write_open(writer, NULL, '{');
+	json_write_members(writer, describe_summary((const struct described_report *)report));
+	if (report->knows_silent_files) {
+		for (size_t i = 0, count = open_list(writing, "silent_files", report->silent_files.count); i < count;
+		     i++)
+			json_write(writer, NULL, json_text(report->silent_files.items[i]));
+		json_write_close(writer, ']');
+	} else {
+		json_write(writer, "silent_files", json_null());
+	}
+	for (enum finding_list list = 0; list < LISTS; list++)
+		write_findings(writing, list_keys[list], &report->lists[list], false);
+	if (others)
+		write_others(writer, report);
+	write_groups(writing, &groups, false);
+	if (report->changes.compared)
+		write_changes(writing);
+	json_write_close(writer, '}');
+}
+
+void deadcode_write_json(struct json_writer *writer, const struct review *review, uint64_t limit, bool others)
+{
+	if (review->unmatched)
+		json_write(writer, "unmatched", json_text(review->unmatched));
+	json_write(writer, "report", json_text("deadcode"));
+	json_write(writer, "min_watched_ns", json_count(review->settings.min_watched_ns));
+	json_write_open(writer, "binaries", '[');
+	vec_each(report, &review->reports)
+		write_binary(&(struct writing){ writer, *report, limit }, others);
+	json_write_close(writer, ']');
+	if (review->has_baseline)
+		json_write(writer, "missing", json_texts(&review->missing));
+	json_write(writer, "dead", code_size_describe(review->dead));
+	json_write(writer, "sufficient", json_boolean(review->sufficient));
+	json_write_open(writer, "unused_patterns", '[');
+	/* Without evidence there was nothing to match, which is no fault of the patterns. */
+	vec_each(pattern, &review->ignore.patterns)
+		if (review->sufficient && !(*pattern)->used)
+			json_write(writer, NULL,
+				   json_pack("{so so so}", "file", json_text((*pattern)->file), "line",
+					     json_count((*pattern)->line), "pattern", json_text((*pattern)->text)));
+	json_write_close(writer, ']');
+	json_write(writer, "news", json_texts(&review->news));
+	if (review->gate_bytes != NO_GATE)
+		json_write(writer, "gate",
+			   json_pack("{so sb}", "bytes", json_count(review->gate_bytes), "holds", review->gate_holds));
+}
