@@ -1,6 +1,7 @@
 /*
- * make_snapshots FOLDER HOSTS [kernel]: writes a snapshot of yesterday for each host of a made-up fleet. Each watches
- * one program, and samples it and its libraries in four processes. With `kernel`, each also has its own kernel.
+ * make_snapshots FOLDER HOSTS [kernel | FUNCTIONS]: writes a snapshot of yesterday for each host of a made-up fleet.
+ * Each watches one program, and samples it and its libraries in four processes. With `kernel`, each also has its own
+ * kernel. FUNCTIONS makes the program that large, by adding code that runs nowhere.
  */
 #include <fcntl.h>
 
@@ -17,6 +18,8 @@
 #define WINDOWS 4	 /* a day, once rolled up */
 #define PROCESSES 4
 #define LIBRARIES 10
+#define USED_FUNCTIONS 20000 /* those of the program that may run */
+#define FILE_FUNCTIONS 50
 #define DEAD_EVERY 10 /* every tenth function runs nowhere */
 
 struct model {
@@ -41,14 +44,27 @@ static struct model make_model(char *path, enum binary_kind kind, uint64_t funct
 
 	for (uint64_t i = 0; i < functions; i++) {
 		CLEANUP(freep)
-		char *name = xasprintf("module%03x_handle_%08x", (unsigned)i / 50, (unsigned)hash_bytes(&i, sizeof(i)));
+		char *name = xasprintf("module%03x_handle_%08x", (unsigned)i / FILE_FUNCTIONS,
+				       (unsigned)hash_word(hash_text(path) + i));
 
 		vec_push(&layout->functions, { i * FUNCTION_BYTES, FUNCTION_BYTES, layout_add_string(layout, name) });
 	}
 	layout_encode(layout, &model.layout);
 	survey_from_layout(layout, &survey);
-	vec_each(function, &survey.functions)
+	survey.has_symbols = survey.has_dwarf = true;
+	for (uint32_t i = 0, file = 0; i < functions; i++) {
+		struct surveyed_function *function = &survey.functions.items[i];
+
+		if (i % FILE_FUNCTIONS == 0) {
+			CLEANUP(freep) char *name = xasprintf("/src/part%u/module%x.c", i / 5000, i / FILE_FUNCTIONS);
+
+			file = survey_add_string(&survey, name, strlen(name));
+		}
 		function->obstacle = OBSTACLE_NONE;
+		function->flags = SURVEYED_HAS_DWARF;
+		function->file = file;
+		function->line = function->last_line = 1 + i % FILE_FUNCTIONS;
+	}
 	survey_encode(&survey, &model.survey);
 	return model;
 }
@@ -58,7 +74,9 @@ static uint64_t add_chunk(struct host *host, const struct model *model, int64_t 
 {
 	CLEANUP(counts_clear) struct counts counts = { 0 };
 	CLEANUP(bytes_clear) struct bytes data = { 0 };
-	uint64_t size = model->functions * FUNCTION_BYTES, stride = 2 * size / model->addresses / SAMPLED_EVERY;
+	uint64_t size = (model->kind == BINARY_FILE ? MIN(model->functions, USED_FUNCTIONS) : model->functions) *
+			FUNCTION_BYTES;
+	uint64_t stride = 2 * size / model->addresses / SAMPLED_EVERY;
 
 	for (uint64_t offset = 0; (offset += SAMPLED_EVERY * (1 + (uint64_t)nrand48(host->seed) % stride)) < size;)
 		if (offset / FUNCTION_BYTES % DEAD_EVERY)
@@ -87,7 +105,7 @@ static void add_evidence(struct host *host, const struct model *model, int64_t i
 		int64_t ran_ns = start_ns + nrand48(host->seed) % 86000000 * NS_PER_MS;
 
 		vec_push(&sites, { i * FUNCTION_BYTES, i * FUNCTION_BYTES, SITE_ENTRY });
-		if (i % DEAD_EVERY && nrand48(host->seed) % 4 && (probes || i < model->addresses))
+		if (i < USED_FUNCTIONS && i % DEAD_EVERY && nrand48(host->seed) % 4 && (probes || i < model->addresses))
 			vec_push(&marks,
 				 { i * FUNCTION_BYTES, probes ? MARK_PROBE : MARK_SAMPLE, ran_ns, ran_ns, !probes });
 	}
@@ -176,15 +194,18 @@ int main(int argc, char **argv)
 	struct error err;
 
 	if (argc < 3) {
-		log_line("usage: make_snapshots FOLDER HOSTS [kernel]");
+		log_line("usage: make_snapshots FOLDER HOSTS [kernel | FUNCTIONS]");
 		return 2;
 	}
-	models[count++] = make_model(xstrdup("/usr/bin/server"), BINARY_FILE, 20000, 8000);
+
+	uint64_t functions = argc > 3 ? strtoull(argv[3], NULL, 10) : 0;
+
+	models[count++] = make_model(xstrdup("/usr/bin/server"), BINARY_FILE, MAX(functions, USED_FUNCTIONS), 8000);
 	while (count <= LIBRARIES) {
 		models[count] = make_model(xasprintf("/usr/lib/libpart%zu.so", count), BINARY_FILE, 2000, 300);
 		count++;
 	}
-	if (argc > 3)
+	if (argc > 3 && !functions)
 		models[count++] = make_model(xstrdup("[kernel]"), BINARY_KERNEL, 80000, 2000);
 	for (unsigned host = 0; host < strtoul(argv[2], NULL, 10); host++) {
 		if (write_host(argv[1], host, models, count, &err) < 0) {

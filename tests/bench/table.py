@@ -14,7 +14,7 @@ import pytest
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from bench import busy_service, importing, live, querying  # noqa: E402
+from bench import busy_service, dead_code, importing, live, querying  # noqa: E402
 from support.bench import Comparison, Settings, rounded  # noqa: E402
 from support.environment import CACHE_DIR, CHECKOUT  # noqa: E402
 
@@ -26,6 +26,7 @@ ROWS = {
     "export": importing.export,
     "query": querying.query,
     "history": querying.history,
+    "deadcode": dead_code.deadcode,
     "samples": live.ip_samples,
     "stacks": live.stacks,
     "slowdown": busy_service.slowdown,

@@ -205,14 +205,27 @@ def test_baseline_follows_functions_through_a_rebuild(ctl, tmp_path):
     ("--baseline", b"", "not a JSON report"),
     ("--baseline", b'{"binaries": []}', "not a dead-code report"),
     ("--baseline", b'{"report": "deadcode", "binaries": [{"path": "a", "functions": [1]}]}', "binary 1 lacks"),
+    ("--baseline", b'{"report": "deadcode",\n"binaries": []}\n{', "input:3: not a JSON report"),
     ("--ignore", "a\n".encode("utf-16"), "UTF-8"),
     ("--ignore", b"".join(b"f%d*\n" % i for i in range(10001)), "10001: more than"),
-], ids=range(5))
+], ids=range(6))
 def test_bad_files_are_refused_and_leave_the_output_alone(ctl, tmp_path, option, content, complaint):
     (tmp_path / "input").write_bytes(content)
     (tmp_path / "output").write_text("earlier")
     assert complaint in ctl.run(*NOW, option, tmp_path / "input", "--output", tmp_path / "output", status=1).stderr
     assert (tmp_path / "output").read_text() == "earlier" and len(list(tmp_path.iterdir())) == 2
+
+
+def test_a_long_baseline_and_an_ignore_file_may_be_pipes(ctl):
+    earlier = ctl.json(*NOW)
+    removed = [{"name": f"é{i}", "source_name": f"é{i}", "size": i} for i in range(5000)]
+    earlier["binaries"][0]["functions"] += removed
+    piped = ctl.run(*NOW, "--json", "--baseline", "/dev/stdin", input=json.dumps(earlier, indent=1, ensure_ascii=False))
+    changes = json.loads(piped.stdout)["binaries"][0]["changes"]
+    assert changes == {"new": 0, "revived": [], "undecided": [], "gone": removed}
+    text = ctl.run(*NOW, "--limit", 2, "--baseline", "/dev/stdin", input=json.dumps(earlier)).stdout
+    assert "since the baseline (5,000):" in text and "and 4,998 more" in text
+    assert json.loads(ctl.run(*NOW, "--json", "--ignore", "/dev/stdin", input="*").stdout)["dead"]["functions"] == 0
 
 
 def test_text_may_not_replace_its_baseline(ctl, tmp_path):
