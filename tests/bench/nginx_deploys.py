@@ -16,7 +16,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from support import Cgroup, Daemon, missing, need, process_group, run, wait_until  # noqa: E402
+from support import Cgroup, Daemon, need, process_group, run, wait_until  # noqa: E402
 from support.bench import Row, report  # noqa: E402
 from support.debian_source import fetch_source  # noqa: E402
 from support.environment import CACHE_DIR  # noqa: E402
@@ -43,8 +43,7 @@ def build_nginx() -> Path:
         return source
     shutil.rmtree(source, ignore_errors=True)
     source.mkdir(parents=True)
-    run(["tar", "xf", fetch_source("nginx", source) or missing("nginx's source cannot be had"), "--strip-components=1"],
-        cwd=source)
+    run(["tar", "xf", fetch_source("nginx", source), "--strip-components=1"], cwd=source)
     for name, (compiling, linking) in BUILDS.items():
         run(["./configure", f"--builddir={name}", f"--with-cc-opt={compiling} -w", f"--with-ld-opt={linking}",
              "--without-http_rewrite_module", "--without-pcre"], cwd=source, timeout=600)

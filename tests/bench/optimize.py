@@ -147,8 +147,7 @@ def main() -> int:
     options = parser.parse_args()
     if options.rounds < 2:
         parser.error("a spread needs at least 2 rounds")
-    if not (source := sqlite_source()):
-        sys.exit("apt-get could not fetch SQLite's source: this needs a Debian mirror")
+    source = sqlite_source()
     KEPT.mkdir(exist_ok=True)
     plain = compiled(source)
     peer = builds_from_perf(source, plain)

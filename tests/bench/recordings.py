@@ -5,7 +5,7 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from support import PROGRAMS_DIR, Compiler, llvm_tool, missing, need, run
+from support import PROGRAMS_DIR, Compiler, llvm_tool, need, run
 from support.environment import CACHE_DIR
 from support.replica import Recording
 from support.sqlite_build import sqlite_objects
@@ -73,7 +73,7 @@ def gcc_branches(folder: Path) -> Case:
 def sqlite_branches(folder: Path) -> Case:
     case = Case(CACHE_DIR / "sqlite-branches.data", CACHE_DIR / "sql_runner")
     if not case.is_kept():
-        objects = sqlite_objects() or missing("cannot get SQLite's source with apt-get")
+        objects = sqlite_objects()
         compiler = Compiler(folder)
         shutil.copy(compiler("sql_runner.c", "-gdwarf-4", objects / "optimized.o", "-lm"), case.binary)
         trace = Tracer(folder, compiler)

@@ -34,8 +34,7 @@ def sample(program: Path, runs: int, folder: Path) -> tuple[Path, dict[str, Any]
 
 
 def main() -> int:
-    if not (source := sqlite_source()):
-        sys.exit("apt-get could not fetch SQLite's source: this needs a Debian mirror")
+    source = sqlite_source()
     KEPT.mkdir(exist_ok=True)
     program = compiled(source)
     with tempfile.TemporaryDirectory(prefix="profd-bench-") as name:

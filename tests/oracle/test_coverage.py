@@ -4,7 +4,6 @@ import collections
 import json
 import re
 import shutil
-import warnings
 
 import pytest
 
@@ -118,16 +117,12 @@ def sqlite_folder():
 
 @pytest.fixture(scope="module")
 def sqlite(compile_program, sqlite_folder):
-    library = sqlite_folder / "optimized.o" if sqlite_folder else "-l:libsqlite3.a"
-    return compile_program("sql_runner.c", "-gdwarf-4", library, "-lm")
+    return compile_program("sql_runner.c", "-gdwarf-4", sqlite_folder / "optimized.o", "-lm")
 
 
 def test_sqlite(sqlite, sqlite_folder, compile_program, tmp_path):
     verdicts = Verdicts(sqlite, [SQL], tmp_path)
     verdicts.check(at_least=2000, dead_share=0.8)
-    if not sqlite_folder:
-        warnings.warn("SQLite's source cannot be had, so Debian's library stood in and gcov was left out")
-        return
     counting = compile_program("sql_runner.c", sqlite_folder / "gcov.o", "-lgcov", "-lm")
     ran = verdicts.check_source(
         addresses_of(gcov_names(counting, [SQL], sqlite_folder / "gcov.gcno", tmp_path), sqlite))

@@ -15,16 +15,15 @@ FEATURES = ("-DSQLITE_ENABLE_FTS4", "-DSQLITE_ENABLE_FTS5", "-DSQLITE_ENABLE_RTR
 BUILDS = {"optimized": ("-O2", "-gdwarf-4"), "gcov": ("-O0", "--coverage")}
 
 
-def sqlite_source() -> Path | None:
-    """A folder with sqlite3.c, sqlite3.h and speedtest1.c, or None if the source cannot be had."""
+def sqlite_source() -> Path:
+    """A folder with sqlite3.c, sqlite3.h and speedtest1.c."""
     kept = CACHE_DIR / "sqlite-source"
     if kept.is_dir():
         return kept
     CACHE_DIR.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=CACHE_DIR) as name:
         folder = Path(name)
-        if not shutil.which("apt-get") or not (tarball := fetch_source("sqlite3", folder)):
-            return None
+        tarball = fetch_source("sqlite3", folder)
         need("tclsh")
         run(["tar", "xf", tarball, "--strip-components=1"], cwd=folder)
         run(["./configure", "--disable-tcl"], cwd=folder, timeout=300)
@@ -37,14 +36,13 @@ def sqlite_source() -> Path | None:
     return kept
 
 
-def sqlite_objects() -> Path | None:
-    """A folder with optimized.o, gcov.o and gcov.gcno, or None if the source cannot be had."""
+def sqlite_objects() -> Path:
+    """A folder with optimized.o, gcov.o and gcov.gcno."""
     recipe = repr((FEATURES, BUILDS, run([need("gcc"), "--version"]).stdout))
     kept = CACHE_DIR / f"sqlite-{hashlib.sha256(recipe.encode()).hexdigest()[:12]}"
     if kept.is_dir():
         return kept
-    if not (source := sqlite_source()):
-        return None
+    source = sqlite_source()
     with tempfile.TemporaryDirectory(dir=CACHE_DIR) as name:
         folder = Path(name)
         shutil.copy(source / "sqlite3.c", folder)
