@@ -4,11 +4,13 @@ import os
 import resource
 import signal
 import subprocess
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+_STARTING = threading.Lock()
 
 
 def wait_until(condition: Callable[[], T], what: str = "a condition", timeout: float = 60) -> T:
@@ -22,11 +24,23 @@ def wait_until(condition: Callable[[], T], what: str = "a condition", timeout: f
     return value
 
 
+def _start(argv: Sequence[Any], max_file_bytes: int | None, **arguments: Any) -> subprocess.Popen:
+    """The child inherits the limit. A preexec_fn would make Python fork, which costs more than most commands do."""
+    with _STARTING:
+        usual, allowed = resource.getrlimit(resource.RLIMIT_FSIZE)
+        if max_file_bytes is not None and (usual == resource.RLIM_INFINITY or max_file_bytes < usual):
+            resource.setrlimit(resource.RLIMIT_FSIZE, (max_file_bytes, allowed))
+        try:
+            return subprocess.Popen([a if isinstance(a, bytes) else str(a) for a in argv], **arguments)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, (usual, allowed))
+
+
 @contextlib.contextmanager
-def process_group(argv: Sequence[Any], **arguments: Any) -> Iterator[subprocess.Popen]:
+def process_group(argv: Sequence[Any], max_file_bytes: int | None = None,
+                  **arguments: Any) -> Iterator[subprocess.Popen]:
     """Popen in a process group of its own, which is killed on the way out."""
-    with subprocess.Popen([a if isinstance(a, bytes) else str(a) for a in argv], start_new_session=True,
-                          **arguments) as process:
+    with _start(argv, max_file_bytes, start_new_session=True, **arguments) as process:
         try:
             yield process
         finally:
@@ -37,14 +51,9 @@ def process_group(argv: Sequence[Any], **arguments: Any) -> Iterator[subprocess.
 def run(argv: Sequence[Any], *, status: int | None = 0, timeout: float = 60, max_file_bytes: int = 256 << 20,
         input: str | bytes | None = None, text: bool = True, **arguments: Any) -> subprocess.CompletedProcess:
     """Runs a program within a time and a file size limit, and captures its output. status=None accepts any."""
-    def limit() -> None:
-        allowed = resource.getrlimit(resource.RLIMIT_FSIZE)[1]
-        most = max_file_bytes if allowed == resource.RLIM_INFINITY else min(max_file_bytes, allowed)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (most, most))
-
     defaults = {"stdin": subprocess.DEVNULL if input is None else subprocess.PIPE, "stdout": subprocess.PIPE,
                 "stderr": subprocess.PIPE, "errors": "surrogateescape" if text else None}
-    with process_group(argv, preexec_fn=limit, **(defaults | arguments)) as process:
+    with process_group(argv, max_file_bytes, **(defaults | arguments)) as process:
         stdout, stderr = process.communicate(input, timeout)
     assert status in (None, process.returncode), f"{process.args} exited with {process.returncode}:\n{stderr}"
     return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
