@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from guest.machine import USERS, Guest
+from guest.machine import KERNEL_OPTIONS, USERS, X86_64, Guest
 from support import need, process_group, run
 from support.environment import CACHE_DIR, DEBIAN_RELEASE
 
@@ -54,6 +54,8 @@ class Root:
         for unit in ("getty.target", "ldconfig.service", "systemd-firstboot.service", "first-boot-complete.target",
                      "systemd-journal-catalog-update.service", "modprobe@.service"):
             (units / unit).symlink_to("/dev/null")
+        # They would all run at each reload, and find nothing to do.
+        shutil.rmtree(path / "usr/lib/systemd/system-generators")
         (path / "etc/machine-id").write_text("0123456789abcdef" * 2 + "\n")
 
     def add_file(self, source: Path, destination: str) -> None:
@@ -74,12 +76,12 @@ class Root:
 @contextlib.contextmanager
 def boot(disk: Path, kernel: Path) -> Iterator[Guest]:
     """Leaves the disk as it is. Debian's cloud kernels have NVMe and ext4 built in, so there is no initramfs."""
-    # The plainest CPU is the quickest to emulate.
-    argv = [need("qemu-system-x86_64"), "-M", "q35", "-cpu", "qemu64", "-accel", "tcg", "-smp", 2, "-m", 1024,
+    # With -icount, instructions drive the clock, so a busy host causes neither more interrupts nor timeouts.
+    argv = [need(X86_64.qemu[0]), *X86_64.qemu[1:], "-accel", "tcg", "-icount", "shift=2", "-m", 1024,
             "-nodefaults", "-display", "none", "-serial", "stdio", "-no-reboot", "-kernel", kernel,
             "-drive", f"file={disk},format=raw,if=none,id=root,snapshot=on", "-device", "nvme,drive=root,serial=1",
-            "-append", "root=/dev/nvme0n1 rw init=/lib/systemd/systemd console=ttyS0 quiet panic=-1 mitigations=off "
-                       "cryptomgr.notests systemd.show_status=no systemd.unit=multi-user.target"]
+            "-append", f"root=/dev/nvme0n1 rw init=/lib/systemd/systemd console=ttyS0 {KERNEL_OPTIONS} "
+                       "systemd.show_status=no systemd.unit=multi-user.target"]
     with process_group(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
                        bufsize=0) as qemu:
         yield Guest(qemu)

@@ -17,6 +17,8 @@ from support import Profctl, missing, need, process_group, run
 from support.environment import CACHE_DIR, DEBIAN_RELEASE
 
 USERS = {"root": 0, "alice": 1001, "bob": 1002, "nobody": 65534}
+# QEMU translates a library anew for each address that it is loaded at, so norandmaps halves the cost of a command.
+KERNEL_OPTIONS = "quiet panic=-1 norandmaps mitigations=off cryptomgr.notests init_on_alloc=0"
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,8 @@ class Architecture:
 
 
 LINUX_6_12 = "linux-image-6.12-cloud" if DEBIAN_RELEASE == "bookworm" else "linux-image-cloud"
-X86_64 = Architecture(f"{LINUX_6_12}-amd64", ("qemu-system-x86_64", "-M", "q35", "-cpu", "max"), "ttyS0")
+# The plainest CPU is the quickest to emulate.
+X86_64 = Architecture(f"{LINUX_6_12}-amd64", ("qemu-system-x86_64", "-M", "q35", "-cpu", "qemu64"), "ttyS0")
 # Without -icount, the emulated PMU loses half its samples and puts the rest on one address.
 AARCH64 = Architecture(f"{LINUX_6_12}-arm64",
                        ("qemu-system-aarch64", "-M", "virt", "-cpu", "neoverse-n1", "-icount", "shift=2"), "ttyAMA0")
@@ -136,7 +139,7 @@ def boot(image: Image, architecture: Architecture = X86_64) -> Iterator[Guest]:
     argv = [need(architecture.qemu[0]), *architecture.qemu[1:], "-accel", "tcg", "-smp", 2, "-m", 1024,
             "-nodefaults", "-display", "none", "-serial", "stdio", "-no-reboot",
             "-kernel", fetch_kernel(architecture), "-initrd", image.pack(),
-            "-append", f"console={architecture.console} quiet panic=-1"]
+            "-append", f"console={architecture.console} {KERNEL_OPTIONS}"]
     with process_group(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
                        bufsize=0) as qemu:
         yield Guest(qemu)

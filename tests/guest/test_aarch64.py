@@ -35,7 +35,7 @@ def forms(compile_program, tmp_path_factory):
 def guest(build_dir, compile_program, workload, forms, tmp_path_factory):
     need("aarch64-linux-gnu-gcc")
     cross = build_dir / "aarch64"
-    run([CHECKOUT / "scripts/cross-build", SYSROOT, cross, "-Dwerror=true", "-Doptimization=1",
+    run([CHECKOUT / "scripts/cross-build", SYSROOT, cross, "-Dwerror=true", "-Doptimization=0",
          "-Ddebug=false"], timeout=900, max_file_bytes=1 << 30)
     fetch_kernel(AARCH64, SYSROOT)
     image = Image(tmp_path_factory.mktemp("guest") / "root", SYSROOT)

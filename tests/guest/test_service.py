@@ -41,7 +41,8 @@ def package(downloads, tmp_path_factory):
         missing("this is no git checkout")
     folder = tmp_path_factory.mktemp("package")
     run([need("git"), "clone", "--depth=1", CHECKOUT.as_uri(), folder / "clone"])
-    quickly = {"DEB_BUILD_OPTIONS": "noautodbgsym", "DEB_CFLAGS_APPEND": "-g1 -O1", "CCACHE_NOHASHDIR": "1",
+    # This is about packaging. The other guests and tests run the optimized code.
+    quickly = {"DEB_BUILD_OPTIONS": "noautodbgsym noopt", "DEB_CFLAGS_APPEND": "-g0", "CCACHE_NOHASHDIR": "1",
                "CCACHE_BASEDIR": str(folder / "clone")}
     run([need("dpkg-buildpackage"), "--build=binary", "--no-sign"], cwd=folder / "clone", env=os.environ | quickly,
         timeout=900)
@@ -137,8 +138,8 @@ def test_watch_feeds_the_timers_report(guest):
         printf '[Timer]\\nOnActiveSec=0\\nAccuracySec=1ms\\nRandomizedDelaySec=0\\n' >profd-deadcode.timer.d/now.conf &&
         printf '[Service]\\nEnvironment="OPTIONS=--min-watched 0s"\\n' >profd-deadcode.service.d/now.conf &&
         systemctl daemon-reload && systemctl restart profd-deadcode.timer""")
-    text = wait_until(lambda: guest.run("cat /var/lib/profd-reports/deadcode.json", user=MEMBER, status=None).stdout,
-                      "the report", 300)
+    report = "/var/lib/profd-reports/deadcode.json"
+    text = guest.run(f"until test -s {report}; do sleep 1; done; cat {report}", user=MEMBER).stdout
     [binary] = json.loads(text)["binaries"]
     dead = {function["name"] for function in binary["functions"]}
     assert binary["path"] == "/srv/shop" and "step_11" in dead and not dead & {"main", "step_10"}, binary
