@@ -15,9 +15,16 @@ from support.trace import Tracer  # noqa: E402
 from support.workload import Profile, Workload, script  # noqa: E402
 
 
+# The files that take longest, in that order. They start first, so that no worker is left alone with one at the end.
+LONGEST = ("guest/test_service", "guest/test_aarch64", "guest/test_whole_host", "oracle/test_coverage",
+           "e2e/test_attribution", "oracle/test_survey", "e2e/test_fleet_pull", "e2e/test_faults", "e2e/test_own_code",
+           "oracle/test_density", "e2e/test_page", "oracle/test_export_formats", "oracle/test_inline_stack",
+           "oracle/test_blocks")
+
+
 def pytest_collection_modifyitems(items):
-    """The longest first, so that no worker is left alone with them at the end."""
-    items.sort(key=lambda item: (not item.get_closest_marker("guest"), item.path.name != "test_coverage.py"))
+    ranks = {support.CHECKOUT / "tests" / f"{name}.py": rank for rank, name in enumerate(LONGEST)}
+    items.sort(key=lambda item: ranks.get(item.path.resolve(), len(ranks)))
 
 
 @pytest.fixture(autouse=True)

@@ -3,6 +3,9 @@ if not cmocka.found()
   subdir_done()
 endif
 
+# These start first, so that no core is left alone with one at the end.
+slow = ['chunk', 'merge', 'remembering']
+
 foreach name : [
   'addr_space',
   'branch_stack',
@@ -49,7 +52,8 @@ foreach name : [
   'heatmap',
 ]
   test(name, executable('test_' + name, 'unit' / 'test_' + name + '.c',
-    dependencies: [cmocka, common, collector, analysis, daemon, worker, client]))
+    dependencies: [cmocka, common, collector, analysis, daemon, worker, client]),
+    timeout: 300, priority: name in slow ? 1 : 0)
 endforeach
 
 executable('dump_block_map', 'oracle/dump_block_map.c', dependencies: analysis)

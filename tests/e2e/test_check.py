@@ -67,6 +67,7 @@ def assert_at(finding, severity, address):
     assert f"{hex(address)} in main" in finding["evidence"]
 
 
+@pytest.mark.sanitize
 def test_a_corrupt_counter(ctl, native):
     ctl.load(f"S {native.main:x} {CORRUPT}\nS {native.starts[-1]:x} 100\n", "--binary", native.path, "--force")
     found = ctl.findings(status=3)
@@ -130,6 +131,7 @@ def test_one_block_dwarfs_the_rest(ctl, native, rest, dwarfed):
 
 
 @pytest.mark.parametrize("count, severity", [(500, "error"), (100, "warning"), (1, "note")])
+@pytest.mark.sanitize
 def test_addresses_inside_an_instruction(ctl, code, count, severity):
     ctl.load(f"S {code.main:x} 9000\nS {code.inside:x} {count}\n", "--binary", code.path)
     assert_at(ctl.findings(status=3 if severity == "error" else 0)["off-instruction"], severity, code.inside)
@@ -144,6 +146,7 @@ def test_a_jump_over_a_lock_prefix(ctl, compile_program, tmp_path):
     assert [each["message"] for each in ctl.json("check")["findings"] if "instruction" in each["message"]] == []
 
 
+@pytest.mark.sanitize
 def test_a_range_across_a_jump(ctl, code):
     ctl.load(f"F {code.main:x} {code.starts[code.jump]:x} 50\n", "--binary", code.path)
     assert not ABOUT_CODE & set(ctl.findings())

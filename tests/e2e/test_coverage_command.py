@@ -3,6 +3,8 @@ import pytest
 
 from support import Profctl, run
 
+pytestmark = pytest.mark.sanitize
+
 
 @pytest.fixture(scope="module")
 def sampled(compile_program, tmp_path_factory):

@@ -79,6 +79,7 @@ def test_a_foreign_or_newer_database_is_refused_untouched(tmp_path, prepare, com
     assert db.read_bytes() == before
 
 
+@pytest.mark.sanitize
 def test_the_views_agree_with_the_commands(busy, workload):
     process, daemon = busy
     status = daemon.json("status")
@@ -121,6 +122,7 @@ def test_a_well_sampled_binary_is_cached_within_the_cap(attach, workload, tmp_pa
         assert [path.read_bytes() for path in daemon.db.parent.glob("*.binaries/*")] == expected
 
 
+@pytest.mark.sanitize
 def test_one_connection_carries_good_and_bad_requests(busy):
     replies = converse(busy[1], b'{"version":1,"method":"top","params":{"limit":1}}\n'
                                 b'not json\n'
@@ -134,6 +136,7 @@ def test_one_connection_carries_good_and_bad_requests(busy):
     assert replies[-1]["result"]["samples"] > 0
 
 
+@pytest.mark.sanitize
 def test_an_oversized_request_is_refused(busy):
     assert "64 KiB" in converse(busy[1], b" " * 70000)[0]["error"]["message"]
 
@@ -167,6 +170,7 @@ def test_status_says_that_a_target_has_exited(attach, workload):
     assert "has exited" in daemon.run("status").stdout
 
 
+@pytest.mark.sanitize
 def test_density_and_checks_run_on_the_schedule_and_show_in_status(attach, workload):
     process, daemon = attach(workload, "wait", WORK, "wait", flush_interval="50ms", analysis_interval="100ms")
     process.step()

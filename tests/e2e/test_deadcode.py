@@ -96,6 +96,7 @@ def test_text_opens_with_what_was_observed_and_repeats_exactly(ctl, tmp_path):
     assert DUMP in brief and "tools_idle" not in brief
 
 
+@pytest.mark.sanitize
 def test_gives_namespaces_without_dwarf(build_dir, tmp_path):
     binary = report_of(record(build(tmp_path)))
     assert {f["namespace"] for f in binary["inlining_unknown"]} == {"shop::Cart", "shop", ""}
@@ -149,6 +150,7 @@ def test_weak_evidence_is_marked_and_satisfies_no_gate(ctl):
     ("./lib/u[a-z]ed.c", {"tools_idle"}),
     ("leg*", {"legacy_export"}),
 ])
+@pytest.mark.sanitize
 def test_ignore_file(ctl, tmp_path, pattern, hidden):
     (tmp_path / "keep").write_bytes(f"\ufeff# why\r\n\r\n  {pattern} \t# because\r\nstale_*".encode())
     result = ctl.run(*NOW, "--json", "--ignore", tmp_path / "keep")
@@ -180,6 +182,7 @@ def test_quiet_without_news_prints_nothing(ctl, tmp_path):
     assert DUMP in ctl.run(*NOW, "--quiet").stdout
 
 
+@pytest.mark.sanitize
 def test_baseline_follows_functions_through_a_rebuild(ctl, tmp_path):
     baseline = tmp_path / "dead.json"
     job = ("--quiet", "--json", "--baseline", baseline, "--output", baseline)

@@ -19,6 +19,7 @@ def recorded(compile_program, trace, tmp_path):
     return database, library
 
 
+@pytest.mark.sanitize
 def test_the_gate_turns_at_the_threshold(recorded):
     database, library = recorded
     select = ("density", "--binary", library)

@@ -205,6 +205,7 @@ def test_stripped_code_is_neither_matched_by_address_nor_called_gone(ctl, deploy
     assert "only_in" not in rows(result)["parse"]
 
 
+@pytest.mark.sanitize
 def test_chance_is_noise_and_a_real_change_is_not(ctl, load, compile_program, tmp_path):
     names, chance = [f"f{i}" for i in range(200)], random.Random(1)
     (tmp_path / "many.c").write_text("".join(f"int {name}(void) {{ return SALT + {name[1:]}; }}\n" for name in names)

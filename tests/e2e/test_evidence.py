@@ -1,7 +1,10 @@
 """That a function ran stays known when its samples are gone."""
+import pytest
 from support import Profctl, wait_until
 from support.database import db_edit, db_rows
 from support.workload import WORK
+
+pytestmark = pytest.mark.sanitize
 
 
 def functions(source, program):

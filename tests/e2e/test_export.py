@@ -6,6 +6,8 @@ import pytest
 from support import Profctl, run
 from support.workload import WORK
 
+pytestmark = pytest.mark.sanitize
+
 
 @pytest.fixture
 def planted(workload, tmp_path):

@@ -329,6 +329,7 @@ def test_recordings_give_the_same_reports_after_push_and_pull(fleet, compile_pro
     assert pulled.json(*coverage)["binaries"] == as_stored(source.json(*coverage)["binaries"])
 
 
+@pytest.mark.sanitize
 def test_a_watch_gives_the_same_reports_after_push_and_pull(fleet, compile_program, tmp_path):
     need_root()
     workload = compile_program("workload.c", "-pthread", "-g")

@@ -34,6 +34,7 @@ def total(buckets):
     return sum(count for _, count in buckets)
 
 
+@pytest.mark.sanitize
 def test_every_sample_is_in_a_bucket_at_every_size(ctl):
     result = ctl.json("heatmap")
     assert sum(binary["samples"] for binary in result["binaries"]) == result["basis"]["samples"]
@@ -44,6 +45,7 @@ def test_every_sample_is_in_a_bucket_at_every_size(ctl):
         assert sum(s["count"] for s in binary["sections"]) + binary["outside_sections"]["count"] == binary["samples"]
 
 
+@pytest.mark.sanitize
 def test_top_accounts_for_every_sample(ctl, program):
     whole, short = ctl.json("top", "--limit", 1000), ctl.json("top", "--limit", 2)
     assert sum(function["samples"] for function in whole["functions"]) == whole["basis"]["samples"]
@@ -57,6 +59,7 @@ def test_top_accounts_for_every_sample(ctl, program):
 
 
 @pytest.mark.parametrize("columns, rows", [(60, 30), (80, 24), (200, 50)])
+@pytest.mark.sanitize
 def test_the_default_is_one_screen(ctl, columns, rows):
     text = screen(ctl, columns, rows, "heatmap")
     assert len(text.splitlines()) < rows
@@ -202,6 +205,7 @@ def test_a_short_runs_working_set_is_a_lower_bound(program, tmp_path, count, set
         assert f"99% in {'' if settled else 'at least '}128 B" in words
 
 
+@pytest.mark.sanitize
 def test_bolt_files_default_to_the_executable(ctl, program, tmp_path):
     arguments = ("heatmap", "--format", "bolt", "--output", tmp_path / "map")
     assert "skips" not in ctl.run(*arguments, "--binary", "libc.so.6").stderr

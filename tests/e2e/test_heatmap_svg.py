@@ -88,6 +88,7 @@ def test_a_large_map_is_cut_and_says_so(ctl):
     assert words(root).split("\n").count("+0x0") > len(re.findall("^0x", words(root), re.MULTILINE)) == 16384 // 4096
 
 
+@pytest.mark.sanitize
 def test_hostile_names_stay_text(build_dir, program, tmp_path):
     copy = tmp_path / os.fsdecode(b"<a>&\x1b\xff\xef\xbf\xbe")
     shutil.copy(program, copy)

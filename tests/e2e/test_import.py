@@ -10,7 +10,7 @@ from support.workload import OTHER
 
 
 def perf_record(program, output, *flags):
-    run([need("perf"), "record", "-q", "-N", "-e", "cpu-clock:u", "-F", 4000, *flags, "-o", output,
+    run([need("perf"), "record", "-q", "-N", "--no-bpf-event", "-e", "cpu-clock:u", "-F", 4000, *flags, "-o", output,
          program, "work", 40])
     return output
 

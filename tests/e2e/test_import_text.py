@@ -88,6 +88,7 @@ def test_counts_are_those_of_perf(load, recorded, name, flags):
     assert database.json("status")["samples"] == recording.samples
 
 
+@pytest.mark.sanitize
 def test_processes_keep_their_names(load, recorded):
     database = load(perf_script(recorded["plain"].data, *SHOW))
     assert [p["comm"] for p in database.json("processes")["processes"]] == ["a: 1", "a: 1"]
@@ -156,6 +157,7 @@ def test_cdf_is_that_of_bolt(load, fixed, tmp_path, kind):
     assert ours == pytest.approx(bolt, abs=1.1e-4) and len(ours) > 10
 
 
+@pytest.mark.sanitize
 def test_retyped_bolt_text_is_the_same_recording(load, fixed, tmp_path):
     text = aggregated(fixed)
     database = load(text, "--binary", fixed)
@@ -182,6 +184,7 @@ def test_retyped_bolt_text_is_the_same_recording(load, fixed, tmp_path):
     ("{0}\nPERF_RECORD_MMAP2 1/1: [0x1000(\n", "line 2: a damaged mapping"),
     ("{0}\n" + "x" * (1 << 20) + "\n", "line 2 is over 1 MiB"),
 ], ids=itertools.count())
+@pytest.mark.sanitize
 def test_malformed_text_is_refused(load, fixed, text, complaint):
     assert complaint in load(text.format(f"{symbols(fixed)['heavy'][0]:x}"), "--binary", fixed, status=1).log
 

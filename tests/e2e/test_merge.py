@@ -63,6 +63,7 @@ def target(tmp_path):
     return Profctl("--db", tmp_path / "target.db")
 
 
+@pytest.mark.sanitize
 def test_each_host_counts_once_and_can_be_selected(fleet):
     hosts = fleet.merged.json("hosts")["hosts"]
     assert [(h["host_name"], h["host_id"], h["samples"]) for h in hosts] == [
@@ -155,6 +156,7 @@ DAMAGE = {
 
 
 @pytest.mark.parametrize("words", DAMAGE)
+@pytest.mark.sanitize
 def test_a_bad_file_is_named_and_nothing_is_merged(fleet, tmp_path, words):
     bad, database = tmp_path / "bad", tmp_path / "db"
     shutil.copy(fleet.snapshots[3], bad)

@@ -123,6 +123,7 @@ def test_old_and_new_files_merge_together_and_count_once(old, answers, tmp_path)
 
 
 @pytest.mark.parametrize("name", DATABASES[:3])
+@pytest.mark.sanitize
 def test_a_command_that_writes_migrates_in_place(old, answers, tmp_path, name):
     ctl = Profctl("--db", old / name)
     ctl.run("merge", shutil.copy(old / name, tmp_path))
@@ -146,6 +147,7 @@ def test_a_damaged_old_file_is_not_merged(old, tmp_path, damage, complaint):
     assert not (tmp_path / "fleet.db").exists()
 
 
+@pytest.mark.sanitize
 def test_a_daemon_goes_on_with_an_old_database(old, answers, attach, workload):
     db = old / "north.db"
     running, daemon = attach(workload, "wait work 30", db=db)

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 from support import BUILD_DIR, Profctl, llvm_tool, need, need_root, profctl, run
+from support.environment import CACHE_DIR
 from support.watching import states
 
 CHECKED, COPIED, PATCHED = "checks its code", "copy its code to huge pages", "XRay may rewrite"
@@ -113,7 +114,7 @@ def test_go_boringcrypto(tmp_path):
     (tmp_path / "main.go").write_text('package main\nimport ("crypto/sha256"; "os")\n'
                                       "func main() { os.Stdout.Write([]byte{'a' + sha256.Sum256(nil)[0]%26}) }\n")
     run([need("go"), "build", "-o", "app", "main.go"], cwd=tmp_path, timeout=300,
-        env=os.environ | {"GOEXPERIMENT": "boringcrypto", "CGO_ENABLED": "1"})
+        env=os.environ | {"GOEXPERIMENT": "boringcrypto", "CGO_ENABLED": "1", "GOCACHE": str(CACHE_DIR / "go")})
     if "BORINGSSL_bcm_text_start" in run(["nm", tmp_path / "app"]).stdout:
         functions = watch_run(tmp_path / "app", tmp_path)
         assert_excluded(functions["_goboringcrypto_RSA_sign"], CHECKED)

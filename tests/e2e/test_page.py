@@ -221,6 +221,7 @@ def test_heat_over_time_tells_the_two_phases_apart(page, app):
         assert shares.keys() == {"early", LATE} and shares.pop(name) > 95 and sum(shares.values()) == 0
 
 
+@pytest.mark.sanitize
 def test_slices_count_overlapping_windows_once(app, tmp_path):
     """As the windows of several hosts do."""
     shutil.copy(app.db, tmp_path / "overlapping.db")

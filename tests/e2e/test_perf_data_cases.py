@@ -44,6 +44,7 @@ def importer(tmp_path):
 
 
 @pytest.mark.parametrize("shape", ["rounds", "no rounds", "compressed", "compressed2", "directory"])
+@pytest.mark.sanitize
 def test_a_sample_counts_for_what_was_mapped_at_its_time(importer, shape):
     chance = random.Random(shape)
     changes = [1, *sorted(chance.sample(range(2, 40000), 30))]

@@ -143,6 +143,7 @@ def test_context_switches_are_charged_to_the_budget(start_daemon, spawn, pmu):
     wait_until(lambda: (daemon.json("status")["daemon"]["cpu"]["use"] or 0) * os.cpu_count() > 0.04, "the charge")
 
 
+@pytest.mark.sanitize
 def test_a_recording_has_branch_records_throughout_and_brs_keeps_its_own_event(pmu, spinner, tmp_path):
     pmu.put("devices/cpu/events/branch-brs")
     run([*pmu.wrapper, BUILD_DIR / "profctl", "--db", tmp_path / "db", "record", "--frequency", 999, spinner, 500])

@@ -5,6 +5,7 @@ import signal
 import subprocess
 from pathlib import Path
 
+import pytest
 from support import BUILD_DIR, run, wait_until
 from support.database import db_locked, db_rows
 from support.watching import assert_ran, steps, wait_for_watches
@@ -76,6 +77,7 @@ def test_watches_and_deploys_go_on_under_a_lock_and_are_stored_after_it(build, s
     assert db_rows(daemon.db, "SELECT path FROM watch") == [(str(app),)]
 
 
+@pytest.mark.sanitize
 def test_all_kinds_of_work_at_once(build, serve, start_daemon, start_workload, workload, spawn, tmp_path):
     app, second = build(), build("v2", "-DVERSION=2")
     process = start_workload(workload, "wait work 60000")

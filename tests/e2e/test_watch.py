@@ -8,6 +8,7 @@ from support.watching import (ARMED, ENDED, FORGOTTEN, OFF, OVER_EXEC_RATE, OVER
                               STEPS, UNSEEN_START, assert_ran, periods, states, steps, wait_for_watches)
 
 
+@pytest.mark.sanitize
 def test_forking_server_from_watch_to_unwatch(build, serve, blind_daemon):
     app, daemon = build(), blind_daemon()
     (watch,) = daemon.json("watch", app)["watches"]
@@ -233,6 +234,7 @@ def test_refusals_name_their_cause(build, blind_daemon, tmp_path):
     assert "CAP_BPF" in powerless.run("watch", app, status=1).stderr
 
 
+@pytest.mark.sanitize
 def test_record_probes_a_command_from_its_exec(build, tmp_path):
     app, database = build(), tmp_path / "recording.db"
     plain = run([app], input="run 10 12 1\n").stdout

@@ -60,6 +60,7 @@ def test_labels_and_beliefs_are_llvm_objdumps(compile_program, trace, ctl, archi
 
 @each_architecture
 @pytest.mark.parametrize("mapped", [True, False])
+@pytest.mark.sanitize
 def test_counts_are_the_traces(compile_program, trace, ctl, architecture, mapped):
     program = compile_program("branchy.c", *(MAP if mapped else ()), architecture=architecture,
                               compiler=llvm_tool("clang") if mapped else "gcc")
@@ -183,6 +184,7 @@ def test_mistakes_are_explained(compile_program, trace, ctl):
         assert flags[-2] in ctl.run("annotate", *flags, status=2).stderr
 
 
+@pytest.mark.sanitize
 def test_graphviz_draws_every_block_and_names_are_inert(compile_program, trace, ctl, tmp_path):
     name, program = 'a"];x->y\\N&lt;\x1b[2J\\', tmp_path / "renamed"
     run([llvm_tool("llvm-objcopy"), f"--redefine-sym=interpret={name}", f"--redefine-sym=collatz={name}2",

@@ -191,6 +191,7 @@ def test_versions_2_to_4_equal_readobj(dump, assemble):
     ("02 00 @ 01 00 00 01 20", "damaged"),
     ("02 04 @ 01 00 00 01 00 01 00 81 80 80 80 08", "damaged"),
 ], ids=["version", "early-feature", "feature", "short", "count", "no-ranges", "size", "flags", "probability"])
+@pytest.mark.sanitize
 def test_bad_record_keeps_those_before_it(dump, assemble, record, problem):
     ours = dump(assemble(RECORDS[2], record), problem=problem)
     assert [len(part["Blocks"]) for part in ours] == [3]

@@ -100,10 +100,12 @@ def test_vtables_lie_between_the_names_and_the_values(build_dir, tmp_path):
     assert_same_summary(path)
 
 
+@pytest.mark.sanitize
 def test_joined_raw_profiles(raw, tmp_path):
     assert_same_summary(put(tmp_path, raw.read_bytes() + bytes(16) + raw.read_bytes()))
 
 
+@pytest.mark.sanitize
 def test_sample_text_has_llvms_summary(build_dir, tmp_path):
     assert_same_summary(put(tmp_path, SAMPLE), "--sample")
     draw = random.Random(6).randrange
@@ -138,6 +140,7 @@ def test_the_absurd_count_is_named_in_raw_and_text(raw, tmp_path):
     ("bad:1:1\n 1: 1 ok:N\n", "a call target's count"),
     (":ir\nbad\n1\n1\n5\n1\n0\n1\n1\nu.c;ok:N\n", "a profiled value's count"),
 ])
+@pytest.mark.sanitize
 def test_every_kind_of_count_is_checked(build_dir, tmp_path, text, what):
     path = put(tmp_path, text.replace("N", str(CORRUPT)))
     finding = checked(path, status=3)["findings"][0]
@@ -172,6 +175,7 @@ def test_line_ends_and_byte_order_mark_change_nothing(raw, tmp_path):
     ("f:1:1\n 1: 1 g\n", "line 2: expected call targets"),
     ("f:1:18446744073709551616\n", "line 1: expected NAME:TOTAL:HEAD"),
 ])
+@pytest.mark.sanitize
 def test_malformed_text_is_refused(build_dir, tmp_path, text, cause):
     assert cause in profctl("check", put(tmp_path, text), status=1).stderr
 
@@ -188,6 +192,7 @@ def test_an_unreadable_file_does_not_hide_the_others(build_dir, tmp_path):
     assert "absurd-count" in text and text.count("(not checked)") == 3
 
 
+@pytest.mark.sanitize
 def test_damaged_raw_profiles_are_refused(raw, tmp_path):
     data = raw.read_bytes()
     records = 128 + 16

@@ -104,6 +104,7 @@ def verdicts(site, ctl):
     return {place(site, function): function for function in binary["functions"]}
 
 
+@pytest.mark.sanitize
 def test_the_printed_recipe_names_exactly_the_planted_functions(site, ctl, tmp_path):
     said = shell(site, site.take_in, DB=str(tmp_path / "db")).stdout
     assert dead(site, ctl) == DEAD
@@ -134,6 +135,7 @@ def test_uncovered_is_dead_only_on_the_users_word_and_time_is_never_added(site, 
     assert verdicts(site, ctl)["tiny_dead", "main.cc"]["watched_ns"] == DAY_NS
 
 
+@pytest.mark.sanitize
 def test_a_raw_file_finds_its_binary_by_build_id_even_once_that_is_gone(site, ctl, tmp_path):
     ids = [re.search(r"Build ID: (\w+)", run(["readelf", "-n", path]).stdout)[1]
            for path in (site.program, site.folder / "shop")]

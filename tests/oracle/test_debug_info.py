@@ -127,6 +127,7 @@ def test_debians_libc(lines):
     assert "malloc/malloc.c" in {at[0] for at in ours if at}
 
 
+@pytest.mark.sanitize
 def test_damaged_dwarf_costs_lines_only(build_dir, compile_program, tmp_path):
     binary = compile_program("branchy.c", "-g")
     sections = re.findall(r"\.debug_(?:info|abbrev|line|rnglists) +\w+ +\w+ (\w+) (\w+)",

@@ -85,6 +85,7 @@ def test_bolt_gets_what_perf2bolt_makes_of_the_recording(compile_program, trace,
     assert sum(ours[place] != theirs[place] for place in theirs) <= (0 if mode == Mode.IP else 2)
 
 
+@pytest.mark.sanitize
 def test_bolt_without_relocations_still_orders_blocks(compile_program, trace, tmp_path):
     program = compile_program("branchy.c")
     traced = trace(program)
@@ -172,6 +173,7 @@ def test_autofdo_names_what_would_defeat_create_gcov(compile_program, trace, tmp
 
 
 @pytest.mark.parametrize("linker", ["bfd", "lld"])
+@pytest.mark.sanitize
 def test_a_later_create_gcov_is_given_file_offsets(compile_program, tmp_path, linker):
     """Debian has no later one. A script stands in for it, and objdump knows the offset."""
     program = compile_program("branchy.c", "-g", "-gdwarf-4", f"-fuse-ld={linker}")
@@ -244,6 +246,7 @@ def hostile(compile_program, tmp_path):
     return tmp_path / "app"
 
 
+@pytest.mark.sanitize
 def test_symbol_order_leaves_out_names_that_are_no_line(compile_program, hostile, trace, tmp_path):
     exported = Exported(trace(hostile, mode=Mode.IP).perf_data, tmp_path, "symbol-order", "--binary", hostile)
     names = set(exported.file.read_text().splitlines())
@@ -288,6 +291,7 @@ def test_pprof_agrees_with_top(hostile, trace, tmp_path, mode):
         assert f"{binary['path']} {binary['build_id']} [FN]" in mappings
 
 
+@pytest.mark.sanitize
 def test_pprof_has_the_lines_and_inlining_that_llvm_symbolizer_finds(compile_program, trace, tmp_path):
     program = compile_program("branchy.c", "-g", "-Dnoinline=hot")  # lets the compiler inline
     exported = Exported(trace(program, mode=Mode.IP).perf_data, tmp_path, "pprof", "--binary", program)

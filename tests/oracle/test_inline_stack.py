@@ -159,6 +159,7 @@ def test_names_in_a_dwz_common_file_are_said_to_be_missing(stacks, tmp_path):
 
 
 @pytest.mark.parametrize("name, packed", [("clang-5-split", False), ("clang-5-split", True), ("gcc-4-split", False)])
+@pytest.mark.sanitize
 def test_damage_costs_frames_only(build_dir, tmp_path, name, packed):
     binary, victim = build(tmp_path, name), tmp_path / "objects/unit0.dwo"
     if packed:

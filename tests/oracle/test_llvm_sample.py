@@ -79,6 +79,7 @@ def test_equals_profgens_with_a_separate_debug_file(build, trace, tmp_path):
     assert assert_equals_profgen(tmp_path, program, trace(program, 300).perf_data, f"--debug-binary={debug}")
 
 
+@pytest.mark.sanitize
 def test_drops_the_ranges_that_profgen_drops(build, tmp_path):
     program = build("branchy.c", *PROFILING, "-no-pie")
     listing = run([llvm_tool("llvm-objdump"), "-d", "--section=.text", program]).stdout

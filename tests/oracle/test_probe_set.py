@@ -12,6 +12,8 @@ import pytest
 from support import missing, need, need_root, run, wait_until
 from support.probes import DRIVER, Prober, Target, file_offset
 
+pytestmark = pytest.mark.sanitize
+
 COUNT = 256
 ALL = set(range(COUNT))
 PTRACE_SEIZE, PTRACE_INTERRUPT, PTRACE_DETACH = 0x4206, 0x4207, 17

@@ -175,6 +175,7 @@ def test_dwarf_from_a_debug_file_but_not_from_split_units(two_units, tmp_path):
     assert split["main"].file.endswith("two_units.c")
 
 
+@pytest.mark.sanitize
 def test_a_string_table_without_an_end(two_units, tmp_path):
     """libdw would read on past it, which the sanitized build sees."""
     strings, damaged = tmp_path / "strings", tmp_path / "damaged"

@@ -70,6 +70,7 @@ def test_zstd_changes_nothing(mixed, tmp_path):
     ("abbrev", lambda data: data.replace(b"\x03\x0e", b"\x03\x7e")),  # names in a form that nobody knows
     ("str", lambda data: data[:1]),
 ], ids=["zeros", "noise", "form", "names"])
+@pytest.mark.sanitize
 def test_damaged_dwarf_shows_no_inlining(mixed, tmp_path, section, spoil):
     contents, damaged = tmp_path / "contents", tmp_path / "damaged"
     run([need("objcopy"), "--dump-section", f".debug_{section}={contents}", mixed("gcc", ["-g"]), damaged])
