@@ -98,6 +98,7 @@ def test_a_file_on_a_read_only_disk_answers(old, answers, name):
     assert_answers(ask, answers[name], old / "baseline.json")
 
 
+@pytest.mark.sanitize
 def test_a_query_reads_the_log_of_a_killed_daemon_and_leaves_it(old, tmp_path):
     with contextlib.closing(sqlite3.connect(old / "north.db")) as daemon:
         daemon.executescript("UPDATE origin SET host_name = 'renamed' WHERE own")
@@ -147,7 +148,6 @@ def test_a_damaged_old_file_is_not_merged(old, tmp_path, damage, complaint):
     assert not (tmp_path / "fleet.db").exists()
 
 
-@pytest.mark.sanitize
 def test_a_daemon_goes_on_with_an_old_database(old, answers, attach, workload):
     db = old / "north.db"
     running, daemon = attach(workload, "wait work 30", db=db)

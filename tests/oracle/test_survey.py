@@ -206,7 +206,7 @@ def test_sqlite_starts_and_calls(sqlite):
     call = "call" if platform.machine() == "x86_64" else "bl"
     called = {int(target, 16) for body in text.split("\n\n")
               for target in re.findall(rf"\t{call} *\t?(\w+) <[\w.]+> ", body)
-              if int(target, 16) != int(body.split()[0], 16)}
+              if int(target, 16) != int(body.split(maxsplit=1)[0], 16)}
     probed = [function for function in survey.functions if not function.obstacle]
     assert len(probed) > 0.99 * sum(f.obstacle != Obstacle.COLD_PART for f in survey.functions) > 2000
     assert {f.name for f in probed if f.vaddr not in unwound} <= {"_init", "frame_dummy"}
