@@ -1,4 +1,4 @@
-/* An uncovered record that is tied to the wrong function gets live code deleted, so no doubt is given the benefit. */
+/* Tying an uncovered entry of the profile to the wrong function gets live code deleted, so doubt means ambiguous. */
 #include "analysis/coverage/instrumented.h"
 
 #include "analysis/binary/symbol_name.h"
@@ -126,7 +126,7 @@ static enum fit fit_static(const struct matching *matching, const struct surveye
 		return FIT_YES;
 	if (streq(text_basename(path), text_basename(file)))
 		return meant && meant != several ? FIT_NO : FIT_MAYBE;
-	return source_is_c_unit(path) ? FIT_NO : FIT_MAYBE;
+	return source_is_c_file(path) ? FIT_NO : FIT_MAYBE;
 }
 
 /* The functions and the records that share a name. */

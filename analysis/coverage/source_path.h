@@ -7,7 +7,7 @@
  * Whether it is a C or C++ file that is compiled alone. The functions of a header, and those of Rust or Go, are often
  * inlined into other files and leave no copy of their own.
  */
-static inline bool source_is_c_unit(const char *path)
+static inline bool source_is_c_file(const char *path)
 {
 	static const char *const endings[] = { ".c", ".cc", ".cpp", ".cxx", ".c++", ".C" };
 	const char *dot = strrchr(path, '.');

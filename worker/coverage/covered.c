@@ -154,8 +154,7 @@ int covered_select(struct query *query, struct stored_binaries *ret, struct stor
 	return 0;
 }
 
-/* The layout comes from the file too, if none is stored. Without the file, the survey knows only what the layout does.
- */
+/* Also takes the layout from the file if none is stored. Without the file, the survey is made from the layout. */
 static void survey_file(struct query *query, const struct stored_binary *binary, struct layout **layout,
 			struct survey *ret)
 {

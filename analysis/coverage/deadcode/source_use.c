@@ -358,7 +358,7 @@ static struct likeness compare_files(struct source_file *ours, struct source_fil
 		links_each(link, &ours->lines, line)
 			aligned |= ((const struct definition *)link->item)->bare_key == their->bare_key;
 		/* A header's macros may well make other names in each program. */
-		likeness.clashes |= !aligned && links_find(&ours->lines, line) && source_is_c_unit(ours->path);
+		likeness.clashes |= !aligned && links_find(&ours->lines, line) && source_is_c_file(ours->path);
 		if (their->is_main) {
 			likeness.same_main = aligned && ours->main && ours->main->verdict->size == their->verdict->size;
 		} else {
@@ -475,7 +475,7 @@ static void doubt_file(struct use_index *index, const struct source_file *shared
 	links_each(link, &index->stems, stem_key(shared->path)) {
 		const struct source_file *file = link->item;
 
-		if (file == shared || (file->builds == shared->builds && !source_is_c_unit(file->path)))
+		if (file == shared || (file->builds == shared->builds && !source_is_c_file(file->path)))
 			vec_each(ours, &file->definitions)
 				raise_use(index, ours, USE_POSSIBLE, 0);
 	}
@@ -488,7 +488,7 @@ static bool name_suffices(const struct use_index *index, const struct namesake *
 
 	return !file->main &&
 	       (pair->theirs->state == COVERAGE_EXECUTED || index->in_hand->is_watched ||
-		pair->theirs->size == pair->ours->verdict->size || (*file->path && !source_is_c_unit(file->path)));
+		pair->theirs->size == pair->ours->verdict->size || (*file->path && !source_is_c_file(file->path)));
 }
 
 static void match_by_name(struct use_index *index)

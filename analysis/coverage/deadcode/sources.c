@@ -37,12 +37,12 @@ static bool is_inlined_across_files(const struct survey *survey, const struct su
 {
 	const char *file = survey_string(survey, function->file);
 
-	for (uint32_t i = 0; i < function->host_count && source_is_c_unit(file); i++) {
+	for (uint32_t i = 0; i < function->host_count && source_is_c_file(file); i++) {
 		const struct surveyed_function *host =
 			&survey->functions.items[survey->hosts.items[function->first_host + i]];
 		const char *other = survey_string(survey, host->file);
 
-		if (source_is_c_unit(other) && !streq(other, file))
+		if (source_is_c_file(other) && !streq(other, file))
 			return true;
 	}
 	return false;
@@ -106,7 +106,7 @@ bool deadcode_silent_files(const struct coverage *coverage, const struct source_
 		const char *file = verdict_file(coverage, verdict);
 
 		if (verdict_is_dead(verdict, min_watched_ns) && !map_put(&settled, hash_text(file), verdict) &&
-		    source_is_c_unit(file))
+		    source_is_c_file(file))
 			vec_push(ret, xstrdup(file));
 	}
 	vec_sort(ret, compare_paths);

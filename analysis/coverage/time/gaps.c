@@ -3,7 +3,7 @@
 #include "analysis/coverage/time/order.h"
 #include "common/base/text/quantity.h"
 
-/* Blind time that does not void is tolerated up to a share of the armed time, and at least up to a floor per host. */
+/* Harmless blind time restarts the count only beyond a share of the armed time, and beyond a minimum for each host. */
 #define TOLERATED_PERCENT 5
 #define TOLERATED_FLOOR_NS (300 * NS_PER_SECOND)
 /* Samples are dated by their window, which can begin or end this long before or after them. */
@@ -63,7 +63,7 @@ static int compare_starts(const void *left, const void *right)
 	return COMPARE(a->start_ns, b->start_ns) ?: COMPARE(a->end_ns, b->end_ns) ?: COMPARE(a->cause, b->cause);
 }
 
-/* False if nothing is left. */
+/* Returns false if the clipped stretch is empty. */
 static bool clip(struct stretch *stretch, struct time_span span)
 {
 	stretch->start_ns = MAX(stretch->start_ns, span.since_ns);
@@ -77,7 +77,7 @@ static void add_blind(struct watch_gaps *gaps, struct stretch gap)
 		gaps->blind_ns[gap.cause] = time_add(gaps->blind_ns[gap.cause], gap.end_ns - gap.start_ns);
 }
 
-/* It is dated in the future, and the host's clock has come back since. */
+/* Whether the period is dated in the future, and the host's clock has since been set back. */
 static bool is_misdated(const struct search *search, const struct host *host, int64_t time_ns)
 {
 	return time_ns > search->horizon_ns && host->clock.resumed_ns && time_ns - WINDOW_NS <= host->clock.ahead_ns;
@@ -108,7 +108,7 @@ static void restart_count(struct search *search, struct host *host, int64_t time
 		gaps->restart.path = xstrdup(*vec_last(copies));
 }
 
-/* A cause that lasted until the records were last brought up to date leaves no sliver of counted time. */
+/* If the cause lasted until the evidence was last stored, the moments by which other records end later do not count. */
 static int64_t end_of_void(const struct search *search, const struct host *host, int64_t end_ns)
 {
 	size_t count = vec_upper_bound(&host->armed, start_ns, MAX(search->horizon_ns, end_ns));
@@ -118,7 +118,7 @@ static int64_t end_of_void(const struct search *search, const struct host *host,
 										      : end_ns;
 }
 
-/* By their order in the record, since the clock may have stepped. */
+/* Periods are taken in the order of the evidence record, not of their dates, since the clock may have stepped. */
 static void add_voids(struct search *search, struct host *host, const struct evidence *record)
 {
 	struct watch_gaps *gaps = search->gaps;
@@ -322,7 +322,7 @@ static void add_unwatched(struct search *search, struct host *host, const struct
 		      ran.cause, samples);
 }
 
-/* The window in which a watch ended proves nothing. Nor do later ones, if it was the host's last and was ended. */
+/* Samples show no unwatched run in the window in which a watch ended, or after the host's last watch was ended. */
 static bool ran_after(const struct evidence *samples, const struct build_watch *watch)
 {
 	int64_t end_ns = watch->whole.end_ns, late_ns = samples->time_ns - end_ns;
@@ -334,7 +334,7 @@ static bool ran_after(const struct evidence *samples, const struct build_watch *
 			     (watch->whole.cause != BLIND_DOWN && samples->sampled.after_ns - end_ns > NS_PER_SECOND));
 }
 
-/* NULL unless it watches. An imported recording has its host's name for an id. */
+/* NULL unless the host watches the program. An imported recording has its host's name for an id. */
 static struct host *host_of(const struct search *search, const struct evidence *record)
 {
 	return map_get(&search->hosts, key_of(record->host_id))
@@ -463,9 +463,9 @@ static int64_t time_within(const struct stretches *stretches, struct time_span s
 }
 
 /*
- * A slow clock dates a restart before time that other hosts watched earlier, and looks just like a host that has not
- * reported since. Its own clock can say how much time has surely passed. So can the others' after CLOCK_LAG_NS, or a
- * host that was retired would hold the count back for ever.
+ * A host with a slow clock dates its restart of the count too early, so that time which other hosts watched before it
+ * would count. Such a host looks just like one that has not reported since. So only as much time counts as has surely
+ * passed: by its own clock, or by the others' less CLOCK_LAG_NS, so that a retired host does not stop the count.
  */
 static void limit_to_own_clocks(struct search *search, const struct evidence_list *evidence)
 {

@@ -72,11 +72,16 @@ static size_t fill(struct json_reader *reader, size_t wanted)
 	return window->count - reader->at;
 }
 
+static bool is_white_space(uint8_t byte)
+{
+	return byte && strchr(" \t\r\n", byte);
+}
+
 bool json_read_literal(struct json_reader *reader, const char *text)
 {
 	size_t length = strlen(text);
 
-	while (fill(reader, 1) && memchr(" \t\r\n", reader->window.items[reader->at], 4))
+	while (fill(reader, 1) && is_white_space(reader->window.items[reader->at]))
 		advance(reader, 1);
 	if (*reader->problem || fill(reader, length) < length ||
 	    memcmp(reader->window.items + reader->at, text, length) != 0)
