@@ -101,16 +101,11 @@ static int write_report(const struct invocation *invocation, json_t *params, uin
 	struct terminal terminal = terminal_for(output.file);
 
 	if (!invocation->json)
-		heatmap_fit(&terminal, params, NULL);
+		heatmap_fit(&terminal, params);
 	if (!invocation->json && line_size)
 		json_put(params, "line_size", json_count(line_size));
 	if (command_ask(invocation, "heatmap", params, &result, err) < 0)
 		return err->code;
-	if (!invocation->json && heatmap_fit(&terminal, params, result)) {
-		json_decref(TAKE(result));
-		if (command_ask_silently(invocation, "heatmap", params, &result, err) < 0)
-			return err->code;
-	}
 	if (invocation->json)
 		command_print_json(output.file, result);
 	else

@@ -256,22 +256,6 @@ static void test_a_view_holds_all_the_heat_in_the_rows_it_is_given(void **state)
 	}
 }
 
-static void test_fewer_rows_are_asked_for_only_if_notes_leave_no_room(void **state)
-{
-	const struct terminal terminal = { .columns = 80, .rows = 15 };
-	json_auto_t *params = json_object(), *rows = json_pack("[{} {}]");
-	json_auto_t *result = json_pack("{s[{s[{sO}]}] s{si}}", "binaries", "views", "rows", rows, "basis", "lost", 0);
-
-	assert_false(heatmap_fit(&terminal, params, NULL));
-	assert_int_equal(json_get_count(params, "rows"), 9);
-	assert_false(heatmap_fit(&terminal, params, result));
-	json_put(result, "weighted", json_true());
-	assert_true(heatmap_fit(&terminal, params, result));
-	assert_int_equal(json_get_count(params, "rows"), 8);
-	json_array_remove(rows, 0);
-	assert_false(heatmap_fit(&terminal, params, result));
-}
-
 static void test_block_sizes(void **state)
 {
 	static const char *const bad[] = {
@@ -380,7 +364,6 @@ int main(void)
 		cmocka_unit_test(test_the_last_address_and_the_largest_count_do_not_wrap),
 		cmocka_unit_test(test_a_map_of_too_many_blocks_is_refused),
 		cmocka_unit_test(test_a_view_holds_all_the_heat_in_the_rows_it_is_given),
-		cmocka_unit_test(test_fewer_rows_are_asked_for_only_if_notes_leave_no_room),
 		cmocka_unit_test(test_block_sizes),
 		cmocka_unit_test(test_heat_outside_functions_is_ranked_with_them),
 		cmocka_unit_test(test_functions_are_found_by_any_of_their_names),

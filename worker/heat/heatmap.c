@@ -19,10 +19,11 @@ void heatmap_job_clear(struct heatmap_job *job)
 
 static int parse_request(const struct query *query, struct heatmap_request *request, struct error *err)
 {
+	const struct query margins = { .params = json_object_get(query->params, "margins") };
 	const char *sizes = NULL;
 
 	*request = (struct heatmap_request){
-		.sizes = DEFAULT_BLOCK_SIZES, .window = WHOLE_ADDRESS_SPACE, .rows = 50, .margin = 1
+		.sizes = DEFAULT_BLOCK_SIZES, .window = WHOLE_ADDRESS_SPACE, .rows = 50, .margins.map = 1
 	};
 	if (query_get_text(query, "block_size", &sizes, err) < 0 ||
 	    (sizes && block_sizes_parse(sizes, &request->sizes, err) < 0) ||
@@ -34,8 +35,10 @@ static int parse_request(const struct query *query, struct heatmap_request *requ
 	    query_get_bool(query, "stored", &request->stored, err) < 0 ||
 	    query_get_number(query, "columns", 1, MAX_SCREEN_SIDE, &request->columns, err) < 0 ||
 	    query_get_number(query, "rows", 1, MAX_SCREEN_SIDE, &request->rows, err) < 0 ||
-	    query_get_number(query, "margin", 0, MAX_SCREEN_SIDE, &request->margin, err) < 0 ||
-	    query_get_number(query, "single_margin", 0, MAX_SCREEN_SIDE, &request->single_margin, err) < 0 ||
+	    query_get_number(&margins, "map", 0, MAX_SCREEN_SIDE, &request->margins.map, err) < 0 ||
+	    query_get_number(&margins, "branches", 0, MAX_SCREEN_SIDE, &request->margins.branches, err) < 0 ||
+	    query_get_number(&margins, "single", 0, MAX_SCREEN_SIDE, &request->margins.single, err) < 0 ||
+	    query_get_number(&margins, "note", 0, MAX_SCREEN_SIDE, &request->margins.note, err) < 0 ||
 	    query_get_number(query, "line_size", 1, MAX_LINE_SIZE, &request->line_size, err) < 0)
 		return err->code;
 	request->sizes_given = sizes;

@@ -10,8 +10,11 @@ struct heatmap_request {
 	struct address_window window;
 	const char *function;
 	uint64_t columns, rows, line_size; /* columns is 0 unless the reply has views */
-	uint64_t margin,
-		single_margin; /* rows that the client keeps back: for each map, and more if there is only one */
+	/* Rows that the client keeps for its own text. */
+	struct margins {
+		uint64_t map, branches; /* for each map; more for each if there are branch records */
+		uint64_t single, note;	/* if there is only one map; for each note on the basis */
+	} margins;
 };
 
 struct part {

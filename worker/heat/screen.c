@@ -33,7 +33,13 @@ static int has_heat_in_window(const struct heatmap_job *job, const struct part *
 /* The executable is what was asked about, so the others must do with half of the rows. */
 static int plan_screen(const struct heatmap_job *job, struct screen_plan *plan, struct error *err)
 {
-	int rows = (int)job->request.rows, cost = (int)job->request.margin + MIN_MAP_ROWS;
+	const struct margins *margins = &job->request.margins;
+	const uint64_t *tallies = job->selection.basis.period.tallies;
+	bool branches = job->selection.basis.has_branches;
+	bool missed =
+		tallies[TALLY_LOST] || tallies[TALLY_DROPPED] || tallies[TALLY_THROTTLED] || tallies[TALLY_FILTERED];
+	int rows = (int)job->request.rows - ((branches || missed) + job->weighted) * (int)margins->note;
+	int cost = (int)(margins->map + branches * margins->branches) + MIN_MAP_ROWS;
 
 	*plan = (struct screen_plan){ .spare_rows = rows };
 	vec_each(part, &job->parts) {
@@ -54,7 +60,7 @@ static int plan_screen(const struct heatmap_job *job, struct screen_plan *plan, 
 		plan->parts[plan->count++] = part;
 		plan->spare_rows -= cost;
 	}
-	plan->spare_rows = MAX(plan->spare_rows - (plan->count == 1 ? (int)job->request.single_margin : 0), 0);
+	plan->spare_rows = MAX(plan->spare_rows - (plan->count == 1 ? (int)margins->single : 0), 0);
 	return 0;
 }
 

@@ -367,35 +367,20 @@ static void print_basis(const struct terminal *terminal, const json_t *result)
 	terminal_print_weighting(terminal, result);
 }
 
-bool heatmap_fit(const struct terminal *terminal, json_t *params, const json_t *result)
+void heatmap_fit(const struct terminal *terminal, json_t *params)
 {
-	const json_t *basis = json_object_get(result, "basis");
 	bool wraps = terminal->columns < FRAME_COLUMNS, spaced = is_spaced(terminal, params);
 	bool narrowed = has_function(params) || json_object_get(params, "min_address") ||
 			json_object_get(params, "max_address");
-	bool branches = streq(json_get_text(basis, "mode"), "branches");
-	bool long_basis = branches || json_get_count(basis, "lost") || json_get_count(basis, "dropped") ||
-			  json_get_count(basis, "throttled") || json_get_count(basis, "filtered");
-	int late_lines = long_basis + json_get_bool(result, "weighted");
-	int rows = (int)terminal->rows - FRAME_LINES - late_lines - narrowed - spaced - (wraps ? WRAPPED_LINES : 0);
-	int margin = 1 + spaced + (narrowed + json_get_bool(params, "stored") + branches) * (wraps ? 2 : 1);
-	int maps = 0, used = 0;
-	json_t *binary;
-	size_t i;
+	int rows = (int)terminal->rows - FRAME_LINES - narrowed - spaced - (wraps ? WRAPPED_LINES : 0);
+	int caveat_lines = wraps ? 2 : 1;
 
 	json_put(params, "columns", json_count(terminal->columns));
 	json_put(params, "rows", json_integer(MAX(rows, 1)));
-	json_put(params, "margin", json_integer(margin));
-	json_put(params, "single_margin", json_integer(FIGURE_LINES));
-	json_array_foreach(json_object_get(result, "binaries"), i, binary) {
-		const json_t *view = json_array_get(json_object_get(binary, "views"), 0);
-
-		maps += has_map(binary);
-		used += (int)json_array_size(json_object_get(view, "rows"));
-	}
-	/* Maps at the user's own block sizes are as long as they need to be. */
-	return late_lines && !json_object_get(params, "block_size") &&
-	       used + maps * margin + (maps == 1) * FIGURE_LINES > rows;
+	json_put(params, "margins",
+		 json_pack("{si si si si}", "map",
+			   1 + spaced + (narrowed + json_get_bool(params, "stored")) * caveat_lines, "branches",
+			   caveat_lines, "single", FIGURE_LINES, "note", 1));
 }
 
 void heatmap_print(const struct terminal *terminal, const json_t *params, const json_t *result)

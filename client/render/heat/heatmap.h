@@ -3,12 +3,8 @@
 
 #include "client/render/terminal.h"
 
-/*
- * Adds the parameters that ask for maps which fit the terminal beside the text around them. Some of that text depends
- * on the samples. So give NULL for `result` at first, and then the reply: true means that it is too long, and that
- * `params` now asks for less.
- */
-bool heatmap_fit(const struct terminal *terminal, json_t *params, const json_t *result);
+/* Adds the parameters that ask for maps which fit the terminal beside the text around them. */
+void heatmap_fit(const struct terminal *terminal, json_t *params);
 /* `result` answers `params`. */
 void heatmap_print(const struct terminal *terminal, const json_t *params, const json_t *result);
 

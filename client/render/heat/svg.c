@@ -397,7 +397,7 @@ static void draw_all(struct picture *picture, const char *title, const json_t *l
 
 void heatmap_svg_fit(json_t *params, uint64_t line_size)
 {
-	heatmap_fit(&(struct terminal){ .columns = SCREEN_COLUMNS, .rows = SCREEN_ROWS }, params, NULL);
+	heatmap_fit(&(struct terminal){ .columns = SCREEN_COLUMNS, .rows = SCREEN_ROWS }, params);
 	json_put(params, "line_size", json_count(line_size ?: DEFAULT_LINE_SIZE));
 }
 

@@ -18,7 +18,7 @@ const struct method methods[METHODS] = {
 	[METHOD_FINISH] = { "finish", RIGHT_CHANGE, "" },
 	[METHOD_HEATMAP] = { "heatmap", RIGHT_QUERY,
 			     "block_size min_address max_address function single packed stored columns rows line_size "
-			     "margin single_margin",
+			     "margins",
 			     TAKES_SELECTOR | WARMS_HEAP },
 	[METHOD_PAGE] = { "page", RIGHT_QUERY, "", TAKES_SELECTOR },
 	[METHOD_HOSTS] = { "hosts", RIGHT_QUERY, "" },
