@@ -114,18 +114,16 @@ static int reap(pid_t pid, bool kill_now)
 	return child_wait(pid);
 }
 
-/* An error is short, so a long reply stays unread. */
-static bool reports_damage(int reply_fd)
+static int read_reply(int fd, size_t limit, json_t **ret, struct error *err)
 {
 	CLEANUP(bytes_clear) struct bytes line = { 0 };
-	json_auto_t *result = NULL;
-	struct error err;
+	int r = pread_file(fd, limit, &line);
 
-	if (pread_file(reply_fd, 4 * KIB, &line) < 0)
-		return false;
+	if (r < 0)
+		return error_set(err, r, "cannot read the worker's answer: %m");
 
 	json_auto_t *reply = json_loadb((const char *)line.items, line.count, 0, NULL);
-	return wire_unwrap(reply, &result, &err) == -EUCLEAN;
+	return wire_unwrap(reply, ret, err);
 }
 
 int worker_call(const struct worker_setup *setup, const struct worker_request *request, struct error *err)
@@ -133,6 +131,7 @@ int worker_call(const struct worker_setup *setup, const struct worker_request *r
 	char *const argv[] = { (char *)"profd-worker", (char *)request->database, NULL };
 	CLEANUP(wire_clear) struct wire channel = { .fd = -1 };
 	CLEANUP(closep) int reply_fd = memory_file(NULL, 0);
+	json_auto_t *result = NULL;
 	pid_t pid;
 
 	if (reply_fd < 0)
@@ -150,7 +149,9 @@ int worker_call(const struct worker_setup *setup, const struct worker_request *r
 	int status = reap(pid, r < 0 && r != -EPIPE);
 	if ((r == 0 || r == -EPIPE) && check_exit(setup, status, err) < 0)
 		return err->code;
-	if (r == 0 && request->database && setup->store && reports_damage(reply_fd))
+	/* An error is short, so a long reply stays unread. */
+	if (r == 0 && request->database && setup->store &&
+	    read_reply(reply_fd, 4 * KIB, &result, &(struct error){ 0 }) == -EUCLEAN)
 		store_suspect(setup->store);
 	return r < 0 ? r : TAKE_FD(reply_fd);
 }
@@ -158,7 +159,6 @@ int worker_call(const struct worker_setup *setup, const struct worker_request *r
 int worker_ask(const struct worker_setup *setup, const struct worker_request *request, json_t **ret, struct error *err)
 {
 	CLEANUP(fd_list_close) struct fd_list outputs = { 0 };
-	CLEANUP(bytes_clear) struct bytes line = { 0 };
 	struct fd_list files = { (int[WIRE_MAX_FDS + ARRAY_SIZE(request->outputs)]){ 0 } };
 	struct worker_request whole = *request;
 
@@ -177,12 +177,9 @@ int worker_ask(const struct worker_setup *setup, const struct worker_request *re
 	if (fd < 0)
 		return fd;
 
-	int r = pread_file(fd, MAX_SMALL_REPLY_BYTES, &line);
+	int r = 0;
 	for (size_t i = 0; i < outputs.count && r == 0; i++)
 		r = pread_file(outputs.items[i], MAX_OUTPUT_BYTES, request->outputs[i]);
-	if (r < 0)
-		return error_set(err, r, "cannot read the worker's answer: %m");
-
-	json_auto_t *reply = json_loadb((const char *)line.items, line.count, 0, NULL);
-	return wire_unwrap(reply, ret, err);
+	return r < 0 ? error_set(err, r, "cannot read the worker's answer: %m")
+		     : read_reply(fd, MAX_SMALL_REPLY_BYTES, ret, err);
 }

@@ -52,16 +52,12 @@ static void prepare_heap(void)
 static int answer(struct query *query, const json_t *request, const char *database, int copy_fd, struct error *err)
 {
 	json_auto_t *result = json_object();
-	const int method = query_find_method(json_get_text(request, "method"), err);
-
-	if (method < 0)
-		return method;
-
+	const enum method_id method = method_find(json_get_text(request, "method"));
 	int r = open_database(query, database, (uint32_t)json_get_count(request, "copied_format"), copy_fd, err);
 
 	if (r == 0)
 		r = sandbox_enter(json_get_count(request, "memory"), err);
-	if (methods[method].flags & WARMS_HEAP)
+	if (method < METHODS && methods[method].flags & WARMS_HEAP)
 		prepare_heap();
 	if (r == 0)
 		r = query_run(query, method, result, err);

@@ -35,16 +35,9 @@ static method_fn *const handlers[METHODS] = {
 
 int query_run(struct query *query, enum method_id id, json_t *result, struct error *err)
 {
-	return method_check_params(&methods[id], query->params, err) < 0 ? err->code : handlers[id](query, result, err);
-}
-
-int query_find_method(const char *name, struct error *err)
-{
-	const enum method_id id = method_find(name);
-
 	if (id == METHODS || !handlers[id])
-		return error_set(err, -EUSAGE, "the worker has no method '%s'; is profd installed whole?", name);
-	return (int)id;
+		return error_set(err, -EUSAGE, "the worker does not have this method; is profd installed whole?");
+	return method_check_params(&methods[id], query->params, err) < 0 ? err->code : handlers[id](query, result, err);
 }
 
 int query_get_number(const struct query *query, const char *name, uint64_t min, uint64_t max, uint64_t *value,

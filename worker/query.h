@@ -31,9 +31,7 @@ int query_get_text(const struct query *query, const char *name, const char **val
 int query_get_address(const struct query *query, const char *name, uint64_t *value, struct error *err);
 int query_get_bool(const struct query *query, const char *name, bool *value, struct error *err);
 
-/* An enum method_id, or -EUSAGE if the worker does not answer that method. */
-int query_find_method(const char *name, struct error *err);
-/* Checks the parameters' names and runs the method. */
+/* Checks the parameters' names and runs the method. `id` is as from method_find(). */
 int query_run(struct query *query, enum method_id id, json_t *result, struct error *err);
 
 typedef int method_fn(struct query *query, json_t *result, struct error *err);

@@ -43,8 +43,7 @@ struct collector {
 	_Atomic uint64_t requested_ticket;
 	_Atomic int64_t flush_interval_ns, charged_ns;
 	atomic_bool stopping;
-	_Atomic uint64_t samples, branch_entries, lost, lost_records, resyncs, cpus_reopened, dropped_mappings,
-		processes;
+	struct collector_counters counters;
 
 	/* Collector thread only. Times are monotonic. */
 	struct machine machine;
@@ -160,11 +159,11 @@ static void deliver(void *context, const struct perf_record *record)
 		task_facts_sample(task_table_get(&collector->machine.tasks, record->pid), collector->inspector,
 				  collector->machine.window->serial, record->time_ns);
 	if (record->type == RECORD_LOST)
-		collector->lost += record->lost;
+		collector->counters.lost += record->lost;
 	if (record->type == RECORD_EXIT)
 		note_detachment(collector, record);
 	if (record->type == RECORD_GAP)
-		collector->resyncs++;
+		collector->counters.resyncs++;
 	if (record->type == RECORD_SAMPLE && record->sample.branch_count)
 		branch_sampler_count(&collector->branches, &collector->machine, record);
 	else
@@ -249,7 +248,7 @@ static void reopen_cpus(struct collector *collector)
 	machine_apply(&collector->machine,
 		      &(struct perf_record){ .type = RECORD_GAP, .time_ns = (uint64_t)clock_monotonic_ns() });
 	branch_sampler_stop(&collector->branches); /* the next start takes in the new CPUs */
-	collector->cpus_reopened += reopened;
+	collector->counters.cpus_reopened += reopened;
 }
 
 /* The window must be empty. */
@@ -274,7 +273,6 @@ static int64_t step_branches(struct collector *collector, int64_t now_ns)
 		.period = collector->period,
 		.throughout = collector->branches_throughout || rate_is_boosted(&collector->rate, now_ns),
 		.budget_cpus = rate_budget_cpus(&collector->rate),
-		.samples = collector->samples,
 	};
 
 	return branch_sampler_step(&collector->branches, &demand, list_running, collector);
@@ -291,7 +289,7 @@ static void account(struct collector *collector, int64_t now_ns)
 	rate_account(&collector->rate, now_ns,
 		     clock_thread_ns() + inspector_cpu_ns(collector->inspector) + collector->charged_ns +
 			     branch_sampler_kernel_ns(&collector->branches),
-		     collector->samples + collector->lost + sampler_thinned(collector->sampler));
+		     collector->counters.samples + collector->counters.lost + sampler_thinned(collector->sampler));
 }
 
 /* Makes up for what the kernel does not report. */
@@ -331,11 +329,11 @@ static void drain(struct collector *collector, int64_t now_ns)
 	if (now_ns >= collector->tidy_due_ns)
 		tidy_tasks(collector, now_ns);
 	inspector_wake(collector->inspector);
-	collector->samples = collector->machine.samples;
-	collector->branch_entries = collector->machine.branch_entries;
-	collector->lost_records = sampler_lost_records(collector->sampler);
-	collector->dropped_mappings = tasks->dropped_mappings;
-	collector->processes = tasks->tasks.count;
+	collector->counters.samples = collector->machine.samples;
+	collector->counters.branch_entries = collector->machine.branch_entries;
+	collector->counters.lost_records = sampler_lost_records(collector->sampler);
+	collector->counters.dropped_mappings = tasks->dropped_mappings;
+	collector->counters.processes = tasks->tasks.count;
 }
 
 static void sleep_until_needed(struct collector *collector, int64_t last_pass_ns, int64_t due_ns, int64_t longest_ns)
@@ -356,7 +354,7 @@ static void *collector_main(void *context)
 	struct collector *collector = context;
 
 	for (bool last = false; !last;) {
-		uint64_t ticket = collector->requested_ticket, samples_before = collector->samples;
+		uint64_t ticket = collector->requested_ticket, samples_before = collector->counters.samples;
 		int64_t now_ns = clock_monotonic_ns();
 
 		last = collector->stopping;
@@ -379,7 +377,8 @@ static void *collector_main(void *context)
 			change_rate(collector, wanted_hz);
 		if (!last)
 			sleep_until_needed(collector, now_ns, step_branches(collector, now_ns),
-					   collector->samples == samples_before ? IDLE_SLEEP_NS : MAX_SLEEP_NS);
+					   collector->counters.samples == samples_before ? IDLE_SLEEP_NS
+											 : MAX_SLEEP_NS);
 	}
 	return NULL;
 }
@@ -529,14 +528,7 @@ struct collector_status collector_status(struct collector *collector)
 		.branch_time = &collector->branch_time,
 		.kernel_names = !collector->machine.kernel_hidden,
 		.period = collector->period,
-		.samples = collector->samples,
-		.branch_entries = collector->branch_entries,
-		.lost = collector->lost,
-		.lost_records = collector->lost_records,
-		.resyncs = collector->resyncs,
-		.cpus_reopened = collector->cpus_reopened,
-		.processes = collector->processes,
-		.dropped_mappings = collector->dropped_mappings,
+		.counters = &collector->counters,
 		.mappings = addr_space_total(),
 		.dropped_inspections = inspector_dropped(collector->inspector),
 	};

@@ -51,7 +51,13 @@ const struct target *collector_target(const struct collector *collector);
 /* False if kernel samples carry no address. */
 bool collector_kernel_slide(const struct collector *collector, uint64_t *ret);
 
-/* Since the start. The pointers are borrowed from the collector. */
+/* Since the start. */
+struct collector_counters {
+	_Atomic uint64_t samples, branch_entries, lost, lost_records, resyncs, cpus_reopened, processes,
+		dropped_mappings;
+};
+
+/* The pointers are borrowed from the collector. */
 struct collector_status {
 	const struct pmu_plan *plan; /* read its choices only before collector_start() */
 	int32_t exited_pid;	     /* a process of the target that has exited, or 0 */
@@ -61,8 +67,8 @@ struct collector_status {
 	const struct run_time *sample_time, *branch_time;
 	uint64_t period; /* 0 unless a hardware counter is sampled */
 	bool kernel_names;
-	uint64_t samples, branch_entries, lost, lost_records, resyncs, cpus_reopened;
-	uint64_t processes, mappings, dropped_mappings, dropped_inspections;
+	const struct collector_counters *counters;
+	uint64_t mappings, dropped_inspections;
 };
 
 struct collector_status collector_status(struct collector *collector);

@@ -14,8 +14,6 @@
 /* When this many windows are waiting, the collector keeps its window open instead of handing it over. */
 #define QUEUE_SIZE 2
 #define SYNC_PATIENCE_SECONDS 30
-/* A lock that is older than this is reported, and `status` does not wait for it. */
-#define BRIEF_LOCK_NS (500 * NS_PER_MS)
 /* Samples outwait a lock this long. After that they are dropped, as the open window would grow ever wider. */
 #define WINDOW_PATIENCE_NS (300 * NS_PER_SECOND)
 
@@ -489,7 +487,7 @@ const char *writer_host_id(const struct writer *writer)
 }
 
 /* Gives up on a lock that is `lock_patience_ns` old, but only if it is still met after this call began. */
-static int sync_within(struct writer *writer, int64_t lock_patience_ns, struct error *err)
+int writer_sync(struct writer *writer, int64_t lock_patience_ns, struct error *err)
 {
 	const int64_t began_ns = clock_monotonic_ns();
 	uint64_t ticket = collector_request_flush(writer->setup.collector);
@@ -513,16 +511,6 @@ static int sync_within(struct writer *writer, int64_t lock_patience_ns, struct e
 	if (r == -EBUSY)
 		return error_prefix(err, "the newest samples and probe evidence are left out");
 	return r < 0 ? error_prefix(err, "the newest samples are left out") : 0;
-}
-
-int writer_sync(struct writer *writer, struct error *err)
-{
-	return sync_within(writer, STORE_PATIENCE_NS, err);
-}
-
-int writer_sync_briefly(struct writer *writer, struct error *err)
-{
-	return sync_within(writer, BRIEF_LOCK_NS, err);
 }
 
 int writer_check_held_up(struct writer *writer, struct error *err)

@@ -8,6 +8,9 @@
 #include "daemon/upkeep/upkeep.h"
 #include "store/reserve.h"
 
+/* Another program's lock that is older than this is reported, and `status` does not wait for it. */
+#define BRIEF_LOCK_NS (500 * NS_PER_MS)
+
 struct writer;
 
 struct writer_setup {
@@ -54,10 +57,8 @@ void writer_catch_up(struct writer *writer);
 int64_t writer_origin(const struct writer *writer);
 const char *writer_host_id(const struct writer *writer);
 /* Waits until all that was sampled or seen by probes so far is stored. If it is not, says why. */
-int writer_sync(struct writer *writer, struct error *err);
-/* The same, but it gives up within a second if another program has locked the database. */
-int writer_sync_briefly(struct writer *writer, struct error *err);
-/* Fails while such a lock holds storing up, and says for how long it has. */
+int writer_sync(struct writer *writer, int64_t lock_patience_ns, struct error *err);
+/* Fails while another program's lock holds storing up, and says for how long it has. */
 int writer_check_held_up(struct writer *writer, struct error *err);
 /* Whether probes have seen something that the disk has no room for, without which live code may look dead. */
 bool writer_lacks_findings(struct writer *writer);

@@ -111,7 +111,7 @@ static int answer_watches(const struct service *service, const struct request *r
 {
 	json_auto_t *result = json_object();
 
-	writer_sync_briefly(service->writer, err);
+	writer_sync(service->writer, BRIEF_LOCK_NS, err);
 	if (writer_check_held_up(service->writer, err) < 0 || watch_list_check_stored(service->watch_list, err) < 0)
 		json_put(result, "warnings", json_pack("[o]", json_text(err->message)));
 	json_put(result, "watches", watch_list_describe(service->watch_list));

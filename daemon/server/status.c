@@ -93,15 +93,15 @@ static void describe_collector(const struct service *service, json_t *daemon)
 			 : json_null());
 	json_put(daemon, "branch_records", status.plan->branches ? describe_branches(&status) : json_null());
 	json_put(daemon, "kernel_names", json_boolean(status.kernel_names));
-	json_put(daemon, "samples", json_count(status.samples));
-	json_put(daemon, "branch_entries", json_count(status.branch_entries));
-	json_put(daemon, "lost", json_count(status.lost));
-	json_put(daemon, "lost_records", json_count(status.lost_records));
-	json_put(daemon, "resyncs", json_count(status.resyncs));
-	json_put(daemon, "cpus_reopened", json_count(status.cpus_reopened));
-	json_put(daemon, "processes", json_count(status.processes));
+	json_put(daemon, "samples", json_count(status.counters->samples));
+	json_put(daemon, "branch_entries", json_count(status.counters->branch_entries));
+	json_put(daemon, "lost", json_count(status.counters->lost));
+	json_put(daemon, "lost_records", json_count(status.counters->lost_records));
+	json_put(daemon, "resyncs", json_count(status.counters->resyncs));
+	json_put(daemon, "cpus_reopened", json_count(status.counters->cpus_reopened));
+	json_put(daemon, "processes", json_count(status.counters->processes));
 	json_put(daemon, "mappings", json_count(status.mappings));
-	json_put(daemon, "dropped_mappings", json_count(status.dropped_mappings));
+	json_put(daemon, "dropped_mappings", json_count(status.counters->dropped_mappings));
 	json_put(daemon, "dropped_inspections", json_count(status.dropped_inspections));
 }
 

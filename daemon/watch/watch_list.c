@@ -355,7 +355,7 @@ static void wait_until_stored(struct watch_list *watch_list, json_t *warnings)
 {
 	struct error err;
 
-	writer_sync_briefly(watch_list->writer, &err);
+	writer_sync(watch_list->writer, BRIEF_LOCK_NS, &err);
 	if (writer_check_held_up(watch_list->writer, &err) < 0)
 		json_array_append_new(warnings, json_textf("this is in force, but not stored yet: %s", err.message));
 	else if (watch_list_check_stored(watch_list, &err) < 0)
@@ -402,7 +402,7 @@ int watch_list_add(struct watch_list *watch_list, const char *path, int fd, stru
 	json_put(result, "watches", rows);
 	json_put(result, "warnings", warnings);
 	/* Stores the newest samples first: the functions in them need no probe, and `rearm` must forget them too. */
-	writer_sync_briefly(watch_list->writer, &ignored);
+	writer_sync(watch_list->writer, BRIEF_LOCK_NS, &ignored);
 
 	const struct last_watch last = find_last_watch(watch_list, path);
 	take_turn(watch_list);
