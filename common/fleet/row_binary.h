@@ -73,7 +73,7 @@ struct row {
 /* clang-format on */
 
 /* Empties the arrays and frees the texts of a struct from DEFINE_ROW. */
-void row_clear(void *row);
+void row_clear(void *any);
 void row_put(struct bytes *out, const struct row *row);
 bool row_take_next(struct cursor *reply, struct row *row);
 /* The number of rows, or of the elements of an array. It is never more than the bytes that are left. */

@@ -48,37 +48,56 @@ static const struct {
 };
 /* clang-format on */
 
-/* The column of that name, with our id in place of the source's. It is looked for at `likely` first. */
-static struct sql_value our_value(struct copier *copier, sqlite3_stmt *row, const char *name, int likely)
-{
-	int column = likely;
+/* Where each parameter of a statement, such as :name, is among the columns of the source. */
+struct wiring {
+	const char *text;
+	int count, columns[MAX_PARAMETERS];
+	enum parent parents[MAX_PARAMETERS]; /* what the column refers to, or PARENTS */
+};
 
-	if (column >= sqlite3_column_count(row) || !streq(sqlite3_column_name(row, column), name))
-		for (column = 0; !streq(sqlite3_column_name(row, column), name);)
-			column++;
-	for (enum parent parent = 0; parent < PARENTS; parent++)
-		if (streq(name, parents[parent].column))
-			return sql_int(copier_id(copier, parent, sqlite3_column_int64(row, column)));
-	return sql_column(row, column);
+static struct wiring wire(struct copier *copier, sqlite3_stmt *row, const char *text)
+{
+	sqlite3_stmt *statement = row ? sql_open(copier->store, text) : NULL;
+	struct wiring wiring = { text, sqlite3_bind_parameter_count(statement) };
+
+	for (int i = 0; i < wiring.count; i++) {
+		const char *name = sqlite3_bind_parameter_name(statement, i + 1) + 1;
+
+		while (!streq(name, sqlite3_column_name(row, wiring.columns[i])))
+			wiring.columns[i]++;
+		while (wiring.parents[i] < PARENTS && !streq(name, parents[wiring.parents[i]].column))
+			wiring.parents[i]++;
+	}
+	return wiring;
 }
 
-/* As sql_run(), in the target. Each parameter, such as :name, is a column of the source's current row. */
-static int64_t run_with_row(struct copier *copier, sqlite3_stmt *row, const char *text)
+/* As sql_run(), in the target, with the source's current row. Ids of parents are turned into ours. */
+static int64_t run_wired(struct copier *copier, sqlite3_stmt *row, const struct wiring *wiring)
 {
-	sqlite3_stmt *statement = sql_open(copier->store, text);
 	struct sql_value values[MAX_PARAMETERS + 1] = { 0 };
 
-	for (int i = 0; statement && i < sqlite3_bind_parameter_count(statement); i++)
-		values[i] = our_value(copier, row, sqlite3_bind_parameter_name(statement, i + 1) + 1, i);
-	return sql_run_with(copier->store, text, values);
+	for (int i = 0; i < wiring->count; i++) {
+		values[i] = sql_column(row, wiring->columns[i]);
+		if (wiring->parents[i] < PARENTS)
+			values[i] = sql_int(copier_id(copier, wiring->parents[i], values[i].integer));
+	}
+	return sql_run_with(copier->store, wiring->text, values);
+}
+
+static int64_t run_with_row(struct copier *copier, sqlite3_stmt *row, const char *text)
+{
+	const struct wiring wiring = wire(copier, row, text);
+
+	return run_wired(copier, row, &wiring);
 }
 
 void copier_copy_rows(struct copier *copier, sqlite3_stmt *select, const char *text)
 {
 	SQL_ROWS *row = select;
+	const struct wiring wiring = wire(copier, row, text);
 
 	while (sql_next(copier->from, row))
-		run_with_row(copier, row, text);
+		run_wired(copier, row, &wiring);
 }
 
 static int64_t remember(struct map *ids, int64_t their_id, int64_t id)
