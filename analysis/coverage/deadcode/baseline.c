@@ -5,10 +5,20 @@
 /* Stands for every file in a key. No inert path holds a newline. */
 #define ANY_FILE "\n"
 
+#define TEXT_BLOCK_BYTES (64 * KIB)
+
+/* Texts are packed into blocks. Allocated one by one amid the parser's own, they would take several times the room. */
 static char *keep_text(struct baseline *baseline, const char *text)
 {
-	vec_push(&baseline->texts, text_inert(text));
-	return *vec_last(&baseline->texts);
+	CLEANUP(freep) char *inert = text_inert(text);
+	size_t size = strlen(inert) + 1;
+
+	if (size > baseline->room) {
+		baseline->room = MAX(size, TEXT_BLOCK_BYTES);
+		vec_push(&baseline->texts, xcalloc(baseline->room, 1));
+	}
+	baseline->room -= size;
+	return memcpy(*vec_last(&baseline->texts) + baseline->room, inert, size);
 }
 
 void baseline_add(struct baseline *baseline, struct earlier_function function)
@@ -32,6 +42,7 @@ void baseline_clear(struct baseline *baseline)
 	}
 	vec_clear(&baseline->binaries);
 	strings_clear(&baseline->texts);
+	baseline->room = 0;
 	map_clear(&baseline->files);
 }
 

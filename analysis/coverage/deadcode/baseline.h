@@ -15,7 +15,8 @@ struct earlier_binary {
 /* All zeroes is an empty one. */
 struct baseline {
 	VEC(struct earlier_binary) binaries;
-	struct strings texts; /* what the functions point to */
+	struct strings texts; /* blocks of the texts that the functions point to */
+	size_t room;	      /* at the start of the last block */
 	struct map files;     /* those of the texts that are paths, by their hash */
 };
 
