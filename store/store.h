@@ -1,5 +1,5 @@
 /*
- * The SQLite database. All the SQL is in this folder; docs/reference/database.md describes the tables and views.
+ * The SQLite database. All the SQL is in this folder; docs/internals/storage.md describes the tables.
  *
  * Every access lies between store_begin() and store_end(), which also keep other threads out. Inside, the first
  * failure sticks and makes the later calls do nothing, so only store_end() or store_check() needs testing.

@@ -1,6 +1,7 @@
 /*
  * Whether IP samples are enough to optimize with, by how close they should be to those of an endless run. The
- * thresholds of density are made for branch records. docs/reference/density.md has the measurements behind this rule.
+ * thresholds of density are made for branch records. docs/internals/performance.md has the measurements behind this
+ * rule.
  */
 #pragma once
 

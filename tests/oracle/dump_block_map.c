@@ -1,7 +1,7 @@
 /* Prints a binary's block map as JSON, with llvm-readobj's names. Usage: dump_block_map BINARY [DEBUG-FILE] */
 #include <inttypes.h>
 
-#include "analysis/binary/code/block_map_read.h"
+#include "analysis/binary/code/block_map/read.h"
 #include "common/base/io.h"
 
 static void print_block(const struct block_map *map, const struct mapped_range *range, const struct mapped_block *block)

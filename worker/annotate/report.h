@@ -1,4 +1,4 @@
-/* Each adds to `report` the fields that docs/reference/annotate.md lists. */
+/* Each adds to `report` the fields that docs/reference/json.md lists. */
 #pragma once
 
 #include "analysis/annotate/drift.h"

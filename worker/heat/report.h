@@ -1,4 +1,4 @@
-/* One binary's heatmap as JSON, in full or as views. docs/reference/heatmap.md describes the fields. */
+/* One binary's heatmap as JSON, in full or as views. docs/reference/json.md describes the fields. */
 #pragma once
 
 #include "analysis/heat/heatmap.h"

@@ -1,6 +1,6 @@
 #include "analysis/binary/code/program.h"
 
-#include "analysis/binary/code/block_map_read.h"
+#include "analysis/binary/code/block_map/read.h"
 #include "common/base/compare.h"
 
 #define READ_AHEAD_BYTES (4 * KIB)

@@ -1,7 +1,7 @@
 /* A binary that is open for its instructions, and the data that its code refers to. */
 #pragma once
 
-#include "analysis/binary/code/block_map.h"
+#include "analysis/binary/code/block_map/block_map.h"
 #include "analysis/binary/code/disassembler.h"
 #include "analysis/binary/elf/elf_file.h"
 #include "analysis/binary/elf/internal.h"

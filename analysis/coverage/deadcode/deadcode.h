@@ -1,6 +1,6 @@
 /*
  * The dead-code report on one program: which verdicts it lists, and whether the evidence is good enough to have one.
- * It knows nothing of where the verdicts come from. O(n log n). docs/reference/deadcode.md describes the fields.
+ * It knows nothing of where the verdicts come from. O(n log n). docs/reference/deadcode.md has the rules.
  */
 #pragma once
 

@@ -1,4 +1,4 @@
-#include "analysis/binary/code/block_map.h"
+#include "analysis/binary/code/block_map/block_map.h"
 
 void block_map_clear(struct block_map *map)
 {

@@ -1,7 +1,7 @@
 /* The bytes of a block map section, in each layout from Clang 14 to 22. Knows nothing of ELF files. */
 #pragma once
 
-#include "analysis/binary/code/block_map.h"
+#include "analysis/binary/code/block_map/block_map.h"
 
 struct block_map_format {
 	bool unversioned;     /* Clang 14's section type */
