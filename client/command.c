@@ -2,7 +2,6 @@
 
 #include "common/base/text/quantity.h"
 #include "common/base/text/typed_list.h"
-#include "common/base/wire/json_list.h"
 #include "common/base/wire/method.h"
 
 const struct option_spec global_options[] = {
@@ -100,8 +99,8 @@ int command_selector(const struct invocation *invocation, json_t **ret, struct e
 	if (command_get_pids(options, 0, &pids, err) < 0 || put_time(invocation, "since", params, err) < 0 ||
 	    put_time(invocation, "until", params, err) < 0)
 		return err->code;
-	for (size_t i = 0; i < json_array_size(pids); i++)
-		json_put_another(params, "pid", json_incref(json_array_get(pids, i)));
+	json_each(pid, pids)
+		json_put_another(params, "pid", json_incref(pid));
 	if (options_get(options, "no-children"))
 		json_put(params, "no_children", json_true());
 	*ret = TAKE(params);
@@ -136,7 +135,7 @@ int command_get_format(const struct invocation *invocation, const char *const *n
 	return 0;
 }
 
-static int open_session(const struct invocation *invocation, bool edits, struct session *session, struct error *err)
+int command_open(const struct invocation *invocation, bool edits, struct session *session, struct error *err)
 {
 	const char *database = options_get(&invocation->options, "db");
 	const char *socket = options_get(&invocation->options, "socket");
@@ -147,17 +146,10 @@ static int open_session(const struct invocation *invocation, bool edits, struct 
 	return session_connect(session, socket ? socket : DEFAULT_SOCKET, err);
 }
 
-int command_open(const struct invocation *invocation, struct session *session, struct error *err)
-{
-	return open_session(invocation, false, session, err);
-}
-
 void command_print_warnings(const json_t *result)
 {
-	const json_t *warnings = json_object_get(result, "warnings");
-
-	for (size_t i = 0; i < json_array_size(warnings); i++)
-		log_line("warning: %s", json_string_value(json_array_get(warnings, i)));
+	json_each(warning, json_object_get(result, "warnings"))
+		log_line("warning: %s", json_string_value(warning));
 }
 
 int command_ask_silently(const struct invocation *invocation, const char *method, json_t *params, json_t **ret,
@@ -176,7 +168,7 @@ int command_ask_silently(const struct invocation *invocation, const char *method
 
 	if (files.symfs && !tree)
 		return error_set(err, -errno, "--symfs: cannot open the directory %s: %m", files.symfs);
-	if (open_session(invocation, edits, &session, err) < 0)
+	if (command_open(invocation, edits, &session, err) < 0)
 		return err->code;
 	if (session_call(&session, method, params, &files, ret, err) == 0)
 		return 0;
@@ -193,6 +185,18 @@ int command_ask(const struct invocation *invocation, const char *method, json_t 
 		return err->code;
 	command_print_warnings(*ret);
 	return 0;
+}
+
+int command_ask_for_file(const struct invocation *invocation, const char *method, json_t *params, const char *what,
+			 json_t **ret, struct error *err)
+{
+	CLEANUP(closep) int fd = memory_file(NULL, 0);
+	struct invocation asking = *invocation;
+
+	if (fd < 0)
+		return error_set(err, fd, "cannot make room for %s: %m", what);
+	asking.output_fd = &fd;
+	return command_ask_silently(&asking, method, params, ret, err) < 0 ? err->code : TAKE_FD(fd);
 }
 
 void command_print_json(FILE *out, const json_t *result)

@@ -18,7 +18,6 @@ enum {
 };
 
 struct invocation {
-	const struct command *command;
 	struct options options; /* global options, the selector and the command's own; operands follow the command */
 	bool json;
 	const int *output_fd;	     /* set by a command whose answer comes as a file */
@@ -38,8 +37,8 @@ struct command {
 
 extern const struct option_spec global_options[], selector_options[];
 
-/* Connects to the daemon, or with --db starts a child that serves the file. */
-int command_open(const struct invocation *invocation, struct session *session, struct error *err);
+/* Connects to the daemon, or with --db starts a child that serves the file, and may write it if `edits`. */
+int command_open(const struct invocation *invocation, bool edits, struct session *session, struct error *err);
 void command_print_warnings(const json_t *result);
 
 /* New parameters that hold the selector's options. */
@@ -52,13 +51,15 @@ int command_put_number(const struct invocation *invocation, const char *name, ui
 /* The position of --format among `count` names. --json means --format json. */
 int command_get_format(const struct invocation *invocation, const char *const *names, size_t count, unsigned *ret,
 		       struct error *err);
-/* Opens, asks once and closes. Serves the operands, --binary and --symfs meanwhile. Prints the result's warnings on
- * stderr. */
+/* Opens, asks once, prints the warnings and closes. Serves the operands, --binary and --symfs meanwhile. */
 int command_ask(const struct invocation *invocation, const char *method, json_t *params, json_t **ret,
 		struct error *err);
 /* The same, but leaves the warnings to the caller. */
 int command_ask_silently(const struct invocation *invocation, const char *method, json_t *params, json_t **ret,
 			 struct error *err);
+/* The same for an answer that comes as a file, which messages call `what`. Returns its descriptor, or -errno. */
+int command_ask_for_file(const struct invocation *invocation, const char *method, json_t *params, const char *what,
+			 json_t **ret, struct error *err);
 void command_print_json(FILE *out, const json_t *result);
 
 typedef void renderer(const struct terminal *terminal, const json_t *result);

@@ -2,7 +2,6 @@
 
 #include "common/base/text/quantity.h"
 #include "common/base/text/user_file.h"
-#include "common/base/wire/json_list.h"
 
 int deadcode_put_options(const struct invocation *invocation, json_t *params, struct fd_list *texts, struct error *err)
 {
@@ -22,19 +21,6 @@ int deadcode_put_options(const struct invocation *invocation, json_t *params, st
 		json_put_another(params, "ignore", json_text(option->value));
 	}
 	return 0;
-}
-
-int report_ask_as_file(const struct invocation *invocation, const char *method, json_t *params, const char *format,
-		       json_t **ret_result, struct error *err)
-{
-	CLEANUP(closep) int fd = memory_file(NULL, 0);
-	struct invocation asking = *invocation;
-
-	if (fd < 0)
-		return error_set(err, fd, "cannot make room for the report: %m");
-	asking.output_fd = &fd;
-	json_put(params, "format", json_text(format));
-	return command_ask_silently(&asking, method, params, ret_result, err) < 0 ? err->code : TAKE_FD(fd);
 }
 
 int report_copy(int fd, FILE *out, struct error *err)

@@ -5,6 +5,7 @@
 #include "client/input_file.h"
 #include "common/base/debug_search.h"
 #include "common/base/text/text.h"
+#include "common/base/wire/json_list.h"
 
 #define MAX_WANT_BYTES MIB
 
@@ -41,15 +42,14 @@ static void offer_made_path(struct answer *answer, char *path, const char *how)
 static void offer_binaries(const struct file_server *server, const json_t *want, struct answer *answer)
 {
 	const char *id = json_get_text(want, "build_id"), *home = getenv("HOME");
-	const json_t *paths = json_object_get(want, "paths");
 	bool has_id = text_is_hex(id) && strlen(id) > 2;
 
 	if (server->binary)
 		offer_elf(answer, server->binary, "named");
 	if (server->symfs && has_id)
 		offer_made_path(answer, xasprintf("%s/.build-id/%.2s/%s", server->symfs, id, id + 2), "symfs");
-	for (size_t i = 0; i < json_array_size(paths); i++) {
-		CLEANUP(freep) char *path = text_unescape(json_string_value(json_array_get(paths, i)) ?: "");
+	json_each(inert, json_object_get(want, "paths")) {
+		CLEANUP(freep) char *path = text_unescape(json_string_value(inert) ?: "");
 
 		if (server->symfs) {
 			offer_made_path(answer, xasprintf("%s/%s", server->symfs, path), "symfs");

@@ -14,5 +14,5 @@ struct file_server {
 	const struct fd_list *texts; /* ignore files and a baseline, already open; or NULL */
 };
 
-/* Answers the wishes that have come on `wire`. */
+/* Answers the requests for files that have come on `wire`. */
 int file_server_answer(const struct file_server *server, struct wire *wire, struct error *err);

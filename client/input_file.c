@@ -5,15 +5,6 @@
 
 #include "common/base/io.h"
 
-/* The readers seek, so what cannot is copied to a file without a name. */
-static int spool(int from)
-{
-	CLEANUP(closep) int fd = scratch_file(NULL);
-	int r = fd < 0 ? fd : copy_to_end(from, fd);
-
-	return r < 0 ? r : TAKE_FD(fd);
-}
-
 /* Part of a database may be in its write-ahead log, which the worker cannot see. */
 static bool has_pending_log(int fd)
 {
@@ -59,6 +50,9 @@ int input_file_open(const char *name, const json_t *want, json_t *reply, struct 
 	if (isatty(fd) || S_ISBLK(status.st_mode) || (S_ISCHR(status.st_mode) && !streq(name, "-")))
 		return error_set(err, -EINVAL, "%s is a device; give a file, or pipe one in", name);
 
-	int r = spool(fd);
-	return r >= 0 ? r : error_set(err, r, "cannot copy %s to a temporary file: %m; TMPDIR chooses where", name);
+	/* The readers seek, so a pipe is copied to a file without a name. */
+	CLEANUP(closep) int copy = scratch_file(NULL);
+	int r = copy < 0 ? copy : copy_to_end(fd, copy);
+	return r >= 0 ? TAKE_FD(copy)
+		      : error_set(err, r, "cannot copy %s to a temporary file: %m; TMPDIR chooses where", name);
 }

@@ -88,16 +88,10 @@ static int take_command(int *argc, char **argv, const struct command **ret, stru
 	return 0;
 }
 
-static void invocation_clear(struct invocation *invocation)
-{
-	options_clear(&invocation->options);
-}
-
 static int run(int argc, char **argv, struct error *err)
 {
-	CLEANUP(invocation_clear) struct invocation invocation = { 0 };
+	CLEANUP(options_clear) struct options options = { 0 };
 	const struct option_spec *tables[4] = { global_options }, **next = tables + 1;
-	const struct options *options = &invocation.options;
 	const struct command *command = NULL;
 
 	if (take_command(&argc, argv, &command, err) < 0)
@@ -106,11 +100,11 @@ static int run(int argc, char **argv, struct error *err)
 		*next++ = command->options;
 	if (!command || command->selects)
 		*next = selector_options;
-	if (options_parse(&invocation.options, tables, argc, argv, command && command->runs_program, err) < 0)
+	if (options_parse(&options, tables, argc, argv, command && command->runs_program, err) < 0)
 		return err->code;
 
-	bool help = options_get(options, "help");
-	if (options_get(options, "version")) {
+	bool help = options_get(&options, "help");
+	if (options_get(&options, "version")) {
 		puts("profctl " PROFD_VERSION);
 		return 0;
 	}
@@ -123,20 +117,17 @@ static int run(int argc, char **argv, struct error *err)
 		return 0;
 	}
 	/* The values stay out of the message, as one may be a URL with a password. */
-	vec_each(given, &options->given)
+	vec_each(given, &options.given)
 		if (given->overridden)
 			return error_set(err, -EUSAGE, "--%s is given twice, and %s takes one; keep the one you mean",
 					 given->name, command->name);
-	if (options->operands.count && !command->operands)
-		return error_set(err, -EUSAGE, "%s takes no argument such as '%s'; %s", command->name,
-				 options->operands.items[0],
-				 command->selects ? "choose with --pid N or --binary NAME"
-						  : "--help lists its options");
-	if (options_get(options, "db") && options_get(options, "socket"))
+	if (options.operands.count && !command->operands)
+		return error_set(
+			err, -EUSAGE, "%s takes no argument such as '%s'; %s", command->name, options.operands.items[0],
+			command->selects ? "choose with --pid N or --binary NAME" : "--help lists its options");
+	if (options_get(&options, "db") && options_get(&options, "socket"))
 		return error_set(err, -EUSAGE, "give either --socket, to ask a daemon, or --db, to read a file");
-	invocation.command = command;
-	invocation.json = options_get(options, "json");
-	return command->run(&invocation, err);
+	return command->run(&(struct invocation){ options, .json = options_get(&options, "json") }, err);
 }
 
 int main(int argc, char **argv)

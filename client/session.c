@@ -46,19 +46,19 @@ int session_start_child(struct session *session, const char *role, const char *c
 
 /* Serves files until the answer begins to come. */
 static void wait_for_answer(const struct session *session, const char *method, const struct file_server *server,
-			    struct wire *wishes)
+			    struct wire *requests)
 {
 	int64_t start_ns = clock_monotonic_ns(), shown = 0;
 	struct error ignored;
 
 	while (!session->wire.buffer.count) {
-		struct pollfd fds[] = { { session->wire.fd, POLLIN }, { wishes->fd, POLLIN } };
+		struct pollfd fds[] = { { session->wire.fd, POLLIN }, { requests->fd, POLLIN } };
 
 		if (poll(fds, ARRAY_SIZE(fds), 1000) > 0 && fds[0].revents)
 			break;
 		if (fds[1].revents &&
-		    (wire_fill(wishes) < 0 || wishes->ended || file_server_answer(server, wishes, &ignored) < 0))
-			closep(&wishes->fd);
+		    (wire_fill(requests) < 0 || requests->ended || file_server_answer(server, requests, &ignored) < 0))
+			closep(&requests->fd);
 
 		int64_t seconds = (clock_monotonic_ns() - start_ns) / NS_PER_SECOND;
 		if (seconds > shown && isatty(STDERR_FILENO))
@@ -71,14 +71,14 @@ static void wait_for_answer(const struct session *session, const char *method, c
 
 /* `r` is the outcome of sending the request. */
 static int take_answer(struct session *session, const char *method, int r, const struct file_server *files,
-		       struct wire *wishes, json_t **ret, struct error *err)
+		       struct wire *requests, json_t **ret, struct error *err)
 {
 	json_auto_t *reply = NULL;
 
 	/* A profd that refuses us has said why before closing. */
 	if (r < 0 && r != -EPIPE && r != -ECONNRESET)
 		return r;
-	wait_for_answer(session, method, files, wishes);
+	wait_for_answer(session, method, files, requests);
 	r = wire_receive(&session->wire, MAX_REPLY_BYTES, &reply, err);
 	if (r == -EPIPE)
 		return error_set(err, r, "profd stopped before it answered; see its log, and try again");
@@ -96,10 +96,10 @@ int session_call(struct session *session, const char *method, json_t *params, co
 	if (files && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
 		return error_set(err, -errno, "cannot create a socket: %m");
 
-	CLEANUP(wire_clear) struct wire wishes = { .fd = ends[0] };
+	CLEANUP(wire_clear) struct wire requests = { .fd = ends[0] };
 	int r = wire_send(session->wire.fd, request, files ? &(struct fd_list){ ends + 1, 1 } : NULL, err);
 	closep(&ends[1]);
-	return take_answer(session, method, r, files, &wishes, ret, err);
+	return take_answer(session, method, r, files, &requests, ret, err);
 }
 
 int session_call_with_file(struct session *session, const char *method, json_t *params, int fd, json_t **ret,

@@ -21,7 +21,8 @@ int session_start_child(struct session *session, const char *role, const char *c
 int session_call(struct session *session, const char *method, json_t *params, const struct file_server *files,
 		 json_t **ret, struct error *err);
 
-/* Sends an open file along instead of serving wishes. `fd` is borrowed; a negative one sends nothing. */
+/* Sends an open file along instead of serving the worker's requests for files. `fd` is borrowed; a negative one sends
+ * nothing. */
 int session_call_with_file(struct session *session, const char *method, json_t *params, int fd, json_t **ret,
 			   struct error *err);
 

@@ -17,28 +17,11 @@ enum {
 	FORMAT_DOT = FORMAT_JSON + 1
 };
 
-static int make_params(const struct invocation *invocation, json_t **ret, struct error *err)
-{
-	const struct options *given = &invocation->options;
-	bool drift = options_get(given, "drift");
-
-	if (command_selector(invocation, ret, err) < 0 ||
-	    command_put_number(invocation, "limit", MAX_RANKED, *ret, err) < 0 ||
-	    command_put_number(invocation, "min-count", COUNT_MAX, *ret, err) < 0)
-		return err->code;
-	if (!drift && (options_get(given, "limit") || options_get(given, "min-count")))
-		return error_set(err, -EUSAGE, "--%s applies only with --drift",
-				 options_get(given, "limit") ? "limit" : "min-count");
-	if (options_get(given, "function"))
-		json_put(*ret, "function", json_text(options_get(given, "function")));
-	json_put(*ret, "drift", json_boolean(drift));
-	return 0;
-}
-
 static int run_annotate(const struct invocation *invocation, struct error *err)
 {
 	static const char *const formats[] = { "text", "json", "dot" };
-	bool drift = options_get(&invocation->options, "drift");
+	const struct options *given = &invocation->options;
+	bool drift = options_get(given, "drift");
 	CLEANUP(output_clear) struct output output = { 0 };
 	json_auto_t *params = NULL, *result = NULL;
 	unsigned format;
@@ -47,8 +30,17 @@ static int run_annotate(const struct invocation *invocation, struct error *err)
 		return err->code;
 	if (format == FORMAT_DOT && drift)
 		return error_set(err, -EUSAGE, "--format dot draws one function's graph; leave out --drift");
-	if (make_params(invocation, &params, err) < 0 ||
-	    output_open(&output, options_get(&invocation->options, "output"), err) < 0 ||
+	if (command_selector(invocation, &params, err) < 0 ||
+	    command_put_number(invocation, "limit", MAX_RANKED, params, err) < 0 ||
+	    command_put_number(invocation, "min-count", COUNT_MAX, params, err) < 0)
+		return err->code;
+	if (!drift && (options_get(given, "limit") || options_get(given, "min-count")))
+		return error_set(err, -EUSAGE, "--%s applies only with --drift",
+				 options_get(given, "limit") ? "limit" : "min-count");
+	if (options_get(given, "function"))
+		json_put(params, "function", json_text(options_get(given, "function")));
+	json_put(params, "drift", json_boolean(drift));
+	if (output_open(&output, options_get(given, "output"), err) < 0 ||
 	    command_ask(invocation, "annotate", params, &result, err) < 0)
 		return err->code;
 

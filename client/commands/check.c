@@ -29,8 +29,8 @@ static size_t log_unreadable(const json_t *files)
 {
 	size_t count = 0;
 
-	for (size_t i = 0; i < json_array_size(files); i++) {
-		const char *error = json_get_text(json_array_get(files, i), "error");
+	json_each(file, files) {
+		const char *error = json_get_text(file, "error");
 
 		if (*error) {
 			log_line("%s", error);

@@ -35,8 +35,10 @@ static int run_coverage(const struct invocation *invocation, struct error *err)
 	if (options_get(given, "summary"))
 		json_put(params, "summary", json_true());
 	if (invocation->json) {
-		CLEANUP(closep) int fd = report_ask_as_file(invocation, "coverage", params, "json", &result, err);
+		json_put(params, "format", json_string("json"));
 
+		CLEANUP(closep)
+		int fd = command_ask_for_file(invocation, "coverage", params, "the report", &result, err);
 		command_print_warnings(result);
 		return fd < 0 ? fd : report_copy(fd, stdout, err);
 	}

@@ -44,15 +44,6 @@ static void request_clear(struct request *request)
 	fd_list_close(&request->texts);
 }
 
-static int read_format(const struct invocation *invocation, unsigned *ret, struct error *err)
-{
-	if (command_get_format(invocation, formats, ARRAY_SIZE(formats), ret, err) < 0)
-		return err->code;
-	if (*ret == FORMAT_LCOV && options_get(&invocation->options, "include-unseen"))
-		return error_set(err, -EUSAGE, "lcov cannot mark evidence as weak; leave out --include-unseen");
-	return 0;
-}
-
 static bool is_output(const struct request *request, const char *path)
 {
 	struct stat a, b;
@@ -87,8 +78,11 @@ static int read_request(const struct invocation *invocation, struct request *req
 	uint64_t limit = COUNT_MAX, gate_bytes;
 
 	request->output = output && !streq(output, "-") ? output : NULL;
-	if (read_format(invocation, &request->format, err) < 0 ||
-	    options_get_number(given, "limit", 0, UINT32_MAX, &limit, err) < 0 ||
+	if (command_get_format(invocation, formats, ARRAY_SIZE(formats), &request->format, err) < 0)
+		return err->code;
+	if (request->format == FORMAT_LCOV && options_get(given, "include-unseen"))
+		return error_set(err, -EUSAGE, "lcov cannot mark evidence as weak; leave out --include-unseen");
+	if (options_get_number(given, "limit", 0, UINT32_MAX, &limit, err) < 0 ||
 	    command_selector(invocation, &request->params, err) < 0)
 		return err->code;
 	if (options_get(given, "limit") && request->format != FORMAT_TEXT)
@@ -99,6 +93,8 @@ static int read_request(const struct invocation *invocation, struct request *req
 		json_put(request->params, "fail_over", json_count(gate_bytes));
 	/* The other formats come as a file, and need only the totals and the news from the reply. */
 	json_put(request->params, "limit", json_count(request->format == FORMAT_TEXT ? limit : 0));
+	if (request->format != FORMAT_TEXT)
+		json_put(request->params, "format", json_text(formats[request->format]));
 	json_put(request->params, "include_unseen", json_boolean(options_get(given, "include-unseen")));
 	json_put(request->params, "one_build", json_boolean(options_get(given, "one-build")));
 	if (deadcode_put_options(invocation, request->params, &request->texts, err) < 0)
@@ -130,8 +126,6 @@ static void print_unused_patterns(const json_t *unused)
 static void print_remarks(const struct request *request, const json_t *report)
 {
 	uint64_t unplaced = json_get_count(report, "without_lines");
-	json_t *item, *caveat;
-	size_t i, j;
 
 	command_print_warnings(report);
 	print_unused_patterns(json_object_get(report, "unused_patterns"));
@@ -139,17 +133,17 @@ static void print_remarks(const struct request *request, const json_t *report)
 		log_line("warning: lcov needs source lines, and %s of the dead functions have none; build with -g",
 			 format_count(unplaced).text);
 	if (request->format == FORMAT_CSV || request->format == FORMAT_LCOV)
-		json_array_foreach(json_object_get(report, "binaries"), i, item)
+		json_each(item, json_object_get(report, "binaries"))
 			if (json_get_count(item, "inlining_unknown_omitted"))
 				log_line("%s: Some functions that were never entered lack debug information. %s",
 					 json_get_text(item, "path"), DEADCODE_SUPPLY_SYMBOLS);
 	/* These two formats have no room for what the evidence misses. */
 	if (request->format == FORMAT_CSV || request->format == FORMAT_LCOV)
-		json_array_foreach(json_object_get(report, "binaries"), i, item)
-			json_array_foreach(json_object_get(json_object_get(item, "observed"), "caveats"), j, caveat)
+		json_each(item, json_object_get(report, "binaries"))
+			json_each(caveat, json_object_get(json_object_get(item, "observed"), "caveats"))
 				log_line("%s: %s", json_get_text(item, "path"), json_string_value(caveat));
 	if (request->output || request->format != FORMAT_TEXT)
-		json_array_foreach(json_object_get(report, "news"), i, item)
+		json_each(item, json_object_get(report, "news"))
 			log_line("%s", json_string_value(item));
 }
 
@@ -167,7 +161,7 @@ static int run_deadcode(const struct invocation *invocation, struct error *err)
 	if (request.format == FORMAT_TEXT)
 		command_ask_silently(&asking, "deadcode", request.params, &report, err);
 	else
-		file = report_ask_as_file(&asking, "deadcode", request.params, formats[request.format], &report, err);
+		file = command_ask_for_file(&asking, "deadcode", request.params, "the report", &report, err);
 	if (!report || output_open(&output, request.output, err) < 0)
 		return err->code;
 

@@ -2,20 +2,13 @@
 #include "client/render/doctor.h"
 #include "client/command.h"
 
-static int ask_daemon(const struct invocation *invocation, json_t **ret, struct error *err)
-{
-	if (options_get(&invocation->options, "db"))
-		return error_set(err, -ENOTCONN, "--db uses no daemon");
-	return command_ask(invocation, "doctor", NULL, ret, err);
-}
-
 static int run_doctor(const struct invocation *invocation, struct error *err)
 {
 	CLEANUP(session_clear) struct session session = SESSION_CLOSED;
-	struct terminal terminal = terminal_for(stdout);
 	json_auto_t *result = NULL;
-	struct error absent;
-	bool daemon = ask_daemon(invocation, &result, &absent) == 0;
+	struct error absent = { .message = "--db uses no daemon" };
+	bool daemon = !options_get(&invocation->options, "db") &&
+		      command_ask(invocation, "doctor", NULL, &result, &absent) == 0;
 
 	if (!daemon && (session_start_child(&session, "doctor", (const char *[]){ NULL }, err) < 0 ||
 			session_call(&session, "doctor", NULL, NULL, &result, err) < 0))
@@ -30,13 +23,10 @@ static int run_doctor(const struct invocation *invocation, struct error *err)
 	if (!daemon)
 		json_put(check, "remedy", json_text(absent.message));
 	json_array_insert_new(checks, 0, check);
-	if (invocation->json)
-		command_print_json(stdout, result);
-	else
-		doctor_print(&terminal, result);
+	command_print(invocation, doctor_print, result);
 
-	for (size_t i = 0; i < json_array_size(checks); i++)
-		if (streq(json_get_text(json_array_get(checks, i), "status"), "error"))
+	json_each(item, checks)
+		if (streq(json_get_text(item, "status"), "error"))
 			return EXIT_FAILURE;
 	return 0;
 }

@@ -13,16 +13,13 @@ static const struct option_spec options[] = {
 
 static void print_advice(const json_t *result, const char *path)
 {
-	json_t *line;
-	size_t i;
-
 	log_line("wrote %s of %s to %s", size_label(result, "bytes").text, json_get_text(result, "format"),
 		 path ? path : "standard output");
-	json_array_foreach(json_object_get(result, "notes"), i, line)
+	json_each(line, json_object_get(result, "notes"))
 		log_line("%s", json_string_value(line));
 	if (json_array_size(json_object_get(result, "commands")))
 		log_line("use it like this:");
-	json_array_foreach(json_object_get(result, "commands"), i, line)
+	json_each(line, json_object_get(result, "commands"))
 		fprintf(stderr, "  %s\n", json_string_value(line));
 }
 
@@ -31,26 +28,24 @@ static int run_export(const struct invocation *given, struct error *err)
 	const char *format = options_get(&given->options, "format"), *path = options_get(&given->options, "output");
 	CLEANUP(output_clear) struct output output = { 0 };
 	CLEANUP(bytes_clear) struct bytes data = { 0 };
-	CLEANUP(closep) int fd = memory_file(NULL, 0);
 	json_auto_t *params = NULL, *result = NULL;
-	struct invocation invocation = *given;
 
 	path = path && !streq(path, "-") ? path : NULL;
 	if (!path && given->json)
 		return error_set(err, -EUSAGE, "--json describes the export, so the export itself needs --output FILE");
 	if (!path && format && streq(format, "pprof") && isatty(STDOUT_FILENO))
 		return error_set(err, -EUSAGE, "pprof's format is not text; give --output FILE");
-	if (fd < 0)
-		return error_set(err, fd, "cannot make room for the export: %m");
 	if (command_selector(given, &params, err) < 0 || output_open(&output, path, err) < 0)
 		return err->code;
 	json_put(params, "format", json_text(format ? format : ""));
 	json_put(params, "force", json_boolean(options_get(&given->options, "force")));
 	if (path)
 		json_put(params, "output", json_text(path));
-	invocation.output_fd = &fd;
-	if (command_ask(&invocation, "export", params, &result, err) < 0)
-		return err->code;
+
+	CLEANUP(closep) int fd = command_ask_for_file(given, "export", params, "the export", &result, err);
+	if (fd < 0)
+		return fd;
+	command_print_warnings(result);
 
 	int r = pread_file(fd, MAX_EXPORT_BYTES, &data);
 	if (r < 0)

@@ -2,7 +2,6 @@
 #include "client/fleet/pull.h"
 #include "client/render/labels.h"
 #include "client/render/table.h"
-#include "common/base/text/quantity.h"
 
 static const struct option_spec options[] = {
 	CLICKHOUSE_OPTIONS,
@@ -36,18 +35,15 @@ static int pull(const struct invocation *invocation, struct clickhouse *server, 
 	return 0;
 }
 
-static void print_builds(const json_t *builds)
+static void print_builds(const struct terminal *terminal, const json_t *result)
 {
 	static const struct column columns[] = {
 		{ "samples", COLUMN_NUMBER },	{ "hosts", COLUMN_NUMBER },  { "watching", COLUMN_NUMBER },
 		{ "last active", COLUMN_WORD }, { "build-id", COLUMN_WORD }, { "path", COLUMN_PATH },
 	};
 	CLEANUP(table_clear) struct table table = TABLE_OF(columns);
-	struct terminal terminal = terminal_for(stdout);
 
-	for (size_t i = 0; i < json_array_size(builds); i++) {
-		const json_t *build = json_array_get(builds, i);
-
+	json_each(build, json_object_get(result, "binaries")) {
 		table_add(&table, "%s", count_label(build, "samples").text);
 		table_add(&table, "%s", count_label(build, "hosts").text);
 		table_add(&table, "%s", count_label(build, "watching_hosts").text);
@@ -55,7 +51,7 @@ static void print_builds(const json_t *builds)
 		table_add(&table, "%.12s", *json_get_text(build, "build_id") ? json_get_text(build, "build_id") : "-");
 		table_add(&table, "%s", json_get_text(build, "path"));
 	}
-	table_print(&terminal, &table);
+	table_print(terminal, &table);
 }
 
 static int list_binaries(const struct invocation *invocation, struct clickhouse *server, struct fleet_choice *choice,
@@ -78,10 +74,8 @@ static int list_binaries(const struct invocation *invocation, struct clickhouse 
 						json_count(row.samples), "last_active", json_time(row.active_ns)));
 	if (reply.bad)
 		return pull_refuse_list(err);
-	if (invocation->json)
-		command_print_json(stdout, result);
-	else if (json_array_size(builds))
-		print_builds(builds);
+	if (invocation->json || json_array_size(builds))
+		command_print(invocation, print_builds, result);
 	else
 		log_line("nothing on the server matches; `profctl push` sends a host's data");
 	return 0;

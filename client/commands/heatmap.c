@@ -42,17 +42,14 @@ static int put_address(json_t *params, const char *key, const struct options *gi
 	return 0;
 }
 
-static int make_params(const struct invocation *invocation, json_t **ret, struct error *err)
+static int put_zoom(const struct options *given, json_t *params, struct error *err)
 {
-	const struct options *given = &invocation->options;
 	CLEANUP(freep) char *block_sizes = NULL;
-	json_auto_t *params = NULL;
 
 	vec_each(option, &given->given)
 		if (streq(option->name, "block-size"))
 			text_append(&block_sizes, "%s%s", block_sizes ? "," : "", option->value);
-	if (command_selector(invocation, &params, err) < 0 ||
-	    put_address(params, "min_address", given, "min-address", err) < 0 ||
+	if (put_address(params, "min_address", given, "min-address", err) < 0 ||
 	    put_address(params, "max_address", given, "max-address", err) < 0)
 		return err->code;
 	if (options_get(given, "function"))
@@ -61,7 +58,6 @@ static int make_params(const struct invocation *invocation, json_t **ret, struct
 		json_put(params, "block_size", json_text(block_sizes));
 	if (options_get(given, "stored"))
 		json_put(params, "stored", json_true());
-	*ret = TAKE(params);
 	return 0;
 }
 
@@ -152,7 +148,7 @@ static int run_heatmap(const struct invocation *invocation, struct error *err)
 	/* Not command_get_format(): beside html and bolt, --json gives the data that they are made from. */
 	if (options_get_choice(&invocation->options, "format", formats, ARRAY_SIZE(formats), &format, err) < 0 ||
 	    options_get_number(&invocation->options, "line-size", 1, MAX_LINE_SIZE, &line_size, err) < 0 ||
-	    make_params(invocation, &params, err) < 0)
+	    command_selector(invocation, &params, err) < 0 || put_zoom(&invocation->options, params, err) < 0)
 		return err->code;
 	if (format == FORMAT_SVG)
 		return write_svg(invocation, params, line_size, err);

@@ -41,13 +41,11 @@ static void print_coverage(const json_t *file)
 		printf("    and more, which --json lists\n");
 }
 
-static void print_report(const json_t *result)
+static void print_report(const struct terminal *terminal, const json_t *result)
 {
-	const json_t *files = json_object_get(result, "files");
 	uint64_t named = json_get_count(result, "named_binaries");
 
-	for (size_t i = 0; i < json_array_size(files); i++) {
-		const json_t *file = json_array_get(files, i);
+	json_each(file, json_object_get(result, "files")) {
 		const char *name = json_get_text(file, "name");
 
 		if (streq(json_get_text(file, "format"), "elf"))
@@ -116,10 +114,7 @@ static int run_import(const struct invocation *invocation, struct error *err)
 	json_put(params, "force", json_boolean(options_get(given, "force")));
 	if (command_ask(invocation, "import", params, &result, err) < 0)
 		return err->code;
-	if (invocation->json)
-		command_print_json(stdout, result);
-	else
-		print_report(result);
+	command_print(invocation, print_report, result);
 	return 0;
 }
 

@@ -30,14 +30,9 @@ struct push {
 	json_t *selector;
 	uint64_t batch_bytes;
 	bool created;
-	uint64_t rows[FLEET_PUSHED_TABLES], unchanged, batches;
+	uint64_t rows[FLEET_PUSHED_TABLES]; /* those of FLEET_SENT count the items, since each has one receipt */
+	uint64_t unchanged, batches;
 };
-
-/* Each has a receipt. The two rows of a watch count as one. */
-static uint64_t items_sent(const struct push *push)
-{
-	return push->rows[FLEET_SENT];
-}
 
 static void push_clear(struct push *push)
 {
@@ -93,10 +88,8 @@ static int find_known(struct push *push, const json_t *items, json_t *known, str
 {
 	CLEANUP(bytes_clear) struct bytes keys = { 0 };
 	json_auto_t *versions = json_object();
-	json_t *item;
-	size_t i;
 
-	json_array_foreach(items, i, item) {
+	json_each_at(i, item, items) {
 		CLEANUP(freep) char *origin = clickhouse_quote(json_get_text(item, "origin"));
 		CLEANUP(freep) char *name = clickhouse_quote(json_get_text(item, "name"));
 		CLEANUP(freep) char *key = xasprintf(",(%s,%s)", origin, name);
@@ -114,7 +107,7 @@ static int find_known(struct push *push, const json_t *items, json_t *known, str
 			return err->code;
 		keys.count = 0;
 	}
-	json_array_foreach(items, i, item) {
+	json_each(item, items) {
 		CLEANUP(freep)
 		char *key = xasprintf("%s %s", json_get_text(item, "origin"), json_get_text(item, "name"));
 
@@ -127,16 +120,14 @@ static int find_known(struct push *push, const json_t *items, json_t *known, str
 /* Moves "from" in `params` on, to null after the last batch. */
 static int send_batch(struct push *push, json_t *params, struct error *err)
 {
-	CLEANUP(closep) int fd = memory_file(NULL, 0);
 	CLEANUP(bytes_clear) struct bytes data = { 0 };
-	struct invocation invocation = *push->invocation;
 	json_auto_t *result = NULL;
+	CLEANUP(closep) int fd = command_ask_for_file(push->invocation, "pack", params, "a batch", &result, err);
 
-	invocation.output_fd = &fd;
-	if (fd >= 0 && command_ask_silently(&invocation, "pack", params, &result, err) < 0)
-		return err->code;
+	if (fd < 0)
+		return fd;
 
-	int r = fd < 0 ? fd : pread_file(fd, MAX_FILE_BYTES, &data);
+	int r = pread_file(fd, MAX_FILE_BYTES, &data);
 	if (r < 0)
 		return error_set(err, r, "cannot make room for a batch: %m");
 	closep(&fd);
@@ -176,7 +167,7 @@ static int send_page(struct push *push, const json_t *page, struct error *err)
 {
 	json_auto_t *params = json_copy(push->selector), *known = json_array();
 	const json_t *items = json_object_get(page, "items");
-	uint64_t sent_before = items_sent(push);
+	uint64_t sent_before = push->rows[FLEET_SENT];
 
 	if (json_get_count(page, "format") != TABLES_FORMAT)
 		return error_set(err, -EPROTO, "profd and profctl are of different releases; restart the daemon");
@@ -192,7 +183,7 @@ static int send_page(struct push *push, const json_t *page, struct error *err)
 		if (send_batch(push, params, err) < 0)
 			return err->code;
 	} while (json_is_object(json_object_get(params, "from")));
-	if (clickhouse_confirms_inserts(push->server) || items_sent(push) == sent_before)
+	if (clickhouse_confirms_inserts(push->server) || push->rows[FLEET_SENT] == sent_before)
 		return 0;
 	return check_arrival(push, items, json_array_size(known), err);
 }
@@ -213,28 +204,28 @@ static int send_all(struct push *push, struct error *err)
 
 	/* A push with nothing to send still shows whether the server can be reached, and sets it up. */
 	json_auto_t *none = json_object();
-	return items_sent(push) || push->unchanged ? 0 : read_receipts(push, "origin = '' AND item = ''", none, err);
+	return push->rows[FLEET_SENT] || push->unchanged ? 0
+							 : read_receipts(push, "origin = '' AND item = ''", none, err);
 }
 
 static void print_summary(const struct push *push)
 {
 	uint64_t bytes = clickhouse_bytes_sent(push->server);
-	json_auto_t *summary = json_object(), *sent = json_object();
+	json_auto_t *sent = json_object();
 
 	if (!push->invocation->json) {
 		printf("%sSent %s rows (%s); the server had %s already.\n", push->created ? "Created the tables. " : "",
-		       format_count(items_sent(push)).text, format_size(bytes).text,
+		       format_count(push->rows[FLEET_SENT]).text, format_size(bytes).text,
 		       format_count(push->unchanged).text);
 		return;
 	}
 	for (size_t i = 0; fleet_tables[i].label; i++)
 		json_put(sent, fleet_tables[i].label, json_count(push->rows[i]));
-	json_put(summary, "rows", json_count(items_sent(push)));
-	json_object_set(summary, "sent", sent);
-	json_put(summary, "unchanged", json_count(push->unchanged));
-	json_put(summary, "batches", json_count(push->batches));
-	json_put(summary, "bytes", json_count(bytes));
-	json_put(summary, "created", json_boolean(push->created));
+
+	json_auto_t *summary =
+		json_pack("{so sO so so so sb}", "rows", json_count(push->rows[FLEET_SENT]), "sent", sent, "unchanged",
+			  json_count(push->unchanged), "batches", json_count(push->batches), "bytes", json_count(bytes),
+			  "created", push->created);
 	command_print_json(stdout, summary);
 }
 

@@ -191,7 +191,6 @@ static int wait_for_end(const struct subject *subject, const json_t *pids, const
 static void print_summary(const struct invocation *invocation, const char *database, const json_t *status)
 {
 	const json_t *daemon = json_object_get(status, "daemon");
-	const json_t *watches = json_object_get(status, "watches");
 	uint64_t samples = json_get_count(daemon, "samples"), lost = json_get_count(daemon, "lost");
 
 	command_print_warnings(status);
@@ -204,8 +203,7 @@ static void print_summary(const struct invocation *invocation, const char *datab
 
 		command_print_json(stdout, summary);
 	}
-	for (size_t i = 0; i < json_array_size(watches); i++) {
-		const json_t *watch = json_array_get(watches, i);
+	json_each(watch, json_object_get(status, "watches")) {
 		CLEANUP(freep) char *summary = watch_summary(watch);
 
 		if (streq(json_get_text(watch, "state"), "armed"))
@@ -255,12 +253,11 @@ static int run_record(const struct invocation *invocation, struct error *err)
 {
 	CLEANUP(subject_clear) struct subject subject = { .gate = -1, .exec_failure = -1 };
 	CLEANUP(session_clear) struct session session = SESSION_CLOSED;
-	const char *database = options_get(&invocation->options, "db");
+	const char *database = options_get(&invocation->options, "db") ?: DEFAULT_RECORDING;
 	char **argv = invocation->options.operands.items;
 	json_auto_t *pids = NULL, *ready = NULL, *status = NULL;
 	int64_t duration_ns = 0;
 
-	database = database ? database : DEFAULT_RECORDING;
 	if (read_options(invocation, &pids, &duration_ns, err) < 0)
 		return err->code;
 	if (argv[0] && subject_fork(&subject, argv, invocation->json, err) < 0)

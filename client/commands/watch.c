@@ -16,18 +16,16 @@ static void print_blinding(const json_t *watch, const char *key, const char *cau
 	if (!json_array_size(pids))
 		return;
 	printf("  %s: PID", cause);
-	for (size_t i = 0; i < json_array_size(pids); i++)
-		printf("%s %d", i ? "," : "", (int)json_integer_value(json_array_get(pids, i)));
+	json_each_at(i, pid, pids)
+		printf("%s %d", i ? "," : "", (int)json_integer_value(pid));
 	printf(".\n  %s: until then no watched time counts.\n", remedy);
 }
 
-static void print_watches(const json_t *result)
+static void print_watches(const struct terminal *terminal, const json_t *result)
 {
 	const json_t *watches = json_object_get(result, "watches");
-	json_t *watch;
-	size_t i;
 
-	json_array_foreach(watches, i, watch) {
+	json_each(watch, watches) {
 		CLEANUP(freep) char *summary = watch_summary(watch);
 
 		printf("%s: %s\n", json_get_text(watch, "path"), summary);
@@ -50,15 +48,12 @@ static int run_watch(const struct invocation *invocation, struct error *err)
 
 	if (given->operands.count > 1 || (has_flag && !given->operands.count))
 		return error_set(err, -EUSAGE, "watch takes the path of one program or shared library");
-	if (command_open(invocation, &session, err) < 0 ||
+	if (command_open(invocation, false, &session, err) < 0 ||
 	    (given->operands.count ? watching_start(&session, given->operands.items[0], given, &result, err)
 				   : session_call(&session, "watch", NULL, NULL, &result, err)) < 0)
 		return err->code;
 	command_print_warnings(result);
-	if (invocation->json)
-		command_print_json(stdout, result);
-	else
-		print_watches(result);
+	command_print(invocation, print_watches, result);
 	return 0;
 }
 
@@ -74,7 +69,7 @@ static int run_unwatch(const struct invocation *invocation, struct error *err)
 	/* The file may be gone. If it is not, it identifies a watch that was asked for under another name. */
 	CLEANUP(closep) int fd = open_regular(path);
 
-	if (command_open(invocation, &session, err) < 0 ||
+	if (command_open(invocation, false, &session, err) < 0 ||
 	    session_call_with_file(&session, "unwatch", params, fd, &result, err) < 0)
 		return err->code;
 	command_print_warnings(result);

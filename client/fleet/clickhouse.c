@@ -94,10 +94,9 @@ static void set_user(struct clickhouse *server, const char *user, const char *pa
 static int read_credentials(struct clickhouse *server, const char *path, struct error *err)
 {
 	CLEANUP(freep) char *text = NULL;
-	int r = user_file_read(path, MAX_CREDENTIALS_BYTES, &text, err);
 
-	if (r < 0)
-		return r;
+	if (user_file_read(path, MAX_CREDENTIALS_BYTES, &text, err) < 0)
+		return err->code;
 
 	char *line = text + strspn(text, " \t\r\n"), *end = line + strcspn(line, "\r\n");
 	char *colon = memchr(line, ':', (size_t)(end - line));

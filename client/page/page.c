@@ -6,13 +6,12 @@
 /* Every part resolves the same selector, and so would repeat the same warnings. */
 static void keep_new_warnings(json_t *data, json_t *part)
 {
-	json_t *kept = json_object_get(data, "warnings"), *warning, *other;
-	size_t i, j;
+	json_t *kept = json_object_get(data, "warnings");
 
-	json_array_foreach(json_object_get(part, "warnings"), i, warning) {
+	json_each(warning, json_object_get(part, "warnings")) {
 		bool known = false;
 
-		json_array_foreach(kept, j, other)
+		json_each(other, kept)
 			known |= json_equal(warning, other);
 		if (!known)
 			json_array_append(kept, warning);
@@ -47,10 +46,7 @@ static int ask_heat(const struct invocation *invocation, json_t *params, json_t 
 /* An array is a fraction of the size of an object, and there may be hundreds of thousands. */
 static void add_rows(json_t *rows, const json_t *functions, const char *finding)
 {
-	json_t *function;
-	size_t i;
-
-	json_array_foreach(functions, i, function)
+	json_each(function, functions)
 		json_array_append_new(rows, json_pack("[s s s o o s o b]", json_get_text(function, "name"), finding,
 						      json_get_text(function, "file"),
 						      json_count(json_get_count(function, "line")),
@@ -70,10 +66,8 @@ static void condense_deadcode(json_t *report)
 		{ "used_elsewhere", "used-elsewhere" },
 		{ "inlining_unknown", "inlining-unknown" },
 	};
-	json_t *binary;
-	size_t i;
 
-	json_array_foreach(json_object_get(report, "binaries"), i, binary) {
+	json_each(binary, json_object_get(report, "binaries")) {
 		json_t *rows = json_array();
 
 		for (size_t j = 0; j < ARRAY_SIZE(lists); j++) {

@@ -1,6 +1,7 @@
 #include "client/render/build_names.h"
 
 #include "common/base/text/text.h"
+#include "common/base/wire/json_list.h"
 
 /* Looking for namesakes is quadratic, so a longer list has the label in every row. */
 #define MAX_COMPARED 1000
@@ -27,13 +28,12 @@ char *build_title(const json_t *binary)
 char *build_short_name(const json_t *all, const json_t *one, const char *key)
 {
 	const char *name = text_basename(json_get_text(one, key));
-	bool has_namesake = json_array_size(all) > MAX_COMPARED;
 
-	for (size_t i = 0; i < json_array_size(all) && !has_namesake; i++) {
-		const json_t *other = json_array_get(all, i);
-
-		has_namesake = streq(text_basename(json_get_text(other, key)), name) &&
-			       !streq(json_get_text(other, "build"), json_get_text(one, "build"));
-	}
-	return has_namesake ? with_label(name, one) : xstrdup(name);
+	if (json_array_size(all) > MAX_COMPARED)
+		return with_label(name, one);
+	json_each(other, all)
+		if (streq(text_basename(json_get_text(other, key)), name) &&
+		    !streq(json_get_text(other, "build"), json_get_text(one, "build")))
+			return with_label(name, one);
+	return xstrdup(name);
 }

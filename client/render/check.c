@@ -1,14 +1,14 @@
 #include "client/render/check.h"
 
-#include "client/render/build_names.h"
 #include <inttypes.h>
+
+#include "client/render/build_names.h"
 
 /* A host has hundreds of binaries, and many of them the same note. */
 #define MAX_NOTES_OF_A_KIND 3
 
 void check_print_summary(FILE *out, const json_t *summary)
 {
-	const json_t *cutoffs = json_object_get(summary, "cutoffs");
 	const uint64_t blocks = json_get_count(summary, "blocks");
 
 	fprintf(out,
@@ -16,8 +16,7 @@ void check_print_summary(FILE *out, const json_t *summary)
 		"Total number of blocks: %" PRIu64 "\nTotal count: %s\nDetailed summary:\n",
 		json_get_count(summary, "functions"), json_get_text(summary, "max_function_count"),
 		json_get_text(summary, "max_internal_count"), blocks, json_get_text(summary, "total_count"));
-	for (size_t i = 0; i < json_array_size(cutoffs); i++) {
-		const json_t *row = json_array_get(cutoffs, i);
+	json_each(row, json_object_get(summary, "cutoffs")) {
 		const uint64_t taken = json_get_count(row, "blocks");
 
 		/* In single precision, so that the last digit is llvm-profdata's. */
@@ -67,13 +66,11 @@ static void print_verdict(FILE *out, const json_t *result)
 
 void check_print_findings(const struct terminal *terminal, const json_t *result)
 {
-	const json_t *findings = json_object_get(result, "findings");
 	json_auto_t *notes = json_object();
 	const char *id;
 	json_t *value;
 
-	for (size_t i = 0; i < json_array_size(findings); i++) {
-		const json_t *finding = json_array_get(findings, i);
+	json_each(finding, json_object_get(result, "findings")) {
 		const bool is_note = streq(json_get_text(finding, "severity"), "note");
 
 		id = json_get_text(finding, "id");
@@ -111,10 +108,7 @@ void check_print(const struct terminal *terminal, const json_t *result)
 
 void check_print_files(const struct terminal *terminal, const json_t *result)
 {
-	const json_t *files = json_object_get(result, "files");
-
-	for (size_t i = 0; i < json_array_size(files); i++) {
-		const json_t *file = json_array_get(files, i);
+	json_each_at(i, file, json_object_get(result, "files")) {
 		const bool is_read = !json_object_get(file, "error");
 
 		fprintf(terminal->out, "%s%s (%s)\n", i ? "\n" : "", json_get_text(file, "name"),

@@ -1,13 +1,11 @@
 #include "client/render/density.h"
 
-#include <math.h>
-
 #include <inttypes.h>
+#include <math.h>
 
 #include "client/render/build_names.h"
 #include "client/render/labels.h"
 #include "client/render/table.h"
-#include "common/base/text/quantity.h"
 
 #define YEAR_SECONDS (365 * 86400.0)
 
@@ -62,10 +60,8 @@ static void print_functions(const struct terminal *terminal, const json_t *binar
 	CLEANUP(table_clear) struct table table = TABLE_OF(columns);
 	const json_t *functions = json_object_get(binary, "functions");
 	uint64_t below = json_get_count(binary, "hot_functions_below");
-	json_t *function;
-	size_t i;
 
-	json_array_foreach(functions, i, function) {
+	json_each(function, functions) {
 		table_add(&table, "%s", format_density(json_get_real(function, "density")).text);
 		table_add(&table, "%.2f%%", json_get_real(function, "share"));
 		table_add(&table, "%s", count_label(function, "count").text);
@@ -125,11 +121,9 @@ void density_print(const struct terminal *terminal, const json_t *result)
 {
 	const json_t *binaries = json_object_get(result, "binaries");
 	uint64_t minor = json_get_count(result, "minor_binaries");
-	json_t *binary;
-	size_t i;
 
 	terminal_print_basis(terminal, result);
-	json_array_foreach(binaries, i, binary)
+	json_each(binary, binaries)
 		print_binary(terminal, binary);
 	if (!json_array_size(binaries))
 		fputs("\nNo sample is in a program or a library, so there is no density.\n", terminal->out);

@@ -3,7 +3,6 @@
 #include "client/render/build_names.h"
 #include "client/render/labels.h"
 #include "client/render/table.h"
-#include "common/base/text/quantity.h"
 #include "common/base/text/text.h"
 
 #define LISTED_BINARIES 5
@@ -58,10 +57,9 @@ static void add_function(struct table *table, const json_t *function, const json
 
 static json_t *count_names(const json_t *functions)
 {
-	json_t *counts = json_object(), *function;
-	size_t i;
+	json_t *counts = json_object();
 
-	json_array_foreach(functions, i, function)
+	json_each(function, functions)
 		json_put(counts, json_get_text(function, "name"),
 			 json_count(json_get_count(counts, json_get_text(function, "name")) + 1));
 	return counts;
@@ -85,10 +83,8 @@ static void print_functions(const struct terminal *terminal, const json_t *resul
 	uint64_t compared = json_get_count(result, "compared");
 	const char *more = compared > json_array_size(functions) ? "; --limit shows more" : "";
 	json_auto_t *namesakes = count_names(functions);
-	json_t *function;
-	size_t i;
 
-	json_array_foreach(functions, i, function) {
+	json_each(function, functions) {
 		add_shares(&table, function);
 		table_add(&table, "%s", text_basename(json_get_text(function, "binary")));
 		add_function(&table, function, namesakes, tag_of(function));
@@ -192,12 +188,10 @@ static void print_state_changes(const struct terminal *terminal, const json_t *c
 	};
 	CLEANUP(table_clear) struct table table = TABLE_OF(columns);
 	const json_t *functions = json_object_get(coverage, "functions");
-	uint64_t changed = json_get_count(coverage, "changed");
+	uint64_t changed = json_get_count(coverage, "changed"), listed = json_array_size(functions);
 	json_auto_t *namesakes = count_names(functions);
-	json_t *function;
-	size_t i;
 
-	json_array_foreach(functions, i, function) {
+	json_each(function, functions) {
 		table_add(&table, "%s", json_get_text(function, "before"));
 		table_add(&table, "%s", json_get_text(function, "after"));
 		table_add(&table, "%s", size_label(function, "size").text);
@@ -208,8 +202,8 @@ static void print_state_changes(const struct terminal *terminal, const json_t *c
 		table_print(terminal, &table);
 	else
 		fputs("No function changed its state.\n", terminal->out);
-	if (changed > i)
-		fprintf(terminal->out, "%s more changed; --limit shows them.\n", format_count(changed - i).text);
+	if (changed > listed)
+		fprintf(terminal->out, "%s more changed; --limit shows them.\n", format_count(changed - listed).text);
 }
 
 static struct label watched_time(const json_t *coverage, size_t side)
@@ -243,16 +237,14 @@ void diff_print(const struct terminal *terminal, const json_t *result)
 {
 	const json_t *binaries = json_object_get(result, "binaries");
 	bool covered = false;
-	json_t *item;
-	size_t i;
 
 	for (size_t side = 0; side < ARRAY_SIZE(sides); side++)
 		print_side(terminal, result, side);
-	json_array_foreach(json_object_get(result, "notes"), i, item)
+	json_each(item, json_object_get(result, "notes"))
 		terminal_print_wrapped(terminal, json_string_value(item) ?: "", 0);
 	print_functions(terminal, result);
 	print_binaries(terminal, binaries);
-	json_array_foreach(binaries, i, item) {
+	json_each(item, binaries) {
 		if (!json_object_get(item, "coverage"))
 			continue;
 		covered = true;

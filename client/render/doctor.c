@@ -36,10 +36,7 @@ static const char *colour_of(const char *status)
 
 void doctor_print(const struct terminal *terminal, const json_t *result)
 {
-	const json_t *checks = json_object_get(result, "checks"), *check;
-	size_t i;
-
-	json_array_foreach(checks, i, check) {
+	json_each(check, json_object_get(result, "checks")) {
 		const char *status = json_get_text(check, "status"), *remedy = json_get_text(check, "remedy");
 
 		fprintf(terminal->out, "%s%-*s%s", terminal->colour ? colour_of(status) : "", INDENT, status,

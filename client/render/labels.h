@@ -1,4 +1,4 @@
-/* Fields of a result as people read them. */
+/* Numbers and fields of a result as people read them. */
 #pragma once
 
 #include "common/base/text/quantity.h"

@@ -13,10 +13,8 @@ void binaries_print(const struct terminal *terminal, const json_t *result)
 		{ "PATH", COLUMN_PATH },
 	};
 	CLEANUP(table_clear) struct table table = TABLE_OF(columns);
-	const json_t *binaries = json_object_get(result, "binaries");
 
-	for (size_t i = 0; i < json_array_size(binaries); i++) {
-		const json_t *binary = json_array_get(binaries, i);
+	json_each(binary, json_object_get(result, "binaries")) {
 		CLEANUP(freep) char *build = build_label(binary);
 		bool unread = streq(json_get_text(binary, "kind"), "file") && !json_get_bool(binary, "identified");
 
@@ -35,10 +33,8 @@ void hosts_print(const struct terminal *terminal, const json_t *result)
 		{ "WATCHED", COLUMN_NUMBER }, { "UNTIL", COLUMN_WORD },	    { "ID", COLUMN_NAME },
 	};
 	CLEANUP(table_clear) struct table table = TABLE_OF(columns);
-	json_t *host;
-	size_t i;
 
-	json_array_foreach(json_object_get(result, "hosts"), i, host) {
+	json_each(host, json_object_get(result, "hosts")) {
 		table_add(&table, "%s", json_get_text(host, "host_name"));
 		table_add(&table, "%s", count_label(host, "samples").text);
 		table_add(&table, "%s", count_label(host, "binaries").text);
@@ -60,12 +56,11 @@ void processes_print(const struct terminal *terminal, const json_t *result)
 	const json_t *processes = json_object_get(result, "processes");
 	bool several_hosts = false;
 
-	for (size_t i = 1; i < json_array_size(processes); i++)
-		several_hosts |= !streq(json_get_text(json_array_get(processes, i), "host"),
-					json_get_text(json_array_get(processes, 0), "host"));
+	json_each(process, processes)
+		several_hosts |=
+			!streq(json_get_text(process, "host"), json_get_text(json_array_get(processes, 0), "host"));
 	table.column_count -= !several_hosts;
-	for (size_t i = 0; i < json_array_size(processes); i++) {
-		const json_t *process = json_array_get(processes, i);
+	json_each(process, processes) {
 		const char *unit = json_get_text(process, "unit");
 
 		if (json_is_integer(json_object_get(process, "pid")))

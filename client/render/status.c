@@ -1,7 +1,6 @@
 #include "client/render/coverage/watches.h"
 #include "client/render/labels.h"
 #include "client/render/listings.h"
-#include "common/base/text/quantity.h"
 #include "common/base/text/text.h"
 #include "common/model/tally.h"
 
@@ -12,15 +11,12 @@
 
 static void print_targets(const struct terminal *terminal, const json_t *daemon)
 {
-	const json_t *pids = json_object_get(daemon, "pids"), *cgroups = json_object_get(daemon, "cgroups");
-
 	if (streq(json_get_text(daemon, "target"), "host"))
 		print_line(terminal, "Target", "the whole host");
-	for (size_t i = 0; i < json_array_size(pids); i++)
-		print_line(terminal, i ? "" : "Target", "process %d and its descendants",
-			   (int)json_integer_value(json_array_get(pids, i)));
-	for (size_t i = 0; i < json_array_size(cgroups); i++)
-		print_line(terminal, i ? "" : "Target", "cgroup %s", json_string_value(json_array_get(cgroups, i)));
+	json_each_at(i, pid, json_object_get(daemon, "pids"))
+		print_line(terminal, i ? "" : "Target", "process %d and its descendants", (int)json_integer_value(pid));
+	json_each_at(i, cgroup, json_object_get(daemon, "cgroups"))
+		print_line(terminal, i ? "" : "Target", "cgroup %s", json_string_value(cgroup));
 	if (*json_get_text(daemon, "target_note"))
 		print_line(terminal, "", "%s", json_get_text(daemon, "target_note"));
 }
@@ -63,8 +59,6 @@ static void print_hardware_events(const struct terminal *terminal, const json_t 
 
 static void print_plan(const struct terminal *terminal, const json_t *daemon)
 {
-	const json_t *pmus = json_object_get(daemon, "pmus"), *reasons = json_object_get(daemon, "reasons");
-
 	print_line(terminal, "Sampling", "%s at %s Hz: %s, %s", json_get_text(daemon, "event"),
 		   count_label(daemon, "frequency_hz").text,
 		   streq(json_get_text(daemon, "mode"), "ip") ? "instruction pointers"
@@ -76,9 +70,7 @@ static void print_plan(const struct terminal *terminal, const json_t *daemon)
 	if (*json_get_text(daemon, "boost_until"))
 		print_line(terminal, "", "boosted from %s Hz until %s",
 			   count_label(daemon, "configured_frequency_hz").text, json_get_text(daemon, "boost_until"));
-	for (size_t i = 0; i < json_array_size(pmus); i++) {
-		const json_t *pmu = json_array_get(pmus, i);
-
+	json_each(pmu, json_object_get(daemon, "pmus")) {
 		print_line(terminal, "", "PMU %s on CPUs %s, precise_ip %s", json_get_text(pmu, "name"),
 			   json_get_text(pmu, "cpus"), count_label(pmu, "precise_ip").text);
 		if (json_get_count(pmu, "branch_depth"))
@@ -87,8 +79,8 @@ static void print_plan(const struct terminal *terminal, const json_t *daemon)
 		else if (*json_get_text(pmu, "branch_hardware"))
 			print_line(terminal, "", "%s", json_get_text(pmu, "branch_hardware"));
 	}
-	for (size_t i = 0; i < json_array_size(reasons); i++)
-		print_line(terminal, i ? "" : "Why", "%s", json_string_value(json_array_get(reasons, i)));
+	json_each_at(i, reason, json_object_get(daemon, "reasons"))
+		print_line(terminal, i ? "" : "Why", "%s", json_string_value(reason));
 }
 
 static void print_disk(const struct terminal *terminal, const json_t *disk)
@@ -155,9 +147,8 @@ static void print_daemon(const struct terminal *terminal, const json_t *daemon)
 	if (*json_get_text(daemon, "reload_error"))
 		print_line(terminal, "Problem", "the last reload was refused, as the next start will be: %s",
 			   json_get_text(daemon, "reload_error"));
-	for (size_t i = 0; i < json_array_size(json_object_get(daemon, "filters")); i++)
-		print_line(terminal, i ? "" : "Filters", "%s",
-			   json_string_value(json_array_get(json_object_get(daemon, "filters"), i)));
+	json_each_at(i, filter, json_object_get(daemon, "filters"))
+		print_line(terminal, i ? "" : "Filters", "%s", json_string_value(filter));
 	if (*json_get_text(daemon, "store_error"))
 		print_line(terminal, "Problem", "%s", json_get_text(daemon, "store_error"));
 }
@@ -183,10 +174,7 @@ static void print_branch_drops(const struct terminal *terminal, const json_t *re
 
 static bool has_report(const json_t *result, const char *method)
 {
-	json_t *report;
-	size_t i;
-
-	json_array_foreach(json_object_get(result, "reports"), i, report)
+	json_each(report, json_object_get(result, "reports"))
 		if (streq(json_get_text(report, "method"), method))
 			return true;
 	return false;
@@ -194,10 +182,9 @@ static bool has_report(const json_t *result, const char *method)
 
 static void print_trust(const struct terminal *terminal, const json_t *result)
 {
-	size_t i, shown = 0, hidden = 0;
-	json_t *row;
+	size_t shown = 0, hidden = 0;
 
-	json_array_foreach(json_object_get(result, "density"), i, row)
+	json_each(row, json_object_get(result, "density"))
 		if (json_is_number(json_object_get(row, "density")) && shown < MAX_ROWS)
 			print_line(terminal, shown++ ? "" : "Density", "%s: %.*f, %s %.4g",
 				   text_basename(json_get_text(row, "path")), json_get_real(row, "density") < 1 ? 4 : 1,
@@ -206,7 +193,7 @@ static void print_trust(const struct terminal *terminal, const json_t *result)
 				   json_get_real(row, "threshold"));
 	shown = 0;
 	for (const char *const *severity = (const char *const[]){ "error", "warning", NULL }; *severity; severity++) {
-		json_array_foreach(json_object_get(result, "findings"), i, row) {
+		json_each(row, json_object_get(result, "findings")) {
 			if (!streq(json_get_text(row, "severity"), *severity))
 				continue;
 			if (shown == MAX_ROWS)
@@ -223,35 +210,10 @@ static void print_trust(const struct terminal *terminal, const json_t *result)
 		print_line(terminal, "", "and %zu more; `profctl check` has them all", hidden);
 }
 
-static void print_watches(const struct terminal *terminal, const json_t *result)
-{
-	json_t *watch;
-	size_t i;
-
-	json_array_foreach(json_object_get(result, "watches"), i, watch) {
-		CLEANUP(freep) char *summary = watch_summary(watch);
-
-		print_line(terminal, i ? "" : "Watching", "%s: %s", json_get_text(watch, "path"), summary);
-	}
-}
-
-static void print_unreadable(const struct terminal *terminal, const json_t *result)
-{
-	json_t *binary;
-	size_t i;
-
-	json_array_foreach(json_object_get(result, "unreadable_function_tables"), i, binary)
-		print_line(
-			terminal, "Problem",
-			"the function table of %s cannot be read, so its samples do not expire; restart profd, which "
-			"then reads the file again",
-			json_get_text(binary, "path"));
-}
-
 void status_print(const struct terminal *terminal, const json_t *result)
 {
 	const json_t *daemon = json_object_get(result, "daemon"), *database = json_object_get(result, "database");
-	const json_t *accounting = json_object_get(result, "accounting"), *events = json_object_get(result, "events");
+	const json_t *accounting = json_object_get(result, "accounting");
 	const json_t *reports = json_object_get(result, "reports");
 
 	if (json_is_object(daemon))
@@ -275,16 +237,23 @@ void status_print(const struct terminal *terminal, const json_t *result)
 		print_line(terminal, "Idle", "%s samples of CPUs with nothing to run, which are in no report",
 			   count_label(result, "idle").text);
 	print_branch_drops(terminal, result);
-	for (size_t i = 0; i < json_array_size(events); i++)
-		print_line(terminal, i ? "" : "Events", "%s: %s samples",
-			   json_get_text(json_array_get(events, i), "name"),
-			   count_label(json_array_get(events, i), "samples").text);
+	json_each_at(i, event, json_object_get(result, "events"))
+		print_line(terminal, i ? "" : "Events", "%s: %s samples", json_get_text(event, "name"),
+			   count_label(event, "samples").text);
 	if (json_array_size(reports))
 		print_line(terminal, "Reports", "%zu kept, the latest from %s", json_array_size(reports),
 			   json_get_text(json_array_get(reports, 0), "computed"));
 	else if (json_is_object(daemon))
 		print_line(terminal, "Reports", "none yet; density and findings come after an analysis interval");
-	print_watches(terminal, result);
-	print_unreadable(terminal, result);
+	json_each_at(i, watch, json_object_get(result, "watches")) {
+		CLEANUP(freep) char *summary = watch_summary(watch);
+
+		print_line(terminal, i ? "" : "Watching", "%s: %s", json_get_text(watch, "path"), summary);
+	}
+	json_each(binary, json_object_get(result, "unreadable_function_tables"))
+		print_line(terminal, "Problem",
+			   "the function table of %s cannot be read, so its samples do not expire; restart profd, "
+			   "which then reads the file again",
+			   json_get_text(binary, "path"));
 	print_trust(terminal, result);
 }

@@ -7,7 +7,6 @@
 #include "client/render/listings.h"
 #include "common/base/text/quantity.h"
 #include "common/base/text/text.h"
-#include "common/base/vec.h"
 #include "common/model/tally.h"
 
 /* For each metric, so that a host with many binaries or watches cannot flood a server. */
@@ -154,14 +153,13 @@ static void put_stored(struct exposition *exposition, const json_t *result)
 	const json_t *database = json_object_get(result, "database");
 	const char *key;
 	json_t *value;
-	size_t i;
 
 	begin(exposition, "stored_samples", "Samples in the database, by where they fell.");
 	json_object_foreach(json_object_get(result, "accounting"), key, value)
 		put(exposition, value, LABELS("kind", key));
 	begin(exposition, "stored_event_samples", "Samples in the database, by event.");
-	json_array_foreach(json_object_get(result, "events"), i, value)
-		put(exposition, json_object_get(value, "samples"), LABELS("event", json_get_text(value, "name")));
+	json_each(event, json_object_get(result, "events"))
+		put(exposition, json_object_get(event, "samples"), LABELS("event", json_get_text(event, "name")));
 	begin(exposition, "stored_left_out", "What the stored history leaves out, by reason.");
 	for (enum tally tally = 0; tally < TALLIES; tally++)
 		if (tally != TALLY_BURSTS)
@@ -177,25 +175,20 @@ static void put_stored(struct exposition *exposition, const json_t *result)
 static void put_by_path(struct exposition *exposition, const char *name, const char *help, const json_t *rows,
 			const char *key)
 {
-	json_t *row;
-	size_t i;
-
 	begin(exposition, name, help);
-	json_array_foreach(rows, i, row)
+	json_each(row, rows)
 		put(exposition, json_object_get(row, key), LABELS("path", json_get_text(row, "path")));
 }
 
 static void put_watches(struct exposition *exposition, const json_t *all)
 {
 	json_auto_t *watches = json_array();
-	json_t *row;
-	size_t i;
 
-	json_array_foreach(all, i, row)
+	json_each(row, all)
 		if (!json_get_bool(row, "replaced"))
 			json_array_append(watches, row);
 	begin(exposition, "watch_state", "1 for the state of each watched path's present build.");
-	json_array_foreach(watches, i, row)
+	json_each(row, watches)
 		put(exposition, json_true(),
 		    LABELS("path", json_get_text(row, "path"), "state", json_get_text(row, "state")));
 	put_by_path(exposition, "watch_armed_functions", "Functions whose probe is set.", watches, "armed");
@@ -206,10 +199,9 @@ static void put_watches(struct exposition *exposition, const json_t *all)
 
 static size_t count_alike(const json_t *rows, const char *id, const char *severity)
 {
-	size_t i, count = 0;
-	json_t *row;
+	size_t count = 0;
 
-	json_array_foreach(rows, i, row)
+	json_each(row, rows)
 		count +=
 			(!id || streq(json_get_text(row, "id"), id)) && streq(json_get_text(row, "severity"), severity);
 	return count;
@@ -217,9 +209,6 @@ static size_t count_alike(const json_t *rows, const char *id, const char *severi
 
 static void put_findings(struct exposition *exposition, const json_t *findings)
 {
-	json_t *row;
-	size_t i;
-
 	begin(exposition, "findings", "Findings of the scheduled checks, by severity.");
 	for (const char *const *severity = LABELS("error", "warning", "note"); *severity; severity++) {
 		json_auto_t *count = json_count(count_alike(findings, NULL, *severity));
@@ -227,7 +216,7 @@ static void put_findings(struct exposition *exposition, const json_t *findings)
 		put(exposition, count, LABELS("severity", *severity));
 	}
 	begin(exposition, "findings_by_id", "Findings of the scheduled checks, by id.");
-	json_array_foreach(findings, i, row) {
+	json_each(row, findings) {
 		const char *id = json_get_text(row, "id"), *severity = json_get_text(row, "severity");
 		json_auto_t *count = json_count(count_alike(findings, id, severity));
 

@@ -1,19 +1,15 @@
 #include "client/render/table.h"
 
-#include <stdarg.h>
-
 #define GAP 2
 #define NARROWEST 12
 
 void table_add(struct table *table, const char *format, ...)
 {
 	va_list arguments;
-	char *cell;
 
 	va_start(arguments, format);
-	cell = xvasprintf(format, arguments);
+	vec_push(&table->cells, xvasprintf(format, arguments));
 	va_end(arguments);
-	vec_push(&table->cells, cell);
 }
 
 void table_clear(struct table *table)

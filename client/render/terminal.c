@@ -174,18 +174,7 @@ void terminal_print_paragraph(const struct terminal *terminal, const char *label
 	terminal_print_wrapped(terminal, text, indent);
 }
 
-static void print_period(FILE *out, const json_t *basis)
-{
-	double seconds = json_get_real(basis, "seconds");
-	const char *until = json_get_text(basis, "until");
-
-	if (seconds > 0)
-		fprintf(out, " over %s", format_duration((int64_t)(MIN(seconds, 9e9) * 1e9)).text);
-	if (*until)
-		fprintf(out, " to %s", until);
-}
-
-static void print_accounting(FILE *out, const json_t *basis)
+static void append_accounting(char **text, const json_t *basis)
 {
 	static const struct {
 		const char *key, *words;
@@ -202,7 +191,7 @@ static void print_accounting(FILE *out, const json_t *basis)
 
 		if (!count)
 			continue;
-		fprintf(out, "%s%s %s", separator, format_count(count).text, parts[i].words);
+		text_append(text, "%s%s %s", separator, format_count(count).text, parts[i].words);
 		separator = ", ";
 	}
 }
@@ -211,27 +200,25 @@ void terminal_print_basis(const struct terminal *terminal, const json_t *result)
 {
 	const json_t *basis = json_object_get(result, "basis");
 	uint64_t samples = json_get_count(basis, "samples");
-	double frequency = json_number_value(json_object_get(basis, "frequency_hz"));
+	double frequency = json_get_real(basis, "frequency_hz"), seconds = json_get_real(basis, "seconds");
 	CLEANUP(freep) char *text = NULL;
-	size_t size;
 
 	if (!basis)
 		return;
-
-	FILE *line = text_stream_open(&text, &size);
-
 	if (samples)
-		fprintf(line, "%s %s sample%s", format_count(samples).text, json_get_text(basis, "event"),
-			samples == 1 ? "" : "s");
+		text_append(&text, "%s %s sample%s", format_count(samples).text, json_get_text(basis, "event"),
+			    samples == 1 ? "" : "s");
 	else
-		fprintf(line, "Branch records only (event %s)", json_get_text(basis, "event"));
+		text_append(&text, "Branch records only (event %s)", json_get_text(basis, "event"));
 	if (samples && streq(json_get_text(basis, "mode"), "branches"))
-		fputs(" with branch records", line);
+		text_append(&text, " with branch records");
 	if (frequency > 0)
-		fprintf(line, " at %.0f Hz", frequency);
-	print_period(line, basis);
-	print_accounting(line, basis);
-	text_stream_close(line);
+		text_append(&text, " at %.0f Hz", frequency);
+	if (seconds > 0)
+		text_append(&text, " over %s", format_duration((int64_t)(MIN(seconds, 9e9) * 1e9)).text);
+	if (*json_get_text(basis, "until"))
+		text_append(&text, " to %s", json_get_text(basis, "until"));
+	append_accounting(&text, basis);
 
 	/* What does not fit on one line reads best broken where the accounting starts. */
 	char *rest = terminal_width(text) > terminal->columns ? strstr(text, "; ") : NULL;

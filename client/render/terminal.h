@@ -1,7 +1,7 @@
 /* What the output can show, and text cut to fit. */
 #pragma once
 
-#include "common/base/wire/json.h"
+#include "common/base/wire/json_list.h"
 
 struct terminal {
 	FILE *out;

@@ -2,7 +2,6 @@
 
 #include "client/render/build_names.h"
 #include "client/render/labels.h"
-#include "common/base/text/text.h"
 
 #define MIN_NAME_COLUMNS 16
 
@@ -11,11 +10,10 @@ void top_print(const struct terminal *terminal, const json_t *result)
 	const json_t *functions = json_object_get(result, "functions"), *rest = json_object_get(result, "rest");
 	const char *counted = streq(json_get_text(result, "source"), "branches") ? "RANGES" : "SAMPLES";
 	size_t count_width = MAX(strlen(counted), strlen(count_label(rest, "count").text));
-	size_t binary_width = strlen("BINARY"), i;
+	size_t binary_width = strlen("BINARY");
 	FILE *out = terminal->out;
-	json_t *function;
 
-	json_array_foreach(functions, i, function) {
+	json_each(function, functions) {
 		CLEANUP(freep) char *binary = build_short_name(functions, function, "binary");
 
 		count_width = MAX(count_width, strlen(count_label(function, "count").text));
@@ -29,7 +27,7 @@ void top_print(const struct terminal *terminal, const json_t *result)
 
 	terminal_print_basis(terminal, result);
 	fprintf(out, "\n%7s  %*s  %-*s  FUNCTION\n", "SHARE", (int)count_width, counted, (int)binary_width, "BINARY");
-	json_array_foreach(functions, i, function) {
+	json_each(function, functions) {
 		fprintf(out, "%6.2f%%  %*s  ", json_get_real(function, "share"), (int)count_width,
 			count_label(function, "count").text);
 

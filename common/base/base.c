@@ -1,6 +1,5 @@
 #include "common/base/base.h"
 
-#include <stdarg.h>
 #include <sys/mman.h>
 #include <time.h>
 

@@ -1,7 +1,5 @@
 #include "common/base/error.h"
 
-#include <stdarg.h>
-
 #include "common/base/text/text.h"
 
 void error_format(struct error *err, int code, const char *format, ...)

@@ -7,8 +7,6 @@
  */
 #pragma once
 
-#include <stddef.h>
-
 #include "common/base/cursor.h"
 #include "common/base/vec.h"
 

@@ -67,9 +67,8 @@ static inline bool watch_state_voids(enum watch_state state)
 struct watch_period {
 	int64_t start_ns, end_ns; /* wall time */
 	enum watch_state state;
-	int64_t loaded_ns; /* the watched time: the probes were proven to be in a process that was seen from its start
-			    */
-	uint64_t starts;   /* processes that were seen from their start */
+	int64_t loaded_ns;	     /* watched time: the probes were proven to be in a process seen from its start */
+	uint64_t starts;	     /* processes that were seen from their start */
 	uint64_t unseen_starts;	     /* the most processes at one time that were not */
 	const struct roster *roster; /* what was watched; borrowed; NULL unless the state is WATCH_ARMED */
 };

@@ -4,6 +4,8 @@
  */
 #include "common/model/marks.h"
 
+#include "common/base/compare.h"
+
 #define MAX_MS ((uint64_t)(INT64_MAX / NS_PER_MS))
 
 static int rank(const struct mark *mark)
@@ -23,12 +25,7 @@ void mark_merge(struct mark *sum, const struct mark *mark)
 	}
 }
 
-static int compare_marks(const void *left, const void *right)
-{
-	const struct mark *a = left, *b = right;
-
-	return COMPARE(a->vaddr, b->vaddr);
-}
+DEFINE_COMPARE(compare_marks, struct mark, vaddr)
 
 void marks_normalize(struct marks *marks)
 {

@@ -5,7 +5,6 @@
 
 #include "client/render/build_names.h"
 #include "client/render/labels.h"
-#include "common/base/text/quantity.h"
 #include "common/base/text/text.h"
 
 /* Where the measurements start, to the right of the compiler's figures. */
@@ -202,15 +201,13 @@ void annotate_print(const struct terminal *terminal, const json_t *result)
 				   .has_counts = samples,
 				   .samples_width = (int)strlen(format_count(samples).text),
 				   .file = "" };
-	json_t *block, *item;
-	size_t i, j;
 
-	json_array_foreach(blocks, i, block) {
+	json_each(block, blocks) {
 		listing.has_counts |= json_get_count(block, "count") != 0;
 		listing.address_width = MAX(listing.address_width, (int)strlen(json_get_text(block, "address")) - 2);
 	}
 	print_heading(&listing, result);
-	json_array_foreach(blocks, i, block) {
+	json_each(block, blocks) {
 		if (json_get_count(block, "part") != part) {
 			part = json_get_count(block, "part");
 			fputc('\n', terminal->out);
@@ -219,11 +216,11 @@ void annotate_print(const struct terminal *terminal, const json_t *result)
 			fputc('\n', terminal->out);
 		}
 		print_label(&listing, block);
-		json_array_foreach(json_object_get(block, "instructions"), j, item) {
+		json_each(item, json_object_get(block, "instructions")) {
 			print_source(&listing, item);
 			print_instruction(&listing, item);
 		}
-		json_array_foreach(json_object_get(block, "successors"), j, item)
+		json_each(item, json_object_get(block, "successors"))
 			print_successor(&listing, item);
 	}
 }

@@ -3,7 +3,6 @@
 
 #include "client/render/annotate/annotate.h"
 #include "client/render/labels.h"
-#include "common/base/text/quantity.h"
 
 /* Graphviz refuses labels that are too large to lay out. */
 #define SHOWN_INSTRUCTIONS 60
@@ -82,9 +81,7 @@ void annotate_print_dot(FILE *out, const json_t *result)
 {
 	const json_t *blocks = json_object_get(result, "blocks");
 	const bool timed = json_get_bool(result, "estimated");
-	json_t *block, *successor;
 	uint64_t busiest = 1;
-	size_t i, j;
 
 	fputs("digraph blocks {\n\tlabelloc=t;\n\tlabel=\"", out);
 	print_escaped(out, json_get_text(json_object_get(result, "function"), "name"));
@@ -94,12 +91,12 @@ void annotate_print_dot(FILE *out, const json_t *result)
 	fputs("\tnode [shape=box, style=filled, fontname=monospace, fontsize=10];\n"
 	      "\tedge [fontname=monospace, fontsize=9];\n",
 	      out);
-	json_array_foreach(blocks, i, block) {
+	json_each(block, blocks) {
 		busiest = MAX(busiest, json_get_count(block, "count"));
 		print_node(out, block, timed ? "samples" : "count");
 	}
-	json_array_foreach(blocks, i, block)
-		json_array_foreach(json_object_get(block, "successors"), j, successor)
+	json_each(block, blocks)
+		json_each_at(j, successor, json_object_get(block, "successors"))
 			print_edge(out, json_get_count(block, "id"), j, successor, timed, busiest);
 	fputs("}\n", out);
 }

@@ -6,7 +6,6 @@
 #include "client/render/build_names.h"
 #include "client/render/labels.h"
 #include "client/render/table.h"
-#include "common/base/text/quantity.h"
 #include "common/base/text/text.h"
 
 static const struct column columns[] = {
@@ -30,10 +29,8 @@ static double surprise(const json_t *successor, bool timed)
 static void add_row(struct table *table, const json_t *branch, bool timed, bool untrained)
 {
 	const json_t *worst = NULL;
-	json_t *successor;
-	size_t i;
 
-	json_array_foreach(json_object_get(branch, "successors"), i, successor)
+	json_each(successor, json_object_get(branch, "successors"))
 		if (!worst || surprise(successor, timed) > surprise(worst, timed))
 			worst = successor;
 	if (timed)
@@ -63,10 +60,8 @@ static void print_binary(const struct terminal *terminal, const json_t *binary)
 	const json_t *branches = json_object_get(binary, "branches");
 	bool estimated = json_get_bool(binary, "estimated"), any_untrained = false;
 	uint64_t ranked = json_get_count(binary, "ranked"), undecided = json_get_count(binary, "undecided");
-	json_t *branch;
-	size_t i;
 
-	json_array_foreach(branches, i, branch) {
+	json_each(branch, branches) {
 		bool untrained =
 			streq(json_get_text(binary, "beliefs"), "profile") && !json_get_bool(branch, "trained");
 
@@ -110,13 +105,12 @@ static void print_binary(const struct terminal *terminal, const json_t *binary)
 
 void annotate_print_drift(const struct terminal *terminal, const json_t *result)
 {
-	size_t i, unmapped = 0;
-	json_t *binary;
+	size_t unmapped = 0;
 
 	terminal_print_basis(terminal, result);
-	json_array_foreach(json_object_get(result, "binaries"), i, binary)
+	json_each(binary, json_object_get(result, "binaries"))
 		print_binary(terminal, binary);
-	json_array_foreach(json_object_get(result, "skipped"), i, binary) {
+	json_each(binary, json_object_get(result, "skipped")) {
 		if (json_get_bool(binary, "failed"))
 			log_line("skipped: %s", json_get_text(binary, "reason"));
 		else

@@ -4,7 +4,6 @@
 #include "client/render/coverage/observed.h"
 #include "client/render/labels.h"
 #include "client/render/table.h"
-#include "common/base/text/quantity.h"
 #include "common/base/text/text.h"
 
 /* In the order of the totals. A group without a heading has no list of its own. */
@@ -95,11 +94,8 @@ static void print_group(const struct terminal *terminal, const json_t *binary, c
 	CLEANUP(table_clear) struct table table = TABLE_OF(columns);
 	const json_t *totals = json_object_get(binary, "totals"), *functions = json_object_get(binary, "functions");
 	uint64_t total = json_get_count(json_object_get(totals, group->key), "functions"), listed = 0;
-	bool executed = streq(group->key, "executed");
 
-	for (size_t i = 0; i < json_array_size(functions); i++) {
-		const json_t *function = json_array_get(functions, i);
-
+	json_each(function, functions) {
 		if (streq(json_get_bool(function, "cold") ? "cold" : json_get_text(function, "state"), group->key)) {
 			add_function(&table, function);
 			listed++;
@@ -107,7 +103,7 @@ static void print_group(const struct terminal *terminal, const json_t *binary, c
 	}
 	if (!listed)
 		return;
-	if (executed)
+	if (streq(group->key, "executed"))
 		total -= json_get_count(json_object_get(totals, "cold"), "functions");
 	fprintf(terminal->out, "\n%s", group->heading);
 	if (listed < total)
@@ -119,10 +115,7 @@ static void print_group(const struct terminal *terminal, const json_t *binary, c
 
 void coverage_print(const struct terminal *terminal, const json_t *result)
 {
-	const json_t *binaries = json_object_get(result, "binaries");
-
-	for (size_t i = 0; i < json_array_size(binaries); i++) {
-		const json_t *binary = json_array_get(binaries, i);
+	json_each_at(i, binary, json_object_get(result, "binaries")) {
 		CLEANUP(freep) char *title = build_title(binary);
 
 		fprintf(terminal->out, "%s%s\n", i ? "\n" : "", title);

@@ -5,7 +5,6 @@
 #include "client/render/build_names.h"
 #include "client/render/coverage/observed.h"
 #include "client/render/labels.h"
-#include "common/base/text/quantity.h"
 #include "common/base/text/text.h"
 
 struct page {
@@ -112,14 +111,10 @@ static void print_rest(const struct page *page, const json_t *object, const char
 
 static void print_list(const struct page *page, const char *title, const json_t *object, const char *key)
 {
-	const json_t *list = json_object_get(object, key);
-
 	if (!count_all(object, key))
 		return;
 	fprintf(page->out, "\n%s (%s):\n", title, format_count(count_all(object, key)).text);
-	for (size_t i = 0; i < json_array_size(list); i++) {
-		const json_t *item = json_array_get(list, i);
-
+	json_each(item, json_object_get(object, key)) {
 		if (json_is_string(item))
 			fprintf(page->out, "  %s\n", json_string_value(item));
 		else
@@ -152,14 +147,12 @@ static void print_group(const struct page *page, const json_t *group, const json
 {
 	const char *name = json_get_text(group, "name");
 	const char *nameless = streq(json_get_text(group, "kind"), "directory") ? "./" : "(no file or namespace)";
-	json_t *file, *member;
-	size_t i, j;
 
 	print_heading(page->out, "\n", *name ? name : nameless, group);
-	json_array_foreach(json_object_get(group, "files"), i, file) {
+	json_each(file, json_object_get(group, "files")) {
 		if (*json_get_text(file, "name"))
 			print_heading(page->out, "  ", text_basename(json_get_text(file, "name")), file);
-		json_array_foreach(json_object_get(file, "members"), j, member)
+		json_each(member, json_object_get(file, "members"))
 			print_function(page, json_array_get(functions, (size_t)json_integer_value(member)), false);
 	}
 }
@@ -168,8 +161,6 @@ static void print_binary(const struct page *page, const json_t *binary)
 {
 	const json_t *functions = json_object_get(binary, "functions");
 	CLEANUP(freep) char *build = build_label(binary);
-	json_t *group;
-	size_t i;
 
 	fprintf(page->out, "%s%s%s\n", json_get_text(binary, "path"), *build ? ", build " : "", build);
 	observed_print(page->terminal, json_object_get(binary, "observed"));
@@ -179,7 +170,7 @@ static void print_binary(const struct page *page, const json_t *binary)
 	print_totals(page->out, binary);
 	print_changes(page, binary);
 	print_list(page, "Files in which nothing ran", binary, "silent_files");
-	json_array_foreach(json_object_get(binary, "groups"), i, group)
+	json_each(group, json_object_get(binary, "groups"))
 		print_group(page, group, functions);
 	print_rest(page, binary, "functions");
 	print_list(page, "Not entered, but may have been inlined; check their callers by hand", binary,
@@ -196,14 +187,12 @@ void deadcode_print(const struct terminal *terminal, const json_t *report)
 {
 	struct page page = { terminal, terminal->out };
 	const json_t *news = json_object_get(report, "news");
-	json_t *item;
-	size_t i;
 
-	json_array_foreach(json_object_get(report, "binaries"), i, item) {
+	json_each(item, json_object_get(report, "binaries")) {
 		page.watched_ns = json_get_count(json_object_get(item, "observed"), "watched_ns");
 		print_binary(&page, item);
 	}
-	json_array_foreach(news, i, item)
+	json_each(item, news)
 		terminal_print_wrapped(page.terminal, json_string_value(item), 0);
 	if (!json_array_size(news))
 		terminal_print_wrapped(page.terminal,

@@ -1,7 +1,6 @@
 #include "client/render/coverage/observed.h"
 
 #include "client/render/labels.h"
-#include "common/base/text/quantity.h"
 
 #define MAX_BUILDS_SHOWN 5
 
@@ -51,17 +50,13 @@ static void print_builds(FILE *out, const json_t *builds)
 
 void observed_print(const struct terminal *terminal, const json_t *observed)
 {
-	const json_t *caveats = json_object_get(observed, "caveats");
 	FILE *out = terminal->out;
 
 	print_builds(out, json_object_get(observed, "builds"));
 	if (json_get_count(observed, "hosts"))
 		print_watch(out, observed);
 	fprintf(out, "Samples:  %s\n", count_label(observed, "samples").text);
-	for (size_t i = 0; i < json_array_size(caveats); i++) {
-		int indent = fprintf(out, "Note:     ");
-
-		terminal_print_wrapped(terminal, json_string_value(json_array_get(caveats, i)) ?: "",
-				       (size_t)MAX(indent, 0));
-	}
+	json_each(caveat, json_object_get(observed, "caveats"))
+		terminal_print_paragraph(terminal, "Note:", strlen("Samples:  "), "%s",
+					 json_string_value(caveat) ?: "");
 }

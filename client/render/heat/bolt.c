@@ -56,27 +56,18 @@ static uint64_t take_number(const char **text)
 	return number;
 }
 
-static struct cells unpack_cells(const char *text)
-{
-	struct cells cells = { 0 };
-
-	for (uint64_t index = 0; *text;) {
-		index += take_number(&text);
-		vec_push(&cells, (struct cell){ index, take_number(&text) });
-	}
-	return cells;
-}
-
 static struct cells read_cells(const json_t *level)
 {
 	uint64_t block_size = MAX(json_get_count(level, "block_size"), 1);
+	const char *packed = json_get_text(level, "buckets");
 	struct cells cells = { 0 };
-	json_t *pair;
-	size_t i;
 
-	if (json_is_string(json_object_get(level, "buckets")))
-		return unpack_cells(json_get_text(level, "buckets"));
-	json_array_foreach(json_object_get(level, "buckets"), i, pair)
+	/* The buckets are either packed into a text or an array of pairs, so one of these loops has nothing to do. */
+	for (uint64_t index = 0; *packed;) {
+		index += take_number(&packed);
+		vec_push(&cells, (struct cell){ index, take_number(&packed) });
+	}
+	json_each(pair, json_object_get(level, "buckets"))
 		vec_push(&cells, (struct cell){ json_address_value(json_array_get(pair, 0)) / block_size,
 						(uint64_t)json_integer_value(json_array_get(pair, 1)) });
 	return cells;
@@ -229,8 +220,6 @@ static int print_picture(FILE *out, const json_t *binary, const json_t *level, u
 		.cells = read_cells(level),
 	};
 	uint64_t limit = json_get_count(binary, "total");
-	json_t *section;
-	size_t i;
 
 	if (!picture.cells.count)
 		return error_set(err, -ENODATA, "%s has no samples at those addresses; widen them",
@@ -243,7 +232,7 @@ static int print_picture(FILE *out, const json_t *binary, const json_t *level, u
 	/* Tenths of the total, where BOLT takes roots of the largest bucket: a level means the same in every map. */
 	for (int at = LEVELS - 1; at >= 0; at--, limit /= 10)
 		picture.limits[at] = MAX(limit, (uint64_t)at + 1);
-	json_array_foreach(json_object_get(binary, "sections"), i, section)
+	json_each(section, json_object_get(binary, "sections"))
 		vec_push(&picture.sections,
 			 (struct lettered_section){ json_get_address(section, "start"),
 						    json_get_address(section, "end"), json_get_text(section, "name"),
@@ -337,11 +326,9 @@ static void print_section_row(FILE *out, const json_t *section)
 static void print_section_hotness(FILE *out, const json_t *binary)
 {
 	const json_t *outside = json_object_get(binary, "outside_sections");
-	json_t *section;
-	size_t i;
 
 	fputs("Section Name, Begin Address, End Address, Percentage Hotness, Utilization Pct, Partition Score\n", out);
-	json_array_foreach(json_object_get(binary, "sections"), i, section)
+	json_each(section, json_object_get(binary, "sections"))
 		print_section_row(out, section);
 	if (json_object_get(binary, "hot_text"))
 		print_section_row(out, json_object_get(binary, "hot_text"));
@@ -373,12 +360,10 @@ int heatmap_write_bolt(const json_t *binary, const char *prefix, uint64_t line_s
 {
 	CLEANUP(outputs_clear) struct outputs outputs = { 0 };
 	FILE *out = open_next(&outputs, prefix, "", err);
-	json_t *level;
-	size_t i;
 
 	if (!out || print_picture(out, binary, binary, line_size, err) < 0)
 		return err->code;
-	json_array_foreach(json_object_get(binary, "zoom"), i, level) {
+	json_each(level, json_object_get(binary, "zoom")) {
 		CLEANUP(freep) char *suffix = xasprintf("-%" PRIu64, json_get_count(level, "block_size"));
 
 		out = open_next(&outputs, prefix, suffix, err);

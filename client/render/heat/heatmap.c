@@ -1,10 +1,7 @@
 #include "client/render/heat/heatmap.h"
 
-#include <stdarg.h>
-
 #include "client/render/build_names.h"
 #include "client/render/labels.h"
-#include "common/base/text/quantity.h"
 #include "common/base/text/text.h"
 
 #define BOLD "\033[1m"
@@ -101,10 +98,7 @@ static void print_cells(const struct terminal *terminal, const char *cells)
 /* The first name is cut to fit; a later one is shown only if a useful part of it fits. */
 static void print_names(FILE *out, const json_t *functions, size_t room)
 {
-	json_t *function;
-	size_t i;
-
-	json_array_foreach(functions, i, function) {
+	json_each_at(i, function, functions) {
 		const char *name = json_get_text(function, "name"), *separator = i ? ", " : " ";
 
 		if (i && room < strlen(separator) + MIN(terminal_width(name), 2 * (size_t)MIN_NAME_COLUMNS))
@@ -120,10 +114,9 @@ static void print_view(const struct terminal *terminal, const json_t *view)
 	const json_t *rows = json_object_get(view, "rows");
 	size_t address_width = strlen(json_get_text(json_array_get(rows, json_array_size(rows) - 1), "address"));
 	uint64_t line_size = json_get_count(view, "line_size"), expected = 0;
-	size_t taken = address_width + 1 + line_size + strlen(" 100.0%"), i;
-	json_t *row;
+	size_t taken = address_width + 1 + line_size + strlen(" 100.0%");
 
-	json_array_foreach(rows, i, row) {
+	json_each_at(i, row, rows) {
 		uint64_t address = json_get_address(row, "address");
 
 		fprintf(terminal->out, "%*s%c", (int)address_width, json_get_text(row, "address"),
@@ -207,10 +200,8 @@ static void print_working_set(const struct terminal *terminal, const json_t *bin
 {
 	const json_t *steps = json_object_get(binary, "working_set");
 	CLEANUP(freep) char *text = xstrdup("Working set:"), *pages = xstrdup("");
-	json_t *step;
-	size_t i;
 
-	json_array_foreach(steps, i, step) {
+	json_each_at(i, step, steps) {
 		const char *separator = !i ? " " : i + 1 < json_array_size(steps) ? ", " : " and ";
 
 		text_append(&text, "%s%g%% %sin %s%s%s", separator, json_get_real(step, "percent"),
@@ -238,10 +229,8 @@ static void print_section(const struct terminal *terminal, const json_t *section
 static void print_sections(const struct terminal *terminal, const json_t *binary)
 {
 	const json_t *sections = json_object_get(binary, "sections"), *hot_text = json_object_get(binary, "hot_text");
-	json_t *section;
-	size_t i;
 
-	json_array_foreach(sections, i, section) {
+	json_each_at(i, section, sections) {
 		uint64_t count = json_get_count(section, "count");
 		size_t ahead = 0;
 
@@ -265,10 +254,8 @@ static void print_binary(const struct terminal *terminal, const json_t *result, 
 {
 	const json_t *views = json_object_get(binary, "views");
 	CLEANUP(freep) char *caveats = heatmap_caveats(result, binary);
-	json_t *view;
-	size_t i;
 
-	json_array_foreach(views, i, view) {
+	json_each(view, views) {
 		fputs(gap, terminal->out);
 		print_heading(terminal, result, binary, view, alone);
 		print_view(terminal, view);
@@ -303,10 +290,8 @@ static void print_undrawn(const struct terminal *terminal, const json_t *result,
 	const json_t *rest = json_object_get(result, "rest");
 	uint64_t others = json_get_count(rest, "binaries");
 	CLEANUP(freep) char *text = NULL;
-	json_t *binary;
-	size_t i;
 
-	json_array_foreach(json_object_get(result, "binaries"), i, binary)
+	json_each(binary, json_object_get(result, "binaries"))
 		if (!has_map(binary))
 			text_append(&text, "%s %s %s (no addresses)",
 				    text ? "," : "Not drawn:", json_get_text(binary, "path"),
@@ -342,7 +327,7 @@ static void print_legend(const struct terminal *terminal, const json_t *result)
 				 has_function(result) ? "  Shares are of this function." : "");
 }
 
-static void print_window(const struct terminal *terminal, const json_t *result)
+static void print_address_range(const struct terminal *terminal, const json_t *result)
 {
 	uint64_t first = json_get_address(result, "min_address"), last = json_get_address(result, "max_address");
 	CLEANUP(freep) char *text = xasprintf("Addresses %s ", format_address(first).text);
@@ -389,24 +374,22 @@ void heatmap_print(const struct terminal *terminal, const json_t *params, const 
 	const json_t *binaries = json_object_get(result, "binaries");
 	bool stored = json_object_get(json_array_get(binaries, 0), "computed");
 	bool narrowed = json_object_get(result, "min_address");
-	size_t maps = 0, drawn = 0, i;
-	json_t *binary;
+	size_t maps = 0, drawn = 0;
 
 	if (stored)
-		terminal_print_wrapped(terminal,
-				       "Stored heatmaps of all processes. Shares are of each binary's own heat.", 0);
+		terminal_print_wrapped(terminal, HEATMAP_STORED_HEADING, 0);
 	else
 		print_basis(terminal, result);
 	if (narrowed)
-		print_window(terminal, result);
-	json_array_foreach(binaries, i, binary) {
+		print_address_range(terminal, result);
+	json_each(binary, binaries) {
 		maps += has_map(binary);
 		drawn += json_array_size(json_object_get(binary, "views"));
 	}
-	json_array_foreach(binaries, i, binary)
+	json_each(binary, binaries)
 		if (has_map(binary) && !is_kernel(binary))
 			print_binary(terminal, result, binary, maps == 1, gap);
-	json_array_foreach(binaries, i, binary)
+	json_each(binary, binaries)
 		if (is_kernel(binary))
 			print_binary(terminal, result, binary, maps == 1, gap);
 	if (narrowed && !maps)

@@ -3,6 +3,8 @@
 
 #include "client/render/terminal.h"
 
+#define HEATMAP_STORED_HEADING "Stored heatmaps of all processes. Shares are of each binary's own heat."
+
 /* Adds the parameters that ask for maps which fit the terminal beside the text around them. */
 void heatmap_fit(const struct terminal *terminal, json_t *params);
 /* `result` answers `params`. */

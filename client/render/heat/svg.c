@@ -4,7 +4,6 @@
 #include "client/render/heat/heatmap.h"
 #include "client/render/heat/svg_text.h"
 #include "client/render/labels.h"
-#include "common/base/text/quantity.h"
 #include "common/base/text/text.h"
 
 #define DEFAULT_LINE_SIZE 64
@@ -146,14 +145,12 @@ static void draw_cells(const struct picture *picture, const struct strip *strip,
 {
 	uint64_t first = strip->first + at * strip->block_size;
 	uint64_t last = first + MIN(count * strip->block_size - 1, UINT64_MAX - first);
-	json_t *function;
-	size_t i;
 
 	fprintf(picture->out, "<rect x=\"%.2f\" y=\"%.0f\" width=\"%.2f\" height=\"%d\" fill=\"%s\"><title>%s-%s: %s",
 		picture->map_x + (double)at * strip->cell_width, picture->y,
 		(double)count * strip->cell_width - (strip->cell_width >= 4), CELL_HEIGHT, level_colours[level],
 		format_address(first).text, format_address(last).text, level_label(picture->result, level).text);
-	json_array_foreach(json_object_get(strip->row, "functions"), i, function) {
+	json_each(function, json_object_get(strip->row, "functions")) {
 		uint64_t start = json_get_address(function, "address"), size = json_get_count(function, "size");
 
 		if (level && size && (start >= first ? start <= last : first - start < size)) {
@@ -168,10 +165,8 @@ static void draw_cells(const struct picture *picture, const struct strip *strip,
 static void underline_sections(const struct picture *picture, const struct strip *strip)
 {
 	double per_byte = strip->cell_width / (double)strip->block_size;
-	json_t *section;
-	size_t i;
 
-	json_array_foreach(strip->sections, i, section) {
+	json_each_at(i, section, strip->sections) {
 		uint64_t first = MAX(json_get_address(section, "start"), strip->first);
 		uint64_t last = MIN(json_get_address(section, "end") - 1, strip->last);
 
@@ -234,14 +229,12 @@ static void draw_view(struct picture *picture, const json_t *view, const json_t 
 			       .cell_width = MAP_WIDTH / (double)line_size };
 	const char *cut_at = json_get_text(view, "cut_at");
 	CLEANUP(freep) char *scale = xasprintf("cell %s", format_size(block_size).text);
-	json_t *row;
-	size_t i;
 
 	draw_text(picture, picture->map_x - 8, TO_THE_LEFT, scale, picture->columns);
 	draw_text(picture, picture->map_x + MAP_WIDTH + 2 * CHARACTER, FAINT, "row's share, hottest function",
 		  NAME_COLUMNS);
 	draw_ruler(picture, line_size, &strip);
-	json_array_foreach(json_object_get(view, "rows"), i, row) {
+	json_each_at(i, row, json_object_get(view, "rows")) {
 		if (picture->rows >= MAX_ROWS || picture->cells >= MAX_CELLS) {
 			cut_at = json_get_text(row, "address");
 			break;
@@ -265,10 +258,9 @@ static void draw_view(struct picture *picture, const json_t *view, const json_t 
 /* A new array of as many as there are colours, the hottest first. */
 static json_t *hottest_sections(const json_t *binary)
 {
-	json_t *hottest = json_array(), *section;
-	size_t i;
+	json_t *hottest = json_array();
 
-	json_array_foreach(json_object_get(binary, "sections"), i, section) {
+	json_each(section, json_object_get(binary, "sections")) {
 		uint64_t count = json_get_count(section, "count");
 		size_t place = 0;
 
@@ -295,19 +287,18 @@ static char *describe_working_set(const json_t *steps)
 static void draw_figures(struct picture *picture, const json_t *binary, const json_t *sections, const json_t *functions)
 {
 	double x = MARGIN;
-	json_t *item;
-	size_t i;
 
-	json_array_foreach(sections, i, item) {
+	json_each_at(i, item, sections) {
 		CLEANUP(freep) char *name = svg_shorten(json_get_text(item, "name"), NAME_COLUMNS, false);
 		CLEANUP(freep) char *words = xasprintf("%s %.1f%% of this map", name, json_get_real(item, "hotness"));
 
 		draw_key(picture, &x, section_colours[i], 3, words);
 	}
-	picture->y += i ? LINE : 0;
+	picture->y += json_array_size(sections) ? LINE : 0;
 	draw_note(picture, describe_working_set(json_object_get(binary, "working_set")));
-	for (i = 0; i < MIN(json_array_size(functions), LISTED_FUNCTIONS); i++) {
-		item = json_array_get(functions, i);
+	for (size_t i = 0; i < MIN(json_array_size(functions), LISTED_FUNCTIONS); i++) {
+		const json_t *item = json_array_get(functions, i);
+
 		if (!i)
 			draw_text(picture, MARGIN, FAINT, "Hottest:", picture->columns);
 		draw_share(picture, MARGIN + 8 * CHARACTER, item, item, picture->columns - 16);
@@ -317,10 +308,7 @@ static void draw_figures(struct picture *picture, const json_t *binary, const js
 
 static const json_t *listed_functions(const json_t *listing, const json_t *binary)
 {
-	json_t *listed;
-	size_t i;
-
-	json_array_foreach(json_object_get(listing, "binaries"), i, listed)
+	json_each(listed, json_object_get(listing, "binaries"))
 		if (streq(json_get_text(listed, "identity"), json_get_text(binary, "identity")))
 			return json_object_get(listed, "functions");
 	return NULL;
@@ -335,15 +323,13 @@ static void draw_binary(struct picture *picture, const json_t *binary, const jso
 	char *share = json_object_get(binary, "computed") ? xstrdup("")
 							  : xasprintf("%.1f%%, ", json_get_real(binary, "share"));
 	json_auto_t *sections = hottest_sections(binary);
-	json_t *view;
-	size_t i;
 
 	picture->y += LINE;
 	draw_lines(picture, BOLD,
-		   xasprintf("%s: %s%s samples%s%s", path, share, format_count(json_get_count(binary, "samples")).text,
+		   xasprintf("%s: %s%s samples%s%s", path, share, count_label(binary, "samples").text,
 			     *build ? ", build " : "", build));
 	picture->y += 4;
-	json_array_foreach(views, i, view)
+	json_each(view, views)
 		draw_view(picture, view, sections);
 	if (json_array_size(views))
 		draw_figures(picture, binary, sections, listed_functions(listing, binary));
@@ -357,11 +343,10 @@ static void draw_binary(struct picture *picture, const json_t *binary, const jso
 /* In characters. The label of the cell size stands in the same column. */
 static size_t widest_address(const json_t *binaries)
 {
-	size_t widest = strlen("cell 256 KiB"), i, j;
-	json_t *binary, *view;
+	size_t widest = strlen("cell 256 KiB");
 
-	json_array_foreach(binaries, i, binary) {
-		json_array_foreach(json_object_get(binary, "views"), j, view) {
+	json_each(binary, binaries) {
+		json_each(view, json_object_get(binary, "views")) {
 			const json_t *rows = json_object_get(view, "rows");
 
 			widest = MAX(widest,
@@ -376,23 +361,21 @@ static void draw_all(struct picture *picture, const char *title, const json_t *l
 	const json_t *binaries = json_object_get(picture->result, "binaries");
 	const json_t *rest = json_object_get(picture->result, "rest");
 	uint64_t others = json_get_count(rest, "binaries");
-	json_t *binary;
-	size_t i;
 
 	draw_text(picture, MARGIN, BOLD " font-size=\"18\"", title, picture->columns * 2 / 3);
 	picture->y += LINE + 6;
 	draw_basis(picture);
 	picture->y += 6;
 	draw_legend(picture);
-	json_array_foreach(binaries, i, binary)
+	json_each(binary, binaries)
 		draw_binary(picture, binary, listing);
-	picture->y += others || !i ? LINE : 0;
-	if (!i)
+	picture->y += others || !json_array_size(binaries) ? LINE : 0;
+	if (!json_array_size(binaries))
 		draw_note(picture, xstrdup("No samples at these addresses."));
 	if (others)
 		draw_note(picture, xasprintf("Not drawn: %s more %s, with %s samples. --binary chooses one.",
 					     format_count(others).text, others == 1 ? "binary" : "binaries",
-					     format_count(json_get_count(rest, "samples")).text));
+					     count_label(rest, "samples").text));
 }
 
 void heatmap_svg_fit(json_t *params, uint64_t line_size)

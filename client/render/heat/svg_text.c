@@ -3,21 +3,6 @@
 #include "client/render/terminal.h"
 #include "common/base/text/text.h"
 
-/* The text is inert, but may still hold U+FFFE and U+FFFF, which XML forbids. */
-static void put_escaped(FILE *out, const char *text)
-{
-	for (; *text; text++) {
-		if (starts_with(text, "\xef\xbf\xbe") || starts_with(text, "\xef\xbf\xbf")) {
-			text += 2;
-			fprintf(out, "\\xef\\xbf\\x%02x", (uint8_t)*text);
-		} else if (strchr("<>&", *text)) {
-			fprintf(out, "&#%d;", *text);
-		} else {
-			fputc(*text, out);
-		}
-	}
-}
-
 char *svg_shorten(const char *text, size_t columns, bool keep_end)
 {
 	char *cut = NULL;
@@ -34,9 +19,19 @@ char *svg_shorten(const char *text, size_t columns, bool keep_end)
 	return cut;
 }
 
+/* The name is inert, but may still hold U+FFFE and U+FFFF, which XML forbids. */
 void svg_put_text(FILE *out, const char *name, size_t columns)
 {
 	CLEANUP(freep) char *cut = svg_shorten(name, columns, false);
 
-	put_escaped(out, cut);
+	for (const char *text = cut; *text; text++) {
+		if (starts_with(text, "\xef\xbf\xbe") || starts_with(text, "\xef\xbf\xbf")) {
+			text += 2;
+			fprintf(out, "\\xef\\xbf\\x%02x", (uint8_t)*text);
+		} else if (strchr("<>&", *text)) {
+			fprintf(out, "&#%d;", *text);
+		} else {
+			fputc(*text, out);
+		}
+	}
 }

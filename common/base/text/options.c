@@ -1,7 +1,5 @@
 #include "common/base/text/options.h"
 
-#include <strings.h>
-
 #include "common/base/text/quantity.h"
 #include "common/base/text/text.h"
 #include "common/base/text/typed_list.h"

@@ -2,7 +2,6 @@
 
 #include <ctype.h>
 #include <inttypes.h>
-#include <strings.h>
 #include <time.h>
 
 /* Reads digits at *text and moves past them. False if there are none or they overflow. */
@@ -42,8 +41,7 @@ int parse_address(const char *text, uint64_t *ret, struct error *err)
 	const char *at = hex ? text + 2 : text;
 	uint64_t value;
 
-	/* As nm and objdump print them, with zeros in front or a letter. Anything as short as 1e3 is more likely a
-	 * slip. */
+	/* nm and objdump print hex without 0x. Anything as short as 1e3 is more likely a mistake. */
 	hex |= strlen(text) >= 4 && (*text == '0' || strpbrk(text, "abcdefABCDEF"));
 	if (!take_digits(&at, hex ? 16 : 10, &value) || *at)
 		return error_set(err, -EUSAGE, "'%s' is not an address; write it like 0x401000", text);

@@ -2,7 +2,6 @@
 #include "common/base/text/quantity.h"
 
 #include <ctype.h>
-#include <strings.h>
 #include <time.h>
 
 #include "common/base/text/text.h"

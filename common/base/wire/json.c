@@ -1,7 +1,6 @@
 #include "common/base/wire/json.h"
 
 #include <math.h>
-#include <stdarg.h>
 
 #include "common/base/text/quantity.h"
 #include "common/base/text/text.h"
@@ -27,11 +26,10 @@ json_t *json_text(const char *raw)
 
 json_t *json_textf(const char *format, ...)
 {
-	CLEANUP(freep) char *text = NULL;
 	va_list arguments;
 
 	va_start(arguments, format);
-	text = xvasprintf(format, arguments);
+	CLEANUP(freep) char *text = xvasprintf(format, arguments);
 	va_end(arguments);
 	return json_text(text);
 }

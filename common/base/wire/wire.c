@@ -75,8 +75,7 @@ int wire_next(struct wire *wire, size_t limit, json_t **ret, struct error *err)
 
 	json_error_t problem;
 	json_auto_t *message = json_loadb((const char *)buffer->items, length, JSON_REJECT_DUPLICATES, &problem);
-	buffer->count -= length;
-	memmove(buffer->items, buffer->items + length, buffer->count);
+	vec_drop_first(buffer, length);
 	wire->searched = 0;
 	if (!json_is_object(message))
 		return error_set(err, -EUSAGE, "expected one JSON object on a line: %s",
