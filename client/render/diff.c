@@ -26,12 +26,15 @@ static void print_side(const struct terminal *terminal, const json_t *result, si
 	if (json_object_get(selector, "binary"))
 		fprintf(terminal->out, " %s (%s)", text_basename(json_get_text(binary, "path")), build);
 	for (size_t i = 0; i < ARRAY_SIZE(keys); i++) {
-		const json_t *value = json_object_get(selector, keys[i]);
+		json_auto_t *values = json_get_list(selector, keys[i]);
 
-		if (json_is_integer(value))
-			fprintf(terminal->out, " %s %lld", keys[i], json_integer_value(value));
-		else if (value)
-			fprintf(terminal->out, " %s %s", keys[i], json_get_text(selector, keys[i]));
+		json_each_at(at, value, values) {
+			fprintf(terminal->out, at ? ", " : " %s ", keys[i]);
+			if (json_is_integer(value))
+				fprintf(terminal->out, "%lld", json_integer_value(value));
+			else
+				fputs(json_string_value(value) ?: "", terminal->out);
+		}
 	}
 	fprintf(terminal->out, "%s%s\n", *since ? " from " : "", since);
 	terminal_print_basis(terminal, side_of(result, side));

@@ -126,6 +126,18 @@ def test_a_period_is_compared_with_the_one_before(ctl, deploy, build):
     assert "cannot show what no longer runs" in " ".join(ctl.run("diff", "--since", middle).stdout.split())
 
 
+def test_the_heading_names_every_process_and_cgroup(ctl, deploy, build):
+    for _ in range(3):
+        deploy(build(), 20)
+    processes = ctl.json("processes", "--comm", "app")["processes"]
+    first, second, third = (process["pid"] for process in processes)
+    cgroup = processes[0]["cgroup"]
+    text = ctl.run("diff", "--pid", first, "--pid", second, "--base-pid", third,
+                   "--cgroup", cgroup, "--cgroup", "/absent").stdout
+    assert f"Before: pid {third} from" in text
+    assert f"After: pid {first}, {second} cgroup {cgroup}, /absent from" in text
+
+
 def test_no_sample_is_on_both_sides(ctl, deploy, build, attach, workload):
     first = now()
     deploy(build(), 100)

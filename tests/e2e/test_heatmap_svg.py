@@ -79,7 +79,9 @@ def test_stored_maps_are_drawn(attach, workload):
     running, daemon = attach(workload, "wait work 100 wait", analysis_interval="1s")
     running.step()
     wait_until(lambda: "heavy" in daemon.run("heatmap", "--stored", status=None).stdout, "a stored heatmap")
-    assert re.search(r"Stored heatmaps.*Hottest:.*heavy.*Computed ", words(draw(daemon, "--stored")), re.DOTALL)
+    text = words(draw(daemon, "--stored"))
+    assert re.search(r"Stored heatmaps.*Hottest:.*heavy.*Computed ", text, re.DOTALL)
+    assert "Shares are of each binary's own heat." in text
 
 
 def test_a_large_map_is_cut_and_says_so(ctl):

@@ -92,7 +92,7 @@ static void draw_basis(struct picture *picture)
 	terminal_print_basis(&page, result);
 	terminal_print_weighting(&page, result);
 	if (!json_object_get(result, "basis"))
-		fputs("Stored heatmaps of all processes. Shares are of each binary's raw counts.\n", page.out);
+		fputs(HEATMAP_STORED_HEADING "\n", page.out);
 	if (json_object_get(result, "min_address"))
 		fprintf(page.out, "Addresses %s to %s\n", json_get_text(result, "min_address"),
 			json_get_text(result, "max_address"));
