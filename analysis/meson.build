@@ -23,7 +23,7 @@ analysis = declare_dependency(
     'binary/code/aarch64_fit.c',
     'binary/code/aarch64_text.c',
     'binary/code/block_map/block_map.c',
-    'binary/code/block_map/block_map.codec.c',
+    'binary/code/block_map/codec.c',
     'binary/code/block_map/read.c',
     'binary/code/block_recovery.c',
     'binary/code/disassembler.c',

@@ -1,5 +1,5 @@
 /* Block map sections. The first byte picks the format. Every index in what is decoded must be safe to follow. */
-#include "analysis/binary/code/block_map/block_map.codec.h"
+#include "analysis/binary/code/block_map/codec.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

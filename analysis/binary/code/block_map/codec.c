@@ -1,4 +1,4 @@
-#include "analysis/binary/code/block_map/block_map.codec.h"
+#include "analysis/binary/code/block_map/codec.h"
 
 #include "common/base/compare.h"
 #include "common/base/cursor.h"

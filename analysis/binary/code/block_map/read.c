@@ -1,6 +1,6 @@
 #include "analysis/binary/code/block_map/read.h"
 
-#include "analysis/binary/code/block_map/block_map.codec.h"
+#include "analysis/binary/code/block_map/codec.h"
 #include "analysis/binary/elf/internal.h"
 
 #define SECTION_TYPE_UNVERSIONED 0x6fff4c08
