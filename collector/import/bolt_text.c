@@ -1,4 +1,4 @@
-#include "collector/import/bolt_text.h"
+#include "collector/import/formats.h"
 
 #include <ctype.h>
 #include <inttypes.h>

@@ -1,22 +1,15 @@
 /* Tells the formats apart by their first bytes. */
-#include "collector/import/bolt_text.h"
-#include "collector/import/perf_data/perf_data.h"
-#include "collector/import/perf_script/perf_script.h"
-#include "collector/import/recording.h"
+#include "collector/import/formats.h"
 
 #define HEAD_BYTES 4096
 
-/* Each has a test of the file's first bytes, and a reader. */
 static const struct {
 	bool (*recognises)(const uint8_t *head, size_t size);
 	int (*read)(struct recording *recording, struct error *err);
 } formats[] = {
-	/* clang-format off */
 	{ perf_data_recognises, perf_data_read },
 	{ bolt_text_recognises, bolt_text_read },
 	{ perf_script_recognises, perf_script_read },
-	/* clang-format on */
-	{ NULL },
 };
 
 static const struct {
@@ -34,7 +27,7 @@ int recording_read(struct recording *recording, struct error *err)
 		return error_set(err, -errno, "cannot read it: %m");
 	if (!size)
 		return error_set(err, -ENODATA, "it is empty; record again");
-	for (size_t i = 0; formats[i].read; i++)
+	for (size_t i = 0; i < ARRAY_SIZE(formats); i++)
 		if (formats[i].recognises(head, (size_t)size))
 			return formats[i].read(recording, err) < 0 ? err->code : recording_flush(recording, err);
 	for (size_t i = 0; i < ARRAY_SIZE(packers); i++)

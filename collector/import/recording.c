@@ -8,7 +8,6 @@
 #define WINDOW_BYTES (24 * MIB)
 /* Real files are mapped in a few ways. */
 #define MAX_FILE_MAPPINGS 16
-#define KERNEL_PATH "[kernel.kallsyms]"
 
 /* A path of the recording, with the build-id that its mappings carried, if any. */
 struct file {
@@ -19,15 +18,10 @@ struct file {
 	struct file *same_hash;
 };
 
-static uint64_t path_hash(const char *path)
-{
-	return hash_bytes(path, strlen(path));
-}
-
 static struct file *get_file(struct recording *recording, const char *path, const char *mapped_id)
 {
 	CLEANUP(image_unrefp) struct image *image = image_new(IMAGE_FILE, path);
-	struct file *file = map_get(&recording->files, path_hash(image->path));
+	struct file *file = map_get(&recording->files, hash_text(image->path));
 
 	while (file && (!streq(file->image->path, image->path) || !streq(file->mapped_id, mapped_id)))
 		file = file->same_hash;
@@ -35,13 +29,13 @@ static struct file *get_file(struct recording *recording, const char *path, cons
 		return file;
 	file = xcalloc(1, sizeof(*file));
 	*file = (struct file){ TAKE(image), xstrdup(mapped_id), xstrdup("") };
-	file->same_hash = map_put(&recording->files, path_hash(file->image->path), file);
+	file->same_hash = map_put(&recording->files, hash_text(file->image->path), file);
 	return file;
 }
 
 static struct file *file_of(const struct recording *recording, const struct image *image)
 {
-	struct file *file = map_get(&recording->files, path_hash(image->path));
+	struct file *file = map_get(&recording->files, hash_text(image->path));
 
 	while (file && file->image != image)
 		file = file->same_hash;
@@ -118,14 +112,14 @@ void recording_clear(struct recording *recording)
 	map_clear(&recording->files);
 	free(TAKE(recording->host_name));
 	strings_clear(&recording->warnings);
-	trait_sums_clear(&recording->traits);
+	vec_clear(&recording->traits.events);
 }
 
 const char *recording_build_id(const struct recording *recording, const struct image *image)
 {
 	const char *path = image->kind == IMAGE_KERNEL ? KERNEL_PATH : image->path;
 
-	for (const struct file *file = map_get(&recording->files, path_hash(path)); file; file = file->same_hash)
+	for (const struct file *file = map_get(&recording->files, hash_text(path)); file; file = file->same_hash)
 		if (image->kind == IMAGE_FILE ? file->image == image : streq(file->image->path, path))
 			return *file->mapped_id ? file->mapped_id : file->listed_id;
 	return "";

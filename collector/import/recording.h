@@ -9,6 +9,7 @@
 #include "common/base/error.h"
 #include "common/model/recorded_mapping.h"
 
+#define KERNEL_PATH "[kernel.kallsyms]"
 /* Far above what a real recording has. */
 #define RECORDING_MAX_EVENTS 4096
 
@@ -67,7 +68,7 @@ struct recorded_mapping recording_mapping(const struct recording *recording, con
 
 /* The index of the event with this name, added if it is new, or -E2BIG. */
 int recording_event(struct recording *recording, const char *name, struct error *err);
-/* Before or after the file's mappings. The kernel's path is "[kernel.kallsyms]". */
+/* Before or after the file's mappings. The kernel's path is KERNEL_PATH. */
 void recording_set_build_id(struct recording *recording, const char *path, const uint8_t *id, size_t size);
 /* Learns the KASLR offset from the kernel's own mapping, to take it off the addresses that follow. */
 void recording_place_kernel(struct recording *recording, const struct mmap_record *mmap);

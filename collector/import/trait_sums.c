@@ -6,11 +6,6 @@
 #define PAGE_OFFSET_MASK 0xfff
 #define NS_PER_MICROSECOND 1000
 
-void trait_sums_clear(struct trait_sums *sums)
-{
-	vec_clear(&sums->events);
-}
-
 static inline void add(struct trait_sums *sums, enum trait trait, uint64_t value)
 {
 	sums->sums[trait] += hash_word(hash_word(value) + 1);
@@ -30,8 +25,7 @@ void trait_sums_add_mapping(struct trait_sums *sums, const struct perf_record *r
 {
 	const char *name = text_basename(record->mmap.path);
 
-	add(sums, TRAIT_MAPPINGS,
-	    hash_word(hash_bytes(name, strlen(name)) + record->mmap.start) + (uint32_t)record->pid);
+	add(sums, TRAIT_MAPPINGS, hash_word(hash_text(name) + record->mmap.start) + (uint32_t)record->pid);
 }
 
 static uint64_t hash_stack(const struct sample_record *sample)
@@ -85,6 +79,6 @@ struct traits trait_sums_finish(const struct trait_sums *sums, const char *code_
 	if (traits.hashes[TRAIT_LEAVES] && traits.hashes[TRAIT_TIMES])
 		traits.hashes[TRAIT_PAGE_OFFSETS] = 0;
 	if (code_hash)
-		traits.hashes[TRAIT_CODE] = shorten(hash_bytes(code_hash, strlen(code_hash)));
+		traits.hashes[TRAIT_CODE] = shorten(hash_text(code_hash));
 	return traits;
 }

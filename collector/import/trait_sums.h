@@ -18,7 +18,6 @@ enum shown_address {
 	SHOWN_LEAF
 };
 
-void trait_sums_clear(struct trait_sums *sums);
 /* In the order of their indexes. */
 void trait_sums_add_event(struct trait_sums *sums, const char *name);
 void trait_sums_add_mapping(struct trait_sums *sums, const struct perf_record *record);

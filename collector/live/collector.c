@@ -3,10 +3,10 @@
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
-#include <sys/epoll.h>
 #include <sys/eventfd.h>
 
 #include "collector/live/pmu/perf_access.h"
+#include "collector/live/sampler/cpu_events.h"
 #include "collector/live/task_facts.h"
 #include "collector/live/task_scan.h"
 #include "collector/pipeline/machine.h"
@@ -178,7 +178,7 @@ static void read_clocks(struct collector *collector)
 
 static void open_window(struct collector *collector, int64_t now_ns)
 {
-	const struct pmu_plan *plan = sampler_plan(collector->sampler);
+	const struct pmu_plan *plan = &collector->sampler->plan;
 	struct window *window = window_new(collector->window_bytes);
 	int64_t interval_ns = collector->flush_interval_ns;
 	int64_t until_midnight_ns = NS_PER_DAY - (now_ns + collector->wall_offset_ns) % NS_PER_DAY;
@@ -201,7 +201,7 @@ static void read_run_times(struct collector *collector)
 	if (!collector->period)
 		return;
 	sampler_read_totals(collector->sampler, &samples, &branches);
-	run_time_update(&collector->sample_time, &samples, sampler_plan(collector->sampler)->event);
+	run_time_update(&collector->sample_time, &samples, collector->sampler->plan.event);
 	run_time_update(&collector->branch_time, &branches, "the event for branch records");
 }
 
@@ -289,7 +289,7 @@ static void account(struct collector *collector, int64_t now_ns)
 	rate_account(&collector->rate, now_ns,
 		     clock_thread_ns() + inspector_cpu_ns(collector->inspector) + collector->charged_ns +
 			     branch_sampler_kernel_ns(&collector->branches),
-		     collector->counters.samples + collector->counters.lost + sampler_thinned(collector->sampler));
+		     collector->counters.samples + collector->counters.lost + collector->sampler->short_tasks.thinned);
 }
 
 /* Makes up for what the kernel does not report. */
@@ -331,14 +331,14 @@ static void drain(struct collector *collector, int64_t now_ns)
 	inspector_wake(collector->inspector);
 	collector->counters.samples = collector->machine.samples;
 	collector->counters.branch_entries = collector->machine.branch_entries;
-	collector->counters.lost_records = sampler_lost_records(collector->sampler);
+	collector->counters.lost_records = collector->sampler->lost_changes;
 	collector->counters.dropped_mappings = tasks->dropped_mappings;
 	collector->counters.processes = tasks->tasks.count;
 }
 
 static void sleep_until_needed(struct collector *collector, int64_t last_pass_ns, int64_t due_ns, int64_t longest_ns)
 {
-	struct pollfd fds[] = { { collector->wake_fd, POLLIN }, { sampler_fd(collector->sampler), POLLIN } };
+	struct pollfd fds[] = { { collector->wake_fd, POLLIN }, { collector->sampler->rings.epoll_fd, POLLIN } };
 	int64_t timeout_ns = MIN(MAX(MIN(collector->flush_due_ns, due_ns) - clock_monotonic_ns(), 0), longest_ns);
 	eventfd_t ignored;
 
@@ -407,15 +407,15 @@ int collector_new(const struct sampling_config *config, int64_t flush_interval_n
 	collector->branches_throughout = config->branches_throughout;
 	collector->period = sampler_period(collector->sampler);
 	rate_configure(&collector->rate, config->frequency_hz, config->cpu_budget_ppm);
-	collector->window_bytes = window_live_bytes(sampler_plan(collector->sampler)->branches,
-						    (size_t)MAX(sysconf(_SC_NPROCESSORS_ONLN), 1));
-	collector->refused_note = target_note_refused(sampler_target(collector->sampler));
+	collector->window_bytes =
+		window_live_bytes(collector->sampler->plan.branches, (size_t)MAX(sysconf(_SC_NPROCESSORS_ONLN), 1));
+	collector->refused_note = target_note_refused(&collector->sampler->target);
 	read_clocks(collector);
 	open_window(collector, clock_monotonic_ns());
 
 	/* Existing mappings make no records. The events are on already, so no change falls between the two. */
 	task_table_reap(&machine->tasks, (uint64_t)clock_monotonic_ns());
-	target_list_processes(sampler_target(collector->sampler), &pids);
+	target_list_processes(&collector->sampler->target, &pids);
 	vec_each(pid, &pids)
 		task_table_get(&machine->tasks, *pid);
 	inspector_wake(collector->inspector);
@@ -503,7 +503,7 @@ bool collector_is_alive(const struct collector *collector)
 
 const struct target *collector_target(const struct collector *collector)
 {
-	return sampler_target(collector->sampler);
+	return &collector->sampler->target;
 }
 
 struct inspector *collector_inspector(const struct collector *collector)
@@ -520,7 +520,7 @@ bool collector_kernel_slide(const struct collector *collector, uint64_t *ret)
 struct collector_status collector_status(struct collector *collector)
 {
 	struct collector_status status = {
-		.plan = sampler_plan(collector->sampler),
+		.plan = &collector->sampler->plan,
 		.refused_note = collector->refused_note,
 		.rate = rate_report(&collector->rate),
 		.branches = branch_sampler_report(&collector->branches),
@@ -533,7 +533,7 @@ struct collector_status collector_status(struct collector *collector)
 		.dropped_inspections = inspector_dropped(collector->inspector),
 	};
 
-	vec_each(pid, &sampler_target(collector->sampler)->pids)
+	vec_each(pid, &collector->sampler->target.pids)
 		if (!status.exited_pid && kill(*pid, 0) < 0 && errno == ESRCH)
 			status.exited_pid = *pid;
 	return status;

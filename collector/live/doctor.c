@@ -2,20 +2,18 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <linux/capability.h>
-#include <mntent.h>
 #include <sched.h>
-#include <stdarg.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 
 #include "collector/live/pmu/perf_access.h"
 #include "collector/live/pmu/plan.h"
 #include "collector/live/sampler/event_totals.h"
+#include "collector/live/sampler/target.h"
 #include "collector/probes/probe_access.h"
 #include "common/base/io.h"
 #include "common/base/text/quantity.h"
+#include "common/base/text/text.h"
 
 /* The kernel's default allowance for each CPU: a ring of this size and its header page. */
 #define USUAL_RING_BYTES (512 * KIB)
@@ -24,9 +22,7 @@
 #define USUAL_THREADS 256
 #define EVENTS_FOR_A_THREAD 3 /* on each CPU */
 
-DEFINE_CLEANUP(FILE *, endmntent)
-
-struct target {
+struct trial_target {
 	int pid;
 	unsigned long flags;
 };
@@ -50,18 +46,16 @@ static void add_check(struct doctor_checks *checks, const char *id, enum doctor_
 
 static int try_open(void *context, const struct perf_event_attr *attr, int cpu)
 {
-	const struct target *target = context;
+	const struct trial_target *target = context;
 	struct perf_event_attr disabled = *attr;
 
 	disabled.disabled = 1;
 
-	CLEANUP(closep)
-	int fd = (int)syscall(SYS_perf_event_open, &disabled, target->pid, cpu, -1,
-			      target->flags | PERF_FLAG_FD_CLOEXEC);
-	return fd < 0 ? -errno : 0;
+	CLEANUP(closep) int fd = perf_open(&disabled, target->pid, cpu, target->flags);
+	return MIN(fd, 0);
 }
 
-static int try_clock(struct target target, bool kernel)
+static int try_clock(struct trial_target target, bool kernel)
 {
 	const struct perf_event_attr attr = {
 		.size = sizeof(attr),
@@ -77,7 +71,7 @@ static int try_clock(struct target target, bool kernel)
 
 static bool check_own_processes(struct doctor_checks *checks)
 {
-	int r = try_clock((struct target){ 0 }, false);
+	int r = try_clock((struct trial_target){ 0 }, false);
 
 	if (r < 0) {
 		const struct refusal refusal = perf_access_explain(NULL, r);
@@ -92,7 +86,7 @@ static bool check_own_processes(struct doctor_checks *checks)
 
 static bool check_whole_host(struct doctor_checks *checks)
 {
-	int r = try_clock((struct target){ .pid = -1 }, false);
+	int r = try_clock((struct trial_target){ .pid = -1 }, false);
 
 	if (r < 0) {
 		const struct refusal refusal = perf_access_explain(NULL, r);
@@ -109,7 +103,7 @@ static void check_kernel(struct doctor_checks *checks)
 {
 	const struct refusal refusal = perf_access_explain_kernel(NULL);
 
-	if (try_clock((struct target){ 0 }, true) < 0)
+	if (try_clock((struct trial_target){ 0 }, true) < 0)
 		add_warning(checks, "kernel", refusal.remedy, "only user space can be sampled: %s", refusal.cause);
 	else
 		add_ok(checks, "kernel", "time in the kernel can be sampled");
@@ -117,7 +111,7 @@ static void check_kernel(struct doctor_checks *checks)
 
 static void check_event(struct doctor_checks *checks, bool whole_host)
 {
-	struct target target = { .pid = whole_host ? -1 : 0 };
+	struct trial_target target = { .pid = whole_host ? -1 : 0 };
 	const struct pmu_host host = {
 		.sysfs = "/sys", .try_open = try_open, .measure = event_totals_measure, .context = &target
 	};
@@ -133,20 +127,14 @@ static void check_event(struct doctor_checks *checks, bool whole_host)
 		add_check(checks, "event", DOCTOR_ERROR, err.message, "no event can be chosen");
 		return;
 	}
-	text = plan.branches ? xasprintf("profd would sample %s with bursts of branch records (%s)", plan.event,
-					 plan.choices.items[0].branch_hardware)
-			     : xasprintf("profd would sample %s", plan.event);
-	if (kernel_setting(NULL, "perf_event_max_sample_rate", &limit)) {
-		CLEANUP(freep) char *start = text;
-
-		text = xasprintf("%s, at up to %s Hz", start, format_count((uint64_t)limit).text);
-	}
+	text_append(&text, "profd would sample %s", plan.event);
+	if (plan.branches)
+		text_append(&text, " with bursts of branch records (%s)", plan.choices.items[0].branch_hardware);
+	if (kernel_setting(NULL, "perf_event_max_sample_rate", &limit))
+		text_append(&text, ", at up to %s Hz", format_count((uint64_t)limit).text);
 	/* Without the kernel, the first reason repeats the check before this one. */
-	for (size_t i = !plan.kernel; i < plan.reasons.count; i++) {
-		CLEANUP(freep) char *start = text;
-
-		text = xasprintf("%s; %s", start, plan.reasons.items[i]);
-	}
+	for (size_t i = !plan.kernel; i < plan.reasons.count; i++)
+		text_append(&text, "; %s", plan.reasons.items[i]);
 	add_ok(checks, "event", "%s", text);
 }
 
@@ -272,27 +260,9 @@ static void check_descriptors(struct doctor_checks *checks, uint64_t cpus)
 		  format_count(limit.rlim_max).text, enough ? "" : "only ", format_count(threads).text);
 }
 
-/* The controller is in the unified hierarchy unless a version 1 mount has claimed it. NULL if neither is mounted. */
-static char *find_perf_cgroup_mount(void)
-{
-	CLEANUP(endmntentp) FILE *mounts = setmntent("/proc/self/mounts", "re");
-	char *unified = NULL, strings[2 * PATH_MAX];
-	struct mntent mount;
-
-	while (mounts && getmntent_r(mounts, &mount, strings, sizeof(strings))) {
-		if (streq(mount.mnt_type, "cgroup") && hasmntopt(&mount, "perf_event")) {
-			free(unified);
-			return xstrdup(mount.mnt_dir);
-		}
-		if (streq(mount.mnt_type, "cgroup2") && !unified)
-			unified = xstrdup(mount.mnt_dir);
-	}
-	return unified;
-}
-
 static void check_cgroup(struct doctor_checks *checks, bool whole_host)
 {
-	CLEANUP(freep) char *mount = find_perf_cgroup_mount();
+	CLEANUP(freep) char *mount = perf_cgroup_mount();
 
 	if (!mount) {
 		add_warning(checks, "cgroup", "use `sudo mount -t cgroup2 none /sys/fs/cgroup`",
@@ -308,7 +278,7 @@ static void check_cgroup(struct doctor_checks *checks, bool whole_host)
 	}
 
 	CLEANUP(closep) int fd = open(mount, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	int r = fd < 0 ? -errno : try_clock((struct target){ fd, PERF_FLAG_PID_CGROUP }, false);
+	int r = fd < 0 ? -errno : try_clock((struct trial_target){ fd, PERF_FLAG_PID_CGROUP }, false);
 	if (r < 0)
 		add_warning(checks, "cgroup",
 			    "boot a kernel built with CONFIG_CGROUP_PERF, without cgroup_disable=perf_event",
@@ -334,8 +304,7 @@ static void check_probes(struct doctor_checks *checks)
 
 struct doctor_checks doctor_examine(void)
 {
-	const long online = sysconf(_SC_NPROCESSORS_ONLN);
-	const uint64_t cpus = online > 0 ? (uint64_t)online : 1;
+	const uint64_t cpus = (uint64_t)MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
 	struct doctor_checks checks = { 0 };
 	bool whole_host = false;
 

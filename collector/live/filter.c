@@ -27,9 +27,7 @@ static int check_rules(const struct filter_rules *rules, const char *side, struc
 
 int filter_check(const struct filter *filter, struct error *err)
 {
-	if (check_rules(&filter->include, "include", err) < 0 || check_rules(&filter->exclude, "exclude", err) < 0)
-		return err->code;
-	return 0;
+	return check_rules(&filter->include, "include", err) ?: check_rules(&filter->exclude, "exclude", err);
 }
 
 /* A backslash is itself, because systemd has them in unit names. So are the brackets of [kernel]. */

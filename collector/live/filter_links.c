@@ -3,7 +3,6 @@
 #include <sys/stat.h>
 
 #include "common/base/io.h"
-#include "common/base/text/quantity.h"
 #include "common/base/text/text.h"
 
 /* For one glob. Each series of a window is matched against them all. */

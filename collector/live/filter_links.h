@@ -13,7 +13,7 @@ struct filter_link {
 
 /* All zeros is empty. */
 struct filter_links {
-	VEC(struct filter_link) known; /* the last to be a present target comes last */
+	VEC(struct filter_link) known; /* the most recent target comes last */
 	bool unsaved;
 };
 

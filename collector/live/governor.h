@@ -14,7 +14,7 @@
 #define GOVERNOR_PERIODS_OVER 3
 #define GOVERNOR_PERIODS_UNDER 6
 
-/* Begin with all zeros but the first two. */
+/* Set the first two fields, and zero the rest. */
 struct governor {
 	double budget; /* 0 for none */
 	uint64_t configured_hz;

@@ -2,12 +2,12 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <linux/fs.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
+#include "collector/live/procfs.h"
 #include "common/base/io.h"
 
 #define PAGE_BYTES 4096
@@ -23,23 +23,15 @@ enum route {
 	ROUTES,
 };
 
-static void route_path(enum route route, const struct image *image, const struct place *place, char *path, size_t size)
+static char *route_path(enum route route, const struct image *image, const struct place *place)
 {
-	switch (route) {
-	case ROUTE_MAPPING:
-		snprintf(path, size, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, place->tid, place->start, place->end);
-		break;
-	case ROUTE_PROGRAM:
-		snprintf(path, size, "/proc/%d/exe", place->tid);
-		break;
-	case ROUTE_OUR_ROOT:
-		snprintf(path, size, "%s", image->path);
-		break;
-	default:
-		snprintf(path, size, "/proc/%d/root%s", route == ROUTE_OWN_ROOT ? place->tid : place->parent_pid,
-			 image->path);
-		break;
-	}
+	if (route == ROUTE_MAPPING)
+		return xasprintf("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, place->tid, place->start, place->end);
+	if (route == ROUTE_PROGRAM)
+		return xasprintf("/proc/%d/exe", place->tid);
+	if (route == ROUTE_OUR_ROOT)
+		return xstrdup(image->path);
+	return xasprintf("/proc/%d/root%s", route == ROUTE_OWN_ROOT ? place->tid : place->parent_pid, image->path);
 }
 
 static struct file_version version_of(const struct stat *status)
@@ -90,15 +82,14 @@ static bool same_generation(int fd, const struct image *image)
 	       (uint32_t)generation == (uint32_t)image->file.generation;
 }
 
-static int open_through(const struct image *image, const struct place *place,
-			bool (*known)(void *context, const struct file_version *version), void *context,
-			struct file_version *ret_version)
+int image_file_open(const struct image *image, const struct place *place,
+		    bool (*known)(void *context, const struct file_version *version), void *context,
+		    struct file_version *ret_version)
 {
 	for (enum route route = 0; route < ROUTES; route++) {
-		char path[PATH_MAX + 32];
+		CLEANUP(freep) char *path = route_path(route, image, place);
 		struct stat status;
 
-		route_path(route, image, place, path, sizeof(path));
 		if (fstatat(AT_FDCWD, path, &status, AT_NO_AUTOMOUNT) < 0 || !is_the_file(image, route, &status))
 			continue;
 		*ret_version = version_of(&status);
@@ -112,21 +103,11 @@ static int open_through(const struct image *image, const struct place *place,
 			return TAKE_FD(fd);
 		}
 	}
-	return -ENOENT;
-}
-
-int image_file_open(const struct image *image, const struct place *place,
-		    bool (*known)(void *context, const struct file_version *version), void *context,
-		    struct file_version *ret_version)
-{
-	int fd = open_through(image, place, known, context, ret_version);
-	struct place leader = *place;
 
 	/* The thread may have ended while its process lives. */
+	struct place leader = *place;
 	leader.tid = place->pid;
-	if (fd == -ENOENT && place->tid != place->pid)
-		fd = open_through(image, &leader, known, context, ret_version);
-	return fd;
+	return place->tid == place->pid ? -ENOENT : image_file_open(image, &leader, known, context, ret_version);
 }
 
 bool image_file_unchanged(int fd, const struct file_version *version)
@@ -161,8 +142,7 @@ bool image_file_match_copy(int fd, const struct place *place, uint64_t file_offs
 	/* With each segment, a linker lets addresses run ahead of offsets by up to the page size it linked for. */
 	static const int64_t steps[] = { PAGE_BYTES, 64 * KIB, 2 * MIB }, multiples[] = { 0, -1, 1, -2, 2, -3, 3 };
 	uint64_t page = MAX(place->address, place->start) & ~(uint64_t)(PAGE_BYTES - 1);
-	CLEANUP(freep) char *path = xasprintf("/proc/%d/mem", place->tid);
-	CLEANUP(closep) int memory_fd = open(path, O_RDONLY | O_CLOEXEC);
+	CLEANUP(closep) int memory_fd = procfs_open_memory(place->tid);
 	uint8_t memory[PAGE_BYTES];
 
 	if (memory_fd < 0 || pread_all(memory_fd, memory, sizeof(memory), page) < 0)

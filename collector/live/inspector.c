@@ -6,6 +6,7 @@
 
 #include "collector/live/image_file.h"
 #include "collector/live/procfs.h"
+#include "collector/lock.h"
 #include "common/base/map.h"
 
 #define QUEUE_SIZE 16384
@@ -60,18 +61,17 @@ static bool meet_version(void *context, const struct file_version *version)
 {
 	struct inspector *inspector = context;
 
-	pthread_mutex_lock(&inspector->lock);
+	LOCK_SCOPE(&inspector->lock);
 	struct held_file *file = find_file(inspector, version);
 	if (file)
 		file->met_ns = clock_monotonic_ns();
-	pthread_mutex_unlock(&inspector->lock);
 	return file;
 }
 
 /* Takes the descriptor if there is room. Half of the room is kept for files that have samples. */
 static void hold(struct inspector *inspector, const struct file_version *version, int *fd, bool sampled)
 {
-	pthread_mutex_lock(&inspector->lock);
+	LOCK_SCOPE(&inspector->lock);
 	if (inspector->held < inspector->max_held / (sampled ? 1 : 2) &&
 	    !map_get(&inspector->files, version_hash(version))) {
 		struct held_file *file = xcalloc(1, sizeof(*file));
@@ -80,7 +80,6 @@ static void hold(struct inspector *inspector, const struct file_version *version
 		map_put(&inspector->files, version_hash(version), file);
 		inspector->held++;
 	}
-	pthread_mutex_unlock(&inspector->lock);
 }
 
 static void inspect_image(struct inspector *inspector, const struct job *job)
@@ -152,7 +151,7 @@ static void *inspector_main(void *context)
 		mapping_observer *observer = inspector->observer;
 		void *observer_context = inspector->observer_context;
 		pthread_mutex_unlock(&inspector->lock);
-		/* Files first: their way in closes when the process ends, and a parent can stand in for the rest. */
+		/* Files come first: they are out of reach once the process ends, while a parent can give its facts. */
 		vec_each(job, &jobs) {
 			if (job->image)
 				inspect_image(inspector, job);
@@ -283,10 +282,9 @@ int64_t inspector_cpu_ns(const struct inspector *inspector)
 
 void inspector_observe(struct inspector *inspector, mapping_observer *observer, void *context)
 {
-	pthread_mutex_lock(&inspector->lock);
+	LOCK_SCOPE(&inspector->lock);
 	inspector->observer = observer;
 	inspector->observer_context = context;
-	pthread_mutex_unlock(&inspector->lock);
 }
 
 void inspector_wait(struct inspector *inspector)
@@ -294,11 +292,10 @@ void inspector_wait(struct inspector *inspector)
 	struct timespec deadline = patience();
 	uint64_t added = inspector->added;
 
-	pthread_mutex_lock(&inspector->lock);
+	LOCK_SCOPE(&inspector->lock);
 	while (inspector->done < added &&
 	       pthread_cond_clockwait(&inspector->changed, &inspector->lock, CLOCK_MONOTONIC, &deadline) == 0)
 		continue;
-	pthread_mutex_unlock(&inspector->lock);
 }
 
 int inspector_open(struct inspector *inspector, const struct image *image, const struct place *place,

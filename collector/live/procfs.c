@@ -1,7 +1,6 @@
 #include "collector/live/procfs.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <sys/stat.h>
 #include <time.h>
 

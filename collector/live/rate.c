@@ -2,6 +2,8 @@
 
 #include <time.h>
 
+#include "collector/lock.h"
+
 #define PATIENCE_SECONDS 30
 /* A round figure for the interrupt and the record, which no clock of ours sees. */
 #define KERNEL_SAMPLE_NS 3000
@@ -56,20 +58,16 @@ static uint64_t wanted_at(const struct rate *rate, int64_t now_ns)
 
 int rate_boost(struct rate *rate, uint64_t frequency_hz, int64_t duration_ns, struct error *err)
 {
-	int r = 0;
+	LOCK_SCOPE(&rate->lock);
 
-	pthread_mutex_lock(&rate->lock);
-	if (duration_ns && frequency_hz <= governor_hz(&rate->governor)) {
-		r = error_set(err, -EUSAGE, "a boost must be above the %s %d Hz",
-			      rate->governor.limit_hz ? "CPU budget's" : "configured",
-			      (int)governor_hz(&rate->governor));
-	} else {
-		rate->boost_hz = frequency_hz;
-		rate->boost_end_ns = duration_ns ? clock_monotonic_ns() + duration_ns : 0;
-		rate->failure = (struct error){ 0 };
-	}
-	pthread_mutex_unlock(&rate->lock);
-	return r;
+	if (duration_ns && frequency_hz <= governor_hz(&rate->governor))
+		return error_set(err, -EUSAGE, "a boost must be above the %s %d Hz",
+				 rate->governor.limit_hz ? "CPU budget's" : "configured",
+				 (int)governor_hz(&rate->governor));
+	rate->boost_hz = frequency_hz;
+	rate->boost_end_ns = duration_ns ? clock_monotonic_ns() + duration_ns : 0;
+	rate->failure = (struct error){ 0 };
+	return 0;
 }
 
 int rate_wait(struct rate *rate, struct error *err)
@@ -79,25 +77,23 @@ int rate_wait(struct rate *rate, struct error *err)
 
 	clock_gettime(CLOCK_MONOTONIC, &deadline);
 	deadline.tv_sec += PATIENCE_SECONDS;
-	pthread_mutex_lock(&rate->lock);
+	LOCK_SCOPE(&rate->lock);
 	while (r == 0 && rate->current_hz != wanted_at(rate, clock_monotonic_ns()))
 		r = -pthread_cond_clockwait(&rate->settled, &rate->lock, CLOCK_MONOTONIC, &deadline);
 	if (rate->failure.code)
-		r = (*err = rate->failure).code;
-	else if (rate->current_hz != wanted_at(rate, clock_monotonic_ns()))
-		r = error_set(err, -ETIMEDOUT, "the rate will change once the daemon has stored the samples it holds");
-	else
-		r = 0;
-	pthread_mutex_unlock(&rate->lock);
-	return r;
+		return (*err = rate->failure).code;
+	if (rate->current_hz != wanted_at(rate, clock_monotonic_ns()))
+		return error_set(err, -ETIMEDOUT,
+				 "the rate will change once the daemon has stored the samples it holds");
+	return 0;
 }
 
 struct rate_report rate_report(struct rate *rate)
 {
-	pthread_mutex_lock(&rate->lock);
+	LOCK_SCOPE(&rate->lock);
 
 	const int64_t left_ns = rate->boost_end_ns - clock_monotonic_ns();
-	const struct rate_report report = {
+	return (struct rate_report){
 		.current_hz = rate->current_hz,
 		.configured_hz = rate->governor.configured_hz,
 		.steps_down = rate->steps_down,
@@ -106,35 +102,27 @@ struct rate_report rate_report(struct rate *rate)
 		.use = rate->use,
 		.budget = rate->governor.budget,
 	};
-	pthread_mutex_unlock(&rate->lock);
-	return report;
 }
 
 uint64_t rate_wanted(struct rate *rate, int64_t now_ns)
 {
-	pthread_mutex_lock(&rate->lock);
+	LOCK_SCOPE(&rate->lock);
 
-	uint64_t wanted = wanted_at(rate, now_ns);
-	pthread_mutex_unlock(&rate->lock);
-	return wanted;
+	return wanted_at(rate, now_ns);
 }
 
 bool rate_is_boosted(struct rate *rate, int64_t now_ns)
 {
-	pthread_mutex_lock(&rate->lock);
+	LOCK_SCOPE(&rate->lock);
 
-	bool boosted = now_ns < rate->boost_end_ns && rate->current_hz == rate->boost_hz;
-	pthread_mutex_unlock(&rate->lock);
-	return boosted;
+	return now_ns < rate->boost_end_ns && rate->current_hz == rate->boost_hz;
 }
 
 double rate_budget_cpus(struct rate *rate)
 {
-	pthread_mutex_lock(&rate->lock);
+	LOCK_SCOPE(&rate->lock);
 
-	double budget_cpus = rate->governor.budget * rate->cpus;
-	pthread_mutex_unlock(&rate->lock);
-	return budget_cpus;
+	return rate->governor.budget * rate->cpus;
 }
 
 uint64_t rate_settle(struct rate *rate, uint64_t wanted_hz, const struct error *failure)

@@ -12,7 +12,7 @@
 #define FACTS_BUSY_SAMPLES 10
 #define FACTS_PAUSE_NS ((uint64_t)(500 * NS_PER_MS))
 
-/* Has them read now, or checked if they are known. */
+/* Asks the inspector to read the user and cgroup now, or to check them if they are known. */
 void task_facts_read(struct task *task, struct inspector *inspector);
 /* Call it about once a second. */
 void task_facts_check(struct task *task, struct inspector *inspector);

@@ -7,7 +7,7 @@
 #define SPECULATION_WRONG_PATH 1
 /* How far after the instruction that entered the kernel a thread goes on, if it goes on there at all. */
 #define RESUME_MAX_BYTES 15
-/* No loop without a taken branch inside it is longer, to speak of. */
+/* A loop without a taken branch inside it is hardly ever longer. */
 #define LOOP_MAX_BYTES 4096
 #define RUN_MAX_ENTRIES 32
 /* The next samples usually follow in memory, and are in no cache yet. */

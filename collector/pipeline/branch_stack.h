@@ -1,5 +1,4 @@
-/* Turns branch stacks into ranges, taken branches and stack ends, and tallies the entries that describe nothing real.
- */
+/* Turns branch stacks into ranges, taken branches and stack ends, and tallies the entries that are false. */
 #pragma once
 
 #include "collector/pipeline/locate.h"

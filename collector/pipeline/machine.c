@@ -97,13 +97,6 @@ static inline bool is_idle(const struct perf_record *record)
 	return !record->tid && (record->misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL;
 }
 
-static void count_idle(struct machine *machine, const struct perf_record *record)
-{
-	machine->samples = count_add(machine->samples, 1);
-	machine->branch_entries += branch_stack_entries(&record->sample);
-	window_tally(machine->window, record->event, TALLY_IDLE, 1);
-}
-
 void machine_apply_stack(struct machine *machine, const struct perf_record *record)
 {
 	if (!is_idle(record))
@@ -115,7 +108,9 @@ void machine_apply(struct machine *machine, const struct perf_record *record)
 	switch (record->type) {
 	case RECORD_SAMPLE:
 		if (is_idle(record)) {
-			count_idle(machine, record);
+			machine->samples = count_add(machine->samples, 1);
+			machine->branch_entries += branch_stack_entries(&record->sample);
+			window_tally(machine->window, record->event, TALLY_IDLE, 1);
 			break;
 		}
 		if (!count_usual_ip(machine, record))

@@ -112,7 +112,7 @@ void task_rename(struct task *task, const char *comm)
 	snprintf(name, sizeof(name), "%s", comm);
 	if (streq(name, task->process->comm))
 		return;
-	/* A first name is only news about the samples so far. */
+	/* The first name also applies to the samples so far, so it starts no new stretch. */
 	if (*task->process->comm) {
 		uint64_t hash = hash_bytes(name, sizeof(name));
 

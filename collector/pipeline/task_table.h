@@ -22,7 +22,7 @@ struct task {
 	uint64_t exited_ns;
 	bool stale;	       /* records about it may have been lost */
 	uint64_t next_scan_ns; /* an unmapped sample causes no rescan before this */
-	uint64_t rest_ns;      /* nothing does before this, as it has very many mappings */
+	uint64_t rest_ns;      /* there is no rescan at all before this, as it has very many mappings */
 	struct map names;      /* the hashes of those that it has taken since its exec */
 	char first_name[COMM_SIZE];
 

@@ -7,17 +7,13 @@
 /* The time allowed for a signal handler that writes a report and then ends the process. */
 #define DYING_NS (5 * NS_PER_SECOND)
 
-static void note_survivor(struct crashes *crashes)
-{
-	crashes->has_survivor = true;
-	crashes->aborts = 0;
-	crashes->last_start_ns = 0;
-}
-
 void crashes_note(struct crashes *crashes, const struct probe_event *event)
 {
-	if (crashes->last_start_ns && event->time_ns - crashes->last_start_ns > START_UP_NS)
-		note_survivor(crashes);
+	if (crashes->last_start_ns && event->time_ns - crashes->last_start_ns > START_UP_NS) {
+		crashes->has_survivor = true;
+		crashes->aborts = 0;
+		crashes->last_start_ns = 0;
+	}
 	switch (event->kind) {
 	case PROBE_EVENT_START:
 		crashes->last_start_ns = event->time_ns;

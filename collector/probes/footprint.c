@@ -97,10 +97,8 @@ static void add_to_family(struct sample *sample, int32_t parent_pid, uint64_t sh
 {
 	struct family *family = map_get(&sample->families, (uint32_t)parent_pid);
 
-	if (!family) {
-		family = xcalloc(1, sizeof(*family));
-		map_put(&sample->families, (uint32_t)parent_pid, family);
-	}
+	if (!family)
+		map_put(&sample->families, (uint32_t)parent_pid, family = xcalloc(1, sizeof(*family)));
 	family->members++;
 	family->shared_pages = MAX(family->shared_pages, shared_pages);
 }

@@ -115,12 +115,6 @@ static bool find_missing(int memory_fd, uint64_t bias, const struct probe_set *s
 	return true;
 }
 
-/* A missing probe means nothing if it was lifted meanwhile. */
-static void note_missing(struct probe_set *set, size_t position)
-{
-	recorder_note_missing(&set->shards.recorder, position);
-}
-
 bool probe_set_audit_load(int32_t tid, uint64_t bias, const struct load_subject *subject, struct probe_set *set,
 			  size_t first, size_t end)
 {
@@ -131,8 +125,9 @@ bool probe_set_audit_load(int32_t tid, uint64_t bias, const struct load_subject 
 	if (memory_fd < 0 || !find_missing(memory_fd, bias, set, first, end, &missing) ||
 	    (missing.count && !loads_include(tid, subject, bias)))
 		return false;
+	/* A probe that was lifted meanwhile may be noted too, since its hit decides its state. */
 	vec_each(position, &missing)
-		note_missing(set, *position);
+		recorder_note_missing(&set->shards.recorder, *position);
 	return true;
 }
 
@@ -218,20 +213,20 @@ static void keep_armed(struct probe_set *set, struct deadman *deadman)
 
 	/* Without waiting for the disarmer, which may be stuck; and again for a link that it was making. */
 	shards_lift(&set->shards);
-	disarmer_join(&set->disarmer);
+	pthread_join(set->disarmer.thread, NULL);
 	shards_lift(&set->shards);
 	closer_wait_for_all(&set->shards.closer);
 }
 
 /* A process that is stopped or frozen lifts nothing, so a function that turned hot would trap for ever. */
-static int keep(struct probe_set *set, struct error *err)
+static int own_set(struct probe_set *set, struct error *err)
 {
 	struct deadman deadman;
 
 	if (take_own_descriptor_table(set, err) < 0 || deadman_open(&deadman, err) < 0)
 		return err->code;
 
-	const int r = disarmer_start(&set->disarmer, &set->shards, set->end_fd, find_losses, set, err);
+	const int r = disarmer_start(&set->disarmer, err);
 	if (r == 0)
 		keep_armed(set, &deadman);
 	deadman_close(&deadman);
@@ -243,7 +238,7 @@ static void *owner_main(void *argument)
 	struct probe_set *set = argument;
 
 	pthread_setname_np(pthread_self(), "probe-owner");
-	if (keep(set, &set->failure) < 0)
+	if (own_set(set, &set->failure) < 0)
 		set->failed_ns = clock_monotonic_ns();
 	sem_post(&set->armed);
 	return NULL;
@@ -255,6 +250,7 @@ static int start_owner(struct probe_set *set, struct error *err)
 	if (set->end_fd < 0)
 		return error_set(err, -errno, "cannot make an eventfd for probes: %m");
 
+	set->disarmer = (struct disarmer){ &set->shards, set->end_fd, find_losses, set };
 	const int r = own_thread_start(&set->owner, owner_main, set);
 	if (r < 0)
 		return error_set(err, r, "cannot start the thread that sets probes: %m");
@@ -265,20 +261,15 @@ static int start_owner(struct probe_set *set, struct error *err)
 
 int probe_set_new(const struct probe_request *request, struct probe_set **ret, struct error *err)
 {
-	int r = probes_check(err);
-
-	if (r < 0)
-		return r;
+	if (probes_check(err) < 0)
+		return err->code;
 
 	struct probe_set *set = xcalloc(1, sizeof(*set));
 	set->end_fd = -1;
 	sem_init(&set->armed, 0, 0);
-	r = shards_open(&set->shards, request, err);
-	if (r == 0)
-		r = start_owner(set, err);
-	if (r < 0) {
+	if (shards_open(&set->shards, request, err) < 0 || start_owner(set, err) < 0) {
 		probe_set_free(set);
-		return r;
+		return err->code;
 	}
 	*ret = set;
 	return 0;

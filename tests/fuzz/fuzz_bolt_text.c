@@ -1,5 +1,5 @@
 /* BOLT's pre-aggregated text. */
-#include "collector/import/bolt_text.h"
+#include "collector/import/formats.h"
 #include "tests/fuzz/text_import.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -1,5 +1,5 @@
 /* The perf.data reader and all behind it. What follows the text "data.0" in the input is that file of a directory. */
-#include "collector/import/perf_data/perf_data.h"
+#include "collector/import/formats.h"
 #include "tests/fuzz/fuzz.h"
 
 #define SEPARATOR "data.0"

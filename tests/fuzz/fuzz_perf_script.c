@@ -1,5 +1,5 @@
 /* `perf script` text. */
-#include "collector/import/perf_script/perf_script.h"
+#include "collector/import/formats.h"
 #include "tests/fuzz/text_import.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

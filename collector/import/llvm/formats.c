@@ -32,3 +32,13 @@ bool llvm_cut_count(char *text, uint64_t *ret)
 	*colon = '\0';
 	return true;
 }
+
+size_t llvm_index_of(struct map *map, uint64_t key, size_t next)
+{
+	uintptr_t known = (uintptr_t)map_get(map, key);
+
+	if (known)
+		return known - 1;
+	map_put(map, key, (void *)(next + 1)); /* NOLINT(performance-no-int-to-ptr) */
+	return next;
+}

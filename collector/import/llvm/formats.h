@@ -3,6 +3,7 @@
 
 #include "collector/import/lines.h"
 #include "collector/import/llvm/counts.h"
+#include "common/base/map.h"
 
 /* As the file's first eight bytes. */
 #define LLVM_RAW_MAGIC UINT64_C(0xff6c70726f667281)
@@ -24,3 +25,5 @@ int llvm_next_line(struct lines *lines, char **ret, struct error *err);
 bool llvm_parse_count(const char *text, uint64_t *ret);
 /* Cuts ":NUMBER" off the end of the text, if it ends so. */
 bool llvm_cut_count(char *text, uint64_t *ret);
+/* The index that the key has, which is `next` if it is new. */
+size_t llvm_index_of(struct map *map, uint64_t key, size_t next);

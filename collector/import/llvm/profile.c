@@ -11,19 +11,27 @@
 /* "SPROF42", which a byte for the encoding follows. */
 #define SAMPLE_MAGIC UINT64_C(0x5350524f463432)
 
-enum format {
-	FORMAT_UNKNOWN,
-	FORMAT_RAW,
-	FORMAT_FOREIGN_RAW,
-	FORMAT_INDEXED,
-	FORMAT_BINARY_SAMPLE,
-	FORMAT_TEXT,
-	FORMAT_SAMPLE,
-};
-
-static enum format text_format_of(const uint8_t *head, size_t size)
+/* Why we cannot read a binary profile that starts with these bytes, or NULL. */
+static const char *refusal_of(const uint8_t *head, size_t size)
 {
-	CLEANUP(freep) char *text = lines_head(head, size);
+	struct cursor fixed = cursor_over(head, size), varying = fixed;
+	const uint64_t magic = cursor_u64(&fixed), swapped = __builtin_bswap64(magic);
+
+	if (magic == RAW_MAGIC_32 || swapped == RAW_MAGIC_32 || swapped == LLVM_RAW_MAGIC)
+		return "it is the raw profile of a 32-bit or big-endian program; " LLVM_TEXT_WAY_OUT;
+	if (magic == INDEXED_MAGIC)
+		return "it is an indexed profile; " LLVM_TEXT_WAY_OUT;
+	if (cursor_uleb(&varying) >> 8 == SAMPLE_MAGIC)
+		return "it is a binary sample profile; convert it with `llvm-profdata merge --sample --text "
+		       "FILE -o FILE.txt`";
+	return NULL;
+}
+
+/* False if it is of no kind that we read. */
+static bool find_kind(const uint8_t *head, size_t size, enum llvm_profile_kind *ret)
+{
+	struct cursor magic = cursor_over(head, size);
+	CLEANUP(freep) char *text = size ? lines_head(head, size) : NULL;
 	char *rest = text, *lines[3];
 
 	for (size_t i = 0; i < ARRAY_SIZE(lines); i++) {
@@ -31,35 +39,25 @@ static enum format text_format_of(const uint8_t *head, size_t size)
 		if (lines[i])
 			llvm_cut_blanks(lines[i]);
 	}
-	if (!lines[0])
-		return FORMAT_UNKNOWN;
-	if (llvm_text_recognises(lines))
-		return FORMAT_TEXT;
-	return llvm_sample_recognises(lines[0]) ? FORMAT_SAMPLE : FORMAT_UNKNOWN;
-}
-
-static enum format format_of(const uint8_t *head, size_t size)
-{
-	struct cursor fixed = cursor_over(head, size), varying = fixed;
-	const uint64_t magic = cursor_u64(&fixed), swapped = __builtin_bswap64(magic);
-
-	if (magic == LLVM_RAW_MAGIC)
-		return FORMAT_RAW;
-	if (magic == RAW_MAGIC_32 || swapped == RAW_MAGIC_32 || swapped == LLVM_RAW_MAGIC)
-		return FORMAT_FOREIGN_RAW;
-	if (magic == INDEXED_MAGIC)
-		return FORMAT_INDEXED;
-	if (cursor_uleb(&varying) >> 8 == SAMPLE_MAGIC)
-		return FORMAT_BINARY_SAMPLE;
-	return size ? text_format_of(head, size) : FORMAT_UNKNOWN;
+	if (cursor_u64(&magic) == LLVM_RAW_MAGIC)
+		*ret = LLVM_PROFILE_RAW;
+	else if (lines[0] && llvm_text_recognises(lines))
+		*ret = LLVM_PROFILE_TEXT;
+	else if (lines[0] && llvm_sample_recognises(lines[0]))
+		*ret = LLVM_PROFILE_SAMPLE;
+	else
+		return false;
+	return true;
 }
 
 bool llvm_profile_recognise(const uint8_t *head, size_t size)
 {
-	return format_of(head, size) != FORMAT_UNKNOWN;
+	enum llvm_profile_kind kind;
+
+	return refusal_of(head, size) || find_kind(head, size, &kind);
 }
 
-/* The line reader has a better word for text in another encoding. */
+/* The line reader gives a better message for text in another encoding. */
 static int refuse_unknown(struct lines *lines, struct error *err)
 {
 	char *line;
@@ -83,29 +81,15 @@ int llvm_profile_read(struct llvm_profile *profile, int fd, struct error *err)
 		return error_set(err, -ENODATA,
 				 "it is empty; a program writes its profile only when it exits normally, unless "
 				 "LLVM_PROFILE_FILE has %%c");
-	switch (format_of(head, (size_t)size)) {
-	case FORMAT_RAW:
-		profile->kind = LLVM_PROFILE_RAW;
+	const char *refusal = refusal_of(head, (size_t)size);
+	if (refusal)
+		return error_set(err, -ENOTSUP, "%s", refusal);
+	if (!find_kind(head, (size_t)size, &profile->kind))
+		return refuse_unknown(&lines, err);
+	if (profile->kind == LLVM_PROFILE_RAW)
 		return llvm_raw_read(profile, fd, err);
-	case FORMAT_TEXT:
-		profile->kind = LLVM_PROFILE_TEXT;
-		return llvm_text_read(profile, &lines, err);
-	case FORMAT_SAMPLE:
-		profile->kind = LLVM_PROFILE_SAMPLE;
-		return llvm_sample_read(profile, &lines, err);
-	case FORMAT_FOREIGN_RAW:
-		return error_set(err, -ENOTSUP,
-				 "it is the raw profile of a 32-bit or big-endian program; " LLVM_TEXT_WAY_OUT);
-	case FORMAT_INDEXED:
-		return error_set(err, -ENOTSUP, "it is an indexed profile; " LLVM_TEXT_WAY_OUT);
-	case FORMAT_BINARY_SAMPLE:
-		return error_set(err, -ENOTSUP,
-				 "it is a binary sample profile; convert it with `llvm-profdata merge --sample --text "
-				 "FILE -o FILE.txt`");
-	case FORMAT_UNKNOWN:
-		break;
-	}
-	return refuse_unknown(&lines, err);
+	return profile->kind == LLVM_PROFILE_TEXT ? llvm_text_read(profile, &lines, err)
+						  : llvm_sample_read(profile, &lines, err);
 }
 
 void llvm_profile_clear(struct llvm_profile *profile)

@@ -9,7 +9,6 @@
 #include "collector/import/llvm/formats.h"
 #include "common/base/cursor.h"
 #include "common/base/io.h"
-#include "common/base/map.h"
 #include "common/base/text/text.h"
 
 #define MAX_FILE_BYTES GIB
@@ -179,13 +178,10 @@ static int read_build_ids(struct reader *reader, struct part *part)
 		if (part->build_ids.bad || !id.left)
 			return refuse(reader, at, "a build-id has an impossible length");
 
-		const uint64_t key = hash_bytes(id.pos, id.left);
-		if (!map_get(&reader->build_ids, key)) {
+		const size_t index = llvm_index_of(&reader->build_ids, hash_bytes(id.pos, id.left), known->count);
+		if (index == known->count)
 			vec_push(known, text_hex(id.pos, id.left));
-			map_put(&reader->build_ids, key, (void *)known->count); /* NOLINT(performance-no-int-to-ptr) */
-		}
-		if (!part->build_id)
-			part->build_id = (uintptr_t)map_get(&reader->build_ids, key);
+		part->build_id = part->build_id ?: index + 1;
 	}
 	return 0;
 }

@@ -6,7 +6,6 @@
 #include <inttypes.h>
 
 #include "collector/import/llvm/formats.h"
-#include "common/base/map.h"
 
 #define MAX_LINE_OFFSET 0xffff
 #define VTABLES "vtables "
@@ -30,17 +29,6 @@ static void reader_clear(struct reader *reader)
 	map_clear(&reader->places);
 	vec_clear(&reader->body);
 	vec_clear(&reader->stack);
-}
-
-/* The index that the key has, which is `next` if it is new. */
-static size_t index_of(struct map *map, uint64_t key, size_t next)
-{
-	uintptr_t known = (uintptr_t)map_get(map, key);
-
-	if (known)
-		return known - 1;
-	map_put(map, key, (void *)(next + 1)); /* NOLINT(performance-no-int-to-ptr) */
-	return next;
 }
 
 static void add_saturating(uint64_t *sum, uint64_t count)
@@ -75,8 +63,8 @@ static const char *read_header(struct reader *reader, char *line)
 	if (!llvm_cut_count(line, &head) || !llvm_cut_count(line, &total) || !*line)
 		return "NAME:TOTAL:HEAD, with counts below 2^64, or an indented line";
 
-	const uint64_t key = hash_bytes(line, strlen(line));
-	reader->function = index_of(&reader->functions, key, profile->functions.count);
+	const uint64_t key = hash_text(line);
+	reader->function = llvm_index_of(&reader->functions, key, profile->functions.count);
 	if (reader->function == profile->functions.count)
 		vec_push(&profile->functions, { .name = xstrdup(line) });
 	add_saturating(&profile->functions.items[reader->function].head, head);
@@ -113,7 +101,7 @@ static const char *read_body(struct reader *reader, uint64_t place, char *rest)
 	if (!llvm_parse_count(strsep(&rest, " "), &count))
 		return "a count below 2^64";
 
-	const size_t index = index_of(&reader->places, place, reader->body.count);
+	const size_t index = llvm_index_of(&reader->places, place, reader->body.count);
 	if (index == reader->body.count) {
 		vec_push(&reader->body, { reader->function, 0 });
 		function->count++;
@@ -154,7 +142,7 @@ static const char *read_indented(struct reader *reader, char *line)
 	if (!llvm_cut_count(rest, &total) || !*rest)
 		return "a count, or an inlined function as NAME:TOTAL, below 2^64";
 	function->total = MAX(function->total, total);
-	vec_push(&reader->stack, hash_word(place) + hash_bytes(rest, strlen(rest)));
+	vec_push(&reader->stack, hash_word(place) + hash_text(rest));
 	return NULL;
 }
 

@@ -3,7 +3,6 @@
 
 #include "collector/import/perf_data/stream.h"
 #include "collector/import/recording.h"
-#include "common/base/cursor.h"
 
 /* An event has an id for each CPU and thread that it was opened on. */
 #define PERF_DATA_MAX_IDS (1 << 22)

@@ -140,9 +140,8 @@ static size_t attr_bytes(struct cursor attr)
 
 int perf_file_describe(struct perf_file *file, const struct raw_record *record, struct error *err)
 {
-	struct cursor c = cursor_over(record->bytes, record->header.size);
+	struct cursor c = record_body(record);
 
-	cursor_take(&c, 1, sizeof(record->header));
 	if (record->header.type == TOOL_RECORD_ATTR) {
 		size_t size = attr_bytes(c);
 		const void *attr = cursor_take(&c, size, 1);
@@ -217,7 +216,7 @@ static int read_events(struct perf_file *file, const struct file_header *header,
 	return 0;
 }
 
-/* After the data stands one section's place for each bit that is set. */
+/* After the data comes a table with the offset and size of one section for each bit that is set. */
 static int read_features(struct perf_file *file, uint64_t bits, uint64_t file_size, struct error *err)
 {
 	CLEANUP(bytes_clear) struct bytes content = { 0 };
@@ -237,8 +236,7 @@ static int read_features(struct perf_file *file, uint64_t bits, uint64_t file_si
 	return 0;
 }
 
-/* perf fills in the size of the data last. If there truly is none, a feature's offset stands in the first record's
- * place. */
+/* perf writes the size of the data last. If there really is no data, the table of features stands in its place. */
 static bool was_finished(const struct perf_file *file, const struct file_header *header, uint64_t file_size)
 {
 	struct section first;

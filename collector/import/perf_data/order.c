@@ -334,9 +334,7 @@ static int play_stretch(struct playback *playback, struct part *part, struct err
 
 	playback->stretches--;
 	if (part->played > part->stretches.count / 2) {
-		part->stretches.count -= part->played;
-		memmove(part->stretches.items, part->stretches.items + part->played,
-			part->stretches.count * sizeof(struct stretch));
+		vec_drop_first(&part->stretches, part->played);
 		part->played = 0;
 	}
 	for (; part->player_place < end_place; part->player_place++) {
@@ -413,7 +411,7 @@ static int catch_up(struct playback *playback, struct error *err)
 	}
 }
 
-static int play_all(struct perf_file *file, struct error *err)
+int perf_file_play(struct perf_file *file, struct error *err)
 {
 	CLEANUP(playback_clear) struct playback playback = { file };
 
@@ -441,13 +439,4 @@ static int play_all(struct perf_file *file, struct error *err)
 	/* A ring reports a loss only when a later record fits. */
 	return tally(&playback, file->events.all.items[0],
 		     &(struct perf_record){ RECORD_LOST, .lost = playback.total_lost - playback.ring_lost }, err);
-}
-
-int perf_file_play(struct perf_file *file, struct error *err)
-{
-	const int r = play_all(file, err);
-
-	if (file_views_failed(file->recording->source.fd, file->data_end))
-		return error_set(err, -EIO, "it shrank while it was read, or its disk failed; import it again");
-	return r;
 }

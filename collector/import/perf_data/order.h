@@ -12,5 +12,5 @@
 
 #define PERF_DATA_MAX_PARTS 8192
 
-/* After the header is read. Warns if the recording is cut short. */
+/* After the header is read. Warns if the recording is cut short. Ask file_views_failed() afterwards. */
 int perf_file_play(struct perf_file *file, struct error *err);

@@ -1,4 +1,4 @@
-#include "collector/import/perf_data/perf_data.h"
+#include "collector/import/formats.h"
 
 #include "collector/import/perf_data/order.h"
 
@@ -45,8 +45,11 @@ int perf_data_read(struct recording *recording, struct error *err)
 	int r = perf_file_read_header(&file, err);
 
 	recording->format = "perf.data";
-	if (r == 0)
+	if (r == 0) {
 		r = perf_file_play(&file, err);
+		if (file_views_failed(recording->source.fd, file.data_end))
+			r = error_set(err, -EIO, "it shrank while it was read, or its disk failed; import it again");
+	}
 	recording->frequency_hz = common_frequency_hz(&file.events);
 	file_events_clear(&file.events);
 	return r;

@@ -1,6 +1,5 @@
 #include "collector/import/perf_data/stream.h"
 
-#include "common/base/cursor.h"
 #include "common/base/io.h"
 
 /* Twice the largest record, and small enough to stay in a core's cache. */
@@ -131,11 +130,6 @@ static int next_in_file(struct perf_stream *stream, struct raw_record *ret, stru
 	ret->offset = stream->offset;
 	stream->offset += ret->header.size;
 	return 1;
-}
-
-static struct cursor record_body(const struct raw_record *record)
-{
-	return cursor_over(record->bytes + sizeof(record->header), record->header.size - sizeof(record->header));
 }
 
 static int begin_slice(struct perf_stream *stream, const struct raw_record *record, struct error *err)

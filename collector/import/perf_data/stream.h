@@ -10,6 +10,7 @@
 #include <zstd.h>
 
 #include "collector/import/perf_data/file_view.h"
+#include "common/base/cursor.h"
 #include "common/base/error.h"
 
 /* The types that perf adds to the kernel's. */
@@ -35,6 +36,11 @@ struct raw_record {
 	const uint8_t *bytes; /* header included; may be unaligned */
 	uint64_t offset;      /* in the file; of a compressed one, that of the record in which it ends */
 };
+
+static inline struct cursor record_body(const struct raw_record *record)
+{
+	return cursor_over(record->bytes + sizeof(record->header), record->header.size - sizeof(record->header));
+}
 
 struct stream_block {
 	uint8_t *buffer;

@@ -1,5 +1,5 @@
 /* Puts the lines together into samples. A line is held back until the next shows whether a call chain follows it. */
-#include "collector/import/perf_script/perf_script.h"
+#include "collector/import/formats.h"
 
 #include <inttypes.h>
 
@@ -30,7 +30,7 @@ struct reader {
 	struct script_line heading, leaf;
 	struct script_branches branches;
 	bool in_chain;
-	bool may_be_cut; /* nothing but its place can show that its address is whole */
+	bool may_be_cut; /* its address counts as whole only if it lies in a mapping */
 };
 
 static void reader_clear(struct reader *reader)
@@ -221,7 +221,7 @@ static bool follows_repeat_count(const struct reader *reader, const struct scrip
 	       scan_decimal(&at, &count) && !*at;
 }
 
-/* Of a last line that has no line end. The line before shows what a whole one looks like. */
+/* Whether a last line that has no line end is cut short. The line before shows what a whole one looks like. */
 static bool is_cut(const struct reader *reader, const char *text, struct word first, const struct script_line *line)
 {
 	const struct script_line *previous = &reader->previous;
@@ -358,7 +358,7 @@ int perf_script_read(struct recording *recording, struct error *err)
 	if (script_stacks_like_offsets(&reader.stacks))
 		return error_set(err, -EBADMSG,
 				 "its branches are offsets in files, as -F brstackoff prints them; use -F +brstack");
-	recording->unlabelled_stacks = reader.stacks.seen && !script_stacks_said(&reader.stacks);
+	recording->unlabelled_stacks = reader.stacks.seen && !reader.stacks.said_whole && !reader.stacks.said_partial;
 	recording->stacks_like_calls = script_stacks_like_calls(&reader.stacks);
 	return check_places(&reader, err);
 }

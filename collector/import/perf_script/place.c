@@ -2,7 +2,6 @@
 
 #include "common/base/text/text.h"
 
-#define KERNEL_NAME "[kernel.kallsyms]"
 /* In no process's mappings. */
 #define NOWHERE (KERNEL_SPACE - 1)
 
@@ -34,12 +33,12 @@ void script_places_clear(struct script_places *places)
 int script_places_apply(struct script_places *places, struct perf_record *record, struct error *err)
 {
 	if (record->type == RECORD_MMAP && record->pid == -1) {
-		if (starts_with(record->mmap.path, KERNEL_NAME)) {
+		if (starts_with(record->mmap.path, KERNEL_PATH)) {
 			/* The offset is the address of _text. Older versions of perf give a start far below it. */
 			places->kernel_start = record->mmap.file_offset;
 			recording_place_kernel(places->recording, &record->mmap);
 			if (record->mmap.build_id_size)
-				recording_set_build_id(places->recording, KERNEL_NAME, record->mmap.build_id,
+				recording_set_build_id(places->recording, KERNEL_PATH, record->mmap.build_id,
 						       record->mmap.build_id_size);
 		}
 		return 0;
@@ -185,7 +184,7 @@ bool script_places_find(struct script_places *places, const struct script_line *
 {
 	const struct thread *thread = map_get(&places->threads, (uint32_t)line->tid);
 	bool linked = places->recording->link_addresses, only_own = linked || (thread && thread->announced);
-	bool kernel = in_kernel(places, line->ip) || (line->file.length && starts_with(line->file.text, KERNEL_NAME));
+	bool kernel = in_kernel(places, line->ip) || (line->file.length && starts_with(line->file.text, KERNEL_PATH));
 	struct search search = { .nearby = newest_user_target(places, &record->sample), .file_by_name = linked };
 
 	if (linked)

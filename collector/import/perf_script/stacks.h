@@ -4,7 +4,7 @@
 #include "collector/import/perf_script/line.h"
 
 struct script_stacks {
-	bool said_whole, said_partial;		/* of some event, by --header. One partial event does for all */
+	bool said_whole, said_partial; /* of some event, by --header. One partial event makes all count as partial */
 	uint64_t seen, short_ones, with_return; /* among the first stacks */
 	uint64_t high, high_with_low_target;	/* samples high in user space, as in a library or a PIE */
 };
@@ -16,8 +16,3 @@ bool script_stacks_like_calls(const struct script_stacks *stacks);
 
 /* A sample lies near its newest branch target, unless -F brstackoff has printed that as an offset in its file. */
 bool script_stacks_like_offsets(const struct script_stacks *stacks);
-
-static inline bool script_stacks_said(const struct script_stacks *stacks)
-{
-	return stacks->said_whole || stacks->said_partial;
-}

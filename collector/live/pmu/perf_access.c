@@ -1,8 +1,8 @@
 #include "collector/live/pmu/perf_access.h"
 
 #include <inttypes.h>
+#include <limits.h>
 #include <linux/capability.h>
-#include <stdarg.h>
 #include <sys/syscall.h>
 
 #include "common/base/io.h"
@@ -34,6 +34,14 @@ PRINTF(2, 3) static struct refusal refusal_make(const char *remedy, const char *
 	va_end(arguments);
 	snprintf(refusal.remedy, sizeof(refusal.remedy), "%s", remedy);
 	return refusal;
+}
+
+uint64_t perf_access_max_frequency(const char *procfs)
+{
+	long limit = LONG_MAX;
+
+	kernel_setting(procfs, "perf_event_max_sample_rate", &limit);
+	return (uint64_t)limit;
 }
 
 static struct refusal explain_denial(const char *procfs)
@@ -94,15 +102,16 @@ struct refusal perf_access_explain_kernel(const char *procfs)
 
 int perf_access_check_frequency(const char *procfs, uint64_t frequency_hz, struct error *err)
 {
-	long limit;
+	const uint64_t limit = perf_access_max_frequency(procfs);
 
-	if (!kernel_setting(procfs, "perf_event_max_sample_rate", &limit) || frequency_hz <= (uint64_t)limit)
+	if (frequency_hz <= limit)
 		return 0;
-	return error_set(err, -ERANGE,
-			 "cannot sample at %" PRIu64 " Hz: the kernel's limit is %ld Hz now, and it lowers that by "
-			 "itself when sampling interrupts run long; use --frequency %ld or less, or `sudo sysctl "
-			 "kernel.perf_event_max_sample_rate=%" PRIu64 "`",
-			 frequency_hz, limit, limit, frequency_hz);
+	return error_set(
+		err, -ERANGE,
+		"cannot sample at %" PRIu64 " Hz: the kernel's limit is %" PRIu64 " Hz now, and it lowers that by "
+		"itself when sampling interrupts run long; use --frequency %" PRIu64 " or less, or `sudo sysctl "
+		"kernel.perf_event_max_sample_rate=%" PRIu64 "`",
+		frequency_hz, limit, limit, frequency_hz);
 }
 
 bool is_capable(unsigned capability)

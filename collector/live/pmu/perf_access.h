@@ -16,6 +16,8 @@ struct refusal perf_access_explain(const char *procfs, int code);
 /* For a caller who may sample user space but not the kernel. */
 struct refusal perf_access_explain_kernel(const char *procfs);
 
+/* The highest frequency that the kernel takes now, or LONG_MAX if it does not say. */
+uint64_t perf_access_max_frequency(const char *procfs);
 /* Fails if the kernel would refuse this frequency now. It lowers its limit by itself, so ask before each open. */
 int perf_access_check_frequency(const char *procfs, uint64_t frequency_hz, struct error *err);
 

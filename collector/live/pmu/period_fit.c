@@ -1,13 +1,11 @@
 #include "collector/live/pmu/period_fit.h"
 
-#include "common/base/text/quantity.h"
-
 /* Each change closes a window and reopens the events, so a smaller error is not worth it. */
 #define TOLERANCE 2
 #define FIRST_WAIT_NS (NS_PER_SECOND / 2)
 #define MAX_DOUBLINGS 8
 
-/* Too many samples cost the host, so they end at once. Too few must last, and longer each time, so that it settles. */
+/* Too many samples cost the host, so the period rises at once. It falls after a wait that doubles each time. */
 struct period_fit period_fit_step(struct period_fit fit, uint64_t seen, int64_t elapsed_ns)
 {
 	if (seen / TOLERANCE > fit.events_per_second)

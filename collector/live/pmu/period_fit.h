@@ -7,7 +7,7 @@
 
 #include "common/base/base.h"
 
-/* Begin with all zeros but the first. */
+/* Set the first field, and zero the rest. */
 struct period_fit {
 	uint64_t events_per_second; /* on a busy CPU: what the period is chosen for */
 

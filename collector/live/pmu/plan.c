@@ -139,15 +139,13 @@ static int find_pmus(struct planner *planner, struct error *err)
 {
 	const char *sysfs = planner->host->sysfs;
 
-	int r = cpu_list_read(sysfs, "devices/system/cpu/online", &planner->online, err);
-	if (r < 0)
-		return r;
+	if (cpu_list_read(sysfs, "devices/system/cpu/online", &planner->online, err) < 0)
+		return err->code;
 	if (!planner->online.count)
 		return error_set(err, -ENODEV, "%s/devices/system/cpu/online lists no CPU", sysfs);
 	planner->software = (struct pmu){ .name = "software", .trial_cpu = planner->online.items[0] };
-	r = cpu_list_read(sysfs, "devices/system/cpu/possible", &planner->software.cpus, err);
-	if (r < 0)
-		return r;
+	if (cpu_list_read(sysfs, "devices/system/cpu/possible", &planner->software.cpus, err) < 0)
+		return err->code;
 
 	CLEANUP(freep) char *path = xasprintf("%s/" DEVICES, sysfs);
 	CLEANUP(closedirp) DIR *devices = opendir(path);
@@ -183,7 +181,7 @@ static int trial(const struct planner *planner, const struct pmu *pmu, const str
 	return planner->host->try_open(planner->host->context, attr, pmu->trial_cpu);
 }
 
-/* Refusals that say nothing about the event: stepping down for them would settle for less without cause. */
+/* These refusals say nothing about the event, so they are no reason to try a worse one. */
 static bool is_fatal(int code)
 {
 	return code == -ESRCH || code == -EMFILE || code == -ENFILE || code == -ENOMEM;
@@ -275,19 +273,6 @@ static int try_on_pmu(const struct planner *planner, const struct pmu *pmu, cons
 	return r;
 }
 
-static int choose_on_pmu(struct planner *planner, const struct pmu *pmu, const struct event_spec *event)
-{
-	struct pmu_choice choice = { .attr = attr_for(planner, event) };
-
-	int r = try_on_pmu(planner, pmu, event, &choice.attr);
-	if (r < 0)
-		return r;
-	memcpy(choice.name, pmu->name, sizeof(choice.name));
-	choice.cpus = cpu_list_copy(&pmu->cpus);
-	vec_push(&planner->plan.choices, choice);
-	return 0;
-}
-
 static int refused_by(const struct pmu *pmu, int code, struct error *why)
 {
 	const char *meaning = code == -ENOENT	    ? "it has no such event"
@@ -334,7 +319,7 @@ static bool needs_core_pmu(const struct planner *planner, const struct event_spe
 	return is_generic(event) || event->type == PERF_TYPE_RAW;
 }
 
-/* One step: the event on every CPU or on none. `why` gets a clause. */
+/* Chooses the event for every CPU or for none. `why` gets the reason as a clause. */
 static int choose_event(struct planner *planner, const struct event_spec *event, struct error *why)
 {
 	struct pmu_plan *plan = &planner->plan;
@@ -352,11 +337,16 @@ static int choose_event(struct planner *planner, const struct event_spec *event,
 	const size_t count = hardware ? planner->cores.count : 1;
 
 	for (size_t i = 0; i < count; i++) {
-		r = choose_on_pmu(planner, &pmus[i], event);
+		struct pmu_choice choice = { .attr = attr_for(planner, event) };
+
+		r = try_on_pmu(planner, &pmus[i], event, &choice.attr);
 		if (r < 0) {
 			plan_drop_choices(plan);
 			return refused_by(&pmus[i], r, why);
 		}
+		memcpy(choice.name, pmus[i].name, sizeof(choice.name));
+		choice.cpus = cpu_list_copy(&pmus[i].cpus);
+		vec_push(&plan->choices, choice);
 	}
 	vec_each(choice, &plan->choices)
 		if (hardware && !choice->attr.precise_ip)
@@ -470,24 +460,16 @@ int pmu_plan_make(const struct pmu_host *host, const struct pmu_request *request
 		  struct error *err)
 {
 	CLEANUP(planner_clear) struct planner planner = { .host = host, .request = request };
-	struct event_spec named = { 0 };
-	int r;
+	struct event_spec event = { 0 }, *named = request->event ? &event : NULL;
 
-	if (request->event) {
-		r = event_name_resolve(request->event, &named, err);
-		if (r < 0)
-			return r;
-		use_ladder_name(&named);
+	if (named) {
+		if (event_name_resolve(request->event, named, err) < 0)
+			return err->code;
+		use_ladder_name(named);
 	}
-	r = perf_access_check_frequency(host->procfs, request->frequency_hz, err);
-	if (r >= 0)
-		r = find_pmus(&planner, err);
-	if (r >= 0)
-		r = find_privilege(&planner, request->event ? &named : NULL, err);
-	if (r >= 0)
-		r = choose(&planner, request->event ? &named : NULL, err);
-	if (r < 0)
-		return r;
+	if (perf_access_check_frequency(host->procfs, request->frequency_hz, err) < 0 || find_pmus(&planner, err) < 0 ||
+	    find_privilege(&planner, named, err) < 0 || choose(&planner, named, err) < 0)
+		return err->code;
 	*ret = planner.plan;
 	planner.plan = (struct pmu_plan){ 0 };
 	return 0;
@@ -505,7 +487,5 @@ unsigned pmu_plan_branch_depth(const struct pmu_plan *plan)
 void pmu_plan_clear(struct pmu_plan *plan)
 {
 	plan_drop_choices(plan);
-	vec_each(reason, &plan->reasons)
-		free(*reason);
-	vec_clear(&plan->reasons);
+	strings_clear(&plan->reasons);
 }

@@ -91,7 +91,7 @@ void pmu_plan_set_branch_frequency(struct pmu_plan *plan, uint64_t frequency_hz)
 		choice->branch_attr.sample_period = period_for(branch_events_per_second(plan), frequency_hz);
 }
 
-/* Multiplied first, so that it is the period of the samples to the digit where bursts make up for their pauses. */
+/* It multiplies first, so that the weight equals the period of the samples where bursts make up for their pauses. */
 uint64_t pmu_plan_branch_weight(const struct pmu_plan *plan, uint64_t frequency_hz, uint64_t spacing)
 {
 	return MAX(period_for(branch_events_per_second(plan) * spacing, frequency_hz), MIN_PERIOD * spacing);

@@ -51,5 +51,5 @@ struct pmu_plan {
 	uint64_t events_per_second;
 	bool rate_is_guessed; /* it depends on the program, and has to be measured as it runs */
 	VEC(struct pmu_choice) choices;
-	VEC(char *) reasons; /* a sentence for each step down, for `profctl status` */
+	struct strings reasons; /* a sentence for each step down, for `profctl status` */
 };

@@ -1,10 +1,10 @@
 #include "collector/live/sampler/branch_sampler.h"
 
-#include <limits.h>
-
 #include "collector/live/pmu/perf_access.h"
-#include "collector/pipeline/machine.h"
+#include "collector/live/sampler/cpu_events.h"
+#include "collector/lock.h"
 #include "collector/pipeline/branch_stack.h"
+#include "collector/pipeline/machine.h"
 
 /* Round figures for the interrupt that reads a stack out of its registers, and for wiping one entry. */
 #define KERNEL_STACK_NS 8000
@@ -41,23 +41,15 @@ static void charge_switches(struct branch_sampler *branches)
 
 	branches->switches_seen = now;
 	branches->report.switches += switches;
-	charge(branches, (int64_t)(switches * pmu_plan_branch_depth(sampler_plan(branches->sampler)) * KERNEL_WIPE_NS));
-}
-
-static uint64_t kernel_limit_hz(void)
-{
-	long limit = LONG_MAX;
-
-	kernel_setting(NULL, "perf_event_max_sample_rate", &limit);
-	return (uint64_t)limit;
+	charge(branches, (int64_t)(switches * pmu_plan_branch_depth(&branches->sampler->plan) * KERNEL_WIPE_NS));
 }
 
 static uint64_t stack_frequency(const struct branch_sampler *branches, const struct branch_demand *demand)
 {
 	if (!demand->throughout)
-		return burst_frequency(demand->frequency_hz, kernel_limit_hz());
-	return throughout_frequency(demand->frequency_hz, kernel_limit_hz(),
-				    sampler_target(branches->sampler)->pids.count);
+		return burst_frequency(demand->frequency_hz, perf_access_max_frequency(NULL));
+	return throughout_frequency(demand->frequency_hz, perf_access_max_frequency(NULL),
+				    branches->sampler->target.pids.count);
 }
 
 static void start(struct branch_sampler *branches, const struct branch_demand *demand,
@@ -68,7 +60,7 @@ static void start(struct branch_sampler *branches, const struct branch_demand *d
 	struct error err = { 0 };
 
 	/* A burst stands for the pause after it too, or minutes of a boost would outweigh hours of bursts. */
-	branches->weight = pmu_plan_branch_weight(sampler_plan(branches->sampler), frequency_hz, spacing);
+	branches->weight = pmu_plan_branch_weight(&branches->sampler->plan, frequency_hz, spacing);
 	branches->began = *demand;
 	branches->tallied_serial = 0;
 	branches->on =
@@ -82,7 +74,7 @@ static void start(struct branch_sampler *branches, const struct branch_demand *d
 	}
 	branches->switches_seen = host_switches();
 	branches->due_ns = demand->throughout ? INT64_MAX : clock_monotonic_ns() + BURST_NS;
-	sampler_enable_branches(branches->sampler);
+	sampler_switch_events(branches->sampler, BRANCHES, PERF_EVENT_IOC_ENABLE);
 }
 
 void branch_sampler_stop(struct branch_sampler *branches)
@@ -96,15 +88,6 @@ void branch_sampler_stop(struct branch_sampler *branches)
 	branches->report.bursts += !branches->began.throughout;
 }
 
-static void publish(struct branch_sampler *branches)
-{
-	branches->report.spacing = bursts_spacing(&branches->bursts);
-	branches->report.lost_stacks = sampler_lost_stacks(branches->sampler);
-	pthread_mutex_lock(&branches->lock);
-	branches->published = branches->report;
-	pthread_mutex_unlock(&branches->lock);
-}
-
 static bool suits(const struct branch_demand *began, const struct branch_demand *demand)
 {
 	return began->throughout == demand->throughout && began->frequency_hz == demand->frequency_hz &&
@@ -114,7 +97,7 @@ static bool suits(const struct branch_demand *began, const struct branch_demand 
 int64_t branch_sampler_step(struct branch_sampler *branches, const struct branch_demand *demand,
 			    void (*descendants)(const void *context, struct id_list *pids), const void *context)
 {
-	if (!sampler_plan(branches->sampler)->branches)
+	if (!branches->sampler->plan.branches)
 		return INT64_MAX;
 
 	const int64_t cpu_before_ns = clock_thread_ns();
@@ -136,7 +119,11 @@ int64_t branch_sampler_step(struct branch_sampler *branches, const struct branch
 		branches->burst_cost_ns = clock_thread_ns() - cpu_before_ns;
 	}
 	branches->report.throughout = demand->throughout;
-	publish(branches);
+	branches->report.spacing = bursts_spacing(&branches->bursts);
+	branches->report.lost_stacks = branches->sampler->lost_stacks;
+
+	LOCK_SCOPE(&branches->lock);
+	branches->published = branches->report;
 	return branches->on || wanted ? branches->due_ns : INT64_MAX;
 }
 
@@ -179,6 +166,6 @@ struct branch_report branch_sampler_report(struct branch_sampler *branches)
 
 	struct branch_report report = branches->published;
 	pthread_mutex_unlock(&branches->lock);
-	report.kernel_limit_hz = kernel_limit_hz();
+	report.kernel_limit_hz = perf_access_max_frequency(NULL);
 	return report;
 }

@@ -11,7 +11,7 @@
 /* On average a burst begins once in so many of its lengths, unless the budget spaces them further. */
 #define BURST_SPACING 40
 
-/* Begin with all zeros but the first. */
+/* Set the first field, and zero the rest. */
 struct bursts {
 	uint64_t seed;
 	unsigned doublings; /* of the spacing */

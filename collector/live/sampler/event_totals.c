@@ -1,7 +1,6 @@
 #include "collector/live/sampler/event_totals.h"
 
 #include "collector/live/sampler/target.h"
-#include "common/base/text/quantity.h"
 
 /* A hypervisor may take the CPU away during one of them. */
 #define TRIALS 3
@@ -25,7 +24,7 @@ uint64_t event_totals_measure(const struct perf_event_attr *attr)
 
 	counting.read_format = EVENT_TOTALS_FORMAT;
 
-	CLEANUP(closep) int fd = target_open_event(&(struct target){ 0 }, &counting, 0, -1);
+	CLEANUP(closep) int fd = perf_open(&counting, 0, -1, 0);
 	for (int trial = 0; fd >= 0 && trial < TRIALS; trial++, before = after) {
 		for (volatile int round = 0; round < TRIAL_ROUNDS; round++)
 			continue;

@@ -2,7 +2,6 @@
 #include "collector/live/sampler/sampler.h"
 
 #include "collector/live/sampler/cpu_events.h"
-#include "common/base/text/quantity.h"
 
 /* A little under the longest sleep, so that an idle daemon looks each time it wakes. */
 #define HOTPLUG_INTERVAL_NS (900 * NS_PER_MS)

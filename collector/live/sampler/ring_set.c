@@ -2,7 +2,6 @@
 
 #include <sys/epoll.h>
 #include <sys/mman.h>
-#include <time.h>
 
 #include "collector/live/sampler/target.h"
 #include "common/base/text/quantity.h"
@@ -35,7 +34,7 @@ int ring_set_add(struct ring_set *set, int cpu, size_t size, size_t wakeup_bytes
 	owner.watermark = 1;
 	owner.wakeup_watermark = (uint32_t)wakeup_bytes;
 
-	CLEANUP(closep) int fd = target_open_own_event(&owner, cpu);
+	CLEANUP(closep) int fd = perf_open(&owner, getpid(), cpu, 0);
 	if (fd < 0)
 		return error_set(err, fd, "cannot create a sample buffer on CPU %d: %m%s", cpu,
 				 fd == -EMFILE ? "; raise the limit on open files (LimitNOFILE=, ulimit -n)" : "");

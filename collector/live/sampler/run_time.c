@@ -1,7 +1,5 @@
 #include "collector/live/sampler/run_time.h"
 
-#include "common/base/text/quantity.h"
-
 /* Many of the kernel's turns, which last a tick each. */
 #define STRETCH_NS (100 * NS_PER_MS)
 /* Two levels, so that a share near one of them does not fill the log. */

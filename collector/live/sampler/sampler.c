@@ -1,12 +1,10 @@
 #include "collector/live/sampler/sampler.h"
 
-#include <sys/ioctl.h>
 #include <time.h>
 
 #include "collector/live/pmu/perf_access.h"
 #include "collector/live/sampler/cpu_events.h"
 #include "common/base/io.h"
-#include "common/base/text/quantity.h"
 
 void sampler_free(struct sampler *sampler)
 {
@@ -51,7 +49,7 @@ static int make_plan(struct sampler *sampler, const struct sampling_config *conf
 	struct perf_event_attr counting_lost = target_dummy_attr();
 
 	counting_lost.read_format = PERF_FORMAT_LOST;
-	CLEANUP(closep) int supported = target_open_own_event(&counting_lost, -1);
+	CLEANUP(closep) int supported = perf_open(&counting_lost, getpid(), -1, 0);
 	struct pmu_request request = {
 		.event = config->event,
 		.frequency_hz = config->frequency_hz,
@@ -72,7 +70,7 @@ static int make_plan(struct sampler *sampler, const struct sampling_config *conf
 	changes->inherit = request.base.inherit;
 	changes->mmap = changes->mmap2 = changes->comm = changes->comm_exec = changes->task = 1;
 	if (pmu_plan_make(&host, &request, &sampler->plan, err) < 0)
-		return target_explain_refusal(&sampler->target, err);
+		return err->code;
 	sampler->ring_kinds = sampler->plan.branches ? BRANCHES + 1 : CHANGES + 1;
 	sampler->fit.events_per_second = sampler->plan.events_per_second;
 	sampler->fitted_ns = clock_monotonic_ns();
@@ -129,21 +127,6 @@ int sampler_new(const struct sampling_config *config, struct sampler **ret, stru
 	open_fine_events(sampler, NULL);
 	*ret = TAKE(sampler);
 	return 0;
-}
-
-const struct pmu_plan *sampler_plan(const struct sampler *sampler)
-{
-	return &sampler->plan;
-}
-
-const struct target *sampler_target(const struct sampler *sampler)
-{
-	return &sampler->target;
-}
-
-int sampler_fd(const struct sampler *sampler)
-{
-	return sampler->rings.epoll_fd;
 }
 
 static void deliver_sample(struct sampler *sampler, const struct ring *ring, const struct perf_record *record)
@@ -218,16 +201,6 @@ void sampler_drain(struct sampler *sampler, void (*deliver)(void *context, const
 	switch_fine_events(sampler);
 }
 
-uint64_t sampler_thinned(const struct sampler *sampler)
-{
-	return sampler->short_tasks.thinned;
-}
-
-uint64_t sampler_lost_records(const struct sampler *sampler)
-{
-	return sampler->lost_changes;
-}
-
 /*
  * A new period would not reach the events that children have inherited, but switching off and on does. So the first
  * events stay, and still pass to every new child.
@@ -273,22 +246,12 @@ int sampler_open_branches(struct sampler *sampler, uint64_t frequency_hz, bool s
 	return r;
 }
 
-void sampler_enable_branches(struct sampler *sampler)
-{
-	sampler_switch_events(sampler, BRANCHES, PERF_EVENT_IOC_ENABLE);
-}
-
 /* Closed and not only off, because an open event keeps Intel PT and BTS from other programs. */
 void sampler_close_branches(struct sampler *sampler)
 {
 	sampler_switch_events(sampler, BRANCHES, PERF_EVENT_IOC_DISABLE);
 	vec_each(cpu, &sampler->cpus)
 		sampler_close_events(cpu, BRANCHES);
-}
-
-uint64_t sampler_lost_stacks(const struct sampler *sampler)
-{
-	return sampler->lost_stacks;
 }
 
 void sampler_stop(struct sampler *sampler)

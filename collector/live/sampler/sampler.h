@@ -29,21 +29,12 @@ struct sampler;
 int sampler_new(const struct sampling_config *config, struct sampler **ret, struct error *err);
 void sampler_free(struct sampler *sampler);
 
-const struct pmu_plan *sampler_plan(const struct sampler *sampler);
-const struct target *sampler_target(const struct sampler *sampler);
-/* Readable when a ring wants draining. */
-int sampler_fd(const struct sampler *sampler);
-
 /*
  * Delivers every record up to now in time order: lost samples as RECORD_LOST, lost changes as RECORD_GAP. A sample
  * that has a branch stack is from the second event, and its address is not to be counted.
  */
 void sampler_drain(struct sampler *sampler, void (*deliver)(void *context, const struct perf_record *record),
 		   void *context);
-/* The changes to processes that the kernel has reported as lost. */
-uint64_t sampler_lost_records(const struct sampler *sampler);
-/* The samples that were taken beyond the rate in force, for the sake of short tasks. */
-uint64_t sampler_thinned(const struct sampler *sampler);
 /* `descendants` are the processes that a target of PIDs has started. A failure goes back to the configured rate. */
 int sampler_set_frequency(struct sampler *sampler, uint64_t frequency_hz, const struct id_list *descendants,
 			  struct error *err);
@@ -57,9 +48,7 @@ void sampler_read_totals(const struct sampler *sampler, struct event_totals *sam
 /* Opens the events that take branch stacks, switched off. `spare_tickless` leaves out the nohz_full CPUs. */
 int sampler_open_branches(struct sampler *sampler, uint64_t frequency_hz, bool spare_tickless,
 			  const struct id_list *descendants, struct error *err);
-void sampler_enable_branches(struct sampler *sampler);
 void sampler_close_branches(struct sampler *sampler);
-uint64_t sampler_lost_stacks(const struct sampler *sampler);
 
 /*
  * Whether a CPU has come online, for the first time or again, and lacks events. The kernel does not say so: this

@@ -17,10 +17,9 @@
 uint64_t short_tasks_rate(uint64_t frequency_hz, uint64_t configured_hz)
 {
 	uint64_t fine_hz = FINE_HZ * MIN(frequency_hz, configured_hz) / configured_hz;
-	long limit_hz;
+	const uint64_t limit_hz = perf_access_max_frequency(NULL);
 
-	if (kernel_setting(NULL, "perf_event_max_sample_rate", &limit_hz) && limit_hz > 0)
-		fine_hz = MIN(fine_hz, (uint64_t)limit_hz);
+	fine_hz = MIN(fine_hz, limit_hz ?: fine_hz);
 	return fine_hz > frequency_hz ? fine_hz : 0;
 }
 

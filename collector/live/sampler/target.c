@@ -1,6 +1,7 @@
 #include "collector/live/sampler/target.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <linux/magic.h>
 #include <mntent.h>
 #include <sys/stat.h>
@@ -9,6 +10,8 @@
 #include <time.h>
 
 #include "common/base/map.h"
+
+DEFINE_CLEANUP(FILE *, endmntent)
 
 static bool is_cgroup(const char *path)
 {
@@ -19,21 +22,19 @@ static bool is_cgroup(const char *path)
 }
 
 /* The perf_event controller is in the unified hierarchy unless an older one has claimed it. */
-static char *controller_mount(void)
+char *perf_cgroup_mount(void)
 {
-	FILE *mounts = setmntent("/proc/self/mounts", "re");
-	char *found = NULL;
+	CLEANUP(endmntentp) FILE *mounts = setmntent("/proc/self/mounts", "re");
+	char *found = NULL, strings[2 * PATH_MAX];
 
-	for (const struct mntent *mount; mounts && (mount = getmntent(mounts));) {
-		if ((streq(mount->mnt_type, "cgroup") && hasmntopt(mount, "perf_event")) ||
-		    (streq(mount->mnt_type, "cgroup2") && !found)) {
+	for (struct mntent mount; mounts && getmntent_r(mounts, &mount, strings, sizeof(strings));) {
+		if ((streq(mount.mnt_type, "cgroup") && hasmntopt(&mount, "perf_event")) ||
+		    (streq(mount.mnt_type, "cgroup2") && !found)) {
 			free(found);
-			found = xstrdup(mount->mnt_dir);
+			found = xstrdup(mount.mnt_dir);
 		}
 	}
-	if (mounts)
-		endmntent(mounts);
-	return found ? found : xstrdup("/sys/fs/cgroup");
+	return found;
 }
 
 static bool is_within(const char *inner, const char *outer)
@@ -43,7 +44,7 @@ static bool is_within(const char *inner, const char *outer)
 
 static int add_cgroup(struct target *target, const char *name, struct error *err)
 {
-	CLEANUP(freep) char *mount = controller_mount();
+	CLEANUP(freep) char *mount = perf_cgroup_mount() ?: xstrdup("/sys/fs/cgroup");
 	CLEANUP(freep) char *below_mount = xasprintf("%s/%s", mount, name);
 	CLEANUP(freep) char *path = realpath(is_cgroup(name) ? name : below_mount, NULL);
 	size_t kept = 0;
@@ -157,7 +158,7 @@ bool target_can_spare(const struct target *target, int32_t handle)
 	return target->pids.count && !is_named(target, procfs_process_of(handle));
 }
 
-static int open_event(const struct perf_event_attr *attr, int32_t pid, int cpu, unsigned long flags)
+int perf_open(const struct perf_event_attr *attr, int32_t pid, int cpu, unsigned long flags)
 {
 	struct perf_event_attr copy = *attr; /* the kernel may write to it */
 	int fd = (int)syscall(SYS_perf_event_open, &copy, pid, cpu, -1, flags | PERF_FLAG_FD_CLOEXEC);
@@ -167,12 +168,7 @@ static int open_event(const struct perf_event_attr *attr, int32_t pid, int cpu, 
 
 int target_open_event(const struct target *target, const struct perf_event_attr *attr, int32_t handle, int cpu)
 {
-	return open_event(attr, handle, cpu, target->cgroups.count ? PERF_FLAG_PID_CGROUP : 0);
-}
-
-int target_open_own_event(const struct perf_event_attr *attr, int cpu)
-{
-	return open_event(attr, getpid(), cpu, 0);
+	return perf_open(attr, handle, cpu, target->cgroups.count ? PERF_FLAG_PID_CGROUP : 0);
 }
 
 struct perf_event_attr target_dummy_attr(void)
@@ -225,7 +221,7 @@ char *target_note_refused(const struct target *target)
 
 	list_family(target, NULL, &family);
 	vec_each(pid, &family) {
-		CLEANUP(closep) int fd = open_event(&trial, *pid, -1, 0);
+		CLEANUP(closep) int fd = perf_open(&trial, *pid, -1, 0);
 
 		if (fd == -EACCES)
 			example = count++ ? example : *pid;

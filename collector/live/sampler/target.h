@@ -27,8 +27,10 @@ bool target_can_spare(const struct target *target, int32_t handle);
 struct perf_event_attr target_dummy_attr(void);
 /* A descriptor or -errno. */
 int target_open_event(const struct target *target, const struct perf_event_attr *attr, int32_t handle, int cpu);
-/* The same for the calling process. */
-int target_open_own_event(const struct perf_event_attr *attr, int cpu);
+/* The same for any process, or with PERF_FLAG_PID_CGROUP for any cgroup. */
+int perf_open(const struct perf_event_attr *attr, int32_t pid, int cpu, unsigned long flags);
+/* Where the perf_event controller is mounted, or NULL. Free it. */
+char *perf_cgroup_mount(void);
 
 /* A sentence about the descendants that we may not sample, or NULL. Free it. */
 char *target_note_refused(const struct target *target);

@@ -2,7 +2,6 @@
 #include "collector/live/sampler/sampler.h"
 
 #include "collector/live/sampler/cpu_events.h"
-#include "common/base/text/quantity.h"
 
 #define FIT_INTERVAL_NS (NS_PER_SECOND / 2)
 /* So many samples are looked into at once, since they may be a flood. */

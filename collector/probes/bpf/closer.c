@@ -2,6 +2,8 @@
 
 #include <time.h>
 
+#include "collector/lock.h"
+
 /* Enough for 2,000 closes a second. */
 #define MAX_THREADS 256
 #define STACK_BYTES (256 * KIB)
@@ -77,10 +79,9 @@ void closer_close_in_turn(struct closer *closer, int fd)
 
 static void wait_for_fewer(struct closer *closer, size_t limit)
 {
-	pthread_mutex_lock(&closer->lock);
+	LOCK_SCOPE(&closer->lock);
 	while (closer->busy >= limit)
 		pthread_cond_wait(&closer->closed, &closer->lock);
-	pthread_mutex_unlock(&closer->lock);
 }
 
 void closer_wait_for_room(struct closer *closer)

@@ -18,7 +18,7 @@ struct closer {
 
 /* Takes `fd`; a negative one is ignored. If no thread can be started, it closes on this one. */
 void closer_close(struct closer *closer, int fd);
-/* For many in a row: returns when only the wait is left. Lifting side by side spins on the kernel's locks. */
+/* Returns once the probes are lifted, because lifting many links at a time spins on the kernel's locks. */
 void closer_close_in_turn(struct closer *closer, int fd);
 /* Call before making a link that will lead to a close: that bounds the threads, and no link waits in a queue. */
 void closer_wait_for_room(struct closer *closer);

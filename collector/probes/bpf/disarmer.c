@@ -13,13 +13,13 @@ static bool wait_for_wakeup(struct disarmer *disarmer, int timeout_ms)
 {
 	struct bpf_queue *wakeup = &disarmer->shards->recorder.wakeup;
 	struct pollfd fds[] = { { wakeup->fd, POLLIN }, { disarmer->end_fd, POLLIN } };
-	bool rang = false;
+	bool woken = false;
 	const int ready = poll(fds, ARRAY_SIZE(fds), timeout_ms);
 
 	for (uint32_t ignored; bpf_queue_pop(wakeup, &ignored, sizeof(ignored));)
-		rang = true;
+		woken = true;
 	/* We may have preempted the writer of an unfinished record, and at our priority must not spin. */
-	if (ready != 0 && !rang)
+	if (ready != 0 && !woken)
 		usleep(200);
 	return !fds[1].revents;
 }
@@ -32,7 +32,7 @@ static int choose_shard(const struct shards *shards, int64_t *due_ns, int *ret_w
 {
 	const int64_t now_ns = clock_monotonic_ns();
 	const size_t ready = shards->ready;
-	/* The wake-up may ring for a shard just before it is ready. */
+	/* The wake-up may come for a shard just before it is ready. */
 	int64_t wait_ns = ready < shards->count ? NS_PER_MS : INT64_MAX;
 	uint64_t most_traps = 0;
 	int chosen = -1;
@@ -99,18 +99,9 @@ static void *disarmer_main(void *argument)
 	return NULL;
 }
 
-int disarmer_start(struct disarmer *disarmer, struct shards *shards, int end_fd, before_relink_fn *before_relink,
-		   void *context, struct error *err)
+int disarmer_start(struct disarmer *disarmer, struct error *err)
 {
-	*disarmer = (struct disarmer){
-		.shards = shards, .end_fd = end_fd, .before_relink = before_relink, .context = context
-	};
 
 	const int r = -pthread_create(&disarmer->thread, NULL, disarmer_main, disarmer);
 	return r < 0 ? error_set(err, r, "cannot start the thread that lifts probes: %m") : 0;
-}
-
-void disarmer_join(struct disarmer *disarmer)
-{
-	pthread_join(disarmer->thread, NULL);
 }

@@ -7,12 +7,11 @@
 
 #include "collector/probes/bpf/shards.h"
 
-typedef void before_relink_fn(void *context, const struct shard *shard);
-
+/* Set the first four fields, and zero the rest. */
 struct disarmer {
 	struct shards *shards;
 	int end_fd; /* an eventfd: the thread ends when it is readable, and makes it so if it fails */
-	before_relink_fn *before_relink;
+	void (*before_relink)(void *context, const struct shard *shard);
 	void *context;
 	pthread_t thread;
 	atomic_uint beats;	      /* rises several times a second while there is work, unless the thread is stuck */
@@ -21,8 +20,6 @@ struct disarmer {
 	struct error error; /* once `failed` is set */
 };
 
-int disarmer_start(struct disarmer *disarmer, struct shards *shards, int end_fd, before_relink_fn *before_relink,
-		   void *context, struct error *err);
-void disarmer_join(struct disarmer *disarmer);
+int disarmer_start(struct disarmer *disarmer, struct error *err);
 /* Whether a probe that was hit may still be in place. Any thread. */
 bool disarmer_has_work(const struct disarmer *disarmer);

@@ -74,7 +74,7 @@ static int load_entry_program(const struct recorder *recorder)
 		FIND_WORD(recorder->array_fd, R6), COPY(R9, R0),		/* R9: the shard's hits */
 
 		SET(R6, 1), ATOMIC(BPF_ADD | BPF_FETCH, R8, R6),
-		ALU(BPF_AND, R6, TRAPS_PER_WAKEUP - 1),				/* R6: zero to ring */
+		ALU(BPF_AND, R6, TRAPS_PER_WAKEUP - 1),				/* R6: zero for a wake-up */
 
 		/* Of threads that race, one stores its time and counts the hit. */
 		CALL(ktime_get_ns), COPY(R1, R0),
@@ -265,56 +265,16 @@ static size_t time_word(const struct recorder *recorder, size_t position)
 	return TRAPS_WORD(recorder->shards) + position;
 }
 
-static size_t check_bytes(const struct recorder *recorder)
+/* Makes an array and maps it. NULL with errno on failure. */
+static void *map_array(size_t value_bytes, size_t count, int protection, int *ret_fd)
 {
-	return recorder->batches * recorder->batch_size * sizeof(struct probe_check);
-}
-
-static int open_words(struct recorder *recorder)
-{
-	const size_t count = time_word(recorder, recorder->probes);
-
-	recorder->array_fd = bpf_array_create(sizeof(uint64_t), (uint32_t)count);
-	if (recorder->array_fd < 0)
-		return recorder->array_fd;
-
-	const void *words = mmap(NULL, count * sizeof(uint64_t), PROT_READ, MAP_SHARED, recorder->array_fd, 0);
-	if (words == MAP_FAILED)
-		return -errno;
-	recorder->words = words;
-	return 0;
-}
-
-static int open_checks(struct recorder *recorder, const struct probe_places *sites)
-{
-	recorder->batches = MAX(howmany(sites->count, MAX_BATCH_SIZE), 1);
-	recorder->batch_size = MAX(howmany(sites->count, recorder->batches), 1);
-	recorder->checks_fd = bpf_array_create((uint32_t)(recorder->batch_size * sizeof(struct probe_check)),
-					       (uint32_t)recorder->batches);
-	if (recorder->checks_fd < 0)
-		return recorder->checks_fd;
-
-	void *checks = mmap(NULL, check_bytes(recorder), PROT_READ | PROT_WRITE, MAP_SHARED, recorder->checks_fd, 0);
-	if (checks == MAP_FAILED)
-		return -errno;
-	recorder->checks = checks;
-	for (size_t i = 0; i < sites->count; i++)
-		recorder->checks[i].vaddr = sites->items[i].vaddr;
-	return 0;
-}
-
-static int open_starts(struct recorder *recorder)
-{
-	recorder->starts_fd = bpf_array_create(sizeof(struct starter_code), LATEST_STARTS);
-	if (recorder->starts_fd < 0)
-		return recorder->starts_fd;
-
-	void *starts =
-		mmap(NULL, sizeof(*recorder->starts) * LATEST_STARTS, PROT_READ, MAP_SHARED, recorder->starts_fd, 0);
-	if (starts == MAP_FAILED)
-		return -errno;
-	recorder->starts = starts;
-	return 0;
+	*ret_fd = bpf_array_create((uint32_t)value_bytes, (uint32_t)count);
+	if (*ret_fd < 0) {
+		errno = -*ret_fd;
+		return NULL;
+	}
+	void *values = mmap(NULL, value_bytes * count, protection, MAP_SHARED, *ret_fd, 0);
+	return values == MAP_FAILED ? NULL : values;
 }
 
 int recorder_open(struct recorder *recorder, const struct probe_places *sites, size_t shards)
@@ -333,16 +293,23 @@ int recorder_open(struct recorder *recorder, const struct probe_places *sites, s
 		.events = BPF_QUEUE_CLOSED,
 		.probes = sites->count,
 		.shards = shards,
+		.batches = MAX(howmany(sites->count, MAX_BATCH_SIZE), 1),
 	};
+	recorder->batch_size = MAX(howmany(sites->count, recorder->batches), 1);
+	recorder->words =
+		map_array(sizeof(uint64_t), time_word(recorder, sites->count), PROT_READ, &recorder->array_fd);
+	if (recorder->words)
+		recorder->starts =
+			map_array(sizeof(struct starter_code), LATEST_STARTS, PROT_READ, &recorder->starts_fd);
+	if (recorder->starts)
+		recorder->checks = map_array(recorder->batch_size * sizeof(struct probe_check), recorder->batches,
+					     PROT_READ | PROT_WRITE, &recorder->checks_fd);
+	if (!recorder->checks)
+		return -errno;
+	for (size_t i = 0; i < sites->count; i++)
+		recorder->checks[i].vaddr = sites->items[i].vaddr;
 
-	int r = open_words(recorder);
-	if (r >= 0)
-		r = open_checks(recorder, sites);
-	if (r >= 0)
-		r = open_starts(recorder);
-	if (r >= 0)
-		r = recorder->turns_fd =
-			bpf_array_create(sizeof(uint64_t), STARTER_SLOTS + (uint32_t)recorder->batches);
+	int r = recorder->turns_fd = bpf_array_create(sizeof(uint64_t), STARTER_SLOTS + (uint32_t)recorder->batches);
 	if (r >= 0)
 		r = bpf_queue_open(&recorder->wakeup);
 	if (r >= 0)
@@ -367,7 +334,7 @@ void recorder_close(struct recorder *recorder)
 	if (recorder->starts)
 		munmap((void *)TAKE(recorder->starts), sizeof(*recorder->starts) * LATEST_STARTS);
 	if (recorder->checks)
-		munmap(TAKE(recorder->checks), check_bytes(recorder));
+		munmap(TAKE(recorder->checks), recorder->batches * recorder->batch_size * sizeof(struct probe_check));
 	bpf_queue_close(&recorder->wakeup);
 	bpf_queue_close(&recorder->events);
 	closep(&recorder->array_fd);

@@ -4,8 +4,6 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include "common/base/io.h"
-
 #define SHARD_PROBES 64
 /* Relinking costs more with each process, so beyond this many the shards are half the size. */
 #define FEW_PROCESSES 8
@@ -153,12 +151,12 @@ static int find_refused(struct shards *shards, size_t index, size_t first, size_
  * The kernel checks an instruction only once some process maps it; until then it accepts a probe that it will never
  * set. It keeps the verdict while any link holds the probe, so our mapping, whose pages get copied, can be brief.
  */
-struct stretch {
+struct code_view {
 	void *base;
 	size_t bytes;
 };
 
-static int window_map(struct stretch *window, int fd, uint64_t first, uint64_t last, struct error *err)
+static int view_map(struct code_view *view, int fd, uint64_t first, uint64_t last, struct error *err)
 {
 	const uint64_t start = first - first % (uint64_t)getpagesize();
 	void *base = mmap(NULL, last + 1 - start, PROT_READ | PROT_EXEC, MAP_PRIVATE, fd, (off_t)start);
@@ -166,27 +164,26 @@ static int window_map(struct stretch *window, int fd, uint64_t first, uint64_t l
 	if (base == MAP_FAILED)
 		return error_set(err, -errno,
 				 "cannot map the file to probe as code: %m; is its mount noexec for profd?");
-	*window = (struct stretch){ base, last + 1 - start };
+	*view = (struct code_view){ base, last + 1 - start };
 	return 0;
 }
 
-static void window_unmap(struct stretch *window)
+static void view_unmap(struct code_view *view)
 {
-	if (window->base)
-		munmap(window->base, window->bytes);
+	if (view->base)
+		munmap(view->base, view->bytes);
 }
 
 static int arm_shard(struct shards *shards, size_t index, struct error *err)
 {
-	CLEANUP(window_unmap) struct stretch window = { 0 };
+	CLEANUP(view_unmap) struct code_view view = { 0 };
 	struct shard *shard = &shards->items[index];
 	int link = -1;
-	int r = window_map(&window, shards->file_fd, offset_at(shards, shard->first), offset_at(shards, shard->end - 1),
-			   err);
 
-	if (r < 0)
-		return r;
-	r = link_range(shards, index, shard->first, shard->end, &link);
+	if (view_map(&view, shards->file_fd, offset_at(shards, shard->first), offset_at(shards, shard->end - 1), err) <
+	    0)
+		return err->code;
+	int r = link_range(shards, index, shard->first, shard->end, &link);
 	if (is_refusal(r)) {
 		r = find_refused(shards, index, shard->first, shard->end);
 		if (r == 0)
@@ -201,13 +198,12 @@ static int arm_shard(struct shards *shards, size_t index, struct error *err)
 
 static int arm_starter(struct shards *shards, struct error *err)
 {
-	CLEANUP(window_unmap) struct stretch window = { 0 };
+	CLEANUP(view_unmap) struct code_view view = { 0 };
 	const uint64_t offset = shards->starter_offset;
-	int r = window_map(&window, shards->file_fd, offset, offset, err);
 
-	if (r < 0)
-		return r;
-	r = link_offsets(shards, shards->recorder.starter_program, &offset, NULL, 1);
+	if (view_map(&view, shards->file_fd, offset, offset, err) < 0)
+		return err->code;
+	int r = link_offsets(shards, shards->recorder.starter_program, &offset, NULL, 1);
 	if (r < 0)
 		return error_set(err, is_refusal(r) ? -EOPNOTSUPP : r,
 				 "cannot probe the start-up code at offset %#" PRIx64 ": %m", offset);
@@ -219,25 +215,15 @@ static int arm_starter(struct shards *shards, struct error *err)
 	return 0;
 }
 
-static int listen_for_debuggers(struct shards *shards, struct error *err)
-{
-	const int r = bpf_tracepoint_link(shards->recorder.attach_program, "signal_generate");
-
-	if (r < 0)
-		return error_set(err, r, "cannot hear of debuggers: the tracepoint signal_generate: %m");
-	shards->attach_link = r;
-	return 0;
-}
-
 /* Probes at one offset stack, so a finisher gets one for each batch. One that the kernel refuses is done without. */
 static int arm_finisher(struct shards *shards, struct probe_place finisher, struct error *err)
 {
 	const size_t batches = shards->recorder.batches;
-	CLEANUP(window_unmap) struct stretch window = { 0 };
+	CLEANUP(view_unmap) struct code_view view = { 0 };
 	CLEANUP(freep) uint64_t *offsets = xcalloc(batches, 2 * sizeof(uint64_t));
 	uint64_t *cookies = offsets + batches;
 
-	if (window_map(&window, shards->file_fd, finisher.file_offset, finisher.file_offset, err) < 0)
+	if (view_map(&view, shards->file_fd, finisher.file_offset, finisher.file_offset, err) < 0)
 		return err->code;
 	for (size_t batch = 0; batch < batches; batch++) {
 		offsets[batch] = finisher.file_offset;
@@ -255,16 +241,16 @@ int shards_arm(struct shards *shards, void (*step)(void *context), void *context
 {
 	for (; shards->ready < shards->count; shards->ready++) {
 		step(context);
-
-		const int r = arm_shard(shards, shards->ready, err);
-		if (r < 0)
-			return r;
+		if (arm_shard(shards, shards->ready, err) < 0)
+			return err->code;
 	}
 	for (size_t i = 0; i < MIN(shards->finishers.count, MAX_FINISHERS); i++)
 		if (arm_finisher(shards, shards->finishers.items[i], err) < 0)
 			return err->code;
-	if (listen_for_debuggers(shards, err) < 0)
-		return err->code;
+	shards->attach_link = bpf_tracepoint_link(shards->recorder.attach_program, "signal_generate");
+	if (shards->attach_link < 0)
+		return error_set(err, shards->attach_link,
+				 "cannot hear of debuggers: the tracepoint signal_generate: %m");
 	return shards->starter_offset ? arm_starter(shards, err) : 0;
 }
 

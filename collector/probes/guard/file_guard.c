@@ -4,6 +4,8 @@
 #include <sys/eventfd.h>
 #include <sys/syscall.h>
 
+#include "collector/lock.h"
+
 /*
  * How long a new process runs before a reader may lift the probes. Else a tool that reads each program as it starts
  * would hide every start-up.
@@ -27,7 +29,7 @@ static struct reader *find_reader(struct file_guard *guard, int32_t pid)
 
 static void add_reader(struct file_guard *guard, struct reader added)
 {
-	pthread_mutex_lock(&guard->lock);
+	LOCK_SCOPE(&guard->lock);
 	if (guard->readers.count >= MAX_READERS)
 		vec_drop_first(&guard->readers, 1);
 
@@ -38,7 +40,6 @@ static void add_reader(struct file_guard *guard, struct reader added)
 	} else {
 		vec_push(&guard->readers, added);
 	}
-	pthread_mutex_unlock(&guard->lock);
 }
 
 void file_guard_note_reader(struct file_guard *guard, const struct reader *reader)
@@ -55,11 +56,9 @@ void file_guard_add_reader(struct file_guard *guard, int32_t pid, unsigned open_
 
 void file_guard_note_close(struct file_guard *guard, int32_t tid)
 {
-	bool any = false;
-
 	pthread_mutex_lock(&guard->lock);
+	const bool any = guard->readers.count;
 	vec_each(reader, &guard->readers) {
-		any = true;
 		if (reader->open_files &&
 		    (reader->pid == tid || syscall(SYS_tgkill, reader->pid, tid, 0) == 0 || errno == EPERM)) {
 			reader->open_files--;
@@ -73,33 +72,28 @@ void file_guard_note_close(struct file_guard *guard, int32_t tid)
 
 bool file_guard_holds_readers(struct file_guard *guard)
 {
-	pthread_mutex_lock(&guard->lock);
+	LOCK_SCOPE(&guard->lock);
 
-	const bool probed = guard->probed;
-	pthread_mutex_unlock(&guard->lock);
-	return probed;
+	return guard->probed;
 }
 
 int64_t file_guard_holds_starts(struct file_guard *guard)
 {
-	pthread_mutex_lock(&guard->lock);
+	LOCK_SCOPE(&guard->lock);
 
-	const int64_t until_ns = !guard->armed ? guard->patience_ns : guard->readers.count ? INT64_MAX : 0;
-	pthread_mutex_unlock(&guard->lock);
-	return until_ns;
+	return !guard->armed ? guard->patience_ns : guard->readers.count ? INT64_MAX : 0;
 }
 
 void file_guard_note_start(struct file_guard *guard, int32_t tid)
 {
-	pthread_mutex_lock(&guard->lock);
+	LOCK_SCOPE(&guard->lock);
 	guard->missed_start |= !guard->armed && guard->patience_ns;
 	guard->starts[guard->start_count++ % RECENT_STARTS] = (struct recent_start){ tid, clock_monotonic_ns() };
-	pthread_mutex_unlock(&guard->lock);
 }
 
 bool file_guard_wants_lifting(struct file_guard *guard)
 {
-	pthread_mutex_lock(&guard->lock);
+	LOCK_SCOPE(&guard->lock);
 
 	bool wanted = guard->armed && guard->readers.count;
 	for (const struct recent_start *start = guard->starts; wanted && start < guard->starts + RECENT_STARTS; start++)
@@ -107,7 +101,6 @@ bool file_guard_wants_lifting(struct file_guard *guard)
 			 (kill(start->tid, 0) < 0 && errno == ESRCH);
 	vec_each(reader, &guard->readers)
 		wanted |= guard->armed && reader->is_unheld;
-	pthread_mutex_unlock(&guard->lock);
 	return wanted;
 }
 
@@ -132,38 +125,34 @@ int32_t file_guard_find_reader(struct file_guard *guard)
 
 bool file_guard_begin_arming(struct file_guard *guard, int64_t patience_ns)
 {
-	pthread_mutex_lock(&guard->lock);
+	LOCK_SCOPE(&guard->lock);
 
 	const bool free_of_readers = guard->probed = !guard->readers.count;
 	if (free_of_readers && guard->patience_ns)
 		guard->patience_ns = clock_monotonic_ns() + patience_ns;
-	pthread_mutex_unlock(&guard->lock);
 	return free_of_readers;
 }
 
 bool file_guard_note_armed(struct file_guard *guard)
 {
-	pthread_mutex_lock(&guard->lock);
+	LOCK_SCOPE(&guard->lock);
 
 	const bool missed = guard->missed_start;
 	guard->armed = true;
 	guard->missed_start = false;
 	guard->patience_ns = 0;
-	pthread_mutex_unlock(&guard->lock);
 	return missed;
 }
 
 void file_guard_hold_starts(struct file_guard *guard, int64_t wait_ns)
 {
-	pthread_mutex_lock(&guard->lock);
+	LOCK_SCOPE(&guard->lock);
 	guard->armed = false;
 	guard->patience_ns = wait_ns ? clock_monotonic_ns() + wait_ns : 0;
-	pthread_mutex_unlock(&guard->lock);
 }
 
 void file_guard_note_lifted(struct file_guard *guard)
 {
-	pthread_mutex_lock(&guard->lock);
+	LOCK_SCOPE(&guard->lock);
 	guard->probed = guard->armed = false;
-	pthread_mutex_unlock(&guard->lock);
 }

@@ -21,8 +21,7 @@ struct file_guard {
 	pthread_mutex_t lock;
 	bool probed, armed;  /* some probes may be in place; all are, and stay */
 	bool missed_start;   /* one was let go while a reader had the probes lifted */
-	int64_t patience_ns; /* monotonic: while it is not armed, starts wait until then; or 0 if it is not for a reader
-			      */
+	int64_t patience_ns; /* monotonic: until when starts wait for the probes; 0 unless a reader had them lifted */
 	VEC(struct reader) readers;
 	struct recent_start {
 		int32_t tid;
@@ -41,10 +40,10 @@ bool file_guard_holds_readers(struct file_guard *guard);
 int64_t file_guard_holds_starts(struct file_guard *guard);
 void file_guard_note_start(struct file_guard *guard, int32_t tid);
 
-/* The owner. It rings the gate after each change. */
+/* The owner calls the rest, and wakes the gate after each change. */
 /* Whether a reader waits, and the latest starts have had their moment to run with the probes. */
 bool file_guard_wants_lifting(struct file_guard *guard);
-/* One that is known from a scan. */
+/* Adds a reader that a scan has found. */
 void file_guard_add_reader(struct file_guard *guard, int32_t pid, unsigned open_files);
 /* Forgets the readers that are done. Returns the PID of one that is not, or -1. It reads /proc. */
 int32_t file_guard_find_reader(struct file_guard *guard);

@@ -9,6 +9,7 @@
 #include <sys/sysmacros.h>
 
 #include "collector/live/procfs.h"
+#include "collector/lock.h"
 #include "collector/probes/deadman.h"
 #include "collector/probes/own_thread.h"
 #include "common/base/io.h"
@@ -60,8 +61,7 @@ struct gate {
 	int fanotify_fd;
 	VEC(struct held_open) held;
 	VEC(struct file_guard *) guards;
-	struct map execs; /* a set of threads and inodes: an exec's second event, which is a plain open, is still to
-			     come */
+	struct map execs; /* a set of threads and inodes: execs whose second event, a plain open, is still to come */
 
 	pthread_mutex_t lock; /* over the rest; never held across a call that can block */
 	pthread_cond_t changed;
@@ -335,9 +335,9 @@ static int carry_out(struct gate *gate, const struct order *order)
 /* False once it is time to end. */
 static bool take_order(struct gate *gate)
 {
-	eventfd_t rings;
+	eventfd_t wakeups;
 
-	eventfd_read(gate->wakeup_fd, &rings);
+	eventfd_read(gate->wakeup_fd, &wakeups);
 	pthread_mutex_lock(&gate->lock);
 
 	struct order *order = gate->order;
@@ -502,19 +502,16 @@ int gate_add_directory(struct gate *gate, int fd, bool libraries)
 
 uint64_t gate_ticket(struct gate *gate, struct file_states *started)
 {
-	pthread_mutex_lock(&gate->lock);
+	LOCK_SCOPE(&gate->lock);
 	vec_each(status, &gate->started_files)
 		vec_push(started, *status);
 	gate->started_files.count = 0;
-
-	const uint64_t ticket = gate->ticket;
-	pthread_mutex_unlock(&gate->lock);
-	return ticket;
+	return gate->ticket;
 }
 
 void gate_release(struct gate *gate, const struct gate_rules *rules, uint64_t ticket)
 {
-	pthread_mutex_lock(&gate->lock);
+	LOCK_SCOPE(&gate->lock);
 	gate_rules_clear(&gate->rules);
 	vec_each(name, &rules->names)
 		vec_push(&gate->rules.names, xstrdup(*name));
@@ -523,5 +520,4 @@ void gate_release(struct gate *gate, const struct gate_rules *rules, uint64_t ti
 	if (gate->released < gate->ticket)
 		gate_ring(gate);
 	gate->released = MAX(gate->released, ticket);
-	pthread_mutex_unlock(&gate->lock);
 }

@@ -30,7 +30,7 @@ void gate_free(struct gate *gate);
 /* Asks the guard about each open of the file, which is on no overlayfs. Both must last until they are removed. */
 int gate_add_file(struct gate *gate, int fd, struct file_guard *guard);
 void gate_remove_file(struct gate *gate, int fd, struct file_guard *guard);
-/* Has it look at what it holds, after a guard has changed. */
+/* Wakes the gate to look at the held opens again, after a guard has changed. */
 void gate_ring(struct gate *gate);
 
 /* From now on the gate hears of each exec in the directory; for libraries, of each open. 0 or -errno. */

@@ -2,11 +2,9 @@
 
 #include <fcntl.h>
 #include <limits.h>
-#include <signal.h>
 #include <sys/syscall.h>
 
 #include "collector/live/procfs.h"
-#include "collector/probes/proof/audit.h"
 #include "common/base/io.h"
 #include "common/base/text/text.h"
 

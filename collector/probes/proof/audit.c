@@ -1,6 +1,5 @@
 #include "collector/probes/proof/audit.h"
 
-#include <fcntl.h>
 #include <sys/mman.h>
 
 #include "collector/live/procfs.h"
@@ -27,7 +26,7 @@ void audit_scan_stacks(int32_t pid, uint64_t start, uint64_t end, struct code_ad
 	procfs_read_stat(pid, &stat);
 	for (size_t i = 0; i < MIN(threads.count, MAX_THREADS); i++) {
 		CLEANUP(closep) int memory_fd = procfs_open_memory(threads.items[i]);
-		/* Of a main thread that is running, the outermost frames will do: samples show the innermost. */
+		/* For a running main thread the outermost frames are enough, since samples show the innermost. */
 		struct procfs_call call = { .sp = threads.items[i] == pid ? stat.stack_start - READ_BYTES : 0 };
 
 		procfs_read_call(threads.items[i], &call);

@@ -10,7 +10,7 @@ void holders_init(struct holders *holders, struct holder_context *context, int f
 	*holders = (struct holders){
 		.context = context,
 		.subject = { code, file, mapped_file_path(fd) },
-		.boot = boot_id ? hash_bytes(boot_id, strlen(boot_id)) : 0,
+		.boot = boot_id ? hash_text(boot_id) : 0,
 	};
 }
 

@@ -6,7 +6,7 @@
 #include "common/model/probe_plan.h"
 #include "common/model/window/image.h"
 
-/* Of the bytes that the first segment would have if a mapping of this file at that offset were one of it, or 0. */
+/* The hash of the first segment, if the file at `fd` has it in a mapping at that offset; 0 if it cannot be read. */
 uint64_t code_map_hash(const struct code_map *code, int fd, uint64_t mapped_offset);
 /* The link-time address of an offset in the file, or 0 if no code lies there. */
 uint64_t code_map_vaddr(const struct code_map *code, uint64_t file_offset);
