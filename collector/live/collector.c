@@ -273,6 +273,7 @@ static int64_t step_branches(struct collector *collector, int64_t now_ns)
 		.period = collector->period,
 		.throughout = collector->branches_throughout || rate_is_boosted(&collector->rate, now_ns),
 		.budget_cpus = rate_budget_cpus(&collector->rate),
+		.samples = collector->counters.samples,
 	};
 
 	return branch_sampler_step(&collector->branches, &demand, list_running, collector);
