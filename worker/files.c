@@ -6,7 +6,6 @@
 #include <sys/time.h>
 
 #include "analysis/binary/elf/internal.h"
-#include "common/base/text/text.h"
 #include "store/catalog.h"
 #include "store/merge/imports.h"
 
@@ -80,15 +79,30 @@ static const char *offer_field(const struct offer *offer, size_t position, const
 	return json_get_text(json_array_get(json_object_get(offer->reply, "files"), position), name);
 }
 
-struct elf_file *files_open_named(struct query *query, char **ret_path)
+struct elf_file *offer_open(struct offer *offer, size_t position)
 {
-	CLEANUP(offer_clear) struct offer offer = files_ask(&query->client, json_pack("{ss}", "want", "named"));
 	struct elf_file *file = NULL;
 	struct error ignored;
 
-	if (offer.fds.count && elf_file_open(TAKE_FD(offer.fds.items[0]), &file, &ignored) == 0)
-		*ret_path = xstrdup(offer_field(&offer, 0, "path"));
+	if (position < offer->fds.count)
+		elf_file_open(TAKE_FD(offer->fds.items[position]), &file, &ignored);
 	return file;
+}
+
+static struct elf_file *open_with_path(struct offer *offer, size_t position)
+{
+	struct elf_file *file = offer_open(offer, position);
+
+	if (file)
+		file->found_at = xstrdup(offer_field(offer, position, "path"));
+	return file;
+}
+
+struct elf_file *files_open_named(struct query *query)
+{
+	CLEANUP(offer_clear) struct offer offer = files_ask(&query->client, json_pack("{ss}", "want", "named"));
+
+	return open_with_path(&offer, 0);
 }
 
 static int take_debug(struct elf_file *file, struct offer *offer, size_t first)
@@ -136,10 +150,9 @@ static struct elf_file *open_cached(struct query *query, const char *identity)
 {
 	CLEANUP(offer_clear)
 	struct offer offer = files_ask(query->channel, json_pack("{ss ss}", "want", "cached", "identity", identity));
-	struct elf_file *file = NULL;
-	struct error ignored;
+	struct elf_file *file = offer_open(&offer, 0);
 
-	if (offer.fds.count && elf_file_open(TAKE_FD(offer.fds.items[0]), &file, &ignored) == 0)
+	if (file)
 		take_debug(file, &offer, 1);
 	return file;
 }
@@ -188,8 +201,7 @@ static int check_file(const struct wanted_file *wanted, struct elf_file *file, c
 	return files_check_mapping(file, path, &wanted->mapping, err);
 }
 
-int files_find(struct query *query, const struct wanted_file *wanted, struct elf_file **ret, char **ret_path,
-	       struct error *err)
+int files_find(struct query *query, const struct wanted_file *wanted, struct elf_file **ret, struct error *err)
 {
 	CLEANUP(offer_clear)
 	struct offer offer = files_ask(&query->client, json_pack("{ss ss sO}", "want", "binary", "build_id",
@@ -203,7 +215,7 @@ int files_find(struct query *query, const struct wanted_file *wanted, struct elf
 		struct stat status;
 
 		if ((named && !wanted->is_named && !provable) || fstat(offer.fds.items[i], &status) < 0 ||
-		    elf_file_open(TAKE_FD(offer.fds.items[i]), &file, &problem) < 0)
+		    !(file = open_with_path(&offer, i)))
 			continue;
 		if (check_file(wanted, file, path, how, status.st_mtim.tv_sec * NS_PER_SECOND + status.st_mtim.tv_nsec,
 			       &problem) < 0) {
@@ -213,9 +225,6 @@ int files_find(struct query *query, const struct wanted_file *wanted, struct elf
 		}
 		files_attach_debug(&query->client, file, path);
 		files_attach_split(&query->client, file, path);
-		file->found_at = xstrdup(path);
-		if (ret_path)
-			*ret_path = xstrdup(path);
 		*ret = TAKE(file);
 		return 0;
 	}
@@ -239,7 +248,7 @@ int files_open_local(struct query *query, const struct stored_binary *binary, st
 	};
 
 	json_array_insert_new(paths, 0, json_text(binary->path));
-	return files_find(query, &wanted, ret, NULL, err);
+	return files_find(query, &wanted, ret, err);
 }
 
 struct elf_file *files_open_path(struct query *query, const char *path)
@@ -248,12 +257,10 @@ struct elf_file *files_open_path(struct query *query, const char *path)
 	struct offer offer =
 		files_ask(&query->client, json_pack("{ss s[o]}", "want", "binary", "paths", json_text(path)));
 	struct elf_file *file = NULL;
-	struct error ignored;
 
 	for (size_t i = 0; i < offer.fds.count && !file; i++)
-		if (streq(offer_field(&offer, i, "how"), "path") &&
-		    elf_file_open(TAKE_FD(offer.fds.items[i]), &file, &ignored) == 0)
-			file->found_at = xstrdup(offer_field(&offer, i, "path"));
+		if (streq(offer_field(&offer, i, "how"), "path"))
+			file = open_with_path(&offer, i);
 	return file;
 }
 

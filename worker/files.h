@@ -9,6 +9,9 @@
 #include "store/counts/read.h"
 #include "worker/query.h"
 
+/* The most files that one request may name. */
+#define MAX_INPUTS 1000000
+
 struct offer {
 	struct fd_list fds;
 	json_t *reply; /* "files": [{path, how}] for each descriptor, or "error" */
@@ -21,8 +24,10 @@ void offer_clear(struct offer *offer);
 /* Writes an answer that is no JSON to the file that the client has for it. */
 int files_deliver(struct query *query, const struct bytes *data, struct error *err);
 
-/* The file that --binary names, or NULL. *ret_path is its inert path, which the caller frees. */
-struct elf_file *files_open_named(struct query *query, char **ret_path);
+/* Takes over the descriptor at that position. NULL if there is none, or if it is no ELF program or library. */
+struct elf_file *offer_open(struct offer *offer, size_t position);
+/* The file that --binary names, with its inert path in found_at, or NULL. */
+struct elf_file *files_open_named(struct query *query);
 /* Gives the file its separate debug file if one is offered. Returns that one's position in the offer, or -1. */
 int files_attach_debug(struct wire *provider, struct elf_file *file, const char *path);
 /* Lets the file ask for .dwo and .dwp files when it needs them. `provider` is borrowed. */
@@ -43,11 +48,10 @@ int files_check_mapping(const struct elf_file *file, const char *path, const str
 			struct error *err);
 
 /*
- * The file with its debug file, and in *ret_path, which may be NULL, its inert path. -ESTALE, with both ids, if only
- * another build was found, and -ENOENT if nothing was.
+ * The file with its debug file, and its inert path in found_at. -ESTALE, with both ids, if only another build was
+ * found, and -ENOENT if nothing was.
  */
-int files_find(struct query *query, const struct wanted_file *wanted, struct elf_file **ret, char **ret_path,
-	       struct error *err);
+int files_find(struct query *query, const struct wanted_file *wanted, struct elf_file **ret, struct error *err);
 /* The same for a stored binary, for the methods that need its code or DWARF. The errors say how to supply it. */
 int files_open_binary(struct query *query, const struct stored_binary *binary, struct elf_file **ret,
 		      struct error *err);

@@ -1,5 +1,4 @@
 /* The methods that only list what is stored. They add samples up over all events, unless one is named. */
-#include "common/base/text/quantity.h"
 #include "store/evidence/sightings.h"
 #include "store/reports.h"
 #include "worker/select/selection.h"
@@ -34,10 +33,9 @@ int run_binaries(struct query *query, json_t *result, struct error *err)
 	}
 	vec_sort(&selection.binaries, compare_shares);
 
-	json_t *binaries = json_array();
+	json_t *binaries = json_put_array(result, "binaries");
 	for (size_t i = 0; i < MIN(selection.binaries.count, limit); i++)
 		json_array_append_new(binaries, selection_describe(&selection, &selection.binaries.items[i]));
-	json_put(result, "binaries", binaries);
 	return 0;
 }
 
@@ -61,7 +59,7 @@ int run_processes(struct query *query, json_t *result, struct error *err)
 
 	CLEANUP(stored_processes_clear)
 	struct stored_processes processes = store_read_processes(query->store, &filter, limit);
-	json_t *list = json_array();
+	json_t *list = json_put_array(result, "processes");
 
 	vec_each(p, &processes)
 		json_array_append_new(list, json_pack("{so ss? so ss? ss? ss? ss? so so}", "pid",
@@ -69,14 +67,13 @@ int run_processes(struct query *query, json_t *result, struct error *err)
 						      number_or_null(p->uid), "cgroup", p->cgroup, "unit", p->unit,
 						      "executable", p->executable, "host", p->host, "samples",
 						      json_count(p->samples), "started", time_or_null(p->started_ns)));
-	json_put(result, "processes", list);
 	return 0;
 }
 
 int run_hosts(struct query *query, json_t *result, struct error *err)
 {
 	CLEANUP(stored_hosts_clear) struct stored_hosts hosts = store_read_hosts(query->store);
-	json_t *list = json_array();
+	json_t *list = json_put_array(result, "hosts");
 
 	vec_each(host, &hosts)
 		json_array_append_new(list, json_pack("{ss ss so so so so so}", "host_id", host->id, "host_name",
@@ -84,7 +81,6 @@ int run_hosts(struct query *query, json_t *result, struct error *err)
 						      json_count(host->binaries), "watched", json_count(host->watched),
 						      "since", time_or_null(host->since_ns), "until",
 						      time_or_null(host->until_ns)));
-	json_put(result, "hosts", list);
 	return 0;
 }
 
@@ -142,16 +138,16 @@ int run_status(struct query *query, json_t *result, struct error *err)
 	json_t *list;
 
 	put_totals(query->store, result);
-	json_put(result, "events", list = json_array());
+	list = json_put_array(result, "events");
 	vec_each(event, &events)
 		json_array_append_new(list, json_pack("{ss so si}", "name", event->name, "samples",
 						      json_count(event->samples), "branches", event->has_branches));
 	json_put(result, "event", json_text(daemon ? json_get_text(daemon, "event") : busiest.name));
 	json_put(result, "mode", json_text(daemon ? json_get_text(daemon, "mode") : stored_mode));
-	json_put(result, "unreadable_function_tables", list = json_array());
+	list = json_put_array(result, "unreadable_function_tables");
 	vec_each(binary, &unreadable)
 		json_array_append_new(list, json_pack("{ss ss}", "path", binary->path, "build_id", binary->build_id));
-	json_put(result, "reports", list = json_array());
+	list = json_put_array(result, "reports");
 	vec_each(report, &reports)
 		json_array_append_new(list, json_pack("{ss ss ss so}", "method", report->method, "path", report->path,
 						      "build_id", report->build_id, "computed",

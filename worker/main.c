@@ -15,7 +15,6 @@
 #include "common/base/child.h"
 #include "store/store.h"
 #include "worker/files.h"
-#include "worker/query.h"
 #include "worker/sandbox.h"
 
 #define MAX_REQUEST_BYTES MIB
@@ -95,7 +94,7 @@ static int take_first(struct fd_list *fds)
 {
 	int fd = fds->items[0];
 
-	memmove(fds->items, fds->items + 1, --fds->count * sizeof(fd));
+	vec_drop_first(fds, 1);
 	return fd;
 }
 

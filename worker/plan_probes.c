@@ -9,8 +9,8 @@
 #include "analysis/binary/elf/internal.h"
 #include "analysis/binary/survey/own_code.h"
 #include "analysis/binary/survey/stages.h"
+#include "common/base/compare.h"
 #include "store/catalog.h"
-#include "store/evidence/evidence.h"
 #include "worker/coverage/evidence.h"
 #include "worker/files.h"
 
@@ -131,12 +131,7 @@ static int find_finishers(const struct elf_file *file, const struct survey *surv
 	return 0;
 }
 
-static int compare_offsets(const void *left, const void *right)
-{
-	const struct planned_probe *a = left, *b = right;
-
-	return COMPARE(a->place.file_offset, b->place.file_offset);
-}
+DEFINE_COMPARE(compare_offsets, struct planned_probe, place.file_offset)
 
 static int hand_over(struct query *query, const struct survey *survey, const struct mark *runs,
 		     struct planned_file *planned, struct error *err)
@@ -189,18 +184,16 @@ int run_plan_probes(struct query *query, json_t *result, struct error *err)
 	if (elf_file_open(TAKE_FD(query->files.items[0]), &file, err) < 0)
 		return err->code;
 	files_attach_debug(query->channel, file, "");
-	if (elf_file_read_layout(file, &layout, &names, err) < 0 || survey_read(file, layout, &survey, err) < 0)
-		return err->code;
-	if (own_code_exclude(file, &survey, &own_code, err) < 0)
+	if (elf_file_read_layout(file, &layout, &names, err) < 0 || survey_read(file, layout, &survey, err) < 0 ||
+	    own_code_exclude(file, &survey, &own_code, err) < 0)
 		return err->code;
 
 	CLEANUP(freep) struct mark *runs = xcalloc(survey.functions.count, sizeof(*runs));
 	struct planned_file planned = { 0 };
-	if (find_runs(query, layout, &survey, runs, &planned, err) < 0)
+	if (find_runs(query, layout, &survey, runs, &planned, err) < 0 ||
+	    find_finishers(file, &survey, &planned, err) < 0)
 		return err->code;
 	map_code(file, &planned);
-	if (find_finishers(file, &survey, &planned, err) < 0)
-		return err->code;
 	drop_finishers(&own_code, &planned);
 	return hand_over(query, &survey, runs, &planned, err);
 }

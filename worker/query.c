@@ -3,7 +3,6 @@
 #include <inttypes.h>
 
 #include "common/base/text/quantity.h"
-#include "common/base/text/text.h"
 
 static method_fn *const handlers[METHODS] = {
 	[METHOD_ANNOTATE] = run_annotate,

@@ -24,6 +24,15 @@ struct query {
 
 #define query_warn(query, ...) json_array_append_new((query)->warnings, json_textf(__VA_ARGS__))
 
+/* Puts an empty array into the object, which owns it. */
+static inline json_t *json_put_array(json_t *object, const char *key)
+{
+	json_t *array = json_array();
+
+	json_put(object, key, array);
+	return array;
+}
+
 /* Each leaves *value alone if the parameter is absent, and fails with -EUSAGE if it is malformed. */
 int query_get_number(const struct query *query, const char *name, uint64_t min, uint64_t max, uint64_t *value,
 		     struct error *err);

@@ -32,7 +32,7 @@ static int compare_entries(const void *left, const void *right)
 {
 	const struct entry *a = left, *b = right;
 
-	return a->weight != b->weight ? COMPARE(b->weight, a->weight) : COMPARE(a->arrival, b->arrival);
+	return COMPARE(b->weight, a->weight) ?: COMPARE(a->arrival, b->arrival);
 }
 
 /* Whether something so heavy could be listed. This spares loading most binaries of a host, and demangling. */
@@ -55,22 +55,21 @@ static void add_entry(struct top *top, const struct stored_binary *binary, json_
 
 static int add_functions(struct top *top, const struct stored_binary *binary, struct error *err)
 {
-	CLEANUP(layout_freep) struct layout *layout = NULL;
-	CLEANUP(profile_clear) struct profile profile = { 0 };
-	int r = selection_load(top->selection, binary, &layout, &profile, err);
+	CLEANUP(loaded_clear) struct loaded loaded = { 0 };
 
-	if (r < 0)
-		return r;
+	if (selection_load(top->selection, binary, &loaded, err) < 0)
+		return err->code;
 
 	CLEANUP(function_heats_clear)
-	struct function_heats hottest = function_heat_hottest(layout, &profile.kinds[top->kind], top->limit);
+	struct function_heats hottest =
+		function_heat_hottest(loaded.layout, &loaded.profile.kinds[top->kind], top->limit);
 	size_t entering = 0;
 
 	while (entering < hottest.count && could_enter(top, hottest.items[entering].weight))
 		entering++;
 	hottest.count = entering;
 	vec_each(heat, &hottest)
-		add_entry(top, binary, function_describe(layout, heat->function), heat->count, heat->weight);
+		add_entry(top, binary, function_describe(loaded.layout, heat->function), heat->count, heat->weight);
 	return 0;
 }
 
@@ -79,7 +78,7 @@ static bool is_nameless_kernel(const struct stored_binary *binary)
 	return binary->kind == BINARY_KERNEL && !binary->identified;
 }
 
-/* Each recording has a kernel of its own, and nothing to tell it from the others by. */
+/* Each recording adds a kernel without names. They cannot be told apart, so they are summed. */
 static void fold_nameless_kernels(struct stored_binaries *binaries, enum count_kind kind)
 {
 	struct stored_binary *first = NULL;

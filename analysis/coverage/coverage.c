@@ -1,7 +1,7 @@
 /* A wrong "never entered" gets live code deleted, so every doubt here ends in another state. */
 #include "analysis/coverage/coverage.h"
 
-/* How far the best cohort got towards showing that a function was not entered. */
+/* The strongest sign, in any cohort, that a function was not entered. */
 enum progress {
 	PROGRESS_NONE,
 	PROGRESS_UNCOVERED,
@@ -107,7 +107,7 @@ static bool add_armed(struct totals *totals, const struct surveyed_function *par
 {
 	bool probes = cohort->source == EVIDENCE_PROBES;
 
-	/* A probe speaks only of the address that it is on. */
+	/* A probe is evidence only for the address that it is on. */
 	if (probes && (site->vaddr != part->vaddr || part->obstacle))
 		return false;
 	if (totals->cohort != cohort->number) {
@@ -115,12 +115,6 @@ static bool add_armed(struct totals *totals, const struct surveyed_function *par
 		totals->armed = 0;
 	}
 	return ++totals->armed == (probes ? totals->entries : 1);
-}
-
-static void add_proof(struct proof *sum, struct proof proof)
-{
-	sum->longest_ns = MAX(sum->longest_ns, proof.longest_ns);
-	sum->summed_ns = time_add(sum->summed_ns, proof.summed_ns);
 }
 
 static void add_cohort(struct judge *judge, struct cohort *cohort)
@@ -144,9 +138,11 @@ static void add_cohort(struct judge *judge, struct cohort *cohort)
 			totals->ambiguous |= !probes;
 		} else if (bitmap_get(&roster->armed, i) &&
 			   add_armed(totals, &judge->survey->functions.items[position], cohort, site)) {
+			struct proof *proof = probes ? &totals->probed : &totals->instrumented;
+
 			totals->progress = MAX(totals->progress, probes ? PROGRESS_ARMED : PROGRESS_UNCOVERED);
-			add_proof(probes ? &totals->probed : &totals->instrumented,
-				  (struct proof){ time.calendar_ns, time.summed_ns });
+			proof->longest_ns = MAX(proof->longest_ns, time.calendar_ns);
+			proof->summed_ns = time_add(proof->summed_ns, time.summed_ns);
 		}
 	}
 }
@@ -305,8 +301,7 @@ static void judge_inlining(struct judge *judge)
 	vec_clear(&pending);
 }
 
-/* Takes the larger of two lower bounds: its best cohort's time, and all watched time less what it missed on any host.
- */
+/* The larger of two lower bounds: its best cohort's time, and all watched time less what it missed on any host. */
 static int64_t calendar_time(const struct judge *judge, const struct totals *totals)
 {
 	int64_t longest_ns = MAX(totals->probed.longest_ns, totals->instrumented.longest_ns);
@@ -342,11 +337,7 @@ static void judge_times(struct judge *judge)
 void coverage_judge_with(const struct survey *survey, const struct evidence_list *evidence,
 			 const struct watch_gaps *gaps, struct coverage *ret)
 {
-	struct judge judge = { .survey = survey,
-			       .span = gaps->counted,
-			       .asked_until_ns = gaps->asked.until_ns,
-			       .grounds = &ret->grounds };
-
+	struct judge judge = { survey, gaps->counted, gaps->asked.until_ns, &ret->grounds };
 	const size_t count = survey->functions.count;
 	struct verdict *verdicts = xcalloc(count + 1, sizeof(*verdicts));
 

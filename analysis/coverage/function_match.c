@@ -37,7 +37,7 @@ static const char *skip_numbered(const char *at)
 	return prefix && isdigit((unsigned char)at[prefix]) ? at + prefix + strspn(at + prefix, "0123456789.") : at;
 }
 
-/* A new lambda takes over the number of the next, so all those of a function bear one name. */
+/* Adding a lambda renumbers those after it, so all the lambdas of a function get the same key. */
 static struct matched_name name_of(const char *source, uint32_t leader)
 {
 	struct matched_name name = { symbol_name_key(source), .file = "", .leader = leader, .is_local = true,
@@ -67,7 +67,7 @@ static void add_names(struct matched_names *names, const struct survey *survey, 
 	if (part->source_name) {
 		vec_push(names, name_of(survey_string(survey, part->source_name), part->leader));
 		vec_last(names)->file = file;
-		vec_last(names)->file_key = *file ? hash_bytes(base, strlen(base)) | 1 : 0;
+		vec_last(names)->file_key = *file ? hash_text(base) | 1 : 0;
 		vec_last(names)->is_local = leader->flags & SURVEYED_LOCAL;
 	}
 	/* The linker may have folded an alias from any file. */
@@ -109,7 +109,7 @@ static unsigned likeness(const struct matched_name *a, const struct matched_name
 	return parts + ((!i || a->file[i - 1] == '/') && (!j || b->file[j - 1] == '/'));
 }
 
-/* The bearers of one name. */
+/* The functions that have one name. */
 struct bearers {
 	const struct matched_name *items;
 	size_t count;

@@ -57,7 +57,7 @@ static void add_endings(struct matching *matching, const char *path)
 	for (const char *ending = path; ending && *ending; ending = strchr(ending, '/')) {
 		ending += strspn(ending, "/");
 
-		uint64_t key = hash_bytes(ending, strlen(ending));
+		uint64_t key = hash_text(ending);
 		const char *before = map_get(&matching->endings, key);
 		map_put(&matching->endings, key, (void *)(before && !streq(before, path) ? several : path));
 	}
@@ -109,18 +109,14 @@ static int compare_entries(const void *left, const void *right)
 {
 	const struct entry *a = left, *b = right;
 
-	if (a->key != b->key)
-		return COMPARE(a->key, b->key);
-	if (a->record != b->record)
-		return COMPARE((uintptr_t)a->record, (uintptr_t)b->record);
-	return COMPARE(a->leader, b->leader);
+	return COMPARE(a->key, b->key) ?: COMPARE((uintptr_t)a->record, (uintptr_t)b->record) ?: COMPARE(a->leader, b->leader);
 }
 
 /* The profile names the file that was compiled, and DWARF the one with the definition, which may be a header. */
 static enum fit fit_static(const struct matching *matching, const struct surveyed_function *function, const char *file)
 {
 	const char *path = survey_string(matching->survey, function->file);
-	const char *meant = map_get(&matching->endings, hash_bytes(file, strlen(file)));
+	const char *meant = map_get(&matching->endings, hash_text(file));
 
 	if (meant && meant != several && streq(meant, path))
 		return FIT_YES;
@@ -162,14 +158,14 @@ static bool may_hide_variant(const struct matching *matching, const struct names
 	const struct surveyed_function *leader = &matching->survey->functions.items[function->leader];
 	bool only_deleting = true;
 
-	if (function->key == hash_bytes(function->name, strlen(function->name)))
+	if (function->key == hash_text(function->name))
 		return false;
 	for (const struct entry *record = group->records; record < group->end; record++)
 		only_deleting &= strstr(record->name, "D0Ev") != NULL;
 	return only_deleting || (leader->host_count && !leader->alias_count);
 }
 
-/* The record of a thunk says nothing of the function behind it. */
+/* A thunk that is uncovered does not show that the function behind it is. */
 static void note_uncovered(struct matching *matching, const struct namesakes *group, const struct entry *record,
 			   const struct entry *sure)
 {

@@ -10,7 +10,7 @@ struct build_set {
 	int64_t calendar_ns; /* -1 until it is needed */
 };
 
-/* What the builds so far say of one function of the subject. */
+/* What is known of one function of the subject, from the builds that have been added. */
 struct trail {
 	struct verdict run;	   /* kinds, times and samples */
 	enum coverage_state doubt; /* inlined or unwatchable, if `reason` is set */
@@ -52,11 +52,6 @@ struct lineage {
 	const struct verdict **verdicts; /* of the build in hand, by position */
 	const char *counted_path;	 /* its path, if it ran in the time that counts */
 };
-
-static uint32_t position_of(const struct coverage *coverage, const struct verdict *verdict)
-{
-	return (uint32_t)(verdict->function - coverage->survey->functions.items);
-}
 
 static uint32_t extend_set(struct lineage *lineage, uint32_t set, uint32_t build)
 {
@@ -173,7 +168,7 @@ void lineage_free(struct lineage *lineage)
 	free(lineage);
 }
 
-/* Only once there is a second build, since it demangles. */
+/* This demangles, so it is put off until there is a second build. */
 static struct matched_names *names_of_subject(struct lineage *lineage)
 {
 	if (!lineage->has_names)
@@ -191,7 +186,7 @@ static void start_trails(struct lineage *lineage)
 	lineage->trails = xcalloc(subject->survey->functions.count + 1, sizeof(*lineage->trails));
 	vec_push(&lineage->sets, { 0 });
 	vec_each(verdict, &subject->verdicts) {
-		struct trail *trail = &lineage->trails[position_of(subject, verdict)];
+		struct trail *trail = &lineage->trails[verdict->function->leader];
 
 		add_time(lineage, trail, verdict, 0, calendar_ns);
 		if (verdict->may_run_inlined && (lineage->subject_ran || calendar_ns))
@@ -296,12 +291,12 @@ void lineage_add(struct lineage *lineage, const struct lineage_build *build)
 	lineage->counted_path = counted ? keep_path(lineage, build->path) : NULL;
 	lineage->verdicts = xcalloc(survey->functions.count + 1, sizeof(const struct verdict *));
 	vec_each(verdict, &other.verdicts)
-		lineage->verdicts[position_of(&other, verdict)] = verdict;
+		lineage->verdicts[verdict->function->leader] = verdict;
 	function_match_all(names_of_subject(lineage), &names, add_match, lineage);
 	free(TAKE(lineage->verdicts));
 
 	vec_each(verdict, &subject->verdicts) {
-		struct trail *trail = &lineage->trails[position_of(subject, verdict)];
+		struct trail *trail = &lineage->trails[verdict->function->leader];
 
 		if (!trail->match && verdict->function->source_name && survey_has_only_inlined(survey, &trail->keys))
 			add_doubt(trail, COVERAGE_INLINED, true);
@@ -337,7 +332,7 @@ static void conclude(struct lineage *lineage, const struct trail *trail, struct 
 	}
 	if (verdict->state == COVERAGE_EXECUTED || verdict->state == COVERAGE_UNWATCHABLE || !trail->builds)
 		return;
-	/* The time of other builds says nothing of one that runs without probes. */
+	/* The watched time of other builds does not count for one that runs without probes. */
 	if (!lineage->subject->grounds.watched && !lineage->subject->grounds.time.summed_ns)
 		return;
 	verdict->watched_ns = MAX(trail->longest_ns, calendar_of_set(lineage, trail->builds) - trail->missed_ns);
@@ -349,7 +344,7 @@ static void conclude(struct lineage *lineage, const struct trail *trail, struct 
 	verdict->maybe = trail->maybe;
 }
 
-/* Returns a sentence on a binary that keeps some verdict from being one on source, or NULL. */
+/* Returns a sentence that names a binary because of which some source cannot be called dead, or NULL. */
 static char *judge_source(struct lineage *lineage)
 {
 	const char *possible_build = NULL, *build = NULL;
@@ -359,9 +354,8 @@ static char *judge_source(struct lineage *lineage)
 		if (each->last_ns > lineage->gaps.counted.since_ns)
 			possible_build = each->path;
 	vec_each(verdict, &lineage->subject->verdicts) {
-		const char *other = lineage->trails
-					    ? lineage->trails[position_of(lineage->subject, verdict)].inlining_unknown
-					    : NULL;
+		const char *other =
+			lineage->trails ? lineage->trails[verdict->function->leader].inlining_unknown : NULL;
 		bool never = verdict->state == COVERAGE_NEVER_ENTERED;
 
 		if (never && !verdict->inlining_unknown && (other || possible_build)) {
@@ -389,7 +383,7 @@ void lineage_finish(struct lineage *lineage)
 
 	if (lineage->builds.count > 1) {
 		vec_each(verdict, &subject->verdicts)
-			conclude(lineage, &lineage->trails[position_of(subject, verdict)], verdict);
+			conclude(lineage, &lineage->trails[verdict->function->leader], verdict);
 		evidence_list_sort(&lineage->evidence);
 		observed_clear(&subject->observed);
 		grounds_clear(&subject->grounds);

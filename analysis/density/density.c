@@ -9,14 +9,10 @@ static int compare_rows(const void *left, const void *right)
 {
 	const struct density_row *a = left, *b = right;
 
-	if (a->density != b->density)
-		return COMPARE(b->density, a->density);
-	if (a->weight != b->weight)
-		return COMPARE(a->weight, b->weight);
-	return COMPARE(a->function->vaddr, b->function->vaddr);
+	return COMPARE(b->density, a->density) ?: COMPARE(a->weight, b->weight) ?: COMPARE(a->function->vaddr, b->function->vaddr);
 }
 
-static double total_weight(const struct density_rows *rows)
+double density_total_weight(const struct density_rows *rows)
 {
 	double total = 0;
 
@@ -30,7 +26,7 @@ size_t density_cut(struct density_rows *rows, double cutoff)
 	vec_sort(rows, compare_rows);
 
 	/* The slack keeps a sum that is exactly on the cutoff from missing it by a rounding error. */
-	double wanted = total_weight(rows) * cutoff * (1 - 1e-13), sum = 0;
+	double wanted = density_total_weight(rows) * cutoff * (1 - 1e-13), sum = 0;
 	size_t taken = 0;
 
 	while (taken < rows->count && sum < wanted)
@@ -46,7 +42,7 @@ size_t density_cut(struct density_rows *rows, double cutoff)
  */
 struct density_need density_predict(const struct density_rows *rows, double cutoff, double shortfall)
 {
-	double total = total_weight(rows), unseen = 0, sightings = 0;
+	double total = density_total_weight(rows), unseen = 0, sightings = 0;
 
 	vec_each(row, rows) {
 		sightings += row->sightings;

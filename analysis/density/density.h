@@ -15,8 +15,7 @@ DEFINE_VEC(density_rows, struct density_row)
 struct density_metric {
 	const char *name;
 	double threshold;
-	/* Adds a row for each function with a density above 0. `profile` is by link-time address. Linear in their code.
-	 */
+	/* Adds a row for each function with a density above 0, in time linear in their code. Counts are by address. */
 	int (*measure)(struct program *program, const struct profile *profile, struct density_rows *rows,
 		       struct error *err);
 };
@@ -24,6 +23,7 @@ struct density_metric {
 /* NULL names the default. -EUSAGE, with the choices, for an unknown name. */
 int density_metric_find(const char *name, const struct density_metric **ret, struct error *err);
 
+double density_total_weight(const struct density_rows *rows);
 /*
  * Sorts the rows by falling density and returns how many it takes for their weights to reach `cutoff`, a fraction of
  * the whole. The last of them has the profile's density. 0 if nothing has weight.

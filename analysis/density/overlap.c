@@ -3,7 +3,6 @@
 #include <math.h>
 
 #include "common/base/text/quantity.h"
-#include "common/base/text/text.h"
 
 /* Code this close to a sample counts as seen, since a sample speaks for its basic block. */
 #define PLACE_BYTES 32

@@ -1,7 +1,6 @@
 /*
  * Whether IP samples are enough to optimize with, by how close they should be to those of an endless run. The
- * thresholds of density are made for branch records. docs/internals/performance.md has the measurements behind this
- * rule.
+ * thresholds of density are made for branch records. docs/internals/performance.md has the measurements.
  */
 #pragma once
 

@@ -29,11 +29,7 @@ static int compare_changes(const void *left, const void *right)
 {
 	const struct state_change *a = left, *b = right;
 
-	if (rank(a) != rank(b))
-		return COMPARE(rank(a), rank(b));
-	if (latest(a)->size != latest(b)->size)
-		return COMPARE(latest(b)->size, latest(a)->size);
-	return COMPARE(latest(a)->function->vaddr, latest(b)->function->vaddr)
+	return COMPARE(rank(a), rank(b)) ?: COMPARE(latest(b)->size, latest(a)->size) ?: COMPARE(latest(a)->function->vaddr, latest(b)->function->vaddr)
 		       ?: COMPARE(a->states[AFTER], b->states[AFTER]);
 }
 
@@ -59,8 +55,8 @@ static void match_places(const struct diff_coverage_side sides[SIDES], bool same
 
 	if (!same_build) {
 		CLEANUP(matched_names_clear)
-		struct matched_names ours = matched_names_of(new);
-		CLEANUP(matched_names_clear) struct matched_names theirs = matched_names_of(old);
+		struct matched_names ours = matched_names_of(new),
+				     theirs = matched_names_of(old);
 
 		function_match_all(&ours, &theirs, add_match, places);
 		return;

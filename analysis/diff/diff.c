@@ -4,7 +4,7 @@
 
 #include "analysis/heat/function_heat.h"
 
-/* Two would be passed by one in twenty of a program's many unchanged functions. */
+/* With two deviations, one in twenty of the unchanged functions would be reported as changed. */
 #define NOISE_DEVIATIONS 3
 
 double diff_share(const struct amount amounts[SIDES], const struct diff_scale *scale, enum side side)
@@ -17,7 +17,7 @@ double diff_change(const struct amount amounts[SIDES], const struct diff_scale *
 	return 100 * (diff_share(amounts, scale, AFTER) - diff_share(amounts, scale, BEFORE));
 }
 
-/* Heavier samples count as fewer. */
+/* Samples with a longer period than the average count as fewer independent draws. */
 double diff_noise(const struct amount amounts[SIDES], const struct diff_scale *scale)
 {
 	double draws[SIDES], hits = 0;
@@ -65,7 +65,7 @@ static struct diff_row *row_of(struct diff_table *table, uint32_t id, const char
 /* The row of code that no survey holds. Whether a build has such code is not known, so it is never new or gone. */
 static struct diff_row *loose_row(struct diff_table *table, const char *name)
 {
-	uint64_t key = hash_bytes(name, strlen(name));
+	uint64_t key = hash_text(name);
 
 	for (uintptr_t row; (row = (uintptr_t)map_get(&table->loose, key)); key++)
 		if (streq(table->rows.items[row - 1].name, name))

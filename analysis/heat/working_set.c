@@ -25,18 +25,13 @@ static struct counts weight_histogram(const struct heatmap *map)
 }
 
 /* By Good and Turing's estimate, what was not seen weighs as much as what was seen once. */
-static double unseen_fraction(const struct heatmap *map, uint64_t per_sample)
+double working_set_unseen(const struct heatmap *map, uint64_t per_sample)
 {
 	double once = 0;
 
 	vec_each(bucket, &map->buckets)
 		once += bucket->count <= per_sample ? bucket->weight : 0;
 	return map->weight > 0 ? once / map->weight : 0;
-}
-
-double working_set_unseen(const struct heatmap *map)
-{
-	return unseen_fraction(map, 1);
 }
 
 /* Whether the buckets from `least_weight` up are well sampled, and the unseen ones fit into the heat left out. */
@@ -49,7 +44,7 @@ static bool is_settled(const struct heatmap *map, uint64_t per_sample, double le
 		members += bucket->weight >= least_weight;
 		unsure += bucket->weight >= least_weight && bucket->count < SURE_SAMPLES * per_sample;
 	}
-	return unsure <= members * UNSURE_FRACTION && unseen_fraction(map, per_sample) + chance <= left_out;
+	return unsure <= members * UNSURE_FRACTION && working_set_unseen(map, per_sample) + chance <= left_out;
 }
 
 static struct working_set find_set(const struct heatmap *map, const struct counts *histogram, bool branches,

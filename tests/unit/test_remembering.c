@@ -304,7 +304,8 @@ static unsigned check_build(const struct world *world, const struct machine *mac
 
 	store_begin(query.store, STORE_READ);
 	store_read_binary(query.store, binary_id, &binary);
-	fake_check(covered_load_stored(&query, binary.items, &(struct store_filter){ 0 }, &covered, &err), &err);
+	fake_check(covered_load(&query, binary.items, &(struct store_filter){ 0 }, LOAD_VERDICTS, &covered, &err),
+		   &err);
 	fake_check(builds_follow(&query, binary.items, &(struct store_filter){ 0 }, &covered, &followed, &err), &err);
 	fake_commit(&machine->host);
 	assert_int_equal(covered.coverage.verdicts.count, FUNCTIONS);

@@ -8,15 +8,9 @@
 #define MAX_LIMIT 100000
 #define DEFAULT_MIN_COUNT 100
 
-#define BUILD_ADVICE                                                                                                   \
-	"build with clang -fbasic-block-address-map -mllvm -pgo-analysis-map=all, and keep the section "               \
-	".llvm_bb_addr_map (llvm-strip removes it)"
-
 /* Owns what `view` borrows. */
 struct opened {
-	struct elf_file *file;
-	struct layout *layout;
-	struct profile profile;
+	struct loaded loaded;
 	struct program program;
 	struct annotated_binary view;
 };
@@ -25,23 +19,21 @@ static void opened_clear(struct opened *opened)
 {
 	debug_info_freep(&opened->view.debug_info);
 	program_clear(&opened->program);
-	profile_clear(&opened->profile);
-	layout_free(opened->layout);
-	elf_file_free(opened->file);
+	loaded_clear(&opened->loaded);
 }
 
 static int open_code(const struct selection *selection, const struct stored_binary *binary, struct opened *opened,
 		     struct error *err)
 {
-	if (files_open_binary(selection->query, binary, &opened->file, err) < 0 ||
-	    selection_load(selection, binary, &opened->layout, &opened->profile, err) < 0)
+	if (files_open_binary(selection->query, binary, &opened->loaded.file, err) < 0 ||
+	    selection_load(selection, binary, &opened->loaded, err) < 0)
 		return err->code;
-	if (program_init(&opened->program, opened->file, opened->layout, err) < 0)
+	if (program_init(&opened->program, opened->loaded.file, opened->loaded.layout, err) < 0)
 		return error_prefix(err, "%s", binary->path);
 	if (opened->program.map.problem)
 		query_warn(selection->query, "%s: %s", binary->path, opened->program.map.problem);
 	opened->view = (struct annotated_binary){ .program = &opened->program,
-						  .profile = &opened->profile,
+						  .profile = &opened->loaded.profile,
 						  .event = selection->basis.event };
 	return 0;
 }
@@ -54,14 +46,14 @@ static int answer_function(const struct selection *selection, const char *wanted
 	if (annotate_choose(selection, wanted, &chosen, err) < 0 ||
 	    open_code(selection, chosen.binary, &opened, err) < 0)
 		return err->code;
-	opened.view.debug_info = debug_info_open(opened.file);
+	opened.view.debug_info = debug_info_open(opened.loaded.file);
 	if (!wanted)
 		query_warn(selection->query, "this is the hottest function; choose another with --function NAME");
 	if (opened.program.map_is_stale)
 		query_warn(selection->query, "BOLT has moved the code of %s, so the compiler's block map is not used",
 			   chosen.binary->path);
 
-	const struct function *function = layout_find_function(opened.layout, chosen.vaddr);
+	const struct function *function = layout_find_function(opened.loaded.layout, chosen.vaddr);
 
 	if (!function)
 		return error_set(err, -ESTALE, "%s changed while it was read; ask again", chosen.binary->path);
@@ -91,13 +83,14 @@ static int add_drift(const struct selection *selection, const struct stored_bina
 	if (!has_probabilities)
 		return error_set(err, -ENODATA,
 				 "%s has no PGO analysis map with branch probabilities, so there is nothing to compare "
-				 "with; " BUILD_ADVICE,
+				 "with; build with clang -fbasic-block-address-map -mllvm -pgo-analysis-map=all, and "
+				 "keep the section .llvm_bb_addr_map (llvm-strip removes it)",
 				 binary->path);
 
 	json_auto_t *report = selection_describe(selection, binary);
 
-	opened.view.debug_info = debug_info_open(opened.file);
-	request.function = chosen ? layout_find_function(opened.layout, chosen->vaddr) : NULL;
+	opened.view.debug_info = debug_info_open(opened.loaded.file);
+	request.function = chosen ? layout_find_function(opened.loaded.layout, chosen->vaddr) : NULL;
 	if (drift_report(&opened.view, &request, report, err) < 0)
 		return err->code;
 	json_array_append(binaries, report);

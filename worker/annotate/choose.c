@@ -19,13 +19,8 @@ struct search {
 	double weight; /* of the chosen one */
 	size_t matches;
 	char choices[800];
-	char *suggestion;
+	char **suggestion;
 };
-
-static void search_clear(struct search *search)
-{
-	free(search->suggestion);
-}
 
 static void offer_match(struct search *search, const struct stored_binary *binary, const struct layout *layout,
 			const struct function *function, double weight)
@@ -65,37 +60,36 @@ static void offer_hottest(struct search *search, const struct stored_binary *bin
 static int search_binary(struct search *search, const struct selection *selection, const struct stored_binary *binary,
 			 struct error *err)
 {
-	CLEANUP(layout_freep) struct layout *layout = NULL;
-	CLEANUP(profile_clear) struct profile profile = { 0 };
-	const struct counts *counts = &profile.kinds[search->kind];
+	CLEANUP(loaded_clear) struct loaded loaded = { 0 };
+	const struct counts *counts = &loaded.profile.kinds[search->kind];
 
-	if (selection_load(selection, binary, &layout, &profile, err) < 0)
+	if (selection_load(selection, binary, &loaded, err) < 0)
 		return err->code;
 	if (!search->wanted) {
-		offer_hottest(search, binary, layout, counts);
+		offer_hottest(search, binary, loaded.layout, counts);
 		return 0;
 	}
 
 	CLEANUP(function_list_clear) struct function_list found = { 0 };
 
 	if (!search->by_address)
-		found = function_search(layout, search->wanted);
-	else if (layout_find_function(layout, search->address))
-		vec_push(&found, layout_find_function(layout, search->address));
+		found = function_search(loaded.layout, search->wanted);
+	else if (layout_find_function(loaded.layout, search->address))
+		vec_push(&found, layout_find_function(loaded.layout, search->address));
 	vec_each(function, &found) {
-		CLEANUP(freep) char *label = layout_function_label(layout, *function);
+		CLEANUP(freep) char *label = layout_function_label(loaded.layout, *function);
 
 		/* Demangled, a cold part matches its parent's name, and it is shown with the parent anyway. */
 		if (found.count > 1 && strstr(label, "[clone .cold") && !strstr(search->wanted, ".cold"))
 			continue;
 
 		struct counts own = counts_in_function(counts, *function);
-		struct counts ranges = counts_in_function(&profile.kinds[COUNT_RANGE], *function);
+		struct counts ranges = counts_in_function(&loaded.profile.kinds[COUNT_RANGE], *function);
 
-		offer_match(search, binary, layout, *function, counts_weight(&own) + counts_weight(&ranges));
+		offer_match(search, binary, loaded.layout, *function, counts_weight(&own) + counts_weight(&ranges));
 	}
-	if (!search->matches && !search->suggestion && !search->by_address)
-		search->suggestion = function_suggest(layout, counts, search->wanted);
+	if (!search->matches && !*search->suggestion && !search->by_address)
+		*search->suggestion = function_suggest(loaded.layout, counts, search->wanted);
 	return 0;
 }
 
@@ -120,14 +114,15 @@ static int explain_absence(const struct search *search, const struct selection *
 	return error_set(
 		err, -ENOENT,
 		"no selected program or library has a function %s'%.300s'; %s`profctl top` lists the hot ones%s",
-		search->by_address ? "at " : "", search->wanted, search->suggestion ? search->suggestion : "", hint);
+		search->by_address ? "at " : "", search->wanted, *search->suggestion ?: "", hint);
 }
 
 int annotate_choose(const struct selection *selection, const char *wanted, struct chosen_function *ret,
 		    struct error *err)
 {
-	CLEANUP(search_clear)
+	CLEANUP(freep) char *suggestion = NULL;
 	struct search search = { .wanted = wanted,
+				 .suggestion = &suggestion,
 				 .by_address = wanted && starts_with(wanted, "0x"),
 				 .kind = selection->basis.samples ? COUNT_IP : COUNT_RANGE };
 

@@ -77,46 +77,46 @@ static void check_history(const struct selection *selection, const struct stored
 }
 
 /* Fails, with what is missing, if the instructions cannot be had. */
-static int check_against_file(const struct selection *selection, const struct checked_binary *checked,
+static int check_against_file(const struct selection *selection, const struct loaded *loaded,
 			      const struct counts *addresses, struct count_list *blocks, struct findings *findings,
 			      struct error *err)
 {
 	CLEANUP(elf_file_freep) struct elf_file *opened = NULL;
 	CLEANUP(program_clear) struct program program = { 0 };
 
-	if (checked->binary->kind != BINARY_FILE)
+	if (loaded->binary->kind != BINARY_FILE)
 		return error_set(err, -ENOENT, "the kernel's code is not read");
-	if (!checked->file && files_open_binary(selection->query, checked->binary, &opened, err) < 0)
+	if (!loaded->file && files_open_binary(selection->query, loaded->binary, &opened, err) < 0)
 		return err->code;
-	if (program_init(&program, checked->file ? checked->file : opened, checked->layout, err) < 0)
+	if (program_init(&program, loaded->file ?: opened, loaded->layout, err) < 0)
 		return err->code;
-	check_code(&program, checked->profile, addresses, blocks, findings);
+	check_code(&program, &loaded->profile, addresses, blocks, findings);
 	return 0;
 }
 
-int check_binary(const struct selection *selection, const struct checked_binary *checked, struct findings *findings,
-		 json_t **ret_summary, struct error *err)
+int check_binary(const struct selection *selection, const struct loaded *loaded, uint64_t max_count,
+		 struct findings *findings, json_t **ret_summary, struct error *err)
 {
-	const struct stored_binary *binary = checked->binary;
-	const struct profile *profile = checked->profile;
+	const struct stored_binary *binary = loaded->binary;
+	const struct profile *profile = &loaded->profile;
 	const bool has_ranges = profile->kinds[COUNT_RANGE].count;
 	CLEANUP(counts_clear) struct counts addresses = profile_addresses(profile);
 	CLEANUP(count_list_clear) struct count_list blocks = { 0 };
 	const size_t first = findings->count;
 	struct error missing;
 
-	check_stored_counts(checked->layout, profile, binary->totals, checked->max_count, findings);
+	check_stored_counts(loaded->layout, profile, binary->totals, max_count, findings);
 	check_history(selection, binary, findings);
 	if (binary->kind == BINARY_FILE)
-		check_addresses(checked->layout, &addresses, findings);
-	if (check_against_file(selection, checked, &addresses, &blocks, findings, &missing) < 0)
+		check_addresses(loaded->layout, &addresses, findings);
+	if (check_against_file(selection, loaded, &addresses, &blocks, findings, &missing) < 0)
 		finding_set_evidence(findings_add(findings, FINDING_NOT_CHECKED, SEVERITY_NOTE,
 						  "the addresses were not checked against the binary's instructions"),
 				     "%s", missing.message);
 
 	const bool has_blocks = blocks.counts.count;
 	if (!has_blocks)
-		count_list_add_counts(&blocks, checked->layout, &profile->kinds[has_ranges ? COUNT_RANGE : COUNT_IP]);
+		count_list_add_counts(&blocks, loaded->layout, &profile->kinds[has_ranges ? COUNT_RANGE : COUNT_IP]);
 	check_count_spread(&blocks, findings);
 	for (size_t i = first; i < findings->count; i++)
 		findings->items[i].binary = xstrdup(binary->path);
@@ -160,16 +160,14 @@ static bool is_first_file(const struct selection *selection, const struct stored
 static int add_binary(const struct selection *selection, const struct stored_binary *binary, uint64_t max_count,
 		      struct findings *findings, json_t *binaries, struct error *err)
 {
-	CLEANUP(layout_freep) struct layout *layout = NULL;
-	CLEANUP(profile_clear) struct profile profile = { 0 };
+	CLEANUP(loaded_clear) struct loaded loaded = { 0 };
 	json_t *summary = NULL;
 
-	if (selection_load(selection, binary, &layout, &profile, err) < 0 ||
-	    check_binary(selection, &(struct checked_binary){ binary, layout, &profile, NULL, max_count }, findings,
-			 &summary, err) < 0)
+	if (selection_load(selection, binary, &loaded, err) < 0 ||
+	    check_binary(selection, &loaded, max_count, findings, &summary, err) < 0)
 		return err->code;
 	if (is_first_file(selection, binary))
-		check_overlap(binary->path, &profile, findings);
+		check_overlap(binary->path, &loaded.profile, findings);
 
 	json_t *report = selection_describe(selection, binary);
 	json_put(report, "summary", summary);

@@ -4,20 +4,12 @@
 #include "analysis/check/counts.h"
 #include "worker/select/selection.h"
 
-struct checked_binary {
-	const struct stored_binary *binary;
-	const struct layout *layout; /* both from selection_load() */
-	const struct profile *profile;
-	struct elf_file *file; /* if the caller has it open; else NULL, and it is looked for */
-	uint64_t max_count;    /* usually COUNT_ABSURD */
-};
-
 /*
  * Appends the findings, among them what could not be checked; findings_first_error() tells whether to go on.
  * `ret_summary`, unless NULL, gets json_count_summary()'s object. Disassembles every function that has counts.
  */
-int check_binary(const struct selection *selection, const struct checked_binary *checked, struct findings *findings,
-		 json_t **ret_summary, struct error *err);
+int check_binary(const struct selection *selection, const struct loaded *loaded, uint64_t max_count,
+		 struct findings *findings, json_t **ret_summary, struct error *err);
 
 /* Counts are decimal strings, since they may pass what JSON readers hold. */
 json_t *json_count_summary(struct count_summary summary);

@@ -7,7 +7,6 @@
 #include "worker/check/check.h"
 #include "worker/files.h"
 
-#define MAX_INPUTS 1000000
 /* llvm-profdata stops adding here, and keeps the two values above as markers. */
 #define LLVM_CEILING (UINT64_MAX - 2)
 
@@ -83,7 +82,6 @@ static void check_profile(const struct llvm_profile *profile, uint64_t max_count
 			  json_t *report)
 {
 	CLEANUP(count_list_clear) struct count_list blocks = { 0 };
-	json_t *build_ids = json_array();
 
 	check_limits(profile, max_count, findings);
 	list_blocks(profile, &blocks);
@@ -94,11 +92,9 @@ static void check_profile(const struct llvm_profile *profile, uint64_t max_count
 			"%s",
 			profile->functions.count ? "the profile holds only whether code ran"
 						 : "the profile has no functions");
-	vec_each(id, &profile->build_ids)
-		json_array_append_new(build_ids, json_text(*id));
 	json_put(report, "format", json_text(llvm_profile_format(profile)));
 	json_put(report, "coverage", json_boolean(profile->byte_coverage));
-	json_put(report, "build_ids", build_ids);
+	json_put(report, "build_ids", json_texts(&profile->build_ids));
 	json_put(report, "summary", summarize(profile, &blocks));
 }
 

@@ -31,17 +31,16 @@ static int parse_states(const char *text, struct listing *listing, struct error 
 		return error_prefix(err, "state");
 	if (!words.count)
 		return error_set(err, -EUSAGE, "the list of states is empty; leave it out for all of them");
-	vec_each(item, &words) {
-		const char *word = *item;
+	vec_each(word, &words) {
 		unsigned group = 0;
 
-		while (group < COVERAGE_STATES && !streq(word, group_name(group)))
+		while (group < COVERAGE_STATES && !streq(*word, group_name(group)))
 			group++;
 		if (group == COVERAGE_STATES)
 			return error_set(err, -EUSAGE,
 					 "'%s' is no state; --state takes executed, never-entered, inlined, unseen and "
 					 "unwatchable",
-					 word);
+					 *word);
 		listing->groups[group] = true;
 	}
 	return 0;
@@ -96,7 +95,7 @@ static int compare_sizes(const void *left, const void *right)
 {
 	const struct verdict *a = *(const struct verdict *const *)left, *b = *(const struct verdict *const *)right;
 
-	return a->size != b->size ? COMPARE(b->size, a->size) : COMPARE(a->function->vaddr, b->function->vaddr);
+	return COMPARE(b->size, a->size) ?: COMPARE(a->function->vaddr, b->function->vaddr);
 }
 
 static void write_functions(struct json_writer *writer, const struct coverage *coverage, const struct listing *listing)
@@ -133,7 +132,7 @@ static int write_binaries(struct query *query, struct json_writer *writer, const
 	vec_each(binary, binaries) {
 		CLEANUP(covered_clear) struct covered covered = { 0 };
 
-		if (covered_load(query, binary, filter, &covered, err) < 0)
+		if (covered_load(query, binary, filter, LOAD_ALL, &covered, err) < 0)
 			return err->code;
 		json_write_open(writer, NULL, '{');
 		json_write_members(writer,

@@ -56,12 +56,8 @@ static void select_executable(struct store *store, int64_t id, struct stored_bin
 		at++;
 	if (at == binaries->count)
 		store_read_binary(store, id, binaries);
-
-	struct stored_binary found = binaries->items[at];
-
-	found.executable = true;
-	memmove(binaries->items + 1, binaries->items, at * sizeof(found));
-	binaries->items[0] = found;
+	binaries->items[at].executable = true;
+	binaries_put_first(binaries, &binaries->items[at]);
 }
 
 /* By its code, as a process may run a file that is deleted, or that has another path in its container. */
@@ -70,11 +66,11 @@ static void select_running(struct query *query, json_t *pid, const struct stored
 {
 	CLEANUP(offer_clear)
 	struct offer offer = files_ask(query->channel, json_pack("{ss sO}", "want", "executable", "pid", pid));
-	CLEANUP(elf_file_freep) struct elf_file *file = NULL;
+	CLEANUP(elf_file_freep) struct elf_file *file = offer_open(&offer, 0);
 	CLEANUP(freep) char *hash = NULL, *identity = NULL;
 	struct error ignored;
 
-	if (!offer.fds.count || elf_file_open(TAKE_FD(offer.fds.items[0]), &file, &ignored) < 0)
+	if (!file)
 		return;
 	vec_each(binary, watched) {
 		if (!streq(binary->build_id, elf_file_build_id(file)) ||
@@ -110,47 +106,43 @@ static void select_watched_executables(struct query *query, const struct store_f
 			select_running(query, item, &watched, binaries);
 }
 
-int covered_select(struct query *query, struct stored_binaries *ret, struct store_filter *ret_filter, struct error *err)
+int covered_select(struct query *query, struct stored_binaries *binaries, struct store_filter *filter,
+		   struct error *err)
 {
-	CLEANUP(stored_binaries_clear) struct stored_binaries binaries = { 0 };
 	CLEANUP(selector_clear) struct selector selector = { 0 };
-	struct store_filter filter;
 
 	query->wants_evidence = true;
 	if (selector_parse(query, &selector, err) < 0)
 		return err->code;
 
-	bool unsampled = selector_resolve(query, &selector, &filter, err) < 0;
+	bool unsampled = selector_resolve(query, &selector, filter, err) < 0;
 
 	/* A process may be running although the database does not have it. */
 	selector.pids.count = 0;
 	if (unsampled && (err->code != -ENODATA || !json_array_size(json_object_get(query->daemon, "running")) ||
-			  selector_resolve(query, &selector, &filter, err) < 0))
+			  selector_resolve(query, &selector, filter, err) < 0))
 		return err->code;
 
-	bool by_process = unsampled || filter_selects_processes(&filter);
+	bool by_process = unsampled || filter_selects_processes(filter);
 
-	if (filter.binary_id)
-		store_read_binary(query->store, filter.binary_id, &binaries);
+	if (filter->binary_id)
+		store_read_binary(query->store, filter->binary_id, binaries);
 	else if (!by_process)
-		select_observed(query, &filter, &binaries);
-	if (!binaries.count && !unsampled)
-		select_sampled(query, &filter, by_process ? SIZE_MAX : 1, &binaries);
-	if (by_process && filter.binary_id && binaries.count)
-		current_build_use_run_path(query, &filter, binaries.items);
-	if (by_process && !filter.binary_id) {
-		select_watched_executables(query, &filter, !unsampled, &binaries);
-		current_builds_rank(query, &filter, &binaries);
+		select_observed(query, filter, binaries);
+	if (!binaries->count && !unsampled)
+		select_sampled(query, filter, by_process ? SIZE_MAX : 1, binaries);
+	if (by_process && filter->binary_id && binaries->count)
+		current_build_use_run_path(query, filter, binaries->items);
+	if (by_process && !filter->binary_id) {
+		select_watched_executables(query, filter, !unsampled, binaries);
+		current_builds_rank(query, filter, binaries);
 	}
 	if (store_check(query->store, err) < 0)
 		return err->code;
-	if (by_process && !binaries.count)
+	if (by_process && !binaries->count)
 		return error_set(err, -ENODATA,
 				 "no samples match that selector, and none of its processes runs a watched program; "
 				 "name a binary with --binary");
-	*ret = binaries;
-	*ret_filter = filter;
-	binaries = (struct stored_binaries){ 0 };
 	return 0;
 }
 
@@ -204,57 +196,24 @@ uint64_t covered_text_bytes(const struct layout *layout)
 	return in_sections ?: in_segments;
 }
 
-static int load(struct query *query, const struct stored_binary *binary, const struct store_filter *filter,
-		bool seeks_file, struct covered *ret, struct error *err)
+int covered_load(struct query *query, const struct stored_binary *binary, const struct store_filter *filter,
+		 unsigned flags, struct covered *covered, struct error *err)
 {
 	CLEANUP(layout_freep) struct layout *layout = NULL;
-	CLEANUP(survey_clear) struct survey survey = { 0 };
 	uint64_t function_bytes = 0;
 
-	if (load_survey(query, binary, seeks_file, &layout, &survey, err) < 0)
+	if (load_survey(query, binary, flags & LOAD_FILE, &layout, &covered->survey, err) < 0)
 		return err->code;
 	layout = layout ?: layout_new();
-	if (evidence_gather(query->store, binary->id, filter->host, layout, &ret->evidence, err) < 0)
+	if (evidence_gather(query->store, binary->id, filter->host, layout, &covered->evidence, err) < 0)
 		return err->code;
-	vec_each(function, &survey.functions)
+	vec_each(function, &covered->survey.functions)
 		function_bytes += function->size;
-	ret->text_bytes = MAX(covered_text_bytes(layout), function_bytes);
-	ret->survey = survey;
-	survey = (struct survey){ 0 };
+	covered->text_bytes = MAX(covered_text_bytes(layout), function_bytes);
+	if (flags & LOAD_VERDICTS)
+		coverage_judge(&covered->survey, &covered->evidence, filter->since_ns, filter->until_ns,
+			       &covered->coverage);
 	return 0;
-}
-
-static int load_and_judge(struct query *query, const struct stored_binary *binary, const struct store_filter *filter,
-			  bool seeks_file, struct covered *ret, struct error *err)
-{
-	if (load(query, binary, filter, seeks_file, ret, err) < 0)
-		return err->code;
-	coverage_judge(&ret->survey, &ret->evidence, filter->since_ns, filter->until_ns, &ret->coverage);
-	return 0;
-}
-
-int covered_load(struct query *query, const struct stored_binary *binary, const struct store_filter *filter,
-		 struct covered *ret, struct error *err)
-{
-	return load_and_judge(query, binary, filter, true, ret, err);
-}
-
-int covered_load_stored(struct query *query, const struct stored_binary *binary, const struct store_filter *filter,
-			struct covered *ret, struct error *err)
-{
-	return load_and_judge(query, binary, filter, false, ret, err);
-}
-
-int covered_load_to_follow(struct query *query, const struct stored_binary *binary, const struct store_filter *filter,
-			   struct covered *ret, struct error *err)
-{
-	return load(query, binary, filter, true, ret, err);
-}
-
-int covered_load_unjudged(struct query *query, const struct stored_binary *binary, const struct store_filter *filter,
-			  struct covered *ret, struct error *err)
-{
-	return load(query, binary, filter, false, ret, err);
 }
 
 void covered_clear(struct covered *covered)

@@ -9,9 +9,9 @@
  * Those that the selector names, with samples or without. Evidence is always that of all processes. With an empty
  * selector: the watched or instrumented binaries, of a path only its latest build; if there are none, the most sampled.
  * A process brings its own executable if that is watched.
- * The list is empty if the selector is, and the database has nothing.
+ * The list is empty if the selector is, and the database has nothing. It must be cleared in any case.
  */
-int covered_select(struct query *query, struct stored_binaries *ret, struct store_filter *ret_filter,
+int covered_select(struct query *query, struct stored_binaries *binaries, struct store_filter *filter,
 		   struct error *err);
 
 struct covered {
@@ -23,15 +23,13 @@ struct covered {
 
 uint64_t covered_text_bytes(const struct layout *layout);
 
+enum load_flag {
+	LOAD_FILE = 1 << 0,	/* look for the file if no survey is stored */
+	LOAD_VERDICTS = 1 << 1, /* needless before builds_follow(), which gives its own */
+	LOAD_ALL = LOAD_FILE | LOAD_VERDICTS,
+};
+
+/* `covered` is zeroed, and must be cleared in any case. */
 int covered_load(struct query *query, const struct stored_binary *binary, const struct store_filter *filter,
-		 struct covered *ret, struct error *err);
-/* The same without verdicts, which builds_follow() then gives. */
-int covered_load_to_follow(struct query *query, const struct stored_binary *binary, const struct store_filter *filter,
-			   struct covered *ret, struct error *err);
-/* Without looking for the file. */
-int covered_load_stored(struct query *query, const struct stored_binary *binary, const struct store_filter *filter,
-			struct covered *ret, struct error *err);
-/* Without the file and without verdicts. */
-int covered_load_unjudged(struct query *query, const struct stored_binary *binary, const struct store_filter *filter,
-			  struct covered *ret, struct error *err);
+		 unsigned flags, struct covered *covered, struct error *err);
 void covered_clear(struct covered *covered);

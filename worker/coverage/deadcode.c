@@ -49,7 +49,7 @@ static int follow_builds(struct reporting *reporting, struct program *program, s
 
 	/* Even builds that are to be left out must be known, or they would count as other programs. */
 	if (reporting->one_build &&
-	    covered_load_unjudged(reporting->query, program->binary, &reporting->filter, &unused, err) < 0)
+	    covered_load(reporting->query, program->binary, &reporting->filter, 0, &unused, err) < 0)
 		return err->code;
 	if (builds_follow(reporting->query, program->binary, &reporting->filter,
 			  reporting->one_build ? &unused : &program->covered, &program->builds, err) < 0)
@@ -68,8 +68,8 @@ static int add_binary(struct reporting *reporting, const struct stored_binary *b
 
 	program->binary = binary;
 	vec_push(&reporting->programs, program);
-	if ((reporting->one_build ? covered_load : covered_load_to_follow)(reporting->query, binary, &reporting->filter,
-									   &program->covered, err) < 0 ||
+	if (covered_load(reporting->query, binary, &reporting->filter, reporting->one_build ? LOAD_ALL : LOAD_FILE,
+			 &program->covered, err) < 0 ||
 	    follow_builds(reporting, program, err) < 0)
 		return err->code;
 

@@ -165,7 +165,7 @@ static void append_update(void *updates, const struct evidence_key *key, struct 
 int run_sample_evidence(struct query *query, json_t *result, struct error *err)
 {
 	CLEANUP(row_ids_clear) struct row_ids ids = store_sighted_binaries(query->store);
-	json_auto_t *unreadable = json_array();
+	json_t *unreadable = json_put_array(result, "unreadable");
 	CLEANUP(bytes_clear) struct bytes updates = { 0 };
 	size_t done = 0;
 
@@ -177,7 +177,6 @@ int run_sample_evidence(struct query *query, json_t *result, struct error *err)
 		if (!evidence_each_updated(query->store, id, append_update, &updates))
 			json_array_append_new(unreadable, json_integer(id));
 	}
-	json_object_set(result, "unreadable", unreadable);
 	json_put(result, "more", json_boolean(done < ids.count));
 
 	int r = write_all(query->files.items[0], updates.items, updates.count);

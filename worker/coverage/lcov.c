@@ -17,11 +17,8 @@ DEFINE_VEC(records, struct record)
 static int compare_records(const void *left, const void *right)
 {
 	const struct record *a = left, *b = right;
-	int order = strcmp(a->file, b->file);
 
-	order = order ? order : COMPARE(a->line, b->line);
-	order = order ? order : COMPARE(b->ran, a->ran);
-	return order ? order : strcmp(a->name, b->name);
+	return strcmp(a->file, b->file) ?: COMPARE(a->line, b->line) ?: COMPARE(b->ran, a->ran) ?: strcmp(a->name, b->name);
 }
 
 static bool add_record(struct records *records, const struct deadcode_report *report, const struct verdict *verdict)

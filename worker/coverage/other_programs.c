@@ -50,7 +50,8 @@ static int add_program(struct asking *asking, const struct stored_binary *binary
 {
 	CLEANUP(covered_clear) struct covered covered = { 0 };
 
-	if ((seeks_file ? covered_load : covered_load_stored)(asking->query, binary, asking->filter, &covered, err) < 0)
+	if (covered_load(asking->query, binary, asking->filter, seeks_file ? LOAD_ALL : LOAD_VERDICTS, &covered, err) <
+	    0)
 		return err->code;
 	/* A deploy of the other program does not reset its verdicts either. */
 	if (is_watched && builds_follow(asking->query, binary, asking->filter, &covered, &asking->followed, err) < 0)

@@ -57,12 +57,10 @@ static int read_request(const struct query *query, struct request *request, stru
 static void put_sparse_functions(json_t *report, const struct request *request, double threshold,
 				 const struct layout *layout, const struct density_rows *rows, size_t taken)
 {
-	json_t *functions = json_array();
-	double total = 0;
+	json_t *functions = json_put_array(report, "functions");
+	const double total = density_total_weight(rows);
 	size_t below = 0;
 
-	vec_each(row, rows)
-		total += row->weight;
 	for (size_t i = taken; i-- > 0 && rows->items[i].density < threshold;) {
 		const struct density_row *row = &rows->items[i];
 
@@ -76,7 +74,6 @@ static void put_sparse_functions(json_t *report, const struct request *request, 
 		json_put(function, "share", json_percent(row->weight, total));
 		json_array_append_new(functions, function);
 	}
-	json_put(report, "functions", functions);
 	json_put(report, "hot_functions", json_count(taken));
 	json_put(report, "hot_functions_below", json_count(below));
 }
@@ -92,11 +89,11 @@ static json_t *share_outside_functions(const struct layout *layout, const struct
 }
 
 /* Corrupt counts are easily dense, and must not pass a gate. */
-static int check_sound(const struct selection *selection, const struct checked_binary *checked, struct error *err)
+static int check_sound(const struct selection *selection, const struct loaded *loaded, struct error *err)
 {
 	CLEANUP(findings_clear) struct findings findings = { 0 };
 
-	if (check_binary(selection, checked, &findings, NULL, err) < 0)
+	if (check_binary(selection, loaded, COUNT_ABSURD, &findings, NULL, err) < 0)
 		return err->code;
 
 	const struct finding *error = findings_first_error(&findings, 0);
@@ -109,18 +106,16 @@ static int check_sound(const struct selection *selection, const struct checked_b
 static int measure(const struct selection *selection, const struct stored_binary *binary, const struct request *request,
 		   json_t *report, struct error *err)
 {
-	CLEANUP(elf_file_freep) struct elf_file *file = NULL;
-	CLEANUP(layout_freep) struct layout *layout = NULL;
-	CLEANUP(profile_clear) struct profile profile = { 0 };
+	CLEANUP(loaded_clear) struct loaded loaded = { 0 };
 	CLEANUP(program_clear) struct program program = { 0 };
 	CLEANUP(density_rows_clear) struct density_rows rows = { 0 };
 
 	if (binary->kind != BINARY_FILE)
 		return error_set(err, -ENOTSUP, "density needs a file's code; choose a file from `profctl binaries`");
-	if (files_open_binary(selection->query, binary, &file, err) < 0 ||
-	    selection_load(selection, binary, &layout, &profile, err) < 0 ||
-	    program_init(&program, file, layout, err) < 0 ||
-	    request->metric->measure(&program, &profile, &rows, err) < 0)
+	if (files_open_binary(selection->query, binary, &loaded.file, err) < 0 ||
+	    selection_load(selection, binary, &loaded, err) < 0 ||
+	    program_init(&program, loaded.file, loaded.layout, err) < 0 ||
+	    request->metric->measure(&program, &loaded.profile, &rows, err) < 0)
 		return err->code;
 
 	size_t taken = density_cut(&rows, request->cutoff / 100);
@@ -128,12 +123,12 @@ static int measure(const struct selection *selection, const struct stored_binary
 		return error_set(err, -ENODATA,
 				 "no function has counts that this metric uses; `profctl top` shows where they are");
 
-	enum count_kind source = profile_best_kind(&profile);
+	enum count_kind source = profile_best_kind(&loaded.profile);
 	double density = rows.items[taken - 1].density, threshold = request->threshold;
 	struct density_need need = density_predict(&rows, request->cutoff / 100, threshold / density);
 
 	if (source == COUNT_IP && !request->threshold_given) {
-		const struct sample_overlap estimate = sample_overlap_estimate(&profile.kinds[COUNT_IP]);
+		const struct sample_overlap estimate = sample_overlap_estimate(&loaded.profile.kinds[COUNT_IP]);
 
 		/* So that readers who compare the density with the threshold come to the same verdict. */
 		threshold = density * estimate.factor;
@@ -141,16 +136,15 @@ static int measure(const struct selection *selection, const struct stored_binary
 		json_put(report, "overlap", json_percent(estimate.overlap, 1));
 		json_put(report, "wanted_overlap", json_percent(WANTED_OVERLAP, 1));
 	}
-	if (density >= threshold &&
-	    check_sound(selection, &(struct checked_binary){ binary, layout, &profile, file, COUNT_ABSURD }, err) < 0)
+	if (density >= threshold && check_sound(selection, &loaded, err) < 0)
 		return err->code;
 	json_put(report, "density", json_real(density));
 	json_put(report, "threshold", json_real(threshold));
 	json_put(report, "sufficient", json_boolean(density >= threshold));
 	json_put(report, "source", json_string(source == COUNT_IP ? "ip" : "branches"));
 	json_put(report, "count", json_count(binary->totals[source]));
-	json_put(report, "outside_functions", share_outside_functions(layout, &profile.kinds[source]));
-	put_sparse_functions(report, request, threshold, layout, &rows, taken);
+	json_put(report, "outside_functions", share_outside_functions(loaded.layout, &loaded.profile.kinds[source]));
+	put_sparse_functions(report, request, threshold, loaded.layout, &rows, taken);
 	if (density >= threshold)
 		return 1;
 	json_put(report, "shortfall", json_real(threshold / density));

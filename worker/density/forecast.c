@@ -52,13 +52,6 @@ static double yield_hz(const struct pace *pace, uint64_t frequency_hz, bool thro
 	return (double)burst_frequency(frequency_hz, pace->limit_hz) * pace->burst_share;
 }
 
-static int64_t get_time(const json_t *period, const char *key)
-{
-	int64_t ns = 0;
-
-	return parse_time(json_get_text(period, key), 0, &ns, NULL) < 0 ? 0 : ns;
-}
-
 static struct recent read_recent(struct store *store, struct store_filter filter, enum count_kind kind,
 				 int64_t since_ns)
 {
@@ -129,7 +122,11 @@ json_t *density_forecast(const struct selection *selection, const struct stored_
 
 	const uint64_t frequency_hz = live ? json_get_count(collector, "frequency_hz") : 0;
 	const struct pace pace = read_pace(collector, kind);
-	const int64_t boost_end_ns = live ? get_time(collector, "boost_until") : 0;
+	int64_t boost_end_ns = 0;
+
+	if (live)
+		parse_time(json_get_text(collector, "boost_until"), 0, &boost_end_ns, NULL);
+
 	const double present_hz = yield_hz(&pace, frequency_hz, pace.throughout || boost_end_ns);
 	double rate = recent.counts / recent.seconds;
 

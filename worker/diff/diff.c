@@ -39,7 +39,7 @@ struct entry {
 struct diff {
 	struct diff_sides sides;
 	struct diff_scale scale;
-	size_t limit;
+	uint64_t limit;
 	struct row_ids observed; /* the ids of the binaries that were watched or instrumented */
 	VEC(struct program) programs;
 	VEC(struct entry) entries;
@@ -68,18 +68,25 @@ static struct amount amount_of(const struct diff *diff, const struct stored_bina
 	return (struct amount){ binary->totals[diff->sides.kind], binary->weights[diff->sides.kind] };
 }
 
+static struct build *find_build(const struct program *program, const struct stored_binary *binary)
+{
+	vec_each(build, &program->builds)
+		if (newest_of(build->on)->id == binary->id)
+			return build;
+	return NULL;
+}
+
 static void join(struct diff *diff, struct program *program, enum side side, const struct stored_binary *binary)
 {
 	struct amount amount = amount_of(diff, binary);
-	struct build *found = NULL;
 
 	if (!program) {
 		vec_push(&diff->programs, { 0 });
 		program = vec_last(&diff->programs);
 	}
-	vec_each(build, &program->builds)
-		if (newest_of(build->on)->id == binary->id)
-			found = build;
+
+	struct build *found = find_build(program, binary);
+
 	if (!found) {
 		vec_push(&program->builds, { 0 });
 		found = vec_last(&program->builds);
@@ -105,12 +112,8 @@ static bool is_related(const struct diff *diff, const struct program *program, c
 {
 	const struct stored_binary *main = newest_of(program->main);
 
-	if (relation == SAME_BUILD) {
-		vec_each(build, &program->builds)
-			if (newest_of(build->on)->id == binary->id)
-				return true;
-		return false;
-	}
+	if (relation == SAME_BUILD)
+		return find_build(program, binary);
 	if (relation == SAME_PATH)
 		return streq(main->path, binary->path) ||
 		       (program->main[BEFORE] && streq(program->main[BEFORE]->path, binary->path));
@@ -179,33 +182,15 @@ static int put_working_set(json_t *object, const struct profile *profile, enum c
 	return heatmap_report_working_set(&heat, &map, WORKING_SET_STEPS, object, err);
 }
 
-/* Source files take a pass over the DWARF, and within one build addresses tell namesakes apart as well. */
-static int load_survey(struct diff *diff, const struct build *build, const struct layout *layout, bool with_files,
-		       struct survey *ret, struct error *err)
-{
-	enum side side = build->on[AFTER] ? AFTER : BEFORE;
-	CLEANUP(covered_clear) struct covered covered = { 0 };
-
-	if (!with_files) {
-		survey_from_layout(layout, ret);
-		return 0;
-	}
-	if (covered_load(diff->sides.query, build->on[side], &diff->sides.selections[side].filter, &covered, err) < 0)
-		return err->code;
-	*ret = covered.survey;
-	covered.survey = (struct survey){ 0 };
-	return 0;
-}
-
 static int add_build(struct diff *diff, const struct program *program, const struct build *build,
 		     struct diff_table *table, json_t *const objects[SIDES], struct error *err)
 {
-	const struct stored_binary *binary = newest_of(build->on);
-	CLEANUP(profile_clear) struct profile before = { 0 }, after = { 0 };
-	CLEANUP(layout_freep) struct layout *layout = NULL;
-	struct profile *profiles[SIDES] = { &before, &after };
+	const enum side newest = build->on[AFTER] ? AFTER : BEFORE;
+	const struct stored_binary *binary = build->on[newest];
+	CLEANUP(loaded_clear) struct loaded before = { 0 }, after = { 0 };
+	CLEANUP(covered_clear) struct covered covered = { 0 };
+	struct loaded *loaded[SIDES] = { &before, &after };
 	const struct counts *counts[SIDES] = { 0 };
-	struct survey survey;
 
 	for (enum side side = 0; side < SIDES; side++) {
 		if (!build->on[side])
@@ -214,19 +199,23 @@ static int add_build(struct diff *diff, const struct program *program, const str
 			diff_table_add_nameless(table, side, amount_of(diff, build->on[side]));
 			continue;
 		}
-		layout_free(TAKE(layout));
-		if (selection_load(&diff->sides.selections[side], build->on[side], &layout, profiles[side], err) < 0)
+		layout_free(TAKE(before.layout));
+		if (selection_load(&diff->sides.selections[side], build->on[side], loaded[side], err) < 0)
 			return err->code;
-		counts[side] = &profiles[side]->kinds[diff->sides.kind];
+		counts[side] = &loaded[side]->profile.kinds[diff->sides.kind];
 		if (build->on[side] == program->main[side] &&
-		    put_working_set(objects[side], profiles[side], diff->sides.kind, err) < 0)
+		    put_working_set(objects[side], &loaded[side]->profile, diff->sides.kind, err) < 0)
 			return err->code;
 	}
-	if (!layout)
+	if (!loaded[newest]->layout)
 		return 0;
-	if (load_survey(diff, build, layout, table->several_builds || diff->programs.count == 1, &survey, err) < 0)
+	/* Source files take a pass over the DWARF, and within one build addresses tell namesakes apart as well. */
+	if (!table->several_builds && diff->programs.count > 1)
+		survey_from_layout(loaded[newest]->layout, &covered.survey);
+	else if (covered_load(diff->sides.query, binary, &diff->sides.selections[newest].filter, LOAD_FILE, &covered,
+			      err) < 0)
 		return err->code;
-	diff_table_add(table, &survey, layout, counts);
+	diff_table_add(table, &covered.survey, loaded[newest]->layout, counts);
 	return 0;
 }
 
@@ -311,7 +300,7 @@ static int add_coverage(struct diff *diff, const struct program *program, json_t
 	for (enum side side = 0; side < SIDES; side++) {
 		const struct store_filter *filter = &diff->sides.selections[side].filter;
 
-		if (covered_load(diff->sides.query, program->main[side], filter, covered[side], err) < 0)
+		if (covered_load(diff->sides.query, program->main[side], filter, LOAD_ALL, covered[side], err) < 0)
 			return err->code;
 		sides[side] = (struct diff_coverage_side){ &covered[side]->coverage, filter->until_ns };
 	}
@@ -370,14 +359,12 @@ static int compare_program(struct diff *diff, const struct program *program, jso
 
 int run_diff(struct query *query, json_t *result, struct error *err)
 {
-	CLEANUP(diff_clear) struct diff diff = { 0 };
+	CLEANUP(diff_clear) struct diff diff = { .limit = DEFAULT_LIMIT };
 	json_auto_t *reports = json_array(), *functions = json_array();
-	uint64_t limit = DEFAULT_LIMIT;
 
-	if (query_get_number(query, "limit", 1, MAX_LIMIT, &limit, err) < 0 ||
+	if (query_get_number(query, "limit", 1, MAX_LIMIT, &diff.limit, err) < 0 ||
 	    diff_sides_resolve(query, result, &diff.sides, err) < 0)
 		return err->code;
-	diff.limit = limit;
 	diff.scale.independent = diff.sides.kind == COUNT_IP;
 	diff.observed = store_observed_binaries(query->store, &(struct store_filter){ 0 });
 	group_programs(&diff);

@@ -72,8 +72,8 @@ struct elf_file *bolt_original_find(struct query *query, const struct elf_file *
 		CLEANUP(elf_file_freep) struct elf_file *file = NULL;
 		struct error ignored;
 
-		if (files_find(query, &(struct wanted_file){ .build_id = build_id, .paths = one }, &file, NULL,
-			       &ignored) == 0 &&
+		if (files_find(query, &(struct wanted_file){ .build_id = build_id, .paths = one }, &file, &ignored) ==
+			    0 &&
 		    elf_find_section(file->elf, ".symtab", &section) &&
 		    !elf_find_section(file->elf, ".note.bolt_info", &section))
 			return TAKE(file);

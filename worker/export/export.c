@@ -31,11 +31,11 @@ static void job_clear(struct job *job)
 	json_decref(job->binaries);
 }
 
-static int refuse_errors(const struct job *job, const struct checked_binary *checked, struct error *err)
+static int refuse_errors(const struct job *job, const struct loaded *loaded, struct error *err)
 {
 	CLEANUP(findings_clear) struct findings findings = { 0 };
 
-	if (check_binary(&job->selection, checked, &findings, NULL, err) < 0)
+	if (check_binary(&job->selection, loaded, COUNT_ABSURD, &findings, NULL, err) < 0)
 		return err->code;
 
 	const struct finding *error = findings_first_error(&findings, 0);
@@ -44,31 +44,31 @@ static int refuse_errors(const struct job *job, const struct checked_binary *che
 			err, -EBADMSG,
 			"nothing was written: the profile of %s has the error %s (%s); `profctl check` says more, "
 			"and --force exports it all the same",
-			checked->binary->path, finding_name(error->id), error->message);
+			loaded->binary->path, finding_name(error->id), error->message);
 	if (error)
-		query_warn(job->query, "the profile of %s has the error %s (%s)", checked->binary->path,
+		query_warn(job->query, "the profile of %s has the error %s (%s)", loaded->binary->path,
 			   finding_name(error->id), error->message);
 	return 0;
 }
 
-static void warn_if_sparse(const struct job *job, const struct checked_binary *checked, json_t *report)
+static void warn_if_sparse(const struct job *job, const struct loaded *loaded, json_t *report)
 {
 	CLEANUP(program_clear) struct program program = { 0 };
 	CLEANUP(density_rows_clear) struct density_rows rows = { 0 };
 	const struct density_metric *metric;
 	struct error ignored;
 
-	if (!job->format->density_metric || !checked->file ||
+	if (!job->format->density_metric || !loaded->file ||
 	    density_metric_find(job->format->density_metric, &metric, &ignored) < 0 ||
-	    program_init(&program, checked->file, checked->layout, &ignored) < 0 ||
-	    metric->measure(&program, checked->profile, &rows, &ignored) < 0)
+	    program_init(&program, loaded->file, loaded->layout, &ignored) < 0 ||
+	    metric->measure(&program, &loaded->profile, &rows, &ignored) < 0)
 		return;
 
 	size_t taken = density_cut(&rows, DENSITY_CUTOFF);
 	double density = taken ? rows.items[taken - 1].density : 0;
 	json_put(report, "density", json_real(density));
-	if (profile_best_kind(checked->profile) == COUNT_IP) {
-		CLEANUP(freep) char *thin = sample_overlap_shortage(&checked->profile->kinds[COUNT_IP]);
+	if (profile_best_kind(&loaded->profile) == COUNT_IP) {
+		CLEANUP(freep) char *thin = sample_overlap_shortage(&loaded->profile.kinds[COUNT_IP]);
 
 		if (thin)
 			query_warn(job->query, "the profile is thin: %s; the command `density` says how long to sample",
@@ -83,53 +83,46 @@ static void warn_if_sparse(const struct job *job, const struct checked_binary *c
 
 static int add_binary(struct job *job, const struct stored_binary *binary, struct error *err)
 {
-	CLEANUP(elf_file_freep) struct elf_file *file = NULL;
 	CLEANUP(elf_file_freep) struct elf_file *local = NULL;
 	CLEANUP(elf_file_freep) struct elf_file *original = NULL;
-	CLEANUP(layout_freep) struct layout *layout = NULL;
-	CLEANUP(profile_clear) struct profile profile = { 0 };
+	CLEANUP(loaded_clear) struct loaded loaded = { 0 };
 	CLEANUP(profile_clear) struct profile scaled = { 0 };
 	CLEANUP(covered_clear) struct covered covered = { 0 };
 	const struct export_format *format = job->format;
 	json_t *report = selection_describe(&job->selection, binary);
 
 	json_array_append_new(job->binaries, report);
-	if ((files_open_binary(job->query, binary, &file, err) < 0 && format->needs_file) ||
-	    selection_load(&job->selection, binary, &layout, &profile, err) < 0 ||
-	    (format->needs_coverage && covered_load(job->query, binary, &job->selection.filter, &covered, err) < 0))
+	if ((files_open_binary(job->query, binary, &loaded.file, err) < 0 && format->needs_file) ||
+	    selection_load(&job->selection, binary, &loaded, err) < 0 ||
+	    (format->needs_coverage &&
+	     covered_load(job->query, binary, &job->selection.filter, LOAD_ALL, &covered, err) < 0))
 		return err->code;
 
+	struct elf_file *file = loaded.file;
 	const char *path = file && file->found_at ? file->found_at : binary->path;
-	struct checked_binary checked = { binary, layout, &profile, file, COUNT_ABSURD };
-	struct export_binary exported = { path,
-					  binary->build_id,
-					  binary->kind,
-					  layout,
-					  &profile,
-					  file,
-					  format->needs_coverage ? &covered.coverage : NULL };
+	struct export_binary exported = { path, binary->build_id, binary->kind, loaded.layout, &loaded.profile, file };
 	struct error ignored;
 
+	if (format->needs_coverage)
+		exported.coverage = &covered.coverage;
 	if (format->names_file && file) {
-		/* The daemon's copy says nothing of what is at the path now, and may be stripped where the user's is
-		 * not. */
+		/* The daemon's copy does not show what is at the path now, and only the user's may have symbols. */
 		if (!file->found_at)
 			(void)files_open_local(job->query, binary, &local, &ignored);
 		exported.local = file->found_at ? file : local;
-		original = bolt_original_find(job->query, exported.local ?: file);
-		exported.original = original;
+		exported.original = original = bolt_original_find(job->query, exported.local ?: file);
 	}
 	if (!format->many_binaries)
 		export_note(&job->export, "this is the profile of %s%s%s", binary->path,
 			    *binary->build ? ", build " : "", binary->build);
-	if (format->counts_only && profile_scale_by_weight(&profile, &scaled)) {
+	if (format->counts_only && profile_scale_by_weight(&loaded.profile, &scaled)) {
 		exported.profile = &scaled;
 		export_note(&job->export, "the sampling period varied, so the counts are scaled by their weights");
 	}
-	if ((binary->kind <= BINARY_KERNEL && refuse_errors(job, &checked, err) < 0) ||
+	if ((binary->kind <= BINARY_KERNEL && refuse_errors(job, &loaded, err) < 0) ||
 	    format->add(&job->export, &exported, err) < 0)
 		return err->code;
-	warn_if_sparse(job, &checked, report);
+	warn_if_sparse(job, &loaded, report);
 	return 0;
 }
 
@@ -158,7 +151,7 @@ static int add_first_file(struct job *job, struct error *err)
 			 job->format->name);
 }
 
-/* Probes can have shown what ran in a binary that has no samples. */
+/* A format that needs coverage also accepts a binary that has probes but no samples. */
 static int resolve(struct job *job, json_t *result, struct error *err)
 {
 	struct selection *selection = &job->selection;

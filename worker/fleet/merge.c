@@ -7,8 +7,6 @@
 #include "worker/coverage/evidence.h"
 #include "worker/files.h"
 
-#define MAX_INPUTS 1000000
-
 void merge_with_evidence(struct store *store, struct store *from, const struct store_filter *filter,
 			 const struct row_ids *binaries, struct absorbed *sum)
 {

@@ -101,11 +101,6 @@ static int walk_begin(struct walk *walk, struct query *query, struct error *err)
 	return 0;
 }
 
-static bool is_selected(const struct walk *walk)
-{
-	return !walk->named.count || map_get(&walk->named, (uint64_t)walk->filter.binary_id);
-}
-
 /* Evidence may have changed its roster since the walk was last at the rosters. */
 static bool is_needed_again(const struct walk *walk, const struct outbox_item *item)
 {
@@ -133,7 +128,7 @@ static const struct outbox_item *walk_next(struct walk *walk)
 		walk->filter.binary_id = store_next_binary(walk->query->store, walk->filter.binary_id);
 		if (!walk->filter.binary_id)
 			return NULL;
-		if (is_selected(walk))
+		if (!walk->named.count || map_get(&walk->named, (uint64_t)walk->filter.binary_id))
 			store_list_outbox(walk->query->store, &walk->filter, &walk->items);
 	}
 }
@@ -143,7 +138,7 @@ static uint64_t stamp_of(const struct outbox_item *item)
 {
 	CLEANUP(freep) char *text = xasprintf("%s %s %" PRIu64, item->origin, item->name, item->version);
 
-	return hash_bytes(text, strlen(text)) & COUNT_MAX;
+	return hash_text(text) & COUNT_MAX;
 }
 
 int run_outbox(struct query *query, json_t *result, struct error *err)
@@ -214,14 +209,13 @@ static uint64_t batch_bytes(const struct batch *batch)
 static int batch_deliver(struct batch *batch, struct query *query, json_t *result, struct error *err)
 {
 	CLEANUP(bytes_clear) struct bytes all = { 0 };
-	json_t *rows = json_array();
+	json_t *rows = json_put_array(result, "rows");
 
 	for (size_t i = 0; i < FLEET_PUSHED_TABLES; i++) {
 		row_put_blob(&all, batch->rows.tables[i].items, batch->rows.tables[i].count);
 		bytes_clear(&batch->rows.tables[i]);
 		json_array_append_new(rows, json_count(batch->rows.counts[i]));
 	}
-	json_put(result, "rows", rows);
 	return files_deliver(query, &all, err);
 }
 

@@ -141,7 +141,7 @@ static void read_surveys(struct pull *pull, struct cursor *reply)
 
 static uint64_t key_of(const char *hash)
 {
-	return *hash ? hash_bytes(hash, strlen(hash)) : 0;
+	return *hash ? hash_text(hash) : 0;
 }
 
 /* HEAD_OF gives the columns that a row of either kind of evidence record has. It borrows from the row. */

@@ -26,15 +26,10 @@ struct function_matches {
 	const struct part *part;
 	struct address_window window;
 	char list[800];
-	char *suggestion;
+	char **suggestion;
 };
 
-static void function_matches_clear(struct function_matches *matches)
-{
-	free(matches->suggestion);
-}
-
-static bool has_heat(const struct profile *profile, struct address_window window)
+bool has_heat(const struct profile *profile, struct address_window window)
 {
 	CLEANUP(heat_clear) struct heat heat;
 
@@ -45,13 +40,12 @@ static bool has_heat(const struct profile *profile, struct address_window window
 static int match_function(const struct heatmap_job *job, const struct part *part, struct function_matches *matches,
 			  struct error *err)
 {
-	CLEANUP(layout_freep) struct layout *layout = NULL;
-	CLEANUP(profile_clear) struct profile profile = { 0 };
+	CLEANUP(loaded_clear) struct loaded loaded = { 0 };
 
-	if (selection_load(&job->selection, part->binary, &layout, &profile, err) < 0)
+	if (selection_load(&job->selection, part->binary, &loaded, err) < 0)
 		return err->code;
 
-	CLEANUP(function_list_clear) struct function_list found = function_search(layout, job->request.function);
+	CLEANUP(function_list_clear) struct function_list found = function_search(loaded.layout, job->request.function);
 
 	vec_each(each, &found) {
 		const struct function *function = *each;
@@ -62,7 +56,7 @@ static int match_function(const struct heatmap_job *job, const struct part *part
 		if (window.first > window.last)
 			continue;
 
-		bool sampled = has_heat(&profile, window);
+		bool sampled = has_heat(&loaded.profile, window);
 
 		if (matches->sampled && !sampled)
 			continue;
@@ -73,21 +67,23 @@ static int match_function(const struct heatmap_job *job, const struct part *part
 		if (matches->count++ >= LISTED_CANDIDATES)
 			continue;
 
-		CLEANUP(freep) char *label = layout_function_label(layout, function);
+		CLEANUP(freep) char *label = layout_function_label(loaded.layout, function);
 		size_t used = strlen(matches->list);
 
 		snprintf(matches->list + used, sizeof(matches->list) - used, "%s%.100s in %.50s at %s-%s",
 			 used ? "; " : "", label, text_basename(part->binary->path),
 			 format_address(function->vaddr).text, format_address(last).text);
 	}
-	if (!matches->count && !matches->suggestion)
-		matches->suggestion = function_suggest(layout, &profile.kinds[COUNT_IP], job->request.function);
+	if (!matches->count && !*matches->suggestion)
+		*matches->suggestion =
+			function_suggest(loaded.layout, &loaded.profile.kinds[COUNT_IP], job->request.function);
 	return 0;
 }
 
 int heatmap_choose_function(struct heatmap_job *job, struct error *err)
 {
-	CLEANUP(function_matches_clear) struct function_matches matches = { 0 };
+	CLEANUP(freep) char *suggestion = NULL;
+	struct function_matches matches = { .suggestion = &suggestion };
 	struct address_window *window = &job->request.window;
 
 	vec_each(part, &job->parts)
@@ -97,7 +93,7 @@ int heatmap_choose_function(struct heatmap_job *job, struct error *err)
 		return error_set(err, -ENOENT,
 				 "no selected binary has a function '%.300s'%s; %s`profctl top` lists the hot ones",
 				 job->request.function, is_narrowed(*window) ? " at those addresses" : "",
-				 matches.suggestion ? matches.suggestion : "");
+				 suggestion ?: "");
 	if (matches.count > 1)
 		return error_set(
 			err, -ENOTUNIQ,

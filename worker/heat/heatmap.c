@@ -69,13 +69,12 @@ int heatmap_add_views(const struct heatmap_request *request, const struct heatma
 {
 	size_t count = !subject->map->buckets.count ? 0 : request->sizes_given ? request->sizes.count : 1;
 	struct heatmap_subject drawn = *subject;
-	json_t *views = json_array();
+	json_t *views = json_put_array(report, "views");
 	int used = 0;
 
 	/* As shares of the selection, nearly all the cells of one function would have the lowest level. */
 	if (request->function && count && subject->heat->weight > 0)
 		drawn.share = 100 * (1 + subject->heat->left_out_weight / subject->heat->weight);
-	json_put(report, "views", views);
 	for (size_t i = 0; i < count; i++) {
 		struct view_request view_request = {
 			.columns = (unsigned)request->columns,
@@ -139,24 +138,23 @@ int heatmap_describe_part(struct heatmap_job *job, struct part *part, unsigned r
 		return heatmap_describe_stored(job, part, rows, err);
 
 	json_auto_t *report = selection_describe(&job->selection, part->binary);
-	CLEANUP(layout_freep) struct layout *layout = NULL;
-	CLEANUP(profile_clear) struct profile profile = { 0 };
+	CLEANUP(loaded_clear) struct loaded loaded = { 0 };
 	CLEANUP(heat_clear) struct heat heat = { 0 };
 	CLEANUP(heatmap_clear) struct heatmap map = { 0 };
 	const char *addresses = "none";
 
 	if (!has_addresses(part->binary))
-		layout = layout_new();
-	else if (selection_load(&job->selection, part->binary, &layout, &profile, err) < 0)
+		loaded.layout = layout_new();
+	else if (selection_load(&job->selection, part->binary, &loaded, err) < 0)
 		return err->code;
 	else
-		addresses = heatmap_address_kind(part->binary, layout);
+		addresses = heatmap_address_kind(part->binary, loaded.layout);
 	json_put(report, "share", json_percent(part->share, 100));
 	json_put(report, "addresses", json_text(addresses));
-	heat_collect(&profile, job->request.window, &heat);
+	heat_collect(&loaded.profile, job->request.window, &heat);
 
 	struct heatmap_subject subject = {
-		.layout = layout, .heat = &heat, .map = &map, .share = part->share, .packed = job->request.packed
+		.layout = loaded.layout, .heat = &heat, .map = &map, .share = part->share, .packed = job->request.packed
 	};
 
 	if (heatmap_build(&heat, job->request.sizes.bytes[0], &map, err) < 0 ||
@@ -197,7 +195,7 @@ static int describe_in_full(struct heatmap_job *job, struct error *err)
 
 void heatmap_put_reports(const struct heatmap_job *job, json_t *result)
 {
-	json_t *reports = json_array();
+	json_t *reports = json_put_array(result, "binaries");
 	uint64_t rest_binaries = 0, rest_samples = 0;
 	double rest_share = 0;
 
@@ -210,7 +208,6 @@ void heatmap_put_reports(const struct heatmap_job *job, json_t *result)
 		rest_samples = count_add(rest_samples, part->binary->totals[COUNT_IP]);
 		rest_share += part->share;
 	}
-	json_put(result, "binaries", reports);
 	json_put(result, "rest",
 		 json_pack("{so so so}", "binaries", json_count(rest_binaries), "samples", json_count(rest_samples),
 			   "share", json_percent(rest_share, 100)));

@@ -51,6 +51,8 @@ static inline bool is_narrowed(struct address_window window)
 	return window.first > 0 || window.last < UINT64_MAX;
 }
 
+bool has_heat(const struct profile *profile, struct address_window window);
+
 void heatmap_job_clear(struct heatmap_job *job);
 /* One part for each binary of the selection, with its share. */
 void heatmap_list_parts(struct heatmap_job *job);

@@ -13,14 +13,6 @@
 /* Offsets from the base must be exact in JavaScript's numbers. */
 #define MAX_OFFSET (UINT64_C(1) << 52)
 
-static json_t *put_array(json_t *object, const char *key)
-{
-	json_t *array = json_array();
-
-	json_put(object, key, array);
-	return array;
-}
-
 /* The addresses that the page can show: from the lowest that is known, rounded down to the largest block. */
 static struct address_window window_of(const struct layout *layout, const struct profile *profile)
 {
@@ -40,7 +32,8 @@ static struct address_window window_of(const struct layout *layout, const struct
 /* Weights are scaled to sum to the counts, and left out if they then equal them, as they do at a single rate. */
 static json_t *describe_blocks(const struct heatmap *map, uint64_t base)
 {
-	json_t *blocks = json_object(), *steps = put_array(blocks, "steps"), *counts = put_array(blocks, "counts");
+	json_t *blocks = json_object(), *steps = json_put_array(blocks, "steps"),
+	       *counts = json_put_array(blocks, "counts");
 	double scale = map->weight > 0 ? (double)map->count / map->weight : 0;
 	uint64_t previous = base / BLOCK_BYTES;
 	bool weighted = false;
@@ -52,7 +45,7 @@ static json_t *describe_blocks(const struct heatmap *map, uint64_t base)
 		weighted |= scale > 0 && fabs(bucket->weight * scale / (double)bucket->count - 1) > 0.001;
 	}
 	if (weighted) {
-		json_t *weights = put_array(blocks, "weights");
+		json_t *weights = json_put_array(blocks, "weights");
 
 		vec_each(bucket, &map->buckets)
 			json_array_append_new(weights, json_real(MAX(round(bucket->weight * scale * 1e3), 1) / 1e3));
@@ -62,8 +55,8 @@ static json_t *describe_blocks(const struct heatmap *map, uint64_t base)
 
 static json_t *describe_functions(const struct layout *layout, const struct heat *heat)
 {
-	json_t *table = json_object(), *steps = put_array(table, "steps"), *sizes = put_array(table, "sizes");
-	json_t *names = put_array(table, "names"), *shares = put_array(table, "shares");
+	json_t *table = json_object(), *steps = json_put_array(table, "steps"), *sizes = json_put_array(table, "sizes");
+	json_t *names = json_put_array(table, "names"), *shares = json_put_array(table, "shares");
 	uint64_t previous = heat->window.first;
 
 	vec_each(function, &layout->functions) {
@@ -85,25 +78,24 @@ static json_t *describe_functions(const struct layout *layout, const struct heat
 
 static int add_heat(const struct selection *selection, const struct part *part, struct error *err)
 {
-	CLEANUP(layout_freep) struct layout *layout = NULL;
-	CLEANUP(profile_clear) struct profile profile = { 0 };
+	CLEANUP(loaded_clear) struct loaded loaded = { 0 };
 	CLEANUP(heat_clear) struct heat heat = { 0 };
 	CLEANUP(heatmap_clear) struct heatmap map = { 0 };
 
-	if (selection_load(selection, part->binary, &layout, &profile, err) < 0)
+	if (selection_load(selection, part->binary, &loaded, err) < 0)
 		return err->code;
-	heat_collect(&profile, window_of(layout, &profile), &heat);
+	heat_collect(&loaded.profile, window_of(loaded.layout, &loaded.profile), &heat);
 
-	struct heatmap_subject subject = { .layout = layout, .heat = &heat, .map = &map, .share = part->share };
+	struct heatmap_subject subject = { .layout = loaded.layout, .heat = &heat, .map = &map, .share = part->share };
 
 	if (heatmap_build(&heat, BLOCK_BYTES, &map, err) < 0 || heatmap_report_summary(&subject, part->report, err) < 0)
 		return err->code;
 	if (!map.buckets.count)
 		return error_set(err, -ENODATA, "it has neither samples nor valid ranges to draw");
-	json_put(part->report, "addresses", json_text(heatmap_address_kind(part->binary, layout)));
+	json_put(part->report, "addresses", json_text(heatmap_address_kind(part->binary, loaded.layout)));
 	json_put(part->report, "base", json_address(heat.window.first));
 	json_put(part->report, "blocks", describe_blocks(&map, heat.window.first));
-	json_put(part->report, "functions", describe_functions(layout, &heat));
+	json_put(part->report, "functions", describe_functions(loaded.layout, &heat));
 	json_put(part->report, "history", page_history(selection, part->binary, &subject));
 	return 0;
 }

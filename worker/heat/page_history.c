@@ -1,6 +1,5 @@
 /* How the heat of a binary's hottest functions changes over time. */
 #include "analysis/heat/function_heat.h"
-#include "common/base/text/quantity.h"
 #include "store/counts/slices.h"
 #include "worker/heat/job.h"
 

@@ -6,6 +6,7 @@
 #include "analysis/heat/working_set.h"
 #include "common/base/text/quantity.h"
 #include "common/base/text/typed_list.h"
+#include "worker/query.h"
 
 #define REPORTED_FUNCTIONS 20
 
@@ -15,9 +16,9 @@ static const double percents[] = { 50, 90, 99, 99.9 };
 static char *take_size(const struct strings *words, size_t *next)
 {
 	const char *number = words->items[(*next)++];
-	bool has_unit = *next < words->count && isalpha((uint8_t)*words->items[*next]);
+	bool has_suffix = *next < words->count && isalpha((uint8_t)*words->items[*next]);
 
-	return has_unit ? xasprintf("%s %s", number, words->items[(*next)++]) : xstrdup(number);
+	return has_suffix ? xasprintf("%s %s", number, words->items[(*next)++]) : xstrdup(number);
 }
 
 int block_sizes_parse(const char *text, struct block_sizes *ret, struct error *err)
@@ -135,7 +136,7 @@ static void add_sections(const struct heatmap_subject *subject, json_t *report)
 {
 	const struct layout *layout = subject->layout;
 	CLEANUP(freep) struct region_heat *heats = xcalloc(layout->sections.count + 1, sizeof(*heats));
-	json_t *sections = json_array();
+	json_t *sections = json_put_array(report, "sections");
 	uint64_t mapped = 0;
 
 	vec_each(section, &layout->sections) {
@@ -149,7 +150,6 @@ static void add_sections(const struct heatmap_subject *subject, json_t *report)
 		json_array_append_new(sections, describe_region(subject, layout_string(layout, section->name),
 								address_window_at(section->vaddr, section->size),
 								&heats[section - layout->sections.items], mapped));
-	json_put(report, "sections", sections);
 	if (layout->hot_end > layout->hot_start)
 		json_put(report, "hot_text", describe_hot_text(subject, mapped));
 
@@ -171,7 +171,7 @@ int heatmap_report_working_set(const struct heat *heat, const struct heatmap *ma
 	working_sets_find(map, heat->branches, percents, steps, in_blocks);
 	working_sets_find(&pages, heat->branches, percents, steps, in_pages);
 
-	json_t *array = json_array();
+	json_t *array = json_put_array(report, "working_set");
 
 	for (size_t i = 0; i < steps; i++)
 		json_array_append_new(array,
@@ -179,7 +179,6 @@ int heatmap_report_working_set(const struct heat *heat, const struct heatmap *ma
 						json_count(count_multiply(in_blocks[i].buckets, map->block_size)),
 						"pages", json_count(in_pages[i].buckets), "settled",
 						in_blocks[i].settled, "pages_settled", in_pages[i].settled));
-	json_put(report, "working_set", array);
 	return 0;
 }
 
@@ -197,7 +196,7 @@ int heatmap_report_summary(const struct heatmap_subject *subject, json_t *report
 	if (heatmap_report_working_set(heat, subject->map, ARRAY_SIZE(percents), report, err) < 0)
 		return err->code;
 	if (!heat->branches)
-		json_put(report, "unseen_percent", json_percent(working_set_unseen(subject->map), 1));
+		json_put(report, "unseen_percent", json_percent(working_set_unseen(subject->map, 1), 1));
 	return 0;
 }
 
@@ -224,13 +223,9 @@ static json_t *describe_buckets(const struct heatmap_subject *subject, const str
 
 	json_t *array = json_array();
 
-	vec_each(bucket, &map->buckets) {
-		json_t *pair = json_array();
-
-		json_array_append_new(pair, json_address(bucket->index * map->block_size));
-		json_array_append_new(pair, json_count(bucket->count));
-		json_array_append_new(array, pair);
-	}
+	vec_each(bucket, &map->buckets)
+		json_array_append_new(array, json_pack("[oo]", json_address(bucket->index * map->block_size),
+						       json_count(bucket->count)));
 	return array;
 }
 

@@ -39,8 +39,7 @@ struct heatmap_subject {
 
 /* A new object: name, and for a real function address and size. This is where a name is demangled. */
 json_t *function_describe(const struct layout *layout, const struct function *function);
-/* The fraction of the selection that `weight` stands for, where `whole` is the weight of all the addresses asked for.
- */
+/* The fraction of the selection that `weight` stands for. `whole` is the weight of all the addresses asked for. */
 double heatmap_fraction(const struct heatmap_subject *subject, double weight, double whole);
 /* A new array of the hottest functions among some of the subject's spans. */
 json_t *heatmap_functions(const struct heatmap_subject *subject, const struct counts *spans, size_t limit);

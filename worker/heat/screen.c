@@ -18,19 +18,16 @@ struct screen_plan {
 /* Returns 1, 0 or an error. */
 static int has_heat_in_window(const struct heatmap_job *job, const struct part *part, struct error *err)
 {
-	CLEANUP(layout_freep) struct layout *layout = NULL;
-	CLEANUP(profile_clear) struct profile profile = { 0 };
-	CLEANUP(heat_clear) struct heat heat = { 0 };
+	CLEANUP(loaded_clear) struct loaded loaded = { 0 };
 
 	if (!is_narrowed(job->request.window) || job->request.function)
 		return 1;
-	if (selection_load(&job->selection, part->binary, &layout, &profile, err) < 0)
+	if (selection_load(&job->selection, part->binary, &loaded, err) < 0)
 		return err->code;
-	heat_collect(&profile, job->request.window, &heat);
-	return heat.spans.count > 0;
+	return has_heat(&loaded.profile, job->request.window);
 }
 
-/* The executable is what was asked about, so the others must do with half of the rows. */
+/* The user asked about the executable, so it gets at least half of the rows. */
 static int plan_screen(const struct heatmap_job *job, struct screen_plan *plan, struct error *err)
 {
 	const struct margins *margins = &job->request.margins;

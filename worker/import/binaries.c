@@ -26,14 +26,12 @@ DEFINE_VEC(stand_ins, struct stand_in)
 /* The search for a stand-in's file. All zeroes until it is made. */
 struct search {
 	struct elf_file *file;
-	char *found_at;
 	struct error failure;
 };
 
 static void search_clear(struct search *search)
 {
 	elf_file_free(search->file);
-	free(search->found_at);
 	*search = (struct search){ 0 };
 }
 
@@ -53,7 +51,7 @@ struct binding import_binaries_bind(struct import_binaries *binaries, const stru
 	if (image->kind == IMAGE_ANONYMOUS || image->kind == IMAGE_UNMAPPED) {
 		enum binary_kind kind = image->kind == IMAGE_ANONYMOUS ? BINARY_ANONYMOUS : BINARY_UNMAPPED;
 
-		return (struct binding){ store_pseudo_binary(binaries->staging, kind), .addressless = true };
+		return (struct binding){ store_pseudo_binary(binaries->job->staging, kind), .addressless = true };
 	}
 
 	struct stand_in *stand_in = map_get(&binaries->stand_ins, (uintptr_t)image);
@@ -62,7 +60,7 @@ struct binding import_binaries_bind(struct import_binaries *binaries, const stru
 		struct binary_record record = { BINARY_FILE, identity, "", NULL, image->path };
 
 		stand_in = xcalloc(1, sizeof(*stand_in));
-		*stand_in = (struct stand_in){ image_ref(image), store_add_binary(binaries->staging, &record) };
+		*stand_in = (struct stand_in){ image_ref(image), store_add_binary(binaries->job->staging, &record) };
 		map_put(&binaries->stand_ins, (uintptr_t)image, stand_in);
 	}
 	stand_in->main_program |= series->executable == image;
@@ -71,13 +69,13 @@ struct binding import_binaries_bind(struct import_binaries *binaries, const stru
 	return (struct binding){ stand_in->id };
 }
 
-int64_t import_stage_file(struct store *store, struct store *staging, struct elf_file *file, const char *path,
-			  struct error *err)
+int64_t import_stage_file(const struct import_job *job, struct elf_file *file, const char *path, struct error *err)
 {
 	CLEANUP(layout_freep) struct layout *layout = NULL;
 	CLEANUP(bytes_clear) struct bytes encoded = { 0 };
 	CLEANUP(freep) char *hash = NULL, *plain = NULL, *identity = NULL;
 	const char *build_id = elf_file_build_id(file);
+	struct store *store = job->query->store, *staging = job->staging;
 	enum name_source names;
 	struct stat status;
 
@@ -104,24 +102,24 @@ static int compare_counts(const void *left, const void *right)
 {
 	const struct stand_in *a = left, *b = right;
 
-	return a->counts != b->counts ? COMPARE(b->counts, a->counts) : COMPARE(a->id, b->id);
+	return COMPARE(b->counts, a->counts) ?: COMPARE(a->id, b->id);
 }
 
-static int check_named(const struct import_binaries *binaries, const struct stand_in *stand_in, struct error *err)
+static int check_named(const struct import_job *job, const struct stand_in *stand_in, struct error *err)
 {
 	struct error cause;
 
-	if (files_check_mapping(binaries->named, binaries->named_path, &stand_in->mapping, &cause) == 0)
+	if (files_check_mapping(job->named, job->named->found_at, &stand_in->mapping, &cause) == 0)
 		return 0;
 	return error_set(err, cause.code, "%s; supply %s as it ran, or leave out --binary", cause.message,
 			 stand_in->image->path);
 }
 
 /* Which binary --binary is meant to be: the one with its id, else its namesake, else the busiest program. */
-static int choose_named(const struct import_binaries *binaries, const struct stand_ins *all,
-			const struct stand_in **ret, struct error *err)
+static int choose_named(const struct import_job *job, const struct stand_ins *all, const struct stand_in **ret,
+			struct error *err)
 {
-	const char *build_id = elf_file_build_id(binaries->named);
+	const char *build_id = elf_file_build_id(job->named);
 	const struct stand_in *namesake = NULL, *program = NULL, *moved = NULL;
 
 	vec_each(each, all) {
@@ -129,11 +127,11 @@ static int choose_named(const struct import_binaries *binaries, const struct sta
 
 		if (build_id_matches(each->build_id, build_id)) {
 			*ret = each;
-			if (check_named(binaries, each, err) == 0)
+			if (check_named(job, each, err) == 0)
 				return 0;
 			moved = each;
 		}
-		if (!namesake && streq(name, text_basename(binaries->named_path)))
+		if (!namesake && streq(name, text_basename(job->named->found_at)))
 			namesake = each;
 		if (!program && each->main_program)
 			program = each;
@@ -142,28 +140,28 @@ static int choose_named(const struct import_binaries *binaries, const struct sta
 		return err->code;
 	*ret = namesake ? namesake : program;
 	if (!*ret)
-		return error_set(err, -ENOENT, "it has no samples of %s; leave out --binary", binaries->named_path);
+		return error_set(err, -ENOENT, "it has no samples of %s; leave out --binary", job->named->found_at);
 	if (*(*ret)->build_id)
 		return error_set(err, -ESTALE,
 				 "it was recorded from %s with the build-id %s, but %s has %s; supply that build, or "
 				 "leave out --binary",
-				 (*ret)->image->path, (*ret)->build_id, binaries->named_path,
+				 (*ret)->image->path, (*ret)->build_id, job->named->found_at,
 				 *build_id ? build_id : "none");
-	if (check_named(binaries, *ret, err) < 0)
+	if (check_named(job, *ret, err) < 0)
 		return err->code;
 	if (!namesake)
-		query_warn(binaries->query, "%s is taken to be %s, for which the recording has no build-id",
-			   binaries->named_path, program->image->path);
+		query_warn(job->query, "%s is taken to be %s, for which the recording has no build-id",
+			   job->named->found_at, program->image->path);
 	return 0;
 }
 
 /* Empty if neither the database nor an earlier file of this import has it. */
-static struct binary_matches known_binary(const struct import_binaries *binaries, const struct stand_in *stand_in)
+static struct binary_matches known_binary(const struct import_job *job, const struct stand_in *stand_in)
 {
-	int64_t uid = (int64_t)json_get_count(binaries->query->daemon, "uid");
-	struct store *stores[] = { binaries->staging, binaries->query->store };
+	int64_t uid = (int64_t)json_get_count(job->query->daemon, "uid");
+	struct store *stores[] = { job->staging, job->query->store };
 	/* A tree that the user names may have better names than we do. */
-	size_t count = json_get_bool(binaries->query->params, "symfs") ? 1 : ARRAY_SIZE(stores);
+	size_t count = json_get_bool(job->query->params, "symfs") ? 1 : ARRAY_SIZE(stores);
 
 	for (size_t i = 0; i < count && *stand_in->build_id; i++) {
 		struct binary_matches known =
@@ -176,61 +174,61 @@ static struct binary_matches known_binary(const struct import_binaries *binaries
 	return (struct binary_matches){ 0 };
 }
 
-static int64_t stage_found(const struct import_binaries *binaries, const struct stand_in *stand_in,
-			   struct elf_file *file, const char *found_at, struct error *err)
+static int64_t stage_found(const struct import_job *job, const struct stand_in *stand_in, struct elf_file *file,
+			   struct error *err)
 {
-	int64_t id = import_stage_file(binaries->query->store, binaries->staging, file, stand_in->image->path, err);
+	int64_t id = import_stage_file(job, file, stand_in->image->path, err);
 
 	if (id < 0)
-		return error_prefix(err, "%s", found_at);
+		return error_prefix(err, "%s", file->found_at);
 	/* So that later queries find it there. */
-	store_add_path(binaries->staging, id, found_at);
+	store_add_path(job->staging, id, file->found_at);
 	return id;
 }
 
-static void search_file(const struct import_binaries *binaries, const struct stand_in *stand_in, int64_t recorded_ns,
+static void search_file(const struct import_job *job, const struct stand_in *stand_in, int64_t recorded_ns,
 			struct search *search)
 {
 	json_auto_t *paths = json_pack("[o]", json_text(stand_in->image->path));
 	struct wanted_file wanted = { stand_in->build_id, .paths = paths, .unchanged_since_ns = recorded_ns,
 				      .mapping = stand_in->mapping };
 
-	if (files_find(binaries->query, &wanted, &search->file, &search->found_at, &search->failure) == 0)
+	if (files_find(job->query, &wanted, &search->file, &search->failure) == 0)
 		elf_file_start_code_hash(search->file);
 }
 
-static void search_ahead(const struct import_binaries *binaries, const struct stand_in *stand_in, int64_t recorded_ns,
+static void search_ahead(const struct import_job *job, const struct stand_in *stand_in, int64_t recorded_ns,
 			 struct search *search)
 {
-	CLEANUP(binary_matches_clear) struct binary_matches known = known_binary(binaries, stand_in);
+	CLEANUP(binary_matches_clear) struct binary_matches known = known_binary(job, stand_in);
 
 	if (!known.count && stand_in->image->kind != IMAGE_KERNEL)
-		search_file(binaries, stand_in, recorded_ns, search);
+		search_file(job, stand_in, recorded_ns, search);
 }
 
 static int64_t find_binary(struct import_binaries *binaries, const struct stand_in *stand_in, int64_t recorded_ns,
 			   struct search *search, struct error *err)
 {
-	CLEANUP(binary_matches_clear) struct binary_matches known = known_binary(binaries, stand_in);
+	CLEANUP(binary_matches_clear) struct binary_matches known = known_binary(binaries->job, stand_in);
 
 	if (known.count)
-		return store_add_binary(binaries->staging,
+		return store_add_binary(binaries->job->staging,
 					&(struct binary_record){ BINARY_FILE, known.items->identity,
 								 known.items->build_id, known.items->code_hash,
 								 stand_in->image->path });
 	if (!search->file && !search->failure.code)
-		search_file(binaries, stand_in, recorded_ns, search);
+		search_file(binaries->job, stand_in, recorded_ns, search);
 	if (!search->file)
 		return (*err = search->failure).code;
 	if (!*stand_in->build_id && binaries->undated && !binaries->warned_undated) {
 		binaries->warned_undated = true;
 		query_warn(
-			binaries->query,
+			binaries->job->query,
 			"nothing shows that files such as %s are those that were recorded; if one was rebuilt since, "
 			"its names are wrong, and --binary or --symfs supplies the right one",
-			search->found_at);
+			search->file->found_at);
 	}
-	return stage_found(binaries, stand_in, search->file, search->found_at, err);
+	return stage_found(binaries->job, stand_in, search->file, err);
 }
 
 static int64_t stage_provisional(struct store *staging, const struct stand_in *stand_in, const char *uuid)
@@ -257,6 +255,7 @@ int import_binaries_identify(struct import_binaries *binaries, const struct reco
 	CLEANUP(stand_ins_clear) struct stand_ins all = { 0 };
 	const struct stand_in *named = NULL;
 	CLEANUP(searches_clear) struct search searches[FILES_AHEAD] = { 0 }; /* a ring */
+	const struct import_job *job = binaries->job;
 	size_t missing = 0;
 
 	map_each(slot, &binaries->stand_ins) {
@@ -265,7 +264,7 @@ int import_binaries_identify(struct import_binaries *binaries, const struct reco
 		vec_last(&all)->mapping = recording_mapping(recording, vec_last(&all)->image);
 	}
 	vec_sort(&all, compare_counts);
-	if (binaries->named && choose_named(binaries, &all, &named, err) < 0)
+	if (job->named && choose_named(job, &all, &named, err) < 0)
 		return err->code;
 
 	for (size_t i = 0, ahead = 0; i < all.count; i++) {
@@ -274,23 +273,22 @@ int import_binaries_identify(struct import_binaries *binaries, const struct reco
 
 		for (; ahead < MIN(i + FILES_AHEAD, all.count); ahead++)
 			if (&all.items[ahead] != named)
-				search_ahead(binaries, &all.items[ahead], recorded_ns, &searches[ahead % FILES_AHEAD]);
-		if (each == named && (id = stage_found(binaries, each, binaries->named, binaries->named_path, err)) < 0)
+				search_ahead(job, &all.items[ahead], recorded_ns, &searches[ahead % FILES_AHEAD]);
+		if (each == named && (id = stage_found(job, each, job->named, err)) < 0)
 			return err->code;
 		if (!id && each->image->kind != IMAGE_KERNEL)
 			id = find_binary(binaries, each, recorded_ns, &searches[i % FILES_AHEAD], err);
 
-		struct elf_file *file = each == named ? binaries->named : searches[i % FILES_AHEAD].file;
+		struct elf_file *file = each == named ? job->named : searches[i % FILES_AHEAD].file;
 		if (file && recording->unlabelled_stacks)
-			branch_census_add(&binaries->census, binaries->staging, each->id, file);
+			branch_census_add(&binaries->census, job->staging, each->id, file);
 		search_clear(&searches[i % FILES_AHEAD]);
 		if (id < 0 && each->image->kind == IMAGE_FILE && missing++ < MAX_MISSING_LISTED)
-			query_warn(binaries->query, "no names: %s", err->message);
-		store_move_binary(binaries->staging, each->id,
-				  id > 0 ? id : stage_provisional(binaries->staging, each, uuid));
+			query_warn(job->query, "no names: %s", err->message);
+		store_move_binary(job->staging, each->id, id > 0 ? id : stage_provisional(job->staging, each, uuid));
 	}
 	if (missing)
-		query_warn(binaries->query,
+		query_warn(job->query,
 			   "the counts of %zu %s are kept without names; import again with --binary PATH or --symfs "
 			   "DIR to add them",
 			   missing, missing == 1 ? "binary" : "binaries");

@@ -6,11 +6,16 @@
 #include "worker/files.h"
 #include "worker/import/branches.h"
 
-struct import_binaries {
+/* What all the files of one import share. */
+struct import_job {
 	struct query *query;
 	struct store *staging;
-	struct elf_file *named; /* --binary, or NULL; borrowed */
-	const char *named_path;
+	struct elf_file *named; /* --binary, or NULL */
+	uint64_t max_count;	/* 0 for no limit */
+};
+
+struct import_binaries {
+	const struct import_job *job;
 	bool undated; /* the input is a pipe or text, which may have been made long after the samples */
 	bool warned_undated;
 	struct branch_census census; /* of the files that were found, if the stacks are unlabelled */
@@ -23,6 +28,5 @@ struct binding import_binaries_bind(struct import_binaries *binaries, const stru
 int import_binaries_identify(struct import_binaries *binaries, const struct recording *recording, const char *uuid,
 			     int64_t recorded_ns, struct error *err);
 
-/* Stages a file's identity and names under that raw path, for the database `store`. Returns its id. */
-int64_t import_stage_file(struct store *store, struct store *staging, struct elf_file *file, const char *path,
-			  struct error *err);
+/* Stages a file's identity and names under that raw path. Returns its id. */
+int64_t import_stage_file(const struct import_job *job, struct elf_file *file, const char *path, struct error *err);

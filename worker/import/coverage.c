@@ -7,13 +7,11 @@
 #include "analysis/binary/survey/stages.h"
 #include "analysis/coverage/instrumented.h"
 #include "collector/import/llvm/profile.h"
-#include "common/base/text/quantity.h"
 #include "store/catalog.h"
 #include "store/evidence/evidence.h"
 #include "store/evidence/surveys.h"
 #include "store/merge/imports.h"
 #include "store/schema/evidence_format_1.h"
-#include "worker/import/binaries.h"
 
 #define MAX_LISTED 1000
 
@@ -41,17 +39,17 @@ static int stage_survey(struct coverage_import *import, struct elf_file *file, c
 	if (fstat(file->fd, &status) < 0)
 		return error_set(err, -errno, "cannot read %s: %m", path);
 
-	int64_t id = import_stage_file(import->query->store, import->staging, file, path, err);
+	int64_t id = import_stage_file(import->job, file, path, err);
 	if (id < 0 || elf_file_read_layout(file, &layout, &names, err) < 0 ||
 	    survey_read(file, layout, &import->survey, err) < 0)
 		return error_prefix(err, "%s", path);
 	if (!import->survey.has_symbols)
 		return error_set(err, -ENODATA, "%s has no symbol table; give --binary an unstripped copy", path);
 	survey_encode(&import->survey, &encoded);
-	store_offer_survey(import->staging, id, status.st_uid, &encoded);
+	store_offer_survey(import->job->staging, id, status.st_uid, &encoded);
 	import->binary_id = id;
 	import->build_id = xstrdup(elf_file_build_id(file));
-	store_read_binary(import->staging, id, &staged);
+	store_read_binary(import->job->staging, id, &staged);
 	import->identity = xstrdup(staged.count ? staged.items->identity : "");
 	return 0;
 }
@@ -59,7 +57,7 @@ static int stage_survey(struct coverage_import *import, struct elf_file *file, c
 /* A stored survey will do when the file is gone. */
 static int stage_known(struct coverage_import *import, const struct binary_match *known, struct error *err)
 {
-	struct store *store = import->query->store;
+	struct store *store = import->job->query->store;
 	CLEANUP(stored_binaries_clear) struct stored_binaries found = { 0 };
 	CLEANUP(elf_file_freep) struct elf_file *file = NULL;
 	CLEANUP(bytes_clear) struct bytes stored = { 0 };
@@ -70,12 +68,12 @@ static int stage_known(struct coverage_import *import, const struct binary_match
 			       ?: error_set(err, -EUCLEAN, "the database is damaged: a binary is missing");
 
 	const struct stored_binary *binary = found.items;
-	if (files_open_binary(import->query, binary, &file, err) == 0)
+	if (files_open_binary(import->job->query, binary, &file, err) == 0)
 		return stage_survey(import, file, binary->path, err);
 	store_read_survey(store, binary->id, &stored);
 	if (!stored.count || survey_decode(stored.items, stored.count, &import->survey, err) < 0)
 		return err->code;
-	import->binary_id = store_add_binary(import->staging,
+	import->binary_id = store_add_binary(import->job->staging,
 					     &(struct binary_record){ BINARY_FILE, binary->identity, binary->build_id,
 								      known->code_hash, binary->path });
 	import->build_id = xstrdup(binary->build_id);
@@ -85,40 +83,39 @@ static int stage_known(struct coverage_import *import, const struct binary_match
 
 static int stage_by_id(struct coverage_import *import, const char *build_id, struct error *err)
 {
-	struct query *query = import->query;
+	struct query *query = import->job->query;
 	CLEANUP(binary_matches_clear)
 	struct binary_matches known = store_trusted_binary(query->store, build_id, &(struct recorded_mapping){ 0 },
 							   (int64_t)json_get_count(query->daemon, "uid"));
-	json_auto_t *paths = json_array();
+	json_auto_t *paths = json_pack("[o]", json_text(build_id));
 	CLEANUP(elf_file_freep) struct elf_file *file = NULL;
-	CLEANUP(freep) char *path = NULL;
 
 	if (known.count)
 		return stage_known(import, known.items, err);
-	json_array_append_new(paths, json_text(build_id));
-	if (files_find(query, &(struct wanted_file){ build_id, .paths = paths }, &file, &path, err) < 0)
+	if (files_find(query, &(struct wanted_file){ build_id, .paths = paths }, &file, err) < 0)
 		return error_set(err, -ENOENT,
 				 "it was written by the build-id %s, which is not known here; name that file with "
 				 "--binary PATH, or a tree that has it under .build-id with --symfs DIR",
 				 build_id);
-	return stage_survey(import, file, path, err);
+	return stage_survey(import, file, file->found_at, err);
 }
 
 static int find_binary(struct coverage_import *import, const struct llvm_profile *profile, struct error *err)
 {
+	struct elf_file *named = import->job->named;
 	const char *build_id = profile->build_ids.count ? profile->build_ids.items[0] : NULL;
 
 	if (profile->build_ids.count > 1)
 		return error_set(err, -EINVAL, "it joins the profiles of %zu binaries; import the file of each instead",
 				 profile->build_ids.count);
-	if (import->named) {
-		const char *its = elf_file_build_id(import->named);
+	if (named) {
+		const char *its = elf_file_build_id(named);
 
 		if (build_id && !streq(build_id, its))
 			return error_set(err, -ESTALE,
 					 "it was written by the build-id %s, but %s has %s; supply that build",
-					 build_id, import->named_path, *its ? its : "none");
-		return import->binary_id ? 0 : stage_survey(import, import->named, import->named_path, err);
+					 build_id, named->found_at, *its ? its : "none");
+		return import->binary_id ? 0 : stage_survey(import, named, named->found_at, err);
 	}
 	if (!build_id)
 		return error_set(err, -EUSAGE, "it has no build-id; name the build that wrote it with --binary PATH");
@@ -184,7 +181,7 @@ static uint64_t site_code(const struct instrumented_evidence *evidence, size_t p
 static char *make_uuid(const struct coverage_import *import, const struct instrumented_evidence *evidence,
 		       bool is_cold_coverage)
 {
-	uint64_t binary = hash_bytes(import->identity, strlen(import->identity));
+	uint64_t binary = hash_text(import->identity);
 	uint64_t sums[2] = { binary, hash_word(binary + 1 + is_cold_coverage) };
 
 	for (size_t site = 0; site < evidence->sites.count; site++)
@@ -213,7 +210,8 @@ static struct watch_periods list_periods(int64_t start_ns, int64_t end_ns, const
 static void stage_evidence(const struct coverage_import *import, const struct import_record *record,
 			   struct instrumented_evidence *evidence)
 {
-	struct evidence_key key = { import->binary_id, store_begin_import(import->staging), EVIDENCE_INSTRUMENTATION };
+	struct evidence_key key = { import->binary_id, store_begin_import(import->job->staging),
+				    EVIDENCE_INSTRUMENTATION };
 	CLEANUP(watch_periods_clear)
 	struct watch_periods periods = list_periods(record->start_ns, record->end_ns, &evidence->roster);
 
@@ -223,10 +221,10 @@ static void stage_evidence(const struct coverage_import *import, const struct im
 	}
 	/* The user's latest statement stands, and an import without one never takes it back. */
 	store_put_instrumented(
-		import->staging, &key,
+		import->job->staging, &key,
 		&(struct evidence){ .time_ns = record->start_ns, .marks = evidence->covered, .periods = periods },
 		record->start_ns < record->end_ns ? clock_wall_ns() : 1);
-	store_seal_import(import->staging, key.origin_id, record);
+	store_seal_import(import->job->staging, key.origin_id, record);
 }
 
 /* When the file was written, if that is plausible, and else now. */
@@ -253,32 +251,34 @@ int import_coverage(struct coverage_import *import, int fd, const char *name, js
 		return error_set(err, -EMEDIUMTYPE,
 				 "it is a sample profile, which has no addresses and cannot show coverage; import the "
 				 "recording that it was made from");
-	if (list_functions(&profile, import->max_count, &functions, err) < 0 || find_binary(import, &profile, err) < 0)
+	if (list_functions(&profile, import->job->max_count, &functions, err) < 0 ||
+	    find_binary(import, &profile, err) < 0)
 		return err->code;
 	instrumented_match(&import->survey, &functions, &evidence);
 	if (!report_functions(&functions, report) && !profile.build_ids.count)
 		return error_set(err, -ESTALE, "none of its functions is in %s; give --binary the build that wrote it",
-				 import->named_path);
+				 import->job->named->found_at);
 
 	bool is_cold_coverage =
 		profile.byte_coverage && (profile.entry_only || profile.counts.count == profile.functions.count);
 	int64_t ran_for_ns = is_cold_coverage ? (int64_t)import->ran_for_ns : 0;
 	CLEANUP(freep) char *uuid = make_uuid(import, &evidence, is_cold_coverage);
-	bool repeated = store_has_origin(import->staging, uuid);
+	bool repeated = store_has_origin(import->job->staging, uuid);
 
 	if (import->ran_for_ns && !is_cold_coverage)
 		query_warn(
-			import->query,
+			import->job->query,
 			"%s is not cold-function coverage, so --followed-recipe does not apply: it shows only what ran",
 			name);
 	json_put(report, "format", json_text(llvm_profile_format(&profile)));
 	json_put(report, "ran_for_ns", json_integer(ran_for_ns));
-	json_put(report, "already_imported", json_boolean(repeated || store_has_origin(import->query->store, uuid)));
+	json_put(report, "already_imported",
+		 json_boolean(repeated || store_has_origin(import->job->query->store, uuid)));
 	import->end_ns = import->end_ns ?: end_of_run(fd);
 	if (!repeated)
 		stage_evidence(
 			import,
 			&(struct import_record){ uuid, "unknown", name, import->end_ns - ran_for_ns, import->end_ns },
 			&evidence);
-	return store_check(import->staging, err);
+	return store_check(import->job->staging, err);
 }

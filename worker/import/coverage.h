@@ -3,14 +3,10 @@
 
 #include "analysis/binary/survey/survey.h"
 #include "common/model/evidence.h"
-#include "worker/files.h"
+#include "worker/import/binaries.h"
 
 struct coverage_import {
-	struct query *query;
-	struct store *staging;
-	struct elf_file *named; /* --binary, or NULL; borrowed */
-	const char *named_path;
-	uint64_t max_count;  /* 0 for no limit */
+	const struct import_job *job;
 	uint64_t ran_for_ns; /* nonzero if the user states that the build followed the recipe */
 
 	/* One stated time covers all files of the import, so all end when the first was written. */

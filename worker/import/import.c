@@ -12,14 +12,8 @@
 #include "worker/import/binaries.h"
 #include "worker/import/coverage.h"
 
-#define MAX_INPUTS 1000000
-
 struct import {
-	struct query *query;
-	struct store *staging;
-	struct elf_file *named;
-	char *named_path;
-	uint64_t max_count;
+	struct import_job job;
 	struct named_binary named_binary;
 	VEC(struct code_segment) segments;
 	struct coverage_import coverage;
@@ -40,9 +34,8 @@ struct input {
 
 static void import_clear(struct import *import)
 {
-	store_free(import->staging);
-	elf_file_free(import->named);
-	free(import->named_path);
+	store_free(import->job.staging);
+	elf_file_free(import->job.named);
 	vec_clear(&import->segments);
 	coverage_import_clear(&import->coverage);
 }
@@ -102,8 +95,9 @@ static int take_window(void *context, struct window *window, struct error *err)
 			input->binaries.census.impossible_ranges += (double)event->tallies[tally];
 	}
 	input->binaries.census.kept_ranges = (double)input->ranges;
-	store_write_window(input->import->staging, &(struct window_source){ input->origin_id, "" }, window, bindings);
-	return store_check(input->import->staging, err);
+	store_write_window(input->import->job.staging, &(struct window_source){ input->origin_id, "" }, window,
+			   bindings);
+	return store_check(input->import->job.staging, err);
 }
 
 static int open_part(void *context, unsigned number)
@@ -111,8 +105,8 @@ static int open_part(void *context, unsigned number)
 	const struct input *input = context;
 	CLEANUP(offer_clear)
 	struct offer offer =
-		files_ask(&input->import->query->client, json_pack("{ss sI si}", "want", "input", "number",
-								   (json_int_t)input->number, "part", (int)number));
+		files_ask(&input->import->job.query->client, json_pack("{ss sI si}", "want", "input", "number",
+								       (json_int_t)input->number, "part", (int)number));
 
 	if (offer.fds.count)
 		return TAKE_FD(offer.fds.items[0]);
@@ -132,12 +126,12 @@ static void take_uuid(struct input *input, char *uuid)
 static int identify(struct input *input, enum known_form *ret_known, bool *ret_repeated, struct error *err)
 {
 	const struct recording *recording = input->recording;
-	struct store *store = input->import->query->store;
+	struct store *store = input->import->job.query->store;
 	CLEANUP(freep) char *hash = NULL, *staged = NULL;
 	char *stored = NULL;
 
 	/* Addresses without mappings are ambiguous, so the hash of their binary is part of the UUID. */
-	if (recording->link_addresses && elf_file_code_hash(input->import->named, &hash, err) < 0)
+	if (recording->link_addresses && elf_file_code_hash(input->import->job.named, &hash, err) < 0)
 		return err->code;
 	fingerprint(input, hash_text(hash ? hash : ""), recording->first_ns, recording->last_ns, 1);
 	take_uuid(input, xasprintf("%016" PRIx64 "%016" PRIx64, input->sums[0], input->sums[1]));
@@ -155,7 +149,7 @@ static int identify(struct input *input, enum known_form *ret_known, bool *ret_r
 	if (stored)
 		take_uuid(input, stored);
 
-	const enum known_form in_staging = store_find_form(input->import->staging, input->uuid, &staged);
+	const enum known_form in_staging = store_find_form(input->import->job.staging, input->uuid, &staged);
 	*ret_known = MAX(in_store, in_staging);
 	*ret_repeated = in_staging == FORM_KNOWN;
 	return 0;
@@ -186,12 +180,12 @@ static void leave_out_partial_stacks(const struct input *input, const char *name
 			   branch_census_is_partial(&input->binaries.census, recording->stacks_like_calls);
 
 	if (found) {
-		store_drop_branch_counts(input->import->staging, input->origin_id);
+		store_drop_branch_counts(input->import->job.staging, input->origin_id);
 		json_put(report, "branch_entries", json_count(0));
 		json_put(report, "ranges", json_count(0));
 	}
 	if (found || recording->left_out_stacks)
-		query_warn(input->import->query,
+		query_warn(input->import->job.query,
 			   "%s: its branch stacks hold open calls or only some kinds of branch, so only its samples "
 			   "count; `perf record -b` records every taken branch",
 			   name);
@@ -200,16 +194,12 @@ static void leave_out_partial_stacks(const struct input *input, const char *name
 static int read_recording(struct import *import, uint64_t number, int fd, const json_t *offer, json_t *report,
 			  struct error *err)
 {
-	struct query *query = import->query;
+	struct query *query = import->job.query;
 	const char *name = json_get_text(offer, "name");
 	CLEANUP(recording_clear) struct recording recording;
 	CLEANUP(input_clear)
 	struct input input = {
-		import,
-		number,
-		store_begin_import(import->staging),
-		{ query, import->staging, import->named, import->named_path },
-		.recording = &recording,
+		import, number, store_begin_import(import->job.staging), { &import->job }, .recording = &recording,
 	};
 	struct stat status;
 	enum known_form known = FORM_NEW;
@@ -217,11 +207,11 @@ static int read_recording(struct import *import, uint64_t number, int fd, const 
 
 	recording_init(&recording, &(struct recording_source){
 					   .fd = fd,
-					   .binary = import->named ? &import->named_binary : NULL,
+					   .binary = import->job.named ? &import->named_binary : NULL,
 					   .open_part = json_get_bool(offer, "directory") ? open_part : NULL,
 					   .take_window = take_window,
 					   .context = &input,
-					   .max_count = import->max_count,
+					   .max_count = import->job.max_count,
 				   });
 	if (fstat(fd, &status) < 0 || !S_ISREG(status.st_mode))
 		return error_set(err, -EUSAGE, "its descriptor must be of a regular file");
@@ -242,10 +232,10 @@ static int read_recording(struct import *import, uint64_t number, int fd, const 
 	json_put(report, "already_imported", json_boolean(known != FORM_NEW));
 	json_put(report, "replaces", json_boolean(known == FORM_BETTER));
 	if (repeated || !input.has_counts) {
-		store_cancel_import(import->staging);
+		store_cancel_import(import->job.staging);
 		return 0;
 	}
-	store_seal_import(import->staging, input.origin_id, &record);
+	store_seal_import(import->job.staging, input.origin_id, &record);
 	input.binaries.undated = !status.st_nlink || !streq(recording.format, "perf.data");
 	if (import_binaries_identify(&input.binaries, &recording, input.uuid, modified_ns, err) < 0)
 		return err->code;
@@ -260,16 +250,16 @@ static int read_binary(struct import *import, int fd, const char *path, json_t *
 
 	if (elf_file_open(fd, &file, err) < 0)
 		return err->code;
-	files_attach_debug(&import->query->client, file, path);
+	files_attach_debug(&import->job.query->client, file, path);
 	json_put(report, "format", json_text("elf"));
-	return import_stage_file(import->query->store, import->staging, file, path, err) < 0 ? err->code : 0;
+	return import_stage_file(&import->job, file, path, err) < 0 ? err->code : 0;
 }
 
 static int read_input(struct import *import, uint64_t number, json_t *report, struct error *err)
 {
 	CLEANUP(offer_clear)
-	struct offer offer =
-		files_ask(&import->query->client, json_pack("{ss sI}", "want", "input", "number", (json_int_t)number));
+	struct offer offer = files_ask(&import->job.query->client,
+				       json_pack("{ss sI}", "want", "input", "number", (json_int_t)number));
 	const char *name = json_get_text(offer.reply, "name");
 	uint8_t head[4096];
 	int r;
@@ -292,24 +282,24 @@ static int read_input(struct import *import, uint64_t number, json_t *report, st
 
 static int open_named(struct import *import, struct error *err)
 {
-	import->named = files_open_named(import->query, &import->named_path);
-	if (!import->named)
+	struct elf_file *named = import->job.named = files_open_named(import->job.query);
+
+	if (!named)
 		return error_set(err, -ENOEXEC,
 				 "--binary must name an ELF program or library, not a debug or object file");
-	files_attach_debug(&import->query->client, import->named, import->named_path);
-	vec_each(segment, &import->named->segments)
+	files_attach_debug(&import->job.query->client, named, named->found_at);
+	vec_each(segment, &named->segments)
 		vec_push(&import->segments, { segment->file_offset, segment->vaddr, segment->size });
-	import->named_binary = (struct named_binary){ import->named_path, elf_file_build_id(import->named),
-						      import->segments.items, import->segments.count };
+	import->named_binary = (struct named_binary){ named->found_at, elf_file_build_id(named), import->segments.items,
+						      import->segments.count };
 	return 0;
 }
 
 static int read_inputs(struct import *import, uint64_t count, json_t *result, struct error *err)
 {
 	static const char *const totals[] = { "samples", "branch_entries" };
-	json_t *reports = json_array();
+	json_t *reports = json_put_array(result, "files");
 
-	json_put(result, "files", reports);
 	for (uint64_t number = 0; number < count; number++) {
 		json_t *report = json_object();
 
@@ -328,29 +318,28 @@ static int read_inputs(struct import *import, uint64_t count, json_t *result, st
 
 int run_import(struct query *query, json_t *result, struct error *err)
 {
-	CLEANUP(import_clear) struct import import = { query, .max_count = COUNT_ABSURD };
-	uint64_t count = 1, ran_for_ns = 0;
+	CLEANUP(import_clear)
+	struct import import = { { query, .max_count = COUNT_ABSURD }, .coverage.job = &import.job };
+	uint64_t count = 1;
 	bool force = false;
 
 	if (query->files.count != 1)
 		return error_set(err, -EUSAGE,
 				 "import takes one descriptor: the socket on which the client serves files");
-	if (query_get_number(query, "max_count", 1, COUNT_MAX, &import.max_count, err) < 0 ||
-	    query_get_number(query, "ran_for_ns", 1, MAX_RAN_FOR_DAYS * NS_PER_DAY, &ran_for_ns, err) < 0 ||
+	if (query_get_number(query, "max_count", 1, COUNT_MAX, &import.job.max_count, err) < 0 ||
+	    query_get_number(query, "ran_for_ns", 1, MAX_RAN_FOR_DAYS * NS_PER_DAY, &import.coverage.ran_for_ns, err) <
+		    0 ||
 	    query_get_bool(query, "force", &force, err) < 0 ||
 	    query_get_number(query, "inputs", 1, MAX_INPUTS, &count, err) < 0 ||
 	    (json_get_bool(query->params, "named") && open_named(&import, err) < 0) ||
-	    store_new_staging(&import.staging, err) < 0)
+	    store_new_staging(&import.job.staging, err) < 0)
 		return err->code;
 	if (force)
-		import.max_count = 0;
-	import.coverage =
-		(struct coverage_import){ query,     import.staging, import.named, import.named_path, import.max_count,
-					  ran_for_ns };
-	store_begin(import.staging, STORE_WRITE);
+		import.job.max_count = 0;
+	store_begin(import.job.staging, STORE_WRITE);
 
 	int r = read_inputs(&import, count, result, err);
-	if (store_end(import.staging, err) < 0 || r < 0)
+	if (store_end(import.job.staging, err) < 0 || r < 0)
 		return err->code;
-	return store_save_staging(import.staging, query->files.items[0], err);
+	return store_save_staging(import.job.staging, query->files.items[0], err);
 }

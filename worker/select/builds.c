@@ -101,7 +101,7 @@ int builds_follow(struct query *query, const struct stored_binary *binary, const
 		store_read_binary(query->store, item->id, &others);
 		if (position == others.count)
 			continue;
-		if (covered_load_unjudged(query, vec_last(&others), filter, &other, err) < 0)
+		if (covered_load(query, vec_last(&others), filter, 0, &other, err) < 0)
 			return err->code;
 
 		struct lineage_build build = as_build(vec_last(&others), &other);
@@ -118,7 +118,7 @@ int builds_follow(struct query *query, const struct stored_binary *binary, const
 
 		if (!wanted[i])
 			continue;
-		if (covered_load_unjudged(query, &others.items[i], filter, &other, err) < 0)
+		if (covered_load(query, &others.items[i], filter, 0, &other, err) < 0)
 			return err->code;
 		lineage_add(lineage, &build);
 	}

@@ -1,5 +1,4 @@
-/* The builds of one program: binaries that have had the same path, or a like file name and mostly the same functions.
- */
+/* The builds of one program: binaries that have had one path, or similar names and mostly the same functions. */
 #pragma once
 
 #include "worker/coverage/covered.h"

@@ -21,6 +21,7 @@ struct build {
 	size_t name_length;		/* of the part that all the builds of a program have in common */
 	size_t watch_rank;		/* 1 for the build that was watched last; 0 if it is not watched */
 	int64_t sampled_ns, started_ns; /* the latest of all its runs; 0 without counts */
+	struct last_runs runs;		/* its part of the ranking's */
 	bool running, running_elsewhere;
 	size_t hosts_lost; /* on which another build has taken over */
 };
@@ -60,26 +61,27 @@ static void read_watch_ranks(struct ranking *ranking)
 	}
 }
 
-static struct last_runs runs_of(const struct ranking *ranking, const struct build *build)
+/* Joins the runs by machine, and gives each build its own. */
+static void assign_runs(struct ranking *ranking)
 {
-	const size_t end = vec_upper_bound(&ranking->runs, binary_id, build->binary->id);
-	size_t first = end;
+	ranking->machines = machines_read(ranking->query);
+	machines_join_runs(&ranking->machines, &ranking->runs);
+	vec_each(build, &ranking->builds) {
+		size_t at = vec_upper_bound(&ranking->runs, binary_id, build->binary->id);
 
-	while (first && ranking->runs.items[first - 1].binary_id == build->binary->id)
-		first--;
-	return (struct last_runs){ .items = end ? ranking->runs.items + first : NULL, .count = end - first };
+		for (; at && ranking->runs.items[at - 1].binary_id == build->binary->id; build->runs.count++)
+			build->runs.items = &ranking->runs.items[--at];
+	}
 }
 
 /* A build still runs if no other was sampled after it on one of its hosts, unless that host has long been silent. */
-static void find_running(const struct ranking *ranking, const struct build_list *builds)
+static void find_running(const struct build_list *builds)
 {
 	CLEANUP(map_clear) struct map last_on_host = { 0 };
 	int64_t last_ns = 0;
 
 	vec_each(build, builds) {
-		const struct last_runs runs = runs_of(ranking, build);
-
-		vec_each(run, &runs) {
+		vec_each(run, &build->runs) {
 			const struct last_run *last = map_get(&last_on_host, (uint64_t)run->origin_id);
 
 			if (!last || last->sampled_ns < run->sampled_ns)
@@ -90,9 +92,7 @@ static void find_running(const struct ranking *ranking, const struct build_list 
 		}
 	}
 	vec_each(build, builds) {
-		const struct last_runs runs = runs_of(ranking, build);
-
-		vec_each(run, &runs) {
+		vec_each(run, &build->runs) {
 			const struct last_run *last = map_get(&last_on_host, (uint64_t)run->origin_id);
 
 			build->hosts_lost += run->sampled_ns < last->sampled_ns;
@@ -160,14 +160,13 @@ static bool is_watched_only_here(const struct ranking *ranking, const struct bui
 /* The file that is installed here today can only show which build is current on this machine, and now. */
 static bool is_here_and_now(const struct ranking *ranking, const struct build *build)
 {
-	const struct last_runs runs = runs_of(ranking, build);
 	bool ran_here = false;
 
 	if (ranking->filter->until_ns && ranking->filter->until_ns <= clock_wall_ns())
 		return false;
-	vec_each(run, &runs)
+	vec_each(run, &build->runs)
 		ran_here |= run->origin_id == THIS_MACHINE;
-	return runs.count ? ran_here && !build->running_elsewhere : is_watched_only_here(ranking, build);
+	return build->runs.count ? ran_here && !build->running_elsewhere : is_watched_only_here(ranking, build);
 }
 
 /* The file that is now where the selected processes ran a build, unless the user gave a path. */
@@ -198,7 +197,7 @@ static struct build *prefer_installed(const struct ranking *ranking, const struc
 /* Sorts the builds of one program, the current one first. */
 static void sort_builds(const struct ranking *ranking, struct build_list *builds, const char *path)
 {
-	find_running(ranking, builds);
+	find_running(builds);
 	vec_sort(builds, compare_latest_first);
 
 	struct build *latest = prefer_watched(builds, builds->items);
@@ -268,12 +267,6 @@ static void read_runs_from(struct ranking *ranking, struct stored_binary *binary
 	current_build_use_run_path(ranking->query, &one, binary);
 }
 
-static void join_runs(struct ranking *ranking)
-{
-	ranking->machines = machines_read(ranking->query);
-	machines_join_runs(&ranking->machines, &ranking->runs);
-}
-
 void current_build_choose(struct query *query, const struct store_filter *filter, const char *path,
 			  struct stored_binaries *builds)
 {
@@ -285,7 +278,7 @@ void current_build_choose(struct query *query, const struct store_filter *filter
 	read_watch_ranks(&ranking);
 	vec_each(binary, builds)
 		read_runs_from(&ranking, binary, path);
-	join_runs(&ranking);
+	assign_runs(&ranking);
 	sort_builds(&ranking, &ranking.builds, path);
 	for (struct build *build = ranking.builds.items + 1; build <= vec_last(&ranking.builds); build++) {
 		build->binary->current_id = ranking.builds.items->binary->id;
@@ -326,35 +319,38 @@ static void group_namesakes(struct store *store, const struct build_list *namesa
 {
 	struct {
 		const struct build *build;
-		struct name_set *names;
+		struct name_set names;
 	} firsts[MAX_NAMESAKES_COMPARED] = { 0 };
 	CLEANUP(map_clear) struct map by_path = { 0 };
+	bool has_first_names = false; /* they are read only once there is another path */
 	size_t count = 0;
 
 	vec_each(build, namesakes) {
 		const char *path = build->binary->path;
-		const struct build *same_path = map_put(&by_path, hash_bytes(path, strlen(path)), build);
+		const struct build *same_path = map_put(&by_path, hash_text(path), build);
 
 		if (same_path && streq(same_path->binary->path, path)) {
 			build->program = same_path->program;
 			continue;
 		}
 
-		CLEANUP(name_set_freep)
-		struct name_set *names = count ? name_set_read(store, build->binary->id) : NULL;
+		CLEANUP(name_set_clear)
+		struct name_set names = count ? name_set_read(store, build->binary->id) : (struct name_set){ 0 };
 
-		for (size_t i = 0; i < count && build->program == build->position; i++) {
-			firsts[i].names = firsts[i].names ?: name_set_read(store, firsts[i].build->binary->id);
-			if (name_set_resemble(names, firsts[i].names))
+		if (count && !has_first_names)
+			firsts[0].names = name_set_read(store, firsts[0].build->binary->id);
+		has_first_names = count;
+		for (size_t i = 0; i < count && build->program == build->position; i++)
+			if (function_match_mostly(&names.matched, &firsts[i].names.matched))
 				build->program = firsts[i].build->program;
-		}
 		if (build->program == build->position && count < MAX_NAMESAKES_COMPARED) {
 			firsts[count].build = build;
-			firsts[count++].names = TAKE(names);
+			firsts[count++].names = names;
+			names = (struct name_set){ 0 };
 		}
 	}
 	while (count--)
-		name_set_free(firsts[count].names);
+		name_set_clear(&firsts[count].names);
 }
 
 DEFINE_COMPARE_2(compare_programs, struct build, program, position)
@@ -407,13 +403,11 @@ static void find_executable(const struct ranking *ranking)
 	struct build *current = NULL, *found = NULL;
 
 	vec_each(build, &ranking->builds) {
-		const struct last_runs runs = runs_of(ranking, build);
-
 		if (build->binary->executable)
 			return;
 		if (!build->binary->current_id)
 			current = build;
-		vec_each(run, &runs) {
+		vec_each(run, &build->runs) {
 			if (run->is_program && found && found != current)
 				return;
 			if (run->is_program)
@@ -425,7 +419,7 @@ static void find_executable(const struct ranking *ranking)
 		found->binary->executable = true;
 }
 
-/* A current build takes the place of its program's first, which must then follow it. */
+/* A current build moves to the position of its program's first build, and that one comes right after it. */
 static int compare_places(const void *left, const void *right)
 {
 	const struct build *a = left, *b = right;
@@ -450,7 +444,7 @@ void current_builds_rank(struct query *query, const struct store_filter *filter,
 		return;
 	read_watch_ranks(&ranking);
 	store_read_last_runs(query->store, filter, &ranking.runs);
-	join_runs(&ranking);
+	assign_runs(&ranking);
 	for (size_t first = 0, end = 0; first < builds->count; first = end) {
 		while (end < builds->count && builds->items[end].program == builds->items[first].program)
 			end++;
@@ -461,6 +455,14 @@ void current_builds_rank(struct query *query, const struct store_filter *filter,
 	find_executable(&ranking);
 	vec_sort(builds, compare_places);
 	apply_order(builds, binaries);
+}
+
+void binaries_put_first(struct stored_binaries *binaries, struct stored_binary *binary)
+{
+	const struct stored_binary moved = *binary;
+
+	memmove(binaries->items + 1, binaries->items, (size_t)(binary - binaries->items) * sizeof(moved));
+	binaries->items[0] = moved;
 }
 
 char *current_build_list(const struct stored_binaries *builds)

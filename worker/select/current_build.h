@@ -32,5 +32,7 @@ void current_build_use_run_path(struct query *query, const struct store_filter *
 /* For an answer about one of ranked binaries. Says which other builds there are, if any. */
 void current_build_warn(struct query *query, const struct stored_binaries *binaries,
 			const struct stored_binary *current);
+/* The others keep their order. */
+void binaries_put_first(struct stored_binaries *binaries, struct stored_binary *binary);
 /* "path (build), path (build) and 4 more", or NULL for none. The caller frees it. */
 char *current_build_list(const struct stored_binaries *builds);

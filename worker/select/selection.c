@@ -7,20 +7,10 @@
 #include "store/catalog.h"
 #include "store/merge/imports.h"
 #include "worker/files.h"
+#include "worker/select/current_build.h"
 
 /* About a minute of a program's run. Fewer bursts may all fall into one of its phases. */
 #define ENOUGH_BURSTS 30
-
-static void account(struct selection *selection)
-{
-	struct basis *basis = &selection->basis;
-
-	vec_each(binary, &selection->binaries) {
-		basis->samples_in[binary->kind] = count_add(basis->samples_in[binary->kind], binary->totals[COUNT_IP]);
-		basis->samples = count_add(basis->samples, binary->totals[COUNT_IP]);
-		selection->weight += binary->weights[COUNT_IP];
-	}
-}
 
 void json_put_samples_in(json_t *object, const uint64_t samples[BINARY_KINDS])
 {
@@ -88,31 +78,27 @@ void selection_warn_of_periods(struct query *query, const struct selection *sele
 			   format_count(samples).text);
 }
 
-int selection_of(struct query *query, const struct selector *selector, struct selection *ret, struct error *err)
+int selection_of(struct query *query, const struct selector *selector, struct selection *selection, struct error *err)
 {
-	CLEANUP(selection_clear)
-	struct selection selection = { .query = query, .store = query->store };
+	struct basis *basis = &selection->basis;
 
-	if (selector_resolve(query, selector, &selection.filter, err) < 0 ||
-	    selector_choose_event(query, &selection.filter, &selection.basis, err) < 0)
+	*selection = (struct selection){ .query = query, .store = query->store };
+	if (selector_resolve(query, selector, &selection->filter, err) < 0 ||
+	    selector_choose_event(query, &selection->filter, basis, err) < 0)
 		return err->code;
-	store_read_binaries(query->store, &selection.filter, &selection.binaries);
-	selection.filter.assumed = selection.binaries.assumed;
-	selection_warn_of_periods(query, &selection);
-	vec_each(binary, &selection.binaries) {
-		struct stored_binary moved = *binary, *first = selection.binaries.items;
-
-		if (!moved.executable)
-			continue;
-		memmove(first + 1, first, (size_t)(binary - first) * sizeof(moved));
-		*first = moved;
+	store_read_binaries(query->store, &selection->filter, &selection->binaries);
+	selection->filter.assumed = selection->binaries.assumed;
+	selection_warn_of_periods(query, selection);
+	vec_each(binary, &selection->binaries) {
+		basis->samples_in[binary->kind] = count_add(basis->samples_in[binary->kind], binary->totals[COUNT_IP]);
+		basis->samples = count_add(basis->samples, binary->totals[COUNT_IP]);
+		selection->weight += binary->weights[COUNT_IP];
+		if (binary->executable)
+			binaries_put_first(&selection->binaries, binary);
 	}
-	account(&selection);
-	warn_of_future(query, &selection);
-	selection.basis.period = store_read_period(query->store, &selection.filter);
-	warn_of_overhang(query, &selection);
-	*ret = selection;
-	selection = (struct selection){ 0 };
+	warn_of_future(query, selection);
+	basis->period = store_read_period(query->store, &selection->filter);
+	warn_of_overhang(query, selection);
 	return 0;
 }
 
@@ -156,8 +142,7 @@ static struct layout *unstripped_layout(const struct selection *selection, const
 	if (!selection->filter.binary_id || store_layout_names(selection->store, binary->id) >= NAMES_SYMTAB)
 		return NULL;
 
-	CLEANUP(freep) char *path = NULL;
-	CLEANUP(elf_file_freep) struct elf_file *named = files_open_named(selection->query, &path), *file = NULL;
+	CLEANUP(elf_file_freep) struct elf_file *named = files_open_named(selection->query), *file = NULL;
 	struct layout *layout = NULL;
 	enum name_source names;
 	struct error err;
@@ -180,34 +165,36 @@ static bool ranges_are_too_brief(const struct selection *selection, const struct
 	       cover.bursts + cover.throughout_seconds * NS_PER_SECOND / BURST_NS < ENOUGH_BURSTS;
 }
 
-int selection_load(const struct selection *selection, const struct stored_binary *binary, struct layout **ret_layout,
-		   struct profile *ret_profile, struct error *err)
+int selection_load(const struct selection *selection, const struct stored_binary *binary, struct loaded *loaded,
+		   struct error *err)
 {
-	CLEANUP(layout_freep) struct layout *layout = NULL;
 	CLEANUP(bytes_clear) struct bytes encoded = { 0 };
 	struct store_filter filter = selection->filter;
 
 	store_read_layout(selection->store, binary->id, &encoded);
 	if (!encoded.count)
-		layout = supplied_layout(selection->query, binary);
-	else if (!(layout = unstripped_layout(selection, binary)) &&
-		 layout_decode(encoded.items, encoded.count, &layout, err) < 0)
+		loaded->layout = supplied_layout(selection->query, binary);
+	else if (!(loaded->layout = unstripped_layout(selection, binary)) &&
+		 layout_decode(encoded.items, encoded.count, &loaded->layout, err) < 0)
 		return error_prefix(err, "the stored function table of %s", binary->path);
 
+	loaded->binary = binary;
 	filter.binary_id = binary->id;
 
 	const bool samples_only = ranges_are_too_brief(selection, binary, &filter);
 	for (enum count_kind kind = COUNT_RANGE; kind < COUNT_KINDS; kind++)
 		filter.unwanted[kind] |= samples_only;
-	store_read_profile(selection->store, &filter, ret_profile);
-	ret_profile->samples_only = samples_only;
-	if (store_check(selection->store, err) < 0) {
-		profile_clear(ret_profile);
-		return err->code;
-	}
-	layout_translate(layout, ret_profile);
-	*ret_layout = TAKE(layout);
-	return 0;
+	store_read_profile(selection->store, &filter, &loaded->profile);
+	loaded->profile.samples_only = samples_only;
+	layout_translate(loaded->layout, &loaded->profile);
+	return store_check(selection->store, err);
+}
+
+void loaded_clear(struct loaded *loaded)
+{
+	profile_clear(&loaded->profile);
+	layout_free(loaded->layout);
+	elf_file_free(loaded->file);
 }
 
 json_t *selection_describe(const struct selection *selection, const struct stored_binary *binary)

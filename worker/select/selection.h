@@ -17,8 +17,8 @@ struct selection {
 
 /* Fails, with the next step, on an unknown or ambiguous selector and when there are no samples. */
 int selection_resolve(struct query *query, json_t *result, struct selection *ret, struct error *err);
-/* The same for a selector that is not the request's own. */
-int selection_of(struct query *query, const struct selector *selector, struct selection *ret, struct error *err);
+/* The same for a selector that is not the request's own. After either, clear the selection in any case. */
+int selection_of(struct query *query, const struct selector *selector, struct selection *selection, struct error *err);
 void selection_clear(struct selection *selection);
 json_t *json_basis(const struct basis *basis);
 /* Each adds a field for each element of the array. */
@@ -27,12 +27,21 @@ void json_put_tallies(json_t *object, const uint64_t tallies[TALLIES]);
 /* Says so if some weights rest on an assumed period. selection_resolve() calls it. */
 void selection_warn_of_periods(struct query *query, const struct selection *selection);
 
+/* One binary of a selection, in memory. */
+struct loaded {
+	const struct stored_binary *binary;
+	struct layout *layout;	/* empty if its file was never seen */
+	struct profile profile; /* by link-time address */
+	struct elf_file *file;	/* NULL unless the caller opens it */
+};
+
 /*
- * The binary's layout (empty if its file was never seen), and its counts by link-time address. Branch records from too
- * few bursts are left out, so every report that prefers them falls back on IP samples by the same rule.
+ * Branch records from too few bursts are left out, so every report that prefers them falls back on IP samples by the
+ * same rule. `loaded` must be cleared in any case.
  */
-int selection_load(const struct selection *selection, const struct stored_binary *binary, struct layout **ret_layout,
-		   struct profile *ret_profile, struct error *err);
+int selection_load(const struct selection *selection, const struct stored_binary *binary, struct loaded *loaded,
+		   struct error *err);
+void loaded_clear(struct loaded *loaded);
 
 /* A new object with the fields that open every per-binary report: path, build_id, kind, samples, share. */
 json_t *selection_describe(const struct selection *selection, const struct stored_binary *binary);

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "analysis/binary/elf/internal.h"
 #include "common/base/text/quantity.h"
 #include "common/base/text/text.h"
 #include "store/catalog.h"
@@ -39,13 +40,13 @@ static char *list_events(const struct stored_events *events)
 /* --binary may name a copy at a path that nothing ran from. A namesake of another build is refused. */
 static int match_named_file(struct query *query, struct binary_matches *matches, struct error *err)
 {
-	CLEANUP(freep) char *path = NULL, *hash = NULL;
-	CLEANUP(elf_file_freep) struct elf_file *file = files_open_named(query, &path);
+	CLEANUP(freep) char *hash = NULL;
+	CLEANUP(elf_file_freep) struct elf_file *file = files_open_named(query);
 
 	if (!file || elf_file_code_hash(file, &hash, err) < 0)
 		return 0;
 
-	const char *build_id = elf_file_build_id(file);
+	const char *build_id = elf_file_build_id(file), *path = file->found_at;
 	CLEANUP(freep) char *provisional = provisional_identity(build_id, "", "");
 	CLEANUP(freep) char *identity = binary_identity(build_id, hash);
 	const char *names[] = { identity, provisional, text_basename(path) };
@@ -96,12 +97,6 @@ static int check_one_claimant(const char *name, const struct binary_matches *mat
 			 list);
 }
 
-/* Each release may have a directory of its own. */
-static bool is_same_program(struct store *store, const struct stored_binary *one, const struct stored_binary *other)
-{
-	return streq(one->path, other->path) || binaries_resemble(store, one->id, other->id);
-}
-
 static int select_binary(struct query *query, const char *name, struct store_filter *filter, struct error *err)
 {
 	if (!name)
@@ -126,8 +121,10 @@ static int select_binary(struct query *query, const char *name, struct store_fil
 	current_build_choose(query, filter, name[0] == '/' ? name : NULL, &builds);
 
 	CLEANUP(freep) char *list = current_build_list(&builds);
+	/* Each release may have a directory of its own. */
 	for (size_t i = 1; i < builds.count && name[0] != '/'; i++)
-		if (!is_same_program(query->store, builds.items, &builds.items[i]))
+		if (!streq(builds.items->path, builds.items[i].path) &&
+		    !binaries_resemble(query->store, builds.items->id, builds.items[i].id))
 			return error_set(err, -ENOTUNIQ,
 					 "'%s' is ambiguous: %s; give --binary the path or the build-id", name, list);
 	current_build_warn(query, &builds, builds.items);

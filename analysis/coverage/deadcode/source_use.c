@@ -2,6 +2,7 @@
 
 #include "analysis/binary/symbol_name.h"
 #include "analysis/coverage/source_path.h"
+#include "common/base/compare.h"
 #include "common/base/text/text.h"
 
 /* Unrelated programs often have one or two like names beside main(), such as usage(). */
@@ -54,10 +55,7 @@ struct use_index {
 	const struct other_program *in_hand;
 };
 
-static int compare_links(const void *left, const void *right)
-{
-	return COMPARE(((const struct link *)left)->key, ((const struct link *)right)->key);
-}
+DEFINE_COMPARE(compare_links, struct link, key)
 
 /* The last link with the key, or NULL. */
 static const struct link *links_find(struct links *links, uint64_t wanted)
@@ -123,7 +121,7 @@ static void file_add(struct source_file *file, const struct survey *survey, cons
 	file->survey = survey;
 }
 
-/* Once it has all its definitions. */
+/* Call it once the file has all its definitions. */
 static void file_finish(struct source_file *file)
 {
 	vec_each(definition, &file->definitions) {
@@ -443,7 +441,7 @@ struct namesake {
 
 DEFINE_VEC(namesakes, struct namesake)
 
-/* `placed` says that their file is known, in which case the name tells only where ours has none, or is an alias. */
+/* `placed` says that their file is known. The name then counts only if our file is unknown, or if it is an alias. */
 static void find_namesakes(struct use_index *index, const struct verdict *theirs, const char *symbol, bool placed,
 			   struct namesakes *found)
 {
@@ -481,7 +479,7 @@ static void doubt_file(struct use_index *index, const struct source_file *shared
 	}
 }
 
-/* That a sampled program merely has a function called error() or xmalloc() says nothing of ours. */
+/* A sampled program that merely has a function called error() or xmalloc() does not thereby use ours. */
 static bool name_suffices(const struct use_index *index, const struct namesake *pair)
 {
 	const struct source_file *file = pair->ours->file;

@@ -48,8 +48,7 @@ static bool is_inlined_across_files(const struct survey *survey, const struct su
 	return false;
 }
 
-/* An alias has no file of its own, and the linker may have folded it from any. The aliases of a constructor are its own
- * variants. */
+/* An alias has no file, and the linker may have folded it from any. A constructor's aliases are only its variants. */
 static bool may_be_folded(const struct survey *survey, const struct surveyed_function *function)
 {
 	if (!function->alias_count || (function->flags & SURVEYED_LOCAL))

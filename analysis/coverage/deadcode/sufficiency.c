@@ -1,7 +1,6 @@
 #include "analysis/coverage/deadcode/sufficiency.h"
 
 #include "common/base/text/quantity.h"
-#include "common/base/text/text.h"
 
 struct findings {
 	size_t states[COVERAGE_STATES];

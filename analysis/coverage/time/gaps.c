@@ -51,11 +51,6 @@ struct search {
 	int64_t horizon_ns; /* later dates are in the future, and were not asked for */
 };
 
-static uint64_t key_of(const char *text)
-{
-	return hash_bytes(text, strlen(text));
-}
-
 static int compare_starts(const void *left, const void *right)
 {
 	const struct stretch *a = left, *b = right;
@@ -108,7 +103,7 @@ static void restart_count(struct search *search, struct host *host, int64_t time
 		gaps->restart.path = xstrdup(*vec_last(copies));
 }
 
-/* If the cause lasted until the evidence was last stored, the moments by which other records end later do not count. */
+/* Records that were stored together end slightly apart. A gap that lasted until then covers the difference too. */
 static int64_t end_of_void(const struct search *search, const struct host *host, int64_t end_ns)
 {
 	size_t count = vec_upper_bound(&host->armed, start_ns, MAX(search->horizon_ns, end_ns));
@@ -285,7 +280,7 @@ static void add_host(struct search *search, const struct evidence *first, const 
 		return;
 	host = xcalloc(1, sizeof(*host));
 	*host = found;
-	map_put(&search->hosts, key_of(first->host_id), host);
+	map_put(&search->hosts, hash_text(first->host_id), host);
 	vec_sort(&all, compare_starts);
 	unite(&host->armed);
 	add_holes(search, &all);
@@ -294,7 +289,7 @@ static void add_host(struct search *search, const struct evidence *first, const 
 	for (const struct evidence *record = first; record < end; record++) {
 		if (record->source != EVIDENCE_PROBES || !evidence_is_watch(record))
 			continue;
-		map_put(&search->hosts_by_name, key_of(record->host_name), host);
+		map_put(&search->hosts_by_name, hash_text(record->host_name), host);
 		add_voids(search, host, record);
 		vec_each(period, &record->periods)
 			if (period->state != WATCH_ARMED && !watch_state_is_marker(period->state) &&
@@ -337,8 +332,8 @@ static bool ran_after(const struct evidence *samples, const struct build_watch *
 /* NULL unless the host watches the program. An imported recording has its host's name for an id. */
 static struct host *host_of(const struct search *search, const struct evidence *record)
 {
-	return map_get(&search->hosts, key_of(record->host_id))
-		       ?: map_get(&search->hosts_by_name, key_of(record->host_id));
+	return map_get(&search->hosts, hash_text(record->host_id))
+		       ?: map_get(&search->hosts_by_name, hash_text(record->host_id));
 }
 
 static void add_samples(struct search *search, const struct evidence *samples)

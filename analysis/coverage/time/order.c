@@ -1,5 +1,7 @@
 #include "analysis/coverage/time/order.h"
 
+#include "common/base/compare.h"
+
 /* A run of probes, split after the last of its periods that begins beyond the horizon. */
 struct run {
 	int64_t rank;
@@ -10,12 +12,7 @@ struct run {
 
 DEFINE_VEC(runs, struct run)
 
-static int compare_ranks(const void *left, const void *right)
-{
-	const struct run *a = left, *b = right;
-
-	return COMPARE(a->rank, b->rank) ?: COMPARE(a->resumed_ns, b->resumed_ns);
-}
+DEFINE_COMPARE_2(compare_ranks, struct run, rank, resumed_ns)
 
 static struct run split_run(const struct evidence *record, int64_t horizon_ns)
 {

@@ -1,4 +1,4 @@
-/* Dates by their order the things that a host recorded before and after its clock went back. */
+/* Where a host's clock went back, works out dates from the order in which things were recorded. */
 #pragma once
 
 #include "analysis/coverage/time/periods.h"

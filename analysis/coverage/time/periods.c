@@ -32,9 +32,7 @@ static int compare_ends(const void *left, const void *right)
 {
 	const struct watch_period *a = left, *b = right;
 
-	if (a->end_ns != b->end_ns)
-		return COMPARE(a->end_ns, b->end_ns);
-	return a->start_ns != b->start_ns ? COMPARE(a->start_ns, b->start_ns) : COMPARE(a->loaded_ns, b->loaded_ns);
+	return COMPARE(a->end_ns, b->end_ns) ?: COMPARE(a->start_ns, b->start_ns) ?: COMPARE(a->loaded_ns, b->loaded_ns);
 }
 
 /*
