@@ -7,4 +7,6 @@
 
 DEFINE_CLEANUP(pthread_mutex_t *, pthread_mutex_unlock)
 
-#define LOCK_SCOPE(mutex) CLEANUP(pthread_mutex_unlockp) pthread_mutex_t *locked_ = (pthread_mutex_lock(mutex), mutex)
+#define LOCK_SCOPE(mutex)                                                                                              \
+	CLEANUP(pthread_mutex_unlockp)                                                                                 \
+	__attribute__((unused)) pthread_mutex_t *locked_ = (pthread_mutex_lock(mutex), mutex)
