@@ -6,9 +6,6 @@
 /* A block without samples may still have run. */
 #define UNSAMPLED_COUNT 0.25
 
-/* Sums of differences must not saturate on the way. */
-typedef __int128 wide;
-
 /* What the records say of one instruction. */
 struct visits {
 	wide runs;	 /* ranges that cover it */
@@ -46,7 +43,7 @@ static void add_ranges(const struct flow_graph *graph, const struct counts *rang
 		const size_t last =
 			function_holds(graph->function, range->to) ? instruction_position(graph, range->to) : count;
 
-		/* No run passes a jump: the records have a gap, as after a signal, or are of another binary. */
+		/* A range across a jump comes from a gap in the records, as after a signal, or another binary. */
 		if (range->to < range->from || visits[first].barriers != visits[last].barriers)
 			continue;
 		visits[first].starts += range->count;
@@ -57,7 +54,7 @@ static void add_ranges(const struct flow_graph *graph, const struct counts *rang
 		visits[i + 1].runs += visits[i].runs;
 }
 
-/* `edges` are sorted by address. */
+/* A block's edges are sorted by address. */
 static struct edge *find_edge(const struct flow_graph *graph, const struct block *block, uint64_t vaddr)
 {
 	if (!block->edge_count || !graph->edges.items)
@@ -67,9 +64,8 @@ static struct edge *find_edge(const struct flow_graph *graph, const struct block
 		struct edge *items;
 		size_t count;
 	} edges = { &graph->edges.items[block->first_edge], block->edge_count };
-	const size_t after = vec_upper_bound(&edges, vaddr, vaddr);
 
-	return after && edges.items[after - 1].vaddr == vaddr ? &edges.items[after - 1] : NULL;
+	return sorted_find(&edges, vaddr, vaddr);
 }
 
 /* A branch into the middle of a block has the edge to that block. */

@@ -8,6 +8,9 @@
 /* An estimate is the number of samples that a block would have if it were this many instructions long, rounded up. */
 #define ESTIMATE_INSTRUCTIONS 5
 
+/* Sums of differences must not saturate on the way. */
+typedef __int128 wide;
+
 /*
  * `profile` is the whole binary's, by link-time address; only the function's part is visited. If the binary has ranges,
  * they and the branches give the counts, and a target of an indirect jump that was not known gets an edge. Otherwise

@@ -10,16 +10,12 @@
 static int compare_branches(const void *left, const void *right)
 {
 	const struct branch *a = left, *b = right;
+	const int order = COMPARE(a->within_noise, b->within_noise) ?: COMPARE(b->drift, a->drift);
 
-	if (a->within_noise != b->within_noise)
-		return COMPARE(a->within_noise, b->within_noise);
-	if (a->drift != b->drift)
-		return COMPARE(b->drift, a->drift);
-	return a->observations != b->observations ? COMPARE(b->observations, a->observations)
-						  : COMPARE(a->vaddr, b->vaddr);
+	return order ?: COMPARE(b->observations, a->observations) ?: COMPARE(a->vaddr, b->vaddr);
 }
 
-/* The block's last instruction that chooses, or NULL: a call's edge to a landing pad is not a branch. */
+/* The block's last conditional or indirect jump, or NULL. A call's edge to a landing pad is not a branch. */
 static const struct instruction *find_choice(const struct flow_graph *graph, const struct block *block)
 {
 	for (uint32_t i = block->instruction_count; i--;) {
@@ -31,7 +27,7 @@ static const struct instruction *find_choice(const struct flow_graph *graph, con
 	return NULL;
 }
 
-/* The samples in the block and in those that it chooses from. */
+/* The samples in the block and in its successors. */
 static uint64_t samples_around(const struct flow_graph *graph, const struct block *block)
 {
 	uint64_t samples = block->samples;
@@ -94,16 +90,15 @@ static void collect_branches(const struct annotated_binary *binary, const struct
 			continue;
 
 		double drift = measure_drift(graph, &bounds, block);
+		const bool within_noise = !graph->estimated && drift <= drift_by_chance(graph, block, observations);
 
 		if (drift >= 0)
-			vec_push(branches, (struct branch){ .function = graph->function,
-							    .vaddr = choice->vaddr,
-							    .position = (uint32_t)(block - graph->blocks.items),
-							    .observations = observations,
-							    .drift = drift,
-							    .within_noise = !graph->estimated &&
-									    drift <= drift_by_chance(graph, block,
-												     observations) });
+			vec_push(branches, { .function = graph->function,
+					     .vaddr = choice->vaddr,
+					     .position = (uint32_t)(block - graph->blocks.items),
+					     .observations = observations,
+					     .drift = drift,
+					     .within_noise = within_noise });
 	}
 }
 

@@ -4,7 +4,6 @@
 #include <math.h>
 
 #include "analysis/annotate/block_counts.h"
-#include "common/base/text/text.h"
 
 /* No code runs more instructions in a cycle, and a shorter stretch may retire without ever being sampled. */
 #define RETIRE_WIDTH 8
@@ -20,7 +19,7 @@ struct heat_sum {
 	double samples, weight;
 };
 
-/* A function's runs are all measured by the weight that they would gather if each took one cycle. */
+/* Runs are counted in weight: that which they would gather if each took one cycle. */
 struct runs {
 	double min, max;
 };
@@ -66,8 +65,7 @@ static bool names_memory(const char *text)
 }
 
 struct cost {
-	unsigned cycles; /* the most that its integer arithmetic takes; 0 for division, microcode, vectors and the rest
-			  */
+	unsigned cycles; /* the most that integer arithmetic takes; 0 for division, vectors and all else */
 	bool in_memory;
 };
 

@@ -31,9 +31,8 @@ static const struct function *find_parent(struct program *program, const struct 
 		return parents->items[0];
 	vec_each(parent, parents) {
 		CLEANUP(flow_graph_clear) struct flow_graph graph = { 0 };
-		struct error ignored;
 
-		if (flow_graph_build(program, *parent, &graph, &ignored) >= 0 &&
+		if (flow_graph_build(program, *parent, &graph, NULL) >= 0 &&
 		    (is_mapped_range(program, &graph, part) || leads_into(&graph, part)))
 			return *parent;
 	}
@@ -44,21 +43,19 @@ static int add_part(struct program *program, const struct function *function, co
 		    struct function_parts *parts, struct error *err)
 {
 	struct flow_graph graph = { 0 };
-	int r = flow_graph_build(program, function, &graph, err);
 
-	if (r < 0)
-		return r;
+	if (flow_graph_build(program, function, &graph, err) < 0)
+		return err->code;
 	flow_graph_count(&graph, profile);
 	vec_push(parts, graph);
 	return 0;
 }
 
 int function_parts_build(struct program *program, const struct function *function, const struct profile *profile,
-			 struct function_parts *ret, struct error *err)
+			 struct function_parts *parts, struct error *err)
 {
 	CLEANUP(function_list_clear) struct function_list parents = { 0 };
 	CLEANUP(function_list_clear) struct function_list others = { 0 };
-	CLEANUP(function_parts_clear) struct function_parts parts = { 0 };
 	const char *name = layout_string(program->layout, function->name);
 	size_t stem = symbol_name_stem_length(name);
 
@@ -75,17 +72,15 @@ int function_parts_build(struct program *program, const struct function *functio
 
 	const struct function *parent = name[stem] ? find_parent(program, &parents, function) : function;
 
-	if (add_part(program, parent, profile, &parts, err) < 0)
+	if (add_part(program, parent, profile, parts, err) < 0)
 		return err->code;
 	for (size_t i = 0; i < others.count; i++) {
 		const struct function *other = others.items[i];
-		bool belongs = parents.count == 1 || is_mapped_range(program, parts.items, other) ||
-			       leads_into(parts.items, other);
+		bool belongs = parents.count == 1 || is_mapped_range(program, parts->items, other) ||
+			       leads_into(parts->items, other);
 
-		if (other != parent && belongs && add_part(program, other, profile, &parts, err) < 0)
+		if (other != parent && belongs && add_part(program, other, profile, parts, err) < 0)
 			return err->code;
 	}
-	*ret = parts;
-	parts = (struct function_parts){ 0 };
 	return 0;
 }

@@ -23,36 +23,48 @@ void layout_free(struct layout *layout)
 	free(layout);
 }
 
-uint32_t layout_add_text(struct layout *layout, const char *text, size_t length)
+uint32_t string_table_add(struct bytes *strings, const char *text, size_t length)
 {
-	size_t offset = layout->strings.count;
+	size_t offset = strings->count;
 
 	if (!length || offset + length >= LAYOUT_STRINGS_MAX)
 		return 0;
-	bytes_append(&layout->strings, text, length);
-	bytes_append(&layout->strings, "", 1);
+	bytes_append(strings, text, length);
+	bytes_append(strings, "", 1);
 	return (uint32_t)offset;
 }
 
 uint32_t layout_add_string(struct layout *layout, const char *text)
 {
-	return layout_add_text(layout, text, strlen(text));
+	return string_table_add(&layout->strings, text, strlen(text));
 }
 
 const struct function *layout_find_function(const struct layout *layout, uint64_t vaddr)
 {
-	size_t above = vec_upper_bound(&layout->functions, vaddr, vaddr);
-	const struct function *function = above ? &layout->functions.items[above - 1] : NULL;
-
-	return function && vaddr - function->vaddr < function->size ? function : NULL;
+	return sorted_find_holder(&layout->functions, vaddr);
 }
 
 const struct section *layout_find_section(const struct layout *layout, uint64_t vaddr)
 {
-	size_t above = vec_upper_bound(&layout->sections, vaddr, vaddr);
-	const struct section *section = above ? &layout->sections.items[above - 1] : NULL;
+	return sorted_find_holder(&layout->sections, vaddr);
+}
 
-	return section && vaddr - section->vaddr < section->size ? section : NULL;
+const struct segment *layout_find_segment(const struct layout *layout, uint64_t vaddr)
+{
+	vec_each(segment, &layout->segments)
+		if (vaddr - segment->vaddr < segment->size)
+			return segment;
+	return NULL;
+}
+
+uint64_t layout_code_end(const struct layout *layout, uint64_t vaddr)
+{
+	const struct section *section = layout_find_section(layout, vaddr);
+	const struct segment *segment = layout->sections.count ? NULL : layout_find_segment(layout, vaddr);
+
+	if (section)
+		return section->vaddr + section->size;
+	return segment ? segment->vaddr + segment->size : 0;
 }
 
 bool layout_is_stub(const struct layout *layout, const struct function *function)

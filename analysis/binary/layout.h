@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "analysis/binary/sorted.h"
 #include "common/base/error.h"
 #include "common/model/identify.h"
 #include "common/model/profile.h"
@@ -52,7 +53,7 @@ DEFINE_CLEANUP(struct layout *, layout_free)
 
 /* Return the copy's offset: 0, the empty name, once the strings are full. */
 uint32_t layout_add_string(struct layout *layout, const char *text);
-uint32_t layout_add_text(struct layout *layout, const char *text, size_t length);
+uint32_t string_table_add(struct bytes *strings, const char *text, size_t length);
 
 static inline const char *layout_string(const struct layout *layout, uint32_t offset)
 {
@@ -62,6 +63,10 @@ static inline const char *layout_string(const struct layout *layout, uint32_t of
 /* NULL if no function covers the address. O(log n). */
 const struct function *layout_find_function(const struct layout *layout, uint64_t vaddr);
 const struct section *layout_find_section(const struct layout *layout, uint64_t vaddr);
+/* The first segment that holds the address, or NULL. O(n). */
+const struct segment *layout_find_segment(const struct layout *layout, uint64_t vaddr);
+/* The end of the section that holds the address (without sections: the segment), or 0 if it is not in code. */
+uint64_t layout_code_end(const struct layout *layout, uint64_t vaddr);
 /* Whether it is in a PLT section. The linker's stubs are not optimized from a profile. */
 bool layout_is_stub(const struct layout *layout, const struct function *function);
 /* For people: demangled, or "fn_1a2b0" after its address if it has no name. The caller frees it. */

@@ -155,7 +155,6 @@ static bool may_be_structor(const char *name)
 uint64_t symbol_name_key(const char *source)
 {
 	CLEANUP(freep) char *plain = may_be_structor(source) ? demangle(source) : NULL;
-	const char *text = plain ? plain : source;
 
-	return hash_bytes(text, strlen(text));
+	return hash_text(plain ?: source);
 }

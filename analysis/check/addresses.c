@@ -82,17 +82,6 @@ void offences_report(const struct offences *offences, enum finding_id id, const 
 	finding_locate(finding, layout, offences->worst.from);
 }
 
-/* Without section headers, the segments are all that is known. */
-static bool is_code(const struct layout *layout, uint64_t vaddr)
-{
-	if (layout->sections.count)
-		return layout_find_section(layout, vaddr);
-	vec_each(segment, &layout->segments)
-		if (vaddr - segment->vaddr < segment->size)
-			return true;
-	return false;
-}
-
 void check_addresses(const struct layout *layout, const struct counts *addresses, struct findings *findings)
 {
 	struct offences outside = { 0 };
@@ -100,7 +89,7 @@ void check_addresses(const struct layout *layout, const struct counts *addresses
 	if (!layout->segments.count)
 		return;
 	vec_each(address, addresses)
-		offences_add(&outside, address, !is_code(layout, address->from));
+		offences_add(&outside, address, !layout_code_end(layout, address->from));
 	offences_report(&outside, FINDING_OUTSIDE_CODE, "the addresses lie outside the binary's code", layout,
 			findings);
 }

@@ -164,8 +164,7 @@ static void check_function(struct code_check *check, struct program *program, co
 			   const struct counts *addresses, struct count_list *blocks)
 {
 	CLEANUP(flow_graph_clear) struct flow_graph graph = { 0 };
-	struct error unreadable;
-	const bool built = flow_graph_build(program, function, &graph, &unreadable) >= 0;
+	const bool built = flow_graph_build(program, function, &graph, NULL) >= 0;
 	const bool decoded = built && is_all_code(&graph);
 
 	vec_each(address, addresses) {

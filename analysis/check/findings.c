@@ -1,7 +1,5 @@
 #include "analysis/check/findings.h"
 
-#include <stdarg.h>
-
 #include "common/base/text/quantity.h"
 #include "common/base/text/text.h"
 #include "common/base/text/typed_list.h"
@@ -88,11 +86,11 @@ void finding_set_place(struct finding *finding, const char *function, const uint
 	if (address) {
 		finding->has_address = true;
 		finding->address = *address;
-		finding_set_evidence(finding, "%s at %s", finding->evidence, format_address(*address).text);
+		text_append(&finding->evidence, " at %s", format_address(*address).text);
 	}
 	if (function) {
 		finding->function = xstrdup(function);
-		finding_set_evidence(finding, "%s in %s", finding->evidence, function);
+		text_append(&finding->evidence, " in %s", function);
 	}
 }
 
@@ -107,18 +105,16 @@ const struct finding *findings_first_error(const struct findings *findings, uint
 static int parse_id(const char *word, struct error *err)
 {
 	struct suggestion suggestion = { .typed = word };
+	CLEANUP(freep) char *all = NULL;
 
 	for (int id = 0; id < FINDING_IDS; id++) {
 		if (streq(word, kinds[id].name))
 			return id;
 		suggestion_offer(&suggestion, kinds[id].name);
+		text_append(&all, "%s%s", id ? ", " : "", kinds[id].name);
 	}
 	if (suggestion.best)
 		return error_set(err, -EUSAGE, "there is no finding '%s'; did you mean '%s'?", word, suggestion.best);
-
-	CLEANUP(freep) char *all = xstrdup(kinds[0].name);
-	for (int id = 1; id < FINDING_IDS; id++)
-		text_append(&all, ", %s", kinds[id].name);
 	return error_set(err, -EUSAGE, "there is no finding '%.100s'; --allow takes: %s", word, all);
 }
 

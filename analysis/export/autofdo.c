@@ -22,17 +22,15 @@ static const char mend_names[] = "perl -0777 -i -pe '($h, $n, $r) = unpack \"a20
 
 /* The two agree for what GNU ld links, but not for lld, mold or BOLT. */
 enum numbering {
-	FROM_FIRST_SEGMENT, /* up to create_gcov 0.19: the distance in memory from the first segment, be it code or not
-			     */
+	FROM_FIRST_SEGMENT, /* up to create_gcov 0.19: the distance in memory from the first segment of any kind */
 	FILE_OFFSETS,	    /* from 0.20.1 on */
 };
 
 static uint64_t image_base(const struct elf_file *file)
 {
-	vec_each(header, &file->program_headers)
-		if (header->p_type == PT_LOAD)
-			return header->p_vaddr;
-	return 0;
+	const GElf_Phdr *first = elf_file_find_header(file, PT_LOAD);
+
+	return first ? first->p_vaddr : 0;
 }
 
 static bool numberings_agree(const struct elf_file *file)

@@ -11,11 +11,6 @@
 	"-fprofile-sample-accurate -mllvm -disable-preinline -mllvm -disable-sample-loader-inlining "                  \
 	"-mllvm -runtime-counter-relocation"
 
-static uint64_t name_key(const char *name)
-{
-	return hash_bytes(name, strlen(name));
-}
-
 /* If code has several names, or a constructor has variants, we cannot tell which of them ran. */
 static bool surely_ran(const struct coverage *coverage, const struct verdict *verdict)
 {
@@ -63,14 +58,14 @@ static int add_binary(struct export *export, const struct export_binary *binary,
 	/* A rule cannot name a file, so it would also switch off a static of the same name that has not run. */
 	vec_each(verdict, &coverage->verdicts)
 		if (!surely_ran(coverage, verdict))
-			map_put(&barred, name_key(survey_string(coverage->survey, verdict->function->source_name)),
+			map_put(&barred, hash_text(survey_string(coverage->survey, verdict->function->source_name)),
 				export);
 
 	export_printf(export, "[sample-coldcov]\n");
 	vec_each(verdict, &coverage->verdicts) {
 		const char *name = survey_string(coverage->survey, verdict->function->source_name);
 
-		if (*name && !map_put(&barred, name_key(name), export)) {
+		if (*name && !map_put(&barred, hash_text(name), export)) {
 			put_rule(export, name);
 			rules++;
 		}

@@ -19,9 +19,7 @@ int consumer_need_functions(const struct export_binary *binary, enum count_kind 
 
 bool consumer_has_section(const struct export_binary *binary, const char *name)
 {
-	struct elf_section section;
-
-	return elf_find_section((binary->local ?: binary->file)->elf, name, &section);
+	return elf_find_section((binary->local ?: binary->file)->elf, name, NULL);
 }
 
 bool consumer_is_bolted(const struct export_binary *binary)

@@ -17,9 +17,8 @@ bool consumer_is_bolted(const struct export_binary *binary);
  */
 char *consumer_name_file(struct export *export, const struct export_binary *binary, const char *consumer);
 /*
- * Neither BOLT nor create_gcov reads compressed DWARF. If `file` has some, or is NULL as it is unknown,
- * prints the command that makes a plain copy,
- * and changes *word to name that.
+ * Neither BOLT nor create_gcov reads compressed DWARF. If `file` has some, or is NULL as it is unknown, this prints the
+ * command that makes a plain copy, and changes *word to name that.
  */
 void consumer_unpack_dwarf(struct export *export, const struct elf_file *file, char **word);
 

@@ -1,14 +1,11 @@
 #include "analysis/export/export.h"
 
 #include <ctype.h>
-#include <stdarg.h>
 
 #include "common/base/text/text.h"
 
-extern const struct export_format export_format_llvm_sample;
-extern const struct export_format export_format_bolt;
-extern const struct export_format export_format_autofdo, export_format_symbol_order, export_format_pprof;
-extern const struct export_format export_format_coldcov_list;
+extern const struct export_format export_format_llvm_sample, export_format_autofdo, export_format_bolt,
+	export_format_symbol_order, export_format_pprof, export_format_coldcov_list;
 
 static const struct export_format *const formats[] = {
 	&export_format_llvm_sample,  &export_format_autofdo, &export_format_bolt,

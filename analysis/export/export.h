@@ -45,8 +45,7 @@ struct export_format {
 	bool needs_file, needs_coverage, names_file;
 	bool counts_only;	    /* has no place for weights, so add() gets counts that are scaled by them */
 	const char *density_metric; /* that its consumer cares about, or NULL */
-	/* Once for each binary, which lasts only for the call. -ENODATA, with the cause, if the file would be of no
-	 * use. */
+	/* Once for each binary, which lasts only for the call. -ENODATA if the file would be of no use. */
 	int (*add)(struct export *export, const struct export_binary *binary, struct error *err);
 	/* May be NULL. Called once, even after a failure, so that it can free `state`; `failed` then says so. */
 	int (*finish)(struct export *export, bool failed, struct error *err);

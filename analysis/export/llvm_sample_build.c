@@ -10,15 +10,12 @@
 
 #define GOOD_FLAGS "-g -fdebug-info-for-profiling"
 
-/* Sums of differences must not saturate on the way. */
-typedef __int128 wide;
-
 struct builder {
 	struct sample_profile *samples;
 	struct program *program;
 	struct debug_info *info;
 	struct inline_stacks *stacks;
-	struct function_names *names;
+	struct function_names names;
 	struct source_frames frames;
 	struct function_list unlisted; /* parts whose lines are to appear even if they never ran */
 };
@@ -27,9 +24,9 @@ static void builder_clear(struct builder *builder)
 {
 	function_list_clear(&builder->unlisted);
 	source_frames_clear(&builder->frames);
-	function_names_free(builder->names);
-	inline_stacks_freep(&builder->stacks);
-	debug_info_freep(&builder->info);
+	function_names_clear(&builder->names);
+	inline_stacks_free(builder->stacks);
+	debug_info_free(builder->info);
 }
 
 /* Clang packs several numbers into a discriminator, each in 1, 7 or 14 bits. This takes off the lowest. */
@@ -139,15 +136,14 @@ static bool is_from_gcc(const struct debug_info *info, uint64_t vaddr)
 		return false;
 
 	Dwarf_Die cu = debug_info_cu(info, index);
-	const char *producer = dwarf_attr(&cu, DW_AT_producer, &attribute) ? debug_info_string(info, &attribute) : NULL;
-	return producer && starts_with(producer, "GNU C");
+	return starts_with(debug_info_string(info, dwarf_attr(&cu, DW_AT_producer, &attribute)) ?: "", "GNU C");
 }
 
 /* Notes that `records` ranges or samples lie in the function. */
 static void note_records(struct builder *builder, const struct function *function, uint64_t records)
 {
 	struct sample_profile *samples = builder->samples;
-	struct named_function *named = function_names_find(builder->names, function);
+	struct named_function *named = function_names_find(&builder->names, function);
 
 	if (!named) {
 		if (!layout_is_stub(builder->program->layout, function))
@@ -170,7 +166,7 @@ static void note_records(struct builder *builder, const struct function *functio
 		vec_push(&builder->unlisted, *part);
 }
 
-/* Whether a record of taken branches could hold it without an entry. llvm-profgen lets an indirect jump pass. */
+/* Whether a range can run across it, as it makes no taken branch. llvm-profgen lets an indirect jump pass. */
 static bool can_be_passed(const struct instruction *instruction)
 {
 	return !instruction_is_call(instruction) && instruction->flow != FLOW_JUMP && instruction->flow != FLOW_RETURN;
@@ -190,24 +186,24 @@ static int count_ranges(struct builder *builder, const struct function *function
 		return err->code;
 
 	const struct instruction *code = graph.instructions.items;
-	CLEANUP(freep) struct sums *tallies = xcalloc(graph.instructions.count + 1, sizeof(*tallies));
+	CLEANUP(freep) struct sums *sums = xcalloc(graph.instructions.count + 1, sizeof(*sums));
 
 	for (size_t i = 0; i < graph.instructions.count; i++)
-		tallies[i + 1].barriers = tallies[i].barriers + !can_be_passed(&code[i]);
+		sums[i + 1].barriers = sums[i].barriers + !can_be_passed(&code[i]);
 	vec_each(range, ranges) {
 		const struct instruction *first = flow_graph_find_instruction(&graph, range->from);
 		const struct instruction *last = flow_graph_find_instruction(&graph, range->to);
 
-		if (!first || !last || last < first || tallies[first - code].barriers != tallies[last - code].barriers)
+		if (!first || !last || last < first || sums[first - code].barriers != sums[last - code].barriers)
 			continue;
-		tallies[first - code].change += range->count;
-		tallies[last - code + 1].change -= range->count;
+		sums[first - code].change += range->count;
+		sums[last - code + 1].change -= range->count;
 		*kept = count_add(*kept, range->count);
 	}
 
 	wide runs = 0;
 	for (size_t i = 0; i < graph.instructions.count; i++) {
-		runs += tallies[i].change;
+		runs += sums[i].change;
 		if (runs)
 			count_instruction(builder, &code[i], (uint64_t)MIN(runs, (wide)COUNT_MAX));
 	}
@@ -229,7 +225,7 @@ static int count_samples(struct builder *builder, const struct function *functio
 
 		const uint64_t runs =
 			(count_multiply(block->samples, SAMPLE_IP_SCALE) - 1) / block->instruction_count + 1;
-		CLEANUP(freep) char *entered = function_names_callee(builder->names, block->vaddr);
+		CLEANUP(freep) char *entered = function_names_callee(&builder->names, block->vaddr);
 
 		*kept = count_add(*kept, block->samples);
 		if (entered)
@@ -284,7 +280,7 @@ static int count_calls(struct builder *builder, const struct counts *branches, s
 	CLEANUP(flow_graph_clear) struct flow_graph graph = { 0 };
 
 	vec_each(branch, branches) {
-		CLEANUP(freep) char *callee = function_names_callee(builder->names, branch->to);
+		CLEANUP(freep) char *callee = function_names_callee(&builder->names, branch->to);
 		const struct function *caller = layout_find_function(builder->program->layout, branch->from);
 
 		if (!callee)
@@ -312,11 +308,9 @@ static void find_flow_sensitive_mark(const struct elf_symbol *symbol, void *foun
 
 static int check_encoding(struct elf_file *file, struct error *err)
 {
-	struct elf_section section;
 	bool flow_sensitive = false;
 
-	if (elf_find_section(file->elf, ".pseudo_probe", &section) ||
-	    elf_find_section(file->debug, ".pseudo_probe", &section))
+	if (elf_find_section(file->elf, ".pseudo_probe", NULL) || elf_find_section(file->debug, ".pseudo_probe", NULL))
 		return error_set(err, -ENOTSUP,
 				 "the binary has pseudo-probes, which profd cannot make a sample profile from; "
 				 "build it without -fpseudo-probe-for-profiling");
@@ -350,7 +344,7 @@ int sample_profile_build(struct sample_profile *samples, struct program *program
 				 "a sample profile needs DWARF, and the binary has none; install its debug file, name "
 				 "the unstripped file with --binary, or build it with " GOOD_FLAGS);
 	builder.stacks = inline_stacks_new(builder.info);
-	builder.names = function_names_new(program->layout, builder.stacks);
+	function_names_init(&builder.names, program->layout, builder.stacks);
 	samples->from_ranges = profile->kinds[COUNT_RANGE].count;
 	samples->lacks_start_lines = true;
 	if (count_functions(&builder, profile, err) < 0)

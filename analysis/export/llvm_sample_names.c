@@ -2,23 +2,9 @@
 
 #include "common/base/compare.h"
 
-/* Symbols that may share a name in DWARF are equal up to their first dot. */
-struct symbol_stem {
-	uint64_t hash;
-	const struct function *function;
-};
-
-struct lookup {
+struct name_lookup {
 	struct named_function *named;
 	bool done;
-};
-
-struct function_names {
-	const struct layout *layout;
-	struct inline_stacks *stacks;
-	VEC(struct symbol_stem) stems; /* by hash */
-	struct lookup *lookups;	       /* by position in the layout */
-	struct map by_name;
 };
 
 static uint64_t hash_stem(const struct layout *layout, const struct function *function)
@@ -30,33 +16,24 @@ static uint64_t hash_stem(const struct layout *layout, const struct function *fu
 
 DEFINE_COMPARE_2(compare_stems, struct symbol_stem, hash, function->vaddr)
 
-struct function_names *function_names_new(const struct layout *layout, struct inline_stacks *stacks)
+void function_names_init(struct function_names *names, const struct layout *layout, struct inline_stacks *stacks)
 {
-	struct function_names *names = xcalloc(1, sizeof(*names));
-
-	names->layout = layout;
-	names->stacks = stacks;
+	*names = (struct function_names){ .layout = layout, .stacks = stacks };
 	names->lookups = xcalloc(layout->functions.count + 1, sizeof(*names->lookups));
 	vec_each(function, &layout->functions)
 		vec_push(&names->stems, { hash_stem(layout, function), function });
 	vec_sort(&names->stems, compare_stems);
-	return names;
 }
 
-void function_names_free(struct function_names *names)
+void function_names_clear(struct function_names *names)
 {
-	if (!names)
-		return;
-	map_each(slot, &names->by_name)
-		for (struct named_function *named = slot->value, *next; named; named = next) {
-			next = named->same_hash;
-			vec_clear(&named->parts);
-			free(named);
-		}
+	map_each(slot, &names->by_name) {
+		vec_clear(&((struct named_function *)slot->value)->parts);
+		free(slot->value);
+	}
 	map_clear(&names->by_name);
 	vec_clear(&names->stems);
 	free(names->lookups);
-	free(names);
 }
 
 static struct named_function *add_part(struct function_names *names, const struct function *function)
@@ -67,15 +44,16 @@ static struct named_function *add_part(struct function_names *names, const struc
 		return NULL;
 
 	const char *name = frames.items[0].name;
-	const uint64_t key = hash_bytes(name, strlen(name));
-	struct named_function *named = map_get(&names->by_name, key);
+	uint64_t key = hash_text(name);
+	struct named_function *named;
 
-	while (named && !streq(named->name, name))
-		named = named->same_hash;
+	/* Nothing is ever removed, so a name whose hash is taken can have the next key. */
+	while ((named = map_get(&names->by_name, key)) && !streq(named->name, name))
+		key++;
 	if (!named) {
 		named = xcalloc(1, sizeof(*named));
 		named->name = name;
-		named->same_hash = map_put(&names->by_name, key, named);
+		map_put(&names->by_name, key, named);
 	}
 	vec_push(&named->parts, function);
 	return named;
@@ -92,7 +70,7 @@ struct named_function *function_names_find(struct function_names *names, const s
 		     i-- && names->stems.items[i].hash == hash;) {
 			const struct function *namesake = names->stems.items[i].function;
 
-			names->lookups[namesake - first] = (struct lookup){ add_part(names, namesake), true };
+			names->lookups[namesake - first] = (struct name_lookup){ add_part(names, namesake), true };
 		}
 	}
 	return names->lookups[function - first].named;

@@ -10,14 +10,25 @@ struct named_function {
 	const char *name;		    /* DWARF's; lasts as long as the inline_stacks */
 	VEC(const struct function *) parts; /* never empty */
 	bool listed;			    /* for the caller */
-	struct named_function *same_hash;
 };
 
-struct function_names;
+/* Symbols that may share a name in DWARF are equal up to their first dot. */
+struct symbol_stem {
+	uint64_t hash;
+	const struct function *function;
+};
+
+struct function_names {
+	const struct layout *layout;
+	struct inline_stacks *stacks;
+	VEC(struct symbol_stem) stems; /* by hash */
+	struct name_lookup *lookups;   /* by position in the layout */
+	struct map by_name;
+};
 
 /* Borrows both. O(n log n) in the layout's functions; DWARF is read only for those asked for and their namesakes. */
-struct function_names *function_names_new(const struct layout *layout, struct inline_stacks *stacks);
-void function_names_free(struct function_names *names);
+void function_names_init(struct function_names *names, const struct layout *layout, struct inline_stacks *stacks);
+void function_names_clear(struct function_names *names);
 
 /* NULL if DWARF does not describe it. Borrowed. */
 struct named_function *function_names_find(struct function_names *names, const struct function *function);

@@ -4,11 +4,6 @@
 
 #include "common/base/text/text.h"
 
-/* Declares `node`, each but the root, in no fixed order. */
-#define nodes_each(node, tree)                                                                                         \
-	map_each(slot_, &(tree)->nodes) /* NOLINTNEXTLINE(bugprone-macro-parentheses) */                               \
-		for (struct sample_node *node = slot_->value; node; (node) = (node)->same_hash)
-
 struct visit {
 	const struct sample_node *node;
 	int depth;
@@ -18,13 +13,13 @@ DEFINE_VEC(visits, struct visit)
 
 void sample_tree_clear(struct sample_tree *tree)
 {
-	map_each(slot, &tree->nodes)
-		for (struct sample_node *node = slot->value, *next; node; node = next) {
-			next = node->same_hash;
-			vec_clear(&node->children);
-			free(node->name);
-			free(node);
-		}
+	map_each(slot, &tree->nodes) {
+		struct sample_node *node = slot->value;
+
+		vec_clear(&node->children);
+		free(node->name);
+		free(node);
+	}
 	map_clear(&tree->nodes);
 	vec_clear(&tree->root.children);
 }
@@ -37,17 +32,17 @@ static uint32_t place_order(struct sample_place place)
 struct sample_node *sample_tree_child(struct sample_tree *tree, struct sample_node *parent, enum sample_kind kind,
 				      struct sample_place place, const char *name)
 {
-	const uint64_t key =
-		hash_word(hash_word((uintptr_t)parent) + place_order(place)) ^ hash_bytes(name, strlen(name));
-	struct sample_node *node = map_get(&tree->nodes, key);
+	uint64_t key = hash_word(hash_word((uintptr_t)parent) + place_order(place)) ^ hash_text(name);
+	struct sample_node *node;
 
-	for (; node; node = node->same_hash)
+	/* Nothing is ever removed, so a node whose key is taken can have the next one. */
+	for (; (node = map_get(&tree->nodes, key)); key++)
 		if (node->parent == parent && node->kind == kind && place_order(node->place) == place_order(place) &&
 		    streq(node->name, name))
 			return node;
 	node = xcalloc(1, sizeof(*node));
 	*node = (struct sample_node){ .kind = kind, .place = place, .name = xstrdup(name), .parent = parent };
-	node->same_hash = map_put(&tree->nodes, key, node);
+	map_put(&tree->nodes, key, node);
 	vec_push(&parent->children, node);
 	return node;
 }
@@ -55,17 +50,15 @@ struct sample_node *sample_tree_child(struct sample_tree *tree, struct sample_no
 static int compare_nodes(const void *left, const void *right)
 {
 	const struct sample_node *a = *(struct sample_node *const *)left, *b = *(struct sample_node *const *)right;
+	const int order = COMPARE(a->kind, b->kind) ?: COMPARE(place_order(a->place), place_order(b->place));
 
-	return COMPARE(a->kind, b->kind)			     ?:
-	       COMPARE(place_order(a->place), place_order(b->place)) ?:
-	       COMPARE(b->count, a->count)			     ?:
-								       strcmp(a->name, b->name);
+	return order ?: COMPARE(b->count, a->count) ?: strcmp(a->name, b->name);
 }
 
 void sample_tree_settle(struct sample_tree *tree)
 {
-	nodes_each(node, tree)
-	{
+	map_each(slot, &tree->nodes) {
+		struct sample_node *node = slot->value;
 		uint64_t calls = 0;
 
 		vec_sort(&node->children, compare_nodes);

@@ -29,7 +29,7 @@ struct sample_node {
 	uint64_t records;
 
 	VEC(struct sample_node *) children;
-	struct sample_node *parent, *same_hash;
+	struct sample_node *parent;
 };
 
 struct sample_tree {

@@ -2,12 +2,11 @@
  * pprof's profile.proto, gzipped. Protobuf lets repeated fields come in any order, so each string, function, location
  * and sample is written as it is met. Addresses are link-time ones, and a sample has one location: we keep no stacks.
  */
-#include <math.h>
-
 #include "analysis/binary/demangle.h"
 #include "analysis/binary/dwarf/inline_stack.h"
 #include "analysis/export/export.h"
 #include "analysis/export/interned.h"
+#include "analysis/export/weighted_counts.h"
 #include "common/base/gzip.h"
 #include "common/base/text/quantity.h"
 #include "common/base/text/text.h"
@@ -198,11 +197,6 @@ static void put_lines(struct pprof *pprof, struct source *source, uint64_t vaddr
 	}
 }
 
-static uint64_t whole(double value)
-{
-	return value < (double)COUNT_MAX ? (uint64_t)llround(value) : COUNT_MAX;
-}
-
 static void put_sample(struct pprof *pprof, struct source *source, const struct count *count)
 {
 	struct bytes location = { 0 }, sample = { 0 }, values = { 0 };
@@ -214,7 +208,7 @@ static void put_sample(struct pprof *pprof, struct source *source, const struct 
 	put_message(&pprof->profile, PROFILE_LOCATION, &location);
 
 	bytes_append_uleb(&values, count->count);
-	bytes_append_uleb(&values, whole(count->weight));
+	bytes_append_uleb(&values, nearest_count(count->weight));
 	put_number(&sample, SAMPLE_LOCATION, pprof->locations);
 	put_message(&sample, SAMPLE_VALUE, &values);
 	put_message(&pprof->profile, PROFILE_SAMPLE, &sample);
@@ -276,16 +270,14 @@ static void put_basis(struct pprof *pprof, const struct basis *basis)
 	const char *event = basis->event;
 	const bool is_time =
 		pprof->kind == COUNT_IP && (starts_with(event, "cpu-clock") || starts_with(event, "task-clock"));
-	const char *type = is_time		     ? "cpu"
-			   : pprof->kind == COUNT_IP ? event
-						     : "weight",
-		   *unit = is_time ? "nanoseconds" : "count";
+	const char *counted = pprof->kind == COUNT_IP ? event : "weight";
+	const char *type = is_time ? "cpu" : counted, *unit = is_time ? "nanoseconds" : "count";
 	const int64_t since_ns = basis->period.since_ns, until_ns = basis->period.until_ns;
 
 	put_value_type(pprof, PROFILE_SAMPLE_TYPE, pprof->kind == COUNT_IP ? "samples" : "ranges", "count");
 	put_value_type(pprof, PROFILE_SAMPLE_TYPE, type, unit);
 	put_value_type(pprof, PROFILE_PERIOD_TYPE, type, unit);
-	put_number(&pprof->profile, PROFILE_PERIOD, whole(pprof->weight / (double)pprof->total));
+	put_number(&pprof->profile, PROFILE_PERIOD, nearest_count(pprof->weight / (double)pprof->total));
 	if (basis->period.is_dated && since_ns > 0 && until_ns >= since_ns) {
 		put_number(&pprof->profile, PROFILE_TIME, (uint64_t)since_ns);
 		put_number(&pprof->profile, PROFILE_DURATION, (uint64_t)(until_ns - since_ns));

@@ -25,9 +25,8 @@ DEFINE_COMPARE(compare_addresses, struct placed, function->vaddr)
 static int compare_heat_per_byte(const void *left, const void *right)
 {
 	const struct placed *a = left, *b = right;
-	const int order = COMPARE(b->weight / b->function->size, a->weight / a->function->size);
 
-	return order ? order : compare_addresses(a, b);
+	return COMPARE(b->weight / b->function->size, a->weight / a->function->size) ?: compare_addresses(a, b);
 }
 
 /* lld splits at newlines, trims each line and takes one that starts with # for a comment. There is no escape. */
@@ -135,7 +134,7 @@ static bool shares_a_section(const struct layout *layout, const struct debug_inf
 	return false;
 }
 
-/* `chosen` is hottest first. Asking of those alone keeps the cost apart from the size of the program. */
+/* `chosen` is hottest first. Only the hottest are checked, so that the cost does not grow with the program. */
 static void warn_of_shared_sections(struct export *export, const struct export_binary *binary,
 				    const struct placement *chosen)
 {

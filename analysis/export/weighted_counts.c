@@ -13,7 +13,7 @@ static bool all_have_period(const struct counts *counts, double period)
 	return true;
 }
 
-static uint64_t nearest_count(double value)
+uint64_t nearest_count(double value)
 {
 	return value < (double)COUNT_MAX ? (uint64_t)MAX(round(value), 0) : COUNT_MAX;
 }

@@ -3,6 +3,9 @@
 
 #include "common/model/profile.h"
 
+/* Rounded, and held between 0 and COUNT_MAX. */
+uint64_t nearest_count(double value);
+
 /*
  * The counts that one period throughout would have given, with the same totals. False, with `ret` empty, if the
  * records that an export uses have one period already.

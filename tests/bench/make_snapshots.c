@@ -58,7 +58,7 @@ static struct model make_model(char *path, enum binary_kind kind, uint64_t funct
 		if (i % FILE_FUNCTIONS == 0) {
 			CLEANUP(freep) char *name = xasprintf("/src/part%u/module%x.c", i / 5000, i / FILE_FUNCTIONS);
 
-			file = survey_add_string(&survey, name, strlen(name));
+			file = string_table_add(&survey.strings, name, strlen(name));
 		}
 		function->obstacle = OBSTACLE_NONE;
 		function->flags = SURVEYED_HAS_DWARF;

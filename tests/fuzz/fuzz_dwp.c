@@ -25,10 +25,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		return 0;
 	elf_version(EV_CURRENT);
 
-	struct split_files *files = split_files_new(&file);
+	struct split_files files = { .file = &file };
 
-	if (split_files_find(files, id, "", "object.dwo", &image) == 0)
+	if (split_files_find(&files, id, "", "object.dwo", &image) == 0)
 		REQUIRE(dwarf_tag(&image.cu) == DW_TAG_compile_unit && !*vec_last(&image.bytes));
-	split_files_free(files);
+	split_files_clear(&files);
 	return 0;
 }

@@ -19,7 +19,7 @@ static uint32_t random_name(struct layout *layout, uint64_t *seed)
 		return (uint32_t)(test_random(seed) % layout->strings.count);
 	for (size_t i = 0; i < length; i++)
 		text[i] = (char)(1 + test_random(seed) % 255);
-	return layout_add_text(layout, text, length);
+	return string_table_add(&layout->strings, text, length);
 }
 
 static struct layout *random_layout(uint64_t *seed)

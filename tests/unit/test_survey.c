@@ -133,8 +133,8 @@ static struct bytes store_samples(const struct sample *samples, size_t count, bo
 
 	vec_push(&survey.strings, 0);
 	for (uint32_t i = 0; i < count; i++) {
-		const uint32_t name = survey_add_string(&survey, samples[i].name, strlen(samples[i].name));
-		const uint32_t file = survey_add_string(&survey, samples[i].file, strlen(samples[i].file));
+		const uint32_t name = string_table_add(&survey.strings, samples[i].name, strlen(samples[i].name));
+		const uint32_t file = string_table_add(&survey.strings, samples[i].file, strlen(samples[i].file));
 
 		vec_push(&survey.functions, { .vaddr = i,
 					      .size = 1,

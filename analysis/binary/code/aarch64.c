@@ -45,12 +45,11 @@ static enum flow register_branch_flow(uint32_t word)
 
 static struct instruction decode(const uint8_t *code, size_t size, uint64_t vaddr)
 {
-	struct instruction instruction = { .vaddr = vaddr, .size = 4 };
-	uint32_t word;
-
-	if (size < sizeof(word))
+	if (size < 4)
 		return (struct instruction){ .vaddr = vaddr, .size = (uint8_t)size, .flow = FLOW_INVALID };
-	memcpy(&word, code, sizeof(word));
+
+	struct instruction instruction = { .vaddr = vaddr, .size = 4 };
+	const uint32_t word = word_of(code);
 
 	if ((word & 0x7c000000) == 0x14000000) { /* b, bl */
 		instruction.flow = word >> 31 ? FLOW_CALL : FLOW_JUMP;
@@ -169,9 +168,8 @@ static struct effect arithmetic_effect(uint32_t word, const struct instruction *
 static struct effect effect_of(const uint8_t *code, const struct instruction *instruction)
 {
 	struct effect effect = EFFECT_UNKNOWN;
-	uint32_t word;
+	const uint32_t word = word_of(code);
 
-	memcpy(&word, code, sizeof(word));
 	if (instruction_is_call(instruction)) {
 		effect.written = WRITTEN_BY_CALL;
 	} else if (instruction->flow == FLOW_INDIRECT_JUMP) {

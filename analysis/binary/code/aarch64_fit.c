@@ -61,13 +61,10 @@ static const struct form {
 
 unsigned aarch64_fit(const uint8_t *code, const struct instruction *instruction)
 {
-	uint32_t word;
-
-	if (instruction->vaddr % sizeof(word))
+	if (instruction->vaddr % sizeof(uint32_t))
 		return 0;
-	memcpy(&word, code, sizeof(word));
 	for (size_t i = 0; i < ARRAY_SIZE(forms); i++)
-		if ((word & forms[i].mask) == forms[i].bits)
+		if ((word_of(code) & forms[i].mask) == forms[i].bits)
 			return forms[i].fit;
 	return 0;
 }

@@ -33,24 +33,16 @@ LEAVE_OUT(TMS320C64x)
 LEAVE_OUT(X86)
 LEAVE_OUT(XCore)
 
-static bool disassemble(const uint8_t *code, const struct instruction *instruction, cs_insn *ret)
-{
-	static csh handle; /* kept for the life of the process: opening one builds tables */
-	size_t size = instruction->size;
-	uint64_t vaddr = instruction->vaddr;
-
-	if (!handle && cs_open(CS_ARCH_ARM64, CS_MODE_LITTLE_ENDIAN, &handle) != CS_ERR_OK)
-		return false;
-	return cs_disasm_iter(handle, &code, &size, &vaddr, ret);
-}
-
 char *aarch64_format(const uint8_t *code, const struct instruction *instruction, const char *label)
 {
+	static csh handle; /* kept for the life of the process: opening one builds tables */
+	const uint32_t word = word_of(code);
+	size_t size = instruction->size;
+	uint64_t vaddr = instruction->vaddr;
 	cs_insn text = { 0 };
-	uint32_t word;
 
-	memcpy(&word, code, sizeof(word));
-	if (!disassemble(code, instruction, &text))
+	if ((!handle && cs_open(CS_ARCH_ARM64, CS_MODE_LITTLE_ENDIAN, &handle) != CS_ERR_OK) ||
+	    !cs_disasm_iter(handle, &code, &size, &vaddr, &text))
 		return xasprintf(".inst 0x%08" PRIx32 "%s%s", word, label ? " // " : "", label ?: "");
 
 	const char *last = strrchr(text.op_str, '#');

@@ -1,13 +1,11 @@
 /* Finds a function's instructions, and where its blocks start, from the code alone. */
 #include <inttypes.h>
 
-#include "analysis/binary/code/disassembler.h"
 #include "analysis/binary/code/recovery.h"
-#include "analysis/binary/elf/internal.h"
 #include "analysis/binary/symbol_name.h"
 #include "common/base/compare.h"
 
-/* Static functions of one name are many in some programs. No function has so many parts. */
+/* Some programs have many static functions of one name, but no function has more parts than this. */
 #define NAMESAKES_MAX 64
 
 enum mark {
@@ -67,21 +65,15 @@ static void sweep(struct program *program, struct flow_graph *graph)
 int flow_graph_decode(struct program *program, struct flow_graph *graph, struct error *err)
 {
 	const struct function *function = graph->function;
-	uint64_t offset, left;
 
-	if (!function->size || !elf_file_locate(program->file, function->vaddr, &offset, &left) ||
-	    left < function->size || !elf_file_read(program->file, offset, function->size, &graph->code))
+	if (!function->size ||
+	    elf_file_load(program->file, function->vaddr, function->size, &graph->code).left < function->size)
 		return error_set(err, -EBADMSG,
 				 "the binary does not hold the %" PRIu32 " bytes of code at 0x%" PRIx64
 				 "; name a whole copy with --binary",
 				 function->size, function->vaddr);
 	sweep(program, graph);
 	return 0;
-}
-
-static int compare_addresses(const void *a, const void *b)
-{
-	return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
 }
 
 static void add_exits(const struct flow_graph *graph, const struct transfers *tables, struct addresses *out)
@@ -94,10 +86,10 @@ static void add_exits(const struct flow_graph *graph, const struct transfers *ta
 			vec_push(out, transfer->to);
 }
 
-/* Kept, or a large function would be decoded again for each one that ends in a jump to it. */
+/* Cached, so that a large function is not decoded again for each one that ends in a jump to it. */
 static struct exit_run exits_of(struct program *program, const struct function *function)
 {
-	struct program_cache *cache = program->cache;
+	struct program_cache *cache = &program->cache;
 
 	if (!cache->exits_of)
 		cache->exits_of = xcalloc(program->layout->functions.count, sizeof(*cache->exits_of));
@@ -129,7 +121,7 @@ DEFINE_COMPARE(compare_stems, struct stem, hash)
 static void add_namesakes(struct program *program, const struct function *function, struct addresses *out)
 {
 	const struct layout *layout = program->layout;
-	struct program_cache *cache = program->cache;
+	struct program_cache *cache = &program->cache;
 
 	if (!function->name)
 		return;
@@ -175,7 +167,7 @@ static void mark_entries_from_other_parts(struct program *program, const struct 
 
 	add_exits(graph, tables, &places);
 	add_namesakes(program, graph->function, &places);
-	vec_sort(&places, compare_addresses);
+	vec_sort(&places, address_compare);
 	vec_each(place, &places) {
 		const struct function *part = layout_find_function(program->layout, *place);
 
@@ -187,7 +179,7 @@ static void mark_entries_from_other_parts(struct program *program, const struct 
 
 		const struct exit_run run = exits_of(program, part);
 		for (size_t i = 0; i < run.count; i++)
-			mark_start(graph, starts, program->cache->exits.items[run.first + i], MARK_CODE);
+			mark_start(graph, starts, program->cache.exits.items[run.first + i], MARK_CODE);
 	}
 }
 

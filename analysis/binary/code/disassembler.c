@@ -4,7 +4,6 @@
 
 #include "common/base/map.h"
 
-#define X86_INSTRUCTION_MAX 15
 #define SHAPE_BITS 16
 
 /* An x86 instruction that is known, from its first four bytes, to lead on to the next and to name no address. */
@@ -51,11 +50,9 @@ static bool is_plain(const uint8_t *code)
 static struct instruction decode_x86(struct disassembler *disassembler, const uint8_t *code, size_t size,
 				     uint64_t vaddr)
 {
-	uint32_t bytes;
-	int32_t distance;
+	const uint32_t bytes = word_of(code);
+	const int32_t distance = (int32_t)word_of(code + 1);
 
-	memcpy(&bytes, code, sizeof(bytes));
-	memcpy(&distance, code + 1, sizeof(distance));
 	if (code[0] == 0xe8)
 		return (struct instruction){ vaddr, vaddr + 5 + (uint64_t)distance, .size = 5, .flow = FLOW_CALL };
 
@@ -75,7 +72,7 @@ static struct instruction decode_x86(struct disassembler *disassembler, const ui
 struct instruction disassembler_decode(struct disassembler *disassembler, const uint8_t *code, size_t size,
 				       uint64_t vaddr)
 {
-	if (disassembler->set == &instruction_set_x86_64 && size >= X86_INSTRUCTION_MAX)
+	if (disassembler->set == &instruction_set_x86_64 && size >= INSTRUCTION_MAX)
 		return decode_x86(disassembler, code, size, vaddr);
 	return disassembler->set->decode(code, size, vaddr);
 }

@@ -34,13 +34,6 @@ static int compare_keyed(const void *left, const void *right)
 	return COMPARE(a->key, b->key) ?: COMPARE(a->mapped->size, b->mapped->size) ?: COMPARE(a->mapped, b->mapped);
 }
 
-static const struct keyed_block *find_keyed(const struct keyed_blocks *blocks, uint64_t key)
-{
-	const size_t after = vec_upper_bound(blocks, key, key);
-
-	return after && blocks->items[after - 1].key == key ? &blocks->items[after - 1] : NULL;
-}
-
 /* The position of the instruction at `vaddr`, or of their end. False if that is inside one, or further on. */
 static bool find_boundary(const struct flow_graph *graph, uint64_t vaddr, uint32_t *ret)
 {
@@ -105,7 +98,7 @@ static struct edge edge_to_block(const struct flow_graph *graph, size_t position
 
 static struct edge edge_to_address(const struct builder *builder, uint64_t vaddr)
 {
-	const struct keyed_block *keyed = find_keyed(&builder->by_address, vaddr);
+	const struct keyed_block *keyed = sorted_find(&builder->by_address, key, vaddr);
 	const struct block *block = flow_graph_find_block(builder->graph, vaddr);
 
 	if (block)
@@ -118,7 +111,7 @@ static struct edge edge_to_address(const struct builder *builder, uint64_t vaddr
 static bool falls_through(const struct builder *builder, const struct block *block)
 {
 	const struct flow_graph *graph = builder->graph;
-	const struct keyed_block *keyed = find_keyed(&builder->by_id, block->id);
+	const struct keyed_block *keyed = sorted_find(&builder->by_id, key, block->id);
 
 	/* What follows a call at the very end, or one before a landing pad, shows that it does not return. */
 	if (block == vec_last(&graph->blocks))
@@ -136,11 +129,12 @@ static bool falls_through(const struct builder *builder, const struct block *blo
 
 static void add_believed_edges(struct builder *builder, const struct block *block)
 {
-	const struct mapped_block *mapped = find_keyed(&builder->by_id, block->id)->mapped;
+	const struct mapped_block *mapped =
+		builder->by_id.items[vec_upper_bound(&builder->by_id, key, block->id) - 1].mapped;
 
 	for (uint32_t i = 0; i < mapped->successor_count; i++) {
 		const struct mapped_successor *successor = &builder->map->successors.items[mapped->first_successor + i];
-		const struct keyed_block *to = find_keyed(&builder->by_id, successor->id);
+		const struct keyed_block *to = sorted_find(&builder->by_id, key, successor->id);
 
 		if (to)
 			vec_push(&builder->graph->edges, { .to = to->position,
@@ -185,8 +179,7 @@ static int compare_edges(const void *left, const void *right)
 	return COMPARE(a->vaddr, b->vaddr) ?: COMPARE(b->has_belief, a->has_belief) ?: COMPARE(a->to_id, b->to_id);
 }
 
-/* Sorts the block's edges and makes one of those to the same place. Where blocks share an address, the map says which.
- */
+/* Sorts the block's edges and merges those to one place. If blocks share an address, the map's id tells them apart. */
 static void merge_edges(struct flow_graph *graph, struct block *block)
 {
 	const size_t count = graph->edges.count - block->first_edge;

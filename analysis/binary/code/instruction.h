@@ -3,6 +3,17 @@
 
 #include "common/base/base.h"
 
+#define INSTRUCTION_MAX 15
+
+/* An AArch64 instruction, or four bytes of any code. */
+static inline uint32_t word_of(const uint8_t *code)
+{
+	uint32_t word;
+
+	memcpy(&word, code, sizeof(word));
+	return word;
+}
+
 /* Where control goes from an instruction. */
 enum flow {
 	FLOW_NEXT,

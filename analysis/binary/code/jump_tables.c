@@ -2,7 +2,6 @@
  * Follows an indirect jump's target back through the instructions that computed it, until it has the form
  * base + (table[index] << shift). That covers `switch` and computed goto as GCC and Clang emit them.
  */
-#include "analysis/binary/code/disassembler.h"
 #include "analysis/binary/code/recovery.h"
 #include "analysis/binary/symbol_name.h"
 #include "common/base/compare.h"
@@ -41,7 +40,6 @@ struct node {
 	uint32_t visited, listed;	    /* by which walk, and for which table jump */
 };
 
-DEFINE_VEC(positions, uint32_t)
 DEFINE_VEC(table_jumps, struct table_jump)
 
 struct search {

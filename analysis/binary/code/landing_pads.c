@@ -5,7 +5,6 @@
 #include <dwarf.h>
 
 #include "analysis/binary/code/recovery.h"
-#include "analysis/binary/elf/internal.h"
 
 #define HEADER_BYTES 64 /* more than the part of a CIE, FDE or LSDA that is read */
 #define CALL_SITE_BYTES_PER_CODE_BYTE 16
@@ -131,18 +130,12 @@ static void read_call_sites(struct program *program, const struct function *func
 
 struct addresses landing_pads_read(struct program *program, const struct function *function)
 {
+	const GElf_Phdr *index = elf_file_find_header(program->file, PT_GNU_EH_FRAME);
+	const uint64_t fde = index ? search_index(program, index->p_vaddr, function->vaddr) : 0;
+	const uint64_t lsda = fde ? find_lsda(program, fde) : 0;
 	struct addresses pads = { 0 };
 
-	vec_each(header, &program->file->program_headers) {
-		if (header->p_type != PT_GNU_EH_FRAME)
-			continue;
-
-		const uint64_t fde = search_index(program, header->p_vaddr, function->vaddr);
-		const uint64_t lsda = fde ? find_lsda(program, fde) : 0;
-
-		if (lsda)
-			read_call_sites(program, function, lsda, &pads);
-		break;
-	}
+	if (lsda)
+		read_call_sites(program, function, lsda, &pads);
 	return pads;
 }

@@ -1,7 +1,5 @@
 #include "analysis/binary/code/probe_point.h"
 
-#include "analysis/binary/code/disassembler.h"
-
 #define RELOCATION_MAX_BYTES 16
 
 /* A relocation within an operand leaves the instruction what it was. After any other, nothing is known of it. */

@@ -22,22 +22,16 @@ int program_init(struct program *program, struct elf_file *file, const struct la
 		return err->code;
 	block_map_read(file, &program->map);
 	program->map_is_stale = program->map.functions.count && was_rewritten_by_bolt(file);
-	program->cache = xcalloc(1, sizeof(*program->cache));
 	return 0;
 }
 
 void program_clear(struct program *program)
 {
-	struct program_cache *cache = program->cache;
-
-	if (cache) {
-		bytes_clear(&cache->read.bytes);
-		vec_clear(&cache->relocations);
-		vec_clear(&cache->stems);
-		vec_clear(&cache->exits);
-		free(cache->exits_of);
-		free(cache);
-	}
+	bytes_clear(&program->cache.read.bytes);
+	vec_clear(&program->cache.relocations);
+	vec_clear(&program->cache.stems);
+	vec_clear(&program->cache.exits);
+	free(program->cache.exits_of);
 	disassembler_free(program->disassembler);
 	block_map_clear(&program->map);
 	*program = (struct program){ 0 };
@@ -45,7 +39,7 @@ void program_clear(struct program *program)
 
 struct cursor program_data(struct program *program, uint64_t vaddr, size_t size)
 {
-	struct cursor data = elf_file_read_ahead(program->file, &program->cache->read, vaddr, size, READ_AHEAD_BYTES);
+	struct cursor data = elf_file_read_ahead(program->file, &program->cache.read, vaddr, size, READ_AHEAD_BYTES);
 
 	data.left = MIN(data.left, size);
 	return data;
@@ -57,12 +51,9 @@ static void read_relocations(const struct elf_file *file, struct program_cache *
 {
 	const uint32_t relative = file->header.e_machine == EM_X86_64 ? R_X86_64_RELATIVE : R_AARCH64_RELATIVE;
 	CLEANUP(bytes_clear) struct bytes table = { 0 };
-	struct elf_section section;
 	Elf64_Rela entry;
 
-	if (!elf_find_section(file->elf, ".rela.dyn", &section) ||
-	    !elf_file_read(file, section.header.sh_offset, section.header.sh_size, &table))
-		return;
+	elf_file_read_section(file, ".rela.dyn", &table);
 	for (size_t at = 0; at + sizeof(entry) <= table.count; at += sizeof(entry)) {
 		memcpy(&entry, table.items + at, sizeof(entry));
 		if (ELF64_R_TYPE(entry.r_info) == relative)
@@ -73,7 +64,7 @@ static void read_relocations(const struct elf_file *file, struct program_cache *
 
 uint64_t program_relocate(struct program *program, uint64_t vaddr, uint64_t stored)
 {
-	struct program_cache *cache = program->cache;
+	struct program_cache *cache = &program->cache;
 
 	/* GNU ld stores the value in place too. lld leaves a zero. */
 	if (stored)
@@ -82,7 +73,6 @@ uint64_t program_relocate(struct program *program, uint64_t vaddr, uint64_t stor
 		read_relocations(program->file, cache);
 	cache->has_relocations = true;
 
-	const size_t after = vec_upper_bound(&cache->relocations, vaddr, vaddr);
-	return after && cache->relocations.items[after - 1].vaddr == vaddr ? cache->relocations.items[after - 1].value
-									   : 0;
+	const struct relocated_word *word = sorted_find(&cache->relocations, vaddr, vaddr);
+	return word ? word->value : 0;
 }

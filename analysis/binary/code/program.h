@@ -7,8 +7,6 @@
 #include "analysis/binary/elf/internal.h"
 #include "common/base/cursor.h"
 
-DEFINE_VEC(addresses, uint64_t)
-
 struct relocated_word {
 	uint64_t vaddr, value;
 };
@@ -39,9 +37,9 @@ struct program {
 	const struct layout *layout;
 	struct disassembler *disassembler;
 	struct block_map map;
-	bool map_is_stale;	     /* BOLT has moved the code since, so the map is not used */
-	bool ignore_map;	     /* the caller wants recovered blocks */
-	struct program_cache *cache; /* what recovery has read so far */
+	bool map_is_stale;	    /* BOLT has moved the code since, so the map is not used */
+	bool ignore_map;	    /* the caller wants recovered blocks */
+	struct program_cache cache; /* what recovery has read so far */
 };
 
 int program_init(struct program *program, struct elf_file *file, const struct layout *layout, struct error *err);

@@ -150,9 +150,7 @@ static struct debug_info *open_in(Elf *elf, struct elf_file *file)
 
 struct debug_info *debug_info_open(struct elf_file *file)
 {
-	struct debug_info *info = open_in(file->elf, file);
-
-	return info ? info : open_in(file->debug, file);
+	return open_in(file->elf, file) ?: open_in(file->debug, file);
 }
 
 void debug_info_free(struct debug_info *info)
@@ -219,7 +217,7 @@ static char *full_path(const struct debug_info *info, Dwarf_Die *cu, Dwarf_Files
 	return xasprintf("%s%s%s", top, ends_with(top, "/") ? "" : "/", name);
 }
 
-/* For what it takes for a split CU, dwarf_getsrcfiles() would read the section's first table. */
+/* If libdw takes the CU for a split one, dwarf_getsrcfiles() would read the section's first table. */
 static bool read_files(Dwarf *dwarf, Dwarf_Die *cu, uint8_t type, Dwarf_Files **ret, size_t *ret_count)
 {
 	Dwarf_Attribute attribute;
@@ -297,9 +295,8 @@ bool debug_info_line(struct debug_info *info, uint64_t vaddr, struct source_line
 	if (!cu->lines_read)
 		read_lines(info, cu);
 
-	size_t after = vec_upper_bound(&cu->lines, vaddr, vaddr);
-	const struct line_span *span = after ? &cu->lines.items[after - 1] : NULL;
-	const char *file = span && vaddr - span->vaddr < span->size ? debug_info_file(info, index, span->file) : NULL;
+	const struct line_span *span = sorted_find_holder(&cu->lines, vaddr);
+	const char *file = span ? debug_info_file(info, index, span->file) : NULL;
 
 	if (!file)
 		return false;

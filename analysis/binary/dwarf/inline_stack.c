@@ -16,9 +16,8 @@
 /* A function with code, or an inlined copy of one. */
 struct scope {
 	Dwarf_Die die;
-	uint32_t caller; /* an earlier scope, or NO_SCOPE */
-	uint32_t start_line, call_line, call_column, call_discriminator;
-	const char *name, *call_file; /* these and the numbers above are read when `name` is first needed */
+	uint32_t caller;	  /* an earlier scope, or NO_SCOPE */
+	struct source_frame call; /* its own name and start line, and the place of its call; read on first use */
 };
 
 struct scope_range {
@@ -26,7 +25,7 @@ struct scope_range {
 	uint32_t scope;
 };
 
-/* Lasts until the next one begins. */
+/* Addresses in one scope. A stretch lasts until the next one begins. */
 struct stretch {
 	uint64_t vaddr;
 	uint32_t scope; /* the innermost, or NO_SCOPE */
@@ -42,7 +41,7 @@ struct cu_scopes {
 struct inline_stacks {
 	struct debug_info *info;
 	struct map cus; /* of struct cu_scopes, by index */
-	struct split_files *split_files;
+	struct split_files split_files;
 
 	size_t lacking_cus;
 	const char *first_lacking; /* the name of its .dwo file */
@@ -63,7 +62,7 @@ struct inline_stacks *inline_stacks_new(struct debug_info *info)
 	struct inline_stacks *stacks = xcalloc(1, sizeof(*stacks));
 
 	stacks->info = info;
-	stacks->split_files = split_files_new(debug_info_binary(info));
+	stacks->split_files.file = debug_info_binary(info);
 	return stacks;
 }
 
@@ -80,7 +79,7 @@ void inline_stacks_free(struct inline_stacks *stacks)
 		free(cu);
 	}
 	map_clear(&stacks->cus);
-	split_files_free(stacks->split_files);
+	split_files_clear(&stacks->split_files);
 	free(stacks->problem);
 	free(stacks);
 }
@@ -191,7 +190,7 @@ static Dwarf_Die follow_skeleton(struct inline_stacks *stacks, Dwarf_Die die, st
 	if (!name)
 		return die;
 
-	int r = split_cu_open(stacks->info, stacks->split_files, &die, &cu->split);
+	int r = split_cu_open(stacks->info, &stacks->split_files, &die, &cu->split);
 	if (r < 0 && !stacks->lacking_cus++) {
 		stacks->first_lacking = name;
 		stacks->first_is_stale = r == -ESTALE;
@@ -219,21 +218,21 @@ static void describe(struct inline_stacks *stacks, size_t cu_index, bool is_spli
 	Dwarf_Attribute attribute;
 	Dwarf_Word file;
 
-	for (size_t i = 0; i < ARRAY_SIZE(names) && !scope->name; i++) {
+	for (size_t i = 0; i < ARRAY_SIZE(names) && !scope->call.name; i++) {
 		if (dwarf_attr_integrate(die, names[i], &attribute))
-			scope->name =
+			scope->call.name =
 				is_split ? dwarf_formstring(&attribute) : debug_info_string(stacks->info, &attribute);
 	}
-	if (!scope->name) {
-		scope->name = "";
+	if (!scope->call.name) {
+		scope->call.name = "";
 		stacks->nameless = true;
 	}
-	scope->start_line = debug_info_number(dwarf_attr_integrate(die, DW_AT_decl_line, &attribute));
-	scope->call_line = debug_info_number(dwarf_attr(die, DW_AT_call_line, &attribute));
-	scope->call_column = debug_info_number(dwarf_attr(die, DW_AT_call_column, &attribute));
-	scope->call_discriminator = debug_info_number(dwarf_attr(die, AT_DISCRIMINATOR, &attribute));
+	scope->call.start_line = debug_info_number(dwarf_attr_integrate(die, DW_AT_decl_line, &attribute));
+	scope->call.line = debug_info_number(dwarf_attr(die, DW_AT_call_line, &attribute));
+	scope->call.column = debug_info_number(dwarf_attr(die, DW_AT_call_column, &attribute));
+	scope->call.discriminator = debug_info_number(dwarf_attr(die, AT_DISCRIMINATOR, &attribute));
 	if (dwarf_formudata(dwarf_attr(die, DW_AT_call_file, &attribute), &file) == 0)
-		scope->call_file = debug_info_file(stacks->info, cu_index, file);
+		scope->call.file = debug_info_file(stacks->info, cu_index, file);
 }
 
 bool inline_stacks_at(struct inline_stacks *stacks, uint64_t vaddr, struct source_frames *frames)
@@ -263,15 +262,12 @@ bool inline_stacks_at(struct inline_stacks *stacks, uint64_t vaddr, struct sourc
 	for (uint32_t i = innermost; i != NO_SCOPE; i = cu->scopes.items[i].caller) {
 		struct scope *scope = &cu->scopes.items[i];
 
-		if (!scope->name)
+		if (!scope->call.name)
 			describe(stacks, index, cu->is_split, scope);
-		frame.name = scope->name;
-		frame.start_line = scope->start_line;
+		frame.name = scope->call.name;
+		frame.start_line = scope->call.start_line;
 		frames->items[--depth] = frame;
-		frame.file = scope->call_file;
-		frame.line = scope->call_line;
-		frame.column = scope->call_column;
-		frame.discriminator = scope->call_discriminator;
+		frame = scope->call;
 	}
 	return true;
 }

@@ -30,19 +30,6 @@ struct sections {
 	struct bytes of[PART_COUNT];
 };
 
-struct package {
-	int fd;
-	Elf *elf;
-};
-
-struct split_files {
-	const struct elf_file *file;
-	VEC(struct package) packages;
-	bool packages_asked;
-};
-
-DEFINE_CLEANUP(Elf *, elf_end)
-
 static void sections_clear(struct sections *sections)
 {
 	for (size_t i = 0; i < PART_COUNT; i++)
@@ -58,46 +45,20 @@ void split_image_clear(struct split_image *image)
 	*image = (struct split_image){ 0 };
 }
 
-struct split_files *split_files_new(const struct elf_file *file)
+void split_files_clear(struct split_files *files)
 {
-	struct split_files *files = xcalloc(1, sizeof(*files));
-
-	files->file = file;
-	return files;
-}
-
-void split_files_free(struct split_files *files)
-{
-	if (!files)
-		return;
 	vec_each(package, &files->packages) {
 		elf_end(package->elf);
 		closep(&package->fd);
 	}
 	vec_clear(&files->packages);
-	free(files);
-}
-
-/* Empty if it cannot be read. libelf keeps the bytes. */
-static struct cursor contents(const struct elf_section *section)
-{
-	GElf_Chdr packed;
-
-	if (section->header.sh_flags & SHF_COMPRESSED &&
-	    (!gelf_getchdr(section->scn, &packed) || packed.ch_size > ELF_TABLE_MAX ||
-	     elf_compress(section->scn, 0, 0) < 0))
-		return cursor_over(NULL, 0);
-
-	const Elf_Data *data = elf_getdata(section->scn, NULL);
-
-	return data && data->d_buf ? cursor_over(data->d_buf, data->d_size) : cursor_over(NULL, 0);
 }
 
 static struct cursor contents_of(Elf *elf, const char *name)
 {
 	struct elf_section section;
 
-	return elf_find_section(elf, name, &section) ? contents(&section) : cursor_over(NULL, 0);
+	return elf_find_section(elf, name, &section) ? elf_section_contents(&section) : cursor_over(NULL, 0);
 }
 
 /* GCC gives each type unit a section of its own, all of one name. */
@@ -106,7 +67,7 @@ static void read_object(Elf *elf, struct sections *out)
 	for (struct elf_section section = { 0 }; elf_next_section(elf, &section);) {
 		for (size_t i = 0; i < PART_COUNT; i++) {
 			if (streq(section.name, parts[i].name) && out->of[i].count < ELF_TABLE_MAX) {
-				struct cursor data = contents(&section);
+				struct cursor data = elf_section_contents(&section);
 
 				bytes_append(&out->of[i], data.pos, data.left);
 			}
@@ -240,8 +201,8 @@ static bool open_cu(struct sections *sections, uint64_t id, struct split_image *
 	while (image.dwarf && dwarf_get_units(image.dwarf, handle, &handle, NULL, NULL, &image.cu, NULL) == 0) {
 		if (dwarf_tag(&image.cu) == DW_TAG_compile_unit &&
 		    dwarf_cu_info(handle, NULL, NULL, NULL, NULL, &its_id, NULL, NULL) == 0 && its_id == id) {
-			bytes_append(&image.range_lists, sections->of[PART_RANGE_LISTS].items,
-				     sections->of[PART_RANGE_LISTS].count);
+			image.range_lists = sections->of[PART_RANGE_LISTS];
+			sections->of[PART_RANGE_LISTS] = (struct bytes){ 0 };
 			*ret = image;
 			return true;
 		}

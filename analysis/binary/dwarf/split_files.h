@@ -20,11 +20,19 @@ struct split_image {
 
 void split_image_clear(struct split_image *image);
 
-struct split_files;
+struct split_package {
+	int fd;
+	Elf *elf;
+};
 
-/* `file` is borrowed. */
-struct split_files *split_files_new(const struct elf_file *file);
-void split_files_free(struct split_files *files);
+/* Set only `file`, which is borrowed. */
+struct split_files {
+	const struct elf_file *file;
+	VEC(struct split_package) packages;
+	bool packages_asked;
+};
+
+void split_files_clear(struct split_files *files);
 
 /* `directory` and `name` are the skeleton's. -ESTALE if files were found but lack the CU, -ENOENT if none was. */
 int split_files_find(struct split_files *files, uint64_t id, const char *directory, const char *name,

@@ -27,7 +27,7 @@ struct code_hash {
 	const struct elf_file *file;
 	struct span headers[2];
 	pthread_t thread;
-	bool has_thread;
+	bool has_thread, is_done;
 	atomic_bool abandoned;
 	int result;
 	uint8_t digest[SHA256_DIGEST_SIZE];
@@ -95,11 +95,12 @@ static int compute_digest(struct code_hash *hash)
 	return 0;
 }
 
-static void *run_thread(void *context)
+static void *compute(void *context)
 {
 	struct code_hash *hash = context;
 
 	hash->result = compute_digest(hash);
+	hash->is_done = true;
 	return NULL;
 }
 
@@ -113,28 +114,21 @@ void elf_file_start_code_hash(struct elf_file *file)
 	if (file->code_hash || code_size < THREAD_CODE_MIN)
 		return;
 
-	struct code_hash *hash = code_hash_new(file);
+	struct code_hash *hash = file->code_hash = code_hash_new(file);
 
 	pthread_attr_init(&attributes);
 	pthread_attr_setstacksize(&attributes, THREAD_STACK_SIZE);
-	hash->has_thread = pthread_create(&hash->thread, &attributes, run_thread, hash) == 0;
+	hash->has_thread = pthread_create(&hash->thread, &attributes, compute, hash) == 0;
 	pthread_attr_destroy(&attributes);
-	if (hash->has_thread)
-		file->code_hash = hash;
-	else
-		code_hash_free(hash);
 }
 
 int elf_file_code_hash(struct elf_file *file, char **ret, struct error *err)
 {
-	if (!file->code_hash) {
-		file->code_hash = code_hash_new(file);
-		file->code_hash->result = compute_digest(file->code_hash);
-	}
-
-	struct code_hash *hash = file->code_hash;
+	struct code_hash *hash = file->code_hash = file->code_hash ?: code_hash_new(file);
 
 	join_thread(hash);
+	if (!hash->is_done)
+		compute(hash);
 	if (hash->result < 0)
 		return elf_read_failed(hash->result, err);
 	*ret = text_hex(hash->digest, sizeof(hash->digest));

@@ -11,8 +11,6 @@
 
 #define CHECKSUM_BUFFER_SIZE (64 * KIB)
 
-DEFINE_CLEANUP(Elf *, elf_end)
-
 static char *read_build_id(Elf *elf)
 {
 	const void *id;
@@ -104,10 +102,7 @@ int elf_file_open(int fd, struct elf_file **ret, struct error *err)
 	file->fd = fd;
 	file->debug_fd = -1;
 
-	int r = read_header(file, err);
-	if (r < 0)
-		return r;
-	r = read_segments(file, err);
+	int r = read_header(file, err) ?: read_segments(file, err);
 	if (r < 0)
 		return r;
 
@@ -153,29 +148,20 @@ const char *elf_file_debuglink(const struct elf_file *file)
 	return file->debuglink;
 }
 
-static bool has_symtab(Elf *elf)
-{
-	struct elf_section section;
-
-	return elf_find_section(elf, ".symtab", &section);
-}
-
 static bool has_dwarf(Elf *elf)
 {
-	struct elf_section section;
-
-	return elf_find_section(elf, ".debug_info", &section) || elf_find_section(elf, ".zdebug_info", &section);
+	return elf_find_section(elf, ".debug_info", NULL) || elf_find_section(elf, ".zdebug_info", NULL);
 }
 
 bool elf_file_has_symtab(const struct elf_file *file)
 {
-	return has_symtab(file->elf);
+	return elf_find_section(file->elf, ".symtab", NULL);
 }
 
 bool elf_file_wants_debug(const struct elf_file *file)
 {
 	return !file->debug && (*file->build_id || *file->debuglink) &&
-	       !(has_symtab(file->elf) && has_dwarf(file->elf));
+	       !(elf_file_has_symtab(file) && has_dwarf(file->elf));
 }
 
 static bool checksum_is(int fd, uint32_t expected)

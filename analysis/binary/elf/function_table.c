@@ -20,17 +20,12 @@ static size_t name_length(const char *name)
 
 static bool is_better_name(const struct candidate *a, const struct candidate *b)
 {
-	int order = COMPARE(b->kind, a->kind);
+	int order = COMPARE(b->kind, a->kind) ?: COMPARE(a->binding == STB_LOCAL, b->binding == STB_LOCAL);
 
-	if (!order)
-		order = COMPARE(a->binding == STB_LOCAL, b->binding == STB_LOCAL);
-	if (!order)
-		order = COMPARE(strspn(a->name, "_"), strspn(b->name, "_"));
-	if (!order)
-		order = COMPARE(a->binding == STB_WEAK, b->binding == STB_WEAK);
-	if (!order)
-		order = COMPARE(name_length(a->name), name_length(b->name));
-	return (order ? order : strcmp(a->name, b->name)) < 0;
+	order = order ?: COMPARE(strspn(a->name, "_"), strspn(b->name, "_"));
+	order = order ?: COMPARE(a->binding == STB_WEAK, b->binding == STB_WEAK);
+	order = order ?: COMPARE(name_length(a->name), name_length(b->name));
+	return (order ?: strcmp(a->name, b->name)) < 0;
 }
 
 static inline uint64_t address_of(const void *item)
@@ -97,25 +92,12 @@ void candidates_merge(struct candidates *settled, struct candidates *more)
 	candidates_settle(settled);
 }
 
-uint64_t code_end(const struct layout *layout, uint64_t vaddr)
-{
-	if (layout->sections.count) {
-		const struct section *section = layout_find_section(layout, vaddr);
-
-		return section ? section->vaddr + section->size : 0;
-	}
-	vec_each(segment, &layout->segments)
-		if (vaddr - segment->vaddr < segment->size)
-			return segment->vaddr + segment->size;
-	return 0;
-}
-
 static uint32_t add_name(struct layout *layout, const struct candidate *candidate)
 {
 	size_t length = name_length(candidate->name);
 
 	if (candidate->kind != CANDIDATE_STUB)
-		return layout_add_text(layout, candidate->name, length);
+		return string_table_add(&layout->strings, candidate->name, length);
 
 	CLEANUP(freep) char *name = xasprintf("%.*s@plt", (int)length, candidate->name);
 	return layout_add_string(layout, name);
@@ -143,7 +125,7 @@ static void add_unnamed(struct layout *layout, const struct function_bounds *bou
 		if (entry->vaddr < covered_until(layout))
 			continue;
 
-		uint64_t end = code_end(layout, entry->vaddr);
+		uint64_t end = layout_code_end(layout, entry->vaddr);
 		add_function(layout, entry->vaddr, MIN(entry->vaddr + entry->size, MIN(end, limit)), NULL);
 	}
 }
@@ -153,7 +135,7 @@ static uint64_t guess_end(const struct layout *layout, uint64_t vaddr, const str
 {
 	if (entry)
 		return entry->vaddr == vaddr ? vaddr + entry->size : entry->vaddr;
-	return code_end(layout, vaddr) || next - vaddr <= OPEN_ENDED_MAX ? next : vaddr + OPEN_ENDED_SIZE;
+	return layout_code_end(layout, vaddr) || next - vaddr <= OPEN_ENDED_MAX ? next : vaddr + OPEN_ENDED_SIZE;
 }
 
 void function_table_build(struct layout *layout, const struct candidates *candidates, struct function_bounds *bounds)
@@ -166,11 +148,10 @@ void function_table_build(struct layout *layout, const struct candidates *candid
 	memory_prefault(layout->functions.items, likely_count * sizeof(struct function));
 	for (size_t i = 0, following; i < candidates->count; i = following) {
 		const struct candidate *candidate = &candidates->items[i];
-		uint64_t vaddr = candidate->vaddr, limit = code_end(layout, vaddr);
+		uint64_t vaddr = candidate->vaddr, limit = layout_code_end(layout, vaddr) ?: UINT64_MAX;
 
 		if (i + NAMES_AHEAD < candidates->count)
 			__builtin_prefetch(candidates->items[i + NAMES_AHEAD].name);
-		limit = limit ? limit : UINT64_MAX;
 		if (candidate->size)
 			sized_end = MAX(sized_end, vaddr + MIN(candidate->size, limit - vaddr));
 		for (following = i + 1; following < candidates->count; following++)

@@ -37,6 +37,3 @@ void candidates_merge(struct candidates *settled, struct candidates *more);
 
 /* Fills in layout->functions from settled candidates. It sorts `bounds`. Set the segments and sections first. */
 void function_table_build(struct layout *layout, const struct candidates *candidates, struct function_bounds *bounds);
-
-/* The end of the section that holds the address (without sections: the segment), or 0 if it is not in code. */
-uint64_t code_end(const struct layout *layout, uint64_t vaddr);

@@ -7,10 +7,7 @@ bool elf_next_section(Elf *elf, struct elf_section *section)
 	while (elf && (section->scn = elf_nextscn(elf, section->scn))) {
 		if (!gelf_getshdr(section->scn, &section->header))
 			return false;
-
-		const char *name =
-			elf_getshdrstrndx(elf, &names) ? NULL : elf_strptr(elf, names, section->header.sh_name);
-		section->name = name ? name : "";
+		section->name = elf_getshdrstrndx(elf, &names) ? "" : elf_strptr(elf, names, section->header.sh_name) ?: "";
 		if (section->header.sh_type != SHT_NULL)
 			return true;
 	}
@@ -21,11 +18,26 @@ bool elf_find_section(Elf *elf, const char *name, struct elf_section *ret)
 {
 	for (struct elf_section section = { 0 }; elf_next_section(elf, &section);) {
 		if (section.header.sh_type != SHT_NOBITS && section.header.sh_size && streq(section.name, name)) {
-			*ret = section;
+			if (ret)
+				*ret = section;
 			return true;
 		}
 	}
 	return false;
+}
+
+struct cursor elf_section_contents(const struct elf_section *section)
+{
+	GElf_Chdr packed;
+
+	if (section->header.sh_flags & SHF_COMPRESSED &&
+	    (!gelf_getchdr(section->scn, &packed) || packed.ch_size > ELF_TABLE_MAX ||
+	     elf_compress(section->scn, 0, 0) < 0))
+		return cursor_over(NULL, 0);
+
+	const Elf_Data *data = elf_getdata(section->scn, NULL);
+
+	return data && data->d_buf ? cursor_over(data->d_buf, data->d_size) : cursor_over(NULL, 0);
 }
 
 bool elf_file_holds(const struct elf_file *file, uint64_t offset, uint64_t size)
@@ -60,17 +72,42 @@ bool elf_file_locate(const struct elf_file *file, uint64_t vaddr, uint64_t *ret_
 	return false;
 }
 
+struct cursor elf_file_load(const struct elf_file *file, uint64_t vaddr, uint64_t size, struct bytes *out)
+{
+	uint64_t offset, left;
+
+	out->count = 0;
+	if (size && elf_file_locate(file, vaddr, &offset, &left))
+		elf_file_read(file, offset, MIN(MIN(size, left), ELF_TABLE_MAX), out);
+	return cursor_over(out->items, out->count);
+}
+
+GElf_Shdr elf_file_read_section(const struct elf_file *file, const char *name, struct bytes *out)
+{
+	struct elf_section section = { 0 };
+
+	out->count = 0;
+	if (elf_find_section(file->elf, name, &section))
+		elf_file_read(file, section.header.sh_offset, section.header.sh_size, out);
+	return section.header;
+}
+
+const GElf_Phdr *elf_file_find_header(const struct elf_file *file, uint32_t type)
+{
+	vec_each(header, &file->program_headers)
+		if (header->p_type == type)
+			return header;
+	return NULL;
+}
+
 struct cursor elf_file_read_ahead(const struct elf_file *file, struct read_ahead *buffer, uint64_t vaddr, size_t wanted,
 				  size_t ahead)
 {
-	uint64_t into = vaddr - buffer->vaddr, offset, left;
+	uint64_t into = vaddr - buffer->vaddr;
 
 	if (into >= buffer->bytes.count || buffer->bytes.count - into < wanted) {
-		if (!elf_file_locate(file, vaddr, &offset, &left) ||
-		    !elf_file_read(file, offset, MIN(left, MAX(wanted, ahead)), &buffer->bytes)) {
-			buffer->bytes.count = 0;
+		if (!elf_file_load(file, vaddr, MAX(wanted, ahead), &buffer->bytes).left)
 			return (struct cursor){ .bad = true };
-		}
 		buffer->vaddr = vaddr;
 		into = 0;
 	}

@@ -37,6 +37,8 @@ struct elf_file {
 	VEC(void *) unpacked; /* the contents of sections, see elf_file_unpack_zstd() */
 };
 
+DEFINE_CLEANUP(Elf *, elf_end)
+
 struct elf_section {
 	Elf_Scn *scn;
 	GElf_Shdr header;
@@ -45,8 +47,10 @@ struct elf_section {
 
 /* Steps a zeroed `section` through all readable section headers. `elf` may be NULL. */
 bool elf_next_section(Elf *elf, struct elf_section *section);
-/* The first section of that name that has contents. */
+/* The first section of that name that has contents. `ret` may be NULL. */
 bool elf_find_section(Elf *elf, const char *name, struct elf_section *ret);
+/* Unpacked if need be. Without a position if it cannot be read. libelf keeps the bytes. */
+struct cursor elf_section_contents(const struct elf_section *section);
 
 static inline bool elf_section_is_code(const struct elf_section *section)
 {
@@ -61,6 +65,13 @@ bool elf_file_holds(const struct elf_file *file, uint64_t offset, uint64_t size)
 bool elf_file_read(const struct elf_file *file, uint64_t offset, uint64_t size, struct bytes *out);
 /* Where a link-time address is in the file, and how many bytes of its segment follow it. */
 bool elf_file_locate(const struct elf_file *file, uint64_t vaddr, uint64_t *ret_offset, uint64_t *ret_left);
+/* Replaces `out` with up to `size` bytes from a link-time address: fewer where the segment ends, none on failure. */
+struct cursor elf_file_load(const struct elf_file *file, uint64_t vaddr, uint64_t size, struct bytes *out);
+/* Replaces `out` with a section, or with nothing if it cannot be read. Returns its header, or zeroes if it is absent.
+ */
+GElf_Shdr elf_file_read_section(const struct elf_file *file, const char *name, struct bytes *out);
+/* The first program header of a PT_* type, or NULL. */
+const GElf_Phdr *elf_file_find_header(const struct elf_file *file, uint32_t type);
 
 /* The bytes that were read last, so that reads near each other cost one system call. All zeroes is an empty one. */
 struct read_ahead {

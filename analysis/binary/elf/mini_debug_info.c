@@ -26,14 +26,12 @@ static bool unpack(const struct bytes *packed, struct bytes *image)
 Elf *elf_file_mini_debug_info(struct elf_file *file)
 {
 	CLEANUP(bytes_clear) struct bytes packed = { 0 };
-	struct elf_section section;
 
 	if (file->mini_tried)
 		return file->mini;
 	file->mini_tried = true;
-	if (elf_find_section(file->elf, ".gnu_debugdata", &section) &&
-	    elf_file_read(file, section.header.sh_offset, section.header.sh_size, &packed) &&
-	    unpack(&packed, &file->mini_image))
+	elf_file_read_section(file, ".gnu_debugdata", &packed);
+	if (packed.count && unpack(&packed, &file->mini_image))
 		file->mini = elf_memory((char *)file->mini_image.items, file->mini_image.count);
 	if (!file->mini)
 		bytes_clear(&file->mini_image);

@@ -40,7 +40,7 @@ static void gather_symbol(const struct elf_symbol *symbol, void *context)
 		gathering->hot_start = symbol->vaddr;
 	} else if (streq(symbol->name, "__hot_end")) {
 		gathering->hot_end = symbol->vaddr;
-	} else if (symbol->kind != SYMBOL_OTHER && code_end(gathering->layout, symbol->vaddr)) {
+	} else if (symbol->kind != SYMBOL_OTHER && layout_code_end(gathering->layout, symbol->vaddr)) {
 		vec_push(&gathering->symbols,
 			 { .vaddr = symbol->vaddr,
 			   .name = symbol->name,
@@ -55,11 +55,9 @@ static void gather_symbol(const struct elf_symbol *symbol, void *context)
 static void gather_stub(const struct plt_stub *stub, void *context)
 {
 	struct gathering *gathering = context;
-	const char *target = stub->target;
-	size_t above = stub->resolver ? vec_upper_bound(&gathering->symbols, vaddr, stub->resolver) : 0;
+	const struct candidate *ifunc = stub->resolver ? sorted_find(&gathering->symbols, vaddr, stub->resolver) : NULL;
+	const char *target = ifunc ? ifunc->name : stub->target;
 
-	if (above && gathering->symbols.items[above - 1].vaddr == stub->resolver)
-		target = gathering->symbols.items[above - 1].name;
 	if (target && *target)
 		vec_push(&gathering->stubs, { .vaddr = stub->vaddr, .name = target, .kind = CANDIDATE_STUB });
 	else

@@ -3,7 +3,6 @@
 
 #include "common/base/io.h"
 
-/* Fills `ret` with candidates for a compilation unit's .dwo file, or, if `name` is NULL, for the binary's .dwp package.
- */
+/* Fills `ret` with candidates for a compilation unit's .dwo file or, if `name` is NULL, for the .dwp package. */
 typedef void split_source(void *provider, const char *binary_path, const char *directory, const char *name,
 			  struct fd_list *ret);

@@ -19,11 +19,6 @@ struct frame_rules {
 	bool signal_frame;
 };
 
-static void frame_table_clear(struct frame_table *table)
-{
-	bytes_clear(&table->bytes);
-}
-
 static bool is_64_bit(const struct elf_file *file)
 {
 	return file->header.e_ident[EI_CLASS] == ELFCLASS64;
@@ -66,12 +61,9 @@ static uint64_t take_address(const struct elf_file *file, struct cursor *c, uint
 }
 
 /* Nothing gives the table's size here: it ends at its terminator, or with its segment. */
-static bool load_through_header(struct frame_table *table, const GElf_Phdr *header)
+static void load_through_header(struct frame_table *table, const GElf_Phdr *header)
 {
-	uint64_t offset, size;
-
-	if (!elf_file_read(table->file, header->p_offset, MIN(header->p_filesz, 16), &table->bytes))
-		return false;
+	elf_file_read(table->file, header->p_offset, MIN(header->p_filesz, 16), &table->bytes);
 
 	struct cursor c = cursor_over(table->bytes.items, table->bytes.count);
 	uint8_t version = cursor_u8(&c);
@@ -79,22 +71,18 @@ static bool load_through_header(struct frame_table *table, const GElf_Phdr *head
 
 	cursor_u16(&c); /* the encodings of the search table */
 	table->vaddr = take_address(table->file, &c, encoding, header->p_vaddr + 4);
-	return version == 1 && !c.bad && elf_file_locate(table->file, table->vaddr, &offset, &size) &&
-	       elf_file_read(table->file, offset, size, &table->bytes);
+	elf_file_load(table->file, table->vaddr, version == 1 && !c.bad ? UINT64_MAX : 0, &table->bytes);
 }
 
-static bool load_table(struct frame_table *table)
+/* Leaves it empty if there is none that can be read. */
+static void load_table(struct frame_table *table)
 {
-	struct elf_section section;
+	const GElf_Shdr section = elf_file_read_section(table->file, ".eh_frame", &table->bytes);
+	const GElf_Phdr *header = elf_file_find_header(table->file, PT_GNU_EH_FRAME);
 
-	if (elf_find_section(table->file->elf, ".eh_frame", &section)) {
-		table->vaddr = section.header.sh_addr;
-		return elf_file_read(table->file, section.header.sh_offset, section.header.sh_size, &table->bytes);
-	}
-	vec_each(header, &table->file->program_headers)
-		if (header->p_type == PT_GNU_EH_FRAME)
-			return load_through_header(table, header);
-	return false;
+	table->vaddr = section.sh_addr;
+	if (!section.sh_size && header)
+		load_through_header(table, header);
 }
 
 static bool read_entry(const struct frame_table *table, Dwarf_Off offset, Dwarf_Off *ret_next, Dwarf_CFI_Entry *ret)
@@ -137,13 +125,12 @@ static struct frame_rules read_rules(const struct frame_table *table, Dwarf_Off 
 void elf_file_walk_unwind(const struct elf_file *file, void (*visit)(const struct unwind_entry *entry, void *context),
 			  void *context)
 {
-	CLEANUP(frame_table_clear) struct frame_table table = { .file = file };
+	struct frame_table table = { .file = file };
 	struct frame_rules rules = { .encoding = DW_EH_PE_omit };
 	Dwarf_Off rules_offset = UINT64_MAX, next;
 	Dwarf_CFI_Entry entry;
 
-	if (!load_table(&table))
-		return;
+	load_table(&table);
 	for (Dwarf_Off offset = 0; read_entry(&table, offset, &next, &entry); offset = next) {
 		if (dwarf_cfi_cie_p(&entry) || entry.fde.start > entry.fde.end)
 			continue;
@@ -160,4 +147,5 @@ void elf_file_walk_unwind(const struct elf_file *file, void (*visit)(const struc
 		if (!c.bad && extent_is_valid(vaddr, size))
 			visit(&(struct unwind_entry){ vaddr, size, rules.signal_frame }, context);
 	}
+	bytes_clear(&table.bytes);
 }

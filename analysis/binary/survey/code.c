@@ -5,32 +5,15 @@
 #include "common/base/cursor.h"
 
 #define READ_AHEAD_BYTES MIB
-#define INSTRUCTION_MAX 15
 
 struct code_scan {
 	struct surveying *s;
-	struct disassembler *disassembler;
 	bool is_x86, is_fixed;
 	struct read_ahead read;
 	uint64_t pages[32];		    /* AArch64: what adrp last put in each register */
 	struct function_pairs side_entries; /* `from` is SURVEY_NONE for code in no function */
 	bool falls_through;		    /* the last instruction but padding leads on to what comes next */
 };
-
-static void code_scan_clear(struct code_scan *scan)
-{
-	disassembler_free(scan->disassembler);
-	bytes_clear(&scan->read.bytes);
-	function_pairs_clear(&scan->side_entries);
-}
-
-static uint32_t word_of(const uint8_t *code)
-{
-	uint32_t word;
-
-	memcpy(&word, code, sizeof(word));
-	return word;
-}
 
 static void note_transfer(struct code_scan *scan, uint32_t from, const struct instruction *instruction)
 {
@@ -93,13 +76,13 @@ static bool leaves(const struct instruction *instruction, uint64_t start, uint64
 	       (instruction->target < start || instruction->target >= end);
 }
 
-/* To memory other than the stack. */
+/* Whether it writes to memory other than the stack. */
 static bool stores(struct code_scan *scan, const uint8_t *code, const struct instruction *instruction)
 {
 	if (instruction->flow != FLOW_NEXT || instruction->padding)
 		return false;
 	if (scan->is_x86)
-		return disassembler_effect(scan->disassembler, code, instruction).to == PLACE_MEMORY;
+		return disassembler_effect(scan->s->disassembler, code, instruction).to == PLACE_MEMORY;
 
 	const uint32_t word = word_of(code), base = word >> 5 & 31;
 
@@ -123,7 +106,7 @@ static uint64_t scan_stretch(struct code_scan *scan, uint32_t position, uint64_t
 			break;
 
 		const struct instruction instruction =
-			disassembler_decode(scan->disassembler, code.pos, code.left, vaddr);
+			disassembler_decode(scan->s->disassembler, code.pos, code.left, vaddr);
 
 		if (instruction.flow == FLOW_CALL || instruction_jumps(&instruction)) {
 			if (instruction.target < start || instruction.target >= end)
@@ -157,12 +140,12 @@ static bool find_probe_point(struct code_scan *scan, struct surveyed_function *f
 	const struct cursor code =
 		elf_file_read_ahead(scan->s->file, &scan->read, function->vaddr, wanted, READ_AHEAD_BYTES);
 
-	return probe_point_find(scan->disassembler, &scan->s->survey.changes,
+	return probe_point_find(scan->s->disassembler, &scan->s->survey.changes,
 				cursor_over(code.pos, MIN(code.left, wanted)), function->vaddr,
 				&function->probe_distance);
 }
 
-/* Its own code in a static program, and otherwise its PLT stub. */
+/* The address of __fentry__ itself in a static program, and otherwise of its PLT stub. */
 static uint64_t find_fentry(const struct layout *layout)
 {
 	vec_each(function, &layout->functions) {
@@ -219,21 +202,19 @@ static bool is_part_of(const struct surveying *s, uint32_t from, uint32_t to)
 	       (notes->jumper == to || notes->jumper == SURVEY_NONE);
 }
 
-int surveying_scan_code(struct surveying *s, struct error *err)
+void surveying_scan_code(struct surveying *s)
 {
-	CLEANUP(code_scan_clear)
 	struct code_scan scan = {
 		.s = s,
 		.is_x86 = s->file->header.e_machine == EM_X86_64,
 		.is_fixed = s->file->header.e_type == ET_EXEC,
 	};
 
-	if (disassembler_new(s->file->header.e_machine, &scan.disassembler, err) < 0)
-		return err->code;
 	s->survey.changes.fentry_vaddr = find_fentry(s->layout);
 	scan_functions(&scan);
 	vec_each(entry, &scan.side_entries)
 		if (!is_part_of(s, entry->from, entry->to))
 			s->notes[entry->to].side_entered = true;
-	return 0;
+	bytes_clear(&scan.read.bytes);
+	function_pairs_clear(&scan.side_entries);
 }

@@ -6,7 +6,6 @@
  * each list after its length. A function is the gap since the last one's end, the change in its distance from its file
  * offset, its obstacle and flags, and then each of `columns` as a zigzag step from the function before.
  */
-#include "analysis/binary/survey/internal.h"
 #include "analysis/binary/survey/stages.h"
 #include "analysis/binary/zstd_frame.h"
 #include "common/model/survey_rank.h"

@@ -95,7 +95,7 @@ static uint64_t hash_place(const char *path, uint32_t line)
 			directory--;
 		from = *directory == '.' ? from : directory;
 	}
-	return hash_word(hash_bytes(from, strlen(from)) + line) | 1;
+	return hash_word(hash_text(from) + line) | 1;
 }
 
 static bool is_in_own_file(struct dwarf_walk *walk, const struct origin *origin)
@@ -181,7 +181,7 @@ static uint32_t keep_path(struct dwarf_walk *walk, const char *path)
 	uint32_t offset = (uint32_t)(size_t)map_get(&walk->paths, hash);
 
 	if (!offset || !streq(survey_string(&walk->s->survey, offset), path)) {
-		offset = survey_add_string(&walk->s->survey, path, length);
+		offset = string_table_add(&walk->s->survey.strings, path, length);
 		if (offset)
 			map_put(&walk->paths, hash, as_value(offset));
 	}
@@ -190,9 +190,9 @@ static uint32_t keep_path(struct dwarf_walk *walk, const char *path)
 
 static bool is_named_by(const struct surveying *s, uint32_t position, const struct origin *origin)
 {
-	each_name_with_key(name, s,
-			   origin->key) if (name->function == position &&
-					    name->name == s->survey.functions.items[position].name) return true;
+	each_name_with_key(name, s, origin->key)
+		if (name->function == position && name->name == s->survey.functions.items[position].name)
+			return true;
 	return false;
 }
 
@@ -256,8 +256,9 @@ static void find_functions(struct dwarf_walk *walk, Dwarf_Die *die, struct origi
 	if (ret->count)
 		return;
 	/* lld treats the DWARF of a function that it folded into another as discarded. Its name lives on. */
-	each_name_with_key(name, s, origin->key) if (s->survey.functions.items[name->function].alias_count)
-		vec_push(ret, name->function);
+	each_name_with_key(name, s, origin->key)
+		if (s->survey.functions.items[name->function].alias_count)
+			vec_push(ret, name->function);
 }
 
 static const uint8_t *walk_children(struct dwarf_walk *walk, Dwarf_Die *parent, struct scope *scope, bool in_inlined,
@@ -442,10 +443,9 @@ static void describe_from_origin(struct dwarf_walk *walk, const struct origin *o
 static bool lacks_common_file(struct debug_info *info)
 {
 	Dwarf *dwarf = debug_info_dwarf(info);
-	struct elf_section section;
+	Elf *elf = dwarf_getelf(dwarf);
 
-	return (elf_find_section(dwarf_getelf(dwarf), ".gnu_debugaltlink", &section) ||
-		elf_find_section(dwarf_getelf(dwarf), ".debug_sup", &section)) &&
+	return (elf_find_section(elf, ".gnu_debugaltlink", NULL) || elf_find_section(elf, ".debug_sup", NULL)) &&
 	       !dwarf_getalt(dwarf);
 }
 

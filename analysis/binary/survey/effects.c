@@ -3,25 +3,13 @@
 #include <dlfcn.h>
 #include <fnmatch.h>
 
-#include "analysis/binary/code/disassembler.h"
-#include "analysis/binary/elf/internal.h"
 #include "common/base/text/text.h"
 
 #define CALL_DEPTH_MAX 64
 #define READ_AHEAD_BYTES 1024
-#define INSTRUCTION_MAX 15
 
 static const struct conduct doubtful = { .may_return_quietly = true }, lasting = { .has_effect = true },
 			    removable = { .may_return_quietly = true, .has_effect = true };
-
-struct effects {
-	const struct surveying *s;
-	struct disassembler *disassembler;
-	struct conduct *conducts; /* by position; one that is all false has not been walked */
-	struct map imports;	  /* the address of code that goes by its name, to one of the three conducts above */
-	struct read_ahead read;
-	bool allocation_lasts;
-};
 
 /* The walk of one function and its cold parts. */
 struct walk {
@@ -32,28 +20,11 @@ struct walk {
 	struct conduct conduct;
 };
 
-int effects_new(const struct surveying *s, bool allocation_lasts, struct effects **ret, struct error *err)
+void effects_clear(struct effects *effects)
 {
-	CLEANUP(effects_freep) struct effects *effects = xcalloc(1, sizeof(*effects));
-
-	if (disassembler_new(s->file->header.e_machine, &effects->disassembler, err) < 0)
-		return err->code;
-	effects->s = s;
-	effects->allocation_lasts = allocation_lasts;
-	effects->conducts = xcalloc(s->survey.functions.count + 1, sizeof(*effects->conducts));
-	*ret = TAKE(effects);
-	return 0;
-}
-
-void effects_free(struct effects *effects)
-{
-	if (!effects)
-		return;
-	disassembler_free(effects->disassembler);
 	free(effects->conducts);
 	map_clear(&effects->imports);
 	bytes_clear(&effects->read.bytes);
-	free(effects);
 }
 
 bool c_library_defines(const char *name)
@@ -86,21 +57,17 @@ static bool matches_any(const char *name, const char *patterns)
 	return false;
 }
 
-/*
- * Compilers know much of the standard libraries, and fold or drop calls of them. Of another library they know nothing.
- */
+/* Compilers know the standard libraries, and may fold or drop calls of them. They keep calls of any other library. */
 static const struct conduct *conduct_by_name(const char *name)
 {
 	static const char allocators[] = "malloc calloc realloc free strdup _Zn[wa]* _Zd[la]*";
 	static const char kept[] =
 		"printf [fvd]printf v[fd]printf __printf_chk __[fvd]printf_chk __v[fd]printf_chk *puts putc putchar "
-		"fputc "
-		"fwrite fread fgets getline fflush fopen* fclose perror *syslog* open open64 openat* close read write "
-		"pread* pwrite* send* recv* socket connect accept* ioctl fcntl* *stat *stat64 unlink rename mkdir "
-		"mmap* "
-		"munmap poll epoll_* fork exec* wait* kill raise sig*action system *sleep time clock_gettime "
-		"gettimeofday "
-		"rand srand random exit _exit abort syscall pthread_mutex_* pthread_cond_* pthread_create pthread_join "
+		"fputc fwrite fread fgets getline fflush fopen* fclose perror *syslog* open open64 openat* close read "
+		"write pread* pwrite* send* recv* socket connect accept* ioctl fcntl* *stat *stat64 unlink rename "
+		"mkdir mmap* munmap poll epoll_* fork exec* wait* kill raise sig*action system *sleep time "
+		"clock_gettime gettimeofday rand srand random exit _exit abort syscall "
+		"pthread_mutex_* pthread_cond_* pthread_create pthread_join "
 		"__assert_fail __stack_chk_fail __cxa_*throw* __cxa_allocate_exception _Unwind_Resume _ZSt*__throw_* "
 		"_ZSt9terminatev _ZNS[oi]* _ZSt*stream* _ZNSt*stream* _ZNSt*ios_base* _ZNSt6thread* _ZNSt6locale* "
 		"_ZNSt6chrono*3nowEv _ZSt*_Rb_tree_*rebalance* _ZNSt*_List_node_base* "
@@ -155,18 +122,6 @@ static struct conduct conduct_of_call(struct effects *effects, const struct walk
 	return conduct;
 }
 
-static bool decode(struct effects *effects, uint64_t vaddr, struct instruction *ret, const uint8_t **ret_code)
-{
-	const struct cursor code =
-		elf_file_read_ahead(effects->s->file, &effects->read, vaddr, INSTRUCTION_MAX, READ_AHEAD_BYTES);
-
-	if (code.bad)
-		return false;
-	*ret_code = code.pos;
-	*ret = disassembler_decode(effects->disassembler, code.pos, code.left, vaddr);
-	return ret->flow != FLOW_INVALID;
-}
-
 static bool is_within(const struct surveying *s, const struct walk *walk, uint64_t vaddr)
 {
 	const uint32_t position = survey_find(&s->survey, vaddr);
@@ -184,14 +139,18 @@ static void go_to(struct walk *walk, uint64_t vaddr)
 	}
 }
 
-/* Follows one instruction that can be reached quietly. */
+/* Follows one instruction that can be reached without any call that the compiler must keep. */
 static void step(struct effects *effects, struct walk *walk, uint64_t vaddr)
 {
-	struct instruction instruction;
-	const uint8_t *code;
+	struct instruction instruction = { .flow = FLOW_INVALID };
+	struct cursor code = { 0 };
 
-	if (!is_within(effects->s, walk, vaddr) || !decode(effects, vaddr, &instruction, &code) ||
-	    instruction.flow == FLOW_RETURN || instruction.flow == FLOW_INDIRECT_JUMP) {
+	if (is_within(effects->s, walk, vaddr))
+		code = elf_file_read_ahead(effects->s->file, &effects->read, vaddr, INSTRUCTION_MAX, READ_AHEAD_BYTES);
+	if (code.left)
+		instruction = disassembler_decode(effects->s->disassembler, code.pos, code.left, vaddr);
+	if (instruction.flow == FLOW_INVALID || instruction.flow == FLOW_RETURN ||
+	    instruction.flow == FLOW_INDIRECT_JUMP) {
 		walk->conduct.may_return_quietly = true;
 		return;
 	}
@@ -209,7 +168,7 @@ static void step(struct effects *effects, struct walk *walk, uint64_t vaddr)
 		/* A store to a global, which a later one can make needless. */
 		walk->conduct.has_effect |=
 			instruction.target &&
-			disassembler_effect(effects->disassembler, code, &instruction).to == PLACE_MEMORY;
+			disassembler_effect(effects->s->disassembler, code.pos, &instruction).to == PLACE_MEMORY;
 	} else {
 		/* A trap, or a call through a pointer that a caller may know. */
 		walk->conduct.has_effect = true;
@@ -241,5 +200,7 @@ static struct conduct conduct_at_depth(struct effects *effects, uint32_t positio
 
 struct conduct effects_of(struct effects *effects, uint32_t position)
 {
+	if (!effects->conducts)
+		effects->conducts = xcalloc(effects->s->survey.functions.count, sizeof(*effects->conducts));
 	return conduct_at_depth(effects, position, 0);
 }

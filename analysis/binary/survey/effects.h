@@ -5,20 +5,26 @@
  */
 #pragma once
 
+#include "analysis/binary/elf/internal.h"
 #include "analysis/binary/survey/internal.h"
 
-/* Doubt counts towards the first and against the second. */
+/* In doubt, the first is true and the second false. */
 struct conduct {
 	bool may_return_quietly; /* some way through it has nothing that the compiler must keep */
 	bool has_effect;	 /* some way has, so the compiler cannot drop a call without inlining it */
 };
 
-struct effects;
+/* Set `s` and `allocation_lasts`, and leave the rest zeroes. */
+struct effects {
+	const struct surveying *s;
+	/* An optimiser can do without an allocation. A constant expression before C++20 cannot have one. */
+	bool allocation_lasts;
+	struct conduct *conducts; /* by position; one that is all false has not been walked */
+	struct map imports;	  /* from the address of code that is judged by its name, to a constant conduct */
+	struct read_ahead read;
+};
 
-/* An optimiser can do without an allocation. A constant expression before C++20 cannot have one. */
-int effects_new(const struct surveying *s, bool allocation_lasts, struct effects **ret, struct error *err);
-void effects_free(struct effects *effects);
-DEFINE_CLEANUP(struct effects *, effects_free)
+void effects_clear(struct effects *effects);
 
 struct conduct effects_of(struct effects *effects, uint32_t position);
 /* Whether the C library has a function of this name. Ours stands in for the program's. */

@@ -3,7 +3,6 @@
  * Where none is left, deleting the function mostly fails to build. But if another definition would take its place, the
  * program changes in silence, so for those functions the call must be ruled out.
  */
-#include "analysis/binary/elf/internal.h"
 #include "analysis/binary/survey/effects.h"
 #include "common/base/compare.h"
 
@@ -18,33 +17,21 @@ struct family {
 
 struct evaluation {
 	struct surveying *s;
-	struct effects *effects, *constant_effects; /* for the optimiser, and for the front end before C++20 */
-	struct family *families;		    /* by leader */
-	struct function_pairs by_cu;		    /* from a CU to each of its functions, sorted */
+	struct effects effects, constant_effects; /* for the optimiser, and for the front end before C++20 */
+	struct family *families;		  /* by leader */
+	struct function_pairs by_cu;		  /* from a CU to each of its functions, sorted */
 	bool exports_on_demand;
 };
-
-static void evaluation_clear(struct evaluation *e)
-{
-	effects_free(e->effects);
-	effects_free(e->constant_effects);
-	free(e->families);
-	function_pairs_clear(&e->by_cu);
-}
 
 DEFINE_COMPARE(compare_cus, struct function_pair, from)
 
 /* Unless told to export everything, the linker exports from a program only the names that its libraries know too. */
 static bool exports_on_demand(const struct surveying *s)
 {
-	bool is_program = false;
-
-	vec_each(header, &s->file->program_headers)
-		is_program |= header->p_type == PT_INTERP;
 	vec_each(function, &s->survey.functions)
 		if (function->flags & SURVEYED_EXPORTED && streq(survey_string(&s->survey, function->name), "_start"))
 			return false;
-	return is_program;
+	return elf_file_find_header(s->file, PT_INTERP);
 }
 
 static void gather(struct evaluation *e)
@@ -98,7 +85,7 @@ static bool may_have_stand_in(const struct evaluation *e, uint32_t position)
 		return false;
 	if (ends_with(survey_string(survey, function->file), ".rs"))
 		return starts_with(name, "_R") || strstr(name, "$u20$as$u20$");
-	/* GCC's link-time optimiser makes a weak function strong. It splits off the quick way out to inline that. */
+	/* GCC's link-time optimiser makes a weak function strong. It splits off the early return to inline that. */
 	if (notes->is_from_gcc_lto && notes->is_external && e->families[function->leader].is_split)
 		return true;
 	return starts_with(name, "_Z") || (notes->is_cxx && !notes->is_from_gcc_lto) || notes->has_rival ||
@@ -107,7 +94,7 @@ static bool may_have_stand_in(const struct evaluation *e, uint32_t position)
 }
 
 /* The front end evaluates a constexpr function in any CU, with no mark. Such a function is inline. */
-static bool may_be_constexpr(const struct evaluation *e, uint32_t position)
+static bool may_be_constexpr(struct evaluation *e, uint32_t position)
 {
 	const struct surveyed_function *function = &e->s->survey.functions.items[position];
 	const struct function_notes *notes = &e->s->notes[position];
@@ -115,11 +102,11 @@ static bool may_be_constexpr(const struct evaluation *e, uint32_t position)
 	if (!starts_with(survey_string(&e->s->survey, function->name), "_Z") || e->families[function->leader].is_global)
 		return false;
 	return notes->may_be_cxx20 ||
-	       (!notes->is_virtual && effects_of(e->constant_effects, position).may_return_quietly);
+	       (!notes->is_virtual && effects_of(&e->constant_effects, position).may_return_quietly);
 }
 
 /* GCC marks what it inlines, except at link time, and without inlining it drops only calls that have no effect. */
-static bool compiler_rules_out(const struct evaluation *e, uint32_t position, struct conduct conduct)
+static bool compiler_rules_out(struct evaluation *e, uint32_t position, struct conduct conduct)
 {
 	const struct function_notes *notes = &e->s->notes[position];
 	const struct family *family = &e->families[e->s->survey.functions.items[position].leader];
@@ -171,7 +158,7 @@ static bool confine_to_cu(struct evaluation *e, uint32_t position)
 }
 
 /*
- * GCC splits the quick way out from the rest of a function only for the sake of a caller, unless it is to optimise at
+ * GCC splits the early return from the rest of a function only for the sake of a caller, unless it is to optimise at
  * link time. If it has none now, and no inlined copy, then the call took that way.
  */
 static bool left_a_trace(const struct evaluation *e, uint32_t position)
@@ -190,29 +177,30 @@ static bool may_be_evaluated(struct evaluation *e, uint32_t position)
 	if (!has_trace && !may_have_stand_in(e, position))
 		return false;
 
-	const struct conduct conduct = effects_of(e->effects, position);
+	const struct conduct conduct = effects_of(&e->effects, position);
 
 	return conduct.may_return_quietly &&
 	       (has_trace || !(compiler_rules_out(e, position, conduct) || confine_to_cu(e, position)));
 }
 
-int surveying_flag_evaluated(struct surveying *s, struct error *err)
+void surveying_flag_evaluated(struct surveying *s)
 {
-	CLEANUP(evaluation_clear) struct evaluation e = { .s = s };
+	struct evaluation e = { .s = s, .effects = { s }, .constant_effects = { s, .allocation_lasts = true } };
 
-	if (effects_new(s, false, &e.effects, err) < 0 || effects_new(s, true, &e.constant_effects, err) < 0)
-		return err->code;
 	gather(&e);
 	for (uint32_t i = 0; i < s->survey.functions.count; i++) {
 		struct surveyed_function *function = &s->survey.functions.items[i];
 		const struct function_notes *notes = &s->notes[i];
 
-		/* A copy may lack the quick way out, so it speaks only where no original is left. */
+		/* A copy may lack the early return, so it is judged only where no original is left. */
 		if (notes->is_described && !notes->is_cold &&
 		    !(notes->is_copy && e.families[function->leader].has_original) &&
 		    !(function->flags & (SURVEYED_MAY_BE_INLINED | SURVEYED_NO_SOURCE)) && may_be_evaluated(&e, i))
 			function->flags |= SURVEYED_MAY_BE_INLINED;
 	}
 	survey_spread_flags(&s->survey, SURVEYED_POSSIBLE_HOSTS);
-	return 0;
+	effects_clear(&e.effects);
+	effects_clear(&e.constant_effects);
+	free(e.families);
+	function_pairs_clear(&e.by_cu);
 }

@@ -22,20 +22,10 @@ static void find_go_symbols(const struct elf_symbol *symbol, void *context)
 		symbols->table = symbol->vaddr;
 }
 
-static struct cursor load(const struct elf_file *file, uint64_t vaddr, uint64_t size, struct bytes *out)
-{
-	uint64_t offset, left;
-
-	if (!elf_file_locate(file, vaddr, &offset, &left) || size > left || !elf_file_read(file, offset, size, out))
-		return (struct cursor){ .bad = true };
-	return cursor_over(out->items, out->count);
-}
-
-/* Go's linker also lists every label in the text of C objects, tables and checksums included, but with no stack sizes.
- */
+/* Go's linker also lists every label in the text of C objects, even those of data, but gives them no stack sizes. */
 static bool is_from_go(const struct elf_file *file, uint64_t details, struct bytes *buffer)
 {
-	struct cursor c = load(file, details + STACK_TABLE_AT, sizeof(uint32_t), buffer);
+	struct cursor c = elf_file_load(file, details + STACK_TABLE_AT, sizeof(uint32_t), buffer);
 
 	return cursor_u32(&c);
 }
@@ -45,15 +35,14 @@ void surveying_read_go_table(struct surveying *s)
 	CLEANUP(bytes_clear) struct bytes buffer = { 0 };
 	CLEANUP(bytes_clear) struct bytes details = { 0 };
 	struct go_symbols symbols = { 0 };
-	struct elf_section section;
 
-	if (!elf_find_section(s->file->elf, ".go.buildinfo", &section))
+	if (!elf_find_section(s->file->elf, ".go.buildinfo", NULL))
 		return;
 	elf_file_walk_symbols(s->file, find_go_symbols, &symbols);
 	if (!symbols.text || !symbols.table)
 		return;
 
-	struct cursor c = load(s->file, symbols.table, HEADER_BYTES, &buffer);
+	struct cursor c = elf_file_load(s->file, symbols.table, HEADER_BYTES, &buffer);
 	const uint32_t magic = (uint32_t)cursor_u64(&c);
 	const uint64_t count = cursor_u64(&c);
 
@@ -61,10 +50,13 @@ void surveying_read_go_table(struct surveying *s)
 
 	const uint64_t entries = symbols.table + cursor_u64(&c);
 
-	if ((magic != MAGIC_1_18 && magic != MAGIC_1_20) || count > LAYOUT_FUNCTIONS_MAX)
+	if (c.bad || (magic != MAGIC_1_18 && magic != MAGIC_1_20) || count > LAYOUT_FUNCTIONS_MAX)
+		return;
+	c = elf_file_load(s->file, entries, count * sizeof(uint64_t), &buffer);
+	if (c.left < count * sizeof(uint64_t))
 		return;
 	/* Each entry is an offset into the text, and one to the function's details. */
-	for (c = load(s->file, entries, count * sizeof(uint64_t), &buffer); c.left;) {
+	while (c.left) {
 		const uint32_t position = survey_find_start(&s->survey, symbols.text + cursor_u32(&c));
 		const uint32_t details_offset = cursor_u32(&c);
 

@@ -30,7 +30,7 @@ const struct known_name *surveying_first_name(const struct surveying *s, uint64_
 
 static uint64_t hash_definition(const struct origin *origin)
 {
-	return hash_word(origin->place + (origin->name ? hash_bytes(origin->name, strlen(origin->name)) : 0)) | 1;
+	return hash_word(origin->place + (origin->name ? hash_text(origin->name) : 0)) | 1;
 }
 
 DEFINE_COMPARE(compare_definitions, struct definition, hash)
@@ -58,7 +58,9 @@ static void find_matches(const struct surveying *s, const struct definitions *de
 {
 	vec_each(position, &origin->entries)
 		vec_push(ret, *position);
-	each_name_with_key(name, s, origin->key) if (may_be_same(origin, name)) vec_push(ret, name->function);
+	each_name_with_key(name, s, origin->key)
+		if (may_be_same(origin, name))
+			vec_push(ret, name->function);
 	/* GCC gives no linkage name to a C++ function with internal linkage. */
 	if (origin->has_linkage_name || !origin->place)
 		return;
@@ -129,7 +131,7 @@ static uint64_t hash_bare_name(const char *text, size_t end)
 	return hash_bytes(text + start, end - start);
 }
 
-/* The same of a name as it is linked. 0 for a mangled one that is no function's. */
+/* hash_bare_name() for a name as it is linked. 0 for a mangled one that is no function's. */
 static uint64_t hash_bare_linked(const char *linked)
 {
 	if (!starts_with(linked, "_Z"))
@@ -141,12 +143,10 @@ static uint64_t hash_bare_linked(const char *linked)
 	return close ? hash_bare_name(plain, before_brackets(plain, (size_t)(close + 1 - plain), '(', ')')) : 0;
 }
 
-/* Without its directory, which another build may have elsewhere. `file` is NULL for a name that needs none. */
+/* The file's directory is left out, as it differs between builds. `file` is NULL for a name that needs none. */
 static uint32_t inlining_key(uint64_t name_key, const char *file)
 {
-	const char *name = file ? text_basename(file) : "";
-
-	return (uint32_t)hash_word(name_key + hash_bytes(name, strlen(name)));
+	return (uint32_t)hash_word(name_key + hash_text(file ? text_basename(file) : ""));
 }
 
 struct inlining_keys survey_inlining_keys(const struct survey *survey, const struct surveyed_function *function)
@@ -181,17 +181,6 @@ static void note_only_inlined(struct survey *survey, const struct origin *origin
 				      origin->is_external ? NULL : origin->file));
 }
 
-static void sort_only_inlined(struct survey *survey)
-{
-	size_t kept = 0;
-
-	vec_sort(&survey->only_inlined, compare_keys);
-	vec_each(key, &survey->only_inlined)
-		if (!kept || survey->only_inlined.items[kept - 1] != *key)
-			survey->only_inlined.items[kept++] = *key;
-	survey->only_inlined.count = kept;
-}
-
 /* With line tables only, Clang says no more of an inlined C++ function than its unqualified name. */
 static void match_bare_names(struct surveying *s, const struct map *origins)
 {
@@ -219,12 +208,12 @@ static void note_rivals(struct surveying *s, const struct origin *origin)
 {
 	if (!origin->is_external || !origin->place)
 		return;
-	each_name_with_key(name, s, origin->key) if (!name->cu && name->place && name->place != origin->place)
-		s->notes[name->function]
-			.has_rival = true;
+	each_name_with_key(name, s, origin->key)
+		if (!name->cu && name->place && name->place != origin->place)
+			s->notes[name->function].has_rival = true;
 }
 
-/* An instance of a template that exists only inlined has no verdict that could speak for their common source. */
+/* An instance of a template that exists only inlined gets no verdict, though it shares its source with others. */
 static void flag_shared_sources(struct surveying *s, const struct map *origins)
 {
 	CLEANUP(map_clear) struct map places = { 0 };
@@ -259,7 +248,7 @@ void surveying_match_origins(struct surveying *s, const struct map *origins)
 		if (!matches.count && (origin->hosts.count || origin->marked_inlined))
 			note_only_inlined(&s->survey, origin);
 	}
-	sort_only_inlined(&s->survey);
+	sorted_make_set(&s->survey.only_inlined, compare_keys);
 	match_bare_names(s, origins);
 	flag_shared_sources(s, origins);
 }

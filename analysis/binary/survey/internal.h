@@ -8,10 +8,7 @@
 /* What -mfentry makes every function call first. It always returns. */
 #define FENTRY "__fentry__"
 
-/*
- * The largest functions that are taken to vanish into a caller without a trace. docs/reference/coverage.md has the
- * figures.
- */
+/* The largest functions that may vanish into a caller without a trace. See docs/reference/coverage.md. */
 #define SMALL_FUNCTION_BYTES 32
 #define PURE_FUNCTION_BYTES 128
 #define EVALUATED_FUNCTION_BYTES 512
@@ -72,11 +69,11 @@ struct function_pair {
 };
 
 DEFINE_VEC(function_pairs, struct function_pair)
-DEFINE_VEC(positions, uint32_t)
 
 struct surveying {
 	struct elf_file *file; /* NULL if there is only the layout */
 	const struct layout *layout;
+	struct disassembler *disassembler; /* NULL without the file */
 	struct survey survey;
 	struct function_notes *notes; /* one for each function */
 	VEC(struct known_name) names; /* by key */
@@ -100,8 +97,8 @@ void surveying_read_dwarf(struct surveying *s);
 void surveying_find_leaders(struct surveying *s);
 void surveying_read_pointers(struct surveying *s);
 void surveying_read_go_table(struct surveying *s);
-int surveying_scan_code(struct surveying *s, struct error *err);
+void surveying_scan_code(struct surveying *s);
 void surveying_flag_traceless(struct surveying *s);
-int surveying_flag_evaluated(struct surveying *s, struct error *err);
+void surveying_flag_evaluated(struct surveying *s);
 void surveying_flag_unknown_inlining(struct surveying *s);
 void surveying_flag_sourceless(struct surveying *s);

@@ -35,19 +35,16 @@ static void collect_symbol(const struct elf_symbol *symbol, void *context)
 
 static int compare_spelling(const struct symbol_at *a, const struct symbol_at *b)
 {
-	if (a->function != b->function)
-		return COMPARE(a->function, b->function);
-	if (a->length != b->length)
-		return COMPARE(a->length, b->length);
-	return memcmp(a->symbol.name, b->symbol.name, a->length);
+	const int order = COMPARE(a->function, b->function) ?: COMPARE(a->length, b->length);
+
+	return order ?: memcmp(a->symbol.name, b->symbol.name, a->length);
 }
 
 static int compare_symbols(const void *left, const void *right)
 {
 	const struct symbol_at *a = left, *b = right;
-	const int order = compare_spelling(a, b);
 
-	return order ? order : COMPARE(a->symbol.cu, b->symbol.cu);
+	return compare_spelling(a, b) ?: COMPARE(a->symbol.cu, b->symbol.cu);
 }
 
 static void add_name(struct surveying *s, struct known_name known)
@@ -69,7 +66,7 @@ static void add_name(struct surveying *s, struct known_name known)
 	function->flags |= known.is_local ? SURVEYED_LOCAL : 0;
 	function->flags |= (name.is_copy || name.is_renamed) && !name.is_cold ? SURVEYED_CLONE : 0;
 	if (!streq(name.source, survey_string(&s->survey, function->source_name)))
-		function->source_name = survey_add_string(&s->survey, name.source, strlen(name.source));
+		function->source_name = string_table_add(&s->survey.strings, name.source, strlen(name.source));
 }
 
 /* The offset of the symbol's name, which becomes an alias unless it is the function's own. */
@@ -82,7 +79,7 @@ static uint32_t keep_name(struct survey *survey, const struct symbol_at *at)
 		return function->name;
 	if (!function->alias_count++)
 		function->first_alias = (uint32_t)survey->aliases.count;
-	vec_push(&survey->aliases, survey_add_string(survey, at->symbol.name, at->length));
+	vec_push(&survey->aliases, string_table_add(&survey->strings, at->symbol.name, at->length));
 	return *vec_last(&survey->aliases);
 }
 
@@ -110,12 +107,9 @@ static void read_symbols(struct surveying *s)
 static int compare_names(const void *left, const void *right)
 {
 	const struct known_name *a = left, *b = right;
+	const int order = COMPARE(a->key, b->key) ?: COMPARE(a->cu, b->cu);
 
-	if (a->key != b->key)
-		return COMPARE(a->key, b->key);
-	if (a->cu != b->cu)
-		return COMPARE(a->cu, b->cu);
-	return a->function != b->function ? COMPARE(a->function, b->function) : COMPARE(a->name, b->name);
+	return order ?: COMPARE(a->function, b->function) ?: COMPARE(a->name, b->name);
 }
 
 void surveying_read_names(struct surveying *s)
@@ -172,7 +166,7 @@ static void relate(struct surveying *s, const struct known_name *name, const str
 		s->notes[a].parent = b;
 }
 
-/* Of two originals: the copies of a static function in a header, or the variants of a constructor. */
+/* Whether two originals are copies of a static function in a header, or variants of a constructor. */
 static bool same_definition(const struct surveying *s, const struct known_name *a, const struct known_name *b)
 {
 	if (a->place && a->place == b->place)
@@ -200,7 +194,7 @@ static int relation(const struct known_name *derived, const struct known_name *o
 	return 4 * score + 2 * !other->is_derived + (derived->mark == other->mark);
 }
 
-/* It joins the likeliest. Where several are as likely, it may hold the body of any. */
+/* A copy or cold part joins its likeliest original. If several are as likely, it may hold the body of any. */
 static void place_derived(struct surveying *s, const struct known_name *derived, const struct known_name *first,
 			  const struct known_name *end)
 {

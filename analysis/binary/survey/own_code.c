@@ -1,7 +1,6 @@
 #include "analysis/binary/survey/own_code.h"
 
 #include "analysis/binary/elf/internal.h"
-#include "analysis/binary/survey/internal.h"
 #include "analysis/binary/survey/own_code_signs.h"
 #include "analysis/binary/survey/stages.h"
 #include "common/base/cursor.h"
@@ -23,7 +22,8 @@ struct search {
 	const struct elf_file *file;
 	struct signs signs;
 	struct own_ranges ranges;
-	enum obstacle obstacle; /* of the kind that is looked for */
+	enum obstacle obstacle; /* these two are of the kind that is looked for */
+	enum sign sign;
 };
 
 static void search_clear(struct search *search)
@@ -40,21 +40,12 @@ static enum finding add_range(struct search *search, uint64_t start, uint64_t en
 	return BOUNDED;
 }
 
-static bool read_section(const struct search *search, const char *name, struct elf_section *section, struct bytes *out)
-{
-	if (!elf_find_section(search->file->elf, name, section))
-		return false;
-	/* One that cannot be read comes out empty, which tells no range. */
-	elf_file_read(search->file, section->header.sh_offset, section->header.sh_size, out);
-	return true;
-}
-
 /* A program may hold several copies of a module, each between markers of its own. */
-static enum finding find_module(struct search *search, enum sign module, enum sign first, enum sign last)
+static enum finding find_module(struct search *search)
 {
-	const struct sign_addresses *starts = &search->signs.addresses[first], *ends = &search->signs.addresses[last];
+	const struct addresses *starts = &search->signs.addresses[search->sign + 1], *ends = starts + 1;
 
-	if (!search->signs.seen[module] && !starts->count && !ends->count)
+	if (!search->signs.seen[search->sign] && !starts->count && !ends->count)
 		return ABSENT;
 	if (!starts->count || starts->count != ends->count)
 		return UNBOUNDED;
@@ -65,31 +56,14 @@ static enum finding find_module(struct search *search, enum sign module, enum si
 	return BOUNDED;
 }
 
-static enum finding find_boringssl(struct search *search)
-{
-	return find_module(search, SIGN_BORINGSSL, SIGN_BORINGSSL_START, SIGN_BORINGSSL_END);
-}
-
-static enum finding find_wolfcrypt(struct search *search)
-{
-	return find_module(search, SIGN_WOLFCRYPT, SIGN_WOLFCRYPT_START, SIGN_WOLFCRYPT_END);
-}
-
-/* Its bounds are what two functions return, which need not be their own addresses. */
-static enum finding find_openssl_canister(struct search *search)
-{
-	return search->signs.seen[SIGN_OPENSSL_CANISTER] ? UNBOUNDED : ABSENT;
-}
-
 /* GODEBUG can switch the check on in any build, so the build's default does not matter. */
 static enum finding find_go_module(struct search *search)
 {
 	static const uint8_t no_sum[GO_SUM_BYTES];
 	CLEANUP(bytes_clear) struct bytes info = { 0 };
-	struct elf_section section;
 	uint64_t offset, left;
 
-	if (!read_section(search, ".go.fipsinfo", &section, &info))
+	if (!elf_file_read_section(search->file, ".go.fipsinfo", &info).sh_size)
 		return ABSENT;
 
 	struct cursor c = cursor_over(info.items, info.count);
@@ -116,7 +90,7 @@ static uint64_t huge_page_of(uint64_t vaddr)
 	return vaddr & ~(HUGE_PAGE - 1);
 }
 
-/* Otherwise the bounds of huge pages may fall anywhere in it. */
+/* In a binary that can be loaded anywhere, the bounds of huge pages may fall anywhere too. */
 static bool has_fixed_address(const struct search *search)
 {
 	return search->file->header.e_type == ET_EXEC;
@@ -130,7 +104,7 @@ static bool is_node(const struct search *search)
 /* It moves the whole huge pages between a marker in .text and the mover, which has a section to itself. */
 static enum finding find_node(struct search *search)
 {
-	const struct sign_addresses *markers = &search->signs.addresses[SIGN_NODE_START];
+	const struct addresses *markers = &search->signs.addresses[SIGN_NODE_START];
 	struct elf_section mover, text;
 
 	if (!is_node(search))
@@ -150,16 +124,15 @@ static enum finding find_node(struct search *search)
 /* Its caller may name any range. */
 static enum finding find_iodlr(struct search *search)
 {
-	struct elf_section mover;
-
-	if (search->signs.seen[SIGN_IODLR] || elf_find_section(search->file->elf, ".lpstub", &mover))
+	if (search->signs.seen[SIGN_IODLR] || elf_find_section(search->file->elf, ".lpstub", NULL))
 		return UNBOUNDED;
-	return !is_node(search) && elf_find_section(search->file->elf, "lpstub", &mover) ? UNBOUNDED : ABSENT;
+	return !is_node(search) && elf_find_section(search->file->elf, "lpstub", NULL) ? UNBOUNDED : ABSENT;
 }
 
-static enum finding find_elfremapper(struct search *search)
+/* For the kinds that never tell which code they read. */
+static enum finding find_sign(struct search *search)
 {
-	return search->signs.seen[SIGN_ELFREMAPPER] ? UNBOUNDED : ABSENT;
+	return search->signs.seen[search->sign] ? UNBOUNDED : ABSENT;
 }
 
 /* The library also serves as an allocator. It moves only code that was linked to fit huge pages. */
@@ -175,8 +148,8 @@ static enum finding find_hugetlbfs(struct search *search)
 /* Every huge page that holds some of the hot text. */
 static enum finding add_hot_text(struct search *search)
 {
-	const struct sign_addresses *starts = &search->signs.addresses[SIGN_HOT_START];
-	const struct sign_addresses *ends = &search->signs.addresses[SIGN_HOT_END];
+	const struct addresses *starts = &search->signs.addresses[SIGN_HOT_START];
+	const struct addresses *ends = &search->signs.addresses[SIGN_HOT_END];
 
 	if (!starts->count || !ends->count || starts->items[0] > *vec_last(ends))
 		return UNBOUNDED;
@@ -201,9 +174,8 @@ static bool has_text(const struct bytes *bytes, const char *text)
 static enum finding find_bolt_hugify(struct search *search)
 {
 	CLEANUP(bytes_clear) struct bytes note = { 0 };
-	struct elf_section section;
 
-	read_section(search, ".note.bolt_info", &section, &note);
+	elf_file_read_section(search->file, ".note.bolt_info", &note);
 	if (has_text(&note, " -hugify-") || has_text(&note, " --hugify-"))
 		return UNBOUNDED;
 	if (search->signs.seen[SIGN_BOLT_HUGIFY] || has_text(&note, " -hugify") || has_text(&note, " --hugify"))
@@ -215,15 +187,15 @@ static enum finding find_bolt_hugify(struct search *search)
 static enum finding find_xray(struct search *search)
 {
 	CLEANUP(bytes_clear) struct bytes map = { 0 };
-	struct elf_section section;
+	const GElf_Shdr section = elf_file_read_section(search->file, "xray_instr_map", &map);
 
-	if (!read_section(search, "xray_instr_map", &section, &map))
+	if (!section.sh_size)
 		return ABSENT;
 	if (!map.count || map.count % XRAY_ENTRY_BYTES)
 		return UNBOUNDED;
 	for (size_t at = 0; at < map.count; at += XRAY_ENTRY_BYTES) {
 		struct cursor c = cursor_over(map.items + at, XRAY_ENTRY_BYTES);
-		const uint64_t place = section.header.sh_addr + at + cursor_u64(&c);
+		const uint64_t place = section.sh_addr + at + cursor_u64(&c);
 
 		cursor_u64(&c); /* the function */
 		cursor_u16(&c); /* the kind of place, and whether it was asked for */
@@ -241,14 +213,17 @@ static const struct kind {
 	const char *name;
 	const char *bounds; /* what would let the range be told, or NULL */
 	const char *without;
+	enum sign sign; /* for find_module() and find_sign() */
 } kinds[] = {
-	{ find_boringssl, OBSTACLE_CHECKED, "the FIPS self-test of BoringSSL or AWS-LC", KEEP_SYMBOLS, "FIPS mode" },
-	{ find_wolfcrypt, OBSTACLE_CHECKED, "the FIPS self-test of wolfCrypt", KEEP_SYMBOLS, "FIPS mode" },
-	{ find_openssl_canister, OBSTACLE_CHECKED, "OpenSSL's FIPS Object Module", NULL, "that module" },
+	{ find_module, OBSTACLE_CHECKED, "the FIPS self-test of BoringSSL or AWS-LC", KEEP_SYMBOLS, "FIPS mode",
+	  SIGN_BORINGSSL },
+	{ find_module, OBSTACLE_CHECKED, "the FIPS self-test of wolfCrypt", KEEP_SYMBOLS, "FIPS mode", SIGN_WOLFCRYPT },
+	/* Its bounds are what two functions return, which need not be their own addresses. */
+	{ find_sign, OBSTACLE_CHECKED, "OpenSSL's FIPS Object Module", NULL, "that module", SIGN_OPENSSL_CANISTER },
 	{ find_go_module, OBSTACLE_CHECKED, "Go's FIPS 140 module", NULL, "changes to its .go.fipsinfo section" },
 	{ find_node, OBSTACLE_COPIED, "Node's --use-largepages", NULL, "support for large pages" },
 	{ find_iodlr, OBSTACLE_COPIED, "Intel's iodlr", NULL, "that library" },
-	{ find_elfremapper, OBSTACLE_COPIED, "elfremapper", NULL, "that library" },
+	{ find_sign, OBSTACLE_COPIED, "elfremapper", NULL, "that library", SIGN_ELFREMAPPER },
 	{ find_hugetlbfs, OBSTACLE_COPIED, "libhugetlbfs", NULL, "--hugetlbfs-align or --hugetlbfs-link" },
 	{ find_hhvm, OBSTACLE_COPIED, "HHVM", KEEP_SYMBOLS, "MAP_TEXT_HUGE_PAGES" },
 	{ find_bolt_hugify, OBSTACLE_COPIED, "BOLT's -hugify", KEEP_SYMBOLS, "that option" },
@@ -299,6 +274,7 @@ int own_code_exclude(struct elf_file *file, struct survey *survey, struct own_ra
 		size_t lost = 0;
 
 		search.obstacle = kind->obstacle;
+		search.sign = kind->sign;
 		if (kind->find(&search) == UNBOUNDED)
 			return refuse(kind, kind->bounds, err);
 		while (done < search.ranges.count)

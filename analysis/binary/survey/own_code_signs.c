@@ -78,22 +78,6 @@ static void note_symbol(const struct elf_symbol *symbol, void *context)
 	}
 }
 
-static int compare_addresses(const void *left, const void *right)
-{
-	return COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
-}
-
-static void sort_addresses(struct sign_addresses *addresses)
-{
-	size_t kept = 0;
-
-	vec_sort(addresses, compare_addresses);
-	vec_each(address, addresses)
-		if (!kept || addresses->items[kept - 1] != *address)
-			addresses->items[kept++] = *address;
-	addresses->count = kept;
-}
-
 /* The chunk's first byte only tells what comes before a match. */
 static bool has_phrase(const struct bytes *chunk, const struct phrase *phrase)
 {
@@ -116,7 +100,7 @@ int signs_read(struct elf_file *file, struct signs *signs, struct error *err)
 
 	elf_file_walk_symbols(file, note_symbol, signs);
 	for (size_t i = 0; i < SIGNS; i++)
-		sort_addresses(&signs->addresses[i]);
+		sorted_make_set(&signs->addresses[i], address_compare);
 
 	vec_each(header, &file->program_headers)
 		if (header->p_type == PT_LOAD)
@@ -133,5 +117,5 @@ int signs_read(struct elf_file *file, struct signs *signs, struct error *err)
 void signs_clear(struct signs *signs)
 {
 	for (size_t i = 0; i < SIGNS; i++)
-		sign_addresses_clear(&signs->addresses[i]);
+		addresses_clear(&signs->addresses[i]);
 }

@@ -3,6 +3,7 @@
 
 #include "analysis/binary/elf/elf_file.h"
 
+/* A module with markers is followed by its START and its END. */
 enum sign {
 	SIGN_BORINGSSL,
 	SIGN_BORINGSSL_START,
@@ -23,11 +24,9 @@ enum sign {
 	SIGNS,
 };
 
-DEFINE_VEC(sign_addresses, uint64_t)
-
 struct signs {
 	bool seen[SIGNS];
-	struct sign_addresses addresses[SIGNS]; /* of the sign's symbols: rising, without repeats */
+	struct addresses addresses[SIGNS]; /* of the sign's symbols: rising, without repeats */
 };
 
 /* Fills a zeroed `signs`, which is to be cleared after a failure too. */

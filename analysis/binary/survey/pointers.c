@@ -27,17 +27,6 @@ static void pointer_scan_clear(struct pointer_scan *scan)
 	bytes_clear(&scan->read.bytes);
 }
 
-/* As much of it as the file has. */
-static struct cursor load(const struct elf_file *file, uint64_t vaddr, uint64_t size, struct bytes *out)
-{
-	uint64_t offset, left;
-
-	if (!size || !elf_file_locate(file, vaddr, &offset, &left) ||
-	    !elf_file_read(file, offset, MIN(MIN(size, left), ELF_TABLE_MAX), out))
-		out->count = 0;
-	return cursor_over(out->items, out->count);
-}
-
 static uint64_t word_at(struct pointer_scan *scan, uint64_t vaddr)
 {
 	struct cursor c = elf_file_read_ahead(scan->s->file, &scan->read, vaddr, WORD, 4 * KIB);
@@ -45,11 +34,14 @@ static uint64_t word_at(struct pointer_scan *scan, uint64_t vaddr)
 	return cursor_u64(&c);
 }
 
-static void read_dynamic(struct pointer_scan *scan, const GElf_Phdr *header)
+static void read_tags(struct pointer_scan *scan)
 {
+	const GElf_Phdr *header = elf_file_find_header(scan->s->file, PT_DYNAMIC);
 	CLEANUP(bytes_clear) struct bytes table = { 0 };
-	struct cursor c = load(scan->s->file, header->p_vaddr, header->p_filesz, &table);
+	struct cursor c = { 0 };
 
+	if (header)
+		c = elf_file_load(scan->s->file, header->p_vaddr, header->p_filesz, &table);
 	for (uint64_t tag; (tag = cursor_u64(&c)) != DT_NULL;) {
 		const uint64_t value = cursor_u64(&c);
 
@@ -59,26 +51,21 @@ static void read_dynamic(struct pointer_scan *scan, const GElf_Phdr *header)
 	}
 }
 
-/* 0 if another file defines it. */
-static uint64_t symbol_address(const struct pointer_scan *scan, uint64_t index)
+/* Zeroes, as for an undefined one, if the table is too short. */
+static Elf64_Sym symbol_at(const struct pointer_scan *scan, uint64_t index)
 {
-	Elf64_Sym symbol;
+	Elf64_Sym symbol = { 0 };
 
-	if (index >= scan->symbols.count / sizeof(symbol))
-		return 0;
-	memcpy(&symbol, scan->symbols.items + index * sizeof(symbol), sizeof(symbol));
-	return symbol.st_shndx == SHN_UNDEF ? 0 : symbol.st_value;
+	if (index < scan->symbols.count / sizeof(symbol))
+		memcpy(&symbol, scan->symbols.items + index * sizeof(symbol), sizeof(symbol));
+	return symbol;
 }
 
-static bool is_fentry(const struct pointer_scan *scan, uint64_t index)
+static bool is_fentry(const struct pointer_scan *scan, const Elf64_Sym *symbol)
 {
 	CLEANUP(bytes_clear) struct bytes name = { 0 };
-	Elf64_Sym symbol;
 
-	if (index >= scan->symbols.count / sizeof(symbol))
-		return false;
-	memcpy(&symbol, scan->symbols.items + index * sizeof(symbol), sizeof(symbol));
-	load(scan->s->file, scan->tags[DT_STRTAB] + symbol.st_name, sizeof(FENTRY), &name);
+	elf_file_load(scan->s->file, scan->tags[DT_STRTAB] + symbol->st_name, sizeof(FENTRY), &name);
 	return name.count == sizeof(FENTRY) && memcmp(name.items, FENTRY, sizeof(FENTRY)) == 0;
 }
 
@@ -116,7 +103,7 @@ static void read_relocations_without_addends(struct surveying *s, uint64_t vaddr
 {
 	CLEANUP(bytes_clear) struct bytes table = { 0 };
 
-	for (struct cursor c = load(s->file, vaddr, size, &table); c.left >= sizeof(Elf64_Rel);) {
+	for (struct cursor c = elf_file_load(s->file, vaddr, size, &table); c.left >= sizeof(Elf64_Rel);) {
 		const uint64_t where = cursor_u64(&c);
 
 		note_relocated(s, where, relocation_size(cursor_u64(&c)));
@@ -128,12 +115,13 @@ static void read_relocations(struct pointer_scan *scan, uint64_t vaddr, uint64_t
 	struct surveying *s = scan->s;
 	CLEANUP(bytes_clear) struct bytes table = { 0 };
 
-	for (struct cursor c = load(s->file, vaddr, size, &table); c.left >= sizeof(Elf64_Rela);) {
+	for (struct cursor c = elf_file_load(s->file, vaddr, size, &table); c.left >= sizeof(Elf64_Rela);) {
 		const uint64_t where = cursor_u64(&c), info = cursor_u64(&c), addend = cursor_u64(&c);
-		const uint64_t target = symbol_address(scan, ELF64_R_SYM(info)) + addend;
+		const Elf64_Sym symbol = symbol_at(scan, ELF64_R_SYM(info));
+		const uint64_t target = (symbol.st_shndx == SHN_UNDEF ? 0 : symbol.st_value) + addend;
 
 		note_relocated(s, where, relocation_size(info));
-		if (ELF64_R_TYPE(info) == R_X86_64_GLOB_DAT && is_fentry(scan, ELF64_R_SYM(info)))
+		if (ELF64_R_TYPE(info) == R_X86_64_GLOB_DAT && is_fentry(scan, &symbol))
 			s->survey.changes.fentry_slot = where;
 		switch (ELF64_R_TYPE(info)) {
 		case R_X86_64_JUMP_SLOT:
@@ -162,7 +150,7 @@ static void read_relocations(struct pointer_scan *scan, uint64_t vaddr, uint64_t
 static void read_packed_relocations(struct pointer_scan *scan)
 {
 	CLEANUP(bytes_clear) struct bytes table = { 0 };
-	struct cursor c = load(scan->s->file, scan->tags[TAG_RELR], scan->tags[TAG_RELR_SIZE], &table);
+	struct cursor c = elf_file_load(scan->s->file, scan->tags[TAG_RELR], scan->tags[TAG_RELR_SIZE], &table);
 
 	for (uint64_t next = 0; c.left >= WORD;) {
 		const uint64_t entry = cursor_u64(&c), first = entry & 1 ? next : entry;
@@ -182,7 +170,7 @@ static void scan_words(struct surveying *s, uint64_t vaddr, uint64_t size)
 	CLEANUP(bytes_clear) struct bytes chunk = { 0 };
 
 	for (uint64_t done = -vaddr % WORD; done < size; done += CHUNK_BYTES) {
-		struct cursor c = load(s->file, vaddr + done, MIN(size - done, CHUNK_BYTES), &chunk);
+		struct cursor c = elf_file_load(s->file, vaddr + done, MIN(size - done, CHUNK_BYTES), &chunk);
 
 		if (!c.left)
 			break;
@@ -208,16 +196,6 @@ static void scan_fixed_data(struct surveying *s)
 			scan_words(s, header->p_vaddr, header->p_filesz);
 }
 
-static void read_tags(struct pointer_scan *scan)
-{
-	vec_each(header, &scan->s->file->program_headers) {
-		if (header->p_type == PT_DYNAMIC) {
-			read_dynamic(scan, header);
-			return;
-		}
-	}
-}
-
 void surveying_read_start_up(struct surveying *s)
 {
 	CLEANUP(pointer_scan_clear) struct pointer_scan scan = { .s = s };
@@ -233,7 +211,8 @@ void surveying_read_start_up(struct surveying *s)
 
 	uint64_t first = word_at(&scan, tags[DT_INIT_ARRAY]);
 
-	for (struct cursor c = load(s->file, tags[DT_RELA], tags[DT_RELASZ], &table); c.left >= sizeof(Elf64_Rela);) {
+	for (struct cursor c = elf_file_load(s->file, tags[DT_RELA], tags[DT_RELASZ], &table);
+	     c.left >= sizeof(Elf64_Rela);) {
 		const uint64_t where = cursor_u64(&c), info = cursor_u64(&c), addend = cursor_u64(&c);
 
 		/* One that goes by a symbol may end up in another file. */
@@ -253,7 +232,7 @@ void surveying_read_pointers(struct surveying *s)
 
 	/* Nothing gives the length of the symbol table, but linkers put the strings after it. */
 	if (tags[DT_SYMTAB])
-		load(s->file, tags[DT_SYMTAB], tags[DT_STRTAB] - tags[DT_SYMTAB], &scan.symbols);
+		elf_file_load(s->file, tags[DT_SYMTAB], tags[DT_STRTAB] - tags[DT_SYMTAB], &scan.symbols);
 	read_relocations(&scan, tags[DT_RELA], tags[DT_RELASZ]);
 	read_relocations_without_addends(s, tags[DT_REL], tags[DT_RELSZ]);
 	if (tags[DT_PLTREL] == DT_REL)

@@ -9,6 +9,7 @@
 static void surveying_clear(struct surveying *s)
 {
 	survey_clear(&s->survey);
+	disassembler_free(s->disassembler);
 	free(s->notes);
 	vec_clear(&s->names);
 	function_pairs_clear(&s->hosts);
@@ -25,14 +26,10 @@ static bool is_stub(const struct layout *layout, const struct function *function
 /* False if no code segment holds it. Without segments, addresses are used as they are. */
 static bool find_file_offset(const struct layout *layout, uint64_t vaddr, uint64_t *ret)
 {
-	*ret = vaddr;
-	vec_each(segment, &layout->segments) {
-		if (vaddr - segment->vaddr < segment->size) {
-			*ret = segment->file_offset + (vaddr - segment->vaddr);
-			return true;
-		}
-	}
-	return !layout->segments.count;
+	const struct segment *segment = layout_find_segment(layout, vaddr);
+
+	*ret = segment ? segment->file_offset + (vaddr - segment->vaddr) : vaddr;
+	return segment || !layout->segments.count;
 }
 
 /* In a stripped library, start-up code has neither a symbol nor an unwind entry, so the layout lacks it. */
@@ -71,7 +68,7 @@ static void list_functions(struct surveying *s)
 		if (is_stub(s->layout, function) || !find_file_offset(s->layout, function->vaddr, &file_offset))
 			continue;
 
-		const uint32_t name = survey_add_string(survey, text, strlen(text));
+		const uint32_t name = string_table_add(&survey->strings, text, strlen(text));
 
 		vec_push(&survey->functions, { .vaddr = function->vaddr,
 					       .file_offset = file_offset,
@@ -133,12 +130,15 @@ static void judge_functions(struct surveying *s)
 	}
 }
 
-static void offer_starter(struct survey *survey, uint64_t vaddr)
+static uint32_t find_starter(const struct surveying *s, const struct survey *survey)
 {
-	const uint32_t position = vaddr ? survey_find_start(survey, vaddr) : SURVEY_NONE;
+	vec_each(vaddr, &s->start_up) {
+		const uint32_t position = *vaddr ? survey_find_start(survey, *vaddr) : SURVEY_NONE;
 
-	if (survey->starter == SURVEY_NONE && position != SURVEY_NONE && !survey->functions.items[position].obstacle)
-		survey->starter = position;
+		if (position != SURVEY_NONE && !survey->functions.items[position].obstacle)
+			return position;
+	}
+	return SURVEY_NONE;
 }
 
 void survey_choose_starter(struct elf_file *file, struct survey *survey)
@@ -146,9 +146,7 @@ void survey_choose_starter(struct elf_file *file, struct survey *survey)
 	CLEANUP(surveying_clear) struct surveying s = { .file = file };
 
 	surveying_read_start_up(&s);
-	survey->starter = SURVEY_NONE;
-	vec_each(vaddr, &s.start_up)
-		offer_starter(survey, *vaddr);
+	survey->starter = find_starter(&s, survey);
 }
 
 DEFINE_COMPARE_2(compare_pairs, struct function_pair, from, to)
@@ -189,6 +187,8 @@ int survey_read(struct elf_file *file, const struct layout *layout, struct surve
 	if (file->header.e_ident[EI_CLASS] != ELFCLASS64 || file->header.e_ident[EI_DATA] != ELFDATA2LSB)
 		return error_set(err, -ENOTSUP,
 				 "only 64-bit x86-64 and AArch64 binaries can be surveyed for probes; rely on samples");
+	if (disassembler_new(file->header.e_machine, &s.disassembler, err) < 0)
+		return err->code;
 	surveying_read_start_up(&s);
 	list_functions(&s);
 	surveying_read_names(&s);
@@ -199,16 +199,15 @@ int survey_read(struct elf_file *file, const struct layout *layout, struct surve
 	elf_file_walk_unwind(file, note_unwind_entry, &s);
 	vec_each(vaddr, &s.start_up)
 		note_start_up(&s, *vaddr);
-	if (surveying_scan_code(&s, err) < 0)
-		return err->code;
+	surveying_scan_code(&s);
 	surveying_flag_traceless(&s);
 	surveying_flag_unknown_inlining(&s);
 	surveying_flag_sourceless(&s);
-	if (surveying_flag_evaluated(&s, err) < 0 || elf_file_check_whole(file, err) < 0)
+	surveying_flag_evaluated(&s);
+	if (elf_file_check_whole(file, err) < 0)
 		return err->code;
 	judge_functions(&s);
-	vec_each(vaddr, &s.start_up)
-		offer_starter(&s.survey, *vaddr);
+	s.survey.starter = find_starter(&s, &s.survey);
 	hand_over(&s, ret);
 	return 0;
 }

@@ -1,16 +1,5 @@
 #include "analysis/binary/survey/survey.h"
 
-uint32_t survey_add_string(struct survey *survey, const char *text, size_t length)
-{
-	const size_t offset = survey->strings.count;
-
-	if (!length || length >= LAYOUT_STRINGS_MAX - offset)
-		return 0;
-	bytes_append(&survey->strings, text, length);
-	vec_push(&survey->strings, 0);
-	return (uint32_t)offset;
-}
-
 uint32_t survey_find(const struct survey *survey, uint64_t vaddr)
 {
 	const struct surveyed_function *functions = survey->functions.items;

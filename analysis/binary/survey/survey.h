@@ -1,6 +1,6 @@
 /*
  * What coverage needs to know of each function of a binary: where it comes from, whether its entry can be probed, and
- * where else its body may run. That of a watched binary is stored, so that its reports outlive the file.
+ * where else its body may run. A watched binary's survey is stored, so that reports outlive the file.
  */
 #pragma once
 
@@ -40,8 +40,7 @@ enum {
 	SURVEYED_INLINING_UNKNOWN = 0x200,
 	/* The compiler wrote it, so there is nothing to delete. Equal for all with one leader. */
 	SURVEYED_NO_SOURCE = 0x400,
-	/* Its hosts include functions that could have evaluated a call of it away, though nothing says that they did.
-	 */
+	/* Its hosts include functions that only could have evaluated a call of it away. */
 	SURVEYED_POSSIBLE_HOSTS = 0x800,
 };
 
@@ -72,8 +71,7 @@ struct survey {
 	struct bytes strings;
 	struct code_changes changes; /* not stored */
 	bool has_symbols, has_dwarf;
-	uint32_t
-		starter; /* the position of a probeable function that runs once as the file is loaded, or SURVEY_NONE */
+	uint32_t starter; /* the position of a probeable function that runs once at load, or SURVEY_NONE */
 };
 
 void survey_clear(struct survey *survey);
@@ -85,8 +83,6 @@ static inline const char *survey_string(const struct survey *survey, uint32_t of
 
 /* The position of the function that holds the address, or SURVEY_NONE. O(log n). */
 uint32_t survey_find(const struct survey *survey, uint64_t vaddr);
-/* Returns the copy's offset: 0 once the strings are full. */
-uint32_t survey_add_string(struct survey *survey, const char *text, size_t length);
 /* The position of the function that starts exactly here, or SURVEY_NONE. */
 uint32_t survey_find_start(const struct survey *survey, uint64_t vaddr);
 /* Sets flags of the function that starts here, if one does. */

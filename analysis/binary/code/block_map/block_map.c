@@ -1,5 +1,7 @@
 #include "analysis/binary/code/block_map/block_map.h"
 
+#include "analysis/binary/sorted.h"
+
 void block_map_clear(struct block_map *map)
 {
 	vec_clear(&map->functions);
@@ -12,12 +14,7 @@ void block_map_clear(struct block_map *map)
 
 const struct mapped_function *block_map_find(const struct block_map *map, uint64_t vaddr)
 {
-	size_t after = vec_upper_bound(&map->ranges, vaddr, vaddr);
+	const struct mapped_range *range = sorted_find(&map->ranges, vaddr, vaddr);
 
-	if (!after || map->ranges.items[after - 1].vaddr != vaddr)
-		return NULL;
-
-	uint64_t function_vaddr = map->ranges.items[after - 1].function_vaddr;
-
-	return &map->functions.items[vec_upper_bound(&map->functions, vaddr, function_vaddr) - 1];
+	return range ? sorted_find(&map->functions, vaddr, range->function_vaddr) : NULL;
 }

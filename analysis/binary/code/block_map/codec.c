@@ -2,7 +2,6 @@
 
 #include "common/base/compare.h"
 #include "common/base/cursor.h"
-#include "common/base/text/text.h"
 
 enum {
 	FEATURE_ENTRY_COUNT = 0x01,

@@ -6,13 +6,6 @@
 #define SECTION_TYPE_UNVERSIONED 0x6fff4c08
 #define SECTION_TYPE_VERSIONED 0x6fff4c0a
 
-static Elf_Data *section_bytes(const struct elf_section *section)
-{
-	if (section->header.sh_flags & SHF_COMPRESSED && elf_compress(section->scn, 0, 0) < 0)
-		return NULL;
-	return elf_getdata(section->scn, NULL);
-}
-
 /* False if this file has no map. */
 static bool read_sections(Elf *elf, struct block_map *map)
 {
@@ -28,16 +21,17 @@ static bool read_sections(Elf *elf, struct block_map *map)
 		    !section.header.sh_size)
 			continue;
 
-		const Elf_Data *data = section.header.sh_size <= ELF_TABLE_MAX ? section_bytes(&section) : NULL;
+		const struct cursor data =
+			section.header.sh_size <= ELF_TABLE_MAX ? elf_section_contents(&section) : cursor_over(NULL, 0);
 
-		if (!data || data->d_size > ELF_TABLE_MAX - total) {
+		if (!data.pos || data.left > ELF_TABLE_MAX - total) {
 			if (!map->problem)
 				map->problem = xstrdup("the block map cannot be read from the file, or is above 1 GiB; "
 						       "use an intact, uncompressed copy of the binary");
 			break;
 		}
-		total += data->d_size;
-		block_map_decode(map, data->d_buf, data->d_size, format);
+		total += data.left;
+		block_map_decode(map, data.pos, data.left, format);
 	}
 	return total || map->problem;
 }
