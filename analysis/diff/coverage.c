@@ -55,8 +55,8 @@ static void match_places(const struct diff_coverage_side sides[SIDES], bool same
 
 	if (!same_build) {
 		CLEANUP(matched_names_clear)
-		struct matched_names ours = matched_names_of(new),
-				     theirs = matched_names_of(old);
+		struct matched_names ours = matched_names_of(new);
+		CLEANUP(matched_names_clear) struct matched_names theirs = matched_names_of(old);
 
 		function_match_all(&ours, &theirs, add_match, places);
 		return;

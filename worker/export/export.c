@@ -110,7 +110,8 @@ static int add_binary(struct job *job, const struct stored_binary *binary, struc
 		if (!file->found_at)
 			(void)files_open_local(job->query, binary, &local, &ignored);
 		exported.local = file->found_at ? file : local;
-		exported.original = original = bolt_original_find(job->query, exported.local ?: file);
+		original = bolt_original_find(job->query, exported.local ?: file);
+		exported.original = original;
 	}
 	if (!format->many_binaries)
 		export_note(&job->export, "this is the profile of %s%s%s", binary->path,

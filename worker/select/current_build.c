@@ -334,7 +334,6 @@ static void group_namesakes(struct store *store, const struct build_list *namesa
 			continue;
 		}
 
-		CLEANUP(name_set_clear)
 		struct name_set names = count ? name_set_read(store, build->binary->id) : (struct name_set){ 0 };
 
 		if (count && !has_first_names)
@@ -346,7 +345,8 @@ static void group_namesakes(struct store *store, const struct build_list *namesa
 		if (build->program == build->position && count < MAX_NAMESAKES_COMPARED) {
 			firsts[count].build = build;
 			firsts[count++].names = names;
-			names = (struct name_set){ 0 };
+		} else {
+			name_set_clear(&names);
 		}
 	}
 	while (count--)

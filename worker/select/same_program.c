@@ -23,8 +23,8 @@ void name_set_clear(struct name_set *names)
 bool binaries_resemble(struct store *store, int64_t one_id, int64_t other_id)
 {
 	CLEANUP(name_set_clear)
-	struct name_set one = name_set_read(store, one_id),
-			other = name_set_read(store, other_id);
+	struct name_set one = name_set_read(store, one_id);
+	CLEANUP(name_set_clear) struct name_set other = name_set_read(store, other_id);
 
 	return function_match_mostly(&one.matched, &other.matched);
 }
