@@ -2,82 +2,26 @@
 
 #include <ctype.h>
 #include <fcntl.h>
-#include <ini.h>
 
-#include "common/base/io.h"
 #include "common/base/text/text.h"
+#include "common/base/text/user_file.h"
 
 #define MAX_FILE_BYTES MIB
-#define MAX_LINE_BYTES 8192
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define MAX_LINE_BYTES 8189 /* without the indentation and the comment */
 
-struct reading {
-	const char *rest;
-	int line;
-	bool mid_line;	/* `rest` is what follows a section's name */
-	bool unclaimed; /* inih has a line that should be a setting, and has not yet made one of it */
-	char *after_semicolon;
-	ini_setting_fn *apply;
-	void *context;
-	struct error *err;
-	bool failed;
-};
-
-static char *refuse_line(struct reading *reading)
+static size_t length_before_comment(const char *line)
 {
-	reading->failed = error_set(reading->err, -EUSAGE, "expected 'key = value', '[section]' or a '#' comment");
-	return NULL;
+	size_t i = 0;
+
+	while (line[i] && !(strchr("#;", line[i]) && (!i || isblank((uint8_t)line[i - 1]))))
+		i++;
+	return i;
 }
 
-static size_t length_before_comment(const char *line, size_t length)
+static char *canonical_name(const char *name, size_t length)
 {
-	for (size_t i = 0; i < length; i++)
-		if ((line[i] == '#' || line[i] == ';') && (!i || isblank((uint8_t)line[i - 1])))
-			return i;
-	return length;
-}
-
-/*
- * inih would take an indented line as more of the value before it, split a long one in two, and drop whatever follows
- * a section's name. So it gets one thing at a time, without the comment.
- */
-static char *next_line(char *buffer, int size, void *context)
-{
-	struct reading *reading = context;
-	const char *start = reading->rest + strspn(reading->rest, " \t\f\v");
-	size_t whole = strcspn(start, "\r\n"), length = length_before_comment(start, whole);
-
-	if (reading->failed || (!*start && !reading->unclaimed))
-		return NULL;
-	if (reading->unclaimed)
-		return refuse_line(reading);
-	reading->line += !reading->mid_line;
-	reading->mid_line = *start == '[';
-	if (reading->mid_line) {
-		const char *close = memchr(start, ']', length);
-
-		if (!close)
-			return refuse_line(reading);
-		reading->rest = close + 1;
-		length = (size_t)(reading->rest - start);
-	} else {
-		reading->rest = start + whole + (starts_with(start + whole, "\r\n") ? 2 : start[whole] != '\0');
-		reading->unclaimed = length > 0;
-		free(reading->after_semicolon);
-		reading->after_semicolon =
-			start[length] == ';' ? xstrndup(start + length + 1, whole - length - 1) : xstrdup("");
-	}
-	if (length + 2 >= (size_t)size) {
-		reading->failed = error_set(reading->err, -EUSAGE, "a line may be at most %d bytes long", size - 3);
-		return NULL;
-	}
-	snprintf(buffer, (size_t)size, "%.*s\n", (int)length, start);
-	return buffer;
-}
-
-static char *canonical_name(const char *name)
-{
-	char *copy = text_trimmed(name);
+	CLEANUP(freep) char *typed = xstrndup(name, length);
+	char *copy = text_trimmed(typed);
 
 	for (char *at = copy; *at; at++)
 		*at = (char)(*at == '-' || *at == ' ' ? '_' : tolower((uint8_t)*at));
@@ -107,16 +51,29 @@ static int check_value(const char *value, struct error *err)
 	return 0;
 }
 
-static int on_setting(void *context, const char *section, const char *key, const char *value)
+/* A line has any number of section names, which replace *section, and then at most one setting. */
+static int read_line(const char *line, char **section, ini_setting_fn *apply, void *context, struct error *err)
 {
-	struct reading *reading = context;
-	CLEANUP(freep) char *section_name = canonical_name(section), *key_name = canonical_name(key);
-	const struct ini_setting setting = { section_name, key_name, value, reading->after_semicolon };
+	line += strspn(line, " \t\f\v");
 
-	reading->unclaimed = false;
-	reading->failed =
-		check_value(value, reading->err) < 0 || reading->apply(reading->context, &setting, reading->err) < 0;
-	return !reading->failed;
+	const size_t length = length_before_comment(line), name_end = strcspn(line, *line == '[' ? "]" : "=:");
+	if (!length)
+		return 0;
+	if (length > MAX_LINE_BYTES)
+		return error_set(err, -EUSAGE, "a line may be at most %d bytes long", MAX_LINE_BYTES);
+	if (name_end >= length)
+		return error_set(err, -EUSAGE, "expected 'key = value', '[section]' or a '#' comment");
+	if (*line == '[') {
+		free(*section);
+		*section = canonical_name(line + 1, name_end - 1);
+		return read_line(line + name_end + 1, section, apply, context, err);
+	}
+
+	CLEANUP(freep) char *key = canonical_name(line, name_end);
+	CLEANUP(freep) char *typed = xstrndup(line + name_end + 1, length - name_end - 1), *value = text_trimmed(typed);
+	const struct ini_setting setting = { *section, key, value, line[length] == ';' ? line + length + 1 : "" };
+
+	return check_value(value, err) < 0 ? err->code : apply(context, &setting, err);
 }
 
 int ini_file_read(const char *path, ini_setting_fn *apply, void *context, struct error *err)
@@ -130,14 +87,18 @@ int ini_file_read(const char *path, ini_setting_fn *apply, void *context, struct
 	if (strlen((const char *)text.items) != text.count)
 		return error_set(err, -EUSAGE, "%s holds NUL bytes, as UTF-16 does; save it as UTF-8 text", path);
 
-	struct reading reading = { .rest = (const char *)text.items, .apply = apply, .context = context, .err = err };
-	if (starts_with(reading.rest, BYTE_ORDER_MARK))
-		reading.rest += strlen(BYTE_ORDER_MARK);
-#ifdef HAVE_INI_MAX_LINE
-	ini_max_line = MAX_LINE_BYTES;
-#endif
-	if (ini_parse_stream(next_line, &reading, on_setting, &reading) && !reading.failed)
-		refuse_line(&reading);
-	free(reading.after_semicolon);
-	return reading.failed ? error_prefix(err, "%s:%d", path, reading.line) : 0;
+	CLEANUP(freep) char *section = xstrdup("");
+	const char *rest = (const char *)text.items;
+
+	if (starts_with(rest, BYTE_ORDER_MARK))
+		rest += strlen(BYTE_ORDER_MARK);
+	for (int number = 1; *rest; number++) {
+		CLEANUP(freep) char *line = xstrndup(rest, strcspn(rest, "\r\n"));
+
+		if (read_line(line, &section, apply, context, err) < 0)
+			return error_prefix(err, "%s:%d", path, number);
+		rest += strlen(line);
+		rest += starts_with(rest, "\r\n") ? 2 : *rest != '\0';
+	}
+	return 0;
 }

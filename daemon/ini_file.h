@@ -1,4 +1,4 @@
-/* Reads an INI file through inih, forgiving what people type: indentation, letter case, trailing comments. */
+/* Reads an INI file, forgiving what people type: indentation, letter case, trailing comments. */
 #pragma once
 
 #include "common/base/error.h"

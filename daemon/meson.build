@@ -1,5 +1,4 @@
-inih = dependency('inih')
-daemon_deps = [store, collector, inih, dependency('libevent_core')]
+daemon_deps = [store, collector, dependency('libevent_core')]
 daemon = declare_dependency(
   dependencies: daemon_deps,
   link_with: static_library('daemon',
@@ -44,6 +43,4 @@ daemon = declare_dependency(
     'watch/watch_list.c',
     'watch/watched_path.c',
     'worker.c',
-    # Debian's build lets the line limit be raised at run time.
-    c_args: cc.has_header_symbol('ini.h', 'ini_max_line', dependencies: inih) ? ['-DHAVE_INI_MAX_LINE'] : [],
     dependencies: daemon_deps))

@@ -11,7 +11,7 @@ from support import need, process_group, run
 from support.environment import CACHE_DIR, DEBIAN_RELEASE
 
 # systemd, and the libraries that the package depends on.
-PACKAGES = ("systemd", "libdw1", "libevent-core-2.1-7", "libinih1", "libjansson4", "libnettle8", "libpfm4",
+PACKAGES = ("systemd", "libdw1", "libevent-core-2.1-7", "libjansson4", "libnettle8", "libpfm4",
             "libsqlite3-0", "libxxhash0", "libzydis4.0" if DEBIAN_RELEASE == "bookworm" else "libzydis4.1")
 
 CONSOLE_UNIT = """[Service]
