@@ -68,7 +68,7 @@ static int open_store(struct service *service, struct error *err)
 	return store_open_sound(path, &service->store, err);
 }
 
-/* Against the flow of data, so that whatever a part hands on has a taker: the writer, the probes, the collector. */
+/* Each part starts before those that hand data to it: first the writer, then the probes, then the collector. */
 static int start_sampling(struct service *service, struct error *err)
 {
 	const bool is_daemon = service->role == SERVICE_DAEMON;

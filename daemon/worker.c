@@ -14,7 +14,7 @@
 #define MAX_SMALL_REPLY_BYTES (16 * MIB)
 
 static int send_request(const struct worker_setup *setup, const struct worker_request *request, int channel,
-			int reply_fd, struct error *err)
+			int reply_fd, const struct fd_list *outputs, struct error *err)
 {
 	json_auto_t *message = wire_request(methods[request->method].name, request->params);
 	int descriptors[WIRE_MAX_FDS] = { reply_fd };
@@ -26,6 +26,8 @@ static int send_request(const struct worker_setup *setup, const struct worker_re
 	}
 	for (size_t i = 0; request->files && i < request->files->count && fds.count < WIRE_MAX_FDS; i++)
 		descriptors[fds.count++] = request->files->items[i];
+	for (size_t i = 0; i < outputs->count && fds.count < WIRE_MAX_FDS; i++)
+		descriptors[fds.count++] = outputs->items[i];
 	json_put(message, "memory", json_count(setup->memory_bytes));
 	if (request->daemon)
 		json_object_set(message, "daemon", request->daemon);
@@ -48,7 +50,7 @@ static int provide_files(const struct worker_request *request, struct wire *chan
 	}
 }
 
-/* Returns when the worker has closed its channel, which it cannot do and live on for long. */
+/* Returns when the worker has closed its channel, which it does only as it ends. */
 static int serve(const struct worker_setup *setup, const struct worker_request *request, struct wire *channel,
 		 struct error *err)
 {
@@ -131,18 +133,26 @@ int worker_call(const struct worker_setup *setup, const struct worker_request *r
 	char *const argv[] = { (char *)"profd-worker", (char *)request->database, NULL };
 	CLEANUP(wire_clear) struct wire channel = { .fd = -1 };
 	CLEANUP(closep) int reply_fd = memory_file(NULL, 0);
+	CLEANUP(fd_list_close) struct fd_list outputs = { 0 };
 	json_auto_t *result = NULL;
 	pid_t pid;
 
 	if (reply_fd < 0)
 		return error_set(err, reply_fd, "cannot make room for an answer: %m");
+	for (size_t i = 0; i < ARRAY_SIZE(request->outputs) && request->outputs[i]; i++) {
+		const int output = memory_file(NULL, 0);
+
+		if (output < 0)
+			return error_set(err, output, "cannot make room for an answer: %m");
+		vec_push(&outputs, output);
+	}
 	if (child_start(setup->program_fd, argv, &pid, &channel.fd, err) < 0)
 		return err->code;
 
 	/* A worker that does not read must not hold us in a send. */
 	setsockopt(channel.fd, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){ .tv_sec = 5 }, sizeof(struct timeval));
 
-	int r = send_request(setup, request, channel.fd, reply_fd, err);
+	int r = send_request(setup, request, channel.fd, reply_fd, &outputs, err);
 	if (r == 0)
 		r = serve(setup, request, &channel, err);
 
@@ -153,33 +163,15 @@ int worker_call(const struct worker_setup *setup, const struct worker_request *r
 	if (r == 0 && request->database && setup->store &&
 	    read_reply(reply_fd, 4 * KIB, &result, &(struct error){ 0 }) == -EUCLEAN)
 		store_suspect(setup->store);
+	for (size_t i = 0; i < outputs.count && r == 0; i++)
+		if ((r = pread_file(outputs.items[i], MAX_OUTPUT_BYTES, request->outputs[i])) < 0)
+			return error_set(err, r, "cannot read the worker's answer: %m");
 	return r < 0 ? r : TAKE_FD(reply_fd);
 }
 
 int worker_ask(const struct worker_setup *setup, const struct worker_request *request, json_t **ret, struct error *err)
 {
-	CLEANUP(fd_list_close) struct fd_list outputs = { 0 };
-	struct fd_list files = { (int[WIRE_MAX_FDS + ARRAY_SIZE(request->outputs)]){ 0 } };
-	struct worker_request whole = *request;
+	CLEANUP(closep) int fd = worker_call(setup, request, err);
 
-	for (; request->files && files.count < MIN(request->files->count, WIRE_MAX_FDS); files.count++)
-		files.items[files.count] = request->files->items[files.count];
-	for (size_t i = 0; i < ARRAY_SIZE(request->outputs) && request->outputs[i]; i++) {
-		const int output = files.items[files.count++] = memory_file(NULL, 0);
-
-		if (output < 0)
-			return error_set(err, output, "cannot make room for an answer: %m");
-		vec_push(&outputs, output);
-	}
-	whole.files = &files;
-
-	CLEANUP(closep) int fd = worker_call(setup, &whole, err);
-	if (fd < 0)
-		return fd;
-
-	int r = 0;
-	for (size_t i = 0; i < outputs.count && r == 0; i++)
-		r = pread_file(outputs.items[i], MAX_OUTPUT_BYTES, request->outputs[i]);
-	return r < 0 ? error_set(err, r, "cannot read the worker's answer: %m")
-		     : read_reply(fd, MAX_SMALL_REPLY_BYTES, ret, err);
+	return fd < 0 ? fd : read_reply(fd, MAX_SMALL_REPLY_BYTES, ret, err);
 }

@@ -24,10 +24,10 @@ struct worker_request {
 	const struct fd_list *files; /* or NULL */
 	int cancel_fd;		     /* a socket whose hang-up ends the wait, or -1 */
 
-	/* For worker_ask(): each gets what the worker writes to one more descriptor, which follows the files. */
+	/* Each gets what the worker writes to one more descriptor, which follows the files. */
 	struct bytes *outputs[2];
 
-	/* Opens the files that the worker asks for. `want` is as foreign as the binary it read. May be NULL. */
+	/* Opens the files that the worker asks for. `want` is untrusted, like the binary it read. May be NULL. */
 	void (*provide)(void *context, const json_t *want, struct fd_list *files);
 	void *context;
 };

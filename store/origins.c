@@ -12,8 +12,8 @@ struct stored_origins store_read_origins(struct store *store)
 
 struct row_ids store_evidence_origins(struct store *store, const struct store_filter *filter, int64_t binary_id)
 {
-	return sql_collect_ids(store, sql_open(store,
-					       "SELECT DISTINCT origin_id FROM evidence WHERE binary_id = ?1"
-					       " AND (?2 IS NULL OR origin_id IN " SQL_ORIGINS_OF("?2") ")",
-					       sql_int(binary_id), sql_text(filter->host)));
+	return sql_list_ids(store,
+			    "SELECT DISTINCT origin_id FROM evidence WHERE binary_id = ?1"
+			    " AND (?2 IS NULL OR origin_id IN " SQL_ORIGINS_OF("?2") ")",
+			    sql_int(binary_id), sql_text(filter->host));
 }

@@ -173,7 +173,7 @@ char *store_describe_set_aside(const struct store *store)
 	CLEANUP(closedirp) DIR *directory = opendir(parent);
 
 	for (const struct dirent *entry; directory && (entry = readdir(directory));)
-		if (strncmp(entry->d_name, prefix, strlen(prefix)) == 0)
+		if (starts_with(entry->d_name, prefix))
 			return xasprintf("DATABASE LOST: an earlier one was damaged, emptied or deleted, and is set "
 					 "aside as %s" ASIDE "*; move those files away to clear this",
 					 store->path);

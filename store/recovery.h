@@ -12,7 +12,7 @@ int store_open_sound(const char *path, struct store **ret, struct error *err);
 /* store_open() for a mode that creates the file. It says so if a daemon's database was there before. */
 int store_open_noting_loss(const char *path, enum store_mode mode, struct store **ret, struct error *err);
 
-/* A worker says that it met damage. Any thread. It parses foreign files, so its word is checked before we act. */
+/* A worker says that it met damage. Any thread. It parses foreign files, so we check before we act. */
 void store_suspect(struct store *store);
 /* Whether the file is damaged or gone. Reads all of it after store_suspect(). One thread, outside a transaction. */
 bool store_is_lost(struct store *store, struct error *why);

@@ -5,6 +5,7 @@
 #include "store/counts/spans.h"
 
 #define READ_TRIES 3000
+#define CHECK_PERMISSIONS "; check the permissions of the file, of its -wal and -shm files, and of its directory"
 
 void store_leave_untouched(struct store *store, bool untouched)
 {
@@ -16,8 +17,17 @@ void store_leave_untouched(struct store *store, bool untouched)
 
 void sql_fail(struct store *store)
 {
-	const char *remedy = "";
-	int code = -EIO;
+	static const struct {
+		int code;
+		const char *remedy;
+	} failures[256] = {
+		[SQLITE_FULL] = { -ENOSPC, "; free some space on its file system" },
+		[SQLITE_BUSY] = { -EBUSY, "; another program is writing to it" },
+		[SQLITE_NOTADB] = { -EMEDIUMTYPE, "; --db takes a file that profd or `profctl record` made" },
+		[SQLITE_CORRUPT] = { -EUCLEAN, "; `sqlite3 FILE .recover` may save its contents" },
+		[SQLITE_CANTOPEN] = { -EACCES, CHECK_PERMISSIONS },
+		[SQLITE_READONLY] = { -EACCES, CHECK_PERMISSIONS },
+	};
 
 	if (store->failure.code)
 		return;
@@ -32,34 +42,10 @@ void sql_fail(struct store *store)
 		store->damaged = true;
 		store_leave_untouched(store, true);
 	}
-	switch (cause) {
-	case SQLITE_FULL:
-		code = -ENOSPC;
-		remedy = "; free some space on its file system";
-		break;
-	case SQLITE_BUSY:
-		code = -EBUSY;
-		remedy = "; another program is writing to it";
-		break;
-	case SQLITE_NOTADB:
-		code = -EMEDIUMTYPE;
-		remedy = "; --db takes a file that profd or `profctl record` made";
-		break;
-	case SQLITE_CORRUPT:
-		code = -EUCLEAN;
-		remedy = "; `sqlite3 FILE .recover` may save its contents";
-		break;
-	case SQLITE_CANTOPEN:
-	case SQLITE_READONLY:
-		code = -EACCES;
-		remedy = "; check the permissions of the file, of its -wal and -shm files, and of its directory";
-		break;
-	case SQLITE_NOMEM:
+	if (cause == SQLITE_NOMEM)
 		out_of_memory();
-	default:
-		break;
-	}
-	error_format(&store->failure, code, "database %s: %s%s", store->path, sqlite3_errmsg(store->db), remedy);
+	error_format(&store->failure, failures[cause].code ?: -EIO, "database %s: %s%s", store->path,
+		     sqlite3_errmsg(store->db), failures[cause].remedy ?: "");
 }
 
 void sql_refuse_chunk(struct store *store, int64_t id)
@@ -175,9 +161,9 @@ struct sql_value sql_column(sqlite3_stmt *row, int column)
 	case SQLITE_TEXT:
 		return sql_text(sql_column_text(row, column));
 	case SQLITE_BLOB: {
-		const void *data = sqlite3_column_blob(row, column);
+		const struct cursor blob = sql_column_cursor(row, column);
 
-		return sql_blob(data, (size_t)sqlite3_column_bytes(row, column));
+		return sql_blob(blob.pos, blob.left);
 	}
 	default:
 		return sql_int(sqlite3_column_int64(row, column));

@@ -1,11 +1,9 @@
-/* Statements with bound values, for store/ only. After the first failure they do nothing, and store_end() reports it.
- */
+/* Statements with bound values, for store/ only. After a failure they do nothing, and store_end() reports it. */
 #pragma once
 
 #include <pthread.h>
 #include <sqlite3.h>
 #include <stdatomic.h>
-#include <sys/stat.h>
 
 #include "common/base/cursor.h"
 #include "common/base/error.h"
@@ -171,14 +169,6 @@ bool sql_read_into(struct store *store, sqlite3_stmt *row, struct strings *texts
 /* Steps to the next row, and reads its columns in order into these variables. False if there is none. */
 #define sql_read(store, row, ...) sql_read_into(store, row, NULL, SQL_PLACES(, __VA_ARGS__))
 
-/* Reads the first row, which has no texts or blobs, into these variables, and resets the statement. False without one.
- */
-#define sql_get(store, statement, ...)                                                                                 \
-	({                                                                                                             \
-		SQL_ROWS *row_ = (statement);                                                                          \
-		sql_read(store, row_, __VA_ARGS__);                                                                    \
-	})
-
 /* Gives a `struct name` of DEFINE_ROWS with all the rows. The columns go in order into the fields that are named. */
 #define sql_collect(store, statement, name, ...)                                                                       \
 	({                                                                                                             \
@@ -190,9 +180,11 @@ bool sql_read_into(struct store *store, sqlite3_stmt *row, struct strings *texts
 		rows_;                                                                                                 \
 	})
 
-/* The first column of each row. Each resets the statement. */
+/* The first column of each row. The functions reset the statement, and the macros open it too. */
 struct row_ids sql_collect_ids(struct store *store, sqlite3_stmt *statement);
 struct strings sql_collect_texts(struct store *store, sqlite3_stmt *statement);
+#define sql_list_ids(store, ...) sql_collect_ids(store, sql_open(store, __VA_ARGS__))
+#define sql_list_texts(store, ...) sql_collect_texts(store, sql_open(store, __VA_ARGS__))
 
 /* Puts the ids into a map that serves as a set. */
 void sql_collect_set(struct store *store, sqlite3_stmt *statement, struct map *set);
@@ -246,8 +238,6 @@ uint32_t schema_version(void);
 /* An empty database in memory, with the tables of this or an earlier release. */
 int store_new_in_memory(uint32_t format, struct store **ret, struct error *err);
 bool store_mode_creates(enum store_mode mode);
-/* Of the file whose name is the database's and `suffix`. All zero if there is none. */
-struct stat store_stat_beside(const struct store *store, const char *suffix);
 /* With the mutex held. Makes it the sticky failure if this thread may not write. */
 bool store_check_thread(struct store *store);
 /* The two halves of store_open(). */

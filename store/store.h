@@ -7,6 +7,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <sys/stat.h>
 
 #include "common/base/error.h"
 #include "store/modes.h"
@@ -42,8 +43,17 @@ struct store_contents {
 	int64_t hosts, binaries, samples;
 };
 
+/* What an import or a merge has changed. */
+struct absorbed {
+	uint64_t partitions;	 /* that were new, or newer */
+	uint64_t records;	 /* of evidence, likewise */
+	uint64_t named_binaries; /* provisional ones whose file is now known */
+};
+
 /* Absolute. */
 const char *store_path(const struct store *store);
+/* Of the file whose name is the database's and `suffix`. All zero if there is none. */
+struct stat store_stat_beside(const struct store *store, const char *suffix);
 
 /* Fails if the file was deleted or replaced since it was opened. Writing checks this too. */
 int store_check_in_place(const struct store *store, struct error *err);

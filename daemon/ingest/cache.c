@@ -9,6 +9,7 @@
 #include <sys/statvfs.h>
 #include <sys/xattr.h>
 
+#include "common/base/compare.h"
 #include "daemon/file_status.h"
 
 /* A copy never takes the last of the disk from the database. */
@@ -101,10 +102,7 @@ struct entry {
 	int64_t used_ns;
 };
 
-static int compare_use(const void *left, const void *right)
-{
-	return COMPARE(((const struct entry *)left)->used_ns, ((const struct entry *)right)->used_ns);
-}
+DEFINE_COMPARE(compare_use, struct entry, used_ns)
 
 uint64_t cache_trim(const struct cache *cache, uint64_t room)
 {

@@ -18,7 +18,7 @@ enum cache_part {
 	CACHE_DEBUG
 };
 
-/* For a worker_request whose context is the cache: answers a wish for a cached binary and its debug file. */
+/* For a worker_request whose context is the cache: provides a cached binary and its debug file. */
 void cache_provide(void *cache, const json_t *want, struct fd_list *files);
 /* Appends the binary and its debug file. With `only_public`, only copies of files that every user could read. */
 void cache_open_copies(const struct cache *cache, const char *identity, bool only_public, struct fd_list *files);

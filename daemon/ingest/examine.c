@@ -146,22 +146,20 @@ int64_t findings_store(struct store *store, const struct cache *cache, struct fi
 	return id;
 }
 
-static bool gave_names(struct store *store, int fd, const char *identity)
+bool names_are_from_user(struct store *store, const char *identity, uid_t uid)
 {
-	struct error ignored;
-	struct stat status;
-
-	if (fstat(fd, &status) < 0)
-		return false;
 	store_begin(store, STORE_READ);
-	bool its_own = store_names_belong_to(store, identity, status.st_uid);
-	return store_end(store, &ignored) >= 0 && its_own;
+
+	const bool is_owner = store_names_belong_to(store, identity, uid);
+	return store_end(store, NULL) == 0 && is_owner;
 }
 
 int examine_cache_file(struct store *store, const struct cache *cache, int fd, const char *identity,
 		       const char *debug_path, struct error *err)
 {
-	if (!cache->max_bytes || !gave_names(store, fd, identity))
+	struct stat status;
+
+	if (!cache->max_bytes || fstat(fd, &status) < 0 || !names_are_from_user(store, identity, status.st_uid))
 		return 0;
 
 	CLEANUP(closep) int debug = debug_path ? open_debug(debug_path, fd) : -1;

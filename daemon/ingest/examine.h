@@ -40,6 +40,8 @@ int examine_ask(const struct examiner *examiner, const char *path, struct worker
 /* Stores the binary and offers its layout. Returns its id, or -errno. */
 int64_t findings_store(struct store *store, const struct cache *cache, struct file_findings *findings,
 		       enum binary_kind kind, const char *path, bool *ret_names_stored, struct error *err);
+/* store_names_belong_to() in a transaction of its own. False if that fails. */
+bool names_are_from_user(struct store *store, const char *identity, uid_t uid);
 /*
  * Copies a file and its debug file, if any, to the cache. It does nothing unless the stored names are still those of
  * the file's owner.

@@ -55,8 +55,6 @@ static void known_file_free(struct known_file *known)
 	free(known);
 }
 
-DEFINE_CLEANUP(struct known_file *, known_file_free)
-
 static void forget_files(struct identifier *identifier)
 {
 	map_each(slot, &identifier->files)
@@ -66,8 +64,6 @@ static void forget_files(struct identifier *identifier)
 
 void identifier_free(struct identifier *identifier)
 {
-	if (!identifier)
-		return;
 	forget_files(identifier);
 	known_file_clear(&identifier->kernel);
 	known_file_clear(&identifier->vdso);
@@ -131,7 +127,7 @@ static int bind_known(struct store *store, const struct known_file *known, struc
 	return 0;
 }
 
-/* A worker's crash or hang may be the file's doing or not, so it is tried again ever more rarely. */
+/* A worker's crash or hang may not be the file's fault, so it is tried again after longer and longer pauses. */
 static void plan_retry(struct known_file *known, int64_t last_pause_ns, int outcome)
 {
 	bool again = outcome == -ETIMEDOUT || outcome == -ECHILD || outcome == -ECONNRESET;
@@ -167,7 +163,6 @@ static int bind_builtin(struct identifier *identifier, struct image *image, stru
 static int read_file(struct identifier *identifier, const struct series *series, struct known_file **ret,
 		     struct error *err)
 {
-	CLEANUP(known_file_freep) struct known_file *known = xcalloc(1, sizeof(*known));
 	CLEANUP(file_findings_clear) struct file_findings findings = { 0 };
 	const struct image *image = series->image;
 	const struct known_file *earlier = find_file(identifier, image);
@@ -188,17 +183,17 @@ static int read_file(struct identifier *identifier, const struct series *series,
 	/* Only what the file itself causes is remembered, not a shortage of ours. */
 	if (r == -EMFILE || r == -ENFILE || r == -ENOMEM || r == -EAGAIN)
 		return 0;
-	known->version = image->version;
-	known->unreadable = r < 0;
-	plan_retry(known, earlier ? earlier->pause_ns : 0, r);
-	if (findings.code_hash && store_findings(identifier, &findings, BINARY_FILE, image->path, known, err) < 0)
+
+	struct known_file known = { image->version, .unreadable = r < 0 };
+	plan_retry(&known, earlier ? earlier->pause_ns : 0, r);
+	if (findings.code_hash && store_findings(identifier, &findings, BINARY_FILE, image->path, &known, err) < 0)
 		return err->code;
-	if (known->identity)
-		cache_restrict(identifier->cache, known->identity, fd);
+	if (known.identity)
+		cache_restrict(identifier->cache, known.identity, fd);
 	if (identifier->files.count >= MAX_KNOWN_FILES)
 		forget_files(identifier);
-	known_file_free(map_put(&identifier->files, hash_bytes(&known->version, sizeof(known->version)), known));
-	*ret = TAKE(known);
+	*ret = memcpy(xcalloc(1, sizeof(known)), &known, sizeof(known));
+	known_file_free(map_put(&identifier->files, hash_bytes(&known.version, sizeof(known.version)), *ret));
 	return 0;
 }
 

@@ -14,13 +14,13 @@
 /* When this many windows are waiting, the collector keeps its window open instead of handing it over. */
 #define QUEUE_SIZE 2
 #define SYNC_PATIENCE_SECONDS 30
-/* Samples outwait a lock this long. After that they are dropped, as the open window would grow ever wider. */
+/* Samples wait this long for a lock. After that they are dropped, or the open window would keep growing. */
 #define WINDOW_PATIENCE_NS (300 * NS_PER_SECOND)
 
 /* Storing waits while a worker reads a binary, so the daemon gives that less time than it gives a query. */
 #define READ_PATIENCE_NS (20 * NS_PER_SECOND)
 
-/* It lies on the stack of the thread that waits for it. */
+/* A task is on the stack of the thread that waits for it. */
 struct task {
 	writer_task_fn *run;
 	void *context;
@@ -35,6 +35,7 @@ struct writer {
 	pthread_t thread;
 	bool running;
 	char *host_id;
+	_Atomic bool lacks_findings;
 	int64_t first_origin_id; /* evidence stays with it, because a run of probes cannot be split */
 
 	/* Writer thread only. */
@@ -62,7 +63,6 @@ struct writer {
 	bool waits_for_lock; /* false once it has given up */
 	int64_t refused_ns;  /* monotonic: when it last met another program's lock */
 	int64_t give_up_ns;  /* monotonic; 0 until profd stops */
-	bool lacks_findings;
 	uint64_t done_ticket, flushes, dropped_branches, dropped, filtered;
 	struct error failure; /* of the latest window that had anything to store */
 };
@@ -236,7 +236,7 @@ static void take_task(struct writer *writer)
 	pthread_cond_broadcast(&writer->changed);
 }
 
-/* One of each, so that neither kind can starve the other. */
+/* One batch and one task, so that neither kind can starve the other. */
 static void take_turn(struct writer *writer)
 {
 	if (writer->queued)
@@ -420,15 +420,6 @@ void writer_set_feed(struct writer *writer, struct evidence_feed feed)
 	writer->feed = feed;
 }
 
-static int replace_database(struct writer *writer, struct error *err)
-{
-	struct error failure;
-
-	if (store_replace(writer->setup.store, &writer->loss, &failure) < 0)
-		log_line("%s", failure.message);
-	return error_set(err, writer->loss.code, "%s; start profd again to go on with a new one", writer->loss.message);
-}
-
 void writer_hurry(struct writer *writer)
 {
 	if (!writer)
@@ -455,8 +446,14 @@ int writer_finish(struct writer *writer, struct error *err)
 				 "the write-ahead log of %s was deleted; its contents are being saved, and a restart "
 				 "makes a new one",
 				 store_path(writer->setup.store));
-	if (writer->loss.code)
-		return replace_database(writer, err);
+	if (writer->loss.code) {
+		struct error failure;
+
+		if (store_replace(writer->setup.store, &writer->loss, &failure) < 0)
+			log_line("%s", failure.message);
+		return error_set(err, writer->loss.code, "%s; start profd again to go on with a new one",
+				 writer->loss.message);
+	}
 	if (!writer->failure.code)
 		return 0;
 	return error_set(err, writer->failure.code, "the last samples were not stored: %s", writer->failure.message);
@@ -523,10 +520,7 @@ int writer_check_held_up(struct writer *writer, struct error *err)
 
 bool writer_lacks_findings(struct writer *writer)
 {
-	pthread_mutex_lock(&writer->lock);
-	const bool lacks_findings = writer->lacks_findings;
-	pthread_mutex_unlock(&writer->lock);
-	return lacks_findings;
+	return writer->lacks_findings;
 }
 
 void writer_describe(struct writer *writer, json_t *object)

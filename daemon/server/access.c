@@ -9,13 +9,12 @@
 
 void access_init(struct access *access, const char *group)
 {
-	struct error ignored;
 	uint64_t number;
 	int r = ERANGE;
 
 	*access = (struct access){ 0 };
 	snprintf(access->group, sizeof(access->group), "%s", group);
-	if (parse_number(group, 0, UINT32_MAX - 1, &number, &ignored) == 0) {
+	if (parse_number(group, 0, UINT32_MAX - 1, &number, NULL) == 0) {
 		access->group_exists = true;
 		access->gid = (gid_t)number;
 		return;

@@ -5,29 +5,16 @@
 #include "daemon/server/running.h"
 #include "daemon/server/staged.h"
 #include "daemon/server/status.h"
-#include "store/catalog.h"
 
 /* The part of worker_timeout that a query may spend waiting for its client. */
 #define PATIENCE_FRACTION 12
 
 struct query_files {
 	const struct service *service;
-	struct peer peer;
-	bool shows_code;
+	uid_t uid;
+	bool is_restricted; /* to public copies and those of the user's own files */
 	const json_t *running;
 };
-
-static bool may_read_any_copy(const struct query_files *sources, const char *identity)
-{
-	struct store *store = sources->service->store;
-
-	if (!sources->shows_code || sources->peer.right == RIGHT_CHANGE)
-		return true;
-	store_begin(store, STORE_READ);
-
-	const bool is_owner = store_names_belong_to(store, identity, sources->peer.uid);
-	return store_end(store, &(struct error){ 0 }) == 0 && is_owner;
-}
 
 /* Without our copy, the worker asks the client for the file, which it has only if its user can read it. */
 static void provide_to_query(void *context, const json_t *want, struct fd_list *files)
@@ -38,7 +25,10 @@ static void provide_to_query(void *context, const json_t *want, struct fd_list *
 	if (json_object_get(want, "pid"))
 		running_provide(sources->running, want, files);
 	else
-		cache_open_copies(&sources->service->cache, identity, !may_read_any_copy(sources, identity), files);
+		cache_open_copies(&sources->service->cache, identity,
+				  sources->is_restricted &&
+					  !names_are_from_user(sources->service->store, identity, sources->uid),
+				  files);
 }
 
 static int answer_query(const struct service *service, const struct request *request, struct error *err)
@@ -47,7 +37,8 @@ static int answer_query(const struct service *service, const struct request *req
 	json_auto_t *context = request_context(service, request);
 	struct worker_request work = request_work(service, request, context);
 	const unsigned flags = methods[request->method].flags;
-	struct query_files sources = { service, request->peer, flags & SHOWS_CODE };
+	struct query_files sources = { service, request->peer.uid,
+				       flags & SHOWS_CODE && request->peer.right != RIGHT_CHANGE };
 
 	if (service->collector && flags & NEEDS_FINDINGS && writer_lacks_findings(service->writer) &&
 	    watch_list_check_stored(service->watch_list, err) < 0)

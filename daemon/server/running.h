@@ -8,5 +8,5 @@
 json_t *running_programs(const json_t *params);
 /* The start time, in ticks, of each of the selector's PIDs that is running. The keys are the PIDs. */
 json_t *running_start_times(const json_t *params);
-/* For a worker's wish: opens the executable of the process `want.pid`, if that is among `pids`. */
+/* For a worker that asks: opens the executable of the process `want.pid`, if that is among `pids`. */
 void running_provide(const json_t *pids, const json_t *want, struct fd_list *files);

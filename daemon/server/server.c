@@ -199,16 +199,12 @@ static void send_refusal(int fd, const struct error *err)
 	wire_send(fd, reply, NULL, NULL);
 }
 
-static int refuse_as_busy(struct error *err)
-{
-	return error_set(err, -EBUSY, "profd has too many connections; close some of yours, and try again");
-}
+static const struct error too_many = { -EBUSY, "profd has too many connections; close some of yours, and try again" };
 
 /* Closes the user's connection that has kept us waiting longest. False if all are waiting for us. */
 static bool close_idle(struct server *server, uid_t uid)
 {
 	struct connection *slowest = NULL;
-	struct error err;
 
 	vec_each(slot, &server->connections)
 		if ((uid == ANY_USER || (*slot)->peer.uid == uid) && !(*slot)->busy &&
@@ -216,14 +212,13 @@ static bool close_idle(struct server *server, uid_t uid)
 			slowest = *slot;
 	if (!slowest)
 		return false;
-	refuse_as_busy(&err);
 	if (slowest->reply_fd < 0)
-		send_refusal(slowest->wire.fd, &err);
+		send_refusal(slowest->wire.fd, &too_many);
 	connection_free(slowest);
 	return true;
 }
 
-static int make_room(struct server *server, struct peer peer, struct error *err)
+static bool make_room(struct server *server, struct peer peer)
 {
 	size_t own = 0;
 
@@ -231,8 +226,8 @@ static int make_room(struct server *server, struct peer peer, struct error *err)
 		own += (*slot)->peer.uid == peer.uid;
 	if (own < MAX_CONNECTIONS_OF_USER &&
 	    (server->connections.count < MAX_CONNECTIONS || peer.right == RIGHT_CHANGE))
-		return 0;
-	return close_idle(server, peer.uid) ? 0 : refuse_as_busy(err);
+		return true;
+	return close_idle(server, peer.uid);
 }
 
 static void on_pause_over(evutil_socket_t fd, short what, void *context)
@@ -255,8 +250,10 @@ static void on_connect(evutil_socket_t listener, short what, void *context)
 			event_del(server->listener);
 			event_add(server->pause, &(struct timeval){ .tv_usec = 100000 });
 		}
-	} else if (access_admit(&server->access, fd, &peer, &err) < 0 || make_room(server, peer, &err) < 0) {
+	} else if (access_admit(&server->access, fd, &peer, &err) < 0) {
 		send_refusal(fd, &err);
+	} else if (!make_room(server, peer)) {
+		send_refusal(fd, &too_many);
 	} else {
 		add_connection(server, TAKE_FD(fd), peer, false);
 	}

@@ -9,8 +9,7 @@
 #define UPKEEP_INTERVAL_NS (120 * NS_PER_SECOND)
 /* A round of reports can cost as much as sampling does, so a small change waits for up to this many rounds. */
 #define PATIENT_ROUNDS 12
-/* Turning samples into evidence takes a worker, so most passes of upkeep go without. Nothing is rolled up this young
- * anyway. */
+/* Turning samples into evidence takes a worker, so only one pass in this many does it. No roll-up is due sooner. */
 #define EVIDENCE_PASSES 3
 #define BUSIEST_BINARIES 8
 #define MAX_REPORT_BYTES (4 * MIB)
@@ -160,13 +159,9 @@ int schedule_new(struct event_base *loop, struct jobs *jobs, const struct upkeep
 {
 	CLEANUP(freep) struct schedule *schedule = xcalloc(1, sizeof(*schedule));
 
+	*schedule = (struct schedule){ { run_round, wait_for_next_round }, upkeep, worker, writer, jobs };
 	if (pipe2(schedule->cancel_pipe, O_CLOEXEC) < 0)
 		return error_set(err, -errno, "cannot create a pipe: %m");
-	schedule->job = (struct job){ run_round, wait_for_next_round };
-	schedule->upkeep = upkeep;
-	schedule->worker = worker;
-	schedule->writer = writer;
-	schedule->jobs = jobs;
 	schedule->timer = evtimer_new(loop, on_timer, schedule);
 	wait_for_next_round(&schedule->job);
 	*ret = TAKE(schedule);

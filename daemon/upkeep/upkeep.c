@@ -1,7 +1,5 @@
 #include "daemon/upkeep/upkeep.h"
 
-#include <sys/stat.h>
-
 #include "collector/live/procfs.h"
 #include "common/base/text/quantity.h"
 #include "store/counts/lines.h"
@@ -24,7 +22,7 @@
 /* Free pages up to this stay in the file, as the next windows will fill them. */
 #define SLACK_BYTES (256 * KIB)
 
-/* Few windows for each, so that a query over a day reads little more than one over an hour. Widest first. */
+/* Each tier leaves few windows, so that a query over a day reads little more than one over an hour. Widest first. */
 static const struct {
 	int64_t width_ns, age_ns;
 } tiers[] = {
@@ -55,8 +53,7 @@ struct pass {
 	struct error failure;
 };
 
-/* Runs `work`, an expression that is 0 when there was nothing to do, in a transaction. False also if the pass is over.
- */
+/* Runs the expression `work` in a transaction. False if it is 0, for nothing to do, or if the pass is over. */
 #define STEP(pass, work) (begin_step(pass) && end_step(pass, work))
 
 static bool begin_step(const struct pass *pass)
@@ -191,17 +188,6 @@ static int64_t charge_partitions(const struct pass *pass, const struct partition
 	return partitions;
 }
 
-static void force_out_partitions(struct pass *pass, const struct partition_choice *choice,
-				 const struct store_time *overdue)
-{
-	bool dropped = false;
-
-	while (STEP(pass, charge_partitions(pass, choice, overdue)))
-		dropped = true;
-	if (dropped)
-		drop_orphans(pass);
-}
-
 typedef int64_t list_fn(struct store *store, struct store_time now, int64_t age_ns, struct partition_choices *choices);
 
 static void force_out(struct pass *pass, list_fn *list, int64_t age_ns, const struct store_time *overdue)
@@ -210,8 +196,14 @@ static void force_out(struct pass *pass, list_fn *list, int64_t age_ns, const st
 
 	if (excess_bytes(pass) <= 0 || !STEP(pass, list(pass->store, pass->now, age_ns, &choices)))
 		return;
-	for (size_t i = 0; i < choices.count && excess_bytes(pass) > 0; i++)
-		force_out_partitions(pass, &choices.items[i], overdue);
+	for (size_t i = 0; i < choices.count && excess_bytes(pass) > 0; i++) {
+		bool dropped = false;
+
+		while (STEP(pass, charge_partitions(pass, &choices.items[i], overdue)))
+			dropped = true;
+		if (dropped)
+			drop_orphans(pass);
+	}
 }
 
 static void force_out_cache(struct pass *pass, int64_t bytes)
@@ -255,10 +247,7 @@ static void enforce_cap(struct pass *pass)
 
 static int64_t file_bytes(const struct upkeep *upkeep, const char *suffix)
 {
-	CLEANUP(freep) char *path = xasprintf("%s%s", store_path(upkeep->store), suffix);
-	struct stat status;
-
-	return stat(path, &status) < 0 ? 0 : status.st_size;
+	return store_stat_beside(upkeep->store, suffix).st_size;
 }
 
 static void give_back(struct pass *pass, int64_t slack_bytes)
@@ -278,9 +267,8 @@ struct store_time upkeep_now(struct store *store)
 	const int64_t uncounted_ns = store_uncounted_ns(store);
 	store_end(store, NULL);
 	if (uncounted_ns - before_ns >= NS_PER_DAY)
-		log_line("the date is %s past the time that profd has counted; in case it is wrong, history ages by "
-			 "that "
-			 "much only after up to %s of running",
+		log_line("the date is %s past the time that profd has counted; in case it is wrong, history ages by"
+			 " that much only after up to %s of running",
 			 format_duration(uncounted_ns).text, format_duration(2 * CLOCK_TRIAL_NS).text);
 	return now;
 }
@@ -357,7 +345,6 @@ void upkeep_describe(const struct upkeep *upkeep, json_t *object)
 
 	int64_t database = file_bytes(upkeep, ""), log = log_bytes(upkeep), cache = trim_cache(upkeep, INT64_MAX);
 	json_t *disk = json_object();
-	struct error err;
 
 	json_put(disk, "bytes", json_integer(database + log + cache));
 	json_put(disk, "database_bytes", json_integer(database));
@@ -369,6 +356,6 @@ void upkeep_describe(const struct upkeep *upkeep, json_t *object)
 	for (enum cost cost = 0; cost < COSTS; cost++)
 		json_put(disk, cost_names[cost], json_integer(store_read_cost(upkeep->store, cost_names[cost])));
 	json_put(disk, "uncounted_seconds", json_integer(store_uncounted_ns(upkeep->store) / NS_PER_SECOND));
-	store_end(upkeep->store, &err);
+	store_end(upkeep->store, NULL);
 	json_put(object, "disk", disk);
 }

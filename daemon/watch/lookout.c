@@ -5,28 +5,9 @@
 
 #include "collector/probes/guard/overlay.h"
 
-void lookout_init(struct lookout *lookout, const struct gate_setup *setup)
-{
-	*lookout = (struct lookout){ *setup, inotify_init1(IN_CLOEXEC | IN_NONBLOCK) };
-}
-
-void lookout_clear(struct lookout *lookout)
-{
-	lookout_end_gates(lookout);
-	closep(&lookout->inotify_fd);
-}
-
-static int need_gate(struct lookout *lookout, size_t kind, struct error *err)
+int lookout_open_gate(struct lookout *lookout, size_t kind, struct error *err)
 {
 	return lookout->gates[kind] ? 0 : gate_new(&lookout->setup, &lookout->gates[kind], err);
-}
-
-int lookout_gate(struct lookout *lookout, struct gate **ret, struct error *err)
-{
-	if (need_gate(lookout, GATE_PLAIN, err) < 0)
-		return err->code;
-	*ret = lookout->gates[GATE_PLAIN];
-	return 0;
 }
 
 static void hear_of(const struct lookout *lookout, const struct strings *directories, uint32_t events)
@@ -44,7 +25,8 @@ static bool guard(struct lookout *lookout, const char *directory, bool is_librar
 	struct error ignored;
 
 	if (statx(fd, "", AT_EMPTY_PATH, STATX_INO | STATX_BTIME, &found) < 0 ||
-	    need_gate(lookout, kind, &ignored) < 0 || gate_add_directory(lookout->gates[kind], fd, is_library) < 0)
+	    lookout_open_gate(lookout, kind, &ignored) < 0 ||
+	    gate_add_directory(lookout->gates[kind], fd, is_library) < 0)
 		return false;
 
 	const uint64_t facts[] = { found.stx_dev_major, found.stx_dev_minor, found.stx_ino,

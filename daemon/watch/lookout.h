@@ -22,11 +22,8 @@ struct lookout {
 	struct map guarded;	   /* a set of directories, by device, inode and birth */
 };
 
-void lookout_init(struct lookout *lookout, const struct gate_setup *setup);
-void lookout_clear(struct lookout *lookout);
-
-/* The gate for files. It lasts until lookout_end_gates(). */
-int lookout_gate(struct lookout *lookout, struct gate **ret, struct error *err);
+/* Makes sure that `gates[kind]` exists. It lasts until lookout_end_gates(). */
+int lookout_open_gate(struct lookout *lookout, size_t kind, struct error *err);
 /* False if a start at the end of the route could have got past the gate until now. */
 bool lookout_add(struct lookout *lookout, const struct route *route, bool is_library);
 /* Closes the gates. Call it once they guard no file. */

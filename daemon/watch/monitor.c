@@ -2,6 +2,7 @@
 
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/inotify.h>
 #include <sys/socket.h>
 #include <time.h>
 
@@ -74,8 +75,7 @@ void monitor_account(struct monitor *monitor, bool exact)
 		build_account(*build, exact);
 }
 
-/* The first exit or start after a quiet time may be the restart that follows a deploy, so paths are followed at once.
- */
+/* An exit or start after a quiet time may be the restart after a deploy, so the paths are followed at once. */
 static void note_activity(struct monitor *monitor)
 {
 	int64_t now_ns = clock_monotonic_ns();
@@ -150,9 +150,9 @@ int monitor_start(struct monitor *monitor, struct monitor_setup setup, struct pl
 		.wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
 	};
 	pthread_mutex_init(&monitor->lock, NULL);
-	lookout_init(&monitor->context.lookout,
-		     &(struct gate_setup){ setup.config->hold_ns, monitor->follow_fd, monitor->wake_fd,
-					   mappings_note_start, &monitor->context.mappings });
+	monitor->context.lookout = (struct lookout){ { setup.config->hold_ns, monitor->follow_fd, monitor->wake_fd,
+						       mappings_note_start, &monitor->context.mappings },
+						     inotify_init1(IN_CLOEXEC | IN_NONBLOCK) };
 	if (monitor->follow_fd < 0 ||
 	    epoll_ctl(monitor->context.epoll_fd, EPOLL_CTL_ADD, monitor->wake_fd, &(struct epoll_event){ EPOLLIN }) < 0)
 		return error_set(err, -errno, "cannot create a poll set: %m");
@@ -190,7 +190,8 @@ void monitor_clear(struct monitor *monitor)
 	vec_each(build, &monitor->builds)
 		build_free(*build);
 	vec_clear(&monitor->builds);
-	lookout_clear(&monitor->context.lookout);
+	lookout_end_gates(&monitor->context.lookout);
+	closep(&monitor->context.lookout.inotify_fd);
 	journal_clear(&monitor->journal);
 	mappings_clear(&monitor->context.mappings);
 	map_clear(&monitor->context.holders.watched_inodes);

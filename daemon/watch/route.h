@@ -12,7 +12,6 @@ struct route {
 	char *directory;	  /* in which its file is now, or NULL if there is none */
 };
 
-/* Follows symbolic links. Directories beside a link's target count if they have the file or were made after `since_ns`.
- */
+/* Follows symbolic links. A directory beside a link's target counts if it has the file or is newer than `since_ns`. */
 struct route route_find(const char *path, int64_t since_ns);
 void route_clear(struct route *route);

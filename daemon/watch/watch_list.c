@@ -8,10 +8,7 @@
 #include "store/evidence/watches.h"
 
 #define MAX_WATCHES 256
-/*
- * Paths are followed even without an event: at the first interval after activity, and at the second after a
- * long quiet time.
- */
+/* Paths are followed even without an event: this often after activity, and after a long quiet time. */
 #define FOLLOW_NS (500 * NS_PER_MS)
 #define IDLE_FOLLOW_NS (30 * NS_PER_SECOND)
 /* The least time between two rounds, however busy a watched directory is. */
@@ -265,17 +262,6 @@ int watch_list_new(struct monitor_setup setup, struct examiner examiner, struct 
 	return 0;
 }
 
-static void resume_watch(struct watch_list *watch_list, const char *path)
-{
-	struct watched_path *watch = add_watch(watch_list, path, find_last_watch(watch_list, path));
-	struct store *store = watch_list->store;
-
-	watch->resumed = true;
-	store_begin(store, STORE_READ);
-	watch->settings = store_read_watch_settings(store, path);
-	store_end(store, NULL);
-}
-
 static int resume(struct watch_list *watch_list, struct error *err)
 {
 	CLEANUP(strings_clear) struct strings paths = { 0 };
@@ -290,9 +276,16 @@ static int resume(struct watch_list *watch_list, struct error *err)
 		vec_push(&paths, xstrdup(*path));
 	take_turn(watch_list);
 	watch_list->monitor.journal.starts = starts;
-	vec_each(path, &paths)
-		if (!find_watch(watch_list, *path))
-			resume_watch(watch_list, *path);
+	vec_each(path, &paths) {
+		if (find_watch(watch_list, *path))
+			continue;
+
+		struct watched_path *watch = add_watch(watch_list, *path, find_last_watch(watch_list, *path));
+		watch->resumed = true;
+		store_begin(watch_list->store, STORE_READ);
+		watch->settings = store_read_watch_settings(watch_list->store, *path);
+		store_end(watch_list->store, NULL);
+	}
 	follow_all(watch_list, true);
 	end_turn(watch_list);
 	return 0;

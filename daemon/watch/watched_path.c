@@ -146,9 +146,7 @@ int watched_path_point_at(struct monitor *monitor, struct watched_path *watch, i
 		build_restart(file->build);
 	arm(monitor, file);
 
-	/*
-	 * The forgotten hits also bore on the time that the program's other builds were watched, so that time is void.
-	 */
+	/* The forgotten hits also bore on the watched time of the program's other builds, so that time is void. */
 	const enum watch_state cause = rearm ? WATCH_FORGOTTEN : is_new ? find_void(watch, file) : WATCH_ARMED;
 	if (cause != WATCH_ARMED)
 		build_void(file->build, cause);

@@ -38,10 +38,7 @@ void watched_path_free(struct monitor *monitor, struct watched_path *watch);
 int watched_path_point_at(struct monitor *monitor, struct watched_path *watch, int fd, bool rearm, struct error *err);
 /* Follows the path, and if it leads to another file now, makes that the current one. */
 void watched_path_follow(struct monitor *monitor, struct watched_path *watch);
-/*
- * Arms those of the started files that are other releases of the path, as when a deploy runs one before it is
- * current.
- */
+/* Arms the started files that are other releases of the path, as when a deploy runs one before it is current. */
 void watched_path_adopt(struct monitor *monitor, struct watched_path *watch, const struct file_states *started);
 /* Suspends it if the probes of one of its files may have harmed a process. */
 void watched_path_check_harm(struct monitor *monitor, struct watched_path *watch);

@@ -1,4 +1,4 @@
-/* What the checks read. Of a filter they heed everything but unit, cgroup and comm. */
+/* What the checks read. They ignore a filter's unit, cgroup and comm. */
 #pragma once
 
 #include "store/counts/read.h"

@@ -33,7 +33,7 @@ static inline uint64_t chunk_take_count(struct cursor *chunk, double *ret_weight
 void chunk_encode(enum count_kind kind, const struct counts *counts, struct bytes *out);
 
 /*
- * Parts counts by their mean period, and returns the next part, normalized. Begin with *next at 0, which puts `counts`
+ * Splits counts by their mean period, and returns the next part, normalized. Begin with *next at 0, which puts `counts`
  * in another order, and go on while it is below their number.
  */
 struct counts chunk_take_alike(struct counts *counts, size_t *next);

@@ -4,20 +4,17 @@
 
 struct row_ids store_sampled_programs(struct store *store)
 {
-	sqlite3_stmt *row =
-		sql_open(store, "SELECT id FROM binary b WHERE kind = 'file'"
-				" AND EXISTS (SELECT 1 FROM layout WHERE binary_id = b.id)"
-				" AND (EXISTS (SELECT 1 FROM merge_unit WHERE binary_id = b.id)"
-				" OR EXISTS (SELECT 1 FROM evidence WHERE binary_id = b.id)) ORDER BY identity");
-
-	return sql_collect_ids(store, row);
+	return sql_list_ids(store, "SELECT id FROM binary b WHERE kind = 'file'"
+				   " AND EXISTS (SELECT 1 FROM layout WHERE binary_id = b.id)"
+				   " AND (EXISTS (SELECT 1 FROM merge_unit WHERE binary_id = b.id)"
+				   " OR EXISTS (SELECT 1 FROM evidence WHERE binary_id = b.id)) ORDER BY identity");
 }
 
 struct row_ids store_process_programs(struct store *store, const struct store_filter *filter)
 {
 	/* A program that no sample fell into may be known to its process only by its path. */
 	/* clang-format off */
-	sqlite3_stmt *row = sql_open(store,
+	return sql_list_ids(store,
 		"WITH chosen AS (SELECT DISTINCT executable, executable_id FROM process"
 		" WHERE (?1 IS NULL OR id IN " SQL_IDS("?1") ") AND (?2 IS NULL OR unit IN (?2, ?2 || '.service', ?2 || '.scope'))"
 		" AND (?3 IS NULL OR instr(cgroup || '/', rtrim(?3, '/') || '/') = 1) AND (?4 IS NULL OR comm = ?4)"
@@ -27,8 +24,6 @@ struct row_ids store_process_programs(struct store *store, const struct store_fi
 		sql_ids(filter->processes), sql_text(filter->unit), sql_text(filter->cgroup), sql_text(filter->comm),
 		sql_text(filter->host));
 	/* clang-format on */
-
-	return sql_collect_ids(store, row);
 }
 
 bool store_is_own_host(struct store *store, const char *host)

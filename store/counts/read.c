@@ -92,7 +92,9 @@ char *store_read_run_path(struct store *store, const struct store_filter *filter
 	int64_t process_id = 0;
 
 	one.binary_id = binary_id;
-	sql_get(store, open_last_processes(store, &one), binary_id, process_id);
+
+	SQL_ROWS *last = open_last_processes(store, &one);
+	sql_read(store, last, binary_id, process_id);
 	return sql_get_text(
 		store,
 		sql_open(store,
@@ -406,8 +408,7 @@ void store_read_profile(struct store *store, const struct store_filter *filter, 
 
 struct strings store_read_paths(struct store *store, int64_t binary_id)
 {
-	return sql_collect_texts(
-		store, sql_open(store, "SELECT path FROM binary_path WHERE binary_id = ?1", sql_int(binary_id)));
+	return sql_list_texts(store, "SELECT path FROM binary_path WHERE binary_id = ?1", sql_int(binary_id));
 }
 
 int store_layout_names(struct store *store, int64_t binary_id)
@@ -472,9 +473,8 @@ struct stored_hosts store_read_hosts(struct store *store)
 
 struct strings store_match_hosts(struct store *store, const char *host)
 {
-	return sql_collect_texts(
-		store, sql_open(store, "SELECT host_id FROM origin WHERE ?1 IN (host_id, host_name) GROUP BY 1",
-				sql_text(host)));
+	return sql_list_texts(store, "SELECT host_id FROM origin WHERE ?1 IN (host_id, host_name) GROUP BY 1",
+			      sql_text(host));
 }
 
 struct binary_matches store_match_binaries(struct store *store, const char *name)

@@ -1,5 +1,7 @@
 #include "store/counts/spans.h"
 
+#include "common/base/compare.h"
+
 void spans_add(struct spans *spans, struct cursor stored, uint64_t shift_ms)
 {
 	for (struct span span = { 0, shift_ms }; stored.left;) {
@@ -11,10 +13,7 @@ void spans_add(struct spans *spans, struct cursor stored, uint64_t shift_ms)
 	}
 }
 
-static int compare_starts(const void *left, const void *right)
-{
-	return COMPARE(((const struct span *)left)->start_ms, ((const struct span *)right)->start_ms);
-}
+DEFINE_COMPARE(compare_starts, struct span, start_ms)
 
 uint64_t spans_unite(struct spans *spans)
 {

@@ -160,7 +160,7 @@ struct row_ids store_observed_binaries(struct store *store, const struct store_f
 	 * deploy, and throughout a rolling one, several are: then the one that began later is the newer.
 	 */
 	/* clang-format off */
-	sqlite3_stmt *row = sql_open(store,
+	return sql_list_ids(store,
 		"WITH span AS (SELECT binary_id, origin_id, min(p.start_ns) AS start_ns, max(p.end_ns) AS end_ns"
 		" FROM evidence e LEFT JOIN watch_period p ON p.evidence_id = e.id"
 		" AND p.state NOT IN " SQL_MARKERS " AND p.start_ns < ?4 WHERE source != " SQL_SAMPLES " AND e." SQL_STANDS
@@ -172,8 +172,6 @@ struct row_ids store_observed_binaries(struct store *store, const struct store_f
 		sql_int(NS_PER_SECOND), sql_int(NS_PER_DAY), sql_text(filter->host),
 		sql_int(filter->until_ns ?: clock_wall_ns() + CLOCK_SKEW_NS));
 	/* clang-format on */
-
-	return sql_collect_ids(store, row);
 }
 
 struct related_binaries store_related_binaries(struct store *store, int64_t binary_id)

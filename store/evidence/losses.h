@@ -17,7 +17,7 @@ struct loss {
 	int64_t lost_ns; /* no earlier than any watched time that the record qualified */
 };
 
-/* Returns whether it is news. The texts are inert. */
+/* Returns whether the database has changed. The texts are inert. */
 bool store_unite_loss(struct store *store, const struct loss *loss);
 /* Before the binary is deleted. */
 void store_note_lost_binary(struct store *store, int64_t binary_id, int64_t now_ns);

@@ -91,9 +91,8 @@ int64_t store_read_record(struct store *store, const struct evidence_key *key, s
 	if (key->source == EVIDENCE_SAMPLES)
 		return id;
 	read_periods(store, id, ret);
-	ret->copies = sql_collect_texts(
-		store,
-		sql_open(store, "SELECT path FROM unwatched_copy WHERE evidence_id = ?1 ORDER BY 1", sql_int(id)));
+	ret->copies =
+		sql_list_texts(store, "SELECT path FROM unwatched_copy WHERE evidence_id = ?1 ORDER BY 1", sql_int(id));
 	return id;
 }
 

@@ -15,12 +15,10 @@ static char *hash_of(const void *data, size_t size)
 int64_t store_add_encoded_sites(struct store *store, struct cursor sites)
 {
 	CLEANUP(freep) char *hash = hash_of(sites.pos, sites.left);
-	int64_t id = sql_run(store, "SELECT id FROM site_table WHERE hash = ?1", sql_text(hash));
 
-	if (id)
-		return id;
-	return sql_run(store, "INSERT INTO site_table (hash, sites) VALUES (?1, ?2) RETURNING id", sql_text(hash),
-		       sql_blob(sites.pos, sites.left));
+	return sql_run(store, "SELECT id FROM site_table WHERE hash = ?1", sql_text(hash))
+		       ?: sql_run(store, "INSERT INTO site_table (hash, sites) VALUES (?1, ?2) RETURNING id",
+				  sql_text(hash), sql_blob(sites.pos, sites.left));
 }
 
 int64_t store_add_encoded_roster(struct store *store, int64_t sites_id, struct cursor armed, struct cursor refused)
@@ -34,13 +32,12 @@ int64_t store_add_encoded_roster(struct store *store, int64_t sites_id, struct c
 	bytes_append(&contents, refused.pos, refused.left);
 
 	CLEANUP(freep) char *hash = hash_of(contents.items, contents.count);
-	int64_t id = sql_run(store, "SELECT id FROM roster WHERE hash = ?1", sql_text(hash));
-	if (id)
-		return id;
-	return sql_run(store,
-		       "INSERT INTO roster (hash, site_table_id, armed, refused) VALUES (?1, ?2, ?3, ?4) RETURNING id",
-		       sql_text(hash), sql_int(sites_id), sql_blob(armed.pos, armed.left),
-		       sql_blob(refused.pos, refused.left));
+	return sql_run(store, "SELECT id FROM roster WHERE hash = ?1", sql_text(hash))
+		       ?: sql_run(store,
+				  "INSERT INTO roster (hash, site_table_id, armed, refused) VALUES (?1, ?2, ?3, ?4) "
+				  "RETURNING id",
+				  sql_text(hash), sql_int(sites_id), sql_blob(armed.pos, armed.left),
+				  sql_blob(refused.pos, refused.left));
 }
 
 int64_t store_add_roster(struct store *store, const struct roster *roster)

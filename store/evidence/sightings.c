@@ -50,11 +50,8 @@ void store_put_sample_marks(struct store *store, const struct evidence_key *key,
 
 struct row_ids store_sighted_binaries(struct store *store)
 {
-	sqlite3_stmt *row =
-		sql_open(store, "SELECT id FROM binary b JOIN layout l ON l.binary_id = b.id WHERE kind = 'file'"
-				" AND EXISTS (SELECT 1" NEW_CHUNKS " AND u.binary_id = b.id)");
-
-	return sql_collect_ids(store, row);
+	return sql_list_ids(store, "SELECT id FROM binary b JOIN layout l ON l.binary_id = b.id WHERE kind = 'file'"
+				   " AND EXISTS (SELECT 1" NEW_CHUNKS " AND u.binary_id = b.id)");
 }
 
 #define FIRST_NEW_END                                                                                                  \

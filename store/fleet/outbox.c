@@ -14,10 +14,10 @@
 	"iif(survey_rank(data) >> 32, (1 << 62) + ((~(owner_uid + 1) & 0xffffffff) << 30) + (survey_rank(data) >> "    \
 	"32), " OWNER_RANK ")"
 #define ON_HOST "(?2 IS NULL OR ?2 IN (o.host_id, o.host_name))"
-#define OF_WITNESS "(?2 IS NULL OR +origin_id IN " SQL_ORIGINS_OF("?2") ")"
+#define OF_HOST_ID "(?2 IS NULL OR +origin_id IN " SQL_ORIGINS_OF("?2") ")"
 #define USED_ROSTERS                                                                                                   \
 	" FROM evidence e JOIN watch_period ON evidence_id = e.id JOIN roster r ON r.id = roster_id"                   \
-	" JOIN site_table s ON s.id = site_table_id WHERE binary_id = ?1 AND " OF_WITNESS
+	" JOIN site_table s ON s.id = site_table_id WHERE binary_id = ?1 AND " OF_HOST_ID
 
 /*
  * Each gives id, origin, name, version and day, for the binary ?1, the host ?2 and the days from ?3. Hosts have no
@@ -34,11 +34,11 @@ static const char *const listings[FLEET_PUSHED_TABLES] = {
 	[FLEET_ROSTERS] = "SELECT DISTINCT r.id, '', r.hash || ' roster', 0, 0" USED_ROSTERS,
 	[FLEET_LOSSES] =
 		"SELECT l.id, uuid, identity || ' loss ' || run || ' ' || stem, lost_ns, 0 FROM lost_evidence l"
-		" JOIN origin o ON o.id = origin_id WHERE " OF_WITNESS " AND stem IN (SELECT " SQL_STEM
+		" JOIN origin o ON o.id = origin_id WHERE " OF_HOST_ID " AND stem IN (SELECT " SQL_STEM
 		" FROM binary_path WHERE binary_id = ?1)",
 	[FLEET_WITHDRAWALS] = "SELECT e.id, uuid, identity || ' withdrawal ' || source || ' ' || run, withdrawn, 0"
 			      " FROM evidence e JOIN origin o ON o.id = origin_id JOIN binary b ON b.id = binary_id"
-			      " WHERE binary_id = ?1 AND withdrawn AND " OF_WITNESS,
+			      " WHERE binary_id = ?1 AND withdrawn AND " OF_HOST_ID,
 	[FLEET_COUNTS] =
 		"SELECT u.id, " OUTBOX_LINE ", day || ' ' || identity || ' ' || e.name, version, min(day, 65535)"
 		" FROM merge_unit u JOIN origin o ON o.id = origin_id JOIN binary b ON b.id = binary_id"

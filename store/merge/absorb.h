@@ -1,7 +1,6 @@
 /* Takes in what the worker has staged for an import. Doing so a second time changes nothing. */
 #pragma once
 
-#include "store/merge/absorbed.h"
 #include "store/store.h"
 
 /* Both are inside a transaction. A failure of either is the failure of `store`. */

@@ -5,7 +5,6 @@
  */
 #pragma once
 
-#include "store/merge/absorbed.h"
 #include "store/sql.h"
 #include "store/store.h"
 

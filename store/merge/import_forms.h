@@ -1,11 +1,11 @@
-/* One recording may be imported in several forms: see common/model/traits.h. The one that tells most is kept. */
+/* One recording may be imported in several forms: see common/model/traits.h. The most detailed one is kept. */
 #pragma once
 
 #include "store/merge/imports.h"
 
 enum known_form {
 	FORM_NEW,
-	FORM_BETTER, /* the store has the recording in a form that tells less */
+	FORM_BETTER, /* the store has the recording in a less detailed form */
 	FORM_KNOWN,
 };
 

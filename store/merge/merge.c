@@ -13,7 +13,7 @@
 #define OWN "origin_id IN (SELECT id FROM origin WHERE own)"
 /* With the values of open_chosen(). */
 #define CHOSEN_HOST "(?1 IS NULL OR origin_id IN (SELECT id FROM origin WHERE ?1 IN (host_id, host_name)))"
-#define CHOSEN_WITNESS "(?1 IS NULL OR origin_id IN " SQL_ORIGINS_OF("?1") ")"
+#define CHOSEN_HOST_ID "(?1 IS NULL OR origin_id IN " SQL_ORIGINS_OF("?1") ")"
 #define CHOSEN_PARTITION CHOSEN_HOST " AND (?2 IS NULL OR event_id = ?2) AND day BETWEEN ?3 AND ?4"
 
 /* Root's symbol table, then the better kind of names, then the lower user id. 3 is NAMES_SYMTAB. */
@@ -88,10 +88,10 @@ static void choose_binaries(struct merge *merge, const struct row_ids *binaries,
 	/* clang-format off */
 	SQL_ROWS *row = open_chosen(merge,
 		"SELECT binary_id, max(active) FROM (SELECT binary_id, " CHOSEN_PARTITION " AS active FROM merge_unit"
-		" WHERE " CHOSEN_WITNESS " UNION ALL SELECT binary_id, NOT " SQL_STANDS
+		" WHERE " CHOSEN_HOST_ID " UNION ALL SELECT binary_id, NOT " SQL_STANDS
 		" OR (" IN_DAYS("time_ns", "time_ns") " AND (?2 IS NULL OR source != " SQL_SAMPLES "))"
 		" OR EXISTS (SELECT 1 FROM watch_period WHERE evidence_id = e.id AND " IN_DAYS("start_ns", "end_ns") ")"
-		" FROM evidence e WHERE " CHOSEN_WITNESS ") GROUP BY 1");
+		" FROM evidence e WHERE " CHOSEN_HOST_ID ") GROUP BY 1");
 	/* clang-format on */
 	bool is_active;
 
@@ -178,7 +178,7 @@ struct merge *store_merge(struct store *store, struct store *from, const struct 
 	merge_binaries(merge, binaries);
 	/* A daemon takes its own counts and evidence too: after a restore from a backup, it may lack some. */
 	merge_rows(merge, "SELECT id, binary_id FROM merge_unit WHERE " CHOSEN_PARTITION, copier_copy_partition);
-	merge_rows(merge, "SELECT id, binary_id FROM evidence WHERE " CHOSEN_WITNESS, copier_copy_record);
+	merge_rows(merge, "SELECT id, binary_id FROM evidence WHERE " CHOSEN_HOST_ID, copier_copy_record);
 	copier_copy_losses(&merge->copier, filter->host, !binaries);
 	if (binaries || filter->event_id || filter->since_ns || filter->until_ns)
 		mark_partial_imports(&merge->copier);
@@ -229,13 +229,10 @@ struct store_contents store_count_contents(struct store *store)
 
 struct strings store_warn_of_shared_ids(struct store *store)
 {
-	sqlite3_stmt *row =
-		sql_open(store,
-			 "SELECT printf('the host id %s comes with %d names, such as %s and %s, and deadcode takes"
-			 " them for one host; unless it was renamed, give each machine its own host_id',"
-			 " host_id, count(*), min(host_name), max(host_name)) FROM " HOSTS
-			 " GROUP BY host_id HAVING count(*) > 1 ORDER BY count(*) DESC, host_id LIMIT ?1",
-			 sql_int(MAX_WARNINGS));
-
-	return sql_collect_texts(store, row);
+	return sql_list_texts(store,
+			      "SELECT printf('the host id %s comes with %d names, such as %s and %s, and deadcode takes"
+			      " them for one host; unless it was renamed, give each machine its own host_id',"
+			      " host_id, count(*), min(host_name), max(host_name)) FROM " HOSTS
+			      " GROUP BY host_id HAVING count(*) > 1 ORDER BY count(*) DESC, host_id LIMIT ?1",
+			      sql_int(MAX_WARNINGS));
 }

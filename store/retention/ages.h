@@ -4,8 +4,8 @@
  * when a daemon first sees them. Upkeep goes by that alone. The readings mean nothing in another database, and no merge
  * copies them.
  *
- * The age clock runs while a daemon does, and never goes back. Time that only the wall clock vouches for, as when the
- * host was off, makes the rows from before it older once the wall clock has stood by it for CLOCK_TRIAL_NS of running.
+ * The age clock runs while a daemon does, and never goes back. Time that only the wall clock shows, as when the
+ * host was off, makes the rows from before it older once the wall clock has kept that lead for CLOCK_TRIAL_NS.
  *
  * All of these are called inside a transaction.
  */
@@ -24,7 +24,7 @@ struct store_time {
 
 /* Advances the age clock, in memory only, so that it also runs on a full disk. Call it at least once an hour. */
 struct store_time store_tick(struct store *store, int64_t monotonic_ns, int64_t wall_ns);
-/* How much time the wall clock claimed at the last tick that nothing has aged by. */
+/* How far the wall clock led at the last tick. Nothing has aged by that time yet. */
 int64_t store_uncounted_ns(const struct store *store);
 /* If a trial is over, counts the time that passed it. Returns whether one was. */
 bool store_end_clock_trial(struct store *store);

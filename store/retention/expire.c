@@ -22,7 +22,7 @@
 
 struct row_ids store_own_origins(struct store *store)
 {
-	return sql_collect_ids(store, sql_open(store, "SELECT id FROM origin WHERE own"));
+	return sql_list_ids(store, "SELECT id FROM origin WHERE own");
 }
 
 static int64_t list_choices(struct store *store, const char *text, struct store_time now, int64_t age_ns,

@@ -22,9 +22,9 @@ int64_t store_roll_up(struct store *store, const struct rollup *rollup);
 /* A date before which all of our own windows are from before `before_ns` on the age clock. */
 int64_t store_date_before(struct store *store, int64_t before_ns);
 
+typedef bool running_fn(int32_t pid, uint64_t start_ticks);
 /*
  * Gives the counts of short-lived processes that ended, and were last sampled before a date, to one process for each
  * cgroup, name, user and program. Returns how many it looked at.
  */
-int64_t store_fold_processes(struct store *store, int64_t before_ns,
-			     bool (*running)(int32_t pid, uint64_t start_ticks));
+int64_t store_fold_processes(struct store *store, int64_t before_ns, running_fn *running);

@@ -5,8 +5,6 @@
 #define SHORT_LIFE_NS (600 * NS_PER_SECOND)
 #define STEP_PROCESSES 500
 
-typedef bool running_fn(int32_t pid, uint64_t start_ticks);
-
 struct brief_process {
 	int64_t id, pid;
 	uint64_t start_ticks, life_ns;
@@ -75,7 +73,7 @@ static void fold(struct store *store, int64_t id, const char *labels, const char
 	sql_run(store, "DELETE FROM process WHERE id = ?1", sql_int(id));
 }
 
-int64_t store_fold_processes(struct store *store, int64_t before_ns, bool (*running)(int32_t pid, uint64_t start_ticks))
+int64_t store_fold_processes(struct store *store, int64_t before_ns, running_fn *running)
 {
 	CLEANUP(map_clear) struct map known = { 0 };
 	sqlite3_stmt *row =

@@ -4,7 +4,11 @@
 
 #define MAX_MS ((uint64_t)(INT64_MAX / NS_PER_MS))
 
-DEFINE_VEC(arming_times, int64_t)
+struct arming_time {
+	int64_t ns;
+};
+
+DEFINE_VEC(arming_times, struct arming_time)
 
 /* In ULEB128, the milliseconds from the time before. */
 static bool decode_times(struct cursor bytes, struct arming_times *times)
@@ -15,7 +19,7 @@ static bool decode_times(struct cursor bytes, struct arming_times *times)
 		if (bytes.bad || step > MAX_MS - ms)
 			return false;
 		ms += step;
-		vec_push(times, (int64_t)ms * NS_PER_MS);
+		vec_push(times, { (int64_t)ms * NS_PER_MS });
 	}
 	return true;
 }
@@ -53,19 +57,10 @@ static int64_t convert_roster(struct store *store, const struct format_1_record 
 static int64_t roster_at(struct store *store, const struct format_1_record *old, const struct arming_times *times,
 			 int64_t start_ns, struct map *rosters)
 {
-	size_t armings = 0, above = times->count;
-
-	while (armings < above) {
-		size_t middle = armings + (above - armings) / 2;
-
-		if (times->items[middle] <= start_ns)
-			armings = middle + 1;
-		else
-			above = middle;
-	}
-
+	const size_t armings = vec_upper_bound(times, ns, start_ns);
 	uint64_t key = hash_word(old->roster_key) + armings * EVIDENCE_SOURCES + old->source;
 	int64_t id = (intptr_t)map_get(rosters, key);
+
 	if (!id && (id = convert_roster(store, old, armings)))
 		map_put(rosters, key, (void *)(intptr_t)id); /* NOLINT(performance-no-int-to-ptr) */
 	return id;

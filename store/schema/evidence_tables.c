@@ -66,8 +66,8 @@ static bool convert_record(struct store *store, int64_t id, struct evidence_key 
 	CLEANUP(watch_periods_clear) struct watch_periods periods = { 0 };
 
 	read_periods(store, id, &periods);
-	record.copies = sql_collect_texts(
-		store, sql_open(store, "SELECT path FROM old_copy WHERE evidence_id = ?1 ORDER BY 1", sql_int(id)));
+	record.copies =
+		sql_list_texts(store, "SELECT path FROM old_copy WHERE evidence_id = ?1 ORDER BY 1", sql_int(id));
 	old.periods = periods;
 	old.has_copies = record.copies.count;
 	key.source = old.source;

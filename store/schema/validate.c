@@ -114,6 +114,7 @@ static bool rosters_are_sound(struct store *foreign)
 	return true;
 }
 
+/* `check` is NULL in the daemon, which decodes none of them. */
 static bool names_decode(struct store *foreign, blob_check *check, void *context)
 {
 	SQL_ROWS *row = sql_open(foreign, "SELECT 0, data, owner_uid >= 0 AND names BETWEEN 0 AND 3 FROM layout"
@@ -121,7 +122,7 @@ static bool names_decode(struct store *foreign, blob_check *check, void *context
 	struct cursor data;
 
 	for (bool is_survey, is_plausible; sql_read(foreign, row, is_survey, data, is_plausible);)
-		if (!is_plausible || !check(context, is_survey, data.pos ?: (const uint8_t *)"", data.left))
+		if (!is_plausible || (check && !check(context, is_survey, data.pos ?: (const uint8_t *)"", data.left)))
 			return false;
 	return true;
 }
@@ -197,11 +198,6 @@ int store_validate(struct store *foreign, struct store *model, blob_check *check
 	return fault ? refuse_damaged(fault, err) : 0;
 }
 
-static bool any_blob(void *context, bool is_survey, const void *data, size_t size)
-{
-	return true;
-}
-
 int store_open_staging(int fd, struct store **ret, struct error *err)
 {
 	CLEANUP(store_freep) struct store *staging = NULL;
@@ -211,7 +207,7 @@ int store_open_staging(int fd, struct store **ret, struct error *err)
 		return err->code;
 	store_begin(staging, STORE_READ);
 
-	const char *fault = has_our_tables(staging, model) ? find_fault(staging, model, any_blob, NULL)
+	const char *fault = has_our_tables(staging, model) ? find_fault(staging, model, NULL, NULL)
 							   : "it does not have profd's tables";
 	store_end(staging, NULL);
 	if (fault)

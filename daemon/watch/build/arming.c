@@ -97,7 +97,7 @@ static void install(struct watched_build *build, struct attempt *attempts)
 	vec_each(file, &build->files)
 		watched_file_note_running((*file), build->ledger);
 	ledger_begin(build->ledger, build_armed_state(build), moment_now());
-	budget_armed(&build->budget, clock_monotonic_ns());
+	build->budget.armed_ns = clock_monotonic_ns();
 	build->state = WATCH_ARMED;
 	if (missed)
 		build_void(build, WATCH_UNSEEN_START);

@@ -43,11 +43,6 @@ enum watch_state budget_check(struct budget *budget, const struct probe_costs *c
 	return WATCH_ARMED;
 }
 
-void budget_armed(struct budget *budget, int64_t now_ns)
-{
-	budget->armed_ns = now_ns;
-}
-
 void budget_back_off(struct budget *budget, int64_t now_ns)
 {
 	int64_t first_ns = budget->limits->retry_ns, longest_ns = first_ns * MAX_PAUSE_FACTOR;

@@ -9,7 +9,7 @@ struct watched_build;
 /* lifting.c */
 bool build_has_sound_file(const struct watched_build *build);
 void build_begin_disarm(struct watched_build *build);
-/* As watched_file_hold_starts(). */
+/* While a file has no probes, starts wait for that long from now on; or with 0, no longer. */
 void build_hold_starts(struct watched_build *build, int64_t wait_ns);
 void build_wait_for_reader(struct watched_build *build, int32_t pid);
 void build_suspend(struct watched_build *build, const struct error *why);

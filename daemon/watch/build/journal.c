@@ -129,13 +129,8 @@ static void write_page(struct store *store, int64_t origin_id, struct page *page
 	const struct evidence_key key = { account->binary_id, origin_id, EVIDENCE_PROBES, entries->run };
 	if (entries->restarted_ns)
 		store_restart_evidence(store, key.binary_id, origin_id, entries->restarted_ns);
-	/* Normalizing may merge marks, and ledger_settle() relies on their number, so it is done to a copy. */
-	CLEANUP(marks_clear) struct marks marks = { 0 };
-	vec_each(mark, &entries->marks)
-		vec_push(&marks, *mark);
-	marks_normalize(&marks);
-	if (marks.count)
-		store_add_marks(store, &key, &marks);
+	if (entries->marks.count)
+		store_add_marks(store, &key, &entries->marks);
 	for (uint32_t i = 0; i < entries->periods.count; i++)
 		store_put_period(store, &key, entries->first_position + i, &entries->periods.items[i]);
 	vec_each(copy, &entries->copies)

@@ -25,8 +25,10 @@ void build_disarm(struct watched_build *build)
 
 void build_hold_starts(struct watched_build *build, int64_t wait_ns)
 {
-	vec_each(file, &build->files)
-		watched_file_hold_starts(*file, wait_ns);
+	vec_each(file, &build->files) {
+		file_guard_hold_starts(&(*file)->protection.guard, wait_ns);
+		protection_wake_gate(&(*file)->protection);
+	}
 }
 
 /* The probes are lifted for as long as the process needs the file's true bytes. */
@@ -103,7 +105,8 @@ void build_end_if_empty(struct watched_build *build, enum watch_state marker)
 void build_spoil_file(struct watched_build *build, struct watched_file *file)
 {
 	watched_file_disarm(file, build->ledger);
-	watched_file_release(file);
+	protection_end(&file->protection);
+	file->spoiled = true;
 	build_end_if_empty(build, WATCH_ENDED);
 }
 

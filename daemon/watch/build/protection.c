@@ -9,9 +9,7 @@
 
 static int add_to_gate(struct protection *protection, struct lookout *lookout, int fd, struct error *err)
 {
-	struct gate *gate;
-
-	if (lookout_gate(lookout, &gate, err) < 0)
+	if (lookout_open_gate(lookout, GATE_PLAIN, err) < 0)
 		return error_set(err, -EPERM, "%s",
 				 err->code == -EPERM ? "profd needs CAP_SYS_ADMIN, and leave to call fanotify_init"
 						     : "the kernel needs CONFIG_FANOTIFY_ACCESS_PERMISSIONS, and room "
@@ -20,11 +18,9 @@ static int add_to_gate(struct protection *protection, struct lookout *lookout, i
 	if (protection->real_fd < 0)
 		return error_set(err, -EXDEV,
 				 "profd needs to see the layers of its overlay mount, as on the container's host");
-
-	const int r = gate_add_file(gate, protection->real_fd, &protection->guard);
-	if (r < 0)
+	if (gate_add_file(lookout->gates[GATE_PLAIN], protection->real_fd, &protection->guard) < 0)
 		return error_set(err, -ENOTSUP, "its file system must support fanotify");
-	protection->gate = gate;
+	protection->gate = lookout->gates[GATE_PLAIN];
 	return 0;
 }
 

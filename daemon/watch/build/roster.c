@@ -1,4 +1,5 @@
 /* Which functions the armed files of a build watch between them. */
+#include "common/base/compare.h"
 #include "daemon/watch/build/internal.h"
 #include "daemon/watch/build/watched_build.h"
 
@@ -8,12 +9,7 @@ struct standing {
 	bool refused;
 };
 
-static int compare_standings(const void *left, const void *right)
-{
-	const struct standing *a = left, *b = right;
-
-	return COMPARE(a->vaddr, b->vaddr) ?: COMPARE(a->refused, b->refused);
-}
+DEFINE_COMPARE_2(compare_standings, struct standing, vaddr, refused)
 
 DEFINE_VEC(standings, struct standing)
 

@@ -17,15 +17,10 @@ enum watch_state build_armed_state(const struct watched_build *build)
 	return state;
 }
 
-/* All its files together. */
-struct build_totals {
-	struct ledger_progress progress;
-	bool had_copy;
-};
-
-static struct build_totals take_totals(struct watched_build *build)
+/* Of all its files together. Sets *had_copy if an unwatched copy has run. */
+static struct ledger_progress take_progress(struct watched_build *build, bool *had_copy)
 {
-	struct build_totals sum = { 0 };
+	struct ledger_progress sum = { 0 };
 
 	vec_each(file, &build->files) {
 		struct presence_totals totals = presence_take((*file)->presence);
@@ -34,10 +29,10 @@ static struct build_totals take_totals(struct watched_build *build)
 		if (!(*file)->set)
 			continue;
 		/* Files may be loaded at the same time, so only the longest is certain. */
-		sum.progress.loaded_ns = MAX(sum.progress.loaded_ns, totals.loaded_ns);
-		sum.progress.starts += totals.starts;
-		sum.progress.unseen_starts += totals.most_unseen_starts;
-		sum.had_copy |= copies.count > 0;
+		sum.loaded_ns = MAX(sum.loaded_ns, totals.loaded_ns);
+		sum.starts += totals.starts;
+		sum.unseen_starts += totals.most_unseen_starts;
+		*had_copy |= copies.count > 0;
 		vec_each(path, &copies)
 			ledger_add_copy(build->ledger, *path);
 		collect_marks((*file)->set, build->ledger);
@@ -55,14 +50,15 @@ void build_enter_totals(struct watched_build *build)
 	if (build_drop_harmful(build) || build_drop_failed(build))
 		return;
 
-	const struct build_totals totals = take_totals(build);
+	bool had_copy = false;
+	const struct ledger_progress progress = take_progress(build, &had_copy);
 	const enum watch_state before = ledger_state(ledger);
-	ledger_extend(ledger, now, totals.progress);
+	ledger_extend(ledger, now, progress);
 	if (build->state != WATCH_ARMED)
 		return;
 	/* A process may have come and gone since the last time. */
-	if (before == WATCH_ARMED && (totals.progress.unseen_starts || totals.had_copy))
-		ledger_begin(ledger, totals.progress.unseen_starts ? WATCH_UNSEEN_START : WATCH_UNWATCHED_COPY, now);
+	if (before == WATCH_ARMED && (progress.unseen_starts || had_copy))
+		ledger_begin(ledger, progress.unseen_starts ? WATCH_UNSEEN_START : WATCH_UNWATCHED_COPY, now);
 	if (ledger_state(ledger) != build_armed_state(build))
 		ledger_begin(ledger, build_armed_state(build), now);
 }

@@ -100,7 +100,7 @@ void watched_file_free(struct watched_file *file)
 	if (!file)
 		return;
 	probe_set_free(file->set);
-	watched_file_release(file);
+	protection_end(&file->protection);
 	if (file->presence)
 		mappings_drop_file(&file->context->mappings, file);
 	presence_free(file->presence);
@@ -113,12 +113,6 @@ bool watched_file_changed(const struct watched_file *file)
 {
 	return file->spoiled || poll(&(struct pollfd){ file->protection.inotify_fd, POLLIN }, 1, 0) > 0 ||
 	       file_was_written(file->fd, &file->status);
-}
-
-void watched_file_release(struct watched_file *file)
-{
-	protection_end(&file->protection);
-	file->spoiled = true;
 }
 
 int32_t watched_file_find_reader(struct watched_file *file)
@@ -148,12 +142,6 @@ int32_t watched_file_find_mover(const struct watched_file *file)
 		if (moved && probe->place.vaddr >= moved->start && probe->place.vaddr < moved->end)
 			return moved->pid;
 	return 0;
-}
-
-void watched_file_hold_starts(struct watched_file *file, int64_t wait_ns)
-{
-	file_guard_hold_starts(&file->protection.guard, wait_ns);
-	protection_wake_gate(&file->protection);
 }
 
 size_t watched_file_processes(const struct watched_file *file)
@@ -218,10 +206,7 @@ void watched_file_note_running(const struct watched_file *file, struct ledger *l
 		const size_t above = vec_upper_bound(&file->plan.probes, place.entry_vaddr, *vaddr - 1);
 		const struct planned_probe *probe = above ? &file->plan.probes.items[above - 1] : NULL;
 
-		/*
-		 * The first address may only be a pointer to the function, and the end may be the start of the next, so
-		 * neither counts.
-		 */
+		/* Neither end counts: the start may be a mere function pointer, and the end the next function. */
 		if (probe && *vaddr - probe->place.entry_vaddr < probe->size)
 			note_lost(ledger, probe->place.entry_vaddr);
 	}
@@ -245,10 +230,7 @@ void collect_marks(const struct probe_set *set, struct ledger *ledger)
 	const struct probe_places *sites = set ? probe_set_sites(set) : &(struct probe_places){ 0 };
 	const struct moment now = moment_now();
 
-	/*
-	 * Every probe is read each time, because the count of hits can lag, and a stored period must include all its
-	 * hits.
-	 */
+	/* Every probe is read each time: the count of hits can lag, and a stored period must have all its hits. */
 	for (size_t i = 0; i < sites->count; i++) {
 		int64_t hit_ns = 0;
 		const enum probe_state state = probe_set_state(set, i, &hit_ns);

@@ -1,5 +1,4 @@
-/* One inode under watch: its probes, the processes that have it loaded, and what keeps its readers from meeting them.
- */
+/* One inode under watch: its probes, the processes that have it loaded, and the protection of its readers. */
 #pragma once
 
 #include <sys/stat.h>
@@ -44,8 +43,7 @@ struct watched_file {
 	unsigned users;	   /* the watches that hold it */
 };
 
-/* Reads the file in a worker, so it blocks; call it without the lock. `fd` is borrowed. -ETXTBSY if it is being
- * written. */
+/* Blocks while a worker reads the file: call it without the lock. Borrows `fd`. -ETXTBSY if it is being written. */
 int watched_file_new(struct file_context *context, int fd, const char *path, bool unprotected,
 		     struct watched_file **ret, struct error *err);
 void watched_file_free(struct watched_file *file);
@@ -53,8 +51,6 @@ DEFINE_CLEANUP(struct watched_file *, watched_file_free)
 
 /* Whether it has been written since it was read. */
 bool watched_file_changed(const struct watched_file *file);
-/* It is never armed again, and whoever waits for it goes on. Lift the probes first. */
-void watched_file_release(struct watched_file *file);
 
 /* After a scan: the PID of a process that probes would harm, or -1. */
 int32_t watched_file_find_reader(struct watched_file *file);
@@ -62,8 +58,6 @@ int32_t watched_file_find_reader(struct watched_file *file);
 void watched_file_note_debuggers(struct watched_file *file);
 /* After a scan: the PID of a process that has replaced code which would get a probe, or 0. */
 int32_t watched_file_find_mover(const struct watched_file *file);
-/* While it has no probes, starts wait for that long from now on; or with 0, no longer. */
-void watched_file_hold_starts(struct watched_file *file, int64_t wait_ns);
 
 /* The processes that have it loaded. */
 size_t watched_file_processes(const struct watched_file *file);
