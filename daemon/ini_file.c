@@ -13,8 +13,9 @@ static size_t length_before_comment(const char *line)
 {
 	size_t i = 0;
 
-	while (line[i] && !(strchr("#;", line[i]) && (!i || isblank((uint8_t)line[i - 1]))))
-		i++;
+	for (; line[i]; i++)
+		if ((line[i] == '#' || line[i] == ';') && (!i || isblank((uint8_t)line[i - 1])))
+			break;
 	return i;
 }
 

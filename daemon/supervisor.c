@@ -1,7 +1,6 @@
 #include "daemon/supervisor.h"
 
 #include <fcntl.h>
-#include <stdarg.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 

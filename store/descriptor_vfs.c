@@ -2,11 +2,8 @@
 
 #include <pthread.h>
 #include <sqlite3.h>
-#include <sys/stat.h>
 
 #include "common/base/base.h"
-#include "common/base/io.h"
-#include "common/base/seal.h"
 
 struct open_file {
 	sqlite3_file base;

@@ -1,7 +1,6 @@
 #include "store/recovery.h"
 
 #include <fcntl.h>
-#include <sys/stat.h>
 
 #include "common/base/io.h"
 #include "store/evidence/watches.h"

@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <sqlite3.h>
 #include <stdatomic.h>
+#include <sys/stat.h>
 
 #include "common/base/cursor.h"
 #include "common/base/error.h"
@@ -238,6 +239,8 @@ uint32_t schema_version(void);
 /* An empty database in memory, with the tables of this or an earlier release. */
 int store_new_in_memory(uint32_t format, struct store **ret, struct error *err);
 bool store_mode_creates(enum store_mode mode);
+/* Of the file whose name is the database's and `suffix`. All zero if there is none. */
+struct stat store_stat_beside(const struct store *store, const char *suffix);
 /* With the mutex held. Makes it the sticky failure if this thread may not write. */
 bool store_check_thread(struct store *store);
 /* The two halves of store_open(). */

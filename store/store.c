@@ -2,9 +2,7 @@
 
 #include <endian.h>
 #include <fcntl.h>
-#include <stdarg.h>
 #include <sys/file.h>
-#include <sys/stat.h>
 
 #include "common/base/io.h"
 #include "store/descriptor_vfs.h"
@@ -58,11 +56,11 @@ bool store_mode_creates(enum store_mode mode)
 	return mode == STORE_DAEMON || mode == STORE_EDITOR;
 }
 
-static const char *open_parameters(const struct store *store, enum store_mode mode)
+static const char *open_parameters(const struct store *store)
 {
 	CLEANUP(freep) char *log = xasprintf("%s-wal", store->path);
 
-	if (store_mode_creates(mode) || (mode == STORE_LOCAL && can_write(store)))
+	if (store_mode_creates(store->mode) || (store->mode == STORE_LOCAL && can_write(store)))
 		return "mode=rw";
 	/* Without a log nobody has it open for writing, and a reader could not make one. */
 	return access(log, F_OK) == 0 ? "mode=ro&readonly_shm=1" : "mode=ro&immutable=1";
@@ -98,12 +96,11 @@ static int open_file(struct store *store, const char *path, enum store_mode mode
 	return 0;
 }
 
-static struct store *store_new(void)
+static struct store *store_new(enum store_mode mode)
 {
 	struct store *store = xcalloc(1, sizeof(*store));
 
-	store->lock_fd = -1;
-	pthread_mutex_init(&store->mutex, NULL);
+	*store = (struct store){ mode, .lock_fd = -1, .mutex = PTHREAD_MUTEX_INITIALIZER };
 	return store;
 }
 
@@ -142,11 +139,9 @@ static int open_connection(struct store *store, const char *uri, struct error *e
 
 int store_lock(const char *path, enum store_mode mode, struct store **ret, struct error *err)
 {
-	CLEANUP(store_freep) struct store *store = store_new();
-
-	store->mode = mode;
-
+	CLEANUP(store_freep) struct store *store = store_new(mode);
 	int r = open_file(store, path, mode, err);
+
 	if (r < 0)
 		return r;
 	*ret = TAKE(store);
@@ -155,7 +150,7 @@ int store_lock(const char *path, enum store_mode mode, struct store **ret, struc
 
 int store_connect(struct store *store, struct error *err)
 {
-	CLEANUP(freep) char *uri = file_uri(store->path, open_parameters(store, store->mode));
+	CLEANUP(freep) char *uri = file_uri(store->path, open_parameters(store));
 
 	/* Merely reading would play a journal back. Ours has one only while its first page is written. */
 	if (store_stat_beside(store, "-journal").st_size && store_stat_beside(store, "").st_size > 4096 &&
@@ -195,7 +190,7 @@ int store_open(const char *path, enum store_mode mode, struct store **ret, struc
 
 int store_new_in_memory(uint32_t format, struct store **ret, struct error *err)
 {
-	CLEANUP(store_freep) struct store *store = store_new();
+	CLEANUP(store_freep) struct store *store = store_new(STORE_DAEMON);
 
 	store->path = xstrdup("in memory");
 	if (open_connection(store, ":memory:", err) < 0 || schema_prepare(store, format, err) < 0)
@@ -238,10 +233,9 @@ static int open_descriptor(int fd, const char *name, enum descriptor_use use, st
 		[DESCRIPTOR_WRITE] = { "", "PRAGMA journal_mode = MEMORY; PRAGMA cache_size = -16384" },
 		[DESCRIPTOR_SCRATCH] = { "", "PRAGMA journal_mode = OFF; PRAGMA cell_size_check = ON" },
 	};
-	CLEANUP(store_freep) struct store *store = store_new();
+	CLEANUP(store_freep) struct store *store = store_new(STORE_DESCRIPTOR);
 	CLEANUP(freep) char *uri = xasprintf("file:%d?vfs=%s%s", fd, descriptor_vfs(), uses[use].parameters);
 
-	store->mode = STORE_DESCRIPTOR;
 	store->path = xstrdup(name);
 
 	int r = open_connection(store, uri, err);

@@ -7,7 +7,6 @@
 #pragma once
 
 #include <pthread.h>
-#include <sys/stat.h>
 
 #include "common/base/error.h"
 #include "store/modes.h"
@@ -52,8 +51,6 @@ struct absorbed {
 
 /* Absolute. */
 const char *store_path(const struct store *store);
-/* Of the file whose name is the database's and `suffix`. All zero if there is none. */
-struct stat store_stat_beside(const struct store *store, const char *suffix);
 
 /* Fails if the file was deleted or replaced since it was opened. Writing checks this too. */
 int store_check_in_place(const struct store *store, struct error *err);

@@ -5,7 +5,6 @@
 #include <signal.h>
 #include <sys/utsname.h>
 
-#include "common/base/text/quantity.h"
 #include "daemon/ingest/identify.h"
 #include "store/catalog.h"
 #include "store/evidence/losses.h"
@@ -36,7 +35,8 @@ struct writer {
 	bool running;
 	char *host_id;
 	_Atomic bool lacks_findings;
-	int64_t first_origin_id; /* evidence stays with it, because a run of probes cannot be split */
+	_Atomic int64_t give_up_ns; /* monotonic; 0 until profd stops */
+	int64_t first_origin_id;    /* evidence stays with it, because a run of probes cannot be split */
 
 	/* Writer thread only. */
 	struct identifier *identifier;
@@ -62,7 +62,6 @@ struct writer {
 	bool stopping;
 	bool waits_for_lock; /* false once it has given up */
 	int64_t refused_ns;  /* monotonic: when it last met another program's lock */
-	int64_t give_up_ns;  /* monotonic; 0 until profd stops */
 	uint64_t done_ticket, flushes, dropped_branches, dropped, filtered;
 	struct error failure; /* of the latest window that had anything to store */
 };
@@ -392,10 +391,8 @@ int writer_new(struct writer_setup setup, struct writer **ret, struct error *err
 
 	if (setup.is_daemon)
 		setup.examiner.worker.timeout_ns = MIN(setup.examiner.worker.timeout_ns, READ_PATIENCE_NS);
-	writer->setup = setup;
+	*writer = (struct writer){ setup, .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER };
 	writer->identifier = identifier_new(setup.examiner, setup.collector, setup.store, setup.cache);
-	pthread_mutex_init(&writer->lock, NULL);
-	pthread_cond_init(&writer->changed, NULL);
 	if (find_origin(writer, err) < 0 || (setup.is_daemon && inherit_unstored(writer, err) < 0))
 		return err->code;
 	if (setup.is_daemon) {
@@ -422,11 +419,8 @@ void writer_set_feed(struct writer *writer, struct evidence_feed feed)
 
 void writer_hurry(struct writer *writer)
 {
-	if (!writer)
-		return;
-	pthread_mutex_lock(&writer->lock);
-	writer->give_up_ns = writer->give_up_ns ?: clock_monotonic_ns() + STORE_PATIENCE_NS;
-	pthread_mutex_unlock(&writer->lock);
+	if (writer && !writer->give_up_ns)
+		writer->give_up_ns = clock_monotonic_ns() + STORE_PATIENCE_NS;
 }
 
 int writer_finish(struct writer *writer, struct error *err)

@@ -94,8 +94,6 @@ int jobs_new(struct event_base *loop, struct jobs **ret, struct error *err)
 
 void jobs_free(struct jobs *jobs)
 {
-	if (!jobs)
-		return;
 	while (jobs->running)
 		finish_one(jobs);
 	for (struct job *job; (job = jobs->first);) {

@@ -7,10 +7,12 @@
 
 json_t *status_describe_plan(const struct sampling_config *config, const struct pmu_plan *plan)
 {
-	json_t *pids = json_array(), *pmus = json_array();
+	json_t *pids = json_array(), *pmus = json_array(), *reasons = json_array();
 
 	vec_each(pid, &config->pids)
 		json_array_append_new(pids, json_integer(*pid));
+	vec_each(reason, &plan->reasons)
+		json_array_append_new(reasons, json_text(*reason));
 	vec_each(choice, &plan->choices) {
 		CLEANUP(freep) char *cpus = cpu_list_format(&choice->cpus);
 
@@ -24,8 +26,7 @@ json_t *status_describe_plan(const struct sampling_config *config, const struct 
 			 : config->cgroups.count ? "cgroup"
 						 : "host",
 			 "pids", pids, "cgroups", json_texts(&config->cgroups), "event", json_text(plan->event), "mode",
-			 plan->branches ? "branches" : "ip", "kernel", plan->kernel, "pmus", pmus, "reasons",
-			 json_texts(&plan->reasons));
+			 plan->branches ? "branches" : "ip", "kernel", plan->kernel, "pmus", pmus, "reasons", reasons);
 }
 
 json_t *status_describe_target(const struct collector_status *status)

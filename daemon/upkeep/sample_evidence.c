@@ -1,6 +1,5 @@
 #include "daemon/upkeep/sample_evidence.h"
 
-#include "store/evidence/evidence.h"
 #include "store/evidence/sightings.h"
 
 static int store_updates(struct store *store, void *context, struct error *err)

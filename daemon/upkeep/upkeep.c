@@ -1,5 +1,7 @@
 #include "daemon/upkeep/upkeep.h"
 
+#include <sys/stat.h>
+
 #include "collector/live/procfs.h"
 #include "common/base/text/quantity.h"
 #include "store/counts/lines.h"
@@ -247,7 +249,10 @@ static void enforce_cap(struct pass *pass)
 
 static int64_t file_bytes(const struct upkeep *upkeep, const char *suffix)
 {
-	return store_stat_beside(upkeep->store, suffix).st_size;
+	CLEANUP(freep) char *path = xasprintf("%s%s", store_path(upkeep->store), suffix);
+	struct stat status;
+
+	return stat(path, &status) < 0 ? 0 : status.st_size;
 }
 
 static void give_back(struct pass *pass, int64_t slack_bytes)

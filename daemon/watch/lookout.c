@@ -22,10 +22,9 @@ static bool guard(struct lookout *lookout, const char *directory, bool is_librar
 	CLEANUP(closep) int fd = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	const size_t kind = is_on_overlay(fd) ? GATE_OVERLAY : GATE_PLAIN;
 	struct statx found = { 0 };
-	struct error ignored;
 
 	if (statx(fd, "", AT_EMPTY_PATH, STATX_INO | STATX_BTIME, &found) < 0 ||
-	    lookout_open_gate(lookout, kind, &ignored) < 0 ||
+	    lookout_open_gate(lookout, kind, &(struct error){ 0 }) < 0 ||
 	    gate_add_directory(lookout->gates[kind], fd, is_library) < 0)
 		return false;
 

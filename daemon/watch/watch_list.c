@@ -3,7 +3,6 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 
-#include "daemon/watch/lookout.h"
 #include "daemon/watch/watched_path.h"
 #include "store/evidence/watches.h"
 
@@ -248,8 +247,7 @@ int watch_list_new(struct monitor_setup setup, struct examiner examiner, struct 
 	CLEANUP(watch_list_freep) struct watch_list *watch_list = xcalloc(1, sizeof(*watch_list));
 	struct mappings *mappings = &watch_list->monitor.context.mappings;
 
-	*watch_list = (struct watch_list){ .writer = writer, .store = store };
-	pthread_mutex_init(&watch_list->turn, NULL);
+	*watch_list = (struct watch_list){ .writer = writer, .store = store, .turn = PTHREAD_MUTEX_INITIALIZER };
 	if (monitor_start(&watch_list->monitor, setup,
 			  (struct planner){ examiner, store_path(store), writer_host_id(writer) }, err) < 0)
 		return err->code;
@@ -390,12 +388,11 @@ int watch_list_add(struct watch_list *watch_list, const char *path, int fd, stru
 {
 	bool lasts = watch_list->monitor.setup.lasts, follows = lasts && leads_to(path, fd);
 	json_t *rows = json_array(), *warnings = json_array();
-	struct error ignored;
 
 	json_put(result, "watches", rows);
 	json_put(result, "warnings", warnings);
 	/* Stores the newest samples first: the functions in them need no probe, and `rearm` must forget them too. */
-	writer_sync(watch_list->writer, BRIEF_LOCK_NS, &ignored);
+	writer_sync(watch_list->writer, BRIEF_LOCK_NS, err);
 
 	const struct last_watch last = find_last_watch(watch_list, path);
 	take_turn(watch_list);

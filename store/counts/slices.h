@@ -1,7 +1,7 @@
 /* Cuts the stored windows into slices of time, for a picture of how the counts change. */
 #pragma once
 
-#include "store/counts/read.h"
+#include "store/store.h"
 
 /* The windows that start from `start_ns` to before `next_ns`. Slices of several hosts may overlap in time. */
 struct time_slice {

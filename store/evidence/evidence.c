@@ -4,7 +4,6 @@
 #include "common/base/text/text.h"
 #include "store/catalog.h"
 #include "store/counts/lines.h"
-#include "store/evidence/records.h"
 #include "store/evidence/rosters.h"
 #include "store/evidence/sightings.h"
 #include "store/evidence/sql.h"

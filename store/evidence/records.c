@@ -3,6 +3,8 @@
 #include "store/evidence/rosters.h"
 #include "store/evidence/sql.h"
 
+#define ADD_BATCH "INSERT INTO mark_batch (evidence_id, marks) VALUES (?1, ?2)"
+
 void stored_record_clear(struct stored_record *record)
 {
 	marks_clear(&record->marks);
@@ -49,8 +51,7 @@ void store_append_marks(struct store *store, int64_t record_id, const struct mar
 		encoded.count = 0;
 		marks_encode(&all, &encoded);
 	}
-	sql_run(store, "INSERT INTO mark_batch (evidence_id, marks) VALUES (?1, ?2)", sql_int(record_id),
-		sql_blob(encoded.items, encoded.count));
+	sql_run(store, ADD_BATCH, sql_int(record_id), sql_blob(encoded.items, encoded.count));
 }
 
 static void read_periods(struct store *store, int64_t id, struct stored_record *record)
@@ -162,8 +163,7 @@ static bool unite_marks(struct store *store, int64_t id, const struct marks *mar
 		return false;
 	if (before.count)
 		sql_run(store, "DELETE FROM mark_batch WHERE evidence_id = ?1", sql_int(id));
-	sql_run(store, "INSERT INTO mark_batch (evidence_id, marks) VALUES (?1, ?2)", sql_int(id),
-		sql_blob(after.items, after.count));
+	sql_run(store, ADD_BATCH, sql_int(id), sql_blob(after.items, after.count));
 	return true;
 }
 

@@ -1,7 +1,6 @@
 #include "store/evidence/sightings.h"
 
 #include "store/counts/lines.h"
-#include "store/evidence/records.h"
 #include "store/evidence/sql.h"
 
 #define TAKEN_NS "max(u.distilled_ns, ifnull(max(e.version, e.withdrawn), 0))"

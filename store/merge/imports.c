@@ -4,7 +4,6 @@
 #include "common/model/tally.h"
 #include "store/catalog.h"
 #include "store/evidence/evidence.h"
-#include "store/evidence/records.h"
 #include "store/evidence/sql.h"
 #include "store/stored_segments.h"
 

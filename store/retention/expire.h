@@ -4,7 +4,6 @@
  */
 #pragma once
 
-#include "common/base/vec.h"
 #include "store/retention/ages.h"
 
 /* The ids of this database's own origins. */

@@ -2,13 +2,12 @@
 
 #include <elf.h>
 #include <fcntl.h>
-#include <sys/stat.h>
 
 #include "collector/probes/proof/loads.h"
 #include "common/base/child.h"
+#include "common/model/marks.h"
 #include "daemon/file_status.h"
 #include "store/catalog.h"
-#include "store/evidence/evidence.h"
 #include "store/evidence/surveys.h"
 
 /* Only the fields that lie at the same place in every class of ELF header are looked at. */
