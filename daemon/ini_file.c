@@ -9,14 +9,13 @@
 #define MAX_FILE_BYTES MIB
 #define MAX_LINE_BYTES 8189 /* without the indentation and the comment */
 
-static size_t length_before_comment(const char *line)
+static size_t length_before_comment(const char *line, size_t length)
 {
-	size_t i = 0;
-
-	for (; line[i]; i++)
-		if ((line[i] == '#' || line[i] == ';') && (!i || isblank((uint8_t)line[i - 1])))
-			break;
-	return i;
+	for (size_t i = 0; i < length; i++)
+		if ((line[i] == '#' && (!i || isblank((uint8_t)line[i - 1]))) ||
+		    (line[i] == ';' && (!i || isspace((uint8_t)line[i - 1]))))
+			return i;
+	return length;
 }
 
 static char *canonical_name(const char *name, size_t length)
@@ -52,27 +51,30 @@ static int check_value(const char *value, struct error *err)
 	return 0;
 }
 
-/* A line has any number of section names, which replace *section, and then at most one setting. */
-static int read_line(const char *line, char **section, ini_setting_fn *apply, void *context, struct error *err)
+/* Reads a section's name, which replaces *section, or else the rest of the line. Moves *rest past it. */
+static int read_part(const char **rest, char **section, ini_setting_fn *apply, void *context, struct error *err)
 {
-	line += strspn(line, " \t\f\v");
+	const char *part = *rest + strspn(*rest, " \t\f\v");
+	const size_t name_end = strcspn(part, *part == '[' ? "]" : "=:");
+	const size_t whole = *part == '[' && part[name_end] ? name_end + 1 : strlen(part);
+	const size_t length = length_before_comment(part, whole);
 
-	const size_t length = length_before_comment(line), name_end = strcspn(line, *line == '[' ? "]" : "=:");
+	*rest = part + whole;
 	if (!length)
 		return 0;
 	if (length > MAX_LINE_BYTES)
 		return error_set(err, -EUSAGE, "a line may be at most %d bytes long", MAX_LINE_BYTES);
 	if (name_end >= length)
 		return error_set(err, -EUSAGE, "expected 'key = value', '[section]' or a '#' comment");
-	if (*line == '[') {
+	if (*part == '[') {
 		free(*section);
-		*section = canonical_name(line + 1, name_end - 1);
-		return read_line(line + name_end + 1, section, apply, context, err);
+		*section = canonical_name(part + 1, name_end - 1);
+		return 0;
 	}
 
-	CLEANUP(freep) char *key = canonical_name(line, name_end);
-	CLEANUP(freep) char *typed = xstrndup(line + name_end + 1, length - name_end - 1), *value = text_trimmed(typed);
-	const struct ini_setting setting = { *section, key, value, line[length] == ';' ? line + length + 1 : "" };
+	CLEANUP(freep) char *key = canonical_name(part, name_end);
+	CLEANUP(freep) char *typed = xstrndup(part + name_end + 1, length - name_end - 1), *value = text_trimmed(typed);
+	const struct ini_setting setting = { *section, key, value, part[length] == ';' ? part + length + 1 : "" };
 
 	return check_value(value, err) < 0 ? err->code : apply(context, &setting, err);
 }
@@ -96,8 +98,9 @@ int ini_file_read(const char *path, ini_setting_fn *apply, void *context, struct
 	for (int number = 1; *rest; number++) {
 		CLEANUP(freep) char *line = xstrndup(rest, strcspn(rest, "\r\n"));
 
-		if (read_line(line, &section, apply, context, err) < 0)
-			return error_prefix(err, "%s:%d", path, number);
+		for (const char *unread = line; *unread;)
+			if (read_part(&unread, &section, apply, context, err) < 0)
+				return error_prefix(err, "%s:%d", path, number);
 		rest += strlen(line);
 		rest += starts_with(rest, "\r\n") ? 2 : *rest != '\0';
 	}
