@@ -129,11 +129,11 @@ static bool falls_through(const struct builder *builder, const struct block *blo
 
 static void add_believed_edges(struct builder *builder, const struct block *block)
 {
-	const struct mapped_block *mapped =
-		builder->by_id.items[vec_upper_bound(&builder->by_id, key, block->id) - 1].mapped;
+	const struct keyed_block *from = sorted_find(&builder->by_id, key, block->id);
 
-	for (uint32_t i = 0; i < mapped->successor_count; i++) {
-		const struct mapped_successor *successor = &builder->map->successors.items[mapped->first_successor + i];
+	for (uint32_t i = 0; from && i < from->mapped->successor_count; i++) {
+		const struct mapped_successor *successor =
+			&builder->map->successors.items[from->mapped->first_successor + i];
 		const struct keyed_block *to = sorted_find(&builder->by_id, key, successor->id);
 
 		if (to)
