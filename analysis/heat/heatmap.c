@@ -53,10 +53,10 @@ static void borrow_samples(struct heat *heat, const struct counts *samples)
 		}
 	}
 	heat->weight = weight;
-	heat->spans = counts_in_window(samples, heat->window);
+	heat->spans = counts_in_interval(samples, heat->window);
 }
 
-void heat_collect(const struct profile *profile, struct address_window window, struct heat *ret)
+void heat_collect(const struct profile *profile, struct address_interval window, struct heat *ret)
 {
 	*ret = (struct heat){ .branches = profile->kinds[COUNT_RANGE].count > 0, .window = window };
 	if (ret->branches)
@@ -71,7 +71,7 @@ void heat_clear(struct heat *heat)
 		counts_clear(&heat->spans);
 }
 
-struct counts counts_in_window(const struct counts *counts, struct address_window window)
+struct counts counts_in_interval(const struct counts *counts, struct address_interval window)
 {
 	size_t begin = window.first ? vec_upper_bound(counts, from, window.first - 1) : 0;
 	size_t end = vec_upper_bound(counts, from, window.last);
@@ -160,11 +160,11 @@ void heatmap_clear(struct heatmap *map)
 	vec_clear(&map->buckets);
 }
 
-struct region_heat heat_in_region(const struct heat *heat, uint64_t block_size, struct address_window region)
+struct region_heat heat_in_region(const struct heat *heat, uint64_t block_size, struct address_interval region)
 {
 	struct region_heat sum = { .blocks = region.last / block_size - region.first / block_size + 1 };
-	struct address_window starts = { region.first - MIN(region.first, heat->longest), region.last };
-	struct counts spans = counts_in_window(&heat->spans, starts);
+	struct address_interval starts = { region.first - MIN(region.first, heat->longest), region.last };
+	struct counts spans = counts_in_interval(&heat->spans, starts);
 	uint64_t highest = 0;
 
 	vec_each(span, &spans) {

@@ -13,31 +13,31 @@
 /* Blocks covered, summed over the spans: bounds the time that overlapping ranges can take. */
 #define HEATMAP_MAX_COVERED (UINT64_C(1) << 28)
 
-struct address_window {
+struct address_interval {
 	uint64_t first, last;
 };
 
-#define WHOLE_ADDRESS_SPACE ((struct address_window){ 0, UINT64_MAX })
+#define WHOLE_ADDRESS_SPACE ((struct address_interval){ 0, UINT64_MAX })
 
 /* `size` is not 0. */
-static inline struct address_window address_window_at(uint64_t start, uint64_t size)
+static inline struct address_interval address_interval_at(uint64_t start, uint64_t size)
 {
-	return (struct address_window){ start, start + MIN(size - 1, UINT64_MAX - start) };
+	return (struct address_interval){ start, start + MIN(size - 1, UINT64_MAX - start) };
 }
 
 /* The counts that start in `window`, as a view that owns nothing. O(log n). */
-struct counts counts_in_window(const struct counts *counts, struct address_window window);
+struct counts counts_in_interval(const struct counts *counts, struct address_interval window);
 
 static inline struct counts counts_in_function(const struct counts *counts, const struct function *function)
 {
-	return counts_in_window(counts,
-				(struct address_window){ function->vaddr, function->vaddr + function->size - 1 });
+	return counts_in_interval(counts,
+				  (struct address_interval){ function->vaddr, function->vaddr + function->size - 1 });
 }
 
 /* What one binary's map is made of: ranges and stack ends if it has any ranges, else IP samples. */
 struct heat {
 	bool branches;
-	struct address_window window;
+	struct address_interval window;
 	struct counts spans; /* from..span_last(), cut to the window and sorted by `from`. Owned only with branches */
 	uint64_t longest;    /* the largest to - from */
 	uint64_t left_out;   /* counts wholly outside the window */
@@ -51,7 +51,7 @@ static inline uint64_t span_last(const struct count *span)
 }
 
 /* The profile must outlive the heat: IP samples are not copied. */
-void heat_collect(const struct profile *profile, struct address_window window, struct heat *ret);
+void heat_collect(const struct profile *profile, struct address_interval window, struct heat *ret);
 void heat_clear(struct heat *heat);
 /* Whether heat that is not empty touches at most `limit` aligned rows of that size. O(limit * log n). */
 bool heat_fits_rows(const struct heat *heat, uint64_t row_bytes, unsigned limit);
@@ -85,4 +85,4 @@ struct region_heat {
 	uint64_t used_blocks, blocks;
 };
 
-struct region_heat heat_in_region(const struct heat *heat, uint64_t block_size, struct address_window region);
+struct region_heat heat_in_region(const struct heat *heat, uint64_t block_size, struct address_interval region);

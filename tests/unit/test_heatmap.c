@@ -20,7 +20,7 @@ static void add_function(struct layout *layout, const char *name, uint64_t vaddr
 }
 
 /* The full report, with a view for a screen of 80 columns that has `rows` to spare. */
-static json_t *report_on(const struct layout *layout, const struct profile *profile, struct address_window window,
+static json_t *report_on(const struct layout *layout, const struct profile *profile, struct address_interval window,
 			 unsigned rows)
 {
 	CLEANUP(heat_clear) struct heat heat;
@@ -70,7 +70,7 @@ static void test_ranges_and_stack_ends_replace_ip_samples(void **state)
 	assert_json(json_object_get(item(report, "zoom", 0), "buckets"), "[[\"0x1000\",92]]");
 	assert_int_equal(json_get_count(report, "invalid_ranges"), 9);
 
-	json_auto_t *cut = report_on(layout, &profile, (struct address_window){ 0x1041, 0x107f }, 10);
+	json_auto_t *cut = report_on(layout, &profile, (struct address_interval){ 0x1041, 0x107f }, 10);
 
 	assert_json(json_object_get(cut, "buckets"), "[[\"0x1040\",30]]");
 	assert_int_equal(json_get_count(cut, "left_out"), 2);
@@ -108,7 +108,7 @@ static void test_random_ranges_agree_with_counting_block_by_block(void **state)
 			assert_int_equal(bucket->count, expected[bucket->index]);
 		assert_int_equal(map.count, sides[0] + sides[1]);
 
-		struct address_window regions[] = { { 0, border - 1 }, { border, 5000 } };
+		struct address_interval regions[] = { { 0, border - 1 }, { border, 5000 } };
 
 		for (int side = 0; side < 2; side++) {
 			struct region_heat part = heat_in_region(&heat, size, regions[side]);

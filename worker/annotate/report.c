@@ -109,8 +109,8 @@ static json_t *describe_instruction(const struct annotation *annotation, const s
 	CLEANUP(freep)
 	char *text = disassembler_format(annotation->binary->program->disassembler, graph->code.items + offset,
 					 graph->code.count - offset, instruction->vaddr, label);
-	struct counts samples = counts_in_window(&annotation->binary->profile->kinds[COUNT_IP],
-						 address_window_at(instruction->vaddr, instruction->size));
+	struct counts samples = counts_in_interval(&annotation->binary->profile->kinds[COUNT_IP],
+						   address_interval_at(instruction->vaddr, instruction->size));
 
 	for (char *tab = strchr(text, '\t'); tab && (!label || !strchr(label, '\t')); tab = strchr(tab, '\t'))
 		*tab = ' ';

@@ -24,12 +24,12 @@ struct function_matches {
 	size_t count;
 	bool sampled; /* they have heat, and namesakes without any are not counted */
 	const struct part *part;
-	struct address_window window;
+	struct address_interval window;
 	char list[800];
 	char **suggestion;
 };
 
-bool has_heat(const struct profile *profile, struct address_window window)
+bool has_heat(const struct profile *profile, struct address_interval window)
 {
 	CLEANUP(heat_clear) struct heat heat;
 
@@ -49,9 +49,9 @@ static int match_function(const struct heatmap_job *job, const struct part *part
 
 	vec_each(each, &found) {
 		const struct function *function = *each;
-		uint64_t last = address_window_at(function->vaddr, MAX(function->size, 1)).last;
-		struct address_window window = { MAX(function->vaddr, job->request.window.first),
-						 MIN(last, job->request.window.last) };
+		uint64_t last = address_interval_at(function->vaddr, MAX(function->size, 1)).last;
+		struct address_interval window = { MAX(function->vaddr, job->request.window.first),
+						   MIN(last, job->request.window.last) };
 
 		if (window.first > window.last)
 			continue;
@@ -84,7 +84,7 @@ int heatmap_choose_function(struct heatmap_job *job, struct error *err)
 {
 	CLEANUP(freep) char *suggestion = NULL;
 	struct function_matches matches = { .suggestion = &suggestion };
-	struct address_window *window = &job->request.window;
+	struct address_interval *window = &job->request.window;
 
 	vec_each(part, &job->parts)
 		if (can_be_chosen(part) && match_function(job, part, &matches, err) < 0)

@@ -7,7 +7,7 @@
 struct heatmap_request {
 	struct block_sizes sizes;
 	bool sizes_given, single, packed, stored;
-	struct address_window window;
+	struct address_interval window;
 	const char *function;
 	uint64_t columns, rows, line_size; /* columns is 0 unless the reply has views */
 	/* Rows that the client keeps for its own text. */
@@ -46,12 +46,12 @@ static inline const char *heatmap_address_kind(const struct stored_binary *binar
 	return binary->kind == BINARY_KERNEL ? "runtime" : layout->segments.count ? "link-time" : "file-offsets";
 }
 
-static inline bool is_narrowed(struct address_window window)
+static inline bool is_narrowed(struct address_interval window)
 {
 	return window.first > 0 || window.last < UINT64_MAX;
 }
 
-bool has_heat(const struct profile *profile, struct address_window window);
+bool has_heat(const struct profile *profile, struct address_interval window);
 
 void heatmap_job_clear(struct heatmap_job *job);
 /* One part for each binary of the selection, with its share. */

@@ -14,7 +14,7 @@
 #define MAX_OFFSET (UINT64_C(1) << 52)
 
 /* The addresses that the page can show: from the lowest that is known, rounded down to the largest block. */
-static struct address_window window_of(const struct layout *layout, const struct profile *profile)
+static struct address_interval window_of(const struct layout *layout, const struct profile *profile)
 {
 	uint64_t base = UINT64_MAX;
 
@@ -26,7 +26,7 @@ static struct address_window window_of(const struct layout *layout, const struct
 		if (profile->kinds[kind].count)
 			base = MIN(base, profile->kinds[kind].items->from);
 	base -= base % LARGEST_BLOCK_BYTES;
-	return (struct address_window){ base, base + MIN(MAX_OFFSET, UINT64_MAX - base) };
+	return (struct address_interval){ base, base + MIN(MAX_OFFSET, UINT64_MAX - base) };
 }
 
 /* Weights are scaled to sum to the counts, and left out if they then equal them, as they do at a single rate. */

@@ -94,7 +94,7 @@ json_t *heatmap_functions(const struct heatmap_subject *subject, const struct co
 }
 
 /* `mapped` is the count of all sections together. */
-static json_t *describe_region(const struct heatmap_subject *subject, const char *name, struct address_window region,
+static json_t *describe_region(const struct heatmap_subject *subject, const char *name, struct address_interval region,
 			       const struct region_heat *heat, uint64_t mapped)
 {
 	double count = (double)heat->count, used = (double)heat->used_blocks, blocks = (double)heat->blocks;
@@ -112,15 +112,15 @@ static json_t *describe_region(const struct heatmap_subject *subject, const char
 static json_t *describe_hot_text(const struct heatmap_subject *subject, uint64_t mapped)
 {
 	const struct layout *layout = subject->layout;
-	struct address_window hot = { layout->hot_start, layout->hot_end - 1 };
+	struct address_interval hot = { layout->hot_start, layout->hot_end - 1 };
 	struct region_heat heat = heat_in_region(subject->heat, subject->map->block_size, hot);
 
 	heat.count = 0;
 	heat.weight = 0;
 	vec_each(section, &layout->sections) {
-		struct address_window both = address_window_at(section->vaddr, section->size);
+		struct address_interval both = address_interval_at(section->vaddr, section->size);
 
-		both = (struct address_window){ MAX(both.first, hot.first), MIN(both.last, hot.last) };
+		both = (struct address_interval){ MAX(both.first, hot.first), MIN(both.last, hot.last) };
 		if (both.first > both.last)
 			continue;
 
@@ -143,12 +143,12 @@ static void add_sections(const struct heatmap_subject *subject, json_t *report)
 		struct region_heat *heat = &heats[section - layout->sections.items];
 
 		*heat = heat_in_region(subject->heat, subject->map->block_size,
-				       address_window_at(section->vaddr, section->size));
+				       address_interval_at(section->vaddr, section->size));
 		mapped = count_add(mapped, heat->count);
 	}
 	vec_each(section, &layout->sections)
 		json_array_append_new(sections, describe_region(subject, layout_string(layout, section->name),
-								address_window_at(section->vaddr, section->size),
+								address_interval_at(section->vaddr, section->size),
 								&heats[section - layout->sections.items], mapped));
 	if (layout->hot_end > layout->hot_start)
 		json_put(report, "hot_text", describe_hot_text(subject, mapped));

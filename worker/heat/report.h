@@ -21,7 +21,7 @@ int block_sizes_parse(const char *text, struct block_sizes *ret, struct error *e
 
 /* One of the hottest functions of a stored map, with its entry in the stored reply. */
 struct stored_function {
-	struct address_window addresses;
+	struct address_interval addresses;
 	json_t *object;
 };
 

@@ -68,7 +68,7 @@ static int add_stored_views(const struct heatmap_request *request, json_t *repor
 		uint64_t size = json_get_count(item, "size");
 
 		if (size)
-			vec_push(&functions, { address_window_at(json_get_address(item, "address"), size), item });
+			vec_push(&functions, { address_interval_at(json_get_address(item, "address"), size), item });
 	}
 	json_array_foreach(json_object_get(report, "buckets"), i, item) {
 		json_int_t count = json_integer_value(json_array_get(item, 1));

@@ -54,7 +54,7 @@ static unsigned choose_line_size(unsigned room, bool nameless)
 }
 
 /* Without sections nothing is known to be a gap. */
-static bool holds_code(const struct heatmap_subject *subject, struct address_window cell)
+static bool holds_code(const struct heatmap_subject *subject, struct address_interval cell)
 {
 	const struct layout *layout = subject->layout;
 	size_t after = vec_upper_bound(&layout->sections, vaddr, cell.last);
@@ -70,7 +70,7 @@ static bool holds_code(const struct heatmap_subject *subject, struct address_win
 }
 
 /* A stored block may hold the end of one function and the start of the next, so its heat cannot name them. */
-static json_t *stored_functions_in(const struct stored_functions *functions, struct address_window row)
+static json_t *stored_functions_in(const struct stored_functions *functions, struct address_interval row)
 {
 	json_t *array = json_array();
 
@@ -80,9 +80,9 @@ static json_t *stored_functions_in(const struct stored_functions *functions, str
 	return array;
 }
 
-static json_t *row_functions(const struct heatmap_subject *subject, struct address_window row, size_t limit)
+static json_t *row_functions(const struct heatmap_subject *subject, struct address_interval row, size_t limit)
 {
-	struct counts spans = counts_in_window(&subject->heat->spans, row);
+	struct counts spans = counts_in_interval(&subject->heat->spans, row);
 
 	if (subject->stored)
 		return stored_functions_in(subject->stored, row);
@@ -98,7 +98,7 @@ static json_t *describe_row(const struct heatmap_subject *subject, const struct 
 {
 	uint64_t first_index = map->buckets.items[*next].index / line_size * line_size;
 	CLEANUP(freep) char *cells = xcalloc(line_size + 1, 1);
-	struct address_window row = { first_index * map->block_size };
+	struct address_interval row = { first_index * map->block_size };
 	double weight = 0;
 
 	memset(cells, ' ', line_size);
@@ -111,7 +111,7 @@ static json_t *describe_row(const struct heatmap_subject *subject, const struct 
 
 			cells[i] = level_of(subject, map, bucket);
 			weight += bucket->weight;
-		} else if (holds_code(subject, (struct address_window){ start, row.last })) {
+		} else if (holds_code(subject, (struct address_interval){ start, row.last })) {
 			cells[i] = '0';
 		}
 	}

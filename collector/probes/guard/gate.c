@@ -460,7 +460,7 @@ void gate_free(struct gate *gate)
 	free(gate);
 }
 
-void gate_ring(struct gate *gate)
+void gate_wake(struct gate *gate)
 {
 	eventfd_write(gate->wakeup_fd, 1);
 }
@@ -471,7 +471,7 @@ static int give_order(struct gate *gate, struct order *order)
 	while (gate->order)
 		pthread_cond_wait(&gate->changed, &gate->lock);
 	gate->order = order;
-	gate_ring(gate);
+	gate_wake(gate);
 	while (!order->done)
 		pthread_cond_wait(&gate->changed, &gate->lock);
 	pthread_mutex_unlock(&gate->lock);
@@ -518,6 +518,6 @@ void gate_release(struct gate *gate, const struct gate_rules *rules, uint64_t ti
 	vec_each(status, &rules->ready)
 		vec_push(&gate->rules.ready, *status);
 	if (gate->released < gate->ticket)
-		gate_ring(gate);
+		gate_wake(gate);
 	gate->released = MAX(gate->released, ticket);
 }

@@ -31,7 +31,7 @@ void gate_free(struct gate *gate);
 int gate_add_file(struct gate *gate, int fd, struct file_guard *guard);
 void gate_remove_file(struct gate *gate, int fd, struct file_guard *guard);
 /* Wakes the gate to look at the held opens again, after a guard has changed. */
-void gate_ring(struct gate *gate);
+void gate_wake(struct gate *gate);
 
 /* From now on the gate hears of each exec in the directory; for libraries, of each open. 0 or -errno. */
 int gate_add_directory(struct gate *gate, int fd, bool libraries);

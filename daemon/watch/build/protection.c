@@ -63,5 +63,5 @@ bool protection_guards_another(const struct protection *protection, int fd)
 void protection_wake_gate(const struct protection *protection)
 {
 	if (protection->gate)
-		gate_ring(protection->gate);
+		gate_wake(protection->gate);
 }
