@@ -76,8 +76,7 @@ class Root:
 @contextlib.contextmanager
 def boot(disk: Path, kernel: Path) -> Iterator[Guest]:
     """Leaves the disk as it is. Debian's cloud kernels have NVMe and ext4 built in, so there is no initramfs."""
-    # With -icount, instructions drive the clock, so a busy host causes neither more interrupts nor timeouts.
-    argv = [need(X86_64.qemu[0]), *X86_64.qemu[1:], "-accel", "tcg", "-icount", "shift=2", "-m", 1024,
+    argv = [need(X86_64.qemu[0]), *X86_64.qemu[1:], "-accel", "tcg", "-m", 1024,
             "-nodefaults", "-display", "none", "-serial", "stdio", "-no-reboot", "-kernel", kernel,
             "-drive", f"file={disk},format=raw,if=none,id=root,snapshot=on", "-device", "nvme,drive=root,serial=1",
             "-append", f"root=/dev/nvme0n1 rw init=/lib/systemd/systemd console=ttyS0 {KERNEL_OPTIONS} "

@@ -29,8 +29,10 @@ class Architecture:
 
 
 LINUX_6_12 = "linux-image-6.12-cloud" if DEBIAN_RELEASE == "bookworm" else "linux-image-cloud"
-# The plainest CPU is the quickest to emulate.
-X86_64 = Architecture(f"{LINUX_6_12}-amd64", ("qemu-system-x86_64", "-M", "q35", "-cpu", "qemu64"), "ttyS0")
+# The plainest CPU is the quickest to emulate. With -icount, instructions drive the clock, so a busy host causes neither
+# lost samples nor timeouts.
+X86_64 = Architecture(f"{LINUX_6_12}-amd64",
+                      ("qemu-system-x86_64", "-M", "q35", "-cpu", "qemu64", "-icount", "shift=2"), "ttyS0")
 # Without -icount, the emulated PMU loses half its samples and puts the rest on one address.
 AARCH64 = Architecture(f"{LINUX_6_12}-arm64",
                        ("qemu-system-aarch64", "-M", "virt", "-cpu", "neoverse-n1", "-icount", "shift=2"), "ttyAMA0")

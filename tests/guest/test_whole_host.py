@@ -10,7 +10,7 @@ from support.workload import OTHER, OTHER_NAMES, Profile
 
 pytestmark = [pytest.mark.guest, pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 host")]
 
-# An emulated CPU is slow to take an interrupt: sample it less often, for longer.
+# An emulated CPU is slow to take an interrupt, so it is sampled less often and for longer.
 FREQUENCY_HZ = 500
 WORK_MS = 1600
 
@@ -30,7 +30,7 @@ def guest(build_dir, compile_program, tmp_path_factory):
 def host(guest):
     """The database of a profd without a target, during whose life two users and the kernel worked."""
     guest.run("mkfifo -m 666 go")
-    guest.run(f"workload wait work {WORK_MS} kernel 600 <>go >ready 2>&1 &", user="alice")
+    guest.run(f"taskset 1 workload wait work {WORK_MS} kernel 600 <>go >ready 2>&1 &", user="alice")
     guest.run("until test -s ready; do sleep 0.1; done")
     guest.run(f"(profd --config /dev/null --db /run/host.db --socket /run/host.sock --frequency {FREQUENCY_HZ} &"
               " echo $! >pid; wait $!; echo $? >status) >log 2>&1 &")
@@ -38,8 +38,9 @@ def host(guest):
     wait_until(lambda: guest.run("test -s status && cat log", status=None).stdout
                or live.run("status", status=None).returncode == 0, "profd to answer")
     guest.run("echo >go")
-    guest.run(f"other work {WORK_MS}", user="bob")
-    guest.run("while pidof workload; do sleep 0.1; done")
+    # In turn, since the emulated CPUs share one clock, which runs twice as fast while both are busy.
+    guest.run("while pidof workload; do sleep 1; done")
+    guest.run(f"taskset 2 other work {WORK_MS}", user="bob")
     assert live.json("status")["lost"] == 0
     assert guest.run("kill $(cat pid); until test -s status; do sleep 0.1; done; cat status").stdout == "0\n", \
         guest.run("cat log").stdout
