@@ -73,69 +73,45 @@ static bool may_describe(const char *debug_path, const char *binary_path)
 						 (stat(binary_path, &binary) == 0 && binary.st_uid == debug.st_uid));
 }
 
+static bool is_offered(const struct answer *answer, const char *path)
+{
+	struct stat wanted, status;
+
+	if (stat(path, &wanted) < 0)
+		return false;
+	vec_each(fd, &answer->fds)
+		if (fstat(*fd, &status) == 0 && status.st_dev == wanted.st_dev && status.st_ino == wanted.st_ino)
+			return true;
+	return false;
+}
+
+/* What is below a root was put there by the user, whoever owns it. */
+static void offer_found(struct answer *answer, const char *root, const char *binary_path, const json_t *want)
+{
+	const struct strings directories = { (char *[]){ (char *)DEFAULT_DEBUG_DIRECTORY, (char *)"" }, *root ? 2 : 1 };
+	CLEANUP(strings_clear) struct strings paths = { 0 };
+
+	debug_search_wanted(root, &directories, binary_path, want, &paths);
+	vec_each(path, &paths)
+		if ((*root || may_describe(*path, binary_path)) && !is_offered(answer, *path))
+			offer_elf(answer, *path, *root ? "symfs" : "path");
+}
+
 static void offer_debug_files(const struct file_server *server, const json_t *want, struct answer *answer)
 {
 	CLEANUP(freep) char *path = text_unescape(json_get_text(want, "path"));
-	CLEANUP(freep) char *link = text_unescape(json_get_text(want, "link"));
-	struct strings directories = { (char *[]){ (char *)DEFAULT_DEBUG_DIRECTORY, (char *)"" }, 2 };
-	CLEANUP(strings_clear) struct strings paths = { 0 };
+	CLEANUP(freep) char *at_top = xasprintf("/%s", text_basename(path));
 
-	/* An unstripped copy serves as well. */
-	if (server->binary)
+	/* An unstripped copy serves as a debug file. */
+	if (server->binary && streq(json_get_text(want, "want"), "debug"))
 		offer_elf(answer, server->binary, "named");
-	if (server->symfs)
-		debug_search_paths(server->symfs, &directories, path, json_get_text(want, "build_id"), link, &paths);
-
-	size_t chosen_by_user = paths.count;
-	directories.count = 1;
-	debug_search_paths("", &directories, path, json_get_text(want, "build_id"), link, &paths);
-	for (size_t i = 0; i < paths.count; i++)
-		if (i < chosen_by_user || may_describe(paths.items[i], path))
-			offer_elf(answer, paths.items[i], "path");
-}
-
-static void offer_packages(const struct file_server *server, const json_t *want, struct answer *answer)
-{
-	CLEANUP(freep) char *path = text_unescape(json_get_text(want, "path"));
-
 	if (server->binary)
-		offer_made_path(answer, xasprintf("%s.dwp", server->binary), "named");
+		offer_found(answer, "", server->binary, want);
 	if (server->symfs) {
-		offer_made_path(answer, xasprintf("%s/%s.dwp", server->symfs, path), "symfs");
-		offer_made_path(answer, xasprintf("%s/%s.dwp", server->symfs, text_basename(path)), "symfs");
+		offer_found(answer, server->symfs, path, want);
+		offer_found(answer, server->symfs, at_top, want);
 	}
-	offer_made_path(answer, xasprintf("%s.dwp", path), "path");
-}
-
-/* Frees the directory. A build tree may have been copied whole, or its files gathered in one place. */
-static void offer_within(struct answer *answer, char *directory, const char *name, const char *how)
-{
-	offer_made_path(answer, xasprintf("%s/%s", directory, name), how);
-	if (strchr(name, '/'))
-		offer_made_path(answer, xasprintf("%s/%s", directory, text_basename(name)), how);
-	free(directory);
-}
-
-static char *directory_of(const char *path)
-{
-	return strchr(path, '/') ? xstrndup(path, (size_t)(text_basename(path) - path)) : xstrdup(".");
-}
-
-static void offer_split_objects(const struct file_server *server, const json_t *want, struct answer *answer)
-{
-	CLEANUP(freep) char *path = text_unescape(json_get_text(want, "path"));
-	CLEANUP(freep) char *directory = text_unescape(json_get_text(want, "directory"));
-	CLEANUP(freep) char *name = text_unescape(json_get_text(want, "name"));
-	CLEANUP(freep) char *built = *name == '/' || !*directory ? xstrdup(name) : xasprintf("%s/%s", directory, name);
-
-	offer_elf(answer, built, "path");
-	offer_within(answer, directory_of(path), name, "path");
-	if (server->binary)
-		offer_within(answer, directory_of(server->binary), name, "named");
-	if (server->symfs) {
-		offer_made_path(answer, xasprintf("%s/%s", server->symfs, built), "symfs");
-		offer_within(answer, xstrdup(server->symfs), name, "symfs");
-	}
+	offer_found(answer, "", path, want);
 }
 
 static void offer_input(const struct file_server *server, const json_t *want, struct answer *answer)
@@ -172,16 +148,12 @@ int file_server_answer(const struct file_server *server, struct wire *wire, stru
 			offer_elf(&answer, server->binary, "named");
 		else if (streq(kind, "binary"))
 			offer_binaries(server, want, &answer);
-		else if (streq(kind, "debug"))
+		else if (streq(kind, "debug") || streq(kind, "common") || streq(kind, "dwp") || streq(kind, "dwo"))
 			offer_debug_files(server, want, &answer);
 		else if (streq(kind, "output") && server->output_fd)
 			vec_push(&answer.fds, dup(*server->output_fd));
 		else if (streq(kind, "text") && server->texts && json_get_count(want, "number") < server->texts->count)
 			vec_push(&answer.fds, dup(server->texts->items[json_get_count(want, "number")]));
-		else if (streq(kind, "dwp"))
-			offer_packages(server, want, &answer);
-		else if (streq(kind, "dwo"))
-			offer_split_objects(server, want, &answer);
 		else if (streq(kind, "input"))
 			offer_input(server, want, &answer);
 		if (wire_send(wire->fd, answer.reply, &answer.fds, err) < 0)

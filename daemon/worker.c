@@ -86,6 +86,10 @@ static int check_exit(const struct worker_setup *setup, int status, struct error
 		return error_set(
 			err, -ETIMEDOUT,
 			"the client took too long to supply files; try again, or raise worker_timeout in profd.conf");
+	if (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL)
+		return error_set(err, -ECHILD,
+				 "the worker died (Killed), as happens when its host or cgroup runs short of memory; "
+				 "the daemon and its data are unharmed, so free some memory and try again");
 	if (WIFSIGNALED(status))
 		return error_set(err, -ECHILD,
 				 "the worker died (%s); the daemon and its data are unharmed, so try again",

@@ -61,7 +61,7 @@ executable('dump_inline_stacks', 'oracle/dump_inline_stacks.c', dependencies: [a
 executable('dump_lines', 'oracle/dump_lines.c', dependencies: [analysis, worker])
 executable('dump_blocks', 'oracle/dump_blocks.c', dependencies: analysis)
 executable('dump_layout', 'oracle/dump_layout.c', dependencies: analysis)
-executable('dump_survey', 'oracle/dump_survey.c', dependencies: analysis)
+executable('dump_survey', 'oracle/dump_survey.c', dependencies: [analysis, worker, client])
 executable('check_counts', 'oracle/check_counts.c', dependencies: [analysis, worker, client])
 executable('replay_ring', 'oracle/replay_ring.c', dependencies: [common, collector])
 executable('drive_probes', 'oracle/drive_probes.c', dependencies: collector)

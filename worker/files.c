@@ -105,12 +105,19 @@ struct elf_file *files_open_named(struct query *query)
 	return open_with_path(&offer, 0);
 }
 
-static int take_debug(struct elf_file *file, struct offer *offer, size_t first)
+/* Returns the position of the first file that `accept` takes, or -1. */
+static int take_first(struct elf_file *file, struct offer *offer, bool (*accept)(struct elf_file *, int))
 {
-	for (size_t i = first; i < offer->fds.count; i++)
-		if (elf_file_offer_debug(file, TAKE_FD(offer->fds.items[i])))
+	for (size_t i = 0; i < offer->fds.count; i++)
+		if (offer->fds.items[i] >= 0 && accept(file, dup(offer->fds.items[i])))
 			return (int)i;
 	return -1;
+}
+
+static json_t *want_for(const struct elf_file *file, const char *kind, const char *path)
+{
+	return json_pack("{ss ss so so}", "want", kind, "build_id", elf_file_build_id(file), "link",
+			 json_text(elf_file_debuglink(file)), "path", json_text(path));
 }
 
 int files_attach_debug(struct wire *provider, struct elf_file *file, const char *path)
@@ -118,11 +125,24 @@ int files_attach_debug(struct wire *provider, struct elf_file *file, const char 
 	if (!elf_file_wants_debug(file))
 		return -1;
 
-	CLEANUP(offer_clear)
-	struct offer offer =
-		files_ask(provider, json_pack("{ss ss so so}", "want", "debug", "build_id", elf_file_build_id(file),
-					      "link", json_text(elf_file_debuglink(file)), "path", json_text(path)));
-	return take_debug(file, &offer, 0);
+	CLEANUP(offer_clear) struct offer offer = files_ask(provider, want_for(file, "debug", path));
+	return take_first(file, &offer, elf_file_offer_debug);
+}
+
+static int attach_common(struct wire *provider, struct elf_file *file, const char *path)
+{
+	CLEANUP(common_link_clear) struct common_link link = elf_file_wanted_common(file);
+
+	if (!link.id)
+		return -1;
+
+	json_t *want = want_for(file, "common", path);
+
+	json_put(want, "name", json_text(link.name));
+	json_put(want, "common_id", json_text(link.id));
+
+	CLEANUP(offer_clear) struct offer offer = files_ask(provider, want);
+	return take_first(file, &offer, elf_file_offer_common);
 }
 
 static void ask_split(void *provider, const char *path, const char *directory, const char *name, struct fd_list *ret)
@@ -140,9 +160,10 @@ static void ask_split(void *provider, const char *path, const char *directory, c
 	json_decref(offer.reply);
 }
 
-void files_attach_split(struct wire *provider, struct elf_file *file, const char *path)
+int files_attach_split(struct wire *provider, struct elf_file *file, const char *path)
 {
 	elf_file_set_split_source(file, ask_split, provider, path);
+	return attach_common(provider, file, path);
 }
 
 /* The daemon checked the copy when it made it. */
@@ -152,8 +173,10 @@ static struct elf_file *open_cached(struct query *query, const char *identity)
 	struct offer offer = files_ask(query->channel, json_pack("{ss ss}", "want", "cached", "identity", identity));
 	struct elf_file *file = offer_open(&offer, 0);
 
-	if (file)
-		take_debug(file, &offer, 1);
+	if (file) {
+		take_first(file, &offer, elf_file_offer_debug);
+		take_first(file, &offer, elf_file_offer_common);
+	}
 	return file;
 }
 

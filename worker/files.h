@@ -30,8 +30,11 @@ struct elf_file *offer_open(struct offer *offer, size_t position);
 struct elf_file *files_open_named(struct query *query);
 /* Gives the file its separate debug file if one is offered. Returns that one's position in the offer, or -1. */
 int files_attach_debug(struct wire *provider, struct elf_file *file, const char *path);
-/* Lets the file ask for .dwo and .dwp files when it needs them. `provider` is borrowed. */
-void files_attach_split(struct wire *provider, struct elf_file *file, const char *path);
+/*
+ * After its debug file, gives it the rest of its DWARF: the common file of dwz now, and .dwo and .dwp files when it
+ * needs them. `provider` is borrowed. Returns the common file's position in the offer, or -1.
+ */
+int files_attach_split(struct wire *provider, struct elf_file *file, const char *path);
 
 struct wanted_file {
 	const char *build_id; /* "" if there is none */

@@ -22,6 +22,7 @@ static int read_elf(struct query *query, json_t *result, struct layout **ret, st
 		return r;
 	elf_file_start_code_hash(file);
 	json_put(result, "debug_file", json_integer(files_attach_debug(query->channel, file, "")));
+	json_put(result, "common_file", json_integer(files_attach_split(query->channel, file, "")));
 	if (elf_file_read_layout(file, ret, &names, err) < 0 || elf_file_code_hash(file, &hash, err) < 0)
 		return err->code;
 	json_put(result, "build_id", json_text(elf_file_build_id(file)));

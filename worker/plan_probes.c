@@ -184,6 +184,7 @@ int run_plan_probes(struct query *query, json_t *result, struct error *err)
 	if (elf_file_open(TAKE_FD(query->files.items[0]), &file, err) < 0)
 		return err->code;
 	files_attach_debug(query->channel, file, "");
+	files_attach_split(query->channel, file, "");
 	if (elf_file_read_layout(file, &layout, &names, err) < 0 || survey_read(file, layout, &survey, err) < 0 ||
 	    own_code_exclude(file, &survey, &own_code, err) < 0)
 		return err->code;

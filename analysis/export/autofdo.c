@@ -134,7 +134,7 @@ static bool has_dwarf_5(const struct debug_info *info)
 	return false;
 }
 
-/* The word for the file that create_gcov is to read. Call it before libdw unpacks the sections where they are. */
+/* The word for the file that create_gcov is to read. */
 static char *name_file(struct export *export, const struct export_binary *binary)
 {
 	const bool has_dwarf =

@@ -136,7 +136,7 @@ static bool is_from_gcc(const struct debug_info *info, uint64_t vaddr)
 		return false;
 
 	Dwarf_Die cu = debug_info_cu(info, index);
-	return starts_with(debug_info_string(info, dwarf_attr(&cu, DW_AT_producer, &attribute)) ?: "", "GNU C");
+	return starts_with(dwarf_formstring(dwarf_attr(&cu, DW_AT_producer, &attribute)) ?: "", "GNU C");
 }
 
 /* Notes that `records` ranges or samples lie in the function. */

@@ -23,6 +23,77 @@ void debug_search_paths(const char *root, const struct strings *directories, con
 		vec_push(paths, xasprintf("%s%s%.*s%s", root, *directory, length, binary_path, link));
 }
 
+static char *beside(const char *path, const char *name)
+{
+	return xasprintf("%.*s%s", (int)(text_basename(path) - path), path, name);
+}
+
+static char *below(const char *root, const char *path)
+{
+	return xasprintf("%s%s%s", root, *root && *path != '/' ? "/" : "", path);
+}
+
+/* A relative name starts from the file that holds the DWARF. In .build-id, that is often a link to it. */
+static void search_relative(const char *holder, const char *name, struct strings *paths)
+{
+	CLEANUP(freep) char *real = realpath(holder, NULL);
+
+	vec_push(paths, beside(holder, name));
+	if (real)
+		vec_push(paths, beside(real, name));
+}
+
+static void search_common(const char *root, const struct strings *directories, const char *binary_path,
+			  const json_t *want, struct strings *paths)
+{
+	CLEANUP(freep) char *name = text_unescape(json_get_text(want, "name"));
+	CLEANUP(freep) char *link = text_unescape(json_get_text(want, "link"));
+	CLEANUP(strings_clear) struct strings holders = { 0 };
+	const char *packaged = strstr(name, "/.dwz/");
+
+	debug_search_paths(root, directories, binary_path, json_get_text(want, "common_id"), "", paths);
+	vec_push(&holders, below(root, binary_path));
+	debug_search_paths(root, directories, binary_path, json_get_text(want, "build_id"), link, &holders);
+	if (*name == '/')
+		vec_push(paths, below(root, name));
+	vec_each(holder, &holders) {
+		if (*name != '/')
+			search_relative(*holder, name, paths);
+		vec_push(paths, beside(*holder, text_basename(name)));
+	}
+	if (packaged)
+		vec_each(directory, directories)
+			vec_push(paths, xasprintf("%s%s%s", root, *directory, packaged));
+}
+
+/* A build tree may have been copied whole, or its files gathered in one place. */
+static void search_split_object(const char *root, const char *binary, const json_t *want, struct strings *paths)
+{
+	CLEANUP(freep) char *directory = text_unescape(json_get_text(want, "directory"));
+	CLEANUP(freep) char *name = text_unescape(json_get_text(want, "name"));
+	CLEANUP(freep) char *built = below(*name == '/' ? "" : directory, name);
+
+	vec_push(paths, below(root, built));
+	vec_push(paths, beside(binary, name + (*name == '/')));
+	vec_push(paths, beside(binary, text_basename(name)));
+}
+
+void debug_search_wanted(const char *root, const struct strings *directories, const char *binary_path,
+			 const json_t *want, struct strings *paths)
+{
+	CLEANUP(freep) char *link = text_unescape(json_get_text(want, "link")), *binary = below(root, binary_path);
+	const char *kind = json_get_text(want, "want");
+
+	if (streq(kind, "debug"))
+		debug_search_paths(root, directories, binary_path, json_get_text(want, "build_id"), link, paths);
+	else if (streq(kind, "common"))
+		search_common(root, directories, binary_path, want, paths);
+	else if (streq(kind, "dwp"))
+		vec_push(paths, xasprintf("%s.dwp", binary));
+	else if (streq(kind, "dwo"))
+		search_split_object(root, binary, want, paths);
+}
+
 int open_elf(const char *path)
 {
 	CLEANUP(closep) int fd = open_regular(path);

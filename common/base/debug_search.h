@@ -1,7 +1,8 @@
-/* Where a separate debug file may be, by the conventions that gdb follows. It is never looked for on the network. */
+/* Where debug information may be, by the conventions that gdb follows. It is never looked for on the network. */
 #pragma once
 
 #include "common/base/vec.h"
+#include "common/base/wire/json.h"
 
 #define DEFAULT_DEBUG_DIRECTORY "/usr/lib/debug"
 
@@ -11,6 +12,12 @@
  */
 void debug_search_paths(const char *root, const struct strings *directories, const char *binary_path,
 			const char *build_id, const char *link, struct strings *paths);
+/*
+ * The same for what a worker wants of a binary: "debug", "common", "dwp" or "dwo". DWARF may name any path for these,
+ * so check who owns what is found.
+ */
+void debug_search_wanted(const char *root, const struct strings *directories, const char *binary_path,
+			 const json_t *want, struct strings *paths);
 
 /* A descriptor if the path leads to a regular file that begins as ELF does, else -errno. */
 int open_elf(const char *path);

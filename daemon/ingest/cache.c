@@ -40,9 +40,11 @@ static void note_use(int fd)
 
 static char *path_of(const struct cache *cache, const char *identity, enum cache_part part)
 {
+	static const char *const endings[CACHE_PARTS] = { "", ".debug", ".common" };
+
 	if (!*identity || identity[strspn(identity, "0123456789abcdef:")])
 		return NULL;
-	return xasprintf("%s/%s%s", cache->directory, identity, part == CACHE_DEBUG ? ".debug" : "");
+	return xasprintf("%s/%s%s", cache->directory, identity, endings[part]);
 }
 
 /* A descriptor, or -errno. `identity` may be foreign. Counts as a use. */
@@ -58,13 +60,14 @@ static int cache_open(const struct cache *cache, const char *identity, enum cach
 
 void cache_open_copies(const struct cache *cache, const char *identity, bool only_public, struct fd_list *files)
 {
-	for (enum cache_part part = CACHE_BINARY; part <= CACHE_DEBUG; part++) {
+	for (enum cache_part part = CACHE_BINARY; part < CACHE_PARTS; part++) {
 		CLEANUP(closep) int fd = cache_open(cache, identity, part);
 		struct stat status;
 
-		if (fd < 0 || fstat(fd, &status) < 0 || (only_public && (status.st_mode & ALLPERMS) != PUBLIC_MODE))
+		if (fd >= 0 && fstat(fd, &status) == 0 && (!only_public || (status.st_mode & ALLPERMS) == PUBLIC_MODE))
+			vec_push(files, TAKE_FD(fd));
+		else if (part == CACHE_BINARY)
 			break;
-		vec_push(files, TAKE_FD(fd));
 	}
 }
 
@@ -192,7 +195,7 @@ void cache_restrict(const struct cache *cache, const char *identity, int fd)
 
 void cache_remove(const struct cache *cache, const char *identity)
 {
-	for (enum cache_part part = CACHE_BINARY; part <= CACHE_DEBUG; part++) {
+	for (enum cache_part part = CACHE_BINARY; part < CACHE_PARTS; part++) {
 		CLEANUP(freep) char *path = path_of(cache, identity, part);
 
 		if (path)

@@ -15,12 +15,14 @@ struct cache {
 
 enum cache_part {
 	CACHE_BINARY,
-	CACHE_DEBUG
+	CACHE_DEBUG,
+	CACHE_COMMON, /* the file that dwz made of what its DWARF shares with that of others */
+	CACHE_PARTS
 };
 
-/* For a worker_request whose context is the cache: provides a cached binary and its debug file. */
+/* For a worker_request whose context is the cache: provides a cached binary and its debug files. */
 void cache_provide(void *cache, const json_t *want, struct fd_list *files);
-/* Appends the binary and its debug file. With `only_public`, only copies of files that every user could read. */
+/* Appends the binary and its debug files. With `only_public`, only copies of files that every user could read. */
 void cache_open_copies(const struct cache *cache, const char *identity, bool only_public, struct fd_list *files);
 /* Copies by reflink where the file system can. Keeps the copy only if the file did not change meanwhile. */
 int cache_add(const struct cache *cache, const char *identity, enum cache_part part, int fd, struct error *err);

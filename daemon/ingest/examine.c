@@ -17,15 +17,27 @@ struct debug_offer {
 	int binary_fd;
 	const char *path;
 	int32_t pid;
-	struct strings offered;
+	struct strings debug_files, common_files; /* the paths of the last offer of each kind */
 };
+
+static void debug_offer_clear(struct debug_offer *offer)
+{
+	strings_clear(&offer->debug_files);
+	strings_clear(&offer->common_files);
+}
+
+void debug_paths_clear(struct debug_paths *paths)
+{
+	free(TAKE(paths->debug));
+	free(TAKE(paths->common));
+}
 
 void file_findings_clear(struct file_findings *findings)
 {
 	free(TAKE(findings->build_id));
 	free(TAKE(findings->code_hash));
 	free(TAKE(findings->identity));
-	free(TAKE(findings->debug_path));
+	debug_paths_clear(&findings->debug_paths);
 	bytes_clear(&findings->layout);
 }
 
@@ -48,20 +60,22 @@ static void offer_debug_files(void *context, const json_t *want, struct fd_list 
 {
 	struct debug_offer *offer = context;
 	CLEANUP(freep) char *its_root = xasprintf("/proc/%d/root", offer->pid);
-	CLEANUP(freep) char *link = text_unescape(json_get_text(want, "link"));
-	CLEANUP(strings_clear) struct strings paths = { 0 };
-	const char *roots[] = { "", its_root };
+	CLEANUP(strings_clear) struct strings paths = { 0 }, others = { 0 };
+	const char *roots[] = { "", its_root }, *kind = json_get_text(want, "want");
+	struct strings *offered = streq(kind, "debug")	  ? &offer->debug_files
+				  : streq(kind, "common") ? &offer->common_files
+							  : &others;
 
-	for (size_t i = 0; i < ARRAY_SIZE(roots); i++)
-		debug_search_paths(roots[i], &offer->examiner->config->now->debug_directories, offer->path,
-				   json_get_text(want, "build_id"), link, &paths);
-	strings_clear(&offer->offered);
+	for (size_t i = 0; i < (offer->pid == getpid() ? 1 : ARRAY_SIZE(roots)); i++)
+		debug_search_wanted(roots[i], &offer->examiner->config->now->debug_directories, offer->path, want,
+				    &paths);
+	strings_clear(offered);
 	vec_each(path, &paths) {
 		int fd = files->count < WIRE_MAX_FDS ? open_debug(*path, offer->binary_fd) : -1;
 
 		if (fd >= 0) {
 			vec_push(files, fd);
-			vec_push(&offer->offered, TAKE(*path));
+			vec_push(offered, TAKE(*path));
 		}
 	}
 }
@@ -81,43 +95,46 @@ static int ask(const struct examiner *examiner, int fd, struct worker_request *r
 	return 0;
 }
 
+static char *take_used(struct strings *offered, const json_t *position)
+{
+	const json_int_t used = json_integer_value(position);
+
+	return used >= 0 && (size_t)used < offered->count ? TAKE(offered->items[used]) : NULL;
+}
+
 int examine_file(const struct examiner *examiner, int fd, const char *path, int32_t pid, struct file_findings *ret,
 		 struct error *err)
 {
-	struct debug_offer offer = { examiner, fd, path, pid };
+	CLEANUP(debug_offer_clear) struct debug_offer offer = { examiner, fd, path, pid };
 	json_auto_t *result = NULL;
 	struct stat status;
 	int r = ask(examiner, fd, &(struct worker_request){ .provide = offer_debug_files, .context = &offer }, &result,
 		    ret, err);
-	CLEANUP(strings_clear) struct strings offered = offer.offered;
 
 	if (r < 0 || json_get_bool(result, "not_elf"))
 		return r;
 
 	const char *build_id = json_get_text(result, "build_id"), *hash = json_get_text(result, "code_hash");
-	json_int_t used = json_integer_value(json_object_get(result, "debug_file"));
 	if ((*build_id && !text_is_hex(build_id)) || strlen(build_id) > 2 * MAX_BUILD_ID_BYTES || !text_is_hex(hash) ||
 	    strlen(hash) != HASH_DIGITS || fstat(fd, &status) < 0)
 		return error_set(err, -EPROTO, "the worker's answer is malformed");
 	ret->build_id = xstrdup(build_id);
 	ret->code_hash = xstrdup(hash);
 	ret->owner_uid = status.st_uid;
-	if (used >= 0 && (size_t)used < offered.count)
-		ret->debug_path = TAKE(offered.items[used]);
+	ret->debug_paths =
+		(struct debug_paths){ take_used(&offer.debug_files, json_object_get(result, "debug_file")),
+				      take_used(&offer.common_files, json_object_get(result, "common_file")) };
 	return 0;
 }
 
 int examine_ask(const struct examiner *examiner, const char *path, struct worker_request request, json_t **ret,
 		struct error *err)
 {
-	struct debug_offer offer = { examiner, request.files->items[0], path, getpid() };
+	CLEANUP(debug_offer_clear) struct debug_offer offer = { examiner, request.files->items[0], path, getpid() };
 
 	request.provide = offer_debug_files;
 	request.context = &offer;
-
-	int r = worker_ask(&examiner->worker, &request, ret, err);
-	strings_clear(&offer.offered);
-	return r;
+	return worker_ask(&examiner->worker, &request, ret, err);
 }
 
 int64_t findings_store(struct store *store, const struct cache *cache, struct file_findings *findings,
@@ -155,15 +172,17 @@ bool names_are_from_user(struct store *store, const char *identity, uid_t uid)
 }
 
 int examine_cache_file(struct store *store, const struct cache *cache, int fd, const char *identity,
-		       const char *debug_path, struct error *err)
+		       const struct debug_paths *paths, struct error *err)
 {
 	struct stat status;
 
 	if (!cache->max_bytes || fstat(fd, &status) < 0 || !names_are_from_user(store, identity, status.st_uid))
 		return 0;
 
-	CLEANUP(closep) int debug = debug_path ? open_debug(debug_path, fd) : -1;
-	if (debug >= 0 && cache_add(cache, identity, CACHE_DEBUG, debug, err) < 0)
+	CLEANUP(closep) int debug = paths->debug ? open_debug(paths->debug, fd) : -1;
+	CLEANUP(closep) int common = paths->common ? open_debug(paths->common, fd) : -1;
+	if ((common >= 0 && cache_add(cache, identity, CACHE_COMMON, common, err) < 0) ||
+	    (debug >= 0 && cache_add(cache, identity, CACHE_DEBUG, debug, err) < 0))
 		return err->code;
 	return cache_add(cache, identity, CACHE_BINARY, fd, err);
 }

@@ -13,6 +13,13 @@ struct examiner {
 	const struct live_config *config; /* for the debug directories */
 };
 
+/* Where the files were that describe a binary. Each is NULL if none was used. */
+struct debug_paths {
+	char *debug, *common;
+};
+
+void debug_paths_clear(struct debug_paths *paths);
+
 struct file_findings {
 	char *identity; /* set by findings_store() */
 	char *build_id;
@@ -20,7 +27,7 @@ struct file_findings {
 	enum name_source names;
 	int64_t owner_uid;
 	struct bytes layout; /* encoded; empty if there are no names to be had */
-	char *debug_path;    /* of the debug file that was used, or NULL */
+	struct debug_paths debug_paths;
 };
 
 void file_findings_clear(struct file_findings *findings);
@@ -43,8 +50,8 @@ int64_t findings_store(struct store *store, const struct cache *cache, struct fi
 /* store_names_belong_to() in a transaction of its own. False if that fails. */
 bool names_are_from_user(struct store *store, const char *identity, uid_t uid);
 /*
- * Copies a file and its debug file, if any, to the cache. It does nothing unless the stored names are still those of
+ * Copies a file and its debug files, if any, to the cache. It does nothing unless the stored names are still those of
  * the file's owner.
  */
 int examine_cache_file(struct store *store, const struct cache *cache, int fd, const char *identity,
-		       const char *debug_path, struct error *err);
+		       const struct debug_paths *paths, struct error *err);

@@ -14,8 +14,8 @@
 /* What reading one version of a file has shown. */
 struct known_file {
 	struct file_version version;
-	char *identity;	  /* NULL if it is no ELF file, or unreadable */
-	char *debug_path; /* or NULL */
+	char *identity; /* NULL if it is no ELF file, or unreadable */
+	struct debug_paths debug_paths;
 	uint64_t samples;
 	int64_t retry_ns, pause_ns; /* monotonic; 0 unless its worker crashed or hung */
 	bool unreadable;
@@ -45,7 +45,7 @@ struct identifier *identifier_new(struct examiner examiner, struct collector *co
 static void known_file_clear(struct known_file *known)
 {
 	free(TAKE(known->identity));
-	free(TAKE(known->debug_path));
+	debug_paths_clear(&known->debug_paths);
 }
 
 static void known_file_free(struct known_file *known)
@@ -86,7 +86,8 @@ static int store_findings(const struct identifier *identifier, struct file_findi
 		return err->code;
 	known_file_clear(known);
 	known->identity = TAKE(findings->identity);
-	known->debug_path = TAKE(findings->debug_path);
+	known->debug_paths = findings->debug_paths;
+	findings->debug_paths = (struct debug_paths){ 0 };
 	return 0;
 }
 
@@ -255,7 +256,7 @@ void identifier_cache(struct identifier *identifier, const struct series *series
 	if (fd < 0)
 		return;
 	known->to_cache = false;
-	if (examine_cache_file(identifier->store, cache, fd, known->identity, known->debug_path, &err) < 0) {
+	if (examine_cache_file(identifier->store, cache, fd, known->identity, &known->debug_paths, &err) < 0) {
 		known->to_cache = err.code == -ENOSPC;
 		if (!known->to_cache)
 			log_line("%s: %s", series->image->path, err.message);

@@ -28,7 +28,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct split_files files = { .file = &file };
 
 	if (split_files_find(&files, id, "", "object.dwo", &image) == 0)
-		REQUIRE(dwarf_tag(&image.cu) == DW_TAG_compile_unit && !*vec_last(&image.bytes));
+		REQUIRE(dwarf_tag(&image.cu) == DW_TAG_compile_unit && !*vec_last(&image.sections.bytes));
 	split_files_clear(&files);
 	return 0;
 }

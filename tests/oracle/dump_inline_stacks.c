@@ -3,39 +3,21 @@
  * A child plays the client. Usage: dump_inline_stacks BINARY [SYMFS]
  */
 #include <sys/resource.h>
-#include <sys/socket.h>
 
 #include "analysis/binary/dwarf/inline_stack.h"
-#include "client/file_server.h"
 #include "common/base/io.h"
+#include "tests/oracle/forked_client.h"
 #include "worker/files.h"
 #include "worker/sandbox.h"
-
-static void serve(int fd, const char *symfs)
-{
-	struct file_server server = { .symfs = symfs };
-	struct wire wire = { .fd = fd };
-	struct error err;
-
-	while (wire_fill(&wire) == 0 && !wire.ended && file_server_answer(&server, &wire, &err) >= 0)
-		continue;
-	_exit(0);
-}
 
 int main(int argc, char **argv)
 {
 	CLEANUP(elf_file_freep) struct elf_file *file = NULL;
-	int ends[2];
 
-	if (argc < 2 || socketpair(AF_UNIX, SOCK_STREAM, 0, ends) < 0)
+	if (argc < 2)
 		return 2;
-	if (fork() == 0) {
-		close(ends[0]);
-		serve(ends[1], argv[2]);
-	}
-	close(ends[1]);
 
-	CLEANUP(wire_clear) struct wire client = { .fd = ends[0] };
+	CLEANUP(wire_clear) struct wire client = fork_client(argv[2]);
 
 	/* So few that keeping .dwo files open would show. */
 	if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 16, 16 }) < 0 ||

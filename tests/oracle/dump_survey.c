@@ -3,6 +3,8 @@
 
 #include "analysis/binary/survey/stages.h"
 #include "common/base/io.h"
+#include "tests/oracle/forked_client.h"
+#include "worker/files.h"
 
 static void print_survey(const struct survey *survey, const struct survey *unstored)
 {
@@ -23,6 +25,7 @@ static void print_survey(const struct survey *survey, const struct survey *unsto
 
 static int dump(const char *path, const char *extra, struct error *err)
 {
+	CLEANUP(wire_clear) struct wire client = fork_client(NULL);
 	CLEANUP(elf_file_freep) struct elf_file *file = NULL;
 	CLEANUP(layout_freep) struct layout *layout = NULL;
 	CLEANUP(survey_clear) struct survey survey = { 0 };
@@ -35,6 +38,7 @@ static int dump(const char *path, const char *extra, struct error *err)
 		return err->code;
 	if (extra && !layout_only)
 		elf_file_offer_debug(file, open_regular(extra));
+	files_attach_split(&client, file, path);
 	if (elf_file_read_layout(file, &layout, &names, err) < 0)
 		return err->code;
 	if (layout_only)

@@ -41,7 +41,7 @@ def lines(build_dir):
     def look_up(addresses, *paths, status=0):
         output = run([build_dir / "tests/dump_lines", *paths], input="\n".join(addresses) + "\n", status=status).stdout
         rows = [line.split("\t") for line in output.splitlines()]
-        return [(os.path.normpath(file), *map(int, rest)) if file and rest[0] != "0" else None for file, *rest in rows]
+        return [(file, *map(int, rest)) if file and rest[0] != "0" else None for file, *rest in rows]
     return look_up
 
 
@@ -103,7 +103,7 @@ def test_separate_debug_file(lines, compile_program, tmp_path):
 
 
 @pytest.mark.parametrize("version", [4, 5])
-def test_dwz_common_file_is_out_of_reach(lines, compile_program, tmp_path, version):
+def test_lines_need_no_dwz_common_file(lines, compile_program, tmp_path, version):
     binary = compile_program("branchy.c", f"-gdwarf-{version}")
     for name in "ab":
         (tmp_path / name).write_bytes(binary.read_bytes())

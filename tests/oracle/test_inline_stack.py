@@ -62,7 +62,7 @@ def instructions(binary):
 
 
 def frame(name, file, *numbers):
-    return (name, file and os.path.normpath(file), *map(int, numbers))
+    return (name, file, *map(int, numbers))
 
 
 def symbolizer(binary, tmp_path):
@@ -72,7 +72,8 @@ def symbolizer(binary, tmp_path):
     bare.write_bytes(hide_dynamic_symbols(bytearray(bare.read_bytes())))
     output = run([llvm_tool("llvm-symbolizer"), "--inlines", "--no-demangle", "--no-debuginfod", "--output-style=JSON",
                   f"--obj={bare}"], input=instructions(binary)).stdout
-    stacks = [[frame(at["FunctionName"], at["FileName"], at["StartLine"], at["Line"], at["Column"], at["Discriminator"])
+    stacks = [[frame(at["FunctionName"], at["FileName"] and os.path.normpath(at["FileName"]), at["StartLine"],
+                     at["Line"], at["Column"], at["Discriminator"])
                for at in reversed(json.loads(line)["Symbol"])] for line in output.splitlines()]
     return [[] if stack == [frame("", "", 0, 0, 0, 0)] else stack for stack in stacks]
 
@@ -152,10 +153,18 @@ def test_calls_in_a_discarded_function_do_not_cover_real_code(stacks, tmp_path, 
     assert stacks(tmp_path / "UNUSED") == (symbolizer(tmp_path / "USED", tmp_path), "")
 
 
-def test_names_in_a_dwz_common_file_are_said_to_be_missing(stacks, tmp_path):
-    binary = build(tmp_path, "gcc-4")
-    run([need("dwz"), "-m", tmp_path / "common", binary, shutil.copy(binary, tmp_path / "twin")])
-    assert "dwz common file" in stacks(binary)[1]
+@pytest.mark.parametrize("name, form", [("gcc-4", ()), ("gcc-c++", ("--dwarf-5",))])
+def test_dwz_common_file(stacks, tmp_path, name, form):
+    binary, common = build(tmp_path, name), tmp_path / "common"
+    before = symbolizer(binary, tmp_path)
+    run([need("dwz"), "-m", common, "-M", "/usr/lib/debug/.dwz/common", *form, binary,
+         shutil.copy(binary, tmp_path / "twin")])
+    symfs = tmp_path / "symfs"
+    for place in "usr/lib/debug/.dwz/common", ".dwz/common", "common":
+        (symfs / place).parent.mkdir(parents=True, exist_ok=True)
+        common = common.rename(symfs / place)
+        assert stacks(binary, symfs) == (before, "")
+    assert "dwz common file /usr/lib/debug/.dwz/common, which is missing" in stacks(binary)[1]
 
 
 @pytest.mark.parametrize("name, packed", [("clang-5-split", False), ("clang-5-split", True), ("gcc-4-split", False)])

@@ -165,12 +165,15 @@ def test_hand_written_entries(compile_program, tmp_path, architecture):
     assert Survey(stripped(library, tmp_path)).starter.vaddr == survey.starter.vaddr == survey["_init"].vaddr
 
 
-def test_dwarf_from_a_debug_file_but_not_from_split_units(two_units, tmp_path):
+def test_dwarf_from_a_debug_file_and_lines_from_a_skeleton(two_units, tmp_path):
     binary = two_units(*BUILDS["gcc"])
     run([need("objcopy"), "--only-keep-debug", binary, tmp_path / "debug"])
     survey = Survey(stripped(binary, tmp_path), tmp_path / "debug")
     assert survey.has_dwarf and survey.functions.index(survey["main"]) in survey["outer"].hosts
-    split = Survey(two_units("clang-22", "-g", "-gsplit-dwarf"))
+    binary = two_units("clang-22", "-gdwarf-5", "-gsplit-dwarf")
+    for part in binary.parent.glob("*.dwo"):
+        part.unlink()
+    split = Survey(binary)
     assert not split.has_dwarf and not split["main"].flags & Flag.HAS_DWARF
     assert split["main"].file.endswith("two_units.c")
 

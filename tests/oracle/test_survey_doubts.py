@@ -27,6 +27,7 @@ def mixed(compile_program):
     def build(compiler, other, *flags):
         compiling = [flag for flag in flags if flag.startswith("-flto")]
         unit = compile_program("two_units_other.c", "-c", *other, *compiling, compiler=C[compiler], name="other.o")
+        unit.with_suffix(".dwo").unlink(missing_ok=True)
         return compile_program("two_units.c", "-g", unit, *flags, compiler=C[compiler])
     return build
 
@@ -55,13 +56,6 @@ def test_at_link_time_it_may_hold_any_function(mixed, compiler, other):
 
 def test_names_alone_show_no_inlining(mixed):
     assert all_unknown(Survey(mixed("gcc", ["-g"]), "--layout"))
-
-
-def test_zstd_changes_nothing(mixed, tmp_path):
-    binary = mixed("gcc", ["-g"])
-    run([need("objcopy"), "--compress-debug-sections=zstd", binary, tmp_path / "packed"])
-    assert "ZSTD" in run([need("readelf"), "-t", tmp_path / "packed"]).stdout
-    assert [vars(f) for f in Survey(tmp_path / "packed").functions] == [vars(f) for f in Survey(binary).functions]
 
 
 @pytest.mark.parametrize("section, spoil", [

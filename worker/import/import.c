@@ -288,6 +288,7 @@ static int open_named(struct import *import, struct error *err)
 		return error_set(err, -ENOEXEC,
 				 "--binary must name an ELF program or library, not a debug or object file");
 	files_attach_debug(&import->job.query->client, named, named->found_at);
+	files_attach_split(&import->job.query->client, named, named->found_at);
 	vec_each(segment, &named->segments)
 		vec_push(&import->segments, { segment->file_offset, segment->vaddr, segment->size });
 	import->named_binary = (struct named_binary){ named->found_at, elf_file_build_id(named), import->segments.items,

@@ -5,12 +5,27 @@
 #include "analysis/binary/dwarf/line_program.h"
 #include "analysis/binary/elf/internal.h"
 #include "common/base/compare.h"
+#include "common/base/map.h"
+#include "common/base/text/text.h"
+
+#define INHERITANCE_MAX 16
 
 struct cu {
 	Dwarf_Die die;
 	struct line_spans lines; /* by address */
-	struct strings paths;	 /* by file number, each NULL until it is asked for */
 	bool lines_read;
+	struct file_table *files; /* NULL until it is asked for */
+	const char *directory;
+};
+
+/* A file's path as it was last asked for. Partial units from several directories may share a table. */
+struct known_path {
+	const char *top, *path;
+};
+
+struct file_table {
+	struct line_files files;
+	struct known_path *paths; /* by file number */
 };
 
 struct code_range {
@@ -22,9 +37,12 @@ DEFINE_VEC(code_ranges, struct code_range)
 
 struct debug_info {
 	const struct elf_file *binary;
-	Dwarf *dwarf;
-	const Elf_Data *line_section, *die_section; /* or NULL */
+	struct dwarf_image image, common;
+	char *lacking_common;
 	VEC(struct cu) cus;
+	VEC(size_t) cus_with_lines;
+	struct map file_tables; /* by twice the offset of the line program, plus 1 in the common file */
+	struct map texts;	/* by hash, or under the next free key */
 	struct code_ranges code, cu_ranges;
 };
 
@@ -81,8 +99,9 @@ static void index_cus(struct debug_info *info)
 	Dwarf_Die die;
 	uint8_t type;
 
+	errno = 0;
 	/* Asking for the second DIE would send libdw looking for .dwo files. */
-	while (dwarf_get_units(info->dwarf, handle, &handle, NULL, &type, &die, NULL) == 0) {
+	while (dwarf_get_units(info->image.dwarf, handle, &handle, NULL, &type, &die, NULL) == 0) {
 		Dwarf_Addr base, start, end;
 
 		/* libdw takes a DWARF 4 skeleton with children, from -fsplit-dwarf-inlining, for a split CU. */
@@ -95,54 +114,51 @@ static void index_cus(struct debug_info *info)
 		}
 		vec_push(&info->cus, { .die = die });
 	}
+	if (errno == ENOMEM)
+		out_of_memory();
 	ranges_finish(&info->cu_ranges);
 }
 
-/* libdw has by now unpacked the section in place, if it could. */
-static const Elf_Data *find_section(Elf *elf, const char *name)
+static void add_sections(struct dwarf_image *image, int fd, Elf *elf)
 {
-	CLEANUP(freep) char *plain = xasprintf(".debug_%s", name);
-	CLEANUP(freep) char *packed = xasprintf(".zdebug_%s", name);
-	struct elf_section section;
+	static const char *const names[] = { ".debug_abbrev",	   ".debug_addr",     ".debug_line_str",
+					     ".debug_ranges",	   ".debug_rnglists", ".debug_line",
+					     ".debug_str_offsets", ".debug_str",      ".debug_info" };
 
-	if (!elf_find_section(elf, plain, &section) && !elf_find_section(elf, packed, &section))
-		return NULL;
-	return section.header.sh_flags & SHF_COMPRESSED ? NULL : elf_getdata(section.scn, NULL);
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+		elf_append_sections(fd, elf, names[i], dwarf_image_add(image, names[i]));
 }
 
-/* libdw hands out strings without looking for their end. The memory is libelf's own copy. */
-static void terminate_strings(const Elf_Data *section)
+static void open_common(struct debug_info *info, int fd, Elf *elf)
 {
-	if (section && section->d_buf && section->d_size)
-		((char *)section->d_buf)[section->d_size - 1] = '\0';
+	CLEANUP(common_link_clear) struct common_link link = common_link_read(fd, elf);
+	const struct elf_file *file = info->binary;
+
+	if (!link.id)
+		return;
+	if (file->common && elf_is_common_file(file->common_fd, file->common, link.id)) {
+		/* libdw refuses a file that has only strings, as a common file may. */
+		vec_push(dwarf_image_add(&info->common, ".debug_frame"), 0);
+		add_sections(&info->common, file->common_fd, file->common);
+		if (dwarf_image_open(&info->common)) {
+			dwarf_setalt(info->image.dwarf, info->common.dwarf);
+			return;
+		}
+	}
+	info->lacking_common = TAKE(link.name);
 }
 
-const char *debug_info_string(const struct debug_info *info, Dwarf_Attribute *attribute)
-{
-	const char *text = dwarf_formstring(attribute);
-	const Elf_Data *dies = info->die_section;
-
-	if (!text || attribute->form != DW_FORM_string)
-		return text;
-
-	const size_t into = dies ? (uintptr_t)text - (uintptr_t)dies->d_buf : 0;
-
-	return dies && into < dies->d_size && memchr(text, 0, dies->d_size - into) ? text : NULL;
-}
-
-static struct debug_info *open_in(Elf *elf, struct elf_file *file)
+static struct debug_info *open_in(int fd, Elf *elf, struct elf_file *file)
 {
 	CLEANUP(debug_info_freep) struct debug_info *info = xcalloc(1, sizeof(*info));
 
-	elf_file_unpack_zstd(file, elf);
-	info->dwarf = elf ? dwarf_begin_elf(elf, DWARF_C_READ, NULL) : NULL;
-	if (!info->dwarf)
+	if (!elf_has_dwarf(elf))
+		return NULL;
+	add_sections(&info->image, fd, elf);
+	if (!dwarf_image_open(&info->image))
 		return NULL;
 	info->binary = file;
-	info->line_section = find_section(elf, "line");
-	info->die_section = find_section(elf, "info");
-	terminate_strings(find_section(elf, "str"));
-	terminate_strings(find_section(elf, "line_str"));
+	open_common(info, fd, elf);
 	index_code(info, file);
 	index_cus(info);
 	return info->cus.count ? TAKE(info) : NULL;
@@ -150,27 +166,46 @@ static struct debug_info *open_in(Elf *elf, struct elf_file *file)
 
 struct debug_info *debug_info_open(struct elf_file *file)
 {
-	return open_in(file->elf, file) ?: open_in(file->debug, file);
+	return open_in(file->fd, file->elf, file) ?: open_in(file->debug_fd, file->debug, file);
+}
+
+void debug_info_drop_lines(struct debug_info *info)
+{
+	vec_each(index, &info->cus_with_lines) {
+		line_spans_clear(&info->cus.items[*index].lines);
+		info->cus.items[*index].lines_read = false;
+	}
+	vec_clear(&info->cus_with_lines);
 }
 
 void debug_info_free(struct debug_info *info)
 {
 	if (!info)
 		return;
-	vec_each(cu, &info->cus) {
-		line_spans_clear(&cu->lines);
-		strings_clear(&cu->paths);
+	debug_info_drop_lines(info);
+	map_each(slot, &info->file_tables) {
+		struct file_table *table = slot->value;
+
+		vec_clear(&table->files);
+		free(table->paths);
+		free(table);
 	}
+	map_each(slot, &info->texts)
+		free(slot->value);
+	map_clear(&info->file_tables);
+	map_clear(&info->texts);
 	vec_clear(&info->cus);
 	code_ranges_clear(&info->code);
 	code_ranges_clear(&info->cu_ranges);
-	dwarf_end(info->dwarf);
+	dwarf_image_clear(&info->image);
+	dwarf_image_clear(&info->common);
+	free(info->lacking_common);
 	free(info);
 }
 
-Dwarf *debug_info_dwarf(const struct debug_info *info)
+const struct dwarf_image *debug_info_image(const struct debug_info *info)
 {
-	return info->dwarf;
+	return &info->image;
 }
 
 const struct elf_file *debug_info_binary(const struct debug_info *info)
@@ -178,9 +213,9 @@ const struct elf_file *debug_info_binary(const struct debug_info *info)
 	return info->binary;
 }
 
-const Elf_Data *debug_info_section(const struct debug_info *info, const char *name)
+const char *debug_info_lacking_common(const struct debug_info *info)
 {
-	return find_section(dwarf_getelf(info->dwarf), name);
+	return info->lacking_common;
 }
 
 size_t debug_info_cu_count(const struct debug_info *info)
@@ -202,58 +237,155 @@ bool debug_info_find_cu(const struct debug_info *info, uint64_t vaddr, size_t *r
 	return range;
 }
 
-/* libdw joins a name to its own directory only. A build that maps its prefix away leaves even the CU's relative. */
-static char *full_path(const struct debug_info *info, Dwarf_Die *cu, Dwarf_Files *files, const char *name)
+bool debug_info_follow(Dwarf_Attribute *reference, Dwarf_Die *ret)
 {
-	const char *const *directories;
-	size_t count;
-	const char *top = dwarf_getsrcdirs(files, &directories, &count) == 0 && count ? directories[0] : NULL;
-	Dwarf_Attribute attribute;
+	bool found;
 
-	if (!top)
-		top = debug_info_string(info, dwarf_attr(cu, DW_AT_comp_dir, &attribute));
-	if (*name == '/' || !top || !*top || (starts_with(name, top) && name[strlen(top)] == '/'))
-		return xstrdup(name);
-	return xasprintf("%s%s%s", top, ends_with(top, "/") ? "" : "/", name);
+	if (!reference)
+		return false;
+	errno = 0;
+	if (reference->form == DW_FORM_ref_sup4 || reference->form == DW_FORM_ref_sup8) {
+		Dwarf *common = dwarf_getalt(dwarf_cu_getdwarf(reference->cu));
+		Dwarf_Attribute number = *reference;
+		Dwarf_Word offset;
+
+		number.form = reference->form == DW_FORM_ref_sup4 ? DW_FORM_data4 : DW_FORM_data8;
+		found = dwarf_formudata(&number, &offset) == 0 && dwarf_offdie(common, offset, ret);
+	} else {
+		found = dwarf_formref_die(reference, ret);
+	}
+	if (!found && errno == ENOMEM)
+		out_of_memory();
+	return found;
 }
 
-/* If libdw takes the CU for a split one, dwarf_getsrcfiles() would read the section's first table. */
-static bool read_files(Dwarf *dwarf, Dwarf_Die *cu, uint8_t type, Dwarf_Files **ret, size_t *ret_count)
+Dwarf_Attribute *debug_info_inherited(const Dwarf_Die *die, unsigned name, Dwarf_Attribute *ret)
+{
+	Dwarf_Die at = *die;
+
+	for (int steps = 0; steps < INHERITANCE_MAX; steps++) {
+		if (dwarf_attr(&at, name, ret))
+			return ret;
+		if (!debug_info_follow(dwarf_attr(&at, DW_AT_abstract_origin, ret)
+					       ?: dwarf_attr(&at, DW_AT_specification, ret),
+				       &at))
+			break;
+	}
+	return NULL;
+}
+
+const char *debug_info_keep(struct debug_info *info, const char *text)
+{
+	uint64_t key = hash_text(text);
+	char *kept;
+
+	while ((kept = map_get(&info->texts, key)) && !streq(kept, text))
+		key++;
+	if (!kept)
+		map_put(&info->texts, key, kept = xstrdup(text));
+	return kept;
+}
+
+/* A build that maps its prefix away leaves even the compiler's directory relative, and repeats it in the others. */
+static char *full_path(const char *top, const struct line_file *file)
+{
+	CLEANUP(freep)
+	char *path = *file->name == '/' || !*file->directory ? xstrdup(file->name)
+							     : xasprintf("%s/%s", file->directory, file->name);
+
+	if (*path == '/' || !*top || (starts_with(path, top) && path[strlen(top)] == '/'))
+		return text_normalise_path(TAKE(path));
+	return text_normalise_path(xasprintf("%s/%s", top, path));
+}
+
+static struct file_table *files_of(struct debug_info *info, Dwarf_Die *unit)
+{
+	const struct dwarf_image *image =
+		dwarf_cu_getdwarf(unit->cu) == info->common.dwarf ? &info->common : &info->image;
+	Dwarf_Attribute attribute;
+	Dwarf_Word offset;
+
+	if (dwarf_formudata(dwarf_attr(unit, DW_AT_stmt_list, &attribute), &offset) != 0)
+		return NULL;
+
+	const uint64_t key = offset << 1 | (image == &info->common);
+	struct file_table *table = map_get(&info->file_tables, key);
+
+	if (!table) {
+		table = xcalloc(1, sizeof(*table));
+		table->files = line_program_files(image, offset);
+		table->paths = xcalloc(table->files.count, sizeof(*table->paths));
+		map_put(&info->file_tables, key, table);
+	}
+	return table;
+}
+
+static const char *directory_of(Dwarf_Die *unit)
 {
 	Dwarf_Attribute attribute;
-	Dwarf_CU *handle = cu->cu;
-	Dwarf_Word offset;
-	Dwarf_Off next;
 
-	if (type != DW_UT_split_compile)
-		return dwarf_getsrcfiles(cu, ret, ret_count) == 0;
-	return dwarf_formudata(dwarf_attr(cu, DW_AT_stmt_list, &attribute), &offset) == 0 &&
-	       dwarf_next_lines(dwarf, offset, &next, &handle, ret, ret_count, NULL, NULL) == 0;
+	return dwarf_formstring(dwarf_attr(unit, DW_AT_comp_dir, &attribute));
+}
+
+static const char *find_path(struct debug_info *info, struct file_table *table, const char *directory, uint64_t number)
+{
+	if (!table || number >= table->files.count || !table->files.items[number].name)
+		return NULL;
+
+	const char *top = *table->files.top ? table->files.top : directory ?: "";
+	struct known_path *known = &table->paths[number];
+
+	if (known->top != top) {
+		CLEANUP(freep) char *path = full_path(top, &table->files.items[number]);
+
+		*known = (struct known_path){ top, debug_info_keep(info, path) };
+	}
+	return known->path;
 }
 
 const char *debug_info_file(struct debug_info *info, size_t cu_index, uint64_t number)
 {
 	struct cu *cu = &info->cus.items[cu_index];
-	Dwarf_Files *files;
-	Dwarf_Half version;
-	uint8_t type;
-	size_t count;
 
-	if (number < cu->paths.count && cu->paths.items[number])
-		return cu->paths.items[number];
-	if (dwarf_cu_info(cu->die.cu, &version, &type, NULL, NULL, NULL, NULL, NULL) != 0 ||
-	    !read_files(info->dwarf, &cu->die, type, &files, &count) || number >= count)
+	if (!cu->files) {
+		cu->files = files_of(info, &cu->die);
+		cu->directory = directory_of(&cu->die);
+	}
+	return find_path(info, cu->files, cu->directory, number);
+}
+
+const char *debug_info_imported_file(struct debug_info *info, size_t cu_index, Dwarf_Attribute *attribute)
+{
+	Dwarf_Die unit;
+
+	if (!dwarf_cu_die(attribute->cu, &unit, NULL, NULL, NULL, NULL, NULL, NULL))
 		return NULL;
 
-	/* Before DWARF 5, file 0 means none, and libdw makes a name up for it. */
-	const char *name = number || version >= 5 ? dwarf_filesrc(files, number, NULL, NULL) : NULL;
+	const char *directory = directory_of(&unit);
 
-	if (!name)
-		return NULL;
-	while (cu->paths.count <= number)
-		vec_push(&cu->paths, NULL);
-	cu->paths.items[number] = full_path(info, &cu->die, files, name);
-	return cu->paths.items[number];
+	if (!directory && cu_index < info->cus.count)
+		directory = directory_of(&info->cus.items[cu_index].die);
+	return find_path(info, files_of(info, &unit), directory, debug_info_number(attribute));
+}
+
+/* All of its units share one table. The compiler's <built-in> is no path. */
+bool debug_info_common_is_relative(struct debug_info *info)
+{
+	Dwarf_CU *handle;
+	Dwarf_Die unit;
+
+	if (dwarf_get_units(info->common.dwarf, NULL, &handle, NULL, NULL, &unit, NULL) != 0)
+		return false;
+
+	struct file_table *table = files_of(info, &unit);
+
+	for (size_t i = 0; table && i < table->files.count; i++) {
+		const char *path = find_path(info, table, directory_of(&unit), i);
+
+		if (path && *path && *path != '/' && !ends_with(path, ">"))
+			return true;
+	}
+	return false;
 }
 
 static bool sequence_is_code(uint64_t vaddr, const void *info)
@@ -268,18 +400,16 @@ static int span_compare(const void *left, const void *right)
 	return a->vaddr != b->vaddr ? COMPARE(a->vaddr, b->vaddr) : COMPARE(b->line, a->line);
 }
 
-static void read_lines(const struct debug_info *info, struct cu *cu)
+static void read_lines(struct debug_info *info, struct cu *cu)
 {
-	const Elf_Data *section = info->line_section;
 	Dwarf_Attribute attribute;
 	Dwarf_Word offset;
 
 	cu->lines_read = true;
-	if (!section || dwarf_formudata(dwarf_attr(&cu->die, DW_AT_stmt_list, &attribute), &offset) != 0 ||
-	    offset >= section->d_size)
+	vec_push(&info->cus_with_lines, (size_t)(cu - info->cus.items));
+	if (dwarf_formudata(dwarf_attr(&cu->die, DW_AT_stmt_list, &attribute), &offset) != 0)
 		return;
-	line_program_run((const uint8_t *)section->d_buf + offset, section->d_size - offset, sequence_is_code, info,
-			 &cu->lines);
+	line_program_run(dwarf_image_section(&info->image, ".debug_line", offset), sequence_is_code, info, &cu->lines);
 	vec_sort(&cu->lines, span_compare);
 }
 

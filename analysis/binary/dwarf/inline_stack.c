@@ -1,7 +1,6 @@
 #include "analysis/binary/dwarf/inline_stack.h"
 
 #include <dwarf.h>
-#include <elfutils/libdwelf.h>
 
 #include "analysis/binary/dwarf/split_cu.h"
 #include "common/base/compare.h"
@@ -96,14 +95,8 @@ static void add_range(uint64_t vaddr, uint64_t end, void *context)
 static bool add_ranges(struct cu_walk *walk, Dwarf_Die *die)
 {
 	const size_t before = walk->ranges.count;
-	Dwarf_Addr base, start, end;
 
-	if (walk->cu->is_split) {
-		split_cu_ranges(&walk->cu->split, die, add_range, walk);
-	} else {
-		for (ptrdiff_t next = 0; (next = dwarf_ranges(die, next, &base, &start, &end)) > 0;)
-			add_range(start, end, walk);
-	}
+	split_cu_ranges(walk->cu->is_split ? &walk->cu->split : NULL, die, add_range, walk);
 	return walk->ranges.count > before;
 }
 
@@ -185,7 +178,7 @@ static void flatten(struct cu_scopes *cu, const struct scope_ranges *ranges)
 /* Returns the DIE to walk. A skeleton is better than nothing: with -fsplit-dwarf-inlining it has the calls. */
 static Dwarf_Die follow_skeleton(struct inline_stacks *stacks, Dwarf_Die die, struct cu_scopes *cu)
 {
-	const char *name = split_cu_name(stacks->info, &die);
+	const char *name = split_cu_name(&die);
 
 	if (!name)
 		return die;
@@ -211,23 +204,21 @@ static struct cu_scopes *read_cu(struct inline_stacks *stacks, size_t index)
 	return walk.cu;
 }
 
-static void describe(struct inline_stacks *stacks, size_t cu_index, bool is_split, struct scope *scope)
+/* dwz leaves a DIE that has addresses in its own CU, so the file of a call is one of that CU's. */
+static void describe(struct inline_stacks *stacks, size_t cu_index, struct scope *scope)
 {
 	static const unsigned names[] = { DW_AT_linkage_name, DW_AT_MIPS_linkage_name, DW_AT_name };
 	Dwarf_Die *die = &scope->die;
 	Dwarf_Attribute attribute;
 	Dwarf_Word file;
 
-	for (size_t i = 0; i < ARRAY_SIZE(names) && !scope->call.name; i++) {
-		if (dwarf_attr_integrate(die, names[i], &attribute))
-			scope->call.name =
-				is_split ? dwarf_formstring(&attribute) : debug_info_string(stacks->info, &attribute);
-	}
+	for (size_t i = 0; i < ARRAY_SIZE(names) && !scope->call.name; i++)
+		scope->call.name = dwarf_formstring(debug_info_inherited(die, names[i], &attribute));
 	if (!scope->call.name) {
 		scope->call.name = "";
 		stacks->nameless = true;
 	}
-	scope->call.start_line = debug_info_number(dwarf_attr_integrate(die, DW_AT_decl_line, &attribute));
+	scope->call.start_line = debug_info_number(debug_info_inherited(die, DW_AT_decl_line, &attribute));
 	scope->call.line = debug_info_number(dwarf_attr(die, DW_AT_call_line, &attribute));
 	scope->call.column = debug_info_number(dwarf_attr(die, DW_AT_call_column, &attribute));
 	scope->call.discriminator = debug_info_number(dwarf_attr(die, AT_DISCRIMINATOR, &attribute));
@@ -263,7 +254,7 @@ bool inline_stacks_at(struct inline_stacks *stacks, uint64_t vaddr, struct sourc
 		struct scope *scope = &cu->scopes.items[i];
 
 		if (!scope->call.name)
-			describe(stacks, index, cu->is_split, scope);
+			describe(stacks, index, scope);
 		frame.name = scope->call.name;
 		frame.start_line = scope->call.start_line;
 		frames->items[--depth] = frame;
@@ -285,17 +276,23 @@ static const char *describe_lacking(struct inline_stacks *stacks)
 	return stacks->problem;
 }
 
+static const char *describe_lacking_common(struct inline_stacks *stacks)
+{
+	CLEANUP(freep) char *name = text_inert(debug_info_lacking_common(stacks->info));
+
+	free(stacks->problem);
+	stacks->problem = xasprintf("some functions are named only in the dwz common file %s, which is missing or of "
+				    "another build; put this build's there, beside the binary, or in --symfs DIR",
+				    name);
+	return stacks->problem;
+}
+
 const char *inline_stacks_problem(struct inline_stacks *stacks)
 {
-	const char *common_file;
-	const void *build_id;
-
 	if (stacks->lacking_cus)
 		return describe_lacking(stacks);
-	if (stacks->nameless &&
-	    dwelf_dwarf_gnu_debugaltlink(debug_info_dwarf(stacks->info), &common_file, &build_id) > 0)
-		return "some functions are named only in a dwz common file, which is not read; use the DWARF from "
-		       "before dwz";
+	if (stacks->nameless && debug_info_lacking_common(stacks->info))
+		return describe_lacking_common(stacks);
 	if (stacks->too_deep)
 		return "the DWARF is nested more than 1024 deep, and calls below that are left out; inline less deeply";
 	return NULL;

@@ -1,7 +1,7 @@
 /*
  * The source functions that an instruction belongs to: the one that holds it, and those inlined into that.
  * Split DWARF comes from the elf_file's split source, for the CUs that are looked up only. Without it, or without a
- * DIE for the code, there is one frame, with a line and no name. Names in a dwz common file are missing too.
+ * DIE for the code, there is one frame, with a line and no name. Names may be missing without the common file of dwz.
  * DIEs nested more than 1024 deep are left out. One thread only.
  */
 #pragma once

@@ -17,11 +17,11 @@ struct split_cu {
 };
 
 /* The file that a skeleton names, or NULL for a CU that is whole. Borrowed. */
-const char *split_cu_name(const struct debug_info *info, Dwarf_Die *skeleton);
+const char *split_cu_name(Dwarf_Die *skeleton);
 /* Fails as split_files_find(). Release the result with split_image_clear(&CU->image), before `info`. */
 int split_cu_open(const struct debug_info *info, struct split_files *files, Dwarf_Die *skeleton, struct split_cu *ret);
 
 typedef void range_visitor(uint64_t vaddr, uint64_t end, void *context);
 
-/* As dwarf_ranges(), for a DIE of the CU. Damage ends the list. */
-void split_cu_ranges(const struct split_cu *cu, Dwarf_Die *die, range_visitor *visit, void *context);
+/* As dwarf_ranges(), for a DIE of the split CU or, if `cu` is NULL, of a whole one. False if damage ended the list. */
+bool split_cu_ranges(const struct split_cu *cu, Dwarf_Die *die, range_visitor *visit, void *context);

@@ -36,43 +36,35 @@ static void sections_clear(struct sections *sections)
 		bytes_clear(&sections->of[i]);
 }
 
+struct split_package {
+	struct bytes index;
+	struct sections sections;
+};
+
 void split_image_clear(struct split_image *image)
 {
-	dwarf_end(image->dwarf);
-	elf_end(image->elf);
-	bytes_clear(&image->bytes);
-	bytes_clear(&image->range_lists);
-	*image = (struct split_image){ 0 };
+	dwarf_image_clear(&image->sections);
 }
 
 void split_files_clear(struct split_files *files)
 {
 	vec_each(package, &files->packages) {
-		elf_end(package->elf);
-		closep(&package->fd);
+		bytes_clear(&package->index);
+		sections_clear(&package->sections);
 	}
 	vec_clear(&files->packages);
 }
 
-static struct cursor contents_of(Elf *elf, const char *name)
+static struct cursor all_of(const struct bytes *bytes)
 {
-	struct elf_section section;
-
-	return elf_find_section(elf, name, &section) ? elf_section_contents(&section) : cursor_over(NULL, 0);
+	return cursor_over(bytes->items, bytes->count);
 }
 
 /* GCC gives each type unit a section of its own, all of one name. */
-static void read_object(Elf *elf, struct sections *out)
+static void read_sections(int fd, Elf *elf, struct sections *out)
 {
-	for (struct elf_section section = { 0 }; elf_next_section(elf, &section);) {
-		for (size_t i = 0; i < PART_COUNT; i++) {
-			if (streq(section.name, parts[i].name) && out->of[i].count < ELF_TABLE_MAX) {
-				struct cursor data = elf_section_contents(&section);
-
-				bytes_append(&out->of[i], data.pos, data.left);
-			}
-		}
-	}
+	for (size_t i = 0; i < PART_COUNT; i++)
+		elf_append_sections(fd, elf, parts[i].name, &out->of[i]);
 }
 
 static uint64_t table_entry(const uint8_t *table, uint64_t index, size_t size)
@@ -118,9 +110,9 @@ static void take_strings(struct cursor all, bool has_header, struct sections *ou
 	}
 }
 
-static bool read_packaged(Elf *elf, uint64_t id, struct sections *out)
+static bool read_packaged(const struct split_package *package, uint64_t id, struct sections *out)
 {
-	struct cursor index = contents_of(elf, ".debug_cu_index");
+	struct cursor index = all_of(&package->index);
 	const uint32_t version = cursor_u32(&index), columns = cursor_u32(&index), cus = cursor_u32(&index),
 		       slots = cursor_u32(&index);
 	const uint8_t *ids = cursor_take(&index, slots, 8), *rows = cursor_take(&index, slots, 4);
@@ -140,7 +132,7 @@ static bool read_packaged(Elf *elf, uint64_t id, struct sections *out)
 			continue;
 
 		const uint64_t cell = (row - 1) * columns + column, size = table_entry(sizes, cell, 4);
-		struct cursor section = contents_of(elf, parts[i].name);
+		struct cursor section = all_of(&package->sections.of[i]);
 
 		cursor_take(&section, table_entry(offsets, cell, 4), 1);
 
@@ -149,64 +141,29 @@ static bool read_packaged(Elf *elf, uint64_t id, struct sections *out)
 		if (share)
 			bytes_append(&out->of[i], share, size);
 	}
-	take_strings(contents_of(elf, parts[PART_STRINGS].name), version >= 5, out);
+	take_strings(all_of(&package->sections.of[PART_STRINGS]), version >= 5, out);
 	return true;
 }
 
-/* Range lists stay out: libdw could not resolve their addresses. */
-static void write_image(const struct sections *sections, struct bytes *out)
-{
-	enum {
-		NAMES = PART_RANGE_LISTS + 1
-	};
-	struct {
-		Elf64_Ehdr file;
-		Elf64_Shdr sections[NAMES + 1];
-	} head = { .file = {
-			   .e_ident = { ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT },
-			   .e_type = ET_REL,
-			   .e_version = EV_CURRENT,
-			   .e_shoff = sizeof(Elf64_Ehdr),
-			   .e_ehsize = sizeof(Elf64_Ehdr),
-			   .e_shentsize = sizeof(Elf64_Shdr),
-			   .e_shnum = NAMES + 1,
-			   .e_shstrndx = NAMES,
-		   } };
-	CLEANUP(bytes_clear) struct bytes names = { 0 };
-
-	bytes_append(out, &head, sizeof(head));
-	vec_push(&names, 0);
-	for (size_t i = 0; i < PART_RANGE_LISTS; i++) {
-		head.sections[i + 1] = (Elf64_Shdr){ .sh_name = (Elf64_Word)names.count,
-						     .sh_type = SHT_PROGBITS,
-						     .sh_offset = out->count,
-						     .sh_size = sections->of[i].count };
-		bytes_append(&names, parts[i].name, strlen(parts[i].name) + 1);
-		bytes_append(out, sections->of[i].items, sections->of[i].count);
-	}
-	head.sections[NAMES] = (Elf64_Shdr){ .sh_type = SHT_STRTAB, .sh_offset = out->count, .sh_size = names.count };
-	bytes_append(out, names.items, names.count);
-	memcpy(out->items, &head, sizeof(head));
-}
-
-static bool open_cu(struct sections *sections, uint64_t id, struct split_image *ret)
+static bool open_cu(const struct sections *sections, uint64_t id, struct split_image *ret)
 {
 	struct split_image image = { 0 };
 	Dwarf_CU *handle = NULL;
 	uint64_t its_id;
 
-	write_image(sections, &image.bytes);
-	image.elf = elf_memory((char *)image.bytes.items, image.bytes.count);
-	image.dwarf = image.elf ? dwarf_begin_elf(image.elf, DWARF_C_READ, NULL) : NULL;
-	while (image.dwarf && dwarf_get_units(image.dwarf, handle, &handle, NULL, NULL, &image.cu, NULL) == 0) {
+	for (size_t i = 0; i < PART_COUNT; i++)
+		bytes_append(dwarf_image_add(&image.sections, parts[i].name), sections->of[i].items,
+			     sections->of[i].count);
+	dwarf_image_open(&image.sections);
+	while (dwarf_get_units(image.sections.dwarf, handle, &handle, NULL, NULL, &image.cu, NULL) == 0) {
 		if (dwarf_tag(&image.cu) == DW_TAG_compile_unit &&
 		    dwarf_cu_info(handle, NULL, NULL, NULL, NULL, &its_id, NULL, NULL) == 0 && its_id == id) {
-			image.range_lists = sections->of[PART_RANGE_LISTS];
-			sections->of[PART_RANGE_LISTS] = (struct bytes){ 0 };
 			*ret = image;
 			return true;
 		}
 	}
+	if (errno == ENOMEM)
+		out_of_memory();
 	split_image_clear(&image);
 	return false;
 }
@@ -226,10 +183,12 @@ static void open_packages(struct split_files *files)
 	files->packages_asked = true;
 	ask(files, "", NULL, &offered);
 	vec_each(fd, &offered) {
-		Elf *elf = elf_begin(*fd, ELF_C_READ, NULL);
+		CLEANUP(elf_endp) Elf *elf = elf_begin(*fd, ELF_C_READ, NULL);
+		struct split_package package = { 0 };
 
-		if (elf)
-			vec_push(&files->packages, { .fd = TAKE_FD(*fd), .elf = elf });
+		if (elf_append_sections(*fd, elf, ".debug_cu_index", &package.index))
+			read_sections(*fd, elf, &package.sections);
+		vec_push(&files->packages, package);
 	}
 }
 
@@ -243,7 +202,7 @@ int split_files_find(struct split_files *files, uint64_t id, const char *directo
 	vec_each(package, &files->packages) {
 		CLEANUP(sections_clear) struct sections sections = { 0 };
 
-		if (read_packaged(package->elf, id, &sections) && open_cu(&sections, id, ret))
+		if (read_packaged(package, id, &sections) && open_cu(&sections, id, ret))
 			return 0;
 	}
 	ask(files, directory, name, &offered);
@@ -251,7 +210,7 @@ int split_files_find(struct split_files *files, uint64_t id, const char *directo
 		CLEANUP(elf_endp) Elf *elf = elf_begin(*fd, ELF_C_READ, NULL);
 		CLEANUP(sections_clear) struct sections sections = { 0 };
 
-		read_object(elf, &sections);
+		read_sections(*fd, elf, &sections);
 		if (open_cu(&sections, id, ret))
 			return 0;
 	}

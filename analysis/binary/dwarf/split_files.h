@@ -1,29 +1,21 @@
 /*
  * Finds the DIEs that -gsplit-dwarf keeps out of a binary: in its .dwp package, or else in a .dwo file. The files come
- * from the elf_file's split source, and only the CU's id decides whether one is right. A .dwo file is closed at once.
+ * from the elf_file's split source, and only the CU's id decides whether one is right. Every file is closed at once.
  */
 #pragma once
 
-#include <elfutils/libdw.h>
-
+#include "analysis/binary/dwarf/image.h"
 #include "analysis/binary/elf/elf_file.h"
-#include "common/base/vec.h"
 
-/* One CU's sections, copied into an ELF image of their own, since libdw knows no packages. */
+/* One CU's sections. */
 struct split_image {
-	struct bytes bytes; /* ends in a NUL, so every string in it has an end */
-	struct bytes range_lists;
-	Elf *elf;
-	Dwarf *dwarf;
+	struct dwarf_image sections;
 	Dwarf_Die cu;
 };
 
 void split_image_clear(struct split_image *image);
 
-struct split_package {
-	int fd;
-	Elf *elf;
-};
+struct split_package;
 
 /* Set only `file`, which is borrowed. */
 struct split_files {

@@ -11,7 +11,7 @@
 
 #define CHECKSUM_BUFFER_SIZE (64 * KIB)
 
-static char *read_build_id(Elf *elf)
+char *elf_read_build_id(Elf *elf)
 {
 	const void *id;
 	ssize_t size = dwelf_elf_gnu_build_id(elf, &id);
@@ -100,7 +100,7 @@ int elf_file_open(int fd, struct elf_file **ret, struct error *err)
 	CLEANUP(elf_file_freep) struct elf_file *file = xcalloc(1, sizeof(*file));
 
 	file->fd = fd;
-	file->debug_fd = -1;
+	file->debug_fd = file->common_fd = -1;
 
 	int r = read_header(file, err) ?: read_segments(file, err);
 	if (r < 0)
@@ -110,7 +110,8 @@ int elf_file_open(int fd, struct elf_file **ret, struct error *err)
 
 	/* A privileged caller joins this to a directory, so it must be a plain file name. */
 	file->debuglink = xstrdup(link && !strchr(link, '/') ? link : "");
-	file->build_id = read_build_id(file->elf);
+	file->build_id = elf_read_build_id(file->elf);
+	elf_file_unpack_tables(file, file->fd, file->elf);
 	*ret = TAKE(file);
 	return 0;
 }
@@ -121,8 +122,10 @@ void elf_file_free(struct elf_file *file)
 		return;
 	code_hash_free(file->code_hash);
 	elf_end(file->mini);
+	elf_end(file->common);
 	elf_end(file->debug);
 	elf_end(file->elf);
+	closep(&file->common_fd);
 	closep(&file->debug_fd);
 	closep(&file->fd);
 	bytes_clear(&file->mini_image);
@@ -148,7 +151,7 @@ const char *elf_file_debuglink(const struct elf_file *file)
 	return file->debuglink;
 }
 
-static bool has_dwarf(Elf *elf)
+bool elf_has_dwarf(Elf *elf)
 {
 	return elf_find_section(elf, ".debug_info", NULL) || elf_find_section(elf, ".zdebug_info", NULL);
 }
@@ -161,7 +164,7 @@ bool elf_file_has_symtab(const struct elf_file *file)
 bool elf_file_wants_debug(const struct elf_file *file)
 {
 	return !file->debug && (*file->build_id || *file->debuglink) &&
-	       !(elf_file_has_symtab(file) && has_dwarf(file->elf));
+	       !(elf_file_has_symtab(file) && elf_has_dwarf(file->elf));
 }
 
 static bool checksum_is(int fd, uint32_t expected)
@@ -194,15 +197,16 @@ bool elf_file_offer_debug(struct elf_file *file, int fd)
 
 	/* Another stripped copy has the right build-id too, and would keep the real debug file out. */
 	if (!debug || !gelf_getehdr(debug, &header) || header.e_machine != file->header.e_machine ||
-	    !(has_dwarf(debug) || symtab_size(debug) > symtab_size(file->elf)))
+	    !(elf_has_dwarf(debug) || symtab_size(debug) > symtab_size(file->elf)))
 		return false;
 
-	CLEANUP(freep) char *build_id = read_build_id(debug);
+	CLEANUP(freep) char *build_id = elf_read_build_id(debug);
 
 	if (!streq(build_id, file->build_id))
 		return false;
 	if (!*build_id && !(*file->debuglink && checksum_is(debug_fd, file->debuglink_crc)))
 		return false;
+	elf_file_unpack_tables(file, debug_fd, debug);
 	file->debug = TAKE(debug);
 	file->debug_fd = TAKE_FD(debug_fd);
 	return true;

@@ -32,6 +32,18 @@ const char *elf_file_debuglink(const struct elf_file *file);
 /* Takes `fd` over. True if it is this binary's debug file, by build-id or else by checksum, and is now in use. */
 bool elf_file_offer_debug(struct elf_file *file, int fd);
 
+/* Where DWARF says that the rest of it is. Both are NULL if it is whole. */
+struct common_link {
+	char *name; /* absolute, or relative to the file that holds the DWARF */
+	char *id;   /* the common file's build-id, or its checksum in .debug_sup, in hex; "" if the link is damaged */
+};
+
+void common_link_clear(struct common_link *link);
+/* The common file of dwz that its DWARF needs and does not have yet. Offer the debug file first. */
+struct common_link elf_file_wanted_common(const struct elf_file *file);
+/* Takes `fd` over. True if it is that file, by its id, and is now in use. */
+bool elf_file_offer_common(struct elf_file *file, int fd);
+
 /* Says whom to ask for split DWARF, should it be needed. `provider` must outlast the lookups; the path is copied. */
 void elf_file_set_split_source(struct elf_file *file, split_source *ask, void *provider, const char *binary_path);
 

@@ -26,16 +26,20 @@ bool elf_find_section(Elf *elf, const char *name, struct elf_section *ret)
 	return false;
 }
 
+Elf_Data *elf_section_data(Elf_Scn *scn)
+{
+	errno = 0;
+
+	Elf_Data *data = elf_getdata(scn, NULL);
+
+	if (!data && errno == ENOMEM)
+		out_of_memory();
+	return data;
+}
+
 struct cursor elf_section_contents(const struct elf_section *section)
 {
-	GElf_Chdr packed;
-
-	if (section->header.sh_flags & SHF_COMPRESSED &&
-	    (!gelf_getchdr(section->scn, &packed) || packed.ch_size > ELF_TABLE_MAX ||
-	     elf_compress(section->scn, 0, 0) < 0))
-		return cursor_over(NULL, 0);
-
-	const Elf_Data *data = elf_getdata(section->scn, NULL);
+	const Elf_Data *data = section->header.sh_flags & SHF_COMPRESSED ? NULL : elf_section_data(section->scn);
 
 	return data && data->d_buf ? cursor_over(data->d_buf, data->d_size) : cursor_over(NULL, 0);
 }

@@ -14,10 +14,11 @@
 #define ELF_TABLE_MAX GIB
 
 struct elf_file {
-	int fd, debug_fd;
+	int fd, debug_fd, common_fd;
 	uint64_t size; /* when it was opened */
 	Elf *elf;
-	Elf *debug; /* the verified separate debug file, or NULL */
+	Elf *debug;  /* the verified separate debug file, or NULL */
+	Elf *common; /* the verified common file of dwz, or NULL */
 	GElf_Ehdr header;
 	VEC(GElf_Phdr) program_headers;
 	VEC(struct segment) segments; /* as in a layout; all lie within the file */
@@ -34,7 +35,7 @@ struct elf_file {
 	struct bytes mini_image;
 	bool mini_tried;
 
-	VEC(void *) unpacked; /* the contents of sections, see elf_file_unpack_zstd() */
+	VEC(void *) unpacked; /* the contents of sections, see elf_file_unpack_tables() */
 };
 
 DEFINE_CLEANUP(Elf *, elf_end)
@@ -49,7 +50,15 @@ struct elf_section {
 bool elf_next_section(Elf *elf, struct elf_section *section);
 /* The first section of that name that has contents. `ret` may be NULL. */
 bool elf_find_section(Elf *elf, const char *name, struct elf_section *ret);
-/* Unpacked if need be. Without a position if it cannot be read. libelf keeps the bytes. */
+/* As elf_getdata(), but a lack of memory ends the process and so cannot pass for an unreadable section. */
+Elf_Data *elf_section_data(Elf_Scn *scn);
+/* Whether it has this name, or the name with .zdebug for .debug. */
+bool elf_section_is(const struct elf_section *section, const char *name);
+/* Appends the contents, unpacked if need be. `fd` is that of `elf`. False, with nothing appended, if that fails. */
+bool elf_section_append(int fd, Elf *elf, const struct elf_section *section, struct bytes *out);
+/* The same for every readable section of that name. False if nothing was appended. */
+bool elf_append_sections(int fd, Elf *elf, const char *name, struct bytes *out);
+/* For a table that elf_file_unpack_tables() covers. Without a position if it cannot be read. libelf keeps the bytes. */
 struct cursor elf_section_contents(const struct elf_section *section);
 
 static inline bool elf_section_is_code(const struct elf_section *section)
@@ -97,8 +106,15 @@ void code_hash_free(struct code_hash *hash);
 /* The symbol file inside .gnu_debugdata, unpacked on first use, or NULL. Borrowed. */
 Elf *elf_file_mini_debug_info(struct elf_file *file);
 
-/* Unpacks in place the sections of `elf` that zstd compressed, which libelf before 0.189 cannot do. */
-void elf_file_unpack_zstd(struct elf_file *file, Elf *elf);
+/* Unpacks in place the compressed tables of `elf`, such as its symbols. DWARF is left as it is. */
+void elf_file_unpack_tables(struct elf_file *file, int fd, Elf *elf);
+
+/* As elf_file_build_id(). The caller frees it. */
+char *elf_read_build_id(Elf *elf);
+bool elf_has_dwarf(Elf *elf);
+/* What the DWARF in `elf` says of its common file. */
+struct common_link common_link_read(int fd, Elf *elf);
+bool elf_is_common_file(int fd, Elf *elf, const char *id);
 
 /* Worst first, as a source of a function's name. */
 enum symbol_kind {

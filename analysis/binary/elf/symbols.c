@@ -56,8 +56,10 @@ static bool walk_table(const struct walk *walk, Elf *elf, uint32_t type, enum na
 			return false;
 	} while (table.header.sh_type != type);
 
-	Elf_Data *data = table.header.sh_size <= ELF_TABLE_MAX ? elf_getdata(table.scn, NULL) : NULL;
-	const char *names = data ? elf_strptr(elf, table.header.sh_link, 0) : NULL;
+	Elf_Data *data = table.header.sh_size <= ELF_TABLE_MAX ? elf_section_data(table.scn) : NULL;
+	const char *names = data && elf_section_data(elf_getscn(elf, table.header.sh_link))
+				    ? elf_strptr(elf, table.header.sh_link, 0)
+				    : NULL;
 	if (!names)
 		return false;
 

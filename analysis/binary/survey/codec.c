@@ -8,6 +8,7 @@
  */
 #include "analysis/binary/survey/stages.h"
 #include "analysis/binary/zstd_frame.h"
+#include "common/base/text/text.h"
 #include "common/model/survey_rank.h"
 
 #define FORMAT_VERSION 2
@@ -174,6 +175,13 @@ static bool decode_frames(struct cursor *frames, struct survey *survey)
 	return decode_functions(&c, survey) && !c.left && references_hold(survey);
 }
 
+/* The first format has paths as the compiler wrote them. They only get shorter. */
+static void normalise_paths(struct survey *survey)
+{
+	vec_each(function, &survey->functions)
+		text_normalise_path((char *)survey->strings.items + function->file);
+}
+
 int survey_decode(const void *data, size_t size, struct survey *ret, struct error *err)
 {
 	CLEANUP(survey_clear) struct survey survey = { 0 };
@@ -192,8 +200,10 @@ int survey_decode(const void *data, size_t size, struct survey *ret, struct erro
 	    (version >= SURVEY_FIRST_RANKED_FORMAT && grade != grade_of(&survey)))
 		return error_set(err, -EBADMSG,
 				 "the stored survey of functions is damaged; restore the database from a good copy");
-	if (version == 1)
+	if (version == 1) {
+		normalise_paths(&survey);
 		survey_upgrade(&survey);
+	}
 	*ret = survey;
 	survey = (struct survey){ 0 };
 	return 0;

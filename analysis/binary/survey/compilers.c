@@ -16,12 +16,21 @@ static bool has_shared_section(const struct survey *survey, const struct debug_i
 	return false;
 }
 
-struct cu_notes cu_notes_start(const struct survey *survey, const struct debug_info *info, Dwarf_Die *cu)
+static const char *keep_attribute(struct debug_info *info, Dwarf_Die *die, unsigned name)
 {
 	Dwarf_Attribute attribute;
-	const char *producer = debug_info_string(info, dwarf_attr(cu, DW_AT_producer, &attribute)) ?: "";
+
+	return debug_info_keep(info, dwarf_formstring(dwarf_attr(die, name, &attribute)) ?: "");
+}
+
+struct cu_notes cu_notes_start(const struct survey *survey, struct debug_info *info, Dwarf_Die *cu, Dwarf_Die *full)
+{
+	const char *producer = keep_attribute(info, full, DW_AT_producer);
+	Dwarf_Attribute attribute;
 
 	return (struct cu_notes){ .producer = producer,
+				  .name = keep_attribute(info, full, DW_AT_name),
+				  .language = (int)debug_info_number(dwarf_attr(full, DW_AT_language, &attribute)),
 				  .is_from_clang = strstr(producer, "clang"),
 				  .shares_a_section = has_shared_section(survey, info, cu) };
 }
@@ -53,7 +62,7 @@ static bool is_unoptimized_clang(Dwarf_Die *cu, const struct cu_notes *notes)
 void cu_notes_describe(const struct cu_notes *cu_notes, Dwarf_Die *cu, struct function_notes *notes)
 {
 	const char *producer = cu_notes->producer;
-	const int language = dwarf_srclang(cu);
+	const int language = cu_notes->language;
 	const bool is_plain = language == DW_LANG_Go || language == DW_LANG_Mips_Assembler;
 
 	notes->is_from_gcc = starts_with(producer, "GNU ");

@@ -3,7 +3,7 @@
 
 #include <dwarf.h>
 
-#include "analysis/binary/dwarf/debug_info.h"
+#include "analysis/binary/dwarf/split_cu.h"
 #include "analysis/binary/elf/internal.h"
 #include "analysis/binary/survey/compilers.h"
 #include "analysis/binary/symbol_name.h"
@@ -20,10 +20,14 @@ struct dwarf_walk {
 	struct surveying *s;
 	struct debug_info *info;
 	struct map cus;		   /* Dwarf_CU to 1 + its index */
-	struct map origins;	   /* the address of a DIE to its struct origin, owned */
+	struct map importers;	   /* a partial unit's Dwarf_CU to 1 + the index of the last CU that imported it */
+	struct map origins;	   /* origin_key() to struct origin, owned */
 	struct map paths;	   /* the hash of a path to its offset in the survey's strings */
-	struct cu_notes *cu_notes; /* by index */
+	struct cu_notes *cu_notes; /* by index, and one more for walk_strays() */
 	size_t cu;		   /* the index of the one that is being walked */
+	struct map definitions;	   /* hash_origin() to each origin whose DIE lies in that CU itself */
+	struct split_files split_files;
+	struct split_cu *split; /* the rest of that CU if it is split, else NULL */
 	bool damaged;
 	bool lacks_parts; /* names or DIEs lie in a file or a section that cannot be read */
 };
@@ -47,6 +51,9 @@ static void dwarf_walk_clear(struct dwarf_walk *walk)
 	}
 	map_clear(&walk->origins);
 	map_clear(&walk->cus);
+	map_clear(&walk->importers);
+	map_clear(&walk->definitions);
+	split_files_clear(&walk->split_files);
 	map_clear(&walk->paths);
 	free(walk->cu_notes);
 	debug_info_free(walk->info);
@@ -62,7 +69,17 @@ static bool has_flag(Dwarf_Die *die, unsigned name)
 	Dwarf_Attribute attribute;
 	bool flag;
 
-	return dwarf_formflag(dwarf_attr_integrate(die, name, &attribute), &flag) == 0 && flag;
+	return dwarf_formflag(debug_info_inherited(die, name, &attribute), &flag) == 0 && flag;
+}
+
+/*
+ * 1 + the index of the CU that a unit's DIEs belong to. Each CU gets its own view of the partial units that it
+ * imports, so that the verdicts are the same as before dwz merged the CUs' DIEs.
+ */
+static size_t owner_of(const struct dwarf_walk *walk, Dwarf_CU *unit)
+{
+	return (size_t)(map_get(&walk->cus, (uintptr_t)unit) ?: map_get(&walk->importers, (uintptr_t)unit))
+		       ?: walk->cu + 1;
 }
 
 /* A file's number belongs to the CU that holds the attribute, which under LTO is not that of the code. */
@@ -70,14 +87,13 @@ static const char *file_of(struct dwarf_walk *walk, Dwarf_Die *die, unsigned nam
 {
 	Dwarf_Attribute attribute;
 
-	if (!dwarf_attr_integrate(die, name, &attribute))
+	if (!debug_info_inherited(die, name, &attribute))
 		return NULL;
 
-	const size_t cu = (size_t)map_get(&walk->cus, (uintptr_t)attribute.cu);
+	const size_t cu = walk->split ? walk->cu + 1 : (size_t)map_get(&walk->cus, (uintptr_t)attribute.cu);
 
-	if (cu)
-		return debug_info_file(walk->info, cu - 1, debug_info_number(&attribute));
-	return name == DW_AT_decl_file ? dwarf_decl_file(die) : NULL;
+	return cu ? debug_info_file(walk->info, cu - 1, debug_info_number(&attribute))
+		  : debug_info_imported_file(walk->info, walk->cu, &attribute);
 }
 
 /*
@@ -100,17 +116,11 @@ static uint64_t hash_place(const char *path, uint32_t line)
 
 static bool is_in_own_file(struct dwarf_walk *walk, const struct origin *origin)
 {
-	Dwarf_Attribute attribute;
-
-	if (!origin->cu)
-		return false;
-
-	Dwarf_Die cu = debug_info_cu(walk->info, origin->cu - 1);
-	const char *name = debug_info_string(walk->info, dwarf_attr(&cu, DW_AT_name, &attribute));
+	const struct cu_notes *cu = &walk->cu_notes[origin->cu - 1];
 
 	/* A CU of Go is a package, and one linker describes them all. Its trampolines have no file. */
-	return dwarf_srclang(&cu) == DW_LANG_Go ||
-	       (name && origin->file && streq(text_basename(name), text_basename(origin->file)));
+	return cu->language == DW_LANG_Go ||
+	       (origin->file && streq(text_basename(cu->name), text_basename(origin->file)));
 }
 
 static bool is_lambda(const struct origin *origin)
@@ -122,11 +132,13 @@ static struct origin *origin_new(struct dwarf_walk *walk, Dwarf_Die *die)
 {
 	struct origin *origin = xcalloc(1, sizeof(*origin));
 	Dwarf_Attribute attribute;
-	const char *linked = debug_info_string(walk->info, dwarf_attr_integrate(die, DW_AT_linkage_name, &attribute));
+	const char *linked = dwarf_formstring(debug_info_inherited(die, DW_AT_linkage_name, &attribute));
 
 	if (!linked)
-		linked = debug_info_string(walk->info, dwarf_attr_integrate(die, DW_AT_MIPS_linkage_name, &attribute));
-	origin->name = debug_info_string(walk->info, dwarf_attr_integrate(die, DW_AT_name, &attribute));
+		linked = dwarf_formstring(debug_info_inherited(die, DW_AT_MIPS_linkage_name, &attribute));
+	origin->name = dwarf_formstring(debug_info_inherited(die, DW_AT_name, &attribute));
+	if (origin->name && walk->split)
+		origin->name = debug_info_keep(walk->info, origin->name);
 	origin->has_linkage_name = linked;
 	if (linked || origin->name) {
 		CLEANUP(symbol_name_clear) struct symbol_name name = symbol_name_parse(linked ? linked : origin->name);
@@ -134,24 +146,43 @@ static struct origin *origin_new(struct dwarf_walk *walk, Dwarf_Die *die)
 		origin->key = symbol_name_key(name.source);
 	}
 	origin->file = file_of(walk, die, DW_AT_decl_file);
-	origin->line = debug_info_number(dwarf_attr_integrate(die, DW_AT_decl_line, &attribute));
+	origin->line = debug_info_number(debug_info_inherited(die, DW_AT_decl_line, &attribute));
 	origin->place = origin->file && origin->line ? hash_place(origin->file, origin->line) : 0;
 	origin->is_external = has_flag(die, DW_AT_external);
 	origin->is_artificial = has_flag(die, DW_AT_artificial);
-	origin->is_virtual = debug_info_number(dwarf_attr_integrate(die, DW_AT_virtuality, &attribute));
+	origin->is_virtual = debug_info_number(debug_info_inherited(die, DW_AT_virtuality, &attribute));
 
 	const uint32_t inlined = debug_info_number(dwarf_attr(die, DW_AT_inline, &attribute));
 
 	origin->marked_inlined = inlined == DW_INL_inlined || inlined == DW_INL_declared_inlined;
 	origin->is_elsewhere = dwarf_hasattr(die, DW_AT_abstract_origin);
-	origin->cu = (size_t)map_get(&walk->cus, (uintptr_t)die->cu);
+	origin->cu = owner_of(walk, die->cu);
 	origin->is_shared =
 		!is_in_own_file(walk, origin) || (origin->is_external && inlined >= DW_INL_declared_not_inlined);
 	/* GCC calls the body of a lambda artificial too. */
 	origin->is_implicit = (origin->is_artificial && !is_lambda(origin)) ||
-			      debug_info_number(dwarf_attr_integrate(die, DW_AT_defaulted, &attribute));
-	walk->lacks_parts |= origin->is_elsewhere || (!origin->name && dwarf_hasattr_integrate(die, DW_AT_name));
+			      debug_info_number(debug_info_inherited(die, DW_AT_defaulted, &attribute));
+	walk->lacks_parts |=
+		origin->is_elsewhere || (!origin->name && debug_info_inherited(die, DW_AT_name, &attribute)) ||
+		(dwarf_attr(die, DW_AT_specification, &attribute) && !debug_info_follow(&attribute, &(Dwarf_Die){ 0 }));
 	return origin;
+}
+
+static bool is_in_other_file(const struct dwarf_walk *walk, const Dwarf_Die *die)
+{
+	return dwarf_cu_getdwarf(die->cu) != debug_info_image(walk->info)->dwarf;
+}
+
+static uint64_t hash_origin(const struct origin *origin)
+{
+	return hash_word(origin->key + origin->marked_inlined) + origin->place;
+}
+
+/* The DIE's owner, its file and its offset there. No file that we can hold has an offset of 2^39. */
+static uint64_t origin_key(const struct dwarf_walk *walk, Dwarf_Die *die)
+{
+	return (uint64_t)owner_of(walk, die->cu) << 40 | (uint64_t)is_in_other_file(walk, die) << 39 |
+	       dwarf_dieoffset(die);
 }
 
 static struct origin *origin_of(struct dwarf_walk *walk, const Dwarf_Die *start)
@@ -160,16 +191,20 @@ static struct origin *origin_of(struct dwarf_walk *walk, const Dwarf_Die *start)
 	Dwarf_Attribute attribute;
 
 	for (int steps = 0; steps < ORIGIN_CHAIN_MAX; steps++) {
-		if (!dwarf_formref_die(dwarf_attr(&die, DW_AT_abstract_origin, &attribute), &next))
+		if (!debug_info_follow(dwarf_attr(&die, DW_AT_abstract_origin, &attribute), &next))
 			break;
 		die = next;
 	}
 
-	struct origin *origin = map_get(&walk->origins, (uintptr_t)die.addr);
+	const uint64_t key = origin_key(walk, &die);
+	struct origin *origin = map_get(&walk->origins, key);
 
 	if (!origin) {
 		origin = origin_new(walk, &die);
-		map_put(&walk->origins, (uintptr_t)die.addr, origin);
+		origin->die_key = key;
+		map_put(&walk->origins, key, origin);
+		if (origin->cu == walk->cu + 1 && !is_in_other_file(walk, &die))
+			map_put(&walk->definitions, hash_origin(origin), origin);
 	}
 	return origin;
 }
@@ -201,18 +236,13 @@ static uint32_t find_last_line(struct dwarf_walk *walk, const struct surveyed_fu
 			       const struct scope *scope)
 {
 	uint32_t last = MAX(scope->origin->line, scope->last_call_line);
-	const char *own_file = NULL;
 	struct source_line row;
 
 	for (uint64_t vaddr = function->vaddr;
 	     vaddr - function->vaddr < function->size && debug_info_line(walk->info, vaddr, &row) && row.end > vaddr;
 	     vaddr = row.end) {
-		if (row.line <= last || row.line >= scope->line_limit)
-			continue;
-		if (row.file == own_file || streq(row.file, scope->origin->file)) {
-			own_file = row.file;
+		if (row.line > last && row.line < scope->line_limit && row.file == scope->origin->file)
 			last = row.line;
-		}
 	}
 	return last;
 }
@@ -235,24 +265,33 @@ static void set_location(struct dwarf_walk *walk, uint32_t position, const struc
 	function->last_line = find_last_line(walk, function, scope);
 }
 
+struct function_search {
+	struct dwarf_walk *walk;
+	struct origin *origin;
+	struct positions *found;
+};
+
+static void add_function_at(uint64_t start, uint64_t end, void *context)
+{
+	struct function_search *search = context;
+	struct surveying *s = search->walk->s;
+	const uint32_t position = start < end && debug_info_is_code(search->walk->info, start)
+					  ? survey_find(&s->survey, start)
+					  : SURVEY_NONE;
+
+	if (position == SURVEY_NONE || (search->found->count && *vec_last(search->found) == position))
+		return;
+	s->notes[position].has_subprogram = true;
+	vec_push(search->found, position);
+	vec_push(&search->origin->entries, position);
+}
+
 static void find_functions(struct dwarf_walk *walk, Dwarf_Die *die, struct origin *origin, struct positions *ret)
 {
 	struct surveying *s = walk->s;
-	Dwarf_Addr base, start, end;
-	ptrdiff_t next = 0;
 
-	while ((next = dwarf_ranges(die, next, &base, &start, &end)) > 0) {
-		const uint32_t position = start < end && debug_info_is_code(walk->info, start)
-						  ? survey_find(&s->survey, start)
-						  : SURVEY_NONE;
-
-		if (position == SURVEY_NONE || (ret->count && *vec_last(ret) == position))
-			continue;
-		s->notes[position].has_subprogram = true;
-		vec_push(ret, position);
-		vec_push(&origin->entries, position);
-	}
-	walk->lacks_parts |= next < 0;
+	if (!split_cu_ranges(walk->split, die, add_function_at, &(struct function_search){ walk, origin, ret }))
+		walk->lacks_parts = true;
 	if (ret->count)
 		return;
 	/* lld treats the DWARF of a function that it folded into another as discarded. Its name lives on. */
@@ -271,6 +310,17 @@ static void note_types(struct dwarf_walk *walk, Dwarf_Die *die)
 	cu->has_types = cu->has_types || dwarf_hasattr(die, DW_AT_type) || dwarf_hasattr(die, DW_AT_prototyped);
 }
 
+/* In DWARF 5, dwz copies a DIE whose file has a relative path to the common file, yet leaves it in its CU too. */
+static bool is_spare_copy(const struct dwarf_walk *walk, const Dwarf_Die *die, const struct origin *origin)
+{
+	if (walk->split || !is_in_other_file(walk, die) || origin->lacks_code || origin->entries.count ||
+	    origin->hosts.count)
+		return false;
+	if (walk->cu == debug_info_cu_count(walk->info))
+		return origin->file && *origin->file != '/';
+	return map_get(&walk->definitions, hash_origin(origin));
+}
+
 /* Returns as walk_children(). */
 static const uint8_t *visit_subprogram(struct dwarf_walk *walk, Dwarf_Die *die, unsigned depth)
 {
@@ -283,6 +333,10 @@ static const uint8_t *visit_subprogram(struct dwarf_walk *walk, Dwarf_Die *die, 
 	struct origin *origin = origin_of(walk, die);
 	struct scope scope = { .origin = origin, .line_limit = UINT32_MAX };
 
+	if (is_spare_copy(walk, die, origin)) {
+		free(map_remove(&walk->origins, origin->die_key));
+		return NULL;
+	}
 	if (dwarf_hasattr(die, DW_AT_low_pc) || dwarf_hasattr(die, DW_AT_ranges))
 		find_functions(walk, die, origin, &scope.functions);
 	else
@@ -305,7 +359,7 @@ static const uint8_t *visit_subprogram(struct dwarf_walk *walk, Dwarf_Die *die, 
 
 static bool in_own_file(const struct scope *scope, const char *file)
 {
-	return file && scope->origin->file && (file == scope->origin->file || streq(file, scope->origin->file));
+	return file && file == scope->origin->file;
 }
 
 /* Its ranges do not matter: a copy with no instruction left has run all the same. */
@@ -323,6 +377,17 @@ static void visit_inlined(struct dwarf_walk *walk, Dwarf_Die *die, struct scope 
 	    in_own_file(scope, file_of(walk, die, DW_AT_call_file)))
 		scope->last_call_line =
 			MAX(scope->last_call_line, debug_info_number(dwarf_attr(die, DW_AT_call_line, &attribute)));
+}
+
+/* What is imported must be a CU, or a partial unit that list_units() has found for this one. */
+static void note_import(struct dwarf_walk *walk, Dwarf_Die *die)
+{
+	Dwarf_Attribute attribute;
+	Dwarf_Die unit;
+
+	walk->lacks_parts |= !debug_info_follow(dwarf_attr(die, DW_AT_import, &attribute), &unit) ||
+			     (walk->cu < debug_info_cu_count(walk->info) && !map_get(&walk->cus, (uintptr_t)unit.cu) &&
+			      (size_t)map_get(&walk->importers, (uintptr_t)unit.cu) != walk->cu + 1);
 }
 
 /* Returns as walk_children(). */
@@ -346,6 +411,9 @@ static const uint8_t *visit(struct dwarf_walk *walk, Dwarf_Die *die, struct scop
 	case DW_TAG_union_type:
 	case DW_TAG_enumeration_type: /* in Rust, they have methods */
 		return walk_children(walk, die, scope, in_inlined, depth + 1);
+	case DW_TAG_imported_unit:
+		note_import(walk, die);
+		return NULL;
 	case DW_TAG_variable:
 		if (!scope && dwarf_hasattr(die, DW_AT_location) && has_flag(die, DW_AT_external) &&
 		    !has_flag(die, DW_AT_artificial))
@@ -375,30 +443,102 @@ static const uint8_t *walk_children(struct dwarf_walk *walk, Dwarf_Die *parent, 
 		r = dwarf_siblingof(&die, &next);
 		walk->damaged |= end && next.addr && end != next.addr;
 	}
+	if (r < 0 && errno == ENOMEM)
+		out_of_memory();
 	walk->damaged |= r < 0;
 	return r > 0 && next.addr ? (const uint8_t *)next.addr + 1 : NULL;
 }
 
-static void walk_cu(struct dwarf_walk *walk, size_t index)
+static void walk_unit(struct dwarf_walk *walk, Dwarf_Die *unit)
 {
-	Dwarf_Die cu = debug_info_cu(walk->info, index);
-	const Dwarf_Off offset = dwarf_dieoffset(&cu);
+	const Dwarf_Off offset = dwarf_dieoffset(unit);
+	const uint8_t *end = walk_children(walk, unit, NULL, false, 0);
 	Dwarf_Off next;
 
-	walk->cu = index;
-	walk->cu_notes[index] = cu_notes_start(&walk->s->survey, walk->info, &cu);
-
-	const uint8_t *end = walk_children(walk, &cu, NULL, false, 0);
-
-	if (end && dwarf_next_unit(debug_info_dwarf(walk->info), offset - dwarf_cuoffset(&cu), &next, NULL, NULL, NULL,
+	if (end && dwarf_next_unit(dwarf_cu_getdwarf(unit->cu), offset - dwarf_cuoffset(unit), &next, NULL, NULL, NULL,
 				   NULL, NULL, NULL, NULL) == 0)
-		walk->damaged |= offset + (Dwarf_Off)(end - (const uint8_t *)cu.addr) + CU_PADDING_MAX < next;
+		walk->damaged |= offset + (Dwarf_Off)(end - (const uint8_t *)unit->addr) + CU_PADDING_MAX < next;
 }
 
-/* The functions of a split CU are described in a .dwo file. */
-static bool is_split(Dwarf_Die *cu)
+DEFINE_VEC(dies, Dwarf_Die)
+
+/* Lists a CU and the partial units that it imports, directly or not, and makes it their owner. */
+static void list_units(struct dwarf_walk *walk, size_t index, struct dies *ret)
 {
-	return dwarf_hasattr(cu, DW_AT_dwo_name) || dwarf_hasattr(cu, DW_AT_GNU_dwo_name);
+	CLEANUP(map_clear) struct map listed = { 0 };
+	Dwarf_Attribute attribute;
+	Dwarf_Die child, imported;
+
+	vec_push(ret, debug_info_cu(walk->info, index));
+	for (size_t i = 0; i < ret->count; i++) {
+		/* dwz puts the imports first. */
+		for (int r = dwarf_child(&ret->items[i], &child); r == 0 && dwarf_tag(&child) == DW_TAG_imported_unit;
+		     r = dwarf_siblingof(&child, &child)) {
+			if (!debug_info_follow(dwarf_attr(&child, DW_AT_import, &attribute), &imported) ||
+			    dwarf_tag(&imported) != DW_TAG_partial_unit ||
+			    map_put(&listed, (uintptr_t)imported.cu, imported.cu))
+				continue;
+			map_put(&walk->importers, (uintptr_t)imported.cu, as_value(index + 1));
+			vec_push(ret, imported);
+		}
+	}
+}
+
+/* A CU may refer to any other's DIEs, so all are known before the first is walked. */
+static void introduce_cu(struct dwarf_walk *walk, size_t index)
+{
+	CLEANUP(dies_clear) struct dies units = { 0 };
+
+	list_units(walk, index, &units);
+	map_put(&walk->cus, (uintptr_t)units.items->cu, as_value(index + 1));
+	walk->cu_notes[index] = cu_notes_start(&walk->s->survey, walk->info, units.items, units.items);
+}
+
+/* False if its split part is not to be had. */
+static bool walk_split_cu(struct dwarf_walk *walk, Dwarf_Die *skeleton)
+{
+	struct split_cu split;
+
+	if (split_cu_open(walk->info, &walk->split_files, skeleton, &split) < 0)
+		return false;
+	walk->cu_notes[walk->cu] = cu_notes_start(&walk->s->survey, walk->info, skeleton, &split.image.cu);
+	walk->split = &split;
+	walk_unit(walk, &split.image.cu);
+	walk->split = NULL;
+	split_image_clear(&split.image);
+	return true;
+}
+
+static void walk_cu(struct dwarf_walk *walk, size_t index)
+{
+	CLEANUP(dies_clear) struct dies units = { 0 };
+
+	walk->cu = index;
+	map_clear(&walk->definitions);
+	list_units(walk, index, &units);
+	if (dwarf_hasattr(units.items, DW_AT_dwo_name) || dwarf_hasattr(units.items, DW_AT_GNU_dwo_name)) {
+		if (walk_split_cu(walk, units.items))
+			return;
+		walk->cu_notes[index].lacks_dies = true;
+	}
+	vec_each(unit, &units)
+		walk_unit(walk, unit);
+}
+
+/*
+ * If dwz leaves the first DIE of a partial unit in its CU, it writes no import, though it may have taken the others
+ * away. So a unit that nobody imports may still hold the only sign that one of our functions was inlined.
+ */
+static void walk_strays(struct dwarf_walk *walk)
+{
+	Dwarf *common = dwarf_getalt(debug_info_image(walk->info)->dwarf);
+	Dwarf_Die unit;
+
+	walk->cu = debug_info_cu_count(walk->info);
+	walk->cu_notes[walk->cu].name = "";
+	for (Dwarf_CU *handle = NULL; dwarf_get_units(common, handle, &handle, NULL, NULL, &unit, NULL) == 0;)
+		if (!map_get(&walk->importers, (uintptr_t)handle))
+			walk_unit(walk, &unit);
 }
 
 /* With line tables only, Clang writes no DIE for a function unless something is inlined into it. */
@@ -415,7 +555,7 @@ static void describe_from_cu(struct dwarf_walk *walk, uint32_t position)
 	Dwarf_Die cu = debug_info_cu(walk->info, index);
 
 	notes->cu = (uint32_t)index + 1;
-	if (!is_split(&cu) && !walk->damaged) {
+	if (!walk->cu_notes[index].lacks_dies && !walk->damaged) {
 		function->flags |= SURVEYED_HAS_DWARF;
 		cu_notes_describe(&walk->cu_notes[index], &cu, notes);
 	}
@@ -430,7 +570,7 @@ static void describe_from_origin(struct dwarf_walk *walk, const struct origin *o
 	struct function_notes *notes = &walk->s->notes[position];
 
 	if (walk->s->survey.functions.items[position].flags & SURVEYED_HAS_DWARF)
-		notes->is_described |= !origin->cu || walk->cu_notes[origin->cu - 1].has_types;
+		notes->is_described |= walk->cu_notes[origin->cu - 1].has_types;
 	notes->is_shared |= origin->is_shared;
 	notes->is_external |= origin->is_external;
 	notes->is_virtual |= origin->is_virtual;
@@ -439,19 +579,9 @@ static void describe_from_origin(struct dwarf_walk *walk, const struct origin *o
 	notes->is_written |= !origin->is_implicit;
 }
 
-/* dwz moves names and DIEs to a file that several binaries share. */
-static bool lacks_common_file(struct debug_info *info)
-{
-	Dwarf *dwarf = debug_info_dwarf(info);
-	Elf *elf = dwarf_getelf(dwarf);
-
-	return (elf_find_section(elf, ".gnu_debugaltlink", NULL) || elf_find_section(elf, ".debug_sup", NULL)) &&
-	       !dwarf_getalt(dwarf);
-}
-
 static void describe_from_origins(struct dwarf_walk *walk)
 {
-	const bool is_whole = !walk->lacks_parts && !lacks_common_file(walk->info);
+	const bool is_whole = !walk->lacks_parts && !debug_info_lacking_common(walk->info);
 
 	map_each(slot, &walk->origins) {
 		const struct origin *origin = slot->value;
@@ -509,11 +639,16 @@ void surveying_read_dwarf(struct surveying *s)
 
 	if (!count)
 		return;
+	walk.split_files.file = s->file;
+	walk.cu_notes = xcalloc(count + 1, sizeof(*walk.cu_notes));
 	for (size_t i = 0; i < count; i++)
-		map_put(&walk.cus, (uintptr_t)debug_info_cu(walk.info, i).cu, as_value(i + 1));
-	walk.cu_notes = xcalloc(count, sizeof(*walk.cu_notes));
-	for (size_t i = 0; i < count; i++)
+		introduce_cu(&walk, i);
+	for (size_t i = 0; i < count; i++) {
 		walk_cu(&walk, i);
+		debug_info_drop_lines(walk.info);
+	}
+	if (debug_info_common_is_relative(walk.info))
+		walk_strays(&walk);
 	cu_notes_settle(walk.cu_notes, count);
 	for (uint32_t i = 0; i < s->survey.functions.count; i++) {
 		describe_from_cu(&walk, i);

@@ -5,6 +5,7 @@
 
 /* A source function as one CU describes it: the DIE at the end of a chain of abstract origins. */
 struct origin {
+	uint64_t die_key; /* its key among the origins */
 	const char *name; /* unqualified, or NULL */
 	const char *file; /* or NULL */
 	uint32_t line;
@@ -13,7 +14,7 @@ struct origin {
 	bool has_linkage_name, is_external, is_artificial, is_virtual;
 	bool is_implicit;	  /* the compiler wrote its body */
 	bool is_shared;		  /* defined outside its CU's own file, or both external and inline */
-	size_t cu;		  /* 1 + the index of the CU that holds the DIE, or 0 */
+	size_t cu;		  /* 1 + the index of the CU that holds or imports the DIE */
 	bool marked_inlined;	  /* by DW_AT_inline */
 	bool is_elsewhere;	  /* the chain leads into a file that we lack, such as that of dwz */
 	bool lacks_code;	  /* defined, but with no addresses */

@@ -27,7 +27,7 @@ void baseline_add(struct baseline *baseline, struct earlier_function function)
 	uint64_t file_key = hash_text(function.file);
 
 	if (!map_get(&baseline->files, file_key))
-		map_put(&baseline->files, file_key, keep_text(baseline, function.file));
+		map_put(&baseline->files, file_key, text_normalise_path(keep_text(baseline, function.file)));
 	function.file = map_get(&baseline->files, file_key);
 	function.source_name = keep_text(baseline, function.source_name);
 	function.name = one_name ? function.source_name : keep_text(baseline, function.name);

@@ -68,6 +68,17 @@ static bool holds_literal(const char *text, const struct byte_pairs *pairs, cons
 	return !lacking && strstr(text, pattern->literal);
 }
 
+/* Paths are normalised, and a glob may match from any directory on, so steps up at its start say nothing. */
+static char *glob_of(const char *text)
+{
+	CLEANUP(freep) char *glob = xasprintf("%s%s", text, ends_with(text, "/") ? "*" : "");
+	const char *start = text_normalise_path(glob);
+
+	while (starts_with(start, "../"))
+		start += strlen("../");
+	return xstrdup(start);
+}
+
 static void add_pattern(struct ignore_list *list, const char *raw, const char *file, size_t line)
 {
 	CLEANUP(freep) char *inert = text_inert(raw);
@@ -83,8 +94,7 @@ static void add_pattern(struct ignore_list *list, const char *raw, const char *f
 	vec_push(&list->patterns, pattern);
 	pattern->for_paths = strpbrk(text, "/.") != NULL;
 	if (pattern->for_paths || strpbrk(text, "*?[")) {
-		pattern->glob =
-			xasprintf("%s%s", text + (starts_with(text, "./") ? 2 : 0), ends_with(text, "/") ? "*" : "");
+		pattern->glob = glob_of(text);
 		pattern->literal = longest_literal(pattern->glob);
 		pattern->pairs = pairs_of(pattern->literal);
 		vec_push(&list->globs, pattern);
@@ -177,7 +187,7 @@ static bool match_path(struct ignore_list *list, const char *path)
 			continue;
 		for (const char *at = path; *at; at++)
 			if ((at == path || at[-1] == '/') &&
-			    (streq(pattern->text, at) || fnmatch(pattern->glob, at, FNM_NOESCAPE) == 0))
+			    (streq(pattern->glob, at) || fnmatch(pattern->glob, at, FNM_NOESCAPE) == 0))
 				found = pattern->used = true;
 	}
 	return found;

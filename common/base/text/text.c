@@ -187,3 +187,28 @@ void text_stream_close(FILE *out)
 	if (fclose(out))
 		out_of_memory();
 }
+
+char *text_normalise_path(char *path)
+{
+	/* What lies before `floor` stays: the root, or the steps up with which a relative path begins. */
+	char *const start = path + (*path == '/'), *floor = start, *out = start;
+
+	for (const char *in = start; *(in += strspn(in, "/"));) {
+		const size_t length = strcspn(in, "/");
+		const bool is_up = length == 2 && starts_with(in, "..");
+
+		if (is_up && out > floor) {
+			out = memrchr(floor, '/', (size_t)(out - floor)) ?: floor;
+		} else if (is_up ? start == path : length > 1 || *in != '.') {
+			if (out > start)
+				*out++ = '/';
+			out = (char *)memmove(out, in, length) + length;
+			floor = is_up ? out : floor;
+		}
+		in += length;
+	}
+	if (out == path && *path)
+		*out++ = '.';
+	*out = '\0';
+	return path;
+}

@@ -21,6 +21,8 @@ bool text_is_hex(const char *text);
 char *text_trimmed(const char *text);
 /* What follows the last slash. */
 const char *text_basename(const char *path);
+/* Removes `.`, `DIR/..` and repeated slashes in place, without asking any file system. Returns `path`. */
+char *text_normalise_path(char *path);
 
 /* Finds the closest of several words to a mistyped one: set `typed`, offer each, then read `best`. */
 struct suggestion {

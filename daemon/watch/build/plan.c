@@ -177,6 +177,6 @@ void introduction_cache(struct store *store, const struct cache *cache, const st
 	struct error err;
 
 	if (introduction->to_cache && !file_was_written(introduction->fd, &introduction->status) &&
-	    examine_cache_file(store, cache, introduction->fd, findings->identity, findings->debug_path, &err) < 0)
+	    examine_cache_file(store, cache, introduction->fd, findings->identity, &findings->debug_paths, &err) < 0)
 		log_line("%s", err.message);
 }
