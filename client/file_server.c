@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "client/input_file.h"
+#include "client/recorded_files.h"
 #include "common/base/debug_search.h"
 #include "common/base/text/text.h"
 #include "common/base/wire/json_list.h"
@@ -156,6 +157,9 @@ int file_server_answer(const struct file_server *server, struct wire *wire, stru
 			vec_push(&answer.fds, dup(server->texts->items[json_get_count(want, "number")]));
 		else if (streq(kind, "input"))
 			offer_input(server, want, &answer);
+		else if (json_get_count(want, "number") < server->input_count)
+			recorded_files_offer(server->symfs, server->inputs[json_get_count(want, "number")], want,
+					     answer.reply, &answer.fds);
 		if (wire_send(wire->fd, answer.reply, &answer.fds, err) < 0)
 			return err->code;
 	}

@@ -1,6 +1,6 @@
 /*
  * Opens files for the worker, which can open none, with our user's rights. Besides the inputs that the user named, it
- * hands out nothing but ELF files.
+ * hands out nothing but ELF files and those of recorded_files.h.
  */
 #pragma once
 

@@ -29,6 +29,7 @@ client = declare_dependency(
     'commands/watch.c',
     'coverage_request.c',
     'file_server.c',
+    'recorded_files.c',
     'fleet/clickhouse.c',
     'fleet/pull.c',
     'fleet/pull_sql.c',

@@ -38,6 +38,7 @@ collector = declare_dependency(
     'live/governor.c',
     'live/image_file.c',
     'live/inspector.c',
+    'live/jit_files.c',
     'live/pmu/cpu_list.c',
     'live/pmu/event_name.c',
     'live/pmu/perf_access.c',

@@ -32,6 +32,7 @@ common = declare_dependency(
     'model/traits.c',
     'model/window/hop_table.c',
     'model/window/image.c',
+    'model/window/members.c',
     'model/window/offset_log.c',
     'model/window/process.c',
     'model/window/series.c',

@@ -6,6 +6,7 @@ daemon = declare_dependency(
     'ingest/cache.c',
     'ingest/examine.c',
     'ingest/identify.c',
+    'ingest/jit.c',
     'ingest/writer.c',
     'ini_file.c',
     'lifecycle.c',

@@ -14,6 +14,7 @@ foreach name : [
   'coverage',
   'image_file',
   'instruction',
+  'jit',
   'record',
   'ring',
   'sandbox',

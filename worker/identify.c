@@ -1,20 +1,42 @@
 /*
  * The daemon's own request for the identity and layout of a file. The request brings two descriptors: the file, and
- * one for the encoded layout.
+ * one for the encoded layout. For a member of an archive, a third is room for its copy.
  */
 #include "analysis/binary/elf/elf_file.h"
 #include "analysis/binary/elf/kallsyms.h"
+#include "analysis/binary/zip.h"
 #include "worker/files.h"
+
+static void list_members(int fd, json_t *result)
+{
+	CLEANUP(members_clear) struct members members = zip_list_libraries(fd);
+	json_t *list = json_put_array(result, "members");
+
+	vec_each(member, &members)
+		json_array_append_new(list, json_pack("{so so so}", "start", json_count(member->start), "size",
+						      json_count(member->size), "name", json_text(member->name)));
+}
+
+static int open_file(const struct query *query, struct elf_file **ret, struct error *err)
+{
+	const struct member member = { json_get_count(query->params, "member_start"),
+				       json_get_count(query->params, "member_size") };
+	const int *fds = query->files.items;
+
+	return member.size ? zip_open_member(fds[0], &member, dup(fds[2]), ret, err)
+			   : elf_file_open(dup(fds[0]), ret, err);
+}
 
 static int read_elf(struct query *query, json_t *result, struct layout **ret, struct error *err)
 {
 	CLEANUP(elf_file_freep) struct elf_file *file = NULL;
 	CLEANUP(freep) char *hash = NULL;
 	enum name_source names;
-	int r = elf_file_open(TAKE_FD(query->files.items[0]), &file, err);
+	int r = open_file(query, &file, err);
 
 	if (r == -ENOEXEC) {
 		json_put(result, "not_elf", json_true());
+		list_members(query->files.items[0], result);
 		*ret = layout_new();
 		return 0;
 	}
@@ -42,11 +64,13 @@ int run_identify(struct query *query, json_t *result, struct error *err)
 	CLEANUP(layout_freep) struct layout *layout = NULL;
 	CLEANUP(bytes_clear) struct bytes encoded = { 0 };
 
-	if (query->files.count != 2)
-		return error_set(err, -EUSAGE, "identify takes two descriptors");
+	if (query->files.count != (json_get_count(query->params, "member_size") ? 3 : 2))
+		return error_set(err, -EUSAGE, "identify takes two descriptors, or three for a member");
 	if ((json_object_get(query->params, "kernel_slide") ? read_kernel : read_elf)(query, result, &layout, err) < 0)
 		return err->code;
 	layout_encode(layout, &encoded);
+	if (query->files.count == 3 && ftruncate(query->files.items[2], 0) < 0)
+		return error_set(err, -errno, "cannot drop the copy of the member: %m");
 
 	int r = write_all(query->files.items[1], encoded.items, encoded.count);
 	return r < 0 ? error_set(err, r, "cannot hand over the layout: %m") : 0;

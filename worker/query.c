@@ -20,6 +20,7 @@ static method_fn *const handlers[METHODS] = {
 	[METHOD_IMPORT] = run_import,
 	[METHOD_MERGE] = run_merge,
 	[METHOD_MIGRATE] = run_migrate,
+	[METHOD_NAME_JIT] = run_name_jit,
 	[METHOD_OUTBOX] = run_outbox,
 	[METHOD_PACK] = run_pack,
 	[METHOD_PAGE] = run_page,

@@ -73,6 +73,42 @@ static int add_functions(struct top *top, const struct stored_binary *binary, st
 	return 0;
 }
 
+/* Each host and each run of profd has a JIT binary of its own for a program. They are listed as one. */
+static int add_jit_functions(struct top *top, const struct stored_binary *first, struct error *err)
+{
+	CLEANUP(map_clear) struct map sums = { 0 }; /* by the hash of the name */
+	int r = 0;
+
+	vec_each(binary, &top->selection->binaries) {
+		CLEANUP(loaded_clear) struct loaded loaded = { 0 };
+
+		if (!stored_binary_is_jit(binary) || !streq(binary->path, first->path))
+			continue;
+		if (binary < first || (r = selection_load(top->selection, binary, &loaded, err)) < 0)
+			break;
+		vec_each(count, &loaded.profile.kinds[top->kind]) {
+			const struct function *function = layout_find_function(loaded.layout, count->from);
+			CLEANUP(freep)
+			char *name =
+				function ? layout_function_label(loaded.layout, function) : xstrdup("[no symbols]");
+			struct entry *sum = map_get(&sums, hash_text(name));
+
+			if (!sum) {
+				map_put(&sums, hash_text(name), sum = xcalloc(1, sizeof(*sum)));
+				sum->object = json_pack("{so}", "name", json_text(name));
+			}
+			sum->count = count_add(sum->count, count->count);
+			sum->weight += count->weight;
+		}
+	}
+	map_each(slot, &sums) {
+		CLEANUP(freep) struct entry *sum = slot->value;
+
+		add_entry(top, first, sum->object, sum->count, sum->weight);
+	}
+	return r;
+}
+
 static bool is_nameless_kernel(const struct stored_binary *binary)
 {
 	return binary->kind == BINARY_KERNEL && !binary->identified;
@@ -99,9 +135,12 @@ static void fold_nameless_kernels(struct stored_binaries *binaries, enum count_k
 
 static int add_binary(struct top *top, const struct stored_binary *binary, struct error *err)
 {
-	if (!binary->totals[top->kind] || !could_enter(top, binary->weights[top->kind]))
+	if (stored_binary_is_jit(binary)) {
+		if (add_jit_functions(top, binary, err) < 0)
+			return err->code;
+	} else if (!binary->totals[top->kind] || !could_enter(top, binary->weights[top->kind]))
 		return 0;
-	if (binary->kind == BINARY_ANONYMOUS || binary->kind == BINARY_UNMAPPED || is_nameless_kernel(binary))
+	else if (binary->kind == BINARY_ANONYMOUS || binary->kind == BINARY_UNMAPPED || is_nameless_kernel(binary))
 		add_entry(top, binary, json_pack("{ss}", "name", "[no symbols]"), binary->totals[top->kind],
 			  binary->weights[top->kind]);
 	else if (add_functions(top, binary, err) < 0)

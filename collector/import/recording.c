@@ -84,7 +84,16 @@ static struct image *image_for(void *context, const struct perf_record *record, 
 	struct file *file = get_file(recording, record->mmap.path, id);
 
 	note_mapping(file, &record->mmap);
+	if (jit_dump_pid(file->image->path, &(int32_t){ 0 }))
+		map_put(&recording->jit_dumps, (uint32_t)record->pid, file->image);
 	return image_ref(file->image);
+}
+
+const char *recording_jit_dump(const struct recording *recording, int32_t pid)
+{
+	const struct image *image = map_get(&recording->jit_dumps, (uint32_t)pid);
+
+	return image ? image->path : NULL;
 }
 
 void recording_init(struct recording *recording, const struct recording_source *source)
@@ -110,6 +119,7 @@ void recording_clear(struct recording *recording)
 		}
 	}
 	map_clear(&recording->files);
+	map_clear(&recording->jit_dumps);
 	free(TAKE(recording->host_name));
 	strings_clear(&recording->warnings);
 	vec_clear(&recording->traits.events);
@@ -207,6 +217,10 @@ void recording_place_kernel(struct recording *recording, const struct mmap_recor
 
 	if (!starts_with(mmap->path, KERNEL_PATH))
 		return;
+	if (address >= KERNEL_SPACE) {
+		recording->kernel_symbol = streq(mmap->path, KERNEL_PATH "_stext") ? "_stext" : "_text";
+		recording->kernel_address = address;
+	}
 	if (address >= X86_64_KERNEL_TEXT)
 		recording->machine.kernel_slide = (address - X86_64_KERNEL_TEXT) & -X86_64_KERNEL_ALIGNMENT;
 	else if (address >= KERNEL_SPACE && address < -(2 * GIB))

@@ -48,7 +48,11 @@ struct recording {
 	bool unlabelled_stacks;	  /* it does not say what they hold */
 	bool stacks_like_calls;	  /* and they have the shape of open calls */
 
-	struct map files; /* private */
+	const char *kernel_symbol; /* "_text" or "_stext", or NULL if the kernel's place is unknown */
+	uint64_t kernel_address;   /* of that symbol */
+
+	struct map files;     /* private */
+	struct map jit_dumps; /* their images, by PID */
 	struct image *named_image;
 };
 
@@ -63,6 +67,9 @@ const char *recording_build_id(const struct recording *recording, const struct i
 
 /* The largest mapping of an image's file in which something was counted. */
 struct recorded_mapping recording_mapping(const struct recording *recording, const struct image *image);
+
+/* The raw path of the jitdump that the process mapped last, or NULL. Borrowed. */
+const char *recording_jit_dump(const struct recording *recording, int32_t pid);
 
 /* For the readers. */
 

@@ -79,6 +79,11 @@ static void inspect_mapping(void *context, struct task *task, int32_t tid, const
 
 	if (has_file(mapping->image))
 		inspector_add_image(collector->inspector, mapping->image, &place, mapping->file_offset);
+	if (jit_dump_pid(mapping->image->path, &(int32_t){ 0 }))
+		inspector_add_jit(collector->inspector, task->process, &place, mapping->image);
+	else if (mapping->image->may_be_jit && !task->has_jit)
+		inspector_add_jit(collector->inspector, task->process, &place, NULL);
+	task->has_jit |= mapping->image->may_be_jit;
 }
 
 static void inspect_process(void *context, struct task *task)
@@ -95,6 +100,8 @@ static void on_series_began(void *context, struct task *task, const struct serie
 
 	if (mapping && has_file(series->image))
 		inspector_add_image(collector->inspector, series->image, &series->place, mapping->file_offset);
+	if (series->image->may_be_jit)
+		inspector_add_jit(collector->inspector, task->process, &series->place, NULL);
 }
 
 static struct task *scan(void *context, struct task *task)

@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 
 #include "collector/live/image_file.h"
+#include "collector/live/jit_files.h"
 #include "collector/live/procfs.h"
 #include "collector/lock.h"
 #include "common/base/map.h"
@@ -13,12 +14,14 @@
 #define MAX_HELD_FILES 2048
 #define PATIENCE_SECONDS 3
 
-/* For an image or for a process; it holds references. */
+/* For an image, a process or a process's JIT files; it holds references. */
 struct job {
 	struct image *image;
 	struct place place;
 	uint64_t file_offset;
 	struct process *process, *earlier;
+	struct process *jit_process;
+	struct image *jit_dump;
 };
 
 DEFINE_VEC(jobs, struct job)
@@ -31,6 +34,7 @@ struct held_file {
 
 struct inspector {
 	pthread_t thread;
+	struct jit_files *jit_files;
 	struct jobs pending; /* collector thread only */
 	_Atomic uint64_t added, done, dropped;
 
@@ -132,19 +136,32 @@ static void job_clear(struct job *job)
 	image_unref(job->image);
 	process_unref(job->process);
 	process_unref(job->earlier);
+	process_unref(job->jit_process);
+	image_unref(job->jit_dump);
+}
+
+/* With the lock held. Returns when there may be work, or the JIT files are due. */
+static void rest(struct inspector *inspector, int64_t poll_ns)
+{
+	if (poll_ns)
+		pthread_cond_clockwait(&inspector->changed, &inspector->lock, CLOCK_MONOTONIC,
+				       &(struct timespec){ poll_ns / NS_PER_SECOND, poll_ns % NS_PER_SECOND });
+	else
+		pthread_cond_wait(&inspector->changed, &inspector->lock);
 }
 
 static void *inspector_main(void *context)
 {
 	struct inspector *inspector = context;
+	int64_t poll_ns = 0;
 
 	pthread_mutex_lock(&inspector->lock);
 	while (!inspector->stopping || inspector->queue.count) {
 		CLEANUP(jobs_clear) struct jobs jobs = inspector->queue;
 
 		inspector->queue = (struct jobs){ 0 };
-		if (!jobs.count) {
-			pthread_cond_wait(&inspector->changed, &inspector->lock);
+		if (!jobs.count && (!poll_ns || clock_monotonic_ns() < poll_ns)) {
+			rest(inspector, poll_ns);
 			continue;
 		}
 
@@ -158,11 +175,15 @@ static void *inspector_main(void *context)
 			if (job->image && job->image->kind == IMAGE_FILE && observer)
 				observer(observer_context, job->image, &job->place, job->file_offset);
 		}
-		vec_each(job, &jobs) {
+		vec_each(job, &jobs)
 			if (job->process)
 				inspect_process(job->process, job->earlier);
+		vec_each(job, &jobs) {
+			if (job->jit_process)
+				jit_files_meet(inspector->jit_files, job->jit_process, &job->place, job->jit_dump);
 			job_clear(job);
 		}
+		poll_ns = jit_files_poll(inspector->jit_files);
 		pthread_mutex_lock(&inspector->lock);
 		inspector->done += jobs.count;
 		pthread_cond_broadcast(&inspector->changed);
@@ -180,12 +201,15 @@ int inspector_new(struct inspector **ret, struct error *err)
 
 	getrlimit(RLIMIT_NOFILE, &descriptors);
 	inspector->max_held = MIN(descriptors.rlim_cur / 4, MAX_HELD_FILES);
+	inspector->jit_files = jit_files_new(MIN(descriptors.rlim_cur / 4, 2 * MAX_HELD_FILES));
 	pthread_mutex_init(&inspector->lock, NULL);
 	pthread_cond_init(&inspector->changed, NULL);
 
 	int r = -pthread_create(&inspector->thread, NULL, inspector_main, inspector);
-	if (r < 0)
+	if (r < 0) {
+		jit_files_free(inspector->jit_files);
 		return error_set(err, r, "cannot start a thread: %m");
+	}
 	pthread_setname_np(inspector->thread, "profd-inspect");
 	*ret = TAKE(inspector);
 	return 0;
@@ -222,6 +246,7 @@ void inspector_free(struct inspector *inspector)
 	pthread_join(inspector->thread, NULL);
 	inspector_expire(inspector, INT64_MAX);
 	map_clear(&inspector->files);
+	jit_files_free(inspector->jit_files);
 	jobs_clear(&inspector->queue);
 	jobs_clear(&inspector->pending);
 	free(inspector);
@@ -251,6 +276,19 @@ void inspector_add_image(struct inspector *inspector, struct image *image, const
 void inspector_add_process(struct inspector *inspector, struct process *process, struct process *earlier)
 {
 	add_job(inspector, &(struct job){ .process = process_ref(process), .earlier = process_ref(earlier) });
+}
+
+void inspector_add_jit(struct inspector *inspector, struct process *process, const struct place *place,
+		       struct image *dump)
+{
+	add_job(inspector, &(struct job){ .place = *place,
+					  .jit_process = process_ref(process),
+					  .jit_dump = dump ? image_ref(dump) : NULL });
+}
+
+struct jit_files *inspector_jit_files(struct inspector *inspector)
+{
+	return inspector->jit_files;
 }
 
 void inspector_wake(struct inspector *inspector)
@@ -346,4 +384,5 @@ void inspector_expire(struct inspector *inspector, int64_t before_ns)
 		free(*file);
 	}
 	vec_clear(&expired);
+	jit_files_expire(inspector->jit_files, before_ns);
 }

@@ -9,6 +9,7 @@
 #include "common/model/window/process.h"
 
 struct inspector;
+struct jit_files;
 
 int inspector_new(struct inspector **ret, struct error *err);
 void inspector_free(struct inspector *inspector);
@@ -21,6 +22,9 @@ void inspector_add_image(struct inspector *inspector, struct image *image, const
  * its own or of an ancestor, or NULL.
  */
 void inspector_add_process(struct inspector *inspector, struct process *process, struct process *earlier);
+/* See jit_files_meet(). */
+void inspector_add_jit(struct inspector *inspector, struct process *process, const struct place *place,
+		       struct image *dump);
 /* Starts on what was added. */
 void inspector_wake(struct inspector *inspector);
 uint64_t inspector_dropped(const struct inspector *inspector);
@@ -34,6 +38,7 @@ typedef void mapping_observer(void *context, const struct image *image, const st
 void inspector_observe(struct inspector *inspector, mapping_observer *observer, void *context);
 
 /* Writer thread. */
+struct jit_files *inspector_jit_files(struct inspector *inspector);
 /* Waits until everything added so far is done, or a few seconds if a file system hangs. */
 void inspector_wait(struct inspector *inspector);
 /* A new descriptor for a located image, or -ENOENT. The version may be a later one with the same contents. */

@@ -28,6 +28,18 @@ static struct task *rescan(struct machine *machine, struct task *task, const str
 	return task_table_get(&machine->tasks, record->pid);
 }
 
+/* JIT code comes and goes, so only the address and the time together tell its name. */
+static void note_jit_sample(struct window *window, struct series *series, const struct jit_sample *sample)
+{
+	const struct image *image = series->image;
+
+	if (window->bytes >= window->max_bytes || (image->kind == IMAGE_COPY && image->state & IMAGE_LOCATED))
+		return;
+	window->bytes -= series->jit.capacity * sizeof(*sample);
+	vec_push(&series->jit, *sample);
+	window->bytes += series->jit.capacity * sizeof(*sample);
+}
+
 static void count_ip(struct machine *machine, const struct perf_record *record, uint64_t ip, uint64_t count,
 		     uint64_t period)
 {
@@ -59,6 +71,8 @@ static void count_ip(struct machine *machine, const struct perf_record *record, 
 	machine->samples = count_add(machine->samples, count);
 	if (!series || !window_count(machine->window, series, COUNT_IP, offset, 0, count, period))
 		window_tally(machine->window, record->event, TALLY_DROPPED, count);
+	else if (series->image->may_be_jit && count == 1)
+		note_jit_sample(machine->window, series, &(struct jit_sample){ ip, record->time_ns, period });
 }
 
 void machine_add_count(struct machine *machine, const struct perf_record *record, enum count_kind kind,
@@ -82,7 +96,7 @@ static inline bool count_usual_ip(struct machine *machine, const struct perf_rec
 		return false;
 
 	const struct mapping *mapping = addr_space_find(&task->space, record->sample.ip);
-	if (!mapping || !has_series(machine, task, mapping, record) || mapping->image->kind == IMAGE_ANONYMOUS ||
+	if (!mapping || !has_series(machine, task, mapping, record) || mapping->image->may_be_jit ||
 	    mapping->series->period != MAX(record->sample.period, 1) ||
 	    !offset_log_add(&mapping->series->ips, record->sample.ip - mapping->start + mapping->file_offset))
 		return false;

@@ -163,7 +163,7 @@ static bool is_not_anonymous(const void *context, const struct mapping *mapping)
 	return mapping->image->kind != IMAGE_ANONYMOUS;
 }
 
-/* Only the process with too many pays, and first with its anonymous code, whose samples have no address anyway. */
+/* Only the process with too many pays, and first with its anonymous code, which a rescan brings back. */
 static void make_room(struct task_table *table, struct task *task)
 {
 	const size_t before = task->space.count;
@@ -263,6 +263,7 @@ static void apply_comm(struct task_table *table, const struct perf_record *recor
 
 	if (record->misc & PERF_RECORD_MISC_COMM_EXEC) {
 		task_continue(task, true);
+		task->process->born_ns = task->process->born_ns ?: record->time_ns;
 		task_unmap_all(task);
 		task_set_executable(task, NULL);
 		map_clear(&task->names);
@@ -298,6 +299,7 @@ static void apply_fork(struct task_table *table, const struct perf_record *recor
 	/* perf makes up a FORK for each process that ran before it did, and lists the mappings next. */
 	if (record->misc & PERF_RECORD_MISC_FORK_EXEC)
 		return;
+	child->process->born_ns = record->time_ns;
 	task_set_executable(child, parent->process->executable);
 	addr_space_copy(&child->space, &parent->space);
 	child->proven_mappings = parent->proven_mappings;

@@ -19,6 +19,7 @@ struct task {
 	struct addr_space space;
 	struct map threads;
 	bool exited;
+	bool has_jit; /* it has mapped code without a file */
 	uint64_t exited_ns;
 	bool stale;	       /* records about it may have been lost */
 	uint64_t next_scan_ns; /* an unmapped sample causes no rescan before this */

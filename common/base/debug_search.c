@@ -1,8 +1,10 @@
 #include "common/base/debug_search.h"
 
 #include <elf.h>
+#include <fcntl.h>
 #include <sys/auxv.h>
 
+#include "common/base/cursor.h"
 #include "common/base/io.h"
 #include "common/base/text/text.h"
 
@@ -112,4 +114,21 @@ int open_own_vdso(void)
 		(const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR); /* NOLINT(performance-no-int-to-ptr) */
 
 	return image ? memory_file(image, image->e_shoff + (size_t)image->e_shnum * image->e_shentsize) : -ENOENT;
+}
+
+char *kernel_build_id(void)
+{
+	CLEANUP(closep) int fd = open("/sys/kernel/notes", O_RDONLY | O_CLOEXEC);
+	CLEANUP(bytes_clear) struct bytes notes = { 0 };
+
+	if (fd < 0 || read_to_end(fd, MIB, &notes) < 0)
+		return xstrdup("");
+	for (struct cursor c = cursor_over(notes.items, notes.count); c.left && !c.bad;) {
+		uint64_t name_size = cursor_u32(&c), size = cursor_u32(&c), type = cursor_u32(&c);
+		const void *name = cursor_take(&c, (name_size + 3) / 4, 4), *id = cursor_take(&c, (size + 3) / 4, 4);
+
+		if (name && id && type == NT_GNU_BUILD_ID && name_size == 4 && memcmp(name, "GNU", 4) == 0)
+			return text_hex(id, size);
+	}
+	return xstrdup("");
 }

@@ -23,3 +23,5 @@ void debug_search_wanted(const char *root, const struct strings *directories, co
 int open_elf(const char *path);
 /* A copy of our vDSO, which is that of every 64-bit process under this kernel, or -errno. */
 int open_own_vdso(void);
+/* That of the running kernel, in hex, or "". The caller frees it. */
+char *kernel_build_id(void);

@@ -31,7 +31,7 @@ static inline bool count_kind_has_pairs(enum count_kind kind)
 enum binary_kind {
 	BINARY_FILE,	  /* an ELF file or the vDSO */
 	BINARY_KERNEL,	  /* the kernel with its modules */
-	BINARY_ANONYMOUS, /* memory without an ELF file behind it: JIT code. No addresses are kept */
+	BINARY_ANONYMOUS, /* memory without an ELF file behind it: JIT code. See common/model/jit.h */
 	BINARY_UNMAPPED,  /* no known mapping. No addresses are kept */
 	BINARY_KINDS,
 };

@@ -1,11 +1,9 @@
 #include "daemon/ingest/examine.h"
 
-#include <elf.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <sys/stat.h>
 
-#include "common/base/cursor.h"
 #include "common/base/debug_search.h"
 #include "common/base/text/text.h"
 #include "store/catalog.h"
@@ -39,6 +37,7 @@ void file_findings_clear(struct file_findings *findings)
 	free(TAKE(findings->identity));
 	debug_paths_clear(&findings->debug_paths);
 	bytes_clear(&findings->layout);
+	members_clear(&findings->members);
 }
 
 /* Opens a possible debug file of a binary, if the binary's owner could read it too. Or -errno. */
@@ -102,15 +101,40 @@ static char *take_used(struct strings *offered, const json_t *position)
 	return used >= 0 && (size_t)used < offered->count ? TAKE(offered->items[used]) : NULL;
 }
 
+static void take_members(const json_t *list, struct members *members)
+{
+	for (size_t i = 0; i < MIN(json_array_size(list), MAX_MEMBERS); i++) {
+		const json_t *member = json_array_get(list, i);
+
+		vec_push(members, { json_get_count(member, "start"), json_get_count(member, "size"),
+				    text_unescape(json_get_text(member, "name")) });
+	}
+}
+
 int examine_file(const struct examiner *examiner, int fd, const char *path, int32_t pid, struct file_findings *ret,
 		 struct error *err)
 {
+	return examine_member(examiner, fd, NULL, path, pid, ret, err);
+}
+
+int examine_member(const struct examiner *examiner, int fd, const struct member *member, const char *path, int32_t pid,
+		   struct file_findings *ret, struct error *err)
+{
+	json_auto_t *params = member ? json_pack("{so so}", "member_start", json_count(member->start), "member_size",
+						 json_count(member->size))
+				     : NULL;
+	CLEANUP(bytes_clear) struct bytes room = { 0 };
 	CLEANUP(debug_offer_clear) struct debug_offer offer = { examiner, fd, path, pid };
 	json_auto_t *result = NULL;
 	struct stat status;
-	int r = ask(examiner, fd, &(struct worker_request){ .provide = offer_debug_files, .context = &offer }, &result,
-		    ret, err);
+	int r = ask(examiner, fd,
+		    &(struct worker_request){ .params = params,
+					      .outputs[1] = member ? &room : NULL,
+					      .provide = offer_debug_files,
+					      .context = &offer },
+		    &result, ret, err);
 
+	take_members(json_object_get(result, "members"), &ret->members);
 	if (r < 0 || json_get_bool(result, "not_elf"))
 		return r;
 
@@ -194,23 +218,6 @@ int examine_vdso(const struct examiner *examiner, struct file_findings *ret, str
 	if (fd < 0)
 		return error_set(err, fd, "cannot copy our own: %m");
 	return examine_file(examiner, fd, "[vdso]", getpid(), ret, err);
-}
-
-static char *kernel_build_id(void)
-{
-	CLEANUP(closep) int fd = open("/sys/kernel/notes", O_RDONLY | O_CLOEXEC);
-	CLEANUP(bytes_clear) struct bytes notes = { 0 };
-
-	if (fd < 0 || read_to_end(fd, MIB, &notes) < 0)
-		return xstrdup("");
-	for (struct cursor c = cursor_over(notes.items, notes.count); c.left && !c.bad;) {
-		uint64_t name_size = cursor_u32(&c), size = cursor_u32(&c), type = cursor_u32(&c);
-		const void *name = cursor_take(&c, (name_size + 3) / 4, 4), *id = cursor_take(&c, (size + 3) / 4, 4);
-
-		if (name && id && type == NT_GNU_BUILD_ID && name_size == 4 && memcmp(name, "GNU", 4) == 0)
-			return text_hex(id, size);
-	}
-	return xstrdup("");
 }
 
 int examine_kernel(const struct examiner *examiner, struct collector *collector, struct file_findings *ret,

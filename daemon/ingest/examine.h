@@ -4,6 +4,7 @@
 #include "collector/live/collector.h"
 #include "common/model/identify.h"
 #include "common/model/profile.h"
+#include "common/model/window/members.h"
 #include "daemon/config.h"
 #include "daemon/ingest/cache.h"
 #include "daemon/worker.h"
@@ -25,6 +26,7 @@ struct file_findings {
 	char *build_id;
 	char *code_hash; /* NULL if it is no ELF file */
 	enum name_source names;
+	struct members members; /* if it is a zip archive instead */
 	int64_t owner_uid;
 	struct bytes layout; /* encoded; empty if there are no names to be had */
 	struct debug_paths debug_paths;
@@ -35,6 +37,9 @@ void file_findings_clear(struct file_findings *findings);
 /* `path` and `pid` tell where to look for a debug file: as that process sees the path, then as we do. */
 int examine_file(const struct examiner *examiner, int fd, const char *path, int32_t pid, struct file_findings *ret,
 		 struct error *err);
+/* The same for a member of the archive `fd`, or with NULL for the file itself. */
+int examine_member(const struct examiner *examiner, int fd, const struct member *member, const char *path, int32_t pid,
+		   struct file_findings *ret, struct error *err);
 int examine_vdso(const struct examiner *examiner, struct file_findings *ret, struct error *err);
 /* Fills in the identity even when it fails to get the names. */
 int examine_kernel(const struct examiner *examiner, struct collector *collector, struct file_findings *ret,

@@ -16,6 +16,8 @@ struct known_file {
 	struct file_version version;
 	char *identity; /* NULL if it is no ELF file, or unreadable */
 	struct debug_paths debug_paths;
+	struct members members;		  /* if it is a zip archive */
+	struct known_file *known_members; /* one for each */
 	uint64_t samples;
 	int64_t retry_ns, pause_ns; /* monotonic; 0 unless its worker crashed or hung */
 	bool unreadable;
@@ -44,6 +46,10 @@ struct identifier *identifier_new(struct examiner examiner, struct collector *co
 
 static void known_file_clear(struct known_file *known)
 {
+	for (size_t i = 0; i < known->members.count; i++)
+		known_file_clear(&known->known_members[i]);
+	free(TAKE(known->known_members));
+	members_clear(&known->members);
 	free(TAKE(known->identity));
 	debug_paths_clear(&known->debug_paths);
 }
@@ -189,6 +195,10 @@ static int read_file(struct identifier *identifier, const struct series *series,
 	plan_retry(&known, earlier ? earlier->pause_ns : 0, r);
 	if (findings.code_hash && store_findings(identifier, &findings, BINARY_FILE, image->path, &known, err) < 0)
 		return err->code;
+	known.members = findings.members;
+	findings.members = (struct members){ 0 };
+	if (known.members.count)
+		known.known_members = xcalloc(known.members.count, sizeof(known));
 	if (known.identity)
 		cache_restrict(identifier->cache, known.identity, fd);
 	if (identifier->files.count >= MAX_KNOWN_FILES)
@@ -215,7 +225,8 @@ static int bind_file(struct identifier *identifier, const struct series *series,
 		    (known && known->identity && bind_known(store, known, image, ret, err) < 0))
 			return err->code;
 	}
-	if (known && !known->retry_ns) {
+	/* An archive is opened again for each member. */
+	if (known && !known->retry_ns && !known->members.count) {
 		inspector_settle(identifier->inspector, &image->version);
 		known->samples += series->totals[COUNT_IP];
 	}
@@ -227,7 +238,8 @@ static int bind_file(struct identifier *identifier, const struct series *series,
 	return bind_unread(store, image, ret, err);
 }
 
-int identifier_bind(struct identifier *identifier, const struct series *series, struct binding *ret, struct error *err)
+static int bind_series(struct identifier *identifier, const struct series *series, struct binding *ret,
+		       struct error *err)
 {
 	switch (series->image->kind) {
 	case IMAGE_ANONYMOUS:
@@ -240,6 +252,66 @@ int identifier_bind(struct identifier *identifier, const struct series *series, 
 	default:
 		return bind_file(identifier, series, ret, err);
 	}
+}
+
+/* `image` is that of a series that window_split_members() made of `archive`. */
+static int bind_member(struct identifier *identifier, const struct series *archive, struct image *image,
+		       struct binding *ret, struct error *err)
+{
+	const struct known_file *container = find_file(identifier, archive->image);
+	struct known_file *known = &container->known_members[image->member];
+	CLEANUP(file_findings_clear) struct file_findings findings = { 0 };
+	struct file_version version;
+
+	if (known->identity && bind_known(identifier->store, known, image, ret, err) < 0)
+		return err->code;
+	if (ret->binary_id)
+		return 0;
+
+	const bool rests = known->unreadable || clock_monotonic_ns() < MAX(known->retry_ns, identifier->rest_until_ns);
+	CLEANUP(closep)
+	int fd = rests ? -1 : inspector_open(identifier->inspector, archive->image, &archive->place, &version);
+	if (fd >= 0) {
+		const int r = examine_member(&identifier->examiner, fd, &container->members.items[image->member],
+					     image->path, archive->place.pid, &findings, err);
+
+		plan_retry(known, known->pause_ns, r);
+		known->unreadable = !findings.code_hash && !known->retry_ns;
+		if (r == -ETIMEDOUT)
+			identifier->rest_until_ns = clock_monotonic_ns() + NS_PER_SECOND;
+		if (r < 0)
+			log_line("no names for %s: %s", image->path, err->message);
+	}
+	if (!findings.code_hash || !image_file_unchanged(fd, &version))
+		return bind_unread(identifier->store, image, ret, err);
+	if (store_findings(identifier, &findings, BINARY_FILE, image->path, known, err) < 0)
+		return err->code;
+	return bind_known(identifier->store, known, image, ret, err);
+}
+
+int identifier_bind(struct identifier *identifier, struct window *window, struct bindings *ret, struct error *err)
+{
+	const size_t count = window->series.count;
+
+	while (ret->count < count)
+		vec_push(ret, { 0 });
+	for (size_t i = 0; i < count; i++) {
+		struct series *series = window->series.items[i];
+
+		if (bind_series(identifier, series, &ret->items[i], err) < 0)
+			return err->code;
+
+		const struct known_file *known = find_file(identifier, series->image);
+		if (known && known->members.count)
+			window_split_members(window, series, &known->members);
+		while (ret->count < window->series.count) {
+			vec_push(ret, { 0 });
+			if (bind_member(identifier, series, window->series.items[ret->count - 1]->image, vec_last(ret),
+					err) < 0)
+				return err->code;
+		}
+	}
+	return 0;
 }
 
 void identifier_cache(struct identifier *identifier, const struct series *series)

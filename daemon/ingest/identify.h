@@ -13,7 +13,12 @@ struct identifier *identifier_new(struct examiner examiner, struct collector *co
 				  const struct cache *cache);
 void identifier_free(struct identifier *identifier);
 
-/* Fails only if the database does. A file that cannot be read becomes a binary without names. */
-int identifier_bind(struct identifier *identifier, const struct series *series, struct binding *ret, struct error *err);
+DEFINE_VEC(bindings, struct binding)
+
+/*
+ * Gives a binding for each series, and adds series for the members of archives. Fails only if the database does. A file
+ * that cannot be read becomes a binary without names.
+ */
+int identifier_bind(struct identifier *identifier, struct window *window, struct bindings *ret, struct error *err);
 /* Call it after the window is stored, so that no query waits for a copy. */
 void identifier_cache(struct identifier *identifier, const struct series *series);

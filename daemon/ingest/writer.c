@@ -6,6 +6,7 @@
 #include <sys/utsname.h>
 
 #include "daemon/ingest/identify.h"
+#include "daemon/ingest/jit.h"
 #include "store/catalog.h"
 #include "store/evidence/losses.h"
 #include "store/recovery.h"
@@ -40,6 +41,7 @@ struct writer {
 
 	/* Writer thread only. */
 	struct identifier *identifier;
+	struct jit_namer *jit_namer;
 	struct window_source source;
 	char *boot_id;
 	struct utsname host; /* as it was named when source.origin_id was found */
@@ -86,17 +88,15 @@ static int follow_host_name(struct writer *writer, struct error *err)
 
 static int store_window(struct writer *writer, struct window *window, struct error *err)
 {
-	CLEANUP(freep) struct binding *bindings = xcalloc(window->series.count, sizeof(*bindings));
+	CLEANUP(bindings_clear) struct bindings bindings = { 0 };
 	struct store *store = writer->setup.store;
 
-	if (follow_host_name(writer, err) < 0)
+	if (follow_host_name(writer, err) < 0 || identifier_bind(writer->identifier, window, &bindings, err) < 0 ||
+	    jit_namer_bind(writer->jit_namer, window, bindings.items, err) < 0)
 		return err->code;
-	for (size_t i = 0; i < window->series.count; i++)
-		if (identifier_bind(writer->identifier, window->series.items[i], &bindings[i], err) < 0)
-			return err->code;
 	writer->source.boot_ns = clock_wall_ns() - clock_monotonic_ns() - procfs_boot_offset_ns();
 	store_begin(store, STORE_WRITE);
-	store_write_window(store, &writer->source, window, bindings);
+	store_write_window(store, &writer->source, window, bindings.items);
 	return store_end(store, err);
 }
 
@@ -108,8 +108,11 @@ static void write_window(struct writer *writer, struct window *window)
 
 	for (enum tally tally = 0; tally < TALLIES; tally++)
 		window_tally(window, 0, tally, writer->unstored[tally]);
-	if (window_is_empty(window))
+	if (window_is_empty(window)) {
+		/* Names may still have come for earlier samples. */
+		jit_namer_bind(writer->jit_namer, window, NULL, &err);
 		return;
+	}
 	inspector_wait(collector_inspector(writer->setup.collector));
 
 	uint64_t filtered = filter_window(&writer->setup.config->now->filter, &writer->links, window);
@@ -393,6 +396,8 @@ int writer_new(struct writer_setup setup, struct writer **ret, struct error *err
 		setup.examiner.worker.timeout_ns = MIN(setup.examiner.worker.timeout_ns, READ_PATIENCE_NS);
 	*writer = (struct writer){ setup, .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER };
 	writer->identifier = identifier_new(setup.examiner, setup.collector, setup.store, setup.cache);
+	writer->jit_namer =
+		jit_namer_new(setup.examiner, inspector_jit_files(collector_inspector(setup.collector)), setup.store);
 	if (find_origin(writer, err) < 0 || (setup.is_daemon && inherit_unstored(writer, err) < 0))
 		return err->code;
 	if (setup.is_daemon) {
@@ -459,6 +464,7 @@ void writer_free(struct writer *writer)
 		return;
 	writer_finish(writer, NULL);
 	identifier_free(writer->identifier);
+	jit_namer_free(writer->jit_namer);
 	vec_clear(&writer->tasks);
 	free(writer->boot_id);
 	free(writer->host_id);

@@ -48,6 +48,12 @@ struct stored_binary {
 	bool replaced;	    /* it is not, and it no longer runs */
 };
 
+/* JIT code with names, whose addresses are only slots in its table. */
+static inline bool stored_binary_is_jit(const struct stored_binary *binary)
+{
+	return binary->kind == BINARY_ANONYMOUS && binary->identified;
+}
+
 struct stored_binaries {
 	VEC_FIELDS(struct stored_binary);
 	struct assumed_periods assumed; /* in their weights. A filter needs them to read profiles that agree */

@@ -35,9 +35,10 @@ void store_absorb(struct store *store, struct store *from, struct absorbed *sum)
 	SQL_ROWS *binary = sql_open(from, "SELECT b.id, l.binary_id, u.origin_id FROM binary b"
 					  " LEFT JOIN layout l ON l.binary_id = b.id"
 					  " LEFT JOIN merge_unit u ON u.binary_id = b.id GROUP BY 1, 3");
-	SQL_ROWS *partition = sql_open(from, "SELECT id, origin_id FROM merge_unit");
+	SQL_ROWS *partition = sql_open(from, "SELECT u.id, origin_id, kind = 'anonymous' AND code_hash IS NOT NULL"
+					     " FROM merge_unit u JOIN binary b ON b.id = binary_id ORDER BY u.id");
 	SQL_ROWS *record = sql_open(from, "SELECT id FROM evidence");
-	bool had_parts = sql_run(store, "SELECT 1 FROM origin WHERE NOT whole");
+	bool may_have_doubles = sql_run(store, "SELECT 1 FROM origin WHERE NOT whole");
 	uint64_t origin_id;
 	int64_t id;
 
@@ -48,12 +49,15 @@ void store_absorb(struct store *store, struct store *from, struct absorbed *sum)
 	for (bool has_file; sql_read(from, binary, id, has_file, origin_id);)
 		if (!map_get(&copier.ids[PARENT_BINARY], (uint64_t)id) && (has_file || !map_get(&known, origin_id)))
 			absorb_binary(&copier, id);
-	while (!store->failure.code && sql_read(from, partition, id, origin_id))
-		if (!map_get(&known, origin_id))
+	/* JIT samples are stored by name, so they get names only by being replaced. */
+	for (bool is_jit; !store->failure.code && sql_read(from, partition, id, origin_id, is_jit);) {
+		if (is_jit || !map_get(&known, origin_id))
 			copier_copy_partition(&copier, id);
+		may_have_doubles |= is_jit && map_get(&known, origin_id);
+	}
 	while (!store->failure.code && sql_read(from, record, id))
 		copier_copy_record(&copier, id);
-	if (had_parts)
+	if (may_have_doubles)
 		store_reconcile_imports(store);
 	else
 		store_drop_lesser_forms(store);

@@ -176,9 +176,10 @@ uint64_t store_settle_binary(struct store *store, int64_t binary_id, struct stor
 
 uint64_t store_rebind_imports(struct store *store, struct store *staging)
 {
-	SQL_ROWS *row = sql_open(staging, "SELECT DISTINCT o.uuid, b.identity, b.path FROM binary b"
-					  " JOIN merge_unit u ON u.binary_id = b.id JOIN origin o ON o.id = u.origin_id"
-					  " WHERE b.code_hash IS NOT NULL AND o.kind = 'import'");
+	SQL_ROWS *row =
+		sql_open(staging, "SELECT DISTINCT o.uuid, b.identity, b.path FROM binary b"
+				  " JOIN merge_unit u ON u.binary_id = b.id JOIN origin o ON o.id = u.origin_id"
+				  " WHERE b.code_hash IS NOT NULL AND o.kind = 'import' AND b.kind != 'anonymous'");
 	uint64_t rebound = 0;
 
 	for (const char *uuid, *identity, *path; sql_read(staging, row, uuid, identity, path);) {

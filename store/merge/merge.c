@@ -17,7 +17,8 @@
 #define CHOSEN_PARTITION CHOSEN_HOST " AND (?2 IS NULL OR event_id = ?2) AND day BETWEEN ?3 AND ?4"
 
 /* Root's symbol table, then the better kind of names, then the lower user id. 3 is NAMES_SYMTAB. */
-#define LAYOUT_RANK(of) "(" of "owner_uid = 0 AND " of "names = 3, " of "names, -" of "owner_uid, " of "data)"
+#define LAYOUT_RANK(of)                                                                                                \
+	"(" of "owner_uid = 0 AND " of "names = 3, " of "names, -" of "owner_uid, length(" of "data), " of "data)"
 /* One with DWARF, then the lower user id, then the better. The bytes settle a tie. */
 #define SURVEY_RANK(of) "(survey_rank(" of "data) >> 32 > 0, -" of "owner_uid, survey_rank(" of "data), " of "data)"
 
@@ -57,13 +58,14 @@ static void merge_paths(struct copier *copier, int64_t their_id, int64_t id, boo
 		sql_int(id), sql_int(MAX_BINARY_PATHS));
 }
 
-/* It also keeps its names and its survey, unless the same owner or root has better ones. */
+/* It also keeps its names and its survey, unless the same owner or root has better ones. JIT names only grow. */
 static void merge_names(struct copier *copier, int64_t their_id, bool seen_here)
 {
 	const struct sql_value *values = SQL_VALUES(sql_int(their_id), sql_int(seen_here));
 
 	/* clang-format off */
-	copier_copy_rows(copier, sql_prepare(copier->from, "SELECT *, ?2 AS seen FROM layout WHERE binary_id = ?1", values),
+	copier_copy_rows(copier, sql_prepare(copier->from, "SELECT l.*, ?2 AND kind != 'anonymous' AS seen"
+		" FROM layout l JOIN binary b ON b.id = binary_id WHERE binary_id = ?1", values),
 		"INSERT INTO layout VALUES (:binary_id, :names, :owner_uid, :data) ON CONFLICT DO UPDATE"
 		" SET names = :names, owner_uid = :owner_uid, data = :data WHERE iif(:seen,"
 		" :names > names AND :owner_uid IN (0, owner_uid), " LAYOUT_RANK(":") " > " LAYOUT_RANK("") ")");

@@ -22,24 +22,28 @@ DEFINE_ROWS(candidates, struct candidate)
 /*
  * Pairs of partitions of one recording that may hold the same counts, with the one to keep. Two real binaries are the
  * same part of it only if their totals agree: it may hold two builds at one path. Its text may lack the build-ids.
+ * All its anonymous code is one part, with names or without.
  */
 static struct double_parts find_doubles(struct store *store)
 {
 	sqlite3_stmt *row = sql_open(
-		store, "WITH part AS MATERIALIZED (SELECT u.id, origin_id, event_id, binary_id, samples, identity, "
-		       "build_id,"
-		       " code_hash IS NOT NULL AS real, rtrim(substr(build_id, 1, 40), '0') AS telling FROM "
-		       "merge_unit u"
-		       " JOIN binary b ON b.id = binary_id JOIN origin o ON o.id = origin_id"
-		       " WHERE o.kind = 'import' AND b.kind IN ('file', 'kernel'))"
-		       " SELECT a.id AS unit, a.origin_id AS origin, a.binary_id AS dropped, b.binary_id AS kept,"
-		       " iif(b.real, a.identity, '') AS identity FROM part a JOIN part b USING (origin_id, event_id)"
-		       " WHERE iif(b.real, NOT a.real OR (a.samples = b.samples AND a.identity > b.identity),"
-		       " NOT a.real AND a.build_id = '' AND b.build_id != '' AND a.samples = b.samples)"
-		       " AND iif(a.build_id != '', a.telling = b.telling, EXISTS (SELECT 1 FROM binary_path p"
-		       " JOIN binary_path q USING (path) WHERE p.binary_id = a.binary_id AND q.binary_id = "
-		       "b.binary_id))"
-		       " ORDER BY a.id, NOT b.real, b.identity");
+		store,
+		"WITH part AS MATERIALIZED (SELECT u.id, origin_id, event_id, binary_id, samples, identity, "
+		"build_id,"
+		" b.kind = 'anonymous' AS anonymous, code_hash IS NOT NULL AS real, rtrim(substr(build_id, 1, 40), "
+		"'0') AS telling FROM "
+		"merge_unit u"
+		" JOIN binary b ON b.id = binary_id JOIN origin o ON o.id = origin_id"
+		" WHERE o.kind = 'import' AND b.kind != 'unmapped')"
+		" SELECT a.id AS unit, a.origin_id AS origin, a.binary_id AS dropped, b.binary_id AS kept,"
+		" iif(b.real, a.identity, '') AS identity FROM part a JOIN part b USING (origin_id, event_id)"
+		" WHERE iif(b.real, NOT a.real OR (a.samples = b.samples AND a.identity > b.identity),"
+		" NOT a.real AND a.build_id = '' AND b.build_id != '' AND a.samples = b.samples)"
+		" AND a.anonymous = b.anonymous"
+		" AND iif(a.build_id != '', a.telling = b.telling, a.anonymous OR EXISTS (SELECT 1 FROM binary_path p"
+		" JOIN binary_path q USING (path) WHERE p.binary_id = a.binary_id AND q.binary_id = "
+		"b.binary_id))"
+		" ORDER BY a.id, NOT b.real, b.identity");
 
 	return sql_collect(store, row, double_parts, partition_id, origin_id, dropped_id, kept_id, identity);
 }

@@ -137,14 +137,17 @@ static void check_selection(const struct selection *selection, struct findings *
 {
 	const struct audited_losses row = store_audit_losses(selection->store, &selection->filter);
 	uint64_t ranges = 0;
+	uint64_t nameless = 0;
 
-	vec_each(binary, &selection->binaries)
+	vec_each(binary, &selection->binaries) {
 		ranges = count_add(ranges, binary->totals[COUNT_RANGE]);
+		if (binary->kind == BINARY_ANONYMOUS && !stored_binary_is_jit(binary))
+			nameless = count_add(nameless, binary->totals[COUNT_IP]);
+	}
 	/* Losses are of all processes, so they are set against all that arrived. */
 	check_losses(&(struct losses){ count_add(row.kept, row.filtered), row.lost, row.dropped, row.throttled },
 		     findings);
-	check_attribution(selection->basis.samples, selection->basis.samples_in[BINARY_ANONYMOUS],
-			  selection->basis.samples_in[BINARY_UNMAPPED], findings);
+	check_attribution(selection->basis.samples, nameless, selection->basis.samples_in[BINARY_UNMAPPED], findings);
 	check_amount(selection->basis.samples, ranges, findings);
 }
 

@@ -191,11 +191,12 @@ static int add_build(struct diff *diff, const struct program *program, const str
 	CLEANUP(covered_clear) struct covered covered = { 0 };
 	struct loaded *loaded[SIDES] = { &before, &after };
 	const struct counts *counts[SIDES] = { 0 };
+	const bool is_jit = stored_binary_is_jit(binary);
 
 	for (enum side side = 0; side < SIDES; side++) {
 		if (!build->on[side])
 			continue;
-		if (binary->kind == BINARY_ANONYMOUS || binary->kind == BINARY_UNMAPPED) {
+		if (!is_jit && (binary->kind == BINARY_ANONYMOUS || binary->kind == BINARY_UNMAPPED)) {
 			diff_table_add_nameless(table, side, amount_of(diff, build->on[side]));
 			continue;
 		}
@@ -203,14 +204,14 @@ static int add_build(struct diff *diff, const struct program *program, const str
 		if (selection_load(&diff->sides.selections[side], build->on[side], loaded[side], err) < 0)
 			return err->code;
 		counts[side] = &loaded[side]->profile.kinds[diff->sides.kind];
-		if (build->on[side] == program->main[side] &&
+		if (!is_jit && build->on[side] == program->main[side] &&
 		    put_working_set(objects[side], &loaded[side]->profile, diff->sides.kind, err) < 0)
 			return err->code;
 	}
 	if (!loaded[newest]->layout)
 		return 0;
 	/* Source files take a pass over the DWARF, and within one build addresses tell namesakes apart as well. */
-	if (!table->several_builds && diff->programs.count > 1)
+	if (is_jit || (!table->several_builds && diff->programs.count > 1))
 		survey_from_layout(loaded[newest]->layout, &covered.survey);
 	else if (covered_load(diff->sides.query, binary, &diff->sides.selections[newest].filter, LOAD_FILE, &covered,
 			      err) < 0)

@@ -4,13 +4,22 @@
 #include <sys/stat.h>
 
 #include "analysis/binary/elf/internal.h"
+#include "analysis/binary/zip.h"
 #include "common/base/text/text.h"
 #include "store/catalog.h"
 #include "store/merge/imports.h"
+#include "worker/import/kernel.h"
 
 #define MAX_MISSING_LISTED 3
 /* So many files are open at once, and being hashed, while the first of them has its tables read. */
 #define FILES_AHEAD 8
+
+/* A file of the recording, which is an archive if it has members. */
+struct archive {
+	struct image *image;
+	struct members members;
+	struct image **images; /* for each member; NULL until it has counts */
+};
 
 struct stand_in {
 	struct image *image;
@@ -19,6 +28,7 @@ struct stand_in {
 	bool main_program;
 	const char *build_id;
 	struct recorded_mapping mapping;
+	const struct archive *archive; /* that it is a member of, or NULL */
 };
 
 DEFINE_VEC(stand_ins, struct stand_in)
@@ -42,19 +52,20 @@ void import_binaries_clear(struct import_binaries *binaries)
 		free(slot->value);
 	}
 	map_clear(&binaries->stand_ins);
+	map_each(slot, &binaries->archives) {
+		CLEANUP(freep) struct archive *archive = slot->value;
+
+		members_clear(&archive->members);
+		free(archive->images);
+	}
+	map_clear(&binaries->archives);
+	name_table_clear(&binaries->jit.table);
 }
 
-struct binding import_binaries_bind(struct import_binaries *binaries, const struct series *series)
+static struct stand_in *get_stand_in(struct import_binaries *binaries, struct image *image)
 {
-	struct image *image = series->image;
-
-	if (image->kind == IMAGE_ANONYMOUS || image->kind == IMAGE_UNMAPPED) {
-		enum binary_kind kind = image->kind == IMAGE_ANONYMOUS ? BINARY_ANONYMOUS : BINARY_UNMAPPED;
-
-		return (struct binding){ store_pseudo_binary(binaries->job->staging, kind), .addressless = true };
-	}
-
 	struct stand_in *stand_in = map_get(&binaries->stand_ins, (uintptr_t)image);
+
 	if (!stand_in) {
 		CLEANUP(freep) char *identity = xasprintf("stand-in:%zu", binaries->stand_ins.count);
 		struct binary_record record = { BINARY_FILE, identity, "", NULL, image->path };
@@ -63,6 +74,76 @@ struct binding import_binaries_bind(struct import_binaries *binaries, const stru
 		*stand_in = (struct stand_in){ image_ref(image), store_add_binary(binaries->job->staging, &record) };
 		map_put(&binaries->stand_ins, (uintptr_t)image, stand_in);
 	}
+	return stand_in;
+}
+
+/* A recording has no build-ids for an archive, so one that was written since is used only on the user's word. */
+static struct offer ask_archive(const struct import_binaries *binaries, const struct image *image)
+{
+	struct offer offer = files_ask(&binaries->job->query->client,
+				       json_pack("{ss so}", "want", "archive", "path", json_text(image->path)));
+	struct stat status;
+
+	if (offer.fds.count != 2 || fstat(offer.fds.items[0], &status) < 0 ||
+	    (!json_get_bool(offer.reply, "chosen") &&
+	     status.st_mtim.tv_sec * NS_PER_SECOND + status.st_mtim.tv_nsec > binaries->jit.modified_ns))
+		offer_clear(&offer);
+	return offer;
+}
+
+void import_binaries_split(struct import_binaries *binaries, struct window *window, struct series *series)
+{
+	struct archive *archive = map_get(&binaries->archives, (uintptr_t)series->image);
+	size_t next = window->series.count;
+
+	if (series->image->kind != IMAGE_FILE || binaries->jit.recording->link_addresses)
+		return;
+	if (!archive) {
+		CLEANUP(offer_clear) struct offer offer = ask_archive(binaries, series->image);
+
+		archive = xcalloc(1, sizeof(*archive));
+		archive->image = series->image;
+		if (offer.fds.count)
+			archive->members = zip_list_libraries(offer.fds.items[0]);
+		archive->images = xcalloc(archive->members.count + 1, sizeof(struct image *));
+		map_put(&binaries->archives, (uintptr_t)series->image, archive);
+	}
+	if (archive->members.count)
+		window_split_members(window, series, &archive->members);
+	/* All the series of a member share one image, and so one stand-in. */
+	for (; next < window->series.count; next++) {
+		struct series *part = window->series.items[next];
+		CLEANUP(image_unrefp) struct image *own = part->image;
+
+		archive->images[own->member] = archive->images[own->member] ?: own;
+		part->image = image_ref(archive->images[own->member]);
+		get_stand_in(binaries, part->image)->archive = archive;
+	}
+}
+
+static struct binding bind_anonymous(struct import_binaries *binaries, struct series *series)
+{
+	const struct binary_record record = { BINARY_ANONYMOUS, "stand-in:anonymous", "", NULL, "[anon]" };
+
+	binaries->anonymous_id = binaries->anonymous_id ?: store_add_binary(binaries->job->staging, &record);
+	jit_import_name(&binaries->jit, series);
+	return (struct binding){ binaries->anonymous_id };
+}
+
+struct binding import_binaries_bind(struct import_binaries *binaries, struct series *series)
+{
+	struct image *image = series->image;
+	const struct archive *archive = map_get(&binaries->archives, (uintptr_t)image);
+
+	if (image->kind == IMAGE_UNMAPPED)
+		return (struct binding){ store_pseudo_binary(binaries->job->staging, BINARY_UNMAPPED),
+					 .addressless = true };
+	if (image->kind == IMAGE_ANONYMOUS)
+		return bind_anonymous(binaries, series);
+	if (archive && archive->members.count)
+		return (struct binding){ bind_anonymous(binaries, series).binary_id, .addressless = true };
+
+	struct stand_in *stand_in = get_stand_in(binaries, image);
 	stand_in->main_program |= series->executable == image;
 	stand_in->counts = count_add(stand_in->counts, series->totals[COUNT_IP]);
 	stand_in->counts = count_add(stand_in->counts, series->totals[COUNT_STACK_END]);
@@ -202,7 +283,7 @@ static void search_ahead(const struct import_job *job, const struct stand_in *st
 {
 	CLEANUP(binary_matches_clear) struct binary_matches known = known_binary(job, stand_in);
 
-	if (!known.count && stand_in->image->kind != IMAGE_KERNEL)
+	if (!known.count && stand_in->image->kind != IMAGE_KERNEL && !stand_in->archive)
 		search_file(job, stand_in, recorded_ns, search);
 }
 
@@ -229,6 +310,21 @@ static int64_t find_binary(struct import_binaries *binaries, const struct stand_
 			search->file->found_at);
 	}
 	return stage_found(binaries->job, stand_in, search->file, err);
+}
+
+static int64_t stage_member(const struct import_binaries *binaries, const struct stand_in *stand_in, struct error *err)
+{
+	const struct archive *archive = stand_in->archive;
+	CLEANUP(offer_clear) struct offer offer = ask_archive(binaries, archive->image);
+	CLEANUP(elf_file_freep) struct elf_file *file = NULL;
+
+	if (!offer.fds.count)
+		return error_set(err, -ESTALE, "%s changed while it was read", archive->image->path);
+	if (zip_open_member(offer.fds.items[0], &archive->members.items[stand_in->image->member],
+			    TAKE_FD(offer.fds.items[1]), &file, err) < 0)
+		return error_prefix(err, "%s", stand_in->image->path);
+	files_attach_debug(&binaries->job->query->client, file, "");
+	return import_stage_file(binaries->job, file, stand_in->image->path, err);
 }
 
 static int64_t stage_provisional(struct store *staging, const struct stand_in *stand_in, const char *uuid)
@@ -276,7 +372,11 @@ int import_binaries_identify(struct import_binaries *binaries, const struct reco
 				search_ahead(job, &all.items[ahead], recorded_ns, &searches[ahead % FILES_AHEAD]);
 		if (each == named && (id = stage_found(job, each, job->named, err)) < 0)
 			return err->code;
-		if (!id && each->image->kind != IMAGE_KERNEL)
+		if (!id && each->image->kind == IMAGE_KERNEL)
+			id = import_stage_kernel(job->query, job->staging, recording, each->image, recorded_ns);
+		else if (!id && each->archive)
+			id = stage_member(binaries, each, err);
+		else if (!id)
 			id = find_binary(binaries, each, recorded_ns, &searches[i % FILES_AHEAD], err);
 
 		struct elf_file *file = each == named ? job->named : searches[i % FILES_AHEAD].file;
@@ -287,6 +387,8 @@ int import_binaries_identify(struct import_binaries *binaries, const struct reco
 			query_warn(job->query, "no names: %s", err->message);
 		store_move_binary(job->staging, each->id, id > 0 ? id : stage_provisional(job->staging, each, uuid));
 	}
+	if (binaries->anonymous_id)
+		store_move_binary(job->staging, binaries->anonymous_id, jit_import_stage(&binaries->jit, job->staging));
 	if (missing)
 		query_warn(job->query,
 			   "the counts of %zu %s are kept without names; import again with --binary PATH or --symfs "

@@ -5,6 +5,7 @@
 #include "store/counts/write.h"
 #include "worker/files.h"
 #include "worker/import/branches.h"
+#include "worker/import/jit.h"
 
 /* What all the files of one import share. */
 struct import_job {
@@ -20,10 +21,15 @@ struct import_binaries {
 	bool warned_undated;
 	struct branch_census census; /* of the files that were found, if the stacks are unlabelled */
 	struct map stand_ins;	     /* by image */
+	struct map archives;	     /* by image, for each file that was looked at */
+	struct jit_import jit;
+	int64_t anonymous_id; /* the stand-in for all anonymous code, or 0 */
 };
 
 void import_binaries_clear(struct import_binaries *binaries);
-struct binding import_binaries_bind(struct import_binaries *binaries, const struct series *series);
+/* If the series is of a zip archive, its members become series of their own, at the end of the window. */
+void import_binaries_split(struct import_binaries *binaries, struct window *window, struct series *series);
+struct binding import_binaries_bind(struct import_binaries *binaries, struct series *series);
 /* Gives each stand-in its identity. Fails if --binary is not the recording's. */
 int import_binaries_identify(struct import_binaries *binaries, const struct recording *recording, const char *uuid,
 			     int64_t recorded_ns, struct error *err);

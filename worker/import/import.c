@@ -80,11 +80,15 @@ static void fingerprint_series(struct input *input, const struct window *window,
 
 static int take_window(void *context, struct window *window, struct error *err)
 {
-	CLEANUP(freep) struct binding *bindings = xcalloc(window->series.count, sizeof(*bindings));
 	struct input *input = context;
 
-	for (size_t i = 0; i < window->series.count; i++) {
+	for (size_t i = 0, recorded = window->series.count; i < recorded; i++) {
 		fingerprint_series(input, window, window->series.items[i]);
+		import_binaries_split(&input->binaries, window, window->series.items[i]);
+	}
+
+	CLEANUP(freep) struct binding *bindings = xcalloc(window->series.count, sizeof(*bindings));
+	for (size_t i = 0; i < window->series.count; i++) {
 		bindings[i] = import_binaries_bind(&input->binaries, window->series.items[i]);
 		input->ranges = count_add(input->ranges, window->series.items[i]->totals[COUNT_RANGE]);
 		input->has_counts = true;
@@ -215,6 +219,9 @@ static int read_recording(struct import *import, uint64_t number, int fd, const 
 				   });
 	if (fstat(fd, &status) < 0 || !S_ISREG(status.st_mode))
 		return error_set(err, -EUSAGE, "its descriptor must be of a regular file");
+
+	const int64_t modified_ns = status.st_mtim.tv_sec * NS_PER_SECOND + status.st_mtim.tv_nsec;
+	input.binaries.jit = (struct jit_import){ query, &recording, number, modified_ns };
 	if (recording_read(&recording, err) < 0 || identify(&input, &known, &repeated, err) < 0)
 		return err->code;
 	vec_each(warning, &recording.warnings)
@@ -222,7 +229,6 @@ static int read_recording(struct import *import, uint64_t number, int fd, const 
 	if (!input.has_counts)
 		query_warn(query, "%s holds no samples; record something that uses CPU time, or for longer", name);
 
-	int64_t modified_ns = status.st_mtim.tv_sec * NS_PER_SECOND + status.st_mtim.tv_nsec;
 	struct import_record record = describe(&recording, input.uuid, name, modified_ns);
 	json_put(report, "format", json_text(recording.format));
 	json_put(report, "samples", json_count(recording.machine.samples));

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "analysis/binary/jit/name_table.h"
 #include "collector/live/sampler/burst.h"
 #include "common/base/text/quantity.h"
 #include "store/catalog.h"
@@ -187,6 +188,8 @@ int selection_load(const struct selection *selection, const struct stored_binary
 	store_read_profile(selection->store, &filter, &loaded->profile);
 	loaded->profile.samples_only = samples_only;
 	layout_translate(loaded->layout, &loaded->profile);
+	if (stored_binary_is_jit(binary))
+		name_table_fold(loaded->layout, &loaded->profile.kinds[COUNT_IP]);
 	return store_check(selection->store, err);
 }
 

@@ -56,6 +56,12 @@ static void parse_line(char *line, uint64_t slide, struct candidates *candidates
 
 int kallsyms_read_layout(int fd, uint64_t slide, struct layout **ret, struct error *err)
 {
+	return kallsyms_read_with_landmark(fd, slide, &(struct kallsyms_landmark){ "" }, ret, err);
+}
+
+int kallsyms_read_with_landmark(int fd, uint64_t slide, struct kallsyms_landmark *landmark, struct layout **ret,
+				struct error *err)
+{
 	CLEANUP(bytes_clear) struct bytes text = { 0 };
 	CLEANUP(candidates_clear) struct candidates candidates = { 0 };
 	struct function_bounds no_bounds = { 0 };
@@ -65,6 +71,12 @@ int kallsyms_read_layout(int fd, uint64_t slide, struct layout **ret, struct err
 		return error_set(err, r, "cannot read the kernel's symbols: %m");
 	for (char *rest = (char *)text.items; rest;)
 		parse_line(strsep(&rest, "\n"), slide, &candidates);
+	vec_each(candidate, &candidates) {
+		if (streq(candidate->name, landmark->symbol))
+			landmark->address = candidate->vaddr + slide;
+		if (streq(candidate->name, "_etext"))
+			landmark->text_end = candidate->vaddr + slide;
+	}
 	candidates_settle(&candidates);
 	*ret = layout_new();
 	function_table_build(*ret, &candidates, &no_bounds);

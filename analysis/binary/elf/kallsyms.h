@@ -8,3 +8,13 @@
  * segments, and no functions if the addresses are hidden.
  */
 int kallsyms_read_layout(int fd, uint64_t slide, struct layout **ret, struct error *err);
+
+/* Addresses as the file has them, or 0. */
+struct kallsyms_landmark {
+	const char *symbol;
+	uint64_t address;  /* of that symbol */
+	uint64_t text_end; /* of the kernel without its modules */
+};
+
+int kallsyms_read_with_landmark(int fd, uint64_t slide, struct kallsyms_landmark *landmark, struct layout **ret,
+				struct error *err);

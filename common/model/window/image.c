@@ -10,6 +10,7 @@ struct image *image_new(enum image_kind kind, const char *path)
 
 	struct image *image = xcalloc(1, sizeof(*image) + length + 1);
 	image->kind = kind;
+	image->may_be_jit = kind == IMAGE_ANONYMOUS || kind == IMAGE_COPY || starts_with(path, "/memfd:");
 	image->references = 1;
 	memcpy(image->path, path, length);
 	return image;

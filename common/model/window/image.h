@@ -48,8 +48,10 @@ enum {
 struct image {
 	enum image_kind kind;
 	bool executable; /* the main program of the process that mapped it */
+	bool may_be_jit; /* it has no file on a disk */
 	struct file_id file;
 	int64_t mapped_ns; /* wall time; 0 in a recording */
+	size_t member;	   /* see window_split_members() */
 
 	atomic_uint state, references;
 	struct file_version version;

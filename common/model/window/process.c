@@ -89,6 +89,7 @@ struct process *process_continue(const struct process *process, bool by_exec)
 	process->lineage->execs += by_exec;
 
 	struct process *next = stretch_new(process->pid, process->start_ticks, process->lineage);
+	next->born_ns = process->born_ns;
 	memcpy(next->comm, process->comm, COMM_SIZE);
 	next->executable = process->executable ? image_ref(process->executable) : NULL;
 	return next;

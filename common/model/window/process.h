@@ -27,6 +27,7 @@ struct process {
 	uint64_t start_ticks; /* may be a little late, when it comes from the time of a FORK record */
 
 	/* Collector thread only. */
+	uint64_t born_ns; /* the time of the record of its fork or first exec, or 0 */
 	char comm[COMM_SIZE];
 	struct image *executable; /* a reference, or NULL */
 

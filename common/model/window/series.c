@@ -1,12 +1,18 @@
 #include "common/model/window/series.h"
 
-void series_free(struct series *series)
+void series_clear_counts(struct series *series)
 {
 	offset_log_clear(&series->ips);
 	offset_log_clear(&series->stack_ends);
 	hop_table_clear(&series->hops);
 	for (int kind = 0; kind < COUNT_KINDS; kind++)
 		count_table_clear(&series->tables[kind]);
+}
+
+void series_free(struct series *series)
+{
+	series_clear_counts(series);
+	jit_samples_clear(&series->jit);
 	process_unref(series->process);
 	image_unref(series->image);
 	image_unref(series->executable);
@@ -84,4 +90,21 @@ struct counts series_counts(struct series *series, enum count_kind kind)
 	each_count(series, kind, append_count, &counts);
 	counts_normalize(&counts);
 	return counts;
+}
+
+void series_count_by_slot(struct series *series)
+{
+	struct count rest = { .count = series->totals[COUNT_IP], .weight = (double)series->periods[COUNT_IP] };
+
+	series_clear_counts(series);
+	vec_each(sample, &series->jit) {
+		count_table_add(&series->tables[COUNT_IP],
+				&(struct count){ sample->address, .count = 1, .weight = (double)sample->period });
+		rest.count--;
+		rest.weight -= (double)sample->period;
+	}
+	if (rest.count)
+		count_table_add(&series->tables[COUNT_IP], &rest);
+	image_unref(series->image);
+	series->image = image_new(IMAGE_ANONYMOUS, "[jit]");
 }

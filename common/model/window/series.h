@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "common/model/jit.h"
 #include "common/model/profile.h"
 #include "common/model/window/hop_table.h"
 #include "common/model/window/offset_log.h"
@@ -16,6 +17,7 @@ struct series {
 	struct offset_log ips, stack_ends;
 	struct hop_table hops;
 	struct count_table tables[COUNT_KINDS];
+	struct jit_samples jit; /* if the image may be JIT code: its samples once more, as far as there was room */
 
 	struct process *process; /* references, both */
 	struct image *image;
@@ -30,6 +32,8 @@ struct series {
 };
 
 void series_free(struct series *series);
+/* The totals stay. */
+void series_clear_counts(struct series *series);
 
 /* Only the kinds that have one end do. */
 static inline bool series_logs(enum count_kind kind)
@@ -53,3 +57,5 @@ void series_each_count(struct series *series, enum count_kind kind,
 		       void (*visit)(void *context, const struct count *count), void *context);
 /* Normalized. */
 struct counts series_counts(struct series *series, enum count_kind kind);
+/* Once the addresses in `jit` have become slots: makes those its only counts. Other samples go to slot 0. */
+void series_count_by_slot(struct series *series);
