@@ -32,7 +32,7 @@ struct instruction {
 	uint64_t target; /* of a direct transfer; else the address that an operand is relative to the PC of, or 0 */
 	uint8_t size;
 	uint8_t flow; /* enum flow */
-	bool padding; /* a no-op or a trap that compilers align with */
+	bool padding; /* a no-op, a trap or zeroes that compilers and linkers align with */
 };
 
 static inline bool instruction_is_call(const struct instruction *instruction)

@@ -50,7 +50,9 @@ static struct instruction decode(const uint8_t *code, size_t size, uint64_t vadd
 		.vaddr = vaddr,
 		.size = decoded.length,
 		.flow = flow_of(&decoded),
-		.padding = decoded.mnemonic == ZYDIS_MNEMONIC_NOP || decoded.mnemonic == ZYDIS_MNEMONIC_INT3,
+		/* Some linkers pad with zeroes, which decode as an addition that no compiler writes. */
+		.padding = decoded.mnemonic == ZYDIS_MNEMONIC_NOP || decoded.mnemonic == ZYDIS_MNEMONIC_INT3 ||
+			   (!code[0] && !code[1]),
 	};
 
 	if (decoded.raw.imm[0].is_relative)

@@ -104,6 +104,9 @@ static uint64_t scan_stretch(struct code_scan *scan, uint32_t position, uint64_t
 
 		if (!code.left)
 			break;
+		/* An odd zero of padding would make one instruction with the first bytes of the next function. */
+		if (vaddr + 1 == end && !code.pos[0] && (!scan->falls_through || position == SURVEY_NONE))
+			break;
 
 		const struct instruction instruction =
 			disassembler_decode(scan->s->disassembler, code.pos, code.left, vaddr);
