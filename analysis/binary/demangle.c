@@ -6,7 +6,10 @@
 #define HAVE_DECL_BASENAME 1 /* or libiberty declares its own */
 #include <libiberty/demangle.h>
 
+#include "common/base/text/text.h"
 #include "common/base/vec.h"
+
+#define D_ESTIMATE_MAX (4 * MIB)
 
 struct sink {
 	struct bytes text;
@@ -60,6 +63,47 @@ static bool demangle_into(struct sink *sink, const char *mangled)
 	return cplus_demangle_v3_callback(mangled, DMGL_PARAMS | DMGL_ANSI | DMGL_NO_RECURSE_LIMIT, sink_append, sink);
 }
 
+/*
+ * libiberty builds a D name whole, and each reference back to a type can double it. A reference is Q and a distance in
+ * letters, of which the last is a small one. What it repeats is at most all that lies between its target and itself.
+ */
+static bool d_name_may_explode(const char *mangled, size_t length)
+{
+	CLEANUP(freep) size_t *sizes = xcalloc(length + 1, sizeof(*sizes)); /* the most that each prefix can become */
+
+	for (size_t at = 0; at < length; at++) {
+		const char *digit = mangled + at + 1;
+		size_t distance = 0;
+
+		sizes[at + 1] = sizes[at] + 1;
+		if (mangled[at] != 'Q')
+			continue;
+		for (; *digit >= 'A' && *digit <= 'Z' && distance <= at; digit++)
+			distance = distance * 26 + (size_t)(*digit - 'A');
+		distance = *digit >= 'a' && *digit <= 'z' ? distance * 26 + (size_t)(*digit - 'a') : 0;
+		if (distance <= at && !isdigit((unsigned char)mangled[at - distance]))
+			sizes[at + 1] += sizes[at] - sizes[at - distance];
+		if (sizes[at + 1] > D_ESTIMATE_MAX)
+			return true;
+	}
+	return false;
+}
+
+/* A suffix such as .part.0 is shown as it is for C++. */
+static bool demangle_d(struct sink *sink, const char *mangled)
+{
+	const size_t length = strcspn(mangled, ".");
+	CLEANUP(freep) char *stem = xstrndup(mangled, length);
+	CLEANUP(freep) char *plain = d_name_may_explode(stem, length) ? NULL : dlang_demangle(stem, DMGL_DLANG);
+
+	if (!plain || strlen(plain) > DEMANGLED_NAME_MAX)
+		return false;
+	if (mangled[length])
+		text_append(&plain, " [clone %s]", mangled + length);
+	bytes_append(&sink->text, plain, strlen(plain));
+	return true;
+}
+
 char *demangle(const char *name)
 {
 	size_t length = strcspn(name, "@");
@@ -70,7 +114,7 @@ char *demangle(const char *name)
 	CLEANUP(freep) char *mangled = xstrndup(name, length);
 	struct sink sink = { 0 };
 
-	if (!demangle_into(&sink, mangled) || !sink.text.count) {
+	if (!(name[1] == 'D' ? demangle_d(&sink, mangled) : demangle_into(&sink, mangled)) || !sink.text.count) {
 		bytes_clear(&sink.text);
 		return xstrdup(name);
 	}

@@ -1,4 +1,4 @@
-/* C++ and Rust (legacy and v0) symbol names as people read them. */
+/* C++, Rust (legacy and v0) and D symbol names as people read them. */
 #pragma once
 
 #include "common/base/base.h"

@@ -85,16 +85,17 @@ static char *first_suffix(const char *name)
 	return strchr(from, '.');
 }
 
-static bool is_mangled(const char *name)
+bool symbol_name_is_mangled(const char *name)
 {
-	return starts_with(name, "_Z") || starts_with(name, "_R");
+	return starts_with(name, "_Z") || starts_with(name, "_R") || streq(name, "_Dmain") ||
+	       (starts_with(name, "_D") && strspn(name + 2, DIGITS));
 }
 
 size_t symbol_name_stem_length(const char *name)
 {
 	for (const char *dot = *name ? first_suffix(name) : NULL; dot; dot = strchr(dot + 1, '.'))
 		if (suffix_kind(dot + 1, strcspn(dot + 1, ".")) == SUFFIX_COLD &&
-		    read_suffixes(dot, is_mangled(name), &(struct symbol_name){ 0 }))
+		    read_suffixes(dot, symbol_name_is_mangled(name), &(struct symbol_name){ 0 }))
 			return (size_t)(dot - name);
 	return strlen(name);
 }
@@ -131,7 +132,7 @@ struct symbol_name symbol_name_parse(const char *name)
 	char *suffix = *source ? first_suffix(source) : NULL;
 	struct symbol_name parsed = { 0 };
 
-	if (suffix && read_suffixes(suffix, is_mangled(source), &parsed))
+	if (suffix && read_suffixes(suffix, symbol_name_is_mangled(source), &parsed))
 		*suffix = '\0';
 	else
 		parsed = (struct symbol_name){ 0 };

@@ -11,6 +11,8 @@ struct symbol_name {
 	bool is_renamed; /* .llvm, .lto_priv, .__uniq or a number: a static, and the original itself */
 };
 
+/* Whether it is a name of C++, Rust or D. */
+bool symbol_name_is_mangled(const char *name);
 struct symbol_name symbol_name_parse(const char *name);
 
 static inline void symbol_name_clear(struct symbol_name *name)

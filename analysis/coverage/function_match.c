@@ -17,8 +17,8 @@ static int compare_names(const void *left, const void *right)
 /* What the C runtime brings, whose names are mostly reserved ones. */
 static bool is_common(const char *name)
 {
-	return (name[0] == '_' && name[1] != 'Z' && name[1] != 'R') || streq(name, "main") ||
-	       streq(name, "frame_dummy") || streq(name, "call_weak_fn") || strstr(name, "register_tm_clones");
+	return (name[0] == '_' && !symbol_name_is_mangled(name)) || streq(name, "main") || streq(name, "frame_dummy") ||
+	       streq(name, "call_weak_fn") || strstr(name, "register_tm_clones");
 }
 
 /* Past what a compiler has numbered, or `at`: {lambda(int)#2} and {unnamed type#1}, Clang's $_0, Go's .func3. */

@@ -5,6 +5,7 @@
 #include <fnmatch.h>
 
 #include "analysis/binary/survey/internal.h"
+#include "analysis/binary/symbol_name.h"
 
 /* Whose code it is, by one of its names. The later of two wins. */
 enum author {
@@ -80,7 +81,7 @@ static enum author author_of_name(const char *name)
 	for (size_t i = 0; i < ARRAY_SIZE(known); i++)
 		if (*name == *known[i].pattern && fnmatch(known[i].pattern, name, 0) == 0)
 			return known[i].author;
-	return *name == '_' ? AUTHOR_RESERVED : AUTHOR_UNKNOWN;
+	return *name == '_' && !symbol_name_is_mangled(name) ? AUTHOR_RESERVED : AUTHOR_UNKNOWN;
 }
 
 static enum author author_of(const struct survey *survey, const struct surveyed_function *function)
