@@ -4,6 +4,7 @@
  */
 #include "analysis/binary/demangle.h"
 #include "analysis/binary/dwarf/inline_stack.h"
+#include "analysis/binary/go/table.h"
 #include "analysis/export/export.h"
 #include "analysis/export/interned.h"
 #include "analysis/export/weighted_counts.h"
@@ -78,6 +79,7 @@ struct pprof {
 struct source {
 	const struct export_binary *binary;
 	struct inline_stacks *stacks; /* NULL without DWARF */
+	struct go_table *go;	      /* or NULL */
 	struct source_frames frames;
 	struct segment mapped; /* what the latest mapping covers */
 };
@@ -165,9 +167,9 @@ static uint64_t mapping_id(struct pprof *pprof, struct source *source, uint64_t 
 	put_number(&mapping, MAPPING_BUILD_ID, string_index(pprof, binary->build_id));
 	/* pprof looks for the binary itself unless told that the names are there. */
 	put_number(&mapping, MAPPING_HAS_FUNCTIONS, binary->kind != BINARY_FILE || binary->layout->functions.count);
-	put_number(&mapping, MAPPING_HAS_FILES, source->stacks != NULL);
-	put_number(&mapping, MAPPING_HAS_LINES, source->stacks != NULL);
-	put_number(&mapping, MAPPING_HAS_INLINING, source->stacks != NULL);
+	put_number(&mapping, MAPPING_HAS_FILES, source->stacks || source->go);
+	put_number(&mapping, MAPPING_HAS_LINES, source->stacks || source->go);
+	put_number(&mapping, MAPPING_HAS_INLINING, source->stacks || source->go);
 	put_message(&pprof->profile, PROFILE_MAPPING, &mapping);
 	return pprof->mappings;
 }
@@ -182,7 +184,7 @@ static void put_lines(struct pprof *pprof, struct source *source, uint64_t vaddr
 	struct source_frames *frames = &source->frames;
 
 	if (!source->stacks || !inline_stacks_at(source->stacks, vaddr, frames))
-		frames->count = 0;
+		go_table_frames(source->go, vaddr, frames);
 	if (!frames->count && (function || binary->kind != BINARY_FILE))
 		vec_push(frames, { .name = binary->path });
 	if (function)
@@ -238,7 +240,9 @@ static int add_pprof(struct export *export, const struct export_binary *binary, 
 
 	CLEANUP(debug_info_freep) struct debug_info *info = binary->file ? debug_info_open(binary->file) : NULL;
 	CLEANUP(inline_stacks_freep) struct inline_stacks *stacks = info ? inline_stacks_new(info) : NULL;
-	struct source source = { .binary = binary, .stacks = stacks };
+	struct source source = { .binary = binary,
+				 .stacks = stacks,
+				 .go = binary->file ? go_table_of(binary->file) : NULL };
 
 	vec_each(count, counts)
 		put_sample(pprof, &source, count);
@@ -246,12 +250,12 @@ static int add_pprof(struct export *export, const struct export_binary *binary, 
 	/* A host has too many libraries to speak of each. The first binary is the one that was asked about. */
 	if (pprof->binaries++ || binary->kind != BINARY_FILE)
 		return 0;
-	if (!stacks)
+	if (!stacks && !source.go)
 		export_warn(export,
 			    "no DWARF was found for %s, so pprof will show neither its lines nor what was inlined; "
 			    "install its debug file",
 			    binary->path);
-	else if (inline_stacks_problem(stacks))
+	else if (stacks && inline_stacks_problem(stacks))
 		export_warn(export, "%s", inline_stacks_problem(stacks));
 	return 0;
 }

@@ -115,14 +115,16 @@ def test_go_boringcrypto(tmp_path):
                                       "func main() { os.Stdout.Write([]byte{'a' + sha256.Sum256(nil)[0]%26}) }\n")
     run([need("go"), "build", "-o", "app", "main.go"], cwd=tmp_path, timeout=300,
         env=os.environ | {"GOEXPERIMENT": "boringcrypto", "CGO_ENABLED": "1", "GOCACHE": str(CACHE_DIR / "go")})
-    if "BORINGSSL_bcm_text_start" in run(["nm", tmp_path / "app"]).stdout:
-        functions = watch_run(tmp_path / "app", tmp_path)
-        assert_excluded(functions["_goboringcrypto_RSA_sign"], CHECKED)
-        assert functions["main.main"]["state"] == "executed"
-    else:
-        assert "BoringSSL" in refusal(tmp_path / "app", tmp_path)
     run(["strip", tmp_path / "app", "-o", tmp_path / "stripped"])
-    assert "BoringSSL" in refusal(tmp_path / "stripped", tmp_path)
+    has_markers = "BORINGSSL_bcm_text_start" in run(["nm", tmp_path / "app"]).stdout
+    for name in "app", "stripped":  # Go's function table has the markers too
+        (folder := tmp_path / f"of-{name}").mkdir()
+        if has_markers:
+            functions = watch_run(tmp_path / name, folder)
+            assert_excluded(functions["_goboringcrypto_RSA_sign"], CHECKED)
+            assert functions["main.main"]["state"] == "executed"
+        else:
+            assert "BoringSSL" in refusal(tmp_path / name, folder)
 
 
 def test_xray(compile_program, tmp_path):

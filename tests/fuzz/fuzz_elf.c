@@ -1,4 +1,5 @@
-/* ELF files: segments, symbols, unwind tables, PLTs, the code hash and surveys. What is read must survive the store. */
+/* ELF files: segments, symbols, unwind tables, PLTs, Go's table, hashes and surveys. What is read must be storable. */
+#include "analysis/binary/go/table.h"
 #include "analysis/binary/survey/own_code.h"
 #include "analysis/binary/survey/stages.h"
 #include "tests/fuzz/fuzz.h"
@@ -29,6 +30,20 @@ static void survey_both_ways(struct elf_file *file, const struct layout *layout)
 	store_survey(&names);
 }
 
+static void read_go_frames(struct go_table *table)
+{
+	CLEANUP(source_frames_clear) struct source_frames frames = { 0 };
+	struct source_line line;
+
+	vec_each(function, go_table_functions(table)) {
+		for (uint64_t at = function->vaddr; at - function->vaddr < MIN(function->size, 64); at++) {
+			REQUIRE(!go_table_frames(table, at, &frames) || frames.items[0].name == function->name);
+			REQUIRE(!go_table_line(table, at, &line) ||
+				(line.end > at && streq(line.file, vec_last(&frames)->file)));
+		}
+	}
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	CLEANUP(elf_file_freep) struct elf_file *file = NULL;
@@ -48,5 +63,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	REQUIRE(layout_decode(encoded.items, encoded.count, &stored, &err) == 0);
 	REQUIRE(stored->functions.count == layout->functions.count);
 	survey_both_ways(file, layout);
+	if (go_table_of(file))
+		read_go_frames(go_table_of(file));
 	return 0;
 }

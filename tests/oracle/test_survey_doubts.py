@@ -1,4 +1,5 @@
 """What keeps a function that was never entered from being called dead: missing DWARF, and calls evaluated away."""
+import platform
 import shutil
 
 import pytest
@@ -81,14 +82,6 @@ def test_dwz_needs_its_common_file(mixed, tmp_path):
     assert not OWN & unknown(Survey(alone)) and all_unknown(Survey(first))
 
 
-def test_go_knows_all_its_inlining(tmp_path):
-    (tmp_path / "main.go").write_text("package main\nfunc main() { println(1) }\n")
-    run([need("go"), "build", "-o", "program", "main.go"], cwd=tmp_path, timeout=300)
-    survey = Survey(tmp_path / "program")
-    assert len(survey.functions) > 500
-    assert unknown(survey) <= {"go:textfipsstart", "go:textfipsend", "runtime.etext"}, "only the linker's marks"
-
-
 def ran_by_gcov(folder, compiler, *arguments):
     run([need(compiler), "-O0", "--coverage", *arguments, "-o", "program"], cwd=folder)
     run([folder / "program"])
@@ -133,3 +126,17 @@ def test_no_evaluated_c_function_with_a_stand_in_is_listed(compile_program, tmp_
     # After GCC's link-time optimiser, nothing tells idle from weak.
     expected = {"idle_loud"} if lto and compiler == "gcc" else {"idle_loud", "idle"}
     assert listed(binary, {"strong", "weak", "isatty"}, tmp_path, vanished=2) == expected
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only on x86-64 do instructions differ in length")
+def test_zeroes_between_functions_are_padding(tmp_path):
+    """mold pads so. A function without a size reaches over the padding, and one with a size leaves a gap."""
+    source = ".globl main\nmain: ret\n"
+    for n in range(8):
+        source += f".type before{n}, @function\nbefore{n}: ret\n" + f".size before{n}, 1\n" * (n > 3)
+        source += f".zero {n % 4 + 1}\n.type after{n}, @function\nafter{n}: .cfi_startproc\npush %rbx\npop %rbx\nret\n"
+        source += f".cfi_endproc\n.size after{n}, 3\n"
+    (tmp_path / "padded.s").write_text(source)
+    run([need("gcc"), "-Wa,--noexecstack", "padded.s", "-o", "padded"], cwd=tmp_path)
+    survey = Survey(tmp_path / "padded")
+    assert [(survey[f"after{n}"].obstacle, survey[f"after{n}"].flags & Flag.CALLED) for n in range(8)] == [(0, 0)] * 8

@@ -3,15 +3,18 @@
 #include <inttypes.h>
 
 #include "analysis/binary/code/flow_graph_build.h"
+#include "analysis/binary/go/table.h"
 #include "common/base/text/quantity.h"
 #include "worker/heat/report.h"
 
 /* Adds `file` and `line` to the object, if they are known. */
 static void put_source(const struct annotated_binary *binary, uint64_t vaddr, json_t *object)
 {
-	struct source_line source;
+	struct source_line source = { 0 };
 
-	if (!binary->debug_info || !debug_info_line(binary->debug_info, vaddr, &source) || !source.line)
+	if (!binary->debug_info || !debug_info_line(binary->debug_info, vaddr, &source))
+		go_table_line(go_table_of(binary->program->file), vaddr, &source);
+	if (!source.line)
 		return;
 	json_put(object, "file", json_text(source.file));
 	json_put(object, "line", json_count(source.line));

@@ -121,6 +121,8 @@ void elf_file_free(struct elf_file *file)
 	if (!file)
 		return;
 	code_hash_free(file->code_hash);
+	if (file->go)
+		file->free_go(file->go);
 	elf_end(file->mini);
 	elf_end(file->common);
 	elf_end(file->debug);

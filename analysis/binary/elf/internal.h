@@ -36,6 +36,10 @@ struct elf_file {
 	bool mini_tried;
 
 	VEC(void *) unpacked; /* the contents of sections, see elf_file_unpack_tables() */
+
+	struct go_table *go; /* see go_table_of() */
+	void (*free_go)(struct go_table *table);
+	bool go_tried;
 };
 
 DEFINE_CLEANUP(Elf *, elf_end)

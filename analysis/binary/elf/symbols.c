@@ -1,5 +1,6 @@
-/* The symbol tables of a binary, of its debug file and of its MiniDebugInfo. */
+/* The symbol tables of a binary, of its debug file and of its MiniDebugInfo, and Go's function table. */
 #include "analysis/binary/elf/internal.h"
+#include "analysis/binary/go/table.h"
 
 /* Names lie in another order than their symbols, so each would be a cache miss unless fetched early. */
 #define NAMES_AHEAD 16
@@ -8,6 +9,7 @@ struct walk {
 	uint16_t machine;
 	void (*visit)(const struct elf_symbol *symbol, void *context);
 	void *context;
+	bool has_go_symbols;
 };
 
 /* $x, $d, $a and $t, bare or before a dot, mark where instructions and data alternate. */
@@ -45,7 +47,7 @@ static bool names_one_source(const char *file)
 }
 
 /* False if there is no readable table of that type. */
-static bool walk_table(const struct walk *walk, Elf *elf, uint32_t type, enum name_source source)
+static bool walk_table(struct walk *walk, Elf *elf, uint32_t type, enum name_source source)
 {
 	struct elf_section table = { 0 };
 	uint32_t cu = 0;
@@ -86,19 +88,34 @@ static bool walk_table(const struct walk *walk, Elf *elf, uint32_t type, enum na
 		};
 		if (walk->machine == EM_ARM && symbol.kind == SYMBOL_FUNCTION)
 			symbol.vaddr &= ~UINT64_C(1);
+		walk->has_go_symbols |= source != NAMES_DYNSYM && *name == 'r' && streq(name, "runtime.text");
 		walk->visit(&symbol, walk->context);
 	}
 	return true;
 }
 
+static void walk_go_table(const struct walk *walk, const struct go_table *table)
+{
+	vec_each(function, go_table_functions(table))
+		walk->visit(&(struct elf_symbol){ .name = function->name,
+						  .vaddr = function->vaddr,
+						  .size = function->size,
+						  .kind = function->is_foreign ? SYMBOL_LABEL : SYMBOL_FUNCTION,
+						  .binding = STB_GLOBAL,
+						  .source = NAMES_MINI_DEBUG_INFO },
+			    walk->context);
+}
+
 void elf_file_walk_symbols(struct elf_file *file, void (*visit)(const struct elf_symbol *symbol, void *context),
 			   void *context)
 {
-	const struct walk walk = { file->header.e_machine, visit, context };
+	struct walk walk = { file->header.e_machine, visit, context };
 
 	/* The binary's own table may have been thinned, so the debug file's comes first. */
 	if (!walk_table(&walk, file->debug, SHT_SYMTAB, NAMES_SYMTAB) &&
 	    !walk_table(&walk, file->elf, SHT_SYMTAB, NAMES_SYMTAB))
 		walk_table(&walk, elf_file_mini_debug_info(file), SHT_SYMTAB, NAMES_MINI_DEBUG_INFO);
 	walk_table(&walk, file->elf, SHT_DYNSYM, NAMES_DYNSYM);
+	if (!walk.has_go_symbols && go_table_of(file))
+		walk_go_table(&walk, go_table_of(file));
 }

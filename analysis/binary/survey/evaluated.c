@@ -193,7 +193,7 @@ void surveying_flag_evaluated(struct surveying *s)
 		const struct function_notes *notes = &s->notes[i];
 
 		/* A copy may lack the early return, so it is judged only where no original is left. */
-		if (notes->is_described && !notes->is_cold &&
+		if (notes->is_described && !notes->is_cold && !notes->go &&
 		    !(notes->is_copy && e.families[function->leader].has_original) &&
 		    !(function->flags & (SURVEYED_MAY_BE_INLINED | SURVEYED_NO_SOURCE)) && may_be_evaluated(&e, i))
 			function->flags |= SURVEYED_MAY_BE_INLINED;

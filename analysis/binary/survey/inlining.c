@@ -172,6 +172,16 @@ bool survey_has_only_inlined(const struct survey *survey, const struct inlining_
 	return false;
 }
 
+void survey_add_only_inlined(struct survey *survey, const char *linked)
+{
+	vec_push(&survey->only_inlined, inlining_key(symbol_name_key(linked), NULL));
+}
+
+void survey_sort_only_inlined(struct survey *survey)
+{
+	sorted_make_set(&survey->only_inlined, compare_keys);
+}
+
 static void note_only_inlined(struct survey *survey, const struct origin *origin)
 {
 	if (origin->has_linkage_name || origin->name)
@@ -248,7 +258,7 @@ void surveying_match_origins(struct surveying *s, const struct map *origins)
 		if (!matches.count && (origin->hosts.count || origin->marked_inlined))
 			note_only_inlined(&s->survey, origin);
 	}
-	sorted_make_set(&s->survey.only_inlined, compare_keys);
+	survey_sort_only_inlined(&s->survey);
 	match_bare_names(s, origins);
 	flag_shared_sources(s, origins);
 }

@@ -1,6 +1,7 @@
 /* What the stages of a survey share while it is being made. Functions go by their position in the survey. */
 #pragma once
 
+#include "analysis/binary/go/table.h"
 #include "analysis/binary/survey/survey.h"
 #include "common/base/map.h"
 
@@ -15,6 +16,8 @@
 
 /* What is known of a function and not stored. */
 struct function_notes {
+	const struct go_function *go; /* its entry in Go's table, or NULL */
+
 	/* From names. */
 	uint32_t parent; /* towards the root of its family, the functions that come from one source function */
 	bool is_copy, is_cold, is_weak;
@@ -90,15 +93,23 @@ static inline bool surveying_is_entered(const struct surveying *s, uint32_t posi
 
 /* Whether a mangled name belongs to the C++ standard library. */
 bool survey_name_is_standard(const char *name);
+/* Whether it names a function literal, or the body of a loop over a function. */
+bool go_name_is_closure(const char *name);
+/* Adds an external function to `only_inlined`, which must be sorted afterwards. */
+void survey_add_only_inlined(struct survey *survey, const char *linked);
+void survey_sort_only_inlined(struct survey *survey);
+
 /* The stages, in their order. */
 void surveying_read_start_up(struct surveying *s);
+void surveying_find_go_functions(struct surveying *s);
 void surveying_read_names(struct surveying *s);
 void surveying_read_dwarf(struct surveying *s);
+void surveying_read_go_table(struct surveying *s);
 void surveying_find_leaders(struct surveying *s);
 void surveying_read_pointers(struct surveying *s);
-void surveying_read_go_table(struct surveying *s);
 void surveying_scan_code(struct surveying *s);
 void surveying_flag_traceless(struct surveying *s);
+void surveying_flag_traceless_go(struct surveying *s);
 void surveying_flag_evaluated(struct surveying *s);
 void surveying_flag_unknown_inlining(struct surveying *s);
 void surveying_flag_sourceless(struct surveying *s);

@@ -50,7 +50,11 @@ static int compare_symbols(const void *left, const void *right)
 static void add_name(struct surveying *s, struct known_name known)
 {
 	struct surveyed_function *function = &s->survey.functions.items[known.function];
-	CLEANUP(symbol_name_clear) struct symbol_name name = symbol_name_parse(survey_string(&s->survey, known.name));
+	const char *linked = survey_string(&s->survey, known.name);
+	/* In Go, main.clone is a function of the package main, and no copy of a function. */
+	CLEANUP(symbol_name_clear)
+	struct symbol_name name =
+		s->notes[known.function].go ? (struct symbol_name){ xstrdup(linked) } : symbol_name_parse(linked);
 
 	known.key = symbol_name_key(name.source);
 	known.mark = name.mark;

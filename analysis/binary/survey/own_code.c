@@ -1,6 +1,7 @@
 #include "analysis/binary/survey/own_code.h"
 
 #include "analysis/binary/elf/internal.h"
+#include "analysis/binary/go/module.h"
 #include "analysis/binary/survey/own_code_signs.h"
 #include "analysis/binary/survey/stages.h"
 #include "common/base/cursor.h"
@@ -63,7 +64,7 @@ static enum finding find_go_module(struct search *search)
 	CLEANUP(bytes_clear) struct bytes info = { 0 };
 	uint64_t offset, left;
 
-	if (!elf_file_read_section(search->file, ".go.fipsinfo", &info).sh_size)
+	if (!go_read_record(search->file, ".go.fipsinfo", "\xff Go fipsinfo \xff", &info))
 		return ABSENT;
 
 	struct cursor c = cursor_over(info.items, info.count);

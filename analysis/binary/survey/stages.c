@@ -191,16 +191,18 @@ int survey_read(struct elf_file *file, const struct layout *layout, struct surve
 		return err->code;
 	surveying_read_start_up(&s);
 	list_functions(&s);
+	surveying_find_go_functions(&s);
 	surveying_read_names(&s);
 	surveying_read_dwarf(&s);
+	surveying_read_go_table(&s);
 	surveying_find_leaders(&s);
 	surveying_read_pointers(&s);
-	surveying_read_go_table(&s);
 	elf_file_walk_unwind(file, note_unwind_entry, &s);
 	vec_each(vaddr, &s.start_up)
 		note_start_up(&s, *vaddr);
 	surveying_scan_code(&s);
 	surveying_flag_traceless(&s);
+	surveying_flag_traceless_go(&s);
 	surveying_flag_unknown_inlining(&s);
 	surveying_flag_sourceless(&s);
 	surveying_flag_evaluated(&s);

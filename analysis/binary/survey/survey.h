@@ -32,7 +32,7 @@ enum {
 	SURVEYED_ADDRESS_TAKEN = 0x08,
 	/* Its body may run elsewhere without a trace in DWARF: docs/reference/coverage.md has the rules. */
 	SURVEYED_MAY_BE_INLINED = 0x10,
-	SURVEYED_HAS_DWARF = 0x20, /* DWARF describes it, and so what was inlined into it */
+	SURVEYED_HAS_DWARF = 0x20, /* DWARF or Go's table describes it, and so what was inlined into it */
 	SURVEYED_CLONE = 0x40,	   /* .part, .isra, .constprop, .llvm and the like */
 	SURVEYED_RESOLVER = 0x80,  /* an ifunc: the loader enters it, whether or not anything calls what it picks */
 	SURVEYED_SHARED_SOURCE = 0x100, /* another instance of its template was inlined somewhere */

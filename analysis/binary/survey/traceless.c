@@ -100,7 +100,8 @@ void surveying_flag_traceless(struct surveying *s)
 	for (uint32_t i = 0; i < s->survey.functions.count; i++) {
 		const struct twins *own = s->notes[i].is_from_gcc ? twins_of(s, &twins, i) : &no_twins;
 
-		if (!s->notes[i].is_cold && may_be_traceless(s, i, own, is_cloned[functions[i].leader]))
+		if (!s->notes[i].is_cold && !s->notes[i].go &&
+		    may_be_traceless(s, i, own, is_cloned[functions[i].leader]))
 			functions[i].flags |= SURVEYED_MAY_BE_INLINED;
 	}
 	map_each(slot, &twins)
