@@ -1,5 +1,6 @@
 #include "client/command.h"
 
+#include "client/render/function_names.h"
 #include "common/base/text/quantity.h"
 #include "common/base/text/typed_list.h"
 #include "common/base/wire/method.h"
@@ -213,4 +214,11 @@ void command_print(const struct invocation *invocation, renderer *render, const 
 		command_print_json(stdout, result);
 	else
 		render(&terminal, result);
+}
+
+void command_print_functions(const struct invocation *invocation, renderer *render, json_t *result)
+{
+	if (!invocation->json)
+		function_names_shorten(result);
+	command_print(invocation, render, result);
 }

@@ -65,6 +65,8 @@ void command_print_json(FILE *out, const json_t *result);
 typedef void renderer(const struct terminal *terminal, const json_t *result);
 /* On stdout: as JSON with --json, and else through `render`. */
 void command_print(const struct invocation *invocation, renderer *render, const json_t *result);
+/* The same for a result that lists functions. For text, their names are shortened in place. */
+void command_print_functions(const struct invocation *invocation, renderer *render, json_t *result);
 
 extern const struct command command_annotate, command_binaries, command_boost, command_check, command_coverage,
 	command_deadcode, command_density, command_diff, command_doctor, command_export, command_fleet, command_heatmap,

@@ -48,6 +48,7 @@ client = declare_dependency(
     'render/density.c',
     'render/diff.c',
     'render/doctor.c',
+    'render/function_names.c',
     'render/heat/bolt.c',
     'render/heat/heatmap.c',
     'render/heat/svg.c',

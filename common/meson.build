@@ -14,6 +14,7 @@ common = declare_dependency(
     'base/text/options.c',
     'base/text/quantity.c',
     'base/text/quantity_time.c',
+    'base/text/short_name.c',
     'base/text/text.c',
     'base/text/typed_list.c',
     'base/text/user_file.c',

@@ -38,6 +38,7 @@ foreach name : [
   'period_fit',
   'pmu_plan',
   'profile',
+  'short_name',
   'text',
   'typed_list',
   'units',

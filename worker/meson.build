@@ -53,6 +53,7 @@ worker = declare_dependency(
     'sandbox.c',
     'select/builds.c',
     'select/current_build.c',
+    'select/functions.c',
     'select/machines.c',
     'select/processes.c',
     'select/same_program.c',

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "common/base/text/short_name.h"
 #include "common/base/text/text.h"
 
 #define NEARBY_FUNCTIONS 32
@@ -114,7 +115,18 @@ static char *last_identifier(const char *name)
 	return xstrndup(name + start, end - start);
 }
 
-static struct function_list search_containing(const struct layout *layout, const char *name, const char *part)
+static bool is_shortened_to(const char *label, const char *name)
+{
+	CLEANUP(strings_clear) struct strings forms = name_forms(label);
+
+	vec_each(form, &forms)
+		if (name_form_fits(*form, name))
+			return true;
+	return false;
+}
+
+static struct function_list search_containing(const struct layout *layout, const char *name, const char *part,
+					      bool (*matches)(const char *label, const char *name))
 {
 	struct function_list found = { 0 };
 
@@ -126,7 +138,7 @@ static struct function_list search_containing(const struct layout *layout, const
 
 		CLEANUP(freep) char *label = layout_function_label(layout, function);
 
-		if (streq(linked, name) || label_matches(label, name))
+		if (streq(linked, name) || matches(label, name))
 			vec_push(&found, function);
 	}
 	return found;
@@ -136,11 +148,15 @@ struct function_list function_search(const struct layout *layout, const char *na
 {
 	CLEANUP(freep) char *raw = text_unescape(name);
 	CLEANUP(freep) char *identifier = last_identifier(raw);
-	struct function_list found = search_containing(layout, raw, identifier);
+	struct function_list found = search_containing(layout, raw, identifier, label_matches);
 	/* Operators, the standard library's abbreviations and labels of nameless functions are not spelled out. */
 	bool abbreviated = strstr(raw, "operator") || strstr(raw, "std::") || starts_with(raw, "fn_");
 
-	return !found.count && abbreviated ? search_containing(layout, raw, "") : found;
+	if (!found.count && abbreviated)
+		found = search_containing(layout, raw, "", label_matches);
+	if (!found.count && strpbrk(raw, ".:<"))
+		found = search_containing(layout, raw, abbreviated ? "" : identifier, is_shortened_to);
+	return found;
 }
 
 char *function_suggest(const struct layout *layout, const struct counts *counts, const char *typed)

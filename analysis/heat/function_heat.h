@@ -19,7 +19,7 @@ struct function_heats function_heat_hottest(const struct layout *layout, const s
 
 DEFINE_VEC(function_list, const struct function *)
 
-/* The functions called `name`: as linked, as demangled, or as demangled without the parameter list. */
+/* The functions called `name`: as linked, as demangled, without the parameter list, or as a report shortens it. */
 struct function_list function_search(const struct layout *layout, const char *name);
 /*
  * "did you mean 'NAME'? " for a name that was not found, or NULL: a hot function that is a slip of the keyboard away,

@@ -1,4 +1,5 @@
 #include "client/command.h"
+#include "client/render/function_names.h"
 
 #include "client/render/annotate/annotate.h"
 #include "common/base/io.h"
@@ -46,6 +47,8 @@ static int run_annotate(const struct invocation *invocation, struct error *err)
 
 	struct terminal terminal = terminal_for(output.file);
 
+	if (format == FORMAT_TEXT)
+		function_names_shorten(result);
 	if (format == FORMAT_JSON)
 		command_print_json(output.file, result);
 	else if (format == FORMAT_DOT)

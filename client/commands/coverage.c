@@ -44,7 +44,7 @@ static int run_coverage(const struct invocation *invocation, struct error *err)
 	}
 	if (command_ask(invocation, "coverage", params, &result, err) < 0)
 		return err->code;
-	command_print(invocation, coverage_print, result);
+	command_print_functions(invocation, coverage_print, result);
 	return 0;
 }
 

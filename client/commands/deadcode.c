@@ -1,4 +1,5 @@
 #include "client/command.h"
+#include "client/render/function_names.h"
 
 #include <inttypes.h>
 #include <sys/stat.h>
@@ -169,6 +170,8 @@ static int run_deadcode(const struct invocation *invocation, struct error *err)
 	bool writes = !silent || request.output;
 	struct terminal terminal = terminal_for(output.file);
 
+	if (request.format == FORMAT_TEXT)
+		function_names_shorten(report);
 	if (writes && request.format == FORMAT_TEXT)
 		deadcode_print(&terminal, report);
 	else if (writes && report_copy(file, output.file, err) < 0)

@@ -64,7 +64,7 @@ static int run_density(const struct invocation *invocation, struct error *err)
 		json_put(params, "metric", json_text(metric));
 	if (command_ask(invocation, "density", params, &result, err) < 0)
 		return err->code;
-	command_print(invocation, density_print, result);
+	command_print_functions(invocation, density_print, result);
 	return options_get(&invocation->options, "require") && !json_get_bool(result, "sufficient") ? EXIT_GATE : 0;
 }
 

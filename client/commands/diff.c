@@ -42,7 +42,7 @@ static int run_diff(const struct invocation *invocation, struct error *err)
 	json_object_set(params, "base", base);
 	if (command_ask(invocation, "diff", params, &result, err) < 0)
 		return err->code;
-	command_print(invocation, diff_print, result);
+	command_print_functions(invocation, diff_print, result);
 	return 0;
 }
 

@@ -1,4 +1,5 @@
 #include "client/command.h"
+#include "client/render/function_names.h"
 
 #include "client/page/page.h"
 #include "client/render/heat/heatmap.h"
@@ -102,6 +103,8 @@ static int write_report(const struct invocation *invocation, json_t *params, uin
 		json_put(params, "line_size", json_count(line_size));
 	if (command_ask(invocation, "heatmap", params, &result, err) < 0)
 		return err->code;
+	if (!invocation->json)
+		function_names_shorten(result);
 	if (invocation->json)
 		command_print_json(output.file, result);
 	else
@@ -133,6 +136,8 @@ static int write_svg(const struct invocation *invocation, json_t *params, uint64
 	    command_ask(invocation, "heatmap", fitted, &result, err) < 0 ||
 	    ask_functions(invocation, params, &listing, err) < 0)
 		return err->code;
+	function_names_shorten(result);
+	function_names_shorten(listing);
 	heatmap_write_svg(output.file, result, listing);
 	return output_commit(&output, err);
 }

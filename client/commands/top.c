@@ -15,7 +15,7 @@ static int run_top(const struct invocation *invocation, struct error *err)
 	    command_put_number(invocation, "limit", MAX_RANKED, params, err) < 0 ||
 	    command_ask(invocation, "top", params, &result, err) < 0)
 		return err->code;
-	command_print(invocation, top_print, result);
+	command_print_functions(invocation, top_print, result);
 	return 0;
 }
 

@@ -38,7 +38,7 @@ function showHistory(heat) {
 
 	painter.label('load', left - 8, LOAD_HEIGHT / 2, { align: 'right' });
 	functions.forEach((index, row) => painter.label(heat.name(index), left - 8, top + (row + 0.5) * rowHeight,
-		{ align: 'right', font: 'mono', colour: 'text', room: left - 8 }));
+		{ align: 'right', font: 'mono', colour: 'text', room: left - 8, isName: true }));
 	for (const slice of slices) {
 		const x = xOf(slice.start_ms), width = Math.max(xOf(slice.end_ms) - x, 1);
 		const height = clamp(LOAD_HEIGHT * rateOf(slice) / busiest || 0, 1, LOAD_HEIGHT);

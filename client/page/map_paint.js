@@ -40,7 +40,7 @@ function paintAxes(painter, view) {
 		const [hottest] = heat.functionsIn(start, end, true), colour = share >= 2 ? 'text' : 'quiet';
 		painter.label(share < 0.1 ? '<0.1%' : `${share.toFixed(1)}%`, right + 46, y, { align: 'right', colour });
 		if (hottest !== undefined)
-			painter.label(heat.name(hottest), right + 54, y, { font: 'mono', colour, room: view.names - 54 });
+			painter.label(heat.name(hottest), right + 54, y, { font: 'mono', colour, room: view.names - 54, isName: true });
 	}
 }
 

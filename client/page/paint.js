@@ -48,17 +48,20 @@ class Painter {
 	 * @param {string} text
 	 * @param {number} x
 	 * @param {number} y
-	 * @param {{align?: CanvasTextAlign, colour?: string, font?: 'sans'|'mono', room?: number}} [options]
+	 * @param {{align?: CanvasTextAlign, colour?: string, font?: 'sans'|'mono', room?: number, isName?: boolean}} [options]
 	 * @returns {number} its width
 	 */
-	label(text, x, y, { align = 'left', colour = 'quiet', font = 'sans', room = this.width } = {}) {
+	label(text, x, y, { align = 'left', colour = 'quiet', font = 'sans', room = this.width, isName = false } = {}) {
 		const context = this.context, widthOf = shown => context.measureText(shown).width;
 		context.font = `11px ${this.theme[font]}`;
 		context.textAlign = align;
 		context.fillStyle = this.theme[colour];
-		let shown = text.slice(0, 200);
+		if (isName && (text.length > 200 || widthOf(text) > room))
+			text = bareName(text);
+		const keepsEnd = isName && hasScope(text);
+		let shown = keepsEnd ? text.slice(-200) : text.slice(0, 200);
 		for (let kept = Math.ceil(shown.length * room / widthOf(shown)); widthOf(shown) > room && kept > 0; kept--)
-			shown = `${text.slice(0, kept - 1)}\u2026`;
+			shown = keepsEnd ? `\u2026${text.slice(Math.max(text.length - kept + 1, 0))}` : `${text.slice(0, kept - 1)}\u2026`;
 		context.fillText(shown, x, y);
 		return widthOf(shown);
 	}

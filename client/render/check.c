@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "client/render/build_names.h"
+#include "common/base/text/short_name.h"
 
 /* A host has hundreds of binaries, and many of them the same note. */
 #define MAX_NOTES_OF_A_KIND 3
@@ -38,13 +39,15 @@ static void print_finding(const struct terminal *terminal, const json_t *finding
 	const char *colour = streq(severity, "error")	  ? "\033[1;31m"
 			     : streq(severity, "warning") ? "\033[1;33m"
 							  : "\033[1m";
+	CLEANUP(freep)
+	char *evidence = name_shortened(json_get_text(finding, "evidence"), 0); /* it may name a function */
 
 	fprintf(terminal->out, "\n%s%s%s: %s\n", terminal->colour ? colour : "", severity,
 		terminal->colour ? "\033[0m" : "", json_get_text(finding, "id"));
 	print_field(terminal, "  binary", json_get_text(finding, "binary"));
 	print_field(terminal, "  file", json_get_text(finding, "file"));
 	print_field(terminal, "  found", json_get_text(finding, "message"));
-	print_field(terminal, "  evidence", json_get_text(finding, "evidence"));
+	print_field(terminal, "  evidence", evidence);
 	if (!streq(json_get_text(finding, "id"), "not-checked"))
 		print_field(terminal, "  remedy", json_get_text(finding, "remedy"));
 }

@@ -55,7 +55,7 @@ static void print_functions(const struct terminal *terminal, const json_t *binar
 		{ "  DENSITY", COLUMN_NUMBER },
 		{ "SHARE", COLUMN_NUMBER },
 		{ "COUNT", COLUMN_NUMBER },
-		{ "FUNCTION", COLUMN_NAME },
+		{ "FUNCTION", COLUMN_FUNCTION },
 	};
 	CLEANUP(table_clear) struct table table = TABLE_OF(columns);
 	const json_t *functions = json_object_get(binary, "functions");

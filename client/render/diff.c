@@ -78,8 +78,8 @@ static const char *tag_of(const json_t *function)
 static void print_functions(const struct terminal *terminal, const json_t *result)
 {
 	static const struct column columns[] = {
-		{ "BEFORE", COLUMN_NUMBER }, { "AFTER", COLUMN_NUMBER },  { "CHANGE ", COLUMN_NUMBER },
-		{ "BINARY", COLUMN_NAME },   { "FUNCTION", COLUMN_NAME },
+		{ "BEFORE", COLUMN_NUMBER }, { "AFTER", COLUMN_NUMBER },      { "CHANGE ", COLUMN_NUMBER },
+		{ "BINARY", COLUMN_NAME },   { "FUNCTION", COLUMN_FUNCTION },
 	};
 	CLEANUP(table_clear) struct table table = TABLE_OF(columns);
 	const json_t *functions = json_object_get(result, "functions");
@@ -187,7 +187,7 @@ static void print_state_changes(const struct terminal *terminal, const json_t *c
 		{ "BEFORE", COLUMN_WORD },
 		{ "AFTER", COLUMN_WORD },
 		{ "SIZE", COLUMN_NUMBER },
-		{ "FUNCTION", COLUMN_NAME },
+		{ "FUNCTION", COLUMN_FUNCTION },
 	};
 	CLEANUP(table_clear) struct table table = TABLE_OF(columns);
 	const json_t *functions = json_object_get(coverage, "functions");

@@ -1,5 +1,7 @@
 #include "client/render/table.h"
 
+#include "client/render/function_names.h"
+
 #define GAP 2
 #define NARROWEST 12
 
@@ -42,7 +44,7 @@ static void fit(const struct terminal *terminal, const struct table *table, size
 	}
 }
 
-void table_print(const struct terminal *terminal, const struct table *table)
+void table_print(const struct terminal *terminal, struct table *table)
 {
 	CLEANUP(freep) size_t *widths = xcalloc(table->column_count, sizeof(*widths));
 	size_t rows = table->cells.count / table->column_count + 1;
@@ -51,6 +53,9 @@ void table_print(const struct terminal *terminal, const struct table *table)
 		for (size_t column = 0; column < table->column_count; column++)
 			widths[column] = MAX(widths[column], terminal_width(cell_at(table, row, column)));
 	fit(terminal, table, widths);
+	for (size_t column = 0; column < table->column_count; column++)
+		if (table->columns[column].style == COLUMN_FUNCTION)
+			function_names_fit(&table->cells, column, table->column_count, widths[column]);
 
 	for (size_t row = 0; row < rows; row++) {
 		size_t owed = 0; /* spaces, printed only if something follows them */
@@ -63,7 +68,9 @@ void table_print(const struct terminal *terminal, const struct table *table)
 			owed += style == COLUMN_NUMBER ? room : 0;
 			if (*cell) {
 				fprintf(terminal->out, "%*s", (int)owed, "");
-				terminal_print_cut(terminal->out, cell, widths[column], style == COLUMN_PATH);
+				terminal_print_cut(terminal->out, cell,
+						   style == COLUMN_FUNCTION ? SIZE_MAX : widths[column],
+						   style == COLUMN_PATH);
 				owed = 0;
 			}
 			owed += GAP + (style == COLUMN_NUMBER ? 0 : room);

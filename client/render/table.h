@@ -5,10 +5,11 @@
 #include "common/base/vec.h"
 
 enum column_style {
-	COLUMN_NUMBER, /* to the right, never cut */
-	COLUMN_WORD,   /* never cut */
-	COLUMN_NAME,   /* loses its end */
-	COLUMN_PATH,   /* loses its start */
+	COLUMN_NUMBER,	 /* to the right, never cut */
+	COLUMN_WORD,	 /* never cut */
+	COLUMN_NAME,	 /* loses its end */
+	COLUMN_FUNCTION, /* see function_names_fit() */
+	COLUMN_PATH,	 /* loses its start */
 };
 
 struct column {
@@ -29,5 +30,5 @@ struct table {
 
 /* The next cell. The text must be inert. */
 PRINTF(2, 3) void table_add(struct table *table, const char *format, ...);
-void table_print(const struct terminal *terminal, const struct table *table);
+void table_print(const struct terminal *terminal, struct table *table);
 void table_clear(struct table *table);

@@ -1,6 +1,7 @@
 #include "client/render/top.h"
 
 #include "client/render/build_names.h"
+#include "client/render/function_names.h"
 #include "client/render/labels.h"
 
 #define MIN_NAME_COLUMNS 16
@@ -11,11 +12,13 @@ void top_print(const struct terminal *terminal, const json_t *result)
 	const char *counted = streq(json_get_text(result, "source"), "branches") ? "RANGES" : "SAMPLES";
 	size_t count_width = MAX(strlen(counted), strlen(count_label(rest, "count").text));
 	size_t binary_width = strlen("BINARY");
+	CLEANUP(strings_clear) struct strings names = { 0 };
 	FILE *out = terminal->out;
 
 	json_each(function, functions) {
 		CLEANUP(freep) char *binary = build_short_name(functions, function, "binary");
 
+		vec_push(&names, xstrdup(json_get_text(function, "name")));
 		count_width = MAX(count_width, strlen(count_label(function, "count").text));
 		binary_width = MAX(binary_width, terminal_width(binary));
 	}
@@ -25,18 +28,17 @@ void top_print(const struct terminal *terminal, const json_t *result)
 	size_t taken = strlen("100.00%") + 2 + count_width + 2 + binary_width + 2;
 	size_t name_width = terminal->bounded ? MAX(terminal->columns, taken + MIN_NAME_COLUMNS) - taken : SIZE_MAX;
 
+	function_names_fit(&names, 0, 1, name_width);
 	terminal_print_basis(terminal, result);
 	fprintf(out, "\n%7s  %*s  %-*s  FUNCTION\n", "SHARE", (int)count_width, counted, (int)binary_width, "BINARY");
-	json_each(function, functions) {
+	json_each_at(i, function, functions) {
 		fprintf(out, "%6.2f%%  %*s  ", json_get_real(function, "share"), (int)count_width,
 			count_label(function, "count").text);
 
 		CLEANUP(freep) char *binary = build_short_name(functions, function, "binary");
 		size_t used = terminal_print_cut(out, binary, binary_width, strchr(binary, '('));
 
-		fprintf(out, "%*s", (int)(binary_width - used + 2), "");
-		terminal_print_cut(out, json_get_text(function, "name"), name_width, false);
-		fputc('\n', out);
+		fprintf(out, "%*s%s\n", (int)(binary_width - used + 2), "", names.items[i]);
 	}
 	if (json_get_count(rest, "count"))
 		fprintf(out, "%6.2f%%  %*s  the rest; --limit shows more\n", json_get_real(rest, "share"),

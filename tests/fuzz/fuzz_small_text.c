@@ -1,8 +1,10 @@
 /* The small text parsers. The first byte, a letter, chooses one. */
+#include "analysis/binary/demangle.h"
 #include "analysis/binary/elf/kallsyms.h"
 #include "collector/live/pmu/cpu_list.h"
 #include "collector/live/task_scan.h"
 #include "common/base/text/quantity.h"
+#include "common/base/text/short_name.h"
 #include "common/base/text/text.h"
 #include "common/base/text/typed_list.h"
 #include "common/base/wire/wire.h"
@@ -99,8 +101,12 @@ static void read_name(const char *text)
 {
 	CLEANUP(freep) char *inert = text_inert(text);
 	CLEANUP(freep) char *twice = text_inert(inert);
+	CLEANUP(freep) char *plain = demangle(text);
+	CLEANUP(strings_clear) struct strings forms = name_forms(plain);
 
 	REQUIRE(streq(inert, twice));
+	vec_each(form, &forms)
+		REQUIRE(strlen(*form) <= strlen(plain));
 	free(text_unescape(text));
 }
 

@@ -5,6 +5,7 @@
 #include "common/base/text/quantity.h"
 #include "common/base/text/text.h"
 #include "worker/select/current_build.h"
+#include "worker/select/functions.h"
 
 #define LISTED_CHOICES 5
 #define LABEL_BYTES 70
@@ -73,7 +74,7 @@ static int search_binary(struct search *search, const struct selection *selectio
 	CLEANUP(function_list_clear) struct function_list found = { 0 };
 
 	if (!search->by_address)
-		found = function_search(loaded.layout, search->wanted);
+		found = functions_named(selection, &loaded, search->wanted);
 	else if (layout_find_function(loaded.layout, search->address))
 		vec_push(&found, layout_find_function(loaded.layout, search->address));
 	vec_each(function, &found) {

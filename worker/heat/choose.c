@@ -4,6 +4,7 @@
 #include "common/base/text/text.h"
 #include "worker/heat/job.h"
 #include "worker/select/current_build.h"
+#include "worker/select/functions.h"
 
 #define LISTED_CANDIDATES 4
 
@@ -45,7 +46,8 @@ static int match_function(const struct heatmap_job *job, const struct part *part
 	if (selection_load(&job->selection, part->binary, &loaded, err) < 0)
 		return err->code;
 
-	CLEANUP(function_list_clear) struct function_list found = function_search(loaded.layout, job->request.function);
+	CLEANUP(function_list_clear)
+	struct function_list found = functions_named(&job->selection, &loaded, job->request.function);
 
 	vec_each(each, &found) {
 		const struct function *function = *each;

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <fnmatch.h>
 
+#include "common/base/text/short_name.h"
 #include "common/base/text/text.h"
 
 #define MAX_GLOBS 10000
@@ -92,7 +93,9 @@ static void add_pattern(struct ignore_list *list, const char *raw, const char *f
 	*pattern = (struct ignore_pattern){ .text = TAKE(inert), .file = file, .line = line };
 	map_put(&list->by_text, hash_text(text), pattern);
 	vec_push(&list->patterns, pattern);
-	pattern->for_paths = strpbrk(text, "/.") != NULL;
+	if (starts_with(text, NAME_GAP) || ends_with(text, NAME_GAP))
+		vec_push(&list->cuts, pattern);
+	pattern->for_paths = strpbrk(text, "/.") && !strstr(text, NAME_GAP);
 	if (pattern->for_paths || strpbrk(text, "*?[")) {
 		pattern->glob = glob_of(text);
 		pattern->literal = longest_literal(pattern->glob);
@@ -113,7 +116,7 @@ int ignore_list_parse(struct ignore_list *list, char *text, const char *path, st
 		line = strip(line);
 		if (*line)
 			add_pattern(list, line, path, number);
-		if (list->globs.count > MAX_GLOBS)
+		if (list->globs.count + list->cuts.count > MAX_GLOBS)
 			return error_set(err, -E2BIG, "%s:%zu: more than %d globs and paths; use fewer, wider ones",
 					 path, number, MAX_GLOBS);
 	}
@@ -130,6 +133,7 @@ void ignore_list_clear(struct ignore_list *list)
 	}
 	vec_clear(&list->patterns);
 	vec_clear(&list->globs);
+	vec_clear(&list->cuts);
 	map_clear(&list->by_text);
 }
 
@@ -165,12 +169,31 @@ static size_t parameters_at(const char *name)
 	return 0;
 }
 
+/* Only whole forms count. Globs go by the full name, so that they do not depend on how it is shortened. */
+static bool match_shortened(struct ignore_list *list, const char *name)
+{
+	CLEANUP(strings_clear) struct strings forms = list->patterns.count ? name_forms(name) : (struct strings){ 0 };
+	bool found = false;
+
+	vec_each(form, &forms) {
+		struct ignore_pattern *exact = map_get(&list->by_text, hash_text(*form));
+
+		if (exact)
+			found = exact->used = true;
+		vec_each(cut, &list->cuts)
+			if (name_form_fits(*form, (*cut)->text))
+				found = (*cut)->used = true;
+	}
+	return found;
+}
+
 static bool match_name(struct ignore_list *list, const char *name)
 {
 	size_t length = parameters_at(name);
 	CLEANUP(freep) char *bare = length ? xstrndup(name, length) : NULL;
 	bool found = *name && match_whole(list, name);
 
+	found |= match_shortened(list, name);
 	return (bare && match_whole(list, bare)) || found;
 }
 

@@ -26,6 +26,7 @@ struct ignore_pattern {
 struct ignore_list {
 	VEC(struct ignore_pattern *) patterns;
 	VEC(struct ignore_pattern *) globs; /* those that need more than a look-up */
+	VEC(struct ignore_pattern *) cuts;  /* names that a report has cut at one end */
 	struct map by_text;
 };
 

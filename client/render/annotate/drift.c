@@ -9,9 +9,9 @@
 #include "common/base/text/text.h"
 
 static const struct column columns[] = {
-	{ "DRIFT", COLUMN_NUMBER },    { "SEEN", COLUMN_NUMBER },   { "COMPILER", COLUMN_NUMBER },
-	{ "MEASURED", COLUMN_NUMBER }, { "EDGE", COLUMN_WORD },	    { "ADDRESS", COLUMN_WORD },
-	{ "SOURCE", COLUMN_PATH },     { "FUNCTION", COLUMN_NAME },
+	{ "DRIFT", COLUMN_NUMBER },    { "SEEN", COLUMN_NUMBER },	{ "COMPILER", COLUMN_NUMBER },
+	{ "MEASURED", COLUMN_NUMBER }, { "EDGE", COLUMN_WORD },		{ "ADDRESS", COLUMN_WORD },
+	{ "SOURCE", COLUMN_PATH },     { "FUNCTION", COLUMN_FUNCTION },
 };
 
 static double belief(const json_t *successor)

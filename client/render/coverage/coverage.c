@@ -87,7 +87,7 @@ static void print_group(const struct terminal *terminal, const json_t *binary, c
 {
 	const struct column columns[] = {
 		{ "BYTES", COLUMN_NUMBER },
-		{ "FUNCTION", COLUMN_NAME },
+		{ "FUNCTION", COLUMN_FUNCTION },
 		{ "WHERE", COLUMN_PATH },
 		{ group->detail, COLUMN_NAME },
 	};

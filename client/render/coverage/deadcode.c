@@ -64,7 +64,7 @@ static const char *describe_use(const char *use)
 	return streq(use, "ran") ? "ran" : streq(use, "too-early") ? "not watched long enough" : "may have run";
 }
 
-/* Names are never cut: they are for pasting into a search or an ignore file. */
+/* Names are never cut to a width: they are for pasting into a search or an ignore file. */
 static void print_function(const struct page *page, const json_t *function, bool whole_path)
 {
 	uint64_t watched_ns = json_get_count(function, "watched_ns");

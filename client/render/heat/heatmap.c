@@ -1,6 +1,7 @@
 #include "client/render/heat/heatmap.h"
 
 #include "client/render/build_names.h"
+#include "client/render/function_names.h"
 #include "client/render/labels.h"
 #include "common/base/text/text.h"
 
@@ -105,7 +106,11 @@ static void print_names(FILE *out, const json_t *functions, size_t room)
 			break;
 		fputs(separator, out);
 		room -= strlen(separator);
-		room -= terminal_print_cut(out, name, room, false);
+
+		CLEANUP(freep) char *fitted = function_name_fit(name, room);
+
+		fputs(fitted, out);
+		room -= terminal_width(fitted);
 	}
 }
 

@@ -1,6 +1,7 @@
 #include "client/render/heat/svg.h"
 
 #include "client/render/build_names.h"
+#include "client/render/function_names.h"
 #include "client/render/heat/heatmap.h"
 #include "client/render/heat/svg_text.h"
 #include "client/render/labels.h"
@@ -154,8 +155,11 @@ static void draw_cells(const struct picture *picture, const struct strip *strip,
 		uint64_t start = json_get_address(function, "address"), size = json_get_count(function, "size");
 
 		if (level && size && (start >= first ? start <= last : first - start < size)) {
+			CLEANUP(freep)
+			char *name = function_name_fit(json_get_text(function, "name"), MAX_NAME_COLUMNS);
+
 			fputc('\n', picture->out);
-			svg_put_text(picture->out, json_get_text(function, "name"), MAX_NAME_COLUMNS);
+			svg_put_text(picture->out, name, MAX_NAME_COLUMNS);
 		}
 	}
 	fputs("</title></rect>\n", picture->out);
@@ -183,9 +187,10 @@ static void draw_share(const struct picture *picture, double x, const json_t *of
 {
 	double share = json_get_real(of, "share");
 	CLEANUP(freep) char *figure = share < 0.05 ? xstrdup("<0.1%") : xasprintf("%.1f%%", share);
+	CLEANUP(freep) char *name = function_name_fit(json_get_text(function, "name"), columns);
 
 	draw_text(picture, x + SHARE_COLUMNS * CHARACTER, TO_THE_LEFT, figure, SHARE_COLUMNS);
-	draw_text(picture, x + (SHARE_COLUMNS + 1) * CHARACTER, "", json_get_text(function, "name"), columns);
+	draw_text(picture, x + (SHARE_COLUMNS + 1) * CHARACTER, "", name, columns);
 }
 
 static void draw_row(struct picture *picture, const struct strip *strip)
