@@ -3,11 +3,12 @@
 /** Without template arguments, return type and parameters. @param {string} name */
 function bareName(name) {
 	// The brackets of an operator open and close nothing.
-	const tokens = name.match(/\boperator(?:<=>|<<=?|>>=?|->\*?|[<>]=?|\(\)|\[\]|(?= ))?(?![\w])|->|\w+|[^]/g) ?? [];
+	const plain = name.replace(/\[go\.shape\..*\]/, '[\u2026]');
+	const tokens = plain.match(/\boperator\b(?:<=>|<<=?|>>=?|->\*?|[<>]=?|\(\)|\[\])?|->|<impl |\w+|[^]/g) ?? [];
 	let bare = '', start = 0, parameters = -1, isPastType = false, angles = 0, others = 0, inArguments = false;
 	for (const token of tokens) {
 		if (!angles && !others) {
-			inArguments = token === '<' && /[^:]$/.test(bare.slice(-1));
+			inArguments = token === '<' && bare !== '';
 			if (token === '(' && /[^ .:!]/.test(bare.slice(-1)))
 				parameters = bare.length;
 			else if (token === ':')
@@ -17,12 +18,12 @@ function bareName(name) {
 				start = bare.length + 1;
 		}
 		others += '([{'.includes(token) - ')]}'.includes(token);
-		angles += others ? 0 : (token === '<') - (token === '>');
+		angles += others ? 0 : (token[0] === '<') - (token === '>');
 		bare += !inArguments ? token : angles ? '' : '<\u2026>';
 	}
 	if (angles || others)
 		return name;
-	return parameters < 0 ? bare : bare.slice(start, parameters);
+	return parameters < 0 ? bare : bare.slice(start, parameters).replace(/ ?<\u2026>$/, '');
 }
 
 /** A name without a scope, as in C, is best known by its start. @param {string} name */

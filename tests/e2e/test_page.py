@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from support import Daemon, Profctl, need, need_root, process_group, run
+from support import PROGRAMS_DIR, Daemon, Profctl, need, need_root, process_group, run
 from support.browser import open_browser
 from support.database import db_edit
 
@@ -298,6 +298,26 @@ def test_the_policy_stops_what_markup_might_slip_in(page):
     assert sum("Content Security Policy" in str(problem) for problem in page.problems) == 2
     page.problems.clear()
     del page.requests[1:]
+
+
+def test_a_label_keeps_the_end_of_a_name(page):
+    labels = {"void v8::internal::Runtime::Get<std::vector<int> >(int) const": "Runtime::Get",
+              "S& a_long_namespace::operator<< <B<int> >(S&, int)": "::operator<<",
+              "a_long_namespace::Pointer<long>::operator->() const": "::operator->",
+              "core::str::<impl core::fmt::Debug for str>::fmt": "for str>::fmt",
+              "example.org/shop.(*List[go.shape.struct { X int }]).Push": "[\u2026]).Push",
+              "sqlite3VdbeExecuteTheWholeProgram.part.0": "\u2026"}
+    scripts = "".join((PROGRAMS_DIR / "../../client/page" / name).read_text() for name in ("names.js", "paint.js"))
+    drawn = page.evaluate(f"""{{ {scripts}; {list(labels)}.map(name => {{
+        const painter = new Painter(document.getElementById('cells'));
+        let shown;
+        painter.context.fillText = text => shown = text;
+        painter.label(name, 0, 0, {{ font: 'mono', room: 120, isName: true }});
+        delete painter.context.fillText;
+        return shown;
+    }}) }}""")
+    assert [label[-len(end):] for label, end in zip(drawn, labels.values())] == list(labels.values())
+    assert all(len(label) < 25 for label in drawn)
 
 
 def test_dark_and_narrow(page):

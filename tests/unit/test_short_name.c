@@ -43,6 +43,7 @@ static void test_a_label_keeps_the_end_of_the_name(void **state)
 		{ "unsigned long a::f<int>(char const*) const", "a::f<int>" },
 		{ "(anonymous namespace)::Parser::operator()(int)", "...ser::operator()" },
 		{ "Arena::operator new(unsigned long)", "...a::operator new" },
+		{ "void v8::Json::Parse<...>(Handle<...>) [clone .isra.0]", "v8::Json::Parse" },
 		{ "shop::total(long, long)", "shop::total(...)" },
 		{ "go/printer.(*printer).print", "...*printer).print" },
 		{ "sqlite3VdbeExecuteProgram.part.0", "sqlite3VdbeExec..." },

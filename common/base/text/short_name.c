@@ -3,7 +3,7 @@
 #include <ctype.h>
 
 /* Template arguments of up to this many bytes say more than a gap, and take little more room. */
-#define SHORT_ARGUMENTS 12
+#define SHORT_ARGUMENTS 16
 
 static bool is_word(char character)
 {
@@ -179,6 +179,20 @@ static struct name_parts split_name(const char *name)
 	return parts.parameters ? parts : (struct name_parts){ name };
 }
 
+/* What a report has added after the name stays, such as a file or " [new]". */
+static char *name_alone(struct name_parts parts)
+{
+	static const char gap[] = "<" NAME_GAP ">";
+	const char *rest = parts.rest + (starts_with(parts.rest, " const") ? strlen(" const") : 0);
+	size_t length = (size_t)(parts.parameters - parts.name);
+
+	while (starts_with(rest, " [clone ") && strchr(rest, ']'))
+		rest = strchr(rest, ']') + 1;
+	if (length > strlen(gap) && starts_with(parts.parameters - strlen(gap), gap))
+		length -= strlen(gap);
+	return xasprintf("%.*s%s", (int)length, parts.name, rest);
+}
+
 char *name_trimmed(const char *name, enum name_trim trim)
 {
 	const struct name_parts parts = trim ? split_name(name) : (struct name_parts){ name };
@@ -188,9 +202,8 @@ char *name_trimmed(const char *name, enum name_trim trim)
 
 	const int length = (int)(parts.parameters - parts.name);
 
-	if (trim == NAME_WITHOUT_PARAMETERS)
-		return xasprintf("%.*s%s", length, parts.name,
-				 parts.rest + (starts_with(parts.rest, " const") ? 6 : 0));
+	if (trim == NAME_ALONE)
+		return name_alone(parts);
 	if (parts.rest - parts.parameters <= (int)strlen("(" NAME_GAP ")"))
 		return xstrdup(parts.name);
 	return xasprintf("%.*s(" NAME_GAP ")%s", length, parts.name, parts.rest);

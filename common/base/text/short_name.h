@@ -17,7 +17,7 @@ enum name_trim {
 	NAME_UNTRIMMED,
 	NAME_WITHOUT_RETURN_TYPE,
 	NAME_WITH_GAP_FOR_PARAMETERS,
-	NAME_WITHOUT_PARAMETERS,
+	NAME_ALONE, /* without parameters, a last gap or the tag of a clone */
 	NAME_TRIMS,
 };
 
