@@ -53,6 +53,26 @@ static void test_any_bytes_become_valid_text_and_come_back(void **state)
 	}
 }
 
+static void test_paths_are_normalised(void **state)
+{
+	static const char *const cases[][2] = {
+		{ "/a/b/../c.c", "/a/c.c" },
+		{ "./a//./b/../../c", "c" },
+		{ "/../a", "/a" },
+		{ "/a/..", "/" },
+		{ "a/../../../b/../c", "../../c" },
+		{ "a/..", "." },
+		{ "..a/.../b.", "..a/.../b." },
+		{ "", "" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		CLEANUP(freep) char *path = xstrdup(cases[i][0]);
+
+		assert_string_equal(text_normalise_path(path), cases[i][1]);
+	}
+}
+
 static void test_hex_and_basename(void **state)
 {
 	CLEANUP(freep) char *hex = text_hex("\x00\x9f\xff", 3);
@@ -88,6 +108,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_controls_and_invalid_utf8_are_escaped),
 		cmocka_unit_test(test_any_bytes_become_valid_text_and_come_back),
+		cmocka_unit_test(test_paths_are_normalised),
 		cmocka_unit_test(test_hex_and_basename),
 		cmocka_unit_test(test_only_close_words_are_suggested),
 	};
