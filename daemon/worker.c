@@ -2,6 +2,7 @@
 
 #include <poll.h>
 #include <signal.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -80,6 +81,22 @@ static int serve(const struct worker_setup *setup, const struct worker_request *
 	return 0;
 }
 
+/* The worker inherits our own limits, which may be the lower ones. */
+static int blame_memory(const struct worker_setup *setup, struct error *err)
+{
+	struct rlimit data, space;
+
+	getrlimit(RLIMIT_DATA, &data);
+	getrlimit(RLIMIT_AS, &space);
+
+	const uint64_t inherited = MIN(data.rlim_max, space.rlim_cur);
+
+	return error_set(err, -ECHILD, "the worker needed over %s of memory; narrow the request, or raise %s",
+			 format_size(MIN(inherited, setup->memory_bytes)).text,
+			 inherited < setup->memory_bytes ? "the limit of ulimit -d or -v, or of LimitDATA or LimitAS"
+							 : "worker_memory in profd.conf");
+}
+
 static int check_exit(const struct worker_setup *setup, int status, struct error *err)
 {
 	if (WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM)
@@ -95,10 +112,7 @@ static int check_exit(const struct worker_setup *setup, int status, struct error
 				 "the worker died (%s); the daemon and its data are unharmed, so try again",
 				 sigdescr_np(WTERMSIG(status)));
 	if (WEXITSTATUS(status) == EXIT_NO_MEMORY)
-		return error_set(
-			err, -ECHILD,
-			"the worker needed over %s of memory; narrow the request, or raise worker_memory in profd.conf",
-			format_size(setup->memory_bytes).text);
+		return blame_memory(setup, err);
 	if (WEXITSTATUS(status))
 		return error_set(err, -ECHILD, "the worker failed with status %d; see the daemon's log",
 				 WEXITSTATUS(status));

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from support import Profctl, need, need_root, run, wait_until
+from support import BUILD_DIR, Profctl, need, need_root, run, wait_until
 from support.workload import WORK
 
 NOW = ("deadcode", "--min-watched", "0")
@@ -100,3 +100,7 @@ def test_a_lack_of_memory_is_no_lack_of_dwarf(compile_program, attach, tmp_path)
     process.step()
     for command in ("annotate", "--function", "heavy"), ("watch", program):
         assert "raise worker_memory" in daemon.run(*command, status=1).stderr
+    daemon.stop()
+    limited = run(["prlimit", f"--data={60 << 20}", BUILD_DIR / "profctl", "--db", daemon.db, "annotate", "--function",
+                   "heavy"], status=1)
+    assert "over 60 MiB of memory" in limited.stderr and "ulimit" in limited.stderr

@@ -55,7 +55,20 @@ def test_common_file(tmp_path, compiler, sources, flags, form):
     assert is_all_unknown(binary)
 
 
-def test_a_mark_in_a_unit_that_dwz_does_not_import(tmp_path):
+def test_imports_that_follow_other_dies(tmp_path):
+    # dwz puts the types that location expressions name first.
+    (tmp_path / "a.c").write_text("#include <stdio.h>\n"
+                                  'int main(int n, char **v) { double unused = n * 1.5; return fputs(*v, stdout); }\n')
+    binary = tmp_path / "program"
+    run([need("gcc"), "-O2", "-g", tmp_path / "a.c", "-o", binary])
+    plain = facts(binary)
+    share(binary, tmp_path / "common")
+    tags = " ".join(re.findall(r"^ <[01]>.*DW_TAG_(\w+)", run([need("readelf"), "-wiN", binary]).stdout, re.M))
+    assert re.search(r"(?<!_unit) imported_unit", tags)
+    assert facts(binary) == plain
+
+
+def test_a_definition_in_a_unit_that_dwz_does_not_import(tmp_path):
     (tmp_path / "src").mkdir()
     (tmp_path / "src/a.c").write_text("struct first { int a; } first;\n#include <quiet.h>\n"
                                       "int other(int);\nint main(int n, char **v) { quiet(0); return other(n); }\n")

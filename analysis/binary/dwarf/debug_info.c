@@ -39,6 +39,7 @@ struct debug_info {
 	const struct elf_file *binary;
 	struct dwarf_image image, common;
 	char *lacking_common;
+	bool has_partial_units;
 	VEC(struct cu) cus;
 	VEC(size_t) cus_with_lines;
 	struct map file_tables; /* by twice the offset of the line program, plus 1 in the common file */
@@ -104,6 +105,7 @@ static void index_cus(struct debug_info *info)
 	while (dwarf_get_units(info->image.dwarf, handle, &handle, NULL, &type, &die, NULL) == 0) {
 		Dwarf_Addr base, start, end;
 
+		info->has_partial_units |= dwarf_tag(&die) == DW_TAG_partial_unit;
 		/* libdw takes a DWARF 4 skeleton with children, from -fsplit-dwarf-inlining, for a split CU. */
 		if ((type != DW_UT_compile && type != DW_UT_skeleton && type != DW_UT_split_compile) ||
 		    dwarf_tag(&die) == DW_TAG_partial_unit)
@@ -272,6 +274,23 @@ Dwarf_Attribute *debug_info_inherited(const Dwarf_Die *die, unsigned name, Dwarf
 			break;
 	}
 	return NULL;
+}
+
+void debug_info_list_units(const struct debug_info *info, size_t cu_index, struct dies *ret)
+{
+	CLEANUP(map_clear) struct map listed = { 0 };
+	Dwarf_Attribute attribute;
+	Dwarf_Die child, unit;
+
+	vec_push(ret, info->cus.items[cu_index].die);
+	if (!info->has_partial_units && !info->common.dwarf)
+		return;
+	for (size_t i = 0; i < ret->count; i++)
+		for (int r = dwarf_child(&ret->items[i], &child); r == 0; r = dwarf_siblingof(&child, &child))
+			if (dwarf_tag(&child) == DW_TAG_imported_unit &&
+			    debug_info_follow(dwarf_attr(&child, DW_AT_import, &attribute), &unit) &&
+			    dwarf_tag(&unit) == DW_TAG_partial_unit && !map_put(&listed, (uintptr_t)unit.cu, unit.cu))
+				vec_push(ret, unit);
 }
 
 const char *debug_info_keep(struct debug_info *info, const char *text)

@@ -11,6 +11,8 @@
 
 struct debug_info;
 
+DEFINE_VEC(dies, Dwarf_Die)
+
 struct source_line {
 	const char *file;		      /* as from debug_info_file() */
 	uint32_t line, column, discriminator; /* each 0 if the compiler gave none */
@@ -48,6 +50,8 @@ const char *debug_info_lacking_common(const struct debug_info *info);
 /* The compilation units, in the file's order, without type units and partial units. */
 size_t debug_info_cu_count(const struct debug_info *info);
 Dwarf_Die debug_info_cu(const struct debug_info *info, size_t index);
+/* Fills `ret` with a CU and then the partial units that it imports, directly or not. */
+void debug_info_list_units(const struct debug_info *info, size_t cu_index, struct dies *ret);
 /* The index of the CU whose code covers this address. Needs no .debug_aranges. O(log n). */
 bool debug_info_find_cu(const struct debug_info *info, uint64_t vaddr, size_t *ret_index);
 /*

@@ -76,7 +76,7 @@ static const char *symbol_name(Elf *elf, uint32_t table_index, uint32_t index)
 	GElf_Sym symbol;
 
 	if (!index || index > INT32_MAX || !gelf_getshdr(table, &header) || header.sh_size > ELF_TABLE_MAX ||
-	    !gelf_getsym(elf_getdata(table, NULL), (int)index, &symbol))
+	    !gelf_getsym(elf_section_data(table), (int)index, &symbol))
 		return NULL;
 	return elf_strptr(elf, header.sh_link, symbol.st_name);
 }

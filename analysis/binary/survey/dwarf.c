@@ -157,6 +157,7 @@ static struct origin *origin_new(struct dwarf_walk *walk, Dwarf_Die *die)
 	origin->marked_inlined = inlined == DW_INL_inlined || inlined == DW_INL_declared_inlined;
 	origin->is_elsewhere = dwarf_hasattr(die, DW_AT_abstract_origin);
 	origin->cu = owner_of(walk, die->cu);
+	origin->is_stray = origin->cu > debug_info_cu_count(walk->info);
 	origin->is_shared =
 		!is_in_own_file(walk, origin) || (origin->is_external && inlined >= DW_INL_declared_not_inlined);
 	/* GCC calls the body of a lambda artificial too. */
@@ -316,7 +317,7 @@ static bool is_spare_copy(const struct dwarf_walk *walk, const Dwarf_Die *die, c
 	if (walk->split || !is_in_other_file(walk, die) || origin->lacks_code || origin->entries.count ||
 	    origin->hosts.count)
 		return false;
-	if (walk->cu == debug_info_cu_count(walk->info))
+	if (origin->is_stray)
 		return origin->file && *origin->file != '/';
 	return map_get(&walk->definitions, hash_origin(origin));
 }
@@ -460,28 +461,12 @@ static void walk_unit(struct dwarf_walk *walk, Dwarf_Die *unit)
 		walk->damaged |= offset + (Dwarf_Off)(end - (const uint8_t *)unit->addr) + CU_PADDING_MAX < next;
 }
 
-DEFINE_VEC(dies, Dwarf_Die)
-
-/* Lists a CU and the partial units that it imports, directly or not, and makes it their owner. */
+/* Lists a CU and the partial units that it imports, and makes it their owner. */
 static void list_units(struct dwarf_walk *walk, size_t index, struct dies *ret)
 {
-	CLEANUP(map_clear) struct map listed = { 0 };
-	Dwarf_Attribute attribute;
-	Dwarf_Die child, imported;
-
-	vec_push(ret, debug_info_cu(walk->info, index));
-	for (size_t i = 0; i < ret->count; i++) {
-		/* dwz puts the imports first. */
-		for (int r = dwarf_child(&ret->items[i], &child); r == 0 && dwarf_tag(&child) == DW_TAG_imported_unit;
-		     r = dwarf_siblingof(&child, &child)) {
-			if (!debug_info_follow(dwarf_attr(&child, DW_AT_import, &attribute), &imported) ||
-			    dwarf_tag(&imported) != DW_TAG_partial_unit ||
-			    map_put(&listed, (uintptr_t)imported.cu, imported.cu))
-				continue;
-			map_put(&walk->importers, (uintptr_t)imported.cu, as_value(index + 1));
-			vec_push(ret, imported);
-		}
-	}
+	debug_info_list_units(walk->info, index, ret);
+	for (size_t i = 1; i < ret->count; i++)
+		map_put(&walk->importers, (uintptr_t)ret->items[i].cu, as_value(index + 1));
 }
 
 /* A CU may refer to any other's DIEs, so all are known before the first is walked. */
@@ -521,8 +506,13 @@ static void walk_cu(struct dwarf_walk *walk, size_t index)
 			return;
 		walk->cu_notes[index].lacks_dies = true;
 	}
+	/* The common file comes last, for is_spare_copy(). */
 	vec_each(unit, &units)
-		walk_unit(walk, unit);
+		if (!is_in_other_file(walk, unit))
+			walk_unit(walk, unit);
+	vec_each(unit, &units)
+		if (is_in_other_file(walk, unit))
+			walk_unit(walk, unit);
 }
 
 /*

@@ -17,6 +17,7 @@ struct origin {
 	size_t cu;		  /* 1 + the index of the CU that holds or imports the DIE */
 	bool marked_inlined;	  /* by DW_AT_inline */
 	bool is_elsewhere;	  /* the chain leads into a file that we lack, such as that of dwz */
+	bool is_stray;		  /* in a part of the common file that no CU imports, so perhaps of another binary */
 	bool lacks_code;	  /* defined, but with no addresses */
 	struct positions entries; /* the functions that it describes */
 	struct positions hosts;	  /* those that it was inlined into */

@@ -94,9 +94,18 @@ static void apply_match(struct surveying *s, const struct origin *origin, uint32
 	notes->has_bare_definition |= origin->lacks_code && !origin->entries.count && !origin->hosts.count &&
 				      notes->has_subprogram && !notes->is_from_gcc_lto;
 	notes->is_marked |= origin->marked_inlined;
-	notes->has_bare_mark |= origin->marked_inlined && !origin->hosts.count;
+
+	const bool has_bare_mark = origin->marked_inlined && !origin->hosts.count;
 	/* What GCC leaves of a merged function has a DIE without addresses. */
-	notes->was_merged |= origin->lacks_code && notes->is_from_gcc && !notes->has_subprogram && !notes->is_copy;
+	const bool was_merged = origin->lacks_code && notes->is_from_gcc && !notes->has_subprogram && !notes->is_copy;
+
+	/* These two can also settle a doubt, which a DIE that may be another binary's must not do. */
+	if (!origin->is_stray) {
+		notes->has_bare_mark |= has_bare_mark;
+		notes->was_merged |= was_merged;
+	} else if (was_merged || (has_bare_mark && !notes->is_copy)) {
+		function->flags |= SURVEYED_MAY_BE_INLINED;
+	}
 }
 
 /* Moves `end` back over the bracketed text that ends there, if any. */
