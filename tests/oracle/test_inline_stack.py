@@ -160,7 +160,11 @@ def test_dwz_common_file(stacks, tmp_path, name, form):
     run([need("dwz"), "-m", common, "-M", "/usr/lib/debug/.dwz/common", *form, binary,
          shutil.copy(binary, tmp_path / "twin")])
     symfs = tmp_path / "symfs"
-    for place in "usr/lib/debug/.dwz/common", ".dwz/common", "common":
+    link = tmp_path / "link"
+    run([need("objcopy"), f"--dump-section={'.debug_sup' if form else '.gnu_debugaltlink'}={link}", binary,
+         tmp_path / "copy"])
+    by_id = ".build-id/{:.2}/{}.debug".format(link.read_bytes()[-20:].hex(), link.read_bytes()[-19:].hex())
+    for place in "usr/lib/debug/.dwz/common", ".dwz/common", "common", by_id:
         (symfs / place).parent.mkdir(parents=True, exist_ok=True)
         common = common.rename(symfs / place)
         assert stacks(binary, symfs) == (before, "")
