@@ -8,6 +8,8 @@
 #include "worker/files.h"
 
 #define MAX_WARNINGS 3
+/* No flush waits for an import, and a jitdump holds all the code as well. */
+#define MAX_READ_BYTES (16 * GIB)
 /* For the coarse times of files, and for the time that perf takes to finish its own. */
 #define SLACK_NS (5 * NS_PER_SECOND)
 
@@ -54,7 +56,7 @@ void jit_import_name(struct jit_import *import, struct series *series)
 	const char *dump_path = recording_jit_dump(import->recording, process->pid);
 	struct jit_round round = { JIT_DUMP, .until_ns = UINT64_MAX, .now_ns = UINT64_MAX, .ended = true };
 	CLEANUP(closep) int fd = series->jit.count && dump_path ? open_log(import, process, dump_path) : -1;
-	uint64_t budget = JIT_READ_BUDGET;
+	uint64_t budget = MAX_READ_BYTES;
 
 	/* A jitdump comes first here, because only it has times. */
 	if (fd < 0 && series->jit.count) {

@@ -8,7 +8,7 @@
 #include "analysis/binary/jit/code_index.h"
 #include "analysis/binary/jit/name_table.h"
 
-/* What one worker reads for a flush or for one process of an import. */
+/* What one worker reads for a flush. Of a perf map, never more is read. */
 #define JIT_READ_BUDGET (256 * MIB)
 
 struct late_sample {
