@@ -191,11 +191,12 @@ static int add_build(struct diff *diff, const struct program *program, const str
 	CLEANUP(covered_clear) struct covered covered = { 0 };
 	struct loaded *loaded[SIDES] = { &before, &after };
 	const struct counts *counts[SIDES] = { 0 };
-	const bool is_jit = stored_binary_is_jit(binary);
+	bool is_jit = false;
 
 	for (enum side side = 0; side < SIDES; side++) {
 		if (!build->on[side])
 			continue;
+		is_jit = stored_binary_is_jit(binary);
 		if (!is_jit && (binary->kind == BINARY_ANONYMOUS || binary->kind == BINARY_UNMAPPED)) {
 			diff_table_add_nameless(table, side, amount_of(diff, build->on[side]));
 			continue;
