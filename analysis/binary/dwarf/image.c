@@ -56,6 +56,12 @@ static void write_headers(struct dwarf_image *image)
 	}
 }
 
+/* To Clang, the attribute that libdw asks for makes another type than C11's keyword does. */
+static __attribute__((noreturn)) void give_up(void)
+{
+	out_of_memory();
+}
+
 bool dwarf_image_open(struct dwarf_image *image)
 {
 	/* Room for the headers is made exactly, since doubling a large image could pass the memory limit. */
@@ -66,7 +72,7 @@ bool dwarf_image_open(struct dwarf_image *image)
 	image->elf = elf_memory((char *)image->bytes.items, image->bytes.count);
 	image->dwarf = image->elf ? dwarf_begin_elf(image->elf, DWARF_C_READ, NULL) : NULL;
 	if (image->dwarf)
-		dwarf_new_oom_handler(image->dwarf, out_of_memory);
+		dwarf_new_oom_handler(image->dwarf, give_up);
 	else if (errno == ENOMEM)
 		out_of_memory();
 	return image->dwarf;
