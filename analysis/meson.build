@@ -50,6 +50,7 @@ analysis = declare_dependency(
     'binary/elf/mini_debug_info.c',
     'binary/elf/plt.c',
     'binary/elf/read_layout.c',
+    'binary/elf/symbol_file.c',
     'binary/elf/symbols.c',
     'binary/elf/unwind.c',
     'binary/elf/common_file.c',

@@ -106,6 +106,11 @@ static void offer_debug_files(const struct file_server *server, const json_t *wa
 	/* An unstripped copy serves as a debug file. */
 	if (server->binary && streq(json_get_text(want, "want"), "debug"))
 		offer_elf(answer, server->binary, "named");
+	if (server->symfs && streq(json_get_text(want, "want"), "debug")) {
+		offer_made_path(answer, xasprintf("%s/%s", server->symfs, path), "symfs");
+		offer_made_path(answer, xasprintf("%s%s", server->symfs, at_top), "symfs");
+		offer_made_path(answer, xasprintf("%s%s.debug", server->symfs, at_top), "symfs");
+	}
 	if (server->binary)
 		offer_found(answer, "", server->binary, want);
 	if (server->symfs) {
@@ -145,6 +150,7 @@ int file_server_answer(const struct file_server *server, struct wire *wire, stru
 
 		if (r <= 0)
 			return r;
+		json_put(answer.reply, "has_symfs", json_boolean(server->symfs));
 		if (streq(kind, "named") && server->binary)
 			offer_elf(&answer, server->binary, "named");
 		else if (streq(kind, "binary"))

@@ -22,6 +22,7 @@ static const struct command *const commands[] = {
 	&command_boost,
 	&command_record,
 	&command_import,
+	&command_symbols,
 	&command_snapshot,
 	&command_merge,
 	&command_push,

@@ -1,5 +1,6 @@
-# Only its header: libcurl is loaded by the commands that use it.
+# Only their headers: libcurl and libdebuginfod are loaded by the commands that use them.
 cc.has_header('curl/curl.h', required: true)
+cc.has_header('elfutils/debuginfod.h', required: true)
 client_deps = [common]
 subdir('page')
 
@@ -25,9 +26,11 @@ client = declare_dependency(
     'commands/record.c',
     'commands/report.c',
     'commands/snapshot.c',
+    'commands/symbols.c',
     'commands/top.c',
     'commands/watch.c',
     'coverage_request.c',
+    'debuginfod.c',
     'file_server.c',
     'recorded_files.c',
     'fleet/clickhouse.c',
@@ -56,6 +59,7 @@ client = declare_dependency(
     'render/listings.c',
     'render/status.c',
     'render/status_prometheus.c',
+    'render/symbols.c',
     'render/table.c',
     'render/terminal.c',
     'render/top.c',

@@ -23,6 +23,7 @@ static void service_clear(struct service *service)
 	watch_list_free(service->watch_list);
 	collector_free(service->collector);
 	json_decref(service->plan);
+	symbol_finder_free(service->symbol_finder);
 	store_free(service->store);
 	closep(&service->worker.program_fd);
 	if (service->worker.copied_format)
@@ -119,7 +120,10 @@ static int service_init(struct service *service, int client_fd, struct error *er
 		cache_trim(&service->cache, 0);
 		upkeep_now(service->store);
 	}
-	return samples ? start_sampling(service, err) : 0;
+	if (samples && start_sampling(service, err) < 0)
+		return err->code;
+	service->symbol_finder = symbol_finder_new(&service->upkeep, &service->worker, service->writer);
+	return 0;
 }
 
 /* Returns 1 if it was stopped while it waited for room. */
@@ -179,7 +183,8 @@ static int serve(const struct service *service, struct event_base *loop, int lis
 	int r = 0;
 	if (listener_fd >= 0) {
 		server_listen(server, listener_fd);
-		r = schedule_new(loop, jobs, &service->upkeep, &service->worker, service->writer, &schedule, err);
+		r = schedule_new(loop, jobs, &service->upkeep, &service->worker, service->writer,
+				 service->symbol_finder, &schedule, err);
 	} else {
 		server_adopt_parent(server, client_fd);
 	}

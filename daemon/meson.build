@@ -24,6 +24,7 @@ daemon = declare_dependency(
     'supervisor.c',
     'upkeep/sample_evidence.c',
     'upkeep/schedule.c',
+    'upkeep/symbols.c',
     'upkeep/upkeep.c',
     'watch/build/arming.c',
     'watch/build/budget.c',

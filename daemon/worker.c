@@ -44,6 +44,10 @@ static int provide_files(const struct worker_request *request, struct wire *chan
 
 		if (r <= 0)
 			return r;
+		if (request->provide && streq(json_get_text(want, "want"), "keep")) {
+			files = channel->fds;
+			channel->fds = (struct fd_list){ 0 };
+		}
 		if (request->provide)
 			request->provide(request->context, want, &files);
 		if (wire_send(channel->fd, here, &files, err) < 0)

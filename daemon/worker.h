@@ -27,7 +27,10 @@ struct worker_request {
 	/* Each gets what the worker writes to one more descriptor, which follows the files. */
 	struct bytes *outputs[2];
 
-	/* Opens the files that the worker asks for. `want` is untrusted, like the binary it read. May be NULL. */
+	/*
+	 * Opens the files that the worker asks for. `want` is untrusted, like the binary it read. If the worker wants
+	 * a file kept, `files` comes with it. May be NULL.
+	 */
 	void (*provide)(void *context, const json_t *want, struct fd_list *files);
 	void *context;
 };

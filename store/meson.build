@@ -49,5 +49,6 @@ store = declare_dependency(
     'sql.c',
     'store.c',
     'stored_segments.c',
+    'symbols.c',
     'transaction.c',
     dependencies: store_deps))

@@ -41,18 +41,36 @@ static void end_waiting(const struct wire *provider)
 	patience.it_value.tv_usec |= 1; /* zero would mean no limit */
 }
 
-struct offer files_ask(struct wire *provider, json_t *want)
+static struct offer ask_with_files(struct wire *provider, json_t *want, const struct fd_list *files)
 {
 	struct offer offer = { 0 };
 
 	begin_waiting(provider);
-	if (provider->fd >= 0 && wire_send(provider->fd, want, NULL, NULL) == 0)
+	if (provider->fd >= 0 && wire_send(provider->fd, want, files, NULL) == 0)
 		wire_receive(provider, MAX_OFFER_BYTES, &offer.reply, NULL);
 	end_waiting(provider);
 	json_decref(want);
 	offer.fds = provider->fds;
 	provider->fds = (struct fd_list){ 0 };
 	return offer;
+}
+
+struct offer files_ask(struct wire *provider, json_t *want)
+{
+	return ask_with_files(provider, want, NULL);
+}
+
+struct offer files_ask_kept(struct query *query, const char *name)
+{
+	return files_ask(query->channel, json_pack("{ss ss sb}", "want", "cached", "identity", name, "any_part", true));
+}
+
+bool files_keep(struct query *query, int fd, const char *name, enum cache_part part, bool is_spare)
+{
+	json_t *want = json_pack("{ss ss si sb}", "want", "keep", "identity", name, "part", part, "spare", is_spare);
+	CLEANUP(offer_clear) struct offer offer = ask_with_files(query->channel, want, &(struct fd_list){ &fd, 1 });
+
+	return offer.fds.count;
 }
 
 void offer_clear(struct offer *offer)
@@ -299,6 +317,26 @@ bool files_is_build(struct elf_file *file, const struct stored_binary *binary)
 	return streq(binary->build_id, build_id) && has_identity(file, binary->identity);
 }
 
+void files_attach_kept(struct query *query, const struct stored_binary *binary, struct elf_file *file)
+{
+	const char *names[] = { binary->identity, binary->build_id };
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+		CLEANUP(offer_clear) struct offer offer = files_ask_kept(query, names[i]);
+
+		if (elf_file_wants_debug(file))
+			take_first(file, &offer, elf_file_offer_debug);
+		take_first(file, &offer, elf_file_offer_common);
+	}
+
+	CLEANUP(common_link_clear) struct common_link link = elf_file_wanted_common(file);
+	if (link.id) {
+		CLEANUP(offer_clear) struct offer offer = files_ask_kept(query, link.id);
+
+		take_first(file, &offer, elf_file_offer_common);
+	}
+}
+
 int files_open_binary(struct query *query, const struct stored_binary *binary, struct elf_file **ret, struct error *err)
 {
 	bool provisional = identity_is_provisional(binary->identity);
@@ -311,12 +349,15 @@ int files_open_binary(struct query *query, const struct stored_binary *binary, s
 				 "%s could not be read while it ran, so no file is known to be it; sample it again",
 				 binary->path);
 	if (!provisional && (*ret = open_cached(query, binary->identity))) {
+		files_attach_kept(query, binary, *ret);
 		files_attach_debug(&query->client, *ret, binary->path);
 		files_attach_split(&query->client, *ret, binary->path);
 		return 0;
 	}
-	if (files_open_local(query, binary, ret, err) == 0)
+	if (files_open_local(query, binary, ret, err) == 0) {
+		files_attach_kept(query, binary, *ret);
 		return 0;
+	}
 
 	struct error cause = *err;
 	return error_set(err, cause.code, "%s; name the right file with --binary PATH, or its tree with --symfs DIR",

@@ -36,6 +36,13 @@ int files_attach_debug(struct wire *provider, struct elf_file *file, const char 
  */
 int files_attach_split(struct wire *provider, struct elf_file *file, const char *path);
 
+/* The copies, of the binary or of its debug file, that the daemon keeps under an identity or a build-id. */
+struct offer files_ask_kept(struct query *query, const char *name);
+/* Attaches what `profctl symbols` was given, for this binary or before it was known. */
+void files_attach_kept(struct query *query, const struct stored_binary *binary, struct elf_file *file);
+/* Has the daemon keep a copy under that name. A spare one takes only free room. False if it is not kept. */
+bool files_keep(struct query *query, int fd, const char *name, enum cache_part part, bool is_spare);
+
 struct wanted_file {
 	const char *build_id; /* "" if there is none */
 	const char *identity; /* if the file was seen before; else NULL, and the build-id must do */

@@ -59,5 +59,8 @@ worker = declare_dependency(
     'select/same_program.c',
     'select/selection.c',
     'select/selector.c',
+    'symbols/add.c',
+    'symbols/sources.c',
+    'symbols/symbols.c',
     'top.c',
     dependencies: worker_deps))

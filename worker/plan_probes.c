@@ -131,6 +131,16 @@ static int find_finishers(const struct elf_file *file, const struct survey *surv
 	return 0;
 }
 
+/*
+ * Symbols that come later may show that a function starts here after all, or that what jumps into it is its own cold
+ * part. Its probe has to be there already, but proves nothing for as long as the obstacle stands.
+ */
+static bool awaits_symbols(const struct survey *survey, const struct surveyed_function *function)
+{
+	return function->takes_probe && (!survey->has_symbols || !function->name) &&
+	       (function->obstacle == OBSTACLE_UNPROVEN_START || function->obstacle == OBSTACLE_SIDE_ENTRY);
+}
+
 DEFINE_COMPARE(compare_offsets, struct planned_probe, place.file_offset)
 
 static int hand_over(struct query *query, const struct survey *survey, const struct mark *runs,
@@ -142,7 +152,7 @@ static int hand_over(struct query *query, const struct survey *survey, const str
 	for (size_t i = 0; i < survey->functions.count; i++) {
 		const struct surveyed_function *function = &survey->functions.items[i];
 
-		if (function->obstacle == OBSTACLE_NONE)
+		if (function->obstacle == OBSTACLE_NONE || awaits_symbols(survey, function))
 			vec_push(&probes,
 				 { place_of(function), function->size, runs[i].kinds & MARK_RAN, runs[i].first_ns });
 		else

@@ -5,6 +5,7 @@
 #include "common/base/text/quantity.h"
 
 static method_fn *const handlers[METHODS] = {
+	[METHOD_ADD_SYMBOLS] = run_add_symbols,
 	[METHOD_ANNOTATE] = run_annotate,
 	[METHOD_BINARIES] = run_binaries,
 	[METHOD_CHECK] = run_check,
@@ -30,6 +31,7 @@ static method_fn *const handlers[METHODS] = {
 	[METHOD_SAMPLE_EVIDENCE] = run_sample_evidence,
 	[METHOD_SNAPSHOT] = run_snapshot,
 	[METHOD_STATUS] = run_status,
+	[METHOD_SYMBOLS] = run_symbols,
 	[METHOD_TOP] = run_top,
 };
 

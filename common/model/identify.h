@@ -11,3 +11,11 @@ enum name_source {
 	NAMES_MINI_DEBUG_INFO = 2,
 	NAMES_SYMTAB = 3, /* the file's own, a debug file's, or kallsyms */
 };
+
+/* The files of a binary of which the daemon keeps copies. */
+enum cache_part {
+	CACHE_BINARY,
+	CACHE_DEBUG,
+	CACHE_COMMON, /* the file that dwz made of what its DWARF shares with that of others */
+	CACHE_PARTS
+};

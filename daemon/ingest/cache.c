@@ -58,22 +58,30 @@ static int cache_open(const struct cache *cache, const char *identity, enum cach
 	return fd;
 }
 
-void cache_open_copies(const struct cache *cache, const char *identity, bool only_public, struct fd_list *files)
+uint64_t cache_size_of(const struct cache *cache, const char *identity, enum cache_part part)
+{
+	CLEANUP(freep) char *path = path_of(cache, identity, part);
+	struct stat status;
+
+	return path && stat(path, &status) == 0 ? (uint64_t)status.st_size : 0;
+}
+
+void cache_open_copies(const struct cache *cache, const json_t *want, bool only_public, struct fd_list *files)
 {
 	for (enum cache_part part = CACHE_BINARY; part < CACHE_PARTS; part++) {
-		CLEANUP(closep) int fd = cache_open(cache, identity, part);
+		CLEANUP(closep) int fd = cache_open(cache, json_get_text(want, "identity"), part);
 		struct stat status;
 
 		if (fd >= 0 && fstat(fd, &status) == 0 && (!only_public || (status.st_mode & ALLPERMS) == PUBLIC_MODE))
 			vec_push(files, TAKE_FD(fd));
-		else if (part == CACHE_BINARY)
+		else if (part == CACHE_BINARY && !json_get_bool(want, "any_part"))
 			break;
 	}
 }
 
 void cache_provide(void *cache, const json_t *want, struct fd_list *files)
 {
-	cache_open_copies(cache, json_get_text(want, "identity"), false, files);
+	cache_open_copies(cache, want, false, files);
 }
 
 /* An access list may shut a user out, whatever the mode says. */
@@ -170,7 +178,8 @@ int cache_add(const struct cache *cache, const char *identity, enum cache_part p
 	if (statvfs(cache->directory, &system) == 0 && system.f_blocks &&
 	    (uint64_t)system.f_bavail * system.f_frsize < (uint64_t)status.st_size + SPARE_BYTES)
 		return error_set(err, -ENOSPC, "no room for a copy in %s", cache->directory);
-	cache_trim(cache, (uint64_t)status.st_size);
+	if (cache->max_bytes != UINT64_MAX)
+		cache_trim(cache, (uint64_t)status.st_size);
 
 	CLEANUP(freep) char *partial = xasprintf("%s.partial", path);
 	CLEANUP(closep) int copy = open(partial, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, PRIVATE_MODE);

@@ -25,7 +25,7 @@ static void provide_to_query(void *context, const json_t *want, struct fd_list *
 	if (json_object_get(want, "pid"))
 		running_provide(sources->running, want, files);
 	else
-		cache_open_copies(&sources->service->cache, identity,
+		cache_open_copies(&sources->service->cache, want,
 				  sources->is_restricted &&
 					  !names_are_from_user(sources->service->store, identity, sources->uid),
 				  files);
@@ -47,6 +47,9 @@ static int answer_query(const struct service *service, const struct request *req
 		json_put(context, "running", running_programs(params));
 		sources.running = json_object_get(context, "running");
 	}
+	if (service->writer && (service->role == SERVICE_RECORD || methods[request->method].lane == LANE_WORK))
+		symbols_find(service->symbol_finder, service->role == SERVICE_RECORD ? SEARCH_KEPT : SEARCH_QUICK,
+			     request->client_fd);
 	work.provide = provide_to_query;
 	work.context = &sources;
 	if (service->role == SERVICE_DAEMON)
@@ -134,7 +137,7 @@ static int (*const answers[METHODS])(const struct service *service, const struct
 				     struct error *err) = {
 	[METHOD_BOOST] = answer_boost,	 [METHOD_DOCTOR] = answer_doctor,   [METHOD_FINISH] = answer_finish,
 	[METHOD_IMPORT] = answer_staged, [METHOD_MERGE] = answer_merge,	    [METHOD_UNWATCH] = answer_watch,
-	[METHOD_WATCH] = answer_watch,	 [METHOD_WATCHES] = answer_watches,
+	[METHOD_WATCH] = answer_watch,	 [METHOD_WATCHES] = answer_watches, [METHOD_ADD_SYMBOLS] = answer_add_symbols,
 };
 
 /* METHODS if there is none that a client may ask for. `watch` without a path lists the watches. */

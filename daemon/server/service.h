@@ -1,6 +1,7 @@
 /* The parts that requests are answered from. Only the server sees them all. Fixed between start-up and shutdown. */
 #pragma once
 
+#include "daemon/upkeep/symbols.h"
 #include "daemon/watch/watch_list.h"
 
 enum service_role {
@@ -17,6 +18,7 @@ struct service {
 	struct worker_setup worker;
 	struct cache cache;
 	struct upkeep upkeep;
+	struct symbol_finder *symbol_finder;
 	int64_t started_ns; /* wall time */
 
 	/* All NULL when it only serves a file for `profctl --db`. */

@@ -45,6 +45,8 @@ static int stage_and_take_in(const struct service *service, struct worker_reques
 	/* A profd that samples nothing has no writer thread, and only one client. */
 	int r = service->writer ? writer_run(service->writer, run_intake, &intake, err)
 				: run_intake(service->store, &intake, err);
+	if (r == 0 && work.method != METHOD_ADD_SYMBOLS)
+		symbols_find(service->symbol_finder, SEARCH_KEPT, work.cancel_fd);
 	return r < 0 ? r : request_reply(result, err);
 }
 
@@ -66,6 +68,25 @@ int answer_staged(const struct service *service, const struct request *request, 
 	if (staged_fd < 0)
 		return error_set(err, staged_fd, "cannot make room for what is read: %m");
 	return stage_and_take_in(service, request_work(service, request, context), staged_fd, -1, take_in_staged, err);
+}
+
+static void take_in_symbols(struct store *store, struct store *staging, const json_t *params, json_t *result)
+{
+	symbols_take_in(store, staging);
+}
+
+int answer_add_symbols(const struct service *service, const struct request *request, struct error *err)
+{
+	json_auto_t *context = request_context(service, request);
+	struct worker_request work = request_work(service, request, context);
+	CLEANUP(closep) int staged_fd = memory_file(NULL, 0);
+	struct symbol_files sources = { &service->upkeep };
+
+	if (staged_fd < 0)
+		return error_set(err, staged_fd, "cannot make room for what is read: %m");
+	work.provide = symbols_provide;
+	work.context = &sources;
+	return stage_and_take_in(service, work, staged_fd, -1, take_in_symbols, err);
 }
 
 static void take_in_merged(struct store *store, struct store *staging, const json_t *params, json_t *result)

@@ -8,5 +8,7 @@
  * Returns a descriptor of the reply line.
  */
 int answer_staged(const struct service *service, const struct request *request, struct error *err);
+/* The same for the files of `profctl symbols`, of which the worker may have copies kept. */
+int answer_add_symbols(const struct service *service, const struct request *request, struct error *err);
 /* The same for snapshots. They may be many, so they are staged in a file beside the database. */
 int answer_merge(const struct service *service, const struct request *request, struct error *err);

@@ -29,6 +29,7 @@ struct schedule {
 	const struct upkeep *upkeep;
 	const struct worker_setup *worker;
 	struct writer *writer;
+	struct symbol_finder *symbol_finder;
 	struct jobs *jobs;
 	struct event *timer;
 	int64_t waited_ns; /* since the last analyses, once the timer has run out */
@@ -117,6 +118,7 @@ static void run_round(struct job *job)
 	if (!analyses_due)
 		return;
 	schedule->waited_ns = 0;
+	symbols_find(schedule->symbol_finder, SEARCH_THOROUGH, schedule->cancel_pipe[0]);
 
 	bool any_change = schedule->rounds++ % PATIENT_ROUNDS == 0;
 	for (size_t analysis = 0; analysis < ARRAY_SIZE(analyses); analysis++) {
@@ -155,11 +157,13 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
 }
 
 int schedule_new(struct event_base *loop, struct jobs *jobs, const struct upkeep *upkeep,
-		 const struct worker_setup *worker, struct writer *writer, struct schedule **ret, struct error *err)
+		 const struct worker_setup *worker, struct writer *writer, struct symbol_finder *symbol_finder,
+		 struct schedule **ret, struct error *err)
 {
 	CLEANUP(freep) struct schedule *schedule = xcalloc(1, sizeof(*schedule));
 
-	*schedule = (struct schedule){ { run_round, wait_for_next_round }, upkeep, worker, writer, jobs };
+	*schedule =
+		(struct schedule){ { run_round, wait_for_next_round }, upkeep, worker, writer, symbol_finder, jobs };
 	if (pipe2(schedule->cancel_pipe, O_CLOEXEC) < 0)
 		return error_set(err, -errno, "cannot create a pipe: %m");
 	schedule->timer = evtimer_new(loop, on_timer, schedule);

@@ -16,3 +16,11 @@ void store_read_survey(struct store *store, int64_t binary_id, struct bytes *out
 {
 	sql_get_blob(store, sql_open(store, "SELECT data FROM survey WHERE binary_id = ?1", sql_int(binary_id)), out);
 }
+
+bool store_survey_lacks_dwarf(struct store *store, const char *identity)
+{
+	return sql_run(
+		store,
+		"SELECT survey_rank(data) >> 32 = 0 FROM binary b JOIN survey ON binary_id = b.id WHERE identity = ?1",
+		sql_text(identity));
+}

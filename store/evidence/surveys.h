@@ -11,3 +11,5 @@
 bool store_offer_survey(struct store *store, int64_t binary_id, int64_t owner_uid, const struct bytes *data);
 /* `out` stays empty if there is none. */
 void store_read_survey(struct store *store, int64_t binary_id, struct bytes *out);
+/* Whether the binary has a survey, and that was made without DWARF. */
+bool store_survey_lacks_dwarf(struct store *store, const char *identity);

@@ -1,4 +1,5 @@
 /* ELF files: segments, symbols, unwind tables, PLTs, Go's table, hashes and surveys. What is read must be storable. */
+#include "analysis/binary/elf/symbol_file.h"
 #include "analysis/binary/go/table.h"
 #include "analysis/binary/survey/own_code.h"
 #include "analysis/binary/survey/stages.h"
@@ -44,6 +45,21 @@ static void read_go_frames(struct go_table *table)
 	}
 }
 
+static void read_as_debug_file(const uint8_t *data, size_t size, const struct layout *base)
+{
+	CLEANUP(symbol_file_clear) struct symbol_file described = { 0 };
+	CLEANUP(layout_freep) struct layout *layout = NULL, *stored = NULL;
+	CLEANUP(bytes_clear) struct bytes encoded = { 0 };
+	CLEANUP(closep) int fd = fuzz_file(data, size);
+	struct error err;
+
+	if (symbol_file_describe(fd, &described, &err) < 0 ||
+	    symbol_file_read_layout(fd, base, &(struct recorded_mapping){ 4 * KIB, 4 * KIB }, &layout, &err) < 0)
+		return;
+	layout_encode(layout, &encoded);
+	REQUIRE(layout_decode(encoded.items, encoded.count, &stored, &err) == 0);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	CLEANUP(elf_file_freep) struct elf_file *file = NULL;
@@ -54,6 +70,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	enum name_source names;
 	struct error err;
 
+	read_as_debug_file(data, size, NULL);
 	if (elf_file_open(fuzz_file(data, size), &file, &err) < 0 || elf_file_code_hash(file, &hash, &err) < 0)
 		return 0;
 	elf_file_offer_debug(file, fuzz_file(data, size));
@@ -65,5 +82,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	survey_both_ways(file, layout);
 	if (go_table_of(file))
 		read_go_frames(go_table_of(file));
+	read_as_debug_file(data, size, layout);
 	return 0;
 }

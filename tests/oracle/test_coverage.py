@@ -162,12 +162,13 @@ def test_a_stripped_copy_erases_no_debug_information(compile_program, tmp_path):
     run(["strip", "-g", full, "-o", tmp_path / "bare"])
 
     def dead(name):
-        report, = Profctl("--db", tmp_path / name).json("deadcode", "--binary", full, "--min-watched", "0")["binaries"]
+        report, = Profctl("--db", tmp_path / name).json("deadcode", "--min-watched", "0")["binaries"]
         return {function["name"] for function in report["functions"]}
 
     for name, programs in {"full.db": ["full"], "bare.db": ["bare"], "both.db": ["full", "bare"]}.items():
         for program in programs:
             Profctl("--db", tmp_path / name).run("record", "--probe", "--", tmp_path / program)
+    (tmp_path / "full").unlink()  # or a report would read it, whatever is stored
     assert "never_run" in dead("full.db") and not dead("bare.db") and dead("both.db") == dead("full.db")
     for target, sources in {"one.db": ["full", "bare"], "other.db": ["bare", "full"], "bare.db": ["full"]}.items():
         for source in sources:

@@ -9,6 +9,7 @@
 #include "worker/files.h"
 #include "worker/select/current_build.h"
 #include "worker/select/selector.h"
+#include "worker/symbols/symbols.h"
 
 static void select_observed(struct query *query, const struct store_filter *filter, struct stored_binaries *binaries)
 {
@@ -164,6 +165,8 @@ static void survey_file(struct query *query, const struct stored_binary *binary,
 		if (json_object_get(query->params, "binary"))
 			query_warn(query, "%s", err.message);
 	}
+	if (!*layout && binary)
+		*layout = symbols_recorded_layout(query, binary);
 	*layout = *layout ?: layout_new();
 	survey_from_layout(*layout, ret);
 }
@@ -182,6 +185,9 @@ static int load_survey(struct query *query, const struct stored_binary *binary, 
 		survey_file(query, seeks_file ? binary : NULL, layout, ret);
 	else if (survey_decode(stored_survey.items, stored_survey.count, ret, err) < 0)
 		return error_prefix(err, "the stored survey of %s", binary->path);
+	else
+		symbols_improve_survey(query, seeks_file ? binary : NULL, *layout,
+				       store_layout_names(query->store, binary->id) >= NAMES_SYMTAB, ret);
 	return 0;
 }
 

@@ -7,8 +7,10 @@
 #include "analysis/binary/zip.h"
 #include "common/base/text/text.h"
 #include "store/catalog.h"
+#include "store/evidence/surveys.h"
 #include "store/merge/imports.h"
 #include "worker/import/kernel.h"
+#include "worker/symbols/symbols.h"
 
 #define MAX_MISSING_LISTED 3
 /* So many files are open at once, and being hashed, while the first of them has its tables read. */
@@ -150,6 +152,19 @@ struct binding import_binaries_bind(struct import_binaries *binaries, struct ser
 	return (struct binding){ stand_in->id };
 }
 
+static void stage_survey(const struct import_job *job, struct elf_file *file, const struct layout *layout, int64_t id,
+			 int64_t owner_uid)
+{
+	CLEANUP(survey_clear) struct survey survey = { 0 };
+	CLEANUP(bytes_clear) struct bytes encoded = { 0 };
+	struct error ignored; /* the names are of use without it */
+
+	if (symbols_survey(file, layout, &survey, &ignored) < 0)
+		return;
+	survey_encode(&survey, &encoded);
+	store_offer_survey(job->staging, id, owner_uid, &encoded);
+}
+
 int64_t import_stage_file(const struct import_job *job, struct elf_file *file, const char *path, struct error *err)
 {
 	CLEANUP(layout_freep) struct layout *layout = NULL;
@@ -176,6 +191,8 @@ int64_t import_stage_file(const struct import_job *job, struct elf_file *file, c
 
 	int64_t id = store_add_binary(staging, &(struct binary_record){ BINARY_FILE, identity, build_id, hash, path });
 	store_offer_layout(staging, id, names, status.st_uid, &encoded);
+	if (names >= NAMES_SYMTAB && store_survey_lacks_dwarf(store, identity))
+		stage_survey(job, file, layout, id, status.st_uid);
 	return id;
 }
 

@@ -9,6 +9,7 @@
 #include "store/merge/imports.h"
 #include "worker/files.h"
 #include "worker/select/current_build.h"
+#include "worker/symbols/symbols.h"
 
 /* About a minute of a program's run. Fewer bursts may all fall into one of its phases. */
 #define ENOUGH_BURSTS 30
@@ -132,24 +133,32 @@ static struct layout *supplied_layout(struct query *query, const struct stored_b
 	if (files_open_binary(query, binary, &file, &err) == 0 &&
 	    elf_file_read_layout(file, &layout, &names, &err) == 0)
 		return layout;
+	if ((layout = symbols_recorded_layout(query, binary)))
+		return layout;
 	if (json_object_get(query->params, "binary"))
 		query_warn(query, "no names: %s", err.message);
 	return layout_new();
 }
 
-/* --binary may name an unstripped copy of what was sampled. NULL if it does not. */
+/* --binary may name an unstripped copy of what was sampled, and --symfs may hold one. NULL if neither does. */
 static struct layout *unstripped_layout(const struct selection *selection, const struct stored_binary *binary)
 {
-	if (!selection->filter.binary_id || store_layout_names(selection->store, binary->id) >= NAMES_SYMTAB)
+	struct query *query = selection->query;
+
+	if (binary->kind != BINARY_FILE || store_layout_names(selection->store, binary->id) >= NAMES_SYMTAB)
 		return NULL;
 
-	CLEANUP(elf_file_freep) struct elf_file *named = files_open_named(selection->query), *file = NULL;
+	CLEANUP(offer_clear) struct offer given = files_ask(&query->client, json_pack("{ss}", "want", "named"));
+	CLEANUP(elf_file_freep) struct elf_file *named = offer_open(&given, 0), *file = NULL;
 	struct layout *layout = NULL;
 	enum name_source names;
 	struct error err;
 
-	if (named && elf_file_has_symtab(named) && files_open_binary(selection->query, binary, &file, &err) == 0)
-		elf_file_read_layout(file, &layout, &names, &err);
+	if (((selection->filter.binary_id && named && elf_file_has_symtab(named)) ||
+	     json_get_bool(given.reply, "has_symfs")) &&
+	    files_open_binary(query, binary, &file, &err) == 0 &&
+	    elf_file_read_layout(file, &layout, &names, &err) == 0 && names < NAMES_SYMTAB)
+		layout_free(TAKE(layout));
 	return layout;
 }
 

@@ -179,7 +179,7 @@ static void scan_functions(struct code_scan *scan)
 		const uint64_t next = function[1].vaddr;
 
 		if (reached > next && scan->falls_through)
-			s->notes[i + 1].side_entered = true; /* its first bytes belong to another's instruction too */
+			s->notes[i + 1].side_entered = s->notes[i + 1].is_overlapped = true;
 		if (section && next - section->vaddr < section->size)
 			scan_stretch(scan, SURVEY_NONE, MAX(reached, end), next);
 		/* Falling into the first instruction, as __memcpy_chk does into memcpy, hits the probe like a jump. */

@@ -53,6 +53,7 @@ struct function_notes {
 	bool called_in_cu;
 	bool fallen_into; /* from the function before it */
 	bool side_entered;
+	bool is_overlapped; /* its first bytes belong to an instruction of the function before it too */
 };
 
 /* One name of one function. */

@@ -125,6 +125,8 @@ static void judge_functions(struct surveying *s)
 		struct surveyed_function *function = &s->survey.functions.items[i];
 
 		function->obstacle = (uint8_t)find_obstacle(s, i);
+		function->takes_probe =
+			s->notes[i].has_unwind_entry && s->notes[i].has_probe_point && !s->notes[i].is_overlapped;
 		if (s->notes[i].fallen_into)
 			function->flags |= SURVEYED_CALLED;
 	}

@@ -61,6 +61,7 @@ struct surveyed_function {
 	uint16_t flags;
 	uint8_t obstacle;	/* enum obstacle */
 	uint8_t probe_distance; /* from its start to the instruction that takes its probe; not stored */
+	bool takes_probe;	/* one is harmless there, whether or not it would prove anything; not stored */
 };
 
 struct survey {

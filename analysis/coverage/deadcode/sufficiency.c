@@ -101,10 +101,11 @@ struct sufficiency sufficiency_of(const struct coverage *coverage, const struct 
 					    "long enough. `profctl deadcode --binary` on that says what it needs.",
 					    found.awaited->program));
 	if (found.machine_code)
-		return status_new(STATUS_NO_DEBUG_INFO, 0,
-				  xstrdup(grounds->unreadable
-						  ?: "Some machine code was never entered, but without debug "
-						     "information its source may have run inlined. Install the debug "
-						     "package or build with -g, and run `profctl watch` on it again."));
+		return status_new(
+			STATUS_NO_DEBUG_INFO, 0,
+			xstrdup(grounds->unreadable
+					?: "Some machine code was never entered, but without debug "
+					   "information its source may have run inlined. Give `profctl symbols` the "
+					   "unstripped file, or the binary and its debug file."));
 	return status_new(STATUS_SUFFICIENT, 0, NULL);
 }

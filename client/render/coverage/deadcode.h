@@ -4,7 +4,7 @@
 #include "client/render/terminal.h"
 
 #define DEADCODE_SUPPLY_SYMBOLS                                                                                        \
-	"To judge their source, install the debug package or build all of the program with -g, and run `profctl "      \
-	"watch` on it again."
+	"To judge their source, build all of the program with -g. Then install its debug package, or give `profctl "   \
+	"symbols` the unstripped file, or the binary and its debug file."
 
 void deadcode_print(const struct terminal *terminal, const json_t *report);

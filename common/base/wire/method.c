@@ -3,6 +3,7 @@
 #define SELECTOR_PARAMS "pid no_children binary unit cgroup comm host since until event"
 
 const struct method methods[METHODS] = {
+	[METHOD_ADD_SYMBOLS] = { "add_symbols", RIGHT_CHANGE, "inputs from user identity build_id", EDITS_DATABASE },
 	[METHOD_ANNOTATE] = { "annotate", RIGHT_QUERY, "function drift limit min_count", TAKES_SELECTOR | SHOWS_CODE },
 	[METHOD_BINARIES] = { "binaries", RIGHT_QUERY, "limit", TAKES_SELECTOR },
 	[METHOD_CHECK] = { "check", RIGHT_QUERY, "allow max_count", TAKES_SELECTOR },
@@ -30,6 +31,7 @@ const struct method methods[METHODS] = {
 	[METHOD_PROCESSES] = { "processes", RIGHT_QUERY, "limit", TAKES_SELECTOR },
 	[METHOD_SNAPSHOT] = { "snapshot", RIGHT_QUERY, "binary host event since until" },
 	[METHOD_STATUS] = { "status", RIGHT_QUERY, "", .lane = LANE_STATUS },
+	[METHOD_SYMBOLS] = { "symbols", RIGHT_QUERY, "" },
 	[METHOD_TOP] = { "top", RIGHT_QUERY, "limit", TAKES_SELECTOR | WARMS_HEAP },
 	[METHOD_DIFF] = { "diff", RIGHT_QUERY, "base limit", TAKES_SELECTOR },
 	[METHOD_UNWATCH] = { "unwatch", RIGHT_CHANGE, "path rearm resume unprotected", NEEDS_WATCHES, LANE_WATCH },
