@@ -100,6 +100,7 @@ static int service_init(struct service *service, int client_fd, struct error *er
 		/* Without a daemon to protect, the user's patience is the limit. */
 		.timeout_ns = samples ? config->worker_timeout_ns : NS_PER_DAY,
 		.memory_bytes = config->worker_memory_bytes,
+		.has_config_file = role == SERVICE_DAEMON,
 	};
 	if (service->worker.program_fd < 0)
 		return err->code;

@@ -94,11 +94,13 @@ static int blame_memory(const struct worker_setup *setup, struct error *err)
 	getrlimit(RLIMIT_AS, &space);
 
 	const uint64_t inherited = MIN(data.rlim_max, space.rlim_cur);
+	const char *remedy = setup->has_config_file ? "raise worker_memory in profd.conf"
+						    : "give it to a daemon with a higher worker_memory";
 
-	return error_set(err, -ECHILD, "the worker needed over %s of memory; narrow the request, or raise %s",
-			 format_size(MIN(inherited, setup->memory_bytes)).text,
-			 inherited < setup->memory_bytes ? "the limit of ulimit -d or -v, or of LimitDATA or LimitAS"
-							 : "worker_memory in profd.conf");
+	if (inherited < setup->memory_bytes)
+		remedy = "raise the limit of ulimit -d or -v, or of LimitDATA or LimitAS";
+	return error_set(err, -ECHILD, "the worker needed over %s of memory; narrow the request, or %s",
+			 format_size(MIN(inherited, setup->memory_bytes)).text, remedy);
 }
 
 static int check_exit(const struct worker_setup *setup, int status, struct error *err)

@@ -15,6 +15,8 @@ struct worker_setup {
 	/* Unless this is 0, the database has that old format, and workers read the copy in its place. */
 	uint32_t copied_format;
 	int copy_fd;
+
+	bool has_config_file; /* which `profctl --db` never reads */
 };
 
 struct worker_request {
