@@ -289,3 +289,13 @@ def test_a_common_file_may_come_last(fleet, merged, tmp_path):
     assert dead(merged) <= fleet.dead
     assert "common file" not in merged.run("symbols", tmp_path / "common").stdout
     assert dead(merged) == fleet.dead
+
+
+def test_a_second_push_carries_the_symbols(fleet, merged, clickhouse, tmp_path):
+    server = ("--clickhouse", clickhouse.url, "--database", clickhouse.new_database(tables=True))
+    merged.run("push", *server)
+    merged.run("symbols", fleet.full)
+    merged.run("push", *server)
+    Profctl().run("fleet", "pull", "--output", tmp_path / "pulled.db", *server)
+    pulled = Profctl("--db", tmp_path / "pulled.db")
+    assert dead(pulled) == fleet.dead and hottest(pulled) == "hot"
