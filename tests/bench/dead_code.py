@@ -8,19 +8,20 @@ from typing import Any
 
 from support import BUILD_DIR, run
 from support.bench import Comparison, Figure, Settings
+from support.timing import peak_memory
 
 FUNCTIONS = 1_000_000
 USED_FUNCTIONS = 20_000  # as in make_snapshots.c
 
 
-def measure(command: list[Any], output: Path) -> tuple[float, float, float]:
-    """The seconds, the CPU seconds of all its processes, and the peak memory in MB of the largest."""
+def measure(command: list[Any], output: Path) -> tuple[float, float]:
+    """The seconds, and the CPU seconds of all its processes."""
     started = time.monotonic()
     with output.open("w") as file:
         process = subprocess.Popen(command, stdout=file)
     _, process.returncode, usage = os.wait4(process.pid, 0)
     assert process.returncode == 0
-    return time.monotonic() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6
+    return time.monotonic() - started, usage.ru_utime + usage.ru_stime
 
 
 def deadcode(folder: Path, settings: Settings) -> Iterator[Comparison]:
@@ -34,10 +35,11 @@ def deadcode(folder: Path, settings: Settings) -> Iterator[Comparison]:
     for label, more, seconds, megabytes, ending in (
             ("`deadcode --limit 3` on a million functions", [], 3, 300, "functions."),
             ("The same with a baseline", ["--baseline", baseline], None, 500, "changed since the baseline.")):
-        wall, cpu, peak = zip(*(measure([*report, "--limit", "3", *more], output) for _ in range(settings.repeats)))
+        command = [*report, "--limit", "3", *more]
+        wall, cpu = zip(*(measure(command, output) for _ in range(settings.repeats)))
         text = output.read_text()
         omitted = int(text.split("\n  and ")[-1].split()[0].replace(",", ""))
         assert FUNCTIONS - USED_FUNCTIONS < omitted < FUNCTIONS and text.rstrip().endswith(ending)
         yield Comparison(label, Figure(wall, "s"), at_most=seconds)
         yield Comparison("Its CPU time", Figure(cpu, "s"))
-        yield Comparison("Its peak memory", Figure(peak, "MB"), at_most=megabytes)
+        yield Comparison("Its peak memory", peak_memory([command], folder), at_most=megabytes)
