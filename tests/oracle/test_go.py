@@ -60,7 +60,8 @@ def test_stripping_loses_nothing(kind, plain, tmp_path):
     dead = own_names(survey.deletable(entered))
     assert dead == own_names(original.deletable(entered))
     assert {name for name in dead if "init" not in name} == {
-        "main.idleCalled", "main.idleHost", "main.idleInlined", "main.(*box).idleMethod", "main.clone"}
+        "main.idleCalled", "main.idleCycle", "main.idleHost", "main.idleInlined", "main.(*box).idleMethod",
+        "main.clone"}
     assert not survey["main.ranSame"].hosts and not survey["main.ranLog"].hosts, "no instruction of these is left"
     assert not survey["main.ranTraced"].flags & Flag.MAY_BE_INLINED
 
@@ -80,7 +81,8 @@ def test_reports_on_a_stripped_program(plain, tmp_path):
     assert client.json("top")["functions"][0]["name"] == "main.ranBusy"
     [binary] = client.json("deadcode", "--min-watched", "0")["binaries"]
     assert {f["name"] for f in binary["functions"] if f["name"].startswith("main.")} == {
-        "main.idleCalled", "main.idleHost", "main.idleInlined", "main.(*box).idleMethod", "main.clone"}
+        "main.idleCalled", "main.idleCycle", "main.idleHost", "main.idleInlined", "main.(*box).idleMethod",
+        "main.clone"}
 
     code = [item for block in client.json("annotate", "--function", "main.main")["blocks"]
             for item in block["instructions"]]

@@ -10,7 +10,7 @@ type setter interface{ ranSet(int) }
 
 var sink int
 var kept = []interface{}{ranSame, ranEmpty, ranTraced, ranLog, ranApply, ranReset, ranOuter, ranInner, ranMaker,
-	ranTwice[string], idleInlined, (*box).idleMethod, clone, setter(&box{})}
+	ranTwice[string], idleInlined, (*box).idleMethod, clone, ranCycle, ranApplyTwo, setter(&box{})}
 
 func ranSame(n int) int { return n }
 func ranEmpty()         {}
@@ -48,7 +48,7 @@ func ranBusy(n int) {
 }
 
 //go:noinline
-func idleCalled() { sink++ }
+func idleCalled() { println("called") }
 
 //go:noinline
 func idleHost() { idleInlined() }
@@ -60,6 +60,29 @@ func (b *box) idleMethod() { println(b.value) }
 // Its symbol, main.clone, looks like a compiler's copy of a C function.
 func clone() { println("clone") }
 
+// Go does not inline it into idleCycle, but does into main.
+func ranCycle(on bool) {
+	if on {
+		idleCycle(sink)
+	}
+}
+
+func idleCycle(n int) {
+	for i := 0; i < n; i++ {
+		ranCycle(i > 7)
+		idleHost()
+		idleCalled()
+	}
+}
+
+// Its own copy has two calls, and yet newer versions of Go inline it.
+func ranApplyTwo(on bool) {
+	if on {
+		ranApply(idleCalled)
+		ranApply(idleHost)
+	}
+}
+
 func main() {
 	var local box
 	local.ranSet(ranSame(1))
@@ -68,6 +91,8 @@ func main() {
 	ranLog(false)
 	ranApply(func() {})
 	ranOuter()
+	ranCycle(false)
+	ranApplyTwo(false)
 	ranMaker(2)()
 	ranReset()
 	sink = 1

@@ -9,15 +9,11 @@
 /* The inliner's budget is 80 nodes, and a call that stays costs 57 of them. The rest cannot make this much code. */
 #define INLINABLE_CALLS_MAX 1
 #define INLINABLE_BYTES_MAX 4096
-/* Into a function of 5,000 nodes it inlines less than usual. One within both of these limits is taken to have fewer. */
-#define PLAIN_CALLER_BYTES_MAX 4096
-#define PLAIN_CALLER_LINES_MAX 200
 #define CALL_DEPTH_MAX 64
 
 /* What is known of one function. */
 struct go_facts {
 	uint32_t lasting_calls;
-	bool was_refused; /* an ordinary call of it was not inlined */
 	bool is_judged, may_vanish;
 };
 
@@ -73,43 +69,26 @@ static uint32_t callee_of(const struct surveying *s, const struct instruction *i
 	return callee != SURVEY_NONE && s->notes[callee].go ? callee : SURVEY_NONE;
 }
 
-/* The calls of `go` and `defer` statements are never inlined, nor always those that initialise a package. */
-static bool inlines_all_it_can(const struct surveying *s, uint32_t position)
-{
-	const struct surveyed_function *function = &s->survey.functions.items[position];
-	const struct go_function *go = s->notes[position].go;
-
-	return !go->is_wrapper && !go->is_assembly && !go->defers && !strstr(go->name, ".init") &&
-	       !strchr(go->name, '[') && go->size <= PLAIN_CALLER_BYTES_MAX &&
-	       function->last_line - function->line <= PLAIN_CALLER_LINES_MAX;
-}
-
-/* Neither a method nor a closure, whose direct calls may have been indirect ones when the inliner saw them. */
-static bool is_plain_function(const char *name)
-{
-	const char *dot = strchr(strrchr(name, '/') ?: name, '.');
-
-	return dot && !strchr(name, '[') && !strchr(dot + 1, '.');
-}
-
-static void note_calls(struct go_judge *judge, uint32_t position)
+/*
+ * Counts the calls that cost their full price in the inliner's budget. One in inlined code may have been the call of a
+ * parameter, which is cheaper. That this function is called somewhere says nothing of its own cost: Go also declines to
+ * inline into recursive callers, and into those with many nodes, which a table in a few bytes of code can have.
+ */
+static void count_lasting_calls(struct go_judge *judge, uint32_t position)
 {
 	const struct surveying *s = judge->s;
 	const struct go_function *caller = s->notes[position].go;
-	const struct go_body *body =
-		inlines_all_it_can(s, position) ? go_table_body(go_table_of(s->file), caller) : NULL;
+	const struct go_body *body = go_table_body(go_table_of(s->file), caller);
 
-	for (uint64_t at = 0; at < caller->size;) {
+	for (uint64_t at = 0; body && at < caller->size;) {
 		const struct instruction instruction = decode(judge, caller->vaddr + at);
 		const uint32_t callee = callee_of(s, &instruction);
 
 		at += instruction.size;
-		if (callee == SURVEY_NONE || callee == position || is_helper(s->notes[callee].go) ||
-		    s->notes[callee].is_inlined_in_another)
-			continue;
-		judge->facts[position].lasting_calls++;
-		judge->facts[callee].was_refused |= body && s->notes[callee].go->package == caller->package &&
-						    go_body_at(body, instruction.vaddr)->call == GO_NOT_INLINED;
+		if (callee != SURVEY_NONE && callee != position && !is_helper(s->notes[callee].go) &&
+		    !s->notes[callee].is_inlined_in_another &&
+		    go_body_at(body, instruction.vaddr)->call == GO_NOT_INLINED)
+			judge->facts[position].lasting_calls++;
 	}
 }
 
@@ -121,8 +100,7 @@ static bool may_be_inlinable(const struct go_judge *judge, uint32_t position)
 	/* Closures have a larger budget. */
 	if (!judge->has_usual_limits || judge->s->notes[position].is_inlined_in_another || go_name_is_closure(go->name))
 		return true;
-	return go->size <= INLINABLE_BYTES_MAX && facts->lasting_calls <= INLINABLE_CALLS_MAX &&
-	       !(facts->was_refused && is_plain_function(go->name));
+	return go->size <= INLINABLE_BYTES_MAX && facts->lasting_calls <= INLINABLE_CALLS_MAX;
 }
 
 static bool may_vanish(struct go_judge *judge, uint32_t position, unsigned depth);
@@ -192,7 +170,7 @@ void surveying_flag_traceless_go(struct surveying *s)
 
 	for (uint32_t i = 0; i < s->survey.functions.count; i++)
 		if (s->notes[i].go)
-			note_calls(&judge, i);
+			count_lasting_calls(&judge, i);
 	/* A wrapper has no source to keep. */
 	for (uint32_t i = 0; i < s->survey.functions.count; i++)
 		if (s->notes[i].go && !s->notes[i].go->is_wrapper && may_vanish(&judge, i, 0))
