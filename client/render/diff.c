@@ -122,6 +122,17 @@ static struct label set_size(const json_t *binary, size_t side, size_t step, boo
 	return size;
 }
 
+/* Code without addresses, such as JIT code, has a working set on neither side. */
+static void add_working_sets(struct table *table, const json_t *binary, size_t step, bool *unsettled)
+{
+	const struct label before = set_size(binary, 0, step, unsettled), after = set_size(binary, 1, step, unsettled);
+
+	if (streq(before.text, "none") && streq(after.text, "none"))
+		table_add(table, "-");
+	else
+		table_add(table, "%s to %s", before.text, after.text);
+}
+
 static void print_binaries(const struct terminal *terminal, const json_t *binaries)
 {
 	static const struct column columns[] = {
@@ -136,8 +147,7 @@ static void print_binaries(const struct terminal *terminal, const json_t *binari
 
 		add_shares(&table, binary);
 		for (size_t step = 1; step <= 2; step++)
-			table_add(&table, "%s to %s", set_size(binary, 0, step, &unsettled).text,
-				  set_size(binary, 1, step, &unsettled).text);
+			add_working_sets(&table, binary, step, &unsettled);
 		table_add(&table, "%s", text_basename(json_get_text(binary, "path")));
 		mixed |= json_get_count(side_of(binary, 0), "builds") > 1 ||
 			 json_get_count(side_of(binary, 1), "builds") > 1;

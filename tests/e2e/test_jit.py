@@ -79,6 +79,14 @@ def test_a_sample_has_the_name_that_its_address_had_at_the_time(jit, tmp_path, m
     assert "[jit]" not in ctl.run("coverage", "--json").stdout + ctl.run("deadcode", "--json", status=None).stdout
 
 
+def test_reports_join_the_tables_of_several_runs(jit, tmp_path):
+    for _ in range(2):
+        ctl, _ = record(tmp_path, jit, "dump", *TWO_IN_ONE_PLACE)
+    one, other = (process["pid"] for process in ctl.json("processes")["processes"][:2])
+    assert ctl.run("heatmap").stdout.count("[jit]") == 1
+    assert "none to none" not in ctl.run("diff", "--pid", one, "--base-pid", other).stdout
+
+
 def test_a_container_has_its_own_tmp_and_pids(jit, tmp_path):
     need_root()
     inside = f"exec 3<{jit}; mount -t tmpfs none /tmp && exec /proc/self/fd/3 map {' '.join(TWO_IN_ONE_PLACE)}"

@@ -295,12 +295,19 @@ static void print_undrawn(const struct terminal *terminal, const json_t *result,
 	const json_t *rest = json_object_get(result, "rest");
 	uint64_t others = json_get_count(rest, "binaries");
 	CLEANUP(freep) char *text = NULL;
+	json_auto_t *shares = json_object();
+	const char *path;
+	json_t *share;
 
-	json_each(binary, json_object_get(result, "binaries"))
+	/* Each run of profd has its own table of a program's JIT code. */
+	json_each(binary, json_object_get(result, "binaries")) {
+		path = json_get_text(binary, "path");
 		if (!has_map(binary))
-			text_append(&text, "%s %s %s (no addresses)",
-				    text ? "," : "Not drawn:", json_get_text(binary, "path"),
-				    format_share(binary, "share").text);
+			json_put(shares, path, json_real(json_get_real(shares, path) + json_get_real(binary, "share")));
+	}
+	json_object_foreach(shares, path, share)
+		text_append(&text, "%s %s %s (no addresses)", text ? "," : "Not drawn:", path,
+			    format_share(shares, path).text);
 	if (others)
 		text_append(&text, "%s %s more %s %s", text ? "," : "Not drawn:", format_count(others).text,
 			    others == 1 ? "binary" : "binaries",
