@@ -13,7 +13,7 @@
 
 /* What is known of one function. */
 struct go_facts {
-	uint32_t lasting_calls;
+	uint32_t own_bytes, lasting_calls;
 	bool is_judged, may_vanish;
 };
 
@@ -70,11 +70,11 @@ static uint32_t callee_of(const struct surveying *s, const struct instruction *i
 }
 
 /*
- * Counts the calls that cost their full price in the inliner's budget. One in inlined code may have been the call of a
- * parameter, which is cheaper. That this function is called somewhere says nothing of its own cost: Go also declines to
- * inline into recursive callers, and into those with many nodes, which a table in a few bytes of code can have.
+ * Only a function's own code shows its cost to the inliner. What was inlined into it may be a closure, whose body costs
+ * nothing. Nor does a caller that did not inline it show anything: Go also declines for recursive callers, and for
+ * those with many nodes, which a table in a few bytes of code can have.
  */
-static void count_lasting_calls(struct go_judge *judge, uint32_t position)
+static void measure_own_code(struct go_judge *judge, uint32_t position)
 {
 	const struct surveying *s = judge->s;
 	const struct go_function *caller = s->notes[position].go;
@@ -85,9 +85,11 @@ static void count_lasting_calls(struct go_judge *judge, uint32_t position)
 		const uint32_t callee = callee_of(s, &instruction);
 
 		at += instruction.size;
+		if (go_body_at(body, instruction.vaddr)->call != GO_NOT_INLINED)
+			continue;
+		judge->facts[position].own_bytes += instruction.size;
 		if (callee != SURVEY_NONE && callee != position && !is_helper(s->notes[callee].go) &&
-		    !s->notes[callee].is_inlined_in_another &&
-		    go_body_at(body, instruction.vaddr)->call == GO_NOT_INLINED)
+		    !s->notes[callee].is_inlined_in_another)
 			judge->facts[position].lasting_calls++;
 	}
 }
@@ -100,7 +102,7 @@ static bool may_be_inlinable(const struct go_judge *judge, uint32_t position)
 	/* Closures have a larger budget. */
 	if (!judge->has_usual_limits || judge->s->notes[position].is_inlined_in_another || go_name_is_closure(go->name))
 		return true;
-	return go->size <= INLINABLE_BYTES_MAX && facts->lasting_calls <= INLINABLE_CALLS_MAX;
+	return facts->own_bytes <= INLINABLE_BYTES_MAX && facts->lasting_calls <= INLINABLE_CALLS_MAX;
 }
 
 static bool may_vanish(struct go_judge *judge, uint32_t position, unsigned depth);
@@ -170,7 +172,7 @@ void surveying_flag_traceless_go(struct surveying *s)
 
 	for (uint32_t i = 0; i < s->survey.functions.count; i++)
 		if (s->notes[i].go)
-			count_lasting_calls(&judge, i);
+			measure_own_code(&judge, i);
 	/* A wrapper has no source to keep. */
 	for (uint32_t i = 0; i < s->survey.functions.count; i++)
 		if (s->notes[i].go && !s->notes[i].go->is_wrapper && may_vanish(&judge, i, 0))
