@@ -389,5 +389,5 @@ def test_machine_code_without_debug_information_is_shown_apart(open_page, compil
     ctl = Profctl("--db", tmp_path / "db")
     ctl.run("record", "--probe", "--", program := compile_program("hidden.cc", compiler="g++"))
     page = open_page(ctl, "report", "--binary", program, "--min-watched", "0")
-    assert "debug package" in page.text("#dead-part .reason") and "Never entered" not in page.text("#figures")
+    assert "profctl symbols" in page.text("#dead-part .reason") and "Never entered" not in page.text("#figures")
     assert page.evaluate("document.getElementById('finding').value") == "inlining-unknown" and listed(page)

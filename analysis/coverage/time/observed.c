@@ -237,7 +237,7 @@ static void warn_of_survey(struct observation *seen, const struct survey *survey
 				 "get a verdict.");
 	if (!survey->has_dwarf)
 		add_caveat(seen, "Without DWARF this report cannot tell what was inlined, so it speaks of machine code "
-				 "and calls no source dead. Build with -g and without -gsplit-dwarf, and give `profctl "
+				 "and calls no source dead. Build with -g, and give `profctl "
 				 "symbols` the unstripped file, or both the binary and its debug file.");
 	else if (undescribed)
 		add_caveat(seen, "%s functions have no DWARF, so what they could have inlined is not called dead.",
