@@ -370,6 +370,7 @@ void coverage_judge(const struct survey *survey, const struct evidence_list *evi
 
 void coverage_clear(struct coverage *coverage)
 {
+	line_coverage_clear(&coverage->lines);
 	grounds_clear(&coverage->grounds);
 	vec_clear(&coverage->verdicts);
 	free(TAKE(coverage->next_part));

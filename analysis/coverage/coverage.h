@@ -1,16 +1,8 @@
 /* The verdict on each source function of one binary, from its survey and all the evidence. */
 #pragma once
 
+#include "analysis/coverage/lines/line_coverage.h"
 #include "analysis/coverage/time/observed.h"
-
-enum coverage_state {
-	COVERAGE_EXECUTED,
-	COVERAGE_NEVER_ENTERED,
-	COVERAGE_INLINED,
-	COVERAGE_UNSEEN,
-	COVERAGE_UNWATCHABLE,
-	COVERAGE_STATES,
-};
 
 /* A function with its clones and cold parts. */
 struct verdict {
@@ -50,6 +42,7 @@ struct coverage {
 	const struct survey *survey;  /* borrowed */
 	VEC(struct verdict) verdicts; /* by address */
 	uint32_t *next_part; /* by position in the survey: chains each leader to its other parts, up to SURVEY_NONE */
+	struct line_coverage lines; /* empty unless the survey has blocks */
 	struct grounds grounds;
 	struct observed observed;
 };

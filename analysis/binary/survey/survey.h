@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "analysis/binary/blocks/table.h"
 #include "analysis/binary/code/probe_point.h"
 #include "analysis/binary/elf/elf_file.h"
 
@@ -69,6 +70,7 @@ struct survey {
 	VEC(uint32_t) aliases;			 /* names */
 	VEC(uint32_t) hosts;			 /* positions in `functions` */
 	VEC(uint32_t) only_inlined; /* rising keys of the source functions that have no copy of their own */
+	struct block_table blocks;  /* empty unless the binary is watched with --lines */
 	struct bytes strings;
 	struct code_changes changes; /* not stored */
 	bool has_symbols, has_dwarf;
