@@ -153,8 +153,8 @@ static int hand_over(struct query *query, const struct survey *survey, const str
 		const struct surveyed_function *function = &survey->functions.items[i];
 
 		if (function->obstacle == OBSTACLE_NONE || awaits_symbols(survey, function))
-			vec_push(&probes,
-				 { place_of(function), function->size, runs[i].kinds & MARK_RAN, runs[i].first_ns });
+			vec_push(&probes, { place_of(function), function->vaddr, function->size,
+					    runs[i].kinds & MARK_RAN, runs[i].first_ns });
 		else
 			planned->unwatchable += function->obstacle != OBSTACLE_COLD_PART;
 	}

@@ -19,7 +19,7 @@ struct code_map {
 /* An instruction of the file. */
 struct probe_place {
 	uint64_t file_offset, vaddr;
-	uint64_t entry_vaddr; /* the start of the function whose entry it shows; evidence goes by this */
+	uint64_t entry_vaddr; /* the start of the function or block whose entry it shows; evidence goes by this */
 };
 
 struct planned_file {
@@ -34,8 +34,10 @@ struct planned_file {
 
 struct planned_probe {
 	struct probe_place place;
-	uint64_t size; /* of its function */
-	uint64_t ran;  /* MARK_* if this host's evidence shows that it ran, so that it needs no probe */
+	uint64_t owner_vaddr; /* the start of its function: equal to `place.entry_vaddr` unless it probes a later block
+			       */
+	uint64_t size;	      /* of its function, or of its block */
+	uint64_t ran;	      /* MARK_* if this host's evidence shows that it ran, so that it needs no probe */
 	int64_t ran_ns;
 };
 
