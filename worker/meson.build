@@ -17,6 +17,7 @@ worker = declare_dependency(
     'coverage/describe.c',
     'coverage/evidence.c',
     'coverage/lcov.c',
+    'coverage/lines.c',
     'coverage/other_programs.c',
     'coverage/output.c',
     'density/density.c',

@@ -11,6 +11,7 @@ static const struct option_spec options[] = {
 	{ "limit", "N", "list the N largest functions of each state (default 10; in JSON, all)" },
 	{ "cold-threshold", "N", "also list functions that ran but have at most N samples" },
 	{ "summary", NULL, "give the totals and list no functions" },
+	{ "blocks", NULL, "list each function's blocks and their states; needs a watch with --lines" },
 	{ NULL },
 };
 
@@ -34,6 +35,8 @@ static int run_coverage(const struct invocation *invocation, struct error *err)
 		json_put(params, "cold_threshold", json_count(threshold));
 	if (options_get(given, "summary"))
 		json_put(params, "summary", json_true());
+	if (options_get(given, "blocks"))
+		json_put(params, "blocks", json_true());
 	if (invocation->json) {
 		json_put(params, "format", json_string("json"));
 

@@ -2,6 +2,7 @@
 #include "common/base/text/typed_list.h"
 #include "worker/coverage/covered.h"
 #include "worker/coverage/describe.h"
+#include "worker/coverage/lines.h"
 #include "worker/coverage/output.h"
 #include "worker/select/current_build.h"
 
@@ -13,7 +14,7 @@
 struct listing {
 	bool groups[GROUPS];
 	uint64_t limit, cold_threshold;
-	bool summary;
+	bool summary, blocks;
 };
 
 DEFINE_VEC(verdict_list, const struct verdict *)
@@ -54,6 +55,7 @@ static int read_listing(const struct query *query, struct listing *listing, stru
 	if (query_get_text(query, "state", &states, err) < 0 ||
 	    query_get_number(query, "limit", 1, COUNT_MAX, &listing->limit, err) < 0 ||
 	    query_get_number(query, "cold_threshold", 0, COUNT_MAX, &listing->cold_threshold, err) < 0 ||
+	    query_get_bool(query, "blocks", &listing->blocks, err) < 0 ||
 	    query_get_bool(query, "summary", &listing->summary, err) < 0)
 		return err->code;
 	for (unsigned group = 0; group < GROUPS; group++)
@@ -118,7 +120,11 @@ static void write_functions(struct json_writer *writer, const struct coverage *c
 
 		if (group == GROUP_COLD)
 			json_put(function, "cold", json_true());
-		json_write(writer, NULL, function);
+		json_write_open(writer, NULL, '{');
+		json_write_members(writer, function);
+		if (listing->blocks && coverage_has_blocks(coverage))
+			blocks_write(writer, coverage, *verdict);
+		json_write_close(writer, '}');
 	}
 	json_write_close(writer, ']');
 }
@@ -126,6 +132,8 @@ static void write_functions(struct json_writer *writer, const struct coverage *c
 static int write_binaries(struct query *query, struct json_writer *writer, const struct stored_binaries *binaries,
 			  const struct store_filter *filter, const struct listing *listing, struct error *err)
 {
+	const char *without_blocks = NULL;
+
 	if (listing->cold_threshold != UNSET)
 		json_write(writer, "cold_threshold", json_count(listing->cold_threshold));
 	json_write_open(writer, "binaries", '[');
@@ -141,11 +149,17 @@ static int write_binaries(struct query *query, struct json_writer *writer, const
 					     "observed", observed_describe(&covered.coverage), "build",
 					     json_text(binary->build), "text_bytes", json_count(covered.text_bytes),
 					     "totals", describe_totals(&covered.coverage, listing)));
+		if (coverage_has_blocks(&covered.coverage))
+			json_write(writer, "line_totals", line_totals_describe(&covered.coverage));
+		else if (listing->blocks)
+			without_blocks = without_blocks ?: binary->path;
 		if (!listing->summary)
 			write_functions(writer, &covered.coverage, listing);
 		json_write_close(writer, '}');
 	}
 	json_write_close(writer, ']');
+	if (without_blocks)
+		query_warn(query, "%s has no verdicts on blocks; " HOW_TO_GET_LINES, without_blocks);
 	return 0;
 }
 

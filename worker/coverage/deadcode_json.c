@@ -2,6 +2,7 @@
 #include "analysis/coverage/deadcode/sources.h"
 #include "worker/coverage/deadcode_formats.h"
 #include "worker/coverage/describe.h"
+#include "worker/coverage/lines.h"
 
 static const char *const list_keys[LISTS] = {
 	[LIST_DEAD] = "functions",
@@ -73,6 +74,15 @@ static void write_findings(const struct writing *writing, const char *key, const
 		json_write(writing->writer, NULL, describe_finding(writing->report, finding));
 		left--;
 	}
+	json_write_close(writing->writer, ']');
+}
+
+static void write_regions(const struct writing *writing)
+{
+	const struct coverage *coverage = writing->report->coverage;
+
+	for (size_t i = 0, count = open_list(writing, "regions", coverage->lines.regions.count); i < count; i++)
+		json_write(writing->writer, NULL, region_describe(coverage, &coverage->lines.regions.items[i]));
 	json_write_close(writing->writer, ']');
 }
 
@@ -200,6 +210,8 @@ static void write_binary(const struct writing *writing, bool others)
 	}
 	for (enum finding_list list = 0; list < LISTS; list++)
 		write_findings(writing, list_keys[list], &report->lists[list], false);
+	if (coverage_has_blocks(report->coverage))
+		write_regions(writing);
 	if (others)
 		write_others(writer, report);
 	write_groups(writing, &groups, false);

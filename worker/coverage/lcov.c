@@ -1,4 +1,4 @@
-/* lcov's tracefile. It knows only "ran" and "did not", so every function that is in between is left out. */
+/* lcov's tracefile. It knows only "ran" and "did not", so every function and line that is in between is left out. */
 #include <ctype.h>
 #include <inttypes.h>
 
@@ -7,7 +7,7 @@
 
 struct record {
 	const char *file;
-	char *name;
+	char *name; /* NULL for a line that starts no function */
 	uint64_t line;
 	bool ran;
 };
@@ -18,7 +18,9 @@ static int compare_records(const void *left, const void *right)
 {
 	const struct record *a = left, *b = right;
 
-	return strcmp(a->file, b->file) ?: COMPARE(a->line, b->line) ?: COMPARE(b->ran, a->ran) ?: strcmp(a->name, b->name);
+	int by_place = strcmp(a->file, b->file) ?: COMPARE(a->line, b->line);
+
+	return by_place ?: COMPARE(b->ran, a->ran) ?: strcmp(a->name ?: "", b->name ?: "");
 }
 
 static bool add_record(struct records *records, const struct deadcode_report *report, const struct verdict *verdict)
@@ -44,27 +46,35 @@ static void write_name(FILE *out, const char *text, const char *allowed)
 	fputc('\n', out);
 }
 
-static void write_file(FILE *out, const struct record *records, size_t count)
+static void write_file(FILE *out, const struct record *records, size_t count, bool has_lines)
 {
 	static const char in_names[] = "_.$@\\";
 	CLEANUP(freep) char *path = text_inert(records->file);
-	size_t functions_hit = 0, lines = 0, lines_hit = 0;
+	uint64_t previous = 0;
+	size_t functions = 0, functions_hit = 0, lines = 0, lines_hit = 0;
 
 	fputs("TN:\nSF:", out);
 	write_name(out, path, "_./+-~@:=,%#()[] \\");
 	for (size_t i = 0; i < count; i++) {
+		if (!records[i].name)
+			continue;
 		fprintf(out, "FN:%" PRIu64 ",", records[i].line);
 		write_name(out, records[i].name, in_names);
 	}
 	for (size_t i = 0; i < count; i++) {
+		if (!records[i].name)
+			continue;
+		functions++;
 		fprintf(out, "FNDA:%d,", records[i].ran);
 		write_name(out, records[i].name, in_names);
 		functions_hit += records[i].ran;
 	}
-	fprintf(out, "FNF:%zu\nFNH:%zu\n", count, functions_hit);
+	fprintf(out, "FNF:%zu\nFNH:%zu\n", functions, functions_hit);
 	for (size_t i = 0; i < count; i++) {
-		if (i && records[i].line == records[i - 1].line)
+		/* Without verdicts on lines, the first line of a function stands for it. */
+		if (records[i].line == previous || (has_lines && records[i].name))
 			continue;
+		previous = records[i].line;
 		fprintf(out, "DA:%" PRIu64 ",%d\n", records[i].line, records[i].ran);
 		lines++;
 		lines_hit += records[i].ran;
@@ -72,7 +82,17 @@ static void write_file(FILE *out, const struct record *records, size_t count)
 	fprintf(out, "LF:%zu\nLH:%zu\nend_of_record\n", lines, lines_hit);
 }
 
-static size_t write_binary(FILE *out, const struct deadcode_report *report)
+static void add_lines(struct records *records, const struct coverage *coverage, int64_t min_watched_ns)
+{
+	vec_each(line, &coverage->lines.lines)
+		if (line->file && line->line &&
+		    (line->state == COVERAGE_EXECUTED ||
+		     (line->state == COVERAGE_NEVER_ENTERED && line->watched_ns >= min_watched_ns)))
+			vec_push(records, { survey_string(coverage->survey, line->file), NULL, line->line,
+					    line->state == COVERAGE_EXECUTED });
+}
+
+static size_t write_binary(FILE *out, const struct deadcode_report *report, int64_t min_watched_ns)
 {
 	CLEANUP(records_clear) struct records records = { 0 };
 	size_t unplaced = 0;
@@ -83,11 +103,12 @@ static size_t write_binary(FILE *out, const struct deadcode_report *report)
 	vec_each(verdict, &report->coverage->verdicts)
 		if (verdict->state == COVERAGE_EXECUTED)
 			add_record(&records, report, verdict);
+	add_lines(&records, report->coverage, min_watched_ns);
 	vec_sort(&records, compare_records);
 	for (size_t start = 0, end = 0; start < records.count; start = end) {
 		while (end < records.count && streq(records.items[end].file, records.items[start].file))
 			end++;
-		write_file(out, records.items + start, end - start);
+		write_file(out, records.items + start, end - start, report->coverage->lines.lines.count);
 	}
 	vec_each(record, &records)
 		free(record->name);
@@ -101,6 +122,6 @@ size_t deadcode_write_lcov(FILE *out, const struct review *review)
 	/* Without evidence only what ran would be left, which would read as full coverage. */
 	vec_each(report, &review->reports)
 		if ((*report)->evidence.status == STATUS_SUFFICIENT)
-			unplaced += write_binary(out, *report);
+			unplaced += write_binary(out, *report, review->settings.min_watched_ns);
 	return unplaced;
 }

@@ -7,7 +7,7 @@ const struct method methods[METHODS] = {
 	[METHOD_ANNOTATE] = { "annotate", RIGHT_QUERY, "function drift limit min_count", TAKES_SELECTOR | SHOWS_CODE },
 	[METHOD_BINARIES] = { "binaries", RIGHT_QUERY, "limit", TAKES_SELECTOR },
 	[METHOD_CHECK] = { "check", RIGHT_QUERY, "allow max_count", TAKES_SELECTOR },
-	[METHOD_COVERAGE] = { "coverage", RIGHT_QUERY, "state limit cold_threshold summary format",
+	[METHOD_COVERAGE] = { "coverage", RIGHT_QUERY, "state limit cold_threshold summary blocks format",
 			      TAKES_SELECTOR | NEEDS_RUNNING },
 	[METHOD_BOOST] = { "boost", RIGHT_CHANGE, "frequency_hz duration" },
 	[METHOD_DEADCODE] = { "deadcode", RIGHT_QUERY,
