@@ -19,6 +19,7 @@ analysis = declare_dependency(
     'annotate/drift.c',
     'annotate/edge_bounds.c',
     'annotate/parts.c',
+    'binary/blocks/source.c',
     'binary/blocks/table.c',
     'binary/code/aarch64.c',
     'binary/code/aarch64_fit.c',

@@ -42,6 +42,11 @@ struct block_line {
 	uint32_t file, line;
 	uint32_t source_function; /* a position in `source_functions` */
 	bool is_certain;	  /* false if the line may run without any of the code that is listed for it */
+	/*
+	 * The block has none of the line's code, but the line and its function may have run if the block did. Unless
+	 * the block never ran they are not dead, and it never makes them executed. These come last in a block. Stored.
+	 */
+	bool is_hint;
 };
 
 struct block_table {
