@@ -152,9 +152,9 @@ static void find_grounds(struct observation *seen, const struct evidence_list *e
 	if (!restart->time_ns)
 		return;
 	grounds->lost_time = watch_time_of(evidence, NULL, seen->gaps->asked).summed_ns > grounds->time.summed_ns;
-	grounds->restart =
-		xasprintf("Time before %s does not count, because on host %s, %s", format_time(restart->time_ns).text,
-			  *restart->host ? restart->host : "(unnamed)", blind_kinds[restart->cause].cause);
+	grounds->restart = xasprintf(
+		"Time before %s does not count, because on host %s, %s", format_time(restart->time_ns).text,
+		restart->host && *restart->host ? restart->host : "(unnamed)", blind_kinds[restart->cause].cause);
 	if (restart->path)
 		text_append(&grounds->restart, " (%s)", restart->path);
 	text_append(
