@@ -2,13 +2,21 @@
 
 #include "analysis/binary/elf/internal.h"
 
+bool consumer_knows_function(const struct layout *layout, const struct function *function)
+{
+	const struct section *section = layout_find_section(layout, function->vaddr);
+	const char *name = section ? layout_string(layout, section->name) : "";
+
+	return function->name && !strstr(name, "plt") && !streq(name, ".init") && !streq(name, ".fini");
+}
+
 int consumer_need_functions(const struct export_binary *binary, enum count_kind kind, const char *consumer,
 			    struct error *err)
 {
 	vec_each(count, &binary->profile->kinds[kind]) {
 		const struct function *function = layout_find_function(binary->layout, count->from);
 
-		if (function && function->name && !strstr(layout_string(binary->layout, function->name), "@plt"))
+		if (function && consumer_knows_function(binary->layout, function))
 			return 0;
 	}
 	return error_set(err, -ENODATA,

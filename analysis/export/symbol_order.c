@@ -38,15 +38,6 @@ static bool fits_a_line(const char *name)
 	return *name != '#' && *name != ' ' && !ends_with(name, " ");
 }
 
-/* The linker makes the stubs itself, and pastes the other two together from pieces. */
-static bool can_move(const struct layout *layout, const struct function *function)
-{
-	const struct section *section = layout_find_section(layout, function->vaddr);
-	const char *name = section ? layout_string(layout, section->name) : "";
-
-	return function->name && !strstr(name, "plt") && !streq(name, ".init") && !streq(name, ".fini");
-}
-
 static struct placement choose_functions(struct export *export, const struct export_binary *binary)
 {
 	const struct counts *counts = &binary->profile->kinds[profile_best_kind(binary->profile)];
@@ -59,7 +50,7 @@ static struct placement choose_functions(struct export *export, const struct exp
 		if (!heat->function)
 			continue;
 		nameless += !heat->function->name;
-		if (!can_move(binary->layout, heat->function))
+		if (!consumer_knows_function(binary->layout, heat->function))
 			continue;
 
 		const char *name = layout_string(binary->layout, heat->function->name);
