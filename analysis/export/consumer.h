@@ -3,7 +3,8 @@
 
 #include "analysis/export/export.h"
 
-/* It has a name, and a compiler made it. The linker makes the stubs, and pastes _init and _fini together from pieces. */
+/* It has a name, and a compiler made it. The linker makes the stubs, and pastes _init and _fini together from pieces.
+ */
 bool consumer_knows_function(const struct layout *layout, const struct function *function);
 /* -ENODATA unless a count of this kind lies in such a function: `consumer` matches by name. */
 int consumer_need_functions(const struct export_binary *binary, enum count_kind kind, const char *consumer,

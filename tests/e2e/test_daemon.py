@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import socket
+from pathlib import Path
 
 import pytest
 
@@ -143,15 +144,20 @@ def test_an_oversized_request_is_refused(busy):
 
 def test_a_period_selects_its_windows(attach, workload):
     process, daemon = attach(workload, "wait work 50 wait work 50 wait")
-    process.step()
-    first = daemon.json("status")["samples"]
+
+    def samples_after_a_step():
+        # It says that it waits just before it does, and can still be sampled in between.
+        stat = Path(f"/proc/{process.step()}/stat")
+        wait_until(lambda: ") S " in stat.read_text())
+        return daemon.json("status")["samples"]
+
+    first = samples_after_a_step()
     middle, = db_rows(daemon.db, "SELECT strftime('%Y-%m-%dT%H:%M:%fZ', max(until) + 0.002, 'unixepoch')"
                                  " FROM samples")[0]
     wait_until(lambda: daemon.run("top", "--since", middle, status=1) and db_rows(
         daemon.db, f"SELECT julianday('now') > julianday('{middle}')")[0][0])
     daemon.run("status")
-    process.step()
-    total = daemon.json("status")["samples"]
+    total = samples_after_a_step()
     assert daemon.json("top", "--until", middle)["basis"]["samples"] == first
     assert daemon.json("top", "--since", middle)["basis"]["samples"] == total - first > 0
 

@@ -1,6 +1,7 @@
 """Density against perf2bolt, against a trace's truth, and its forecast against what then happens."""
 import random
 import re
+import statistics
 import struct
 
 import pytest
@@ -121,10 +122,12 @@ def test_forecast_from_the_first_tenth_is_within_a_factor_of_two(compile_program
 
 def test_the_factor_allows_for_code_not_seen_yet(compile_program, trace):
     program = compile_program("long_tail.c", "-no-pie", architecture="x86_64")
-    early, whole = (imported(trace(program, n, mode=Mode.IP).perf_data) for n in (1000, 300000))
-    report = density(early, program, "--threshold", density(whole, program)["density"])
-    assert report["sparse"] and report["shortfall"] < 300 / 4
-    assert 300 / 2 < report["samples_factor"] < 300 * 2
+    reached = density(imported(trace(program, 300000, mode=Mode.IP).perf_data), program)["density"]
+    # So few samples depend on where the first one falls, which the leading zeros change.
+    reports = [density(imported(trace(program, "0" * zeros + "1000", mode=Mode.IP).perf_data), program,
+                       "--threshold", reached) for zeros in range(0, 15, 3)]
+    assert all(report["sparse"] and report["shortfall"] < 300 / 4 for report in reports)
+    assert 300 / 2 < statistics.median(report["samples_factor"] for report in reports) < 300 * 2
 
 
 def test_functions_that_only_jump_do_not_pin_the_bolt_metric_at_zero(compile_program, trace, tmp_path):
