@@ -28,5 +28,7 @@ int watching_start(struct session *session, const char *path, const struct optio
 	for (const char *const *flag = (const char *const[]){ "rearm", "resume", "unprotected", NULL }; *flag; flag++)
 		if (options_get(flags, *flag))
 			json_put(params, *flag, json_true());
+	if (options_get(flags, "lines") || options_get(flags, "no-lines"))
+		json_put(params, "lines", json_boolean(options_get(flags, "lines")));
 	return session_call_with_file(session, "watch", params, fd, ret, err);
 }

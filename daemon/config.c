@@ -62,6 +62,7 @@ static const struct setting settings[] = {
 	{ "analysis", "interval", "analysis-interval", DURATION, AT(analysis_interval_ns), "5m", 100 * NS_PER_MS,
 	  30 * NS_PER_DAY },
 	{ "watch", "paths", NULL, WORDS, AT(watch.paths) },
+	{ "watch", "line_paths", NULL, WORDS, AT(watch.line_paths) },
 	{ "watch", "memory", NULL, SIZE, AT(watch.memory_bytes), "512M", 1, COUNT_MAX },
 	{ "watch", "exec_rate", NULL, NUMBER, AT(watch.exec_rate), "20000", 1, 1000000000 },
 	{ "watch", "trap_rate", NULL, NUMBER, AT(watch.trap_rate), "20000", 1, 1000000000 },
@@ -359,6 +360,15 @@ static int apply_flags(struct config *config, const struct options *flags, struc
 	return 0;
 }
 
+static int check_absolute(const struct strings *paths, const char *key, struct error *err)
+{
+	vec_each(path, paths)
+		if (**path != '/')
+			return error_set(err, -EUSAGE, "'%s' in [watch] %s is relative; give the whole path", *path,
+					 key);
+	return 0;
+}
+
 int config_load(struct config *config, const char *path, const struct options *flags, struct error *err)
 {
 	struct layer defaults = { config }, file = { config };
@@ -373,11 +383,8 @@ int config_load(struct config *config, const char *path, const struct options *f
 		return error_set(err, -EUSAGE, "sample either PIDs or cgroups: a process in both would count twice");
 	if (filter_check(&config->filter, err) < 0)
 		return err->code;
-	vec_each(watched, &config->watch.paths)
-		if (**watched != '/')
-			return error_set(err, -EUSAGE, "'%s' in [watch] paths is relative; give the whole path",
-					 *watched);
-	return 0;
+	return check_absolute(&config->watch.paths, "paths", err)
+		       ?: check_absolute(&config->watch.line_paths, "line_paths", err);
 }
 
 void config_clear(struct config *config)

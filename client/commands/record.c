@@ -24,6 +24,7 @@ static const struct option_spec options[] = {
 	{ "event", "NAME", "a libpfm4 event name (cycles, else cpu-clock)" },
 	{ "branches", "WHEN", "sample branch records: auto, on or off (auto)" },
 	{ "probe", NULL, "also probe the program's functions, for coverage and deadcode" },
+	{ "lines", NULL, "with --probe, probe basic blocks too, for lines and inlined functions" },
 	{ "unprotected", NULL, "probe even if readers of the file cannot be kept from the probes" },
 	{ NULL },
 };
@@ -246,6 +247,8 @@ static int read_options(const struct invocation *invocation, json_t **pids, int6
 				 "--probe needs to know the program; give a command or --pid instead of --cgroup");
 	if (options_get(given, "unprotected") && !options_get(given, "probe"))
 		return error_set(err, -EUSAGE, "--unprotected applies only with --probe");
+	if (options_get(given, "lines") && !options_get(given, "probe"))
+		return error_set(err, -EUSAGE, "--lines applies only with --probe");
 	return 0;
 }
 

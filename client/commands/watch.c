@@ -3,13 +3,16 @@
 #include "client/watching.h"
 
 static const struct option_spec options[] = {
+	{ "lines", NULL, "probe basic blocks too, to learn which lines and inlined functions never run" },
+	{ "no-lines", NULL, "go back to probing functions alone" },
 	{ "rearm", NULL, "forget which functions have run on this host, and start afresh" },
 	{ "resume", NULL, "arm it again after a crash has suspended the watch" },
 	{ "unprotected", NULL, "watch even if readers of the file cannot be kept from the probes" },
 	{ NULL },
 };
 
-static void print_blinding(const json_t *watch, const char *key, const char *cause, const char *remedy)
+static void print_blinding(const json_t *watch, const char *key, const char *cause, const char *remedy,
+			   const char *time)
 {
 	const json_t *pids = json_object_get(watch, key);
 
@@ -18,7 +21,7 @@ static void print_blinding(const json_t *watch, const char *key, const char *cau
 	printf("  %s: PID", cause);
 	json_each_at(i, pid, pids)
 		printf("%s %d", i ? "," : "", (int)json_integer_value(pid));
-	printf(".\n  %s: until then no watched time counts.\n", remedy);
+	printf(".\n  %s: until then no %s counts.\n", remedy, time);
 }
 
 static void print_watches(const struct terminal *terminal, const json_t *result)
@@ -30,9 +33,11 @@ static void print_watches(const struct terminal *terminal, const json_t *result)
 
 		printf("%s: %s\n", json_get_text(watch, "path"), summary);
 		print_blinding(watch, "unseen_pids", "It started without the probes, so its start-up went unseen",
-			       "Restart it once");
+			       "Restart it once", "watched time");
+		print_blinding(watch, "unseen_block_pids", "It started before its blocks were probed",
+			       "Restart it once", "time for lines");
 		print_blinding(watch, "copy_pids", "A copy or an earlier build of it is running without probes",
-			       "Watch that file too, or restart it");
+			       "Watch that file too, or restart it", "watched time");
 	}
 	if (!json_array_size(watches))
 		puts("Nothing is watched. To begin: profctl watch PATH");
@@ -42,10 +47,13 @@ static int run_watch(const struct invocation *invocation, struct error *err)
 {
 	CLEANUP(session_clear) struct session session = SESSION_CLOSED;
 	const struct options *given = &invocation->options;
-	const bool has_flag =
-		options_get(given, "rearm") || options_get(given, "resume") || options_get(given, "unprotected");
 	json_auto_t *result = NULL;
+	bool has_flag = false;
 
+	for (const struct option_spec *option = options; option->name; option++)
+		has_flag |= options_get(given, option->name) != NULL;
+	if (options_get(given, "lines") && options_get(given, "no-lines"))
+		return error_set(err, -EUSAGE, "--lines and --no-lines contradict each other; give one");
 	if (given->operands.count > 1 || (has_flag && !given->operands.count))
 		return error_set(err, -EUSAGE, "watch takes the path of one program or shared library");
 	if (command_open(invocation, false, &session, err) < 0 ||

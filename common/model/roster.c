@@ -21,7 +21,7 @@ bool sites_decode(struct cursor bytes, struct sites *sites)
 		uint64_t step = cursor_uleb(&bytes), kind = cursor_uleb(&bytes), offset = cursor_uleb(&bytes);
 
 		if (bytes.bad || (!step && !first) || __builtin_add_overflow(vaddr, step, &vaddr) ||
-		    kind >= SITE_KINDS || offset > vaddr)
+		    kind >= SITE_KINDS || (offset > vaddr && kind != SITE_BLOCK))
 			return false;
 		vec_push(sites, { vaddr, vaddr - offset, (enum site_kind)kind });
 	}

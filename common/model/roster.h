@@ -17,7 +17,7 @@ enum site_kind {
 
 struct site {
 	uint64_t vaddr;
-	uint64_t owner_vaddr; /* the start of the function that it belongs to; no higher than `vaddr` */
+	uint64_t owner_vaddr; /* the start of the function that it belongs to; a cold part may lie below that */
 	enum site_kind kind;
 };
 

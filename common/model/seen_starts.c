@@ -35,11 +35,18 @@ bool seen_starts_claim(struct seen_starts *starts, uint64_t mark, const void *ow
 	return start;
 }
 
+void seen_starts_remove(struct seen_starts *starts, uint64_t mark)
+{
+	struct seen_start *start = map_remove(&starts->marks, mark);
+
+	starts->changed |= start != NULL;
+	free(start);
+}
+
 static void drop(struct seen_starts *starts, struct start_marks *marks)
 {
 	vec_each(mark, marks)
-		free(map_remove(&starts->marks, *mark));
-	starts->changed |= marks->count > 0;
+		seen_starts_remove(starts, *mark);
 	start_marks_clear(marks);
 }
 

@@ -20,6 +20,7 @@ void seen_starts_clear(struct seen_starts *starts);
 void seen_starts_add(struct seen_starts *starts, uint64_t mark, const void *owner, int64_t since_ns);
 /* Whether the mark is there. If so, it is the owner's from now on, and survives its next sweep. */
 bool seen_starts_claim(struct seen_starts *starts, uint64_t mark, const void *owner);
+void seen_starts_remove(struct seen_starts *starts, uint64_t mark);
 /* Drops the owner's marks that were neither added nor claimed since its last sweep. */
 void seen_starts_sweep(struct seen_starts *starts, const void *owner);
 /* Drops the owner's marks of starts at or after that time. */

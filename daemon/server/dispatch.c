@@ -125,7 +125,8 @@ static int answer_watch(const struct service *service, const struct request *req
 		return error_set(err, -EUSAGE, "this takes an absolute path, and to watch, the open file; use profctl");
 
 	const struct watch_request flags = { json_get_bool(params, "rearm"), json_get_bool(params, "resume"),
-					     json_get_bool(params, "unprotected") };
+					     json_get_bool(params, "unprotected"), json_get_bool(params, "lines"),
+					     json_is_false(json_object_get(params, "lines")) };
 	if ((adds ? watch_list_add(service->watch_list, path, fd, flags, result, err)
 		  : watch_list_remove(service->watch_list, path, fd, result, err)) < 0)
 		return err->code;

@@ -260,17 +260,28 @@ int watch_list_new(struct monitor_setup setup, struct examiner examiner, struct 
 	return 0;
 }
 
+static bool is_listed(const struct strings *paths, const char *path)
+{
+	vec_each(listed, paths)
+		if (streq(*listed, path))
+			return true;
+	return false;
+}
+
 static int resume(struct watch_list *watch_list, struct error *err)
 {
 	CLEANUP(strings_clear) struct strings paths = { 0 };
 	struct seen_starts *starts = &watch_list->monitor.context.holders.starts;
+	const struct watch_config *config = watch_list->monitor.setup.config;
 
 	store_begin(watch_list->store, STORE_READ);
 	store_list_watches(watch_list->store, &paths);
 	store_read_seen_starts(watch_list->store, starts);
 	if (store_end(watch_list->store, err) < 0)
 		return err->code;
-	vec_each(path, &watch_list->monitor.setup.config->paths)
+	vec_each(path, &config->paths)
+		vec_push(&paths, xstrdup(*path));
+	vec_each(path, &config->line_paths)
 		vec_push(&paths, xstrdup(*path));
 	take_turn(watch_list);
 	watch_list->monitor.journal.starts = starts;
@@ -280,6 +291,7 @@ static int resume(struct watch_list *watch_list, struct error *err)
 
 		struct watched_path *watch = add_watch(watch_list, *path, find_last_watch(watch_list, *path));
 		watch->resumed = true;
+		watch->lines_by_config = is_listed(&config->line_paths, *path);
 		store_begin(watch_list->store, STORE_READ);
 		watch->settings = store_read_watch_settings(watch_list->store, *path);
 		store_end(watch_list->store, NULL);
@@ -371,10 +383,16 @@ static int start_watch(struct watch_list *watch_list, struct watched_path *watch
 	watch->settings.unprotected |= request.unprotected;
 	watch->trusted = request.resume;
 
+	const bool had_lines = watch->settings.lines;
+	watch->settings.lines = request.lines || (had_lines && !request.no_lines);
+	watch->lines_by_config &= !request.no_lines;
+
 	const int r = watched_path_point_at(&watch_list->monitor, watch, fd, request.rearm, err);
 	watch->trusted = false;
-	if (r < 0)
+	if (r < 0) {
+		watch->settings.lines = had_lines;
 		return r;
+	}
 
 	const struct watched_build *build = watch->current->build;
 	if (build->state == WATCH_SUSPENDED)
@@ -414,6 +432,10 @@ int watch_list_add(struct watch_list *watch_list, const char *path, int fd, stru
 	end_turn(watch_list);
 	if (r == 0)
 		wait_until_stored(watch_list, warnings);
+	if (request.no_lines && is_listed(&watch_list->monitor.setup.config->line_paths, path))
+		json_array_append_new(
+			warnings,
+			json_string("it is in [watch] line_paths, so its lines will be watched again after a restart"));
 	if (lasts && !follows)
 		json_array_append_new(
 			warnings,
@@ -433,13 +455,15 @@ static struct watched_path *find_watch_of(const struct watch_list *watch_list, i
 
 static void end_watch(struct watch_list *watch_list, struct watched_path *watch, json_t *result, json_t *warnings)
 {
+	const struct watch_config *config = watch_list->monitor.setup.config;
+	const bool has_lines = is_listed(&config->line_paths, watch->path);
+
 	remember(watch_list, watch, false);
 	json_put(result, "path", json_text(watch->path));
-	vec_each(path, &watch_list->monitor.setup.config->paths)
-		if (streq(*path, watch->path))
-			json_array_append_new(
-				warnings,
-				json_string("it is in [watch] paths, so it will be watched again after a restart"));
+	if (has_lines || is_listed(&config->paths, watch->path))
+		json_array_append_new(warnings,
+				      json_textf("it is in [watch] %s, so it will be watched again after a restart",
+						 has_lines ? "line_paths" : "paths"));
 	remove_watch(watch_list, watch);
 	eventfd_write(watch_list->monitor.follow_fd, 1);
 }

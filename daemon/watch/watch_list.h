@@ -20,7 +20,7 @@ void watch_list_stop(struct watch_list *watch_list);
 void watch_list_free(struct watch_list *watch_list);
 
 struct watch_request {
-	bool rearm, resume, unprotected; /* as the flags of `profctl watch` */
+	bool rearm, resume, unprotected, lines, no_lines; /* as the flags of `profctl watch` */
 };
 
 /* Returns once the file is armed, paused or over a budget, with its `watches` and `warnings` in `result`. `fd` is

@@ -78,6 +78,11 @@ static struct watched_file *find_file(const struct monitor *monitor, int fd, con
 	return NULL;
 }
 
+static bool wants_lines(const struct watched_path *watch)
+{
+	return watch->settings.lines || watch->lines_by_config;
+}
+
 /* Lets go of the lock while it reads. */
 static int read_file(struct monitor *monitor, const struct watched_path *watch, int fd, struct watched_file **ret,
 		     struct error *err)
@@ -87,7 +92,7 @@ static int read_file(struct monitor *monitor, const struct watched_path *watch, 
 
 	pthread_mutex_unlock(&monitor->lock);
 
-	const int r = watched_file_new(&monitor->context, fd, watch->path, unprotected, &file, err);
+	const int r = watched_file_new(&monitor->context, fd, watch->path, unprotected, wants_lines(watch), &file, err);
 	pthread_mutex_lock(&monitor->lock);
 	if (r < 0)
 		return r;
@@ -97,6 +102,27 @@ static int read_file(struct monitor *monitor, const struct watched_path *watch, 
 	file->trusted = watch->trusted;
 	monitor_add_file(monitor, file, watch->path);
 	*ret = file;
+	return 0;
+}
+
+/* A file that several watches hold keeps its blocks if it has them. Lets go of the lock while it reads. */
+static int plan_again(struct monitor *monitor, const struct watched_path *watch, struct watched_file *file,
+		      struct error *err)
+{
+	CLEANUP(plan_clear) struct probe_plan plan = { .lines = wants_lines(watch) };
+
+	if (file->plan.lines == plan.lines || (file->plan.lines && file->users > (watch->current == file)))
+		return 0;
+	pthread_mutex_unlock(&monitor->lock);
+
+	const int r =
+		plan_make(&monitor->context.planner, file->fd, watch->path, monitor->context.cancel_fd, &plan, err);
+	pthread_mutex_lock(&monitor->lock);
+	if (r < 0)
+		return r;
+	if (watched_file_changed(file))
+		return error_set(err, -ETXTBSY, "it changed while it was read; try again when it is complete");
+	build_change_plan(file->build, file, &plan);
 	return 0;
 }
 
@@ -137,7 +163,7 @@ int watched_path_point_at(struct monitor *monitor, struct watched_path *watch, i
 
 	struct watched_file *file = find_file(monitor, fd, &status);
 	const bool is_new = !file;
-	if (is_new && read_file(monitor, watch, fd, &file, err) < 0)
+	if ((is_new ? read_file(monitor, watch, fd, &file, err) : plan_again(monitor, watch, file, err)) < 0)
 		return err->code;
 	hold(watch, file);
 	watch->current = file;
@@ -294,6 +320,7 @@ static json_t *add_row(json_t *rows, const struct watched_path *watch, const str
 	json_t *row = json_pack("{so sb sb ss}", "path", json_text(watch->path), "follows", watch->follows, "replaced",
 				file && file != watch->current, "state", watch->problem.code ? "failed" : "waiting");
 
+	json_put(row, "lines", json_boolean(file ? file->plan.lines : wants_lines(watch)));
 	if (file)
 		build_describe(file->build, file, row);
 	json_array_append_new(rows, row);

@@ -16,6 +16,7 @@ struct watched_path {
 	struct watched_file *current;	  /* or NULL */
 	struct route route;
 	struct watch_settings settings;
+	bool lines_by_config;	/* apart from the settings, which are stored */
 	bool trusted;		/* as in a watched file, for the next that is read */
 	struct last_watch last; /* of the path, until its first file is armed */
 	bool resumed;		/* from an earlier daemon */

@@ -32,20 +32,21 @@ void store_put_watch_settings(struct store *store, const char *path, const struc
 	CLEANUP(freep) char *inert = text_inert(path);
 	CLEANUP(freep) char *suspension = settings->suspension ? text_inert(settings->suspension) : NULL;
 
-	sql_run(store, "INSERT OR REPLACE INTO watch_setting VALUES (?1, ?2, ?3)", sql_text(inert),
-		sql_int(settings->unprotected), sql_text(suspension));
+	sql_run(store, "INSERT OR REPLACE INTO watch_setting VALUES (?1, ?2, ?3, ?4)", sql_text(inert),
+		sql_int(settings->unprotected), sql_text(suspension), sql_int(settings->lines));
 }
 
 struct watch_settings store_read_watch_settings(struct store *store, const char *path)
 {
 	CLEANUP(freep) char *inert = text_inert(path);
-	SQL_ROWS *row =
-		sql_open(store, "SELECT unprotected, suspension FROM watch_setting WHERE path = ?1", sql_text(inert));
+	SQL_ROWS *row = sql_open(store, "SELECT unprotected, suspension, lines FROM watch_setting WHERE path = ?1",
+				 sql_text(inert));
 	const char *suspension = NULL;
-	bool unprotected = false;
+	bool unprotected = false, lines = false;
 
-	sql_read(store, row, unprotected, suspension);
-	return (struct watch_settings){ unprotected, suspension && *suspension ? text_unescape(suspension) : NULL };
+	sql_read(store, row, unprotected, suspension, lines);
+	return (struct watch_settings){ unprotected, suspension && *suspension ? text_unescape(suspension) : NULL,
+					lines };
 }
 
 struct last_watch store_last_watched_at(struct store *store, const char *path, int64_t origin_id)

@@ -12,6 +12,7 @@ void store_list_watches(struct store *store, struct strings *paths);
 struct watch_settings {
 	bool unprotected; /* the user accepts that readers of the file may meet its probes */
 	char *suspension; /* why the probes stay lifted, or NULL */
+	bool lines;	  /* basic blocks are probed too */
 };
 
 /* Removing the watch removes these too. The caller frees the suspension that it reads. */

@@ -38,8 +38,8 @@ static const struct migration_step format_2[] = {
 	{ "CREATE TABLE seen_start (mark INTEGER PRIMARY KEY) STRICT" },
 
 	/* Of a path that is watched by command or by the config file. */
-	{ "CREATE TABLE watch_setting (path TEXT PRIMARY KEY, unprotected INTEGER NOT NULL, suspension TEXT) STRICT, "
-	  "WITHOUT ROWID" },
+	{ "CREATE TABLE watch_setting (path TEXT PRIMARY KEY, unprotected INTEGER NOT NULL, suspension TEXT,"
+	  " lines INTEGER NOT NULL) STRICT, WITHOUT ROWID" },
 
 	/* See store/retention/ages.h. `unused_ns` is by that clock too, and no longer a date. */
 	{ "CREATE TABLE age_clock (id INTEGER PRIMARY KEY, now_ns INTEGER NOT NULL, offset_ns INTEGER NOT NULL,"

@@ -56,10 +56,21 @@ static uint64_t start_mark(struct start start)
 	return start.execed ? start.own : start.forks;
 }
 
-static enum holder_kind note_seen(struct holders *holders, struct start start)
+/* A start that the probes of blocks saw too has the complements of its marks as well, while those probes stay. */
+static enum holder_kind note_seen(struct holders *holders, struct start start, bool known, struct holder *holder)
 {
-	seen_starts_add(&holders->context->starts, start_mark(start), holders, clock_monotonic_ns());
-	seen_starts_add(&holders->context->starts, start.forks, holders, clock_monotonic_ns());
+	struct seen_starts *starts = &holders->context->starts;
+	const uint64_t marks[] = { start_mark(start), start.forks };
+	const bool with_blocks = holders->has_blocks && (!known || seen_starts_claim(starts, ~marks[0], holders));
+
+	for (size_t i = 0; i < ARRAY_SIZE(marks); i++) {
+		seen_starts_add(starts, marks[i], holders, clock_monotonic_ns());
+		if (with_blocks)
+			seen_starts_add(starts, ~marks[i], holders, clock_monotonic_ns());
+		else
+			seen_starts_remove(starts, ~marks[i]);
+	}
+	holder->lacked_blocks |= holders->has_blocks && !with_blocks;
 	return HOLDER_SEEN;
 }
 
@@ -80,7 +91,7 @@ static bool shows_probes(const struct holders *holders, const struct load *load)
 }
 
 static enum holder_kind judge_load(struct holders *holders, int32_t pid, const struct procfs_stat *stat,
-				   const struct load *load, bool started, bool *ret_is_new)
+				   const struct load *load, bool started, struct holder *holder)
 {
 	const struct start start = start_of(holders, pid, stat, load);
 
@@ -89,13 +100,14 @@ static enum holder_kind judge_load(struct holders *holders, int32_t pid, const s
 
 	const bool known = seen_starts_claim(&holders->context->starts, start_mark(start), holders);
 	if (!holders->set)
-		return known				? note_seen(holders, start)
+		return known				? note_seen(holders, start, true, holder)
 		       : is_known_device(holders, load) ? HOLDER_START_UNSEEN
 							: HOLDER_NONE;
 	if ((known && !holders->arming) || started || shows_probes(holders, load)) {
 		map_put(&holders->devices, device_of(&load->file), holders);
-		*ret_is_new |= !known && !holders->arming;
-		return known || !holders->arming ? note_seen(holders, start) : note_unseen_start(holders, start);
+		holder->is_new |= !known && !holders->arming;
+		return known || !holders->arming ? note_seen(holders, start, known, holder)
+						 : note_unseen_start(holders, start);
 	}
 	return is_known_device(holders, load) && loads_include(pid, &holders->subject, load->bias)
 		       ? note_unseen_start(holders, start)
@@ -156,7 +168,7 @@ struct holder holders_judge(struct holders *holders, int32_t pid, bool started)
 		return holder;
 	vec_each(load, &loads) {
 		enum holder_kind kind =
-			load->same_inode ? judge_load(holders, pid, &stat, load, started, &holder.is_new) : HOLDER_NONE;
+			load->same_inode ? judge_load(holders, pid, &stat, load, started, &holder) : HOLDER_NONE;
 
 		if (kind == HOLDER_NONE && !holder.copy_path && is_copy(holders, pid, load)) {
 			kind = HOLDER_COPY;

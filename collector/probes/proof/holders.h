@@ -31,6 +31,7 @@ struct holders {
 	struct load_subject subject;
 	struct probe_set *set; /* NULL while the file is not armed */
 	bool arming;	       /* whoever has the file by now got it before the probes */
+	bool has_blocks;       /* the probes are of basic blocks too */
 	uint64_t boot;
 	struct map unseen_starts;	      /* a set of marks, as in struct seen_starts */
 	struct map devices;		      /* a set: those through which the real inode has been seen */
@@ -54,7 +55,8 @@ struct moved_code {
 struct holder {
 	enum holder_kind kind;
 	struct moved_code moved;
-	bool is_new; /* its start was not known before */
+	bool is_new;	    /* its start was not known before */
+	bool lacked_blocks; /* it was seen from its start, but only by the probes of functions */
 	char *copy_path;
 };
 

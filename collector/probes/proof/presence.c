@@ -31,6 +31,7 @@ struct tracked {
 	int64_t since_ns;
 	int64_t audited_ns; /* or 0: its probes are not proven yet */
 	bool is_start;	    /* to be counted once they are */
+	bool lacked_blocks; /* as in struct holder */
 	int fd;		    /* tells of its exit, if it is one of the few witnesses; else -1 */
 	uint64_t scan;	    /* the last that met it */
 	char *copy_path;
@@ -40,7 +41,7 @@ struct presence {
 	struct holders holders;
 	int epoll_fd;
 	struct map processes; /* struct tracked, by PID */
-	size_t counts[HOLDER_KINDS];
+	size_t counts[HOLDER_KINDS], without_blocks;
 	VEC(struct tracked *) witnesses; /* the oldest first */
 	bool wants_scan;
 	bool debugger_came;
@@ -105,6 +106,7 @@ static void forget(struct presence *presence, struct tracked *process)
 	/* It may have left a child behind. */
 	presence->wants_scan |= !count_witnesses(presence, process->kind);
 	presence->counts[process->kind]--;
+	presence->without_blocks -= process->lacked_blocks;
 	map_remove(&presence->processes, (uint32_t)process->pid);
 	free(process->copy_path);
 	free(process);
@@ -133,6 +135,9 @@ static struct tracked *remember(struct presence *presence, int32_t pid, struct h
 		presence->counts[process->kind]++;
 	}
 	process->scan = presence->scans;
+	presence->without_blocks -= process->lacked_blocks;
+	process->lacked_blocks = holder->lacked_blocks;
+	presence->without_blocks += process->lacked_blocks;
 	presence->totals.most_unseen_starts =
 		MAX(presence->totals.most_unseen_starts, presence->counts[HOLDER_START_UNSEEN]);
 	if (process->copy_path)
@@ -302,6 +307,11 @@ int presence_new(struct holder_context *context, int fd, struct file_id file, co
 	return 0;
 }
 
+void presence_expect_blocks(struct presence *presence, bool has_blocks)
+{
+	presence->holders.has_blocks = has_blocks;
+}
+
 void presence_begin(struct presence *presence, struct probe_set *set)
 {
 	struct probe_event event;
@@ -441,6 +451,18 @@ void presence_list(const struct presence *presence, enum holder_kind kind, struc
 {
 	map_each(slot, &presence->processes)
 		if (((const struct tracked *)slot->value)->kind == kind)
+			vec_push(pids, (int32_t)slot->key);
+}
+
+size_t presence_count_without_blocks(const struct presence *presence)
+{
+	return presence->without_blocks;
+}
+
+void presence_list_without_blocks(const struct presence *presence, struct id_list *pids)
+{
+	map_each(slot, &presence->processes)
+		if (((const struct tracked *)slot->value)->lacked_blocks)
 			vec_push(pids, (int32_t)slot->key);
 }
 

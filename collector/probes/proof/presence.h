@@ -18,6 +18,8 @@ int presence_new(struct holder_context *context, int fd, struct file_id file, co
 void presence_free(struct presence *presence);
 DEFINE_CLEANUP(struct presence *, presence_free)
 
+/* Whether the probes from now on are of basic blocks too. */
+void presence_expect_blocks(struct presence *presence, bool has_blocks);
 /* All probes are in place. It scans, since whoever has the file by now, and is not known, was not seen to start. */
 void presence_begin(struct presence *presence, struct probe_set *set);
 /* Call it before that set is freed. */
@@ -40,6 +42,9 @@ void presence_scan(struct presence *presence);
 size_t presence_count(const struct presence *presence, enum holder_kind kind);
 /* Appends the PIDs of that kind, in no order. */
 void presence_list(const struct presence *presence, enum holder_kind kind, struct id_list *pids);
+/* The same two for the processes that were seen from their start, but before blocks had probes. */
+size_t presence_count_without_blocks(const struct presence *presence);
+void presence_list_without_blocks(const struct presence *presence, struct id_list *pids);
 /* If a debugger has attached to any process since the last call, appends those of the file that have one. */
 void presence_take_debugged(struct presence *presence, struct id_list *pids);
 /* As crashes_check(). */

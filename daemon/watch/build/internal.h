@@ -26,4 +26,6 @@ void build_enter_totals(struct watched_build *build);
 void build_take_missed_starts(struct watched_build *build);
 
 /* roster.c */
+/* Whether the probes of blocks are in all its files, and have been in each process since it began. */
+bool build_sees_blocks(const struct watched_build *build);
 void build_set_roster(struct watched_build *build);

@@ -47,7 +47,8 @@ void journal_note_watch(struct journal *journal, const char *path, enum watch_ch
 	vec_push(&journal->changes,
 		 { xstrdup(path),
 		   kind,
-		   { settings->unprotected, settings->suspension ? xstrdup(settings->suspension) : NULL } });
+		   { settings->unprotected, settings->suspension ? xstrdup(settings->suspension) : NULL,
+		     settings->lines } });
 }
 
 bool journal_has_news(const struct journal *journal)

@@ -64,6 +64,8 @@ void ledger_add_mark(struct ledger *ledger, struct mark mark)
 	if (!ledger_has_run(ledger, mark.vaddr) &&
 	    !map_put(mark.kinds & MARK_RAN ? &ledger->ran : &ledger->lost, mark.vaddr, ledger))
 		vec_push(&ledger->entries.marks, mark);
+	if (mark.kinds & MARK_RAN)
+		map_remove(&ledger->lost, mark.vaddr);
 }
 
 void ledger_add_copy(struct ledger *ledger, const char *path)
@@ -86,7 +88,8 @@ static bool same_roster(const struct roster *a, const struct roster *b)
 	    !same_bytes(&a->refused, &b->refused))
 		return false;
 	for (size_t i = 0; i < a->sites->count; i++)
-		if (a->sites->items[i].vaddr != b->sites->items[i].vaddr)
+		if (a->sites->items[i].vaddr != b->sites->items[i].vaddr ||
+		    a->sites->items[i].owner_vaddr != b->sites->items[i].owner_vaddr)
 			return false;
 	return true;
 }

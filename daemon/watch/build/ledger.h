@@ -32,7 +32,7 @@ void ledger_entries_clear(struct ledger_entries *entries);
 struct ledger {
 	struct ledger_entries entries;
 	struct map ran;		      /* a set of addresses */
-	struct map lost;	      /* a set: those whose loss is entered for the current arming */
+	struct map lost;	      /* a set: those whose loss is entered for the current arming, until they run */
 	VEC(struct roster *) rosters; /* with their site tables; they last as long as the ledger */
 	int64_t latest_ns;	      /* the latest wall time in any period, though the clock may have gone back */
 	struct moment counted;	      /* up to which the current period reaches */
@@ -47,7 +47,7 @@ void ledger_clear(struct ledger *ledger);
 void ledger_restart(struct ledger *ledger, struct moment now);
 
 bool ledger_has_run(const struct ledger *ledger, uint64_t vaddr);
-/* The mark says that a function ran or that its probe was lost. A mark that says nothing new is dropped. */
+/* The mark says that a site ran or that its probe was lost. A mark that says nothing new is dropped. */
 void ledger_add_mark(struct ledger *ledger, struct mark mark);
 /* `path` is raw. */
 void ledger_add_copy(struct ledger *ledger, const char *path);

@@ -77,6 +77,8 @@ static int take_probes(struct bytes raw, const struct stat *status, struct probe
 		has_starter |= previous == plan->file.starter_offset;
 		probe.ran &= MARK_RAN;
 		vec_push(&plan->probes, probe);
+		if (!probe_is_of_block(&probe))
+			vec_push(&plan->entries, probe);
 	}
 	if (!plan->probes.count)
 		return error_set(err, -ENODATA,
@@ -91,9 +93,9 @@ static int survey_file(const struct planner *planner, const char *identity, int 
 {
 	struct introduction *introduction = plan->introduction;
 	CLEANUP(bytes_clear) struct bytes probes = { 0 };
-	json_auto_t *result = NULL, *params = json_pack("{ss sI so}", "identity", identity, "owner_uid",
+	json_auto_t *result = NULL, *params = json_pack("{ss sI so sb}", "identity", identity, "owner_uid",
 							(json_int_t)introduction->status.st_uid, "host_id",
-							json_text(planner->host_id));
+							json_text(planner->host_id), "lines", plan->lines);
 	struct worker_request request = {
 		.method = METHOD_PLAN_PROBES,
 		.params = params,
@@ -140,6 +142,7 @@ int plan_make(const struct planner *planner, int fd, const char *path, int cance
 void plan_clear(struct probe_plan *plan)
 {
 	planned_probes_clear(&plan->probes);
+	planned_probes_clear(&plan->entries);
 	introduction_free(TAKE(plan->introduction));
 	free(TAKE(plan->build));
 }

@@ -28,14 +28,24 @@ struct planner {
 	const char *database, *host_id; /* where the worker looks up what has run already */
 };
 
+static inline bool probe_is_of_block(const struct planned_probe *probe)
+{
+	return probe->owner_vaddr != probe->place.entry_vaddr;
+}
+
 struct probe_plan {
+	bool lines;  /* blocks get probes too */
 	char *build; /* equal for the files of one build and owner */
 	struct planned_file file;
 	struct planned_probes probes;	   /* by file offset, each once */
+	struct planned_probes entries;	   /* a copy of those that are not of blocks */
 	struct introduction *introduction; /* until it is taken */
 };
 
-/* Refuses what must not be probed. `cancel_fd` is as in a worker_request. Clear the plan even on failure. */
+/*
+ * Refuses what must not be probed. Set `lines` in the plan, and zero the rest; clear it even on failure. `cancel_fd` is
+ * as in a worker_request.
+ */
 int plan_make(const struct planner *planner, int fd, const char *path, int cancel_fd, struct probe_plan *plan,
 	      struct error *err);
 void plan_clear(struct probe_plan *plan);

@@ -1,11 +1,11 @@
-/* Which functions the armed files of a build watch between them. */
+/* Which sites the armed files of a build watch between them. */
 #include "common/base/compare.h"
 #include "daemon/watch/build/internal.h"
 #include "daemon/watch/build/watched_build.h"
 
 /* The state of one file's probe at one address. */
 struct standing {
-	uint64_t vaddr;
+	uint64_t vaddr, owner_vaddr;
 	bool refused;
 };
 
@@ -30,7 +30,7 @@ static size_t list_standings(const struct watched_build *build, struct standings
 					    set_sites->items[position].file_offset == probe->place.file_offset;
 
 			vec_push(standings,
-				 { probe->place.entry_vaddr,
+				 { probe->place.entry_vaddr, probe->owner_vaddr,
 				   is_set && probe_set_state((*file)->set, position, NULL) == PROBE_REFUSED });
 			position += is_set;
 		}
@@ -39,7 +39,19 @@ static size_t list_standings(const struct watched_build *build, struct standings
 	return files;
 }
 
-/* A function counts as armed only if it is so in every file. One that needs no probe counts too. */
+bool build_sees_blocks(const struct watched_build *build)
+{
+	bool any = false;
+
+	vec_each(file, &build->files) {
+		if ((*file)->set && (!(*file)->plan.lines || presence_count_without_blocks((*file)->presence)))
+			return false;
+		any |= (*file)->set != NULL;
+	}
+	return any;
+}
+
+/* A site counts as armed only if it is so in every file. One that needs no probe counts too. */
 void build_set_roster(struct watched_build *build)
 {
 	CLEANUP(standings_clear) struct standings standings = { 0 };
@@ -48,17 +60,21 @@ void build_set_roster(struct watched_build *build)
 
 	vec_each(standing, &standings)
 		if (!sites->count || vec_last(sites)->vaddr != standing->vaddr)
-			vec_push(sites, { standing->vaddr, standing->vaddr, SITE_ENTRY });
+			vec_push(sites, { standing->vaddr, standing->owner_vaddr,
+					  standing->vaddr == standing->owner_vaddr ? SITE_ENTRY : SITE_BLOCK });
 
 	struct roster roster = roster_over(sites);
-	build->refused = 0;
+	memset(build->refused, 0, sizeof(build->refused));
+	build->blocks_count = build_sees_blocks(build);
 	for (size_t position = 0, first = 0, end = 1; first < standings.count; position++, first = end++) {
+		const enum site_kind kind = sites->items[position].kind;
+
 		while (end < standings.count && standings.items[end].vaddr == standings.items[first].vaddr)
 			end++;
-		build->refused += standings.items[end - 1].refused;
+		build->refused[kind] += standings.items[end - 1].refused;
 		if (standings.items[end - 1].refused)
 			bitmap_set(&roster.refused, position);
-		else if (end - first >= files)
+		else if (end - first >= files && (kind == SITE_ENTRY || build->blocks_count))
 			bitmap_set(&roster.armed, position);
 	}
 	ledger_set_roster(build->ledger, &roster);

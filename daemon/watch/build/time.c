@@ -59,7 +59,16 @@ void build_enter_totals(struct watched_build *build)
 	/* A process may have come and gone since the last time. */
 	if (before == WATCH_ARMED && (progress.unseen_starts || had_copy))
 		ledger_begin(ledger, progress.unseen_starts ? WATCH_UNSEEN_START : WATCH_UNWATCHED_COPY, now);
-	if (ledger_state(ledger) != build_armed_state(build))
+
+	/* The last process that began without the probes of blocks may have left a child. */
+	if (!build->blocks_count && build_sees_blocks(build))
+		vec_each(file, &build->files)
+			presence_scan((*file)->presence);
+
+	const bool has_new_roster = build->blocks_count != build_sees_blocks(build);
+	if (has_new_roster)
+		build_set_roster(build);
+	if (has_new_roster || ledger_state(ledger) != build_armed_state(build))
 		ledger_begin(ledger, build_armed_state(build), now);
 }
 

@@ -53,7 +53,8 @@ bool build_listen(struct watched_build *build)
 	vec_each(file, &build->files)
 		presence_update((*file)->presence, false);
 	build_take_missed_starts(build);
-	if (build->state == WATCH_ARMED && ledger_state(build->ledger) != build_armed_state(build))
+	if (build->state == WATCH_ARMED && (ledger_state(build->ledger) != build_armed_state(build) ||
+					    build->blocks_count != build_sees_blocks(build)))
 		build_enter_totals(build);
 	return build_drop_harmful(build) || yield_to_reader(build) || found || build->state == WATCH_SUSPENDED;
 }
@@ -106,6 +107,32 @@ void build_remove_file(struct watched_build *build, struct watched_file *file, e
 	count_watched(file, -1);
 	watched_file_free(file);
 	build_end_if_empty(build, marker);
+}
+
+void build_change_plan(struct watched_build *build, struct watched_file *file, struct probe_plan *plan)
+{
+	const struct probe_plan old = file->plan;
+
+	/* So that all who were seen to start are known when the probes are back. */
+	vec_each(each, &build->files)
+		presence_scan((*each)->presence);
+	build_account(build, true);
+	if (build->state == WATCH_ARMED && !build->stopped) {
+		ledger_begin(build->ledger, WATCH_OFF, moment_now());
+		build_hold_starts(build, build->budget.limits->hold_ns);
+		build_disarm(build);
+		build->state = WATCH_OFF;
+	}
+	/* The old plan's costs say nothing of the new one's. */
+	build->budget = (struct budget){ build->budget.limits };
+	file->plan.lines = plan->lines;
+	file->plan.probes = plan->probes;
+	file->plan.entries = plan->entries;
+	file->plan.file.unwatchable = plan->file.unwatchable;
+	plan->probes = old.probes;
+	plan->entries = old.entries;
+	vec_push(&build->account->introductions, TAKE(plan->introduction));
+	presence_expect_blocks(file->presence, plan->lines);
 }
 
 void build_restart(struct watched_build *build)

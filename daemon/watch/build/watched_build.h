@@ -14,11 +14,12 @@ struct watched_build {
 	struct account *account; /* the journal's */
 	struct ledger *ledger;	 /* the account's */
 	struct budget budget;
-	enum watch_state state; /* WATCH_ARMED, a state of back-off, or WATCH_OFF while no file can be armed */
-	struct error problem;	/* in the states of back-off */
-	int64_t paused_ns;	/* monotonic: since when a reader has had the probes lifted */
-	uint64_t refused;	/* of its probes, by the kernel */
-	bool stopped;		/* for good, with the daemon: the state stays as it was */
+	enum watch_state state;	      /* WATCH_ARMED, a state of back-off, or WATCH_OFF while no file can be armed */
+	struct error problem;	      /* in the states of back-off */
+	int64_t paused_ns;	      /* monotonic: since when a reader has had the probes lifted */
+	uint64_t refused[SITE_KINDS]; /* of its probes, by the kernel */
+	bool blocks_count;	      /* the current roster has them armed */
+	bool stopped;		      /* for good, with the daemon: the state stays as it was */
 };
 
 struct watched_build *build_new(struct journal *journal, const struct watch_config *limits, const char *key,
@@ -39,6 +40,8 @@ void build_spoil_file(struct watched_build *build, struct watched_file *file);
  */
 void build_arm(struct watched_build *build, pthread_mutex_t *lock);
 bool build_wants_retry(const struct watched_build *build);
+/* Disarms the file and takes over the probes and the introduction of a new plan for it. Arm it at once. */
+void build_change_plan(struct watched_build *build, struct watched_file *file, struct probe_plan *plan);
 /* Disarms it and forgets its evidence. */
 void build_restart(struct watched_build *build);
 /* Ends the watched time and has the probes lifted, without waiting for that. `for_good` if no profd will go on. */

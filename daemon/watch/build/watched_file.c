@@ -66,18 +66,20 @@ static int prepare_file(struct watched_file *file, const char *path, bool unprot
 	    probes_check(err) < 0 || mapped_file_id(file->fd, &file->id, err) < 0 ||
 	    presence_new(&context->holders, file->fd, file->id, &planned->code, &file->presence, err) < 0)
 		return err->code;
+	presence_expect_blocks(file->presence, file->plan.lines);
 	mappings_add_file(&context->mappings, file, file->fd, file->id, &planned->code);
 	file->protection.guard.subject = presence_subject(file->presence);
 	file->protection.guard.is_library = planned->is_library;
 	return protection_begin(&file->protection, &context->lookout, file->fd, unprotected, err);
 }
 
-int watched_file_new(struct file_context *context, int fd, const char *path, bool unprotected,
+int watched_file_new(struct file_context *context, int fd, const char *path, bool unprotected, bool lines,
 		     struct watched_file **ret, struct error *err)
 {
 	CLEANUP(watched_file_freep) struct watched_file *file = xcalloc(1, sizeof(*file));
 
-	*file = (struct watched_file){ context, fcntl(fd, F_DUPFD_CLOEXEC, 0), .protection = PROTECTION_NONE };
+	*file = (struct watched_file){ context, fcntl(fd, F_DUPFD_CLOEXEC, 0), .plan.lines = lines,
+				       .protection = PROTECTION_NONE };
 	if (file->fd < 0 || fstat(file->fd, &file->status) < 0)
 		return error_set(err, -errno, "cannot keep it open: %m");
 	if (check_complete(file, err) < 0)
@@ -138,8 +140,10 @@ int32_t watched_file_find_mover(const struct watched_file *file)
 {
 	const struct moved_code *moved = file->trusted ? NULL : presence_find_moved_code(file->presence);
 
+	if (!moved)
+		return 0;
 	vec_each(probe, &file->plan.probes)
-		if (moved && probe->place.vaddr >= moved->start && probe->place.vaddr < moved->end)
+		if (probe->place.vaddr >= moved->start && probe->place.vaddr < moved->end)
 			return moved->pid;
 	return 0;
 }
@@ -197,19 +201,40 @@ static void note_lost(struct ledger *ledger, uint64_t vaddr)
 	ledger_add_mark(ledger, (struct mark){ vaddr, MARK_LOST, now_ns, now_ns });
 }
 
+/* The probe whose code holds the address, or NULL. */
+static const struct planned_probe *probe_over(const struct planned_probes *probes, uint64_t vaddr)
+{
+	const size_t above = vec_upper_bound(probes, place.entry_vaddr, vaddr);
+	const struct planned_probe *probe = above ? &probes->items[above - 1] : NULL;
+
+	return probe && vaddr - probe->place.entry_vaddr < probe->size ? probe : NULL;
+}
+
 void watched_file_note_running(const struct watched_file *file, struct ledger *ledger)
 {
 	CLEANUP(code_addresses_clear) struct code_addresses found = { 0 };
+	CLEANUP(map_clear) struct map entered = { 0 };
 
 	presence_scan_stacks(file->presence, &found);
 	vec_each(vaddr, &found) {
-		const size_t above = vec_upper_bound(&file->plan.probes, place.entry_vaddr, *vaddr - 1);
-		const struct planned_probe *probe = above ? &file->plan.probes.items[above - 1] : NULL;
+		const struct planned_probe *function = probe_over(&file->plan.entries, *vaddr);
+		const struct planned_probe *block = probe_over(&file->plan.probes, *vaddr - 1);
 
-		/* Neither end counts: the start may be a mere function pointer, and the end the next function. */
-		if (probe && *vaddr - probe->place.entry_vaddr < probe->size)
-			note_lost(ledger, probe->place.entry_vaddr);
+		/* The start of a function may be a mere pointer to it. */
+		if (function && function->place.entry_vaddr == *vaddr)
+			continue;
+		if (function && !ledger_has_run(ledger, function->owner_vaddr))
+			map_put(&entered, function->owner_vaddr, ledger);
+		if (!block || (!function && !file->plan.lines))
+			continue;
+		if (!ledger_has_run(ledger, block->owner_vaddr))
+			map_put(&entered, block->owner_vaddr, ledger);
+		note_lost(ledger, block->place.entry_vaddr);
 	}
+	/* Any of the blocks of such a function may have led to where it is now. */
+	for (size_t i = 0; entered.count && i < file->plan.probes.count; i++)
+		if (map_get(&entered, file->plan.probes.items[i].owner_vaddr))
+			note_lost(ledger, file->plan.probes.items[i].place.entry_vaddr);
 }
 
 void watched_file_disarm(struct watched_file *file, struct ledger *ledger)

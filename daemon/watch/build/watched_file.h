@@ -44,7 +44,7 @@ struct watched_file {
 };
 
 /* Blocks while a worker reads the file: call it without the lock. Borrows `fd`. -ETXTBSY if it is being written. */
-int watched_file_new(struct file_context *context, int fd, const char *path, bool unprotected,
+int watched_file_new(struct file_context *context, int fd, const char *path, bool unprotected, bool lines,
 		     struct watched_file **ret, struct error *err);
 void watched_file_free(struct watched_file *file);
 DEFINE_CLEANUP(struct watched_file *, watched_file_free)
@@ -61,7 +61,7 @@ int32_t watched_file_find_mover(const struct watched_file *file);
 
 /* The processes that have it loaded. */
 size_t watched_file_processes(const struct watched_file *file);
-/* Appends the functions that are not known to have run. Returns the bytes that their probes cost each process. */
+/* Appends the sites that are not known to have run. Returns the bytes that their probes cost each process. */
 uint64_t watched_file_choose(const struct watched_file *file, const struct ledger *ledger, struct probe_places *sites);
 /* It is slow, and changes nothing in the file. */
 int watched_file_set_probes(const struct watched_file *file, const struct probe_places *sites, size_t processes,
@@ -70,7 +70,7 @@ int watched_file_set_probes(const struct watched_file *file, const struct probe_
 bool watched_file_install(struct watched_file *file, struct probe_set *set);
 /*
  * A function that a process entered while the probes were lifted, such as its main loop, may never be entered again.
- * This enters the probes of all that a stack points into as lost.
+ * This enters the probes of the functions and blocks that a stack points into as lost.
  */
 void watched_file_note_running(const struct watched_file *file, struct ledger *ledger);
 /* Lifts the probes and adds the last hits to the ledger. */
