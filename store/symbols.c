@@ -1,5 +1,6 @@
 #include "store/symbols.h"
 
+#include "common/model/survey_rank.h"
 #include "store/sql.h"
 
 struct named_binaries store_read_named_binaries(struct store *store, bool ranked)
@@ -8,9 +9,10 @@ struct named_binaries store_read_named_binaries(struct store *store, bool ranked
 		store,
 		"SELECT b.id, identity, build_id, path, coalesce(nullif(build_id, ''), code_hash, ''),"
 		" iif(?1, (SELECT count_sum(samples) FROM merge_unit WHERE binary_id = b.id), 0) AS samples, names,"
-		" l.owner_uid, s.owner_uid, iif(s.binary_id, survey_rank(s.data) >> 32 > 0, 0) FROM binary b"
-		" LEFT JOIN layout l ON l.binary_id = b.id LEFT JOIN survey s ON s.binary_id = b.id"
-		" WHERE kind = 'file' ORDER BY samples DESC, b.id",
+		" l.owner_uid, s.owner_uid, iif(s.binary_id, " SURVEY_HAS_DWARF_SQL(
+			"s.data") ", 0) FROM binary b"
+				  " LEFT JOIN layout l ON l.binary_id = b.id LEFT JOIN survey s ON s.binary_id = b.id"
+				  " WHERE kind = 'file' ORDER BY samples DESC, b.id",
 		sql_int(ranked));
 
 	return sql_collect(store, row, named_binaries, id, identity, build_id, path, key, samples, names, owner_uid,

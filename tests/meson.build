@@ -8,6 +8,7 @@ slow = ['chunk', 'merge', 'remembering']
 
 foreach name : [
   'addr_space',
+  'block_table',
   'branch_stack',
   'burst',
   'chunk',

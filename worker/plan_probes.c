@@ -1,11 +1,12 @@
 /*
- * The daemon's own request for the functions of a file that can be probed. The request brings three descriptors: the
- * file, one for the encoded survey and one for the planned probes.
+ * The daemon's own request for the functions of a file that can be probed, and with "lines" for its blocks. The
+ * request brings three descriptors: the file, one for the encoded survey and one for the planned probes.
  */
 #include "common/model/probe_plan.h"
 
 #include <inttypes.h>
 
+#include "analysis/binary/blocks/read.h"
 #include "analysis/binary/elf/internal.h"
 #include "analysis/binary/survey/own_code.h"
 #include "analysis/binary/survey/stages.h"
@@ -23,8 +24,30 @@ static int64_t find_binary(struct query *query)
 	return store_find_binary(query->store, owned) ?: store_find_binary(query->store, identity);
 }
 
+/* What this host's evidence shows to have run, by position in the survey and in its block table. */
+struct runs {
+	struct mark *functions, *blocks;
+};
+
+static void runs_clear(struct runs *runs)
+{
+	free(runs->functions);
+	free(runs->blocks);
+}
+
+static void note_run(const struct survey *survey, const struct mark *mark, struct runs *runs)
+{
+	const uint32_t position = survey_find(survey, mark->vaddr);
+
+	if (position != SURVEY_NONE)
+		mark_merge(&runs->functions[position], mark);
+	for (uint32_t at = block_table_find(&survey->blocks, mark->vaddr); at != BLOCK_NONE && !runs->blocks[at].kinds;
+	     at = survey->blocks.blocks.items[at].dominator)
+		runs->blocks[at] = *mark;
+}
+
 /* A function that ran only on another host, or in an instrumented run, still gets its probe here. */
-static int find_runs(struct query *query, const struct layout *layout, const struct survey *survey, struct mark *runs,
+static int find_runs(struct query *query, const struct layout *layout, const struct survey *survey, struct runs *runs,
 		     struct planned_file *planned, struct error *err)
 {
 	CLEANUP(evidence_list_clear) struct evidence_list list = { 0 };
@@ -33,13 +56,11 @@ static int find_runs(struct query *query, const struct layout *layout, const str
 	if (binary_id &&
 	    evidence_gather(query->store, binary_id, json_get_text(query->params, "host_id"), layout, &list, err) < 0)
 		return err->code;
-	vec_each(mark, &list.ran) {
-		const bool ran_here = mark->kinds & MARK_RAN & ~MARK_INSTRUMENTATION;
-		const uint32_t position = ran_here ? survey_find(survey, mark->vaddr) : SURVEY_NONE;
-
-		if (position != SURVEY_NONE)
-			mark_merge(&runs[position], mark);
-	}
+	runs->functions = xcalloc(survey->functions.count + 1, sizeof(*runs->functions));
+	runs->blocks = xcalloc(survey->blocks.blocks.count + 1, sizeof(*runs->blocks));
+	vec_each(mark, &list.ran)
+		if (mark->kinds & MARK_RAN & ~MARK_INSTRUMENTATION)
+			note_run(survey, mark, runs);
 	vec_each(record, &list)
 		vec_each(period, &record->periods)
 			planned->latest_ns = MAX(planned->latest_ns, period->end_ns);
@@ -88,7 +109,7 @@ static void add_finisher(struct finisher_search *search, uint64_t vaddr, uint64_
 	if (planned->finisher_count < MAX_FINISHERS && elf_file_locate(search->file, vaddr, &offset, &left) &&
 	    elf_file_read(search->file, offset, MIN(MIN(size, left), PROBE_REACH_BYTES), &code) &&
 	    probe_point_find(search->disassembler, &search->survey->changes, cursor_over(code.items, code.count), vaddr,
-			     &distance))
+			     PROBE_FIRST, &distance))
 		planned->finishers[planned->finisher_count++] =
 			(struct probe_place){ offset + distance, vaddr + distance, vaddr };
 }
@@ -141,9 +162,36 @@ static bool awaits_symbols(const struct survey *survey, const struct surveyed_fu
 	       (function->obstacle == OBSTACLE_UNPROVEN_START || function->obstacle == OBSTACLE_SIDE_ENTRY);
 }
 
+static bool gets_entry_probe(const struct survey *survey, const struct surveyed_function *function)
+{
+	return function->obstacle == OBSTACLE_NONE || awaits_symbols(survey, function);
+}
+
+static void plan_blocks(const struct survey *survey, const struct mark *runs, struct planned_probes *probes)
+{
+	for (size_t i = 0; i < survey->blocks.blocks.count; i++) {
+		const struct surveyed_block *block = &survey->blocks.blocks.items[i];
+		const struct surveyed_function *function = &survey->functions.items[block->function];
+		const struct surveyed_function *owner = function->obstacle == OBSTACLE_COLD_PART
+								? &survey->functions.items[function->leader]
+								: function;
+		const uint64_t vaddr = block->vaddr + block->probe_distance;
+		/* The entry probe stands for the first block, and may lie in the second. */
+		const bool is_taken = gets_entry_probe(survey, function) &&
+				      (block->vaddr == function->vaddr || vaddr == place_of(function).vaddr);
+
+		if (block->flags & BLOCK_PROBEABLE && !is_taken)
+			vec_push(probes, { { function->file_offset + (vaddr - function->vaddr), vaddr, block->vaddr },
+					   owner->vaddr,
+					   block->size,
+					   runs[i].kinds & MARK_RAN,
+					   runs[i].first_ns });
+	}
+}
+
 DEFINE_COMPARE(compare_offsets, struct planned_probe, place.file_offset)
 
-static int hand_over(struct query *query, const struct survey *survey, const struct mark *runs,
+static int hand_over(struct query *query, const struct survey *survey, const struct runs *runs,
 		     struct planned_file *planned, struct error *err)
 {
 	CLEANUP(planned_probes_clear) struct planned_probes probes = { 0 };
@@ -151,13 +199,18 @@ static int hand_over(struct query *query, const struct survey *survey, const str
 
 	for (size_t i = 0; i < survey->functions.count; i++) {
 		const struct surveyed_function *function = &survey->functions.items[i];
+		/* Code that can be entered elsewhere may have run without its first block. */
+		const uint32_t first =
+			function->obstacle ? block_table_find(&survey->blocks, function->vaddr) : BLOCK_NONE;
+		const struct mark *run = first == BLOCK_NONE ? &runs->functions[i] : &runs->blocks[first];
 
-		if (function->obstacle == OBSTACLE_NONE || awaits_symbols(survey, function))
-			vec_push(&probes, { place_of(function), function->vaddr, function->size,
-					    runs[i].kinds & MARK_RAN, runs[i].first_ns });
+		if (gets_entry_probe(survey, function))
+			vec_push(&probes, { place_of(function), function->vaddr, function->size, run->kinds & MARK_RAN,
+					    run->first_ns });
 		else
 			planned->unwatchable += function->obstacle != OBSTACLE_COLD_PART;
 	}
+	plan_blocks(survey, runs->blocks, &probes);
 	vec_sort(&probes, compare_offsets);
 	survey_encode(survey, &encoded);
 	if (survey->starter != SURVEY_NONE)
@@ -198,13 +251,15 @@ int run_plan_probes(struct query *query, json_t *result, struct error *err)
 	if (elf_file_read_layout(file, &layout, &names, err) < 0 || survey_read(file, layout, &survey, err) < 0 ||
 	    own_code_exclude(file, &survey, &own_code, err) < 0)
 		return err->code;
+	if (json_get_bool(query->params, "lines") && block_table_read(file, layout, &own_code, &survey, err) < 0)
+		return err->code;
 
-	CLEANUP(freep) struct mark *runs = xcalloc(survey.functions.count, sizeof(*runs));
+	CLEANUP(runs_clear) struct runs runs = { 0 };
 	struct planned_file planned = { 0 };
-	if (find_runs(query, layout, &survey, runs, &planned, err) < 0 ||
+	if (find_runs(query, layout, &survey, &runs, &planned, err) < 0 ||
 	    find_finishers(file, &survey, &planned, err) < 0)
 		return err->code;
 	map_code(file, &planned);
 	drop_finishers(&own_code, &planned);
-	return hand_over(query, &survey, runs, &planned, err);
+	return hand_over(query, &survey, &runs, &planned, err);
 }

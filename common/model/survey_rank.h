@@ -1,14 +1,15 @@
 /*
  * Which of two stored surveys of one build was made with the better debug information.
  * A stored survey opens with its format in one byte. From format 2 on, four bytes follow with its grade: 0 without
- * DWARF, else 1 + the number of functions whose inlining is known. Nothing else is read, so the daemon may ask this of
- * a blob that it does not trust.
+ * DWARF, else 1 + the number of functions whose inlining is known, and on top of that SURVEY_GRADE_BLOCKS if it has
+ * blocks. Nothing else is read, so the daemon may ask this of a blob that it does not trust.
  */
 #pragma once
 
 #include "common/base/cursor.h"
 
 #define SURVEY_FIRST_RANKED_FORMAT 2
+#define SURVEY_GRADE_BLOCKS 0x20000000
 #define SURVEY_GRADE_MAX 0x3fffffff
 
 /*
@@ -22,3 +23,7 @@ static inline int64_t survey_rank(const void *data, size_t size)
 
 	return (int64_t)MIN(grade, SURVEY_GRADE_MAX) << 32 | (int64_t)MIN(c.left, UINT32_MAX);
 }
+
+/* For SQL, of a survey's column. */
+#define SURVEY_HAS_DWARF_SQL(data) "((survey_rank(" data ") >> 32) & 0x1fffffff > 0)"
+#define SURVEY_HAS_BLOCKS_SQL(data) "(survey_rank(" data ") >> 61)"

@@ -1,5 +1,6 @@
 #include "store/evidence/surveys.h"
 
+#include "common/model/survey_rank.h"
 #include "store/sql.h"
 
 bool store_offer_survey(struct store *store, int64_t binary_id, int64_t owner_uid, const struct bytes *data)
@@ -19,8 +20,16 @@ void store_read_survey(struct store *store, int64_t binary_id, struct bytes *out
 
 bool store_survey_lacks_dwarf(struct store *store, const char *identity)
 {
-	return sql_run(
-		store,
-		"SELECT survey_rank(data) >> 32 = 0 FROM binary b JOIN survey ON binary_id = b.id WHERE identity = ?1",
-		sql_text(identity));
+	return sql_run(store,
+		       "SELECT NOT " SURVEY_HAS_DWARF_SQL(
+			       "data") " FROM binary b JOIN survey ON binary_id = b.id WHERE identity = ?1",
+		       sql_text(identity));
+}
+
+bool store_survey_has_blocks(struct store *store, const char *identity)
+{
+	return sql_run(store,
+		       "SELECT " SURVEY_HAS_BLOCKS_SQL(
+			       "data") " FROM binary b JOIN survey ON binary_id = b.id WHERE identity = ?1",
+		       sql_text(identity));
 }

@@ -13,3 +13,5 @@ bool store_offer_survey(struct store *store, int64_t binary_id, int64_t owner_ui
 void store_read_survey(struct store *store, int64_t binary_id, struct bytes *out);
 /* Whether the binary has a survey, and that was made without DWARF. */
 bool store_survey_lacks_dwarf(struct store *store, const char *identity);
+/* If it has, a survey must have blocks too to take its place. */
+bool store_survey_has_blocks(struct store *store, const char *identity);

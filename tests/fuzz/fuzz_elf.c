@@ -1,4 +1,5 @@
-/* ELF files: segments, symbols, unwind tables, PLTs, Go's table, hashes and surveys. What is read must be storable. */
+/* ELF files: segments, symbols, unwind tables, PLTs, Go's table, surveys and blocks. What is read must be storable. */
+#include "analysis/binary/blocks/read.h"
 #include "analysis/binary/elf/symbol_file.h"
 #include "analysis/binary/go/table.h"
 #include "analysis/binary/survey/own_code.h"
@@ -25,9 +26,11 @@ static void survey_both_ways(struct elf_file *file, const struct layout *layout)
 
 	if (survey_read(file, layout, &whole, &err) == 0) {
 		own_code_exclude(file, &whole, &ranges, &err);
+		block_table_read(file, layout, &ranges, &whole, &err);
 		store_survey(&whole);
 	}
 	survey_from_layout(layout, &names);
+	block_table_adopt(&names, &whole);
 	store_survey(&names);
 }
 

@@ -1,7 +1,7 @@
 /* What is read back from a database, which may come from another host. The first byte chooses the decoder. */
 #include <zstd.h>
 
-#include "analysis/binary/survey/survey.h"
+#include "analysis/binary/blocks/codec.h"
 #include "store/counts/chunk_sum.h"
 #include "store/evidence/rosters.h"
 #include "store/schema/evidence_format_1.h"
@@ -51,6 +51,29 @@ static void decode_survey(const uint8_t *data, size_t size)
 		REQUIRE(survey.functions.items[function->leader].leader == function->leader);
 		REQUIRE(!function->host_count ||
 			survey.hosts.items[function->first_host + function->host_count - 1] < survey.functions.count);
+	}
+}
+
+static void decode_blocks(struct cursor bytes)
+{
+	CLEANUP(survey_clear) struct survey survey = { 0 };
+
+	bytes_append(&survey.strings, "\0main", sizeof("\0main"));
+	vec_push(&survey.functions, { .vaddr = 1, .size = 100 });
+	if (!block_table_decode(bytes, &survey))
+		return;
+
+	const struct block_table *table = &survey.blocks;
+	vec_each(block, &table->blocks) {
+		size_t depth = 0;
+
+		REQUIRE(block_table_find(table, block->vaddr) == block - table->blocks.items);
+		REQUIRE(survey_find(&survey, block->vaddr + block->size - 1) == block->function);
+		for (uint32_t at = block->dominator; at != BLOCK_NONE; at = table->blocks.items[at].dominator)
+			REQUIRE(++depth < table->blocks.count);
+		for (uint32_t i = 0; i < block->line_count; i++)
+			REQUIRE(table->lines.items[block->first_line + i].source_function <
+				table->source_functions.count);
 	}
 }
 
@@ -131,6 +154,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		decode_marks(cursor_over(data + 1, size - 1));
 	else if (data[0] == 's')
 		decode_sites(cursor_over(data + 1, size - 1));
+	else if (data[0] == 'b')
+		decode_blocks(cursor_over(data + 1, size - 1));
 	else if (data[0] == 'r')
 		convert_old_roster(data + 1, size - 1);
 	else if (data[0] % 4 == 3)

@@ -1,6 +1,10 @@
-/* Prints a binary's survey after a trip through its stored form. Usage: dump_survey BINARY [DEBUG-FILE | --layout] */
+/*
+ * Prints a binary's survey after a trip through its stored form.
+ * Usage: dump_survey BINARY [DEBUG-FILE | --layout | --blocks]
+ */
 #include <inttypes.h>
 
+#include "analysis/binary/blocks/read.h"
 #include "analysis/binary/survey/stages.h"
 #include "common/base/io.h"
 #include "tests/oracle/forked_client.h"
@@ -23,6 +27,18 @@ static void print_survey(const struct survey *survey, const struct survey *unsto
 	}
 }
 
+static void print_blocks(const struct survey *survey, const struct survey *unstored)
+{
+	for (size_t i = 0; i < survey->blocks.blocks.count; i++) {
+		const struct surveyed_block *block = &survey->blocks.blocks.items[i];
+
+		printf("%" PRIu64 "\t%u\t%u\t%u\t%u\t%" PRIu64 "\t%s\n", block->vaddr, block->size, block->dominator,
+		       block->flags, unstored->blocks.blocks.items[i].probe_distance,
+		       survey->blocks.shapes.items[block->function],
+		       survey_string(survey, survey->functions.items[block->function].name));
+	}
+}
+
 static int dump(const char *path, const char *extra, struct error *err)
 {
 	CLEANUP(wire_clear) struct wire client = fork_client(NULL);
@@ -32,11 +48,13 @@ static int dump(const char *path, const char *extra, struct error *err)
 	CLEANUP(survey_clear) struct survey stored = { 0 };
 	CLEANUP(bytes_clear) struct bytes encoded = { 0 };
 	const bool layout_only = extra && streq(extra, "--layout");
+	const bool blocks = extra && streq(extra, "--blocks");
+	CLEANUP(own_ranges_clear) struct own_ranges own_code = { 0 };
 	enum name_source names;
 
 	if (elf_file_open(open_regular(path), &file, err) < 0)
 		return err->code;
-	if (extra && !layout_only)
+	if (extra && !layout_only && !blocks)
 		elf_file_offer_debug(file, open_regular(extra));
 	files_attach_split(&client, file, path);
 	if (elf_file_read_layout(file, &layout, &names, err) < 0)
@@ -45,10 +63,13 @@ static int dump(const char *path, const char *extra, struct error *err)
 		survey_from_layout(layout, &survey);
 	else if (survey_read(file, layout, &survey, err) < 0)
 		return err->code;
+	if (blocks && (own_code_exclude(file, &survey, &own_code, err) < 0 ||
+		       block_table_read(file, layout, &own_code, &survey, err) < 0))
+		return err->code;
 	survey_encode(&survey, &encoded);
 	if (survey_decode(encoded.items, encoded.count, &stored, err) < 0)
 		return err->code;
-	print_survey(&stored, &survey);
+	(blocks ? print_blocks : print_survey)(&stored, &survey);
 	return 0;
 }
 

@@ -153,13 +153,13 @@ struct binding import_binaries_bind(struct import_binaries *binaries, struct ser
 }
 
 static void stage_survey(const struct import_job *job, struct elf_file *file, const struct layout *layout, int64_t id,
-			 int64_t owner_uid)
+			 int64_t owner_uid, bool with_blocks)
 {
 	CLEANUP(survey_clear) struct survey survey = { 0 };
 	CLEANUP(bytes_clear) struct bytes encoded = { 0 };
 	struct error ignored; /* the names are of use without it */
 
-	if (symbols_survey(file, layout, &survey, &ignored) < 0)
+	if (symbols_survey(file, layout, with_blocks, &survey, &ignored) < 0)
 		return;
 	survey_encode(&survey, &encoded);
 	store_offer_survey(job->staging, id, owner_uid, &encoded);
@@ -192,7 +192,7 @@ int64_t import_stage_file(const struct import_job *job, struct elf_file *file, c
 	int64_t id = store_add_binary(staging, &(struct binary_record){ BINARY_FILE, identity, build_id, hash, path });
 	store_offer_layout(staging, id, names, status.st_uid, &encoded);
 	if (names >= NAMES_SYMTAB && store_survey_lacks_dwarf(store, identity))
-		stage_survey(job, file, layout, id, status.st_uid);
+		stage_survey(job, file, layout, id, status.st_uid, store_survey_has_blocks(store, identity));
 	return id;
 }
 

@@ -241,7 +241,8 @@ static int stage(struct adding *adding, struct upgrade *upgrade, const struct la
 	if (!upgrade->file)
 		return 0;
 	/* Names do not depend on a survey, which only some architectures have. */
-	if (symbols_survey(upgrade->file, upgrade->layout, &survey, err) < 0)
+	if (symbols_survey(upgrade->file, upgrade->layout,
+			   store_survey_has_blocks(adding->query->store, upgrade->identity), &survey, err) < 0)
 		return err->code == -ENOTSUP ? 0 : err->code;
 	upgrade->has_dwarf = survey.has_dwarf;
 	survey_encode(&survey, &encoded);

@@ -3,6 +3,7 @@
 
 #include <sys/stat.h>
 
+#include "analysis/binary/blocks/read.h"
 #include "analysis/binary/elf/internal.h"
 #include "analysis/binary/survey/own_code.h"
 #include "analysis/binary/survey/stages.h"
@@ -11,7 +12,8 @@
 #include "worker/coverage/evidence.h"
 #include "worker/symbols/sources.h"
 
-int symbols_survey(struct elf_file *file, const struct layout *layout, struct survey *ret, struct error *err)
+int symbols_survey(struct elf_file *file, const struct layout *layout, bool with_blocks, struct survey *ret,
+		   struct error *err)
 {
 	CLEANUP(own_ranges_clear) struct own_ranges ranges = { 0 };
 	struct error refusal; /* to watch it, which is not asked for here */
@@ -19,7 +21,7 @@ int symbols_survey(struct elf_file *file, const struct layout *layout, struct su
 	if (survey_read(file, layout, ret, err) < 0)
 		return err->code;
 	own_code_exclude(file, ret, &ranges, &refusal);
-	return 0;
+	return with_blocks ? block_table_read(file, layout, &ranges, ret, err) : 0;
 }
 
 /* Another user may have put a copy with false names at the binary's old path. */
@@ -45,7 +47,8 @@ static bool survey_better_file(struct query *query, const struct stored_binary *
 	return files_open_binary(query, binary, &file, &err) == 0 && is_believed(query, binary, file) &&
 	       (file->debug || elf_find_section(file->elf, ".debug_info", NULL) ||
 		(!stored->has_symbols && elf_file_has_symtab(file))) &&
-	       elf_file_read_layout(file, &layout, &names, &err) == 0 && symbols_survey(file, layout, ret, &err) == 0;
+	       elf_file_read_layout(file, &layout, &names, &err) == 0 &&
+	       symbols_survey(file, layout, stored->blocks.blocks.count, ret, &err) == 0;
 }
 
 /* What the code showed stays as it was surveyed. Without DWARF no source is called dead in any case. */
@@ -65,22 +68,25 @@ static void survey_with_names(const struct layout *layout, const struct survey *
 	}
 	if (stored->starter != SURVEY_NONE)
 		ret->starter = survey_find_start(ret, stored->functions.items[stored->starter].vaddr);
+	block_table_adopt(ret, stored);
 }
 
 void symbols_improve_survey(struct query *query, const struct stored_binary *binary, const struct layout *layout,
 			    bool has_names, struct survey *survey)
 {
-	struct survey better = { 0 };
+	CLEANUP(survey_clear) struct survey better = { 0 };
 
 	if (survey->has_dwarf)
 		return;
 	if (!binary || !survey_better_file(query, binary, survey, &better)) {
 		if (!layout || !has_names || survey->has_symbols)
 			return;
+		survey_clear(&better);
 		survey_with_names(layout, survey, &better);
 	}
 	survey_clear(survey);
 	*survey = better;
+	better = (struct survey){ 0 };
 }
 
 struct layout *symbols_recorded_layout(struct query *query, const struct stored_binary *binary)

@@ -6,7 +6,8 @@
 #include "worker/query.h"
 
 /* The survey that a watch of this file would store. */
-int symbols_survey(struct elf_file *file, const struct layout *layout, struct survey *ret, struct error *err);
+int symbols_survey(struct elf_file *file, const struct layout *layout, bool with_blocks, struct survey *ret,
+		   struct error *err);
 /*
  * Replaces a stored survey that has no DWARF, for one report, if the client has a better file or the layout has names
  * by now. Without `binary`, no file is looked for.

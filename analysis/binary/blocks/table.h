@@ -14,6 +14,10 @@ enum {
 	BLOCK_ENDS_IN_ERROR = 0x02, /* every path from it aborts or throws, or it handles a failed allocation */
 	/* Its code may stand for source that it does not name, as a merged tail or hoisted code does. */
 	BLOCK_SHARED = 0x04,
+	/* It needs no probe: it never ran if none of the blocks ran whose `dominator` it is. Those are not pruned. */
+	BLOCK_PRUNED = 0x08,
+	/* A whole function whose blocks could not be proven. It goes by the entry probe, if that proves anything. */
+	BLOCK_UNPROVEN = 0x10,
 };
 
 struct surveyed_block {
@@ -50,10 +54,7 @@ struct block_line {
 };
 
 struct block_table {
-	/*
-	 * By address. They cover the code of every function. One whose blocks cannot be proven is a single block, which
-	 * is not BLOCK_PROBEABLE and goes by the function's entry probe.
-	 */
+	/* By address. They cover every function, except for padding that never runs. Dominators form no circle. */
 	VEC(struct surveyed_block) blocks;
 	VEC(struct block_line) lines;
 	VEC(struct source_function) source_functions;

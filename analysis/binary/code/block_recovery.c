@@ -152,10 +152,10 @@ static void mark_start(const struct flow_graph *graph, uint8_t *starts, uint64_t
 static void mark_landing_pads(struct program *program, const struct flow_graph *graph, const struct function *part,
 			      uint8_t *starts)
 {
-	CLEANUP(addresses_clear) struct addresses pads = landing_pads_read(program, part);
+	CLEANUP(call_sites_clear) struct call_sites sites = landing_pads_read(program, part);
 
-	vec_each(pad, &pads)
-		mark_start(graph, starts, *pad, MARK_LANDING_PAD);
+	vec_each(site, &sites)
+		mark_start(graph, starts, site->pad, MARK_LANDING_PAD);
 }
 
 /* Another part of the function is one that it jumps to, or that has its name. */

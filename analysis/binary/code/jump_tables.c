@@ -49,6 +49,7 @@ struct search {
 	struct positions indirect_jumps, queue;
 	uint32_t walk;
 	int64_t budget;
+	bool proves, has_doubt;
 };
 
 static const struct effect *effect_at(struct search *search, uint32_t at)
@@ -269,9 +270,13 @@ static void read_table(struct search *search, const struct table_jump *jump, uin
 	const size_t before = out->count;
 	bool inside = false;
 
-	for (uint64_t i = 0, target; i <= MIN(value->last_index, ENTRIES_MAX - 1); i++) {
+	/* The bound comes from one of the ways here. Narrow entries lead to an instruction whatever they hold. */
+	const uint64_t last_index = search->proves && value->width >= 4 ? UNBOUNDED : value->last_index;
+
+	for (uint64_t i = 0, target; i <= MIN(last_index, ENTRIES_MAX - 1); i++) {
 		const uint64_t vaddr = value->table + i * value->width;
 
+		search->has_doubt |= i == ENTRIES_MAX - 1;
 		if (vaddr >= end || search->budget-- <= 0 || out->count >= TRANSFERS_MAX ||
 		    !read_target(search->program, value, vaddr, &target))
 			break;
@@ -284,6 +289,8 @@ static void read_table(struct search *search, const struct table_jump *jump, uin
 				vec_push(out, { jump->from, target });
 			search->nodes[at].listed = jump->from + 1;
 			inside = true;
+		} else if (i > value->last_index) {
+			break;
 		} else if (target == graph->function->vaddr + graph->function->size || !target) {
 			continue; /* a case that cannot happen */
 		} else if (layout_find_function(search->program->layout, target) &&
@@ -295,6 +302,27 @@ static void read_table(struct search *search, const struct table_jump *jump, uin
 	}
 	if (!inside && value->width == 8) /* a table of functions, and the jump a tail call */
 		out->count = before;
+	search->has_doubt |= out->count == before && value->width < 8;
+}
+
+/* Whether the instruction at `at` may do arithmetic on an address, rather than pass on one that it was given. */
+static bool computes(struct search *search, uint32_t at, int depth)
+{
+	const struct effect *effect = effect_at(search, at);
+	const uint32_t place = effect->base == PLACE_NONE ? effect->index : effect->base;
+	uint32_t definitions[DEFINITIONS_MAX];
+
+	if (effect->kind == EFFECT_LOAD)
+		return effect->width % 8;
+	if (effect->kind != EFFECT_SUM || (effect->base != PLACE_NONE && effect->index != PLACE_NONE) ||
+	    depth == DEPTH_MAX)
+		return true;
+
+	const size_t count = place == PLACE_NONE ? 0 : find_definitions(search, place, at, definitions);
+	for (size_t i = 0; i < count; i++)
+		if (effect_at(search, definitions[i])->to == place && computes(search, definitions[i], depth + 1))
+			return true;
+	return false;
 }
 
 DEFINE_COMPARE(compare_tables, struct table_jump, target.table)
@@ -318,13 +346,16 @@ static void find_table_jumps(struct search *search, struct table_jumps *out)
 
 		if (target.kind == VALUE_ENTRY)
 			vec_push(out, { *at, target });
+		else if (search->proves)
+			search->has_doubt |= computes(search, *at, 0);
 	}
+	search->has_doubt |= search->budget <= 0;
 }
 
-struct transfers jump_tables_read(struct program *program, const struct flow_graph *graph)
+static struct transfers read_tables(struct program *program, const struct flow_graph *graph, bool *has_doubt)
 {
 	const int64_t budget = BUDGET_BASE + BUDGET_PER_INSTRUCTION * (int64_t)graph->instructions.count;
-	struct search search = { .program = program, .graph = graph, .budget = budget };
+	struct search search = { .program = program, .graph = graph, .budget = budget, .proves = has_doubt };
 	CLEANUP(table_jumps_clear) struct table_jumps jumps = { 0 }, by_table = { 0 };
 	struct transfers transfers = { 0 };
 
@@ -346,8 +377,23 @@ struct transfers jump_tables_read(struct program *program, const struct flow_gra
 		read_table(&search, jump, next < by_table.count ? by_table.items[next].target.table : UINT64_MAX,
 			   &transfers);
 	}
+	if (has_doubt)
+		*has_doubt = search.has_doubt || search.budget <= 0 || transfers.count >= TRANSFERS_MAX;
 	free(search.nodes);
 	positions_clear(&search.indirect_jumps);
 	positions_clear(&search.queue);
 	return transfers;
+}
+
+struct transfers jump_tables_read(struct program *program, const struct flow_graph *graph)
+{
+	return read_tables(program, graph, NULL);
+}
+
+bool jump_tables_prove(struct program *program, const struct flow_graph *graph, struct transfers *ret)
+{
+	bool has_doubt = false;
+
+	*ret = read_tables(program, graph, &has_doubt);
+	return !has_doubt;
 }

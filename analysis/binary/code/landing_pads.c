@@ -1,10 +1,11 @@
 /*
- * Where exceptions enter a function. The sorted index of .eh_frame_hdr leads to its FDE, and that to its call-site
- * table. Only the encodings that GCC, Clang, rustc and BOLT write are read; any other gives no landing pads.
+ * Where exceptions enter a function. Its FDE in .eh_frame leads to its call-site table.
+ * Only the encodings that GCC, Clang, rustc and BOLT write are read; any other gives no landing pads.
  */
 #include <dwarf.h>
 
 #include "analysis/binary/code/recovery.h"
+#include "common/base/compare.h"
 
 #define HEADER_BYTES 64 /* more than the part of a CIE, FDE or LSDA that is read */
 #define CALL_SITE_BYTES_PER_CODE_BYTE 16
@@ -44,40 +45,18 @@ static uint64_t take_encoded(struct reader *reader, uint8_t encoding)
 	return value ? origin + value : 0;
 }
 
-static uint64_t search_index(struct program *program, uint64_t index_vaddr, uint64_t function_vaddr)
-{
-	static const uint8_t usual[] = { 1, DW_EH_PE_pcrel | DW_EH_PE_sdata4, DW_EH_PE_udata4,
-					 DW_EH_PE_datarel | DW_EH_PE_sdata4 };
-	struct cursor c = program_data(program, index_vaddr, 12);
-	const void *start = cursor_take(&c, 1, 8);
-
-	if (!start || memcmp(start, usual, sizeof(usual)) != 0)
-		return 0;
-	for (uint64_t low = 0, high = cursor_u32(&c); low < high;) {
-		const uint64_t middle = (low + high) / 2;
-
-		c = program_data(program, index_vaddr + 12 + middle * 8, 8);
-
-		const uint64_t vaddr = index_vaddr + (uint64_t)(int32_t)cursor_u32(&c);
-		if (vaddr == function_vaddr)
-			return index_vaddr + (uint64_t)(int32_t)cursor_u32(&c);
-		if (vaddr < function_vaddr)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return 0;
-}
-
-/* 0 if the FDE has none. */
-static uint64_t find_lsda(struct program *program, uint64_t fde_vaddr)
+/* Zeroes if the FDE has none. */
+static struct exception_table find_table(struct program *program, uint64_t fde_vaddr)
 {
 	struct cursor link = program_data(program, fde_vaddr + 4, 4);
-	struct reader cie = reader_at(program, fde_vaddr + 4 - cursor_u32(&link), HEADER_BYTES);
+	const uint64_t cie_vaddr = fde_vaddr + 4 - cursor_u32(&link);
+	const struct cursor head =
+		elf_file_read_ahead(program->file, &program->cache.cie, cie_vaddr, HEADER_BYTES, HEADER_BYTES);
+	struct reader cie = { head, cie_vaddr + head.left };
 
 	cursor_take(&cie.c, 1, 9); /* length, id and version */
 	if (!starts_with(cursor_string(&cie.c), "zPLR"))
-		return 0;
+		return (struct exception_table){ 0 };
 	for (int i = 0; i < 4; i++) /* two alignments, the return register and the length of what follows */
 		cursor_uleb(&cie.c);
 	take_encoded(&cie, cursor_u8(&cie.c)); /* the personality routine */
@@ -85,12 +64,13 @@ static uint64_t find_lsda(struct program *program, uint64_t fde_vaddr)
 	const uint8_t lsda_encoding = cursor_u8(&cie.c), code_encoding = cursor_u8(&cie.c);
 	struct reader fde = reader_at(program, fde_vaddr + 8, HEADER_BYTES);
 
-	take_encoded(&fde, code_encoding); /* start */
+	const uint64_t start = take_encoded(&fde, code_encoding);
+
 	take_encoded(&fde, code_encoding); /* size */
 	cursor_uleb(&fde.c);
 
 	const uint64_t lsda = take_encoded(&fde, lsda_encoding);
-	return cie.c.bad || fde.c.bad ? 0 : lsda;
+	return (struct exception_table){ start, cie.c.bad || fde.c.bad ? 0 : lsda };
 }
 
 /* In a function that Clang has split, a part's table runs on into the header of the next part, which has its base. */
@@ -101,7 +81,7 @@ static bool is_at_header(struct reader reader, uint8_t base_encoding, uint64_t b
 }
 
 static void read_call_sites(struct program *program, const struct function *function, uint64_t lsda,
-			    struct addresses *out)
+			    struct call_sites *out)
 {
 	struct reader reader = reader_at(program, lsda, HEADER_BYTES);
 	const uint8_t base_encoding = cursor_u8(&reader.c);
@@ -121,21 +101,62 @@ static void read_call_sites(struct program *program, const struct function *func
 		const uint64_t pad = take_encoded(&reader, encoding);
 
 		cursor_uleb(&reader.c); /* action */
-		if (reader.c.bad || start + length > function->size)
+		if (reader.c.bad || start > function->size || length > function->size - start)
 			break;
 		if (pad)
-			vec_push(out, base + pad);
+			vec_push(out, { function->vaddr + start, length, base + pad });
 	}
 }
 
-struct addresses landing_pads_read(struct program *program, const struct function *function)
+DEFINE_COMPARE(compare_tables, struct exception_table, vaddr)
+
+/* A static program may have no index, and a file without sections has nothing else that leads to the entries. */
+static uint64_t find_entries(struct program *program, uint64_t *ret_end)
 {
 	const GElf_Phdr *index = elf_file_find_header(program->file, PT_GNU_EH_FRAME);
-	const uint64_t fde = index ? search_index(program, index->p_vaddr, function->vaddr) : 0;
-	const uint64_t lsda = fde ? find_lsda(program, fde) : 0;
-	struct addresses pads = { 0 };
+	struct elf_section section;
 
-	if (lsda)
-		read_call_sites(program, function, lsda, &pads);
-	return pads;
+	*ret_end = UINT64_MAX;
+	if (elf_find_section(program->file->elf, ".eh_frame", &section)) {
+		*ret_end = section.header.sh_addr + section.header.sh_size;
+		return section.header.sh_addr;
+	}
+	if (!index)
+		return 0;
+
+	struct reader reader = reader_at(program, index->p_vaddr, HEADER_BYTES);
+
+	return take_encoded(&reader, (uint8_t)(cursor_u32(&reader.c) >> 8));
+}
+
+static void list_tables(struct program *program)
+{
+	for (uint64_t end, at = find_entries(program, &end); at && at < end;) {
+		struct cursor c = program_data(program, at, 8);
+		const uint64_t next = at + 4 + cursor_u32(&c);
+		const bool is_fde = cursor_u32(&c);
+
+		if (c.bad || next <= at + 4)
+			break;
+
+		const struct exception_table table = is_fde ? find_table(program, at) : (struct exception_table){ 0 };
+		if (table.lsda)
+			vec_push(&program->cache.exception_tables, table);
+		at = next;
+	}
+	vec_sort(&program->cache.exception_tables, compare_tables);
+	program->cache.has_exception_tables = true;
+}
+
+struct call_sites landing_pads_read(struct program *program, const struct function *function)
+{
+	struct call_sites sites = { 0 };
+
+	if (!program->cache.has_exception_tables)
+		list_tables(program);
+
+	const struct exception_table *table = sorted_find(&program->cache.exception_tables, vaddr, function->vaddr);
+	if (table)
+		read_call_sites(program, function, table->lsda, &sites);
+	return sites;
 }

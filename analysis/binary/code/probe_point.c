@@ -45,7 +45,7 @@ static bool jumps_over_sled(struct disassembler *disassembler, const struct inst
 }
 
 bool probe_point_find(struct disassembler *disassembler, const struct code_changes *changes, struct cursor code,
-		      uint64_t vaddr, uint8_t *ret_distance)
+		      uint64_t vaddr, enum probe_choice choice, uint8_t *ret_distance)
 {
 	const size_t size = MIN(code.left, PROBE_REACH_BYTES);
 	unsigned best = 0;
@@ -69,7 +69,8 @@ bool probe_point_find(struct disassembler *disassembler, const struct code_chang
 			best = rank;
 			*ret_distance = (uint8_t)at;
 		}
-		if (!(fit & FIT_PASSABLE) || best == FIT_EMULATED || (best == FIT_STEPPED && !at))
+		if (!(fit & FIT_PASSABLE) || best == FIT_EMULATED ||
+		    (best == FIT_STEPPED && !at && choice == PROBE_FIRST))
 			break;
 	}
 	return best;

@@ -22,10 +22,14 @@ struct code_changes {
 	uint64_t fentry_vaddr, fentry_slot;
 };
 
+enum probe_choice {
+	PROBE_FIRST,	/* the first instruction, if that is allowed */
+	PROBE_CHEAPEST, /* rather a later one that the kernel need not step */
+};
+
 /*
- * How far from `vaddr`, where `code` starts and is entered, its probe goes: on the first instruction if that is
- * allowed, and otherwise on a later one that every entry reaches. False if there is none. `code` ends with the function
- * at the latest.
+ * How far from `vaddr`, where `code` starts and is entered, its probe goes: on an instruction that every entry reaches.
+ * False if there is none. `code` ends with the function or the block at the latest.
  */
 bool probe_point_find(struct disassembler *disassembler, const struct code_changes *changes, struct cursor code,
-		      uint64_t vaddr, uint8_t *ret_distance);
+		      uint64_t vaddr, enum probe_choice choice, uint8_t *ret_distance);

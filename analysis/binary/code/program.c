@@ -28,6 +28,8 @@ int program_init(struct program *program, struct elf_file *file, const struct la
 void program_clear(struct program *program)
 {
 	bytes_clear(&program->cache.read.bytes);
+	bytes_clear(&program->cache.cie.bytes);
+	vec_clear(&program->cache.exception_tables);
 	vec_clear(&program->cache.relocations);
 	vec_clear(&program->cache.stems);
 	vec_clear(&program->cache.exits);

@@ -17,6 +17,11 @@ struct stem {
 	const struct function *function;
 };
 
+/* The language-specific data of the function at `vaddr`. */
+struct exception_table {
+	uint64_t vaddr, lsda;
+};
+
 struct exit_run {
 	size_t first, count;
 	bool known;
@@ -24,12 +29,13 @@ struct exit_run {
 
 /* What is read once for all functions of a program, each part on first use. */
 struct program_cache {
-	struct read_ahead read;
-	VEC(struct relocated_word) relocations; /* by address */
-	VEC(struct stem) stems;			/* by hash */
-	struct addresses exits;			/* where functions jump out to: a run for each */
-	struct exit_run *exits_of;		/* by position in the layout */
-	bool has_relocations, has_stems;
+	struct read_ahead read, cie;
+	VEC(struct exception_table) exception_tables; /* by address */
+	VEC(struct relocated_word) relocations;	      /* by address */
+	VEC(struct stem) stems;			      /* by hash */
+	struct addresses exits;			      /* where functions jump out to: a run for each */
+	struct exit_run *exits_of;		      /* by position in the layout */
+	bool has_relocations, has_stems, has_exception_tables;
 };
 
 struct program {

@@ -31,7 +31,20 @@ static inline const uint8_t *instruction_bytes(const struct flow_graph *graph, c
 int flow_graph_decode(struct program *program, struct flow_graph *graph, struct error *err);
 /* Where the indirect jumps lead, as far as their tables can be found. Sorted by `from`. */
 struct transfers jump_tables_read(struct program *program, const struct flow_graph *graph);
+/*
+ * The same, but it errs towards too many. False if some jump may compute a target that is not among them. A jump
+ * through a plain pointer does not count as one.
+ */
+bool jump_tables_prove(struct program *program, const struct flow_graph *graph, struct transfers *ret);
 /* Fills in the blocks, without edges. */
 void flow_graph_recover_blocks(struct program *program, struct flow_graph *graph, const struct transfers *tables);
-/* From the function's exception table, in no order. */
-struct addresses landing_pads_read(struct program *program, const struct function *function);
+
+/* An exception within these bytes leads to `pad`. */
+struct call_site {
+	uint64_t vaddr, size, pad;
+};
+
+DEFINE_VEC(call_sites, struct call_site)
+
+/* From the function's exception table. */
+struct call_sites landing_pads_read(struct program *program, const struct function *function);

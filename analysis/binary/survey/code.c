@@ -31,6 +31,8 @@ static void note_transfer(struct code_scan *scan, uint32_t from, const struct in
 										      : SEVERAL_FUNCTIONS;
 	if (instruction->target != function->vaddr) {
 		vec_push(&scan->side_entries, { from, to });
+		if (from == SURVEY_NONE)
+			vec_push(&survey->labels, instruction->target);
 		return;
 	}
 	notes->called_in_cu |= from != SURVEY_NONE && scan->s->notes[from].cu == notes->cu &&
@@ -144,7 +146,7 @@ static bool find_probe_point(struct code_scan *scan, struct surveyed_function *f
 		elf_file_read_ahead(scan->s->file, &scan->read, function->vaddr, wanted, READ_AHEAD_BYTES);
 
 	return probe_point_find(scan->s->disassembler, &scan->s->survey.changes,
-				cursor_over(code.pos, MIN(code.left, wanted)), function->vaddr,
+				cursor_over(code.pos, MIN(code.left, wanted)), function->vaddr, PROBE_FIRST,
 				&function->probe_distance);
 }
 

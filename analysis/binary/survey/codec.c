@@ -1,11 +1,14 @@
 /*
  * The stored form of a survey: the head that common/model/survey_rank.h describes, then two zstd frames, the tables and
- * the strings. Format 1 lacks the grade in the head, and the flags from SURVEYED_INLINING_UNKNOWN on.
+ * the strings, and a third if it has blocks. Format 1 lacks the grade in the head, and the flags from
+ * SURVEYED_INLINING_UNKNOWN on.
  *
  * The tables are ULEB128 numbers: has_symbols, has_dwarf, starter, then aliases, hosts, only_inlined and functions,
  * each list after its length. A function is the gap since the last one's end, the change in its distance from its file
  * offset, its obstacle and flags, and then each of `columns` as a zigzag step from the function before.
  */
+#include "analysis/binary/blocks/codec.h"
+#include "analysis/binary/steps.h"
 #include "analysis/binary/survey/stages.h"
 #include "analysis/binary/zstd_frame.h"
 #include "common/base/text/text.h"
@@ -29,28 +32,6 @@ static uint32_t column_of(const struct surveyed_function *function, size_t colum
 
 	memcpy(&value, (const uint8_t *)function + columns[column], sizeof(value));
 	return value;
-}
-
-static void append_step(struct bytes *tables, uint32_t from, uint32_t to)
-{
-	const uint32_t step = to - from;
-
-	bytes_append_uleb(tables, step << 1 ^ -(step >> 31));
-}
-
-static uint32_t take_number(struct cursor *c, uint32_t limit)
-{
-	const uint64_t number = cursor_uleb(c);
-
-	c->bad |= number > limit;
-	return c->bad ? 0 : (uint32_t)number;
-}
-
-static uint32_t take_step(struct cursor *c, uint32_t from)
-{
-	const uint32_t code = take_number(c, UINT32_MAX);
-
-	return from + (code >> 1 ^ -(code & 1));
 }
 
 static void append_list(struct bytes *tables, const uint32_t *items, size_t count)
@@ -77,7 +58,7 @@ static uint32_t grade_of(const struct survey *survey)
 
 	vec_each(function, &survey->functions)
 		count += !(function->flags & SURVEYED_INLINING_UNKNOWN);
-	return count;
+	return count | (survey->blocks.blocks.count ? SURVEY_GRADE_BLOCKS : 0);
 }
 
 void survey_encode(const struct survey *survey, struct bytes *out)
@@ -108,6 +89,11 @@ void survey_encode(const struct survey *survey, struct bytes *out)
 	bytes_append(out, &grade, sizeof(grade));
 	zstd_frame_append(out, &tables);
 	zstd_frame_append(out, &survey->strings);
+	if (survey->blocks.blocks.count) {
+		tables.count = 0;
+		block_table_encode(&survey->blocks, &tables);
+		zstd_frame_append(out, &tables);
+	}
 }
 
 static bool decode_functions(struct cursor *c, struct survey *survey)
@@ -160,8 +146,8 @@ static bool decode_frames(struct cursor *frames, struct survey *survey)
 	CLEANUP(bytes_clear) struct bytes tables = { 0 };
 
 	if (!zstd_frame_take(frames, TABLES_MAX, &tables) ||
-	    !zstd_frame_take(frames, LAYOUT_STRINGS_MAX, &survey->strings) || frames->left ||
-	    survey->strings.items[0] || *vec_last(&survey->strings))
+	    !zstd_frame_take(frames, LAYOUT_STRINGS_MAX, &survey->strings) || survey->strings.items[0] ||
+	    *vec_last(&survey->strings))
 		return false;
 
 	struct cursor c = cursor_over(tables.items, tables.count);
@@ -172,7 +158,10 @@ static bool decode_frames(struct cursor *frames, struct survey *survey)
 	survey->aliases.items = take_list(&c, &survey->aliases.count, &survey->aliases.capacity);
 	survey->hosts.items = take_list(&c, &survey->hosts.count, &survey->hosts.capacity);
 	survey->only_inlined.items = take_list(&c, &survey->only_inlined.count, &survey->only_inlined.capacity);
-	return decode_functions(&c, survey) && !c.left && references_hold(survey);
+	if (!decode_functions(&c, survey) || c.left || !references_hold(survey))
+		return false;
+	return !frames->left || (zstd_frame_take(frames, TABLES_MAX, &tables) && !frames->left &&
+				 block_table_decode(cursor_over(tables.items, tables.count), survey));
 }
 
 /* The first format has paths as the compiler wrote them. They only get shorter. */

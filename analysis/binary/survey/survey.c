@@ -23,10 +23,12 @@ uint32_t survey_find_start(const struct survey *survey, uint64_t vaddr)
 
 void survey_flag_start(struct survey *survey, uint64_t vaddr, uint8_t flags)
 {
-	const uint32_t position = survey_find_start(survey, vaddr);
+	const uint32_t position = survey_find(survey, vaddr);
 
-	if (position != SURVEY_NONE)
+	if (position != SURVEY_NONE && survey->functions.items[position].vaddr == vaddr)
 		survey->functions.items[position].flags |= flags;
+	else if (position != SURVEY_NONE && flags & SURVEYED_ADDRESS_TAKEN)
+		vec_push(&survey->labels, vaddr);
 }
 
 void survey_spread_flags(struct survey *survey, uint16_t flags)
@@ -64,5 +66,6 @@ void survey_clear(struct survey *survey)
 	vec_clear(&survey->only_inlined);
 	bytes_clear(&survey->strings);
 	vec_clear(&survey->changes.relocated);
+	vec_clear(&survey->labels);
 	*survey = (struct survey){ .starter = SURVEY_NONE };
 }

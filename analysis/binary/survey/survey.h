@@ -73,6 +73,7 @@ struct survey {
 	struct block_table blocks;  /* empty unless the binary is watched with --lines */
 	struct bytes strings;
 	struct code_changes changes; /* not stored */
+	struct addresses labels;     /* what may point into a function past its start, in no order; not stored */
 	bool has_symbols, has_dwarf;
 	uint32_t starter; /* the position of a probeable function that runs once at load, or SURVEY_NONE */
 };
@@ -88,7 +89,7 @@ static inline const char *survey_string(const struct survey *survey, uint32_t of
 uint32_t survey_find(const struct survey *survey, uint64_t vaddr);
 /* The position of the function that starts exactly here, or SURVEY_NONE. */
 uint32_t survey_find_start(const struct survey *survey, uint64_t vaddr);
-/* Sets flags of the function that starts here, if one does. */
+/* Sets flags of the function that starts here. An address that is taken within one becomes a label. */
 void survey_flag_start(struct survey *survey, uint64_t vaddr, uint8_t flags);
 /* Gives these flags to every member of a family in which one has them. */
 void survey_spread_flags(struct survey *survey, uint16_t flags);
