@@ -72,6 +72,7 @@ collector = declare_dependency(
     'probes/bpf/calls.c',
     'probes/bpf/closer.c',
     'probes/bpf/disarmer.c',
+    'probes/bpf/keeper.c',
     'probes/bpf/recorder.c',
     'probes/bpf/shards.c',
     'probes/crashes.c',

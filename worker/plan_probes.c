@@ -185,7 +185,8 @@ static void plan_blocks(const struct survey *survey, const struct mark *runs, st
 					   owner->vaddr,
 					   block->size,
 					   runs[i].kinds & MARK_RAN,
-					   runs[i].first_ns });
+					   runs[i].first_ns,
+					   .is_block = true });
 	}
 }
 

@@ -64,8 +64,6 @@ void probe_set_note_load(struct probe_set *set, int32_t tid, uint64_t bias)
 
 #define AUDIT_READ_BYTES (64 * KIB)
 
-DEFINE_VEC(probe_positions, size_t)
-
 /* The last armed probe that one read from `first` on can take in without touching a page that has none. */
 static size_t last_in_reach(const struct probe_set *set, size_t first, size_t end)
 {
@@ -90,7 +88,7 @@ static bool find_missing(int memory_fd, uint64_t bias, const struct probe_set *s
 			 struct probe_positions *missing)
 {
 	const struct probe_places *sites = probe_set_sites(set);
-	CLEANUP(freep) uint8_t *code = xcalloc(AUDIT_READ_BYTES, 1);
+	CLEANUP(freep) uint8_t *code = xreallocarray(NULL, AUDIT_READ_BYTES, 1);
 
 	for (size_t next = first; next < end;) {
 		if (probe_set_state(set, next, NULL) != PROBE_ARMED) {
@@ -215,7 +213,7 @@ static void keep_armed(struct probe_set *set, struct deadman *deadman)
 	shards_lift(&set->shards);
 	pthread_join(set->disarmer.thread, NULL);
 	shards_lift(&set->shards);
-	closer_wait_for_all(&set->shards.closer);
+	shards_wait_until_lifted(&set->shards);
 }
 
 /* A process that is stopped or frozen lifts nothing, so a function that turned hot would trap for ever. */
@@ -351,20 +349,38 @@ bool probe_set_has_finisher(const struct probe_set *set)
 	return set->shards.finisher_count;
 }
 
+void probe_set_list_changes(const struct probe_set *set, struct probe_cursor *cursor, struct probe_positions *changed)
+{
+	const struct recorder *recorder = &set->shards.recorder;
+	const uint64_t hits = recorder_count(recorder, RECORDED_HITS),
+		       checks = recorder_count(recorder, RECORDED_CHECKS);
+
+	/* A thread may be held up while it logs its hit. The cursor waits for it, but later hits must not. */
+	for (uint64_t number = cursor->hits; number < hits; number++) {
+		const size_t position = recorder_logged_hit(recorder, number);
+
+		if (position == SIZE_MAX)
+			continue;
+		vec_push(changed, position);
+		cursor->hits += cursor->hits == number;
+	}
+	for (size_t i = 0; checks != cursor->checks && i < recorder->probes; i++)
+		if (recorder_was_missing(recorder, i) && !recorder_first_hit_ns(recorder, i))
+			vec_push(changed, i);
+	cursor->checks = checks;
+}
+
 struct probe_counts probe_set_counts(const struct probe_set *set)
 {
-	const struct shards *shards = &set->shards;
-	struct probe_counts counts = { .starts = recorder_starts(&shards->recorder) };
+	const struct recorder *recorder = &set->shards.recorder;
+	const uint64_t hits = recorder_count(recorder, RECORDED_HITS);
 
-	for (size_t i = 0; i < shards->count; i++) {
-		counts.hits += recorder_hits(&shards->recorder, i);
-		counts.traps += recorder_traps(&shards->recorder, i);
-	}
-	if (set->lifted)
-		return counts;
-	for (size_t i = 0; i < shards->sites.count; i++)
-		counts.armed += !shards->refused[i] && !recorder_first_hit_ns(&shards->recorder, i);
-	return counts;
+	return (struct probe_counts){
+		hits,
+		recorder_count(recorder, RECORDED_TRAPS),
+		recorder_count(recorder, RECORDED_STARTS),
+		set->lifted ? 0 : recorder->probes - MIN(hits + set->shards.refusals, recorder->probes),
+	};
 }
 
 int probe_set_event_fd(const struct probe_set *set)

@@ -1,5 +1,5 @@
 /*
- * One-shot entry probes on one file, in every process that maps it now or later. A thread of the set's own lifts each
+ * One-shot probes on one file, in every process that maps it now or later. A thread of the set's own lifts each
  * probe after its first hit, with no blind gap for the others. Nothing is pinned, so all ends with the process.
  * No child inherits a probe. While a set is armed this process does not stay stopped or frozen: see deadman.h.
  * If it runs the file's code too, its hits count like any other's. Whoever maps the file MAP_PRIVATE, even to read it,
@@ -25,7 +25,7 @@ void probe_set_free(struct probe_set *set);
 
 /*
  * 0 unless the set gave up and lifted its probes by itself; then the error says why. `ret_since_ns` is the monotonic
- * time up to which every PROBE_ARMED function was watched. Ask before counting any time as watched.
+ * time up to which every PROBE_ARMED site was watched. Ask before counting any time as watched.
  */
 int probe_set_failure(const struct probe_set *set, int64_t *ret_since_ns, struct error *err);
 
@@ -38,6 +38,19 @@ enum probe_state {
 
 /* By position in the request. It shows every hit made before the call. `ret_hit_ns` is monotonic, and may be NULL. */
 enum probe_state probe_set_state(const struct probe_set *set, size_t position, int64_t *ret_hit_ns);
+
+DEFINE_VEC(probe_positions, size_t)
+
+/* How much of a set's news someone has had. Zero it for each set. */
+struct probe_cursor {
+	uint64_t hits, checks;
+};
+
+/*
+ * Appends the positions of all probes that were hit or lost since the last call, and perhaps others. It goes through
+ * every probe only after a process has done so itself, or was found without one.
+ */
+void probe_set_list_changes(const struct probe_set *set, struct probe_cursor *cursor, struct probe_positions *changed);
 
 /* The request's. */
 const struct probe_places *probe_set_sites(const struct probe_set *set);
@@ -63,7 +76,7 @@ bool probe_set_audit_load(int32_t tid, uint64_t bias, const struct load_subject 
 			  size_t first, size_t end);
 
 struct probe_counts {
-	uint64_t hits;	 /* probes that were hit; if it has not risen, no state has changed */
+	uint64_t hits;	 /* probes that were hit */
 	uint64_t traps;	 /* all hits, repeated ones included, without the starter's */
 	uint64_t starts; /* hits of the starter */
 	uint64_t armed;	 /* probes in place now; 0 once the set is lifted */

@@ -34,11 +34,11 @@ struct planned_file {
 
 struct planned_probe {
 	struct probe_place place;
-	uint64_t owner_vaddr; /* the start of its function: equal to `place.entry_vaddr` unless it probes a later block
-			       */
+	uint64_t owner_vaddr; /* the start of its function */
 	uint64_t size;	      /* of its function, or of its block */
 	uint64_t ran;	      /* MARK_* if this host's evidence shows that it ran, so that it needs no probe */
 	int64_t ran_ns;
+	uint64_t is_block; /* it is there only because lines are watched */
 };
 
 DEFINE_VEC(planned_probes, struct planned_probe)

@@ -12,6 +12,8 @@
 #define IDLE_TICK_NS (4 * NS_PER_SECOND)
 /* Watched time is entered in the ledger this often, as the rest is lost if a file is rewritten or its probes fail. */
 #define ACCOUNT_NS (10 * NS_PER_SECOND)
+/* A look for more probes than this is too dear for each answer, which then rests on the last regular one. */
+#define LARGE_PROBES 250000
 /* The least time between two rounds, so that a flood of starts cannot keep the lock from others. */
 #define MIN_PAUSE_NS NS_PER_MS
 
@@ -68,11 +70,16 @@ static void take_twins(struct monitor *monitor)
 			build_note_twin(*build, twin);
 }
 
+static bool is_large(const struct watched_build *build)
+{
+	return build->files.count && build->files.items[0]->plan.probes.count > LARGE_PROBES;
+}
+
 void monitor_account(struct monitor *monitor, bool exact)
 {
 	take_twins(monitor);
 	vec_each(build, &monitor->builds)
-		build_account(*build, exact);
+		build_account(*build, exact && !is_large(*build));
 }
 
 /* An exit or start after a quiet time may be the restart after a deploy, so the paths are followed at once. */

@@ -45,5 +45,5 @@ void monitor_remove_file(struct monitor *monitor, struct watched_file *file, enu
 void monitor_wake(struct monitor *monitor);
 /* How long to wait before looking again: half of the time that has been quiet, within these bounds. */
 int64_t monitor_pause_ns(const struct monitor *monitor, int64_t least_ns, int64_t most_ns);
-/* As build_account(), for all. */
+/* As build_account(), for all; but never exact for a very large build. */
 void monitor_account(struct monitor *monitor, bool exact);

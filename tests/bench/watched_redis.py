@@ -24,13 +24,13 @@ def throughput(socket: Path, requests: int) -> float:
     return statistics.harmonic_mean([float(line.split(",")[1].strip('"')) for line in table.splitlines()[1:]])
 
 
-def measure(folder: Path, pairs: int, requests: int) -> list[Row]:
+def measure(folder: Path, pairs: int, requests: int, lines: bool) -> list[Row]:
     watched_file, plain_file = copy_redis(folder / "watched"), copy_redis(folder / "plain")
     with contextlib.ExitStack() as stack:
         # Both are sampled, so that the probes are the only difference.
         cgroup = stack.enter_context(Cgroup())
         daemon = stack.enter_context(Daemon(folder, "--cgroup", cgroup.path, frequency=99))
-        daemon.run("watch", watched_file)
+        daemon.run("watch", *["--lines"] * lines, watched_file)
         watched, plain = (start_redis(stack, file, cgroup).socket for file in (watched_file, plain_file))
         rates: dict[Path, list[float]] = {watched: [], plain: []}
         for pair in range(-WARM_UP_ROUNDS, pairs):
@@ -48,7 +48,7 @@ def measure(folder: Path, pairs: int, requests: int) -> list[Row]:
         Row("requests a second, unwatched", round(statistics.median(rates[plain]))),
         Row("requests a second, watched", round(statistics.median(rates[watched]))),
         Row("noise: two standard errors", noise, "%"),
-        Row("throughput lost, mean of the pairs", statistics.mean(losses), "%", at_most=round(max(1, noise), 2)),
+        Row("throughput lost, mean of the pairs", statistics.mean(losses), "%", at_most=round(max(0.1 if lines else 1, noise), 2)),
     ]
 
 
@@ -56,11 +56,12 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--pairs", type=int, default=30, help="how many runs of each server (default: 30)")
     parser.add_argument("--requests", type=int, default=300000, help="of each kind in a run (default: 300000)")
+    parser.add_argument("--lines", action="store_true", help="probe basic blocks too")
     options = parser.parse_args()
     if options.pairs < 2:
         parser.error("it takes two pairs or more to know the noise")
     with tempfile.TemporaryDirectory(prefix="profd-bench-") as name:
-        rows = measure(Path(name), options.pairs, options.requests)
+        rows = measure(Path(name), options.pairs, options.requests, options.lines)
     return report(rows)
 
 

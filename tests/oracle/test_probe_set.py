@@ -79,6 +79,33 @@ def test_threads_that_race_with_relinking_lose_no_hit(target, prober):
     wait_until(lambda: target.breakpoints() == cold, "the probes that were hit to go")
 
 
+def test_many_probes_are_split_among_tables_and_none_is_missed(cleanup, program, compile_program, tmp_path):
+    count = 7000
+    large = Path(shutil.copy(compile_program("probed.c", "-pthread", f"-DCOUNT={count}"), tmp_path / "large"))
+    offset = file_offset(large, "functions")
+    target = Target(cleanup, large, offset, count)
+    prober = Prober(cleanup, large, offset, count)
+
+    def links_by_table():
+        threads = [comm.parent for comm in Path(f"/proc/{prober.pid}/task").glob("*/comm")
+                   if comm.read_text() in ("probe-disarmer\n", "probe-keeper\n")]
+        return [sum("link" in fd.readlink().name for fd in (thread / "fd").iterdir()) for thread in threads]
+
+    before = wait_until(lambda: len(links_by_table()) > 1 and links_by_table(), "a second table")
+    assert max(before) < 100
+    hot = {5, 3000, 6990}
+    for number in hot:
+        assert target.ask(f"hot {number} 0 0") > 0
+    assert target.breakpoints() == set(range(count)) - hot
+
+    target.ask("race 6900 7000 0")
+    ran = hot | set(range(6900, 7000))
+    wait_until(lambda: target.breakpoints() == set(range(count)) - ran, "the probes that were hit to go")
+    assert positions(prober.ask()["hit"]) == ran
+    prober.ask("disarm")
+    assert not target.breakpoints()
+
+
 def test_refusals_are_found_before_any_process_runs(cleanup, program, offset):
     prober = Prober(cleanup, program, offset, COUNT + 5)
     assert positions(prober.at_start["refused"]) == set(range(COUNT, COUNT + 4))

@@ -1,7 +1,7 @@
 /*
  * The thread that lifts probes after their first hit, at real-time priority or else the best that is allowed.
- * A shard that keeps trapping is relinked at once. One that does not waits 50 ms, so that a burst of first hits costs
- * one relink.
+ * A shard is relinked once its traps have cost about as much as that will, so neither cost can far exceed the other.
+ * Probes that were hit and trap no more are lifted at leisure.
  */
 #pragma once
 
@@ -14,8 +14,8 @@ struct disarmer {
 	void (*before_relink)(void *context, const struct shard *shard);
 	void *context;
 	pthread_t thread;
-	atomic_uint beats;	      /* rises several times a second while there is work, unless the thread is stuck */
-	_Atomic uint64_t lifted_hits; /* as of the last time that it had nothing to do */
+	atomic_uint beats;		/* rises every second or two while there is work, unless the thread is stuck */
+	_Atomic uint64_t settled_traps; /* as of the last time that it had nothing to do */
 	atomic_bool failed;
 	struct error error; /* once `failed` is set */
 };

@@ -8,11 +8,22 @@
 #include "collector/probes/breakpoint.h"
 
 /*
- * The array is made of words: the count of starts, then the traps and the hits of each shard, then the time of each
- * probe's first hit. A cookie holds the index of the shard's traps above that of the probe's time.
+ * The array is made of words: the counts, whether a wake-up is wanted, the traps of each shard, the time of each
+ * probe's first hit, and a log of the cookies of those hits. A cookie holds the index of the shard's traps above that
+ * of the probe's time.
  */
-#define STARTS_WORD 0
-#define TRAPS_WORD(shard) (1 + 2 * (shard))
+#define WAKEUP_WORD RECORDED_COUNTS
+#define TRAPS_WORD(shard) (WAKEUP_WORD + 1 + (shard))
+
+static size_t time_word(const struct recorder *recorder, size_t position)
+{
+	return TRAPS_WORD(recorder->shards) + position;
+}
+
+static size_t log_word(const struct recorder *recorder, size_t number)
+{
+	return time_word(recorder, recorder->probes) + number;
+}
 
 /* The verifier follows a loop through all its rounds, which limits a batch. */
 #define MAX_BATCH_SIZE 1024
@@ -62,28 +73,31 @@ enum {
 #define POST(queue_fd, local, bytes)                                                                                   \
 	SET_MAP(R1, queue_fd), SET_LOCAL(R2, local), SET(R3, bytes), SET(R4, 0), CALL(ringbuf_output)
 
+/* Adds one to the word whose index is in a register, which then holds the word's old value. */
+#define COUNT(array_fd, index) FIND_WORD(array_fd, index), SET(index, 1), ATOMIC(BPF_ADD | BPF_FETCH, R0, index)
+
 static int load_entry_program(const struct recorder *recorder)
 {
+	enum {
+		POST_LENGTH = 7
+	};
 	/* clang-format off */
 	const struct bpf_insn code[] = {
 		CALL(get_attach_cookie), COPY(R6, R0),
-		FIND_WORD(recorder->array_fd, R6), COPY(R7, R0),		/* R7: the probe's time */
-		ALU(BPF_RSH, R6, 32),
-		FIND_WORD(recorder->array_fd, R6), COPY(R8, R0),		/* R8: the shard's traps */
-		ALU(BPF_ADD, R6, 1),
-		FIND_WORD(recorder->array_fd, R6), COPY(R9, R0),		/* R9: the shard's hits */
 
-		SET(R6, 1), ATOMIC(BPF_ADD | BPF_FETCH, R8, R6),
-		ALU(BPF_AND, R6, TRAPS_PER_WAKEUP - 1),				/* R6: zero for a wake-up */
-
-		/* Of threads that race, one stores its time and counts the hit. */
+		/* Of threads that race, one stores its time. */
+		FIND_WORD(recorder->array_fd, R6), COPY(R7, R0),
 		CALL(ktime_get_ns), COPY(R1, R0),
-		SET(R0, 0), ATOMIC(BPF_CMPXCHG, R7, R1),
-		SKIP_IF(BPF_JNE, R0, 0, 3),
-		SET(R1, 1), ATOMIC(BPF_ADD | BPF_FETCH, R9, R1), SET(R6, 0),
+		SET(R0, 0), ATOMIC(BPF_CMPXCHG, R7, R1), COPY(R7, R0),		/* R7: zero for the first hit */
 
-		RETURN_UNLESS(BPF_JEQ, R6, 0),
-		POST(recorder->wakeup.fd, -4, 4),
+		COPY(R8, R6), ALU(BPF_RSH, R8, 32), COUNT(recorder->array_fd, R8),
+		SET(R8, RECORDED_TRAPS), COUNT(recorder->array_fd, R8),
+		SET(R8, WAKEUP_WORD), FIND_WORD(recorder->array_fd, R8), SET(R8, 0), ATOMIC(BPF_XCHG, R0, R8),
+		SKIP_IF(BPF_JEQ, R8, 0, POST_LENGTH), POST(recorder->wakeup.fd, -4, 4),
+
+		RETURN_UNLESS(BPF_JEQ, R7, 0),
+		SET(R8, RECORDED_HITS), COUNT(recorder->array_fd, R8),
+		ALU(BPF_ADD, R8, log_word(recorder, 0)), FIND_WORD(recorder->array_fd, R8), STORE(BPF_DW, R0, 0, R6),
 		RETURN,
 	};
 	/* clang-format on */
@@ -142,8 +156,7 @@ static int load_starter_program(const struct recorder *recorder)
 	/* clang-format off */
 	const struct bpf_insn code[] = {
 		CALL(get_func_ip), COPY(R8, R0),
-		SET(R6, STARTS_WORD), FIND_WORD(recorder->array_fd, R6),
-		SET(R6, 1), ATOMIC(BPF_ADD | BPF_FETCH, R0, R6), ALU(BPF_AND, R6, LATEST_STARTS - 1),
+		SET(R6, RECORDED_STARTS), COUNT(recorder->array_fd, R6), ALU(BPF_AND, R6, LATEST_STARTS - 1),
 
 		FIND_WORD(recorder->starts_fd, R6), COPY(R9, R0),
 		STORE(BPF_DW, R0, offsetof(struct starter_code, address), R8),
@@ -250,6 +263,7 @@ static int load_finisher_program(const struct recorder *recorder)
 		ALU(BPF_ADD, R9, sizeof(struct probe_check)), ALU(BPF_ADD, R6, 1),
 		SKIP_IF(BPF_JLT, R6, recorder->batch_size, -LOOP_LENGTH),
 
+		SET(R6, RECORDED_CHECKS), COUNT(recorder->array_fd, R6),
 		RETURN_UNLESS(BPF_JEQ, R7, 0),
 		SET(R6, PROBE_EVENT_FINISH), POST_EVENT(recorder->events.fd, namespace, R6),
 		RETURN,
@@ -258,11 +272,6 @@ static int load_finisher_program(const struct recorder *recorder)
 
 	/* Sleepable, so that a page which was swapped out is read back. */
 	return bpf_uprobe_program_load(code, ARRAY_SIZE(code), BPF_F_SLEEPABLE);
-}
-
-static size_t time_word(const struct recorder *recorder, size_t position)
-{
-	return TRAPS_WORD(recorder->shards) + position;
 }
 
 /* Makes an array and maps it. NULL with errno on failure. */
@@ -296,8 +305,8 @@ int recorder_open(struct recorder *recorder, const struct probe_places *sites, s
 		.batches = MAX(howmany(sites->count, MAX_BATCH_SIZE), 1),
 	};
 	recorder->batch_size = MAX(howmany(sites->count, recorder->batches), 1);
-	recorder->words =
-		map_array(sizeof(uint64_t), time_word(recorder, sites->count), PROT_READ, &recorder->array_fd);
+	recorder->words = map_array(sizeof(uint64_t), log_word(recorder, sites->count), PROT_READ | PROT_WRITE,
+				    &recorder->array_fd);
 	if (recorder->words)
 		recorder->starts =
 			map_array(sizeof(struct starter_code), LATEST_STARTS, PROT_READ, &recorder->starts_fd);
@@ -330,7 +339,7 @@ int recorder_open(struct recorder *recorder, const struct probe_places *sites, s
 void recorder_close(struct recorder *recorder)
 {
 	if (recorder->words)
-		munmap((void *)TAKE(recorder->words), time_word(recorder, recorder->probes) * sizeof(uint64_t));
+		munmap(TAKE(recorder->words), log_word(recorder, recorder->probes) * sizeof(uint64_t));
 	if (recorder->starts)
 		munmap((void *)TAKE(recorder->starts), sizeof(*recorder->starts) * LATEST_STARTS);
 	if (recorder->checks)
@@ -360,7 +369,7 @@ uint64_t recorder_cookie(const struct recorder *recorder, size_t shard, size_t p
 
 static uint64_t read_word(const struct recorder *recorder, size_t index)
 {
-	return __atomic_load_n(&recorder->words[index], __ATOMIC_ACQUIRE);
+	return __atomic_load_n(&recorder->words[index], __ATOMIC_SEQ_CST);
 }
 
 int64_t recorder_first_hit_ns(const struct recorder *recorder, size_t position)
@@ -368,19 +377,26 @@ int64_t recorder_first_hit_ns(const struct recorder *recorder, size_t position)
 	return (int64_t)read_word(recorder, time_word(recorder, position));
 }
 
-uint64_t recorder_hits(const struct recorder *recorder, size_t shard)
-{
-	return read_word(recorder, TRAPS_WORD(shard) + 1);
-}
-
-uint64_t recorder_traps(const struct recorder *recorder, size_t shard)
+uint64_t recorder_shard_traps(const struct recorder *recorder, size_t shard)
 {
 	return read_word(recorder, TRAPS_WORD(shard));
 }
 
-uint64_t recorder_starts(const struct recorder *recorder)
+uint64_t recorder_count(const struct recorder *recorder, enum recorder_count count)
 {
-	return read_word(recorder, STARTS_WORD);
+	return read_word(recorder, count);
+}
+
+size_t recorder_logged_hit(const struct recorder *recorder, uint64_t number)
+{
+	const uint64_t cookie = read_word(recorder, log_word(recorder, number));
+
+	return cookie ? (uint32_t)cookie - time_word(recorder, 0) : SIZE_MAX;
+}
+
+void recorder_ask_wakeup(struct recorder *recorder)
+{
+	__atomic_store_n(&recorder->words[WAKEUP_WORD], 1, __ATOMIC_SEQ_CST);
 }
 
 bool recorder_was_missing(const struct recorder *recorder, size_t position)
@@ -391,4 +407,5 @@ bool recorder_was_missing(const struct recorder *recorder, size_t position)
 void recorder_note_missing(struct recorder *recorder, size_t position)
 {
 	__atomic_store_n(&recorder->checks[position].missing, 1, __ATOMIC_SEQ_CST);
+	__atomic_add_fetch(&recorder->words[RECORDED_CHECKS], 1, __ATOMIC_SEQ_CST);
 }

@@ -7,9 +7,6 @@
 #include "collector/probes/bpf/calls.h"
 #include "collector/probes/probe.h"
 
-/* A wake-up is sent for each first hit, and once in this many traps of a shard. A power of two. */
-#define TRAPS_PER_WAKEUP 32
-
 /* What the finisher program checks of one probe. */
 struct probe_check {
 	uint64_t vaddr, missing;
@@ -28,7 +25,7 @@ struct recorder {
 	int array_fd, checks_fd, starts_fd, turns_fd;
 	int entry_program, starter_program, finisher_program, signal_program, attach_program;
 	struct bpf_queue wakeup, events; /* `events` carries struct probe_event */
-	const uint64_t *words;
+	uint64_t *words;
 	const volatile struct starter_code *starts; /* the latest, in no order */
 	struct probe_check *checks;
 	size_t probes, shards;
@@ -44,11 +41,23 @@ uint64_t recorder_finisher_cookie(uint64_t vaddr, size_t batch);
 /* What the entry program must be given with a probe. */
 uint64_t recorder_cookie(const struct recorder *recorder, size_t shard, size_t position);
 
-/* Monotonic, or 0 if there was none. It is written just before the shard's hits rise. */
+/* Monotonic, or 0 if there was none. It is written before any count rises. */
 int64_t recorder_first_hit_ns(const struct recorder *recorder, size_t position);
-uint64_t recorder_hits(const struct recorder *recorder, size_t shard);
-uint64_t recorder_traps(const struct recorder *recorder, size_t shard);
-uint64_t recorder_starts(const struct recorder *recorder);
+uint64_t recorder_shard_traps(const struct recorder *recorder, size_t shard);
+
+enum recorder_count {
+	RECORDED_STARTS,
+	RECORDED_HITS,	 /* first hits */
+	RECORDED_TRAPS,	 /* all hits; it rises after the shard's count */
+	RECORDED_CHECKS, /* rises after a probe may have been found missing */
+	RECORDED_COUNTS,
+};
+
+uint64_t recorder_count(const struct recorder *recorder, enum recorder_count count);
+/* The position of the first hit with that number, from 0; or SIZE_MAX while it is being written. */
+size_t recorder_logged_hit(const struct recorder *recorder, uint64_t number);
+/* Has the next trap send one wake-up. */
+void recorder_ask_wakeup(struct recorder *recorder);
 
 /* Whether a process was ever found without a breakpoint there, for whatever reason. */
 bool recorder_was_missing(const struct recorder *recorder, size_t position);

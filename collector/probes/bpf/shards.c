@@ -7,6 +7,13 @@
 #define SHARD_PROBES 64
 /* Relinking costs more with each process, so beyond this many the shards are half the size. */
 #define FEW_PROCESSES 8
+/* Shards are larger where there would be more than this, since lifting them all takes half a millisecond for each. */
+#define MAX_FIRST_SHARDS 1024
+/* With fewer probes than this, most of a relink's cost is that of the link itself. */
+#define PIECE_PROBES 16
+#define MAX_PIECES 8
+/* Closing more at a time spins on the kernel's locks. */
+#define LIFTED_AT_ONCE 256
 /* The kernel takes 2^20 probes in a link; time runs out long before that. */
 #define MAX_PROBES 4000000
 /* A refused link costs a wait of about 80 ms. After this many, a range that holds a refusal is given up whole. */
@@ -21,7 +28,7 @@ static int check_request(const struct probe_request *request, struct error *err)
 	struct stat file;
 
 	if (sites->count > MAX_PROBES)
-		return error_set(err, -E2BIG, "cannot probe %zu functions of one file: the limit is %d", sites->count,
+		return error_set(err, -E2BIG, "cannot probe %zu places of one file: the limit is %d", sites->count,
 				 MAX_PROBES);
 	if (fstat(request->fd, &file) < 0)
 		return error_set(err, -errno, "cannot examine the file to probe: %m");
@@ -50,7 +57,8 @@ int shards_open(struct shards *shards, const struct probe_request *request, stru
 		.starter_offset = request->starter_offset,
 		.refused = xcalloc(probes + 1, sizeof(bool)),
 		.lost = xcalloc(probes + 1, sizeof(bool)),
-		.count = MIN(howmany(probes, wanted_size), MAX_SHARDS),
+		.count = MIN(howmany(probes, wanted_size), MAX_FIRST_SHARDS),
+		.capacity = MIN(howmany(probes, PIECE_PROBES), MAX_KEEPERS * SHARDS_PER_KEEPER),
 		.starter_link = -1,
 		.signal_link = -1,
 		.attach_link = -1,
@@ -60,12 +68,17 @@ int shards_open(struct shards *shards, const struct probe_request *request, stru
 		vec_push(&shards->sites, request->sites->items[i]);
 	vec_each(finisher, request->finishers)
 		vec_push(&shards->finishers, *finisher);
+	shards->items = xcalloc(shards->capacity + 1, sizeof(*shards->items));
 	for (size_t i = 0; i < shards->count; i++)
 		shards->items[i] = (struct shard){ .first = probes * i / shards->count,
 						   .end = probes * (i + 1) / shards->count,
 						   .link = -1 };
 
-	const int r = recorder_open(&shards->recorder, &shards->sites, shards->count);
+	const int r = recorder_open(&shards->recorder, &shards->sites, shards->capacity);
+	for (size_t i = 0; i < MAX_KEEPERS; i++)
+		shards->keepers[i] = (struct keeper){ PTHREAD_MUTEX_INITIALIZER,
+						      i ? KEEPER_UNUSED : KEEPER_ABSENT,
+						      { shards->file_fd, shards->recorder.entry_program } };
 	if (invalid || r == 0)
 		return invalid;
 	return error_set(err, r, "cannot load the BPF programs for %zu probes: %m", probes);
@@ -78,6 +91,7 @@ void shards_close(struct shards *shards)
 	probe_places_clear(&shards->finishers);
 	free(shards->refused);
 	free(shards->lost);
+	free(shards->items);
 }
 
 static uint64_t offset_at(const struct shards *shards, size_t position)
@@ -104,26 +118,58 @@ static int link_offsets(struct shards *shards, int program, const uint64_t *offs
 	return bpf_uprobe_link(program, path, offsets, cookies, count);
 }
 
-/* Links the probes of a range that are neither hit nor refused. If there are none, `ret_link` is -1. */
-static int link_range(struct shards *shards, size_t index, size_t first, size_t end, int *ret_link)
+static bool needs_probe(const struct shards *shards, size_t position)
 {
-	CLEANUP(freep) uint64_t *offsets = xcalloc(end - first, 2 * sizeof(uint64_t));
-	uint64_t *cookies = offsets + (end - first);
+	return !shards->refused[position] && !recorder_first_hit_ns(&shards->recorder, position);
+}
+
+static size_t count_needed(const struct shards *shards, const struct shard *shard)
+{
+	size_t count = 0;
+
+	for (size_t i = shard->first; i < shard->end; i++)
+		count += needs_probe(shards, i);
+	return count;
+}
+
+/* What a keeper is to do with the link of one of its shards. */
+struct link_job {
+	struct shards *shards;
+	size_t index;
+	size_t first, end; /* the positions to link */
+	bool in_turn;	   /* as closer_close_in_turn() */
+};
+
+static int replace_link(void *argument)
+{
+	const struct link_job *job = argument;
+	struct shards *shards = job->shards;
+	struct shard *shard = &shards->items[job->index];
+	CLEANUP(freep) uint64_t *offsets = xcalloc(job->end - job->first + 1, 2 * sizeof(uint64_t));
+	uint64_t *cookies = offsets + (job->end - job->first);
 	size_t count = 0;
 
 	closer_wait_for_room(&shards->closer);
-	for (size_t i = first; i < end; i++) {
-		if (shards->refused[i] || recorder_first_hit_ns(&shards->recorder, i))
+	for (size_t i = job->first; i < job->end; i++) {
+		if (!needs_probe(shards, i))
 			continue;
 		offsets[count] = offset_at(shards, i);
-		cookies[count++] = recorder_cookie(&shards->recorder, index, i);
+		cookies[count++] = recorder_cookie(&shards->recorder, job->index, i);
 	}
 
 	const int link = count ? link_offsets(shards, shards->recorder.entry_program, offsets, cookies, count) : -1;
 	if (count && link < 0)
 		return link;
-	*ret_link = link;
+	shard->probes = count;
+	closer_close(&shards->closer, atomic_exchange(&shard->link, link));
 	return 0;
+}
+
+/* Gives the shard a link of the range's probes that are neither hit nor refused, and then closes the one it had. */
+static int link_range(struct shards *shards, size_t index, size_t first, size_t end, bool is_urgent)
+{
+	return keeper_run(&shards->keepers[index / SHARDS_PER_KEEPER], replace_link,
+			  &(struct link_job){ shards, index, first, end }, is_urgent);
 }
 
 /* Marks what the kernel refuses in a range that is known to hold some. */
@@ -131,14 +177,14 @@ static int find_refused(struct shards *shards, size_t index, size_t first, size_
 {
 	if (end - first == 1 || shards->searches++ >= MAX_SEARCHES) {
 		memset(shards->refused + first, true, end - first);
+		shards->refusals += end - first;
 		return 0;
 	}
 
 	const size_t bounds[] = { first, first + (end - first) / 2, end };
 	for (size_t half = 0; half < 2; half++) {
-		int link = -1, r = link_range(shards, index, bounds[half], bounds[half + 1], &link);
+		int r = link_range(shards, index, bounds[half], bounds[half + 1], false);
 
-		closer_close(&shards->closer, link);
 		if (is_refusal(r))
 			r = find_refused(shards, index, bounds[half], bounds[half + 1]);
 		if (r < 0)
@@ -177,22 +223,20 @@ static void view_unmap(struct code_view *view)
 static int arm_shard(struct shards *shards, size_t index, struct error *err)
 {
 	CLEANUP(view_unmap) struct code_view view = { 0 };
-	struct shard *shard = &shards->items[index];
-	int link = -1;
+	const struct shard *shard = &shards->items[index];
 
 	if (view_map(&view, shards->file_fd, offset_at(shards, shard->first), offset_at(shards, shard->end - 1), err) <
 	    0)
 		return err->code;
-	int r = link_range(shards, index, shard->first, shard->end, &link);
+	int r = link_range(shards, index, shard->first, shard->end, false);
 	if (is_refusal(r)) {
 		r = find_refused(shards, index, shard->first, shard->end);
 		if (r == 0)
-			r = link_range(shards, index, shard->first, shard->end, &link);
+			r = link_range(shards, index, shard->first, shard->end, false);
 	}
 	if (r < 0)
 		return error_set(err, r, "cannot set probes from offset %#" PRIx64 ": %m",
 				 offset_at(shards, shard->first));
-	shard->link = link;
 	return 0;
 }
 
@@ -239,9 +283,9 @@ static int arm_finisher(struct shards *shards, struct probe_place finisher, stru
 
 int shards_arm(struct shards *shards, void (*step)(void *context), void *context, struct error *err)
 {
-	for (; shards->ready < shards->count; shards->ready++) {
+	for (size_t i = 0, count = shards->count; i < count; shards->ready = ++i) {
 		step(context);
-		if (arm_shard(shards, shards->ready, err) < 0)
+		if (arm_shard(shards, i, err) < 0)
 			return err->code;
 	}
 	for (size_t i = 0; i < MIN(shards->finishers.count, MAX_FINISHERS); i++)
@@ -254,20 +298,57 @@ int shards_arm(struct shards *shards, void (*step)(void *context), void *context
 	return shards->starter_offset ? arm_starter(shards, err) : 0;
 }
 
-int shards_relink(struct shards *shards, size_t index, struct error *err)
+bool shards_have_hit(struct shards *shards, size_t index)
 {
 	struct shard *shard = &shards->items[index];
-	/* Read first: a hit that comes while we link then leaves the shard due again. */
-	const uint64_t hits = recorder_hits(&shards->recorder, index);
-	int link = -1;
-	const int r = link_range(shards, index, shard->first, shard->end, &link);
+	/* Read first: a hit that comes meanwhile then leaves the shard unsettled. */
+	const uint64_t traps = recorder_shard_traps(&shards->recorder, index);
+
+	if (count_needed(shards, shard) < shard->probes)
+		return true;
+	shard->traps = traps;
+	return false;
+}
+
+static int relink_range(struct shards *shards, size_t index, size_t first, size_t end)
+{
+	struct shard *shard = &shards->items[index];
+	const int r = link_range(shards, index, first, end, true);
 
 	if (r < 0)
-		return error_set(err, r, "cannot lift a probe that was hit and keep its neighbours: %m");
-	shard->hits = hits;
-	shard->traps = recorder_traps(&shards->recorder, index);
-	closer_close(&shards->closer, atomic_exchange(&shard->link, link));
+		return r;
+	shard->first = first;
+	shard->end = end;
+	shard->due_ns = 0;
+	/* A hit that came while we linked may have been counted for another shard. */
+	if (shards_have_hit(shards, index))
+		shard->traps = recorder_shard_traps(&shards->recorder, index) - 1;
 	return 0;
+}
+
+int shards_relink(struct shards *shards, size_t index, bool is_hot, struct error *err)
+{
+	const struct shard *shard = &shards->items[index];
+	const size_t needed = count_needed(shards, shard);
+	const size_t room = is_hot && shards->ready == shards->count ? shards->capacity - shards->count : 0;
+	const size_t pieces = MIN(MIN(needed / PIECE_PROBES, MAX_PIECES), room + 1);
+	size_t end = shard->end;
+	int r = 0;
+
+	/* The new shards take the upper pieces. The old link goes last, so no probe is ever missing. */
+	for (size_t piece = 1; piece < pieces && r == 0; piece++) {
+		size_t first = end;
+
+		for (size_t taken = 0; first > shard->first && taken < needed / pieces;)
+			taken += needs_probe(shards, --first);
+		shards->items[shards->count].link = -1;
+		r = relink_range(shards, shards->count++, first, end);
+		shards->ready++;
+		end = first;
+	}
+	if (r == 0)
+		r = relink_range(shards, index, shard->first, end);
+	return r < 0 ? error_set(err, r, "cannot lift a probe that was hit and keep its neighbours: %m") : 0;
 }
 
 void shards_keep_losses(struct shards *shards)
@@ -276,13 +357,36 @@ void shards_keep_losses(struct shards *shards)
 		shards->lost[i] = recorder_was_missing(&shards->recorder, i);
 }
 
+static int close_link(void *argument)
+{
+	const struct link_job *job = argument;
+	struct closer *closer = &job->shards->closer;
+
+	closer_wait_for_room(closer);
+	(job->in_turn ? closer_close_in_turn : closer_close)(closer,
+							     atomic_exchange(&job->shards->items[job->index].link, -1));
+	return 0;
+}
+
 void shards_lift(struct shards *shards)
 {
+	const size_t count = shards->count,
+		     shards_at_once = MAX(LIFTED_AT_ONCE * count / MAX(shards->sites.count, 1), 1);
+
 	for (size_t i = 0; i < shards->finisher_count; i++)
 		closer_close(&shards->closer, TAKE_FD(shards->finisher_links[i]));
 	closer_close(&shards->closer, TAKE_FD(shards->starter_link));
 	closer_close(&shards->closer, TAKE_FD(shards->signal_link));
 	closer_close(&shards->closer, TAKE_FD(shards->attach_link));
-	for (size_t i = 0; i < shards->count; i++)
-		closer_close_in_turn(&shards->closer, atomic_exchange(&shards->items[i].link, -1));
+	for (size_t i = 0; i < count; i++)
+		if (shards->items[i].link >= 0)
+			keeper_run(&shards->keepers[i / SHARDS_PER_KEEPER], close_link,
+				   &(struct link_job){ shards, i, .in_turn = (i + 1) % shards_at_once == 0 }, true);
+}
+
+void shards_wait_until_lifted(struct shards *shards)
+{
+	closer_wait_for_all(&shards->closer);
+	for (size_t i = 0; i < MAX_KEEPERS; i++)
+		keeper_end(&shards->keepers[i]);
 }

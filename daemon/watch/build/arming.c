@@ -124,7 +124,7 @@ static void set_probes(struct watched_build *build, pthread_mutex_t *lock)
 		build_back_off(build, state, &why);
 	for (size_t i = 0; i < count; i++) {
 		/* Hits count even if their probes were never installed in the build. */
-		collect_marks(attempts[i].set, build->ledger);
+		collect_marks(attempts[i].set, &(struct probe_cursor){ 0 }, build->ledger);
 		probe_set_free(attempts[i].set);
 		probe_places_clear(&attempts[i].sites);
 		build->files.items[i]->being_armed = false;

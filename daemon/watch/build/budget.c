@@ -6,6 +6,8 @@
 #define BURST_SECONDS 60
 /* This many starts are always within the budget, however large the binary is. */
 #define FREE_STARTS 4
+/* Blocks are lifted in batches, so their warm-up takes traps in proportion to the code that runs. */
+#define FREE_TRAPS_PER_HIT 64
 #define MAX_PAUSE_FACTOR 64
 
 struct probe_costs budget_no_costs(const struct budget *budget, size_t files)
@@ -34,7 +36,7 @@ enum watch_state budget_check(struct budget *budget, const struct probe_costs *c
 			     format_count(per_start).text, format_count(limits->exec_rate).text);
 		return WATCH_OVER_EXEC_RATE;
 	}
-	if (budget->traps > trap_rate * BURST_SECONDS) {
+	if (budget->traps > trap_rate * BURST_SECONDS + (double)costs->warming_hits * FREE_TRAPS_PER_HIT) {
 		error_format(why, -EBUSY,
 			     "its probes are hit more often than the %s times a second of [watch] trap_rate",
 			     format_count(limits->trap_rate).text);

@@ -4,11 +4,12 @@
 #include "common/model/evidence.h"
 #include "daemon/config.h"
 
-/* Since the last check, except for the memory. */
+/* Since the last check, except for the memory and the first hits. */
 struct probe_costs {
 	uint64_t memory_bytes;
 	uint64_t placements; /* probes that the kernel put into starting processes */
 	uint64_t starts, traps;
+	uint64_t warming_hits;	   /* the first hits since a file was armed with its blocks */
 	uint64_t file_share_bytes; /* of the memory budget: a file that cannot cost more needs no measuring */
 };
 

@@ -89,7 +89,7 @@ static bool same_roster(const struct roster *a, const struct roster *b)
 		return false;
 	for (size_t i = 0; i < a->sites->count; i++)
 		if (a->sites->items[i].vaddr != b->sites->items[i].vaddr ||
-		    a->sites->items[i].owner_vaddr != b->sites->items[i].owner_vaddr)
+		    a->sites->items[i].kind != b->sites->items[i].kind)
 			return false;
 	return true;
 }

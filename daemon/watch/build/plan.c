@@ -77,7 +77,7 @@ static int take_probes(struct bytes raw, const struct stat *status, struct probe
 		has_starter |= previous == plan->file.starter_offset;
 		probe.ran &= MARK_RAN;
 		vec_push(&plan->probes, probe);
-		if (!probe_is_of_block(&probe))
+		if (!probe.is_block)
 			vec_push(&plan->entries, probe);
 	}
 	if (!plan->probes.count)

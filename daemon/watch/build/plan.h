@@ -28,11 +28,6 @@ struct planner {
 	const char *database, *host_id; /* where the worker looks up what has run already */
 };
 
-static inline bool probe_is_of_block(const struct planned_probe *probe)
-{
-	return probe->owner_vaddr != probe->place.entry_vaddr;
-}
-
 struct probe_plan {
 	bool lines;  /* blocks get probes too */
 	char *build; /* equal for the files of one build and owner */

@@ -5,11 +5,11 @@
 
 /* The state of one file's probe at one address. */
 struct standing {
-	uint64_t vaddr, owner_vaddr;
+	struct site site;
 	bool refused;
 };
 
-DEFINE_COMPARE_2(compare_standings, struct standing, vaddr, refused)
+DEFINE_COMPARE_2(compare_standings, struct standing, site.vaddr, refused)
 
 DEFINE_VEC(standings, struct standing)
 
@@ -30,7 +30,8 @@ static size_t list_standings(const struct watched_build *build, struct standings
 					    set_sites->items[position].file_offset == probe->place.file_offset;
 
 			vec_push(standings,
-				 { probe->place.entry_vaddr, probe->owner_vaddr,
+				 { { probe->place.entry_vaddr, probe->owner_vaddr,
+				     probe->is_block ? SITE_BLOCK : SITE_ENTRY },
 				   is_set && probe_set_state((*file)->set, position, NULL) == PROBE_REFUSED });
 			position += is_set;
 		}
@@ -59,9 +60,8 @@ void build_set_roster(struct watched_build *build)
 	struct sites *sites = xcalloc(1, sizeof(*sites));
 
 	vec_each(standing, &standings)
-		if (!sites->count || vec_last(sites)->vaddr != standing->vaddr)
-			vec_push(sites, { standing->vaddr, standing->owner_vaddr,
-					  standing->vaddr == standing->owner_vaddr ? SITE_ENTRY : SITE_BLOCK });
+		if (!sites->count || vec_last(sites)->vaddr != standing->site.vaddr)
+			vec_push(sites, standing->site);
 
 	struct roster roster = roster_over(sites);
 	memset(build->refused, 0, sizeof(build->refused));
@@ -69,7 +69,7 @@ void build_set_roster(struct watched_build *build)
 	for (size_t position = 0, first = 0, end = 1; first < standings.count; position++, first = end++) {
 		const enum site_kind kind = sites->items[position].kind;
 
-		while (end < standings.count && standings.items[end].vaddr == standings.items[first].vaddr)
+		while (end < standings.count && standings.items[end].site.vaddr == standings.items[first].site.vaddr)
 			end++;
 		build->refused[kind] += standings.items[end - 1].refused;
 		if (standings.items[end - 1].refused)
@@ -78,4 +78,7 @@ void build_set_roster(struct watched_build *build)
 			bitmap_set(&roster.armed, position);
 	}
 	ledger_set_roster(build->ledger, &roster);
+	/* Probes that are still lost are entered again for the new roster. */
+	vec_each(file, &build->files)
+		(*file)->collected.checks = 0;
 }

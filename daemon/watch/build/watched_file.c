@@ -181,6 +181,7 @@ bool watched_file_install(struct watched_file *file, struct probe_set *set)
 {
 	file->set = set;
 	file->charged = (struct probe_counts){ 0 };
+	file->collected = (struct probe_cursor){ 0 };
 	file->footprint = (struct footprint){ 0 };
 	if (file->deployed_ns)
 		mappings_note_armed(&file->context->mappings, file, file->deployed_ns);
@@ -246,26 +247,27 @@ void watched_file_disarm(struct watched_file *file, struct ledger *ledger)
 	probe_set_disarm(file->set);
 	file_guard_note_lifted(&file->protection.guard);
 	protection_wake_gate(&file->protection);
-	collect_marks(file->set, ledger);
+	collect_marks(file->set, &file->collected, ledger);
 	probe_set_free(TAKE(file->set));
 }
 
-void collect_marks(const struct probe_set *set, struct ledger *ledger)
+void collect_marks(const struct probe_set *set, struct probe_cursor *cursor, struct ledger *ledger)
 {
-	const struct probe_places *sites = set ? probe_set_sites(set) : &(struct probe_places){ 0 };
+	CLEANUP(probe_positions_clear) struct probe_positions changed = { 0 };
 	const struct moment now = moment_now();
 
-	/* Every probe is read each time: the count of hits can lag, and a stored period must have all its hits. */
-	for (size_t i = 0; i < sites->count; i++) {
+	if (set)
+		probe_set_list_changes(set, cursor, &changed);
+	vec_each(position, &changed) {
+		const uint64_t vaddr = probe_set_sites(set)->items[*position].entry_vaddr;
 		int64_t hit_ns = 0;
-		const enum probe_state state = probe_set_state(set, i, &hit_ns);
+		const enum probe_state state = probe_set_state(set, *position, &hit_ns);
 
 		hit_ns += now.wall_ns - now.monotonic_ns;
 		if (state == PROBE_HIT)
-			ledger_add_mark(ledger,
-					(struct mark){ sites->items[i].entry_vaddr, MARK_PROBE, hit_ns, hit_ns });
+			ledger_add_mark(ledger, (struct mark){ vaddr, MARK_PROBE, hit_ns, hit_ns });
 		else if (state == PROBE_LOST)
-			note_lost(ledger, sites->items[i].entry_vaddr);
+			note_lost(ledger, vaddr);
 	}
 }
 
@@ -282,5 +284,6 @@ void watched_file_charge(struct watched_file *file, struct probe_costs *costs)
 	costs->starts += now.starts - before->starts;
 	costs->placements += (now.starts - before->starts) * (now.armed + 1);
 	costs->traps += now.traps - before->traps;
+	costs->warming_hits += file->plan.lines ? now.hits : 0;
 	file->charged = now;
 }

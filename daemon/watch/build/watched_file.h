@@ -29,8 +29,9 @@ struct watched_file {
 	struct stat status; /* from before it was read */
 	struct probe_plan plan;
 	struct presence *presence;
-	struct probe_set *set;	     /* NULL while it is not armed */
-	struct probe_counts charged; /* as of the last charge to the budget */
+	struct probe_set *set;	       /* NULL while it is not armed */
+	struct probe_counts charged;   /* as of the last charge to the budget */
+	struct probe_cursor collected; /* into the ledger */
 	struct footprint footprint;
 	int64_t deployed_ns; /* until it is first armed: the wall time from which a start would be missed, or 0 */
 	struct protection protection;
@@ -75,8 +76,8 @@ bool watched_file_install(struct watched_file *file, struct probe_set *set);
 void watched_file_note_running(const struct watched_file *file, struct ledger *ledger);
 /* Lifts the probes and adds the last hits to the ledger. */
 void watched_file_disarm(struct watched_file *file, struct ledger *ledger);
-/* Adds the hits and the lost probes of a set, which may be NULL, to the ledger. */
-void collect_marks(const struct probe_set *set, struct ledger *ledger);
+/* Adds the new hits and lost probes of a set, which may be NULL, to the ledger. */
+void collect_marks(const struct probe_set *set, struct probe_cursor *cursor, struct ledger *ledger);
 
 /* Adds what it has cost since the last call. */
 void watched_file_charge(struct watched_file *file, struct probe_costs *costs);
