@@ -12,10 +12,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	CLEANUP(line_spans_clear) struct line_spans spans = { 0 };
 
-	line_program_run(cursor_over(data, size), is_even, NULL, &spans);
+	line_program_run(cursor_over(data, size), is_even, NULL, size % 2, &spans);
 	REQUIRE(spans.count <= size);
 	vec_each(span, &spans)
-		REQUIRE(span->vaddr + span->size > span->vaddr);
+		REQUIRE(span->vaddr + span->size > span->vaddr || (size % 2 && !span->size));
 
 	/* The input serves as the strings too. */
 	CLEANUP(dwarf_image_clear) struct dwarf_image image = { 0 };

@@ -419,16 +419,20 @@ static int span_compare(const void *left, const void *right)
 	return a->vaddr != b->vaddr ? COMPARE(a->vaddr, b->vaddr) : COMPARE(b->line, a->line);
 }
 
-static void read_lines(struct debug_info *info, struct cu *cu)
+void debug_info_read_rows(struct debug_info *info, size_t cu_index, bool with_empty, struct line_spans *out)
 {
 	Dwarf_Attribute attribute;
 	Dwarf_Word offset;
 
+	if (dwarf_formudata(dwarf_attr(&info->cus.items[cu_index].die, DW_AT_stmt_list, &attribute), &offset) == 0)
+		line_program_run(dwarf_image_section(&info->image, ".debug_line", offset), sequence_is_code, info, with_empty, out);
+}
+
+static void read_lines(struct debug_info *info, struct cu *cu)
+{
 	cu->lines_read = true;
 	vec_push(&info->cus_with_lines, (size_t)(cu - info->cus.items));
-	if (dwarf_formudata(dwarf_attr(&cu->die, DW_AT_stmt_list, &attribute), &offset) != 0)
-		return;
-	line_program_run(dwarf_image_section(&info->image, ".debug_line", offset), sequence_is_code, info, &cu->lines);
+	debug_info_read_rows(info, *vec_last(&info->cus_with_lines), false, &cu->lines);
 	vec_sort(&cu->lines, span_compare);
 }
 

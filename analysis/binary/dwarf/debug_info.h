@@ -10,6 +10,7 @@
 #include "analysis/binary/elf/elf_file.h"
 
 struct debug_info;
+struct line_spans;
 
 DEFINE_VEC(dies, Dwarf_Die)
 
@@ -26,6 +27,9 @@ DEFINE_CLEANUP(struct debug_info *, debug_info_free)
 
 /* The source of an instruction; in inlined code, the innermost. False if no line table covers it. O(log n). */
 bool debug_info_line(struct debug_info *info, uint64_t vaddr, struct source_line *ret);
+
+/* Appends the rows of a CU's line program, as line_program_run() does. They are not kept. */
+void debug_info_read_rows(struct debug_info *info, size_t cu_index, bool with_empty, struct line_spans *out);
 
 /* Gives back the memory of the line tables that have been read. */
 void debug_info_drop_lines(struct debug_info *info);

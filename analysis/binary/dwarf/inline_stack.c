@@ -9,12 +9,12 @@
 
 #define AT_DISCRIMINATOR 0x2136 /* DW_AT_GNU_discriminator, which dwarf.h lacks */
 #define MAX_DEPTH 1024
-#define NO_SCOPE UINT32_MAX
-#define DISCARDED (UINT32_MAX - 1)
+#define NO_SCOPE COPY_NONE
 
 /* A function with code, or an inlined copy of one. */
 struct scope {
 	Dwarf_Die die;
+	bool is_discarded;
 	uint32_t caller;	  /* an earlier scope, or NO_SCOPE */
 	struct source_frame call; /* its own name and start line, and the place of its call; read on first use */
 };
@@ -24,17 +24,11 @@ struct scope_range {
 	uint32_t scope;
 };
 
-/* Addresses in one scope. A stretch lasts until the next one begins. */
-struct stretch {
-	uint64_t vaddr;
-	uint32_t scope; /* the innermost, or NO_SCOPE */
-};
-
 struct cu_scopes {
 	struct split_cu split; /* if is_split */
 	bool is_split;
 	VEC(struct scope) scopes;
-	VEC(struct stretch) stretches;
+	VEC(struct copy_stretch) stretches;
 };
 
 struct inline_stacks {
@@ -65,18 +59,20 @@ struct inline_stacks *inline_stacks_new(struct debug_info *info)
 	return stacks;
 }
 
+static void cu_scopes_free(struct cu_scopes *cu)
+{
+	vec_clear(&cu->scopes);
+	vec_clear(&cu->stretches);
+	split_image_clear(&cu->split.image);
+	free(cu);
+}
+
 void inline_stacks_free(struct inline_stacks *stacks)
 {
 	if (!stacks)
 		return;
-	map_each(slot, &stacks->cus) {
-		struct cu_scopes *cu = slot->value;
-
-		vec_clear(&cu->scopes);
-		vec_clear(&cu->stretches);
-		split_image_clear(&cu->split.image);
-		free(cu);
-	}
+	map_each(slot, &stacks->cus)
+		cu_scopes_free(slot->value);
 	map_clear(&stacks->cus);
 	split_files_clear(&stacks->split_files);
 	free(stacks->problem);
@@ -104,18 +100,21 @@ static bool add_ranges(struct cu_walk *walk, Dwarf_Die *die)
 static uint32_t visit(struct cu_walk *walk, Dwarf_Die *die, uint32_t around)
 {
 	const int tag = dwarf_tag(die);
+	bool is_discarded = around != NO_SCOPE && walk->cu->scopes.items[around].is_discarded;
 
 	if (tag == DW_TAG_subprogram) {
-		/* The calls in a discarded function are at small offsets from 0, which may look like real code. */
-		if (!add_ranges(walk, die))
-			return DISCARDED;
+		if (!dwarf_hasattr(die, DW_AT_low_pc) && !dwarf_hasattr(die, DW_AT_ranges))
+			return NO_SCOPE;
+		is_discarded = !add_ranges(walk, die);
 		around = NO_SCOPE;
-	} else if (tag == DW_TAG_inlined_subroutine && around != DISCARDED) {
-		add_ranges(walk, die);
+	} else if (tag == DW_TAG_inlined_subroutine && around != NO_SCOPE) {
+		/* The calls in a discarded function are at small offsets from 0, which may look like real code. */
+		if (!is_discarded)
+			add_ranges(walk, die);
 	} else {
 		return around;
 	}
-	vec_push(&walk->cu->scopes, { .die = *die, .caller = around });
+	vec_push(&walk->cu->scopes, { .die = *die, .is_discarded = is_discarded, .caller = around });
 	return (uint32_t)walk->cu->scopes.count - 1;
 }
 
@@ -135,7 +134,7 @@ static void walk_children(struct cu_walk *walk, Dwarf_Die *parent, uint32_t arou
 	while (dwarf_siblingof(&die, &die) == 0);
 }
 
-DEFINE_COMPARE(stretch_compare, struct stretch, vaddr)
+DEFINE_COMPARE(stretch_compare, struct copy_stretch, vaddr)
 
 static size_t first_unclaimed(size_t *next, size_t at)
 {
@@ -148,8 +147,8 @@ static size_t first_unclaimed(size_t *next, size_t at)
 static void flatten(struct cu_scopes *cu, const struct scope_ranges *ranges)
 {
 	vec_each(range, ranges) {
-		vec_push(&cu->stretches, { .vaddr = range->vaddr, .scope = NO_SCOPE });
-		vec_push(&cu->stretches, { .vaddr = range->end, .scope = NO_SCOPE });
+		vec_push(&cu->stretches, { .vaddr = range->vaddr, .copy = NO_SCOPE });
+		vec_push(&cu->stretches, { .vaddr = range->end, .copy = NO_SCOPE });
 	}
 	vec_sort(&cu->stretches, stretch_compare);
 
@@ -163,7 +162,7 @@ static void flatten(struct cu_scopes *cu, const struct scope_ranges *ranges)
 		size_t at = vec_upper_bound(&cu->stretches, vaddr, range->vaddr) - 1;
 
 		while (cu->stretches.items[at = first_unclaimed(next, at)].vaddr < range->end) {
-			cu->stretches.items[at].scope = range->scope;
+			cu->stretches.items[at].copy = range->scope;
 			next[at] = at + 1;
 		}
 	}
@@ -237,7 +236,7 @@ bool inline_stacks_at(struct inline_stacks *stacks, uint64_t vaddr, struct sourc
 
 	struct cu_scopes *cu = map_get(&stacks->cus, index) ?: read_cu(stacks, index);
 	const size_t after = vec_upper_bound(&cu->stretches, vaddr, vaddr);
-	const uint32_t innermost = after ? cu->stretches.items[after - 1].scope : NO_SCOPE;
+	const uint32_t innermost = after ? cu->stretches.items[after - 1].copy : NO_SCOPE;
 	const bool has_line = debug_info_line(stacks->info, vaddr, &at);
 	struct source_frame frame = { "", at.file, 0, at.line, at.column, at.discriminator };
 
@@ -261,6 +260,42 @@ bool inline_stacks_at(struct inline_stacks *stacks, uint64_t vaddr, struct sourc
 		frame = scope->call;
 	}
 	return true;
+}
+
+/* A file's number belongs to the CU that holds the attribute, which under LTO is not that of the code. */
+static const char *declared_file(struct inline_stacks *stacks, size_t cu_index, const struct cu_scopes *cu, Dwarf_Die *die)
+{
+	Dwarf_Attribute attribute;
+
+	if (!debug_info_inherited(die, DW_AT_decl_file, &attribute))
+		return NULL;
+	return cu->is_split ? debug_info_file(stacks->info, cu_index, debug_info_number(&attribute))
+			    : debug_info_imported_file(stacks->info, cu_index, &attribute);
+}
+
+void inline_stacks_list(struct inline_stacks *stacks, size_t cu_index, struct code_copies *ret)
+{
+	struct cu_scopes *cu = map_get(&stacks->cus, cu_index) ?: read_cu(stacks, cu_index);
+	Dwarf_Attribute attribute;
+
+	ret->count = ret->stretches.count = 0;
+	vec_each(scope, &cu->scopes) {
+		const char *plain = dwarf_formstring(debug_info_inherited(&scope->die, DW_AT_name, &attribute)) ?: "";
+
+		describe(stacks, cu_index, scope);
+		vec_push(ret, {
+			.name = cu->is_split ? debug_info_keep(stacks->info, scope->call.name) : scope->call.name,
+			.file = declared_file(stacks, cu_index, cu, &scope->die),
+			.line = scope->call.start_line,
+			.call_file = scope->call.file,
+			.call_line = scope->call.line,
+			.caller = scope->caller,
+			.is_nested = starts_with(plain, "operator()") || *plain == '{' || starts_with(plain, "<lambda") || starts_with(plain, "~<lambda"),
+		});
+	}
+	vec_each(stretch, &cu->stretches)
+		vec_push(&ret->stretches, *stretch);
+	cu_scopes_free(map_remove(&stacks->cus, cu_index));
 }
 
 static const char *describe_lacking(struct inline_stacks *stacks)

@@ -30,5 +30,30 @@ DEFINE_CLEANUP(struct inline_stacks *, inline_stacks_free)
  * DWARF's too, as in llvm-profgen, not the symbol's: f, never f.cold. False if DWARF knows nothing.
  */
 bool inline_stacks_at(struct inline_stacks *stacks, uint64_t vaddr, struct source_frames *frames);
+
+#define COPY_NONE UINT32_MAX
+
+/* A function's own code, or an inlined copy of it, which may have no code left. Files may be NULL. */
+struct code_copy {
+	const char *name, *file, *call_file;
+	uint32_t line, call_line;
+	uint32_t caller; /* an earlier copy, or COPY_NONE */
+	bool is_nested;	 /* it is written inside another function, as a lambda is */
+};
+
+/* Addresses in one copy. A stretch lasts until the next one begins. */
+struct copy_stretch {
+	uint64_t vaddr;
+	uint32_t copy; /* the innermost, or COPY_NONE */
+};
+
+struct code_copies {
+	VEC_FIELDS(struct code_copy);
+	VEC(struct copy_stretch) stretches;
+};
+
+/* Replaces `ret` with all of a CU's copies, also those in functions that the linker dropped or folded. */
+void inline_stacks_list(struct inline_stacks *stacks, size_t cu_index, struct code_copies *ret);
+
 /* A sentence on what the lookups so far have lacked, such as .dwo files, with the remedy; or NULL. Borrowed. */
 const char *inline_stacks_problem(struct inline_stacks *stacks);

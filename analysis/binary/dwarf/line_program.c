@@ -12,7 +12,7 @@ struct program {
 
 	struct line_span state; /* the machine's registers */
 	struct line_span row;	/* the last one, whose size the next will tell */
-	bool in_sequence, keeping;
+	bool in_sequence, keeping, with_empty, starts_as_statement;
 	size_t whole_count; /* how much of `out` is of sequences that have ended */
 
 	bool (*keep)(uint64_t vaddr, const void *context);
@@ -58,7 +58,9 @@ static bool read_header(struct program *p, struct cursor section)
 	struct cursor header = take_part(&p->in, cursor_uint(&p->in, p->offset_size));
 
 	p->instruction_size = cursor_u8(&header);
-	cursor_take(&header, p->version >= 4 ? 2 : 1, 1); /* operations per VLIW instruction, and default_is_stmt */
+	if (p->version >= 4)
+		cursor_u8(&header); /* operations per VLIW instruction */
+	p->state.is_statement = p->starts_as_statement = cursor_u8(&header);
 	p->line_base = (int8_t)cursor_u8(&header);
 	p->line_range = cursor_u8(&header);
 	p->opcode_base = cursor_u8(&header);
@@ -74,7 +76,7 @@ static void add_row(struct program *p)
 
 	if (!p->in_sequence) {
 		p->keeping = p->keep(p->state.vaddr, p->context);
-	} else if (p->keeping && p->state.vaddr > p->row.vaddr && size <= UINT32_MAX) {
+	} else if (p->keeping && p->state.vaddr >= p->row.vaddr && (size || p->with_empty) && size <= UINT32_MAX) {
 		p->row.size = (uint32_t)size;
 		vec_push(p->out, p->row);
 	}
@@ -93,6 +95,7 @@ static void run_extended(struct program *p)
 		p->in_sequence = false;
 		p->whole_count = p->out->count;
 		p->state = initial_state;
+		p->state.is_statement = p->starts_as_statement;
 		break;
 	case DW_LNE_set_address:
 		p->state.vaddr = cursor_uint(&operation, MIN(operation.left, sizeof(uint64_t)));
@@ -128,6 +131,9 @@ static void run_standard(struct program *p, unsigned opcode)
 	case DW_LNS_set_column:
 		p->state.column = (uint32_t)cursor_uleb(&p->in);
 		break;
+	case DW_LNS_negate_stmt:
+		p->state.is_statement = !p->state.is_statement;
+		break;
 	case DW_LNS_const_add_pc:
 		p->state.vaddr += special_advance(p, UINT8_MAX);
 		break;
@@ -141,13 +147,14 @@ static void run_standard(struct program *p, unsigned opcode)
 }
 
 void line_program_run(struct cursor section, bool (*keep)(uint64_t vaddr, const void *context), const void *context,
-		      struct line_spans *out)
+		      bool with_empty, struct line_spans *out)
 {
 	struct program p = {
 		.state = initial_state,
 		.whole_count = out->count,
 		.keep = keep,
 		.context = context,
+		.with_empty = with_empty,
 		.out = out,
 	};
 

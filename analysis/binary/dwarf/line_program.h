@@ -7,20 +7,22 @@
 
 #include "analysis/binary/dwarf/image.h"
 
-/* Bytes of code that come from one place. Never empty. */
+/* Bytes of code that come from one place. */
 struct line_span {
 	uint64_t vaddr;
 	uint32_t size, file, line, column, discriminator;
+	bool is_statement;
 };
 
 DEFINE_VEC(line_spans, struct line_span)
 
 /*
  * `section` runs from the program's header to the end of .debug_line. Appends the spans of each whole sequence whose
- * first address `keep` accepts, unsorted. Damage ends the program. Time and memory are linear in its size.
+ * first address `keep` accepts, unsorted, and only `with_empty` those of no length. Damage ends the program. Time and
+ * memory are linear in its size.
  */
 void line_program_run(struct cursor section, bool (*keep)(uint64_t vaddr, const void *context), const void *context,
-		      struct line_spans *out);
+		      bool with_empty, struct line_spans *out);
 
 struct line_file {
 	const char *directory; /* "" for that of the compiler */
