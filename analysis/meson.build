@@ -110,6 +110,8 @@ analysis = declare_dependency(
     'coverage/function_match.c',
     'coverage/instrumented.c',
     'coverage/lineage.c',
+    'coverage/lines/lines.c',
+    'coverage/lines/regions.c',
     'coverage/names.c',
     'coverage/time/gaps.c',
     'coverage/time/observed.c',

@@ -425,7 +425,8 @@ void debug_info_read_rows(struct debug_info *info, size_t cu_index, bool with_em
 	Dwarf_Word offset;
 
 	if (dwarf_formudata(dwarf_attr(&info->cus.items[cu_index].die, DW_AT_stmt_list, &attribute), &offset) == 0)
-		line_program_run(dwarf_image_section(&info->image, ".debug_line", offset), sequence_is_code, info, with_empty, out);
+		line_program_run(dwarf_image_section(&info->image, ".debug_line", offset), sequence_is_code, info,
+				 with_empty, out);
 }
 
 static void read_lines(struct debug_info *info, struct cu *cu)

@@ -263,7 +263,8 @@ bool inline_stacks_at(struct inline_stacks *stacks, uint64_t vaddr, struct sourc
 }
 
 /* A file's number belongs to the CU that holds the attribute, which under LTO is not that of the code. */
-static const char *declared_file(struct inline_stacks *stacks, size_t cu_index, const struct cu_scopes *cu, Dwarf_Die *die)
+static const char *declared_file(struct inline_stacks *stacks, size_t cu_index, const struct cu_scopes *cu,
+				 Dwarf_Die *die)
 {
 	Dwarf_Attribute attribute;
 
@@ -284,14 +285,16 @@ void inline_stacks_list(struct inline_stacks *stacks, size_t cu_index, struct co
 
 		describe(stacks, cu_index, scope);
 		vec_push(ret, {
-			.name = cu->is_split ? debug_info_keep(stacks->info, scope->call.name) : scope->call.name,
-			.file = declared_file(stacks, cu_index, cu, &scope->die),
-			.line = scope->call.start_line,
-			.call_file = scope->call.file,
-			.call_line = scope->call.line,
-			.caller = scope->caller,
-			.is_nested = starts_with(plain, "operator()") || *plain == '{' || starts_with(plain, "<lambda") || starts_with(plain, "~<lambda"),
-		});
+				      .name = cu->is_split ? debug_info_keep(stacks->info, scope->call.name)
+							   : scope->call.name,
+				      .file = declared_file(stacks, cu_index, cu, &scope->die),
+				      .line = scope->call.start_line,
+				      .call_file = scope->call.file,
+				      .call_line = scope->call.line,
+				      .caller = scope->caller,
+				      .is_nested = starts_with(plain, "operator()") || *plain == '{' ||
+						   starts_with(plain, "<lambda") || starts_with(plain, "~<lambda"),
+			      });
 	}
 	vec_each(stretch, &cu->stretches)
 		vec_push(&ret->stretches, *stretch);
