@@ -9,6 +9,7 @@ slow = ['chunk', 'merge', 'remembering']
 foreach name : [
   'addr_space',
   'block_table',
+  'block_verdicts',
   'branch_stack',
   'burst',
   'chunk',

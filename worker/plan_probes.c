@@ -53,8 +53,8 @@ static int find_runs(struct query *query, const struct layout *layout, const str
 	CLEANUP(evidence_list_clear) struct evidence_list list = { 0 };
 	const int64_t binary_id = find_binary(query);
 
-	if (binary_id &&
-	    evidence_gather(query->store, binary_id, json_get_text(query->params, "host_id"), layout, &list, err) < 0)
+	if (binary_id && evidence_gather(query->store, binary_id, json_get_text(query->params, "host_id"), layout,
+					 &survey->blocks, &list, err) < 0)
 		return err->code;
 	runs->functions = xcalloc(survey->functions.count + 1, sizeof(*runs->functions));
 	runs->blocks = xcalloc(survey->blocks.blocks.count + 1, sizeof(*runs->blocks));

@@ -1,6 +1,11 @@
 /* A wrong "never entered" gets live code deleted, so every doubt here ends in another state. */
 #include "analysis/coverage/coverage.h"
 
+#include "analysis/coverage/lines/blocks.h"
+#include "analysis/coverage/lines/copies.h"
+#include "analysis/coverage/lines/lines.h"
+#include "analysis/coverage/time/cohorts.h"
+
 /* The strongest sign, in any cohort, that a function was not entered. */
 enum progress {
 	PROGRESS_NONE,
@@ -14,28 +19,16 @@ static const char *const unseen_reasons[] = {
 	[PROGRESS_ARMED] = "nothing has loaded it while it was watched",
 };
 
-/* The watched time in the cohorts that show that a function was not entered. */
-struct proof {
-	int64_t longest_ns, summed_ns;
-};
-
-/* The periods of one source that share a roster. */
-struct cohort {
-	const struct roster *roster;
-	enum evidence_source source;
-	uint32_t number;	     /* from 1 */
-	struct watch_periods loaded; /* those with time that counts */
-};
-
 /* What is known of one source function. */
 struct totals {
 	struct verdict *verdict;
 	struct proof probed, instrumented;
-	uint32_t entries;	/* its parts that can be entered */
-	uint32_t first_copy;	/* of those that it holds: from 1, in judge.copies */
-	uint32_t cohort, armed; /* the latest cohort that armed any of its entries, and how many */
-	uint8_t obstacle;	/* enum obstacle, of one of its entries */
-	uint8_t progress;	/* enum progress */
+	uint32_t entries;	     /* its parts that can be entered */
+	uint32_t first_copy;	     /* of those that it holds: from 1, in judge.copies */
+	const struct cohort *cohort; /* the latest that armed any of its entries */
+	uint32_t armed;		     /* how many */
+	uint8_t obstacle;	     /* enum obstacle, of one of its entries */
+	uint8_t progress;	     /* enum progress */
 	bool refused, ambiguous, may_be_inlined;
 	bool ran_refused; /* a process ran in the time that counts where the kernel had refused the probe */
 };
@@ -48,16 +41,39 @@ struct copy {
 
 struct judge {
 	const struct survey *survey;
-	struct time_span span;
-	int64_t asked_until_ns; /* a probe's loss counts up to then, also if it is dated in the future */
+	const struct watch_gaps *gaps;
 	const struct grounds *grounds;
 	VEC(struct totals) totals; /* by position in the survey; only those of leaders are used */
 	VEC(struct copy) copies;
+	struct guests guests; /* all zeroes without blocks */
 };
 
 static struct totals *totals_of(const struct judge *judge, uint32_t position)
 {
 	return &judge->totals.items[judge->survey->functions.items[position].leader];
+}
+
+static uint32_t leader_of(const struct totals *totals)
+{
+	return totals->verdict->function->leader;
+}
+
+static void list_verdicts(struct judge *judge, struct coverage *coverage)
+{
+	const struct surveyed_function *functions = judge->survey->functions.items;
+	const size_t count = judge->survey->functions.count;
+
+	coverage->verdict_positions = xcalloc(count + 1, sizeof(*coverage->verdict_positions));
+	for (uint32_t i = 0; i < count; i++) {
+		if (functions[i].leader != i)
+			continue;
+		coverage->verdict_positions[i] = (uint32_t)coverage->verdicts.count;
+		vec_push(&coverage->verdicts, { &functions[i], functions[i].vaddr });
+	}
+	for (uint32_t i = 0; i < count; i++) {
+		coverage->verdict_positions[i] = coverage->verdict_positions[functions[i].leader];
+		vec_push(&judge->totals, { coverage_verdict_of(coverage, i) });
+	}
 }
 
 static void gather_parts(struct judge *judge, uint32_t *next_part)
@@ -69,7 +85,6 @@ static void gather_parts(struct judge *judge, uint32_t *next_part)
 		const struct surveyed_function *part = &functions[i];
 		struct totals *totals = totals_of(judge, i);
 
-		totals->verdict->function = &functions[part->leader];
 		totals->verdict->size += part->size;
 		totals->may_be_inlined |= !!(part->flags & SURVEYED_MAY_BE_INLINED);
 		totals->verdict->inlining_unknown |=
@@ -93,14 +108,6 @@ static void gather_parts(struct judge *judge, uint32_t *next_part)
 	}
 }
 
-void verdict_add_run(struct verdict *verdict, const struct mark *mark)
-{
-	verdict->first_ns = verdict->kinds ? MIN(verdict->first_ns, mark->first_ns) : mark->first_ns;
-	verdict->last_ns = MAX(verdict->last_ns, MAX(mark->first_ns, mark->last_ns));
-	verdict->samples = count_add(verdict->samples, mark->samples);
-	verdict->kinds |= mark->kinds & MARK_RAN;
-}
-
 /* True for the site that completes the cohort's watch on a function. */
 static bool add_armed(struct totals *totals, const struct surveyed_function *part, const struct cohort *cohort,
 		      const struct site *site)
@@ -110,17 +117,16 @@ static bool add_armed(struct totals *totals, const struct surveyed_function *par
 	/* A probe is evidence only for the address that it is on. */
 	if (probes && (site->vaddr != part->vaddr || part->obstacle))
 		return false;
-	if (totals->cohort != cohort->number) {
-		totals->cohort = cohort->number;
+	if (totals->cohort != cohort) {
+		totals->cohort = cohort;
 		totals->armed = 0;
 	}
 	return ++totals->armed == (probes ? totals->entries : 1);
 }
 
-static void add_cohort(struct judge *judge, struct cohort *cohort)
+static void add_cohort(struct judge *judge, const struct cohort *cohort)
 {
 	const struct roster *roster = cohort->roster;
-	struct watch_time time = watch_time_in(&cohort->loaded);
 	bool probes = cohort->source == EVIDENCE_PROBES;
 
 	for (size_t i = 0; i < roster->sites->count; i++) {
@@ -134,15 +140,12 @@ static void add_cohort(struct judge *judge, struct cohort *cohort)
 
 		if (bitmap_get(&roster->refused, i)) {
 			totals->refused |= probes;
-			totals->ran_refused |= probes && time.summed_ns;
+			totals->ran_refused |= probes && cohort->time.summed_ns;
 			totals->ambiguous |= !probes;
 		} else if (bitmap_get(&roster->armed, i) &&
 			   add_armed(totals, &judge->survey->functions.items[position], cohort, site)) {
-			struct proof *proof = probes ? &totals->probed : &totals->instrumented;
-
 			totals->progress = MAX(totals->progress, probes ? PROGRESS_ARMED : PROGRESS_UNCOVERED);
-			proof->longest_ns = MAX(proof->longest_ns, time.calendar_ns);
-			proof->summed_ns = time_add(proof->summed_ns, time.summed_ns);
+			proof_add(probes ? &totals->probed : &totals->instrumented, cohort);
 		}
 	}
 }
@@ -150,57 +153,33 @@ static void add_cohort(struct judge *judge, struct cohort *cohort)
 static void add_mark(struct judge *judge, const struct mark *mark)
 {
 	uint32_t position = survey_find(judge->survey, mark->vaddr);
-	struct time_span span = judge->span;
 
 	if (position == SURVEY_NONE)
 		return;
 
+	const struct surveyed_function *part = &judge->survey->functions.items[position];
 	struct verdict *verdict = totals_of(judge, position)->verdict;
+	const bool is_entry = mark->vaddr == part->vaddr && part->obstacle != OBSTACLE_COLD_PART;
 
-	/* The times of marks are rounded down to the millisecond. */
 	if (mark->kinds & MARK_RAN)
 		verdict_add_run(verdict, mark);
-	else if (mark->kinds & MARK_LOST && MAX(mark->first_ns, mark->last_ns) > span.since_ns - NS_PER_SECOND / 1000)
-		verdict->probe_lost |= !judge->asked_until_ns || mark->first_ns < judge->asked_until_ns;
-}
-
-static void add_record(struct map *cohorts, const struct evidence *record, struct time_span span)
-{
-	CLEANUP(watch_periods_clear) struct watch_periods periods = watch_periods_within(record, span);
-
-	vec_each(period, &periods) {
-		if (!period->roster || period->state != WATCH_ARMED)
-			continue;
-
-		uint64_t key = (uintptr_t)period->roster + record->source;
-		struct cohort *cohort = map_get(cohorts, key);
-
-		if (!cohort) {
-			cohort = xcalloc(1, sizeof(*cohort));
-			*cohort = (struct cohort){ period->roster, record->source, (uint32_t)cohorts->count + 1 };
-			map_put(cohorts, key, cohort);
-		}
-		if (period->loaded_ns)
-			vec_push(&cohort->loaded, *period);
-	}
+	else if (is_entry || !judge->survey->blocks.blocks.count)
+		verdict->probe_lost |= loss_counts(mark, judge->gaps);
 }
 
 static void add_evidence(struct judge *judge, const struct evidence_list *evidence)
 {
-	CLEANUP(map_clear) struct map cohorts = { 0 };
+	CLEANUP(cohorts_clear) struct cohorts cohorts = cohorts_of(evidence, judge->gaps->counted);
+	const struct watch_time all = judge->grounds->time;
 
 	vec_each(mark, &evidence->ran)
 		add_mark(judge, mark);
-	vec_each(record, evidence)
-		if (record->source != EVIDENCE_SAMPLES)
-			add_record(&cohorts, record, judge->span);
-	map_each(slot, &cohorts) {
-		struct cohort *cohort = slot->value;
-
+	vec_each(cohort, &cohorts)
 		add_cohort(judge, cohort);
-		vec_clear(&cohort->loaded);
-		free(cohort);
-	}
+	/* Without an entry, only its copies can have run. */
+	vec_each(totals, &judge->totals)
+		if (totals->verdict->function->flags & SURVEYED_ONLY_INLINED && judge->grounds->watched)
+			totals->probed = (struct proof){ all.calendar_ns, all.summed_ns };
 }
 
 static const char *unseen_reason(const struct grounds *grounds, enum progress progress)
@@ -248,19 +227,18 @@ static void judge_entries(const struct judge *judge, struct totals *totals)
 		set_state(verdict, COVERAGE_UNSEEN, unseen_reason(judge->grounds, PROGRESS_NONE));
 }
 
-/* False if the function has another state already, or if instrumentation, which sees inlined copies too, clears it. */
-static bool set_inlined(struct totals *totals, const char *reason, bool maybe)
+/* Unless the function has another state already, or instrumentation, which sees inlined copies too, clears it. */
+static void set_inlined(struct totals *totals, const char *reason, bool maybe)
 {
 	totals->verdict->may_run_inlined |= totals->verdict->state == COVERAGE_UNSEEN;
 	if (totals->verdict->state != COVERAGE_NEVER_ENTERED)
-		return false;
+		return;
 	if (totals->instrumented.summed_ns) {
 		totals->probed = (struct proof){ 0 };
-		return false;
+		return;
 	}
 	set_state(totals->verdict, COVERAGE_INLINED, reason);
 	totals->verdict->maybe = maybe;
-	return true;
 }
 
 static void set_hosted(struct totals *guest, const char *reason)
@@ -271,29 +249,79 @@ static void set_hosted(struct totals *guest, const char *reason)
 		set_inlined(guest, reason, false);
 }
 
-static void judge_inlining(struct judge *judge)
+static void set_times(const struct judge *judge, struct totals *totals)
 {
+	const struct proof both = { MAX(totals->probed.longest_ns, totals->instrumented.longest_ns),
+				    time_add(totals->probed.summed_ns, totals->instrumented.summed_ns) };
+
+	if (totals->verdict->state != COVERAGE_NEVER_ENTERED && totals->verdict->state != COVERAGE_INLINED)
+		return;
+	totals->verdict->watched_ns = proof_calendar_ns(both, judge->grounds->time);
+	totals->verdict->host_watched_ns = both.summed_ns;
+}
+
+static enum lodging lodging_of(const struct judge *judge, const struct totals *guest, const struct totals *host)
+{
+	return guests_lodging(&judge->guests, leader_of(guest), leader_of(host));
+}
+
+/* Whether the host's blocks show all that is left there of the guest, so that they decide instead of the host. */
+static bool goes_by_blocks(const struct judge *judge, const struct copy *copy)
+{
+	return lodging_of(judge, copy->guest, copy->host) &&
+	       !judge->guests.items[leader_of(copy->guest)].is_traceless &&
+	       !(copy->guest->verdict->function->flags & SURVEYED_POSSIBLE_HOSTS);
+}
+
+/* Returns whether that is news. Instrumentation sees every copy. */
+static bool set_untraced(struct totals *totals)
+{
+	if (totals->verdict->runs_untraced ||
+	    (totals->verdict->state == COVERAGE_NEVER_ENTERED && totals->instrumented.summed_ns))
+		return false;
+	return totals->verdict->runs_untraced = true;
+}
+
+static void judge_hosted(struct judge *judge, unsigned host_states, const char *reason)
+{
+	vec_each(copy, &judge->copies) {
+		if (!(host_states >> copy->host->verdict->state & 1))
+			continue;
+		if (!goes_by_blocks(judge, copy))
+			set_untraced(copy->guest);
+		else if (lodging_of(judge, copy->guest, copy->host) == LODGING_IDLE)
+			continue;
+		set_hosted(copy->guest, reason);
+	}
+}
+
+/* Inlining a function also copies what was inlined into it, and DWARF need not record that. */
+static void judge_nested(struct judge *judge)
+{
+	const char *reason = "may have been inlined along with a function that holds it";
 	VEC(struct totals *) pending = { 0 };
 
-	vec_each(copy, &judge->copies)
-		if (copy->host->verdict->state == COVERAGE_EXECUTED)
-			set_hosted(copy->guest, "inlined into code that ran");
-	vec_each(copy, &judge->copies)
-		if (copy->host->verdict->state == COVERAGE_UNSEEN || copy->host->verdict->state == COVERAGE_UNWATCHABLE)
-			set_hosted(copy->guest, "inlined into code that may have run");
-	vec_each(totals, &judge->totals) {
-		if (totals->may_be_inlined)
-			set_inlined(totals, "may have been inlined without a trace", true);
-		if (totals->verdict->state == COVERAGE_INLINED)
-			vec_push(&pending, totals);
-	}
+	vec_each(outer, &judge->copies) {
+		if (lodging_of(judge, outer->guest, outer->host) != LODGING_ACTIVE)
+			continue;
+		for (size_t next = outer->guest->first_copy; next; next = judge->copies.items[next - 1].next) {
+			struct totals *inner = judge->copies.items[next - 1].guest;
 
-	/* Inlining a function also copies what was inlined into it, and DWARF need not record that. */
+			if (inner != outer->host && !lodging_of(judge, inner, outer->host)) {
+				set_untraced(inner);
+				set_inlined(inner, reason, true);
+			}
+		}
+	}
+	vec_each(totals, &judge->totals)
+		if (totals->verdict->runs_untraced)
+			vec_push(&pending, totals);
 	while (pending.count) {
 		for (size_t next = pending.items[--pending.count]->first_copy; next;) {
 			const struct copy *copy = &judge->copies.items[next - 1];
 
-			if (set_inlined(copy->guest, "may have been inlined along with a function that holds it", true))
+			set_inlined(copy->guest, reason, true);
+			if (set_untraced(copy->guest))
 				vec_push(&pending, copy->guest);
 			next = copy->next;
 		}
@@ -301,60 +329,93 @@ static void judge_inlining(struct judge *judge)
 	vec_clear(&pending);
 }
 
-/* The larger of two lower bounds: its best cohort's time, and all watched time less what it missed on any host. */
-static int64_t calendar_time(const struct judge *judge, const struct totals *totals)
+static void judge_inlining(struct judge *judge)
 {
-	int64_t longest_ns = MAX(totals->probed.longest_ns, totals->instrumented.longest_ns);
-	int64_t missed_ns =
-		judge->grounds->time.summed_ns - time_add(totals->probed.summed_ns, totals->instrumented.summed_ns);
+	judge_hosted(judge, 1U << COVERAGE_EXECUTED, "inlined into code that ran");
+	judge_hosted(judge, 1U << COVERAGE_UNSEEN | 1U << COVERAGE_UNWATCHABLE, "inlined into code that may have run");
+	vec_each(totals, &judge->totals) {
+		const struct guest *guest =
+			judge->guests.items ? &judge->guests.items[totals - judge->totals.items] : NULL;
 
-	return MIN(MAX(longest_ns, judge->grounds->time.calendar_ns - missed_ns), judge->grounds->time.calendar_ns);
+		if (guest && (guest->may_have_run || guest->run.kinds))
+			set_inlined(totals, "inlined into code that may have run", false);
+		if (!totals->may_be_inlined)
+			continue;
+		set_untraced(totals);
+		set_inlined(totals, "may have been inlined without a trace", true);
+	}
+	judge_nested(judge);
+}
+
+/* Probes watched an inlined copy only for as long as the code that holds it. */
+static void limit_time(struct totals *guest, int64_t watched_ns, int64_t host_watched_ns)
+{
+	struct verdict *verdict = guest->verdict;
+
+	if (verdict->state != COVERAGE_NEVER_ENTERED)
+		return;
+	verdict->watched_ns = MIN(verdict->watched_ns, MAX(watched_ns, guest->instrumented.longest_ns));
+	verdict->host_watched_ns = MIN(verdict->host_watched_ns, MAX(host_watched_ns, guest->instrumented.summed_ns));
 }
 
 static void judge_times(struct judge *judge)
 {
 	vec_each(totals, &judge->totals) {
-		if (totals->verdict->state != COVERAGE_NEVER_ENTERED && totals->verdict->state != COVERAGE_INLINED)
-			continue;
+		if (totals == totals_of(judge, leader_of(totals)))
+			set_times(judge, totals);
 		totals->verdict->machine_code_only =
 			totals->verdict->state == COVERAGE_NEVER_ENTERED && totals->verdict->inlining_unknown;
-		totals->verdict->watched_ns = calendar_time(judge, totals);
-		totals->verdict->host_watched_ns = time_add(totals->probed.summed_ns, totals->instrumented.summed_ns);
 	}
+	vec_each(copy, &judge->copies)
+		if (!goes_by_blocks(judge, copy))
+			limit_time(copy->guest, copy->host->verdict->watched_ns, copy->host->verdict->host_watched_ns);
+}
 
-	/* Probes watched an inlined copy only for as long as the function that holds it. */
-	vec_each(copy, &judge->copies) {
-		struct verdict *guest = copy->guest->verdict, *host = copy->host->verdict;
-		const struct proof *own = &copy->guest->instrumented;
+static void conclude_guest(struct totals *totals, const struct guest *guest)
+{
+	struct verdict *verdict = totals->verdict;
 
-		if (guest->state != COVERAGE_NEVER_ENTERED)
-			continue;
-		guest->watched_ns = MIN(guest->watched_ns, MAX(host->watched_ns, own->longest_ns));
-		guest->host_watched_ns = MIN(guest->host_watched_ns, MAX(host->host_watched_ns, own->summed_ns));
+	verdict->has_copies = true;
+	limit_time(totals, guest->watched_ns, guest->host_watched_ns);
+	if (verdict->function->flags & SURVEYED_ONLY_INLINED) {
+		verdict->address = guest->address;
+		verdict->size = verdict->state == COVERAGE_NEVER_ENTERED ? guest->dead_bytes : 0;
 	}
+	if (!guest->run.kinds || verdict->state == COVERAGE_EXECUTED)
+		return;
+	verdict_add_run(verdict, &guest->run);
+	set_state(verdict, COVERAGE_EXECUTED, "an inlined copy ran");
+	verdict->maybe = verdict->may_run_inlined = verdict->machine_code_only = false;
+	verdict->watched_ns = verdict->host_watched_ns = 0;
 }
 
 void coverage_judge_with(const struct survey *survey, const struct evidence_list *evidence,
 			 const struct watch_gaps *gaps, struct coverage *ret)
 {
-	struct judge judge = { survey, gaps->counted, gaps->asked.until_ns, &ret->grounds };
+	struct judge judge = { survey, gaps, &ret->grounds };
 	const size_t count = survey->functions.count;
-	struct verdict *verdicts = xcalloc(count + 1, sizeof(*verdicts));
 
-	*ret = (struct coverage){ survey, { verdicts, 0, count + 1 }, xcalloc(count + 1, sizeof(*ret->next_part)) };
-	vec_reserve(&judge.totals, count);
-	for (size_t i = 0; i < count; i++)
-		vec_push(&judge.totals, { &verdicts[i] });
+	*ret = (struct coverage){ survey, .next_part = xcalloc(count + 1, sizeof(*ret->next_part)) };
+	list_verdicts(&judge, ret);
 	observed_gather(survey, evidence, gaps, &ret->observed, &ret->grounds);
 	gather_parts(&judge, ret->next_part);
 	add_evidence(&judge, evidence);
-	vec_each(totals, &judge.totals)
-		judge_entries(&judge, totals);
+	vec_each(verdict, &ret->verdicts) {
+		judge_entries(&judge, totals_of(&judge, verdict->function->leader));
+		set_times(&judge, totals_of(&judge, verdict->function->leader));
+	}
+	if (survey->blocks.blocks.count) {
+		CLEANUP(freep) struct mark *runs = blocks_judge(ret, evidence, gaps);
+
+		judge.guests = guests_of(ret, runs);
+	}
 	judge_inlining(&judge);
 	judge_times(&judge);
-	for (size_t i = 0; i < count; i++)
-		if (verdicts[i].function)
-			verdicts[ret->verdicts.count++] = verdicts[i];
+	for (size_t i = 0; judge.guests.items && i < count; i++)
+		if (judge.guests.items[i].last_block)
+			conclude_guest(&judge.totals.items[i], &judge.guests.items[i]);
+	line_coverage_judge_source(survey, &ret->lines);
+	guests_clear(&judge.guests);
 	vec_clear(&judge.totals);
 	vec_clear(&judge.copies);
 }
@@ -374,5 +435,6 @@ void coverage_clear(struct coverage *coverage)
 	grounds_clear(&coverage->grounds);
 	vec_clear(&coverage->verdicts);
 	free(TAKE(coverage->next_part));
+	free(TAKE(coverage->verdict_positions));
 	observed_clear(&coverage->observed);
 }

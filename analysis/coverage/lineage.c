@@ -1,6 +1,7 @@
 #include "analysis/coverage/lineage.h"
 
 #include "analysis/coverage/function_match.h"
+#include "analysis/coverage/lines/carried.h"
 
 /* A set of builds: another set, and one build more. Most functions share a few. The set at position 0 is empty. */
 struct build_set {
@@ -16,6 +17,7 @@ struct trail {
 	enum coverage_state doubt; /* inlined or unwatchable, if `reason` is set */
 	const char *reason;
 	bool maybe;
+	int64_t doubt_until_ns;	      /* the last run of a build that gave a reason */
 	const char *inlining_unknown; /* the path of a build in which it is, or NULL */
 
 	uint32_t builds;			/* the set of those that watched it */
@@ -49,8 +51,11 @@ struct lineage {
 	struct evidence_list evidence;
 	struct observed_builds builds;
 
-	const struct verdict **verdicts; /* of the build in hand, by position */
-	const char *counted_path;	 /* its path, if it ran in the time that counts */
+	struct carried *carried; /* NULL unless there are trails, and the subject has blocks */
+
+	const struct coverage *other; /* the build in hand */
+	int64_t other_last_ns;
+	const char *counted_path; /* its path, if it ran in the time that counts */
 };
 
 static uint32_t extend_set(struct lineage *lineage, uint32_t set, uint32_t build)
@@ -64,8 +69,9 @@ static uint32_t extend_set(struct lineage *lineage, uint32_t set, uint32_t build
 }
 
 /* Keeps the most definite reason not to call it dead, so that the order of the builds does not matter. */
-static void add_doubt(struct trail *trail, enum coverage_state state, bool maybe)
+static void add_doubt(const struct lineage *lineage, struct trail *trail, enum coverage_state state, bool maybe)
 {
+	trail->doubt_until_ns = MAX(trail->doubt_until_ns, lineage->other_last_ns);
 	if (trail->reason && (maybe > trail->maybe || (maybe == trail->maybe && state >= trail->doubt)))
 		return;
 	trail->doubt = state;
@@ -79,15 +85,17 @@ static void add_match(void *context, struct function_match match)
 {
 	struct lineage *lineage = context;
 	struct trail *trail = &lineage->trails[match.ours];
-	const struct verdict *theirs = lineage->verdicts[match.theirs];
+	const struct verdict *theirs = coverage_verdict_of(lineage->other, match.theirs);
 
+	if (lineage->carried)
+		carried_match(lineage->carried, match);
 	if (theirs->state == COVERAGE_EXECUTED)
 		verdict_add_run(&trail->run, &(struct mark){ 0, theirs->kinds, theirs->first_ns, theirs->last_ns,
 							     match.certain ? theirs->samples : 0 });
 	else if (theirs->state == COVERAGE_INLINED || theirs->state == COVERAGE_UNWATCHABLE)
-		add_doubt(trail, theirs->state, theirs->maybe);
+		add_doubt(lineage, trail, theirs->state, theirs->maybe);
 	else if (theirs->may_run_inlined)
-		add_doubt(trail, COVERAGE_INLINED, true);
+		add_doubt(lineage, trail, COVERAGE_INLINED, true);
 	if (theirs->inlining_unknown && lineage->counted_path)
 		trail->inlining_unknown = lineage->counted_path;
 	if (match.certain && (!trail->match || theirs->watched_ns < trail->match->watched_ns))
@@ -162,6 +170,7 @@ void lineage_free(struct lineage *lineage)
 	vec_clear(&lineage->possible_builds);
 	watch_gaps_clear(&lineage->gaps);
 	free(lineage->trails);
+	carried_free(lineage->carried);
 	vec_clear(&lineage->sets);
 	evidence_list_clear(&lineage->evidence);
 	observed_builds_clear(&lineage->builds);
@@ -184,6 +193,7 @@ static void start_trails(struct lineage *lineage)
 	int64_t calendar_ns = subject->grounds.time.calendar_ns;
 
 	lineage->trails = xcalloc(subject->survey->functions.count + 1, sizeof(*lineage->trails));
+	lineage->carried = subject->lines.blocks.count ? carried_new(lineage->subject) : NULL;
 	vec_push(&lineage->sets, { 0 });
 	vec_each(verdict, &subject->verdicts) {
 		struct trail *trail = &lineage->trails[verdict->function->leader];
@@ -192,7 +202,8 @@ static void start_trails(struct lineage *lineage)
 		if (verdict->may_run_inlined && (lineage->subject_ran || calendar_ns))
 			*trail = (struct trail){ .doubt = COVERAGE_INLINED,
 						 .reason = "inlined into code that may have run",
-						 .maybe = true };
+						 .maybe = true,
+						 .doubt_until_ns = INT64_MAX };
 		if (verdict->state != COVERAGE_EXECUTED)
 			trail->keys = survey_inlining_keys(subject->survey, verdict->function);
 	}
@@ -280,8 +291,8 @@ void lineage_add(struct lineage *lineage, const struct lineage_build *build)
 	CLEANUP(matched_names_clear) struct matched_names names = matched_names_of(survey);
 	CLEANUP(coverage_clear) struct coverage other = { 0 };
 	/* A build that was not watched has either restarted the count, or run on hosts outside the report. */
-	bool counted = is_watched(build->evidence) &&
-		       last_run(build->evidence, lineage->span) > lineage->gaps.counted.since_ns;
+	const int64_t last_ns = last_run(build->evidence, lineage->span);
+	bool counted = is_watched(build->evidence) && last_ns > lineage->gaps.counted.since_ns;
 	/* Then a function that it seems to lack may be there without a name, or inlined. */
 	bool hides = !survey->has_symbols || !survey->has_dwarf || survey_count_undescribed(survey);
 
@@ -289,17 +300,18 @@ void lineage_add(struct lineage *lineage, const struct lineage_build *build)
 	if (!lineage->trails)
 		start_trails(lineage);
 	lineage->counted_path = counted ? keep_path(lineage, build->path) : NULL;
-	lineage->verdicts = xcalloc(survey->functions.count + 1, sizeof(const struct verdict *));
-	vec_each(verdict, &other.verdicts)
-		lineage->verdicts[verdict->function->leader] = verdict;
+	lineage->other = &other;
+	lineage->other_last_ns = last_ns;
 	function_match_all(names_of_subject(lineage), &names, add_match, lineage);
-	free(TAKE(lineage->verdicts));
+	lineage->other = NULL;
+	if (lineage->carried)
+		carried_add(lineage->carried, &other, counted ? last_ns : 0);
 
 	vec_each(verdict, &subject->verdicts) {
 		struct trail *trail = &lineage->trails[verdict->function->leader];
 
 		if (!trail->match && verdict->function->source_name && survey_has_only_inlined(survey, &trail->keys))
-			add_doubt(trail, COVERAGE_INLINED, true);
+			add_doubt(lineage, trail, COVERAGE_INLINED, true);
 		if (!trail->match && counted && (hides || !verdict->function->source_name))
 			trail->inlining_unknown = lineage->counted_path;
 		add_time(lineage, trail, TAKE(trail->match), (uint32_t)lineage->builds.count,
@@ -321,6 +333,20 @@ static int64_t calendar_of_set(struct lineage *lineage, uint32_t set)
 	return lineage->sets.items[set].calendar_ns;
 }
 
+/* Blocks settle whether inlined copies run, so the doubts of other builds hold only for as long as those ran. */
+static bool outlasts_doubt(const struct lineage *lineage, const struct trail *trail, struct verdict *verdict)
+{
+	if (!trail->reason || verdict->state != COVERAGE_NEVER_ENTERED || !verdict->has_copies)
+		return false;
+
+	const int64_t watched_ns =
+		MIN(carried_time_since(lineage->carried, trail->doubt_until_ns), verdict->watched_ns);
+
+	if (watched_ns)
+		verdict->host_watched_ns = verdict->watched_ns = watched_ns;
+	return watched_ns;
+}
+
 static void conclude(struct lineage *lineage, const struct trail *trail, struct verdict *verdict)
 {
 	const struct verdict *run = &trail->run;
@@ -330,7 +356,8 @@ static void conclude(struct lineage *lineage, const struct trail *trail, struct 
 		verdict->state = COVERAGE_EXECUTED;
 		verdict->reason = NULL;
 	}
-	if (verdict->state == COVERAGE_EXECUTED || verdict->state == COVERAGE_UNWATCHABLE || !trail->builds)
+	if (verdict->state == COVERAGE_EXECUTED || verdict->state == COVERAGE_UNWATCHABLE || !trail->builds ||
+	    outlasts_doubt(lineage, trail, verdict))
 		return;
 	/* The watched time of other builds does not count for one that runs without probes. */
 	if (!lineage->subject->grounds.watched && !lineage->subject->grounds.time.summed_ns)
@@ -393,6 +420,8 @@ void lineage_finish(struct lineage *lineage)
 		subject->grounds.instrumented = own.instrumented;
 	}
 	subject->grounds.unreadable = judge_source(lineage);
+	if (lineage->carried)
+		carried_finish(lineage->carried);
 	if (subject->grounds.unreadable)
 		vec_push(&subject->observed.caveats, xstrdup(subject->grounds.unreadable));
 	subject->observed.builds = lineage->builds;

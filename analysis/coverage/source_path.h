@@ -17,3 +17,15 @@ static inline bool source_is_c_file(const char *path)
 			return true;
 	return false;
 }
+
+/* Whether it came with the compiler or the system, so that it is not the program's to delete. */
+static inline bool source_is_of_toolchain(const char *path)
+{
+	static const char *const parts[] = { "/usr/include/", "/include/c++/",	 "/lib/gcc/",	  "/lib/clang/",
+					     "/rustc/",	      "/usr/src/rustc-", "/rustlib/src/", "/rust/deps/" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
+		if (strstr(path, parts[i]))
+			return true;
+	return false;
+}

@@ -62,9 +62,11 @@ static void match_places(const struct diff_coverage_side sides[SIDES], bool same
 		return;
 	}
 	vec_each(verdict, &sides[AFTER].coverage->verdicts) {
-		uint32_t position = survey_find(old, verdict->function->vaddr);
+		uint32_t position = verdict->function->flags & SURVEYED_ONLY_INLINED
+					    ? verdict->function->leader
+					    : survey_find(old, verdict->function->vaddr);
 
-		if (position != SURVEY_NONE)
+		if (position < old->functions.count)
 			add_match(places, (struct function_match){ verdict->function->leader, position, true });
 	}
 }
@@ -84,8 +86,10 @@ struct state_changes diff_coverage(const struct diff_coverage_side sides[SIDES],
 		vec_each(verdict, &sides[side].coverage->verdicts) {
 			const struct place *place = &places[side][verdict->function->leader];
 			/* Only a name can be missed, and only in a build that has names. */
-			bool missed = !place->matched && verdict->function->name &&
-				      sides[!side].coverage->survey->has_symbols;
+			const struct survey *other = sides[!side].coverage->survey;
+			bool missed =
+				!place->matched && verdict->function->name && other->has_symbols &&
+				(other->blocks.lines.count || !(verdict->function->flags & SURVEYED_ONLY_INLINED));
 			struct state_change change = { 0 };
 
 			change.verdicts[side] = verdict;

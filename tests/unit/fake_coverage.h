@@ -97,7 +97,7 @@ static inline void inline_into(struct world *world, uint32_t guest, uint32_t hos
 static inline const char *judge_within(struct world *world, int64_t since_ns, int64_t until_ns)
 {
 	CLEANUP(evidence_list_clear) struct evidence_list pooled = pool_evidence(&world->evidence);
-	static char letters[FUNCTIONS + 1];
+	static char letters[2 * FUNCTIONS];
 	size_t count = 0;
 
 	coverage_clear(&world->coverage);

@@ -26,6 +26,16 @@ static void read_function(struct json_reader *reader, const char *key, void *con
 									   json_get_count(function, "line") });
 }
 
+static void read_region(struct json_reader *reader, const char *key, void *context)
+{
+	struct reading *reading = context;
+	json_auto_t *region = json_read(reader);
+
+	if (!json_get_bool(region, "weak"))
+		baseline_add_region(reading->baseline, json_get_text(region, "function"), json_get_text(region, "file"),
+				    json_get_count(region, "last_line") - json_get_count(region, "line") + 1);
+}
+
 /* What was undecided then is carried on, so that it can still come back to life. */
 static void read_changes_member(struct json_reader *reader, const char *key, void *context)
 {
@@ -47,6 +57,8 @@ static void read_binary_member(struct json_reader *reader, const char *key, void
 		binary->path = text_inert(json_string_value(path) ?: "");
 	} else if (streq(key, "functions")) {
 		reading->has_functions = json_read_array(reader, read_function, reading);
+	} else if (streq(key, "regions")) {
+		json_read_array(reader, read_region, reading);
 	} else if (streq(key, "changes")) {
 		json_read_object(reader, read_changes_member, reading);
 	} else {

@@ -1,6 +1,7 @@
 #include "worker/coverage/covered.h"
 
 #include "analysis/binary/survey/stages.h"
+#include "analysis/coverage/lines/copies.h"
 #include "store/catalog.h"
 #include "store/counts/programs.h"
 #include "store/evidence/evidence.h"
@@ -211,7 +212,9 @@ int covered_load(struct query *query, const struct stored_binary *binary, const 
 	if (load_survey(query, binary, flags & LOAD_FILE, &layout, &covered->survey, err) < 0)
 		return err->code;
 	layout = layout ?: layout_new();
-	if (evidence_gather(query->store, binary->id, filter->host, layout, &covered->evidence, err) < 0)
+	survey_add_inlined_functions(&covered->survey);
+	if (evidence_gather(query->store, binary->id, filter->host, layout, &covered->survey.blocks, &covered->evidence,
+			    err) < 0)
 		return err->code;
 	vec_each(function, &covered->survey.functions)
 		function_bytes += function->size;

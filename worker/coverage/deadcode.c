@@ -1,4 +1,5 @@
 /* The functions that never ran, for each selected program. */
+#include "analysis/coverage/deadcode/regions.h"
 #include "common/base/text/quantity.h"
 #include "common/base/text/user_file.h"
 #include "common/base/wire/json_list.h"
@@ -76,10 +77,16 @@ static int add_binary(struct reporting *reporting, const struct stored_binary *b
 	CLEANUP(freep) bool *wanted = xcalloc(coverage->verdicts.count + 1, sizeof(*wanted));
 	bool any_wanted = false;
 
-	program->uses = xcalloc(coverage->verdicts.count + 1, sizeof(*program->uses));
+	program->uses = xcalloc(coverage->verdicts.count + coverage->lines.regions.count + 1, sizeof(*program->uses));
 	for (size_t i = 0; i < coverage->verdicts.count; i++) {
 		wanted[i] = deadcode_would_list(&coverage->verdicts.items[i], &reporting->review.settings);
 		any_wanted |= wanted[i];
+	}
+	vec_each(region, &coverage->lines.regions) {
+		const struct verdict *function = region_verdict(coverage, region);
+
+		if (function)
+			any_wanted = wanted[function - coverage->verdicts.items] = true;
 	}
 	evidence_list_clear(&program->covered.evidence);
 	if (any_wanted)

@@ -112,7 +112,7 @@ json_t *verdict_describe(const struct coverage *coverage, const struct verdict *
 	json_put(object, "name", json_text(name));
 	if (*symbol && !streq(symbol, name))
 		json_put(object, "symbol", json_text(symbol));
-	json_put(object, "address", json_address(function->vaddr));
+	json_put(object, "address", json_address(verdict->address));
 	json_put(object, "size", json_count(verdict->size));
 	json_put(object, "state", json_string_nocheck(coverage_state_name(verdict->state)));
 	if (function->file)
@@ -133,6 +133,8 @@ json_t *verdict_describe(const struct coverage *coverage, const struct verdict *
 	}
 	if (verdict->machine_code_only)
 		json_put(object, "inlining_unknown", json_true());
+	if (function->flags & SURVEYED_ONLY_INLINED)
+		json_put(object, "only_inlined", json_true());
 	if (!verdict_has_source(verdict))
 		json_put(object, "no_source", json_true());
 	if (verdict->reason)

@@ -5,24 +5,37 @@
 #include "store/evidence/evidence.h"
 #include "store/evidence/losses.h"
 #include "store/evidence/sightings.h"
+#include "store/evidence/surveys.h"
 
 /* Brings the records of samples of one binary up to date, a run at a time. */
 struct gathering {
 	const struct layout *layout;
-	struct marks fresh;  /* the run's new marks: one for each function at most */
-	uint32_t *positions; /* by function: 1 + its position in `fresh`, or 0 */
+	const struct block_table *table;
+	struct marks fresh;  /* the run's new marks: one for each place at most */
+	uint32_t *positions; /* by place: 1 + its position in `fresh`, or 0 */
 };
 
-/* A function's mark is at its earliest sample, so that all versions of a record agree on it. */
-static void note(struct gathering *gathering, uint64_t offset, struct mark mark)
+/* The entry in `positions` of the block that holds the address, or else of its function, or else NULL. */
+static uint32_t *place_of(const struct gathering *gathering, uint64_t vaddr)
 {
-	mark.vaddr = layout_address_of(gathering->layout, offset);
+	const uint32_t block = block_table_find(gathering->table, vaddr);
 
-	const struct function *function = layout_find_function(gathering->layout, mark.vaddr);
-	if (!function)
+	if (block != BLOCK_NONE)
+		return &gathering->positions[gathering->layout->functions.count + block];
+
+	const struct function *function = layout_find_function(gathering->layout, vaddr);
+
+	return function ? &gathering->positions[function - gathering->layout->functions.items] : NULL;
+}
+
+/* A place's mark is at its earliest sample, so that all versions of a record agree on it. */
+static void note(struct gathering *gathering, uint64_t vaddr, struct mark mark)
+{
+	uint32_t *position = place_of(gathering, vaddr);
+
+	if (!position)
 		return;
-
-	uint32_t *position = &gathering->positions[function - gathering->layout->functions.items];
+	mark.vaddr = vaddr;
 	if (!*position) {
 		vec_push(&gathering->fresh, mark);
 		*position = (uint32_t)gathering->fresh.count;
@@ -35,20 +48,29 @@ static void note(struct gathering *gathering, uint64_t offset, struct mark mark)
 	mark_merge(sum, &mark);
 }
 
-/* A function keeps the address of its first mark, so that a record does not grow with time. */
+/* The blocks that a range falls through. One that leaves its function is not trusted, as records can be lost. */
+static void note_between(struct gathering *gathering, uint64_t from, uint64_t to, struct mark mark)
+{
+	const struct surveyed_block *blocks = gathering->table->blocks.items;
+	const uint32_t first = block_table_find(gathering->table, from), last = block_table_find(gathering->table, to);
+
+	if (first == BLOCK_NONE || last == BLOCK_NONE || blocks[first].function != blocks[last].function)
+		return;
+	for (uint32_t at = first + 1; at < last; at++)
+		note(gathering, blocks[at].vaddr, mark);
+}
+
+/* A place keeps the address of its first mark, so that a record does not grow with time. */
 static void add_fresh(struct gathering *gathering, struct marks *marks)
 {
-	const struct layout *layout = gathering->layout;
-
 	vec_each(old, marks) {
-		const struct function *function = layout_find_function(layout, old->vaddr);
-		uint32_t position = function ? gathering->positions[function - layout->functions.items] : 0;
+		const uint32_t *position = place_of(gathering, old->vaddr);
 
-		if (position)
-			gathering->fresh.items[position - 1].vaddr = old->vaddr;
+		if (position && *position)
+			gathering->fresh.items[*position - 1].vaddr = old->vaddr;
 	}
 	vec_each(mark, &gathering->fresh) {
-		gathering->positions[layout_find_function(layout, mark->vaddr) - layout->functions.items] = 0;
+		*place_of(gathering, mark->vaddr) = 0;
 		vec_push(marks, *mark);
 	}
 	gathering->fresh.count = 0;
@@ -64,19 +86,22 @@ static bool take_sighting(void *context, const struct sighting *sighting)
 	for (struct count entry = { 0 }; chunk_next(sighting->kind, &chunk, &entry);) {
 		struct mark mark = { 0, ip ? MARK_SAMPLE : MARK_BRANCH, sighting->start_ns, sighting->end_ns,
 				     ip ? entry.count : 0 };
+		const uint64_t from = layout_address_of(gathering->layout, entry.from);
 
-		note(gathering, entry.from, mark);
+		note(gathering, from, mark);
 		if (sighting->kind == COUNT_RANGE || sighting->kind == COUNT_BRANCH)
-			note(gathering, entry.to, mark);
+			note(gathering, layout_address_of(gathering->layout, entry.to), mark);
+		if (sighting->kind == COUNT_RANGE)
+			note_between(gathering, from, layout_address_of(gathering->layout, entry.to), mark);
 	}
 	return !chunk.bad;
 }
 
 static void gather_samples(struct store *store, const struct sighted_runs *runs, const struct layout *layout,
-			   evidence_visitor *visit, void *context)
+			   const struct block_table *table, evidence_visitor *visit, void *context)
 {
-	CLEANUP(freep) uint32_t *positions = xcalloc(layout->functions.count, sizeof(*positions));
-	struct gathering gathering = { layout, .positions = positions };
+	CLEANUP(freep) uint32_t *positions = xcalloc(layout->functions.count + table->blocks.count, sizeof(*positions));
+	struct gathering gathering = { layout, table, .positions = positions };
 
 	vec_each(run, runs) {
 		CLEANUP(stored_record_clear) struct stored_record record = { 0 };
@@ -107,7 +132,15 @@ bool evidence_each_updated(struct store *store, int64_t binary_id, evidence_visi
 		return false;
 
 	CLEANUP(sighted_runs_clear) struct sighted_runs runs = store_list_sighted_runs(store, binary_id, NULL);
-	gather_samples(store, &runs, layout, visit, context);
+	CLEANUP(bytes_clear) struct bytes stored = { 0 };
+	CLEANUP(survey_clear) struct survey survey = { 0 };
+
+	/* Without a survey that can be read, samples mark only their functions. */
+	if (runs.count)
+		store_read_survey(store, binary_id, &stored);
+	if (stored.count)
+		survey_decode(stored.items, stored.count, &survey, &(struct error){ 0 });
+	gather_samples(store, &runs, layout, &survey.blocks, visit, context);
 	return true;
 }
 
@@ -126,13 +159,13 @@ static void pool_updated(void *context, const struct evidence_key *key, struct s
 }
 
 int evidence_gather(struct store *store, int64_t binary_id, const char *host, const struct layout *layout,
-		    struct evidence_list *ret, struct error *err)
+		    const struct block_table *table, struct evidence_list *ret, struct error *err)
 {
 	CLEANUP(evidence_keys_clear) struct evidence_keys stored = store_list_evidence(store, binary_id, host);
 	CLEANUP(sighted_runs_clear) struct sighted_runs runs = store_list_sighted_runs(store, binary_id, host);
 	struct pooling pooling = { store };
 
-	gather_samples(store, &runs, layout, pool_updated, &pooling);
+	gather_samples(store, &runs, layout, table, pool_updated, &pooling);
 	vec_each(key, &stored)
 		if (key->source != EVIDENCE_SAMPLES || !map_get(&pooling.updated, evidence_key_hash(key)))
 			store_pool_evidence(store, key, &pooling.list);

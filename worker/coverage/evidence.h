@@ -2,15 +2,16 @@
 #pragma once
 
 #include "analysis/binary/layout.h"
+#include "analysis/binary/survey/survey.h"
 #include "store/evidence/records.h"
 #include "worker/query.h"
 
 /*
  * Every stored record of the binary, with its samples brought up to date, in an order that depends only on their
- * content. `layout` is the binary's. `host` is a name, an id or NULL.
+ * content. `layout` and `table`, which may be empty, are the binary's. `host` is a name, an id or NULL.
  */
 int evidence_gather(struct store *store, int64_t binary_id, const char *host, const struct layout *layout,
-		    struct evidence_list *ret, struct error *err);
+		    const struct block_table *table, struct evidence_list *ret, struct error *err);
 
 /* The function table that is stored for a binary, or NULL if there is none or it is damaged. */
 struct layout *evidence_load_layout(struct store *store, int64_t binary_id);

@@ -1,6 +1,7 @@
 #include "worker/coverage/other_programs.h"
 
 #include "analysis/binary/dwarf/debug_info.h"
+#include "analysis/coverage/lines/copies.h"
 #include "common/base/text/quantity.h"
 #include "store/counts/programs.h"
 #include "store/evidence/evidence.h"
@@ -91,6 +92,7 @@ static int ask_stored(struct asking *asking, const struct stored_binary *binary,
 	}
 	if (survey_decode(stored.items, stored.count, &survey, err) < 0)
 		return error_prefix(err, "the stored survey of %s", binary->path);
+	survey_add_inlined_functions(&survey);
 	return use_index_meets(asking->index, &survey) ? add_program(asking, binary, is_watched, false, err) : 0;
 }
 

@@ -43,6 +43,10 @@ enum {
 	SURVEYED_NO_SOURCE = 0x400,
 	/* Its hosts include functions that only could have evaluated a call of it away. */
 	SURVEYED_POSSIBLE_HOSTS = 0x800,
+	/* The program's own code, not the runtime's, and without debug information. */
+	SURVEYED_UNDESCRIBED = 0x4000,
+	/* Not stored: it has no code and no address. See survey_add_inlined_functions(). */
+	SURVEYED_ONLY_INLINED = 0x8000,
 };
 
 /* One stretch of code with one entry. Names and files are offsets into `strings`; 0 is the empty string. */

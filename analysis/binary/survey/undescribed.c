@@ -151,7 +151,10 @@ static struct undescribed find_undescribed(const struct surveying *s)
 		if (s->notes[i].is_cold || starts_with(survey_string(&s->survey, function->name), "_ZT"))
 			continue;
 		found.standard_library |= author == AUTHOR_STANDARD;
-		found.program |= !in_runtime && (author <= AUTHOR_RESERVED || author == AUTHOR_PROGRAM);
+		if (in_runtime || (author > AUTHOR_RESERVED && author != AUTHOR_PROGRAM))
+			continue;
+		found.program = true;
+		s->survey.functions.items[i].flags |= SURVEYED_UNDESCRIBED;
 	}
 	return found;
 }

@@ -1,5 +1,6 @@
 #include "analysis/coverage/deadcode/baseline.h"
 
+#include "analysis/binary/demangle.h"
 #include "common/base/text/text.h"
 
 /* Stands for every file in a key. No inert path holds a newline. */
@@ -34,11 +35,23 @@ void baseline_add(struct baseline *baseline, struct earlier_function function)
 	vec_push(&vec_last(&baseline->binaries)->dead, function);
 }
 
+/* It has no line number, so a region stays the same when code above it changes. */
+static uint64_t region_key(const char *function, const char *file, uint64_t line_count)
+{
+	return hash_word(hash_word(hash_text(function)) + hash_text(text_basename(file))) + line_count;
+}
+
+void baseline_add_region(struct baseline *baseline, const char *function, const char *file, uint64_t line_count)
+{
+	vec_push(&vec_last(&baseline->binaries)->regions, region_key(function, file, line_count));
+}
+
 void baseline_clear(struct baseline *baseline)
 {
 	vec_each(binary, &baseline->binaries) {
 		free(binary->path);
 		vec_clear(&binary->dead);
+		vec_clear(&binary->regions);
 	}
 	vec_clear(&baseline->binaries);
 	strings_clear(&baseline->texts);
@@ -173,12 +186,43 @@ static enum fate find_fate(struct build *build, const struct earlier_function *e
 	return namesakes->fate;
 }
 
+/* Each region of the baseline accounts for one of today's. */
+static void compare_regions(const struct earlier_binary *earlier, struct deadcode_report *report)
+{
+	const struct survey *survey = report->coverage->survey;
+	CLEANUP(freep) size_t *counts = xcalloc(earlier->regions.count + 1, sizeof(*counts));
+	CLEANUP(map_clear) struct map unmatched = { 0 }; /* into `counts` */
+
+	vec_each(key, &earlier->regions) {
+		size_t *count = map_get(&unmatched, *key) ?: &counts[unmatched.count];
+
+		map_put(&unmatched, *key, count);
+		++*count;
+	}
+	vec_each(finding, &report->regions) {
+		const struct dead_region *region = &report->coverage->lines.regions.items[finding->position];
+		const struct source_function *source = &survey->blocks.source_functions.items[region->source_function];
+		CLEANUP(freep) char *name = demangle(survey_string(survey, source->name)), *inert = text_inert(name);
+		CLEANUP(freep) char *file = text_inert(survey_string(survey, region->file));
+		size_t *count = map_get(&unmatched, region_key(inert, file, region->last_line - region->line + 1));
+
+		if (finding->weak)
+			continue;
+		finding->is_new = !count || !*count;
+		if (finding->is_new)
+			report->changes.new_regions++;
+		else
+			--*count;
+	}
+}
+
 static void compare_binary(const struct earlier_binary *earlier, struct deadcode_report *report)
 {
 	CLEANUP(build_clear) struct build build = { 0 };
 	struct deadcode_changes *changes = &report->changes;
 
 	changes->compared = true;
+	compare_regions(earlier, report);
 	note_functions(&build, report);
 	vec_each(function, &earlier->dead) {
 		enum fate fate = find_fate(&build, function);

@@ -9,7 +9,8 @@
 struct earlier_binary {
 	char *path; /* inert */
 	VEC(struct earlier_function) dead;
-	bool paired; /* with a binary of today's report */
+	VEC(uint64_t) regions; /* their keys */
+	bool paired;	       /* with a binary of today's report */
 };
 
 /* All zeroes is an empty one. */
@@ -22,6 +23,8 @@ struct baseline {
 
 /* Adds a function to the last binary, with inert copies of its texts. */
 void baseline_add(struct baseline *baseline, struct earlier_function function);
+/* Adds a region to the last binary. Its texts are inert. */
+void baseline_add_region(struct baseline *baseline, const char *function, const char *file, uint64_t line_count);
 void baseline_clear(struct baseline *baseline);
 
 /* Gives each report its changes, which point into the baseline, and marks its new functions. */

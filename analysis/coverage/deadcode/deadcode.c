@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "analysis/coverage/deadcode/regions.h"
 #include "analysis/coverage/deadcode/sources.h"
 #include "common/base/text/text.h"
 
@@ -71,6 +72,22 @@ static void fill_lists(struct deadcode_report *report, const struct deadcode_set
 	}
 }
 
+static void fill_regions(struct deadcode_report *report, const struct deadcode_settings *settings,
+			 struct ignore_list *ignore)
+{
+	const struct coverage *coverage = report->coverage;
+
+	for (uint32_t i = 0; i < coverage->lines.regions.count; i++) {
+		const struct dead_region *region = &coverage->lines.regions.items[i];
+		const struct verdict *function = region_verdict(coverage, region);
+		const bool weak = region->watched_ns < settings->min_watched_ns;
+
+		if (function && (!weak || settings->include_unseen) &&
+		    !report->uses[coverage->verdicts.count + i].kind && !is_ignored(report, function, ignore))
+			vec_push(&report->regions, { region->bytes, i, weak });
+	}
+}
+
 static int compare_by_size(const void *left, const void *right)
 {
 	const struct finding *a = left, *b = right;
@@ -85,6 +102,7 @@ void deadcode_report_fill(struct deadcode_report *report, const struct deadcode_
 
 	report->is_ignored = xcalloc(coverage->verdicts.count + 1, sizeof(*report->is_ignored));
 	fill_lists(report, settings, ignore);
+	fill_regions(report, settings, ignore);
 	for (enum finding_list list = 0; list < LISTS; list++)
 		vec_sort(&report->lists[list], compare_by_size);
 	report->knows_silent_files = deadcode_silent_files(coverage, report->uses, report->is_ignored,
@@ -102,6 +120,7 @@ void deadcode_report_clear(struct deadcode_report *report)
 	free(TAKE(report->evidence.message));
 	for (enum finding_list list = 0; list < LISTS; list++)
 		findings_clear(&report->lists[list]);
+	findings_clear(&report->regions);
 	free(TAKE(report->is_ignored));
 	strings_clear(&report->silent_files);
 	for (size_t i = 0; i < ARRAY_SIZE(report->changes.lists); i++)

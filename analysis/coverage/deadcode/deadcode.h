@@ -22,7 +22,7 @@ enum finding_list {
 
 struct finding {
 	uint64_t size;
-	uint32_t position;  /* of its verdict */
+	uint32_t position;  /* of its verdict, or of its region */
 	bool weak;	    /* not watched for long enough, or not at all */
 	bool shared_source; /* other code from its line ran or may have */
 	bool is_new;	    /* since the baseline */
@@ -49,7 +49,7 @@ DEFINE_VEC(earlier_list, const struct earlier_function *)
 
 struct deadcode_changes {
 	bool compared; /* with a baseline */
-	uint64_t new_count;
+	uint64_t new_count, new_regions;
 	struct earlier_list lists[FATE_REVIVED + 1];
 };
 
@@ -59,10 +59,11 @@ struct deadcode_report {
 	const char *identity; /* of the build */
 	bool executable;
 	const struct coverage *coverage;
-	const struct source_use *uses; /* by verdict */
+	const struct source_use *uses; /* by verdict, and then by region */
 
 	struct sufficiency evidence;
 	struct findings lists[LISTS]; /* by falling size, without what is ignored */
+	struct findings regions;      /* in the order of the coverage's */
 	bool *is_ignored;	      /* by verdict: it would be in LIST_DEAD */
 	struct code_size states[COVERAGE_STATES];
 	struct code_size pending;		       /* never entered, but not yet watched for long enough */

@@ -41,6 +41,12 @@ static void tell_findings(struct review *review, const struct deadcode_report *r
 		     format_count(dead.functions).text, dead.functions == 1 ? "" : "s");
 	else if (!changes->compared && report->weak.functions)
 		tell(review, "%s has functions that were not seen to run.", report->path);
+
+	const size_t regions = changes->compared ? changes->new_regions : report->regions.count;
+
+	if (regions)
+		tell(review, "%s has %s %sregion%s that never ran, in functions that did.", report->path,
+		     format_count(regions).text, changes->compared ? "new " : "", regions == 1 ? "" : "s");
 }
 
 void review_run(struct review *review)

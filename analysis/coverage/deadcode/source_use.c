@@ -1,6 +1,7 @@
 #include "analysis/coverage/deadcode/source_use.h"
 
 #include "analysis/binary/symbol_name.h"
+#include "analysis/coverage/deadcode/regions.h"
 #include "analysis/coverage/source_path.h"
 #include "common/base/compare.h"
 #include "common/base/text/text.h"
@@ -33,6 +34,8 @@ struct source_file {
 	const char *path;
 	const struct survey *survey;
 	const struct map *builds;
+	const struct coverage *coverage; /* these two of a subject */
+	struct source_use *uses;
 	VEC(struct definition) definitions;
 	const struct definition *main;
 	size_t globals;
@@ -51,6 +54,7 @@ struct use_index {
 	struct links stems;	 /* files, by their names without the ending */
 	struct links names;	 /* definitions */
 	struct links inlined;	 /* definitions, by inlining key; empty until a program needs it */
+	struct links regions;	 /* the subjects', by the address of their function's verdict */
 	struct strings programs; /* the paths; their number is the serial of the one in hand */
 	const struct other_program *in_hand;
 };
@@ -69,9 +73,9 @@ static const struct link *links_find(struct links *links, uint64_t wanted)
 	return end && links->items[end - 1].key == wanted ? &links->items[end - 1] : NULL;
 }
 
-#define links_each(link, links, wanted) /* NOLINTNEXTLINE(bugprone-macro-parentheses) */                               \
-	for (const struct link *link = links_find(links, wanted); (link);                                              \
-	     (link) = (link) > (links)->items && (link)[-1].key == (link)->key ? (link)-1 : NULL)
+#define links_each(each, links, wanted) /* NOLINTNEXTLINE(bugprone-macro-parentheses) */                               \
+	for (const struct link *each = links_find(links, wanted); (each);                                              \
+	     (each) = (each) > (links)->items && (each)[-1].key == (each)->key ? (each)-1 : NULL)
 
 static uint64_t stem_key(const char *path)
 {
@@ -169,6 +173,7 @@ void use_index_finish(struct use_index *index)
 	vec_clear(&index->stems);
 	vec_clear(&index->names);
 	vec_clear(&index->inlined);
+	vec_clear(&index->regions);
 }
 
 void use_index_free(struct use_index *index)
@@ -212,6 +217,8 @@ void use_index_add_subject(struct use_index *index, const struct use_subject *su
 			file_add(file_at(&files, survey_string(survey, verdict->function->file)), survey, verdict,
 				 subject->wanted[i] ? &subject->uses[i] : NULL);
 	}
+	vec_each(region, &coverage->lines.regions)
+		vec_push(&index->regions, { (uintptr_t)region_verdict(coverage, region), region });
 	map_each(slot, &files) {
 		struct source_file *file = slot->value;
 
@@ -220,6 +227,8 @@ void use_index_add_subject(struct use_index *index, const struct use_subject *su
 			continue;
 		}
 		file->builds = subject->builds;
+		file->coverage = coverage;
+		file->uses = subject->uses;
 		file_finish(file);
 		vec_push(&index->files, file);
 		if (*file->path)
@@ -320,20 +329,30 @@ static enum use_kind use_of(const struct use_index *index, const struct verdict 
 	return index->in_hand->is_watched && !verdict_is_idle(theirs, index->min_watched_ns) ? USE_UNJUDGED : USE_NONE;
 }
 
-static void raise_use(const struct use_index *index, const struct definition *ours, enum use_kind kind,
-		      int64_t watched_ns)
+/* `theirs` is NULL if the program in hand has no verdict on the function. */
+static void raise_use(struct use_index *index, const struct definition *ours, enum use_kind kind,
+		      const struct verdict *theirs)
 {
+	const struct source_use raised = { kind, *vec_last(&index->programs), theirs ? theirs->watched_ns : 0, true };
+	const struct coverage *coverage = ours->file->coverage;
 	struct source_use *use = ours->use;
 
-	if (!use || !kind || kind < use->kind)
+	if (!use || !kind)
 		return;
-	if (kind > use->kind || (kind == USE_UNJUDGED && watched_ns < use->watched_ns))
-		*use = (struct source_use){ kind, *vec_last(&index->programs), watched_ns, true };
+	links_each(link, &index->regions, (uintptr_t)ours->verdict) {
+		const struct dead_region *region = link->item;
+
+		if (!theirs ||
+		    !region_is_idle_in(coverage, region, index->in_hand->coverage, theirs, index->min_watched_ns))
+			ours->file->uses[coverage->verdicts.count + (region - coverage->lines.regions.items)] = raised;
+	}
+	if (kind > use->kind || (kind == use->kind && kind == USE_UNJUDGED && raised.watched_ns < use->watched_ns))
+		*use = raised;
 }
 
-static void take_verdict(const struct use_index *index, const struct definition *ours, const struct verdict *theirs)
+static void take_verdict(struct use_index *index, const struct definition *ours, const struct verdict *theirs)
 {
-	raise_use(index, ours, use_of(index, theirs), theirs->watched_ns);
+	raise_use(index, ours, use_of(index, theirs), theirs);
 }
 
 /* How two files of one name compare. */
@@ -380,7 +399,7 @@ static bool is_same_source(const struct source_file *ours, const struct source_f
 	       (!likeness.clashes && (likeness.same_main || likeness.aligned > 1));
 }
 
-static void match_files(const struct use_index *index, struct source_file *ours, struct source_file *theirs)
+static void match_files(struct use_index *index, struct source_file *ours, struct source_file *theirs)
 {
 	struct likeness likeness = compare_files(ours, theirs);
 	bool same = is_same_source(ours, theirs, likeness), in_use = false;
@@ -475,7 +494,7 @@ static void doubt_file(struct use_index *index, const struct source_file *shared
 
 		if (file == shared || (file->builds == shared->builds && !source_is_c_file(file->path)))
 			vec_each(ours, &file->definitions)
-				raise_use(index, ours, USE_POSSIBLE, 0);
+				raise_use(index, ours, USE_POSSIBLE, NULL);
 	}
 }
 
@@ -526,10 +545,28 @@ static bool has_main(const struct survey *survey)
 	return false;
 }
 
+/* The inlining keys of the functions of the program in hand that exist only inlined and have a verdict. */
+static struct links inlined_verdicts(const struct coverage *coverage)
+{
+	struct links links = { 0 };
+
+	vec_each(verdict, &coverage->verdicts) {
+		if (!(verdict->function->flags & SURVEYED_ONLY_INLINED))
+			continue;
+
+		const struct inlining_keys keys = survey_inlining_keys(coverage->survey, verdict->function);
+
+		for (size_t i = 0; i < ARRAY_SIZE(keys.keys); i++)
+			vec_push(&links, { keys.keys[i], verdict });
+	}
+	return links;
+}
+
 /* Inlining keys hold no directory, so they count for a file with main() only if that is already known to be shared. */
 static void match_only_inlined(struct use_index *index)
 {
 	const struct survey *survey = index->in_hand->coverage->survey;
+	struct links judged = inlined_verdicts(index->in_hand->coverage);
 	bool own_main = has_main(survey);
 
 	vec_each(key, &survey->only_inlined) {
@@ -538,10 +575,15 @@ static void match_only_inlined(struct use_index *index)
 		links_each(link, inlined, *key) {
 			const struct definition *ours = link->item;
 
-			if (visit(index, ours->file) && (!ours->file->main || !own_main || ours->file->is_shared))
-				raise_use(index, ours, USE_POSSIBLE, 0);
+			if (!visit(index, ours->file) || (ours->file->main && own_main && !ours->file->is_shared))
+				continue;
+			if (!links_find(&judged, *key))
+				raise_use(index, ours, USE_POSSIBLE, NULL);
+			links_each(theirs, &judged, *key)
+				take_verdict(index, ours, theirs->item);
 		}
 	}
+	vec_clear(&judged);
 }
 
 void use_index_add_program(struct use_index *index, const struct other_program *program)

@@ -26,8 +26,8 @@ struct source_use {
 struct use_subject {
 	const struct coverage *coverage;
 	const struct map *builds; /* the ids of its own builds, which are no other programs */
-	const bool *wanted;	  /* by verdict; read only while the subject is added */
-	struct source_use *uses;  /* by verdict; zeroed by the caller */
+	const bool *wanted; /* by verdict: for its own sake or its regions'; read only while the subject is added */
+	struct source_use *uses; /* by verdict, and then by region; zeroed by the caller */
 };
 
 struct other_program {

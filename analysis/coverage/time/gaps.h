@@ -32,3 +32,14 @@ struct watch_gaps {
 /* The list is sorted, and may have several builds of one program. */
 struct watch_gaps watch_gaps_of(const struct evidence_list *evidence, struct time_span asked);
 void watch_gaps_clear(struct watch_gaps *gaps);
+
+/*
+ * Whether the mark is of a probe that was lost in the time that counts, or after it if no end was asked for. The times
+ * of marks are rounded down to the millisecond.
+ */
+static inline bool loss_counts(const struct mark *mark, const struct watch_gaps *gaps)
+{
+	return !(mark->kinds & MARK_RAN) && mark->kinds & MARK_LOST &&
+	       MAX(mark->first_ns, mark->last_ns) > gaps->counted.since_ns - NS_PER_MS &&
+	       (!gaps->asked.until_ns || mark->first_ns < gaps->asked.until_ns);
+}

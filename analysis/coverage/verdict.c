@@ -1,9 +1,16 @@
-/* What reports call functions and their states. */
-#include "analysis/coverage/coverage.h"
+#include "analysis/coverage/verdict.h"
 
 #include <inttypes.h>
 
 #include "analysis/binary/demangle.h"
+
+void verdict_add_run(struct verdict *verdict, const struct mark *mark)
+{
+	verdict->first_ns = verdict->kinds ? MIN(verdict->first_ns, mark->first_ns) : mark->first_ns;
+	verdict->last_ns = MAX(verdict->last_ns, MAX(mark->first_ns, mark->last_ns));
+	verdict->samples = count_add(verdict->samples, mark->samples);
+	verdict->kinds |= mark->kinds & MARK_RAN;
+}
 
 const char *coverage_state_name(enum coverage_state state)
 {
