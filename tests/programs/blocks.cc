@@ -48,7 +48,8 @@ KEEP void threaded(int n)
 second:
 	sink = sink + 17;
 third:
-	sink = sink ^ 19;
+	for (int i = 0; i < 4; i++)
+		sink = sink ^ 19;
 }
 
 KEEP void interpret(const char *code)
@@ -84,12 +85,12 @@ KEEP void twice(int n)
 	puts("no leap");
 }
 
-KEEP void by_assembly()
+KEEP void by_assembly(int n)
 {
 #ifdef __x86_64__
-	asm goto("jmp %l0" : : : : over);
+	asm goto("test %0, %0; jnz %l1" : : "r"(n) : "cc" : over);
 #else
-	asm goto("b %l0" : : : : over);
+	asm goto("cbnz %w0, %l1" : : "r"(n) : : over);
 #endif
 	sink = sink * 31;
 over:
@@ -145,9 +146,9 @@ KEEP void sorts(int a, int b)
 {
 	if (a > 3) {
 		if (b > 4)
-			sink = sink + 53;
+			sink = 53;
 		else
-			sink = sink * FACTOR, sink = 1;
+			sink = sink * FACTOR;
 	}
 }
 
@@ -183,7 +184,7 @@ int main(int one, char **)
 	threaded(one + 100);
 	interpret(one ? "\1\2\1" : "\3");
 	twice(one);
-	by_assembly();
+	by_assembly(one);
 	catches(one);
 	free(allocates(one * 64));
 	checks(one);

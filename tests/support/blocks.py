@@ -70,7 +70,7 @@ class Blocks:
 
 def block_states(ctl: Any, binary: Path | str) -> list[tuple[str, range, str]]:
     """The function, the addresses and the state of each block, by `coverage --blocks`."""
-    (report,) = ctl.json("coverage", "--binary", binary, "--blocks", "--limit", 0)["binaries"]
+    (report,) = ctl.json("coverage", "--binary", binary, "--blocks")["binaries"]
     return [(function["name"], range(int(block["address"], 16), int(block["address"], 16) + block["size"]),
              block["state"]) for function in report["functions"] for block in function.get("blocks", [])]
 

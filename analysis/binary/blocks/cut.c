@@ -130,14 +130,15 @@ static bool is_quiet(struct block_graph *graph, const struct flow_graph *code, s
 }
 
 /* Looks at the instructions of a new node. Returns whether the code after them may run next. */
-static bool describe_node(struct cutting *cutting, const struct flow_graph *code, size_t first, size_t last)
+static bool describe_node(struct cutting *cutting, const struct flow_graph *code, size_t first, size_t last,
+			  uint64_t next_vaddr)
 {
 	struct block_graph *graph = cutting->graph;
 	const struct instruction *all = code->instructions.items;
 	struct node *node = vec_last(&graph->nodes);
 	enum callee callee = CALLEE_ORDINARY;
 	size_t call = first;
-	uint64_t null_vaddr;
+	bool jumps_if_null;
 
 	if (node->vaddr >= cutting->exclusive_end &&
 	    probe_point_find(graph->program.disassembler, &graph->survey->changes,
@@ -154,8 +155,9 @@ static bool describe_node(struct cutting *cutting, const struct flow_graph *code
 		if (callee == CALLEE_PANICS || callee == CALLEE_ABORTS || (all[i].flow == FLOW_STOP && !all[i].padding))
 			node->notes |= NODE_FAILS;
 	}
-	if (callee == CALLEE_ALLOCATES && block_graph_tests_result(graph, code, call, last, &null_vaddr))
-		vec_push(&cutting->ways, { node->vaddr, null_vaddr, 1, LINK_NO_MEMORY });
+	if (callee == CALLEE_ALLOCATES && block_graph_tests_result(graph, code, call, last, &jumps_if_null))
+		vec_push(&cutting->ways,
+			 { node->vaddr, jumps_if_null ? all[last].target : next_vaddr, 1, LINK_NO_MEMORY });
 	return instruction_continues(&all[last]) && callee != CALLEE_ABORTS;
 }
 
@@ -211,7 +213,8 @@ static void cut_function(struct cutting *cutting, uint32_t position, const struc
 		vec_push(&graph->nodes, { vaddr, (uint32_t)(all[last].vaddr + all[last].size - vaddr), position });
 
 		struct node *node = vec_last(&graph->nodes);
-		const bool runs_on = describe_node(cutting, code, first, last);
+		const struct instruction *end = &all[skip_padding(code, marks, last + 1, true) - 1];
+		const bool runs_on = describe_node(cutting, code, first, last, end->vaddr + end->size);
 
 		if (marks[first] & IS_RESUMED)
 			node->notes |= NODE_ROOT | NODE_REACHED;
@@ -219,7 +222,7 @@ static void cut_function(struct cutting *cutting, uint32_t position, const struc
 			node->notes |= NODE_ROOT;
 		next = skip_padding(code, marks, last + 1, runs_on);
 		if (runs_on)
-			node->size = (uint32_t)(all[next - 1].vaddr + all[next - 1].size - vaddr);
+			node->size = (uint32_t)(end->vaddr + end->size - vaddr);
 		if (runs_on && next < count)
 			vec_push(&graph->links,
 				 { (uint32_t)graph->nodes.count - 1, (uint32_t)graph->nodes.count,

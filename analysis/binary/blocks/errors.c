@@ -77,31 +77,30 @@ enum callee block_graph_callee(struct block_graph *graph, const struct instructi
 }
 
 bool block_graph_tests_result(const struct block_graph *graph, const struct flow_graph *code, size_t call, size_t last,
-			      uint64_t *ret_vaddr)
+			      bool *ret_jumps)
 {
 	const struct instruction *all = code->instructions.items, *branch = &all[last];
 	const uint8_t *bytes = instruction_bytes(code, branch);
-	bool is_tested = false, jumps_if_null;
+	bool is_tested = false;
 
 	if (branch->flow != FLOW_BRANCH)
 		return false;
 	if (graph->program.file->header.e_machine == EM_AARCH64) {
 		is_tested = (word_of(bytes) & 0xfe00001f) == 0xb4000000; /* cbz or cbnz, of x0 */
-		jumps_if_null = !(bytes[3] & 1);
+		*ret_jumps = !(bytes[3] & 1);
 	} else {
 		const uint8_t condition = bytes[bytes[0] == 0x0f] & 0x0f;
 
 		for (size_t i = call + 1; i < last && (condition == 4 || condition == 5); i++)
 			is_tested |=
 				all[i].size == 3 && memcmp(instruction_bytes(code, &all[i]), "\x48\x85\xc0", 3) == 0;
-		jumps_if_null = condition == 4;
+		*ret_jumps = condition == 4;
 	}
 	for (size_t i = call + 1; i < last && is_tested; i++)
 		is_tested =
 			!(disassembler_effect(graph->program.disassembler, instruction_bytes(code, &all[i]), &all[i])
 				  .written &
 			  WRITTEN_BY_CALL);
-	*ret_vaddr = jumps_if_null ? branch->target : branch->vaddr + branch->size;
 	return is_tested;
 }
 

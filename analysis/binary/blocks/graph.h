@@ -77,8 +77,8 @@ uint32_t *block_graph_dominators(const struct block_graph *graph);
 
 /* What a call or a jump leads to, by its name. */
 enum callee block_graph_callee(struct block_graph *graph, const struct instruction *instruction);
-/* Whether the block that ends in the branch at `last` tests a result for NULL, and then where NULL leads. */
+/* Whether the block that ends in the branch at `last` tests a result for NULL, and then whether NULL takes it. */
 bool block_graph_tests_result(const struct block_graph *graph, const struct flow_graph *code, size_t call, size_t last,
-			      uint64_t *ret_vaddr);
+			      bool *ret_jumps);
 /* A hash of a function's instructions, without the addresses that depend on where it was linked. */
 uint64_t block_graph_shape(const struct block_graph *graph, const struct flow_graph *code);

@@ -26,6 +26,7 @@ struct value {
 	uint64_t table, last_index;
 	uint8_t width, shift;
 	bool is_signed;
+	bool has_rival; /* another path gives another value */
 };
 
 struct table_jump {
@@ -49,6 +50,7 @@ struct search {
 	struct positions indirect_jumps, queue;
 	uint32_t walk;
 	int64_t budget;
+	const struct function *part; /* the last that is_jumped_into() found */
 	bool proves, has_doubt;
 };
 
@@ -180,15 +182,21 @@ static struct value value_of(struct search *search, uint32_t place, uint32_t at,
 
 	/* Some paths are not real, such as one through a call that never returns. Take the first that makes sense. */
 	const size_t count = depth < DEPTH_MAX ? find_definitions(search, place, at, definitions) : 0;
-	for (size_t i = 0; i < count; i++) {
+	/* On x86-64, misses_table() shows whether the first was the wrong one. */
+	const bool seeks_rivals = search->proves && search->program->file->header.e_machine != EM_X86_64;
+	struct value first = { 0 };
+
+	for (size_t i = 0; i < count && (seeks_rivals || first.kind == VALUE_UNKNOWN); i++) {
 		if (effect_at(search, definitions[i])->to != place)
 			continue;
 
 		const struct value value = evaluate(search, definitions[i], depth + 1 + (int)i);
-		if (value.kind != VALUE_UNKNOWN)
-			return value;
+		if (first.kind == VALUE_UNKNOWN)
+			first = value;
+		else if (value.kind == first.kind && (value.number != first.number || value.table != first.table))
+			first.has_rival = true;
 	}
-	return (struct value){ 0 };
+	return first;
 }
 
 static struct value evaluate_load(struct search *search, const struct effect *load, uint32_t at, int depth)
@@ -211,6 +219,7 @@ static struct value evaluate_load(struct search *search, const struct effect *lo
 		.last_index = find_bound(search, index, at),
 		.width = load->width,
 		.is_signed = load->is_signed,
+		.has_rival = start.has_rival,
 	};
 }
 
@@ -237,6 +246,7 @@ static struct value evaluate(struct search *search, uint32_t at, int depth)
 
 	struct value sum = base.kind == VALUE_ENTRY ? base : index;
 	sum.number = base.number + index.number + effect->number;
+	sum.has_rival = base.has_rival || index.has_rival;
 	return sum;
 }
 
@@ -252,13 +262,27 @@ static bool read_target(struct program *program, const struct value *value, uint
 	return !c.bad;
 }
 
-static bool is_other_part(const struct search *search, uint64_t vaddr)
+/* Without names, a cold part shows by the jumps into it. */
+static bool is_jumped_into(struct search *search, const struct function *other)
+{
+	const struct flow_graph *graph = search->graph;
+
+	for (size_t i = 0; other != search->part && i < graph->instructions.count; i++, search->budget--)
+		if (instruction_jumps(&graph->instructions.items[i]) &&
+		    function_holds(other, graph->instructions.items[i].target))
+			search->part = other;
+	return other == search->part;
+}
+
+static bool is_other_part(struct search *search, uint64_t vaddr)
 {
 	const struct layout *layout = search->program->layout;
 	const struct function *own = search->graph->function, *other = layout_find_function(layout, vaddr);
 	const char *name = layout_string(layout, own->name), *other_name = layout_string(layout, other->name);
 	const size_t length = symbol_name_stem_length(name);
 
+	if (search->proves && !other->name)
+		return is_jumped_into(search, other);
 	return length && length == symbol_name_stem_length(other_name) && memcmp(name, other_name, length) == 0;
 }
 
@@ -302,7 +326,7 @@ static void read_table(struct search *search, const struct table_jump *jump, uin
 	}
 	if (!inside && value->width == 8) /* a table of functions, and the jump a tail call */
 		out->count = before;
-	search->has_doubt |= out->count == before && value->width < 8;
+	search->has_doubt |= value->width < 8 && (out->count == before || value->has_rival);
 }
 
 /* Whether the instruction at `at` may do arithmetic on an address, rather than pass on one that it was given. */
@@ -352,6 +376,24 @@ static void find_table_jumps(struct search *search, struct table_jumps *out)
 	search->has_doubt |= search->budget <= 0;
 }
 
+/* Whether the code takes the address of what looks like a table of distances to its instructions, but was not read. */
+static bool misses_table(struct search *search, const struct table_jumps *by_table)
+{
+	const struct flow_graph *graph = search->graph;
+
+	vec_each(instruction, &graph->instructions) {
+		const struct value table = { .number = instruction->target, .width = 4, .is_signed = true };
+		uint64_t target;
+
+		if (instruction->flow == FLOW_NEXT && table.number && !function_holds(graph->function, table.number) &&
+		    !sorted_find(by_table, target.table, table.number) &&
+		    read_target(search->program, &table, table.number, &target) &&
+		    flow_graph_find_instruction(graph, target))
+			return true;
+	}
+	return false;
+}
+
 static struct transfers read_tables(struct program *program, const struct flow_graph *graph, bool *has_doubt)
 {
 	const int64_t budget = BUDGET_BASE + BUDGET_PER_INSTRUCTION * (int64_t)graph->instructions.count;
@@ -378,7 +420,8 @@ static struct transfers read_tables(struct program *program, const struct flow_g
 			   &transfers);
 	}
 	if (has_doubt)
-		*has_doubt = search.has_doubt || search.budget <= 0 || transfers.count >= TRANSFERS_MAX;
+		*has_doubt = search.has_doubt || search.budget <= 0 || transfers.count >= TRANSFERS_MAX ||
+			     (jumps.count && misses_table(&search, &by_table));
 	free(search.nodes);
 	positions_clear(&search.indirect_jumps);
 	positions_clear(&search.queue);

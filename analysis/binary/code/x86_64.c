@@ -158,7 +158,8 @@ static struct effect effect_of(const uint8_t *code, const struct instruction *in
 		if (source->type == ZYDIS_OPERAND_TYPE_IMMEDIATE) {
 			effect.kind = decoded.mnemonic == ZYDIS_MNEMONIC_AND ? EFFECT_MASK : EFFECT_COMPARE;
 			effect.base = operand_place(&operands[0]);
-			effect.number = source->imm.value.u;
+			/* Zydis extends the sign, past the width of what is compared. */
+			effect.number = source->imm.value.u & UINT64_MAX >> (64 - operands[0].size);
 		}
 		break;
 	case ZYDIS_MNEMONIC_JNBE:

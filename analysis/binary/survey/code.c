@@ -63,7 +63,7 @@ static void note_aarch64_addresses(struct code_scan *scan, uint32_t word, const 
 
 	if ((word & 0x9f000000) == 0x90000000) { /* adrp. Bit 0 marks it as set, since page 0 may hold code */
 		scan->pages[word & 31] = instruction->target | 1;
-	} else if ((word & 0x9f000000) == 0x10000000) { /* adr */
+	} else if (instruction->target) { /* adr, or a literal load */
 		survey_flag_start(&scan->s->survey, instruction->target, SURVEYED_ADDRESS_TAKEN);
 	} else if ((word & 0xffc00000) == 0x91000000 && page) { /* add */
 		survey_flag_start(&scan->s->survey, page - 1 + (word >> 10 & 0xfff), SURVEYED_ADDRESS_TAKEN);
