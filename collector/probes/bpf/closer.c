@@ -35,8 +35,9 @@ static void wait_until_asleep(pthread_t thread)
 	if (pthread_getcpuclockid(thread, &clock) != 0)
 		return;
 	for (;; before = now) {
-		usleep(500);
-		if (clock_gettime(clock, &now) < 0 || (now.tv_sec == before.tv_sec && now.tv_nsec == before.tv_nsec))
+		usleep(100);
+		if (clock_gettime(clock, &now) < 0 ||
+		    (now.tv_nsec && now.tv_sec == before.tv_sec && now.tv_nsec == before.tv_nsec))
 			return;
 	}
 }

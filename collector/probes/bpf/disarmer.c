@@ -1,7 +1,6 @@
 #include "collector/probes/bpf/disarmer.h"
 
 #include <poll.h>
-#include <sched.h>
 #include <sys/eventfd.h>
 
 #include "collector/probes/own_thread.h"
@@ -123,8 +122,6 @@ static void *disarmer_main(void *argument)
 			eventfd_write(disarmer->end_fd, 1);
 			break;
 		}
-		/* It is the closing thread that lifts the probe, and it has our priority. */
-		sched_yield();
 	}
 	return NULL;
 }

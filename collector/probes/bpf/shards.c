@@ -12,8 +12,6 @@
 /* With fewer probes than this, most of a relink's cost is that of the link itself. */
 #define PIECE_PROBES 16
 #define MAX_PIECES 8
-/* Closing more at a time spins on the kernel's locks. */
-#define LIFTED_AT_ONCE 256
 /* The kernel takes 2^20 probes in a link; time runs out long before that. */
 #define MAX_PROBES 4000000
 /* A refused link costs a wait of about 80 ms. After this many, a range that holds a refusal is given up whole. */
@@ -137,7 +135,6 @@ struct link_job {
 	struct shards *shards;
 	size_t index;
 	size_t first, end; /* the positions to link */
-	bool in_turn;	   /* as closer_close_in_turn() */
 };
 
 static int replace_link(void *argument)
@@ -161,7 +158,7 @@ static int replace_link(void *argument)
 	if (count && link < 0)
 		return link;
 	shard->probes = count;
-	closer_close(&shards->closer, atomic_exchange(&shard->link, link));
+	closer_close_in_turn(&shards->closer, atomic_exchange(&shard->link, link));
 	return 0;
 }
 
@@ -357,31 +354,16 @@ void shards_keep_losses(struct shards *shards)
 		shards->lost[i] = recorder_was_missing(&shards->recorder, i);
 }
 
-static int close_link(void *argument)
-{
-	const struct link_job *job = argument;
-	struct closer *closer = &job->shards->closer;
-
-	closer_wait_for_room(closer);
-	(job->in_turn ? closer_close_in_turn : closer_close)(closer,
-							     atomic_exchange(&job->shards->items[job->index].link, -1));
-	return 0;
-}
-
 void shards_lift(struct shards *shards)
 {
-	const size_t count = shards->count,
-		     shards_at_once = MAX(LIFTED_AT_ONCE * count / MAX(shards->sites.count, 1), 1);
-
 	for (size_t i = 0; i < shards->finisher_count; i++)
 		closer_close(&shards->closer, TAKE_FD(shards->finisher_links[i]));
 	closer_close(&shards->closer, TAKE_FD(shards->starter_link));
 	closer_close(&shards->closer, TAKE_FD(shards->signal_link));
 	closer_close(&shards->closer, TAKE_FD(shards->attach_link));
-	for (size_t i = 0; i < count; i++)
+	for (size_t i = 0; i < shards->count; i++)
 		if (shards->items[i].link >= 0)
-			keeper_run(&shards->keepers[i / SHARDS_PER_KEEPER], close_link,
-				   &(struct link_job){ shards, i, .in_turn = (i + 1) % shards_at_once == 0 }, true);
+			link_range(shards, i, 0, 0, true);
 }
 
 void shards_wait_until_lifted(struct shards *shards)

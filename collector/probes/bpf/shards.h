@@ -17,11 +17,11 @@
 #define MAX_KEEPERS 42
 
 struct shard {
-	size_t first, end; /* positions */
-	atomic_int link;   /* in the table of the shard's keeper; or -1 */
-	size_t probes;	   /* in that link */
-	uint64_t traps;	   /* the shard's count when none of those was known to be hit */
-	int64_t due_ns;	   /* the disarmer's */
+	size_t first, end;    /* positions */
+	atomic_int link;      /* in the table of the shard's keeper; or -1 */
+	atomic_size_t probes; /* in that link */
+	uint64_t traps;	      /* the shard's count when none of those was known to be hit */
+	int64_t due_ns;	      /* the disarmer's */
 };
 
 struct shards {
