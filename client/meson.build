@@ -47,6 +47,7 @@ client = declare_dependency(
     'render/coverage/coverage.c',
     'render/coverage/deadcode.c',
     'render/coverage/observed.c',
+    'render/coverage/source.c',
     'render/coverage/watches.c',
     'render/density.c',
     'render/diff.c',
@@ -65,5 +66,6 @@ client = declare_dependency(
     'render/top.c',
     'replace_file.c',
     'session.c',
+    'source_file.c',
     'watching.c',
     dependencies: client_deps))

@@ -10,6 +10,7 @@
 #include "common/base/text/user_file.h"
 
 #define UNUSED_PATTERNS_SHOWN 20
+#define REGIONS_SHOWN 20
 
 static const struct option_spec options[] = {
 	{ "min-watched", "TIME", "how long a function must have been watched (default 7d)" },
@@ -21,7 +22,8 @@ static const struct option_spec options[] = {
 	{ "quiet", NULL, "print nothing unless there is news" },
 	{ "format", "NAME", "text, json, csv or lcov" },
 	{ "output", "FILE", "write the report to this file" },
-	{ "limit", "N", "in text, list only the N largest functions" },
+	{ "limit", "N", "in text, list the N largest functions and regions (default: all, and 20)" },
+	{ "source-root", "DIR", "in text, show the source of dead regions from this checkout" },
 	{ NULL },
 };
 
@@ -75,7 +77,8 @@ static int read_request(const struct invocation *invocation, struct request *req
 {
 	const struct options *given = &invocation->options;
 	const char *output = options_get(given, "output"), *gate = options_get(given, "fail-over");
-	const char *baseline = options_get(given, "baseline");
+	const char *baseline = options_get(given, "baseline"), *root = options_get(given, "source-root");
+	struct stat status;
 	uint64_t limit = COUNT_MAX, gate_bytes;
 
 	request->output = output && !streq(output, "-") ? output : NULL;
@@ -88,12 +91,16 @@ static int read_request(const struct invocation *invocation, struct request *req
 		return err->code;
 	if (options_get(given, "limit") && request->format != FORMAT_TEXT)
 		return error_set(err, -EUSAGE, "--limit is for text; the other formats are always whole");
+	if (root && (stat(root, &status) < 0 || !S_ISDIR(status.st_mode)))
+		return error_set(err, -EUSAGE, "--source-root: %s is no directory; name the top of a checkout", root);
 	if (gate && parse_size(gate, &gate_bytes, err) < 0)
 		return error_prefix(err, "--fail-over");
 	if (gate)
 		json_put(request->params, "fail_over", json_count(gate_bytes));
 	/* The other formats come as a file, and need only the totals and the news from the reply. */
 	json_put(request->params, "limit", json_count(request->format == FORMAT_TEXT ? limit : 0));
+	json_put(request->params, "region_limit", json_count(limit == COUNT_MAX ? REGIONS_SHOWN : limit));
+	json_put(request->params, "landmarks", json_true());
 	if (request->format != FORMAT_TEXT)
 		json_put(request->params, "format", json_text(formats[request->format]));
 	json_put(request->params, "include_unseen", json_boolean(options_get(given, "include-unseen")));
@@ -173,7 +180,7 @@ static int run_deadcode(const struct invocation *invocation, struct error *err)
 	if (request.format == FORMAT_TEXT)
 		function_names_shorten(report);
 	if (writes && request.format == FORMAT_TEXT)
-		deadcode_print(&terminal, report);
+		deadcode_print(&terminal, report, options_get(&invocation->options, "source-root"));
 	else if (writes && report_copy(file, output.file, err) < 0)
 		return err->code;
 	if (output_commit(&output, err) < 0)
@@ -187,7 +194,7 @@ static int run_deadcode(const struct invocation *invocation, struct error *err)
 
 const struct command command_deadcode = {
 	.name = "deadcode",
-	.summary = "list the functions that never ran while they were watched",
+	.summary = "list the functions and lines that never ran while they were watched",
 	.selects = true,
 	.options = options,
 	.run = run_deadcode,

@@ -36,6 +36,8 @@ function deadCaveats(binary, rows) {
 			`Machine code that was never entered, whose source may have run inlined: ` +
 			`${formatAmount(totals.inlining_unknown)}. To judge it, install the debug package or build with -g, ` +
 			'and run `profctl watch` again.',
+		binary.regions_omitted &&
+			`${plural(binary.regions_omitted, 'more region')} did not fit. \`profctl deadcode --format csv\` lists them all.`,
 		pending.functions && `Not entered so far, but not watched for long enough: ${formatAmount(pending)}.`,
 		totals.ignored.functions && `Left out by --ignore: ${formatAmount(totals.ignored)}.`,
 		silent?.length && `Nothing ran in ${plural(silent.length, 'file')}: ${silent.slice(0, 10).join(', ')}` +

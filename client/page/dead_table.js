@@ -7,12 +7,13 @@ const TALLEST_SPACE = 8e6;
 
 /**
  * @typedef {{name: string, finding: string, file: string, line: number, size: number, address: string,
- *            watchedMs: number, sharedSource: boolean, text?: string}} DeadRow
+ *            watchedMs: number, sharedSource: boolean, lastLine?: number, guard?: {file: string, line: number},
+ *            text?: string}} DeadRow
  */
 
 /** @type {(row: Array) => DeadRow} */
-const toDeadRow = ([name, finding, file, line, size, address, watchedMs, sharedSource]) =>
-	({ name, finding, file, line, size, address, watchedMs, sharedSource });
+const toDeadRow = ([name, finding, file, line, size, address, watchedMs, sharedSource, lastLine, guard]) =>
+	({ name, finding, file, line, size, address, watchedMs, sharedSource, lastLine, guard });
 
 /** @type {(a: string, b: string) => number} */
 const compareText = (a, b) => a < b ? -1 : Number(a > b);
@@ -72,7 +73,7 @@ class DeadTable {
 		this.shown = found.filter(row => row.finding === finding);
 		const others = found.length - this.shown.length;
 		byId('matches').value = `${words.length ? `${formatCount(this.shown.length)} of ` : ''}` +
-			`${plural(listed.length, 'function')}, ${formatSize(this.shown.reduce((sum, row) => sum + row.size, 0))}` +
+			`${plural(listed.length, listed[0]?.lastLine ? 'region' : 'function')}, ${formatSize(this.shown.reduce((sum, row) => sum + row.size, 0))}` +
 			(others ? `; ${formatCount(others)} in the other list` : '');
 		byId('dead-space').style.height = `${Math.min(this.shown.length * ROW_HEIGHT, TALLEST_SPACE)}px`;
 		byId('dead-scroll').scrollTop = 0;
@@ -89,13 +90,16 @@ class DeadTable {
 
 	/** @param {DeadRow} row */
 	render(row) {
-		const name = element('span', 'name', row.name), address = element(this.showOnMap ? 'button' : 'span', '', row.address);
-		const source = element('span', 'quiet', row.file && `${row.file.split('/').slice(-2).join('/')}:${row.line}`);
+		const isLink = this.showOnMap && row.address, lines = row.lastLine > row.line ? `${row.line}-${row.lastLine}` : row.line;
+		const name = element('span', 'name', row.name), address = element(isLink ? 'button' : 'span', '', row.address);
+		const source = element('span', 'quiet', row.file && `${row.file.split('/').slice(-2).join('/')}:${lines}`);
 		name.title = row.name;
 		source.title = row.file;
 		if (row.sharedSource)
 			source.prepend(badge('warning', 'keep the source'));
-		if (this.showOnMap)
+		if (row.guard)
+			name.append(element('span', 'quiet', `  guarded at ${basename(row.guard.file)}:${row.guard.line}`));
+		if (isLink)
 			address.onclick = () => this.showOnMap(row.address);
 		const made = element('div', 'row', name, source, element('span', '', formatCount(row.size)),
 			element('span', 'quiet', formatDuration(row.watchedMs)), element('span', '', address));

@@ -26,12 +26,9 @@ function runningSums(values) {
 /** @typedef {{start: number, end: number}} Extent The end is not included. */
 
 class Heat {
-	/**
-	 * @param {Object} binary one of `page.binaries` in docs/reference/report.md
-	 * @param {DeadRow[]} deadRows
-	 */
-	constructor(binary, deadRows) {
-		const { blocks, functions } = binary;
+	/** @param {Object} binary one of `page.binaries` in docs/reference/json.md */
+	constructor(binary) {
+		const { blocks, functions, never_ran: neverRan } = binary;
 		this.binary = binary;
 		this.base = BigInt(binary.base);
 		this.unit = binary.source === 'branches' ? 'count' : 'sample';
@@ -49,13 +46,8 @@ class Heat {
 			.filter(section => section.end <= Number.MAX_SAFE_INTEGER);
 		this.code = this.findCode();
 		this.codeEnds = this.code.map(extent => extent.end);
-		this.deadBytes = new Float64Array(this.starts.length);
-		for (const row of deadRows.filter(each => each.finding === 'never-entered')) {
-			const start = this.offsetOf(row.address), index = countBelow(this.starts, start);
-			if (this.starts[index] === start)
-				this.deadBytes[index] = functions.sizes[index];
-		}
-		this.deadSums = runningSums(this.deadBytes);
+		this.deadStarts = runningSums(neverRan.steps).subarray(1);
+		this.deadSums = runningSums(neverRan.sizes);
 	}
 
 	/** Sections, and the functions and heat outside them, merged. @returns {Extent[]} */
@@ -109,14 +101,18 @@ class Heat {
 		return [countBelow(this.ends, start + 1), countBelow(this.starts, end)];
 	}
 
+	/** The bytes of a range that never ran. @type {(start: number, end: number) => number} */
+	deadBytes(start, end) {
+		const below = offset => {
+			const count = countBelow(this.deadStarts, offset);
+			return count && Math.min(this.deadSums[count], this.deadSums[count - 1] + offset - this.deadStarts[count - 1]);
+		};
+		return below(end) - below(start);
+	}
+
 	/** @type {(start: number, end: number) => boolean} */
 	isMostlyDead(start, end) {
-		const [first, after] = this.overlap(start, end);
-		if (after <= first)
-			return false;
-		const before = this.deadBytes[first] && Math.max(start - this.starts[first], 0);
-		const beyond = this.deadBytes[after - 1] && Math.max(this.ends[after - 1] - end, 0);
-		return this.deadSums[after] - this.deadSums[first] - before - beyond > (end - start) / 2;
+		return this.deadBytes(start, end) > (end - start) / 2;
 	}
 
 	/**

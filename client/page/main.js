@@ -63,7 +63,7 @@ function describeHeat(basis, { binary }) {
 /** @type {(data: Object, subject: Subject) => () => void} returns what draws the canvases again */
 function showSubject(data, subject) {
 	const { path, build, page, density, deadcode } = subject;
-	const rows = deadcode?.rows.map(toDeadRow) ?? [], heat = page?.blocks && new Heat(page, rows);
+	const rows = deadcode?.rows.map(toDeadRow) ?? [], heat = page?.blocks && new Heat(page);
 	const findings = findingsOf(data.check ?? {}, [page, density, deadcode].map(each => each?.path));
 	document.title = `${basename(path)} - profd`;
 	byId('title').textContent = basename(path);

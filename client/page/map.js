@@ -100,7 +100,9 @@ class MapView {
 		const { row, column } = this.grid.cellOf(this.cursor), box = this.canvas.getBoundingClientRect();
 		const count = heat.sum(heat.countSums, start, end);
 		const section = heat.sections.findLast(each => each.start < end && each.end > start);
-		const figure = index => heat.deadBytes[index] ? 'never entered' :
+		const dead = heat.deadBytes(start, end);
+		const isDead = index => heat.deadBytes(heat.starts[index], heat.ends[index]) === heat.ends[index] - heat.starts[index];
+		const figure = index => !heat.shares[index] && isDead(index) ? 'never entered' :
 			heat.shares[index] ? `${formatShare(heat.shares[index])} in all` : 'no samples';
 		showTip(box.x + this.xOf(column), box.y + this.yOf(row), [
 			...functions.slice(0, NAMED_IN_TIP).map(index => entry(heat.name(index), figure(index))),
@@ -108,6 +110,7 @@ class MapView {
 			...functions.length ? [] : ['No known function'],
 			`${heat.address(start)} to ${heat.address(end - 1)}${section ? ` in ${section.name}` : ''}`,
 			`This cell: ${plural(count, heat.unit)}${count ? `, ${formatShare(heat.share(start, end))} of the binary` : ''}`,
+			...dead ? [`${formatSize(dead)} of it never ran while watched`] : [],
 		]);
 	}
 

@@ -3,6 +3,8 @@
 #include "client/coverage_request.h"
 #include "client/page/html.h"
 
+#define MAX_REGIONS 20000
+
 /* Every part resolves the same selector, and so would repeat the same warnings. */
 static void keep_new_warnings(json_t *data, json_t *part)
 {
@@ -56,6 +58,19 @@ static void add_rows(json_t *rows, const json_t *functions, const char *finding)
 						      json_get_bool(function, "shared_source")));
 }
 
+static void add_region_rows(json_t *rows, const json_t *regions)
+{
+	json_each(region, regions)
+		json_array_append_new(
+			rows,
+			json_pack("[s s s o o s o b o O?]", json_get_text(region, "function"),
+				  json_get_bool(region, "error_path") ? "error-path" : "dead-region",
+				  json_get_text(region, "file"), json_count(json_get_count(region, "line")),
+				  json_count(json_get_count(region, "size")), "",
+				  json_count(json_get_count(region, "watched_ns") / 1000000), false,
+				  json_count(json_get_count(region, "last_line")), json_object_get(region, "guard")));
+}
+
 static void condense_deadcode(json_t *report)
 {
 	static const struct {
@@ -74,7 +89,9 @@ static void condense_deadcode(json_t *report)
 			add_rows(rows, json_object_get(binary, lists[j].key), lists[j].finding);
 			json_object_del(binary, lists[j].key);
 		}
+		add_region_rows(rows, json_object_get(binary, "regions"));
 		json_put(binary, "rows", rows);
+		json_object_del(binary, "regions");
 		json_object_del(binary, "groups");
 	}
 }
@@ -89,6 +106,7 @@ static int ask_verdicts(const struct invocation *invocation, json_t *params, jso
 	    ask_part(invocation, "check", params, data, err) == -EUSAGE ||
 	    deadcode_put_options(invocation, params, &texts, err) < 0)
 		return err->code;
+	json_put(params, "region_limit", json_count(MAX_REGIONS));
 
 	int r = ask_part(&asking, "deadcode", params, data, err);
 

@@ -58,7 +58,11 @@ static int answer_function(const struct selection *selection, const char *wanted
 	if (!function)
 		return error_set(err, -ESTALE, "%s changed while it was read; ask again", chosen.binary->path);
 	json_put(result, "binary", selection_describe(selection, chosen.binary));
-	return annotate_function(&opened.view, function, result, err);
+
+	CLEANUP(code_states_clear)
+	struct code_states states = code_states_load(selection->query, chosen.binary, &selection->filter);
+
+	return annotate_function(&opened.view, function, &states, result, err);
 }
 
 /* `chosen` narrows it to one function, unless NULL. */

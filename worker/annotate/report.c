@@ -4,6 +4,7 @@
 
 #include "analysis/binary/code/flow_graph_build.h"
 #include "analysis/binary/go/table.h"
+#include "analysis/coverage/coverage.h"
 #include "common/base/text/quantity.h"
 #include "worker/heat/report.h"
 
@@ -201,8 +202,22 @@ static json_t *describe_block(const struct annotation *annotation, const struct 
 	return object;
 }
 
-int annotate_function(const struct annotated_binary *binary, const struct function *function, json_t *report,
-		      struct error *err)
+/* Returns the object. */
+static json_t *put_state(json_t *object, const struct code_states *states, const struct block *block)
+{
+	struct code_stretch code = code_states_of(states, block->vaddr, block->size);
+
+	if (block->samples)
+		code.state = COVERAGE_EXECUTED;
+	if (states->count)
+		json_put(object, "state", json_text(coverage_state_name(code.state)));
+	if (code.state == COVERAGE_NEVER_ENTERED)
+		json_put(object, "watched_ns", json_integer(code.watched_ns));
+	return object;
+}
+
+int annotate_function(const struct annotated_binary *binary, const struct function *function,
+		      const struct code_states *states, json_t *report, struct error *err)
 {
 	CLEANUP(annotation_clear) struct annotation annotation = { .binary = binary };
 	const struct layout *layout = binary->program->layout;
@@ -218,7 +233,8 @@ int annotate_function(const struct annotated_binary *binary, const struct functi
 
 		json_array_append_new(parts, function_describe(layout, graph->function));
 		vec_each(block, &graph->blocks)
-			json_array_append_new(blocks, describe_block(&annotation, graph, &bounds, block));
+			json_array_append_new(
+				blocks, put_state(describe_block(&annotation, graph, &bounds, block), states, block));
 	}
 	json_put(described, "samples", json_count(annotation.samples));
 	json_put(described, "share", json_percent(annotation.weight, counts_weight(&binary->profile->kinds[COUNT_IP])));

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "analysis/annotate/drift.h"
-#include "common/base/wire/json.h"
+#include "worker/coverage/code_states.h"
 
-int annotate_function(const struct annotated_binary *binary, const struct function *function, json_t *report,
-		      struct error *err);
+int annotate_function(const struct annotated_binary *binary, const struct function *function,
+		      const struct code_states *states, json_t *report, struct error *err);
 int drift_report(const struct annotated_binary *binary, const struct drift_request *request, json_t *report,
 		 struct error *err);

@@ -4,6 +4,7 @@
 #include "worker/coverage/describe.h"
 #include "worker/coverage/lines.h"
 #include "worker/coverage/output.h"
+#include "worker/coverage/source_lines.h"
 #include "worker/select/current_build.h"
 
 /* What is totalled and listed: the states, and the executed functions that have few samples. */
@@ -15,6 +16,7 @@ struct listing {
 	bool groups[GROUPS];
 	uint64_t limit, cold_threshold;
 	bool summary, blocks;
+	const char *source; /* a file whose lines are listed in place of the functions, or NULL */
 };
 
 DEFINE_VEC(verdict_list, const struct verdict *)
@@ -55,6 +57,7 @@ static int read_listing(const struct query *query, struct listing *listing, stru
 	if (query_get_text(query, "state", &states, err) < 0 ||
 	    query_get_number(query, "limit", 1, COUNT_MAX, &listing->limit, err) < 0 ||
 	    query_get_number(query, "cold_threshold", 0, COUNT_MAX, &listing->cold_threshold, err) < 0 ||
+	    query_get_text(query, "source", &listing->source, err) < 0 ||
 	    query_get_bool(query, "blocks", &listing->blocks, err) < 0 ||
 	    query_get_bool(query, "summary", &listing->summary, err) < 0)
 		return err->code;
@@ -97,7 +100,7 @@ static int compare_sizes(const void *left, const void *right)
 {
 	const struct verdict *a = *(const struct verdict *const *)left, *b = *(const struct verdict *const *)right;
 
-	return COMPARE(b->size, a->size) ?: COMPARE(a->function->vaddr, b->function->vaddr);
+	return COMPARE(b->size, a->size) ?: COMPARE(a->address, b->address);
 }
 
 static void write_functions(struct json_writer *writer, const struct coverage *coverage, const struct listing *listing)
@@ -129,19 +132,38 @@ static void write_functions(struct json_writer *writer, const struct coverage *c
 	json_write_close(writer, ']');
 }
 
+static int explain_no_source(const char *wanted, bool has_blocks, bool has_lines, struct error *err)
+{
+	if (!has_blocks)
+		return error_set(err, -ENODATA, "no selected binary has verdicts on lines; " HOW_TO_GET_LINES);
+	if (!has_lines)
+		return error_set(
+			err, -ENODATA,
+			"lines need debug information; build with -g, or give `profctl symbols` the debug file");
+	return error_set(err, -ENOENT, "no selected binary has code from %s; check the name, and --binary", wanted);
+}
+
 static int write_binaries(struct query *query, struct json_writer *writer, const struct stored_binaries *binaries,
 			  const struct store_filter *filter, const struct listing *listing, struct error *err)
 {
 	const char *without_blocks = NULL;
+	bool has_blocks = false, has_lines = false, has_source = false;
 
 	if (listing->cold_threshold != UNSET)
 		json_write(writer, "cold_threshold", json_count(listing->cold_threshold));
 	json_write_open(writer, "binaries", '[');
 	vec_each(binary, binaries) {
 		CLEANUP(covered_clear) struct covered covered = { 0 };
+		uint32_t file = 0;
 
-		if (covered_load(query, binary, filter, LOAD_ALL, &covered, err) < 0)
+		if (covered_load(query, binary, filter, LOAD_ALL, &covered, err) < 0 ||
+		    (listing->source && source_choose(&covered.coverage, listing->source, &file, err) < 0))
 			return err->code;
+		has_blocks |= coverage_has_blocks(&covered.coverage);
+		has_lines |= covered.coverage.lines.lines.count > 0;
+		has_source |= file > 0;
+		if (listing->source && !file)
+			continue;
 		json_write_open(writer, NULL, '{');
 		json_write_members(writer,
 				   json_pack("{so so so so so so so}", "path", json_text(binary->path), "build_id",
@@ -153,11 +175,17 @@ static int write_binaries(struct query *query, struct json_writer *writer, const
 			json_write(writer, "line_totals", line_totals_describe(&covered.coverage));
 		else if (listing->blocks)
 			without_blocks = without_blocks ?: binary->path;
-		if (!listing->summary)
+		if (file) {
+			source_write(writer, &covered.coverage, file);
+			json_write(writer, "landmarks", landmarks_describe(&covered.coverage, &file, 1));
+		} else if (!listing->summary) {
 			write_functions(writer, &covered.coverage, listing);
+		}
 		json_write_close(writer, '}');
 	}
 	json_write_close(writer, ']');
+	if (listing->source && !has_source)
+		return explain_no_source(listing->source, has_blocks, has_lines, err);
 	if (without_blocks)
 		query_warn(query, "%s has no verdicts on blocks; " HOW_TO_GET_LINES, without_blocks);
 	return 0;

@@ -22,8 +22,8 @@ struct reporting {
 	struct store_filter filter;
 	struct review review;
 	const char *format; /* of the whole report in the client's file, or NULL */
-	uint64_t limit;	    /* on each list of the reply */
-	bool one_build, others;
+	struct deadcode_extent reply;
+	bool one_build;
 	struct map followed; /* the ids of the builds that a report has covered */
 	struct use_index *index;
 	VEC(struct program *) programs;
@@ -137,10 +137,12 @@ static int read_params(struct query *query, struct reporting *reporting, struct 
 	if (query_get_text(query, "min_watched", &min_watched, err) < 0 ||
 	    parse_duration(min_watched, &review->settings.min_watched_ns, err) < 0 ||
 	    query_get_bool(query, "include_unseen", &review->settings.include_unseen, err) < 0 ||
-	    query_get_bool(query, "others", &reporting->others, err) < 0 ||
+	    query_get_bool(query, "others", &reporting->reply.others, err) < 0 ||
+	    query_get_bool(query, "landmarks", &reporting->reply.landmarks, err) < 0 ||
 	    query_get_bool(query, "one_build", &reporting->one_build, err) < 0 ||
 	    query_get_number(query, "fail_over", 0, COUNT_MAX, &review->gate_bytes, err) < 0 ||
-	    query_get_number(query, "limit", 0, COUNT_MAX, &reporting->limit, err) < 0 ||
+	    query_get_number(query, "limit", 0, COUNT_MAX, &reporting->reply.limit, err) < 0 ||
+	    query_get_number(query, "region_limit", 0, COUNT_MAX, &reporting->reply.region_limit, err) < 0 ||
 	    query_get_text(query, "format", &format, err) < 0 || query_get_text(query, "baseline", &baseline, err) < 0)
 		return err->code;
 	if (format && !streq(format, "json") && !streq(format, "csv") && !streq(format, "lcov"))
@@ -167,7 +169,7 @@ static int write_file(const struct reporting *reporting, json_t *result, struct 
 		json_put(result, "without_lines", json_count(deadcode_write_lcov(file.out, &reporting->review)));
 	} else {
 		json_write_open(&file, NULL, '{');
-		deadcode_write_json(&file, &reporting->review, NO_LIMIT, false);
+		deadcode_write_json(&file, &reporting->review, WHOLE_REPORT);
 		report_file_end_json(reporting->query, &file);
 	}
 	return report_file_close(file.out, err);
@@ -177,7 +179,7 @@ int run_deadcode(struct query *query, json_t *result, struct error *err)
 {
 	CLEANUP(stored_binaries_clear) struct stored_binaries binaries = { 0 };
 	CLEANUP(reporting_clear)
-	struct reporting reporting = { query, .review.gate_bytes = NO_GATE, .limit = NO_LIMIT };
+	struct reporting reporting = { query, .review.gate_bytes = NO_GATE, .reply = WHOLE_REPORT };
 	struct review *review = &reporting.review;
 
 	if (read_params(query, &reporting, err) < 0)
@@ -197,6 +199,6 @@ int run_deadcode(struct query *query, json_t *result, struct error *err)
 	use_index_finish(reporting.index);
 	vec_sort(&review->reports, compare_reports);
 	review_run(review);
-	deadcode_write_json(&query->reply, review, reporting.limit, reporting.others);
+	deadcode_write_json(&query->reply, review, reporting.reply);
 	return reporting.format ? write_file(&reporting, result, err) : 0;
 }

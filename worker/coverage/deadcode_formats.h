@@ -13,8 +13,16 @@ struct described_report {
 	uint64_t text_bytes;
 };
 
-/* Writes members of the open object. `others` adds a list of all the functions that are not called dead. */
-void deadcode_write_json(struct json_writer *writer, const struct review *review, uint64_t limit, bool others);
+struct deadcode_extent {
+	uint64_t limit, region_limit; /* on each list */
+	bool others;		      /* list all the functions that are not called dead */
+	bool landmarks;		      /* for a client that shows the source of regions */
+};
+
+#define WHOLE_REPORT ((struct deadcode_extent){ NO_LIMIT, NO_LIMIT })
+
+/* Writes members of the open object. */
+void deadcode_write_json(struct json_writer *writer, const struct review *review, struct deadcode_extent extent);
 void deadcode_write_csv(FILE *out, const struct review *review);
 /* Returns how many dead functions it had to leave out for want of a source line. */
 size_t deadcode_write_lcov(FILE *out, const struct review *review);

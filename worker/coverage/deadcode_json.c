@@ -3,6 +3,7 @@
 #include "worker/coverage/deadcode_formats.h"
 #include "worker/coverage/describe.h"
 #include "worker/coverage/lines.h"
+#include "worker/coverage/source_lines.h"
 
 static const char *const list_keys[LISTS] = {
 	[LIST_DEAD] = "functions",
@@ -77,13 +78,34 @@ static void write_findings(const struct writing *writing, const char *key, const
 	json_write_close(writing->writer, ']');
 }
 
-static void write_regions(const struct writing *writing)
+static void write_regions(struct json_writer *writer, const struct deadcode_report *report,
+			  struct deadcode_extent extent)
 {
-	const struct coverage *coverage = writing->report->coverage;
+	const struct writing writing = { writer, report, MIN(extent.limit, extent.region_limit) };
+	const size_t count = open_list(&writing, "regions", report->regions.count);
+	CLEANUP(freep) uint32_t *files = xcalloc(count + 1, sizeof(*files));
+	uint64_t regions = 0, lines = 0, bytes = 0, error_paths = 0;
 
-	for (size_t i = 0, count = open_list(writing, "regions", coverage->lines.regions.count); i < count; i++)
-		json_write(writing->writer, NULL, region_describe(coverage, &coverage->lines.regions.items[i]));
-	json_write_close(writing->writer, ']');
+	for (size_t i = 0; i < count; i++) {
+		json_write(writer, NULL, region_describe(report->coverage, &report->regions.items[i]));
+		files[i] = region_of(report->coverage, &report->regions.items[i])->file;
+	}
+	json_write_close(writer, ']');
+	vec_each(finding, &report->regions) {
+		const struct dead_region *region = region_of(report->coverage, finding);
+
+		if (finding->weak)
+			continue;
+		regions++;
+		lines += region->lines;
+		bytes = count_add(bytes, region->bytes);
+		error_paths += region->ends_in_error;
+	}
+	json_write(writer, "region_totals",
+		   json_pack("{so so so so}", "regions", json_count(regions), "lines", json_count(lines), "bytes",
+			     json_count(bytes), "error_paths", json_count(error_paths)));
+	if (extent.landmarks)
+		json_write(writer, "landmarks", landmarks_describe(report->coverage, files, count));
 }
 
 static void write_others(struct json_writer *writer, const struct deadcode_report *report)
@@ -192,7 +214,7 @@ static json_t *describe_summary(const struct described_report *described)
 			 code_size_describe(report->pending), "totals", totals);
 }
 
-static void write_binary(const struct writing *writing, bool others)
+static void write_binary(const struct writing *writing, struct deadcode_extent extent)
 {
 	const struct deadcode_report *report = writing->report;
 	CLEANUP(group_clear) struct group groups = writing->limit ? deadcode_groups(report) : (struct group){ 0 };
@@ -211,8 +233,8 @@ static void write_binary(const struct writing *writing, bool others)
 	for (enum finding_list list = 0; list < LISTS; list++)
 		write_findings(writing, list_keys[list], &report->lists[list], false);
 	if (coverage_has_blocks(report->coverage))
-		write_regions(writing);
-	if (others)
+		write_regions(writer, report, extent);
+	if (extent.others)
 		write_others(writer, report);
 	write_groups(writing, &groups, false);
 	if (report->changes.compared)
@@ -220,7 +242,7 @@ static void write_binary(const struct writing *writing, bool others)
 	json_write_close(writer, '}');
 }
 
-void deadcode_write_json(struct json_writer *writer, const struct review *review, uint64_t limit, bool others)
+void deadcode_write_json(struct json_writer *writer, const struct review *review, struct deadcode_extent extent)
 {
 	if (review->unmatched)
 		json_write(writer, "unmatched", json_text(review->unmatched));
@@ -228,7 +250,7 @@ void deadcode_write_json(struct json_writer *writer, const struct review *review
 	json_write(writer, "min_watched_ns", json_count(review->settings.min_watched_ns));
 	json_write_open(writer, "binaries", '[');
 	vec_each(report, &review->reports)
-		write_binary(&(struct writing){ writer, *report, limit }, others);
+		write_binary(&(struct writing){ writer, *report, extent.limit }, extent);
 	json_write_close(writer, ']');
 	if (review->has_baseline)
 		json_write(writer, "missing", json_texts(&review->missing));

@@ -4,11 +4,13 @@
 
 #include "common/base/text/text.h"
 #include "worker/coverage/deadcode_formats.h"
+#include "worker/coverage/lines.h"
 
 struct record {
 	const char *file;
 	char *name; /* NULL for a line that starts no function */
 	uint64_t line;
+	uint64_t last_line; /* of a function or region that the report lists, or else 0 */
 	bool ran;
 };
 
@@ -20,7 +22,7 @@ static int compare_records(const void *left, const void *right)
 
 	int by_place = strcmp(a->file, b->file) ?: COMPARE(a->line, b->line);
 
-	return by_place ?: COMPARE(b->ran, a->ran) ?: strcmp(a->name ?: "", b->name ?: "");
+	return by_place ?: COMPARE(b->ran, a->ran) ?: COMPARE(b->last_line, a->last_line) ?: strcmp(a->name ?: "", b->name ?: "");
 }
 
 static bool add_record(struct records *records, const struct deadcode_report *report, const struct verdict *verdict)
@@ -29,8 +31,11 @@ static bool add_record(struct records *records, const struct deadcode_report *re
 
 	if (!*file || !verdict->function->line)
 		return false;
+
+	const bool ran = verdict->state == COVERAGE_EXECUTED;
+
 	vec_push(records, { file, deadcode_source_name(report, verdict), verdict->function->line,
-			    verdict->state == COVERAGE_EXECUTED });
+			    ran ? 0 : MAX(verdict->function->line, verdict->function->last_line), ran });
 	return true;
 }
 
@@ -46,11 +51,11 @@ static void write_name(FILE *out, const char *text, const char *allowed)
 	fputc('\n', out);
 }
 
-static void write_file(FILE *out, const struct record *records, size_t count, bool has_lines)
+static void write_file(FILE *out, const struct record *records, size_t count)
 {
 	static const char in_names[] = "_.$@\\";
 	CLEANUP(freep) char *path = text_inert(records->file);
-	uint64_t previous = 0;
+	uint64_t previous = 0, listed_until = 0;
 	size_t functions = 0, functions_hit = 0, lines = 0, lines_hit = 0;
 
 	fputs("TN:\nSF:", out);
@@ -71,8 +76,9 @@ static void write_file(FILE *out, const struct record *records, size_t count, bo
 	}
 	fprintf(out, "FNF:%zu\nFNH:%zu\n", functions, functions_hit);
 	for (size_t i = 0; i < count; i++) {
-		/* Without verdicts on lines, the first line of a function stands for it. */
-		if (records[i].line == previous || (has_lines && records[i].name))
+		/* A line that never ran may still be ignored, too young, or in use in another program. */
+		listed_until = MAX(listed_until, records[i].last_line);
+		if (records[i].line == previous || (!records[i].ran && records[i].line > listed_until))
 			continue;
 		previous = records[i].line;
 		fprintf(out, "DA:%" PRIu64 ",%d\n", records[i].line, records[i].ran);
@@ -82,17 +88,25 @@ static void write_file(FILE *out, const struct record *records, size_t count, bo
 	fprintf(out, "LF:%zu\nLH:%zu\nend_of_record\n", lines, lines_hit);
 }
 
-static void add_lines(struct records *records, const struct coverage *coverage, int64_t min_watched_ns)
+static void add_lines(struct records *records, const struct deadcode_report *report)
 {
+	const struct coverage *coverage = report->coverage;
+
+	vec_each(finding, &report->regions) {
+		const struct dead_region *region = region_of(coverage, finding);
+
+		if (!finding->weak)
+			vec_push(records, { survey_string(coverage->survey, region->file), NULL, region->line,
+					    region->last_line });
+	}
 	vec_each(line, &coverage->lines.lines)
 		if (line->file && line->line &&
-		    (line->state == COVERAGE_EXECUTED ||
-		     (line->state == COVERAGE_NEVER_ENTERED && line->watched_ns >= min_watched_ns)))
-			vec_push(records, { survey_string(coverage->survey, line->file), NULL, line->line,
+		    (line->state == COVERAGE_EXECUTED || line->state == COVERAGE_NEVER_ENTERED))
+			vec_push(records, { survey_string(coverage->survey, line->file), NULL, line->line, 0,
 					    line->state == COVERAGE_EXECUTED });
 }
 
-static size_t write_binary(FILE *out, const struct deadcode_report *report, int64_t min_watched_ns)
+static size_t write_binary(FILE *out, const struct deadcode_report *report)
 {
 	CLEANUP(records_clear) struct records records = { 0 };
 	size_t unplaced = 0;
@@ -103,12 +117,12 @@ static size_t write_binary(FILE *out, const struct deadcode_report *report, int6
 	vec_each(verdict, &report->coverage->verdicts)
 		if (verdict->state == COVERAGE_EXECUTED)
 			add_record(&records, report, verdict);
-	add_lines(&records, report->coverage, min_watched_ns);
+	add_lines(&records, report);
 	vec_sort(&records, compare_records);
 	for (size_t start = 0, end = 0; start < records.count; start = end) {
 		while (end < records.count && streq(records.items[end].file, records.items[start].file))
 			end++;
-		write_file(out, records.items + start, end - start, report->coverage->lines.lines.count);
+		write_file(out, records.items + start, end - start);
 	}
 	vec_each(record, &records)
 		free(record->name);
@@ -122,6 +136,6 @@ size_t deadcode_write_lcov(FILE *out, const struct review *review)
 	/* Without evidence only what ran would be left, which would read as full coverage. */
 	vec_each(report, &review->reports)
 		if ((*report)->evidence.status == STATUS_SUFFICIENT)
-			unplaced += write_binary(out, *report, review->settings.min_watched_ns);
+			unplaced += write_binary(out, *report);
 	return unplaced;
 }

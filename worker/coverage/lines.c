@@ -12,7 +12,7 @@ static json_t *describe_block(const struct coverage *coverage, size_t position)
 
 	if (verdict->state == COVERAGE_NEVER_ENTERED)
 		json_put(object, "watched_ns", json_integer(verdict->watched_ns));
-	if (block->line_count) {
+	if (block->line_count && !table->lines.items[block->first_line].is_hint) {
 		const struct block_line *first = &table->lines.items[block->first_line];
 
 		json_put(object, "file", json_text(survey_string(coverage->survey, first->file)));
@@ -60,8 +60,9 @@ char *region_function_name(const struct coverage *coverage, const struct dead_re
 	return demangle(survey_string(survey, survey->blocks.source_functions.items[region->source_function].name));
 }
 
-json_t *region_describe(const struct coverage *coverage, const struct dead_region *region)
+json_t *region_describe(const struct coverage *coverage, const struct finding *finding)
 {
+	const struct dead_region *region = region_of(coverage, finding);
 	const struct survey *survey = coverage->survey;
 	CLEANUP(freep) char *name = region_function_name(coverage, region);
 	json_t *object =
@@ -70,6 +71,10 @@ json_t *region_describe(const struct coverage *coverage, const struct dead_regio
 			  json_text(name), "lines", json_count(region->lines), "size", json_count(region->bytes),
 			  "watched_ns", json_integer(region->watched_ns), "error_path", region->ends_in_error);
 
+	if (finding->weak)
+		json_put(object, "weak", json_true());
+	if (finding->is_new)
+		json_put(object, "new", json_true());
 	if (region->guard_line)
 		json_put(object, "guard",
 			 json_pack("{so so}", "file", json_text(survey_string(survey, region->guard_file)), "line",

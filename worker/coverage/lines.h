@@ -1,7 +1,7 @@
 /* The verdicts on blocks, lines and dead regions as JSON. docs/reference/json.md describes the fields. */
 #pragma once
 
-#include "analysis/coverage/coverage.h"
+#include "analysis/coverage/deadcode/deadcode.h"
 #include "common/base/wire/json_stream.h"
 
 #define HOW_TO_GET_LINES "`profctl watch --lines PATH` or `profctl record --probe --lines -- COMMAND` gathers them"
@@ -15,6 +15,12 @@ static inline bool coverage_has_blocks(const struct coverage *coverage)
 void blocks_write(struct json_writer *writer, const struct coverage *coverage, const struct verdict *verdict);
 /* A new object: how many blocks and lines are in each state. */
 json_t *line_totals_describe(const struct coverage *coverage);
-json_t *region_describe(const struct coverage *coverage, const struct dead_region *region);
+
+static inline const struct dead_region *region_of(const struct coverage *coverage, const struct finding *finding)
+{
+	return &coverage->lines.regions.items[finding->position];
+}
+
+json_t *region_describe(const struct coverage *coverage, const struct finding *finding);
 /* Demangled. The caller frees it. */
 char *region_function_name(const struct coverage *coverage, const struct dead_region *region);

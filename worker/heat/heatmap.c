@@ -32,6 +32,7 @@ static int parse_request(const struct query *query, struct heatmap_request *requ
 	    query_get_text(query, "function", &request->function, err) < 0 ||
 	    query_get_bool(query, "single", &request->single, err) < 0 ||
 	    query_get_bool(query, "packed", &request->packed, err) < 0 ||
+	    query_get_bool(query, "never_ran", &request->never_ran, err) < 0 ||
 	    query_get_bool(query, "stored", &request->stored, err) < 0 ||
 	    query_get_number(query, "columns", 1, MAX_SCREEN_SIDE, &request->columns, err) < 0 ||
 	    query_get_number(query, "rows", 1, MAX_SCREEN_SIDE, &request->rows, err) < 0 ||
@@ -141,6 +142,7 @@ int heatmap_describe_part(struct heatmap_job *job, struct part *part, unsigned r
 	CLEANUP(loaded_clear) struct loaded loaded = { 0 };
 	CLEANUP(heat_clear) struct heat heat = { 0 };
 	CLEANUP(heatmap_clear) struct heatmap map = { 0 };
+	CLEANUP(code_states_clear) struct code_states states = { 0 };
 	const char *addresses = "none";
 
 	if (!has_addresses(part->binary))
@@ -152,10 +154,15 @@ int heatmap_describe_part(struct heatmap_job *job, struct part *part, unsigned r
 	json_put(report, "share", json_percent(part->share, 100));
 	json_put(report, "addresses", json_text(addresses));
 	heat_collect(&loaded.profile, job->request.window, &heat);
+	if (job->request.never_ran && job->request.columns && streq(addresses, "link-time"))
+		states = code_states_load(job->query, part->binary, &job->selection.filter);
 
-	struct heatmap_subject subject = {
-		.layout = loaded.layout, .heat = &heat, .map = &map, .share = part->share, .packed = job->request.packed
-	};
+	struct heatmap_subject subject = { .layout = loaded.layout,
+					   .heat = &heat,
+					   .map = &map,
+					   .share = part->share,
+					   .packed = job->request.packed,
+					   .states = &states };
 
 	if (heatmap_build(&heat, job->request.sizes.bytes[0], &map, err) < 0 ||
 	    heatmap_report_summary(&subject, report, err) < 0)

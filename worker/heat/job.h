@@ -6,7 +6,7 @@
 
 struct heatmap_request {
 	struct block_sizes sizes;
-	bool sizes_given, single, packed, stored;
+	bool sizes_given, single, packed, stored, never_ran;
 	struct address_interval window;
 	const char *function;
 	uint64_t columns, rows, line_size; /* columns is 0 unless the reply has views */

@@ -76,6 +76,30 @@ static json_t *describe_functions(const struct layout *layout, const struct heat
 	return table;
 }
 
+/* Stretches that touch are joined. */
+static json_t *describe_never_ran(const struct selection *selection, const struct stored_binary *binary,
+				  struct address_interval window)
+{
+	CLEANUP(code_states_clear)
+	struct code_states states = code_states_load(selection->query, binary, &selection->filter);
+	json_t *table = json_object(), *steps = json_put_array(table, "steps"), *sizes = json_put_array(table, "sizes");
+	uint64_t start = window.first, end = 0;
+	json_t *size = NULL;
+
+	vec_each(code, &states) {
+		if (code->state != COVERAGE_NEVER_ENTERED || code->vaddr < window.first || code->vaddr > window.last)
+			continue;
+		if (!size || code->vaddr != end) {
+			json_array_append_new(steps, json_count(code->vaddr - start));
+			json_array_append_new(sizes, size = json_integer(0));
+			start = code->vaddr;
+		}
+		end = code->vaddr + code->size;
+		json_integer_set(size, (json_int_t)(end - start));
+	}
+	return table;
+}
+
 static int add_heat(const struct selection *selection, const struct part *part, struct error *err)
 {
 	CLEANUP(loaded_clear) struct loaded loaded = { 0 };
@@ -96,6 +120,7 @@ static int add_heat(const struct selection *selection, const struct part *part, 
 	json_put(part->report, "base", json_address(heat.window.first));
 	json_put(part->report, "blocks", describe_blocks(&map, heat.window.first));
 	json_put(part->report, "functions", describe_functions(loaded.layout, &heat));
+	json_put(part->report, "never_ran", describe_never_ran(selection, part->binary, heat.window));
 	json_put(part->report, "history", page_history(selection, part->binary, &subject));
 	return 0;
 }

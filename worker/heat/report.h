@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analysis/heat/heatmap.h"
-#include "common/base/wire/json.h"
+#include "worker/coverage/code_states.h"
 
 #define HEATMAP_MAX_SIZES 8
 #define HEATMAP_MAX_BLOCK_BYTES (1024 * GIB)
@@ -35,6 +35,7 @@ struct heatmap_subject {
 	double share;		   /* the whole binary's, in percent of the selection */
 	bool packed; /* buckets go into one string, which is far cheaper to write and to parse than arrays */
 	const struct stored_functions *stored; /* if not NULL, these name the rows, and the layout does not */
+	const struct code_states *states;      /* if not NULL, views mark the cells that mostly never ran */
 };
 
 /* A new object: name, and for a real function address and size. This is where a name is demangled. */

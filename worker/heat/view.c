@@ -112,7 +112,8 @@ static json_t *describe_row(const struct heatmap_subject *subject, const struct 
 			cells[i] = level_of(subject, map, bucket);
 			weight += bucket->weight;
 		} else if (holds_code(subject, (struct address_interval){ start, row.last })) {
-			cells[i] = '0';
+			cells[i] = subject->states && code_states_mostly_idle(subject->states, start, row.last) ? '_'
+														: '0';
 		}
 	}
 	return json_pack("{so ss so so}", "address", json_address(row.first), "cells", cells, "share",

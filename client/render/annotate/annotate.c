@@ -15,7 +15,7 @@
 struct listing {
 	const struct terminal *terminal;
 	bool timed; /* there are only IP samples, which count no runs */
-	bool has_counts;
+	bool has_counts, has_states;
 	int samples_width, address_width;
 	const char *file; /* of the last source line shown */
 	uint64_t line;
@@ -51,6 +51,11 @@ struct label annotate_bounds_label(const json_t *successor)
 	return label;
 }
 
+bool annotate_never_ran(const json_t *block)
+{
+	return streq(json_get_text(block, "state"), "never-entered");
+}
+
 static void pad_to_measured(FILE *out, size_t used)
 {
 	fprintf(out, "%*s", used + 2 > MEASURED_COLUMN ? 2 : (int)(MEASURED_COLUMN - used), "");
@@ -71,6 +76,7 @@ static void print_label(const struct listing *listing, const json_t *block)
 {
 	const json_t *compiler = json_object_get(block, "compiler");
 	bool has_entry = json_object_get(compiler, "entry_count"), colour = listing->terminal->colour;
+	const char *figure = listing->timed ? "samples" : "count";
 	FILE *out = listing->terminal->out;
 
 	fputs(colour ? "\n\033[1m" : "\n", out);
@@ -83,9 +89,14 @@ static void print_label(const struct listing *listing, const json_t *block)
 		used += fprintf(out, "%sFrequency: %s", has_entry ? ", " : "",
 				format_frequency(json_get_real(compiler, "frequency")).text);
 	used += fprintf(out, "%s:", compiler ? ")" : "");
-	if (listing->has_counts) {
-		const char *figure = listing->timed ? "samples" : "count";
-
+	if (annotate_never_ran(block)) {
+		pad_to_measured(out, (size_t)used);
+		fprintf(out, "%snever ran in %s watched", colour ? "\033[34m" : "",
+			duration_label(block, "watched_ns").text);
+	} else if (listing->has_states && !json_get_count(block, figure)) {
+		pad_to_measured(out, (size_t)used);
+		fputs(streq(json_get_text(block, "state"), "executed") ? "ran, but not sampled" : "not sampled", out);
+	} else if (listing->has_counts) {
 		pad_to_measured(out, (size_t)used);
 		fprintf(out, "%s %s", figure, count_label(block, figure).text);
 		if (json_object_get(block, "frequency") && json_get_count(block, "count"))
@@ -167,7 +178,9 @@ static void print_heading(const struct listing *listing, const json_t *result)
 	const char *counts = "Counts are from branch records, which hold about 3% more branches than blocks.";
 
 	if (!listing->has_counts)
-		counts = "Nothing was measured in this function, which does not prove that it never ran.";
+		counts = listing->has_states
+				 ? "This function has no samples. What ran is known from a watch."
+				 : "Nothing was measured in this function, which does not prove that it never ran.";
 	else if (listing->timed)
 		counts = "IP samples show the time in a block, not how often it ran. An edge has a figure only where "
 			 "they prove a bound.";
@@ -204,6 +217,8 @@ void annotate_print(const struct terminal *terminal, const json_t *result)
 
 	json_each(block, blocks) {
 		listing.has_counts |= json_get_count(block, "count") != 0;
+		listing.has_states |= annotate_never_ran(block) || (!json_get_count(block, "samples") &&
+								    streq(json_get_text(block, "state"), "executed"));
 		listing.address_width = MAX(listing.address_width, (int)strlen(json_get_text(block, "address")) - 2);
 	}
 	print_heading(&listing, result);

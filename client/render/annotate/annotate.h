@@ -12,3 +12,4 @@ void annotate_print_drift(const struct terminal *terminal, const json_t *result)
 const char *annotate_beliefs_note(const json_t *report);
 /* What IP samples prove of a successor's probability, such as "at most 12%", or "" if nothing. */
 struct label annotate_bounds_label(const json_t *successor);
+bool annotate_never_ran(const json_t *block);

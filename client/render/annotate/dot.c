@@ -31,11 +31,16 @@ static void print_node(FILE *out, const json_t *block, const char *figure)
 		     *instructions = json_object_get(block, "instructions");
 	double share = json_get_real(block, "share");
 	size_t count = json_array_size(instructions);
+	const bool never_ran = annotate_never_ran(block);
 
-	fprintf(out, "\tb%" PRIu64 " [fillcolor=\"0 %.3f 1\"%s, label=\"", json_get_count(block, "id"),
-		MIN(share / 50, 0.6), json_get_count(block, "part") ? ", style=\"filled,dashed\"" : "");
+	fprintf(out, "\tb%" PRIu64 " [fillcolor=\"%s %.3f 1\"%s, label=\"", json_get_count(block, "id"),
+		never_ran ? "0.6" : "0", never_ran ? 0.2 : MIN(share / 50, 0.6),
+		json_get_count(block, "part") ? ", style=\"filled,dashed\"" : "");
 	print_escaped(out, json_get_text(block, "label"));
-	fprintf(out, ": %s %s, share %.1f%%\\l", figure, count_label(block, figure).text, share);
+	if (never_ran)
+		fputs(": never ran\\l", out);
+	else
+		fprintf(out, ": %s %s, share %.1f%%\\l", figure, count_label(block, figure).text, share);
 	if (json_object_get(compiler, "entry_count"))
 		fprintf(out, "compiler: entry count %" PRIu64 "\\l", json_get_count(compiler, "entry_count"));
 	if (json_object_get(compiler, "frequency"))

@@ -54,6 +54,28 @@ static void print_totals(const struct terminal *terminal, const json_t *binary)
 			format_count(text_bytes).text, format_count(text_bytes - known_bytes).text);
 }
 
+static void print_line_totals(const struct terminal *terminal, const json_t *totals)
+{
+	static const struct column columns[] = {
+		{ "STATE", COLUMN_WORD },
+		{ "BLOCKS", COLUMN_NUMBER },
+		{ "LINES", COLUMN_NUMBER },
+	};
+	CLEANUP(table_clear) struct table table = TABLE_OF(columns);
+
+	for (const struct group *group = groups; group < groups + ARRAY_SIZE(groups); group++) {
+		const json_t *total = json_object_get(totals, group->key);
+
+		if (!total)
+			continue;
+		table_add(&table, "%s", group->label);
+		table_add(&table, "%s", count_label(total, "blocks").text);
+		table_add(&table, "%s", count_label(total, "lines").text);
+	}
+	fputc('\n', terminal->out);
+	table_print(terminal, &table);
+}
+
 static void add_detail(struct table *table, const json_t *function)
 {
 	uint64_t samples = json_get_count(function, "samples");
@@ -70,17 +92,28 @@ static void add_detail(struct table *table, const json_t *function)
 			  format_time((int64_t)json_get_count(function, "last_ns")).text);
 }
 
+static void add_place(struct table *table, const json_t *code, const char *otherwise)
+{
+	const char *file = json_get_text(code, "file");
+
+	if (*file)
+		table_add(table, "%s:%ju", text_basename(file), (uintmax_t)json_get_count(code, "line"));
+	else
+		table_add(table, "%s", otherwise);
+}
+
 static void add_function(struct table *table, const json_t *function)
 {
-	const char *file = json_get_text(function, "file");
-
 	table_add(table, "%s", count_label(function, "size").text);
 	table_add(table, "%s", json_get_text(function, "name"));
-	if (*file)
-		table_add(table, "%s:%ju", text_basename(file), (uintmax_t)json_get_count(function, "line"));
-	else
-		table_add(table, "%s", json_get_text(function, "address"));
+	add_place(table, function, json_get_text(function, "address"));
 	add_detail(table, function);
+	json_each(block, json_object_get(function, "blocks")) {
+		table_add(table, "%s", count_label(block, "size").text);
+		table_add(table, "  %s", json_get_text(block, "address"));
+		add_place(table, block, "");
+		table_add(table, "  %s", json_get_text(block, "state"));
+	}
 }
 
 static void print_group(const struct terminal *terminal, const json_t *binary, const struct group *group)
@@ -113,14 +146,22 @@ static void print_group(const struct terminal *terminal, const json_t *binary, c
 	table_print(terminal, &table);
 }
 
+void coverage_print_heading(const struct terminal *terminal, const json_t *binary)
+{
+	CLEANUP(freep) char *title = build_title(binary);
+
+	fprintf(terminal->out, "%s\n", title);
+	observed_print(terminal, json_object_get(binary, "observed"));
+}
+
 void coverage_print(const struct terminal *terminal, const json_t *result)
 {
 	json_each_at(i, binary, json_object_get(result, "binaries")) {
-		CLEANUP(freep) char *title = build_title(binary);
-
-		fprintf(terminal->out, "%s%s\n", i ? "\n" : "", title);
-		observed_print(terminal, json_object_get(binary, "observed"));
+		fputs(i ? "\n" : "", terminal->out);
+		coverage_print_heading(terminal, binary);
 		print_totals(terminal, binary);
+		if (json_object_get(binary, "line_totals"))
+			print_line_totals(terminal, json_object_get(binary, "line_totals"));
 		for (const struct group *group = groups; group < groups + ARRAY_SIZE(groups); group++)
 			if (group->heading)
 				print_group(terminal, binary, group);

@@ -3,4 +3,6 @@
 
 #include "client/render/terminal.h"
 
+/* The title of one of `binaries`, and what was observed of it. */
+void coverage_print_heading(const struct terminal *terminal, const json_t *binary);
 void coverage_print(const struct terminal *terminal, const json_t *result);

@@ -4,12 +4,14 @@
 
 #include "client/render/build_names.h"
 #include "client/render/coverage/observed.h"
+#include "client/render/coverage/source.h"
 #include "client/render/labels.h"
 #include "common/base/text/text.h"
 
 struct page {
 	const struct terminal *terminal;
 	FILE *out;
+	const char *source_root;
 	uint64_t watched_ns; /* of the binary in hand */
 };
 
@@ -35,6 +37,19 @@ static void print_total(FILE *out, const char *title, const json_t *amount, cons
 	fprintf(out, "%s\n", remark);
 }
 
+static void print_region_totals(FILE *out, const json_t *totals)
+{
+	const uint64_t lines = json_get_count(totals, "lines"), regions = json_get_count(totals, "regions");
+
+	if (!regions)
+		return;
+	fprintf(out, "%-15s%s line%s in %s region%s", "Dead regions", format_count(lines).text, lines == 1 ? "" : "s",
+		format_count(regions).text, regions == 1 ? "" : "s");
+	if (json_get_count(totals, "error_paths"))
+		fprintf(out, ", %s of them on error paths", count_label(totals, "error_paths").text);
+	fputc('\n', out);
+}
+
 static void print_totals(FILE *out, const json_t *binary)
 {
 	const json_t *totals = json_object_get(binary, "totals"), *by_state = json_object_get(binary, "states");
@@ -47,6 +62,7 @@ static void print_totals(FILE *out, const json_t *binary)
 		fprintf(out, ", %.1f%% of the code\n",
 			100.0 * (double)json_get_count(dead, "bytes") / (double)MAX(all_bytes, 1));
 	}
+	print_region_totals(out, json_object_get(binary, "region_totals"));
 	print_total(out, "Ignored", json_object_get(totals, "ignored"), "");
 	print_total(out, "Used elsewhere", json_object_get(totals, "used_elsewhere"),
 		    ", whose source other programs have");
@@ -173,6 +189,7 @@ static void print_binary(const struct page *page, const json_t *binary)
 	json_each(group, json_object_get(binary, "groups"))
 		print_group(page, group, functions);
 	print_rest(page, binary, "functions");
+	regions_print(page->terminal, binary, page->source_root);
 	print_list(page, "Not entered, but may have been inlined; check their callers by hand", binary,
 		   "maybe_inlined");
 	print_list(page, "Not entered here, but other programs have the source", binary, "used_elsewhere");
@@ -183,9 +200,9 @@ static void print_binary(const struct page *page, const json_t *binary)
 	fputc('\n', page->out);
 }
 
-void deadcode_print(const struct terminal *terminal, const json_t *report)
+void deadcode_print(const struct terminal *terminal, const json_t *report, const char *source_root)
 {
-	struct page page = { terminal, terminal->out };
+	struct page page = { terminal, terminal->out, source_root };
 	const json_t *news = json_object_get(report, "news");
 
 	json_each(item, json_object_get(report, "binaries")) {

@@ -24,7 +24,7 @@ static const struct {
 	const char *colour;
 } levels[] = {
 	{ '.', "\033[0;2m" },  { ':', "\033[0;34m" }, { '+', "\033[0;36m" }, { 'o', "\033[0;32m" },
-	{ 'O', "\033[0;33m" }, { '#', "\033[0;31m" }, { '@', "\033[1;31m" },
+	{ 'O', "\033[0;33m" }, { '#', "\033[0;31m" }, { '@', "\033[1;31m" }, { CELL_NEVER_RAN, "\033[0;35m" },
 };
 
 static struct label format_percent(double share)
@@ -76,12 +76,22 @@ char *heatmap_caveats(const json_t *result, const json_t *binary)
 	return text;
 }
 
+bool heatmap_has_never_ran(const json_t *result)
+{
+	json_each(binary, json_object_get(result, "binaries"))
+		json_each(view, json_object_get(binary, "views"))
+			json_each(row, json_object_get(view, "rows"))
+				if (strchr(json_get_text(row, "cells"), CELL_NEVER_RAN))
+					return true;
+	return false;
+}
+
 static void print_cells(const struct terminal *terminal, const char *cells)
 {
 	size_t shown = SIZE_MAX;
 
 	for (; *cells; cells++) {
-		size_t level = (size_t)(*cells - '0');
+		size_t level = *cells == CELL_NEVER_RAN ? ARRAY_SIZE(levels) - 1 : (size_t)(*cells - '0');
 
 		if (level >= ARRAY_SIZE(levels)) {
 			fputc(' ', terminal->out);
@@ -332,10 +342,11 @@ static void print_legend(const struct terminal *terminal, const json_t *result)
 		fprintf(terminal->out, " %s", words);
 	}
 	fputc('\n', terminal->out);
-	terminal_print_paragraph(terminal, "", 0, "Blank: %s.  ~ empty rows skipped.%s",
+	terminal_print_paragraph(terminal, "", 0, "Blank: %s.  ~ empty rows skipped.%s%s",
 				 has_function(result)			  ? "other code"
 				 : json_object_get(result, "min_address") ? "no code, or outside the addresses"
 									  : "no code",
+				 heatmap_has_never_ran(result) ? "  _ " NEVER_RAN_WORDS "." : "",
 				 has_function(result) ? "  Shares are of this function." : "");
 }
 
@@ -372,6 +383,7 @@ void heatmap_fit(const struct terminal *terminal, json_t *params)
 	int rows = (int)terminal->rows - FRAME_LINES - narrowed - spaced - (wraps ? WRAPPED_LINES : 0);
 	int caveat_lines = wraps ? 2 : 1;
 
+	json_put(params, "never_ran", json_true());
 	json_put(params, "columns", json_count(terminal->columns));
 	json_put(params, "rows", json_integer(MAX(rows, 1)));
 	json_put(params, "margins",

@@ -4,11 +4,17 @@
 #include "client/render/terminal.h"
 
 #define HEATMAP_STORED_HEADING "Stored heatmaps of all processes. Shares are of each binary's own heat."
+/* In a row's cells, in place of a level. */
+#define CELL_NEVER_RAN '_'
+#define NEVER_RAN_WORDS "mostly never ran while watched"
 
 /* Adds the parameters that ask for maps which fit the terminal beside the text around them. */
 void heatmap_fit(const struct terminal *terminal, json_t *params);
 /* `result` answers `params`. */
 void heatmap_print(const struct terminal *terminal, const json_t *params, const json_t *result);
+
+/* Whether any cell of the result is CELL_NEVER_RAN. */
+bool heatmap_has_never_ran(const json_t *result);
 
 /* Sentences on what is unusual about one of `binaries` or missing from its map, or "". The caller frees them. */
 char *heatmap_caveats(const json_t *result, const json_t *binary);

@@ -25,9 +25,11 @@
 #define NAME_COLUMNS 40
 #define SHARE_COLUMNS 7
 
-/* Darker with each level, so that they can be told apart in grey too. */
+#define LEVEL_NEVER_RAN 7
+
+/* Darker with each level of heat, so that they can be told apart in grey too. */
 static const char *const level_colours[] = {
-	"#e9ecef", "#fbe38a", "#fdbb4f", "#f7863a", "#e0432a", "#a5122f", "#4d0a3c",
+	"#e9ecef", "#fbe38a", "#fdbb4f", "#f7863a", "#e0432a", "#a5122f", "#4d0a3c", [LEVEL_NEVER_RAN] = "#a9c6ec",
 };
 static const char *const section_colours[] = { "#2b6cb0", "#2f9e6b", "#8b5cf6", "#0fb5c9", "#7a8b1e", "#d86bb5" };
 
@@ -106,6 +108,8 @@ static struct label level_label(const json_t *result, size_t level)
 	const json_t *scale = json_object_get(result, "scale");
 	struct label label = { "no samples" };
 
+	if (level == LEVEL_NEVER_RAN)
+		return (struct label){ NEVER_RAN_WORDS };
 	if (level)
 		snprintf(label.text, sizeof(label.text), level == 1 ? "under %g%%" : "%g%% or more",
 			 json_number_value(json_array_get(scale, MAX(level - 1, 1))));
@@ -129,10 +133,11 @@ static void draw_key(struct picture *picture, double *x, const char *colour, int
 
 static void draw_legend(struct picture *picture)
 {
+	const size_t levels = LEVEL_NEVER_RAN + heatmap_has_never_ran(picture->result);
 	double x = MARGIN + 15 * CHARACTER;
 
 	draw_text(picture, MARGIN, "", "Cell's share:", picture->columns);
-	for (size_t level = 0; level < ARRAY_SIZE(level_colours); level++)
+	for (size_t level = 0; level < levels; level++)
 		draw_key(picture, &x, level_colours[level], CELL_HEIGHT, level_label(picture->result, level).text);
 	picture->y += LINE;
 	draw_note(picture,
@@ -154,7 +159,8 @@ static void draw_cells(const struct picture *picture, const struct strip *strip,
 	json_each(function, json_object_get(strip->row, "functions")) {
 		uint64_t start = json_get_address(function, "address"), size = json_get_count(function, "size");
 
-		if (level && size && (start >= first ? start <= last : first - start < size)) {
+		if (level && level != LEVEL_NEVER_RAN && size &&
+		    (start >= first ? start <= last : first - start < size)) {
 			CLEANUP(freep)
 			char *name = function_name_fit(json_get_text(function, "name"), MAX_NAME_COLUMNS);
 
@@ -201,9 +207,9 @@ static void draw_row(struct picture *picture, const struct strip *strip)
 	draw_text(picture, picture->map_x - 8, FAINT " " TO_THE_LEFT, format_address(strip->first).text,
 		  picture->columns);
 	for (size_t at = 0, count; cells[at]; at += count) {
-		size_t level = (size_t)(cells[at] - '0');
+		size_t level = cells[at] == CELL_NEVER_RAN ? LEVEL_NEVER_RAN : (size_t)(cells[at] - '0');
 
-		count = level ? 1 : strspn(cells + at, "0");
+		count = level && level != LEVEL_NEVER_RAN ? 1 : strspn(cells + at, (char[]){ cells[at], '\0' });
 		if (level < ARRAY_SIZE(level_colours))
 			draw_cells(picture, strip, at, count, level);
 	}

@@ -7,11 +7,12 @@ const struct method methods[METHODS] = {
 	[METHOD_ANNOTATE] = { "annotate", RIGHT_QUERY, "function drift limit min_count", TAKES_SELECTOR | SHOWS_CODE },
 	[METHOD_BINARIES] = { "binaries", RIGHT_QUERY, "limit", TAKES_SELECTOR },
 	[METHOD_CHECK] = { "check", RIGHT_QUERY, "allow max_count", TAKES_SELECTOR },
-	[METHOD_COVERAGE] = { "coverage", RIGHT_QUERY, "state limit cold_threshold summary blocks format",
+	[METHOD_COVERAGE] = { "coverage", RIGHT_QUERY, "state limit cold_threshold summary blocks source format",
 			      TAKES_SELECTOR | NEEDS_RUNNING },
 	[METHOD_BOOST] = { "boost", RIGHT_CHANGE, "frequency_hz duration" },
 	[METHOD_DEADCODE] = { "deadcode", RIGHT_QUERY,
-			      "min_watched include_unseen others one_build ignore baseline fail_over limit format",
+			      "min_watched include_unseen others one_build ignore baseline fail_over limit format "
+			      "region_limit landmarks",
 			      TAKES_SELECTOR | NEEDS_RUNNING | NEEDS_FINDINGS },
 	[METHOD_DENSITY] = { "density", RIGHT_QUERY, "metric cutoff threshold limit", TAKES_SELECTOR },
 	[METHOD_DOCTOR] = { "doctor", RIGHT_QUERY, "" },
@@ -19,7 +20,7 @@ const struct method methods[METHODS] = {
 	[METHOD_FINISH] = { "finish", RIGHT_CHANGE, "" },
 	[METHOD_HEATMAP] = { "heatmap", RIGHT_QUERY,
 			     "block_size min_address max_address function single packed stored columns rows line_size "
-			     "margins",
+			     "margins never_ran",
 			     TAKES_SELECTOR | WARMS_HEAP },
 	[METHOD_PAGE] = { "page", RIGHT_QUERY, "", TAKES_SELECTOR },
 	[METHOD_HOSTS] = { "hosts", RIGHT_QUERY, "" },
