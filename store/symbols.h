@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/model/identify.h"
+#include "common/model/survey_rank.h"
 #include "store/store.h"
 
 struct named_binary {
@@ -11,7 +12,7 @@ struct named_binary {
 	uint64_t samples;
 	struct nullable names, owner_uid; /* of its layout: an enum name_source, and whose file it came from */
 	struct nullable survey_owner_uid;
-	bool survey_has_dwarf;
+	uint64_t survey_grade; /* 0 without a survey */
 };
 
 DEFINE_ROWS(named_binaries, struct named_binary)
@@ -26,8 +27,13 @@ static inline bool binary_lacks_names(const struct named_binary *binary)
 	return binary->names.value < NAMES_SYMTAB;
 }
 
+static inline bool binary_has_dwarf(const struct named_binary *binary)
+{
+	return binary->survey_grade & ~SURVEY_GRADE_BLOCKS;
+}
+
 /* Only a survey says whether a binary has DWARF, and only verdicts on source need it stored. */
 static inline bool binary_lacks_symbols(const struct named_binary *binary)
 {
-	return binary_lacks_names(binary) || (binary->survey_owner_uid.known && !binary->survey_has_dwarf);
+	return binary_lacks_names(binary) || (binary->survey_owner_uid.known && !binary_has_dwarf(binary));
 }

@@ -23,7 +23,3 @@ static inline int64_t survey_rank(const void *data, size_t size)
 
 	return (int64_t)MIN(grade, SURVEY_GRADE_MAX) << 32 | (int64_t)MIN(c.left, UINT32_MAX);
 }
-
-/* For SQL, of a survey's column. */
-#define SURVEY_HAS_DWARF_SQL(data) "((survey_rank(" data ") >> 32) & 0x1fffffff > 0)"
-#define SURVEY_HAS_BLOCKS_SQL(data) "(survey_rank(" data ") >> 61)"

@@ -146,7 +146,11 @@ static bool is_untried(struct symbol_finder *finder, const struct named_binary *
 	if (!size)
 		return false;
 
-	const uint64_t state[] = { (uint64_t)binary->id, binary->survey_owner_uid.known, inode, size,
+	const uint64_t state[] = { (uint64_t)binary->id,
+				   binary->survey_owner_uid.known,
+				   binary->survey_grade,
+				   inode,
+				   size,
 				   cache_size_of(finder->upkeep->cache, binary->identity, CACHE_BINARY) };
 	return !map_put(&finder->tried, hash_bytes(state, sizeof(state)), finder);
 }
@@ -162,6 +166,9 @@ static bool has_news(struct symbol_finder *finder, const struct named_binary *bi
 
 	news |= is_untried(finder, binary, 1, cache_size_of(cache, binary->key, CACHE_BINARY));
 	news |= is_untried(finder, binary, 2, cache_size_of(cache, binary->key, CACHE_DEBUG));
+	/* The blocks of a stripped file replace a survey that was made of the whole one, which is in the cache. */
+	if (binary->survey_grade & SURVEY_GRADE_BLOCKS && !binary_lacks_names(binary))
+		news |= is_untried(finder, binary, 3, cache_size_of(cache, binary->identity, CACHE_BINARY));
 	if (search != SEARCH_KEPT && binary->names.known)
 		debug_search_paths("", &finder->upkeep->config->now->debug_directories, path, binary->build_id,
 				   search == SEARCH_THOROUGH && *path == '/' ? link : "", installed);

@@ -18,18 +18,22 @@ void store_read_survey(struct store *store, int64_t binary_id, struct bytes *out
 	sql_get_blob(store, sql_open(store, "SELECT data FROM survey WHERE binary_id = ?1", sql_int(binary_id)), out);
 }
 
-bool store_survey_lacks_dwarf(struct store *store, const char *identity)
+/* -1 without a survey. */
+static int64_t grade_of(struct store *store, const char *identity)
 {
 	return sql_run(store,
-		       "SELECT NOT " SURVEY_HAS_DWARF_SQL(
-			       "data") " FROM binary b JOIN survey ON binary_id = b.id WHERE identity = ?1",
-		       sql_text(identity));
+		       "SELECT 1 + (survey_rank(data) >> 32) FROM binary b JOIN survey ON binary_id = b.id"
+		       " WHERE identity = ?1",
+		       sql_text(identity)) -
+	       1;
+}
+
+bool store_survey_lacks_dwarf(struct store *store, const char *identity)
+{
+	return !(grade_of(store, identity) & ~SURVEY_GRADE_BLOCKS);
 }
 
 bool store_survey_has_blocks(struct store *store, const char *identity)
 {
-	return sql_run(store,
-		       "SELECT " SURVEY_HAS_BLOCKS_SQL(
-			       "data") " FROM binary b JOIN survey ON binary_id = b.id WHERE identity = ?1",
-		       sql_text(identity));
+	return grade_of(store, identity) >= SURVEY_GRADE_BLOCKS;
 }

@@ -37,8 +37,6 @@ http {{
 """
 NINJA = """rule copy\n  command = cp $in $out\n  description = COPY $out
 build b: copy a\nbuild c: copy b\nbuild all: phony c\ndefault all\n"""
-# Go's scheduler, collector and hash seeds take other paths in each run.
-VARYING = re.compile(r"(runtime|sync|internal)[./]|aeshash|memeq|gcWrite")
 
 
 def sqlite(start: Start, folder: Path) -> str:
@@ -92,6 +90,14 @@ JOBS = {**{f"{job.__name__}-{compiler}": job for job in (sqlite, nginx, ninja) f
         "rust": plain, "go": plain}
 
 
+def steady_in_go(program: Path, states: list[tuple[str, range, str]]) -> list[tuple[str, range, str]]:
+    """Go's runtime takes other paths in each run, and preempts any function through its call of morestack."""
+    listing = run([need("objdump"), "-d", "--no-show-raw-insn", program], timeout=300).stdout
+    calls = {int(address, 16) for address in re.findall(r"(?m)^ *(\w+):.*<runtime\.morestack", listing)}
+    return [(name, code, state) for name, code, state in states
+            if calls.isdisjoint(code) and not re.match(r"(runtime|sync|internal)[./]|aeshash|memeq|gcWrite", name)]
+
+
 def measure(name: str, folder: Path, kept: Path) -> list[Row]:
     program, ctl, work = build(name, folder, kept), Profctl("--db", folder / "db"), folder / "work"
     executed: set[int] = set()
@@ -112,7 +118,7 @@ def measure(name: str, folder: Path, kept: Path) -> list[Row]:
     watched = output(lambda *arguments: ctl.run("record", "--probe", "--lines", "--", program, *arguments,
                                                 **settings).stdout)
     blocks, states = Blocks(program), block_states(ctl, program)
-    wrong = wrongly_dead([state for state in states if name != "go" or not VARYING.match(state[0])], executed)
+    wrong = wrongly_dead(steady_in_go(program, states) if name == "go" else states, executed)
     broken = blocks.broken_promises(executed)
     for problem in (wrong + broken)[:20]:
         print(name, *problem, file=sys.stderr)
@@ -120,7 +126,7 @@ def measure(name: str, folder: Path, kept: Path) -> list[Row]:
     return [Row(f"{name}: blocks", len(blocks.all)),
             Row("  that ran", len(states) - len(unrun), at_least=500),
             Row("  of which called dead", len(wrong), at_most=0),
-            Row("  of the rest, called dead", 100 * unrun.count("never_entered") / len(unrun), "%", at_least=90),
+            Row("  of the rest, called dead", 100 * unrun.count("never-entered") / len(unrun), "%", at_least=90),
             Row("  that the trace contradicts", len(broken), at_most=0),
             Row("  probes within an instruction", len(blocks.misplaced_probes()), at_most=0),
             Row("  functions left unproven", sum(bool(block.flags & Flag.UNPROVEN) for block in blocks.all)),

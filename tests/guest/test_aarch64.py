@@ -8,6 +8,7 @@ import pytest
 
 from guest.machine import AARCH64, GuestProfctl, Image, boot, fetch_kernel
 from support import need, run
+from support.blocks import block_states, wrongly_dead
 from support.environment import CACHE_DIR, CHECKOUT
 from support.probe_forms import Forms
 from support.workload import OTHER, OTHER_NAMES, Profile
@@ -32,14 +33,19 @@ def forms(compile_program, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def guest(build_dir, compile_program, workload, forms, tmp_path_factory):
+def blocks(compile_program):
+    return compile_program("blocks.cc", "-g", compiler="g++", architecture="aarch64")
+
+
+@pytest.fixture(scope="module")
+def guest(build_dir, compile_program, workload, forms, blocks, tmp_path_factory):
     need("aarch64-linux-gnu-gcc")
     cross = build_dir / "aarch64"
     run([CHECKOUT / "scripts/cross-build", SYSROOT, cross, "-Dwerror=true", "-Doptimization=0",
          "-Ddebug=false"], timeout=900, max_file_bytes=1 << 30)
     fetch_kernel(AARCH64, SYSROOT)
     image = Image(tmp_path_factory.mktemp("guest") / "root", SYSROOT)
-    for program in (cross / "profd", cross / "profctl", cross / "profd-worker", workload, forms.program,
+    for program in (cross / "profd", cross / "profctl", cross / "profd-worker", workload, forms.program, blocks,
                     compile_program("workload.c", "-static", *OTHER, name="other", architecture="aarch64"),
                     compile_program("watched.c", "-g", architecture="aarch64")):
         image.add_program(program)
@@ -125,6 +131,20 @@ def test_probes_find_the_dead_code(guest):
     dead = {function["name"] for function in binary["functions"]}
     assert {name for name in dead if re.match("step_|main", name)} == {f"step_{n}" for n in range(50, 99)}
     assert probed == guest.run(commands).stdout
+
+
+def test_no_block_that_ran_is_called_dead(guest, blocks, trace):
+    with daemon(guest, f"--cgroup {CGROUP}") as live:
+        live.run("watch", "--lines", "/bin/blocks")
+        watched = guest.run("blocks").stdout
+        states = block_states(live, "/bin/blocks")
+        live.run("unwatch", "/bin/blocks")
+    traced = trace(blocks)
+    executed = set(traced.truth().instructions)
+    assert not wrongly_dead(states, executed)
+    unrun = [state for _, code, state in states if executed.isdisjoint(code)]
+    assert unrun.count("never-entered") > 0.7 * len(unrun) and "executed" not in unrun
+    assert watched == traced.stdout
 
 
 def test_probed_instructions_do_what_they_do_unwatched(guest, forms):

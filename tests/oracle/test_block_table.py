@@ -1,5 +1,6 @@
 """The blocks that `--lines` probes, against traces by QEMU and against LLVM's disassembler."""
 import functools
+import os
 import platform
 import shutil
 
@@ -7,6 +8,7 @@ import pytest
 
 from support import Profctl, llvm_tool, need, need_root, run
 from support.blocks import Blocks, Flag, block_states, wrongly_dead
+from support.environment import CACHE_DIR, PROGRAMS_DIR
 
 BUILDS = {
     "gcc": ("g++", "x86_64", ()),
@@ -15,7 +17,7 @@ BUILDS = {
     "aarch64": ("g++", "aarch64", ()),
 }
 PROVEN = ("main", "falling_cases", "threaded", "interpret", "twice", "by_assembly", "raise_if", "catches", "allocates",
-          "checks", "sorts", "is_entered_late")
+          "checks", "sorts", "long_switch", "is_entered_late")
 
 blocks_of = functools.cache(Blocks)
 
@@ -44,9 +46,18 @@ def test_blocks_are_entered_at_their_probes_only(build, executed, name):
 
 @pytest.mark.parametrize("name", BUILDS)
 def test_code_that_cannot_be_proven_keeps_its_entry_probe_alone(build, name):
-    doubtful = ["holds_data", "data_after_call", "computes_jump"] + ["splits_instruction"] * (name != "aarch64")
+    doubtful = ["holds_data", "data_after_call", "computes_jump", "restartable"]
+    doubtful += ["splits_instruction"] * (name != "aarch64")
     for function in doubtful:
         assert [block.flags & ~Flag.SHARED for block in blocks_of(build(name)).of(function)] == [Flag.UNPROVEN]
+
+
+def test_go_is_followed_through_new_stacks_and_recovered_panics(executed, tmp_path):
+    run([need("go"), "build", "-ldflags=-s", "-o", tmp_path / "blocks", PROGRAMS_DIR / "blocks.go"], timeout=300,
+        env=os.environ | {"GOCACHE": str(CACHE_DIR / "go"), "CGO_ENABLED": "0"})
+    blocks = Blocks(tmp_path / "blocks")
+    assert not blocks.broken_promises(executed(blocks.binary))
+    assert all(len(blocks.of(f"main.{name}")) > 3 for name in ("deep", "recovers", "recoversInLoop", "choose"))
 
 
 def test_no_probe_breaks_an_exclusive_sequence(build):
@@ -72,9 +83,9 @@ def test_only_a_block_that_merely_decides_is_pruned(build):
     assert [block.flags & Flag.PROBEABLE for block in blocks.all if blocks.dominator(block) is pruned] == [1, 1]
 
 
-def outline(blocks, functions):
+def outline(blocks, wanted):
     return [(block.vaddr, block.size, block.flags & ~(Flag.SHARED | Flag.ENDS_IN_ERROR), block.shape)
-            for block in blocks.all if any(each.vaddr == block.vaddr for each in functions)]
+            for block in (blocks.holding(each.vaddr) for each in wanted)]
 
 
 @pytest.mark.parametrize("removed", [["--strip-all"], ["--remove-section=.eh_frame_hdr"]])
@@ -93,20 +104,39 @@ def test_shapes_follow_the_code_and_not_its_address(build, name):
     assert [each for each in PROVEN if before.of(each)[0].shape != after.of(each)[0].shape] == ["sorts"]
 
 
-@pytest.mark.sanitize
+def record(ctl, program, *flags):
+    assert ctl.run("record", "--probe", *flags, "--", program).stdout == run([program]).stdout
+
+
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 host")
-@pytest.mark.parametrize("stripped", [False, True])
-def test_probes_agree_with_the_trace(build, executed, tmp_path, stripped):
+@pytest.mark.parametrize("symbols", ["built in", pytest.param("later", marks=pytest.mark.sanitize), "earlier",
+                                     "after a merge"])
+def test_probes_agree_with_the_trace(build, executed, tmp_path, symbols):
     need_root()
     original, program, ctl = build("gcc"), tmp_path / "blocks", Profctl("--db", tmp_path / "db")
     shutil.copy(original, program)
-    if stripped:
+    if symbols != "built in":
         run([need("strip"), program])
-    assert ctl.run("record", "--probe", "--lines", "--", program).stdout.startswith(run([original]).stdout)
-    if stripped:
-        ctl.run("symbols", "add", original)
-    states = block_states(ctl, program)
+    if symbols == "earlier":
+        record(ctl, program)
+        ctl.run("symbols", original)
+    record(ctl, program, "--lines")
+    if symbols == "after a merge":
+        ctl.run("snapshot", tmp_path / "snapshot")
+        ctl = Profctl("--db", tmp_path / "merged")
+        ctl.run("merge", tmp_path / "snapshot")
+    if symbols in ("later", "after a merge"):
+        ctl.run("symbols", original)
+    # What is stored must do without the files.
+    ctl.run("snapshot", tmp_path / "final")
+    program.unlink()
+    stored = Profctl("--db", tmp_path / "elsewhere")
+    stored.run("merge", tmp_path / "final")
+    states = block_states(stored, program)
     assert not wrongly_dead(states, executed(original))
-    probed = {block.vaddr for each in PROVEN[:-1] for block in blocks_of(original).of(each)
+    assert stored.json("coverage", "--binary", program)["binaries"][0]["observed"]["has_dwarf"]
+    # Only its entry probe sees raise_if run, and in the earlier run that was all there was.
+    judged = set(PROVEN[:-1]) - ({"raise_if"} if symbols == "earlier" else set())
+    probed = {block.vaddr for each in judged for block in blocks_of(original).of(each)
               if block.flags & (Flag.PROBEABLE | Flag.PRUNED)}
-    assert {code.start for _, code, state in states if state == "never_entered"} & probed == probed - executed(original)
+    assert {code.start for _, code, state in states if state == "never-entered"} & probed == probed - executed(original)

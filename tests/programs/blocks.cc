@@ -11,6 +11,20 @@
 static volatile long sink;
 static jmp_buf saved;
 
+#define CASE(n)                                                                                                        \
+	case n:                                                                                                        \
+		sink = sink + n;                                                                                       \
+		break;
+#define CASES(n) CASE(n##0) CASE(n##1) CASE(n##2) CASE(n##3) CASE(n##4) CASE(n##5) CASE(n##6) CASE(n##7)
+
+/* The bound of its table has the top bit of its byte set, and the next table follows. */
+KEEP void long_switch(const unsigned char *code)
+{
+	switch (*code) {
+		CASES(00) CASES(03) CASES(06) CASES(011) CASES(014) CASES(017) CASES(021)
+	}
+}
+
 KEEP void falling_cases(int n)
 {
 	switch (n) {
@@ -177,12 +191,16 @@ FUNCTION(enters_late, "b .Llate");
 FUNCTION(exclusive, "1: ldxr x1, [x0]; cbz x1, 2f; add x1, x1, 1; stxr w2, x1, [x0]; cbnz w2, 1b; 2: ret");
 #endif
 
+FUNCTION(restartable, ".Lsequence: nop; ret\n.pushsection __rseq_cs, \"aw\"\n.balign 32\n"
+		      ".quad 0, .Lsequence, 1, .Lsequence\n.popsection");
+
 int main(int one, char **)
 {
 	falling_cases(one);
 	falling_cases(one + 3);
 	threaded(one + 100);
 	interpret(one ? "\1\2\1" : "\3");
+	long_switch((const unsigned char *)"\213");
 	twice(one);
 	by_assembly(one);
 	catches(one);

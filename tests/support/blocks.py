@@ -77,4 +77,4 @@ def block_states(ctl: Any, binary: Path | str) -> list[tuple[str, range, str]]:
 
 def wrongly_dead(states: list[tuple[str, range, str]], executed: set[int]) -> list[tuple[str, str]]:
     return [(name, hex(code.start)) for name, code, state in states
-            if state == "never_entered" and not executed.isdisjoint(code)]
+            if state == "never-entered" and not executed.isdisjoint(code)]

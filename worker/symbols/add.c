@@ -335,8 +335,8 @@ static int upgrade_binary(struct adding *adding, struct upgrade *upgrade, struct
 	json_array_append_new(adding->binaries, json_pack("{so so so sb sb sb so}", "path", json_text(binary->path),
 							  "build_id", json_text(binary->build_id), "functions",
 							  json_count(count_names(upgrade->layout ?: stored)), "dwarf",
-							  upgrade->has_dwarf || binary->survey_has_dwarf,
-							  "needs_binary", !upgrade->file && !binary->survey_has_dwarf,
+							  upgrade->has_dwarf || binary_has_dwarf(binary),
+							  "needs_binary", !upgrade->file && !binary_has_dwarf(binary),
 							  "watched", binary->survey_owner_uid.known,
 							  "needs_common_file", json_text(missing_common)));
 	return 0;

@@ -123,7 +123,7 @@ static const char *what_is_needed(struct query *query, const struct named_binary
 static bool is_pure_go(struct query *query, const struct named_binary *binary)
 {
 	if (binary->names.value != NAMES_MINI_DEBUG_INFO ||
-	    (binary->survey_owner_uid.known && !binary->survey_has_dwarf))
+	    (binary->survey_owner_uid.known && !binary_has_dwarf(binary)))
 		return false;
 
 	CLEANUP(layout_freep) struct layout *layout = evidence_load_layout(query->store, binary->id);

@@ -17,9 +17,10 @@ struct way {
 struct cutting {
 	struct block_graph *graph;
 	VEC(struct way) ways;
-	struct addresses targets; /* of the ways, sorted after the first pass */
-	struct addresses cases;	  /* of tables that account for all indirect jumps of their function */
-	uint64_t exclusive_end;	  /* of the sequence that the second pass is in */
+	struct addresses targets;   /* of the ways, sorted after the first pass */
+	struct addresses cases;	    /* of tables that account for all indirect jumps of their function */
+	struct addresses returning; /* the functions that have a return, by address */
+	uint64_t exclusive_end;	    /* of the sequence that the second pass is in */
 };
 
 static void cutting_clear(struct cutting *cutting)
@@ -27,6 +28,7 @@ static void cutting_clear(struct cutting *cutting)
 	vec_clear(&cutting->ways);
 	addresses_clear(&cutting->targets);
 	addresses_clear(&cutting->cases);
+	addresses_clear(&cutting->returning);
 }
 
 static bool set_has(const struct addresses *set, uint64_t vaddr)
@@ -59,7 +61,7 @@ static void list_ways(struct cutting *cutting, uint32_t position, const struct f
 {
 	struct block_graph *graph = cutting->graph;
 	CLEANUP(call_sites_clear) struct call_sites sites = landing_pads_read(&graph->program, code->function);
-	size_t indirect_jumps = 0;
+	size_t indirect_jumps = 0, returns = 0;
 
 	vec_each(instruction, &code->instructions) {
 		struct way way = { instruction->vaddr, instruction->target, 1 };
@@ -74,7 +76,10 @@ static void list_ways(struct cutting *cutting, uint32_t position, const struct f
 		    (instruction->flow == FLOW_CALL && survey_find(graph->survey, way.to) != SURVEY_NONE))
 			add_target(cutting, way);
 		indirect_jumps += instruction->flow == FLOW_INDIRECT_JUMP;
+		returns += instruction->flow == FLOW_RETURN;
 	}
+	if (returns)
+		vec_push(&cutting->returning, code->function->vaddr);
 	vec_each(site, &sites)
 		add_target(cutting, (struct way){ site->vaddr, site->pad, (uint32_t)site->size, LINK_THROW });
 	if (indirect_jumps)
@@ -186,11 +191,13 @@ static size_t skip_padding(const struct flow_graph *code, const uint8_t *marks, 
 	return runs && end < code->instructions.count && !marks[end] ? at : end;
 }
 
-static bool ends_in_call(const struct instruction *first, const struct instruction *last)
+/* Whether it ends in a call of something that is not seen to return. */
+static bool may_not_return(const struct cutting *cutting, const struct instruction *first,
+			   const struct instruction *last)
 {
 	while (last > first && last->padding)
 		last--;
-	return instruction_is_call(last);
+	return instruction_is_call(last) && !set_has(&cutting->returning, last->target);
 }
 
 static void cut_function(struct cutting *cutting, uint32_t position, const struct flow_graph *code)
@@ -226,8 +233,9 @@ static void cut_function(struct cutting *cutting, uint32_t position, const struc
 		if (runs_on && next < count)
 			vec_push(&graph->links,
 				 { (uint32_t)graph->nodes.count - 1, (uint32_t)graph->nodes.count,
-				   marks[next] & IS_LABEL && ends_in_call(&all[first], &all[last]) ? LINK_GUESS
-												   : LINK_FLOW });
+				   marks[next] & IS_LABEL && may_not_return(cutting, &all[first], &all[last])
+					   ? LINK_GUESS
+					   : LINK_FLOW });
 		else if (runs_on)
 			node->notes |= NODE_EXITS;
 	}
