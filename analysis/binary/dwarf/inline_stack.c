@@ -277,9 +277,11 @@ static const char *declared_file(struct inline_stacks *stacks, size_t cu_index, 
 void inline_stacks_list(struct inline_stacks *stacks, size_t cu_index, struct code_copies *ret)
 {
 	struct cu_scopes *cu = map_get(&stacks->cus, cu_index) ?: read_cu(stacks, cu_index);
+	Dwarf_Die unit = cu->is_split ? cu->split.image.cu : debug_info_cu(stacks->info, cu_index);
 	Dwarf_Attribute attribute;
 
 	ret->count = ret->stretches.count = 0;
+	ret->is_from_gcc = starts_with(dwarf_formstring(dwarf_attr(&unit, DW_AT_producer, &attribute)) ?: "", "GNU ");
 	vec_each(scope, &cu->scopes) {
 		const char *plain = dwarf_formstring(debug_info_inherited(&scope->die, DW_AT_name, &attribute)) ?: "";
 
@@ -291,9 +293,14 @@ void inline_stacks_list(struct inline_stacks *stacks, size_t cu_index, struct co
 				      .line = scope->call.start_line,
 				      .call_file = scope->call.file,
 				      .call_line = scope->call.line,
+				      .call_column = scope->call.column,
 				      .caller = scope->caller,
 				      .is_nested = starts_with(plain, "operator()") || *plain == '{' ||
 						   starts_with(plain, "<lambda") || starts_with(plain, "~<lambda"),
+				      .is_implicit = (debug_info_inherited(&scope->die, DW_AT_artificial, &attribute) &&
+						      !starts_with(plain, "operator()")) ||
+						     debug_info_number(debug_info_inherited(
+							     &scope->die, DW_AT_defaulted, &attribute)),
 			      });
 	}
 	vec_each(stretch, &cu->stretches)

@@ -36,9 +36,10 @@ bool inline_stacks_at(struct inline_stacks *stacks, uint64_t vaddr, struct sourc
 /* A function's own code, or an inlined copy of it, which may have no code left. Files may be NULL. */
 struct code_copy {
 	const char *name, *file, *call_file;
-	uint32_t line, call_line;
-	uint32_t caller; /* an earlier copy, or COPY_NONE */
-	bool is_nested;	 /* it is written inside another function, as a lambda is */
+	uint32_t line, call_line, call_column;
+	uint32_t caller;  /* an earlier copy, or COPY_NONE */
+	bool is_nested;	  /* it is written inside another function, as a lambda is */
+	bool is_implicit; /* the compiler wrote it */
 };
 
 /* Addresses in one copy. A stretch lasts until the next one begins. */
@@ -50,6 +51,7 @@ struct copy_stretch {
 struct code_copies {
 	VEC_FIELDS(struct code_copy);
 	VEC(struct copy_stretch) stretches;
+	bool is_from_gcc;
 };
 
 /* Replaces `ret` with all of a CU's copies, also those in functions that the linker dropped or folded. */

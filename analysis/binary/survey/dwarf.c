@@ -100,7 +100,7 @@ static const char *file_of(struct dwarf_walk *walk, Dwarf_Die *die, unsigned nam
  * CUs reach one header by many paths, so only its own name counts. Other files go by their directory too, which
  * keeps a/util.c apart from b/util.c.
  */
-static uint64_t hash_place(const char *path, uint32_t line)
+uint64_t surveying_hash_place(const char *path, uint32_t line)
 {
 	const char *slash = strrchr(path, '/'), *from = slash ? slash + 1 : path, *extension = strrchr(from, '.');
 
@@ -147,7 +147,7 @@ static struct origin *origin_new(struct dwarf_walk *walk, Dwarf_Die *die)
 	}
 	origin->file = file_of(walk, die, DW_AT_decl_file);
 	origin->line = debug_info_number(debug_info_inherited(die, DW_AT_decl_line, &attribute));
-	origin->place = origin->file && origin->line ? hash_place(origin->file, origin->line) : 0;
+	origin->place = origin->file && origin->line ? surveying_hash_place(origin->file, origin->line) : 0;
 	origin->is_external = has_flag(die, DW_AT_external);
 	origin->is_artificial = has_flag(die, DW_AT_artificial);
 	origin->is_virtual = debug_info_number(debug_info_inherited(die, DW_AT_virtuality, &attribute));
@@ -618,7 +618,7 @@ static void place_names_by_line_table(struct surveying *s)
 		const struct surveyed_function *function = &s->survey.functions.items[name->function];
 
 		if (!name->place && !name->is_derived && function->file && !function->alias_count)
-			name->place = hash_place(survey_string(&s->survey, function->file), function->line);
+			name->place = surveying_hash_place(survey_string(&s->survey, function->file), function->line);
 	}
 }
 

@@ -23,6 +23,9 @@ struct origin {
 	struct positions hosts;	  /* those that it was inlined into */
 };
 
+/* Equal for the paths by which different CUs reach one header. Never 0. */
+uint64_t surveying_hash_place(const char *path, uint32_t line);
+
 /* The first of the names with this key, or NULL. O(log n). */
 const struct known_name *surveying_first_name(const struct surveying *s, uint64_t key);
 

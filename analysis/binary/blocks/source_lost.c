@@ -1,0 +1,286 @@
+/*
+ * A line can run without any of its code. The optimiser may know a condition on one path and not on another, or fold a
+ * line away in one copy only. So each line gets an anchor, a block that has run whenever it has, and a hint there.
+ *
+ * A line is firm if it cannot run without its code. It then is its own anchor, and that of the lines that follow it in
+ * its compound statement. Columns tell where that ends.
+ */
+#include "analysis/binary/blocks/source_map.h"
+#include "common/base/compare.h"
+#include "common/base/radix_sort.h"
+
+/* These keep the cost linear. */
+#define HINTS_PER_LINE_MAX 32
+#define FIRM_LINES_TRIED_MAX 32
+
+#define IF_WIDTH 4 /* of "if (" */
+
+/* A line that a copy has. */
+struct present_line {
+	uint64_t copy_and_line;
+	uint32_t block; /* one that dominates all of its code; later its anchor */
+	uint16_t column;
+	uint8_t flags;	  /* PIECE_* */
+	uint8_t branches; /* 0, 1, or 2 for more */
+	bool is_firm;
+};
+
+/* A line that some copy in a group has. */
+struct written_line {
+	uint64_t group_and_line;
+	uint32_t file;
+	bool is_in_part;
+};
+
+DEFINE_VEC(present_lines, struct present_line)
+DEFINE_VEC(written_lines, struct written_line)
+
+static uint64_t present_key(const void *line)
+{
+	return ((const struct present_line *)line)->copy_and_line;
+}
+
+/* Whether the block lies behind a branch of the line itself. */
+static bool is_behind(const struct source_map *map, uint32_t block, struct code_place place)
+{
+	const uint32_t above = source_map_dominator(map, block);
+	struct code_place turn = above == BLOCK_NONE ? (struct code_place){ 0 } : map->notes[above].turn;
+
+	while (turn.line && turn.copy != COPY_NONE && turn.copy > place.copy)
+		turn = map->copies.items[turn.copy].call;
+	return turn.copy == place.copy && turn.line == place.line;
+}
+
+/* It is firm if on every way into it, it calls or stores before it branches. */
+static struct present_line join_pieces(const struct source_map *map, const struct present_line *first,
+				       const struct present_line *end)
+{
+	const struct code_place place = { (uint32_t)(first->copy_and_line >> 32), (uint32_t)first->copy_and_line };
+	const struct placed_copy *copy = &map->copies.items[place.copy];
+	struct present_line line = *first;
+	uint32_t acted_in = BLOCK_NONE;
+	bool branches_first = false;
+
+	for (const struct present_line *piece = first; piece < end; piece++) {
+		line.block = source_map_common_dominator(map, line.block, piece->block, copy->entry);
+		line.column = MIN(line.column, piece->column);
+		line.flags |= piece->flags;
+		line.branches += piece->flags & PIECE_BRANCHES && line.branches < 2;
+		if (!(piece->flags & ~PIECE_HINT) || is_behind(map, piece->block, place))
+			continue;
+		if (piece->flags & (PIECE_CALLS | PIECE_STORES))
+			acted_in = piece->block;
+		branches_first |= piece->flags & PIECE_BRANCHES && acted_in != piece->block;
+	}
+	line.is_firm = acted_in != BLOCK_NONE && !branches_first;
+	/* Without marks, the column is that of the condition. */
+	if (!copy->has_marks && line.branches && line.column > IF_WIDTH)
+		line.column -= IF_WIDTH;
+	return line;
+}
+
+/* Line 0 stands for the code of a copy that has no line of its own. */
+static void list_present_lines(const struct source_map *map, struct present_lines *ret)
+{
+	size_t kept = 0;
+
+	vec_each(innermost, &map->pieces) {
+		struct piece piece = *innermost;
+
+		do
+			vec_push(ret, { (uint64_t)piece.place.copy << 32 |
+						(source_map_is_foreign(map, &piece) ? 0 : piece.place.line),
+					piece.block, piece.column, piece.flags });
+		while (source_map_step_out(map, &piece));
+	}
+
+	CLEANUP(freep) struct present_line *spare = xcalloc(ret->count + 1, sizeof(*spare));
+
+	radix_sort(ret->items, spare, ret->count, sizeof(*spare), present_key);
+	for (size_t first = 0, end = 0; first < ret->count; first = end) {
+		while (end < ret->count && ret->items[end].copy_and_line == ret->items[first].copy_and_line)
+			end++;
+		ret->items[kept++] = join_pieces(map, &ret->items[first], &ret->items[end]);
+	}
+	ret->count = kept;
+}
+
+DEFINE_COMPARE_2(compare_written, struct written_line, group_and_line, file)
+
+static void list_written_lines(const struct source_map *map, const struct present_lines *present,
+			       struct written_lines *ret)
+{
+	size_t kept = 0;
+
+	vec_each(line, present) {
+		const struct placed_copy *copy = &map->copies.items[line->copy_and_line >> 32];
+
+		if ((uint32_t)line->copy_and_line)
+			vec_push(ret, { (uint64_t)map->functions.items[copy->function].group << 32 |
+						(uint32_t)line->copy_and_line,
+					copy->file, copy->is_part });
+	}
+	vec_sort(ret, compare_written);
+	vec_each(line, ret) {
+		if (kept && !compare_written(line, &ret->items[kept - 1]))
+			ret->items[kept - 1].is_in_part |= line->is_in_part;
+		else
+			ret->items[kept++] = *line;
+	}
+	ret->count = kept;
+}
+
+struct line_search {
+	struct source_map *map;
+	struct present_lines present;
+	struct written_lines written;
+	uint32_t *anchors;	   /* by copy: a block that has run whenever it has */
+	struct present_lines firm; /* those whose compound statements are still open, the innermost last */
+};
+
+/* A block that has run whenever the line has. For a line that the copy lacks, the lines around it tell. */
+static uint32_t anchor_of(const struct line_search *s, struct code_place place)
+{
+	const uint64_t key = (uint64_t)place.copy << 32 | place.line;
+	const size_t after = vec_upper_bound(&s->present, copy_and_line, key);
+	const struct present_line *lines = s->present.items;
+
+	if (!place.line || !after || lines[after - 1].copy_and_line <= key - place.line)
+		return s->anchors[place.copy];
+	if (lines[after - 1].copy_and_line == key)
+		return lines[after - 1].block;
+	if (after == s->present.count || lines[after].copy_and_line >> 32 != place.copy)
+		return s->anchors[place.copy];
+	return source_map_common_dominator(s->map, lines[after - 1].block, lines[after].block,
+					   s->map->copies.items[place.copy].entry);
+}
+
+/* The block of the nearest firm line that must run before this one does, or else the copy's anchor. */
+static uint32_t find_cover(struct line_search *s, const struct present_line *line)
+{
+	while (s->firm.count && vec_last(&s->firm)->column > line->column)
+		s->firm.count--;
+	for (size_t i = s->firm.count; i && s->firm.count - i < FIRM_LINES_TRIED_MAX; i--) {
+		const uint32_t block = s->firm.items[i - 1].block;
+
+		if (source_map_common_dominator(s->map, block, line->block, BLOCK_NONE) == block)
+			return block;
+	}
+	return s->anchors[line->copy_and_line >> 32];
+}
+
+/* The first line of a branch is firm too, if it has a call or if nothing but that one branch can lead to it. */
+static bool opens_branch(const struct line_search *s, const struct present_line *line, const struct present_line *guard)
+{
+	const struct code_place place = { (uint32_t)(guard->copy_and_line >> 32), (uint32_t)guard->copy_and_line };
+
+	if (!guard->branches || line->column <= guard->column || !is_behind(s->map, line->block, place))
+		return false;
+	return (line->flags & PIECE_CALLS) ||
+	       (guard->branches == 1 && !line->branches && source_map_dominator(s->map, line->block) == guard->block);
+}
+
+static void anchor_lines(struct line_search *s, uint32_t position, struct present_line *first, struct present_line *end)
+{
+	struct source_map *map = s->map;
+	const struct placed_copy *copy = &map->copies.items[position];
+
+	s->firm.count = 0;
+	for (struct present_line *line = first; line < end; line++) {
+		const uint32_t number = (uint32_t)line->copy_and_line, cover = find_cover(s, line);
+
+		if (!number)
+			continue;
+		/* The lines without code that come before it. */
+		if (line > first && (uint32_t)line[-1].copy_and_line &&
+		    line[-1].copy_and_line + 1 < line->copy_and_line && cover != line->block)
+			vec_push(&map->hints, { cover, copy->file, number - 1, copy->function });
+		if (line->is_firm || (line > first && opens_branch(s, line, line - 1))) {
+			vec_push(&s->firm, *line);
+		} else if (cover != line->block) {
+			line->block = source_map_common_dominator(map, cover, line->block, copy->entry);
+			vec_push(&map->hints, { cover, copy->file, number, copy->function });
+		}
+	}
+}
+
+/* Callers come first. */
+static void find_anchors(struct line_search *s)
+{
+	struct source_map *map = s->map;
+	struct present_line *line = s->present.items, *const end = line + s->present.count;
+
+	for (uint32_t i = 0; i < map->copies.count; i++) {
+		const struct placed_copy *copy = &map->copies.items[i];
+		const uint32_t start = map->functions.items[copy->function].line;
+		struct present_line *first = line;
+
+		while (line < end && line->copy_and_line >> 32 == i)
+			line++;
+		s->anchors[i] = copy->call.copy == COPY_NONE ? copy->entry : anchor_of(s, copy->call);
+		if (first == line)
+			vec_push(&map->pieces, { { i, start }, copy->file, s->anchors[i], .flags = PIECE_HINT });
+		anchor_lines(s, i, first, line);
+	}
+}
+
+/* Gives up on the groups whose copies lack too many lines to hint at each. */
+static void limit_hints(struct line_search *s)
+{
+	struct source_map *map = s->map;
+	CLEANUP(freep) struct {
+		uint64_t copies, written, present;
+	} *sums = xcalloc(map->functions.count + 1, sizeof(*sums));
+
+	vec_each(copy, &map->copies)
+		sums[map->functions.items[copy->function].group].copies++;
+	vec_each(line, &s->written)
+		sums[line->group_and_line >> 32].written++;
+	vec_each(line, &s->present)
+		sums[map->functions.items[map->copies.items[line->copy_and_line >> 32].function].group].present++;
+	vec_each(function, &map->functions) {
+		const __typeof__(*sums) *sum = &sums[function->group];
+
+		if (sum->copies * sum->written > HINTS_PER_LINE_MAX * (sum->present + sum->copies))
+			function->doubt = DOUBT_ALL;
+	}
+}
+
+/* A line that one copy has and another lacks may have run there as well, with its code folded or merged away. */
+static void hint_at_lacking_lines(struct line_search *s, uint32_t position)
+{
+	struct source_map *map = s->map;
+	const struct placed_copy *copy = &map->copies.items[position];
+	const uint64_t group = map->functions.items[copy->function].group;
+
+	if (map->functions.items[copy->function].doubt == DOUBT_ALL)
+		return;
+	for (size_t i = vec_upper_bound(&s->written, group_and_line, group << 32);
+	     i < s->written.count && s->written.items[i].group_and_line >> 32 == group; i++) {
+		const struct written_line *line = &s->written.items[i];
+		const struct code_place place = { position, (uint32_t)line->group_and_line };
+		const uint64_t key = (uint64_t)position << 32 | place.line;
+		const size_t after = vec_upper_bound(&s->present, copy_and_line, key);
+		const bool is_present = after && s->present.items[after - 1].copy_and_line == key;
+
+		/* A header may go by another path in another CU. */
+		if (is_present ? line->file != copy->file : line->is_in_part == copy->is_part)
+			vec_push(&map->hints, { anchor_of(s, place), line->file, place.line, copy->function });
+	}
+}
+
+void source_map_doubt_lost_code(struct source_map *map)
+{
+	struct line_search s = { map, .anchors = xcalloc(map->copies.count + 1, sizeof(uint32_t)) };
+
+	list_present_lines(map, &s.present);
+	list_written_lines(map, &s.present, &s.written);
+	find_anchors(&s);
+	limit_hints(&s);
+	for (uint32_t i = 0; i < map->copies.count; i++)
+		hint_at_lacking_lines(&s, i);
+	present_lines_clear(&s.present);
+	present_lines_clear(&s.firm);
+	written_lines_clear(&s.written);
+	free(s.anchors);
+}
