@@ -29,7 +29,7 @@ def blocks(daemon: Daemon) -> dict[str, int]:
 
 
 def wait_until_idle(pid: int) -> None:
-    """Until the probes that were hit only once are lifted too."""
+    """Until the lifting has ended."""
     before = -1.0
     while cpu_seconds(pid) - before > 0.002:
         before = cpu_seconds(pid)
@@ -56,7 +56,7 @@ def sqlite(folder: Path, daemon: Daemon, cgroup: Cgroup) -> list[Row]:
     return [Row("SQLite: probes of blocks", armed, at_least=30_000),
             Row("of which were hit", blocks(daemon)["known"], at_least=5000),
             Row("daemon's CPU during the first run", during, "s"),
-            Row("and until all of those are lifted", cpu_seconds(daemon.process.pid) - before, "s", at_most=1),
+            Row("and until it is idle", cpu_seconds(daemon.process.pid) - before, "s", at_most=1),
             Row("CPU of the job, unwatched", plain, "s"), Row("its first run", first, "s"),
             Row("its second run", job_cpu(program), "s")]
 
@@ -84,6 +84,18 @@ def redis(folder: Path, daemon: Daemon, cgroup: Cgroup) -> list[Row]:
             Row("the same, unwatched", max(usual), "ms")]
 
 
+def redis_crowd(folder: Path, daemon: Daemon, cgroup: Cgroup) -> list[Row]:
+    """Each request waits for the traps of those before it."""
+    program = copy_redis(folder / "watched")
+    daemon.run("watch", "--lines", program)
+    with contextlib.ExitStack() as stack:
+        table = run([need("redis-benchmark"), "-s", start_redis(stack, program, cgroup).socket, "--csv", "-c", 50,
+                     "-n", 20000, "-t", "set,get"], timeout=300).stdout
+    slowest = max(float(line.rpartition(",")[2].strip('"')) for line in table.splitlines()[1:])
+    return [Row("Redis with 50 clients: blocks that were hit", blocks(daemon)["known"], at_least=1000),
+            Row("slowest request", slowest, "ms", at_most=20)]
+
+
 def million(folder: Path, daemon: Daemon, cgroup: Cgroup) -> list[Row]:
     """20,000 functions of 25 tests, each of which skips a store."""
     (folder / "million.s").write_text(
@@ -108,7 +120,7 @@ def million(folder: Path, daemon: Daemon, cgroup: Cgroup) -> list[Row]:
 
 
 def main() -> int:
-    parts = {part.__name__: part for part in (sqlite, redis, million)}
+    parts = {part.__name__: part for part in (sqlite, redis, redis_crowd, million)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts, action="append", help="a part to run (default: all)")
     rows = []

@@ -27,9 +27,9 @@ def throughput(socket: Path, requests: int) -> float:
 def measure(folder: Path, pairs: int, requests: int, lines: bool) -> list[Row]:
     watched_file, plain_file = copy_redis(folder / "watched"), copy_redis(folder / "plain")
     with contextlib.ExitStack() as stack:
-        # Both are sampled, so that the probes are the only difference.
-        cgroup = stack.enter_context(Cgroup())
-        daemon = stack.enter_context(Daemon(folder, "--cgroup", cgroup.path, frequency=99))
+        # Neither is sampled: an unwatched copy that is would void the watched time.
+        cgroup, empty = stack.enter_context(Cgroup()), stack.enter_context(Cgroup())
+        daemon = stack.enter_context(Daemon(folder, "--cgroup", empty.path, frequency=99))
         daemon.run("watch", *["--lines"] * lines, watched_file)
         watched, plain = (start_redis(stack, file, cgroup).socket for file in (watched_file, plain_file))
         rates: dict[Path, list[float]] = {watched: [], plain: []}

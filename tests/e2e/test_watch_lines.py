@@ -75,6 +75,17 @@ def test_blocks_of_a_function_entered_while_lifted_are_lost(build, serve, blind_
     assert after["blocks"]["unwatchable"] > before["blocks"]["unwatchable"]
 
 
+def test_blocks_whose_probes_a_process_discards_are_lost(build, serve, blind_daemon):
+    app, daemon = build(), blind_daemon()
+    daemon.run("watch", "--lines", app)
+    server = serve(app)
+    assert not row(daemon)["blocks"]["unwatchable"]
+    for step in range(10, 100, 5):
+        server.ask(f"discard {step}")
+    server.ask("discard 99")
+    assert row(daemon)["blocks"]["unwatchable"]
+
+
 def test_lines_by_config(build, blind_daemon):
     app = build()
     daemon = blind_daemon(config=f"[watch]\nline_paths = {app}\n")

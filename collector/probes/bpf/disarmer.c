@@ -10,11 +10,9 @@
 #define TRAPS_PER_PROBE 2
 /* A shard that hardly traps waits this long, so that a burst of first hits costs one relink. */
 #define PATIENCE_NS (50 * NS_PER_MS)
-/* The pause after relinking such a shard, for each trap of its cost: that leaves it about 2% of a core. */
-#define LEISURE_NS_PER_TRAP 200000
-#define LEISURE_SAVED_NS NS_PER_SECOND
-/* While traps keep coming, looking this often is cheaper than being woken for them. */
-#define POLL_MS 1
+/* What a set may spend on such shards: enough to leave a small program without any probe that was hit. */
+#define SPARE_TRAPS 8000
+#define TRAPS_PER_WAKEUP 128
 
 /* False once it is time to end. */
 static bool wait_for_wakeup(struct disarmer *disarmer, int timeout_ms)
@@ -43,8 +41,8 @@ struct choice {
 	int64_t due_ns; /* INT64_MAX if no shard needs a relink */
 };
 
-/* The hot shard whose relink pays best, or else the one that has waited longest. */
-static struct choice choose_shard(struct shards *shards, int64_t now_ns, int64_t leisure_ns)
+/* The hot shard whose relink pays best, or else, with traps to spare, the one that has waited longest. */
+static struct choice choose_shard(struct shards *shards, int64_t now_ns, bool has_spare)
 {
 	struct choice choice = { .due_ns = INT64_MAX };
 	double best_gain = 1;
@@ -62,60 +60,52 @@ static struct choice choose_shard(struct shards *shards, int64_t now_ns, int64_t
 		if (gain >= best_gain) {
 			best_gain = gain;
 			choice = (struct choice){ i, true, now_ns };
-		} else if (!choice.is_hot && shard->due_ns < choice.due_ns) {
+		} else if (!choice.is_hot && has_spare && shard->due_ns < choice.due_ns) {
 			choice = (struct choice){ i, false, shard->due_ns };
 		}
 	}
-	if (!choice.is_hot)
-		choice.due_ns = MAX(choice.due_ns, leisure_ns);
 	return choice;
 }
 
 bool disarmer_has_work(const struct disarmer *disarmer)
 {
-	return recorder_count(&disarmer->shards->recorder, RECORDED_TRAPS) != disarmer->settled_traps;
+	return recorder_wakeup_is_due(&disarmer->shards->recorder);
 }
 
-/* How long to wait when no shard is due. `traps` is the count as of the round before. */
-static int prepare_to_wait(struct disarmer *disarmer, uint64_t traps, int64_t due_ns)
+/* Asks to be woken at that count of traps, and returns how long to wait at the most. */
+static int prepare_to_wait(struct recorder *recorder, uint64_t traps, int64_t wait_ns)
 {
-	struct shards *shards = disarmer->shards;
-
-	if (recorder_count(&shards->recorder, RECORDED_TRAPS) != traps)
-		return POLL_MS;
-	recorder_ask_wakeup(&shards->recorder);
-	if (recorder_count(&shards->recorder, RECORDED_TRAPS) != traps)
-		return POLL_MS;
-	if (due_ns != INT64_MAX)
-		return (int)howmany(MAX(due_ns - clock_monotonic_ns(), 0), NS_PER_MS);
-	disarmer->settled_traps = traps;
-	return -1;
+	recorder_ask_wakeup(recorder, traps);
+	if (recorder_wakeup_is_due(recorder))
+		return 0;
+	return wait_ns > PATIENCE_NS ? -1 : (int)howmany(wait_ns, NS_PER_MS);
 }
 
 static void *disarmer_main(void *argument)
 {
 	struct disarmer *disarmer = argument;
 	struct shards *shards = disarmer->shards;
-	uint64_t traps = 0;
-	int64_t leisure_ns = 0;
+	uint64_t spare_traps = SPARE_TRAPS;
 
 	pthread_setname_np(pthread_self(), "probe-disarmer");
 	own_thread_raise_priority();
 	for (int wait_ms = 0; wait_for_wakeup(disarmer, wait_ms); disarmer->beats++) {
 		const int64_t now_ns = clock_monotonic_ns();
-		const uint64_t traps_before = traps;
-
-		/* A shard may trap before it is ready, so until all are, we keep looking. */
-		traps = shards->ready < shards->count ? UINT64_MAX : recorder_count(&shards->recorder, RECORDED_TRAPS);
-
-		const struct choice choice = choose_shard(shards, now_ns, leisure_ns);
+		const uint64_t traps = recorder_count(&shards->recorder, RECORDED_TRAPS);
+		/* A shard may trap before it is ready. */
+		const int64_t longest_ns = shards->ready < shards->count ? PATIENCE_NS : INT64_MAX;
+		const struct choice choice = choose_shard(shards, now_ns, spare_traps);
 		const struct shard *shard = &shards->items[choice.index];
-		wait_ms = choice.due_ns > now_ns ? prepare_to_wait(disarmer, traps_before, choice.due_ns) : 0;
-		if (choice.due_ns > now_ns)
+
+		wait_ms = 0;
+		if (choice.due_ns > now_ns) {
+			const bool is_eager = choice.due_ns == INT64_MAX && spare_traps;
+
+			wait_ms = prepare_to_wait(&shards->recorder, traps + (is_eager ? 1 : TRAPS_PER_WAKEUP),
+						  MIN(choice.due_ns - now_ns, longest_ns));
 			continue;
-		if (!choice.is_hot)
-			leisure_ns = MAX(leisure_ns, now_ns - LEISURE_SAVED_NS) +
-				     (int64_t)relink_cost(shard) * LEISURE_NS_PER_TRAP;
+		}
+		spare_traps -= choice.is_hot ? 0 : MIN(relink_cost(shard), spare_traps);
 		disarmer->before_relink(disarmer->context, shard);
 		if (shards_relink(shards, choice.index, choice.is_hot, &disarmer->error) < 0) {
 			disarmer->failed = true;

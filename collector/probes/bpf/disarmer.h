@@ -1,7 +1,7 @@
 /*
  * The thread that lifts probes after their first hit, at real-time priority or else the best that is allowed.
  * A shard is relinked once its traps have cost about as much as that will, so neither cost can far exceed the other.
- * Probes that were hit and trap no more are lifted at leisure.
+ * Probes that were hit and trap no more cost nothing, so only the first few are lifted.
  */
 #pragma once
 
@@ -14,12 +14,11 @@ struct disarmer {
 	void (*before_relink)(void *context, const struct shard *shard);
 	void *context;
 	pthread_t thread;
-	atomic_uint beats;		/* rises every second or two while there is work, unless the thread is stuck */
-	_Atomic uint64_t settled_traps; /* as of the last time that it had nothing to do */
+	atomic_uint beats; /* rises several times a second while there is work, unless the thread is stuck */
 	atomic_bool failed;
 	struct error error; /* once `failed` is set */
 };
 
 int disarmer_start(struct disarmer *disarmer, struct error *err);
-/* Whether a probe that was hit may still be in place. Any thread. */
+/* Whether there have been traps that it should have looked at. Any thread. */
 bool disarmer_has_work(const struct disarmer *disarmer);

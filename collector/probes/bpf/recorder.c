@@ -8,7 +8,7 @@
 #include "collector/probes/breakpoint.h"
 
 /*
- * The array is made of words: the counts, whether a wake-up is wanted, the traps of each shard, the time of each
+ * The array is made of words: the counts, the number of the trap to wake at, the traps of each shard, the time of each
  * probe's first hit, and a log of the cookies of those hits. A cookie holds the index of the shard's traps above that
  * of the probe's time.
  */
@@ -92,8 +92,8 @@ static int load_entry_program(const struct recorder *recorder)
 
 		COPY(R8, R6), ALU(BPF_RSH, R8, 32), COUNT(recorder->array_fd, R8),
 		SET(R8, RECORDED_TRAPS), COUNT(recorder->array_fd, R8),
-		SET(R8, WAKEUP_WORD), FIND_WORD(recorder->array_fd, R8), SET(R8, 0), ATOMIC(BPF_XCHG, R0, R8),
-		SKIP_IF(BPF_JEQ, R8, 0, POST_LENGTH), POST(recorder->wakeup.fd, -4, 4),
+		SET(R9, WAKEUP_WORD), FIND_WORD(recorder->array_fd, R9), LOAD(BPF_DW, R1, R0, 0),
+		ALU_WITH(BPF_XOR, R8, R1), SKIP_IF(BPF_JNE, R8, 0, POST_LENGTH), POST(recorder->wakeup.fd, -4, 4),
 
 		RETURN_UNLESS(BPF_JEQ, R7, 0),
 		SET(R8, RECORDED_HITS), COUNT(recorder->array_fd, R8),
@@ -394,9 +394,14 @@ size_t recorder_logged_hit(const struct recorder *recorder, uint64_t number)
 	return cookie ? (uint32_t)cookie - time_word(recorder, 0) : SIZE_MAX;
 }
 
-void recorder_ask_wakeup(struct recorder *recorder)
+bool recorder_wakeup_is_due(const struct recorder *recorder)
 {
-	__atomic_store_n(&recorder->words[WAKEUP_WORD], 1, __ATOMIC_SEQ_CST);
+	return read_word(recorder, RECORDED_TRAPS) > read_word(recorder, WAKEUP_WORD);
+}
+
+void recorder_ask_wakeup(struct recorder *recorder, uint64_t traps)
+{
+	__atomic_store_n(&recorder->words[WAKEUP_WORD], traps - 1, __ATOMIC_SEQ_CST);
 }
 
 bool recorder_was_missing(const struct recorder *recorder, size_t position)

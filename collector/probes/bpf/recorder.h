@@ -56,8 +56,9 @@ enum recorder_count {
 uint64_t recorder_count(const struct recorder *recorder, enum recorder_count count);
 /* The position of the first hit with that number, from 0; or SIZE_MAX while it is being written. */
 size_t recorder_logged_hit(const struct recorder *recorder, uint64_t number);
-/* Has the next trap send one wake-up. */
-void recorder_ask_wakeup(struct recorder *recorder);
+/* Asks for one wake-up when the count of traps reaches that. None comes if it is due already. */
+void recorder_ask_wakeup(struct recorder *recorder, uint64_t traps);
+bool recorder_wakeup_is_due(const struct recorder *recorder);
 
 /* Whether a process was ever found without a breakpoint there, for whatever reason. */
 bool recorder_was_missing(const struct recorder *recorder, size_t position);
