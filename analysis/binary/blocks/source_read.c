@@ -106,7 +106,7 @@ static void index_survey(struct reader *r)
 static uint32_t function_of(struct reader *r, const struct code_copy *copy, uint32_t leader)
 {
 	struct source_map *map = r->map;
-	const uint64_t name = hash_text(copy->name);
+	const uint64_t name = symbol_name_key(copy->name);
 	const uint64_t place = surveying_hash_place(copy->file ?: "", copy->line) + (copy->line ? 0 : name);
 	uint32_t position = number_at(&r->names, place + name);
 
@@ -342,7 +342,8 @@ static struct code_place read_instruction(struct reader *r, struct progress *at,
 		const struct line_span *row = &r->rows.items[at->next_row];
 		const bool is_mark = r->has_marks && row->is_statement;
 
-		if (row->line && (is_mark || row->vaddr + row->size <= instruction->vaddr))
+		if (row->line &&
+		    (is_mark || ((row->size || !r->has_marks) && row->vaddr + row->size <= instruction->vaddr)))
 			add_piece(
 				r,
 				(struct piece){
