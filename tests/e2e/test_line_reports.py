@@ -1,6 +1,7 @@
 """How the reports show blocks, lines and dead regions, on a program whose comments say which lines run."""
 import csv
 import io
+import json
 import re
 import shutil
 from types import SimpleNamespace
@@ -143,6 +144,15 @@ def test_regions_have_their_guard_and_errors_come_last(app):
         ("error-path" if r["error_path"] else "dead-region", r["line"], r["last_line"], r["guard"]["line"])
         for r in regions]
     assert "Dead regions" not in app.ctl.run("deadcode").stdout
+
+
+def test_a_limit_keeps_the_regions_that_are_new(app, tmp_path):
+    baseline = app.ctl.json(*NOW)
+    regions = baseline["binaries"][0]["regions"]
+    regions[:] = [region for region in regions if not region["error_path"]]
+    (tmp_path / "old.json").write_text(json.dumps(baseline))
+    text = app.ctl.run(*NOW, "--baseline", tmp_path / "old.json", "--limit", 1).stdout
+    assert marked(text, "never") == tagged("error") and "[new]" in text
 
 
 def lcov_lines(text, count):

@@ -86,9 +86,17 @@ static void write_regions(struct json_writer *writer, const struct deadcode_repo
 	CLEANUP(freep) uint32_t *files = xcalloc(count + 1, sizeof(*files));
 	uint64_t regions = 0, lines = 0, bytes = 0, error_paths = 0;
 
-	for (size_t i = 0; i < count; i++) {
-		json_write(writer, NULL, region_describe(report->coverage, &report->regions.items[i]));
-		files[i] = region_of(report->coverage, &report->regions.items[i])->file;
+	/* The new ones need not be among the largest, so a limit keeps them first. */
+	size_t new_left = MIN(count, report->changes.new_regions), old_left = count - new_left, listed = 0;
+
+	vec_each(finding, &report->regions) {
+		size_t *left = finding->is_new ? &new_left : &old_left;
+
+		if (!*left)
+			continue;
+		--*left;
+		json_write(writer, NULL, region_describe(report->coverage, finding));
+		files[listed++] = region_of(report->coverage, finding)->file;
 	}
 	json_write_close(writer, ']');
 	vec_each(finding, &report->regions) {
@@ -105,7 +113,7 @@ static void write_regions(struct json_writer *writer, const struct deadcode_repo
 		   json_pack("{so so so so}", "regions", json_count(regions), "lines", json_count(lines), "bytes",
 			     json_count(bytes), "error_paths", json_count(error_paths)));
 	if (extent.landmarks)
-		json_write(writer, "landmarks", landmarks_describe(report->coverage, files, count));
+		json_write(writer, "landmarks", landmarks_describe(report->coverage, files, listed));
 }
 
 static void write_others(struct json_writer *writer, const struct deadcode_report *report)
