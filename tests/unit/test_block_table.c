@@ -161,9 +161,8 @@ static void test_blocks_outrank_dwarf(void **state)
 static void test_only_functions_with_the_same_bounds_adopt_blocks(void **state)
 {
 	uint64_t seed = 5, again = seed;
-	CLEANUP(survey_clear)
-	struct survey old = random_survey(&seed, 3),
-		      named = random_survey(&again, 3), back = { 0 };
+	CLEANUP(survey_clear) struct survey old = random_survey(&seed, 3);
+	CLEANUP(survey_clear) struct survey named = random_survey(&again, 3), back = { 0 };
 
 	block_table_clear(&named.blocks);
 	named.functions.items[0].size--;

@@ -55,11 +55,13 @@ void block_graph_clear(struct block_graph *graph);
 void block_graph_index(struct block_graph *graph);
 
 /* Declares `link`, a pointer to each link of a node in turn. `side` is `out` or `in`. */
-#define block_graph_each(link, graph, side, node) /* NOLINTNEXTLINE(bugprone-macro-parentheses) */                     \
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
+#define block_graph_each(link, graph, side, node)                     \
 	for (const uint32_t *at_ = &(graph)->side.links[(graph)->side.first[node]],                                    \
 			    *end_ = &(graph)->side.links[(graph)->side.first[(node) + 1]];                             \
 	     at_ < end_; at_++)                                                                                        \
 		for (const struct link *link = &(graph)->links.items[*at_]; (link); (link) = NULL)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 enum callee {
 	CALLEE_ORDINARY = 1,

@@ -313,11 +313,9 @@ static void read_table(struct search *search, const struct table_jump *jump, uin
 				vec_push(out, { jump->from, target });
 			search->nodes[at].listed = jump->from + 1;
 			inside = true;
-		} else if (i > value->last_index) {
-			break;
 		} else if (target == graph->function->vaddr + graph->function->size || !target) {
 			continue; /* a case that cannot happen */
-		} else if (layout_find_function(search->program->layout, target) &&
+		} else if (i <= value->last_index && layout_find_function(search->program->layout, target) &&
 			   (value->last_index != UNBOUNDED || is_other_part(search, target))) {
 			vec_push(out, { jump->from, target });
 		} else {
