@@ -35,6 +35,7 @@ http {{
     }}
 }}
 """
+EPOLL_WAIT = ("232", "281")  # on x86-64, with and without a signal mask
 NINJA = """rule copy\n  command = cp $in $out\n  description = COPY $out
 build b: copy a\nbuild c: copy b\nbuild all: phony c\ndefault all\n"""
 
@@ -44,11 +45,19 @@ def sqlite(start: Start, folder: Path) -> str:
 
 
 def nginx(start: Start, folder: Path) -> str:
+    def settle() -> None:
+        """So that it meets the same events one at a time in every run, and takes the same paths."""
+        wait_until(lambda: Path(f"/proc/{pid}/syscall").read_text().split()[0] in EPOLL_WAIT, "nginx to be idle")
+
     def ask(path: str) -> str:
         with socket.socket(socket.AF_UNIX) as client:
+            settle()
             client.connect(str(folder / "socket"))
+            settle()
             client.sendall(f"GET {path} HTTP/1.0\r\n\r\n".encode())
-            return re.sub("Date: .*", "", client.makefile(encoding="latin-1").read())
+            reply = client.makefile(encoding="latin-1").read()
+            settle()
+        return re.sub("Date: .*", "", reply)
 
     for name in "site", "logs":
         (folder / name).mkdir()
@@ -60,6 +69,7 @@ def nginx(start: Start, folder: Path) -> str:
         pid = int(wait_until(lambda: (folder / "nginx.pid").exists() and (folder / "nginx.pid").read_text()))
         try:
             replies = "".join(map(ask, ("/page.html", "/list/", "/gif", "/absent", "/%zz")))
+            settle()
         finally:
             os.kill(pid, signal.SIGTERM)
         return server.result() + replies

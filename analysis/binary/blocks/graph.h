@@ -56,7 +56,7 @@ void block_graph_index(struct block_graph *graph);
 
 /* Declares `link`, a pointer to each link of a node in turn. `side` is `out` or `in`. */
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
-#define block_graph_each(link, graph, side, node)                     \
+#define block_graph_each(link, graph, side, node)                                                                      \
 	for (const uint32_t *at_ = &(graph)->side.links[(graph)->side.first[node]],                                    \
 			    *end_ = &(graph)->side.links[(graph)->side.first[(node) + 1]];                             \
 	     at_ < end_; at_++)                                                                                        \
