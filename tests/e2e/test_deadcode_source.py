@@ -198,3 +198,15 @@ def test_recorded_process_brings_its_executable_if_only_a_library_was_sampled(si
     site.run("filler", {"filler.c": source, "util.c": UTIL})
     first = site.ctl.json(*NOW, "--comm", "filler")["binaries"]
     assert [names(b["functions"]) for b in first if b["executable"]] == [{"parse", "unused"}]
+
+
+@pytest.mark.parametrize("symbol, is_dead", [("_ZN4core3fmt5write17h0123456789abcdefE", True),
+                                             ("_RNvMNtCs1_4core3stre4trim", True),
+                                             ("_ZN4shop4core5write17h0123456789abcdefE", False),
+                                             ("_RINvCs1_4core4dropNtCs2_4shop4CartE", False)])
+def test_only_rusts_own_library_may_lack_debug_information(site, tmp_path, symbol, is_dead):
+    (tmp_path / "runtime.c").write_text(f"void {symbol}(void) {{}}")
+    run([need("gcc"), "-c", "runtime.c"], cwd=tmp_path)
+    site.run("app", {"app.c": '#include "util.h"\nvoid rust_eh_personality(void) {} int main(void) {}',
+                     "util.h": UTIL}, "runtime.o")
+    assert ("unused" in names(site.report("app")["functions"])) == is_dead

@@ -2,8 +2,10 @@
  * Which functions may have been inlined into code that has no readable debug information. Nearly every binary holds
  * such code from the language's runtime, which was built long before the program and so has inlined none of it.
  */
+#include <ctype.h>
 #include <fnmatch.h>
 
+#include "analysis/binary/demangle.h"
 #include "analysis/binary/survey/internal.h"
 #include "analysis/binary/symbol_name.h"
 
@@ -109,6 +111,59 @@ static bool has_static_runtime(const struct survey *survey)
 	return false;
 }
 
+static bool is_rust_runtime_crate(const char *name, size_t length)
+{
+	static const char *const crates[] = {
+		"__rustc",     "addr2line",    "adler",		 "adler2", "alloc",	  "compiler_builtins",
+		"core",	       "gimli",	       "hashbrown",	 "memchr", "miniz_oxide", "object",
+		"panic_abort", "panic_unwind", "rustc_demangle", "std",	   "std_detect"
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(crates); i++)
+		if (strlen(crates[i]) == length && starts_with(name, crates[i]))
+			return true;
+	return false;
+}
+
+/* Whether each path in it begins with a crate of the standard library. A method of a primitive type has none. */
+static bool names_only_rust_runtime(const char *linked)
+{
+	CLEANUP(freep) char *name = demangle(linked);
+	bool found = *name == '<';
+
+	for (const char *end = name; (end = strstr(end, "::")); end += 2) {
+		const char *start = end;
+
+		while (start > name && (isalnum((unsigned char)start[-1]) || start[-1] == '_'))
+			start--;
+		if (start == end || (start > name && start[-1] == ':'))
+			continue;
+		if (!is_rust_runtime_crate(start, (size_t)(end - start)))
+			return false;
+		found = true;
+	}
+	return found;
+}
+
+static bool has_symbol_with(const struct survey *survey, const char *part)
+{
+	vec_each(function, &survey->functions)
+		if (strstr(survey_string(survey, function->name), part))
+			return true;
+	return false;
+}
+
+/* Rust's standard library comes with line tables at most, and the compiler writes main() and the allocator's shims. */
+static bool is_of_rust_runtime(const struct survey *survey, const struct surveyed_function *function)
+{
+	const char *name = survey_string(survey, function->name), *file = survey_string(survey, function->file);
+
+	if (starts_with(name, "_R") || (starts_with(name, "_ZN") && strstr(name, "17h")))
+		return names_only_rust_runtime(name);
+	return starts_with(name, "__rust_") || starts_with(file, "/rustc/") || starts_with(file, "/usr/src/rustc-") ||
+	       (streq(name, "main") && !*file && has_symbol_with(survey, "2rt10lang_start"));
+}
+
 /* The object files that have a static function with a reserved name. */
 static void find_reserved_objects(const struct surveying *s, bool *is_in_one)
 {
@@ -130,6 +185,7 @@ static struct undescribed find_undescribed(const struct surveying *s)
 	CLEANUP(freep) bool *in_reserved_object = xcalloc(s->survey.functions.count + 1, sizeof(bool));
 	const bool is_static = has_static_runtime(&s->survey);
 	struct undescribed found = { 0 };
+	const bool is_rust = has_symbol_with(&s->survey, "rust_eh_personality");
 	bool in_runtime = false;
 
 	if (is_static)
@@ -142,7 +198,9 @@ static struct undescribed find_undescribed(const struct surveying *s)
 			continue;
 		}
 
-		const enum author author = author_of(&s->survey, function);
+		const enum author author = is_rust && is_of_rust_runtime(&s->survey, function)
+						   ? AUTHOR_TOOLCHAIN
+						   : author_of(&s->survey, function);
 
 		if (author >= AUTHOR_START_UP || function->file)
 			in_runtime = false;
