@@ -10,11 +10,10 @@ from .product import Profctl
 Line = tuple[str, int]
 
 
-def gcov_lines(counts: Path, objects: Path) -> tuple[set[Line], set[Line]]:
-    """The lines that ran and those that did not, outside the system's headers. `objects` has the .gcno files."""
-    for notes in objects.rglob("*.gcno"):
-        if (data := next(counts.rglob(f"{notes.stem}.gcda"), None)) and data.parent != notes.parent:
-            shutil.copy(notes, data.parent)
+def gcov_lines(counts: Path) -> tuple[set[Line], set[Line]]:
+    """The lines that ran and those that did not, outside the system's headers. `counts` was the GCOV_PREFIX."""
+    for data in counts.rglob("*.gcda"):
+        shutil.copy(Path("/", data.relative_to(counts)).with_suffix(".gcno"), data.parent)
     output = run([need("gcov"), "--json-format", "--stdout", *counts.rglob("*.gcda")], cwd=counts, timeout=300).stdout
     ran, counted = set(), set()
     for unit in output.splitlines():

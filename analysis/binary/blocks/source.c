@@ -33,12 +33,12 @@ static uint32_t write_function(struct writer *w, uint32_t position)
 static void write_line(struct writer *w, struct block_line line)
 {
 	const enum doubt doubt = w->map->functions.items[line.source_function].doubt;
-	const bool calls = w->map->notes[w->block - w->table->blocks.items].calls;
-	const uint64_t key = hash_word((uint64_t)line.file << 32 | line.line) + line.source_function;
+	const uint64_t key =
+		hash_word((uint64_t)line.file << 32 | line.line) + 2ULL * line.source_function + line.is_certain;
 
 	if (!line.file || !line.line || map_put(&w->last_uses, key, w->block) == w->block)
 		return;
-	line.is_certain &= doubt == DOUBT_NONE || (doubt == DOUBT_WITHOUT_CALLS && (calls || line.is_hint));
+	line.is_certain &= doubt != DOUBT_ALL;
 	line.source_function = write_function(w, line.source_function);
 	vec_push(&w->table->lines, line);
 }
@@ -129,7 +129,8 @@ static void write_table(struct source_map *map)
 		for (; hint < map->hints.count && map->hints.items[hint].block == i; hint++) {
 			const struct loose_hint *loose = &map->hints.items[hint];
 
-			write_line(&w, (struct block_line){ loose->file, loose->line, loose->function, true, true });
+			write_line(&w, (struct block_line){ loose->file, loose->line, loose->function, !loose->is_doubt,
+							    true });
 		}
 		w.block->line_count = (uint32_t)w.table->lines.count - w.block->first_line;
 	}

@@ -19,7 +19,7 @@ static void find_extents(struct source_map *map)
 			const uint32_t position = map->copies.items[piece.place.copy].function;
 			struct mapped_source *function = &map->functions.items[position];
 
-			if (!piece.place.line || piece.flags & PIECE_HINT || source_map_is_foreign(map, &piece))
+			if (!piece.place.line || source_map_is_foreign(map, &piece))
 				continue;
 			function->file = function->file ?: piece.file;
 			function->last_line = MAX(function->last_line, piece.place.line);
@@ -39,7 +39,7 @@ static bool is_in_header(const struct survey *survey, const struct mapped_source
 	return !starts_with(extension, ".c") && !streq(extension, ".go");
 }
 
-/* Without GCC's marks, a call of a small function that only computes can vanish, and its DIE with it. */
+/* A call of a small function that only computes can vanish, and its DIE with it. */
 static void doubt_only_inlined(struct source_map *map)
 {
 	CLEANUP(freep) bool *lasts = xcalloc(map->functions.count + 1, sizeof(bool));
@@ -50,7 +50,7 @@ static void doubt_only_inlined(struct source_map *map)
 	for (size_t i = map->copies.count; i--;) {
 		const struct placed_copy *copy = &map->copies.items[i];
 
-		lasts[copy->function] |= copy->has_marks || copy->calls || copy->bytes > SMALL_FUNCTION_BYTES;
+		lasts[copy->function] |= copy->calls || copy->bytes > SMALL_FUNCTION_BYTES;
 		if (copy->call.copy != COPY_NONE) {
 			map->copies.items[copy->call.copy].bytes += copy->bytes;
 			map->copies.items[copy->call.copy].calls |= copy->calls;
@@ -69,7 +69,7 @@ static void doubt_only_inlined(struct source_map *map)
 
 static uint64_t guest_key(const struct source_map *map, uint32_t function, uint32_t host)
 {
-	return (uint64_t)map->functions.items[function].group << 32 | map->survey->functions.items[host].leader;
+	return (uint64_t)function << 32 | map->survey->functions.items[host].leader;
 }
 
 /* The survey knows of hosts that show no copy, such as those that may have evaluated a call away. */

@@ -22,7 +22,7 @@ struct present_line {
 	uint16_t column;
 	uint8_t flags;	  /* PIECE_* */
 	uint8_t branches; /* 0, 1, or 2 for more */
-	bool is_firm;
+	bool is_firm, is_marked, is_spread;
 };
 
 /* A line that some copy in a group has. */
@@ -40,15 +40,15 @@ static uint64_t present_key(const void *line)
 	return ((const struct present_line *)line)->copy_and_line;
 }
 
-/* Whether the block lies behind a branch of the line itself. */
-static bool is_behind(const struct source_map *map, uint32_t block, struct code_place place)
+/* The line of the copy whose branch or call the block lies behind, or 0. */
+static uint32_t line_above(const struct source_map *map, uint32_t block, uint32_t copy)
 {
 	const uint32_t above = source_map_dominator(map, block);
 	struct code_place turn = above == BLOCK_NONE ? (struct code_place){ 0 } : map->notes[above].turn;
 
-	while (turn.line && turn.copy != COPY_NONE && turn.copy > place.copy)
+	while (turn.line && turn.copy != COPY_NONE && turn.copy > copy)
 		turn = map->copies.items[turn.copy].call;
-	return turn.copy == place.copy && turn.line == place.line;
+	return turn.copy == copy ? turn.line : 0;
 }
 
 /* It is firm if on every way into it, it calls or stores before it branches. */
@@ -59,22 +59,28 @@ static struct present_line join_pieces(const struct source_map *map, const struc
 	const struct placed_copy *copy = &map->copies.items[place.copy];
 	struct present_line line = *first;
 	uint32_t acted_in = BLOCK_NONE;
-	bool branches_first = false;
+	bool branches_first = false, acts_itself = false;
 
 	for (const struct present_line *piece = first; piece < end; piece++) {
 		line.block = source_map_common_dominator(map, line.block, piece->block, copy->entry);
 		line.column = MIN(line.column, piece->column);
 		line.flags |= piece->flags;
+		line.is_spread |= piece->block != first->block;
+		line.is_marked |= (piece->flags & (PIECE_MARK | PIECE_INLINED)) == PIECE_MARK;
 		line.branches += piece->flags & PIECE_BRANCHES && line.branches < 2;
-		if (!(piece->flags & ~PIECE_HINT) || is_behind(map, piece->block, place))
+		if (line_above(map, piece->block, place.copy) == place.line)
 			continue;
-		if (piece->flags & (PIECE_CALLS | PIECE_STORES))
+		if (piece->flags & (PIECE_CALLS | PIECE_STORES)) {
 			acted_in = piece->block;
+			acts_itself |= !(piece->flags & PIECE_INLINED);
+		}
 		branches_first |= piece->flags & PIECE_BRANCHES && acted_in != piece->block;
 	}
-	line.is_firm = acted_in != BLOCK_NONE && !branches_first;
-	/* Without marks, the column is that of the condition. */
-	if (!copy->has_marks && line.branches && line.column > IF_WIDTH)
+	/* GCC marks no line that continues a statement. Inlined code may have lost its first branch to another line. */
+	line.is_firm = acted_in != BLOCK_NONE && !branches_first &&
+		       (copy->has_marks ? line.is_marked : acts_itself || !line.branches);
+	/* Without a mark, the column is that of the condition. */
+	if (!line.is_marked && line.branches && line.column > IF_WIDTH)
 		line.column -= IF_WIDTH;
 	return line;
 }
@@ -155,52 +161,120 @@ static uint32_t anchor_of(const struct line_search *s, struct code_place place)
 					   s->map->copies.items[place.copy].entry);
 }
 
-/* The block of the nearest firm line that must run before this one does, or else the copy's anchor. */
-static uint32_t find_cover(struct line_search *s, const struct present_line *line)
+/* A condition whose column is not that of its statement, as it stands further right than the body does. */
+static bool overhangs(const struct present_line *line, const struct present_line *end)
 {
-	while (s->firm.count && vec_last(&s->firm)->column > line->column)
-		s->firm.count--;
-	for (size_t i = s->firm.count; i && s->firm.count - i < FIRM_LINES_TRIED_MAX; i--) {
-		const uint32_t block = s->firm.items[i - 1].block;
-
-		if (source_map_common_dominator(s->map, block, line->block, BLOCK_NONE) == block)
-			return block;
-	}
-	return s->anchors[line->copy_and_line >> 32];
+	return line->branches && line + 1 < end && line[1].column + (line->is_marked ? IF_WIDTH : 0) < line->column;
 }
 
-/* The first line of a branch is firm too, if it has a call or if nothing but that one branch can lead to it. */
-static bool opens_branch(const struct line_search *s, const struct present_line *line, const struct present_line *guard)
+static void close_statements(struct line_search *s, const struct present_line *line, const struct present_line *end)
 {
-	const struct code_place place = { (uint32_t)(guard->copy_and_line >> 32), (uint32_t)guard->copy_and_line };
+	const int column = overhangs(line, end) ? line[1].column - 1 : line->column;
 
-	if (!guard->branches || line->column <= guard->column || !is_behind(s->map, line->block, place))
+	while (s->firm.count && vec_last(&s->firm)->column > column)
+		s->firm.count--;
+}
+
+/* The last line of a condition that is returned counts as run, whether or not its own operand is evaluated. */
+static bool may_end_return(const struct present_line *first, const struct present_line *line,
+			   const struct present_line *end, const struct placed_copy *copy)
+{
+	return !copy->has_marks && line > first && line + 1 == end && line[-1].branches &&
+	       line[-1].copy_and_line + 1 == line->copy_and_line;
+}
+
+/*
+ * The nearest firm line that must run before this one does, or NULL. Only a mark has the true column, so without one
+ * the lines that lack code may have closed another compound statement.
+ */
+static const struct present_line *find_cover(struct line_search *s, const struct present_line *line, bool follows_gap)
+{
+	const struct present_line *closed = NULL;
+
+	for (size_t i = s->firm.count; i && s->firm.count - i < FIRM_LINES_TRIED_MAX; i--) {
+		const struct present_line *firm = &s->firm.items[i - 1];
+
+		if (source_map_common_dominator(s->map, firm->block, line->block, BLOCK_NONE) != firm->block)
+			continue;
+		if (follows_gap && !line->is_marked && !closed)
+			closed = firm;
+		else if (!closed || firm->block != closed->block)
+			return firm;
+	}
+	return NULL;
+}
+
+/* The line that has the branch behind which this one lies, if it is an earlier one. */
+static const struct present_line *find_guard(const struct line_search *s, const struct present_line *first,
+					     const struct present_line *line)
+{
+	const uint64_t copy = line->copy_and_line >> 32;
+	const uint32_t above = line_above(s->map, line->block, (uint32_t)copy);
+	const size_t after = vec_upper_bound(&s->present, copy_and_line, copy << 32 | above);
+	const struct present_line *guard = &s->present.items[after ? after - 1 : 0];
+
+	return above && guard >= first && guard < line && guard->branches ? guard : NULL;
+}
+
+/* Paths join only after a compound statement or at a label, so the first line in a branch is firm too. */
+static bool opens_branch(const struct line_search *s, const struct present_line *first, const struct present_line *line,
+			 const struct present_line *end)
+{
+	const struct present_line *guard = find_guard(s, first, line);
+
+	if (!guard)
 		return false;
-	return (line->flags & PIECE_CALLS) ||
-	       (guard->branches == 1 && !line->branches && source_map_dominator(s->map, line->block) == guard->block);
+
+	const bool is_next = guard + 1 == line, is_indented = line->column > guard->column;
+	const bool calls = line->flags & PIECE_CALLS;
+
+	if (line->is_marked)
+		return is_indented && (calls || !line->branches ||
+				       (!overhangs(line, end) && (is_next || line[-1].column < line->column)));
+	if (!calls)
+		return is_next && is_indented && guard->branches == 1 && !line->branches &&
+		       source_map_dominator(s->map, line->block) == guard->block;
+	if (s->map->copies.items[line->copy_and_line >> 32].has_marks)
+		return false;
+	/* Too close for the guard's statement to have ended. */
+	return (line->copy_and_line - guard->copy_and_line <= 2 && line->column != guard->column) ||
+	       (is_indented && (is_next || !line->branches));
 }
 
 static void anchor_lines(struct line_search *s, uint32_t position, struct present_line *first, struct present_line *end)
 {
 	struct source_map *map = s->map;
 	const struct placed_copy *copy = &map->copies.items[position];
+	const bool may_vanish = map->functions.items[copy->function].doubt == DOUBT_WITHOUT_CALLS;
 
 	s->firm.count = 0;
 	for (struct present_line *line = first; line < end; line++) {
-		const uint32_t number = (uint32_t)line->copy_and_line, cover = find_cover(s, line);
+		const uint32_t number = (uint32_t)line->copy_and_line;
+		const bool follows_gap = line > first && (uint32_t)line[-1].copy_and_line &&
+					 line[-1].copy_and_line + 1 < line->copy_and_line;
+		const bool is_firm =
+			(line->is_firm || opens_branch(s, first, line, end)) && !may_end_return(first, line, end, copy);
+
+		close_statements(s, line, end);
+
+		const struct present_line *cover = find_cover(s, line, follows_gap && !is_firm);
+		struct loose_hint hint = { cover ? cover->block : s->anchors[position], copy->file, number - 1,
+					   copy->function, may_vanish && !(cover && cover->flags & PIECE_CALLS) };
 
 		if (!number)
 			continue;
-		/* The lines without code that come before it. */
-		if (line > first && (uint32_t)line[-1].copy_and_line &&
-		    line[-1].copy_and_line + 1 < line->copy_and_line && cover != line->block)
-			vec_push(&map->hints, { cover, copy->file, number - 1, copy->function });
-		if (line->is_firm || (line > first && opens_branch(s, line, line - 1))) {
+		if (follows_gap && (hint.block != line->block || line->is_spread || hint.is_doubt))
+			vec_push(&map->hints, hint);
+		hint.line = number;
+		if (is_firm) {
+			hint.block = line->block;
+			hint.is_doubt &= !(line->flags & PIECE_CALLS);
+			line->flags |= may_vanish && !hint.is_doubt ? PIECE_CALLS : 0;
 			vec_push(&s->firm, *line);
-		} else if (cover != line->block) {
-			line->block = source_map_common_dominator(map, cover, line->block, copy->entry);
-			vec_push(&map->hints, { cover, copy->file, number, copy->function });
 		}
+		if (!is_firm || hint.is_doubt)
+			vec_push(&map->hints, hint);
+		line->block = source_map_common_dominator(map, hint.block, line->block, copy->entry);
 	}
 }
 

@@ -48,6 +48,8 @@ enum {
 	PIECE_CALLS = 0x02,
 	PIECE_STORES = 0x04, /* outside the stack */
 	PIECE_BRANCHES = 0x08,
+	PIECE_MARK = 0x10,    /* one of GCC's, and a hint too */
+	PIECE_INLINED = 0x20, /* it stands for the call of its copy */
 };
 
 /* Instructions of one block that come from one line of their innermost copy. */
@@ -63,13 +65,13 @@ DEFINE_VEC(pieces, struct piece)
 /* A hint that belongs to no copy. */
 struct loose_hint {
 	uint32_t block, file, line, function;
+	bool is_doubt; /* the line may have run even if the block did not */
 };
 
 struct block_notes {
 	struct code_place turn; /* of its last branch or call, where control may leave. The line is 0 without one */
 	uint32_t next, target;	/* where it falls and jumps to, or BLOCK_NONE */
 	uint32_t depth;		/* in the tree of dominators, from 1 */
-	bool calls;
 };
 
 struct source_map {
@@ -96,6 +98,7 @@ static inline bool source_map_step_out(const struct source_map *map, struct piec
 
 	piece->place = copy->call;
 	piece->file = copy->call_file;
+	piece->flags |= PIECE_INLINED;
 	piece->column = copy->call_column;
 	return copy->call.copy != COPY_NONE;
 }

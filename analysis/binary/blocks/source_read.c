@@ -344,10 +344,11 @@ static struct code_place read_instruction(struct reader *r, struct progress *at,
 
 		if (row->line &&
 		    (is_mark || ((row->size || !r->has_marks) && row->vaddr + row->size <= instruction->vaddr)))
-			add_piece(
-				r,
-				(struct piece){
-					{ copy, row->line }, row->file, at->block, (uint16_t)row->column, PIECE_HINT });
+			add_piece(r, (struct piece){ { copy, row->line },
+						     row->file,
+						     at->block,
+						     (uint16_t)row->column,
+						     PIECE_HINT | (is_mark ? PIECE_MARK : 0) });
 	}
 
 	const struct line_span *row = at->next_row ? &r->rows.items[at->next_row - 1] : NULL;
@@ -402,7 +403,6 @@ static void read_block(struct reader *r, struct progress *at)
 			last = place;
 		if (instruction.flow != FLOW_NEXT && instruction.flow != FLOW_JUMP)
 			notes->turn = last;
-		notes->calls |= calls;
 	}
 }
 

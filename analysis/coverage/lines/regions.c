@@ -10,7 +10,7 @@
 struct region_finder {
 	const struct block_table *table;
 	struct line_coverage *coverage;
-	bool *ran;		 /* by source function */
+	bool *may_have_run;	 /* by source function */
 	uint32_t *heads;	 /* by dead block: the first dead one of its dominators, which may be itself */
 	uint32_t *last_use;	 /* by head: the number of the last region that lay behind it */
 	uint32_t number;	 /* of the open region, from 1 */
@@ -50,19 +50,18 @@ struct region_finder *region_finder_new(const struct block_table *table, struct 
 	*finder = (struct region_finder){
 		.table = table,
 		.coverage = coverage,
-		.ran = xcalloc(table->source_functions.count + 1, sizeof(bool)),
+		.may_have_run = xcalloc(table->source_functions.count + 1, sizeof(bool)),
 		.heads = xcalloc(table->blocks.count + 1, sizeof(uint32_t)),
 		.last_use = xcalloc(table->blocks.count + 1, sizeof(uint32_t)),
 		.number = 1,
 	};
-	vec_each(block, &table->blocks) {
-		if (coverage->blocks.items[block - table->blocks.items].state != COVERAGE_EXECUTED)
-			continue;
-		for (uint32_t i = 0; i < block->line_count; i++) {
-			const struct block_line *line = &table->lines.items[block->first_line + i];
+	for (size_t i = 0; i < table->source_functions.count; i++)
+		finder->may_have_run[i] = table->source_functions.items[i].traceless;
+	for (uint32_t at = 0; at < table->blocks.count; at++) {
+		const struct surveyed_block *block = &table->blocks.items[at];
 
-			finder->ran[line->source_function] |= !line->is_hint;
-		}
+		for (uint32_t i = 0; i < block->line_count && !is_dead(finder, at); i++)
+			finder->may_have_run[table->lines.items[block->first_line + i].source_function] = true;
 	}
 	find_heads(finder);
 	return finder;
@@ -162,7 +161,7 @@ void region_finder_add(struct region_finder *finder, const struct line_verdict *
 		return;
 	}
 	for (const struct mention *mention = mentions; mention < mentions + count; mention++) {
-		if (finder->ran[lines[mention->entry].source_function]) {
+		if (finder->may_have_run[lines[mention->entry].source_function]) {
 			live = mention;
 			continues |= continues_region(finder, mention);
 		}
@@ -200,7 +199,7 @@ void region_finder_finish(struct region_finder *finder)
 {
 	close_region(finder);
 	vec_sort(&finder->coverage->regions, compare_regions);
-	free(finder->ran);
+	free(finder->may_have_run);
 	free(finder->heads);
 	free(finder->last_use);
 	free(finder);
