@@ -114,6 +114,10 @@ def million(folder: Path, daemon: Daemon, cgroup: Cgroup) -> list[Row]:
     for _ in range(10):
         blocks(daemon)
     rows.append(Row("CPU of a flush and a list of watches", 100 * (cpu_seconds(daemon.process.pid) - before), "ms"))
+    before = cpu_seconds(os.getpid())
+    run([folder / "million"], timeout=300)
+    rows += [Row("CPU of a start and an exit", cpu_seconds(os.getpid()) - before, "s"),
+             Row("probes that it was found without", blocks(daemon)["unwatchable"], at_most=0)]
     start = time.monotonic()
     daemon.run("unwatch", folder / "million", timeout=300)
     return [*rows, Row("`unwatch`", time.monotonic() - start, "s")]

@@ -48,7 +48,8 @@ def measure(folder: Path, pairs: int, requests: int, lines: bool) -> list[Row]:
         Row("requests a second, unwatched", round(statistics.median(rates[plain]))),
         Row("requests a second, watched", round(statistics.median(rates[watched]))),
         Row("noise: two standard errors", noise, "%"),
-        Row("throughput lost, mean of the pairs", statistics.mean(losses), "%", at_most=round(max(0.1 if lines else 1, noise), 2)),
+        Row("throughput lost, mean of the pairs", statistics.mean(losses), "%",
+            at_most=round(max(0.1 if lines else 1, noise), 2)),
     ]
 
 

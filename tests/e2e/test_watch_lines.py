@@ -1,4 +1,4 @@
-"""`watch --lines`: that the setting lasts, and that blocks count only for processes that had their probes throughout."""
+"""`watch --lines`: the setting lasts, and blocks count only for processes that had their probes throughout."""
 import pytest
 from support import profctl, wait_until
 from support.database import db_rows

@@ -12,6 +12,8 @@
 /* With fewer probes than this, most of a relink's cost is that of the link itself. */
 #define PIECE_PROBES 16
 #define MAX_PIECES 8
+/* Mapping a page sets all the probes that it has by then, so neighbours share a view. */
+#define SHARDS_PER_VIEW 32
 /* The kernel takes 2^20 probes in a link; time runs out long before that. */
 #define MAX_PROBES 4000000
 /* A refused link costs a wait of about 80 ms. After this many, a range that holds a refusal is given up whole. */
@@ -219,12 +221,7 @@ static void view_unmap(struct code_view *view)
 
 static int arm_shard(struct shards *shards, size_t index, struct error *err)
 {
-	CLEANUP(view_unmap) struct code_view view = { 0 };
 	const struct shard *shard = &shards->items[index];
-
-	if (view_map(&view, shards->file_fd, offset_at(shards, shard->first), offset_at(shards, shard->end - 1), err) <
-	    0)
-		return err->code;
 	int r = link_range(shards, index, shard->first, shard->end, false);
 	if (is_refusal(r)) {
 		r = find_refused(shards, index, shard->first, shard->end);
@@ -280,10 +277,18 @@ static int arm_finisher(struct shards *shards, struct probe_place finisher, stru
 
 int shards_arm(struct shards *shards, void (*step)(void *context), void *context, struct error *err)
 {
-	for (size_t i = 0, count = shards->count; i < count; shards->ready = ++i) {
-		step(context);
-		if (arm_shard(shards, i, err) < 0)
+	for (size_t first = 0, count = shards->count; first < count; first += SHARDS_PER_VIEW) {
+		const size_t end = MIN(first + SHARDS_PER_VIEW, count);
+		CLEANUP(view_unmap) struct code_view view = { 0 };
+
+		if (view_map(&view, shards->file_fd, offset_at(shards, shards->items[first].first),
+			     offset_at(shards, shards->items[end - 1].end - 1), err) < 0)
 			return err->code;
+		for (size_t i = first; i < end; shards->ready = ++i) {
+			step(context);
+			if (arm_shard(shards, i, err) < 0)
+				return err->code;
+		}
 	}
 	for (size_t i = 0; i < MIN(shards->finishers.count, MAX_FINISHERS); i++)
 		if (arm_finisher(shards, shards->finishers.items[i], err) < 0)
