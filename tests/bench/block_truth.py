@@ -24,7 +24,7 @@ from support.trace import Tracer  # noqa: E402
 # Runs the program with these arguments in the folder, and returns what it printed.
 Start = Callable[..., str]
 
-NGINX = """daemon off; master_process off; user root; pid nginx.pid; error_log error.log;
+NGINX = """daemon off; master_process off; env GCOV_PREFIX; user root; pid nginx.pid; error_log error.log;
 events {{}}
 http {{
     access_log access.log;
