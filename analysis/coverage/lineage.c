@@ -339,8 +339,9 @@ static bool outlasts_doubt(const struct lineage *lineage, const struct trail *tr
 	if (!trail->reason || verdict->state != COVERAGE_NEVER_ENTERED || !verdict->has_copies)
 		return false;
 
-	const int64_t watched_ns =
-		MIN(carried_time_since(lineage->carried, trail->doubt_until_ns), verdict->watched_ns);
+	const int64_t since_doubt_ns =
+		carried_time_of(lineage->carried, verdict->function->leader, trail->doubt_until_ns);
+	const int64_t watched_ns = MAX(MIN(since_doubt_ns, verdict->watched_ns), since_doubt_ns - trail->missed_ns);
 
 	if (watched_ns)
 		verdict->host_watched_ns = verdict->watched_ns = watched_ns;

@@ -162,6 +162,13 @@ def test_a_build_without_lines_adds_no_time_and_its_doubts_end_with_it(site):
     for found in [*report["regions"], *(f for f in report["functions"] if "file" in f)]:
         assert 0 < found["watched_ns"] <= report["observed"]["builds"][0]["watched_ns"]
 
+    site.build("app", "-DCHANGED", "-Wl,--build-id=0x12345678")
+    site.record("b")
+    later = site.report()
+    newest = later["observed"]["builds"][0]["watched_ns"]
+    assert regions(later)["c"]["watched_ns"] == regions(report)["c"]["watched_ns"] + newest
+    assert [f["watched_ns"] > newest for f in later["functions"] if "file" in f] == [True]
+
 
 @pytest.mark.parametrize("letters, lines, left, idle", [("bx", True, "cy", True), ("i", True, "bcxy", False),
                                                         ("a-", False, "xy", False)])

@@ -180,6 +180,46 @@ static void test_blocks_settle_inlined_copies(void **state)
 	assert_string_equal(judge(world), "XMXIIMMNN");
 }
 
+/* Runs take a way down the tree of dominators. Hosts watch some blocks, and report each hit or loss of those. */
+static void test_a_block_that_ran_while_blocks_were_watched_is_never_dead(void **state)
+{
+	uint64_t seed = 1;
+	unsigned dead = 0;
+
+	for (unsigned round = 0; round < 2000; round++) {
+		struct world *world = *state;
+		struct surveyed_block *blocks = world->survey.blocks.blocks.items;
+		bool ran[BLOCKS] = { 0 };
+		char letters[BLOCKS + 1] = "....";
+
+		for (uint32_t i = 1; i < BLOCKS; i++) {
+			blocks[i].dominator = test_random(&seed) % i;
+			letters[i] = i == 1 ? '.' : "...r"[test_random(&seed) % 4];
+		}
+		for (int host = 0; host < 2; host++) {
+			bool hit[BLOCKS] = { 0 };
+
+			watch_blocks(world, host ? "b" : "a", letters, 0, 2);
+			for (uint32_t at = test_random(&seed) % BLOCKS; at != BLOCK_NONE; at = blocks[at].dominator)
+				ran[at] = hit[at] = true;
+			for (uint32_t i = 0; i < BLOCKS; i++)
+				if (letters[i] == '.' && test_random(&seed) % 5 == 0)
+					mark_block(world, i, MARK_LOST, 1);
+				else if (letters[i] == '.' && hit[i])
+					mark_block(world, i, MARK_PROBE, 1);
+		}
+
+		const char *states = judge_blocks(world);
+
+		for (uint32_t i = 0; i < BLOCKS; i++) {
+			assert_int_not_equal(states[i], ran[i] ? 'N' : 'X');
+			dead += states[i] == 'N';
+		}
+		evidence_list_clear(&world->evidence);
+	}
+	assert_true(dead > 1000);
+}
+
 #define BLOCK_TEST(test) cmocka_unit_test_setup_teardown(test, make_blocks, free_world)
 
 int main(void)
@@ -193,6 +233,7 @@ int main(void)
 		BLOCK_TEST(test_a_function_that_ran_only_on_a_host_without_block_probes_has_no_dead_blocks),
 		BLOCK_TEST(test_blind_time_voids_that_of_blocks),
 		BLOCK_TEST(test_blocks_settle_inlined_copies),
+		BLOCK_TEST(test_a_block_that_ran_while_blocks_were_watched_is_never_dead),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,5 +1,6 @@
 #include "worker/coverage/evidence.h"
 
+#include "common/model/survey_rank.h"
 #include "store/counts/chunk.h"
 #include "store/counts/read.h"
 #include "store/evidence/evidence.h"
@@ -135,10 +136,10 @@ bool evidence_each_updated(struct store *store, int64_t binary_id, evidence_visi
 	CLEANUP(bytes_clear) struct bytes stored = { 0 };
 	CLEANUP(survey_clear) struct survey survey = { 0 };
 
-	/* Without a survey that can be read, samples mark only their functions. */
+	/* Without blocks that can be read, samples mark only their functions. */
 	if (runs.count)
 		store_read_survey(store, binary_id, &stored);
-	if (stored.count)
+	if (stored.count && survey_rank(stored.items, stored.count) >> 32 & SURVEY_GRADE_BLOCKS)
 		survey_decode(stored.items, stored.count, &survey, &(struct error){ 0 });
 	gather_samples(store, &runs, layout, &survey.blocks, visit, context);
 	return true;

@@ -24,6 +24,8 @@ static enum finding_list list_of(const struct verdict *verdict, const struct sou
 		return LISTS;
 	if (verdict->machine_code_only)
 		return LIST_INLINING_UNKNOWN;
+	if (verdict->function->flags & SURVEYED_ONLY_INLINED)
+		return LISTS;
 	return verdict->state == COVERAGE_INLINED && verdict->maybe ? LIST_MAYBE_INLINED : LISTS;
 }
 

@@ -197,7 +197,7 @@ void carried_add(struct carried *carried, const struct coverage *other, int64_t 
 		vec_push(&carried->periods, *period);
 }
 
-int64_t carried_time_since(struct carried *carried, int64_t since_ns)
+static int64_t time_since(struct carried *carried, int64_t since_ns)
 {
 	vec_each(time, &carried->times)
 		if (time->since_ns == since_ns)
@@ -210,6 +210,11 @@ int64_t carried_time_since(struct carried *carried, int64_t since_ns)
 			vec_push(&parts, watch_period_clip(*period, (struct time_span){ since_ns }));
 	vec_push(&carried->times, { since_ns, watch_time_in(&parts).calendar_ns });
 	return vec_last(&carried->times)->calendar_ns;
+}
+
+int64_t carried_time_of(struct carried *carried, uint32_t leader, int64_t since_ns)
+{
+	return time_since(carried, MAX(since_ns, carried->functions[leader].since_ns));
 }
 
 static void finish_block(struct carried *carried, size_t position)
@@ -226,7 +231,7 @@ static void finish_block(struct carried *carried, size_t position)
 		return;
 
 	int64_t watched_ns =
-		MIN(carried_time_since(carried, trail->since_ns) - trail->missed_ns, subject->grounds.time.calendar_ns);
+		MIN(time_since(carried, trail->since_ns) - trail->missed_ns, subject->grounds.time.calendar_ns);
 
 	if (!trail->since_ns)
 		watched_ns = MAX(watched_ns, verdict->watched_ns);
@@ -250,7 +255,7 @@ static int64_t limit_of(struct carried *carried, uint32_t source_function)
 	/* It ran, and nothing shows which way it took. */
 	if (trail->ran_loose && !trail->ran_here)
 		return 0;
-	return trail->since_ns ? carried_time_since(carried, trail->since_ns) : INT64_MAX;
+	return trail->since_ns ? time_since(carried, trail->since_ns) : INT64_MAX;
 }
 
 /* An inlined function's lines may have run elsewhere while the block that holds them here did not. */

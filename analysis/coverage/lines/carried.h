@@ -18,7 +18,8 @@ void carried_free(struct carried *carried);
 void carried_match(struct carried *carried, struct function_match match);
 void carried_add(struct carried *carried, const struct coverage *other, int64_t last_ns);
 
-/* After the last build: the calendar time from then on in which blocks were watched. */
-int64_t carried_time_since(struct carried *carried, int64_t since_ns);
+/* After the last build: for how long blocks have been watched since then, in builds that show all of a function's runs.
+ */
+int64_t carried_time_of(struct carried *carried, uint32_t leader, int64_t since_ns);
 /* Rewrites the subject's blocks, lines and regions. Its functions have their last verdicts. */
 void carried_finish(struct carried *carried);
