@@ -17,8 +17,8 @@ from support.real_programs import KEPT, real_program  # noqa: E402
 
 def use(name: str, folder: Path, *command: object) -> None:
     (work := folder / "work").mkdir(parents=True)
-    JOBS[name](lambda *arguments: run([*command, *arguments], cwd=work, timeout=300,
-                                      env={"PATH": "/usr/bin:/bin", "GCOV_PREFIX": str(folder / "counts")}).stdout, work)
+    settings = {"cwd": work, "timeout": 300, "env": {"PATH": "/usr/bin:/bin", "GCOV_PREFIX": str(folder / "counts")}}
+    JOBS[name](lambda *arguments: run([*command, *arguments], **settings).stdout, work)
     shutil.rmtree(work)
 
 

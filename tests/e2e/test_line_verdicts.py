@@ -5,6 +5,7 @@ import re
 import pytest
 
 from support import Profctl, need, need_root, profctl, run
+from support.blocks import block_states
 from support.database import db_edit
 
 NOW = ("deadcode", "--min-watched", "0")
@@ -18,38 +19,38 @@ void both_used(const char *text) { printf("both %s %d\\n", text, *text); fflush(
 
 __attribute__((noinline)) void steady(const char *text)
 {
-	if (strchr(text, 'a'))
-		printf("a %s\\n", text); /* a */
-	fflush(stdout);
-	if (strchr(text, 'b'))
-		fprintf(stderr, "b %s\\n", text); /* b */
-	fflush(stderr);
-	if (strchr(text, 'c'))
-		perror(text); /* c */
-	fflush(NULL);
+    if (strchr(text, 'a'))
+        printf("a %s\\n", text); /* a */
+    fflush(stdout);
+    if (strchr(text, 'b'))
+        fprintf(stderr, "b %s\\n", text); /* b */
+    fflush(stderr);
+    if (strchr(text, 'c'))
+        perror(text); /* c */
+    fflush(NULL);
 }
 
 __attribute__((noinline)) void changing(const char *text)
 {
 #ifdef CHANGED
-	if (!*text)
-		putchar('?');
+    if (!*text)
+        putchar('?');
 #endif
-	if (strchr(text, 'x'))
-		printf("x %s\\n", text); /* x */
-	fflush(stdout);
-	if (strchr(text, 'y'))
-		perror(text); /* y */
-	fflush(NULL);
+    if (strchr(text, 'x'))
+        printf("x %s\\n", text); /* x */
+    fflush(stdout);
+    if (strchr(text, 'y'))
+        perror(text); /* y */
+    fflush(NULL);
 }
 
 __attribute__((noinline, flatten)) void hosting(const char *text)
 {
-	only_used(text);
-	both_used(text);
-	if (strchr(text, 'i'))
-		only_idle(text);
-	fflush(NULL);
+    only_used(text);
+    both_used(text);
+    if (strchr(text, 'i'))
+        only_idle(text);
+    fflush(NULL);
 }
 """
 MAIN = """#include <string.h>
@@ -57,14 +58,14 @@ MAIN = """#include <string.h>
 void steady(const char *), changing(const char *), hosting(const char *);
 int main(int count, char **words)
 {
-	steady(words[1]);
-	if (!strchr(words[1], '-'))
-		changing(words[1]);
-	hosting(words[1]);
-	while (strchr(words[1], 's') && clock() < 60000)
-		for (volatile int i = 0; i < 99999; i++)
-			if (i & 1)
-				i += 2;
+    steady(words[1]);
+    if (!strchr(words[1], '-'))
+        changing(words[1]);
+    hosting(words[1]);
+    while (strchr(words[1], 's') && clock() < 60000)
+        for (volatile int i = 0; i < 99999; i++)
+            if (i & 1)
+                i += 2;
 }
 """
 NAMED = {number: name for number, text in enumerate(LIBRARY.splitlines(), 1) for name in re.findall(r"/\* (.) ", text)}
@@ -207,4 +208,16 @@ def test_samples_mark_their_blocks_for_longer_than_they_are_kept(site, tmp_path)
     db_edit(tmp_path / "copy", "DELETE FROM chunk")
     after = functions(Profctl("--db", tmp_path / "copy"), "--blocks")["main"]["blocks"]
     assert sum(old["state"] != new["state"] == "executed" for old, new in zip(before, after)) >= 3
-    assert [block["state"] for block in after] == [b["state"] for b in functions(site.ctl, "--blocks")["main"]["blocks"]]
+    assert after == functions(site.ctl, "--blocks")["main"]["blocks"]
+
+
+def test_branch_records_mark_the_blocks_that_they_fall_through(site, trace, tmp_path):
+    site.record("-")
+    traced = trace(tmp_path / "app", "abcxyi", period=5)
+    site.ctl.run("import", traced.perf_data)
+    ran = set(traced.truth().instructions)
+    states = [(code.start in ran, state == "executed") for name, code, state in block_states(site.ctl, "app")
+              if name in ("steady", "changing", "hosting")]
+    assert len(states) > 10 and all(executed for has_run, executed in states if has_run)
+    assert not any(state == "executed" and code.start not in ran
+                   for name, code, state in block_states(site.ctl, "app") if name == "changing")
