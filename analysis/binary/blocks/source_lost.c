@@ -13,6 +13,7 @@
 #define HINTS_PER_LINE_MAX 32
 #define FIRM_LINES_TRIED_MAX 32
 
+#define TAB_WIDTH 8
 #define IF_WIDTH 4 /* of "if (" */
 
 /* A line that a copy has. */
@@ -22,7 +23,15 @@ struct present_line {
 	uint16_t column;
 	uint8_t flags;	  /* PIECE_* */
 	uint8_t branches; /* 0, 1, or 2 for more */
-	bool is_firm, is_marked, is_spread;
+	bool is_firm, is_marked, has_code;
+	bool is_spread; /* over several blocks */
+	bool follows_call; /* it cannot run without one */
+};
+
+/* The last one that had a mark. */
+struct statement {
+	uint16_t column;
+	bool may_open; /* a compound statement: it branches, or has no code, as a label has none */
 };
 
 /* A line that some copy in a group has. */
@@ -51,7 +60,7 @@ static uint32_t line_above(const struct source_map *map, uint32_t block, uint32_
 	return turn.copy == copy ? turn.line : 0;
 }
 
-/* It is firm if on every way into it, it calls or stores before it branches. */
+/* It is firm if on every way into it, it calls or stores before it branches. Only GCC's stores keep their line. */
 static struct present_line join_pieces(const struct source_map *map, const struct present_line *first,
 				       const struct present_line *end)
 {
@@ -59,26 +68,33 @@ static struct present_line join_pieces(const struct source_map *map, const struc
 	const struct placed_copy *copy = &map->copies.items[place.copy];
 	struct present_line line = *first;
 	uint32_t acted_in = BLOCK_NONE;
+	uint16_t last_mark = 0;
 	bool branches_first = false, acts_itself = false;
 
 	for (const struct present_line *piece = first; piece < end; piece++) {
 		line.block = source_map_common_dominator(map, line.block, piece->block, copy->entry);
 		line.column = MIN(line.column, piece->column);
 		line.flags |= piece->flags;
+		line.has_code |= !(piece->flags & PIECE_HINT);
 		line.is_spread |= piece->block != first->block;
-		line.is_marked |= (piece->flags & (PIECE_MARK | PIECE_INLINED)) == PIECE_MARK;
+		if ((piece->flags & (PIECE_MARK | PIECE_INLINED)) == PIECE_MARK) {
+			line.is_marked = true;
+			last_mark = MAX(last_mark, piece->column);
+		}
 		line.branches += piece->flags & PIECE_BRANCHES && line.branches < 2;
 		if (line_above(map, piece->block, place.copy) == place.line)
 			continue;
-		if (piece->flags & (PIECE_CALLS | PIECE_STORES)) {
+		if (piece->flags & (PIECE_CALLS | (copy->has_marks ? PIECE_STORES : 0))) {
 			acted_in = piece->block;
 			acts_itself |= !(piece->flags & PIECE_INLINED);
 		}
 		branches_first |= piece->flags & PIECE_BRANCHES && acted_in != piece->block;
 	}
-	/* GCC marks no line that continues a statement. Inlined code may have lost its first branch to another line. */
-	line.is_firm = acted_in != BLOCK_NONE && !branches_first &&
-		       (copy->has_marks ? line.is_marked : acts_itself || !line.branches);
+	/*
+	 * A branch that came first may be gone: that of an inlined function, or of a line with several statements.
+	 * GCC marks no line that continues a statement.
+	 */
+	line.is_firm = acts_itself && !branches_first && last_mark <= line.column && line.is_marked == copy->has_marks;
 	/* Without a mark, the column is that of the condition. */
 	if (!line.is_marked && line.branches && line.column > IF_WIDTH)
 		line.column -= IF_WIDTH;
@@ -167,10 +183,18 @@ static bool overhangs(const struct present_line *line, const struct present_line
 	return line->branches && line + 1 < end && line[1].column + (line->is_marked ? IF_WIDTH : 0) < line->column;
 }
 
-static void close_statements(struct line_search *s, const struct present_line *line, const struct present_line *end)
+/*
+ * A mark that stands further right than the statement before it can explain. It follows an `else`, or a condition on
+ * its own line that has left no trace.
+ */
+static bool is_adrift(const struct present_line *line, const struct statement *before)
 {
-	const int column = overhangs(line, end) ? line[1].column - 1 : line->column;
+	return line->is_marked && before->column && line->column > before->column &&
+	       (!before->may_open || (line->column > before->column + IF_WIDTH && line->column != before->column + TAB_WIDTH));
+}
 
+static void close_statements(struct line_search *s, int column)
+{
 	while (s->firm.count && vec_last(&s->firm)->column > column)
 		s->firm.count--;
 }
@@ -217,8 +241,7 @@ static const struct present_line *find_guard(const struct line_search *s, const 
 }
 
 /* Paths join only after a compound statement or at a label, so the first line in a branch is firm too. */
-static bool opens_branch(const struct line_search *s, const struct present_line *first, const struct present_line *line,
-			 const struct present_line *end)
+static bool opens_branch(const struct line_search *s, const struct present_line *first, const struct present_line *line)
 {
 	const struct present_line *guard = find_guard(s, first, line);
 
@@ -228,9 +251,8 @@ static bool opens_branch(const struct line_search *s, const struct present_line 
 	const bool is_next = guard + 1 == line, is_indented = line->column > guard->column;
 	const bool calls = line->flags & PIECE_CALLS;
 
-	if (line->is_marked)
-		return is_indented && (calls || !line->branches ||
-				       (!overhangs(line, end) && (is_next || line[-1].column < line->column)));
+	if (line->is_marked && calls)
+		return is_indented;
 	if (!calls)
 		return is_next && is_indented && guard->branches == 1 && !line->branches &&
 		       source_map_dominator(s->map, line->block) == guard->block;
@@ -241,41 +263,78 @@ static bool opens_branch(const struct line_search *s, const struct present_line 
 	       (is_indented && (is_next || !line->branches));
 }
 
-static void anchor_lines(struct line_search *s, uint32_t position, struct present_line *first, struct present_line *end)
+/* Where the walk through one copy's lines is. */
+struct line_walk {
+	uint32_t position;
+	struct present_line *first, *end;
+	struct statement before;
+};
+
+static void note_statement(struct line_walk *walk, const struct present_line *line)
 {
-	struct source_map *map = s->map;
-	const struct placed_copy *copy = &map->copies.items[position];
-	const bool may_vanish = map->functions.items[copy->function].doubt == DOUBT_WITHOUT_CALLS;
+	const struct statement before = walk->before;
+	const bool is_label = !line->has_code && line->column < before.column + before.may_open;
 
-	s->firm.count = 0;
-	for (struct present_line *line = first; line < end; line++) {
-		const uint32_t number = (uint32_t)line->copy_and_line;
-		const bool follows_gap = line > first && (uint32_t)line[-1].copy_and_line &&
-					 line[-1].copy_and_line + 1 < line->copy_and_line;
-		const bool is_firm =
-			(line->is_firm || opens_branch(s, first, line, end)) && !may_end_return(first, line, end, copy);
+	walk->before = (struct statement){ line->column, line == walk->first || is_label };
+}
 
-		close_statements(s, line, end);
+/* Closes the compound statements that have ended before the line, and returns whether it is firm. */
+static bool step_to(struct line_search *s, struct line_walk *walk, const struct present_line *line)
+{
+	const bool adrift = is_adrift(line, &walk->before);
 
-		const struct present_line *cover = find_cover(s, line, follows_gap && !is_firm);
-		struct loose_hint hint = { cover ? cover->block : s->anchors[position], copy->file, number - 1,
-					   copy->function, may_vanish && !(cover && cover->flags & PIECE_CALLS) };
+	if (adrift)
+		close_statements(s, walk->before.column - 1);
+	close_statements(s, overhangs(line, walk->end) ? line[1].column - 1 : line->column);
+	if (line->is_marked && !adrift)
+		note_statement(walk, line);
+	walk->before.may_open |= line->branches && !adrift;
+	return !adrift && (line->is_firm || opens_branch(s, walk->first, line)) &&
+	       !may_end_return(walk->first, line, walk->end, &s->map->copies.items[walk->position]);
+}
 
-		if (!number)
-			continue;
-		if (follows_gap && (hint.block != line->block || line->is_spread || hint.is_doubt))
-			vec_push(&map->hints, hint);
-		hint.line = number;
-		if (is_firm) {
-			hint.block = line->block;
-			hint.is_doubt &= !(line->flags & PIECE_CALLS);
-			line->flags |= may_vanish && !hint.is_doubt ? PIECE_CALLS : 0;
-			vec_push(&s->firm, *line);
-		}
-		if (!is_firm || hint.is_doubt)
-			vec_push(&map->hints, hint);
-		line->block = source_map_common_dominator(map, hint.block, line->block, copy->entry);
-	}
+/* In a function whose calls may vanish, only what follows a call cannot have run unseen. */
+static struct loose_hint hint_behind(const struct line_search *s, uint32_t position, const struct present_line *cover,
+				     uint32_t number)
+{
+	const struct placed_copy *copy = &s->map->copies.items[position];
+	const bool may_vanish = s->map->functions.items[copy->function].doubt == DOUBT_WITHOUT_CALLS;
+
+	return (struct loose_hint){ cover ? cover->block : s->anchors[position], copy->file, number, copy->function,
+				    may_vanish && !(cover && cover->follows_call) };
+}
+
+/* One hint stands for all the lines without code that come before this one. It keeps a region from spanning them. */
+static void anchor_gap(struct line_search *s, uint32_t position, const struct present_line *line, uint32_t gap)
+{
+	const bool may_hide_statement = gap > 1 && !s->map->copies.items[position].has_marks;
+	const struct loose_hint hint =
+		hint_behind(s, position, find_cover(s, line, may_hide_statement), (uint32_t)line->copy_and_line - 1);
+
+	if (hint.block != line->block || line->is_spread || hint.is_doubt)
+		vec_push(&s->map->hints, hint);
+}
+
+static void anchor_line(struct line_search *s, struct line_walk *walk, struct present_line *line)
+{
+	const uint32_t number = (uint32_t)line->copy_and_line;
+	const uint32_t previous = line > walk->first ? (uint32_t)line[-1].copy_and_line : 0;
+	const uint32_t gap = previous ? number - previous - 1 : 0;
+	const bool is_firm = step_to(s, walk, line);
+	const struct present_line *cover = find_cover(s, line, gap && !is_firm);
+
+	if (gap)
+		anchor_gap(s, walk->position, line, gap);
+	line->follows_call = line->flags & PIECE_CALLS || (cover && cover->follows_call);
+
+	const struct loose_hint hint = hint_behind(s, walk->position, is_firm ? line : cover, number);
+
+	if (!is_firm || hint.is_doubt)
+		vec_push(&s->map->hints, hint);
+	if (is_firm)
+		vec_push(&s->firm, *line);
+	line->block = source_map_common_dominator(s->map, hint.block, line->block,
+						  s->map->copies.items[walk->position].entry);
 }
 
 /* Callers come first. */
@@ -294,7 +353,13 @@ static void find_anchors(struct line_search *s)
 		s->anchors[i] = copy->call.copy == COPY_NONE ? copy->entry : anchor_of(s, copy->call);
 		if (first == line)
 			vec_push(&map->pieces, { { i, start }, copy->file, s->anchors[i], .flags = PIECE_HINT });
-		anchor_lines(s, i, first, line);
+
+		struct line_walk walk = { i, first, line };
+
+		s->firm.count = 0;
+		for (struct present_line *at = first; at < line; at++)
+			if ((uint32_t)at->copy_and_line)
+				anchor_line(s, &walk, at);
 	}
 }
 

@@ -33,7 +33,7 @@ struct reader {
 	struct positions placed; /* by copy: its position in the map, or COPY_NONE */
 	VEC(struct beginning) beginnings;
 	struct map only_copies; /* from a function's own copy and a group to the group's one copy in it */
-	bool has_marks;
+	bool has_marks, is_go;
 };
 
 static void reader_clear(struct reader *r)
@@ -229,14 +229,14 @@ static void place_copies(struct reader *r)
 		const uint64_t key = only_copy_key(map, added->entry, added->function);
 
 		put_number(&r->only_copies, key, map_get(&r->only_copies, key) ? SEVERAL_COPIES : *placed);
-		if (r->has_marks && !copy->is_nested && !copy->is_implicit)
+		if (copy->line && !r->is_go && !copy->is_nested && !copy->is_implicit)
 			vec_push(&r->beginnings, { (uint64_t)added->file << 32 | copy->line, added->function });
 	}
 	vec_sort(&r->beginnings, compare_beginnings);
 }
 
 /*
- * GCC's rows need not lie in the ranges of their copy, and its marks have no length at all. So a row goes to the
+ * Rows need not lie in the ranges of their copy, and GCC's marks have no length at all. So a row goes to the
  * function in which its line is written. False if that takes more than changing the piece's copy.
  */
 static bool settle_copy(struct reader *r, struct piece *piece)
@@ -464,7 +464,7 @@ static void read_cu(struct reader *r, struct debug_info *info, struct inline_sta
 {
 	inline_stacks_list(stacks, cu, &r->copies);
 	r->rows.count = 0;
-	r->has_marks = false;
+	r->has_marks = r->is_go = false;
 	debug_info_read_rows(info, cu, true, &r->rows);
 	vec_sort(&r->rows, compare_rows);
 	vec_each(row, &r->rows) {
@@ -514,6 +514,7 @@ static void list_go_copies(struct reader *r, const struct go_function *function,
 
 static void read_go(struct reader *r, struct go_table *table)
 {
+	r->is_go = true;
 	vec_each(function, go_table_functions(table)) {
 		const uint32_t position = survey_find_start(r->map->survey, function->vaddr);
 		const struct go_body *body = go_table_body(table, function);
