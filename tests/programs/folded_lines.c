@@ -1,4 +1,5 @@
-/* Lines that run though the optimiser leaves their only code in blocks that do not. "dead" marks what must be listed. */
+/* Lines that run though the optimiser leaves their only code in blocks that do not. "dead" marks what must be listed.
+ */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -40,7 +41,7 @@ KEPT void threaded(int rare)
 KEPT int merged_tails(int key)
 {
 	if (key == 100) {
-		note(5); /* dead */
+		note(5); /* Clang merges this call with the last */
 		return -1;
 	}
 	note(6);

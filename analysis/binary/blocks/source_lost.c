@@ -24,7 +24,8 @@ struct present_line {
 	uint8_t flags;	  /* PIECE_* */
 	uint8_t branches; /* 0, 1, or 2 for more */
 	bool is_firm, is_marked, has_code;
-	bool is_spread; /* over several blocks */
+	bool is_spread;	   /* over several blocks */
+	bool is_bound;	   /* it is firm, or follows a firm line */
 	bool follows_call; /* it cannot run without one */
 };
 
@@ -38,7 +39,7 @@ struct statement {
 struct written_line {
 	uint64_t group_and_line;
 	uint32_t file;
-	bool is_in_part;
+	bool is_in_part; /* and cannot run without it */
 };
 
 DEFINE_VEC(present_lines, struct present_line)
@@ -140,7 +141,7 @@ static void list_written_lines(const struct source_map *map, const struct presen
 		if ((uint32_t)line->copy_and_line)
 			vec_push(ret, { (uint64_t)map->functions.items[copy->function].group << 32 |
 						(uint32_t)line->copy_and_line,
-					copy->file, copy->is_part });
+					copy->file, copy->is_part && line->is_bound });
 	}
 	vec_sort(ret, compare_written);
 	vec_each(line, ret) {
@@ -190,7 +191,8 @@ static bool overhangs(const struct present_line *line, const struct present_line
 static bool is_adrift(const struct present_line *line, const struct statement *before)
 {
 	return line->is_marked && before->column && line->column > before->column &&
-	       (!before->may_open || (line->column > before->column + IF_WIDTH && line->column != before->column + TAB_WIDTH));
+	       (!before->may_open ||
+		(line->column > before->column + IF_WIDTH && line->column != before->column + TAB_WIDTH));
 }
 
 static void close_statements(struct line_search *s, int column)
@@ -288,7 +290,7 @@ static bool step_to(struct line_search *s, struct line_walk *walk, const struct 
 	close_statements(s, overhangs(line, walk->end) ? line[1].column - 1 : line->column);
 	if (line->is_marked && !adrift)
 		note_statement(walk, line);
-	walk->before.may_open |= line->branches && !adrift;
+	walk->before.may_open |= line->branches;
 	return !adrift && (line->is_firm || opens_branch(s, walk->first, line)) &&
 	       !may_end_return(walk->first, line, walk->end, &s->map->copies.items[walk->position]);
 }
@@ -323,6 +325,7 @@ static void anchor_line(struct line_search *s, struct line_walk *walk, struct pr
 	const bool is_firm = step_to(s, walk, line);
 	const struct present_line *cover = find_cover(s, line, gap && !is_firm);
 
+	line->is_bound = is_firm || cover;
 	if (gap)
 		anchor_gap(s, walk->position, line, gap);
 	line->follows_call = line->flags & PIECE_CALLS || (cover && cover->follows_call);
@@ -394,6 +397,10 @@ static void hint_at_lacking_lines(struct line_search *s, uint32_t position)
 
 	if (map->functions.items[copy->function].doubt == DOUBT_ALL)
 		return;
+
+	/* The head of a split function leaves the lines of the rest to it, unless it has some of them inlined. */
+	bool holds_rest = copy->is_part;
+
 	for (size_t i = vec_upper_bound(&s->written, group_and_line, group << 32);
 	     i < s->written.count && s->written.items[i].group_and_line >> 32 == group; i++) {
 		const struct written_line *line = &s->written.items[i];
@@ -402,8 +409,9 @@ static void hint_at_lacking_lines(struct line_search *s, uint32_t position)
 		const size_t after = vec_upper_bound(&s->present, copy_and_line, key);
 		const bool is_present = after && s->present.items[after - 1].copy_and_line == key;
 
+		holds_rest |= is_present && line->is_in_part;
 		/* A header may go by another path in another CU. */
-		if (is_present ? line->file != copy->file : line->is_in_part == copy->is_part)
+		if (is_present ? line->file != copy->file : line->is_in_part ? holds_rest : !copy->is_part)
 			vec_push(&map->hints, { anchor_of(s, place), line->file, place.line, copy->function });
 	}
 }
@@ -413,8 +421,8 @@ void source_map_doubt_lost_code(struct source_map *map)
 	struct line_search s = { map, .anchors = xcalloc(map->copies.count + 1, sizeof(uint32_t)) };
 
 	list_present_lines(map, &s.present);
-	list_written_lines(map, &s.present, &s.written);
 	find_anchors(&s);
+	list_written_lines(map, &s.present, &s.written);
 	limit_hints(&s);
 	for (uint32_t i = 0; i < map->copies.count; i++)
 		hint_at_lacking_lines(&s, i);
