@@ -2,6 +2,9 @@
 #include "analysis/binary/blocks/source_map.h"
 #include "analysis/binary/survey/internal.h"
 
+#define LARGE_BYTES 128
+#define LARGE_PURE_BYTES 512
+
 static void add_doubt(struct mapped_source *function, enum doubt doubt)
 {
 	function->doubt = MAX(function->doubt, doubt);
@@ -39,10 +42,48 @@ static bool is_in_header(const struct survey *survey, const struct mapped_source
 	return !starts_with(extension, ".c") && !streq(extension, ".go");
 }
 
-/* A call of a small function that only computes can vanish, and its DIE with it. */
-static void doubt_only_inlined(struct source_map *map)
+/* The first line of a copy that calls or branches, and whether it begins with a call. */
+struct opening {
+	uint32_t line, block;
+	bool calls;
+};
+
+/* Returns, by function, whether it may have been inlined and can be left before it makes a call. */
+static bool *find_quiet_ways(const struct source_map *map)
 {
-	CLEANUP(freep) bool *lasts = xcalloc(map->functions.count + 1, sizeof(bool));
+	CLEANUP(freep) struct opening *openings = xcalloc(map->copies.count + 1, sizeof(*openings));
+	bool *is_quiet = xcalloc(map->functions.count + 1, sizeof(bool));
+
+	vec_each(innermost, &map->pieces) {
+		struct piece piece = *innermost;
+
+		if (!(piece.flags & (PIECE_CALLS | PIECE_BRANCHES)))
+			continue;
+		do {
+			struct opening *first = &openings[piece.place.copy];
+			const bool calls = piece.flags & PIECE_CALLS;
+
+			if (!piece.place.line || source_map_is_foreign(map, &piece))
+				continue;
+			if (!first->line || piece.place.line < first->line)
+				*first = (struct opening){ piece.place.line, piece.block, calls };
+			else if (piece.place.line == first->line && !calls && piece.block != first->block)
+				first->calls = false;
+		} while (source_map_step_out(map, &piece));
+	}
+	vec_each(copy, &map->copies)
+		is_quiet[copy->function] |= (copy->call.copy != COPY_NONE || copy->may_be_inlined) &&
+					    !openings[copy - map->copies.items].calls;
+	return is_quiet;
+}
+
+/*
+ * Whatever a function's size, a call whose arguments lead it past all of its own calls can vanish, and its DIE with it.
+ * As in the survey, a large C function is still judged as a whole, since no program that calls it builds without it.
+ */
+static void doubt_only_inlined(struct source_map *map, const bool *is_quiet)
+{
+	CLEANUP(freep) bool *is_large = xcalloc(map->functions.count + 1, sizeof(bool));
 	bool has_undescribed = false;
 
 	vec_each(code, &map->survey->functions)
@@ -50,16 +91,18 @@ static void doubt_only_inlined(struct source_map *map)
 	for (size_t i = map->copies.count; i--;) {
 		const struct placed_copy *copy = &map->copies.items[i];
 
-		lasts[copy->function] |= copy->calls || copy->bytes > SMALL_FUNCTION_BYTES;
+		is_large[copy->function] |= copy->bytes > (copy->calls ? LARGE_BYTES : LARGE_PURE_BYTES);
 		if (copy->call.copy != COPY_NONE) {
 			map->copies.items[copy->call.copy].bytes += copy->bytes;
 			map->copies.items[copy->call.copy].calls |= copy->calls;
 		}
 	}
 	vec_each(function, &map->functions) {
+		const size_t i = (size_t)(function - map->functions.items);
+
 		if (function->leader != SURVEY_NONE)
 			continue;
-		if (!lasts[function - map->functions.items])
+		if (is_quiet[i] && !(is_large[i] && ends_with(survey_string(map->survey, function->file), ".c")))
 			add_doubt(function, DOUBT_WITHOUT_CALLS);
 		if (has_undescribed && is_in_header(map->survey, function))
 			add_doubt(function, DOUBT_ALL);
@@ -140,10 +183,26 @@ static void spread_in_groups(struct source_map *map)
 			hint->function = functions[hint->function].group;
 }
 
+/* Without the lines of a quiet way, a program still builds. This comes last, so that it puts no function in doubt. */
+static void doubt_quiet_ways(struct source_map *map, const bool *is_quiet)
+{
+	struct mapped_source *functions = map->functions.items;
+
+	vec_each(function, &map->functions)
+		if (is_quiet[function - functions])
+			add_doubt(&functions[function->group], DOUBT_WITHOUT_CALLS);
+	vec_each(function, &map->functions)
+		function->doubt = functions[function->group].doubt;
+}
+
 void source_map_doubt_functions(struct source_map *map)
 {
 	find_extents(map);
-	doubt_only_inlined(map);
+
+	CLEANUP(freep) bool *is_quiet = find_quiet_ways(map);
+
+	doubt_only_inlined(map, is_quiet);
 	doubt_by_survey(map);
 	spread_in_groups(map);
+	doubt_quiet_ways(map, is_quiet);
 }

@@ -22,8 +22,9 @@ struct placed_copy {
 	uint32_t entry; /* of a function's own code: its first block */
 	uint32_t bytes; /* with those of what is inlined into it */
 	bool calls;
-	bool has_marks; /* GCC marks where each statement begins, also if it moves or removes the code */
-	bool is_part;	/* GCC has split the function, and this is the rest */
+	bool may_be_inlined; /* as in struct code_copy */
+	bool has_marks;	     /* GCC marks where each statement begins, also if it moves or removes the code */
+	bool is_part;	     /* GCC has split the function, and this is the rest */
 };
 
 /* Which lines of a function may have run in code that does not name them. */

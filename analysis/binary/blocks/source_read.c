@@ -147,6 +147,7 @@ static uint32_t place_own_copy(struct reader *r, const struct code_copy *copy, u
 				    .file = keep_path(r, copy->file),
 				    .function = function_of(r, copy, code->leader),
 				    .entry = block_table_find(&survey->blocks, code->vaddr),
+				    .may_be_inlined = copy->may_be_inlined,
 				    .has_marks = r->has_marks,
 				    .is_part = strstr(survey_string(survey, code->name), ".part.") });
 	return (uint32_t)r->map->copies.count - 1;
@@ -381,7 +382,10 @@ static void read_block(struct reader *r, struct progress *at)
 		const bool leaves = instruction_jumps(&instruction) &&
 				    (to == SURVEY_NONE || survey->functions.items[to].leader !=
 								  survey->functions.items[at->position].leader);
-		const bool calls = instruction_is_call(&instruction) || (leaves && instruction.flow == FLOW_JUMP);
+		/* A recursion can be worked out along with the call that began it. */
+		const bool recurs = instruction.target == survey->functions.items[at->position].vaddr;
+		const bool calls =
+			(instruction_is_call(&instruction) && !recurs) || (leaves && instruction.flow == FLOW_JUMP);
 
 		vaddr += instruction.size;
 		notes->next =

@@ -274,6 +274,14 @@ static const char *declared_file(struct inline_stacks *stacks, size_t cu_index, 
 			    : debug_info_imported_file(stacks->info, cu_index, &attribute);
 }
 
+/* GCC gives an abstract instance to all that it inlines. LLVM need not, but lists calls only when it optimises. */
+static bool may_be_inlined(Dwarf_Die *die, bool is_from_gcc)
+{
+	return dwarf_hasattr(die, DW_AT_abstract_origin) ||
+	       (!is_from_gcc &&
+		(dwarf_hasattr(die, DW_AT_call_all_calls) || dwarf_hasattr(die, DW_AT_GNU_all_call_sites)));
+}
+
 void inline_stacks_list(struct inline_stacks *stacks, size_t cu_index, struct code_copies *ret)
 {
 	struct cu_scopes *cu = map_get(&stacks->cus, cu_index) ?: read_cu(stacks, cu_index);
@@ -287,6 +295,7 @@ void inline_stacks_list(struct inline_stacks *stacks, size_t cu_index, struct co
 
 		describe(stacks, cu_index, scope);
 		vec_push(ret, {
+				      .may_be_inlined = may_be_inlined(&scope->die, ret->is_from_gcc),
 				      .name = cu->is_split ? debug_info_keep(stacks->info, scope->call.name)
 							   : scope->call.name,
 				      .file = declared_file(stacks, cu_index, cu, &scope->die),

@@ -37,9 +37,10 @@ bool inline_stacks_at(struct inline_stacks *stacks, uint64_t vaddr, struct sourc
 struct code_copy {
 	const char *name, *file, *call_file;
 	uint32_t line, call_line, call_column;
-	uint32_t caller;  /* an earlier copy, or COPY_NONE */
-	bool is_nested;	  /* it is written inside another function, as a lambda is */
-	bool is_implicit; /* the compiler wrote it */
+	uint32_t caller;     /* an earlier copy, or COPY_NONE */
+	bool is_nested;	     /* it is written inside another function, as a lambda is */
+	bool is_implicit;    /* the compiler wrote it */
+	bool may_be_inlined; /* also where DWARF shows no copy */
 };
 
 /* Addresses in one copy. A stretch lasts until the next one begins. */
