@@ -11,32 +11,32 @@ volatile int zero, one = 1;
 
 int report(int level, int count)
 {
-	if (level == 0)
-		return count * count / 77 + 7; /* runs */
-	if (count) {
-		puts("counted"); /* dead */
-		SAY SAY SAY SAY SAY SAY SAY SAY SAY SAY SAY SAY
-	}
-	return puts("reported");
+    if (level == 0)
+        return count * count / 77 + 7; /* runs */
+    if (count) {
+        puts("counted"); /* dead */
+        SAY SAY SAY SAY SAY SAY SAY SAY SAY SAY SAY SAY
+    }
+    return puts("reported");
 }
 int (*volatile reporter)(int, int) = report;
 
 static int clamp(int value)
 {
-	if (value < 0) /* runs */
-		return printf("%d\n", value);
-	return value * 2; /* runs */
+    if (value < 0) /* runs */
+        return printf("%d\n", value);
+    return value * 2; /* runs */
 }
 
 static int sum(int count)
 {
-	int total = 0;
-	for (int i = 0; i < count; i++) { /* runs */
-		total += i * i; /* runs */
-		if (total > 1000) /* runs */
-			printf("%d\n", total);
-	}
-	return total;
+    int total = 0;
+    for (int i = 0; i < count; i++) { /* runs */
+        total += i * i; /* runs */
+        if (total > 1000) /* runs */
+            printf("%d\n", total);
+    }
+    return total;
 }
 
 #ifdef __cplusplus
@@ -44,17 +44,17 @@ constexpr
 #endif
 int fibonacci(int n)
 {
-	if (n < 2)
-		return n;
-	return fibonacci(n - 1) + fibonacci(n - 2); /* runs */
+    if (n < 2)
+        return n;
+    return fibonacci(n - 1) + fibonacci(n - 2); /* runs */
 }
 
 int main(void)
 {
-	reporter(one, zero);
-	if (zero)
-		printf("%d %d %d\n", clamp(zero), sum(zero), fibonacci(zero));
-	printf("%d %d %d %d\n", report(0, 3), clamp(4), sum(5), fibonacci(3));
+    reporter(one, zero);
+    if (zero)
+        printf("%d %d %d\n", clamp(zero), sum(zero), fibonacci(zero));
+    printf("%d %d %d %d\n", report(0, 3), clamp(4), sum(5), fibonacci(3));
 }
 """
 

@@ -57,4 +57,6 @@ def test_go(tmp_path):
     source, program = PROGRAMS_DIR / "folded_lines.go", tmp_path / "built" / "folded"
     run([need("go"), "build", "-ldflags=-w", "-o", program, source], timeout=300,
         env=os.environ | {"GOCACHE": str(CACHE_DIR / "go"), "CGO_ENABLED": "0"})
-    assert not check_marked_lines(source, record(program, tmp_path)) & said_to_run(source)
+    binary = record(program, tmp_path)
+    assert not check_marked_lines(source, binary) & said_to_run(source)
+    assert {region["file"] for region in binary["regions"]} == {str(source)}
