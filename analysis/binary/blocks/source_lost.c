@@ -20,6 +20,7 @@
 struct present_line {
 	uint64_t copy_and_line;
 	uint32_t block; /* one that dominates all of its code; later its anchor */
+	uint32_t first_act; /* the first block in which it calls or stores, or else `block` */
 	uint16_t column;
 	uint8_t flags;	  /* PIECE_* */
 	uint8_t branches; /* 0, 1, or 2 for more */
@@ -68,7 +69,8 @@ static struct present_line join_pieces(const struct source_map *map, const struc
 	const struct code_place place = { (uint32_t)(first->copy_and_line >> 32), (uint32_t)first->copy_and_line };
 	const struct placed_copy *copy = &map->copies.items[place.copy];
 	struct present_line line = *first;
-	uint32_t acted_in = BLOCK_NONE;
+	uint32_t acted_in = BLOCK_NONE, marked_in = BLOCK_NONE;
+	int idle_marks = 0; /* the blocks with a mark, less those that act */
 	uint16_t last_mark = 0;
 	bool branches_first = false, acts_itself = false;
 
@@ -80,13 +82,17 @@ static struct present_line join_pieces(const struct source_map *map, const struc
 		line.is_spread |= piece->block != first->block;
 		if ((piece->flags & (PIECE_MARK | PIECE_INLINED)) == PIECE_MARK) {
 			line.is_marked = true;
+			idle_marks += marked_in != piece->block;
+			marked_in = piece->block;
 			last_mark = MAX(last_mark, piece->column);
 		}
 		line.branches += piece->flags & PIECE_BRANCHES && line.branches < 2;
 		if (line_above(map, piece->block, place.copy) == place.line)
 			continue;
 		if (piece->flags & (PIECE_CALLS | (copy->has_marks ? PIECE_STORES : 0))) {
+			idle_marks -= acted_in != piece->block;
 			acted_in = piece->block;
+			line.first_act = source_map_common_dominator(map, line.first_act, acted_in, copy->entry);
 			acts_itself |= !(piece->flags & PIECE_INLINED);
 		}
 		branches_first |= piece->flags & PIECE_BRANCHES && acted_in != piece->block;
@@ -95,7 +101,9 @@ static struct present_line join_pieces(const struct source_map *map, const struc
 	 * A branch that came first may be gone: that of an inlined function, or of a line with several statements.
 	 * GCC marks no line that continues a statement.
 	 */
-	line.is_firm = acts_itself && !branches_first && last_mark <= line.column && line.is_marked == copy->has_marks;
+	line.is_firm = acts_itself && !branches_first && idle_marks <= 0 && last_mark <= line.column && line.is_marked == copy->has_marks;
+	if (!line.is_firm)
+		line.first_act = line.block;
 	/* Without a mark, the column is that of the condition. */
 	if (!line.is_marked && line.branches && line.column > IF_WIDTH)
 		line.column -= IF_WIDTH;
@@ -113,7 +121,7 @@ static void list_present_lines(const struct source_map *map, struct present_line
 		do
 			vec_push(ret, { (uint64_t)piece.place.copy << 32 |
 						(source_map_is_foreign(map, &piece) ? 0 : piece.place.line),
-					piece.block, piece.column, piece.flags });
+					piece.block, BLOCK_NONE, piece.column, piece.flags });
 		while (source_map_step_out(map, &piece));
 	}
 
@@ -220,7 +228,7 @@ static const struct present_line *find_cover(struct line_search *s, const struct
 	for (size_t i = s->firm.count; i && s->firm.count - i < FIRM_LINES_TRIED_MAX; i--) {
 		const struct present_line *firm = &s->firm.items[i - 1];
 
-		if (source_map_common_dominator(s->map, firm->block, line->block, BLOCK_NONE) != firm->block)
+		if (source_map_common_dominator(s->map, firm->first_act, line->first_act, BLOCK_NONE) != firm->first_act)
 			continue;
 		if (follows_gap && !line->is_marked && !closed)
 			closed = firm;
@@ -243,7 +251,7 @@ static const struct present_line *find_guard(const struct line_search *s, const 
 }
 
 /* Paths join only after a compound statement or at a label, so the first line in a branch is firm too. */
-static bool opens_branch(const struct line_search *s, const struct present_line *first, const struct present_line *line)
+static bool opens_branch(const struct line_search *s, const struct present_line *first, const struct present_line *line, const struct present_line *end)
 {
 	const struct present_line *guard = find_guard(s, first, line);
 
@@ -255,9 +263,15 @@ static bool opens_branch(const struct line_search *s, const struct present_line 
 
 	if (line->is_marked && calls)
 		return is_indented;
-	if (!calls)
-		return is_next && is_indented && guard->branches == 1 && !line->branches &&
-		       source_map_dominator(s->map, line->block) == guard->block;
+	if (!calls) {
+		const bool is_only_way = guard->branches == 1 && source_map_dominator(s->map, line->block) == guard->block;
+
+		if (!is_indented || !is_only_way)
+			return false;
+		if (line->is_marked && line->has_code && guard->is_marked)
+			return !line->branches || (is_next && !overhangs(line, end));
+		return is_next && !line->branches;
+	}
 	if (s->map->copies.items[line->copy_and_line >> 32].has_marks)
 		return false;
 	/* Too close for the guard's statement to have ended. */
@@ -291,7 +305,7 @@ static bool step_to(struct line_search *s, struct line_walk *walk, const struct 
 	if (line->is_marked && !adrift)
 		note_statement(walk, line);
 	walk->before.may_open |= line->branches;
-	return !adrift && (line->is_firm || opens_branch(s, walk->first, line)) &&
+	return !adrift && (line->is_firm || opens_branch(s, walk->first, line, walk->end)) &&
 	       !may_end_return(walk->first, line, walk->end, &s->map->copies.items[walk->position]);
 }
 
