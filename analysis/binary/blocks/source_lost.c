@@ -19,7 +19,7 @@
 /* A line that a copy has. */
 struct present_line {
 	uint64_t copy_and_line;
-	uint32_t block; /* one that dominates all of its code; later its anchor */
+	uint32_t block;	    /* one that dominates all of its code; later its anchor */
 	uint32_t first_act; /* the first block in which it calls or stores, or else `block` */
 	uint16_t column;
 	uint8_t flags;	  /* PIECE_* */
@@ -101,7 +101,8 @@ static struct present_line join_pieces(const struct source_map *map, const struc
 	 * A branch that came first may be gone: that of an inlined function, or of a line with several statements.
 	 * GCC marks no line that continues a statement.
 	 */
-	line.is_firm = acts_itself && !branches_first && idle_marks <= 0 && last_mark <= line.column && line.is_marked == copy->has_marks;
+	line.is_firm = acts_itself && !branches_first && idle_marks <= 0 && last_mark <= line.column &&
+		       line.is_marked == copy->has_marks;
 	if (!line.is_firm)
 		line.first_act = line.block;
 	/* Without a mark, the column is that of the condition. */
@@ -228,7 +229,8 @@ static const struct present_line *find_cover(struct line_search *s, const struct
 	for (size_t i = s->firm.count; i && s->firm.count - i < FIRM_LINES_TRIED_MAX; i--) {
 		const struct present_line *firm = &s->firm.items[i - 1];
 
-		if (source_map_common_dominator(s->map, firm->first_act, line->first_act, BLOCK_NONE) != firm->first_act)
+		if (source_map_common_dominator(s->map, firm->first_act, line->first_act, BLOCK_NONE) !=
+		    firm->first_act)
 			continue;
 		if (follows_gap && !line->is_marked && !closed)
 			closed = firm;
@@ -251,7 +253,8 @@ static const struct present_line *find_guard(const struct line_search *s, const 
 }
 
 /* Paths join only after a compound statement or at a label, so the first line in a branch is firm too. */
-static bool opens_branch(const struct line_search *s, const struct present_line *first, const struct present_line *line, const struct present_line *end)
+static bool opens_branch(const struct line_search *s, const struct present_line *first, const struct present_line *line,
+			 const struct present_line *end)
 {
 	const struct present_line *guard = find_guard(s, first, line);
 
@@ -264,7 +267,8 @@ static bool opens_branch(const struct line_search *s, const struct present_line 
 	if (line->is_marked && calls)
 		return is_indented;
 	if (!calls) {
-		const bool is_only_way = guard->branches == 1 && source_map_dominator(s->map, line->block) == guard->block;
+		const bool is_only_way =
+			guard->branches == 1 && source_map_dominator(s->map, line->block) == guard->block;
 
 		if (!is_indented || !is_only_way)
 			return false;
