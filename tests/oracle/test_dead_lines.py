@@ -48,6 +48,16 @@ def test_no_line_that_ran_is_listed(compile_program, tmp_path, ran, compiler, fl
     assert len(ran) > 30 and not listed & ran
 
 
+def test_dwz_changes_nothing(compile_program, tmp_path):
+    whole, packed = compile_program(SOURCE, "-gdwarf-4"), tmp_path / "packed" / "program"
+    packed.parent.mkdir()
+    twin = shutil.copy(shutil.copy(whole, packed), packed.with_name("twin"))
+    run([need("dwz"), "-m", packed.with_name("common"), packed, twin])
+    (tmp_path / "a").mkdir()
+    expected = check_marked_lines(SOURCE, record(whole, tmp_path / "a"))
+    assert check_marked_lines(SOURCE, record(packed, tmp_path)) == expected
+
+
 def said_to_run(source):
     return {(source.name, number) for number, line in enumerate(source.read_text().splitlines(), 1)
             if line.endswith("// runs")}
