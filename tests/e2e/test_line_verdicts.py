@@ -181,6 +181,18 @@ def test_what_another_program_ran_or_may_have_is_not_listed(site, letters, lines
     assert set(regions(report)) == set(left) and ("only_idle" in dead(report)) == idle
 
 
+def test_the_report_says_when_runs_were_outside_the_verdicts_on_lines(site):
+    def warns():
+        return any("since run without --lines" in text for text in site.report()["observed"]["caveats"])
+
+    site.record("a")
+    assert not warns()
+    site.record("ac", lines=False)
+    assert warns()
+    site.record("a")
+    assert not warns()
+
+
 def test_lines_go_through_snapshots_merges_pushes_and_pulls(site, clickhouse, tmp_path):
     other, plain = Profctl("--db", tmp_path / "other.db"), Profctl("--db", tmp_path / "plain.db")
     server = ("--clickhouse", clickhouse.url, "--database", clickhouse.new_database())

@@ -1,6 +1,7 @@
 #include "analysis/coverage/lines/blocks.h"
 
 #include "analysis/coverage/time/cohorts.h"
+#include "common/base/text/quantity.h"
 
 struct block_notes {
 	struct proof proof;
@@ -20,6 +21,7 @@ struct judging {
 	struct watch_time time; /* in which blocks were watched */
 	int64_t from_ns, to_ns; /* its ends */
 	bool has_outside_hosts; /* some host ran the build, and never watched its blocks */
+	bool has_later_runs;	/* some host went on running it after it last watched them */
 };
 
 static const struct surveyed_function *function_of(const struct judging *judging, const struct surveyed_block *block)
@@ -66,6 +68,7 @@ static void find_start(struct judging *judging, const struct evidence_list *evid
 		}
 		if (record == vec_last(evidence) || !streq(record[1].host_id, record->host_id)) {
 			judging->has_outside_hosts |= had_entries && !had_blocks;
+			judging->has_later_runs |= blind_until_ns > judging->gaps.counted.since_ns;
 			had_blocks = had_entries = false;
 			blind_until_ns = 0;
 		}
@@ -116,6 +119,20 @@ static void add_time(struct judging *judging, const struct evidence_list *eviden
 	judging->time = watch_time_in(&lines->periods);
 	judging->time.calendar_ns = MIN(judging->time.calendar_ns, judging->coverage->grounds.time.calendar_ns);
 	lines->watched_ns = judging->time.calendar_ns;
+}
+
+static void state_scope(const struct judging *judging)
+{
+	struct strings *caveats = &judging->coverage->observed.caveats;
+
+	if (judging->time.summed_ns && judging->has_outside_hosts)
+		vec_push(caveats, xstrdup("Verdicts on lines and inlined functions are about the hosts that watch with "
+					  "--lines. It also ran on others, where it may have taken other paths."));
+	if (judging->time.summed_ns && judging->has_later_runs)
+		vec_push(caveats,
+			 xasprintf("Verdicts on lines and inlined functions are about the time up to %s. It has "
+				   "since run without --lines, and may have taken other paths.",
+				   format_time(judging->to_ns).text));
 }
 
 /* The times of marks are rounded down to the millisecond. */
@@ -245,6 +262,7 @@ struct mark *blocks_judge(struct coverage *coverage, const struct evidence_list 
 	find_rosters(&judging, evidence);
 	find_start(&judging, evidence);
 	add_time(&judging, evidence);
+	state_scope(&judging);
 	vec_each(mark, &evidence->ran)
 		add_mark(&judging, mark, seen);
 	mark_dominators(&judging);
