@@ -57,7 +57,8 @@ static struct evidence_list gather(const struct fake_host *host)
 	struct error err;
 
 	store_begin(host->store, STORE_READ);
-	fake_check(evidence_gather(host->store, binary_id, NULL, layout, &list, &err), &err);
+	fake_check(evidence_gather(host->store, binary_id, NULL, layout, &(struct block_table){ 0 }, &list, &err),
+		   &err);
 	fake_commit(host);
 	return list;
 }
