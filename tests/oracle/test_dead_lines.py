@@ -45,7 +45,8 @@ def ran(compile_program, tmp_path_factory):
 def test_no_line_that_ran_is_listed(compile_program, tmp_path, ran, compiler, flags):
     program = compile_program(SOURCE, *flags, compiler=llvm_tool("clang") if compiler == "clang" else compiler)
     listed = check_marked_lines(SOURCE, record(program, tmp_path))
-    assert len(ran) > 30 and not listed & ran
+    assert len(ran) > 30
+    assert sorted(listed & ran) == []
 
 
 def test_dwz_changes_nothing(compile_program, tmp_path):

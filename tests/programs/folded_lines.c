@@ -91,6 +91,93 @@ static inline void only_inlined(int value)
 	note(value);	       /* dead */
 }
 
+struct shared {
+	int is_shared, users, pages;
+	int *list;
+};
+
+static inline void enter(struct shared *shared)
+{
+	if (shared->is_shared)
+		note(11);
+}
+
+static inline void leave(struct shared *shared)
+{
+	if (shared->is_shared)
+		note(12);
+}
+
+/* In each of these, the code between two tests is copied, and the second test is folded in the copy that runs. */
+KEPT int twin_inlined_tests(struct shared *shared)
+{
+	int pages = 0;
+
+	if (shared) {
+		enter(shared);
+		pages = shared->pages;
+		leave(shared);
+	}
+	return pages;
+}
+
+KEPT void twin_tests(int rare)
+{
+	/* clang-format off */
+	if (rare) { note(13); }
+	note(14);
+	if (rare) { note(15); }
+	/* clang-format on */
+	sink = 16;
+}
+
+static inline int *create(int size)
+{
+	int *list = calloc(1, 64);
+
+	if (list)
+		*list = size;
+	return list;
+}
+
+KEPT int test_of_inlined_result(struct shared *shared)
+{
+	shared->list = create(shared->pages);
+	if (shared->list == 0) {
+		return 7;
+	}
+	note(17);
+	return 0;
+}
+
+KEPT void test_after_inlined_test(struct shared *shared)
+{
+	leave(shared);
+	if (!shared->is_shared || puts("shared") > 0) {
+		note(18);
+	}
+	note(19);
+}
+
+KEPT void distant_test(void)
+{
+	int status = sink;
+
+	if (status != 77) {
+		note(20);
+		status = sink;
+		if (status == 77)
+			return;
+	}
+	/* clang-format off */
+	if (status == 77) note(21);
+	/* clang-format on */
+	note(22);
+}
+
+static struct shared unshared;
+static struct shared *volatile some_shared = &unshared;
+
 int main(int argc, char **argv)
 {
 	const int rare = argc > 5;
@@ -101,6 +188,11 @@ int main(int argc, char **argv)
 	note(merged_tails(argc));
 	empty_case(argc);
 	copies(rare);
+	note(twin_inlined_tests(some_shared));
+	twin_tests(rare);
+	note(test_of_inlined_result(some_shared));
+	test_after_inlined_test(some_shared);
+	distant_test();
 	if (sink == 1234) {
 		note(10); /* dead: sink */
 		only_inlined(argc);

@@ -15,6 +15,7 @@
 
 #define TAB_WIDTH 8
 #define IF_WIDTH 4 /* of "if (" */
+#define TEST_WIDTH 7 /* of "if (a) " */
 
 /* A line that a copy has. */
 struct present_line {
@@ -25,6 +26,8 @@ struct present_line {
 	uint8_t flags;	  /* PIECE_* */
 	uint8_t branches; /* 0, 1, or 2 for more */
 	bool is_firm, is_marked, has_code;
+	bool branches_itself; /* and not only in what is inlined there */
+	bool follows_twin;    /* it lies behind one of several copies of the line before it */
 	bool is_spread;	   /* over several blocks */
 	bool is_bound;	   /* it is firm, or follows a firm line */
 	bool follows_call; /* it cannot run without one */
@@ -87,6 +90,7 @@ static struct present_line join_pieces(const struct source_map *map, const struc
 			last_mark = MAX(last_mark, piece->column);
 		}
 		line.branches += piece->flags & PIECE_BRANCHES && line.branches < 2;
+		line.branches_itself |= (piece->flags & (PIECE_BRANCHES | PIECE_INLINED)) == PIECE_BRANCHES;
 		if (line_above(map, piece->block, place.copy) == place.line)
 			continue;
 		if (piece->flags & (PIECE_CALLS | (copy->has_marks ? PIECE_STORES : 0))) {
@@ -111,6 +115,30 @@ static struct present_line join_pieces(const struct source_map *map, const struc
 	return line;
 }
 
+static bool dominates(const struct source_map *map, uint32_t above, uint32_t block)
+{
+	return source_map_common_dominator(map, above, block, BLOCK_NONE) == above;
+}
+
+/*
+ * Jump threading copies the code between two tests, and drops the second test from each copy. What is left of its line
+ * then looks like the body of the first test, but shares its block with a copy of the line before it.
+ */
+static bool follows_twin(const struct source_map *map, const struct present_line *line,
+			 const struct present_line *before, const struct present_line *piece)
+{
+	const bool has_marks = map->copies.items[line->copy_and_line >> 32].has_marks;
+
+	if (before->copy_and_line >> 32 != line->copy_and_line >> 32 || !(uint32_t)before->copy_and_line ||
+	    dominates(map, line->block, before->block))
+		return false;
+	for (; piece->copy_and_line == before->copy_and_line; piece++)
+		if (has_marks ? piece->flags & PIECE_MARK && !before->branches_itself && dominates(map, line->block, piece->block)
+			      : !(piece->flags & PIECE_HINT) && piece->block == line->block)
+			return true;
+	return false;
+}
+
 /* Line 0 stands for the code of a copy that has no line of its own. */
 static void list_present_lines(const struct source_map *map, struct present_lines *ret)
 {
@@ -129,11 +157,14 @@ static void list_present_lines(const struct source_map *map, struct present_line
 	CLEANUP(freep) struct present_line *spare = xcalloc(ret->count + 1, sizeof(*spare));
 
 	radix_sort(ret->items, spare, ret->count, sizeof(*spare), present_key);
-	for (size_t first = 0, end = 0; first < ret->count; first = end) {
+	for (size_t before = 0, first = 0, end = 0; first < ret->count; before = first, first = end, kept++) {
 		while (end < ret->count && ret->items[end].copy_and_line == ret->items[first].copy_and_line)
 			end++;
-		ret->items[kept++] = join_pieces(map, &ret->items[first], &ret->items[end]);
+		spare[kept] = join_pieces(map, &ret->items[first], &ret->items[end]);
+		spare[kept].follows_twin = kept && follows_twin(map, &spare[kept], &spare[kept - 1], &ret->items[before]);
 	}
+	for (size_t i = 0; i < kept; i++)
+		ret->items[i] = spare[i];
 	ret->count = kept;
 }
 
@@ -167,6 +198,7 @@ struct line_search {
 	struct present_lines present;
 	struct written_lines written;
 	uint32_t *anchors;	   /* by copy: a block that has run whenever it has */
+	bool *merges_calls; /* by block: one directly below it has a call without a line */
 	struct present_lines firm; /* those whose compound statements are still open, the innermost last */
 };
 
@@ -229,8 +261,7 @@ static const struct present_line *find_cover(struct line_search *s, const struct
 	for (size_t i = s->firm.count; i && s->firm.count - i < FIRM_LINES_TRIED_MAX; i--) {
 		const struct present_line *firm = &s->firm.items[i - 1];
 
-		if (source_map_common_dominator(s->map, firm->first_act, line->first_act, BLOCK_NONE) !=
-		    firm->first_act)
+		if (!dominates(s->map, firm->first_act, line->first_act))
 			continue;
 		if (follows_gap && !line->is_marked && !closed)
 			closed = firm;
@@ -258,7 +289,8 @@ static bool opens_branch(const struct line_search *s, const struct present_line 
 {
 	const struct present_line *guard = find_guard(s, first, line);
 
-	if (!guard)
+	/* A test in an inlined function need not open a statement, and may settle the next test. */
+	if (!guard || line->follows_twin || (!guard->branches_itself && line->branches))
 		return false;
 
 	const bool is_next = guard + 1 == line, is_indented = line->column > guard->column;
@@ -278,9 +310,26 @@ static bool opens_branch(const struct line_search *s, const struct present_line 
 	}
 	if (s->map->copies.items[line->copy_and_line >> 32].has_marks)
 		return false;
-	/* Too close for the guard's statement to have ended. */
+	/* Too close for the guard's statement to have ended, or an `else` that is indented as the first branch is. */
 	return (line->copy_and_line - guard->copy_and_line <= 2 && line->column != guard->column) ||
-	       (is_indented && (is_next || !line->branches));
+	       (is_indented && (is_next || (!line->branches && line->column <= guard[1].column)));
+}
+
+/*
+ * Without marks, a call may not be all there is to a line. Another way out of the branch above it may have merged its
+ * copy of the call with another call. Or the call stands so far right that a folded test fits before it.
+ */
+static bool may_run_without_call(const struct line_search *s, const struct present_line *first,
+				 const struct present_line *line)
+{
+	const uint32_t above = source_map_dominator(s->map, line->block);
+	const struct present_line *guard = find_guard(s, first, line);
+
+	if (line->is_marked || !guard)
+		return false;
+	if (line->column <= guard->column)
+		return s->merges_calls[above];
+	return line->column >= MIN(guard->column, guard[1].column) + TEST_WIDTH;
 }
 
 /* Where the walk through one copy's lines is. */
@@ -299,7 +348,7 @@ static void note_statement(struct line_walk *walk, const struct present_line *li
 }
 
 /* Closes the compound statements that have ended before the line, and returns whether it is firm. */
-static bool step_to(struct line_search *s, struct line_walk *walk, const struct present_line *line)
+static bool step_to(struct line_search *s, struct line_walk *walk, struct present_line *line)
 {
 	const bool adrift = is_adrift(line, &walk->before);
 
@@ -309,6 +358,7 @@ static bool step_to(struct line_search *s, struct line_walk *walk, const struct 
 	if (line->is_marked && !adrift)
 		note_statement(walk, line);
 	walk->before.may_open |= line->branches;
+	line->is_firm &= !may_run_without_call(s, walk->first, line);
 	return !adrift && (line->is_firm || opens_branch(s, walk->first, line, walk->end)) &&
 	       !may_end_return(walk->first, line, walk->end, &s->map->copies.items[walk->position]);
 }
@@ -350,7 +400,8 @@ static void anchor_line(struct line_search *s, struct line_walk *walk, struct pr
 
 	const struct loose_hint hint = hint_behind(s, walk->position, is_firm ? line : cover, number);
 
-	if (!is_firm || hint.is_doubt)
+	/* A line that only opens a branch may be folded on some of the ways through that branch. */
+	if (!is_firm || !line->is_firm || hint.is_doubt)
 		vec_push(&s->map->hints, hint);
 	if (is_firm)
 		vec_push(&s->firm, *line);
@@ -438,6 +489,10 @@ void source_map_doubt_lost_code(struct source_map *map)
 {
 	struct line_search s = { map, .anchors = xcalloc(map->copies.count + 1, sizeof(uint32_t)) };
 
+	s.merges_calls = xcalloc(map->survey->blocks.blocks.count + 1, sizeof(bool));
+	vec_each(piece, &map->pieces)
+		if (piece->flags & PIECE_CALLS && !piece->place.line && source_map_dominator(map, piece->block) != BLOCK_NONE)
+			s.merges_calls[source_map_dominator(map, piece->block)] = true;
 	list_present_lines(map, &s.present);
 	find_anchors(&s);
 	list_written_lines(map, &s.present, &s.written);
@@ -448,4 +503,5 @@ void source_map_doubt_lost_code(struct source_map *map)
 	present_lines_clear(&s.firm);
 	written_lines_clear(&s.written);
 	free(s.anchors);
+	free(s.merges_calls);
 }

@@ -292,9 +292,10 @@ static struct code_place add_piece(struct reader *r, struct piece piece)
 
 	struct piece *last = map->pieces.count ? vec_last(&map->pieces) : NULL;
 
+	/* Marks in other columns stay apart, since they show that the line has several statements. */
 	if (last && last->block == piece.block && last->place.copy == piece.place.copy &&
 	    last->place.line == piece.place.line && last->file == piece.file &&
-	    !((last->flags ^ piece.flags) & PIECE_HINT)) {
+	    !((last->flags ^ piece.flags) & PIECE_HINT) && (!(piece.flags & PIECE_MARK) || last->column == piece.column)) {
 		last->flags |= piece.flags;
 		last->column = MIN(last->column, piece.column);
 	} else {
