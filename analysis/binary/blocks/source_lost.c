@@ -14,7 +14,7 @@
 #define FIRM_LINES_TRIED_MAX 32
 
 #define TAB_WIDTH 8
-#define IF_WIDTH 4 /* of "if (" */
+#define IF_WIDTH 4   /* of "if (" */
 #define TEST_WIDTH 7 /* of "if (a) " */
 
 /* A line that a copy has. */
@@ -28,9 +28,9 @@ struct present_line {
 	bool is_firm, is_marked, has_code;
 	bool branches_itself; /* and not only in what is inlined there */
 	bool follows_twin;    /* it lies behind one of several copies of the line before it */
-	bool is_spread;	   /* over several blocks */
-	bool is_bound;	   /* it is firm, or follows a firm line */
-	bool follows_call; /* it cannot run without one */
+	bool is_spread;	      /* over several blocks */
+	bool is_bound;	      /* it is firm, or follows a firm line */
+	bool follows_call;    /* it cannot run without one */
 };
 
 /* The last one that had a mark. */
@@ -133,7 +133,8 @@ static bool follows_twin(const struct source_map *map, const struct present_line
 	    dominates(map, line->block, before->block))
 		return false;
 	for (; piece->copy_and_line == before->copy_and_line; piece++)
-		if (has_marks ? piece->flags & PIECE_MARK && !before->branches_itself && dominates(map, line->block, piece->block)
+		if (has_marks ? piece->flags & PIECE_MARK && !before->branches_itself &&
+					dominates(map, line->block, piece->block)
 			      : !(piece->flags & PIECE_HINT) && piece->block == line->block)
 			return true;
 	return false;
@@ -161,7 +162,8 @@ static void list_present_lines(const struct source_map *map, struct present_line
 		while (end < ret->count && ret->items[end].copy_and_line == ret->items[first].copy_and_line)
 			end++;
 		spare[kept] = join_pieces(map, &ret->items[first], &ret->items[end]);
-		spare[kept].follows_twin = kept && follows_twin(map, &spare[kept], &spare[kept - 1], &ret->items[before]);
+		spare[kept].follows_twin =
+			kept && follows_twin(map, &spare[kept], &spare[kept - 1], &ret->items[before]);
 	}
 	for (size_t i = 0; i < kept; i++)
 		ret->items[i] = spare[i];
@@ -198,7 +200,7 @@ struct line_search {
 	struct present_lines present;
 	struct written_lines written;
 	uint32_t *anchors;	   /* by copy: a block that has run whenever it has */
-	bool *merges_calls; /* by block: one directly below it has a call without a line */
+	bool *merges_calls;	   /* by block: one directly below it has a call without a line */
 	struct present_lines firm; /* those whose compound statements are still open, the innermost last */
 };
 
@@ -491,7 +493,8 @@ void source_map_doubt_lost_code(struct source_map *map)
 
 	s.merges_calls = xcalloc(map->survey->blocks.blocks.count + 1, sizeof(bool));
 	vec_each(piece, &map->pieces)
-		if (piece->flags & PIECE_CALLS && !piece->place.line && source_map_dominator(map, piece->block) != BLOCK_NONE)
+		if (piece->flags & PIECE_CALLS && !piece->place.line &&
+		    source_map_dominator(map, piece->block) != BLOCK_NONE)
 			s.merges_calls[source_map_dominator(map, piece->block)] = true;
 	list_present_lines(map, &s.present);
 	find_anchors(&s);

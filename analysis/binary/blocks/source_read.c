@@ -295,7 +295,8 @@ static struct code_place add_piece(struct reader *r, struct piece piece)
 	/* Marks in other columns stay apart, since they show that the line has several statements. */
 	if (last && last->block == piece.block && last->place.copy == piece.place.copy &&
 	    last->place.line == piece.place.line && last->file == piece.file &&
-	    !((last->flags ^ piece.flags) & PIECE_HINT) && (!(piece.flags & PIECE_MARK) || last->column == piece.column)) {
+	    !((last->flags ^ piece.flags) & PIECE_HINT) &&
+	    (!(piece.flags & PIECE_MARK) || last->column == piece.column)) {
 		last->flags |= piece.flags;
 		last->column = MIN(last->column, piece.column);
 	} else {
