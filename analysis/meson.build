@@ -109,6 +109,7 @@ analysis = declare_dependency(
     'coverage/deadcode/ignore.c',
     'coverage/deadcode/regions.c',
     'coverage/deadcode/review.c',
+    'coverage/deadcode/scope.c',
     'coverage/deadcode/source_use.c',
     'coverage/deadcode/sources.c',
     'coverage/deadcode/sufficiency.c',

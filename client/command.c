@@ -162,9 +162,13 @@ int command_ask_silently(const struct invocation *invocation, const char *method
 	const bool edits = id < METHODS && methods[id].flags & EDITS_DATABASE;
 	const bool creates = database && edits && access(database, F_OK) < 0;
 	CLEANUP(session_clear) struct session session = SESSION_CLOSED;
-	struct file_server files = { options_get(options, "binary"), options_get(options, "symfs"),
-				     options->operands.items,	     options->operands.count,
-				     invocation->output_fd,	     invocation->texts };
+	struct file_server files = { options_get(options, "binary"),
+				     options_get(options, "symfs"),
+				     options->operands.items,
+				     options->operands.count,
+				     invocation->output_fd,
+				     invocation->texts,
+				     options_get(options, "source-root") };
 	CLEANUP(closedirp) DIR *tree = files.symfs ? opendir(files.symfs) : NULL;
 
 	if (files.symfs && !tree)

@@ -140,6 +140,28 @@ static void offer_input(const struct file_server *server, const json_t *want, st
 		json_put(answer->reply, "error", json_text(err.message));
 }
 
+/* For each path, where those of its endings start that name a file below the root. */
+static json_t *find_tails(const char *root, const json_t *paths)
+{
+	json_t *all = json_array();
+
+	json_each(item, paths) {
+		const char *path = json_string_value(item) ?: "";
+		json_t *tails = json_array();
+
+		for (const char *tail = path; *(tail += strspn(tail, "/")); tail += strcspn(tail, "/")) {
+			CLEANUP(freep) char *raw = text_unescape(tail), *place = xasprintf("%s/%s", root, raw);
+			struct stat status;
+
+			if (!starts_with(raw, "./") && !strstr(raw, "../") && stat(place, &status) == 0 &&
+			    S_ISREG(status.st_mode))
+				json_array_append_new(tails, json_integer(tail - path));
+		}
+		json_array_append_new(all, tails);
+	}
+	return all;
+}
+
 int file_server_answer(const struct file_server *server, struct wire *wire, struct error *err)
 {
 	for (;;) {
@@ -161,6 +183,9 @@ int file_server_answer(const struct file_server *server, struct wire *wire, stru
 			vec_push(&answer.fds, dup(*server->output_fd));
 		else if (streq(kind, "text") && server->texts && json_get_count(want, "number") < server->texts->count)
 			vec_push(&answer.fds, dup(server->texts->items[json_get_count(want, "number")]));
+		else if (streq(kind, "sources") && server->source_root)
+			json_put(answer.reply, "tails",
+				 find_tails(server->source_root, json_object_get(want, "paths")));
 		else if (streq(kind, "input"))
 			offer_input(server, want, &answer);
 		else if (json_get_count(want, "number") < server->input_count)

@@ -12,6 +12,7 @@ struct file_server {
 	size_t input_count;
 	const int *output_fd;	     /* for the worker to write to, or NULL */
 	const struct fd_list *texts; /* ignore files and a baseline, already open; or NULL */
+	const char *source_root;     /* or NULL; the worker learns only which files it has */
 };
 
 /* Answers the requests for files that have come on `wire`. */

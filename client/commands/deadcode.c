@@ -23,7 +23,8 @@ static const struct option_spec options[] = {
 	{ "format", "NAME", "text, json, csv or lcov" },
 	{ "output", "FILE", "write the report to this file" },
 	{ "limit", "N", "in text, list the N largest functions and regions (default: all, and 20)" },
-	{ "source-root", "DIR", "in text, show the source of dead regions from this checkout" },
+	{ "source-root", "DIR", "keep to the code of this checkout, and read source from it" },
+	{ "only", "PATH...", "keep to the code in this source file or directory" },
 	{ NULL },
 };
 
@@ -73,6 +74,32 @@ static int open_baseline(struct request *request, const char *path, struct error
 	return fd < 0 ? error_prefix(err, "--baseline") : 0;
 }
 
+/* Below a checkout, the worker knows only relative paths. */
+static int put_scope(const struct options *given, const char *root, json_t *params, struct error *err)
+{
+	CLEANUP(freep) char *top = root ? realpath(root, NULL) : NULL;
+
+	if (root)
+		json_put(params, "source_root", json_true());
+	vec_each(option, &given->given) {
+		if (!streq(option->name, "only"))
+			continue;
+
+		CLEANUP(freep) char *joined = xasprintf("%s/%s", top ?: "", option->value);
+		CLEANUP(freep) char *real = top ? realpath(option->value, NULL) : NULL;
+		const char *path = option->value;
+
+		if (top && (*path == '/' || access(joined, F_OK) < 0)) {
+			if (!real || !starts_with(real, top) || !strchr("/", real[strlen(top)]))
+				return error_set(err, -EUSAGE,
+						 "--only: %s is not in %s; name a file or directory there", path, root);
+			path = real + strlen(top) + (real[strlen(top)] == '/');
+		}
+		json_put_another(params, "only", json_text(path));
+	}
+	return 0;
+}
+
 static int read_request(const struct invocation *invocation, struct request *request, struct error *err)
 {
 	const struct options *given = &invocation->options;
@@ -93,6 +120,8 @@ static int read_request(const struct invocation *invocation, struct request *req
 		return error_set(err, -EUSAGE, "--limit is for text; the other formats are always whole");
 	if (root && (stat(root, &status) < 0 || !S_ISDIR(status.st_mode)))
 		return error_set(err, -EUSAGE, "--source-root: %s is no directory; name the top of a checkout", root);
+	if (put_scope(given, root, request->params, err) < 0)
+		return err->code;
 	if (gate && parse_size(gate, &gate_bytes, err) < 0)
 		return error_prefix(err, "--fail-over");
 	if (gate)

@@ -1,6 +1,7 @@
 /* The functions that never ran, for each selected program. */
 #include "analysis/coverage/deadcode/regions.h"
 #include "common/base/text/quantity.h"
+#include "common/base/text/text.h"
 #include "common/base/text/user_file.h"
 #include "common/base/wire/json_list.h"
 #include "worker/coverage/deadcode_formats.h"
@@ -8,6 +9,9 @@
 #include "worker/coverage/output.h"
 #include "worker/files.h"
 #include "worker/select/builds.h"
+
+/* Even the longest paths then fit into one request. */
+#define PATHS_PER_REQUEST 48
 
 struct program {
 	const struct stored_binary *binary;
@@ -23,7 +27,8 @@ struct reporting {
 	struct review review;
 	const char *format; /* of the whole report in the client's file, or NULL */
 	struct deadcode_extent reply;
-	bool one_build;
+	bool one_build, has_checkout;
+	struct strings only;
 	struct map followed; /* the ids of the builds that a report has covered */
 	struct use_index *index;
 	VEC(struct program *) programs;
@@ -33,6 +38,7 @@ static void reporting_clear(struct reporting *reporting)
 {
 	review_clear(&reporting->review);
 	map_clear(&reporting->followed);
+	strings_clear(&reporting->only);
 	use_index_free(reporting->index);
 	vec_each(program, &reporting->programs) {
 		deadcode_report_clear(&(*program)->described.report);
@@ -59,6 +65,42 @@ static int follow_builds(struct reporting *reporting, struct program *program, s
 	if (!reporting->one_build)
 		map_each(slot, &program->builds)
 			map_put(&reporting->followed, slot->key, program);
+	return 0;
+}
+
+static int find_in_checkout(struct query *query, struct source_scope *scope, struct error *err)
+{
+	for (size_t first = 0; first < scope->files.count; first += PATHS_PER_REQUEST) {
+		const size_t count = MIN(PATHS_PER_REQUEST, scope->files.count - first);
+		struct scope_file *files = scope->files.items + first;
+		json_t *paths = json_array();
+
+		for (size_t i = 0; i < count; i++)
+			json_array_append_new(paths, json_text(files[i].path));
+
+		CLEANUP(offer_clear)
+		struct offer offer = files_ask(&query->client, json_pack("{ss so}", "want", "sources", "paths", paths));
+		const json_t *tails = json_object_get(offer.reply, "tails");
+
+		if (json_array_size(tails) != count)
+			return error_set(err, -EUSAGE, "source_root needs a client that looks files up; use profctl");
+		for (size_t i = 0; i < count; i++)
+			json_each(tail, json_array_get(tails, i))
+				if ((uint64_t)json_integer_value(tail) < strlen(files[i].path))
+					vec_push(&files[i].tails, (size_t)json_integer_value(tail));
+	}
+	return 0;
+}
+
+static int find_scope(struct reporting *reporting, struct deadcode_report *report, struct error *err)
+{
+	scope_init(&report->scope, report->coverage);
+	if (!reporting->has_checkout && !reporting->only.count)
+		return 0;
+	scope_gather(&report->scope, report->coverage);
+	if (reporting->has_checkout && find_in_checkout(reporting->query, &report->scope, err) < 0)
+		return err->code;
+	scope_narrow(&report->scope, reporting->has_checkout, &reporting->only);
 	return 0;
 }
 
@@ -98,7 +140,14 @@ static int add_binary(struct reporting *reporting, const struct stored_binary *b
 		binary->build,
 		program->covered.text_bytes,
 	};
-	vec_push(&reporting->review.reports, &program->described.report);
+
+	struct deadcode_report *report = &program->described.report;
+
+	if (find_scope(reporting, report, err) < 0)
+		return err->code;
+	/* A program whose files are unknown may be the user's. */
+	if (report->scope.own.count || !report->scope.files.count)
+		vec_push(&reporting->review.reports, report);
 	return 0;
 }
 
@@ -130,7 +179,7 @@ static int read_user_file(struct reporting *reporting, size_t number, const char
 
 static int read_params(struct query *query, struct reporting *reporting, struct error *err)
 {
-	json_auto_t *ignore = json_get_list(query->params, "ignore");
+	json_auto_t *ignore = json_get_list(query->params, "ignore"), *only = json_get_list(query->params, "only");
 	struct review *review = &reporting->review;
 	const char *min_watched = "7d", *baseline = NULL, *format = NULL;
 
@@ -139,6 +188,7 @@ static int read_params(struct query *query, struct reporting *reporting, struct 
 	    query_get_bool(query, "include_unseen", &review->settings.include_unseen, err) < 0 ||
 	    query_get_bool(query, "others", &reporting->reply.others, err) < 0 ||
 	    query_get_bool(query, "landmarks", &reporting->reply.landmarks, err) < 0 ||
+	    query_get_bool(query, "source_root", &reporting->has_checkout, err) < 0 ||
 	    query_get_bool(query, "one_build", &reporting->one_build, err) < 0 ||
 	    query_get_number(query, "fail_over", 0, COUNT_MAX, &review->gate_bytes, err) < 0 ||
 	    query_get_number(query, "limit", 0, COUNT_MAX, &reporting->reply.limit, err) < 0 ||
@@ -148,6 +198,16 @@ static int read_params(struct query *query, struct reporting *reporting, struct 
 	if (format && !streq(format, "json") && !streq(format, "csv") && !streq(format, "lcov"))
 		return error_set(err, -EUSAGE, "format must be json, csv or lcov");
 	reporting->format = format;
+	json_each(path, only) {
+		if (!json_is_string(path))
+			return error_set(err, -EUSAGE, "only must be a path or a list of paths");
+
+		char *part = text_normalise_path(text_inert(json_string_value(path)));
+
+		if (ends_with(part, "/") || streq(part, "."))
+			part[strlen(part) - 1] = '\0';
+		vec_push(&reporting->only, part);
+	}
 	review->has_baseline = baseline != NULL;
 	for (size_t i = 0; i < json_array_size(ignore); i++)
 		if (read_user_file(reporting, i, json_string_value(json_array_get(ignore, i)), false, err) < 0)
@@ -194,6 +254,9 @@ int run_deadcode(struct query *query, json_t *result, struct error *err)
 	vec_each(binary, &binaries)
 		if (!map_get(&reporting.followed, (uint64_t)binary->id) && add_binary(&reporting, binary, err) < 0)
 			return err->code;
+	if (reporting.programs.count && !review->reports.count)
+		review->unmatched = xstrdup(
+			"no selected program has source files of its own there; check --source-root and --only");
 	if (other_programs_ask(query, &reporting.filter, reporting.index, err) < 0)
 		return err->code;
 	use_index_finish(reporting.index);

@@ -222,6 +222,16 @@ static json_t *describe_summary(const struct described_report *described)
 			 code_size_describe(report->pending), "totals", totals);
 }
 
+static json_t *describe_sources(const struct source_scope *scope)
+{
+	json_t *sources = json_object();
+
+	vec_each(file, &scope->files)
+		if (scope_relative(scope, file->recorded))
+			json_put(sources, file->path, json_text(file->in_source));
+	return sources;
+}
+
 static void write_binary(const struct writing *writing, struct deadcode_extent extent)
 {
 	const struct deadcode_report *report = writing->report;
@@ -230,6 +240,8 @@ static void write_binary(const struct writing *writing, struct deadcode_extent e
 
 	json_write_open(writer, NULL, '{');
 	json_write_members(writer, describe_summary((const struct described_report *)report));
+	if (report->scope.narrowed)
+		json_write(writer, "sources", describe_sources(&report->scope));
 	if (report->knows_silent_files) {
 		for (size_t i = 0, count = open_list(writing, "silent_files", report->silent_files.count); i < count;
 		     i++)

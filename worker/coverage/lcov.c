@@ -101,6 +101,7 @@ static void add_lines(struct records *records, const struct deadcode_report *rep
 	}
 	vec_each(line, &coverage->lines.lines)
 		if (line->file && line->line &&
+		    scope_has(&report->scope, survey_string(coverage->survey, line->file)) &&
 		    (line->state == COVERAGE_EXECUTED || line->state == COVERAGE_NEVER_ENTERED))
 			vec_push(records, { survey_string(coverage->survey, line->file), NULL, line->line, 0,
 					    line->state == COVERAGE_EXECUTED });
@@ -115,7 +116,8 @@ static size_t write_binary(FILE *out, const struct deadcode_report *report)
 		if (!finding->weak && !finding->shared_source)
 			unplaced += !add_record(&records, report, finding_verdict(report, finding));
 	vec_each(verdict, &report->coverage->verdicts)
-		if (verdict->state == COVERAGE_EXECUTED)
+		if (verdict->state == COVERAGE_EXECUTED &&
+		    scope_has(&report->scope, verdict_file(report->coverage, verdict)))
 			add_record(&records, report, verdict);
 	add_lines(&records, report);
 	vec_sort(&records, compare_records);

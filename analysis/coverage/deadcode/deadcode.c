@@ -56,9 +56,15 @@ static void fill_lists(struct deadcode_report *report, const struct deadcode_set
 
 	for (uint32_t i = 0; i < report->coverage->verdicts.count; i++) {
 		const struct verdict *verdict = &report->coverage->verdicts.items[i];
+		const char *file = verdict_file(report->coverage, verdict);
 		enum finding_list list = list_of(verdict, &report->uses[i], settings);
 		bool weak = !verdict_is_idle(verdict, settings->min_watched_ns), dead = list == LIST_DEAD;
 
+		/* Machine code without a file may be the user's, so its lack of debug information stays in sight. */
+		if (!scope_has(&report->scope, file) && (*file || list != LIST_INLINING_UNKNOWN)) {
+			report->is_ignored[i] = dead;
+			continue;
+		}
 		code_size_add(&report->states[verdict->state], verdict->size);
 		if (weak && verdict->state == COVERAGE_NEVER_ENTERED)
 			code_size_add(&report->pending, verdict->size);
@@ -82,8 +88,12 @@ static void fill_regions(struct deadcode_report *report, const struct deadcode_s
 	for (uint32_t i = 0; i < coverage->lines.regions.count; i++) {
 		const struct dead_region *region = &coverage->lines.regions.items[i];
 		const struct verdict *function = region_verdict(coverage, region);
+		const char *file = survey_string(coverage->survey, region->file);
 		const bool weak = region->watched_ns < settings->min_watched_ns;
 
+		/* Every Go program holds the runtime, whose thousands of regions would bury its own. */
+		if (!scope_has(&report->scope, file) || scope_is_go_library(&report->scope, file))
+			continue;
 		if (function && (!weak || settings->include_unseen) &&
 		    !report->uses[coverage->verdicts.count + i].kind && !is_ignored(report, function, ignore))
 			vec_push(&report->regions, { region->bytes, i, weak });
@@ -124,6 +134,7 @@ void deadcode_report_clear(struct deadcode_report *report)
 		findings_clear(&report->lists[list]);
 	findings_clear(&report->regions);
 	free(TAKE(report->is_ignored));
+	scope_clear(&report->scope);
 	strings_clear(&report->silent_files);
 	for (size_t i = 0; i < ARRAY_SIZE(report->changes.lists); i++)
 		earlier_list_clear(&report->changes.lists[i]);

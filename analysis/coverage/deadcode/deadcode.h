@@ -5,6 +5,7 @@
 #pragma once
 
 #include "analysis/coverage/deadcode/ignore.h"
+#include "analysis/coverage/deadcode/scope.h"
 #include "analysis/coverage/deadcode/sufficiency.h"
 
 struct deadcode_settings {
@@ -60,11 +61,12 @@ struct deadcode_report {
 	bool executable;
 	const struct coverage *coverage;
 	const struct source_use *uses; /* by verdict, and then by region */
+	struct source_scope scope;     /* but the report owns this */
 
 	struct sufficiency evidence;
 	struct findings lists[LISTS]; /* by falling size, without what is ignored */
 	struct findings regions;      /* in the order of the coverage's */
-	bool *is_ignored;	      /* by verdict: it would be in LIST_DEAD */
+	bool *is_ignored;	      /* by verdict: it would be in LIST_DEAD, but is ignored or out of scope */
 	struct code_size states[COVERAGE_STATES];
 	struct code_size pending;		       /* never entered, but not yet watched for long enough */
 	struct code_size totals[LISTS], weak, ignored; /* the weak ones are not in the total of LIST_DEAD */

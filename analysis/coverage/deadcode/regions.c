@@ -2,19 +2,12 @@
 
 #include "analysis/coverage/source_path.h"
 
-/* Every Go program holds the runtime, whose thousands of regions would bury its own. */
-static bool is_of_go_library(const char *path)
-{
-	return starts_with(path, "/usr/lib/go") || starts_with(path, "/usr/share/go-") ||
-	       starts_with(path, "/usr/local/go/src/") || strstr(path, "/golang.org/toolchain@");
-}
-
 const struct verdict *region_verdict(const struct coverage *coverage, const struct dead_region *region)
 {
 	const uint32_t leader = coverage->survey->blocks.source_functions.items[region->source_function].leader;
 	const char *file = survey_string(coverage->survey, region->file);
 
-	if (leader == SURVEY_NONE || source_is_of_toolchain(file) || is_of_go_library(file))
+	if (leader == SURVEY_NONE || source_is_of_toolchain(file))
 		return NULL;
 
 	const struct verdict *verdict = coverage_verdict_of(coverage, leader);
