@@ -20,6 +20,7 @@ static void note_transfer(struct code_scan *scan, uint32_t from, const struct in
 	struct survey *survey = &scan->s->survey;
 	const uint32_t to = survey_find(survey, instruction->target);
 
+	vec_push(&scan->s->mentions, { instruction->vaddr, instruction->target, true });
 	if (to == SURVEY_NONE)
 		return;
 
@@ -41,20 +42,36 @@ static void note_transfer(struct code_scan *scan, uint32_t from, const struct in
 	function->flags |= SURVEYED_CALLED;
 }
 
+static void note_mention(struct code_scan *scan, const struct instruction *instruction, uint64_t target)
+{
+	uint64_t offset, left;
+
+	if (elf_file_locate(scan->s->file, target, &offset, &left))
+		vec_push(&scan->s->mentions, { instruction->vaddr, target });
+}
+
+static void note_address(struct code_scan *scan, const struct instruction *instruction, uint64_t target)
+{
+	survey_flag_start(&scan->s->survey, target, SURVEYED_ADDRESS_TAKEN);
+	note_mention(scan, instruction, target);
+}
+
 static void note_x86_addresses(struct code_scan *scan, const uint8_t *code, const struct instruction *instruction)
 {
-	struct survey *survey = &scan->s->survey;
-
 	if (instruction->target)
-		survey_flag_start(survey, instruction->target, SURVEYED_ADDRESS_TAKEN);
+		note_address(scan, instruction, instruction->target);
 	if (!scan->is_fixed || instruction->size < 5)
 		return;
+	/* The address of a table may stand before an immediate of one byte or of four. */
+	if (instruction->size >= 7)
+		note_mention(scan, instruction, word_of(code + instruction->size - 5));
+	if (instruction->size >= 10)
+		note_mention(scan, instruction, word_of(code + instruction->size - 8));
 	/* An immediate comes last. That of movabs has 64 bits. */
 	if (instruction->size == 10 && (code[1] & 0xf8) == 0xb8)
-		survey_flag_start(survey, word_of(code + 2) | (uint64_t)word_of(code + 6) << 32,
-				  SURVEYED_ADDRESS_TAKEN);
+		note_address(scan, instruction, word_of(code + 2) | (uint64_t)word_of(code + 6) << 32);
 	else
-		survey_flag_start(survey, word_of(code + instruction->size - 4), SURVEYED_ADDRESS_TAKEN);
+		note_address(scan, instruction, word_of(code + instruction->size - 4));
 }
 
 static void note_aarch64_addresses(struct code_scan *scan, uint32_t word, const struct instruction *instruction)
@@ -64,9 +81,9 @@ static void note_aarch64_addresses(struct code_scan *scan, uint32_t word, const 
 	if ((word & 0x9f000000) == 0x90000000) { /* adrp. Bit 0 marks it as set, since page 0 may hold code */
 		scan->pages[word & 31] = instruction->target | 1;
 	} else if (instruction->target) { /* adr, or a literal load */
-		survey_flag_start(&scan->s->survey, instruction->target, SURVEYED_ADDRESS_TAKEN);
+		note_address(scan, instruction, instruction->target);
 	} else if ((word & 0xffc00000) == 0x91000000 && page) { /* add */
-		survey_flag_start(&scan->s->survey, page - 1 + (word >> 10 & 0xfff), SURVEYED_ADDRESS_TAKEN);
+		note_address(scan, instruction, page - 1 + (word >> 10 & 0xfff));
 	}
 }
 
@@ -121,6 +138,10 @@ static uint64_t scan_stretch(struct code_scan *scan, uint32_t position, uint64_t
 		} else if (instruction.flow == FLOW_NEXT) {
 			note_aarch64_addresses(scan, word_of(code.pos), &instruction);
 		}
+		if (position != SURVEY_NONE)
+			scan->s->notes[position].may_return |=
+				instruction.flow == FLOW_RETURN ||
+				(!instruction_is_call(&instruction) && leaves(&instruction, start, end));
 		outline = outline * 1000003 + instruction.size * 256U +
 			  (scan->is_x86 ? code.pos[0] : code.pos[instruction.size - 1] & 0x1c);
 		is_pure = is_pure && !leaves(&instruction, start, end) && !stores(scan, code.pos, &instruction);
@@ -182,6 +203,8 @@ static void scan_functions(struct code_scan *scan)
 
 		if (reached > next && scan->falls_through)
 			s->notes[i + 1].side_entered = s->notes[i + 1].is_overlapped = true;
+		if (scan->falls_through && next - end < 64 && !s->notes[i].is_cold)
+			vec_push(&s->mentions, { end - 1, next, true });
 		if (section && next - section->vaddr < section->size)
 			scan_stretch(scan, SURVEY_NONE, MAX(reached, end), next);
 		/* Falling into the first instruction, as __memcpy_chk does into memcpy, hits the probe like a jump. */

@@ -1,6 +1,7 @@
 /*
  * The stored form of a survey: the head that common/model/survey_rank.h describes, then two zstd frames, the tables and
- * the strings, and a third if it has blocks. Format 1 lacks the grade in the head, and the flags from
+ * the strings, a third if it has blocks, and then REFERENCES_TAG and one more if it has references.
+ * Format 1 lacks the grade in the head, and the flags from
  * SURVEYED_INLINING_UNKNOWN on.
  *
  * The tables are ULEB128 numbers: has_symbols, has_dwarf, starter, then aliases, hosts, only_inlined and functions,
@@ -15,6 +16,7 @@
 #include "common/model/survey_rank.h"
 
 #define FORMAT_VERSION 2
+#define REFERENCES_TAG 'R' /* no frame begins with it */
 #define TABLES_MAX GIB
 
 #define COLUMN(field) offsetof(struct surveyed_function, field)
@@ -94,6 +96,12 @@ void survey_encode(const struct survey *survey, struct bytes *out)
 		block_table_encode(&survey->blocks, &tables);
 		zstd_frame_append(out, &tables);
 	}
+	if (survey->references.is_known) {
+		tables.count = 0;
+		reference_table_encode(&survey->references, &tables);
+		vec_push(out, REFERENCES_TAG);
+		zstd_frame_append(out, &tables);
+	}
 }
 
 static bool decode_functions(struct cursor *c, struct survey *survey)
@@ -160,8 +168,14 @@ static bool decode_frames(struct cursor *frames, struct survey *survey)
 	survey->only_inlined.items = take_list(&c, &survey->only_inlined.count, &survey->only_inlined.capacity);
 	if (!decode_functions(&c, survey) || c.left || !references_hold(survey))
 		return false;
-	return !frames->left || (zstd_frame_take(frames, TABLES_MAX, &tables) && !frames->left &&
-				 block_table_decode(cursor_over(tables.items, tables.count), survey));
+	if (frames->left && *frames->pos != REFERENCES_TAG &&
+	    !(zstd_frame_take(frames, TABLES_MAX, &tables) &&
+	      block_table_decode(cursor_over(tables.items, tables.count), survey)))
+		return false;
+	return !frames->left ||
+	       (cursor_u8(frames) == REFERENCES_TAG && zstd_frame_take(frames, TABLES_MAX, &tables) && !frames->left &&
+		reference_table_decode(cursor_over(tables.items, tables.count), survey->functions.count,
+				       survey->strings.count, &survey->references));
 }
 
 /* The first format has paths as the compiler wrote them. They only get shorter. */

@@ -50,6 +50,7 @@ struct function_notes {
 	bool is_pure;	    /* at most PURE_FUNCTION_BYTES, and it neither calls nor writes outside its stack */
 	bool only_computes; /* the same, up to EVALUATED_FUNCTION_BYTES */
 	bool really_called; /* not merely jumped to */
+	bool may_return;
 	bool called_in_cu;
 	bool fallen_into; /* from the function before it */
 	bool side_entered;
@@ -74,6 +75,14 @@ struct function_pair {
 
 DEFINE_VEC(function_pairs, struct function_pair)
 
+/* An address that an instruction or a word of data holds. */
+struct mention {
+	uint64_t vaddr, target;
+	bool is_transfer;
+};
+
+DEFINE_VEC(mentions, struct mention)
+
 struct surveying {
 	struct elf_file *file; /* NULL if there is only the layout */
 	const struct layout *layout;
@@ -82,6 +91,8 @@ struct surveying {
 	struct function_notes *notes; /* one for each function */
 	VEC(struct known_name) names; /* by key */
 	struct function_pairs hosts;  /* the body of `from` may run in `to` */
+	struct mentions mentions; /* in code, by address */
+	struct mentions pointers; /* in data */
 	VEC(uint64_t) start_up; /* the entry point, DT_INIT and the first of DT_INIT_ARRAY; 0 for any that is missing */
 };
 
@@ -114,3 +125,4 @@ void surveying_flag_traceless_go(struct surveying *s);
 void surveying_flag_evaluated(struct surveying *s);
 void surveying_flag_unknown_inlining(struct surveying *s);
 void surveying_flag_sourceless(struct surveying *s);
+void surveying_read_references(struct surveying *s);

@@ -34,6 +34,15 @@ static uint64_t word_at(struct pointer_scan *scan, uint64_t vaddr)
 	return cursor_u64(&c);
 }
 
+static void note_pointer(struct surveying *s, uint64_t vaddr, uint64_t target, uint8_t flags)
+{
+	uint64_t offset, left;
+
+	survey_flag_start(&s->survey, target, flags);
+	if (target && elf_file_locate(s->file, target, &offset, &left))
+		vec_push(&s->pointers, { vaddr, target });
+}
+
 static void read_tags(struct pointer_scan *scan)
 {
 	const GElf_Phdr *header = elf_file_find_header(scan->s->file, PT_DYNAMIC);
@@ -130,7 +139,7 @@ static void read_relocations(struct pointer_scan *scan, uint64_t vaddr, uint64_t
 			break;
 		case R_X86_64_IRELATIVE:
 		case R_AARCH64_IRELATIVE:
-			survey_flag_start(&s->survey, target, SURVEYED_ADDRESS_TAKEN | SURVEYED_RESOLVER);
+			note_pointer(s, where, target, SURVEYED_ADDRESS_TAKEN | SURVEYED_RESOLVER);
 			break;
 		case R_X86_64_RELATIVE:
 		case R_X86_64_64:
@@ -138,7 +147,7 @@ static void read_relocations(struct pointer_scan *scan, uint64_t vaddr, uint64_t
 		case R_AARCH64_RELATIVE:
 		case R_AARCH64_ABS64:
 		case R_AARCH64_GLOB_DAT:
-			survey_flag_start(&s->survey, target, SURVEYED_ADDRESS_TAKEN);
+			note_pointer(s, where, target, SURVEYED_ADDRESS_TAKEN);
 			break;
 		default:
 			break;
@@ -159,7 +168,7 @@ static void read_packed_relocations(struct pointer_scan *scan)
 			const uint64_t where = first + WORD * (unsigned)__builtin_ctzll(bits);
 
 			note_relocated(scan->s, where, WORD);
-			survey_flag_start(&scan->s->survey, word_at(scan, where), SURVEYED_ADDRESS_TAKEN);
+			note_pointer(scan->s, where, word_at(scan, where), SURVEYED_ADDRESS_TAKEN);
 		}
 		next = first + WORD * (entry & 1 ? 63 : 1);
 	}
@@ -174,8 +183,8 @@ static void scan_words(struct surveying *s, uint64_t vaddr, uint64_t size)
 
 		if (!c.left)
 			break;
-		while (c.left >= WORD)
-			survey_flag_start(&s->survey, cursor_u64(&c), SURVEYED_ADDRESS_TAKEN);
+		for (uint64_t at = vaddr + done; c.left >= WORD; at += WORD)
+			note_pointer(s, at, cursor_u64(&c), SURVEYED_ADDRESS_TAKEN);
 	}
 }
 
@@ -228,7 +237,7 @@ void surveying_read_pointers(struct surveying *s)
 	const uint64_t *tags = scan.tags;
 
 	read_tags(&scan);
-	survey_flag_start(&s->survey, tags[DT_FINI], SURVEYED_ADDRESS_TAKEN);
+	note_pointer(s, UINT64_MAX, tags[DT_FINI], SURVEYED_ADDRESS_TAKEN);
 
 	/* Nothing gives the length of the symbol table, but linkers put the strings after it. */
 	if (tags[DT_SYMTAB])

@@ -13,6 +13,8 @@ static void surveying_clear(struct surveying *s)
 	free(s->notes);
 	vec_clear(&s->names);
 	function_pairs_clear(&s->hosts);
+	mentions_clear(&s->mentions);
+	mentions_clear(&s->pointers);
 	vec_clear(&s->start_up);
 }
 
@@ -208,6 +210,7 @@ int survey_read(struct elf_file *file, const struct layout *layout, struct surve
 	surveying_flag_unknown_inlining(&s);
 	surveying_flag_sourceless(&s);
 	surveying_flag_evaluated(&s);
+	surveying_read_references(&s);
 	if (elf_file_check_whole(file, err) < 0)
 		return err->code;
 	judge_functions(&s);

@@ -63,6 +63,7 @@ void survey_clear(struct survey *survey)
 	vec_clear(&survey->aliases);
 	vec_clear(&survey->hosts);
 	block_table_clear(&survey->blocks);
+	reference_table_clear(&survey->references);
 	vec_clear(&survey->only_inlined);
 	bytes_clear(&survey->strings);
 	vec_clear(&survey->changes.relocated);

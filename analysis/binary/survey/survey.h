@@ -7,6 +7,7 @@
 #include "analysis/binary/blocks/table.h"
 #include "analysis/binary/code/probe_point.h"
 #include "analysis/binary/elf/elf_file.h"
+#include "analysis/binary/references/table.h"
 
 #define SURVEY_NONE UINT32_MAX
 
@@ -75,6 +76,7 @@ struct survey {
 	VEC(uint32_t) hosts;			 /* positions in `functions` */
 	VEC(uint32_t) only_inlined; /* rising keys of the source functions that have no copy of their own */
 	struct block_table blocks;  /* empty unless the binary is watched with --lines */
+	struct reference_table references;
 	struct bytes strings;
 	struct code_changes changes; /* not stored */
 	struct addresses labels;     /* what may point into a function past its start, in no order; not stored */
