@@ -7,8 +7,11 @@
 #define WHY_MAX 20
 
 static const char *const kind_names[CUT_KINDS] = {
-	[CUT_UNREFERENCED] = "unreferenced", [CUT_EXPORT] = "export", [CUT_CALL] = "call",
-	[CUT_VTABLE] = "vtable",	     [CUT_TABLE] = "table",
+	[CUT_UNREFERENCED] = "unreferenced",
+	[CUT_EXPORT] = "export",
+	[CUT_CALL] = "call",
+	[CUT_VTABLE] = "vtable",
+	[CUT_TABLE] = "table",
 };
 
 static json_t *describe_name(const struct survey *survey, uint32_t linked)
@@ -64,8 +67,8 @@ static json_t *describe_cut(const struct coverage *coverage, const struct cut *c
 		json_array_append_new(needs, json_text((*needed)->id));
 	return json_pack("{ss ss so so sb so so so so so so}", "id", cut->id, "kind", kind_names[cut->kind], "bytes",
 			 json_count(cut->bytes), "lines", json_count(cut->lines), "ends_in_error", cut->ends_in_error,
-			 "sites", describe_sites(survey, &cut->sites), "functions", functions, "files", files, "objects",
-			 objects, "inlined", inlined, "needs", needs);
+			 "sites", describe_sites(survey, &cut->sites), "functions", functions, "files", files,
+			 "objects", objects, "inlined", inlined, "needs", needs);
 }
 
 void cuts_write(struct json_writer *writer, const struct deadcode_report *report, uint64_t limit)
@@ -73,9 +76,10 @@ void cuts_write(struct json_writer *writer, const struct deadcode_report *report
 	const struct cuts *cuts = &report->cuts;
 
 	if (!report->coverage->survey->references.is_known && report->totals[LIST_DEAD].functions)
-		json_write(writer, "cuts_problem",
-			   json_text("There are no cuts, because this build's references were not stored. Give `profctl "
-				     "symbols` the binary, or watch it again."));
+		json_write(
+			writer, "cuts_problem",
+			json_text("There are no cuts, because this build's references were not stored. Give `profctl "
+				  "symbols` the binary, or watch it again."));
 	json_write(writer, "cut_totals",
 		   json_pack("{so so}", "cuts", json_count(cuts->count), "bytes", json_count(cuts->bytes)));
 	if (cuts->count > limit)

@@ -17,6 +17,7 @@ struct deadcode_extent {
 	uint64_t limit, region_limit; /* on each list */
 	bool others;		      /* list all the functions that are not called dead */
 	bool landmarks;		      /* for a client that shows the source of regions */
+	const char *why;	      /* the name of a function to explain, or NULL */
 };
 
 #define WHOLE_REPORT ((struct deadcode_extent){ NO_LIMIT, NO_LIMIT })

@@ -1,5 +1,6 @@
 #include "analysis/coverage/deadcode/groups.h"
 #include "analysis/coverage/deadcode/sources.h"
+#include "worker/coverage/cuts.h"
 #include "worker/coverage/deadcode_formats.h"
 #include "worker/coverage/describe.h"
 #include "worker/coverage/lines.h"
@@ -56,6 +57,8 @@ static json_t *describe_finding(const struct deadcode_report *report, const stru
 
 		json_put(object, "namespace", json_text(scope));
 	}
+	if (report->cuts.of[finding->position])
+		json_put(object, "cut", json_text(report->cuts.of[finding->position]->id));
 	if (finding->weak)
 		json_put(object, "weak", json_true());
 	if (finding->shared_source)
@@ -254,6 +257,9 @@ static void write_binary(const struct writing *writing, struct deadcode_extent e
 		write_findings(writing, list_keys[list], &report->lists[list], false);
 	if (coverage_has_blocks(report->coverage))
 		write_regions(writer, report, extent);
+	cuts_write(writer, report, extent.limit);
+	if (extent.why)
+		cuts_write_why(writer, report, extent.why);
 	if (extent.others)
 		write_others(writer, report);
 	write_groups(writing, &groups, false);

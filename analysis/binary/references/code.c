@@ -35,7 +35,8 @@ static void define_functions(struct code_reading *code)
 		const char *file = survey_string(survey, function->file);
 
 		define(code, definition_key(name, file, function->line), function->leader);
-		/* GCC gives no linkage name to a C++ function with internal linkage, nor the same one to a constructor. */
+		/* GCC gives no linkage name to a C++ function with internal linkage, nor the same one to a constructor.
+		 */
 		if (starts_with(name, "_Z") && function->line)
 			define(code, definition_key("", file, function->line), function->leader);
 	}
@@ -45,8 +46,9 @@ static uint32_t end_of_copy(struct code_reading *code, const struct code_copy *c
 {
 	struct reference_reading *reading = code->reading;
 	const uint64_t key = definition_key(copy->name, copy->file, copy->line);
-	const uintptr_t known = (uintptr_t)(map_get(&code->defined, key)
-						    ?: map_get(&code->defined, definition_key("", copy->file, copy->line)));
+	const uintptr_t known =
+		(uintptr_t)(map_get(&code->defined, key)
+				    ?: map_get(&code->defined, definition_key("", copy->file, copy->line)));
 
 	if (known)
 		return (uint32_t)(known - 1);
@@ -88,7 +90,8 @@ static void find_owners(struct code_reading *code)
 			continue;
 		owners[i] = (struct copy_owner){ end_of_copy(code, &copies[i]) };
 		if (owners[i].end != call.end)
-			vec_push(reading->table, { 0, call.end, owners[i].end, call.file, call.line, REFERENCE_INLINED });
+			vec_push(reading->table,
+				 { 0, call.end, owners[i].end, call.file, call.line, REFERENCE_INLINED });
 	}
 }
 
@@ -137,7 +140,8 @@ static void read_code(struct reference_reading *reading)
 {
 	const struct surveying *s = reading->s;
 	struct code_reading code = { reading };
-	CLEANUP(inline_stacks_freep) struct inline_stacks *stacks = reading->info ? inline_stacks_new(reading->info) : NULL;
+	CLEANUP(inline_stacks_freep)
+	struct inline_stacks *stacks = reading->info ? inline_stacks_new(reading->info) : NULL;
 	CLEANUP(function_pairs_clear) struct function_pairs by_cu = { 0 };
 	uint32_t cu = 0;
 
@@ -169,8 +173,9 @@ static void read_stray_code(struct reference_reading *reading)
 		if (survey_find(&reading->s->survey, mention->vaddr) != SURVEY_NONE)
 			continue;
 		if (!holder)
-			holder = reading_add_holder(reading, (struct holder){ reading_keep(reading, "code without a symbol"),
-									      .kind = HOLDER_INLINED, .is_pinned = true });
+			holder = reading_add_holder(reading,
+						    (struct holder){ reading_keep(reading, "code without a symbol"),
+								     .kind = HOLDER_INLINED, .is_pinned = true });
 		reading_add(reading, (struct reference){ mention->vaddr, holder, .kind = REFERENCE_ADDRESS },
 			    mention->target);
 	}

@@ -191,7 +191,8 @@ static void note_stub(const struct plt_stub *stub, void *context)
 	else if (stub->target)
 		each_name_with_key(name, s, symbol_name_key(stub->target))
 			if (!name->is_local && !name->is_derived)
-				vec_push(&reading->stubs, { stub->vaddr, s->survey.functions.items[name->function].vaddr });
+				vec_push(&reading->stubs,
+					 { stub->vaddr, s->survey.functions.items[name->function].vaddr });
 }
 
 /* Go finds a method by an offset in its type's description, which is no pointer. */

@@ -91,8 +91,8 @@ struct surveying {
 	struct function_notes *notes; /* one for each function */
 	VEC(struct known_name) names; /* by key */
 	struct function_pairs hosts;  /* the body of `from` may run in `to` */
-	struct mentions mentions; /* in code, by address */
-	struct mentions pointers; /* in data */
+	struct mentions mentions;     /* in code, by address */
+	struct mentions pointers;     /* in data */
 	VEC(uint64_t) start_up; /* the entry point, DT_INIT and the first of DT_INIT_ARRAY; 0 for any that is missing */
 };
 

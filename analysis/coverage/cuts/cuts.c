@@ -18,9 +18,9 @@ struct entry_set {
 };
 
 struct cut_notes {
-	struct entry_set *set;	    /* NULL until an entry reaches it */
+	struct entry_set *set;	     /* NULL until an entry reaches it */
 	struct entry_set *rarest_in; /* of an entry */
-	uint32_t cuts;		    /* of an entry: how many it is in */
+	uint32_t cuts;		     /* of an entry: how many it is in */
 	uint32_t seen;
 	bool is_entry, is_stale, is_ordered;
 };
@@ -80,8 +80,7 @@ static void find_entries(struct cutting *c, bool is_executable)
 
 		notes->is_entry = c->graph.first_in[*node] == c->graph.first_in[*node + 1] ||
 				  (c->graph.nodes[*node].is_exported && !is_executable);
-		cut_graph_each(edge, &c->graph, in, *node)
-			notes->is_entry |= !may_go(c, edge->from);
+		cut_graph_each(edge, &c->graph, in, *node) notes->is_entry |= !may_go(c, edge->from);
 	}
 }
 
@@ -119,7 +118,8 @@ static struct entry_set *gather_set(struct cutting *c, uint32_t node)
 		c->notes[node].seen = c->visit;
 		entries[count++] = node;
 	}
-	cut_graph_each(edge, &c->graph, in, node) {
+	cut_graph_each(edge, &c->graph, in, node)
+	{
 		struct entry_set *set = c->notes[edge->from].set;
 
 		if (!set || set == largest)
@@ -148,7 +148,8 @@ static void settle(struct cutting *c, struct positions *queue)
 		if (set == c->notes[node].set)
 			continue;
 		c->notes[node].set = set;
-		cut_graph_each(edge, &c->graph, out, node) {
+		cut_graph_each(edge, &c->graph, out, node)
+		{
 			if (may_go(c, edge->to) && !c->notes[edge->to].is_stale) {
 				c->notes[edge->to].is_stale = true;
 				vec_push(queue, edge->to);
@@ -239,7 +240,8 @@ static void add_sites(const struct cutting *c, const struct entry_set *set)
 	size_t errors = 0;
 
 	for (uint32_t i = 0; i < set->count; i++) {
-		cut_graph_each(edge, &c->graph, in, set->entries[i]) {
+		cut_graph_each(edge, &c->graph, in, set->entries[i])
+		{
 			if (may_go(c, edge->from))
 				continue;
 			vec_push(&cut->sites, cut_graph_site(&c->graph, edge));
@@ -288,7 +290,8 @@ static void name_cut(const struct cutting *c, const struct entry_set *set, struc
 	for (uint32_t i = 0; i < set->count; i++) {
 		const struct cut_node *entry = &c->graph.nodes[set->entries[i]];
 
-		id += hash_word(hash_text(text_at(c, entry->name)) + 3 * hash_text(text_basename(text_at(c, entry->file))));
+		id += hash_word(hash_text(text_at(c, entry->name)) +
+				3 * hash_text(text_basename(text_at(c, entry->file))));
 	}
 
 	/* Namesakes go on from the last of their kind. */

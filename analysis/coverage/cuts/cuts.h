@@ -15,9 +15,9 @@ struct cut {
 	uint64_t bytes, lines;
 	bool ends_in_error;
 	struct cut_sites sites;
-	struct positions functions; /* of verdicts, the largest first */
-	struct positions holders;   /* in the survey's references: the tables and inlined functions that go too */
-	struct positions files;	    /* strings: those that are left without a function */
+	struct positions functions;    /* of verdicts, the largest first */
+	struct positions holders;      /* in the survey's references: the tables and inlined functions that go too */
+	struct positions files;	       /* strings: those that are left without a function */
 	VEC(const struct cut *) needs; /* those whose sites are all among its own */
 };
 
@@ -32,8 +32,8 @@ void cuts_find(const struct coverage *coverage, const uint8_t *roles, bool is_ex
 void cuts_clear(struct cuts *cuts);
 
 /* Fills ret[i] with a shortest chain to verdicts[i] from what stays, the outermost first. It may be empty. */
-void cuts_why(const struct coverage *coverage, const uint8_t *roles, bool is_executable, const struct positions *verdicts,
-	      struct cut_sites *ret);
+void cuts_why(const struct coverage *coverage, const uint8_t *roles, bool is_executable,
+	      const struct positions *verdicts, struct cut_sites *ret);
 
 /* A table or vtable that holds the function, or NULL. Its texts are in the survey's strings. O(log n). */
 const struct holder *cuts_table_of(const struct coverage *coverage, const struct verdict *verdict);

@@ -4,7 +4,8 @@
 
 static const struct holder *holder_of(const struct cut_graph *graph, uint32_t node)
 {
-	return node < graph->verdicts ? NULL : &graph->coverage->survey->references.holders.items[node - graph->verdicts];
+	return node < graph->verdicts ? NULL
+				      : &graph->coverage->survey->references.holders.items[node - graph->verdicts];
 }
 
 static uint64_t place_key(const struct cut_graph *graph, const struct cut_node *node)
@@ -33,12 +34,14 @@ static void list_nodes(struct cut_graph *graph)
 	for (uint32_t i = graph->verdicts; i < graph->count; i++) {
 		const struct holder *holder = holder_of(graph, i);
 
-		graph->nodes[i] = (struct cut_node){ holder->name, holder->file, holder->line,
-						     holder->is_pinned ? NODE_STAYS : NODE_MAY_GO, holder->is_exported };
+		graph->nodes[i] =
+			(struct cut_node){ holder->name, holder->file, holder->line,
+					   holder->is_pinned ? NODE_STAYS : NODE_MAY_GO, holder->is_exported };
 	}
 }
 
-/* The node of each holder. With --lines, a function that exists only inlined may be listed or ignored in its own right. */
+/* The node of each holder. With --lines, a function that exists only inlined may be listed or ignored in its own right.
+ */
 static uint32_t *match_holders(const struct cut_graph *graph)
 {
 	uint32_t *nodes = xcalloc(graph->count - graph->verdicts + 1, sizeof(*nodes));
@@ -109,7 +112,8 @@ static void spread(struct cut_graph *graph, enum node_fate fate, uint32_t first)
 	while (queue.count) {
 		const uint32_t node = queue.items[--queue.count];
 
-		cut_graph_each(edge, graph, out, node) {
+		cut_graph_each(edge, graph, out, node)
+		{
 			if (edge->to >= first && graph->nodes[edge->to].fate == NODE_MAY_GO) {
 				graph->nodes[edge->to].fate = (uint8_t)fate;
 				vec_push(&queue, edge->to);
@@ -157,7 +161,8 @@ struct cut_site cut_graph_site(const struct cut_graph *graph, const struct cut_e
 	if (holder && holder->kind == HOLDER_VTABLE)
 		return (struct cut_site){ from->name, to->name, to->file, to->line, CUT_VTABLE };
 	if (edge->reference && edge->reference->file)
-		return (struct cut_site){ from->name, to->name, edge->reference->file, edge->reference->line, CUT_CALL };
+		return (struct cut_site){ from->name, to->name, edge->reference->file, edge->reference->line,
+					  CUT_CALL };
 	return (struct cut_site){ from->name, to->name, from->file, from->line,
 				  holder && holder->kind == HOLDER_TABLE ? CUT_TABLE : CUT_CALL };
 }

@@ -2,8 +2,8 @@
 #include "analysis/coverage/cuts/cuts.h"
 #include "analysis/coverage/cuts/graph.h"
 
-void cuts_why(const struct coverage *coverage, const uint8_t *roles, bool is_executable, const struct positions *verdicts,
-	      struct cut_sites *ret)
+void cuts_why(const struct coverage *coverage, const uint8_t *roles, bool is_executable,
+	      const struct positions *verdicts, struct cut_sites *ret)
 {
 	CLEANUP(cut_graph_clear) struct cut_graph graph = cut_graph_of(coverage, roles, is_executable);
 
@@ -18,16 +18,18 @@ void cuts_why(const struct coverage *coverage, const uint8_t *roles, bool is_exe
 		for (size_t i = 0; i < queue.count && best < 3; i++) {
 			const uint32_t node = queue.items[i];
 			const bool is_function = node < graph.verdicts;
-			const uint32_t worth = !i ? 0
-					       : is_function && coverage->verdicts.items[node].state == COVERAGE_EXECUTED ? 3
-					       : is_function && roles[node] == ROLE_SHIELD ? 2
-											   : graph.nodes[node].fate == NODE_STAYS;
+			const uint32_t worth =
+				!i									   ? 0
+				: is_function && coverage->verdicts.items[node].state == COVERAGE_EXECUTED ? 3
+				: is_function && roles[node] == ROLE_SHIELD				   ? 2
+									    : graph.nodes[node].fate == NODE_STAYS;
 
 			if (worth > best || !best) {
 				start = node;
 				best = worth;
 			}
-			cut_graph_each(edge, &graph, in, node) {
+			cut_graph_each(edge, &graph, in, node)
+			{
 				if (!onward[edge->from] && edge->from != *verdict) {
 					onward[edge->from] = edge;
 					vec_push(&queue, edge->from);

@@ -100,6 +100,29 @@ static void fill_regions(struct deadcode_report *report, const struct deadcode_s
 	}
 }
 
+static void fill_cuts(struct deadcode_report *report, struct ignore_list *ignore)
+{
+	const struct coverage *coverage = report->coverage;
+
+	report->roles = xcalloc(coverage->verdicts.count + 1, sizeof(*report->roles));
+	for (size_t i = 0; i < coverage->verdicts.count; i++) {
+		const struct verdict *verdict = &coverage->verdicts.items[i];
+		const bool is_unjudged =
+			(verdict->state == COVERAGE_UNSEEN || verdict->state == COVERAGE_UNWATCHABLE) &&
+			verdict_has_source(verdict) && !(verdict->function->flags & SURVEYED_ONLY_INLINED);
+
+		if (scope_has(&report->scope, verdict_file(coverage, verdict)) &&
+		    (is_unjudged || report->is_ignored[i] ||
+		     (verdict->state == COVERAGE_INLINED && verdict->maybe && is_ignored(report, verdict, ignore))))
+			report->roles[i] = ROLE_SHIELD;
+	}
+	vec_each(finding, &report->lists[LIST_USED_ELSEWHERE])
+		report->roles[finding->position] = ROLE_SHIELD;
+	vec_each(finding, &report->lists[LIST_DEAD])
+		report->roles[finding->position] = finding->weak ? ROLE_SHIELD : ROLE_DEAD;
+	cuts_find(coverage, report->roles, report->executable, &report->cuts);
+}
+
 static int compare_by_size(const void *left, const void *right)
 {
 	const struct finding *a = left, *b = right;
@@ -115,6 +138,7 @@ void deadcode_report_fill(struct deadcode_report *report, const struct deadcode_
 	report->is_ignored = xcalloc(coverage->verdicts.count + 1, sizeof(*report->is_ignored));
 	fill_lists(report, settings, ignore);
 	fill_regions(report, settings, ignore);
+	fill_cuts(report, ignore);
 	for (enum finding_list list = 0; list < LISTS; list++)
 		vec_sort(&report->lists[list], compare_by_size);
 	report->knows_silent_files = deadcode_silent_files(coverage, report->uses, report->is_ignored,
@@ -133,6 +157,8 @@ void deadcode_report_clear(struct deadcode_report *report)
 	for (enum finding_list list = 0; list < LISTS; list++)
 		findings_clear(&report->lists[list]);
 	findings_clear(&report->regions);
+	free(TAKE(report->roles));
+	cuts_clear(&report->cuts);
 	free(TAKE(report->is_ignored));
 	scope_clear(&report->scope);
 	strings_clear(&report->silent_files);

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "analysis/coverage/cuts/cuts.h"
 #include "analysis/coverage/deadcode/ignore.h"
 #include "analysis/coverage/deadcode/scope.h"
 #include "analysis/coverage/deadcode/sufficiency.h"
@@ -73,6 +74,8 @@ struct deadcode_report {
 	bool knows_silent_files;
 	struct strings silent_files;
 	struct deadcode_changes changes;
+	uint8_t *roles; /* by verdict: enum cut_role */
+	struct cuts cuts;
 };
 
 /* Whether the report lists it unless another program uses its source. */
