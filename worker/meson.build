@@ -13,7 +13,7 @@ worker = declare_dependency(
     'coverage/coverage.c',
     'coverage/covered.c',
     'coverage/csv.c',
-    'coverage/cuts.c',
+    'coverage/cuts/cuts.c',
     'coverage/deadcode.c',
     'coverage/deadcode_json.c',
     'coverage/describe.c',

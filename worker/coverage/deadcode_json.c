@@ -1,6 +1,6 @@
 #include "analysis/coverage/deadcode/groups.h"
 #include "analysis/coverage/deadcode/sources.h"
-#include "worker/coverage/cuts.h"
+#include "worker/coverage/cuts/cuts.h"
 #include "worker/coverage/deadcode_formats.h"
 #include "worker/coverage/describe.h"
 #include "worker/coverage/lines.h"

@@ -1,4 +1,4 @@
-#include "worker/coverage/cuts.h"
+#include "worker/coverage/cuts/cuts.h"
 
 #include "analysis/binary/demangle.h"
 #include "worker/coverage/describe.h"
