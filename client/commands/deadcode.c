@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "client/coverage_request.h"
+#include "client/patch/patch.h"
 #include "client/render/coverage/deadcode.h"
 #include "common/base/text/quantity.h"
 #include "common/base/text/user_file.h"
@@ -20,7 +21,8 @@ static const struct option_spec options[] = {
 	{ "baseline", "FILE", "show what has changed since this JSON report" },
 	{ "fail-over", "BYTES", "exit with 3 if more is dead, or if there is no evidence" },
 	{ "quiet", NULL, "print nothing unless there is news" },
-	{ "format", "NAME", "text, json, csv or lcov" },
+	{ "format", "NAME", "text, json, csv, lcov or patch" },
+	{ "cut", "ID", "make the patch for this cut (default: all that is unreferenced)" },
 	{ "output", "FILE", "write the report to this file" },
 	{ "limit", "N", "in text, list the N largest functions and regions (default: all, and 20)" },
 	{ "source-root", "DIR", "keep to the code of this checkout, and read source from it" },
@@ -30,10 +32,11 @@ static const struct option_spec options[] = {
 
 enum {
 	FORMAT_CSV = FORMAT_JSON + 1,
-	FORMAT_LCOV
+	FORMAT_LCOV,
+	FORMAT_PATCH,
 };
 
-static const char *const formats[] = { "text", "json", "csv", "lcov" };
+static const char *const formats[] = { "text", "json", "csv", "lcov", "patch" };
 
 struct request {
 	unsigned format;
@@ -134,7 +137,8 @@ static int read_request(const struct invocation *invocation, struct request *req
 		json_put(request->params, "format", json_text(formats[request->format]));
 	json_put(request->params, "include_unseen", json_boolean(options_get(given, "include-unseen")));
 	json_put(request->params, "one_build", json_boolean(options_get(given, "one-build")));
-	if (deadcode_put_options(invocation, request->params, &request->texts, err) < 0)
+	if (patch_put_options(given, request->format == FORMAT_PATCH, request->params, err) < 0 ||
+	    deadcode_put_options(invocation, request->params, &request->texts, err) < 0)
 		return err->code;
 	return baseline ? open_baseline(request, baseline, err) : 0;
 }
@@ -174,8 +178,8 @@ static void print_remarks(const struct request *request, const json_t *report)
 			if (json_get_count(item, "inlining_unknown_omitted"))
 				log_line("%s: Some functions that were never entered lack debug information. %s",
 					 json_get_text(item, "path"), DEADCODE_SUPPLY_SYMBOLS);
-	/* These two formats have no room for what the evidence misses. */
-	if (request->format == FORMAT_CSV || request->format == FORMAT_LCOV)
+	/* These formats have no room for what the evidence misses. */
+	if (request->format > FORMAT_JSON)
 		json_each(item, json_object_get(report, "binaries"))
 			json_each(caveat, json_object_get(json_object_get(item, "observed"), "caveats"))
 				log_line("%s: %s", json_get_text(item, "path"), json_string_value(caveat));
@@ -195,7 +199,7 @@ static int run_deadcode(const struct invocation *invocation, struct error *err)
 	asking.texts = &request.texts;
 	if (read_request(invocation, &request, err) < 0)
 		return err->code;
-	if (request.format == FORMAT_TEXT)
+	if (request.format == FORMAT_TEXT || request.format == FORMAT_PATCH)
 		command_ask_silently(&asking, "deadcode", request.params, &report, err);
 	else
 		file = command_ask_for_file(&asking, "deadcode", request.params, "the report", &report, err);
@@ -210,7 +214,10 @@ static int run_deadcode(const struct invocation *invocation, struct error *err)
 		function_names_shorten(report);
 	if (writes && request.format == FORMAT_TEXT)
 		deadcode_print(&terminal, report, options_get(&invocation->options, "source-root"));
-	else if (writes && report_copy(file, output.file, err) < 0)
+	else if (writes && request.format == FORMAT_PATCH &&
+		 patch_write(output.file, report, &invocation->options, err) < 0)
+		return err->code;
+	else if (writes && file >= 0 && report_copy(file, output.file, err) < 0)
 		return err->code;
 	if (output_commit(&output, err) < 0)
 		return err->code;

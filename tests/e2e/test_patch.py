@@ -1,0 +1,197 @@
+"""profctl deadcode --format patch, held against git, patch and the compiler."""
+import os
+import re
+import shutil
+
+import pytest
+
+from support import Profctl, need, need_root, run
+
+PATCH = ("deadcode", "--min-watched", "0", "--format", "patch")
+ODD = 'odd "é\tname.c'
+# More than a compiler could inline without a trace.
+SAY = "-DSAY(text)=({ for (volatile int i = 0; i < 3; i++) puts(text); puts(text); })"
+SOURCES = {
+    "lib.h": """/* The library. */
+int used(int n);
+
+/* Nobody calls this. */
+int unused(int n,
+           int m);
+
+int optimised_away(void);
+int other_platform(void);
+int pasted_name(void);
+int rare(int n);
+""",
+    "lib.c": """#include <stdio.h>
+#include "lib.h"
+
+static int helper(int n);
+
+static const char *const table[] = {
+    "a}", "b",
+};
+
+static int shared(int n) { return printf("%d\\n", n); }
+
+/*
+ * Goes with its function.
+ */
+int
+unused(int n, int m)
+{
+#ifdef NEVER
+    n++;
+#endif
+    return helper(n) + shared(m);
+}
+
+static int helper(int n)
+{
+    return puts(table[n]);
+}
+
+int used(int n) { return shared(n); } // unused is only a word here
+
+static int two_users(void) { return SAY("two"); }
+int only_compiled_user(void) { return two_users() + SAY("one"); }
+#ifdef NEVER
+int never(void) { return two_users() + other_platform(); }
+#endif
+
+int optimised_away(void) { return SAY("away"); }
+int other_platform(void) { return SAY("other"); }
+int pasted_name(void) { return SAY("pasted"); }
+int ignored(void) { return SAY("ignored"); }
+int left(void) { return SAY("left"); } int neighbour;
+
+__attribute__((noipa)) static int rare_helper(int n) { return printf("rare %d\\n", n); }
+
+int rare(int n)
+{
+    return rare_helper(n) + 1;
+}
+""",
+    "main.c": """#include "lib.h"
+#define CALL(what) what##_name()
+static int helper(int n) { return used(n); }
+int main(int argc, char **argv)
+{
+    if (0)
+        return optimised_away() + CALL(pasted);
+    if (argc > 5)
+        return rare(argv[0][0]);
+    return !helper(argc);
+}
+""",
+    ODD: "\ufeffint puts(const char *);\r\n\r\n// Last.\r\nint at_the_end(void)\r\n{\r\n  return SAY(\"end\");\r\n}",
+    "cart.cc": """extern "C" int puts(const char *);
+namespace shop {
+class Cart {
+public:
+    /// Prints it.
+    int dump(int depth) const;
+    int dump(const char *title) const;
+    int total() const;
+};
+
+int Cart::dump(int depth) const { return SAY("depth") + depth; }
+int Cart::dump(const char *title) const { return SAY(title); }
+int Cart::total() const { return puts("total"); }
+}
+static int at_start = shop::Cart().total();
+""",
+}
+
+
+def build(folder, *flags, status=0):
+    return run([need("gcc"), "-g", "-Wall", "-Werror", SAY, *flags, *(name for name in SOURCES if name != "lib.h"), "-o",
+                "program"], cwd=folder, status=status)
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
+
+
+@pytest.fixture(scope="module", params=["-O0", "-O2"])
+def recorded(request, build_dir, tmp_path_factory):
+    need_root()
+    need("ctags-universal")
+    folder = tmp_path_factory.mktemp("patch")
+    (folder / "src").mkdir()
+    for name, text in SOURCES.items():
+        (folder / "src" / name).write_bytes(text.encode())
+    build(folder / "src", request.param)
+    ctl = Profctl("--db", folder / "profd.db")
+    ctl.run("record", "--probe", "--", folder / "src" / "program")
+    return ctl, folder / "src"
+
+
+@pytest.fixture
+def ctl(recorded):
+    return recorded[0]
+
+
+@pytest.fixture
+def tree(recorded, tmp_path):
+    return shutil.copytree(recorded[1], tmp_path / "checkout")
+
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize("tool", [("git", "apply"), ("patch", "-p1", "--binary", "--fuzz=0")], ids=lambda t: t[0])
+def test_the_patch_applies_builds_and_runs(ctl, tree, tool, tmp_path):
+    (tmp_path / "ignore").write_text("ignored\n")
+    (tree / ".ctags.d").mkdir()
+    (tree / ".ctags.d" / "own.ctags").write_text("--languages=-C\n")
+    before, output = contents(tree), run([tree / "program"]).stdout
+    result = ctl.run(*PATCH, "--source-root", ".", "--ignore", tmp_path / "ignore", cwd=tree, text=False)
+    assert contents(tree) == before
+    run([need(tool[0]), *tool[1:]], cwd=tree, input=result.stdout, text=False)
+    build(tree)
+    build(tree, "-DNEVER")
+    assert run([tree / "program"]).stdout == output
+
+    assert (tree / "lib.h").read_text() == re.sub(r"/\* Nobody.*?m\);\n\n", "", SOURCES["lib.h"], flags=re.S)
+    assert (tree / ODD).read_bytes() == "\ufeffint puts(const char *);\r\n".encode()
+    assert not re.search("dump|Prints", (tree / "cart.cc").read_text())
+    library = (tree / "lib.c").read_text()
+    assert not re.search(r"\bhelper|table|Goes with|\n\n\n", library) and "int ignored(" in library
+    for name, reason in [("optimised_away", "main.c:7 still names it"), ("other_platform", "lib.c:34 still names it"),
+                         ("pasted_name", "a macro may put"), ("left", "its bounds are unclear"),
+                         ("only_compiled_user", "two_users has to stay")]:
+        assert f": {name}: {reason}" in result.stderr.decode()
+
+
+def test_after_a_cut_the_compiler_complains_only_at_the_listed_site(ctl, tree):
+    (binary,) = ctl.json(*PATCH[:3])["binaries"]
+    (cut,) = [cut for cut in binary["cuts"] if "rare" in cut["functions"]]
+    result = ctl.run(*PATCH, "--source-root", tree, "--cut", cut["id"])
+    assert re.findall("left to edit: (.*)", result.stderr) == ["main.c:9: rare"]
+    run([need("git"), "apply"], cwd=tree, input=result.stdout)
+    assert re.findall(r"^(\S+:\d+):\d+: error", build(tree, status=1).stderr, re.M) == ["main.c:9"]
+    assert "rare" not in (tree / "lib.c").read_text() and "unused(" in (tree / "lib.c").read_text()
+
+
+@pytest.mark.parametrize("old, new", [("#include <stdio.h>\n", "#include <stdio.h>\n\n"), ("\nunused(", "\nrenamed(")])
+def test_other_source_is_refused(ctl, tree, old, new):
+    (tree / "lib.c").write_text(SOURCES["lib.c"].replace(old, new))
+    result = ctl.run(*PATCH, "--source-root", tree, status=1)
+    assert not result.stdout and "lib.c is not the text that was compiled" in result.stderr
+
+
+def test_a_link_out_of_the_root_is_not_followed(ctl, tree, tmp_path):
+    (tree / "cart.cc").rename(tmp_path / "cart.cc")
+    (tree / "cart.cc").symlink_to(tmp_path / "cart.cc")
+    patch = ctl.run(*PATCH, "--source-root", tree).stdout
+    assert "a/lib.c" in patch and "cart.cc" not in patch
+
+
+def test_refusals_give_the_remedy(ctl, tree):
+    assert "--source-root" in ctl.run(*PATCH, status=2).stderr
+    assert "--format patch" in ctl.run("deadcode", "--cut", "0", status=2).stderr
+    assert "--include-unseen" in ctl.run(*PATCH, "--source-root", tree, "--include-unseen", status=2).stderr
+    assert "no cut 0" in ctl.run(*PATCH, "--source-root", tree, "--cut", "0", status=1).stderr
+    assert "no evidence" in ctl.run("deadcode", "--format", "patch", "--source-root", tree, status=1).stderr
+    assert "universal-ctags" in ctl.run(*PATCH, "--source-root", tree, status=1,
+                                        env={**os.environ, "PATH": str(tree)}).stderr
