@@ -128,6 +128,7 @@ analysis = declare_dependency(
     'coverage/lines/carried.c',
     'coverage/lines/copies.c',
     'coverage/time/cohorts.c',
+    'coverage/time/disuse.c',
     'coverage/time/gaps.c',
     'coverage/time/observed.c',
     'coverage/time/order.c',

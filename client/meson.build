@@ -53,6 +53,7 @@ client = declare_dependency(
     'render/coverage/deadcode.c',
     'render/coverage/observed.c',
     'render/coverage/source.c',
+    'render/coverage/startup.c',
     'render/coverage/watches.c',
     'render/density.c',
     'render/diff.c',

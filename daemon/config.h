@@ -10,7 +10,7 @@
 struct watch_config {
 	struct strings paths, line_paths;
 	uint64_t memory_bytes, exec_rate, trap_rate; /* the budgets of each build */
-	int64_t retry_ns, hold_ns;
+	int64_t retry_ns, hold_ns, start_up_ns, rearm_interval_ns;
 	unsigned unprotected; /* 0 or 1 */
 };
 

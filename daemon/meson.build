@@ -34,6 +34,7 @@ daemon = declare_dependency(
     'watch/build/plan.c',
     'watch/build/protection.c',
     'watch/build/roster.c',
+    'watch/build/rounds.c',
     'watch/build/time.c',
     'watch/build/watched_build.c',
     'watch/build/watched_file.c',

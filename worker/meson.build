@@ -23,6 +23,7 @@ worker = declare_dependency(
     'coverage/other_programs.c',
     'coverage/output.c',
     'coverage/source_lines.c',
+    'coverage/cuts/startup.c',
     'density/density.c',
     'density/forecast.c',
     'diff/diff.c',

@@ -206,8 +206,9 @@ static int hand_over(struct query *query, const struct survey *survey, const str
 		const struct mark *run = first == BLOCK_NONE ? &runs->functions[i] : &runs->blocks[first];
 
 		if (gets_entry_probe(survey, function))
-			vec_push(&probes, { place_of(function), function->vaddr, function->size, run->kinds & MARK_RAN,
-					    run->first_ns });
+			vec_push(&probes,
+				 { place_of(function), function->vaddr, function->size, run->kinds & MARK_RAN,
+				   run->first_ns, run->kinds & (MARK_LATER | MARK_START_UP) ? run->last_ns : 0 });
 		else
 			planned->unwatchable += function->obstacle != OBSTACLE_COLD_PART;
 	}

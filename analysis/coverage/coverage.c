@@ -5,6 +5,7 @@
 #include "analysis/coverage/lines/copies.h"
 #include "analysis/coverage/lines/lines.h"
 #include "analysis/coverage/time/cohorts.h"
+#include "analysis/coverage/time/disuse.h"
 
 /* The strongest sign, in any cohort, that a function was not entered. */
 enum progress {
@@ -30,6 +31,7 @@ struct totals {
 	uint8_t obstacle;	     /* enum obstacle, of one of its entries */
 	uint8_t progress;	     /* enum progress */
 	bool refused, ambiguous, may_be_inlined;
+	bool is_disused;  /* it ran, but provably not in the times asked for */
 	bool ran_refused; /* a process ran in the time that counts where the kernel had refused the probe */
 };
 
@@ -182,6 +184,24 @@ static void add_evidence(struct judge *judge, const struct evidence_list *eviden
 			totals->probed = (struct proof){ all.calendar_ns, all.summed_ns };
 }
 
+static void find_disused(struct judge *judge, const struct evidence_list *evidence, const uint32_t *next_part)
+{
+	CLEANUP(disuse_clear) struct disuse disuse = disuse_of(evidence, judge->gaps);
+
+	for (uint32_t i = 0; disuse.since_ns && i < judge->totals.count; i++) {
+		struct totals *totals = &judge->totals.items[i];
+
+		totals->is_disused = leader_of(totals) == i && totals->probed.summed_ns &&
+				     !totals->verdict->probe_lost && !totals->ran_refused;
+		for (uint32_t at = i; totals->is_disused && at != SURVEY_NONE; at = next_part[at]) {
+			const struct surveyed_function *part = &judge->survey->functions.items[at];
+
+			totals->is_disused = part->obstacle == OBSTACLE_COLD_PART ||
+					     disuse_holds(&disuse, totals->verdict, part->vaddr);
+		}
+	}
+}
+
 static const char *unseen_reason(const struct grounds *grounds, enum progress progress)
 {
 	if (progress == PROGRESS_UNCOVERED || !grounds->watched || (!progress && grounds->time.summed_ns))
@@ -204,7 +224,7 @@ static void judge_entries(const struct judge *judge, struct totals *totals)
 	struct verdict *verdict = totals->verdict;
 
 	verdict->inlining_unknown &= !totals->instrumented.summed_ns;
-	if (verdict->kinds)
+	if (verdict->kinds && !totals->is_disused)
 		set_state(verdict, COVERAGE_EXECUTED, NULL);
 	else if (verdict->probe_lost || (totals->ran_refused && !totals->instrumented.summed_ns))
 		set_state(verdict, COVERAGE_UNWATCHABLE,
@@ -400,6 +420,7 @@ void coverage_judge_with(const struct survey *survey, const struct evidence_list
 	observed_gather(survey, evidence, gaps, &ret->observed, &ret->grounds);
 	gather_parts(&judge, ret->next_part);
 	add_evidence(&judge, evidence);
+	find_disused(&judge, evidence, ret->next_part);
 	vec_each(verdict, &ret->verdicts) {
 		judge_entries(&judge, totals_of(&judge, verdict->function->leader));
 		set_times(&judge, totals_of(&judge, verdict->function->leader));

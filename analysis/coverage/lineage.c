@@ -102,6 +102,16 @@ static void add_match(void *context, struct function_match match)
 		trail->match = theirs;
 }
 
+static void add_exit_code(void *context, struct function_match match)
+{
+	struct lineage *lineage = context;
+	const struct verdict *theirs = coverage_verdict_of(lineage->other, match.theirs);
+
+	if (theirs->kinds & MARK_AT_EXIT)
+		verdict_add_run(&lineage->trails[match.ours].run,
+				&(struct mark){ 0, theirs->kinds, theirs->first_ns, theirs->last_ns });
+}
+
 static void add_time(struct lineage *lineage, struct trail *trail, const struct verdict *verdict, uint32_t build,
 		     int64_t calendar_ns)
 {
@@ -249,6 +259,14 @@ static bool is_watched(const struct evidence_list *evidence)
 	return false;
 }
 
+static bool has_exit_code(const struct evidence_list *evidence)
+{
+	vec_each(mark, &evidence->ran)
+		if (mark->kinds & MARK_AT_EXIT)
+			return true;
+	return false;
+}
+
 bool lineage_meet(struct lineage *lineage, const struct lineage_build *build, enum relation relation)
 {
 	int64_t last_ns = last_run(build->evidence, lineage->span);
@@ -258,7 +276,7 @@ bool lineage_meet(struct lineage *lineage, const struct lineage_build *build, en
 		vec_push(&lineage->possible_builds, { keep_path(lineage, build->path), last_ns });
 	else if (relation != RELATION_NONE)
 		keep_times(lineage, build);
-	return relation == RELATION_BUILD && last_ns;
+	return relation == RELATION_BUILD && (last_ns || has_exit_code(build->evidence));
 }
 
 static void find_gaps(struct lineage *lineage)
@@ -302,8 +320,11 @@ void lineage_add(struct lineage *lineage, const struct lineage_build *build)
 	lineage->counted_path = counted ? keep_path(lineage, build->path) : NULL;
 	lineage->other = &other;
 	lineage->other_last_ns = last_ns;
-	function_match_all(names_of_subject(lineage), &names, add_match, lineage);
+	function_match_all(names_of_subject(lineage), &names, last_ns ? add_match : add_exit_code, lineage);
 	lineage->other = NULL;
+	/* A build from before the span shows only what the next stop will need. */
+	if (!last_ns)
+		return;
 	if (lineage->carried)
 		carried_add(lineage->carried, &other, counted ? last_ns : 0);
 
@@ -409,9 +430,10 @@ void lineage_finish(struct lineage *lineage)
 	struct coverage *subject = lineage->subject;
 	struct grounds own = subject->grounds;
 
-	if (lineage->builds.count > 1) {
+	if (lineage->trails)
 		vec_each(verdict, &subject->verdicts)
 			conclude(lineage, &lineage->trails[verdict->function->leader], verdict);
+	if (lineage->builds.count > 1) {
 		evidence_list_sort(&lineage->evidence);
 		observed_clear(&subject->observed);
 		grounds_clear(&subject->grounds);

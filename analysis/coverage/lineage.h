@@ -31,7 +31,7 @@ DEFINE_CLEANUP(struct lineage *, lineage_free)
 
 /* Of a binary that merely has a like file name. */
 enum relation lineage_relation(struct lineage *lineage, const struct survey *survey);
-/* True if the build is wanted for lineage_add(): it was watched or seen to run within the span. */
+/* True if the build is wanted for lineage_add(): it was watched or seen to run within the span, or shows exit code. */
 bool lineage_meet(struct lineage *lineage, const struct lineage_build *build, enum relation relation);
 /* Replaces `coverage`, which is borrowed until the end, by the subject's verdicts in the time that counts. */
 void lineage_start(struct lineage *lineage, struct coverage *coverage);

@@ -9,7 +9,7 @@ void verdict_add_run(struct verdict *verdict, const struct mark *mark)
 	verdict->first_ns = verdict->kinds ? MIN(verdict->first_ns, mark->first_ns) : mark->first_ns;
 	verdict->last_ns = MAX(verdict->last_ns, MAX(mark->first_ns, mark->last_ns));
 	verdict->samples = count_add(verdict->samples, mark->samples);
-	verdict->kinds |= mark->kinds & MARK_RAN;
+	verdict->kinds |= mark->kinds & MARK_RUN_BITS;
 }
 
 const char *coverage_state_name(enum coverage_state state)

@@ -19,7 +19,7 @@ struct verdict {
 	bool runs_untraced : 1;	    /* its body may have run outside the blocks that name it */
 	bool has_copies : 1;	    /* blocks of other functions name it */
 
-	uint8_t kinds; /* executed: MARK_* */
+	uint8_t kinds; /* MARK_*, if it is executed, or ran only before the times asked for */
 	int64_t first_ns, last_ns;
 	uint64_t samples;
 
@@ -79,6 +79,12 @@ static inline const char *verdict_file(const struct coverage *coverage, const st
 static inline bool verdict_has_source(const struct verdict *verdict)
 {
 	return !(verdict->function->flags & SURVEYED_NO_SOURCE);
+}
+
+/* It ran, but only ever while a process was starting up, and it was watched afterwards. */
+static inline bool verdict_is_startup_only(const struct verdict *verdict)
+{
+	return (verdict->kinds & (MARK_START_UP | MARK_LATER | MARK_INSTRUMENTATION)) == MARK_START_UP;
 }
 
 /* Its machine code was never entered, for long enough. */

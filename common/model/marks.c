@@ -77,7 +77,7 @@ void marks_encode(const struct marks *marks, struct bytes *out)
 
 		first_ms += step;
 		bytes_append_uleb(out, mark->vaddr - vaddr);
-		bytes_append_uleb(out, mark->kinds & MARK_RAN ?: MARK_LOST);
+		bytes_append_uleb(out, mark->kinds & MARK_RAN ? mark->kinds & MARK_RUN_BITS : MARK_LOST);
 		bytes_append_uleb(out, step << 1 ^ -(step >> 63));
 		bytes_append_uleb(out, MAX((uint64_t)(MAX(mark->last_ns, 0) / NS_PER_MS), first_ms) - first_ms);
 		bytes_append_uleb(out, mark->samples);
@@ -94,9 +94,9 @@ bool marks_decode(struct cursor bytes, struct marks *marks)
 		uint64_t span_ms = cursor_uleb(&bytes), samples = cursor_uleb(&bytes);
 
 		first_ms += zigzag >> 1 ^ -(zigzag & 1);
-		if (bytes.bad || (!step && !first) || __builtin_add_overflow(vaddr, step, &vaddr) || !kinds ||
-		    (kinds > MARK_RAN && kinds != MARK_LOST) || first_ms > MAX_MS || span_ms > MAX_MS - first_ms ||
-		    samples > COUNT_MAX)
+		if (bytes.bad || (!step && !first) || __builtin_add_overflow(vaddr, step, &vaddr) ||
+		    (kinds & MARK_RAN ? kinds != (kinds & MARK_RUN_BITS) : kinds != MARK_LOST) || first_ms > MAX_MS ||
+		    span_ms > MAX_MS - first_ms || samples > COUNT_MAX)
 			return false;
 		vec_push(marks, { vaddr, (uint8_t)kinds, (int64_t)first_ms * NS_PER_MS,
 				  (int64_t)(first_ms + span_ms) * NS_PER_MS, samples });

@@ -13,6 +13,12 @@ enum {
 	MARK_INSTRUMENTATION = 0x08,
 	MARK_RAN = 0x0f,
 
+	/* When a function's entry ran. These come only with MARK_PROBE. */
+	MARK_LATER = 0x10,    /* outside every start-up */
+	MARK_AT_EXIT = 0x20,  /* and shortly before a process ended */
+	MARK_START_UP = 0x80, /* in a start-up, and the probe that it got afterwards stayed unhit for a time */
+	MARK_RUN_BITS = MARK_RAN | MARK_LATER | MARK_AT_EXIT | MARK_START_UP,
+
 	/* A process ran without the probe at the address, so the code there may have run unseen. */
 	MARK_LOST = 0x40,
 };

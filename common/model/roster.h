@@ -9,9 +9,10 @@
 
 /* The values are stored. */
 enum site_kind {
-	SITE_ENTRY = 0,	  /* a probe here is hit whenever its owner is entered */
-	SITE_COUNTER = 1, /* instrumentation counts its owner's source function, with its inlined copies */
-	SITE_BLOCK = 2,	  /* a probe here is hit whenever one basic block of its owner is entered */
+	SITE_OLD_ENTRY = 0, /* an entry of format 1, which stayed armed in rosters after its probe was lifted */
+	SITE_COUNTER = 1,   /* instrumentation counts its owner's source function, with its inlined copies */
+	SITE_BLOCK = 2,	    /* a probe here is hit whenever one basic block of its owner is entered */
+	SITE_ENTRY = 3,	    /* a probe here is hit whenever its owner is entered */
 	SITE_KINDS,
 };
 
@@ -29,12 +30,13 @@ void sites_encode(const struct sites *sites, struct bytes *out);
 bool sites_decode(struct cursor bytes, struct sites *sites);
 
 /*
- * Two bitmaps over a site table, each of bitmap_bytes(sites->count). A site that is known to have run counts as armed
- * though it has no probe, so a roster means something only together with the marks of its record.
+ * Two bitmaps over a site table, each of bitmap_bytes(sites->count). A probe is lifted when it is hit, so a roster
+ * means something only together with the marks of its record. An armed entry had a probe when its period began, or has
+ * a mark from then on. A period that begins at midnight goes on from the one before. A block that has run stays armed.
  */
 struct roster {
 	const struct sites *sites; /* borrowed */
-	struct bytes armed;	   /* running it would have been noticed throughout the period */
+	struct bytes armed;	   /* running it would have been noticed */
 	struct bytes refused;	   /* the kernel would not probe it, or a profile names it ambiguously */
 };
 
@@ -55,4 +57,9 @@ static inline bool bitmap_get(const struct bytes *bitmap, size_t position)
 static inline void bitmap_set(struct bytes *bitmap, size_t position)
 {
 	bitmap->items[position / 8] |= (uint8_t)(1U << position % 8);
+}
+
+static inline void bitmap_unset(struct bytes *bitmap, size_t position)
+{
+	bitmap->items[position / 8] &= (uint8_t) ~(1U << position % 8);
 }

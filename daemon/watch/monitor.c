@@ -151,7 +151,8 @@ int monitor_start(struct monitor *monitor, struct monitor_setup setup, struct pl
 	*monitor = (struct monitor){
 		.setup = setup,
 		.context = { planner, epoll_create1(EPOLL_CLOEXEC), .mappings.lock = PTHREAD_MUTEX_INITIALIZER,
-			     .holders.scope = collector_target(setup.collector) },
+			     .holders = { collector_target(setup.collector),
+					  .start_up_ns = setup.config->start_up_ns } },
 		.cancel = { -1, -1 },
 		.follow_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
 		.wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),

@@ -159,6 +159,8 @@ static void follow_all(struct watch_list *watch_list, bool reroute)
 		vec_each(file, &watch->files)
 			if (build_wants_retry((*file)->build))
 				build_arm((*file)->build, &monitor->lock);
+			else if (rounds_wait_ns((*file)->build) <= 0)
+				rounds_arm((*file)->build, &monitor->lock);
 		watched_path_check_harm(monitor, watch);
 	}
 }
@@ -170,6 +172,8 @@ static int64_t time_to_follow_ns(const struct watch_list *watch_list)
 	vec_each(build, &watch_list->monitor.builds)
 		if ((*build)->state != WATCH_ARMED)
 			pause_ns = MIN(pause_ns, MAX((*build)->budget.retry_ns - clock_monotonic_ns(), FOLLOW_NS));
+		else
+			pause_ns = MIN(pause_ns, MAX(rounds_wait_ns(*build), FOLLOW_NS));
 	vec_each(watch, &watch_list->watches)
 		if ((*watch)->problem.code == -ETXTBSY)
 			pause_ns = FOLLOW_NS;

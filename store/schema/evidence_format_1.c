@@ -31,7 +31,7 @@ static bool decode_times(struct cursor bytes, struct arming_times *times)
  */
 static int64_t convert_roster(struct store *store, const struct format_1_record *old, size_t armings)
 {
-	enum site_kind kind = old->source == EVIDENCE_PROBES ? SITE_ENTRY : SITE_COUNTER;
+	enum site_kind kind = old->source == EVIDENCE_PROBES ? SITE_OLD_ENTRY : SITE_COUNTER;
 	CLEANUP(sites_clear) struct sites sites = { 0 };
 	CLEANUP(bytes_clear) struct bytes states = { 0 };
 	struct cursor bytes = old->roster;

@@ -17,6 +17,7 @@ static struct ledger armed_at(struct moment now)
 	vec_push(sites, { 1, 1, SITE_ENTRY });
 
 	struct roster roster = roster_over(sites);
+	bitmap_set(&roster.armed, 0);
 	ledger_init(&ledger);
 	ledger_set_roster(&ledger, &roster);
 	ledger_begin(&ledger, WATCH_ARMED, now);
@@ -97,10 +98,31 @@ static void test_a_restart_during_a_flush_is_not_taken_for_stored(void **state)
 	assert_int_equal(ledger.entries.restarted_ns, at(10, 0).wall_ns);
 }
 
+static bool is_armed(const struct ledger *ledger)
+{
+	return bitmap_get(&vec_last(&ledger->entries.periods)->roster->armed, 0);
+}
+
+static void test_a_roster_has_an_entry_that_ran_only_with_a_probe_or_a_mark_from_its_time(void **state)
+{
+	CLEANUP(ledger_clear) struct ledger ledger = armed_at(at(10, 0));
+
+	ledger_add_run(&ledger, (struct mark){ 1, MARK_PROBE, at(5, 0).wall_ns, at(5, 0).wall_ns });
+	assert_int_equal(ledger.entries.marks.items->last_ns, at(10, 0).wall_ns);
+	ledger_extend(&ledger, at(86400, 0), (struct ledger_progress){ 0 });
+	assert_true(is_armed(&ledger));
+	ledger_begin(&ledger, WATCH_ARMED, at(86401, 0));
+	assert_false(is_armed(&ledger));
+	map_put(&ledger.dormant, 1, &ledger);
+	ledger_begin(&ledger, WATCH_ARMED, at(86402, 0));
+	assert_true(is_armed(&ledger));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_periods_end_at_midnight_and_keep_the_sum),
+		cmocka_unit_test(test_a_roster_has_an_entry_that_ran_only_with_a_probe_or_a_mark_from_its_time),
 		cmocka_unit_test(test_a_step_of_the_clock_adds_and_loses_no_time),
 		cmocka_unit_test(test_a_period_that_voids_never_ends_before_an_earlier_one),
 		cmocka_unit_test(test_what_comes_during_a_flush_or_fails_in_one_stays_for_the_next),

@@ -122,7 +122,7 @@ static void test_bytes_with_a_repeated_address_or_an_unknown_kind_are_refused(vo
 
 	assert_true(sites_decode(cursor_over("\4\0\0\1\2\5", 6), &sites));
 	assert_false(sites_decode(cursor_over("\4\0\0\0\0\0", 6), &sites));
-	assert_false(sites_decode(cursor_over("\4\3\0", 3), &sites));
+	assert_false(sites_decode(cursor_over("\4\4\0", 3), &sites));
 	assert_false(sites_decode(cursor_over("\4\0\5", 3), &sites));
 	assert_true(marks_decode(cursor_over("\4\4\0\0\0\1\x40\0\0\0", 10), &marks));
 	assert_false(marks_decode(cursor_over("\4\4\0\0\0\0\4\0\0\0", 10), &marks));

@@ -1,6 +1,7 @@
 #include "analysis/coverage/deadcode/groups.h"
 #include "analysis/coverage/deadcode/sources.h"
 #include "worker/coverage/cuts/cuts.h"
+#include "worker/coverage/cuts/startup.h"
 #include "worker/coverage/deadcode_formats.h"
 #include "worker/coverage/describe.h"
 #include "worker/coverage/lines.h"
@@ -11,6 +12,7 @@ static const char *const list_keys[LISTS] = {
 	[LIST_MAYBE_INLINED] = "maybe_inlined",
 	[LIST_INLINING_UNKNOWN] = "inlining_unknown",
 	[LIST_USED_ELSEWHERE] = "used_elsewhere",
+	[LIST_STARTUP_ONLY] = "startup_only",
 };
 
 struct writing {
@@ -255,6 +257,7 @@ static void write_binary(const struct writing *writing, struct deadcode_extent e
 	}
 	for (enum finding_list list = 0; list < LISTS; list++)
 		write_findings(writing, list_keys[list], &report->lists[list], false);
+	json_write(writer, "startup_files", startup_files_describe(report, writing->limit));
 	if (coverage_has_blocks(report->coverage))
 		write_regions(writer, report, extent);
 	cuts_write(writer, report, extent.limit);

@@ -127,6 +127,10 @@ json_t *verdict_describe(const struct coverage *coverage, const struct verdict *
 		json_put(object, "parts", describe_parts(coverage, function->leader));
 	if (verdict->state == COVERAGE_EXECUTED)
 		put_evidence(object, verdict);
+	else if (verdict->kinds)
+		json_put(object, "last_ns", json_integer(verdict->last_ns));
+	if (verdict_is_startup_only(verdict))
+		json_put(object, "startup_only", json_true());
 	if (verdict->state == COVERAGE_NEVER_ENTERED || verdict->state == COVERAGE_INLINED) {
 		json_put(object, "watched_ns", json_integer(verdict->watched_ns));
 		json_put(object, "host_watched_ns", json_integer(verdict->host_watched_ns));

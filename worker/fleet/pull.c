@@ -293,7 +293,7 @@ static void read_marks(struct pull *pull, struct cursor *reply)
 		reply->bad |= !(row.kinds & MARK_RAN) || row.first_ms > MAX_MS || row.last_ms > MAX_MS;
 		if (binary_at(pull, row.build, reply) && !reply->bad)
 			vec_push(&pull->builds.items[row.build - 1].ran,
-				 { row.vaddr, row.kinds & MARK_RAN, (int64_t)row.first_ms * NS_PER_MS,
+				 { row.vaddr, row.kinds & MARK_RUN_BITS, (int64_t)row.first_ms * NS_PER_MS,
 				   (int64_t)row.last_ms * NS_PER_MS, row.samples });
 	}
 }

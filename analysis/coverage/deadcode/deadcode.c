@@ -19,6 +19,8 @@ static enum finding_list list_of(const struct verdict *verdict, const struct sou
 {
 	if (deadcode_would_list(verdict, settings))
 		return use->kind ? LIST_USED_ELSEWHERE : LIST_DEAD;
+	if (verdict_is_startup_only(verdict) && verdict_has_source(verdict))
+		return LIST_STARTUP_ONLY;
 	if (!verdict_has_source(verdict) ||
 	    (verdict->watched_ns < settings->min_watched_ns && !settings->include_unseen))
 		return LISTS;
@@ -68,7 +70,8 @@ static void fill_lists(struct deadcode_report *report, const struct deadcode_set
 		code_size_add(&report->states[verdict->state], verdict->size);
 		if (weak && verdict->state == COVERAGE_NEVER_ENTERED)
 			code_size_add(&report->pending, verdict->size);
-		if (list == LISTS)
+		if (list == LISTS || (list == LIST_STARTUP_ONLY &&
+				      report->coverage->grounds.time.calendar_ns < settings->min_watched_ns))
 			continue;
 		if (!is_ignored(report, verdict, ignore)) {
 			vec_push(&report->lists[list], { verdict->size, i, weak, dead && !weak && shared[i] });

@@ -194,9 +194,8 @@ static void warn_of_gaps(struct observation *seen)
 	if (grounds->restart)
 		add_caveat(seen, "%s", grounds->restart);
 	if (grounds->watched)
-		add_caveat(
-			seen,
-			"A probe is lifted at its first hit, so a function may have run after it was \"last seen\".");
+		add_caveat(seen, "A probe is lifted at its first hit until the next round, so a function may have run "
+				 "after it was \"last seen\".");
 	if (grounds->instrumented)
 		add_caveat(seen,
 			   "An instrumented function that was inlined everywhere has no code of its own and is not "

@@ -87,8 +87,9 @@ static void add_detail(struct table *table, const json_t *function)
 		table_add(table, "%s%s", duration_label(function, "watched_ns").text,
 			  json_get_bool(function, "inlining_unknown") ? ", inlining unknown" : "");
 	else
-		table_add(table, "%s%s%s%s, last seen %s", samples ? format_count(samples).text : "",
+		table_add(table, "%s%s%s%s, %slast seen %s", samples ? format_count(samples).text : "",
 			  samples ? " " : "", kind, samples > 1 ? "s" : "",
+			  json_get_bool(function, "startup_only") ? "start-up only, " : "",
 			  format_time((int64_t)json_get_count(function, "last_ns")).text);
 }
 

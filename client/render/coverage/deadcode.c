@@ -5,6 +5,7 @@
 #include "client/render/build_names.h"
 #include "client/render/coverage/observed.h"
 #include "client/render/coverage/source.h"
+#include "client/render/coverage/startup.h"
 #include "client/render/labels.h"
 #include "common/base/text/text.h"
 
@@ -190,6 +191,7 @@ static void print_binary(const struct page *page, const json_t *binary)
 		print_group(page, group, functions);
 	print_rest(page, binary, "functions");
 	regions_print(page->terminal, binary, page->source_root);
+	startup_print(page->out, binary);
 	print_list(page, "Not entered, but may have been inlined; check their callers by hand", binary,
 		   "maybe_inlined");
 	print_list(page, "Not entered here, but other programs have the source", binary, "used_elsewhere");

@@ -205,6 +205,9 @@ bool holders_audit(struct holders *holders, int32_t pid)
 					  probe_set_sites(holders->set)->count))
 			continue;
 		probe_set_note_load(holders->set, load->tid, load->bias);
+		if (holders->round && probe_set_audit_load(load->tid, load->bias, &holders->subject, holders->round, 0,
+							   probe_set_sites(holders->round)->count))
+			probe_set_note_load(holders->round, load->tid, load->bias);
 		audited = true;
 	}
 	return audited;

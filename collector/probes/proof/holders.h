@@ -24,14 +24,16 @@ struct holder_context {
 	const struct target *scope; /* copies are looked for only in these processes; NULL for none */
 	struct map watched_inodes;  /* a set, by inode_key() */
 	struct seen_starts starts;
+	int64_t start_up_ns; /* how long a start-up lasts */
 };
 
 struct holders {
 	struct holder_context *context;
 	struct load_subject subject;
-	struct probe_set *set; /* NULL while the file is not armed */
-	bool arming;	       /* whoever has the file by now got it before the probes */
-	bool has_blocks;       /* the probes are of basic blocks too */
+	struct probe_set *set;	 /* NULL while the file is not armed */
+	struct probe_set *round; /* a second set that audits look for, or NULL */
+	bool arming;		 /* whoever has the file by now got it before the probes */
+	bool has_blocks;	 /* the probes are of basic blocks too */
 	uint64_t boot;
 	struct map unseen_starts;	      /* a set of marks, as in struct seen_starts */
 	struct map devices;		      /* a set: those through which the real inode has been seen */

@@ -50,6 +50,7 @@ struct presence {
 	struct presence_totals totals;
 	struct crashes crashes;
 	struct moved_code moved;
+	struct turnover turnover;
 };
 
 static struct tracked *find(const struct presence *presence, int32_t pid)
@@ -105,6 +106,8 @@ static void forget(struct presence *presence, struct tracked *process)
 	closep(&process->fd);
 	/* It may have left a child behind. */
 	presence->wants_scan |= !count_witnesses(presence, process->kind);
+	if (process->kind == HOLDER_SEEN && presence->holders.set)
+		presence->turnover.exit_ns = clock_monotonic_ns();
 	presence->counts[process->kind]--;
 	presence->without_blocks -= process->lacked_blocks;
 	map_remove(&presence->processes, (uint32_t)process->pid);
@@ -163,6 +166,15 @@ static void prove(struct presence *presence, struct tracked *process, int64_t ti
 		count_span(presence, process->since_ns, time_ns);
 }
 
+static void note_start(struct presence *presence, int64_t time_ns)
+{
+	struct turnover *turnover = &presence->turnover;
+
+	if (!turnover->last_start_ns || time_ns - turnover->last_start_ns > presence->holders.context->start_up_ns)
+		turnover->first_start_ns = time_ns;
+	turnover->last_start_ns = MAX(turnover->last_start_ns, time_ns);
+}
+
 static void take_start(struct presence *presence, const struct probe_event *event)
 {
 	const bool has_room = count_witnesses(presence, HOLDER_SEEN) < MAX_WITNESSES;
@@ -170,6 +182,7 @@ static void take_start(struct presence *presence, const struct probe_event *even
 
 	if (event->pid && holder_is_ours(event->pid))
 		return;
+	note_start(presence, event->time_ns);
 	if (event->pid && has_room)
 		holder = holders_judge(&presence->holders, event->pid, true);
 	else
@@ -325,6 +338,18 @@ void presence_begin(struct presence *presence, struct probe_set *set)
 	presence_scan(presence);
 	presence->holders.arming = false;
 	presence->counted_ns = clock_monotonic_ns();
+}
+
+void presence_set_round(struct presence *presence, struct probe_set *round)
+{
+	presence->holders.round = round;
+	if (round)
+		probe_set_guard_losses(round, &presence->holders.subject);
+}
+
+struct turnover presence_turnover(const struct presence *presence)
+{
+	return presence->turnover;
 }
 
 void presence_end(struct presence *presence)

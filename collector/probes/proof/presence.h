@@ -22,6 +22,8 @@ DEFINE_CLEANUP(struct presence *, presence_free)
 void presence_expect_blocks(struct presence *presence, bool has_blocks);
 /* All probes are in place. It scans, since whoever has the file by now, and is not known, was not seen to start. */
 void presence_begin(struct presence *presence, struct probe_set *set);
+/* Audits look for the probes of this set too, until it is replaced. It may be NULL. */
+void presence_set_round(struct presence *presence, struct probe_set *round);
 /* Call it before that set is freed. */
 void presence_end(struct presence *presence);
 /* The processes that started at or after that time no longer count as seen from their start. */
@@ -55,6 +57,14 @@ const struct moved_code *presence_find_moved_code(const struct presence *presenc
 const struct load_subject *presence_subject(const struct presence *presence);
 /* As holders_scan_stacks(), for some of the processes that were seen from their start. */
 void presence_scan_stacks(const struct presence *presence, struct code_addresses *found);
+
+/* Each is 0 if there was none. */
+struct turnover {
+	int64_t first_start_ns, last_start_ns; /* of the latest starts that followed each other within a start-up */
+	int64_t exit_ns;		       /* when the latest end of a process was noticed */
+};
+
+struct turnover presence_turnover(const struct presence *presence);
 
 struct presence_totals {
 	int64_t loaded_ns;

@@ -16,10 +16,17 @@ struct attempt {
  */
 static void note_known(struct watched_build *build, struct watched_file *file)
 {
-	vec_each(probe, &file->plan.probes)
+	/* One that rounds have found dormant stays so, or each restart of profd would be a hole in its watch. */
+	const int64_t long_ago_ns = clock_wall_ns() - 2 * build->budget.limits->rearm_interval_ns;
+	const bool is_first = build->state != WATCH_ARMED && !build->ledger->ran.count;
+
+	vec_each(probe, &file->plan.probes) {
+		if (is_first && probe->ran && probe->last_ns && probe->last_ns < long_ago_ns)
+			map_put(&build->ledger->dormant, probe->place.entry_vaddr, build);
 		if (probe->ran)
 			ledger_add_mark(build->ledger, (struct mark){ probe->place.entry_vaddr, (uint8_t)probe->ran,
 								      probe->ran_ns, probe->ran_ns });
+	}
 }
 
 /* False, with the build in another state, if probes would harm a process now. Otherwise readers wait from now on. */
@@ -72,8 +79,8 @@ static enum watch_state prepare(struct watched_build *build, struct attempt *att
 		watched_file_charge(file, &costs);
 		/* Arming gives each process that has the file by now a copy of its own, forks too. */
 		if (attempts[i].wanted)
-			costs.memory_bytes +=
-				watched_file_choose(file, build->ledger, &attempts[i].sites) * attempts[i].processes;
+			costs.memory_bytes += watched_file_choose(file, build->ledger, false, &attempts[i].sites) *
+					      attempts[i].processes;
 	}
 	return budget_check(&build->budget, &costs, clock_monotonic_ns(), why);
 }
@@ -95,7 +102,7 @@ static void install(struct watched_build *build, struct attempt *attempts)
 		log_line("watching %s again", build->path);
 	build_set_roster(build);
 	vec_each(file, &build->files)
-		watched_file_note_running((*file), build->ledger);
+		watched_file_note_running(*file, build->ledger, false);
 	ledger_begin(build->ledger, build_armed_state(build), moment_now());
 	build->budget.armed_ns = clock_monotonic_ns();
 	build->state = WATCH_ARMED;
@@ -124,7 +131,7 @@ static void set_probes(struct watched_build *build, pthread_mutex_t *lock)
 		build_back_off(build, state, &why);
 	for (size_t i = 0; i < count; i++) {
 		/* Hits count even if their probes were never installed in the build. */
-		collect_marks(attempts[i].set, &(struct probe_cursor){ 0 }, build->ledger);
+		collect_marks(build->files.items[i], attempts[i].set, &(struct probe_cursor){ 0 }, build->ledger);
 		probe_set_free(attempts[i].set);
 		probe_places_clear(&attempts[i].sites);
 		build->files.items[i]->being_armed = false;
@@ -136,6 +143,11 @@ void build_arm(struct watched_build *build, pthread_mutex_t *lock)
 	build_drop_changed(build);
 	if (!build->stopped && build_has_sound_file(build) && make_way(build))
 		set_probes(build, lock);
+	build_end_arming(build);
+}
+
+void build_end_arming(struct watched_build *build)
+{
 	vec_each(file, &build->files) {
 		if (!(*file)->set)
 			file_guard_note_lifted(&(*file)->protection.guard);

@@ -4,7 +4,11 @@
 #include "common/base/error.h"
 #include "common/model/evidence.h"
 
+struct probe_costs;
 struct watched_build;
+
+/* arming.c: lets go of those who waited while probes were set. */
+void build_end_arming(struct watched_build *build);
 
 /* lifting.c */
 bool build_has_sound_file(const struct watched_build *build);
@@ -24,6 +28,12 @@ bool build_drop_harmful(struct watched_build *build);
 enum watch_state build_armed_state(const struct watched_build *build);
 void build_enter_totals(struct watched_build *build);
 void build_take_missed_starts(struct watched_build *build);
+
+/* rounds.c */
+/* Enters the news of all the build's probes. */
+void rounds_collect(struct watched_build *build);
+/* Ends the round if it does not fit beside these costs of the other probes. True if any probe has been hit. */
+bool rounds_check_budgets(struct watched_build *build, struct probe_costs costs);
 
 /* roster.c */
 /* Whether the probes of blocks are in all its files, and have been in each process since it began. */

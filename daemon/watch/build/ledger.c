@@ -35,11 +35,36 @@ static void roster_free(struct roster *roster)
 	free(roster);
 }
 
+/* Frees those that no period has. */
+static void drop_reduced(struct ledger *ledger)
+{
+	size_t kept = 0;
+
+	vec_each(roster, &ledger->reduced) {
+		bool used = false;
+
+		vec_each(period, &ledger->entries.periods)
+			used |= period->roster == *roster;
+		if (used) {
+			ledger->reduced.items[kept++] = *roster;
+		} else {
+			roster_clear(*roster);
+			free(*roster);
+		}
+	}
+	ledger->reduced.count = kept;
+}
+
 void ledger_clear(struct ledger *ledger)
 {
 	ledger_entries_clear(&ledger->entries);
 	map_clear(&ledger->ran);
 	map_clear(&ledger->lost);
+	map_clear(&ledger->dormant);
+	marks_clear(&ledger->early);
+	marks_clear(&ledger->recent);
+	drop_reduced(ledger);
+	vec_clear(&ledger->reduced);
 	vec_each(roster, &ledger->rosters)
 		roster_free(*roster);
 	vec_clear(&ledger->rosters);
@@ -50,6 +75,8 @@ void ledger_restart(struct ledger *ledger, struct moment now)
 	ledger_entries_clear(&ledger->entries);
 	ledger->entries = (struct ledger_entries){ .run = new_run(), .restarted_ns = now.wall_ns };
 	map_clear(&ledger->ran);
+	map_clear(&ledger->dormant);
+	ledger->early.count = ledger->recent.count = 0;
 	ledger->latest_ns = 0;
 	ledger->waiting_starts = 0;
 }
@@ -66,6 +93,17 @@ void ledger_add_mark(struct ledger *ledger, struct mark mark)
 		vec_push(&ledger->entries.marks, mark);
 	if (mark.kinds & MARK_RAN)
 		map_remove(&ledger->lost, mark.vaddr);
+}
+
+void ledger_add_run(struct ledger *ledger, struct mark mark)
+{
+	/* The roster may have been made before we heard of the hit, and the clock may have gone back. */
+	mark.last_ns = MAX(mark.last_ns, ledger->armed_ns);
+	vec_push(&ledger->entries.marks, mark);
+	vec_push(mark.kinds & MARK_LATER ? &ledger->recent : &ledger->early, mark);
+	map_put(&ledger->ran, mark.vaddr, ledger);
+	map_remove(&ledger->lost, mark.vaddr);
+	map_remove(&ledger->dormant, mark.vaddr);
 }
 
 void ledger_add_copy(struct ledger *ledger, const char *path)
@@ -112,14 +150,40 @@ enum watch_state ledger_state(const struct ledger *ledger)
 	return ledger->entries.periods.count ? vec_last(&ledger->entries.periods)->state : WATCH_ENDED;
 }
 
-static void open_period(struct ledger *ledger, enum watch_state state, struct moment now)
+/* The last one that was set, without the entries whose probes are lifted. */
+static const struct roster *current_roster(struct ledger *ledger)
+{
+	const struct roster *full = *vec_last(&ledger->rosters);
+	struct roster *reduced = NULL;
+
+	for (size_t i = 0; ledger->ran.count && i < full->sites->count; i++) {
+		const struct site *site = &full->sites->items[i];
+
+		if (site->kind != SITE_ENTRY || !ledger_has_run(ledger, site->vaddr) ||
+		    map_get(&ledger->dormant, site->vaddr))
+			continue;
+		if (!reduced) {
+			reduced = xcalloc(1, sizeof(*reduced));
+			reduced->sites = full->sites;
+			bytes_append(&reduced->armed, full->armed.items, full->armed.count);
+			bytes_append(&reduced->refused, full->refused.items, full->refused.count);
+			vec_push(&ledger->reduced, reduced);
+		}
+		bitmap_unset(&reduced->armed, i);
+	}
+	return reduced ?: full;
+}
+
+/* `roster` is that of the period which this one continues, or NULL. */
+static void open_period(struct ledger *ledger, enum watch_state state, struct moment now, const struct roster *roster)
 {
 	/* A period that voids earlier time must begin after all of that time, even if the clock has gone back. */
 	const int64_t start_ns = watch_state_voids(state) ? MAX(now.wall_ns, ledger->latest_ns) : now.wall_ns;
 	struct watch_period period = { start_ns, start_ns, state };
 
 	if (state == WATCH_ARMED) {
-		period.roster = *vec_last(&ledger->rosters);
+		period.roster = roster ?: current_roster(ledger);
+		ledger->armed_ns = roster ? ledger->armed_ns : start_ns;
 		period.starts = ledger->waiting_starts;
 		ledger->waiting_starts = 0;
 	}
@@ -154,12 +218,13 @@ void ledger_extend(struct ledger *ledger, struct moment now, struct ledger_progr
 	if (watch_state_is_marker(state))
 		return;
 	if (llabs(now.wall_ns - ledger->counted.wall_ns - elapsed_ns) > CLOCK_STEP_NS) {
-		open_period(ledger, WATCH_ENDED, ledger->counted);
-		open_period(ledger, state, (struct moment){ ledger->counted.monotonic_ns, now.wall_ns - elapsed_ns });
+		open_period(ledger, WATCH_ENDED, ledger->counted, NULL);
+		open_period(ledger, state, (struct moment){ ledger->counted.monotonic_ns, now.wall_ns - elapsed_ns },
+			    NULL);
 	}
 	while ((midnight_ns = (vec_last(periods)->start_ns / NS_PER_DAY + 1) * NS_PER_DAY) <= now.wall_ns) {
 		loaded_ns = extend_to(ledger, midnight_ns, loaded_ns);
-		open_period(ledger, state, (struct moment){ now.monotonic_ns, midnight_ns });
+		open_period(ledger, state, (struct moment){ now.monotonic_ns, midnight_ns }, vec_last(periods)->roster);
 	}
 	extend_to(ledger, now.wall_ns, loaded_ns);
 	ledger->counted = now;
@@ -174,7 +239,7 @@ void ledger_extend(struct ledger *ledger, struct moment now, struct ledger_progr
 void ledger_begin(struct ledger *ledger, enum watch_state state, struct moment now)
 {
 	ledger_extend(ledger, now, (struct ledger_progress){ 0 });
-	open_period(ledger, state, now);
+	open_period(ledger, state, now, NULL);
 	ledger->voided |= watch_state_voids(state);
 }
 
@@ -221,6 +286,7 @@ void ledger_settle(struct ledger *ledger, const struct ledger_entries *copy, boo
 	entries->voids -= copy->voids;
 	entries->first_position += (uint32_t)final_periods;
 	vec_drop_first(&entries->periods, final_periods);
+	drop_reduced(ledger);
 	vec_drop_first(&entries->marks, copy->marks.count);
 	if (!entries->marks.count)
 		marks_clear(&entries->marks);

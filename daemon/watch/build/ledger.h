@@ -33,6 +33,11 @@ struct ledger {
 	struct ledger_entries entries;
 	struct map ran;		      /* a set of addresses */
 	struct map lost;	      /* a set: those whose loss is entered for the current arming, until they run */
+	struct map dormant;	      /* a set: entries that have run, and have a probe again that is not hit yet */
+	struct marks early;	      /* runs in a start-up, of functions that have not been watched since */
+	struct marks recent;	      /* other runs, which an exit may yet follow */
+	int64_t armed_ns;	      /* the start of the latest armed period that did not just go on at midnight */
+	VEC(struct roster *) reduced; /* `rosters` less the entries that had no probe; kept while a period has them */
 	VEC(struct roster *) rosters; /* with their site tables; they last as long as the ledger */
 	int64_t latest_ns;	      /* the latest wall time in any period, though the clock may have gone back */
 	struct moment counted;	      /* up to which the current period reaches */
@@ -49,6 +54,8 @@ void ledger_restart(struct ledger *ledger, struct moment now);
 bool ledger_has_run(const struct ledger *ledger, uint64_t vaddr);
 /* The mark says that a site ran or that its probe was lost. A mark that says nothing new is dropped. */
 void ledger_add_mark(struct ledger *ledger, struct mark mark);
+/* The same for a run that is news even if the site has run before. Its probe is spent. */
+void ledger_add_run(struct ledger *ledger, struct mark mark);
 /* `path` is raw. */
 void ledger_add_copy(struct ledger *ledger, const char *path);
 

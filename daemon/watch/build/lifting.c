@@ -11,9 +11,12 @@
 
 void build_begin_disarm(struct watched_build *build)
 {
-	vec_each(file, &build->files)
+	vec_each(file, &build->files) {
 		if ((*file)->set)
 			probe_set_begin_disarm((*file)->set);
+		if ((*file)->round.set)
+			probe_set_begin_disarm((*file)->round.set);
+	}
 }
 
 void build_disarm(struct watched_build *build)
@@ -77,6 +80,7 @@ void build_back_off(struct watched_build *build, enum watch_state state, const s
 		presence_doubt_starts((*file)->presence, now.monotonic_ns - START_UP_NS);
 	build_disarm(build);
 	build_hold_starts(build, 0);
+	map_clear(&build->ledger->dormant);
 	budget_back_off(&build->budget, now.monotonic_ns);
 	if (state != build->state)
 		log_line("not watching %s for now: %s; trying again in %s", build->path, why->message,
@@ -130,6 +134,10 @@ bool build_drop_failed(struct watched_build *build)
 
 	vec_each(file, &build->files) {
 		if ((*file)->set && probe_set_failure((*file)->set, NULL, &why) < 0) {
+			build_back_off(build, WATCH_FAILED, &why);
+			return true;
+		}
+		if ((*file)->round.set && probe_set_failure((*file)->round.set, NULL, &why) < 0) {
 			build_back_off(build, WATCH_FAILED, &why);
 			return true;
 		}

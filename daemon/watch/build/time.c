@@ -35,8 +35,8 @@ static struct ledger_progress take_progress(struct watched_build *build, bool *h
 		*had_copy |= copies.count > 0;
 		vec_each(path, &copies)
 			ledger_add_copy(build->ledger, *path);
-		collect_marks((*file)->set, &(*file)->collected, build->ledger);
 	}
+	rounds_collect(build);
 	return sum;
 }
 

@@ -30,7 +30,7 @@ static bool yield_to_reader(struct watched_build *build)
 
 	vec_each(file, &build->files) {
 		watched_file_note_debuggers(*file);
-		if (file_guard_wants_lifting(&(*file)->protection.guard))
+		if (!((*file)->being_armed && (*file)->set) && file_guard_wants_lifting(&(*file)->protection.guard))
 			read = *file;
 	}
 	if (!read)
@@ -71,7 +71,7 @@ bool build_check_budgets(struct watched_build *build)
 
 	const enum watch_state state = budget_check(&build->budget, &costs, clock_monotonic_ns(), &why);
 	if (state == WATCH_ARMED)
-		return costs.traps > 0;
+		return rounds_check_budgets(build, costs);
 	build_account(build, false);
 	if (build->state == WATCH_ARMED)
 		build_back_off(build, state, &why);
@@ -146,6 +146,7 @@ void build_restart(struct watched_build *build)
 		vec_each(probe, &(*file)->plan.probes)
 			probe->ran = 0;
 	}
+	build->rounds = (struct rounds){ 0 };
 	ledger_restart(build->ledger, moment_now());
 	build->budget = (struct budget){ build->budget.limits };
 	build->state = WATCH_OFF;

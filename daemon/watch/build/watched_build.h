@@ -7,6 +7,11 @@
 #include "daemon/watch/build/journal.h"
 #include "daemon/watch/build/watched_file.h"
 
+struct rounds {
+	int64_t tried_ns, due_ns; /* monotonic: the last attempt, and the next regular one */
+	struct budget budget;	  /* charged with the costs of all the build's probes */
+};
+
 struct watched_build {
 	char *key;  /* as in a plan */
 	char *path; /* for the log */
@@ -14,6 +19,7 @@ struct watched_build {
 	struct account *account; /* the journal's */
 	struct ledger *ledger;	 /* the account's */
 	struct budget budget;
+	struct rounds rounds;
 	enum watch_state state;	      /* WATCH_ARMED, a state of back-off, or WATCH_OFF while no file can be armed */
 	struct error problem;	      /* in the states of back-off */
 	int64_t paused_ns;	      /* monotonic: since when a reader has had the probes lifted */
@@ -40,6 +46,10 @@ void build_spoil_file(struct watched_build *build, struct watched_file *file);
  */
 void build_arm(struct watched_build *build, pthread_mutex_t *lock);
 bool build_wants_retry(const struct watched_build *build);
+/* Until the functions that have run are due to get probes again. */
+int64_t rounds_wait_ns(const struct watched_build *build);
+/* Sets those probes. It lets go of `lock` as build_arm() does. */
+void rounds_arm(struct watched_build *build, pthread_mutex_t *lock);
 /* Disarms the file and takes over the probes and the introduction of a new plan for it. Arm it at once. */
 void build_change_plan(struct watched_build *build, struct watched_file *file, struct probe_plan *plan);
 /* Disarms it and forgets its evidence. */

@@ -7,6 +7,9 @@
 #include <sys/epoll.h>
 #include <sys/vfs.h>
 
+/* The loader runs some of a file's code before its starter. */
+#define LOADING_NS (20 * NS_PER_MS)
+
 static bool is_remote(const struct statfs *system)
 {
 	uint32_t type = (uint32_t)system->f_type;
@@ -101,6 +104,7 @@ void watched_file_free(struct watched_file *file)
 {
 	if (!file)
 		return;
+	probe_set_free(file->round.set);
 	probe_set_free(file->set);
 	protection_end(&file->protection);
 	if (file->presence)
@@ -153,12 +157,15 @@ size_t watched_file_processes(const struct watched_file *file)
 	return presence_count(file->presence, HOLDER_SEEN) + presence_count(file->presence, HOLDER_START_UNSEEN);
 }
 
-uint64_t watched_file_choose(const struct watched_file *file, const struct ledger *ledger, struct probe_places *sites)
+uint64_t watched_file_choose(const struct watched_file *file, const struct ledger *ledger, bool for_round,
+			     struct probe_places *sites)
 {
 	uint64_t page_bytes = (uint64_t)getpagesize(), bytes = 0;
 
-	vec_each(probe, &file->plan.probes) {
-		if (ledger_has_run(ledger, probe->place.entry_vaddr))
+	vec_each(probe, for_round ? &file->plan.entries : &file->plan.probes) {
+		const bool has_run = ledger_has_run(ledger, probe->place.entry_vaddr);
+
+		if (for_round ? !has_run : has_run && !map_get(&ledger->dormant, probe->place.entry_vaddr))
 			continue;
 		if (!sites->count || vec_last(sites)->file_offset / page_bytes != probe->place.file_offset / page_bytes)
 			bytes += page_bytes;
@@ -194,11 +201,20 @@ bool watched_file_install(struct watched_file *file, struct probe_set *set)
 	return missed;
 }
 
+static void note_maybe_running(struct ledger *ledger, uint64_t vaddr)
+{
+	const int64_t now_ns = clock_wall_ns();
+
+	if (map_get(&ledger->dormant, vaddr))
+		ledger_add_run(ledger, (struct mark){ vaddr, MARK_PROBE | MARK_LATER, now_ns, now_ns });
+}
+
 /* A lost probe voids earlier time, so its mark must not be dated before that time if the clock has gone back. */
 static void note_lost(struct ledger *ledger, uint64_t vaddr)
 {
 	const int64_t now_ns = MAX(clock_wall_ns(), ledger->latest_ns);
 
+	note_maybe_running(ledger, vaddr);
 	ledger_add_mark(ledger, (struct mark){ vaddr, MARK_LOST, now_ns, now_ns });
 }
 
@@ -211,7 +227,7 @@ static const struct planned_probe *probe_over(const struct planned_probes *probe
 	return probe && vaddr - probe->place.entry_vaddr < probe->size ? probe : NULL;
 }
 
-void watched_file_note_running(const struct watched_file *file, struct ledger *ledger)
+void watched_file_note_running(const struct watched_file *file, struct ledger *ledger, bool for_round)
 {
 	CLEANUP(code_addresses_clear) struct code_addresses found = { 0 };
 	CLEANUP(map_clear) struct map entered = { 0 };
@@ -223,6 +239,10 @@ void watched_file_note_running(const struct watched_file *file, struct ledger *l
 
 		/* The start of a function may be a mere pointer to it. */
 		if (function && function->place.entry_vaddr == *vaddr)
+			continue;
+		if (function)
+			note_maybe_running(ledger, function->place.entry_vaddr);
+		if (for_round)
 			continue;
 		if (function && !ledger_has_run(ledger, function->owner_vaddr))
 			map_put(&entered, function->owner_vaddr, ledger);
@@ -238,20 +258,45 @@ void watched_file_note_running(const struct watched_file *file, struct ledger *l
 			note_lost(ledger, file->plan.probes.items[i].place.entry_vaddr);
 }
 
+void watched_file_end_round(struct watched_file *file, struct ledger *ledger)
+{
+	if (!file->round.set)
+		return;
+	presence_set_round(file->presence, NULL);
+	probe_set_disarm(file->round.set);
+	collect_marks(file, file->round.set, &file->round.collected, ledger);
+	probe_set_free(file->round.set);
+	file->round = (struct file_round){ 0 };
+}
+
 void watched_file_disarm(struct watched_file *file, struct ledger *ledger)
 {
 	if (!file->set)
 		return;
 	set_wakes_monitor(file, probe_set_event_fd(file->set), false);
 	presence_end(file->presence);
+	probe_set_begin_disarm(file->set);
+	watched_file_end_round(file, ledger);
 	probe_set_disarm(file->set);
-	file_guard_note_lifted(&file->protection.guard);
+	/* Readers must wait for the probes of a round that is being set, too. */
+	if (!file->being_armed)
+		file_guard_note_lifted(&file->protection.guard);
 	protection_wake_gate(&file->protection);
-	collect_marks(file->set, &file->collected, ledger);
+	collect_marks(file, file->set, &file->collected, ledger);
 	probe_set_free(TAKE(file->set));
 }
 
-void collect_marks(const struct probe_set *set, struct probe_cursor *cursor, struct ledger *ledger)
+static uint8_t kinds_of_hit(const struct watched_file *file, int64_t hit_ns)
+{
+	const struct turnover turnover = presence_turnover(file->presence);
+	const bool is_early = turnover.last_start_ns && hit_ns >= turnover.first_start_ns - LOADING_NS &&
+			      hit_ns <= turnover.last_start_ns + file->context->holders.start_up_ns;
+
+	return is_early ? MARK_PROBE : MARK_PROBE | MARK_LATER;
+}
+
+void collect_marks(const struct watched_file *file, const struct probe_set *set, struct probe_cursor *cursor,
+		   struct ledger *ledger)
 {
 	CLEANUP(probe_positions_clear) struct probe_positions changed = { 0 };
 	const struct moment now = moment_now();
@@ -262,10 +307,13 @@ void collect_marks(const struct probe_set *set, struct probe_cursor *cursor, str
 		const uint64_t vaddr = probe_set_sites(set)->items[*position].entry_vaddr;
 		int64_t hit_ns = 0;
 		const enum probe_state state = probe_set_state(set, *position, &hit_ns);
+		const int64_t wall_ns = hit_ns + now.wall_ns - now.monotonic_ns;
+		const struct planned_probe *function = probe_over(&file->plan.entries, vaddr);
 
-		hit_ns += now.wall_ns - now.monotonic_ns;
-		if (state == PROBE_HIT)
-			ledger_add_mark(ledger, (struct mark){ vaddr, MARK_PROBE, hit_ns, hit_ns });
+		if (state == PROBE_HIT && function && function->place.entry_vaddr == vaddr)
+			ledger_add_run(ledger, (struct mark){ vaddr, kinds_of_hit(file, hit_ns), wall_ns, wall_ns });
+		else if (state == PROBE_HIT)
+			ledger_add_mark(ledger, (struct mark){ vaddr, MARK_PROBE, wall_ns, wall_ns });
 		else if (state == PROBE_LOST)
 			note_lost(ledger, vaddr);
 	}

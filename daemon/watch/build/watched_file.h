@@ -33,6 +33,13 @@ struct watched_file {
 	struct probe_counts charged;   /* as of the last charge to the budget */
 	struct probe_cursor collected; /* into the ledger */
 	struct footprint footprint;
+	struct file_round {
+		struct probe_set
+			*set; /* on the entries that had run; NULL if there is none, and always while not armed */
+		struct probe_counts charged;
+		struct probe_cursor collected;
+		uint64_t bytes; /* in each process */
+	} round;
 	int64_t deployed_ns; /* until it is first armed: the wall time from which a start would be missed, or 0 */
 	struct protection protection;
 	bool being_armed;
@@ -62,8 +69,10 @@ int32_t watched_file_find_mover(const struct watched_file *file);
 
 /* The processes that have it loaded. */
 size_t watched_file_processes(const struct watched_file *file);
-/* Appends the sites that are not known to have run. Returns the bytes that their probes cost each process. */
-uint64_t watched_file_choose(const struct watched_file *file, const struct ledger *ledger, struct probe_places *sites);
+/* Appends the sites that are dormant or not known to have run, or for a round the entries that have run. Returns the
+ * bytes that their probes cost each process. */
+uint64_t watched_file_choose(const struct watched_file *file, const struct ledger *ledger, bool for_round,
+			     struct probe_places *sites);
 /* It is slow, and changes nothing in the file. */
 int watched_file_set_probes(const struct watched_file *file, const struct probe_places *sites, size_t processes,
 			    struct probe_set **ret, struct error *err);
@@ -71,13 +80,17 @@ int watched_file_set_probes(const struct watched_file *file, const struct probe_
 bool watched_file_install(struct watched_file *file, struct probe_set *set);
 /*
  * A function that a process entered while the probes were lifted, such as its main loop, may never be entered again.
- * This enters the probes of the functions and blocks that a stack points into as lost.
+ * This enters the probes of the functions and blocks that a stack points into as lost, unless it is for a round.
+ * A dormant function that a stack points into is entered as running now.
  */
-void watched_file_note_running(const struct watched_file *file, struct ledger *ledger);
+void watched_file_note_running(const struct watched_file *file, struct ledger *ledger, bool for_round);
+/* Lifts the round's probes, if there are any, and adds their last hits to the ledger. */
+void watched_file_end_round(struct watched_file *file, struct ledger *ledger);
 /* Lifts the probes and adds the last hits to the ledger. */
 void watched_file_disarm(struct watched_file *file, struct ledger *ledger);
 /* Adds the new hits and lost probes of a set, which may be NULL, to the ledger. */
-void collect_marks(const struct probe_set *set, struct probe_cursor *cursor, struct ledger *ledger);
+void collect_marks(const struct watched_file *file, const struct probe_set *set, struct probe_cursor *cursor,
+		   struct ledger *ledger);
 
 /* Adds what it has cost since the last call. */
 void watched_file_charge(struct watched_file *file, struct probe_costs *costs);
