@@ -52,6 +52,7 @@ client = declare_dependency(
     'render/coverage/coverage.c',
     'render/coverage/deadcode.c',
     'render/coverage/observed.c',
+    'render/coverage/overview.c',
     'render/coverage/source.c',
     'render/coverage/startup.c',
     'render/coverage/watches.c',

@@ -11,7 +11,7 @@
 #include "common/base/text/user_file.h"
 
 #define UNUSED_PATTERNS_SHOWN 20
-#define REGIONS_SHOWN 20
+#define ITEMS_SHOWN 20
 
 static const struct option_spec options[] = {
 	{ "min-watched", "TIME", "how long a function must have been watched (default 7d)" },
@@ -24,7 +24,8 @@ static const struct option_spec options[] = {
 	{ "format", "NAME", "text, json, csv, lcov or patch" },
 	{ "cut", "ID", "make the patch for this cut (default: all that is unreferenced)" },
 	{ "output", "FILE", "write the report to this file" },
-	{ "limit", "N", "in text, list the N largest functions and regions (default: all, and 20)" },
+	{ "limit", "N", "in text, show the N largest of each list (default 20)" },
+	{ "all", NULL, "in text, show every list whole" },
 	{ "source-root", "DIR", "keep to the code of this checkout, and read source from it" },
 	{ "only", "PATH...", "keep to the code in this source file or directory" },
 	{ NULL },
@@ -77,39 +78,12 @@ static int open_baseline(struct request *request, const char *path, struct error
 	return fd < 0 ? error_prefix(err, "--baseline") : 0;
 }
 
-/* Below a checkout, the worker knows only relative paths. */
-static int put_scope(const struct options *given, const char *root, json_t *params, struct error *err)
-{
-	CLEANUP(freep) char *top = root ? realpath(root, NULL) : NULL;
-
-	if (root)
-		json_put(params, "source_root", json_true());
-	vec_each(option, &given->given) {
-		if (!streq(option->name, "only"))
-			continue;
-
-		CLEANUP(freep) char *joined = xasprintf("%s/%s", top ?: "", option->value);
-		CLEANUP(freep) char *real = top ? realpath(option->value, NULL) : NULL;
-		const char *path = option->value;
-
-		if (top && (*path == '/' || access(joined, F_OK) < 0)) {
-			if (!real || !starts_with(real, top) || !strchr("/", real[strlen(top)]))
-				return error_set(err, -EUSAGE,
-						 "--only: %s is not in %s; name a file or directory there", path, root);
-			path = real + strlen(top) + (real[strlen(top)] == '/');
-		}
-		json_put_another(params, "only", json_text(path));
-	}
-	return 0;
-}
-
 static int read_request(const struct invocation *invocation, struct request *request, struct error *err)
 {
 	const struct options *given = &invocation->options;
 	const char *output = options_get(given, "output"), *gate = options_get(given, "fail-over");
-	const char *baseline = options_get(given, "baseline"), *root = options_get(given, "source-root");
-	struct stat status;
-	uint64_t limit = COUNT_MAX, gate_bytes;
+	const char *baseline = options_get(given, "baseline");
+	uint64_t limit = options_get(given, "all") ? COUNT_MAX : ITEMS_SHOWN, gate_bytes;
 
 	request->output = output && !streq(output, "-") ? output : NULL;
 	if (command_get_format(invocation, formats, ARRAY_SIZE(formats), &request->format, err) < 0)
@@ -121,17 +95,14 @@ static int read_request(const struct invocation *invocation, struct request *req
 		return err->code;
 	if (options_get(given, "limit") && request->format != FORMAT_TEXT)
 		return error_set(err, -EUSAGE, "--limit is for text; the other formats are always whole");
-	if (root && (stat(root, &status) < 0 || !S_ISDIR(status.st_mode)))
-		return error_set(err, -EUSAGE, "--source-root: %s is no directory; name the top of a checkout", root);
-	if (put_scope(given, root, request->params, err) < 0)
-		return err->code;
 	if (gate && parse_size(gate, &gate_bytes, err) < 0)
 		return error_prefix(err, "--fail-over");
 	if (gate)
 		json_put(request->params, "fail_over", json_count(gate_bytes));
 	/* The other formats come as a file, and need only the totals and the news from the reply. */
 	json_put(request->params, "limit", json_count(request->format == FORMAT_TEXT ? limit : 0));
-	json_put(request->params, "region_limit", json_count(limit == COUNT_MAX ? REGIONS_SHOWN : limit));
+	json_put(request->params, "region_limit", json_count(limit));
+	json_put(request->params, "once", json_boolean(request->format == FORMAT_TEXT));
 	json_put(request->params, "landmarks", json_true());
 	if (request->format != FORMAT_TEXT)
 		json_put(request->params, "format", json_text(formats[request->format]));
@@ -171,13 +142,13 @@ static void print_remarks(const struct request *request, const json_t *report)
 	command_print_warnings(report);
 	print_unused_patterns(json_object_get(report, "unused_patterns"));
 	if (unplaced)
-		log_line("warning: lcov needs source lines, and %s of the dead functions have none; build with -g",
+		log_line("warning: lcov needs source lines, and %s of the dead functions have none; `profctl symbols` says what is missing",
 			 format_count(unplaced).text);
 	if (request->format == FORMAT_CSV || request->format == FORMAT_LCOV)
 		json_each(item, json_object_get(report, "binaries"))
 			if (json_get_count(item, "inlining_unknown_omitted"))
 				log_line("%s: Some functions that were never entered lack debug information. %s",
-					 json_get_text(item, "path"), DEADCODE_SUPPLY_SYMBOLS);
+					 json_get_text(item, "path"), deadcode_symbols_advice(item));
 	/* These formats have no room for what the evidence misses. */
 	if (request->format > FORMAT_JSON)
 		json_each(item, json_object_get(report, "binaries"))
@@ -213,7 +184,7 @@ static int run_deadcode(const struct invocation *invocation, struct error *err)
 	if (request.format == FORMAT_TEXT)
 		function_names_shorten(report);
 	if (writes && request.format == FORMAT_TEXT)
-		deadcode_print(&terminal, report, options_get(&invocation->options, "source-root"));
+		deadcode_print(&terminal, report, options_get(&invocation->options, "source-root"), options_get(&invocation->options, "limit") || options_get(&invocation->options, "all"));
 	else if (writes && request.format == FORMAT_PATCH &&
 		 patch_write(output.file, report, &invocation->options, err) < 0)
 		return err->code;

@@ -1,6 +1,7 @@
 // The dead-code part: the states of the code, the caveats, and what the evidence rests on.
 
 const STATES = ['executed', 'inlined', 'never-entered', 'unwatchable', 'unseen'];
+const SITES_SHOWN = 20;
 
 /** @param {Object} binary one of `deadcode.binaries` */
 const codeBytes = binary => Math.max(binary.text_bytes, 1);
@@ -34,8 +35,10 @@ function deadCaveats(binary, rows) {
 			`Not entered here, but other programs have the source and may need it: ${formatAmount(totals.used_elsewhere)}.`,
 		totals.inlining_unknown.functions &&
 			`Machine code that was never entered, whose source may have run inlined: ` +
-			`${formatAmount(totals.inlining_unknown)}. To judge it, install the debug package or build with -g, ` +
-			'and run `profctl watch` again.',
+			`${formatAmount(totals.inlining_unknown)}. To judge it, ` + (binary.observed.needs_binary ?
+				'give `profctl symbols` the binary too.' :
+				'install the debug package or build with -g, and run `profctl watch` again.'),
+		binary.cuts_problem,
 		binary.regions_omitted &&
 			`${plural(binary.regions_omitted, 'more region')} did not fit. \`profctl deadcode --format csv\` lists them all.`,
 		pending.functions && `Not entered so far, but not watched for long enough: ${formatAmount(pending)}.`,
@@ -43,6 +46,28 @@ function deadCaveats(binary, rows) {
 		silent?.length && `Nothing ran in ${plural(silent.length, 'file')}: ${silent.slice(0, 10).join(', ')}` +
 			(silent.length > 10 ? ' and more.' : '.'),
 	].filter(Boolean);
+}
+
+/** @param {Object} cut one of a binary's `cuts` */
+function renderCut(cut) {
+	const place = site => site.file ? `${site.file}:${site.line}` : '';
+	const summary = element('summary', '', badge(cut.ends_in_error ? 'warning' : 'note', cut.kind),
+		`${formatAmount({ bytes: cut.bytes, functions: cut.functions.length })}: ${cut.functions[0] ?? ''}`);
+	return element('details', '', summary,
+		element('p', 'quiet', `profctl deadcode --format patch --source-root DIR --cut ${cut.id}`),
+		...cut.sites.slice(0, SITES_SHOWN).map(site => entry(`Kept by ${site.holder}`, place(site))),
+		element('p', 'quiet', cut.sites.length > SITES_SHOWN ? `And by ${formatCount(cut.sites.length - SITES_SHOWN)} more.` : ''),
+		element('p', '', cut.functions.join(', ')));
+}
+
+/** @param {Object|undefined} binary */
+function showCutsAndLines(binary) {
+	const cuts = binary?.cuts ?? [], count = cuts.length + (binary?.cuts_omitted ?? 0);
+	byId('cuts').replaceChildren(...count ? [
+		element('h3', '', count > cuts.length ? `The ${cuts.length} largest of ${plural(count, 'cut')}` : plural(count, 'cut')),
+		element('div', 'scroll', ...cuts.map(renderCut))] : []);
+	byId('dead-lines').textContent = binary?.dead_lines?.trim() ?? '';
+	byId('dead-lines').hidden = !binary?.dead_lines;
 }
 
 /**
@@ -53,6 +78,7 @@ function deadCaveats(binary, rows) {
  */
 function showDeadCode(part, binary, rows, showOnMap) {
 	byId('dead-states').replaceChildren();
+	showCutsAndLines(binary);
 	showNotes('dead-caveats', binary ? deadCaveats(binary, rows) : []);
 	if (!binary)
 		return showPart('dead-part', {

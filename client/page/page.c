@@ -2,8 +2,11 @@
 
 #include "client/coverage_request.h"
 #include "client/page/html.h"
+#include "client/render/coverage/source.h"
+#include "common/base/text/text.h"
 
 #define MAX_REGIONS 20000
+#define MAX_IN_DETAIL 200
 
 /* Every part resolves the same selector, and so would repeat the same warnings. */
 static void keep_new_warnings(json_t *data, json_t *part)
@@ -71,7 +74,32 @@ static void add_region_rows(json_t *rows, const json_t *regions)
 				  json_count(json_get_count(region, "last_line")), json_object_get(region, "guard")));
 }
 
-static void condense_deadcode(json_t *report)
+static void keep_largest(json_t *binary, const char *key, const char *omitted_key)
+{
+	json_t *list = json_object_get(binary, key);
+
+	if (json_array_size(list) > MAX_IN_DETAIL)
+		json_put(binary, omitted_key, json_count(json_get_count(binary, omitted_key) + json_array_size(list) - MAX_IN_DETAIL));
+	while (json_array_size(list) > MAX_IN_DETAIL)
+		json_array_remove(list, json_array_size(list) - 1);
+}
+
+/* Pages get passed around, so they hold source only if the user names a checkout. It uses up the regions. */
+static void put_dead_lines(json_t *binary, const char *root)
+{
+	json_auto_t *copy = json_copy(binary);
+	CLEANUP(freep) char *text = NULL;
+	size_t size;
+	const struct terminal terminal = { text_stream_open(&text, &size), .columns = 160 };
+
+	keep_largest(copy, "regions", "regions_omitted");
+	json_object_del(copy, "regions_omitted");
+	regions_print(&terminal, copy, root);
+	text_stream_close(terminal.out);
+	json_put(binary, "dead_lines", json_string(text));
+}
+
+static void condense_deadcode(json_t *report, const char *root)
 {
 	static const struct {
 		const char *key, *finding;
@@ -91,6 +119,10 @@ static void condense_deadcode(json_t *report)
 		}
 		add_region_rows(rows, json_object_get(binary, "regions"));
 		json_put(binary, "rows", rows);
+		keep_largest(binary, "cuts", "cuts_omitted");
+		if (root)
+			put_dead_lines(binary, root);
+		json_object_del(binary, "landmarks");
 		json_object_del(binary, "regions");
 		json_object_del(binary, "groups");
 	}
@@ -100,6 +132,7 @@ static int ask_verdicts(const struct invocation *invocation, json_t *params, jso
 {
 	CLEANUP(fd_list_close) struct fd_list texts = { 0 };
 	struct invocation asking = *invocation;
+	const char *root = options_get(&invocation->options, "source-root");
 
 	asking.texts = &texts;
 	if (ask_part(invocation, "density", params, data, err) == -EUSAGE ||
@@ -107,13 +140,14 @@ static int ask_verdicts(const struct invocation *invocation, json_t *params, jso
 	    deadcode_put_options(invocation, params, &texts, err) < 0)
 		return err->code;
 	json_put(params, "region_limit", json_count(MAX_REGIONS));
+	json_put(params, "landmarks", json_boolean(root));
 
 	int r = ask_part(&asking, "deadcode", params, data, err);
 
 	/* A mistake of the user's fails the command. Any other failure is explained on the page. */
 	if (r < 0)
 		return r == -EUSAGE || starts_with(err->message, "--ignore") ? r : 0;
-	condense_deadcode(json_object_get(data, "deadcode"));
+	condense_deadcode(json_object_get(data, "deadcode"), root);
 	return 0;
 }
 

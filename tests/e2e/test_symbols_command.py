@@ -111,7 +111,8 @@ def test_a_merged_stripped_watch_gets_the_verdicts_of_the_unstripped_one(fleet, 
 def test_a_debug_file_alone_gives_names_and_asks_for_the_binary(fleet, merged):
     assert "also give the binary" in merged.run("symbols", fleet.debug).stdout
     assert hottest(merged) == "hot" and needs(merged) == ["binary"] and not dead(merged)
-    assert "the binary and its debug file" in merged.run(*NOW).stdout
+    advice = " ".join(merged.run(*NOW).stdout.split())
+    assert "the binary too" in advice and "with -g" not in advice + merged.run(*NOW, "--format", "csv").stderr
     states = {f["name"]: f["state"] for f in merged.json("coverage")["binaries"][0]["functions"]}
     assert (states["by_offset"], states["spared"]) == ("executed", "never-entered")
     merged.run("symbols", fleet.stripped)

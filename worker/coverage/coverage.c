@@ -132,10 +132,12 @@ static void write_functions(struct json_writer *writer, const struct coverage *c
 	json_write_close(writer, ']');
 }
 
-static int explain_no_source(const char *wanted, bool has_blocks, bool has_lines, struct error *err)
+static int explain_no_source(const char *wanted, bool has_blocks, bool has_lines, bool needs_binary, struct error *err)
 {
 	if (!has_blocks)
 		return error_set(err, -ENODATA, "no selected binary has verdicts on lines; " HOW_TO_GET_LINES);
+	if (!has_lines && needs_binary)
+		return error_set(err, -ENODATA, "lines need the code beside the debug file; give `profctl symbols` the binary too");
 	if (!has_lines)
 		return error_set(
 			err, -ENODATA,
@@ -147,7 +149,7 @@ static int write_binaries(struct query *query, struct json_writer *writer, const
 			  const struct store_filter *filter, const struct listing *listing, struct error *err)
 {
 	const char *without_blocks = NULL;
-	bool has_blocks = false, has_lines = false, has_source = false;
+	bool has_blocks = false, has_lines = false, has_source = false, needs_binary = false;
 
 	if (listing->cold_threshold != UNSET)
 		json_write(writer, "cold_threshold", json_count(listing->cold_threshold));
@@ -162,6 +164,7 @@ static int write_binaries(struct query *query, struct json_writer *writer, const
 		has_blocks |= coverage_has_blocks(&covered.coverage);
 		has_lines |= covered.coverage.lines.lines.count > 0;
 		has_source |= file > 0;
+		needs_binary |= covered.survey.needs_binary;
 		if (listing->source && !file)
 			continue;
 		json_write_open(writer, NULL, '{');
@@ -185,7 +188,7 @@ static int write_binaries(struct query *query, struct json_writer *writer, const
 	}
 	json_write_close(writer, ']');
 	if (listing->source && !has_source)
-		return explain_no_source(listing->source, has_blocks, has_lines, err);
+		return explain_no_source(listing->source, has_blocks, has_lines, needs_binary, err);
 	if (without_blocks)
 		query_warn(query, "%s has no verdicts on blocks; " HOW_TO_GET_LINES, without_blocks);
 	return 0;

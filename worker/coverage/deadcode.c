@@ -190,6 +190,7 @@ static int read_params(struct query *query, struct reporting *reporting, struct 
 	    query_get_bool(query, "landmarks", &reporting->reply.landmarks, err) < 0 ||
 	    query_get_bool(query, "source_root", &reporting->has_checkout, err) < 0 ||
 	    query_get_text(query, "why", &reporting->reply.why, err) < 0 ||
+	    query_get_bool(query, "once", &reporting->reply.once, err) < 0 ||
 	    query_get_bool(query, "one_build", &reporting->one_build, err) < 0 ||
 	    query_get_number(query, "fail_over", 0, COUNT_MAX, &review->gate_bytes, err) < 0 ||
 	    query_get_number(query, "limit", 0, COUNT_MAX, &reporting->reply.limit, err) < 0 ||

@@ -19,7 +19,45 @@ struct writing {
 	struct json_writer *writer;
 	const struct deadcode_report *report;
 	uint64_t limit;
+	struct map *listed; /* from a piece of source to the first report that has it; NULL to list it under each */
 };
+
+static bool is_repeat(const struct writing *writing, const char *file, uint64_t line, uint64_t detail)
+{
+	const uint64_t key = hash_word(hash_text(scope_relative(&writing->report->scope, file) ?: file) + line) + detail;
+
+	if (!writing->listed || !*file)
+		return false;
+	if (!map_get(writing->listed, key))
+		map_put(writing->listed, key, (void *)writing->report);
+	return map_get(writing->listed, key) != writing->report;
+}
+
+/* The dead functions or regions that no earlier program has. Weak findings stand for no other. */
+static struct findings without_repeats(const struct writing *writing, bool of_regions)
+{
+	const struct deadcode_report *report = writing->report;
+	const struct survey *survey = report->coverage->survey;
+	struct findings kept = { 0 };
+
+	vec_each(finding, of_regions ? &report->regions : &report->lists[LIST_DEAD]) {
+		bool repeats = false;
+
+		if (!finding->weak && !of_regions) {
+			const struct surveyed_function *function = finding_verdict(report, finding)->function;
+
+			repeats = is_repeat(writing, survey_string(survey, function->file), function->line,
+					    hash_text(survey_string(survey, function->source_name)));
+		} else if (!finding->weak && !finding->is_new) {
+			const struct dead_region *region = region_of(report->coverage, finding);
+
+			repeats = is_repeat(writing, survey_string(survey, region->file), region->line, region->last_line);
+		}
+		if (!repeats)
+			vec_push(&kept, *finding);
+	}
+	return kept;
+}
 
 /* Opens a list, and returns how many items are within the limit. KEY_omitted counts the rest. */
 static size_t open_list(const struct writing *writing, const char *key, size_t count)
@@ -83,18 +121,18 @@ static void write_findings(const struct writing *writing, const char *key, const
 	json_write_close(writing->writer, ']');
 }
 
-static void write_regions(struct json_writer *writer, const struct deadcode_report *report,
+static void write_regions(struct json_writer *writer, const struct deadcode_report *report, const struct findings *shown,
 			  struct deadcode_extent extent)
 {
 	const struct writing writing = { writer, report, MIN(extent.limit, extent.region_limit) };
-	const size_t count = open_list(&writing, "regions", report->regions.count);
+	const size_t count = open_list(&writing, "regions", shown->count);
 	CLEANUP(freep) uint32_t *files = xcalloc(count + 1, sizeof(*files));
 	uint64_t regions = 0, lines = 0, bytes = 0, error_paths = 0;
 
 	/* The new ones need not be among the largest, so a limit keeps them first. */
 	size_t new_left = MIN(count, report->changes.new_regions), old_left = count - new_left, listed = 0;
 
-	vec_each(finding, &report->regions) {
+	vec_each(finding, shown) {
 		size_t *left = finding->is_new ? &new_left : &old_left;
 
 		if (!*left)
@@ -240,7 +278,9 @@ static json_t *describe_sources(const struct source_scope *scope)
 static void write_binary(const struct writing *writing, struct deadcode_extent extent)
 {
 	const struct deadcode_report *report = writing->report;
-	CLEANUP(group_clear) struct group groups = writing->limit ? deadcode_groups(report) : (struct group){ 0 };
+	CLEANUP(findings_clear) struct findings dead = without_repeats(writing, false), regions = without_repeats(writing, true);
+	const size_t repeats = report->lists[LIST_DEAD].count - dead.count + report->regions.count - regions.count;
+	CLEANUP(group_clear) struct group groups = writing->limit ? deadcode_groups(report, &dead) : (struct group){ 0 };
 	struct json_writer *writer = writing->writer;
 
 	json_write_open(writer, NULL, '{');
@@ -256,10 +296,12 @@ static void write_binary(const struct writing *writing, struct deadcode_extent e
 		json_write(writer, "silent_files", json_null());
 	}
 	for (enum finding_list list = 0; list < LISTS; list++)
-		write_findings(writing, list_keys[list], &report->lists[list], false);
+		write_findings(writing, list_keys[list], list == LIST_DEAD ? &dead : &report->lists[list], false);
+	if (repeats)
+		json_write(writer, "repeats", json_count(repeats));
 	json_write(writer, "startup_files", startup_files_describe(report, writing->limit));
 	if (coverage_has_blocks(report->coverage))
-		write_regions(writer, report, extent);
+		write_regions(writer, report, &regions, extent);
 	cuts_write(writer, report, extent.limit);
 	if (extent.why)
 		cuts_write_why(writer, report, extent.why);
@@ -273,13 +315,15 @@ static void write_binary(const struct writing *writing, struct deadcode_extent e
 
 void deadcode_write_json(struct json_writer *writer, const struct review *review, struct deadcode_extent extent)
 {
+	CLEANUP(map_clear) struct map listed = { 0 };
+
 	if (review->unmatched)
 		json_write(writer, "unmatched", json_text(review->unmatched));
 	json_write(writer, "report", json_text("deadcode"));
 	json_write(writer, "min_watched_ns", json_count(review->settings.min_watched_ns));
 	json_write_open(writer, "binaries", '[');
 	vec_each(report, &review->reports)
-		write_binary(&(struct writing){ writer, *report, extent.limit }, extent);
+		write_binary(&(struct writing){ writer, *report, extent.limit, extent.once ? &listed : NULL }, extent);
 	json_write_close(writer, ']');
 	if (review->has_baseline)
 		json_write(writer, "missing", json_texts(&review->missing));

@@ -55,6 +55,8 @@ json_t *observed_describe(const struct coverage *coverage)
 		json_object_update_new(entry, describe_sums(&build->sums));
 		json_array_append_new(builds, entry);
 	}
+	if (coverage->survey->needs_binary)
+		json_put(object, "needs_binary", json_true());
 	put_blind_time(object, coverage);
 	json_object_update_new(object, json_pack("{so so sb sb sb so so sO*}", "starts", json_count(observed->starts),
 						 "unwatched", json_texts(&observed->unwatched), "instrumented",

@@ -101,20 +101,23 @@ struct layout *symbols_recorded_layout(struct query *query, const struct stored_
 	return layout;
 }
 
-/* "binary" if its debug file has come, and could not be used in full without the code. */
-static const char *what_is_needed(struct query *query, const struct named_binary *binary)
+bool symbols_lack_only_code(struct query *query, const char *key)
 {
 	CLEANUP(sources_clear) struct sources kept = { 0 };
 	bool has_code = false, has_debug = false;
 
-	if (!*binary->key)
-		return "binary";
-	sources_add_offer(&kept, files_ask_kept(query, binary->names.known ? binary->identity : binary->key));
+	sources_add_offer(&kept, files_ask_kept(query, key));
 	vec_each(source, &kept) {
 		has_code |= (*source)->file.has_code;
 		has_debug |= (*source)->file.has_dwarf;
 	}
-	if (has_debug && !has_code)
+	return has_debug && !has_code;
+}
+
+/* "binary" if its debug file has come, and could not be used in full without the code. */
+static const char *what_is_needed(struct query *query, const struct named_binary *binary)
+{
+	if (!*binary->key || symbols_lack_only_code(query, binary->names.known ? binary->identity : binary->key))
 		return "binary";
 	return binary_lacks_names(binary) ? "symbols" : "dwarf";
 }

@@ -16,3 +16,5 @@ void symbols_improve_survey(struct query *query, const struct stored_binary *bin
 			    bool has_names, struct survey *survey);
 /* The layout of a recording's binary from its debug file alone, if the daemon keeps that. Or NULL. */
 struct layout *symbols_recorded_layout(struct query *query, const struct stored_binary *binary);
+/* Whether a debug file is kept under that identity or build-id, but no copy of the code. */
+bool symbols_lack_only_code(struct query *query, const char *key);

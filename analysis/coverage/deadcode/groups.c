@@ -27,13 +27,13 @@ static int compare_groups(const void *left, const void *right)
 	return COMPARE(b->size.bytes, a->size.bytes) ?: strcmp(a->name, b->name) ?: a->is_namespace - b->is_namespace;
 }
 
-struct group deadcode_groups(const struct deadcode_report *report)
+struct group deadcode_groups(const struct deadcode_report *report, const struct findings *dead)
 {
 	CLEANUP(map_clear) struct map parts = { 0 };
 	struct group root = { 0 };
 
-	for (uint32_t i = 0; i < report->lists[LIST_DEAD].count; i++) {
-		const struct verdict *verdict = finding_verdict(report, &report->lists[LIST_DEAD].items[i]);
+	for (uint32_t i = 0; i < dead->count; i++) {
+		const struct verdict *verdict = finding_verdict(report, &dead->items[i]);
 		const char *path = verdict_file(report->coverage, verdict);
 		CLEANUP(freep) char *function = *path ? NULL : verdict_name(report->coverage, verdict);
 		CLEANUP(freep)

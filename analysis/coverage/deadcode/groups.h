@@ -8,11 +8,11 @@ struct group {
 	char *name; /* inert */
 	bool is_namespace;
 	struct code_size size;
-	uint32_t first;		   /* the position in LIST_DEAD of its largest function */
+	uint32_t first;		   /* the position in the list of its largest function */
 	VEC(struct group *) parts; /* the largest first */
-	VEC(uint32_t) members;	   /* of a file: rising positions in LIST_DEAD */
+	VEC(uint32_t) members;	   /* of a file: rising positions in the list */
 };
 
-/* The root, whose parts are the directories and namespaces. */
-struct group deadcode_groups(const struct deadcode_report *report);
+/* The root, whose parts are the directories and namespaces. `dead` is LIST_DEAD, or a part of it. */
+struct group deadcode_groups(const struct deadcode_report *report, const struct findings *dead);
 void group_clear(struct group *group);

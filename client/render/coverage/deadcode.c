@@ -4,10 +4,13 @@
 
 #include "client/render/build_names.h"
 #include "client/render/coverage/observed.h"
+#include "client/render/coverage/overview.h"
 #include "client/render/coverage/source.h"
 #include "client/render/coverage/startup.h"
 #include "client/render/labels.h"
 #include "common/base/text/text.h"
+
+#define PROGRAMS_IN_DETAIL 3
 
 struct page {
 	const struct terminal *terminal;
@@ -15,6 +18,14 @@ struct page {
 	const char *source_root;
 	uint64_t watched_ns; /* of the binary in hand */
 };
+
+const char *deadcode_symbols_advice(const json_t *binary)
+{
+	if (json_get_bool(json_object_get(binary, "observed"), "needs_binary"))
+		return "To judge their source, give `profctl symbols` the binary too, stripped or not.";
+	return "To judge their source, build all of the program with -g. Then install its debug package, or give "
+	       "`profctl symbols` the unstripped file, or the binary and its debug file.";
+}
 
 static bool has_evidence(const json_t *binary)
 {
@@ -186,10 +197,13 @@ static void print_binary(const struct page *page, const json_t *binary)
 		fputs("NO EVIDENCE: this report cannot say which code is dead.\n", page->out);
 	print_totals(page->out, binary);
 	print_changes(page, binary);
+	cuts_print(page->terminal, binary);
 	print_list(page, "Files in which nothing ran", binary, "silent_files");
 	json_each(group, json_object_get(binary, "groups"))
 		print_group(page, group, functions);
 	print_rest(page, binary, "functions");
+	if (json_get_count(binary, "repeats"))
+		fprintf(page->out, "\nFunctions and regions that it shares with the programs above: %s more\n", count_label(binary, "repeats").text);
 	regions_print(page->terminal, binary, page->source_root);
 	startup_print(page->out, binary);
 	print_list(page, "Not entered, but may have been inlined; check their callers by hand", binary,
@@ -198,16 +212,24 @@ static void print_binary(const struct page *page, const json_t *binary)
 	print_list(page, "Machine code that was never entered; its source may have run inlined", binary,
 		   "inlining_unknown");
 	if (count_all(binary, "inlining_unknown"))
-		terminal_print_wrapped(page->terminal, DEADCODE_SUPPLY_SYMBOLS, 0);
+		terminal_print_wrapped(page->terminal, deadcode_symbols_advice(binary), 0);
 	fputc('\n', page->out);
 }
 
-void deadcode_print(const struct terminal *terminal, const json_t *report, const char *source_root)
+void deadcode_print(const struct terminal *terminal, const json_t *report, const char *source_root, bool detailed)
 {
 	struct page page = { terminal, terminal->out, source_root };
 	const json_t *news = json_object_get(report, "news");
 
-	json_each(item, json_object_get(report, "binaries")) {
+	const json_t *binaries = json_object_get(report, "binaries");
+
+	overview_print(terminal, report);
+	if (!detailed && json_array_size(binaries) > PROGRAMS_IN_DETAIL) {
+		terminal_print_wrapped(terminal, "To see the functions of one program, add --binary. For those of every program, add --limit or --all.", 0);
+		fputc('\n', page.out);
+		binaries = NULL;
+	}
+	json_each(item, binaries) {
 		page.watched_ns = json_get_count(json_object_get(item, "observed"), "watched_ns");
 		print_binary(&page, item);
 	}

@@ -3,9 +3,8 @@
 
 #include "client/render/terminal.h"
 
-#define DEADCODE_SUPPLY_SYMBOLS                                                                                        \
-	"To judge their source, build all of the program with -g. Then install its debug package, or give `profctl "   \
-	"symbols` the unstripped file, or the binary and its debug file."
+/* What to do about the functions of a binary that lack debug information. */
+const char *deadcode_symbols_advice(const json_t *binary);
 
-/* `source_root` is where to look for source files, or NULL. */
-void deadcode_print(const struct terminal *terminal, const json_t *report, const char *source_root);
+/* `source_root` is where to look for source files, or NULL. Unless `detailed`, many programs get only a row each. */
+void deadcode_print(const struct terminal *terminal, const json_t *report, const char *source_root, bool detailed);

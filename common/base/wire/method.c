@@ -11,7 +11,7 @@ const struct method methods[METHODS] = {
 			      TAKES_SELECTOR | NEEDS_RUNNING },
 	[METHOD_BOOST] = { "boost", RIGHT_CHANGE, "frequency_hz duration" },
 	[METHOD_DEADCODE] = { "deadcode", RIGHT_QUERY,
-			      "source_root only "
+			      "source_root only once "
 			      "min_watched include_unseen others one_build ignore baseline fail_over limit format "
 			      "region_limit landmarks",
 			      TAKES_SELECTOR | NEEDS_RUNNING | NEEDS_FINDINGS },
