@@ -142,7 +142,8 @@ static void print_remarks(const struct request *request, const json_t *report)
 	command_print_warnings(report);
 	print_unused_patterns(json_object_get(report, "unused_patterns"));
 	if (unplaced)
-		log_line("warning: lcov needs source lines, and %s of the dead functions have none; `profctl symbols` says what is missing",
+		log_line("warning: lcov needs source lines, and %s of the dead functions have none; `profctl symbols` "
+			 "says what is missing",
 			 format_count(unplaced).text);
 	if (request->format == FORMAT_CSV || request->format == FORMAT_LCOV)
 		json_each(item, json_object_get(report, "binaries"))
@@ -184,7 +185,8 @@ static int run_deadcode(const struct invocation *invocation, struct error *err)
 	if (request.format == FORMAT_TEXT)
 		function_names_shorten(report);
 	if (writes && request.format == FORMAT_TEXT)
-		deadcode_print(&terminal, report, options_get(&invocation->options, "source-root"), options_get(&invocation->options, "limit") || options_get(&invocation->options, "all"));
+		deadcode_print(&terminal, report, options_get(&invocation->options, "source-root"),
+			       options_get(&invocation->options, "limit") || options_get(&invocation->options, "all"));
 	else if (writes && request.format == FORMAT_PATCH &&
 		 patch_write(output.file, report, &invocation->options, err) < 0)
 		return err->code;

@@ -79,7 +79,8 @@ static void keep_largest(json_t *binary, const char *key, const char *omitted_ke
 	json_t *list = json_object_get(binary, key);
 
 	if (json_array_size(list) > MAX_IN_DETAIL)
-		json_put(binary, omitted_key, json_count(json_get_count(binary, omitted_key) + json_array_size(list) - MAX_IN_DETAIL));
+		json_put(binary, omitted_key,
+			 json_count(json_get_count(binary, omitted_key) + json_array_size(list) - MAX_IN_DETAIL));
 	while (json_array_size(list) > MAX_IN_DETAIL)
 		json_array_remove(list, json_array_size(list) - 1);
 }

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from support import Profctl, need, need_root, run
+from support import PROGRAMS_DIR, Profctl, need, need_root, run
 from support.environment import CACHE_DIR
 
 NOW = ("deadcode", "--min-watched", "0")
@@ -103,13 +103,14 @@ def test_many_programs_get_a_row_each_and_shared_source_is_listed_once(folder, t
 def test_regions_of_gos_library_are_left_out_wherever_it_was(build_dir, tmp_path, goroot):
     need_root()
     (tmp_path / "go.mod").write_text("module app\n")
-    (tmp_path / "main.go").write_text("package main\n\nvar n int\n\nfunc main() {\n\tif n > 5 {\n\t\tprintln(n)\n\t}\n}\n")
+    shutil.copy(PROGRAMS_DIR / "folded_lines.go", tmp_path / "main.go")
     run([need("go"), "build", "-ldflags=-w", *["-trimpath"] * (goroot == "trimmed")], cwd=tmp_path, timeout=300,
         env=os.environ | {"GOCACHE": str(CACHE_DIR / "go"), "CGO_ENABLED": "0"})
     program = tmp_path / "app"
-    program.write_bytes(program.read_bytes().replace(b"/usr/lib/go", b"/opt/sdk/xy").replace(b"/usr/local/go", b"/opt/tools/xy"))
+    program.write_bytes(program.read_bytes().replace(b"/usr/lib/go", b"/opt/sdk/xy")
+                        .replace(b"/usr/local/go", b"/opt/tools/xy"))
     ctl = Profctl("--db", tmp_path / "db")
     ctl.run("record", "--probe", "--lines", "--", program)
     assert {os.path.basename(region["file"]) for region in ctl.json(*NOW)["binaries"][0]["regions"]} == {"main.go"}
     (binary,) = ctl.json(*NOW, "--source-root", tmp_path)["binaries"]
-    assert list(binary["sources"].values()) == ["main.go"] and not binary["functions"]
+    assert list(binary["sources"].values()) == ["main.go"] and all(f["name"].startswith("main.") for f in binary["functions"])

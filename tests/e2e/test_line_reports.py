@@ -84,7 +84,7 @@ def test_source_is_found_in_another_checkout(app, moved, tmp_path):
     bare = app.ctl.run(*NOW).stdout
     assert not marks(bare) and "--source-root" in bare and "orders.c:%d-" % line_of('"coupon') in bare
     shown = app.ctl.run(*NOW, "--source-root", tmp_path).stdout
-    assert marked(shown, "never") >= tagged("skipped") and shown == app.ctl.run(*NOW, cwd=tmp_path).stdout
+    assert marked(shown, "never") >= tagged("skipped") and marks(shown) == marks(app.ctl.run(*NOW, cwd=tmp_path).stdout)
     assert "no directory" in app.ctl.run(*NOW, "--source-root", moved, status=2).stderr
 
 

@@ -137,7 +137,8 @@ static int explain_no_source(const char *wanted, bool has_blocks, bool has_lines
 	if (!has_blocks)
 		return error_set(err, -ENODATA, "no selected binary has verdicts on lines; " HOW_TO_GET_LINES);
 	if (!has_lines && needs_binary)
-		return error_set(err, -ENODATA, "lines need the code beside the debug file; give `profctl symbols` the binary too");
+		return error_set(err, -ENODATA,
+				 "lines need the code beside the debug file; give `profctl symbols` the binary too");
 	if (!has_lines)
 		return error_set(
 			err, -ENODATA,

@@ -2,11 +2,11 @@
 
 #include "analysis/binary/survey/stages.h"
 #include "analysis/coverage/lines/copies.h"
-#include "store/merge/imports.h"
 #include "store/catalog.h"
 #include "store/counts/programs.h"
 #include "store/evidence/evidence.h"
 #include "store/evidence/surveys.h"
+#include "store/merge/imports.h"
 #include "worker/coverage/evidence.h"
 #include "worker/files.h"
 #include "worker/select/current_build.h"
@@ -213,7 +213,9 @@ int covered_load(struct query *query, const struct stored_binary *binary, const 
 	if (load_survey(query, binary, flags & LOAD_FILE, &layout, &covered->survey, err) < 0)
 		return err->code;
 	covered->survey.needs_binary = flags & LOAD_FILE && !covered->survey.has_dwarf &&
-		(symbols_lack_only_code(query, binary->identity) || (*binary->build_id && identity_is_provisional(binary->identity) && symbols_lack_only_code(query, binary->build_id)));
+				       (symbols_lack_only_code(query, binary->identity) ||
+					(*binary->build_id && identity_is_provisional(binary->identity) &&
+					 symbols_lack_only_code(query, binary->build_id)));
 	layout = layout ?: layout_new();
 	survey_add_inlined_functions(&covered->survey);
 	if (evidence_gather(query->store, binary->id, filter->host, layout, &covered->survey.blocks, &covered->evidence,

@@ -17,7 +17,7 @@ struct deadcode_extent {
 	uint64_t limit, region_limit; /* on each list */
 	bool others;		      /* list all the functions that are not called dead */
 	bool landmarks;		      /* for a client that shows the source of regions */
-	bool once; /* list source that programs share only under the first */
+	bool once;		      /* list source that programs share only under the first */
 	const char *why;	      /* the name of a function to explain, or NULL */
 };
 

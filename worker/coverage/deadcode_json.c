@@ -24,7 +24,8 @@ struct writing {
 
 static bool is_repeat(const struct writing *writing, const char *file, uint64_t line, uint64_t detail)
 {
-	const uint64_t key = hash_word(hash_text(scope_relative(&writing->report->scope, file) ?: file) + line) + detail;
+	const uint64_t key =
+		hash_word(hash_text(scope_relative(&writing->report->scope, file) ?: file) + line) + detail;
 
 	if (!writing->listed || !*file)
 		return false;
@@ -51,7 +52,8 @@ static struct findings without_repeats(const struct writing *writing, bool of_re
 		} else if (!finding->weak && !finding->is_new) {
 			const struct dead_region *region = region_of(report->coverage, finding);
 
-			repeats = is_repeat(writing, survey_string(survey, region->file), region->line, region->last_line);
+			repeats = is_repeat(writing, survey_string(survey, region->file), region->line,
+					    region->last_line);
 		}
 		if (!repeats)
 			vec_push(&kept, *finding);
@@ -121,8 +123,8 @@ static void write_findings(const struct writing *writing, const char *key, const
 	json_write_close(writing->writer, ']');
 }
 
-static void write_regions(struct json_writer *writer, const struct deadcode_report *report, const struct findings *shown,
-			  struct deadcode_extent extent)
+static void write_regions(struct json_writer *writer, const struct deadcode_report *report,
+			  const struct findings *shown, struct deadcode_extent extent)
 {
 	const struct writing writing = { writer, report, MIN(extent.limit, extent.region_limit) };
 	const size_t count = open_list(&writing, "regions", shown->count);
@@ -278,9 +280,12 @@ static json_t *describe_sources(const struct source_scope *scope)
 static void write_binary(const struct writing *writing, struct deadcode_extent extent)
 {
 	const struct deadcode_report *report = writing->report;
-	CLEANUP(findings_clear) struct findings dead = without_repeats(writing, false), regions = without_repeats(writing, true);
+	CLEANUP(findings_clear)
+	struct findings dead = without_repeats(writing, false),
+			regions = without_repeats(writing, true);
 	const size_t repeats = report->lists[LIST_DEAD].count - dead.count + report->regions.count - regions.count;
-	CLEANUP(group_clear) struct group groups = writing->limit ? deadcode_groups(report, &dead) : (struct group){ 0 };
+	CLEANUP(group_clear)
+	struct group groups = writing->limit ? deadcode_groups(report, &dead) : (struct group){ 0 };
 	struct json_writer *writer = writing->writer;
 
 	json_write_open(writer, NULL, '{');

@@ -79,7 +79,7 @@ struct survey {
 	struct reference_table references;
 	struct bytes strings;
 	struct code_changes changes; /* not stored */
-	bool needs_binary; /* its debug file is at hand, but of no use without the code; not stored */
+	bool needs_binary;	     /* its debug file is at hand, but of no use without the code; not stored */
 	struct addresses labels;     /* what may point into a function past its start, in no order; not stored */
 	bool has_symbols, has_dwarf;
 	uint32_t starter; /* the position of a probeable function that runs once at load, or SURVEY_NONE */

@@ -235,7 +235,8 @@ static void warn_of_survey(struct observation *seen, const struct survey *survey
 		add_caveat(seen, "It has no symbol table: only functions that are exported, called or address-taken "
 				 "get a verdict.");
 	if (survey->needs_binary)
-		add_caveat(seen, "Its debug file is here, but its code is not, so this report calls no source dead. Give `profctl symbols` the binary too, stripped or not.");
+		add_caveat(seen, "Its debug file is here, but its code is not, so this report calls no source dead. "
+				 "Give `profctl symbols` the binary too, stripped or not.");
 	else if (!survey->has_dwarf)
 		add_caveat(seen, "Without DWARF this report cannot tell what was inlined, so it speaks of machine code "
 				 "and calls no source dead. Build with -g, and give `profctl "

@@ -203,7 +203,8 @@ static void print_binary(const struct page *page, const json_t *binary)
 		print_group(page, group, functions);
 	print_rest(page, binary, "functions");
 	if (json_get_count(binary, "repeats"))
-		fprintf(page->out, "\nFunctions and regions that it shares with the programs above: %s more\n", count_label(binary, "repeats").text);
+		fprintf(page->out, "\nFunctions and regions that it shares with the programs above: %s more\n",
+			count_label(binary, "repeats").text);
 	regions_print(page->terminal, binary, page->source_root);
 	startup_print(page->out, binary);
 	print_list(page, "Not entered, but may have been inlined; check their callers by hand", binary,
@@ -225,7 +226,10 @@ void deadcode_print(const struct terminal *terminal, const json_t *report, const
 
 	overview_print(terminal, report);
 	if (!detailed && json_array_size(binaries) > PROGRAMS_IN_DETAIL) {
-		terminal_print_wrapped(terminal, "To see the functions of one program, add --binary. For those of every program, add --limit or --all.", 0);
+		terminal_print_wrapped(terminal,
+				       "To see the functions of one program, add --binary. For those of every program, "
+				       "add --limit or --all.",
+				       0);
 		fputc('\n', page.out);
 		binaries = NULL;
 	}

@@ -51,7 +51,8 @@ static void print_programs(const struct terminal *terminal, const struct ranking
 		table_add(&table, "%s", known ? count_label(dead_of(binary), "functions").text : "?");
 		table_add(&table, "%s", regions && known ? count_label(regions, "regions").text : "-");
 		table_add(&table, "%s", duration_label(observed, "watched_ns").text);
-		table_add(&table, "%s", json_get_count(observed, "blind_ns") ? duration_label(observed, "blind_ns").text : "-");
+		table_add(&table, "%s",
+			  json_get_count(observed, "blind_ns") ? duration_label(observed, "blind_ns").text : "-");
 		table_add(&table, "%s", status);
 		table_add(&table, "%s", json_get_text(binary, "path"));
 	}
@@ -66,7 +67,9 @@ static struct strings describe_sites(const json_t *cut)
 
 	json_each(site, json_object_get(cut, "sites")) {
 		const char *file = text_basename(json_get_text(site, "file"));
-		CLEANUP(freep) char *text = xasprintf("%s%s", streq(json_get_text(site, "kind"), "export") ? "the export of " : "", json_get_text(site, "holder"));
+		CLEANUP(freep)
+		char *text = xasprintf("%s%s", streq(json_get_text(site, "kind"), "export") ? "the export of " : "",
+				       json_get_text(site, "holder"));
 
 		if (*file)
 			text_append(&text, " at %s:%" PRIu64, file, json_get_count(site, "line"));
@@ -79,8 +82,8 @@ static struct strings describe_sites(const json_t *cut)
 static void print_largest_cuts(const struct terminal *terminal, const struct ranking *cuts, bool names_program)
 {
 	static const struct column columns[] = {
-		{ "CUT", COLUMN_WORD },	 { "SIZE", COLUMN_NUMBER },  { "FUNCTIONS", COLUMN_NUMBER },
-		{ "KIND", COLUMN_WORD }, { "LARGEST", COLUMN_NAME }, { "KEPT BY", COLUMN_NAME },
+		{ "CUT", COLUMN_WORD },	    { "SIZE", COLUMN_NUMBER },	{ "FUNCTIONS", COLUMN_NUMBER },
+		{ "KIND", COLUMN_WORD },    { "LARGEST", COLUMN_NAME }, { "KEPT BY", COLUMN_NAME },
 		{ "PROGRAM", COLUMN_NAME },
 	};
 	CLEANUP(table_clear) struct table table = TABLE_OF(columns);
