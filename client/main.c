@@ -19,6 +19,7 @@ static const struct command *const commands[] = {
 	&command_hosts,
 	&command_watch,
 	&command_unwatch,
+	&command_forget,
 	&command_boost,
 	&command_record,
 	&command_import,

@@ -14,6 +14,7 @@ daemon = declare_dependency(
     'room.c',
     'server/access.c',
     'server/dispatch.c',
+    'server/forget.c',
     'server/jobs.c',
     'server/listener.c',
     'server/request.c',

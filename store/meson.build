@@ -16,6 +16,7 @@ store = declare_dependency(
     'counts/write.c',
     'descriptor_vfs.c',
     'evidence/evidence.c',
+    'evidence/forget.c',
     'evidence/losses.c',
     'evidence/records.c',
     'evidence/rosters.c',

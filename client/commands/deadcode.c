@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "client/coverage_request.h"
+#include "client/gates.h"
 #include "client/patch/patch.h"
 #include "client/render/coverage/deadcode.h"
 #include "common/base/text/quantity.h"
@@ -20,8 +21,11 @@ static const struct option_spec options[] = {
 	{ "ignore", "FILE...", "leave out the names and source paths that fit its globs" },
 	{ "baseline", "FILE", "show what has changed since this JSON report" },
 	{ "fail-over", "BYTES", "exit with 3 if more is dead, or if there is no evidence" },
+	{ "fail-on-new", NULL, "exit with 3 if anything is new since the baseline" },
+	{ "fail-blind", "TIME|N%", "exit with 3 if a program has more blind time" },
+	{ "check-diff", "FILE", "say which code that this diff removes has run; exit with 3 if any" },
 	{ "quiet", NULL, "print nothing unless there is news" },
-	{ "format", "NAME", "text, json, csv, lcov or patch" },
+	{ "format", "NAME", "text, json, csv, lcov, patch, sarif or gnu (file:line:)" },
 	{ "cut", "ID", "make the patch for this cut (default: all that is unreferenced)" },
 	{ "output", "FILE", "write the report to this file" },
 	{ "limit", "N", "in text, show the N largest of each list (default 20)" },
@@ -37,7 +41,7 @@ enum {
 	FORMAT_PATCH,
 };
 
-static const char *const formats[] = { "text", "json", "csv", "lcov", "patch" };
+static const char *const formats[] = { "text", "json", "csv", "lcov", "patch", "gnu", "sarif" };
 
 struct request {
 	unsigned format;
@@ -142,10 +146,11 @@ static void print_remarks(const struct request *request, const json_t *report)
 	command_print_warnings(report);
 	print_unused_patterns(json_object_get(report, "unused_patterns"));
 	if (unplaced)
-		log_line("warning: lcov needs source lines, and %s of the dead functions have none; `profctl symbols` "
+		log_line("warning: this format needs source lines, and %s of the dead functions have none; `profctl "
+			 "symbols` "
 			 "says what is missing",
 			 format_count(unplaced).text);
-	if (request->format == FORMAT_CSV || request->format == FORMAT_LCOV)
+	if (request->format > FORMAT_JSON)
 		json_each(item, json_object_get(report, "binaries"))
 			if (json_get_count(item, "inlining_unknown_omitted"))
 				log_line("%s: Some functions that were never entered lack debug information. %s",
@@ -169,8 +174,11 @@ static int run_deadcode(const struct invocation *invocation, struct error *err)
 	CLEANUP(closep) int file = -1;
 
 	asking.texts = &request.texts;
-	if (read_request(invocation, &request, err) < 0)
+	if (read_request(invocation, &request, err) < 0 ||
+	    gates_put_options(&invocation->options, request.params, &request.texts, err) < 0)
 		return err->code;
+	if (options_get(&invocation->options, "check-diff"))
+		return gates_check_diff(&asking, request.params, request.output, err);
 	if (request.format == FORMAT_TEXT || request.format == FORMAT_PATCH)
 		command_ask_silently(&asking, "deadcode", request.params, &report, err);
 	else

@@ -2,6 +2,7 @@
 
 #include "common/base/text/quantity.h"
 #include "common/base/text/text.h"
+#include "daemon/server/forget.h"
 #include "daemon/server/running.h"
 #include "daemon/server/staged.h"
 #include "daemon/server/status.h"
@@ -139,6 +140,7 @@ static int (*const answers[METHODS])(const struct service *service, const struct
 	[METHOD_BOOST] = answer_boost,	 [METHOD_DOCTOR] = answer_doctor,   [METHOD_FINISH] = answer_finish,
 	[METHOD_IMPORT] = answer_staged, [METHOD_MERGE] = answer_merge,	    [METHOD_UNWATCH] = answer_watch,
 	[METHOD_WATCH] = answer_watch,	 [METHOD_WATCHES] = answer_watches, [METHOD_ADD_SYMBOLS] = answer_add_symbols,
+	[METHOD_FORGET] = answer_forget,
 };
 
 /* METHODS if there is none that a client may ask for. `watch` without a path lists the watches. */

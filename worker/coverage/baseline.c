@@ -8,7 +8,8 @@ struct reading {
 	struct baseline *baseline;
 	bool is_deadcode, has_binaries;
 	bool has_functions, is_flawed; /* of the binary in hand */
-	size_t first_flawed;	       /* from 1 */
+	bool is_carried;
+	size_t first_flawed; /* from 1 */
 };
 
 static void read_function(struct json_reader *reader, const char *key, void *context)
@@ -32,17 +33,35 @@ static void read_region(struct json_reader *reader, const char *key, void *conte
 	json_auto_t *region = json_read(reader);
 
 	if (!json_get_bool(region, "weak"))
-		baseline_add_region(reading->baseline, json_get_text(region, "function"), json_get_text(region, "file"),
-				    json_get_count(region, "last_line") - json_get_count(region, "line") + 1);
+		baseline_add_region(reading->baseline, (struct earlier_region){ json_get_text(region, "function"),
+										json_get_text(region, "file"),
+										json_get_count(region, "line"),
+										json_get_count(region, "last_line"),
+										reading->is_carried });
 }
 
 /* What was undecided then is carried on, so that it can still come back to life. */
 static void read_changes_member(struct json_reader *reader, const char *key, void *context)
 {
-	if (!streq(key, "undecided"))
+	struct reading *reading = context;
+
+	reading->is_carried = true;
+	if (streq(key, "undecided_regions"))
+		json_read_array(reader, read_region, reading);
+	else if (!streq(key, "undecided"))
 		json_read_skip(reader);
-	else if (!json_read_array(reader, read_function, context))
-		((struct reading *)context)->is_flawed = true;
+	else if (!json_read_array(reader, read_function, reading))
+		reading->is_flawed = true;
+	reading->is_carried = false;
+}
+
+/* Of the next value, or of its `member`. */
+static void read_inert(struct json_reader *reader, const char *member, char **text)
+{
+	json_auto_t *value = json_read(reader);
+
+	free(*text);
+	*text = text_inert(member ? json_get_text(value, member) : json_string_value(value) ?: "");
 }
 
 static void read_binary_member(struct json_reader *reader, const char *key, void *context)
@@ -51,10 +70,11 @@ static void read_binary_member(struct json_reader *reader, const char *key, void
 	struct earlier_binary *binary = vec_last(&reading->baseline->binaries);
 
 	if (streq(key, "path")) {
-		json_auto_t *path = json_read(reader);
-
-		free(binary->path);
-		binary->path = text_inert(json_string_value(path) ?: "");
+		read_inert(reader, NULL, &binary->path);
+	} else if (streq(key, "build_id")) {
+		read_inert(reader, NULL, &binary->build_id);
+	} else if (streq(key, "evidence")) {
+		read_inert(reader, "status", &binary->status);
 	} else if (streq(key, "functions")) {
 		reading->has_functions = json_read_array(reader, read_function, reading);
 	} else if (streq(key, "regions")) {
@@ -86,6 +106,10 @@ static void read_report_member(struct json_reader *reader, const char *key, void
 		json_auto_t *kind = json_read(reader);
 
 		reading->is_deadcode = streq(json_string_value(kind) ?: "", "deadcode");
+	} else if (streq(key, "sufficient")) {
+		json_auto_t *sufficient = json_read(reader);
+
+		reading->baseline->was_insufficient = json_is_false(sufficient);
 	} else if (streq(key, "binaries")) {
 		reading->has_binaries = json_read_array(reader, read_binary, reading);
 	} else {

@@ -8,6 +8,9 @@
 #include "worker/coverage/other_programs.h"
 #include "worker/coverage/output.h"
 #include "worker/files.h"
+#include "worker/gates/check_diff.h"
+#include "worker/gates/diagnostics.h"
+#include "worker/gates/params.h"
 #include "worker/select/builds.h"
 
 /* Even the longest paths then fit into one request. */
@@ -25,7 +28,8 @@ struct reporting {
 	struct query *query;
 	struct store_filter filter;
 	struct review review;
-	const char *format; /* of the whole report in the client's file, or NULL */
+	struct unified_diff diff; /* without a text unless one is to be checked */
+	const char *format;	  /* of the whole report in the client's file, or NULL */
 	struct deadcode_extent reply;
 	bool one_build, has_checkout;
 	struct strings only;
@@ -37,6 +41,7 @@ struct reporting {
 static void reporting_clear(struct reporting *reporting)
 {
 	review_clear(&reporting->review);
+	unified_diff_clear(&reporting->diff);
 	map_clear(&reporting->followed);
 	strings_clear(&reporting->only);
 	use_index_free(reporting->index);
@@ -130,6 +135,10 @@ static int add_binary(struct reporting *reporting, const struct stored_binary *b
 		if (function)
 			any_wanted = wanted[function - coverage->verdicts.items] = true;
 	}
+	if (reporting->diff.files.count) {
+		deletion_mark_wanted(&reporting->diff, coverage, wanted);
+		any_wanted = true;
+	}
 	evidence_list_clear(&program->covered.evidence);
 	if (any_wanted)
 		use_index_add_subject(reporting->index,
@@ -197,8 +206,9 @@ static int read_params(struct query *query, struct reporting *reporting, struct 
 	    query_get_number(query, "region_limit", 0, COUNT_MAX, &reporting->reply.region_limit, err) < 0 ||
 	    query_get_text(query, "format", &format, err) < 0 || query_get_text(query, "baseline", &baseline, err) < 0)
 		return err->code;
-	if (format && !streq(format, "json") && !streq(format, "csv") && !streq(format, "lcov"))
-		return error_set(err, -EUSAGE, "format must be json, csv or lcov");
+	if (format && !streq(format, "json") && !streq(format, "csv") && !streq(format, "lcov") &&
+	    !diagnostics_have_format(format))
+		return error_set(err, -EUSAGE, "format must be json, csv, lcov, gnu or sarif");
 	reporting->format = format;
 	json_each(path, only) {
 		if (!json_is_string(path))
@@ -216,7 +226,8 @@ static int read_params(struct query *query, struct reporting *reporting, struct 
 			return error_prefix(err, "--ignore");
 	if (baseline && read_user_file(reporting, json_array_size(ignore), baseline, true, err) < 0)
 		return error_prefix(err, "--baseline");
-	return 0;
+	review->names_changes = format && baseline;
+	return gates_read_params(query, json_array_size(ignore), review, &reporting->diff, err);
 }
 
 static int write_file(const struct reporting *reporting, json_t *result, struct error *err)
@@ -229,6 +240,11 @@ static int write_file(const struct reporting *reporting, json_t *result, struct 
 		deadcode_write_csv(file.out, &reporting->review);
 	} else if (streq(reporting->format, "lcov")) {
 		json_put(result, "without_lines", json_count(deadcode_write_lcov(file.out, &reporting->review)));
+	} else if (diagnostics_have_format(reporting->format)) {
+		CLEANUP(diagnostics_clear) struct diagnostics diagnostics = diagnostics_of(&reporting->review);
+
+		diagnostics_write(file.out, reporting->format, &diagnostics);
+		json_put(result, "without_lines", json_count(diagnostics.unplaced));
 	} else {
 		json_write_open(&file, NULL, '{');
 		deadcode_write_json(&file, &reporting->review, WHOLE_REPORT);
@@ -264,6 +280,8 @@ int run_deadcode(struct query *query, json_t *result, struct error *err)
 	use_index_finish(reporting.index);
 	vec_sort(&review->reports, compare_reports);
 	review_run(review);
+	if (reporting.diff.text)
+		return check_diff_answer(query, reporting.filter.host, review, &reporting.diff, reporting.format, err);
 	deadcode_write_json(&query->reply, review, reporting.reply);
 	return reporting.format ? write_file(&reporting, result, err) : 0;
 }

@@ -213,6 +213,20 @@ static void write_groups(const struct writing *writing, const struct group *pare
 	json_write_close(writer, ']');
 }
 
+static void write_earlier_regions(const struct writing *writing, const char *key, const struct earlier_region **regions,
+				  size_t count)
+{
+	if (!count)
+		return;
+	count = open_list(writing, key, count);
+	for (size_t i = 0; i < count; i++)
+		json_write(writing->writer, NULL,
+			   json_pack("{ss ss so so}", "function", regions[i]->function, "file", regions[i]->file,
+				     "line", json_count(regions[i]->line), "last_line",
+				     json_count(regions[i]->last_line)));
+	json_write_close(writing->writer, ']');
+}
+
 static void write_changes(const struct writing *writing)
 {
 	static const char *const keys[] = {
@@ -233,6 +247,10 @@ static void write_changes(const struct writing *writing)
 		}
 		json_write_close(writing->writer, ']');
 	}
+	write_earlier_regions(writing, "revived_regions", changes->revived_regions.items,
+			      changes->revived_regions.count);
+	write_earlier_regions(writing, "undecided_regions", changes->undecided_regions.items,
+			      changes->undecided_regions.count);
 	json_write(writing->writer, "new", json_count(changes->new_count));
 	/* The new ones need not be among the largest. */
 	if (writing->limit != NO_LIMIT)
@@ -242,12 +260,6 @@ static void write_changes(const struct writing *writing)
 
 static json_t *describe_summary(const struct described_report *described)
 {
-	static const char *const statuses[] = {
-		[STATUS_SUFFICIENT] = "sufficient",	  [STATUS_NOT_WATCHED] = "not-watched",
-		[STATUS_NO_START] = "no-start",		  [STATUS_BLIND] = "blind",
-		[STATUS_TOO_SHORT] = "too-short",	  [STATUS_INCOMPLETE] = "incomplete",
-		[STATUS_NO_DEBUG_INFO] = "no-debug-info",
-	};
 	const struct deadcode_report *report = &described->report;
 	json_t *states = json_object();
 	json_t *totals = json_pack("{so so}", "weak", code_size_describe(report->weak), "ignored",
@@ -261,10 +273,10 @@ static json_t *describe_summary(const struct described_report *described)
 	return json_pack("{so so so sb so so s{ss so so} so so so}", "path", json_text(report->path), "build_id",
 			 json_text(described->build_id), "build", json_text(described->build), "executable",
 			 report->executable, "text_bytes", json_count(described->text_bytes), "observed",
-			 observed_describe(report->coverage), "evidence", "status", statuses[report->evidence.status],
-			 "remaining_ns", json_count(report->evidence.remaining_ns), "message",
-			 json_text(report->evidence.message), "states", states, "pending",
-			 code_size_describe(report->pending), "totals", totals);
+			 observed_describe(report->coverage), "evidence", "status",
+			 sufficiency_name(report->evidence.status), "remaining_ns",
+			 json_count(report->evidence.remaining_ns), "message", json_text(report->evidence.message),
+			 "states", states, "pending", code_size_describe(report->pending), "totals", totals);
 }
 
 static json_t *describe_sources(const struct source_scope *scope)
@@ -281,8 +293,7 @@ static void write_binary(const struct writing *writing, struct deadcode_extent e
 {
 	const struct deadcode_report *report = writing->report;
 	CLEANUP(findings_clear)
-	struct findings dead = without_repeats(writing, false),
-			regions = without_repeats(writing, true);
+	struct findings dead = without_repeats(writing, false), regions = without_repeats(writing, true);
 	const size_t repeats = report->lists[LIST_DEAD].count - dead.count + report->regions.count - regions.count;
 	CLEANUP(group_clear)
 	struct group groups = writing->limit ? deadcode_groups(report, &dead) : (struct group){ 0 };
@@ -343,7 +354,9 @@ void deadcode_write_json(struct json_writer *writer, const struct review *review
 					     json_count((*pattern)->line), "pattern", json_text((*pattern)->text)));
 	json_write_close(writer, ']');
 	json_write(writer, "news", json_texts(&review->news));
-	if (review->gate_bytes != NO_GATE)
+	if (review_has_gate(review))
 		json_write(writer, "gate",
-			   json_pack("{so sb}", "bytes", json_count(review->gate_bytes), "holds", review->gate_holds));
+			   json_pack("{so* sb}", "bytes",
+				     review->gate_bytes == NO_GATE ? NULL : json_count(review->gate_bytes), "holds",
+				     review->gate_holds));
 }

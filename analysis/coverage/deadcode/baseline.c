@@ -22,14 +22,18 @@ static char *keep_text(struct baseline *baseline, const char *text)
 	return memcpy(*vec_last(&baseline->texts) + baseline->room, inert, size);
 }
 
+static const char *keep_file(struct baseline *baseline, const char *file)
+{
+	if (!map_get(&baseline->files, hash_text(file)))
+		map_put(&baseline->files, hash_text(file), text_normalise_path(keep_text(baseline, file)));
+	return map_get(&baseline->files, hash_text(file));
+}
+
 void baseline_add(struct baseline *baseline, struct earlier_function function)
 {
 	bool one_name = streq(function.name, function.source_name);
-	uint64_t file_key = hash_text(function.file);
 
-	if (!map_get(&baseline->files, file_key))
-		map_put(&baseline->files, file_key, text_normalise_path(keep_text(baseline, function.file)));
-	function.file = map_get(&baseline->files, file_key);
+	function.file = keep_file(baseline, function.file);
 	function.source_name = keep_text(baseline, function.source_name);
 	function.name = one_name ? function.source_name : keep_text(baseline, function.name);
 	vec_push(&vec_last(&baseline->binaries)->dead, function);
@@ -41,15 +45,19 @@ static uint64_t region_key(const char *function, const char *file, uint64_t line
 	return hash_word(hash_word(hash_text(function)) + hash_text(text_basename(file))) + line_count;
 }
 
-void baseline_add_region(struct baseline *baseline, const char *function, const char *file, uint64_t line_count)
+void baseline_add_region(struct baseline *baseline, struct earlier_region region)
 {
-	vec_push(&vec_last(&baseline->binaries)->regions, region_key(function, file, line_count));
+	region.function = keep_text(baseline, region.function);
+	region.file = keep_file(baseline, region.file);
+	vec_push(&vec_last(&baseline->binaries)->regions, region);
 }
 
 void baseline_clear(struct baseline *baseline)
 {
 	vec_each(binary, &baseline->binaries) {
 		free(binary->path);
+		free(binary->build_id);
+		free(binary->status);
 		vec_clear(&binary->dead);
 		vec_clear(&binary->regions);
 	}
@@ -186,17 +194,54 @@ static enum fate find_fate(struct build *build, const struct earlier_function *e
 	return namesakes->fate;
 }
 
+/*
+ * Within one build the lines keep their numbers, so they show which regions have run since. What is left of such a
+ * region is not new: `known` gets all their lines.
+ */
+static void follow_regions(const struct earlier_binary *earlier, struct deadcode_report *report, struct map *known)
+{
+	const struct line_coverage *lines = &report->coverage->lines;
+	CLEANUP(map_clear) struct map files = { 0 };
+
+	vec_each(line, &lines->lines) {
+		if (line > lines->lines.items && line[-1].file == line->file)
+			continue;
+
+		CLEANUP(freep) char *path = text_inert(survey_string(report->coverage->survey, line->file));
+
+		map_put(&files, hash_text(text_normalise_path(path)), line);
+	}
+	vec_each(region, &earlier->regions) {
+		const struct line_verdict *first = region->is_carried ? NULL : map_get(&files, hash_text(region->file));
+		struct line_verdict *line =
+			first ? line_coverage_seek(lines, first->file, (uint32_t)region->line) : NULL;
+		bool ran = false;
+
+		for (; line && line < lines->lines.items + lines->lines.count && line->file == first->file &&
+		       line->line <= region->last_line && !map_put(known, (uintptr_t)line, line);
+		     line++)
+			ran |= line->state == COVERAGE_EXECUTED;
+		if (ran)
+			vec_push(&report->changes.revived_regions, region);
+	}
+}
+
 /* Each region of the baseline accounts for one of today's. */
 static void compare_regions(const struct earlier_binary *earlier, struct deadcode_report *report)
 {
 	const struct survey *survey = report->coverage->survey;
 	CLEANUP(freep) size_t *counts = xcalloc(earlier->regions.count + 1, sizeof(*counts));
 	CLEANUP(map_clear) struct map unmatched = { 0 }; /* into `counts` */
+	CLEANUP(map_clear) struct map known = { 0 };
+	bool is_judged = false;
 
-	vec_each(key, &earlier->regions) {
-		size_t *count = map_get(&unmatched, *key) ?: &counts[unmatched.count];
+	if (earlier->build_id && *earlier->build_id && starts_with(report->identity, earlier->build_id))
+		follow_regions(earlier, report, &known);
+	vec_each(region, &earlier->regions) {
+		const uint64_t key = region_key(region->function, region->file, region->last_line - region->line + 1);
+		size_t *count = map_get(&unmatched, key) ?: &counts[unmatched.count];
 
-		map_put(&unmatched, *key, count);
+		map_put(&unmatched, key, count);
 		++*count;
 	}
 	vec_each(finding, &report->regions) {
@@ -208,11 +253,24 @@ static void compare_regions(const struct earlier_binary *earlier, struct deadcod
 
 		if (finding->weak)
 			continue;
-		finding->is_new = !count || !*count;
-		if (finding->is_new)
-			report->changes.new_regions++;
-		else
+		is_judged = true;
+		if (count && *count)
 			--*count;
+		else
+			finding->is_new = !map_get(&known, (uintptr_t)line_coverage_seek(&report->coverage->lines,
+											 region->file, region->line));
+		report->changes.new_regions += finding->is_new;
+	}
+
+	/* After blind time, the same regions would otherwise be news again. */
+	size_t revived = 0;
+
+	vec_each(region, &earlier->regions) {
+		if (revived < report->changes.revived_regions.count &&
+		    report->changes.revived_regions.items[revived] == region)
+			revived++;
+		else if (!is_judged)
+			vec_push(&report->changes.undecided_regions, region);
 	}
 }
 
@@ -222,6 +280,7 @@ static void compare_binary(const struct earlier_binary *earlier, struct deadcode
 	struct deadcode_changes *changes = &report->changes;
 
 	changes->compared = true;
+	changes->earlier_status = earlier->status;
 	compare_regions(earlier, report);
 	note_functions(&build, report);
 	vec_each(function, &earlier->dead) {

@@ -165,6 +165,8 @@ void deadcode_report_clear(struct deadcode_report *report)
 	free(TAKE(report->is_ignored));
 	scope_clear(&report->scope);
 	strings_clear(&report->silent_files);
+	vec_clear(&report->changes.revived_regions);
+	vec_clear(&report->changes.undecided_regions);
 	for (size_t i = 0; i < ARRAY_SIZE(report->changes.lists); i++)
 		earlier_list_clear(&report->changes.lists[i]);
 }

@@ -50,7 +50,15 @@ enum fate {
 
 DEFINE_VEC(earlier_list, const struct earlier_function *)
 
+struct earlier_region {
+	const char *function, *file;
+	uint64_t line, last_line;
+	bool is_carried; /* from a baseline before that one, so its lines may be another build's */
+};
+
 struct deadcode_changes {
+	const char *earlier_status; /* of the evidence, or NULL */
+	VEC(const struct earlier_region *) revived_regions, undecided_regions;
 	bool compared; /* with a baseline */
 	uint64_t new_count, new_regions;
 	struct earlier_list lists[FATE_REVIVED + 1];

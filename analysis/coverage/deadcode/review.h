@@ -5,6 +5,12 @@
 
 #define NO_GATE UINT64_MAX
 
+struct blind_gate {
+	const char *text; /* as it was given, or NULL for no gate */
+	int64_t ns;	  /* below 0 for a share */
+	uint64_t ppm;
+};
+
 struct review {
 	/* The caller sets these. */
 	struct deadcode_settings settings;
@@ -12,6 +18,9 @@ struct review {
 	struct baseline baseline;
 	bool has_baseline;
 	uint64_t gate_bytes;
+	bool gates_new;
+	struct blind_gate blind_gate;
+	bool names_changes;		       /* in the news, since the reader will not see the report */
 	char *unmatched;		       /* why the selector matched nothing, or NULL */
 	VEC(struct deadcode_report *) reports; /* borrowed, and not yet filled */
 
@@ -24,3 +33,10 @@ struct review {
 /* Fills the reports, and sums them up. */
 void review_run(struct review *review);
 void review_clear(struct review *review);
+/* Adds sentences on how far the report can be trusted. */
+void review_tell_trust(const struct deadcode_report *report, struct strings *sentences);
+
+static inline bool review_has_gate(const struct review *review)
+{
+	return review->gate_bytes != NO_GATE || review->gates_new || review->blind_gate.text;
+}

@@ -109,3 +109,15 @@ struct sufficiency sufficiency_of(const struct coverage *coverage, const struct 
 					   "unstripped file, or the binary and its debug file."));
 	return status_new(STATUS_SUFFICIENT, 0, NULL);
 }
+
+const char *sufficiency_name(enum sufficiency_status status)
+{
+	static const char *const names[] = {
+		[STATUS_SUFFICIENT] = "sufficient",	  [STATUS_NOT_WATCHED] = "not-watched",
+		[STATUS_NO_START] = "no-start",		  [STATUS_BLIND] = "blind",
+		[STATUS_TOO_SHORT] = "too-short",	  [STATUS_INCOMPLETE] = "incomplete",
+		[STATUS_NO_DEBUG_INFO] = "no-debug-info",
+	};
+
+	return names[status];
+}

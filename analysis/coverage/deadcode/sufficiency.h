@@ -22,3 +22,5 @@ struct sufficiency {
 /* `uses` is by verdict. */
 struct sufficiency sufficiency_of(const struct coverage *coverage, const struct source_use *uses,
 				  int64_t min_watched_ns);
+/* "not-watched" */
+const char *sufficiency_name(enum sufficiency_status status);

@@ -5,6 +5,7 @@
 
 #define MAX_IGNORE_FILE_BYTES (64 * MIB)
 #define MAX_BASELINE_BYTES GIB
+#define MAX_DIFF_BYTES (128 * MIB)
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 /* A regular file with its content, so that reading it never waits for another process. Or -errno. */

@@ -12,6 +12,7 @@ const struct method methods[METHODS] = {
 	[METHOD_BOOST] = { "boost", RIGHT_CHANGE, "frequency_hz duration" },
 	[METHOD_DEADCODE] = { "deadcode", RIGHT_QUERY,
 			      "source_root only once "
+			      "check_diff fail_on_new fail_blind "
 			      "min_watched include_unseen others one_build ignore baseline fail_over limit format "
 			      "region_limit landmarks",
 			      TAKES_SELECTOR | NEEDS_RUNNING | NEEDS_FINDINGS },
@@ -19,6 +20,7 @@ const struct method methods[METHODS] = {
 	[METHOD_DOCTOR] = { "doctor", RIGHT_QUERY, "" },
 	[METHOD_EXPORT] = { "export", RIGHT_QUERY, "format output force", TAKES_SELECTOR },
 	[METHOD_FINISH] = { "finish", RIGHT_CHANGE, "" },
+	[METHOD_FORGET] = { "forget", RIGHT_CHANGE, "path force", EDITS_DATABASE },
 	[METHOD_HEATMAP] = { "heatmap", RIGHT_QUERY,
 			     "block_size min_address max_address function single packed stored columns rows line_size "
 			     "margins never_ran",
