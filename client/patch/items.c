@@ -120,6 +120,9 @@ static void find_bounds(struct item *item)
 	const struct tree_line *first = &file->lines.items[start->line];
 
 	item->first_line = start->line;
+	item->is_helper = item->is_static;
+	for (const struct token *token = start; token < item->name && !item->is_member; token++)
+		item->is_helper |= token->word && token->word->defines && token->word->defines == token->word->static_defines;
 	if (!end || has_unclear_start(item, start))
 		item->obstacle = "its bounds are unclear";
 	else if (file->tokens.items + first->token != start || first->flags & LINE_IN_COMMENT)
@@ -182,6 +185,41 @@ static void add_item(struct tree *tree, struct tree_file *file, const json_t *ta
 	}
 }
 
+struct item *items_add_unparsed(struct items *items, struct tree_file *file, struct token *name)
+{
+	struct item *item = name->names = xcalloc(1, sizeof(*item));
+
+	*item = (struct item){ file, name, ITEM_FUNCTION, xstrdup(""), xstrdup(""), name->line, name->line,
+			       .is_helper = file->is_private, .obstacle = "ctags finds no plain definition of it there" };
+	vec_push(items, item);
+	vec_push(&name->word->items, item);
+	return item;
+}
+
+/* The text without the lines that only call a macro, with no semicolon: ctags would lose the definition after them. */
+static int text_for_ctags(const struct tree_file *file)
+{
+	CLEANUP(bytes_clear) struct bytes text = { 0 };
+	const struct tree_line *lines = file->lines.items;
+	const struct token *end = file->tokens.items + file->tokens.count;
+
+	bytes_append(&text, file->text.items, file->is_editable ? file->text.count : 0);
+	for (uint32_t line = 1; text.count && line <= tree_last_line(file); line++) {
+		const struct token *first = file->tokens.items + lines[line].token, *next = first + 2;
+
+		if (next >= end || first->line != line || first->in_directive || !is_capitals(first) || first[1].sign != '(' ||
+		    text.items[lines[line].offset] != (uint8_t)first->sign)
+			continue;
+		for (int depth = 1; depth && next < end && !strchr(";{", next->sign); next++)
+			depth += (next->sign == '(') - (next->sign == ')');
+		if (next == end || !next->word || next->line == next[-1].line || lines[next[-1].line + 1].flags & LINE_IN_COMMENT)
+			continue;
+		for (size_t at = lines[line].offset; at < lines[next[-1].line + 1].offset; at++)
+			text.items[at] = text.items[at] == '\n' ? '\n' : ' ';
+	}
+	return memory_file(text.items, text.count);
+}
+
 /* Returns a file with a JSON object on each line. No option file is read: one in the tree could make ctags write. */
 static int run_ctags(struct tree_file *const *files, size_t count, struct fd_list *inputs, struct error *err)
 {
@@ -210,9 +248,9 @@ static int run_ctags(struct tree_file *const *files, size_t count, struct fd_lis
 	posix_spawn_file_actions_init(&actions);
 	posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
 	posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-	/* By descriptor: it gets the very bytes that we read, and no name has to survive its options or its JSON. */
+	/* By descriptor: it gets the text that we read, and no name has to survive its options or its JSON. */
 	for (size_t i = 0; i < count; i++) {
-		const int fd = memory_file(files[i]->text.items, files[i]->is_editable ? files[i]->text.count : 0);
+		const int fd = text_for_ctags(files[i]);
 
 		vec_push(inputs, fd);
 		posix_spawn_file_actions_adddup2(&actions, fd, fd);

@@ -17,6 +17,7 @@ struct item {
 	char *scope, *signature;
 	uint32_t first_line, last_line; /* without comments */
 	bool is_static;			/* and no member of a class */
+	bool is_helper; /* static, perhaps through a macro, so that it causes a warning if it is unused */
 	bool is_inline, is_virtual, is_member;
 	const char *obstacle; /* why its lines cannot simply be removed, or NULL */
 
@@ -39,6 +40,8 @@ struct items {
 
 /* Also enters each in its word and its tokens. */
 int items_find(struct tree *tree, struct items *items, struct error *err);
+/* Adds a function of this name whose bounds are unknown. */
+struct item *items_add_unparsed(struct items *items, struct tree_file *file, struct token *name);
 void items_clear(struct items *items);
 
 /* The innermost class or namespace. */

@@ -12,7 +12,7 @@ struct patch {
 	struct tree tree;
 	struct items items;
 	struct mentions sites;
-	json_t *cuts;	   /* by id, those to remove */
+	json_t *cuts;	   /* by cut_key(), those to remove */
 	json_t *sources;   /* paths below the root, by those of the build */
 	json_t *left_out;  /* reasons by "file:line: name" */
 	struct map judged; /* the files in which something is wanted */
@@ -29,15 +29,23 @@ static void patch_clear(struct patch *patch)
 	map_clear(&patch->judged);
 }
 
+/* An id holds within its binary. */
+static char *cut_key(const json_t *binary, const char *id)
+{
+	return xasprintf("%p %s", (const void *)binary, id);
+}
+
 static void choose_cut(struct patch *patch, const json_t *binary, const char *id)
 {
 	json_each(cut, json_object_get(binary, "cuts")) {
-		const char *own_id = json_get_text(cut, "id");
-
-		if (id ? !streq(own_id, id) || json_object_get(patch->cuts, id) == cut
-		       : !streq(json_get_text(cut, "kind"), "unreferenced"))
+		if (!streq(json_get_text(cut, id ? "id" : "kind"), id ?: "unreferenced"))
 			continue;
-		json_object_set(patch->cuts, own_id, cut);
+
+		CLEANUP(freep) char *key = cut_key(binary, json_get_text(cut, "id"));
+
+		if (json_object_get(patch->cuts, key))
+			continue;
+		json_object_set(patch->cuts, key, cut);
 		json_each(needed, json_object_get(cut, "needs"))
 			if (id && json_is_string(needed))
 				choose_cut(patch, binary, json_string_value(needed));
@@ -136,6 +144,20 @@ static struct item *definition_of(const struct patch *patch, const json_t *funct
 	return NULL;
 }
 
+/* A function that ctags did not find, as when a macro writes it, must still not lose its last user. */
+static struct item *add_unparsed(struct patch *patch, const json_t *function)
+{
+	struct tree_file *file = file_of(patch, function);
+	const uint64_t line = json_get_count(function, "line");
+
+	if (!file || line > tree_last_line(file))
+		return NULL;
+	tokens_each(token, file, line, line)
+		if (token->word && !token->names && token->word == word_of(patch, name_of(function)))
+			return items_add_unparsed(&patch->items, file, token);
+	return NULL;
+}
+
 static void leave_out(struct patch *patch, const char *path, uint64_t line, const char *name, const char *reason)
 {
 	CLEANUP(freep) char *key = xasprintf("%s:%" PRIu64 ": %s", *path ? path : "?", line, name);
@@ -188,8 +210,8 @@ static bool accounts_for(const struct token *token, const struct word *name)
 	/* Identical functions are folded into one, which may have the name of one and the line of another. */
 	for (size_t i = 0; name && i < name->items.count; i++)
 		if (name->items.items[i]->kind == ITEM_FUNCTION)
-			return (token->names && token->names->kind == ITEM_FUNCTION) || token->word->is_macro;
-	return token->word->is_macro || isupper((uint8_t)token->sign);
+			return (token->names && token->names->kind == ITEM_FUNCTION) || token->word->defines;
+	return token->word->defines || isupper((uint8_t)token->sign);
 }
 
 /* For a mangled name, any code on its line will do. */
@@ -211,7 +233,7 @@ static int check_function(struct patch *patch, const json_t *function, struct er
 			starts_with(name, "_Z") || accounts_for(token, word_of(patch, name));
 	}
 	if (!map_get(&patch->judged, (uintptr_t)file) ||
-	    (found && (!item || json_get_count(function, "last_line") <= item->last_line)))
+	    (found && (!item || item->obstacle || json_get_count(function, "last_line") <= item->last_line)))
 		return 0;
 	return error_set(err, -ESTALE,
 			 "%s is not the text that was compiled, which had %s at line %" PRIu64
@@ -226,9 +248,10 @@ static int match_report(struct patch *patch, const json_t *report, struct error 
 
 	json_each(binary, json_object_get(report, "binaries"))
 		json_each(function, json_object_get(binary, "functions")) {
-			struct item *item = definition_of(patch, function);
+			CLEANUP(freep) char *key = cut_key(binary, json_get_text(function, "cut"));
+			struct item *item = definition_of(patch, function) ?: add_unparsed(patch, function);
 
-			if (json_object_get(patch->cuts, json_get_text(function, "cut")) &&
+			if (json_object_get(patch->cuts, key) &&
 			    !json_get_bool(function, "shared_source"))
 				want(patch, function);
 			else if (item && json_get_bool(function, "shared_source"))
@@ -249,7 +272,7 @@ static int match_report(struct patch *patch, const json_t *report, struct error 
 			if (check_function(patch, function, err) < 0)
 				return err->code;
 		json_each(function, json_object_get(binary, "others")) {
-			struct item *item = definition_of(patch, function);
+			struct item *item = definition_of(patch, function) ?: add_unparsed(patch, function);
 			const char *state = json_get_text(function, "state");
 
 			if (check_function(patch, function, err) < 0)
@@ -271,6 +294,15 @@ static int compare_mentions(const void *left, const void *right)
 	return strcmp(a->file->path, b->file->path) ?: COMPARE(a->token, b->token);
 }
 
+static uint32_t line_after_patch(const struct mention *mention)
+{
+	uint32_t kept = 0;
+
+	for (uint32_t line = 1; line <= mention_token(mention)->line; line++)
+		kept += !(mention->file->lines.items[line].flags & LINE_REMOVED);
+	return kept;
+}
+
 static void print_remarks(struct patch *patch, size_t lines, size_t files)
 {
 	size_t functions = 0;
@@ -288,7 +320,7 @@ static void print_remarks(struct patch *patch, size_t lines, size_t files)
 		log_line("left out: %s: %s", key, json_string_value(value));
 	vec_sort(&patch->sites, compare_mentions);
 	vec_each(site, &patch->sites)
-		log_line("left to edit: %s:%u: %s", site->file->path, mention_token(site)->line,
+		log_line("left to edit: %s:%u: %s", site->file->path, line_after_patch(site),
 			 mention_token(site)->word->text);
 	log_line("functions removed: %zu (lines: %zu, files: %zu); kept: %zu; sites: %zu", functions, lines, files,
 		 json_object_size(patch->left_out), patch->sites.count);

@@ -5,6 +5,7 @@
 struct plan {
 	const struct tree *tree;
 	struct items considered; /* borrowed */
+	struct map followed; /* the words whose helpers are considered, by file and word */
 	bool changed;
 };
 
@@ -181,18 +182,24 @@ static void consider(struct plan *plan, struct item *item)
 	vec_push(&plan->considered, item);
 }
 
-/* The statics of its file that it names. */
-static void consider_helpers(struct plan *plan, const struct item *item)
+/* The statics of this file that a word names, itself or as a macro. */
+static void consider_helpers(struct plan *plan, const struct tree_file *file, struct word *word, unsigned depth)
 {
-	tokens_each(token, item->file, item->first_line,
-		    item->last_line) for (size_t i = 0; token->word && i < token->word->items.count; i++)
-	{
-		struct item *helper = token->word->items.items[i];
+	if (!word || map_put(&plan->followed, hash_word((uintptr_t)file) ^ (uintptr_t)word, word))
+		return;
+	/* A header's inline functions are there for anyone, and cause no warning. */
+	vec_each(helper, &word->items)
+		if ((*helper)->is_helper && item_is_definition(*helper) && (*helper)->file == file &&
+		    (file->is_private || !(*helper)->is_inline))
+			consider(plan, *helper);
+	for (size_t i = 0; word->defines && depth < MAX_MACRO_DEPTH && i < word->mentions.count; i++) {
+		const struct mention *mention = &word->mentions.items[i];
+		const struct token *token = mention_token(mention), *last = vec_last(&mention->file->tokens);
 
-		/* A header's inline functions are there for anyone, and cause no warning. */
-		if (helper->is_static && item_is_definition(helper) && helper->file == item->file &&
-		    (helper->file->is_private || !helper->is_inline))
-			consider(plan, helper);
+		if (enclosing_macro(mention) != token)
+			continue;
+		while (token < last && (++token)->in_directive && !(token < last && token_is(token + 1, "define")))
+			consider_helpers(plan, file, token->word, depth + 1);
 	}
 }
 
@@ -219,25 +226,47 @@ static void keep_if_named(struct plan *plan, struct item *item)
 	}
 }
 
-/* A static that stays needs a use that is certainly compiled, or the compiler calls it unused. */
+/* A macro may drop its arguments, as assert() does. */
+static bool may_be_in_macro_call(const struct mention *mention)
+{
+	const struct token *token = mention_token(mention);
+
+	for (int depth = 0; token > mention->file->tokens.items + 1 && !strchr(";{}", token[-1].sign); token--) {
+		depth += (token[-1].sign == ')') - (token[-1].sign == '(');
+		if (depth < 0 && token[-2].word && (token[-2].word->defines || token_is(token - 2, "assert")))
+			return true;
+		depth = MAX(depth, 0);
+	}
+	return false;
+}
+
+/* Whether a use of the static remains that is certainly compiled. If not, *user is a removed user, if there is one. */
+static bool has_sure_use(const struct item *item, const struct word *word, unsigned depth, struct item **user)
+{
+	vec_each(mention, &word->mentions) {
+		const struct token *token = mention_token(mention), *macro = enclosing_macro(mention);
+		const struct tree_line *lines = mention->file->lines.items;
+		const uint32_t branch = lines[token->line].branch;
+
+		if (macro && macro != token && depth < MAX_MACRO_DEPTH)
+			has_sure_use(item, macro->word, depth + 1, user);
+		if (mention->file != item->file || token->names || token->item == item || (!depth && !is_use(mention, item)))
+			continue;
+		if (is_removed(token))
+			*user = token->item->definition ?: token->item;
+		else if (!depth && !token->in_directive && !may_be_in_macro_call(mention) &&
+			 (!branch || lines[branch].compiled || branch == lines[item->first_line].branch))
+			return true;
+	}
+	return false;
+}
+
+/* A static that stays needs a user, or the compiler calls it unused. */
 static void keep_a_user(struct plan *plan, const struct item *item)
 {
 	struct item *user = NULL;
 
-	vec_each(mention, &item->name->word->mentions) {
-		const struct token *token = mention_token(mention);
-		const struct tree_line *lines = mention->file->lines.items;
-		const uint32_t branch = lines[token->line].branch;
-
-		if (mention->file != item->file || !is_use(mention, item) || token->names || token->item == item)
-			continue;
-		if (is_removed(token))
-			user = token->item->definition ?: token->item;
-		else if (!token->in_directive &&
-			 (!branch || lines[branch].compiled || branch == lines[item->first_line].branch))
-			return;
-	}
-	if (user)
+	if (!has_sure_use(item, item->name->word, 0, &user) && user)
 		keep(plan, user, xasprintf("%s has to stay, and could become unused", item->name->word->text));
 }
 
@@ -304,7 +333,8 @@ void plan_removal(const struct tree *tree, const struct items *items, struct men
 		const struct item *item = plan.considered.items[i];
 
 		if (item->goes)
-			consider_helpers(&plan, item);
+			tokens_each(token, item->file, item->first_line, item->last_line)
+				consider_helpers(&plan, item->file, token->word, 0);
 		if (item->goes && item->is_wanted)
 			consider_tables(&plan, item);
 	}
@@ -316,7 +346,7 @@ void plan_removal(const struct tree *tree, const struct items *items, struct men
 					keep_if_named(&plan, *item);
 		} while (plan.changed);
 		vec_each(item, &plan.considered)
-			if (!(*item)->goes && (*item)->is_static && !(*item)->ran)
+			if (!(*item)->goes && (*item)->is_helper && !(*item)->ran)
 				keep_a_user(&plan, *item);
 	} while (plan.changed);
 	vec_each(item, items)
@@ -329,4 +359,5 @@ void plan_removal(const struct tree *tree, const struct items *items, struct men
 			if ((*item)->goes && !is_removed(mention_token(mention)) && is_use(mention, *item))
 				vec_push(sites, *mention);
 	vec_clear(&plan.considered);
+	map_clear(&plan.followed);
 }

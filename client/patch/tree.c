@@ -66,7 +66,9 @@ static void advance(struct scanner *scanner, const char *to, uint8_t flags)
 static void add_token(struct scanner *scanner, char sign, const char *name, size_t length)
 {
 	struct tree_file *file = scanner->file;
-	struct word *word = length ? intern(scanner->tree, name, length) : NULL;
+	const bool in_include = scanner->in_directive && file->tokens.count > scanner->directive + 1 &&
+				token_is(&file->tokens.items[scanner->directive + 1], "include");
+	struct word *word = length && !in_include ? intern(scanner->tree, name, length) : NULL;
 
 	if (word)
 		vec_push(&word->mentions, { file, (uint32_t)file->tokens.count });
@@ -111,7 +113,9 @@ static void note_directive(struct scanner *scanner, const struct token *token)
 	if (position == 1 && (switches || starts_with(token->word->text, "if")))
 		vec_push(&scanner->branches, token->line);
 	if (position == 2 && token_is(token - 1, "define"))
-		token->word->is_macro = true;
+		token->word->defines++;
+	if (position == 3 && token_is(token, "static") && token_is(token - 2, "define") && token[-1].word)
+		token[-1].word->static_defines++;
 	if (position > 2 && token[-1].sign == '#' && token[-2].sign == '#')
 		token->word->after_paste = true;
 }
@@ -136,9 +140,9 @@ static void scan_name(struct scanner *scanner)
 		const struct token *token = vec_last(&scanner->file->tokens);
 
 		scanner->in_asm |= token_is(token, "asm") || token_is(token, "__asm__") || token_is(token, "__asm");
-		if (scanner->in_directive)
+		if (token->word && scanner->in_directive)
 			note_directive(scanner, token);
-		if (starts_with(end + strspn(end, " \t"), "##"))
+		if (token->word && starts_with(end + strspn(end, " \t"), "##"))
 			token->word->before_paste = true;
 	}
 	advance(scanner, end, LINE_CODE);

@@ -20,7 +20,8 @@ struct word {
 	struct word *next; /* with the same hash */
 	VEC(struct mention) mentions;
 	VEC(struct item *) items;
-	bool is_macro, before_paste, after_paste; /* it stands somewhere after #define, before ##, after ## */
+	uint32_t defines, static_defines; /* how often it is defined as a macro, and as one that begins with `static` */
+	bool before_paste, after_paste;	  /* it stands somewhere before ##, after ## */
 	char text[];
 };
 

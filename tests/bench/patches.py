@@ -1,23 +1,26 @@
 #!/usr/bin/python3
 """Applies the patches of `deadcode` to real programs, then builds and runs what remains. Needs root."""
 import argparse
+import os
 import re
 import shutil
 import sys
 import tempfile
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from dead_lines import PROGRAMS, use  # noqa: E402
-from support import BUILD_DIR, Profctl, need, run  # noqa: E402
+from support import BUILD_DIR, Daemon, Profctl, need, run  # noqa: E402
 from support.bench import Row, report  # noqa: E402
 from support.real_programs import KEPT, real_program  # noqa: E402
 
 DEADCODE = ("deadcode", "--min-watched", "0")
-STRICT = ["-Werror=unused-function", "-Werror=unused-variable", "-Werror=implicit-function-declaration"]
+STRICT = ["-Wunused-function", "-Wunused-variable", "-Werror=implicit-function-declaration"]
 LARGEST = 10
+OWN_PROGRAMS = ("profd", "profd-worker", "profctl")
 
 
 class Checkout:
@@ -66,32 +69,88 @@ class Checkout:
         return run([self.command[0], *objects, *self.libraries, "-o", "patched"], cwd=self.root, status=None).stderr
 
 
-def errors(output: str) -> set[str]:
-    return set(re.findall(r"^(\S+:\d+):\d+: error", output, re.M))
+def complaints(output: str) -> list[tuple[str, str]]:
+    return re.findall(r"^(\S+:\d+):\d+: (error.*|warning.*-Wunused.*)", output, re.M)
 
 
 def removed(remarks: str) -> int:
     return int(re.findall(r"functions removed: (\d+)", remarks)[0])
 
 
+class OwnCheckout(Checkout):
+    """profd's own source, with a copy of an unoptimized build of it."""
+
+    def __init__(self, build: Path, folder: Path) -> None:
+        self.root = shutil.copytree(build.parent, folder, symlinks=True, ignore=lambda parent, names: [
+            name for name in names if Path(parent) == build.parent and name.startswith((".", "build"))])
+        self.build = shutil.copytree(build, folder / ".build", symlinks=True,
+                                     ignore=shutil.ignore_patterns("tests", "profd.db*"))
+        self.command = ["gcc"]
+        steps = run([need("ninja"), "-t", "commands", *OWN_PROGRAMS], cwd=self.build).stdout.splitlines()
+        self.steps = {step.rsplit(" ../", 1)[1]: step for step in steps if re.search(r" -c \.\./\S+\.c$", step)}
+        self.links = [step for step in steps if re.search(r"ar csr|-Wl,", step) and " -c " not in step]
+        self.units = sorted(self.steps)
+
+    def compile(self, units: list[str], suffix: str) -> str:
+        def one(unit: str) -> str:
+            command = f"{self.steps[unit]} -Werror{' -fsyntax-only' * (suffix == 'new')}"
+            return run(["sh", "-c", command], cwd=self.build, status=None, timeout=600).stderr
+
+        with ThreadPoolExecutor(2) as pool:
+            return re.sub(r"^\.\./", "", re.sub(r"\x1b\[\d*;?\d*[mK]", "", "".join(pool.map(one, units))), flags=re.M)
+
+    def link(self, changed: list[str]) -> str:
+        """The patch of a cut is only compiled."""
+        return "" if changed else run(["sh", "-c", " && ".join(self.links)], cwd=self.build, status=None).stderr
+
+
+def use_profd(build: Path, folder: Path) -> None:
+    ctl = [build / "profctl", "--db", folder / "used.db"]
+    run([*ctl, "record", "--", "sh", "-c", "i=0; while [ $i -lt 50000 ]; do i=$((i+1)); done"])
+    for command in "top", "heatmap", "density", "binaries", "check":
+        run([*ctl, command])
+
+
+def measure_profd(build: Path, folder: Path, cuts: int) -> list[Row]:
+    checkout = OwnCheckout(build.resolve(), folder / "source")
+    watched = folder / "watched"
+    watched.mkdir()
+    with Daemon(folder, "--pid", os.getpid(), frequency=99, config="[watch]\nmemory = 16G\n") as daemon:
+        for name in OWN_PROGRAMS:
+            daemon.run("watch", shutil.copy(build / name, watched))
+        use_profd(watched, folder)
+    return try_patches("profd", Profctl("--db", daemon.db), (), checkout, cuts,
+                       lambda: use_profd(checkout.build, watched))
+
+
 def measure(builds: Path, name: str, folder: Path, cuts: int) -> list[Row]:
-    ctl = Profctl("--db", folder / "profd.db")
     copy = use(name, real_program(name, "gcc", builds), folder / "before", BUILD_DIR / "profctl", "--db",
                folder / "profd.db", "record", "--probe", "--")
     checkout = Checkout(name, builds / name, folder / "source")
-    asking = (*DEADCODE, "--binary", copy, "--source-root", checkout.root)
+    return try_patches(name, Profctl("--db", folder / "profd.db"), ("--binary", copy), checkout, cuts,
+                       lambda: use(name, checkout.root / "patched", folder / "after"))
+
+
+def try_patches(name: str, ctl: Profctl, selector: tuple, checkout: Checkout, cuts: int, work: Callable) -> list[Row]:
+    asking = (*DEADCODE, *selector, "--source-root", checkout.root)
+    # profd's objects are there already, and it builds with -Werror.
+    before = {text for _, text in complaints(checkout.compile([] if name == "profd" else checkout.units, "o"))}
+
+    def errors(output: str) -> set[str]:
+        return {place for place, text in complaints(output) if text not in before}
+
     whole = ctl.run(*asking, "--format", "patch")
     checkout.apply(whole.stdout)
-    complaints = checkout.compile(checkout.units, "o")
-    assert not errors(complaints) and not checkout.link([]), complaints
-    use(name, checkout.root / "patched", folder / "after")
-    print(f"{name}: {removed(whole.stderr)} unreferenced functions removed; it builds and runs", file=sys.stderr)
     changed = checkout.affected(whole.stdout)
+    output = checkout.compile(changed, "o")
+    assert not errors(output) and not checkout.link([]), output
+    work()
+    print(f"{name}: {removed(whole.stderr)} unreferenced functions removed; it builds and runs", file=sys.stderr)
     checkout.apply(whole.stdout, "--reverse")
     checkout.compile(changed, "o")
 
     clean = functions = 0
-    largest = sorted((cut for cut in ctl.json(*asking)["binaries"][0]["cuts"] if cut["sites"]),
+    largest = sorted((cut for binary in ctl.json(*asking)["binaries"] for cut in binary["cuts"] if cut["sites"]),
                      key=lambda cut: -cut["bytes"])[:cuts]
     for cut in largest:
         result = ctl.run(*asking, "--format", "patch", "--cut", cut["id"])
@@ -119,8 +178,11 @@ def main() -> int:
     parser.add_argument("--builds", type=Path, default=KEPT, help="the folder in which the programs are kept")
     parser.add_argument("--only", choices=PROGRAMS, action="append", help="this program alone")
     parser.add_argument("--cuts", type=int, default=LARGEST, help="how many of the largest cuts to try")
+    parser.add_argument("--profd", type=Path, metavar="BUILD", help="try profd instead, as scripts/self-deadcode built it")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="profd-bench-") as name:
+        if options.profd:
+            return report(measure_profd(options.profd, Path(name), options.cuts))
         return report([row for program in options.only or PROGRAMS
                        for row in measure(options.builds, program, Path(name, program), options.cuts)])
 

@@ -10,10 +10,12 @@ from support import Profctl, need, need_root, run
 PATCH = ("deadcode", "--min-watched", "0", "--format", "patch")
 ODD = 'odd "é\tname.c'
 # More than a compiler could inline without a trace.
-SAY = "-DSAY(text)=({ for (volatile int i = 0; i < 3; i++) puts(text); puts(text); })"
+SAY = "-DSAY(text)=({ for (volatile int i = 0; i < 3; i++) { puts(text); } puts(text); })"
 SOURCES = {
     "lib.h": """/* The library. */
 int used(int n);
+#define PRIVATE static
+int puts(const char *);
 
 /* Nobody calls this. */
 int unused(int n,
@@ -29,7 +31,7 @@ int rare(int n);
 
 static int helper(int n);
 
-static const char *const table[] = {
+PRIVATE const char *const table[] = {
     "a}", "b",
 };
 
@@ -72,16 +74,32 @@ int rare(int n)
 {
     return rare_helper(n) + 1;
 }
+
+#define DEFINE(name) __attribute__((noipa)) static int name(void) { return SAY(#name); }
+DEFINE(generated)
+
+int after_a_macro(void) { return SAY("after"); }
+int calls_generated(void) { return generated() + SAY("generated"); }
+
+#define CHECK(condition)
+#define INDIRECT() behind_macro()
+static int checked(void) { return SAY("checked"); }
+static int behind_macro(void) { return SAY("behind"); }
+int calls_checked(void) { return checked() + SAY("calls"); }
+int calls_macro(void) { return INDIRECT() + SAY("macro"); }
+int stdio(void) { return SAY("named like a header"); }
+__attribute__((constructor)) static void checks(void) { CHECK(checked()); }
 """,
     "main.c": """#include "lib.h"
 #define CALL(what) what##_name()
+__attribute__((noipa)) static int twice(int n) { return SAY("twice") + rare(n); }
 static int helper(int n) { return used(n); }
 int main(int argc, char **argv)
 {
     if (0)
         return optimised_away() + CALL(pasted);
     if (argc > 5)
-        return rare(argv[0][0]);
+        return twice(argv[0][0]);
     return !helper(argc);
 }
 """,
@@ -156,8 +174,8 @@ def test_the_patch_applies_builds_and_runs(ctl, tree, tool, tmp_path):
     assert (tree / ODD).read_bytes() == "\ufeffint puts(const char *);\r\n".encode()
     assert not re.search("dump|Prints", (tree / "cart.cc").read_text())
     library = (tree / "lib.c").read_text()
-    assert not re.search(r"\bhelper|table|Goes with|\n\n\n", library) and "int ignored(" in library
-    for name, reason in [("optimised_away", "main.c:7 still names it"), ("other_platform", "lib.c:34 still names it"),
+    assert not re.search(r"\bhelper|table|Goes with|int stdio|after_a_macro|\n\n\n", library) and "int ignored(" in library
+    for name, reason in [("optimised_away", "main.c:8 still names it"), ("other_platform", "lib.c:34 still names it"),
                          ("pasted_name", "a macro may put"), ("left", "its bounds are unclear"),
                          ("only_compiled_user", "two_users has to stay")]:
         assert f": {name}: {reason}" in result.stderr.decode()
@@ -167,7 +185,7 @@ def test_after_a_cut_the_compiler_complains_only_at_the_listed_site(ctl, tree):
     (binary,) = ctl.json(*PATCH[:3])["binaries"]
     (cut,) = [cut for cut in binary["cuts"] if "rare" in cut["functions"]]
     result = ctl.run(*PATCH, "--source-root", tree, "--cut", cut["id"])
-    assert re.findall("left to edit: (.*)", result.stderr) == ["main.c:9: rare"]
+    assert re.findall("left to edit: (.*)", result.stderr) == ["main.c:9: twice"]
     run([need("git"), "apply"], cwd=tree, input=result.stdout)
     assert re.findall(r"^(\S+:\d+):\d+: error", build(tree, status=1).stderr, re.M) == ["main.c:9"]
     assert "rare" not in (tree / "lib.c").read_text() and "unused(" in (tree / "lib.c").read_text()
