@@ -122,7 +122,8 @@ static void find_bounds(struct item *item)
 	item->first_line = start->line;
 	item->is_helper = item->is_static;
 	for (const struct token *token = start; token < item->name && !item->is_member; token++)
-		item->is_helper |= token->word && token->word->defines && token->word->defines == token->word->static_defines;
+		item->is_helper |=
+			token->word && token->word->defines && token->word->defines == token->word->static_defines;
 	if (!end || has_unclear_start(item, start))
 		item->obstacle = "its bounds are unclear";
 	else if (file->tokens.items + first->token != start || first->flags & LINE_IN_COMMENT)
@@ -189,8 +190,15 @@ struct item *items_add_unparsed(struct items *items, struct tree_file *file, str
 {
 	struct item *item = name->names = xcalloc(1, sizeof(*item));
 
-	*item = (struct item){ file, name, ITEM_FUNCTION, xstrdup(""), xstrdup(""), name->line, name->line,
-			       .is_helper = file->is_private, .obstacle = "ctags finds no plain definition of it there" };
+	*item = (struct item){ file,
+			       name,
+			       ITEM_FUNCTION,
+			       xstrdup(""),
+			       xstrdup(""),
+			       name->line,
+			       name->line,
+			       .is_helper = file->is_private,
+			       .obstacle = "ctags finds no plain definition of it there" };
 	vec_push(items, item);
 	vec_push(&name->word->items, item);
 	return item;
@@ -207,12 +215,13 @@ static int text_for_ctags(const struct tree_file *file)
 	for (uint32_t line = 1; text.count && line <= tree_last_line(file); line++) {
 		const struct token *first = file->tokens.items + lines[line].token, *next = first + 2;
 
-		if (next >= end || first->line != line || first->in_directive || !is_capitals(first) || first[1].sign != '(' ||
-		    text.items[lines[line].offset] != (uint8_t)first->sign)
+		if (next >= end || first->line != line || first->in_directive || !is_capitals(first) ||
+		    first[1].sign != '(' || text.items[lines[line].offset] != (uint8_t)first->sign)
 			continue;
 		for (int depth = 1; depth && next < end && !strchr(";{", next->sign); next++)
 			depth += (next->sign == '(') - (next->sign == ')');
-		if (next == end || !next->word || next->line == next[-1].line || lines[next[-1].line + 1].flags & LINE_IN_COMMENT)
+		if (next == end || !next->word || next->line == next[-1].line ||
+		    lines[next[-1].line + 1].flags & LINE_IN_COMMENT)
 			continue;
 		for (size_t at = lines[line].offset; at < lines[next[-1].line + 1].offset; at++)
 			text.items[at] = text.items[at] == '\n' ? '\n' : ' ';

@@ -152,9 +152,10 @@ static struct item *add_unparsed(struct patch *patch, const json_t *function)
 
 	if (!file || line > tree_last_line(file))
 		return NULL;
-	tokens_each(token, file, line, line)
-		if (token->word && !token->names && token->word == word_of(patch, name_of(function)))
-			return items_add_unparsed(&patch->items, file, token);
+	tokens_each(token, file, line,
+		    line) if (token->word && !token->names &&
+			      token->word == word_of(patch, name_of(function))) return items_add_unparsed(&patch->items,
+													  file, token);
 	return NULL;
 }
 
@@ -251,8 +252,7 @@ static int match_report(struct patch *patch, const json_t *report, struct error 
 			CLEANUP(freep) char *key = cut_key(binary, json_get_text(function, "cut"));
 			struct item *item = definition_of(patch, function) ?: add_unparsed(patch, function);
 
-			if (json_object_get(patch->cuts, key) &&
-			    !json_get_bool(function, "shared_source"))
+			if (json_object_get(patch->cuts, key) && !json_get_bool(function, "shared_source"))
 				want(patch, function);
 			else if (item && json_get_bool(function, "shared_source"))
 				item->is_pinned = true;

@@ -5,7 +5,7 @@
 struct plan {
 	const struct tree *tree;
 	struct items considered; /* borrowed */
-	struct map followed; /* the words whose helpers are considered, by file and word */
+	struct map followed;	 /* the words whose helpers are considered, by file and word */
 	bool changed;
 };
 
@@ -250,7 +250,8 @@ static bool has_sure_use(const struct item *item, const struct word *word, unsig
 
 		if (macro && macro != token && depth < MAX_MACRO_DEPTH)
 			has_sure_use(item, macro->word, depth + 1, user);
-		if (mention->file != item->file || token->names || token->item == item || (!depth && !is_use(mention, item)))
+		if (mention->file != item->file || token->names || token->item == item ||
+		    (!depth && !is_use(mention, item)))
 			continue;
 		if (is_removed(token))
 			*user = token->item->definition ?: token->item;

@@ -197,6 +197,7 @@ static void scan(struct tree *tree, struct tree_file *file)
 	}
 	if (vec_last(&file->lines)->offset < file->text.count)
 		start_line(&scanner, 0);
+	vec_last(&file->lines)->flags = 0;
 	vec_clear(&scanner.branches);
 }
 

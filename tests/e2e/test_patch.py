@@ -1,5 +1,6 @@
 """profctl deadcode --format patch, held against git, patch and the compiler."""
 import os
+import random
 import re
 import shutil
 
@@ -203,6 +204,17 @@ def test_a_link_out_of_the_root_is_not_followed(ctl, tree, tmp_path):
     (tree / "cart.cc").symlink_to(tmp_path / "cart.cc")
     patch = ctl.run(*PATCH, "--source-root", tree).stdout
     assert "a/lib.c" in patch and "cart.cc" not in patch
+
+
+@pytest.mark.sanitize
+def test_broken_source_beside_it_changes_nothing(ctl, tree):
+    expected = ctl.run(*PATCH, "--source-root", tree).stdout
+    pieces = [*"\n\n\n(){};,\"'\\#<>:\0", "/*", "*/", "//", "##", "\n#if ", "\n#else", "\n#endif", "\n#define ", " asm",
+              'R"x(', "\nMACRO(", "\nint f(void) { }", "\nstatic int v = 1;", " x ", "\r\n", "1'0"]
+    rng = random.Random(1)
+    for number in range(300):
+        (tree / f"{number}.{rng.choice('ch')}").write_text("".join(rng.choices(pieces, k=rng.randrange(30))))
+    assert ctl.run(*PATCH, "--source-root", tree).stdout == expected
 
 
 def test_refusals_give_the_remedy(ctl, tree):
