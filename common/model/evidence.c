@@ -14,6 +14,8 @@ static void pool(struct evidence_list *list, const struct mark *mark)
 	uintptr_t position = (uintptr_t)map_get(&list->ran_positions, mark->vaddr);
 
 	list->samples = count_add(list->samples, mark->samples);
+	if (!(mark->kinds & MARK_RAN) && mark->last_ns > (intptr_t)map_get(&list->lost_until, mark->vaddr))
+		map_put(&list->lost_until, mark->vaddr, (void *)mark->last_ns); /* NOLINT(performance-no-int-to-ptr) */
 	if (position) {
 		mark_merge(&list->ran.items[position - 1], mark);
 		return;
@@ -88,6 +90,7 @@ void evidence_list_drop_marks(struct evidence_list *list)
 	map_clear(&list->rosters);
 	map_clear(&list->site_tables);
 	map_clear(&list->ran_positions);
+	map_clear(&list->lost_until);
 	marks_clear(&list->ran);
 }
 

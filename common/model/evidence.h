@@ -104,6 +104,7 @@ struct evidence_list {
 	struct marks ran;	  /* of all records, lost probes included, in no order */
 	struct map ran_positions; /* by address: from 1, in `ran` */
 	uint64_t samples;	  /* in those marks */
+	struct map lost_until;	  /* by address: the end of its latest loss, which a run hides in `ran` */
 	/* What the periods borrow: struct roster and struct sites, owned, under keys of the caller's choice. */
 	struct map rosters, site_tables;
 };

@@ -39,7 +39,8 @@ def await_label(daemon, app, name):
 
 
 @pytest.mark.sanitize
-def test_since_lists_what_stopped_running_but_not_what_a_start_or_a_thread_needs(build, serve, blind_daemon, tmp_path):
+def test_since_lists_what_stopped_running_but_not_what_a_start_or_a_thread_needs(build, serve, blind_daemon, tmp_path,
+                                                                                clickhouse):
     app, daemon = build(), blind_daemon(config=QUICK)
     daemon.run("watch", app)
     server, other = serve(app), serve(app)
@@ -64,8 +65,11 @@ def test_since_lists_what_stopped_running_but_not_what_a_start_or_a_thread_needs
     assert not found["main"].get("startup_only")
     daemon.run("snapshot", tmp_path / "snapshot")
     profctl("--db", tmp_path / "merged.db", "merge", tmp_path / "snapshot")
+    fleet = "--clickhouse", clickhouse.url, "--database", clickhouse.new_database(tables=True)
+    daemon.run("push", *fleet)
+    profctl("fleet", "pull", "--output", tmp_path / "pulled.db", *fleet)
     never = {f"step_{n}" for n in STEPS - {10, 11, 12, 20, 21, 22, 23}}
-    for source in daemon, Profctl("--db", tmp_path / "merged.db"):
+    for source in daemon, Profctl("--db", tmp_path / "merged.db"), Profctl("--db", tmp_path / "pulled.db"):
         assert dead(source, app) == never
         assert dead(source, app, *since) == never | {"step_22"}
         early = {f["name"] for f in report(source, app, *since)["startup_only"] if "file" in f}
@@ -111,6 +115,21 @@ def test_a_reader_meets_no_probe_of_a_round_and_does_not_end_the_proof(build, se
     wait_for_watches(daemon, "armed")
     server.step(21)
     assert dead(daemon, app, *since) & {"step_10", "step_20", "step_21"} == {"step_20"}
+
+
+def test_a_probe_that_a_process_has_lost_proves_nothing(build, serve, blind_daemon):
+    app, daemon = build(), blind_daemon(config="[watch]\nstart_up = 200ms\nrearm_interval = 2s\n")
+    daemon.run("watch", "--lines", app)
+    server = serve(app)
+    server.step(10)
+    await_label(daemon, app, "step_10")
+    server.ask("run 20 90 1")
+    await_round(daemon)
+    since = now()
+    wait_until(lambda: {"step_20", "step_90"} <= dead(daemon, app, *since), "both to be disused")
+    server.ask("discard 90")
+    server.step(90)
+    assert dead(daemon, app, *since) & {"step_20", "step_90"} == {"step_20"}
 
 
 def test_exit_code_of_the_last_build_is_not_dead_in_the_next(build, serve, blind_daemon):

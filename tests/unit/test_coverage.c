@@ -131,6 +131,33 @@ static void test_instrumentation_holds_despite_obstacles_and_inlining(void **sta
 	assert_int_equal(world->coverage.verdicts.items[1].watched_ns, HOUR);
 }
 
+static void test_code_that_ran_is_disused_only_if_every_host_had_its_probe(void **state)
+{
+	struct world *world = *state;
+	const uint8_t later = MARK_PROBE | MARK_LATER;
+
+	/* T(8) is midnight, and rounds begin at T(3) and T(12). */
+	watch(world, "a", 0xff, 0, 1);
+	add_armed(world, "........", 1, 3)->starts = 0;
+	add_armed(world, "........", 3, 8)->starts = 0;
+	add_armed(world, "........", 8, 12)->starts = 0;
+	add_armed(world, "........", 12, 20)->starts = 0;
+	for (uint32_t i = 0; i < 3; i++)
+		set_mark(world, i, later, T(2));
+	set_mark(world, 3, later, T(4));
+	set_mark(world, 4, later | MARK_AT_EXIT, T(2));
+	set_mark(world, 5, later, T(0) + 1);
+	set_mark(world, 6, MARK_SAMPLE, T(2));
+	assert_string_equal(judge(world), "XXXXXXXN");
+	assert_string_equal(judge_within(world, T(9), 0), "NNNXXXXN");
+	assert_string_equal(judge_within(world, T(13), 0), "NNNNXXXN");
+
+	add_record(world, EVIDENCE_PROBES, "b");
+	add_armed(world, ". ......", 14, 20);
+	set_mark(world, 2, MARK_LOST, T(15));
+	assert_string_equal(judge_within(world, T(13), 0), "NXXNXXXN");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -138,6 +165,7 @@ int main(void)
 		WORLD_TEST(test_time_is_that_of_the_periods_that_armed_the_function),
 		WORLD_TEST(test_a_probe_that_some_process_lacked_gives_no_verdict),
 		WORLD_TEST(test_unknown_inlining_gives_a_verdict_on_machine_code_only),
+		WORLD_TEST(test_code_that_ran_is_disused_only_if_every_host_had_its_probe),
 		WORLD_TEST(test_parts_share_a_verdict),
 		WORLD_TEST(test_probe_inside_a_function_proves_nothing),
 		WORLD_TEST(test_inlined_unless_every_host_is_unentered),

@@ -27,7 +27,8 @@ static bool add_record(struct disuse *disuse, const struct evidence *record, str
 
 struct disuse disuse_of(const struct evidence_list *evidence, const struct watch_gaps *gaps)
 {
-	struct disuse disuse = { gaps->counted.since_ns > gaps->asked.since_ns ? 0 : gaps->asked.since_ns };
+	struct disuse disuse = { gaps->counted.since_ns > gaps->asked.since_ns ? 0 : gaps->asked.since_ns,
+				 &evidence->lost_until };
 	struct stretch last_start = { 0 };
 	bool is_within = false;
 
@@ -65,6 +66,8 @@ bool disuse_holds(const struct disuse *disuse, const struct verdict *verdict, ui
 
 	if ((verdict->kinds & (MARK_LATER | MARK_AT_EXIT | MARK_INSTRUMENTATION)) != MARK_LATER ||
 	    last_ns > disuse->since_ns || !disuse->starts.count)
+		return false;
+	if ((intptr_t)map_get(disuse->lost_until, vaddr) > disuse->since_ns - NS_PER_MS)
 		return false;
 	map_each(slot, &disuse->rosters)
 		if (!has_probe(slot->value, vaddr))

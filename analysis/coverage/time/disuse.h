@@ -13,7 +13,8 @@ struct stretch {
 };
 
 struct disuse {
-	int64_t since_ns;	    /* the function must have last run before this; 0 if nothing can be proven */
+	int64_t since_ns; /* the function must have last run before this; 0 if nothing can be proven */
+	const struct map *lost_until;
 	struct map rosters;	    /* of the armed periods in the times asked for */
 	VEC(struct stretch) starts; /* for each host of those, the last in which a process started */
 };
