@@ -43,8 +43,8 @@ def redis(folder: Path, seconds: float) -> bool:
         rounds, own, watched, served, plain, plain_served = (b - a for a, b in zip(before, read()))
     extra = watched - plain * served / plain_served
     share = (own + max(extra, 0)) / rounds / SHORTEST_DEFAULT_S
-    print(f"{rounds} rounds, each {1000 * own / rounds:.0f} ms of CPU in profd and {1000 * extra / rounds:.0f} ms in Redis: "
-          f"{share:.4%} of a core at one round an hour")
+    print(f"{rounds} rounds, each {1000 * own / rounds:.0f} ms of CPU in profd and "
+          f"{1000 * extra / rounds:.0f} ms in Redis: {share:.4%} of a core at one round an hour")
     return share < 0.001
 
 

@@ -39,8 +39,8 @@ def await_label(daemon, app, name):
 
 
 @pytest.mark.sanitize
-def test_since_lists_what_stopped_running_but_not_what_a_start_or_a_thread_needs(build, serve, blind_daemon, tmp_path,
-                                                                                clickhouse):
+def test_since_lists_what_stopped_running_but_not_what_a_start_or_a_thread_needs(
+        build, serve, blind_daemon, tmp_path, clickhouse):
     app, daemon = build(), blind_daemon(config=QUICK)
     daemon.run("watch", app)
     server, other = serve(app), serve(app)
