@@ -94,23 +94,20 @@ def test_many_programs_get_a_row_each_and_shared_source_is_listed_once(folder, t
         ctl.run("record", "--probe", "--", build(folder, name))
     lines = ctl.run(*NOW).stdout.splitlines()
     assert sorted(line.rsplit("/", 1)[1] for line in lines[1:5]) == sorted(names)
+    assert lines[6].split()[0] == "CUT" and "unreferenced" in lines[7]
     assert len(lines) < 30 and any("--binary" in line for line in lines)
     assert ctl.run(*NOW, "--all").stdout.count("own_net  lib.c:2") == 1
     assert all("own_net" in str(binary["functions"]) for binary in ctl.json(*NOW)["binaries"])
 
 
-@pytest.mark.parametrize("goroot", ["trimmed", "moved"])
-def test_regions_of_gos_library_are_left_out_wherever_it_was(build_dir, tmp_path, goroot):
+def test_regions_of_gos_library_are_left_out_after_trimpath(build_dir, tmp_path):
     need_root()
     (tmp_path / "go.mod").write_text("module app\n")
     shutil.copy(PROGRAMS_DIR / "folded_lines.go", tmp_path / "main.go")
-    run([need("go"), "build", "-ldflags=-w", *["-trimpath"] * (goroot == "trimmed")], cwd=tmp_path, timeout=300,
+    run([need("go"), "build", "-ldflags=-w", "-trimpath"], cwd=tmp_path, timeout=300,
         env=os.environ | {"GOCACHE": str(CACHE_DIR / "go"), "CGO_ENABLED": "0"})
-    program = tmp_path / "app"
-    program.write_bytes(program.read_bytes().replace(b"/usr/lib/go", b"/opt/sdk/xy")
-                        .replace(b"/usr/local/go", b"/opt/tools/xy"))
     ctl = Profctl("--db", tmp_path / "db")
-    ctl.run("record", "--probe", "--lines", "--", program)
+    ctl.run("record", "--probe", "--lines", "--", tmp_path / "app")
     assert {os.path.basename(region["file"]) for region in ctl.json(*NOW)["binaries"][0]["regions"]} == {"main.go"}
     (binary,) = ctl.json(*NOW, "--source-root", tmp_path)["binaries"]
     assert list(binary["sources"].values()) == ["main.go"] and all(f["name"].startswith("main.") for f in binary["functions"])

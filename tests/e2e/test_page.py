@@ -274,6 +274,11 @@ def test_dead_code_is_searched_sorted_and_scrolled(page, app):
     assert not listed(page) and page.text("#matches").startswith("0 of ")
 
 
+def test_cuts_are_those_of_deadcode(page, app):
+    cuts = app.ctl.json("deadcode", "--min-watched", 0)["binaries"][0]["cuts"][:200]
+    assert cuts and page.texts("#cuts summary .badge") == [cut["kind"] for cut in cuts]
+
+
 def test_hostile_names_stay_text(page):
     assert page.text("#title") == PROGRAM
     # Their symbols no longer agree with the DWARF, so they are listed as maybe inlined.
