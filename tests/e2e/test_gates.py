@@ -13,7 +13,8 @@ from support import Profctl, need, need_root, run
 
 NOW = ("deadcode", "--min-watched", "0")
 NAME = "src/my café.c"
-USED = 'int\nused(int n)\n{\n\tif (n > 2) {\n\t\tputs("many");\n\t\tputs("more");\n\t}\n\tputs("always");\n\treturn n;\n}\n\n'
+USED = ('int\nused(int n)\n{\n\tif (n > 2) {\n\t\tputs("many");\n\t\tputs("more");\n\t}\n'
+        '\tputs("always");\n\treturn n;\n}\n\n')
 IDLE = '/* Nobody calls\n   this one. */\nvoid\nidle(int n)\n{\n\tputs("idle");\n\ttable[0] = n;\n}\n\n'
 RARE = 'void rare(void)\n{\n\tputs("rare");\n}\n\n'
 MAIN = ('int main(int argc, char **argv)\n{\n\tvoid (*volatile hook)(int) = idle;\n'
