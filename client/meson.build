@@ -58,6 +58,7 @@ client = declare_dependency(
     'render/coverage/source.c',
     'render/coverage/startup.c',
     'render/coverage/watches.c',
+    'render/coverage/why.c',
     'render/density.c',
     'render/diff.c',
     'render/doctor.c',

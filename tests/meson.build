@@ -9,6 +9,7 @@ slow = ['chunk', 'merge', 'remembering']
 foreach name : [
   'addr_space',
   'block_table',
+  'cuts',
   'block_verdicts',
   'branch_stack',
   'burst',
@@ -73,3 +74,4 @@ executable('history', 'bench/history.c', dependencies: daemon)
 executable('replay', 'bench/replay.c', dependencies: daemon)
 executable('ninety_days', 'bench/ninety_days.c', dependencies: daemon)
 executable('make_snapshots', 'bench/make_snapshots.c', dependencies: [analysis, collector, store])
+executable('time_cuts', 'bench/time_cuts.c', dependencies: [worker])

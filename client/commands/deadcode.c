@@ -8,6 +8,7 @@
 #include "client/gates.h"
 #include "client/patch/patch.h"
 #include "client/render/coverage/deadcode.h"
+#include "client/render/coverage/why.h"
 #include "common/base/text/quantity.h"
 #include "common/base/text/user_file.h"
 
@@ -17,6 +18,7 @@
 static const struct option_spec options[] = {
 	{ "min-watched", "TIME", "how long a function must have been watched (default 7d)" },
 	{ "include-unseen", NULL, "also list functions with weak evidence, marked as such" },
+	{ "why", "NAME", "show the chain from live code to this function, and its cut" },
 	{ "one-build", NULL, "leave out what the program's other builds show" },
 	{ "ignore", "FILE...", "leave out the names and source paths that fit its globs" },
 	{ "baseline", "FILE", "show what has changed since this JSON report" },
@@ -165,6 +167,33 @@ static void print_remarks(const struct request *request, const json_t *report)
 			log_line("%s", json_string_value(item));
 }
 
+static int explain(const struct invocation *invocation, struct request *request, struct error *err)
+{
+	static const char *const others[] = { "format",	     "output",	   "baseline",	 "fail-over",
+					      "fail-on-new", "fail-blind", "check-diff", "cut",
+					      "quiet",	     "limit",	   "all" };
+	const char *name = options_get(&invocation->options, "why");
+	json_auto_t *report = NULL;
+	size_t found = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(others); i++)
+		if (options_get(&invocation->options, others[i]))
+			return error_set(err, -EUSAGE, "--why prints no report; leave out --%s", others[i]);
+	json_object_del(request->params, "format");
+	json_put(request->params, "limit", json_count(0));
+	json_put(request->params, "why", json_text(name));
+	if (command_ask(invocation, "deadcode", request->params, &report, err) < 0)
+		return err->code;
+	json_each(binary, json_object_get(report, "binaries"))
+		found += json_array_size(json_object_get(binary, "why"));
+	if (json_object_get(report, "unmatched"))
+		return error_set(err, -ENOENT, "%s", json_get_text(report, "unmatched"));
+	if (!found)
+		return error_set(err, -ENOENT, "no function is called %s; `profctl coverage` lists the names", name);
+	command_print_functions(invocation, why_print, report);
+	return 0;
+}
+
 static int run_deadcode(const struct invocation *invocation, struct error *err)
 {
 	CLEANUP(request_clear) struct request request = { 0 };
@@ -177,6 +206,8 @@ static int run_deadcode(const struct invocation *invocation, struct error *err)
 	if (read_request(invocation, &request, err) < 0 ||
 	    gates_put_options(&invocation->options, request.params, &request.texts, err) < 0)
 		return err->code;
+	if (options_get(&invocation->options, "why"))
+		return explain(&asking, &request, err);
 	if (options_get(&invocation->options, "check-diff"))
 		return gates_check_diff(&asking, request.params, request.output, err);
 	if (request.format == FORMAT_TEXT || request.format == FORMAT_PATCH)

@@ -62,7 +62,7 @@ void reading_add(struct reference_reading *reading, struct reference reference, 
 
 	if (variable && variable->holder)
 		add_to(reading, reference, variable->holder);
-	if (reference.vaddr && (!variable || variable->vaddr != target) && next < reading->variables.count &&
+	if (reference.vaddr && !sorted_find(&reading->variables, vaddr, target) && next < reading->variables.count &&
 	    reading->variables.items[next].holder && reading->variables.items[next].vaddr - target <= ELEMENT_BYTES)
 		add_to(reading, reference, reading->variables.items[next].holder);
 }
@@ -71,7 +71,7 @@ static void note_variable(const struct elf_symbol *symbol, void *context)
 {
 	struct reference_reading *reading = context;
 
-	if (symbol->kind == SYMBOL_OTHER && extent_is_valid(symbol->vaddr, symbol->size))
+	if (symbol->kind == SYMBOL_OTHER && symbol->vaddr + symbol->size >= symbol->vaddr)
 		vec_push(&reading->variables,
 			 { symbol->vaddr, symbol->size, symbol->name, .is_exported = symbol->source == NAMES_DYNSYM });
 }
@@ -163,6 +163,9 @@ static void place_variable(struct reference_reading *reading, size_t cu, Dwarf_D
 
 	struct holder *holder = &reading->table->holders.items[variable->holder - HOLDER_BIT];
 
+	/* Compilers add to the symbol of a function's static variable, as in table.15. */
+	if (!starts_with(variable->name, "_Z") && strchr(variable->name, '.') && dwarf_diename(die))
+		holder->name = reading_keep(reading, dwarf_diename(die));
 	holder->file = reading_keep(reading, debug_info_imported_file(reading->info, cu, &attribute));
 	holder->line = debug_info_number(debug_info_inherited(die, DW_AT_decl_line, &attribute));
 }
@@ -203,6 +206,21 @@ static bool is_go_method(const char *name)
 	return strchr(name, '[') || (dot && strchr(dot + 1, '.') && !go_name_is_closure(name));
 }
 
+static void add_exports(struct reference_reading *reading)
+{
+	const struct reference export = {
+		.from = reading_add_holder(reading, (struct holder){ .kind = HOLDER_EXPORTS, .is_pinned = true }),
+		.kind = REFERENCE_ADDRESS,
+	};
+
+	vec_each(function, &reading->s->survey.functions)
+		if (function->flags & SURVEYED_EXPORTED)
+			add_to(reading, export, function->leader);
+	vec_each(variable, &reading->variables)
+		if (variable->holder && variable->is_exported)
+			add_to(reading, export, variable->holder);
+}
+
 void reading_read_data(struct reference_reading *reading)
 {
 	struct surveying *s = reading->s;
@@ -228,6 +246,9 @@ void reading_read_data(struct reference_reading *reading)
 		if (holders.items[i])
 			reading_add(reading, (struct reference){ .from = holders.items[i], .kind = REFERENCE_ADDRESS },
 				    s->pointers.items[i].target);
+	/* Only in a library. An executable's exports just mark a cut, since -rdynamic exports everything. */
+	if (!s->start_up.items[0])
+		add_exports(reading);
 	for (size_t cu = 0; reading->info && cu < debug_info_cu_count(reading->info); cu++) {
 		Dwarf_Die unit = debug_info_cu(reading->info, cu);
 

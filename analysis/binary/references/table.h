@@ -15,6 +15,7 @@ enum holder_kind {
 	HOLDER_TABLE,
 	HOLDER_VTABLE,
 	HOLDER_INLINED, /* a function that exists only inlined */
+	HOLDER_EXPORTS, /* a library's dynamic symbol table */
 	HOLDER_KINDS,
 };
 

@@ -7,6 +7,7 @@
 #include <inttypes.h>
 
 #include "analysis/coverage/cuts/graph.h"
+#include "analysis/coverage/source_path.h"
 #include "common/base/map.h"
 #include "common/base/text/text.h"
 
@@ -72,14 +73,12 @@ static void order_nodes(struct cutting *c)
 		vec_push(&c->order, finished.items[--finished.count]);
 }
 
-/* A library's exports are sites of their own. An executable's only mark the cut, since -rdynamic exports everything. */
-static void find_entries(struct cutting *c, bool is_executable)
+static void find_entries(struct cutting *c)
 {
 	vec_each(node, &c->order) {
 		struct cut_notes *notes = &c->notes[*node];
 
-		notes->is_entry = c->graph.first_in[*node] == c->graph.first_in[*node + 1] ||
-				  (c->graph.nodes[*node].is_exported && !is_executable);
+		notes->is_entry = c->graph.first_in[*node] == c->graph.first_in[*node + 1];
 		cut_graph_each(edge, &c->graph, in, *node) notes->is_entry |= !may_go(c, edge->from);
 	}
 }
@@ -244,7 +243,12 @@ static void add_sites(const struct cutting *c, const struct entry_set *set)
 		{
 			if (may_go(c, edge->from))
 				continue;
-			vec_push(&cut->sites, cut_graph_site(&c->graph, edge));
+
+			const struct cut_site site = cut_graph_site(&c->graph, edge);
+
+			/* Exports come last, from add_needs(). */
+			if (site.kind != CUT_EXPORT)
+				vec_push(&cut->sites, site);
 			errors += is_error_path(c, edge->reference);
 		}
 	}
@@ -326,7 +330,8 @@ static void add_files(const struct cutting *c)
 		}
 	}
 	for (uint32_t i = 0; i < graph->verdicts; i++)
-		if (map_get(&widest, hash_text(text_at(c, graph->nodes[i].file))) == &c->notes[i])
+		if (map_get(&widest, hash_text(text_at(c, graph->nodes[i].file))) == &c->notes[i] &&
+		    !source_is_of_toolchain(text_at(c, graph->nodes[i].file)))
 			vec_push(&c->notes[i].set->cut->files, graph->nodes[i].file);
 }
 
@@ -344,18 +349,18 @@ static int compare_cuts(const void *left, const void *right)
 	return a->ends_in_error - b->ends_in_error ?: COMPARE(b->bytes, a->bytes) ?: strcmp(a->id, b->id);
 }
 
-void cuts_find(const struct coverage *coverage, const uint8_t *roles, bool is_executable, struct cuts *ret)
+void cuts_find(const struct coverage *coverage, const uint8_t *roles, struct cuts *ret)
 {
 	*ret = (struct cuts){ .of = xcalloc(coverage->verdicts.count + 1, sizeof(struct cut *)) };
 	if (!coverage->survey->references.is_known || !memchr(roles, ROLE_DEAD, coverage->verdicts.count))
 		return;
 
-	struct cutting c = { cut_graph_of(coverage, roles, is_executable) };
+	struct cutting c = { cut_graph_of(coverage, roles) };
 	CLEANUP(map_clear) struct map ids = { 0 };
 
 	c.notes = xcalloc(c.graph.count + 1, sizeof(*c.notes));
 	order_nodes(&c);
-	find_entries(&c, is_executable);
+	find_entries(&c);
 	find_sets(&c);
 	fill_cuts(&c, ret);
 	index_sets(&c);

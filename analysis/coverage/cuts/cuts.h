@@ -28,12 +28,12 @@ struct cuts {
 };
 
 /* `roles` has an enum cut_role for each verdict. A survey without references has no cuts. */
-void cuts_find(const struct coverage *coverage, const uint8_t *roles, bool is_executable, struct cuts *ret);
+void cuts_find(const struct coverage *coverage, const uint8_t *roles, struct cuts *ret);
 void cuts_clear(struct cuts *cuts);
 
 /* Fills ret[i] with a shortest chain to verdicts[i] from what stays, the outermost first. It may be empty. */
-void cuts_why(const struct coverage *coverage, const uint8_t *roles, bool is_executable,
-	      const struct positions *verdicts, struct cut_sites *ret);
+void cuts_why(const struct coverage *coverage, const uint8_t *roles, const struct positions *verdicts,
+	      struct cut_sites *ret);
 
 /* A table or vtable that holds the function, or NULL. Its texts are in the survey's strings. O(log n). */
 const struct holder *cuts_table_of(const struct coverage *coverage, const struct verdict *verdict);

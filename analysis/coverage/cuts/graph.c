@@ -122,7 +122,7 @@ static void spread(struct cut_graph *graph, enum node_fate fate, uint32_t first)
 	}
 }
 
-struct cut_graph cut_graph_of(const struct coverage *coverage, const uint8_t *roles, bool is_executable)
+struct cut_graph cut_graph_of(const struct coverage *coverage, const uint8_t *roles)
 {
 	struct cut_graph graph = { coverage, roles, (uint32_t)coverage->verdicts.count };
 
@@ -136,7 +136,7 @@ struct cut_graph cut_graph_of(const struct coverage *coverage, const uint8_t *ro
 	graph.first_in = sort_edges(&graph, graph.out.items, false, graph.in.items);
 	/* A variable that nothing seems to name is more likely reached in a way that we missed. */
 	for (uint32_t i = graph.verdicts; i < graph.count; i++)
-		if (graph.first_in[i] == graph.first_in[i + 1] || (graph.nodes[i].is_exported && !is_executable))
+		if (graph.first_in[i] == graph.first_in[i + 1])
 			graph.nodes[i].fate = NODE_STAYS;
 	spread(&graph, NODE_STAYS, graph.verdicts);
 	spread(&graph, NODE_SHIELDED, 0);
@@ -157,6 +157,8 @@ struct cut_site cut_graph_site(const struct cut_graph *graph, const struct cut_e
 	const struct cut_node *from = &graph->nodes[edge->from], *to = &graph->nodes[edge->to];
 	const struct holder *holder = holder_of(graph, edge->from);
 
+	if (holder && holder->kind == HOLDER_EXPORTS)
+		return cut_graph_export(graph, edge->to);
 	/* A vtable has no source. It is the method's being virtual that puts it there. */
 	if (holder && holder->kind == HOLDER_VTABLE)
 		return (struct cut_site){ from->name, to->name, to->file, to->line, CUT_VTABLE };

@@ -33,7 +33,7 @@ struct cut_graph {
 	for (const struct cut_edge *edge = (graph)->way.items + (graph)->first_##way[node];                            \
 	     (edge) < (graph)->way.items + (graph)->first_##way[(node) + 1]; (edge)++)
 
-struct cut_graph cut_graph_of(const struct coverage *coverage, const uint8_t *roles, bool is_executable);
+struct cut_graph cut_graph_of(const struct coverage *coverage, const uint8_t *roles);
 void cut_graph_clear(struct cut_graph *graph);
 
 struct cut_site cut_graph_site(const struct cut_graph *graph, const struct cut_edge *edge);

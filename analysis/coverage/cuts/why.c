@@ -2,10 +2,10 @@
 #include "analysis/coverage/cuts/cuts.h"
 #include "analysis/coverage/cuts/graph.h"
 
-void cuts_why(const struct coverage *coverage, const uint8_t *roles, bool is_executable,
-	      const struct positions *verdicts, struct cut_sites *ret)
+void cuts_why(const struct coverage *coverage, const uint8_t *roles, const struct positions *verdicts,
+	      struct cut_sites *ret)
 {
-	CLEANUP(cut_graph_clear) struct cut_graph graph = cut_graph_of(coverage, roles, is_executable);
+	CLEANUP(cut_graph_clear) struct cut_graph graph = cut_graph_of(coverage, roles);
 
 	vec_each(verdict, verdicts) {
 		CLEANUP(freep) const struct cut_edge **onward = xcalloc(graph.count, sizeof(struct cut_edge *));
@@ -51,7 +51,7 @@ const struct holder *cuts_table_of(const struct coverage *coverage, const struct
 	for (size_t i = vec_upper_bound(table, to, leader); i-- && table->items[i].to == leader;) {
 		const uint32_t from = table->items[i].from;
 
-		if (from & HOLDER_BIT && table->holders.items[from - HOLDER_BIT].kind != HOLDER_INLINED)
+		if (from & HOLDER_BIT && table->holders.items[from - HOLDER_BIT].kind <= HOLDER_VTABLE)
 			return &table->holders.items[from - HOLDER_BIT];
 	}
 	return NULL;

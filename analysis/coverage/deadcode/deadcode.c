@@ -123,7 +123,7 @@ static void fill_cuts(struct deadcode_report *report, struct ignore_list *ignore
 		report->roles[finding->position] = ROLE_SHIELD;
 	vec_each(finding, &report->lists[LIST_DEAD])
 		report->roles[finding->position] = finding->weak ? ROLE_SHIELD : ROLE_DEAD;
-	cuts_find(coverage, report->roles, report->executable, &report->cuts);
+	cuts_find(coverage, report->roles, &report->cuts);
 }
 
 static int compare_by_size(const void *left, const void *right)

@@ -14,7 +14,7 @@ const struct method methods[METHODS] = {
 			      "source_root only once "
 			      "check_diff fail_on_new fail_blind "
 			      "min_watched include_unseen others one_build ignore baseline fail_over limit format "
-			      "region_limit landmarks",
+			      "why region_limit landmarks",
 			      TAKES_SELECTOR | NEEDS_RUNNING | NEEDS_FINDINGS },
 	[METHOD_DENSITY] = { "density", RIGHT_QUERY, "metric cutoff threshold limit", TAKES_SELECTOR },
 	[METHOD_DOCTOR] = { "doctor", RIGHT_QUERY, "" },

@@ -119,7 +119,7 @@ void cuts_write_why(struct json_writer *writer, const struct deadcode_report *re
 	if (found.count > WHY_MAX)
 		json_write(writer, "why_omitted", json_count(found.count - WHY_MAX));
 	found.count = MIN(found.count, WHY_MAX);
-	cuts_why(coverage, report->roles, report->executable, &found, chains);
+	cuts_why(coverage, report->roles, &found, chains);
 	json_write_open(writer, "why", '[');
 	for (size_t i = 0; i < found.count; i++) {
 		const struct cut *cut = report->cuts.of[found.items[i]];
