@@ -16,11 +16,11 @@ FILES = {
 MAIN = """#include <stdio.h>
 int main(int argc, char **argv)
 {
-	if (argc > 5) {
-		printf("<b>%s is one too many", argv[5]);
-		fflush(stdout);
-	}
-	return puts("NAME") < 0;
+    if (argc > 5) {
+        printf("<b>%s is one too many", argv[5]);
+        fflush(stdout);
+    }
+    return puts("NAME") < 0;
 }
 """
 
@@ -37,7 +37,8 @@ def folder(build_dir, tmp_path_factory):
     folder = tmp_path_factory.mktemp("built")
     for path, name in FILES.items():
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
-        (folder / path).write_text(f'#include <stdio.h>\nvoid {name}(int n) {{ while (n--) printf("{name} %d", n); }}\n')
+        (folder / path).write_text(
+            f'#include <stdio.h>\nvoid {name}(int n) {{ while (n--) printf("{name} %d", n); }}\n')
     Profctl("--db", folder / "db").run("record", "--probe", "--lines", "--", build(folder, "one"))
     shutil.copytree(folder / "app", folder / "checkout")
     (folder / "checkout/util.c").touch()
@@ -110,4 +111,5 @@ def test_regions_of_gos_library_are_left_out_after_trimpath(build_dir, tmp_path)
     ctl.run("record", "--probe", "--lines", "--", tmp_path / "app")
     assert {os.path.basename(region["file"]) for region in ctl.json(*NOW)["binaries"][0]["regions"]} == {"main.go"}
     (binary,) = ctl.json(*NOW, "--source-root", tmp_path)["binaries"]
-    assert list(binary["sources"].values()) == ["main.go"] and all(f["name"].startswith("main.") for f in binary["functions"])
+    assert list(binary["sources"].values()) == ["main.go"]
+    assert all(f["name"].startswith("main.") for f in binary["functions"])

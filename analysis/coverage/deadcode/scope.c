@@ -115,7 +115,7 @@ static void count_file(struct map *roots, const struct scope_file *file)
 static void place_files(struct source_scope *scope)
 {
 	CLEANUP(map_clear) struct map roots = { 0 }, claims = { 0 }; /* from a path in the checkout to its best root */
-	CLEANUP(freep) struct build_root **chosen = xcalloc(scope->files.count + 1, sizeof(*chosen));
+	CLEANUP(freep) struct build_root **chosen = xcalloc(scope->files.count + 1, sizeof(void *));
 	size_t most = 0;
 
 	vec_each(file, &scope->files) {
