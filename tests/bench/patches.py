@@ -178,7 +178,7 @@ def main() -> int:
     parser.add_argument("--builds", type=Path, default=KEPT, help="the folder in which the programs are kept")
     parser.add_argument("--only", choices=PROGRAMS, action="append", help="this program alone")
     parser.add_argument("--cuts", type=int, default=LARGEST, help="how many of the largest cuts to try")
-    parser.add_argument("--profd", type=Path, metavar="BUILD", help="try profd instead, as scripts/self-deadcode built it")
+    parser.add_argument("--profd", type=Path, metavar="BUILD", help="try profd instead, from a -O0 -g build")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="profd-bench-") as name:
         if options.profd:

@@ -125,8 +125,8 @@ static int at_start = shop::Cart().total();
 
 
 def build(folder, *flags, status=0):
-    return run([need("gcc"), "-g", "-Wall", "-Werror", SAY, *flags, *(name for name in SOURCES if name != "lib.h"), "-o",
-                "program"], cwd=folder, status=status)
+    return run([need("gcc"), "-g", "-Wall", "-Werror", SAY, *flags, *(name for name in SOURCES if name != "lib.h"),
+                "-o", "program"], cwd=folder, status=status)
 
 
 def contents(folder):
@@ -175,7 +175,8 @@ def test_the_patch_applies_builds_and_runs(ctl, tree, tool, tmp_path):
     assert (tree / ODD).read_bytes() == "\ufeffint puts(const char *);\r\n".encode()
     assert not re.search("dump|Prints", (tree / "cart.cc").read_text())
     library = (tree / "lib.c").read_text()
-    assert not re.search(r"\bhelper|table|Goes with|int stdio|after_a_macro|\n\n\n", library) and "int ignored(" in library
+    assert not re.search(r"\bhelper|table|Goes with|int stdio|after_a_macro|\n\n\n", library)
+    assert "int ignored(" in library
     for name, reason in [("optimised_away", "main.c:8 still names it"), ("other_platform", "lib.c:34 still names it"),
                          ("pasted_name", "a macro may put"), ("left", "its bounds are unclear"),
                          ("only_compiled_user", "two_users has to stay")]:
@@ -209,8 +210,8 @@ def test_a_link_out_of_the_root_is_not_followed(ctl, tree, tmp_path):
 @pytest.mark.sanitize
 def test_broken_source_beside_it_changes_nothing(ctl, tree):
     expected = ctl.run(*PATCH, "--source-root", tree).stdout
-    pieces = [*"\n\n\n(){};,\"'\\#<>:\0", "/*", "*/", "//", "##", "\n#if ", "\n#else", "\n#endif", "\n#define ", " asm",
-              'R"x(', "\nMACRO(", "\nint f(void) { }", "\nstatic int v = 1;", " x ", "\r\n", "1'0"]
+    pieces = [*"\n\n\n(){};,\"'\\#<>:\0", "/*", "*/", "//", "##", "\n#if ", "\n#else", "\n#endif", "\n#define ",
+              " asm", 'R"x(', "\nMACRO(", "\nint f(void) { }", "\nstatic int v = 1;", " x ", "\r\n", "1'0"]
     rng = random.Random(1)
     for number in range(300):
         (tree / f"{number}.{rng.choice('ch')}").write_text("".join(rng.choices(pieces, k=rng.randrange(30))))
