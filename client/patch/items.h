@@ -24,7 +24,8 @@ struct item {
 	/* What the build shows. */
 	bool is_wanted; /* it is in the cut */
 	bool ran;
-	bool is_pinned; /* it has code that is not listed as dead */
+	bool is_pinned;	 /* it has code that is not listed as dead */
+	bool is_reached; /* from a site that stays, so the compiler still sees a use of it */
 	bool has_site;
 
 	/* The plan. A declaration goes with its definition. */

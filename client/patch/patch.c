@@ -8,6 +8,8 @@
 #include "common/base/text/text.h"
 #include "common/base/wire/json_list.h"
 
+#define CUTS_TO_SUGGEST 3
+
 struct patch {
 	struct tree tree;
 	struct items items;
@@ -52,6 +54,28 @@ static void choose_cut(struct patch *patch, const json_t *binary, const char *id
 	}
 }
 
+/* An id comes from the names of functions, which unrelated programs can have in common. */
+static bool is_ambiguous(const json_t *report, const char *id)
+{
+	const char *seen = NULL;
+
+	json_each(binary, json_object_get(report, "binaries")) {
+		const char *first = NULL;
+
+		json_each(function, json_object_get(binary, "functions")) {
+			const char *file =
+				json_get_text(json_object_get(binary, "sources"), json_get_text(function, "file"));
+
+			if (streq(json_get_text(function, "cut"), id) && (!first || strcmp(file, first) < 0))
+				first = file;
+		}
+		if (first && seen && !streq(first, seen))
+			return true;
+		seen = first ?: seen;
+	}
+	return false;
+}
+
 static int choose_cuts(struct patch *patch, const json_t *report, const char *id, struct error *err)
 {
 	const char *problem = json_get_text(report, "unmatched");
@@ -70,6 +94,9 @@ static int choose_cuts(struct patch *patch, const json_t *report, const char *id
 	}
 	if (!any)
 		return error_set(err, -ENODATA, "there is no evidence for a patch: %s", problem);
+	if (id && is_ambiguous(report, id))
+		return error_set(err, -EUSAGE, "cut %s is different code in several programs; choose one with --binary",
+				 id);
 	if (id && !json_object_size(patch->cuts))
 		return error_set(err, -ENOENT,
 				 "there is no cut %s; `profctl deadcode` with the same options lists them", id);
@@ -242,8 +269,39 @@ static int check_function(struct patch *patch, const json_t *function, struct er
 			 file->path, name, line);
 }
 
+static char *site_key(const json_t *site)
+{
+	return xasprintf("%s:%" PRIu64, json_get_text(site, "file"), json_get_count(site, "line"));
+}
+
+/* The set of the keys of the cuts that have a site which the patch leaves alone. */
+static json_t *find_reached_cuts(const struct patch *patch, const json_t *report)
+{
+	json_auto_t *going = json_object();
+	json_t *reached = json_object(), *chosen;
+	const char *id;
+
+	json_object_foreach(patch->cuts, id, chosen)
+		json_each(site, json_object_get(chosen, "sites")) {
+			CLEANUP(freep) char *place = site_key(site);
+
+			json_put(going, place, json_true());
+		}
+	json_each(binary, json_object_get(report, "binaries"))
+		json_each(cut, json_object_get(binary, "cuts"))
+			json_each(site, json_object_get(cut, "sites")) {
+				CLEANUP(freep) char *place = site_key(site);
+				CLEANUP(freep) char *key = cut_key(binary, json_get_text(cut, "id"));
+
+				if (!json_object_get(going, place))
+					json_put(reached, key, json_true());
+			}
+	return reached;
+}
+
 static int match_report(struct patch *patch, const json_t *report, struct error *err)
 {
+	json_auto_t *reached = find_reached_cuts(patch, report);
 	const char *id;
 	json_t *cut;
 
@@ -252,6 +310,8 @@ static int match_report(struct patch *patch, const json_t *report, struct error 
 			CLEANUP(freep) char *key = cut_key(binary, json_get_text(function, "cut"));
 			struct item *item = definition_of(patch, function) ?: add_unparsed(patch, function);
 
+			if (item && json_object_get(reached, key))
+				item->is_reached = true;
 			if (json_object_get(patch->cuts, key) && !json_get_bool(function, "shared_source"))
 				want(patch, function);
 			else if (item && json_get_bool(function, "shared_source"))
@@ -326,6 +386,27 @@ static void print_remarks(struct patch *patch, size_t lines, size_t files)
 		 json_object_size(patch->left_out), patch->sites.count);
 }
 
+/* The report has the cuts of each program in the order of their rank. */
+static void advise_on_empty_patch(const struct patch *patch, const json_t *report)
+{
+	log_line("the patch is empty: %s",
+		 json_object_size(patch->left_out)
+			 ? "all of this dead code is left out, for the reasons above, and has to be removed by hand"
+			 : "no dead code can go without an edit elsewhere or the loss of an export");
+	json_each(binary, json_object_get(report, "binaries")) {
+		size_t count = 0;
+
+		json_each(cut, json_object_get(binary, "cuts")) {
+			CLEANUP(freep) char *key = cut_key(binary, json_get_text(cut, "id"));
+
+			if (!json_object_get(patch->cuts, key) && count++ < CUTS_TO_SUGGEST)
+				log_line("try --cut %s (kind: %s, functions: %zu)", json_get_text(cut, "id"),
+					 json_get_text(cut, "kind"),
+					 json_array_size(json_object_get(cut, "functions")));
+		}
+	}
+}
+
 int patch_put_options(const struct options *given, bool wanted, json_t *params, struct error *err)
 {
 	if (!wanted)
@@ -361,5 +442,7 @@ int patch_write(FILE *out, const json_t *report, const struct options *given, st
 		files += removed > 0;
 	}
 	print_remarks(&patch, lines, files);
+	if (!lines)
+		advise_on_empty_patch(&patch, report);
 	return 0;
 }

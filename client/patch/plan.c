@@ -116,6 +116,12 @@ static bool may_be_pasted(const struct tree *tree, const char *name)
 
 		if (head && tail && (head->before_paste || tail->after_paste))
 			return true;
+		/* As in get_##what##_name. */
+		for (size_t end = split + 1; head && head->before_paste && end < length; end++) {
+			tail = tree_word(tree, name + end, length - end);
+			if (tail && tail->after_paste && tree_word(tree, name + split, end - split))
+				return true;
+		}
 	}
 	return false;
 }
@@ -214,15 +220,32 @@ static void consider_tables(struct plan *plan, const struct item *item)
 	}
 }
 
+/* Whether C++ could bind a use of it to an overload, or to what it hides, so that the compiler would not stop there. */
+static bool has_stand_in(const struct mention *mention, const struct item *item)
+{
+	vec_each(other, &item->name->word->items)
+		if (!mention->file->is_c && ((*other)->kind == ITEM_FUNCTION || (*other)->kind == ITEM_PROTOTYPE) &&
+		    !((*other)->definition ?: *other)->goes && can_see(mention->file, *other))
+			return true;
+	return false;
+}
+
 static void keep_if_named(struct plan *plan, struct item *item)
 {
 	vec_each(mention, &item->name->word->mentions) {
 		const struct token *token = mention_token(mention);
 
-		if (!is_removed(token) && is_use(mention, item) && !(item->is_wanted && is_at_site(mention, 0))) {
-			keep(plan, item, xasprintf("%s:%u still names it", mention->file->path, token->line));
-			return;
-		}
+		if (is_removed(token) || !is_use(mention, item))
+			continue;
+
+		const bool at_site = item->is_wanted && is_at_site(mention, 0);
+
+		if (at_site && !has_stand_in(mention, item))
+			continue;
+		keep(plan, item,
+		     xasprintf("%s:%u %s", mention->file->path, token->line,
+			       at_site ? "could silently call another function of its name" : "still names it"));
+		return;
 	}
 }
 
@@ -347,7 +370,8 @@ void plan_removal(const struct tree *tree, const struct items *items, struct men
 					keep_if_named(&plan, *item);
 		} while (plan.changed);
 		vec_each(item, &plan.considered)
-			if (!(*item)->goes && (*item)->is_helper && !(*item)->ran)
+			if (!(*item)->goes && (*item)->is_helper && !(*item)->ran &&
+			    ((*item)->is_wanted || !(*item)->is_reached))
 				keep_a_user(&plan, *item);
 	} while (plan.changed);
 	vec_each(item, items)

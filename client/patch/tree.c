@@ -161,7 +161,7 @@ static void scan_comment(struct scanner *scanner)
 	advance(scanner, end, LINE_COMMENT | LINE_IN_COMMENT);
 }
 
-static void scan(struct tree *tree, struct tree_file *file)
+void tree_scan(struct tree *tree, struct tree_file *file)
 {
 	const char *text = (const char *)file->text.items;
 	struct scanner scanner = { tree, file, text, text, text + file->text.count };
@@ -231,7 +231,7 @@ static int add_file(struct tree *tree, const FTSENT *entry, const char *path, st
 	file->is_c = ends_with(path, ".c");
 	file->is_editable = is_editable;
 	map_put(&tree->paths, hash_text(path), file);
-	scan(tree, file);
+	tree_scan(tree, file);
 	return 0;
 }
 

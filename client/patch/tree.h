@@ -65,6 +65,8 @@ struct tree {
 };
 
 int tree_read(struct tree *tree, const char *root, struct error *err);
+/* Finds the tokens and lines of a file of the tree. A zero byte must follow its text. */
+void tree_scan(struct tree *tree, struct tree_file *file);
 void tree_clear(struct tree *tree);
 
 /* NULL if it occurs nowhere. */

@@ -226,3 +226,85 @@ def test_refusals_give_the_remedy(ctl, tree):
     assert "no evidence" in ctl.run("deadcode", "--format", "patch", "--source-root", tree, status=1).stderr
     assert "universal-ctags" in ctl.run(*PATCH, "--source-root", tree, status=1,
                                         env={**os.environ, "PATH": str(tree)}).stderr
+
+
+def record_one_file(folder, name, text):
+    need_root()
+    need("ctags-universal")
+    (folder / name).write_text(text)
+    run([need("gcc"), "-g", SAY, "-include", "stdio.h", name, "-o", "program"], cwd=folder)
+    ctl = Profctl("--db", folder / "profd.db")
+    ctl.run("record", "--probe", "--", folder / "program")
+    return ctl
+
+
+def test_no_overload_silently_takes_over_a_site(build_dir, tmp_path):
+    ctl = record_one_file(tmp_path, "main.cc", """int scale(long n) { return n - 1; }
+int scale(int n) { return SAY("int") + n; }
+int main(int argc, char **)
+{
+    if (argc > 5)
+        return scale(argc);
+    return scale(1L);
+}
+""")
+    empty = ctl.run(*PATCH, "--source-root", tmp_path)
+    assert not empty.stdout and "the patch is empty" in empty.stderr
+    (cut,) = re.findall(r"try --cut (\w+)", empty.stderr)
+    result = ctl.run(*PATCH, "--source-root", tmp_path, "--cut", cut)
+    assert not result.stdout and "main.cc:6 could silently call another" in result.stderr
+
+
+def test_a_name_pasted_from_three_parts_stays(build_dir, tmp_path):
+    ctl = record_one_file(tmp_path, "main.c", """#define GET(what) get_##what##_name()
+int get_host_name(void) { return SAY("seven"); }
+int main(void)
+{
+#ifdef OTHER
+    return GET(host);
+#endif
+}
+""")
+    result = ctl.run(*PATCH, "--source-root", tmp_path)
+    assert not result.stdout and "get_host_name: a macro may put" in result.stderr
+
+
+TABLE = """#define ENTRY(function) { function }
+static int handler(void) { return SAY("seven"); }
+struct { int (*call)(void); } table[] = { ENTRY(handler) };
+int unused(void) { return handler() + SAY("unused"); }
+int main(int argc, char **argv) { return argc > 5 ? table[0].call() : 0; }
+"""
+
+
+def test_a_static_that_the_binary_shows_in_use_keeps_no_dead_user(build_dir, tmp_path):
+    ctl = record_one_file(tmp_path, "main.c", TABLE)
+    run([need("git"), "apply"], cwd=tmp_path, input=ctl.run(*PATCH, "--source-root", tmp_path).stdout)
+    assert "unused" not in (tmp_path / "main.c").read_text()
+    run([need("gcc"), "-Wall", "-Werror", SAY, "-include", "stdio.h", "main.c"], cwd=tmp_path)
+
+
+def test_one_id_does_not_remove_the_code_of_two_programs(build_dir, tmp_path):
+    source = TABLE.replace("int unused", "// int unused")
+    record_one_file(tmp_path, "main.c", source)
+    (tmp_path / "tool").mkdir()
+    (tmp_path / "tool" / "main.c").write_text(source)
+    run([need("gcc"), "-g", SAY, "-include", "stdio.h", "tool/main.c", "-o", "second"], cwd=tmp_path)
+    ctl = Profctl("--db", tmp_path / "profd.db")
+    ctl.run("record", "--probe", "--", tmp_path / "second")
+    (cut,) = {cut["id"] for binary in ctl.json(*PATCH[:3])["binaries"] for cut in binary["cuts"]
+              if "handler" in cut["functions"]}
+    assert "several programs" in ctl.run(*PATCH, "--source-root", tmp_path, "--cut", cut, status=2).stderr
+    patch = ctl.run(*PATCH, "--source-root", tmp_path, "--cut", cut, "--binary", "second").stdout
+    assert "a/tool/main.c" in patch and "a/main.c" not in patch
+
+
+def test_a_header_with_only_inlined_code_is_among_the_sources(build_dir, tmp_path):
+    (tmp_path / "part.h").write_text(
+        'static inline __attribute__((always_inline)) int part(void) { return SAY("part") + leaf(); }\n')
+    ctl = record_one_file(tmp_path, "main.c", """int leaf(void) { return SAY("leaf"); }
+#include "part.h"
+int main(int argc, char **argv) { return argc > 5 ? part() : 0; }
+""")
+    (binary,) = ctl.json(*PATCH[:3], "--source-root", tmp_path)["binaries"]
+    assert "part.h" in binary["sources"].values()

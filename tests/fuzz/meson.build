@@ -1,5 +1,5 @@
 # Each fuzz_NAME.c is a target. Other builds only compile them, so that they are linted and keep up with the code.
-fuzz_deps = [common, collector, analysis, daemon, worker]
+fuzz_deps = [common, collector, analysis, daemon, worker, client]
 foreach source : run_command('sh', '-c', 'cd "$0" && ls fuzz_*.c', meson.current_source_dir(), check: true).stdout().split()
   name = source.split('.')[0]
   if get_option('fuzz')

@@ -52,6 +52,8 @@ void scope_gather(struct source_scope *scope, const struct coverage *coverage)
 		add_file(scope, verdict_file(coverage, verdict));
 	vec_each(region, &coverage->lines.regions)
 		add_file(scope, survey_string(coverage->survey, region->file));
+	vec_each(holder, &coverage->survey->references.holders)
+		add_file(scope, survey_string(coverage->survey, holder->file));
 }
 
 /* Whether `part` is one or more whole components of the path. */
