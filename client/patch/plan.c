@@ -285,13 +285,55 @@ static bool has_sure_use(const struct item *item, const struct word *word, unsig
 	return false;
 }
 
-/* A static that stays needs a user, or the compiler calls it unused. */
-static void keep_a_user(struct plan *plan, const struct item *item)
+/* A removed user of a static that stays, if the compiler could call it unused without that. Otherwise NULL. */
+static struct item *last_user(const struct item *item)
 {
 	struct item *user = NULL;
 
-	if (!has_sure_use(item, item->name->word, 0, &user) && user)
-		keep(plan, user, xasprintf("%s has to stay, and could become unused", item->name->word->text));
+	if (item->goes || !item->is_helper || item->ran || (item->is_reached && !item->is_wanted))
+		return NULL;
+	return has_sure_use(item, item->name->word, 0, &user) ? NULL : user;
+}
+
+static void keep_named(struct plan *plan)
+{
+	do {
+		plan->changed = false;
+		vec_each(item, &plan->considered)
+			if ((*item)->goes)
+				keep_if_named(plan, *item);
+	} while (plan->changed);
+}
+
+static void keep_last_users(struct plan *plan)
+{
+	do {
+		keep_named(plan);
+		vec_each(item, &plan->considered) {
+			struct item *user = last_user(*item);
+
+			if (user)
+				keep(plan, user,
+				     xasprintf("%s has to stay, and could become unused", (*item)->name->word->text));
+		}
+	} while (plan->changed);
+}
+
+static void list_sites(const struct plan *plan, struct mentions *sites)
+{
+	vec_each(item, &plan->considered)
+		vec_each(mention, &(*item)->name->word->mentions)
+			if ((*item)->goes && !is_removed(mention_token(mention)) && is_use(mention, *item))
+				vec_push(sites, *mention);
+}
+
+static void list_unused(const struct plan *plan, struct mentions *sites)
+{
+	vec_each(item, &plan->considered)
+		if (last_user(*item))
+			vec_each(mention, &(*item)->name->word->mentions)
+				if (mention_token(mention) == (*item)->name)
+					vec_push(sites, *mention);
 }
 
 static bool is_only_comment(const struct tree_line *line)
@@ -362,27 +404,19 @@ void plan_removal(const struct tree *tree, const struct items *items, struct men
 		if (item->goes && item->is_wanted)
 			consider_tables(&plan, item);
 	}
-	do {
-		do {
-			plan.changed = false;
-			vec_each(item, &plan.considered)
-				if ((*item)->goes)
-					keep_if_named(&plan, *item);
-		} while (plan.changed);
-		vec_each(item, &plan.considered)
-			if (!(*item)->goes && (*item)->is_helper && !(*item)->ran &&
-			    ((*item)->is_wanted || !(*item)->is_reached))
-				keep_a_user(&plan, *item);
-	} while (plan.changed);
+	keep_named(&plan);
+	list_sites(&plan, sites);
+	/* Keeping its users would keep theirs, up to the whole cut. Who has to edit anyway can see to the static too.
+	 */
+	if (sites->count)
+		list_unused(&plan, sites);
+	else
+		keep_last_users(&plan);
 	vec_each(item, items)
 		if (((*item)->definition ?: *item)->goes)
 			remove_lines(*item);
 	vec_each(file, &tree->files)
 		remove_blank_lines(*file);
-	vec_each(item, &plan.considered)
-		vec_each(mention, &(*item)->name->word->mentions)
-			if ((*item)->goes && !is_removed(mention_token(mention)) && is_use(mention, *item))
-				vec_push(sites, *mention);
 	vec_clear(&plan.considered);
 	map_clear(&plan.followed);
 }

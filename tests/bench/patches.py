@@ -164,11 +164,11 @@ def try_patches(name: str, ctl: Profctl, selector: tuple, checkout: Checkout, cu
         print(f"{name} {cut['id']} {cut['kind']}: {removed(result.stderr)} of {len(cut['functions'])} functions;",
               f"{len(found)} errors; unlisted:", *sorted(stray), file=sys.stderr)
         clean += not stray
-        functions += removed(result.stderr) > 0
+        functions += removed(result.stderr) > 0 and bool(found)
         checkout.apply(result.stdout, "--reverse")
     return [Row(f"{name}: unreferenced functions removed; it builds and runs", removed(whole.stderr)),
             Row("  left out", whole.stderr.count("left out: ")),
-            Row("  largest cuts whose patch removes something", functions),
+            Row("  largest cuts whose patch removes code that was in use", functions),
             Row("  largest cuts with errors only at the listed sites", 100 * clean / max(len(largest), 1), "%",
                 at_least=95 if largest else None)]
 

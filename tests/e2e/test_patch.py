@@ -308,3 +308,24 @@ int main(int argc, char **argv) { return argc > 5 ? part() : 0; }
 """)
     (binary,) = ctl.json(*PATCH[:3], "--source-root", tmp_path)["binaries"]
     assert "part.h" in binary["sources"].values()
+
+
+def test_a_static_that_other_configurations_need_does_not_keep_a_cut(build_dir, tmp_path):
+    ctl = record_one_file(tmp_path, "main.c", """int puts(const char *);
+__attribute__((noipa)) static int shared(void) { return SAY("shared"); }
+__attribute__((noipa)) static int rare(void) { return shared() + SAY("rare"); }
+int main(int argc, char **argv)
+{
+#ifdef OTHER
+    shared();
+#endif
+    return 0;
+}
+int (*hooks[])(void) = { rare };
+__attribute__((constructor)) static void check(void) { if (!*(void *volatile *)hooks) puts("none"); }
+""")
+    (binary,) = ctl.json(*PATCH[:3])["binaries"]
+    (cut,) = [cut for cut in binary["cuts"] if "rare" in cut["functions"]]
+    result = ctl.run(*PATCH, "--source-root", tmp_path, "--cut", cut["id"])
+    assert re.findall(r"^-_.* int (\w+)", result.stdout, re.M) == ["rare"]
+    assert re.findall("left to edit: (.*)", result.stderr) == ["main.c:2: shared", "main.c:10: rare"]
