@@ -16,6 +16,24 @@ char *watching_path(const char *typed)
 	return path;
 }
 
+static void put_flags(const struct options *flags, json_t *params)
+{
+	for (const char *const *flag = (const char *const[]){ "rearm", "resume", "unprotected", NULL }; *flag; flag++)
+		if (options_get(flags, *flag))
+			json_put(params, *flag, json_true());
+	if (options_get(flags, "lines") || options_get(flags, "no-lines"))
+		json_put(params, "lines", json_boolean(options_get(flags, "lines")));
+}
+
+int watching_start_target(struct session *session, const char *name, const struct options *flags, json_t **ret,
+			  struct error *err)
+{
+	json_auto_t *params = json_pack("{so}", "target", json_text(name));
+
+	put_flags(flags, params);
+	return session_call_with_file(session, "watch", params, -1, ret, err);
+}
+
 int watching_start(struct session *session, const char *path, const struct options *flags, json_t **ret,
 		   struct error *err)
 {
@@ -25,10 +43,6 @@ int watching_start(struct session *session, const char *path, const struct optio
 
 	if (fd < 0)
 		return error_set(err, fd, "cannot watch %s: %m; name a program or a shared library by its path", path);
-	for (const char *const *flag = (const char *const[]){ "rearm", "resume", "unprotected", NULL }; *flag; flag++)
-		if (options_get(flags, *flag))
-			json_put(params, *flag, json_true());
-	if (options_get(flags, "lines") || options_get(flags, "no-lines"))
-		json_put(params, "lines", json_boolean(options_get(flags, "lines")));
+	put_flags(flags, params);
 	return session_call_with_file(session, "watch", params, fd, ret, err);
 }

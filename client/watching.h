@@ -6,6 +6,9 @@
 
 /* The path made absolute with its symbolic links left in, so that a deploy that moves one is followed. */
 char *watching_path(const char *typed);
+/* For a target's name, such as "unit:nginx". Returns once the files that it has now are armed. */
+int watching_start_target(struct session *session, const char *name, const struct options *flags, json_t **ret,
+			  struct error *err);
 /* Opens the file with our user's rights, and returns once its probes are armed. */
 int watching_start(struct session *session, const char *path, const struct options *flags, json_t **ret,
 		   struct error *err);

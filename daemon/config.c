@@ -63,6 +63,8 @@ static const struct setting settings[] = {
 	  30 * NS_PER_DAY },
 	{ "watch", "paths", NULL, WORDS, AT(watch.paths) },
 	{ "watch", "line_paths", NULL, WORDS, AT(watch.line_paths) },
+	{ "watch", "units", NULL, WORDS, AT(watch.units) },
+	{ "watch", "cgroups", NULL, WORDS, AT(watch.cgroups) },
 	{ "watch", "memory", NULL, SIZE, AT(watch.memory_bytes), "512M", 1, COUNT_MAX },
 	{ "watch", "exec_rate", NULL, NUMBER, AT(watch.exec_rate), "20000", 1, 1000000000 },
 	{ "watch", "trap_rate", NULL, NUMBER, AT(watch.trap_rate), "20000", 1, 1000000000 },

@@ -44,6 +44,7 @@ daemon = declare_dependency(
     'watch/mappings.c',
     'watch/monitor.c',
     'watch/route.c',
+    'watch/targets/watch_target.c',
     'watch/watch_list.c',
     'watch/watched_path.c',
     'worker.c',

@@ -126,22 +126,20 @@ static int set_aside(const struct store *store, const char *name, struct error *
 	return 0;
 }
 
-static int start_anew(const char *path, const struct strings *watches, struct error *err)
+static int start_anew(const char *path, const struct saved_watches *watches, struct error *err)
 {
 	CLEANUP(store_freep) struct store *store = NULL;
-	int64_t time_ns = clock_wall_ns();
 
 	if (store_open(path, STORE_DAEMON, &store, err) < 0)
 		return err->code;
 	store_begin(store, STORE_WRITE);
-	vec_each(watch, watches)
-		store_add_watch(store, *watch, time_ns++);
+	store_restore_watches(store, watches);
 	return store_end(store, err);
 }
 
 int store_replace(struct store *store, const struct error *why, struct error *err)
 {
-	CLEANUP(strings_clear) struct strings watches = { 0 };
+	CLEANUP(saved_watches_clear) struct saved_watches watches = { 0 };
 	CLEANUP(freep) char *name = unused_name(store->path);
 
 	pthread_mutex_lock(&store->mutex);
@@ -149,7 +147,7 @@ int store_replace(struct store *store, const struct error *why, struct error *er
 	store->failure.code = 0;
 	/* Lets SQLite use the part of a damaged schema that it can read. */
 	sqlite3_db_config(store->db, SQLITE_DBCONFIG_WRITABLE_SCHEMA, 1, NULL);
-	store_list_watches(store, &watches);
+	store_save_watches(store, &watches);
 
 	bool all_watches = !store->failure.code;
 	int r = set_aside(store, name, err);

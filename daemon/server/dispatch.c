@@ -110,6 +110,7 @@ static int answer_watches(const struct service *service, const struct request *r
 	if (writer_check_held_up(service->writer, err) < 0 || watch_list_check_stored(service->watch_list, err) < 0)
 		json_put(result, "warnings", json_pack("[o]", json_text(err->message)));
 	json_put(result, "watches", watch_list_describe(service->watch_list));
+	json_put(result, "targets", watch_list_describe_targets(service->watch_list));
 	return request_reply(result, err);
 }
 
@@ -122,12 +123,19 @@ static int answer_watch(const struct service *service, const struct request *req
 	int fd = request->files && request->files->count == 1 ? request->files->items[0] : -1;
 	json_auto_t *result = json_object();
 
-	if (*path != '/' || (adds && fd < 0))
+	CLEANUP(freep) char *target = text_unescape(json_get_text(params, "target"));
+
+	if (!*target && (*path != '/' || (adds && fd < 0)))
 		return error_set(err, -EUSAGE, "this takes an absolute path, and to watch, the open file; use profctl");
 
 	const struct watch_request flags = { json_get_bool(params, "rearm"), json_get_bool(params, "resume"),
 					     json_get_bool(params, "unprotected"), json_get_bool(params, "lines"),
 					     json_is_false(json_object_get(params, "lines")) };
+	if (*target)
+		return (adds ? watch_list_add_target(service->watch_list, target, flags, result, err)
+			     : watch_list_remove_target(service->watch_list, target, result, err)) < 0
+			       ? err->code
+			       : request_reply(result, err);
 	if ((adds ? watch_list_add(service->watch_list, path, fd, flags, result, err)
 		  : watch_list_remove(service->watch_list, path, fd, result, err)) < 0)
 		return err->code;
@@ -148,7 +156,8 @@ static enum method_id method_of(const json_t *message)
 {
 	const enum method_id id = method_find(json_get_text(message, "method"));
 
-	if (id == METHOD_WATCH && !*json_get_text(json_object_get(message, "params"), "path"))
+	if (id == METHOD_WATCH && !*json_get_text(json_object_get(message, "params"), "path") &&
+	    !*json_get_text(json_object_get(message, "params"), "target"))
 		return METHOD_WATCHES;
 	return id < METHODS && methods[id].needs != RIGHT_INTERNAL ? id : METHODS;
 }
@@ -184,6 +193,7 @@ static int check_types(const json_t *object, struct error *err)
 		{ "frequency_hz", JSON_INTEGER, "a whole number" },
 		{ "duration", JSON_STRING, "a string" },
 		{ "path", JSON_STRING, "a string" },
+		{ "target", JSON_STRING, "a string" },
 		{ "rearm", JSON_TRUE, "true or false" },
 		{ "resume", JSON_TRUE, "true or false" },
 		{ "unprotected", JSON_TRUE, "true or false" },

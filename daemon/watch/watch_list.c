@@ -3,6 +3,8 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 
+#include "common/base/text/text.h"
+#include "daemon/watch/targets/watch_target.h"
 #include "daemon/watch/watched_path.h"
 #include "store/evidence/watches.h"
 
@@ -22,6 +24,7 @@ struct watch_list {
 	struct monitor monitor;
 	pthread_mutex_t turn; /* held through the slow work of reading and arming */
 	VEC(struct watched_path *) watches;
+	VEC(struct watch_target *) targets;
 	int64_t routed_ns;
 	pthread_t follower;
 	bool following;
@@ -98,6 +101,121 @@ static void remove_watch(struct watch_list *watch_list, struct watched_path *wat
 	watched_path_free(&watch_list->monitor, watch);
 }
 
+static void note(struct watch_list *watch_list, const char *name, enum watch_change_kind kind,
+		 const struct watch_settings *settings)
+{
+	if (watch_list->monitor.setup.lasts)
+		journal_note_watch(&watch_list->monitor.journal, name, kind, settings);
+}
+
+static void note_member(struct watch_list *watch_list, const struct watch_target *target, const char *path,
+			enum watch_change_kind kind)
+{
+	CLEANUP(freep) char *name = xasprintf("%s\n%s", target->name, path);
+
+	note(watch_list, name, kind, &(struct watch_settings){ 0 });
+}
+
+static struct watch_target *find_target(const struct watch_list *watch_list, const char *name)
+{
+	vec_each(target, &watch_list->targets)
+		if (streq((*target)->name, name))
+			return *target;
+	return NULL;
+}
+
+static struct watch_target *find_owner(const struct watch_list *watch_list, const char *path)
+{
+	vec_each(target, &watch_list->targets)
+		if (path_is_listed(&(*target)->paths, path))
+			return *target;
+	return NULL;
+}
+
+static void drop_member(struct watch_list *watch_list, struct watch_target *target, size_t position)
+{
+	CLEANUP(freep) char *path = target->paths.items[position];
+	struct watched_path *watch = find_watch(watch_list, path);
+
+	target->paths.items[position] = target->paths.items[--target->paths.count];
+	note_member(watch_list, target, path, WATCH_REMOVED);
+	if (watch->named || find_owner(watch_list, path))
+		return;
+	note(watch_list, path, WATCH_REMOVED, &watch->settings);
+	remove_watch(watch_list, watch);
+}
+
+/* Gives up the files of earlier releases that were deleted. Lets go of the lock while it looks. */
+static void make_room(struct watch_list *watch_list, struct watch_target *target)
+{
+	for (size_t i = target->paths.count; i--;) {
+		const struct watched_path *watch = find_watch(watch_list, target->paths.items[i]);
+
+		unlock(watch_list);
+		const bool is_gone = access(watch->path, F_OK) < 0 && errno == ENOENT;
+		lock(watch_list);
+		if (is_gone && !(watch->current && watched_file_processes(watch->current)))
+			drop_member(watch_list, target, i);
+	}
+}
+
+/* As one that an earlier daemon may have had, with the settings that it had then. Lets go of the lock while it reads.
+ */
+static struct watched_path *restore_watch(struct watch_list *watch_list, const char *path)
+{
+	unlock(watch_list);
+	const struct last_watch last = find_last_watch(watch_list, path);
+	store_begin(watch_list->store, STORE_READ);
+	const struct watch_settings settings = store_read_watch_settings(watch_list->store, path);
+	store_end(watch_list->store, NULL);
+	lock(watch_list);
+
+	struct watched_path *watch = add_watch(watch_list, path, last);
+	watch->resumed = true;
+	watch->settings = settings;
+	return watch;
+}
+
+/* Lists the target's new files, without arming them. `warnings` may be NULL. Returns whether there were any. */
+static bool search_target(struct watch_list *watch_list, struct watch_target *target, json_t *warnings)
+{
+	size_t over = 0;
+
+	unlock(watch_list);
+	CLEANUP(found_files_clear) struct found_files found = watch_target_search(target);
+	lock(watch_list);
+	if (found.own.count && watch_list->watches.count + found.own.count > MAX_WATCHES)
+		make_room(watch_list, target);
+	vec_each(path, &found.own) {
+		struct watched_path *watch = find_watch(watch_list, *path);
+
+		if (!watch && watch_list->watches.count >= MAX_WATCHES) {
+			over++;
+			continue;
+		}
+		watch = watch ?: restore_watch(watch_list, *path);
+		watch->settings.lines |= target->settings.lines;
+		watch->settings.unprotected |= target->settings.unprotected;
+		vec_push(&target->paths, xstrdup(*path));
+		note_member(watch_list, target, *path, WATCH_ADDED);
+		note(watch_list, *path, WATCH_CHANGED, &watch->settings);
+	}
+	vec_each(path, &found.left_out)
+		if (!find_watch(watch_list, *path))
+			json_array_append_new(warnings,
+					      json_textf("%s is left out, as it is the system's or the daemon "
+							 "does not find it there; to watch it, give its path",
+							 *path));
+	if (over && !target->overflowed)
+		log_line("%zu files of %s are left out, as %d paths is the limit", over, target->name, MAX_WATCHES);
+	if (over)
+		json_array_append_new(
+			warnings,
+			json_textf("%zu files are left out, as %d paths is the limit; name fewer", over, MAX_WATCHES));
+	target->overflowed = over;
+	return found.own.count > over;
+}
+
 /* Lets go of the lock while it reads directories. */
 static void guard_route(struct watch_list *watch_list, struct watched_path *watch)
 {
@@ -135,6 +253,9 @@ static void follow_all(struct watch_list *watch_list, bool reroute)
 	const struct tickets tickets = lookout_tickets(lookout_of(watch_list), &started);
 	struct monitor *monitor = &watch_list->monitor;
 
+	vec_each(target, &watch_list->targets)
+		if (!monitor->stopping && clock_monotonic_ns() >= (*target)->next_search_ns)
+			reroute |= search_target(watch_list, *target, NULL);
 	reroute |= lookout_take_news(lookout_of(watch_list)) ||
 		   clock_monotonic_ns() - watch_list->routed_ns >= IDLE_FOLLOW_NS;
 	if (reroute)
@@ -177,7 +298,9 @@ static int64_t time_to_follow_ns(const struct watch_list *watch_list)
 	vec_each(watch, &watch_list->watches)
 		if ((*watch)->problem.code == -ETXTBSY)
 			pause_ns = FOLLOW_NS;
-	return watch_list->watches.count ? pause_ns : NS_PER_DAY;
+	vec_each(target, &watch_list->targets)
+		pause_ns = MIN(pause_ns, MAX((*target)->next_search_ns - clock_monotonic_ns(), FOLLOW_NS));
+	return watch_list->watches.count || watch_list->targets.count ? pause_ns : NS_PER_DAY;
 }
 
 static void *follower_main(void *context)
@@ -264,12 +387,65 @@ int watch_list_new(struct monitor_setup setup, struct examiner examiner, struct 
 	return 0;
 }
 
-static bool is_listed(const struct strings *paths, const char *path)
+static struct watch_target *restore_target(struct watch_list *watch_list, const char *kind, const char *value)
 {
-	vec_each(listed, paths)
-		if (streq(*listed, path))
-			return true;
-	return false;
+	CLEANUP(freep) char *name = xasprintf("%s%s", kind, value);
+	CLEANUP(watch_target_freep) struct watch_target *target = NULL;
+	struct error err;
+
+	if (watch_target_new(name, &target, &err) < 0) {
+		log_line("%s", err.message);
+		return NULL;
+	}
+
+	struct watch_target *old = find_target(watch_list, target->name);
+	if (old)
+		return old;
+	store_begin(watch_list->store, STORE_READ);
+	target->settings = store_read_watch_settings(watch_list->store, target->name);
+	store_end(watch_list->store, NULL);
+	vec_push(&watch_list->targets, target);
+	return TAKE(target);
+}
+
+/* A path, a directory or a target. */
+static void restore_named(struct watch_list *watch_list, const char *name)
+{
+	const bool has_lines = path_is_listed(&watch_list->monitor.setup.config->line_paths, name);
+	struct stat status;
+
+	if (*name != '/' || (stat(name, &status) == 0 && S_ISDIR(status.st_mode))) {
+		struct watch_target *target = restore_target(watch_list, *name == '/' ? "directory:" : "", name);
+
+		if (target)
+			target->settings.lines |= has_lines;
+		return;
+	}
+
+	struct watched_path *watch = find_watch(watch_list, name) ?: restore_watch(watch_list, name);
+	watch->named = true;
+	watch->lines_by_config = has_lines;
+}
+
+static bool is_member(const char *stored)
+{
+	return *stored != '/' && strchr(stored, '\n');
+}
+
+/* So that a service's files are armed before it starts. Its target may have been taken out of profd.conf. */
+static void restore_member(struct watch_list *watch_list, const char *stored)
+{
+	CLEANUP(freep) char *name = xstrndup(stored, strcspn(stored, "\n"));
+	struct watch_target *target = find_target(watch_list, name);
+	const char *path = stored + strlen(name) + 1;
+
+	if (!target) {
+		note(watch_list, stored, WATCH_REMOVED, &(struct watch_settings){ 0 });
+		return;
+	}
+	vec_push(&target->paths, xstrdup(path));
+	if (!find_watch(watch_list, path))
+		restore_watch(watch_list, path);
 }
 
 static int resume(struct watch_list *watch_list, struct error *err)
@@ -289,17 +465,16 @@ static int resume(struct watch_list *watch_list, struct error *err)
 		vec_push(&paths, xstrdup(*path));
 	take_turn(watch_list);
 	watch_list->monitor.journal.starts = starts;
-	vec_each(path, &paths) {
-		if (find_watch(watch_list, *path))
-			continue;
-
-		struct watched_path *watch = add_watch(watch_list, *path, find_last_watch(watch_list, *path));
-		watch->resumed = true;
-		watch->lines_by_config = is_listed(&config->line_paths, *path);
-		store_begin(watch_list->store, STORE_READ);
-		watch->settings = store_read_watch_settings(watch_list->store, *path);
-		store_end(watch_list->store, NULL);
-	}
+	vec_each(unit, &config->units)
+		restore_target(watch_list, "unit:", *unit);
+	vec_each(cgroup, &config->cgroups)
+		restore_target(watch_list, "cgroup:", *cgroup);
+	vec_each(path, &paths)
+		if (!is_member(*path))
+			restore_named(watch_list, *path);
+	vec_each(path, &paths)
+		if (is_member(*path))
+			restore_member(watch_list, *path);
 	follow_all(watch_list, true);
 	end_turn(watch_list);
 	return 0;
@@ -335,8 +510,35 @@ void watch_list_free(struct watch_list *watch_list)
 	inspector_observe(collector_inspector(watch_list->monitor.setup.collector), NULL, NULL);
 	inspector_wait(collector_inspector(watch_list->monitor.setup.collector));
 	monitor_clear(&watch_list->monitor);
+	vec_each(target, &watch_list->targets)
+		watch_target_free(*target);
+	vec_clear(&watch_list->targets);
 	vec_clear(&watch_list->watches);
 	free(watch_list);
+}
+
+static void describe(const struct watch_list *watch_list, const struct watched_path *watch, json_t *rows)
+{
+	const size_t first = json_array_size(rows);
+	json_auto_t *names = json_array();
+
+	vec_each(target, &watch_list->targets)
+		if (path_is_listed(&(*target)->paths, watch->path))
+			json_array_append_new(names, json_text((*target)->name));
+	watched_path_describe(watch, rows);
+	for (size_t i = first; i < json_array_size(rows); i++)
+		json_object_set(json_array_get(rows, i), "targets", names);
+}
+
+json_t *watch_list_describe_targets(struct watch_list *watch_list)
+{
+	json_t *names = json_array();
+
+	lock(watch_list);
+	vec_each(target, &watch_list->targets)
+		json_array_append_new(names, json_text((*target)->name));
+	unlock(watch_list);
+	return names;
 }
 
 json_t *watch_list_describe(struct watch_list *watch_list)
@@ -345,16 +547,14 @@ json_t *watch_list_describe(struct watch_list *watch_list)
 
 	lock(watch_list);
 	vec_each(watch, &watch_list->watches)
-		watched_path_describe(*watch, rows);
+		describe(watch_list, *watch, rows);
 	unlock(watch_list);
 	return rows;
 }
 
 static void remember(struct watch_list *watch_list, const struct watched_path *watch, bool wanted)
 {
-	if (watch_list->monitor.setup.lasts)
-		journal_note_watch(&watch_list->monitor.journal, watch->path, wanted ? WATCH_ADDED : WATCH_REMOVED,
-				   &watch->settings);
+	note(watch_list, watch->path, wanted ? WATCH_ADDED : WATCH_REMOVED, &watch->settings);
 }
 
 /* Call it without the locks. The change is in force even if it cannot be stored. */
@@ -424,19 +624,20 @@ int watch_list_add(struct watch_list *watch_list, const char *path, int fd, stru
 			? error_set(err, -E2BIG, "%d paths are watched, which is the limit; unwatch one", MAX_WATCHES)
 			: start_watch(watch_list, watch, fd, request, err);
 	if (r == 0) {
+		watch->named = true;
 		remember(watch_list, watch, watch->follows = follows);
 		if (follows)
 			guard_route(watch_list, watch);
 		watch->unguarded = false;
 		release_starts(watch_list, (struct tickets){ 0 });
-		watched_path_describe(watch, rows);
+		describe(watch_list, watch, rows);
 	} else if (!old) {
 		remove_watch(watch_list, watch);
 	}
 	end_turn(watch_list);
 	if (r == 0)
 		wait_until_stored(watch_list, warnings);
-	if (request.no_lines && is_listed(&watch_list->monitor.setup.config->line_paths, path))
+	if (request.no_lines && path_is_listed(&watch_list->monitor.setup.config->line_paths, path))
 		json_array_append_new(
 			warnings,
 			json_string("it is in [watch] line_paths, so its lines will be watched again after a restart"));
@@ -460,11 +661,11 @@ static struct watched_path *find_watch_of(const struct watch_list *watch_list, i
 static void end_watch(struct watch_list *watch_list, struct watched_path *watch, json_t *result, json_t *warnings)
 {
 	const struct watch_config *config = watch_list->monitor.setup.config;
-	const bool has_lines = is_listed(&config->line_paths, watch->path);
+	const bool has_lines = path_is_listed(&config->line_paths, watch->path);
 
 	remember(watch_list, watch, false);
 	json_put(result, "path", json_text(watch->path));
-	if (has_lines || is_listed(&config->paths, watch->path))
+	if (has_lines || path_is_listed(&config->paths, watch->path))
 		json_array_append_new(warnings,
 				      json_textf("it is in [watch] %s, so it will be watched again after a restart",
 						 has_lines ? "line_paths" : "paths"));
@@ -480,12 +681,93 @@ int watch_list_remove(struct watch_list *watch_list, const char *path, int fd, j
 
 	struct watched_path *watch = find_watch(watch_list, path) ?: find_watch_of(watch_list, fd);
 	const bool found = watch;
-	if (found)
+	const struct watch_target *owner = found ? find_owner(watch_list, watch->path) : NULL;
+	if (owner)
+		error_format(err, -EBUSY, "%s is watched as part of %s; unwatch that first", path, owner->name);
+	else if (found)
 		end_watch(watch_list, watch, result, warnings);
 	end_turn(watch_list);
+	if (owner)
+		return err->code;
 	if (!found)
 		return error_set(err, -ENOENT, "%s is not watched; `profctl watch` lists what is", path);
 	wait_until_stored(watch_list, warnings);
+	json_object_set(result, "warnings", warnings);
+	return 0;
+}
+
+static void start_member(struct watch_list *watch_list, struct watched_path *watch, struct watch_request request,
+			 json_t *warnings)
+{
+	struct error err;
+
+	guard_route(watch_list, watch);
+	unlock(watch_list);
+	CLEANUP(closep) int fd = open_regular(watch->path);
+	lock(watch_list);
+	if (fd >= 0 && start_watch(watch_list, watch, fd, request, &err) < 0)
+		json_array_append_new(warnings, json_textf("cannot watch %s: %s", watch->path, err.message));
+	note(watch_list, watch->path, WATCH_CHANGED, &watch->settings);
+	release_starts(watch_list, (struct tickets){ 0 });
+}
+
+int watch_list_add_target(struct watch_list *watch_list, const char *name, struct watch_request request, json_t *result,
+			  struct error *err)
+{
+	CLEANUP(watch_target_freep) struct watch_target *asked = NULL;
+	json_t *rows = json_array(), *warnings = json_array();
+
+	json_put(result, "watches", rows);
+	json_put(result, "warnings", warnings);
+	if (watch_target_new(name, &asked, err) < 0 || watch_target_attach(asked, err) < 0)
+		return err->code;
+	writer_sync(watch_list->writer, BRIEF_LOCK_NS, err);
+	take_turn(watch_list);
+
+	struct watch_target *target = find_target(watch_list, asked->name) ?: asked;
+	target->start_ticks = asked->start_ticks;
+	if (target == asked)
+		vec_push(&watch_list->targets, TAKE(asked));
+	target->settings.unprotected |= request.unprotected;
+	target->settings.lines = request.lines || (target->settings.lines && !request.no_lines);
+	note(watch_list, target->name, WATCH_ADDED, &target->settings);
+	search_target(watch_list, target, warnings);
+	vec_each(path, &target->paths) {
+		start_member(watch_list, find_watch(watch_list, *path), request, warnings);
+		describe(watch_list, find_watch(watch_list, *path), rows);
+	}
+	json_put(result, "targets", json_pack("[o]", json_text(target->name)));
+	if (!target->paths.count)
+		json_array_append_new(
+			warnings,
+			json_textf("%s has no files of its own yet; if it should, check the name", target->name));
+	eventfd_write(watch_list->monitor.follow_fd, 1);
+	end_turn(watch_list);
+	wait_until_stored(watch_list, warnings);
+	return 0;
+}
+
+int watch_list_remove_target(struct watch_list *watch_list, const char *name, json_t *result, struct error *err)
+{
+	CLEANUP(watch_target_freep) struct watch_target *asked = NULL, *target = NULL;
+	json_auto_t *warnings = json_array();
+
+	if (watch_target_new(name, &asked, err) < 0)
+		return err->code;
+	take_turn(watch_list);
+	target = find_target(watch_list, asked->name);
+	while (target && target->paths.count)
+		drop_member(watch_list, target, 0);
+	for (size_t i = watch_list->targets.count; i--;)
+		if (watch_list->targets.items[i] == target)
+			watch_list->targets.items[i] = watch_list->targets.items[--watch_list->targets.count];
+	note(watch_list, asked->name, WATCH_REMOVED, &asked->settings);
+	eventfd_write(watch_list->monitor.follow_fd, 1);
+	end_turn(watch_list);
+	if (!target)
+		return error_set(err, -ENOENT, "%s is not watched; `profctl watch` lists what is", asked->name);
+	wait_until_stored(watch_list, warnings);
+	json_put(result, "path", json_text(target->name));
 	json_object_set(result, "warnings", warnings);
 	return 0;
 }

@@ -30,6 +30,13 @@ int watch_list_add(struct watch_list *watch_list, const char *path, int fd, stru
 /* By its path, or else by the file that it leads to; `fd` may be -1. */
 int watch_list_remove(struct watch_list *watch_list, const char *path, int fd, json_t *result, struct error *err);
 
+/* The same for a target's name, as in targets/watch_target.h. A file that cannot be armed gives only a warning. */
+int watch_list_add_target(struct watch_list *watch_list, const char *name, struct watch_request request, json_t *result,
+			  struct error *err);
+int watch_list_remove_target(struct watch_list *watch_list, const char *name, json_t *result, struct error *err);
+/* An array of their names. */
+json_t *watch_list_describe_targets(struct watch_list *watch_list);
+
 /* Fails if the latest evidence could not be stored. Takes NULL. */
 int watch_list_check_stored(struct watch_list *watch_list, struct error *err);
 /* An array with a row for each file of each path. */

@@ -19,6 +19,7 @@ struct watched_path {
 	bool lines_by_config;	/* apart from the settings, which are stored */
 	bool trusted;		/* as in a watched file, for the next that is read */
 	struct last_watch last; /* of the path, until its first file is armed */
+	bool named;		/* by the user, and not only yielded by a target */
 	bool resumed;		/* from an earlier daemon */
 	bool unguarded;		/* a new file that is there now could be started unnoticed */
 	int64_t added_ns;	/* wall time */

@@ -49,6 +49,36 @@ struct watch_settings store_read_watch_settings(struct store *store, const char 
 					lines };
 }
 
+void store_save_watches(struct store *store, struct saved_watches *saved)
+{
+	store_list_watches(store, &saved->listed);
+
+	SQL_ROWS *row = sql_open(store, "SELECT path FROM watch_setting");
+	for (const char *path; sql_read(store, row, path);)
+		vec_push(&saved->with_settings, text_unescape(path ?: ""));
+	vec_each(path, &saved->with_settings)
+		vec_push(&saved->settings, store_read_watch_settings(store, *path));
+}
+
+void store_restore_watches(struct store *store, const struct saved_watches *saved)
+{
+	int64_t time_ns = clock_wall_ns();
+
+	vec_each(path, &saved->listed)
+		store_add_watch(store, *path, time_ns++);
+	for (size_t i = 0; i < saved->settings.count; i++)
+		store_put_watch_settings(store, saved->with_settings.items[i], &saved->settings.items[i]);
+}
+
+void saved_watches_clear(struct saved_watches *saved)
+{
+	strings_clear(&saved->listed);
+	strings_clear(&saved->with_settings);
+	vec_each(settings, &saved->settings)
+		free(settings->suspension);
+	vec_clear(&saved->settings);
+}
+
 struct last_watch store_last_watched_at(struct store *store, const char *path, int64_t origin_id)
 {
 	CLEANUP(freep) char *inert = text_inert(path);

@@ -1,4 +1,7 @@
-/* The paths that `profctl watch` has asked this database's daemon to follow. Paths are raw. */
+/*
+ * What `profctl watch` has asked this database's daemon to follow: an absolute path, the name of a target, or that
+ * name, a newline and a path that the target has yielded. All are raw.
+ */
 #pragma once
 
 #include "common/base/vec.h"
@@ -18,6 +21,16 @@ struct watch_settings {
 /* Removing the watch removes these too. The caller frees the suspension that it reads. */
 void store_put_watch_settings(struct store *store, const char *path, const struct watch_settings *settings);
 struct watch_settings store_read_watch_settings(struct store *store, const char *path);
+
+/* Every watch and every setting, to carry them into another database. */
+struct saved_watches {
+	struct strings listed, with_settings;
+	VEC(struct watch_settings) settings;
+};
+
+void store_save_watches(struct store *store, struct saved_watches *saved);
+void store_restore_watches(struct store *store, const struct saved_watches *saved);
+void saved_watches_clear(struct saved_watches *saved);
 
 struct last_watch {
 	int64_t binary_id; /* 0 if there was none */

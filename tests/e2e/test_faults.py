@@ -130,6 +130,7 @@ def used(attach, workload):
     process.step()
     daemon.stop()
     db_edit(daemon.db, f"INSERT INTO watch VALUES ('{daemon.db.parent}/absent', 1)")
+    db_edit(daemon.db, f"INSERT INTO watch_setting VALUES ('{daemon.db.parent}/absent', 1, 'it crashed', 1)")
     return process, daemon
 
 
@@ -137,6 +138,8 @@ def assert_begun_anew(daemon, watches=1):
     assert "DATABASE LOST" in daemon.log
     assert "DATABASE LOST" in daemon.run("status").stdout
     assert db_rows(daemon.db, "SELECT path FROM watch") == [(f"{daemon.db.parent}/absent",)] * watches
+    if watches:
+        assert db_rows(daemon.db, "SELECT unprotected, suspension, lines FROM watch_setting") == [(1, "it crashed", 1)]
 
 
 @pytest.mark.parametrize("table, watches", [("chunk", 1), ("watch", 0), (None, 0)])

@@ -1,7 +1,10 @@
 #include "worker/coverage/covered.h"
 
+#include <fnmatch.h>
+
 #include "analysis/binary/survey/stages.h"
 #include "analysis/coverage/lines/copies.h"
+#include "common/base/text/text.h"
 #include "store/catalog.h"
 #include "store/counts/programs.h"
 #include "store/evidence/evidence.h"
@@ -109,21 +112,72 @@ static void select_watched_executables(struct query *query, const struct store_f
 			select_running(query, item, &watched, binaries);
 }
 
-int covered_select(struct query *query, struct stored_binaries *binaries, struct store_filter *filter,
-		   struct error *err)
+static bool is_glob(struct query *query, const char *name)
 {
-	CLEANUP(selector_clear) struct selector selector = { 0 };
+	if (!name || !strpbrk(name, "*?["))
+		return false;
 
-	query->wants_evidence = true;
-	if (selector_parse(query, &selector, err) < 0)
-		return err->code;
+	CLEANUP(binary_matches_clear) struct binary_matches literal = store_match_binaries(query->store, name);
+	return !literal.count;
+}
 
-	bool unsampled = selector_resolve(query, &selector, filter, err) < 0;
+static int keep_matching(const char *glob, struct stored_binaries *binaries, struct error *err)
+{
+	CLEANUP(stored_binaries_clear) struct stored_binaries all = *binaries;
+
+	*binaries = (struct stored_binaries){ 0 };
+	vec_each(binary, &all) {
+		if (fnmatch(glob, strchr(glob, '/') ? binary->path : text_basename(binary->path), 0))
+			continue;
+		vec_push(binaries, *binary);
+		*binary = (struct stored_binary){ 0 };
+	}
+	return binaries->count
+		       ? 0
+		       : error_set(err, -ENOENT, "no watched binary matches '%s'; `profctl watch` lists them", glob);
+}
+
+/* The files that the daemon watches for a unit, whether they have samples or not. */
+static void select_members(struct query *query, const char *unit, const struct store_filter *filter,
+			   struct stored_binaries *binaries)
+{
+	CLEANUP(freep) char *name = xasprintf("unit:%s", unit), *service = xasprintf("%s.service", name);
+	json_t *watch, *target;
+	size_t i, j;
+
+	json_array_foreach(json_object_get(query->daemon, "watches"), i, watch) {
+		CLEANUP(stored_binaries_clear) struct stored_binaries builds = { 0 };
+		const char *path = json_get_text(watch, "path");
+		bool is_wanted = false;
+
+		json_array_foreach(json_object_get(watch, "targets"), j, target)
+			is_wanted |=
+				streq(json_string_value(target), name) || streq(json_string_value(target), service);
+		if (!is_wanted)
+			continue;
+
+		CLEANUP(binary_matches_clear) struct binary_matches matches = store_match_binaries(query->store, path);
+		vec_each(match, &matches)
+			store_read_binary(query->store, match->id, &builds);
+		if (!builds.count)
+			continue;
+		current_build_choose(query, filter, path, &builds);
+		vec_each(binary, binaries)
+			is_wanted &= binary->id != builds.items->id;
+		if (is_wanted)
+			store_read_binary(query->store, builds.items->id, binaries);
+	}
+}
+
+static int select_named(struct query *query, struct selector *selector, struct stored_binaries *binaries,
+			struct store_filter *filter, struct error *err)
+{
+	bool unsampled = selector_resolve(query, selector, filter, err) < 0;
 
 	/* A process may be running although the database does not have it. */
-	selector.pids.count = 0;
+	selector->pids.count = 0;
 	if (unsampled && (err->code != -ENODATA || !json_array_size(json_object_get(query->daemon, "running")) ||
-			  selector_resolve(query, &selector, filter, err) < 0))
+			  selector_resolve(query, selector, filter, err) < 0))
 		return err->code;
 
 	bool by_process = unsampled || filter_selects_processes(filter);
@@ -147,6 +201,37 @@ int covered_select(struct query *query, struct stored_binaries *binaries, struct
 				 "no samples match that selector, and none of its processes runs a watched program; "
 				 "name a binary with --binary");
 	return 0;
+}
+
+int covered_select(struct query *query, struct stored_binaries *binaries, struct store_filter *filter,
+		   struct error *err)
+{
+	CLEANUP(selector_clear) struct selector selector = { 0 };
+
+	query->wants_evidence = true;
+	if (selector_parse(query, &selector, err) < 0)
+		return err->code;
+
+	const char *glob = is_glob(query, selector.binary) ? TAKE(selector.binary) : NULL;
+	const char *unit =
+		selector.binary || selector.host || selector.comm || selector.pids.count || selector.cgroups.count
+			? NULL
+			: selector.unit;
+	int r = select_named(query, &selector, binaries, filter, err);
+
+	if (unit && (r == 0 || r == -ENODATA || r == -ENOENT)) {
+		struct store_filter any_process;
+		struct error other;
+
+		selector.unit = NULL;
+		if (selector_resolve(query, &selector, &any_process, &other) == 0)
+			select_members(query, unit, &any_process, binaries);
+		if (r < 0 && binaries->count) {
+			*filter = any_process;
+			r = 0;
+		}
+	}
+	return r == 0 && glob ? keep_matching(glob, binaries, err) : r;
 }
 
 /* Also takes the layout from the file if none is stored. Without the file, the survey is made from the layout. */
