@@ -131,6 +131,8 @@ static int answer_watch(const struct service *service, const struct request *req
 	const struct watch_request flags = { json_get_bool(params, "rearm"), json_get_bool(params, "resume"),
 					     json_get_bool(params, "unprotected"), json_get_bool(params, "lines"),
 					     json_is_false(json_object_get(params, "lines")) };
+	if (*target && json_get_bool(params, "dry_run"))
+		return error_set(err, -EUSAGE, "a dry run takes only files; name the programs and libraries");
 	if (*target)
 		return (adds ? watch_list_add_target(service->watch_list, target, flags, result, err)
 			     : watch_list_remove_target(service->watch_list, target, result, err)) < 0

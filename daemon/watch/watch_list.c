@@ -756,8 +756,13 @@ int watch_list_remove_target(struct watch_list *watch_list, const char *name, js
 		return err->code;
 	take_turn(watch_list);
 	target = find_target(watch_list, asked->name);
-	while (target && target->paths.count)
+	while (target && target->paths.count) {
 		drop_member(watch_list, target, 0);
+		/* Each file waits for the kernel, and the monitor must not stand still through all of them. */
+		unlock(watch_list);
+		poll(NULL, 0, MIN_PAUSE_MS);
+		lock(watch_list);
+	}
 	for (size_t i = watch_list->targets.count; i--;)
 		if (watch_list->targets.items[i] == target)
 			watch_list->targets.items[i] = watch_list->targets.items[--watch_list->targets.count];
