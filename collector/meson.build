@@ -89,4 +89,7 @@ collector = declare_dependency(
     'probes/proof/holders.c',
     'probes/proof/loads.c',
     'probes/proof/presence.c',
+    'probes/tracefs/group.c',
+    'probes/tracefs/layout.c',
+    'probes/tracefs/links.c',
     dependencies: collector_deps))

@@ -2,6 +2,7 @@
 
 #include <signal.h>
 
+#include "collector/probes/probe_set.h"
 #include "common/base/child.h"
 #include "daemon/reload.h"
 #include "daemon/room.h"
@@ -21,6 +22,7 @@ static void service_clear(struct service *service)
 	collector_stop(service->collector);
 	writer_free(service->writer);
 	watch_list_free(service->watch_list);
+	probes_release();
 	collector_free(service->collector);
 	json_decref(service->plan);
 	symbol_finder_free(service->symbol_finder);
@@ -78,6 +80,8 @@ static int start_sampling(struct service *service, struct error *err)
 					      &service->upkeep,	  examiner,	  is_daemon };
 	const struct monitor_setup watching = { &service->config->now->watch, service->collector, is_daemon };
 
+	if (probes_claim(store_path(service->store), true, err) < 0)
+		log_line("warning: %s", err->message);
 	service->plan =
 		status_describe_plan(&service->config->now->sampling, collector_status(service->collector).plan);
 	if (writer_new(writing, &service->writer, err) < 0 ||

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "collector/live/pmu/event_name.h"
+#include "collector/probes/probe_set.h"
 #include "common/base/child.h"
 #include "daemon/lifecycle.h"
 #include "daemon/server/status.h"
@@ -28,6 +29,7 @@ static const struct option_spec flags[] = {
 	{ "host-id", "ID", "what tells this host from others in a fleet (/etc/machine-id)" },
 	{ "host-name", "NAME", "what reports call this host (its host name)" },
 	{ "check-config", NULL, "print the settings in force and exit" },
+	{ "remove-probes", NULL, "delete what a killed profd left in tracefs, and exit" },
 	{ "version", NULL, "print the release and exit" },
 	{ "help", NULL, "print this and exit" },
 	{ NULL },
@@ -146,6 +148,7 @@ static int run(int argc, char **argv, struct error *err)
 
 	const char *role = options_get(&options, "child"), *path = options_get(&options, "config");
 	prepare_process();
+	probes_drop_privilege();
 	if (role)
 		return run_child(&options, role, err);
 	/* A unit or a wrapper may put its own options first, and that must not keep the daemon from starting. */
@@ -160,6 +163,8 @@ static int run(int argc, char **argv, struct error *err)
 		return err->code;
 	if (options_get(&options, "check-config"))
 		return check_config(&config, err);
+	if (options_get(&options, "remove-probes"))
+		return probes_claim(config.database, false, err);
 	supervisor_init();
 	return service_run(&config, SERVICE_DAEMON, -1, err);
 }

@@ -299,7 +299,8 @@ static void check_probes(struct doctor_checks *checks)
 			    "grant CAP_SYS_ADMIN, or accept the risk with `profctl watch --unprotected`",
 			    "readers of a watched file cannot be kept from meeting its probes");
 	else
-		add_ok(checks, "probes", "functions can be watched with entry probes");
+		add_ok(checks, "probes", "functions can be watched with entry probes%s",
+		       probe_access_layout() ? ", through tracefs" : "");
 }
 
 struct doctor_checks doctor_examine(void)

@@ -9,7 +9,8 @@
 int own_thread_start(pthread_t *ret, void *(*run)(void *argument), void *argument);
 /*
  * Gives the calling thread, and those that it starts, a descriptor table with only these and stderr. So no child
- * inherits what they open, and it is closed when they end, whatever holds up the other threads. Sorts `kept`.
+ * inherits what they open, and it is closed when they end, whatever holds up the other threads. Sorts `kept`, and
+ * ignores -1.
  */
 int own_thread_take_descriptors(int *kept, size_t count, struct error *err);
 /* For the calling thread and those it starts, as far as is allowed. */

@@ -14,7 +14,9 @@
 #include "collector/probes/breakpoint.h"
 #include "collector/probes/deadman.h"
 #include "collector/probes/own_thread.h"
+#include "collector/probes/probe_access.h"
 #include "collector/probes/proof/loads.h"
+#include "collector/probes/tracefs/group.h"
 
 #define TICK_MS 500
 /* While no probe is hit, each tick is longer than the last, up to this. */
@@ -29,6 +31,7 @@
 struct probe_set {
 	struct shards shards;
 	struct disarmer disarmer;
+	int64_t made_ns;
 	int end_fd;
 	pthread_t owner;
 	bool owner_runs;
@@ -159,7 +162,10 @@ static int take_own_descriptor_table(const struct probe_set *set, struct error *
 		       recorder->starter_program,
 		       recorder->finisher_program,
 		       recorder->signal_program,
-		       recorder->attach_program };
+		       recorder->attach_program,
+		       recorder->cookies_fd,
+		       trace_group_root_fd(),
+		       trace_group_definitions_fd() };
 
 	return own_thread_take_descriptors(kept, ARRAY_SIZE(kept), err);
 }
@@ -228,6 +234,8 @@ static int own_set(struct probe_set *set, struct error *err)
 	if (r == 0)
 		keep_armed(set, &deadman);
 	deadman_close(&deadman);
+	/* Our copy: the table lasts until its trace events have been deleted. */
+	close(set->shards.file_fd);
 	return r;
 }
 
@@ -263,9 +271,10 @@ int probe_set_new(const struct probe_request *request, struct probe_set **ret, s
 		return err->code;
 
 	struct probe_set *set = xcalloc(1, sizeof(*set));
+	set->made_ns = clock_monotonic_ns();
 	set->end_fd = -1;
 	sem_init(&set->armed, 0, 0);
-	if (shards_open(&set->shards, request, err) < 0 || start_owner(set, err) < 0) {
+	if (shards_open(&set->shards, request, probe_access_layout(), err) < 0 || start_owner(set, err) < 0) {
 		probe_set_free(set);
 		return err->code;
 	}
@@ -300,6 +309,11 @@ void probe_set_free(struct probe_set *set)
 
 int probe_set_failure(const struct probe_set *set, int64_t *ret_since_ns, struct error *err)
 {
+	if (!set->failed_ns && recorder_count(&set->shards.recorder, RECORDED_STRAYS)) {
+		if (ret_since_ns)
+			*ret_since_ns = set->made_ns;
+		return error_set(err, -EPROTO, "this kernel does not tell which probe was hit; use Linux 6.6 or later");
+	}
 	if (!set->failed_ns)
 		return 0;
 	if (ret_since_ns)
@@ -355,6 +369,13 @@ void probe_set_list_changes(const struct probe_set *set, struct probe_cursor *cu
 	const uint64_t hits = recorder_count(recorder, RECORDED_HITS),
 		       checks = recorder_count(recorder, RECORDED_CHECKS);
 
+	/* There is no log of the hits of trace events. */
+	if (recorder->layout && hits != cursor->hits) {
+		for (size_t i = 0; i < recorder->probes; i++)
+			if (recorder_first_hit_ns(recorder, i))
+				vec_push(changed, i);
+		cursor->hits = hits;
+	}
 	/* A thread may be held up while it logs its hit. The cursor waits for it, but later hits must not. */
 	for (uint64_t number = cursor->hits; number < hits; number++) {
 		const size_t position = recorder_logged_hit(recorder, number);

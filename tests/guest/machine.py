@@ -9,7 +9,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,7 @@ class Architecture:
     kernel_package: str
     qemu: tuple[str, ...]
     console: str
+    release: str | None = None  # of Debian, if the kernel is not in the host's
 
 
 LINUX_6_12 = "linux-image-6.12-cloud" if DEBIAN_RELEASE == "bookworm" else "linux-image-cloud"
@@ -33,20 +34,37 @@ LINUX_6_12 = "linux-image-6.12-cloud" if DEBIAN_RELEASE == "bookworm" else "linu
 # lost samples nor timeouts.
 X86_64 = Architecture(f"{LINUX_6_12}-amd64",
                       ("qemu-system-x86_64", "-M", "q35", "-cpu", "qemu64", "-icount", "shift=2"), "ttyS0")
+LINUX_5_10 = replace(X86_64, kernel_package="linux-image-cloud-amd64", release="bullseye")
 # Without -icount, the emulated PMU loses half its samples and puts the rest on one address.
 AARCH64 = Architecture(f"{LINUX_6_12}-arm64",
                        ("qemu-system-aarch64", "-M", "virt", "-cpu", "neoverse-n1", "-icount", "shift=2"), "ttyAMA0")
 
 
+def _other_release(release: str, folder: Path) -> list[str]:
+    """Options that point apt at that release on the host's mirror, with package lists of its own."""
+    mirror = run(["apt-get", "indextargets", "--format", "$(REPO_URI)", "Origin: Debian",
+                  f"Codename: {DEBIAN_RELEASE}"]).stdout.split()[0]
+    (folder / "lists/partial").mkdir(parents=True)
+    (folder / "status").touch()
+    (folder / "sources.list").write_text(f"deb {mirror} {release} main\n")
+    options = [f"-o{setting}" for setting in (
+        f"Dir::State={folder}", f"Dir::State::status={folder}/status", f"Dir::Cache={folder}", "Acquire::Languages=none",
+        f"Dir::Etc::sourcelist={folder}/sources.list", "Dir::Etc::sourceparts=-")]
+    run(["apt-get", *options, "update"], timeout=300, max_file_bytes=1 << 30)
+    return options
+
+
 def fetch_kernel(architecture: Architecture, sysroot: Path | None = None) -> Path:
     """A kernel of another architecture comes from the package lists in the sysroot of scripts/cross-build."""
-    options = ["--config-file", sysroot / "apt/config"] if sysroot else []
-    kernel = CACHE_DIR / architecture.kernel_package
+    options: list[Any] = ["--config-file", sysroot / "apt/config"] if sysroot else []
+    kernel = CACHE_DIR / "-".join(filter(None, [architecture.kernel_package, architecture.release]))
     if not kernel.exists():
-        depends = run([need("apt-cache"), *options, "depends", architecture.kernel_package], status=None).stdout
-        package = re.search(r"Depends: (linux-image-\S+)", depends) or missing(f"apt has no {kernel.name}")
         CACHE_DIR.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=CACHE_DIR) as folder:
+            if architecture.release:
+                options += _other_release(architecture.release, Path(folder))
+            depends = run([need("apt-cache"), *options, "depends", architecture.kernel_package], status=None).stdout
+            package = re.search(r"Depends: (linux-image-\S+)", depends) or missing(f"apt has no {kernel.name}")
             run(["apt-get", *options, "download", package[1]], cwd=folder, timeout=300)
             run(["sh", "-c", "dpkg --fsys-tarfile ./*.deb | tar x ./boot"], cwd=folder)
             next(Path(folder).glob("boot/vmlinuz-*")).rename(kernel)

@@ -9,7 +9,7 @@ import shutil
 import pytest
 
 from guest import debian
-from guest.machine import X86_64, GuestProfctl, fetch_kernel
+from guest.machine import LINUX_5_10, X86_64, GuestProfctl, fetch_kernel
 from support import CHECKOUT, missing, need, need_root, run, wait_until
 from support.environment import DEBIAN_RELEASE
 
@@ -17,7 +17,8 @@ pytestmark = [pytest.mark.guest, pytest.mark.skipif(platform.machine() != "x86_6
 
 STOCK = dataclasses.replace(X86_64, kernel_package="linux-image-cloud-amd64")
 MEMBER, STRANGER = "alice", "bob"
-CAP_SYS_ADMIN = 1 << 21
+CAP_DAC_OVERRIDE, CAP_SYS_ADMIN = 1 << 1, 1 << 21
+DEFINITIONS = "/sys/kernel/tracing/uprobe_events"
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +32,7 @@ def background():
 def downloads(background):
     need_root()
     return {"root": background.submit(debian.fetch_root), "6.12": background.submit(fetch_kernel, X86_64),
-            "stock": background.submit(fetch_kernel, STOCK)}
+            "stock": background.submit(fetch_kernel, STOCK), "5.10": background.submit(fetch_kernel, LINUX_5_10)}
 
 
 @pytest.fixture(scope="module")
@@ -178,14 +179,46 @@ def test_upgrade_and_removal_keep_the_data(guest):
                                     " spare/usr/bin/profctl --db /var/lib/profd/profd.db binaries --binary kept").stdout
 
 
-def test_stock_kernel_samples_and_watches_unless_it_is_too_old(disk, downloads):
-    with debian.boot(disk, downloads["stock"].result()) as guest:
+def breakpoints(guest):
+    """How many bytes of the code of the unit `shop` differ from its file."""
+    return int(guest.run("""pid=$(systemctl show --property MainPID --value shop)
+        set -- $(grep 'r-xp.*/srv/shop' /proc/$pid/maps | tr - ' ')
+        cmp -l -n $((0x$2 - 0x$1)) -i $((0x$1)):$((0x$5)) /proc/$pid/mem /srv/shop | wc -l""").stdout)
+
+
+def assert_watches_a_service(guest):
+    """Leaves the guest with a new daemon, whose watch is armed."""
+    profctl = GuestProfctl(guest)
+    [watch] = profctl.json("watch", "/srv/shop")["watches"]
+    assert (watch["state"], watch["protected"]) == ("armed", True)
+    guest.run("mkfifo /run/orders && systemd-run --unit shop sh -c 'exec /srv/shop <>/run/orders >/run/answers' &&"
+              " printf 'run 10 12 1\\nrun 50 50 1000000\\nfork 70\\n' >/run/orders &&"
+              " until [ $(wc -l </run/answers) = 4 ]; do sleep 0.5; done")
+    guest.run("echo run 99 99 1 | /srv/shop")
+    [binary] = profctl.json("deadcode", "--min-watched", "0s")["binaries"]
+    assert {function["name"] for function in binary["functions"]} - {"wait_for_line"} == \
+        {f"step_{n}" for n in set(range(10, 100)) - {10, 11, 12, 50, 70, 99}}, binary
+
+    pid = main_pid(guest)
+    assert not int(guest.run(f"grep CapPrm /proc/{pid}/status").stdout.split()[1], 16) & CAP_DAC_OVERRIDE
+    assert breakpoints(guest) >= 84
+    guest.run(f"echo p:others/kept /opt/workload:0x1000 >>{DEFINITIONS}; kill -9 {pid};"
+              " until systemctl show --property SubState profd | grep -q auto-restart; do sleep 0.2; done")
+    assert guest.run(f"cut -d' ' -f1 {DEFINITIONS}").stdout == "p:others/kept\n"
+    assert breakpoints(guest) == 0
+    wait_until(lambda: [w["state"] for w in profctl.json("watch")["watches"]] == ["armed"], "the next daemon", 300)
+
+
+@pytest.mark.parametrize("kernel", ["stock", "5.10"])
+def test_older_kernels_watch_a_service_and_nothing_is_left(disk, downloads, kernel):
+    with debian.boot(disk, downloads[kernel].result()) as guest:
         wait_for_service(guest)
-        is_old = DEBIAN_RELEASE == "bookworm"
-        assert guest.run("uname -r").stdout.startswith("6.1." if is_old else "6.12.")
-        refusal = GuestProfctl(guest).run("watch", "/srv/shop", status=int(is_old)).stderr
-        assert [words in refusal for words in ("uprobe_multi", "Linux 6.6", "cold-coverage")] == [is_old] * 3
+        release = "5.10." if kernel == "5.10" else "6.1." if DEBIAN_RELEASE == "bookworm" else "6.12."
+        assert guest.run("uname -r").stdout.startswith(release)
+        assert_watches_a_service(guest)
         assert GuestProfctl(guest, user=MEMBER).json("status")["samples"] > 0
+        guest.run("dpkg --purge profd")
+        assert guest.run(f"cut -d' ' -f1 {DEFINITIONS}").stdout == "p:others/kept\n"
 
 
 def test_units_are_valid_and_confined(root):

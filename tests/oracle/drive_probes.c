@@ -1,6 +1,7 @@
 /*
  * drive_probes FILE STARTER [OFFSET COUNT STRIDE]: arms evenly spaced probes, then answers each line of input with one
- * line of JSON. "disarm" lifts them first. Without arguments it only checks that probes can be set.
+ * line of JSON. "disarm" lifts them first. Without arguments it only checks that probes can be set, and with FILE alone
+ * it deletes what a killed run on that file has left in tracefs.
  */
 #include <fcntl.h>
 #include <inttypes.h>
@@ -62,7 +63,7 @@ static int drive(char **argv, struct error *err)
 	for (size_t i = 0; i < count; i++)
 		vec_push(&sites, { .file_offset = strtoull(argv[3], NULL, 0) + i * strtoull(argv[5], NULL, 0) });
 
-	const int r = probe_set_new(&request, &set, err);
+	const int r = probes_claim(argv[1], false, err) ?: probe_set_new(&request, &set, err);
 	close(request.fd);
 	if (r < 0)
 		return r;
@@ -71,6 +72,7 @@ static int drive(char **argv, struct error *err)
 		if (streq(line, "disarm\n"))
 			probe_set_disarm(set);
 	probe_set_free(set);
+	probes_release();
 	return 0;
 }
 
@@ -78,7 +80,7 @@ int main(int argc, char **argv)
 {
 	struct error err;
 
-	if ((argc == 6 ? drive(argv, &err) : probes_check(&err)) == 0)
+	if ((argc == 6 ? drive(argv, &err) : argc == 2 ? probes_claim(argv[1], false, &err) : probes_check(&err)) == 0)
 		return 0;
 	log_line("%s", err.message);
 	return 1;

@@ -1,6 +1,7 @@
 """The probe engine, judged by what the target ran and by the bytes in the target's memory."""
 import ctypes
 import os
+import re
 import resource
 import shutil
 import signal
@@ -10,13 +11,22 @@ from pathlib import Path
 import pytest
 
 from support import missing, need, need_root, run, wait_until
-from support.probes import DRIVER, Prober, Target, file_offset
+from support.probes import DRIVER, Prober, Target, definitions, file_offset
 
 pytestmark = pytest.mark.sanitize
 
 COUNT = 256
 ALL = set(range(COUNT))
 PTRACE_SEIZE, PTRACE_INTERRUPT, PTRACE_DETACH = 0x4206, 0x4207, 17
+
+
+links_only = pytest.mark.parametrize("back_end", ["links"], indirect=True)
+tracefs_only = pytest.mark.parametrize("back_end", ["tracefs"], indirect=True)
+
+
+@pytest.fixture(autouse=True, params=["links", "tracefs"])
+def back_end(request, monkeypatch):
+    monkeypatch.setenv("PROFD_PROBES", request.param)
 
 
 @pytest.fixture
@@ -79,6 +89,7 @@ def test_threads_that_race_with_relinking_lose_no_hit(target, prober):
     wait_until(lambda: target.breakpoints() == cold, "the probes that were hit to go")
 
 
+@links_only
 def test_many_probes_are_split_among_tables_and_none_is_missed(cleanup, program, compile_program, tmp_path):
     count = 7000
     large = Path(shutil.copy(compile_program("probed.c", "-pthread", f"-DCOUNT={count}"), tmp_path / "large"))
@@ -136,6 +147,7 @@ def test_a_flood_of_starts_keeps_its_count(cleanup, program, offset, target):
     assert state["starts"] == 8000
 
 
+@links_only
 def test_a_start_outside_our_pid_namespace_has_no_pid(cleanup, program, offset, target):
     need_root()
     prober = Prober(cleanup, program, offset, 0, starter=offset,
@@ -145,10 +157,28 @@ def test_a_start_outside_our_pid_namespace_has_no_pid(cleanup, program, offset, 
 
 
 def test_no_probe_outlives_kill_9_or_can_be_inherited(target, prober):
-    assert not [fd for fd in Path(f"/proc/{prober.pid}/fd").iterdir() if "link" in fd.readlink().name]
+    assert not [fd for fd in Path(f"/proc/{prober.pid}/fd").iterdir() if re.search("link|perf", fd.readlink().name)]
     assert target.breakpoints() == ALL
     prober.process.kill()
     wait_until(lambda: not target.breakpoints(), "the probes to go")
+
+
+@tracefs_only
+def test_definitions_go_at_a_stop_or_the_next_start_and_those_of_others_stay(cleanup, program, offset, target, prober):
+    copy = Path(shutil.copy(program, program.with_name("other")))
+    other_target, other = Target(cleanup, copy, offset, COUNT), Prober(cleanup, copy, offset, COUNT)
+    prober.process.kill()
+    wait_until(lambda: not target.breakpoints(), "the probes to go")
+    assert len(definitions(prober.pid)) == COUNT
+
+    successor = Prober(cleanup, program, offset, COUNT)
+    assert [len(definitions(each.pid)) for each in (prober, successor, other)] == [0, COUNT, COUNT]
+    target.ask("call 9 10 1")
+    wait_until(lambda: len(definitions(successor.pid)) == COUNT - 1, "the old event to go")
+    successor.process.stdin.close()
+    assert successor.process.wait() == 0
+    assert not definitions(successor.pid)
+    assert other_target.breakpoints() == ALL
 
 
 def test_a_stopped_owner_is_continued(target, prober):
@@ -159,6 +189,7 @@ def test_a_stopped_owner_is_continued(target, prober):
     assert not prober.ask()["failure"]
 
 
+@links_only
 def test_a_failed_relink_lifts_everything_and_says_since_when(target, prober):
     resource.prlimit(prober.pid, resource.RLIMIT_NOFILE, (2, 2))
     before = time.monotonic_ns()
@@ -170,6 +201,7 @@ def test_a_failed_relink_lifts_everything_and_says_since_when(target, prober):
     assert positions(state["hit"]) == {9}
 
 
+@links_only
 def test_a_stuck_thread_ends_in_lifted_probes(target, prober):
     def disarmers():
         return [int(comm.parent.name) for comm in Path(f"/proc/{prober.pid}/task").glob("*/comm")
@@ -192,6 +224,7 @@ def test_an_offset_beyond_the_file_is_refused(program):
     assert "the file ends before it" in run([DRIVER, program, 0, 1 << 30, 1, 1], status=1).stderr
 
 
+@links_only
 @pytest.mark.parametrize("kept, status", [("+bpf", 1), ("+perfmon", 1), ("+bpf,+perfmon", 0)])
 def test_two_capabilities_are_needed_and_enough(program, offset, kept, status):
     need_root()

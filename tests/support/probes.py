@@ -21,6 +21,13 @@ def file_offset(program: Path, symbol: str) -> int:
     return int(address, 16) - int(start, 16) + int(offset, 16)
 
 
+def definitions(pid: int) -> list[str]:
+    """Those that this process has made in tracefs, which need not be mounted here."""
+    listing = run([need("unshare"), "--mount", "sh", "-c", "cd /sys/kernel; test -e tracing/events ||"
+                   " mount -t tracefs none tracing; cat tracing/uprobe_events"]).stdout
+    return re.findall(rf"^p:profd_\w+/p[0-9a-f]+_{pid:x}_.*", listing, re.MULTILINE)
+
+
 class Conversation:
     """A process that answers a line with a line of JSON, and is killed when `cleanup` unwinds."""
 
@@ -56,5 +63,6 @@ class Target(Conversation):
 class Prober(Conversation):
     def __init__(self, cleanup: contextlib.ExitStack, program: Path, offset: int, count: int, starter: int = 0,
                  prefix: Sequence[Any] = ()) -> None:
+        cleanup.callback(run, [DRIVER, program])
         super().__init__(cleanup, [*prefix, DRIVER, program, starter, offset, count, STRIDE])
         self.at_start = self.read()

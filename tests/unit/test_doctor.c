@@ -110,7 +110,7 @@ static void test_obstacles_to_probes_are_told_apart(void **state)
 				    filtered = { .capable = true, .filtered = true },
 				    locked = { .capable = true, .locked_down = true };
 
-	assert_contains(probe_access_explain(-EINVAL, capable).remedy, "6.6");
+	assert_contains(probe_access_explain(-EINVAL, capable).remedy, "5.10");
 	assert_contains(probe_access_explain(-EPERM, plain).cause, "CAP_BPF");
 	assert_contains(probe_access_explain(-EPERM, filtered).cause, "seccomp");
 	assert_contains(probe_access_explain(-EPERM, locked).remedy, "lockdown");

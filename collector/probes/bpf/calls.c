@@ -40,6 +40,25 @@ int bpf_array_create(uint32_t value_bytes, uint32_t count)
 	return map_create(BPF_MAP_TYPE_ARRAY, sizeof(uint32_t), value_bytes, count, BPF_F_MMAPABLE);
 }
 
+int bpf_table_create(uint32_t count)
+{
+	return map_create(BPF_MAP_TYPE_HASH, sizeof(uint64_t), sizeof(uint64_t), count, 0);
+}
+
+int bpf_table_add(int table_fd, uint64_t key, uint64_t value)
+{
+	union bpf_attr attr;
+
+	memset(&attr, 0, sizeof(attr));
+	attr.map_fd = (uint32_t)table_fd;
+	attr.key = (uintptr_t)&key;
+	attr.value = (uintptr_t)&value;
+	attr.flags = BPF_NOEXIST;
+
+	const int r = call(BPF_MAP_UPDATE_ELEM, &attr, sizeof(attr));
+	return r == -EEXIST ? 0 : r;
+}
+
 static int program_load(enum bpf_prog_type type, uint32_t attach_type, const struct bpf_insn *code, size_t count,
 			uint32_t flags)
 {
@@ -60,9 +79,9 @@ static int program_load(enum bpf_prog_type type, uint32_t attach_type, const str
 	return r;
 }
 
-int bpf_uprobe_program_load(const struct bpf_insn *code, size_t count, uint32_t flags)
+int bpf_uprobe_program_load(const struct bpf_insn *code, size_t count, bool for_link, uint32_t flags)
 {
-	return program_load(BPF_PROG_TYPE_KPROBE, ATTACH_UPROBE_MULTI, code, count, flags);
+	return program_load(BPF_PROG_TYPE_KPROBE, for_link ? ATTACH_UPROBE_MULTI : 0, code, count, flags);
 }
 
 int bpf_tracepoint_program_load(const struct bpf_insn *code, size_t count)

@@ -6,8 +6,11 @@
 #include "common/base/base.h"
 
 int bpf_array_create(uint32_t value_bytes, uint32_t count);
-/* `flags` may be BPF_F_SLEEPABLE. */
-int bpf_uprobe_program_load(const struct bpf_insn *code, size_t count, uint32_t flags);
+/* Keys and values have 64 bits. A key keeps its first value. */
+int bpf_table_create(uint32_t count);
+int bpf_table_add(int table_fd, uint64_t key, uint64_t value);
+/* For bpf_uprobe_link(), or else for a trace event. `flags` may be BPF_F_SLEEPABLE. */
+int bpf_uprobe_program_load(const struct bpf_insn *code, size_t count, bool for_link, uint32_t flags);
 /* Probes last until the link is closed. One offset that the kernel refuses fails them all. */
 int bpf_uprobe_link(int program_fd, const char *path, const uint64_t *offsets, const uint64_t *cookies, size_t count);
 int bpf_tracepoint_program_load(const struct bpf_insn *code, size_t count);

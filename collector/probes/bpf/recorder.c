@@ -11,6 +11,9 @@
  * The array is made of words: the counts, the number of the trap to wake at, the traps of each shard, the time of each
  * probe's first hit, and a log of the cookies of those hits. A cookie holds the index of the shard's traps above that
  * of the probe's time.
+ *
+ * Linux 5.10 has no cookies, and its only atomic instruction is an addition without a result. So the programs for trace
+ * events keep no log, and its words hold each probe's cookie. A table leads to those words from the file offsets.
  */
 #define WAKEUP_WORD RECORDED_COUNTS
 #define TRAPS_WORD(shard) (WAKEUP_WORD + 1 + (shard))
@@ -75,6 +78,76 @@ enum {
 
 /* Adds one to the word whose index is in a register, which then holds the word's old value. */
 #define COUNT(array_fd, index) FIND_WORD(array_fd, index), SET(index, 1), ATOMIC(BPF_ADD | BPF_FETCH, R0, index)
+/* The same for Linux 5.10, where threads that race may get a later value. */
+#define COUNT_LOOSELY(array_fd, index)                                                                                 \
+	FIND_WORD(array_fd, index), SET(index, 1), ATOMIC(BPF_ADD, R0, index), LOAD(BPF_DW, index, R0, 0),             \
+		ALU(BPF_SUB, index, 1)
+
+/* Places on the stack. */
+enum {
+	EVENT = -24,
+	EVENT_PID = EVENT + (int)offsetof(struct probe_event, pid),
+	EVENT_KIND = EVENT + (int)offsetof(struct probe_event, kind),
+	EVENT_TIME = EVENT + (int)offsetof(struct probe_event, time_ns),
+	IDS = -32,
+	IDS_TGID = IDS + (int)offsetof(struct bpf_pidns_info, tgid),
+	CODE = -40,
+};
+
+/* Of the program counter in the registers that a probe's program is given. It is the probe's address. */
+#ifdef __aarch64__
+#define PC_OFFSET (32 * 8)
+#else
+#define PC_OFFSET (16 * 8)
+#endif
+
+DEFINE_VEC(program, struct bpf_insn)
+
+static void append(struct program *program, const struct bpf_insn *code, size_t bytes)
+{
+	for (size_t i = 0; i < bytes / sizeof(*code); i++)
+		vec_push(program, code[i]);
+}
+
+#define EMIT(program, ...)                                                                                             \
+	append(program, (struct bpf_insn[]){ __VA_ARGS__ }, sizeof((struct bpf_insn[]){ __VA_ARGS__ }))
+
+/* Leaves in R0 what the table has for the probe that was hit. An entry and a finisher may be at one offset. */
+static void emit_lookup(struct program *program, const struct recorder *recorder, bool is_finisher)
+{
+	EMIT(program, CALL(get_current_task));
+	for (size_t i = 0; i < ARRAY_SIZE(recorder->layout->members); i++)
+		EMIT(program, COPY(R3, R0), ALU(BPF_ADD, R3, recorder->layout->members[i]), SET_LOCAL(R1, CODE),
+		     SET(R2, 8), CALL(probe_read_kernel), LOAD(BPF_DW, R0, FRAME, CODE));
+
+	const struct bpf_insn stray[] = { SET(R6, RECORDED_STRAYS), COUNT_LOOSELY(recorder->array_fd, R6), RETURN };
+	EMIT(program, ALU(BPF_LSH, R0, 1), ALU(BPF_OR, R0, is_finisher), STORE(BPF_DW, FRAME, CODE, R0),
+	     SET_MAP(R1, recorder->cookies_fd), SET_LOCAL(R2, CODE), CALL(map_lookup_elem),
+	     SKIP_IF(BPF_JNE, R0, 0, ARRAY_SIZE(stray)));
+	append(program, stray, sizeof(stray));
+	EMIT(program, LOAD(BPF_DW, R0, R0, 0));
+}
+
+static int load_event_entry_program(const struct recorder *recorder)
+{
+	CLEANUP(program_clear) struct program program = { 0 };
+
+	emit_lookup(&program, recorder, false);
+	/* clang-format off */
+	EMIT(&program,
+		FIND_WORD(recorder->array_fd, R0), LOAD(BPF_DW, R6, R0, 0),		/* R6: the cookie */
+
+		FIND_WORD(recorder->array_fd, R6), COPY(R7, R0), LOAD(BPF_DW, R1, R7, 0),
+		SKIP_IF(BPF_JNE, R1, 0, 2), CALL(ktime_get_ns), STORE(BPF_DW, R7, 0, R0),
+
+		ALU(BPF_RSH, R6, 32), COUNT_LOOSELY(recorder->array_fd, R6),
+		SET(R8, RECORDED_TRAPS), COUNT_LOOSELY(recorder->array_fd, R8),
+		SET(R9, WAKEUP_WORD), FIND_WORD(recorder->array_fd, R9), LOAD(BPF_DW, R1, R0, 0),
+		ALU_WITH(BPF_SUB, R8, R1), RETURN_UNLESS(BPF_JSGE, R8, 0), POST(recorder->wakeup.fd, -4, 4),
+		RETURN);
+	/* clang-format on */
+	return bpf_uprobe_program_load(program.items, program.count, false, 0);
+}
 
 static int load_entry_program(const struct recorder *recorder)
 {
@@ -102,7 +175,7 @@ static int load_entry_program(const struct recorder *recorder)
 	};
 	/* clang-format on */
 
-	return bpf_uprobe_program_load(code, ARRAY_SIZE(code), 0);
+	return bpf_uprobe_program_load(code, ARRAY_SIZE(code), true, 0);
 }
 
 /* How a program learns the PID that a process has for us. */
@@ -119,17 +192,6 @@ static struct pid_namespace own_pid_namespace(void)
 
 	return (struct pid_namespace){ (uint64_t)major(own.st_dev) << 20 | minor(own.st_dev), own.st_ino, initial };
 }
-
-/* Places on the stack. */
-enum {
-	EVENT = -24,
-	EVENT_PID = EVENT + (int)offsetof(struct probe_event, pid),
-	EVENT_KIND = EVENT + (int)offsetof(struct probe_event, kind),
-	EVENT_TIME = EVENT + (int)offsetof(struct probe_event, time_ns),
-	IDS = -32,
-	IDS_TGID = IDS + (int)offsetof(struct bpf_pidns_info, tgid),
-	CODE = -40,
-};
 
 /* The first call gives zero for a process in any other namespace, even one below ours. */
 #define POST_EVENT(queue_fd, namespace, kind_register)                                                                 \
@@ -153,11 +215,16 @@ enum {
 static int load_starter_program(const struct recorder *recorder)
 {
 	const struct pid_namespace namespace = own_pid_namespace();
-	/* clang-format off */
-	const struct bpf_insn code[] = {
-		CALL(get_func_ip), COPY(R8, R0),
-		SET(R6, RECORDED_STARTS), COUNT(recorder->array_fd, R6), ALU(BPF_AND, R6, LATEST_STARTS - 1),
+	CLEANUP(program_clear) struct program program = { 0 };
 
+	EMIT(&program, LOAD(BPF_DW, R8, R1, PC_OFFSET), SET(R6, RECORDED_STARTS));
+	if (recorder->layout)
+		EMIT(&program, COUNT_LOOSELY(recorder->array_fd, R6));
+	else
+		EMIT(&program, COUNT(recorder->array_fd, R6));
+	/* clang-format off */
+	EMIT(&program,
+		ALU(BPF_AND, R6, LATEST_STARTS - 1),
 		FIND_WORD(recorder->starts_fd, R6), COPY(R9, R0),
 		STORE(BPF_DW, R0, offsetof(struct starter_code, address), R8),
 		COPY(R1, R0), ALU(BPF_ADD, R1, offsetof(struct starter_code, bytes)), SET(R2, 8), COPY(R3, R8),
@@ -168,11 +235,9 @@ static int load_starter_program(const struct recorder *recorder)
 
 		SET(R6, PROBE_EVENT_START), POST_EVENT(recorder->events.fd, namespace, R6),
 		LOAD(BPF_W, R1, FRAME, EVENT_PID), STORE(BPF_DW, R9, offsetof(struct starter_code, pid), R1),
-		RETURN,
-	};
+		RETURN);
 	/* clang-format on */
-
-	return bpf_uprobe_program_load(code, ARRAY_SIZE(code), 0);
+	return bpf_uprobe_program_load(program.items, program.count, !recorder->layout, 0);
 }
 
 /*
@@ -226,18 +291,29 @@ static int load_attach_program(const struct recorder *recorder)
 	return bpf_tracepoint_program_load(code, ARRAY_SIZE(code));
 }
 
-/* A process can end before we could look into it, so it checks its own breakpoints as it ends. */
-static int load_finisher_program(const struct recorder *recorder)
+/*
+ * A process can end before we could look into it, so it checks its own breakpoints as it ends. If the program may
+ * sleep, a page that was swapped out is read back, and code that still cannot be read cannot run. If not, such code
+ * counts as having lost its probes.
+ */
+static int load_finisher_program(const struct recorder *recorder, bool may_sleep)
 {
 	enum {
 		LOOP_LENGTH = 17,
 		CODE_SIZE = sizeof(breakpoint_t) == 1 ? BPF_B : BPF_W,
 	};
 	const struct pid_namespace namespace = own_pid_namespace();
+	const int read_helper = may_sleep ? BPF_FUNC_copy_from_user : BPF_FUNC_probe_read_user;
+	CLEANUP(program_clear) struct program program = { 0 };
+
+	EMIT(&program, LOAD(BPF_DW, R8, R1, PC_OFFSET));
+	if (recorder->layout)
+		emit_lookup(&program, recorder, true);
+	else
+		EMIT(&program, CALL(get_attach_cookie));
 	/* clang-format off */
-	const struct bpf_insn code[] = {
-		COPY(R6, R1), CALL(get_attach_cookie), COPY(R7, R0),
-		COPY(R1, R6), CALL(get_func_ip), COPY(R8, R0),
+	EMIT(&program,
+		COPY(R7, R0),
 		COPY(R1, R7), ALU(BPF_RSH, R1, BATCH_BITS), ALU_WITH(BPF_SUB, R8, R1),	/* R8: the load bias */
 		ALU(BPF_AND, R7, (1 << BATCH_BITS) - 1),				/* R7: the batch */
 
@@ -253,25 +329,24 @@ static int load_finisher_program(const struct recorder *recorder)
 		FIND_WORD(recorder->checks_fd, R7), COPY(R9, R0),			/* R9: the check in hand */
 		SET(R6, 0),
 
-		/* No branch in here, or the verifier would walk each way. Code that cannot be read cannot run. */
+		/* No branch in here, or the verifier would walk each way. A read that fails gives zeroes. */
 		SET_LOCAL(R1, CODE), SET(R2, sizeof(breakpoint_t)),
 		LOAD(BPF_DW, R3, R9, offsetof(struct probe_check, vaddr)), ALU_WITH(BPF_ADD, R3, R8),
-		CALL(copy_from_user), ALU(BPF_ARSH, R0, 63), ALU(BPF_XOR, R0, -1),
+		INSN(BPF_JMP | BPF_CALL, 0, 0, 0, read_helper),
+		ALU(BPF_ARSH, R0, 63), may_sleep ? ALU(BPF_XOR, R0, -1) : SET(R0, -1),
 		LOAD(CODE_SIZE, R1, FRAME, CODE), INSN(BPF_ALU | BPF_XOR | BPF_K, R1, 0, 0, BREAKPOINT),
 		ALU_WITH(BPF_AND, R1, R0),
-		COPY(R2, R9), ALU(BPF_ADD, R2, offsetof(struct probe_check, missing)), ATOMIC(BPF_OR, R2, R1),
+		COPY(R2, R9), ALU(BPF_ADD, R2, offsetof(struct probe_check, missing)), ATOMIC(BPF_ADD, R2, R1),
 		ALU(BPF_ADD, R9, sizeof(struct probe_check)), ALU(BPF_ADD, R6, 1),
 		SKIP_IF(BPF_JLT, R6, recorder->batch_size, -LOOP_LENGTH),
 
-		SET(R6, RECORDED_CHECKS), COUNT(recorder->array_fd, R6),
+		SET(R6, RECORDED_CHECKS), COUNT_LOOSELY(recorder->array_fd, R6),
 		RETURN_UNLESS(BPF_JEQ, R7, 0),
 		SET(R6, PROBE_EVENT_FINISH), POST_EVENT(recorder->events.fd, namespace, R6),
-		RETURN,
-	};
+		RETURN);
 	/* clang-format on */
-
-	/* Sleepable, so that a page which was swapped out is read back. */
-	return bpf_uprobe_program_load(code, ARRAY_SIZE(code), BPF_F_SLEEPABLE);
+	return bpf_uprobe_program_load(program.items, program.count, !recorder->layout,
+				       may_sleep ? BPF_F_SLEEPABLE : 0);
 }
 
 /* Makes an array and maps it. NULL with errno on failure. */
@@ -286,9 +361,12 @@ static void *map_array(size_t value_bytes, size_t count, int protection, int *re
 	return values == MAP_FAILED ? NULL : values;
 }
 
-int recorder_open(struct recorder *recorder, const struct probe_places *sites, size_t shards)
+int recorder_open(struct recorder *recorder, const struct probe_places *sites, size_t shards,
+		  const struct uprobe_layout *layout)
 {
 	*recorder = (struct recorder){
+		.layout = layout,
+		.cookies_fd = -1,
 		.array_fd = -1,
 		.checks_fd = -1,
 		.starts_fd = -1,
@@ -302,7 +380,8 @@ int recorder_open(struct recorder *recorder, const struct probe_places *sites, s
 		.events = BPF_QUEUE_CLOSED,
 		.probes = sites->count,
 		.shards = shards,
-		.batches = MAX(howmany(sites->count, MAX_BATCH_SIZE), 1),
+		/* A trace event cannot have two probes at one offset. */
+		.batches = layout ? 1 : MAX(howmany(sites->count, MAX_BATCH_SIZE), 1),
 	};
 	recorder->batch_size = MAX(howmany(sites->count, recorder->batches), 1);
 	recorder->words = map_array(sizeof(uint64_t), log_word(recorder, sites->count), PROT_READ | PROT_WRITE,
@@ -323,12 +402,18 @@ int recorder_open(struct recorder *recorder, const struct probe_places *sites, s
 		r = bpf_queue_open(&recorder->wakeup);
 	if (r >= 0)
 		r = bpf_queue_open(&recorder->events);
+	if (r >= 0 && layout)
+		r = recorder->cookies_fd = bpf_table_create((uint32_t)sites->count + MAX_FINISHERS);
 	if (r >= 0)
-		r = recorder->entry_program = load_entry_program(recorder);
+		r = recorder->entry_program =
+			layout ? load_event_entry_program(recorder) : load_entry_program(recorder);
 	if (r >= 0)
 		r = recorder->starter_program = load_starter_program(recorder);
-	if (r >= 0)
-		r = recorder->finisher_program = load_finisher_program(recorder);
+	if (r >= 0) {
+		r = load_finisher_program(recorder, true);
+		/* Before Linux 6.0. */
+		r = recorder->finisher_program = r == -EINVAL && layout ? load_finisher_program(recorder, false) : r;
+	}
 	if (r >= 0)
 		r = recorder->signal_program = load_signal_program(recorder);
 	if (r >= 0)
@@ -350,6 +435,7 @@ void recorder_close(struct recorder *recorder)
 	closep(&recorder->checks_fd);
 	closep(&recorder->starts_fd);
 	closep(&recorder->turns_fd);
+	closep(&recorder->cookies_fd);
 	closep(&recorder->signal_program);
 	closep(&recorder->attach_program);
 	closep(&recorder->entry_program);
@@ -365,6 +451,17 @@ uint64_t recorder_finisher_cookie(uint64_t vaddr, size_t batch)
 uint64_t recorder_cookie(const struct recorder *recorder, size_t shard, size_t position)
 {
 	return (uint64_t)TRAPS_WORD(shard) << 32 | time_word(recorder, position);
+}
+
+int recorder_give_cookie(struct recorder *recorder, int program, uint64_t offset, uint64_t cookie)
+{
+	if (program == recorder->finisher_program)
+		return bpf_table_add(recorder->cookies_fd, offset << 1 | 1, cookie);
+
+	/* The table never changes a value, since a program might then read the memory of another key. */
+	const size_t word = log_word(recorder, (uint32_t)cookie - time_word(recorder, 0));
+	__atomic_store_n(&recorder->words[word], cookie, __ATOMIC_SEQ_CST);
+	return bpf_table_add(recorder->cookies_fd, offset << 1, word);
 }
 
 static uint64_t read_word(const struct recorder *recorder, size_t index)
@@ -384,7 +481,13 @@ uint64_t recorder_shard_traps(const struct recorder *recorder, size_t shard)
 
 uint64_t recorder_count(const struct recorder *recorder, enum recorder_count count)
 {
-	return read_word(recorder, count);
+	uint64_t hits = 0;
+
+	if (count != RECORDED_HITS || !recorder->layout)
+		return read_word(recorder, count);
+	for (size_t i = 0; i < recorder->probes; i++)
+		hits += recorder_first_hit_ns(recorder, i) != 0;
+	return hits;
 }
 
 size_t recorder_logged_hit(const struct recorder *recorder, uint64_t number)

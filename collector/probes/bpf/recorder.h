@@ -6,6 +6,7 @@
 
 #include "collector/probes/bpf/calls.h"
 #include "collector/probes/probe.h"
+#include "collector/probes/tracefs/layout.h"
 
 /* What the finisher program checks of one probe. */
 struct probe_check {
@@ -22,7 +23,8 @@ struct starter_code {
 #define LATEST_STARTS 32
 
 struct recorder {
-	int array_fd, checks_fd, starts_fd, turns_fd;
+	const struct uprobe_layout *layout; /* if the programs are for trace events and Linux 5.10; or NULL */
+	int array_fd, checks_fd, starts_fd, turns_fd, cookies_fd;
 	int entry_program, starter_program, finisher_program, signal_program, attach_program;
 	struct bpf_queue wakeup, events; /* `events` carries struct probe_event */
 	uint64_t *words;
@@ -33,13 +35,16 @@ struct recorder {
 };
 
 /* 0 or -errno. Close it even if this fails. */
-int recorder_open(struct recorder *recorder, const struct probe_places *sites, size_t shards);
+int recorder_open(struct recorder *recorder, const struct probe_places *sites, size_t shards,
+		  const struct uprobe_layout *layout);
 void recorder_close(struct recorder *recorder);
 
 /* What the finisher program must be given, once for each batch, with a probe at that address. */
 uint64_t recorder_finisher_cookie(uint64_t vaddr, size_t batch);
 /* What the entry program must be given with a probe. */
 uint64_t recorder_cookie(const struct recorder *recorder, size_t shard, size_t position);
+/* A trace event has no cookies, so this gives the program the one for a probe that is about to be set. 0 or -errno. */
+int recorder_give_cookie(struct recorder *recorder, int program, uint64_t offset, uint64_t cookie);
 
 /* Monotonic, or 0 if there was none. It is written before any count rises. */
 int64_t recorder_first_hit_ns(const struct recorder *recorder, size_t position);
@@ -50,11 +55,12 @@ enum recorder_count {
 	RECORDED_HITS,	 /* first hits */
 	RECORDED_TRAPS,	 /* all hits; it rises after the shard's count */
 	RECORDED_CHECKS, /* rises after a probe may have been found missing */
+	RECORDED_STRAYS, /* hits whose cookie was not found */
 	RECORDED_COUNTS,
 };
 
 uint64_t recorder_count(const struct recorder *recorder, enum recorder_count count);
-/* The position of the first hit with that number, from 0; or SIZE_MAX while it is being written. */
+/* The position of the first hit with that number, from 0; or SIZE_MAX while it is being written. Not with a layout. */
 size_t recorder_logged_hit(const struct recorder *recorder, uint64_t number);
 /* Asks for one wake-up when the count of traps reaches that. None comes if it is due already. */
 void recorder_ask_wakeup(struct recorder *recorder, uint64_t traps);

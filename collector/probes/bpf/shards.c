@@ -19,17 +19,23 @@
 /* A refused link costs a wait of about 80 ms. After this many, a range that holds a refusal is given up whole. */
 #define MAX_SEARCHES 512
 
+/* Deleting a trace event takes up to a tenth of a second, one at a time. So with tracefs there are few shards. */
+#define MAX_FIRST_EVENTS 32
+#define MAX_EVENTS 40
+/* The finisher checks them all in one loop, and defining them takes time by the square of their number. */
+#define MAX_EVENT_PROBES 32768
+
 #define KERNEL_ENOTSUPP 524
 
-static int check_request(const struct probe_request *request, struct error *err)
+static int check_request(const struct probe_request *request, size_t limit, struct error *err)
 {
 	const struct probe_places *sites = request->sites;
 	uint64_t last = request->starter_offset;
 	struct stat file;
 
-	if (sites->count > MAX_PROBES)
-		return error_set(err, -E2BIG, "cannot probe %zu places of one file: the limit is %d", sites->count,
-				 MAX_PROBES);
+	if (sites->count > limit)
+		return error_set(err, -E2BIG, "cannot probe %zu places of one file: the limit is %zu", sites->count,
+				 limit);
 	if (fstat(request->fd, &file) < 0)
 		return error_set(err, -errno, "cannot examine the file to probe: %m");
 	vec_each(site, sites) {
@@ -46,10 +52,13 @@ static int check_request(const struct probe_request *request, struct error *err)
 	return 0;
 }
 
-int shards_open(struct shards *shards, const struct probe_request *request, struct error *err)
+int shards_open(struct shards *shards, const struct probe_request *request, const struct uprobe_layout *layout,
+		struct error *err)
 {
-	const size_t wanted_size = request->processes > FEW_PROCESSES ? SHARD_PROBES / 2 : SHARD_PROBES;
-	const int invalid = check_request(request, err);
+	const size_t wanted_size = layout				? SHARD_PROBES * 2
+				   : request->processes > FEW_PROCESSES ? SHARD_PROBES / 2
+									: SHARD_PROBES;
+	const int invalid = check_request(request, layout ? MAX_EVENT_PROBES : MAX_PROBES, err);
 	const size_t probes = invalid ? 0 : request->sites->count;
 
 	*shards = (struct shards){
@@ -57,8 +66,8 @@ int shards_open(struct shards *shards, const struct probe_request *request, stru
 		.starter_offset = request->starter_offset,
 		.refused = xcalloc(probes + 1, sizeof(bool)),
 		.lost = xcalloc(probes + 1, sizeof(bool)),
-		.count = MIN(howmany(probes, wanted_size), MAX_FIRST_SHARDS),
-		.capacity = MIN(howmany(probes, PIECE_PROBES), MAX_KEEPERS * SHARDS_PER_KEEPER),
+		.count = MIN(howmany(probes, wanted_size), layout ? MAX_FIRST_EVENTS : MAX_FIRST_SHARDS),
+		.capacity = MIN(howmany(probes, PIECE_PROBES), layout ? MAX_EVENTS : MAX_KEEPERS * SHARDS_PER_KEEPER),
 		.starter_link = -1,
 		.signal_link = -1,
 		.attach_link = -1,
@@ -74,7 +83,7 @@ int shards_open(struct shards *shards, const struct probe_request *request, stru
 						   .end = probes * (i + 1) / shards->count,
 						   .link = -1 };
 
-	const int r = recorder_open(&shards->recorder, &shards->sites, shards->capacity);
+	const int r = recorder_open(&shards->recorder, &shards->sites, shards->capacity, layout);
 	for (size_t i = 0; i < MAX_KEEPERS; i++)
 		shards->keepers[i] = (struct keeper){ PTHREAD_MUTEX_INITIALIZER,
 						      i ? KEEPER_UNUSED : KEEPER_ABSENT,
@@ -89,6 +98,7 @@ void shards_close(struct shards *shards)
 	recorder_close(&shards->recorder);
 	probe_places_clear(&shards->sites);
 	probe_places_clear(&shards->finishers);
+	map_clear(&shards->trace_links.by_switch);
 	free(shards->refused);
 	free(shards->lost);
 	free(shards->items);
@@ -115,7 +125,24 @@ static int link_offsets(struct shards *shards, int program, const uint64_t *offs
 
 	/* By descriptor, as the name may lead elsewhere by now. */
 	snprintf(path, sizeof(path), "/proc/thread-self/fd/%d", shards->file_fd);
-	return bpf_uprobe_link(program, path, offsets, cookies, count);
+	if (!shards->recorder.layout)
+		return bpf_uprobe_link(program, path, offsets, cookies, count);
+	for (size_t i = 0; cookies && i < count; i++) {
+		const int r = recorder_give_cookie(&shards->recorder, program, offsets[i], cookies[i]);
+
+		if (r < 0)
+			return r;
+	}
+	return trace_link_open(&shards->trace_links, program, path, offsets, count);
+}
+
+/* A BPF link goes to that function of the closer. */
+static void close_link(struct shards *shards, int link, void (*close_bpf_link)(struct closer *closer, int fd))
+{
+	if (shards->recorder.layout)
+		trace_link_close(&shards->trace_links, link);
+	else
+		close_bpf_link(&shards->closer, link);
 }
 
 static bool needs_probe(const struct shards *shards, size_t position)
@@ -160,7 +187,7 @@ static int replace_link(void *argument)
 	if (count && link < 0)
 		return link;
 	shard->probes = count;
-	closer_close_in_turn(&shards->closer, atomic_exchange(&shard->link, link));
+	close_link(shards, atomic_exchange(&shard->link, link), closer_close_in_turn);
 	return 0;
 }
 
@@ -333,7 +360,7 @@ int shards_relink(struct shards *shards, size_t index, bool is_hot, struct error
 	const struct shard *shard = &shards->items[index];
 	const size_t needed = count_needed(shards, shard);
 	const size_t room = is_hot && shards->ready == shards->count ? shards->capacity - shards->count : 0;
-	const size_t pieces = MIN(MIN(needed / PIECE_PROBES, MAX_PIECES), room + 1);
+	const size_t pieces = MIN(MIN(needed / PIECE_PROBES, shards->recorder.layout ? 2 : MAX_PIECES), room + 1);
 	size_t end = shard->end;
 	int r = 0;
 
@@ -362,8 +389,8 @@ void shards_keep_losses(struct shards *shards)
 void shards_lift(struct shards *shards)
 {
 	for (size_t i = 0; i < shards->finisher_count; i++)
-		closer_close(&shards->closer, TAKE_FD(shards->finisher_links[i]));
-	closer_close(&shards->closer, TAKE_FD(shards->starter_link));
+		close_link(shards, TAKE_FD(shards->finisher_links[i]), closer_close);
+	close_link(shards, TAKE_FD(shards->starter_link), closer_close);
 	closer_close(&shards->closer, TAKE_FD(shards->signal_link));
 	closer_close(&shards->closer, TAKE_FD(shards->attach_link));
 	for (size_t i = 0; i < shards->count; i++)

@@ -11,6 +11,7 @@
 #include "collector/probes/bpf/closer.h"
 #include "collector/probes/bpf/keeper.h"
 #include "collector/probes/bpf/recorder.h"
+#include "collector/probes/tracefs/links.h"
 #include "common/base/error.h"
 
 #define SHARDS_PER_KEEPER 96
@@ -39,10 +40,12 @@ struct shards {
 	size_t finisher_count; /* those that the kernel took */
 	struct recorder recorder;
 	struct closer closer;
+	struct trace_links trace_links; /* in place of BPF links, if the recorder has a layout */
 };
 
 /* Sets no probe yet, and borrows the request's descriptor until shards_lift(). Close them even if this fails. */
-int shards_open(struct shards *shards, const struct probe_request *request, struct error *err);
+int shards_open(struct shards *shards, const struct probe_request *request, const struct uprobe_layout *layout,
+		struct error *err);
 void shards_close(struct shards *shards);
 
 /* Calls `step` before each shard. */
