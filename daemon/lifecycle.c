@@ -2,7 +2,7 @@
 
 #include <signal.h>
 
-#include "collector/probes/probe_set.h"
+#include "collector/probes/probe_access.h"
 #include "common/base/child.h"
 #include "daemon/reload.h"
 #include "daemon/room.h"

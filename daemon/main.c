@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 
 #include "collector/live/pmu/event_name.h"
-#include "collector/probes/probe_set.h"
+#include "collector/probes/probe_access.h"
 #include "common/base/child.h"
 #include "daemon/lifecycle.h"
 #include "daemon/server/status.h"

@@ -9,7 +9,6 @@
 #include "collector/live/pmu/perf_access.h"
 #include "collector/lock.h"
 #include "collector/probes/bpf/recorder.h"
-#include "collector/probes/probe_set.h"
 #include "collector/probes/tracefs/group.h"
 #include "collector/probes/tracefs/links.h"
 #include "common/base/io.h"

@@ -14,7 +14,6 @@
 #include "collector/probes/breakpoint.h"
 #include "collector/probes/deadman.h"
 #include "collector/probes/own_thread.h"
-#include "collector/probes/probe_access.h"
 #include "collector/probes/proof/loads.h"
 #include "collector/probes/tracefs/group.h"
 
