@@ -21,6 +21,8 @@ static void put_flags(const struct options *flags, json_t *params)
 	for (const char *const *flag = (const char *const[]){ "rearm", "resume", "unprotected", NULL }; *flag; flag++)
 		if (options_get(flags, *flag))
 			json_put(params, *flag, json_true());
+	if (options_get(flags, "dry-run"))
+		json_put(params, "dry_run", json_true());
 	if (options_get(flags, "lines") || options_get(flags, "no-lines"))
 		json_put(params, "lines", json_boolean(options_get(flags, "lines")));
 }

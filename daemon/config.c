@@ -37,6 +37,7 @@ static const char *const no_or_yes[] = { "no", "yes" };
 #define AT(field) offsetof(struct config, field)
 
 static const struct setting settings[] = {
+	{ "sampling", "enabled", "sampling", CHOICE, AT(sampling.enabled), "yes", 0, 1, no_or_yes, .fixed = true },
 	{ "sampling", "event", "event", TEXT, AT(sampling.event), .fixed = true },
 	{ "sampling", "frequency", "frequency", NUMBER, AT(sampling.frequency_hz), "99", 1, 100000 },
 	{ "sampling", "cpu_budget", "cpu-budget", SHARE, AT(sampling.cpu_budget_ppm), "1%" },
@@ -67,6 +68,7 @@ static const struct setting settings[] = {
 	{ "watch", "cgroups", NULL, WORDS, AT(watch.cgroups) },
 	{ "watch", "memory", NULL, SIZE, AT(watch.memory_bytes), "512M", 1, COUNT_MAX },
 	{ "watch", "exec_rate", NULL, NUMBER, AT(watch.exec_rate), "20000", 1, 1000000000 },
+	{ "watch", "start_cost", NULL, DURATION, AT(watch.start_cost_ns), "2ms", NS_PER_MS, NS_PER_DAY },
 	{ "watch", "trap_rate", NULL, NUMBER, AT(watch.trap_rate), "20000", 1, 1000000000 },
 	{ "watch", "hold", NULL, DURATION, AT(watch.hold_ns), "5s", NS_PER_MS, 60 * NS_PER_SECOND },
 	{ "watch", "retry", NULL, DURATION, AT(watch.retry_ns), "1m", 100 * NS_PER_MS, NS_PER_DAY },

@@ -5,13 +5,14 @@
 #include "collector/live/sampler/sampler.h"
 #include "common/base/text/options.h"
 
+#define SAMPLING_IS_OFF "sampling is off, so only watches give results; `enabled` in [sampling] turns it on"
 #define DEFAULT_CONFIG "/etc/profd/profd.conf"
 
 struct watch_config {
 	struct strings units, cgroups;
 	struct strings paths, line_paths;
 	uint64_t memory_bytes, exec_rate, trap_rate; /* the budgets of each build */
-	int64_t retry_ns, hold_ns, start_up_ns, rearm_interval_ns;
+	int64_t start_cost_ns, retry_ns, hold_ns, start_up_ns, rearm_interval_ns;
 	unsigned unprotected; /* 0 or 1 */
 };
 

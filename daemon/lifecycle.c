@@ -155,6 +155,11 @@ static void log_start(const struct service *service)
 	const struct collector_status status = collector_status(service->collector);
 	json_auto_t *note = status_describe_target(&status);
 
+	if (!service->config->now->sampling.enabled) {
+		log_line("watching without sampling, into %s; listening on %s", store_path(service->store),
+			 service->config->now->socket);
+		return;
+	}
 	log_line("sampling %s at %d Hz (%s) into %s; listening on %s", status.plan->event, (int)status.rate.current_hz,
 		 json_get_text(service->plan, "target"), store_path(service->store), service->config->now->socket);
 	vec_each(reason, &status.plan->reasons)

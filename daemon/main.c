@@ -20,6 +20,7 @@ static const struct option_spec flags[] = {
 	{ "socket", "PATH", "where profctl finds us (" DEFAULT_SOCKET ")" },
 	{ "pid", "N...", "sample this process and its descendants; repeatable" },
 	{ "cgroup", "PATH...", "sample this cgroup and those below it; repeatable" },
+	{ "sampling", "WHEN", "off to take no samples and only watch (on)" },
 	{ "event", "NAME", "a libpfm4 event name (cycles, else cpu-clock)" },
 	{ "frequency", "HZ", "samples a second on each busy CPU (99)" },
 	{ "cpu-budget", "SHARE", "of the host's CPUs; above it the rate is lowered; or off (1%)" },

@@ -186,7 +186,8 @@ static void plan_blocks(const struct survey *survey, const struct mark *runs, st
 					   block->size,
 					   runs[i].kinds & MARK_RAN,
 					   runs[i].first_ns,
-					   .is_block = true });
+					   .is_block = true,
+					   .leader_vaddr = survey->functions.items[function->leader].vaddr });
 	}
 }
 
@@ -206,9 +207,9 @@ static int hand_over(struct query *query, const struct survey *survey, const str
 		const struct mark *run = first == BLOCK_NONE ? &runs->functions[i] : &runs->blocks[first];
 
 		if (gets_entry_probe(survey, function))
-			vec_push(&probes,
-				 { place_of(function), function->vaddr, function->size, run->kinds & MARK_RAN,
-				   run->first_ns, run->kinds & (MARK_LATER | MARK_START_UP) ? run->last_ns : 0 });
+			vec_push(&probes, { place_of(function), function->vaddr, function->size, run->kinds & MARK_RAN,
+					    run->first_ns, run->kinds & (MARK_LATER | MARK_START_UP) ? run->last_ns : 0,
+					    .leader_vaddr = survey->functions.items[function->leader].vaddr });
 		else
 			planned->unwatchable += function->obstacle != OBSTACLE_COLD_PART;
 	}

@@ -181,7 +181,7 @@ static void add_evidence(struct judge *judge, const struct evidence_list *eviden
 	/* Without an entry, only its copies can have run. */
 	vec_each(totals, &judge->totals)
 		if (totals->verdict->function->flags & SURVEYED_ONLY_INLINED && judge->grounds->watched)
-			totals->probed = (struct proof){ all.calendar_ns, all.summed_ns };
+			totals->probed = (struct proof){ all.calendar_ns, all.summed_ns, all.runs };
 }
 
 static void find_disused(struct judge *judge, const struct evidence_list *evidence, const uint32_t *next_part)
@@ -278,6 +278,7 @@ static void set_times(const struct judge *judge, struct totals *totals)
 		return;
 	totals->verdict->watched_ns = proof_calendar_ns(both, judge->grounds->time);
 	totals->verdict->host_watched_ns = both.summed_ns;
+	totals->verdict->watched_runs = totals->probed.runs;
 }
 
 static enum lodging lodging_of(const struct judge *judge, const struct totals *guest, const struct totals *host)

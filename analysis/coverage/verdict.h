@@ -26,6 +26,7 @@ struct verdict {
 	/* Never entered, or inlined: for how long all of its entries were watched. */
 	int64_t watched_ns;	 /* time in which at least one host watched: what --min-watched is held against */
 	int64_t host_watched_ns; /* summed over hosts */
+	uint64_t watched_runs;	 /* of this build, that had its probes from their start */
 };
 
 struct code_size {

@@ -15,6 +15,7 @@ static const struct option_spec target_options[] = { TARGET_OPTIONS, { NULL } };
 
 static const struct option_spec options[] = {
 	TARGET_OPTIONS,
+	{ "dry-run", NULL, "say what would be armed, what it would cost and what would be refused" },
 	{ "lines", NULL, "probe basic blocks too, to learn which lines and inlined functions never run" },
 	{ "no-lines", NULL, "go back to probing functions alone" },
 	{ "rearm", NULL, "forget which functions have run on this host, and start afresh" },
@@ -116,7 +117,7 @@ static int run_watch(const struct invocation *invocation, struct error *err)
 			 : session_call(&session, "watch", NULL, NULL, &result, err)) < 0)
 		return err->code;
 	command_print_warnings(result);
-	command_print(invocation, print_watches, result);
+	command_print(invocation, options_get(given, "dry-run") ? watches_print_planned : print_watches, result);
 	return 0;
 }
 

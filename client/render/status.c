@@ -59,6 +59,10 @@ static void print_hardware_events(const struct terminal *terminal, const json_t 
 
 static void print_plan(const struct terminal *terminal, const json_t *daemon)
 {
+	if (json_is_false(json_object_get(daemon, "sampling"))) {
+		print_line(terminal, "Sampling", "off: only watches give results");
+		return;
+	}
 	print_line(terminal, "Sampling", "%s at %s Hz: %s, %s", json_get_text(daemon, "event"),
 		   count_label(daemon, "frequency_hz").text,
 		   streq(json_get_text(daemon, "mode"), "ip") ? "instruction pointers"

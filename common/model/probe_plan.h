@@ -38,8 +38,9 @@ struct planned_probe {
 	uint64_t size;	      /* of its function, or of its block */
 	uint64_t ran;	      /* MARK_* if this host's evidence shows that it ran, so that it needs no probe */
 	int64_t ran_ns;
-	int64_t last_ns;   /* when it last ran, if rounds have kept track of that; else 0 */
-	uint64_t is_block; /* it is there only because lines are watched */
+	int64_t last_ns;       /* when it last ran, if rounds have kept track of that; else 0 */
+	uint64_t is_block;     /* it is there only because lines are watched */
+	uint64_t leader_vaddr; /* equal for all the parts of a source function */
 };
 
 DEFINE_VEC(planned_probes, struct planned_probe)

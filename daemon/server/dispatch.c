@@ -63,6 +63,10 @@ static int answer_doctor(const struct service *service, const struct request *re
 {
 	json_auto_t *result = status_doctor();
 
+	if (!service->config->now->sampling.enabled)
+		json_array_append_new(
+			json_object_get(result, "checks"),
+			json_pack("{ss ss ss}", "id", "sampling", "status", "ok", "message", SAMPLING_IS_OFF));
 	return request_reply(result, err);
 }
 
@@ -86,6 +90,8 @@ static int answer_boost(const struct service *service, const struct request *req
 
 	if (service->role != SERVICE_DAEMON)
 		return error_set(err, -EUSAGE, "only a running daemon can be boosted; leave out --db");
+	if (!service->config->now->sampling.enabled)
+		return error_set(err, -ENOTSUP, SAMPLING_IS_OFF);
 	if (parse_duration(json_get_text(params, "duration"), &duration_ns, err) < 0)
 		return error_prefix(err, "duration");
 	if (duration_ns > BOOST_MAX_NS)
@@ -131,8 +137,10 @@ static int answer_watch(const struct service *service, const struct request *req
 	const struct watch_request flags = { json_get_bool(params, "rearm"), json_get_bool(params, "resume"),
 					     json_get_bool(params, "unprotected"), json_get_bool(params, "lines"),
 					     json_is_false(json_object_get(params, "lines")) };
-	if (*target && json_get_bool(params, "dry_run"))
-		return error_set(err, -EUSAGE, "a dry run takes only files; name the programs and libraries");
+	if (adds && json_get_bool(params, "dry_run"))
+		return watch_list_dry_run(service->watch_list, *target ? target : path, fd, flags, result, err) < 0
+			       ? err->code
+			       : request_reply(result, err);
 	if (*target)
 		return (adds ? watch_list_add_target(service->watch_list, target, flags, result, err)
 			     : watch_list_remove_target(service->watch_list, target, result, err)) < 0
@@ -196,6 +204,7 @@ static int check_types(const json_t *object, struct error *err)
 		{ "duration", JSON_STRING, "a string" },
 		{ "path", JSON_STRING, "a string" },
 		{ "target", JSON_STRING, "a string" },
+		{ "dry_run", JSON_TRUE, "true or false" },
 		{ "rearm", JSON_TRUE, "true or false" },
 		{ "resume", JSON_TRUE, "true or false" },
 		{ "unprotected", JSON_TRUE, "true or false" },

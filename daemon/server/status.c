@@ -83,6 +83,7 @@ static void describe_collector(const struct service *service, json_t *daemon)
 	const struct collector_status status = collector_status(service->collector);
 
 	json_object_update_new(daemon, json_deep_copy(service->plan));
+	json_put(daemon, "sampling", json_boolean(service->config->now->sampling.enabled));
 	json_put(daemon, "target_note", status_describe_target(&status));
 	status_put_rate(daemon, &status.rate);
 	json_put(daemon, "cpu", describe_budget(&status.rate));

@@ -36,13 +36,14 @@ static void put_counts(const struct watched_build *build, const struct watched_f
 {
 	const struct probe_plan *plan = &file->plan;
 	const struct ledger *ledger = build->ledger;
-	uint64_t known = 0, lost = 0;
+	uint64_t known = 0, lost = 0, resting = 0;
 
 	vec_each(probe, &plan->entries) {
 		known += ledger_has_run(ledger, probe->place.entry_vaddr);
+		resting += !share_holds(file->share, probe) && !ledger_has_run(ledger, probe->place.entry_vaddr);
 		lost += map_get(&ledger->lost, probe->place.entry_vaddr) != NULL;
 	}
-	put_tally(row, armed ? plan->entries.count : 0, known, lost + build->refused[SITE_ENTRY],
+	put_tally(row, armed ? plan->entries.count - resting : 0, known, lost + build->refused[SITE_ENTRY],
 		  plan->file.unwatchable);
 	if (!plan->lines)
 		return;
@@ -71,10 +72,12 @@ void build_describe(const struct watched_build *build, const struct watched_file
 	json_put(row, "state", json_string(names[state]));
 	json_put(row, "protected", json_boolean(file->protection.gate));
 	put_counts(build, file, state == WATCH_ARMED, row);
+	json_put(row, "shares", json_count(MAX(build->shares.count, 1)));
 	json_put(row, "processes", json_count(watched_file_processes(file)));
 	json_put(row, "needs_restart",
 		 json_boolean(state == WATCH_ARMED && (presence_count(file->presence, HOLDER_START_UNSEEN) ||
-						       presence_count_without_blocks(file->presence))));
+						       presence_count_without_blocks(file->presence) ||
+						       (build->shares.count > 1 && shares_has_server(build)))));
 	if (state == WATCH_ARMED) {
 		json_put(row, "memory_bytes", json_count(file->footprint.bytes));
 		json_put(row, "unseen_pids", list_pids(file, HOLDER_START_UNSEEN));

@@ -136,6 +136,8 @@ static void *monitor_main(void *context)
 				eventfd_write(monitor->follow_fd, 1);
 			if (check && build_check_budgets(*build))
 				note_activity(monitor);
+			if (check && shares_wait_ns(*build) <= 0)
+				eventfd_write(monitor->follow_fd, 1);
 		}
 		if (is_due(&accounted_ns, ACCOUNT_NS))
 			monitor_account(monitor, false);

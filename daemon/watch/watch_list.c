@@ -4,6 +4,7 @@
 #include <sys/eventfd.h>
 
 #include "common/base/text/text.h"
+#include "daemon/watch/dry_run.h"
 #include "daemon/watch/targets/watch_target.h"
 #include "daemon/watch/watched_path.h"
 #include "store/evidence/watches.h"
@@ -277,6 +278,9 @@ static void follow_all(struct watch_list *watch_list, bool reroute)
 		struct watched_path *watch = watch_list->watches.items[i];
 
 		watched_path_drop_unneeded(monitor, watch);
+		vec_each(file, &watch->files)
+			if (shares_wait_ns((*file)->build) <= 0)
+				shares_turn((*file)->build, &monitor->lock);
 		vec_each(file, &watch->files)
 			if (build_wants_retry((*file)->build))
 				build_arm((*file)->build, &monitor->lock);
@@ -774,6 +778,17 @@ int watch_list_remove_target(struct watch_list *watch_list, const char *name, js
 	wait_until_stored(watch_list, warnings);
 	json_put(result, "path", json_text(target->name));
 	json_object_set(result, "warnings", warnings);
+	return 0;
+}
+
+int watch_list_dry_run(struct watch_list *watch_list, const char *name, int fd, struct watch_request request,
+		       json_t *result, struct error *err)
+{
+	const struct dry_request asked = { request.rearm, request.unprotected, request.lines };
+
+	if (*name != '/')
+		return dry_run_target(&watch_list->monitor, name, asked, result, err);
+	dry_run_file(&watch_list->monitor, name, fd, asked, result);
 	return 0;
 }
 

@@ -37,6 +37,10 @@ int watch_list_remove_target(struct watch_list *watch_list, const char *name, js
 /* An array of their names. */
 json_t *watch_list_describe_targets(struct watch_list *watch_list);
 
+/* What adding that path or target would do, as in dry_run.h. */
+int watch_list_dry_run(struct watch_list *watch_list, const char *name, int fd, struct watch_request request,
+		       json_t *result, struct error *err);
+
 /* Fails if the latest evidence could not be stored. Takes NULL. */
 int watch_list_check_stored(struct watch_list *watch_list, struct error *err);
 /* An array with a row for each file of each path. */

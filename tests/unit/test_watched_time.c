@@ -247,6 +247,57 @@ static void test_blind_time_is_told_by_cause(void **state)
 	assert_string_equal(restart_cause(world), "no_file");
 }
 
+/* A whole UTC day with that many runs of a second. T(8) is a midnight. */
+static void add_day(struct world *world, const char *letters, int day, int runs)
+{
+	struct watch_period *period = add_armed(world, letters, 8 + 24 * day, 32 + 24 * day);
+
+	period->starts = (uint64_t)runs;
+	period->loaded_ns = runs * NS_PER_SECOND;
+}
+
+static void test_an_hourly_job_has_verdicts_after_a_week(void **state)
+{
+	struct world *world = *state;
+
+	add_record(world, EVIDENCE_PROBES, "a");
+	set_mark(world, 7, MARK_PROBE, T(8));
+	for (int day = 0; day < 7; day++) {
+		add_day(world, day % 2 ? ". " : "..", day, 24);
+		judge(world);
+		assert_int_equal(hours_of(world, 0), day < 2 ? 0 : 24 * (day + 1));
+		assert_status(world, 7 * 24, day < 6 ? STATUS_TOO_SHORT : STATUS_SUFFICIENT, "");
+	}
+	assert_int_equal(world->coverage.verdicts.items[0].watched_runs, 7 * 24);
+	assert_int_equal(hours_of(world, 1), 4 * 24);
+	assert_int_equal(world->coverage.verdicts.items[1].watched_runs, 4 * 24);
+
+	/* Days without a run add nothing, and a void takes the runs with it. */
+	add_day(world, "..", 7, 0);
+	judge(world);
+	assert_int_equal(hours_of(world, 0), 7 * 24);
+	add_state(world, WATCH_FAILED, 200, 200);
+	add_day(world, "..", 8, 24);
+	judge(world);
+	assert_int_equal(hours_of(world, 0), 0);
+	for (int day = 9; day < 12; day++)
+		add_day(world, "..", day, 24);
+	judge(world);
+	assert_int_equal(hours_of(world, 0), 4 * 24);
+}
+
+static void test_two_brief_runs_a_week_apart_give_no_verdict(void **state)
+{
+	struct world *world = *state;
+
+	add_record(world, EVIDENCE_PROBES, "a");
+	for (int day = 0; day <= 7; day++)
+		add_day(world, "..", day, day % 7 == 0);
+	judge(world);
+	assert_int_equal(world->coverage.verdicts.items[0].watched_ns, 2 * NS_PER_SECOND);
+	assert_status(world, 1, STATUS_TOO_SHORT, "");
+}
+
 /* The truth is a bit for each of 64 hours in which some host had the binary loaded. */
 static void test_calendar_time_never_passes_the_truth(void **state)
 {
@@ -355,6 +406,8 @@ int main(void)
 		WORLD_TEST(test_a_young_watch_survives_a_restart_of_the_daemon),
 		WORLD_TEST(test_hosts_add_up_but_the_calendar_does_not),
 		WORLD_TEST(test_blind_time_is_told_by_cause),
+		WORLD_TEST(test_an_hourly_job_has_verdicts_after_a_week),
+		WORLD_TEST(test_two_brief_runs_a_week_apart_give_no_verdict),
 		WORLD_TEST(test_calendar_time_never_passes_the_truth),
 		WORLD_TEST(test_the_count_starts_as_early_as_the_rules_allow),
 	};

@@ -136,6 +136,7 @@ json_t *verdict_describe(const struct coverage *coverage, const struct verdict *
 	if (verdict->state == COVERAGE_NEVER_ENTERED || verdict->state == COVERAGE_INLINED) {
 		json_put(object, "watched_ns", json_integer(verdict->watched_ns));
 		json_put(object, "host_watched_ns", json_integer(verdict->host_watched_ns));
+		json_put(object, "watched_runs", json_count(verdict->watched_runs));
 	}
 	if (verdict->machine_code_only)
 		json_put(object, "inlining_unknown", json_true());

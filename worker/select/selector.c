@@ -225,6 +225,8 @@ static int explain_no_samples(struct query *query, const struct store_filter *fi
 {
 	struct store_filter any_time = *filter;
 
+	if (json_is_false(json_object_get(json_object_get(query->daemon, "collector"), "sampling")))
+		return error_set(err, -ENODATA, "no samples: sampling is off; `enabled` in [sampling] turns it on");
 	any_time.since_ns = any_time.until_ns = any_time.future_ns = 0;
 
 	const struct sampled_period period = store_read_period(query->store, &any_time);

@@ -21,12 +21,14 @@ void cohorts_clear(struct cohorts *cohorts);
 /* The watched time in the cohorts that show that some code was not entered. */
 struct proof {
 	int64_t longest_ns, summed_ns;
+	uint64_t runs;
 };
 
 static inline void proof_add(struct proof *proof, const struct cohort *cohort)
 {
 	proof->longest_ns = MAX(proof->longest_ns, cohort->time.calendar_ns);
 	proof->summed_ns = time_add(proof->summed_ns, cohort->time.summed_ns);
+	proof->runs = count_add(proof->runs, cohort->time.runs);
 }
 
 /* The larger of two lower bounds: its best cohort's time, and all watched time less what it missed on any host. */

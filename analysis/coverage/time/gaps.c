@@ -535,6 +535,7 @@ struct watch_gaps watch_gaps_of(const struct evidence_list *evidence, struct tim
 		if (record->source == EVIDENCE_SAMPLES)
 			add_samples(&search, record);
 	limit_blind_time(&search);
+	gaps.counted.by_runs = gaps.asked.by_runs = runs_are_regular(evidence, gaps.counted);
 	limit_to_own_clocks(&search, evidence);
 	map_each(slot, &search.hosts) {
 		struct host *host = slot->value;

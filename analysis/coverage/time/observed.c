@@ -14,7 +14,8 @@ static const struct {
 } blind_kinds[BLIND_CAUSES] = {
 	[BLIND_DOWN] = { "down", "profd was not running, or was killed before it had stored that time",
 			 "Keep the daemon running." },
-	[WATCH_OFF] = { "off", "it was unwatched for a while", "Leave it watched." },
+	[WATCH_OFF] = { "off", "it was unwatched for a while, or its share of probes was changing",
+			"Leave it watched." },
 	[WATCH_NO_FILE] = { "no_file", "the watched path led to no complete program",
 			    "Put the file back, or unwatch that path." },
 	[WATCH_READER] = { "reader", "the probes were lifted while a process read or debugged the file",
@@ -128,7 +129,9 @@ static void explain_limit(struct observation *seen, const struct evidence_list *
 		return;
 
 	int64_t dated_ns =
-		watch_time_of(evidence, NULL, (struct time_span){ counted.since_ns, counted.until_ns }).calendar_ns;
+		watch_time_of(evidence, NULL,
+			      (struct time_span){ counted.since_ns, counted.until_ns, .by_runs = counted.by_runs })
+			.calendar_ns;
 
 	if (dated_ns - dated_ns / 20 <= counted.limit_ns)
 		return;
@@ -196,6 +199,10 @@ static void warn_of_gaps(struct observation *seen)
 	if (grounds->watched)
 		add_caveat(seen, "A probe is lifted at its first hit until the next round, so a function may have run "
 				 "after it was \"last seen\".");
+	if (gaps->counted.by_runs && grounds->time.summed_ns)
+		add_caveat(seen,
+			   "It was started %s times, so a day with a run counts for all the time that it was armed.",
+			   format_count(grounds->time.runs).text);
 	if (grounds->instrumented)
 		add_caveat(seen,
 			   "An instrumented function that was inlined everywhere has no code of its own and is not "

@@ -1,5 +1,8 @@
 #include "analysis/coverage/time/periods.h"
 
+#define MIN_RUNS 14
+#define MIN_RUN_DAYS 3
+
 struct watch_period watch_period_clip(struct watch_period period, struct time_span span)
 {
 	int64_t start_ns = MAX(period.start_ns, 0), length_ns = MAX(period.end_ns, start_ns) - start_ns;
@@ -25,7 +28,29 @@ struct watch_periods watch_periods_within(const struct evidence *record, struct 
 		first = parts.count;
 	for (size_t i = 0; i < first; i++)
 		parts.items[i].loaded_ns = 0;
+	/* The probes were there for any run in the period, and at least one run proves it. */
+	vec_each(part, &parts)
+		if (span.by_runs && record->source == EVIDENCE_PROBES && part->loaded_ns && part->starts)
+			part->loaded_ns = MAX(part->loaded_ns, MIN(part->end_ns - part->start_ns, NS_PER_DAY));
 	return parts;
+}
+
+bool runs_are_regular(const struct evidence_list *evidence, struct time_span span)
+{
+	CLEANUP(map_clear) struct map days = { 0 };
+	uint64_t runs = 0;
+
+	vec_each(record, evidence) {
+		CLEANUP(watch_periods_clear) struct watch_periods parts = watch_periods_within(record, span);
+
+		vec_each(part, &parts) {
+			if (record->source != EVIDENCE_PROBES || !part->loaded_ns || !part->starts)
+				continue;
+			runs = count_add(runs, part->starts);
+			map_put(&days, (uint64_t)(part->start_ns / NS_PER_DAY) + 1, &days);
+		}
+	}
+	return runs >= MIN_RUNS && days.count >= MIN_RUN_DAYS;
 }
 
 static int compare_ends(const void *left, const void *right)
@@ -58,10 +83,13 @@ static int64_t calendar_time(struct watch_periods *periods)
 struct watch_time watch_time_in(struct watch_periods *periods)
 {
 	int64_t summed_ns = 0;
+	uint64_t runs = 0;
 
-	vec_each(period, periods)
+	vec_each(period, periods) {
 		summed_ns = time_add(summed_ns, period->loaded_ns);
-	return (struct watch_time){ calendar_time(periods), summed_ns };
+		runs = count_add(runs, period->starts);
+	}
+	return (struct watch_time){ calendar_time(periods), summed_ns, runs };
 }
 
 struct watch_time watch_time_of(const struct evidence_list *evidence, const bool *builds, struct time_span span)

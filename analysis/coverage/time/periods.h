@@ -8,6 +8,7 @@ struct time_span {
 	int64_t since_ns, until_ns;
 	bool limited; /* no more calendar time than `limit_ns` counts */
 	int64_t limit_ns;
+	bool by_runs; /* the waits between the runs of a job count too */
 };
 
 /* Saturates. Neither is negative. */
@@ -29,10 +30,14 @@ struct watch_period watch_period_clip(struct watch_period period, struct time_sp
 /* The record's periods, clipped. One that came before the span has no loaded time, whatever its clock said. */
 struct watch_periods watch_periods_within(const struct evidence *record, struct time_span span);
 
+/* Whether the span has enough runs, on enough days, for `by_runs`. */
+bool runs_are_regular(const struct evidence_list *evidence, struct time_span span);
+
 /* Of a function that was armed throughout. */
 struct watch_time {
 	int64_t calendar_ns; /* in which at least one host watched */
 	int64_t summed_ns;
+	uint64_t runs;
 };
 
 /* Sorts the periods, which are clipped. */

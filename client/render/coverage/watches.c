@@ -20,6 +20,40 @@ char *watch_summary(const json_t *watch)
 	const json_t *blocks = json_object_get(watch, "blocks");
 	CLEANUP(freep) char *of_functions = counts_of("functions", watch);
 	CLEANUP(freep) char *of_blocks = blocks ? counts_of("blocks", blocks) : NULL;
-	return xasprintf("%s%s%sprocesses: %s", age, of_functions, of_blocks ?: "",
+	CLEANUP(freep)
+	char *share = json_get_count(watch, "shares") > 1
+			      ? xasprintf("one of %s shares at a time; ", count_label(watch, "shares").text)
+			      : NULL;
+	return xasprintf("%s%s%s%sprocesses: %s", age, of_functions, of_blocks ?: "", share ?: "",
 			 count_label(watch, "processes").text);
+}
+
+static void print_forecast(FILE *out, const json_t *row)
+{
+	const uint64_t bytes = json_get_count(row, "process_memory_bytes");
+
+	fprintf(out, "  Functions: %s to arm, %s known to have run, %s unwatchable\n", count_label(row, "armed").text,
+		count_label(row, "known").text, count_label(row, "unwatchable").text);
+	if (json_get_count(row, "blocks"))
+		fprintf(out, "  Blocks:    %s to arm\n", count_label(row, "blocks").text);
+	fprintf(out, "  Memory:    %s in each process\n", format_size(bytes).text);
+	fprintf(out, "  Start:     about %.1f ms slower", (double)json_get_count(row, "start_ns") / NS_PER_MS);
+	if (json_get_count(row, "shares") > 1)
+		fprintf(out, "; if its runs are short, it is watched in up to %s shares",
+			count_label(row, "shares").text);
+	fprintf(out, "\n  Processes: %s%s\n", count_label(row, "processes").text,
+		json_get_count(row, "processes") ? "; those that began before the watch need a restart" : "");
+}
+
+void watches_print_planned(const struct terminal *terminal, const json_t *result)
+{
+	json_each(row, json_object_get(result, "planned")) {
+		const char *refusal = json_get_text(row, "refusal");
+
+		fprintf(terminal->out, "%s: %s%s\n", json_get_text(row, "path"),
+			*refusal ? "cannot watch it: " : "would be watched", refusal);
+		if (json_object_get(row, "armed"))
+			print_forecast(terminal->out, row);
+	}
+	fputs("This was a dry run: nothing was armed or stored.\n", terminal->out);
 }

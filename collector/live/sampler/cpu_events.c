@@ -122,6 +122,8 @@ static bool has_new_handle(const struct target *target, const struct attachment 
  */
 int sampler_attach(struct sampler *sampler, const struct attachment *attachment, struct error *err)
 {
+	if (!sampler->takes_samples && attachment->kind != CHANGES)
+		return 0;
 	pmu_plan_set_frequency(&sampler->plan, attachment->kind == FINE	       ? sampler->short_tasks.fine_hz
 					       : attachment->kind == STAND_INS ? sampler->frequency_hz
 									       : sampler->configured_hz);

@@ -38,7 +38,7 @@ struct sampler {
 	struct ring_set rings; /* `ring_kinds` for each of `cpus` */
 	size_t ring_kinds;
 	uint64_t ring_bytes, configured_hz, frequency_hz;
-	bool stopped;
+	bool stopped, takes_samples;
 
 	struct short_tasks short_tasks;
 	bool fine, just_switched;

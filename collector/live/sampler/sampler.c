@@ -51,9 +51,9 @@ static int make_plan(struct sampler *sampler, const struct sampling_config *conf
 	counting_lost.read_format = PERF_FORMAT_LOST;
 	CLEANUP(closep) int supported = perf_open(&counting_lost, getpid(), -1, 0);
 	struct pmu_request request = {
-		.event = config->event,
+		.event = config->enabled ? config->event : "cpu-clock",
 		.frequency_hz = config->frequency_hz,
-		.branches = config->branches,
+		.branches = config->enabled ? config->branches : BRANCHES_OFF,
 		.base = {
 			.sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_PERIOD,
 			.read_format = EVENT_TOTALS_FORMAT | (supported >= 0 ? PERF_FORMAT_LOST : 0),
@@ -93,7 +93,7 @@ static void switch_fine_events(struct sampler *sampler)
 /* Call it while the usual events are on. */
 static void open_fine_events(struct sampler *sampler, const struct id_list *descendants)
 {
-	uint64_t fine_hz = sampler_fine_rate(sampler);
+	uint64_t fine_hz = sampler->takes_samples ? sampler_fine_rate(sampler) : 0;
 	struct error err;
 
 	short_tasks_start(&sampler->short_tasks, fine_hz, sampler->cpus.count);
@@ -113,6 +113,7 @@ int sampler_new(const struct sampling_config *config, struct sampler **ret, stru
 
 	sampler->configured_hz = sampler->frequency_hz = config->frequency_hz;
 	sampler->ring_bytes = config->ring_bytes;
+	sampler->takes_samples = config->enabled;
 	if (ring_set_init(&sampler->rings, err) < 0 ||
 	    target_init(&sampler->target, &config->pids, &config->cgroups, err) < 0 ||
 	    cpu_list_read("/sys", ONLINE_CPUS, &sampler->online, err) < 0)

@@ -20,6 +20,7 @@ struct sampling_config {
 	uint64_t cpu_budget_ppm;  /* millionths of the host's CPUs; 0 for none */
 	unsigned branches;	  /* an enum branch_policy */
 	bool branches_throughout; /* in place of bursts */
+	unsigned enabled;	  /* 0 to follow processes and their mappings, but take no samples */
 	uint64_t ring_bytes;	  /* 0 to suit the rate */
 };
 

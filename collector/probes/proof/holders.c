@@ -44,9 +44,12 @@ struct start {
 static struct start start_of(const struct holders *holders, int32_t pid, const struct procfs_stat *stat,
 			     const struct load *load)
 {
-	const uint64_t facts[] = { holders->boot, inode_key(load->file.inode),
-				   load->bias,	  stat->stack_start,
-				   (uint64_t)pid, stat->start_ticks };
+	const uint64_t facts[] = { holders->boot ^ holders->share,
+				   inode_key(load->file.inode),
+				   load->bias,
+				   stat->stack_start,
+				   (uint64_t)pid,
+				   stat->start_ticks };
 
 	return (struct start){ hash_bytes(facts, sizeof(facts)), hash_bytes(facts, 4 * sizeof(*facts)), stat->execed };
 }

@@ -35,8 +35,9 @@ struct holders {
 	bool arming;		 /* whoever has the file by now got it before the probes */
 	bool has_blocks;	 /* the probes are of basic blocks too */
 	uint64_t boot;
-	struct map unseen_starts;	      /* a set of marks, as in struct seen_starts */
-	struct map devices;		      /* a set: those through which the real inode has been seen */
+	uint64_t share;		  /* a start that was seen with one share of the probes is unseen with any other */
+	struct map unseen_starts; /* a set of marks, as in struct seen_starts */
+	struct map devices;	  /* a set: those through which the real inode has been seen */
 	struct map compared, compared_before; /* whether other files have the same code, in this round and the last */
 };
 

@@ -325,6 +325,11 @@ void presence_expect_blocks(struct presence *presence, bool has_blocks)
 	presence->holders.has_blocks = has_blocks;
 }
 
+void presence_expect_share(struct presence *presence, uint64_t share)
+{
+	presence->holders.share = share;
+}
+
 void presence_begin(struct presence *presence, struct probe_set *set)
 {
 	struct probe_event event;
@@ -470,6 +475,17 @@ void presence_update(struct presence *presence, bool exact)
 size_t presence_count(const struct presence *presence, enum holder_kind kind)
 {
 	return presence->counts[kind];
+}
+
+int64_t presence_age_ns(const struct presence *presence)
+{
+	const int64_t now_ns = clock_monotonic_ns();
+	int64_t since_ns = now_ns;
+
+	vec_each(witness, &presence->witnesses)
+		if ((*witness)->kind != HOLDER_COPY)
+			since_ns = MIN(since_ns, (*witness)->since_ns);
+	return now_ns - since_ns;
 }
 
 void presence_list(const struct presence *presence, enum holder_kind kind, struct id_list *pids)

@@ -20,6 +20,8 @@ DEFINE_CLEANUP(struct presence *, presence_free)
 
 /* Whether the probes from now on are of basic blocks too. */
 void presence_expect_blocks(struct presence *presence, bool has_blocks);
+/* Which share of the functions they are of; 0 for all. */
+void presence_expect_share(struct presence *presence, uint64_t share);
 /* All probes are in place. It scans, since whoever has the file by now, and is not known, was not seen to start. */
 void presence_begin(struct presence *presence, struct probe_set *set);
 /* Audits look for the probes of this set too, until it is replaced. It may be NULL. */
@@ -42,6 +44,8 @@ void presence_scan(struct presence *presence);
 
 /* As of the last scan, with the starts and exits that were noticed since. */
 size_t presence_count(const struct presence *presence, enum holder_kind kind);
+/* For how long its oldest process, other than a copy, has been known; or 0. */
+int64_t presence_age_ns(const struct presence *presence);
 /* Appends the PIDs of that kind, in no order. */
 void presence_list(const struct presence *presence, enum holder_kind kind, struct id_list *pids);
 /* The same two for the processes that were seen from their start, but before blocks had probes. */

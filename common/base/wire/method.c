@@ -40,7 +40,7 @@ const struct method methods[METHODS] = {
 	[METHOD_DIFF] = { "diff", RIGHT_QUERY, "base limit", TAKES_SELECTOR },
 	[METHOD_UNWATCH] = { "unwatch", RIGHT_CHANGE, "path target rearm resume unprotected lines", NEEDS_WATCHES,
 			     LANE_WATCH },
-	[METHOD_WATCH] = { "watch", RIGHT_CHANGE, "path target rearm resume unprotected lines", NEEDS_WATCHES,
+	[METHOD_WATCH] = { "watch", RIGHT_CHANGE, "dry_run path target rearm resume unprotected lines", NEEDS_WATCHES,
 			   LANE_WATCH },
 	[METHOD_WATCHES] = { "watches", RIGHT_QUERY, "path target rearm resume unprotected lines", NEEDS_WATCHES,
 			     LANE_STATUS },

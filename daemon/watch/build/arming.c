@@ -75,6 +75,11 @@ static enum watch_state prepare(struct watched_build *build, struct attempt *att
 			continue;
 		note_known(build, file);
 		attempts[i].wanted = file->being_armed = !file->set;
+		if (attempts[i].wanted) {
+			file->share = build->shares.armed;
+			presence_expect_share(file->presence,
+					      file->share.to_vaddr ? hash_bytes(&file->share, sizeof(file->share)) : 0);
+		}
 		attempts[i].processes = watched_file_processes(file);
 		watched_file_charge(file, &costs);
 		/* Arming gives each process that has the file by now a copy of its own, forks too. */

@@ -45,6 +45,11 @@ enum watch_state budget_check(struct budget *budget, const struct probe_costs *c
 	return WATCH_ARMED;
 }
 
+bool budget_is_pressed(const struct budget *budget)
+{
+	return budget->placements > (double)budget->limits->exec_rate * BURST_SECONDS / 2;
+}
+
 void budget_back_off(struct budget *budget, int64_t now_ns)
 {
 	int64_t first_ns = budget->limits->retry_ns, longest_ns = first_ns * MAX_PAUSE_FACTOR;

@@ -24,5 +24,7 @@ struct probe_costs budget_no_costs(const struct budget *budget, size_t files);
 /* WATCH_ARMED, or the budget that is overdrawn, with a sentence in `why`. */
 enum watch_state budget_check(struct budget *budget, const struct probe_costs *costs, int64_t now_ns,
 			      struct error *why);
+/* Whether starts have spent half of what they may. */
+bool budget_is_pressed(const struct budget *budget);
 /* Sets `retry_ns`. Each pause that follows soon after another is twice as long. */
 void budget_back_off(struct budget *budget, int64_t now_ns);

@@ -55,6 +55,24 @@ static void drop_reduced(struct ledger *ledger)
 	ledger->reduced.count = kept;
 }
 
+static void drop_rosters(struct ledger *ledger)
+{
+	size_t kept = 0;
+
+	drop_reduced(ledger);
+	vec_each(roster, &ledger->rosters) {
+		bool used = roster == vec_last(&ledger->rosters);
+
+		vec_each(period, &ledger->entries.periods)
+			used |= period->roster && period->roster->sites == (*roster)->sites;
+		if (used)
+			ledger->rosters.items[kept++] = *roster;
+		else
+			roster_free(*roster);
+	}
+	ledger->rosters.count = kept;
+}
+
 void ledger_clear(struct ledger *ledger)
 {
 	ledger_entries_clear(&ledger->entries);
@@ -286,7 +304,7 @@ void ledger_settle(struct ledger *ledger, const struct ledger_entries *copy, boo
 	entries->voids -= copy->voids;
 	entries->first_position += (uint32_t)final_periods;
 	vec_drop_first(&entries->periods, final_periods);
-	drop_reduced(ledger);
+	drop_rosters(ledger);
 	vec_drop_first(&entries->marks, copy->marks.count);
 	if (!entries->marks.count)
 		marks_clear(&entries->marks);

@@ -38,7 +38,7 @@ struct ledger {
 	struct marks recent;	      /* other runs, which an exit may yet follow */
 	int64_t armed_ns;	      /* the start of the latest armed period that did not just go on at midnight */
 	VEC(struct roster *) reduced; /* `rosters` less the entries that had no probe; kept while a period has them */
-	VEC(struct roster *) rosters; /* with their site tables; they last as long as the ledger */
+	VEC(struct roster *) rosters; /* with their site tables; the last, and those that a period needs */
 	int64_t latest_ns;	      /* the latest wall time in any period, though the clock may have gone back */
 	struct moment counted;	      /* up to which the current period reaches */
 	uint64_t waiting_starts;      /* seen while blind, and counted with the next armed period */

@@ -6,7 +6,7 @@
 /* The state of one file's probe at one address. */
 struct standing {
 	struct site site;
-	bool refused;
+	bool refused, is_in_share;
 };
 
 DEFINE_COMPARE_2(compare_standings, struct standing, site.vaddr, refused)
@@ -29,10 +29,10 @@ static size_t list_standings(const struct watched_build *build, struct standings
 			const bool is_set = position < set_sites->count &&
 					    set_sites->items[position].file_offset == probe->place.file_offset;
 
-			vec_push(standings,
-				 { { probe->place.entry_vaddr, probe->owner_vaddr,
-				     probe->is_block ? SITE_BLOCK : SITE_ENTRY },
-				   is_set && probe_set_state((*file)->set, position, NULL) == PROBE_REFUSED });
+			vec_push(standings, { { probe->place.entry_vaddr, probe->owner_vaddr,
+						probe->is_block ? SITE_BLOCK : SITE_ENTRY },
+					      is_set && probe_set_state((*file)->set, position, NULL) == PROBE_REFUSED,
+					      share_holds((*file)->share, probe) });
 			position += is_set;
 		}
 	}
@@ -68,13 +68,14 @@ void build_set_roster(struct watched_build *build)
 	build->blocks_count = build_sees_blocks(build);
 	for (size_t position = 0, first = 0, end = 1; first < standings.count; position++, first = end++) {
 		const enum site_kind kind = sites->items[position].kind;
+		size_t watching = standings.items[first].is_in_share;
 
 		while (end < standings.count && standings.items[end].site.vaddr == standings.items[first].site.vaddr)
-			end++;
+			watching += standings.items[end++].is_in_share;
 		build->refused[kind] += standings.items[end - 1].refused;
 		if (standings.items[end - 1].refused)
 			bitmap_set(&roster.refused, position);
-		else if (end - first >= files && (kind == SITE_ENTRY || build->blocks_count))
+		else if (watching >= files && (kind == SITE_ENTRY || build->blocks_count))
 			bitmap_set(&roster.armed, position);
 	}
 	ledger_set_roster(build->ledger, &roster);

@@ -89,7 +89,7 @@ int64_t rounds_wait_ns(const struct watched_build *build)
 
 	/* Without a process the probes would only slow the next start. */
 	if (build->stopped || ledger_state(build->ledger) != WATCH_ARMED || !build->ledger->ran.count ||
-	    !count_processes(build))
+	    !count_processes(build) || build->shares.count)
 		return INT64_MAX;
 	if (rounds->tried_ns && rounds->tried_ns < settled_ns)
 		due_ns = MIN(due_ns, MAX(settled_ns, rounds->tried_ns + limits->rearm_interval_ns / EXTRA_ROUNDS));

@@ -9,7 +9,7 @@ enum watch_state build_armed_state(const struct watched_build *build)
 	enum watch_state state = WATCH_ARMED;
 
 	vec_each(file, &build->files) {
-		if ((*file)->set && presence_count((*file)->presence, HOLDER_START_UNSEEN))
+		if ((*file)->set && !build->shares.excused_ns && presence_count((*file)->presence, HOLDER_START_UNSEEN))
 			return WATCH_UNSEEN_START;
 		if ((*file)->set && presence_count((*file)->presence, HOLDER_COPY))
 			state = WATCH_UNWATCHED_COPY;
@@ -36,6 +36,8 @@ static struct ledger_progress take_progress(struct watched_build *build, bool *h
 		vec_each(path, &copies)
 			ledger_add_copy(build->ledger, *path);
 	}
+	if (build->state == WATCH_ARMED)
+		shares_note(build, &sum);
 	rounds_collect(build);
 	return sum;
 }

@@ -70,6 +70,9 @@ bool build_check_budgets(struct watched_build *build)
 		watched_file_charge(*file, &costs);
 
 	const enum watch_state state = budget_check(&build->budget, &costs, clock_monotonic_ns(), &why);
+	/* Many starts must show in time for a smaller share. */
+	if (state == WATCH_ARMED && costs.starts)
+		build_enter_totals(build);
 	if (state == WATCH_ARMED)
 		return rounds_check_budgets(build, costs);
 	build_account(build, false);
@@ -125,6 +128,7 @@ void build_change_plan(struct watched_build *build, struct watched_file *file, s
 	}
 	/* The old plan's costs say nothing of the new one's. */
 	build->budget = (struct budget){ build->budget.limits };
+	build->shares = (struct shares){ 0 };
 	file->plan.lines = plan->lines;
 	file->plan.probes = plan->probes;
 	file->plan.entries = plan->entries;
@@ -147,6 +151,7 @@ void build_restart(struct watched_build *build)
 			probe->ran = 0;
 	}
 	build->rounds = (struct rounds){ 0 };
+	build->shares = (struct shares){ 0 };
 	ledger_restart(build->ledger, moment_now());
 	build->budget = (struct budget){ build->budget.limits };
 	build->state = WATCH_OFF;

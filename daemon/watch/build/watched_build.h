@@ -20,6 +20,7 @@ struct watched_build {
 	struct ledger *ledger;	 /* the account's */
 	struct budget budget;
 	struct rounds rounds;
+	struct shares shares;
 	enum watch_state state;	      /* WATCH_ARMED, a state of back-off, or WATCH_OFF while no file can be armed */
 	struct error problem;	      /* in the states of back-off */
 	int64_t paused_ns;	      /* monotonic: since when a reader has had the probes lifted */
@@ -57,6 +58,19 @@ void build_restart(struct watched_build *build);
 /* Ends the watched time and has the probes lifted, without waiting for that. `for_good` if no profd will go on. */
 void build_begin_stop(struct watched_build *build, bool for_good);
 void build_disarm(struct watched_build *build);
+
+/* What one probe adds to a start, with its part of the copied pages and of the finisher's check. */
+int64_t shares_probe_ns(void);
+/* The probes that a start may have, if a run lasts that long. */
+uint64_t shares_probes_for(const struct watch_config *limits, int64_t run_ns);
+/* Takes in the latest runs, and takes the unseen starts that are excused out of `progress`. */
+void shares_note(struct watched_build *build, struct ledger_progress *progress);
+/* Whether it has, or lately had, a process that is no short run. */
+bool shares_has_server(const struct watched_build *build);
+/* Until the share is due to change. */
+int64_t shares_wait_ns(const struct watched_build *build);
+/* Arms another share, unless a process still needs this one. It lets go of `lock` as build_arm() does. */
+void shares_turn(struct watched_build *build, pthread_mutex_t *lock);
 
 /* Notices processes, readers, crashes and rewritten files. True if its watches have something to follow up. */
 bool build_listen(struct watched_build *build);

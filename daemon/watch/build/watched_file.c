@@ -26,7 +26,7 @@ static void set_wakes_monitor(const struct watched_file *file, int fd, bool want
 }
 
 /* The kernel refuses a read lease on such a file. It takes the owner or CAP_LEASE to ask. */
-static bool is_open_for_writing(int fd)
+bool file_is_open_for_writing(int fd)
 {
 	struct statfs system;
 
@@ -42,7 +42,7 @@ static int check_complete(const struct watched_file *file, struct error *err)
 {
 	struct stat now;
 
-	if (is_open_for_writing(file->fd))
+	if (file_is_open_for_writing(file->fd))
 		return error_set(err, -ETXTBSY, "it is open for writing; try again when it is complete");
 	if (watched_file_changed(file) || fstat(file->fd, &now) < 0 || !same_state(&now, &file->status))
 		return error_set(err, -ETXTBSY, "it changed while it was read; try again when it is complete");
@@ -165,6 +165,8 @@ uint64_t watched_file_choose(const struct watched_file *file, const struct ledge
 	vec_each(probe, for_round ? &file->plan.entries : &file->plan.probes) {
 		const bool has_run = ledger_has_run(ledger, probe->place.entry_vaddr);
 
+		if (!share_holds(file->share, probe))
+			continue;
 		if (for_round ? !has_run : has_run && !map_get(&ledger->dormant, probe->place.entry_vaddr))
 			continue;
 		if (!sites->count || vec_last(sites)->file_offset / page_bytes != probe->place.file_offset / page_bytes)

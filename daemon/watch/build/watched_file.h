@@ -10,6 +10,7 @@
 #include "daemon/watch/build/ledger.h"
 #include "daemon/watch/build/plan.h"
 #include "daemon/watch/build/protection.h"
+#include "daemon/watch/build/share.h"
 #include "daemon/watch/mappings.h"
 
 /* What all watched files share. */
@@ -29,6 +30,7 @@ struct watched_file {
 	struct stat status; /* from before it was read */
 	struct probe_plan plan;
 	struct presence *presence;
+	struct share share;	       /* that its probes are of */
 	struct probe_set *set;	       /* NULL while it is not armed */
 	struct probe_counts charged;   /* as of the last charge to the budget */
 	struct probe_cursor collected; /* into the ledger */
@@ -51,6 +53,7 @@ struct watched_file {
 	unsigned users;	   /* the watches that hold it */
 };
 
+bool file_is_open_for_writing(int fd);
 /* Blocks while a worker reads the file: call it without the lock. Borrows `fd`. -ETXTBSY if it is being written. */
 int watched_file_new(struct file_context *context, int fd, const char *path, bool unprotected, bool lines,
 		     struct watched_file **ret, struct error *err);
