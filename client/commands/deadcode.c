@@ -194,6 +194,22 @@ static int explain(const struct invocation *invocation, struct request *request,
 	return 0;
 }
 
+/* `file` holds the report in the formats that the worker writes. */
+static int write_report(const struct options *given, unsigned format, json_t *report, int file, FILE *out,
+			struct error *err)
+{
+	struct terminal terminal = terminal_for(out);
+
+	if (format == FORMAT_PATCH)
+		return patch_write(out, report, given, err);
+	if (format != FORMAT_TEXT)
+		return report_copy(file, out, err);
+	function_names_shorten(report);
+	deadcode_print(&terminal, report, options_get(given, "source-root"),
+		       options_get(given, "limit") || options_get(given, "all"));
+	return 0;
+}
+
 static int run_deadcode(const struct invocation *invocation, struct error *err)
 {
 	CLEANUP(request_clear) struct request request = { 0 };
@@ -218,18 +234,9 @@ static int run_deadcode(const struct invocation *invocation, struct error *err)
 		return err->code;
 
 	bool silent = options_get(&invocation->options, "quiet") && !json_array_size(json_object_get(report, "news"));
-	bool writes = !silent || request.output;
-	struct terminal terminal = terminal_for(output.file);
 
-	if (request.format == FORMAT_TEXT)
-		function_names_shorten(report);
-	if (writes && request.format == FORMAT_TEXT)
-		deadcode_print(&terminal, report, options_get(&invocation->options, "source-root"),
-			       options_get(&invocation->options, "limit") || options_get(&invocation->options, "all"));
-	else if (writes && request.format == FORMAT_PATCH &&
-		 patch_write(output.file, report, &invocation->options, err) < 0)
-		return err->code;
-	else if (writes && file >= 0 && report_copy(file, output.file, err) < 0)
+	if ((!silent || request.output) &&
+	    write_report(&invocation->options, request.format, report, file, output.file, err) < 0)
 		return err->code;
 	if (output_commit(&output, err) < 0)
 		return err->code;
