@@ -36,6 +36,7 @@ static void print_forecast(FILE *out, const json_t *row)
 		count_label(row, "known").text, count_label(row, "unwatchable").text);
 	if (json_get_count(row, "blocks"))
 		fprintf(out, "  Blocks:    %s to arm\n", count_label(row, "blocks").text);
+	fprintf(out, "  Arming:    about %s\n", duration_label(row, "arming_ns").text);
 	fprintf(out, "  Memory:    %s in each process\n", format_size(bytes).text);
 	fprintf(out, "  Start:     about %.1f ms slower", (double)json_get_count(row, "start_ns") / NS_PER_MS);
 	if (json_get_count(row, "shares") > 1)
