@@ -1,6 +1,7 @@
 #include "client/command.h"
 
 #include "client/render/function_names.h"
+#include "common/model/container.h"
 #include "common/base/text/quantity.h"
 #include "common/base/text/typed_list.h"
 #include "common/base/wire/method.h"
@@ -21,6 +22,10 @@ const struct option_spec selector_options[] = {
 	{ "unit", "NAME", "the processes of a systemd unit" },
 	{ "cgroup", "PATH...", "the processes in a cgroup and below it" },
 	{ "comm", "NAME", "the processes with this command name" },
+	{ "container", "NAME", "the containers with this name or id" },
+	{ "image", "NAME", "the containers of this image" },
+	{ "pod", "NAME", "the containers of this pod" },
+	{ "namespace", "NAME", "the pods of this Kubernetes namespace" },
 	{ "host", "NAME", "one host of a merged database, by name or id" },
 	{ "since", "TIME", "from 10m or 2d ago, 2026-12-01, or an RFC 3339 time" },
 	{ "until", "TIME", "up to such a time" },
@@ -97,6 +102,9 @@ int command_selector(const struct invocation *invocation, json_t **ret, struct e
 			json_put(params, given->name, json_text(resolved ? resolved : value));
 		}
 	}
+	for (size_t i = 0; i < CONTAINER_LABELS; i++)
+		if (options_get(options, container_keys[i]))
+			json_put(params, container_keys[i], json_text(options_get(options, container_keys[i])));
 	if (command_get_pids(options, 0, &pids, err) < 0 || put_time(invocation, "since", params, err) < 0 ||
 	    put_time(invocation, "until", params, err) < 0)
 		return err->code;

@@ -24,6 +24,7 @@ common = declare_dependency(
     'base/wire/wire.c',
     'fleet/row_binary.c',
     'fleet/tables.c',
+    'model/container.c',
     'model/evidence.c',
     'model/marks.c',
     'model/profile.c',

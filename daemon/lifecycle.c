@@ -4,6 +4,7 @@
 
 #include "collector/probes/probe_access.h"
 #include "common/base/child.h"
+#include "daemon/containers/node_files.h"
 #include "daemon/reload.h"
 #include "daemon/room.h"
 #include "daemon/server/listener.h"
@@ -84,6 +85,7 @@ static int start_sampling(struct service *service, struct error *err)
 		log_line("warning: %s", err->message);
 	service->plan =
 		status_describe_plan(&service->config->now->sampling, collector_status(service->collector).plan);
+	inspector_name_containers(collector_inspector(service->collector), node_find_container);
 	if (writer_new(writing, &service->writer, err) < 0 ||
 	    watch_list_new(watching, examiner, service->writer, service->store, &service->cache, &service->watch_list,
 			   err) < 0 ||

@@ -3,6 +3,7 @@ daemon = declare_dependency(
   dependencies: daemon_deps,
   link_with: static_library('daemon',
     'config.c',
+    'containers/node_files.c',
     'ingest/cache.c',
     'ingest/examine.c',
     'ingest/identify.c',

@@ -62,11 +62,11 @@ int run_processes(struct query *query, json_t *result, struct error *err)
 	json_t *list = json_put_array(result, "processes");
 
 	vec_each(p, &processes)
-		json_array_append_new(list, json_pack("{so ss? so ss? ss? ss? ss? so so}", "pid",
+		json_array_append_new(list, json_pack("{so ss? so ss? ss? ss? ss? so so ss? ss? ss? ss? ss?}", "pid",
 						      number_or_null(p->pid), "comm", p->comm, "uid",
 						      number_or_null(p->uid), "cgroup", p->cgroup, "unit", p->unit,
 						      "executable", p->executable, "host", p->host, "samples",
-						      json_count(p->samples), "started", time_or_null(p->started_ns)));
+						      json_count(p->samples), "started", time_or_null(p->started_ns), "container_id", p->container_id, "container", p->container, "image", p->image, "pod", p->pod, "namespace", p->namespace));
 	return 0;
 }
 

@@ -13,6 +13,10 @@ static const struct option_spec options[] = {
 	{ "base-unit", "NAME", "compare with this unit's processes" },
 	{ "base-cgroup", "PATH...", "compare with this cgroup's processes" },
 	{ "base-comm", "NAME", "compare with the processes of this name" },
+	{ "base-container", "NAME", "compare with the containers of this name" },
+	{ "base-image", "NAME", "compare with the containers of this image" },
+	{ "base-pod", "NAME", "compare with this pod" },
+	{ "base-namespace", "NAME", "compare with this namespace's pods" },
 	{ "limit", "N", "how many functions to list (default 20)" },
 	{ NULL },
 };

@@ -2,6 +2,7 @@
 #include "client/fleet/pull.h"
 #include "client/render/labels.h"
 #include "client/render/table.h"
+#include "common/model/container.h"
 
 static const struct option_spec options[] = {
 	CLICKHOUSE_OPTIONS,
@@ -103,6 +104,10 @@ static int run_fleet(const struct invocation *invocation, struct error *err)
 	if (options_get(given, "pid"))
 		return error_set(err, -EUSAGE,
 				 "the server keeps no single processes; choose with --comm, --unit or --cgroup");
+	for (size_t i = 0; i < CONTAINER_LABELS; i++)
+		if (options_get(given, container_keys[i]))
+			return error_set(err, -EUSAGE,
+					 "the server keeps no names of containers; choose with --comm, --unit or --cgroup");
 	if (command_selector(invocation, &selector, err) < 0 || fleet_choice_init(&choice, selector, err) < 0 ||
 	    clickhouse_open(given, &server, err) < 0)
 		return err->code;

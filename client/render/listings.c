@@ -61,7 +61,7 @@ void processes_print(const struct terminal *terminal, const json_t *result)
 			!streq(json_get_text(process, "host"), json_get_text(json_array_get(processes, 0), "host"));
 	table.column_count -= !several_hosts;
 	json_each(process, processes) {
-		const char *unit = json_get_text(process, "unit");
+		const char *unit = json_get_text(process, "unit"), *container = json_get_text(process, "container");
 
 		if (json_is_integer(json_object_get(process, "pid")))
 			table_add(&table, "%d", (int)json_integer_value(json_object_get(process, "pid")));
@@ -73,7 +73,10 @@ void processes_print(const struct terminal *terminal, const json_t *result)
 		else
 			table_add(&table, "-");
 		table_add(&table, "%s", json_get_text(process, "comm"));
-		table_add(&table, "%s", *unit ? unit : "-");
+		if (*json_get_text(process, "pod"))
+			table_add(&table, "%s/%s/%s", json_get_text(process, "namespace"), json_get_text(process, "pod"), container);
+		else
+			table_add(&table, "%s", *container ? container : *unit ? unit : "-");
 		table_add(&table, "%s", json_get_text(process, "executable"));
 		if (several_hosts)
 			table_add(&table, "%s", json_get_text(process, "host"));

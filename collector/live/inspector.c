@@ -37,6 +37,7 @@ struct inspector {
 	struct jit_files *jit_files;
 	struct jobs pending; /* collector thread only */
 	_Atomic uint64_t added, done, dropped;
+	container_finder *_Atomic find_container;
 
 	pthread_mutex_t lock; /* never held across a system call that touches a file */
 	pthread_cond_t changed;
@@ -109,23 +110,33 @@ static void inspect_image(struct inspector *inspector, const struct job *job)
 	}
 }
 
-static void inspect_process(struct process *process, struct process *earlier)
+static bool read_facts(const struct inspector *inspector, const struct process *process, struct process_facts *ret)
+{
+	container_finder *find_container = inspector->find_container;
+
+	if (!procfs_read_facts(process, ret))
+		return false;
+	ret->container = find_container ? find_container(ret->cgroup) : NULL;
+	return true;
+}
+
+static void inspect_process(const struct inspector *inspector, struct process *process, struct process *earlier)
 {
 	CLEANUP(process_facts_clear) struct process_facts facts = { 0 };
 	const bool borrows = earlier && !process_has_facts(process);
 	const bool too_late = borrows && process_has_execed(process);
 
-	if (!too_late && procfs_read_facts(process, &facts)) {
+	if (!too_late && read_facts(inspector, process, &facts)) {
 		process_set_facts(process, &facts);
 		return;
 	}
 	if (!borrows)
 		return;
 	/* An ancestor may have changed since it was looked up. */
-	if (earlier->pid == process->pid || process_has_execed(earlier) || !procfs_read_facts(earlier, &facts))
+	if (earlier->pid == process->pid || process_has_execed(earlier) || !read_facts(inspector, earlier, &facts))
 		facts = process_get_facts(earlier);
 	facts.start_ticks = process->start_ticks;
-	if (facts.known || procfs_read_facts(process, &facts))
+	if (facts.known || read_facts(inspector, process, &facts))
 		process_set_facts(process, &facts);
 }
 
@@ -177,7 +188,7 @@ static void *inspector_main(void *context)
 		}
 		vec_each(job, &jobs)
 			if (job->process)
-				inspect_process(job->process, job->earlier);
+				inspect_process(inspector, job->process, job->earlier);
 		vec_each(job, &jobs) {
 			if (job->jit_process)
 				jit_files_meet(inspector->jit_files, job->jit_process, &job->place, job->jit_dump);
@@ -323,6 +334,11 @@ void inspector_observe(struct inspector *inspector, mapping_observer *observer, 
 	LOCK_SCOPE(&inspector->lock);
 	inspector->observer = observer;
 	inspector->observer_context = context;
+}
+
+void inspector_name_containers(struct inspector *inspector, container_finder *finder)
+{
+	inspector->find_container = finder;
 }
 
 void inspector_wait(struct inspector *inspector)

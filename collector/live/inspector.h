@@ -37,6 +37,10 @@ typedef void mapping_observer(void *context, const struct image *image, const st
 /* Any thread, once. The context must last until the collector has stopped and inspector_wait() has returned. */
 void inspector_observe(struct inspector *inspector, mapping_observer *observer, void *context);
 
+/* The container of a cgroup's processes, or NULL. It runs on the inspector's thread, which frees the result. */
+typedef struct container *container_finder(const char *cgroup);
+void inspector_name_containers(struct inspector *inspector, container_finder *finder);
+
 /* Writer thread. */
 struct jit_files *inspector_jit_files(struct inspector *inspector);
 /* Waits until everything added so far is done, or a few seconds if a file system hangs. */

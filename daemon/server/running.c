@@ -7,6 +7,7 @@
 #include "common/base/map.h"
 #include "common/base/text/text.h"
 #include "common/base/wire/json_list.h"
+#include "daemon/containers/node_files.h"
 
 static bool is_in_unit(const char *cgroup, const char *wanted)
 {
@@ -36,13 +37,31 @@ static bool is_in_any_cgroup(const char *cgroup, const json_t *wanted)
 	return !json_array_size(wanted);
 }
 
+static struct container_choice choose_containers(const json_t *params)
+{
+	struct container_choice choice;
+
+	for (size_t i = 0; i < CONTAINER_LABELS; i++)
+		choice.labels[i] = json_string_value(json_object_get(params, container_keys[i]));
+	return choice;
+}
+
+static bool is_in_container(int32_t pid, const struct container_choice *choice)
+{
+	CLEANUP(freep) char *cgroup = procfs_read_cgroup(pid);
+	CLEANUP(freep) struct container *container = cgroup ? node_find_container(cgroup) : NULL;
+
+	return container && container_is_chosen(container, choice);
+}
+
 static bool fits(int32_t pid, const json_t *params)
 {
 	const char *comm = json_get_text(params, "comm"), *unit = json_get_text(params, "unit");
 	json_auto_t *cgroups = json_get_list(params, "cgroup");
+	const struct container_choice containers = choose_containers(params);
 	struct procfs_stat status;
 
-	if (!procfs_read_stat(pid, &status))
+	if (!procfs_read_stat(pid, &status) || (container_choice_is_made(&containers) && !is_in_container(pid, &containers)))
 		return false;
 
 	CLEANUP(freep) char *its_comm = text_inert(status.comm);
@@ -96,13 +115,14 @@ json_t *running_programs(const json_t *params)
 {
 	CLEANUP(id_list_clear) struct id_list pids = { 0 };
 	CLEANUP(map_clear) struct map files = { 0 };
+	const struct container_choice containers = choose_containers(params);
 	json_t *found = json_array();
 
 	list_named(params, &pids);
 	if (!json_get_bool(params, "no_children"))
 		add_descendants(&pids);
 	if (!json_object_get(params, "pid") &&
-	    (*json_get_text(params, "comm") || *json_get_text(params, "unit") || json_object_get(params, "cgroup")))
+	    (*json_get_text(params, "comm") || *json_get_text(params, "unit") || json_object_get(params, "cgroup") || container_choice_is_made(&containers)))
 		procfs_list_processes(&pids);
 	vec_each(pid, &pids) {
 		CLEANUP(freep) char *path = xasprintf("/proc/%d/exe", *pid);

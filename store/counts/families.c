@@ -74,3 +74,25 @@ struct row_ids store_find_in_cgroups(struct store *store, const struct selector 
 	}
 	return ids;
 }
+
+struct row_ids store_find_in_containers(struct store *store, const struct container_choice *choice,
+					const struct row_ids *among)
+{
+	SQL_ROWS *row = sql_open(store,
+				 "SELECT id, container_id, container, image, pod, namespace FROM process"
+				 " WHERE container_id IS NOT NULL AND (?1 IS NULL OR id IN " SQL_IDS("?1") ")",
+				 sql_ids(among));
+	const char *container_id, *labels[CONTAINER_LABELS];
+	struct row_ids ids = { 0 };
+
+	for (int64_t id; sql_read(store, row, id, container_id, labels[0], labels[1], labels[2], labels[3]);) {
+		struct container container = { 0 };
+
+		container_offer(container.id, container_id);
+		for (size_t i = 0; i < CONTAINER_LABELS; i++)
+			container_offer(container.labels[i], labels[i]);
+		if (container_is_chosen(&container, choice))
+			vec_push(&ids, id);
+	}
+	return ids;
+}

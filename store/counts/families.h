@@ -20,3 +20,6 @@ bool store_find_family(struct store *store, int64_t pid, const char *host, bool 
 int64_t store_leading_process(struct store *store, const struct row_ids *ids, bool busiest);
 /* The rows in or below any of the selector's cgroups. `among` may be NULL for all rows. */
 struct row_ids store_find_in_cgroups(struct store *store, const struct selector *selector, const struct row_ids *among);
+/* The rows in the chosen containers, likewise. */
+struct row_ids store_find_in_containers(struct store *store, const struct container_choice *choice,
+					const struct row_ids *among);

@@ -101,6 +101,7 @@ bool store_has_counts(struct store *store, const struct store_filter *filter);
 struct stored_process {
 	struct nullable pid, uid, started_ns;
 	const char *comm, *cgroup, *unit, *executable, *host;
+	const char *container_id, *container, *image, *pod, *namespace;
 	uint64_t samples;
 };
 

@@ -34,18 +34,25 @@ static int64_t write_process(const struct writing *writing, const struct series 
 	/* Inert text has no line breaks. */
 	CLEANUP(freep)
 	char *labels = xasprintf("%s\n%" PRId64 "\n%s\n%s", comm, facts.uid, cgroup ?: "", executable ?: "");
+	const struct container *container = facts.container ?: &(struct container){ 0 };
 	int64_t boot_ns = writing->source->boot_ns;
 	int64_t started_ns = boot_ns && facts.start_ticks ? boot_ns + (int64_t)facts.start_ticks * NS_PER_TICK : 0;
 
 	return sql_run(writing->store,
 		       "INSERT INTO process (origin_id, boot_id, pid, start_ticks, started_ns, comm, uid, cgroup, unit,"
-		       " executable, executable_id, seen_ns, ancestors, variant)"
+		       " executable, executable_id, seen_ns, ancestors, variant,"
+		       " container_id, container, image, pod, namespace)"
 		       " VALUES (?1, ?2, ?3, ?4, ?5, ?6, nullif(?7, -1), ?8, ?9, ?10, ?11, ?12, ?13,"
 		       /* A row of format 1 has the variant 0, and goes on if it fits. */
 		       " ifnull((SELECT 0 FROM process WHERE (pid, start_ticks, boot_id, origin_id, variant) = (?3, "
 		       "?4, ?2, ?1, 0)"
-		       " AND (comm, uid, cgroup, executable) IS (?6, nullif(?7, -1), ?8, ?10)), ?14))"
+		       " AND (comm, uid, cgroup, executable) IS (?6, nullif(?7, -1), ?8, ?10)), ?14),"
+		       " nullif(?15, ''), nullif(?16, ''), nullif(?17, ''), nullif(?18, ''), nullif(?19, ''))"
 		       " ON CONFLICT DO UPDATE SET version = version + 1, seen_ns = ?12,"
+		       /* The names of a container can become known after its start. */
+		       " container_id = ifnull(container_id, excluded.container_id),"
+		       " container = ifnull(container, excluded.container), image = ifnull(image, excluded.image),"
+		       " pod = ifnull(pod, excluded.pod), namespace = ifnull(namespace, excluded.namespace),"
 		       /* An orphan that is met again after a restart has a new parent. */
 		       " ancestors = iif(ancestors = '', ?13, ancestors), executable_id = ifnull(?11, executable_id) "
 		       "RETURNING id",
@@ -53,7 +60,7 @@ static int64_t write_process(const struct writing *writing, const struct series 
 		       sql_int(series->process->pid), sql_uint(facts.start_ticks), sql_id(started_ns), sql_text(comm),
 		       sql_int(facts.uid), sql_text(cgroup), sql_text(unit), sql_text(executable),
 		       sql_id(executable_id), sql_int(writing->end_ns), sql_text(ancestors),
-		       sql_uint(hash_bytes(labels, strlen(labels)) >> 1 | 1));
+		       sql_uint(hash_bytes(labels, strlen(labels)) >> 1 | 1), sql_text(container->id), sql_text(container->labels[CONTAINER_NAME]), sql_text(container->labels[CONTAINER_IMAGE]), sql_text(container->labels[CONTAINER_POD]), sql_text(container->labels[CONTAINER_NAMESPACE]));
 }
 
 static int64_t write_partition(const struct writing *writing, int64_t binary_id, unsigned event, uint64_t samples)

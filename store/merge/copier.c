@@ -5,13 +5,14 @@
 #include "store/evidence/rosters.h"
 #include "store/evidence/sql.h"
 
-#define MAX_PARAMETERS 14
+#define MAX_PARAMETERS 19
 
 /* Orders two copies of a process by all that may change in its row, so that only equal copies tie. */
 #define PROCESS_RANK(row)                                                                                              \
 	"(" row "version, ifnull((SELECT code_hash IS NOT NULL FROM binary WHERE id = " row "executable_id), -1),"     \
 	" json_array((SELECT identity FROM binary WHERE id = " row "executable_id), " row "started_ns, " row           \
-	"comm, " row "uid, " row "cgroup, " row "unit, " row "executable, " row "ancestors))"
+	"comm, " row "uid, " row "cgroup, " row "unit, " row "executable, " row "ancestors, " \
+	row "container_id, " row "container, " row "image, " row "pod, " row "namespace))"
 
 /* clang-format off */
 static const struct {
@@ -34,11 +35,15 @@ static const struct {
 	[PARENT_PROCESS] = { "process_id",
 		"SELECT *, (SELECT identity FROM binary WHERE id = executable_id) AS program FROM process WHERE id = ?1",
 		"INSERT INTO process (origin_id, boot_id, pid, start_ticks, variant, started_ns, comm, uid, cgroup, unit,"
-		" executable, executable_id, version, ancestors) VALUES (:origin_id, :boot_id, :pid, :start_ticks,"
+		" executable, executable_id, version, ancestors, container_id, container, image, pod, namespace)"
+		" VALUES (:origin_id, :boot_id, :pid, :start_ticks,"
 		" :variant, :started_ns, :comm, :uid, :cgroup, :unit, :executable,"
-		" (SELECT id FROM binary WHERE identity = :program), :version, :ancestors) ON CONFLICT DO UPDATE"
-		" SET (started_ns, comm, uid, cgroup, unit, executable, executable_id, version, ancestors) ="
-		" (:started_ns, :comm, :uid, :cgroup, :unit, :executable, excluded.executable_id, :version, :ancestors)"
+		" (SELECT id FROM binary WHERE identity = :program), :version, :ancestors,"
+		" :container_id, :container, :image, :pod, :namespace) ON CONFLICT DO UPDATE"
+		" SET (started_ns, comm, uid, cgroup, unit, executable, executable_id, version, ancestors,"
+		" container_id, container, image, pod, namespace) ="
+		" (:started_ns, :comm, :uid, :cgroup, :unit, :executable, excluded.executable_id, :version, :ancestors,"
+		" :container_id, :container, :image, :pod, :namespace)"
 		" WHERE " PROCESS_RANK("excluded.") " > " PROCESS_RANK("process.") " RETURNING id",
 		"SELECT id FROM process WHERE (origin_id, boot_id, pid, start_ticks, variant) ="
 		" (:origin_id, :boot_id, :pid, :start_ticks, :variant)" },

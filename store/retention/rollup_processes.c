@@ -60,8 +60,10 @@ static void fold(struct store *store, int64_t id, const char *labels, const char
 	int64_t group =
 		sql_run(store,
 			"INSERT INTO process (origin_id, boot_id, pid, start_ticks, comm, uid, cgroup, unit,"
-			" executable, executable_id, ancestors) SELECT origin_id, iif(?3 = '', '', boot_id), -1, ?2,"
-			" comm, uid, cgroup, unit, executable, executable_id, ?3 FROM process WHERE id = ?1"
+			" executable, executable_id, ancestors, container_id, container, image, pod, namespace)"
+			" SELECT origin_id, iif(?3 = '', '', boot_id), -1, ?2,"
+			" comm, uid, cgroup, unit, executable, executable_id, ?3,"
+			" container_id, container, image, pod, namespace FROM process WHERE id = ?1"
 			" ON CONFLICT DO UPDATE SET pid = pid RETURNING id",
 			sql_int(id), sql_uint(hash_bytes(likeness, strlen(likeness)) >> 1), sql_text(ancestors));
 
@@ -79,7 +81,8 @@ int64_t store_fold_processes(struct store *store, int64_t before_ns, running_fn 
 	sqlite3_stmt *row =
 		sql_open(store,
 			 "SELECT id, pid, start_ticks, ifnull(ancestors, ''), max(seen_ns - started_ns, 0) AS life_ns,"
-			 " json_array(cgroup, comm, uid, executable, executable_id) AS labels FROM process"
+			 " json_array(cgroup, comm, uid, executable, executable_id) || ifnull(image, '') AS labels"
+			 " FROM process"
 			 " WHERE seen_ns < ?1 AND abs(seen_ns - ifnull(started_ns, seen_ns)) < ?2"
 			 " AND +origin_id IN (SELECT id FROM origin WHERE own) LIMIT ?3",
 			 sql_int(before_ns), sql_int(SHORT_LIFE_NS), sql_int(STEP_PROCESSES));

@@ -28,8 +28,12 @@ static const struct migration_step format_2[] = {
 	  " boot_id TEXT NOT NULL, pid INTEGER NOT NULL, start_ticks INTEGER NOT NULL, started_ns INTEGER,"
 	  " comm TEXT NOT NULL, uid INTEGER, cgroup TEXT, unit TEXT, executable TEXT, executable_id INTEGER,"
 	  " seen_ns INTEGER, version INTEGER NOT NULL DEFAULT 1, variant INTEGER NOT NULL DEFAULT 0,"
-	  " ancestors TEXT NOT NULL DEFAULT '', UNIQUE (pid, start_ticks, boot_id, origin_id, variant)) STRICT" },
-	{ "INSERT INTO process SELECT *, 0, '' FROM old_process; DROP TABLE old_process" },
+	  " ancestors TEXT NOT NULL DEFAULT '', container_id TEXT, container TEXT, image TEXT, pod TEXT,"
+	  " namespace TEXT, UNIQUE (pid, start_ticks, boot_id, origin_id, variant)) STRICT" },
+	{ "INSERT INTO process SELECT *, 0, '', NULL, NULL, NULL, NULL, NULL FROM old_process" },
+	{ "DROP TABLE old_process" },
+	{ "CREATE VIEW containers AS SELECT id AS process_id, container_id, container, image, pod, namespace"
+	  " FROM process WHERE container_id IS NOT NULL" },
 
 	/* The binaries whose samples cannot become evidence, because their function table does not decode. */
 	{ "CREATE TABLE unreadable_layout (binary_id INTEGER PRIMARY KEY REFERENCES binary ON DELETE CASCADE) STRICT" },

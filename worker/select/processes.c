@@ -88,18 +88,21 @@ int selector_parse_processes(const struct query *query, struct selector *selecto
 					 INT32_MAX);
 		vec_push(&selector->pids, (int32_t)pid);
 	}
+	for (i = 0; i < CONTAINER_LABELS; i++)
+		if (query_get_text(query, container_keys[i], &selector->containers.labels[i], err) < 0)
+			return err->code;
 	return selector->pids.count ? query_get_bool(query, "no_children", &selector->no_children, err) : 0;
 }
 
 int selector_resolve_processes(struct query *query, const struct selector *selector, struct store_filter *filter,
 			       struct error *err)
 {
-	const bool by_pid = selector->pids.count;
+	const bool by_pid = selector->pids.count, by_container = container_choice_is_made(&selector->containers);
 	int several = 0;
 
 	if (selector->cgroups.count == 1)
 		filter->cgroup = selector->cgroups.items[0];
-	if (!by_pid && selector->cgroups.count < 2)
+	if (!by_pid && !by_container && selector->cgroups.count < 2)
 		return 0;
 
 	struct row_ids *ids = xcalloc(1, sizeof(*ids));
@@ -110,6 +113,12 @@ int selector_resolve_processes(struct query *query, const struct selector *selec
 		CLEANUP(row_ids_clear) struct row_ids among = *ids;
 
 		*ids = store_find_in_cgroups(query->store, selector, by_pid ? &among : NULL);
+	}
+	if (by_container) {
+		CLEANUP(row_ids_clear) struct row_ids among = *ids;
+
+		*ids = store_find_in_containers(query->store, &selector->containers,
+						by_pid || selector->cgroups.count > 1 ? &among : NULL);
 	}
 	filter->processes = ids;
 	if (by_pid)

@@ -1,4 +1,4 @@
-/* The part of the selector that names processes by PID or cgroup. */
+/* The part of the selector that names processes by PID, cgroup or container. */
 #pragma once
 
 #include "common/model/selector.h"

@@ -1,6 +1,6 @@
 #include "common/base/wire/method.h"
 
-#define SELECTOR_PARAMS "pid no_children binary unit cgroup comm host since until event"
+#define SELECTOR_PARAMS "pid no_children binary unit cgroup comm container image pod namespace host since until event"
 
 const struct method methods[METHODS] = {
 	[METHOD_ADD_SYMBOLS] = { "add_symbols", RIGHT_CHANGE, "inputs from user identity build_id", EDITS_DATABASE },

@@ -140,6 +140,7 @@ static struct process_facts facts_copy(const struct process_facts *facts)
 	struct process_facts copy = *facts;
 
 	copy.cgroup = facts->cgroup ? xstrdup(facts->cgroup) : NULL;
+	copy.container = container_copy(facts->container);
 	return copy;
 }
 
@@ -154,6 +155,11 @@ struct process_facts process_get_facts(struct process *process)
 	return copy;
 }
 
+static bool names_container(const struct process_facts *facts)
+{
+	return facts->container && *facts->container->labels[CONTAINER_NAME];
+}
+
 void process_set_facts(struct process *process, const struct process_facts *facts)
 {
 	pthread_mutex_lock(&facts_lock);
@@ -162,7 +168,8 @@ void process_set_facts(struct process *process, const struct process_facts *fact
 	process->lineage->start_is_fixed = true;
 	if (!process->facts.known)
 		process->facts = facts_copy(facts);
-	else if (facts->uid != process->facts.uid || !streq(facts->cgroup ?: "", process->facts.cgroup ?: ""))
+	else if (facts->uid != process->facts.uid || !streq(facts->cgroup ?: "", process->facts.cgroup ?: "") ||
+		 names_container(facts) > names_container(&process->facts))
 		process->outdated = true;
 	pthread_mutex_unlock(&facts_lock);
 }
@@ -178,6 +185,7 @@ bool process_has_facts(const struct process *process)
 void process_facts_clear(struct process_facts *facts)
 {
 	free(TAKE(facts->cgroup));
+	free(TAKE(facts->container));
 }
 
 char *cgroup_unit(const char *cgroup)

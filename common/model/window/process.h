@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "common/model/container.h"
 #include "common/model/window/image.h"
 
 #define COMM_SIZE 16
@@ -17,6 +18,7 @@ struct process_facts {
 	uint64_t start_ticks; /* since boot */
 	int64_t uid;	      /* -1 if unknown */
 	char *cgroup;	      /* or NULL */
+	struct container *container; /* or NULL */
 };
 
 /* What all the stretches of a process share, and what its descendants remember of it. */
