@@ -1,10 +1,10 @@
 #include "client/command.h"
 
 #include "client/render/function_names.h"
-#include "common/model/container.h"
 #include "common/base/text/quantity.h"
 #include "common/base/text/typed_list.h"
 #include "common/base/wire/method.h"
+#include "common/model/container.h"
 
 const struct option_spec global_options[] = {
 	{ "socket", "PATH", "the daemon's socket (" DEFAULT_SOCKET ")" },

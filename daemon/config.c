@@ -66,6 +66,8 @@ static const struct setting settings[] = {
 	{ "watch", "line_paths", NULL, WORDS, AT(watch.line_paths) },
 	{ "watch", "units", NULL, WORDS, AT(watch.units) },
 	{ "watch", "cgroups", NULL, WORDS, AT(watch.cgroups) },
+	{ "watch", "containers", NULL, WORDS, AT(watch.containers) },
+	{ "watch", "images", NULL, WORDS, AT(watch.images) },
 	{ "watch", "memory", NULL, SIZE, AT(watch.memory_bytes), "512M", 1, COUNT_MAX },
 	{ "watch", "exec_rate", NULL, NUMBER, AT(watch.exec_rate), "20000", 1, 1000000000 },
 	{ "watch", "start_cost", NULL, DURATION, AT(watch.start_cost_ns), "2ms", NS_PER_MS, NS_PER_DAY },

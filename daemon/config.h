@@ -9,7 +9,7 @@
 #define DEFAULT_CONFIG "/etc/profd/profd.conf"
 
 struct watch_config {
-	struct strings units, cgroups;
+	struct strings units, cgroups, containers, images;
 	struct strings paths, line_paths;
 	uint64_t memory_bytes, exec_rate, trap_rate; /* the budgets of each build */
 	int64_t start_cost_ns, retry_ns, hold_ns, start_up_ns, rearm_interval_ns;

@@ -66,7 +66,9 @@ int run_processes(struct query *query, json_t *result, struct error *err)
 						      number_or_null(p->pid), "comm", p->comm, "uid",
 						      number_or_null(p->uid), "cgroup", p->cgroup, "unit", p->unit,
 						      "executable", p->executable, "host", p->host, "samples",
-						      json_count(p->samples), "started", time_or_null(p->started_ns), "container_id", p->container_id, "container", p->container, "image", p->image, "pod", p->pod, "namespace", p->namespace));
+						      json_count(p->samples), "started", time_or_null(p->started_ns),
+						      "container_id", p->container_id, "container", p->container,
+						      "image", p->image, "pod", p->pod, "namespace", p->namespace));
 	return 0;
 }
 

@@ -106,8 +106,9 @@ static int run_fleet(const struct invocation *invocation, struct error *err)
 				 "the server keeps no single processes; choose with --comm, --unit or --cgroup");
 	for (size_t i = 0; i < CONTAINER_LABELS; i++)
 		if (options_get(given, container_keys[i]))
-			return error_set(err, -EUSAGE,
-					 "the server keeps no names of containers; choose with --comm, --unit or --cgroup");
+			return error_set(
+				err, -EUSAGE,
+				"the server keeps no names of containers; choose with --comm, --unit or --cgroup");
 	if (command_selector(invocation, &selector, err) < 0 || fleet_choice_init(&choice, selector, err) < 0 ||
 	    clickhouse_open(given, &server, err) < 0)
 		return err->code;

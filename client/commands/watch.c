@@ -6,6 +6,8 @@
 
 #define TARGET_OPTIONS                                                                                                 \
 	{ "unit", "NAME...", "the programs, libraries and plug-ins of a systemd unit" },                               \
+		{ "container", "NAME...", "those of the containers with this name, now and later" },                   \
+		{ "image", "NAME...", "those of the containers of this image, under any tag" },                        \
 		{ "cgroup", "PATH...", "those of a cgroup, and of the cgroups below it" },                             \
 	{                                                                                                              \
 		"pid", "N...", "those of a process and its descendants"                                                \

@@ -16,7 +16,8 @@ static const json_t *side_of(const json_t *object, size_t side)
 
 static void print_side(const struct terminal *terminal, const json_t *result, size_t side)
 {
-	static const char *const keys[] = { "host", "pid", "unit", "cgroup", "comm", "container", "image", "pod", "namespace" };
+	static const char *const keys[] = { "host",	 "pid",	  "unit", "cgroup",   "comm",
+					    "container", "image", "pod",  "namespace" };
 	const json_t *selector = json_object_get(side_of(result, side), "selector");
 	const json_t *binary = side_of(json_array_get(json_object_get(result, "binaries"), 0), side);
 	const char *since = json_get_text(json_object_get(side_of(result, side), "basis"), "since");

@@ -74,7 +74,8 @@ void processes_print(const struct terminal *terminal, const json_t *result)
 			table_add(&table, "-");
 		table_add(&table, "%s", json_get_text(process, "comm"));
 		if (*json_get_text(process, "pod"))
-			table_add(&table, "%s/%s/%s", json_get_text(process, "namespace"), json_get_text(process, "pod"), container);
+			table_add(&table, "%s/%s/%s", json_get_text(process, "namespace"),
+				  json_get_text(process, "pod"), container);
 		else
 			table_add(&table, "%s", *container ? container : *unit ? unit : "-");
 		table_add(&table, "%s", json_get_text(process, "executable"));

@@ -202,7 +202,7 @@ struct container *node_find_container(const char *cgroup)
 	static struct answer {
 		struct container container;
 		int64_t until_ns;
-	} *known[MAX_KNOWN];
+	} * known[MAX_KNOWN];
 	struct container container = { 0 };
 
 	container_take_cgroup(&container, cgroup);

@@ -61,7 +61,8 @@ static bool fits(int32_t pid, const json_t *params)
 	const struct container_choice containers = choose_containers(params);
 	struct procfs_stat status;
 
-	if (!procfs_read_stat(pid, &status) || (container_choice_is_made(&containers) && !is_in_container(pid, &containers)))
+	if (!procfs_read_stat(pid, &status) ||
+	    (container_choice_is_made(&containers) && !is_in_container(pid, &containers)))
 		return false;
 
 	CLEANUP(freep) char *its_comm = text_inert(status.comm);
@@ -122,7 +123,8 @@ json_t *running_programs(const json_t *params)
 	if (!json_get_bool(params, "no_children"))
 		add_descendants(&pids);
 	if (!json_object_get(params, "pid") &&
-	    (*json_get_text(params, "comm") || *json_get_text(params, "unit") || json_object_get(params, "cgroup") || container_choice_is_made(&containers)))
+	    (*json_get_text(params, "comm") || *json_get_text(params, "unit") || json_object_get(params, "cgroup") ||
+	     container_choice_is_made(&containers)))
 		procfs_list_processes(&pids);
 	vec_each(pid, &pids) {
 		CLEANUP(freep) char *path = xasprintf("/proc/%d/exe", *pid);

@@ -5,7 +5,7 @@
 
 #include "common/base/text/text.h"
 #include "daemon/watch/dry_run.h"
-#include "daemon/watch/targets/watch_target.h"
+#include "daemon/watch/targets/contained.h"
 #include "daemon/watch/watched_path.h"
 #include "store/evidence/watches.h"
 
@@ -24,8 +24,9 @@ struct watch_list {
 	struct store *store;
 	struct monitor monitor;
 	pthread_mutex_t turn; /* held through the slow work of reading and arming */
-	VEC(struct watched_path *) watches;
-	VEC(struct watch_target *) targets;
+	struct watched_paths watches;
+	struct watch_targets targets;
+	struct contained contained;
 	int64_t routed_ns;
 	pthread_t follower;
 	bool following;
@@ -62,7 +63,7 @@ static void end_turn(struct watch_list *watch_list)
 static struct watched_path *find_watch(const struct watch_list *watch_list, const char *path)
 {
 	vec_each(watch, &watch_list->watches)
-		if (streq((*watch)->path, path))
+		if (!(*watch)->contained_in && streq((*watch)->path, path))
 			return *watch;
 	return NULL;
 }
@@ -274,6 +275,7 @@ static void follow_all(struct watch_list *watch_list, bool reroute)
 		watched_path_adopt(monitor, watch, &started);
 	}
 	release_starts(watch_list, tickets);
+	contained_follow(&watch_list->contained);
 	for (size_t i = 0; i < watch_list->watches.count && !monitor->stopping; i++) {
 		struct watched_path *watch = watch_list->watches.items[i];
 
@@ -379,6 +381,7 @@ int watch_list_new(struct monitor_setup setup, struct examiner examiner, struct 
 	struct mappings *mappings = &watch_list->monitor.context.mappings;
 
 	*watch_list = (struct watch_list){ .writer = writer, .store = store, .turn = PTHREAD_MUTEX_INITIALIZER };
+	watch_list->contained = (struct contained){ &watch_list->monitor, &watch_list->watches, &watch_list->targets };
 	if (monitor_start(&watch_list->monitor, setup,
 			  (struct planner){ examiner, store_path(store), writer_host_id(writer) }, err) < 0)
 		return err->code;
@@ -447,6 +450,10 @@ static void restore_member(struct watch_list *watch_list, const char *stored)
 		note(watch_list, stored, WATCH_REMOVED, &(struct watch_settings){ 0 });
 		return;
 	}
+	if (*path == CONTAINED_MARK) {
+		vec_push(&target->contained_paths, xstrdup(path + 1));
+		return;
+	}
 	vec_push(&target->paths, xstrdup(path));
 	if (!find_watch(watch_list, path))
 		restore_watch(watch_list, path);
@@ -471,6 +478,10 @@ static int resume(struct watch_list *watch_list, struct error *err)
 	watch_list->monitor.journal.starts = starts;
 	vec_each(unit, &config->units)
 		restore_target(watch_list, "unit:", *unit);
+	vec_each(name, &config->containers)
+		restore_target(watch_list, "container:", *name);
+	vec_each(name, &config->images)
+		restore_target(watch_list, "image:", *name);
 	vec_each(cgroup, &config->cgroups)
 		restore_target(watch_list, "cgroup:", *cgroup);
 	vec_each(path, &paths)
@@ -507,6 +518,7 @@ void watch_list_free(struct watch_list *watch_list)
 	watch_list_stop(watch_list);
 	if (watch_list->following)
 		pthread_join(watch_list->follower, NULL);
+	contained_clear(&watch_list->contained);
 	take_turn(watch_list);
 	while (watch_list->watches.count)
 		remove_watch(watch_list, watch_list->watches.items[0]);
@@ -527,7 +539,8 @@ static void describe(const struct watch_list *watch_list, const struct watched_p
 	json_auto_t *names = json_array();
 
 	vec_each(target, &watch_list->targets)
-		if (path_is_listed(&(*target)->paths, watch->path))
+		if (watch->contained_in ? streq(watch->contained_in, (*target)->name)
+					: path_is_listed(&(*target)->paths, watch->path))
 			json_array_append_new(names, json_text((*target)->name));
 	watched_path_describe(watch, rows);
 	for (size_t i = first; i < json_array_size(rows); i++)
@@ -657,7 +670,7 @@ int watch_list_add(struct watch_list *watch_list, const char *path, int fd, stru
 static struct watched_path *find_watch_of(const struct watch_list *watch_list, int fd)
 {
 	vec_each(watch, &watch_list->watches)
-		if ((*watch)->current && fd_is_file(fd, &(*watch)->current->status))
+		if (!(*watch)->contained_in && (*watch)->current && fd_is_file(fd, &(*watch)->current->status))
 			return *watch;
 	return NULL;
 }
@@ -740,8 +753,14 @@ int watch_list_add_target(struct watch_list *watch_list, const char *name, struc
 		start_member(watch_list, find_watch(watch_list, *path), request, warnings);
 		describe(watch_list, find_watch(watch_list, *path), rows);
 	}
+	contained_start(&watch_list->contained, target, request.rearm, request.resume);
+	vec_each(watch, &watch_list->watches)
+		if (streq((*watch)->contained_in ?: "", target->name))
+			describe(watch_list, *watch, rows);
+	if (watch_list->contained.problem.code)
+		json_array_append_new(warnings, json_text(watch_list->contained.problem.message));
 	json_put(result, "targets", json_pack("[o]", json_text(target->name)));
-	if (!target->paths.count)
+	if (!json_array_size(rows))
 		json_array_append_new(
 			warnings,
 			json_textf("%s has no files of its own yet; if it should, check the name", target->name));
@@ -770,6 +789,7 @@ int watch_list_remove_target(struct watch_list *watch_list, const char *name, js
 	for (size_t i = watch_list->targets.count; i--;)
 		if (watch_list->targets.items[i] == target)
 			watch_list->targets.items[i] = watch_list->targets.items[--watch_list->targets.count];
+	contained_follow(&watch_list->contained);
 	note(watch_list, asked->name, WATCH_REMOVED, &asked->settings);
 	eventfd_write(watch_list->monitor.follow_fd, 1);
 	end_turn(watch_list);

@@ -49,6 +49,7 @@ void watched_path_free(struct monitor *monitor, struct watched_path *watch)
 	vec_clear(&watch->files);
 	route_clear(&watch->route);
 	free(watch->settings.suspension);
+	free(watch->contained_in);
 	free(watch->path);
 	free(watch);
 }
@@ -226,6 +227,12 @@ void watched_path_adopt(struct monitor *monitor, struct watched_path *watch, con
 			adopt(monitor, watch, *path, started);
 }
 
+char *watched_path_stored_name(const struct watched_path *watch)
+{
+	return watch->contained_in ? xasprintf("%s\n%c%s", watch->contained_in, CONTAINED_MARK, watch->path)
+				   : xstrdup(watch->path);
+}
+
 void watched_path_check_harm(struct monitor *monitor, struct watched_path *watch)
 {
 	vec_each(file, &watch->files) {
@@ -235,8 +242,10 @@ void watched_path_check_harm(struct monitor *monitor, struct watched_path *watch
 			xasprintf("%s; to arm it again all the same, run `profctl watch --resume` on it",
 				  (*file)->build->problem.message);
 		log_line("the watch of %s is suspended: %s", watch->path, watch->settings.suspension);
-		if (watch->follows)
-			journal_note_watch(&monitor->journal, watch->path, WATCH_CHANGED, &watch->settings);
+
+		CLEANUP(freep) char *name = watched_path_stored_name(watch);
+		if (watch->follows || watch->contained_in)
+			journal_note_watch(&monitor->journal, name, WATCH_CHANGED, &watch->settings);
 	}
 	if (!watch->settings.suspension)
 		return;
@@ -261,8 +270,8 @@ void watched_path_drop_unneeded(struct monitor *monitor, struct watched_path *wa
 	}
 }
 
-static void note_problem(struct monitor *monitor, struct watched_path *watch, const struct stat *status,
-			 const struct error *problem)
+void watched_path_note_problem(struct monitor *monitor, struct watched_path *watch, const struct stat *status,
+			       const struct error *problem)
 {
 	if (monitor->stopping)
 		return;
@@ -302,7 +311,7 @@ void watched_path_follow(struct monitor *monitor, struct watched_path *watch)
 
 	r = fd < 0 ? error_set(&err, fd, "%m") : watched_path_point_at(monitor, watch, fd, false, &err);
 	if (r < 0)
-		note_problem(monitor, watch, &status, &err);
+		watched_path_note_problem(monitor, watch, &status, &err);
 	else if (watch->current != before)
 		log_line("following %s to the file that is there now", watch->path);
 	/* Notes the time, since a file that appears later cannot have been started before it. */
@@ -317,8 +326,9 @@ bool watched_path_is_of_library(const struct watched_path *watch)
 
 static json_t *add_row(json_t *rows, const struct watched_path *watch, const struct watched_file *file)
 {
-	json_t *row = json_pack("{so sb sb ss}", "path", json_text(watch->path), "follows", watch->follows, "replaced",
-				file && file != watch->current, "state", watch->problem.code ? "failed" : "waiting");
+	json_t *row = json_pack("{so sb sb ss}", "path", json_text(watch->path), "follows",
+				watch->follows || watch->contained_in, "replaced", file && file != watch->current,
+				"state", watch->problem.code ? "failed" : "waiting");
 
 	json_put(row, "lines", json_boolean(file ? file->plan.lines : wants_lines(watch)));
 	if (file)
@@ -337,8 +347,9 @@ void watched_path_describe(const struct watched_path *watch, json_t *rows)
 	} else if (!watch->current)
 		json_put(row, "problem",
 			 json_text(watch->problem.code ? watch->problem.message
-				   : watch->follows    ? "it is being read"
-						       : "it was changed in place; run profctl watch again"));
+				   : watch->follows || watch->contained_in
+					   ? "it is being read"
+					   : "it was changed in place; run profctl watch again"));
 	vec_each(file, &watch->files)
 		if (*file != watch->current)
 			add_row(rows, watch, *file);

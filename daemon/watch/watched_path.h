@@ -9,8 +9,12 @@
 #include "daemon/watch/route.h"
 #include "store/evidence/watches.h"
 
+/* A target's paths in containers are stored as its name, a newline, this and the path. */
+#define CONTAINED_MARK ':'
+
 struct watched_path {
 	char *path;
+	char *contained_in;		  /* the target in whose containers the path is, or NULL */
 	bool follows;			  /* the path leads to the file for us too */
 	VEC(struct watched_file *) files; /* the current one, and those it replaced while they are loaded */
 	struct watched_file *current;	  /* or NULL */
@@ -34,6 +38,8 @@ struct watched_path {
 	struct account *gap; /* counts that time as blind; NULL while there is none */
 };
 
+DEFINE_VEC(watched_paths, struct watched_path *)
+
 /* Lifts the probes of the files that no other watch holds. */
 void watched_path_free(struct monitor *monitor, struct watched_path *watch);
 /* Makes this file the current one, and arms it. `fd` is borrowed. */
@@ -42,6 +48,11 @@ int watched_path_point_at(struct monitor *monitor, struct watched_path *watch, i
 void watched_path_follow(struct monitor *monitor, struct watched_path *watch);
 /* Arms the started files that are other releases of the path, as when a deploy runs one before it is current. */
 void watched_path_adopt(struct monitor *monitor, struct watched_path *watch, const struct file_states *started);
+/* The path leads to that file, which cannot be watched. The time is blind until another is made the current one. */
+void watched_path_note_problem(struct monitor *monitor, struct watched_path *watch, const struct stat *status,
+			       const struct error *problem);
+/* The name under which its settings are stored. The caller frees it. */
+char *watched_path_stored_name(const struct watched_path *watch);
 /* Suspends it if the probes of one of its files may have harmed a process. */
 void watched_path_check_harm(struct monitor *monitor, struct watched_path *watch);
 /* Lets go of files that were rewritten, or that were replaced and are loaded nowhere. */

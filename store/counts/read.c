@@ -293,9 +293,13 @@ struct stored_processes store_read_processes(struct store *store, const struct s
 				 "SELECT nullif(pid, -1), comm, uid, cgroup, unit, executable, host_name, started_ns"
 				 " FROM process p JOIN origin o ON o.id = p.origin_id WHERE p.id = ?1",
 				 sql_int(id));
-		SQL_ROWS *names = sql_open(store, "SELECT container_id, container, image, pod, namespace FROM process WHERE id = ?1", sql_int(id));
+		SQL_ROWS *names = sql_open(
+			store, "SELECT container_id, container, image, pod, namespace FROM process WHERE id = ?1",
+			sql_int(id));
 
-		if (sql_read_into(store, names, &processes.texts, SQL_PLACES(p., container_id, container, image, pod, namespace)) && sql_read_into(store, found, &processes.texts,
+		if (sql_read_into(store, names, &processes.texts,
+				  SQL_PLACES(p., container_id, container, image, pod, namespace)) &&
+		    sql_read_into(store, found, &processes.texts,
 				  SQL_PLACES(p., pid, comm, uid, cgroup, unit, executable, host, started_ns)))
 			vec_push(&processes, p);
 	}

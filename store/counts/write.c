@@ -60,7 +60,9 @@ static int64_t write_process(const struct writing *writing, const struct series 
 		       sql_int(series->process->pid), sql_uint(facts.start_ticks), sql_id(started_ns), sql_text(comm),
 		       sql_int(facts.uid), sql_text(cgroup), sql_text(unit), sql_text(executable),
 		       sql_id(executable_id), sql_int(writing->end_ns), sql_text(ancestors),
-		       sql_uint(hash_bytes(labels, strlen(labels)) >> 1 | 1), sql_text(container->id), sql_text(container->labels[CONTAINER_NAME]), sql_text(container->labels[CONTAINER_IMAGE]), sql_text(container->labels[CONTAINER_POD]), sql_text(container->labels[CONTAINER_NAMESPACE]));
+		       sql_uint(hash_bytes(labels, strlen(labels)) >> 1 | 1), sql_text(container->id),
+		       sql_text(container->labels[CONTAINER_NAME]), sql_text(container->labels[CONTAINER_IMAGE]),
+		       sql_text(container->labels[CONTAINER_POD]), sql_text(container->labels[CONTAINER_NAMESPACE]));
 }
 
 static int64_t write_partition(const struct writing *writing, int64_t binary_id, unsigned event, uint64_t samples)

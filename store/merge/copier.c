@@ -11,8 +11,8 @@
 #define PROCESS_RANK(row)                                                                                              \
 	"(" row "version, ifnull((SELECT code_hash IS NOT NULL FROM binary WHERE id = " row "executable_id), -1),"     \
 	" json_array((SELECT identity FROM binary WHERE id = " row "executable_id), " row "started_ns, " row           \
-	"comm, " row "uid, " row "cgroup, " row "unit, " row "executable, " row "ancestors, " \
-	row "container_id, " row "container, " row "image, " row "pod, " row "namespace))"
+	"comm, " row "uid, " row "cgroup, " row "unit, " row "executable, " row "ancestors, " row "container_id, " row \
+	"container, " row "image, " row "pod, " row "namespace))"
 
 /* clang-format off */
 static const struct {

@@ -9,11 +9,13 @@
 	"compare periods with `diff --since 1h`, builds with `diff --binary NAME`, or hosts with `diff --host A "      \
 	"--base-host B`"
 
-static const char *const base_keys[] = { "pid", "unit", "cgroup", "comm", "binary", "host", "since", "until", "container", "image", "pod", "namespace" };
+static const char *const base_keys[] = { "pid",	  "unit",  "cgroup",	"comm",	 "binary", "host",
+					 "since", "until", "container", "image", "pod",	   "namespace" };
 
 static bool names_processes(const struct selector *selector)
 {
-	return selector->pids.count || selector->cgroups.count || selector->unit || selector->comm || container_choice_is_made(&selector->containers);
+	return selector->pids.count || selector->cgroups.count || selector->unit || selector->comm ||
+	       container_choice_is_made(&selector->containers);
 }
 
 static bool is_empty(const struct selector *base)
@@ -97,7 +99,8 @@ static int parse_selectors(const struct query *query, struct selector *after, st
 		known += !!json_object_get(given, base_keys[i]);
 	if (given && (!json_is_object(given) || json_object_size(given) != known))
 		return error_set(err, -EUSAGE,
-				 "base must be an object of: pid unit cgroup comm binary host since until container image pod namespace");
+				 "base must be an object of: pid unit cgroup comm binary host since until container "
+				 "image pod namespace");
 	/* The base reads the clock first, so that its `until` of "1h" does not pass a `since` of "1h". */
 	if (selector_parse(&(struct query){ .params = given }, base, err) < 0)
 		return is_reversed(base) ? error_set(err, -EUSAGE, REVERSED_BASE)

@@ -201,7 +201,8 @@ int selector_resolve(struct query *query, const struct selector *selector, struc
 
 	if (filter.since_ns && !filter.until_ns && filter.since_ns <= clock_wall_ns())
 		filter.future_ns = clock_wall_ns() + CLOCK_SKEW_NS;
-	if ((selector->host || selector->pids.count || selector->unit || selector->comm || selector->cgroups.count || container_choice_is_made(&selector->containers)) &&
+	if ((selector->host || selector->pids.count || selector->unit || selector->comm || selector->cgroups.count ||
+	     container_choice_is_made(&selector->containers)) &&
 	    store_is_summed(query->store))
 		return error_set(err, -EUSAGE,
 				 "this database holds a server's sums, in which hosts and processes cannot be told "

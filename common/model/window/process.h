@@ -15,9 +15,9 @@
 /* What only /proc can tell. */
 struct process_facts {
 	bool known;
-	uint64_t start_ticks; /* since boot */
-	int64_t uid;	      /* -1 if unknown */
-	char *cgroup;	      /* or NULL */
+	uint64_t start_ticks;	     /* since boot */
+	int64_t uid;		     /* -1 if unknown */
+	char *cgroup;		     /* or NULL */
 	struct container *container; /* or NULL */
 };
 

@@ -15,7 +15,9 @@
 #define PAUSE_FACTOR 500
 #define MAX_DEPTH 8
 
-static const char *const kinds[WATCH_TARGET_KINDS] = { "unit:", "cgroup:", "pid:", "directory:" };
+static const char *const kinds[WATCH_TARGET_KINDS] = {
+	"unit:", "cgroup:", "pid:", "directory:", "container:", "image:"
+};
 
 struct search {
 	const struct watch_target *target;
@@ -48,12 +50,23 @@ static char *spell(enum watch_target_kind kind, const char *value)
 		length--;
 	if (kind == WATCH_UNIT)
 		return strchr(value, '/') || !length ? NULL : xasprintf("unit:%s%s", value, unit ? "" : ".service");
+	if (kind == WATCH_CONTAINER || kind == WATCH_IMAGE)
+		return length ? xasprintf("%s%s", kinds[kind], value) : NULL;
 	if (!length || (kind == WATCH_DIRECTORY && *value != '/') ||
 	    (kind == WATCH_PID && (length > 9 || value[strspn(value, "0123456789")])))
 		return NULL;
 	if (mount && !starts_with(value, "/sys/fs/cgroup") && !starts_with(value, mount))
 		return xasprintf("cgroup:%s%s%.*s", mount, *value == '/' ? "" : "/", length, value);
 	return xasprintf("%s%.*s", kinds[kind], length, value);
+}
+
+static size_t mount_length(const char *cgroup)
+{
+	CLEANUP(freep) char *mount = perf_cgroup_mount();
+
+	return strlen(mount && starts_with(cgroup, mount)     ? mount
+		      : starts_with(cgroup, "/sys/fs/cgroup") ? "/sys/fs/cgroup"
+							      : "");
 }
 
 int watch_target_new(const char *name, struct watch_target **ret, struct error *err)
@@ -65,6 +78,7 @@ int watch_target_new(const char *name, struct watch_target **ret, struct error *
 			continue;
 		*ret = xcalloc(1, sizeof(**ret));
 		**ret = (struct watch_target){ .kind = kind, .name = spelled, .value = spelled + strlen(kinds[kind]) };
+		(*ret)->mount_length = kind == WATCH_CGROUP ? mount_length((*ret)->value) : 0;
 		return 0;
 	}
 	return error_set(err, -EUSAGE, "cannot watch '%s'; give a unit, a PID, or a cgroup or directory below the root",
@@ -76,6 +90,7 @@ void watch_target_free(struct watch_target *target)
 	if (!target)
 		return;
 	strings_clear(&target->paths);
+	strings_clear(&target->contained_paths);
 	free(target->settings.suspension);
 	free(target->name);
 	free(target);
@@ -96,7 +111,7 @@ int watch_target_attach(struct watch_target *target, struct error *err)
 		if (!procfs_read_stat(pid_of(target), &process))
 			return error_set(err, -ESRCH, "cannot watch %s: there is no such process", target->name);
 		target->start_ticks = process.start_ticks;
-	} else if (target->kind != WATCH_UNIT && access(inside, R_OK) < 0) {
+	} else if ((target->kind == WATCH_CGROUP || target->kind == WATCH_DIRECTORY) && access(inside, R_OK) < 0) {
 		return error_set(err, -errno, "cannot watch %s: %m; give a path that the daemon can read",
 				 target->name);
 	}
@@ -112,7 +127,7 @@ static bool bears_name(const char *text, const char *service)
 	return !isalpha((unsigned char)text[*text == 'd']);
 }
 
-static bool is_own(const struct search *search, const char *path)
+bool path_is_own(const char *path, const char *service)
 {
 	static const char *const shared[] = { "usr",   "bin",	  "sbin",  "lib", "lib32",
 					      "lib64", "libexec", "local", "nix", "snap" };
@@ -129,7 +144,12 @@ static bool is_own(const struct search *search, const char *path)
 	/* What lies in another's folder, such as a module of PAM or Python, is not the service's, whatever its name. */
 	if (!fnmatch("/*-linux-*/*", rest, FNM_PATHNAME | FNM_LEADING_DIR))
 		rest = strchr(rest + 1, '/');
-	return bears_name(rest + 1, search->service);
+	return bears_name(rest + 1, service);
+}
+
+static bool is_own(const struct search *search, const char *path)
+{
+	return path_is_own(path, search->service);
 }
 
 static bool is_new(struct search *search, const char *path)
@@ -274,7 +294,7 @@ struct found_files watch_target_search(struct watch_target *target)
 		procfs_list_cgroup(target->value, &pids);
 	else if (target->kind == WATCH_PID)
 		list_family(target, &pids);
-	else
+	else if (target->kind == WATCH_DIRECTORY)
 		search_directory(&search, target->value, 0);
 	vec_each(pid, &pids)
 		search_process(&search, *pid);

@@ -11,6 +11,8 @@ enum watch_target_kind {
 	WATCH_CGROUP,
 	WATCH_PID,
 	WATCH_DIRECTORY,
+	WATCH_CONTAINER,
+	WATCH_IMAGE,
 	WATCH_TARGET_KINDS
 };
 
@@ -21,9 +23,18 @@ struct watch_target {
 	uint64_t start_ticks;		/* of its process; 0 if that is not known to be the one that was named */
 	struct watch_settings settings; /* that its new files get */
 	struct strings paths;		/* that it has yielded, and that are watched */
+	struct strings contained_paths; /* within its containers; see contained.h */
+	size_t mount_length;		/* of the hierarchy, at the start of a cgroup's value */
 	int64_t next_search_ns;		/* monotonic */
 	bool overflowed;		/* a file was left out for the limit, and that was logged */
 };
+
+DEFINE_VEC(watch_targets, struct watch_target *)
+
+static inline bool watch_target_takes_containers(const struct watch_target *target)
+{
+	return target->kind == WATCH_CGROUP || target->kind == WATCH_CONTAINER || target->kind == WATCH_IMAGE;
+}
 
 struct found_files {
 	struct strings own;	 /* none of which the target has yet */
@@ -41,4 +52,6 @@ DEFINE_CLEANUP(struct watch_target *, watch_target_free)
 int watch_target_attach(struct watch_target *target, struct error *err);
 /* Also sets the time of the next search. */
 struct found_files watch_target_search(struct watch_target *target);
+/* Whether the file is no part of the system, or else bears the name of the service, which may be NULL. */
+bool path_is_own(const char *path, const char *service);
 bool path_is_listed(const struct strings *paths, const char *path);

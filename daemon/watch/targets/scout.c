@@ -1,0 +1,306 @@
+#include "daemon/watch/targets/scout.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/inotify.h>
+
+#include "collector/lock.h"
+#include "collector/probes/guard/overlay.h"
+#include "collector/probes/own_thread.h"
+#include "common/base/io.h"
+#include "common/base/text/text.h"
+#include "daemon/containers/bundle.h"
+#include "daemon/containers/node_files.h"
+#include "daemon/file_status.h"
+
+#define CHANGES (IN_CREATE | IN_MOVED_TO | IN_CLOSE_WRITE | IN_DELETE | IN_ONLYDIR)
+
+struct known_bundle {
+	struct bundle bundle;
+	struct stat config;
+};
+
+struct scout {
+	pthread_t thread;
+	int stop_fd, mounts_fd;
+
+	pthread_mutex_t lock; /* over the rest */
+	struct lookout lookout;
+	struct gate_rules rules;
+	struct watch_targets targets;
+	struct map bundles; /* by their directories */
+	uint64_t instances_hash;
+};
+
+void instances_clear(struct instances *instances)
+{
+	vec_each(instance, instances) {
+		free(instance->target);
+		free(instance->root);
+		free(instance->path);
+	}
+	vec_clear(instances);
+}
+
+bool target_has_container(const struct watch_target *target, const struct container *container, const char *cgroup)
+{
+	struct container_choice choice = { 0 };
+
+	if (target->kind == WATCH_CGROUP) {
+		const char *within = target->value + target->mount_length;
+
+		return starts_with(cgroup, within) && strchr("/", cgroup[strlen(within)]);
+	}
+	choice.labels[target->kind == WATCH_IMAGE ? CONTAINER_IMAGE : CONTAINER_NAME] = target->value;
+	return container_is_chosen(container, &choice);
+}
+
+bool container_owns(const struct container *container, const char *path)
+{
+	const char *name = container->labels[CONTAINER_NAME],
+		   *image = text_basename(container->labels[CONTAINER_IMAGE]);
+	CLEANUP(freep) char *untagged = xstrndup(image, strcspn(image, ":@"));
+
+	return path_is_own(path, *name ? name : NULL) || (*untagged && path_is_own(path, untagged));
+}
+
+/* Programs that only start another, or keep a pod's namespaces open. */
+static bool is_launcher(const char *path)
+{
+	CLEANUP(freep) char *word = xasprintf(" %s ", text_basename(path));
+
+	return strstr(" ash bash busybox catatonit coreutils dash docker-init dumb-init env gosu nice nohup pause"
+		      " podman-init s6-svscan setpriv sh sleep su su-exec tail timeout tini tini-static zsh ",
+		      word);
+}
+
+static bool guard(struct scout *scout, const char *root, const char *path)
+{
+	const char *name = text_basename(path);
+	CLEANUP(freep) char *directory = xstrndup(path, (size_t)(name - path));
+	CLEANUP(closep) int fd = open_in_root(root, directory, NULL);
+	const size_t kind = is_on_overlay(fd) ? GATE_OVERLAY : GATE_PLAIN;
+	const bool is_news = !scout->lookout.gates[kind] || !path_is_listed(&scout->rules.names, name);
+
+	if (fd < 0 || lookout_open_gate(&scout->lookout, kind, &(struct error){ 0 }) < 0)
+		return false;
+	if (!path_is_listed(&scout->rules.names, name))
+		vec_push(&scout->rules.names, xstrdup(name));
+	if (is_news)
+		lookout_release(&scout->lookout, &scout->rules, (struct tickets){ 0 });
+	return gate_add_directory(scout->lookout.gates[kind], fd, strstr(name, ".so")) == 0;
+}
+
+static void add_instance(struct scout *scout, const struct watch_target *target, const struct known_bundle *known,
+			 const char *path, bool is_entry, struct instances *instances)
+{
+	const char *root = known->bundle.root;
+	CLEANUP(closep) int fd = open_in_root(root, path, NULL);
+	struct stat status;
+
+	vec_each(instance, instances)
+		if (streq(instance->root, root) && streq(instance->path, path) && streq(instance->target, target->name))
+			return;
+	if (fd >= 0 && fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && !is_launcher(path))
+		vec_push(instances, { xstrdup(target->name), xstrdup(root), xstrdup(path), status,
+				      timespec_ns(known->config.st_mtim), is_entry, guard(scout, root, path) });
+}
+
+static void add_instances(struct scout *scout, const struct watch_target *target, const struct known_bundle *known,
+			  struct instances *instances)
+{
+	const struct bundle *bundle = &known->bundle;
+
+	if (!target_has_container(target, &bundle->container, bundle->cgroup))
+		return;
+	for (size_t i = 0; i < bundle->words.count; i++) {
+		CLEANUP(freep) char *path = bundle_find_program(bundle, bundle->words.items[i]);
+
+		if (path && (!i || container_owns(&bundle->container, path)))
+			add_instance(scout, target, known, path, !i, instances);
+	}
+	vec_each(path, &target->contained_paths)
+		add_instance(scout, target, known, *path, false, instances);
+}
+
+/* If the directory is not there yet, of the nearest one above it. */
+static void hear_of(const struct scout *scout, const char *directory)
+{
+	CLEANUP(freep) char *path = xstrdup(directory);
+
+	for (char *slash;
+	     inotify_add_watch(scout->lookout.inotify_fd, path, CHANGES) < 0 && (slash = strrchr(path, '/'));)
+		*slash = '\0';
+}
+
+static void forget_bundle(struct known_bundle *known)
+{
+	if (known)
+		bundle_clear(&known->bundle);
+	free(known);
+}
+
+static void forget_bundles(struct map *bundles)
+{
+	map_each(entry, bundles)
+		forget_bundle(entry->value);
+	map_clear(bundles);
+}
+
+/* Takes it out of the scout's map, and reads it only if it has changed or its root is not to be found. */
+static struct known_bundle *take_bundle(struct scout *scout, const char *directory, const char *id)
+{
+	CLEANUP(freep) char *path = xasprintf("%s/config.json", directory);
+	struct known_bundle *known = map_remove(&scout->bundles, hash_text(directory));
+	struct stat config;
+
+	if (known && stat(path, &config) == 0 && same_state(&config, &known->config) &&
+	    access(known->bundle.root, F_OK) == 0)
+		return known;
+	forget_bundle(known);
+	hear_of(scout, directory);
+	known = xcalloc(1, sizeof(*known));
+	if (stat(path, &known->config) == 0 && bundle_read(directory, id, &known->bundle))
+		return known;
+	free(known);
+	return NULL;
+}
+
+static struct instances find_instances(struct scout *scout)
+{
+	struct instances instances = { 0 };
+	struct map found = { 0 };
+
+	for (const struct bundle_home *home = bundle_homes; home->path; home++) {
+		CLEANUP(freep) char *path = node_path("%s", home->path);
+
+		hear_of(scout, path);
+
+		CLEANUP(closedirp) DIR *listing = opendir(path);
+		for (const struct dirent *entry; listing && (entry = readdir(listing));) {
+			CLEANUP(freep) char *directory = xasprintf("%s/%s%s", path, entry->d_name, home->within);
+			struct known_bundle *known =
+				*entry->d_name == '.' ? NULL : take_bundle(scout, directory, entry->d_name);
+
+			if (!known)
+				continue;
+			forget_bundle(map_put(&found, hash_text(directory), known));
+			vec_each(target, &scout->targets)
+				add_instances(scout, *target, known, &instances);
+		}
+	}
+	forget_bundles(&scout->bundles);
+	scout->bundles = found;
+	return instances;
+}
+
+static void look_for_news(struct scout *scout)
+{
+	LOCK_SCOPE(&scout->lock);
+	lookout_take_news(&scout->lookout);
+
+	CLEANUP(instances_clear) struct instances instances = find_instances(scout);
+	uint64_t hash = 0;
+
+	vec_each(instance, &instances)
+		hash += hash_word(hash_text(instance->root) ^ instance->status.st_ino);
+	if (hash != scout->instances_hash)
+		eventfd_write(scout->lookout.setup.arm_fd, 1);
+	scout->instances_hash = hash;
+}
+
+static void *scout_main(void *context)
+{
+	struct scout *scout = context;
+	struct pollfd fds[] = { { scout->stop_fd, POLLIN },
+				{ scout->lookout.inotify_fd, POLLIN },
+				{ scout->mounts_fd, POLLPRI } };
+
+	pthread_setname_np(pthread_self(), "profd-scout");
+	own_thread_raise_priority();
+	while (poll(fds, ARRAY_SIZE(fds), -1) < 0 || !fds[0].revents) {
+		const int64_t began_ns = clock_thread_ns();
+
+		look_for_news(scout);
+		/* A storm of mounts must not take a whole CPU at this priority. */
+		usleep((useconds_t)((clock_thread_ns() - began_ns) / 1000));
+	}
+	return NULL;
+}
+
+static void clear_targets(struct watch_targets *targets)
+{
+	vec_each(target, targets)
+		watch_target_free(*target);
+	vec_clear(targets);
+}
+
+static void scout_destroy(struct scout *scout)
+{
+	lookout_end_gates(&scout->lookout);
+	gate_rules_clear(&scout->rules);
+	clear_targets(&scout->targets);
+	forget_bundles(&scout->bundles);
+	closep(&scout->lookout.inotify_fd);
+	closep(&scout->stop_fd);
+	closep(&scout->mounts_fd);
+	free(scout);
+}
+
+int scout_new(const struct gate_setup *setup, struct scout **ret, struct error *err)
+{
+	struct scout *scout = xcalloc(1, sizeof(*scout));
+
+	*scout = (struct scout){ .stop_fd = eventfd(0, EFD_CLOEXEC),
+				 .mounts_fd = open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC),
+				 .lock = PTHREAD_MUTEX_INITIALIZER,
+				 .lookout = { *setup, inotify_init1(IN_CLOEXEC | IN_NONBLOCK) } };
+
+	const int r = scout->stop_fd < 0 || scout->mounts_fd < 0 || scout->lookout.inotify_fd < 0
+			      ? -errno
+			      : own_thread_start(&scout->thread, scout_main, scout);
+	if (r < 0) {
+		scout_destroy(scout);
+		return error_set(err, r, "cannot look out for containers: %m; check fs.inotify.max_user_instances");
+	}
+	*ret = scout;
+	return 0;
+}
+
+void scout_free(struct scout *scout)
+{
+	if (!scout)
+		return;
+	eventfd_write(scout->stop_fd, 1);
+	pthread_join(scout->thread, NULL);
+	scout_destroy(scout);
+}
+
+struct instances scout_look(struct scout *scout, const struct watch_targets *targets, struct tickets *ret_tickets,
+			    struct file_states *started)
+{
+	LOCK_SCOPE(&scout->lock);
+	clear_targets(&scout->targets);
+	vec_each(target, targets) {
+		struct watch_target *copy;
+
+		if (!watch_target_takes_containers(*target) ||
+		    watch_target_new((*target)->name, &copy, &(struct error){ 0 }) < 0)
+			continue;
+		vec_each(path, &(*target)->contained_paths)
+			vec_push(&copy->contained_paths, xstrdup(*path));
+		vec_push(&scout->targets, copy);
+	}
+	*ret_tickets = lookout_tickets(&scout->lookout, started);
+	return find_instances(scout);
+}
+
+void scout_release(struct scout *scout, const struct file_states *ready, struct tickets tickets)
+{
+	LOCK_SCOPE(&scout->lock);
+	scout->rules.ready.count = 0;
+	vec_each(status, ready)
+		vec_push(&scout->rules.ready, *status);
+	lookout_release(&scout->lookout, &scout->rules, tickets);
+}

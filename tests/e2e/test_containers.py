@@ -1,0 +1,149 @@
+"""Containers are named from the node's files, and watched from their start. The tests lay out those files."""
+import json
+import os
+import shutil
+
+import pytest
+
+from support import Profctl, run, wait_until
+from support.database import db_rows
+from support.watching import STEPS, dead_steps
+
+ID = "0123456789abcdef" * 4
+TASKS = "run/containerd/io.containerd.runtime.v2.task/k8s.io"
+IMAGE = "example.org:5000/shop/web:1.2"
+CRI = {"io.kubernetes.cri.container-name": "web", "io.kubernetes.cri.image-name": IMAGE,
+       "io.kubernetes.cri.sandbox-name": "web-7", "io.kubernetes.cri.sandbox-namespace": "prod"}
+CRIO = {"io.kubernetes.container.name": "web", "io.kubernetes.cri-o.ImageName": IMAGE,
+        "io.kubernetes.pod.name": "web-7", "io.kubernetes.pod.namespace": "prod"}
+IN_POD, ALONE = ("web", IMAGE, "web-7", "prod"), ("web", IMAGE, None, None)
+# The cgroup, a file and its contents, and the names.
+RUNTIMES = [
+    ("docker-{}.scope", "var/lib/docker/containers/{}/config.v2.json", {"Name": "/web", "Config": {"Image": IMAGE}},
+     ALONE),
+    ("pod.slice:cri-containerd:{}", TASKS + "/{}/config.json", {"annotations": CRI}, IN_POD),
+    ("crio-{}.scope", "run/containers/storage/overlay-containers/{}/userdata/config.json", {"annotations": CRIO},
+     IN_POD),
+    ("libpod-{}.scope", "var/lib/containers/storage/overlay-containers/containers.json",
+     [{"id": "3" + ID[1:], "names": ["web"], "metadata": json.dumps({"image-name": IMAGE})}], ALONE),
+    ("{}", "var/log/containers/web-7_prod_web-{}.log", "", ("web", None, "web-7", "prod")),
+    ("{}", TASKS + "/{}/config.json", {"annotations": {"nerdctl/name": "a\x1b[2J", "io.kubernetes.pod.name": 7}},
+     ("a\\x1b[2J", None, None, None)),
+]
+
+
+def write(path, contents):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(contents))
+
+
+@pytest.fixture
+def node(tmp_path, monkeypatch):
+    (tmp_path / "node").mkdir()
+    monkeypatch.setenv("PROFD_NODE_ROOT", str(tmp_path / "node"))
+    return tmp_path / "node"
+
+
+@pytest.mark.sanitize
+def test_each_runtimes_containers_are_named_and_selected(node, cgroup, start_daemon, spawn, workload, tmp_path):
+    daemon = start_daemon("--cgroup", cgroup.path, frequency=999)
+    expected = {}
+    for number, (group, file, contents, names) in enumerate(RUNTIMES):
+        its_id = f"{number}{ID[1:]}"
+        expected[its_id] = names
+        write(node / file.format(its_id), contents)
+        inside = cgroup.path / group.format(its_id)
+        inside.mkdir()
+        try:
+            run([workload, "work", 80], preexec_fn=lambda at=inside: (at / "cgroup.procs").write_text("0"))
+        finally:
+            inside.rmdir()
+    daemon.run("snapshot", tmp_path / "snapshot")
+    merged = Profctl("--db", tmp_path / "merged.db")
+    merged.run("merge", tmp_path / "snapshot")
+    rows = db_rows(tmp_path / "merged.db", "SELECT container_id, container, image, pod, namespace FROM containers")
+    assert {row[0]: tuple(row[1:]) for row in rows} == expected
+
+    def chosen(*selector):
+        return "".join(sorted({p["container_id"][0] for p in merged.json("processes", *selector)["processes"]}))
+
+    assert chosen("--container", "web") == "01234"
+    assert chosen("--container", ID[:12]) == "0"
+    assert chosen("--image", "web") == chosen("--image", "shop/web:1.*") == chosen("--image", IMAGE) == "0123"
+    assert chosen("--image", "eb") == chosen("--image", "web:1") == chosen("--namespace", "dev") == ""
+    assert chosen("--pod", "web-*") == "124"
+    assert chosen("--namespace", "prod", "--image", "web") == "12"
+    assert "prod/web-7/web" in merged.run("processes").stdout
+
+
+@pytest.fixture
+def prepare(node, build):
+    """prepare(number, ...) -> the program of a new container whose bundle is ready, as containerd lays it out."""
+    def bundle(number, *flags, args=("server",), name="web", cgroup=""):
+        folder = node / TASKS / f"{number}{ID[1:]}"
+        (folder / "rootfs/app").mkdir(parents=True)
+        program = build(f"built-{number}", *flags).rename(folder / "rootfs/app/server")
+        (folder / "rootfs/bin").symlink_to("/app")
+        write(folder / "config.json", {"root": {"path": "rootfs"}, "process": {"args": args, "env": ["PATH=/x:/bin"]},
+                                       "linux": {"cgroupsPath": cgroup},
+                                       "annotations": {**CRI, "io.kubernetes.cri.container-name": name}})
+        return program
+    return bundle
+
+
+def wait_for_gate(daemon, program):
+    """A real runtime takes some milliseconds from here to the start."""
+    def marks():
+        return "".join(run(["sh", "-c", f"cat /proc/{daemon.process.pid}/task/*/fdinfo/*"], status=None).stdout)
+    wait_until(lambda: f"fanotify ino:{program.parent.stat().st_ino:x} " in marks(), "the gate")
+
+
+def test_rollouts_are_one_program_through_a_restart(prepare, blind_daemon):
+    daemon = blind_daemon()
+    daemon.run("watch", "--container", "web")
+    for release in 1, 2, 3:
+        other = prepare(release + 5, "-DVERSION=9", name="other")
+        program = prepare(release, f"-DVERSION={release}")
+        wait_for_gate(daemon, program)
+        run([program], input=f"run {release}0 {release}0 1\n")
+        run([other], input="run 70 70 1\n")
+        daemon.run("watch")
+        shutil.rmtree(program.parents[2])
+        if release == 2:
+            daemon.stop()
+            daemon = blind_daemon(db=daemon.db)
+    assert dead_steps(daemon, "/app/server") == STEPS - {10, 20, 30}
+    daemon.run("unwatch", "--container", "web")
+    assert daemon.json("watch")["watches"] == []
+
+
+def test_a_container_that_was_running_gives_no_verdict(prepare, blind_daemon, serve):
+    server, daemon = serve(prepare(1)), blind_daemon()
+    server.step(10)
+    [watch] = daemon.json("watch", "--image", "web")["watches"]
+    assert watch["unseen_pids"] == [server.process.pid]
+    assert not dead_steps(daemon, "/app/server")
+
+
+def test_a_start_that_was_never_heard_voids_the_time(prepare, blind_daemon):
+    daemon = blind_daemon()
+    daemon.run("watch", "--container", "web")
+    first = prepare(1)
+    wait_for_gate(daemon, first)
+    run([first], input="run 10 10 1\n")
+    assert dead_steps(daemon, "/app/server") == STEPS - {10}
+    second = prepare(2, "-DVERSION=2")
+    wait_until(lambda: len(daemon.json("watch")["watches"]) == 2, "the second build")
+    shutil.rmtree(second.parents[2])
+    wait_until(lambda: not dead_steps(daemon, "/app/server"), "the time to be void")
+
+
+def test_launchers_and_links_out_of_the_root_get_no_probes(prepare, blind_daemon, build, cgroup):
+    within = str(cgroup.path).removeprefix(run(["findmnt", "-no", "TARGET", "-T", cgroup.path]).stdout.strip())
+    program = prepare(1, args=("sh", "-c", "escape; climb && exec server"), cgroup=f"{within}/one")
+    prepare(2, "-DVERSION=2", cgroup=f"{within}-other/one")
+    shutil.copy(program, program.with_name("sh"))
+    outside = build("outside")
+    program.with_name("escape").symlink_to(outside)
+    program.with_name("climb").symlink_to(os.path.relpath(outside, program.parent))
+    assert [w["path"] for w in blind_daemon().json("watch", "--cgroup", cgroup.path)["watches"]] == ["/app/server"]
