@@ -1,9 +1,9 @@
 #include "daemon/containers/node_files.h"
 
+#include <pthread.h>
 #include <stdarg.h>
 #include <sys/stat.h>
 
-#include "collector/lock.h"
 #include "common/base/io.h"
 #include "common/base/map.h"
 #include "common/base/text/text.h"
@@ -209,7 +209,8 @@ struct container *node_find_container(const char *cgroup)
 	if (!*container.id)
 		return find_of_crun(cgroup);
 
-	LOCK_SCOPE(&lock);
+	pthread_mutex_lock(&lock);
+
 	struct answer **slot = &known[hash_bytes(container.id, ID_LENGTH) % MAX_KNOWN];
 	struct answer *answer = *slot = *slot ?: xcalloc(1, sizeof(*answer));
 	const bool is_same = streq(answer->container.id, container.id);
@@ -224,5 +225,7 @@ struct container *node_find_container(const char *cgroup)
 			answer->container = container;
 		answer->until_ns = clock_monotonic_ns() + (named ? NAMED_NS : NAMELESS_NS);
 	}
-	return container_copy(&answer->container);
+	container = answer->container;
+	pthread_mutex_unlock(&lock);
+	return container_copy(&container);
 }

@@ -113,6 +113,7 @@ def test_rollouts_are_one_program_through_a_restart(prepare, blind_daemon):
             daemon.stop()
             daemon = blind_daemon(db=daemon.db)
     assert dead_steps(daemon, "/app/server") == STEPS - {10, 20, 30}
+    assert [b["path"] for b in daemon.json("deadcode", "--container", "web")["binaries"]] == ["/app/server"]
     daemon.run("unwatch", "--container", "web")
     assert daemon.json("watch")["watches"] == []
 

@@ -30,7 +30,8 @@ def fetch_overlayfs() -> Path:
 def config(name, release):
     return {"ociVersion": "1.0.0", "root": {"path": f"/c/{name}/root"},
             "process": {"args": ["server"], "env": ["PATH=/bin:/app"], "cwd": "/", "user": {"uid": 0, "gid": 0}},
-            "mounts": [{"destination": "/proc", "type": "proc", "source": "proc"}],
+            "mounts": [{"destination": "/proc", "type": "proc", "source": "proc"},
+                       {"destination": "/dev", "type": "tmpfs", "source": "tmpfs"}],
             "annotations": {"io.kubernetes.cri.container-name": "web", "io.kubernetes.cri.sandbox-name": name,
                             "io.kubernetes.cri.sandbox-namespace": "prod",
                             "io.kubernetes.cri.image-name": f"example.org/shop/web:{release}"},

@@ -137,11 +137,11 @@ static int keep_matching(const char *glob, struct stored_binaries *binaries, str
 		       : error_set(err, -ENOENT, "no watched binary matches '%s'; `profctl watch` lists them", glob);
 }
 
-/* The files that the daemon watches for a unit, whether they have samples or not. */
-static void select_members(struct query *query, const char *unit, const struct store_filter *filter,
+/* The files that the daemon watches for a target, whether they have samples or not. */
+static void select_members(struct query *query, const char *name, const struct store_filter *filter,
 			   struct stored_binaries *binaries)
 {
-	CLEANUP(freep) char *name = xasprintf("unit:%s", unit), *service = xasprintf("%s.service", name);
+	CLEANUP(freep) char *service = xasprintf("%s.service", name);
 	json_t *watch, *target;
 	size_t i, j;
 
@@ -203,6 +203,21 @@ static int select_named(struct query *query, struct selector *selector, struct s
 	return 0;
 }
 
+/* The name of the watch target that the selector stands for, or NULL. */
+static char *name_target(const struct selector *selector)
+{
+	const char *const *labels = selector->containers.labels;
+
+	if (selector->binary || selector->host || selector->comm || selector->pids.count || selector->cgroups.count ||
+	    labels[CONTAINER_POD] || labels[CONTAINER_NAMESPACE] ||
+	    !!selector->unit + !!labels[CONTAINER_NAME] + !!labels[CONTAINER_IMAGE] != 1)
+		return NULL;
+	if (selector->unit)
+		return xasprintf("unit:%s", selector->unit);
+	return labels[CONTAINER_NAME] ? xasprintf("container:%s", labels[CONTAINER_NAME])
+				      : xasprintf("image:%s", labels[CONTAINER_IMAGE]);
+}
+
 int covered_select(struct query *query, struct stored_binaries *binaries, struct store_filter *filter,
 		   struct error *err)
 {
@@ -213,19 +228,17 @@ int covered_select(struct query *query, struct stored_binaries *binaries, struct
 		return err->code;
 
 	const char *glob = is_glob(query, selector.binary) ? TAKE(selector.binary) : NULL;
-	const char *unit =
-		selector.binary || selector.host || selector.comm || selector.pids.count || selector.cgroups.count
-			? NULL
-			: selector.unit;
+	CLEANUP(freep) char *target = name_target(&selector);
 	int r = select_named(query, &selector, binaries, filter, err);
 
-	if (unit && (r == 0 || r == -ENODATA || r == -ENOENT)) {
+	if (target && (r == 0 || r == -ENODATA || r == -ENOENT)) {
 		struct store_filter any_process;
 		struct error other;
 
 		selector.unit = NULL;
+		selector.containers = (struct container_choice){ 0 };
 		if (selector_resolve(query, &selector, &any_process, &other) == 0)
-			select_members(query, unit, &any_process, binaries);
+			select_members(query, target, &any_process, binaries);
 		if (r < 0 && binaries->count) {
 			*filter = any_process;
 			r = 0;

@@ -5,7 +5,6 @@
 #include <sys/eventfd.h>
 #include <sys/inotify.h>
 
-#include "collector/lock.h"
 #include "collector/probes/guard/overlay.h"
 #include "collector/probes/own_thread.h"
 #include "common/base/io.h"
@@ -197,7 +196,7 @@ static struct instances find_instances(struct scout *scout)
 
 static void look_for_news(struct scout *scout)
 {
-	LOCK_SCOPE(&scout->lock);
+	pthread_mutex_lock(&scout->lock);
 	lookout_take_news(&scout->lookout);
 
 	CLEANUP(instances_clear) struct instances instances = find_instances(scout);
@@ -208,6 +207,7 @@ static void look_for_news(struct scout *scout)
 	if (hash != scout->instances_hash)
 		eventfd_write(scout->lookout.setup.arm_fd, 1);
 	scout->instances_hash = hash;
+	pthread_mutex_unlock(&scout->lock);
 }
 
 static void *scout_main(void *context)
@@ -280,7 +280,7 @@ void scout_free(struct scout *scout)
 struct instances scout_look(struct scout *scout, const struct watch_targets *targets, struct tickets *ret_tickets,
 			    struct file_states *started)
 {
-	LOCK_SCOPE(&scout->lock);
+	pthread_mutex_lock(&scout->lock);
 	clear_targets(&scout->targets);
 	vec_each(target, targets) {
 		struct watch_target *copy;
@@ -293,14 +293,18 @@ struct instances scout_look(struct scout *scout, const struct watch_targets *tar
 		vec_push(&scout->targets, copy);
 	}
 	*ret_tickets = lookout_tickets(&scout->lookout, started);
-	return find_instances(scout);
+
+	const struct instances instances = find_instances(scout);
+	pthread_mutex_unlock(&scout->lock);
+	return instances;
 }
 
 void scout_release(struct scout *scout, const struct file_states *ready, struct tickets tickets)
 {
-	LOCK_SCOPE(&scout->lock);
+	pthread_mutex_lock(&scout->lock);
 	scout->rules.ready.count = 0;
 	vec_each(status, ready)
 		vec_push(&scout->rules.ready, *status);
 	lookout_release(&scout->lookout, &scout->rules, tickets);
+	pthread_mutex_unlock(&scout->lock);
 }
