@@ -18,6 +18,11 @@
 struct known_bundle {
 	struct bundle bundle;
 	struct stat config;
+	/* Each look into a container's mount makes it busy for a moment, so what was found there is kept. */
+	struct instances instances;
+	struct stat root;
+	uint64_t generation;
+	bool is_lost; /* its root is not there */
 };
 
 struct scout {
@@ -29,7 +34,8 @@ struct scout {
 	struct gate_rules rules;
 	struct watch_targets targets;
 	struct map bundles; /* by their directories */
-	uint64_t instances_hash;
+	uint64_t instances_hash, targets_hash;
+	uint64_t generation; /* goes up when the containers must be looked into again */
 };
 
 void instances_clear(struct instances *instances)
@@ -135,8 +141,10 @@ static void hear_of(const struct scout *scout, const char *directory)
 
 static void forget_bundle(struct known_bundle *known)
 {
-	if (known)
-		bundle_clear(&known->bundle);
+	if (!known)
+		return;
+	bundle_clear(&known->bundle);
+	instances_clear(&known->instances);
 	free(known);
 }
 
@@ -154,8 +162,7 @@ static struct known_bundle *take_bundle(struct scout *scout, const char *directo
 	struct known_bundle *known = map_remove(&scout->bundles, hash_text(directory));
 	struct stat config;
 
-	if (known && stat(path, &config) == 0 && same_state(&config, &known->config) &&
-	    access(known->bundle.root, F_OK) == 0)
+	if (known && stat(path, &config) == 0 && same_state(&config, &known->config) && !known->is_lost)
 		return known;
 	forget_bundle(known);
 	hear_of(scout, directory);
@@ -164,6 +171,26 @@ static struct known_bundle *take_bundle(struct scout *scout, const char *directo
 		return known;
 	free(known);
 	return NULL;
+}
+
+static void list_instances(struct scout *scout, struct known_bundle *known, struct instances *instances)
+{
+	struct stat root = { 0 };
+	bool is_wanted = false;
+
+	vec_each(target, &scout->targets)
+		is_wanted |= target_has_container(*target, &known->bundle.container, known->bundle.cgroup);
+	known->is_lost = is_wanted && stat(known->bundle.root, &root) < 0;
+	if (known->generation != scout->generation || !same_inode(&root, &known->root)) {
+		instances_clear(&known->instances);
+		vec_each(target, &scout->targets)
+			add_instances(scout, *target, known, &known->instances);
+	}
+	known->generation = scout->generation;
+	known->root = root;
+	vec_each(its, &known->instances)
+		vec_push(instances, { xstrdup(its->target), xstrdup(its->root), xstrdup(its->path), its->status,
+				      its->since_ns, its->is_entry, its->guarded });
 }
 
 static struct instances find_instances(struct scout *scout)
@@ -185,8 +212,7 @@ static struct instances find_instances(struct scout *scout)
 			if (!known)
 				continue;
 			forget_bundle(map_put(&found, hash_text(directory), known));
-			vec_each(target, &scout->targets)
-				add_instances(scout, *target, known, &instances);
+			list_instances(scout, known, &instances);
 		}
 	}
 	forget_bundles(&scout->bundles);
@@ -280,6 +306,8 @@ void scout_free(struct scout *scout)
 struct instances scout_look(struct scout *scout, const struct watch_targets *targets, struct tickets *ret_tickets,
 			    struct file_states *started)
 {
+	uint64_t hash = 0;
+
 	pthread_mutex_lock(&scout->lock);
 	clear_targets(&scout->targets);
 	vec_each(target, targets) {
@@ -291,8 +319,12 @@ struct instances scout_look(struct scout *scout, const struct watch_targets *tar
 		vec_each(path, &(*target)->contained_paths)
 			vec_push(&copy->contained_paths, xstrdup(*path));
 		vec_push(&scout->targets, copy);
+		hash = hash_word(hash ^ hash_text(copy->name)) + copy->contained_paths.count;
 	}
 	*ret_tickets = lookout_tickets(&scout->lookout, started);
+	/* A start that is held may be of a file that was replaced or copied up. */
+	scout->generation += started->count || hash != scout->targets_hash;
+	scout->targets_hash = hash;
 
 	const struct instances instances = find_instances(scout);
 	pthread_mutex_unlock(&scout->lock);
