@@ -4,7 +4,8 @@
 #include <sys/fanotify.h>
 
 #include "collector/probes/probe_access.h"
-#include "daemon/watch/targets/watch_target.h"
+#include "daemon/containers/bundle.h"
+#include "daemon/watch/targets/scout.h"
 
 static uint64_t count_processes(int fd, struct file_id id, const struct code_map *code)
 {
@@ -93,6 +94,23 @@ void dry_run_file(const struct monitor *monitor, const char *path, int fd, struc
 	add_row(monitor, path, fd, request, json_object_get(result, "planned"));
 }
 
+/* One row for each path, from the first container that has it. */
+static void add_contained_rows(const struct monitor *monitor, struct watch_target *target, struct dry_request request,
+			       json_t *rows)
+{
+	CLEANUP(instances_clear) struct instances instances = scout_preview(target);
+
+	vec_each(instance, &instances) {
+		if (path_is_listed(&target->contained_paths, instance->path))
+			continue;
+
+		CLEANUP(closep) int found = open_in_root(instance->root, instance->path, NULL);
+		CLEANUP(closep) int fd = found < 0 ? found : open_regular(fd_link(found).path);
+		add_row(monitor, instance->path, fd, request, rows);
+		vec_push(&target->contained_paths, xstrdup(instance->path));
+	}
+}
+
 int dry_run_target(const struct monitor *monitor, const char *name, struct dry_request request, json_t *result,
 		   struct error *err)
 {
@@ -110,9 +128,10 @@ int dry_run_target(const struct monitor *monitor, const char *name, struct dry_r
 
 		add_row(monitor, *path, fd, request, rows);
 	}
+	add_contained_rows(monitor, target, request, rows);
 	vec_each(path, &found.left_out)
 		json_array_append_new(warnings, json_textf("%s would be left out; to watch it, name it", *path));
-	if (!found.own.count)
+	if (!json_array_size(rows))
 		json_array_append_new(warnings, json_textf("%s has no files of its own now", target->name));
 	return 0;
 }

@@ -101,6 +101,11 @@ static int read_file(struct monitor *monitor, const struct watched_path *watch, 
 	if (watch->followed_ns)
 		file->deployed_ns = MAX(watch->followed_ns, MIN(timespec_ns(file->status.st_ctim), clock_wall_ns()));
 	file->trusted = watch->trusted;
+	/* Samples name the file by its path in the container, and that of its layer means nothing to a user. */
+	if (watch->contained_in) {
+		free(file->plan.introduction->real_path);
+		file->plan.introduction->real_path = xstrdup(watch->path);
+	}
 	monitor_add_file(monitor, file, watch->path);
 	*ret = file;
 	return 0;

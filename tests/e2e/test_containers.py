@@ -148,3 +148,25 @@ def test_launchers_and_links_out_of_the_root_get_no_probes(prepare, blind_daemon
     program.with_name("escape").symlink_to(outside)
     program.with_name("climb").symlink_to(os.path.relpath(outside, program.parent))
     assert [w["path"] for w in blind_daemon().json("watch", "--cgroup", cgroup.path)["watches"]] == ["/app/server"]
+
+
+def test_a_dry_run_arms_nothing(prepare, blind_daemon):
+    program, daemon = prepare(1), blind_daemon()
+    [row] = daemon.json("watch", "--dry-run", "--image", "web")["planned"]
+    assert (row["path"], row["refusal"]) == ("/app/server", None) and row["armed"] >= len(STEPS)
+    assert daemon.json("watch")["targets"] == []
+    assert run([program], input="").stdout == "ready\n"
+
+
+def test_a_release_that_cannot_be_watched_voids_the_time(prepare, blind_daemon):
+    first, daemon = prepare(1), blind_daemon()
+    daemon.run("watch", "--image", "web")
+    run([first], input="run 10 10 1\n")
+    assert dead_steps(daemon, "/app/server") == STEPS - {10}
+    daemon.stop()
+    with prepare(2, "-DVERSION=2").open("r+b") as second:
+        second.truncate(64)
+    daemon = blind_daemon(db=daemon.db)
+    assert "failed" in [watch["state"] for watch in daemon.json("watch")["watches"]]
+    run([first], input="run 10 10 1\n")
+    assert not dead_steps(daemon, "/app/server")

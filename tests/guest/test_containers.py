@@ -61,7 +61,7 @@ def test_three_rollouts_give_one_report(build_dir, compile_program, tmp_path):
                 mount -t overlay none -o lowerdir=/c/images/{release}:/c/images/base,upperdir=$PWD/upper,\\
 workdir=$PWD/work root
                 printf 'run {release}0 {release}0 1\\nrun 50 50 500000\\n' | crun run --no-pivot web-{release}
-                umount root || {{ ls -l /proc/$(pidof profd)/task/*/fd | grep -e app -e web >&2; exit 1; }}""")
+                umount root""")
         [report] = daemon.json("deadcode", "--image", "shop/web", "--min-watched", 0)["binaries"]
         dead = {int(f["name"][5:]) for f in report["functions"] if f["name"].startswith("step_")}
         assert (report["path"], dead) == ("/app/server", STEPS - {10, 20, 30, 50}), \

@@ -28,6 +28,7 @@ struct known_bundle {
 struct scout {
 	pthread_t thread;
 	int stop_fd, mounts_fd;
+	bool previews;
 
 	pthread_mutex_t lock; /* over the rest */
 	struct lookout lookout;
@@ -88,7 +89,7 @@ static bool guard(struct scout *scout, const char *root, const char *path)
 	const size_t kind = is_on_overlay(fd) ? GATE_OVERLAY : GATE_PLAIN;
 	const bool is_news = !scout->lookout.gates[kind] || !path_is_listed(&scout->rules.names, name);
 
-	if (fd < 0 || lookout_open_gate(&scout->lookout, kind, &(struct error){ 0 }) < 0)
+	if (fd < 0 || scout->previews || lookout_open_gate(&scout->lookout, kind, &(struct error){ 0 }) < 0)
 		return false;
 	if (!path_is_listed(&scout->rules.names, name))
 		vec_push(&scout->rules.names, xstrdup(name));
@@ -328,6 +329,18 @@ struct instances scout_look(struct scout *scout, const struct watch_targets *tar
 
 	const struct instances instances = find_instances(scout);
 	pthread_mutex_unlock(&scout->lock);
+	return instances;
+}
+
+struct instances scout_preview(struct watch_target *target)
+{
+	struct scout scout = { .previews = true,
+			       .lookout.inotify_fd = -1,
+			       .targets = { &target, watch_target_takes_containers(target) },
+			       .generation = 1 };
+	const struct instances instances = find_instances(&scout);
+
+	forget_bundles(&scout.bundles);
 	return instances;
 }
 

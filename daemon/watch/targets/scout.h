@@ -36,6 +36,9 @@ struct instances scout_look(struct scout *scout, const struct watch_targets *tar
 /* Lets those starts go, and from now on all starts of the files that are ready. */
 void scout_release(struct scout *scout, const struct file_states *ready, struct tickets tickets);
 
+/* The instances that a target has now. It needs no scout, and sets no gate. */
+struct instances scout_preview(struct watch_target *target);
+
 bool target_has_container(const struct watch_target *target, const struct container *container, const char *cgroup);
 /* As for a service that has the name of the container or of its image. */
 bool container_owns(const struct container *container, const char *path);
