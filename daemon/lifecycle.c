@@ -23,7 +23,6 @@ static void service_clear(struct service *service)
 	collector_stop(service->collector);
 	writer_free(service->writer);
 	watch_list_free(service->watch_list);
-	probes_release();
 	collector_free(service->collector);
 	json_decref(service->plan);
 	symbol_finder_free(service->symbol_finder);

@@ -10,7 +10,6 @@
 #include "collector/lock.h"
 #include "collector/probes/bpf/recorder.h"
 #include "collector/probes/tracefs/group.h"
-#include "collector/probes/tracefs/links.h"
 #include "common/base/io.h"
 
 #define MAX_BTF_BYTES (256 * MIB)
@@ -152,11 +151,6 @@ int probes_claim(const char *database, bool is_locked, struct error *err)
 {
 	trace_group_name(database);
 	return uses_tracefs() ? trace_group_sweep(is_locked, err) : 0;
-}
-
-void probes_release(void)
-{
-	trace_links_finish();
 }
 
 void probes_drop_privilege(void)

@@ -29,8 +29,6 @@ int probes_check(struct error *err);
  * `is_locked` says that we hold that database.
  */
 int probes_claim(const char *database, bool is_locked, struct error *err);
-/* Call it after the last set has been freed. It waits until our definitions are gone. */
-void probes_release(void);
 /* A service has CAP_DAC_OVERRIDE only to open tracefs. This uses it and drops it, so call it before any thread starts.
  */
 void probes_drop_privilege(void);

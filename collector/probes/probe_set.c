@@ -233,8 +233,6 @@ static int own_set(struct probe_set *set, struct error *err)
 	if (r == 0)
 		keep_armed(set, &deadman);
 	deadman_close(&deadman);
-	/* Our copy: the table lasts until its trace events have been deleted. */
-	close(set->shards.file_fd);
 	return r;
 }
 

@@ -50,11 +50,9 @@ def arm_and_end_in_tracefs(program: Path, offset: int) -> list[Row]:
                 Row("breakpoints in the target", len(target.breakpoints()), at_least=MANY_IN_TRACEFS)]
         start = time.monotonic()
         prober.ask("disarm")
-        rows += [Row("stop, until the breakpoints are gone", time.monotonic() - start, "s", at_most=5),
+        rows += [Row("clean stop", time.monotonic() - start, "s", at_most=5),
                  Row("breakpoints left", len(target.breakpoints()), at_most=0)]
-        prober.process.communicate()
-        return [*rows, Row("until the definitions are gone too", time.monotonic() - start, "s", at_most=5),
-                Row("definitions left", len(definitions(prober.pid)), at_most=0)]
+        return [*rows, Row("definitions left", len(definitions(prober.pid)), at_most=0)]
 
 
 def turn_hot(program: Path, offset: int, trials: int, pause: float) -> list[Row]:

@@ -68,7 +68,10 @@ def test_valgrind_runs_a_watched_program(build, blind_daemon):
 
 
 @pytest.mark.parametrize("from_copy", [False, True], ids=["its own file", "symbols from a copy"])
-def test_a_debugger_stops_at_its_breakpoint_and_leaves_the_service_whole(build, serve, blind_daemon, spawn, from_copy):
+@pytest.mark.parametrize("back_end", ["links", "tracefs"])
+def test_a_debugger_stops_at_its_breakpoint_and_leaves_the_service_whole(build, serve, blind_daemon, spawn, from_copy,
+                                                                         back_end, monkeypatch):
+    monkeypatch.setenv("PROFD_PROBES", back_end)
     app, daemon = build(), blind_daemon()
     symbols = ["-iex", "set exec-file-mismatch off", shutil.copy(app, app.with_name("kept"))] if from_copy else []
     daemon.run("watch", app)

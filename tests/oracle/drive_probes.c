@@ -72,7 +72,6 @@ static int drive(char **argv, struct error *err)
 		if (streq(line, "disarm\n"))
 			probe_set_disarm(set);
 	probe_set_free(set);
-	probes_release();
 	return 0;
 }
 

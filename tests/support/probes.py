@@ -25,7 +25,7 @@ def definitions(pid: int) -> list[str]:
     """Those that this process has made in tracefs, which need not be mounted here."""
     listing = run([need("unshare"), "--mount", "sh", "-c", "cd /sys/kernel; test -e tracing/events ||"
                    " mount -t tracefs none tracing; cat tracing/uprobe_events"]).stdout
-    return re.findall(rf"^p:profd_\w+/p[0-9a-f]+_{pid:x}_.*", listing, re.MULTILINE)
+    return re.findall(rf"^p:profd_\w+/p[0-9a-f]+_[0-9a-f]+_{pid:x}_.*", listing, re.MULTILINE)
 
 
 class Conversation:

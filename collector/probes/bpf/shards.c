@@ -400,6 +400,7 @@ void shards_lift(struct shards *shards)
 
 void shards_wait_until_lifted(struct shards *shards)
 {
+	trace_links_finish();
 	closer_wait_for_all(&shards->closer);
 	for (size_t i = 0; i < MAX_KEEPERS; i++)
 		keeper_end(&shards->keepers[i]);

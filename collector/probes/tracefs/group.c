@@ -16,8 +16,11 @@
 /* A killed process closes its events one by one. */
 #define ENDING_MS 60000
 
-/* The PID namespace, the PID and the start time of its process, and its number. */
-#define EVENT_NAME "p%" PRIx64 "_%" PRIx32 "_%" PRIx64 "_%" PRIx64
+/*
+ * Its number, and the PID namespace, the PID and the start time of its process. The kernel compares the name with every
+ * other for each probe, so what differs comes first.
+ */
+#define EVENT_NAME "p%" PRIx64 "_%" PRIx64 "_%" PRIx32 "_%" PRIx64
 
 struct owner {
 	uint64_t namespace;
@@ -118,7 +121,7 @@ static int sweep(bool is_locked, struct error *err)
 		uint64_t number;
 
 		/* NOLINTNEXTLINE(cert-err34-c): we wrote these numbers. */
-		if (sscanf(entry->d_name, EVENT_NAME, &owner.namespace, &owner.pid, &owner.start_ticks, &number) != 4)
+		if (sscanf(entry->d_name, EVENT_NAME, &number, &owner.namespace, &owner.pid, &owner.start_ticks) != 4)
 			continue;
 		if (owner.namespace == self.namespace ? !wait_for_end(owner) : !is_locked)
 			return error_set(
@@ -164,7 +167,7 @@ int trace_group_sweep(bool is_locked, struct error *err)
 
 static char *name_event(uint64_t number)
 {
-	return xasprintf(EVENT_NAME, self.namespace, self.pid, self.start_ticks, number);
+	return xasprintf(EVENT_NAME, number, self.namespace, self.pid, self.start_ticks);
 }
 
 int trace_group_define(const char *path, const uint64_t *offsets, size_t count, uint64_t *ret_number)

@@ -31,7 +31,7 @@ static struct {
 	size_t deleting;     /* of those */
 	size_t waiting;	     /* threads that wait for one of them to go */
 	uint64_t deleted;
-	bool is_finishing;
+	size_t finishing; /* threads that wait for all of them to go */
 } all = { PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER };
 
 static int open_event(int id, pid_t pid, int cpu)
@@ -73,7 +73,7 @@ static void delete_link(struct trace_link *link)
 static void wait_for_turn(void)
 {
 	LOCK_SCOPE(&all.lock);
-	while (!all.is_finishing &&
+	while (!all.finishing &&
 	       (all.deleting || (!all.waiting && (all.active || clock_monotonic_ns() < all.quiet_at_ns)))) {
 		const int64_t until_ns = clock_monotonic_ns() + QUIET_NS;
 
@@ -83,7 +83,6 @@ static void wait_for_turn(void)
 	all.deleting++;
 }
 
-/* The thread keeps the anchor's descriptor table alive after its set has gone. */
 static void *delete_later(void *link)
 {
 	pthread_setname_np(pthread_self(), "probe-deleter");
@@ -181,9 +180,9 @@ void trace_link_close(struct trace_links *links, int link)
 void trace_links_finish(void)
 {
 	LOCK_SCOPE(&all.lock);
-	all.is_finishing = true;
+	all.finishing++;
 	pthread_cond_broadcast(&all.changed);
 	while (all.closed)
 		pthread_cond_wait(&all.changed, &all.lock);
-	all.is_finishing = false;
+	all.finishing--;
 }

@@ -19,5 +19,6 @@ struct trace_links {
 int trace_link_open(struct trace_links *links, int program_fd, const char *path, const uint64_t *offsets, size_t count);
 /* The breakpoints are gone when it returns. A negative link is ignored. */
 void trace_link_close(struct trace_links *links, int link);
-/* Waits until the definitions of all closed links are gone too. */
+/* Waits until all closed links are deleted. Before that, the kernel swallows a debugger's breakpoint at their probes.
+ */
 void trace_links_finish(void);
