@@ -68,4 +68,5 @@ workdir=$PWD/work root
             (report["observed"], guest.run("cat log").stdout)
         assert report["observed"]["blind_ns"] == 0
         servers = [p for p in daemon.json("processes", "--namespace", "prod")["processes"] if p["comm"] == "server"]
-        assert {(p["pod"], p["image"]) for p in servers} == {(f"web-{n}", f"example.org/shop/web:{n}") for n in (1, 2, 3)}
+        assert {(p["pod"], p["image"]) for p in servers} == \
+            {(f"web-{n}", f"example.org/shop/web:{n}") for n in (1, 2, 3)}

@@ -232,7 +232,7 @@ static void tidy_watches(struct contained *contained)
 		if (!watch->contained_in || find_target(contained, watch->contained_in))
 			continue;
 		note(contained, watch, WATCH_REMOVED);
-		memmove(&watches->items[i], &watches->items[i + 1], (--watches->count - i) * sizeof(*watches->items));
+		watches->items[i] = watches->items[--watches->count];
 		watched_path_free(contained->monitor, watch);
 	}
 }
