@@ -48,8 +48,8 @@ def _other_release(release: str, folder: Path) -> list[str]:
     (folder / "status").touch()
     (folder / "sources.list").write_text(f"deb {mirror} {release} main\n")
     options = [f"-o{setting}" for setting in (
-        f"Dir::State={folder}", f"Dir::State::status={folder}/status", f"Dir::Cache={folder}", "Acquire::Languages=none",
-        f"Dir::Etc::sourcelist={folder}/sources.list", "Dir::Etc::sourceparts=-")]
+        f"Dir::State={folder}", f"Dir::State::status={folder}/status", f"Dir::Cache={folder}",
+        f"Dir::Etc::sourcelist={folder}/sources.list", "Dir::Etc::sourceparts=-", "Acquire::Languages=none")]
     run(["apt-get", *options, "update"], timeout=300, max_file_bytes=1 << 30)
     return options
 
