@@ -62,7 +62,9 @@ def test_three_rollouts_give_one_report(build_dir, compile_program, tmp_path):
 workdir=$PWD/work root
                 printf 'run {release}0 {release}0 1\\nrun 50 50 500000\\n' | crun run --no-pivot web-{release}
                 umount root""")
-        [report] = daemon.json("deadcode", "--image", "shop/web", "--min-watched", 0)["binaries"]
+        # The selector also takes in unwatched files that have a sample, such as the C library.
+        listed = daemon.json("deadcode", "--image", "shop/web", "--min-watched", 0)["binaries"]
+        [report] = [binary for binary in listed if binary["functions"] or binary["path"].endswith("/server")]
         dead = {int(f["name"][5:]) for f in report["functions"] if f["name"].startswith("step_")}
         assert (report["path"], dead) == ("/app/server", STEPS - {10, 20, 30, 50}), \
             (report["observed"], guest.run("cat log").stdout)
