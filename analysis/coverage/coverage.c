@@ -272,7 +272,9 @@ static void set_hosted(struct totals *guest, const char *reason)
 static void set_times(const struct judge *judge, struct totals *totals)
 {
 	const struct proof both = { MAX(totals->probed.longest_ns, totals->instrumented.longest_ns),
-				    time_add(totals->probed.summed_ns, totals->instrumented.summed_ns) };
+				    time_add(totals->probed.summed_ns, totals->instrumented.summed_ns),
+				    .partial_ns = totals->probed.partial_ns,
+				    .in_shares_ns = totals->probed.in_shares_ns };
 
 	if (totals->verdict->state != COVERAGE_NEVER_ENTERED && totals->verdict->state != COVERAGE_INLINED)
 		return;

@@ -40,6 +40,14 @@ struct roster {
 	struct bytes refused;	   /* the kernel would not probe it, or a profile names it ambiguously */
 };
 
+/* A site that is no code. A roster has it if it is one of several shares that take turns. */
+#define SHARE_SITE ((struct site){ 1, 1, SITE_COUNTER })
+
+static inline bool roster_is_share(const struct roster *roster)
+{
+	return roster && roster->sites->count && roster->sites->items->vaddr == SHARE_SITE.vaddr;
+}
+
 /* With no bit set. */
 struct roster roster_over(const struct sites *sites);
 void roster_clear(struct roster *roster);

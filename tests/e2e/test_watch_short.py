@@ -1,9 +1,10 @@
 """Short jobs and roll-out: shares of the probes, the mode without sampling, and the dry run."""
 import shutil
 import subprocess
+import time
 
 import pytest
-from support import run, wait_until
+from support import Profctl, profctl, run, wait_until
 from support.database import db_rows
 from support.watching import ARMED, OFF, STEPS, UNSEEN_START, assert_ran, observed, periods, steps, wait_for_watches
 
@@ -56,6 +57,78 @@ def test_shares_take_turns_without_voiding_time(build, blind_daemon):
     run_until(app, daemon, lambda _: [state for state, *_ in periods(daemon)].count(OFF) >= 2)
     assert observed(daemon, app)["restart"] is None
     assert_ran(daemon, app, set())
+
+
+def copies_of(daemon, clickhouse, folder):
+    """Its data after a snapshot and a merge, and after a push and a pull. Each is done twice, which adds nothing."""
+    server = ("--clickhouse", clickhouse.url, "--database", clickhouse.new_database())
+    merged, pulled = Profctl("--db", folder / "merged.db"), Profctl("--db", folder / "pulled.db")
+    for name in "ab":
+        daemon.run("snapshot", folder / name)
+        merged.run("merge", folder / name)
+        daemon.run("push", *server)
+    profctl("fleet", "pull", "--output", folder / "pulled.db", *server)
+    return merged, pulled
+
+
+def times_by_step(source, app):
+    (binary,) = source.json("coverage", "--binary", app)["binaries"]
+    return {f["name"]: (f["watched_ns"], f["watched_runs"]) for f in binary["functions"]
+            if f["name"].startswith("step_") and f["state"] == "never-entered"}
+
+
+def test_time_in_a_share_is_discounted_in_every_copy(build, serve, blind_daemon, clickhouse, tmp_path):
+    app, daemon = build(), blind_daemon(config=SMALL_SHARES)
+    daemon.run("watch", app)
+    run_until(app, daemon, lambda row: row["shares"] > 1)
+    whole_ns = sum(period[3] for period in periods(daemon))
+    server = serve(app)
+    wait_until(lambda: periods(daemon)[-1][3] > 10 * whole_ns, "the share to outweigh the first runs", 60)
+    server.finish()
+    all_ns = sum(period[3] for period in periods(daemon))
+    times = times_by_step(daemon, app)
+    assert all_ns / 6 < max(times.values())[0] <= all_ns / 5
+    assert min(times.values())[0] < whole_ns / 5
+    assert [times_by_step(copy, app) for copy in copies_of(daemon, clickhouse, tmp_path)] == [times] * 2
+
+
+def test_a_share_does_not_change_right_after_the_first_run_of_a_job(build, blind_daemon):
+    app, daemon = build(), blind_daemon(config=SMALL_SHARES + "start_up = 100ms\n")
+    daemon.run("watch", app)
+    run_until(app, daemon, lambda row: row["shares"] > 1)
+
+    def turns():
+        return [start for state, start, *_ in periods(daemon) if state == OFF]
+
+    run([app], input="")
+    before = len(turns())
+    wait_until(lambda: len(turns()) > before, "a share that has had no run")
+    time.sleep(1.5)  # the longest turn
+    began_ns = time.time_ns()
+    run([app], input="")
+    wait_until(lambda: turns()[-1] > began_ns, "the next share")
+    assert turns()[-1] - began_ns >= 5e8
+
+
+def test_an_hourly_job_has_verdicts_after_a_week(build, blind_daemon, faults, clickhouse, tmp_path):
+    app, hours = build(), 7 * 24 + 2
+    faults.set(clock=-3600 * hours)
+    daemon = blind_daemon(config="[watch]\nstart_cost = 1s\n", wrapper=faults.wrapper)
+    daemon.run("watch", app)
+
+    def dead(source):
+        (binary,) = source.json("deadcode", "--binary", app)["binaries"]
+        return {int(f["name"][5:]) for f in binary["functions"] if f["name"].startswith("step_")}
+
+    for hour in range(hours):
+        faults.set(clock=-3600 * hours, passed=3600 * hour)
+        run([app], input="run 10 10 1\n" if hour == 100 else "")
+        daemon.run("watch")
+        if hour == 6 * 24:
+            assert max(times_by_step(daemon, app).values())[0] <= 145 * 3600e9
+    for source in (daemon, *copies_of(daemon, clickhouse, tmp_path)):
+        assert dead(source) == STEPS - {10}
+        assert runs_by_step(source, app)[11] == hours
 
 
 def test_many_starts_shrink_the_share(build, blind_daemon):

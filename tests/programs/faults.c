@@ -1,7 +1,7 @@
 /*
- * Preloaded into profd, and so into its workers. PROFD_FAULTS names a file of three 64-bit words, which the test
+ * Preloaded into profd, and so into its workers. PROFD_FAULTS names a file of four 64-bit words, which the test
  * rewrites as it goes: seconds to add to the wall clock, the signal that a new worker sends itself if it identifies a
- * file, and the same if it answers a query.
+ * file, the same if it answers a query, and seconds that have passed on all clocks.
  */
 #define _GNU_SOURCE
 #include <fcntl.h>
@@ -20,7 +20,7 @@ __attribute__((constructor)) static void begin(int argc, char **argv)
 {
 	int fd = open(getenv("PROFD_FAULTS"), O_RDONLY);
 
-	faults = mmap(NULL, 3 * sizeof(*faults), PROT_READ, MAP_SHARED, fd, 0);
+	faults = mmap(NULL, 4 * sizeof(*faults), PROT_READ, MAP_SHARED, fd, 0);
 	close(fd);
 	if (strcmp(argv[0], "profd-worker") == 0)
 		raise((int)faults[argc > 1 ? 2 : 1]);
@@ -32,5 +32,7 @@ int clock_gettime(clockid_t clock, struct timespec *time)
 
 	if (faults && clock == CLOCK_REALTIME)
 		time->tv_sec += faults[0];
+	if (faults && (clock == CLOCK_REALTIME || clock == CLOCK_BOOTTIME || clock == CLOCK_MONOTONIC))
+		time->tv_sec += faults[3];
 	return r;
 }

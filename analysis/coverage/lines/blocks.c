@@ -259,6 +259,7 @@ struct mark *blocks_judge(struct coverage *coverage, const struct evidence_list 
 				   xcalloc(count, sizeof(struct mark)),
 				   .gaps = { gaps->asked, gaps->counted } };
 
+	judging.gaps.counted.divided_until_ns = 0; /* blocks are never in shares */
 	find_rosters(&judging, evidence);
 	find_start(&judging, evidence);
 	add_time(&judging, evidence);

@@ -10,10 +10,12 @@ static void add_record(struct cohorts *cohorts, struct map *numbers, const struc
 		if (!period->roster || period->state != WATCH_ARMED)
 			continue;
 
-		const uint64_t key = (uintptr_t)period->roster + record->source;
+		const bool is_partial = roster_is_share(period->roster) ||
+					(record->source == EVIDENCE_PROBES && period->start_ns < span.divided_until_ns);
+		const uint64_t key = (uintptr_t)period->roster + record->source + (is_partial ? EVIDENCE_SOURCES : 0);
 
 		if (!map_get(numbers, key)) {
-			vec_push(cohorts, { period->roster, record->source });
+			vec_push(cohorts, { period->roster, record->source, is_partial });
 			map_put(numbers, key, (void *)cohorts->count); /* NOLINT(performance-no-int-to-ptr) */
 		}
 

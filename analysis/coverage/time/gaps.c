@@ -536,6 +536,7 @@ struct watch_gaps watch_gaps_of(const struct evidence_list *evidence, struct tim
 			add_samples(&search, record);
 	limit_blind_time(&search);
 	gaps.counted.by_runs = gaps.asked.by_runs = runs_are_regular(evidence, gaps.counted);
+	gaps.counted.divided_until_ns = end_of_shares(evidence, gaps.counted);
 	limit_to_own_clocks(&search, evidence);
 	map_each(slot, &search.hosts) {
 		struct host *host = slot->value;

@@ -52,7 +52,8 @@ struct observation {
 	uint64_t copy_count;
 	bool unseen_starts;	     /* in the last period of some record */
 	struct map watchers, others; /* hosts, by the hash of their id */
-	bool limited;		     /* by the time that one host has watched */
+	bool in_shares;
+	bool limited; /* by the time that one host has watched */
 	struct map watcher_names;
 	struct map copies_named; /* by the hash of host and path */
 };
@@ -72,6 +73,7 @@ static void add_period(struct observation *seen, const struct watch_period *peri
 	seen->observed->starts = count_add(seen->observed->starts, period->state == WATCH_ARMED ? period->starts : 0);
 	if (part.start_ns == part.end_ns || watch_state_is_marker(part.state))
 		return;
+	seen->in_shares |= roster_is_share(period->roster);
 	sums->from_ns = sums->to_ns ? MIN(sums->from_ns, part.start_ns) : part.start_ns;
 	sums->to_ns = MAX(sums->to_ns, part.end_ns);
 }
@@ -203,6 +205,10 @@ static void warn_of_gaps(struct observation *seen)
 		add_caveat(seen,
 			   "It was started %s times, so a day with a run counts for all the time that it was armed.",
 			   format_count(grounds->time.runs).text);
+	if (seen->in_shares)
+		add_caveat(seen,
+			   "Its functions were watched in shares, which can miss a rare run, so they earn watched "
+			   "time slowly. A higher `start_cost` under [watch] in profd.conf arms more at once.");
 	if (grounds->instrumented)
 		add_caveat(seen,
 			   "An instrumented function that was inlined everywhere has no code of its own and is not "

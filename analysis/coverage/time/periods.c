@@ -53,6 +53,21 @@ bool runs_are_regular(const struct evidence_list *evidence, struct time_span spa
 	return runs >= MIN_RUNS && days.count >= MIN_RUN_DAYS;
 }
 
+int64_t end_of_shares(const struct evidence_list *evidence, struct time_span span)
+{
+	int64_t end_ns = 0;
+
+	vec_each(record, evidence) {
+		vec_each(period, &record->periods) {
+			const struct watch_period part = watch_period_clip(*period, span);
+
+			if (part.start_ns < part.end_ns && part.starts && roster_is_share(part.roster))
+				end_ns = MAX(end_ns, part.end_ns);
+		}
+	}
+	return end_ns;
+}
+
 static int compare_ends(const void *left, const void *right)
 {
 	const struct watch_period *a = left, *b = right;
@@ -82,14 +97,15 @@ static int64_t calendar_time(struct watch_periods *periods)
 
 struct watch_time watch_time_in(struct watch_periods *periods)
 {
-	int64_t summed_ns = 0;
+	int64_t summed_ns = 0, in_shares_ns = 0;
 	uint64_t runs = 0;
 
 	vec_each(period, periods) {
 		summed_ns = time_add(summed_ns, period->loaded_ns);
+		in_shares_ns = time_add(in_shares_ns, roster_is_share(period->roster) ? period->loaded_ns : 0);
 		runs = count_add(runs, period->starts);
 	}
-	return (struct watch_time){ calendar_time(periods), summed_ns, runs };
+	return (struct watch_time){ calendar_time(periods), summed_ns, runs, in_shares_ns };
 }
 
 struct watch_time watch_time_of(const struct evidence_list *evidence, const bool *builds, struct time_span span)

@@ -8,7 +8,8 @@ struct time_span {
 	int64_t since_ns, until_ns;
 	bool limited; /* no more calendar time than `limit_ns` counts */
 	int64_t limit_ns;
-	bool by_runs; /* the waits between the runs of a job count too */
+	bool by_runs;		  /* the waits between the runs of a job count too */
+	int64_t divided_until_ns; /* the end of the last share of any build on any host, or 0 */
 };
 
 /* Saturates. Neither is negative. */
@@ -33,11 +34,14 @@ struct watch_periods watch_periods_within(const struct evidence *record, struct 
 /* Whether the span has enough runs, on enough days, for `by_runs`. */
 bool runs_are_regular(const struct evidence_list *evidence, struct time_span span);
 
+int64_t end_of_shares(const struct evidence_list *evidence, struct time_span span);
+
 /* Of a function that was armed throughout. */
 struct watch_time {
 	int64_t calendar_ns; /* in which at least one host watched */
 	int64_t summed_ns;
 	uint64_t runs;
+	int64_t in_shares_ns; /* part of the sum */
 };
 
 /* Sorts the periods, which are clipped. */

@@ -36,6 +36,8 @@ static size_t list_standings(const struct watched_build *build, struct standings
 			position += is_set;
 		}
 	}
+	if (build->shares.count > 1)
+		vec_push(standings, { SHARE_SITE });
 	vec_sort(standings, compare_standings);
 	return files;
 }

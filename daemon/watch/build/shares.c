@@ -60,6 +60,9 @@ void shares_note(struct watched_build *build, struct ledger_progress *progress)
 	struct shares *shares = &build->shares;
 	const int64_t now_ns = clock_monotonic_ns();
 
+	/* A turn that fell due in a wait would follow a job's first command every time, and so hide its second. */
+	if (!shares->has_run)
+		shares->due_ns = now_ns + turn_ns(build) / 2 + (int64_t)random_below((uint64_t)turn_ns(build));
 	shares->has_run |= progress->starts > 0;
 	shares->batch.starts += progress->starts;
 	shares->batch.loaded_ns += progress->loaded_ns;
@@ -154,7 +157,6 @@ static void draw(struct watched_build *build)
 	shares->count = shares->allowed == UINT64_MAX ? 0 : (MAX(wanted.count, 1) - 1) / shares->allowed + 1;
 	shares->armed = (struct share){ 0 };
 	shares->has_run = false;
-	shares->due_ns = clock_monotonic_ns() + turn_ns(build) / 2 + (int64_t)random_below((uint64_t)turn_ns(build));
 	/* Probes on what has run would be hit, and cost a trap, in every run. */
 	if (shares->count)
 		map_clear(&build->ledger->dormant);
