@@ -50,6 +50,7 @@ daemon = declare_dependency(
     'watch/route.c',
     'watch/targets/contained.c',
     'watch/targets/scout.c',
+    'watch/targets/vouching.c',
     'watch/targets/watch_target.c',
     'watch/watch_list.c',
     'watch/watched_path.c',

@@ -6,6 +6,7 @@
 #include "common/base/text/text.h"
 #include "daemon/watch/dry_run.h"
 #include "daemon/watch/targets/contained.h"
+#include "daemon/watch/targets/vouching.h"
 #include "daemon/watch/watched_path.h"
 #include "store/evidence/watches.h"
 
@@ -334,6 +335,18 @@ static void *follower_main(void *context)
 	}
 }
 
+static void vouch_for_plug_ins(struct watch_list *watch_list)
+{
+	vec_each(target, &watch_list->targets) {
+		CLEANUP(watched_paths_clear) struct watched_paths members = { 0 };
+
+		vec_each(path, &(*target)->paths)
+			vec_push(&members, find_watch(watch_list, *path));
+		vouching_offer(&members);
+	}
+	vouching_settle(&watch_list->monitor);
+}
+
 static void store_evidence(void *context, bool all)
 {
 	struct watch_list *watch_list = context;
@@ -344,6 +357,7 @@ static void store_evidence(void *context, bool all)
 		inspector_wait(collector_inspector(watch_list->monitor.setup.collector));
 	lock(watch_list);
 	monitor_account(monitor, all);
+	vouch_for_plug_ins(watch_list);
 	vec_each(watch, &watch_list->watches)
 		watched_path_account(*watch);
 	if (all || journal_has_news(&monitor->journal) || ++watch_list->quiet_flushes >= CHECKPOINT_FLUSHES) {

@@ -27,6 +27,21 @@ void store_list_watches(struct store *store, struct strings *paths)
 		vec_push(paths, text_unescape(path ?: ""));
 }
 
+struct strings store_list_target_files(struct store *store, const char *target)
+{
+	CLEANUP(freep) char *name = xasprintf("%s\n", target), *service = xasprintf("%s.service\n", target);
+	SQL_ROWS *row = sql_open(store, SQL_TARGET_MEMBERS);
+	struct strings paths = { 0 };
+
+	for (const char *inert; sql_read(store, row, inert);) {
+		CLEANUP(freep) char *member = text_unescape(inert);
+
+		if (starts_with(member, name) || starts_with(member, service))
+			vec_push(&paths, xstrdup(strchr(strchr(member, '\n'), '/') ?: ""));
+	}
+	return paths;
+}
+
 void store_put_watch_settings(struct store *store, const char *path, const struct watch_settings *settings)
 {
 	CLEANUP(freep) char *inert = text_inert(path);

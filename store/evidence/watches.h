@@ -12,6 +12,14 @@ void store_add_watch(struct store *store, const char *path, int64_t time_ns);
 void store_remove_watch(struct store *store, const char *path);
 /* Appends, the oldest first. */
 void store_list_watches(struct store *store, struct strings *paths);
+
+/* The files of named services. Those from a merge have only a row of settings, so no daemon arms them. */
+#define SQL_TARGET_MEMBERS                                                                                             \
+	"SELECT path FROM (SELECT path FROM watch UNION SELECT path FROM watch_setting) "                              \
+	"WHERE path GLOB 'unit:*/*' OR path GLOB 'container:*/*' OR path GLOB 'image:*/*'"
+/* The raw paths that the target has yielded, here or in a database that was merged. */
+struct strings store_list_target_files(struct store *store, const char *target);
+
 struct watch_settings {
 	bool unprotected; /* the user accepts that readers of the file may meet its probes */
 	char *suspension; /* why the probes stay lifted, or NULL */

@@ -5,6 +5,7 @@
 #include "store/evidence/rosters.h"
 #include "store/evidence/sightings.h"
 #include "store/evidence/sql.h"
+#include "store/evidence/watches.h"
 #include "store/merge/copier.h"
 #include "store/merge/merge_imports.h"
 
@@ -182,6 +183,9 @@ struct merge *store_merge(struct store *store, struct store *from, const struct 
 	merge_rows(merge, "SELECT id, binary_id FROM merge_unit WHERE " CHOSEN_PARTITION, copier_copy_partition);
 	merge_rows(merge, "SELECT id, binary_id FROM evidence WHERE " CHOSEN_HOST_ID, copier_copy_record);
 	copier_copy_losses(&merge->copier, filter->host, !binaries);
+	if (!binaries)
+		copier_copy_rows(&merge->copier, sql_open(from, SQL_TARGET_MEMBERS),
+				 "INSERT OR IGNORE INTO watch_setting VALUES (:path, 0, NULL, 0)");
 	if (binaries || filter->event_id || filter->since_ns || filter->until_ns)
 		mark_partial_imports(&merge->copier);
 	return merge;

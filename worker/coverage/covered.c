@@ -9,6 +9,7 @@
 #include "store/counts/programs.h"
 #include "store/evidence/evidence.h"
 #include "store/evidence/surveys.h"
+#include "store/evidence/watches.h"
 #include "store/merge/imports.h"
 #include "worker/coverage/evidence.h"
 #include "worker/files.h"
@@ -137,24 +138,16 @@ static int keep_matching(const char *glob, struct stored_binaries *binaries, str
 		       : error_set(err, -ENOENT, "no watched binary matches '%s'; `profctl watch` lists them", glob);
 }
 
-/* The files that the daemon watches for a target, whether they have samples or not. */
+/* The files that are watched for a target, whether they have samples or not. */
 static void select_members(struct query *query, const char *name, const struct store_filter *filter,
 			   struct stored_binaries *binaries)
 {
-	CLEANUP(freep) char *service = xasprintf("%s.service", name);
-	json_t *watch, *target;
-	size_t i, j;
+	CLEANUP(strings_clear) struct strings paths = store_list_target_files(query->store, name);
 
-	json_array_foreach(json_object_get(query->daemon, "watches"), i, watch) {
+	vec_each(member, &paths) {
 		CLEANUP(stored_binaries_clear) struct stored_binaries builds = { 0 };
-		const char *path = json_get_text(watch, "path");
-		bool is_wanted = false;
-
-		json_array_foreach(json_object_get(watch, "targets"), j, target)
-			is_wanted |=
-				streq(json_string_value(target), name) || streq(json_string_value(target), service);
-		if (!is_wanted)
-			continue;
+		const char *path = *member;
+		bool is_wanted = true;
 
 		CLEANUP(binary_matches_clear) struct binary_matches matches = store_match_binaries(query->store, path);
 		vec_each(match, &matches)

@@ -2,16 +2,21 @@
 
 #include <inttypes.h>
 
+#include <fnmatch.h>
+
 #include "analysis/binary/demangle.h"
 #include "common/base/text/quantity.h"
 
 #define CHANGES_NAMED 20
+#define LACKS_NAMED 10
 #define tell(review, ...) vec_push(&(review)->news, xasprintf(__VA_ARGS__))
 
 /* A process maps many libraries that nobody meant to watch. They fail no gate as long as there is another binary. */
 static bool is_unwatched_library(const struct deadcode_report *report)
 {
-	return !report->executable && report->evidence.status == STATUS_NOT_WATCHED;
+	/* `executable` is set for one program at most, so its lack does not make a library. */
+	return !report->executable && (!fnmatch("*.so", report->path, 0) || !fnmatch("*.so.[0-9]*", report->path, 0)) &&
+	       report->evidence.status == STATUS_NOT_WATCHED;
 }
 
 /* A lack that the baseline already had is no news, unless it fails a gate. */
@@ -19,6 +24,7 @@ static void tell_lack_of_evidence(struct review *review)
 {
 	const bool repeats = review_has_gate(review);
 	bool only_libraries = true;
+	size_t lacks = 0;
 
 	review->sufficient = review->reports.count && !review->unmatched;
 	if (repeats || !review->baseline.was_insufficient || review->baseline.binaries.count) {
@@ -41,10 +47,12 @@ static void tell_lack_of_evidence(struct review *review)
 				tell(review, "There is now evidence for %s.", report->path);
 		} else if (only_libraries || !is_unwatched_library(report)) {
 			review->sufficient = false;
-			if (repeats || !is_same)
+			if ((repeats || !is_same) && ++lacks <= LACKS_NAMED)
 				tell(review, "No evidence for %s. %s", report->path, report->evidence.message);
 		}
 	}
+	if (lacks > LACKS_NAMED)
+		tell(review, "No evidence for %zu more. Select one with --binary to learn why.", lacks - LACKS_NAMED);
 }
 
 static int64_t blind_time_of(const struct deadcode_report *report)

@@ -90,6 +90,11 @@ struct sufficiency sufficiency_of(const struct coverage *coverage, const struct 
 		return describe_no_time(grounds, min_watched_ns);
 	if (watched_ns < min_watched_ns)
 		return describe_too_little(grounds, watched_ns, min_watched_ns);
+	if (!found.states[COVERAGE_EXECUTED] && !found.states[COVERAGE_UNSEEN] && !found.lost && found.machine_code &&
+	    !grounds->unreadable)
+		return status_new(STATUS_NO_DEBUG_INFO, 0,
+				  xstrdup("None of its code has run. To list its functions, give `profctl symbols` the "
+					  "unstripped file, or the binary and its debug file."));
 	if (found.states[COVERAGE_UNSEEN] || !found.states[COVERAGE_EXECUTED] || found.lost ||
 	    (!found.machine_code && found.states[COVERAGE_UNWATCHABLE] > MAX(coverage->verdicts.count / 2, 16)))
 		return status_new(STATUS_INCOMPLETE, 0,

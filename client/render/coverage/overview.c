@@ -7,6 +7,7 @@
 #include "common/base/map.h"
 #include "common/base/text/text.h"
 
+#define PROGRAMS_SHOWN 10
 #define CUTS_SHOWN 5
 #define SITES_SHOWN 3
 
@@ -47,6 +48,8 @@ static void print_programs(const struct terminal *terminal, const struct ranking
 		const char *status = json_get_text(json_object_get(binary, "evidence"), "status");
 		const bool known = streq(status, "sufficient");
 
+		if (program - programs->items == PROGRAMS_SHOWN)
+			break;
 		table_add(&table, "%s", known ? size_label(dead_of(binary), "bytes").text : "?");
 		table_add(&table, "%s", known ? count_label(dead_of(binary), "functions").text : "?");
 		table_add(&table, "%s", regions && known ? count_label(regions, "regions").text : "-");
@@ -57,6 +60,9 @@ static void print_programs(const struct terminal *terminal, const struct ranking
 		table_add(&table, "%s", json_get_text(binary, "path"));
 	}
 	table_print(terminal, &table);
+	if (programs->count > PROGRAMS_SHOWN)
+		fprintf(terminal->out, "and %zu more; --binary with a glob narrows the list, and --json has all\n",
+			programs->count - PROGRAMS_SHOWN);
 }
 
 /* Each place once, since a table has a site for each function that it names. */

@@ -199,6 +199,8 @@ static void open_period(struct ledger *ledger, enum watch_state state, struct mo
 	const int64_t start_ns = watch_state_voids(state) ? MAX(now.wall_ns, ledger->latest_ns) : now.wall_ns;
 	struct watch_period period = { start_ns, start_ns, state };
 
+	if (ledger_state(ledger) != WATCH_ARMED && ledger_state(ledger) != WATCH_READER)
+		ledger->sound_ns = now.monotonic_ns;
 	if (state == WATCH_ARMED) {
 		period.roster = roster ?: current_roster(ledger);
 		ledger->armed_ns = roster ? ledger->armed_ns : start_ns;

@@ -40,6 +40,7 @@ struct ledger {
 	VEC(struct roster *) reduced; /* `rosters` less the entries that had no probe; kept while a period has them */
 	VEC(struct roster *) rosters; /* with their site tables; the last, and those that a period needs */
 	int64_t latest_ns;	      /* the latest wall time in any period, though the clock may have gone back */
+	int64_t sound_ns;	      /* monotonic: since then it has been armed, or paused for readers */
 	struct moment counted;	      /* up to which the current period reaches */
 	uint64_t waiting_starts;      /* seen while blind, and counted with the next armed period */
 	bool voided;	      /* since this was last cleared: a crash must not lose that, so it is stored at once */

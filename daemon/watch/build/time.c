@@ -38,6 +38,10 @@ static struct ledger_progress take_progress(struct watched_build *build, bool *h
 	}
 	if (build->state == WATCH_ARMED)
 		shares_note(build, &sum);
+	if (ledger_state(build->ledger) == WATCH_ARMED && !sum.unseen_starts && !*had_copy)
+		build->proven_ns += sum.loaded_ns;
+	sum.loaded_ns = MAX(sum.loaded_ns, build->vouched.loaded_ns);
+	sum.starts += build->vouched.starts;
 	rounds_collect(build);
 	return sum;
 }

@@ -21,12 +21,15 @@ struct watched_build {
 	struct budget budget;
 	struct rounds rounds;
 	struct shares shares;
-	enum watch_state state;	      /* WATCH_ARMED, a state of back-off, or WATCH_OFF while no file can be armed */
-	struct error problem;	      /* in the states of back-off */
-	int64_t paused_ns;	      /* monotonic: since when a reader has had the probes lifted */
-	uint64_t refused[SITE_KINDS]; /* of its probes, by the kernel */
-	bool blocks_count;	      /* the current roster has them armed */
-	bool stopped;		      /* for good, with the daemon: the state stays as it was */
+	enum watch_state state;		/* WATCH_ARMED, a state of back-off, or WATCH_OFF while no file can be armed */
+	struct error problem;		/* in the states of back-off */
+	int64_t paused_ns;		/* monotonic: since when a reader has had the probes lifted */
+	uint64_t refused[SITE_KINDS];	/* of its probes, by the kernel */
+	int64_t proven_ns;		/* watched time that it has not yet passed on to plug-ins */
+	struct ledger_progress vouched; /* for it by its service, and not yet entered */
+	int64_t vouched_since_ns;	/* the ledger's `sound_ns` when that last happened */
+	bool blocks_count;		/* the current roster has them armed */
+	bool stopped;			/* for good, with the daemon: the state stays as it was */
 };
 
 struct watched_build *build_new(struct journal *journal, const struct watch_config *limits, const char *key,
