@@ -200,7 +200,7 @@ static void open_period(struct ledger *ledger, enum watch_state state, struct mo
 	struct watch_period period = { start_ns, start_ns, state };
 
 	if (ledger_state(ledger) != WATCH_ARMED && ledger_state(ledger) != WATCH_READER)
-		ledger->sound_ns = now.monotonic_ns;
+		ledger->sound_ns = now.tick_ns;
 	if (state == WATCH_ARMED) {
 		period.roster = roster ?: current_roster(ledger);
 		ledger->armed_ns = roster ? ledger->armed_ns : start_ns;
@@ -232,19 +232,18 @@ void ledger_extend(struct ledger *ledger, struct moment now, struct ledger_progr
 {
 	const struct watch_periods *periods = &ledger->entries.periods;
 	const enum watch_state state = ledger_state(ledger);
-	const int64_t elapsed_ns = now.monotonic_ns - ledger->counted.monotonic_ns;
+	const int64_t elapsed_ns = now.tick_ns - ledger->counted.tick_ns;
 	int64_t loaded_ns = state == WATCH_ARMED ? progress.loaded_ns : 0, midnight_ns;
 
 	if (watch_state_is_marker(state))
 		return;
 	if (llabs(now.wall_ns - ledger->counted.wall_ns - elapsed_ns) > CLOCK_STEP_NS) {
 		open_period(ledger, WATCH_ENDED, ledger->counted, NULL);
-		open_period(ledger, state, (struct moment){ ledger->counted.monotonic_ns, now.wall_ns - elapsed_ns },
-			    NULL);
+		open_period(ledger, state, (struct moment){ ledger->counted.tick_ns, now.wall_ns - elapsed_ns }, NULL);
 	}
 	while ((midnight_ns = (vec_last(periods)->start_ns / NS_PER_DAY + 1) * NS_PER_DAY) <= now.wall_ns) {
 		loaded_ns = extend_to(ledger, midnight_ns, loaded_ns);
-		open_period(ledger, state, (struct moment){ now.monotonic_ns, midnight_ns }, vec_last(periods)->roster);
+		open_period(ledger, state, (struct moment){ now.tick_ns, midnight_ns }, vec_last(periods)->roster);
 	}
 	extend_to(ledger, now.wall_ns, loaded_ns);
 	ledger->counted = now;

@@ -4,16 +4,23 @@
  */
 #pragma once
 
+#include <time.h>
+
 #include "common/model/evidence.h"
 
-/* One reading of both clocks. */
+/* One reading of the clocks. */
 struct moment {
-	int64_t monotonic_ns, wall_ns;
+	int64_t tick_ns; /* coarse: it only shows steps of the wall clock, so tests can move it without the kernel's
+			    times */
+	int64_t wall_ns, monotonic_ns;
 };
 
 static inline struct moment moment_now(void)
 {
-	return (struct moment){ clock_monotonic_ns(), clock_wall_ns() };
+	struct timespec tick;
+
+	clock_gettime(CLOCK_MONOTONIC_COARSE, &tick);
+	return (struct moment){ tick.tv_sec * NS_PER_SECOND + tick.tv_nsec, clock_wall_ns(), clock_monotonic_ns() };
 }
 
 /* What is to be stored. */
