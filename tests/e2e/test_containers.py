@@ -118,6 +118,24 @@ def test_rollouts_are_one_program_through_a_restart(prepare, blind_daemon):
     assert daemon.json("watch")["watches"] == []
 
 
+def test_sampled_files_that_are_not_watched_stay_out_of_the_report(prepare, cgroup, start_daemon, workload):
+    program, daemon = prepare(1), start_daemon("--cgroup", cgroup.path, frequency=999)
+    daemon.run("watch", "--image", "web")
+    inside = cgroup.path / f"1{ID[1:]}"
+    inside.mkdir()
+    try:
+        for argv in [program], [workload, "work", 80]:
+            run(argv, input="run 10 10 20000000\n", preexec_fn=lambda: (inside / "cgroup.procs").write_text("0"))
+    finally:
+        inside.rmdir()
+
+    def reported(*selector):
+        return {os.path.basename(b["path"]) for b in daemon.json("deadcode", *selector)["binaries"]}
+
+    assert reported("--image", "web") == {"server"}
+    assert reported("--namespace", "prod") == {"server", os.path.basename(workload)}
+
+
 def test_a_container_that_was_running_gives_no_verdict(prepare, blind_daemon, serve):
     server, daemon = serve(prepare(1)), blind_daemon()
     server.step(10)

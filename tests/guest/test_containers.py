@@ -50,9 +50,11 @@ def test_three_rollouts_give_one_report(build_dir, compile_program, tmp_path):
         (image.root / f"web-{release}.json").write_text(json.dumps(config(f"web-{release}", release)))
     with boot(image) as guest:
         guest.run("insmod /overlay.ko && mkdir /c && mount -t tmpfs c /c && cp -a /images /c")
-        guest.run("profd --config /dev/null --db /run/db --socket /run/sock --frequency 200 >log 2>&1 &")
+        # An emulated CPU on a busy host may need longer than the default to arm a file.
+        guest.run("printf '[watch]\\nhold = 60s\\n' >/profd.conf")
+        guest.run("profd --config /profd.conf --db /run/db --socket /run/sock --frequency 200 >log 2>&1 &")
         daemon = GuestProfctl(guest, "--socket", "/run/sock")
-        wait_until(lambda: daemon.run("status", status=None).returncode == 0, "profd to answer")
+        wait_until(lambda: daemon.run("status", status=None).returncode == 0, "profd to answer", timeout=300)
         daemon.run("watch", "--image", "shop/web")
         for release in 1, 2, 3:
             # The first step runs once, at the very start. A busy mount would fail the last command.
@@ -62,9 +64,9 @@ def test_three_rollouts_give_one_report(build_dir, compile_program, tmp_path):
 workdir=$PWD/work root
                 printf 'run {release}0 {release}0 1\\nrun 50 50 500000\\n' | crun run --no-pivot web-{release}
                 umount root""")
-        # The selector also takes in unwatched files that have a sample, such as the C library.
         listed = daemon.json("deadcode", "--image", "shop/web", "--min-watched", 0)["binaries"]
-        [report] = [binary for binary in listed if binary["functions"] or binary["path"].endswith("/server")]
+        assert [binary["path"] for binary in listed] == ["/app/server"]
+        [report] = listed
         dead = {int(f["name"][5:]) for f in report["functions"] if f["name"].startswith("step_")}
         assert (report["path"], dead) == ("/app/server", STEPS - {10, 20, 30, 50}), \
             (report["observed"], guest.run("cat log").stdout)

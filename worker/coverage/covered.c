@@ -240,6 +240,50 @@ int covered_select(struct query *query, struct stored_binaries *binaries, struct
 	return r == 0 && glob ? keep_matching(glob, binaries, err) : r;
 }
 
+void covered_drop_bystanders(struct query *query, const struct store_filter *filter, struct stored_binaries *binaries)
+{
+	CLEANUP(selector_clear) struct selector selector = { 0 };
+
+	if (selector_parse(query, &selector, &(struct error){ 0 }) < 0 || selector.binary)
+		return;
+
+	CLEANUP(freep) char *target = name_target(&selector);
+	CLEANUP(strings_clear)
+	struct strings members = target ? store_list_target_files(query->store, target) : (struct strings){ 0 };
+	if (!members.count && !container_choice_is_made(&selector.containers))
+		return;
+
+	CLEANUP(row_ids_clear) struct row_ids ids = store_observed_binaries(query->store, filter);
+	CLEANUP(map_clear) struct map wanted = { 0 };
+	bool has_watched = false;
+
+	vec_each(id, &ids)
+		map_put(&wanted, (uint64_t)*id, id);
+	vec_each(binary, binaries)
+		has_watched |= map_get(&wanted, (uint64_t)binary->id) != NULL;
+	if (!has_watched)
+		return;
+
+	/* A file that should have evidence and has none must stay in sight: a member, or else any program. */
+	CLEANUP(row_ids_clear)
+	struct row_ids programs = members.count ? (struct row_ids){ 0 } : store_process_programs(query->store, filter);
+	CLEANUP(stored_binaries_clear) struct stored_binaries all = *binaries;
+
+	vec_each(id, &programs)
+		map_put(&wanted, (uint64_t)*id, id);
+	*binaries = (struct stored_binaries){ 0 };
+	vec_each(binary, &all) {
+		bool stays = map_get(&wanted, (uint64_t)binary->id);
+
+		vec_each(member, &members)
+			stays |= streq(*member, binary->path);
+		if (!stays)
+			continue;
+		vec_push(binaries, *binary);
+		*binary = (struct stored_binary){ 0 };
+	}
+}
+
 /* Also takes the layout from the file if none is stored. Without the file, the survey is made from the layout. */
 static void survey_file(struct query *query, const struct stored_binary *binary, struct layout **layout,
 			struct survey *ret)

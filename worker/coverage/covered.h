@@ -13,6 +13,8 @@
  */
 int covered_select(struct query *query, struct stored_binaries *binaries, struct store_filter *filter,
 		   struct error *err);
+/* Of a watched service or container, leaves out the files that only happen to have a sample, such as the C library. */
+void covered_drop_bystanders(struct query *query, const struct store_filter *filter, struct stored_binaries *binaries);
 
 struct covered {
 	struct survey survey; /* the stored one, else from the file if it can be had, else from the layout */

@@ -268,6 +268,7 @@ int run_deadcode(struct query *query, json_t *result, struct error *err)
 		/* That is a lack of evidence like any other, which a gate must be able to tell from a failure. */
 		review->unmatched = xstrdup(err->message);
 	}
+	covered_drop_bystanders(query, &reporting.filter, &binaries);
 	reporting.index = use_index_new(review->settings.min_watched_ns);
 	vec_each(binary, &binaries)
 		if (!map_get(&reporting.followed, (uint64_t)binary->id) && add_binary(&reporting, binary, err) < 0)
