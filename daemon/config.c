@@ -77,6 +77,7 @@ static const struct setting settings[] = {
 	{ "watch", "start_up", NULL, DURATION, AT(watch.start_up_ns), "1m", 100 * NS_PER_MS, NS_PER_DAY },
 	{ "watch", "rearm_interval", NULL, DURATION, AT(watch.rearm_interval_ns), "1d", NS_PER_SECOND,
 	  3650 * NS_PER_DAY },
+	{ "watch", "slice_time", NULL, DURATION, AT(watch.slice_time_ns), "8d", NS_PER_SECOND, 3650 * NS_PER_DAY },
 	{ "watch", "unprotected", NULL, CHOICE, AT(watch.unprotected), "no", 0, 1, no_or_yes },
 	{ "symbols", "debug_directories", NULL, WORDS, AT(debug_directories), DEFAULT_DEBUG_DIRECTORY },
 	{ "server", "socket", "socket", TEXT, AT(socket), DEFAULT_SOCKET },

@@ -12,7 +12,7 @@ struct watch_config {
 	struct strings units, cgroups, containers, images;
 	struct strings paths, line_paths;
 	uint64_t memory_bytes, exec_rate, trap_rate; /* the budgets of each build */
-	int64_t start_cost_ns, retry_ns, hold_ns, start_up_ns, rearm_interval_ns;
+	int64_t start_cost_ns, retry_ns, hold_ns, start_up_ns, rearm_interval_ns, slice_time_ns;
 	unsigned unprotected; /* 0 or 1 */
 };
 

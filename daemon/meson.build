@@ -39,6 +39,7 @@ daemon = declare_dependency(
     'watch/build/roster.c',
     'watch/build/rounds.c',
     'watch/build/shares.c',
+    'watch/build/slices.c',
     'watch/build/time.c',
     'watch/build/watched_build.c',
     'watch/build/watched_file.c',

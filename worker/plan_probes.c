@@ -62,8 +62,11 @@ static int find_runs(struct query *query, const struct layout *layout, const str
 		if (mark->kinds & MARK_RAN & ~MARK_INSTRUMENTATION)
 			note_run(survey, mark, runs);
 	vec_each(record, &list)
-		vec_each(period, &record->periods)
+		vec_each(period, &record->periods) {
 			planned->latest_ns = MAX(planned->latest_ns, period->end_ns);
+			if (record->source == EVIDENCE_PROBES)
+				planned->watched_ns += MIN(period->loaded_ns, INT64_MAX / 2 - planned->watched_ns);
+		}
 	return 0;
 }
 

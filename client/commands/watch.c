@@ -49,8 +49,12 @@ static void print_watches(const struct terminal *terminal, const json_t *result)
 		printf("%s: %s\n", json_get_text(watch, "path"), summary);
 		print_blinding(watch, "unseen_pids", "It started without the probes, so its start-up went unseen",
 			       "Restart it once", "watched time");
-		print_blinding(watch, "unseen_block_pids", "It started before its blocks were probed",
-			       "Restart it once", "time for lines");
+		if (json_get_count(watch, "slices") > 1)
+			print_blinding(watch, "unseen_block_pids", "It started before this slice was probed",
+				       "Restart it once", "watched time");
+		else if (!json_get_bool(watch, "too_many_blocks"))
+			print_blinding(watch, "unseen_block_pids", "It started before its blocks were probed",
+				       "Restart it once", "time for lines");
 		print_blinding(watch, "copy_pids", "A copy or an earlier build of it is running without probes",
 			       "Watch that file too, or restart it", "watched time");
 	}

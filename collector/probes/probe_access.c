@@ -167,6 +167,13 @@ void probes_drop_privilege(void)
 	syscall(SYS_capset, &header, sets);
 }
 
+bool probes_fit(size_t probes)
+{
+	struct error unused;
+
+	return probes <= MAX_EVENT_PROBES || probes_check(&unused) < 0 || !chosen_layout;
+}
+
 struct probe_prices probes_prices(void)
 {
 	return (struct probe_prices){ .placement_ns = 5000, .most_probes = chosen_layout ? 8192 : SIZE_MAX };

@@ -33,6 +33,13 @@ int probes_claim(const char *database, bool is_locked, struct error *err);
  */
 void probes_drop_privilege(void);
 
+/* With tracefs. The finisher checks them all in one loop, and defining them takes time by the square of their number.
+ */
+#define MAX_EVENT_PROBES 32768
+
+/* Whether one file can have that many probes at once. */
+bool probes_fit(size_t probes);
+
 /* What probes cost with the back end that this kernel allows. */
 struct probe_prices {
 	int64_t placement_ns; /* of each probe, to each process that starts */

@@ -29,7 +29,8 @@ struct planned_file {
 	uint64_t finisher_count;
 	uint64_t unwatchable; /* the functions that get no probe */
 	uint64_t is_library;
-	int64_t latest_ns; /* the end of this host's last period of the build */
+	int64_t latest_ns;  /* the end of this host's last period of the build */
+	int64_t watched_ns; /* in all those periods */
 };
 
 struct planned_probe {

@@ -73,6 +73,9 @@ void build_describe(const struct watched_build *build, const struct watched_file
 	json_put(row, "protected", json_boolean(file->protection.gate));
 	put_counts(build, file, state == WATCH_ARMED, row);
 	json_put(row, "shares", json_count(MAX(build->shares.count, 1)));
+	json_put(row, "slices", json_count(slices_count(build)));
+	json_put(row, "slice", json_count(build->slices.turn % slices_count(build) + 1));
+	json_put(row, "too_many_blocks", json_boolean(file->plan.lacks_blocks));
 	json_put(row, "processes", json_count(watched_file_processes(file)));
 	json_put(row, "needs_restart",
 		 json_boolean(state == WATCH_ARMED && (presence_count(file->presence, HOLDER_START_UNSEEN) ||

@@ -67,7 +67,7 @@ static int forecast(const struct monitor *monitor, const char *path, int fd, str
 	json_put(row, "blocks", json_count(blocks));
 	json_put(row, "processes", json_count(processes));
 	json_put(row, "process_memory_bytes", json_count(bytes));
-	json_put(row, "arming_ns", json_integer(probes_arming_ns(armed + blocks)));
+	json_put(row, "arming_ns", json_integer(probes_arming_ns((armed + blocks) / plan.slices)));
 	json_put(row, "start_ns", json_count((armed + blocks) * (uint64_t)shares_probe_ns()));
 	json_put(row, "shares", json_count(plan.lines ? 1 : (MAX(armed, 1) - 1) / shares_probes_for(limits, 0) + 1));
 	if (probes_check(err) < 0 || (!request.unprotected && !limits->unprotected && check_gate(err) < 0))

@@ -136,7 +136,7 @@ static void *monitor_main(void *context)
 				eventfd_write(monitor->follow_fd, 1);
 			if (check && build_check_budgets(*build))
 				note_activity(monitor);
-			if (check && shares_wait_ns(*build) <= 0)
+			if (check && (shares_wait_ns(*build) <= 0 || slices_is_due(*build)))
 				eventfd_write(monitor->follow_fd, 1);
 		}
 		if (is_due(&accounted_ns, ACCOUNT_NS))

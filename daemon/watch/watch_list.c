@@ -284,6 +284,8 @@ static void follow_all(struct watch_list *watch_list, bool reroute)
 		vec_each(file, &watch->files)
 			if (shares_wait_ns((*file)->build) <= 0)
 				shares_turn((*file)->build, &monitor->lock);
+			else if (slices_is_due((*file)->build))
+				slices_turn((*file)->build);
 		vec_each(file, &watch->files)
 			if (build_wants_retry((*file)->build))
 				build_arm((*file)->build, &monitor->lock);

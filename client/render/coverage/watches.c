@@ -23,8 +23,12 @@ char *watch_summary(const json_t *watch)
 	CLEANUP(freep)
 	char *share = json_get_count(watch, "shares") > 1
 			      ? xasprintf("one of %s shares at a time; ", count_label(watch, "shares").text)
+		      : json_get_count(watch, "slices") > 1
+			      ? xasprintf("slice %s of %s; ", count_label(watch, "slice").text,
+					  count_label(watch, "slices").text)
 			      : NULL;
-	return xasprintf("%s%s%s%sprocesses: %s", age, of_functions, of_blocks ?: "", share ?: "",
+	return xasprintf("%s%s%s%sprocesses: %s", age, of_functions,
+			 json_get_bool(watch, "too_many_blocks") ? "blocks: none, as they are too many for this kernel; " : of_blocks ?: "", share ?: "",
 			 count_label(watch, "processes").text);
 }
 

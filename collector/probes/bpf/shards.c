@@ -4,6 +4,8 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "collector/probes/probe_access.h"
+
 #define SHARD_PROBES 64
 /* Relinking costs more with each process, so beyond this many the shards are half the size. */
 #define FEW_PROCESSES 8
@@ -22,8 +24,6 @@
 /* Deleting a trace event takes up to a tenth of a second, one at a time. So with tracefs there are few shards. */
 #define MAX_FIRST_EVENTS 32
 #define MAX_EVENTS 40
-/* The finisher checks them all in one loop, and defining them takes time by the square of their number. */
-#define MAX_EVENT_PROBES 32768
 
 #define KERNEL_ENOTSUPP 524
 

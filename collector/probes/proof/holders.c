@@ -64,16 +64,18 @@ static enum holder_kind note_seen(struct holders *holders, struct start start, b
 {
 	struct seen_starts *starts = &holders->context->starts;
 	const uint64_t marks[] = { start_mark(start), start.forks };
-	const bool with_blocks = holders->has_blocks && (!known || seen_starts_claim(starts, ~marks[0], holders));
+	const bool wants_more = holders->has_blocks || holders->slice;
+	const bool with_blocks =
+		wants_more && (!known || seen_starts_claim(starts, ~marks[0] ^ holders->slice, holders));
 
 	for (size_t i = 0; i < ARRAY_SIZE(marks); i++) {
 		seen_starts_add(starts, marks[i], holders, clock_monotonic_ns());
 		if (with_blocks)
-			seen_starts_add(starts, ~marks[i], holders, clock_monotonic_ns());
+			seen_starts_add(starts, ~marks[i] ^ holders->slice, holders, clock_monotonic_ns());
 		else
-			seen_starts_remove(starts, ~marks[i]);
+			seen_starts_remove(starts, ~marks[i] ^ holders->slice);
 	}
-	holder->lacked_blocks |= holders->has_blocks && !with_blocks;
+	holder->lacked_blocks |= wants_more && !with_blocks;
 	return HOLDER_SEEN;
 }
 

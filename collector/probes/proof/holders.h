@@ -34,6 +34,7 @@ struct holders {
 	struct probe_set *round; /* a second set that audits look for, or NULL */
 	bool arming;		 /* whoever has the file by now got it before the probes */
 	bool has_blocks;	 /* the probes are of basic blocks too */
+	uint64_t slice;		 /* or 0; a start with another slice is seen, but counts as one that lacked blocks */
 	uint64_t boot;
 	uint64_t share;		  /* a start that was seen with one share of the probes is unseen with any other */
 	struct map unseen_starts; /* a set of marks, as in struct seen_starts */

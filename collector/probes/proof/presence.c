@@ -325,9 +325,10 @@ void presence_expect_blocks(struct presence *presence, bool has_blocks)
 	presence->holders.has_blocks = has_blocks;
 }
 
-void presence_expect_share(struct presence *presence, uint64_t share)
+void presence_expect_share(struct presence *presence, uint64_t share, bool is_slice)
 {
-	presence->holders.share = share;
+	presence->holders.share = is_slice ? 1 : share;
+	presence->holders.slice = is_slice ? share : 0;
 }
 
 void presence_begin(struct presence *presence, struct probe_set *set)

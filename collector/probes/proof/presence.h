@@ -20,8 +20,8 @@ DEFINE_CLEANUP(struct presence *, presence_free)
 
 /* Whether the probes from now on are of basic blocks too. */
 void presence_expect_blocks(struct presence *presence, bool has_blocks);
-/* Which share of the functions they are of; 0 for all. */
-void presence_expect_share(struct presence *presence, uint64_t share);
+/* Which share of the functions they are of; 0 for all. A start with another slice is seen, but lacks blocks. */
+void presence_expect_share(struct presence *presence, uint64_t share, bool is_slice);
 /* All probes are in place. It scans, since whoever has the file by now, and is not known, was not seen to start. */
 void presence_begin(struct presence *presence, struct probe_set *set);
 /* Audits look for the probes of this set too, until it is replaced. It may be NULL. */

@@ -76,9 +76,13 @@ static enum watch_state prepare(struct watched_build *build, struct attempt *att
 		note_known(build, file);
 		attempts[i].wanted = file->being_armed = !file->set;
 		if (attempts[i].wanted) {
-			file->share = build->shares.armed;
+			const bool is_slice = !build->shares.count && file->plan.slices > 1;
+
+			file->share = is_slice ? slices_choose(build, &file->plan) : build->shares.armed;
+			build->slices.waits |= is_slice;
 			presence_expect_share(file->presence,
-					      file->share.to_vaddr ? hash_bytes(&file->share, sizeof(file->share)) : 0);
+					      file->share.to_vaddr ? hash_bytes(&file->share, sizeof(file->share)) : 0,
+					      is_slice);
 		}
 		attempts[i].processes = watched_file_processes(file);
 		watched_file_charge(file, &costs);

@@ -3,12 +3,16 @@
 #include <elf.h>
 #include <fcntl.h>
 
+#include "collector/probes/probe_access.h"
 #include "collector/probes/proof/loads.h"
 #include "common/base/child.h"
 #include "common/model/marks.h"
 #include "daemon/file_status.h"
 #include "store/catalog.h"
 #include "store/evidence/surveys.h"
+
+/* As many as are set within seconds. */
+#define SLICE_PROBES 20000
 
 /* Only the fields that lie at the same place in every class of ELF header are looked at. */
 static int check_kind(const struct planner *planner, int fd, const struct stat *status, struct error *err)
@@ -88,6 +92,19 @@ static int take_probes(struct bytes raw, const struct stat *status, struct probe
 	return 0;
 }
 
+/* Entries come first. The verdict on a line rests on the blocks of many functions, so it is all blocks or none. */
+static void fit_probes(struct probe_plan *plan)
+{
+	plan->slices = 1;
+	if (!plan->entries.count || probes_fit(plan->probes.count))
+		return;
+	plan->lacks_blocks = plan->lines;
+	plan->probes.count = plan->entries.count;
+	memcpy(plan->probes.items, plan->entries.items, plan->entries.count * sizeof(*plan->entries.items));
+	if (!probes_fit(plan->probes.count))
+		plan->slices = (plan->probes.count - 1) / SLICE_PROBES + 1;
+}
+
 static int survey_file(const struct planner *planner, const char *identity, int cancel_fd, struct probe_plan *plan,
 		       struct error *err)
 {
@@ -135,6 +152,7 @@ int plan_make(const struct planner *planner, int fd, const char *path, int cance
 	plan->build = xasprintf("%s:%u", identity, introduction->status.st_uid);
 	if (survey_file(planner, identity, cancel_fd, plan, err) < 0)
 		return err->code;
+	fit_probes(plan);
 	code->hash = code_map_hash(code, fd, code_map_mapped_offset(code));
 	return 0;
 }

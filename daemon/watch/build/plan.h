@@ -32,8 +32,10 @@ struct probe_plan {
 	bool lines;  /* blocks get probes too */
 	char *build; /* equal for the files of one build and owner */
 	struct planned_file file;
-	struct planned_probes probes;	   /* by file offset, each once */
-	struct planned_probes entries;	   /* a copy of those that are not of blocks */
+	struct planned_probes probes;  /* by file offset, each once */
+	struct planned_probes entries; /* a copy of those that are not of blocks */
+	uint64_t slices;	       /* that take turns, if the entries are too many to have probes at once; else 1 */
+	bool lacks_blocks;	       /* they were asked for, but are too many */
 	struct introduction *introduction; /* until it is taken */
 };
 

@@ -42,6 +42,7 @@ static struct ledger_progress take_progress(struct watched_build *build, bool *h
 		build->proven_ns += sum.loaded_ns;
 	sum.loaded_ns = MAX(sum.loaded_ns, build->vouched.loaded_ns);
 	sum.starts += build->vouched.starts;
+	slices_note(build, &sum);
 	rounds_collect(build);
 	return sum;
 }

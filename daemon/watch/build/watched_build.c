@@ -94,6 +94,8 @@ static void count_watched(struct watched_file *file, int step)
 void build_add_file(struct watched_build *build, struct watched_file *file)
 {
 	file->build = build;
+	if (!build->files.count)
+		slices_resume(build, MAX(build->slices.watched_ns, file->plan.file.watched_ns));
 	vec_push(&build->files, file);
 	vec_push(&build->account->introductions, TAKE(file->plan.introduction));
 	build->ledger->latest_ns = MAX(build->ledger->latest_ns, file->plan.file.latest_ns);
@@ -130,6 +132,8 @@ void build_change_plan(struct watched_build *build, struct watched_file *file, s
 	build->budget = (struct budget){ build->budget.limits };
 	build->shares = (struct shares){ 0 };
 	file->plan.lines = plan->lines;
+	file->plan.slices = plan->slices;
+	file->plan.lacks_blocks = plan->lacks_blocks;
 	file->plan.probes = plan->probes;
 	file->plan.entries = plan->entries;
 	file->plan.file.unwatchable = plan->file.unwatchable;
@@ -152,6 +156,7 @@ void build_restart(struct watched_build *build)
 	}
 	build->rounds = (struct rounds){ 0 };
 	build->shares = (struct shares){ 0 };
+	slices_resume(build, 0);
 	ledger_restart(build->ledger, moment_now());
 	build->budget = (struct budget){ build->budget.limits };
 	build->state = WATCH_OFF;

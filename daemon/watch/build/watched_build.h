@@ -12,6 +12,12 @@ struct rounds {
 	struct budget budget;	  /* charged with the costs of all the build's probes */
 };
 
+struct slices {
+	int64_t watched_ns; /* of the build on this host, ever */
+	uint64_t turn;	    /* the number of slices before the one that is armed */
+	bool waits;	    /* a process that began with another slice may have run since time was last entered */
+};
+
 struct watched_build {
 	char *key;  /* as in a plan */
 	char *path; /* for the log */
@@ -21,6 +27,7 @@ struct watched_build {
 	struct budget budget;
 	struct rounds rounds;
 	struct shares shares;
+	struct slices slices;
 	enum watch_state state;		/* WATCH_ARMED, a state of back-off, or WATCH_OFF while no file can be armed */
 	struct error problem;		/* in the states of back-off */
 	int64_t paused_ns;		/* monotonic: since when a reader has had the probes lifted */
@@ -74,6 +81,17 @@ bool shares_has_server(const struct watched_build *build);
 int64_t shares_wait_ns(const struct watched_build *build);
 /* Arms another share, unless a process still needs this one. It lets go of `lock` as build_arm() does. */
 void shares_turn(struct watched_build *build, pthread_mutex_t *lock);
+
+/* Into how many slices its functions are divided; 1 if they are not, or are in shares. */
+uint64_t slices_count(const struct watched_build *build);
+struct share slices_choose(const struct watched_build *build, const struct probe_plan *plan);
+/* Goes on from that much watched time. */
+void slices_resume(struct watched_build *build, int64_t watched_ns);
+/* Takes the time out of `progress` while a process runs that began with another slice. */
+void slices_note(struct watched_build *build, struct ledger_progress *progress);
+bool slices_is_due(const struct watched_build *build);
+/* Disarms it, so that the next arming is of the next slice. */
+void slices_turn(struct watched_build *build);
 
 /* Notices processes, readers, crashes and rewritten files. True if its watches have something to follow up. */
 bool build_listen(struct watched_build *build);
