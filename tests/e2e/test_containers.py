@@ -2,6 +2,7 @@
 import json
 import os
 import shutil
+import signal
 
 import pytest
 
@@ -155,6 +156,23 @@ def test_a_start_that_was_never_heard_voids_the_time(prepare, blind_daemon):
     wait_until(lambda: len(daemon.json("watch")["watches"]) == 2, "the second build")
     shutil.rmtree(second.parents[2])
     wait_until(lambda: not dead_steps(daemon, "/app/server"), "the time to be void")
+
+
+def test_a_container_that_came_and_went_unseen_voids_the_time(prepare, blind_daemon):
+    first, daemon = prepare(1), blind_daemon()
+    daemon.run("watch", "--container", "web")
+    run([first], input="run 10 10 1\n")
+    assert dead_steps(daemon, "/app/server") == STEPS - {10}
+    daemon.process.send_signal(signal.SIGSTOP)
+    try:
+        os.waitid(os.P_PID, daemon.process.pid, os.WSTOPPED)
+        second = prepare(2, "-DVERSION=2")
+        run([second], input="run 20 20 1\n")
+        shutil.rmtree(second.parents[2])
+    finally:
+        daemon.process.send_signal(signal.SIGCONT)
+    wait_until(lambda: daemon.json("deadcode", "--binary", "/app/server")["binaries"][0]["observed"]["restart"],
+               "the time to be void")
 
 
 def test_launchers_and_links_out_of_the_root_get_no_probes(prepare, blind_daemon, build, cgroup):

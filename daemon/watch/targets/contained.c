@@ -272,6 +272,7 @@ void contained_follow(struct contained *contained)
 
 	CLEANUP(instances_clear)
 	struct instances instances = scout_look(contained->scout, contained->targets, &tickets, &started);
+	const bool has_missed = scout_take_missed(contained->scout);
 	pthread_mutex_lock(&monitor->lock);
 	vec_each(instance, &instances) {
 		struct taken_instance *taken = take_instance(contained, instance);
@@ -284,6 +285,11 @@ void contained_follow(struct contained *contained)
 		if (taken)
 			forget_instance(map_put(&now, instance_key(instance), taken));
 	}
+	/* It may have been one of ours, with a build that had no probes. */
+	vec_each(watch, contained->watches)
+		vec_each(file, &(*watch)->files)
+			if (has_missed && (*watch)->contained_in)
+				build_void((*file)->build, WATCH_UNSEEN_DEPLOY);
 	settle(contained, now);
 	contained->has_looked = true;
 	pthread_mutex_unlock(&monitor->lock);

@@ -35,6 +35,7 @@ struct scout {
 	struct gate_rules rules;
 	struct watch_targets targets;
 	struct map bundles; /* by their directories */
+	bool has_missed;    /* a container came and went before its bundle was read */
 	uint64_t instances_hash, targets_hash;
 	uint64_t generation; /* goes up when the containers must be looked into again */
 };
@@ -221,17 +222,56 @@ static struct instances find_instances(struct scout *scout)
 	return instances;
 }
 
+static bool is_missed(const struct scout *scout, const struct inotify_event *event)
+{
+	if (event->mask != (IN_CREATE | IN_ISDIR))
+		return event->mask & IN_Q_OVERFLOW;
+	for (const struct bundle_home *home = bundle_homes; home->path; home++) {
+		CLEANUP(freep) char *path = node_path("%s", home->path);
+		CLEANUP(freep) char *entry = xasprintf("%s/%s", path, event->name);
+		CLEANUP(freep) char *directory = xasprintf("%s%s", entry, home->within);
+
+		if (inotify_add_watch(scout->lookout.inotify_fd, path, CHANGES) == event->wd)
+			return *event->name != '.' && access(entry, F_OK) < 0 &&
+			       !map_get(&scout->bundles, hash_text(directory));
+	}
+	return false;
+}
+
+static void take_news(struct scout *scout)
+{
+	_Alignas(struct inotify_event) char news[4096];
+	const struct inotify_event *event;
+
+	for (ssize_t size; (size = read(scout->lookout.inotify_fd, news, sizeof(news))) > 0;) {
+		for (const char *at = news; at < news + size; at += sizeof(*event) + event->len) {
+			event = (const void *)at;
+			scout->has_missed |= is_missed(scout, event);
+		}
+	}
+}
+
+bool scout_take_missed(struct scout *scout)
+{
+	pthread_mutex_lock(&scout->lock);
+
+	const bool has_missed = scout->has_missed;
+	scout->has_missed = false;
+	pthread_mutex_unlock(&scout->lock);
+	return has_missed;
+}
+
 static void look_for_news(struct scout *scout)
 {
 	pthread_mutex_lock(&scout->lock);
-	lookout_take_news(&scout->lookout);
+	take_news(scout);
 
 	CLEANUP(instances_clear) struct instances instances = find_instances(scout);
 	uint64_t hash = 0;
 
 	vec_each(instance, &instances)
 		hash += hash_word(hash_text(instance->root) ^ instance->status.st_ino);
-	if (hash != scout->instances_hash)
+	if (hash != scout->instances_hash || scout->has_missed)
 		eventfd_write(scout->lookout.setup.arm_fd, 1);
 	scout->instances_hash = hash;
 	pthread_mutex_unlock(&scout->lock);

@@ -29,6 +29,8 @@ void instances_clear(struct instances *instances);
 /* It writes `setup->arm_fd` when the instances have changed. */
 int scout_new(const struct gate_setup *setup, struct scout **ret, struct error *err);
 void scout_free(struct scout *scout);
+/* Whether, since the last call, a container came and went so quickly that nothing is known of it. */
+bool scout_take_missed(struct scout *scout);
 
 /* Copies the targets, and returns their instances. The tickets stand for the starts that were held before the look. */
 struct instances scout_look(struct scout *scout, const struct watch_targets *targets, struct tickets *ret_tickets,
