@@ -158,11 +158,15 @@ def test_a_start_that_was_never_heard_voids_the_time(prepare, blind_daemon):
     wait_until(lambda: not dead_steps(daemon, "/app/server"), "the time to be void")
 
 
-def test_a_container_that_came_and_went_unseen_voids_the_time(prepare, blind_daemon):
+@pytest.mark.parametrize("directory_is_seen", [False, True])
+def test_a_container_that_came_and_went_unseen_voids_the_time(prepare, blind_daemon, directory_is_seen):
     first, daemon = prepare(1), blind_daemon()
     daemon.run("watch", "--container", "web")
     run([first], input="run 10 10 1\n")
     assert dead_steps(daemon, "/app/server") == STEPS - {10}
+    if directory_is_seen:
+        first.parents[2].with_name("2" + ID[1:]).mkdir()
+        daemon.run("watch", "--container", "web")
     daemon.process.send_signal(signal.SIGSTOP)
     try:
         os.waitid(os.P_PID, daemon.process.pid, os.WSTOPPED)

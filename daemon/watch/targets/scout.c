@@ -25,6 +25,12 @@ struct known_bundle {
 	bool is_lost; /* its root is not there */
 };
 
+/* A container whose directory was made while we looked, and whose bundle has not been read yet. */
+struct arrival {
+	char *directory;
+	uint64_t key; /* that its bundle will have */
+};
+
 struct scout {
 	pthread_t thread;
 	int stop_fd, mounts_fd;
@@ -35,7 +41,8 @@ struct scout {
 	struct gate_rules rules;
 	struct watch_targets targets;
 	struct map bundles; /* by their directories */
-	bool has_missed;    /* a container came and went before its bundle was read */
+	VEC(struct arrival) arrivals;
+	bool has_missed; /* a container came and went before its bundle was read */
 	uint64_t instances_hash, targets_hash;
 	uint64_t generation; /* goes up when the containers must be looked into again */
 };
@@ -195,6 +202,20 @@ static void list_instances(struct scout *scout, struct known_bundle *known, stru
 				      its->since_ns, its->is_entry, its->guarded });
 }
 
+static void settle_arrivals(struct scout *scout)
+{
+	for (size_t i = scout->arrivals.count; i--;) {
+		struct arrival *arrival = &scout->arrivals.items[i];
+		const bool is_known = map_get(&scout->bundles, arrival->key);
+
+		if (!is_known && access(arrival->directory, F_OK) == 0)
+			continue;
+		scout->has_missed |= !is_known;
+		free(arrival->directory);
+		*arrival = scout->arrivals.items[--scout->arrivals.count];
+	}
+}
+
 static struct instances find_instances(struct scout *scout)
 {
 	struct instances instances = { 0 };
@@ -219,23 +240,20 @@ static struct instances find_instances(struct scout *scout)
 	}
 	forget_bundles(&scout->bundles);
 	scout->bundles = found;
+	settle_arrivals(scout);
 	return instances;
 }
 
-static bool is_missed(const struct scout *scout, const struct inotify_event *event)
+static void note_arrival(struct scout *scout, const struct inotify_event *event)
 {
-	if (event->mask != (IN_CREATE | IN_ISDIR))
-		return event->mask & IN_Q_OVERFLOW;
-	for (const struct bundle_home *home = bundle_homes; home->path; home++) {
+	for (const struct bundle_home *home = bundle_homes; home->path && *event->name != '.'; home++) {
 		CLEANUP(freep) char *path = node_path("%s", home->path);
-		CLEANUP(freep) char *entry = xasprintf("%s/%s", path, event->name);
-		CLEANUP(freep) char *directory = xasprintf("%s%s", entry, home->within);
+		CLEANUP(freep) char *directory = xasprintf("%s/%s%s", path, event->name, home->within);
 
-		if (inotify_add_watch(scout->lookout.inotify_fd, path, CHANGES) == event->wd)
-			return *event->name != '.' && access(entry, F_OK) < 0 &&
-			       !map_get(&scout->bundles, hash_text(directory));
+		if (inotify_add_watch(scout->lookout.inotify_fd, path, CHANGES) == event->wd &&
+		    !map_get(&scout->bundles, hash_text(directory)))
+			vec_push(&scout->arrivals, { xasprintf("%s/%s", path, event->name), hash_text(directory) });
 	}
-	return false;
 }
 
 static void take_news(struct scout *scout)
@@ -246,7 +264,9 @@ static void take_news(struct scout *scout)
 	for (ssize_t size; (size = read(scout->lookout.inotify_fd, news, sizeof(news))) > 0;) {
 		for (const char *at = news; at < news + size; at += sizeof(*event) + event->len) {
 			event = (const void *)at;
-			scout->has_missed |= is_missed(scout, event);
+			scout->has_missed |= !!(event->mask & IN_Q_OVERFLOW);
+			if (event->mask == (IN_CREATE | IN_ISDIR))
+				note_arrival(scout, event);
 		}
 	}
 }
@@ -309,6 +329,9 @@ static void scout_destroy(struct scout *scout)
 	gate_rules_clear(&scout->rules);
 	clear_targets(&scout->targets);
 	forget_bundles(&scout->bundles);
+	vec_each(arrival, &scout->arrivals)
+		free(arrival->directory);
+	vec_clear(&scout->arrivals);
 	closep(&scout->lookout.inotify_fd);
 	closep(&scout->stop_fd);
 	closep(&scout->mounts_fd);
