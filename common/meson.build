@@ -38,6 +38,8 @@ common = declare_dependency(
     'model/window/offset_log.c',
     'model/window/process.c',
     'model/window/series.c',
+    'model/window/stack_tree.c',
     'model/window/window.c',
+    'model/window/window_stacks.c',
     include_directories: top,
     dependencies: common_deps))

@@ -15,7 +15,8 @@ struct stale_reports store_stale_reports(struct store *store, const char *method
 			 " count_sum(u.samples) || '/' || count(*) || '/' || count_sum(u.version) AS stamp"
 			 " FROM merge_unit u JOIN binary b ON b.id = u.binary_id WHERE u.day IN (?2, ?2 + 1) AND "
 			 "b.kind = 'file'"
-			 " AND b.code_hash IS NOT NULL GROUP BY b.id ORDER BY count_sum(u.samples) DESC LIMIT ?3) busy"
+			 " AND b.code_hash IS NOT NULL AND " SQL_HAS_COUNTS
+			 " GROUP BY b.id ORDER BY count_sum(u.samples) DESC LIMIT ?3) busy"
 			 " WHERE NOT EXISTS (SELECT 1 FROM report r WHERE binary_id = busy.id AND method = ?1"
 			 " AND computed_ns / 86400000000000 <= ?2 + 1 AND"
 			 " (r.stamp = busy.stamp OR NOT ?4 AND abs(samples - CAST(r.stamp AS INTEGER)) < samples / 5))",

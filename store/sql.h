@@ -20,6 +20,15 @@
 #define SQL_BRANCH "2"
 _Static_assert(COUNT_IP == 0 && COUNT_RANGE == 1 && COUNT_BRANCH == 2, "stored values");
 
+/* The kinds of chunk that hold no counts of addresses, and the pseudo-binary that has the stacks. */
+#define SQL_FRAMES "16"
+#define SQL_STACKS "17"
+#define SQL_IS_COUNTS(kind) kind " NOT IN (" SQL_FRAMES ", " SQL_STACKS ")"
+#define STACKS_IDENTITY "[stacks]"
+#define SQL_STACKS_BINARY "(SELECT id FROM binary WHERE identity = '" STACKS_IDENTITY "')"
+/* Whether the partition `u` is there for more than frames or stacks. */
+#define SQL_HAS_COUNTS "EXISTS (SELECT 1 FROM chunk WHERE unit_id = u.id AND " SQL_IS_COUNTS("kind") ")"
+
 /* The sum of one kind of count over the chunks `c`. */
 #define SQL_TOTAL(kind) "count_sum(iif(c.kind = " kind ", c.total, 0))"
 

@@ -5,7 +5,7 @@
 /* clang-format off */
 #define CHUNKS \
 	" FROM merge_unit u CROSS JOIN chunk c ON c.unit_id = u.id CROSS JOIN time_window w ON w.id = c.window_id" \
-	" WHERE u.event_id = ?1 AND (?3 IS NULL OR c.process_id IN " SQL_IDS("?3") ")" \
+	" WHERE " SQL_IS_COUNTS("c.kind") " AND u.event_id = ?1 AND (?3 IS NULL OR c.process_id IN " SQL_IDS("?3") ")" \
 	" AND (?4 IS NULL OR w.end_ns > ?4) AND (?5 IS NULL OR w.start_ns < ?5)" \
 	" AND (?6 IS NULL OR u.origin_id IN (SELECT id FROM origin WHERE ?6 IN (host_id, host_name)))"
 #define TOTALS SQL_TOTAL(SQL_IP) ", max(" SQL_TOTAL(SQL_RANGE) ", " SQL_TOTAL(SQL_BRANCH) ")"

@@ -9,6 +9,13 @@
 #include "common/base/cursor.h"
 #include "common/model/profile.h"
 
+/*
+ * Two further kinds are coded like IP samples, and queries of counts pass over them. One lists the offsets in a binary
+ * that were frames of a stack, as evidence that they ran. For the other see store/stacks/trie.h.
+ */
+#define CHUNK_FRAMES ((enum count_kind)16)
+#define CHUNK_STACKS ((enum count_kind)17)
+
 static inline uint64_t chunk_round_period(double weight)
 {
 	return weight + 0.5 < (double)COUNT_MAX ? (uint64_t)(weight + 0.5) : COUNT_MAX;

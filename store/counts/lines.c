@@ -8,6 +8,7 @@
 #define CLOCK_STEP_NS (10 * NS_PER_SECOND)
 /* The constant is for the row and its three index entries. */
 #define CHUNK_BYTES "count_sum(length(data) + 64)"
+#define OF_LINE " WHERE unit_id IN (SELECT id FROM merge_unit WHERE line = ?1)"
 
 /* Not SQLite's random(), whose state a copy of a running machine would share. */
 int64_t store_draw_number(struct store *store)
@@ -49,14 +50,14 @@ void store_limit_line(struct store *store, int64_t max_bytes)
 {
 	int64_t line = store->line.number;
 
-	if (line &&
-	    sql_run(store,
-		    "SELECT " CHUNK_BYTES " FROM merge_unit u CROSS JOIN chunk ON unit_id = u.id WHERE line = ?1",
-		    sql_int(line)) > max_bytes)
+	if (line && sql_run(store,
+			    "SELECT (SELECT " CHUNK_BYTES " FROM chunk" OF_LINE ") + (SELECT " CHUNK_BYTES
+			    " FROM stack_page" OF_LINE ")",
+			    sql_int(line)) > max_bytes)
 		store_close_line(store, line);
 }
 
 int64_t store_counts_bytes(struct store *store)
 {
-	return sql_run(store, "SELECT " CHUNK_BYTES " FROM chunk");
+	return sql_run(store, "SELECT (SELECT " CHUNK_BYTES " FROM chunk) + (SELECT " CHUNK_BYTES " FROM stack_page)");
 }

@@ -13,20 +13,20 @@
  * Opens "SELECT <columns> FROM <the chunks under the filter> <rest>". The chunk is c, its partition u and its window w.
  * The text varies with the filter so that SQLite can use an index.
  */
-static sqlite3_stmt *open_chunks(struct store *store, const struct store_filter *filter, const char *columns,
-				 const char *rest)
+static sqlite3_stmt *open_of_kinds(struct store *store, const struct store_filter *filter, const char *kinds,
+				   const char *columns, const char *rest)
 {
 	bool by_label = filter->unit || filter->cgroup || filter->comm || filter->executable;
 	CLEANUP(freep)
 	char *text = xasprintf(
 		"SELECT %s FROM %s CROSS JOIN time_window w ON w.id = c.window_id"
-		" WHERE (?1 IS NULL OR u.event_id = ?1) AND (?7 IS NULL OR (w.end_ns > ?7 AND u.day >= ?9))"
+		" WHERE %s AND (?1 IS NULL OR u.event_id = ?1) AND (?7 IS NULL OR (w.end_ns > ?7 AND u.day >= ?9))"
 		" AND (?8 IS NULL OR w.start_ns < ?8) %s %s %s %s %s %s",
 		columns,
 		filter_selects_processes(filter) && !filter->binary_id
 			? "chunk c CROSS JOIN merge_unit u ON u.id = c.unit_id"
 			: "merge_unit u CROSS JOIN chunk c ON u.id = c.unit_id",
-		filter->binary_id ? "AND u.binary_id = ?2" : "",
+		kinds, filter->binary_id ? "AND u.binary_id = ?2" : "",
 		filter->processes ? "AND c.process_id IN " SQL_IDS("?3") : "",
 		filter->processes_too ? "AND +c.process_id IN " SQL_IDS("?11") : "",
 		by_label ? "AND c.process_id IN (SELECT id FROM process WHERE (?6 IS NULL OR comm = ?6)"
@@ -45,6 +45,12 @@ static sqlite3_stmt *open_chunks(struct store *store, const struct store_filter 
 			sql_ids(filter->processes_too), sql_text(filter->executable));
 }
 
+static sqlite3_stmt *open_chunks(struct store *store, const struct store_filter *filter, const char *columns,
+				 const char *rest)
+{
+	return open_of_kinds(store, filter, SQL_IS_COUNTS("c.kind"), columns, rest);
+}
+
 /*
  * Whether a chunk's period is unknown. That is stored as 1, which is also a true period of events such as page faults.
  * It is not for a clock, for text whose traits lack the periods, or for BOLT's text, which has no traits and no times.
@@ -55,6 +61,16 @@ static sqlite3_stmt *open_chunks(struct store *store, const struct store_filter 
 	" ELSE (SELECT kind = 'import' AND iif(instr(uuid, '-'), trim(substr(uuid, 74, 8), '0') = '',"                 \
 	" w.end_ns = w.start_ns) FROM origin WHERE id = u.origin_id) END"
 _Static_assert(1 + TRAITS_PREFIX_LENGTH + TRAIT_PERIODS * TRAIT_DIGITS == 74, "where the periods are in a UUID");
+
+sqlite3_stmt *store_open_stack_chunks(struct store *store, const struct store_filter *filter)
+{
+	struct store_filter owned = *filter;
+
+	owned.binary_id = store_find_binary(store, STACKS_IDENTITY) ?: -1;
+	return open_of_kinds(store, &owned, "c.kind = " SQL_STACKS,
+			     "u.id, c.id, c.total, c.period, " PERIOD_IS_UNKNOWN ", c.data",
+			     "ORDER BY u.event_id, u.day, u.origin_id, u.line");
+}
 
 /* All that comes from branch records has one period, so that branches and ranges stay in step. */
 static double assumed_period(const struct assumed_periods *assumed, enum count_kind kind)
@@ -379,7 +395,7 @@ struct range_cover store_read_range_cover(struct store *store, const struct stor
 	return cover;
 }
 
-static void refuse_chunk(struct store *store, int64_t id)
+void store_refuse_queried_chunk(struct store *store, int64_t id)
 {
 	error_format(&store->failure, -EUCLEAN,
 		     "database %s: chunk %" PRId64 " is damaged; --since and --until can leave its time out",
@@ -399,7 +415,7 @@ void store_read_profile(struct store *store, const struct store_filter *filter, 
 		sums[kind] = (struct chunk_sum){ .kind = kind };
 	for (int64_t id; sql_read(store, row, kind, total, period, data, id, is_unknown);) {
 		if (kind >= COUNT_KINDS || !total)
-			refuse_chunk(store, id);
+			store_refuse_queried_chunk(store, id);
 		else if (!filter->unwanted[kind])
 			chunk_sum_add(&sums[kind], data,
 				      is_unknown ? assumed_period(&filter->assumed, kind) : period / (double)total, id);
@@ -407,7 +423,7 @@ void store_read_profile(struct store *store, const struct store_filter *filter, 
 	for (kind = 0; kind < COUNT_KINDS; kind++) {
 		ret->kinds[kind] = chunk_sum_finish(&sums[kind]);
 		if (sums[kind].damaged_id)
-			refuse_chunk(store, sums[kind].damaged_id);
+			store_refuse_queried_chunk(store, sums[kind].damaged_id);
 	}
 }
 
@@ -437,7 +453,7 @@ struct store_totals store_read_totals(struct store *store)
 	SQL_ROWS *database = sql_open(
 		store, "SELECT (SELECT page_count * page_size FROM pragma_page_count, pragma_page_size),"
 		       " (SELECT count(*) FROM binary b WHERE EXISTS (SELECT 1 FROM merge_unit u"
-		       " JOIN chunk ON unit_id = u.id WHERE binary_id = b.id)),"
+		       " WHERE binary_id = b.id AND " SQL_HAS_COUNTS ")),"
 		       " (SELECT count(*) FROM (SELECT DISTINCT pid, start_ticks, boot_id, origin_id FROM process)),"
 		       " min(start_ns), max(end_ns) FROM time_window WHERE end_ns > 0");
 
@@ -452,9 +468,10 @@ struct stored_events store_list_events(struct store *store)
 {
 	sqlite3_stmt *row = sql_open(store, "SELECT e.name, count_sum(samples),"
 					    " max(EXISTS (SELECT 1 FROM chunk WHERE id = (SELECT max(id) FROM chunk"
-					    " WHERE unit_id = u.id) AND kind != " SQL_IP "))"
-					    " FROM merge_unit u JOIN event e ON e.id = u.event_id"
-					    " GROUP BY 1 ORDER BY 2 DESC, 1");
+					    " WHERE unit_id = u.id AND " SQL_IS_COUNTS(
+						    "kind") ") AND kind != " SQL_IP "))"
+							    " FROM merge_unit u JOIN event e ON e.id = u.event_id"
+							    " GROUP BY 1 ORDER BY 2 DESC, 1");
 
 	return sql_collect(store, row, stored_events, name, samples, has_branches);
 }
@@ -464,7 +481,7 @@ struct stored_hosts store_read_hosts(struct store *store)
 	sqlite3_stmt *row = sql_open(
 		store,
 		"WITH fact (origin_id, binary_id, samples, watched, start_ns, end_ns) AS ("
-		"SELECT origin_id, binary_id, samples, NULL, NULL, NULL FROM merge_unit"
+		"SELECT origin_id, nullif(binary_id, " SQL_STACKS_BINARY "), samples, NULL, NULL, NULL FROM merge_unit"
 		" UNION ALL SELECT origin_id, NULL, 0, NULL, min(start_ns), max(end_ns) FROM time_window"
 		" WHERE end_ns > 0 GROUP BY 1"
 		" UNION ALL SELECT origin_id, binary_id, 0, iif(source != " SQL_SAMPLES

@@ -122,6 +122,13 @@ struct range_cover {
 struct range_cover store_read_range_cover(struct store *store, const struct store_filter *filter);
 /* Counts by file offset. */
 void store_read_profile(struct store *store, const struct store_filter *filter, struct profile *ret);
+/*
+ * For store/stacks/: the chunks of stacks under a filter, whatever its binary, by partition. The columns are the
+ * partition, the chunk's id, total and period, whether that period is unknown, and the data.
+ */
+struct sqlite3_stmt *store_open_stack_chunks(struct store *store, const struct store_filter *filter);
+/* Makes a damaged chunk the sticky error. */
+void store_refuse_queried_chunk(struct store *store, int64_t id);
 /* The paths at which a binary was seen. */
 struct strings store_read_paths(struct store *store, int64_t binary_id);
 /* Leaves `out` empty if the binary's file was never seen. */

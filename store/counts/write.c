@@ -8,6 +8,7 @@
 #include "store/counts/lines.h"
 #include "store/counts/timeline.h"
 #include "store/sql.h"
+#include "store/stacks/bind.h"
 
 struct bound_series {
 	struct series *series;
@@ -98,6 +99,19 @@ static void take_counts(const struct bound_series *bound, enum count_kind kind, 
 	}
 }
 
+static void write_chunk(struct writing *writing, int64_t partition_id, int64_t process_id, enum count_kind kind,
+			const struct counts *counts, uint64_t period)
+{
+	writing->encoded.count = 0;
+	chunk_encode(kind, counts, &writing->encoded);
+	sql_run(writing->store,
+		"INSERT INTO chunk (unit_id, window_id, process_id, kind, total, period, data)"
+		" VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)",
+		sql_int(partition_id), sql_int(writing->window_id), sql_int(process_id), sql_int(kind),
+		sql_uint(counts_total(counts)), sql_uint(period),
+		sql_blob(writing->encoded.items, writing->encoded.count));
+}
+
 /* [first, end) share a process, a binary and an event: a file mapped in several parts gives one chunk. */
 static void write_chunks(struct writing *writing, const struct bound_series *first, const struct bound_series *end)
 {
@@ -114,19 +128,42 @@ static void write_chunks(struct writing *writing, const struct bound_series *fir
 		counts_normalize(&counts);
 		if (!counts.count)
 			continue;
-
-		uint64_t total = counts_total(&counts);
 		if (!partition_id)
 			partition_id = write_partition(writing, first->binding.binary_id, first->series->event,
-						       kind == COUNT_IP ? total : 0);
-		writing->encoded.count = 0;
-		chunk_encode(kind, &counts, &writing->encoded);
-		sql_run(writing->store,
-			"INSERT INTO chunk (unit_id, window_id, process_id, kind, total, period, data)"
-			" VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)",
-			sql_int(partition_id), sql_int(writing->window_id), sql_int(first->process_id), sql_int(kind),
-			sql_uint(total), sql_uint(period), sql_blob(writing->encoded.items, writing->encoded.count));
+						       kind == COUNT_IP ? counts_total(&counts) : 0);
+		write_chunk(writing, partition_id, first->process_id, kind, &counts, period);
 	}
+}
+
+/* Clears the part. */
+static void write_stack_part(struct writing *writing, int64_t partition_id, enum count_kind kind,
+			     struct stack_part *part)
+{
+	struct counts *counts = &part->counts.entries;
+
+	counts_normalize(counts);
+	write_chunk(writing, partition_id, part->process_id, kind, counts, chunk_round_period(counts_weight(counts)));
+	count_table_clear(&part->counts);
+}
+
+static void write_stacks(struct writing *writing, const struct window_stacks *stacks, unsigned event,
+			 const struct frame_binding *bindings)
+{
+	static const struct binary_record owner = { BINARY_UNMAPPED, STACKS_IDENTITY, "", NULL, STACKS_IDENTITY };
+	CLEANUP(stack_parts_clear) struct stack_parts by_process = { 0 }, by_binary = { 0 };
+	bool has_stacks = false;
+
+	vec_each(count, &stacks->counts.entries)
+		has_stacks |= window_stack_is_of(stacks, count, event);
+	if (!has_stacks)
+		return;
+
+	const int64_t partition_id = write_partition(writing, store_add_binary(writing->store, &owner), event, 0);
+	store_bind_stacks(writing->store, partition_id, stacks, event, bindings, &by_process, &by_binary);
+	vec_each(part, &by_process)
+		write_stack_part(writing, partition_id, CHUNK_STACKS, part);
+	vec_each(part, &by_binary)
+		write_stack_part(writing, write_partition(writing, part->binary_id, event, 0), CHUNK_FRAMES, part);
 }
 
 static void write_tallies(const struct writing *writing, const struct window *window, unsigned event)
@@ -211,5 +248,14 @@ void store_write_window(struct store *store, const struct window_source *source,
 			end++;
 		write_chunks(&writing, all + first, all + end);
 	}
+
+	CLEANUP(freep) struct frame_binding *framed = xcalloc(window->stacks.series.count, sizeof(*framed));
+	for (const struct bound_series *bound = all; bound < all + count; bound++)
+		if (bound->series->stack_slot)
+			framed[bound->series->stack_slot - 1] =
+				(struct frame_binding){ bound->binding.addressless ? 0 : bound->binding.binary_id,
+							bound->binding.shift, bound->process_id };
+	for (unsigned event = 0; event < window->events.count; event++)
+		write_stacks(&writing, &window->stacks, event, framed);
 	bytes_clear(&writing.encoded);
 }

@@ -1,5 +1,6 @@
 #include "store/evidence/sightings.h"
 
+#include "store/counts/chunk.h"
 #include "store/counts/lines.h"
 #include "store/evidence/sql.h"
 
@@ -37,7 +38,7 @@ void store_walk_sightings(struct store *store, const struct evidence_key *run,
 	struct sighting sighting;
 
 	for (int64_t id; sql_read(store, row, sighting.start_ns, sighting.end_ns, sighting.kind, sighting.chunk, id);)
-		if (sighting.kind >= COUNT_KINDS || !visit(context, &sighting))
+		if ((sighting.kind >= COUNT_KINDS && sighting.kind != CHUNK_FRAMES) || !visit(context, &sighting))
 			sql_refuse_chunk(store, id);
 }
 

@@ -15,7 +15,7 @@
 /* A chunk, and the window in which its addresses were seen. */
 struct sighting {
 	int64_t start_ns, end_ns;
-	enum count_kind kind;
+	enum count_kind kind; /* or CHUNK_FRAMES */
 	struct cursor chunk;
 };
 

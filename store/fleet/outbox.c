@@ -42,12 +42,14 @@ static const char *const listings[FLEET_PUSHED_TABLES] = {
 	[FLEET_COUNTS] =
 		"SELECT u.id, " OUTBOX_LINE ", day || ' ' || identity || ' ' || e.name, version, min(day, 65535)"
 		" FROM merge_unit u JOIN origin o ON o.id = origin_id JOIN binary b ON b.id = binary_id"
-		" JOIN event e ON e.id = event_id WHERE binary_id = ?1 AND day >= ?3 AND " ON_HOST,
+		" JOIN event e ON e.id = event_id WHERE binary_id = ?1 AND day >= ?3 AND " ON_HOST
+		" AND (" SQL_HAS_COUNTS " OR EXISTS (SELECT 1 FROM tally WHERE unit_id = u.id))",
 };
 
 int64_t store_next_binary(struct store *store, int64_t after_id)
 {
-	return sql_run(store, "SELECT min(id) FROM binary WHERE id > ?1", sql_int(after_id));
+	return sql_run(store, "SELECT min(id) FROM binary WHERE id > ?1 AND id IS NOT " SQL_STACKS_BINARY,
+		       sql_int(after_id));
 }
 
 static void list_table(struct store *store, const struct store_filter *filter, enum fleet_table_id table,

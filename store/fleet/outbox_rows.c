@@ -123,7 +123,8 @@ static void fill_partition(struct store *store, int64_t id, struct fleet_partiti
 		sql_open(store,
 			 "SELECT kind, frequency_hz, ifnull(comm, ''), ifnull(unit, ''), ifnull(cgroup, ''), c.id"
 			 " FROM chunk c JOIN time_window w ON w.id = window_id"
-			 " LEFT JOIN process p ON p.id = process_id WHERE unit_id = ?1 ORDER BY 1, 2, 3, 4, 5, 6",
+			 " LEFT JOIN process p ON p.id = process_id WHERE unit_id = ?1 AND " SQL_IS_COUNTS(
+				 "kind") " ORDER BY 1, 2, 3, 4, 5, 6",
 			 sql_int(id));
 	CLEANUP(chunks_clear)
 	struct chunks chunks = sql_collect(store, listing, chunks, kind, frequency_hz, comm, unit, cgroup, id);
@@ -141,15 +142,16 @@ static void fill_partition(struct store *store, int64_t id, struct fleet_partiti
 		     store,
 		     "SELECT min(start_ns) AS first_ns, max(end_ns) AS last_ns, max(round(total(ms)), 0) AS sampled_ms"
 		     " FROM (SELECT start_ns, end_ns, ifnull(spans_ms(spans), (end_ns - start_ns - gap_ns) / 1e6) AS ms"
-		     " FROM chunk JOIN time_window w ON w.id = window_id WHERE unit_id = ?1 GROUP BY window_id)",
+		     " FROM chunk JOIN time_window w ON w.id = window_id WHERE unit_id = ?1 AND " SQL_IS_COUNTS(
+			     "kind") " GROUP BY window_id)",
 		     sql_int(id)));
 	fill(store, &row->base,
 	     sql_open(store,
 		      "SELECT name AS tally_name, count_sum(count) AS tally_count"
 		      " FROM tally CROSS JOIN merge_unit u ON u.id = unit_id"
 		      " WHERE (event_id, line) = (SELECT event_id, line FROM merge_unit WHERE id = ?1)"
-		      " AND window_id IN (SELECT window_id FROM chunk WHERE unit_id = ?1"
-		      " UNION SELECT window_id FROM tally WHERE unit_id = ?1) GROUP BY 1",
+		      " AND window_id IN (SELECT window_id FROM chunk WHERE unit_id = ?1 AND " SQL_IS_COUNTS(
+			      "kind") " UNION SELECT window_id FROM tally WHERE unit_id = ?1) GROUP BY 1",
 		      sql_int(id)));
 }
 

@@ -1,5 +1,6 @@
 #include "store/merge/copier.h"
 
+#include "common/base/map_number.h"
 #include "store/evidence/losses.h"
 #include "store/evidence/records.h"
 #include "store/evidence/rosters.h"
@@ -108,7 +109,7 @@ void copier_copy_rows(struct copier *copier, sqlite3_stmt *select, const char *t
 static int64_t remember(struct map *ids, int64_t their_id, int64_t id)
 {
 	if (id)
-		map_put(ids, (uint64_t)their_id, (void *)(intptr_t)id); /* NOLINT(performance-no-int-to-ptr) */
+		map_put_number(ids, (uint64_t)their_id, (uint64_t)id);
 	return id;
 }
 
@@ -145,6 +146,15 @@ static void copy_counts(struct copier *copier, int64_t their_partition, int64_t 
 			 " VALUES (:ours, :window_id, :process_id, :kind, :total, :period, :data, :spans)");
 	copier_copy_rows(copier, sql_prepare(copier->from, "SELECT ?2 AS ours, * FROM tally WHERE unit_id = ?1", ids),
 			 "INSERT INTO tally VALUES (:ours, :window_id, :name, :count)");
+	copier_copy_rows(copier,
+			 sql_prepare(copier->from, "SELECT ?2 AS ours, * FROM stack_page WHERE unit_id = ?1", ids),
+			 "INSERT INTO stack_page VALUES (:ours, :number, :data)");
+	copier_copy_rows(copier,
+			 sql_prepare(copier->from, "SELECT ?2 AS ours, * FROM stack_binary WHERE unit_id = ?1", ids),
+			 "INSERT INTO stack_binary VALUES (:ours, :slot, :binary_id)");
+	copier_copy_rows(copier,
+			 sql_prepare(copier->from, "SELECT ?2 AS ours, * FROM stack_thread WHERE unit_id = ?1", ids),
+			 "INSERT INTO stack_thread VALUES (:ours, :slot, :name)");
 }
 
 /* An import has one window. Its end may be just the time of the file, so two copies of an import can differ in it. */

@@ -37,7 +37,8 @@ void store_cancel_import(struct store *staging)
 void store_drop_branch_counts(struct store *staging, int64_t origin_id)
 {
 	sql_run(staging,
-		"DELETE FROM chunk WHERE kind != ?2 AND unit_id IN (SELECT id FROM merge_unit WHERE origin_id = ?1)",
+		"DELETE FROM chunk WHERE kind != ?2 AND " SQL_IS_COUNTS(
+			"kind") " AND unit_id IN (SELECT id FROM merge_unit WHERE origin_id = ?1)",
 		sql_int(origin_id), sql_int(COUNT_IP));
 	for (enum tally tally = TALLY_EMPTY_BRANCHES; tally < TALLIES; tally++)
 		sql_run(staging,
@@ -116,6 +117,7 @@ void store_move_binary(struct store *store, int64_t from_id, int64_t to_id)
 		" WHERE unit_id IN (SELECT id FROM merge_unit WHERE binary_id = ?1)",
 		"DELETE FROM merge_unit WHERE binary_id = ?1",
 		"UPDATE process SET executable_id = ?2 WHERE executable_id = ?1",
+		"UPDATE stack_binary SET binary_id = ?2 WHERE binary_id = ?1",
 		"INSERT OR IGNORE INTO binary_path SELECT ?2, path FROM binary_path WHERE binary_id = ?1",
 		"UPDATE OR IGNORE survey SET binary_id = ?2 WHERE binary_id = ?1",
 		"DELETE FROM binary WHERE id = ?1",
@@ -197,6 +199,10 @@ uint64_t store_rebind_imports(struct store *store, struct store *staging)
 		sql_run_with(store, "UPDATE merge_unit SET binary_id = ?3 WHERE origin_id = ?1 AND binary_id = ?2",
 			     values);
 		sql_run_with(store, "UPDATE process SET executable_id = ?3 WHERE origin_id = ?1 AND executable_id = ?2",
+			     values);
+		sql_run_with(store,
+			     "UPDATE stack_binary SET binary_id = ?3 WHERE binary_id = ?2"
+			     " AND unit_id IN (SELECT id FROM merge_unit WHERE origin_id = ?1)",
 			     values);
 		rebound++;
 	}

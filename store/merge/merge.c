@@ -91,7 +91,8 @@ static void choose_binaries(struct merge *merge, const struct row_ids *binaries,
 	/* clang-format off */
 	SQL_ROWS *row = open_chosen(merge,
 		"SELECT binary_id, max(active) FROM (SELECT binary_id, " CHOSEN_PARTITION " AS active FROM merge_unit"
-		" WHERE " CHOSEN_HOST_ID " UNION ALL SELECT binary_id, NOT " SQL_STANDS
+		" WHERE " CHOSEN_HOST_ID " UNION ALL SELECT s.binary_id, " CHOSEN_PARTITION " FROM stack_binary s"
+		" JOIN merge_unit u ON u.id = unit_id WHERE " CHOSEN_HOST_ID " UNION ALL SELECT binary_id, NOT " SQL_STANDS
 		" OR (" IN_DAYS("time_ns", "time_ns") " AND (?2 IS NULL OR source != " SQL_SAMPLES "))"
 		" OR EXISTS (SELECT 1 FROM watch_period WHERE evidence_id = e.id AND " IN_DAYS("start_ns", "end_ns") ")"
 		" FROM evidence e WHERE " CHOSEN_HOST_ID ") GROUP BY 1");
@@ -228,9 +229,11 @@ void store_merge_all(struct store *store, struct store *from, struct absorbed *s
 
 struct store_contents store_count_contents(struct store *store)
 {
-	return (struct store_contents){ .hosts = sql_run(store, "SELECT count(*) FROM " HOSTS),
-					.binaries = sql_run(store, "SELECT count(*) FROM binary"),
-					.samples = sql_run(store, "SELECT count_sum(samples) FROM merge_unit") };
+	return (struct store_contents){
+		.hosts = sql_run(store, "SELECT count(*) FROM " HOSTS),
+		.binaries = sql_run(store, "SELECT count(*) FROM binary WHERE id IS NOT " SQL_STACKS_BINARY),
+		.samples = sql_run(store, "SELECT count_sum(samples) FROM merge_unit")
+	};
 }
 
 struct strings store_warn_of_shared_ids(struct store *store)

@@ -58,10 +58,15 @@ static bool fits(struct store *store, const char *identity, int64_t binary_id)
 static void drop_double(struct store *store, const struct double_part *pair)
 {
 	static const char *const steps[] = {
+		/* Frames in JIT code stay in [anon]. */
+		("UPDATE stack_binary SET binary_id = ?4 WHERE binary_id = ?3"
+		 " AND (SELECT kind FROM binary WHERE id = ?3) != 'anonymous' AND unit_id IN (SELECT id FROM merge_unit"
+		 " WHERE (origin_id, event_id) = (SELECT origin_id, event_id FROM merge_unit WHERE id = ?1))"),
 		"DELETE FROM merge_unit WHERE id = ?1",
 		"UPDATE process SET executable_id = ?4 WHERE origin_id = ?2 AND executable_id = ?3",
 		("DELETE FROM binary WHERE id = ?3 AND code_hash IS NULL AND build_id = ''"
-		 " AND NOT EXISTS (SELECT 1 FROM merge_unit WHERE binary_id = ?3)"),
+		 " AND NOT EXISTS (SELECT 1 FROM merge_unit WHERE binary_id = ?3)"
+		 " AND NOT EXISTS (SELECT 1 FROM stack_binary WHERE binary_id = ?3)"),
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(steps); i++)

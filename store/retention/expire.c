@@ -120,7 +120,9 @@ int64_t store_drop_orphans(struct store *store, int64_t kept_since_ns)
 	return store_drop_unused_rosters(store);
 }
 
-#define HAS_COUNTS "EXISTS (SELECT 1 FROM merge_unit WHERE binary_id = binary.id)"
+#define HAS_COUNTS                                                                                                     \
+	"(EXISTS (SELECT 1 FROM merge_unit WHERE binary_id = binary.id)"                                               \
+	" OR EXISTS (SELECT 1 FROM stack_binary WHERE binary_id = binary.id))"
 
 void store_note_unused_binaries(struct store *store, int64_t now_ns)
 {

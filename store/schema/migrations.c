@@ -53,6 +53,19 @@ static const struct migration_step format_2[] = {
 	{ "ALTER TABLE report ADD COLUMN age_from_ns INTEGER" },
 	{ "UPDATE binary SET unused_ns = NULL" },
 
+	/* The trie of a partition of stacks, and the names that it and its chunks use; see store/stacks/trie.h. */
+	{ "CREATE TABLE stack_page (unit_id INTEGER NOT NULL REFERENCES merge_unit ON DELETE CASCADE,"
+	  " number INTEGER NOT NULL, data BLOB NOT NULL, UNIQUE (unit_id, number)) STRICT" },
+	{ "CREATE TABLE stack_binary (unit_id INTEGER NOT NULL REFERENCES merge_unit ON DELETE CASCADE,"
+	  " slot INTEGER NOT NULL, binary_id INTEGER NOT NULL REFERENCES binary, PRIMARY KEY (unit_id, slot))"
+	  " STRICT, WITHOUT ROWID; CREATE INDEX stack_binary_by_binary ON stack_binary (binary_id, unit_id)" },
+	{ "CREATE TABLE stack_thread (unit_id INTEGER NOT NULL REFERENCES merge_unit ON DELETE CASCADE,"
+	  " slot INTEGER NOT NULL, name TEXT NOT NULL, PRIMARY KEY (unit_id, slot), UNIQUE (unit_id, name))"
+	  " STRICT, WITHOUT ROWID" },
+	{ "DROP VIEW IF EXISTS binaries; CREATE VIEW binaries AS SELECT b.id AS binary_id, b.path, b.build_id,"
+	  " b.identity, b.kind, (SELECT CAST(total(samples) AS INTEGER) FROM merge_unit WHERE binary_id = b.id)"
+	  " AS samples FROM binary b WHERE identity != '[stacks]'" },
+
 	{ .run = migration_convert_evidence },
 	{ 0 },
 };

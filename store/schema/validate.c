@@ -4,6 +4,7 @@
 #include "store/catalog.h"
 #include "store/counts/chunk.h"
 #include "store/evidence/sql.h"
+#include "store/stacks/read.h"
 
 #define MAX_TEXT_BYTES (64 * KIB)
 #define UNREADABLE "SQLite cannot read all of it"
@@ -25,6 +26,10 @@ static const struct {
 	  " OR samples != (SELECT count_sum(total) FROM chunk WHERE unit_id = u.id AND kind = " SQL_IP ")" },
 	{ "counts have no window or process", "SELECT 1 FROM chunk WHERE window_id NOT IN (SELECT id FROM time_window)"
 					      " OR process_id NOT IN (SELECT id FROM process)" },
+	{ "call stacks are among the counts of a binary",
+	  "SELECT 1 FROM chunk JOIN merge_unit u ON u.id = unit_id"
+	  " WHERE (kind = " SQL_STACKS ") != (binary_id IS " SQL_STACKS_BINARY ")"
+	  " UNION ALL SELECT 1 FROM binary WHERE id = " SQL_STACKS_BINARY " AND kind != 'unmapped'" },
 	{ "a count of losses is impossible",
 	  "SELECT 1 FROM tally WHERE count < 0 OR window_id NOT IN (SELECT id FROM time_window)" },
 	{ "evidence is of no known source", "SELECT 1 FROM evidence WHERE source > " SQL_INSTRUMENTATION
@@ -79,9 +84,10 @@ static bool chunks_add_up(struct store *foreign)
 	struct cursor chunk;
 
 	for (int64_t kind, stored, period; sql_read(foreign, row, kind, stored, period, chunk);) {
+		const bool is_known = (uint64_t)kind < COUNT_KINDS || kind == CHUNK_FRAMES || kind == CHUNK_STACKS;
 		uint64_t total = 0;
 
-		for (struct count entry = { 0 }; (uint64_t)kind < COUNT_KINDS && chunk_next(kind, &chunk, &entry);)
+		for (struct count entry = { 0 }; is_known && chunk_next(kind, &chunk, &entry);)
 			total = count_add(total, entry.count);
 		if (chunk.bad || !total || total != (uint64_t)stored || period < 0)
 			return false;
@@ -145,6 +151,8 @@ static const char *find_fault(struct store *foreign, struct store *model, blob_c
 		return "a name holds raw control characters, or is over 64 KiB long";
 	if (!chunks_add_up(foreign))
 		return "some counts do not add up to their total";
+	if (!store_stacks_are_sound(foreign))
+		return "some call stacks cannot be read";
 	if (!names_decode(foreign, check, context))
 		return "a function table cannot be read";
 	if (!marks_are_sound(foreign) || !rosters_are_sound(foreign))

@@ -82,10 +82,10 @@ static bool take_sighting(void *context, const struct sighting *sighting)
 {
 	struct gathering *gathering = context;
 	struct cursor chunk = sighting->chunk;
-	bool ip = sighting->kind == COUNT_IP;
+	const bool ip = sighting->kind == COUNT_IP, sampled = ip || sighting->kind == CHUNK_FRAMES;
 
 	for (struct count entry = { 0 }; chunk_next(sighting->kind, &chunk, &entry);) {
-		struct mark mark = { 0, ip ? MARK_SAMPLE : MARK_BRANCH, sighting->start_ns, sighting->end_ns,
+		struct mark mark = { 0, sampled ? MARK_SAMPLE : MARK_BRANCH, sighting->start_ns, sighting->end_ns,
 				     ip ? entry.count : 0 };
 		const uint64_t from = layout_address_of(gathering->layout, entry.from);
 

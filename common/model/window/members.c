@@ -63,6 +63,21 @@ static void add_count(const struct split *split, const struct member *member, en
 	series_add_totals(series, kind, count.count, (uint64_t)MIN(count.weight, (double)COUNT_MAX));
 }
 
+static void move_frames(const struct split *split)
+{
+	struct window_stacks *stacks = &split->window->stacks;
+
+	vec_each(node, &stacks->tree.nodes) {
+		const struct member *member =
+			node->binary + 1 == split->archive->stack_slot ? member_at(split->members, node->offset) : NULL;
+
+		if (!member)
+			continue;
+		node->binary = window_stacks_slot(stacks, part_for(split, member));
+		node->offset -= member->start;
+	}
+}
+
 void window_split_members(struct window *window, struct series *archive, const struct members *members)
 {
 	CLEANUP(freep) struct series **parts = xcalloc(members->count, sizeof(struct series *));
@@ -73,6 +88,8 @@ void window_split_members(struct window *window, struct series *archive, const s
 		all.kinds[kind] = series_counts(archive, kind);
 		archive->totals[kind] = archive->periods[kind] = 0;
 	}
+	if (archive->stack_slot)
+		move_frames(&split);
 	series_clear_counts(archive);
 	jit_samples_clear(&archive->jit);
 	for (enum count_kind kind = 0; kind < COUNT_KINDS; kind++) {

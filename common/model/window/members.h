@@ -20,7 +20,7 @@ struct members {
 void members_clear(struct members *members);
 
 /*
- * Moves the counts that lie in members to new series at the end of the closed window, as offsets in the member. Their
- * images have the path ARCHIVE!/MEMBER, and the member's position in `member`.
+ * Moves the counts and frames that lie in members to new series at the end of the closed window, as offsets in the
+ * member. Their images have the path ARCHIVE!/MEMBER, and the member's position in `member`.
  */
 void window_split_members(struct window *window, struct series *archive, const struct members *members);

@@ -22,6 +22,7 @@ struct series {
 	struct process *process; /* references, both */
 	struct image *image;
 	unsigned event;
+	uint32_t stack_slot; /* 1 + its position among the series that have frames, or 0 */
 	struct place place;
 
 	/* The process as it was when the window closed. */

@@ -20,6 +20,7 @@ void window_free(struct window *window)
 		free(event->name);
 	vec_clear(&window->series);
 	vec_clear(&window->events);
+	window_stacks_clear(&window->stacks);
 	map_clear(&window->index);
 	free(window);
 }
@@ -104,6 +105,40 @@ bool window_add(struct window *window, struct series *series, enum count_kind ki
 	return true;
 }
 
+bool window_add_stack(struct window *window, struct process *process, unsigned event, const char *thread,
+		      const struct stack_frame *frames, size_t depth, enum stack_end end, uint64_t period)
+{
+	struct window_stacks *stacks = &window->stacks;
+	const size_t before = window_stacks_bytes(stacks);
+	struct series *series = NULL;
+	uint32_t node = STACK_ROOT;
+
+	if (is_full(window))
+		return false;
+	if (depth > MAX_STACK_DEPTH)
+		end = STACK_TOO_DEEP;
+	for (size_t i = MIN(depth, MAX_STACK_DEPTH); i--;) {
+		struct image *image = frames[i].image;
+
+		if (!series || series->image != image)
+			series = window_find_series(window, process, image, event)
+					 ?: window_add_series(window, process, image, event);
+		if (!series)
+			break;
+		node = stack_tree_add(&stacks->tree, (struct stack_node){ node, window_stacks_slot(stacks, series),
+									  frames[i].offset });
+	}
+	if (series)
+		count_table_add(&stacks->counts, &(struct count){ node,
+								  stack_thread_position(&stacks->threads,
+											&stacks->thread_index, thread) *
+										  STACK_ENDS +
+									  end,
+								  1, .weight = (double)MAX(period, 1) });
+	window->bytes += window_stacks_bytes(stacks) - before;
+	return series;
+}
+
 void window_reserve_hops(struct window *window, struct series *series, size_t count)
 {
 	struct hop_table *hops = &series->hops;
@@ -142,6 +177,8 @@ uint64_t window_filter(struct window *window, bool (*keeps)(const void *context,
 		uint64_t samples = (*series)->totals[COUNT_IP];
 		window_tally(window, (*series)->event, TALLY_FILTERED, samples);
 		filtered = count_add(filtered, samples);
+		if ((*series)->stack_slot)
+			window->stacks.series.items[(*series)->stack_slot - 1] = NULL;
 		series_free(*series);
 	}
 	window->series.count = kept;

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "common/model/tally.h"
-#include "common/model/window/series.h"
+#include "common/model/window/window_stacks.h"
 
 struct window_event {
 	char *name;
@@ -18,6 +18,7 @@ struct window {
 	uint64_t frequency_hz;	  /* 0 if unknown */
 	VEC(struct window_event) events;
 	VEC(struct series *) series;
+	struct window_stacks stacks;
 	size_t bytes, max_bytes; /* an estimate of its memory; beyond the limit, new addresses are dropped */
 	struct map index;
 };
@@ -66,6 +67,13 @@ static inline bool window_count(struct window *window, struct series *series, en
 	series_add_totals(series, kind, 1, period);
 	return true;
 }
+
+/*
+ * Counts one stack, whose frames are given innermost first; there is at least one. A series that an image lacks is
+ * added, but has no place, so add those of files first. False if the window is full. O(depth) on average.
+ */
+bool window_add_stack(struct window *window, struct process *process, unsigned event, const char *thread,
+		      const struct stack_frame *frames, size_t depth, enum stack_end end, uint64_t period);
 
 /* Makes room for so many new hops, unless the window is full. */
 void window_reserve_hops(struct window *window, struct series *series, size_t count);
