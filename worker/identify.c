@@ -1,9 +1,11 @@
 /*
  * The daemon's own request for the identity and layout of a file. The request brings two descriptors: the file, and
- * one for the encoded layout. For a member of an archive, a third is room for its copy.
+ * one for the encoded layout. For a member of an archive, a third is room for its copy. Its request for an unwind table
+ * is alike.
  */
 #include "analysis/binary/elf/elf_file.h"
 #include "analysis/binary/elf/kallsyms.h"
+#include "analysis/binary/unwind/build.h"
 #include "analysis/binary/zip.h"
 #include "worker/files.h"
 
@@ -74,4 +76,20 @@ int run_identify(struct query *query, json_t *result, struct error *err)
 
 	int r = write_all(query->files.items[1], encoded.items, encoded.count);
 	return r < 0 ? error_set(err, r, "cannot hand over the layout: %m") : 0;
+}
+
+int run_unwind_table(struct query *query, json_t *result, struct error *err)
+{
+	CLEANUP(elf_file_freep) struct elf_file *file = NULL;
+	CLEANUP(bytes_clear) struct bytes table = { 0 };
+
+	if (query->files.count != 2)
+		return error_set(err, -EUSAGE, "unwind_table takes two descriptors");
+
+	int r = open_file(query, &file, err);
+	if (r < 0 && r != -ENOEXEC)
+		return r;
+	unwind_table_build(file, &table);
+	r = write_all(query->files.items[1], table.items, table.count);
+	return r < 0 ? error_set(err, r, "cannot hand over the unwind table: %m") : 0;
 }

@@ -54,6 +54,7 @@ worker = declare_dependency(
     'import/import.c',
     'import/jit.c',
     'import/kernel.c',
+    'import/tables.c',
     'listings.c',
     'migrate.c',
     'name_jit.c',

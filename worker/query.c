@@ -33,6 +33,7 @@ static method_fn *const handlers[METHODS] = {
 	[METHOD_STATUS] = run_status,
 	[METHOD_SYMBOLS] = run_symbols,
 	[METHOD_TOP] = run_top,
+	[METHOD_UNWIND_TABLE] = run_unwind_table,
 };
 
 int query_run(struct query *query, enum method_id id, json_t *result, struct error *err)

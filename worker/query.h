@@ -48,4 +48,5 @@ method_fn run_add_symbols, run_annotate, run_binaries, run_check, run_check_file
 	run_density, run_diff, run_export, run_heatmap, run_hosts, run_identify, run_import, run_merge, run_migrate,
 	run_outbox, run_pack, run_page, run_plan_probes, run_processes, run_pull, run_sample_evidence, run_snapshot,
 	run_status, run_symbols, run_top;
+method_fn run_unwind_table;
 method_fn run_name_jit;

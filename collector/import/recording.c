@@ -96,11 +96,19 @@ const char *recording_jit_dump(const struct recording *recording, int32_t pid)
 	return image ? image->path : NULL;
 }
 
+static const struct unwind_table *table_for(void *context, struct image *image)
+{
+	const struct recording_source *source = &((struct recording *)context)->source;
+
+	return source->table_for ? source->table_for(source->context, image) : NULL;
+}
+
 void recording_init(struct recording *recording, const struct recording_source *source)
 {
 	*recording = (struct recording){ .source = *source };
 	machine_init(&recording->machine, &(struct task_hooks){ .image_for = image_for, .context = recording });
 	recording->machine.series_began = on_series_began;
+	recording->machine.table_for = table_for;
 	recording->machine.window = window_new(SIZE_MAX);
 }
 

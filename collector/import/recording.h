@@ -27,6 +27,8 @@ struct recording_source {
 	int (*open_part)(void *context, unsigned number);
 	/* Takes the counts out of a closed window. It is called when one has grown large, and at the end. */
 	int (*take_window)(void *context, struct window *window, struct error *err);
+	/* As in struct machine. May be NULL. */
+	const struct unwind_table *(*table_for)(void *context, struct image *image);
 	void *context;
 	uint64_t max_count; /* a larger count is refused; 0 takes any */
 };

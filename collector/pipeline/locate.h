@@ -4,6 +4,8 @@
 #include "collector/pipeline/task_table.h"
 #include "common/model/window/window.h"
 
+struct unwind_table;
+
 struct machine {
 	struct task_table tasks;
 	struct window *window; /* the open one; the source owns it and swaps it */
@@ -13,7 +15,8 @@ struct machine {
 	uint64_t samples;
 	uint64_t branch_entries; /* without the empty ones */
 
-	/* May be NULL. Called with the task hooks' context. */
+	/* These may be NULL, and are called with the task hooks' context. */
+	const struct unwind_table *(*table_for)(void *context, struct image *image); /* NULL if it is not at hand */
 	void (*series_began)(void *context, struct task *task, const struct series *series);
 };
 

@@ -1,6 +1,7 @@
 #include "collector/pipeline/machine.h"
 
 #include "collector/pipeline/branch_stack.h"
+#include "collector/pipeline/call_stack.h"
 
 void machine_init(struct machine *machine, const struct task_hooks *hooks)
 {
@@ -131,6 +132,8 @@ void machine_apply(struct machine *machine, const struct perf_record *record)
 			count_ip(machine, record, record->sample.ip, 1, MAX(record->sample.period, 1));
 		if (record->sample.branch_count)
 			branch_stack_count(machine, record);
+		if (sample_has_stack(&record->sample))
+			call_stack_count(machine, record);
 		break;
 	case RECORD_LOST:
 		window_tally(machine->window, record->event, TALLY_LOST, record->lost);

@@ -5,6 +5,9 @@
 #include "common/base/cursor.h"
 
 #define MMAP_BUILD_ID_BYTES 20
+#define LIST_FIELDS (PERF_SAMPLE_READ | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_BRANCH_STACK | PERF_SAMPLE_STACK_USER)
+/* PERF_SAMPLE_BRANCH_COUNTERS, from Linux 6.8 on. */
+#define BRANCH_COUNTERS (1 << 19)
 
 /* The bytes that the one-word fields in `mask` take up. */
 static size_t field_bytes(const struct perf_event_attr *attr, uint64_t mask)
@@ -72,19 +75,57 @@ struct counter_value record_counter(const struct perf_event_attr *attr, const st
 	return counter;
 }
 
+static size_t register_bytes(const struct sample_stack *stack)
+{
+	return (size_t)__builtin_popcountll(stack->register_mask) * sizeof(uint64_t);
+}
+
+size_t sample_stack_bytes(const struct sample_stack *stack)
+{
+	return stack->chain_count * sizeof(uint64_t) + register_bytes(stack) + stack->copy_size;
+}
+
+static void *move_part(const void **part, size_t size, void *room)
+{
+	const void *from = *part;
+
+	*part = room;
+	return size ? mempcpy(room, from, size) : room;
+}
+
+void sample_stack_move(struct sample_stack *stack, void *room)
+{
+	room = move_part(&stack->chain, stack->chain_count * sizeof(uint64_t), room);
+	room = move_part(&stack->registers, register_bytes(stack), room);
+	move_part(&stack->copy, stack->copy_size, room);
+}
+
 static void decode_branch_stack(const struct perf_event_attr *attr, struct cursor *c, struct sample_record *sample)
 {
-	if (attr->sample_type & PERF_SAMPLE_CALLCHAIN)
-		cursor_take(c, cursor_u64(c), sizeof(uint64_t));
-	if (attr->sample_type & PERF_SAMPLE_RAW)
-		cursor_take(c, cursor_u32(c), 1);
-
 	uint64_t count = cursor_u64(c);
 	/* Without a stack the kernel writes no hardware index either. */
 	if (count && attr->branch_sample_type & PERF_SAMPLE_BRANCH_HW_INDEX)
 		cursor_u64(c);
 	sample->branches = cursor_take(c, count, sizeof(struct perf_branch_entry));
 	sample->branch_count = sample->branches ? count : 0;
+	if (attr->branch_sample_type & BRANCH_COUNTERS)
+		cursor_take(c, count, sizeof(uint64_t));
+}
+
+static void decode_user_stack(const struct perf_event_attr *attr, struct cursor *c, struct sample_stack *stack)
+{
+	const uint64_t abi = cursor_u64(c);
+
+	stack->register_mask = abi ? attr->sample_regs_user : 0;
+	stack->registers = cursor_take(c, 1, register_bytes(stack));
+	stack->is_64_bit = abi == PERF_SAMPLE_REGS_ABI_64;
+	stack->has_copy = true;
+
+	const uint64_t room = cursor_u64(c);
+	stack->copy = cursor_take(c, room, 1);
+
+	const uint64_t filled = room ? cursor_u64(c) : 0;
+	stack->copy_size = (uint16_t)MIN(filled, room);
 }
 
 __attribute__((noinline)) static bool decode_lists(const struct perf_event_attr *attr, struct cursor c,
@@ -92,8 +133,18 @@ __attribute__((noinline)) static bool decode_lists(const struct perf_event_attr 
 {
 	if (attr->sample_type & PERF_SAMPLE_READ)
 		decode_counters(attr->read_format, &c, sample);
+	if (attr->sample_type & PERF_SAMPLE_CALLCHAIN) {
+		const uint64_t count = cursor_u64(&c);
+
+		sample->stack.chain = cursor_take(&c, count, sizeof(uint64_t));
+		sample->stack.chain_count = (uint16_t)count;
+	}
+	if (attr->sample_type & PERF_SAMPLE_RAW)
+		cursor_take(&c, cursor_u32(&c), 1);
 	if (attr->sample_type & PERF_SAMPLE_BRANCH_STACK)
 		decode_branch_stack(attr, &c, sample);
+	if (attr->sample_type & PERF_SAMPLE_REGS_USER && attr->sample_type & PERF_SAMPLE_STACK_USER)
+		decode_user_stack(attr, &c, &sample->stack);
 	return !c.bad;
 }
 
@@ -130,7 +181,7 @@ static inline bool decode_sample(const struct perf_event_attr *attr, struct curs
 		record->time_ns = word_at(words, time_at);
 	if (fields & PERF_SAMPLE_PERIOD)
 		record->sample.period = word_at(words, period_at);
-	return !(fields & (PERF_SAMPLE_READ | PERF_SAMPLE_BRANCH_STACK)) || decode_lists(attr, c, &record->sample);
+	return !(fields & LIST_FIELDS) || decode_lists(attr, c, &record->sample);
 }
 
 static void decode_build_id(struct cursor *c, struct mmap_record *mmap)
@@ -199,6 +250,7 @@ __attribute__((noinline)) static bool decode_other(const struct perf_event_attr 
 		ret->pid = (int32_t)cursor_u32(&c);
 		ret->parent_pid = (int32_t)cursor_u32(&c);
 		ret->tid = (int32_t)cursor_u32(&c);
+		ret->parent_tid = (int32_t)cursor_u32(&c);
 		break;
 	case PERF_RECORD_LOST:
 	case PERF_RECORD_LOST_SAMPLES:

@@ -18,13 +18,33 @@ enum record_type {
 	RECORD_GAP, /* not the kernel's: records may be missing from here on */
 };
 
+/* What a sample has of its call stack. The bytes may be unaligned, and those of the copy may hold secrets. */
+struct sample_stack {
+	const void *chain; /* addresses, innermost first, with a PERF_CONTEXT_* before the kernel's and the user's */
+	const void *registers, *copy; /* the user's, and the stack from its pointer up */
+	uint64_t register_mask;	      /* those that it has; none in a thread of the kernel */
+	uint16_t chain_count, copy_size;
+	bool has_copy; /* the event asks for one, and for the registers */
+	bool is_64_bit;
+};
+
 struct sample_record {
 	uint64_t ip, period;
 	const void *branches; /* struct perf_branch_entry, newest first; may be unaligned */
 	size_t branch_count;
 	const void *counters; /* those that the sample read, if they have ids; see record_counter() */
 	size_t counter_count;
+	struct sample_stack stack;
 };
+
+static inline bool sample_has_stack(const struct sample_record *sample)
+{
+	return sample->stack.chain_count || sample->stack.has_copy;
+}
+
+/* Copies what the stack points to into `room`, which has sample_stack_bytes(), and points it there. */
+void sample_stack_move(struct sample_stack *stack, void *room);
+size_t sample_stack_bytes(const struct sample_stack *stack);
 
 struct counter_value {
 	uint64_t value, id;
@@ -49,7 +69,9 @@ struct perf_record {
 		struct sample_record sample;
 		struct mmap_record mmap;
 		const char *comm;
-		int32_t parent_pid; /* FORK and EXIT */
+		struct {
+			int32_t parent_pid, parent_tid; /* FORK and EXIT */
+		};
 		uint64_t lost;
 	};
 };

@@ -11,6 +11,7 @@
 #define POOL_MAPPINGS 1000000
 /* A name that holds a counter would otherwise give each sample a row of its own. */
 #define MAX_NAMES 32
+#define SPARE_THREAD_NAMES 4096
 
 void task_table_init(struct task_table *table, const struct task_hooks *hooks)
 {
@@ -28,6 +29,27 @@ static void task_unmap_all(struct task *task)
 	task->proven_mappings = 0;
 }
 
+static void forget_thread_names(struct task *task)
+{
+	map_each(slot, &task->thread_names)
+		free(slot->value);
+	map_clear(&task->thread_names);
+}
+
+const char *task_thread_name(const struct task *task, int32_t tid)
+{
+	return map_get(&task->thread_names, (uint32_t)tid) ?: task->process->comm;
+}
+
+void task_name_thread(struct task *task, int32_t tid, const char *name)
+{
+	/* Where exits were lost, the names of threads that are gone would pile up. */
+	if (tid == task->process->pid || streq(name, task->process->comm))
+		free(map_remove(&task->thread_names, (uint32_t)tid));
+	else if (task->thread_names.count < task->threads.count + SPARE_THREAD_NAMES)
+		free(map_put(&task->thread_names, (uint32_t)tid, xstrndup(name, COMM_SIZE - 1)));
+}
+
 static void task_free(struct task_table *table, struct task *task)
 {
 	if (!task)
@@ -35,6 +57,7 @@ static void task_free(struct task_table *table, struct task *task)
 	table->last_found = NULL;
 	task_unmap_all(task);
 	map_clear(&task->threads);
+	forget_thread_names(task);
 	map_clear(&task->names);
 	process_unref(task->inspected);
 	process_unref(task->process);
@@ -271,18 +294,24 @@ static void apply_comm(struct task_table *table, const struct perf_record *recor
 		task->rest_ns = 0;
 		/* A thread that execs takes the leader's id, and its own never exits. */
 		map_clear(&task->threads);
+		forget_thread_names(task);
 		if (table->hooks.execed)
 			table->hooks.execed(table->hooks.context, task);
 	}
 	task_add_thread(task, record->tid);
 	if (record->pid == record->tid)
 		task_rename(task, record->comm);
+	else
+		task_name_thread(task, record->tid, record->comm);
 }
 
 static void apply_fork(struct task_table *table, const struct perf_record *record)
 {
 	if (record->pid == record->parent_pid || record->pid != record->tid) {
-		task_add_thread(task_table_get(table, record->pid), record->tid);
+		struct task *task = task_table_get(table, record->pid);
+
+		task_add_thread(task, record->tid);
+		task_name_thread(task, record->tid, task_thread_name(task, record->parent_tid));
 		return;
 	}
 
@@ -312,6 +341,7 @@ static void apply_exit(struct task_table *table, const struct perf_record *recor
 	if (!task)
 		return;
 	map_remove(&task->threads, (uint32_t)record->tid);
+	free(map_remove(&task->thread_names, (uint32_t)record->tid));
 	if (!task->threads.count)
 		task_table_mark_exited(table, task);
 }

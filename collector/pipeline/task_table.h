@@ -18,6 +18,7 @@ struct task {
 	int32_t parent_pid;
 	struct addr_space space;
 	struct map threads;
+	struct map thread_names; /* by thread id, of those that are not named as the process is */
 	bool exited;
 	bool has_jit; /* it has mapped code without a file */
 	uint64_t exited_ns;
@@ -83,7 +84,11 @@ void task_continue(struct task *task, bool by_exec);
 /* The name for its samples from now on. */
 void task_rename(struct task *task, const char *comm);
 
+/* Borrowed until the next record. */
+const char *task_thread_name(const struct task *task, int32_t tid);
+
 /* For the scan hook. */
+void task_name_thread(struct task *task, int32_t tid, const char *name);
 struct task *task_table_replace(struct task_table *table, int32_t pid, uint64_t start_ticks);
 void task_table_insert(struct task_table *table, struct task *task, const struct mapping *mapping);
 void task_table_mark_exited(struct task_table *table, struct task *task);

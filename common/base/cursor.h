@@ -81,6 +81,22 @@ static inline uint64_t cursor_uleb(struct cursor *c)
 	return 0;
 }
 
+/* In two's complement. */
+static inline uint64_t cursor_sleb(struct cursor *c)
+{
+	uint64_t value = 0;
+
+	for (unsigned shift = 0; shift < 64; shift += 7) {
+		uint8_t byte = cursor_u8(c);
+
+		value |= (uint64_t)(byte & 0x7f) << shift;
+		if (byte < 0x80)
+			return byte & 0x40 && shift < 57 ? value | UINT64_MAX << (shift + 7) : value;
+	}
+	c->bad = true;
+	return 0;
+}
+
 /* Passes a NUL-terminated string and returns it, or "" if there is no NUL. */
 static inline const char *cursor_string(struct cursor *c)
 {

@@ -11,6 +11,7 @@
 #include "store/merge/import_forms.h"
 #include "worker/import/binaries.h"
 #include "worker/import/coverage.h"
+#include "worker/import/tables.h"
 
 struct import {
 	struct import_job job;
@@ -25,6 +26,7 @@ struct input {
 	uint64_t number;
 	int64_t origin_id;
 	struct import_binaries binaries;
+	struct import_tables tables;
 	uint64_t sums[2]; /* a fingerprint of its counts, whatever their order and the file's encoding */
 	const struct recording *recording;
 	char *uuid;
@@ -43,6 +45,7 @@ static void import_clear(struct import *import)
 static void input_clear(struct input *input)
 {
 	import_binaries_clear(&input->binaries);
+	import_tables_clear(&input->tables);
 	free(input->uuid);
 }
 
@@ -102,6 +105,11 @@ static int take_window(void *context, struct window *window, struct error *err)
 	store_write_window(input->import->job.staging, &(struct window_source){ input->origin_id, "" }, window,
 			   bindings);
 	return store_check(input->import->job.staging, err);
+}
+
+static const struct unwind_table *table_for(void *context, struct image *image)
+{
+	return import_tables_get(&((struct input *)context)->tables, image);
 }
 
 static int open_part(void *context, unsigned number)
@@ -214,6 +222,7 @@ static int read_recording(struct import *import, uint64_t number, int fd, const 
 					   .binary = import->job.named ? &import->named_binary : NULL,
 					   .open_part = json_get_bool(offer, "directory") ? open_part : NULL,
 					   .take_window = take_window,
+					   .table_for = table_for,
 					   .context = &input,
 					   .max_count = import->job.max_count,
 				   });
@@ -222,6 +231,7 @@ static int read_recording(struct import *import, uint64_t number, int fd, const 
 
 	const int64_t modified_ns = status.st_mtim.tv_sec * NS_PER_SECOND + status.st_mtim.tv_nsec;
 	input.binaries.jit = (struct jit_import){ query, &recording, number, modified_ns };
+	input.tables = (struct import_tables){ query, &recording, import->job.named, modified_ns };
 	if (recording_read(&recording, err) < 0 || identify(&input, &known, &repeated, err) < 0)
 		return err->code;
 	vec_each(warning, &recording.warnings)

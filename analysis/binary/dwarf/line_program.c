@@ -29,22 +29,6 @@ static struct cursor take_part(struct cursor *c, uint64_t size)
 	return start ? cursor_over(start, size) : (struct cursor){ .bad = true };
 }
 
-/* A signed LEB128, modulo 2^32. */
-static uint32_t read_line_step(struct cursor *c)
-{
-	uint64_t value = 0;
-
-	for (unsigned shift = 0; shift < 64; shift += 7) {
-		uint64_t byte = cursor_u8(c);
-
-		value |= (byte & 0x7f) << shift;
-		if (byte < 0x80)
-			return (uint32_t)(value - ((byte & 0x40) << shift << 1));
-	}
-	c->bad = true;
-	return 0;
-}
-
 static bool read_header(struct program *p, struct cursor section)
 {
 	uint64_t length = cursor_u32(&section);
@@ -123,7 +107,7 @@ static void run_standard(struct program *p, unsigned opcode)
 		p->state.vaddr += cursor_uleb(&p->in) * p->instruction_size;
 		break;
 	case DW_LNS_advance_line:
-		p->state.line += read_line_step(&p->in);
+		p->state.line += (uint32_t)cursor_sleb(&p->in);
 		break;
 	case DW_LNS_set_file:
 		p->state.file = (uint32_t)cursor_uleb(&p->in);

@@ -143,12 +143,18 @@ void elf_file_walk_symbols(struct elf_file *file, void (*visit)(const struct elf
 
 struct unwind_entry {
 	uint64_t vaddr, size;
-	bool signal_frame; /* these begin a byte before their code */
+	bool signal_frame;		     /* these begin a byte before their code */
+	struct cursor initial, instructions; /* the CIE's and its own; valid during the visit */
+	uint64_t code_factor, return_register;
+	int64_t data_factor;
 };
 
 /* Every FDE of .eh_frame, in no order. Without section headers, the table is found through PT_GNU_EH_FRAME. */
 void elf_file_walk_unwind(const struct elf_file *file, void (*visit)(const struct unwind_entry *entry, void *context),
 			  void *context);
+/* The same for .debug_frame. */
+void elf_file_walk_debug_frame(const struct elf_file *file,
+			       void (*visit)(const struct unwind_entry *entry, void *context), void *context);
 
 struct plt_stub {
 	uint64_t vaddr;

@@ -1,4 +1,4 @@
-/* Function bounds from .eh_frame. libdw splits it into entries but has no call that lists their addresses. */
+/* The entries of .eh_frame and .debug_frame. libdw splits them but has no call that lists their addresses. */
 #include <dwarf.h>
 #include <elfutils/libdw.h>
 
@@ -11,12 +11,14 @@ struct frame_table {
 	const struct elf_file *file;
 	struct bytes bytes;
 	uint64_t vaddr;
+	bool is_debug;
 };
 
 /* What a CIE says of the FDEs that refer to it. */
 struct frame_rules {
 	uint8_t encoding; /* DW_EH_PE_omit if they cannot be read */
-	bool signal_frame;
+	bool has_data;	  /* before their instructions */
+	struct unwind_entry shared;
 };
 
 static bool is_64_bit(const struct elf_file *file)
@@ -90,7 +92,7 @@ static bool read_entry(const struct frame_table *table, Dwarf_Off offset, Dwarf_
 	Elf_Data data = { .d_buf = table->bytes.items, .d_size = table->bytes.count, .d_type = ELF_T_BYTE };
 
 	return offset < data.d_size &&
-	       dwarf_next_cfi(table->file->header.e_ident, &data, true, offset, ret_next, ret) == 0;
+	       dwarf_next_cfi(table->file->header.e_ident, &data, !table->is_debug, offset, ret_next, ret) == 0;
 }
 
 static struct frame_rules read_rules(const struct frame_table *table, Dwarf_Off offset)
@@ -102,7 +104,15 @@ static struct frame_rules read_rules(const struct frame_table *table, Dwarf_Off 
 
 	if (!read_entry(table, offset, &next, &entry) || !dwarf_cfi_cie_p(&entry))
 		return unreadable;
-	if (entry.cie.augmentation[0] != 'z')
+	rules.shared = (struct unwind_entry){
+		.initial = cursor_over(entry.cie.initial_instructions,
+				       (size_t)(entry.cie.initial_instructions_end - entry.cie.initial_instructions)),
+		.code_factor = entry.cie.code_alignment_factor,
+		.data_factor = entry.cie.data_alignment_factor,
+		.return_register = entry.cie.return_address_register,
+	};
+	rules.has_data = entry.cie.augmentation[0] == 'z';
+	if (!rules.has_data)
 		return entry.cie.augmentation[0] ? unreadable : rules;
 
 	struct cursor c = cursor_over(entry.cie.augmentation_data, entry.cie.augmentation_data_size);
@@ -115,37 +125,59 @@ static struct frame_rules read_rules(const struct frame_table *table, Dwarf_Off 
 		else if (*letter == 'P')
 			take_number(table->file, &c, cursor_u8(&c));
 		else if (*letter == 'S')
-			rules.signal_frame = true;
+			rules.shared.signal_frame = true;
 		else if (*letter != 'B' && *letter != 'G') /* AArch64's flags, which have no data */
 			return unreadable;
 	}
 	return c.bad ? unreadable : rules;
 }
 
-void elf_file_walk_unwind(const struct elf_file *file, void (*visit)(const struct unwind_entry *entry, void *context),
-			  void *context)
+static void walk(const struct frame_table *table, void (*visit)(const struct unwind_entry *entry, void *context),
+		 void *context)
 {
-	struct frame_table table = { .file = file };
 	struct frame_rules rules = { .encoding = DW_EH_PE_omit };
 	Dwarf_Off rules_offset = UINT64_MAX, next;
 	Dwarf_CFI_Entry entry;
 
-	load_table(&table);
-	for (Dwarf_Off offset = 0; read_entry(&table, offset, &next, &entry); offset = next) {
+	for (Dwarf_Off offset = 0; read_entry(table, offset, &next, &entry); offset = next) {
 		if (dwarf_cfi_cie_p(&entry) || entry.fde.start > entry.fde.end)
 			continue;
 		if (entry.fde.CIE_pointer != rules_offset) {
 			rules_offset = entry.fde.CIE_pointer;
-			rules = read_rules(&table, rules_offset);
+			rules = read_rules(table, rules_offset);
 		}
 
 		struct cursor c = cursor_over(entry.fde.start, (size_t)(entry.fde.end - entry.fde.start));
-		uint64_t vaddr =
-			take_address(file, &c, rules.encoding, table.vaddr + (uint64_t)(c.pos - table.bytes.items));
-		uint64_t size = take_number(file, &c, rules.encoding);
+		struct unwind_entry *found = &rules.shared;
 
-		if (!c.bad && extent_is_valid(vaddr, size))
-			visit(&(struct unwind_entry){ vaddr, size, rules.signal_frame }, context);
+		found->vaddr = take_address(table->file, &c, rules.encoding,
+					    table->vaddr + (uint64_t)(c.pos - table->bytes.items));
+		found->size = take_number(table->file, &c, rules.encoding);
+		found->instructions = c;
+		if (rules.has_data)
+			cursor_take(&found->instructions, cursor_uleb(&found->instructions), 1);
+		if (!c.bad && extent_is_valid(found->vaddr, found->size))
+			visit(found, context);
 	}
+}
+
+void elf_file_walk_unwind(const struct elf_file *file, void (*visit)(const struct unwind_entry *entry, void *context),
+			  void *context)
+{
+	struct frame_table table = { .file = file };
+
+	load_table(&table);
+	walk(&table, visit, context);
+	bytes_clear(&table.bytes);
+}
+
+void elf_file_walk_debug_frame(const struct elf_file *file,
+			       void (*visit)(const struct unwind_entry *entry, void *context), void *context)
+{
+	struct frame_table table = { .file = file, .is_debug = true };
+
+	if (elf_append_sections(file->fd, file->elf, ".debug_frame", &table.bytes) ||
+	    (file->debug && elf_append_sections(file->debug_fd, file->debug, ".debug_frame", &table.bytes)))
+		walk(&table, visit, context);
 	bytes_clear(&table.bytes);
 }

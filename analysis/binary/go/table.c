@@ -3,6 +3,8 @@
 #include "analysis/binary/go/module.h"
 
 #define ABSENT UINT32_MAX
+#define FLAG_TOP_FRAME 1
+#define FLAG_WRITES_SP 2
 #define FLAG_ASSEMBLY 4
 #define VALUES_OF_INLINING 2 /* PCDATA_InlTreeIndex */
 #define DATA_OF_INLINING 3   /* FUNCDATA_InlTree */
@@ -164,7 +166,9 @@ static bool read_functions(struct go_table *table)
 						      .details = offset,
 						      .is_foreign = !details.stack_sizes,
 						      .is_assembly = details.flags & FLAG_ASSEMBLY,
-						      .defers = details.defer_return });
+						      .defers = details.defer_return,
+						      .is_outermost = details.flags & FLAG_TOP_FRAME,
+						      .switches_stacks = details.flags & FLAG_WRITES_SP });
 		last_kind = MAX(last_kind, details.kind);
 		entry = next;
 	}
@@ -218,6 +222,19 @@ struct go_table *go_table_of(struct elf_file *file)
 const struct go_functions *go_table_functions(const struct go_table *table)
 {
 	return &table->functions;
+}
+
+void go_table_walk_frame_sizes(const struct go_table *table, const struct go_function *function,
+			       void (*visit)(void *context, uint64_t vaddr, uint32_t size), void *context)
+{
+	struct details details;
+
+	if (!read_details(table, function->details, &details))
+		return;
+
+	struct values sizes = values_at(table, details.stack_sizes);
+	for (uint64_t at = 0; at < function->size && values_next(table, &sizes); at = sizes.end)
+		visit(context, function->vaddr + at, sizes.value);
 }
 
 static const char *path_of(const struct go_table *table, uint32_t package, uint32_t number)

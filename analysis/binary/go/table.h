@@ -17,6 +17,7 @@ struct go_function {
 	bool is_foreign;     /* a label of a C object or of the linker, which may be data */
 	bool is_wrapper;     /* the compiler wrote it */
 	bool is_assembly, defers;
+	bool is_outermost, switches_stacks;
 };
 
 #define GO_NOT_INLINED UINT32_MAX
@@ -49,6 +50,9 @@ struct go_table *go_table_of(struct elf_file *file);
 
 /* By address, never overlapping. */
 const struct go_functions *go_table_functions(const struct go_table *table);
+/* Visits each address at which the function's frame changes its size, which is without a pushed return address. */
+void go_table_walk_frame_sizes(const struct go_table *table, const struct go_function *function,
+			       void (*visit)(void *context, uint64_t vaddr, uint32_t size), void *context);
 /* NULL if it is foreign or damaged. Borrowed until the body of another function is asked for. */
 const struct go_body *go_table_body(struct go_table *table, const struct go_function *function);
 /* `vaddr` must be in the function. O(log n). */

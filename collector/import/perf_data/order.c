@@ -42,6 +42,7 @@ struct playback {
 	uint64_t forced_ns;	   /* up to here, records were played for lack of room */
 	bool misordered, cut;
 	uint64_t ring_lost, total_lost;
+	VEC(uint64_t) chain; /* of the sample being played, if its branch stack has the calls */
 	struct map counters; /* the last value of each counter that samples read */
 };
 
@@ -55,6 +56,7 @@ static void playback_clear(struct playback *playback)
 	vec_clear(&playback->parts);
 	fd_list_close(&playback->part_fds);
 	record_queue_clear(&playback->queue);
+	vec_clear(&playback->chain);
 	map_each(slot, &playback->counters)
 		free(slot->value);
 	map_clear(&playback->counters);
@@ -279,6 +281,29 @@ static int release(struct playback *playback, turn_t limit, struct error *err)
 	return 0;
 }
 
+/* The processor has the user's open calls. The kernel's frames come from the call chain. */
+static void chain_open_calls(struct playback *playback, struct perf_record *record)
+{
+	struct sample_record *sample = &record->sample;
+	struct cursor chain = cursor_over(sample->stack.chain, sample->stack.chain_count * sizeof(uint64_t));
+	struct cursor calls = cursor_over(sample->branches, sample->branch_count * sizeof(struct perf_branch_entry));
+	const bool in_user = (record->misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_USER;
+
+	playback->chain.count = 0;
+	for (uint64_t address; chain.left && (address = cursor_u64(&chain)) != (uint64_t)PERF_CONTEXT_USER;)
+		vec_push(&playback->chain, address);
+	vec_push(&playback->chain, (uint64_t)PERF_CONTEXT_USER);
+	for (bool newest = true; calls.left; newest = false) {
+		const uint64_t from = cursor_u64(&calls), to = cursor_u64(&calls);
+
+		cursor_u64(&calls);
+		if (newest)
+			vec_push(&playback->chain, in_user ? sample->ip : cursor_u64(&chain) ?: to);
+		vec_push(&playback->chain, from + 1);
+	}
+	sample->stack = (struct sample_stack){ playback->chain.items, .chain_count = (uint16_t)playback->chain.count };
+}
+
 /* `sampler` is the event that took the sample, which in a group may be another than the one that it counts for. */
 static inline int play_sample(struct playback *playback, const struct file_event *sampler, struct file_event *event,
 			      struct perf_record *record, turn_t turn, struct error *err)
@@ -290,8 +315,11 @@ static inline int play_sample(struct playback *playback, const struct file_event
 		return err->code;
 	trait_sums_add_sample(&recording->traits, record, SHOWN_ADDRESS, record->sample.ip);
 	if (record->sample.branch_count && !branch_type_is_whole(sampler->attr.branch_sample_type)) {
-		recording->left_out_stacks = true;
 		stackless = *record;
+		if (sampler->attr.branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK)
+			chain_open_calls(playback, &stackless);
+		else
+			recording->left_out_stacks = true;
 		stackless.sample.branch_count = 0;
 		record = &stackless;
 	}

@@ -11,10 +11,12 @@ void record_queue_clear(struct record_queue *queue)
 /* One allocation: the record, then what it points to. */
 static struct queued_record copy_record(turn_t turn, const struct perf_record *record)
 {
+	const size_t branch_bytes =
+		record->type == RECORD_SAMPLE ? record->sample.branch_count * sizeof(struct perf_branch_entry) : 0;
 	size_t extra = 0;
 
 	if (record->type == RECORD_SAMPLE)
-		extra = record->sample.branch_count * sizeof(struct perf_branch_entry);
+		extra = branch_bytes + sample_stack_bytes(&record->sample.stack);
 	else if (record->type == RECORD_COMM)
 		extra = strlen(record->comm) + 1;
 	else if (record->type == RECORD_MMAP)
@@ -25,7 +27,9 @@ static struct queued_record copy_record(turn_t turn, const struct perf_record *r
 
 	*copy = *record;
 	if (record->type == RECORD_SAMPLE && extra) {
-		copy->sample.branches = memcpy(room, record->sample.branches, extra);
+		if (branch_bytes)
+			copy->sample.branches = memcpy(room, record->sample.branches, branch_bytes);
+		sample_stack_move(&copy->sample.stack, room + branch_bytes);
 	} else if (record->type == RECORD_COMM) {
 		copy->comm = memcpy(room, record->comm, extra);
 	} else if (record->type == RECORD_MMAP) {

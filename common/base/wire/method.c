@@ -51,6 +51,7 @@ const struct method methods[METHODS] = {
 	[METHOD_PLAN_PROBES] = { "plan_probes", RIGHT_INTERNAL, "identity owner_uid host_id lines" },
 	[METHOD_PULL] = { "pull", RIGHT_INTERNAL, "" },
 	[METHOD_SAMPLE_EVIDENCE] = { "sample_evidence", RIGHT_INTERNAL, "" },
+	[METHOD_UNWIND_TABLE] = { "unwind_table", RIGHT_INTERNAL, "" },
 };
 
 enum method_id method_find(const char *name)

@@ -1,0 +1,50 @@
+#include "worker/import/tables.h"
+
+#include "analysis/binary/elf/internal.h"
+#include "analysis/binary/unwind/build.h"
+#include "common/base/text/text.h"
+
+struct made_table {
+	struct bytes bytes; /* empty without the file */
+	struct unwind_table table;
+};
+
+void import_tables_clear(struct import_tables *tables)
+{
+	map_each(slot, &tables->by_image) {
+		bytes_clear(&((struct made_table *)slot->value)->bytes);
+		free(slot->value);
+	}
+	map_clear(&tables->by_image);
+}
+
+static void make(const struct import_tables *tables, const struct image *image, struct made_table *made)
+{
+	json_auto_t *paths = json_pack("[o]", json_text(image->path));
+	CLEANUP(freep) char *name = text_inert(text_basename(image->path));
+	const struct wanted_file wanted = {
+		recording_build_id(tables->recording, image),
+		.paths = paths,
+		.unchanged_since_ns = tables->recorded_ns,
+		.is_named = tables->named && streq(name, text_basename(tables->named->found_at)),
+		.mapping = recording_mapping(tables->recording, image),
+	};
+	CLEANUP(elf_file_freep) struct elf_file *file = NULL;
+	struct error ignored; /* the search for its names reports it */
+
+	if (files_find(tables->query, &wanted, &file, &ignored) < 0)
+		return;
+	unwind_table_build(file, &made->bytes);
+	unwind_table_open(made->bytes.items, made->bytes.count, &made->table);
+}
+
+const struct unwind_table *import_tables_get(struct import_tables *tables, const struct image *image)
+{
+	struct made_table *made = map_get(&tables->by_image, (uintptr_t)image);
+
+	if (!made) {
+		map_put(&tables->by_image, (uintptr_t)image, made = xcalloc(1, sizeof(*made)));
+		make(tables, image, made);
+	}
+	return made->bytes.count ? &made->table : NULL;
+}
