@@ -32,6 +32,7 @@ struct setting {
 };
 
 static const char *const branch_policies[] = { [BRANCHES_OFF] = "off", [BRANCHES_AUTO] = "auto", [BRANCHES_ON] = "on" };
+static const char *const stack_policies[] = { [STACKS_OFF] = "off", [STACKS_AUTO] = "auto", [STACKS_ALL] = "all" };
 static const char *const no_or_yes[] = { "no", "yes" };
 
 #define AT(field) offsetof(struct config, field)
@@ -42,6 +43,8 @@ static const struct setting settings[] = {
 	{ "sampling", "frequency", "frequency", NUMBER, AT(sampling.frequency_hz), "99", 1, 100000 },
 	{ "sampling", "cpu_budget", "cpu-budget", SHARE, AT(sampling.cpu_budget_ppm), "1%" },
 	{ "sampling", "branches", "branches", CHOICE, AT(sampling.branches), "auto", 0, BRANCHES_ON, branch_policies,
+	  .fixed = true },
+	{ "sampling", "stacks", "stacks", CHOICE, AT(sampling.stacks), "auto", 0, STACKS_ALL, stack_policies,
 	  .fixed = true },
 	{ "sampling", "pid", "pid", PIDS, AT(sampling.pids), .fixed = true },
 	{ "sampling", "cgroup", "cgroup", WORDS, AT(sampling.cgroups), .fixed = true },

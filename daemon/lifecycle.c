@@ -1,6 +1,7 @@
 #include "daemon/lifecycle.h"
 
 #include <signal.h>
+#include <sys/resource.h>
 
 #include "collector/probes/probe_access.h"
 #include "common/base/child.h"
@@ -88,7 +89,7 @@ static int start_sampling(struct service *service, struct error *err)
 	if (writer_new(writing, &service->writer, err) < 0 ||
 	    watch_list_new(watching, examiner, service->writer, service->store, &service->cache, &service->watch_list,
 			   err) < 0 ||
-	    collector_start(service->collector, writer_offer, service->writer, err) < 0)
+	    collector_start(service->collector, writer_offer, writer_want_tables, service->writer, err) < 0)
 		return err->code;
 	return watch_list_start(service->watch_list, err);
 }
@@ -109,6 +110,9 @@ static int service_init(struct service *service, int client_fd, struct error *er
 	};
 	if (service->worker.program_fd < 0)
 		return err->code;
+	/* Even registers may hold bytes of a sampled stack. The kernel starts no core handler at a limit of 1. */
+	if (samples && config->sampling.enabled && config->sampling.stacks)
+		setrlimit(RLIMIT_CORE, &(struct rlimit){ 1, 1 });
 	/* First, so that a refusal leaves no empty database behind. */
 	if (samples && collector_new(&config->sampling, config->flush_interval_ns, &service->collector, err) < 0)
 		return err->code;

@@ -25,6 +25,7 @@ static const struct option_spec flags[] = {
 	{ "frequency", "HZ", "samples a second on each busy CPU (99)" },
 	{ "cpu-budget", "SHARE", "of the host's CPUs; above it the rate is lowered; or off (1%)" },
 	{ "branches", "WHEN", "sample branch records: auto, on or off (auto)" },
+	{ "stacks", "WHICH", "call stacks: auto for a fifth of the samples, all or off (auto)" },
 	{ "flush-interval", "TIME", "how often samples are stored (10s)" },
 	{ "analysis-interval", "TIME", "how often reports are recomputed (5m)" },
 	{ "host-id", "ID", "what tells this host from others in a fleet (/etc/machine-id)" },
@@ -89,7 +90,9 @@ static int serve_parent(const struct options *options, const char *role, struct 
 		return err->code;
 	/* A recording is short, and its rate was asked for. */
 	config.sampling.cpu_budget_ppm = 0;
-	config.sampling.branches_throughout = true;
+	config.sampling.recording = true;
+	if (!options_get(options, "stacks"))
+		config.sampling.stacks = STACKS_ALL;
 	if (streq(role, "check"))
 		return ask_worker_once(&config, METHOD_CHECK_FILES, NULL, err);
 	if (streq(role, "pull"))

@@ -9,6 +9,7 @@ daemon = declare_dependency(
     'ingest/examine.c',
     'ingest/identify.c',
     'ingest/jit.c',
+    'ingest/tables.c',
     'ingest/writer.c',
     'ini_file.c',
     'lifecycle.c',

@@ -23,6 +23,7 @@ static const struct option_spec options[] = {
 	{ "frequency", "HZ", "samples a second (99)" },
 	{ "event", "NAME", "a libpfm4 event name (cycles, else cpu-clock)" },
 	{ "branches", "WHEN", "sample branch records: auto, on or off (auto)" },
+	{ "stacks", "WHICH", "call stacks: all, auto for a fifth of the samples, or off (all)" },
 	{ "probe", NULL, "also probe the program's functions, for coverage and deadcode" },
 	{ "lines", NULL, "with --probe, probe basic blocks too, for lines and inlined functions" },
 	{ "unprotected", NULL, "probe even if readers of the file cannot be kept from the probes" },
@@ -91,7 +92,7 @@ static pid_t pid_at(const json_t *pids, size_t index)
 static int start_sampling(const struct options *given, const char *database, const json_t *pids,
 			  struct session *session, struct error *err)
 {
-	static const char *const passed_on[] = { "cgroup", "frequency", "event", "branches" };
+	static const char *const passed_on[] = { "cgroup", "frequency", "event", "branches", "stacks" };
 	CLEANUP(strings_clear) struct strings arguments = { 0 };
 
 	vec_push(&arguments, xasprintf("--db=%s", database));

@@ -87,6 +87,17 @@ static void print_plan(const struct terminal *terminal, const json_t *daemon)
 		print_line(terminal, i ? "" : "Why", "%s", json_string_value(reason));
 }
 
+static void print_call_stacks(const struct terminal *terminal, const json_t *stacks)
+{
+	if (json_get_count(stacks, "frequency_hz"))
+		print_line(terminal, "Stacks", "%s a second; %s so far, %s complete, and %s lost; %s of tables",
+			   count_label(stacks, "frequency_hz").text, count_label(stacks, "stacks").text,
+			   count_label(stacks, "complete").text, count_label(stacks, "lost").text,
+			   size_label(stacks, "table_bytes").text);
+	else
+		print_line(terminal, "Stacks", "none are taken");
+}
+
 static void print_disk(const struct terminal *terminal, const json_t *disk)
 {
 	if (!disk)
@@ -133,6 +144,7 @@ static void print_daemon(const struct terminal *terminal, const json_t *daemon)
 	print_targets(terminal, daemon);
 	print_plan(terminal, daemon);
 	print_hardware_events(terminal, daemon);
+	print_call_stacks(terminal, json_object_get(daemon, "call_stacks"));
 	print_line(terminal, "This run", "%s samples, %s lost, %s dropped; %.2f s of CPU",
 		   count_label(daemon, "samples").text, count_label(daemon, "lost").text,
 		   count_label(daemon, "dropped").text, json_get_real(daemon, "cpu_seconds"));

@@ -7,6 +7,7 @@
 
 #include "collector/live/pmu/perf_access.h"
 #include "collector/live/sampler/cpu_events.h"
+#include "collector/live/stacks/stack_queue.h"
 #include "collector/live/task_facts.h"
 #include "collector/live/task_scan.h"
 #include "collector/pipeline/machine.h"
@@ -17,6 +18,8 @@
 /* A storm of forks wakes us at most this often. */
 #define MIN_SLEEP_MS 2
 #define RETRY_NS (50 * NS_PER_MS)
+/* While call stacks wait, this is how often we look for their tables. */
+#define TABLE_POLL_MS 20
 /* A little under the longest sleep. */
 #define TIDY_INTERVAL_NS (900 * NS_PER_MS)
 #define SWEEP_INTERVAL_NS (60 * NS_PER_SECOND)
@@ -32,6 +35,7 @@ struct collector {
 	pthread_t thread;
 	bool running;
 	collector_sink_fn *sink;
+	void (*want_tables)(void *context);
 	void *sink_context;
 
 	struct rate rate;
@@ -47,6 +51,7 @@ struct collector {
 
 	/* Collector thread only. Times are monotonic. */
 	struct machine machine;
+	struct stack_queue stacks;
 	uint64_t frequency_hz, served_ticket;
 	size_t window_bytes;
 	struct id_list detached; /* processes that lost their events in this pass */
@@ -177,6 +182,42 @@ static void deliver(void *context, const struct perf_record *record)
 		machine_apply(&collector->machine, record);
 }
 
+static const struct unwind_table *table_for(void *context, struct image *image)
+{
+	return stack_queue_table(&((struct collector *)context)->stacks, image);
+}
+
+static void deliver_call_stack(void *context, const struct perf_record *record)
+{
+	struct collector *collector = context;
+	struct task *task = task_table_get(&collector->machine.tasks, record->pid);
+
+	/* A process may have a stack and no sample in this window, and its user and cgroup must be known. */
+	task_facts_sample(task, collector->inspector, collector->machine.window->serial, record->time_ns);
+	stack_queue_count(&collector->stacks, task, record);
+}
+
+static void retry_stacks(struct collector *collector)
+{
+	stack_queue_retry(&collector->stacks);
+	inspector_wake(collector->inspector);
+	if (table_shelf_has_orders(collector->stacks.tables))
+		collector->want_tables(collector->sink_context);
+	collector->counters.stack_hz = collector->sampler->stack_hz;
+	collector->counters.call_stacks = collector->stacks.counted;
+	collector->counters.complete_call_stacks = collector->stacks.complete;
+	collector->counters.lost_call_stacks = collector->sampler->lost_call_stacks;
+}
+
+/* Sampling has ended, so waiting loses nothing. */
+static void finish_stacks(struct collector *collector)
+{
+	while (stack_queue_waits(&collector->stacks)) {
+		poll(NULL, 0, MIN_SLEEP_MS);
+		retry_stacks(collector);
+	}
+}
+
 static void read_clocks(struct collector *collector)
 {
 	collector->wall_offset_ns = clock_wall_ns() - clock_monotonic_ns();
@@ -296,7 +337,7 @@ static void account(struct collector *collector, int64_t now_ns)
 		return;
 	rate_account(&collector->rate, now_ns,
 		     clock_thread_ns() + inspector_cpu_ns(collector->inspector) + collector->charged_ns +
-			     branch_sampler_kernel_ns(&collector->branches),
+			     branch_sampler_kernel_ns(&collector->branches) + collector->stacks.kernel_ns,
 		     collector->counters.samples + collector->counters.lost + collector->sampler->short_tasks.thinned);
 }
 
@@ -327,7 +368,7 @@ static void drain(struct collector *collector, int64_t now_ns)
 	struct task_table *tasks = &collector->machine.tasks;
 
 	read_clocks(collector);
-	sampler_drain(collector->sampler, deliver, collector);
+	sampler_drain(collector->sampler, deliver, deliver_call_stack, collector);
 	vec_each(pid, &collector->detached)
 		adopt(collector, *pid);
 	collector->detached.count = 0;
@@ -336,7 +377,7 @@ static void drain(struct collector *collector, int64_t now_ns)
 	task_table_reap(tasks, (uint64_t)now_ns);
 	if (now_ns >= collector->tidy_due_ns)
 		tidy_tasks(collector, now_ns);
-	inspector_wake(collector->inspector);
+	retry_stacks(collector);
 	collector->counters.samples = collector->machine.samples;
 	collector->counters.branch_entries = collector->machine.branch_entries;
 	collector->counters.lost_records = collector->sampler->lost_changes;
@@ -350,6 +391,8 @@ static void sleep_until_needed(struct collector *collector, int64_t last_pass_ns
 	int64_t timeout_ns = MIN(MAX(MIN(collector->flush_due_ns, due_ns) - clock_monotonic_ns(), 0), longest_ns);
 	eventfd_t ignored;
 
+	if (stack_queue_waits(&collector->stacks))
+		timeout_ns = MIN(timeout_ns, TABLE_POLL_MS * NS_PER_MS);
 	poll(fds, ARRAY_SIZE(fds), (int)((timeout_ns + NS_PER_MS - 1) / NS_PER_MS));
 	if (!fds[0].revents && clock_monotonic_ns() - last_pass_ns < MIN_SLEEP_MS * NS_PER_MS)
 		poll(fds, 1, MIN_SLEEP_MS);
@@ -371,6 +414,8 @@ static void *collector_main(void *context)
 			sampler_stop(collector->sampler);
 		}
 		drain(collector, now_ns);
+		if (last)
+			finish_stacks(collector);
 		account(collector, now_ns);
 		collector->passed_ns = now_ns;
 		if (collector->flush_due_ns - now_ns > collector->flush_interval_ns)
@@ -402,6 +447,8 @@ int collector_new(const struct sampling_config *config, int64_t flush_interval_n
 
 	machine_init(machine, &(struct task_hooks){ image_for, inspect_mapping, inspect_process, scan, collector });
 	machine->series_began = on_series_began;
+	machine->table_for = table_for;
+	stack_queue_init(&collector->stacks, machine, config->recording);
 	machine->kernel_hidden = !procfs_kernel_slide(&machine->kernel_slide);
 	collector->frequency_hz = config->frequency_hz;
 	collector->flush_interval_ns = flush_interval_ns;
@@ -412,7 +459,7 @@ int collector_new(const struct sampling_config *config, int64_t flush_interval_n
 		return err->code;
 	rate_init(&collector->rate, config->frequency_hz);
 	branch_sampler_init(&collector->branches, collector->sampler);
-	collector->branches_throughout = config->branches_throughout;
+	collector->branches_throughout = config->recording;
 	collector->period = sampler_period(collector->sampler);
 	rate_configure(&collector->rate, config->frequency_hz, config->cpu_budget_ppm);
 	collector->window_bytes =
@@ -433,9 +480,10 @@ int collector_new(const struct sampling_config *config, int64_t flush_interval_n
 	return 0;
 }
 
-int collector_start(struct collector *collector, collector_sink_fn *sink, void *context, struct error *err)
+int collector_start(struct collector *collector, collector_sink_fn *sink, void (*want_tables)(void *context), void *context, struct error *err)
 {
 	collector->sink = sink;
+	collector->want_tables = want_tables;
 	collector->sink_context = context;
 
 	int r = -pthread_create(&collector->thread, NULL, collector_main, collector);
@@ -463,6 +511,7 @@ void collector_free(struct collector *collector)
 	collector_stop(collector);
 	sampler_free(collector->sampler);
 	inspector_free(collector->inspector);
+	stack_queue_clear(&collector->stacks);
 	window_free(collector->machine.window);
 	machine_clear(&collector->machine);
 	id_list_clear(&collector->detached);
@@ -519,6 +568,11 @@ struct inspector *collector_inspector(const struct collector *collector)
 	return collector->inspector;
 }
 
+struct table_shelf *collector_tables(const struct collector *collector)
+{
+	return collector->stacks.tables;
+}
+
 bool collector_kernel_slide(const struct collector *collector, uint64_t *ret)
 {
 	*ret = collector->machine.kernel_slide;
@@ -537,6 +591,7 @@ struct collector_status collector_status(struct collector *collector)
 		.kernel_names = !collector->machine.kernel_hidden,
 		.period = collector->period,
 		.counters = &collector->counters,
+		.table_bytes = table_shelf_bytes(collector->stacks.tables),
 		.mappings = addr_space_total(),
 		.dropped_inspections = inspector_dropped(collector->inspector),
 	};

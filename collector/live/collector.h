@@ -9,6 +9,7 @@
 #include "collector/live/rate.h"
 #include "collector/live/sampler/branch_sampler.h"
 #include "collector/live/sampler/run_time.h"
+#include "collector/live/stacks/table_shelf.h"
 #include "common/model/window/window.h"
 
 struct collector;
@@ -26,7 +27,8 @@ typedef bool collector_sink_fn(void *context, const struct batch *batch);
 /* Sampling has begun when this returns; the rings hold the samples until collector_start(). */
 int collector_new(const struct sampling_config *config, int64_t flush_interval_ns, struct collector **ret,
 		  struct error *err);
-int collector_start(struct collector *collector, collector_sink_fn *sink, void *context, struct error *err);
+/* `want_tables` is told that collector_tables() has orders, and must not wait either. */
+int collector_start(struct collector *collector, collector_sink_fn *sink, void (*want_tables)(void *context), void *context, struct error *err);
 /* Ends sampling and hands on the last window. */
 void collector_stop(struct collector *collector);
 void collector_free(struct collector *collector);
@@ -47,6 +49,7 @@ void collector_charge(struct collector *collector, int64_t cpu_ns);
 /* Whether it has drained the rings lately. */
 bool collector_is_alive(const struct collector *collector);
 struct inspector *collector_inspector(const struct collector *collector);
+struct table_shelf *collector_tables(const struct collector *collector);
 const struct target *collector_target(const struct collector *collector);
 /* False if kernel samples carry no address. */
 bool collector_kernel_slide(const struct collector *collector, uint64_t *ret);
@@ -55,6 +58,7 @@ bool collector_kernel_slide(const struct collector *collector, uint64_t *ret);
 struct collector_counters {
 	_Atomic uint64_t samples, branch_entries, lost, lost_records, resyncs, cpus_reopened, processes,
 		dropped_mappings;
+	_Atomic uint64_t stack_hz, call_stacks, complete_call_stacks, lost_call_stacks;
 };
 
 /* The pointers are borrowed from the collector. */
@@ -68,7 +72,7 @@ struct collector_status {
 	uint64_t period; /* 0 unless a hardware counter is sampled */
 	bool kernel_names;
 	const struct collector_counters *counters;
-	uint64_t mappings, dropped_inspections;
+	uint64_t mappings, dropped_inspections, table_bytes;
 };
 
 struct collector_status collector_status(struct collector *collector);

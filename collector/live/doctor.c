@@ -20,7 +20,7 @@
 /* Descriptors that are not events, and the threads of a large server. */
 #define SPARE_DESCRIPTORS 128
 #define USUAL_THREADS 256
-#define EVENTS_FOR_A_THREAD 3 /* on each CPU */
+#define EVENTS_FOR_A_THREAD 5 /* on each CPU */
 
 struct trial_target {
 	int pid;

@@ -101,16 +101,46 @@ bool filter_keeps(const struct filter *filter, const struct filter_subject *subj
 	       (!has_rules(&filter->include) || matches_any(&filter->include, subject));
 }
 
-static bool keeps_series(const void *filter, const struct series *series)
+static bool keeps_image(const struct filter *filter, struct process *process, const struct image *executable,
+			const struct image *image)
 {
-	CLEANUP(process_facts_clear) struct process_facts facts = process_get_facts(series->process);
+	CLEANUP(process_facts_clear) struct process_facts facts = process_get_facts(process);
 	struct filter_subject subject = {
-		.cgroup = series->process->pid == 0 ? "/" : facts.cgroup,
-		.executable = series->executable ? series->executable->path : NULL,
-		.file = series->image->path,
+		.cgroup = process->pid == 0 ? "/" : facts.cgroup,
+		.executable = executable ? executable->path : NULL,
+		.file = image->path,
 	};
 
 	return filter_keeps(filter, &subject);
+}
+
+static bool keeps_series(const void *filter, const struct series *series)
+{
+	return keeps_image(filter, series->process, series->executable, series->image);
+}
+
+/* The filter with the targets of its links. It owns only its lists of binaries. */
+static struct filter followed_new(const struct filter *filter, const struct filter_links *links)
+{
+	struct filter followed = *filter;
+
+	followed.include.binaries = filter_links_expand(links, &filter->include.binaries);
+	followed.exclude.binaries = filter_links_expand(links, &filter->exclude.binaries);
+	return followed;
+}
+
+static void followed_clear(struct filter *followed)
+{
+	strings_clear(&followed->include.binaries);
+	strings_clear(&followed->exclude.binaries);
+}
+
+bool filter_keeps_image(const struct filter *filter, const struct filter_links *links, struct process *process,
+			const struct image *executable, const struct image *image)
+{
+	CLEANUP(followed_clear) struct filter followed = followed_new(filter, links);
+
+	return keeps_image(&followed, process, executable, image);
 }
 
 uint64_t filter_window(const struct filter *filter, const struct filter_links *links, struct window *window)
@@ -118,11 +148,6 @@ uint64_t filter_window(const struct filter *filter, const struct filter_links *l
 	if (!has_rules(&filter->include) && !has_rules(&filter->exclude))
 		return 0;
 
-	CLEANUP(strings_clear) struct strings included = filter_links_expand(links, &filter->include.binaries);
-	CLEANUP(strings_clear) struct strings excluded = filter_links_expand(links, &filter->exclude.binaries);
-	struct filter followed = *filter;
-
-	followed.include.binaries = included;
-	followed.exclude.binaries = excluded;
+	CLEANUP(followed_clear) struct filter followed = followed_new(filter, links);
 	return window_filter(window, keeps_series, &followed);
 }

@@ -17,5 +17,8 @@ struct filter_subject {
 /* Refuses a glob that could never match. */
 int filter_check(const struct filter *filter, struct error *err);
 bool filter_keeps(const struct filter *filter, const struct filter_subject *subject);
+/* Whether a sample of that process in `image` would be kept. `executable` may be NULL. */
+bool filter_keeps_image(const struct filter *filter, const struct filter_links *links, struct process *process,
+			const struct image *executable, const struct image *image);
 /* Takes the unwanted series out of the window, and tallies their samples as filtered. Returns that number. */
 uint64_t filter_window(const struct filter *filter, const struct filter_links *links, struct window *window);

@@ -3,6 +3,7 @@
 #include <limits.h>
 
 #include "collector/live/procfs.h"
+#include "common/base/io.h"
 
 /* Text that was moved to huge pages begins or ends within one such page of what is left of its file. */
 #define COPY_MAX_GAP (2 * MIB)
@@ -159,6 +160,14 @@ static void find_ancestors(const struct task_table *table, struct process *proce
 	process_set_parent(process, parent);
 }
 
+static void name_thread(struct task *task, int32_t tid)
+{
+	CLEANUP(freep) char *name = read_text("/proc/%d/task/%d/comm", task->process->pid, tid);
+
+	if (name)
+		task_name_thread(task, tid, name);
+}
+
 struct task *task_scan(struct task_table *table, struct task *task)
 {
 	CLEANUP(id_list_clear) struct id_list threads = { 0 };
@@ -185,6 +194,8 @@ struct task *task_scan(struct task_table *table, struct task *task)
 		if (*tid == pid && stat.state == 'Z')
 			continue;
 		task_add_thread(task, *tid);
+		if (*tid != pid)
+			name_thread(task, *tid);
 		if (maps.count)
 			continue;
 

@@ -7,6 +7,7 @@
 
 #include "daemon/ingest/identify.h"
 #include "daemon/ingest/jit.h"
+#include "daemon/ingest/tables.h"
 #include "store/catalog.h"
 #include "store/evidence/losses.h"
 #include "store/recovery.h"
@@ -62,6 +63,7 @@ struct writer {
 	size_t queued;
 	VEC(struct task *) tasks; /* not started yet, the oldest first */
 	bool stopping;
+	bool tables_wanted;
 	bool waits_for_lock; /* false once it has given up */
 	int64_t refused_ns;  /* monotonic: when it last met another program's lock */
 	uint64_t done_ticket, flushes, dropped_branches, dropped, filtered;
@@ -210,7 +212,7 @@ static void handle_batch(struct writer *writer, const struct batch *batch)
 	}
 }
 
-/* Both are called with the lock held, and let go of it while they work. */
+/* These are called with the lock held, and let go of it while they work. */
 static void take_batch(struct writer *writer)
 {
 	struct batch batch = writer->queue[0];
@@ -238,13 +240,27 @@ static void take_task(struct writer *writer)
 	pthread_cond_broadcast(&writer->changed);
 }
 
-/* One batch and one task, so that neither kind can starve the other. */
+static void take_table_order(struct writer *writer)
+{
+	struct collector *collector = writer->setup.collector;
+	const int64_t before_ns = clock_thread_ns();
+
+	pthread_mutex_unlock(&writer->lock);
+	tables_make_next(&writer->setup.examiner, collector, &writer->links);
+	collector_charge(collector, clock_thread_ns() - before_ns);
+	pthread_mutex_lock(&writer->lock);
+	writer->tables_wanted = table_shelf_has_orders(collector_tables(collector));
+}
+
+/* One of each kind of work, so that none can starve another. */
 static void take_turn(struct writer *writer)
 {
 	if (writer->queued)
 		take_batch(writer);
 	if (writer->tasks.count)
 		take_task(writer);
+	if (writer->tables_wanted && !writer->stopping)
+		take_table_order(writer);
 }
 
 static void *writer_main(void *context)
@@ -253,7 +269,7 @@ static void *writer_main(void *context)
 
 	pthread_mutex_lock(&writer->lock);
 	while (writer->queued || !writer->stopping) {
-		if (writer->queued || writer->tasks.count)
+		if (writer->queued || writer->tasks.count || writer->tables_wanted)
 			take_turn(writer);
 		else
 			pthread_cond_wait(&writer->changed, &writer->lock);
@@ -348,6 +364,16 @@ bool writer_offer(void *context, const struct batch *batch)
 	}
 	pthread_mutex_unlock(&writer->lock);
 	return room;
+}
+
+void writer_want_tables(void *context)
+{
+	struct writer *writer = context;
+
+	pthread_mutex_lock(&writer->lock);
+	writer->tables_wanted = true;
+	pthread_cond_broadcast(&writer->changed);
+	pthread_mutex_unlock(&writer->lock);
 }
 
 static int find_origin(struct writer *writer, struct error *err)

@@ -45,6 +45,7 @@ void writer_free(struct writer *writer);
 
 /* The collector's sink; its context is the writer. */
 collector_sink_fn writer_offer;
+void writer_want_tables(void *context);
 
 typedef int writer_task_fn(struct store *store, void *context, struct error *err);
 /* Has the writer thread call `run`, and returns its result. It fails with -EBUSY if the database stays locked. */

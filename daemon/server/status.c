@@ -78,6 +78,15 @@ static json_t *describe_branches(const struct collector_status *status)
 	return with_run_time(object, status->branch_time);
 }
 
+static json_t *describe_stacks(const struct collector_status *status)
+{
+	const struct collector_counters *counters = status->counters;
+
+	return json_pack("{so so so so so}", "frequency_hz", json_count(counters->stack_hz), "stacks",
+			 json_count(counters->call_stacks), "complete", json_count(counters->complete_call_stacks), "lost",
+			 json_count(counters->lost_call_stacks), "table_bytes", json_count(status->table_bytes));
+}
+
 static void describe_collector(const struct service *service, json_t *daemon)
 {
 	const struct collector_status status = collector_status(service->collector);
@@ -92,6 +101,7 @@ static void describe_collector(const struct service *service, json_t *daemon)
 			 ? with_run_time(json_pack("{so}", "period", json_count(status.period)), status.sample_time)
 			 : json_null());
 	json_put(daemon, "branch_records", status.plan->branches ? describe_branches(&status) : json_null());
+	json_put(daemon, "call_stacks", describe_stacks(&status));
 	json_put(daemon, "kernel_names", json_boolean(status.kernel_names));
 	json_put(daemon, "samples", json_count(status.counters->samples));
 	json_put(daemon, "branch_entries", json_count(status.counters->branch_entries));

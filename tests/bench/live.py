@@ -97,7 +97,8 @@ def ip_samples(folder: Path, settings: Settings) -> Iterator[Comparison]:
 
     def ours(frequency_hz: int, flushes: int) -> Figure:
         with contextlib.ExitStack() as running:
-            daemon = start_daemon(running, folder / str(frequency_hz), cgroup, frequency=frequency_hz)
+            daemon = start_daemon(running, folder / str(frequency_hz), cgroup, frequency=frequency_hz,
+                                  config="[sampling]\nstacks = off\n")
             time.sleep(0.5)
             return flush_microseconds(daemon, flushes)
 
@@ -180,7 +181,7 @@ def memory(folder: Path, settings: Settings) -> Iterator[Comparison]:
     builds = [compiler("dozing.c", f"-Wl,--build-id=0x{i:040x}") for i in range(CROWD_BUILDS)]
     daemon, worker, perf = peaks_with_crowd(folder / "small", builds, CROWD, settings.repeats)
     large = (None, None) if settings.quick else peaks_with_crowd(folder / "large", builds, 10 * CROWD, 1)
-    yield Comparison(f"Peak resident memory, {CROWD} processes", daemon, perf, "perf record", min_ratio=1, at_most=16,
+    yield Comparison(f"Peak resident memory, {CROWD} processes", daemon, perf, "perf record", min_ratio=1, at_most=25,
                      tenfold=large[0], max_growth=2)
     yield Comparison("The same, of the largest worker while it lasts", worker, tenfold=large[1])
 

@@ -32,7 +32,7 @@ class Pmu:
         return set(events.values()) - {()}
 
 
-PLAIN, WITH_BRANCHES = (2, 0, 0), (0, 0, 1)
+PLAIN, WITH_CALLS, WITH_BRANCHES = (2, 0, 0), (0, 0, 0), (0, 0, 1)
 
 
 @pytest.fixture
@@ -51,7 +51,7 @@ def records(daemon):
 
 def test_branch_records_are_held_only_in_bursts_and_boosts(start_daemon, spawn, pmu, spinner):
     daemon = start_daemon("--pid", spawn([spinner, FOREVER]).pid, frequency=99, wrapper=pmu.wrapper)
-    wait_until(lambda: records(daemon)["stacks"] and pmu.held() == {PLAIN}, "a burst to pass")
+    wait_until(lambda: records(daemon)["stacks"] and pmu.held() == {PLAIN, WITH_CALLS}, "a burst to pass")
     status = daemon.json("status")["daemon"]
     assert status["mode"] == "branches" and status["counter"]["period"] == 10**9 // 99 | 1
     assert status["branch_records"]["context_switches"] > 0
@@ -67,7 +67,7 @@ def test_branch_records_are_held_only_in_bursts_and_boosts(start_daemon, spawn, 
     # A stack does not count as a sample too.
     assert after["samples"] - before["samples"] == pytest.approx(after["branch_records"]["stacks"] - stacks, rel=0.3)
     daemon.run("boost", "--for", 0)
-    wait_until(lambda: pmu.held() == {PLAIN}, "the boost to let go")
+    wait_until(lambda: pmu.held() == {PLAIN, WITH_CALLS}, "the boost to let go")
 
 
 def sources(ctl, program):
@@ -170,7 +170,7 @@ def test_the_period_follows_an_event_of_unknown_rate(start_daemon, spawn, pmu, s
                           frequency=99, wrapper=pmu.wrapper)
     wait_until(lambda: daemon.json("status")["daemon"]["counter"]["period"] == pytest.approx(10**9 / 99, rel=0.1),
                "the period to fit")
-    assert pmu.held() == {PLAIN}
+    assert pmu.held() == {PLAIN, WITH_CALLS}
     assert db_rows(daemon.db, "SELECT DISTINCT frequency_hz FROM samples") == [(99,)]
 
 

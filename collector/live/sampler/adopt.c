@@ -7,7 +7,7 @@
 /* Otherwise each adoption would hold its descriptors for good. */
 static void close_ended_events(struct cpu *cpu, int kind)
 {
-	CLEANUP(fd_list_close) struct fd_list ended = { 0 };
+	struct fd_list ended = { 0 };
 	struct fd_list *events = &cpu->events[kind];
 	size_t kept = 0;
 
@@ -20,13 +20,11 @@ static void close_ended_events(struct cpu *cpu, int kind)
 			events->items[kept++] = *fd;
 	}
 	events->count = kept;
-	if (kind != CHANGES)
-		event_totals_read(&ended, &cpu->closed_samples);
+	sampler_retire_events(cpu, kind, &ended);
 }
 
 int sampler_adopt(struct sampler *sampler, const struct id_list *pids, struct error *err)
 {
-	static const int kinds[] = { CHANGES, SAMPLES, STAND_INS, FINE };
 	CLEANUP(id_list_clear) struct id_list threads = { 0 };
 	const struct perf_event_attr trial = target_dummy_attr();
 
@@ -38,13 +36,12 @@ int sampler_adopt(struct sampler *sampler, const struct id_list *pids, struct er
 		return error_set(err, allowed, "this user may not trace it; run as root to sample it");
 	vec_each(pid, pids)
 		procfs_list_threads(*pid, &threads);
-	for (const int *kind = kinds; kind < kinds + ARRAY_SIZE(kinds); kind++) {
-		if ((*kind == STAND_INS && sampler_usual_kind(sampler) != STAND_INS) ||
-		    (*kind == FINE && !sampler->short_tasks.fine_hz))
+	for (int kind = 0; kind < EVENT_KINDS; kind++) {
+		if (!sampler_uses(sampler, kind))
 			continue;
 		vec_each(cpu, &sampler->cpus)
-			close_ended_events(cpu, *kind);
-		if (sampler_attach(sampler, &(struct attachment){ *kind, .added_threads = &threads }, err) < 0)
+			close_ended_events(cpu, kind);
+		if (sampler_attach(sampler, &(struct attachment){ kind, .added_threads = &threads }, err) < 0)
 			return err->code;
 	}
 	return 0;

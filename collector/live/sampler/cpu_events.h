@@ -6,18 +6,21 @@
 #include "collector/live/sampler/event_totals.h"
 #include "collector/live/sampler/ring_set.h"
 #include "collector/live/sampler/short_tasks.h"
+#include "collector/live/sampler/stack_events.h"
 #include "collector/live/sampler/target.h"
 
 #define ONLINE_CPUS "devices/system/cpu/online"
 
-/* The kinds of events. Each CPU has a ring for the first two, and for the third if the plan has branch records. */
+/* The kinds of events. Each CPU has a ring for the first two, and for each of the next two that is in use. */
 enum {
+	CHANGES, /* first, so that no sample comes before what explains it */
 	SAMPLES,
-	CHANGES,
 	BRANCHES,
+	CALL_STACKS,
 	/* At another rate or period than the first, these stand in for SAMPLES, which are then off. */
 	STAND_INS,
 	FINE, /* these stand in for either while the target starts tasks; see short_tasks.h */
+	FINE_CALL_STACKS, /* and these for CALL_STACKS */
 	EVENT_KINDS
 };
 
@@ -37,11 +40,17 @@ struct sampler {
 	VEC(struct cpu) cpus;  /* all that have been seen online */
 	struct ring_set rings; /* `ring_kinds` for each of `cpus` */
 	size_t ring_kinds;
+	int ring_kind[CALL_STACKS + 1]; /* of each ring of a CPU */
 	uint64_t ring_bytes, configured_hz, frequency_hz;
 	bool stopped, takes_samples;
 
 	struct short_tasks short_tasks;
 	bool fine, just_switched;
+
+	enum stack_policy stack_policy;
+	struct perf_event_attr stack_layout;
+	uint64_t stack_hz, fine_stack_hz; /* 0 unless those events are open */
+	uint64_t lost_call_stacks;
 
 	struct period_fit fit;
 	bool refitted;
@@ -59,6 +68,7 @@ struct sampler {
 	bool overflowed;
 
 	void (*deliver)(void *context, const struct perf_record *record);
+	void (*deliver_call_stack)(void *context, const struct perf_record *record);
 	void *context;
 	struct ring_reader reader;
 };
@@ -80,6 +90,10 @@ uint64_t sampler_fine_rate(const struct sampler *sampler);
 int sampler_open_rings(struct sampler *sampler, size_t first, struct error *err);
 /* Replaces the events of that kind. */
 int sampler_attach(struct sampler *sampler, const struct attachment *attachment, struct error *err);
+/* Whether events of that kind are open at present, so that a new CPU or process needs them too. */
+bool sampler_uses(const struct sampler *sampler, int kind);
+/* Closes some of a CPU's events of that kind, and keeps their totals. */
+void sampler_retire_events(struct cpu *cpu, int kind, struct fd_list *events);
 void sampler_close_events(struct cpu *cpu, int kind);
 /* `request` is PERF_EVENT_IOC_ENABLE or PERF_EVENT_IOC_DISABLE. */
 void sampler_switch_events(const struct sampler *sampler, int kind, unsigned long request);

@@ -52,12 +52,10 @@ static int reopen_cpu(struct sampler *sampler, int number, const struct id_list 
 	struct cpu *cpu = find_cpu(sampler, number);
 	/* Read first, so that a CPU that goes and comes while we attach is found out next time. */
 	cpu->life = cpu_life("/sys", number);
-	if (sampler_attach(sampler, &(struct attachment){ CHANGES, descendants, cpu }, err) < 0 ||
-	    sampler_attach(sampler, &(struct attachment){ SAMPLES, descendants, cpu }, err) < 0 ||
-	    (sampler->short_tasks.fine_hz &&
-	     sampler_attach(sampler, &(struct attachment){ FINE, descendants, cpu }, err) < 0) ||
-	    (sampler_usual_kind(sampler) == STAND_INS &&
-	     sampler_attach(sampler, &(struct attachment){ STAND_INS, descendants, cpu }, err) < 0)) {
+	for (int opened = 0; opened < EVENT_KINDS; opened++) {
+		if (!sampler_uses(sampler, opened) ||
+		    sampler_attach(sampler, &(struct attachment){ opened, descendants, cpu }, err) == 0)
+			continue;
 		cpu->life = 0;
 		for (int kind = 0; kind < EVENT_KINDS; kind++)
 			sampler_close_events(cpu, kind); /* the rest of the daemon may need the descriptors */

@@ -1,7 +1,9 @@
 #include "collector/live/sampler/ring.h"
 
-/* The longest record we ask for is a mapping with a path of PATH_MAX. */
+/* Apart from call stacks, the longest record we ask for is a mapping with a path of PATH_MAX. */
 #define LONGEST_RECORD 4352
+/* Most of the room of a call stack is never written or read. */
+#define PREFETCH_BYTES 2048
 
 /* Records are whole words, so a word never straddles the end. */
 static const void *ring_at(const struct ring *ring, uint64_t position)
@@ -61,7 +63,7 @@ static void ring_prefetch(const struct ring *ring)
 {
 	const size_t line_bytes = 64;
 
-	for (size_t at = line_bytes; at < ring->next_size + line_bytes; at += line_bytes)
+	for (size_t at = line_bytes; at < MIN(ring->next_size, PREFETCH_BYTES) + line_bytes; at += line_bytes)
 		__builtin_prefetch(ring_at(ring, ring->tail + at));
 }
 

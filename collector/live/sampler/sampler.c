@@ -4,6 +4,7 @@
 
 #include "collector/live/pmu/perf_access.h"
 #include "collector/live/sampler/cpu_events.h"
+#include "collector/live/stacks/secret.h"
 #include "common/base/io.h"
 
 void sampler_free(struct sampler *sampler)
@@ -21,7 +22,7 @@ void sampler_free(struct sampler *sampler)
 	cpu_list_clear(&sampler->online);
 	pmu_plan_clear(&sampler->plan);
 	target_clear(&sampler->target);
-	free(sampler);
+	secret_free(sampler, sizeof(*sampler));
 }
 
 DEFINE_CLEANUP(struct sampler *, sampler_free)
@@ -71,7 +72,10 @@ static int make_plan(struct sampler *sampler, const struct sampling_config *conf
 	changes->mmap = changes->mmap2 = changes->comm = changes->comm_exec = changes->task = 1;
 	if (pmu_plan_make(&host, &request, &sampler->plan, err) < 0)
 		return err->code;
-	sampler->ring_kinds = sampler->plan.branches ? BRANCHES + 1 : CHANGES + 1;
+	sampler->stack_layout = stack_events_attr(&sampler->plan.choices.items->attr, SIZE_MAX);
+	for (int kind = 0; kind <= CALL_STACKS; kind++)
+		if ((kind != BRANCHES || sampler->plan.branches) && (kind != CALL_STACKS || sampler->stack_policy))
+			sampler->ring_kind[sampler->ring_kinds++] = kind;
 	sampler->fit.events_per_second = sampler->plan.events_per_second;
 	sampler->fitted_ns = clock_monotonic_ns();
 	return 0;
@@ -86,12 +90,41 @@ static void switch_fine_events(struct sampler *sampler)
 		return;
 	sampler_switch_events(sampler, fine ? sampler_usual_kind(sampler) : FINE, PERF_EVENT_IOC_DISABLE);
 	sampler_switch_events(sampler, fine ? FINE : sampler_usual_kind(sampler), PERF_EVENT_IOC_ENABLE);
+	if (sampler->fine_stack_hz) {
+		sampler_switch_events(sampler, fine ? CALL_STACKS : FINE_CALL_STACKS, PERF_EVENT_IOC_DISABLE);
+		sampler_switch_events(sampler, fine ? FINE_CALL_STACKS : CALL_STACKS, PERF_EVENT_IOC_ENABLE);
+	}
 	sampler->fine = fine;
 	sampler->just_switched = changes;
 }
 
+/* They come last, and samples go on without them, so that they never take the descriptors that samples need. */
+static void open_stack_events(struct sampler *sampler, const struct id_list *descendants)
+{
+	struct error err;
+
+	sampler->stack_hz = stack_events_rate(sampler->stack_policy, sampler->frequency_hz);
+	sampler->fine_stack_hz =
+		stack_events_fine_rate(sampler->stack_policy, sampler->frequency_hz, sampler->short_tasks.fine_hz);
+	if (sampler->stack_hz && sampler_attach(sampler, &(struct attachment){ CALL_STACKS, descendants }, &err) < 0) {
+		log_line("no call stacks are taken: %s", err.message);
+		sampler->stack_hz = sampler->fine_stack_hz = 0;
+	}
+	if (sampler->fine_stack_hz &&
+	    sampler_attach(sampler, &(struct attachment){ FINE_CALL_STACKS, descendants }, &err) < 0) {
+		log_line("short tasks will have too few call stacks: %s", err.message);
+		sampler->fine_stack_hz = 0;
+	}
+	vec_each(cpu, &sampler->cpus) {
+		if (!sampler->stack_hz)
+			sampler_close_events(cpu, CALL_STACKS);
+		if (!sampler->fine_stack_hz)
+			sampler_close_events(cpu, FINE_CALL_STACKS);
+	}
+}
+
 /* Call it while the usual events are on. */
-static void open_fine_events(struct sampler *sampler, const struct id_list *descendants)
+static void open_further_events(struct sampler *sampler, const struct id_list *descendants)
 {
 	uint64_t fine_hz = sampler->takes_samples ? sampler_fine_rate(sampler) : 0;
 	struct error err;
@@ -104,16 +137,18 @@ static void open_fine_events(struct sampler *sampler, const struct id_list *desc
 	vec_each(cpu, &sampler->cpus)
 		if (!sampler->short_tasks.fine_hz)
 			sampler_close_events(cpu, FINE);
+	open_stack_events(sampler, descendants);
 	switch_fine_events(sampler);
 }
 
 int sampler_new(const struct sampling_config *config, struct sampler **ret, struct error *err)
 {
-	CLEANUP(sampler_freep) struct sampler *sampler = xcalloc(1, sizeof(*sampler));
+	CLEANUP(sampler_freep) struct sampler *sampler = secret_new(sizeof(*sampler)); /* for its reader */
 
 	sampler->configured_hz = sampler->frequency_hz = config->frequency_hz;
 	sampler->ring_bytes = config->ring_bytes;
 	sampler->takes_samples = config->enabled;
+	sampler->stack_policy = config->enabled ? config->stacks : STACKS_OFF;
 	if (ring_set_init(&sampler->rings, err) < 0 ||
 	    target_init(&sampler->target, &config->pids, &config->cgroups, err) < 0 ||
 	    cpu_list_read("/sys", ONLINE_CPUS, &sampler->online, err) < 0)
@@ -125,7 +160,7 @@ int sampler_new(const struct sampling_config *config, struct sampler **ret, stru
 	    sampler_attach(sampler, &(struct attachment){ CHANGES }, err) < 0 ||
 	    sampler_attach(sampler, &(struct attachment){ SAMPLES }, err) < 0)
 		return target_explain_refusal(&sampler->target, err);
-	open_fine_events(sampler, NULL);
+	open_further_events(sampler, NULL);
 	*ret = TAKE(sampler);
 	return 0;
 }
@@ -147,7 +182,16 @@ static void deliver_sample(struct sampler *sampler, const struct ring *ring, con
 		sampler->deliver(sampler->context, &picked);
 }
 
-static void deliver_stack(struct sampler *sampler, const struct perf_record *record)
+/* Each keeps the period that it was taken with, so fine ones need no thinning. */
+static void deliver_calls(struct sampler *sampler, const struct perf_record *record)
+{
+	if (record->type == RECORD_LOST)
+		sampler->lost_call_stacks += record->lost;
+	else if (record->type == RECORD_SAMPLE)
+		sampler->deliver_call_stack(sampler->context, record);
+}
+
+static void deliver_branches(struct sampler *sampler, const struct perf_record *record)
 {
 	if (record->type == RECORD_LOST)
 		sampler->lost_stacks += record->lost;
@@ -158,12 +202,15 @@ static void deliver_stack(struct sampler *sampler, const struct perf_record *rec
 static void deliver_from_ring(void *context, const struct ring *ring, const struct perf_record *record)
 {
 	struct sampler *sampler = context;
-	bool changes = ring->attr == &sampler->changes_attr;
+	const int kind = sampler->ring_kind[(size_t)(ring - sampler->rings.rings.items) % sampler->ring_kinds];
+	const bool changes = kind == CHANGES;
 
 	if (changes)
 		short_tasks_follow(&sampler->short_tasks, record);
-	if ((size_t)(ring - sampler->rings.rings.items) % sampler->ring_kinds == BRANCHES)
-		deliver_stack(sampler, record);
+	if (kind == BRANCHES)
+		deliver_branches(sampler, record);
+	else if (kind == CALL_STACKS)
+		deliver_calls(sampler, record);
 	else if (record->type == RECORD_SAMPLE)
 		deliver_sample(sampler, ring, record);
 	else if (record->type == RECORD_LOST)
@@ -175,12 +222,13 @@ static void deliver_from_ring(void *context, const struct ring *ring, const stru
 }
 
 void sampler_drain(struct sampler *sampler, void (*deliver)(void *context, const struct perf_record *record),
-		   void *context)
+		   void (*deliver_call_stack)(void *context, const struct perf_record *record), void *context)
 {
 	/* Every ring is read, ready or not, for the sake of the order. */
 	ring_set_acknowledge(&sampler->rings);
 	sampler->overflowed = false;
 	sampler->deliver = deliver;
+	sampler->deliver_call_stack = deliver_call_stack;
 	sampler->context = context;
 	ring_reader_drain(&sampler->reader, sampler->rings.rings.items, sampler->rings.rings.count,
 			  (uint64_t)clock_monotonic_ns(), deliver_from_ring, sampler);
@@ -202,6 +250,13 @@ void sampler_drain(struct sampler *sampler, void (*deliver)(void *context, const
 	switch_fine_events(sampler);
 }
 
+static void switch_off(const struct sampler *sampler)
+{
+	for (int kind = 0; kind < EVENT_KINDS; kind++)
+		if (kind != CHANGES && kind != BRANCHES)
+			sampler_switch_events(sampler, kind, PERF_EVENT_IOC_DISABLE);
+}
+
 /*
  * A new period would not reach the events that children have inherited, but switching off and on does. So the first
  * events stay, and still pass to every new child.
@@ -211,9 +266,11 @@ int sampler_set_frequency(struct sampler *sampler, uint64_t frequency_hz, const 
 {
 	int r = 0;
 
-	sampler_switch_events(sampler, SAMPLES, PERF_EVENT_IOC_DISABLE);
-	sampler_switch_events(sampler, STAND_INS, PERF_EVENT_IOC_DISABLE);
-	sampler_switch_events(sampler, FINE, PERF_EVENT_IOC_DISABLE);
+	switch_off(sampler);
+	vec_each(cpu, &sampler->cpus) {
+		sampler_close_events(cpu, CALL_STACKS);
+		sampler_close_events(cpu, FINE_CALL_STACKS);
+	}
 	sampler->fine = false;
 	sampler->frequency_hz = frequency_hz;
 	sampler->refitted |= sampler->fit.events_per_second != sampler->plan.events_per_second;
@@ -230,7 +287,7 @@ int sampler_set_frequency(struct sampler *sampler, uint64_t frequency_hz, const 
 		sampler->refitted = false;
 		sampler_switch_events(sampler, SAMPLES, PERF_EVENT_IOC_ENABLE);
 	}
-	open_fine_events(sampler, descendants);
+	open_further_events(sampler, descendants);
 	return r;
 }
 
@@ -258,7 +315,5 @@ void sampler_close_branches(struct sampler *sampler)
 void sampler_stop(struct sampler *sampler)
 {
 	sampler->stopped = true;
-	sampler_switch_events(sampler, SAMPLES, PERF_EVENT_IOC_DISABLE);
-	sampler_switch_events(sampler, STAND_INS, PERF_EVENT_IOC_DISABLE);
-	sampler_switch_events(sampler, FINE, PERF_EVENT_IOC_DISABLE);
+	switch_off(sampler);
 }

@@ -1,6 +1,6 @@
 /*
- * The perf events and their rings. Each CPU has one ring for samples and perhaps one for branch stacks, which wake us
- * when half full, and one for changes to processes, which wakes us at once so that short-lived files can be opened in
+ * The perf events and their rings. Each CPU has one ring for samples and perhaps one each for call stacks and
+ * branch stacks, which wake us when half full, and one for changes to processes, which wakes us at once so that short-lived files can be opened in
  * time.
  * Collector thread only, once it runs.
  */
@@ -9,6 +9,7 @@
 #include "collector/live/pmu/plan.h"
 #include "collector/live/sampler/event_totals.h"
 #include "collector/live/sampler/ring_set.h"
+#include "collector/live/sampler/stack_events.h"
 #include "collector/live/sampler/target.h"
 
 /* Either PIDs or cgroups. Neither means the whole host. */
@@ -19,7 +20,8 @@ struct sampling_config {
 	uint64_t frequency_hz;
 	uint64_t cpu_budget_ppm;  /* millionths of the host's CPUs; 0 for none */
 	unsigned branches;	  /* an enum branch_policy */
-	bool branches_throughout; /* in place of bursts */
+	bool recording; /* branch records are taken throughout, and call stacks wait longer for their tables */
+	unsigned stacks; /* an enum stack_policy */
 	unsigned enabled;	  /* 0 to follow processes and their mappings, but take no samples */
 	uint64_t ring_bytes;	  /* 0 to suit the rate */
 };
@@ -32,10 +34,11 @@ void sampler_free(struct sampler *sampler);
 
 /*
  * Delivers every record up to now in time order: lost samples as RECORD_LOST, lost changes as RECORD_GAP. A sample
- * that has a branch stack is from the second event, and its address is not to be counted.
+ * that has a branch stack is from another event, and its address is not to be counted. Samples with a call stack go
+ * to `deliver_call_stack`.
  */
 void sampler_drain(struct sampler *sampler, void (*deliver)(void *context, const struct perf_record *record),
-		   void *context);
+		   void (*deliver_call_stack)(void *context, const struct perf_record *record), void *context);
 /* `descendants` are the processes that a target of PIDs has started. A failure goes back to the configured rate. */
 int sampler_set_frequency(struct sampler *sampler, uint64_t frequency_hz, const struct id_list *descendants,
 			  struct error *err);
