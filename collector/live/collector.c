@@ -480,7 +480,8 @@ int collector_new(const struct sampling_config *config, int64_t flush_interval_n
 	return 0;
 }
 
-int collector_start(struct collector *collector, collector_sink_fn *sink, void (*want_tables)(void *context), void *context, struct error *err)
+int collector_start(struct collector *collector, collector_sink_fn *sink, void (*want_tables)(void *context),
+		    void *context, struct error *err)
 {
 	collector->sink = sink;
 	collector->want_tables = want_tables;

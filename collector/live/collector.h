@@ -28,7 +28,8 @@ typedef bool collector_sink_fn(void *context, const struct batch *batch);
 int collector_new(const struct sampling_config *config, int64_t flush_interval_ns, struct collector **ret,
 		  struct error *err);
 /* `want_tables` is told that collector_tables() has orders, and must not wait either. */
-int collector_start(struct collector *collector, collector_sink_fn *sink, void (*want_tables)(void *context), void *context, struct error *err);
+int collector_start(struct collector *collector, collector_sink_fn *sink, void (*want_tables)(void *context),
+		    void *context, struct error *err);
 /* Ends sampling and hands on the last window. */
 void collector_stop(struct collector *collector);
 void collector_free(struct collector *collector);

@@ -90,7 +90,7 @@ static void *move_part(const void **part, size_t size, void *room)
 	const void *from = *part;
 
 	*part = room;
-	return size ? mempcpy(room, from, size) : room;
+	return size ? (char *)memmove(room, from, size) + size : room;
 }
 
 void sample_stack_move(struct sample_stack *stack, void *room)

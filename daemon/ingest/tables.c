@@ -7,7 +7,8 @@ static void make_table(const struct examiner *examiner, struct inspector *inspec
 {
 	const bool vdso = order->image->kind == IMAGE_VDSO;
 	struct file_version version;
-	CLEANUP(closep) int fd = vdso ? open_own_vdso() : inspector_open(inspector, order->image, &order->place, &version);
+	CLEANUP(closep)
+	int fd = vdso ? open_own_vdso() : inspector_open(inspector, order->image, &order->place, &version);
 	json_auto_t *result = NULL;
 	struct error err;
 

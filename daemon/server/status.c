@@ -83,8 +83,9 @@ static json_t *describe_stacks(const struct collector_status *status)
 	const struct collector_counters *counters = status->counters;
 
 	return json_pack("{so so so so so}", "frequency_hz", json_count(counters->stack_hz), "stacks",
-			 json_count(counters->call_stacks), "complete", json_count(counters->complete_call_stacks), "lost",
-			 json_count(counters->lost_call_stacks), "table_bytes", json_count(status->table_bytes));
+			 json_count(counters->call_stacks), "complete", json_count(counters->complete_call_stacks),
+			 "lost", json_count(counters->lost_call_stacks), "table_bytes",
+			 json_count(status->table_bytes));
 }
 
 static void describe_collector(const struct service *service, json_t *daemon)

@@ -75,7 +75,8 @@ static size_t ring_size(const struct sampler *sampler, int kind, size_t shrink)
 		stack_events_fine_rate(sampler->stack_policy, sampler->configured_hz, sampler_fine_rate(sampler))
 			?: stack_events_rate(sampler->stack_policy, sampler->configured_hz);
 	size_t sizes[] = {
-		[CALL_STACKS] = MAX(stack_events_ring_bytes(sampler->stack_policy, stack_hz, cpus), ring_round_bytes(sampler->ring_bytes)),
+		[CALL_STACKS] = MAX(stack_events_ring_bytes(sampler->stack_policy, stack_hz, cpus),
+				    ring_round_bytes(sampler->ring_bytes)),
 		[SAMPLES] = ring_default_bytes(MAX(sampler->configured_hz, sampler_fine_rate(sampler)), 0, cpus),
 		[CHANGES] = cpus <= 16 ? 128 * KIB : 64 * KIB,
 		/* A burst brings the stacks of two seconds at once. */
@@ -96,7 +97,8 @@ int sampler_open_rings(struct sampler *sampler, size_t first, struct error *err)
 	for (size_t shrink = 0, i; (i = sampler->rings.fds.count) < sampler->cpus.count * sampler->ring_kinds;) {
 		int cpu = sampler->cpus.items[i / sampler->ring_kinds].number;
 		int kind = sampler->ring_kind[i % sampler->ring_kinds];
-		const struct perf_event_attr *layout = kind == CALL_STACKS ? &sampler->stack_layout : sampler_attr(sampler, kind, cpu);
+		const struct perf_event_attr *layout =
+			kind == CALL_STACKS ? &sampler->stack_layout : sampler_attr(sampler, kind, cpu);
 		size_t size = ring_size(sampler, kind, shrink);
 		int r = ring_set_add(&sampler->rings, cpu, size, kind == CHANGES ? 1 : size / 2,
 				     layout ? layout : &sampler->changes_attr, err);

@@ -19,7 +19,7 @@ enum {
 	CALL_STACKS,
 	/* At another rate or period than the first, these stand in for SAMPLES, which are then off. */
 	STAND_INS,
-	FINE, /* these stand in for either while the target starts tasks; see short_tasks.h */
+	FINE,		  /* these stand in for either while the target starts tasks; see short_tasks.h */
 	FINE_CALL_STACKS, /* and these for CALL_STACKS */
 	EVENT_KINDS
 };

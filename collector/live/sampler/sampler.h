@@ -1,8 +1,7 @@
 /*
  * The perf events and their rings. Each CPU has one ring for samples and perhaps one each for call stacks and
- * branch stacks, which wake us when half full, and one for changes to processes, which wakes us at once so that short-lived files can be opened in
- * time.
- * Collector thread only, once it runs.
+ * branch stacks, which wake us when half full, and one for changes to processes, which wakes us at once so that
+ * short-lived files can be opened in time. Collector thread only, once it runs.
  */
 #pragma once
 
@@ -18,12 +17,12 @@ struct sampling_config {
 	struct strings cgroups; /* directories, or paths as /proc/PID/cgroup shows them */
 	char *event;		/* NULL for the best one */
 	uint64_t frequency_hz;
-	uint64_t cpu_budget_ppm;  /* millionths of the host's CPUs; 0 for none */
-	unsigned branches;	  /* an enum branch_policy */
-	bool recording; /* branch records are taken throughout, and call stacks wait longer for their tables */
-	unsigned stacks; /* an enum stack_policy */
-	unsigned enabled;	  /* 0 to follow processes and their mappings, but take no samples */
-	uint64_t ring_bytes;	  /* 0 to suit the rate */
+	uint64_t cpu_budget_ppm; /* millionths of the host's CPUs; 0 for none */
+	unsigned branches;	 /* an enum branch_policy */
+	bool recording;		 /* branch records are taken throughout, and call stacks wait longer for their tables */
+	unsigned stacks;	 /* an enum stack_policy */
+	unsigned enabled;	 /* 0 to follow processes and their mappings, but take no samples */
+	uint64_t ring_bytes;	 /* 0 to suit the rate */
 };
 
 struct sampler;

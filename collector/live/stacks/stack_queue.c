@@ -42,7 +42,8 @@ static struct snapshot *snapshot_get(struct stack_queue *queue, const struct tas
 {
 	struct snapshot *snapshot = map_get(&queue->snapshots, (uint32_t)task->process->pid);
 
-	if (!snapshot || snapshot->task.process != task->process || !shares_blocks(&snapshot->task.space, &task->space)) {
+	if (!snapshot || snapshot->task.process != task->process ||
+	    !shares_blocks(&snapshot->task.space, &task->space)) {
 		snapshot = xcalloc(1, sizeof(*snapshot));
 		snapshot->task = (struct task){ process_ref(task->process), task->parent_pid };
 		addr_space_copy(&snapshot->task.space, &task->space);
