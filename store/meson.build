@@ -37,6 +37,7 @@ store = declare_dependency(
     'reports.c',
     'reserve.c',
     'retention/ages.c',
+    'retention/deploys.c',
     'retention/expire.c',
     'retention/rollup.c',
     'retention/rollup_processes.c',

@@ -35,6 +35,7 @@ foreach name : [
   'merge',
   'records',
   'staging',
+  'stored_stacks',
   'remembering',
   'options',
   'perf_data_stream',

@@ -24,12 +24,17 @@
 /* Free pages up to this stay in the file, as the next windows will fill them. */
 #define SLACK_BYTES (256 * KIB)
 
-/* Each tier leaves few windows, so that a query over a day reads little more than one over an hour. Widest first. */
+/*
+ * Each tier leaves few windows, so that a query over a day reads little more than one over an hour, and enough to
+ * compare a canary's first seconds, or an hour with that of yesterday. Widest first.
+ */
 static const struct {
 	int64_t width_ns, age_ns;
 } tiers[] = {
-	{ NS_PER_DAY, 2 * NS_PER_DAY }, { 6 * HOUR, 6 * HOUR },	 { HOUR, 2 * HOUR },
-	{ 10 * MINUTE, HOUR },		{ MINUTE, 10 * MINUTE },
+	{ NS_PER_DAY, 2 * NS_PER_DAY },
+	{ HOUR, 2 * HOUR },
+	{ 10 * MINUTE, HOUR },
+	{ MINUTE, 20 * MINUTE },
 };
 
 enum cost {
@@ -116,10 +121,11 @@ static void roll_up_origin(struct pass *pass, int64_t origin_id, int64_t haste)
 	store_begin(pass->store, STORE_READ);
 
 	int64_t limit_ns = store_first_pending_ns(pass->store, origin_id);
+	CLEANUP(deploys_clear) struct deploys deploys = store_list_deploys(pass->store, origin_id);
 	store_end(pass->store, &pass->failure);
 	for (size_t tier = 0; tier < ARRAY_SIZE(tiers); tier++) {
 		struct rollup rollup = { origin_id, tiers[tier].width_ns, pass->now.age_ns - tiers[tier].age_ns / haste,
-					 limit_ns };
+					 limit_ns, deploys };
 
 		while (STEP(pass, haste > 1 ? charge(pass, COST_WINDOWS, store_roll_up(pass->store, &rollup))
 					    : store_roll_up(pass->store, &rollup)))

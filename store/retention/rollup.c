@@ -7,6 +7,8 @@
 /* What one step takes on besides its first window, which may hold all that earlier steps have joined. */
 #define STEP_BYTES (2 * MIB)
 #define STEP_WINDOWS 512
+/* In one stretch. Further ones part no windows, so that a host that deploys all the time still rolls up. */
+#define MAX_DEPLOYS 16
 
 /* A window belongs where its middle is, as it does to a day. */
 #define STRETCH "(start_ns / 2 + end_ns / 2) / ?2"
@@ -17,6 +19,9 @@
 
 struct old_window {
 	int64_t id, start_ns, end_ns, gap_ns, age_from_ns;
+	struct {
+		int64_t stretch, frequency_hz, deploys_at_start, deploys_at_end;
+	} group;
 };
 
 /* A chunk of one of the windows being joined. */
@@ -65,24 +70,40 @@ static uint64_t take_window(struct joining *joining, const struct old_window *wi
 	return bytes;
 }
 
+/* How many deploys of its stretch there were before a time. */
+static int64_t count_deploys(const struct rollup *rollup, int64_t stretch, int64_t time_ns)
+{
+	const size_t earlier = vec_upper_bound(&rollup->deploys, time_ns, stretch * rollup->width_ns - 1);
+
+	return MIN((int64_t)vec_upper_bound(&rollup->deploys, time_ns, time_ns) - (int64_t)earlier, MAX_DEPLOYS);
+}
+
+/* Takes the first windows in a row that belong together. One with a deploy in it belongs to neither side. */
 static void choose_windows(struct joining *joining, const struct rollup *rollup)
 {
-	SQL_ROWS *row = sql_open(
-		joining->store,
-		"SELECT id, start_ns, end_ns, gap_ns, age_from_ns" ELIGIBLE " AND (" STRETCH ", frequency_hz) ="
-		" (SELECT " STRETCH ", frequency_hz" ELIGIBLE " GROUP BY 1, 2 HAVING count(*) > 1) ORDER BY end_ns",
-		sql_int(rollup->origin_id), sql_int(rollup->width_ns), sql_int(rollup->limit_ns),
-		sql_int(rollup->before_ns));
-	struct old_window w;
+	SQL_ROWS *row = sql_open(joining->store,
+				 "SELECT " STRETCH ", frequency_hz, end_ns, id, start_ns, gap_ns, age_from_ns" ELIGIBLE
+				 " ORDER BY 1, 2, 3",
+				 sql_int(rollup->origin_id), sql_int(rollup->width_ns), sql_int(rollup->limit_ns),
+				 sql_int(rollup->before_ns));
+	struct old_window w, previous = { 0 };
 	uint64_t bytes = 0;
 
-	while (sql_read(joining->store, row, w.id, w.start_ns, w.end_ns, w.gap_ns, w.age_from_ns)) {
-		/* Windows that end together are taken together, as one that was left could equal the joined one. */
-		if ((bytes >= STEP_BYTES || joining->windows.count >= STEP_WINDOWS) && w.end_ns != joining->end_ns)
-			break;
+	for (; sql_read(joining->store, row, w.group.stretch, w.group.frequency_hz, w.end_ns, w.id, w.start_ns,
+			w.gap_ns, w.age_from_ns);
+	     previous = w) {
+		w.group.deploys_at_start = count_deploys(rollup, w.group.stretch, w.start_ns);
+		w.group.deploys_at_end = count_deploys(rollup, w.group.stretch, w.end_ns - 1);
 
-		const uint64_t work = take_window(joining, &w);
-		bytes += joining->windows.count > 1 ? work : 0;
+		const bool joins = previous.id && memcmp(&w.group, &previous.group, sizeof(w.group)) == 0;
+		const bool is_enough = bytes >= STEP_BYTES || joining->windows.count >= STEP_WINDOWS;
+		/* Windows that end together are taken together, as one that was left could equal the joined one. */
+		if (joining->windows.count && (!joins || (is_enough && w.end_ns != joining->end_ns)))
+			break;
+		if (joins && !joining->windows.count)
+			take_window(joining, &previous);
+		if (joins)
+			bytes += take_window(joining, &w);
 	}
 }
 

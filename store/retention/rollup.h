@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "store/store.h"
+#include "store/retention/deploys.h"
 
 struct rollup {
 	int64_t origin_id;
@@ -14,9 +14,10 @@ struct rollup {
 	int64_t before_ns; /* only stretches that are over by then, on the age clock */
 	/* Windows that end at or after this stay. Past store_first_pending_ns(), evidence may miss some samples. */
 	int64_t limit_ns;
+	struct deploys deploys; /* borrowed */
 };
 
-/* Joins windows of one stretch and sampling rate. Returns how many fewer there are. */
+/* Joins windows of one stretch and sampling rate that no deploy parts. Returns how many fewer there are. */
 int64_t store_roll_up(struct store *store, const struct rollup *rollup);
 
 /* A date before which all of our own windows are from before `before_ns` on the age clock. */

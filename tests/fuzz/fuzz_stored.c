@@ -5,6 +5,7 @@
 #include "store/counts/chunk_sum.h"
 #include "store/evidence/rosters.h"
 #include "store/schema/evidence_format_1.h"
+#include "store/stacks/trie.h"
 #include "tests/fuzz/fuzz.h"
 
 static void decode_chunk(enum count_kind kind, const uint8_t *data, size_t size)
@@ -144,6 +145,20 @@ static void convert_old_roster(const uint8_t *data, size_t size)
 	REQUIRE(store_end(store, &err) == 0);
 }
 
+static void decode_trie_page(struct cursor bytes, uint64_t number)
+{
+	CLEANUP(bytes_clear) struct bytes encoded = { 0 };
+	struct trie_page page, again;
+
+	if (!trie_page_decode(bytes, number, &page))
+		return;
+	for (size_t i = 0; i < page.count; i++)
+		REQUIRE(page.nodes[i].parent == STACK_ROOT || page.nodes[i].parent < number * TRIE_PAGE_NODES + i);
+	trie_page_encode(&page, number, &encoded);
+	REQUIRE(trie_page_decode(cursor_over(encoded.items, encoded.count), number, &again));
+	REQUIRE(again.count == page.count && !memcmp(again.nodes, page.nodes, page.count * sizeof(*page.nodes)));
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	if (!size)
@@ -156,6 +171,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		decode_sites(cursor_over(data + 1, size - 1));
 	else if (data[0] == 'b')
 		decode_blocks(cursor_over(data + 1, size - 1));
+	else if (data[0] == 't')
+		decode_trie_page(cursor_over(data + 1, size - 1), size % 3);
 	else if (data[0] == 'r')
 		convert_old_roster(data + 1, size - 1);
 	else if (data[0] % 4 == 3)

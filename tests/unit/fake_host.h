@@ -115,6 +115,17 @@ static inline struct series *fake_series(struct fake_host *host, int64_t binary_
 	return series;
 }
 
+/* A stack in the series' process and image, whose offsets are given innermost first. */
+static inline void fake_stack(const struct fake_host *host, const struct series *series, const char *thread,
+			      const uint64_t *offsets, size_t depth)
+{
+	struct stack_frame frames[MAX_STACK_DEPTH];
+
+	for (size_t i = 0; i < depth; i++)
+		frames[i] = (struct stack_frame){ series->image, offsets[i] };
+	window_add_stack(host->window, series->process, series->event, thread, frames, depth, STACK_COMPLETE, 1000);
+}
+
 /* As if a daemon had been running all the time. */
 static inline struct store_time fake_time(const struct fake_host *host, int64_t now_ns)
 {

@@ -36,6 +36,9 @@ static inline char *dump(int fd)
 		UNIT("unit_id") ", " WINDOW("window_id") ", " PROCESS(
 			"process_id") ", kind, total, period, hex(spans), hex(data)) FROM chunk",
 		UNIT("unit_id") ", " WINDOW("window_id") ", name, count) FROM tally",
+		UNIT("unit_id") ", number, hex(data)) FROM stack_page",
+		UNIT("unit_id") ", slot, " BINARY("binary_id") ") FROM stack_binary",
+		UNIT("unit_id") ", slot, name) FROM stack_thread",
 		"hash, hex(sites)) FROM site_table",
 		"hash, hex(armed), hex(refused)) FROM roster",
 		RECORD("e.id") ", version, withdrawn, time_ns) FROM evidence e",

@@ -64,6 +64,8 @@ static int64_t sample(struct fake_host *host, int64_t now_ns, uint64_t *seed)
 			for (int m = 0; m < 3; m++)
 				window_count(host->window, series, m ? COUNT_IP : COUNT_BRANCH, pick(seed, 64), 0,
 					     1 + pick(seed, 9), 1000);
+			fake_stack(host, series, i % 2 ? "main" : "io", (uint64_t[]){ (uint64_t)i * 9, (uint64_t)n, 1 },
+				   3);
 		}
 		fake_flush(host);
 	}

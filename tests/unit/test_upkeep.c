@@ -389,11 +389,11 @@ static void test_making_room_drops_no_counts(void **state)
 	for (int i = 0; i < 6; i++)
 		write_samples(host, fake_binary(host, 1), BOOT_NS + i * TEN_SECONDS, 10000);
 	cache_bytes(host, KIB);
-	assert_true(upkeep_make_room(&host->upkeep, fake_time(host, BOOT_NS + 2 * MINUTE)));
+	assert_true(upkeep_make_room(&host->upkeep, fake_time(host, BOOT_NS + 3 * MINUTE)));
 	assert_int_equal(WINDOWS(host), 1);
 	assert_int_equal(SAMPLES(host), 60000);
 	assert_int_equal(fake_disk(host, "cache_bytes"), 0);
-	assert_false(upkeep_make_room(&host->upkeep, fake_time(host, BOOT_NS + 2 * MINUTE)));
+	assert_false(upkeep_make_room(&host->upkeep, fake_time(host, BOOT_NS + 3 * MINUTE)));
 }
 
 static void test_a_damaged_chunk_stops_nothing_and_an_idle_pass_writes_nothing(void **state)
