@@ -161,4 +161,5 @@ analysis = declare_dependency(
     'heat/function_heat.c',
     'heat/heatmap.c',
     'heat/working_set.c',
+    'stacks/call_tree.c',
     dependencies: analysis_deps))

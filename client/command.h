@@ -71,4 +71,5 @@ void command_print_functions(const struct invocation *invocation, renderer *rend
 extern const struct command command_annotate, command_binaries, command_boost, command_check, command_coverage,
 	command_deadcode, command_density, command_diff, command_doctor, command_export, command_fleet, command_forget,
 	command_heatmap, command_hosts, command_import, command_merge, command_processes, command_push, command_record,
-	command_report, command_snapshot, command_status, command_symbols, command_top, command_unwatch, command_watch;
+	command_report, command_snapshot, command_stacks, command_status, command_symbols, command_top, command_unwatch,
+	command_watch;

@@ -6,6 +6,7 @@ static const struct command *const commands[] = {
 	/* clang-format off */
 	&command_heatmap,
 	&command_top,
+	&command_stacks,
 	&command_diff,
 	&command_check,
 	&command_annotate,

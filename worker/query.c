@@ -30,6 +30,7 @@ static method_fn *const handlers[METHODS] = {
 	[METHOD_PULL] = run_pull,
 	[METHOD_SAMPLE_EVIDENCE] = run_sample_evidence,
 	[METHOD_SNAPSHOT] = run_snapshot,
+	[METHOD_STACKS] = run_stacks,
 	[METHOD_STATUS] = run_status,
 	[METHOD_SYMBOLS] = run_symbols,
 	[METHOD_TOP] = run_top,

@@ -47,6 +47,6 @@ typedef int method_fn(struct query *query, json_t *result, struct error *err);
 method_fn run_add_symbols, run_annotate, run_binaries, run_check, run_check_files, run_coverage, run_deadcode,
 	run_density, run_diff, run_export, run_heatmap, run_hosts, run_identify, run_import, run_merge, run_migrate,
 	run_outbox, run_pack, run_page, run_plan_probes, run_processes, run_pull, run_sample_evidence, run_snapshot,
-	run_status, run_symbols, run_top;
+	run_stacks, run_status, run_symbols, run_top;
 method_fn run_unwind_table;
 method_fn run_name_jit;

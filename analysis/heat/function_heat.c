@@ -125,6 +125,11 @@ static bool is_shortened_to(const char *label, const char *name)
 	return false;
 }
 
+bool function_label_fits(const char *label, const char *name, bool shortened)
+{
+	return shortened ? strpbrk(name, ".:<") && is_shortened_to(label, name) : *name && label_matches(label, name);
+}
+
 static struct function_list search_containing(const struct layout *layout, const char *name, const char *part,
 					      bool (*matches)(const char *label, const char *name))
 {

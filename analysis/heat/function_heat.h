@@ -21,6 +21,8 @@ DEFINE_VEC(function_list, const struct function *)
 
 /* The functions called `name`: as linked, as demangled, without the parameter list, or as a report shortens it. */
 struct function_list function_search(const struct layout *layout, const char *name);
+/* Whether a label is called `name` as above, or with `shortened`, whether a report may shorten it to that. */
+bool function_label_fits(const char *label, const char *name, bool shortened);
 /*
  * "did you mean 'NAME'? " for a name that was not found, or NULL: a hot function that is a slip of the keyboard away,
  * or else the hottest whose name holds what was typed. The caller frees it.

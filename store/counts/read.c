@@ -336,14 +336,19 @@ static void read_tallies(struct store *store, sqlite3_stmt *statement, uint64_t 
 struct sampled_period store_read_period(struct store *store, const struct store_filter *filter)
 {
 	SQL_ROWS *row = open_chunks(
-		store, filter, "w.id, w.start_ns, w.end_ns, w.frequency_hz, w.gap_ns, spans_ms(c.spans)", "GROUP BY 1");
+		store, filter,
+		"w.id, w.start_ns, w.end_ns, w.frequency_hz, w.gap_ns, spans_ms(c.spans), " SQL_TOTAL(SQL_IP),
+		"GROUP BY 1");
 	int64_t since_ns = INT64_MAX, until_ns = 0, frequency_hz = -1;
 	CLEANUP(row_ids_clear) struct row_ids windows = { 0 };
 	int64_t id, start_ns, end_ns, rate;
 	struct nullable spans_ms;
-	double seconds = 0, gap_ns;
+	double seconds = 0, paced_seconds = 0, gap_ns, samples;
+	bool is_paced = true;
 
-	while (sql_read(store, row, id, start_ns, end_ns, rate, gap_ns, spans_ms)) {
+	while (sql_read(store, row, id, start_ns, end_ns, rate, gap_ns, spans_ms, samples)) {
+		paced_seconds += samples / (double)MAX(rate, 1);
+		is_paced &= rate > 0 || samples <= 0;
 		since_ns = MIN(since_ns, start_ns);
 		until_ns = MAX(until_ns, end_ns);
 		seconds += spans_ms.known ? (double)spans_ms.value / 1e3
@@ -358,6 +363,7 @@ struct sampled_period store_read_period(struct store *store, const struct store_
 		.is_dated = until_ns,
 		.seconds = (double)(int64_t)(MIN(MAX(seconds, 0), 1e15) * 1e3 + 0.5) / 1e3,
 		.frequency_hz = (uint64_t)MAX(frequency_hz, 0),
+		.paced_seconds = is_paced ? paced_seconds : 0,
 	};
 	/* The kernel does not say whose samples it lost, so these are the windows' whole losses. */
 	read_tallies(store,

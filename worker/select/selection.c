@@ -27,6 +27,40 @@ void json_put_tallies(json_t *object, const uint64_t tallies[TALLIES])
 		json_put(object, tally_name(tally), json_count(tallies[tally]));
 }
 
+static struct cpu_use cpu_use_of(const struct basis *basis, double fraction)
+{
+	const double seconds = basis->cpu_seconds > 0 ? basis->cpu_seconds * fraction : -1;
+
+	return (struct cpu_use){ seconds,
+				 seconds >= 0 && basis->period.seconds > 0 ? seconds / basis->period.seconds : -1 };
+}
+
+struct cpu_use selection_cpu(const struct selection *selection, double weight)
+{
+	return cpu_use_of(&selection->basis, selection->weight > 0 ? weight / selection->weight : 0);
+}
+
+void json_put_cpu(json_t *object, struct cpu_use use)
+{
+	json_put(object, "cpu_seconds", use.seconds < 0 ? json_null() : json_real(round(use.seconds * 1e6) / 1e6));
+	json_put(object, "cores", use.cores < 0 ? json_null() : json_real(round(use.cores * 1e6) / 1e6));
+}
+
+/* A clock's periods are nanoseconds, if they are known. Cycles pass only while a CPU is busy, so their rate tells. */
+static void measure_cpu(struct selection *selection)
+{
+	struct basis *basis = &selection->basis;
+	const bool is_clock = starts_with(basis->event, "cpu-clock") || starts_with(basis->event, "task-clock");
+	const char *cycles = strstr(basis->event, "cycles");
+
+	if (is_clock && selection->weight > (double)basis->samples) {
+		basis->cpu_seconds = selection->weight / 1e9;
+	} else if (is_clock || (cycles && strchr(":/", cycles[strlen("cycles")]) && !strstr(basis->event, "stall"))) {
+		basis->cpu_seconds = basis->period.paced_seconds;
+		basis->cpu_is_estimated = basis->cpu_seconds > 0;
+	}
+}
+
 json_t *json_basis(const struct basis *basis)
 {
 	const struct sampled_period *period = &basis->period;
@@ -38,6 +72,8 @@ json_t *json_basis(const struct basis *basis)
 	json_put(object, "until", period->is_dated ? json_time(period->until_ns) : json_null());
 	json_put(object, "seconds", json_real(period->seconds));
 	json_put(object, "frequency_hz", json_count(period->frequency_hz));
+	json_put_cpu(object, cpu_use_of(basis, 1));
+	json_put(object, "cpu_estimated", json_boolean(basis->cpu_is_estimated));
 	json_put_tallies(object, period->tallies);
 	return object;
 }
@@ -100,6 +136,7 @@ int selection_of(struct query *query, const struct selector *selector, struct se
 	}
 	warn_of_future(query, selection);
 	basis->period = store_read_period(query->store, &selection->filter);
+	measure_cpu(selection);
 	warn_of_overhang(query, selection);
 	return 0;
 }
@@ -175,11 +212,10 @@ static bool ranges_are_too_brief(const struct selection *selection, const struct
 	       cover.bursts + cover.throughout_seconds * NS_PER_SECOND / BURST_NS < ENOUGH_BURSTS;
 }
 
-int selection_load(const struct selection *selection, const struct stored_binary *binary, struct loaded *loaded,
-		   struct error *err)
+int selection_load_layout(const struct selection *selection, const struct stored_binary *binary, struct loaded *loaded,
+			  struct error *err)
 {
 	CLEANUP(bytes_clear) struct bytes encoded = { 0 };
-	struct store_filter filter = selection->filter;
 
 	store_read_layout(selection->store, binary->id, &encoded);
 	if (!encoded.count)
@@ -187,8 +223,17 @@ int selection_load(const struct selection *selection, const struct stored_binary
 	else if (!(loaded->layout = unstripped_layout(selection, binary)) &&
 		 layout_decode(encoded.items, encoded.count, &loaded->layout, err) < 0)
 		return error_prefix(err, "the stored function table of %s", binary->path);
-
 	loaded->binary = binary;
+	return 0;
+}
+
+int selection_load(const struct selection *selection, const struct stored_binary *binary, struct loaded *loaded,
+		   struct error *err)
+{
+	struct store_filter filter = selection->filter;
+
+	if (selection_load_layout(selection, binary, loaded, err) < 0)
+		return err->code;
 	filter.binary_id = binary->id;
 
 	const bool samples_only = ranges_are_too_brief(selection, binary, &filter);

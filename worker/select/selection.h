@@ -27,6 +27,16 @@ void json_put_tallies(json_t *object, const uint64_t tallies[TALLIES]);
 /* Says so if some weights rest on an assumed period. selection_resolve() calls it. */
 void selection_warn_of_periods(struct query *query, const struct selection *selection);
 
+/* Each is negative if it is unknown: the event is no measure of time, or the recording has no rate or no length. */
+struct cpu_use {
+	double seconds, cores;
+};
+
+/* What IP samples or stacks of that weight stand for. */
+struct cpu_use selection_cpu(const struct selection *selection, double weight);
+/* Adds `cpu_seconds` and `cores`, which are null if unknown. */
+void json_put_cpu(json_t *object, struct cpu_use use);
+
 /* One binary of a selection, in memory. */
 struct loaded {
 	const struct stored_binary *binary;
@@ -41,6 +51,9 @@ struct loaded {
  */
 int selection_load(const struct selection *selection, const struct stored_binary *binary, struct loaded *loaded,
 		   struct error *err);
+/* The same without the profile. */
+int selection_load_layout(const struct selection *selection, const struct stored_binary *binary, struct loaded *loaded,
+			  struct error *err);
 void loaded_clear(struct loaded *loaded);
 
 /* A new object with the fields that open every per-binary report: path, build_id, kind, samples, share. */
