@@ -13,7 +13,7 @@ static const struct option_spec options[] = {
 
 const struct command command_report = {
 	.name = "report",
-	.summary = "write one HTML page with heat, density, findings and dead code",
+	.summary = "write one HTML page with heat, stacks, density, findings and dead code",
 	.selects = true,
 	.options = options,
 	.run = page_write_report,

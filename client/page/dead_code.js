@@ -1,6 +1,12 @@
 // The dead-code part: the states of the code, the caveats, and what the evidence rests on.
 
-const STATES = ['executed', 'inlined', 'never-entered', 'unwatchable', 'unseen'];
+const STATES = {
+	executed: 'seen to run',
+	inlined: 'not entered, but copied into code that ran or may have',
+	'never-entered': 'not called once while watched',
+	unwatchable: 'cannot take a probe, so it may have run',
+	unseen: 'no evidence either way',
+};
 const SITES_SHOWN = 20;
 
 /** @param {Object} binary one of `deadcode.binaries` */
@@ -19,7 +25,7 @@ function describeWatch(observed, minWatchedNs) {
 		(observed.builds?.length > 1 ? ` in ${observed.builds.length} builds` : '') +
 		(observed.to_ns ? `, ${formatPeriod(observed.from_ns / 1e6, observed.to_ns / 1e6)}` : '') +
 		`. Processes seen from their start: ${formatCount(observed.starts)}. ` +
-		`Blind: ${observed.blind_ns ? duration(observed.blind_ns) : 'never'}.` +
+		`Blind time, in which it may have run without probes: ${observed.blind_ns ? duration(observed.blind_ns) : 'none'}.` +
 		(minWatchedNs ? ` A function is listed once it has been watched for ${duration(minWatchedNs)}.` : '');
 }
 
@@ -38,6 +44,8 @@ function deadCaveats(binary, rows) {
 			`${formatAmount(totals.inlining_unknown)}. To judge it, ` + (binary.observed.needs_binary ?
 				'give `profctl symbols` the binary too.' :
 				'install the debug package or build with -g, and run `profctl watch` again.'),
+		totals.startup_only.functions &&
+			`Ran only at start-up, which is not dead: ${formatAmount(totals.startup_only)}.`,
 		binary.cuts_problem,
 		binary.regions_omitted &&
 			`${plural(binary.regions_omitted, 'more region')} did not fit. \`profctl deadcode --format csv\` lists them all.`,
@@ -85,15 +93,16 @@ function showDeadCode(part, binary, rows, showOnMap) {
 			reason: part.reason ?? part.unmatched ?? 'no evidence: this binary is not watched, or this is not its latest ' +
 				'build. To find dead code in a program, run `profctl watch PATH` and restart it',
 		});
-	const { status, message } = binary.evidence, states = STATES.filter(state => binary.states[state].functions);
+	const { status, message } = binary.evidence, states = Object.keys(STATES).filter(state => binary.states[state].functions);
 	showPart('dead-part', {
 		reason: status === 'sufficient' ? '' : `No evidence, so this report cannot say which code is dead. ${message}`,
 		basis: describeWatch(binary.observed, part.min_watched_ns),
 	});
 	byId('dead-states').append(
 		bar(states.map(state => [state, binary.states[state].bytes / codeBytes(binary)])),
-		element('p', 'legend', ...states.map(state => element('span', '', element('i', `swatch ${state}`),
-			element('b', '', state.replace('-', ' ')), ` ${formatAmount(binary.states[state])}`))));
+		element('p', 'legend states', ...states.map(state => element('span', '', element('i', `swatch ${state}`),
+			element('b', '', state.replace('-', ' ')), ` ${formatAmount(binary.states[state])}: ${STATES[state]}`))));
+	byId('dead-part').classList.remove('empty');
 	const onlyMachineCode = status === 'no-debug-info';
 	byId('dead-part').querySelector('.content').hidden &&= !onlyMachineCode;
 	new DeadTable(rows, onlyMachineCode ? 'inlining-unknown' : 'never-entered', showOnMap);

@@ -1,7 +1,7 @@
 // The table of dead code. Only the rows in view are elements, so its length costs nothing.
 
 const ROW_HEIGHT = 28;
-const ROWS_DRAWN = 18;
+const ROWS_DRAWN = 20;
 // Browsers cut off taller elements, so a longer table scrolls faster instead.
 const TALLEST_SPACE = 8e6;
 
@@ -40,6 +40,8 @@ class DeadTable {
 	constructor(rows, finding, showOnMap) {
 		this.rows = rows.slice();
 		this.showOnMap = showOnMap;
+		/** @type {Map<DeadRow, HTMLElement>} */
+		this.drawn = new Map();
 		byId('dead-head').replaceChildren(...DEAD_COLUMNS.map(column => {
 			const cell = element('span', '', element('button', '', column.title));
 			cell.setAttribute('role', 'columnheader');
@@ -74,18 +76,34 @@ class DeadTable {
 		const others = found.length - this.shown.length;
 		byId('matches').value = `${words.length ? `${formatCount(this.shown.length)} of ` : ''}` +
 			`${plural(listed.length, listed[0]?.lastLine ? 'region' : 'function')}, ${formatSize(this.shown.reduce((sum, row) => sum + row.size, 0))}` +
-			(others ? `; ${formatCount(others)} in the other list` : '');
+			(others ? `; ${formatCount(others)} in other lists` : '');
 		byId('dead-space').style.height = `${Math.min(this.shown.length * ROW_HEIGHT, TALLEST_SPACE)}px`;
 		byId('dead-scroll').scrollTop = 0;
+		byId('dead-rows').replaceChildren();
+		this.drawn.clear();
 		this.draw();
 	}
 
+	/** Rows that stay in view stay in the document, or they would lose the focus. */
 	draw() {
 		const { scrollTop, scrollHeight, clientHeight } = byId('dead-scroll');
 		const passed = scrollTop && scrollTop * (this.shown.length * ROW_HEIGHT - clientHeight) / (scrollHeight - clientHeight);
-		const first = Math.floor(passed / ROW_HEIGHT);
-		byId('dead-rows').style.transform = `translateY(${scrollTop - passed % ROW_HEIGHT}px)`;
-		byId('dead-rows').replaceChildren(...this.shown.slice(first, first + ROWS_DRAWN).map(row => this.render(row)));
+		// One row above the view, for Shift+Tab to reach.
+		const first = Math.max(Math.floor(passed / ROW_HEIGHT) - 1, 0), rows = this.shown.slice(first, first + ROWS_DRAWN);
+		const body = byId('dead-rows');
+		body.style.transform = `translateY(${scrollTop - passed + first * ROW_HEIGHT}px)`;
+		for (const [row, made] of this.drawn) {
+			if (rows.includes(row))
+				continue;
+			if (made.contains(document.activeElement))
+				byId('dead-scroll').focus({ preventScroll: true });
+			made.remove();
+			this.drawn.delete(row);
+		}
+		rows.forEach((row, i) => {
+			if (!this.drawn.has(row))
+				this.drawn.set(row, body.insertBefore(this.render(row), body.children[i] ?? null));
+		});
 	}
 
 	/** @param {DeadRow} row */
@@ -101,12 +119,8 @@ class DeadTable {
 			name.append(element('span', 'quiet', `  guarded at ${basename(row.guard.file)}:${row.guard.line}`));
 		if (isLink)
 			address.onclick = () => this.showOnMap(row.address);
-		const made = element('div', 'row', name, source, element('span', '', formatCount(row.size)),
+		return tableRow('cell', name, source, element('span', '', formatCount(row.size)),
 			element('span', 'quiet', formatDuration(row.watchedMs)), element('span', '', address));
-		made.setAttribute('role', 'row');
-		for (const cell of made.children)
-			cell.setAttribute('role', 'cell');
-		return made;
 	}
 }
 

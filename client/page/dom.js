@@ -38,6 +38,7 @@ const showNotes = (id, texts) => byId(id).replaceChildren(...texts.map(text => e
  */
 function showPart(id, { reason, basis }) {
 	const part = byId(id);
+	part.classList.toggle('empty', Boolean(reason));
 	part.querySelector('.reason').textContent = reason ? sentence(reason) : '';
 	part.querySelector('.basis').textContent = basis ?? '';
 	for (const content of part.querySelectorAll('.content'))
@@ -45,28 +46,40 @@ function showPart(id, { reason, basis }) {
 	return part.querySelector('.content');
 }
 
-/** Beside a point of the window. @type {(x: number, y: number, lines: (Node|string)[]) => void} */
-function showTip(x, y, lines) {
+/** @type {?HTMLElement} what the tooltip is about */
+let tipOwner = null;
+
+/**
+ * Beside a point of the window. It scrolls with its owner, and goes when the pointer or the focus moves on.
+ * @type {(owner: HTMLElement, x: number, y: number, lines: (Node|string)[]) => void}
+ */
+function showTip(owner, x, y, lines) {
 	const tip = byId('tip');
+	tipOwner = owner;
 	tip.replaceChildren(...lines.map(line => typeof line === 'string' ? element('p', 'quiet', line) : line));
 	tip.hidden = false;
 	tip.style.left = '0';
 	const { width, height } = tip.getBoundingClientRect();
-	tip.style.left = `${clamp(x + 16, 4, document.documentElement.clientWidth - width - 4)}px`;
-	tip.style.top = `${y + 18 + height > innerHeight ? y - height - 12 : y + 18}px`;
+	tip.style.left = `${scrollX + clamp(x + 16, 4, document.documentElement.clientWidth - width - 4)}px`;
+	tip.style.top = `${scrollY + (y + 18 + height > innerHeight ? y - height - 12 : y + 18)}px`;
 }
 
-function hideTip() {
-	byId('tip').hidden = true;
+/** @param {?HTMLElement} [owner] hides it only if it is this element's */
+function hideTip(owner = tipOwner) {
+	byId('tip').hidden ||= owner === tipOwner;
 }
 
-/** @type {(target: HTMLElement, describe: (x: number, y: number) => ?(Node|string)[]) => void} */
+for (const type of ['pointermove', 'pointerdown', 'focusin'])
+	addEventListener(type, event => tipOwner?.contains(event.target) || hideTip());
+addEventListener('keydown', event => event.key === 'Escape' && hideTip());
+
+/** @type {(target: HTMLElement, describe: (x: number, y: number, under: HTMLElement) => ?(Node|string)[]) => void} */
 function tipOnHover(target, describe) {
-	target.onpointerleave = hideTip;
+	target.onpointerleave = () => hideTip(target);
 	target.onpointermove = event => {
-		const lines = describe(event.offsetX, event.offsetY);
+		const lines = describe(event.offsetX, event.offsetY, event.target);
 		if (lines)
-			showTip(event.clientX, event.clientY, lines);
+			showTip(target, event.clientX, event.clientY, lines);
 		else
 			hideTip();
 	};

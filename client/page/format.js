@@ -30,6 +30,9 @@ function formatDuration(ms) {
 	return hours < 24 ? `${hours}h ${minutes % 60}m` : `${Math.floor(hours / 24)}d ${hours % 24}h`;
 }
 
+/** The CPU time of a percentage of the selection, or nothing if it is unknown. @type {(basis: Object, share: number) => string} */
+const formatCpu = (basis, share) => basis.cpu_seconds ? formatDuration(basis.cpu_seconds * share * 10) : '';
+
 /** "2026-12-01 08:00:00", in UTC. @param {number|string} time */
 const formatTime = time => new Date(time).toISOString().slice(0, 19).replace('T', ' ');
 

@@ -130,18 +130,28 @@ class Heat {
 		return found.sort((a, b) => b.share - a.share || b.bytes - a.bytes).map(each => each.index);
 	}
 
-	/** The function of that name, or else the hottest whose name holds the text, or -1. @param {string} text */
+	/** The functions whose names hold the text: those of that very name, and then the hottest. @param {string} text */
 	find(text) {
-		const wanted = text.toLowerCase();
-		let best = -1, bestRank = -1;
+		const wanted = text.toLowerCase(), found = [];
 		for (let index = 0; index < this.starts.length; index++) {
 			// Making up names takes time, and a stripped library has a hundred thousand.
 			const name = wanted.startsWith('fn_') ? this.name(index) : this.binary.functions.names[index];
-			const rank = name.toLowerCase().includes(wanted) ? this.shares[index] + (name === text ? 200 : 0) : -1;
-			if (rank > bestRank)
-				[best, bestRank] = [index, rank];
+			if (name.toLowerCase().includes(wanted))
+				found.push({ index, rank: this.shares[index] + (name === text ? 200 : 0) });
 		}
-		return best;
+		return found.sort((a, b) => b.rank - a.rank).map(each => each.index);
+	}
+
+	/** Where the hottest function of that very name starts, if there is one. @param {string} name */
+	addressOf(name) {
+		const [index] = this.find(name);
+		return index !== undefined && this.name(index) === name ? this.address(this.starts[index]) : undefined;
+	}
+
+	/** @param {string} [address] */
+	nameAt(address) {
+		const offset = address ? this.offsetOf(address) : -1, [first, after] = this.overlap(offset, offset + 1);
+		return first < after ? this.name(first) : undefined;
 	}
 
 	/** The shares of all cells of a size that have heat, from the least. @param {number} cellBytes */

@@ -51,11 +51,13 @@ int html_write(FILE *out, const json_t *data, struct error *err)
 	      out);
 	write_directive(out, "style-src", page_style);
 	write_directive(out, "script-src", page_script);
+	/* The script comes before the data, so that it is there to say so if the file is cut short. */
 	fprintf(out,
 		"\">\n<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
-		"<title>profd</title>\n<style>%s</style>\n</head>\n<body>\n%s<script id=\"data\" type=\"text/plain\">",
-		page_style, page_body);
+		"<title>profd</title>\n<style>%s</style>\n</head>\n<body>\n%s<script type=\"module\">%s</script>\n"
+		"<script id=\"data\" type=\"text/plain\">",
+		page_style, page_body, page_script);
 	write_base64(out, packed.items, packed.count);
-	fprintf(out, "</script>\n<script type=\"module\">%s</script>\n</body>\n</html>\n", page_script);
+	fputs("</script>\n</body>\n</html>\n", out);
 	return 0;
 }

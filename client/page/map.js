@@ -4,11 +4,17 @@ const LARGEST_CELL_BYTES = 256 * 1024;
 const MAP_ROWS = 28;
 const NAMED_IN_TIP = 4;
 const WHEEL_STEP = 50;
+const ADDRESS = /^0x[0-9a-f]+$/i;
 
 class MapView {
-	/** Takes over the map's elements. @param {Heat} heat */
-	constructor(heat) {
+	/**
+	 * Takes over the map's elements.
+	 * @param {Heat} heat
+	 * @param {(move?: string) => void} onMove called when the reader has changed the view, as Place.write() takes it
+	 */
+	constructor(heat, onMove) {
 		this.heat = heat;
+		this.onMove = onMove;
 		this.canvas = byId('map');
 		/** @type {?number} the offset under the pointer, or where the keys have gone */
 		this.cursor = null;
@@ -16,13 +22,14 @@ class MapView {
 		this.fit();
 		this.listenToPointer();
 		this.listenToControls();
+		this.listenToSearch();
 	}
 
 	/** Suits the layout to the window's width. */
 	measure() {
 		const { heat } = this, width = this.canvas.clientWidth;
 		this.left = Math.max(heat.address(heat.code.at(-1).end).length, 7) * 7 + 10;
-		this.names = width > 760 ? Math.round(width * 0.22) : 0;
+		this.names = Math.round(clamp(width * 0.4, 110, Math.max(width * 0.22, 220)));
 		this.gridWidth = width - this.left - this.names;
 		this.columns = 2 ** clamp(Math.floor(Math.log2(this.gridWidth / 6)), 4, 7);
 		// A small program gets fewer and larger cells.
@@ -42,6 +49,36 @@ class MapView {
 
 	get bottom() {
 		return Math.min(this.top + this.rows, this.grid.rows);
+	}
+
+	get isFit() {
+		return this.grid.cellBytes === this.whole.cellBytes && !this.top && !this.grid.origin;
+	}
+
+	/** The view, for the URL. @type {{cell?: string, from?: string, at?: string}} */
+	get place() {
+		const { grid, isFit } = this;
+		return { cell: isFit ? undefined : String(grid.cellBytes), from: isFit ? undefined : String(grid.offsetAt(this.top)),
+			at: this.target };
+	}
+
+	/** Anyone can edit a URL, so what makes no sense is ignored. */
+	set place({ cell, from, at }) {
+		const bytes = Number(cell), first = Number(from), target = this.offsetOfAddress(at);
+		this.fit();
+		if (target !== undefined)
+			this.goTo(target);
+		if (bytes >= BLOCK_BYTES && bytes <= LARGEST_CELL_BYTES && Number.isInteger(Math.log2(bytes)) && first % bytes === 0) {
+			this.grid = new Grid(this.heat.code, bytes, this.columns, (this.columns - first / bytes % this.columns) % this.columns);
+			this.top = this.grid.cellOf(first).row;
+			this.draw();
+		}
+	}
+
+	/** Undefined unless the text is an address that holds code. @param {string} [text] */
+	offsetOfAddress(text) {
+		const offset = ADDRESS.test(text) ? this.heat.offsetOf(text) : NaN;
+		return this.heat.hasCode(offset, offset + 1) ? offset : undefined;
 	}
 
 	get range() {
@@ -95,16 +132,18 @@ class MapView {
 	drawCursor() {
 		paintCursor(this);
 		if (this.cursor === null)
-			return hideTip();
+			return hideTip(this.canvas);
 		const { heat } = this, { start, end } = this.cellAtCursor(), functions = this.functionsAtCursor();
 		const { row, column } = this.grid.cellOf(this.cursor), box = this.canvas.getBoundingClientRect();
+		if (row < this.top || row >= this.bottom)
+			return hideTip(this.canvas);
 		const count = heat.sum(heat.countSums, start, end);
 		const section = heat.sections.findLast(each => each.start < end && each.end > start);
 		const dead = heat.deadBytes(start, end);
 		const isDead = index => heat.deadBytes(heat.starts[index], heat.ends[index]) === heat.ends[index] - heat.starts[index];
 		const figure = index => !heat.shares[index] && isDead(index) ? 'never entered' :
 			heat.shares[index] ? `${formatShare(heat.shares[index])} in all` : 'no samples';
-		showTip(box.x + this.xOf(column), box.y + this.yOf(row), [
+		showTip(this.canvas, box.x + this.xOf(column), box.y + this.yOf(row), [
 			...functions.slice(0, NAMED_IN_TIP).map(index => entry(heat.name(index), figure(index))),
 			...functions.length > NAMED_IN_TIP ? [`and ${formatCount(functions.length - NAMED_IN_TIP)} more`] : [],
 			...functions.length ? [] : ['No known function'],
@@ -117,15 +156,16 @@ class MapView {
 	fit() {
 		this.grid = this.whole;
 		this.top = 0;
+		this.target = undefined;
 		this.cursor = null;
 		this.draw();
 	}
 
 	/** After a change of the window's width or of the theme. */
 	refresh() {
-		const { grid, whole } = this, first = grid.offsetAt(this.top);
+		const { grid, isFit } = this, first = grid.offsetAt(this.top);
 		this.measure();
-		if (grid === whole)
+		if (isFit)
 			return this.fit();
 		this.cursor = null;
 		this.grid = new Grid(this.heat.code, grid.cellBytes, this.columns);
@@ -175,11 +215,26 @@ class MapView {
 		this.grid = new Grid(this.heat.code, BLOCK_BYTES, this.columns);
 		this.cursor = offset;
 		this.sought = countBelow(this.heat.starts, offset);
-		this.canvas.scrollIntoView({ block: 'nearest' });
+		this.target = this.heat.address(offset);
 		this.scrollTo(this.grid.cellOf(offset).row - (this.rows >> 1));
 	}
 
-	/** The cursor goes to the cell's hottest block, so that zooming in arrives at heat. @param {MouseEvent} event */
+	/** The same for the reader, who is taken to the map. @param {number} offset */
+	show(offset) {
+		this.canvas.scrollIntoView({ block: 'nearest' });
+		this.goTo(offset);
+		this.onMove();
+	}
+
+	/** The cursor goes to the cell's hottest block, so that zooming in arrives at heat. @param {number} start */
+	enterCell(start) {
+		const { heat } = this, end = start + this.grid.cellBytes;
+		if (this.cursor === null || this.cursor < start || this.cursor >= end)
+			this.cursor = this.hottestIn(start, end) ??
+				Math.max(start, heat.hasCode(start, end) ? heat.code[countBelow(heat.codeEnds, start + 1)].start : 0);
+	}
+
+	/** @param {MouseEvent} event */
 	point(event) {
 		const column = Math.floor((event.offsetX - this.left) / this.pitch);
 		const row = this.top + Math.floor((event.offsetY - RULER_HEIGHT) / this.rowHeight);
@@ -187,9 +242,8 @@ class MapView {
 		const inside = column >= 0 && column < this.columns && row >= this.top && row < this.bottom;
 		if (!inside || !this.heat.hasCode(start, end))
 			this.cursor = null;
-		else if (this.cursor === null || this.cursor < start || this.cursor >= end)
-			this.cursor = this.hottestIn(start, end) ??
-				Math.max(start, this.heat.code[countBelow(this.heat.codeEnds, start + 1)].start);
+		else
+			this.enterCell(start);
 	}
 
 	listenToPointer() {
@@ -205,10 +259,11 @@ class MapView {
 			if (rows || (drag?.moved && event.buttons)) {
 				drag.moved = true;
 				this.cursor = null;
-				return this.scrollTo(drag.top + rows);
+				this.scrollTo(drag.top + rows);
+				return this.onMove('map');
 			}
 			this.point(event);
-			if (this.cursor !== before)
+			if (this.cursor !== before || byId('tip').hidden)
 				this.drawCursor();
 		};
 		canvas.onclick = event => {
@@ -217,26 +272,34 @@ class MapView {
 				return;
 			this.drawCursor();
 			this.zoom(!event.shiftKey);
+			this.onMove('map');
 		};
 		canvas.onpointerleave = canvas.onblur = () => {
 			this.cursor = null;
 			this.drawCursor();
 		};
-		// Beside the cells, the wheel scrolls the page as usual.
+		// The wheel is the page's, unless the reader has turned to the map and there is a step left to zoom.
 		canvas.onwheel = event => {
-			if (event.offsetX < this.left || event.offsetX >= this.xOf(this.columns))
+			const { cellBytes } = this.grid, onCells = event.offsetX >= this.left && event.offsetX < this.xOf(this.columns);
+			if (event.ctrlKey)
+				event.preventDefault();
+			if (!onCells || !(event.ctrlKey || document.activeElement === canvas) ||
+				(event.deltaY < 0 ? cellBytes === BLOCK_BYTES : cellBytes >= this.whole.cellBytes))
 				return;
 			event.preventDefault();
 			turned += event.deltaMode ? event.deltaY * WHEEL_STEP : event.deltaY;
 			if (Math.abs(turned) < WHEEL_STEP)
 				return;
 			this.point(event);
-			this.zoom(turned < 0);
+			this.zoom(event.deltaY < 0);
+			this.onMove('map');
 			turned = 0;
 		};
 		byId('overview').onpointerdown = byId('overview').onpointermove = event => {
-			if (event.buttons)
-				this.scrollTo(this.grid.cellOf(this.overviewOffset(event.offsetX)).row - (this.rows >> 1));
+			if (!event.buttons)
+				return;
+			this.scrollTo(this.grid.cellOf(this.overviewOffset(event.offsetX)).row - (this.rows >> 1));
+			this.onMove('map');
 		};
 	}
 
@@ -246,17 +309,33 @@ class MapView {
 		const cell = clamp(from.row * this.columns + from.column + (this.cursor === null ? 0 : cells),
 			0, this.grid.rows * this.columns - 1);
 		const row = Math.floor(cell / this.columns);
-		this.cursor = Math.max(this.grid.offsetAt(row, cell % this.columns), 0);
+		this.enterCell(this.grid.offsetAt(row, cell % this.columns));
 		this.scrollTo(clamp(this.top, row - this.rows + 1, row));
 	}
 
-	/** @param {string} text a function's name or an address @returns {boolean} whether it is there */
-	find(text) {
-		const offset = /^0x[0-9a-f]+$/i.test(text) ? this.heat.offsetOf(text) : this.heat.starts[this.heat.find(text)];
-		const found = this.heat.hasCode(offset, offset + 1);
-		if (found)
-			this.goTo(offset);
-		return found;
+	/** Enter goes to the next match, and Shift+Enter to the one before. */
+	listenToSearch() {
+		const { heat } = this, field = byId('find'), status = byId('found');
+		let matches, current;
+		field.oninput = () => {
+			matches = undefined;
+			status.value = '';
+			field.ariaInvalid = 'false';
+		};
+		field.oninput();
+		field.onkeydown = event => {
+			const text = field.value.trim(), isAddress = ADDRESS.test(text);
+			if (event.key !== 'Enter' || !text)
+				return;
+			current = matches ? (current + (event.shiftKey ? matches.length - 1 : 1)) % matches.length : 0;
+			matches ??= isAddress ? [this.offsetOfAddress(text)].filter(offset => offset !== undefined) :
+				heat.find(text).map(index => heat.starts[index]);
+			field.ariaInvalid = String(!matches.length);
+			status.value = matches.length > 1 ? `${formatCount(current + 1)} of ${formatCount(matches.length)}; Enter for the next` :
+				matches.length ? '' : `This binary has no ${isAddress ? 'code at that address' : 'function with that name'}`;
+			if (matches.length)
+				this.show(matches[current]);
+		};
 	}
 
 	listenToControls() {
@@ -272,21 +351,21 @@ class MapView {
 			PageUp: () => this.step(-this.columns * this.rows),
 			PageDown: () => this.step(this.columns * this.rows),
 		};
+		const press = key => {
+			keys[key]();
+			this.onMove('map');
+		};
 		this.canvas.onkeydown = event => {
 			if (!Object.hasOwn(keys, event.key) || event.ctrlKey || event.metaKey || event.altKey)
 				return;
 			event.preventDefault();
-			keys[event.key]();
+			if ('+='.includes(event.key))
+				this.cursor ??= this.hottestInView();
+			press(event.key);
 		};
-		byId('zoom-in').onclick = keys['+'];
-		byId('zoom-out').onclick = keys['-'];
-		byId('zoom-fit').onclick = keys[0];
-		const field = byId('find');
-		field.oninput = () => field.setAttribute('aria-invalid', 'false');
-		field.onkeydown = event => {
-			if (event.key === 'Enter' && field.value.trim())
-				field.setAttribute('aria-invalid', String(!this.find(field.value.trim())));
-		};
+		byId('zoom-in').onclick = () => press('+');
+		byId('zoom-out').onclick = () => press('-');
+		byId('zoom-fit').onclick = () => press('0');
 	}
 }
 

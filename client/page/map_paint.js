@@ -23,24 +23,23 @@ function paintCells(painter, view, range) {
  */
 function paintAxes(painter, view) {
 	const { heat, grid } = view, right = view.xOf(grid.columns);
-	for (let column = 0; column < grid.columns; column += grid.columns / (view.names ? 8 : 2)) {
+	for (let column = 0; column < grid.columns; column += grid.columns / (view.gridWidth > 520 ? 8 : 2)) {
 		painter.box(painter.theme.line, view.xOf(column), 4, 1, RULER_HEIGHT - 6);
 		painter.label(`+${formatSize(column * grid.cellBytes)}`, view.xOf(column) + 4, 9);
 	}
-	if (view.names)
-		painter.label("Row's share and hottest function", right + 12, 9);
+	painter.label(view.names > 190 ? "Row's hottest function, with its own share" : 'Hottest function', right + 8, 9,
+		{ room: view.names - 8 });
 	for (let row = view.top; row < view.bottom; row++) {
 		const start = grid.offsetAt(row), end = start + grid.rowBytes, y = view.yOf(row) + view.rowHeight / 2;
 		painter.label(heat.address(start), view.left - 8, y, { align: 'right', font: 'mono' });
 		if (row > view.top && grid.runRows.includes(row))
 			painter.box(painter.theme.text, 0, view.yOf(row) - 1, right, 1);
-		const share = heat.share(start, end);
-		if (!share || !view.names)
+		const [hottest] = heat.functionsIn(start, end, true);
+		if (hottest === undefined)
 			continue;
-		const [hottest] = heat.functionsIn(start, end, true), colour = share >= 2 ? 'text' : 'quiet';
-		painter.label(share < 0.1 ? '<0.1%' : `${share.toFixed(1)}%`, right + 46, y, { align: 'right', colour });
-		if (hottest !== undefined)
-			painter.label(heat.name(hottest), right + 54, y, { font: 'mono', colour, room: view.names - 54, isName: true });
+		const share = heat.shares[hottest], colour = share >= 2 ? 'text' : 'quiet';
+		painter.label(share < 0.1 ? '<0.1%' : `${share.toFixed(1)}%`, right + 42, y, { align: 'right', colour });
+		painter.label(heat.name(hottest), right + 48, y, { font: 'mono', colour, room: view.names - 48, isName: true });
 	}
 }
 

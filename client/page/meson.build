@@ -2,8 +2,8 @@
 page_assets = {
   'page_body': files('body.html'),
   'page_style': files('theme.css', 'layout.css'),
-  'page_script': files('format.js', 'names.js', 'dom.js', 'paint.js', 'heat.js', 'grid.js', 'map_paint.js', 'map.js',
-    'history.js', 'working_set.js', 'verdicts.js', 'dead_table.js', 'dead_code.js', 'main.js'),
+  'page_script': files('format.js', 'names.js', 'dom.js', 'place.js', 'paint.js', 'heat.js', 'grid.js', 'map_paint.js', 'map.js',
+    'hottest.js', 'flame.js', 'history.js', 'working_set.js', 'verdicts.js', 'dead_table.js', 'dead_code.js', 'main.js'),
 }
 page_sources = ['html.c']
 foreach name, inputs : page_assets

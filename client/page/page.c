@@ -7,6 +7,7 @@
 
 #define MAX_REGIONS 20000
 #define MAX_IN_DETAIL 200
+#define LEAST_FRAME_PPM 500
 
 /* Every part resolves the same selector, and so would repeat the same warnings. */
 static void keep_new_warnings(json_t *data, json_t *part)
@@ -40,7 +41,11 @@ static int ask_part(const struct invocation *invocation, const char *method, jso
 
 static int ask_heat(const struct invocation *invocation, json_t *params, json_t *data, struct error *err)
 {
-	int r = ask_part(invocation, "page", params, data, err);
+	json_auto_t *own = json_copy(params);
+
+	json_put(own, "packed", json_boolean(!invocation->json));
+
+	int r = ask_part(invocation, "page", own, data, err);
 
 	if (r != -ENODATA)
 		return r;
@@ -109,6 +114,7 @@ static void condense_deadcode(json_t *report, const char *root)
 		{ "maybe_inlined", "maybe-inlined" },
 		{ "used_elsewhere", "used-elsewhere" },
 		{ "inlining_unknown", "inlining-unknown" },
+		{ "startup_only", "startup-only" },
 	};
 
 	json_each(binary, json_object_get(report, "binaries")) {
@@ -141,6 +147,7 @@ static int ask_verdicts(const struct invocation *invocation, json_t *params, jso
 	    deadcode_put_options(invocation, params, &texts, err) < 0)
 		return err->code;
 	json_put(params, "region_limit", json_count(MAX_REGIONS));
+	json_put(params, "watched_only", json_boolean(!invocation->json));
 	json_put(params, "landmarks", json_boolean(root));
 
 	int r = ask_part(&asking, "deadcode", params, data, err);
@@ -150,6 +157,15 @@ static int ask_verdicts(const struct invocation *invocation, json_t *params, jso
 		return r == -EUSAGE || starts_with(err->message, "--ignore") ? r : 0;
 	condense_deadcode(json_object_get(data, "deadcode"), root);
 	return 0;
+}
+
+/* A failure is explained on the page. */
+static void ask_stacks(const struct invocation *invocation, json_t *selector, json_t *data)
+{
+	json_auto_t *params = json_copy(selector);
+
+	json_put(params, "min_ppm", json_count(LEAST_FRAME_PPM));
+	ask_part(invocation, "stacks", params, data, &(struct error){ 0 });
 }
 
 static int write_page(const struct invocation *invocation, bool with_verdicts, struct error *err)
@@ -166,6 +182,8 @@ static int write_page(const struct invocation *invocation, bool with_verdicts, s
 	if (ask_heat(invocation, params, data, err) < 0 ||
 	    (with_verdicts && ask_verdicts(invocation, params, data, err) < 0))
 		return err->code;
+	if (with_verdicts)
+		ask_stacks(invocation, json_object_get(data, "selector"), data);
 	command_print_warnings(data);
 	if (invocation->json)
 		command_print_json(output.file, data);

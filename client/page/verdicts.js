@@ -16,7 +16,8 @@ function showDensity(part, binary) {
 		return showPart('density-part', { reason });
 	const tone = binary.sufficient ? 'good' : 'warning', ip = binary.source === 'ip';
 	const content = showPart('density-part', {
-		basis: `From ${formatCount(binary.count)} ` +
+		basis: 'Density is how many counts the hot code has for its size. A compiler or BOLT needs enough of them to ' +
+			`optimize with. From ${formatCount(binary.count)} ` +
 			`${ip ? 'IP samples' : 'ranges from branch records'}. ` +
 			`Metric ${binary.metric}, cutoff ${binary.cutoff}%.` +
 			(binary.outside_functions >= 1 ? ` ${formatShare(binary.outside_functions)} are in no known function.` : ''),

@@ -36,10 +36,11 @@ def timed(browser: Browser, label: str, actions: list[Callable[[], object]], rel
             Row(f"{label}, median CPU time", statistics.median(cpus), "ms", at_most=LOAD_MS if reloads else QUICK_MS)]
 
 
-def open_page(browser: Browser, ctl: Profctl, page: Path, *arguments: str) -> list[Row]:
+def open_page(browser: Browser, ctl: Profctl, page: Path, *arguments: str, seconds: float | None = None) -> list[Row]:
     start = time.monotonic()
     ctl.run("report", "--output", page, *arguments, timeout=600)
-    rows = [Row("profctl report", time.monotonic() - start, "s"), Row("page", page.stat().st_size / 1e6, "MB")]
+    rows = [Row("profctl report", time.monotonic() - start, "s", at_most=seconds),
+            Row("page", page.stat().st_size / 1e6, "MB")]
     browser.load(page)
     browser.call("Performance.enable")
 
@@ -56,10 +57,11 @@ def heat_of_clang(browser: Browser, folder: Path) -> list[Row]:
     ctl.run("import", clang_ip(folder).recording, timeout=600)
     binaries = ctl.json("heatmap", "--format", "html")["page"]["binaries"]
     rows = [Row("functions of Clang", sum(len(b["functions"]["names"]) for b in binaries if "functions" in b)),
-            *open_page(browser, ctl, folder / "clang.html")]
+            *open_page(browser, ctl, folder / "clang.html", seconds=2)]
     browser.fill("#find", "DAGCombine")
     rows += timed(browser, "go to a function", [lambda: browser.press("Enter")] * 5)
     browser.click(*browser.place("#zoom-fit"))
+    browser.evaluate("document.getElementById('map').focus()")
     x, y = browser.place("#map", 0.4, 0.3)
     return [*rows, *timed(browser, "hover", [lambda i=i: browser.move(x + 9 * i, y) for i in range(20)]),
             *timed(browser, "zoom", [lambda turn=turn: browser.wheel(x, y, turn) for turn in [-120] * 8 + [120] * 8])]

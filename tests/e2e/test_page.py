@@ -1,14 +1,16 @@
 """The HTML page of `report` and `heatmap --format html`, used in headless Chromium as a reader would."""
 import re
 import shutil
+import signal
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
-from support import PROGRAMS_DIR, Daemon, Profctl, need, need_root, process_group, run
+from support import PROGRAMS_DIR, Daemon, Profctl, need, need_root, process_group, run, wait_until
 from support.browser import open_browser
 from support.database import db_edit
 
@@ -179,7 +181,8 @@ def test_buttons_and_keys_zoom_through_every_size_with_the_counts_of_heatmap(pag
 def test_zooming_keeps_the_address_under_the_pointer(page, how):
     page.resize(420, 900)  # which needs larger cells
     page.settle()
-    point = page.place("#map", 0.6, 0.5)
+    page.evaluate("document.getElementById('map').focus()")
+    point = page.place("#map", 0.45, 0.5)
     page.move(*point)
     cells = [cell(page)]
     assert len(cells[0]) >= 256
@@ -209,7 +212,181 @@ def test_arrows_and_dragging_move_over_the_map(page, app):
     page.move(x, y)
     assert cell(page).start > before.start and len(cell(page)) == 64
     go_to(page, "no such function")
-    assert page.texts("#find[aria-invalid=true]")
+    assert page.texts("#find[aria-invalid=true]") and "no function with that name" in page.text("#found")
+
+
+def focused(page):
+    return page.evaluate("document.activeElement.id || document.activeElement.textContent")
+
+
+def travel(page, steps):
+    page.evaluate(f"new Promise(done => {{ addEventListener('popstate', done); history.go({steps}) }})")
+    page.settle()
+
+
+def test_every_match_can_be_reached(page):
+    go_to(page, "idle_29")
+    names = []
+    for number in range(1, 11):
+        assert page.text("#found").startswith(f"{number} of 10")
+        names.append(page.texts("#tip .name")[0])
+        page.press("Enter")
+    page.press("Enter", shift=True)
+    assert names == [f"idle_29{i}" for i in range(10)] and page.texts("#tip .name")[0] == "idle_299"
+    go_to(page, "0x1")
+    assert "no code at that address" in page.text("#found")
+
+
+def test_the_ranking_is_that_of_top_and_leads_to_the_map(page, app):
+    top = app.ctl.json("top", "--limit", 2)["functions"]
+    rows = [page.texts(f"#hottest-rows .row > :nth-child({column})")[:2] for column in (1, 3)]
+    assert dict(zip(rows[0], (float(share[:-1]) for share in rows[1]))) == pytest.approx(
+        {each["name"]: each["share"] for each in top}, abs=0.06)
+    page.click(*page.place("#hottest-rows button"))
+    assert page.texts("#tip .name")[0] == rows[0][0] and focused(page) == "map"
+    page.move(*page.place("#working-set-part h2"))
+    assert not page.text("#tip")
+
+
+@pytest.mark.parametrize("width", [1280, 420])
+def test_a_row_is_labelled_with_the_share_of_its_function(browser, app, width):
+    browser.resize(width, 900)
+    browser.load(app.page)
+    labels = browser.evaluate("""{
+        const labels = [];
+        document.getElementById('cells').getContext('2d').fillText = text => labels.push(text);
+        document.getElementById('zoom-fit').click();
+        for (let i = 0; i < 12; i++) document.getElementById('zoom-out').click();
+        labels.slice(-2) }""")  # by now one row holds all the code
+    assert labels[1][:5] in ("early", LATE[:5]) or labels[1].startswith("\u2026")
+    assert 35 < float(labels[0][:-1]) < 65
+
+
+def test_a_row_in_the_terminal_gives_each_function_its_own_share(app):
+    selector = "--binary", app.program
+    text = app.ctl.run("heatmap", *selector, "--block-size", "64K", "--line-size", 8).stdout
+    for function in app.ctl.json("top", *selector, "--limit", 2)["functions"]:
+        assert f"{function['share']:.1f}% {function['name']}" in text
+
+
+def test_the_url_keeps_the_view_and_back_stays_in_the_report(page, app):
+    def view():
+        return page.text("#cell-size"), page.evaluate("document.getElementById('cells').toDataURL()")
+
+    page.resize(420, 900)
+    page.settle()
+    views = [view()]
+    page.click(*page.place("#map", 0.45, 0.5))
+    page.press("+")
+    views.append(view())
+    go_to(page, "idle_280")
+    views.append(view())
+    link = page.evaluate("location.hash")
+    assert len(set(views)) == 3
+    for expected in views[1::-1]:
+        travel(page, -1)
+        assert view() == expected
+    page.load(app.page, link)
+    assert view() == views[2]
+    page.load(app.page, "#binary=length&cell=3&from=NaN&at=0xffffffffffffffffff&frame=-1")
+    assert view() == views[0]
+
+
+def test_the_wheel_scrolls_the_page_unless_it_has_something_to_zoom(page):
+    def is_taken(pixels):
+        x, y = page.place("#map", 0.45, 0.5)
+        return not page.evaluate("document.getElementById('map').dispatchEvent(new WheelEvent('wheel', "
+                                 f"{{ clientX: {x}, clientY: {y}, deltaY: {pixels}, cancelable: true }}))")
+
+    page.resize(420, 900)
+    page.settle()
+    fit = page.text("#cell-size")
+    assert not is_taken(-120)
+    page.evaluate("document.getElementById('map').focus()")
+    assert [is_taken(pixels) for pixels in (-120, 120, 120)] == [True, True, False] and page.text("#cell-size") == fit
+
+
+def test_zooming_with_the_keys_ends_on_heat(page):
+    page.evaluate("document.getElementById('map').focus()")
+    for key in ["-"] * 4 + ["ArrowRight", "ArrowRight", "ArrowLeft"] + ["+"] * 8:
+        page.press(key)
+    assert len(cell(page)) == 64 and count_in_cell(page) > 100
+
+
+def test_the_table_keeps_the_focus_and_a_narrow_one_still_jumps(page):
+    page.resize(420, 900)
+    page.settle()
+    page.evaluate("document.querySelector('#dead-rows button').focus()")
+    visited = [focused(page)]
+    for _ in range(24):
+        page.press("Tab")
+        visited.append(focused(page))
+    assert len(set(visited)) == 25 and all(each.startswith("0x") for each in visited)
+    page.evaluate("document.getElementById('dead-scroll').scrollTop = 1e9")
+    page.settle()
+    assert focused(page) == "dead-scroll"
+    page.click(*page.place("#dead-rows .row:last-child button"))
+    assert focused(page) == "map" and page.texts("#tip .name")[0] == listed(page)[-1]
+
+
+@pytest.mark.parametrize("cut", [b"const RULER_HEIGHT", b'<script id="data"', b"==</script>"])
+def test_a_file_that_is_cut_short_says_so(browser, app, tmp_path, cut):
+    whole = app.page.read_bytes()
+    (tmp_path / "cut.html").write_bytes(whole[:-200 if cut.startswith(b"=") else whole.index(cut)])
+    browser.requests = []
+    browser.call("Page.navigate", url=(tmp_path / "cut.html").as_uri())
+    wait_until(lambda: browser.evaluate("document.readyState") == "complete" and "cut short" in browser.text("header")
+               and (cut.startswith(b"const") or browser.problems), "the page to give up")
+    assert not browser.texts("main:not([aria-busy=true])")
+    browser.problems.clear()
+
+
+def test_the_flame_graph_and_the_map_lead_to_each_other(page, app):
+    def frame(name):
+        index = page.texts("#flame .frame").index(name) + 1
+        return page.place(f"#flame .frame:nth-child({index})")
+
+    tree = app.ctl.json("stacks")["tree"]
+    (early,) = (node for node in tree["nodes"] if tree["frames"][node["frame"]]["name"] == "early")
+    page.move(*frame("early"))
+    assert float(re.search(r"([\d.]+)% with what", page.text("#tip"))[1]) == pytest.approx(early["share"], abs=0.06)
+    page.click(*frame("early"))
+    assert "main" in page.texts("#flame .caller") and page.text("#flame-chosen .name") == "early"
+    page.press("ArrowUp")
+    assert focused(page) == "main"
+    page.click(*page.place("#flame-to-map"))
+    assert app.symbols["early"].start in cell(page) and page.texts("#flame .marked") == ["early"]
+    go_to(page, "main")
+    assert page.texts("#flame .marked") == ["main"]
+    travel(page, -3)
+    assert not page.texts("#flame .caller, #flame .marked")
+
+
+def test_real_history_over_many_windows(open_page, app, tmp_path):
+    with (process_group(["sh", "-c", 'read -r _; exec "$0"', app.program], stdin=subprocess.PIPE,
+                        stdout=subprocess.DEVNULL) as process,
+          Daemon(tmp_path, "--pid", process.pid, flush_interval="5m") as daemon):
+        process.stdin.write(b"\n\n")
+        process.stdin.flush()
+        # Each query ends a window. The program is held meanwhile, so that it lasts for many.
+        while process.poll() is None:
+            process.send_signal(signal.SIGSTOP)
+            daemon.run("binaries")
+            process.send_signal(signal.SIGCONT)
+            time.sleep(0.02)
+    ctl = Profctl("--db", daemon.db)
+    (binary,) = ctl.json("report", "--binary", app.program)["page"]["binaries"]
+    slices = binary["history"]["slices"]
+    assert len(slices) >= 8 and sum(each["count"] for each in slices) == binary["samples"]
+    page = open_page(ctl, "report", "--binary", app.program)
+    assert page.text("#history-part .basis").startswith(f"{len(slices)} slices")
+    box = page.place("#history", 0, 0.25), page.place("#history", 1, 0.25)
+    left, span = box[0][0] + 190, slices[-1]["end_ms"] - slices[0]["start_ms"]
+    for each in slices[1], slices[-2]:
+        middle = (each["start_ms"] + each["end_ms"]) / 2 - slices[0]["start_ms"]
+        page.move(left + (box[1][0] - left) * middle / span, box[0][1])
+        assert re.search(rf"UTC {each['count']} samples?,", page.text("#tip p"))
+    assert slices[1]["shares"].index(max(slices[1]["shares"])) != slices[-2]["shares"].index(max(slices[-2]["shares"]))
 
 
 def test_heat_over_time_tells_the_two_phases_apart(page, app):
@@ -248,8 +425,10 @@ def test_figures_are_those_of_the_other_commands(page, app):
     assert f"about {int(density['overlap'])}% overlap" in page.text("#density-part")
     shown = float(re.search(r"Density\s*([\d.]+)", page.text("#figures"), re.I)[1])
     assert shown == pytest.approx(density["density"], rel=0.1)  # it is rounded down to two digits or more
+    assert re.search(r"Never entered in [\d.]+m?s of watching", page.text("#figures"))
     assert page.texts(".finding b") == findings
-    assert len(page.texts(".basis")) == 6 and "cpu-clock samples at 4,000 Hz" in page.text("#map-part .basis")
+    assert all(page.text(f"#{part}-part .basis") for part in ("hottest", "history", "findings", "density", "dead"))
+    assert "cpu-clock samples at 4,000 Hz" in page.text("#map-part .basis")
     (dead,) = app.ctl.json("deadcode", "--min-watched", "0")["binaries"]
     assert page.text("#matches").startswith(f"{len(dead['functions'])} functions")
     assert set(dead["observed"]["caveats"]) < set(page.texts("#dead-caveats li"))
@@ -283,7 +462,7 @@ def test_hostile_names_stay_text(page):
     assert page.text("#title") == PROGRAM
     # Their symbols no longer agree with the DWARF, so they are listed as maybe inlined.
     page.fill("#search", "<script>")
-    assert not listed(page) and page.text("#matches").endswith("2 in the other list")
+    assert not listed(page) and page.text("#matches").endswith("2 in other lists")
     page.evaluate("document.getElementById('finding').focus()")
     page.press("ArrowDown")
     for name in [*SHOWN, LATE]:
@@ -341,7 +520,7 @@ def test_dark_and_narrow(page):
 
 def test_heatmap_format_html_has_only_the_heat(open_page, app):
     assert open_page(app.ctl, "heatmap", "--format", "html").texts("h2") == [
-        "Where the code is hot", "Heat over time", "Working set"]
+        "Hottest functions", "Where the code is hot", "Heat over time", "Working set"]
 
 
 def test_ignored_and_too_early_functions_are_not_listed(open_page, app, tmp_path):
@@ -376,6 +555,11 @@ def test_the_chooser_and_a_binary_that_is_gone(open_page, workload, tmp_path):
     page.press("ArrowDown")
     assert page.text("#title") == "gone" and "file offsets" in page.text("#map-part .basis")
     assert "--binary" in page.text("#density-part .reason") and page.texts("#map")
+    assert page.evaluate("document.getElementById('history-part').offsetHeight") < 80
+    page.click(*page.place("#hottest-rows button"))
+    assert page.text("#title") == "kept"
+    travel(page, -1)
+    assert page.text("#title") == "gone"
 
 
 @pytest.mark.parametrize("arguments, status, message", [

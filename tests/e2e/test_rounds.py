@@ -76,6 +76,8 @@ def test_since_lists_what_stopped_running_but_not_what_a_start_or_a_thread_needs
         assert early == {"step_10", "step_12"}
     (file,) = (file for file in report(daemon, app)["startup_files"] if file["file"])
     assert (file["functions"], file["nothing_else_ran"], file["tables"]) == (2, False, ["steps"])
+    (listed,) = daemon.json("report", "--binary", app, "--min-watched", 0)["deadcode"]["binaries"]
+    assert {name for name, finding, file, *_ in listed["rows"] if finding == "startup-only" and file} == early
     assert "Ran only at start-up" in daemon.run("deadcode", "--binary", app, "--min-watched", 0).stdout
 
 

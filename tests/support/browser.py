@@ -17,7 +17,7 @@ _FLAGS = ("--headless", "--remote-debugging-pipe", "--no-sandbox", "--disable-gp
           "--no-first-run", "--disable-background-networking", "--disable-component-update", "--disable-extensions",
           "--disable-crash-reporter", "--disable-smooth-scrolling", "--hide-scrollbars", "--no-proxy-server",
           "--host-resolver-rules=MAP * ~NOTFOUND")
-_KEY_CODES = {"Enter": 13, "Escape": 27, "End": 35, "Home": 36, "ArrowLeft": 37, "ArrowUp": 38, "ArrowRight": 39,
+_KEY_CODES = {"Tab": 9, "Enter": 13, "Escape": 27, "End": 35, "Home": 36, "ArrowLeft": 37, "ArrowUp": 38, "ArrowRight": 39,
               "ArrowDown": 40}
 
 
@@ -69,10 +69,10 @@ class Browser:
         """Waits until what has happened so far is drawn."""
         self.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")
 
-    def load(self, page: Path) -> None:
+    def load(self, page: Path, fragment: str = "") -> None:
         self.call("Page.navigate", url="about:blank")
         self.requests, self.problems = [], []
-        self.call("Page.navigate", url=page.as_uri())
+        self.call("Page.navigate", url=page.as_uri() + fragment)
         self.wait_until_drawn()
 
     def wait_until_drawn(self) -> None:
@@ -120,9 +120,10 @@ class Browser:
         self.mouse("mouseWheel", x, y, deltaX=0, deltaY=pixels)
         self.settle()
 
-    def press(self, key: str) -> None:
+    def press(self, key: str, shift: bool = False) -> None:
         for kind in ("keyDown", "keyUp"):
-            self.call("Input.dispatchKeyEvent", type=kind, key=key, windowsVirtualKeyCode=_KEY_CODES.get(key, 0))
+            self.call("Input.dispatchKeyEvent", type=kind, key=key, windowsVirtualKeyCode=_KEY_CODES.get(key, 0),
+                      modifiers=8 * shift)
         self.settle()
 
     def fill(self, selector: str, text: str) -> None:

@@ -4,6 +4,7 @@
 #include "common/base/text/text.h"
 #include "common/base/text/user_file.h"
 #include "common/base/wire/json_list.h"
+#include "store/evidence/evidence.h"
 #include "worker/coverage/deadcode_formats.h"
 #include "worker/coverage/other_programs.h"
 #include "worker/coverage/output.h"
@@ -31,7 +32,7 @@ struct reporting {
 	struct unified_diff diff; /* without a text unless one is to be checked */
 	const char *format;	  /* of the whole report in the client's file, or NULL */
 	struct deadcode_extent reply;
-	bool one_build, has_checkout;
+	bool one_build, has_checkout, watched_only;
 	struct strings only;
 	struct map followed; /* the ids of the builds that a report has covered */
 	struct use_index *index;
@@ -107,6 +108,21 @@ static int find_scope(struct reporting *reporting, struct deadcode_report *repor
 		return err->code;
 	scope_narrow(&report->scope, reporting->has_checkout, &reporting->only);
 	return 0;
+}
+
+/* Whether it, or what may be another build of it, was ever watched or instrumented. */
+static bool may_have_verdicts(struct store *store, const struct stored_binary *binary)
+{
+	CLEANUP(row_ids_clear) struct row_ids observed = store_observed_binaries(store, &(struct store_filter){ 0 });
+	CLEANUP(related_binaries_clear) struct related_binaries related = store_related_binaries(store, binary->id);
+	bool found = false;
+
+	vec_each(id, &observed) {
+		found |= *id == binary->id;
+		vec_each(other, &related)
+			found |= *id == other->id;
+	}
+	return found;
 }
 
 static int add_binary(struct reporting *reporting, const struct stored_binary *binary, struct error *err)
@@ -201,6 +217,7 @@ static int read_params(struct query *query, struct reporting *reporting, struct 
 	    query_get_text(query, "why", &reporting->reply.why, err) < 0 ||
 	    query_get_bool(query, "once", &reporting->reply.once, err) < 0 ||
 	    query_get_bool(query, "one_build", &reporting->one_build, err) < 0 ||
+	    query_get_bool(query, "watched_only", &reporting->watched_only, err) < 0 ||
 	    query_get_number(query, "fail_over", 0, COUNT_MAX, &review->gate_bytes, err) < 0 ||
 	    query_get_number(query, "limit", 0, COUNT_MAX, &reporting->reply.limit, err) < 0 ||
 	    query_get_number(query, "region_limit", 0, COUNT_MAX, &reporting->reply.region_limit, err) < 0 ||
@@ -270,9 +287,13 @@ int run_deadcode(struct query *query, json_t *result, struct error *err)
 	}
 	covered_drop_bystanders(query, &reporting.filter, &binaries);
 	reporting.index = use_index_new(review->settings.min_watched_ns);
-	vec_each(binary, &binaries)
+	vec_each(binary, &binaries) {
+		/* Surveying a large file takes seconds. */
+		if (reporting.watched_only && !may_have_verdicts(query->store, binary))
+			continue;
 		if (!map_get(&reporting.followed, (uint64_t)binary->id) && add_binary(&reporting, binary, err) < 0)
 			return err->code;
+	}
 	if (reporting.programs.count && !review->reports.count)
 		review->unmatched = xstrdup(
 			"no selected program has source files of its own there; check --source-root and --only");

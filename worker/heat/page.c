@@ -1,13 +1,17 @@
 /* The heat that the HTML page draws at any zoom, in columns of numbers. See docs/reference/report.md. */
 #include <math.h>
+#include <nettle/base64.h>
 
 #include "analysis/heat/function_heat.h"
+#include "common/base/gzip.h"
+#include "common/base/text/text.h"
 #include "worker/heat/job.h"
 #include "worker/select/current_build.h"
 
 #define BLOCK_BYTES 64
 #define LARGEST_BLOCK_BYTES (256 * KIB)
 #define MAX_BINARIES 12
+#define MAX_HOTTEST 100
 /* Beyond the first, a binary below this percentage is only summed with the rest. */
 #define MIN_SHARE 0.5
 /* Offsets from the base must be exact in JavaScript's numbers. */
@@ -53,27 +57,58 @@ static json_t *describe_blocks(const struct heatmap *map, uint64_t base)
 	return blocks;
 }
 
-static json_t *describe_functions(const struct layout *layout, const struct heat *heat)
+static json_t *pack(const struct bytes *text)
 {
-	json_t *table = json_object(), *steps = json_put_array(table, "steps"), *sizes = json_put_array(table, "sizes");
+	CLEANUP(bytes_clear) struct bytes packed = { 0 };
+
+	gzip_append(text->items, text->count, GZIP_FAST, &packed);
+
+	CLEANUP(freep) char *encoded = xcalloc(BASE64_ENCODE_RAW_LENGTH(packed.count) + 1, 1);
+
+	base64_encode_raw(encoded, packed.count, packed.items);
+	return json_string_nocheck(encoded);
+}
+
+/* As JSON, the functions of a large library would take seconds to write, parse and write again. */
+static void put_functions(const struct heatmap_subject *subject, json_t *report)
+{
+	const struct heat *heat = subject->heat;
+	json_auto_t *table = json_object();
+	json_t *steps = json_put_array(table, "steps"), *sizes = json_put_array(table, "sizes");
 	json_t *names = json_put_array(table, "names"), *shares = json_put_array(table, "shares");
+	CLEANUP(bytes_clear) struct bytes text = { 0 };
 	uint64_t previous = heat->window.first;
 
-	vec_each(function, &layout->functions) {
+	vec_each(function, &subject->layout->functions) {
 		if (function->vaddr > heat->window.last)
 			break;
 
-		CLEANUP(freep) char *name = function->name ? layout_function_label(layout, function) : NULL;
+		CLEANUP(freep) char *label = function->name ? layout_function_label(subject->layout, function) : NULL;
+		CLEANUP(freep) char *name = text_inert(label ?: "");
 		struct counts spans = counts_in_function(&heat->spans, function);
+		/* One that has samples must not read as having none. */
+		double ppm = spans.count && heat->weight > 0 ? MAX(round(1e6 * counts_weight(&spans) / heat->weight), 1) : 0;
+		const uint64_t numbers[] = { function->vaddr - previous, function->size, (uint64_t)ppm };
 
-		json_array_append_new(steps, json_count(function->vaddr - previous));
-		json_array_append_new(sizes, json_count(function->size));
-		json_array_append_new(names, json_text(name ? name : ""));
-		json_array_append_new(shares,
-				      spans.count ? json_percent(counts_weight(&spans), heat->weight) : json_count(0));
 		previous = function->vaddr;
+		if (!subject->packed) {
+			json_array_append_new(steps, json_count(numbers[0]));
+			json_array_append_new(sizes, json_count(numbers[1]));
+			json_array_append_new(shares, ppm > 0 ? json_percent(ppm, 1e6) : json_count(0));
+			json_array_append_new(names, json_string_nocheck(name));
+			continue;
+		}
+		for (size_t i = 0; i < ARRAY_SIZE(numbers); i++) {
+			bytes_append_decimal(&text, numbers[i], 0);
+			bytes_append(&text, "\n", 1);
+		}
+		bytes_append(&text, name, strlen(name));
+		bytes_append(&text, "\n", 1);
 	}
-	return table;
+	if (subject->packed)
+		json_put(report, "packed_functions", pack(&text));
+	else
+		json_put(report, "functions", TAKE(table));
 }
 
 /* Stretches that touch are joined. */
@@ -100,7 +135,7 @@ static json_t *describe_never_ran(const struct selection *selection, const struc
 	return table;
 }
 
-static int add_heat(const struct selection *selection, const struct part *part, struct error *err)
+static int add_heat(const struct selection *selection, const struct part *part, bool packed, struct error *err)
 {
 	CLEANUP(loaded_clear) struct loaded loaded = { 0 };
 	CLEANUP(heat_clear) struct heat heat = { 0 };
@@ -110,7 +145,7 @@ static int add_heat(const struct selection *selection, const struct part *part, 
 		return err->code;
 	heat_collect(&loaded.profile, window_of(loaded.layout, &loaded.profile), &heat);
 
-	struct heatmap_subject subject = { .layout = loaded.layout, .heat = &heat, .map = &map, .share = part->share };
+	struct heatmap_subject subject = { .layout = loaded.layout, .heat = &heat, .map = &map, .share = part->share, .packed = packed };
 
 	if (heatmap_build(&heat, BLOCK_BYTES, &map, err) < 0 || heatmap_report_summary(&subject, part->report, err) < 0)
 		return err->code;
@@ -119,7 +154,8 @@ static int add_heat(const struct selection *selection, const struct part *part, 
 	json_put(part->report, "addresses", json_text(heatmap_address_kind(part->binary, loaded.layout)));
 	json_put(part->report, "base", json_address(heat.window.first));
 	json_put(part->report, "blocks", describe_blocks(&map, heat.window.first));
-	json_put(part->report, "functions", describe_functions(loaded.layout, &heat));
+	put_functions(&subject, part->report);
+	json_put(part->report, "hottest", heatmap_functions(&subject, &heat.spans, MAX_HOTTEST));
 	json_put(part->report, "never_ran", describe_never_ran(selection, part->binary, heat.window));
 	json_put(part->report, "history", page_history(selection, part->binary, &subject));
 	return 0;
@@ -130,7 +166,7 @@ int run_page(struct query *query, json_t *result, struct error *err)
 	CLEANUP(heatmap_job_clear) struct heatmap_job job = { .query = query };
 	size_t described = 0;
 
-	if (selection_resolve(query, result, &job.selection, err) < 0)
+	if (query_get_bool(query, "packed", &job.request.packed, err) < 0 || selection_resolve(query, result, &job.selection, err) < 0)
 		return err->code;
 	current_builds_rank(query, &job.selection.filter, &job.selection.binaries);
 	heatmap_list_parts(&job);
@@ -145,7 +181,7 @@ int run_page(struct query *query, json_t *result, struct error *err)
 		if (!has_addresses(part->binary))
 			json_put(part->report, "reason",
 				 json_text("no addresses are kept of anonymous (JIT) or unmapped code"));
-		else if (add_heat(&job.selection, part, &reason) < 0)
+		else if (add_heat(&job.selection, part, job.request.packed, &reason) < 0)
 			json_put(part->report, "reason", json_text(reason.message));
 	}
 	heatmap_put_reports(&job, result);

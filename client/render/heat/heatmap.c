@@ -106,11 +106,12 @@ static void print_cells(const struct terminal *terminal, const char *cells)
 		fputs(PLAIN, terminal->out);
 }
 
-/* The first name is cut to fit; a later one is shown only if a useful part of it fits. */
+/* Each follows its own share. The first name is cut to fit; a later one is shown only if a useful part of it fits. */
 static void print_names(FILE *out, const json_t *functions, size_t room)
 {
 	json_each_at(i, function, functions) {
-		const char *name = json_get_text(function, "name"), *separator = i ? ", " : " ";
+		const char *name = json_get_text(function, "name");
+		CLEANUP(freep) char *separator = i ? xasprintf(", %s ", format_share(function, "share").text) : xstrdup(" ");
 
 		if (i && room < strlen(separator) + MIN(terminal_width(name), 2 * (size_t)MIN_NAME_COLUMNS))
 			break;
@@ -122,6 +123,16 @@ static void print_names(FILE *out, const json_t *functions, size_t room)
 		fputs(fitted, out);
 		room -= terminal_width(fitted);
 	}
+}
+
+const json_t *heatmap_row_label(const json_t *row)
+{
+	const json_t *hottest = json_array_get(json_object_get(row, "functions"), 0);
+
+	/* A stored map has only the share of a whole function, which may fill many rows. */
+	const bool is_part = json_object_get(hottest, "share") && json_get_real(hottest, "share") < json_get_real(row, "share");
+
+	return is_part ? hottest : row;
 }
 
 static void print_view(const struct terminal *terminal, const json_t *view)
@@ -138,7 +149,7 @@ static void print_view(const struct terminal *terminal, const json_t *view)
 			i && address != expected ? '~' : ' ');
 		expected = address + line_size * json_get_count(view, "block_size");
 		print_cells(terminal, json_get_text(row, "cells"));
-		fprintf(terminal->out, " %6s", format_share(row, "share").text);
+		fprintf(terminal->out, " %6s", format_share(heatmap_row_label(row), "share").text);
 		print_names(terminal->out, json_object_get(row, "functions"),
 			    terminal->columns > taken + 3 ? terminal->columns - taken : 2 * (size_t)MIN_NAME_COLUMNS);
 		fputc('\n', terminal->out);

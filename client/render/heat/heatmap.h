@@ -24,3 +24,5 @@ int heatmap_write_bolt(const json_t *binary, const char *prefix, uint64_t line_s
 
 /* What goes before a figure of a working set's step: "at least " unless the step's field `settled` is true. */
 const char *heatmap_at_least(const json_t *step, const char *settled);
+/* What has the share to print beside a row: its hottest function, or else the row itself. */
+const json_t *heatmap_row_label(const json_t *row);

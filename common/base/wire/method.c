@@ -14,7 +14,7 @@ const struct method methods[METHODS] = {
 			      "source_root only once "
 			      "check_diff fail_on_new fail_blind "
 			      "min_watched include_unseen others one_build ignore baseline fail_over limit format "
-			      "why region_limit landmarks",
+			      "why region_limit watched_only landmarks",
 			      TAKES_SELECTOR | NEEDS_RUNNING | NEEDS_FINDINGS },
 	[METHOD_DENSITY] = { "density", RIGHT_QUERY, "metric cutoff threshold limit", TAKES_SELECTOR },
 	[METHOD_DOCTOR] = { "doctor", RIGHT_QUERY, "" },
@@ -25,7 +25,7 @@ const struct method methods[METHODS] = {
 			     "block_size min_address max_address function single packed stored columns rows line_size "
 			     "margins never_ran",
 			     TAKES_SELECTOR | WARMS_HEAP },
-	[METHOD_PAGE] = { "page", RIGHT_QUERY, "", TAKES_SELECTOR },
+	[METHOD_PAGE] = { "page", RIGHT_QUERY, "packed", TAKES_SELECTOR | WARMS_HEAP },
 	[METHOD_HOSTS] = { "hosts", RIGHT_QUERY, "" },
 	[METHOD_IMPORT] = { "import", RIGHT_CHANGE, "inputs named symfs force max_count ran_for_ns",
 			    WARMS_HEAP | EDITS_DATABASE },
