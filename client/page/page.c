@@ -110,10 +110,8 @@ static void condense_deadcode(json_t *report, const char *root)
 	static const struct {
 		const char *key, *finding;
 	} lists[] = {
-		{ "functions", "never-entered" },
-		{ "maybe_inlined", "maybe-inlined" },
-		{ "used_elsewhere", "used-elsewhere" },
-		{ "inlining_unknown", "inlining-unknown" },
+		{ "functions", "never-entered" },	{ "maybe_inlined", "maybe-inlined" },
+		{ "used_elsewhere", "used-elsewhere" }, { "inlining_unknown", "inlining-unknown" },
 		{ "startup_only", "startup-only" },
 	};
 

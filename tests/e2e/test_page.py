@@ -123,6 +123,11 @@ def go_to(page, text):
     page.press("Enter")
 
 
+def narrow(page):
+    page.resize(420, 900)
+    wait_until(lambda: page.evaluate("document.getElementById('cells').width") < 420, "the map to follow the window")
+
+
 def listed(page, column=1):
     return page.texts(f"#dead-rows .row > :nth-child({column})")
 
@@ -179,8 +184,7 @@ def test_buttons_and_keys_zoom_through_every_size_with_the_counts_of_heatmap(pag
 
 @pytest.mark.parametrize("how", ["wheel", "click"])
 def test_zooming_keeps_the_address_under_the_pointer(page, how):
-    page.resize(420, 900)  # which needs larger cells
-    page.settle()
+    narrow(page)  # which needs larger cells
     page.evaluate("document.getElementById('map').focus()")
     point = page.place("#map", 0.45, 0.5)
     page.move(*point)
@@ -197,8 +201,7 @@ def test_zooming_keeps_the_address_under_the_pointer(page, how):
 
 
 def test_arrows_and_dragging_move_over_the_map(page, app):
-    page.resize(420, 900)  # so that not all rows fit
-    page.settle()
+    narrow(page)  # so that not all rows fit
     go_to(page, hex(app.symbols["idle_150"].start))
     page.evaluate("document.getElementById('map').focus()")
     page.press("ArrowRight")
@@ -273,8 +276,7 @@ def test_the_url_keeps_the_view_and_back_stays_in_the_report(page, app):
     def view():
         return page.text("#cell-size"), page.evaluate("document.getElementById('cells').toDataURL()")
 
-    page.resize(420, 900)
-    page.settle()
+    narrow(page)
     views = [view()]
     page.click(*page.place("#map", 0.45, 0.5))
     page.press("+")
@@ -298,8 +300,7 @@ def test_the_wheel_scrolls_the_page_unless_it_has_something_to_zoom(page):
         return not page.evaluate("document.getElementById('map').dispatchEvent(new WheelEvent('wheel', "
                                  f"{{ clientX: {x}, clientY: {y}, deltaY: {pixels}, cancelable: true }}))")
 
-    page.resize(420, 900)
-    page.settle()
+    narrow(page)
     fit = page.text("#cell-size")
     assert not is_taken(-120)
     page.evaluate("document.getElementById('map').focus()")
@@ -314,8 +315,7 @@ def test_zooming_with_the_keys_ends_on_heat(page):
 
 
 def test_the_table_keeps_the_focus_and_a_narrow_one_still_jumps(page):
-    page.resize(420, 900)
-    page.settle()
+    narrow(page)
     page.evaluate("document.querySelector('#dead-rows button').focus()")
     visited = [focused(page)]
     for _ in range(24):
@@ -329,14 +329,15 @@ def test_the_table_keeps_the_focus_and_a_narrow_one_still_jumps(page):
     assert focused(page) == "map" and page.texts("#tip .name")[0] == listed(page)[-1]
 
 
-@pytest.mark.parametrize("cut", [b"const RULER_HEIGHT", b'<script id="data"', b"==</script>"])
+@pytest.mark.parametrize("cut", ["script", "start of the data", "data"])
 def test_a_file_that_is_cut_short_says_so(browser, app, tmp_path, cut):
     whole = app.page.read_bytes()
-    (tmp_path / "cut.html").write_bytes(whole[:-200 if cut.startswith(b"=") else whole.index(cut)])
+    ends = {"script": whole.index(b"const RULER"), "start of the data": whole.index(b'<script id="data"'), "data": -200}
+    (tmp_path / "cut.html").write_bytes(whole[:ends[cut]])
     browser.requests = []
     browser.call("Page.navigate", url=(tmp_path / "cut.html").as_uri())
     wait_until(lambda: browser.evaluate("document.readyState") == "complete" and "cut short" in browser.text("header")
-               and (cut.startswith(b"const") or browser.problems), "the page to give up")
+               and (cut == "script" or browser.problems), "the page to give up")
     assert not browser.texts("main:not([aria-busy=true])")
     browser.problems.clear()
 

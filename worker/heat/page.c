@@ -87,7 +87,8 @@ static void put_functions(const struct heatmap_subject *subject, json_t *report)
 		CLEANUP(freep) char *name = text_inert(label ?: "");
 		struct counts spans = counts_in_function(&heat->spans, function);
 		/* One that has samples must not read as having none. */
-		double ppm = spans.count && heat->weight > 0 ? MAX(round(1e6 * counts_weight(&spans) / heat->weight), 1) : 0;
+		double ppm =
+			spans.count && heat->weight > 0 ? MAX(round(1e6 * counts_weight(&spans) / heat->weight), 1) : 0;
 		const uint64_t numbers[] = { function->vaddr - previous, function->size, (uint64_t)ppm };
 
 		previous = function->vaddr;
@@ -145,7 +146,9 @@ static int add_heat(const struct selection *selection, const struct part *part, 
 		return err->code;
 	heat_collect(&loaded.profile, window_of(loaded.layout, &loaded.profile), &heat);
 
-	struct heatmap_subject subject = { .layout = loaded.layout, .heat = &heat, .map = &map, .share = part->share, .packed = packed };
+	struct heatmap_subject subject = {
+		.layout = loaded.layout, .heat = &heat, .map = &map, .share = part->share, .packed = packed
+	};
 
 	if (heatmap_build(&heat, BLOCK_BYTES, &map, err) < 0 || heatmap_report_summary(&subject, part->report, err) < 0)
 		return err->code;
@@ -166,7 +169,8 @@ int run_page(struct query *query, json_t *result, struct error *err)
 	CLEANUP(heatmap_job_clear) struct heatmap_job job = { .query = query };
 	size_t described = 0;
 
-	if (query_get_bool(query, "packed", &job.request.packed, err) < 0 || selection_resolve(query, result, &job.selection, err) < 0)
+	if (query_get_bool(query, "packed", &job.request.packed, err) < 0 ||
+	    selection_resolve(query, result, &job.selection, err) < 0)
 		return err->code;
 	current_builds_rank(query, &job.selection.filter, &job.selection.binaries);
 	heatmap_list_parts(&job);

@@ -111,7 +111,8 @@ static void print_names(FILE *out, const json_t *functions, size_t room)
 {
 	json_each_at(i, function, functions) {
 		const char *name = json_get_text(function, "name");
-		CLEANUP(freep) char *separator = i ? xasprintf(", %s ", format_share(function, "share").text) : xstrdup(" ");
+		CLEANUP(freep)
+		char *separator = i ? xasprintf(", %s ", format_share(function, "share").text) : xstrdup(" ");
 
 		if (i && room < strlen(separator) + MIN(terminal_width(name), 2 * (size_t)MIN_NAME_COLUMNS))
 			break;
@@ -130,7 +131,8 @@ const json_t *heatmap_row_label(const json_t *row)
 	const json_t *hottest = json_array_get(json_object_get(row, "functions"), 0);
 
 	/* A stored map has only the share of a whole function, which may fill many rows. */
-	const bool is_part = json_object_get(hottest, "share") && json_get_real(hottest, "share") < json_get_real(row, "share");
+	const bool is_part =
+		json_object_get(hottest, "share") && json_get_real(hottest, "share") < json_get_real(row, "share");
 
 	return is_part ? hottest : row;
 }

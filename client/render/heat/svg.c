@@ -214,7 +214,8 @@ static void draw_row(struct picture *picture, const struct strip *strip)
 			draw_cells(picture, strip, at, count, level);
 	}
 	underline_sections(picture, strip);
-	draw_share(picture, picture->map_x + MAP_WIDTH, heatmap_row_label(strip->row), hottest, NAME_COLUMNS - SHARE_COLUMNS - 1);
+	draw_share(picture, picture->map_x + MAP_WIDTH, heatmap_row_label(strip->row), hottest,
+		   NAME_COLUMNS - SHARE_COLUMNS - 1);
 	picture->y += ROW_HEIGHT;
 	picture->rows++;
 	picture->cells += strlen(cells);
@@ -242,8 +243,7 @@ static void draw_view(struct picture *picture, const json_t *view, const json_t 
 	CLEANUP(freep) char *scale = xasprintf("cell %s", format_size(block_size).text);
 
 	draw_text(picture, picture->map_x - 8, TO_THE_LEFT, scale, picture->columns);
-	draw_text(picture, picture->map_x + MAP_WIDTH + 2 * CHARACTER, FAINT, "row's hottest function",
-		  NAME_COLUMNS);
+	draw_text(picture, picture->map_x + MAP_WIDTH + 2 * CHARACTER, FAINT, "row's hottest function", NAME_COLUMNS);
 	draw_ruler(picture, line_size, &strip);
 	json_each_at(i, row, json_object_get(view, "rows")) {
 		if (picture->rows >= MAX_ROWS || picture->cells >= MAX_CELLS) {
