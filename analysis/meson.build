@@ -162,4 +162,5 @@ analysis = declare_dependency(
     'heat/heatmap.c',
     'heat/working_set.c',
     'stacks/call_tree.c',
+    'stacks/rows.c',
     dependencies: analysis_deps))

@@ -1,9 +1,10 @@
 /* The hottest functions of a selection, across its binaries. */
+#include "worker/stacks/top.h"
 #include "analysis/heat/function_heat.h"
 #include "worker/heat/report.h"
-#include "worker/select/selection.h"
 
 #define DEFAULT_LIMIT 20
+#define DEFAULT_STEPS 30
 #define MAX_LIMIT 100000
 
 struct entry {
@@ -50,6 +51,7 @@ static void add_entry(struct top *top, const struct stored_binary *binary, json_
 	json_put(object, "samples", json_count(top->kind == COUNT_IP ? count : 0));
 	json_put(object, "count", json_count(count));
 	json_put(object, "share", json_percent(weight, top->weight));
+	json_put_cpu(object, selection_cpu(top->selection, weight));
 	vec_push(&top->entries, (struct entry){ object, count, weight, top->arrivals++ });
 }
 
@@ -155,11 +157,26 @@ static int add_binary(struct top *top, const struct stored_binary *binary, struc
 int run_top(struct query *query, json_t *result, struct error *err)
 {
 	CLEANUP(selection_clear) struct selection selection = { 0 };
-	uint64_t limit = DEFAULT_LIMIT, total = 0, listed = 0;
+	uint64_t limit = 0, total = 0, listed = 0;
+	bool inclusive = false, over_time = false;
+	const char *by = "function";
 
 	if (query_get_number(query, "limit", 1, MAX_LIMIT, &limit, err) < 0 ||
-	    selection_resolve(query, result, &selection, err) < 0)
+	    query_get_text(query, "by", &by, err) < 0 || query_get_bool(query, "inclusive", &inclusive, err) < 0 ||
+	    query_get_bool(query, "over_time", &over_time, err) < 0)
 		return err->code;
+
+	const bool has_rows = inclusive || !streq(by, "function");
+
+	if (over_time && has_rows)
+		return error_set(err, -EUSAGE, "--over-time shows the whole selection; leave out --by and --inclusive");
+	if (selection_resolve(query, result, &selection, err) < 0)
+		return err->code;
+	if (over_time)
+		return top_over_time(&selection, limit ?: DEFAULT_STEPS, result, err);
+	limit = limit ?: DEFAULT_LIMIT;
+	if (has_rows)
+		return top_rows(&selection, by, inclusive, limit, result, err);
 
 	CLEANUP(top_clear)
 	struct top top = { .selection = &selection,
@@ -193,5 +210,6 @@ int run_top(struct query *query, json_t *result, struct error *err)
 	json_put(result, "rest",
 		 json_pack("{so so}", "count", json_count(total - MIN(listed, total)), "share",
 			   json_percent(MAX(unlisted, 0), top.weight)));
-	return 0;
+	json_put_cpu(json_object_get(result, "rest"), selection_cpu(&selection, MAX(unlisted, 0)));
+	return top.kind == COUNT_IP ? top_add_totals(&selection, functions, err) : 0;
 }

@@ -71,6 +71,7 @@ void export_printf(struct export *export, const char *format, ...)
 
 void export_clear(struct export *export)
 {
+	stacks_clear(&export->stacks);
 	bytes_clear(&export->data);
 	strings_clear(&export->warnings);
 	strings_clear(&export->notes);

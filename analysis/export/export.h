@@ -4,6 +4,7 @@
 #include "analysis/binary/elf/elf_file.h"
 #include "analysis/coverage/coverage.h"
 #include "common/model/basis.h"
+#include "common/model/stack.h"
 
 struct export_binary {
 	const char *path, *build_id; /* inert; the id is "" without one */
@@ -16,6 +17,9 @@ struct export_binary {
 	/* Only if the format's commands name the binary. Each may be NULL, and has its path in found_at. */
 	struct elf_file *local;	   /* this very build, as the user has it; another may be at `path` by now */
 	struct elf_file *original; /* the file from which BOLT made it */
+
+	int64_t id;   /* as in the export's stacks */
+	bool is_flat; /* its own counts are written, even if there are stacks */
 };
 
 /* A figure of the format's own. Its strings are static. */
@@ -29,6 +33,8 @@ struct export
 {
 	const struct basis *basis;
 	const char *output; /* the name of the file to be, quoted for a shell */
+	struct stacks
+		stacks; /* only if the format takes them; then add() also gets the binaries that are only in these */
 
 	/* For the format to fill in. */
 	struct bytes data;
@@ -42,7 +48,7 @@ struct export
 struct export_format {
 	const char *name;
 	bool many_binaries; /* takes all of a selection; else there is exactly one, and it is a file */
-	bool needs_file, needs_coverage, names_file;
+	bool needs_file, needs_coverage, names_file, takes_stacks;
 	bool counts_only;	    /* has no place for weights, so add() gets counts that are scaled by them */
 	const char *density_metric; /* that its consumer cares about, or NULL */
 	/* Once for each binary, which lasts only for the call. -ENODATA if the file would be of no use. */

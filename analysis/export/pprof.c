@@ -1,6 +1,6 @@
 /*
  * pprof's profile.proto, gzipped. Protobuf lets repeated fields come in any order, so each string, function, location
- * and sample is written as it is met. Addresses are link-time ones, and a sample has one location: we keep no stacks.
+ * and sample is written as it is met. Addresses are link-time ones.
  */
 #include "analysis/binary/demangle.h"
 #include "analysis/binary/dwarf/inline_stack.h"
@@ -8,6 +8,8 @@
 #include "analysis/export/export.h"
 #include "analysis/export/interned.h"
 #include "analysis/export/weighted_counts.h"
+#include "analysis/stacks/call_tree.h"
+#include "common/base/compare.h"
 #include "common/base/gzip.h"
 #include "common/base/text/quantity.h"
 #include "common/base/text/text.h"
@@ -34,7 +36,12 @@ enum {
 };
 enum {
 	SAMPLE_LOCATION = 1,
-	SAMPLE_VALUE
+	SAMPLE_VALUE,
+	SAMPLE_LABEL
+};
+enum {
+	LABEL_KEY = 1,
+	LABEL_TEXT
 };
 enum {
 	MAPPING_ID = 1,
@@ -73,7 +80,18 @@ struct pprof {
 	enum count_kind kind;
 	uint64_t mappings, locations, binaries, total;
 	double weight;
+	uint64_t *node_locations; /* for each node of the stacks */
 };
+
+/* An address that needs a location: for a count, or else for a node of the stacks. */
+struct spot {
+	uint64_t vaddr;
+	const struct count *count;
+	size_t node;
+};
+
+DEFINE_VEC(spots, struct spot)
+DEFINE_COMPARE(compare_spots, struct spot, vaddr)
 
 /* One binary on its way in. */
 struct source {
@@ -81,6 +99,7 @@ struct source {
 	struct inline_stacks *stacks; /* NULL without DWARF */
 	struct go_table *go;	      /* or NULL */
 	struct source_frames frames;
+	uint64_t last_vaddr;
 	struct segment mapped; /* what the latest mapping covers */
 };
 
@@ -138,9 +157,10 @@ static uint64_t function_id(struct pprof *pprof, const struct source_frame *fram
 }
 
 /* Without a segment, as for the kernel or a file never seen, from here to the last address that has a count. */
-static struct segment extent_around(const struct pprof *pprof, const struct export_binary *binary, uint64_t vaddr)
+static struct segment extent_around(const struct source *source, uint64_t vaddr)
 {
-	uint64_t end = MIN(vec_last(&binary->profile->kinds[pprof->kind])->from, UINT64_MAX - 1) + 1;
+	const struct export_binary *binary = source->binary;
+	uint64_t end = MIN(source->last_vaddr, UINT64_MAX - 1) + 1;
 
 	vec_each(segment, &binary->layout->segments) {
 		if (vaddr - segment->vaddr < segment->size)
@@ -158,7 +178,7 @@ static uint64_t mapping_id(struct pprof *pprof, struct source *source, uint64_t 
 
 	if (vaddr - source->mapped.vaddr < source->mapped.size)
 		return pprof->mappings;
-	source->mapped = extent_around(pprof, binary, vaddr);
+	source->mapped = extent_around(source, vaddr);
 	put_number(&mapping, MAPPING_ID, ++pprof->mappings);
 	put_number(&mapping, MAPPING_START, source->mapped.vaddr);
 	put_number(&mapping, MAPPING_LIMIT, source->mapped.vaddr + source->mapped.size);
@@ -183,7 +203,11 @@ static void put_lines(struct pprof *pprof, struct source *source, uint64_t vaddr
 	char *label = function && !function->name ? layout_function_label(binary->layout, function) : NULL;
 	struct source_frames *frames = &source->frames;
 
-	if (!source->stacks || !inline_stacks_at(source->stacks, vaddr, frames))
+	/* Go's compiler matches a profile by the names and start lines of its own table, which has those since 1.20. */
+	const bool is_go = go_table_frames(source->go, vaddr, frames);
+
+	if (source->stacks && !(is_go && frames->items[0].start_line) &&
+	    !inline_stacks_at(source->stacks, vaddr, frames))
 		go_table_frames(source->go, vaddr, frames);
 	if (!frames->count && (function || binary->kind != BINARY_FILE))
 		vec_push(frames, { .name = binary->path });
@@ -199,23 +223,66 @@ static void put_lines(struct pprof *pprof, struct source *source, uint64_t vaddr
 	}
 }
 
-static void put_sample(struct pprof *pprof, struct source *source, const struct count *count)
+static void put_location(struct pprof *pprof, struct source *source, uint64_t vaddr)
 {
-	struct bytes location = { 0 }, sample = { 0 }, values = { 0 };
+	struct bytes location = { 0 };
 
 	put_number(&location, LOCATION_ID, ++pprof->locations);
-	put_number(&location, LOCATION_MAPPING, mapping_id(pprof, source, count->from));
-	put_number(&location, LOCATION_ADDRESS, count->from);
-	put_lines(pprof, source, count->from, &location);
+	put_number(&location, LOCATION_MAPPING, mapping_id(pprof, source, vaddr));
+	put_number(&location, LOCATION_ADDRESS, vaddr);
+	put_lines(pprof, source, vaddr, &location);
 	put_message(&pprof->profile, PROFILE_LOCATION, &location);
+}
+
+/* Adds the values to a sample that has the rest, and uses it up. */
+static void put_sample(struct pprof *pprof, struct bytes *sample, const struct count *count)
+{
+	struct bytes values = { 0 };
 
 	bytes_append_uleb(&values, count->count);
 	bytes_append_uleb(&values, nearest_count(count->weight));
-	put_number(&sample, SAMPLE_LOCATION, pprof->locations);
-	put_message(&sample, SAMPLE_VALUE, &values);
-	put_message(&pprof->profile, PROFILE_SAMPLE, &sample);
+	put_message(sample, SAMPLE_VALUE, &values);
+	put_message(&pprof->profile, PROFILE_SAMPLE, sample);
 	pprof->total = count_add(pprof->total, count->count);
 	pprof->weight += count->weight;
+}
+
+static void put_label(struct pprof *pprof, struct bytes *sample, const char *key, const char *text)
+{
+	struct bytes label = { 0 };
+
+	put_number(&label, LABEL_KEY, string_index(pprof, key));
+	put_number(&label, LABEL_TEXT, string_index(pprof, text));
+	put_message(sample, SAMPLE_LABEL, &label);
+}
+
+static void put_stack(struct pprof *pprof, const struct stacks *stacks, const struct stack_count *count)
+{
+	struct bytes sample = { 0 }, locations = { 0 };
+
+	for (uint32_t at = count->node; at != STACK_ROOT; at = stacks->nodes.items[at].parent)
+		bytes_append_uleb(&locations, pprof->node_locations[at]);
+	put_message(&sample, SAMPLE_LOCATION, &locations);
+	if (*stacks->threads.items[count->thread])
+		put_label(pprof, &sample, "thread", stacks->threads.items[count->thread]);
+	put_label(pprof, &sample, "stack", stack_end_name(count->end));
+	put_sample(pprof, &sample, &(struct count){ .count = count->count, .weight = count->weight });
+}
+
+static struct spots spots_of(const struct export *export, const struct export_binary *binary, enum count_kind kind)
+{
+	const struct stacks *stacks = &export->stacks;
+	struct spots spots = { 0 };
+
+	if (binary->is_flat)
+		vec_each(count, &binary->profile->kinds[kind])
+			vec_push(&spots, { count->from, count });
+	vec_each(node, &stacks->nodes)
+		if (stacks->binary_ids.items[node->binary] == binary->id)
+			vec_push(&spots, { layout_address_of(binary->layout, node->offset), NULL,
+					   (size_t)(node - stacks->nodes.items) });
+	vec_sort(&spots, compare_spots);
+	return spots;
 }
 
 static struct pprof *pprof_of(struct export *export)
@@ -225,6 +292,7 @@ static struct pprof *pprof_of(struct export *export)
 
 		/* Like `top`, prefer IP samples: they measure time, which pprof shows, while ranges count runs. */
 		pprof->kind = export->basis->samples ? COUNT_IP : COUNT_RANGE;
+		pprof->node_locations = xcalloc(export->stacks.nodes.count + 1, sizeof(*pprof->node_locations));
 		string_index(pprof, "");
 	}
 	return export->state;
@@ -233,19 +301,30 @@ static struct pprof *pprof_of(struct export *export)
 static int add_pprof(struct export *export, const struct export_binary *binary, struct error *err)
 {
 	struct pprof *pprof = pprof_of(export);
-	const struct counts *counts = &binary->profile->kinds[pprof->kind];
+	CLEANUP(spots_clear) struct spots spots = spots_of(export, binary, pprof->kind);
 
-	if (!counts->count)
+	if (!spots.count)
 		return 0;
 
 	CLEANUP(debug_info_freep) struct debug_info *info = binary->file ? debug_info_open(binary->file) : NULL;
 	CLEANUP(inline_stacks_freep) struct inline_stacks *stacks = info ? inline_stacks_new(info) : NULL;
 	struct source source = { .binary = binary,
 				 .stacks = stacks,
+				 .last_vaddr = vec_last(&spots)->vaddr,
 				 .go = binary->file ? go_table_of(binary->file) : NULL };
 
-	vec_each(count, counts)
-		put_sample(pprof, &source, count);
+	vec_each(spot, &spots) {
+		struct bytes sample = { 0 };
+
+		if (spot == spots.items || spot[-1].vaddr != spot->vaddr)
+			put_location(pprof, &source, spot->vaddr);
+		if (!spot->count) {
+			pprof->node_locations[spot->node] = pprof->locations;
+			continue;
+		}
+		put_number(&sample, SAMPLE_LOCATION, pprof->locations);
+		put_sample(pprof, &sample, spot->count);
+	}
 	source_frames_clear(&source.frames);
 	/* A host has too many libraries to speak of each. The first binary is the one that was asked about. */
 	if (pprof->binaries++ || binary->kind != BINARY_FILE)
@@ -290,11 +369,14 @@ static void put_basis(struct pprof *pprof, const struct basis *basis)
 
 static int write_profile(struct export *export, struct pprof *pprof, struct error *err)
 {
+	vec_each(count, &export->stacks.counts)
+		put_stack(pprof, &export->stacks, count);
 	if (!pprof->total)
 		return error_set(err, -ENODATA, "the selection has no samples for pprof to show; sample for longer");
 	put_basis(pprof, export->basis);
-	export_note(export, "%s %s at %s addresses, without call stacks", format_count(pprof->total).text,
-		    pprof->kind == COUNT_IP ? "samples" : "ranges", format_count(pprof->locations).text);
+	export_note(export, "%s %s at %s addresses, %s call stacks", format_count(pprof->total).text,
+		    pprof->kind == COUNT_IP ? "samples" : "ranges", format_count(pprof->locations).text,
+		    export->stacks.counts.count ? "with" : "without");
 	/* pprof takes a word that names no file for a host, and one that starts with a dash for a flag. */
 	export_command(export, "go tool pprof -top %s%s", export->output[*export->output == '\''] == '/' ? "" : "./",
 		       export->output);
@@ -307,6 +389,7 @@ static int finish_pprof(struct export *export, bool failed, struct error *err)
 	struct pprof *pprof = pprof_of(export);
 	const int r = failed ? 0 : write_profile(export, pprof, err);
 
+	free(pprof->node_locations);
 	bytes_clear(&pprof->profile);
 	interned_clear(&pprof->strings);
 	interned_clear(&pprof->functions);
@@ -315,5 +398,5 @@ static int finish_pprof(struct export *export, bool failed, struct error *err)
 }
 
 const struct export_format export_format_pprof = {
-	.name = "pprof", .many_binaries = true, .add = add_pprof, .finish = finish_pprof
+	.name = "pprof", .many_binaries = true, .takes_stacks = true, .add = add_pprof, .finish = finish_pprof
 };

@@ -26,7 +26,10 @@ const char *stack_end_text(enum stack_end end)
 
 uint32_t named_stacks_frame(struct named_stacks *named, const struct named_frame *frame)
 {
-	CLEANUP(freep) char *key = xasprintf("%zu %s%s", strlen(frame->binary), frame->binary, frame->name);
+	CLEANUP(freep)
+	char *key = named->keeps_namesakes_apart
+			    ? xasprintf("%u %ju %s", frame->binary_at, (uintmax_t)frame->vaddr, frame->name)
+			    : xasprintf("%zu %s%s", strlen(frame->binary), frame->binary, frame->name);
 	bool is_new;
 	const uint64_t position = interned_number(&named->frame_numbers, key, strlen(key), &is_new);
 
@@ -184,22 +187,6 @@ struct call_tree call_tree_around(const struct call_tree *tree, const bool *chos
 		add_self(&part, at, leaf->self_count, leaf->self_weight);
 	}
 	return summed(part);
-}
-
-struct count *call_tree_inclusive(const struct call_tree *tree, size_t frames)
-{
-	struct count *sums = xcalloc(frames + 1, sizeof(*sums));
-
-	vec_each(node, tree) {
-		uint32_t above = node->parent;
-
-		while (above != STACK_ROOT && tree->items[above].frame != node->frame)
-			above = tree->items[above].parent;
-		if (above == STACK_ROOT)
-			count_merge(&sums[node->frame],
-				    &(struct count){ .count = node->count, .weight = node->weight });
-	}
-	return sums;
 }
 
 static int compare_nodes(const void *left, const void *right, void *nodes)

@@ -25,7 +25,8 @@ struct place {
 
 struct named_stacks {
 	struct stacks stacks;
-	struct place *places; /* one for each node */
+	bool keeps_namesakes_apart; /* set beforehand: a frame is then of one build and one address */
+	struct place *places;	    /* one for each node */
 	VEC(struct frame_line) lines;
 	VEC(struct named_frame) frames;
 	struct strings files; /* inert */
@@ -68,8 +69,6 @@ enum call_view {
 
 /* Of the stacks with a frame for which `chosen` is true. Each counts once, however often it recurses. */
 struct call_tree call_tree_around(const struct call_tree *tree, const bool *chosen, enum call_view view);
-/* For each of so many frames, the stacks that have it. The caller frees it. */
-struct count *call_tree_inclusive(const struct call_tree *tree, size_t frames);
 
 DEFINE_VEC(call_order, uint32_t)
 

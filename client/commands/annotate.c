@@ -2,10 +2,13 @@
 #include "client/render/function_names.h"
 
 #include "client/render/annotate/annotate.h"
+#include "client/render/annotate/excerpt.h"
 #include "common/base/io.h"
 
 static const struct option_spec options[] = {
 	{ "function", "NAME", "mangled, demangled or an address like 0x1a40 (default: the hottest)" },
+	{ "all", NULL, "show every block, and not only the hot ones of a long function" },
+	{ "source-root", "DIR", "where the source is, if not where it was compiled" },
 	{ "drift", NULL, "rank hot branches by how wrong the compiler was about them" },
 	{ "limit", "N", "with --drift: how many branches to list for each binary (default 20)" },
 	{ "min-count", "N", "with --drift: observations that a branch needs (default 100)" },
@@ -49,6 +52,11 @@ static int run_annotate(const struct invocation *invocation, struct error *err)
 
 	if (format == FORMAT_TEXT)
 		function_names_shorten(result);
+	if (format == FORMAT_TEXT && !drift) {
+		annotate_add_source(result, options_get(given, "source-root"));
+		if (!options_get(given, "all"))
+			annotate_hide_cold(result);
+	}
 	if (format == FORMAT_JSON)
 		command_print_json(output.file, result);
 	else if (format == FORMAT_DOT)

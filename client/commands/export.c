@@ -7,6 +7,7 @@
 static const struct option_spec options[] = {
 	{ "format", "NAME", "llvm-sample, bolt, autofdo, symbol-order, pprof or coldcov-list" },
 	{ "output", "FILE", "the file to write (standard output)" },
+	{ "no-stacks", NULL, "for pprof: write every IP sample, without callers" },
 	{ "force", NULL, "export even if `profctl check` finds an error" },
 	{ NULL },
 };
@@ -39,6 +40,8 @@ static int run_export(const struct invocation *given, struct error *err)
 		return err->code;
 	json_put(params, "format", json_text(format ? format : ""));
 	json_put(params, "force", json_boolean(options_get(&given->options, "force")));
+	if (options_get(&given->options, "no-stacks"))
+		json_put(params, "no_stacks", json_true());
 	if (path)
 		json_put(params, "output", json_text(path));
 

@@ -4,6 +4,7 @@
 #include <sys/ioctl.h>
 #include <wchar.h>
 
+#include "client/render/labels.h"
 #include "common/base/text/quantity.h"
 #include "common/base/text/text.h"
 
@@ -218,6 +219,11 @@ void terminal_print_basis(const struct terminal *terminal, const json_t *result)
 		text_append(&text, " over %s", format_duration((int64_t)(MIN(seconds, 9e9) * 1e9)).text);
 	if (*json_get_text(basis, "until"))
 		text_append(&text, " to %s", json_get_text(basis, "until"));
+	if (cpu_column_of(basis).key)
+		text_append(&text, "; %s%s CPU seconds", json_get_bool(basis, "cpu_estimated") ? "about " : "",
+			    cores_label(basis, "cpu_seconds").text);
+	if (json_is_number(json_object_get(basis, "cores")))
+		text_append(&text, ", %s cores", cores_label(basis, "cores").text);
 	append_accounting(&text, basis);
 
 	/* What does not fit on one line reads best broken where the accounting starts. */

@@ -376,6 +376,35 @@ struct sampled_period store_read_period(struct store *store, const struct store_
 	return period;
 }
 
+struct window_loads store_read_loads(struct store *store, const struct store_filter *filter)
+{
+	SQL_ROWS *row =
+		open_chunks(store, filter, "w.start_ns, w.end_ns, " PERIOD_IS_UNKNOWN ", total(c.period)",
+			    "AND c.kind = " SQL_IP " AND w.start_ns > 0 AND w.start_ns < 9e18 GROUP BY w.id, 3");
+	struct window_loads loads = { 0 };
+	bool is_unknown;
+	double weight;
+
+	for (int64_t start_ns, end_ns; sql_read(store, row, start_ns, end_ns, is_unknown, weight);)
+		vec_push(&loads, { start_ns, end_ns > start_ns ? end_ns - start_ns : 1,
+				   is_unknown ? weight * assumed_period(&filter->assumed, COUNT_IP) : weight });
+	return loads;
+}
+
+struct program_starts store_read_program_starts(struct store *store, const struct store_filter *filter)
+{
+	sqlite3_stmt *row = open_chunks(
+		store, filter,
+		"(SELECT host_name FROM origin WHERE id = u.origin_id),"
+		" (SELECT executable FROM process WHERE id = c.process_id),"
+		" (SELECT executable_id FROM process WHERE id = c.process_id) AS program,"
+		" max(ifnull((SELECT started_ns FROM process WHERE id = c.process_id), 0), min(w.start_ns))",
+		"GROUP BY c.process_id HAVING program IS NOT NULL"
+		" ORDER BY 4, (SELECT started_ns FROM process WHERE id = c.process_id), c.process_id");
+
+	return sql_collect(store, row, program_starts, host, path, binary_id, started_ns);
+}
+
 struct range_cover store_read_range_cover(struct store *store, const struct store_filter *filter)
 {
 	SQL_ROWS *row = open_chunks(store, filter,

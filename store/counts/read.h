@@ -112,6 +112,26 @@ struct stored_processes store_read_processes(struct store *store, const struct s
 /* Of the windows in which the filter finds counts. */
 struct sampled_period store_read_period(struct store *store, const struct store_filter *filter);
 
+/* The IP samples of one dated window. */
+struct window_load {
+	int64_t start_ns, length_ns; /* at least 0 and 1 */
+	double weight;
+};
+
+DEFINE_VEC(window_loads, struct window_load)
+
+struct window_loads store_read_loads(struct store *store, const struct store_filter *filter);
+
+struct program_start {
+	const char *host, *path;
+	int64_t binary_id, started_ns;
+};
+
+DEFINE_ROWS(program_starts, struct program_start)
+
+/* Of the processes that have counts under the filter, by time. */
+struct program_starts store_read_program_starts(struct store *store, const struct store_filter *filter);
+
 /* How the ranges under a filter were taken. */
 struct range_cover {
 	uint64_t in_bursts, throughout; /* ranges */

@@ -307,7 +307,7 @@ def test_pprof_of_a_live_process_has_all_its_code_and_its_time(attach, workload,
     process, daemon = attach(workload, "wait work 100 kernel 50 jit work 50")
     process.finish()
     daemon.stop()
-    exported = Exported(Profctl("--db", daemon.db), tmp_path, "pprof")
+    exported = Exported(Profctl("--db", daemon.db), tmp_path, "pprof", "--no-stacks")
     assert assert_agrees_with_top(exported)["[anon]"] > 20
     if exported.reply["basis"]["event"].startswith("cpu-clock"):
         total_ms = float(re.search(r"of ([\d.]+)ms total", pprof(exported, "-top", "-unit=ms"))[1])

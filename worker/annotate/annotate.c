@@ -1,5 +1,5 @@
 /* One function's blocks, or the branches whose probabilities the compiler got wrong. */
-#include "worker/annotate/choose.h"
+#include "worker/annotate/inlined.h"
 #include "worker/annotate/report.h"
 #include "worker/files.h"
 #include "worker/select/current_build.h"
@@ -38,12 +38,25 @@ static int open_code(const struct selection *selection, const struct stored_bina
 	return 0;
 }
 
+/* A function that is unknown or cold under its own symbol may still be hot where it was inlined. */
+static int choose(const struct selection *selection, const char *wanted, struct chosen_function *chosen, json_t *result,
+		  struct error *err)
+{
+	const int r = annotate_choose(selection, wanted, chosen, err);
+	struct error ignored;
+
+	if (wanted && !starts_with(wanted, "0x") && (r == -ENOENT || (r == 0 && chosen->is_cold)) &&
+	    annotate_choose_host(selection, wanted, chosen, result, &ignored) > 0)
+		return 0;
+	return r;
+}
+
 static int answer_function(const struct selection *selection, const char *wanted, json_t *result, struct error *err)
 {
 	CLEANUP(opened_clear) struct opened opened = { 0 };
 	struct chosen_function chosen = { 0 };
 
-	if (annotate_choose(selection, wanted, &chosen, err) < 0 ||
+	if (choose(selection, wanted, &chosen, result, err) < 0 ||
 	    open_code(selection, chosen.binary, &opened, err) < 0)
 		return err->code;
 	opened.view.debug_info = debug_info_open(opened.loaded.file);
@@ -62,7 +75,11 @@ static int answer_function(const struct selection *selection, const char *wanted
 	CLEANUP(code_states_clear)
 	struct code_states states = code_states_load(selection->query, chosen.binary, &selection->filter);
 
-	return annotate_function(&opened.view, function, &states, result, err);
+	if (annotate_function(&opened.view, function, &states, result, err) < 0)
+		return err->code;
+	if (json_object_get(result, "inlined"))
+		annotate_mark_inlined(&opened.view, wanted, result);
+	return 0;
 }
 
 /* `chosen` narrows it to one function, unless NULL. */

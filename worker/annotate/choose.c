@@ -30,7 +30,7 @@ static void offer_match(struct search *search, const struct stored_binary *binar
 		return;
 	if (search->weight <= 0 && weight > 0)
 		search->matches = 0;
-	search->chosen = (struct chosen_function){ binary, function->vaddr };
+	search->chosen = (struct chosen_function){ binary, function->vaddr, !search->by_address && weight <= 0 };
 	search->weight = weight;
 	if (search->matches++ >= LISTED_CHOICES)
 		return;

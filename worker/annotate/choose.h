@@ -6,6 +6,7 @@
 struct chosen_function {
 	const struct stored_binary *binary;
 	uint64_t vaddr;
+	bool is_cold; /* it was asked for by name, and has no counts */
 };
 
 /*

@@ -12,6 +12,7 @@
 #include "worker/export/bolt_original.h"
 #include "worker/files.h"
 #include "worker/select/current_build.h"
+#include "worker/stacks/symbolizer.h"
 
 #define DENSITY_CUTOFF 0.99
 
@@ -20,7 +21,7 @@ struct job {
 	const struct export_format *format;
 	struct selection selection;
 	struct export export;
-	bool force;
+	bool force, no_stacks, has_jit;
 	json_t *binaries;
 };
 
@@ -103,6 +104,8 @@ static int add_binary(struct job *job, const struct stored_binary *binary, struc
 	struct export_binary exported = { path, binary->build_id, binary->kind, loaded.layout, &loaded.profile, file };
 	struct error ignored;
 
+	exported.id = binary->id;
+	exported.is_flat = !job->export.stacks.counts.count || (job->has_jit && binary->kind == BINARY_ANONYMOUS);
 	if (format->needs_coverage)
 		exported.coverage = &covered.coverage;
 	if (format->names_file && file) {
@@ -124,6 +127,65 @@ static int add_binary(struct job *job, const struct stored_binary *binary, struc
 	    format->add(&job->export, &exported, err) < 0)
 		return err->code;
 	warn_if_sparse(job, &loaded, report);
+	return 0;
+}
+
+/*
+ * Stacks do not name JIT code, so its IP samples stand in for those that end there. Stacks that stand for less than
+ * half of the samples would be a profile of something else.
+ */
+static int read_stacks(struct job *job, struct error *err)
+{
+	struct stacks *stacks = &job->export.stacks;
+
+	if (selection_read_stacks(&job->selection, STACKS_ENDING_IN_BINARY, NULL, stacks, err) < 0)
+		return err->code;
+
+	CLEANUP(stored_binaries_clear) struct stored_binaries binaries = stacks_binaries(&job->selection, stacks);
+	double weight = 0;
+	size_t kept = 0;
+
+	vec_each(binary, &job->selection.binaries)
+		job->has_jit |= stored_binary_is_jit(binary);
+	vec_each(count, &stacks->counts) {
+		weight += count->weight;
+		if (!job->has_jit || binaries.items[stacks->nodes.items[count->node].binary].kind != BINARY_ANONYMOUS)
+			stacks->counts.items[kept++] = *count;
+	}
+	stacks->counts.count = kept;
+	if (kept && weight < job->selection.weight / 2)
+		query_warn(job->query,
+			   "the call stacks are left out, as they stand for only %.0f%% of the samples; select a time "
+			   "that has them",
+			   100 * weight / job->selection.weight);
+	if (!kept || weight < job->selection.weight / 2)
+		stacks_clear(stacks);
+	return 0;
+}
+
+/* The binaries that have frames but no selected samples. */
+static int add_callers(struct job *job, struct error *err)
+{
+	CLEANUP(stored_binaries_clear)
+	struct stored_binaries binaries = stacks_binaries(&job->selection, &job->export.stacks);
+
+	vec_each(binary, &binaries) {
+		CLEANUP(loaded_clear) struct loaded loaded = { 0 };
+		bool is_selected = false;
+
+		vec_each(selected, &job->selection.binaries)
+			is_selected |= selected->id == binary->id;
+		if (is_selected)
+			continue;
+		(void)files_open_binary(job->query, binary, &loaded.file, err);
+		if (selection_load_layout(&job->selection, binary, &loaded, err) < 0 ||
+		    job->format->add(&job->export,
+				     &(struct export_binary){ binary->path, binary->build_id, binary->kind,
+							      loaded.layout, &loaded.profile, loaded.file,
+							      .id = binary->id },
+				     err) < 0)
+			return err->code;
+	}
 	return 0;
 }
 
@@ -174,16 +236,21 @@ int run_export(struct query *query, json_t *result, struct error *err)
 	struct error ignored;
 
 	if (query_get_text(query, "format", &name, err) < 0 || query_get_text(query, "output", &output, err) < 0 ||
-	    query_get_bool(query, "force", &job.force, err) < 0 || export_format_find(name, &job.format, err) < 0 ||
-	    resolve(&job, result, err) < 0)
+	    query_get_bool(query, "force", &job.force, err) < 0 ||
+	    query_get_bool(query, "no_stacks", &job.no_stacks, err) < 0 ||
+	    export_format_find(name, &job.format, err) < 0 || resolve(&job, result, err) < 0)
 		return err->code;
 
 	CLEANUP(freep) char *quoted = export_shell_path(output);
 	job.export = (struct export){ &job.selection.basis, quoted };
+	if (job.format->takes_stacks && !job.no_stacks && read_stacks(&job, err) < 0)
+		return err->code;
 
 	int r = job.format->many_binaries ? 0 : add_first_file(&job, err);
 	for (size_t i = 0; job.format->many_binaries && r >= 0 && i < job.selection.binaries.count; i++)
 		r = add_binary(&job, &job.selection.binaries.items[i], err);
+	if (r >= 0)
+		r = add_callers(&job, err);
 	if ((job.format->finish && job.format->finish(&job.export, r < 0, r < 0 ? &ignored : err) < 0) || r < 0)
 		return err->code;
 	if (!job.export.data.count)

@@ -256,11 +256,14 @@ void loaded_clear(struct loaded *loaded)
 
 json_t *selection_describe(const struct selection *selection, const struct stored_binary *binary)
 {
-	return json_pack("{so so so so ss sb so so}", "path", json_text(binary->path), "build",
-			 json_text(binary->build), "build_id", json_text(binary->build_id), "identity",
-			 json_text(binary->identity), "kind", binary_kind_name(binary->kind), "identified",
-			 binary->identified, "samples", json_count(binary->totals[COUNT_IP]), "share",
-			 json_percent(binary->weights[COUNT_IP], selection->weight));
+	json_t *object = json_pack("{so so so so ss sb so so}", "path", json_text(binary->path), "build",
+				   json_text(binary->build), "build_id", json_text(binary->build_id), "identity",
+				   json_text(binary->identity), "kind", binary_kind_name(binary->kind), "identified",
+				   binary->identified, "samples", json_count(binary->totals[COUNT_IP]), "share",
+				   json_percent(binary->weights[COUNT_IP], selection->weight));
+
+	json_put_cpu(object, selection_cpu(selection, binary->weights[COUNT_IP]));
+	return object;
 }
 
 bool selection_period_differs(const struct selection *selection, double weight, uint64_t samples)

@@ -56,7 +56,7 @@ int selection_load_layout(const struct selection *selection, const struct stored
 			  struct error *err);
 void loaded_clear(struct loaded *loaded);
 
-/* A new object with the fields that open every per-binary report: path, build_id, kind, samples, share. */
+/* A new object with the fields that open every per-binary report: path, build_id, kind, samples, share, CPU. */
 json_t *selection_describe(const struct selection *selection, const struct stored_binary *binary);
 /* Whether the share of so many IP samples of that weight is over 1% away from their share of the samples. */
 bool selection_period_differs(const struct selection *selection, double weight, uint64_t samples);

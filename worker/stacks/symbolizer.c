@@ -22,19 +22,19 @@ int selection_read_stacks(const struct selection *selection, enum stack_scope sc
 	return store_check(selection->store, err);
 }
 
-int selection_read_flat(const struct selection *selection, enum count_kind kind, struct stacks *ret, struct error *err)
+int selection_read_flat(const struct selection *selection, struct stacks *ret, struct error *err)
 {
 	struct store_filter filter = selection->filter;
 
 	for (enum count_kind other = 0; other < COUNT_KINDS; other++)
-		filter.unwanted[other] = other != kind;
+		filter.unwanted[other] = other != COUNT_IP;
 	vec_push(&ret->threads, xstrdup(""));
 	vec_each(binary, &selection->binaries) {
 		CLEANUP(profile_clear) struct profile profile = { 0 };
 
 		filter.binary_id = binary->id;
 		store_read_profile(selection->store, &filter, &profile);
-		vec_each(count, &profile.kinds[kind]) {
+		vec_each(count, &profile.kinds[COUNT_IP]) {
 			vec_push(
 				&ret->counts,
 				{ .node = (uint32_t)ret->nodes.count, .count = count->count, .weight = count->weight });
@@ -153,6 +153,15 @@ static struct place place_of(struct named_stacks *named, struct source *source, 
 	return (struct place){ first, (uint32_t)frames->count };
 }
 
+/* A host has too many libraries to speak of each. */
+static void warn_of_absence(const struct selection *selection, int64_t binary_id, const struct error *why)
+{
+	vec_each(binary, &selection->binaries)
+		if (binary->id == binary_id && binary->kind == BINARY_FILE && *binary->path != '[' &&
+		    binary->weights[COUNT_IP] >= selection->weight / 10)
+			query_warn(selection->query, "no lines or inlined functions: %s", why->message);
+}
+
 int symbolize(const struct selection *selection, bool inlined, struct named_stacks *named, struct error *err)
 {
 	CLEANUP(stored_binaries_clear) struct stored_binaries binaries = stacks_binaries(selection, &named->stacks);
@@ -162,14 +171,16 @@ int symbolize(const struct selection *selection, bool inlined, struct named_stac
 	for (size_t i = 0; i < addresses.count;) {
 		CLEANUP(source_clear) struct source source = { .position = addresses.items[i].binary };
 		const struct stored_binary *binary = &binaries.items[source.position];
-		struct error ignored;
+		struct error absence;
 
 		if (selection_load_layout(selection, binary, &source.loaded, err) < 0)
 			return err->code;
-		if (inlined && files_open_binary(selection->query, binary, &source.loaded.file, &ignored) == 0) {
+		if (inlined && files_open_binary(selection->query, binary, &source.loaded.file, &absence) == 0) {
 			source.info = debug_info_open(source.loaded.file);
 			source.inlines = source.info ? inline_stacks_new(source.info) : NULL;
 			source.go = go_table_of(source.loaded.file);
+		} else if (inlined) {
+			warn_of_absence(selection, binary->id, &absence);
 		}
 		for (; i < addresses.count && addresses.items[i].binary == source.position; i++) {
 			const struct address *at = &addresses.items[i];

@@ -13,8 +13,8 @@ enum stack_scope {
 /* Empty if there are none. `thread` may be NULL. */
 int selection_read_stacks(const struct selection *selection, enum stack_scope scope, const char *thread,
 			  struct stacks *ret, struct error *err);
-/* The selection's counts of that kind, as stacks of one frame. */
-int selection_read_flat(const struct selection *selection, enum count_kind kind, struct stacks *ret, struct error *err);
+/* The selection's IP samples, as stacks of one frame whose binaries are in the selection's order. */
+int selection_read_flat(const struct selection *selection, struct stacks *ret, struct error *err);
 /* -ENODATA, with the ways to get some. */
 int stacks_explain_absence(struct error *err);
 /* The stacks' binaries, in their order. */

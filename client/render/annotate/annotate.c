@@ -140,16 +140,17 @@ static void print_rest(const struct terminal *terminal, const char *text, int us
 
 static void print_source(struct listing *listing, const json_t *instruction)
 {
-	const char *file = json_get_text(instruction, "file");
+	const char *file = json_get_text(instruction, "file"), *source = json_get_text(instruction, "source");
 	uint64_t line = json_get_count(instruction, "line");
 
 	if (!line || (line == listing->line && streq(file, listing->file)))
 		return;
 
-	CLEANUP(freep) char *place = xasprintf("%s:%" PRIu64, text_basename(file), line);
+	CLEANUP(freep)
+	char *place = xasprintf("%s:%" PRIu64 "%s%s", text_basename(file), line, *source ? "  " : "", source);
 	FILE *out = listing->terminal->out;
 
-	print_rest(listing->terminal, place, fprintf(out, "%*s; ", listing->samples_width + 12, ""), true);
+	print_rest(listing->terminal, place, fprintf(out, "%*s; ", listing->samples_width + 12, ""), !*source);
 	fputc('\n', out);
 	listing->file = file;
 	listing->line = line;
@@ -167,9 +168,29 @@ static void print_instruction(const struct listing *listing, const json_t *instr
 	int used = samples ? fprintf(out, "  %*s %6.2f%%", listing->samples_width, format_count(samples).text, share)
 			   : fprintf(out, "%*s", listing->samples_width + 10, "");
 
-	used += fprintf(out, "  %*" PRIx64 ":  ", listing->address_width, json_get_address(instruction, "address"));
+	used += fprintf(out, " %c%*" PRIx64 ":  ", json_get_bool(instruction, "in_inlined") ? '*' : ' ',
+			listing->address_width, json_get_address(instruction, "address"));
 	print_rest(listing->terminal, json_get_text(instruction, "text"), used, false);
 	fputs(hot ? "\033[0m\n" : "\n", out);
+}
+
+static void print_scope(const struct terminal *terminal, const json_t *result)
+{
+	const json_t *inlined = json_object_get(result, "inlined"), *excerpt = json_object_get(result, "excerpt");
+
+	if (inlined)
+		terminal_print_paragraph(
+			terminal, "", 0,
+			"%s was inlined here, and its instructions have a *. This is the hottest of the "
+			"sampled functions that hold it (%s), with %s of its %s samples.",
+			json_get_text(inlined, "name"), count_label(inlined, "hosts").text,
+			count_label(inlined, "samples_here").text, count_label(inlined, "samples").text);
+	if (excerpt)
+		terminal_print_paragraph(terminal, "", 0,
+					 "These are %s of %s blocks, with a share of %.1f%%; --all shows the others.",
+					 count_label(excerpt, "blocks").text,
+					 format_count(json_array_size(json_object_get(result, "blocks"))).text,
+					 json_get_real(excerpt, "share"));
 }
 
 static void print_heading(const struct listing *listing, const json_t *result)
@@ -201,6 +222,7 @@ static void print_heading(const struct listing *listing, const json_t *result)
 		"%s Before an instruction stand its samples and their share. Blocks are %s. %s", counts,
 		streq(json_get_text(result, "block_source"), "map") ? "the compiler's" : "recovered by disassembly",
 		annotate_beliefs_note(result));
+	print_scope(listing->terminal, result);
 	fprintf(out, "\n%-*sMEASURED\n", MEASURED_COLUMN,
 		streq(json_get_text(result, "beliefs"), "none") ? "BLOCK" : "BLOCK, AS THE COMPILER EXPECTED IT");
 }
@@ -223,6 +245,10 @@ void annotate_print(const struct terminal *terminal, const json_t *result)
 	}
 	print_heading(&listing, result);
 	json_each(block, blocks) {
+		if (json_get_bool(block, "hidden")) {
+			listing.line = 0;
+			continue;
+		}
 		if (json_get_count(block, "part") != part) {
 			part = json_get_count(block, "part");
 			fputc('\n', terminal->out);
