@@ -7,7 +7,7 @@
 
 #define MAX_FOLDED_BYTES (4 * GIB)
 #define TEXT_PATHS 10
-#define TEXT_MIN_PPM 5000
+#define TEXT_MIN_PPM 10000
 #define SVG_MIN_PPM 80
 
 static const struct option_spec options[] = {

@@ -4,15 +4,27 @@
 
 DEFINE_COMPARE(compare_lengths, struct window_load, length_ns)
 
-/* A step below the usual window would show detail that was never stored. Sorts the windows. */
+/* The length of the window in which the usual sample lies. Sorts the windows. */
+static int64_t usual_length(struct window_loads *windows)
+{
+	double half = 0;
+
+	vec_sort(windows, compare_lengths);
+	vec_each(window, windows)
+		half += window->weight / 2;
+	vec_each(window, windows)
+		if ((half -= window->weight) <= 0)
+			return window->length_ns;
+	return 0;
+}
+
+/* A step well below the usual window would show detail that was never stored. */
 static int64_t choose_step(struct window_loads *windows, int64_t span_ns, uint64_t limit)
 {
 	static const int64_t seconds[] = { 1,	2,   5,	   10,	 20,   30,    60,    120,  300,
 					   600, 900, 1800, 3600, 7200, 10800, 21600, 43200 };
 
-	vec_sort(windows, compare_lengths);
-
-	const int64_t least_ns = MAX(span_ns / (int64_t)limit, windows->items[windows->count / 2].length_ns / 10 * 9);
+	const int64_t least_ns = MAX(span_ns / (int64_t)limit, usual_length(windows) / 4 * 3);
 
 	for (size_t i = 0; i < ARRAY_SIZE(seconds); i++)
 		if (seconds[i] * NS_PER_SECOND >= least_ns)

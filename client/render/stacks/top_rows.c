@@ -62,7 +62,9 @@ void top_print_rows(const struct terminal *terminal, const json_t *result)
 	}
 	fputc('\n', terminal->out);
 	table_print(terminal, &table);
-	if (json_get_count(rest, "samples"))
+	if (json_get_count(rest, "samples") && inclusive)
+		fputs("--limit shows more\n", terminal->out);
+	else if (json_get_count(rest, "samples"))
 		fprintf(terminal->out, "%.2f%% is in the rest; --limit shows more\n", json_get_real(rest, "share"));
 }
 
