@@ -42,7 +42,7 @@ static bool push_user(struct walk *walk, struct mapping *mapping, uint64_t addre
 	if (!mapping)
 		return push(walk, NULL, walk->machine->unmapped, 0);
 	return push(walk, mapping, mapping->image,
-		    mapping->image->kind == IMAGE_ANONYMOUS ? 0 : offset_in(mapping, address));
+		    mapping->image->kind == IMAGE_ANONYMOUS ? address : offset_in(mapping, address));
 }
 
 /* AArch64 signs a return address in the bits that its kernel does not use for addresses, which we are not told. */
@@ -184,6 +184,11 @@ void call_stack_add(struct machine *machine, struct task *task, const char *thre
 			mapping_series(machine, task, record, mapping,
 				       mapping->start + MIN(stack->frames[i].offset - mapping->file_offset,
 							    mapping->end - mapping->start - 1));
+		if (mapping && mapping->image->may_be_jit && mapping->series)
+			window_note_jit_frame(
+				machine->window, mapping->series, stack->frames[i].offset,
+				mapping->image->kind == IMAGE_ANONYMOUS ? 0 : mapping->start - mapping->file_offset,
+				record->time_ns);
 	}
 	window_add_stack(machine->window, task->process, record->event, thread, stack->frames, stack->depth, stack->end,
 			 MAX(record->sample.period, 1));

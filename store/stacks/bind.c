@@ -38,7 +38,8 @@ static uint32_t bind_node(struct binder *binder, uint32_t position)
 	const struct series *series = binder->stacks->series.items[node.binary];
 	const struct frame_binding *bound = &binder->bindings[node.binary];
 	const bool is_unmapped = !series || series->image->kind == IMAGE_UNMAPPED;
-	const bool has_offset = !is_unmapped && bound->binary_id && series->image->kind != IMAGE_ANONYMOUS;
+	const bool has_offset =
+		!is_unmapped && bound->binary_id && (series->by_slot || series->image->kind != IMAGE_ANONYMOUS);
 	uint32_t *slot = &binder->slots[node.binary];
 
 	if (!*slot)
@@ -47,9 +48,11 @@ static uint32_t bind_node(struct binder *binder, uint32_t position)
 			has_offset
 				? bound->binary_id
 				: store_pseudo_binary(binder->store, is_unmapped ? BINARY_UNMAPPED : BINARY_ANONYMOUS));
+	if (has_offset && series->by_slot)
+		node.offset = series_frame_slot(series, node.offset);
 	node = (struct stack_node){ bind_node(binder, node.parent), *slot,
 				    has_offset ? node.offset + bound->shift : 0 };
-	if (has_offset) {
+	if (has_offset && !series->by_slot) {
 		const int64_t id = bound->binary_id;
 		struct count_table *frames =
 			part_for(binder->frames, &binder->parts, id, (struct stack_part){ id, bound->process_id });

@@ -6,9 +6,9 @@
 
 /*
  * The stacks of the windows and processes under the filter; with a binary, those that have a frame in it. Every node
- * is on the path of some count, and no path is longer than MAX_STACK_DEPTH. A frame in JIT code is in [anon], and one
- * in no known or kept file is in [unmapped]; both have the offset 0. A binary may have no counts: see
- * store_read_binary().
+ * is on the path of some count, and no path is longer than MAX_STACK_DEPTH. JIT code with names has slots for offsets,
+ * as in counts. Other JIT code is in [anon], and a frame in no known or kept file in [unmapped], both at the offset 0.
+ * A binary may have no counts: see store_read_binary().
  */
 void store_read_stacks(struct store *store, const struct store_filter *filter, struct stacks *ret);
 

@@ -1,6 +1,7 @@
 """Names for code that is no loaded file's: JIT code, libraries in a zip archive, and the kernel of a recording."""
 import contextlib
 import os
+import re
 import shutil
 import subprocess
 import zipfile
@@ -148,6 +149,14 @@ def test_an_import_gains_its_names_once_the_jitdump_is_at_hand(jit, tmp_path):
     bare.run("merge", tmp_path / "bare")
     assert_two(samples(bare))
     assert samples(bare).total() == total and not samples(bare, "[anon]")
+
+
+def test_the_frames_of_node_have_names(tmp_path, map_of):
+    work = ("function inner(n) { return n < 2 ? n : inner(n - 1) + inner(n - 2) }"
+            "function outer() { return inner(35) + 1 } outer(); console.log(process.pid)")
+    ctl, pid = record(tmp_path, need("node"), "--perf-basic-prof", "--interpreted-frames-native-stack", "-e", work)
+    map_of(pid)
+    assert re.search(r";[^;]*outer[^;]*;[^;]*inner", ctl.run("stacks", "--format", "folded").stdout)
 
 
 def test_node_has_the_names_that_perf_gives(tmp_path, map_of):

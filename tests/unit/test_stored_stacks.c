@@ -298,6 +298,25 @@ static void test_frames_follow_a_member_a_shift_and_a_binary_that_is_identified_
 	assert_reads_as(host->store, ALL, digest_of((const uint64_t[][2]){ { 0, 101 }, { 5, 5 }, { 6, 17 } }, 3));
 }
 
+static void test_a_jit_frame_keeps_a_name_that_held_while_it_was_seen(void **state)
+{
+	struct fake_host *host = *state;
+
+	fake_window(host, BOOT_NS, TEN_SECONDS, 99);
+
+	struct series *series = fake_series(host, fake_binary(host, 0), 0, NO_SUCH_PID, 1, "app");
+	for (uint64_t time_ns = 1; time_ns <= 3; time_ns++)
+		for (uint64_t offset = 10; offset <= 20; offset += 10)
+			window_note_jit_frame(host->window, series, offset, 100, time_ns);
+	fake_stack(host, series, "main", (uint64_t[]){ 10, 20, 30 }, 3);
+	vec_each(frame, &series->jit)
+		frame->address = frame->address == 110 ? 7 : frame->time_ns;
+	series_count_by_slot(series);
+	fake_flush(host);
+	assert_reads_as(host->store, ALL, digest_of((const uint64_t[][2]){ { 0, 0 }, { 0, 0 }, { 0, 7 } }, 3));
+	assert_int_equal(fake_sql(host, "SELECT count(*) FROM samples"), 0);
+}
+
 static void test_the_cap_drops_old_stacks_and_keeps_the_latest(void **state)
 {
 	struct fake_host *host = *state;
@@ -433,6 +452,7 @@ int main(void)
 		HOST_TEST(test_a_frame_is_evidence_and_no_sample),
 		HOST_TEST(test_the_filter_hides_the_frames_of_a_file_and_drops_the_stacks_sampled_in_it),
 		HOST_TEST(test_frames_follow_a_member_a_shift_and_a_binary_that_is_identified_later),
+		HOST_TEST(test_a_jit_frame_keeps_a_name_that_held_while_it_was_seen),
 		HOST_TEST(test_the_cap_drops_old_stacks_and_keeps_the_latest),
 		HOST_TEST(test_damaged_stacks_are_refused),
 		HOST_TEST(test_recent_seconds_and_the_hours_of_yesterday_can_be_told_apart),

@@ -92,6 +92,7 @@ void window_split_members(struct window *window, struct series *archive, const s
 		move_frames(&split);
 	series_clear_counts(archive);
 	jit_samples_clear(&archive->jit);
+	map_clear(&archive->jit_frames);
 	for (enum count_kind kind = 0; kind < COUNT_KINDS; kind++) {
 		vec_each(count, &all.kinds[kind]) {
 			const struct member *from = member_at(members, count->from);

@@ -1,5 +1,7 @@
 #include "common/model/window/series.h"
 
+#include "common/base/map_number.h"
+
 void series_clear_counts(struct series *series)
 {
 	offset_log_clear(&series->ips);
@@ -13,6 +15,7 @@ void series_free(struct series *series)
 {
 	series_clear_counts(series);
 	jit_samples_clear(&series->jit);
+	map_clear(&series->jit_frames);
 	process_unref(series->process);
 	image_unref(series->image);
 	image_unref(series->executable);
@@ -98,6 +101,8 @@ void series_count_by_slot(struct series *series)
 
 	series_clear_counts(series);
 	vec_each(sample, &series->jit) {
+		if (!sample->period)
+			continue;
 		count_table_add(&series->tables[COUNT_IP],
 				&(struct count){ sample->address, .count = 1, .weight = (double)sample->period });
 		rest.count--;
@@ -107,4 +112,13 @@ void series_count_by_slot(struct series *series)
 		count_table_add(&series->tables[COUNT_IP], &rest);
 	image_unref(series->image);
 	series->image = image_new(IMAGE_ANONYMOUS, "[jit]");
+	series->by_slot = true;
+}
+
+uint64_t series_frame_slot(const struct series *series, uint64_t offset)
+{
+	const uint64_t last = map_get_number(&series->jit_frames, offset);
+	const struct jit_sample *seen = series->jit.items;
+
+	return last && seen[last - 1].address == seen[last].address ? seen[last].address : 0;
 }

@@ -18,6 +18,10 @@ struct series {
 	struct hop_table hops;
 	struct count_table tables[COUNT_KINDS];
 	struct jit_samples jit; /* if the image may be JIT code: its samples once more, as far as there was room */
+	/* A frame is in `jit` twice, without a period: when it was first and last seen. By offset, where the second is.
+	 */
+	struct map jit_frames;
+	bool by_slot;
 
 	struct process *process; /* references, both */
 	struct image *image;
@@ -60,3 +64,5 @@ void series_each_count(struct series *series, enum count_kind kind,
 struct counts series_counts(struct series *series, enum count_kind kind);
 /* Once the addresses in `jit` have become slots: makes those its only counts. Other samples go to slot 0. */
 void series_count_by_slot(struct series *series);
+/* After that, the slot of a frame. It is 0 if the code at its address changed its name while the frame was seen. */
+uint64_t series_frame_slot(const struct series *series, uint64_t offset);

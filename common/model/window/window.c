@@ -1,5 +1,7 @@
 #include "common/model/window/window.h"
 
+#include "common/base/map_number.h"
+
 struct window *window_new(size_t max_bytes)
 {
 	static _Atomic uint64_t last_serial;
@@ -137,6 +139,22 @@ bool window_add_stack(struct window *window, struct process *process, unsigned e
 								  1, .weight = (double)MAX(period, 1) });
 	window->bytes += window_stacks_bytes(stacks) - before;
 	return series;
+}
+
+void window_note_jit_frame(struct window *window, struct series *series, uint64_t offset, uint64_t base,
+			   uint64_t time_ns)
+{
+	const uint64_t last = map_get_number(&series->jit_frames, offset);
+	const struct jit_sample frame = { offset + base, time_ns };
+
+	if (last) {
+		series->jit.items[last] = frame;
+	} else if (!is_full(window) && !(series->image->kind == IMAGE_COPY && series->image->state & IMAGE_LOCATED)) {
+		vec_push(&series->jit, frame);
+		map_put_number(&series->jit_frames, offset, series->jit.count);
+		vec_push(&series->jit, frame);
+		window->bytes += 4 * (sizeof(frame) + sizeof(struct map_slot));
+	}
 }
 
 void window_reserve_hops(struct window *window, struct series *series, size_t count)

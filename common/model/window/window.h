@@ -75,6 +75,10 @@ static inline bool window_count(struct window *window, struct series *series, en
 bool window_add_stack(struct window *window, struct process *process, unsigned event, const char *thread,
 		      const struct stack_frame *frames, size_t depth, enum stack_end end, uint64_t period);
 
+/* Lets a frame in JIT code be named with the series' samples. Its address is `offset` + `base`. */
+void window_note_jit_frame(struct window *window, struct series *series, uint64_t offset, uint64_t base,
+			   uint64_t time_ns);
+
 /* Makes room for so many new hops, unless the window is full. */
 void window_reserve_hops(struct window *window, struct series *series, size_t count);
 
