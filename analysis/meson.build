@@ -145,6 +145,7 @@ analysis = declare_dependency(
     'density/overlap.c',
     'diff/coverage.c',
     'diff/diff.c',
+    'diff/gain.c',
     'export/autofdo.c',
     'export/bolt.c',
     'export/coldcov_list.c',

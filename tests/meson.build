@@ -15,6 +15,7 @@ foreach name : [
   'burst',
   'chunk',
   'coverage',
+  'diff_gain',
   'image_file',
   'instruction',
   'jit',

@@ -4,9 +4,6 @@
 
 #include "analysis/heat/function_heat.h"
 
-/* With two deviations, one in twenty of the unchanged functions would be reported as changed. */
-#define NOISE_DEVIATIONS 3
-
 double diff_share(const struct amount amounts[SIDES], const struct diff_scale *scale, enum side side)
 {
 	return scale->wholes[side].weight > 0 ? amounts[side].weight / scale->wholes[side].weight : 0;
@@ -81,7 +78,7 @@ static struct diff_row *loose_row(struct diff_table *table, const char *name)
 void diff_table_add_nameless(struct diff_table *table, enum side side, struct amount amount)
 {
 	if (amount.count)
-		amount_add(&loose_row(table, "[no symbols]")->amounts[side], amount);
+		amount_add(&loose_row(table, NO_SYMBOLS)->amounts[side], amount);
 }
 
 static struct diff_row *find_row(struct diff_table *table, const struct diff_anchor *build, const struct layout *layout,
@@ -90,7 +87,7 @@ static struct diff_row *find_row(struct diff_table *table, const struct diff_anc
 	const struct survey *survey = &build->survey;
 
 	if (!function)
-		return loose_row(table, layout->functions.count ? "[no function]" : "[no symbols]");
+		return loose_row(table, layout->functions.count ? NO_FUNCTION : NO_SYMBOLS);
 
 	uint32_t position = survey_find(survey, function->vaddr);
 	const struct surveyed_function *leader =
@@ -101,7 +98,7 @@ static struct diff_row *find_row(struct diff_table *table, const struct diff_anc
 		return row_of(table, build->first_id + leader->leader, name, survey_string(survey, leader->file));
 	/* An address means nothing in another build. */
 	if (!function->name && table->several_builds)
-		return loose_row(table, "[unnamed functions]");
+		return loose_row(table, UNNAMED_FUNCTIONS);
 
 	CLEANUP(freep) char *label = layout_function_label(layout, function);
 
@@ -174,13 +171,6 @@ void diff_table_add(struct diff_table *table, struct survey *survey, const struc
 	table->anchors[table->anchor_count++] = build;
 }
 
-static int compare_changes(const void *left, const void *right)
-{
-	const struct diff_row *a = left, *b = right;
-
-	return COMPARE(fabs(b->change), fabs(a->change)) ?: COMPARE(a->id, b->id);
-}
-
 /* Leaves one row for each tree: the first. */
 static void merge_rows(struct diff_table *table)
 {
@@ -204,19 +194,17 @@ static void merge_rows(struct diff_table *table)
 	table->rows.count = kept;
 }
 
-void diff_table_finish(struct diff_table *table, const struct diff_scale *scale)
+void diff_table_finish(struct diff_table *table)
 {
 	merge_rows(table);
 	vec_each(row, &table->rows) {
 		const struct diff_function *root = root_of(table, row->id);
 		enum side side = root->present[AFTER] ? AFTER : BEFORE;
 
-		row->change = diff_change(row->amounts, scale);
 		row->pooled = root->pooled;
 		if (table->several_builds && root->present[BEFORE] != root->present[AFTER] && !table->stripped[!side])
 			row->only_in = side_name(side);
 	}
-	vec_sort(&table->rows, compare_changes);
 }
 
 void diff_table_clear(struct diff_table *table)

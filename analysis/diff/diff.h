@@ -28,11 +28,20 @@ static inline void amount_add(struct amount *sum, struct amount amount)
 	sum->weight += amount.weight;
 }
 
-/* What shares are shares of. */
+/* With two deviations, one in twenty of the unchanged functions would be reported as changed. */
+#define NOISE_DEVIATIONS 3
+
+/* What shares are shares of, and rates are rates of. */
 struct diff_scale {
 	struct amount wholes[SIDES];
-	bool independent; /* the counts are separate draws, so their noise can be told. A stack's ranges are not */
+	double lengths[SIDES]; /* seconds or runs */
+	double drift;	       /* the logarithm of the factor by which the sides' loads may differ by chance */
+	bool independent;      /* the counts are separate draws, so their noise can be told. A stack's ranges are not */
 };
+
+#define NO_SYMBOLS "[no symbols]"
+#define NO_FUNCTION "[no function]"
+#define UNNAMED_FUNCTIONS "[unnamed functions]"
 
 /* A source function with its clones and cold parts, or code that has no name. */
 struct diff_row {
@@ -40,7 +49,6 @@ struct diff_row {
 	uint32_t id;
 	struct amount amounts[SIDES];
 	/* From diff_table_finish(). */
-	double change; /* in points */
 	bool pooled;
 	const char *only_in; /* the name of the only side that has the function, or NULL */
 };
@@ -79,8 +87,8 @@ void diff_table_add(struct diff_table *table, struct survey *survey, const struc
 		    const struct counts *const counts[SIDES]);
 /* For code without addresses. */
 void diff_table_add_nameless(struct diff_table *table, enum side side, struct amount amount);
-/* Sorts the rows by falling size of change. Nothing may be added afterwards. */
-void diff_table_finish(struct diff_table *table, const struct diff_scale *scale);
+/* Leaves one row for each function. Nothing may be added afterwards. */
+void diff_table_finish(struct diff_table *table);
 void diff_table_clear(struct diff_table *table);
 
 /* A fraction of the side's whole. */

@@ -1,7 +1,10 @@
 #include "client/render/diff.h"
 
+#include <math.h>
+
 #include "client/render/build_names.h"
 #include "client/render/labels.h"
+#include "client/render/stacks/flame.h"
 #include "client/render/table.h"
 #include "common/base/text/text.h"
 
@@ -41,11 +44,60 @@ static void print_side(const struct terminal *terminal, const json_t *result, si
 	terminal_print_basis(terminal, side_of(result, side));
 }
 
-static void add_shares(struct table *table, const json_t *object)
+static bool has_cpu(const json_t *object)
+{
+	return json_is_number(json_object_get(side_of(object, 0), "cpu"));
+}
+
+static void add_change(struct table *table, const json_t *object)
 {
 	for (size_t side = 0; side < ARRAY_SIZE(sides); side++)
-		table_add(table, "%.2f%%", json_get_real(side_of(object, side), "share"));
-	table_add(table, "%+.2f%c", json_get_real(object, "change"), json_get_bool(object, "within_noise") ? '~' : ' ');
+		if (has_cpu(object))
+			table_add(table, "%.3f", json_get_real(side_of(object, side), "cpu"));
+		else
+			table_add(table, "%.2f%%", json_get_real(side_of(object, side), "share"));
+	table_add(table, "%+.1f%%%c", json_get_real(object, "gain"), json_get_bool(object, "significant") ? ' ' : '~');
+}
+
+/* One or two sentences, which the caller frees. */
+static char *describe_total(const json_t *result)
+{
+	const json_t *total = json_object_get(result, "total"), *before = side_of(total, 0), *after = side_of(total, 1);
+	const char *per = json_get_text(result, "per");
+	char *text;
+
+	if (streq(per, "sample"))
+		return xstrdup("Only shares are compared: a side does not tell how much CPU it used.");
+	if (has_cpu(total))
+		text = xasprintf("%.3f cores before and %.3f after", json_get_real(before, "cores"),
+				 json_get_real(after, "cores"));
+	else
+		text = xasprintf("%s for each %s", json_get_text(json_object_get(side_of(result, 1), "basis"), "event"),
+				 per);
+	if (has_cpu(total) && streq(per, "run"))
+		text_append(&text, ". A run took %.3f CPU seconds before and %.3f after", json_get_real(before, "cpu"),
+			    json_get_real(after, "cpu"));
+	text_append(&text, ": %+.1f%%, %s the noise of %.1f%%.", json_get_real(total, "gain"),
+		    json_get_bool(total, "significant") ? "beyond" : "within", json_get_real(total, "gain_noise"));
+	return text;
+}
+
+static void print_summary(const struct terminal *terminal, const json_t *result)
+{
+	const json_t *total = json_object_get(result, "total"),
+		     *first = json_array_get(json_object_get(result, "functions"), 0);
+	const char *caller = json_get_text(json_object_get(first, "caller"), "name");
+	CLEANUP(freep) char *text = describe_total(result);
+
+	terminal_print_wrapped(terminal, text, 0);
+	if (json_get_bool(first, "significant") && json_get_real(first, "gain") > 0)
+		terminal_print_paragraph(terminal, "", 0, "%s gained the most%s%s.", json_get_text(first, "name"),
+					 *caller ? ", under " : "", caller);
+	if (streq(json_get_text(result, "per"), "run"))
+		terminal_print_paragraph(
+			terminal, "", 0,
+			"These are taken as runs of a job, %s before and %s after. For a service, give --per second.",
+			count_label(side_of(total, 0), "runs").text, count_label(side_of(total, 1), "runs").text);
 }
 
 /* With its file, if another of the list has the same name. */
@@ -79,32 +131,48 @@ static const char *tag_of(const json_t *function)
 static void print_functions(const struct terminal *terminal, const json_t *result)
 {
 	static const struct column columns[] = {
-		{ "BEFORE", COLUMN_NUMBER }, { "AFTER", COLUMN_NUMBER },      { "CHANGE ", COLUMN_NUMBER },
-		{ "BINARY", COLUMN_NAME },   { "FUNCTION", COLUMN_FUNCTION },
+		{ "BEFORE", COLUMN_NUMBER }, { "AFTER", COLUMN_NUMBER },      { "GAIN ", COLUMN_NUMBER },
+		{ "BINARY", COLUMN_NAME },   { "FUNCTION", COLUMN_FUNCTION }, { "CALLER THAT GAINED", COLUMN_FUNCTION },
 	};
 	CLEANUP(table_clear) struct table table = TABLE_OF(columns);
-	const json_t *functions = json_object_get(result, "functions");
-	uint64_t compared = json_get_count(result, "compared");
-	const char *more = compared > json_array_size(functions) ? "; --limit shows more" : "";
+	const json_t *functions = json_object_get(result, "functions"), *total = json_object_get(result, "total");
+	const uint64_t significant = json_get_count(result, "significant");
+	const uint64_t others = json_get_count(result, "compared") - significant;
 	json_auto_t *namesakes = count_names(functions);
+	bool has_callers = false;
 
+	json_each(function, functions)
+		has_callers |= !!json_object_get(function, "caller");
+	table.column_count -= !has_callers;
 	json_each(function, functions) {
-		add_shares(&table, function);
+		if (!json_get_bool(function, "significant"))
+			continue;
+		add_change(&table, function);
 		table_add(&table, "%s", text_basename(json_get_text(function, "binary")));
 		add_function(&table, function, namesakes, tag_of(function));
+		if (has_callers)
+			table_add(&table, "%s", json_get_text(json_object_get(function, "caller"), "name"));
 	}
 	fputc('\n', terminal->out);
+	if (!significant) {
+		fputs("No function changed beyond noise.\n", terminal->out);
+		return;
+	}
 	table_print(terminal, &table);
-	if (streq(json_get_text(result, "source"), "ip"))
-		terminal_print_paragraph(terminal, "", 0,
-					 "Changes are in points, and ~ marks those within sampling noise. Beyond "
-					 "it: %s of %s functions%s.",
-					 count_label(result, "beyond_noise").text, format_count(compared).text, more);
-	else
-		terminal_print_paragraph(terminal, "", 0,
-					 "Changes are in points%s. Shares are of the ranges in branch records, "
-					 "whose sampling noise is not known.",
-					 more);
+	if (significant > json_array_size(functions))
+		fprintf(terminal->out, "%s more changed; --limit shows them.\n",
+			format_count(significant - json_array_size(functions)).text);
+	if (others)
+		fprintf(terminal->out, "Within noise: %s more, together %+.1f%%.\n", format_count(others).text,
+			json_get_real(total, "gain") - json_get_real(result, "significant_gain"));
+	terminal_print_paragraph(
+		terminal, "", 0, "The figures are %s, and gains are in percent of the whole before.%s",
+		!has_cpu(total)				     ? "shares"
+		: streq(json_get_text(result, "per"), "run") ? "CPU seconds for each run"
+							     : "cores",
+		streq(json_get_text(result, "source"), "ip")
+			? ""
+			: " They rest on the ranges in branch records, whose sampling noise is not known.");
 }
 
 static struct label set_size(const json_t *binary, size_t side, size_t step, bool *unsettled)
@@ -137,7 +205,7 @@ static void add_working_sets(struct table *table, const json_t *binary, size_t s
 static void print_binaries(const struct terminal *terminal, const json_t *binaries)
 {
 	static const struct column columns[] = {
-		{ "BEFORE", COLUMN_NUMBER },	    { "AFTER", COLUMN_NUMBER },		{ "CHANGE ", COLUMN_NUMBER },
+		{ "BEFORE", COLUMN_NUMBER },	    { "AFTER", COLUMN_NUMBER },		{ "GAIN ", COLUMN_NUMBER },
 		{ "WORKING SET 90%", COLUMN_WORD }, { "WORKING SET 99%", COLUMN_WORD }, { "BINARY", COLUMN_NAME },
 	};
 	CLEANUP(table_clear) struct table table = TABLE_OF(columns);
@@ -146,7 +214,7 @@ static void print_binaries(const struct terminal *terminal, const json_t *binari
 	for (size_t i = 0; i < MIN(json_array_size(binaries), LISTED_BINARIES); i++) {
 		const json_t *binary = json_array_get(binaries, i);
 
-		add_shares(&table, binary);
+		add_change(&table, binary);
 		for (size_t step = 1; step <= 2; step++)
 			add_working_sets(&table, binary, step, &unsettled);
 		table_add(&table, "%s", text_basename(json_get_text(binary, "path")));
@@ -161,10 +229,11 @@ static void print_binaries(const struct terminal *terminal, const json_t *binari
 				       "shows no change.",
 				       0);
 	if (mixed)
-		terminal_print_wrapped(terminal,
-				       "A side has several builds of a binary. Shares cover them all; working set and "
-				       "coverage are those of the most sampled.",
-				       0);
+		terminal_print_wrapped(
+			terminal,
+			"A side has several builds of a binary. The figures cover them all; working set and "
+			"coverage are those of the most sampled.",
+			0);
 }
 
 static void print_totals(const struct terminal *terminal, const json_t *coverage)
@@ -252,6 +321,8 @@ void diff_print(const struct terminal *terminal, const json_t *result)
 	const json_t *binaries = json_object_get(result, "binaries");
 	bool covered = false;
 
+	print_summary(terminal, result);
+	fputc('\n', terminal->out);
 	for (size_t side = 0; side < ARRAY_SIZE(sides); side++)
 		print_side(terminal, result, side);
 	json_each(item, json_object_get(result, "notes"))
@@ -267,4 +338,31 @@ void diff_print(const struct terminal *terminal, const json_t *result)
 	if (!covered)
 		terminal_print_wrapped(terminal, "Coverage is not compared: no binary that both sides ran was watched.",
 				       0);
+}
+
+/* The colour is deepest for what is new, has doubled or has halved. */
+static uint32_t paint_gain(const json_t *node, const json_t *frame, char **tooltip)
+{
+	const bool is_new = !json_is_number(json_object_get(node, "growth"));
+	const double growth = json_get_real(node, "growth");
+	const uint32_t pale = 0xd0 - (uint32_t)(0x70 * (is_new ? 1 : MIN(fabs(log2(1 + growth / 100)), 1)));
+
+	(void)frame;
+	if (is_new)
+		text_append(tooltip, "; no samples before");
+	else
+		text_append(tooltip, "; %+.1f%% against before", growth);
+	text_append(tooltip, ", %+.1f%% of the whole%s", json_get_real(node, "gain"),
+		    json_get_bool(node, "significant") ? "" : ", within noise");
+	if (!json_get_bool(node, "significant"))
+		return 0xdddddd;
+	return json_get_real(node, "gain") > 0 ? 0xff0000 | pale << 8 | pale : pale << 16 | (pale + 0x20) << 8 | 0xff;
+}
+
+void diff_print_flame(const struct terminal *terminal, const json_t *result)
+{
+	CLEANUP(freep) char *total = describe_total(result);
+
+	flame_print(terminal->out, "The after side: red has grown, blue has shrunk, and grey is within noise", total,
+		    json_object_get(result, "tree"), paint_gain);
 }

@@ -7,6 +7,7 @@
 #include "common/model/traits.h"
 #include "store/catalog.h"
 #include "store/counts/chunk_sum.h"
+#include "store/counts/window_uses.h"
 #include "store/evidence/sql.h"
 
 /*
@@ -403,6 +404,40 @@ struct program_starts store_read_program_starts(struct store *store, const struc
 		" ORDER BY 4, (SELECT started_ns FROM process WHERE id = c.process_id), c.process_id");
 
 	return sql_collect(store, row, program_starts, host, path, binary_id, started_ns);
+}
+
+struct window_uses store_read_window_uses(struct store *store, const struct store_filter *filter)
+{
+	SQL_ROWS *row = open_chunks(store, filter,
+				    "w.origin_id, w.start_ns, w.end_ns, w.gap_ns,"
+				    " min(ifnull((SELECT iif(pid = -1, w.start_ns, started_ns) FROM process"
+				    " WHERE id = c.process_id), 0)),"
+				    " ifnull(spans_ms(c.spans) / 1e3, (1.0 * w.end_ns - w.start_ns - w.gap_ns) / 1e9),"
+				    " total(c.period)",
+				    "AND c.kind = " SQL_IP " GROUP BY w.id ORDER BY 1, 2");
+	struct window_uses loads = { 0 };
+
+	for (struct window_use load; sql_read(store, row, load.origin_id, load.start_ns, load.end_ns, load.gap_ns,
+					      load.started_ns, load.seconds, load.weight);)
+		vec_push(&loads, load);
+	return loads;
+}
+
+struct row_ids store_find_users_of_binary(struct store *store, const struct store_filter *filter)
+{
+	CLEANUP(freep)
+	char *rest = xasprintf("AND %" PRId64 " IN (u.binary_id, (SELECT executable_id FROM process"
+			       " WHERE id = c.process_id)) GROUP BY 1",
+			       filter->binary_id);
+	struct store_filter any_binary = *filter;
+	struct row_ids ids = { 0 };
+
+	any_binary.binary_id = 0;
+
+	SQL_ROWS *row = open_chunks(store, &any_binary, "c.process_id", rest);
+	for (int64_t id; sql_read(store, row, id);)
+		vec_push(&ids, id);
+	return ids;
 }
 
 struct range_cover store_read_range_cover(struct store *store, const struct store_filter *filter)

@@ -74,14 +74,14 @@ def test_a_build_is_compared_with_the_one_before(ctl, deploy, build):
     deploy(build("-g", "-DSALT=9"), 100, flags=["--probe"])
     deploy(build("-g"), 40, 0, 30, 5, 25, flags=["--probe"])
     deploy(build("-g", "-DSECOND"), 0, 40, 5, 30, 25, flags=["--probe"])
-    result = ctl.json("diff", "--binary", "app")
+    result = ctl.json("diff", "--binary", "app", "--binary-only")
     assert_changes(result, {"parse": -40, "render": 40, "shifting.c": -25, "shifting_other.c": 25, "removed": -25,
                             "added": 25})
     assert {name: f["only_in"] for name, f in rows(result).items() if "only_in" in f} == {
         "removed": "before", "added": "after"}
-    sizes = [abs(f["change"]) for f in result["functions"]]
-    assert sizes == sorted(sizes, reverse=True)
-    assert ctl.json("diff", "--binary", "app", "--limit", 2)["functions"] == result["functions"][:2]
+    ranks = [(f["significant"], f["gain"]) for f in result["functions"]]
+    assert ranks == sorted(ranks, reverse=True)
+    assert list(rows(ctl.json("diff", "--binary", "app", "--limit", 2))) == ["render", "parse"]
 
     changes = state_changes(result)
     assert set(list(changes)[:2]) == {"parse", "render"}
@@ -207,6 +207,8 @@ def test_ranges_have_no_known_noise(ctl, load, build):
     result = ctl.json("diff", "--binary", build("-DSECOND"), "--base-binary", build())
     assert {name: (f["change"], f["within_noise"]) for name, f in rows(result).items()} == {
         "parse": (-50, None), "render": (50, None)}
+    assert "only shares" in ctl.run("diff", "--binary", build("-DSECOND"), "--base-binary", build(),
+                                    "--fail-over", "10%", status=1).stderr
 
 
 def test_stripped_code_is_neither_matched_by_address_nor_called_gone(ctl, deploy, build):
@@ -240,5 +242,8 @@ def test_errors_say_what_to_do(ctl, load, build):
             (["--base-binary", "shifting"], 2, "needs --binary"),
             (["--base-since", "soon"], 2, "--base-since: "),
             (["--base-since", "1h", "--base-until", "2h"], 2, "earlier than --base-until"),
+            (["--since", "1h", "--binary-only"], 2, "needs --binary"),
+            (["--since", "1h", "--fail-over", "much"], 2, "--fail-over: "),
+            (["--since", "1h", "--per", "hour"], 2, "second"),
             (["--base-host", "nowhere"], 1, "the before side: there is no host")):
         assert words in ctl.run("diff", *arguments, status=status).stderr

@@ -3,6 +3,7 @@
 #include "common/base/text/quantity.h"
 #include "common/base/text/text.h"
 #include "common/base/wire/json_list.h"
+#include "store/counts/window_uses.h"
 
 #define REVERSED_BASE "--base-since must be earlier than --base-until"
 #define FORMS                                                                                                          \
@@ -113,9 +114,14 @@ static int parse_selectors(const struct query *query, struct selector *after, st
 static int make_selectors(struct diff_sides *sides, struct error *err)
 {
 	struct selector *after = &sides->selectors[AFTER], *before = &sides->selectors[BEFORE], *base = &sides->base;
+	bool binary_only = false;
 
-	if (parse_selectors(sides->query, after, base, err) < 0)
+	if (parse_selectors(sides->query, after, base, err) < 0 ||
+	    query_get_bool(sides->query, "binary_only", &binary_only, err) < 0)
 		return err->code;
+	if (binary_only && !after->binary)
+		return error_set(err, -EUSAGE, "--binary-only needs --binary");
+	sides->whole = !binary_only;
 	if (base->binary && !after->binary)
 		return error_set(err, -EUSAGE,
 				 "--base-binary needs --binary, which names the build to compare with it");
@@ -194,10 +200,22 @@ static int64_t first_shared(const struct diff_sides *sides)
 	return store_has_counts(store, &both) ? store_read_period(store, &both).since_ns : -1;
 }
 
+/* What a build costs is also in the libraries and the kernel that it calls. */
+static void take_whole_processes(struct selection *selection)
+{
+	struct row_ids *ids = xcalloc(1, sizeof(*ids));
+
+	*ids = store_find_users_of_binary(selection->store, &selection->filter);
+	vec_push(&selection->query->id_lists, ids);
+	selection->filter.processes = ids;
+	selection->filter.binary_id = 0;
+}
+
 /* A side may be resolved more than once, and only the warnings of the last time hold. */
 static int resolve_side(struct diff_sides *sides, enum side side, struct error *err)
 {
 	struct query *query = sides->query;
+	struct selection *selection = &sides->selections[side];
 	const json_t *daemon = query->daemon;
 
 	/* What the daemon says of a running process is about the selector's own PID. */
@@ -205,12 +223,18 @@ static int resolve_side(struct diff_sides *sides, enum side side, struct error *
 		query->daemon = NULL;
 	query->warnings = sides->warnings[side];
 	json_array_clear(query->warnings);
-	selection_clear(&sides->selections[side]);
+	selection_clear(selection);
 
-	int r = selection_of(query, &sides->selectors[side], &sides->selections[side], err);
+	int r = selection_choose(query, &sides->selectors[side], selection, err);
 
 	query->daemon = daemon;
-	return r < 0 ? error_prefix(err, "the %s side", side_name(side)) : 0;
+	if (r < 0)
+		return error_prefix(err, "the %s side", side_name(side));
+	sides->asked[side] = selection->filter;
+	if (sides->whole && selection->filter.binary_id)
+		take_whole_processes(selection);
+	selection_read(selection);
+	return 0;
 }
 
 static int resolve_with_one_event(struct diff_sides *sides, struct error *err)
@@ -245,6 +269,13 @@ static int keep_apart(struct diff_sides *sides, json_t *notes, struct error *err
 
 	if (shared_ns < 0)
 		return 0;
+	if (!ends_first(sides, earlier) && sides->whole &&
+	    sides->asked[BEFORE].binary_id != sides->asked[AFTER].binary_id) {
+		sides->whole = false;
+		json_array_append_new(notes,
+				      json_text("One process ran both binaries, so only their own code is compared."));
+		return resolve_with_one_event(sides, err) < 0 ? err->code : 0;
+	}
 	if (!ends_first(sides, earlier))
 		return error_set(err, -EUSAGE,
 				 "the two sides overlap: both have the samples from %s; give them separate periods, or "

@@ -11,6 +11,8 @@ struct diff_sides {
 	struct strings names;		  /* those that the selectors do not borrow from the request */
 	json_t *warnings[SIDES];
 	struct selection selections[SIDES];
+	bool whole; /* --binary stands for the processes that ran it, and so is not in the selections' filters */
+	struct store_filter asked[SIDES]; /* the filters with it */
 	enum count_kind kind;
 };
 

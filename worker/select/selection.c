@@ -116,14 +116,20 @@ void selection_warn_of_periods(struct query *query, const struct selection *sele
 			   format_count(samples).text);
 }
 
-int selection_of(struct query *query, const struct selector *selector, struct selection *selection, struct error *err)
+int selection_choose(struct query *query, const struct selector *selector, struct selection *selection,
+		     struct error *err)
 {
+	*selection = (struct selection){ .query = query, .store = query->store };
+	if (selector_resolve(query, selector, &selection->filter, err) < 0)
+		return err->code;
+	return selector_choose_event(query, &selection->filter, &selection->basis, err);
+}
+
+void selection_read(struct selection *selection)
+{
+	struct query *query = selection->query;
 	struct basis *basis = &selection->basis;
 
-	*selection = (struct selection){ .query = query, .store = query->store };
-	if (selector_resolve(query, selector, &selection->filter, err) < 0 ||
-	    selector_choose_event(query, &selection->filter, basis, err) < 0)
-		return err->code;
 	store_read_binaries(query->store, &selection->filter, &selection->binaries);
 	selection->filter.assumed = selection->binaries.assumed;
 	selection_warn_of_periods(query, selection);
@@ -138,6 +144,13 @@ int selection_of(struct query *query, const struct selector *selector, struct se
 	basis->period = store_read_period(query->store, &selection->filter);
 	measure_cpu(selection);
 	warn_of_overhang(query, selection);
+}
+
+int selection_of(struct query *query, const struct selector *selector, struct selection *selection, struct error *err)
+{
+	if (selection_choose(query, selector, selection, err) < 0)
+		return err->code;
+	selection_read(selection);
 	return 0;
 }
 

@@ -19,6 +19,10 @@ struct selection {
 int selection_resolve(struct query *query, json_t *result, struct selection *ret, struct error *err);
 /* The same for a selector that is not the request's own. After either, clear the selection in any case. */
 int selection_of(struct query *query, const struct selector *selector, struct selection *selection, struct error *err);
+/* Its two halves, for a caller that changes the filter in between. */
+int selection_choose(struct query *query, const struct selector *selector, struct selection *selection,
+		     struct error *err);
+void selection_read(struct selection *selection);
 void selection_clear(struct selection *selection);
 json_t *json_basis(const struct basis *basis);
 /* Each adds a field for each element of the array. */

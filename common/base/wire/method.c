@@ -38,7 +38,7 @@ const struct method methods[METHODS] = {
 	[METHOD_STATUS] = { "status", RIGHT_QUERY, "", .lane = LANE_STATUS },
 	[METHOD_SYMBOLS] = { "symbols", RIGHT_QUERY, "" },
 	[METHOD_TOP] = { "top", RIGHT_QUERY, "limit by inclusive over_time", TAKES_SELECTOR | WARMS_HEAP },
-	[METHOD_DIFF] = { "diff", RIGHT_QUERY, "base limit", TAKES_SELECTOR },
+	[METHOD_DIFF] = { "diff", RIGHT_QUERY, "base limit per fail_over binary_only tree", TAKES_SELECTOR },
 	[METHOD_UNWATCH] = { "unwatch", RIGHT_CHANGE, "path target rearm resume unprotected lines", NEEDS_WATCHES,
 			     LANE_WATCH },
 	[METHOD_WATCH] = { "watch", RIGHT_CHANGE, "dry_run path target rearm resume unprotected lines", NEEDS_WATCHES,

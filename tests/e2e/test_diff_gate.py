@@ -1,0 +1,93 @@
+"""diff as a gate on CPU time, on a build that regresses inside libc; see programs/requests.c."""
+import json
+import shutil
+from xml.etree import ElementTree
+
+import pytest
+
+from support import Profctl, wait_until
+
+GATE = "diff", "--binary", "app", "--fail-over"
+
+
+@pytest.fixture(scope="module")
+def builds(build_dir, compile_program):
+    return [compile_program("requests.c", *flags, "-lm") for flags in ([], ["-DREGRESSED"])]
+
+
+def record(folder, program, *arguments, flags=()):
+    (folder / "app").unlink(missing_ok=True)
+    shutil.copy(program, folder / "app")
+    ctl = Profctl("--db", folder / "profd.db")
+    ctl.run("record", "--frequency", 2000, *flags, "--", folder / "app", *arguments)
+    return ctl
+
+
+@pytest.fixture(scope="module")
+def regressed(builds, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("regressed")
+    return [record(folder, program, 10000) for program in builds][-1]
+
+
+@pytest.mark.sanitize
+def test_a_regression_in_libc_heads_the_diff_with_its_caller_and_fails_the_gate(regressed):
+    failed = regressed.run(*GATE, "10%", "--json", status=3)
+    assert "over the 10% of --fail-over" in failed.stderr
+    result = json.loads(failed.stdout)
+    first, total = result["functions"][0], result["total"]
+    assert "libc" in first["binary"] and first["significant"] and first["caller"]["name"] == "reply"
+    assert first["caller"]["gain"] == pytest.approx(first["gain"], rel=0.3)
+    assert (result["per"], result["gate"]["outcome"]) == ("run", "failed")
+    assert total["gain"] == pytest.approx(100 * (total["after"]["cpu"] / total["before"]["cpu"] - 1), abs=0.1)
+    assert sum(binary["gain"] for binary in result["binaries"]) == pytest.approx(total["gain"], abs=0.01)
+    assert result["binaries"][0]["path"].endswith("/app")
+
+
+def test_the_text_opens_with_cores_and_folds_noise_away(regressed):
+    text = regressed.run(*GATE, "100000%").stdout
+    assert "cores before" in text.splitlines()[0] and "gained the most, under reply." in text
+    quiet = [f["name"] for f in regressed.json("diff", "--binary", "app")["functions"] if not f["significant"]]
+    assert quiet and "Within noise" in text
+    assert not any(name in line.split()[4:5] for name in quiet for line in text.splitlines())
+
+
+def test_an_improvement_passes_and_the_binary_alone_can_be_asked_for(regressed):
+    (binary,) = regressed.json("diff", "--binary", "app", "--binary-only")["binaries"]
+    back = regressed.json("diff", "--binary", binary["before"]["identity"], "--base-binary",
+                          binary["after"]["identity"], "--fail-over", "0%")
+    assert back["gate"]["outcome"] == "passed" and back["total"]["gain"] < -30
+
+
+@pytest.mark.sanitize
+def test_the_flame_graph_is_red_where_it_grew(regressed, tmp_path):
+    regressed.run(*GATE, "10%", "--format", "svg", "--output", tmp_path / "change.svg", status=3)
+    boxes = ElementTree.parse(tmp_path / "change.svg").getroot().findall("{*}svg")
+    fills = {box.find("{*}title").text.split()[0]: box.find("{*}rect").get("fill") for box in boxes}
+    assert fills["reply"] == "#ff6060" != fills["parse"]
+
+
+def test_more_runs_are_no_regression_and_no_stacks_are_needed(builds, compile_program, tmp_path):
+    record(tmp_path, builds[0], 5000, flags=["--stacks", "off"])
+    for _ in range(3):
+        ctl = record(tmp_path, compile_program("requests.c", "-DSALT=2", "-lm"), 5000, flags=["--stacks", "off"])
+    total = ctl.json("diff", "--binary", "app")["total"]
+    assert (total["before"]["runs"], total["after"]["runs"]) == (1, 3)
+    assert total["after"]["cpu"] == pytest.approx(total["after"]["cpu_seconds"] / 3, rel=0.001)
+    total = ctl.json("diff", "--binary", "app", "--per", "second")["total"]
+    assert total["after"]["cpu"] == total["after"]["cores"]
+    assert "no call stacks" in ctl.run("diff", "--binary", "app", "--format", "svg", status=1).stderr
+
+
+def test_a_service_is_compared_in_cores_however_long_each_side_is(builds, spawn, start_daemon, cgroup, tmp_path):
+    daemon = start_daemon("--cgroup", cgroup.path, frequency=2000)
+    for program, samples in zip(builds, (150, 600)):
+        (tmp_path / "app").unlink(missing_ok=True)
+        shutil.copy(program, tmp_path / "app")
+        service = spawn(["sh", "-c", f"echo $$ >{cgroup.path}/cgroup.procs; exec {tmp_path}/app 60 0"])
+        wait_until(lambda: daemon.json("status")["samples"] > samples, "samples of the service")
+        service.kill()
+        service.wait()
+    result = daemon.json("diff", "--binary", "app")
+    before, after = (result[side]["basis"] for side in ("before", "after"))
+    assert result["per"] == "second" and "libc" in result["functions"][0]["binary"]
+    assert result["total"]["gain"] == pytest.approx(100 * (after["cores"] / before["cores"] - 1), abs=0.5)
