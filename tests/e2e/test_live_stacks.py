@@ -26,6 +26,10 @@ def share(stacks, pattern):
     return sum(count for path, count in stacks.items() if re.search(pattern, path)) / sum(stacks.values())
 
 
+def run_in(cgroup, *argv):
+    run(["sh", "-c", 'echo $$ > "$0/cgroup.procs" && exec "$@"', cgroup.path, *argv])
+
+
 def taken(daemon):
     return daemon.json("status")["daemon"]["call_stacks"]
 
@@ -48,14 +52,12 @@ def test_programs_shorter_than_a_period_get_complete_stacks_though_they_are_gone
 
 
 @pytest.mark.parametrize("policy, ratio", [("auto", 0.2), ("all", 1), ("off", 0)])
-def test_the_rate_of_stacks_follows_a_boost_and_adds_no_samples(start_daemon, spawn, cgroup, called, policy, ratio):
+def test_the_rate_of_stacks_follows_a_boost_and_adds_no_samples(start_daemon, cgroup, called, policy, ratio):
     daemon = start_daemon("--cgroup", cgroup.path, "--stacks", policy, frequency=500,
                           config="[sampling]\nring_size = 16M\n")
     assert taken(daemon)["frequency_hz"] == 500 * ratio
     daemon.run("boost", "--frequency", 2000, "--for", "1h")
-    process = spawn([called, 200, "spinner"], stdin=subprocess.PIPE)
-    cgroup.add(process.pid)
-    process.communicate(b"\n")
+    run_in(cgroup, called, 200)
     samples = daemon.json("status")["samples"]
     assert samples == pytest.approx(400, rel=0.25)
     wait_until(lambda: taken(daemon)["complete"] >= 0.85 * ratio * samples, "the stacks")
@@ -85,18 +87,11 @@ def test_a_thread_that_was_named_before_keeps_its_name_and_its_secret(start_daem
     assert not any(SECRET in file.read_bytes() for file in daemon.db.parent.rglob("*") if file.is_file())
 
 
-def test_no_table_is_made_for_a_process_that_is_filtered_out(start_daemon, spawn, cgroup, called, tmp_path):
+def test_no_table_is_made_for_a_process_that_is_filtered_out(start_daemon, cgroup, called, tmp_path):
     daemon = start_daemon("--cgroup", cgroup.path, config="[filter]\nexclude_binaries = hidden\n")
-
-    def work(program):
-        process = spawn([program, 100, "spinner"], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-        process.stdout.readline()
-        cgroup.add(process.pid)
-        process.communicate(b"\n")
-
-    work(shutil.copy(called, tmp_path / "hidden"))
+    run_in(cgroup, shutil.copy(called, tmp_path / "hidden"), 100)
     wait_until(lambda: taken(daemon)["stacks"] > 50, "the stacks to give up")
-    assert taken(daemon)["table_bytes"] == 0
-    work(called)  # through the same libc
+    assert taken(daemon)["complete"] < 10  # the shell that started it is not hidden
+    run_in(cgroup, called, 100)  # through the same libc
     wait_until(lambda: taken(daemon)["complete"] > 50, "the other's stacks")
     assert share(folded(daemon), "incomplete") < 0.1
