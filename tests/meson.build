@@ -44,6 +44,7 @@ foreach name : [
   'pmu_plan',
   'profile',
   'short_name',
+  'table_shelf',
   'text',
   'typed_list',
   'units',

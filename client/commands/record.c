@@ -192,7 +192,7 @@ static int wait_for_end(const struct subject *subject, const json_t *pids, const
 
 static void print_summary(const struct invocation *invocation, const char *database, const json_t *status)
 {
-	const json_t *daemon = json_object_get(status, "daemon");
+	const json_t *daemon = json_object_get(status, "daemon"), *stacks = json_object_get(daemon, "call_stacks");
 	uint64_t samples = json_get_count(daemon, "samples"), lost = json_get_count(daemon, "lost");
 
 	command_print_warnings(status);
@@ -216,6 +216,9 @@ static void print_summary(const struct invocation *invocation, const char *datab
 	}
 	if (lost)
 		log_line("warning: %s samples were lost; lower --frequency", format_count(lost).text);
+	if (100 * json_get_count(stacks, "lost") > json_get_count(stacks, "stacks"))
+		log_line("warning: %s call stacks were lost, and %s kept; lower --frequency, or raise ulimit -l",
+			 count_label(stacks, "lost").text, count_label(stacks, "stacks").text);
 	if (samples < 100)
 		log_line("warning: that is few samples; raise --frequency, or record for longer");
 	if (json_get_count(status, "samples") > samples)

@@ -20,6 +20,8 @@
 #define RETRY_NS (50 * NS_PER_MS)
 /* While call stacks wait, this is how often we look for their tables. */
 #define TABLE_POLL_MS 20
+/* A query waits this long for the call stacks that were taken before it. */
+#define QUERY_PATIENCE_NS NS_PER_SECOND
 /* A little under the longest sleep. */
 #define TIDY_INTERVAL_NS (900 * NS_PER_MS)
 #define SWEEP_INTERVAL_NS (60 * NS_PER_SECOND)
@@ -53,6 +55,7 @@ struct collector {
 	struct machine machine;
 	struct stack_queue stacks;
 	uint64_t frequency_hz, served_ticket;
+	int64_t asked_ns; /* when the oldest request that is not served was seen, or 0 */
 	size_t window_bytes;
 	struct id_list detached; /* processes that lost their events in this pass */
 	bool told_of_detached;
@@ -268,6 +271,7 @@ static bool flush(struct collector *collector, int64_t now_ns, uint64_t ticket, 
 		return false;
 	}
 	collector->served_ticket = ticket;
+	collector->asked_ns = 0;
 	open_window(collector, now_ns);
 	return true;
 }
@@ -400,6 +404,14 @@ static void sleep_until_needed(struct collector *collector, int64_t last_pass_ns
 		eventfd_read(collector->wake_fd, &ignored);
 }
 
+static bool request_is_due(struct collector *collector, uint64_t ticket, int64_t now_ns)
+{
+	if (ticket <= collector->served_ticket)
+		return false;
+	collector->asked_ns = collector->asked_ns ?: now_ns;
+	return !stack_queue_waits(&collector->stacks) || now_ns - collector->asked_ns >= QUERY_PATIENCE_NS;
+}
+
 static void *collector_main(void *context)
 {
 	struct collector *collector = context;
@@ -424,7 +436,8 @@ static void *collector_main(void *context)
 		uint64_t wanted_hz = rate_wanted(&collector->rate, now_ns);
 		bool new_rate = !last && (wanted_hz != collector->frequency_hz ||
 					  sampler_needs_new_period(collector->sampler, now_ns));
-		bool due = last || new_rate || ticket > collector->served_ticket || now_ns >= collector->flush_due_ns ||
+		bool due = last || new_rate || request_is_due(collector, ticket, now_ns) ||
+			   now_ns >= collector->flush_due_ns ||
 			   collector->machine.window->bytes >= collector->window_bytes / 2;
 		if (due && flush(collector, now_ns, ticket, last) && new_rate)
 			change_rate(collector, wanted_hz);
@@ -457,7 +470,8 @@ int collector_new(const struct sampling_config *config, int64_t flush_interval_n
 		return error_set(err, -errno, "cannot create an eventfd: %m");
 	if (inspector_new(&collector->inspector, err) < 0 || sampler_new(config, &collector->sampler, err) < 0)
 		return err->code;
-	rate_init(&collector->rate, config->frequency_hz);
+	rate_init(&collector->rate, config->frequency_hz,
+		  (double)collector->sampler->stack_hz / (double)config->frequency_hz);
 	branch_sampler_init(&collector->branches, collector->sampler);
 	collector->branches_throughout = config->recording;
 	collector->period = sampler_period(collector->sampler);

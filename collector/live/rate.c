@@ -9,16 +9,18 @@
 #define KERNEL_SAMPLE_NS 3000
 /* Only for the forecast at the start: later, our own part is measured. */
 #define OWN_SAMPLE_NS 1000
+#define CALL_STACK_NS 7000 /* the kernel's part and ours */
 
 static double online_cpus(void)
 {
 	return (double)MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
 }
 
-void rate_init(struct rate *rate, uint64_t opened_hz)
+void rate_init(struct rate *rate, uint64_t opened_hz, double stacks_per_sample)
 {
 	*rate = (struct rate){
 		.opened_hz = opened_hz,
+		.sample_ns = KERNEL_SAMPLE_NS + OWN_SAMPLE_NS + stacks_per_sample * CALL_STACK_NS,
 		.governor.configured_hz = opened_hz,
 		.current_hz = opened_hz,
 		.use = -1,
@@ -32,7 +34,7 @@ void rate_init(struct rate *rate, uint64_t opened_hz)
 void rate_configure(struct rate *rate, uint64_t configured_hz, uint64_t budget_ppm)
 {
 	double budget = (double)budget_ppm / 1e6;
-	double forecast = (double)configured_hz * (KERNEL_SAMPLE_NS + OWN_SAMPLE_NS) / NS_PER_SECOND;
+	double forecast = (double)configured_hz * rate->sample_ns / NS_PER_SECOND;
 
 	pthread_mutex_lock(&rate->lock);
 

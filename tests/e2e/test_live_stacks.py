@@ -60,7 +60,7 @@ def test_the_rate_of_stacks_follows_a_boost_and_adds_no_samples(start_daemon, cg
     run_in(cgroup, called, 200)
     samples = daemon.json("status")["samples"]
     assert samples == pytest.approx(400, rel=0.25)
-    wait_until(lambda: taken(daemon)["complete"] >= 0.85 * ratio * samples, "the stacks")
+    wait_until(lambda: taken(daemon)["stacks"] >= 0.85 * ratio * samples, "the stacks")
     assert taken(daemon)["stacks"] <= 1.15 * ratio * samples
 
 
