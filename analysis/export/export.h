@@ -18,8 +18,7 @@ struct export_binary {
 	struct elf_file *local;	   /* this very build, as the user has it; another may be at `path` by now */
 	struct elf_file *original; /* the file from which BOLT made it */
 
-	int64_t id;   /* as in the export's stacks */
-	bool is_flat; /* its own counts are written, even if there are stacks */
+	int64_t id; /* as in the export's stacks */
 };
 
 /* A figure of the format's own. Its strings are static. */

@@ -274,7 +274,7 @@ static struct spots spots_of(const struct export *export, const struct export_bi
 	const struct stacks *stacks = &export->stacks;
 	struct spots spots = { 0 };
 
-	if (binary->is_flat)
+	if (!stacks->counts.count)
 		vec_each(count, &binary->profile->kinds[kind])
 			vec_push(&spots, { count->from, count });
 	vec_each(node, &stacks->nodes)

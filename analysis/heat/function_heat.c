@@ -161,6 +161,9 @@ struct function_list function_search(const struct layout *layout, const char *na
 		found = search_containing(layout, raw, "", label_matches);
 	if (!found.count && strpbrk(raw, ".:<"))
 		found = search_containing(layout, raw, abbreviated ? "" : identifier, is_shortened_to);
+	/* A name that has lost its start may begin inside an abbreviation, such as that of std::allocator. */
+	if (!found.count && !abbreviated && starts_with(raw, NAME_GAP))
+		found = search_containing(layout, raw, "", is_shortened_to);
 	return found;
 }
 

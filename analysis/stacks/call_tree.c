@@ -27,7 +27,7 @@ const char *stack_end_text(enum stack_end end)
 uint32_t named_stacks_frame(struct named_stacks *named, const struct named_frame *frame)
 {
 	CLEANUP(freep)
-	char *key = named->keeps_namesakes_apart
+	char *key = named->keeps_namesakes_apart && frame->kind != BINARY_ANONYMOUS
 			    ? xasprintf("%u %ju %s", frame->binary_at, (uintmax_t)frame->vaddr, frame->name)
 			    : xasprintf("%zu %s%s", strlen(frame->binary), frame->binary, frame->name);
 	bool is_new;

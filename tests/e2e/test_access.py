@@ -129,7 +129,7 @@ def test_members_change_nothing_and_have_no_path_opened(serve, ask_as, connect, 
     before = stored()
     # A copy is recognised by its content, so this would succeed if the daemon opened the path.
     assert "heavy" in ask_as(daemon, "top", "--binary", program).stdout
-    for method in ("top", "heatmap", "coverage", "deadcode", "density", "check", "annotate"):
+    for method in ("top", "heatmap", "coverage", "deadcode", "density", "check", "annotate", "stacks"):
         answer = reply(connect(daemon, ALICE, {"method": method, "params": {"binary": program}}))
         assert "error" in answer or answer["result"]["binaries"] == []
     export = {"method": "export", "params": {"format": "pprof", "output": str(public / "out")}}

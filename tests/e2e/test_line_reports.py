@@ -179,7 +179,7 @@ def test_annotate_tells_never_ran_from_not_sampled(app):
              for state in ("executed", "never-entered")}
     assert lines["executed"] >= tagged("runs") & set(range(line_of("int main")))
     assert lines["never-entered"] >= tagged("error") and not lines["never-entered"] & tagged("runs")
-    text = app.ctl.run("annotate", "--function", "price").stdout
+    text = app.ctl.run("annotate", "--all", "--function", "price").stdout
     assert text.count("never ran in") == 2 and "ran, but not sampled" in text
     assert app.ctl.run("annotate", "--function", "price", "--format", "dot").stdout.count("never ran") == 2
 
@@ -203,7 +203,7 @@ def test_without_lines_there_are_only_whole_functions(app, tmp_path):
     assert "--lines" in ctl.run("coverage", "--source", app.source, status=1).stderr
     assert "--lines" in ctl.run("coverage", "--blocks").stderr
     assert "never ran in" in ctl.run("annotate", "--function", "audit").stdout
-    assert "never ran in" not in ctl.run("annotate", "--function", "price").stdout
+    assert "never ran in" not in ctl.run("annotate", "--all", "--function", "price").stdout
     assert "_______" in ctl.run("heatmap", "--binary", "orders", "--block-size", 64, "--line-size", 64).stdout
 
 

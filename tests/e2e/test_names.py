@@ -139,7 +139,8 @@ def test_a_terminal_gets_no_controls_and_a_file_gets_the_true_name(program, tmp_
 
     exports = [f"export --force --format {name}" for name in ("symbol-order", "coldcov-list", "llvm-sample", "bolt")]
     for command in (*exports, "top", "top --json", "binaries", "processes", "annotate", "annotate --format dot",
-                    "heatmap", "heatmap --format svg", "coverage --state executed", "density"):
+                    "heatmap", "heatmap --format svg", "coverage --state executed", "density", "stacks",
+                    "stacks --format folded", "stacks --format svg", "top --by line"):
         shown = on_terminal(*command.split())
         assert "x9b" in shown or command in exports[2:], command  # those name no symbol
         assert not re.search("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u200f\u202e]", shown), command

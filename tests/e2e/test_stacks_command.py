@@ -1,12 +1,13 @@
 """`stacks`, the groupings of `top`, `annotate`'s excerpts and pprof's stacks, on a program whose calls are known."""
 import re
 import shutil
+import struct
 from collections import Counter
 from xml.etree import ElementTree
 
 import pytest
 
-from support import PROGRAMS_DIR, Profctl, need, run
+from support import PROGRAMS_DIR, Profctl, need, perf_data, run
 
 SIDE = "<side>&;"
 SOURCE = PROGRAMS_DIR / "callers.c"
@@ -154,3 +155,16 @@ def test_over_time_marks_a_deploy_and_a_rollback(compile_program, program, tmp_p
 ])
 def test_mistakes_are_explained(ctl, arguments, status, message):
     assert message in ctl.run(*arguments.split(), status=status).stderr
+
+
+@pytest.mark.parametrize("config, flags, seconds", [(0, perf_data.FREQ, 0.1), (0, 0, None), (3, perf_data.FREQ, None)],
+                         ids=["cycles", "cycles-of-one-period", "cache-misses"])
+def test_a_counter_gives_cpu_time_only_where_its_rate_tells(tmp_path, config, flags, seconds):
+    samples = [perf_data.sample(2 + i, rest=struct.pack("<Q", 3_000_000)) for i in range(100)]
+    event = perf_data.attr(0, config, flags | perf_data.SAMPLE_ID_ALL, perf_data.FIELDS | perf_data.PERIOD)
+    (tmp_path / "data").write_bytes(perf_data.file_layout([perf_data.mmap(1, "/absent/a"), *samples], [event]))
+    ctl = Profctl("--db", tmp_path / "db")
+    ctl.run("import", tmp_path / "data")
+    reply = ctl.json("top")
+    assert reply["basis"]["cpu_seconds"] == reply["functions"][0]["cpu_seconds"] == seconds
+    assert ("about 0.100 CPU seconds" in ctl.run("top").stdout) == bool(seconds)

@@ -40,7 +40,7 @@ def test_labels_and_beliefs_are_llvm_objdumps(compile_program, trace, ctl, archi
     ctl.run("import", trace(program, 5).perf_data)
     theirs = run([llvm_tool("llvm-objdump"), "--disassemble-symbols=interpret", "--symbolize-operands",
                   "--pretty-pgo-analysis-map", program]).stdout
-    ours = ctl.run("annotate", "--function", "interpret").stdout
+    ours = ctl.run("annotate", "--all", "--function", "interpret").stdout
     label = re.compile(r"^<(BB\d+)> \((?:Entry count: (\d+), )?Frequency: ([\d.e-]+)", re.M)
     assert len(label.findall(theirs)) > 8
     assert [(name, entry, float(frequency)) for name, entry, frequency in label.findall(ours)] == [
@@ -49,7 +49,7 @@ def test_labels_and_beliefs_are_llvm_objdumps(compile_program, trace, ctl, archi
         sorted(SUCCESSOR.findall(block)) for block in theirs.split("\n<")]
     operand = re.compile(r"([0-9a-f]+):\s.*<(BB\d+|collatz|fibonacci)>$", re.M)
     assert set(operand.findall(ours)) >= set(operand.findall(theirs)) != set()
-    assert "static guesses" in " ".join(ours.split()) and "~" not in ours
+    assert "static guesses" in " ".join(ours.split()) and "~" not in re.sub(r"; \S+:\d+ .*", "", ours)
     assert max(map(len, ours.splitlines())) <= 100
 
     listed = instructions(ctl.json("annotate", "--function", "interpret"))

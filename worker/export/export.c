@@ -21,7 +21,7 @@ struct job {
 	const struct export_format *format;
 	struct selection selection;
 	struct export export;
-	bool force, no_stacks, has_jit;
+	bool force, no_stacks;
 	json_t *binaries;
 };
 
@@ -105,7 +105,6 @@ static int add_binary(struct job *job, const struct stored_binary *binary, struc
 	struct error ignored;
 
 	exported.id = binary->id;
-	exported.is_flat = !job->export.stacks.counts.count || (job->has_jit && binary->kind == BINARY_ANONYMOUS);
 	if (format->needs_coverage)
 		exported.coverage = &covered.coverage;
 	if (format->names_file && file) {
@@ -130,10 +129,7 @@ static int add_binary(struct job *job, const struct stored_binary *binary, struc
 	return 0;
 }
 
-/*
- * Stacks do not name JIT code, so its IP samples stand in for those that end there. Stacks that stand for less than
- * half of the samples would be a profile of something else.
- */
+/* Stacks that stand for less than half of the samples would be a profile of something else. */
 static int read_stacks(struct job *job, struct error *err)
 {
 	struct stacks *stacks = &job->export.stacks;
@@ -141,25 +137,16 @@ static int read_stacks(struct job *job, struct error *err)
 	if (selection_read_stacks(&job->selection, STACKS_ENDING_IN_BINARY, NULL, stacks, err) < 0)
 		return err->code;
 
-	CLEANUP(stored_binaries_clear) struct stored_binaries binaries = stacks_binaries(&job->selection, stacks);
-	double weight = 0;
-	size_t kept = 0;
+	const double weight = stacks_weight(stacks);
 
-	vec_each(binary, &job->selection.binaries)
-		job->has_jit |= stored_binary_is_jit(binary);
-	vec_each(count, &stacks->counts) {
-		weight += count->weight;
-		if (!job->has_jit || binaries.items[stacks->nodes.items[count->node].binary].kind != BINARY_ANONYMOUS)
-			stacks->counts.items[kept++] = *count;
-	}
-	stacks->counts.count = kept;
-	if (kept && weight < job->selection.weight / 2)
+	if (weight > job->selection.weight / 2)
+		return 0;
+	if (stacks->counts.count)
 		query_warn(job->query,
 			   "the call stacks are left out, as they stand for only %.0f%% of the samples; select a time "
 			   "that has them",
 			   100 * weight / job->selection.weight);
-	if (!kept || weight < job->selection.weight / 2)
-		stacks_clear(stacks);
+	stacks_clear(stacks);
 	return 0;
 }
 

@@ -45,6 +45,15 @@ int selection_read_flat(const struct selection *selection, struct stacks *ret, s
 	return store_check(selection->store, err);
 }
 
+double stacks_weight(const struct stacks *stacks)
+{
+	double weight = 0;
+
+	vec_each(count, &stacks->counts)
+		weight += count->weight;
+	return weight;
+}
+
 int stacks_explain_absence(struct error *err)
 {
 	return error_set(err, -ENODATA,

@@ -15,6 +15,7 @@ int selection_read_stacks(const struct selection *selection, enum stack_scope sc
 			  struct stacks *ret, struct error *err);
 /* The selection's IP samples, as stacks of one frame whose binaries are in the selection's order. */
 int selection_read_flat(const struct selection *selection, struct stacks *ret, struct error *err);
+double stacks_weight(const struct stacks *stacks);
 /* -ENODATA, with the ways to get some. */
 int stacks_explain_absence(struct error *err);
 /* The stacks' binaries, in their order. */

@@ -6,15 +6,6 @@
 
 static const char *const groupings[GROUPINGS] = { "function", "inlined", "line", "file", "thread" };
 
-static double weight_of(const struct stacks *stacks)
-{
-	double weight = 0;
-
-	vec_each(count, &stacks->counts)
-		weight += count->weight;
-	return weight;
-}
-
 /* Stacks give the proportions, and the more numerous IP samples the amount. */
 static json_t *put_amount(json_t *object, const struct selection *selection, const struct count *amount, double whole)
 {
@@ -66,7 +57,7 @@ int top_rows(const struct selection *selection, const char *name, bool inclusive
 		return err->code;
 
 	CLEANUP(stack_rows_clear) struct stack_rows rows = stack_rows_of(&named, by, inclusive);
-	const double whole = weight_of(&named.stacks);
+	const double whole = stacks_weight(&named.stacks);
 	json_t *list = json_put_array(result, "rows");
 	struct count rest = { 0 };
 
@@ -89,9 +80,11 @@ int top_rows(const struct selection *selection, const char *name, bool inclusive
 	return 0;
 }
 
-static uint64_t function_key(const char *path, const char *build, uint64_t vaddr)
+/* JIT code goes by its name alone, as in the listing. Code outside any function has a name in brackets. */
+static uint64_t function_key(const char *path, const char *build, uint64_t vaddr, const char *name)
 {
-	return hash_word(hash_word(hash_text(path)) ^ hash_text(build)) + vaddr;
+	return hash_word(hash_text(path)) ^
+	       (vaddr ? hash_word(hash_text(build) + vaddr) : hash_text(*name == '[' ? build : name));
 }
 
 int top_add_totals(const struct selection *selection, json_t *functions, struct error *err)
@@ -105,18 +98,22 @@ int top_add_totals(const struct selection *selection, json_t *functions, struct 
 	CLEANUP(stored_binaries_clear) struct stored_binaries binaries = stacks_binaries(selection, &named.stacks);
 	CLEANUP(stack_rows_clear) struct stack_rows rows = stack_rows_of(&named, GROUP_FUNCTION, true);
 	CLEANUP(map_clear) struct map by_function = { 0 };
-	const double whole = weight_of(&named.stacks);
+	const double whole = stacks_weight(&named.stacks);
 
 	vec_each(row, &rows) {
 		const struct named_frame *frame = &named.frames.items[row->at.frame];
 		const struct stored_binary *binary = &binaries.items[frame->binary_at];
 
-		map_put(&by_function, function_key(binary->path, binary->build, frame->vaddr), row);
+		map_put(&by_function,
+			function_key(binary->path, binary->build, stored_binary_is_jit(binary) ? 0 : frame->vaddr,
+				     frame->name),
+			row);
 	}
 	json_each(function, functions) {
-		const struct stack_row *row = map_get(
-			&by_function, function_key(json_get_text(function, "binary"), json_get_text(function, "build"),
-						   json_get_address(function, "address")));
+		const struct stack_row *row =
+			map_get(&by_function,
+				function_key(json_get_text(function, "binary"), json_get_text(function, "build"),
+					     json_get_address(function, "address"), json_get_text(function, "name")));
 
 		if (!row)
 			continue;

@@ -177,7 +177,10 @@ static void print_instruction(const struct listing *listing, const json_t *instr
 static void print_scope(const struct terminal *terminal, const json_t *result)
 {
 	const json_t *inlined = json_object_get(result, "inlined"), *excerpt = json_object_get(result, "excerpt");
+	uint64_t never_ran = 0;
 
+	json_each(block, json_object_get(result, "blocks"))
+		never_ran += json_get_bool(block, "hidden") && annotate_never_ran(block);
 	if (inlined)
 		terminal_print_paragraph(
 			terminal, "", 0,
@@ -191,6 +194,8 @@ static void print_scope(const struct terminal *terminal, const json_t *result)
 					 count_label(excerpt, "blocks").text,
 					 format_count(json_array_size(json_object_get(result, "blocks"))).text,
 					 json_get_real(excerpt, "share"));
+	if (never_ran)
+		terminal_print_paragraph(terminal, "", 0, "Of the others, %s never ran.", format_count(never_ran).text);
 }
 
 static void print_heading(const struct listing *listing, const json_t *result)
