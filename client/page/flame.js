@@ -6,7 +6,8 @@ const NARROWEST_FRAME_PIXELS = 2;
 
 /**
  * @typedef {{index: number, name: string, binary: string, kind: string, inlined?: boolean, samples: number, share: number,
- *            self_share: number, x: number, depth: number, parent?: Call, children: Call[]}} Call x is in shares
+ *            self_share: number, cpu_seconds?: number, x: number, depth: number, parent?: Call,
+ *            children: Call[]}} Call x is in shares
  */
 
 /** Under one root, which comes first. @type {(part: Object) => Call[]} */
@@ -35,8 +36,8 @@ class FlameView {
 	constructor(part, linkToMap, onMove) {
 		const { samples, complete, others } = part.stacks;
 		showPart('flame-part', {
-			basis: `From ${plural(samples, 'call stack')} of all binaries, ${formatShare(100 * complete / samples)} complete` +
-				`${others.map(each => `; ${formatCount(each.samples)}: ${each.text}`).join('')}. Callers are above what they ` +
+			basis: `From ${plural(samples, 'call stack')}, of which ${formatCount(complete)} are complete` +
+				`${others.map(each => ` (${each.text}: ${formatCount(each.samples)})`).join('')}. Callers are above what they ` +
 				'call, the kernel is blue, and inlined functions are pale. Click a frame to zoom, or use the arrows and Enter.',
 		});
 		this.basis = part.basis;
@@ -68,7 +69,7 @@ class FlameView {
 	/** @param {Call} call */
 	describe(call) {
 		return [`${formatShare(call.share)} with what it calls`, `${formatShare(call.self_share)} in itself`,
-			this.basis.cpu_seconds && `CPU time ${formatCpu(this.basis, call.share)}`, plural(call.samples, 'stack')]
+			call.cpu_seconds && `CPU time ${formatCpu(this.basis, call.cpu_seconds)}`, plural(call.samples, 'stack')]
 			.filter(Boolean).join(', ');
 	}
 

@@ -30,8 +30,11 @@ function formatDuration(ms) {
 	return hours < 24 ? `${hours}h ${minutes % 60}m` : `${Math.floor(hours / 24)}d ${hours % 24}h`;
 }
 
-/** The CPU time of a percentage of the selection, or nothing if it is unknown. @type {(basis: Object, share: number) => string} */
-const formatCpu = (basis, share) => basis.cpu_seconds ? formatDuration(basis.cpu_seconds * share * 10) : '';
+/** Nothing if it is unknown. @type {(basis: Object, seconds: ?number) => string} */
+const formatCpu = (basis, seconds) => seconds ? `${basis.cpu_estimated ? '~' : ''}${formatDuration(seconds * 1000)}` : '';
+
+/** For a percentage of the selection. @type {(basis: Object, share: number) => string} */
+const formatCpuShare = (basis, share) => formatCpu(basis, basis.cpu_seconds * share / 100);
 
 /** "2026-12-01 08:00:00", in UTC. @param {number|string} time */
 const formatTime = time => new Date(time).toISOString().slice(0, 19).replace('T', ' ');

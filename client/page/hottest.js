@@ -26,7 +26,7 @@ function showHottest(part, subjects, chosen, jump) {
 		if (address)
 			label.onclick = () => jump(subject, address);
 		return tableRow('cell', element('span', '', label), element('span', 'quiet', subject.label),
-			element('span', '', formatShare(share)), element('span', 'quiet', formatCpu(part.basis, share)),
+			element('span', '', formatShare(share)), element('span', 'quiet', formatCpuShare(part.basis, share)),
 			element('span', 'quiet', formatShare(Math.min(100 * share / subject.page.share || 0, 100))));
 	};
 	scope.onchange = () => {

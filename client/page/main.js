@@ -59,7 +59,7 @@ function showFigures(data, { page, density, deadcode }, findings) {
 	const count = severity => findings.filter(each => each.severity === severity).length;
 	byId('figures').replaceChildren(...[
 		page && figure('Samples', formatCount(page.samples), [`${formatShare(page.share)} of the selection`,
-			formatCpu(data.page.basis, page.share)].filter(Boolean).join(', CPU time ')),
+			formatCpuShare(data.page.basis, page.share)].filter(Boolean).join(', CPU time ')),
 		hot && figure(`99% of the heat is in${hot.settled ? '' : ' at least'}`, formatSize(hot.bytes),
 			`of code, or ${hot.pages_settled ? '' : 'at least '}${formatSize(hot.pages * PAGE_BYTES)} in whole pages`),
 		density && !density.reason && figure('Density', formatDensity(density.density),

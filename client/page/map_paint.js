@@ -27,7 +27,7 @@ function paintAxes(painter, view) {
 		painter.box(painter.theme.line, view.xOf(column), 4, 1, RULER_HEIGHT - 6);
 		painter.label(`+${formatSize(column * grid.cellBytes)}`, view.xOf(column) + 4, 9);
 	}
-	painter.label(view.names > 190 ? "Row's hottest function, with its own share" : 'Hottest function', right + 8, 9,
+	painter.label(view.names > 235 ? "Hottest function, its share of the binary" : 'Hottest function', right + 8, 9,
 		{ room: view.names - 8 });
 	for (let row = view.top; row < view.bottom; row++) {
 		const start = grid.offsetAt(row), end = start + grid.rowBytes, y = view.yOf(row) + view.rowHeight / 2;
