@@ -11,7 +11,7 @@ foreach name, inputs : page_assets
     command: [find_program('../../scripts/embed'), name, '@INPUT@'])
 endforeach
 
-page_deps = [common, dependency('nettle'), dependency('zlib')]
+page_deps = [common, dependency('nettle'), dependency('threads'), dependency('zlib')]
 page = declare_dependency(
   dependencies: page_deps,
   link_with: static_library('page', page_sources, dependencies: page_deps))

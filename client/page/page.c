@@ -1,5 +1,7 @@
 #include "client/page/page.h"
 
+#include <pthread.h>
+
 #include "client/coverage_request.h"
 #include "client/page/html.h"
 #include "client/render/coverage/source.h"
@@ -140,8 +142,7 @@ static int ask_verdicts(const struct invocation *invocation, json_t *params, jso
 	const char *root = options_get(&invocation->options, "source-root");
 
 	asking.texts = &texts;
-	if (ask_part(invocation, "density", params, data, err) == -EUSAGE ||
-	    ask_part(invocation, "check", params, data, err) == -EUSAGE ||
+	if (ask_part(invocation, "check", params, data, err) == -EUSAGE ||
 	    deadcode_put_options(invocation, params, &texts, err) < 0)
 		return err->code;
 	json_put(params, "region_limit", json_count(MAX_REGIONS));
@@ -157,13 +158,40 @@ static int ask_verdicts(const struct invocation *invocation, json_t *params, jso
 	return 0;
 }
 
-/* A failure is explained on the page. */
-static void ask_stacks(const struct invocation *invocation, json_t *selector, json_t *data)
-{
-	json_auto_t *params = json_copy(selector);
+/* The parts that a second thread asks for meanwhile. It shares no JSON with the first. */
+struct side_parts {
+	const struct invocation *invocation;
+	json_t *params, *data;
+};
 
-	json_put(params, "min_ppm", json_count(LEAST_FRAME_PPM));
-	ask_part(invocation, "stacks", params, data, &(struct error){ 0 });
+/* A failure is explained on the page. A bad selector fails the other parts too. */
+static void *ask_side_parts(void *argument)
+{
+	const struct side_parts *side = argument;
+	struct error ignored;
+
+	ask_part(side->invocation, "density", side->params, side->data, &ignored);
+	json_put(side->params, "min_ppm", json_count(LEAST_FRAME_PPM));
+	ask_part(side->invocation, "stacks", side->params, side->data, &ignored);
+	return NULL;
+}
+
+/* Two at a time, which is as many as the daemon works on for one user. */
+static int ask_all_parts(const struct invocation *invocation, json_t *params, json_t *data, struct error *err)
+{
+	json_auto_t *side_params = json_deep_copy(params), *side_data = json_pack("{s[]}", "warnings");
+	struct side_parts side = { invocation, side_params, side_data };
+	pthread_t thread;
+	const bool is_started = pthread_create(&thread, NULL, ask_side_parts, &side) == 0;
+	const int r = ask_heat(invocation, params, data, err) ?: ask_verdicts(invocation, params, data, err);
+
+	if (is_started)
+		pthread_join(thread, NULL);
+	else if (r == 0)
+		ask_side_parts(&side);
+	keep_new_warnings(data, side_data);
+	json_object_update(data, side_data);
+	return r;
 }
 
 static int write_page(const struct invocation *invocation, bool with_verdicts, struct error *err)
@@ -177,11 +205,8 @@ static int write_page(const struct invocation *invocation, bool with_verdicts, s
 	if (!invocation->json && isatty(fileno(output.file)))
 		return error_set(err, -EUSAGE, "a page is for a browser, not a terminal; add --output FILE.html");
 	json_put(data, "selector", json_copy(params));
-	if (ask_heat(invocation, params, data, err) < 0 ||
-	    (with_verdicts && ask_verdicts(invocation, params, data, err) < 0))
+	if ((with_verdicts ? ask_all_parts : ask_heat)(invocation, params, data, err) < 0)
 		return err->code;
-	if (with_verdicts)
-		ask_stacks(invocation, json_object_get(data, "selector"), data);
 	command_print_warnings(data);
 	if (invocation->json)
 		command_print_json(output.file, data);
