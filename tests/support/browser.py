@@ -17,8 +17,8 @@ _FLAGS = ("--headless", "--remote-debugging-pipe", "--no-sandbox", "--disable-gp
           "--no-first-run", "--disable-background-networking", "--disable-component-update", "--disable-extensions",
           "--disable-crash-reporter", "--disable-smooth-scrolling", "--hide-scrollbars", "--no-proxy-server",
           "--host-resolver-rules=MAP * ~NOTFOUND")
-_KEY_CODES = {"Tab": 9, "Enter": 13, "Escape": 27, "End": 35, "Home": 36, "ArrowLeft": 37, "ArrowUp": 38, "ArrowRight": 39,
-              "ArrowDown": 40}
+_KEY_CODES = {"Tab": 9, "Enter": 13, "Escape": 27, "End": 35, "Home": 36, "ArrowLeft": 37, "ArrowUp": 38,
+              "ArrowRight": 39, "ArrowDown": 40}
 
 
 class Browser:
