@@ -34,7 +34,7 @@ static const struct {
 	{ NS_PER_DAY, 2 * NS_PER_DAY },
 	{ HOUR, 2 * HOUR },
 	{ 10 * MINUTE, HOUR },
-	{ MINUTE, 20 * MINUTE },
+	{ MINUTE, 15 * MINUTE },
 };
 
 enum cost {

@@ -52,7 +52,8 @@ static uint32_t bind_node(struct binder *binder, uint32_t position)
 		node.offset = series_frame_slot(series, node.offset);
 	node = (struct stack_node){ bind_node(binder, node.parent), *slot,
 				    has_offset ? node.offset + bound->shift : 0 };
-	if (has_offset && !series->by_slot) {
+	/* Only files have evidence. */
+	if (has_offset && !series->by_slot && series->image->kind != IMAGE_KERNEL) {
 		const int64_t id = bound->binary_id;
 		struct count_table *frames =
 			part_for(binder->frames, &binder->parts, id, (struct stack_part){ id, bound->process_id });

@@ -404,7 +404,7 @@ static void test_recent_seconds_and_the_hours_of_yesterday_can_be_told_apart(voi
 
 	for (int64_t i = 0; i < 6; i++)
 		run_build(host, 0, BOOT_NS, BOOT_NS + i * TEN_SECONDS);
-	fake_upkeep(host, BOOT_NS + 20 * MINUTE);
+	fake_upkeep(host, BOOT_NS + 15 * MINUTE);
 	assert_int_equal(seconds_in(host, BOOT_NS + 2 * TEN_SECONDS, 2 * TEN_SECONDS), 20);
 	run_build(host, 0, BOOT_NS, BOOT_NS + HOUR);
 	fake_upkeep(host, BOOT_NS + 2 * NS_PER_DAY);
