@@ -16,11 +16,18 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from support import Daemon, run  # noqa: E402
+from support import Daemon, Profctl, run  # noqa: E402
 from support.environment import BUILD_DIR, PROGRAMS_DIR  # noqa: E402
 
 SWINGS = {"steady": 0, "varying": 0.5}
 REGRESSED_PERIODS = 5
+
+
+def judge(*arguments: object) -> dict:
+    answer = subprocess.run([BUILD_DIR / "profctl", "diff", "--json", "--fail-over", "10%", *map(str, arguments)],
+                            capture_output=True, text=True)
+    assert answer.returncode in (0, 3), answer.stderr
+    return json.loads(answer.stdout)
 
 
 class Service:
@@ -43,11 +50,8 @@ class Service:
         self.pid = int(self.shell.stdout.readline())
 
     def compare(self, before: Sequence[str], after: Sequence[str]) -> dict:
-        answer = subprocess.run([BUILD_DIR / "profctl", "--socket", self.daemon.socket, "diff", "--json", "--fail-over",
-                                 "10%", "--base-since", before[0], "--base-until", before[1], "--since", after[0],
-                                 "--until", after[1]], capture_output=True, text=True)
-        assert answer.returncode in (0, 3), answer.stderr
-        return json.loads(answer.stdout)
+        return judge("--socket", self.daemon.socket, "--base-since", before[0], "--base-until", before[1],
+                     "--since", after[0], "--until", after[1])
 
 
 def periods(count: int, seconds: float) -> Iterator[tuple[str, str]]:
@@ -56,6 +60,17 @@ def periods(count: int, seconds: float) -> Iterator[tuple[str, str]]:
         start = datetime.now(timezone.utc).isoformat()
         time.sleep(seconds)
         yield start, datetime.now(timezone.utc).isoformat()
+
+
+def compare_jobs(folder: Path, count: int) -> list[dict]:
+    """Each single run against the one before, at a rate that leaves little sampling noise to hide behind."""
+    ctl, starts, results = Profctl("--db", folder / "jobs.db"), [], []
+    for _ in range(count + 1):
+        starts.append(datetime.now(timezone.utc).isoformat())
+        ctl.run("record", "--frequency", 10000, "--stacks", "off", "--", folder / "old", 20000)
+        if len(starts) > 1:
+            results.append(judge("--db", folder / "jobs.db", "--base-since", starts[-2], "--since", starts[-1]))
+    return results
 
 
 def report(label: str, results: Sequence[dict]) -> int:
@@ -75,6 +90,7 @@ def main() -> int:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="profd-")))
         for name, flags in ("old", []), ("new", ["-DREGRESSED"]):
             run(["cc", "-O2", *flags, PROGRAMS_DIR / "requests.c", "-lm", "-o", folder / name])
+        jobs = compare_jobs(folder, options.diffs)
         services = {name: Service(stack, folder / name, swing) for name, swing in SWINGS.items()}
         unchanged, regressed = ({name: [] for name in services} for _ in range(2))
         for service in services.values():
@@ -90,6 +106,7 @@ def main() -> int:
             for name, service in services.items():
                 regressed[name].append(service.compare(before, after))
     alarms = [report(f"{name}, unchanged", results) for name, results in unchanged.items()]
+    alarms.append(report("job, unchanged", jobs))
     caught = [report(f"{name}, regressed", results) for name, results in regressed.items()]
     return 0 if max(alarms) <= options.diffs / 100 and min(caught) == REGRESSED_PERIODS else 3
 
