@@ -8,7 +8,7 @@
 #define MAX_FOLDED_BYTES (4 * GIB)
 #define TEXT_PATHS 10
 #define TEXT_MIN_PPM 10000
-#define SVG_MIN_PPM 80
+#define SVG_MIN_PPM 400 /* half a pixel */
 
 static const struct option_spec options[] = {
 	{ "function", "NAME", "show this function's callers and callees" },
