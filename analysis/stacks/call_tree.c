@@ -72,10 +72,10 @@ void call_tree_clear(struct call_tree *tree)
 
 static uint32_t child_of(struct call_tree *tree, uint32_t parent, uint32_t frame, bool inlined)
 {
-	const uint64_t key = (uint64_t)parent << 32 | frame << 1 | inlined;
+	const uint64_t key = parent * (UINT64_C(1) << 32) + (frame << 1 | inlined);
 	const uintptr_t known = (uintptr_t)map_get(&tree->children, key);
 
-	if (known)
+	if (known && tree->count)
 		return (uint32_t)known - 1;
 	vec_push(tree, { .parent = parent, .frame = frame, .inlined = inlined });
 	map_put(&tree->children, key, (void *)tree->count); /* NOLINT(performance-no-int-to-ptr) */
@@ -84,6 +84,9 @@ static uint32_t child_of(struct call_tree *tree, uint32_t parent, uint32_t frame
 
 static void add_self(struct call_tree *tree, uint32_t position, uint64_t count, double weight)
 {
+	if (position >= tree->count) /* a stack without frames */
+		return;
+
 	struct call_node *node = &tree->items[position];
 
 	node->count = node->self_count = count_add(node->self_count, count);

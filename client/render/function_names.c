@@ -15,6 +15,9 @@ static void gather(json_t *value, struct name_values *names)
 	json_each(item, value)
 		gather(item, names);
 	json_object_foreach(value, key, member) {
+		json_each(item, member)
+			if (json_is_string(item) && streq(key, "functions"))
+				vec_push(names, item);
 		if (json_is_string(member) && (streq(key, "name") || streq(key, "function")))
 			vec_push(names, member);
 		else if (!streq(key, "groups") && !streq(key, "sections"))

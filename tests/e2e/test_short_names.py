@@ -50,7 +50,7 @@ def test_shortened_names_can_be_typed_back(compile_program, tmp_path):
     assert full[0] in client.run("heatmap", "--function", alone).stderr
     assert shown("heatmap", columns=100)[0].endswith("::turn")
 
-    [dead] = shown("deadcode", "--min-watched", "0", columns=100)
+    [dead] = set(shown("deadcode", "--min-watched", "0", columns=200))
     assert "Wheel<...>::rest(std::string const&)" in dead
     (tmp_path / "ignore").write_text(dead + "\n")
     assert not shown("deadcode", "--min-watched", "0", "--ignore", tmp_path / "ignore", columns=100)

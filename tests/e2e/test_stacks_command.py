@@ -117,8 +117,8 @@ def test_annotate_shows_hot_blocks_with_source_and_finds_inlined_functions(ctl):
 @pytest.mark.parametrize("selector", [(), ("--binary", "callers")])
 def test_pprof_has_callers_labels_and_start_lines(ctl, tmp_path, selector):
     ctl.run("export", "--format", "pprof", "--output", tmp_path / "out", *selector)
-    raw, traces = (run([need("go"), "tool", "pprof", "-symbolize=none", "-sample_index=0", flag, tmp_path / "out"]).stdout
-                   for flag in ("-raw", "-traces"))
+    pprof = [need("go"), "tool", "pprof", "-symbolize=none", "-sample_index=0"]
+    raw, traces = (run([*pprof, flag, tmp_path / "out"]).stdout for flag in ("-raw", "-traces"))
     assert "samples/count" in raw and "cpu/nanoseconds" in raw and f"thread:[{SIDE}]" in raw
     assert re.search(rf"mix \S+callers.c:{HOT_LINE}\S* s={HOT_LINE - 2}\b", raw)
     theirs = sum(map(int, re.findall(r"(\d+) +mix \(inline\)\n +leaf\n +seldom\n +\S+", traces)))

@@ -51,10 +51,10 @@ static json_t *describe(const struct job *job, const struct call_tree *tree)
 {
 	CLEANUP(call_order_clear) struct call_order order = { 0 };
 
-	for (double ppm = (double)job->min_ppm;; ppm = MAX(2 * ppm, 1)) {
+	for (uint64_t ppm = job->min_ppm;; ppm = MAX(2 * ppm, 1)) {
 		call_order_clear(&order);
-		order = call_tree_hottest(tree, job->paths, tree->weight * ppm / 1e6);
-		if (order.count <= MAX_NODES || ppm > 1e6)
+		order = call_tree_hottest(tree, job->paths, tree->weight * (double)ppm / 1e6);
+		if (order.count <= MAX_NODES || ppm > 1000000)
 			break;
 	}
 	order.count = MIN(order.count, MAX_NODES);

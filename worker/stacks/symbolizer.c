@@ -177,7 +177,7 @@ int symbolize(const struct selection *selection, bool inlined, struct named_stac
 	CLEANUP(node_addresses_clear) struct node_addresses addresses = used_addresses(&named->stacks);
 
 	named->places = xcalloc(named->stacks.nodes.count + 1, sizeof(*named->places));
-	for (size_t i = 0; i < addresses.count;) {
+	for (size_t i = 0; binaries.count && i < addresses.count;) {
 		CLEANUP(source_clear) struct source source = { .position = addresses.items[i].binary };
 		const struct stored_binary *binary = &binaries.items[source.position];
 		struct error absence;
