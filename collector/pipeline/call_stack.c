@@ -190,6 +190,8 @@ void call_stack_add(struct machine *machine, struct task *task, const char *thre
 				mapping->image->kind == IMAGE_ANONYMOUS ? 0 : mapping->start - mapping->file_offset,
 				record->time_ns);
 	}
+	if (record->sample.stack.has_copy)
+		machine->walked_frames += stack->depth + (stack->end == STACK_COMPLETE);
 	window_add_stack(machine->window, task->process, record->event, thread, stack->frames, stack->depth, stack->end,
 			 MAX(record->sample.period, 1));
 }

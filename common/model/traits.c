@@ -27,13 +27,18 @@ bool traits_parse(const char *uuid, struct traits *ret)
 	return true;
 }
 
-unsigned traits_rank(const struct traits *traits)
+static unsigned shown_traits(const struct traits *traits)
 {
 	unsigned shown = 0;
 
-	for (enum trait trait = 0; trait < TRAITS; trait++)
+	for (enum trait trait = 0; trait < TRAIT_STACKS; trait++)
 		shown |= traits->hashes[trait] ? 1u << trait : 0;
 	return shown;
+}
+
+uint64_t traits_rank(const struct traits *traits)
+{
+	return (uint64_t)shown_traits(traits) << 32 | traits->hashes[TRAIT_STACKS];
 }
 
 bool traits_match(const struct traits *a, const struct traits *b)
@@ -42,8 +47,8 @@ bool traits_match(const struct traits *a, const struct traits *b)
 	const unsigned telling =
 		1u << TRAIT_LEAVES | 1u << TRAIT_PAGE_OFFSETS | 1u << TRAIT_TIMES | 1u << TRAIT_BRANCHES;
 
-	for (enum trait trait = 0; trait < TRAITS; trait++)
+	for (enum trait trait = 0; trait < TRAIT_STACKS; trait++)
 		if (a->hashes[trait] && b->hashes[trait] && a->hashes[trait] != b->hashes[trait])
 			return false;
-	return a->samples == b->samples && traits_rank(a) & traits_rank(b) & telling;
+	return a->samples == b->samples && shown_traits(a) & shown_traits(b) & telling;
 }

@@ -18,6 +18,7 @@ enum trait {
 	TRAIT_MAPPINGS,
 	TRAIT_PERIODS,
 	TRAIT_BRANCHES,
+	TRAIT_STACKS, /* no hash, and never compared: the frames that were walked, which depend on the files at hand */
 	TRAITS,
 };
 
@@ -38,4 +39,4 @@ char *traits_format(const struct traits *traits);
 bool traits_parse(const char *uuid, struct traits *ret);
 bool traits_match(const struct traits *a, const struct traits *b);
 /* Of two forms of one recording, the one that tells more has the higher rank. */
-unsigned traits_rank(const struct traits *traits);
+uint64_t traits_rank(const struct traits *traits);

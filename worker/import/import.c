@@ -150,8 +150,9 @@ static int identify(struct input *input, enum known_form *ret_known, bool *ret_r
 
 	/* The hash of the counts stays the UUID of input that was already summed, and of an import of format 1. */
 	if (recording->traits.samples && !store_has_origin(store, input->uuid)) {
-		const struct traits traits = trait_sums_finish(&recording->traits, hash);
+		struct traits traits = trait_sums_finish(&recording->traits, hash);
 
+		traits.hashes[TRAIT_STACKS] = (uint32_t)MIN(recording->machine.walked_frames, UINT32_MAX);
 		take_uuid(input,
 			  store_find_format_1_import(store, traits.samples, recording->last_ns - recording->first_ns)
 				  ?: traits_format(&traits));

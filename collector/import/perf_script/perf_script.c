@@ -26,8 +26,13 @@ struct reader {
 
 	/* The sample being put together. */
 	uint64_t line_number; /* 0 if there is none */
-	struct bytes heading_text, leaf_text;
-	struct script_line heading, leaf;
+	struct bytes heading_text;
+	struct bytes frame_texts; /* the lines of its call chain, each with its NUL */
+	size_t frame_count, last_frame_at;
+	uint64_t last_frame_ip;
+	bool last_was_inlined;
+	VEC(uint64_t) chain;
+	struct script_line heading;
 	struct script_branches branches;
 	bool in_chain;
 	bool may_be_cut; /* its address counts as whole only if it lies in a mapping */
@@ -39,7 +44,8 @@ static void reader_clear(struct reader *reader)
 	lines_clear(&reader->lines);
 	script_places_clear(&reader->places);
 	bytes_clear(&reader->heading_text);
-	bytes_clear(&reader->leaf_text);
+	bytes_clear(&reader->frame_texts);
+	vec_clear(&reader->chain);
 	script_branches_clear(&reader->branches);
 }
 
@@ -93,6 +99,38 @@ static int drop_cut_line(struct reader *reader)
 	return 0;
 }
 
+static struct script_line frame_at(const struct reader *reader, size_t at)
+{
+	struct script_line frame;
+
+	script_parse_line((const char *)reader->frame_texts.items + at, true, &frame);
+	return frame;
+}
+
+/* Gives a placed sample its call chain as the kernel would, up to the first frame that has no place. */
+static void place_chain(struct reader *reader, struct perf_record *record)
+{
+	bool in_kernel = record->misc == PERF_RECORD_MISC_KERNEL;
+	const char *texts = (const char *)reader->frame_texts.items;
+
+	reader->chain.count = 0;
+	vec_push(&reader->chain, (uint64_t)(in_kernel ? PERF_CONTEXT_KERNEL : PERF_CONTEXT_USER));
+	vec_push(&reader->chain, record->sample.ip);
+	for (size_t at = 0; (at += strlen(texts + at) + 1) < reader->frame_texts.count;) {
+		const struct script_line frame = frame_at(reader, at);
+		const uint64_t address = script_places_find_frame(&reader->places, &frame, record->pid);
+
+		if (!address)
+			break;
+		if (in_kernel && address < (reader->places.kernel_start ?: KERNEL_SPACE) && address < KERNEL_SPACE) {
+			in_kernel = false;
+			vec_push(&reader->chain, (uint64_t)PERF_CONTEXT_USER);
+		}
+		vec_push(&reader->chain, address);
+	}
+	record->sample.stack = (struct sample_stack){ reader->chain.items, .chain_count = (uint16_t)reader->chain.count };
+}
+
 static int finish_sample(struct reader *reader, struct error *err)
 {
 	struct script_line *line = &reader->heading;
@@ -100,10 +138,12 @@ static int finish_sample(struct reader *reader, struct error *err)
 	if (!reader->line_number)
 		return 0;
 	if (reader->in_chain) {
+		const struct script_line leaf = frame_at(reader, 0);
+
 		script_parse_line((const char *)reader->heading_text.items, false, line);
 		line->has_ip = true;
-		line->ip = reader->leaf.ip;
-		line->file = reader->leaf.file;
+		line->ip = leaf.ip;
+		line->file = leaf.file;
 	}
 	if (!line->has_ip && !line->labelled && line->tid == NO_ID && !reader->branches.count)
 		return error_set(err, -EBADMSG,
@@ -122,6 +162,8 @@ static int finish_sample(struct reader *reader, struct error *err)
 	const bool placed = script_places_find(&reader->places, line, reader->in_chain, &record);
 	const enum shown_address how = reader->in_chain ? SHOWN_LEAF : line->has_ip ? SHOWN_ADDRESS : SHOWN_NONE;
 
+	if (reader->in_chain)
+		place_chain(reader, &record);
 	reader->line_number = 0;
 	reader->branches.count = 0;
 	reader->in_chain = false;
@@ -183,7 +225,7 @@ static int begin_sample(struct reader *reader, const char *text, struct error *e
 	return read_branches(reader, reader->heading.branches, err);
 }
 
-/* Only the leaf counts. A function inlined there comes first, and the file's name follows with the same address. */
+/* A function that is inlined in a frame comes first, and the file's name follows with the same address. */
 static int read_frame(struct reader *reader, const char *text, const struct script_line *frame, struct error *err)
 {
 	bool headed = reader->line_number && reader->heading_text.count > 1;
@@ -192,9 +234,20 @@ static int read_frame(struct reader *reader, const char *text, const struct scri
 	if ((!reader->line_number || reader->branches.count || (reader->after_blank && !headed)) &&
 	    begin_sample(reader, "", err) < 0)
 		return err->code;
-	if (!reader->in_chain || (frame->ip == reader->leaf.ip && reader->leaf.file.length &&
-				  starts_with(reader->leaf.file.text, "inlined")))
-		keep_line(&reader->leaf_text, text, &reader->leaf);
+	if (!reader->in_chain) {
+		reader->frame_texts.count = reader->frame_count = 0;
+	} else if (reader->last_was_inlined && frame->ip == reader->last_frame_ip) {
+		reader->frame_texts.count = reader->last_frame_at;
+		reader->frame_count--;
+	}
+	reader->last_was_inlined = false;
+	if (reader->frame_count <= MAX_STACK_DEPTH) {
+		reader->frame_count++;
+		reader->last_frame_at = reader->frame_texts.count;
+		reader->last_frame_ip = frame->ip;
+		reader->last_was_inlined = frame->file.length && starts_with(frame->file.text, "inlined");
+		bytes_append(&reader->frame_texts, text, strlen(text) + 1);
+	}
 	reader->in_chain = true;
 	return read_branches(reader, frame->branches, err);
 }

@@ -79,6 +79,19 @@ static uint64_t offset_in(const struct search *search, const struct mapping *map
 	return search->as_offset ? search->address : search->address - mapping->start + mapping->file_offset;
 }
 
+static uint64_t address_of(const struct search *search)
+{
+	return offset_in(search, search->mapping) - search->mapping->file_offset + search->mapping->start;
+}
+
+/* Empty for "[unknown]" and "inlined". */
+static struct word file_of(const struct script_line *line)
+{
+	return line->file.length && (*line->file.text == '/' || starts_with(line->file.text, "[vdso]"))
+		       ? line->file
+		       : (struct word){ 0 };
+}
+
 static void consider(struct search *search, const struct task *task, const struct mapping *mapping)
 {
 	bool named = search->file.length && is_file(search, mapping->image);
@@ -202,9 +215,8 @@ bool script_places_find(struct script_places *places, const struct script_line *
 	struct task *own = linked || line->tid != NO_ID ? task_table_find(tasks, record->pid) : NULL;
 
 	search.address = kernel ? search.nearby : line->ip;
-	/* Not "[unknown]" or "inlined". */
-	if (!kernel && line->file.length && (*line->file.text == '/' || starts_with(line->file.text, "[vdso]")))
-		search.file = line->file;
+	if (!kernel)
+		search.file = file_of(line);
 	if (leaf && !kernel)
 		search_leaf(places, &search, own, only_own);
 	else if (search.address)
@@ -225,8 +237,22 @@ bool script_places_find(struct script_places *places, const struct script_line *
 	places->doubtful += search.doubtful;
 	if (search.mapping && !search.doubtful) {
 		places->placed++;
-		record->sample.ip =
-			offset_in(&search, search.mapping) - search.mapping->file_offset + search.mapping->start;
+		record->sample.ip = address_of(&search);
 	}
 	return search.mapping && !search.doubtful;
+}
+
+uint64_t script_places_find_frame(struct script_places *places, const struct script_line *frame, int32_t pid)
+{
+	struct search search = { frame->ip, !places->chains_have_addresses, file_of(frame),
+				 .file_by_name = places->recording->link_addresses };
+	struct task *own = task_table_find(&places->recording->machine.tasks, pid);
+
+	if (in_kernel(places, frame->ip))
+		return frame->ip;
+	if (!search_tasks(places, &search, own, true)) {
+		search.as_offset = false;
+		search_tasks(places, &search, own, true);
+	}
+	return search.mapping && !search.doubtful ? address_of(&search) : 0;
 }

@@ -27,3 +27,5 @@ int script_places_apply(struct script_places *places, struct perf_record *record
  */
 bool script_places_find(struct script_places *places, const struct script_line *line, bool leaf,
 			struct perf_record *record);
+/* The address in that process of a frame above the leaf, or 0 if it fits no one file. */
+uint64_t script_places_find_frame(struct script_places *places, const struct script_line *frame, int32_t pid);
