@@ -56,8 +56,8 @@ static void offer_binaries(const struct file_server *server, const json_t *want,
 			offer_made_path(answer, xasprintf("%s/%s", server->symfs, path), "symfs");
 			offer_made_path(answer, xasprintf("%s/%s", server->symfs, text_basename(path)), "symfs");
 		}
-		/* Nothing but its id shows that a vDSO is ours. */
-		if (*path == '/' || has_id)
+		/* Nothing but its id, or that of its kernel, shows that a vDSO is ours. */
+		if (*path == '/' || has_id || json_get_bool(want, "same_kernel"))
 			offer_elf(answer, path, "path");
 	}
 	/* perf keeps a copy of what it records. */

@@ -151,6 +151,12 @@ static enum stack_end unwind(struct walk *walk, struct unwinder *unwinder, bool 
 	}
 }
 
+/* In an exec, the registers are still those of a program whose code and stack are gone. */
+static bool is_between_programs(struct addr_space *space, const struct unwinder *unwinder)
+{
+	return !unwinder->copy_size && !addr_space_find(space, unwinder->registers[unwinder->pc]);
+}
+
 void call_stack_walk(struct machine *machine, struct addr_space *space, const struct perf_record *record,
 		     struct call_stack *ret)
 {
@@ -166,7 +172,9 @@ void call_stack_walk(struct machine *machine, struct addr_space *space, const st
 	if (mode != PERF_RECORD_MISC_KERNEL && mode != PERF_RECORD_MISC_USER)
 		push_user(&walk, NULL, 0);
 	else if (sample->has_copy && unwinder_init(&unwinder, sample))
-		ret->end = unwind(&walk, &unwinder, sample->is_64_bit);
+		ret->end = ret->depth && is_between_programs(space, &unwinder)
+				   ? STACK_COMPLETE
+				   : unwind(&walk, &unwinder, sample->is_64_bit);
 	else if (!take_chain(&walk, sample, (uint64_t)PERF_CONTEXT_USER) && mode == PERF_RECORD_MISC_USER)
 		push_user(&walk, addr_space_find(space, record->sample.ip), record->sample.ip);
 	else if (sample->has_copy && !sample->register_mask && ret->end == STACK_AS_RECORDED)

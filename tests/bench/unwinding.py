@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import os
+import pickle
 import sys
 import tempfile
 import time
@@ -16,7 +17,7 @@ from support import BUILD_DIR, Cgroup, Profctl, llvm_tool, need, run  # noqa: E4
 from support.bench import Row, report  # noqa: E402
 from support.environment import CACHE_DIR, PROGRAMS_DIR  # noqa: E402
 from support.redis import copy_redis, start_redis  # noqa: E402
-from support.unwinding import End, count_equal, perf_record, perf_stacks, stored_stacks  # noqa: E402
+from support.unwinding import End, count_equal, gdb_record, perf_record, perf_stacks, stored_stacks  # noqa: E402
 
 COPY = "dwarf,65528"
 
@@ -36,28 +37,32 @@ def postgres(folder: Path) -> None:
 
 
 def clang(folder: Path) -> None:
-    perf_record(folder / "perf.data", COPY, llvm_tool("clang++"), "-O2", "-c", PROGRAMS_DIR / "blocks.cc", "-o",
+    perf_record(folder / "perf.data", COPY, llvm_tool("clang++"), "-O2", "-c", "-x", "c++", "-", "-o", folder / "out",
+                frequency=1000, input='#include <regex>\nbool f(char *s) { return std::regex_match(s, std::regex(s)); }')
+
+
+def rustc(folder: Path) -> None:
+    root = Path(run([need("rustc"), "--print", "sysroot"]).stdout.strip())
+    perf_record(folder / "perf.data", COPY, root / "bin/rustc", "-O", "--emit=obj", PROGRAMS_DIR / "blocks.rs", "-o",
                 folder / "out")
 
 
 def rust(folder: Path) -> None:
-    root = Path(run([need("rustc"), "--print", "sysroot"]).stdout.strip())
-    perf_record(folder / "perf.data", COPY, root / "bin/rustc", "-O", "--emit=obj", PROGRAMS_DIR / "blocks.rs", "-o",
-                folder / "out", frequency=5000)
+    perf_record(folder / "perf.data", COPY, need("rg"), "-c", r"\w+_\w+\(", "/usr/include")
 
 
 def go(folder: Path) -> None:
-    """perf needs Go's DWARF, so it gets the whole program, and profd a stripped copy."""
-    stripped = folder / "symfs" / folder.relative_to("/") / "gofmt"
-    stripped.parent.mkdir(parents=True)
-    run([need("go"), "build", "-ldflags=-compressdwarf=false -B 0x0123456789abcdef", "-o", folder / "gofmt",
-         "cmd/gofmt"], env=os.environ | {"GOCACHE": str(CACHE_DIR / "go")}, timeout=600)
-    run([llvm_tool("llvm-objcopy"), "--strip-all", folder / "gofmt", stripped])
-    perf_record(folder / "perf.data", COPY, folder / "gofmt", "-l",
-                Path(run(["go", "env", "GOROOT"]).stdout.strip()) / "src/net/")
+    """perf cannot unwind Go, so gdb does, from the DWARF that is then stripped."""
+    program, source = folder / "gofmt", Path(run([need("go"), "env", "GOROOT"]).stdout.strip()) / "src"
+    run(["go", "build", "-o", program, "cmd/gofmt"], env=os.environ | {"GOCACHE": str(CACHE_DIR / "go")}, timeout=600)
+    stacks = gdb_record(folder / "stopped.data", "main.main", 500, program, "-l", f"{source}/net/", f"{source}/go/")
+    (folder / "gdb.pickle").write_bytes(pickle.dumps(stacks))
+    run([llvm_tool("llvm-objcopy"), "--strip-all", program])
+    os.utime(folder / "stopped.data")
+    perf_record(folder / "perf.data", COPY, program, "-l", f"{source}/net/")
 
 
-PROGRAMS = {each.__name__: each for each in (redis, postgres, clang, rust, go)}
+PROGRAMS = {each.__name__: each for each in (redis, postgres, clang, rust, rustc, go)}
 
 
 def seconds(action) -> float:
@@ -68,16 +73,22 @@ def seconds(action) -> float:
 
 def compare(name: str, folder: Path, timed: bool) -> list[Row]:
     recording, database = folder / "perf.data", Path(tempfile.mkdtemp(dir=folder)) / "db"
-    client, symfs = Profctl("--db", database), ("--symfs", folder / "symfs") if name == "go" else ()
-    ours_s = seconds(lambda: client.run("import", recording, *symfs))
+    client = Profctl("--db", database)
+    ours_s = seconds(lambda: client.run("import", recording))
     ours = stored_stacks(database)
     ends = Counter(stack.end for stack in ours)
-    equal, longer = count_equal(ours, perf_stacks(recording))
+    if name == "go":
+        Profctl("--db", database.with_name("stopped")).run("import", folder / "stopped.data")
+        compared = stored_stacks(database.with_name("stopped"))
+        theirs = pickle.loads((folder / "gdb.pickle").read_bytes())
+    else:
+        compared, theirs = ours, perf_stacks(recording)
+    equal, longer = count_equal(compared, theirs)
     rows = [Row(f"{name}: stacks", len(ours)),
             *(Row(f"  {end.name.lower()}", 100 * ends[end] / len(ours), "%",
                   at_least=99 if end == End.COMPLETE else None) for end in End if ends[end] or end == End.COMPLETE),
-            Row("  equal to perf's", 100 * equal / len(ours), "%"),
-            Row("  or longer where perf gave up", 100 * (equal + longer) / len(ours), "%", at_least=99)]
+            Row("  equal to the oracle's", 100 * equal / len(compared), "%"),
+            Row("  or longer where it gave up", 100 * (equal + longer) / len(compared), "%", at_least=99)]
     if not timed:
         return rows
     ours_s += seconds(lambda: client.run("stacks", "--format", "folded"))

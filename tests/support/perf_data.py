@@ -4,6 +4,7 @@ import struct
 from collections.abc import Iterable, Mapping, Sequence
 
 IP, TID, TIME, READ, PERIOD, BRANCH_STACK, IDENTIFIER = 1, 2, 4, 1 << 4, 1 << 8, 1 << 11, 1 << 16
+CALLCHAIN, USER_STACK = 1 << 5, 3 << 12
 FIELDS = IP | TID | TIME | IDENTIFIER
 EXCLUDE_USER, EXCLUDE_KERNEL, FREQ, SAMPLE_ID_ALL, BUILD_ID = 1 << 4, 1 << 5, 1 << 10, 1 << 18, 1 << 34
 FORMAT_LOST = 1 << 4
@@ -14,9 +15,9 @@ PID = 7
 
 
 def attr(kind: int = 1, config: int = 0, flags: int = FREQ | SAMPLE_ID_ALL, fields: int = FIELDS,
-         read_format: int = 0, branch_type: int = 0) -> bytes:
-    return struct.pack("<IIQQQQQ24xQ", kind, ATTR_BYTES, config, 1000, fields, read_format, flags,
-                       branch_type).ljust(ATTR_BYTES, b"\0")
+         read_format: int = 0, branch_type: int = 0, registers: int = 0) -> bytes:
+    return struct.pack("<IIQQQQQ24xQQ", kind, ATTR_BYTES, config, 1000, fields, read_format, flags,
+                       branch_type, registers).ljust(ATTR_BYTES, b"\0")
 
 
 def padded(text: str) -> bytes:
@@ -42,6 +43,11 @@ def sample(time: int, event_id: int = 1, rest: bytes = b"", offset: int = 16) ->
 def stack(*entries: tuple[int, int]) -> bytes:
     """Branches between offsets, newest first."""
     return struct.pack("<Q", len(entries)) + b"".join(struct.pack("<QQQ", TEXT + a, TEXT + b, 2) for a, b in entries)
+
+
+def user_stack(registers: Sequence[int], copy: bytes) -> bytes:
+    room = len(copy) + -len(copy) % 8
+    return struct.pack(f"<Q{len(registers)}QQ{room}sQ", 2, *registers, room, copy, len(copy))
 
 
 def two_periods(branches: bool = False) -> bytes:

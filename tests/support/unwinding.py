@@ -1,5 +1,8 @@
-"""Call stacks as perf unwinds them and as a database has them, frame by frame. A frame is a file's name and offset."""
+"""Call stacks as perf and gdb unwind them and as a database has them, frame by frame. A frame is a file's name and offset."""
+import os
+import pickle
 import re
+import struct
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,6 +10,7 @@ from enum import IntEnum
 from pathlib import Path
 from typing import Any
 
+from . import perf_data as pd
 from .environment import BUILD_DIR, need
 from .process import run
 
@@ -52,14 +56,30 @@ def perf_stacks(recording: Path) -> list[Frames]:
 
 
 def count_equal(ours: Sequence[Stack], theirs: Sequence[Frames]) -> tuple[int, int]:
-    """How many of our stacks are perf's, and how many more begin with one that perf gave up on."""
+    """How many of our stacks are theirs, and how many more begin with three or more frames, after which they gave up."""
     mine, left = Counter(stack.user for stack in ours), Counter(theirs)
     equal = mine & left
     left -= equal
     longer = 0
     for frames in (mine - equal).elements():
-        start = next((frames[:depth] for depth in range(len(frames), 0, -1) if left[frames[:depth]]), None)
+        start = next((frames[:depth] for depth in range(len(frames), 2, -1) if left[frames[:depth]]), None)
         if start:
             left[start] -= 1
             longer += 1
     return equal.total(), longer
+
+
+def gdb_record(output: Path, start: str, samples: int, *argv: Any) -> list[Frames]:
+    """Writes a perf.data of the moments at which gdb stopped the program, from `start` on. Returns gdb's stacks."""
+    run([need("gdb"), "-nx", "-batch", "-x", Path(__file__).with_name("gdb_samples.py"), "--args", *argv], timeout=600,
+        env=os.environ | {"START": start, "SAMPLES": str(samples), "OUTPUT": str(output), "DEBUGINFOD_URLS": ""})
+    lines, taken = pickle.loads(output.read_bytes())
+    mappings = [(*(int(end, 16) for end in line[0].split("-")), int(line[2], 16), line[-1]) for line in lines]
+    records = [pd.side_record(10, struct.pack("<IIQQQ24xII", pd.PID, pd.PID, low, high - low, offset, 5, 2)
+                              + pd.padded(path), 1) for low, high, offset, path in mappings]
+    for time, (registers, copy, _) in enumerate(taken, 2):
+        records.append(pd.record(9, struct.pack("<QQIIQ", 1, registers[8], pd.PID, pd.PID, time)
+                                 + pd.user_stack(registers, copy)))
+    output.write_bytes(pd.file_layout(records, [pd.attr(fields=pd.FIELDS | pd.USER_STACK, registers=0xff01ff)]))
+    return [tuple((Path(path).name, address - low + offset) for address in addresses
+                  for low, high, offset, path in mappings if low <= address < high) for _, _, addresses in taken]

@@ -3,6 +3,7 @@
 #include "analysis/binary/elf/internal.h"
 #include "analysis/binary/unwind/build.h"
 #include "common/base/text/text.h"
+#include "store/merge/imports.h"
 
 struct made_table {
 	struct bytes bytes; /* empty without the file */
@@ -16,6 +17,22 @@ void import_tables_clear(struct import_tables *tables)
 		free(slot->value);
 	}
 	map_clear(&tables->by_image);
+}
+
+/* `perf record --buildid-mmap` gives the vDSO no build-id, but it is a part of the kernel. */
+static struct elf_file *open_vdso_by_kernel(const struct import_tables *tables)
+{
+	const char *recorded = recording_build_id(tables->recording, tables->recording->machine.kernel);
+	struct wire *client = &tables->query->client;
+	CLEANUP(offer_clear) struct offer kernel = files_ask(client, json_pack("{ss}", "want", "kernel"));
+
+	if (!*recorded || !build_id_matches(recorded, json_get_text(kernel.reply, "build_id")))
+		return NULL;
+
+	CLEANUP(offer_clear)
+	struct offer offer =
+		files_ask(client, json_pack("{ss s[s] sb}", "want", "binary", "paths", "[vdso]", "same_kernel", true));
+	return offer_open(&offer, offer.fds.count - 1);
 }
 
 static void make(const struct import_tables *tables, const struct image *image, struct made_table *made)
@@ -32,7 +49,9 @@ static void make(const struct import_tables *tables, const struct image *image, 
 	CLEANUP(elf_file_freep) struct elf_file *file = NULL;
 	struct error ignored; /* the search for its names reports it */
 
-	if (files_find(tables->query, &wanted, &file, &ignored) < 0)
+	if (files_find(tables->query, &wanted, &file, &ignored) < 0 && image->kind == IMAGE_VDSO)
+		file = open_vdso_by_kernel(tables);
+	if (!file)
 		return;
 	unwind_table_build(file, &made->bytes);
 	unwind_table_open(made->bytes.items, made->bytes.count, &made->table);
