@@ -4,6 +4,8 @@
 #include "analysis/binary/go/table.h"
 #include "analysis/binary/survey/own_code.h"
 #include "analysis/binary/survey/stages.h"
+#include "analysis/binary/unwind/build.h"
+#include "common/model/unwind_table.h"
 #include "tests/fuzz/fuzz.h"
 
 static void store_survey(const struct survey *survey)
@@ -82,6 +84,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	layout_encode(layout, &encoded);
 	REQUIRE(layout_decode(encoded.items, encoded.count, &stored, &err) == 0);
 	REQUIRE(stored->functions.count == layout->functions.count);
+	encoded.count = 0;
+	unwind_table_build(file, &encoded);
+	REQUIRE(unwind_table_open(encoded.items, encoded.count, &(struct unwind_table){ 0 }));
 	survey_both_ways(file, layout);
 	if (go_table_of(file))
 		read_go_frames(go_table_of(file));

@@ -15,13 +15,14 @@ FILTERS = {"any": "", "any_call": "call", "any_ret": "ret", "cond": "j[^m]", "an
            "cond,any_call": "call|j[^m]"}
 
 
-def load(folder, content):
+def load(folder, content, gives_callers=False):
     (folder / "input").write_bytes(content)
     database = Profctl("--db", folder / "db")
     result = database.run("import", folder / "input", "--json")
     reply, basis = json.loads(result.stdout), database.json("top")["basis"]
     assert basis["samples"] + reply["files"][0]["idle"] == reply["samples"] > 0
-    assert (basis["mode"] == "branches") == (reply["branch_entries"] > 0) == ("open calls" not in result.stderr)
+    assert (basis["mode"] == "branches") == (reply["branch_entries"] > 0)
+    assert ("open calls" in result.stderr) == (basis["mode"] == "ip" and not gives_callers)
     return basis["mode"]
 
 
@@ -37,7 +38,7 @@ def test_a_file_that_says_what_it_holds(tmp_path, branch_type, mode, text):
         content = (f"# event : name = cycles, size = 128, branch_sample_type = {names}, sample_id_all = 1\n"
                    "PERF_RECORD_MMAP2 7/7: [0x400000(0x1000) @ 0 00:00 0 0]: r-xp /absent/a\n"
                    "400040 0x400028/0x400040/P/-/-/0 0x400008/0x400020/P/-/-/0\n").encode()
-    assert load(tmp_path, content) == mode
+    assert load(tmp_path, content, branch_type & CALL_STACK and not text) == mode
 
 
 @pytest.fixture(scope="module")

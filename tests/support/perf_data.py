@@ -4,7 +4,7 @@ import struct
 from collections.abc import Iterable, Mapping, Sequence
 
 IP, TID, TIME, READ, PERIOD, BRANCH_STACK, IDENTIFIER = 1, 2, 4, 1 << 4, 1 << 8, 1 << 11, 1 << 16
-CALLCHAIN, USER_STACK = 1 << 5, 3 << 12
+USER_STACK = 3 << 12
 FIELDS = IP | TID | TIME | IDENTIFIER
 EXCLUDE_USER, EXCLUDE_KERNEL, FREQ, SAMPLE_ID_ALL, BUILD_ID = 1 << 4, 1 << 5, 1 << 10, 1 << 18, 1 << 34
 FORMAT_LOST = 1 << 4
