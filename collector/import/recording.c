@@ -225,6 +225,8 @@ void recording_place_kernel(struct recording *recording, const struct mmap_recor
 
 	if (!starts_with(mmap->path, KERNEL_PATH))
 		return;
+	if (mmap->build_id_size)
+		recording_set_build_id(recording, KERNEL_PATH, mmap->build_id, mmap->build_id_size);
 	if (address >= KERNEL_SPACE) {
 		recording->kernel_symbol = streq(mmap->path, KERNEL_PATH "_stext") ? "_stext" : "_text";
 		recording->kernel_address = address;

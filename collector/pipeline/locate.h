@@ -13,7 +13,7 @@ struct machine {
 	uint64_t kernel_slide; /* taken off kernel addresses */
 	bool kernel_hidden;    /* the slide is unknown, so kernel samples keep no address */
 	uint64_t samples;
-	uint64_t walked_frames;  /* in copies of stacks, with one more for each stack that is complete */
+	uint64_t walked_frames;	 /* in copies of stacks, with one more for each stack that is complete */
 	uint64_t branch_entries; /* without the empty ones */
 
 	/* These may be NULL, and are called with the task hooks' context. */

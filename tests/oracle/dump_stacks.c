@@ -29,7 +29,8 @@ int main(int argc, char **argv)
 		return 1;
 	store_begin(store, STORE_READ);
 
-	CLEANUP(stored_events_clear) struct stored_events events = store_read_events(store, &(struct store_filter){ 0 });
+	CLEANUP(stored_events_clear)
+	struct stored_events events = store_read_events(store, &(struct store_filter){ 0 });
 	vec_each(event, &events)
 		print(store, event->id);
 	return store_end(store, &err) < 0;

@@ -51,7 +51,8 @@ static void make(const struct import_tables *tables, const struct image *image, 
 
 	if (files_find(tables->query, &wanted, &file, &ignored) < 0 && image->kind == IMAGE_VDSO)
 		file = open_vdso_by_kernel(tables);
-	if (!file)
+	/* Any other vDSO gets an empty table, since kernels build it with frame pointers. */
+	if (!file && image->kind != IMAGE_VDSO)
 		return;
 	unwind_table_build(file, &made->bytes);
 	unwind_table_open(made->bytes.items, made->bytes.count, &made->table);

@@ -128,7 +128,8 @@ static void place_chain(struct reader *reader, struct perf_record *record)
 		}
 		vec_push(&reader->chain, address);
 	}
-	record->sample.stack = (struct sample_stack){ reader->chain.items, .chain_count = (uint16_t)reader->chain.count };
+	record->sample.stack =
+		(struct sample_stack){ reader->chain.items, .chain_count = (uint16_t)reader->chain.count };
 }
 
 static int finish_sample(struct reader *reader, struct error *err)

@@ -37,9 +37,6 @@ int script_places_apply(struct script_places *places, struct perf_record *record
 			/* The offset is the address of _text. Older versions of perf give a start far below it. */
 			places->kernel_start = record->mmap.file_offset;
 			recording_place_kernel(places->recording, &record->mmap);
-			if (record->mmap.build_id_size)
-				recording_set_build_id(places->recording, KERNEL_PATH, record->mmap.build_id,
-						       record->mmap.build_id_size);
 		}
 		return 0;
 	}
