@@ -43,10 +43,8 @@ const char *task_thread_name(const struct task *task, int32_t tid)
 
 void task_name_thread(struct task *task, int32_t tid, const char *name)
 {
-	/* Where exits were lost, the names of threads that are gone would pile up. */
-	if (tid == task->process->pid || streq(name, task->process->comm))
-		free(map_remove(&task->thread_names, (uint32_t)tid));
-	else if (task->thread_names.count < task->threads.count + SPARE_THREAD_NAMES)
+	/* Even the leader's name is kept, as the leader may take another. Where exits were lost, names would pile up. */
+	if (tid != task->process->pid && *name && task->thread_names.count < task->threads.count + SPARE_THREAD_NAMES)
 		free(map_put(&task->thread_names, (uint32_t)tid, xstrndup(name, COMM_SIZE - 1)));
 }
 
@@ -324,7 +322,7 @@ static void apply_fork(struct task_table *table, const struct perf_record *recor
 	if (record->parent_pid > 0)
 		process_set_parent(child->process, parent->process);
 	task_add_thread(child, record->tid);
-	memcpy(child->process->comm, parent->process->comm, COMM_SIZE);
+	snprintf(child->process->comm, COMM_SIZE, "%s", task_thread_name(parent, record->parent_tid));
 	/* perf makes up a FORK for each process that ran before it did, and lists the mappings next. */
 	if (record->misc & PERF_RECORD_MISC_FORK_EXEC)
 		return;

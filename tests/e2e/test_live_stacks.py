@@ -95,3 +95,10 @@ def test_no_table_is_made_for_a_process_that_is_filtered_out(start_daemon, cgrou
     run_in(cgroup, called, 100)  # through the same libc
     wait_until(lambda: taken(daemon)["complete"] > 50, "the other's stacks")
     assert share(folded(daemon), "incomplete") < 0.1
+
+
+def test_a_thread_and_its_child_keep_their_name_when_the_leader_takes_another(compile_program, tmp_path):
+    recording = Profctl("--db", tmp_path / "db")
+    recording.run("record", compile_program("leader_renamed.c", "-pthread"))
+    shares = {row["thread"]: row["share"] for row in recording.json("top", "--by", "thread")["rows"]}
+    assert shares["worker"] > 80
