@@ -43,7 +43,8 @@ const char *task_thread_name(const struct task *task, int32_t tid)
 
 void task_name_thread(struct task *task, int32_t tid, const char *name)
 {
-	/* Even the leader's name is kept, as the leader may take another. Where exits were lost, names would pile up. */
+	/* Even the leader's name is kept, as the leader may take another. Where exits were lost, names would pile up.
+	 */
 	if (tid != task->process->pid && *name && task->thread_names.count < task->threads.count + SPARE_THREAD_NAMES)
 		free(map_put(&task->thread_names, (uint32_t)tid, xstrndup(name, COMM_SIZE - 1)));
 }

@@ -412,13 +412,15 @@ struct window_uses store_read_window_uses(struct store *store, const struct stor
 				    "w.origin_id, w.start_ns, w.end_ns, w.gap_ns,"
 				    " min(ifnull((SELECT iif(pid = -1, w.start_ns, started_ns) FROM process"
 				    " WHERE id = c.process_id), 0)),"
+				    " ifnull((SELECT max(end_ns) FROM time_window WHERE +origin_id = w.origin_id"
+				    " AND end_ns BETWEEN w.start_ns - 1000000000 AND w.start_ns AND id != w.id), 0),"
 				    " ifnull(spans_ms(c.spans) / 1e3, (1.0 * w.end_ns - w.start_ns - w.gap_ns) / 1e9),"
 				    " total(c.period)",
 				    "AND c.kind = " SQL_IP " GROUP BY w.id ORDER BY 1, 2");
 	struct window_uses loads = { 0 };
 
 	for (struct window_use load; sql_read(store, row, load.origin_id, load.start_ns, load.end_ns, load.gap_ns,
-					      load.started_ns, load.seconds, load.weight);)
+					      load.started_ns, load.previous_end_ns, load.seconds, load.weight);)
 		vec_push(&loads, load);
 	return loads;
 }

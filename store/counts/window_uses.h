@@ -9,6 +9,7 @@ struct store_filter;
 struct window_use {
 	int64_t origin_id, start_ns, end_ns, gap_ns;
 	int64_t started_ns; /* of their oldest process; 0 if unknown. Folded ones count as started with the window */
+	int64_t previous_end_ns; /* of the origin's last window in the second before, whatever it holds; or 0 */
 	double seconds, weight;
 };
 

@@ -85,9 +85,12 @@ def test_a_service_is_compared_in_cores_however_long_each_side_is(builds, spawn,
         shutil.copy(program, tmp_path / "app")
         service = spawn(["sh", "-c", f"echo $$ >{cgroup.path}/cgroup.procs; exec {tmp_path}/app 60 0"])
         wait_until(lambda: daemon.json("status")["samples"] > samples, "samples of the service")
+        daemon.run("top")  # ends a window
         service.kill()
         service.wait()
     result = daemon.json("diff", "--binary", "app")
     before, after = (result[side]["basis"] for side in ("before", "after"))
     assert result["per"] == "second" and "libc" in result["functions"][0]["binary"]
     assert result["total"]["gain"] == pytest.approx(100 * (after["cores"] / before["cores"] - 1), abs=0.5)
+    daemon.run("snapshot", tmp_path / "snapshot.db")
+    assert Profctl("--db", tmp_path / "snapshot.db").json("diff", "--binary", "app")["per"] == "second"

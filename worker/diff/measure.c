@@ -12,7 +12,7 @@
 struct side_load {
 	struct load_parts seconds, runs;
 	bool uncountable; /* runs were rolled up into one window */
-	bool served;	  /* a process was there before its samples began, or stayed for long */
+	bool served;	  /* a process and its sampling did not begin together, or it stayed for long */
 };
 
 static struct side_load read_load(const struct selection *selection)
@@ -26,6 +26,9 @@ static struct side_load read_load(const struct selection *selection)
 		if (!first || window->origin_id != first->origin_id ||
 		    window->start_ns - JOINT_NS > window[-1].end_ns) {
 			first = window;
+			/* A recording begins with its job. What a daemon came upon may be a service in mid-life. */
+			load.served |=
+				window->previous_end_ns && window->start_ns - JOINT_NS <= window->previous_end_ns;
 			vec_push(&load.runs, { .length = 1 });
 		}
 		vec_last(&load.runs)->weight += window->weight;
