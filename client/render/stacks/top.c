@@ -5,6 +5,8 @@
 #include "client/render/labels.h"
 
 #define MIN_NAME_COLUMNS 16
+/* Below this, names need the room of the cores and the totals. */
+#define WIDE_COLUMNS 70
 
 /* The columns up to the count. Without `cpu.key` or totals, theirs are left out. */
 static void print_shares(FILE *out, const json_t *row, struct cpu_column cpu, bool has_totals)
@@ -14,7 +16,7 @@ static void print_shares(FILE *out, const json_t *row, struct cpu_column cpu, bo
 	fprintf(out, "%6.2f%%  ", json_get_real(row, "share"));
 	if (cpu.key)
 		fprintf(out, "%*s  ", (int)MAX(strlen(cpu.title), 6), cores_label(row, cpu.key).text);
-	if (total)
+	if (total && has_totals)
 		fprintf(out, "%6.2f%%  ", json_get_real(total, "share"));
 	else if (has_totals)
 		fprintf(out, "%9s", "");
@@ -27,7 +29,8 @@ void top_print(const struct terminal *terminal, const json_t *result)
 	size_t count_width = MAX(strlen(counted), strlen(count_label(rest, "count").text));
 	size_t binary_width = strlen("BINARY");
 	CLEANUP(strings_clear) struct strings names = { 0 };
-	const struct cpu_column cpu = cpu_column_of(rest);
+	const bool is_wide = !terminal->bounded || terminal->columns >= WIDE_COLUMNS;
+	const struct cpu_column cpu = cpu_column_of(is_wide ? rest : NULL);
 	const int cpu_width = cpu.key ? (int)MAX(strlen(cpu.title), 6) + 2 : 0;
 	bool has_totals = false;
 	FILE *out = terminal->out;
@@ -35,7 +38,7 @@ void top_print(const struct terminal *terminal, const json_t *result)
 	json_each(function, functions) {
 		CLEANUP(freep) char *binary = build_short_name(functions, function, "binary");
 
-		has_totals |= json_object_get(function, "total") != NULL;
+		has_totals |= is_wide && json_object_get(function, "total") != NULL;
 		vec_push(&names, xstrdup(json_get_text(function, "name")));
 		count_width = MAX(count_width, strlen(count_label(function, "count").text));
 		binary_width = MAX(binary_width, terminal_width(binary));
