@@ -384,6 +384,9 @@ static void print_basis(const struct terminal *terminal, const json_t *result)
 	json_object_del(basis, "kernel");
 	json_object_del(basis, "anonymous");
 	json_object_del(basis, "unmapped");
+	/* The heading has only one line of the screen. */
+	json_object_del(basis, "cpu_seconds");
+	json_object_del(basis, "cores");
 	terminal_print_basis(terminal, shorter);
 	terminal_print_weighting(terminal, result);
 }
