@@ -217,7 +217,9 @@ static void decode_mmap(const struct perf_event_attr *attr, const struct perf_ev
 			decode_build_id(c, mmap);
 		else
 			decode_file_id(c, &mmap->file);
-		executable = cursor_u32(c) & PROT_EXEC;
+		/* perf gives the kernel's own mappings no protection. */
+		executable = cursor_u32(c) & PROT_EXEC ||
+			     (header->misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL;
 		cursor_u32(c);
 	}
 	mmap->path = cursor_string(c);

@@ -6,6 +6,8 @@ import subprocess
 import gdb
 
 REGISTERS = "rax rbx rcx rdx rsi rdi rbp rsp rip r8 r9 r10 r11 r12 r13 r14 r15".split()
+# Beyond these gdb reads what is left on the system stack, and not the goroutine.
+GO_SYSTEM_STACK = ("runtime.systemstack", "runtime.mcall", "runtime.morestack", "runtime.asmcgocall")
 
 
 def backtrace():
@@ -14,6 +16,8 @@ def backtrace():
         if frame.type() not in (gdb.INLINE_FRAME, gdb.TAILCALL_FRAME):
             addresses.append(frame.pc() - (not interrupted))
             interrupted = frame.type() == gdb.SIGTRAMP_FRAME or frame.name() == "runtime.asyncPreempt"
+        if (frame.name() or "").removesuffix(".abi0") in GO_SYSTEM_STACK:
+            break
         try:
             frame = frame.older()
         except gdb.error:

@@ -18,7 +18,7 @@ static bool is_our_boot(uint64_t boot_ns)
 	return boot_ns - (uint64_t)(clock_wall_ns() - uptime_ns) + slack_ns < 2 * slack_ns;
 }
 
-static bool may_be_this_boot(const struct query *query, const struct recording *recording, int64_t modified_ns)
+bool import_may_be_this_boot(const struct query *query, const struct recording *recording, int64_t modified_ns)
 {
 	const int64_t uptime_ns = clock_monotonic_ns();
 
@@ -38,7 +38,7 @@ int64_t import_stage_kernel(struct query *query, struct store *staging, const st
 	struct kallsyms_landmark landmark = { recording->kernel_symbol };
 	struct error ignored;
 
-	if (!may_be_this_boot(query, recording, modified_ns))
+	if (!import_may_be_this_boot(query, recording, modified_ns))
 		return 0;
 
 	/* A copy of the recording has a later time. Its build-id and its kernel's place then have to do. */

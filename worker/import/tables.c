@@ -4,6 +4,7 @@
 #include "analysis/binary/unwind/build.h"
 #include "common/base/text/text.h"
 #include "store/merge/imports.h"
+#include "worker/import/kernel.h"
 
 struct made_table {
 	struct bytes bytes; /* empty without the file */
@@ -26,7 +27,8 @@ static struct elf_file *open_vdso_by_kernel(const struct import_tables *tables)
 	struct wire *client = &tables->query->client;
 	CLEANUP(offer_clear) struct offer kernel = files_ask(client, json_pack("{ss}", "want", "kernel"));
 
-	if (!*recorded || !build_id_matches(recorded, json_get_text(kernel.reply, "build_id")))
+	if (*recorded ? !build_id_matches(recorded, json_get_text(kernel.reply, "build_id"))
+		      : !import_may_be_this_boot(tables->query, tables->recording, tables->recorded_ns))
 		return NULL;
 
 	CLEANUP(offer_clear)
