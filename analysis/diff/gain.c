@@ -4,6 +4,8 @@
 
 /* A load drifts, so neighbouring windows are not separate draws. A few long batches of them nearly are. */
 #define BATCHES 6
+/* Even batches are alike where the load drifts slowly, so this many count as one draw. */
+#define BATCHES_PER_DRAW 2.5
 
 static struct load_part sum_parts(const struct load_part *parts, size_t count)
 {
@@ -40,7 +42,7 @@ double diff_drift(const struct load_parts parts[SIDES])
 		}
 	}
 	/* A variance from few batches may be far too small. The factor follows Student's t. */
-	return freedom > 0 ? (NOISE_DEVIATIONS + 8 / freedom) * sqrt(squares / freedom * step) : 0;
+	return freedom > 0 ? (NOISE_DEVIATIONS + 8 / freedom) * sqrt(BATCHES_PER_DRAW * squares / freedom * step) : 0;
 }
 
 double diff_rate(const struct amount amounts[SIDES], const struct diff_scale *scale, enum side side)

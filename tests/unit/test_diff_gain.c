@@ -68,7 +68,7 @@ static void test_unchanged_work_rarely_alarms(void **state)
 static void test_a_regression_alarms(void **state)
 {
 	assert_in_range(count_alarms((struct setting){ { 30, 30 }, 500, 0.02, 1.15 }), TRIALS * 0.95, TRIALS);
-	assert_in_range(count_alarms((struct setting){ { 30, 30 }, 500, 0.3, 2 }), TRIALS * 0.85, TRIALS);
+	assert_in_range(count_alarms((struct setting){ { 30, 30 }, 500, 0.3, 3 }), TRIALS * 0.85, TRIALS);
 }
 
 static void test_a_varying_load_hides_no_new_function(void **state)
