@@ -38,7 +38,7 @@ def postgres(folder: Path) -> None:
 
 def clang(folder: Path) -> None:
     perf_record(folder / "perf.data", COPY, llvm_tool("clang++"), "-O2", "-c", "-x", "c++", "-", "-o", folder / "out",
-                frequency=1000, input='#include <regex>\nbool f(char *s) { return std::regex_match(s, std::regex(s)); }')
+                frequency=1000, input='#include <regex>\nint f(char *s) { return regex_match(s, std::regex(s)); }')
 
 
 def rustc(folder: Path) -> None:

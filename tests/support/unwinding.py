@@ -1,4 +1,4 @@
-"""Call stacks as perf and gdb unwind them and as a database has them, frame by frame. A frame is a file's name and offset."""
+"""Call stacks as perf and gdb unwind them and as a database has them. A frame is a file's name and offset."""
 import os
 import pickle
 import re
@@ -56,7 +56,7 @@ def perf_stacks(recording: Path) -> list[Frames]:
 
 
 def count_equal(ours: Sequence[Stack], theirs: Sequence[Frames]) -> tuple[int, int]:
-    """How many of our stacks are theirs, and how many more begin with three or more frames, after which they gave up."""
+    """How many of our stacks are theirs, and how many more begin with three or more frames where they gave up."""
     mine, left = Counter(stack.user for stack in ours), Counter(theirs)
     equal = mine & left
     left -= equal
