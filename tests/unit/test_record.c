@@ -48,6 +48,7 @@ static void put_sample(struct bytes *out, const struct perf_event_attr *attr, ui
 	put_if(out, true, 1);
 	put_if(out, attr->branch_sample_type & PERF_SAMPLE_BRANCH_HW_INDEX, UINT64_MAX);
 	bytes_append(out, &(struct perf_branch_entry){ .from = 15 }, sizeof(struct perf_branch_entry));
+	put_if(out, attr->branch_sample_type & 1 << 19, UINT64_MAX); /* PERF_SAMPLE_BRANCH_COUNTERS */
 }
 
 static bool decode(const struct perf_event_attr *attr, uint8_t *bytes, uint16_t size, struct perf_record *ret)
