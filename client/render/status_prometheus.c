@@ -162,7 +162,7 @@ static void put_stored(struct exposition *exposition, const json_t *result)
 		put(exposition, json_object_get(event, "samples"), LABELS("event", json_get_text(event, "name")));
 	begin(exposition, "stored_left_out", "What the stored history leaves out, by reason.");
 	for (enum tally tally = 0; tally < TALLIES; tally++)
-		if (tally != TALLY_BURSTS)
+		if (tally != TALLY_BURSTS && tally != TALLY_CUT_OFF)
 			put(exposition, json_object_get(result, tally_name(tally)),
 			    LABELS("reason", tally_name(tally)));
 	put_time(exposition, "history_start_time_seconds", "The start of the stored history.",

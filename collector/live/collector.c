@@ -256,12 +256,23 @@ static void read_run_times(struct collector *collector)
 	run_time_update(&collector->branch_time, &branches, "the event for branch records");
 }
 
+static void note_cut_off(const struct collector *collector, struct window *window)
+{
+	vec_each(pid, &collector_target(collector)->pids) {
+		const struct task *task = task_table_find(&collector->machine.tasks, *pid);
+
+		window_tally(window, 0, TALLY_CUT_OFF, task && !task->exited && window->series.count);
+	}
+}
+
 static bool flush(struct collector *collector, int64_t now_ns, uint64_t ticket, bool last)
 {
 	struct window *window = collector->machine.window;
 
 	window->start_ns = collector->window_start_ns + collector->wall_offset_ns;
 	window->end_ns = now_ns + collector->wall_offset_ns;
+	if (last && !collector->sink_is_full)
+		note_cut_off(collector, window);
 	window_close(window);
 	if (!collector->sink_is_full)
 		read_run_times(collector);

@@ -8,6 +8,7 @@ enum tally {
 	TALLY_FILTERED,	 /* samples that the config says not to keep; no loss */
 	TALLY_IDLE,	 /* samples of a CPU that had nothing to run; no loss */
 	TALLY_BURSTS,	 /* bursts of branch records; a window with none had its records throughout */
+	TALLY_CUT_OFF,	 /* processes that were named to be sampled, and still ran when sampling ended */
 	/* Parts of branch stacks that describe nothing that ran. */
 	TALLY_EMPTY_BRANCHES,
 	TALLY_WRONG_PATH_BRANCHES,
@@ -29,6 +30,7 @@ static inline const char *tally_name(enum tally tally)
 		[TALLY_FILTERED] = "filtered",
 		[TALLY_IDLE] = "idle",
 		[TALLY_BURSTS] = "bursts",
+		[TALLY_CUT_OFF] = "cut_off",
 		[TALLY_EMPTY_BRANCHES] = "empty_branches",
 		[TALLY_WRONG_PATH_BRANCHES] = "wrong_path_branches",
 		[TALLY_DOUBLED_BRANCHES] = "doubled_branches",

@@ -78,6 +78,13 @@ def test_more_runs_are_no_regression_and_no_stacks_are_needed(builds, compile_pr
     assert "no call stacks" in ctl.run("diff", "--binary", "app", "--format", "svg", status=1).stderr
 
 
+def test_a_command_that_was_cut_off_is_no_run_of_a_job(builds, tmp_path):
+    for program, duration in zip(builds, ("30ms", "60ms")):
+        ctl = record(tmp_path, program, 20000, flags=["--stacks", "off", "--duration", duration])
+    total = ctl.json("diff", "--binary", "app")["total"]
+    assert total["after"]["cpu"] == total["after"]["cores"]
+
+
 def test_a_service_is_compared_in_cores_however_long_each_side_is(builds, spawn, start_daemon, cgroup, tmp_path):
     daemon = start_daemon("--cgroup", cgroup.path, frequency=2000)
     for program, samples in zip(builds, (150, 600)):

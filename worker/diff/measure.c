@@ -12,7 +12,7 @@
 struct side_load {
 	struct load_parts seconds, runs;
 	bool uncountable; /* runs were rolled up into one window */
-	bool served;	  /* a process and its sampling did not begin together, or it stayed for long */
+	bool served;	  /* a process and its sampling did not begin or end together, or it stayed for long */
 };
 
 static struct side_load read_load(const struct selection *selection)
@@ -20,7 +20,7 @@ static struct side_load read_load(const struct selection *selection)
 	CLEANUP(window_uses_clear)
 	struct window_uses windows = store_read_window_uses(selection->store, &selection->filter);
 	const struct window_use *first = NULL;
-	struct side_load load = { 0 };
+	struct side_load load = { .served = selection->basis.period.tallies[TALLY_CUT_OFF] };
 
 	vec_each(window, &windows) {
 		if (!first || window->origin_id != first->origin_id ||
