@@ -271,10 +271,14 @@ static void give_back(struct pass *pass, int64_t slack_bytes)
 
 struct store_time upkeep_now(struct store *store)
 {
+	struct timespec tick;
+
+	/* As for the periods of watches, a tick is fine enough, and tests can speed this clock up without the timers. */
+	clock_gettime(CLOCK_MONOTONIC_COARSE, &tick);
 	store_begin(store, STORE_READ);
 
 	const int64_t before_ns = store_uncounted_ns(store);
-	const struct store_time now = store_tick(store, clock_monotonic_ns(), clock_wall_ns());
+	const struct store_time now = store_tick(store, tick.tv_sec * NS_PER_SECOND + tick.tv_nsec, clock_wall_ns());
 	const int64_t uncounted_ns = store_uncounted_ns(store);
 	store_end(store, NULL);
 	if (uncounted_ns - before_ns >= NS_PER_DAY)

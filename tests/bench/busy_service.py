@@ -19,7 +19,7 @@ from support.usage import cpu_seconds
 from support.workload import LIBRARY
 
 MIXED_COMMANDS = "set,get,incr,lpush,lpop,sadd,hset,spop,zadd,zpopmin,mset"
-# The rate, the intervals and the wall clock all run this many times as fast, so each window holds what it would.
+# The rate, the intervals and the clocks all run this many times as fast, so each window holds what it would.
 PACE = 200
 ANALYSIS_SECONDS = 300
 # At these rates, stacks would overflow the buffer that suits the default, and a lost one costs neither time nor disk.
@@ -82,14 +82,17 @@ def live_through(hours: int) -> tuple[list[Hour], float]:
         cgroup.add(redis.pid)
         while stored_samples(daemon) == 0:  # reading the binaries would take minutes by the fast clock
             time.sleep(0.01)
-        began = time.monotonic()
+        began, added = time.monotonic(), 0
         while len(ends) < hours:
-            time.sleep(0.005)
-            elapsed = time.monotonic() - began
-            clock.set(clock=int(elapsed * (PACE - 1)))
+            time.sleep(0.02)
+            # Time goes by the samples, so an hour is that of a whole CPU even if Redis gets only part of one.
+            elapsed = stored_samples(daemon) / DEFAULT_HZ
+            added = max(added, int(elapsed - (time.monotonic() - began)))
+            clock.set(passed=added)
             log_peak = max(log_peak, log.stat().st_size)
-            if elapsed * PACE >= 3600 * (len(ends) + 1):
+            if elapsed >= 3600 * (len(ends) + 1):
                 ends.append(take_stock(daemon, empty_bytes, log_peak))
+        assert ask_database(daemon, "SELECT count(DISTINCT run) FROM merge_unit") == 1, "the clock seemed to be set"
         status = daemon.json("status")
         assert status["lost"] + status["dropped"] == 0
         check_stacks(daemon)

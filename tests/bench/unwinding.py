@@ -2,11 +2,12 @@
 """Compares the stacks of real, stripped programs with perf's, and times the walk and the import. Needs root."""
 import argparse
 import contextlib
+import ctypes
 import os
 import pickle
+import resource
 import sys
 import tempfile
-import time
 from collections import Counter
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from support.redis import copy_redis, start_redis  # noqa: E402
 from support.unwinding import End, count_equal, gdb_record, perf_record, perf_stacks, stored_stacks  # noqa: E402
 
 COPY = "dwarf,65528"
+PR_SET_CHILD_SUBREAPER = 36
 
 
 def redis(folder: Path) -> None:
@@ -66,9 +68,14 @@ PROGRAMS = {each.__name__: each for each in (redis, postgres, clang, rust, rustc
 
 
 def seconds(action) -> float:
-    start = time.monotonic()
+    """CPU time, with that of the addr2line processes that perf leaves behind."""
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    start = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
     action()
-    return time.monotonic() - start
+    with contextlib.suppress(ChildProcessError):
+        while True:
+            os.wait()
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - start
 
 
 def compare(name: str, folder: Path, timed: bool) -> list[Row]:

@@ -1,7 +1,7 @@
 /*
  * Preloaded into profd, and so into its workers. PROFD_FAULTS names a file of four 64-bit words, which the test
  * rewrites as it goes: seconds to add to the wall clock, the signal that a new worker sends itself if it identifies a
- * file, the same if it answers a query, and seconds that have passed for the periods of watches.
+ * file, the same if it answers a query, and seconds that have passed for watches and history.
  */
 #define _GNU_SOURCE
 #include <fcntl.h>
@@ -32,7 +32,7 @@ int clock_gettime(clockid_t clock, struct timespec *time)
 
 	if (faults && clock == CLOCK_REALTIME)
 		time->tv_sec += faults[0];
-	if (faults && (clock == CLOCK_REALTIME || clock == CLOCK_MONOTONIC_COARSE))
+	if (faults && (clock == CLOCK_REALTIME || clock == CLOCK_MONOTONIC_COARSE || clock == CLOCK_BOOTTIME))
 		time->tv_sec += faults[3];
 	return r;
 }
