@@ -8,12 +8,11 @@
 
 #define KALLSYMS_MAX (256 * MIB)
 
-/* Text symbols that are not functions. */
+/* Text symbols that are not functions. Each has "text" in its name. */
 static const struct {
 	const char *pattern;
 	enum candidate_kind kind;
 } markers[] = {
-	{ "__pfx_*", CANDIDATE_END }, /* the padding before each function */
 	{ "_etext", CANDIDATE_END },	      { "_einittext", CANDIDATE_END }, { "__*text_end", CANDIDATE_END },
 	{ "_text", CANDIDATE_LABEL },	      { "_stext", CANDIDATE_LABEL },   { "_sinittext", CANDIDATE_LABEL },
 	{ "__*text_start", CANDIDATE_LABEL },
@@ -23,7 +22,11 @@ static enum candidate_kind classify(char type, const char *name)
 {
 	if (!strchr("TtWw", type))
 		return CANDIDATE_END;
-	for (size_t i = 0; name[0] == '_' && i < ARRAY_SIZE(markers); i++)
+	if (starts_with(name, "__pfx_"))
+		return CANDIDATE_END; /* the padding before each function */
+	if (name[0] != '_' || !strstr(name, "text"))
+		return CANDIDATE_FUNCTION;
+	for (size_t i = 0; i < ARRAY_SIZE(markers); i++)
 		if (fnmatch(markers[i].pattern, name, 0) == 0)
 			return markers[i].kind;
 	return CANDIDATE_FUNCTION;
@@ -40,7 +43,7 @@ static void parse_line(char *line, uint64_t slide, struct candidates *candidates
 
 	char type = rest[1], *name = rest + 3;
 
-	name[strcspn(name, "\t")] = 0;
+	*strchrnul(name, '\t') = 0;
 	/* Modules show their assembler's local labels and mapping symbols too. */
 	if (!name[0] || name[0] == '$' || starts_with(name, ".L"))
 		return;
