@@ -273,7 +273,8 @@ struct store_time upkeep_now(struct store *store)
 {
 	struct timespec tick;
 
-	/* As for the periods of watches, a tick is fine enough, and tests can speed this clock up without the timers. */
+	/* As for the periods of watches, a tick is fine enough, and tests can speed this clock up without the timers.
+	 */
 	clock_gettime(CLOCK_MONOTONIC_COARSE, &tick);
 	store_begin(store, STORE_READ);
 
