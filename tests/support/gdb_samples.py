@@ -8,6 +8,8 @@ import gdb
 REGISTERS = "rax rbx rcx rdx rsi rdi rbp rsp rip r8 r9 r10 r11 r12 r13 r14 r15".split()
 # Beyond these gdb reads what is left on the system stack, and not the goroutine.
 GO_SYSTEM_STACK = ("runtime.systemstack", "runtime.mcall", "runtime.morestack", "runtime.asmcgocall")
+# Go's own traceback ends at these. Its DWARF does not say so, and gdb goes on into the neighbouring goroutine's stack.
+GO_OUTERMOST = ("runtime.goexit", "runtime.mstart", "runtime.rt0_go")
 
 
 def backtrace():
@@ -16,7 +18,7 @@ def backtrace():
         if frame.type() not in (gdb.INLINE_FRAME, gdb.TAILCALL_FRAME):
             addresses.append(frame.pc() - (not interrupted))
             interrupted = frame.type() == gdb.SIGTRAMP_FRAME or frame.name() == "runtime.asyncPreempt"
-        if (frame.name() or "").removesuffix(".abi0") in GO_SYSTEM_STACK:
+        if (frame.name() or "").removesuffix(".abi0") in GO_SYSTEM_STACK + GO_OUTERMOST:
             break
         try:
             frame = frame.older()
