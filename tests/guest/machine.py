@@ -35,9 +35,11 @@ LINUX_6_12 = "linux-image-6.12-cloud" if DEBIAN_RELEASE == "bookworm" else "linu
 X86_64 = Architecture(f"{LINUX_6_12}-amd64",
                       ("qemu-system-x86_64", "-M", "q35", "-cpu", "qemu64", "-icount", "shift=2"), "ttyS0")
 LINUX_5_10 = replace(X86_64, kernel_package="linux-image-cloud-amd64", release="bullseye")
-# Without -icount, the emulated PMU loses half its samples and puts the rest on one address.
+# Without -icount, the emulated PMU loses half its samples and puts the rest on one address. This CPU signs return
+# addresses, with a cipher that is quick to emulate.
 AARCH64 = Architecture(f"{LINUX_6_12}-arm64",
-                       ("qemu-system-aarch64", "-M", "virt", "-cpu", "neoverse-n1", "-icount", "shift=2"), "ttyAMA0")
+                       ("qemu-system-aarch64", "-M", "virt", "-cpu", "max,pauth-impdef=on,sve=off,sme=off,lpa2=off",
+                        "-icount", "shift=2"), "ttyAMA0")
 
 
 def _other_release(release: str, folder: Path) -> list[str]:

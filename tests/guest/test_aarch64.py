@@ -3,6 +3,7 @@ import contextlib
 import json
 import platform
 import re
+from collections import Counter
 
 import pytest
 
@@ -47,6 +48,8 @@ def guest(build_dir, compile_program, workload, forms, blocks, tmp_path_factory)
     image = Image(tmp_path_factory.mktemp("guest") / "root", SYSROOT)
     for program in (cross / "profd", cross / "profctl", cross / "profd-worker", workload, forms.program, blocks,
                     compile_program("workload.c", "-static", *OTHER, name="other", architecture="aarch64"),
+                    compile_program("hard_frames.c", "-pthread", "-fomit-frame-pointer",
+                                    "-mbranch-protection=standard", architecture="aarch64"),
                     compile_program("watched.c", "-g", architecture="aarch64")):
         image.add_program(program)
     with boot(image, AARCH64) as running:
@@ -121,6 +124,31 @@ def test_heatmap_and_annotate_agree_with_objdump(sampled, workload):
     assert "heavy" in sampled.run("heatmap").stdout
 
 
+def test_stacks_have_the_known_callers_without_frame_pointers_and_with_signed_returns(guest):
+    guest.run("grep -w paca /proc/cpuinfo")
+    # The emulated CPUs take turns, so a busy second one would use up the program's time.
+    guest.run(f"taskset 1 profctl --db stacks.db record --frequency {FREQUENCY_HZ} hard_frames {WORK_MS}")
+    recording = GuestProfctl(guest, "--db", "stacks.db")
+    stacks = Counter()
+    for line in recording.run("stacks", "--format", "folded", "--no-inlined").stdout.splitlines():
+        path, weight = line.rsplit(" ", 1)
+        stacks[path] += float(weight)
+
+    def share(pattern):
+        return sum(weight for path, weight in stacks.items() if re.search(pattern, path)) / stacks.total()
+
+    counted = sum(process["samples"] for process in recording.json("processes")["processes"])
+    assert stacks.total() >= 0.9 * counted > WORK_MS
+    assert share(r"\[incomplete") <= 0.01, stacks
+    main = "_start;__libc_start_main;[^;]+;main"
+    callers = [f"{main};signalled;(raise|gsignal);([^;]+;)+handle", f"{main};realigned",
+               f"{main};qsort_r;([^;]+;)*compare", "^([^;]+;){2,3}threaded"]
+    for caller in callers:
+        assert share(f"{caller};spin") > 0.15, stacks
+        assert share(f"{caller};spin;leaf$") > 0 and share(f"{caller};spin;[^;]*clock_gettime;") > 0, stacks
+    assert share(f"({'|'.join(callers)});spin") >= 0.99 * share("spin|leaf|clock_gettime"), stacks
+
+
 def test_probes_find_the_dead_code(guest):
     with daemon(guest, f"--cgroup {CGROUP}") as live:  # which is empty, so all evidence is the probes'
         live.run("watch", "/bin/watched")
@@ -180,7 +208,8 @@ def about(steps):
 
 
 def test_process_is_followed_to_a_new_cpu(guest, waiting):
-    with daemon(guest, f"--pid {waiting}") as live:
+    """With two events at different rates, the emulated PMU may interrupt only at the lower one."""
+    with daemon(guest, f"--pid {waiting} --stacks all") as live:
         guest.run(f"echo 1 >{ONLINE}")
         wait_for_reopened(guest, 1)
         guest.run(f"echo 0 >{ONLINE}; echo 1 >{ONLINE}")  # which events that follow a process survive
@@ -189,7 +218,7 @@ def test_process_is_followed_to_a_new_cpu(guest, waiting):
 
 
 def test_cgroup_is_sampled_on_a_new_cpu_and_after_an_unseen_absence(guest, waiting):
-    with daemon(guest, f"--cgroup {CGROUP}") as live:
+    with daemon(guest, f"--cgroup {CGROUP} --stacks off") as live:
         guest.run(f"echo 1 >{ONLINE}")
         wait_for_reopened(guest, 1)
         step_on_cpu_1(guest, waiting)

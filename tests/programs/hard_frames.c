@@ -1,6 +1,6 @@
 /*
  * Reaches its work through the frames that are hard to unwind: a signal handler, a realigned stack, alloca, a callback
- * from libc, the vDSO, stubs and a named thread. It spends about argv[1] milliseconds in each.
+ * from libc, the vDSO, stubs, a leaf and a named thread. It spends about argv[1] milliseconds in each.
  */
 #include <alloca.h>
 #include <pthread.h>
@@ -22,11 +22,16 @@ static long now_ms(clockid_t clock)
 	return now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
+FRAME static long leaf(long value)
+{
+	return value * value / 7 % 1000;
+}
+
 FRAME static void spin(void)
 {
 	for (const long end = now_ms(CLOCK_THREAD_CPUTIME_ID) + work_ms; now_ms(CLOCK_THREAD_CPUTIME_ID) < end;)
 		for (int i = 0; i < 3000; i++)
-			sink += now_ms(CLOCK_MONOTONIC_COARSE);
+			sink += leaf(now_ms(CLOCK_MONOTONIC_COARSE));
 }
 
 FRAME static void handle(int number)

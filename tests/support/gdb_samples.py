@@ -8,7 +8,7 @@ import gdb
 REGISTERS = "rax rbx rcx rdx rsi rdi rbp rsp rip r8 r9 r10 r11 r12 r13 r14 r15".split()
 # Beyond these gdb reads what is left on the system stack, and not the goroutine.
 GO_SYSTEM_STACK = ("runtime.systemstack", "runtime.mcall", "runtime.morestack", "runtime.asmcgocall")
-# Go's own traceback ends at these. Its DWARF does not say so, and gdb goes on into the neighbouring goroutine's stack.
+# Go's own traceback ends at these. Its DWARF does not say so, and gdb takes the words beyond for callers.
 GO_OUTERMOST = ("runtime.goexit", "runtime.mstart", "runtime.rt0_go")
 
 
