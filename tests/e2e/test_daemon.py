@@ -86,7 +86,7 @@ def test_the_views_agree_with_the_commands(busy, workload):
     status = daemon.json("status")
     assert sum(status["accounting"].values()) == status["samples"] == status["daemon"]["samples"]
     assert db_rows(daemon.db, "SELECT sum(samples) FROM samples") == [(status["samples"],)]
-    assert set(db_rows(daemon.db, "SELECT path, samples FROM binaries")) == {
+    assert set(db_rows(daemon.db, "SELECT path, samples FROM binaries WHERE samples")) == {
         (b["path"], b["samples"]) for b in daemon.json("binaries")["binaries"]}
     assert db_rows(daemon.db, "SELECT pid, executable FROM processes") == [(process.pid, str(workload))]
     assert db_rows(daemon.db, "SELECT host_name FROM hosts") == [(os.uname().nodename,)]

@@ -334,7 +334,8 @@ def test_a_watch_gives_the_same_reports_after_push_and_pull(fleet, compile_progr
     need_root()
     workload = compile_program("workload.c", "-pthread", "-g")
     source = Profctl("--db", tmp_path / "source.db")
-    source.run("record", "--probe", "--frequency", 4000, workload, "work", 50)
+    # ClickHouse holds no call stacks.
+    source.run("record", "--probe", "--stacks", "off", "--frequency", 4000, workload, "work", 50)
     fleet.run("--db", tmp_path / "source.db", "push")
     assert_same_reports(fleet.pull(), source, ["top"], ["heatmap", "--binary", workload])
     for command in ["coverage", "--binary", workload], ["deadcode", "--binary", workload, "--min-watched", 0]:

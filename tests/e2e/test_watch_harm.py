@@ -78,13 +78,15 @@ def test_a_debugger_stops_at_its_breakpoint_and_leaves_the_service_whole(build, 
     server = serve(app)
     gdb = spawn([need("gdb"), "-q", "-nx", *symbols, "-p", server.process.pid], stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    if from_copy and back_end == "tracefs":  # nothing can hold this debugger until the definitions are deleted
+        wait_for_watches(daemon, "paused")
     print("break step_20\nbreak step_30\necho set\\n\ncontinue", file=gdb.stdin, flush=True)
     while not gdb.stdout.readline().endswith("set\n"):
         pass
     (watch,) = daemon.json("watch")["watches"]
     assert watch["state"] == "paused" and "gdb" in watch["problem"]
     print("run 20 20 1", file=server.process.stdin, flush=True)
-    assert "Breakpoint 1, step_20" in gdb.communicate("detach\n")[0]
+    assert "Breakpoint 1, step_20" in gdb.communicate("detach\n", timeout=60)[0]
     server.process.stdout.readline()
     wait_for_watches(daemon, "armed")
     server.step(30)

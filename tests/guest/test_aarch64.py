@@ -208,7 +208,7 @@ def about(steps):
 
 
 def test_process_is_followed_to_a_new_cpu(guest, waiting):
-    """With two events at different rates, the emulated PMU may interrupt only at the lower one."""
+    """QEMU notices the overflow of a second counter only when the first overflows, so both get one rate."""
     with daemon(guest, f"--pid {waiting} --stacks all") as live:
         guest.run(f"echo 1 >{ONLINE}")
         wait_for_reopened(guest, 1)
