@@ -41,7 +41,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		input.part_size = size - (size_t)(input.part - data);
 	}
 	recording_init(&recording,
-		       &(struct recording_source){ fd, NULL, separator ? open_part : NULL, take_window, &input });
+		       &(struct recording_source){ fd, NULL, separator ? open_part : NULL, take_window, NULL, &input });
 	if (perf_data_read(&recording, &err) < 0)
 		REQUIRE(err.code < 0 && *err.message);
 	else
