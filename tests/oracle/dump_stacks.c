@@ -11,6 +11,8 @@ static void print(struct store *store, int64_t event_id)
 	store_read_stacks(store, &(struct store_filter){ event_id }, &stacks);
 	vec_each(id, &stacks.binary_ids)
 		store_read_binary(store, *id, &binaries);
+	if (!binaries.items)
+		return;
 	vec_each(count, &stacks.counts) {
 		printf("%" PRIu64 "\t%d\t%s", count->count, count->end, stacks.threads.items[count->thread]);
 		for (uint32_t at = count->node; at != STACK_ROOT; at = stacks.nodes.items[at].parent)

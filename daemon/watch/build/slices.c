@@ -18,8 +18,8 @@ struct share slices_choose(const struct watched_build *build, const struct probe
 		vec_push(&all, { probe->leader_vaddr });
 	vec_sort(&all, compare_starts);
 
-	const size_t end = (number + 1) * all.count / plan->slices;
-	return (struct share){ number ? all.items[number * all.count / plan->slices].from_vaddr : 0,
+	const size_t first = number * all.count / plan->slices, end = (number + 1) * all.count / plan->slices;
+	return (struct share){ number && first < all.count ? all.items[first].from_vaddr : 0,
 			       end < all.count ? all.items[end].from_vaddr : UINT64_MAX };
 }
 
