@@ -131,7 +131,7 @@ def test_unwatched_program_fails_a_gate(compile_program, start_workload, start_d
     gate = "deadcode", "--cgroup", cgroup.path, "--min-watched", 0, "--fail-over", "1G"
     daemon.run("watch", workload)
     for program, status in (workload, 0), (other, 3):
-        process = start_workload(program, "wait work 100 wait")
+        process = start_workload(program, "wait work 50 vdso 50 wait")
         cgroup.add(process.pid)
         process.step()
         assert str(program) in daemon.run(*gate, status=status).stdout

@@ -15,8 +15,10 @@
 static bool is_unwatched_library(const struct deadcode_report *report)
 {
 	/* `executable` is set for one program at most, so its lack does not make a library. */
-	return !report->executable && (!fnmatch("*.so", report->path, 0) || !fnmatch("*.so.[0-9]*", report->path, 0)) &&
-	       report->evidence.status == STATUS_NOT_WATCHED;
+	const bool is_library = !fnmatch("*.so", report->path, 0) || !fnmatch("*.so.[0-9]*", report->path, 0) ||
+				streq(report->path, "[vdso]");
+
+	return !report->executable && is_library && report->evidence.status == STATUS_NOT_WATCHED;
 }
 
 /* A lack that the baseline already had is no news, unless it fails a gate. */
