@@ -4,7 +4,7 @@
 #include "analysis/annotate/block_counts.h"
 #include "analysis/binary/code/flow_graph_build.h"
 #include "analysis/density/density.h"
-#include "analysis/export/llvm_sample.h"
+#include "analysis/export/llvm/sample.h"
 #include "common/base/text/text.h"
 
 /* A stack of branch records leaves several ranges in each function that it passes through. */

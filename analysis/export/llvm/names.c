@@ -1,4 +1,4 @@
-#include "analysis/export/llvm_sample_names.h"
+#include "analysis/export/llvm/names.h"
 
 #include "common/base/compare.h"
 

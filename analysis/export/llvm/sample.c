@@ -5,8 +5,8 @@
 #include "analysis/binary/code/flow_graph_build.h"
 #include "analysis/binary/code/recovery.h"
 #include "analysis/binary/elf/internal.h"
-#include "analysis/export/llvm_sample.h"
-#include "analysis/export/llvm_sample_names.h"
+#include "analysis/export/llvm/names.h"
+#include "analysis/export/llvm/sample.h"
 
 #define GOOD_FLAGS "-g -fdebug-info-for-profiling"
 

@@ -1,4 +1,4 @@
-#include "analysis/export/llvm_sample_tree.h"
+#include "analysis/export/llvm/tree.h"
 
 #include <inttypes.h>
 

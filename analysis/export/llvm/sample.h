@@ -5,7 +5,7 @@
 #pragma once
 
 #include "analysis/binary/code/flow_graph.h"
-#include "analysis/export/llvm_sample_tree.h"
+#include "analysis/export/llvm/tree.h"
 
 /* From IP samples, a count is the samples for each instruction of a block times this, so that one does not vanish. */
 #define SAMPLE_IP_SCALE 100

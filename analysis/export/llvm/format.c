@@ -1,5 +1,5 @@
 /* The llvm-sample format: the file, and what its user must know. */
-#include "analysis/export/llvm_sample.h"
+#include "analysis/export/llvm/sample.h"
 
 /* A little is always lost, to signals and to the C library's start-up code. */
 #define NOTABLE_PERCENT 1
