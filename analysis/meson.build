@@ -152,6 +152,7 @@ analysis = declare_dependency(
     'export/consumer.c',
     'export/export.c',
     'export/interned.c',
+    'export/languages.c',
     'export/llvm/format.c',
     'export/llvm/sample.c',
     'export/llvm/names.c',

@@ -4,6 +4,7 @@
 #include "analysis/binary/dwarf/debug_info.h"
 #include "analysis/binary/elf/internal.h"
 #include "analysis/export/consumer.h"
+#include "analysis/export/languages.h"
 #include "analysis/heat/function_heat.h"
 
 /* create_gcov leaves out every function that has no more samples than this. */
@@ -176,8 +177,9 @@ static int add_autofdo(struct export *export, const struct export_binary *binary
 	CLEANUP(freep) char *file = name_file(export, binary);
 	CLEANUP(debug_info_freep) struct debug_info *info = debug_info_open(binary->file);
 	const enum count_kind kind = profile_best_kind(binary->profile);
+	const struct languages languages = languages_sampled(binary);
 
-	if (need_lines(binary, info, kind, err) < 0)
+	if (languages_check(&languages, false, err) < 0 || need_lines(binary, info, kind, err) < 0)
 		return err->code;
 	write_lists(export, binary);
 	advise(export, binary, info, kind, file);

@@ -80,7 +80,11 @@ struct pprof {
 	enum count_kind kind;
 	uint64_t mappings, locations, binaries, total;
 	double weight;
-	uint64_t *node_locations; /* for each node of the stacks */
+	uint64_t *node_locations; /* for each node of the stacks; 0 if it is left out */
+	uint64_t with_callers;	  /* samples */
+	bool has_file;
+	char *go_path; /* of the first file, if that is a Go program */
+	bool go_has_start_lines;
 };
 
 /* An address that needs a location: for a count, or else for a node of the stacks. */
@@ -98,7 +102,9 @@ struct source {
 	const struct export_binary *binary;
 	struct inline_stacks *stacks; /* NULL without DWARF */
 	struct go_table *go;	      /* or NULL */
+	bool in_stacks;
 	struct source_frames frames;
+	char *label; /* of the latest function without a name */
 	uint64_t last_vaddr;
 	struct segment mapped; /* what the latest mapping covers */
 };
@@ -194,44 +200,53 @@ static uint64_t mapping_id(struct pprof *pprof, struct source *source, uint64_t 
 	return pprof->mappings;
 }
 
-/* The innermost first. The outermost goes by its symbol, as in every other report, and not by DWARF's name. */
-static void put_lines(struct pprof *pprof, struct source *source, uint64_t vaddr, struct bytes *location)
+/* False if the address is to be left out of its stacks. */
+static bool find_frames(struct source *source, uint64_t vaddr)
 {
 	const struct export_binary *binary = source->binary;
 	const struct function *function = layout_find_function(binary->layout, vaddr);
-	CLEANUP(freep)
-	char *label = function && !function->name ? layout_function_label(binary->layout, function) : NULL;
 	struct source_frames *frames = &source->frames;
 
-	/* Go's compiler matches a profile by the names and start lines of its own table, which has those since 1.20. */
-	const bool is_go = go_table_frames(source->go, vaddr, frames);
-
-	if (source->stacks && !(is_go && frames->items[0].start_line) &&
-	    !inline_stacks_at(source->stacks, vaddr, frames))
+	/*
+	 * Go's compiler looks for calls as its runtime reports them. With a wrapper left between a call and its method,
+	 * it would neither inline the method nor call it directly.
+	 */
+	if (source->in_stacks && go_table_traceback(source->go, vaddr, frames))
+		return frames->count;
+	if (!source->stacks || !inline_stacks_at(source->stacks, vaddr, frames))
 		go_table_frames(source->go, vaddr, frames);
 	if (!frames->count && (function || binary->kind != BINARY_FILE))
 		vec_push(frames, { .name = binary->path });
-	if (function)
-		frames->items[0].name = label ? label : layout_string(binary->layout, function->name);
+	if (!function)
+		return true;
+	/* The outermost goes by its symbol, as in every other report, and not by DWARF's name. */
+	free(source->label);
+	source->label = function->name ? NULL : layout_function_label(binary->layout, function);
+	frames->items[0].name = source->label ?: layout_string(binary->layout, function->name);
+	return true;
+}
+
+/* Returns its id, or 0 if it is left out. */
+static uint64_t put_location(struct pprof *pprof, struct source *source, uint64_t vaddr)
+{
+	const struct source_frames *frames = &source->frames;
+	struct bytes location = { 0 };
+
+	if (!find_frames(source, vaddr))
+		return 0;
+	put_number(&location, LOCATION_ID, ++pprof->locations);
+	put_number(&location, LOCATION_MAPPING, mapping_id(pprof, source, vaddr));
+	put_number(&location, LOCATION_ADDRESS, vaddr);
 	for (size_t i = frames->count; i--;) {
 		struct bytes line = { 0 };
 
 		put_number(&line, LINE_FUNCTION, function_id(pprof, &frames->items[i]));
 		put_number(&line, LINE_NUMBER, frames->items[i].line);
 		put_number(&line, LINE_COLUMN, frames->items[i].column);
-		put_message(location, LOCATION_LINE, &line);
+		put_message(&location, LOCATION_LINE, &line);
 	}
-}
-
-static void put_location(struct pprof *pprof, struct source *source, uint64_t vaddr)
-{
-	struct bytes location = { 0 };
-
-	put_number(&location, LOCATION_ID, ++pprof->locations);
-	put_number(&location, LOCATION_MAPPING, mapping_id(pprof, source, vaddr));
-	put_number(&location, LOCATION_ADDRESS, vaddr);
-	put_lines(pprof, source, vaddr, &location);
 	put_message(&pprof->profile, PROFILE_LOCATION, &location);
+	return pprof->locations;
 }
 
 /* Adds the values to a sample that has the rest, and uses it up. */
@@ -261,7 +276,10 @@ static void put_stack(struct pprof *pprof, const struct stacks *stacks, const st
 	struct bytes sample = { 0 }, locations = { 0 };
 
 	for (uint32_t at = count->node; at != STACK_ROOT; at = stacks->nodes.items[at].parent)
-		bytes_append_uleb(&locations, pprof->node_locations[at]);
+		if (pprof->node_locations[at])
+			bytes_append_uleb(&locations, pprof->node_locations[at]);
+	if (stacks->nodes.items[count->node].parent != STACK_ROOT)
+		pprof->with_callers = count_add(pprof->with_callers, count->count);
 	put_message(&sample, SAMPLE_LOCATION, &locations);
 	if (*stacks->threads.items[count->thread])
 		put_label(pprof, &sample, "thread", stacks->threads.items[count->thread]);
@@ -298,6 +316,24 @@ static struct pprof *pprof_of(struct export *export)
 	return export->state;
 }
 
+/* Go matches by name, and every program has a package main. */
+static void note_go(struct export *export, const struct source *source)
+{
+	struct pprof *pprof = export->state;
+	const struct export_binary *binary = source->binary;
+
+	if (source->go && !pprof->has_file) {
+		pprof->go_path = xstrdup(binary->path);
+		vec_each(function, go_table_functions(source->go))
+			pprof->go_has_start_lines |= function->start_line != 0;
+	} else if (source->go && pprof->go_path && !streq(pprof->go_path, binary->path)) {
+		export_note(export, "%s is in Go too, so for `go build -pgo`, select one program with --binary",
+			    binary->path);
+		free(TAKE(pprof->go_path));
+	}
+	pprof->has_file |= binary->kind == BINARY_FILE && !streq(binary->path, "[vdso]");
+}
+
 static int add_pprof(struct export *export, const struct export_binary *binary, struct error *err)
 {
 	struct pprof *pprof = pprof_of(export);
@@ -311,21 +347,25 @@ static int add_pprof(struct export *export, const struct export_binary *binary, 
 	struct source source = { .binary = binary,
 				 .stacks = stacks,
 				 .last_vaddr = vec_last(&spots)->vaddr,
-				 .go = binary->file ? go_table_of(binary->file) : NULL };
+				 .go = binary->file ? go_table_of(binary->file) : NULL,
+				 .in_stacks = export->stacks.counts.count };
+	uint64_t location = 0;
 
 	vec_each(spot, &spots) {
 		struct bytes sample = { 0 };
 
 		if (spot == spots.items || spot[-1].vaddr != spot->vaddr)
-			put_location(pprof, &source, spot->vaddr);
+			location = put_location(pprof, &source, spot->vaddr);
 		if (!spot->count) {
-			pprof->node_locations[spot->node] = pprof->locations;
+			pprof->node_locations[spot->node] = location;
 			continue;
 		}
-		put_number(&sample, SAMPLE_LOCATION, pprof->locations);
+		put_number(&sample, SAMPLE_LOCATION, location);
 		put_sample(pprof, &sample, spot->count);
 	}
 	source_frames_clear(&source.frames);
+	free(source.label);
+	note_go(export, &source);
 	/* A host has too many libraries to speak of each. The first binary is the one that was asked about. */
 	if (pprof->binaries++ || binary->kind != BINARY_FILE)
 		return 0;
@@ -367,6 +407,19 @@ static void put_basis(struct pprof *pprof, const struct basis *basis)
 	}
 }
 
+/* Go learns only from calls, and takes a profile without any in silence. */
+static void offer_to_go(struct export *export, const struct pprof *pprof, const char *file)
+{
+	if (pprof->with_callers <= pprof->total / 2)
+		export_warn(export, "`go build -pgo` would gain nothing from this profile, as it needs call stacks; "
+				    "select a time that has them, without --no-stacks");
+	else if (!pprof->go_has_start_lines)
+		export_warn(export, "`go build -pgo` needs the samples of a build by Go 1.20 or later, and %s is older",
+			    pprof->go_path);
+	else
+		export_command(export, "go build -pgo=%s $SOURCES", file);
+}
+
 static int write_profile(struct export *export, struct pprof *pprof, struct error *err)
 {
 	vec_each(count, &export->stacks.counts)
@@ -378,8 +431,12 @@ static int write_profile(struct export *export, struct pprof *pprof, struct erro
 		    pprof->kind == COUNT_IP ? "samples" : "ranges", format_count(pprof->locations).text,
 		    export->stacks.counts.count ? "with" : "without");
 	/* pprof takes a word that names no file for a host, and one that starts with a dash for a flag. */
-	export_command(export, "go tool pprof -top %s%s", export->output[*export->output == '\''] == '/' ? "" : "./",
-		       export->output);
+	CLEANUP(freep)
+	char *file = xasprintf("%s%s", export->output[*export->output == '\''] == '/' ? "" : "./", export->output);
+
+	export_command(export, "go tool pprof -top %s", file);
+	if (pprof->go_path)
+		offer_to_go(export, pprof, file);
 	gzip_append(pprof->profile.items, pprof->profile.count, GZIP_SMALL, &export->data);
 	return 0;
 }
@@ -390,6 +447,7 @@ static int finish_pprof(struct export *export, bool failed, struct error *err)
 	const int r = failed ? 0 : write_profile(export, pprof, err);
 
 	free(pprof->node_locations);
+	free(pprof->go_path);
 	bytes_clear(&pprof->profile);
 	interned_clear(&pprof->strings);
 	interned_clear(&pprof->functions);

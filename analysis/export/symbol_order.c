@@ -5,6 +5,7 @@
 #include "analysis/binary/dwarf/debug_info.h"
 #include "analysis/export/consumer.h"
 #include "analysis/export/interned.h"
+#include "analysis/export/languages.h"
 #include "analysis/heat/function_heat.h"
 #include "common/base/compare.h"
 #include "common/base/text/quantity.h"
@@ -156,7 +157,10 @@ static void write_names(struct export *export, const struct placement *chosen)
 
 static int add_symbol_order(struct export *export, const struct export_binary *binary, struct error *err)
 {
-	if (consumer_need_functions(binary, profile_best_kind(binary->profile), "lld", err) < 0)
+	const struct languages languages = languages_sampled(binary);
+
+	if (languages_check(&languages, true, err) < 0 ||
+	    consumer_need_functions(binary, profile_best_kind(binary->profile), "lld", err) < 0)
 		return err->code;
 
 	CLEANUP(placement_clear) struct placement chosen = choose_functions(export, binary);
@@ -172,6 +176,10 @@ static int add_symbol_order(struct export *export, const struct export_binary *b
 	vec_sort(&chosen, compare_heat_per_byte);
 	write_names(export, &chosen);
 	warn_of_shared_sections(export, binary, &chosen);
+	if (languages.rust)
+		languages_order_symbols_in_rust(export);
+	if (!languages.other)
+		return 0;
 
 	const struct build_signs signs = consumer_build_signs(binary);
 	const bool clang = signs.unique_names || consumer_is_from_clang(binary);

@@ -1,6 +1,5 @@
 """Each export goes to its real consumer, through the very commands that profctl prints."""
 import gzip
-import os
 import re
 import shutil
 from collections import Counter
@@ -10,7 +9,7 @@ import pytest
 
 from support import ARCHITECTURES, Profctl, llvm_tool, need, run
 from support.environment import PROGRAMS_DIR
-from support.product import imported
+from support.exports import Exported, functions_of, refusal
 from support.product import FREQUENCY_HZ
 from support.trace import Mode
 
@@ -18,31 +17,6 @@ RELOCATIONS = "-Wl,--emit-relocs"
 BOTH_MODES = pytest.mark.parametrize("mode", [Mode.SAMPLED, Mode.IP], ids=["branches", "ip"])
 
 pytestmark = pytest.mark.usefixtures("build_dir")
-
-
-class Exported:
-    """A perf.data or a daemon's samples, exported to a file whose name needs quoting."""
-
-    def __init__(self, source, folder, format_name, *selector):
-        self.folder, self.file = folder, folder / "the profile"
-        self.ctl = source if isinstance(source, Profctl) else imported(folder / "profd.db", source)
-        self.reply = self.ctl.json("export", "--format", format_name, "--output", self.file, *selector)
-        self.warnings = "\n".join(self.reply.get("warnings", []))
-
-    def consume(self, tools=None, **variables):
-        """Runs the printed commands with the programs in the folder `tools`, and gives all that they say."""
-        env = os.environ | {"PATH": f"{tools or llvm_tool('llvm-bolt').parent}:{os.environ['PATH']}"}
-        result = run(["sh", "-ec", "\n".join(self.reply["commands"])], cwd=self.folder, timeout=120,
-                     max_file_bytes=64 << 20, env=env | {name: str(value) for name, value in variables.items()})
-        return result.stdout + result.stderr
-
-
-def refusal(traced, folder, format_name):
-    ctl = imported(folder / "profd.db", traced.perf_data)
-    result = ctl.run("export", "--format", format_name, "--binary", traced.program, "--output", folder / "out",
-                     status=1)
-    assert not (folder / "out").exists()
-    return result.stderr
 
 
 def llvm_folder(version, tool):
@@ -207,11 +181,6 @@ def test_commands_reach_files_whose_names_are_not_text(compile_program, tmp_path
 def test_a_useless_file_is_not_written(compile_program, trace, tmp_path, format_name, flag, period, cause):
     traced = trace(compile_program("branchy.c", flag), mode=Mode.IP, period=period)
     assert cause in refusal(traced, tmp_path, format_name)
-
-
-def functions_of(program):
-    rows = (line.split() for line in run([llvm_tool("llvm-nm"), "-S", "--defined-only", program]).stdout.splitlines())
-    return {row[3]: (int(row[0], 16), int(row[1], 16)) for row in rows if row[2] in ("t", "T")}
 
 
 def pages_of(names, functions):

@@ -23,6 +23,7 @@ struct go_table {
 	const struct go_function *decoded; /* whose body this is, or NULL */
 	struct go_body body;
 	bool body_is_whole;
+	uint8_t wrapper_kind;
 };
 
 /* runtime._func. The tables of values are offsets into GO_VALUES, and 0 stands for none. */
@@ -132,6 +133,7 @@ static void mark_wrappers(struct go_table *table, uint8_t last_kind)
 {
 	struct details details;
 
+	table->wrapper_kind = last_kind;
 	vec_each(function, &table->functions)
 		function->is_wrapper =
 			last_kind && read_details(table, function->details, &details) && details.kind == last_kind;
@@ -253,12 +255,16 @@ static bool read_call(struct go_table *table, const struct go_function *function
 	struct cursor c = elf_file_read_ahead(table->file, &table->read, tree + table->body.calls.count * size, size,
 					      READ_AHEAD_BYTES);
 
-	cursor_take(&c, is_new ? 1 : 3, sizeof(uint32_t));
+	cursor_take(&c, is_new ? 0 : 2, 1);
+
+	const uint8_t kind = cursor_u8(&c);
+
+	cursor_take(&c, is_new ? 3 : 9, 1);
 
 	const char *name = string_at(table, GO_NAMES, cursor_u32(&c));
 	const uint32_t site = cursor_u32(&c), start_line = is_new ? cursor_u32(&c) : 0;
 
-	vec_push(&table->body.calls, { name, function->vaddr + site, start_line });
+	vec_push(&table->body.calls, { name, function->vaddr + site, start_line, kind && kind == table->wrapper_kind });
 	return !c.bad && name && *name && site < function->size;
 }
 
@@ -329,20 +335,24 @@ bool go_table_line(struct go_table *table, uint64_t vaddr, struct source_line *r
 	return true;
 }
 
-bool go_table_frames(struct go_table *table, uint64_t vaddr, struct source_frames *frames)
+static bool list_frames(struct go_table *table, uint64_t vaddr, bool all, struct source_frames *frames)
 {
 	const struct go_stretch *at = find_stretch(table, vaddr);
 
 	frames->count = 0;
 	if (!at)
 		return false;
-	while (at->call != GO_NOT_INLINED && frames->count < FRAMES_MAX) {
+	for (size_t depth = 0; at->call != GO_NOT_INLINED && depth < FRAMES_MAX; depth++) {
 		const struct go_call *call = &table->body.calls.items[at->call];
 
-		vec_push(frames, { call->name, at->file, call->start_line, at->line });
+		if (all || !call->is_wrapper)
+			vec_push(frames, { call->name, at->file, call->start_line, at->line });
 		at = go_body_at(&table->body, call->site);
 	}
-	vec_push(frames, { table->decoded->name, at->file, table->decoded->start_line, at->line });
+	if (all || !(table->decoded->is_wrapper || streq(table->decoded->name, "runtime.goexit")))
+		vec_push(frames, { table->decoded->name, at->file, table->decoded->start_line, at->line });
+	if (!frames->count)
+		return true;
 	for (struct source_frame *outer = frames->items, *inner = vec_last(frames); outer < inner; outer++, inner--) {
 		const struct source_frame moved = *outer;
 
@@ -350,4 +360,14 @@ bool go_table_frames(struct go_table *table, uint64_t vaddr, struct source_frame
 		*inner = moved;
 	}
 	return true;
+}
+
+bool go_table_frames(struct go_table *table, uint64_t vaddr, struct source_frames *frames)
+{
+	return list_frames(table, vaddr, true, frames);
+}
+
+bool go_table_traceback(struct go_table *table, uint64_t vaddr, struct source_frames *frames)
+{
+	return list_frames(table, vaddr, false, frames);
 }

@@ -34,6 +34,7 @@ struct go_call {
 	const char *name;
 	uint64_t site;	     /* an instruction that has the place of the call */
 	uint32_t start_line; /* 0 before Go 1.20 */
+	bool is_wrapper;
 };
 
 struct go_body {
@@ -61,3 +62,5 @@ const struct go_stretch *go_body_at(const struct go_body *body, uint64_t vaddr);
 /* As debug_info_line() and inline_stacks_at(). `table` may be NULL. */
 bool go_table_line(struct go_table *table, uint64_t vaddr, struct source_line *ret);
 bool go_table_frames(struct go_table *table, uint64_t vaddr, struct source_frames *frames);
+/* As in the stacks of Go's own profiles, which leave out wrappers and runtime.goexit. So there may be no frame. */
+bool go_table_traceback(struct go_table *table, uint64_t vaddr, struct source_frames *frames);

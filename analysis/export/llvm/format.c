@@ -1,11 +1,13 @@
 /* The llvm-sample format: the file, and what its user must know. */
+#include "analysis/export/languages.h"
 #include "analysis/export/llvm/sample.h"
 
 /* A little is always lost, to signals and to the C library's start-up code. */
 #define NOTABLE_PERCENT 1
 
-static void warn_of_gaps(struct export *export, const struct sample_profile *samples)
+static void warn_of_gaps(struct export *export, const struct sample_profile *samples, bool only_rust)
 {
+	const char *flags = only_rust ? RUST_DEBUG_FLAGS : "-g -fdebug-info-for-profiling";
 	const char *records = samples->from_ranges ? "ranges" : "samples";
 	const double dropped = 100 * (double)samples->dropped / (double)samples->records;
 	const double undescribed = 100 * (double)samples->undescribed / (double)samples->records;
@@ -20,8 +22,8 @@ static void warn_of_gaps(struct export *export, const struct sample_profile *sam
 	else if (undescribed >= NOTABLE_PERCENT)
 		export_warn(export,
 			    "%.1f%% of the %s are in functions that DWARF does not describe and are left out; build "
-			    "those with -g -fdebug-info-for-profiling",
-			    undescribed, records);
+			    "those with %s",
+			    undescribed, records, flags);
 
 	if (samples->has_gcc_code)
 		export_warn(export,
@@ -31,34 +33,48 @@ static void warn_of_gaps(struct export *export, const struct sample_profile *sam
 		export_warn(export, "DWARF does not say where functions start, so clang will match almost no line; "
 				    "profile a build with -fdebug-info-for-profiling");
 	else if (!samples->has_discriminators)
-		export_warn(export,
-			    "the sampled code has no discriminators, so clang cannot tell the blocks of one line "
-			    "apart; profile a build with -fdebug-info-for-profiling");
+		export_warn(
+			export,
+			"the sampled code has no discriminators, so the compiler cannot tell the blocks of one line "
+			"apart; profile a build with %s",
+			flags);
+}
+
+static void put_clang_command(struct export *export, const struct sample_profile *samples)
+{
+	/*
+	 * Without -O clang ignores the profile, and without the last flag it finds no static function in it. Clang 14
+	 * has profi only as an option of LLVM.
+	 */
+	export_command(export, "clang -O2 -g -fdebug-info-for-profiling -fprofile-sample-use=%s%s%s -c $SOURCES",
+		       export->output, samples->from_ranges ? "" : " -mllvm -sample-profile-use-profi",
+		       samples->has_unique_names ? " -funique-internal-linkage-names" : "");
 }
 
 static int add_binary(struct export *export, const struct export_binary *binary, struct error *err)
 {
 	CLEANUP(program_clear) struct program program = { 0 };
 	CLEANUP(sample_profile_clear) struct sample_profile samples = { 0 };
+	const struct languages languages = languages_sampled(binary);
 
+	if (languages_check(&languages, true, err) < 0 || languages_check_rust_dwarf(export, &languages, err) < 0)
+		return err->code;
 	if (program_init(&program, binary->file, binary->layout, err) < 0 ||
 	    sample_profile_build(&samples, &program, binary->profile, err) < 0)
 		return err->code;
 	sample_tree_write(&samples.tree, export);
-	warn_of_gaps(export, &samples);
+	warn_of_gaps(export, &samples, !languages.other);
 
 	const size_t functions = samples.tree.root.children.count;
 	vec_push(&export->details, { "functions", functions });
 	vec_push(&export->details, { "source", .text = samples.from_ranges ? "branches" : "ip" });
 	export_note(export, "%zu function%s, from %s.", functions, functions == 1 ? "" : "s",
 		    samples.from_ranges ? "branch records" : "IP samples spread over their basic blocks");
-	/*
-	 * Without -O clang ignores the profile, and without the last flag it finds no static function in it. Clang 14
-	 * has profi only as an option of LLVM.
-	 */
-	export_command(export, "clang -O2 -g -fdebug-info-for-profiling -fprofile-sample-use=%s%s%s -c $SOURCES",
-		       export->output, samples.from_ranges ? "" : " -mllvm -sample-profile-use-profi",
-		       samples.has_unique_names ? " -funique-internal-linkage-names" : "");
+	if (languages.other)
+		put_clang_command(export, &samples);
+	if (languages.rust_is_named)
+		languages_use_samples_in_rust(export, &languages,
+					      samples.from_ranges ? "" : " -Cllvm-args=-sample-profile-use-profi");
 	return 0;
 }
 
