@@ -7,39 +7,11 @@ import shutil
 import pytest
 
 from support import LLVM_DIR, PROGRAMS_DIR, llvm_tool, need, run
+from support.llvm_sample import assert_equals_profgen, export, normalized, profgen
 from support.product import imported
 from support.trace import Mode
 
 PROFILING = ("-g", "-fdebug-info-for-profiling")
-
-
-def export(database, program, output, **settings):
-    return database.run("export", "--binary", program, "--format", "llvm-sample", "--output", output, "--force",
-                        **settings)
-
-
-def normalized(profile):
-    return run([llvm_tool("llvm-profdata"), "merge", "--sample", "--text", profile]).stdout
-
-
-def profgen(program, output, *flags):
-    return run([llvm_tool("llvm-profgen"), f"--binary={program}", "--format=text", f"--output={output}", *flags]).stdout
-
-
-def assert_equals_profgen(folder, program, perf_data, *flags):
-    database = imported(folder / "db", perf_data)
-    export(database, program, folder / "ours")
-    script = run([need("perf"), "script", "--show-mmap-events", "-F", "ip,brstack", "-i", perf_data]).stdout
-    (folder / "script").write_text(script)
-    for cutoff in (60, 99):
-        log = profgen(program, folder / "theirs", f"--perfscript={folder / 'script'}", "--show-density",
-                      f"--profile-density-cutoff-hot={cutoff * 10000}", *flags)
-        ours = normalized(folder / "ours")
-        assert ours == normalized(folder / "theirs")
-        (report,) = database.json("density", "--binary", program, "--metric", "llvm", "--cutoff", cutoff)["binaries"]
-        # llvm-profgen prints one decimal.
-        assert report["density"] == pytest.approx(float(re.search(r"density >= ([\d.]+)", log)[1]), abs=0.051)
-    return ours
 
 
 @pytest.fixture
@@ -55,6 +27,7 @@ def build(compile_program):
     ("branchy.c", "aarch64", "-gdwarf-5 -pie -fPIE"),
     ("branchy.c", "x86_64", "-gline-tables-only -funique-internal-linkage-names -fbasic-block-sections=all"),
     ("branchy.c", "x86_64", "-gsplit-dwarf"),
+    ("inlined.cc", "x86_64", "-mllvm -enable-fs-discriminator"),
     ("inlined.cc", "x86_64", "-gdwarf-5 -pie -fPIE"),
     ("inlined.cc", "aarch64", "-gdwarf-4 -no-pie"),
 ])
@@ -134,8 +107,8 @@ def test_ip_samples_give_the_shape_of_the_true_counts(build, trace, tmp_path):
 
 
 @pytest.mark.parametrize("flags, status, message", [
-    ("-g -fpseudo-probe-for-profiling", 1, "pseudo-probes"),
-    ("-g -fdebug-info-for-profiling -mllvm -enable-fs-discriminator", 1, "flow-sensitive discriminators"),
+    ("-g0 -fpseudo-probe-for-profiling", 0, "calls have no pseudo-probes"),
+    ("-g -fpseudo-probe-for-profiling -s", 1, "placed by symbols"),
     ("-g0", 1, "needs DWARF"),
     ("-g", 0, "no discriminators"),
     ("-gline-tables-only", 0, "where functions start"),

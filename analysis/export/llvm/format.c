@@ -19,20 +19,30 @@ static void warn_of_gaps(struct export *export, const struct sample_profile *sam
 			dropped, records);
 	if (samples->dwarf_problem)
 		export_warn(export, "%s", samples->dwarf_problem);
+	else if (undescribed >= NOTABLE_PERCENT && samples->by_probes)
+		export_warn(
+			export,
+			"%.1f%% of the %s are in functions without pseudo-probes, or in static ones that share a name, "
+			"and are left out; build those with " SAMPLE_PROBE_FLAGS " -funique-internal-linkage-names",
+			undescribed, records);
 	else if (undescribed >= NOTABLE_PERCENT)
 		export_warn(export,
 			    "%.1f%% of the %s are in functions that DWARF does not describe and are left out; build "
 			    "those with %s",
 			    undescribed, records, flags);
 
-	if (samples->has_gcc_code)
+	if (samples->lacks_call_probes)
+		export_warn(export, "the binary's calls have no pseudo-probes, so the profile has no call targets; "
+				    "clang gives them "
+				    "some only on x86-64, and with -g");
+	else if (samples->has_gcc_code)
 		export_warn(export,
 			    "GCC built code in this binary, and clang numbers the blocks of a line differently; "
 			    "profile a build by clang, or use --format autofdo for GCC");
 	else if (samples->lacks_start_lines)
 		export_warn(export, "DWARF does not say where functions start, so clang will match almost no line; "
 				    "profile a build with -fdebug-info-for-profiling");
-	else if (!samples->has_discriminators)
+	else if (!samples->has_discriminators && !samples->by_probes)
 		export_warn(
 			export,
 			"the sampled code has no discriminators, so the compiler cannot tell the blocks of one line "
@@ -40,15 +50,20 @@ static void warn_of_gaps(struct export *export, const struct sample_profile *sam
 			flags);
 }
 
+/*
+ * Without -O clang ignores the profile, and with other names for static functions it finds none of them. Probes turn
+ * unique names on. Clang 14 has profi only as an option of LLVM. Text cannot say that it is flow-sensitive.
+ */
 static void put_clang_command(struct export *export, const struct sample_profile *samples)
 {
-	/*
-	 * Without -O clang ignores the profile, and without the last flag it finds no static function in it. Clang 14
-	 * has profi only as an option of LLVM.
-	 */
-	export_command(export, "clang -O2 -g -fdebug-info-for-profiling -fprofile-sample-use=%s%s%s -c $SOURCES",
-		       export->output, samples->from_ranges ? "" : " -mllvm -sample-profile-use-profi",
-		       samples->has_unique_names ? " -funique-internal-linkage-names" : "");
+	const char *names = samples->has_unique_names ? " -funique-internal-linkage-names"
+			    : samples->by_probes      ? " -fno-unique-internal-linkage-names"
+						      : "";
+
+	export_command(export, "clang -O2 %s -fprofile-sample-use=%s%s%s%s -c $SOURCES",
+		       samples->by_probes ? SAMPLE_PROBE_FLAGS : SAMPLE_LINE_FLAGS, export->output,
+		       samples->from_ranges ? "" : " -mllvm -sample-profile-use-profi",
+		       samples->flow_sensitive ? " -mllvm -enable-fs-discriminator -mllvm -profile-isfs" : "", names);
 }
 
 static int add_binary(struct export *export, const struct export_binary *binary, struct error *err)
@@ -68,6 +83,7 @@ static int add_binary(struct export *export, const struct export_binary *binary,
 	const size_t functions = samples.tree.root.children.count;
 	vec_push(&export->details, { "functions", functions });
 	vec_push(&export->details, { "source", .text = samples.from_ranges ? "branches" : "ip" });
+	vec_push(&export->details, { "keys", .text = samples.by_probes ? "pseudo-probes" : "lines" });
 	export_note(export, "%zu function%s, from %s.", functions, functions == 1 ? "" : "s",
 		    samples.from_ranges ? "branch records" : "IP samples spread over their basic blocks");
 	if (languages.other)

@@ -16,9 +16,10 @@ static uint64_t hash_stem(const struct layout *layout, const struct function *fu
 
 DEFINE_COMPARE_2(compare_stems, struct symbol_stem, hash, function->vaddr)
 
-void function_names_init(struct function_names *names, const struct layout *layout, struct inline_stacks *stacks)
+void function_names_init(struct function_names *names, const struct layout *layout, struct inline_stacks *stacks,
+			 const struct pseudo_probes *probes)
 {
-	*names = (struct function_names){ .layout = layout, .stacks = stacks };
+	*names = (struct function_names){ .layout = layout, .stacks = stacks, .probes = probes };
 	names->lookups = xcalloc(layout->functions.count + 1, sizeof(*names->lookups));
 	vec_each(function, &layout->functions)
 		vec_push(&names->stems, { hash_stem(layout, function), function });
@@ -36,14 +37,25 @@ void function_names_clear(struct function_names *names)
 	free(names->lookups);
 }
 
-static struct named_function *add_part(struct function_names *names, const struct function *function)
+static const char *name_of(const struct function_names *names, const struct function *function)
 {
 	CLEANUP(source_frames_clear) struct source_frames frames = { 0 };
 
-	if (!inline_stacks_at(names->stacks, function->vaddr, &frames) || !frames.count || !*frames.items[0].name)
+	if (names->stacks)
+		return inline_stacks_at(names->stacks, function->vaddr, &frames) && frames.count ? frames.items[0].name
+												 : "";
+
+	const struct probed_function *owner = pseudo_probes_owner(names->probes, names->layout, function);
+	return owner ? owner->name : "";
+}
+
+static struct named_function *add_part(struct function_names *names, const struct function *function)
+{
+	const char *name = name_of(names, function);
+
+	if (!*name)
 		return NULL;
 
-	const char *name = frames.items[0].name;
 	uint64_t key = hash_text(name);
 	struct named_function *named;
 
@@ -95,13 +107,15 @@ static char *canonical_name(const char *name)
 char *function_names_callee(struct function_names *names, uint64_t vaddr)
 {
 	const struct function *function = layout_find_function(names->layout, vaddr);
-	const struct named_function *named =
-		function && function->vaddr == vaddr ? function_names_find(names, function) : NULL;
 
-	if (!named)
+	if (!function || function->vaddr != vaddr)
 		return NULL;
 
-	/* A jump to the cold part of a function does not call it. */
+	const struct named_function *named = function_names_find(names, function);
 	CLEANUP(freep) char *symbol = canonical_name(layout_string(names->layout, function->name));
+
+	if (!named)
+		return names->stacks || !*symbol || layout_is_stub(names->layout, function) ? NULL : TAKE(symbol);
+	/* A jump to the cold part of a function does not call it. */
 	return named->parts.count == 1 || streq(symbol, named->name) ? canonical_name(named->name) : NULL;
 }

@@ -1,65 +1,57 @@
-/* From counts by address to counts by source line. */
+/* From counts by address to counts by source line or pseudo-probe. */
+#include "analysis/export/llvm/sample.h"
+
 #include <dwarf.h>
 
 #include "analysis/annotate/block_counts.h"
 #include "analysis/binary/code/flow_graph_build.h"
 #include "analysis/binary/code/recovery.h"
-#include "analysis/binary/elf/internal.h"
-#include "analysis/export/llvm/names.h"
-#include "analysis/export/llvm/sample.h"
-
-#define GOOD_FLAGS "-g -fdebug-info-for-profiling"
+#include "analysis/export/llvm/places.h"
 
 struct builder {
 	struct sample_profile *samples;
 	struct program *program;
-	struct debug_info *info;
-	struct inline_stacks *stacks;
-	struct function_names names;
-	struct source_frames frames;
-	struct function_list unlisted; /* parts whose lines are to appear even if they never ran */
+	struct sample_places places;
+	struct profile estimate;	/* from IP samples */
+	struct function_list functions; /* those with ranges or branches */
+	struct function_list unlisted;	/* parts whose places are to appear even if they never ran */
 };
 
 static void builder_clear(struct builder *builder)
 {
 	function_list_clear(&builder->unlisted);
-	source_frames_clear(&builder->frames);
-	function_names_clear(&builder->names);
-	inline_stacks_free(builder->stacks);
-	debug_info_free(builder->info);
+	function_list_clear(&builder->functions);
+	profile_clear(&builder->estimate);
+	sample_places_clear(&builder->places);
 }
 
-/* Clang packs several numbers into a discriminator, each in 1, 7 or 14 bits. This takes off the lowest. */
-static uint16_t take_component(uint32_t *packed)
+/* Turns IP samples into ranges and calls. A block's instructions all run equally often, whichever the samples hit. */
+static int spread_samples(struct program *program, const struct profile *profile, struct profile *ret,
+			  struct error *err)
 {
-	const uint32_t bits = *packed;
+	CLEANUP(function_list_clear) struct function_list functions = functions_with_counts(program->layout, profile);
 
-	*packed >>= bits & 1 ? 1 : bits & 0x40 ? 14 : 7;
-	if (bits & 1)
-		return 0;
-	return (uint16_t)((bits >> 1 & 0x1f) | (bits & 0x40 ? bits >> 2 & 0xfe0 : 0));
-}
+	vec_each(function, &functions) {
+		CLEANUP(flow_graph_clear) struct flow_graph graph = { 0 };
 
-static struct sample_place place_of(const struct source_frame *frame)
-{
-	uint32_t packed = frame->discriminator;
+		if (flow_graph_build(program, *function, &graph, err) < 0)
+			return err->code;
+		flow_graph_count(&graph, profile);
+		vec_each(block, &graph.blocks) {
+			if (!block->samples || !block->instruction_count)
+				continue;
 
-	return (struct sample_place){ (uint16_t)(frame->line - frame->start_line), take_component(&packed) };
-}
+			const uint64_t runs =
+				(count_multiply(block->samples, SAMPLE_IP_SCALE) - 1) / block->instruction_count + 1;
+			const size_t last = block->first_instruction + block->instruction_count - 1;
 
-/* How many rounds of the source's loop one run of an unrolled or vectorized instruction stands for. */
-static uint64_t duplication_of(const struct source_frame *frame)
-{
-	uint32_t packed = frame->discriminator;
-
-	take_component(&packed);
-	return take_component(&packed) ?: 1;
-}
-
-/* Every file has its own function of such a name, so the counts of one would be applied to all. */
-static bool is_ambiguous(const char *name)
-{
-	return starts_with(name, "__cxx_global_var_init") || starts_with(name, "__tls_init");
+			vec_push(&ret->kinds[COUNT_RANGE],
+				 { block->vaddr, graph.instructions.items[last].vaddr, runs });
+			if (block->vaddr == (*function)->vaddr)
+				vec_push(&ret->kinds[COUNT_BRANCH], { ADDRESS_FOREIGN, block->vaddr, runs });
+		}
+	}
+	return 0;
 }
 
 static struct sample_node *top_function(struct builder *builder, const char *name)
@@ -67,64 +59,6 @@ static struct sample_node *top_function(struct builder *builder, const char *nam
 	struct sample_tree *tree = &builder->samples->tree;
 
 	return sample_tree_child(tree, &tree->root, SAMPLE_FUNCTION, (struct sample_place){ 0 }, name);
-}
-
-/* The line of an instruction, or NULL. Adds `bytes` to each function around it, and leaves those in `frames`. */
-static struct sample_node *reach_line(struct builder *builder, uint64_t vaddr, uint64_t bytes)
-{
-	struct sample_profile *samples = builder->samples;
-	struct source_frames *frames = &builder->frames;
-	struct sample_node *node = &samples->tree.root;
-	struct sample_place place = { 0 };
-	size_t depth = 0;
-
-	if (!inline_stacks_at(builder->stacks, vaddr, frames))
-		return NULL;
-	for (; depth < frames->count && *frames->items[depth].name; depth++) {
-		const struct source_frame *frame = &frames->items[depth];
-
-		if (is_ambiguous(frame->name))
-			return NULL;
-		node = sample_tree_child(&samples->tree, node, SAMPLE_FUNCTION, place, frame->name);
-		node->count = count_add(node->count, bytes);
-		if (!depth && !node->function) {
-			node->function = layout_find_function(builder->program->layout, vaddr);
-			samples->has_unique_names |= strstr(frame->name, ".__uniq.") != NULL;
-		}
-		place = place_of(frame);
-		samples->has_discriminators |= frame->discriminator != 0;
-	}
-	frames->count = depth;
-	return depth ? sample_tree_child(&samples->tree, node, SAMPLE_LINE, place, "") : NULL;
-}
-
-static void count_instruction(struct builder *builder, const struct instruction *instruction, uint64_t runs)
-{
-	struct sample_node *line = reach_line(builder, instruction->vaddr, count_multiply(runs, instruction->size));
-
-	if (line)
-		line->count = MAX(line->count, count_multiply(runs, duplication_of(vec_last(&builder->frames))));
-}
-
-static void count_entry(struct builder *builder, const char *callee, uint64_t count)
-{
-	if (is_ambiguous(callee))
-		return;
-
-	struct sample_node *node = top_function(builder, callee);
-	node->head = count_add(node->head, count);
-}
-
-static void count_target(struct builder *builder, uint64_t from, const char *callee, uint64_t count)
-{
-	struct sample_node *line = reach_line(builder, from, 0);
-
-	if (!line)
-		return;
-
-	struct sample_node *target =
-		sample_tree_child(&builder->samples->tree, line, SAMPLE_TARGET, (struct sample_place){ 0 }, callee);
-	target->count = count_add(target->count, count);
 }
 
 static bool is_from_gcc(const struct debug_info *info, uint64_t vaddr)
@@ -139,18 +73,28 @@ static bool is_from_gcc(const struct debug_info *info, uint64_t vaddr)
 	return starts_with(dwarf_formstring(dwarf_attr(&cu, DW_AT_producer, &attribute)) ?: "", "GNU C");
 }
 
+static void note_compiler(struct builder *builder, const struct function *function)
+{
+	struct sample_places *places = &builder->places;
+
+	builder->samples->has_gcc_code |= is_from_gcc(places->info, function->vaddr);
+	/* The compiler's own functions are declared nowhere, so only a lack in all says something about the flags. */
+	if (inline_stacks_at(places->stacks, function->vaddr, &places->frames) && places->frames.items[0].start_line)
+		builder->samples->lacks_start_lines = false;
+}
+
 /* Notes that `records` ranges or samples lie in the function. */
 static void note_records(struct builder *builder, const struct function *function, uint64_t records)
 {
 	struct sample_profile *samples = builder->samples;
-	struct named_function *named = function_names_find(&builder->names, function);
+	struct named_function *named = function_names_find(&builder->places.names, function);
 
 	if (!named) {
 		if (!layout_is_stub(builder->program->layout, function))
 			samples->undescribed = count_add(samples->undescribed, records);
 		return;
 	}
-	if (is_ambiguous(named->name))
+	if (sample_name_is_ambiguous(named->name))
 		return;
 
 	struct sample_node *node = top_function(builder, named->name);
@@ -158,10 +102,11 @@ static void note_records(struct builder *builder, const struct function *functio
 	if (named->listed)
 		return;
 	named->listed = true;
-	samples->has_gcc_code |= is_from_gcc(builder->info, function->vaddr);
-	/* The compiler's own functions are declared nowhere, so only a lack in all says something about the flags. */
-	if (inline_stacks_at(builder->stacks, function->vaddr, &builder->frames) && builder->frames.items[0].start_line)
-		samples->lacks_start_lines = false;
+	if (samples->by_probes)
+		node->checksum =
+			pseudo_probes_owner(&builder->places.probes, builder->program->layout, function)->checksum;
+	else
+		note_compiler(builder, function);
 	vec_each(part, &named->parts)
 		vec_push(&builder->unlisted, *part);
 }
@@ -189,7 +134,7 @@ static int count_ranges(struct builder *builder, const struct function *function
 	CLEANUP(freep) struct sums *sums = xcalloc(graph.instructions.count + 1, sizeof(*sums));
 
 	for (size_t i = 0; i < graph.instructions.count; i++)
-		sums[i + 1].barriers = sums[i].barriers + !can_be_passed(&code[i]);
+		sums[i + 1].barriers = sums[i].barriers + (builder->samples->from_ranges && !can_be_passed(&code[i]));
 	vec_each(range, ranges) {
 		const struct instruction *first = flow_graph_find_instruction(&graph, range->from);
 		const struct instruction *last = flow_graph_find_instruction(&graph, range->to);
@@ -205,72 +150,48 @@ static int count_ranges(struct builder *builder, const struct function *function
 	for (size_t i = 0; i < graph.instructions.count; i++) {
 		runs += sums[i].change;
 		if (runs)
-			count_instruction(builder, &code[i], (uint64_t)MIN(runs, (wide)COUNT_MAX));
+			sample_places_count(&builder->places, &builder->samples->tree, &code[i],
+					    (uint64_t)MIN(runs, (wide)COUNT_MAX));
 	}
 	return 0;
 }
 
-/* A block's instructions all run equally often, whichever of them the samples hit. */
-static int count_samples(struct builder *builder, const struct function *function, const struct profile *profile,
-			 uint64_t *kept, struct error *err)
-{
-	CLEANUP(flow_graph_clear) struct flow_graph graph = { 0 };
-
-	if (flow_graph_build(builder->program, function, &graph, err) < 0)
-		return err->code;
-	flow_graph_count(&graph, profile);
-	vec_each(block, &graph.blocks) {
-		if (!block->samples || !block->instruction_count)
-			continue;
-
-		const uint64_t runs =
-			(count_multiply(block->samples, SAMPLE_IP_SCALE) - 1) / block->instruction_count + 1;
-		CLEANUP(freep) char *entered = function_names_callee(&builder->names, block->vaddr);
-
-		*kept = count_add(*kept, block->samples);
-		if (entered)
-			count_entry(builder, entered, runs);
-		for (uint32_t i = 0; i < block->instruction_count; i++)
-			count_instruction(builder, &graph.instructions.items[block->first_instruction + i], runs);
-	}
-	return 0;
-}
-
-/* To clang a line with 0 is cold, and one that is absent is unknown. */
-static int list_lines(struct builder *builder, const struct function *function, struct error *err)
+static int list_places(struct builder *builder, const struct function *function, struct error *err)
 {
 	CLEANUP(flow_graph_clear) struct flow_graph graph = { .function = function };
 
 	if (flow_graph_decode(builder->program, &graph, err) < 0)
 		return err->code;
 	vec_each(instruction, &graph.instructions)
-		reach_line(builder, instruction->vaddr, 0);
+		sample_places_count(&builder->places, &builder->samples->tree, instruction, 0);
 	return 0;
 }
 
-static int count_functions(struct builder *builder, const struct profile *profile, struct error *err)
+/* `flow` has the ranges, which are those of `profile` or estimates from its samples. */
+static int count_functions(struct builder *builder, const struct profile *profile, const struct profile *flow,
+			   struct error *err)
 {
 	struct sample_profile *samples = builder->samples;
-	const struct counts *all = &profile->kinds[samples->from_ranges ? COUNT_RANGE : COUNT_IP];
-	CLEANUP(function_list_clear)
-	struct function_list functions = functions_with_counts(builder->program->layout, profile);
+	const struct counts *records = &profile->kinds[profile_best_kind(profile)];
 
-	samples->records = counts_total(all);
-	vec_each(function, &functions) {
-		const struct counts own = counts_in_function(all, *function);
+	samples->records = counts_total(records);
+	vec_each(function, &builder->functions) {
+		const struct counts ranges = counts_in_function(&flow->kinds[COUNT_RANGE], *function);
+		const struct counts own = counts_in_function(records, *function);
 		uint64_t kept = 0;
 
-		if (!own.count)
+		if (!ranges.count)
 			continue;
-		if ((samples->from_ranges ? count_ranges(builder, *function, &own, &kept, err)
-					  : count_samples(builder, *function, profile, &kept, err)) < 0)
+		if (count_ranges(builder, *function, &ranges, &kept, err) < 0)
 			return err->code;
-		samples->dropped = count_add(samples->dropped, counts_total(&own) - kept);
+
+		const uint64_t dropped = samples->from_ranges ? counts_total(&own) - kept : 0;
+		samples->dropped = count_add(samples->dropped, dropped);
 		if (kept)
-			note_records(builder, *function, kept);
+			note_records(builder, *function, counts_total(&own) - dropped);
 	}
 	vec_each(function, &builder->unlisted)
-		if (list_lines(builder, *function, err) < 0)
+		if (list_places(builder, *function, err) < 0)
 			return err->code;
 	return 0;
 }
@@ -278,14 +199,20 @@ static int count_functions(struct builder *builder, const struct profile *profil
 static int count_calls(struct builder *builder, const struct counts *branches, struct error *err)
 {
 	CLEANUP(flow_graph_clear) struct flow_graph graph = { 0 };
+	struct sample_tree *tree = &builder->samples->tree;
 
 	vec_each(branch, branches) {
-		CLEANUP(freep) char *callee = function_names_callee(&builder->names, branch->to);
+		CLEANUP(freep) char *callee = function_names_callee(&builder->places.names, branch->to);
 		const struct function *caller = layout_find_function(builder->program->layout, branch->from);
 
 		if (!callee)
 			continue;
-		count_entry(builder, callee, branch->count);
+		/* With probes, the first of a function counts its calls. */
+		if (!builder->places.by_probes && !sample_name_is_ambiguous(callee)) {
+			struct sample_node *node = top_function(builder, callee);
+
+			node->head = count_add(node->head, branch->count);
+		}
 		if (!caller)
 			continue;
 		/* They come by source, so each caller is decoded once. */
@@ -295,31 +222,13 @@ static int count_calls(struct builder *builder, const struct counts *branches, s
 			if (flow_graph_decode(builder->program, &graph, err) < 0)
 				return err->code;
 		}
-		if (flow_graph_find_instruction(&graph, branch->from))
-			count_target(builder, branch->from, callee, branch->count);
+
+		struct sample_node *line = flow_graph_find_instruction(&graph, branch->from)
+						   ? sample_places_reach_call(&builder->places, tree, branch->from)
+						   : NULL;
+		if (line)
+			sample_tree_add_target(tree, line, callee, branch->count);
 	}
-	return 0;
-}
-
-static void find_flow_sensitive_mark(const struct elf_symbol *symbol, void *found)
-{
-	*(bool *)found |= streq(symbol->name, "__llvm_fs_discriminator__");
-}
-
-static int check_encoding(struct elf_file *file, struct error *err)
-{
-	bool flow_sensitive = false;
-
-	if (elf_find_section(file->elf, ".pseudo_probe", NULL) || elf_find_section(file->debug, ".pseudo_probe", NULL))
-		return error_set(err, -ENOTSUP,
-				 "the binary has pseudo-probes, which profd cannot make a sample profile from; "
-				 "build it without -fpseudo-probe-for-profiling");
-	elf_file_walk_symbols(file, find_flow_sensitive_mark, &flow_sensitive);
-	if (flow_sensitive)
-		return error_set(
-			err, -ENOTSUP,
-			"the binary has flow-sensitive discriminators, which profd cannot make a sample profile "
-			"from; build it without -mllvm -enable-fs-discriminator");
 	return 0;
 }
 
@@ -331,33 +240,49 @@ static bool has_counts(const struct sample_tree *tree)
 	return false;
 }
 
+/* Clang keeps the number of a call in its debug location, so a build without -g has none. Nor has AArch64. */
+static bool lacks_call_probes(const struct sample_places *places)
+{
+	vec_each(probe, &places->probes.probes)
+		if (probe->is_call)
+			return false;
+	return places->by_probes;
+}
+
 int sample_profile_build(struct sample_profile *samples, struct program *program, const struct profile *profile,
 			 struct error *err)
 {
 	CLEANUP(builder_clear) struct builder builder = { .samples = samples, .program = program };
+	const struct sample_places *places = &builder.places;
 
-	if (check_encoding(program->file, err) < 0)
-		return err->code;
-	builder.info = debug_info_open(program->file);
-	if (!builder.info)
-		return error_set(err, -ENODATA,
-				 "a sample profile needs DWARF, and the binary has none; install its debug file, name "
-				 "the unstripped file with --binary, or build it with " GOOD_FLAGS);
-	builder.stacks = inline_stacks_new(builder.info);
-	function_names_init(&builder.names, program->layout, builder.stacks);
 	samples->from_ranges = profile->kinds[COUNT_RANGE].count;
-	samples->lacks_start_lines = true;
-	if (count_functions(&builder, profile, err) < 0)
+	if (!samples->from_ranges && spread_samples(program, profile, &builder.estimate, err) < 0)
 		return err->code;
-	if (samples->from_ranges && count_calls(&builder, &profile->kinds[COUNT_BRANCH], err) < 0)
+
+	const struct profile *flow = samples->from_ranges ? profile : &builder.estimate;
+	builder.functions = functions_with_counts(program->layout, flow);
+	if (sample_places_open(&builder.places, program, &builder.functions, err) < 0)
+		return err->code;
+	samples->by_probes = places->by_probes;
+	samples->lacks_start_lines = !places->by_probes;
+	if (count_functions(&builder, profile, flow, err) < 0 ||
+	    count_calls(&builder, &flow->kinds[COUNT_BRANCH], err) < 0)
 		return err->code;
 	sample_tree_settle(&samples->tree);
 
-	const char *problem = inline_stacks_problem(builder.stacks);
+	const char *problem = places->stacks ? inline_stacks_problem(places->stacks) : NULL;
+	if (!has_counts(&samples->tree) && places->by_probes)
+		return error_set(err, -ENODATA,
+				 "no count lies at a pseudo-probe; build the code that `profctl top` shows "
+				 "with " SAMPLE_PROBE_FLAGS);
 	if (!has_counts(&samples->tree))
 		return error_set(err, -ENODATA, "no count lies in a function that DWARF describes; %s",
-				 problem ?: "build the code that `profctl top` shows with " GOOD_FLAGS);
+				 problem ?: "build the code that `profctl top` shows with " SAMPLE_LINE_FLAGS);
 	samples->dwarf_problem = problem ? xstrdup(problem) : NULL;
+	samples->flow_sensitive = places->flow_sensitive;
+	samples->has_discriminators = places->has_discriminators;
+	samples->has_unique_names = places->has_unique_names;
+	samples->lacks_call_probes = lacks_call_probes(places);
 	return 0;
 }
 

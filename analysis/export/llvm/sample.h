@@ -1,6 +1,7 @@
 /*
- * The sample profile for clang -fprofile-sample-use, from counts by address and DWARF. With ranges it is the one that
- * llvm-profgen makes; docs/reference/export.md has the rules. Linear in the counts and in the code of their functions.
+ * The sample profile for clang -fprofile-sample-use, from counts by address and pseudo-probes or DWARF. With ranges it
+ * is the one that llvm-profgen makes; docs/reference/export.md has the rules. Linear in the counts and in the code of
+ * their functions.
  */
 #pragma once
 
@@ -12,17 +13,18 @@
 
 struct sample_profile {
 	struct sample_tree tree; /* settled */
-	bool from_ranges;
+	bool from_ranges, by_probes, flow_sensitive;
 
-	/* Ranges or IP samples: all, those that fit no run of instructions, and those in functions without DWARF. */
+	/* Ranges or IP samples: all, those that fit no run of instructions, and those in functions that are not
+	 * described. */
 	uint64_t records, dropped, undescribed;
 	char *dwarf_problem; /* a sentence, or NULL */
-	bool has_discriminators, has_unique_names, lacks_start_lines, has_gcc_code;
+	bool has_discriminators, has_unique_names, lacks_start_lines, has_gcc_code, lacks_call_probes;
 };
 
 /*
- * `profile` is by link-time address, and `samples` all zeroes; clear it after a failure too. -ENODATA without DWARF or
- * if no line gets a count, -ENOTSUP if the discriminators have another encoding.
+ * `profile` is by link-time address, and `samples` all zeroes; clear it after a failure too. -ENODATA if the
+ * binary has neither probes nor DWARF, or if nothing gets a count.
  */
 int sample_profile_build(struct sample_profile *samples, struct program *program, const struct profile *profile,
 			 struct error *err);

@@ -7,6 +7,7 @@
 struct visit {
 	const struct sample_node *node;
 	int depth;
+	bool is_end; /* all that is in the function has been visited */
 };
 
 DEFINE_VEC(visits, struct visit)
@@ -24,9 +25,9 @@ void sample_tree_clear(struct sample_tree *tree)
 	vec_clear(&tree->root.children);
 }
 
-static uint32_t place_order(struct sample_place place)
+static uint64_t place_order(struct sample_place place)
 {
-	return (uint32_t)place.offset << 16 | place.discriminator;
+	return (uint64_t)place.offset << 32 | place.discriminator;
 }
 
 struct sample_node *sample_tree_child(struct sample_tree *tree, struct sample_node *parent, enum sample_kind kind,
@@ -45,6 +46,13 @@ struct sample_node *sample_tree_child(struct sample_tree *tree, struct sample_no
 	map_put(&tree->nodes, key, node);
 	vec_push(&parent->children, node);
 	return node;
+}
+
+void sample_tree_add_target(struct sample_tree *tree, struct sample_node *line, const char *callee, uint64_t count)
+{
+	struct sample_node *target = sample_tree_child(tree, line, SAMPLE_TARGET, (struct sample_place){ 0 }, callee);
+
+	target->count = count_add(target->count, count);
 }
 
 static int compare_nodes(const void *left, const void *right)
@@ -138,8 +146,15 @@ void sample_tree_write(const struct sample_tree *tree, struct export *export)
 	while (stack.count) {
 		const struct visit visit = stack.items[--stack.count];
 
+		if (visit.is_end) {
+			export_printf(export, "%*s!CFGChecksum: %" PRIu64 "\n", visit.depth + 1, "",
+				      visit.node->checksum);
+			continue;
+		}
 		write_node(export, visit.node, visit.depth);
 		export_printf(export, "\n");
+		if (visit.node->checksum)
+			vec_push(&stack, { visit.node, visit.depth, true });
 		if (visit.node->kind == SAMPLE_FUNCTION)
 			push_children(&stack, visit.node, visit.depth + 1);
 	}

@@ -6,23 +6,37 @@
 
 #include "analysis/export/export.h"
 
+/* With which a build is fit to be sampled. */
+#define SAMPLE_LINE_FLAGS "-g -fdebug-info-for-profiling"
+#define SAMPLE_PROBE_FLAGS "-g -fpseudo-probe-for-profiling"
+
 enum sample_kind {
-	SAMPLE_LINE,	 /* in a function */
+	SAMPLE_LINE,	 /* or a pseudo-probe, in a function */
 	SAMPLE_FUNCTION, /* at the top, or inlined at a place in another */
 	SAMPLE_TARGET,	 /* of the calls in a line */
 };
 
 struct sample_place {
-	uint16_t offset; /* in lines, from the function's declaration */
-	uint16_t discriminator;
+	uint32_t offset; /* in lines from the function's declaration, or the index of a pseudo-probe */
+	uint32_t discriminator;
 };
+
+struct sample_frame {
+	const char *name; /* borrowed */
+	uint64_t checksum;
+	struct sample_place place;
+};
+
+/* The way to a place: the calls that lead to it, outermost first, and then the place itself. */
+DEFINE_VEC(sample_path, struct sample_frame)
 
 struct sample_node {
 	enum sample_kind kind;
 	struct sample_place place; /* zeroes for a target and at the top */
 	char *name;		   /* raw; "" for a line */
-	uint64_t count;		   /* of a function: the bytes executed */
+	uint64_t count;		   /* of a function: the bytes executed, or the sum of its probes */
 	uint64_t head;		   /* calls of a function at the top */
+	uint64_t checksum;	   /* of a function with pseudo-probes, and else 0 */
 
 	/* At the top: the first code that counted for it, borrowed from the layout, and the ranges or samples there. */
 	const struct function *function;
@@ -41,6 +55,7 @@ void sample_tree_clear(struct sample_tree *tree);
 /* Adds it, with a count of 0, if it is new. */
 struct sample_node *sample_tree_child(struct sample_tree *tree, struct sample_node *parent, enum sample_kind kind,
 				      struct sample_place place, const char *name);
+void sample_tree_add_target(struct sample_tree *tree, struct sample_node *line, const char *callee, uint64_t count);
 /* Call it after the last addition. Sorts, and raises each line that is not inlined to the sum of its targets. */
 void sample_tree_settle(struct sample_tree *tree);
 

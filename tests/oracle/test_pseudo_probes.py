@@ -1,0 +1,91 @@
+"""Sample profiles by pseudo-probe, against llvm-profgen and in the hands of clang."""
+import os
+import re
+import shutil
+
+import pytest
+
+from support import LLVM_DIR, PROGRAMS_DIR, llvm_tool, need, run
+from support.llvm_sample import assert_equals_profgen, export, normalized
+from support.product import imported
+from support.trace import Mode
+
+PROBES = ("-g", "-fpseudo-probe-for-profiling")
+
+
+@pytest.fixture
+def build(compile_program):
+    def with_probes(source, *flags, **settings):
+        compiler = llvm_tool("clang++" if source.endswith(".cc") else "clang")
+        return compile_program(source, *PROBES, *flags, compiler=compiler, **settings)
+    return with_probes
+
+
+@pytest.mark.parametrize("source, architecture, flags", [
+    pytest.param("inlined.cc", "x86_64", "", marks=pytest.mark.sanitize),
+    ("branchy.c", "aarch64", "-no-pie"),
+    ("branchy.c", "x86_64", "-mllvm -enable-fs-discriminator"),
+])
+def test_equals_profgens(build, trace, tmp_path, source, architecture, flags):
+    program = build(source, *flags.split(), architecture=architecture)
+    profile = assert_equals_profgen(tmp_path, program, trace(program, 30, mode=Mode.EVERY_RANGE).perf_data)
+    for feature in (r"^ !CFGChecksum: [1-9]", r"^\S+:\d+:[1-9]"):
+        assert re.search(feature, profile, re.M), feature
+    assert (architecture == "x86_64") == bool(re.search(r"^ +\d+: \d+ \S+:\d+", profile, re.M)), "call targets"
+    assert ("fs-discriminator" in flags) == bool(re.search(r"^ +\d+\.\d+: ", profile, re.M))
+
+
+def rebuild(advice, folder, source, *flags):
+    """Runs the printed command. Returns what Clang said, and the source lines at which it applied counts."""
+    command = re.search(r"clang -O2 .*", advice)[0]
+    said = run(["sh", "-c", f'{command} -Rpass-analysis=sample-profile -mllvm -report-profile-staleness "$@"', "sh",
+                *flags], cwd=folder, env={"PATH": f"{LLVM_DIR}:{os.environ['PATH']}", "SOURCES": str(source)}).stderr
+    assert "warning" not in said and re.search(r"^\(0/[1-9]\d*\) of functions' profile are invalid", said, re.M), said
+    lines = source.read_text().splitlines()
+    return said, {lines[int(at) - 1] for at in re.findall(rf"{source.name}:([1-9]\d*):\d+: remark: Applied [1-9]", said)}
+
+
+@pytest.mark.parametrize("mode, flags", [(Mode.IP, ()), (Mode.SAMPLED, ("-mllvm", "-enable-fs-discriminator"))])
+def test_the_printed_command_applies_counts_after_lines_have_moved(compile_program, trace, tmp_path, mode, flags):
+    # The unique names of static functions depend on the file's path.
+    source = shutil.copy(PROGRAMS_DIR / "branchy.c", tmp_path / "branchy.c")
+    program = compile_program(source, *PROBES, *flags, compiler=llvm_tool("clang"))
+    database = imported(tmp_path / "db", trace(program, 100, mode=mode).perf_data)
+    advice = export(database, program, tmp_path / "my profile").stderr
+    _, before = rebuild(advice, tmp_path, source)
+    source.write_text(source.read_text().replace("{\n", "{\n\n\n"))
+    _, after = rebuild(advice, tmp_path, source)
+    assert after == before and any("3 * n + 1" in line for line in after)
+
+
+def test_equals_profgens_in_a_library_split_by_a_profile(build, compile_program, trace, tmp_path):
+    first = build("branchy.c")
+    export(imported(tmp_path / "first.db", trace(first, 1).perf_data), first, tmp_path / "first")
+    library = build("branchy.c", "-DLIBRARY", "-shared", "-fPIC", "-fuse-ld=lld", "-fsplit-machine-functions",
+                    f"-fprofile-sample-use={tmp_path / 'first'}", "-fprofile-sample-accurate", name="libbranchy.so")
+    assert ".cold" in run([llvm_tool("llvm-nm"), library]).stdout
+    caller = compile_program("branchy.c", "-DCALLER", library)
+    assert_equals_profgen(tmp_path, library, trace(caller, 30, mode=Mode.EVERY_RANGE).perf_data)
+
+
+def test_equals_profgens_with_thinltos_names(build, trace, tmp_path):
+    (tmp_path / "main.c").write_text("unsigned long run_rounds(long);\nint main(void) { return !run_rounds(30); }\n")
+    (tmp_path / "rounds.c").write_text((PROGRAMS_DIR / "branchy.c").read_text().replace("APART unsigned long run", "unsigned long run"))
+    program = build(str(tmp_path / "main.c"), tmp_path / "rounds.c", "-DLIBRARY", "-flto=thin", "-fuse-ld=lld",
+                    "-Wl,-mllvm,-import-instr-limit=1000")
+    assert ".llvm." in run([llvm_tool("llvm-nm"), program]).stdout
+    assert ".llvm." not in assert_equals_profgen(tmp_path, program, trace(program, mode=Mode.EVERY_RANGE).perf_data)
+
+
+@pytest.mark.parametrize("stripper, linked", [("objcopy", True), ("llvm-objcopy", True), ("objcopy", False)])
+def test_a_stripped_binary_gives_the_profile_of_the_whole_one(build, trace, tmp_path, stripper, linked):
+    whole, program, debug = build("branchy.c", "-Wl,--build-id"), tmp_path / "branchy", tmp_path / "branchy.debug"
+    run([need("objcopy"), "--only-keep-debug", whole, debug])
+    run([llvm_tool(stripper) if "llvm" in stripper else need(stripper), "--strip-all",
+         *[f"--add-gnu-debuglink={debug}"] * linked, whole, program])
+    database = imported(tmp_path / "db", trace(program, 10, mode=Mode.EVERY_RANGE).perf_data)
+    export(database, program if linked else whole, tmp_path / "stripped")
+    copy = shutil.copy(whole, program)
+    export(imported(tmp_path / "whole.db", trace(copy, 10, mode=Mode.EVERY_RANGE).perf_data), copy, tmp_path / "whole")
+    assert "!CFGChecksum" in normalized(tmp_path / "stripped")
+    assert normalized(tmp_path / "stripped") == normalized(tmp_path / "whole")
