@@ -14,6 +14,7 @@ foreach name : [
   'branch_stack',
   'burst',
   'chunk',
+  'circulation',
   'coverage',
   'diff_gain',
   'image_file',

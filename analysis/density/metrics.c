@@ -5,6 +5,7 @@
 #include "analysis/binary/code/flow_graph_build.h"
 #include "analysis/density/density.h"
 #include "analysis/export/llvm/sample.h"
+#include "analysis/flow/estimate.h"
 #include "common/base/text/text.h"
 
 /* A stack of branch records leaves several ranges in each function that it passes through. */
@@ -246,13 +247,15 @@ static int measure_llvm(struct program *program, const struct profile *profile, 
 			struct error *err)
 {
 	CLEANUP(sample_profile_clear) struct sample_profile samples = { 0 };
+	CLEANUP(profile_clear) struct profile spread = { 0 };
 
-	if (sample_profile_build(&samples, program, profile, err) < 0)
+	if ((profile_best_kind(profile) == COUNT_IP && flow_spread(program, profile, &spread, err) < 0) ||
+	    sample_profile_build(&samples, program, profile, &spread, err) < 0)
 		return err->code;
 	vec_each(node, &samples.tree.root.children) {
 		const struct sample_body body = sample_node_body(*node);
 		/* Scaling adds no knowledge. */
-		const double weight = body.count / (samples.from_ranges ? 1 : SAMPLE_IP_SCALE);
+		const double weight = body.count / (samples.from_ranges ? 1 : FLOW_SCALE);
 		const double sightings = (double)(*node)->records / (samples.from_ranges ? RANGES_PER_SIGHTING : 1);
 
 		if (weight > 0 && (*node)->function)

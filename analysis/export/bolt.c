@@ -27,15 +27,14 @@ static enum origin origin_of(const struct layout *layout, const struct count *br
 }
 
 /* Taken branches, with the target as `from` and the origin as `to`. */
-static struct counts count_arrivals(const struct export_binary *binary)
+static struct counts count_arrivals(const struct layout *layout, const struct counts *branches)
 {
 	struct counts arrivals = { 0 };
 
-	vec_each(branch, &binary->profile->kinds[COUNT_BRANCH])
+	vec_each(branch, branches)
 		if (branch->to != ADDRESS_FOREIGN)
-			vec_push(&arrivals, { .from = branch->to,
-					      .to = origin_of(binary->layout, branch),
-					      .count = branch->count });
+			vec_push(&arrivals,
+				 { .from = branch->to, .to = origin_of(layout, branch), .count = branch->count });
 	counts_normalize(&arrivals);
 	return arrivals;
 }
@@ -69,9 +68,9 @@ static uint64_t zero_if_foreign(uint64_t address)
 
 static void write_branch_records(struct export *export, const struct export_binary *binary)
 {
-	const struct counts *branches = &binary->profile->kinds[COUNT_BRANCH],
-			    *ranges = &binary->profile->kinds[COUNT_RANGE];
-	CLEANUP(counts_clear) struct counts arrivals = count_arrivals(binary);
+	const struct profile *flow = binary->estimate ?: binary->profile;
+	const struct counts *branches = &flow->kinds[COUNT_BRANCH], *ranges = &flow->kinds[COUNT_RANGE];
+	CLEANUP(counts_clear) struct counts arrivals = count_arrivals(binary->layout, branches);
 
 	vec_each(branch, branches)
 		export_printf(export, "B %" PRIx64 " %" PRIx64 " %" PRIu64 " %" PRIu64 "\n",
@@ -79,15 +78,19 @@ static void write_branch_records(struct export *export, const struct export_bina
 			      branch->mispredicts);
 	vec_each(range, ranges)
 		write_range(export, range, &arrivals);
-	export_note(export, "%zu branches and %zu ranges, from branch records", branches->count, ranges->count);
+	export_note(export, "%zu branches and %zu ranges, from %s", branches->count, ranges->count,
+		    binary->estimate ? export_estimate_source(binary) : "branch records");
 }
 
 static void write_samples(struct export *export, const struct counts *samples)
 {
 	vec_each(sample, samples)
 		export_printf(export, "S %" PRIx64 " %" PRIu64 "\n", sample->from, sample->count);
-	export_note(export, "%" PRIu64 " IP samples at %zu addresses; BOLT will estimate the branches from them",
-		    counts_total(samples), samples->count);
+	export_note(
+		export,
+		"%" PRIu64
+		" IP samples at %zu addresses; with --estimate, BOLT gets branches and calls instead, and gains more",
+		counts_total(samples), samples->count);
 }
 
 /* Only GCC names the cold part of a function so. */
@@ -153,7 +156,7 @@ static void advise(struct export *export, const struct export_binary *binary, en
 		export_warn(export, "the compiler has split functions into hot and cold parts, which BOLT may leave as "
 				    "they are: build with GCC's -fno-reorder-blocks-and-partition");
 
-	if (kind == COUNT_IP)
+	if (kind == COUNT_IP && !binary->estimate)
 		advise_on_samples(export, sampled);
 	else
 		export_command(export, "perf2bolt %s --pa -p %s -o %s.fdata", sampled, export->output, export->output);
@@ -178,7 +181,7 @@ static int add_bolt(struct export *export, const struct export_binary *binary, s
 	if ((consumer_has_section(binary, ".symtab") || !binary->profile->kinds[kind].count) &&
 	    consumer_need_functions(binary, kind, "BOLT", err) < 0)
 		return err->code;
-	if (kind == COUNT_RANGE)
+	if (kind == COUNT_RANGE || binary->estimate)
 		write_branch_records(export, binary);
 	else
 		write_samples(export, &binary->profile->kinds[COUNT_IP]);
@@ -195,6 +198,7 @@ const struct export_format export_format_bolt = {
 	.needs_file = true,
 	.names_file = true,
 	.counts_only = true,
+	.estimates = ESTIMATES_IF_ASKED,
 	.density_metric = "bolt",
 	.add = add_bolt,
 };

@@ -19,7 +19,18 @@ struct export_binary {
 	struct elf_file *original; /* the file from which BOLT made it */
 
 	int64_t id; /* as in the export's stacks */
+
+	/* Only for a profile without branch records, and a format that estimates. */
+	const struct profile *estimate; /* ranges and branches; see flow/estimate.h */
+	bool estimate_has_stacks;
 };
+
+static inline const char *export_estimate_source(const struct export_binary *binary)
+{
+	return binary->estimate_has_stacks
+		       ? "IP samples and call stacks, fitted to the flow graphs"
+		       : "IP samples, fitted to the flow graphs; with call stacks, indirect calls would have targets";
+}
 
 /* A figure of the format's own. Its strings are static. */
 struct export_detail {
@@ -48,7 +59,12 @@ struct export_format {
 	const char *name;
 	bool many_binaries; /* takes all of a selection; else there is exactly one, and it is a file */
 	bool needs_file, needs_coverage, names_file, takes_stacks;
-	bool counts_only;	    /* has no place for weights, so add() gets counts that are scaled by them */
+	bool counts_only; /* has no place for weights, so add() gets counts that are scaled by them */
+	enum {
+		ESTIMATES_NEVER,
+		ESTIMATES_IF_ASKED,
+		ESTIMATES_ALWAYS
+	} estimates;
 	const char *density_metric; /* that its consumer cares about, or NULL */
 	/* Once for each binary, which lasts only for the call. -ENODATA if the file would be of no use. */
 	int (*add)(struct export *export, const struct export_binary *binary, struct error *err);

@@ -7,6 +7,7 @@
 #include "analysis/density/density.h"
 #include "analysis/density/overlap.h"
 #include "analysis/export/weighted_counts.h"
+#include "analysis/flow/estimate.h"
 #include "worker/check/check.h"
 #include "worker/coverage/covered.h"
 #include "worker/export/bolt_original.h"
@@ -21,7 +22,7 @@ struct job {
 	const struct export_format *format;
 	struct selection selection;
 	struct export export;
-	bool force, no_stacks;
+	bool force, no_stacks, estimate;
 	json_t *binaries;
 };
 
@@ -82,12 +83,34 @@ static void warn_if_sparse(const struct job *job, const struct loaded *loaded, j
 	}
 }
 
+/* Gives IP samples the ranges and branches that they imply, if the format is to have them. */
+static int add_estimate(const struct job *job, struct export_binary *binary, struct profile *estimate,
+			struct error *err)
+{
+	CLEANUP(program_clear) struct program program = { 0 };
+	CLEANUP(stacks_clear) struct stacks stacks = { 0 };
+
+	if ((!job->estimate && job->format->estimates != ESTIMATES_ALWAYS) || !binary->file ||
+	    profile_best_kind(binary->profile) != COUNT_IP)
+		return 0;
+	if (program_init(&program, binary->file, binary->layout, err) < 0 ||
+	    (!job->no_stacks && selection_read_stacks(&job->selection, STACKS_THROUGH_BINARY, NULL, &stacks, err) < 0))
+		return err->code;
+
+	CLEANUP(counts_clear) struct counts edges = call_edges_of(&stacks, binary->id, binary->layout);
+
+	binary->estimate = estimate;
+	binary->estimate_has_stacks = edges.count;
+	return flow_estimate(&program, &binary->profile->kinds[COUNT_IP], &edges, estimate, err);
+}
+
 static int add_binary(struct job *job, const struct stored_binary *binary, struct error *err)
 {
 	CLEANUP(elf_file_freep) struct elf_file *local = NULL;
 	CLEANUP(elf_file_freep) struct elf_file *original = NULL;
 	CLEANUP(loaded_clear) struct loaded loaded = { 0 };
 	CLEANUP(profile_clear) struct profile scaled = { 0 };
+	CLEANUP(profile_clear) struct profile estimate = { 0 };
 	CLEANUP(covered_clear) struct covered covered = { 0 };
 	const struct export_format *format = job->format;
 	json_t *report = selection_describe(&job->selection, binary);
@@ -123,7 +146,7 @@ static int add_binary(struct job *job, const struct stored_binary *binary, struc
 		export_note(&job->export, "the sampling period varied, so the counts are scaled by their weights");
 	}
 	if ((binary->kind <= BINARY_KERNEL && refuse_errors(job, &loaded, err) < 0) ||
-	    format->add(&job->export, &exported, err) < 0)
+	    add_estimate(job, &exported, &estimate, err) < 0 || format->add(&job->export, &exported, err) < 0)
 		return err->code;
 	warn_if_sparse(job, &loaded, report);
 	return 0;
@@ -225,7 +248,11 @@ int run_export(struct query *query, json_t *result, struct error *err)
 	if (query_get_text(query, "format", &name, err) < 0 || query_get_text(query, "output", &output, err) < 0 ||
 	    query_get_bool(query, "force", &job.force, err) < 0 ||
 	    query_get_bool(query, "no_stacks", &job.no_stacks, err) < 0 ||
-	    export_format_find(name, &job.format, err) < 0 || resolve(&job, result, err) < 0)
+	    query_get_bool(query, "estimate", &job.estimate, err) < 0 || export_format_find(name, &job.format, err) < 0)
+		return err->code;
+	if (job.estimate && job.format->estimates == ESTIMATES_NEVER)
+		return error_set(err, -EUSAGE, "%s has no estimated branches; --estimate is for --format bolt", name);
+	if (resolve(&job, result, err) < 0)
 		return err->code;
 
 	CLEANUP(freep) char *quoted = export_shell_path(output);

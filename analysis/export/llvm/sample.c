@@ -12,7 +12,6 @@ struct builder {
 	struct sample_profile *samples;
 	struct program *program;
 	struct sample_places places;
-	struct profile estimate;	/* from IP samples */
 	struct function_list functions; /* those with ranges or branches */
 	struct function_list unlisted;	/* parts whose places are to appear even if they never ran */
 };
@@ -21,37 +20,7 @@ static void builder_clear(struct builder *builder)
 {
 	function_list_clear(&builder->unlisted);
 	function_list_clear(&builder->functions);
-	profile_clear(&builder->estimate);
 	sample_places_clear(&builder->places);
-}
-
-/* Turns IP samples into ranges and calls. A block's instructions all run equally often, whichever the samples hit. */
-static int spread_samples(struct program *program, const struct profile *profile, struct profile *ret,
-			  struct error *err)
-{
-	CLEANUP(function_list_clear) struct function_list functions = functions_with_counts(program->layout, profile);
-
-	vec_each(function, &functions) {
-		CLEANUP(flow_graph_clear) struct flow_graph graph = { 0 };
-
-		if (flow_graph_build(program, *function, &graph, err) < 0)
-			return err->code;
-		flow_graph_count(&graph, profile);
-		vec_each(block, &graph.blocks) {
-			if (!block->samples || !block->instruction_count)
-				continue;
-
-			const uint64_t runs =
-				(count_multiply(block->samples, SAMPLE_IP_SCALE) - 1) / block->instruction_count + 1;
-			const size_t last = block->first_instruction + block->instruction_count - 1;
-
-			vec_push(&ret->kinds[COUNT_RANGE],
-				 { block->vaddr, graph.instructions.items[last].vaddr, runs });
-			if (block->vaddr == (*function)->vaddr)
-				vec_push(&ret->kinds[COUNT_BRANCH], { ADDRESS_FOREIGN, block->vaddr, runs });
-		}
-	}
-	return 0;
 }
 
 static struct sample_node *top_function(struct builder *builder, const char *name)
@@ -250,16 +219,14 @@ static bool lacks_call_probes(const struct sample_places *places)
 }
 
 int sample_profile_build(struct sample_profile *samples, struct program *program, const struct profile *profile,
-			 struct error *err)
+			 const struct profile *estimate, struct error *err)
 {
 	CLEANUP(builder_clear) struct builder builder = { .samples = samples, .program = program };
 	const struct sample_places *places = &builder.places;
 
 	samples->from_ranges = profile->kinds[COUNT_RANGE].count;
-	if (!samples->from_ranges && spread_samples(program, profile, &builder.estimate, err) < 0)
-		return err->code;
 
-	const struct profile *flow = samples->from_ranges ? profile : &builder.estimate;
+	const struct profile *flow = samples->from_ranges ? profile : estimate;
 	builder.functions = functions_with_counts(program->layout, flow);
 	if (sample_places_open(&builder.places, program, &builder.functions, err) < 0)
 		return err->code;

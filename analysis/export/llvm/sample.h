@@ -8,9 +8,6 @@
 #include "analysis/binary/code/flow_graph.h"
 #include "analysis/export/llvm/tree.h"
 
-/* From IP samples, a count is the samples for each instruction of a block times this, so that one does not vanish. */
-#define SAMPLE_IP_SCALE 100
-
 struct sample_profile {
 	struct sample_tree tree; /* settled */
 	bool from_ranges, by_probes, flow_sensitive;
@@ -23,9 +20,10 @@ struct sample_profile {
 };
 
 /*
- * `profile` is by link-time address, and `samples` all zeroes; clear it after a failure too. -ENODATA if the
+ * `profile` is by link-time address. If it has no ranges, those of `estimate` are used; see flow/estimate.h.
+ * `samples` is all zeroes; clear it after a failure too. -ENODATA if the
  * binary has neither probes nor DWARF, or if nothing gets a count.
  */
 int sample_profile_build(struct sample_profile *samples, struct program *program, const struct profile *profile,
-			 struct error *err);
+			 const struct profile *estimate, struct error *err);
 void sample_profile_clear(struct sample_profile *samples);

@@ -18,7 +18,7 @@ const struct method methods[METHODS] = {
 			      TAKES_SELECTOR | NEEDS_RUNNING | NEEDS_FINDINGS },
 	[METHOD_DENSITY] = { "density", RIGHT_QUERY, "metric cutoff threshold limit", TAKES_SELECTOR },
 	[METHOD_DOCTOR] = { "doctor", RIGHT_QUERY, "" },
-	[METHOD_EXPORT] = { "export", RIGHT_QUERY, "format output force no_stacks", TAKES_SELECTOR },
+	[METHOD_EXPORT] = { "export", RIGHT_QUERY, "format output force no_stacks estimate", TAKES_SELECTOR },
 	[METHOD_FINISH] = { "finish", RIGHT_CHANGE, "" },
 	[METHOD_FORGET] = { "forget", RIGHT_CHANGE, "path force", EDITS_DATABASE },
 	[METHOD_HEATMAP] = { "heatmap", RIGHT_QUERY,

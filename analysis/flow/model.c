@@ -1,0 +1,177 @@
+#include "analysis/flow/model.h"
+
+#include "analysis/annotate/block_counts.h"
+#include "analysis/binary/code/flow_graph_build.h"
+#include "analysis/binary/code/recovery.h"
+
+/* Control also comes and goes in ways that no edge shows, as with longjmp. Each use costs as many instructions. */
+#define LEAK_EXPOSURE 1000
+#define LEAK_FLOW 1e-4
+
+static uint32_t find_routine(const struct flow_model *model, uint64_t vaddr)
+{
+	const size_t above = vec_upper_bound(&model->routines, function->vaddr, vaddr);
+
+	return above && function_holds(model->routines.items[above - 1].function, vaddr) ? (uint32_t)above - 1
+											 : NO_ROUTINE;
+}
+
+static uint32_t find_callee(const struct flow_model *model, uint64_t target)
+{
+	const uint32_t found = find_routine(model, target);
+
+	return found != NO_ROUTINE && model->routines.items[found].function->vaddr == target ? found : NO_ROUTINE;
+}
+
+/* What is being added for one function. Each block has two nodes, with its own arc between them. */
+struct adding {
+	struct flow_model *model;
+	struct flow_graph graph;
+	uint32_t first_node;
+	double guess;
+	const struct counts *samples;
+};
+
+static uint32_t start_node(const struct adding *adding, size_t block)
+{
+	return block == BLOCK_OUTSIDE ? NODE_GROUND : adding->first_node + 2 * (uint32_t)block;
+}
+
+static struct counts samples_in(const struct adding *adding, size_t position)
+{
+	const struct block *block = &adding->graph.blocks.items[position];
+
+	return counts_in_function(adding->samples, &(struct function){ block->vaddr, block->size });
+}
+
+static uint32_t add_arc(struct adding *adding, uint32_t from, uint32_t to)
+{
+	return circulation_add(&adding->model->network, from, to, (struct arc){ FLOW_TRACE, 0, adding->guess });
+}
+
+static void add_leak(struct adding *adding, uint32_t from, uint32_t to)
+{
+	circulation_add(&adding->model->network, from, to, (struct arc){ FLOW_TRACE, LEAK_EXPOSURE, LEAK_FLOW });
+}
+
+static void add_block(struct adding *adding, size_t position, bool has_way_in)
+{
+	struct flow_model *model = adding->model;
+	const struct flow_graph *graph = &adding->graph;
+	const struct block *block = &graph->blocks.items[position];
+	const struct instruction *first = &graph->instructions.items[block->first_instruction];
+	const struct instruction *last = first + block->instruction_count - 1;
+	const uint32_t start = start_node(adding, position), end = start + 1;
+	struct flow_block added = { block->vaddr,
+				    last->vaddr,
+				    add_arc(adding, start, end),
+				    block->instruction_count,
+				    samples_in(adding, position),
+				    .first_edge = (uint32_t)model->edges.count,
+				    .first_call = (uint32_t)model->calls.count };
+
+	/* A landing pad, or the target of a table that was not found. */
+	if (!has_way_in && (!first->padding || added.samples.count))
+		add_arc(adding, NODE_GROUND, start);
+	else
+		add_leak(adding, NODE_GROUND, start);
+	if (block->edge_count)
+		add_leak(adding, end, NODE_GROUND);
+
+	for (const struct instruction *at = first; at <= last; at++)
+		if (instruction_is_call(at))
+			vec_push(&model->calls,
+				 { at->vaddr, at->flow == FLOW_CALL ? at->target : 0, added.arc,
+				   at->flow == FLOW_CALL ? find_callee(model, at->target) : NO_ROUTINE, at->size });
+	for (uint32_t i = 0; i < block->edge_count; i++) {
+		const struct edge *edge = &graph->edges.items[block->first_edge + i];
+		const uint32_t arc = add_arc(adding, end, start_node(adding, edge->to));
+		const uint32_t callee = edge->to == BLOCK_OUTSIDE ? find_callee(model, edge->vaddr) : NO_ROUTINE;
+
+		if (callee != NO_ROUTINE)
+			vec_push(&model->calls, { last->vaddr, edge->vaddr, arc, callee, last->size, .is_jump = true });
+		else
+			vec_push(&model->edges, { edge->vaddr, arc, !edge->falls_through,
+						  edge->to != BLOCK_OUTSIDE && samples_in(adding, edge->to).count });
+	}
+	if (!block->edge_count)
+		add_arc(adding, end, NODE_GROUND);
+	added.edge_count = (uint32_t)model->edges.count - added.first_edge;
+	added.call_count = (uint32_t)model->calls.count - added.first_call;
+	vec_push(&model->blocks, added);
+}
+
+static int add_routine(struct flow_model *model, struct program *program, struct flow_routine *routine,
+		       const struct counts *all, struct error *err)
+{
+	const struct counts samples = counts_in_function(all, routine->function);
+	struct adding adding = { model, .first_node = model->network.node_count, .samples = &samples };
+	struct flow_graph *graph = &adding.graph;
+
+	if (flow_graph_build(program, routine->function, graph, err) < 0)
+		return err->code;
+
+	CLEANUP(freep) bool *has_way_in = xcalloc(graph->blocks.count + 1, sizeof(*has_way_in));
+
+	adding.guess = ((double)counts_total(&samples) + 1) / (double)graph->instructions.count;
+	model->network.node_count += 2 * (uint32_t)graph->blocks.count;
+	routine->entry_arc = add_arc(&adding, NODE_GROUND, graph->blocks.count ? start_node(&adding, 0) : NODE_GROUND);
+	has_way_in[0] = true;
+	vec_each(edge, &graph->edges)
+		if (edge->to != BLOCK_OUTSIDE)
+			has_way_in[edge->to] = true;
+	for (size_t i = 0; i < graph->blocks.count; i++)
+		add_block(&adding, i, has_way_in[i]);
+	flow_graph_clear(graph);
+	return 0;
+}
+
+/* A stack does not show a function that jumped on to another, so a direct call goes by its instruction. */
+static void add_stacks(struct flow_model *model, const struct count *edge)
+{
+	const size_t above = edge->from == ADDRESS_FOREIGN ? 0 : vec_upper_bound(&model->calls, vaddr, edge->from);
+	struct flow_call *call = above ? &model->calls.items[above - 1] : NULL;
+	uint32_t callee = edge->to == ADDRESS_FOREIGN ? NO_ROUTINE : find_routine(model, edge->to);
+
+	if (call && !call->is_jump && edge->from == call->vaddr + call->size - 1) {
+		call->stacks += edge->weight;
+		if (call->target)
+			callee = call->callee;
+		else
+			vec_push(&model->targets, { above - 1, callee, edge->count, .weight = edge->weight });
+	}
+	if (callee != NO_ROUTINE)
+		model->routines.items[callee].stacks += edge->weight;
+}
+
+int flow_model_build(struct flow_model *model, struct program *program, const struct counts *samples,
+		     const struct counts *call_edges, struct error *err)
+{
+	const struct profile seen = { .kinds = { [COUNT_IP] = *samples, [COUNT_BRANCH] = *call_edges } };
+	CLEANUP(function_list_clear) struct function_list functions = functions_with_counts(program->layout, &seen);
+	/* Recovered blocks end at each jump. The compiler's may hold several, or nothing. */
+	const bool ignored_map = program->ignore_map;
+	int r = 0;
+
+	model->network.node_count = NODE_GROUND + 1;
+	vec_each(function, &functions)
+		vec_push(&model->routines, { *function });
+	program->ignore_map = true;
+	for (size_t i = 0; i < model->routines.count && r >= 0; i++)
+		r = add_routine(model, program, &model->routines.items[i], samples, err);
+	program->ignore_map = ignored_map;
+	vec_each(edge, call_edges)
+		add_stacks(model, edge);
+	counts_normalize(&model->targets);
+	return r;
+}
+
+void flow_model_clear(struct flow_model *model)
+{
+	circulation_clear(&model->network);
+	vec_clear(&model->routines);
+	vec_clear(&model->blocks);
+	vec_clear(&model->calls);
+	vec_clear(&model->edges);
+	counts_clear(&model->targets);
+}
