@@ -8,6 +8,7 @@ daemon = declare_dependency(
     'ingest/cache.c',
     'ingest/examine.c',
     'ingest/identify.c',
+    'ingest/idle.c',
     'ingest/jit.c',
     'ingest/tables.c',
     'ingest/writer.c',

@@ -300,7 +300,7 @@ struct spans_union {
 	bool whole;
 };
 
-static void spans_ms_step(sqlite3_context *context, int argc, sqlite3_value **argv)
+static void spans_step(sqlite3_context *context, int argc, sqlite3_value **argv)
 {
 	struct spans_union *all = sqlite3_aggregate_context(context, sizeof(*all));
 	const void *data = sqlite3_value_blob(argv[0]);
@@ -323,6 +323,21 @@ static void spans_ms_final(sqlite3_context *context)
 	spans_clear(&all->spans);
 }
 
+static void spans_union_final(sqlite3_context *context)
+{
+	struct spans_union *all = sqlite3_aggregate_context(context, 0);
+	struct bytes encoded = { 0 };
+
+	if (!all)
+		return;
+	if (!all->whole) {
+		spans_unite(&all->spans);
+		spans_encode(&all->spans, &encoded);
+		sqlite3_result_blob64(context, encoded.items, encoded.count, free);
+	}
+	spans_clear(&all->spans);
+}
+
 static void survey_rank_function(sqlite3_context *context, int argc, sqlite3_value **argv)
 {
 	const void *data = sqlite3_value_blob(argv[0]);
@@ -335,7 +350,8 @@ void sql_add_functions(struct store *store)
 	int flags = SQLITE_UTF8 | SQLITE_DETERMINISTIC;
 
 	if (sqlite3_create_function(store->db, "count_sum", 1, flags, NULL, NULL, count_sum_step, count_sum_final) ||
-	    sqlite3_create_function(store->db, "spans_ms", 1, flags, NULL, NULL, spans_ms_step, spans_ms_final) ||
+	    sqlite3_create_function(store->db, "spans_ms", 1, flags, NULL, NULL, spans_step, spans_ms_final) ||
+	    sqlite3_create_function(store->db, "spans_union", 1, flags, NULL, NULL, spans_step, spans_union_final) ||
 	    sqlite3_create_function(store->db, "survey_rank", 1, flags, NULL, survey_rank_function, NULL, NULL) ||
 	    sqlite3_create_function(store->db, "count_add", 2, flags, NULL, count_add_function, NULL, NULL))
 		sql_fail(store);

@@ -210,7 +210,7 @@ void sql_fail(struct store *store);
 void sql_refuse_chunk(struct store *store, int64_t id);
 /*
  * Adds count_sum(x) and count_add(x, y), which saturate where sum() fails and + turns to floats, and spans_ms(x): the
- * time that some chunks of one window cover together, or NULL for all of it.
+ * time that some chunks of one window cover together, or NULL for all of it. spans_union(x) gives those spans.
  */
 void sql_add_functions(struct store *store);
 

@@ -6,6 +6,7 @@
 #include <sys/utsname.h>
 
 #include "daemon/ingest/identify.h"
+#include "daemon/ingest/idle.h"
 #include "daemon/ingest/jit.h"
 #include "daemon/ingest/tables.h"
 #include "store/catalog.h"
@@ -36,7 +37,7 @@ struct writer {
 	pthread_t thread;
 	bool running;
 	char *host_id;
-	_Atomic bool lacks_findings;
+	_Atomic bool lacks_findings, wants_idle_time;
 	_Atomic int64_t give_up_ns; /* monotonic; 0 until profd stops */
 	int64_t first_origin_id;    /* evidence stays with it, because a run of probes cannot be split */
 
@@ -44,6 +45,7 @@ struct writer {
 	struct identifier *identifier;
 	struct jit_namer *jit_namer;
 	struct window_source source;
+	struct idle_time idle;
 	char *boot_id;
 	struct utsname host; /* as it was named when source.origin_id was found */
 	bool follows_name;
@@ -88,21 +90,34 @@ static int follow_host_name(struct writer *writer, struct error *err)
 	return 0;
 }
 
+/* The idle time so far, and then the window unless it is empty. */
+static int write_after_idle_time(struct writer *writer, struct window *window, const struct binding *bindings,
+				 struct error *err)
+{
+	struct store *store = writer->setup.store;
+
+	writer->source.boot_ns = clock_wall_ns() - clock_monotonic_ns() - procfs_boot_offset_ns();
+	store_begin(store, STORE_WRITE);
+	idle_time_store(&writer->idle, store, &writer->source, window->events.items[0].name);
+	if (!window_is_empty(window))
+		store_write_window(store, &writer->source, window, bindings);
+	if (store_end(store, err) < 0)
+		return err->code;
+	writer->idle = (struct idle_time){ 0 };
+	return 0;
+}
+
 static int store_window(struct writer *writer, struct window *window, struct error *err)
 {
 	CLEANUP(bindings_clear) struct bindings bindings = { 0 };
-	struct store *store = writer->setup.store;
 
 	if (follow_host_name(writer, err) < 0 || identifier_bind(writer->identifier, window, &bindings, err) < 0 ||
 	    jit_namer_bind(writer->jit_namer, window, bindings.items, err) < 0)
 		return err->code;
-	writer->source.boot_ns = clock_wall_ns() - clock_monotonic_ns() - procfs_boot_offset_ns();
-	store_begin(store, STORE_WRITE);
-	store_write_window(store, &writer->source, window, bindings.items);
-	return store_end(store, err);
+	return write_after_idle_time(writer, window, bindings.items, err);
 }
 
-static void write_window(struct writer *writer, struct window *window)
+static void write_window(struct writer *writer, struct window *window, bool with_idle_time)
 {
 	uint64_t *tallies = window->events.items[0].tallies, dropped = tallies[TALLY_DROPPED], samples = 0;
 	uint64_t dropped_branches = tallies[TALLY_DROPPED_BRANCHES], branches = 0;
@@ -113,6 +128,10 @@ static void write_window(struct writer *writer, struct window *window)
 	if (window_is_empty(window)) {
 		/* Names may still have come for earlier samples. */
 		jit_namer_bind(writer->jit_namer, window, NULL, &err);
+		idle_time_add(&writer->idle, window);
+		/* Before the first samples, there is no report that it could change. */
+		if (with_idle_time && writer->flushes)
+			write_after_idle_time(writer, window, NULL, &err);
 		return;
 	}
 	inspector_wait(collector_inspector(writer->setup.collector));
@@ -192,7 +211,8 @@ static void handle_batch(struct writer *writer, const struct batch *batch)
 	if (batch->last && writer->setup.is_daemon && reserve_spend_to_stop(writer->setup.store))
 		writer->feed.store(writer->feed.context, true);
 	follow_links(writer);
-	write_window(writer, window);
+	write_window(writer, window,
+		     batch->last || (batch->ticket > writer->done_ticket && atomic_exchange(&writer->wants_idle_time, false)));
 	writer->feed.store(writer->feed.context, batch->last || batch->ticket > writer->done_ticket);
 	note_unstored(writer);
 	pthread_mutex_lock(&writer->lock);
@@ -534,6 +554,11 @@ int writer_sync(struct writer *writer, int64_t lock_patience_ns, struct error *e
 	if (r == -EBUSY)
 		return error_prefix(err, "the newest samples and probe evidence are left out");
 	return r < 0 ? error_prefix(err, "the newest samples are left out") : 0;
+}
+
+void writer_want_idle_time(struct writer *writer)
+{
+	writer->wants_idle_time = true;
 }
 
 int writer_check_held_up(struct writer *writer, struct error *err)

@@ -59,6 +59,8 @@ int64_t writer_origin(const struct writer *writer);
 const char *writer_host_id(const struct writer *writer);
 /* Waits until all that was sampled or seen by probes so far is stored. If it is not, says why. */
 int writer_sync(struct writer *writer, int64_t lock_patience_ns, struct error *err);
+/* Has the next writer_sync() also store the time since the last samples. */
+void writer_want_idle_time(struct writer *writer);
 /* Fails while another program's lock holds storing up, and says for how long it has. */
 int writer_check_held_up(struct writer *writer, struct error *err);
 /* Whether probes have seen something that the disk has no room for, without which live code may look dead. */

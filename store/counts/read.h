@@ -109,18 +109,10 @@ DEFINE_ROWS(stored_processes, struct stored_process)
 
 /* The most sampled first. */
 struct stored_processes store_read_processes(struct store *store, const struct store_filter *filter, uint64_t limit);
+/* The processes under the filter that have counts in its binary, or whose program it is. */
+struct row_ids store_find_users_of_binary(struct store *store, const struct store_filter *filter);
 /* Of the windows in which the filter finds counts. */
 struct sampled_period store_read_period(struct store *store, const struct store_filter *filter);
-
-/* The IP samples of one dated window. */
-struct window_load {
-	int64_t start_ns, length_ns; /* at least 0 and 1 */
-	double weight;
-};
-
-DEFINE_VEC(window_loads, struct window_load)
-
-struct window_loads store_read_loads(struct store *store, const struct store_filter *filter);
 
 struct program_start {
 	const char *host, *path;

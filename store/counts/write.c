@@ -173,7 +173,8 @@ static void write_tallies(const struct writing *writing, const struct window *wi
 	for (enum tally tally = 0; tally < TALLIES; tally++) {
 		uint64_t count = window->events.items[event].tallies[tally];
 
-		if (!count)
+		/* Merges and expiry keep only the windows that some row refers to. */
+		if (!count && !(tally == TALLY_IDLE && writing->source->live && window_is_empty(window)))
 			continue;
 		if (!partition_id)
 			partition_id = write_partition(writing, store_pseudo_binary(writing->store, BINARY_UNMAPPED),

@@ -1,11 +1,13 @@
 """diff as a gate on CPU time, on a build that regresses inside libc; see programs/requests.c."""
 import json
 import shutil
+from datetime import datetime, timezone
 from xml.etree import ElementTree
 
 import pytest
 
 from support import Profctl, wait_until
+from support.usage import wake_ups
 
 GATE = "diff", "--binary", "app", "--fail-over"
 
@@ -101,3 +103,31 @@ def test_a_service_is_compared_in_cores_however_long_each_side_is(builds, spawn,
     assert result["total"]["gain"] == pytest.approx(100 * (after["cores"] / before["cores"] - 1), abs=0.5)
     daemon.run("snapshot", tmp_path / "snapshot.db")
     assert Profctl("--db", tmp_path / "snapshot.db").json("diff", "--binary", "app")["per"] == "second"
+
+
+def test_a_service_that_was_idle_for_whole_windows_and_gets_busy_fails_the_gate(attach, workload, tmp_path):
+    def now():
+        daemon.run("status")  # ends a window
+        return datetime.now(timezone.utc)
+
+    def idle():
+        flushes = wake_ups(daemon.process.pid, "profd-write")
+        wait_until(lambda: wake_ups(daemon.process.pid, "profd-write") >= flushes + 20, "empty windows")
+
+    process, daemon = attach(workload, "wait work 10 wait work 300 wait", flush_interval="30ms")
+    start = now()
+    process.step()
+    idle()
+    middle = now()
+    process.step()
+    periods = "--base-since", start.isoformat(), "--since", middle.isoformat()
+    result = json.loads(daemon.run("diff", *periods, "--until", now().isoformat(), "--fail-over", "10%", "--json",
+                                   status=3).stdout)
+    assert result["before"]["basis"]["seconds"] == pytest.approx((middle - start).total_seconds(), rel=0.2)
+
+    idle()
+    waited = (datetime.now(timezone.utc) - middle).total_seconds()
+    daemon.run("snapshot", tmp_path / "snapshot.db")
+    basis = Profctl("--db", tmp_path / "snapshot.db").json("top", "--since", middle.isoformat())["basis"]
+    assert basis["seconds"] >= 0.99 * waited
+    assert basis["cores"] == pytest.approx(basis["cpu_seconds"] / basis["seconds"], rel=0.01)

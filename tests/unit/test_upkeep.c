@@ -1,6 +1,7 @@
 #include "collector/live/procfs.h"
+#include "daemon/ingest/idle.h"
 #include "store/counts/families.h"
-#include "store/counts/read.h"
+#include "store/counts/queries/idle_time.h"
 #include "store/evidence/evidence.h"
 #include "store/evidence/records.h"
 #include "store/evidence/sightings.h"
@@ -450,6 +451,72 @@ static void test_only_the_writer_may_write(void **state)
 	assert_int_equal(fake_disk(host, "samples_dropped"), 2);
 }
 
+static void idle_until(struct fake_host *host, int64_t start_ns, int64_t end_ns)
+{
+	store_begin(host->store, STORE_WRITE);
+	idle_time_store(&(struct idle_time){ start_ns, end_ns, 99 }, host->store,
+			&(struct window_source){ host->origin_id, "boot", BOOT_NS, true }, "cycles");
+	store_date_arrivals(host->store, fake_time(host, end_ns));
+	fake_commit(host);
+}
+
+/* Works for ten seconds, and then nothing runs until `next_ns`. */
+static void work_once(struct fake_host *host, const char *comm, int64_t born_ns, int64_t at_ns, int64_t next_ns)
+{
+	fake_window(host, at_ns, TEN_SECONDS, 99);
+	window_count(host->window, fake_series(host, fake_binary(host, 0), 0, NO_SUCH_PID, fake_ticks(born_ns) - 1, comm),
+		     COUNT_IP, 1, 0, 1, 1);
+	fake_flush(host);
+	idle_until(host, at_ns + TEN_SECONDS, next_ns);
+}
+
+static int64_t seconds_of(const struct fake_host *host, struct store_filter filter, enum idle_rule rule)
+{
+	store_begin(host->store, STORE_READ);
+
+	CLEANUP(window_uses_clear) struct window_uses uses = store_read_window_uses(host->store, &filter);
+	store_find_idle_time(host->store, &filter, rule, &uses);
+
+	const double seconds = store_sum_period(host->store, &filter, &uses).seconds;
+	fake_commit(host);
+	return (int64_t)(seconds + 0.5);
+}
+
+static void test_idle_time_counts_while_it_was_sampled_and_through_roll_ups(void **state)
+{
+	struct fake_host *host = *state;
+	const int64_t day_ns = BOOT_NS + NS_PER_DAY;
+	const struct store_filter server = { .comm = "server" }, job = { .comm = "job" };
+	const struct store_filter third_hour = { .comm = "job",
+						 .since_ns = day_ns + 2 * HOUR,
+						 .until_ns = day_ns + 3 * HOUR };
+
+	/* For three hours a server works at 20 past, and a new process of a job at 40 past. */
+	idle_until(host, day_ns - HOUR, day_ns + 20 * MINUTE);
+	for (int64_t at_ns = day_ns + 20 * MINUTE; at_ns < day_ns + 3 * HOUR; at_ns += HOUR) {
+		work_once(host, "server", day_ns + 5 * MINUTE, at_ns, at_ns + 20 * MINUTE);
+		work_once(host, "job", at_ns + 20 * MINUTE, at_ns + 20 * MINUTE, at_ns + HOUR);
+	}
+	/* A day later, something else is recorded, and then the server again. */
+	store_end_sampling_run(host->store);
+	work_once(host, "other", day_ns, day_ns + 30 * HOUR, day_ns + 31 * HOUR);
+	store_end_sampling_run(host->store);
+	work_once(host, "server", day_ns + 5 * MINUTE, day_ns + 50 * HOUR, day_ns + 50 * HOUR);
+	for (int64_t age_ns = 0; age_ns <= 9 * NS_PER_DAY; age_ns += 9 * NS_PER_DAY) {
+		assert_int_equal(seconds_of(host, server, IDLE_IN_PERIOD), 195 * 60 + 10);
+		assert_int_equal(seconds_of(host, server, IDLE_IN_PROCESSES), 195 * 60 + 10);
+		assert_int_equal(seconds_of(host, job, IDLE_IN_PERIOD), 120 * 60 + 10);
+		if (age_ns)
+			break;
+		assert_int_equal(seconds_of(host, job, IDLE_IN_PROCESSES), 30);
+		assert_int_equal(seconds_of(host, third_hour, IDLE_IN_PERIOD), 3600);
+		fake_upkeep(host, day_ns + 30 * HOUR);
+		assert_int_equal(seconds_of(host, third_hour, IDLE_IN_PERIOD), 3600);
+		fake_upkeep(host, day_ns + 9 * NS_PER_DAY);
+	}
+	assert_int_equal(WINDOWS(host), 4);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -463,6 +530,7 @@ int main(void)
 		TEST(test_the_cap_takes_detail_then_old_counts_then_the_cache_and_evidence_last),
 		TEST(test_the_cap_keeps_the_latest_counts_of_a_day_that_outgrows_it),
 		TEST(test_the_cap_waits_for_counts_to_become_evidence),
+		TEST(test_idle_time_counts_while_it_was_sampled_and_through_roll_ups),
 		TEST(test_only_the_writer_may_write),
 		TEST(test_making_room_drops_no_counts),
 		TEST(test_a_damaged_chunk_stops_nothing_and_an_idle_pass_writes_nothing),

@@ -1,13 +1,15 @@
 #include "worker/diff/measure.h"
 
+#include <math.h>
+
 #include "analysis/diff/gain.h"
-#include "store/counts/window_uses.h"
 
 /* Windows of one recording adjoin, while starting another takes longer than this. */
 #define JOINT_NS (NS_PER_SECOND / 1000)
 /* `record` starts its program just before it begins to sample. */
 #define START_SLACK_NS NS_PER_SECOND
 #define LONGEST_JOB_NS (3600 * NS_PER_SECOND)
+#define IDLE_PIECES 60 /* of a whole side */
 
 struct side_load {
 	struct load_parts seconds, runs;
@@ -15,16 +17,27 @@ struct side_load {
 	bool served;	  /* a process and its sampling did not begin or end together, or it stayed for long */
 };
 
+/* In pieces, so that a long pause is as many batches as a long stretch of work would be. */
+static void add_idle(struct side_load *load, double seconds, const struct selection *selection)
+{
+	const int pieces = (int)ceil(IDLE_PIECES * MIN(seconds / MAX(selection->basis.period.seconds, 1e-3), 1));
+
+	for (int i = 0; i < pieces; i++)
+		vec_push(&load->seconds, { .length = seconds / pieces });
+}
+
 static struct side_load read_load(const struct selection *selection)
 {
-	CLEANUP(window_uses_clear)
-	struct window_uses windows = store_read_window_uses(selection->store, &selection->filter);
-	const struct window_use *first = NULL;
+	const struct window_use *first = NULL, *last = NULL;
 	struct side_load load = { .served = selection->basis.period.tallies[TALLY_CUT_OFF] };
 
-	vec_each(window, &windows) {
-		if (!first || window->origin_id != first->origin_id ||
-		    window->start_ns - JOINT_NS > window[-1].end_ns) {
+	vec_each(window, &selection->windows) {
+		add_idle(&load, window->idle_before, selection);
+		vec_push(&load.seconds, { window->seconds + window->idle_within, window->weight });
+		add_idle(&load, window->idle_after, selection);
+		if (!window->samples)
+			continue;
+		if (!last || window->origin_id != last->origin_id || window->start_ns - JOINT_NS > last->end_ns) {
 			first = window;
 			/* A recording begins with its job. What a daemon came upon may be a service in mid-life. */
 			load.served |=
@@ -32,7 +45,7 @@ static struct side_load read_load(const struct selection *selection)
 			vec_push(&load.runs, { .length = 1 });
 		}
 		vec_last(&load.runs)->weight += window->weight;
-		vec_push(&load.seconds, { window->seconds, window->weight });
+		last = window;
 		load.uncountable |= window->gap_ns > JOINT_NS;
 		load.served |= window->started_ns < first->start_ns - START_SLACK_NS ||
 			       window->end_ns - LONGEST_JOB_NS > first->start_ns;

@@ -3,7 +3,6 @@
 #include "common/base/text/quantity.h"
 #include "common/base/text/text.h"
 #include "common/base/wire/json_list.h"
-#include "store/counts/window_uses.h"
 
 #define REVERSED_BASE "--base-since must be earlier than --base-until"
 #define FORMS                                                                                                          \
@@ -204,8 +203,11 @@ static int64_t first_shared(const struct diff_sides *sides)
 static void take_whole_processes(struct selection *selection)
 {
 	struct row_ids *ids = xcalloc(1, sizeof(*ids));
+	struct store_filter lately = selection->filter;
 
-	*ids = store_find_users_of_binary(selection->store, &selection->filter);
+	/* Earlier runs of a job show that it was idle, and not absent, when the period began. */
+	lately.since_ns = MAX(lately.since_ns - NS_PER_DAY, 0);
+	*ids = store_find_users_of_binary(selection->store, &lately);
 	vec_push(&selection->query->id_lists, ids);
 	selection->filter.processes = ids;
 	selection->filter.binary_id = 0;
@@ -233,6 +235,8 @@ static int resolve_side(struct diff_sides *sides, enum side side, struct error *
 	sides->asked[side] = selection->filter;
 	if (sides->whole && selection->filter.binary_id)
 		take_whole_processes(selection);
+	if (sides->base.binary || names_processes(&sides->base))
+		selection->idle_rule = IDLE_IN_PROCESSES;
 	selection_read(selection);
 	return 0;
 }

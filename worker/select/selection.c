@@ -141,7 +141,9 @@ void selection_read(struct selection *selection)
 			binaries_put_first(&selection->binaries, binary);
 	}
 	warn_of_future(query, selection);
-	basis->period = store_read_period(query->store, &selection->filter);
+	selection->windows = store_read_window_uses(query->store, &selection->filter);
+	store_find_idle_time(query->store, &selection->filter, selection->idle_rule, &selection->windows);
+	basis->period = store_sum_period(query->store, &selection->filter, &selection->windows);
 	measure_cpu(selection);
 	warn_of_overhang(query, selection);
 }
@@ -167,6 +169,7 @@ int selection_resolve(struct query *query, json_t *result, struct selection *ret
 void selection_clear(struct selection *selection)
 {
 	stored_binaries_clear(&selection->binaries);
+	window_uses_clear(&selection->windows);
 	free(TAKE(selection->basis.event));
 }
 

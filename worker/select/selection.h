@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/binary/layout.h"
+#include "store/counts/queries/idle_time.h"
 #include "worker/select/selector.h"
 
 struct selection {
@@ -10,6 +11,8 @@ struct selection {
 	struct store_filter filter;
 	/* The selected process's executable first, then by falling weight. Kernel and anonymous code included. */
 	struct stored_binaries binaries;
+	struct window_uses windows;
+	enum idle_rule idle_rule;
 	struct basis basis; /* selection_resolve() also puts it into the result */
 	double weight;	    /* of the IP samples of all those binaries: what shares are shares of */
 	bool needs_ranges;  /* the caller has no use for IP samples in their place */

@@ -2,6 +2,12 @@
 #include "common/base/compare.h"
 #include "worker/stacks/top.h"
 
+struct window_load {
+	int64_t start_ns, length_ns; /* at least 1 */
+	double weight;
+};
+
+DEFINE_VEC(window_loads, struct window_load)
 DEFINE_COMPARE(compare_lengths, struct window_load, length_ns)
 
 /* The length of the window in which the usual sample lies. Sorts the windows. */
@@ -60,10 +66,12 @@ static json_t *describe_deploys(const struct selection *selection)
 
 int top_over_time(const struct selection *selection, uint64_t limit, json_t *result, struct error *err)
 {
-	CLEANUP(window_loads_clear)
-	struct window_loads windows = store_read_loads(selection->store, &selection->filter);
+	CLEANUP(window_loads_clear) struct window_loads windows = { 0 };
 	int64_t since_ns = INT64_MAX, until_ns = 0;
 
+	vec_each(use, &selection->windows)
+		if (use->samples && use->start_ns > 0 && use->start_ns < INT64_C(9000000000) * NS_PER_SECOND)
+			vec_push(&windows, { use->start_ns, MAX(use->end_ns, use->start_ns + 1) - use->start_ns, use->weight });
 	if (!windows.count)
 		return error_set(err, -ENODATA, "the selection has no IP samples with times; leave out --over-time");
 	vec_each(window, &windows) {
