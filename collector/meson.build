@@ -39,6 +39,8 @@ collector = declare_dependency(
     'live/image_file.c',
     'live/inspector.c',
     'live/jit_files.c',
+    'live/loop/loop.c',
+    'live/loop/tasks.c',
     'live/pmu/cpu_list.c',
     'live/pmu/event_name.c',
     'live/pmu/perf_access.c',

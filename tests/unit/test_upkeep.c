@@ -1,6 +1,7 @@
 #include "collector/live/procfs.h"
 #include "daemon/ingest/idle.h"
 #include "store/counts/families.h"
+#include "store/counts/lines.h"
 #include "store/counts/queries/idle_time.h"
 #include "store/evidence/evidence.h"
 #include "store/evidence/records.h"

@@ -1,4 +1,4 @@
-/* What a survey takes from DWARF: dwarf.c gathers it, and inlining.c matches it to functions. */
+/* What a survey takes from DWARF: dwarf/ gathers it, and inlining.c matches it to functions. */
 #pragma once
 
 #include "analysis/binary/survey/internal.h"

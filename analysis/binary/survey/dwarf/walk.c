@@ -1,36 +1,12 @@
 /* One walk over the DIEs: where each function is defined, and what was inlined into it. */
-#include "analysis/binary/survey/dwarf.h"
-
-#include <dwarf.h>
-
-#include "analysis/binary/dwarf/split_cu.h"
 #include "analysis/binary/elf/internal.h"
-#include "analysis/binary/survey/compilers.h"
-#include "analysis/binary/symbol_name.h"
-#include "common/base/text/text.h"
+#include "analysis/binary/survey/dwarf/state.h"
 
 /* DIEs that nest deeper count as damage. */
 #define DEPTH_MAX 1024
-#define ORIGIN_CHAIN_MAX 16
 
 /* Some producers pad a CU after its last DIE. */
 #define CU_PADDING_MAX 8
-
-struct dwarf_walk {
-	struct surveying *s;
-	struct debug_info *info;
-	struct map cus;		   /* Dwarf_CU to 1 + its index */
-	struct map importers;	   /* a partial unit's Dwarf_CU to 1 + the index of the last CU that imported it */
-	struct map origins;	   /* origin_key() to struct origin, owned */
-	struct map paths;	   /* the hash of a path to its offset in the survey's strings */
-	struct cu_notes *cu_notes; /* by index, and one more for walk_strays() */
-	size_t cu;		   /* the index of the one that is being walked */
-	struct map definitions;	   /* hash_origin() to each origin whose DIE lies in that CU itself */
-	struct split_files split_files;
-	struct split_cu *split; /* the rest of that CU if it is split, else NULL */
-	bool damaged;
-	bool lacks_parts; /* names or DIEs lie in a file or a section that cannot be read */
-};
 
 /* The function whose DIE the walk is in. */
 struct scope {
@@ -57,171 +33,6 @@ static void dwarf_walk_clear(struct dwarf_walk *walk)
 	map_clear(&walk->paths);
 	free(walk->cu_notes);
 	debug_info_free(walk->info);
-}
-
-static void *as_value(size_t number)
-{
-	return (void *)number; /* NOLINT(performance-no-int-to-ptr): a map's value, never followed */
-}
-
-static bool has_flag(Dwarf_Die *die, unsigned name)
-{
-	Dwarf_Attribute attribute;
-	bool flag;
-
-	return dwarf_formflag(debug_info_inherited(die, name, &attribute), &flag) == 0 && flag;
-}
-
-/*
- * 1 + the index of the CU that a unit's DIEs belong to. Each CU gets its own view of the partial units that it
- * imports, so that the verdicts are the same as before dwz merged the CUs' DIEs.
- */
-static size_t owner_of(const struct dwarf_walk *walk, Dwarf_CU *unit)
-{
-	return (size_t)(map_get(&walk->cus, (uintptr_t)unit) ?: map_get(&walk->importers, (uintptr_t)unit))
-		       ?: walk->cu + 1;
-}
-
-/* A file's number belongs to the CU that holds the attribute, which under LTO is not that of the code. */
-static const char *file_of(struct dwarf_walk *walk, Dwarf_Die *die, unsigned name)
-{
-	Dwarf_Attribute attribute;
-
-	if (!debug_info_inherited(die, name, &attribute))
-		return NULL;
-
-	const size_t cu = walk->split ? walk->cu + 1 : (size_t)map_get(&walk->cus, (uintptr_t)attribute.cu);
-
-	return cu ? debug_info_file(walk->info, cu - 1, debug_info_number(&attribute))
-		  : debug_info_imported_file(walk->info, walk->cu, &attribute);
-}
-
-/*
- * CUs reach one header by many paths, so only its own name counts. Other files go by their directory too, which
- * keeps a/util.c apart from b/util.c.
- */
-uint64_t surveying_hash_place(const char *path, uint32_t line)
-{
-	const char *slash = strrchr(path, '/'), *from = slash ? slash + 1 : path, *extension = strrchr(from, '.');
-
-	if (slash && extension && extension[1] == 'c') {
-		const char *directory = slash;
-
-		while (directory > path && directory[-1] != '/')
-			directory--;
-		from = *directory == '.' ? from : directory;
-	}
-	return hash_word(hash_text(from) + line) | 1;
-}
-
-static bool is_in_own_file(struct dwarf_walk *walk, const struct origin *origin)
-{
-	const struct cu_notes *cu = &walk->cu_notes[origin->cu - 1];
-
-	/* A CU of Go is a package, and one linker describes them all. Its trampolines have no file. */
-	return cu->language == DW_LANG_Go ||
-	       (origin->file && streq(text_basename(cu->name), text_basename(origin->file)));
-}
-
-static bool is_lambda(const struct origin *origin)
-{
-	return origin->name && starts_with(origin->name, "operator()");
-}
-
-static struct origin *origin_new(struct dwarf_walk *walk, Dwarf_Die *die)
-{
-	struct origin *origin = xcalloc(1, sizeof(*origin));
-	Dwarf_Attribute attribute;
-	const char *linked = dwarf_formstring(debug_info_inherited(die, DW_AT_linkage_name, &attribute));
-
-	if (!linked)
-		linked = dwarf_formstring(debug_info_inherited(die, DW_AT_MIPS_linkage_name, &attribute));
-	origin->name = dwarf_formstring(debug_info_inherited(die, DW_AT_name, &attribute));
-	if (origin->name && walk->split)
-		origin->name = debug_info_keep(walk->info, origin->name);
-	origin->has_linkage_name = linked;
-	if (linked || origin->name) {
-		CLEANUP(symbol_name_clear) struct symbol_name name = symbol_name_parse(linked ? linked : origin->name);
-
-		origin->key = symbol_name_key(name.source);
-	}
-	origin->file = file_of(walk, die, DW_AT_decl_file);
-	origin->line = debug_info_number(debug_info_inherited(die, DW_AT_decl_line, &attribute));
-	origin->place = origin->file && origin->line ? surveying_hash_place(origin->file, origin->line) : 0;
-	origin->is_external = has_flag(die, DW_AT_external);
-	origin->is_artificial = has_flag(die, DW_AT_artificial);
-	origin->is_virtual = debug_info_number(debug_info_inherited(die, DW_AT_virtuality, &attribute));
-
-	const uint32_t inlined = debug_info_number(dwarf_attr(die, DW_AT_inline, &attribute));
-
-	origin->marked_inlined = inlined == DW_INL_inlined || inlined == DW_INL_declared_inlined;
-	origin->is_elsewhere = dwarf_hasattr(die, DW_AT_abstract_origin);
-	origin->cu = owner_of(walk, die->cu);
-	origin->is_stray = origin->cu > debug_info_cu_count(walk->info);
-	origin->is_shared =
-		!is_in_own_file(walk, origin) || (origin->is_external && inlined >= DW_INL_declared_not_inlined);
-	/* GCC calls the body of a lambda artificial too. */
-	origin->is_implicit = (origin->is_artificial && !is_lambda(origin)) ||
-			      debug_info_number(debug_info_inherited(die, DW_AT_defaulted, &attribute));
-	walk->lacks_parts |=
-		origin->is_elsewhere || (!origin->name && debug_info_inherited(die, DW_AT_name, &attribute)) ||
-		(dwarf_attr(die, DW_AT_specification, &attribute) && !debug_info_follow(&attribute, &(Dwarf_Die){ 0 }));
-	return origin;
-}
-
-static bool is_in_other_file(const struct dwarf_walk *walk, const Dwarf_Die *die)
-{
-	return dwarf_cu_getdwarf(die->cu) != debug_info_image(walk->info)->dwarf;
-}
-
-static uint64_t hash_origin(const struct origin *origin)
-{
-	return hash_word(origin->key + origin->marked_inlined) + origin->place;
-}
-
-/* The DIE's owner, its file and its offset there. No file that we can hold has an offset of 2^39. */
-static uint64_t origin_key(const struct dwarf_walk *walk, Dwarf_Die *die)
-{
-	return (uint64_t)owner_of(walk, die->cu) << 40 | (uint64_t)is_in_other_file(walk, die) << 39 |
-	       dwarf_dieoffset(die);
-}
-
-static struct origin *origin_of(struct dwarf_walk *walk, const Dwarf_Die *start)
-{
-	Dwarf_Die die = *start, next;
-	Dwarf_Attribute attribute;
-
-	for (int steps = 0; steps < ORIGIN_CHAIN_MAX; steps++) {
-		if (!debug_info_follow(dwarf_attr(&die, DW_AT_abstract_origin, &attribute), &next))
-			break;
-		die = next;
-	}
-
-	const uint64_t key = origin_key(walk, &die);
-	struct origin *origin = map_get(&walk->origins, key);
-
-	if (!origin) {
-		origin = origin_new(walk, &die);
-		origin->die_key = key;
-		map_put(&walk->origins, key, origin);
-		if (origin->cu == walk->cu + 1 && !is_in_other_file(walk, &die))
-			map_put(&walk->definitions, hash_origin(origin), origin);
-	}
-	return origin;
-}
-
-static uint32_t keep_path(struct dwarf_walk *walk, const char *path)
-{
-	const size_t length = strlen(path);
-	const uint64_t hash = hash_bytes(path, length);
-	uint32_t offset = (uint32_t)(size_t)map_get(&walk->paths, hash);
-
-	if (!offset || !streq(survey_string(&walk->s->survey, offset), path)) {
-		offset = string_table_add(&walk->s->survey.strings, path, length);
-		if (offset)
-			map_put(&walk->paths, hash, as_value(offset));
-	}
-	return offset;
 }
 
 static bool is_named_by(const struct surveying *s, uint32_t position, const struct origin *origin)
@@ -257,7 +68,7 @@ static void set_location(struct dwarf_walk *walk, uint32_t position, const struc
 	    (function->file && (!function->alias_count || !is_named_by(walk->s, position, scope->origin))))
 		return;
 
-	const uint32_t file = keep_path(walk, scope->origin->file);
+	const uint32_t file = walk_keep_path(walk, scope->origin->file);
 
 	if (file == function->file && scope->origin->line == function->line)
 		return;
@@ -311,17 +122,6 @@ static void note_types(struct dwarf_walk *walk, Dwarf_Die *die)
 	cu->has_types = cu->has_types || dwarf_hasattr(die, DW_AT_type) || dwarf_hasattr(die, DW_AT_prototyped);
 }
 
-/* In DWARF 5, dwz copies a DIE whose file has a relative path to the common file, yet leaves it in its CU too. */
-static bool is_spare_copy(const struct dwarf_walk *walk, const Dwarf_Die *die, const struct origin *origin)
-{
-	if (walk->split || !is_in_other_file(walk, die) || origin->lacks_code || origin->entries.count ||
-	    origin->hosts.count)
-		return false;
-	if (origin->is_stray)
-		return origin->file && *origin->file != '/';
-	return map_get(&walk->definitions, hash_origin(origin));
-}
-
 /* Returns as walk_children(). */
 static const uint8_t *visit_subprogram(struct dwarf_walk *walk, Dwarf_Die *die, unsigned depth)
 {
@@ -331,10 +131,10 @@ static const uint8_t *visit_subprogram(struct dwarf_walk *walk, Dwarf_Die *die, 
 	walk->cu_notes[walk->cu].lists_calls |=
 		dwarf_hasattr(die, DW_AT_call_all_calls) || dwarf_hasattr(die, DW_AT_GNU_all_call_sites);
 
-	struct origin *origin = origin_of(walk, die);
+	struct origin *origin = walk_origin_of(walk, die);
 	struct scope scope = { .origin = origin, .line_limit = UINT32_MAX };
 
-	if (is_spare_copy(walk, die, origin)) {
+	if (walk_is_spare_copy(walk, die, origin)) {
 		free(map_remove(&walk->origins, origin->die_key));
 		return NULL;
 	}
@@ -366,7 +166,7 @@ static bool in_own_file(const struct scope *scope, const char *file)
 /* Its ranges do not matter: a copy with no instruction left has run all the same. */
 static void visit_inlined(struct dwarf_walk *walk, Dwarf_Die *die, struct scope *scope, bool in_inlined)
 {
-	struct origin *origin = origin_of(walk, die);
+	struct origin *origin = walk_origin_of(walk, die);
 	Dwarf_Attribute attribute;
 
 	if (!origin->hosts.count || *vec_last(&origin->hosts) != *vec_last(&scope->functions))
@@ -375,7 +175,7 @@ static void visit_inlined(struct dwarf_walk *walk, Dwarf_Die *die, struct scope 
 	if (origin->line > scope->origin->line && !is_lambda(origin) && in_own_file(scope, origin->file))
 		scope->line_limit = MIN(scope->line_limit, origin->line);
 	if (!in_inlined && origin->line != scope->origin->line &&
-	    in_own_file(scope, file_of(walk, die, DW_AT_call_file)))
+	    in_own_file(scope, walk_file_of(walk, die, DW_AT_call_file)))
 		scope->last_call_line =
 			MAX(scope->last_call_line, debug_info_number(dwarf_attr(die, DW_AT_call_line, &attribute)));
 }
@@ -506,7 +306,7 @@ static void walk_cu(struct dwarf_walk *walk, size_t index)
 			return;
 		walk->cu_notes[index].lacks_dies = true;
 	}
-	/* The common file comes last, for is_spare_copy(). */
+	/* The common file comes last, for walk_is_spare_copy(). */
 	vec_each(unit, &units)
 		if (!is_in_other_file(walk, unit))
 			walk_unit(walk, unit);
@@ -531,97 +331,6 @@ static void walk_strays(struct dwarf_walk *walk)
 			walk_unit(walk, &unit);
 }
 
-/* With line tables only, Clang writes no DIE for a function unless something is inlined into it. */
-static void describe_from_cu(struct dwarf_walk *walk, uint32_t position)
-{
-	struct surveyed_function *function = &walk->s->survey.functions.items[position];
-	struct function_notes *notes = &walk->s->notes[position];
-	struct source_line row;
-	size_t index;
-
-	if (!debug_info_find_cu(walk->info, function->vaddr, &index))
-		return;
-
-	Dwarf_Die cu = debug_info_cu(walk->info, index);
-
-	notes->cu = (uint32_t)index + 1;
-	if (!walk->cu_notes[index].lacks_dies && !walk->damaged) {
-		function->flags |= SURVEYED_HAS_DWARF;
-		cu_notes_describe(&walk->cu_notes[index], &cu, notes);
-	}
-	if (!function->file && debug_info_line(walk->info, function->vaddr, &row) && row.line) {
-		function->file = keep_path(walk, row.file);
-		function->line = function->last_line = row.line;
-	}
-}
-
-static void describe_from_origin(struct dwarf_walk *walk, const struct origin *origin, uint32_t position)
-{
-	struct function_notes *notes = &walk->s->notes[position];
-
-	if (walk->s->survey.functions.items[position].flags & SURVEYED_HAS_DWARF)
-		notes->is_described |= walk->cu_notes[origin->cu - 1].has_types;
-	notes->is_shared |= origin->is_shared;
-	notes->is_external |= origin->is_external;
-	notes->is_virtual |= origin->is_virtual;
-	notes->is_lambda |= origin->is_artificial && is_lambda(origin);
-	notes->is_implicit |= origin->is_implicit;
-	notes->is_written |= !origin->is_implicit;
-}
-
-static void describe_from_origins(struct dwarf_walk *walk)
-{
-	const bool is_whole = !walk->lacks_parts && !debug_info_lacking_common(walk->info);
-
-	map_each(slot, &walk->origins) {
-		const struct origin *origin = slot->value;
-
-		vec_each(position, &origin->entries)
-			describe_from_origin(walk, origin, *position);
-	}
-	for (size_t i = 0; i < walk->s->survey.functions.count; i++) {
-		struct function_notes *notes = &walk->s->notes[i];
-
-		notes->is_described =
-			is_whole && (notes->is_described || (notes->is_from_gcc_lto && notes->was_merged));
-	}
-}
-
-/* Names are told apart by where they are defined. A folded function's DIE says that of one of its names only. */
-static void place_names(struct dwarf_walk *walk)
-{
-	struct surveying *s = walk->s;
-	CLEANUP(freep) const struct origin **origins = xcalloc(s->survey.functions.count + 1, sizeof(struct origin *));
-
-	map_each(slot, &walk->origins) {
-		const struct origin *origin = slot->value;
-
-		vec_each(position, &origin->entries) {
-			const struct origin *rival = origins[*position];
-
-			if (!origin->is_artificial && (!rival || rival->place < origin->place))
-				origins[*position] = origin;
-		}
-	}
-	vec_each(name, &s->names) {
-		const struct origin *origin = origins[name->function];
-
-		if (origin && (origin->key == name->key || !s->survey.functions.items[name->function].alias_count))
-			name->place = origin->place;
-	}
-}
-
-/* Good enough to tell that two copies come from one header, but no match for the place in a DIE. */
-static void place_names_by_line_table(struct surveying *s)
-{
-	vec_each(name, &s->names) {
-		const struct surveyed_function *function = &s->survey.functions.items[name->function];
-
-		if (!name->place && !name->is_derived && function->file && !function->alias_count)
-			name->place = surveying_hash_place(survey_string(&s->survey, function->file), function->line);
-	}
-}
-
 void surveying_read_dwarf(struct surveying *s)
 {
 	CLEANUP(dwarf_walk_clear) struct dwarf_walk walk = { .s = s, .info = debug_info_open(s->file) };
@@ -640,12 +349,5 @@ void surveying_read_dwarf(struct surveying *s)
 	if (debug_info_common_is_relative(walk.info))
 		walk_strays(&walk);
 	cu_notes_settle(walk.cu_notes, count);
-	for (uint32_t i = 0; i < s->survey.functions.count; i++) {
-		describe_from_cu(&walk, i);
-		s->survey.has_dwarf |= !!(s->survey.functions.items[i].flags & SURVEYED_HAS_DWARF);
-	}
-	place_names(&walk);
-	surveying_match_origins(s, &walk.origins);
-	describe_from_origins(&walk);
-	place_names_by_line_table(s);
+	walk_describe_functions(&walk);
 }
