@@ -80,8 +80,8 @@ def test_each_runtimes_containers_are_named_and_selected(node, cgroup, start_dae
 @pytest.fixture
 def prepare(node, build):
     """prepare(number, ...) -> the program of a new container whose bundle is ready, as containerd lays it out."""
-    def bundle(number, *flags, args=("server",), name="web", cgroup=""):
-        folder = node / TASKS / f"{number}{ID[1:]}"
+    def bundle(number, *flags, args=("server",), name="web", cgroup="", folder=None):
+        folder = folder or node / TASKS / f"{number}{ID[1:]}"
         (folder / "rootfs/app").mkdir(parents=True)
         program = build(f"built-{number}", *flags).rename(folder / "rootfs/app/server")
         (folder / "rootfs/bin").symlink_to("/app")
@@ -173,6 +173,25 @@ def test_a_container_that_came_and_went_unseen_voids_the_time(prepare, blind_dae
         second = prepare(2, "-DVERSION=2")
         run([second], input="run 20 20 1\n")
         shutil.rmtree(second.parents[2])
+    finally:
+        daemon.process.send_signal(signal.SIGCONT)
+    wait_until(lambda: daemon.json("deadcode", "--binary", "/app/server")["binaries"][0]["observed"]["restart"],
+               "the time to be void")
+
+
+@pytest.mark.parametrize("removed", ["container", "runtime"])
+def test_a_container_that_went_before_its_runtime_was_noticed_voids_the_time(prepare, blind_daemon, node, removed):
+    first, daemon = prepare(1), blind_daemon()
+    daemon.run("watch", "--container", "web")
+    run([first], input="run 10 10 1\n")
+    assert dead_steps(daemon, "/app/server") == STEPS - {10}
+    daemon.process.send_signal(signal.SIGSTOP)
+    try:
+        os.waitid(os.P_PID, daemon.process.pid, os.WSTOPPED)
+        bundle = node / "run/crun/web"
+        bundle.mkdir(parents=True)
+        run([prepare(2, "-DVERSION=2", folder=bundle)], input="run 20 20 1\n")
+        shutil.rmtree(bundle if removed == "container" else bundle.parent)
     finally:
         daemon.process.send_signal(signal.SIGCONT)
     wait_until(lambda: daemon.json("deadcode", "--binary", "/app/server")["binaries"][0]["observed"]["restart"],

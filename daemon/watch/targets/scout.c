@@ -15,6 +15,15 @@
 
 #define CHANGES (IN_CREATE | IN_MOVED_TO | IN_CLOSE_WRITE | IN_DELETE | IN_ONLYDIR)
 
+/* No runtime prepares, runs and removes a container in less. */
+#define SHORTEST_LIFE_NS (10 * NS_PER_MS)
+
+/* Where we hear of a directory: in itself, or while it is missing in the nearest one above it. */
+struct ear {
+	int wd;
+	size_t length; /* of that one's path */
+};
+
 struct known_bundle {
 	struct bundle bundle;
 	struct stat config;
@@ -42,6 +51,7 @@ struct scout {
 	struct watch_targets targets;
 	struct map bundles; /* by their directories */
 	VEC(struct arrival) arrivals;
+	VEC(struct ear) ears; /* for each of bundle_homes, after the first look */
 	bool has_missed; /* a container came and went before its bundle was read */
 	uint64_t instances_hash, targets_hash;
 	uint64_t generation; /* goes up when the containers must be looked into again */
@@ -138,14 +148,56 @@ static void add_instances(struct scout *scout, const struct watch_target *target
 		add_instance(scout, target, known, *path, false, instances);
 }
 
-/* If the directory is not there yet, of the nearest one above it. */
-static void hear_of(const struct scout *scout, const char *directory)
+/* It goes down again afterwards, since the next directory may have been made just before we heard of its parent. */
+static struct ear hear_of(struct scout *scout, const char *directory)
 {
 	CLEANUP(freep) char *path = xstrdup(directory);
+	struct ear ear = { -1, strlen(path) };
 
-	for (char *slash;
-	     inotify_add_watch(scout->lookout.inotify_fd, path, CHANGES) < 0 && (slash = strrchr(path, '/'));)
+	for (char *slash; (ear.wd = inotify_add_watch(scout->lookout.inotify_fd, path, CHANGES)) < 0;) {
+		scout->has_missed |= errno == ENOSPC || errno == ENOMEM;
+		if (!(slash = strrchr(path, '/')))
+			return ear;
 		*slash = '\0';
+		ear.length = (size_t)(slash - path);
+	}
+	while (directory[ear.length]) {
+		const size_t length = (size_t)(strchrnul(directory + ear.length + 1, '/') - directory);
+
+		path[ear.length] = '/';
+
+		const int wd = inotify_add_watch(scout->lookout.inotify_fd, path, CHANGES);
+		if (wd < 0)
+			break;
+		ear = (struct ear){ wd, length };
+	}
+	return ear;
+}
+
+static bool is_brand_new(const char *path, size_t length)
+{
+	CLEANUP(freep) char *directory = xstrndup(path, length);
+	struct timespec now;
+	struct statx found;
+
+	/* Files are dated by the coarse clock. */
+	clock_gettime(CLOCK_REALTIME_COARSE, &now);
+	return statx(AT_FDCWD, directory, 0, STATX_BTIME, &found) == 0 && found.stx_mask & STATX_BTIME &&
+	       llabs(timespec_ns(now) - found.stx_btime.tv_sec * NS_PER_SECOND - found.stx_btime.tv_nsec) <= SHORTEST_LIFE_NS;
+}
+
+/* What came and went in a new directory before we heard of it has left no trace. */
+static void hear_of_home(struct scout *scout, size_t index, const char *path)
+{
+	const struct ear ear = hear_of(scout, path);
+
+	if (index == scout->ears.count)
+		vec_push(&scout->ears, ear);
+
+	struct ear *before = &scout->ears.items[index];
+	if (ear.wd != before->wd && ear.length >= before->length && !is_brand_new(path, ear.length))
+		scout->has_missed = true;
+	*before = ear;
 }
 
 static void forget_bundle(struct known_bundle *known)
@@ -224,7 +276,7 @@ static struct instances find_instances(struct scout *scout)
 	for (const struct bundle_home *home = bundle_homes; home->path; home++) {
 		CLEANUP(freep) char *path = node_path("%s", home->path);
 
-		hear_of(scout, path);
+		hear_of_home(scout, (size_t)(home - bundle_homes), path);
 
 		CLEANUP(closedirp) DIR *listing = opendir(path);
 		for (const struct dirent *entry; listing && (entry = readdir(listing));) {
@@ -249,10 +301,15 @@ static void note_arrival(struct scout *scout, const struct inotify_event *event)
 	for (const struct bundle_home *home = bundle_homes; home->path && *event->name != '.'; home++) {
 		CLEANUP(freep) char *path = node_path("%s", home->path);
 		CLEANUP(freep) char *directory = xasprintf("%s/%s%s", path, event->name, home->within);
+		const struct ear ear = hear_of(scout, path);
+		const char *rest = path + ear.length;
 
-		if (inotify_add_watch(scout->lookout.inotify_fd, path, CHANGES) == event->wd &&
-		    !map_get(&scout->bundles, hash_text(directory)))
+		if (ear.wd != event->wd)
+			continue;
+		if (!*rest && !map_get(&scout->bundles, hash_text(directory)))
 			vec_push(&scout->arrivals, { xasprintf("%s/%s", path, event->name), hash_text(directory) });
+		/* The way to the runtime's own directory was made, and is gone again. */
+		scout->has_missed |= *rest && starts_with(rest + 1, event->name) && strchr("/", rest[1 + strlen(event->name)]);
 	}
 }
 
@@ -332,6 +389,7 @@ static void scout_destroy(struct scout *scout)
 	vec_each(arrival, &scout->arrivals)
 		free(arrival->directory);
 	vec_clear(&scout->arrivals);
+	vec_clear(&scout->ears);
 	closep(&scout->lookout.inotify_fd);
 	closep(&scout->stop_fd);
 	closep(&scout->mounts_fd);
@@ -404,6 +462,7 @@ struct instances scout_preview(struct watch_target *target)
 	const struct instances instances = find_instances(&scout);
 
 	forget_bundles(&scout.bundles);
+	vec_clear(&scout.ears);
 	return instances;
 }
 
