@@ -23,7 +23,8 @@ int collector_new(const struct sampling_config *config, int64_t flush_interval_n
 	if (inspector_new(&collector->inspector, err) < 0 || sampler_new(config, &collector->sampler, err) < 0)
 		return err->code;
 	rate_init(&collector->rate, config->frequency_hz,
-		  (double)collector->sampler->stack_hz / (double)config->frequency_hz);
+		  (double)collector->sampler->stack_hz / (double)config->frequency_hz,
+ strstr(collector->sampler->plan.event, "-clock"));
 	branch_sampler_init(&collector->branches, collector->sampler);
 	collector->branches_throughout = config->recording;
 	collector->period = sampler_period(collector->sampler);

@@ -1,12 +1,16 @@
 #include "collector/live/rate.h"
 
 #include <time.h>
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
 
 #include "collector/lock.h"
 
 #define PATIENCE_SECONDS 30
-/* A round figure for the interrupt and the record, which no clock of ours sees. */
+/* Round figures for the interrupt and the record, which no clock of ours sees. */
 #define KERNEL_SAMPLE_NS 3000
+#define GUEST_TIMER_SAMPLE_NS 20000
 /* Only for the forecast at the start: later, our own part is measured. */
 #define OWN_SAMPLE_NS 1000
 #define CALL_STACK_NS 7000 /* the kernel's part and ours */
@@ -16,11 +20,26 @@ static double online_cpus(void)
 	return (double)MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
 }
 
-void rate_init(struct rate *rate, uint64_t opened_hz, double stacks_per_sample)
+/* There, both setting a timer and taking its interrupt go through the hypervisor. */
+static bool is_x86_guest(void)
 {
+#ifdef __x86_64__
+	unsigned unused, features;
+
+	return __get_cpuid(1, &unused, &unused, &features, &unused) && features >> 31;
+#else
+	return false;
+#endif
+}
+
+void rate_init(struct rate *rate, uint64_t opened_hz, double stacks_per_sample, bool by_timer)
+{
+	const int64_t kernel_ns = by_timer && is_x86_guest() ? GUEST_TIMER_SAMPLE_NS : KERNEL_SAMPLE_NS;
+
 	*rate = (struct rate){
 		.opened_hz = opened_hz,
-		.sample_ns = KERNEL_SAMPLE_NS + OWN_SAMPLE_NS + stacks_per_sample * CALL_STACK_NS,
+		.kernel_ns = kernel_ns,
+		.sample_ns = (double)kernel_ns + OWN_SAMPLE_NS + stacks_per_sample * CALL_STACK_NS,
 		.governor.configured_hz = opened_hz,
 		.current_hz = opened_hz,
 		.use = -1,
@@ -165,7 +184,7 @@ static void log_step(const struct governor *before, const struct governor *after
 
 void rate_account(struct rate *rate, int64_t now_ns, int64_t cpu_ns, uint64_t samples)
 {
-	int64_t cost_ns = cpu_ns + (int64_t)samples * KERNEL_SAMPLE_NS;
+	int64_t cost_ns = cpu_ns + (int64_t)samples * rate->kernel_ns;
 	double cpus = online_cpus(), capacity_ns = (double)(now_ns - rate->period_start_ns) * cpus;
 	double use = (double)MAX(cost_ns - rate->period_cost_ns, 0) / capacity_ns;
 

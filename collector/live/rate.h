@@ -13,6 +13,7 @@
 
 struct rate {
 	uint64_t opened_hz; /* the sampler goes back to this when a change fails */
+	int64_t kernel_ns; /* what a sample costs the kernel */
 	double sample_ns;   /* what a sample is expected to cost, with its share of a call stack */
 
 	pthread_mutex_t lock;
@@ -35,7 +36,7 @@ struct rate_report {
 	double use, budget;	/* as in the rate and its governor */
 };
 
-void rate_init(struct rate *rate, uint64_t opened_hz, double stacks_per_sample);
+void rate_init(struct rate *rate, uint64_t opened_hz, double stacks_per_sample, bool by_timer);
 /* New values lift the budget's limit, and are logged if they do not go together. `budget_ppm` may be 0 for none. */
 void rate_configure(struct rate *rate, uint64_t configured_hz, uint64_t budget_ppm);
 /* Replaces any boost; a duration of 0 ends it. Wake the collector, then wait. */

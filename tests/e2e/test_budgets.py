@@ -3,6 +3,7 @@ import os
 import re
 import shutil
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -35,6 +36,13 @@ def test_the_rate_falls_over_budget_and_recovers(attach, workload):
     assert daemon.json("boost", "--for", 0)["frequency_hz"] == state["frequency_hz"]
     wait_until(lambda: "raising the rate" in daemon.log, "the rate to rise")
     assert daemon.json("status")["daemon"]["frequency_hz"] > state["frequency_hz"]
+
+
+def test_a_timer_in_a_virtual_machine_is_charged_what_it_costs_there(start_daemon, spawn):
+    is_guest = " hypervisor" in Path("/proc/cpuinfo").read_text()
+    daemon = start_daemon("--pid", spawn(["sleep", "1000"]).pid, "--event", "cpu-clock", frequency=1000,
+                          config="[sampling]\ncpu_budget = 1%\n")
+    assert ("raise cpu_budget" in daemon.log) == is_guest
 
 
 def test_a_reload_changes_the_rate_the_budget_and_the_filters(attach, workload):

@@ -32,8 +32,8 @@ def host(guest):
     guest.run("mkfifo -m 666 go")
     guest.run(f"taskset 1 workload wait work {WORK_MS} kernel 600 <>go >ready 2>&1 &", user="alice")
     guest.run("until test -s ready; do sleep 0.1; done")
-    guest.run(f"(profd --config /dev/null --db /run/host.db --socket /run/host.sock --frequency {FREQUENCY_HZ} &"
-              " echo $! >pid; wait $!; echo $? >status) >log 2>&1 &")
+    guest.run(f"(profd --config /dev/null --db /run/host.db --socket /run/host.sock --frequency {FREQUENCY_HZ}"
+              " --cpu-budget off & echo $! >pid; wait $!; echo $? >status) >log 2>&1 &")
     live = GuestProfctl(guest, "--socket", "/run/host.sock")
     wait_until(lambda: guest.run("test -s status && cat log", status=None).stdout
                or live.run("status", status=None).returncode == 0, "profd to answer")
