@@ -6,6 +6,8 @@
 #define BATCHES 6
 /* Even batches are alike where the load drifts slowly, so this many count as one draw. */
 #define BATCHES_PER_DRAW 2.5
+/* However bursty one side is, it is no chance if each batch of the other has this many times its busiest. */
+#define CLEAR_FACTOR 2
 
 static struct load_part sum_parts(const struct load_part *parts, size_t count)
 {
@@ -20,7 +22,8 @@ static struct load_part sum_parts(const struct load_part *parts, size_t count)
 
 double diff_drift(const struct load_parts parts[SIDES])
 {
-	double squares = 0, freedom = 0, step = 0;
+	double squares = 0, step = 0, rates[SIDES], batches[SIDES] = { 0 };
+	double least[SIDES] = { 1, 1 }, most[SIDES] = { 1, 1 }; /* of the batches' rates, in those of their sides */
 
 	for (enum side side = 0; side < SIDES; side++) {
 		const struct load_part whole = sum_parts(parts[side].items, parts[side].count);
@@ -29,20 +32,30 @@ double diff_drift(const struct load_parts parts[SIDES])
 		if (whole.length <= 0 || whole.weight <= 0)
 			return 0;
 		step += 1 / whole.length;
-		freedom--;
+		rates[side] = whole.weight / whole.length;
 		vec_each(part, &parts[side]) {
 			batch = sum_parts((struct load_part[]){ batch, *part }, 2);
 			if (batch.length < 0.9 * whole.length / BATCHES &&
 			    (part != vec_last(&parts[side]) || !batch.length))
 				continue;
-			squares +=
-				batch.length * pow(batch.weight / batch.length / (whole.weight / whole.length) - 1, 2);
-			freedom++;
+
+			const double load = batch.weight / batch.length / rates[side];
+			squares += batch.length * pow(load - 1, 2);
+			least[side] = MIN(least[side], load);
+			most[side] = MAX(most[side], load);
+			batches[side]++;
 			batch = (struct load_part){ 0 };
 		}
 	}
+
+	const double freedom = batches[BEFORE] + batches[AFTER] - SIDES;
+	const enum side high = rates[AFTER] > rates[BEFORE] ? AFTER : BEFORE;
+	if (freedom <= 0)
+		return 0;
+
 	/* A variance from few batches may be far too small. The factor follows Student's t. */
-	return freedom > 0 ? (NOISE_DEVIATIONS + 8 / freedom) * sqrt(BATCHES_PER_DRAW * squares / freedom * step) : 0;
+	const double drift = (NOISE_DEVIATIONS + 8 / freedom) * sqrt(BATCHES_PER_DRAW * squares / freedom * step);
+	return batches[high] >= BATCHES - 1 && least[high] > 0 ? MIN(drift, log(CLEAR_FACTOR * most[!high] / least[high])) : drift;
 }
 
 double diff_rate(const struct amount amounts[SIDES], const struct diff_scale *scale, enum side side)

@@ -98,7 +98,9 @@ static int write_after_idle_time(struct writer *writer, struct window *window, c
 
 	writer->source.boot_ns = clock_wall_ns() - clock_monotonic_ns() - procfs_boot_offset_ns();
 	store_begin(store, STORE_WRITE);
-	idle_time_store(&writer->idle, store, &writer->source, window->events.items[0].name);
+	/* A recording has a moment without samples before its command begins, and may have one after it. */
+	if (writer->setup.is_daemon || writer->idle.end_ns - writer->idle.start_ns >= NS_PER_SECOND)
+		idle_time_store(&writer->idle, store, &writer->source, window->events.items[0].name);
 	if (!window_is_empty(window))
 		store_write_window(store, &writer->source, window, bindings);
 	if (store_end(store, err) < 0)

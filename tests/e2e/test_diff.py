@@ -86,6 +86,7 @@ def test_a_build_is_compared_with_the_one_before(ctl, deploy, build):
     changes = state_changes(result)
     assert set(list(changes)[:2]) == {"parse", "render"}
     assert changes.pop("padding")[0] == "absent"
+    changes.pop("_fini", None)  # it has no probe, and now and then one side has a sample in it
     assert changes == {"parse": ("executed", "never-entered"), "render": ("never-entered", "executed"),
                        "removed": ("executed", "absent"), "added": ("absent", "executed")}
 

@@ -1,12 +1,13 @@
 """diff as a gate on CPU time, on a build that regresses inside libc; see programs/requests.c."""
 import json
 import shutil
-from datetime import datetime, timezone
+from datetime import datetime, timedelta, timezone
 from xml.etree import ElementTree
 
 import pytest
 
 from support import Profctl, wait_until
+from support.database import db_rows
 from support.usage import wake_ups
 
 GATE = "diff", "--binary", "app", "--fail-over"
@@ -105,7 +106,7 @@ def test_a_service_is_compared_in_cores_however_long_each_side_is(builds, spawn,
     assert Profctl("--db", tmp_path / "snapshot.db").json("diff", "--binary", "app")["per"] == "second"
 
 
-def test_a_service_that_was_idle_for_whole_windows_and_gets_busy_fails_the_gate(attach, workload, tmp_path):
+def test_the_windows_in_which_a_service_is_idle_count_in_its_cores(attach, workload, tmp_path):
     def now():
         daemon.run("status")  # ends a window
         return datetime.now(timezone.utc)
@@ -114,15 +115,15 @@ def test_a_service_that_was_idle_for_whole_windows_and_gets_busy_fails_the_gate(
         flushes = wake_ups(daemon.process.pid, "profd-write")
         wait_until(lambda: wake_ups(daemon.process.pid, "profd-write") >= flushes + 20, "empty windows")
 
-    process, daemon = attach(workload, "wait work 10 wait work 300 wait", flush_interval="30ms")
+    process, daemon = attach(workload, "wait work 10 wait work 300 wait", flush_interval="50ms")
     start = now()
     process.step()
     idle()
     middle = now()
     process.step()
     periods = "--base-since", start.isoformat(), "--since", middle.isoformat()
-    result = json.loads(daemon.run("diff", *periods, "--until", now().isoformat(), "--fail-over", "10%", "--json",
-                                   status=3).stdout)
+    result = daemon.json("diff", *periods, "--until", now().isoformat())
+    assert result["total"]["after"]["cores"] > 2 * result["total"]["before"]["cores"]
     assert result["before"]["basis"]["seconds"] == pytest.approx((middle - start).total_seconds(), rel=0.2)
 
     idle()
@@ -131,3 +132,18 @@ def test_a_service_that_was_idle_for_whole_windows_and_gets_busy_fails_the_gate(
     basis = Profctl("--db", tmp_path / "snapshot.db").json("top", "--since", middle.isoformat())["basis"]
     assert basis["seconds"] >= 0.99 * waited
     assert basis["cores"] == pytest.approx(basis["cpu_seconds"] / basis["seconds"], rel=0.01)
+
+
+def test_a_side_loses_only_the_shared_window_and_the_time_before_its_process(builds, spawn, start_daemon, cgroup):
+    daemon = start_daemon("--cgroup", cgroup.path, frequency=2000)
+    start = datetime.now(timezone.utc)
+    wait_until(lambda: datetime.now(timezone.utc) - start > timedelta(seconds=0.3), "the first window to age")
+    born = datetime.now(timezone.utc)
+    spawn(["sh", "-c", f"echo $$ >{cgroup.path}/cgroup.procs; exec {builds[0]} 60 0"])
+    wait_until(lambda: daemon.json("status")["samples"] > 50, "samples of the service")
+    ((end,),) = db_rows(daemon.db, "SELECT max(end_ns) FROM time_window")
+    middle = datetime.now(timezone.utc)
+    samples = daemon.json("status")["samples"]
+    wait_until(lambda: daemon.json("status")["samples"] > samples + 50, "more samples")
+    before = daemon.json("diff", "--base-since", start.isoformat(), "--since", middle.isoformat())["before"]["basis"]
+    assert before["samples"] > 50 and before["seconds"] <= end / 1e9 - born.timestamp() + 0.03

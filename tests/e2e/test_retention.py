@@ -34,6 +34,8 @@ def test_answers_survive_a_roll_up_and_evidence_survives_expiry(attach, start_wo
     first.stop()
     windows = f"SELECT DISTINCT since FROM samples WHERE path = '{workload}'"
     assert len(query(first.db, windows)) > 2
+    # The process is short-lived and will be folded, which forgets how long it had waited before its first sample.
+    ((seconds,),) = query(first.db, f"SELECT max(until) - min(since) FROM samples WHERE path = '{workload}'")
     idle = start_workload(workload, "wait")
 
     age(first.db, 4)
@@ -42,7 +44,7 @@ def test_answers_survive_a_roll_up_and_evidence_survives_expiry(attach, start_wo
         rolled = daemon.json("top", "--binary", workload)
         assert [(f["name"], f["samples"]) for f in rolled["functions"]] == [
             (f["name"], f["samples"]) for f in top["functions"]]
-        assert abs(rolled["basis"]["seconds"] - top["basis"]["seconds"]) < 0.01
+        assert abs(rolled["basis"]["seconds"] - seconds) < 0.01
         assert evidence(daemon, workload) == seen
         assert "(ended)" in daemon.run("processes").stdout
 

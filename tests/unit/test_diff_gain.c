@@ -84,11 +84,40 @@ static void test_a_varying_load_hides_no_new_function(void **state)
 	assert_float_equal(diff_gain(added, &scale), 20, 1e-6);
 }
 
+/* An hour in parts of a minute, of which `busy` in every 60 have the same burst of work. */
+static bool bursts_stand_out(unsigned busy_before, unsigned busy_after)
+{
+	struct diff_scale scale = { .lengths = { 3600, 3600 }, .independent = true };
+	struct load_parts parts[SIDES] = { 0 };
+
+	for (enum side side = 0; side < SIDES; side++) {
+		for (unsigned minute = 0; minute < 60; minute++) {
+			const uint64_t count = minute * (side ? busy_after : busy_before) % 60 < (side ? busy_after : busy_before) ? 500 : 0;
+
+			vec_push(&parts[side], { 60, (double)count * PERIOD });
+			amount_add(&scale.wholes[side], (struct amount){ count, (double)count * PERIOD });
+		}
+	}
+	scale.drift = diff_drift(parts);
+	vec_clear(&parts[BEFORE]);
+	vec_clear(&parts[AFTER]);
+	return diff_gain_stands_out(scale.wholes, &scale);
+}
+
+static void test_rare_bursts_that_become_frequent_stand_out(void **state)
+{
+	assert_false(bursts_stand_out(1, 2));
+	assert_false(bursts_stand_out(6, 7));
+	assert_true(bursts_stand_out(1, 30));
+	assert_true(bursts_stand_out(12, 60));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_unchanged_work_rarely_alarms),
 		cmocka_unit_test(test_a_regression_alarms),
+		cmocka_unit_test(test_rare_bursts_that_become_frequent_stand_out),
 		cmocka_unit_test(test_a_varying_load_hides_no_new_function),
 	};
 

@@ -179,7 +179,7 @@ static bool intersect_ids(int64_t *id, int64_t other)
 	return !other || *id == other;
 }
 
-/* The start of the first window with counts that both sides select, rounded down to a second. -1 if there is none. */
+/* The start of the first window with counts that both sides select. -1 if there is none. */
 static int64_t first_shared(const struct diff_sides *sides)
 {
 	const struct store_filter *other = &sides->selections[AFTER].filter;
@@ -196,7 +196,13 @@ static int64_t first_shared(const struct diff_sides *sides)
 	both.since_ns = MAX(both.since_ns, other->since_ns);
 	both.until_ns = both.until_ns && other->until_ns ? MIN(both.until_ns, other->until_ns)
 							 : MAX(both.until_ns, other->until_ns);
-	return store_has_counts(store, &both) ? store_read_period(store, &both).since_ns : -1;
+
+	CLEANUP(window_uses_clear) struct window_uses windows = store_read_window_uses(store, &both);
+	int64_t first_ns = INT64_MAX;
+
+	vec_each(window, &windows)
+		first_ns = MIN(first_ns, window->start_ns);
+	return windows.count ? first_ns : -1;
 }
 
 /* What a build costs is also in the libraries and the kernel that it calls. */

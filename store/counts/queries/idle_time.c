@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "common/model/window/process.h"
 #include "store/counts/queries/query.h"
 
 struct sampled_window {
@@ -72,7 +73,7 @@ static bool is_older(struct store *store, const struct store_filter *filter, int
 	earlier.since_ns = 0;
 	earlier.until_ns = filter->since_ns;
 	if (filter->since_ns && !map_put(origins, UINT64_MAX, origins))
-		sql_collect_set(store, store_open_chunks(store, &earlier, "DISTINCT u.origin_id", ""), origins);
+		sql_collect_set(store, store_open_chunks(store, &earlier, "DISTINCT u.origin_id", "AND w.end_ns <= ?8"), origins);
 	return map_get(origins, (uint64_t)origin_id);
 }
 
@@ -96,15 +97,20 @@ void store_find_idle_time(struct store *store, const struct store_filter *filter
 		const double born_ns = MIN(MAX((double)use->started_ns, reached_ns), use->first_ns);
 		const double unborn = sampled_seconds(&timeline, origin_id, reached_ns, born_ns);
 
-		use->idle_before = sampled_seconds(&timeline, origin_id, born_ns, use->first_ns);
-		if (unborn > 0 && rule == IDLE_IN_PERIOD && (!is_first || is_older(store, filter, origin_id, &older)))
-			use->idle_before += unborn;
+		/* A start may be known a tick late. */
+		const double early = use->started_ns < use->end_ns ? ((double)use->started_ns - NS_PER_TICK - use->first_ns) / 1e9 : 0;
+		const bool is_new = is_first && (unborn > 0 || early > 0) && !is_older(store, filter, origin_id, &older);
+
+		use->idle_before = sampled_seconds(&timeline, origin_id, born_ns, use->first_ns) +
+				   (rule == IDLE_IN_PERIOD && !is_new ? unborn : 0);
 		if (map_get(&timeline.ids, (uint64_t)use->id)) {
 			const double length_ns = MAX((double)use->end_ns - (double)use->start_ns, 1);
 			const double between_ns = (use->last_ns - use->first_ns) * (1 - (double)use->gap_ns / length_ns);
 
 			use->idle_within = MAX(between_ns / 1e9 - use->seconds, 0);
 		}
+		if (is_new && early > 0 && early < use->seconds)
+			use->seconds -= early;
 		reached_ns = MAX(reached_ns, use->last_ns);
 		if (has_period && (use == vec_last(uses) || use[1].origin_id != origin_id))
 			use->idle_after = sampled_seconds(&timeline, origin_id, reached_ns,

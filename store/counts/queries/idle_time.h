@@ -10,6 +10,6 @@ enum idle_rule {
 	IDLE_IN_PROCESSES,
 };
 
-/* Fills in the idle times of the windows that were read with this filter. */
+/* Fills in the idle times of the windows that were read with this filter, and takes off the time before its birth. */
 void store_find_idle_time(struct store *store, const struct store_filter *filter, enum idle_rule rule,
 			  struct window_uses *uses);

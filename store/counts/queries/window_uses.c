@@ -37,9 +37,10 @@ struct window_uses store_read_window_uses(struct store *store, const struct stor
 	/* clang-format off */
 	SQL_ROWS *row = store_open_chunks(store, filter,
 		"w.id, w.origin_id, w.start_ns, w.end_ns, w.gap_ns, w.frequency_hz,"
-		" min(ifnull((SELECT iif(pid = -1, w.start_ns, started_ns) FROM process WHERE id = c.process_id), 0)),"
-		" ifnull((SELECT max(end_ns) FROM time_window WHERE +origin_id = w.origin_id"
-		" AND end_ns BETWEEN w.start_ns - 1000000000 AND w.start_ns AND id != w.id), 0),"
+		" min(ifnull((SELECT iif(pid = -1, w.end_ns, started_ns) FROM process WHERE id = c.process_id), 0)),"
+		" ifnull((SELECT end_ns FROM time_window p WHERE +origin_id = w.origin_id"
+		" AND end_ns BETWEEN w.start_ns - 1000000000 AND w.start_ns AND id != w.id"
+		" AND EXISTS (SELECT 1 FROM chunk WHERE window_id = p.id) ORDER BY 1 DESC LIMIT 1), 0),"
 		" spans_union(c.spans), " SQL_TOTAL(SQL_IP) ", total(c.period) FILTER (WHERE c.kind = " SQL_IP "),"
 		" total(c.period) FILTER (WHERE c.kind = " SQL_IP " AND " PERIOD_IS_UNKNOWN "), group_concat(DISTINCT u.run)",
 		"GROUP BY w.id ORDER BY 2, 3");
