@@ -40,6 +40,19 @@ static const struct option_spec flags[] = {
 /* How profctl starts us when there is no daemon: record, file, edit, doctor or check. Not an interface. */
 static const struct option_spec private_flags[] = { { "child", "ROLE" }, { NULL } };
 
+/* access() and perf_event_open() go by the real ids, and a worker could not drop a real id of root. */
+static int become_effective_user(struct error *err)
+{
+	const uid_t uid = geteuid();
+	const gid_t gid = getegid();
+
+	if ((getgid() != gid && setresgid(gid, gid, gid) < 0) || (getuid() != uid && setresuid(uid, uid, uid) < 0))
+		return error_set(
+			err, -errno,
+			"cannot make the real user and group the effective ones: %m; start profd with both alike");
+	return 0;
+}
+
 static void prepare_process(void)
 {
 	struct rlimit files;
@@ -151,6 +164,8 @@ static int run(int argc, char **argv, struct error *err)
 	}
 
 	const char *role = options_get(&options, "child"), *path = options_get(&options, "config");
+	if (become_effective_user(err) < 0)
+		return err->code;
 	prepare_process();
 	probes_drop_privilege();
 	if (role)

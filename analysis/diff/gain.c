@@ -55,7 +55,9 @@ double diff_drift(const struct load_parts parts[SIDES])
 
 	/* A variance from few batches may be far too small. The factor follows Student's t. */
 	const double drift = (NOISE_DEVIATIONS + 8 / freedom) * sqrt(BATCHES_PER_DRAW * squares / freedom * step);
-	return batches[high] >= BATCHES - 1 && least[high] > 0 ? MIN(drift, log(CLEAR_FACTOR * most[!high] / least[high])) : drift;
+	return batches[high] >= BATCHES - 1 && least[high] > 0
+		       ? MIN(drift, log(CLEAR_FACTOR * most[!high] / least[high]))
+		       : drift;
 }
 
 double diff_rate(const struct amount amounts[SIDES], const struct diff_scale *scale, enum side side)

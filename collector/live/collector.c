@@ -24,7 +24,7 @@ int collector_new(const struct sampling_config *config, int64_t flush_interval_n
 		return err->code;
 	rate_init(&collector->rate, config->frequency_hz,
 		  (double)collector->sampler->stack_hz / (double)config->frequency_hz,
- strstr(collector->sampler->plan.event, "-clock"));
+		  strstr(collector->sampler->plan.event, "-clock"));
 	branch_sampler_init(&collector->branches, collector->sampler);
 	collector->branches_throughout = config->recording;
 	collector->period = sampler_period(collector->sampler);

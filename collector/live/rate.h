@@ -13,7 +13,7 @@
 
 struct rate {
 	uint64_t opened_hz; /* the sampler goes back to this when a change fails */
-	int64_t kernel_ns; /* what a sample costs the kernel */
+	int64_t kernel_ns;  /* what a sample costs the kernel */
 	double sample_ns;   /* what a sample is expected to cost, with its share of a call stack */
 
 	pthread_mutex_t lock;

@@ -214,7 +214,8 @@ static void handle_batch(struct writer *writer, const struct batch *batch)
 		writer->feed.store(writer->feed.context, true);
 	follow_links(writer);
 	write_window(writer, window,
-		     batch->last || (batch->ticket > writer->done_ticket && atomic_exchange(&writer->wants_idle_time, false)));
+		     batch->last ||
+			     (batch->ticket > writer->done_ticket && atomic_exchange(&writer->wants_idle_time, false)));
 	writer->feed.store(writer->feed.context, batch->last || batch->ticket > writer->done_ticket);
 	note_unstored(writer);
 	pthread_mutex_lock(&writer->lock);

@@ -25,9 +25,9 @@ void store_read_last_runs(struct store *store, const struct store_filter *filter
 struct stored_events store_read_events(struct store *store, const struct store_filter *filter)
 {
 	sqlite3_stmt *row = store_open_chunks(store, filter,
-					"u.event_id, (SELECT name FROM event WHERE id = u.event_id), " SQL_TOTAL(
-						SQL_IP) ", max(c.kind != " SQL_IP ")",
-					"GROUP BY 1 ORDER BY 3 DESC, 2");
+					      "u.event_id, (SELECT name FROM event WHERE id = u.event_id), " SQL_TOTAL(
+						      SQL_IP) ", max(c.kind != " SQL_IP ")",
+					      "GROUP BY 1 ORDER BY 3 DESC, 2");
 
 	return sql_collect(store, row, stored_events, id, name, samples, has_branches);
 }
@@ -41,10 +41,11 @@ bool store_has_counts(struct store *store, const struct store_filter *filter)
 
 struct stored_processes store_read_processes(struct store *store, const struct store_filter *filter, uint64_t limit)
 {
-	SQL_ROWS *row = store_open_chunks(store, filter, "c.process_id, " SQL_TOTAL(SQL_IP),
-				    "GROUP BY 1 ORDER BY 2 DESC, (SELECT printf('%20d %20d %20d %s', started_ns, pid, "
-				    "start_ticks, uuid || variant)"
-				    " FROM process p JOIN origin o ON o.id = p.origin_id WHERE p.id = c.process_id)");
+	SQL_ROWS *row =
+		store_open_chunks(store, filter, "c.process_id, " SQL_TOTAL(SQL_IP),
+				  "GROUP BY 1 ORDER BY 2 DESC, (SELECT printf('%20d %20d %20d %s', started_ns, pid, "
+				  "start_ticks, uuid || variant)"
+				  " FROM process p JOIN origin o ON o.id = p.origin_id WHERE p.id = c.process_id)");
 	struct stored_processes processes = { 0 };
 	struct stored_process p;
 
@@ -107,7 +108,8 @@ void store_refuse_queried_chunk(struct store *store, int64_t id)
 
 void store_read_profile(struct store *store, const struct store_filter *filter, struct profile *ret)
 {
-	SQL_ROWS *row = store_open_chunks(store, filter, "c.kind, c.total, c.period, c.data, c.id, " PERIOD_IS_UNKNOWN, "");
+	SQL_ROWS *row =
+		store_open_chunks(store, filter, "c.kind, c.total, c.period, c.data, c.id, " PERIOD_IS_UNKNOWN, "");
 	struct chunk_sum sums[COUNT_KINDS];
 	struct cursor data;
 	uint64_t kind, total;

@@ -351,3 +351,11 @@ def test_a_watched_liar_changes_no_verdict(copy_for, compile_program, attach, tm
     daemon.run("watch", bare)
     run([bare, "comm", "idle"])
     assert verdicts() == before and before["heavy"] == "never-entered"
+
+
+def test_a_daemon_whose_real_user_differs_is_wholly_its_effective_user(attach, workload):
+    need_root()
+    process, daemon = attach(workload, "wait work 50 wait", wrapper=[need("setpriv"), "--ruid", ALICE])
+    process.step()
+    assert "Uid:\t0\t0\t0\t0\n" in Path(f"/proc/{daemon.process.pid}/status").read_text()
+    assert daemon.json("top")["functions"][0]["name"] == "heavy"

@@ -92,7 +92,10 @@ static bool bursts_stand_out(unsigned busy_before, unsigned busy_after)
 
 	for (enum side side = 0; side < SIDES; side++) {
 		for (unsigned minute = 0; minute < 60; minute++) {
-			const uint64_t count = minute * (side ? busy_after : busy_before) % 60 < (side ? busy_after : busy_before) ? 500 : 0;
+			const uint64_t count =
+				minute * (side ? busy_after : busy_before) % 60 < (side ? busy_after : busy_before)
+					? 500
+					: 0;
 
 			vec_push(&parts[side], { 60, (double)count * PERIOD });
 			amount_add(&scale.wholes[side], (struct amount){ count, (double)count * PERIOD });

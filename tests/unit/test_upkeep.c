@@ -465,8 +465,9 @@ static void idle_until(struct fake_host *host, int64_t start_ns, int64_t end_ns)
 static void work_once(struct fake_host *host, const char *comm, int64_t born_ns, int64_t at_ns, int64_t next_ns)
 {
 	fake_window(host, at_ns, TEN_SECONDS, 99);
-	window_count(host->window, fake_series(host, fake_binary(host, 0), 0, NO_SUCH_PID, fake_ticks(born_ns) - 1, comm),
-		     COUNT_IP, 1, 0, 1, 1);
+	window_count(host->window,
+		     fake_series(host, fake_binary(host, 0), 0, NO_SUCH_PID, fake_ticks(born_ns) - 1, comm), COUNT_IP,
+		     1, 0, 1, 1);
 	fake_flush(host);
 	idle_until(host, at_ns + TEN_SECONDS, next_ns);
 }

@@ -71,7 +71,8 @@ int top_over_time(const struct selection *selection, uint64_t limit, json_t *res
 
 	vec_each(use, &selection->windows)
 		if (use->samples && use->start_ns > 0 && use->start_ns < INT64_C(9000000000) * NS_PER_SECOND)
-			vec_push(&windows, { use->start_ns, MAX(use->end_ns, use->start_ns + 1) - use->start_ns, use->weight });
+			vec_push(&windows,
+				 { use->start_ns, MAX(use->end_ns, use->start_ns + 1) - use->start_ns, use->weight });
 	if (!windows.count)
 		return error_set(err, -ENODATA, "the selection has no IP samples with times; leave out --over-time");
 	vec_each(window, &windows) {

@@ -52,7 +52,7 @@ struct scout {
 	struct map bundles; /* by their directories */
 	VEC(struct arrival) arrivals;
 	VEC(struct ear) ears; /* for each of bundle_homes, after the first look */
-	bool has_missed; /* a container came and went before its bundle was read */
+	bool has_missed;      /* a container came and went before its bundle was read */
 	uint64_t instances_hash, targets_hash;
 	uint64_t generation; /* goes up when the containers must be looked into again */
 };
@@ -183,7 +183,8 @@ static bool is_brand_new(const char *path, size_t length)
 	/* Files are dated by the coarse clock. */
 	clock_gettime(CLOCK_REALTIME_COARSE, &now);
 	return statx(AT_FDCWD, directory, 0, STATX_BTIME, &found) == 0 && found.stx_mask & STATX_BTIME &&
-	       llabs(timespec_ns(now) - found.stx_btime.tv_sec * NS_PER_SECOND - found.stx_btime.tv_nsec) <= SHORTEST_LIFE_NS;
+	       llabs(timespec_ns(now) - found.stx_btime.tv_sec * NS_PER_SECOND - found.stx_btime.tv_nsec) <=
+		       SHORTEST_LIFE_NS;
 }
 
 /* What came and went in a new directory before we heard of it has left no trace. */
@@ -309,7 +310,8 @@ static void note_arrival(struct scout *scout, const struct inotify_event *event)
 		if (!*rest && !map_get(&scout->bundles, hash_text(directory)))
 			vec_push(&scout->arrivals, { xasprintf("%s/%s", path, event->name), hash_text(directory) });
 		/* The way to the runtime's own directory was made, and is gone again. */
-		scout->has_missed |= *rest && starts_with(rest + 1, event->name) && strchr("/", rest[1 + strlen(event->name)]);
+		scout->has_missed |=
+			*rest && starts_with(rest + 1, event->name) && strchr("/", rest[1 + strlen(event->name)]);
 	}
 }
 

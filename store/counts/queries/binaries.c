@@ -25,8 +25,9 @@ static sqlite3_stmt *open_last_processes(struct store *store, const struct store
 				  filter->until_ns ?: clock_wall_ns() + CLOCK_SKEW_NS);
 
 	/* The bare column comes from the row of max(). */
-	return store_open_chunks(store, filter, columns,
-			   "AND u.binary_id = (SELECT executable_id FROM process WHERE id = c.process_id) GROUP BY 1");
+	return store_open_chunks(
+		store, filter, columns,
+		"AND u.binary_id = (SELECT executable_id FROM process WHERE id = c.process_id) GROUP BY 1");
 }
 
 char *store_read_run_path(struct store *store, const struct store_filter *filter, int64_t binary_id)
@@ -152,9 +153,9 @@ static void assume_periods(struct stored_binaries *binaries, const struct unweig
 
 void store_read_binaries(struct store *store, const struct store_filter *filter, struct stored_binaries *ret)
 {
-	SQL_ROWS *row = store_open_chunks(store, filter,
-				    "u.binary_id, c.kind, " PERIOD_IS_UNKNOWN ", count_sum(c.total), total(c.period)",
-				    "GROUP BY 1, 2, 3 ORDER BY 1, 2, 3");
+	SQL_ROWS *row = store_open_chunks(
+		store, filter, "u.binary_id, c.kind, " PERIOD_IS_UNKNOWN ", count_sum(c.total), total(c.period)",
+		"GROUP BY 1, 2, 3 ORDER BY 1, 2, 3");
 	struct count known[COUNT_KINDS] = { 0 };
 	CLEANUP(unweighted_list_clear) struct unweighted_list unknown = { 0 };
 

@@ -73,7 +73,8 @@ static bool is_older(struct store *store, const struct store_filter *filter, int
 	earlier.since_ns = 0;
 	earlier.until_ns = filter->since_ns;
 	if (filter->since_ns && !map_put(origins, UINT64_MAX, origins))
-		sql_collect_set(store, store_open_chunks(store, &earlier, "DISTINCT u.origin_id", "AND w.end_ns <= ?8"), origins);
+		sql_collect_set(store, store_open_chunks(store, &earlier, "DISTINCT u.origin_id", "AND w.end_ns <= ?8"),
+				origins);
 	return map_get(origins, (uint64_t)origin_id);
 }
 
@@ -98,14 +99,18 @@ void store_find_idle_time(struct store *store, const struct store_filter *filter
 		const double unborn = sampled_seconds(&timeline, origin_id, reached_ns, born_ns);
 
 		/* A start may be known a tick late. */
-		const double early = use->started_ns < use->end_ns ? ((double)use->started_ns - NS_PER_TICK - use->first_ns) / 1e9 : 0;
-		const bool is_new = is_first && (unborn > 0 || early > 0) && !is_older(store, filter, origin_id, &older);
+		const double early = use->started_ns < use->end_ns
+					     ? ((double)use->started_ns - NS_PER_TICK - use->first_ns) / 1e9
+					     : 0;
+		const bool is_new =
+			is_first && (unborn > 0 || early > 0) && !is_older(store, filter, origin_id, &older);
 
 		use->idle_before = sampled_seconds(&timeline, origin_id, born_ns, use->first_ns) +
 				   (rule == IDLE_IN_PERIOD && !is_new ? unborn : 0);
 		if (map_get(&timeline.ids, (uint64_t)use->id)) {
 			const double length_ns = MAX((double)use->end_ns - (double)use->start_ns, 1);
-			const double between_ns = (use->last_ns - use->first_ns) * (1 - (double)use->gap_ns / length_ns);
+			const double between_ns =
+				(use->last_ns - use->first_ns) * (1 - (double)use->gap_ns / length_ns);
 
 			use->idle_within = MAX(between_ns / 1e9 - use->seconds, 0);
 		}

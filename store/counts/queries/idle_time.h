@@ -1,4 +1,5 @@
-/* The time in which a selection was being sampled and did nothing. Rates that left it out could never rise with load. */
+/* The time in which a selection was being sampled and did nothing. Rates that left it out could never rise with load.
+ */
 #pragma once
 
 #include "store/counts/queries/window_uses.h"

@@ -37,7 +37,7 @@ static sqlite3_stmt *open_of_kinds(struct store *store, const struct store_filte
 }
 
 sqlite3_stmt *store_open_chunks(struct store *store, const struct store_filter *filter, const char *columns,
-				 const char *rest)
+				const char *rest)
 {
 	return open_of_kinds(store, filter, SQL_IS_COUNTS("c.kind"), columns, rest);
 }

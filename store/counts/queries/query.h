@@ -9,7 +9,8 @@
  * Opens "SELECT <columns> FROM <the chunks under the filter> <rest>". The chunk is c, its partition u and its window w.
  * ?7 and ?8 are the ends of the period.
  */
-sqlite3_stmt *store_open_chunks(struct store *store, const struct store_filter *filter, const char *columns, const char *rest);
+sqlite3_stmt *store_open_chunks(struct store *store, const struct store_filter *filter, const char *columns,
+				const char *rest);
 /* Reads rows of a name and a count, and resets the statement. */
 void store_read_tallies(struct store *store, sqlite3_stmt *statement, uint64_t tallies[TALLIES]);
 

@@ -49,8 +49,9 @@ struct window_uses store_read_window_uses(struct store *store, const struct stor
 	struct window_uses uses = { 0 };
 	struct window_use use = { 0 };
 
-	for (struct cursor spans; sql_read(store, row, use.id, use.origin_id, use.start_ns, use.end_ns, use.gap_ns,
-					   use.frequency_hz, use.started_ns, use.previous_end_ns, spans, use.samples);) {
+	for (struct cursor spans;
+	     sql_read(store, row, use.id, use.origin_id, use.start_ns, use.end_ns, use.gap_ns, use.frequency_hz,
+		      use.started_ns, use.previous_end_ns, spans, use.samples);) {
 		place_counts(&use, spans);
 		use.weight = sqlite3_column_double(row, 10) +
 			     sqlite3_column_double(row, 11) * (assumed_period(&filter->assumed, COUNT_IP) - 1);
@@ -87,13 +88,14 @@ struct sampled_period store_sum_period(struct store *store, const struct store_f
 		.paced_seconds = is_paced ? paced_seconds : 0,
 	};
 	/* The kernel does not say whose samples it lost, so these are the windows' whole losses. */
-	store_read_tallies(store,
-		     sql_open(store,
-			      "SELECT t.name, count_sum(t.count) FROM tally t JOIN merge_unit u ON u.id = t.unit_id"
-			      " WHERE (?1 IS NULL OR u.event_id = ?1)"
-			      " AND t.window_id IN " SQL_IDS("?2") " GROUP BY 1",
-			      sql_id(filter->event_id), sql_ids(&windows)),
-		     period.tallies);
+	store_read_tallies(
+		store,
+		sql_open(store,
+			 "SELECT t.name, count_sum(t.count) FROM tally t JOIN merge_unit u ON u.id = t.unit_id"
+			 " WHERE (?1 IS NULL OR u.event_id = ?1)"
+			 " AND t.window_id IN " SQL_IDS("?2") " GROUP BY 1",
+			 sql_id(filter->event_id), sql_ids(&windows)),
+		period.tallies);
 	return period;
 }
 
@@ -106,11 +108,12 @@ struct sampled_period store_read_period(struct store *store, const struct store_
 
 struct range_cover store_read_range_cover(struct store *store, const struct store_filter *filter)
 {
-	SQL_ROWS *row = store_open_chunks(store, filter,
-				    "count_sum(c.total), max(1.0 * w.end_ns - w.start_ns - w.gap_ns, 1) / 1e9,"
-				    " spans_ms(c.spans),"
-				    " (SELECT total(count) FROM tally WHERE window_id = w.id AND name = 'bursts')",
-				    "AND c.kind = " SQL_RANGE " GROUP BY w.id");
+	SQL_ROWS *row =
+		store_open_chunks(store, filter,
+				  "count_sum(c.total), max(1.0 * w.end_ns - w.start_ns - w.gap_ns, 1) / 1e9,"
+				  " spans_ms(c.spans),"
+				  " (SELECT total(count) FROM tally WHERE window_id = w.id AND name = 'bursts')",
+				  "AND c.kind = " SQL_RANGE " GROUP BY w.id");
 	struct range_cover cover = { 0 };
 	struct nullable spans_ms;
 	double whole, bursts;

@@ -6,7 +6,7 @@
 /* What a filter finds in one window. */
 struct window_use {
 	int64_t id, origin_id, start_ns, end_ns, gap_ns, frequency_hz;
-	int64_t started_ns; /* of the oldest process; 0 if unknown. Folded ones count as young */
+	int64_t started_ns;	  /* of the oldest process; 0 if unknown. Folded ones count as young */
 	int64_t previous_end_ns;  /* of the origin's last window with any counts in the second before; or 0 */
 	double first_ns, last_ns; /* the part with counts, which is less than the window only after a roll-up */
 	double seconds;		  /* with counts */
