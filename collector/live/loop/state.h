@@ -1,4 +1,4 @@
-/* What the parts of the collector share. collector.c has what other threads call. */
+/* What the parts of the collector share. control.c has what other threads call. */
 #pragma once
 
 #include "collector/live/collector.h"

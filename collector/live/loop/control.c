@@ -1,3 +1,4 @@
+/* Makes and ends the collector, and answers other threads. */
 #include <signal.h>
 #include <sys/eventfd.h>
 

@@ -1,5 +1,4 @@
-#include "store/counts/read.h"
-
+/* The counts themselves, and the events and processes that have them. */
 #include <inttypes.h>
 
 #include "common/base/text/quantity.h"
