@@ -1,13 +1,14 @@
 /*
  * The most likely flow through a network in which each node passes on what it gets. An arc with the flow x is expected
- * to be seen `exposure` × x times, by a Poisson law, and was `seen` so often.
+ * to be seen `exposure` × x times, by a Poisson law, and was `seen` so often. In a very dense part of the network, as
+ * in a threaded interpreter, the arcs may go by their own sightings alone.
  */
 #pragma once
 
 #include "analysis/flow/laplacian.h"
 
 struct arc {
-	double seen, exposure; /* the first is above 0, and so is the second on some arc of each cycle */
+	double seen, exposure; /* both above 0 */
 	double flow;	       /* above 0: a guess at first, and then the result */
 	double price;	       /* the solver's; 0 at first */
 };

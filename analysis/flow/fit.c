@@ -29,10 +29,16 @@ static void observe(struct arc *arc, double seen, double exposure)
 	arc->exposure += weight * exposure;
 }
 
-static void forget(struct arc *arc)
+/* For an arc that was not seen itself. Unless others say otherwise, its part of `whole` is that of `seen`. */
+static void presume(struct arc *arc, double seen, double seen_in_all, double whole)
 {
-	arc->seen = FLOW_TRACE;
-	arc->exposure = 0;
+	arc->seen = seen;
+	arc->exposure = seen_in_all / whole;
+}
+
+static double prior_of(const struct flow_block *block, const struct flow_edge *edge, double prior)
+{
+	return FLOW_TRACE + (block->edge_count > 1 && edge->leads_to_samples ? prior : 0);
 }
 
 static void observe_block(struct flow_model *model, const struct flow_block *block)
@@ -42,20 +48,23 @@ static void observe_block(struct flow_model *model, const struct flow_block *blo
 
 	vec_each(sample, &block->samples)
 		seen += MIN((double)sample->count, STALL_MAX * (arc->flow + 1));
-	forget(arc);
+	arc->seen = FLOW_TRACE;
+	arc->exposure = 0;
 	observe(arc, seen, block->instructions);
-	if (block->edge_count < 2)
-		return;
 
-	/* The block gives what its edges get, so this bears on their shares and not on its own flow. */
-	const double prior = MIN(EDGE_PRIOR, arc->seen / 2 / block->edge_count);
-	for (uint32_t i = 0; i < block->edge_count; i++) {
-		const struct flow_edge *edge = &model->edges.items[block->first_edge + i];
+	const double prior = MIN(EDGE_PRIOR, arc->seen / 2 / MAX(block->edge_count, 1));
+	double all = 0;
 
-		if (edge->leads_to_samples) {
-			arcs[edge->arc].seen = FLOW_TRACE + prior;
-			arc->seen -= prior;
-		}
+	for (uint32_t i = 0; i < block->edge_count; i++)
+		all += prior_of(block, &model->edges.items[block->first_edge + i], prior);
+	for (uint32_t i = 0; i < block->edge_count; i++)
+		presume(&arcs[model->edges.items[block->first_edge + i].arc],
+			prior_of(block, &model->edges.items[block->first_edge + i], prior), all, arc->flow);
+	for (uint32_t i = 0; i < block->call_count; i++) {
+		const struct flow_call *call = &model->calls.items[block->first_call + i];
+
+		if (call->is_jump)
+			presume(&arcs[call->arc], FLOW_TRACE, FLOW_TRACE, arc->flow);
 	}
 }
 
@@ -77,8 +86,6 @@ static void observe_calls(struct flow_model *model)
 			continue;
 		*(call->is_jump ? &all[call->callee].jumps : &all[call->callee].calls) += flow_of(model, call->arc);
 		all[call->callee].stacks += call->stacks;
-		if (call->is_jump)
-			forget(&arcs[call->arc]);
 	}
 	for (size_t i = 0; i < model->routines.count; i++) {
 		const struct flow_routine *routine = &model->routines.items[i];
@@ -86,7 +93,6 @@ static void observe_calls(struct flow_model *model)
 		const double known = all[i].calls + all[i].jumps;
 
 		all[i].entries = (entry->flow * all[i].stacks + MIN(known, entry->flow)) / (routine->stacks + 1);
-		forget(entry);
 		if (known > 0)
 			observe(entry, CALL_EXPOSURE * MAX(known + entry->flow - all[i].entries, 0), CALL_EXPOSURE);
 	}
@@ -114,6 +120,9 @@ void flow_model_fit(struct flow_model *model)
 		if (step < STEPS - BALANCING_STEPS) {
 			vec_each(block, &model->blocks)
 				observe_block(model, block);
+			vec_each(routine, &model->routines)
+				presume(&model->network.arcs.items[routine->entry_arc], FLOW_TRACE, FLOW_TRACE,
+					flow_of(model, routine->first_arc));
 			if (step >= FIRST_STEP_WITH_CALLS)
 				observe_calls(model);
 		}

@@ -2,8 +2,8 @@
 
 #include "common/base/map.h"
 
-/* A node with more neighbours than this does not join them to each other when it goes. */
-#define MESH_DEGREE_MAX 48
+/* Eliminating a node costs the square of its neighbours. */
+#define DEGREE_MAX 64
 #define NO_LINK UINT32_MAX
 
 struct neighbour {
@@ -14,6 +14,7 @@ DEFINE_VEC(neighbours, struct neighbour)
 
 struct step {
 	uint32_t node, degree;
+	bool is_held;
 };
 
 struct laplacian {
@@ -55,7 +56,7 @@ static uint32_t join(struct planner *planner, uint32_t a, uint32_t b)
 	return link;
 }
 
-static void eliminate(struct planner *planner, uint32_t node)
+static void eliminate(struct planner *planner, uint32_t node, bool is_held)
 {
 	struct laplacian *laplacian = planner->laplacian;
 	struct planned *planned = &planner->nodes[node];
@@ -69,8 +70,8 @@ static void eliminate(struct planner *planner, uint32_t node)
 	}
 	planned->is_gone = true;
 	neighbours_clear(&planned->neighbours);
-	vec_push(&laplacian->steps, { node, planned->degree });
-	for (size_t i = first; planned->degree <= MESH_DEGREE_MAX && i < laplacian->stars.count; i++)
+	vec_push(&laplacian->steps, { node, planned->degree, is_held });
+	for (size_t i = first; !is_held && i < laplacian->stars.count; i++)
 		for (size_t j = first; j < i; j++)
 			vec_push(&laplacian->meshes,
 				 join(planner, laplacian->stars.items[i].node, laplacian->stars.items[j].node));
@@ -97,8 +98,10 @@ struct laplacian *laplacian_new(uint32_t node_count, const struct node_pair *pai
 		size_t kept = 0;
 
 		for (size_t i = 0; i < left_count; i++) {
-			if (planner.nodes[left[i]].degree <= limit)
-				eliminate(&planner, left[i]);
+			const uint32_t degree = planner.nodes[left[i]].degree;
+
+			if (degree <= limit)
+				eliminate(&planner, left[i], degree > DEGREE_MAX);
 			else
 				left[kept++] = left[i];
 		}
@@ -154,11 +157,11 @@ void laplacian_solve(struct laplacian *laplacian, const double *conductances, do
 			const struct neighbour neighbour = laplacian->stars.items[i];
 			const double share = links[neighbour.link] / total;
 
-			currents[neighbour.node] += share * currents[step->node];
-			if (step->degree > MESH_DEGREE_MAX) {
-				grounds[neighbour.node] += share * (2 * total - ground);
+			if (step->is_held) {
+				grounds[neighbour.node] += links[neighbour.link];
 				continue;
 			}
+			currents[neighbour.node] += share * currents[step->node];
 			grounds[neighbour.node] += share * ground;
 			for (size_t j = first; j < i; j++)
 				links[laplacian->meshes.items[next_mesh++]] +=
@@ -176,6 +179,6 @@ void laplacian_solve(struct laplacian *laplacian, const double *conductances, do
 
 			current += links[neighbour.link] * currents[neighbour.node];
 		}
-		currents[step.node] = current / grounds[step.node];
+		currents[step.node] = step.is_held ? 0 : current / grounds[step.node];
 	}
 }

@@ -22,6 +22,6 @@ DEFINE_CLEANUP(struct laplacian *, laplacian_free)
 
 /*
  * Takes a positive conductance for each pair, and replaces the current that is fed into each node by its potential.
- * Where the network is so dense that an exact answer would cost more than linear time, it errs towards 0.
+ * Where the network is so dense that this would cost more than linear time, some nodes are held at 0.
  */
 void laplacian_solve(struct laplacian *laplacian, const double *conductances, double *currents);

@@ -7,6 +7,8 @@
 /* Control also comes and goes in ways that no edge shows, as with longjmp. Each use costs as many instructions. */
 #define LEAK_EXPOSURE 1000
 #define LEAK_FLOW 1e-4
+/* Of the ways in and out that cost nothing. */
+#define FREE_EXPOSURE 1e-18
 
 static uint32_t find_routine(const struct flow_model *model, uint64_t vaddr)
 {
@@ -46,7 +48,8 @@ static struct counts samples_in(const struct adding *adding, size_t position)
 
 static uint32_t add_arc(struct adding *adding, uint32_t from, uint32_t to)
 {
-	return circulation_add(&adding->model->network, from, to, (struct arc){ FLOW_TRACE, 0, adding->guess });
+	return circulation_add(&adding->model->network, from, to,
+			       (struct arc){ FLOW_TRACE, FREE_EXPOSURE, adding->guess });
 }
 
 static void add_leak(struct adding *adding, uint32_t from, uint32_t to)
@@ -116,6 +119,7 @@ static int add_routine(struct flow_model *model, struct program *program, struct
 	adding.guess = ((double)counts_total(&samples) + 1) / (double)graph->instructions.count;
 	model->network.node_count += 2 * (uint32_t)graph->blocks.count;
 	routine->entry_arc = add_arc(&adding, NODE_GROUND, graph->blocks.count ? start_node(&adding, 0) : NODE_GROUND);
+	routine->first_arc = routine->entry_arc + (graph->blocks.count > 0);
 	has_way_in[0] = true;
 	vec_each(edge, &graph->edges)
 		if (edge->to != BLOCK_OUTSIDE)

@@ -35,8 +35,8 @@ struct flow_call {
 
 struct flow_routine {
 	const struct function *function;
-	uint32_t entry_arc;
-	double stacks; /* in which it was called */
+	uint32_t entry_arc, first_arc; /* into its first block, and that block's own */
+	double stacks;		       /* in which it was called */
 };
 
 struct flow_model {

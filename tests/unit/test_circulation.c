@@ -24,7 +24,7 @@ static void test_a_chain_gets_the_pooled_rate(void **state)
 }
 
 /* Lays random tours over each other, and shows each arc exactly as often as its flow would on average. */
-static void recover_tours(uint64_t seed, uint32_t nodes, int tours, double tolerance)
+static void recover_tours(uint64_t seed, uint32_t nodes, int tours)
 {
 	CLEANUP(circulation_clear) struct circulation network = { .node_count = nodes };
 	CLEANUP(freep) double *truth = xcalloc((size_t)nodes * nodes, sizeof(*truth));
@@ -53,19 +53,19 @@ static void recover_tours(uint64_t seed, uint32_t nodes, int tours, double toler
 	for (size_t i = 0; i < network.arcs.count; i++) {
 		const struct node_pair ends = network.ends.items[i];
 
-		assert_true(fabs(network.arcs.items[i].flow / truth[ends.from * nodes + ends.to] - 1) < tolerance);
+		assert_true(fabs(network.arcs.items[i].flow / truth[ends.from * nodes + ends.to] - 1) < 1e-6);
 	}
 }
 
 static void test_exact_sightings_give_the_true_flows(void **state)
 {
 	for (uint64_t seed = 1; seed <= 40; seed++)
-		recover_tours(seed, 2 + (uint32_t)seed, 4, 1e-6);
+		recover_tours(seed, 2 + (uint32_t)seed, 4);
 }
 
-static void test_a_network_too_dense_for_exact_steps_comes_close(void **state)
+static void test_a_network_too_dense_to_balance_goes_by_its_sightings(void **state)
 {
-	recover_tours(1, 90, 150, 0.01);
+	recover_tours(1, 90, 150);
 }
 
 static void test_sightings_at_odds_still_give_balanced_flows(void **state)
@@ -98,7 +98,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_a_chain_gets_the_pooled_rate),
 		cmocka_unit_test(test_exact_sightings_give_the_true_flows),
-		cmocka_unit_test(test_a_network_too_dense_for_exact_steps_comes_close),
+		cmocka_unit_test(test_a_network_too_dense_to_balance_goes_by_its_sightings),
 		cmocka_unit_test(test_sightings_at_odds_still_give_balanced_flows),
 	};
 
