@@ -11,6 +11,7 @@ common = declare_dependency(
     'base/io.c',
     'base/map.c',
     'base/seal.c',
+    'base/side_job.c',
     'base/text/options.c',
     'base/text/quantity.c',
     'base/text/quantity_time.c',

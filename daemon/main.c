@@ -101,6 +101,11 @@ static int serve_parent(const struct options *options, const char *role, struct 
 	}
 	if (config_load(&config, NULL, options, err) < 0)
 		return err->code;
+	/* The others end after a request or two, and would spend them on page faults. */
+	if (!streq(role, "record")) {
+		mallopt(M_MMAP_THRESHOLD, 16 * MIB);
+		mallopt(M_TRIM_THRESHOLD, 32 * MIB);
+	}
 	/* A recording is short, and its rate was asked for. */
 	config.sampling.cpu_budget_ppm = 0;
 	config.sampling.recording = true;

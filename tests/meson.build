@@ -24,6 +24,7 @@ foreach name : [
   'ring',
   'sandbox',
   'short_tasks',
+  'side_job',
   'cpu_list',
   'cursor',
   'doctor',

@@ -39,6 +39,7 @@ static int open_database(struct query *query, const char *path, uint32_t copied_
  */
 static void prepare_heap(void)
 {
+	mallopt(M_ARENA_MAX, 1); /* for side jobs too */
 	mallopt(M_MMAP_THRESHOLD, WARM_HEAP_BYTES + MIB);
 	mallopt(M_TRIM_THRESHOLD, 2 * WARM_HEAP_BYTES);
 

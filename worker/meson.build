@@ -57,6 +57,7 @@ worker = declare_dependency(
     'import/import.c',
     'import/jit.c',
     'import/kernel.c',
+    'import/search.c',
     'import/tables.c',
     'listings.c',
     'migrate.c',

@@ -15,6 +15,7 @@ struct file {
 	char *mapped_id, *listed_id;	       /* from a mapping, and from the recording's table; "" if none */
 	VEC(struct recorded_mapping) mappings; /* as they were made, before others covered a part */
 	struct recorded_mapping counted;
+	bool ran;
 	struct file *same_hash;
 };
 
@@ -54,6 +55,7 @@ static void note_mapping(struct file *file, const struct mmap_record *mmap)
 /* A process may have its data executable too, so only a mapping that ran tells where the file has its code. */
 static void on_series_began(void *context, struct task *task, const struct series *series)
 {
+	const struct recording_source *source = &((struct recording *)context)->source;
 	const struct mapping *mapping = addr_space_find(&task->space, series->place.address);
 	struct file *file = mapping ? file_of(context, series->image) : NULL;
 
@@ -64,6 +66,9 @@ static void on_series_began(void *context, struct task *task, const struct serie
 	vec_each(known, &file->mappings)
 		if (offset - known->file_offset < known->size && known->size > file->counted.size)
 			file->counted = *known;
+	if (!file->ran && source->image_ran)
+		source->image_ran(source->context, file->image);
+	file->ran = true;
 }
 
 struct recorded_mapping recording_mapping(const struct recording *recording, const struct image *image)

@@ -29,6 +29,8 @@ struct recording_source {
 	int (*take_window)(void *context, struct window *window, struct error *err);
 	/* As in struct machine. May be NULL. */
 	const struct unwind_table *(*table_for)(void *context, struct image *image);
+	/* An image of a file has had its first count. May be NULL. */
+	void (*image_ran)(void *context, struct image *image);
 	void *context;
 	uint64_t max_count; /* a larger count is refused; 0 takes any */
 };

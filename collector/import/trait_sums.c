@@ -6,10 +6,20 @@
 #define PAGE_OFFSET_MASK 0xfff
 #define NS_PER_MICROSECOND 1000
 
+static inline uint64_t scramble(uint64_t value)
+{
+	return hash_word(hash_word(value) + 1);
+}
+
+static inline void add_scrambled(struct trait_sums *sums, enum trait trait, uint64_t term)
+{
+	sums->sums[trait] += term;
+	sums->shown[trait]++;
+}
+
 static inline void add(struct trait_sums *sums, enum trait trait, uint64_t value)
 {
-	sums->sums[trait] += hash_word(hash_word(value) + 1);
-	sums->shown[trait]++;
+	add_scrambled(sums, trait, scramble(value));
 }
 
 void trait_sums_add_event(struct trait_sums *sums, const char *name)
@@ -18,7 +28,8 @@ void trait_sums_add_event(struct trait_sums *sums, const char *name)
 	/* Options such as --all-user change an event and not the name that perf prints for it. */
 	const bool has_mode = length > 2 && name[length - 2] == ':';
 
-	vec_push(&sums->events, streq(name, "unknown") ? 0 : hash_bytes(name, has_mode ? length - 2 : length));
+	vec_push(&sums->events,
+		 streq(name, "unknown") ? 0 : scramble(hash_bytes(name, has_mode ? length - 2 : length)));
 }
 
 void trait_sums_add_mapping(struct trait_sums *sums, const struct perf_record *record)
@@ -52,7 +63,7 @@ void trait_sums_add_sample(struct trait_sums *sums, const struct perf_record *re
 	if (record->time_ns)
 		add(sums, TRAIT_TIMES, record->time_ns / NS_PER_MICROSECOND);
 	if (sums->events.items[record->event])
-		add(sums, TRAIT_EVENTS, sums->events.items[record->event]);
+		add_scrambled(sums, TRAIT_EVENTS, sums->events.items[record->event]);
 	if (record->sample.period)
 		add(sums, TRAIT_PERIODS, record->sample.period);
 	if (record->sample.branch_count)

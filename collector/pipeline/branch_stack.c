@@ -9,7 +9,6 @@
 #define RESUME_MAX_BYTES 15
 /* A loop without a taken branch inside it is hardly ever longer. */
 #define LOOP_MAX_BYTES 4096
-#define RUN_MAX_ENTRIES 32
 /* The next samples usually follow in memory, and are in no cache yet. */
 #define READ_AHEAD_BYTES 2048
 
@@ -164,26 +163,21 @@ static inline struct entry entry_at(const uint8_t *entries, size_t index)
 	return (struct entry){ from, to, flags };
 }
 
-static bool takes_hops(const struct walk *walk, const struct location *in)
+static inline bool takes_hops(const struct walk *walk, const struct location *in)
 {
 	return in->series && in->series->period == walk->period && keeps_addresses(in) && in_user_space(in->start) &&
 	       in->size <= KERNEL_SPACE - in->start && in->start + in->shift <= UINT32_MAX &&
-	       in->size <= UINT32_MAX - (in->start + in->shift) &&
-	       in->series->hops.total <= UINT32_MAX - RUN_MAX_ENTRIES;
+	       in->size <= UINT32_MAX - (in->start + in->shift) && in->series->hops.total <= UINT32_MAX - HOP_RUN_MAX;
 }
 
-/* Entries that lie in one mapping and pass every filter, as most do, each with the range after it. */
-struct run {
-	uint64_t ends[RUN_MAX_ENTRIES];
-	uint32_t rest[RUN_MAX_ENTRIES], home[RUN_MAX_ENTRIES];
-};
-
-/* `end` is the source of the entry before, or 0 if no range comes after the first. */
-static inline size_t read_run(struct run *run, const struct location *location, const uint8_t *entries,
-			      size_t available, uint64_t end)
+/*
+ * A run is of entries that lie in one mapping and pass every filter, as most do, each with the range after it.
+ * `end` is the source of the entry before, or 0 if no range comes after the first.
+ */
+static inline size_t read_run(const struct location *location, const uint8_t *entries, size_t available, uint64_t end)
 {
 	const struct location in = *location;
-	const struct hop_table table = in.series->hops;
+	const struct hop_run run = hop_table_next_run(&in.series->hops);
 	uint32_t no_range = end ? 0 : HOP_NO_RANGE;
 	size_t i = 0;
 
@@ -197,43 +191,35 @@ static inline size_t read_run(struct run *run, const struct location *location, 
 		if (!location_has(&in, entry.from) || end - entry.to > MIN(end - in.start, RANGE_MAX_BYTES) ||
 		    FLAG_SPECULATION(entry.flags) == SPECULATION_WRONG_PATH)
 			break;
-		run->ends[i] = (entry.from + in.shift) << 32 | (entry.to + in.shift);
-		run->rest[i] = (uint32_t)(end - entry.to) | no_range |
-			       (uint32_t)(entry.flags & FLAG_MISPREDICTED) * HOP_MISPREDICTED;
-		run->home[i] = hop_table_home(&table, run->ends[i], run->rest[i]);
-		__builtin_prefetch(&table.slots[run->home[i]], 1);
+		hop_run_put(run, i, (entry.from + in.shift) << 32 | (entry.to + in.shift),
+			    (uint32_t)(end - entry.to) | no_range |
+				    (uint32_t)(entry.flags & FLAG_MISPREDICTED) * HOP_MISPREDICTED);
 		end = entry.from;
 	}
 	return i;
 }
 
-/*
- * Counts the run that `entries` begins with and returns its length, which may be 0. It goes in two stages, so that the
- * cache misses of a large table overlap instead of adding up.
- */
+/* Whether the mapping's series has a table to which so many hops can be offered. */
+static inline bool prepare_hops(const struct walk *walk, const struct location *in, size_t count)
+{
+	if (!takes_hops(walk, in))
+		return false;
+	if (!hop_table_has_room(&in->series->hops, count))
+		window_reserve_hops(walk->machine->window, in->series, count);
+	return in->series->hops.size;
+}
+
+/* Counts the run that `entries` begins with and returns its length, which may be 0. */
 static size_t count_run(struct walk *walk, const uint8_t *entries, size_t available, uint64_t end)
 {
 	const struct location *in = locate(walk, entry_at(entries, 0).to);
 	struct series *series = in->series;
-	struct run run;
 
-	if (!takes_hops(walk, in))
-		return 0;
-	available = MIN(available, RUN_MAX_ENTRIES);
-	if (series->hops.used + available > series->hops.limit)
-		window_reserve_hops(walk->machine->window, series, available);
-	if (!series->hops.size)
+	available = MIN(available, HOP_RUN_MAX);
+	if (!prepare_hops(walk, in, available))
 		return 0;
 
-	const size_t length = read_run(&run, in, entries, available, end);
-	struct hop_table table = series->hops;
-	size_t counted = 0;
-
-	while (counted < length && hop_table_count(&table, run.home[counted], run.ends[counted], run.rest[counted]))
-		counted++;
-	table.total += counted;
-	series->hops = table;
-
+	const size_t counted = hop_table_add_run(&series->hops, read_run(in, entries, available, end));
 	const uint64_t ranges = counted - (counted && !end);
 	series_add_totals(series, COUNT_BRANCH, counted, count_multiply(counted, walk->period));
 	series_add_totals(series, COUNT_RANGE, ranges, count_multiply(ranges, walk->period));
@@ -243,17 +229,11 @@ static size_t count_run(struct walk *walk, const uint8_t *entries, size_t availa
 /* False if the mapping takes no hops, or this one is new and the window is full. */
 static inline bool add_hop(struct walk *walk, const struct location *in, uint64_t from, uint64_t to, uint32_t rest)
 {
-	if (!takes_hops(walk, in))
+	if (!prepare_hops(walk, in, 1))
 		return false;
-
-	struct hop_table *table = &in->series->hops;
-	const uint64_t ends = from << 32 | to;
-
-	if (table->used == table->limit)
-		window_reserve_hops(walk->machine->window, in->series, 1);
-	if (!table->size || !hop_table_count(table, hop_table_home(table, ends, rest), ends, rest))
+	hop_run_put(hop_table_next_run(&in->series->hops), 0, from << 32 | to, rest);
+	if (!hop_table_add_run(&in->series->hops, 1))
 		return false;
-	table->total++;
 	series_add_totals(in->series, COUNT_BRANCH, 1, walk->period);
 	if (!(rest & HOP_NO_RANGE))
 		series_add_totals(in->series, COUNT_RANGE, 1, walk->period);

@@ -170,7 +170,10 @@ static inline bool decode_sample(const struct perf_event_attr *attr, struct curs
 	if (c.bad)
 		return false;
 	record->type = RECORD_SAMPLE;
-	record->sample = (struct sample_record){ .period = attr->freq ? 1 : attr->sample_period };
+	/* In two parts, or GCC clears it with `rep stos`, which takes as long as all the rest. */
+	memset(&record->sample, 0, offsetof(struct sample_record, stack));
+	record->sample.stack = (struct sample_stack){ 0 };
+	record->sample.period = attr->freq ? 1 : attr->sample_period;
 	if (fields & PERF_SAMPLE_IP)
 		record->sample.ip = word_at(words, ip_at);
 	if (fields & PERF_SAMPLE_TID) {

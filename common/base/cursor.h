@@ -68,6 +68,10 @@ static inline uint64_t cursor_uleb(struct cursor *c)
 {
 	uint64_t value = 0;
 
+	if (c->left && !c->bad && c->pos && *c->pos < 0x80) {
+		c->left--;
+		return *c->pos++;
+	}
 	for (unsigned shift = 0; shift < 64; shift += 7) {
 		uint8_t byte = cursor_u8(c);
 

@@ -11,8 +11,8 @@
 __attribute__((always_inline)) static inline void radix_sort(void *items, void *spare, size_t count, size_t size,
 							     uint64_t (*key)(const void *item))
 {
-	/* Large items go to fewer places at a time, so that those stay in the cache. */
-	const uint64_t mask = (1 << (size <= sizeof(uint32_t) ? RADIX_MAX_BITS : 9)) - 1;
+	/* Few items need few counters. Large ones go to fewer places at a time, so that those stay in the cache. */
+	const uint64_t mask = (1 << (count < 2048 ? 7 : size <= 16 ? RADIX_MAX_BITS : 9)) - 1;
 	uint8_t *from = items, *to = spare;
 	uint64_t differing = 0;
 

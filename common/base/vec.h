@@ -113,9 +113,12 @@ static inline void bytes_append(struct bytes *out, const void *data, size_t size
 static inline void bytes_append_uleb(struct bytes *out, uint64_t value)
 {
 	vec_reserve(out, 10);
+
+	uint8_t *at = out->items + out->count;
 	for (; value >= 0x80; value >>= 7)
-		out->items[out->count++] = (uint8_t)(value | 0x80);
-	out->items[out->count++] = (uint8_t)value;
+		*at++ = (uint8_t)(value | 0x80);
+	*at++ = (uint8_t)value;
+	out->count = (size_t)(at - out->items);
 }
 
 /* With leading zeroes up to `min_digits`, which is at most 20. For loops in which printf() would be most of the cost.
@@ -130,6 +133,8 @@ static inline void bytes_append_decimal(struct bytes *out, uint64_t value, size_
 		value /= 10;
 	} while (value || count < min_digits);
 	vec_reserve(out, count);
-	while (count)
-		out->items[out->count++] = (uint8_t)digits[--count];
+
+	uint8_t *at = out->items + out->count;
+	for (out->count += count; count;)
+		*at++ = (uint8_t)digits[--count];
 }

@@ -1,5 +1,11 @@
 #include "common/model/profile.h"
 
+#include "common/base/radix_sort.h"
+
+/* Sorting takes room for a copy. A large array goes in blocks, since it may be most of what a query holds. */
+#define SORT_BLOCK_MIN 16384
+#define SORT_BLOCKS_MAX 8
+
 void profile_clear(struct profile *profile)
 {
 	for (int kind = 0; kind < COUNT_KINDS; kind++)
@@ -13,71 +19,36 @@ static int count_compare(const void *left, const void *right)
 	return a->from != b->from ? COMPARE(a->from, b->from) : COMPARE(a->to, b->to);
 }
 
-/*
- * Sorts by one byte of `from` at a time, from the highest bit that differs. It works in place, because radix_sort()
- * would double the memory of the largest arrays that a query holds.
- */
-static void sort_counts(struct count *items, size_t count)
+static inline uint64_t from_key(const void *count)
 {
-	uint64_t differing = 0;
-
-	if (count <= 24) {
-		for (size_t i = 1; i < count; i++) {
-			struct count moved = items[i];
-			size_t at = i;
-
-			for (; at > 0 && count_compare(&items[at - 1], &moved) > 0; at--)
-				items[at] = items[at - 1];
-			items[at] = moved;
-		}
-		return;
-	}
-	for (size_t i = 1; i < count; i++)
-		differing |= items[i].from ^ items[0].from;
-	if (!differing) {
-		qsort(items, count, sizeof(*items), count_compare);
-		return;
-	}
-
-	int shift = MAX(56 - __builtin_clzll(differing), 0);
-	size_t next[256], end[256] = { 0 };
-
-	for (size_t i = 0; i < count; i++)
-		end[(items[i].from >> shift) & 0xff]++;
-	for (size_t digit = 0, start = 0; digit < 256; digit++) {
-		next[digit] = start;
-		start = end[digit] += start;
-	}
-	for (size_t digit = 0, start = 0; digit < 256; start = end[digit++]) {
-		while (next[digit] < end[digit]) {
-			struct count moved = items[next[digit]];
-			size_t home = next[(moved.from >> shift) & 0xff]++;
-
-			if (home >= end[digit]) {
-				items[next[digit]] = items[home];
-				items[home] = moved;
-			}
-		}
-		sort_counts(items + start, end[digit] - start);
-	}
+	return ((const struct count *)count)->from;
 }
 
-/* The first `sorted` are in order. If they are most, the others are merged into them from the back. */
+static inline uint64_t to_key(const void *count)
+{
+	return ((const struct count *)count)->to;
+}
+
+/* The first `sorted` are in order. The others are sorted a block at a time, and merged into them from the back. */
 static void sort_rest(struct count *items, size_t sorted, size_t count)
 {
-	size_t others = count - sorted;
+	const size_t most = MIN(count - sorted, MAX(count / SORT_BLOCKS_MAX, SORT_BLOCK_MIN));
+	CLEANUP(freep) struct count *block = xreallocarray(NULL, most, sizeof(*block));
 
-	if (others > sorted / 4) {
-		sort_counts(items, count);
-		return;
+	for (size_t end; sorted < count; sorted = end) {
+		size_t others = MIN(count - sorted, most);
+
+		end = sorted + others;
+		memcpy(block, items + sorted, others * sizeof(*block));
+		radix_sort(block, items + sorted, others, sizeof(*block), to_key);
+		radix_sort(block, items + sorted, others, sizeof(*block), from_key);
+		while (others) {
+			struct count *place = &items[sorted + others - 1];
+
+			*place = sorted && count_compare(&items[sorted - 1], &block[others - 1]) > 0 ? items[--sorted]
+												     : block[--others];
+		}
 	}
-
-	CLEANUP(freep) struct count *rest = xreallocarray(NULL, others, sizeof(*rest));
-
-	sort_counts(memcpy(rest, items + sorted, others * sizeof(*rest)), others);
-	while (others)
-		items[--count] = sorted && count_compare(&items[sorted - 1], &rest[others - 1]) > 0 ? items[--sorted]
-												    : rest[--others];
 }
 
 void counts_normalize(struct counts *counts)

@@ -1,5 +1,6 @@
 #include "daemon/server/staged.h"
 
+#include "common/base/side_job.h"
 #include "common/base/text/text.h"
 #include "store/catalog.h"
 #include "store/merge/imports.h"
@@ -27,10 +28,18 @@ static int run_intake(struct store *store, void *context, struct error *err)
 	return store_end(store, err);
 }
 
+static void make_model(void *model)
+{
+	struct error ignored; /* it is tried again */
+
+	store_new_staging(model, &ignored);
+}
+
 static int stage_and_take_in(const struct service *service, struct worker_request work, int staged_fd, int scratch_fd,
 			     take_in_fn *take_in, struct error *err)
 {
-	CLEANUP(store_freep) struct store *staging = NULL;
+	CLEANUP(store_freep) struct store *staging = NULL, *model = NULL;
+	CLEANUP(side_job_cancel) struct side_job modelling = { make_model, &model };
 	json_auto_t *result = NULL;
 
 	if (service->role == SERVICE_FILE || work.files->count != 1)
@@ -38,7 +47,11 @@ static int stage_and_take_in(const struct service *service, struct worker_reques
 				 methods[work.method].name);
 	work.files =
 		&(struct fd_list){ (int[]){ work.files->items[0], staged_fd, scratch_fd }, scratch_fd < 0 ? 2 : 3 };
-	if (worker_ask(&service->worker, &work, &result, err) < 0 || store_open_staging(staged_fd, &staging, err) < 0)
+	side_job_start(&modelling);
+	if (worker_ask(&service->worker, &work, &result, err) < 0)
+		return err->code;
+	side_job_finish(&modelling);
+	if (store_open_staging(staged_fd, model, &staging, err) < 0)
 		return err->code;
 
 	struct intake intake = { take_in, staging, work.params, result };

@@ -135,7 +135,8 @@ static int try_files(const struct symbol_finder *finder, const struct named_bina
 
 	if (staged_fd < 0)
 		return error_set(err, staged_fd, "cannot make room for what is read: %m");
-	if (worker_ask(finder->worker, &request, &result, err) < 0 || store_open_staging(staged_fd, &staging, err) < 0)
+	if (worker_ask(finder->worker, &request, &result, err) < 0 ||
+	    store_open_staging(staged_fd, NULL, &staging, err) < 0)
 		return err->code;
 	return finder->writer ? writer_run(finder->writer, take_in, staging, err) : take_in(store, staging, err);
 }

@@ -10,8 +10,8 @@ static bool periods_differ(double a, double b)
 	return MAX(a, b) > MIN(a, b) * (1 + PERIOD_TOLERANCE);
 }
 
-static void append_entry(enum count_kind kind, const struct count *entry, bool with_weight, uint64_t *previous,
-			 struct bytes *out)
+static inline void append_entry(enum count_kind kind, const struct count *entry, bool with_weight, uint64_t *previous,
+				struct bytes *out)
 {
 	uint64_t distance = entry->to - entry->from;
 
@@ -30,8 +30,10 @@ static void append_entry(enum count_kind kind, const struct count *entry, bool w
 
 static bool have_many_periods(const struct counts *counts)
 {
-	for (size_t i = 1; i < counts->count; i++)
-		if (periods_differ(count_mean_period(&counts->items[i]), count_mean_period(counts->items)))
+	const double first = counts->count ? count_mean_period(counts->items) : 0;
+
+	vec_each(entry, counts)
+		if (periods_differ(entry->weight, first * (double)entry->count))
 			return true;
 	return false;
 }

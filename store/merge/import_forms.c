@@ -36,6 +36,11 @@ enum known_form store_find_form(struct store *store, const char *uuid, char **re
 	return known;
 }
 
+bool store_has_fingerprints(struct store *store)
+{
+	return sql_run(store, "SELECT 1 FROM origin WHERE kind = 'import' AND uuid NOT LIKE '%-%'");
+}
+
 char *store_find_format_1_import(struct store *store, uint64_t samples, uint64_t duration_ns)
 {
 	if (duration_ns <= TIME_TOLERANCE_NS)

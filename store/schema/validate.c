@@ -206,13 +206,15 @@ int store_validate(struct store *foreign, struct store *model, blob_check *check
 	return fault ? refuse_damaged(fault, err) : 0;
 }
 
-int store_open_staging(int fd, struct store **ret, struct error *err)
+int store_open_staging(int fd, struct store *model, struct store **ret, struct error *err)
 {
 	CLEANUP(store_freep) struct store *staging = NULL;
-	CLEANUP(store_freep) struct store *model = NULL;
+	CLEANUP(store_freep) struct store *own_model = NULL;
 
-	if (store_open_descriptor(fd, "from the worker", &staging, err) < 0 || store_new_staging(&model, err) < 0)
+	if (store_open_descriptor(fd, "from the worker", &staging, err) < 0 ||
+	    (!model && store_new_staging(&own_model, err) < 0))
 		return err->code;
+	model = model ?: own_model;
 	store_begin(staging, STORE_READ);
 
 	const char *fault = has_our_tables(staging, model) ? find_fault(staging, model, NULL, NULL)

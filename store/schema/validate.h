@@ -16,5 +16,5 @@ int store_validate_format(struct store *foreign, struct error *err);
  * the file's name. It takes time in proportion to the file, and the memory of its largest row.
  */
 int store_validate(struct store *foreign, struct store *model, blob_check *check, void *context, struct error *err);
-/* For the daemon: opens what a worker has saved, and checks it likewise. The worker has read foreign files. */
-int store_open_staging(int fd, struct store **ret, struct error *err);
+/* For the daemon: opens and checks what a worker, which has read foreign files, has saved. `model` may be NULL. */
+int store_open_staging(int fd, struct store *model, struct store **ret, struct error *err);

@@ -73,23 +73,24 @@ def compare(label: str, case: Case, question: Sequence[Any], peer_name: str, pee
                        tenfold=larger_memory, max_growth=MAX_MEMORY_GROWTH)]
 
 
-def heatmap(subject: str, case: Case, folder: Path, settings: Settings, min_memory_ratio: float) -> list[Comparison]:
+def heatmap(subject: str, case: Case, folder: Path, settings: Settings, min_time_ratio: float,
+            min_memory_ratio: float) -> list[Comparison]:
     lines = compare(f"perf.data to heatmap, {subject}", case, ask_for_bolt_files(case), BOLT, bolt_heatmap(case),
-                    folder, settings, 20, min_memory_ratio)
+                    folder, settings, min_time_ratio, min_memory_ratio)
     check_cdfs(folder)
     return lines
 
 
 def ip(folder: Path, settings: Settings) -> list[Comparison]:
     """From 1.8 million IP samples of clang to libLLVM's heatmap, beside llvm-bolt-heatmap."""
-    return heatmap("1.8 M IP samples of clang", clang_ip(folder), folder, settings, 10)
+    return heatmap("1.8 M IP samples of clang", clang_ip(folder), folder, settings, 30, 10)
 
 
 def branches(program: str, case: Case, min_ranges: int, folder: Path, settings: Settings) -> list[Comparison]:
     ranges = len(Recording(case.recording).ranges())
     assert ranges > min_ranges, f"{case.recording} has only {ranges} distinct ranges"
     subject = f"{case.recording.stat().st_size / 1e6:.0f} MB of branches of {program}, {ranges:,} distinct ranges"
-    return heatmap(subject, case, folder, settings, 5)
+    return heatmap(subject, case, folder, settings, 20, 5)
 
 
 def small(folder: Path, settings: Settings) -> list[Comparison]:

@@ -19,7 +19,7 @@ from support.usage import bytes_written, cpu_seconds, wake_ups
 DEFAULT_HZ = 99
 FLUSH_SECONDS = 10
 FAST_HZ = 2500
-HOST_CPUS = 256
+HOST_CPUS = 64  # ten times as many is about the most that a host has
 CROWD = 200
 CROWD_BUILDS = 20
 
@@ -119,7 +119,7 @@ def replay(folder: Path, cpus: int, seconds: int, source: Path | int) -> dict[st
 
 
 def stacks(folder: Path, settings: Settings) -> Iterator[Comparison]:
-    """32-entry stacks of a host with 256 CPUs, replayed through the rings and stored."""
+    """32-entry stacks of a host with 64 CPUs, replayed through the rings and stored."""
     recording = sqlite_branches(folder).recording
     seconds = FLUSH_SECONDS * (1 if settings.quick else 3)
     script = [need("perf"), "script", "-i", recording, "-F", "pid,ip,brstack"]
@@ -138,9 +138,9 @@ def stacks(folder: Path, settings: Settings) -> Iterator[Comparison]:
 
         against = {"peer": peer, "peer_name": "perf script", "min_ratio": 3} if source == recording else {}
         yield line(f"CPU for a 32-entry stack: {name}", "µs", lambda r: r["cpu_ns"] / r["stacks"] / 1e3, at_most=3,
-                   max_growth=1.5, **against)
+                   max_growth=1.2, **against)
         yield line(f"{HOST_CPUS} CPUs at 99 Hz, share of a core: {name}", "%",
-                   lambda r: r["cpu_ns"] / r["seconds"] / 1e7, at_most=10, max_growth=15)
+                   lambda r: r["cpu_ns"] / r["seconds"] / 1e7, at_most=2.5, max_growth=12)
         yield line("The same, lost or dropped", "", lambda r: r["lost"] + r["dropped"], at_most=0, max_growth=1)
 
 

@@ -40,8 +40,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		input.part = separator + strlen(SEPARATOR);
 		input.part_size = size - (size_t)(input.part - data);
 	}
-	recording_init(&recording,
-		       &(struct recording_source){ fd, NULL, separator ? open_part : NULL, take_window, NULL, &input });
+	recording_init(&recording, &(struct recording_source){ fd, NULL, separator ? open_part : NULL, take_window,
+							       .context = &input });
 	if (perf_data_read(&recording, &err) < 0)
 		REQUIRE(err.code < 0 && *err.message);
 	else

@@ -60,7 +60,7 @@ static void test_a_file_that_shrinks_under_its_mapping_is_an_error(void **state)
 	assert_int_equal(raw.bytes[raw.header.size - 2] | raw.bytes[0], PERF_RECORD_COMM); /* a copy */
 	assert_false(file_views_failed(fd, 0));
 	assert_int_equal(perf_stream_next(&scout, &raw, &err), -EBADMSG);
-	assert_true(file_views_failed(fd, 0));
+	perf_stream_clear(&scout); /* they share the mapping */
 	assert_int_equal(perf_stream_next(&player, &raw, &err), -EBADMSG);
 	assert_true(file_views_failed(fd, 0));
 }

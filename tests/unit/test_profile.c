@@ -2,9 +2,9 @@
 
 #include "common/model/profile.h"
 
-/* Which bits vary decides how deep the radix sort goes, and how many pairs repeat. */
+/* Which bits vary decides which passes the radix sort makes, and how many pairs repeat. */
 static const uint64_t masks[] = { 0, 0x7, 0x1ff, 0xfff000, 0x8000000000000101, UINT64_MAX };
-static const size_t sizes[] = { 0, 1, 24, 25, 300, 1500 };
+static const size_t sizes[] = { 0, 1, 63, 64, 300, 1500 };
 
 static struct counts random_counts(uint64_t *seed, size_t size, uint64_t mask)
 {
@@ -108,9 +108,28 @@ static void test_counts_saturate(void **state)
 	assert_int_equal(count_multiply(UINT64_C(1) << 32, UINT64_C(1) << 32), COUNT_MAX);
 }
 
+static void test_normalizing_merges_the_blocks_of_a_large_array(void **state)
+{
+	CLEANUP(counts_clear) struct counts counts = random_counts(&(uint64_t){ 1 }, 40000, 0xfff000);
+	struct count_table sums = { 0 };
+
+	vec_each(entry, &counts)
+		if (entry->count)
+			count_table_add(&sums, entry);
+	counts_normalize(&counts);
+	assert_int_equal(counts.count, sums.entries.count);
+	vec_each(entry, &counts) {
+		assert_true(entry == counts.items ||
+			    (COMPARE(entry[-1].from, entry->from) ?: COMPARE(entry[-1].to, entry->to)) < 0);
+		assert_memory_equal(entry, count_table_find(&sums, entry->from, entry->to), sizeof(*entry));
+	}
+	count_table_clear(&sums);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(test_normalizing_merges_the_blocks_of_a_large_array),
 		cmocka_unit_test(test_normalizing_and_the_table_both_sort_and_add_up),
 		cmocka_unit_test(test_a_sorted_start_makes_no_difference),
 		cmocka_unit_test(test_counts_saturate),

@@ -15,7 +15,7 @@ static int open_after(const char *script, struct error *err)
 	sql_script(staging, script);
 	assert_int_equal(store_check(staging, err), 0);
 	assert_int_equal(store_save_staging(staging, fd, err), 0);
-	return store_open_staging(fd, &opened, err);
+	return store_open_staging(fd, NULL, &opened, err);
 }
 
 static void test_only_a_sound_database_is_opened(void **state)

@@ -13,8 +13,8 @@
 #include "worker/symbols/symbols.h"
 
 #define MAX_MISSING_LISTED 3
-/* So many files are open at once, and being hashed, while the first of them has its tables read. */
-#define FILES_AHEAD 8
+/* So many files are searched for before their turn, to be read on other threads. */
+#define FILES_AHEAD 16
 
 /* A file of the recording, which is an archive if it has members. */
 struct archive {
@@ -35,18 +35,6 @@ struct stand_in {
 
 DEFINE_VEC(stand_ins, struct stand_in)
 
-/* The search for a stand-in's file. All zeroes until it is made. */
-struct search {
-	struct elf_file *file;
-	struct error failure;
-};
-
-static void search_clear(struct search *search)
-{
-	elf_file_free(search->file);
-	*search = (struct search){ 0 };
-}
-
 void import_binaries_clear(struct import_binaries *binaries)
 {
 	map_each(slot, &binaries->stand_ins) {
@@ -61,6 +49,7 @@ void import_binaries_clear(struct import_binaries *binaries)
 		free(archive->images);
 	}
 	map_clear(&binaries->archives);
+	searches_clear(&binaries->searches);
 	name_table_clear(&binaries->jit.table);
 }
 
@@ -152,48 +141,52 @@ struct binding import_binaries_bind(struct import_binaries *binaries, struct ser
 	return (struct binding){ stand_in->id };
 }
 
-static void stage_survey(const struct import_job *job, struct elf_file *file, const struct layout *layout, int64_t id,
-			 int64_t owner_uid, bool with_blocks)
+static void stage_survey(const struct import_job *job, const struct file_names *names, int64_t id, int64_t owner_uid,
+			 bool with_blocks)
 {
+	CLEANUP(layout_freep) struct layout *layout = NULL;
 	CLEANUP(survey_clear) struct survey survey = { 0 };
 	CLEANUP(bytes_clear) struct bytes encoded = { 0 };
 	struct error ignored; /* the names are of use without it */
 
-	if (symbols_survey(file, layout, with_blocks, &survey, &ignored) < 0)
+	if (layout_decode(names->encoded.items, names->encoded.count, &layout, &ignored) < 0 ||
+	    symbols_survey(names->file, layout, with_blocks, &survey, &ignored) < 0)
 		return;
 	survey_encode(&survey, &encoded);
 	store_offer_survey(job->staging, id, owner_uid, &encoded);
 }
 
-int64_t import_stage_file(const struct import_job *job, struct elf_file *file, const char *path, struct error *err)
+static int64_t stage_names(const struct import_job *job, struct file_names *names, const char *path, struct error *err)
 {
-	CLEANUP(layout_freep) struct layout *layout = NULL;
-	CLEANUP(bytes_clear) struct bytes encoded = { 0 };
 	CLEANUP(freep) char *hash = NULL, *plain = NULL, *identity = NULL;
+	struct elf_file *file = names->file;
 	const char *build_id = elf_file_build_id(file);
 	struct store *store = job->query->store, *staging = job->staging;
-	enum name_source names;
 	struct stat status;
 
-	elf_file_start_code_hash(file);
-	if (elf_file_read_layout(file, &layout, &names, err) < 0)
-		return err->code;
-	layout_encode(layout, &encoded);
-	if (elf_file_code_hash(file, &hash, err) < 0)
+	if (file_names_finish(names, err) < 0 || elf_file_code_hash(file, &hash, err) < 0)
 		return err->code;
 	if (fstat(file->fd, &status) < 0)
 		return error_set(err, -errno, "cannot read it: %m");
 	plain = binary_identity(build_id, hash);
 	if (store_names_belong_to(staging, plain, status.st_uid))
 		return store_find_binary(staging, plain);
-	identity = store_identity_for(store_find_binary(store, plain) ? store : staging, plain, names, status.st_uid,
-				      &encoded);
+	identity = store_identity_for(store_find_binary(store, plain) ? store : staging, plain, names->source,
+				      status.st_uid, &names->encoded);
 
 	int64_t id = store_add_binary(staging, &(struct binary_record){ BINARY_FILE, identity, build_id, hash, path });
-	store_offer_layout(staging, id, names, status.st_uid, &encoded);
-	if (names >= NAMES_SYMTAB && store_survey_lacks_dwarf(store, identity))
-		stage_survey(job, file, layout, id, status.st_uid, store_survey_has_blocks(store, identity));
+	store_offer_layout(staging, id, names->source, status.st_uid, &names->encoded);
+	if (names->source >= NAMES_SYMTAB && store_survey_lacks_dwarf(store, identity))
+		stage_survey(job, names, id, status.st_uid, store_survey_has_blocks(store, identity));
 	return id;
+}
+
+int64_t import_stage_file(const struct import_job *job, struct elf_file *file, const char *path, struct error *err)
+{
+	CLEANUP(file_names_clear) struct file_names names = { file };
+
+	elf_file_start_code_hash(file);
+	return stage_names(job, &names, path, err);
 }
 
 static int compare_counts(const void *left, const void *right)
@@ -272,40 +265,45 @@ static struct binary_matches known_binary(const struct import_job *job, const st
 	return (struct binary_matches){ 0 };
 }
 
-static int64_t stage_found(const struct import_job *job, const struct stand_in *stand_in, struct elf_file *file,
+static int64_t stage_found(const struct import_job *job, const struct stand_in *stand_in, struct file_names *names,
 			   struct error *err)
 {
-	int64_t id = import_stage_file(job, file, stand_in->image->path, err);
+	int64_t id = stage_names(job, names, stand_in->image->path, err);
 
 	if (id < 0)
-		return error_prefix(err, "%s", file->found_at);
+		return error_prefix(err, "%s", names->file->found_at);
 	/* So that later queries find it there. */
-	store_add_path(job->staging, id, file->found_at);
+	store_add_path(job->staging, id, names->file->found_at);
 	return id;
 }
 
-static void search_file(const struct import_job *job, const struct stand_in *stand_in, int64_t recorded_ns,
-			struct search *search)
+static struct search *search_file(struct import_binaries *binaries, const struct stand_in *stand_in)
 {
-	json_auto_t *paths = json_pack("[o]", json_text(stand_in->image->path));
-	struct wanted_file wanted = { stand_in->build_id, .paths = paths, .unchanged_since_ns = recorded_ns,
-				      .mapping = stand_in->mapping };
-
-	if (files_find(job->query, &wanted, &search->file, &search->failure) == 0)
-		elf_file_start_code_hash(search->file);
+	return searches_get(&binaries->searches, binaries->job->query, stand_in->image, stand_in->build_id,
+			    &stand_in->mapping, binaries->jit.modified_ns);
 }
 
-static void search_ahead(const struct import_job *job, const struct stand_in *stand_in, int64_t recorded_ns,
-			 struct search *search)
+/* NULL if its file is not needed. */
+static struct search *search_ahead(struct import_binaries *binaries, const struct stand_in *stand_in)
 {
-	CLEANUP(binary_matches_clear) struct binary_matches known = known_binary(job, stand_in);
+	CLEANUP(binary_matches_clear) struct binary_matches known = known_binary(binaries->job, stand_in);
 
-	if (!known.count && stand_in->image->kind != IMAGE_KERNEL && !stand_in->archive)
-		search_file(job, stand_in, recorded_ns, search);
+	return known.count || stand_in->image->kind == IMAGE_KERNEL || stand_in->archive
+		       ? NULL
+		       : search_file(binaries, stand_in);
 }
 
-static int64_t find_binary(struct import_binaries *binaries, const struct stand_in *stand_in, int64_t recorded_ns,
-			   struct search *search, struct error *err)
+void import_binaries_expect(struct import_binaries *binaries, struct image *image)
+{
+	const struct recording *recording = binaries->jit.recording;
+
+	/* Which of them --binary stands for is known only at the end. */
+	if (!binaries->job->named && binaries->searches.by_image.count < FILES_AHEAD)
+		search_ahead(binaries, &(struct stand_in){ image, .build_id = recording_build_id(recording, image),
+							   .mapping = recording_mapping(recording, image) });
+}
+
+static int64_t find_binary(struct import_binaries *binaries, const struct stand_in *stand_in, struct error *err)
 {
 	CLEANUP(binary_matches_clear) struct binary_matches known = known_binary(binaries->job, stand_in);
 
@@ -314,9 +312,9 @@ static int64_t find_binary(struct import_binaries *binaries, const struct stand_
 					&(struct binary_record){ BINARY_FILE, known.items->identity,
 								 known.items->build_id, known.items->code_hash,
 								 stand_in->image->path });
-	if (!search->file && !search->failure.code)
-		search_file(binaries->job, stand_in, recorded_ns, search);
-	if (!search->file)
+
+	struct search *search = search_file(binaries, stand_in);
+	if (!search->names.file)
 		return (*err = search->failure).code;
 	if (!*stand_in->build_id && binaries->undated && !binaries->warned_undated) {
 		binaries->warned_undated = true;
@@ -324,9 +322,9 @@ static int64_t find_binary(struct import_binaries *binaries, const struct stand_
 			binaries->job->query,
 			"nothing shows that files such as %s are those that were recorded; if one was rebuilt since, "
 			"its names are wrong, and --binary or --symfs supplies the right one",
-			search->file->found_at);
+			search->names.file->found_at);
 	}
-	return stage_found(binaries->job, stand_in, search->file, err);
+	return stage_found(binaries->job, stand_in, &search->names, err);
 }
 
 static int64_t stage_member(const struct import_binaries *binaries, const struct stand_in *stand_in, struct error *err)
@@ -356,19 +354,13 @@ static int64_t stage_provisional(struct store *staging, const struct stand_in *s
 								  stand_in->build_id, NULL, stand_in->image->path });
 }
 
-static void searches_clear(struct search (*searches)[FILES_AHEAD])
-{
-	for (size_t i = 0; i < FILES_AHEAD; i++)
-		search_clear(&(*searches)[i]);
-}
-
 int import_binaries_identify(struct import_binaries *binaries, const struct recording *recording, const char *uuid,
 			     int64_t recorded_ns, struct error *err)
 {
 	CLEANUP(stand_ins_clear) struct stand_ins all = { 0 };
 	const struct stand_in *named = NULL;
-	CLEANUP(searches_clear) struct search searches[FILES_AHEAD] = { 0 }; /* a ring */
 	const struct import_job *job = binaries->job;
+	CLEANUP(file_names_clear) struct file_names named_names = { job->named };
 	size_t missing = 0;
 
 	map_each(slot, &binaries->stand_ins) {
@@ -385,21 +377,21 @@ int import_binaries_identify(struct import_binaries *binaries, const struct reco
 		int64_t id = 0;
 
 		for (; ahead < MIN(i + FILES_AHEAD, all.count); ahead++)
-			if (&all.items[ahead] != named)
-				search_ahead(job, &all.items[ahead], recorded_ns, &searches[ahead % FILES_AHEAD]);
-		if (each == named && (id = stage_found(job, each, job->named, err)) < 0)
+			if (&all.items[ahead] == named || !search_ahead(binaries, &all.items[ahead]))
+				searches_drop(&binaries->searches, all.items[ahead].image);
+		if (each == named && (id = stage_found(job, each, &named_names, err)) < 0)
 			return err->code;
 		if (!id && each->image->kind == IMAGE_KERNEL)
 			id = import_stage_kernel(job->query, job->staging, recording, each->image, recorded_ns);
 		else if (!id && each->archive)
 			id = stage_member(binaries, each, err);
 		else if (!id)
-			id = find_binary(binaries, each, recorded_ns, &searches[i % FILES_AHEAD], err);
+			id = find_binary(binaries, each, err);
 
-		struct elf_file *file = each == named ? job->named : searches[i % FILES_AHEAD].file;
+		struct elf_file *file = each == named ? job->named : searches_file(&binaries->searches, each->image);
 		if (file && recording->unlabelled_stacks)
 			branch_census_add(&binaries->census, job->staging, each->id, file);
-		search_clear(&searches[i % FILES_AHEAD]);
+		searches_drop(&binaries->searches, each->image);
 		if (id < 0 && each->image->kind == IMAGE_FILE && missing++ < MAX_MISSING_LISTED)
 			query_warn(job->query, "no names: %s", err->message);
 		store_move_binary(job->staging, each->id, id > 0 ? id : stage_provisional(job->staging, each, uuid));

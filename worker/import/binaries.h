@@ -6,6 +6,7 @@
 #include "worker/files.h"
 #include "worker/import/branches.h"
 #include "worker/import/jit.h"
+#include "worker/import/search.h"
 
 /* What all the files of one import share. */
 struct import_job {
@@ -22,11 +23,14 @@ struct import_binaries {
 	struct branch_census census; /* of the files that were found, if the stacks are unlabelled */
 	struct map stand_ins;	     /* by image */
 	struct map archives;	     /* by image, for each file that was looked at */
+	struct searches searches;
 	struct jit_import jit;
 	int64_t anonymous_id; /* the stand-in for all anonymous code, or 0 */
 };
 
 void import_binaries_clear(struct import_binaries *binaries);
+/* While the recording is read: the image has counts, so its file will be needed. */
+void import_binaries_expect(struct import_binaries *binaries, struct image *image);
 /* If the series is of a zip archive, its members become series of their own, at the end of the window. */
 void import_binaries_split(struct import_binaries *binaries, struct window *window, struct series *series);
 struct binding import_binaries_bind(struct import_binaries *binaries, struct series *series);

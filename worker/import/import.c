@@ -84,9 +84,13 @@ static void fingerprint_series(struct input *input, const struct window *window,
 static int take_window(void *context, struct window *window, struct error *err)
 {
 	struct input *input = context;
+	/* See identify(). */
+	const bool needs_fingerprint =
+		!input->recording->traits.samples || store_has_fingerprints(input->import->job.query->store);
 
 	for (size_t i = 0, recorded = window->series.count; i < recorded; i++) {
-		fingerprint_series(input, window, window->series.items[i]);
+		if (needs_fingerprint)
+			fingerprint_series(input, window, window->series.items[i]);
 		import_binaries_split(&input->binaries, window, window->series.items[i]);
 	}
 
@@ -110,6 +114,11 @@ static int take_window(void *context, struct window *window, struct error *err)
 static const struct unwind_table *table_for(void *context, struct image *image)
 {
 	return import_tables_get(&((struct input *)context)->tables, image);
+}
+
+static void image_ran(void *context, struct image *image)
+{
+	import_binaries_expect(&((struct input *)context)->binaries, image);
 }
 
 static int open_part(void *context, unsigned number)
@@ -224,6 +233,7 @@ static int read_recording(struct import *import, uint64_t number, int fd, const 
 					   .open_part = json_get_bool(offer, "directory") ? open_part : NULL,
 					   .take_window = take_window,
 					   .table_for = table_for,
+					   .image_ran = image_ran,
 					   .context = &input,
 					   .max_count = import->job.max_count,
 				   });
@@ -306,6 +316,7 @@ static int open_named(struct import *import, struct error *err)
 				 "--binary must name an ELF program or library, not a debug or object file");
 	files_attach_debug(&import->job.query->client, named, named->found_at);
 	files_attach_split(&import->job.query->client, named, named->found_at);
+	elf_file_start_code_hash(named);
 	vec_each(segment, &named->segments)
 		vec_push(&import->segments, { segment->file_offset, segment->vaddr, segment->size });
 	import->named_binary = (struct named_binary){ named->found_at, elf_file_build_id(named), import->segments.items,

@@ -3,19 +3,17 @@
  * Strip tools rewrite the ELF header and the program headers, so where a segment holds them they count as zeroes.
  */
 #include <nettle/sha2.h>
-#include <pthread.h>
 #include <stdatomic.h>
 
 #include "analysis/binary/elf/elf_file.h"
 #include "analysis/binary/elf/internal.h"
 #include "common/base/io.h"
+#include "common/base/side_job.h"
 #include "common/base/text/text.h"
 
 #define BUFFER_SIZE (64 * KIB)
 /* Less code is hashed too soon to be worth a thread. */
 #define THREAD_CODE_MIN (512 * KIB)
-/* The default of 8 MiB would count against the worker's memory limit. */
-#define THREAD_STACK_SIZE (256 * KIB)
 
 /* A range of file offsets. */
 struct span {
@@ -26,37 +24,18 @@ struct span {
 struct code_hash {
 	const struct elf_file *file;
 	struct span headers[2];
-	pthread_t thread;
-	bool has_thread, is_done;
+	struct side_job job;
 	atomic_bool abandoned;
 	int result;
 	uint8_t digest[SHA256_DIGEST_SIZE];
 };
-
-static struct code_hash *code_hash_new(const struct elf_file *file)
-{
-	struct code_hash *hash = xcalloc(1, sizeof(*hash));
-	uint64_t table_size = gelf_fsize(file->elf, ELF_T_PHDR, file->program_headers.count, EV_CURRENT);
-
-	hash->file = file;
-	hash->headers[0] = (struct span){ 0, gelf_fsize(file->elf, ELF_T_EHDR, 1, EV_CURRENT) };
-	hash->headers[1] = (struct span){ file->header.e_phoff, file->header.e_phoff + table_size };
-	return hash;
-}
-
-static void join_thread(struct code_hash *hash)
-{
-	if (hash->has_thread)
-		pthread_join(hash->thread, NULL);
-	hash->has_thread = false;
-}
 
 void code_hash_free(struct code_hash *hash)
 {
 	if (!hash)
 		return;
 	hash->abandoned = true;
-	join_thread(hash);
+	side_job_cancel(&hash->job);
 	free(hash);
 }
 
@@ -95,40 +74,42 @@ static int compute_digest(struct code_hash *hash)
 	return 0;
 }
 
-static void *compute(void *context)
+static void compute(void *context)
 {
 	struct code_hash *hash = context;
 
 	hash->result = compute_digest(hash);
-	hash->is_done = true;
-	return NULL;
+}
+
+static struct code_hash *code_hash_new(const struct elf_file *file)
+{
+	struct code_hash *hash = xcalloc(1, sizeof(*hash));
+	uint64_t table_size = gelf_fsize(file->elf, ELF_T_PHDR, file->program_headers.count, EV_CURRENT);
+
+	hash->file = file;
+	hash->headers[0] = (struct span){ 0, gelf_fsize(file->elf, ELF_T_EHDR, 1, EV_CURRENT) };
+	hash->headers[1] = (struct span){ file->header.e_phoff, file->header.e_phoff + table_size };
+	hash->job = (struct side_job){ compute, hash };
+	return hash;
 }
 
 void elf_file_start_code_hash(struct elf_file *file)
 {
 	uint64_t code_size = 0;
-	pthread_attr_t attributes;
 
 	vec_each(segment, &file->segments)
 		code_size += segment->size;
 	if (file->code_hash || code_size < THREAD_CODE_MIN)
 		return;
-
-	struct code_hash *hash = file->code_hash = code_hash_new(file);
-
-	pthread_attr_init(&attributes);
-	pthread_attr_setstacksize(&attributes, THREAD_STACK_SIZE);
-	hash->has_thread = pthread_create(&hash->thread, &attributes, compute, hash) == 0;
-	pthread_attr_destroy(&attributes);
+	file->code_hash = code_hash_new(file);
+	side_job_start(&file->code_hash->job);
 }
 
 int elf_file_code_hash(struct elf_file *file, char **ret, struct error *err)
 {
 	struct code_hash *hash = file->code_hash = file->code_hash ?: code_hash_new(file);
 
-	join_thread(hash);
-	if (!hash->is_done)
-		compute(hash);
+	side_job_finish(&hash->job);
 	if (hash->result < 0)
 		return elf_read_failed(hash->result, err);
 	*ret = text_hex(hash->digest, sizeof(hash->digest));

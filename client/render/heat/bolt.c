@@ -5,6 +5,7 @@
 
 #include "client/render/heat/heatmap.h"
 #include "common/base/io.h"
+#include "common/base/side_job.h"
 #include "common/base/text/quantity.h"
 #include "common/model/profile.h"
 
@@ -282,8 +283,15 @@ static struct counts count_histogram(const struct cells *cells)
 	return count_table_finish(&table);
 }
 
-static void print_cdf(FILE *out, const json_t *binary)
+struct cdf {
+	FILE *out;
+	const json_t *binary;
+};
+
+static void print_cdf(void *context)
 {
+	FILE *out = ((const struct cdf *)context)->out;
+	const json_t *binary = ((const struct cdf *)context)->binary;
 	CLEANUP(cells_clear) struct cells cells = read_cells(binary);
 	CLEANUP(counts_clear) struct counts histogram = count_histogram(&cells);
 	CLEANUP(bytes_clear) struct bytes line = { 0 };
@@ -360,8 +368,13 @@ int heatmap_write_bolt(const json_t *binary, const char *prefix, uint64_t line_s
 {
 	CLEANUP(outputs_clear) struct outputs outputs = { 0 };
 	FILE *out = open_next(&outputs, prefix, "", err);
+	struct cdf cdf = { out ? open_next(&outputs, prefix, ".csv", err) : NULL, binary };
+	CLEANUP(side_job_cancel) struct side_job cdf_job = { print_cdf, &cdf };
 
-	if (!out || print_picture(out, binary, binary, line_size, err) < 0)
+	if (!cdf.out)
+		return err->code;
+	side_job_start(&cdf_job);
+	if (print_picture(out, binary, binary, line_size, err) < 0)
 		return err->code;
 	json_each(level, json_object_get(binary, "zoom")) {
 		CLEANUP(freep) char *suffix = xasprintf("-%" PRIu64, json_get_count(level, "block_size"));
@@ -370,14 +383,11 @@ int heatmap_write_bolt(const json_t *binary, const char *prefix, uint64_t line_s
 		if (!out || print_picture(out, binary, level, line_size, err) < 0)
 			return err->code;
 	}
-	out = open_next(&outputs, prefix, ".csv", err);
-	if (!out)
-		return err->code;
-	print_cdf(out, binary);
 	out = open_next(&outputs, prefix, "-section-hotness.csv", err);
 	if (!out)
 		return err->code;
 	print_section_hotness(out, binary);
+	side_job_finish(&cdf_job);
 	vec_each(output, &outputs)
 		if (output_commit(output, err) < 0)
 			return err->code;

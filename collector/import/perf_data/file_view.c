@@ -26,6 +26,14 @@ static void on_bus_error(int signal, siginfo_t *info, void *context)
 	errno = saved_errno;
 }
 
+static uint8_t *find_mapping(int fd, uint64_t start, size_t size)
+{
+	for (const struct file_view *view = views; view; view = view->next)
+		if (view->fd == fd && view->start == start && view->size == size)
+			return view->bytes;
+	return NULL;
+}
+
 void file_view_clear(struct file_view *view)
 {
 	if (!view->bytes)
@@ -37,7 +45,8 @@ void file_view_clear(struct file_view *view)
 	*link = view->next;
 	if (!views)
 		sigaction(SIGBUS, &usual_action, NULL);
-	munmap(view->bytes, view->size);
+	if (!find_mapping(view->fd, view->start, view->size))
+		munmap(view->bytes, view->size);
 	*view = (struct file_view){ 0 };
 }
 
@@ -48,13 +57,13 @@ bool file_view_move(struct file_view *view, int fd, uint64_t offset, size_t leas
 
 	file_view_clear(view);
 
-	uint8_t *bytes = mmap(NULL, size, PROT_READ, MAP_SHARED, fd, (off_t)start);
+	uint8_t *bytes = find_mapping(fd, start, size) ?: mmap(NULL, size, PROT_READ, MAP_SHARED, fd, (off_t)start);
 	if (bytes == MAP_FAILED)
 		return false;
 	if (!views)
 		sigaction(SIGBUS, &(struct sigaction){ .sa_sigaction = on_bus_error, .sa_flags = SA_SIGINFO },
 			  &usual_action);
-	*view = (struct file_view){ bytes, start, size, views };
+	*view = (struct file_view){ bytes, fd, start, size, views };
 	views = view;
 	return true;
 }

@@ -3,7 +3,7 @@
  *
  * Touching a mapping raises SIGBUS if the file has shrunk or the disk fails. Here the view then reads as zeroes, and
  * file_views_failed() says so. Another process may also change the bytes at any time, so read each of them once.
- * One thread only.
+ * Views of the same stretch share a mapping. One thread only.
  */
 #pragma once
 
@@ -12,6 +12,7 @@
 /* All zeroes is an empty one. It must stay where it is while it is mapped. */
 struct file_view {
 	uint8_t *bytes;
+	int fd;
 	uint64_t start; /* in the file */
 	size_t size;
 	struct file_view *next;

@@ -27,8 +27,9 @@ static uint64_t widen(uint32_t end)
 	return end == HOP_FOREIGN ? ADDRESS_FOREIGN : end;
 }
 
-static inline void each_logged(struct offset_log *log, double period,
-			       void (*visit)(void *context, const struct count *count), void *context)
+__attribute__((always_inline)) static inline void each_logged(struct offset_log *log, double period,
+							      void (*visit)(void *context, const struct count *count),
+							      void *context)
 {
 	offset_log_settle(log);
 	vec_each(sum, &log->sums)
@@ -36,8 +37,9 @@ static inline void each_logged(struct offset_log *log, double period,
 		      &(struct count){ (uint64_t)log->high << 32 | sum->low, 0, sum->count, 0, sum->count * period });
 }
 
-static inline void each_hop(struct hop_table *hops, enum count_kind kind, double period,
-			    void (*visit)(void *context, const struct count *count), void *context)
+__attribute__((always_inline)) static inline void each_hop(struct hop_table *hops, enum count_kind kind, double period,
+							   void (*visit)(void *context, const struct count *count),
+							   void *context)
 {
 	hop_table_pack(hops);
 	for (size_t i = 0; i < hops->used; i++) {
@@ -54,8 +56,10 @@ static inline void each_hop(struct hop_table *hops, enum count_kind kind, double
 	}
 }
 
-static inline void each_count(struct series *series, enum count_kind kind,
-			      void (*visit)(void *context, const struct count *count), void *context)
+/* Inlined, so that `visit` can be too. */
+__attribute__((always_inline)) static inline void each_count(struct series *series, enum count_kind kind,
+							     void (*visit)(void *context, const struct count *count),
+							     void *context)
 {
 	if (series_logs(kind))
 		each_logged(series_log(series, kind), (double)series->period, visit, context);
@@ -71,7 +75,7 @@ void series_each_count(struct series *series, enum count_kind kind,
 	each_count(series, kind, visit, context);
 }
 
-static void append_count(void *context, const struct count *count)
+static inline void append_count(void *context, const struct count *count)
 {
 	struct counts *counts = context;
 	struct count *last = counts->count ? vec_last(counts) : NULL;
@@ -89,6 +93,9 @@ struct counts series_counts(struct series *series, enum count_kind kind)
 	if (kind == COUNT_RANGE || kind == COUNT_BRANCH) {
 		hop_table_sort(&series->hops, kind == COUNT_RANGE);
 		vec_reserve(&counts, series->hops.used + series->tables[kind].entries.count);
+	} else if (series_logs(kind)) {
+		offset_log_settle(series_log(series, kind));
+		vec_reserve(&counts, series_log(series, kind)->sums.count + series->tables[kind].entries.count);
 	}
 	each_count(series, kind, append_count, &counts);
 	counts_normalize(&counts);

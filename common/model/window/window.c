@@ -161,10 +161,11 @@ void window_reserve_hops(struct window *window, struct series *series, size_t co
 {
 	struct hop_table *hops = &series->hops;
 
-	while (hops->used + count > hops->limit && !is_full(window)) {
-		window->bytes -= hops->size * sizeof(*hops->slots);
+	hop_table_settle(hops);
+	while (!hop_table_has_room(hops, count) && !is_full(window)) {
+		window->bytes -= hop_table_bytes(hops);
 		hop_table_grow(hops);
-		window->bytes += hops->size * sizeof(*hops->slots);
+		window->bytes += hop_table_bytes(hops);
 	}
 }
 
