@@ -23,6 +23,12 @@ struct density_metric {
 /* NULL names the default. -EUSAGE, with the choices, for an unknown name. */
 int density_metric_find(const char *name, const struct density_metric **ret, struct error *err);
 
+struct context_input;
+
+/* With `contexts`, whatever the metric, there is a row for each calling context of LLVM's sample profile. */
+int density_measure(const struct density_metric *metric, struct program *program, const struct profile *profile,
+		    const struct context_input *contexts, struct density_rows *rows, struct error *err);
+
 double density_total_weight(const struct density_rows *rows);
 /*
  * Sorts the rows by falling density and returns how many it takes for their weights to reach `cutoff`, a fraction of

@@ -243,14 +243,26 @@ static int measure_bolt(struct program *program, const struct profile *profile, 
 	return measure_graphs(program, profile, rate_bolt, rows, err);
 }
 
-static int measure_llvm(struct program *program, const struct profile *profile, struct density_rows *rows,
-			struct error *err)
+/* Estimates add no knowledge, but only they have the calls by which counts are shared out among contexts. */
+static int spread_samples(struct program *program, const struct profile *profile, const struct context_input *contexts,
+			  struct profile *ret, struct error *err)
+{
+	if (!contexts)
+		return flow_spread(program, profile, ret, err);
+
+	CLEANUP(counts_clear)
+	struct counts edges = call_edges_of(&contexts->stacks, contexts->binary_id, program->layout);
+	return flow_estimate(program, &profile->kinds[COUNT_IP], &edges, ret, err);
+}
+
+static int measure_samples(struct program *program, const struct profile *profile, const struct context_input *contexts,
+			   struct density_rows *rows, struct error *err)
 {
 	CLEANUP(sample_profile_clear) struct sample_profile samples = { 0 };
 	CLEANUP(profile_clear) struct profile spread = { 0 };
 
-	if ((profile_best_kind(profile) == COUNT_IP && flow_spread(program, profile, &spread, err) < 0) ||
-	    sample_profile_build(&samples, program, profile, &spread, err) < 0)
+	if ((profile_best_kind(profile) == COUNT_IP && spread_samples(program, profile, contexts, &spread, err) < 0) ||
+	    sample_profile_build(&samples, program, profile, &spread, contexts, err) < 0)
 		return err->code;
 	vec_each(node, &samples.tree.root.children) {
 		const struct sample_body body = sample_node_body(*node);
@@ -262,6 +274,19 @@ static int measure_llvm(struct program *program, const struct profile *profile, 
 			vec_push(rows, { (*node)->function, weight / (double)body.lines, weight, sightings });
 	}
 	return 0;
+}
+
+static int measure_llvm(struct program *program, const struct profile *profile, struct density_rows *rows,
+			struct error *err)
+{
+	return measure_samples(program, profile, NULL, rows, err);
+}
+
+int density_measure(const struct density_metric *metric, struct program *program, const struct profile *profile,
+		    const struct context_input *contexts, struct density_rows *rows, struct error *err)
+{
+	return contexts ? measure_samples(program, profile, contexts, rows, err)
+			: metric->measure(program, profile, rows, err);
 }
 
 static const struct density_metric metrics[] = {

@@ -6,6 +6,8 @@
 #include "common/model/basis.h"
 #include "common/model/stack.h"
 
+struct context_input;
+
 struct export_binary {
 	const char *path, *build_id; /* inert; the id is "" without one */
 	enum binary_kind kind;
@@ -18,7 +20,8 @@ struct export_binary {
 	struct elf_file *local;	   /* this very build, as the user has it; another may be at `path` by now */
 	struct elf_file *original; /* the file from which BOLT made it */
 
-	int64_t id; /* as in the export's stacks */
+	int64_t id;			      /* as in the export's stacks */
+	const struct context_input *contexts; /* NULL unless the user asks for them */
 
 	/* Only for a profile without branch records, and a format that estimates. */
 	const struct profile *estimate; /* ranges and branches; see flow/estimate.h */
@@ -58,7 +61,7 @@ struct export
 struct export_format {
 	const char *name;
 	bool many_binaries; /* takes all of a selection; else there is exactly one, and it is a file */
-	bool needs_file, needs_coverage, names_file, takes_stacks;
+	bool needs_file, needs_coverage, names_file, takes_stacks, takes_contexts;
 	bool counts_only; /* has no place for weights, so add() gets counts that are scaled by them */
 	enum {
 		ESTIMATES_NEVER,

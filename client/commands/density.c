@@ -7,6 +7,7 @@
 
 static const struct option_spec options[] = {
 	{ "metric", "NAME", "blocks (the default), bolt for perf2bolt's figure, or llvm for llvm-profgen's" },
+	{ "contexts", NULL, "rate the calling contexts of `export --contexts`, by the metric llvm" },
 	{ "cutoff", "PERCENT", "the share of the counts that is hot (default 99)" },
 	{ "threshold", "X", "the density that is enough (default: by overlap for IP samples, else 50; 60 for bolt)" },
 	{ "limit", "N", "how many functions to list for each binary (default 10)" },
@@ -62,6 +63,8 @@ static int run_density(const struct invocation *invocation, struct error *err)
 		return err->code;
 	if (metric)
 		json_put(params, "metric", json_text(metric));
+	if (options_get(&invocation->options, "contexts"))
+		json_put(params, "contexts", json_true());
 	if (command_ask(invocation, "density", params, &result, err) < 0)
 		return err->code;
 	command_print_functions(invocation, density_print, result);

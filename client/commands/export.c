@@ -7,6 +7,7 @@
 static const struct option_spec options[] = {
 	{ "format", "NAME", "llvm-sample, bolt, autofdo, symbol-order, pprof or coldcov-list" },
 	{ "output", "FILE", "the file to write (standard output)" },
+	{ "contexts", NULL, "for llvm-sample: count each function apart for each chain of callers" },
 	{ "no-stacks", NULL, "leave out call stacks; pprof then has every IP sample" },
 	{ "estimate", NULL, "for bolt: write the branches and calls that IP samples imply" },
 	{ "force", NULL, "export even if `profctl check` finds an error" },
@@ -45,6 +46,8 @@ static int run_export(const struct invocation *given, struct error *err)
 		json_put(params, "no_stacks", json_true());
 	if (options_get(&given->options, "estimate"))
 		json_put(params, "estimate", json_true());
+	if (options_get(&given->options, "contexts"))
+		json_put(params, "contexts", json_true());
 	if (path)
 		json_put(params, "output", json_text(path));
 

@@ -108,12 +108,21 @@ static const struct unwind_table *table_for(void *context, struct image *image)
 	return source->table_for ? source->table_for(source->context, image) : NULL;
 }
 
+static void place_branches(void *context, struct task *task, const struct perf_record *record,
+			   const struct call_stack *stack)
+{
+	const struct recording_source *source = &((struct recording *)context)->source;
+
+	source->place_branches(source->context, task, record, stack);
+}
+
 void recording_init(struct recording *recording, const struct recording_source *source)
 {
 	*recording = (struct recording){ .source = *source };
 	machine_init(&recording->machine, &(struct task_hooks){ .image_for = image_for, .context = recording });
 	recording->machine.series_began = on_series_began;
 	recording->machine.table_for = table_for;
+	recording->machine.place_branches = source->place_branches ? place_branches : NULL;
 	recording->machine.window = window_new(SIZE_MAX);
 }
 

@@ -27,8 +27,10 @@ struct recording_source {
 	int (*open_part)(void *context, unsigned number);
 	/* Takes the counts out of a closed window. It is called when one has grown large, and at the end. */
 	int (*take_window)(void *context, struct window *window, struct error *err);
-	/* As in struct machine. May be NULL. */
+	/* As in struct machine. Either may be NULL. */
 	const struct unwind_table *(*table_for)(void *context, struct image *image);
+	void (*place_branches)(void *context, struct task *task, const struct perf_record *record,
+			       const struct call_stack *stack);
 	/* An image of a file has had its first count. May be NULL. */
 	void (*image_ran)(void *context, struct image *image);
 	void *context;

@@ -4,6 +4,7 @@
 #include "collector/pipeline/task_table.h"
 #include "common/model/window/window.h"
 
+struct call_stack;
 struct unwind_table;
 
 struct machine {
@@ -19,6 +20,9 @@ struct machine {
 	/* These may be NULL, and are called with the task hooks' context. */
 	const struct unwind_table *(*table_for)(void *context, struct image *image); /* NULL if it is not at hand */
 	void (*series_began)(void *context, struct task *task, const struct series *series);
+	/* For a sample that has branch records as well as this stack, once both are counted. */
+	void (*place_branches)(void *context, struct task *task, const struct perf_record *record,
+			       const struct call_stack *stack);
 };
 
 /* On x86-64 and AArch64 alike. */

@@ -20,6 +20,15 @@ enum stack_end {
 	STACK_TOO_DEEP = 4,
 	STACK_AS_RECORDED = 5, /* another tool walked it, and does not say whether it reached the end */
 	STACK_ENDS,
+
+	/*
+	 * These are no stacks, but pieces of branch records that are kept like them. The two innermost frames are the
+	 * instructions at which a piece ends and starts, and the others the calls within their binary that led there.
+	 */
+	STACK_OF_RANGE = 8,
+	STACK_OF_CALL = 9,	/* or of another branch to a different function */
+	STACK_OF_UNPLACED = 10, /* one frame, for a range whose callers are in doubt */
+	STACK_KINDS,
 };
 
 struct stack_node {

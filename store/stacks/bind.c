@@ -85,13 +85,13 @@ void store_bind_stacks(struct store *store, int64_t partition_id, const struct w
 			continue;
 
 		const int64_t id = bindings[stacks->tree.nodes.items[count->from].binary].process_id;
-		const size_t thread = count->to / STACK_ENDS;
+		const size_t thread = count->to / STACK_KINDS;
 
 		if (!threads[thread])
 			threads[thread] = store_stack_thread_slot(store, partition_id, stacks->threads.items[thread]);
 
 		const struct stack_count stack = { numbers[positions[count->from] - 1], threads[thread],
-						   (enum stack_end)(count->to % STACK_ENDS) };
+						   (enum stack_end)(count->to % STACK_KINDS) };
 		count_table_add(part_for(ret_stacks, &processes, id, (struct stack_part){ .process_id = id }),
 				&(struct count){ stack_key(&stack), .count = count->count, .weight = count->weight });
 	}

@@ -16,6 +16,7 @@ struct reading {
 	struct store *store;
 	int64_t binary_id;
 	struct stacks *stacks;
+	bool wants_stacks, wants_branches;
 	struct stack_tree tree;
 	struct count_table sums;    /* by stack_key() */
 	struct map binaries, names; /* from an id, and from the hash of a thread's name, to 1 + its position */
@@ -146,9 +147,15 @@ static bool take_chunk(struct reading *reading, struct cursor data, double mean_
 {
 	for (struct count entry = { 0 }; chunk_next_weighted(CHUNK_STACKS, &data, mean_period, &entry);) {
 		struct stack_count stack = stack_of_key(entry.from);
-		const struct loaded_page *loaded = meet(reading, stack.node, 0);
+		const bool is_branch = stack.end >= STACK_OF_RANGE && stack.end < STACK_KINDS;
 
-		if (!loaded || stack.end >= STACK_ENDS)
+		if (!is_branch && stack.end >= STACK_ENDS)
+			return false;
+		if (!(is_branch ? reading->wants_branches : reading->wants_stacks))
+			continue;
+
+		const struct loaded_page *loaded = meet(reading, stack.node, 0);
+		if (!loaded)
 			return false;
 		if (!loaded->chosen[stack.node % TRIE_PAGE_NODES])
 			continue;
@@ -164,9 +171,9 @@ static bool take_chunk(struct reading *reading, struct cursor data, double mean_
 	return !data.bad;
 }
 
-void store_read_stacks(struct store *store, const struct store_filter *filter, struct stacks *ret)
+static void read_paths(struct store *store, const struct store_filter *filter, bool of_branches, struct stacks *ret)
 {
-	CLEANUP(reading_clear) struct reading reading = { store, filter->binary_id, ret };
+	CLEANUP(reading_clear) struct reading reading = { store, filter->binary_id, ret, !of_branches, of_branches };
 	SQL_ROWS *row = store_open_stack_chunks(store, filter);
 	struct cursor data;
 	uint64_t total;
@@ -190,10 +197,20 @@ void store_read_stacks(struct store *store, const struct store_filter *filter, s
 	ret->nodes.items = TAKE(reading.tree.nodes.items);
 }
 
+void store_read_stacks(struct store *store, const struct store_filter *filter, struct stacks *ret)
+{
+	read_paths(store, filter, false, ret);
+}
+
+void store_read_placed_branches(struct store *store, const struct store_filter *filter, struct stacks *ret)
+{
+	read_paths(store, filter, true, ret);
+}
+
 static bool partition_is_sound(struct store *store, int64_t id)
 {
 	CLEANUP(stacks_clear) struct stacks stacks = { 0 };
-	CLEANUP(reading_clear) struct reading reading = { store, 0, &stacks };
+	CLEANUP(reading_clear) struct reading reading = { store, 0, &stacks, true, true };
 	SQL_ROWS *row =
 		sql_open(store, "SELECT data FROM chunk WHERE unit_id = ?1 AND kind = " SQL_STACKS, sql_int(id));
 

@@ -11,6 +11,8 @@
  * A binary may have no counts: see store_read_binary().
  */
 void store_read_stacks(struct store *store, const struct store_filter *filter, struct stacks *ret);
+/* Likewise for the pieces of branch records that are kept with them: see STACK_OF_RANGE. */
+void store_read_placed_branches(struct store *store, const struct store_filter *filter, struct stacks *ret);
 
 /* Whether all the stacks of a database from outside can be read. It needs memory for one partition at a time. */
 bool store_stacks_are_sound(struct store *store);

@@ -1,12 +1,11 @@
 """Sample profiles by pseudo-probe, against llvm-profgen and in the hands of clang."""
-import os
 import re
 import shutil
 
 import pytest
 
-from support import LLVM_DIR, PROGRAMS_DIR, llvm_tool, need, run
-from support.llvm_sample import assert_equals_profgen, export, normalized
+from support import PROGRAMS_DIR, llvm_tool, need, run
+from support.llvm_sample import assert_equals_profgen, export, normalized, rebuild
 from support.product import imported
 from support.trace import Mode
 
@@ -35,16 +34,6 @@ def test_equals_profgens(build, trace, tmp_path, source, architecture, flags):
     assert ("fs-discriminator" in flags) == bool(re.search(r"^ +\d+\.\d+: ", profile, re.M))
 
 
-def rebuild(advice, folder, source, *flags):
-    """Runs the printed command. Returns what Clang said, and the source lines at which it applied counts."""
-    command = re.search(r"clang -O2 .*", advice)[0]
-    said = run(["sh", "-c", f'{command} -Rpass-analysis=sample-profile -mllvm -report-profile-staleness "$@"', "sh",
-                *flags], cwd=folder, env={"PATH": f"{LLVM_DIR}:{os.environ['PATH']}", "SOURCES": str(source)}).stderr
-    assert "warning" not in said and re.search(r"^\(0/[1-9]\d*\) of functions' profile are invalid", said, re.M), said
-    lines = source.read_text().splitlines()
-    return said, {lines[int(at) - 1] for at in re.findall(rf"{source.name}:([1-9]\d*):\d+: remark: Applied [1-9]", said)}
-
-
 @pytest.mark.parametrize("mode, flags", [(Mode.IP, ()), (Mode.SAMPLED, ("-mllvm", "-enable-fs-discriminator"))])
 def test_the_printed_command_applies_counts_after_lines_have_moved(compile_program, trace, tmp_path, mode, flags):
     # The unique names of static functions depend on the file's path.
@@ -54,7 +43,8 @@ def test_the_printed_command_applies_counts_after_lines_have_moved(compile_progr
     advice = export(database, program, tmp_path / "my profile").stderr
     _, before = rebuild(advice, tmp_path, source)
     source.write_text(source.read_text().replace("{\n", "{\n\n\n"))
-    _, after = rebuild(advice, tmp_path, source)
+    said, after = rebuild(advice, tmp_path, source)
+    assert re.search(r"^\(0/[1-9]\d*\) of functions' profile are invalid", said, re.M)
     assert after == before and any("3 * n + 1" in line for line in after)
 
 
@@ -70,7 +60,8 @@ def test_equals_profgens_in_a_library_split_by_a_profile(build, compile_program,
 
 def test_equals_profgens_with_thinltos_names(build, trace, tmp_path):
     (tmp_path / "main.c").write_text("unsigned long run_rounds(long);\nint main(void) { return !run_rounds(30); }\n")
-    (tmp_path / "rounds.c").write_text((PROGRAMS_DIR / "branchy.c").read_text().replace("APART unsigned long run", "unsigned long run"))
+    source = (PROGRAMS_DIR / "branchy.c").read_text()
+    (tmp_path / "rounds.c").write_text(source.replace("APART unsigned long run", "unsigned long run"))
     program = build(str(tmp_path / "main.c"), tmp_path / "rounds.c", "-DLIBRARY", "-flto=thin", "-fuse-ld=lld",
                     "-Wl,-mllvm,-import-instr-limit=1000")
     assert ".llvm." in run([llvm_tool("llvm-nm"), program]).stdout

@@ -106,14 +106,17 @@ class Tracer:
         return self._compiler(*sorted(_SOURCES.glob("*.c")), "-shared", "-fPIC", "-Wall", name="tracer.so")
 
     def __call__(self, program: Path, *arguments: Any, mode: Mode = Mode.SAMPLED, period: int = 101, seed: int = 1,
-                 **settings: Any) -> Trace:
-        """The settings are those of run(), whose limits on time and file size apply."""
+                 call_stacks: bool = False, **settings: Any) -> Trace:
+        """With `call_stacks`, each sample has its true call chain too.
+
+        The settings are those of run(), whose limits on time and file size apply.
+        """
         assert period > 0
         with program.open("rb") as file:
             architecture = _ELF_MACHINES[file.read(20)[18]]
         folder = Path(tempfile.mkdtemp(dir=self._folder))
         options = {"file": self._plugin, "mode": mode.value, "period": period, "seed": seed, "comm": program.name[:15],
-                   "output": folder / "perf.data", "truth": folder / "truth"}
+                   "chains": int(call_stacks), "output": folder / "perf.data", "truth": folder / "truth"}
         plugin = ",".join(f"{key}={value}".replace(",", ",,") for key, value in options.items())
         libraries = [] if architecture == platform.machine() else ["-L", f"/usr/{architecture}-linux-gnu"]
         result = run([need(f"qemu-{architecture}{PLUGIN_SUFFIX}"), *libraries, "-seed", seed, "-plugin", plugin,

@@ -5,6 +5,7 @@
 #include "analysis/heat/function_heat.h"
 #include "worker/check/check.h"
 #include "worker/density/forecast.h"
+#include "worker/export/contexts.h"
 #include "worker/files.h"
 #include "worker/heat/report.h"
 #include "worker/select/current_build.h"
@@ -22,7 +23,7 @@ struct request {
 	const struct density_metric *metric;
 	double cutoff; /* a percentage */
 	double threshold;
-	bool threshold_given;
+	bool threshold_given, contexts;
 	uint64_t limit;
 };
 
@@ -43,8 +44,15 @@ static int read_request(const struct query *query, struct request *request, stru
 	const char *metric = NULL;
 
 	*request = (struct request){ .cutoff = DEFAULT_CUTOFF, .limit = DEFAULT_LIMIT };
-	if (query_get_text(query, "metric", &metric, err) < 0 || density_metric_find(metric, &request->metric, err) < 0)
+	if (query_get_text(query, "metric", &metric, err) < 0 ||
+	    query_get_bool(query, "contexts", &request->contexts, err) < 0 ||
+	    density_metric_find(metric
+					?: request->contexts ? "llvm"
+							     : NULL,
+				&request->metric, err) < 0)
 		return err->code;
+	if (request->contexts && !streq(request->metric->name, "llvm"))
+		return error_set(err, -EUSAGE, "--contexts goes only with --metric llvm");
 	request->threshold = request->metric->threshold;
 	request->threshold_given = json_object_get(query->params, "threshold");
 	if (get_positive(query, "cutoff", 100, &request->cutoff, err) < 0 ||
@@ -109,13 +117,16 @@ static int measure(const struct selection *selection, const struct stored_binary
 	CLEANUP(loaded_clear) struct loaded loaded = { 0 };
 	CLEANUP(program_clear) struct program program = { 0 };
 	CLEANUP(density_rows_clear) struct density_rows rows = { 0 };
+	CLEANUP(context_input_clear) struct context_input contexts = { 0 };
 
 	if (binary->kind != BINARY_FILE)
 		return error_set(err, -ENOTSUP, "density needs a file's code; choose a file from `profctl binaries`");
 	if (files_open_binary(selection->query, binary, &loaded.file, err) < 0 ||
 	    selection_load(selection, binary, &loaded, err) < 0 ||
 	    program_init(&program, loaded.file, loaded.layout, err) < 0 ||
-	    request->metric->measure(&program, &loaded.profile, &rows, err) < 0)
+	    (request->contexts && context_input_read(selection, binary, &contexts, err) < 0) ||
+	    density_measure(request->metric, &program, &loaded.profile, request->contexts ? &contexts : NULL, &rows,
+			    err) < 0)
 		return err->code;
 
 	size_t taken = density_cut(&rows, request->cutoff / 100);

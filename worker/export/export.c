@@ -11,6 +11,7 @@
 #include "worker/check/check.h"
 #include "worker/coverage/covered.h"
 #include "worker/export/bolt_original.h"
+#include "worker/export/contexts.h"
 #include "worker/files.h"
 #include "worker/select/current_build.h"
 #include "worker/stacks/symbolizer.h"
@@ -22,7 +23,7 @@ struct job {
 	const struct export_format *format;
 	struct selection selection;
 	struct export export;
-	bool force, no_stacks, estimate;
+	bool force, no_stacks, estimate, contexts;
 	json_t *binaries;
 };
 
@@ -53,7 +54,8 @@ static int refuse_errors(const struct job *job, const struct loaded *loaded, str
 	return 0;
 }
 
-static void warn_if_sparse(const struct job *job, const struct loaded *loaded, json_t *report)
+static void warn_if_sparse(const struct job *job, const struct loaded *loaded, const struct context_input *contexts,
+			   json_t *report)
 {
 	CLEANUP(program_clear) struct program program = { 0 };
 	CLEANUP(density_rows_clear) struct density_rows rows = { 0 };
@@ -63,7 +65,7 @@ static void warn_if_sparse(const struct job *job, const struct loaded *loaded, j
 	if (!job->format->density_metric || !loaded->file ||
 	    density_metric_find(job->format->density_metric, &metric, &ignored) < 0 ||
 	    program_init(&program, loaded->file, loaded->layout, &ignored) < 0 ||
-	    metric->measure(&program, &loaded->profile, &rows, &ignored) < 0)
+	    density_measure(metric, &program, &loaded->profile, contexts, &rows, &ignored) < 0)
 		return;
 
 	size_t taken = density_cut(&rows, DENSITY_CUTOFF);
@@ -78,8 +80,8 @@ static void warn_if_sparse(const struct job *job, const struct loaded *loaded, j
 	} else if (density < metric->threshold) {
 		query_warn(job->query,
 			   "the profile's density is %g, short of %g, so more samples would optimize better; the "
-			   "command `density --metric %s` says how many",
-			   floor(density * 100) / 100, metric->threshold, metric->name);
+			   "command `density --metric %s%s` says how many",
+			   floor(density * 100) / 100, metric->threshold, metric->name, contexts ? " --contexts" : "");
 	}
 }
 
@@ -112,12 +114,14 @@ static int add_binary(struct job *job, const struct stored_binary *binary, struc
 	CLEANUP(profile_clear) struct profile scaled = { 0 };
 	CLEANUP(profile_clear) struct profile estimate = { 0 };
 	CLEANUP(covered_clear) struct covered covered = { 0 };
+	CLEANUP(context_input_clear) struct context_input contexts = { 0 };
 	const struct export_format *format = job->format;
 	json_t *report = selection_describe(&job->selection, binary);
 
 	json_array_append_new(job->binaries, report);
 	if ((files_open_binary(job->query, binary, &loaded.file, err) < 0 && format->needs_file) ||
 	    selection_load(&job->selection, binary, &loaded, err) < 0 ||
+	    (job->contexts && context_input_read(&job->selection, binary, &contexts, err) < 0) ||
 	    (format->needs_coverage &&
 	     covered_load(job->query, binary, &job->selection.filter, LOAD_ALL, &covered, err) < 0))
 		return err->code;
@@ -128,6 +132,7 @@ static int add_binary(struct job *job, const struct stored_binary *binary, struc
 	struct error ignored;
 
 	exported.id = binary->id;
+	exported.contexts = job->contexts ? &contexts : NULL;
 	if (format->needs_coverage)
 		exported.coverage = &covered.coverage;
 	if (format->names_file && file) {
@@ -148,7 +153,7 @@ static int add_binary(struct job *job, const struct stored_binary *binary, struc
 	if ((binary->kind <= BINARY_KERNEL && refuse_errors(job, &loaded, err) < 0) ||
 	    add_estimate(job, &exported, &estimate, err) < 0 || format->add(&job->export, &exported, err) < 0)
 		return err->code;
-	warn_if_sparse(job, &loaded, report);
+	warn_if_sparse(job, &loaded, exported.contexts, report);
 	return 0;
 }
 
@@ -248,10 +253,14 @@ int run_export(struct query *query, json_t *result, struct error *err)
 	if (query_get_text(query, "format", &name, err) < 0 || query_get_text(query, "output", &output, err) < 0 ||
 	    query_get_bool(query, "force", &job.force, err) < 0 ||
 	    query_get_bool(query, "no_stacks", &job.no_stacks, err) < 0 ||
+	    query_get_bool(query, "contexts", &job.contexts, err) < 0 ||
 	    query_get_bool(query, "estimate", &job.estimate, err) < 0 || export_format_find(name, &job.format, err) < 0)
 		return err->code;
 	if (job.estimate && job.format->estimates == ESTIMATES_NEVER)
 		return error_set(err, -EUSAGE, "%s has no estimated branches; --estimate is for --format bolt", name);
+	if (job.contexts && (!job.format->takes_contexts || job.no_stacks))
+		return error_set(err, -EUSAGE,
+				 "--contexts goes only with --format llvm-sample, and not with --no-stacks");
 	if (resolve(&job, result, err) < 0)
 		return err->code;
 

@@ -10,6 +10,7 @@
 #include "collector/import/llvm/profile.h"
 #include "store/merge/import_forms.h"
 #include "worker/import/binaries.h"
+#include "worker/import/contexts.h"
 #include "worker/import/coverage.h"
 #include "worker/import/tables.h"
 
@@ -27,6 +28,7 @@ struct input {
 	int64_t origin_id;
 	struct import_binaries binaries;
 	struct import_tables tables;
+	struct import_contexts contexts;
 	uint64_t sums[2]; /* a fingerprint of its counts, whatever their order and the file's encoding */
 	const struct recording *recording;
 	char *uuid;
@@ -45,6 +47,7 @@ static void import_clear(struct import *import)
 static void input_clear(struct input *input)
 {
 	import_binaries_clear(&input->binaries);
+	import_contexts_clear(&input->contexts);
 	import_tables_clear(&input->tables);
 	free(input->uuid);
 }
@@ -119,6 +122,14 @@ static const struct unwind_table *table_for(void *context, struct image *image)
 static void image_ran(void *context, struct image *image)
 {
 	import_binaries_expect(&((struct input *)context)->binaries, image);
+}
+
+static void place_branches(void *context, struct task *task, const struct perf_record *record,
+			   const struct call_stack *stack)
+{
+	struct input *input = context;
+
+	import_contexts_add(&input->contexts, &input->tables, task, record, stack);
 }
 
 static int open_part(void *context, unsigned number)
@@ -234,6 +245,7 @@ static int read_recording(struct import *import, uint64_t number, int fd, const 
 					   .take_window = take_window,
 					   .table_for = table_for,
 					   .image_ran = image_ran,
+					   .place_branches = place_branches,
 					   .context = &input,
 					   .max_count = import->job.max_count,
 				   });

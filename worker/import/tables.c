@@ -37,7 +37,7 @@ static struct elf_file *open_vdso_by_kernel(const struct import_tables *tables)
 	return offer_open(&offer, offer.fds.count - 1);
 }
 
-static void make(const struct import_tables *tables, const struct image *image, struct made_table *made)
+struct elf_file *import_tables_open(const struct import_tables *tables, const struct image *image)
 {
 	json_auto_t *paths = json_pack("[o]", json_text(image->path));
 	CLEANUP(freep) char *name = text_inert(text_basename(image->path));
@@ -48,11 +48,18 @@ static void make(const struct import_tables *tables, const struct image *image, 
 		.is_named = tables->named && streq(name, text_basename(tables->named->found_at)),
 		.mapping = recording_mapping(tables->recording, image),
 	};
-	CLEANUP(elf_file_freep) struct elf_file *file = NULL;
+	struct elf_file *file = NULL;
 	struct error ignored; /* the search for its names reports it */
 
 	if (files_find(tables->query, &wanted, &file, &ignored) < 0 && image->kind == IMAGE_VDSO)
 		file = open_vdso_by_kernel(tables);
+	return file;
+}
+
+static void make(const struct import_tables *tables, const struct image *image, struct made_table *made)
+{
+	CLEANUP(elf_file_freep) struct elf_file *file = import_tables_open(tables, image);
+
 	/* Any other vDSO gets an empty table, since kernels build it with frame pointers. */
 	if (!file && image->kind != IMAGE_VDSO)
 		return;

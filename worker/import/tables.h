@@ -14,5 +14,7 @@ struct import_tables {
 };
 
 void import_tables_clear(struct import_tables *tables);
+/* The recorded file, or NULL if it is not at hand. The caller frees it. */
+struct elf_file *import_tables_open(const struct import_tables *tables, const struct image *image);
 /* NULL if the recorded file is not at hand. Borrowed. */
 const struct unwind_table *import_tables_get(struct import_tables *tables, const struct image *image);

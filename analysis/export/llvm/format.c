@@ -75,7 +75,7 @@ static int add_binary(struct export *export, const struct export_binary *binary,
 	if (languages_check(&languages, true, err) < 0 || languages_check_rust_dwarf(export, &languages, err) < 0)
 		return err->code;
 	if (program_init(&program, binary->file, binary->layout, err) < 0 ||
-	    sample_profile_build(&samples, &program, binary->profile, binary->estimate, err) < 0)
+	    sample_profile_build(&samples, &program, binary->profile, binary->estimate, binary->contexts, err) < 0)
 		return err->code;
 	sample_tree_write(&samples.tree, export);
 	warn_of_gaps(export, &samples, !languages.other);
@@ -84,8 +84,14 @@ static int add_binary(struct export *export, const struct export_binary *binary,
 	vec_push(&export->details, { "functions", functions });
 	vec_push(&export->details, { "source", .text = samples.from_ranges ? "branches" : "ip" });
 	vec_push(&export->details, { "keys", .text = samples.by_probes ? "pseudo-probes" : "lines" });
-	export_note(export, "%zu function%s, from %s.", functions, functions == 1 ? "" : "s",
-		    samples.from_ranges ? "branch records" : export_estimate_source(binary));
+	export_note(export, "%zu %s%s, from %s.", functions, binary->contexts ? "calling context" : "function",
+		    functions == 1 ? "" : "s", samples.from_ranges ? "branch records" : export_estimate_source(binary));
+	if (binary->contexts) {
+		vec_push(&export->details, { "contexts", .text = samples.from_placed ? "branches" : "stacks" });
+		if (!samples.from_placed)
+			export_note(export,
+				    "each function's counts are shared out among its contexts by the call stacks.");
+	}
 	if (languages.other)
 		put_clang_command(export, &samples);
 	if (languages.rust_is_named)
@@ -97,6 +103,7 @@ static int add_binary(struct export *export, const struct export_binary *binary,
 const struct export_format export_format_llvm_sample = {
 	.name = "llvm-sample",
 	.needs_file = true,
+	.takes_contexts = true,
 	.counts_only = true,
 	.estimates = ESTIMATES_ALWAYS,
 	.density_metric = "llvm",

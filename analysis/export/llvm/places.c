@@ -72,11 +72,7 @@ static uint32_t take_component(uint32_t *packed)
 	return (bits >> 1 & 0x1f) | (bits & 0x40 ? bits >> 2 & 0xfe0 : 0);
 }
 
-/*
- * Appends the path to an instruction's line. Returns how many rounds of the source's loop one run of it stands for, if
- * it is unrolled or vectorized, or 0 if it has no line.
- */
-static uint64_t add_line(struct sample_places *places, uint64_t vaddr, struct sample_path *path)
+uint64_t sample_places_add_line(struct sample_places *places, uint64_t vaddr, struct sample_path *path)
 {
 	uint64_t rounds = 0;
 
@@ -95,41 +91,38 @@ static uint64_t add_line(struct sample_places *places, uint64_t vaddr, struct sa
 	return rounds;
 }
 
-/* Appends the path to a place in a body. It begins anew where the compiler has lost the number of a call. */
-static void add_body(const struct pseudo_probes *probes, uint32_t position, struct sample_place place,
+/* Inlined code that lost its callers passes for the function's own, and is no reason to give that a profile. */
+static bool add_body(const struct sample_places *places, uint32_t position, struct sample_place place,
 		     struct sample_path *path)
 {
-	const struct probe_body *body = &probes->bodies.items[position];
+	const struct probe_body *body = &places->probes.bodies.items[position];
 
-	if (body->call_index)
-		add_body(probes, body->caller, (struct sample_place){ body->call_index }, path);
+	if (body->caller == PROBE_BODY_NONE
+		    ? !map_get(&places->sampled, body->function->guid)
+		    : !add_body(places, body->caller, (struct sample_place){ body->call_index }, path))
+		return false;
 	vec_push(path, { body->function->name, body->function->checksum, place });
+	return true;
 }
 
-/* Inlined code that lost its callers passes for the function's own, and is no reason to give that a profile. */
-static bool is_stray(const struct sample_places *places, const struct pseudo_probe *probe)
+bool sample_places_add_probe(const struct sample_places *places, const struct pseudo_probe *probe,
+			     struct sample_path *path)
 {
-	const struct probe_body *body = &places->probes.bodies.items[probe->body];
-
-	while (body->caller != PROBE_BODY_NONE)
-		body = &places->probes.bodies.items[body->caller];
-	return !map_get(&places->sampled, body->function->guid);
+	return add_body(places, probe->body, (struct sample_place){ probe->index, probe->discriminator }, path);
 }
 
-static bool add_call(struct sample_places *places, uint64_t vaddr, struct sample_path *path)
+bool sample_places_add_call(struct sample_places *places, uint64_t vaddr, struct sample_path *path)
 {
 	if (!places->by_probes)
-		return add_line(places, vaddr, path);
+		return sample_places_add_line(places, vaddr, path);
 
 	const struct probe_addresses here = pseudo_probes_at(&places->probes, vaddr);
 
 	vec_each(placed, &here) {
 		const struct pseudo_probe *probe = &places->probes.probes.items[placed->position];
 
-		if (probe->is_call && !is_stray(places, probe)) {
-			add_body(&places->probes, probe->body, (struct sample_place){ probe->index }, path);
+		if (probe->is_call && add_body(places, probe->body, (struct sample_place){ probe->index }, path))
 			return true;
-		}
 	}
 	return false;
 }
@@ -137,6 +130,8 @@ static bool add_call(struct sample_places *places, uint64_t vaddr, struct sample
 /* The node of the last place in `places->path`, which is used up, or NULL. Adds `total` to each function on the way. */
 static struct sample_node *reach(struct sample_places *places, struct sample_tree *tree, uint64_t vaddr, uint64_t total)
 {
+	sample_path_cut(&places->path);
+
 	const struct sample_path path = places->path;
 	struct sample_node *node = &tree->root;
 	struct sample_place place = { 0 };
@@ -165,10 +160,8 @@ static void count_probes(struct sample_places *places, struct sample_tree *tree,
 	vec_each(placed, &here) {
 		const struct pseudo_probe *probe = &places->probes.probes.items[placed->position];
 
-		if (is_stray(places, probe))
+		if (!sample_places_add_probe(places, probe, &places->path))
 			continue;
-		add_body(&places->probes, probe->body, (struct sample_place){ probe->index, probe->discriminator },
-			 &places->path);
 
 		struct sample_node *line = reach(places, tree, vaddr, runs);
 		if (!line)
@@ -187,7 +180,7 @@ void sample_places_count(struct sample_places *places, struct sample_tree *tree,
 		return;
 	}
 
-	const uint64_t rounds = add_line(places, instruction->vaddr, &places->path);
+	const uint64_t rounds = sample_places_add_line(places, instruction->vaddr, &places->path);
 	struct sample_node *line =
 		rounds ? reach(places, tree, instruction->vaddr, count_multiply(runs, instruction->size)) : NULL;
 
@@ -197,5 +190,5 @@ void sample_places_count(struct sample_places *places, struct sample_tree *tree,
 
 struct sample_node *sample_places_reach_call(struct sample_places *places, struct sample_tree *tree, uint64_t vaddr)
 {
-	return add_call(places, vaddr, &places->path) ? reach(places, tree, vaddr, 0) : NULL;
+	return sample_places_add_call(places, vaddr, &places->path) ? reach(places, tree, vaddr, 0) : NULL;
 }

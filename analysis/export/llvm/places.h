@@ -34,6 +34,15 @@ int sample_places_open(struct sample_places *places, struct program *program, co
 		       struct error *err);
 void sample_places_clear(struct sample_places *places);
 
+/*
+ * These three append to a path. The first returns how many rounds of the source's loop one run of the instruction
+ * stands for, if it is unrolled or vectorized. Each returns 0 and appends nothing if there is no such place.
+ */
+uint64_t sample_places_add_line(struct sample_places *places, uint64_t vaddr, struct sample_path *path);
+bool sample_places_add_probe(const struct sample_places *places, const struct pseudo_probe *probe,
+			     struct sample_path *path);
+bool sample_places_add_call(struct sample_places *places, uint64_t vaddr, struct sample_path *path);
+
 /* With 0 runs, its places are only listed: to clang a place with 0 is cold, and one that is absent is unknown. */
 void sample_places_count(struct sample_places *places, struct sample_tree *tree, const struct instruction *instruction,
 			 uint64_t runs);

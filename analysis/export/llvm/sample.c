@@ -6,7 +6,8 @@
 #include "analysis/annotate/block_counts.h"
 #include "analysis/binary/code/flow_graph_build.h"
 #include "analysis/binary/code/recovery.h"
-#include "analysis/export/llvm/places.h"
+#include "analysis/export/llvm/contexts/sources.h"
+#include "analysis/export/llvm/runs.h"
 
 struct builder {
 	struct sample_profile *samples;
@@ -80,17 +81,6 @@ static void note_records(struct builder *builder, const struct function *functio
 		vec_push(&builder->unlisted, *part);
 }
 
-/* Whether a range can run across it, as it makes no taken branch. llvm-profgen lets an indirect jump pass. */
-static bool can_be_passed(const struct instruction *instruction)
-{
-	return !instruction_is_call(instruction) && instruction->flow != FLOW_JUMP && instruction->flow != FLOW_RETURN;
-}
-
-struct sums {
-	wide change;	 /* in the count, from the instruction before */
-	size_t barriers; /* earlier instructions that no range can pass */
-};
-
 static int count_ranges(struct builder *builder, const struct function *function, const struct counts *ranges,
 			uint64_t *kept, struct error *err)
 {
@@ -99,29 +89,12 @@ static int count_ranges(struct builder *builder, const struct function *function
 	if (flow_graph_decode(builder->program, &graph, err) < 0)
 		return err->code;
 
-	const struct instruction *code = graph.instructions.items;
-	CLEANUP(freep) struct sums *sums = xcalloc(graph.instructions.count + 1, sizeof(*sums));
+	CLEANUP(freep) uint64_t *runs = runs_of_ranges(&graph, ranges, !builder->samples->from_ranges, kept);
 
 	for (size_t i = 0; i < graph.instructions.count; i++)
-		sums[i + 1].barriers = sums[i].barriers + (builder->samples->from_ranges && !can_be_passed(&code[i]));
-	vec_each(range, ranges) {
-		const struct instruction *first = flow_graph_find_instruction(&graph, range->from);
-		const struct instruction *last = flow_graph_find_instruction(&graph, range->to);
-
-		if (!first || !last || last < first || sums[first - code].barriers != sums[last - code].barriers)
-			continue;
-		sums[first - code].change += range->count;
-		sums[last - code + 1].change -= range->count;
-		*kept = count_add(*kept, range->count);
-	}
-
-	wide runs = 0;
-	for (size_t i = 0; i < graph.instructions.count; i++) {
-		runs += sums[i].change;
-		if (runs)
-			sample_places_count(&builder->places, &builder->samples->tree, &code[i],
-					    (uint64_t)MIN(runs, (wide)COUNT_MAX));
-	}
+		if (runs[i])
+			sample_places_count(&builder->places, &builder->samples->tree, &graph.instructions.items[i],
+					    runs[i]);
 	return 0;
 }
 
@@ -218,8 +191,23 @@ static bool lacks_call_probes(const struct sample_places *places)
 	return places->by_probes;
 }
 
+/* In place of the flat profile, which has shown what is wrong with the build. */
+static void count_contexts(struct builder *builder, const struct profile *flow, const struct context_input *input)
+{
+	CLEANUP(context_counter_clear) struct context_counter counter = { &builder->places, { builder->program } };
+	struct sample_profile *samples = builder->samples;
+
+	sample_tree_clear(&samples->tree);
+	samples->from_placed =
+		samples->from_ranges && samples->by_probes &&
+		contexts_from_records(&counter, &input->placed, input->binary_id, &flow->kinds[COUNT_RANGE]);
+	if (!samples->from_placed)
+		contexts_from_stacks(&counter, &input->stacks, input->binary_id, flow, !samples->from_ranges);
+	context_counter_finish(&counter, samples->records, &samples->tree);
+}
+
 int sample_profile_build(struct sample_profile *samples, struct program *program, const struct profile *profile,
-			 const struct profile *estimate, struct error *err)
+			 const struct profile *estimate, const struct context_input *contexts, struct error *err)
 {
 	CLEANUP(builder_clear) struct builder builder = { .samples = samples, .program = program };
 	const struct sample_places *places = &builder.places;
@@ -235,6 +223,8 @@ int sample_profile_build(struct sample_profile *samples, struct program *program
 	if (count_functions(&builder, profile, flow, err) < 0 ||
 	    count_calls(&builder, &flow->kinds[COUNT_BRANCH], err) < 0)
 		return err->code;
+	if (contexts)
+		count_contexts(&builder, flow, contexts);
 	sample_tree_settle(&samples->tree);
 
 	const char *problem = places->stacks ? inline_stacks_problem(places->stacks) : NULL;

@@ -6,11 +6,13 @@
 #pragma once
 
 #include "analysis/binary/code/flow_graph.h"
+#include "analysis/export/llvm/contexts/input.h"
 #include "analysis/export/llvm/tree.h"
 
 struct sample_profile {
 	struct sample_tree tree; /* settled */
 	bool from_ranges, by_probes, flow_sensitive;
+	bool from_placed; /* its contexts are those of the branch records themselves */
 
 	/* Ranges or IP samples: all, those that fit no run of instructions, and those in functions that are not
 	 * described. */
@@ -21,9 +23,9 @@ struct sample_profile {
 
 /*
  * `profile` is by link-time address. If it has no ranges, those of `estimate` are used; see flow/estimate.h.
- * `samples` is all zeroes; clear it after a failure too. -ENODATA if the
- * binary has neither probes nor DWARF, or if nothing gets a count.
+ * With `contexts`, the result is context-sensitive. `samples` is all zeroes; clear it after a failure too. -ENODATA if
+ * the binary has neither probes nor DWARF, or if nothing gets a count.
  */
 int sample_profile_build(struct sample_profile *samples, struct program *program, const struct profile *profile,
-			 const struct profile *estimate, struct error *err);
+			 const struct profile *estimate, const struct context_input *contexts, struct error *err);
 void sample_profile_clear(struct sample_profile *samples);

@@ -25,21 +25,26 @@ void sample_tree_clear(struct sample_tree *tree)
 	vec_clear(&tree->root.children);
 }
 
-static uint64_t place_order(struct sample_place place)
+void sample_path_cut(struct sample_path *path)
 {
-	return (uint64_t)place.offset << 32 | place.discriminator;
+	for (size_t kept = path->count; kept-- > 1;) {
+		if (path->items[kept - 1].checksum && !path->items[kept - 1].place.offset) {
+			vec_drop_first(path, kept);
+			return;
+		}
+	}
 }
 
 struct sample_node *sample_tree_child(struct sample_tree *tree, struct sample_node *parent, enum sample_kind kind,
 				      struct sample_place place, const char *name)
 {
-	uint64_t key = hash_word(hash_word((uintptr_t)parent) + place_order(place)) ^ hash_text(name);
+	uint64_t key = hash_word(hash_word((uintptr_t)parent) + sample_place_order(place)) ^ hash_text(name);
 	struct sample_node *node;
 
 	/* Nothing is ever removed, so a node whose key is taken can have the next one. */
 	for (; (node = map_get(&tree->nodes, key)); key++)
-		if (node->parent == parent && node->kind == kind && place_order(node->place) == place_order(place) &&
-		    streq(node->name, name))
+		if (node->parent == parent && node->kind == kind &&
+		    sample_place_order(node->place) == sample_place_order(place) && streq(node->name, name))
 			return node;
 	node = xcalloc(1, sizeof(*node));
 	*node = (struct sample_node){ .kind = kind, .place = place, .name = xstrdup(name), .parent = parent };
@@ -58,7 +63,8 @@ void sample_tree_add_target(struct sample_tree *tree, struct sample_node *line, 
 static int compare_nodes(const void *left, const void *right)
 {
 	const struct sample_node *a = *(struct sample_node *const *)left, *b = *(struct sample_node *const *)right;
-	const int order = COMPARE(a->kind, b->kind) ?: COMPARE(place_order(a->place), place_order(b->place));
+	const int order =
+		COMPARE(a->kind, b->kind) ?: COMPARE(sample_place_order(a->place), sample_place_order(b->place));
 
 	return order ?: COMPARE(b->count, a->count) ?: strcmp(a->name, b->name);
 }
@@ -70,7 +76,8 @@ void sample_tree_settle(struct sample_tree *tree)
 		uint64_t calls = 0;
 
 		vec_sort(&node->children, compare_nodes);
-		if (node->kind != SAMPLE_LINE || node->parent->parent != &tree->root)
+		if (node->kind != SAMPLE_LINE || node->parent->parent != &tree->root ||
+		    (node->parent->is_context && node->parent->checksum))
 			continue;
 		vec_each(target, &node->children)
 			calls = count_add(calls, (*target)->count);
@@ -110,7 +117,9 @@ static void write_name(struct export *export, const struct sample_node *node)
 {
 	CLEANUP(freep) char *name = text_inert(node->name);
 
-	if (*name && strchr(" 0123456789#![", *name))
+	if (node->is_context)
+		export_printf(export, "[%s]:%" PRIu64, node->name, node->count);
+	else if (*name && strchr(" 0123456789#![", *name))
 		export_printf(export, "\\x%02x%s:%" PRIu64, (unsigned)*name, name + 1, node->count);
 	else
 		export_printf(export, "%s:%" PRIu64, name, node->count);
@@ -138,6 +147,14 @@ static void write_node(struct export *export, const struct sample_node *node, in
 	}
 }
 
+static void write_metadata(struct export *export, const struct sample_node *function, int depth)
+{
+	if (function->checksum)
+		export_printf(export, "%*s!CFGChecksum: %" PRIu64 "\n", depth, "", function->checksum);
+	if (function->was_inlined)
+		export_printf(export, "%*s!Attributes: 1\n", depth, "");
+}
+
 void sample_tree_write(const struct sample_tree *tree, struct export *export)
 {
 	CLEANUP(visits_clear) struct visits stack = { 0 };
@@ -147,15 +164,14 @@ void sample_tree_write(const struct sample_tree *tree, struct export *export)
 		const struct visit visit = stack.items[--stack.count];
 
 		if (visit.is_end) {
-			export_printf(export, "%*s!CFGChecksum: %" PRIu64 "\n", visit.depth + 1, "",
-				      visit.node->checksum);
+			write_metadata(export, visit.node, visit.depth + 1);
 			continue;
 		}
 		write_node(export, visit.node, visit.depth);
 		export_printf(export, "\n");
-		if (visit.node->checksum)
+		if (visit.node->kind == SAMPLE_FUNCTION) {
 			vec_push(&stack, { visit.node, visit.depth, true });
-		if (visit.node->kind == SAMPLE_FUNCTION)
 			push_children(&stack, visit.node, visit.depth + 1);
+		}
 	}
 }

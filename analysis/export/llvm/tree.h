@@ -21,6 +21,11 @@ struct sample_place {
 	uint32_t discriminator;
 };
 
+static inline uint64_t sample_place_order(struct sample_place place)
+{
+	return (uint64_t)place.offset << 32 | place.discriminator;
+}
+
 struct sample_frame {
 	const char *name; /* borrowed */
 	uint64_t checksum;
@@ -30,6 +35,9 @@ struct sample_frame {
 /* The way to a place: the calls that lead to it, outermost first, and then the place itself. */
 DEFINE_VEC(sample_path, struct sample_frame)
 
+/* Drops the frames up to the last call whose pseudo-probe the compiler has lost. */
+void sample_path_cut(struct sample_path *path);
+
 struct sample_node {
 	enum sample_kind kind;
 	struct sample_place place; /* zeroes for a target and at the top */
@@ -37,6 +45,8 @@ struct sample_node {
 	uint64_t count;		   /* of a function: the bytes executed, or the sum of its probes */
 	uint64_t head;		   /* calls of a function at the top */
 	uint64_t checksum;	   /* of a function with pseudo-probes, and else 0 */
+	bool is_context;	   /* its name is an inert calling context, without the brackets */
+	bool was_inlined;	   /* of a context: in the sampled build */
 
 	/* At the top: the first code that counted for it, borrowed from the layout, and the ranges or samples there. */
 	const struct function *function;
@@ -56,7 +66,8 @@ void sample_tree_clear(struct sample_tree *tree);
 struct sample_node *sample_tree_child(struct sample_tree *tree, struct sample_node *parent, enum sample_kind kind,
 				      struct sample_place place, const char *name);
 void sample_tree_add_target(struct sample_tree *tree, struct sample_node *line, const char *callee, uint64_t count);
-/* Call it after the last addition. Sorts, and raises each line that is not inlined to the sum of its targets. */
+/* Call it after the last addition. Sorts, and raises each line that is not inlined to the sum of its targets, unless it
+ * is a context's probe. */
 void sample_tree_settle(struct sample_tree *tree);
 
 struct sample_body {

@@ -16,9 +16,9 @@ const struct method methods[METHODS] = {
 			      "min_watched include_unseen others one_build ignore baseline fail_over limit format "
 			      "why region_limit watched_only landmarks",
 			      TAKES_SELECTOR | NEEDS_RUNNING | NEEDS_FINDINGS },
-	[METHOD_DENSITY] = { "density", RIGHT_QUERY, "metric cutoff threshold limit", TAKES_SELECTOR },
+	[METHOD_DENSITY] = { "density", RIGHT_QUERY, "metric cutoff threshold limit contexts", TAKES_SELECTOR },
 	[METHOD_DOCTOR] = { "doctor", RIGHT_QUERY, "" },
-	[METHOD_EXPORT] = { "export", RIGHT_QUERY, "format output force no_stacks estimate", TAKES_SELECTOR },
+	[METHOD_EXPORT] = { "export", RIGHT_QUERY, "format output force no_stacks estimate contexts", TAKES_SELECTOR },
 	[METHOD_FINISH] = { "finish", RIGHT_CHANGE, "" },
 	[METHOD_FORGET] = { "forget", RIGHT_CHANGE, "path force", EDITS_DATABASE },
 	[METHOD_HEATMAP] = { "heatmap", RIGHT_QUERY,

@@ -134,7 +134,7 @@ bool window_add_stack(struct window *window, struct process *process, unsigned e
 		count_table_add(&stacks->counts, &(struct count){ node,
 								  stack_thread_position(&stacks->threads,
 											&stacks->thread_index, thread) *
-										  STACK_ENDS +
+										  STACK_KINDS +
 									  end,
 								  1, .weight = (double)MAX(period, 1) });
 	window->bytes += window_stacks_bytes(stacks) - before;

@@ -16,7 +16,7 @@ struct stack_frame {
 struct window_stacks {
 	struct stack_tree tree;	     /* a node's `binary` is a position in `series` */
 	VEC(struct series *) series; /* borrowed; NULL where the filter has removed one */
-	struct count_table counts;   /* `from` is the innermost node, and `to` is thread * STACK_ENDS + end */
+	struct count_table counts;   /* `from` is the innermost node, and `to` is thread * STACK_KINDS + end */
 	struct strings threads;	     /* raw */
 	struct map thread_index;
 };

@@ -31,6 +31,7 @@ const int qemu_plugin_version = 1;
 #define FLAG_MISPREDICTED 1
 #define FLAG_PREDICTED 2
 #define X86_MAX_INSTRUCTION 15
+#define MAX_OPEN_CALLS 4096
 
 enum mode {
 	MODE_SAMPLED,
@@ -42,6 +43,8 @@ enum mode {
 enum ending {
 	ENDS_PLAINLY,	/* a branch was taken if the next block is elsewhere */
 	ENDS_JUMPING,	/* a branch was taken, even if to the next address */
+	ENDS_CALLING,	/* likewise */
+	ENDS_RETURNING, /* likewise */
 	ENDS_REPEATING, /* a string instruction, which QEMU enters again for each element */
 };
 
@@ -70,6 +73,8 @@ struct thread {
 	struct branch recent[STACK_DEPTH]; /* a ring */
 	uint64_t branches, recorded;	   /* how many were taken, in all and by the last sample */
 	uint64_t until_sample;
+	uint64_t returns[MAX_OPEN_CALLS]; /* where the open calls go on, outermost first */
+	size_t calls;
 	struct thread *next;
 };
 
@@ -109,8 +114,21 @@ static void write_stack(struct thread *thread, size_t depth)
 		depth = thread->branches;
 	for (size_t i = 0; i < depth; i++)
 		stack[i] = thread->recent[(thread->branches - 1 - i) % STACK_DEPTH];
-	writer_add_sample(thread->tid, now_ns, stack[0].to, stack, depth);
+	writer_add_sample(thread->tid, now_ns, stack[0].to, stack, depth, thread->returns, thread->calls);
 	thread->recorded = thread->branches;
+}
+
+/* A return may go past calls that an exception or longjmp has left. */
+static void follow_calls(const struct block *source, uint64_t to)
+{
+	if (source->ending == ENDS_CALLING && self->calls < MAX_OPEN_CALLS)
+		self->returns[self->calls++] = source->end;
+	for (size_t i = self->calls; source->ending == ENDS_RETURNING && i--;) {
+		if (self->returns[i] == to) {
+			self->calls = i;
+			break;
+		}
+	}
 }
 
 static void take_branch(struct block *source, uint64_t to)
@@ -128,6 +146,7 @@ static void take_branch(struct block *source, uint64_t to)
 	}
 	path->count++;
 	path->mispredicts += mispredicted;
+	follow_calls(source, to);
 
 	self->recent[self->branches++ % STACK_DEPTH] =
 		(struct branch){ source->addresses[source->length - 1], to,
@@ -143,7 +162,8 @@ static void retire(const struct block *block, size_t length)
 	if (mode == MODE_IP) {
 		for (; self->until_sample <= length; self->until_sample += next_interval(false))
 			writer_add_sample(self->tid, now_ns + self->until_sample,
-					  block->addresses[self->until_sample - 1], NULL, 0);
+					  block->addresses[self->until_sample - 1], NULL, 0, self->returns,
+					  self->calls);
 		self->until_sample -= length;
 	}
 	now_ns += length;
@@ -167,7 +187,8 @@ static void enter(struct block *block)
 			return;
 		retire(previous, previous->length - cut);
 		previous->cut_count += cut;
-		if (!cut && (start != previous->end || previous->ending == ENDS_JUMPING))
+		if (!cut && (start != previous->end ||
+			     (previous->ending != ENDS_PLAINLY && previous->ending != ENDS_REPEATING)))
 			take_branch(previous, start);
 		previous->predicted = start;
 	}
@@ -195,14 +216,22 @@ static enum ending x86_ending(const uint8_t *code, size_t size)
 		return ENDS_PLAINLY;
 	if (*code >= 0xa4 && *code <= 0xaf && *code != 0xa8 && *code != 0xa9)
 		return ENDS_REPEATING;
-	if (*code == 0xff) /* call and jmp through a register or memory */
-		return size > 1 && (code[1] >> 3 & 7) >= 2 && (code[1] >> 3 & 7) <= 5 ? ENDS_JUMPING : ENDS_PLAINLY;
-	return memchr("\xc2\xc3\xe8\xe9\xeb", *code, 5) ? ENDS_JUMPING : ENDS_PLAINLY;
+	if (*code == 0xe8 || (*code == 0xff && size > 1 && (code[1] >> 3 & 6) == 2))
+		return ENDS_CALLING;
+	if (*code == 0xc2 || *code == 0xc3)
+		return ENDS_RETURNING;
+	if (*code == 0xff) /* jmp through a register or memory */
+		return size > 1 && (code[1] >> 3 & 6) == 4 ? ENDS_JUMPING : ENDS_PLAINLY;
+	return *code == 0xe9 || *code == 0xeb ? ENDS_JUMPING : ENDS_PLAINLY;
 }
 
 static enum ending aarch64_ending(const uint8_t *code)
 {
-	/* b and bl; br, blr and ret */
+	if ((code[3] & 0xfc) == 0x94 || (code[3] == 0xd6 && code[2] == 0x3f))
+		return ENDS_CALLING;
+	if (code[3] == 0xd6 && code[2] == 0x5f)
+		return ENDS_RETURNING;
+	/* b and br */
 	return (code[3] & 0x7c) == 0x14 || (code[3] & 0xfe) == 0xd6 ? ENDS_JUMPING : ENDS_PLAINLY;
 }
 
@@ -309,7 +338,8 @@ int qemu_plugin_install(uint64_t id, const struct qemu_info *info, int argc, cha
 		period = STACK_DEPTH - (mode == MODE_RANGES);
 	random_state = strtoull(argument(argc, argv, "seed="), NULL, 10);
 	truth_path = argument(argc, argv, "truth=");
-	writer_open(argument(argc, argv, "output="), argument(argc, argv, "comm="), mode != MODE_IP, period);
+	writer_open(argument(argc, argv, "output="), argument(argc, argv, "comm="), mode != MODE_IP,
+		    atoi(argument(argc, argv, "chains=")), period);
 
 	pthread_atfork(NULL, NULL, stop_in_child);
 	qemu_plugin_register_vcpu_tb_trans_cb(id, on_translate);

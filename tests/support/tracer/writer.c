@@ -66,7 +66,7 @@ static void put_task_and_time(uint32_t tid, uint64_t time_ns)
 	PUT(uint64_t, time_ns);
 }
 
-void writer_open(const char *path, const char *comm, bool with_stacks, uint64_t period)
+void writer_open(const char *path, const char *comm, bool with_stacks, bool with_chains, uint64_t period)
 {
 	attr = (struct perf_event_attr){
 		.type = PERF_TYPE_HARDWARE,
@@ -74,7 +74,7 @@ void writer_open(const char *path, const char *comm, bool with_stacks, uint64_t 
 		.config = with_stacks ? PERF_COUNT_HW_BRANCH_INSTRUCTIONS : PERF_COUNT_HW_INSTRUCTIONS,
 		.sample_period = period,
 		.sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_PERIOD |
-			       (with_stacks ? PERF_SAMPLE_BRANCH_STACK : 0),
+			       (with_stacks ? PERF_SAMPLE_BRANCH_STACK : 0) | (with_chains ? PERF_SAMPLE_CALLCHAIN : 0),
 		.branch_sample_type = with_stacks ? PERF_SAMPLE_BRANCH_ANY | PERF_SAMPLE_BRANCH_USER : 0,
 		.exclude_kernel = 1,
 		.exclude_hv = 1,
@@ -113,14 +113,23 @@ void writer_add_mapping(const struct mapping *mapping, uint64_t time_ns)
 	put_task_and_time(pid, time_ns);
 }
 
-void writer_add_sample(int tid, uint64_t time_ns, uint64_t ip, const struct branch *stack, size_t depth)
+void writer_add_sample(int tid, uint64_t time_ns, uint64_t ip, const struct branch *stack, size_t depth,
+		       const uint64_t *returns, size_t calls)
 {
-	bool with_stack = attr.sample_type & PERF_SAMPLE_BRANCH_STACK;
+	bool with_stack = attr.sample_type & PERF_SAMPLE_BRANCH_STACK,
+	     with_chain = attr.sample_type & PERF_SAMPLE_CALLCHAIN;
+	size_t callers = calls < CHAIN_DEPTH ? calls : CHAIN_DEPTH - 1;
 
-	put_header(PERF_RECORD_SAMPLE, PERF_RECORD_MISC_USER, 32 + (with_stack ? 8 + depth * sizeof(*stack) : 0));
+	put_header(PERF_RECORD_SAMPLE, PERF_RECORD_MISC_USER,
+		   32 + (with_chain ? 24 + 8 * callers : 0) + (with_stack ? 8 + depth * sizeof(*stack) : 0));
 	PUT(uint64_t, ip);
 	put_task_and_time(tid, time_ns);
 	PUT(uint64_t, attr.sample_period);
+	if (with_chain) {
+		PUT(uint64_t, 2 + callers, PERF_CONTEXT_USER, ip);
+		for (size_t i = 1; i <= callers; i++)
+			PUT(uint64_t, returns[calls - i]);
+	}
 	if (with_stack) {
 		PUT(uint64_t, depth);
 		put(stack, depth * sizeof(*stack));

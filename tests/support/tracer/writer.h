@@ -6,6 +6,8 @@
 #include <stdio.h>
 
 #define STACK_DEPTH 32
+/* The kernel's default. */
+#define CHAIN_DEPTH 127
 
 struct branch {
 	uint64_t from, to, flags;
@@ -24,8 +26,9 @@ struct mapping {
 
 _Noreturn void die(const char *what);
 
-void writer_open(const char *path, const char *comm, bool with_stacks, uint64_t period);
+void writer_open(const char *path, const char *comm, bool with_stacks, bool with_chains, uint64_t period);
 void writer_add_mapping(const struct mapping *mapping, uint64_t time_ns);
-/* `stack` is newest first, and is not read in a recording without stacks. */
-void writer_add_sample(int tid, uint64_t time_ns, uint64_t ip, const struct branch *stack, size_t depth);
+/* `stack` is newest first, and `returns` outermost first. Each is read only if the recording has such. */
+void writer_add_sample(int tid, uint64_t time_ns, uint64_t ip, const struct branch *stack, size_t depth,
+		       const uint64_t *returns, size_t calls);
 void writer_close(const struct mapping *mappings, const char *architecture);
