@@ -53,7 +53,7 @@ struct code_states code_states_load(struct query *query, const struct stored_bin
 
 	if (!is_observed(query->store, filter, binary->id))
 		return states;
-	if (covered_load(query, binary, filter, LOAD_ALL, &covered, &err) < 0) {
+	if (covered_load(query, binary, filter, LOAD_ALL | LOAD_NO_REFERENCES, &covered, &err) < 0) {
 		query_warn(query, "code that never ran is not marked: %s", err.message);
 		return states;
 	}

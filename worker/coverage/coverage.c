@@ -159,7 +159,7 @@ static int write_binaries(struct query *query, struct json_writer *writer, const
 		CLEANUP(covered_clear) struct covered covered = { 0 };
 		uint32_t file = 0;
 
-		if (covered_load(query, binary, filter, LOAD_ALL, &covered, err) < 0 ||
+		if (covered_load(query, binary, filter, LOAD_ALL | LOAD_NO_REFERENCES, &covered, err) < 0 ||
 		    (listing->source && source_choose(&covered.coverage, listing->source, &file, err) < 0))
 			return err->code;
 		has_blocks |= coverage_has_blocks(&covered.coverage);

@@ -285,7 +285,7 @@ void covered_drop_bystanders(struct query *query, const struct store_filter *fil
 }
 
 /* Also takes the layout from the file if none is stored. Without the file, the survey is made from the layout. */
-static void survey_file(struct query *query, const struct stored_binary *binary, struct layout **layout,
+static void survey_file(struct query *query, const struct stored_binary *binary, unsigned flags, struct layout **layout,
 			struct survey *ret)
 {
 	CLEANUP(elf_file_freep) struct elf_file *file = NULL;
@@ -295,7 +295,8 @@ static void survey_file(struct query *query, const struct stored_binary *binary,
 
 	if (binary && binary->kind == BINARY_FILE) {
 		if (files_open_binary(query, binary, &file, &err) == 0 &&
-		    elf_file_read_layout(file, &own, &names, &err) == 0 && survey_read(file, own, ret, &err) == 0) {
+		    elf_file_read_layout(file, &own, &names, &err) == 0 &&
+		    (flags & LOAD_NO_REFERENCES ? survey_read_functions : survey_read)(file, own, ret, &err) == 0) {
 			*layout = *layout ?: TAKE(own);
 			return;
 		}
@@ -308,10 +309,11 @@ static void survey_file(struct query *query, const struct stored_binary *binary,
 	survey_from_layout(*layout, ret);
 }
 
-static int load_survey(struct query *query, const struct stored_binary *binary, bool seeks_file, struct layout **layout,
+static int load_survey(struct query *query, const struct stored_binary *binary, unsigned flags, struct layout **layout,
 		       struct survey *ret, struct error *err)
 {
 	CLEANUP(bytes_clear) struct bytes stored_layout = { 0 }, stored_survey = { 0 };
+	const bool seeks_file = flags & LOAD_FILE;
 
 	store_read_layout(query->store, binary->id, &stored_layout);
 	if (stored_layout.count && layout_decode(stored_layout.items, stored_layout.count, layout, err) < 0)
@@ -319,7 +321,7 @@ static int load_survey(struct query *query, const struct stored_binary *binary, 
 
 	store_read_survey(query->store, binary->id, &stored_survey);
 	if (!stored_survey.count)
-		survey_file(query, seeks_file ? binary : NULL, layout, ret);
+		survey_file(query, seeks_file ? binary : NULL, flags, layout, ret);
 	else if (survey_decode(stored_survey.items, stored_survey.count, ret, err) < 0)
 		return error_prefix(err, "the stored survey of %s", binary->path);
 	else
@@ -345,7 +347,7 @@ int covered_load(struct query *query, const struct stored_binary *binary, const 
 	CLEANUP(layout_freep) struct layout *layout = NULL;
 	uint64_t function_bytes = 0;
 
-	if (load_survey(query, binary, flags & LOAD_FILE, &layout, &covered->survey, err) < 0)
+	if (load_survey(query, binary, flags, &layout, &covered->survey, err) < 0)
 		return err->code;
 	covered->survey.needs_binary = flags & LOAD_FILE && !covered->survey.has_dwarf &&
 				       (symbols_lack_only_code(query, binary->identity) ||

@@ -29,6 +29,7 @@ enum load_flag {
 	LOAD_FILE = 1 << 0,	/* look for the file if no survey is stored */
 	LOAD_VERDICTS = 1 << 1, /* needless before builds_follow(), which gives its own */
 	LOAD_ALL = LOAD_FILE | LOAD_VERDICTS,
+	LOAD_NO_REFERENCES = 1 << 2, /* if the file has to be surveyed */
 };
 
 /* `covered` is zeroed, and must be cleared in any case. */

@@ -1,5 +1,6 @@
 #include "analysis/binary/elf/kallsyms.h"
 
+#include <ctype.h>
 #include <elf.h>
 #include <fnmatch.h>
 
@@ -35,9 +36,12 @@ static enum candidate_kind classify(char type, const char *name)
 /* "ADDRESS TYPE NAME", then for a module a tab and "[MODULE]". The name stays in `line`. */
 static void parse_line(char *line, uint64_t slide, struct candidates *candidates)
 {
-	char *rest;
-	uint64_t address = strtoull(line, &rest, 16);
+	char *rest = line;
+	uint64_t address = 0;
 
+	/* strtoull() would be half of the time. */
+	for (; isxdigit((uint8_t)*rest) && rest < line + 16; rest++)
+		address = address << 4 | (uint64_t)((*rest & 15) + (*rest >> 6) * 9);
 	if (!address || rest[0] != ' ' || !rest[1] || rest[2] != ' ')
 		return;
 

@@ -184,7 +184,8 @@ static void hand_over(struct surveying *s, struct survey *ret)
 	s->survey = (struct survey){ 0 };
 }
 
-int survey_read(struct elf_file *file, const struct layout *layout, struct survey *ret, struct error *err)
+static int run_stages(struct elf_file *file, const struct layout *layout, bool with_references, struct survey *ret,
+		      struct error *err)
 {
 	CLEANUP(surveying_clear) struct surveying s = { .file = file, .layout = layout };
 
@@ -210,13 +211,24 @@ int survey_read(struct elf_file *file, const struct layout *layout, struct surve
 	surveying_flag_unknown_inlining(&s);
 	surveying_flag_sourceless(&s);
 	surveying_flag_evaluated(&s);
-	surveying_read_references(&s);
+	if (with_references)
+		surveying_read_references(&s);
 	if (elf_file_check_whole(file, err) < 0)
 		return err->code;
 	judge_functions(&s);
 	s.survey.starter = find_starter(&s, &s.survey);
 	hand_over(&s, ret);
 	return 0;
+}
+
+int survey_read(struct elf_file *file, const struct layout *layout, struct survey *ret, struct error *err)
+{
+	return run_stages(file, layout, true, ret, err);
+}
+
+int survey_read_functions(struct elf_file *file, const struct layout *layout, struct survey *ret, struct error *err)
+{
+	return run_stages(file, layout, false, ret, err);
 }
 
 void survey_from_layout(const struct layout *layout, struct survey *ret)

@@ -11,6 +11,9 @@
 #define MAX_SCOUTED_BYTES (16 * MIB)
 /* Each header says where the next one is, but samples are mostly of one size. */
 #define SCOUT_AHEAD_RECORDS 16
+/* A walk reads the registers and the start of a stack's copy, and its size comes after it. */
+#define LARGE_SAMPLE_BYTES 4096
+#define STACK_PREFETCH_BYTES 1536
 #define MAX_QUEUED_BYTES (64 * MIB)
 #define MAX_COUNTERS (1 << 20)
 /* LOST_SAMPLES with this flag were filtered out on purpose. */
@@ -356,6 +359,13 @@ static int play_counters(struct playback *playback, const struct file_event *lea
 	return 0;
 }
 
+static void prefetch_stack(const struct perf_stream *stream, size_t likely_size)
+{
+	for (size_t at = 0; at < STACK_PREFETCH_BYTES; at += 64)
+		perf_stream_prefetch(stream, at);
+	perf_stream_prefetch(stream, likely_size - 64);
+}
+
 static int play_stretch(struct playback *playback, struct part *part, struct error *err)
 {
 	uint64_t end_place = part->stretches.items[part->played++].end_place;
@@ -374,6 +384,8 @@ static int play_stretch(struct playback *playback, struct part *part, struct err
 			return r < 0 ? r : error_set(err, -ESTALE, "it changed while it was read; import it again");
 		if (raw.header.type != PERF_RECORD_SAMPLE)
 			continue;
+		if (raw.header.size > LARGE_SAMPLE_BYTES)
+			prefetch_stack(&part->player, raw.header.size);
 
 		struct file_event *event = file_events_find(&playback->file->events, &raw, err);
 		if (!event)
