@@ -11,6 +11,7 @@
 #include "collector/probes/bpf/recorder.h"
 #include "collector/probes/tracefs/group.h"
 #include "common/base/io.h"
+#include "common/base/text/text.h"
 
 #define MAX_BTF_BYTES (256 * MIB)
 
@@ -115,7 +116,7 @@ int probe_access_try(struct probe_obstacle *ret)
 	if (chosen_layout)
 		return 0;
 
-	int r = forced && streq(forced, "tracefs") ? -EINVAL : try_link();
+	int r = forced && starts_with(forced, "tracefs") ? -EINVAL : try_link();
 	if (r == -EPERM && allow_locked_memory())
 		r = try_link();
 	*ret = (struct probe_obstacle){ 0 };
@@ -169,9 +170,11 @@ void probes_drop_privilege(void)
 
 bool probes_fit(size_t probes)
 {
+	const char *lower = strchr(getenv("PROFD_PROBES") ?: "", ':');
+	const size_t most = lower ? strtoul(lower + 1, NULL, 10) : 0;
 	struct error unused;
 
-	return probes <= MAX_EVENT_PROBES || probes_check(&unused) < 0 || !chosen_layout;
+	return probes <= MIN(most ?: MAX_EVENT_PROBES, MAX_EVENT_PROBES) || probes_check(&unused) < 0 || !chosen_layout;
 }
 
 struct probe_prices probes_prices(void)

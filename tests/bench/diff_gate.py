@@ -16,7 +16,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from support import Daemon, Profctl, run  # noqa: E402
+from support import Daemon, Profctl, run, wait_until  # noqa: E402
 from support.environment import BUILD_DIR, PROGRAMS_DIR  # noqa: E402
 
 SWINGS = {"steady": 0, "varying": 0.5}
@@ -48,6 +48,8 @@ class Service:
             os.kill(self.pid, signal.SIGKILL)
         print(file=self.shell.stdin, flush=True)
         self.pid = int(self.shell.stdout.readline())
+        # The window in which it starts is partly idle, which is a real change of load.
+        wait_until(lambda: any(p["pid"] == self.pid for p in self.daemon.json("processes")["processes"]), "samples")
 
     def compare(self, before: Sequence[str], after: Sequence[str]) -> dict:
         return judge("--socket", self.daemon.socket, "--base-since", before[0], "--base-until", before[1],

@@ -103,6 +103,8 @@ static void fit_probes(struct probe_plan *plan)
 	memcpy(plan->probes.items, plan->entries.items, plan->entries.count * sizeof(*plan->entries.items));
 	if (!probes_fit(plan->probes.count))
 		plan->slices = (plan->probes.count - 1) / SLICE_PROBES + 1;
+	while (!probes_fit((plan->probes.count - 1) / plan->slices + 1))
+		plan->slices++;
 }
 
 static int survey_file(const struct planner *planner, const char *identity, int cancel_fd, struct probe_plan *plan,
