@@ -26,7 +26,7 @@ json_t *request_context(const struct service *service, const struct request *req
 	json_put(context, "uid", json_count(geteuid()));
 	if (!service->collector)
 		return context;
-	if (!hurries)
+	if (methods[request->method].flags & TAKES_SELECTOR || request->method == METHOD_SNAPSHOT)
 		writer_want_idle_time(service->writer);
 	if (writer_sync(service->writer, hurries ? BRIEF_LOCK_NS : STORE_PATIENCE_NS, &err) < 0)
 		json_put(context, "warning", json_text(err.message));

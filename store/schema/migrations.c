@@ -66,6 +66,13 @@ static const struct migration_step format_2[] = {
 	  " b.identity, b.kind, (SELECT CAST(total(samples) AS INTEGER) FROM merge_unit WHERE binary_id = b.id)"
 	  " AS samples FROM binary b WHERE identity != '[stacks]'" },
 
+	/* A tally of 0 only keeps a window in which nothing ran. */
+	{ "DROP VIEW IF EXISTS losses; CREATE VIEW losses AS SELECT o.host_name, w.start_ns / 1e9 AS since,"
+	  " w.end_ns / 1e9 AS until, e.name AS event, t.name, t.count FROM tally t JOIN merge_unit u ON u.id = "
+	  "t.unit_id"
+	  " JOIN time_window w ON w.id = t.window_id JOIN event e ON e.id = u.event_id"
+	  " JOIN origin o ON o.id = u.origin_id WHERE t.count > 0" },
+
 	{ .run = migration_convert_evidence },
 	{ 0 },
 };

@@ -2,6 +2,11 @@
 #include "store/counts/queries/query.h"
 #include "store/evidence/sql.h"
 
+/* Leaves out the windows that are stored only for their idle time. */
+#define DATED_WINDOWS                                                                                                  \
+	" FROM time_window WHERE end_ns > 0 AND id NOT IN (SELECT window_id FROM tally t WHERE count = 0"              \
+	" AND NOT EXISTS (SELECT 1 FROM chunk WHERE window_id = t.window_id))"
+
 struct store_totals store_read_totals(struct store *store)
 {
 	struct store_totals t = { .format = store->format };
@@ -15,7 +20,7 @@ struct store_totals store_read_totals(struct store *store)
 		       " (SELECT count(*) FROM binary b WHERE EXISTS (SELECT 1 FROM merge_unit u"
 		       " WHERE binary_id = b.id AND " SQL_HAS_COUNTS ")),"
 		       " (SELECT count(*) FROM (SELECT DISTINCT pid, start_ticks, boot_id, origin_id FROM process)),"
-		       " min(start_ns), max(end_ns) FROM time_window WHERE end_ns > 0");
+		       " min(start_ns), max(end_ns)" DATED_WINDOWS);
 
 	sql_read(store, samples, t.samples, t.samples_in[BINARY_FILE], t.samples_in[BINARY_KERNEL],
 		 t.samples_in[BINARY_ANONYMOUS], t.samples_in[BINARY_UNMAPPED]);
@@ -41,9 +46,11 @@ struct stored_hosts store_read_hosts(struct store *store)
 	sqlite3_stmt *row = sql_open(
 		store,
 		"WITH fact (origin_id, binary_id, samples, watched, start_ns, end_ns) AS ("
-		"SELECT origin_id, nullif(binary_id, " SQL_STACKS_BINARY "), samples, NULL, NULL, NULL FROM merge_unit"
-		" UNION ALL SELECT origin_id, NULL, 0, NULL, min(start_ns), max(end_ns) FROM time_window"
-		" WHERE end_ns > 0 GROUP BY 1"
+		"SELECT origin_id, nullif(binary_id, " SQL_STACKS_BINARY
+		"), samples, NULL, NULL, NULL FROM merge_unit u"
+		" WHERE samples OR EXISTS (SELECT 1 FROM chunk WHERE unit_id = u.id)"
+		" OR NOT EXISTS (SELECT 1 FROM tally WHERE unit_id = u.id GROUP BY unit_id HAVING max(count) = 0)"
+		" UNION ALL SELECT origin_id, NULL, 0, NULL, min(start_ns), max(end_ns)" DATED_WINDOWS " GROUP BY 1"
 		" UNION ALL SELECT origin_id, binary_id, 0, iif(source != " SQL_SAMPLES
 		", binary_id, NULL), start_ns, end_ns"
 		" FROM evidence e LEFT JOIN watch_period p ON p.evidence_id = e.id WHERE e." SQL_STANDS ")"
