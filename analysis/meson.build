@@ -175,6 +175,7 @@ analysis = declare_dependency(
     'export/pprof.c',
     'export/symbol_order.c',
     'export/weighted_counts.c',
+    'flow/callees.c',
     'flow/circulation.c',
     'flow/estimate.c',
     'flow/fit.c',

@@ -49,6 +49,7 @@ int flow_estimate(struct program *program, const struct counts *samples, const s
 	*ret = (struct profile){ 0 };
 	if (flow_model_build(&model, program, samples, call_edges, err) < 0)
 		return err->code;
+	flow_model_add_stacks(&model, program->layout, call_edges);
 	flow_model_fit(&model);
 	flow_model_write(&model, ret);
 	return 0;

@@ -10,7 +10,7 @@
 /* Of the ways in and out that cost nothing. */
 #define FREE_EXPOSURE 1e-18
 
-static uint32_t find_routine(const struct flow_model *model, uint64_t vaddr)
+uint32_t flow_model_find_routine(const struct flow_model *model, uint64_t vaddr)
 {
 	const size_t above = vec_upper_bound(&model->routines, function->vaddr, vaddr);
 
@@ -20,14 +20,22 @@ static uint32_t find_routine(const struct flow_model *model, uint64_t vaddr)
 
 static uint32_t find_callee(const struct flow_model *model, uint64_t target)
 {
-	const uint32_t found = find_routine(model, target);
+	const uint32_t found = flow_model_find_routine(model, target);
 
 	return found != NO_ROUTINE && model->routines.items[found].function->vaddr == target ? found : NO_ROUTINE;
+}
+
+static bool is_entry(const struct layout *layout, uint64_t vaddr)
+{
+	const struct function *function = layout_find_function(layout, vaddr);
+
+	return function && (function->vaddr == vaddr || layout_is_stub(layout, function));
 }
 
 /* What is being added for one function. Each block has two nodes, with its own arc between them. */
 struct adding {
 	struct flow_model *model;
+	const struct layout *layout;
 	struct flow_graph graph;
 	uint32_t first_node;
 	double guess;
@@ -89,16 +97,19 @@ static void add_block(struct adding *adding, size_t position, bool has_way_in)
 	for (uint32_t i = 0; i < block->edge_count; i++) {
 		const struct edge *edge = &graph->edges.items[block->first_edge + i];
 		const uint32_t arc = add_arc(adding, end, start_node(adding, edge->to));
-		const uint32_t callee = edge->to == BLOCK_OUTSIDE ? find_callee(model, edge->vaddr) : NO_ROUTINE;
 
-		if (callee != NO_ROUTINE)
-			vec_push(&model->calls, { last->vaddr, edge->vaddr, arc, callee, last->size, .is_jump = true });
+		if (edge->to == BLOCK_OUTSIDE && is_entry(adding->layout, edge->vaddr))
+			vec_push(&model->calls, { last->vaddr, edge->vaddr, arc, find_callee(model, edge->vaddr), last->size, .is_jump = true });
 		else
 			vec_push(&model->edges, { edge->vaddr, arc, !edge->falls_through,
 						  edge->to != BLOCK_OUTSIDE && samples_in(adding, edge->to).count });
 	}
-	if (!block->edge_count)
-		add_arc(adding, end, NODE_GROUND);
+	if (!block->edge_count) {
+		const uint32_t arc = add_arc(adding, end, NODE_GROUND);
+
+		if (last->flow == FLOW_INDIRECT_JUMP)
+			vec_push(&model->calls, { last->vaddr, 0, arc, NO_ROUTINE, last->size, .is_jump = true });
+	}
 	added.edge_count = (uint32_t)model->edges.count - added.first_edge;
 	added.call_count = (uint32_t)model->calls.count - added.first_call;
 	vec_push(&model->blocks, added);
@@ -108,7 +119,7 @@ static int add_routine(struct flow_model *model, struct program *program, struct
 		       const struct counts *all, struct error *err)
 {
 	const struct counts samples = counts_in_function(all, routine->function);
-	struct adding adding = { model, .first_node = model->network.node_count, .samples = &samples };
+	struct adding adding = { model, program->layout, .first_node = model->network.node_count, .samples = &samples };
 	struct flow_graph *graph = &adding.graph;
 
 	if (flow_graph_build(program, routine->function, graph, err) < 0)
@@ -130,24 +141,6 @@ static int add_routine(struct flow_model *model, struct program *program, struct
 	return 0;
 }
 
-/* A stack does not show a function that jumped on to another, so a direct call goes by its instruction. */
-static void add_stacks(struct flow_model *model, const struct count *edge)
-{
-	const size_t above = edge->from == ADDRESS_FOREIGN ? 0 : vec_upper_bound(&model->calls, vaddr, edge->from);
-	struct flow_call *call = above ? &model->calls.items[above - 1] : NULL;
-	uint32_t callee = edge->to == ADDRESS_FOREIGN ? NO_ROUTINE : find_routine(model, edge->to);
-
-	if (call && !call->is_jump && edge->from == call->vaddr + call->size - 1) {
-		call->stacks += edge->weight;
-		if (call->target)
-			callee = call->callee;
-		else
-			vec_push(&model->targets, { above - 1, callee, edge->count, .weight = edge->weight });
-	}
-	if (callee != NO_ROUTINE)
-		model->routines.items[callee].stacks += edge->weight;
-}
-
 int flow_model_build(struct flow_model *model, struct program *program, const struct counts *samples,
 		     const struct counts *call_edges, struct error *err)
 {
@@ -164,9 +157,6 @@ int flow_model_build(struct flow_model *model, struct program *program, const st
 	for (size_t i = 0; i < model->routines.count && r >= 0; i++)
 		r = add_routine(model, program, &model->routines.items[i], samples, err);
 	program->ignore_map = ignored_map;
-	vec_each(edge, call_edges)
-		add_stacks(model, edge);
-	counts_normalize(&model->targets);
 	return r;
 }
 

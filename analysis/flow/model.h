@@ -23,7 +23,7 @@ struct flow_edge {
 	bool leads_to_samples;
 };
 
-/* A call, or a jump to the entry of another function. */
+/* A call, or a jump that leaves for another function. */
 struct flow_call {
 	uint64_t vaddr, target; /* the latter is 0 if it is indirect */
 	uint32_t arc;		/* of its block, or of the jump's edge */
@@ -59,6 +59,10 @@ int flow_model_build(struct flow_model *model, struct program *program, const st
 		     const struct counts *call_edges, struct error *err);
 void flow_model_clear(struct flow_model *model);
 
+/* A position in `routines`, or NO_ROUTINE. */
+uint32_t flow_model_find_routine(const struct flow_model *model, uint64_t vaddr);
+
+void flow_model_add_stacks(struct flow_model *model, const struct layout *layout, const struct counts *call_edges);
 /* Finds the flows. */
 void flow_model_fit(struct flow_model *model);
 /* The ranges and branches that such flows would have left. */

@@ -55,7 +55,7 @@ static void add_call(struct writer *writer, uint64_t from, uint32_t callee, uint
 /* Stacks show time, so they are divided by the time that a call of the target takes. */
 static double calls_to_target(const struct flow_model *model, const struct count *target, double stacks_per_call)
 {
-	if (target->to == NO_ROUTINE)
+	if (target->to == NO_ROUTINE || target->weight <= 0)
 		return target->weight / stacks_per_call;
 
 	const struct flow_routine *callee = &model->routines.items[target->to];
@@ -93,6 +93,8 @@ static void write_block(struct writer *writer, const struct flow_block *block)
 			add_call(writer, call->vaddr, call->callee, count_of(flow_of(model, call->arc)));
 		else if (!call->target)
 			write_targets(writer, call);
+		else if (call->is_jump)
+			add(writer, COUNT_BRANCH, call->vaddr, ADDRESS_FOREIGN, count_of(flow_of(model, call->arc)));
 		if (call->is_jump)
 			continue;
 		run_to(writer, call->vaddr, 0);
