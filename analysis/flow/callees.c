@@ -121,3 +121,32 @@ void flow_model_add_stacks(struct flow_model *model, const struct layout *layout
 	counts_normalize(&model->targets);
 	fold_targets(model, &exits);
 }
+
+/* Stacks show time, so they are divided by the time that a call of the target takes. */
+static double calls_implied(const struct flow_model *model, const struct count *target)
+{
+	const struct flow_call *call = &model->calls.items[target->from];
+
+	if (target->weight <= 0)
+		return 0;
+	if (target->to == NO_ROUTINE)
+		return target->weight / call->stacks * flow_of(model, call->arc);
+
+	const struct flow_routine *callee = &model->routines.items[target->to];
+	return target->weight / callee->stacks * flow_of(model, callee->entry_arc);
+}
+
+void flow_model_imply_calls(struct flow_model *model)
+{
+	vec_each(target, &model->targets)
+		model->calls.items[target->from].implied = 0;
+	vec_each(target, &model->targets)
+		model->calls.items[target->from].implied += calls_implied(model, target);
+}
+
+double flow_to_target(const struct flow_model *model, const struct count *target)
+{
+	const struct flow_call *call = &model->calls.items[target->from];
+
+	return flow_of(model, call->arc) * calls_implied(model, target) / call->implied;
+}

@@ -68,7 +68,7 @@ static void observe_block(struct flow_model *model, const struct flow_block *blo
 	}
 }
 
-/* The direct ways into a function. */
+/* The known ways into a function. */
 struct callers {
 	double calls, jumps; /* flows */
 	double stacks;	     /* through those calls */
@@ -87,6 +87,12 @@ static void observe_calls(struct flow_model *model)
 		*(call->is_jump ? &all[call->callee].jumps : &all[call->callee].calls) += flow_of(model, call->arc);
 		all[call->callee].stacks += call->stacks;
 	}
+	vec_each(target, &model->targets) {
+		if (target->to == NO_ROUTINE)
+			continue;
+		all[target->to].calls += flow_to_target(model, target);
+		all[target->to].stacks += target->weight;
+	}
 	for (size_t i = 0; i < model->routines.count; i++) {
 		const struct flow_routine *routine = &model->routines.items[i];
 		struct arc *entry = &arcs[routine->entry_arc];
@@ -97,6 +103,11 @@ static void observe_calls(struct flow_model *model)
 			observe(entry, CALL_EXPOSURE * MAX(known + entry->flow - all[i].entries, 0), CALL_EXPOSURE);
 	}
 	vec_each(call, &model->calls) {
+		if (call->implied > 0) {
+			const double exposure = MIN(CALL_EXPOSURE, call->stacks / call->implied);
+
+			observe(&arcs[call->arc], exposure * call->implied, exposure);
+		}
 		if (call->callee == NO_ROUTINE)
 			continue;
 
@@ -127,6 +138,7 @@ void flow_model_fit(struct flow_model *model)
 				observe_calls(model);
 		}
 		circulation_step(&model->network, slack);
+		flow_model_imply_calls(model);
 		slack *= SLACK_DECAY;
 	}
 }

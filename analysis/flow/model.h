@@ -31,6 +31,7 @@ struct flow_call {
 	uint8_t size;
 	bool is_jump;
 	double stacks;
+	double implied; /* if indirect: the flow that the entries of its targets suggest */
 };
 
 struct flow_routine {
@@ -63,6 +64,11 @@ void flow_model_clear(struct flow_model *model);
 uint32_t flow_model_find_routine(const struct flow_model *model, uint64_t vaddr);
 
 void flow_model_add_stacks(struct flow_model *model, const struct layout *layout, const struct counts *call_edges);
+/* Sets `implied` by the flows so far. */
+void flow_model_imply_calls(struct flow_model *model);
+/* After that, the part of an indirect call's flow that goes to one of `targets`. */
+double flow_to_target(const struct flow_model *model, const struct count *target);
+
 /* Finds the flows. */
 void flow_model_fit(struct flow_model *model);
 /* The ranges and branches that such flows would have left. */

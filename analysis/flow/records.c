@@ -9,7 +9,6 @@ struct writer {
 	struct profile *profile;
 	struct counts open; /* ranges without an end yet, by start */
 	uint64_t running;   /* their sum */
-	size_t next_target;
 	uint64_t *called; /* by routine */
 };
 
@@ -52,33 +51,6 @@ static void add_call(struct writer *writer, uint64_t from, uint32_t callee, uint
 	writer->called[callee] = count_add(writer->called[callee], count);
 }
 
-/* Stacks show time, so they are divided by the time that a call of the target takes. */
-static double calls_to_target(const struct flow_model *model, const struct count *target, double stacks_per_call)
-{
-	if (target->to == NO_ROUTINE || target->weight <= 0)
-		return target->weight / stacks_per_call;
-
-	const struct flow_routine *callee = &model->routines.items[target->to];
-	return target->weight / callee->stacks * flow_of(model, callee->entry_arc);
-}
-
-static void write_targets(struct writer *writer, const struct flow_call *call)
-{
-	const struct flow_model *model = writer->model;
-	const struct count *targets = model->targets.items;
-	const size_t position = (size_t)(call - model->calls.items), first = writer->next_target;
-	const double flow = flow_of(model, call->arc);
-	double total = 0;
-
-	for (; writer->next_target < model->targets.count && targets[writer->next_target].from == position;
-	     writer->next_target++)
-		total += calls_to_target(model, &targets[writer->next_target], call->stacks / flow);
-	for (size_t i = first; i < writer->next_target; i++)
-		if (targets[i].to != NO_ROUTINE)
-			add_call(writer, call->vaddr, (uint32_t)targets[i].to,
-				 count_of(flow * calls_to_target(model, &targets[i], call->stacks / flow) / total));
-}
-
 static void write_block(struct writer *writer, const struct flow_block *block)
 {
 	const struct flow_model *model = writer->model;
@@ -91,9 +63,7 @@ static void write_block(struct writer *writer, const struct flow_block *block)
 
 		if (call->callee != NO_ROUTINE)
 			add_call(writer, call->vaddr, call->callee, count_of(flow_of(model, call->arc)));
-		else if (!call->target)
-			write_targets(writer, call);
-		else if (call->is_jump)
+		else if (call->is_jump && call->target)
 			add(writer, COUNT_BRANCH, call->vaddr, ADDRESS_FOREIGN, count_of(flow_of(model, call->arc)));
 		if (call->is_jump)
 			continue;
@@ -126,6 +96,10 @@ void flow_model_write(const struct flow_model *model, struct profile *profile)
 
 	vec_each(block, &model->blocks)
 		write_block(&writer, block);
+	vec_each(target, &model->targets)
+		if (target->to != NO_ROUTINE)
+			add_call(&writer, model->calls.items[target->from].vaddr, (uint32_t)target->to,
+				 count_of(flow_to_target(model, target)));
 	for (uint32_t i = 0; i < model->routines.count; i++) {
 		const uint64_t entries = count_of(flow_of(model, model->routines.items[i].entry_arc));
 
