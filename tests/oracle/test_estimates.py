@@ -1,0 +1,87 @@
+"""The branches and calls that are estimated from IP samples and call stacks, against traces and known programs."""
+import re
+from collections import Counter
+
+import pytest
+
+from support import PROGRAMS_DIR, llvm_tool, run
+from support.exports import Exported, functions_of
+from support.product import Profctl
+from support.trace import Mode
+
+PROFILING = ("-g", "-fdebug-info-for-profiling")
+
+
+def records(exported):
+    """Ranges and branches, each by its two ends."""
+    ranges, branches = Counter(), Counter()
+    for line in exported.file.read_text().splitlines():
+        kind, start, end, count, *_ = line.split()
+        (branches if kind == "B" else ranges)[int(start, 16), int(end, 16)] += int(count)
+    return ranges, branches
+
+
+def overlap(ours, truth):
+    ours_total, true_total = sum(ours.values()), sum(truth.values())
+    return sum(min(count / true_total, ours.get(key, 0) / ours_total) for key, count in truth.items())
+
+
+@pytest.mark.parametrize("architecture", [pytest.param("x86_64", marks=pytest.mark.sanitize), "aarch64"])
+def test_ip_samples_give_the_true_branches(compile_program, trace, tmp_path, architecture):
+    program = compile_program("branchy.c", *PROFILING, compiler=llvm_tool("clang"), architecture=architecture)
+    traced = trace(program, 300, mode=Mode.IP, period=31)
+    truth, functions = traced.truth(), functions_of(program).values()
+    ranges, branches = records(Exported(traced.perf_data, tmp_path, "bolt", "--estimate", "--binary", program))
+    runs = {at: sum(count for (start, end), count in ranges.items() if start <= at <= end) for at in truth.instructions}
+    assert overlap(runs, truth.instructions) > 0.97
+
+    def jumps(counts):
+        return {(source, target): count for (source, target), count in counts.items() if source and target
+                and any(start <= min(source, target) and max(source, target) < start + size
+                        for start, size in functions)}
+
+    assert overlap(jumps(branches), jumps(truth.branches)) > 0.9
+
+
+def test_bolt_takes_an_estimate_as_it_takes_branch_records(compile_program, trace, tmp_path):
+    program = compile_program("branchy.c", "-Wl,--emit-relocs", compiler=llvm_tool("clang"))
+    traced = trace(program, 300, mode=Mode.IP, period=31)
+    said = Exported(traced.perf_data, tmp_path, "bolt", "--estimate", "--binary", program).consume()
+    assert "traces mismatching disassembled function contents: 0 " in said
+    assert re.search(r"CFG flow conservation gap 0\.\d+% \(weighted\)", said), said
+    assert run([tmp_path / "branchy.bolted", 300]).stdout == traced.stdout
+
+
+def test_only_bolt_has_a_choice_of_estimates(tmp_path):
+    database = Profctl("--db", tmp_path / "db")
+    database.run("record", "--", "true")
+    assert "is for --format bolt" in database.run("export", "--format", "autofdo", "--estimate", status=2).stderr
+
+
+@pytest.fixture(scope="module")
+def dispatched(compile_program, tmp_path_factory):
+    program = compile_program("dispatch.c", *PROFILING, compiler=llvm_tool("clang"))
+    database = Profctl("--db", tmp_path_factory.mktemp("dispatch") / "db")
+    database.run("record", "--frequency", 4000, "--branches", "off", "--", program)
+    return program, database
+
+
+def targets_in(profile, function):
+    body = re.search(rf"(?m)^{function}:.*\n(?: .*\n)*", profile)[0]
+    return {name: int(count) for name, count in re.findall(r"(?m)(?<=\d) (\w+):(\d+)", body)}
+
+
+def test_stacks_give_indirect_calls_their_targets_by_calls_and_not_by_time(dispatched, tmp_path):
+    program, database = dispatched
+    profile = Exported(database, tmp_path, "llvm-sample", "--binary", program).file.read_text()
+    for caller in ("by_call", "by_jump"):
+        targets = targets_in(profile, caller)
+        assert set(targets) == {"often_and_short", "seldom_and_long"}, caller
+        assert targets["often_and_short"] > 2 * targets["seldom_and_long"], caller
+
+
+def test_clang_promotes_a_call_only_with_stacks(dispatched, tmp_path):
+    _, database = dispatched
+    sources = f"{PROGRAMS_DIR / 'dispatch.c'} -Rpass=pgo-icall-prom"
+    assert "to often_and_short" in Exported(database, tmp_path, "llvm-sample").consume(SOURCES=sources)
+    assert "Promote" not in Exported(database, tmp_path, "llvm-sample", "--no-stacks").consume(SOURCES=sources)
