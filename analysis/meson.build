@@ -154,6 +154,7 @@ analysis = declare_dependency(
     'diff/gain.c',
     'export/autofdo.c',
     'export/bolt.c',
+    'export/call_order.c',
     'export/coldcov_list.c',
     'export/consumer.c',
     'export/export.c',

@@ -1,8 +1,9 @@
-/* lld's symbol ordering file: the functions that ran, those with the most heat per byte first. */
+/* lld's symbol ordering file: the functions that ran, each after its most frequent caller, the hottest first. */
 #include <ctype.h>
 #include <dwarf.h>
 
 #include "analysis/binary/dwarf/debug_info.h"
+#include "analysis/export/call_order.h"
 #include "analysis/export/consumer.h"
 #include "analysis/export/interned.h"
 #include "analysis/export/languages.h"
@@ -13,22 +14,7 @@
 #define PAGE_BYTES (4 * KIB)
 #define FUNCTION_ALIGNMENT 16
 
-struct placed {
-	const struct function *function;
-	const char *name;
-	double weight;
-};
-
-DEFINE_VEC(placement, struct placed)
-
 DEFINE_COMPARE(compare_addresses, struct placed, function->vaddr)
-
-static int compare_heat_per_byte(const void *left, const void *right)
-{
-	const struct placed *a = left, *b = right;
-
-	return COMPARE(b->weight / b->function->size, a->weight / a->function->size) ?: compare_addresses(a, b);
-}
 
 /* lld splits at newlines, trims each line and takes one that starts with # for a comment. There is no escape. */
 static bool fits_a_line(const char *name)
@@ -173,7 +159,7 @@ static int add_symbol_order(struct export *export, const struct export_binary *b
 				    "not find; sample the binary that BOLT was given");
 	vec_sort(&chosen, compare_addresses);
 	report_pages(export, &chosen);
-	vec_sort(&chosen, compare_heat_per_byte);
+	order_by_calls(&chosen, &(binary->estimate ?: binary->profile)->kinds[COUNT_BRANCH]);
 	write_names(export, &chosen);
 	warn_of_shared_sections(export, binary, &chosen);
 	if (languages.rust)
@@ -191,4 +177,8 @@ static int add_symbol_order(struct export *export, const struct export_binary *b
 	return 0;
 }
 
-const struct export_format export_format_symbol_order = { .name = "symbol-order", .add = add_symbol_order };
+const struct export_format export_format_symbol_order = {
+	.name = "symbol-order",
+	.estimates = ESTIMATES_ALWAYS,
+	.add = add_symbol_order,
+};

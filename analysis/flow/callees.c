@@ -45,7 +45,8 @@ static struct exits find_exits(const struct flow_model *model, const struct layo
 
 		if (!call->target)
 			exits.indirect[routine] = found[routine]++ ? NO_CALL : (uint32_t)(call - model->calls.items);
-		else if (call->callee != NO_ROUTINE || layout_is_stub(layout, layout_find_function(layout, call->target)))
+		else if (call->callee != NO_ROUTINE ||
+			 layout_is_stub(layout, layout_find_function(layout, call->target)))
 			vec_push(&exits.direct, { routine, routine_unless_stub(model, layout, call->callee), 1 });
 	}
 	counts_normalize(&exits.direct);
@@ -63,7 +64,8 @@ static struct flow_call *find_call(struct flow_model *model, uint64_t last_byte)
 static void add_target(struct flow_model *model, struct flow_call *call, uint32_t callee, const struct count *edge)
 {
 	call->stacks += edge->weight;
-	vec_push(&model->targets, { (uint64_t)(call - model->calls.items), callee, edge->count, .weight = edge->weight });
+	vec_push(&model->targets,
+		 { (uint64_t)(call - model->calls.items), callee, edge->count, .weight = edge->weight });
 }
 
 static void add_edge(struct flow_model *model, const struct exits *exits, uint32_t seen, const struct count *edge)
@@ -117,7 +119,8 @@ void flow_model_add_stacks(struct flow_model *model, const struct layout *layout
 	CLEANUP(exits_clear) struct exits exits = find_exits(model, layout);
 
 	vec_each(edge, call_edges)
-		add_edge(model, &exits, routine_unless_stub(model, layout, flow_model_find_routine(model, edge->to)), edge);
+		add_edge(model, &exits, routine_unless_stub(model, layout, flow_model_find_routine(model, edge->to)),
+			 edge);
 	counts_normalize(&model->targets);
 	fold_targets(model, &exits);
 }

@@ -99,7 +99,8 @@ static void add_block(struct adding *adding, size_t position, bool has_way_in)
 		const uint32_t arc = add_arc(adding, end, start_node(adding, edge->to));
 
 		if (edge->to == BLOCK_OUTSIDE && is_entry(adding->layout, edge->vaddr))
-			vec_push(&model->calls, { last->vaddr, edge->vaddr, arc, find_callee(model, edge->vaddr), last->size, .is_jump = true });
+			vec_push(&model->calls, { last->vaddr, edge->vaddr, arc, find_callee(model, edge->vaddr),
+						  last->size, .is_jump = true });
 		else
 			vec_push(&model->edges, { edge->vaddr, arc, !edge->falls_through,
 						  edge->to != BLOCK_OUTSIDE && samples_in(adding, edge->to).count });

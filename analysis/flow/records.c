@@ -9,7 +9,7 @@ struct writer {
 	struct profile *profile;
 	struct counts open; /* ranges without an end yet, by start */
 	uint64_t running;   /* their sum */
-	uint64_t *called; /* by routine */
+	uint64_t *called;   /* by routine */
 };
 
 /* To a compiler 0 means cold, so only the trace that every arc has is rounded down to it. */

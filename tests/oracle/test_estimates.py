@@ -85,3 +85,22 @@ def test_clang_promotes_a_call_only_with_stacks(dispatched, tmp_path):
     sources = f"{PROGRAMS_DIR / 'dispatch.c'} -Rpass=pgo-icall-prom"
     assert "to often_and_short" in Exported(database, tmp_path, "llvm-sample").consume(SOURCES=sources)
     assert "Promote" not in Exported(database, tmp_path, "llvm-sample", "--no-stacks").consume(SOURCES=sources)
+
+
+def test_a_function_follows_its_most_frequent_caller(compile_program, trace, tmp_path):
+    source = tmp_path / "chains.c"
+    source.write_text("""volatile long sink;
+#define SPIN(rounds) for (int i = 0; i < rounds; i++) sink++
+#define FUNCTION __attribute__((noipa)) void
+FUNCTION hottest(void) { SPIN(80); }
+FUNCTION second(void) { SPIN(60); }
+FUNCTION calls_second(void) { second(); SPIN(40); }
+FUNCTION calls_hottest(void) { hottest(); SPIN(30); }
+void (*volatile both[])(void) = { calls_second, calls_hottest };
+int main(void) { for (int round = 0; round < 2000; round++) both[round % 2](); }""")
+    program = compile_program(source)
+    for mode in (Mode.IP, Mode.SAMPLED):
+        (tmp_path / mode.name).mkdir()
+        exported = Exported(trace(program, mode=mode).perf_data, tmp_path / mode.name, "symbol-order", "--binary", program)
+        order = " ".join(exported.file.read_text().split())
+        assert "calls_hottest hottest" in order and "calls_second second" in order
