@@ -7,19 +7,22 @@ static void find_flow_sensitive_mark(const struct elf_symbol *symbol, void *foun
 	*(bool *)found |= streq(symbol->name, "__llvm_fs_discriminator__");
 }
 
+static void note_sampled(struct sample_places *places, const struct function *function)
+{
+	const struct probed_function *owner = function ? pseudo_probes_owner(&places->probes, places->program->layout, function) : NULL;
+
+	if (owner)
+		map_put(&places->sampled, owner->guid, places);
+}
+
 static int open_probes(struct sample_places *places, const struct function_list *sampled, struct error *err)
 {
 	if (pseudo_probes_read(places->program->file, &places->probes, err) < 0)
 		return err->code;
 	vec_each(function, &places->probes.functions)
 		places->has_unique_names |= strstr(function->name, ".__uniq.") != NULL;
-	vec_each(function, sampled) {
-		const struct probed_function *owner =
-			pseudo_probes_owner(&places->probes, places->program->layout, *function);
-
-		if (owner)
-			map_put(&places->sampled, owner->guid, places);
-	}
+	vec_each(function, sampled)
+		note_sampled(places, *function);
 	return 0;
 }
 
@@ -118,6 +121,8 @@ bool sample_places_add_call(struct sample_places *places, uint64_t vaddr, struct
 
 	const struct probe_addresses here = pseudo_probes_at(&places->probes, vaddr);
 
+	/* A caller may be in every stack, and yet have no count of its own. */
+	note_sampled(places, layout_find_function(places->program->layout, vaddr));
 	vec_each(placed, &here) {
 		const struct pseudo_probe *probe = &places->probes.probes.items[placed->position];
 

@@ -19,7 +19,7 @@ struct sample_places {
 	bool has_discriminators, has_unique_names;
 
 	struct pseudo_probes probes;
-	struct map sampled;	 /* the probed functions that have counts in their own code, by GUID */
+	struct map sampled;	 /* the probed functions whose own code has counts or is in a context, by GUID */
 	struct debug_info *info; /* these two are NULL with probes */
 	struct inline_stacks *stacks;
 	struct source_frames frames;
