@@ -108,12 +108,12 @@ static const struct unwind_table *table_for(void *context, struct image *image)
 	return source->table_for ? source->table_for(source->context, image) : NULL;
 }
 
-static void place_branches(void *context, struct task *task, const struct perf_record *record,
+static bool place_branches(void *context, struct task *task, const struct perf_record *record,
 			   const struct call_stack *stack)
 {
 	const struct recording_source *source = &((struct recording *)context)->source;
 
-	source->place_branches(source->context, task, record, stack);
+	return source->place_branches(source->context, task, record, stack);
 }
 
 void recording_init(struct recording *recording, const struct recording_source *source)

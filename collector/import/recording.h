@@ -29,7 +29,7 @@ struct recording_source {
 	int (*take_window)(void *context, struct window *window, struct error *err);
 	/* As in struct machine. Either may be NULL. */
 	const struct unwind_table *(*table_for)(void *context, struct image *image);
-	void (*place_branches)(void *context, struct task *task, const struct perf_record *record,
+	bool (*place_branches)(void *context, struct task *task, const struct perf_record *record,
 			       const struct call_stack *stack);
 	/* An image of a file has had its first count. May be NULL. */
 	void (*image_ran)(void *context, struct image *image);

@@ -212,5 +212,5 @@ void call_stack_count(struct machine *machine, const struct perf_record *record)
 	call_stack_walk(machine, &task->space, record, &stack);
 	call_stack_add(machine, task, task_thread_name(task, record->tid), record, &stack);
 	if (record->sample.branch_count && machine->place_branches)
-		machine->place_branches(machine->tasks.hooks.context, task, record, &stack);
+		machine->walked_frames += machine->place_branches(machine->tasks.hooks.context, task, record, &stack);
 }

@@ -14,14 +14,14 @@ struct machine {
 	uint64_t kernel_slide; /* taken off kernel addresses */
 	bool kernel_hidden;    /* the slide is unknown, so kernel samples keep no address */
 	uint64_t samples;
-	uint64_t walked_frames;	 /* in copies of stacks, with one more for each stack that is complete */
+	uint64_t walked_frames;	 /* in copies of stacks, with one more for each stack that is complete or placed */
 	uint64_t branch_entries; /* without the empty ones */
 
 	/* These may be NULL, and are called with the task hooks' context. */
 	const struct unwind_table *(*table_for)(void *context, struct image *image); /* NULL if it is not at hand */
 	void (*series_began)(void *context, struct task *task, const struct series *series);
-	/* For a sample that has branch records as well as this stack, once both are counted. */
-	void (*place_branches)(void *context, struct task *task, const struct perf_record *record,
+	/* For a sample that has branch records as well as this stack, once both are counted. True if it placed any. */
+	bool (*place_branches)(void *context, struct task *task, const struct perf_record *record,
 			       const struct call_stack *stack);
 };
 

@@ -62,19 +62,25 @@ def test_equals_profgens(build, trace, tmp_path, source, features):
         assert re.search(feature, profile, re.M), feature
 
 
-def test_deep_contexts_keep_the_calls_that_profgen_keeps(build, trace, tmp_path):
+def test_equals_profgens_with_deep_calls_and_a_caller_without_counts(build, trace, tmp_path):
     steps = (f"__attribute__((noinline)) void f{n}(void) {{ f{n - 1}(); for (int i = 0; i < 9; i++) sink++; }}\n"
              for n in range(1, 40))
-    (tmp_path / "deep.c").write_text("volatile int sink; void f0(void) {}\n" + "".join(steps) +
-                                     "int main(void) { for (int i = 0; i < 50; i++) f39(); }\n")
+    (tmp_path / "deep.c").write_text("volatile int sink; void f0(void) {}\n" + "".join(steps) + """
+        __attribute__((noinline)) void repeat(void) { for (int i = 0; i < 999; i++) f39(); }
+        int main(void) { repeat(); }""")
     program = build(str(tmp_path / "deep.c"), *PROBES, "-fno-unroll-loops", "-no-pie")
-    profile = assert_equals_profgen(tmp_path, program, trace(program, call_stacks=True).perf_data, contexts=True)
+    recording = trace(program, period=1009, call_stacks=True).perf_data
+    profile = assert_equals_profgen(tmp_path, program, recording, contexts=True)
+    assert "[main:2 @ repeat:" in profile and "[main]" not in profile
     assert max(line.count(" @ ") for line in profile.splitlines()) == 32
 
 
-def test_placed_branches_travel_in_snapshots_and_are_no_stacks(build, trace, tmp_path):
-    program = build("contexts.c", *PROBES)
-    first = imported(tmp_path / "first.db", trace(program, 100, period=31, call_stacks=True).perf_data)
+def test_placed_branches_come_with_the_file_travel_in_snapshots_and_are_no_stacks(build, trace, tmp_path):
+    program = shutil.copy(build("contexts.c", *PROBES), tmp_path / "contexts")
+    recording = trace(program, 100, period=31, call_stacks=True).perf_data
+    program = program.rename(tmp_path / "moved")
+    imported(tmp_path / "first.db", recording)
+    first = imported(tmp_path / "first.db", recording, "--binary", program)
     first.run("snapshot", tmp_path / "snapshot")
     second = Profctl("--db", tmp_path / "second.db")
     for _ in range(2):
@@ -83,7 +89,8 @@ def test_placed_branches_travel_in_snapshots_and_are_no_stacks(build, trace, tmp
         assert "shared out" not in export(database, program, tmp_path / name, "--contexts").stderr
     assert (tmp_path / "first").read_text() == (tmp_path / "second").read_text()
     stacks = second.run("stacks", "--format", "folded").stdout.splitlines()
-    assert sum(int(line.split()[-1]) for line in stacks) == sum(b["samples"] for b in second.json("binaries")["binaries"])
+    samples = sum(binary["samples"] for binary in second.json("binaries")["binaries"])
+    assert sum(int(line.split()[-1]) for line in stacks) == samples
 
 
 @pytest.mark.parametrize("flags, mode, period, is_thin", [
@@ -124,7 +131,7 @@ def test_the_printed_command_inlines_by_context(build, trace, tmp_path, flags, m
     program = build("contexts.c", *flags)
     database = imported(tmp_path / "db", trace(program, 1000, mode=mode, period=31, call_stacks=True).perf_data)
     advice = export(database, program, tmp_path / "profile", "--contexts").stderr
-    said, applied = rebuild(advice, tmp_path, PROGRAMS_DIR / "contexts.c", "-DMAY_INLINE", "-Rpass=sample-profile-inline")
+    said, applied = rebuild(advice, tmp_path, PROGRAMS_DIR / "contexts.c", "-DMAY_INLINE", "-Rpass=sample-profile")
     assert "'apply' inlined into 'adder' to match profiling context" in said
     assert any("sink *= value" in line for line in applied)
 

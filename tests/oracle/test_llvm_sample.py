@@ -71,9 +71,10 @@ def test_drops_the_ranges_that_profgen_drops(build, tmp_path):
     assert normalized(tmp_path / "ours") == normalized(tmp_path / "theirs")
 
 
-@pytest.mark.parametrize("mode", [Mode.SAMPLED, Mode.IP], ids=["branches", "ip"])
-def test_the_printed_command_applies_samples(build, trace, tmp_path, mode):
-    program = build("inlined.cc", *PROFILING, "-funique-internal-linkage-names")
+@pytest.mark.parametrize("mode, flags", [(Mode.SAMPLED, ("-mllvm", "-enable-fs-discriminator")), (Mode.IP, ())],
+                         ids=["branches", "ip"])
+def test_the_printed_command_applies_samples(build, trace, tmp_path, mode, flags):
+    program = build("inlined.cc", *PROFILING, "-funique-internal-linkage-names", *flags)
     database = imported(tmp_path / "db", trace(program, 300, mode=mode).perf_data)
     command = re.search(r"clang -O2 .*", export(database, program, tmp_path / "my profile").stderr)[0]
     remarks = run(["sh", "-c", f"{command} -Rpass-analysis=sample-profile"], cwd=tmp_path,

@@ -80,3 +80,15 @@ def test_a_stripped_binary_gives_the_profile_of_the_whole_one(build, trace, tmp_
     export(imported(tmp_path / "whole.db", trace(copy, 10, mode=Mode.EVERY_RANGE).perf_data), copy, tmp_path / "whole")
     assert "!CFGChecksum" in normalized(tmp_path / "stripped")
     assert normalized(tmp_path / "stripped") == normalized(tmp_path / "whole")
+
+
+def test_functions_that_share_a_name_get_no_counts_of_each_other(build, trace, tmp_path):
+    loop = "{ for (int i = 0; i < n; i++) if (sink & i) sink = 3; }"
+    start = f"extern volatile int sink; __attribute__((noinline)) static void own(int n) {loop}\n"
+    (tmp_path / "weak.c").write_text(start + "__attribute__((weak)) void hook(int n) { if (n) own(n); sink++; }")
+    (tmp_path / "main.c").write_text(start + f"""volatile int sink; __attribute__((noinline)) void hook(int n) {loop}
+        int main(int n, char **v) {{ for (int i = 0; i < 9999; i++) {{ own(n + 5); hook(n + 5); }} }}""")
+    program = build(str(tmp_path / "main.c"), tmp_path / "weak.c", "-fno-unique-internal-linkage-names")
+    advice = export(imported(tmp_path / "db", trace(program).perf_data), program, tmp_path / "profile").stderr
+    assert "share a name" in advice and "-fno-unique-internal-linkage-names -c" in advice
+    assert re.findall(r"^\w+", normalized(tmp_path / "profile"), re.M) == ["main"]

@@ -235,11 +235,12 @@ static void walk_back(struct walk *walk, const struct call_stack *stack)
 	vec_clear(&walk->calls);
 }
 
-void import_contexts_add(struct import_contexts *contexts, const struct import_tables *tables, struct task *task,
+bool import_contexts_add(struct import_contexts *contexts, const struct import_tables *tables, struct task *task,
 			 const struct perf_record *record, const struct call_stack *stack)
 {
 	const struct machine *machine = &tables->recording->machine;
 	const struct image *last = NULL;
+	bool walked = false;
 
 	for (size_t i = 0; stack->depth && i < record->sample.branch_count; i++) {
 		struct mapping *mapping = addr_space_find(&task->space, entry_at(&record->sample, i).to);
@@ -253,5 +254,7 @@ void import_contexts_add(struct import_contexts *contexts, const struct import_t
 			continue;
 		probed->last_sample = machine->samples;
 		walk_back(&(struct walk){ probed, mapping->image, machine->window, task, record }, stack);
+		walked = true;
 	}
+	return walked;
 }

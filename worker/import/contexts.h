@@ -14,6 +14,6 @@ struct import_contexts {
 };
 
 void import_contexts_clear(struct import_contexts *contexts);
-/* Adds them to the window's stacks: see STACK_OF_RANGE. */
-void import_contexts_add(struct import_contexts *contexts, const struct import_tables *tables, struct task *task,
+/* Adds them to the window's stacks: see STACK_OF_RANGE. False if the record is in no such file. */
+bool import_contexts_add(struct import_contexts *contexts, const struct import_tables *tables, struct task *task,
 			 const struct perf_record *record, const struct call_stack *stack);

@@ -124,12 +124,12 @@ static void image_ran(void *context, struct image *image)
 	import_binaries_expect(&((struct input *)context)->binaries, image);
 }
 
-static void place_branches(void *context, struct task *task, const struct perf_record *record,
+static bool place_branches(void *context, struct task *task, const struct perf_record *record,
 			   const struct call_stack *stack)
 {
 	struct input *input = context;
 
-	import_contexts_add(&input->contexts, &input->tables, task, record, stack);
+	return import_contexts_add(&input->contexts, &input->tables, task, record, stack);
 }
 
 static int open_part(void *context, unsigned number)

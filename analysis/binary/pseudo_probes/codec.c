@@ -105,6 +105,40 @@ static bool take_body(struct decoder *decoder, uint32_t caller, unsigned depth)
 	return !data->bad;
 }
 
+static void keep_described(const struct pseudo_probes *table, struct probe_addresses *list, bool of_probes)
+{
+	size_t kept = 0;
+
+	vec_each(item, list)
+		if (table->bodies.items[of_probes ? table->probes.items[item->position].body : item->position].function)
+			list->items[kept++] = *item;
+	list->count = kept;
+}
+
+/* A weak function that was overridden keeps its probes but not its symbol, and nothing tells them from the other's. */
+static void drop_overridden(struct pseudo_probes *table)
+{
+	CLEANUP(map_clear) struct map by_guid = { 0 };
+	CLEANUP(positions_clear) struct positions dropped = { 0 };
+
+	vec_each(start, &table->starts) {
+		const struct probe_address *other =
+			start->is_named ? map_put(&by_guid, table->bodies.items[start->position].function->guid, start) : NULL;
+
+		if (other) {
+			vec_push(&dropped, other->position);
+			vec_push(&dropped, start->position);
+		}
+	}
+	vec_each(position, &dropped)
+		table->bodies.items[*position].function = NULL;
+	vec_each(body, &table->bodies)
+		if (body->caller != PROBE_BODY_NONE && !table->bodies.items[body->caller].function)
+			body->function = NULL;
+	keep_described(table, &table->placed, true);
+	keep_described(table, &table->starts, false);
+}
+
 bool pseudo_probes_decode(struct pseudo_probes *table, struct cursor descriptions, struct cursor probes,
 			  struct probe_anchors *anchors)
 {
@@ -123,6 +157,8 @@ bool pseudo_probes_decode(struct pseudo_probes *table, struct cursor description
 		if (table->placed.count > placed)
 			vec_push(&table->starts, { table->placed.items[placed].vaddr, body, decoder.is_named });
 	}
+	if (!decoder.absolute)
+		drop_overridden(table);
 	vec_sort(&table->placed, compare_addresses);
 	vec_sort(&table->starts, compare_addresses);
 	return true;

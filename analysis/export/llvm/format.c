@@ -22,7 +22,7 @@ static void warn_of_gaps(struct export *export, const struct sample_profile *sam
 	else if (undescribed >= NOTABLE_PERCENT && samples->by_probes)
 		export_warn(
 			export,
-			"%.1f%% of the %s are in functions without pseudo-probes, or in static ones that share a name, "
+			"%.1f%% of the %s are in functions without pseudo-probes, or in ones that share a name, "
 			"and are left out; build those with " SAMPLE_PROBE_FLAGS " -funique-internal-linkage-names",
 			undescribed, records);
 	else if (undescribed >= NOTABLE_PERCENT)

@@ -28,6 +28,7 @@ void context_counter_clear(struct context_counter *counter)
 {
 	decoded_code_clear(&counter->code);
 	sample_tree_clear(&counter->tree);
+	vec_clear(&counter->ran);
 }
 
 static struct sample_node *add_context(struct addition *addition)
@@ -117,22 +118,13 @@ static void count_block_probes(struct addition *addition, uint64_t vaddr, uint64
 
 static void count_by_probes(struct addition *addition)
 {
-	const struct pseudo_probes *probes = &addition->places->probes;
 	const struct flow_graph *graph = addition->counts->graph;
 
 	for (size_t i = 0; i < graph->instructions.count; i++)
 		if (addition->counts->runs[i])
 			count_block_probes(addition, graph->instructions.items[i].vaddr, addition->counts->runs[i]);
-	map_each(slot, &addition->seen) {
-		const struct probe_body *body = &probes->bodies.items[slot->key];
-
-		for (uint32_t i = 0; i < body->probe_count; i++) {
-			const struct pseudo_probe *probe = &probes->probes.items[body->first_probe + i];
-
-			sample_tree_child(&addition->counter->tree, slot->value, SAMPLE_LINE,
-					  (struct sample_place){ probe->index, probe->discriminator }, "");
-		}
-	}
+	map_each(slot, &addition->seen)
+		vec_push(&addition->counter->ran, { slot->value, (uint32_t)slot->key });
 }
 
 /* A line has the largest count of its instructions, summed over the ways in which the context was reached. */

@@ -7,10 +7,17 @@
 #include "analysis/export/llvm/contexts/tail_calls.h"
 #include "analysis/export/llvm/places.h"
 
+/* A function or an inlined copy that ran in a context, so that all its probes are to be listed there. */
+struct body_in_context {
+	const struct sample_node *context;
+	uint32_t body;
+};
+
 struct context_counter {
 	struct sample_places *places; /* borrowed; set it and `code.program`, and leave the rest zeroes */
 	struct decoded_code code;
 	struct sample_tree tree;
+	VEC(struct body_in_context) ran;
 };
 
 /* What one function of the layout did when it was reached in one way. */

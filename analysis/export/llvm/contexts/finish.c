@@ -123,9 +123,30 @@ static void append_context(char **text, const struct sample_node *context, bool 
 	append_name(text, context->name);
 }
 
+/* Most probes have 0 in most contexts, so they are added only once the cold contexts are merged. */
+static void list_probes(const struct context_counter *counter, const struct map *listed_as, struct sample_tree *tree)
+{
+	const struct pseudo_probes *probes = &counter->places->probes;
+	CLEANUP(map_clear) struct map done = { 0 };
+
+	vec_each(ran, &counter->ran) {
+		const struct probe_body *body = &probes->bodies.items[ran->body];
+		struct sample_node *listed = map_get(listed_as, (uintptr_t)ran->context);
+
+		if (!listed || map_put(&done, hash_word((uintptr_t)listed) + ran->body, listed) == listed)
+			continue;
+		for (uint32_t i = 0; i < body->probe_count; i++) {
+			const struct pseudo_probe *probe = &probes->probes.items[body->first_probe + i];
+
+			sample_tree_child(tree, listed, SAMPLE_LINE, (struct sample_place){ probe->index, probe->discriminator }, "");
+		}
+	}
+}
+
 void context_counter_finish(struct context_counter *counter, uint64_t records, struct sample_tree *ret)
 {
 	CLEANUP(sample_nodes_clear) struct sample_nodes all = list_contexts(&counter->tree);
+	CLEANUP(map_clear) struct map listed_as = { 0 };
 	double total = 0;
 
 	if (!counter->places->by_probes)
@@ -141,10 +162,12 @@ void context_counter_finish(struct context_counter *counter, uint64_t records, s
 		append_context(&name, *context, is_hot);
 
 		struct sample_node *listed = merge(ret, name, *context);
+		map_put(&listed_as, (uintptr_t)*context, listed);
 		listed->is_context = true;
 		listed->was_inlined |= is_hot && (*context)->was_inlined;
 		total += (double)(*context)->count;
 	}
+	list_probes(counter, &listed_as, ret);
 	vec_each(listed, &ret->root.children)
 		(*listed)->records = (uint64_t)((double)records * (double)(*listed)->count / MAX(total, 1));
 }
