@@ -123,7 +123,8 @@ static void drop_overridden(struct pseudo_probes *table)
 
 	vec_each(start, &table->starts) {
 		const struct probe_address *other =
-			start->is_named ? map_put(&by_guid, table->bodies.items[start->position].function->guid, start) : NULL;
+			start->is_named ? map_put(&by_guid, table->bodies.items[start->position].function->guid, start)
+					: NULL;
 
 		if (other) {
 			vec_push(&dropped, other->position);

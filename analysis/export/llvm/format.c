@@ -20,11 +20,10 @@ static void warn_of_gaps(struct export *export, const struct sample_profile *sam
 	if (samples->dwarf_problem)
 		export_warn(export, "%s", samples->dwarf_problem);
 	else if (undescribed >= NOTABLE_PERCENT && samples->by_probes)
-		export_warn(
-			export,
-			"%.1f%% of the %s are in functions without pseudo-probes, or in ones that share a name, "
-			"and are left out; build those with " SAMPLE_PROBE_FLAGS " -funique-internal-linkage-names",
-			undescribed, records);
+		export_warn(export,
+			    "%.1f%% of the %s are in functions without pseudo-probes, or in ones that share a name, "
+			    "and are left out; build those with " SAMPLE_PROBE_FLAGS " -funique-internal-linkage-names",
+			    undescribed, records);
 	else if (undescribed >= NOTABLE_PERCENT)
 		export_warn(export,
 			    "%.1f%% of the %s are in functions that DWARF does not describe and are left out; build "
@@ -32,9 +31,10 @@ static void warn_of_gaps(struct export *export, const struct sample_profile *sam
 			    undescribed, records, flags);
 
 	if (samples->lacks_call_probes)
-		export_warn(export, "the binary's calls have no pseudo-probes, so the profile has no call targets; "
-				    "clang gives them "
-				    "some only on x86-64, and with -g");
+		export_warn(export,
+			    "the binary's calls have no pseudo-probes, so the profile has no call targets or callers; "
+			    "clang gives them "
+			    "some only on x86-64, and with -g");
 	else if (samples->has_gcc_code)
 		export_warn(export,
 			    "GCC built code in this binary, and clang numbers the blocks of a line differently; "

@@ -9,7 +9,8 @@ static void find_flow_sensitive_mark(const struct elf_symbol *symbol, void *foun
 
 static void note_sampled(struct sample_places *places, const struct function *function)
 {
-	const struct probed_function *owner = function ? pseudo_probes_owner(&places->probes, places->program->layout, function) : NULL;
+	const struct probed_function *owner =
+		function ? pseudo_probes_owner(&places->probes, places->program->layout, function) : NULL;
 
 	if (owner)
 		map_put(&places->sampled, owner->guid, places);

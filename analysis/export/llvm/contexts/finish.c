@@ -138,7 +138,8 @@ static void list_probes(const struct context_counter *counter, const struct map 
 		for (uint32_t i = 0; i < body->probe_count; i++) {
 			const struct pseudo_probe *probe = &probes->probes.items[body->first_probe + i];
 
-			sample_tree_child(tree, listed, SAMPLE_LINE, (struct sample_place){ probe->index, probe->discriminator }, "");
+			sample_tree_child(tree, listed, SAMPLE_LINE,
+					  (struct sample_place){ probe->index, probe->discriminator }, "");
 		}
 	}
 }
