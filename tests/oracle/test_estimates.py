@@ -104,3 +104,26 @@ int main(void) { for (int round = 0; round < 2000; round++) both[round % 2](); }
         exported = Exported(trace(program, mode=mode).perf_data, tmp_path / mode.name, "symbol-order", "--binary", program)
         order = " ".join(exported.file.read_text().split())
         assert "calls_hottest hottest" in order and "calls_second second" in order
+
+
+@pytest.mark.parametrize("keys", ["-fdebug-info-for-profiling", "-fpseudo-probe-for-profiling"])
+def test_the_flag_that_is_advised_for_merged_calls_gives_them_a_place(compile_program, trace, tmp_path, keys):
+    source = tmp_path / "merged.c"
+    source.write_text("""volatile long sink, other;
+void target(long value) { sink += value; }
+void (*volatile pointer)(long) = target;
+__attribute__((noinline)) long caller(void (*call)(long), int round) {
+    if (round % 8)
+        call(sink);
+    else
+        call(other / round);
+    return sink;
+}
+int main(void) { for (int round = 1; round < 5000; round++) caller(pointer, round); }""")
+    advice = "-mllvm -pick-merged-source-locations"
+    for name, flags in (("plain", []), ("advised", advice.split())):
+        program = compile_program(source, "-g", keys, *flags, compiler=llvm_tool("clang"))
+        (tmp_path / name).mkdir()
+        exported = Exported(trace(program).perf_data, tmp_path / name, "llvm-sample", "--binary", program)
+        assert (advice in exported.warnings) == (not flags)
+        assert ("Promote" in exported.consume(SOURCES=f"{source} -Rpass=pgo-icall-prom")) == bool(flags)

@@ -48,6 +48,12 @@ static void warn_of_gaps(struct export *export, const struct sample_profile *sam
 			"the sampled code has no discriminators, so the compiler cannot tell the blocks of one line "
 			"apart; profile a build with %s",
 			flags);
+	else if (!only_rust && samples->merged_calls > samples->indirect_calls / 10)
+		export_warn(export,
+			    "%.0f%% of the indirect calls were merged with others and have no place in the source, so clang "
+			    "cannot inline their targets; with Clang 21 or later, profile a build with "
+			    "-mllvm -pick-merged-source-locations",
+			    100 * (double)samples->merged_calls / (double)samples->indirect_calls);
 }
 
 /*

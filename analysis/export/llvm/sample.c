@@ -138,6 +138,18 @@ static int count_functions(struct builder *builder, const struct profile *profil
 	return 0;
 }
 
+/* Where the compiler has merged calls from several places into one, that has line 0 and no probe. */
+static void note_indirect_calls(struct builder *builder, const struct function *caller, const struct sample_node *line,
+				uint64_t count)
+{
+	struct sample_profile *samples = builder->samples;
+
+	samples->indirect_calls = count_add(samples->indirect_calls, count);
+	if (builder->places.by_probes ? !line && function_names_find(&builder->places.names, caller)
+				      : line && !vec_last(&builder->places.frames)->line)
+		samples->merged_calls = count_add(samples->merged_calls, count);
+}
+
 static int count_calls(struct builder *builder, const struct counts *branches, struct error *err)
 {
 	CLEANUP(flow_graph_clear) struct flow_graph graph = { 0 };
@@ -165,11 +177,13 @@ static int count_calls(struct builder *builder, const struct counts *branches, s
 				return err->code;
 		}
 
-		struct sample_node *line = flow_graph_find_instruction(&graph, branch->from)
-						   ? sample_places_reach_call(&builder->places, tree, branch->from)
-						   : NULL;
+		const struct instruction *call = flow_graph_find_instruction(&graph, branch->from);
+		struct sample_node *line = call ? sample_places_reach_call(&builder->places, tree, branch->from) : NULL;
+
 		if (line)
 			sample_tree_add_target(tree, line, callee, branch->count);
+		if (call && (call->flow == FLOW_INDIRECT_CALL || call->flow == FLOW_INDIRECT_JUMP))
+			note_indirect_calls(builder, caller, line, branch->count);
 	}
 	return 0;
 }
