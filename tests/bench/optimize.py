@@ -1,126 +1,60 @@
 #!/usr/bin/python3
-"""Rebuilds SQLite with Clang PGO and with BOLT, from profd's samples and from perf's, and times every build.
+"""Rebuilds SQLite and LevelDB from each kind of profile, and times every build on work that was not sampled.
 
-It exits with 3 if a build from profd's samples is slower than that from perf's by more than the spread.
+It exits with 3 if a target is missed.
 """
 import argparse
-import collections
-import hashlib
 import math
+import os
 import random
 import re
-import resource
 import statistics
+import subprocess
 import sys
-import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from support import llvm_tool, need, profctl, run  # noqa: E402
 from support.bench import Row, report  # noqa: E402
-from support.environment import CACHE_DIR  # noqa: E402
-from support.sqlite_build import sqlite_source  # noqa: E402
+from support.optimized_builds import KEPT, LINES, PROBES, Program, leveldb, sqlite  # noqa: E402
 
-KEPT = CACHE_DIR / "optimize"
-COMPILE = ("-O2", "-g", "-fdebug-info-for-profiling", "-fuse-ld=lld", "-Wl,--emit-relocs,--build-id")
-CLANG_FLAGS = ("-fsample-profile-use-profi",)
-BOLT_FLAGS = ("-reorder-blocks=ext-tsp", "-reorder-functions=cdsort", "-split-functions", "-split-all-cold",
-              "--enable-bat")
-EVENT = "cpu-clock:u"
-FREQUENCY_HZ = 10000
-WORKLOAD = ("--memdb", "--verify", "--size", "5")
-TRAINING = ("sh", "-c", 'for i in $(seq 150); do "$@" >/dev/null || exit; done', "sh")
-LIMITS = {"timeout": 1800}
+PROGRAMS = {"sqlite": sqlite, "leveldb": leveldb}
+PLAIN, CEILING, PERF, BOTH = "plain -O2", "instrumented", "perf and llvm-profgen, lines", "Clang with probes, then BOLT"
+KEYS = {"lines": LINES, "probes": PROBES}
 
 
-def kept(name: str, inputs: Sequence[Any], make: Callable[[Path], object]) -> Path:
-    """The file that make(path) writes, made once for these inputs. A Path among them stands for its content."""
-    digest = hashlib.sha256()
-    for item in inputs:
-        digest.update(hashlib.sha256(item.read_bytes() if isinstance(item, Path) else repr(item).encode()).digest())
-    path = KEPT / f"{name}-{digest.hexdigest()[:12]}"
-    if not path.exists():
-        print(f"making {path}", file=sys.stderr, flush=True)
-        with tempfile.TemporaryDirectory(dir=KEPT) as folder:
-            make(Path(folder) / name)
-            (Path(folder) / name).rename(path)
-    return path
+def routes(program: Program) -> dict[str, Path]:
+    builds = {PLAIN: program.compiled(*LINES), CEILING: program.instrumented(), PERF: program.by_perf()}
+    for name, keys in KEYS.items():
+        builds[f"emulated branch records, {name}"] = program.by_clang(keys, traced=True)
+        builds[f"Clang, {name}"] = program.by_clang(keys)
+    return builds | {"Clang, lines, --no-stacks": program.by_clang(LINES, "--no-stacks"),
+                     "Clang, probes, --contexts": program.by_clang(PROBES, "--contexts"),
+                     "lld's order": program.by_lld(),
+                     "BOLT": program.by_bolt(builds[PLAIN]),
+                     "BOLT, --estimate": program.by_bolt(builds[PLAIN], "--estimate"),
+                     BOTH: program.by_bolt(builds["Clang, probes"], "--estimate")}
 
 
-def compiled(source: Path, profile: Path | None = None) -> Path:
-    clang = llvm_tool("clang")
-    files = [source / "sqlite3.c", source / "speedtest1.c"]
-    flags = [*COMPILE, *(CLANG_FLAGS if profile else ())]
-    use = [f"-fprofile-sample-use={profile}"] if profile else []
-    return kept("pgo" if profile else "plain", [run([clang, "--version"]).stdout, *files, flags, profile],
-                lambda output: run([clang, *flags, *use, *files, "-o", output], **LIMITS))
-
-
-def bolted(plain: Path, profile: Path, *reading: str) -> Path:
-    def make(output: Path) -> None:
-        fdata = output.with_suffix(".fdata")
-        run([llvm_tool("perf2bolt"), plain, *reading, "-ba", "-p", profile, "-o", fdata], **LIMITS)
-        run([llvm_tool("llvm-bolt"), plain, "-data", fdata, *BOLT_FLAGS, "-o", output], **LIMITS)
-
-    return kept("bolt", [plain, profile, BOLT_FLAGS], make)
-
-
-def builds_from_perf(source: Path, plain: Path) -> dict[str, Path]:
-    command = [need("perf"), "record", "-q", "-N", "-e", EVENT, "-F", FREQUENCY_HZ]
-    recording = kept("perf.data", [plain, command, TRAINING, WORKLOAD],
-                     lambda output: run([*command, "-o", output, "--", *TRAINING, plain, *WORKLOAD], **LIMITS))
-
-    def convert(output: Path) -> None:
-        # llvm-profgen refuses a recording without branches, so each address becomes a range of one instruction.
-        counts = addresses_in(recording, plain)
-        ranges = output.with_suffix(".ranges")
-        ranges.write_text("".join([f"{len(counts)}\n", *(f"{a:x}-{a:x}:{n}\n" for a, n in counts.items()), "0\n"]))
-        run([llvm_tool("llvm-profgen"), f"--binary={plain}", f"--unsymbolized-profile={ranges}", "--use-offset=0",
-             "--format=text", f"--output={output}"], **LIMITS)
-
-    return {"BOLT": bolted(plain, recording), "PGO": compiled(source, kept("profgen", [plain, recording], convert))}
-
-
-def addresses_in(recording: Path, binary: Path) -> collections.Counter[int]:
-    """Samples by link-time address, from perf's own function names and offsets."""
-    symbols = [line.split() for line in run([llvm_tool("llvm-nm"), "--defined-only", binary]).stdout.splitlines()]
-    starts = {name: int(address, 16) for address, kind, name in symbols if kind in "tT"}
-    script = run([need("perf"), "script", "-i", recording, "-F", "ip,sym,symoff,dso"], **LIMITS).stdout
-    places = re.findall(rf" (\S+)\+0x([0-9a-f]+) \({re.escape(str(binary))}\)", script)
-    return collections.Counter(starts[name] + int(offset, 16) for name, offset in places if name in starts)
-
-
-def builds_from_profd(source: Path, plain: Path, folder: Path) -> dict[str, Path]:
-    command = ["record", "--event", EVENT, "--frequency", FREQUENCY_HZ, "--branches", "off"]
-    database = kept("profd.db", [plain, command, TRAINING, WORKLOAD],
-                    lambda output: profctl("--db", output, *command, "--", *TRAINING, plain, *WORKLOAD, **LIMITS))
-
-    def exported(kind: str, flags: Sequence[str]) -> Path:
-        advice = profctl("--db", database, "export", "--binary", plain, "--format", kind, "--output", folder / kind,
-                         **LIMITS).stderr
-        assert set(flags) <= set(advice.split()), f"the export no longer advises {flags}:\n{advice}"
-        return folder / kind
-
-    return {"BOLT": bolted(plain, exported("bolt", BOLT_FLAGS), "--pa"),
-            "PGO": compiled(source, exported("llvm-sample", CLANG_FLAGS))}
-
-
-def time_in_turns(builds: Sequence[Path], rounds: int) -> tuple[dict[Path, list[float]], set[str]]:
-    """Each build's user CPU seconds in each round, and the distinct hashes of the queries' results."""
-    seconds: dict[Path, list[float]] = {build: [] for build in builds}
-    hashes = set()
+def time_rounds(builds: dict[str, Path], arguments: str, rounds: int, together: bool) -> dict[str, list[float]]:
+    """Each build's CPU seconds in each round. Builds that share one CPU by turns of milliseconds share its noise too."""
+    seconds: dict[str, list[float]] = {name: [] for name in builds}
+    results = set()
     order = random.Random(0)
     for _ in range(rounds):
-        for build in order.sample(list(seconds), len(seconds)):
-            before = resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime
-            output = run([build, *WORKLOAD]).stdout
-            seconds[build].append(resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime - before)
-            (line,) = re.findall(r"Verification Hash: .*", output)
-            hashes.add(line)
-    return seconds, hashes
+        names = order.sample(list(builds), len(builds))
+        for batch in [names] if together else [[name] for name in names]:
+            running = {name: subprocess.Popen([builds[name], *arguments.split()], stdout=subprocess.PIPE, text=True)
+                       for name in batch}
+            for name, process in running.items():
+                with process.stdout:
+                    results.add(re.search(r"Verification Hash: .*", process.stdout.read())[0])
+                _, process.returncode, usage = os.wait4(process.pid, 0)
+                assert process.returncode == 0, name
+                seconds[name].append(usage.ru_utime + usage.ru_stime)
+    assert len(results) == 1, f"the builds compute different results: {results}"
+    return seconds
 
 
 def speed_up(old: Sequence[float], new: Sequence[float]) -> tuple[float, float]:
@@ -130,35 +64,38 @@ def speed_up(old: Sequence[float], new: Sequence[float]) -> tuple[float, float]:
     return 100 * (ratio - 1), 100 * ratio * statistics.stdev(logs) / math.sqrt(len(logs))
 
 
-def compare(optimizer: str, plain: Sequence[float], ours: Sequence[float], peer: Sequence[float]) -> list[Row]:
-    rows = []
-    for label, (gain, error), is_checked in (("from profd, speed-up", speed_up(plain, ours), False),
-                                             ("from perf, speed-up", speed_up(plain, peer), False),
-                                             ("from profd, ahead of perf", speed_up(peer, ours), True)):
-        rows += [Row(f"{optimizer} {label}", gain, "%", at_least=round(-2 * error, 2) if is_checked else None),
-                 Row("  standard error", error, "%")]
-    return rows
+def targets(seconds: dict[str, list[float]], gains: dict[str, float]) -> Iterator[Row]:
+    for name in KEYS:
+        yield Row(f"Clang, {name}, of branch records",
+                  100 * gains[f"Clang, {name}"] / gains[f"emulated branch records, {name}"], "%", at_least=90)
+    yield Row("Clang and BOLT, of instrumented", 100 * gains[BOTH] / gains[CEILING], "%", at_least=100)
+    ahead, error = speed_up(seconds[PERF], seconds["Clang, lines"])
+    yield Row("Clang, lines, ahead of perf", ahead, "%", at_least=round(-2 * error, 2))
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__,
                                      epilog=f"Builds and recordings are kept in {KEPT}. Remove it to sample anew.")
-    parser.add_argument("--rounds", type=int, default=300, help="timed runs of each build (default: 300)")
+    parser.add_argument("--only", choices=PROGRAMS)
+    parser.add_argument("--rounds", type=int, default=60, help="timed runs of each build (default: 60)")
+    parser.add_argument("--alone", action="store_true", help="run one build at a time, which needs far more rounds")
     options = parser.parse_args()
     if options.rounds < 2:
         parser.error("a spread needs at least 2 rounds")
-    source = sqlite_source()
-    KEPT.mkdir(exist_ok=True)
-    plain = compiled(source)
-    peer = builds_from_perf(source, plain)
-    with tempfile.TemporaryDirectory(prefix="profd-bench-") as folder:
-        ours = builds_from_profd(source, plain, Path(folder))
-    seconds, hashes = time_in_turns([plain, *ours.values(), *peer.values()], options.rounds)
-    rows = [Row(f"plain -O2, mean of {options.rounds}", 1000 * statistics.mean(seconds[plain]), "ms"),
-            Row("distinct results", len(hashes), at_most=1)]
-    for optimizer in ("PGO", "BOLT"):
-        rows += compare(optimizer, seconds[plain], seconds[ours[optimizer]], seconds[peer[optimizer]])
-    return report(rows)
+    programs = {name: make() for name, make in PROGRAMS.items() if options.only in (None, name)}
+    builds = {name: routes(program) for name, program in programs.items()}
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    status = 0
+    for name, program in programs.items():
+        for label, arguments in program.timed.items():
+            seconds = time_rounds(builds[name], arguments, options.rounds, not options.alone)
+            gains = {}
+            print(f"\n{name}, {label}: {1000 * statistics.mean(seconds[PLAIN]):.0f} ms at {PLAIN}")
+            for route in list(seconds)[1:]:
+                gains[route], error = speed_up(seconds[PLAIN], seconds[route])
+                print(f"{route:<36}{gains[route]:>6.1f}% ± {error:.1f}{gains[route] / gains[CEILING]:>7.0%} of {CEILING}")
+            status = max(status, report(list(targets(seconds, gains))))
+    return status
 
 
 if __name__ == "__main__":

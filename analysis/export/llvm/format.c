@@ -50,7 +50,8 @@ static void warn_of_gaps(struct export *export, const struct sample_profile *sam
 			flags);
 	else if (!only_rust && samples->merged_calls > samples->indirect_calls / 10)
 		export_warn(export,
-			    "%.0f%% of the indirect calls were merged with others and have no place in the source, so clang "
+			    "%.0f%% of the indirect calls were merged with others and have no place in the source, so "
+			    "clang "
 			    "cannot inline their targets; with Clang 21 or later, profile a build with "
 			    "-mllvm -pick-merged-source-locations",
 			    100 * (double)samples->merged_calls / (double)samples->indirect_calls);

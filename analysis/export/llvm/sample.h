@@ -18,7 +18,7 @@ struct sample_profile {
 	 * described. */
 	uint64_t records, dropped, undescribed;
 	uint64_t indirect_calls, merged_calls; /* all with a target, and those that have no place in the source */
-	char *dwarf_problem; /* a sentence, or NULL */
+	char *dwarf_problem;		       /* a sentence, or NULL */
 	bool has_discriminators, has_unique_names, lacks_start_lines, has_gcc_code, lacks_call_probes;
 };
 
