@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/binary/code/flow_graph.h"
+#include "analysis/density/need.h"
 
 struct density_row {
 	const struct function *function; /* borrowed from the layout */
@@ -36,10 +37,5 @@ double density_total_weight(const struct density_rows *rows);
  */
 size_t density_cut(struct density_rows *rows, double cutoff);
 
-struct density_need {
-	double factor; /* how many times the present samples it should take to reach the threshold */
-	bool sparse;   /* code that has hardly been sampled decides it, so the factor is rough */
-};
-
-/* `shortfall` is the threshold over the density at `cutoff`. Some row must have weight. */
-struct density_need density_predict(const struct density_rows *rows, double cutoff, double shortfall);
+/* `last` is the row that density_cut() ended on. */
+struct sample_need density_predict(const struct density_rows *rows, double cutoff, const struct density_row *last, double threshold);

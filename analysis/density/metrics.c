@@ -8,8 +8,8 @@
 #include "analysis/flow/estimate.h"
 #include "common/base/text/text.h"
 
-/* A stack of branch records leaves several ranges in each function that it passes through. */
-#define RANGES_PER_SIGHTING 8
+/* One stack of branch records can leave all of its ranges in one function. */
+#define RANGES_PER_SIGHTING 32
 
 static int measure_graphs(struct program *program, const struct profile *profile,
 			  void (*rate)(const struct program *, struct flow_graph *, const struct profile *,

@@ -8,7 +8,12 @@
 #define PLACE_BYTES 32
 /* The error falls with this power of the samples: slower than a root, as rarer code keeps turning up. */
 #define ERROR_EXPONENT (1.0 / 3)
-#define ROUGH_FACTOR 30
+/* The factor's error grows with its cube root, from the first of these to the second. */
+#define MIN_SPREAD 1.15
+#define MAX_SPREAD 2.5
+/* With more of the samples alone in their place, a program of any size looks the same. */
+#define MAX_UNSEEN 0.5
+#define MIN_SAMPLES 100
 
 /*
  * Each address counts by itself. Added up over a stretch of code, the errors of neighbouring blocks would cancel, and a
@@ -43,10 +48,13 @@ static double unseen(const struct counts *samples)
 struct sample_overlap sample_overlap_estimate(const struct counts *samples)
 {
 	const double total = (double)counts_total(samples);
-	const double misplaced = MAX(moved_by_chance(samples), unseen(samples)) / total;
+	const double lone = unseen(samples), misplaced = MAX(moved_by_chance(samples), lone) / total;
 	const double factor = MAX(pow(misplaced / (1 - WANTED_OVERLAP), 1 / ERROR_EXPONENT), ENOUGH_SAMPLES / total);
+	const double spread = MIN(MIN_SPREAD * cbrt(factor), MAX_SPREAD);
+	struct sample_need need = sample_need_around(factor, spread, lone <= MAX_UNSEEN * total && total >= MIN_SAMPLES);
 
-	return (struct sample_overlap){ 1 - misplaced, factor, factor > ROUGH_FACTOR };
+	need.low = MAX(need.low, ENOUGH_SAMPLES / total);
+	return (struct sample_overlap){ 1 - misplaced, need };
 }
 
 char *sample_overlap_shortage(const struct counts *samples)
@@ -57,7 +65,7 @@ char *sample_overlap_shortage(const struct counts *samples)
 	const struct sample_overlap estimate = sample_overlap_estimate(samples);
 	const struct label total = format_count(counts_total(samples));
 
-	if (estimate.factor <= 1)
+	if (estimate.need.factor <= 1)
 		return NULL;
 	if (counts_total(samples) < ENOUGH_SAMPLES)
 		return xasprintf("%s samples are the least, and it has %s", format_count(ENOUGH_SAMPLES).text,

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "analysis/density/need.h"
 #include "common/model/profile.h"
 
 #define WANTED_OVERLAP 0.9
@@ -12,8 +13,7 @@
 
 struct sample_overlap {
 	double overlap; /* the expected fraction of the heat that both profiles put in the same place */
-	double factor;	/* how many times the samples are enough; at most 1 if these are */
-	bool rough;	/* the factor is far beyond what the samples show */
+	struct sample_need need; /* its factor is at most 1 if these are enough */
 };
 
 /* `samples` are IP samples, at least one. Linear in them. */

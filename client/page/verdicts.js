@@ -31,10 +31,12 @@ function showDensity(part, binary) {
 		bar([[tone, binary.threshold ? Math.min(binary.density / binary.threshold, 1) : 1]]));
 	if (binary.sufficient)
 		return;
-	const needed = binary.samples_factor;
+	const isUnbounded = binary.samples_factor_high === null;
+	const needed = isUnbounded ? binary.samples_factor_low : binary.samples_factor;
 	const factor = needed < 10 && !binary.sparse ? Math.ceil(needed * 10) / 10 : formatCount(Math.ceil(needed));
+	const hedge = isUnbounded ? 'at least' : binary.sparse ? 'very roughly' : 'about';
 	content.append(
-		element('p', '', needed ? `It needs ${binary.sparse ? 'very roughly' : 'about'} ${factor} times the samples. ` : '',
+		element('p', '', needed ? `It needs ${hedge} ${factor} times the samples. ` : '',
 			`${formatCount(binary.hot_functions_below)} of ${plural(binary.hot_functions, 'hot function')} are too thin:`),
 		...binary.functions.slice(0, THIN_FUNCTIONS_SHOWN).map(each =>
 			entry(each.name, `density ${formatDensity(each.density)}, ${formatShare(each.share)} of the heat`)));

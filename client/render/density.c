@@ -27,22 +27,47 @@ static struct label format_seconds(double seconds)
 	return format_duration((int64_t)(MIN(MAX(seconds, 0.001), YEAR_SECONDS) * NS_PER_SECOND));
 }
 
+/* To two digits or so, as it is an estimate. */
+static struct label format_factor(double factor, double (*rounded)(double))
+{
+	const double step = pow(10, floor(log10(MAX(factor, 1))) - 1);
+	struct label label;
+
+	snprintf(label.text, sizeof(label.text), "%.*fx", factor < 10, rounded(factor / step) * step);
+	return label;
+}
+
+static void print_need(const struct terminal *terminal, const json_t *binary)
+{
+	const struct label low = format_factor(json_get_real(binary, "samples_factor_low"), floor);
+	const double high = json_get_real(binary, "samples_factor_high");
+
+	if (high)
+		say(terminal, "It needs about %s the samples (%s to %s).",
+		    format_factor(json_get_real(binary, "samples_factor"), ceil).text, low.text, format_factor(high, ceil).text);
+	else
+		say(terminal, "It needs at least %s the samples. Too little of its code has been seen to say how many, so ask again later.",
+		    low.text);
+}
+
 static void print_forecast(const struct terminal *terminal, const json_t *forecast)
 {
 	const json_t *boost = json_object_get(forecast, "boost");
-	struct label recent = format_seconds(json_get_real(forecast, "recent_seconds"));
-	double seconds = json_get_real(forecast, "seconds");
+	const struct label recent = format_seconds(json_get_real(forecast, "recent_seconds"));
+	const double high = json_get_real(forecast, "seconds_high");
+	const double seconds = json_get_real(forecast, high ? "seconds" : "seconds_low");
+	CLEANUP(freep)
+	char *wait = high ? xasprintf("about %s, perhaps %s", format_seconds(seconds).text, format_seconds(high).text)
+			  : xasprintf("%s or more", format_seconds(seconds).text);
 
 	if (json_object_get(forecast, "reason"))
 		say(terminal, "No forecast: %s.", json_get_text(forecast, "reason"));
-	else if (seconds > YEAR_SECONDS)
-		say(terminal, "At the rate of the last %s, that takes over a year.", recent.text);
+	else if (MAX(seconds, high) > YEAR_SECONDS)
+		say(terminal, "At the rate of the last %s, that %s over a year.", recent.text, seconds > YEAR_SECONDS ? "takes" : "may take");
 	else if (json_get_bool(forecast, "live"))
-		say(terminal, "At the rate of the last %s, it will be dense enough in about %s.", recent.text,
-		    format_seconds(seconds).text);
+		say(terminal, "At the rate of the last %s, it will be dense enough in %s.", recent.text, wait);
 	else
-		say(terminal, "At the rate of its last %s, that takes about %s more of sampling.", recent.text,
-		    format_seconds(seconds).text);
+		say(terminal, "At the rate of its last %s, further sampling takes %s.", recent.text, wait);
 	if (boost)
 		fprintf(terminal->out, "  %s: profctl boost --frequency %" PRIu64 " --for %" PRIu64 "m\n",
 			json_get_bool(boost, "enough") ? "To get there sooner" : "To get part of the way sooner",
@@ -107,12 +132,7 @@ static void print_binary(const struct terminal *terminal, const json_t *binary)
 		    json_get_real(binary, "outside_functions"));
 	if (sufficient)
 		return;
-	if (json_get_bool(binary, "sparse"))
-		say(terminal, "It needs very roughly %.0fx the samples: some hot code has hardly been seen yet.",
-		    ceil(json_get_real(binary, "samples_factor")));
-	else if (json_object_get(binary, "samples_factor"))
-		say(terminal, "It needs about %.1fx the samples.",
-		    ceil(json_get_real(binary, "samples_factor") * 10) / 10);
+	print_need(terminal, binary);
 	print_forecast(terminal, json_object_get(binary, "forecast"));
 	print_functions(terminal, binary);
 }

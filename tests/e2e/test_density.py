@@ -31,7 +31,7 @@ def test_the_gate_turns_at_the_threshold(recorded):
     above = ("--threshold", report["density"] * 1.001)
     database.run(*select, "--require", *above, status=3)
     text = database.run(*select, *above).stdout
-    assert "Not dense enough" in text and "IP samples" in text and "more of sampling" in text
+    assert "Not dense enough" in text and "IP samples" in text and "further sampling takes" in text
     (holding,) = database.json(*select, *above)["binaries"][0]["functions"]
     assert holding["density"] == report["density"] and holding["name"] in text
 

@@ -1,7 +1,6 @@
 """Density against perf2bolt, against a trace's truth, and its forecast against what then happens."""
 import random
 import re
-import statistics
 import struct
 
 import pytest
@@ -116,6 +115,9 @@ def test_forecast_from_the_first_tenth_is_within_a_factor_of_two(compile_program
         reached = density(whole, program, "--metric", metric)["density"]
         report = density(tenth, program, "--metric", metric, "--threshold", reached)
         assert 5 < report["samples_factor"] < 20
+        assert report["samples_factor_low"] < 10 and report["forecast"]["seconds_low"] < waited
+        if mode == Mode.IP:  # the branch records are fewer, and give only a lower bound
+            assert report["samples_factor_high"] > 10 and report["forecast"]["seconds_high"] > waited
         assert waited / 2 < report["forecast"]["seconds"] < waited * 2
         assert "boost" not in report["forecast"]
 
@@ -127,7 +129,31 @@ def test_the_factor_allows_for_code_not_seen_yet(compile_program, trace):
     reports = [density(imported(trace(program, "0" * zeros + "1000", mode=Mode.IP).perf_data), program,
                        "--threshold", reached) for zeros in range(0, 15, 3)]
     assert all(report["sparse"] and report["shortfall"] < 300 / 4 for report in reports)
-    assert 300 / 2 < statistics.median(report["samples_factor"] for report in reports) < 300 * 2
+    # Real programs that look alike at this point need a seventh as many, so there can only be a lower bound.
+    assert all(report["samples_factor_low"] < 300 and report["samples_factor_high"] is None for report in reports)
+    assert all(report["samples_factor"] > 1.5 * report["shortfall"] for report in reports)
+
+
+def test_the_forecast_for_many_equally_hot_functions(compile_program, tmp_path):
+    """As in a database server. Most are seen once or never, and yet few are colder than those that were seen."""
+    program = compile_program("long_tail.c", "-no-pie")
+    starts = re.findall(r"(?m)^(\w+) t step_", run(["nm", program]).stdout)
+    samples = random.Random(1).choices(starts, k=20000)
+
+    def first(count):
+        (tmp_path / "text").write_text("".join(f"S {address} 1\n" for address in samples[:count]))
+        database = Profctl("--db", tmp_path / f"{count}.db")
+        database.run("import", tmp_path / "text", "--binary", program)
+        return database
+
+    goal = ("--threshold", density(first(20000), program)["density"])
+    thin, fuller = (density(first(count), program, *goal) for count in (800, 2000))
+    assert thin["samples_factor_low"] < 25 and thin["samples_factor"] < 2 * thin["shortfall"]
+    assert fuller["samples_factor_low"] < 10 < fuller["samples_factor_high"]
+    few = first(110)
+    for flags in goal, ():
+        assert density(few, program, *flags)["samples_factor_high"] is None
+        assert "It needs at least" in few.run("density", *flags).stdout
 
 
 def test_functions_that_only_jump_do_not_pin_the_bolt_metric_at_zero(compile_program, trace, tmp_path):

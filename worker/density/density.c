@@ -14,8 +14,8 @@
 #define DEFAULT_LIMIT 10
 #define MAX_LIMIT 100000
 #define MAX_THRESHOLD 1e18
-/* With fewer, a hot function may not have been seen at all. */
-#define FEW_COUNTS 100
+/* A forecast that may be this many times too low is rough. */
+#define ROUGH_SPREAD 2.25
 /* Of the samples in files. */
 #define SIGNIFICANT_SHARE 0.05
 
@@ -136,14 +136,14 @@ static int measure(const struct selection *selection, const struct stored_binary
 
 	enum count_kind source = profile_best_kind(&loaded.profile);
 	double density = rows.items[taken - 1].density, threshold = request->threshold;
-	struct density_need need = density_predict(&rows, request->cutoff / 100, threshold / density);
+	struct sample_need need = density_predict(&rows, request->cutoff / 100, &rows.items[taken - 1], threshold);
 
 	if (source == COUNT_IP && !request->threshold_given) {
 		const struct sample_overlap estimate = sample_overlap_estimate(&loaded.profile.kinds[COUNT_IP]);
 
 		/* So that readers who compare the density with the threshold come to the same verdict. */
-		threshold = density * estimate.factor;
-		need = (struct density_need){ estimate.factor, estimate.rough };
+		threshold = density * estimate.need.factor;
+		need = estimate.need;
 		json_put(report, "overlap", json_percent(estimate.overlap, 1));
 		json_put(report, "wanted_overlap", json_percent(WANTED_OVERLAP, 1));
 	}
@@ -160,8 +160,10 @@ static int measure(const struct selection *selection, const struct stored_binary
 		return 1;
 	json_put(report, "shortfall", json_real(threshold / density));
 	json_put(report, "samples_factor", json_real(need.factor));
-	json_put(report, "sparse", json_boolean(need.sparse || binary->totals[source] < FEW_COUNTS));
-	json_put(report, "forecast", density_forecast(selection, binary, source, need.factor));
+	json_put(report, "samples_factor_low", json_real(need.low));
+	json_put(report, "samples_factor_high", isfinite(need.high) ? json_real(need.high) : json_null());
+	json_put(report, "sparse", json_boolean(need.high > ROUGH_SPREAD * need.factor));
+	json_put(report, "forecast", density_forecast(selection, binary, source, &need));
 	return 0;
 }
 

@@ -85,8 +85,21 @@ static void suggest_boost(json_t *forecast, double seconds, const struct pace *p
 			   (json_int_t)MIN(needed, BOOST_MAX_SECONDS), "enough", needed <= BOOST_MAX_SECONDS));
 }
 
+struct growth {
+	double seconds_to_double; /* at the present rate */
+	double boosted_seconds, boost_gain;
+};
+
+/* What a running boost leaves undone goes at the configured rate. */
+static double seconds_to_grow(const struct growth *growth, double factor)
+{
+	const double seconds = (factor - 1) * growth->seconds_to_double, boosted = MIN(seconds, growth->boosted_seconds);
+
+	return boosted + (seconds - boosted) * growth->boost_gain;
+}
+
 json_t *density_forecast(const struct selection *selection, const struct stored_binary *binary, enum count_kind kind,
-			 double factor)
+			 const struct sample_need *need)
 {
 	const json_t *collector = json_object_get(selection->query->daemon, "collector");
 	bool live = collector && !selection->filter.until_ns;
@@ -133,19 +146,16 @@ json_t *density_forecast(const struct selection *selection, const struct stored_
 	if (frequency_hz && recent.frequency_hz)
 		rate *= present_hz / yield_hz(&pace, recent.frequency_hz, recent.throughout);
 
-	double seconds = (factor - 1) * (double)binary->totals[kind] / rate;
-	double boosted_seconds = (double)MAX(boost_end_ns - end_ns, 0) / NS_PER_SECOND;
-
-	/* What a running boost leaves undone goes at the configured rate. */
-	if (boost_end_ns && seconds > boosted_seconds) {
-		const uint64_t configured_hz = MAX(json_get_count(collector, "configured_frequency_hz"), 1);
-
-		seconds = boosted_seconds +
-			  (seconds - boosted_seconds) * present_hz / yield_hz(&pace, configured_hz, false);
-	}
-
-	json_t *forecast = json_pack("{sf sf sf sb}", "seconds", seconds, "counts_per_second", rate, "recent_seconds",
-				     recent.seconds, "live", live);
+	const uint64_t configured_hz = MAX(json_get_count(collector, "configured_frequency_hz"), 1);
+	const struct growth growth = {
+		.seconds_to_double = (double)binary->totals[kind] / rate,
+		.boosted_seconds = (double)MAX(boost_end_ns - end_ns, 0) / NS_PER_SECOND,
+		.boost_gain = boost_end_ns ? present_hz / yield_hz(&pace, configured_hz, false) : 1,
+	};
+	const double seconds = seconds_to_grow(&growth, need->factor);
+	json_t *forecast = json_pack("{sf sf so sf sf sb}", "seconds", seconds, "seconds_low", seconds_to_grow(&growth, need->low),
+				     "seconds_high", isfinite(need->high) ? json_real(seconds_to_grow(&growth, need->high)) : json_null(),
+				     "counts_per_second", rate, "recent_seconds", recent.seconds, "live", live);
 
 	if (frequency_hz && !boost_end_ns)
 		suggest_boost(forecast, seconds, &pace, frequency_hz);
