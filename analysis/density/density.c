@@ -43,7 +43,8 @@ size_t density_cut(struct density_rows *rows, double cutoff)
  * programs by about the cube root of their weight over what the cutoff leaves out. How far depends on code that nobody
  * has seen, so the whole correction is also the uncertainty.
  */
-struct sample_need density_predict(const struct density_rows *rows, double cutoff, const struct density_row *last, double threshold)
+struct sample_need density_predict(const struct density_rows *rows, double cutoff, const struct density_row *last,
+				   double threshold)
 {
 	const double shortfall = threshold / last->density;
 	double once = 0, sightings = 0;

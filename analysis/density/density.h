@@ -38,4 +38,5 @@ double density_total_weight(const struct density_rows *rows);
 size_t density_cut(struct density_rows *rows, double cutoff);
 
 /* `last` is the row that density_cut() ended on. */
-struct sample_need density_predict(const struct density_rows *rows, double cutoff, const struct density_row *last, double threshold);
+struct sample_need density_predict(const struct density_rows *rows, double cutoff, const struct density_row *last,
+				   double threshold);

@@ -51,7 +51,8 @@ struct sample_overlap sample_overlap_estimate(const struct counts *samples)
 	const double lone = unseen(samples), misplaced = MAX(moved_by_chance(samples), lone) / total;
 	const double factor = MAX(pow(misplaced / (1 - WANTED_OVERLAP), 1 / ERROR_EXPONENT), ENOUGH_SAMPLES / total);
 	const double spread = MIN(MIN_SPREAD * cbrt(factor), MAX_SPREAD);
-	struct sample_need need = sample_need_around(factor, spread, lone <= MAX_UNSEEN * total && total >= MIN_SAMPLES);
+	struct sample_need need =
+		sample_need_around(factor, spread, lone <= MAX_UNSEEN * total && total >= MIN_SAMPLES);
 
 	need.low = MAX(need.low, ENOUGH_SAMPLES / total);
 	return (struct sample_overlap){ 1 - misplaced, need };

@@ -12,7 +12,7 @@
 #define ENOUGH_SAMPLES 1000
 
 struct sample_overlap {
-	double overlap; /* the expected fraction of the heat that both profiles put in the same place */
+	double overlap;		 /* the expected fraction of the heat that both profiles put in the same place */
 	struct sample_need need; /* its factor is at most 1 if these are enough */
 };
 

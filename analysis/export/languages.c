@@ -7,14 +7,15 @@
 #include "analysis/export/consumer.h"
 
 #define HASH_DIGITS 16
-#define NOTABLE_PARTS 100
+#define NOTABLE_PERCENT 1
 
-static bool is_legacy_rust_name(const char *name)
+/* Where the hash begins, or NULL if it is another kind of name. */
+static const char *legacy_rust_hash(const char *name)
 {
 	for (const char *hash = name; starts_with(name, "_ZN") && (hash = strstr(hash, "17h")); hash++)
 		if (strspn(hash + 3, "0123456789abcdef") == HASH_DIGITS && hash[3 + HASH_DIGITS] == 'E')
-			return true;
-	return false;
+			return hash;
+	return NULL;
 }
 
 static const char *text_of(Dwarf_Die *cu, unsigned name)
@@ -32,31 +33,30 @@ static bool is_rust_library(Dwarf_Die *cu)
 	       starts_with(folder, "/usr/src/rustc-");
 }
 
-static void note_function(struct languages *found, const struct export_binary *binary, const struct function *function,
-			  struct debug_info *info, struct inline_stacks *stacks, uint64_t total)
+/* `percent` is its share of the counts. */
+static void note_function(struct languages *found, const char *name, uint64_t vaddr, double percent,
+			  struct debug_info *info, struct inline_stacks *stacks)
 {
-	const char *name = layout_string(binary->layout, function->name);
-	const uint64_t vaddr = function->vaddr;
 	CLEANUP(source_frames_clear) struct source_frames frames = { 0 };
-	const bool is_legacy = is_legacy_rust_name(name);
+	const char *hash = legacy_rust_hash(name);
 	size_t index;
 	const bool has_cu = info && debug_info_find_cu(info, vaddr, &index);
 	Dwarf_Die cu = has_cu ? debug_info_cu(info, index) : (Dwarf_Die){ 0 };
 
-	if (!is_legacy && !starts_with(name, "_RN") && !starts_with(name, "_RI") &&
+	if (!hash && !starts_with(name, "_RN") && !starts_with(name, "_RI") &&
 	    !(has_cu && dwarf_srclang(&cu) == DW_LANG_Rust)) {
-		const struct counts own =
-			counts_in_function(&binary->profile->kinds[profile_best_kind(binary->profile)], function);
-
 		/* Every program has a little start-up code without DWARF, such as the main() that rustc writes. */
-		found->other |= has_cu || counts_total(&own) > total / NOTABLE_PARTS;
+		found->other |= has_cu || percent >= NOTABLE_PERCENT;
 		return;
 	}
 	found->rust = true;
 	if (!has_cu || is_rust_library(&cu) || !inline_stacks_at(stacks, vaddr, &frames) || !*frames.items[0].name)
 		return;
 	*(frames.items[0].start_line ? &found->rust_is_named : &found->rust_is_nameless) = true;
-	found->rust_has_legacy_names |= is_legacy;
+	found->rust_has_legacy_names |= hash != NULL;
+	/* LLVM takes all from the first dot on for a suffix, and a trait's methods have ".." in place of "::". */
+	if (hash && memchr(name, '.', (size_t)(hash - name)))
+		found->rust_dotted_percent += percent;
 }
 
 struct languages languages_sampled(const struct export_binary *binary)
@@ -66,18 +66,21 @@ struct languages languages_sampled(const struct export_binary *binary)
 	CLEANUP(debug_info_freep) struct debug_info *info = binary->file ? debug_info_open(binary->file) : NULL;
 	CLEANUP(inline_stacks_freep) struct inline_stacks *stacks = info ? inline_stacks_new(info) : NULL;
 	const struct go_table *go = binary->file ? go_table_of(binary->file) : NULL;
-	const uint64_t total = counts_total(&binary->profile->kinds[profile_best_kind(binary->profile)]);
+	const struct counts *counts = &binary->profile->kinds[profile_best_kind(binary->profile)];
+	const double total = (double)MAX(counts_total(counts), 1);
 	struct languages found = { 0 };
 
 	vec_each(each, &functions) {
 		const struct function *function = *each;
+		const struct counts own = counts_in_function(counts, function);
 		const struct go_function *in_go =
 			go ? sorted_find_holder(go_table_functions(go), function->vaddr) : NULL;
 
 		if (in_go && !in_go->is_foreign)
 			found.go = true;
 		else if (consumer_knows_function(binary->layout, function))
-			note_function(&found, binary, function, info, stacks, total);
+			note_function(&found, layout_string(binary->layout, function->name), function->vaddr,
+				      100 * (double)counts_total(&own) / total, info, stacks);
 	}
 	found.other |= !found.go && !found.rust;
 	return found;
@@ -92,7 +95,7 @@ int languages_check(const struct languages *languages, bool for_rust, struct err
 			 languages->rust ? "Rust" : "Go", languages->rust ? "llvm-sample" : "pprof");
 }
 
-int languages_check_rust_dwarf(struct export *export, const struct languages *languages, struct error *err)
+int languages_check_rust_names(struct export *export, const struct languages *languages, struct error *err)
 {
 	static const char remedy[] = "sample a build with " RUST_DEBUG_FLAGS ". For Cargo, set debug = 1 in the "
 				     "profile; line-tables-only is not enough";
@@ -106,6 +109,11 @@ int languages_check_rust_dwarf(struct export *export, const struct languages *la
 		export_warn(export,
 			    "DWARF lacks the linkage names of sampled Rust code, which rustc will not match; %s",
 			    remedy);
+	if (languages->rust_dotted_percent >= NOTABLE_PERCENT)
+		export_warn(export,
+			    "rustc will ignore %.0f%% of the counts, as LLVM cannot match the methods of traits by "
+			    "their legacy names; sample a build with -Csymbol-mangling-version=v0",
+			    languages->rust_dotted_percent);
 	return 0;
 }
 

@@ -44,9 +44,12 @@ static void print_need(const struct terminal *terminal, const json_t *binary)
 
 	if (high)
 		say(terminal, "It needs about %s the samples (%s to %s).",
-		    format_factor(json_get_real(binary, "samples_factor"), ceil).text, low.text, format_factor(high, ceil).text);
+		    format_factor(json_get_real(binary, "samples_factor"), ceil).text, low.text,
+		    format_factor(high, ceil).text);
 	else
-		say(terminal, "It needs at least %s the samples. Too little of its code has been seen to say how many, so ask again later.",
+		say(terminal,
+		    "It needs at least %s the samples. Too little of its code has been seen to say how many, so ask "
+		    "again later.",
 		    low.text);
 }
 
@@ -63,7 +66,8 @@ static void print_forecast(const struct terminal *terminal, const json_t *foreca
 	if (json_object_get(forecast, "reason"))
 		say(terminal, "No forecast: %s.", json_get_text(forecast, "reason"));
 	else if (MAX(seconds, high) > YEAR_SECONDS)
-		say(terminal, "At the rate of the last %s, that %s over a year.", recent.text, seconds > YEAR_SECONDS ? "takes" : "may take");
+		say(terminal, "At the rate of the last %s, that %s over a year.", recent.text,
+		    seconds > YEAR_SECONDS ? "takes" : "may take");
 	else if (json_get_bool(forecast, "live"))
 		say(terminal, "At the rate of the last %s, it will be dense enough in %s.", recent.text, wait);
 	else

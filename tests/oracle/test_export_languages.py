@@ -44,6 +44,7 @@ def test_cargo_applies_the_profile_of_a_stable_build(trace, tmp_path):
     exported.consume(TOOLS, RUSTFLAGS="--emit=llvm-ir", CARGO_NET_OFFLINE="true")
     code = "".join(path.read_text() for path in tmp_path.glob("target/release/deps/*.ll"))
     assert "collatz" in profiled(code) and "total" in profiled(code)
+    assert "Square" not in profiled(code) and "-Csymbol-mangling-version=v0" in exported.warnings
     assert "if.true.direct_targ" in code, "the call through the trait object became a direct one"
 
 
@@ -57,7 +58,8 @@ def test_a_program_of_c_and_rust_gets_both_commands(trace, tmp_path):
     exported.consume(f"{llvm_tool('clang').parent}:{TOOLS}", SOURCES="-S -emit-llvm churn.c",
                      RUST_SOURCES=f"--emit=llvm-ir {sources}")
     assert "churn" in profiled((tmp_path / "churn.ll").read_text())
-    assert "collatz" in profiled((tmp_path / "shapes.ll").read_text())
+    matched = profiled((tmp_path / "shapes.ll").read_text())
+    assert "collatz" in matched and "Square" in matched and "rustc" not in exported.warnings
 
 
 def test_rust_with_line_tables_alone_can_be_ordered_but_not_matched(trace, tmp_path):

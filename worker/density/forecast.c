@@ -93,7 +93,8 @@ struct growth {
 /* What a running boost leaves undone goes at the configured rate. */
 static double seconds_to_grow(const struct growth *growth, double factor)
 {
-	const double seconds = (factor - 1) * growth->seconds_to_double, boosted = MIN(seconds, growth->boosted_seconds);
+	const double seconds = (factor - 1) * growth->seconds_to_double,
+		     boosted = MIN(seconds, growth->boosted_seconds);
 
 	return boosted + (seconds - boosted) * growth->boost_gain;
 }
@@ -153,9 +154,10 @@ json_t *density_forecast(const struct selection *selection, const struct stored_
 		.boost_gain = boost_end_ns ? present_hz / yield_hz(&pace, configured_hz, false) : 1,
 	};
 	const double seconds = seconds_to_grow(&growth, need->factor);
-	json_t *forecast = json_pack("{sf sf so sf sf sb}", "seconds", seconds, "seconds_low", seconds_to_grow(&growth, need->low),
-				     "seconds_high", isfinite(need->high) ? json_real(seconds_to_grow(&growth, need->high)) : json_null(),
-				     "counts_per_second", rate, "recent_seconds", recent.seconds, "live", live);
+	json_t *forecast = json_pack(
+		"{sf sf so sf sf sb}", "seconds", seconds, "seconds_low", seconds_to_grow(&growth, need->low),
+		"seconds_high", isfinite(need->high) ? json_real(seconds_to_grow(&growth, need->high)) : json_null(),
+		"counts_per_second", rate, "recent_seconds", recent.seconds, "live", live);
 
 	if (frequency_hz && !boost_end_ns)
 		suggest_boost(forecast, seconds, &pace, frequency_hz);

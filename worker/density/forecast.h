@@ -5,8 +5,8 @@
 #include "worker/select/selection.h"
 
 /*
- * A new object: `seconds`, its range and what it rests on, with `boost` if the daemon could get there much sooner; or only a
- * `reason`. `kind` is the kind of count that has to grow.
+ * A new object: `seconds`, its range and what it rests on, with `boost` if the daemon could get there much sooner; or
+ * only a `reason`. `kind` is the kind of count that has to grow.
  */
 json_t *density_forecast(const struct selection *selection, const struct stored_binary *binary, enum count_kind kind,
 			 const struct sample_need *need);

@@ -79,7 +79,7 @@ static int add_binary(struct export *export, const struct export_binary *binary,
 	CLEANUP(sample_profile_clear) struct sample_profile samples = { 0 };
 	const struct languages languages = languages_sampled(binary);
 
-	if (languages_check(&languages, true, err) < 0 || languages_check_rust_dwarf(export, &languages, err) < 0)
+	if (languages_check(&languages, true, err) < 0 || languages_check_rust_names(export, &languages, err) < 0)
 		return err->code;
 	if (program_init(&program, binary->file, binary->layout, err) < 0 ||
 	    sample_profile_build(&samples, &program, binary->profile, binary->estimate, binary->contexts, err) < 0)
@@ -101,7 +101,11 @@ static int add_binary(struct export *export, const struct export_binary *binary,
 	}
 	if (languages.other)
 		put_clang_command(export, &samples);
-	if (languages.rust_is_named)
+	if (languages.rust_is_named && samples.by_probes)
+		export_warn(export,
+			    "rustc cannot use a profile by pseudo-probes; to optimize the Rust code too, build the "
+			    "rest without -fpseudo-probe-for-profiling");
+	else if (languages.rust_is_named)
 		languages_use_samples_in_rust(export, &languages,
 					      samples.from_ranges ? "" : " -Cllvm-args=-sample-profile-use-profi");
 	return 0;
