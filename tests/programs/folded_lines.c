@@ -2,10 +2,12 @@
  */
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #define KEPT __attribute__((noinline))
 
 volatile int sink;
+int level;
 
 KEPT void note(int value)
 {
@@ -175,6 +177,41 @@ KEPT void distant_test(void)
 	note(22);
 }
 
+KEPT void jumped_to(int rare)
+{
+	if (!rare)
+		goto out;
+	note(23);
+out:
+	if (rare > 1)
+		note(24);
+	sink = 25;
+}
+
+KEPT int fallen_into(int key)
+{
+	int value = key;
+
+	note(26);
+	switch (key) {
+	case 0:
+		note(27);
+		level = value;
+	case 1:
+		value += 79 * key;
+		value = level;
+	case 2:
+		getpid();
+		break;
+	case 3:
+		return puts("three");
+	case 4:
+		return putchar(4);
+	}
+	note(28);
+	return value;
+}
+
 static struct shared unshared;
 static struct shared *volatile some_shared = &unshared;
 
@@ -193,6 +230,8 @@ int main(int argc, char **argv)
 	note(test_of_inlined_result(some_shared));
 	test_after_inlined_test(some_shared);
 	distant_test();
+	note(fallen_into(argc));
+	jumped_to(argc - 1);
 	if (sink == 1234) {
 		note(10); /* dead: sink */
 		only_inlined(argc);

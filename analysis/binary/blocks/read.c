@@ -242,7 +242,7 @@ int block_table_read(struct elf_file *file, const struct layout *layout, const s
 
 	CLEANUP(debug_info_freep) struct debug_info *info = debug_info_open(file);
 
-	block_table_add_source(survey, file, info);
+	block_table_add_source(survey, file, layout, info);
 	return elf_file_check_whole(file, err);
 }
 

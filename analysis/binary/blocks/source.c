@@ -1,7 +1,6 @@
 #include "analysis/binary/blocks/source.h"
 
 #include "analysis/binary/blocks/source_map.h"
-#include "common/base/radix_sort.h"
 
 struct writer {
 	struct source_map *map;
@@ -93,31 +92,12 @@ static void write_block(struct writer *w, const struct piece *pieces, size_t cou
 	}
 }
 
-static uint64_t piece_block(const void *piece)
-{
-	return ((const struct piece *)piece)->block;
-}
-
-static uint64_t hint_block(const void *hint)
-{
-	return ((const struct loose_hint *)hint)->block;
-}
-
-static void sort_by_block(struct source_map *map)
-{
-	CLEANUP(freep) struct piece *spare = xcalloc(MAX(map->pieces.count, map->hints.count) + 1, sizeof(*spare));
-
-	_Static_assert(sizeof(struct loose_hint) <= sizeof(struct piece), "one spare array serves both");
-	radix_sort(map->pieces.items, spare, map->pieces.count, sizeof(struct piece), piece_block);
-	radix_sort(map->hints.items, spare, map->hints.count, sizeof(struct loose_hint), hint_block);
-}
-
 static void write_table(struct source_map *map)
 {
 	struct writer w = { map, &map->survey->blocks, xcalloc(map->functions.count + 1, sizeof(uint32_t)) };
 	size_t piece = 0, hint = 0;
 
-	sort_by_block(map);
+	source_map_sort(map);
 	vec_reserve(&w.table->lines, map->pieces.count);
 	for (uint32_t i = 0; i < w.table->blocks.count; i++) {
 		const size_t first = piece;
@@ -138,9 +118,10 @@ static void write_table(struct source_map *map)
 	free(w.positions);
 }
 
-void block_table_add_source(struct survey *survey, struct elf_file *file, struct debug_info *info)
+void block_table_add_source(struct survey *survey, struct elf_file *file, const struct layout *layout,
+			    struct debug_info *info)
 {
-	struct source_map map = { survey, xcalloc(survey->blocks.blocks.count + 1, sizeof(*map.notes)) };
+	struct source_map map = { survey, layout, xcalloc(survey->blocks.blocks.count + 1, sizeof(*map.notes)) };
 
 	for (size_t i = 0; i < survey->blocks.blocks.count; i++)
 		map.notes[i].next = map.notes[i].target = BLOCK_NONE;
@@ -149,6 +130,7 @@ void block_table_add_source(struct survey *survey, struct elf_file *file, struct
 		source_map_doubt_functions(&map);
 		source_map_doubt_moved_code(&map);
 		source_map_doubt_lost_code(&map);
+		source_map_doubt_merged_calls(&map);
 		write_table(&map);
 	}
 	free(map.notes);
@@ -156,4 +138,6 @@ void block_table_add_source(struct survey *survey, struct elf_file *file, struct
 	vec_clear(&map.copies);
 	pieces_clear(&map.pieces);
 	vec_clear(&map.hints);
+	vec_clear(&map.calls);
+	vec_clear(&map.labels);
 }

@@ -24,7 +24,8 @@ struct placed_copy {
 	bool calls;
 	bool may_be_inlined; /* as in struct code_copy */
 	bool has_marks;	     /* GCC marks where each statement begins, also if it moves or removes the code */
-	bool is_part;	     /* GCC has split the function, and this is the rest */
+	bool is_go;
+	bool is_part; /* GCC has split the function, and this is the rest */
 };
 
 /* Which lines of a function may have run in code that does not name them. */
@@ -46,11 +47,13 @@ struct mapped_source {
 /* Bits of piece.flags. */
 enum {
 	PIECE_HINT = 0x01,
-	PIECE_CALLS = 0x02,
+	PIECE_CALLS = 0x02,  /* and not a function that the compiler may do without */
 	PIECE_STORES = 0x04, /* outside the stack */
 	PIECE_BRANCHES = 0x08,
 	PIECE_MARK = 0x10,    /* one of GCC's, and a hint too */
 	PIECE_INLINED = 0x20, /* it stands for the call of its copy */
+	PIECE_JOINS = 0x40,   /* its branch may not be that of exactly one condition */
+	PIECE_ASKS = 0x80,    /* it calls a function that the compiler may do without */
 };
 
 /* Instructions of one block that come from one line of their innermost copy. */
@@ -59,6 +62,7 @@ struct piece {
 	uint32_t file, block;
 	uint16_t column; /* the least */
 	uint8_t flags;
+	uint16_t call_column; /* the greatest of a call, or 0 */
 };
 
 DEFINE_VEC(pieces, struct piece)
@@ -69,6 +73,19 @@ struct loose_hint {
 	bool is_doubt; /* the line may have run even if the block did not */
 };
 
+/* A direct call, or a jump to another function. */
+struct placed_call {
+	uint64_t target;
+	uint32_t cu, block, copy;
+	bool has_line;
+	bool is_first;	/* of its copy in its block */
+	bool is_merged; /* its line, if any, may not be its own */
+};
+
+struct placed_label {
+	uint64_t file_and_line;
+};
+
 struct block_notes {
 	struct code_place turn; /* of its last branch or call, where control may leave. The line is 0 without one */
 	uint32_t next, target;	/* where it falls and jumps to, or BLOCK_NONE */
@@ -77,11 +94,14 @@ struct block_notes {
 
 struct source_map {
 	struct survey *survey;
+	const struct layout *layout;
 	struct block_notes *notes; /* by block */
 	VEC(struct mapped_source) functions;
 	VEC(struct placed_copy) copies;
 	struct pieces pieces; /* those of a block are in the order of its code */
 	VEC(struct loose_hint) hints;
+	VEC(struct placed_call) calls;
+	VEC(struct placed_label) labels;
 };
 
 /* A line that cannot be the function's own, such as one of a file that is included in its body. */
@@ -100,7 +120,7 @@ static inline bool source_map_step_out(const struct source_map *map, struct piec
 	piece->place = copy->call;
 	piece->file = copy->call_file;
 	piece->flags |= PIECE_INLINED;
-	piece->column = copy->call_column;
+	piece->column = piece->call_column = copy->call_column;
 	return copy->call.copy != COPY_NONE;
 }
 
@@ -112,8 +132,17 @@ static inline uint32_t source_map_dominator(const struct source_map *map, uint32
 /* The nearest block that dominates both, or else `entry`. One of the two may be BLOCK_NONE. */
 uint32_t source_map_common_dominator(const struct source_map *map, uint32_t a, uint32_t b, uint32_t entry);
 
+static inline bool source_map_dominates(const struct source_map *map, uint32_t above, uint32_t block)
+{
+	return source_map_common_dominator(map, above, block, BLOCK_NONE) == above;
+}
+
+/* Puts the pieces and the hints in the order of their blocks. */
+void source_map_sort(struct source_map *map);
+
 /* The stages, in their order. */
 void source_map_read(struct source_map *map, struct elf_file *file, struct debug_info *info);
 void source_map_doubt_functions(struct source_map *map);
 void source_map_doubt_moved_code(struct source_map *map);
 void source_map_doubt_lost_code(struct source_map *map);
+void source_map_doubt_merged_calls(struct source_map *map);

@@ -74,7 +74,7 @@ static bool is_hoisted(const struct source_map *map, const struct piece *piece)
 	const struct code_place turn = map->notes[piece->block].turn;
 	const uint32_t above = source_map_dominator(map, piece->block);
 
-	return !(piece->flags & PIECE_CALLS) && compare_places(map, piece->place, turn) > 0 &&
+	return !(piece->flags & (PIECE_CALLS | PIECE_ASKS)) && compare_places(map, piece->place, turn) > 0 &&
 	       map->notes[piece->block].target != piece->block &&
 	       (above == BLOCK_NONE || compare_places(map, map->notes[above].turn, turn) < 0);
 }

@@ -6,10 +6,12 @@
 #include "analysis/binary/dwarf/line_program.h"
 #include "analysis/binary/elf/internal.h"
 #include "analysis/binary/survey/dwarf.h"
+#include "analysis/binary/survey/effects.h"
 #include "analysis/binary/symbol_name.h"
 #include "common/base/compare.h"
 
 #define SEVERAL_COPIES (COPY_NONE - 1)
+#define JOIN_REACH 4 /* instructions before a branch */
 
 /* Where a function begins that is not written inside another. */
 struct beginning {
@@ -25,7 +27,8 @@ struct reader {
 	bool *is_read; /* by position in the survey */
 	/* All of these lead to numbers. */
 	struct map paths, path_pointers, groups, names, leaders;
-	struct map folded; /* from the key of each name of a function that has several */
+	struct map folded;  /* from the key of each name of a function that has several */
+	struct map callees; /* from an address to whether a call of it is incidental */
 
 	/* One CU, or one function of Go. */
 	struct code_copies copies;
@@ -33,13 +36,14 @@ struct reader {
 	struct positions placed; /* by copy: its position in the map, or COPY_NONE */
 	VEC(struct beginning) beginnings;
 	struct map only_copies; /* from a function's own copy and a group to the group's one copy in it */
+	uint32_t cu;
 	bool has_marks, is_go;
 };
 
 static void reader_clear(struct reader *r)
 {
-	struct map *const maps[] = { &r->paths,	  &r->path_pointers, &r->groups,     &r->names,
-				     &r->leaders, &r->folded,	     &r->only_copies };
+	struct map *const maps[] = { &r->paths,	  &r->path_pointers, &r->groups,      &r->names,
+				     &r->leaders, &r->folded,	     &r->only_copies, &r->callees };
 
 	for (size_t i = 0; i < ARRAY_SIZE(maps); i++)
 		map_clear(maps[i]);
@@ -48,6 +52,7 @@ static void reader_clear(struct reader *r)
 	free(r->is_read);
 	vec_clear(&r->copies);
 	vec_clear(&r->copies.stretches);
+	vec_clear(&r->copies.labels);
 	line_spans_clear(&r->rows);
 	positions_clear(&r->placed);
 	vec_clear(&r->beginnings);
@@ -148,6 +153,7 @@ static uint32_t place_own_copy(struct reader *r, const struct code_copy *copy, u
 				    .function = function_of(r, copy, code->leader),
 				    .entry = block_table_find(&survey->blocks, code->vaddr),
 				    .may_be_inlined = copy->may_be_inlined,
+				    .is_go = r->is_go,
 				    .has_marks = r->has_marks,
 				    .is_part = strstr(survey_string(survey, code->name), ".part.") });
 	return (uint32_t)r->map->copies.count - 1;
@@ -170,6 +176,7 @@ static uint32_t place_inlined_copy(struct reader *r, const struct code_copy *cop
 				 .function = function,
 				 .depth = outer->depth + 1,
 				 .entry = outer->entry,
+				 .is_go = r->is_go,
 				 .has_marks = r->has_marks });
 	return (uint32_t)map->copies.count - 1;
 }
@@ -299,6 +306,7 @@ static struct code_place add_piece(struct reader *r, struct piece piece)
 	    (!(piece.flags & PIECE_MARK) || last->column == piece.column)) {
 		last->flags |= piece.flags;
 		last->column = MIN(last->column, piece.column);
+		last->call_column = MAX(last->call_column, piece.call_column);
 	} else {
 		vec_push(&map->pieces, piece);
 	}
@@ -313,6 +321,7 @@ struct progress {
 	uint32_t position, block;
 	size_t next_row;
 	uint32_t bare_copy; /* for code that no DIE describes, or COPY_NONE until there is some */
+	struct piece last;  /* that of the instruction before */
 };
 
 static uint32_t copy_at(struct reader *r, struct progress *at, uint64_t vaddr)
@@ -360,10 +369,48 @@ static struct code_place read_instruction(struct reader *r, struct progress *at,
 		piece.file = row->file;
 		piece.place.line = row->line;
 		piece.column = (uint16_t)row->column;
+		piece.call_column = flags & PIECE_CALLS ? piece.column : 0;
 	}
 	r->map->copies.items[copy].bytes += instruction->size;
 	r->map->copies.items[copy].calls |= flags & PIECE_CALLS;
+	/* Clang puts the branch of `&&` or `||` at the operator, which follows the test. */
+	if (flags & PIECE_BRANCHES && piece.place.line == at->last.place.line && piece.column > at->last.column)
+		piece.flags |= PIECE_JOINS;
+	at->last = piece;
+
+	/* Without a line, a call takes that of the function's start, and a branch to a function that of its test. */
+	const bool is_merged = !piece.place.line || instruction->flow == FLOW_BRANCH ||
+			       (!piece.column && !r->has_marks && at->block == r->map->copies.items[copy].entry);
+	const struct placed_call *before = r->map->calls.count ? vec_last(&r->map->calls) : NULL;
+	const bool is_first = !before || before->block != at->block || before->copy != copy;
+
+	if (flags & (PIECE_CALLS | PIECE_ASKS) && instruction->target && !r->is_go)
+		vec_push(&r->map->calls,
+			 { instruction->target, r->cu, at->block, copy, piece.place.line, is_first, is_merged });
+	if (instruction->flow == FLOW_BRANCH)
+		piece.flags &= ~(PIECE_CALLS | PIECE_ASKS);
 	return add_piece(r, piece);
+}
+
+/*
+ * A compiler may drop a call that has no effect, or reuse its result. It may also keep the call of a destructor only on
+ * the path of an exception.
+ */
+static bool is_incidental(struct reader *r, const struct instruction *call)
+{
+	const struct survey *survey = r->map->survey;
+
+	if (call->flow == FLOW_INDIRECT_CALL || r->is_go)
+		return false;
+	if (!map_get(&r->callees, call->target)) {
+		const struct function *named = layout_find_function(r->map->layout, call->target);
+		const uint32_t callee = survey_find(survey, call->target);
+
+		put_number(&r->callees, call->target,
+			   (callee != SURVEY_NONE && survey->functions.items[callee].flags & SURVEYED_ONLY_COMPUTES) ||
+				   (named && call_is_incidental(layout_string(r->map->layout, named->name))));
+	}
+	return number_at(&r->callees, call->target);
 }
 
 static void read_block(struct reader *r, struct progress *at)
@@ -372,6 +419,7 @@ static void read_block(struct reader *r, struct progress *at)
 	const struct surveyed_block *block = &survey->blocks.blocks.items[at->block];
 	struct block_notes *notes = &r->map->notes[at->block];
 	struct code_place last = { 0 };
+	unsigned join_reach = 0;
 
 	for (uint64_t vaddr = block->vaddr; vaddr - block->vaddr < block->size;) {
 		const struct cursor code = elf_file_read_ahead(r->file, &r->read, vaddr, INSTRUCTION_MAX, 16 * KIB);
@@ -386,8 +434,7 @@ static void read_block(struct reader *r, struct progress *at)
 								  survey->functions.items[at->position].leader);
 		/* A recursion can be worked out along with the call that began it. */
 		const bool recurs = instruction.target == survey->functions.items[at->position].vaddr;
-		const bool calls =
-			(instruction_is_call(&instruction) && !recurs) || (leaves && instruction.flow == FLOW_JUMP);
+		const bool calls = (instruction_is_call(&instruction) && !recurs) || leaves;
 
 		vaddr += instruction.size;
 		notes->next =
@@ -398,13 +445,17 @@ static void read_block(struct reader *r, struct progress *at)
 		if (instruction.padding)
 			continue;
 
-		const bool stores = instruction.flow == FLOW_NEXT &&
-				    disassembler_effect(r->disassembler, code.pos, &instruction).to == PLACE_MEMORY;
+		const struct effect effect = instruction.flow == FLOW_NEXT
+						     ? disassembler_effect(r->disassembler, code.pos, &instruction)
+						     : EFFECT_UNKNOWN;
 		const bool branches = instruction.flow == FLOW_BRANCH || instruction.flow == FLOW_INDIRECT_JUMP;
 		const struct code_place place = read_instruction(
 			r, at, &instruction,
-			(calls ? PIECE_CALLS : 0) | (stores ? PIECE_STORES : 0) | (branches ? PIECE_BRANCHES : 0));
+			(calls ? is_incidental(r, &instruction) ? PIECE_ASKS : PIECE_CALLS : 0) |
+				(effect.to == PLACE_MEMORY ? PIECE_STORES : 0) | (branches ? PIECE_BRANCHES : 0) |
+				(branches && join_reach ? PIECE_JOINS : 0));
 
+		join_reach = effect.kind == EFFECT_JOIN ? JOIN_REACH : join_reach - !!join_reach;
 		if (place.line)
 			last = place;
 		if (instruction.flow != FLOW_NEXT && instruction.flow != FLOW_JUMP)
@@ -470,7 +521,10 @@ static void read_cu(struct reader *r, struct debug_info *info, struct inline_sta
 {
 	inline_stacks_list(stacks, cu, &r->copies);
 	r->rows.count = 0;
+	r->cu = (uint32_t)cu;
 	r->has_marks = r->is_go = false;
+	vec_each(label, &r->copies.labels)
+		vec_push(&r->map->labels, { (uint64_t)keep_path(r, label->file) << 32 | label->line });
 	debug_info_read_rows(info, cu, true, &r->rows);
 	vec_sort(&r->rows, compare_rows);
 	vec_each(row, &r->rows) {

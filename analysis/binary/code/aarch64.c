@@ -159,6 +159,8 @@ static struct effect arithmetic_effect(uint32_t word, const struct instruction *
 		effect.kind = EFFECT_MASK;
 		effect.base = field(word, 5, 5);
 		effect.number = (UINT64_C(2) << field(word, 10, 5)) - 1;
+	} else if ((word & 0x7fff0fe0) == 0x1a9f07e0 || (word & 0x7fe0fc00) == 0x2a000000) { /* cset, orr */
+		effect.kind = EFFECT_JOIN;
 	} else {
 		effect.kind = EFFECT_OTHER;
 	}
@@ -177,6 +179,8 @@ static struct effect effect_of(const uint8_t *code, const struct instruction *in
 		effect.index = field(word, 5, 5);
 	} else if ((word & 0xff00000e) == 0x54000008) { /* b.hi, b.ls */
 		effect.kind = word & 1 ? EFFECT_IF_AT_MOST : EFFECT_IF_ABOVE;
+	} else if ((word & 0x3fe00410) == 0x3a400000) { /* ccmp, ccmn */
+		effect.kind = EFFECT_JOIN;
 	} else if (is_literal_load(word)) {
 		effect.kind = EFFECT_LOAD;
 		effect.number = instruction->target;

@@ -26,6 +26,7 @@ enum effect_kind {
 	EFFECT_COMPARE,	   /* base with number */
 	EFFECT_IF_ABOVE,   /* a branch on an unsigned comparison */
 	EFFECT_IF_AT_MOST, /* its opposite */
+	EFFECT_JOIN,	   /* it may serve to decide two conditions with one branch */
 };
 
 /* As much of an instruction's meaning as compilers use to reach a jump table. An indirect jump computes its target. */

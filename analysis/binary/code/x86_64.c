@@ -169,7 +169,9 @@ static struct effect effect_of(const uint8_t *code, const struct instruction *in
 		effect.kind = EFFECT_IF_AT_MOST;
 		break;
 	default:
-		break;
+		if (decoded.meta.category == ZYDIS_CATEGORY_SETCC ||
+		    (decoded.mnemonic == ZYDIS_MNEMONIC_OR && source->type != ZYDIS_OPERAND_TYPE_IMMEDIATE))
+			effect.kind = EFFECT_JOIN;
 	}
 	return effect;
 }

@@ -29,6 +29,7 @@ struct cu_scopes {
 	bool is_split;
 	VEC(struct scope) scopes;
 	VEC(struct copy_stretch) stretches;
+	VEC(Dwarf_Die) labels;
 };
 
 struct inline_stacks {
@@ -63,6 +64,7 @@ static void cu_scopes_free(struct cu_scopes *cu)
 {
 	vec_clear(&cu->scopes);
 	vec_clear(&cu->stretches);
+	vec_clear(&cu->labels);
 	split_image_clear(&cu->split.image);
 	free(cu);
 }
@@ -112,6 +114,8 @@ static uint32_t visit(struct cu_walk *walk, Dwarf_Die *die, uint32_t around)
 		if (!is_discarded)
 			add_ranges(walk, die);
 	} else {
+		if (tag == DW_TAG_label)
+			vec_push(&walk->cu->labels, *die);
 		return around;
 	}
 	vec_push(&walk->cu->scopes, { .die = *die, .is_discarded = is_discarded, .caller = around });
@@ -288,7 +292,7 @@ void inline_stacks_list(struct inline_stacks *stacks, size_t cu_index, struct co
 	Dwarf_Die unit = cu->is_split ? cu->split.image.cu : debug_info_cu(stacks->info, cu_index);
 	Dwarf_Attribute attribute;
 
-	ret->count = ret->stretches.count = 0;
+	ret->count = ret->stretches.count = ret->labels.count = 0;
 	ret->is_from_gcc = starts_with(dwarf_formstring(dwarf_attr(&unit, DW_AT_producer, &attribute)) ?: "", "GNU ");
 	vec_each(scope, &cu->scopes) {
 		const char *plain = dwarf_formstring(debug_info_inherited(&scope->die, DW_AT_name, &attribute)) ?: "";
@@ -314,6 +318,9 @@ void inline_stacks_list(struct inline_stacks *stacks, size_t cu_index, struct co
 	}
 	vec_each(stretch, &cu->stretches)
 		vec_push(&ret->stretches, *stretch);
+	vec_each(label, &cu->labels)
+		vec_push(&ret->labels, { declared_file(stacks, cu_index, cu, label),
+					 debug_info_number(debug_info_inherited(label, DW_AT_decl_line, &attribute)) });
 	cu_scopes_free(map_remove(&stacks->cus, cu_index));
 }
 

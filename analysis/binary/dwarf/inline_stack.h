@@ -49,9 +49,15 @@ struct copy_stretch {
 	uint32_t copy; /* the innermost, or COPY_NONE */
 };
 
+struct code_label {
+	const char *file;
+	uint32_t line;
+};
+
 struct code_copies {
 	VEC_FIELDS(struct code_copy);
 	VEC(struct copy_stretch) stretches;
+	VEC(struct code_label) labels; /* those of `goto`, in no order */
 	bool is_from_gcc;
 };
 

@@ -154,7 +154,7 @@ static uint64_t scan_stretch(struct code_scan *scan, uint32_t position, uint64_t
 	}
 	if (position != SURVEY_NONE) {
 		scan->s->notes[position].is_pure = is_pure && end - start <= PURE_FUNCTION_BYTES;
-		scan->s->notes[position].only_computes = is_pure;
+		scan->s->survey.functions.items[position].flags |= is_pure ? SURVEYED_ONLY_COMPUTES : 0;
 		scan->s->notes[position].outline = outline;
 	}
 	return vaddr;

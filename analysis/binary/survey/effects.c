@@ -84,6 +84,18 @@ static const struct conduct *conduct_by_name(const char *name)
 	return &lasting;
 }
 
+bool call_is_incidental(const char *linked)
+{
+	static const char patterns[] =
+		"memcpy memmove memset memcmp mem*chr __mem*_chk bcmp bzero str*cmp str*len str*chr* str*spn strstr "
+		"strpbrk ato[il]* to*er \\** "
+		"__errno_location __ctype_* __tls_get_addr __dynamic_cast __*[dt]i[234] _ZNKSt* "
+		"__cxa_*_catch __clang_call_terminate _Unwind_Resume __stack_chk_fail _Z*D[12]Ev _*drop_in_place*";
+	CLEANUP(freep) char *name = xstrndup(linked, strcspn(linked, "@"));
+
+	return matches_any(name, patterns);
+}
+
 static struct conduct conduct_of_import(struct effects *effects, uint64_t vaddr)
 {
 	const struct conduct *conduct = map_get(&effects->imports, vaddr);

@@ -27,5 +27,7 @@ struct effects {
 void effects_clear(struct effects *effects);
 
 struct conduct effects_of(struct effects *effects, uint32_t position);
+/* Whether a compiler may drop a call of a library's function or a destructor, or add one of its own. */
+bool call_is_incidental(const char *linked);
 /* Whether the C library has a function of this name. Ours stands in for the program's. */
 bool c_library_defines(const char *name);

@@ -48,7 +48,6 @@ struct function_notes {
 	bool has_unwind_entry;
 	bool has_probe_point;
 	bool is_pure;	    /* at most PURE_FUNCTION_BYTES, and it neither calls nor writes outside its stack */
-	bool only_computes; /* the same, up to EVALUATED_FUNCTION_BYTES */
 	bool really_called; /* not merely jumped to */
 	bool may_return;
 	bool called_in_cu;

@@ -44,6 +44,7 @@ enum {
 	SURVEYED_NO_SOURCE = 0x400,
 	/* Its hosts include functions that only could have evaluated a call of it away. */
 	SURVEYED_POSSIBLE_HOSTS = 0x800,
+	SURVEYED_ONLY_COMPUTES = 0x1000, /* it neither calls nor writes outside its stack */
 	/* The program's own code, not the runtime's, and without debug information. */
 	SURVEYED_UNDESCRIBED = 0x4000,
 	/* Not stored: it has no code and no address. See survey_add_inlined_functions(). */

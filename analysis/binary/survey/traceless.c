@@ -70,7 +70,8 @@ static bool may_be_traceless(const struct surveying *s, uint32_t position, const
 	if (is_small && !(function->flags & (SURVEYED_CALLED | SURVEYED_ADDRESS_TAKEN)))
 		return true;
 	/* The compiler may have worked out every call, and under LTO it marks nothing that it has. */
-	if (notes->only_computes && !(function->flags & SURVEYED_CALLED) && (!is_callback || notes->is_from_gcc_lto))
+	if (function->flags & SURVEYED_ONLY_COMPUTES && !(function->flags & SURVEYED_CALLED) &&
+	    (!is_callback || notes->is_from_gcc_lto))
 		return true;
 	if (notes->was_merged)
 		return !is_callback || !twins->has_original || twins->is_used;
