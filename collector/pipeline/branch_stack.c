@@ -16,13 +16,19 @@ struct entry {
 	uint64_t from, to, flags;
 };
 
+struct seen {
+	struct location location;
+	bool takes_hops;
+};
+
 struct walk {
 	struct machine *machine;
 	const struct perf_record *record;
 	struct task *task;
 	uint64_t count, period;
 	/* Most addresses lie in the mapping of the one before, and a call to a library comes back. */
-	struct location last, before;
+	struct seen seen[2];
+	bool last;
 };
 
 static inline bool location_has(const struct location *location, uint64_t address)
@@ -30,17 +36,10 @@ static inline bool location_has(const struct location *location, uint64_t addres
 	return address - location->start < location->size;
 }
 
-static inline const struct location *locate(struct walk *walk, uint64_t address)
+/* Where the kernel is hidden from the recorder, its end of a branch is 0. */
+static inline bool in_user_space(uint64_t address)
 {
-	if (!location_has(&walk->last, address)) {
-		const struct location left = walk->last;
-
-		walk->last = location_has(&walk->before, address)
-				     ? walk->before
-				     : machine_locate(walk->machine, walk->task, walk->record, address);
-		walk->before = left;
-	}
-	return &walk->last;
+	return address - 1 < KERNEL_SPACE - 1;
 }
 
 static bool keeps_addresses(const struct location *location)
@@ -48,8 +47,36 @@ static bool keeps_addresses(const struct location *location)
 	return location->image->kind != IMAGE_UNMAPPED && location->image->kind != IMAGE_ANONYMOUS;
 }
 
+static bool takes_hops(const struct walk *walk, const struct location *in)
+{
+	return in->series && in->series->period == walk->period && keeps_addresses(in) && in_user_space(in->start) &&
+	       in->size <= KERNEL_SPACE - in->start && in->start + in->shift <= UINT32_MAX &&
+	       in->size <= UINT32_MAX - (in->start + in->shift);
+}
+
+/* The result stays valid through the next call. */
+static inline const struct seen *see(struct walk *walk, uint64_t address)
+{
+	struct seen *seen = &walk->seen[walk->last];
+
+	if (location_has(&seen->location, address))
+		return seen;
+	walk->last = !walk->last;
+	seen = &walk->seen[walk->last];
+	if (!location_has(&seen->location, address)) {
+		seen->location = machine_locate(walk->machine, walk->task, walk->record, address);
+		seen->takes_hops = takes_hops(walk, &seen->location);
+	}
+	return seen;
+}
+
+static inline const struct location *locate(struct walk *walk, uint64_t address)
+{
+	return &see(walk, address)->location;
+}
+
 /* A file may be mapped in parts, each with an image of its own. */
-static bool same_binary(const struct location *a, const struct location *b)
+static inline bool same_binary(const struct location *a, const struct location *b)
 {
 	return a->image == b->image ||
 	       (a->image->kind == b->image->kind && a->image->file.inode &&
@@ -119,12 +146,6 @@ static void add_stack_end(struct walk *walk, uint64_t address)
 		drop(walk, TALLY_DROPPED_BRANCHES);
 }
 
-/* Where the kernel is hidden from the recorder, its end of a branch is 0. */
-static inline bool in_user_space(uint64_t address)
-{
-	return address - 1 < KERNEL_SPACE - 1;
-}
-
 /*
  * User space and the kernel each form a chain of their own, newest first. A visit to the kernel does not end a range
  * of user code, unless the thread came back somewhere else, as it does for a signal.
@@ -163,13 +184,6 @@ static inline struct entry entry_at(const uint8_t *entries, size_t index)
 	return (struct entry){ from, to, flags };
 }
 
-static inline bool takes_hops(const struct walk *walk, const struct location *in)
-{
-	return in->series && in->series->period == walk->period && keeps_addresses(in) && in_user_space(in->start) &&
-	       in->size <= KERNEL_SPACE - in->start && in->start + in->shift <= UINT32_MAX &&
-	       in->size <= UINT32_MAX - (in->start + in->shift) && in->series->hops.total <= UINT32_MAX - HOP_RUN_MAX;
-}
-
 /*
  * A run is of entries that lie in one mapping and pass every filter, as most do, each with the range after it.
  * `end` is the source of the entry before, or 0 if no range comes after the first.
@@ -200,26 +214,28 @@ static inline size_t read_run(const struct location *location, const uint8_t *en
 }
 
 /* Whether the mapping's series has a table to which so many hops can be offered. */
-static inline bool prepare_hops(const struct walk *walk, const struct location *in, size_t count)
+static inline bool prepare_hops(const struct walk *walk, const struct seen *in, size_t count)
 {
-	if (!takes_hops(walk, in))
+	struct series *series = in->location.series;
+
+	if (!in->takes_hops || series->hops.total > UINT32_MAX - HOP_RUN_MAX)
 		return false;
-	if (!hop_table_has_room(&in->series->hops, count))
-		window_reserve_hops(walk->machine->window, in->series, count);
-	return in->series->hops.size;
+	if (!hop_table_has_room(&series->hops, count))
+		window_reserve_hops(walk->machine->window, series, count);
+	return series->hops.size;
 }
 
 /* Counts the run that `entries` begins with and returns its length, which may be 0. */
-static size_t count_run(struct walk *walk, const uint8_t *entries, size_t available, uint64_t end)
+static size_t count_run(struct walk *walk, const struct seen *in, const uint8_t *entries, size_t available,
+			uint64_t end)
 {
-	const struct location *in = locate(walk, entry_at(entries, 0).to);
-	struct series *series = in->series;
+	struct series *series = in->location.series;
 
 	available = MIN(available, HOP_RUN_MAX);
 	if (!prepare_hops(walk, in, available))
 		return 0;
 
-	const size_t counted = hop_table_add_run(&series->hops, read_run(in, entries, available, end));
+	const size_t counted = hop_table_add_run(&series->hops, read_run(&in->location, entries, available, end));
 	const uint64_t ranges = counted - (counted && !end);
 	series_add_totals(series, COUNT_BRANCH, counted, count_multiply(counted, walk->period));
 	series_add_totals(series, COUNT_RANGE, ranges, count_multiply(ranges, walk->period));
@@ -227,39 +243,41 @@ static size_t count_run(struct walk *walk, const uint8_t *entries, size_t availa
 }
 
 /* False if the mapping takes no hops, or this one is new and the window is full. */
-static inline bool add_hop(struct walk *walk, const struct location *in, uint64_t from, uint64_t to, uint32_t rest)
+__attribute__((always_inline)) static inline bool add_hop(struct walk *walk, const struct seen *in, uint64_t from,
+							  uint64_t to, uint32_t rest)
 {
+	struct series *series = in->location.series;
+
 	if (!prepare_hops(walk, in, 1))
 		return false;
-	hop_run_put(hop_table_next_run(&in->series->hops), 0, from << 32 | to, rest);
-	if (!hop_table_add_run(&in->series->hops, 1))
+	hop_run_put(hop_table_next_run(&series->hops), 0, from << 32 | to, rest);
+	if (!hop_table_add_run(&series->hops, 1))
 		return false;
-	series_add_totals(in->series, COUNT_BRANCH, 1, walk->period);
+	series_add_totals(series, COUNT_BRANCH, 1, walk->period);
 	if (!(rest & HOP_NO_RANGE))
-		series_add_totals(in->series, COUNT_RANGE, 1, walk->period);
+		series_add_totals(series, COUNT_RANGE, 1, walk->period);
 	return true;
 }
 
 /* A call to a library, or the return from it, is a hop on each side. False if the entry is anything else. */
-static bool count_crossing(struct walk *walk, const struct entry *entry, uint64_t end)
+static bool count_crossing(struct walk *walk, const struct seen *target, const struct entry *entry, uint64_t end)
 {
-	const struct location target = *locate(walk, entry->to);
 	const uint32_t missed = entry->flags & FLAG_MISPREDICTED, flag = missed * HOP_MISPREDICTED;
 
-	if (end && (!location_has(&target, end) || end - entry->to > RANGE_MAX_BYTES))
+	if (end && (!location_has(&target->location, end) || end - entry->to > RANGE_MAX_BYTES))
 		return false;
 
-	const struct location *source = locate(walk, entry->from);
-	const uint64_t from = entry->from + source->shift, to = entry->to + target.shift;
+	const struct seen *source = see(walk, entry->from);
+	const uint64_t from = entry->from + source->location.shift, to = entry->to + target->location.shift;
 	const uint32_t rest = end ? (uint32_t)(end - entry->to) : HOP_NO_RANGE;
 
-	if (same_binary(source, &target))
+	if (same_binary(&source->location, &target->location))
 		return false;
 	if (!add_hop(walk, source, from, HOP_FOREIGN, HOP_NO_RANGE | flag))
-		add(walk, source, COUNT_BRANCH, from, ADDRESS_FOREIGN, missed);
-	if (add_hop(walk, &target, HOP_FOREIGN, to, rest | flag))
+		add(walk, &source->location, COUNT_BRANCH, from, ADDRESS_FOREIGN, missed);
+	if (add_hop(walk, target, HOP_FOREIGN, to, rest | flag))
 		return true;
-	add(walk, &target, COUNT_BRANCH, ADDRESS_FOREIGN, to, missed);
+	add(walk, &target->location, COUNT_BRANCH, ADDRESS_FOREIGN, to, missed);
 	if (end)
 		add_range(walk, entry->to, end);
 	return true;
@@ -269,10 +287,11 @@ static bool count_crossing(struct walk *walk, const struct entry *entry, uint64_
 static inline size_t count_user_entries(struct walk *walk, const uint8_t *entries, size_t available, uint64_t end)
 {
 	const struct entry entry = entry_at(entries, 0);
+	const struct seen *target = see(walk, entry.to);
 	const size_t length =
-		location_has(locate(walk, entry.to), entry.from) ? count_run(walk, entries, available, end) : 0;
+		location_has(&target->location, entry.from) ? count_run(walk, target, entries, available, end) : 0;
 
-	if (length || count_crossing(walk, &entry, end))
+	if (length || count_crossing(walk, target, &entry, end))
 		return MAX(length, 1);
 	if (end)
 		add_range(walk, entry.to, end);

@@ -31,7 +31,7 @@ def deadcode(folder: Path, settings: Settings) -> Iterator[Comparison]:
     report = [*profctl, "deadcode", "--min-watched", "1h"]
     run([BUILD_DIR / "tests/make_snapshots", folder, 1, FUNCTIONS], timeout=300)
     run([*profctl, "merge", *folder.glob("*.snapshot")], timeout=300)
-    run([*report, "--json", "--output", baseline], timeout=300)
+    run([*report, "--json", "--output", baseline], timeout=300, max_file_bytes=4 << 30)
     for label, more, seconds, megabytes, ending in (
             ("`deadcode --limit 3` on a million functions", [], 3, 300, "functions."),
             ("The same with a baseline", ["--baseline", baseline], None, 500, "changed since the baseline.")):
