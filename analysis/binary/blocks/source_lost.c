@@ -264,6 +264,18 @@ static struct loose_hint hint_behind(const struct line_search *s, uint32_t posit
 				    may_vanish && !(cover && cover->follows_call) };
 }
 
+static struct loose_hint hint_from_start(const struct line_search *s, const struct present_line *line,
+					 const struct present_line *cover, uint32_t number)
+{
+	const uint32_t position = (uint32_t)(line->copy_and_line >> 32);
+	struct loose_hint hint = hint_behind(s, position, cover, number);
+
+	if (line->start != line->own_start)
+		hint.block = source_map_common_dominator(s->map, hint.block, line->start,
+							 s->map->copies.items[position].entry);
+	return hint;
+}
+
 /* One hint stands for all the lines without code that come before this one. It keeps a region from spanning them. */
 static void anchor_gap(struct line_search *s, const struct line_walk *walk, const struct present_line *line,
 		       uint32_t gap)
@@ -271,7 +283,7 @@ static void anchor_gap(struct line_search *s, const struct line_walk *walk, cons
 	const bool may_hide_end = line->is_marked ? gap >= ELSE_LINES && follows_lone_body(walk, line)
 						  : gap > 1 || follows_lone_body(walk, line);
 	const struct loose_hint hint =
-		hint_behind(s, walk->position, find_cover(s, line, may_hide_end), present_line_number(line) - 1);
+		hint_from_start(s, line, find_cover(s, line, may_hide_end), present_line_number(line) - 1);
 
 	if (hint.block != line->block || line->is_spread || hint.is_doubt)
 		vec_push(&s->map->hints, hint);
@@ -293,10 +305,8 @@ static void anchor_line(struct line_search *s, struct line_walk *walk, struct pr
 		anchor_gap(s, walk, line, gap);
 	line->follows_call = line->flags & PIECE_CALLS || (cover && cover->follows_call);
 
-	struct loose_hint hint = hint_behind(s, walk->position, is_firm ? line : cover, number);
+	const struct loose_hint hint = hint_from_start(s, line, is_firm ? line : cover, number);
 
-	if (line->start != line->own_start)
-		hint.block = source_map_common_dominator(s->map, hint.block, line->start, entry);
 	/* A line may be folded on some of the ways through the branch that it opens, or in one of several copies. */
 	if (!is_firm || !line->is_firm || hint.is_doubt || hint.block != line->block ||
 	    (line->has_twins && !line->is_plain))

@@ -73,9 +73,9 @@ struct loose_hint {
 	bool is_doubt; /* the line may have run even if the block did not */
 };
 
-/* A direct call, or a jump to another function. */
+/* A call, or a jump to another function. */
 struct placed_call {
-	uint64_t target;
+	uint64_t target; /* 0 if it is computed */
 	uint32_t cu, block, copy;
 	bool has_line;
 	bool is_first;	/* of its copy in its block */

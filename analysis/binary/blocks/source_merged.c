@@ -15,7 +15,9 @@
 
 struct call_search {
 	struct source_map *map;
-	bool *is_inlined; /* by group */
+	bool *is_inlined;   /* by group */
+	uint8_t *stand_ins; /* by block: how many it has */
+	struct map pairs;   /* of a block and its stand-in */
 	VEC(struct loose_hint) added;
 	struct map ways, callees; /* by way_key() and callee_key() */
 };
@@ -71,8 +73,7 @@ static uint64_t callee_key(uint32_t cu, uint64_t vaddr)
 	return hash_word(vaddr) + cu;
 }
 
-/* As in the survey, a function without a known copy is taken to have none if it is a callback or its CU still calls it.
- */
+/* As in the survey, a callback or a function that its CU still calls has no other copies than those in DWARF. */
 static bool may_vanish(const struct call_search *s, const struct placed_call *call)
 {
 	const struct survey *survey = s->map->survey;
@@ -96,13 +97,12 @@ static bool may_stand_in(const struct call_search *s, const struct placed_call *
 		return false;
 	if (other->is_merged)
 		return host_of(map, other) == host_of(map, call) || may_vanish(s, call);
-	if (above == BLOCK_NONE || !map->copies.items[call->copy].has_marks ||
-	    source_map_dominates(map, call->block, other->block))
+	if (above == BLOCK_NONE || !map->copies.items[call->copy].has_marks)
 		return false;
 
 	const void *way = map_get(&s->ways, way_key(map->notes[above].turn, other->block));
 
-	return way && way != &map->notes[above];
+	return way && way != &map->notes[above] && !source_map_dominates(map, call->block, other->block);
 }
 
 /* With `is_doubt`, the lines of the call's block are never dead. */
@@ -112,8 +112,9 @@ static void repeat_block(struct call_search *s, const struct placed_call *call, 
 	const struct source_map *map = s->map;
 	const uint32_t from = call->block, to = other->block;
 	/* A copy that has vanished in another function says nothing of what calls this one. */
-	const uint32_t caller =
-		host_of(map, call) == host_of(map, other) ? COPY_NONE : map->copies.items[call->copy].call.copy;
+	const uint32_t caller = is_doubt || host_of(map, call) == host_of(map, other)
+					? COPY_NONE
+					: map->copies.items[call->copy].call.copy;
 
 	for (size_t i = vec_upper_bound(&map->pieces, block, from); i && map->pieces.items[i - 1].block == from; i--) {
 		struct piece piece = map->pieces.items[i - 1];
@@ -136,11 +137,14 @@ static void find_stand_ins(struct call_search *s, const struct placed_call *firs
 			   const struct placed_call *call)
 {
 	const struct placed_call *other = call - MIN(call - first, CALLS_TRIED_MAX / 2);
-	unsigned found = 0;
+	uint8_t *found = &s->stand_ins[call->block];
 
-	for (end = other + MIN(end - other, CALLS_TRIED_MAX); other < end && found <= STAND_INS_MAX; other++)
-		if (may_stand_in(s, other, call))
-			repeat_block(s, call, other, ++found > STAND_INS_MAX);
+	for (end = other + MIN(end - other, CALLS_TRIED_MAX); other < end && *found <= STAND_INS_MAX; other++) {
+		const uint64_t pair = hash_word((uint64_t)call->block << 32 | other->block) + call->copy;
+
+		if (may_stand_in(s, other, call) && !map_put(&s->pairs, pair, s))
+			repeat_block(s, call, other, ++*found > STAND_INS_MAX);
+	}
 }
 
 static int compare_calls(const void *left, const void *right)
@@ -152,7 +156,8 @@ static int compare_calls(const void *left, const void *right)
 
 void source_map_doubt_merged_calls(struct source_map *map)
 {
-	struct call_search s = { map, xcalloc(map->functions.count + 1, sizeof(bool)) };
+	struct call_search s = { map, xcalloc(map->functions.count + 1, sizeof(bool)),
+				 xcalloc(map->survey->blocks.blocks.count + 1, 1) };
 
 	vec_each(copy, &map->copies)
 		s.is_inlined[map->functions.items[copy->function].group] |= copy->call.copy != COPY_NONE;
@@ -174,6 +179,8 @@ void source_map_doubt_merged_calls(struct source_map *map)
 	vec_each(hint, &s.added)
 		vec_push(&map->hints, *hint);
 	free(s.is_inlined);
+	free(s.stand_ins);
+	map_clear(&s.pairs);
 	vec_clear(&s.added);
 	map_clear(&s.ways);
 	map_clear(&s.callees);

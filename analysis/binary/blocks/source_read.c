@@ -384,7 +384,7 @@ static struct code_place read_instruction(struct reader *r, struct progress *at,
 	const struct placed_call *before = r->map->calls.count ? vec_last(&r->map->calls) : NULL;
 	const bool is_first = !before || before->block != at->block || before->copy != copy;
 
-	if (flags & (PIECE_CALLS | PIECE_ASKS) && instruction->target && !r->is_go)
+	if (flags & (PIECE_CALLS | PIECE_ASKS) && !r->is_go)
 		vec_push(&r->map->calls,
 			 { instruction->target, r->cu, at->block, copy, piece.place.line, is_first, is_merged });
 	if (instruction->flow == FLOW_BRANCH)
