@@ -14,7 +14,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from random_programs import RUNTIME, random_program  # noqa: E402
 from support import Profctl, llvm_tool, need, run  # noqa: E402
 from support.bench import Row, report  # noqa: E402
-from support.dead_lines import gcov_lines, lines_of, listed_as_dead  # noqa: E402
+from support.dead_lines import Line, gcov_lines, lines_of, listed_as_dead  # noqa: E402
 
 LEVELS = ["-O1", "-O2", "-O3", "-Os", "-O2 -flto"]
 
@@ -33,9 +33,14 @@ def compiler(family: str, source: Path) -> list:
     return [llvm_tool("clang++" if cxx else "clang"), "-w", "-fuse-ld=lld"]
 
 
+def numbers_in(source: Path, lines: set[Line]) -> set[int]:
+    return {number for file, number in lines if file == source.name}
+
+
 def our_subject(folder: Path, seed: int, suffix: str, options: argparse.Namespace) -> Subject:
     source, traced, runtime = (folder / f"{name}{suffix}" for name in (f"seed{seed}", "traced", "runtime"))
-    for path, text in zip((source, traced, runtime), (*random_program(seed, options.functions, suffix == ".cc"), RUNTIME)):
+    texts = (*random_program(seed, options.functions, suffix == ".cc"), RUNTIME)
+    for path, text in zip((source, traced, runtime), texts):
         path.write_text(text)
     run([*compiler("gcc", source), "-g", "-c", runtime, "-o", "runtime.o"], cwd=folder)
     run([*compiler("gcc", source), traced, "runtime.o", "-o", "traced"], cwd=folder, timeout=600)
@@ -54,7 +59,7 @@ def csmith_subject(folder: Path, seed: int) -> Subject:
                        stdout=subprocess.DEVNULL, check=True)
     except subprocess.TimeoutExpired:
         return Subject(source, rest, [])
-    return Subject(source, rest, [([], {line for file, line in gcov_lines(folder / "counts")[0] if file == source.name})])
+    return Subject(source, rest, [([], numbers_in(source, gcov_lines(folder / "counts")[0]))])
 
 
 def subjects(top: Path, options: argparse.Namespace) -> Iterator[Subject]:
@@ -64,23 +69,32 @@ def subjects(top: Path, options: argparse.Namespace) -> Iterator[Subject]:
             yield csmith_subject(folder, seed) if kind == "csmith" else our_subject(folder, seed, f".{kind}", options)
 
 
-def hunt(subject: Subject, family: str, level: str) -> tuple[set[int], set[int]]:
-    """The lines that are listed after some run, and those of them that ran in it."""
+def hunt(subject: Subject, family: str, level: str) -> tuple[set[int], set[int], set[int]]:
+    """The lines that are listed after some run, those that ran in it, and apart from these the C functions that did.
+
+    A C function is listed on purpose if the compiler has worked out its calls, as the build fails without it.
+    """
     program = subject.source.with_name(f"{family}{level.replace(' ', '')}")
     run([*compiler(family, subject.source), "-g", *level.split(), subject.source, *subject.rest, "-o", program],
         cwd=program.parent, timeout=600)
-    text, listed, wrong = subject.source.read_text().splitlines(), set(), set()
+    text, listed, wrong, worked_out = subject.source.read_text().splitlines(), set(), set(), set()
     for number, (arguments, ran) in enumerate(subject.runs):
         database = Profctl("--db", f"{program}.{number}.db")
         database.run("record", "--probe", "--lines", "--", program, *arguments)
         binary = listed_as_dead(database, program)
-        found = {line for file, line in lines_of(binary["functions"] + binary["regions"]) if file == subject.source.name}
+        found = numbers_in(subject.source, lines_of(binary["functions"] + binary["regions"]))
+        for function in binary["functions"] if subject.source.suffix == ".c" else ():
+            if (lines := numbers_in(subject.source, lines_of([function]))) & ran:
+                print(f"{family} {level}: {subject.source.name}: {function['name']} ran in run {number}",
+                      file=sys.stderr)
+                worked_out.add(function["line"])
+                found -= lines
         for line in sorted((found & ran) - wrong):
             print(f"{family} {level}: {subject.source.name}:{line} ran in run {number}: {text[line - 1].strip()}",
                   file=sys.stderr)
         listed |= found
         wrong |= found & ran
-    return listed, wrong
+    return listed, wrong, worked_out
 
 
 def main() -> int:
@@ -93,13 +107,14 @@ def main() -> int:
     parser.add_argument("--level", action="append", help="these flags alone, as in --level=-O2")
     parser.add_argument("--keep", type=Path, help="an empty folder in which to leave the programs")
     options = parser.parse_args()
-    counts = {(family, level): [0, 0] for family in ("gcc", "clang") for level in options.level or LEVELS}
+    counts = {(family, level): [0, 0, 0] for family in ("gcc", "clang") for level in options.level or LEVELS}
     with tempfile.TemporaryDirectory(prefix="profd-bench-") as name:
         for subject in subjects((options.keep or Path(name)).resolve(), options):
             for build, sums in counts.items() if subject.runs else ():
                 sums[:] = (total + len(lines) for total, lines in zip(sums, hunt(subject, *build)))
-    return report([row for (family, level), (listed, wrong) in counts.items()
-                   for row in (Row(f"{family} {level}: lines listed", listed), Row("  that ran", wrong, at_most=0))])
+    return report([row for (family, level), (listed, wrong, functions) in counts.items()
+                   for row in (Row(f"{family} {level}: lines listed", listed), Row("  that ran", wrong, at_most=0),
+                               Row("  C functions that ran", functions))])
 
 
 if __name__ == "__main__":

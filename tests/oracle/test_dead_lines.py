@@ -72,6 +72,13 @@ def test_no_line_is_listed_that_a_path_went_around(compile_program, tmp_path, co
     assert sorted(check_marked_lines(source, record(program, tmp_path)) & said_to_run(source)) == []
 
 
+def test_without_columns_no_line_is_dead_by_the_one_before_it(compile_program, tmp_path):
+    source = PROGRAMS_DIR / "bypassed_lines.cc"
+    program = compile_program(source, "-g", "-gno-column-info", PROGRAMS_DIR / "bypassed_callees.cc", compiler="g++")
+    listed = lines_of(record(program, tmp_path)["regions"])
+    assert listed and sorted(listed & said_to_run(source)) == []
+
+
 def test_go(tmp_path):
     source, program = PROGRAMS_DIR / "folded_lines.go", tmp_path / "built" / "folded"
     run([need("go"), "build", "-ldflags=-w", "-o", program, source], timeout=300,

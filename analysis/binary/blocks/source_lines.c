@@ -223,8 +223,10 @@ static void follow_statement(const struct listing *l, const struct present_line 
 
 	while (!has_begun && earlier > first && line - earlier < LINES_TRIED_MAX) {
 		earlier--;
-		follows |= follows_part(l, earlier, line);
-		has_begun = !is_further_in(l, earlier, line) || (!copy->has_marks && earlier == line->guard);
+		has_begun = !is_further_in(l, earlier, line);
+		/* A guard within the statement before it explains nothing of the other ways through that statement. */
+		follows |= follows_part(l, earlier, line) || (!has_begun && earlier == line->guard && !line->is_plain);
+		has_begun |= !copy->has_marks && earlier == line->guard;
 	}
 	if (follows)
 		raise_to(l, line, &line->start, has_begun ? earlier->start : copy->entry);

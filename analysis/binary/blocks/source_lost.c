@@ -270,9 +270,12 @@ static struct loose_hint hint_from_start(const struct line_search *s, const stru
 	const uint32_t position = (uint32_t)(line->copy_and_line >> 32);
 	struct loose_hint hint = hint_behind(s, position, cover, number);
 
-	if (line->start != line->own_start)
-		hint.block = source_map_common_dominator(s->map, hint.block, line->start,
-							 s->map->copies.items[position].entry);
+	if (line->start == line->own_start)
+		return hint;
+	hint.block = source_map_common_dominator(s->map, hint.block, line->start, s->anchors[position]);
+	/* No path goes around a line without entering its copy. */
+	if (source_map_dominates(s->map, hint.block, s->anchors[position]))
+		hint.block = s->anchors[position];
 	return hint;
 }
 
@@ -308,7 +311,7 @@ static void anchor_line(struct line_search *s, struct line_walk *walk, struct pr
 	const struct loose_hint hint = hint_from_start(s, line, is_firm ? line : cover, number);
 
 	/* A line may be folded on some of the ways through the branch that it opens, or in one of several copies. */
-	if (!is_firm || !line->is_firm || hint.is_doubt || hint.block != line->block ||
+	if (!is_firm || !line->is_firm || hint.is_doubt || line->start != line->own_start ||
 	    (line->has_twins && !line->is_plain))
 		vec_push(&s->map->hints, hint);
 	line->block = source_map_common_dominator(s->map, hint.block, line->block, entry);

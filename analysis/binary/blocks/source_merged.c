@@ -1,7 +1,7 @@
 /*
  * The optimiser merges calls of one function from several lines. A line may keep another copy of its call, which then
- * looks like all of its code. So the block with the merged call gets a hint for all that rests on the block of that
- * copy.
+ * looks like all of its code. So the block with the merged call stands in for the block of that copy, and gets a hint
+ * for each of its lines and hints.
  */
 #include "analysis/binary/blocks/source_map.h"
 #include "common/base/compare.h"
