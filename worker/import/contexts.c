@@ -61,10 +61,11 @@ static struct probed_file *open_image(struct import_contexts *contexts, const st
 
 	CLEANUP(elf_file_freep) struct elf_file *file = import_tables_open(tables, image);
 	enum name_source names;
+	struct error ignored; /* the search for its names reports it */
 
 	if (file && elf_file_has_pseudo_probes(file) &&
-	    elf_file_read_layout(file, &probed->layout, &names, NULL) == 0 &&
-	    program_init(&probed->program, file, probed->layout, NULL) == 0) {
+	    elf_file_read_layout(file, &probed->layout, &names, &ignored) == 0 &&
+	    program_init(&probed->program, file, probed->layout, &ignored) == 0) {
 		probed->file = TAKE(file);
 		probed->code.program = &probed->program;
 	}
