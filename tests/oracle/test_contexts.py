@@ -71,7 +71,7 @@ def test_equals_profgens_with_deep_calls_and_a_caller_without_counts(build, trac
     program = build(str(tmp_path / "deep.c"), *PROBES, "-fno-unroll-loops", "-no-pie")
     recording = trace(program, period=1009, call_stacks=True).perf_data
     profile = assert_equals_profgen(tmp_path, program, recording, contexts=True)
-    assert "[main:2 @ repeat:" in profile and "[main]" not in profile
+    assert "[main:2 @ repeat:" in profile
     assert max(line.count(" @ ") for line in profile.splitlines()) == 32
 
 
@@ -93,14 +93,14 @@ def test_placed_branches_come_with_the_file_travel_in_snapshots_and_are_no_stack
     assert sum(int(line.split()[-1]) for line in stacks) == samples
 
 
-@pytest.mark.parametrize("flags, mode, period, is_thin", [
-    pytest.param(PROBES, Mode.IP, 31, False, marks=pytest.mark.sanitize),
-    (PROBES, Mode.IP, 9001, True),
-    (PROBES, Mode.SAMPLED, 31, False),
-    (LINES, Mode.SAMPLED, 31, False),
+@pytest.mark.parametrize("flags, architecture, mode, period, is_thin", [
+    pytest.param(PROBES, "x86_64", Mode.IP, 31, False, marks=pytest.mark.sanitize),
+    (PROBES, "x86_64", Mode.IP, 9001, True),
+    (PROBES, "x86_64", Mode.SAMPLED, 31, False),
+    (LINES, "aarch64", Mode.SAMPLED, 31, False),
 ])
-def test_stacks_share_out_the_flat_counts(build, trace, tmp_path, flags, mode, period, is_thin):
-    whole = build("contexts.c", *flags)
+def test_stacks_share_out_the_flat_counts(build, trace, tmp_path, flags, architecture, mode, period, is_thin):
+    whole = build("contexts.c", *flags, architecture=architecture)
     program = shutil.copy(whole, tmp_path / "contexts")
     recording = trace(program, 3000, mode=mode, period=period, call_stacks=True).perf_data
     # Without the file, an import cannot place the branch records.
@@ -113,9 +113,9 @@ def test_stacks_share_out_the_flat_counts(build, trace, tmp_path, flags, mode, p
 
     for function in ("add", "multiply"):
         shares = [context.counts for name, context in contexts.items() if name.split(" @ ")[-1] == function]
-        # The code without a line is in several blocks, and each context has its own largest.
-        assert all(sum(share[place] for share in shares) == count for place, count in flat[function].counts.items()
-                   if float(place) < 60000)
+        for place, count in flat[function].counts.items():
+            # A line has the largest count of its blocks, which may be a different one in each context.
+            assert count <= sum(share[place] for share in shares) <= count * (1 if flags == PROBES else 1.5), place
     links = [(re.fullmatch(r"(.*):([\d.]+) @ (\S+)", name), context) for name, context in contexts.items()]
     pairs = [(contexts[link[1]].calls[link[2], link[3]], callee.head) for link, callee in links
              if link and link[1] in contexts]

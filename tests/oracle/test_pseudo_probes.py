@@ -55,7 +55,11 @@ def test_equals_profgens_in_a_library_split_by_a_profile(build, compile_program,
                     f"-fprofile-sample-use={tmp_path / 'first'}", "-fprofile-sample-accurate", name="libbranchy.so")
     assert ".cold" in run([llvm_tool("llvm-nm"), library]).stdout
     caller = compile_program("branchy.c", "-DCALLER", library)
-    assert_equals_profgen(tmp_path, library, trace(caller, 30, mode=Mode.EVERY_RANGE).perf_data)
+    for contexts in (False, True):
+        folder = tmp_path / str(contexts)
+        folder.mkdir()
+        recording = trace(caller, 30, mode=Mode.EVERY_RANGE, call_stacks=contexts).perf_data
+        assert_equals_profgen(folder, library, recording, contexts=contexts)
 
 
 def test_equals_profgens_with_thinltos_names(build, trace, tmp_path):

@@ -142,6 +142,7 @@ static void make_context(struct walk *walk)
 {
 	CLEANUP(addresses_clear) struct addresses offsets = { 0 };
 
+	vec_reserve(&offsets, walk->calls.count);
 	vec_each(call, &walk->calls) {
 		if (*call)
 			vec_push(&offsets, frame_of(walk, *call).offset);

@@ -86,7 +86,7 @@ static uint32_t add_candidate(struct chosen_contexts *chosen, struct candidates 
 {
 	const uint32_t position = stack_tree_add(&chosen->contexts, node);
 
-	if (position == candidates->count)
+	if (position >= candidates->count)
 		vec_push(candidates, { 0 });
 	return position;
 }
@@ -142,6 +142,7 @@ void contexts_choose(struct chosen_contexts *ret, const struct stacks *stacks, i
 	CLEANUP(freep) double *through = count_stacks(stacks, binary_id, &total);
 	CLEANUP(candidates_clear) struct candidates candidates = { 0 };
 
+	vec_reserve(&candidates, 1);
 	list_frames(ret, stacks, binary_id, code, tails, through);
 	place_frames(ret, &candidates);
 	for (int calls = 0;

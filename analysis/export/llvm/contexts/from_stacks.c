@@ -260,9 +260,10 @@ static uint64_t fit_to_entries(const struct sharing *sharing, const struct count
 		function && function->vaddr == branch->to
 			? map_get(&sharing->functions, (size_t)(function - layout->functions.items))
 			: NULL;
-	const double entries = callee && callee->calls > 0 ? (double)callee->runs[0] - callee->loops : 0;
 
-	return entries > 0 ? nearest_count((double)branch->count * entries / callee->calls) : branch->count;
+	if (!callee || callee->calls <= 0 || (double)callee->runs[0] <= callee->loops)
+		return branch->count;
+	return nearest_count((double)branch->count * ((double)callee->runs[0] - callee->loops) / callee->calls);
 }
 
 static void count_context(struct sharing *sharing, const struct shared *shared, size_t column)
