@@ -64,10 +64,10 @@ def said_to_run(source):
             if line.endswith("// runs")}
 
 
-@pytest.mark.parametrize("compiler", ["g++", "clang++"])
-def test_no_line_is_listed_that_a_path_went_around(compile_program, tmp_path, compiler):
+@pytest.mark.parametrize("compiler, level", [("g++", "-O2"), ("clang++", "-O3")])
+def test_no_line_is_listed_that_a_path_went_around(compile_program, tmp_path, compiler, level):
     source = PROGRAMS_DIR / "bypassed_lines.cc"
-    program = compile_program(source, "-g", PROGRAMS_DIR / "bypassed_callees.cc",
+    program = compile_program(source, "-g", level, PROGRAMS_DIR / "bypassed_callees.cc",
                               compiler=llvm_tool(compiler) if compiler == "clang++" else compiler)
     assert sorted(check_marked_lines(source, record(program, tmp_path)) & said_to_run(source)) == []
 

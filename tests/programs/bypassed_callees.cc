@@ -32,3 +32,4 @@ FOUR(8);
 FOUR(12);
 FOUR(16);
 FOUR(20);
+FOUR(24);

@@ -165,6 +165,46 @@ void hoisted_to_the_start(unsigned zero)
     sink = zero;
 }
 
+void test_of_a_folded_guard(unsigned zero)
+{
+    unsigned x = 0;
+
+    if (!x && !x)
+    {
+        if (flag == 2) note<23>(zero); // runs
+    }
+    note<22>(1);
+}
+
+void unswitched(unsigned zero)
+{
+    get<24>();
+    for (unsigned i = 0; i < ((field + 2) & 3); i++) {
+        do {
+            continue;
+        } while (zero && get<24>()); // runs
+        flag = zero; // runs
+    }
+    note<24>(1);
+}
+
+static unsigned specialised(unsigned mode)
+{
+    if (mode > 1) // runs
+        return 1; // runs
+    note<25>(0);
+    return 0;
+}
+
+void calls_with_constants(unsigned zero)
+{
+    get<25>();
+    specialised(2);
+    if (zero)
+        specialised(0);
+    note<26>(1);
+}
+
 struct Guard {
     unsigned held;
     ~Guard()
@@ -194,7 +234,8 @@ int main(int count, char **)
     static void (*volatile const functions[])(unsigned) = {
         after_body, reused_result, hidden_test, hidden_test_in_loop, like_an_early_exit, known_on_one_way,
         known_on_a_lost_way, joined_tests, hoisted_call, merged_call, merged_with_caller,
-        cleaned_up, wrapped_constant, hoisted_to_the_start,
+        cleaned_up, wrapped_constant, hoisted_to_the_start, test_of_a_folded_guard, unswitched,
+        calls_with_constants,
     };
     static unsigned (*volatile const with_results[])(unsigned) = {
         branch_that_calls, wrapped_condition, value_without_branch,

@@ -4,6 +4,7 @@
 
 #define LARGE_BYTES 128
 #define LARGE_PURE_BYTES 512
+#define FIRST_STATEMENT_LINES 2 /* below the function's name */
 
 static void add_doubt(struct mapped_source *function, enum doubt doubt)
 {
@@ -48,6 +49,17 @@ struct opening {
 	bool calls;
 };
 
+/* Constant arguments may have removed the tests before a call from each inlined copy. Only its own code has them all.
+ */
+static bool begins_with_call(const struct source_map *map, const struct placed_copy *copy,
+			     const struct opening *opening)
+{
+	const struct mapped_source *function = &map->functions.items[copy->function];
+
+	return opening->calls &&
+	       (function->leader != SURVEY_NONE || opening->line <= function->line + FIRST_STATEMENT_LINES);
+}
+
 /* Returns, by function, whether it may have been inlined and can be left before it makes a call. */
 static bool *find_quiet_ways(const struct source_map *map)
 {
@@ -73,7 +85,7 @@ static bool *find_quiet_ways(const struct source_map *map)
 	}
 	vec_each(copy, &map->copies)
 		is_quiet[copy->function] |= (copy->call.copy != COPY_NONE || copy->may_be_inlined) &&
-					    !openings[copy - map->copies.items].calls;
+					    !begins_with_call(map, copy, &openings[copy - map->copies.items]);
 	return is_quiet;
 }
 

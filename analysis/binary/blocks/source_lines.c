@@ -238,7 +238,8 @@ static bool may_share_branch(const struct listing *l, const struct present_line 
 	const struct present_line *guard = line->guard;
 
 	/* Clang joins the tests of two lines, and gives the branches to the first. GCC would keep the mark. */
-	if (guard && !copy_of(l, line)->has_marks && (guard->flags & PIECE_JOINS || guard->branches > 1))
+	if (guard && !copy_of(l, line)->has_marks && !copy_of(l, line)->is_go &&
+	    (guard->flags & PIECE_JOINS || guard->branches > 1))
 		return true;
 	return !line->is_plain &&
 	       (!guard || line->column <= guard->column || line->has_twins || follows_part(l, guard, line));
@@ -253,9 +254,10 @@ static void find_start(const struct listing *l, const struct present_line *first
 		line->is_firm && line->flags & PIECE_CALLS && !line->lacks_column && !has_room(line, last_call);
 	line->is_firm &= !line->guard || !has_room(line, line->column);
 	follow_statement(l, first, line);
-	if (line > first && line[-1].own_start != line->own_start && may_share_branch(l, line))
-		raise_to(l, line, &line->start,
-			 line->guard ? line->guard->start : source_map_dominator(l->map, line->own_start));
+	if (line == first || line[-1].own_start == line->own_start || !may_share_branch(l, line))
+		return;
+	raise_to(l, line, &line->start, source_map_dominator(l->map, line->own_start));
+	raise_to(l, line, &line->start, (line->guard ?: line - 1)->start);
 }
 
 struct present_lines source_map_list_lines(const struct source_map *map)

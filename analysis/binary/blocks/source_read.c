@@ -372,9 +372,10 @@ static struct code_place read_instruction(struct reader *r, struct progress *at,
 		piece.call_column = flags & PIECE_CALLS ? piece.column : 0;
 	}
 	r->map->copies.items[copy].bytes += instruction->size;
-	r->map->copies.items[copy].calls |= flags & PIECE_CALLS;
-	/* Clang puts the branch of `&&` or `||` at the operator, which follows the test. */
-	if (flags & PIECE_BRANCHES && piece.place.line == at->last.place.line && piece.column > at->last.column)
+	r->map->copies.items[copy].calls |= flags & (PIECE_CALLS | PIECE_ASKS);
+	/* Clang puts the branch of `&&` or `||` at the operator, which follows the test. The test may be another
+	 * line's. */
+	if (flags & PIECE_BRANCHES && (piece.place.line != at->last.place.line || piece.column > at->last.column))
 		piece.flags |= PIECE_JOINS;
 	at->last = piece;
 
