@@ -20,6 +20,7 @@ struct writing {
 	const struct deadcode_report *report;
 	uint64_t limit;
 	struct map *listed; /* from a piece of source to the first report that has it; NULL to list it under each */
+	bool is_last;
 };
 
 static bool is_repeat(const struct writing *writing, const char *file, uint64_t line, uint64_t detail)
@@ -29,9 +30,11 @@ static bool is_repeat(const struct writing *writing, const char *file, uint64_t 
 
 	if (!writing->listed || !*file)
 		return false;
-	if (!map_get(writing->listed, key))
+
+	const void *first = map_get(writing->listed, key);
+	if (!first && !writing->is_last)
 		map_put(writing->listed, key, (void *)writing->report);
-	return map_get(writing->listed, key) != writing->report;
+	return first && first != writing->report;
 }
 
 /* The dead functions or regions that no earlier program has. Weak findings stand for no other. */
@@ -339,7 +342,7 @@ void deadcode_write_json(struct json_writer *writer, const struct review *review
 	json_write(writer, "min_watched_ns", json_count(review->settings.min_watched_ns));
 	json_write_open(writer, "binaries", '[');
 	vec_each(report, &review->reports)
-		write_binary(&(struct writing){ writer, *report, extent.limit, extent.once ? &listed : NULL }, extent);
+		write_binary(&(struct writing){ writer, *report, extent.limit, extent.once ? &listed : NULL, report == vec_last(&review->reports) }, extent);
 	json_write_close(writer, ']');
 	if (review->has_baseline)
 		json_write(writer, "missing", json_texts(&review->missing));
