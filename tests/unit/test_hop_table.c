@@ -56,7 +56,7 @@ static void test_runs_that_wait_are_counted_and_a_full_table_takes_only_known_ho
 		hop_table_grow(&table);
 	for (int round = 0; round < 2000; round++) {
 		const size_t length = 1 + test_random(&seed) % HOP_RUN_MAX;
-		uint64_t ends[HOP_RUN_MAX];
+		uint64_t ends[HOP_RUN_MAX] = { 0 };
 
 		/* Some are far more frequent than others, and so change places with them. */
 		for (size_t i = 0; i < length; i++) {

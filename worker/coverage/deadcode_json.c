@@ -342,7 +342,9 @@ void deadcode_write_json(struct json_writer *writer, const struct review *review
 	json_write(writer, "min_watched_ns", json_count(review->settings.min_watched_ns));
 	json_write_open(writer, "binaries", '[');
 	vec_each(report, &review->reports)
-		write_binary(&(struct writing){ writer, *report, extent.limit, extent.once ? &listed : NULL, report == vec_last(&review->reports) }, extent);
+		write_binary(&(struct writing){ writer, *report, extent.limit, extent.once ? &listed : NULL,
+						report == vec_last(&review->reports) },
+			     extent);
 	json_write_close(writer, ']');
 	if (review->has_baseline)
 		json_write(writer, "missing", json_texts(&review->missing));
