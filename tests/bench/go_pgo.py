@@ -58,7 +58,9 @@ def compare(go: Path, name: str, folder: Path) -> list[Row]:
     for kind in DECISIONS:
         both = first[kind] & second[kind]
         missed = {each for each in both - ours[kind] if each[0] not in outgrown}
-        rows += [Row(f"{name}: {kind} by both of Go's", len(both), at_least=1),
+        # The indirect calls of gofmt are too cold for two of Go's profiles to be sure to share one.
+        least = None if (name, kind) == ("gofmt", "devirtualized") else 1
+        rows += [Row(f"{name}: {kind} by both of Go's", len(both), at_least=least),
                  Row("  of those, by profd's", len(both & ours[kind])),
                  Row("  hot in profd's, but too large", len(both - ours[kind] - missed)),
                  Row("  missed", 100 * len(missed) / max(len(both), 1), "%", at_most=5),

@@ -12,12 +12,14 @@ from typing import Any
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from optimize import EVENT, KEPT, LIMITS, WORKLOAD, compiled  # noqa: E402
 from support import llvm_tool, profctl, run  # noqa: E402
 from support.bench import Row, report  # noqa: E402
-from support.sqlite_build import sqlite_source  # noqa: E402
+from support.real_programs import real_program  # noqa: E402
 
+EVENT = "cpu-clock:u"
 FREQUENCY_HZ = 20000
+WORKLOAD = ("--memdb", "--verify", "--size", "5")
+LIMITS = {"timeout": 1800}
 SHORT_RUNS = (1, 3, 10, 30)
 LONG_RUNS = 300
 
@@ -34,9 +36,7 @@ def sample(program: Path, runs: int, folder: Path) -> tuple[Path, dict[str, Any]
 
 
 def main() -> int:
-    source = sqlite_source()
-    KEPT.mkdir(exist_ok=True)
-    program = compiled(source)
+    program = real_program("sqlite", "clang")
     with tempfile.TemporaryDirectory(prefix="profd-bench-") as name:
         long_profile, _, long_heat = sample(program, LONG_RUNS, Path(name))
         rows = [Row("samples of the long run", long_heat["samples"])]
