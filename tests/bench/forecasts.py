@@ -44,7 +44,8 @@ def record(name: str, folder: Path, built: Path) -> None:
     if name in SAMPLES:
         programs.repeat(folder, SAMPLES[name], program, *arguments)
     else:
-        traced = Tracer(folder, Compiler(folder))(Path(program).resolve(), *arguments, period=PERIODS[name], timeout=1800)
+        traced = Tracer(folder, Compiler(folder))(Path(program).resolve(), *arguments, period=PERIODS[name],
+                                                  timeout=1800)
         traced.perf_data.rename(folder / "perf.data")
 
 
