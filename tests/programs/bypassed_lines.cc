@@ -188,6 +188,19 @@ void unswitched(unsigned zero)
     note<24>(1);
 }
 
+void settled_by_the_guard(unsigned zero)
+{
+    unsigned x = zero, y = 1;
+
+    if (!(x & 1) || x > 1) {
+        while (x > 1 && get<27>()) // runs
+            break;
+        note<27>(x);
+    } else if (y & 1)
+        note<27>(x);
+    sink = 1;
+}
+
 static unsigned specialised(unsigned mode)
 {
     if (mode > 1) // runs
@@ -235,7 +248,7 @@ int main(int count, char **)
         after_body, reused_result, hidden_test, hidden_test_in_loop, like_an_early_exit, known_on_one_way,
         known_on_a_lost_way, joined_tests, hoisted_call, merged_call, merged_with_caller,
         cleaned_up, wrapped_constant, hoisted_to_the_start, test_of_a_folded_guard, unswitched,
-        calls_with_constants,
+        calls_with_constants, settled_by_the_guard,
     };
     static unsigned (*volatile const with_results[])(unsigned) = {
         branch_that_calls, wrapped_condition, value_without_branch,

@@ -10,8 +10,6 @@
 #define LINES_TRIED_MAX 32
 #define PIECES_TRIED_MAX 256
 
-#define TEST_WIDTH 7 /* of "if (a) " */
-
 #define PIECE_ACTS (PIECE_CALLS | PIECE_ASKS | PIECE_STORES)
 /* Other code moves too freely to tell where its line ran. */
 #define PIECE_SIGNS (PIECE_ACTS | PIECE_BRANCHES | PIECE_MARK)
@@ -199,8 +197,9 @@ static bool is_further_in(const struct listing *l, const struct present_line *ea
 static bool follows_part(const struct listing *l, const struct present_line *earlier, const struct present_line *line)
 {
 	const bool is_closed = is_further_in(l, earlier, line), has_marks = copy_of(l, line)->has_marks;
-	const bool has_no_test = line->is_plain || (line->is_firm && !(line->flags & (PIECE_CALLS | PIECE_BRANCHES)) &&
-						    !earlier->has_twins);
+	const bool has_no_test =
+		line->is_plain || (line->is_firm && !(line->flags & (PIECE_CALLS | PIECE_BRANCHES)) &&
+				   !earlier->has_twins && earlier->flags & (PIECE_ACTS | PIECE_BRANCHES));
 
 	for (uint32_t i = 0; i < MIN(earlier->piece_count, PIECES_TRIED_MAX); i++) {
 		const struct line_piece *piece = &l->pieces.items[earlier->first_piece + i];
@@ -241,8 +240,8 @@ static bool may_share_branch(const struct listing *l, const struct present_line 
 	if (guard && !copy_of(l, line)->has_marks && !copy_of(l, line)->is_go &&
 	    (guard->flags & PIECE_JOINS || guard->branches > 1))
 		return true;
-	return !line->is_plain &&
-	       (!guard || line->column <= guard->column || line->has_twins || follows_part(l, guard, line));
+	return !line->is_plain && (!guard || line->column <= guard->column || line->has_twins ||
+				   (guard->branches > 1 && line->flags & PIECE_ASKS) || follows_part(l, guard, line));
 }
 
 static void find_start(const struct listing *l, const struct present_line *first, struct present_line *line)

@@ -3,7 +3,8 @@
 
 #include "analysis/binary/blocks/source_map.h"
 
-#define IF_WIDTH 4 /* of "if (" */
+#define IF_WIDTH 4   /* of "if (" */
+#define TEST_WIDTH 7 /* of "if (a) " */
 
 /* A line that a copy has. Line 0 stands for the code of a copy that has no line of its own. */
 struct present_line {

@@ -173,6 +173,9 @@ static bool opens_branch(const struct line_search *s, const struct present_line 
 	}
 	if (has_marks || (line->branches && line->copy_and_line > guard->copy_and_line + 1))
 		return false;
+	/* A test that the guard has settled fits between the indentation and the call. */
+	if (line->column >= guard->column + IF_WIDTH + TEST_WIDTH)
+		return false;
 	/* Too close for the guard's statement to have ended, or an `else` that is indented as the first branch is. */
 	return (line->copy_and_line - guard->copy_and_line <= 2 && line->column != guard->column) ||
 	       (is_indented && (is_next || (!line->branches && line->column <= guard[1].column)));

@@ -279,7 +279,9 @@ static bool settle_copy(struct reader *r, struct piece *piece)
 	}
 	if (only == COPY_NONE && map->functions.items[innermost->function].is_implicit)
 		return true;
-	vec_push(&map->hints, { piece->block, piece->file, piece->place.line, owner->function });
+	/* A mark without a copy gets no anchor, so it must not carry a region over the lines before it. */
+	vec_push(&map->hints,
+		 { piece->block, piece->file, piece->place.line, owner->function, piece->flags & PIECE_MARK });
 	return false;
 }
 
