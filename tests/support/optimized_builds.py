@@ -131,8 +131,8 @@ class Program:
 
 def exported(database: Path, build: Path, kind: str, output: Path, *options: str) -> list[str]:
     """The commands that use the file."""
-    return Profctl("--db", database).json("export", "--binary", build, "--format", kind, "--output", output, *options,
-                                          **LIMITS)["commands"]
+    return Profctl("--db", database).json("export", "--binary", build, "--format", kind, "--output", output,
+                                          *options)["commands"]
 
 
 def addresses_in(recording: Path, binary: Path) -> collections.Counter[int]:
