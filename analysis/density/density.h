@@ -40,3 +40,6 @@ size_t density_cut(struct density_rows *rows, double cutoff);
 /* `last` is the row that density_cut() ended on. */
 struct sample_need density_predict(const struct density_rows *rows, double cutoff, const struct density_row *last,
 				   double threshold);
+
+/* Whether BOLT leaves the function as it is, unless it is told -strict. Its metric leaves such functions out. */
+bool density_bolt_skips(const struct program *program, const struct flow_graph *graph);

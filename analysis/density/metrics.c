@@ -222,6 +222,13 @@ static bool has_hoisted_jump_table(const struct flow_graph *graph, const struct 
 	return false;
 }
 
+bool density_bolt_skips(const struct program *program, const struct flow_graph *graph)
+{
+	CLEANUP(block_starts_clear) struct block_starts starts = find_bolt_blocks(graph);
+
+	return program->layout->machine == EM_X86_64 && has_hoisted_jump_table(graph, &starts);
+}
+
 static void rate_bolt(const struct program *program, struct flow_graph *graph, const struct profile *profile,
 		      struct density_row *row)
 {

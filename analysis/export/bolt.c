@@ -1,11 +1,16 @@
 /* BOLT's pre-aggregated profile. It holds no names: perf2bolt lays the addresses over its own control-flow graph. */
 #include <inttypes.h>
 
+#include "analysis/binary/code/flow_graph_build.h"
 #include "analysis/binary/elf/internal.h"
+#include "analysis/density/density.h"
 #include "analysis/export/consumer.h"
+#include "analysis/heat/function_heat.h"
 #include "common/base/text/text.h"
 
 #define MOVE_FUNCTIONS "-reorder-functions=cdsort -split-functions -split-all-cold"
+/* Of the heat. */
+#define NOTABLE_SHARE 0.05
 
 /* How a range was entered. BOLT credits the edge out of a call's block only if it was from outside the function. */
 enum origin {
@@ -105,6 +110,38 @@ static bool has_cold_parts(const struct layout *layout)
 	return false;
 }
 
+/* -strict makes BOLT trust that relocations show every address of code, which the user must judge. */
+static void warn_of_skipped(struct export *export, const struct export_binary *binary, enum count_kind kind)
+{
+	const struct counts *counts = &binary->profile->kinds[kind];
+	CLEANUP(function_heats_clear)
+	struct function_heats heats = function_heat_hottest(binary->layout, counts, (size_t)(1 / NOTABLE_SHARE));
+	CLEANUP(program_clear) struct program program = { 0 };
+	const double total = counts_weight(counts);
+	struct error ignored;
+
+	if (program_init(&program, binary->file, binary->layout, &ignored) < 0)
+		return;
+	vec_each(heat, &heats) {
+		CLEANUP(flow_graph_clear) struct flow_graph graph = { 0 };
+
+		if (!heat->function || heat->weight < NOTABLE_SHARE * total ||
+		    flow_graph_build(&program, heat->function, &graph, &ignored) < 0 ||
+		    !density_bolt_skips(&program, &graph))
+			continue;
+
+		CLEANUP(freep) char *label = layout_function_label(binary->layout, heat->function);
+		CLEANUP(freep) char *name = text_inert(label);
+
+		export_warn(
+			export,
+			"BOLT cannot follow a jump table of %s, which has %.0f%% of the heat, and will leave it as it "
+			"is: build with -fno-pie -no-pie, or add -strict to llvm-bolt if a compiler made all of the "
+			"code",
+			name, 100 * heat->weight / total);
+	}
+}
+
 /*
  * BOLT 19 reads no S records. BOLT 22 does, but from samples of its own output it makes an .fdata whose two header
  * lines are in an order that it cannot read. Both can name the target of a branch, so each sample is passed as a branch
@@ -155,6 +192,9 @@ static void advise(struct export *export, const struct export_binary *binary, en
 	if (!bolted && has_cold_parts(binary->layout))
 		export_warn(export, "the compiler has split functions into hot and cold parts, which BOLT may leave as "
 				    "they are: build with GCC's -fno-reorder-blocks-and-partition");
+
+	if (relocations && !bolted)
+		warn_of_skipped(export, binary, kind);
 
 	if (kind == COUNT_IP && !binary->estimate)
 		advise_on_samples(export, sampled);

@@ -88,8 +88,8 @@ class Program:
         build = self.compiled(*keys)
         with tempfile.TemporaryDirectory() as folder:
             profile = Path(folder) / "profile"
-            (command,) = exported((self.traced if traced else self.sampled)(build), build, "llvm-sample", profile,
-                                  *options)
+            database = (self.traced if traced else self.sampled)(build)
+            (command,) = exported(database, build, "llvm-sample", profile, *options)["commands"]
             advised = [word for option in re.findall(r"-mllvm \S+", command) for word in option.split()]
             return self.compiled(*keys, "-fprofile-sample-use={profile}", *advised, profile=profile)
 
@@ -100,10 +100,12 @@ class Program:
             return self.compiled(*LINES, "-Wl,--symbol-ordering-file={order}", order=Path(folder) / "order")
 
     def by_bolt(self, build: Path, *options: str) -> Path:
-        """By the commands that the export prints."""
+        """By the commands that the export prints, and its advice."""
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
-            commands = "\n".join(exported(self.sampled(build), build, "bolt", folder / "profile", *options))
+            reply = exported(self.sampled(build), build, "bolt", folder / "profile", *options)
+            is_strict = any("add -strict" in warning for warning in reply.get("warnings", []))
+            commands = "\n".join(reply["commands"]) + (" -strict" if is_strict else "")
 
             def make(output: Path) -> None:
                 path = f"{llvm_tool('llvm-bolt').parent}:{os.environ['PATH']}"
@@ -129,10 +131,9 @@ class Program:
                              profile=kept("profgen", [build, command[1:], TRAINING, self.trained], make))
 
 
-def exported(database: Path, build: Path, kind: str, output: Path, *options: str) -> list[str]:
-    """The commands that use the file."""
+def exported(database: Path, build: Path, kind: str, output: Path, *options: str) -> Any:
     return Profctl("--db", database).json("export", "--binary", build, "--format", kind, "--output", output,
-                                          *options)["commands"]
+                                          *options)
 
 
 def addresses_in(recording: Path, binary: Path) -> collections.Counter[int]:
