@@ -5,6 +5,8 @@
 /* Eliminating a node costs the square of its neighbours. */
 #define DEGREE_MAX 64
 #define NO_LINK UINT32_MAX
+/* A link that is among so many first ones of either end is found there. Nearly all are, so the map stays small. */
+#define SEARCHED_MAX 16
 
 struct neighbour {
 	uint32_t node, link;
@@ -38,17 +40,28 @@ struct planner {
 	} * nodes;
 };
 
+/* 1 + the link, or 0. */
+static uintptr_t search(const struct neighbours *neighbours, uint32_t node)
+{
+	for (size_t i = 0; i < MIN(neighbours->count, SEARCHED_MAX); i++)
+		if (neighbours->items[i].node == node)
+			return (uintptr_t)neighbours->items[i].link + 1;
+	return 0;
+}
+
 static uint32_t join(struct planner *planner, uint32_t a, uint32_t b)
 {
+	const struct neighbours *of_a = &planner->nodes[a].neighbours, *of_b = &planner->nodes[b].neighbours;
 	const uint64_t key = (uint64_t)MIN(a, b) << 32 | MAX(a, b);
-	const uintptr_t known = (uintptr_t)map_get(&planner->links, key);
+	const uintptr_t known = search(of_a, b) ?: search(of_b, a) ?: (uintptr_t)map_get(&planner->links, key);
 
 	if (known)
 		return (uint32_t)(known - 1);
 
 	const uint32_t link = planner->laplacian->link_count++;
 
-	map_put(&planner->links, key, (void *)((uintptr_t)link + 1)); /* NOLINT(performance-no-int-to-ptr) */
+	if (MIN(of_a->count, of_b->count) >= SEARCHED_MAX)
+		map_put(&planner->links, key, (void *)((uintptr_t)link + 1)); /* NOLINT(performance-no-int-to-ptr) */
 	vec_push(&planner->nodes[a].neighbours, { b, link });
 	vec_push(&planner->nodes[b].neighbours, { a, link });
 	planner->nodes[a].degree++;
