@@ -108,7 +108,7 @@ static void observe_calls(struct flow_model *model)
 
 			observe(&arcs[call->arc], exposure * call->implied, exposure);
 		}
-		if (call->callee == NO_ROUTINE)
+		if (call->callee == NO_ROUTINE || model->routines.items[call->callee].is_part)
 			continue;
 
 		const struct callers *callers = &all[call->callee];

@@ -3,12 +3,17 @@
 #include "analysis/annotate/block_counts.h"
 #include "analysis/binary/code/flow_graph_build.h"
 #include "analysis/binary/code/recovery.h"
+#include "analysis/binary/symbol_name.h"
 
 /* Control also comes and goes in ways that no edge shows, as with longjmp. Each use costs as many instructions. */
 #define LEAK_EXPOSURE 1000
 #define LEAK_FLOW 1e-4
 /* Of the ways in and out that cost nothing. */
 #define FREE_EXPOSURE 1e-18
+/* A way into a function without samples is taken to run as many instructions there. */
+#define UNSAMPLED_EXPOSURE 10
+
+static const struct arc leak = { FLOW_TRACE, LEAK_EXPOSURE, LEAK_FLOW };
 
 uint32_t flow_model_find_routine(const struct flow_model *model, uint64_t vaddr)
 {
@@ -62,7 +67,20 @@ static uint32_t add_arc(struct adding *adding, uint32_t from, uint32_t to)
 
 static void add_leak(struct adding *adding, uint32_t from, uint32_t to)
 {
-	circulation_add(&adding->model->network, from, to, (struct arc){ FLOW_TRACE, LEAK_EXPOSURE, LEAK_FLOW });
+	circulation_add(&adding->model->network, from, to, leak);
+}
+
+/* A branch to a cold part without samples must not be a free way out for whatever the next block lacks. */
+static uint32_t add_target_node(struct adding *adding, const struct block *block, const struct edge *edge)
+{
+	struct circulation *network = &adding->model->network;
+
+	if (edge->to != BLOCK_OUTSIDE || flow_model_find_routine(adding->model, edge->vaddr) != NO_ROUTINE ||
+	    (block->edge_count == 1 && is_entry(adding->layout, edge->vaddr)))
+		return start_node(adding, edge->to);
+	circulation_add(network, network->node_count, NODE_GROUND,
+			(struct arc){ FLOW_TRACE, UNSAMPLED_EXPOSURE, adding->guess });
+	return network->node_count++;
 }
 
 static void add_block(struct adding *adding, size_t position, bool has_way_in)
@@ -76,12 +94,13 @@ static void add_block(struct adding *adding, size_t position, bool has_way_in)
 	struct flow_block added = { block->vaddr,
 				    last->vaddr,
 				    add_arc(adding, start, end),
-				    block->instruction_count,
-				    samples_in(adding, position),
+				    .instructions = block->instruction_count,
+				    .samples = samples_in(adding, position),
 				    .first_edge = (uint32_t)model->edges.count,
 				    .first_call = (uint32_t)model->calls.count };
 
 	/* A landing pad, or the target of a table that was not found. */
+	added.way_in = (uint32_t)model->network.arcs.count;
 	if (!has_way_in && (!first->padding || added.samples.count))
 		add_arc(adding, NODE_GROUND, start);
 	else
@@ -96,7 +115,7 @@ static void add_block(struct adding *adding, size_t position, bool has_way_in)
 				   at->flow == FLOW_CALL ? find_callee(model, at->target) : NO_ROUTINE, at->size });
 	for (uint32_t i = 0; i < block->edge_count; i++) {
 		const struct edge *edge = &graph->edges.items[block->first_edge + i];
-		const uint32_t arc = add_arc(adding, end, start_node(adding, edge->to));
+		const uint32_t arc = add_arc(adding, end, add_target_node(adding, block, edge));
 
 		if (edge->to == BLOCK_OUTSIDE && is_entry(adding->layout, edge->vaddr))
 			vec_push(&model->calls, { last->vaddr, edge->vaddr, arc, find_callee(model, edge->vaddr),
@@ -142,6 +161,47 @@ static int add_routine(struct flow_model *model, struct program *program, struct
 	return 0;
 }
 
+static bool is_named_as_part(const struct layout *layout, const struct function *function)
+{
+	const char *name = layout_string(layout, function->name);
+
+	return name[symbol_name_stem_length(name)];
+}
+
+/* A function that the compiler or BOLT has split is one flow graph all the same. */
+static void join_parts(struct flow_model *model, const struct layout *layout)
+{
+	struct node_pair *ends = model->network.ends.items;
+
+	vec_each(edge, &model->edges) {
+		const struct flow_block *block =
+			ends[edge->arc].to == NODE_GROUND ? sorted_find(&model->blocks, vaddr, edge->to) : NULL;
+
+		if (!block)
+			continue;
+		ends[edge->arc].to = ends[block->arc].from;
+		edge->leads_to_samples = block->samples.count;
+		model->network.arcs.items[block->way_in] = leak;
+	}
+	vec_each(call, &model->calls)
+		if (call->is_jump && call->callee != NO_ROUTINE)
+			model->routines.items[call->callee].is_part =
+				is_named_as_part(layout, model->routines.items[call->callee].function);
+	/* Clang can also give such a name to code that it calls. */
+	vec_each(call, &model->calls)
+		if (!call->is_jump && call->callee != NO_ROUTINE)
+			model->routines.items[call->callee].is_part = false;
+	vec_each(call, &model->calls) {
+		if (call->callee == NO_ROUTINE || !model->routines.items[call->callee].is_part)
+			continue;
+
+		const struct flow_routine *part = &model->routines.items[call->callee];
+
+		ends[call->arc].to = ends[part->first_arc].from;
+		ends[part->entry_arc].to = NODE_GROUND;
+	}
+}
+
 int flow_model_build(struct flow_model *model, struct program *program, const struct counts *samples,
 		     const struct counts *call_edges, struct error *err)
 {
@@ -158,6 +218,7 @@ int flow_model_build(struct flow_model *model, struct program *program, const st
 	for (size_t i = 0; i < model->routines.count && r >= 0; i++)
 		r = add_routine(model, program, &model->routines.items[i], samples, err);
 	program->ignore_map = ignored_map;
+	join_parts(model, program->layout);
 	return r;
 }
 

@@ -10,7 +10,7 @@
 
 struct flow_block {
 	uint64_t vaddr, last; /* of its first and its last instruction */
-	uint32_t arc;
+	uint32_t arc, way_in; /* its own, and the one for what no edge brings */
 	uint32_t instructions;
 	struct counts samples; /* borrowed */
 	uint32_t first_edge, edge_count, first_call, call_count;
@@ -38,6 +38,7 @@ struct flow_routine {
 	const struct function *function;
 	uint32_t entry_arc, first_arc; /* into its first block, and that block's own */
 	double stacks;		       /* in which it was called */
+	bool is_part;		       /* of another, whose jumps lead straight to its first block */
 };
 
 struct flow_model {

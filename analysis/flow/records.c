@@ -103,7 +103,7 @@ void flow_model_write(const struct flow_model *model, struct profile *profile)
 	for (uint32_t i = 0; i < model->routines.count; i++) {
 		const uint64_t entries = count_of(flow_of(model, model->routines.items[i].entry_arc));
 
-		if (entries > called[i])
+		if (entries > called[i] && !model->routines.items[i].is_part)
 			add_call(&writer, ADDRESS_FOREIGN, i, entries - called[i]);
 	}
 	counts_clear(&writer.open);

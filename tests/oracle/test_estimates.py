@@ -141,3 +141,43 @@ def test_names_a_hot_function_that_bolt_skips_and_the_remedies_work(compile_prog
         for option in ("", "-strict") if name == "pie" else ("",):
             exported.reply["commands"][1:] = [f"{command} -v=1 {option}"]
             assert ("indirect branches for interpret" in exported.consume()) == (name == "pie" and not option)
+
+
+@pytest.mark.parametrize("stripped", [False, True])
+def test_a_jump_to_a_cold_part_counts_as_often_as_that_ran(compile_program, trace, tmp_path, stripped):
+    source = tmp_path / "parts.c"
+    source.write_text("""volatile long sink, never, always = 1;
+__attribute__((cold, noipa)) void rare(void) { sink++; }
+#define WORK sink = sink * 3 + 1, sink = sink * 5 + 1, sink = sink * 7 + 1
+__attribute__((noipa)) void through(void) { for (int i = 0; i < 50; i++) { WORK; if (always) rare(), WORK; WORK; } }
+__attribute__((noipa)) void past(void) { for (int i = 0; i < 50; i++) { WORK; if (never) rare(), __builtin_trap(); } }
+int main(void) { for (int round = 0; round < 300; round++) through(), past(); }""")
+    program = compile_program(source, "-O2", compiler="gcc")
+    functions = functions_of(program)
+    if stripped:
+        run(["strip", "-o", tmp_path / "stripped", program])
+        program = tmp_path / "stripped"
+    traced = trace(program, mode=Mode.IP, period=31)
+    ranges, branches = records(Exported(traced.perf_data, tmp_path, "bolt", "--estimate", "--binary", program))
+
+    def jumps(source, target):
+        return sum(count for (start, end), count in branches.items()
+                   if 0 <= start - source[0] < source[1] and 0 <= end - target[0] < target[1])
+
+    hot, cold = functions["through"], functions["through.cold"]
+    assert jumps(hot, cold) > 0.8 * jumps(cold, hot) > 0
+    assert jumps(hot, hot) < 1.3 * jumps(hot, cold)
+    leaving = jumps(functions["past"], (0, 1)) + jumps(functions["past"], functions["past.cold"])
+    assert leaving < 0.001 * jumps(functions["past"], functions["past"])
+
+
+def test_code_that_cannot_be_decoded_is_ordered_by_its_samples(compile_program, tmp_path):
+    source = tmp_path / "i386.c"
+    source.write_text("""void _start(void) {
+    for (volatile int i = 0; i < 30000000; i++);
+    __asm__("int $0x80" : : "a"(1), "b"(0));
+}""")
+    database = Profctl("--db", tmp_path / "db")
+    database.run("record", "--frequency", 4000, "--", compile_program(source, "-m32", "-nostdlib", "-static"))
+    exported = Exported(database, tmp_path, "symbol-order")
+    assert exported.file.read_text() == "_start\n" and "the calls are unknown" in exported.warnings

@@ -95,15 +95,21 @@ static int add_estimate(const struct job *job, struct export_binary *binary, str
 	if ((!job->estimate && job->format->estimates != ESTIMATES_ALWAYS) || !binary->file ||
 	    profile_best_kind(binary->profile) != COUNT_IP)
 		return 0;
-	if (program_init(&program, binary->file, binary->layout, err) < 0 ||
-	    (!job->no_stacks && selection_read_stacks(&job->selection, STACKS_THROUGH_BINARY, NULL, &stacks, err) < 0))
+	if (!job->no_stacks && selection_read_stacks(&job->selection, STACKS_THROUGH_BINARY, NULL, &stacks, err) < 0)
 		return err->code;
 
 	CLEANUP(counts_clear) struct counts edges = call_edges_of(&stacks, binary->id, binary->layout);
 
+	if (program_init(&program, binary->file, binary->layout, err) < 0 ||
+	    flow_estimate(&program, &binary->profile->kinds[COUNT_IP], &edges, estimate, err) < 0) {
+		if (job->format->needs_file)
+			return err->code;
+		query_warn(job->query, "the calls are unknown, so only the samples are used: %s", err->message);
+		return 0;
+	}
 	binary->estimate = estimate;
 	binary->estimate_has_stacks = edges.count;
-	return flow_estimate(&program, &binary->profile->kinds[COUNT_IP], &edges, estimate, err);
+	return 0;
 }
 
 static int add_binary(struct job *job, const struct stored_binary *binary, struct error *err)
