@@ -6,6 +6,7 @@
 #include "analysis/density/density.h"
 #include "analysis/export/consumer.h"
 #include "analysis/heat/function_heat.h"
+#include "common/base/text/short_name.h"
 #include "common/base/text/text.h"
 
 #define MOVE_FUNCTIONS "-reorder-functions=cdsort -split-functions -split-all-cold"
@@ -131,7 +132,8 @@ static void warn_of_skipped(struct export *export, const struct export_binary *b
 			continue;
 
 		CLEANUP(freep) char *label = layout_function_label(binary->layout, heat->function);
-		CLEANUP(freep) char *name = text_inert(label);
+		CLEANUP(freep) char *shortened = name_shortened(label, 0);
+		CLEANUP(freep) char *name = text_inert(shortened);
 
 		export_warn(
 			export,

@@ -26,6 +26,8 @@ static void test_arguments_go_and_operators_stay(void **state)
 		{ "core::str::<impl core::fmt::Debug for str>::fmt",
 		  "core::str::<impl core::fmt::Debug for str>::fmt" },
 		{ "main.(*List[go.shape.struct { X []int }]).Push", "main.(*List[...]).Push" },
+		{ "step(Vdbe*) [clone .__uniq.164042848846216306379874379087374372200]", "step(Vdbe*)" },
+		{ "step() [clone .__uniq.1640] [clone .cold]", "step() [clone .cold]" },
 		{ "unbalanced<aaaaaaaaaaaaaaaaaaaaaaaa", "unbalanced<aaaaaaaaaaaaaaaaaaaaaaaa" },
 	};
 
@@ -99,6 +101,17 @@ static void test_any_names_stay_apart_and_are_found_again(void **state)
 	}
 }
 
+static void test_statics_of_one_name_keep_their_tags(void **state)
+{
+	static const char *const names[] = { "f() [clone .__uniq.1]", "f() [clone .__uniq.2]",
+					     "g() [clone .__uniq.1]" };
+	json_auto_t *list = json_pack("[{ss}{ss}{ss}]", "name", names[0], "name", names[1], "name", names[2]);
+
+	function_names_shorten(list);
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+		assert_string_equal(json_get_text(json_array_get(list, i), "name"), i < 2 ? names[i] : "g()");
+}
+
 static void test_d_names_are_demangled_within_bounds(void **state)
 {
 	static const char *const cases[][2] = {
@@ -130,6 +143,7 @@ int main(void)
 		cmocka_unit_test(test_arguments_go_and_operators_stay),
 		cmocka_unit_test(test_a_label_keeps_the_end_of_the_name),
 		cmocka_unit_test(test_any_names_stay_apart_and_are_found_again),
+		cmocka_unit_test(test_statics_of_one_name_keep_their_tags),
 		cmocka_unit_test(test_d_names_are_demangled_within_bounds),
 	};
 

@@ -131,6 +131,16 @@ static char *with_aliases(const char *name)
 	return text;
 }
 
+/* Clang's hash of a static function's file has some forty digits. */
+static void drop_unique_tag(char *name)
+{
+	char *tag = strstr(name, " [clone .__uniq.");
+	const char *end = tag ? strchr(tag, ']') : NULL;
+
+	if (end)
+		memmove(tag, end + 1, strlen(end + 1) + 1);
+}
+
 char *name_shortened(const char *name, unsigned level)
 {
 	if (level == NAME_LEVELS - 1 || !strpbrk(name, "<["))
@@ -141,6 +151,7 @@ char *name_shortened(const char *name, unsigned level)
 
 	if (level == NAME_LEVELS - 2)
 		return TAKE(plain);
+	drop_unique_tag(plain);
 	put_with_gaps(&out, plain, plain, plain + strlen(plain), level);
 	return finish(&out);
 }
