@@ -1,10 +1,13 @@
 /* Heatmaps of a selection: the request, and the reply for each binary. */
+#include "common/base/side_job.h"
 #include "common/base/text/quantity.h"
 #include "worker/heat/job.h"
 #include "worker/select/current_build.h"
 
 #define MAX_REPLY_BINARIES 256
 #define MAX_REPLY_BUCKETS 1000000
+/* Fewer are summed up too soon to be worth a thread. */
+#define THREADED_MIN_BUCKETS 4096
 #define MAX_LINE_SIZE 4096
 #define MAX_SCREEN_SIDE 1000
 #define MIN_AUTOMATIC_BLOCK_BYTES 16
@@ -132,6 +135,19 @@ static int add_buckets(struct heatmap_job *job, const struct heatmap_subject *su
 	return 0;
 }
 
+struct summary {
+	const struct heatmap_subject *subject;
+	json_t *report;
+	struct error failure;
+};
+
+static void summarize(void *context)
+{
+	struct summary *summary = context;
+
+	heatmap_report_summary(summary->subject, summary->report, &summary->failure);
+}
+
 /* A binary without addresses gets the same fields, empty. */
 int heatmap_describe_part(struct heatmap_job *job, struct part *part, unsigned rows, struct error *err)
 {
@@ -164,15 +180,25 @@ int heatmap_describe_part(struct heatmap_job *job, struct part *part, unsigned r
 					   .packed = job->request.packed,
 					   .states = &states };
 
-	if (heatmap_build(&heat, job->request.sizes.bytes[0], &map, err) < 0 ||
-	    heatmap_report_summary(&subject, report, err) < 0)
+	if (heatmap_build(&heat, job->request.sizes.bytes[0], &map, err) < 0)
 		return err->code;
 
-	int r = job->request.columns ? heatmap_add_views(&job->request, &subject, rows, report, err)
-				     : add_buckets(job, &subject, report, err);
+	json_auto_t *details = json_object();
+	struct summary summary = { &subject, report };
+	struct side_job summing = { summarize, &summary };
 
+	if (map.buckets.count >= THREADED_MIN_BUCKETS)
+		side_job_start(&summing);
+
+	int r = job->request.columns ? heatmap_add_views(&job->request, &subject, rows, details, err)
+				     : add_buckets(job, &subject, details, err);
+
+	side_job_finish(&summing);
+	if (summary.failure.code)
+		return (*err = summary.failure).code;
 	if (r < 0)
 		return r;
+	json_object_update(report, details);
 	part->rows = r;
 	part->report = TAKE(report);
 	return 0;

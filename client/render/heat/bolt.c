@@ -13,6 +13,10 @@
 #define MAX_EMPTY_ROWS 32
 #define MIN_RULER_DIGITS 5
 #define LEVELS 6
+/* A write to a file costs much the same whatever its size. */
+#define WRITE_BYTES (128 * KIB)
+/* For a double as "%.4f". */
+#define REAL_BYTES 320
 #define PLAIN "\033[0m"
 
 static const char colours[LEVELS][sizeof("\033[0;37m")] = {
@@ -37,13 +41,24 @@ struct picture {
 	uint64_t limits[LEVELS];
 	int address_digits;
 	struct cells cells;
+	struct bytes text, digits; /* not yet written, and of the row in hand */
 	VEC(struct lettered_section) sections;
 };
 
 static void picture_clear(struct picture *picture)
 {
 	cells_clear(&picture->cells);
+	bytes_clear(&picture->text);
+	bytes_clear(&picture->digits);
 	vec_clear(&picture->sections);
+}
+
+static void write_text(FILE *out, struct bytes *text, size_t at_least)
+{
+	if (text->count < at_least)
+		return;
+	fwrite(text->items, 1, text->count, out);
+	text->count = 0;
 }
 
 /* Passes a number and the character after it. */
@@ -155,11 +170,15 @@ static void append_repeated(struct bytes *text, char character, size_t count)
 }
 
 /* Prints a row, with the levels of its cells as digits under it. Returns the first cell of a later row. */
-static size_t print_row(const struct picture *picture, uint64_t row, size_t next)
+static size_t print_row(struct picture *picture, uint64_t row, size_t next)
 {
-	CLEANUP(bytes_clear) struct bytes letters = { 0 }, digits = { 0 };
+	struct bytes *text = &picture->text, *digits = &picture->digits;
 	uint64_t first = row * picture->line_size, column = 0;
+	char label[sizeof("0x0123456789abcdef: ")];
 
+	snprintf(label, sizeof(label), "0x%0*" PRIx64 ": ", picture->address_digits, first * picture->block_size);
+	bytes_append(text, label, strlen(label));
+	digits->count = 0;
 	for (; next < picture->cells.count; next++) {
 		const struct cell *cell = &picture->cells.items[next];
 
@@ -170,20 +189,19 @@ static size_t print_row(const struct picture *picture, uint64_t row, size_t next
 		char letter = letter_of(picture, cell);
 		uint64_t gap = MAX(cell->index - first, column) - column;
 
-		append_repeated(&letters, '.', gap);
-		bytes_append(&letters, colours[level], sizeof(colours[level]) - 1);
-		vec_push(&letters, (uint8_t)(level ? toupper(letter) : letter));
-		bytes_append(&letters, PLAIN, strlen(PLAIN));
-		append_repeated(&digits, ' ', gap + (column ? 0 : (size_t)picture->address_digits + 4));
-		vec_push(&digits, (uint8_t)('1' + level));
+		append_repeated(text, '.', gap);
+		bytes_append(text, colours[level], sizeof(colours[level]) - 1);
+		vec_push(text, (uint8_t)(level ? toupper(letter) : letter));
+		bytes_append(text, PLAIN, strlen(PLAIN));
+		append_repeated(digits, ' ', gap + (column ? 0 : (size_t)picture->address_digits + 4));
+		vec_push(digits, (uint8_t)('1' + level));
 		column += gap + 1;
 	}
-	append_repeated(&letters, '.', MAX(picture->line_size, column) - column);
-	vec_push(&letters, '\n');
-	append_repeated(&digits, '\n', column > 0);
-	fprintf(picture->out, "0x%0*" PRIx64 ": ", picture->address_digits, first * picture->block_size);
-	fwrite(letters.items, 1, letters.count, picture->out);
-	fwrite(digits.items, 1, digits.count, picture->out);
+	append_repeated(text, '.', MAX(picture->line_size, column) - column);
+	vec_push(text, '\n');
+	append_repeated(digits, '\n', column > 0);
+	bytes_append(text, digits->items, digits->count);
+	write_text(picture->out, text, WRITE_BYTES);
 	return next;
 }
 
@@ -245,16 +263,25 @@ static int print_picture(FILE *out, const json_t *binary, const json_t *level, u
 		uint64_t row = picture.cells.items[next].index / line_size, empty = empty_rows_before(&picture, next);
 
 		if (empty > MAX_EMPTY_ROWS)
-			fputc('\n', out);
+			vec_push(&picture.text, '\n');
 		for (; empty && empty <= MAX_EMPTY_ROWS; empty--)
 			print_row(&picture, row - empty, next);
 		next = print_row(&picture, row, next);
 	}
+	write_text(out, &picture.text, 1);
 	return 0;
 }
 
-/* What "%.4f" prints, at a tenth of the cost. */
-static void append_real(struct bytes *text, double value)
+/* These two write backwards from `end`, and return where they began. */
+static inline char *prepend_decimal(char *end, uint64_t value, int min_digits)
+{
+	for (; min_digits > 0 || value; min_digits--, value /= 10)
+		*--end = (char)('0' + value % 10);
+	return end;
+}
+
+/* What ", %.4f" prints, at a tenth of the cost. */
+static inline char *prepend_real(char *end, double value)
 {
 	double scaled = value * 1e4, rounded = rint(scaled);
 
@@ -262,15 +289,17 @@ static void append_real(struct bytes *text, double value)
 	if (fabs(scaled - rounded) == 0.5 && fma(value, 1e4, -scaled) != 0)
 		rounded = scaled + copysign(0.5, fma(value, 1e4, -scaled));
 	if (scaled >= 0 && scaled < 0x1p51) {
-		bytes_append_decimal(text, (uint64_t)rounded / 10000, 0);
-		vec_push(text, '.');
-		bytes_append_decimal(text, (uint64_t)rounded % 10000, 4);
-		return;
+		end = prepend_decimal(end, (uint64_t)(int64_t)rounded % 10000, 4);
+		*--end = '.';
+		end = prepend_decimal(end, (uint64_t)(int64_t)rounded / 10000, 1);
+	} else {
+		CLEANUP(freep) char *printed = xasprintf("%.4f", value);
+
+		end = memcpy(end - strlen(printed), printed, strlen(printed));
 	}
-
-	CLEANUP(freep) char *printed = xasprintf("%.4f", value);
-
-	bytes_append(text, printed, strlen(printed));
+	*--end = ' ';
+	*--end = ',';
+	return end;
 }
 
 /* How many cells have each count, which is in `from`. There are far fewer of those to sort than cells. */
@@ -294,7 +323,8 @@ static void print_cdf(void *context)
 	const json_t *binary = ((const struct cdf *)context)->binary;
 	CLEANUP(cells_clear) struct cells cells = read_cells(binary);
 	CLEANUP(counts_clear) struct counts histogram = count_histogram(&cells);
-	CLEANUP(bytes_clear) struct bytes line = { 0 };
+	CLEANUP(bytes_clear) struct bytes text = { 0 };
+	char line[3 * REAL_BYTES], *const end = line + sizeof(line) - 1;
 	double block_kib = json_get_real(binary, "block_size") / 1024, total = 0, sum = 0;
 	uint64_t rank = 0;
 
@@ -304,16 +334,15 @@ static void print_cdf(void *context)
 	for (size_t at = histogram.count; at-- > 0;) {
 		for (uint64_t left = histogram.items[at].count; left; left--) {
 			sum += (double)histogram.items[at].from;
-			line.count = 0;
-			bytes_append_decimal(&line, ++rank, 0);
-			bytes_append(&line, ", ", 2);
-			append_real(&line, (double)rank * block_kib);
-			bytes_append(&line, ", ", 2);
-			append_real(&line, 100 * sum / total);
-			vec_push(&line, '\n');
-			fwrite_unlocked(line.items, 1, line.count, out);
+			rank++;
+
+			const char *start = prepend_decimal(prepend_real(prepend_real(end, 100 * sum / total), (double)rank * block_kib), rank, 1);
+			bytes_append(&text, start, (size_t)(end - start));
+			vec_push(&text, '\n');
+			write_text(out, &text, WRITE_BYTES);
 		}
 	}
+	write_text(out, &text, 1);
 }
 
 /* Escapes what would end the field, and a first character that a spreadsheet would take for a formula's. */
