@@ -105,6 +105,7 @@ static int serve_parent(const struct options *options, const char *role, struct 
 	if (!streq(role, "record")) {
 		mallopt(M_MMAP_THRESHOLD, 16 * MIB);
 		mallopt(M_TRIM_THRESHOLD, 32 * MIB);
+		mallopt(M_ARENA_MAX, 1); /* a thread's own grows by a system call for each page */
 	}
 	/* A recording is short, and its rate was asked for. */
 	config.sampling.cpu_budget_ppm = 0;

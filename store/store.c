@@ -11,6 +11,12 @@
 /* In SQLite's file format: the byte that a program locks while it waits to have the file to itself. */
 #define PENDING_BYTE 0x40000000
 
+/* To count its memory, SQLite would take a lock at each allocation. That can be turned off only before its first use. */
+__attribute__((constructor)) static void configure_sqlite(void)
+{
+	sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
+}
+
 /* A read-only connection still opens the write-ahead log for writing, unless it is given this. */
 static int open_for_reading(const char *path, int flags, int mode)
 {

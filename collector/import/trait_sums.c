@@ -39,17 +39,21 @@ void trait_sums_add_mapping(struct trait_sums *sums, const struct perf_record *r
 	add(sums, TRAIT_MAPPINGS, hash_word(hash_text(name) + record->mmap.start) + (uint32_t)record->pid);
 }
 
+/* Entry i counts 2i + 1 times. Running sums give that without a product for each. */
 static uint64_t hash_stack(const struct sample_record *sample)
 {
-	uint64_t hash = 0;
+	typedef uint64_t pair __attribute__((vector_size(16)));
+	pair sum = { 0 }, sum_of_sums = { 0 };
 
 	for (size_t i = 0; i < sample->branch_count; i++) {
-		uint64_t ends[2];
+		pair ends;
 
-		memcpy(ends, (const uint8_t *)sample->branches + i * sizeof(struct perf_branch_entry), sizeof(ends));
-		hash += (ends[0] * UINT64_C(0x9e3779b97f4a7c15) + ends[1]) * (2 * i + 1);
+		memcpy(&ends, (const uint8_t *)sample->branches + i * sizeof(struct perf_branch_entry), sizeof(ends));
+		sum += ends;
+		sum_of_sums += sum;
 	}
-	return hash;
+	sum = sum * (2 * (uint64_t)sample->branch_count + 1) - 2 * sum_of_sums;
+	return sum[0] * UINT64_C(0x9e3779b97f4a7c15) + sum[1];
 }
 
 void trait_sums_add_sample(struct trait_sums *sums, const struct perf_record *record, enum shown_address how,

@@ -47,6 +47,31 @@ void chunk_encode(enum count_kind kind, const struct counts *counts, struct byte
 		append_entry(kind, entry, with_weights, &previous, out);
 }
 
+static inline void append_last(struct chunk_encoder *encoder)
+{
+	if (encoder->last.count)
+		append_entry(encoder->kind, &encoder->last, false, &encoder->previous, encoder->out);
+	encoder->total = count_add(encoder->total, encoder->last.count);
+}
+
+uint64_t chunk_encoder_finish(struct chunk_encoder *encoder)
+{
+	append_last(encoder);
+	return encoder->total;
+}
+
+void chunk_encoder_add(void *context, const struct count *count)
+{
+	struct chunk_encoder *encoder = context;
+
+	if (count->from == encoder->last.from && count->to == encoder->last.to) {
+		count_merge(&encoder->last, count);
+		return;
+	}
+	append_last(encoder);
+	encoder->last = (struct count){ count->from, count->to, count->count, count->mispredicts };
+}
+
 static int compare_periods(const void *left, const void *right)
 {
 	return COMPARE(count_mean_period(left), count_mean_period(right));
@@ -67,7 +92,8 @@ struct counts chunk_take_alike(struct counts *counts, size_t *next)
 	return alike;
 }
 
-bool chunk_next(enum count_kind kind, struct cursor *chunk, struct count *entry)
+/* Inlined into the loops over whole chunks, so that the cursor and the entry stay in registers. */
+__attribute__((always_inline)) static inline bool take_entry(enum count_kind kind, struct cursor *chunk, struct count *entry)
 {
 	if (!chunk->left || chunk->bad)
 		return false;
@@ -84,12 +110,40 @@ bool chunk_next(enum count_kind kind, struct cursor *chunk, struct count *entry)
 	return !chunk->bad;
 }
 
+bool chunk_next(enum count_kind kind, struct cursor *chunk, struct count *entry)
+{
+	return take_entry(kind, chunk, entry);
+}
+
+uint64_t chunk_total(enum count_kind kind, struct cursor chunk)
+{
+	uint64_t total = 0;
+
+	for (struct count entry = { 0 }; take_entry(kind, &chunk, &entry);)
+		total = count_add(total, entry.count);
+	return chunk.bad ? 0 : total;
+}
+
+static inline void weigh(struct count *entry, double mean_period)
+{
+	if (entry->weight <= 0)
+		entry->weight = (double)entry->count * mean_period;
+}
+
+bool chunk_unpack(enum count_kind kind, struct cursor chunk, double mean_period, struct counts *out)
+{
+	for (struct count entry = { 0 }; take_entry(kind, &chunk, &entry);) {
+		weigh(&entry, mean_period);
+		vec_push(out, entry);
+	}
+	return !chunk.bad;
+}
+
 bool chunk_next_weighted(enum count_kind kind, struct cursor *chunk, double mean_period, struct count *entry)
 {
 	if (!chunk_next(kind, chunk, entry))
 		return false;
-	if (entry->weight <= 0)
-		entry->weight = (double)entry->count * mean_period;
+	weigh(entry, mean_period);
 	return true;
 }
 

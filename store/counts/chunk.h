@@ -39,6 +39,19 @@ static inline uint64_t chunk_take_count(struct cursor *chunk, double *ret_weight
 /* `counts` is normalized. */
 void chunk_encode(enum count_kind kind, const struct counts *counts, struct bytes *out);
 
+/* Encodes counts of one period as they come, in order. Set the first two fields, and leave the rest zero. */
+struct chunk_encoder {
+	enum count_kind kind;
+	struct bytes *out;
+	struct count last;
+	uint64_t previous, total;
+};
+
+/* A pair may come several times in a row. */
+void chunk_encoder_add(void *encoder, const struct count *count);
+/* Returns the sum of the counts. */
+uint64_t chunk_encoder_finish(struct chunk_encoder *encoder);
+
 /*
  * Splits counts by their mean period, and returns the next part, normalized. Begin with *next at 0, which puts `counts`
  * in another order, and go on while it is below their number.
@@ -49,6 +62,10 @@ struct counts chunk_take_alike(struct counts *counts, size_t *next);
 bool chunk_next(enum count_kind kind, struct cursor *chunk, struct count *entry);
 /* The same with weights. Here and below, a chunk's mean period serves if it has no weights of its own. */
 bool chunk_next_weighted(enum count_kind kind, struct cursor *chunk, double mean_period, struct count *entry);
+/* The sum of its counts, or 0 if the bytes are no chunk. */
+uint64_t chunk_total(enum count_kind kind, struct cursor chunk);
+/* Appends its entries, with weights. False if the bytes are no chunk. */
+bool chunk_unpack(enum count_kind kind, struct cursor chunk, double mean_period, struct counts *out);
 /* Adds a chunk to a table. False if the bytes are no chunk. */
 bool chunk_add_to(enum count_kind kind, struct cursor chunk, double mean_period, struct count_table *table);
 /* Appends the sum of two chunks, without unpacking them. False if either is no chunk. */

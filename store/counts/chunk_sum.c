@@ -175,9 +175,7 @@ static void unpack_only_chunk(struct chunk_sum *sum)
 {
 	struct cursor chunk = cursor_over(sum->held_bytes.items, sum->held_bytes.count);
 
-	for (struct count entry = { 0 }; chunk_next_weighted(sum->kind, &chunk, sum->held.items->mean_period, &entry);)
-		vec_push(&sum->sorted, entry);
-	if (chunk.bad)
+	if (!chunk_unpack(sum->kind, chunk, sum->held.items->mean_period, &sum->sorted))
 		sum->damaged_id = sum->held.items->id;
 	counts_normalize(&sum->sorted);
 }

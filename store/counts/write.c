@@ -99,17 +99,34 @@ static void take_counts(const struct bound_series *bound, enum count_kind kind, 
 	}
 }
 
-static void write_chunk(struct writing *writing, int64_t partition_id, int64_t process_id, enum count_kind kind,
-			const struct counts *counts, uint64_t period)
+/* Returns their total. One plain series needs no copy of its counts, which is several times its size. */
+static uint64_t encode_series(const struct bound_series *first, const struct bound_series *end, enum count_kind kind,
+			      struct bytes *out)
 {
-	writing->encoded.count = 0;
-	chunk_encode(kind, counts, &writing->encoded);
+	CLEANUP(counts_clear) struct counts counts = { 0 };
+	struct chunk_encoder encoder = { kind, out };
+
+	if (end == first + 1 && !first->binding.addressless && !first->binding.shift &&
+	    series_each_in_order(first->series, kind, chunk_encoder_add, &encoder))
+		return chunk_encoder_finish(&encoder);
+	for (const struct bound_series *bound = first; bound < end; bound++)
+		take_counts(bound, kind, &counts);
+	counts_normalize(&counts);
+	chunk_encode(kind, &counts, out);
+	return counts_total(&counts);
+}
+
+/* Takes what is encoded. */
+static void write_chunk(struct writing *writing, int64_t partition_id, int64_t process_id, enum count_kind kind,
+			uint64_t total, uint64_t period)
+{
 	sql_run(writing->store,
 		"INSERT INTO chunk (unit_id, window_id, process_id, kind, total, period, data)"
 		" VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)",
 		sql_int(partition_id), sql_int(writing->window_id), sql_int(process_id), sql_int(kind),
-		sql_uint(counts_total(counts)), sql_uint(period),
+		sql_uint(total), sql_uint(period),
 		sql_blob(writing->encoded.items, writing->encoded.count));
+	writing->encoded.count = 0;
 }
 
 /* [first, end) share a process, a binary and an event: a file mapped in several parts gives one chunk. */
@@ -118,20 +135,17 @@ static void write_chunks(struct writing *writing, const struct bound_series *fir
 	int64_t partition_id = 0;
 
 	for (enum count_kind kind = COUNT_IP; kind < COUNT_KINDS; kind++) {
-		CLEANUP(counts_clear) struct counts counts = { 0 };
+		const uint64_t total = encode_series(first, end, kind, &writing->encoded);
 		uint64_t period = 0;
 
-		for (const struct bound_series *bound = first; bound < end; bound++) {
-			take_counts(bound, kind, &counts);
-			period = count_add(period, bound->series->periods[kind]);
-		}
-		counts_normalize(&counts);
-		if (!counts.count)
+		if (!total)
 			continue;
+		for (const struct bound_series *bound = first; bound < end; bound++)
+			period = count_add(period, bound->series->periods[kind]);
 		if (!partition_id)
 			partition_id = write_partition(writing, first->binding.binary_id, first->series->event,
-						       kind == COUNT_IP ? counts_total(&counts) : 0);
-		write_chunk(writing, partition_id, first->process_id, kind, &counts, period);
+						       kind == COUNT_IP ? total : 0);
+		write_chunk(writing, partition_id, first->process_id, kind, total, period);
 	}
 }
 
@@ -142,7 +156,8 @@ static void write_stack_part(struct writing *writing, int64_t partition_id, enum
 	struct counts *counts = &part->counts.entries;
 
 	counts_normalize(counts);
-	write_chunk(writing, partition_id, part->process_id, kind, counts, chunk_round_period(counts_weight(counts)));
+	chunk_encode(kind, counts, &writing->encoded);
+	write_chunk(writing, partition_id, part->process_id, kind, counts_total(counts), chunk_round_period(counts_weight(counts)));
 	count_table_clear(&part->counts);
 }
 

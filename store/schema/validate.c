@@ -85,11 +85,9 @@ static bool chunks_add_up(struct store *foreign)
 
 	for (int64_t kind, stored, period; sql_read(foreign, row, kind, stored, period, chunk);) {
 		const bool is_known = (uint64_t)kind < COUNT_KINDS || kind == CHUNK_FRAMES || kind == CHUNK_STACKS;
-		uint64_t total = 0;
+		const uint64_t total = is_known ? chunk_total(kind, chunk) : 0;
 
-		for (struct count entry = { 0 }; is_known && chunk_next(kind, &chunk, &entry);)
-			total = count_add(total, entry.count);
-		if (chunk.bad || !total || total != (uint64_t)stored || period < 0)
+		if (!total || total != (uint64_t)stored || period < 0)
 			return false;
 	}
 	return true;
@@ -123,8 +121,8 @@ static bool rosters_are_sound(struct store *foreign)
 /* `check` is NULL in the daemon, which decodes none of them. */
 static bool names_decode(struct store *foreign, blob_check *check, void *context)
 {
-	SQL_ROWS *row = sql_open(foreign, "SELECT 0, data, owner_uid >= 0 AND names BETWEEN 0 AND 3 FROM layout"
-					  " UNION ALL SELECT 1, data, owner_uid >= 0 FROM survey");
+	SQL_ROWS *row = sql_open(foreign, "SELECT 0, iif(?1, data, NULL), owner_uid >= 0 AND names BETWEEN 0 AND 3 FROM layout"
+					  " UNION ALL SELECT 1, iif(?1, data, NULL), owner_uid >= 0 FROM survey", sql_int(check != NULL));
 	struct cursor data;
 
 	for (bool is_survey, is_plausible; sql_read(foreign, row, is_survey, data, is_plausible);)

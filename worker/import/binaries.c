@@ -255,6 +255,9 @@ static struct binary_matches known_binary(const struct import_job *job, const st
 	size_t count = json_get_bool(job->query->params, "symfs") ? 1 : ARRAY_SIZE(stores);
 
 	for (size_t i = 0; i < count && *stand_in->build_id; i++) {
+		if (!stores[i])
+			continue;
+
 		struct binary_matches known =
 			store_trusted_binary(stores[i], stand_in->build_id, &stand_in->mapping, uid);
 

@@ -14,8 +14,16 @@
 #include "worker/import/coverage.h"
 #include "worker/import/tables.h"
 
+/* The staging database is made while the first recording is read. */
+struct new_staging {
+	struct side_job job;
+	struct store *store;
+	struct error failure;
+};
+
 struct import {
 	struct import_job job;
+	struct new_staging new_staging;
 	struct named_binary named_binary;
 	VEC(struct code_segment) segments;
 	struct coverage_import coverage;
@@ -38,7 +46,8 @@ struct input {
 
 static void import_clear(struct import *import)
 {
-	store_free(import->job.staging);
+	side_job_cancel(&import->new_staging.job);
+	store_free(import->new_staging.store);
 	elf_file_free(import->job.named);
 	vec_clear(&import->segments);
 	coverage_import_clear(&import->coverage);
@@ -50,6 +59,33 @@ static void input_clear(struct input *input)
 	import_contexts_clear(&input->contexts);
 	import_tables_clear(&input->tables);
 	free(input->uuid);
+}
+
+static void make_staging(void *context)
+{
+	struct new_staging *staging = context;
+
+	store_new_staging(&staging->store, &staging->failure);
+}
+
+static int need_staging(struct import *import, struct error *err)
+{
+	if (import->job.staging)
+		return 0;
+	side_job_finish(&import->new_staging.job);
+	if (!import->new_staging.store)
+		return (*err = import->new_staging.failure).code;
+	import->job.staging = import->new_staging.store;
+	store_begin(import->job.staging, STORE_WRITE);
+	return 0;
+}
+
+static int need_origin(struct input *input, struct error *err)
+{
+	if (need_staging(input->import, err) < 0)
+		return err->code;
+	input->origin_id = input->origin_id ?: store_begin_import(input->import->job.staging);
+	return 0;
 }
 
 static void fingerprint(struct input *input, uint64_t context, uint64_t from, uint64_t to, uint64_t count)
@@ -91,6 +127,8 @@ static int take_window(void *context, struct window *window, struct error *err)
 	const bool needs_fingerprint =
 		!input->recording->traits.samples || store_has_fingerprints(input->import->job.query->store);
 
+	if (need_origin(input, err) < 0)
+		return err->code;
 	for (size_t i = 0, recorded = window->series.count; i < recorded; i++) {
 		if (needs_fingerprint)
 			fingerprint_series(input, window, window->series.items[i]);
@@ -231,9 +269,7 @@ static int read_recording(struct import *import, uint64_t number, int fd, const 
 	const char *name = json_get_text(offer, "name");
 	CLEANUP(recording_clear) struct recording recording;
 	CLEANUP(input_clear)
-	struct input input = {
-		import, number, store_begin_import(import->job.staging), { &import->job }, .recording = &recording,
-	};
+	struct input input = { import, number, .binaries = { &import->job }, .recording = &recording };
 	struct stat status;
 	enum known_form known = FORM_NEW;
 	bool repeated = false;
@@ -255,7 +291,7 @@ static int read_recording(struct import *import, uint64_t number, int fd, const 
 	const int64_t modified_ns = status.st_mtim.tv_sec * NS_PER_SECOND + status.st_mtim.tv_nsec;
 	input.binaries.jit = (struct jit_import){ query, &recording, number, modified_ns };
 	input.tables = (struct import_tables){ query, &recording, import->job.named, modified_ns };
-	if (recording_read(&recording, err) < 0 || identify(&input, &known, &repeated, err) < 0)
+	if (recording_read(&recording, err) < 0 || need_origin(&input, err) < 0 || identify(&input, &known, &repeated, err) < 0)
 		return err->code;
 	vec_each(warning, &recording.warnings)
 		query_warn(query, "%s: %s", name, *warning);
@@ -287,7 +323,7 @@ static int read_binary(struct import *import, int fd, const char *path, json_t *
 {
 	CLEANUP(elf_file_freep) struct elf_file *file = NULL;
 
-	if (elf_file_open(fd, &file, err) < 0)
+	if (elf_file_open(fd, &file, err) < 0 || need_staging(import, err) < 0)
 		return err->code;
 	files_attach_debug(&import->job.query->client, file, path);
 	json_put(report, "format", json_text("elf"));
@@ -313,7 +349,7 @@ static int read_input(struct import *import, uint64_t number, json_t *report, st
 	if (size >= SELFMAG && memcmp(head, ELFMAG, SELFMAG) == 0)
 		r = read_binary(import, TAKE_FD(offer.fds.items[0]), json_get_text(offer.reply, "path"), report, err);
 	else if (size > 0 && llvm_profile_recognise(head, (size_t)size))
-		r = import_coverage(&import->coverage, offer.fds.items[0], name, report, err);
+		r = need_staging(import, err) ?: import_coverage(&import->coverage, offer.fds.items[0], name, report, err);
 	else
 		r = read_recording(import, number, offer.fds.items[0], offer.reply, report, err);
 	return r < 0 ? error_prefix(err, "nothing was imported: %s", name) : 0;
@@ -367,20 +403,20 @@ int run_import(struct query *query, json_t *result, struct error *err)
 	if (query->files.count != 1)
 		return error_set(err, -EUSAGE,
 				 "import takes one descriptor: the socket on which the client serves files");
+	import.new_staging.job = (struct side_job){ make_staging, &import.new_staging };
+	side_job_start(&import.new_staging.job);
 	if (query_get_number(query, "max_count", 1, COUNT_MAX, &import.job.max_count, err) < 0 ||
 	    query_get_number(query, "ran_for_ns", 1, MAX_RAN_FOR_DAYS * NS_PER_DAY, &import.coverage.ran_for_ns, err) <
 		    0 ||
 	    query_get_bool(query, "force", &force, err) < 0 ||
 	    query_get_number(query, "inputs", 1, MAX_INPUTS, &count, err) < 0 ||
-	    (json_get_bool(query->params, "named") && open_named(&import, err) < 0) ||
-	    store_new_staging(&import.job.staging, err) < 0)
+	    (json_get_bool(query->params, "named") && open_named(&import, err) < 0))
 		return err->code;
 	if (force)
 		import.job.max_count = 0;
-	store_begin(import.job.staging, STORE_WRITE);
 
 	int r = read_inputs(&import, count, result, err);
-	if (store_end(import.job.staging, err) < 0 || r < 0)
+	if (!import.job.staging || store_end(import.job.staging, err) < 0 || r < 0)
 		return err->code;
 	return store_save_staging(import.job.staging, query->files.items[0], err);
 }

@@ -56,7 +56,7 @@ size_t hop_table_settle(struct hop_table *table)
 
 void hop_table_grow(struct hop_table *table)
 {
-	hop_table_settle(table);
+	hop_table_pack(table);
 
 	struct hop_table grown = { .size = MAX(2 * table->size, FIRST_SIZE),
 				   .used = table->used,
@@ -66,13 +66,10 @@ void hop_table_grow(struct hop_table *table)
 	grown.slots = xcalloc(hop_table_bytes(&grown), 1);
 	grown.limit = grown.size / (grown.size <= SPARSE_SIZE ? 4 : 2);
 	grown.shift = 64 - (unsigned)__builtin_ctzll(grown.size);
-	for (size_t i = 0; i < table->size; i++) {
+	for (size_t i = 0; i < table->used; i++) {
 		const struct hop *hop = &table->slots[i];
-
-		if (!hop->count)
-			continue;
-
 		size_t at = hop_home(grown.shift, hop->ends, hop->rest);
+
 		while (grown.slots[at].count)
 			at = (at + 1) & (grown.size - 1);
 		grown.slots[at] = *hop;

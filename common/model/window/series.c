@@ -86,6 +86,17 @@ static inline void append_count(void *context, const struct count *count)
 		vec_push(counts, *count);
 }
 
+bool series_each_in_order(struct series *series, enum count_kind kind,
+			  void (*visit)(void *context, const struct count *count), void *context)
+{
+	if (series->tables[kind].entries.count)
+		return false;
+	if (kind == COUNT_RANGE || kind == COUNT_BRANCH)
+		hop_table_sort(&series->hops, kind == COUNT_RANGE);
+	series_each_count(series, kind, visit, context);
+	return true;
+}
+
 struct counts series_counts(struct series *series, enum count_kind kind)
 {
 	struct counts counts = { 0 };

@@ -60,6 +60,9 @@ static inline void series_add_totals(struct series *series, enum count_kind kind
 /* In no order, and a pair may come several times. */
 void series_each_count(struct series *series, enum count_kind kind,
 		       void (*visit)(void *context, const struct count *count), void *context);
+/* The same by (from, to), if all have the series' period. False, with none visited, if that is not known. */
+bool series_each_in_order(struct series *series, enum count_kind kind,
+			  void (*visit)(void *context, const struct count *count), void *context);
 /* Normalized. */
 struct counts series_counts(struct series *series, enum count_kind kind);
 /* Once the addresses in `jit` have become slots: makes those its only counts. Other samples go to slot 0. */
