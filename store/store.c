@@ -11,7 +11,8 @@
 /* In SQLite's file format: the byte that a program locks while it waits to have the file to itself. */
 #define PENDING_BYTE 0x40000000
 
-/* To count its memory, SQLite would take a lock at each allocation. That can be turned off only before its first use. */
+/* To count its memory, SQLite would take a lock at each allocation. That can be turned off only before its first use.
+ */
 __attribute__((constructor)) static void configure_sqlite(void)
 {
 	sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);

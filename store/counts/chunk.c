@@ -93,7 +93,8 @@ struct counts chunk_take_alike(struct counts *counts, size_t *next)
 }
 
 /* Inlined into the loops over whole chunks, so that the cursor and the entry stay in registers. */
-__attribute__((always_inline)) static inline bool take_entry(enum count_kind kind, struct cursor *chunk, struct count *entry)
+__attribute__((always_inline)) static inline bool take_entry(enum count_kind kind, struct cursor *chunk,
+							     struct count *entry)
 {
 	if (!chunk->left || chunk->bad)
 		return false;

@@ -123,9 +123,8 @@ static void write_chunk(struct writing *writing, int64_t partition_id, int64_t p
 	sql_run(writing->store,
 		"INSERT INTO chunk (unit_id, window_id, process_id, kind, total, period, data)"
 		" VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)",
-		sql_int(partition_id), sql_int(writing->window_id), sql_int(process_id), sql_int(kind),
-		sql_uint(total), sql_uint(period),
-		sql_blob(writing->encoded.items, writing->encoded.count));
+		sql_int(partition_id), sql_int(writing->window_id), sql_int(process_id), sql_int(kind), sql_uint(total),
+		sql_uint(period), sql_blob(writing->encoded.items, writing->encoded.count));
 	writing->encoded.count = 0;
 }
 
@@ -157,7 +156,8 @@ static void write_stack_part(struct writing *writing, int64_t partition_id, enum
 
 	counts_normalize(counts);
 	chunk_encode(kind, counts, &writing->encoded);
-	write_chunk(writing, partition_id, part->process_id, kind, counts_total(counts), chunk_round_period(counts_weight(counts)));
+	write_chunk(writing, partition_id, part->process_id, kind, counts_total(counts),
+		    chunk_round_period(counts_weight(counts)));
 	count_table_clear(&part->counts);
 }
 

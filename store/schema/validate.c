@@ -121,8 +121,10 @@ static bool rosters_are_sound(struct store *foreign)
 /* `check` is NULL in the daemon, which decodes none of them. */
 static bool names_decode(struct store *foreign, blob_check *check, void *context)
 {
-	SQL_ROWS *row = sql_open(foreign, "SELECT 0, iif(?1, data, NULL), owner_uid >= 0 AND names BETWEEN 0 AND 3 FROM layout"
-					  " UNION ALL SELECT 1, iif(?1, data, NULL), owner_uid >= 0 FROM survey", sql_int(check != NULL));
+	SQL_ROWS *row = sql_open(foreign,
+				 "SELECT 0, iif(?1, data, NULL), owner_uid >= 0 AND names BETWEEN 0 AND 3 FROM layout"
+				 " UNION ALL SELECT 1, iif(?1, data, NULL), owner_uid >= 0 FROM survey",
+				 sql_int(check != NULL));
 	struct cursor data;
 
 	for (bool is_survey, is_plausible; sql_read(foreign, row, is_survey, data, is_plausible);)

@@ -50,6 +50,33 @@ static void test_two_chunks_add_up_to_their_counts(void **state)
 	}
 }
 
+static void test_counts_that_come_in_pieces_give_the_same_chunk(void **state)
+{
+	for (uint64_t seed = 0; seed < 400; seed++) {
+		const enum count_kind kind = seed % COUNT_KINDS;
+		uint64_t random = seed;
+		CLEANUP(counts_clear) struct counts counts = random_counts(&random, kind);
+		CLEANUP(bytes_clear) struct bytes expected = { 0 }, chunk = { 0 };
+		struct chunk_encoder encoder = { kind, &chunk };
+
+		chunk_encode(kind, &counts, &expected);
+		vec_each(entry, &counts) {
+			struct count rest = *entry;
+
+			if (rest.count > 1) {
+				chunk_encoder_add(&encoder, &(struct count){ rest.from, rest.to, 1 });
+				rest.count--;
+			}
+			chunk_encoder_add(&encoder, &rest);
+		}
+		assert_int_equal(chunk_encoder_finish(&encoder), counts_total(&counts));
+		assert_int_equal(chunk.count, expected.count);
+		assert_memory_equal(chunk.items, expected.items, expected.count);
+		assert_int_equal(chunk_total(kind, cursor_over(chunk.items, chunk.count)), counts_total(&counts));
+		assert_int_equal(chunk_total(kind, cursor_over(chunk.items, MAX(chunk.count, 1) - 1)), 0);
+	}
+}
+
 /* Crowded, spread over many bands, or anywhere. The largest sums take several sweeps, or are partly hashed. */
 static void test_a_sum_of_chunks_is_what_a_table_gives(void **state)
 {
@@ -177,6 +204,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_two_chunks_add_up_to_their_counts),
+		cmocka_unit_test(test_counts_that_come_in_pieces_give_the_same_chunk),
 		cmocka_unit_test(test_a_sum_of_chunks_is_what_a_table_gives),
 		cmocka_unit_test(test_every_address_keeps_its_weight),
 		cmocka_unit_test(test_a_sum_names_its_damaged_chunk),

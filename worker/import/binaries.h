@@ -11,7 +11,7 @@
 /* What all the files of one import share. */
 struct import_job {
 	struct query *query;
-	struct store *staging; /* NULL until the first counts are written */
+	struct store *staging;	/* NULL until the first counts are written */
 	struct elf_file *named; /* --binary, or NULL */
 	uint64_t max_count;	/* 0 for no limit */
 };

@@ -291,7 +291,8 @@ static int read_recording(struct import *import, uint64_t number, int fd, const 
 	const int64_t modified_ns = status.st_mtim.tv_sec * NS_PER_SECOND + status.st_mtim.tv_nsec;
 	input.binaries.jit = (struct jit_import){ query, &recording, number, modified_ns };
 	input.tables = (struct import_tables){ query, &recording, import->job.named, modified_ns };
-	if (recording_read(&recording, err) < 0 || need_origin(&input, err) < 0 || identify(&input, &known, &repeated, err) < 0)
+	if (recording_read(&recording, err) < 0 || need_origin(&input, err) < 0 ||
+	    identify(&input, &known, &repeated, err) < 0)
 		return err->code;
 	vec_each(warning, &recording.warnings)
 		query_warn(query, "%s: %s", name, *warning);
@@ -349,7 +350,8 @@ static int read_input(struct import *import, uint64_t number, json_t *report, st
 	if (size >= SELFMAG && memcmp(head, ELFMAG, SELFMAG) == 0)
 		r = read_binary(import, TAKE_FD(offer.fds.items[0]), json_get_text(offer.reply, "path"), report, err);
 	else if (size > 0 && llvm_profile_recognise(head, (size_t)size))
-		r = need_staging(import, err) ?: import_coverage(&import->coverage, offer.fds.items[0], name, report, err);
+		r = need_staging(import, err)
+			    ?: import_coverage(&import->coverage, offer.fds.items[0], name, report, err);
 	else
 		r = read_recording(import, number, offer.fds.items[0], offer.reply, report, err);
 	return r < 0 ? error_prefix(err, "nothing was imported: %s", name) : 0;

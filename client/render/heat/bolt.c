@@ -336,7 +336,8 @@ static void print_cdf(void *context)
 			sum += (double)histogram.items[at].from;
 			rank++;
 
-			const char *start = prepend_decimal(prepend_real(prepend_real(end, 100 * sum / total), (double)rank * block_kib), rank, 1);
+			const char *start = prepend_decimal(
+				prepend_real(prepend_real(end, 100 * sum / total), (double)rank * block_kib), rank, 1);
 			bytes_append(&text, start, (size_t)(end - start));
 			vec_push(&text, '\n');
 			write_text(out, &text, WRITE_BYTES);
