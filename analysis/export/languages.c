@@ -50,7 +50,10 @@ static void note_function(struct languages *found, const char *name, uint64_t va
 		return;
 	}
 	found->rust = true;
-	if (!has_cu || is_rust_library(&cu) || !inline_stacks_at(stacks, vaddr, &frames) || !*frames.items[0].name)
+	if (has_cu && is_rust_library(&cu))
+		return;
+	found->rust_v0_lead += hash ? -percent : starts_with(name, "_R") ? percent : 0;
+	if (!has_cu || !inline_stacks_at(stacks, vaddr, &frames) || !*frames.items[0].name)
 		return;
 	*(frames.items[0].start_line ? &found->rust_is_named : &found->rust_is_nameless) = true;
 	found->rust_has_legacy_names |= hash != NULL;
@@ -145,9 +148,12 @@ void languages_use_samples_in_rust(struct export *export, const struct languages
 	put_builds(export, "RUSTC_BOOTSTRAP=1 ");
 }
 
-void languages_order_symbols_in_rust(struct export *export)
+/* With another mangling lld would find no name, and rustc hides its warnings. */
+void languages_order_symbols_in_rust(struct export *export, const struct languages *languages)
 {
-	export_command(export, "RUST_FLAGS='-Cdebuginfo=2 -Clink-arg=-fuse-ld=lld -Clink-arg=-Xlinker "
-			       "-Clink-arg=--symbol-ordering-file'");
+	export_command(export,
+		       "RUST_FLAGS='-Cdebuginfo=2%s -Clink-arg=-fuse-ld=lld -Clink-arg=-Xlinker "
+		       "-Clink-arg=--symbol-ordering-file'",
+		       languages->rust_v0_lead > 0 ? " -Csymbol-mangling-version=v0" : "");
 	put_builds(export, "");
 }

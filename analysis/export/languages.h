@@ -11,6 +11,7 @@ struct languages {
 	bool rust_is_nameless; /* and lacks them for some, as with -Cdebuginfo=line-tables-only */
 	bool rust_has_legacy_names;
 	double rust_dotted_percent; /* of the counts, in functions whose legacy names LLVM cannot match */
+	double rust_v0_lead; /* the percent in v0 names less that in legacy ones; without DWARF, the library's too */
 };
 
 /* Linear in the functions with counts, and in the DWARF of those in Rust. Without the file, it goes by the symbols. */
@@ -29,4 +30,4 @@ int languages_check_rust_names(struct export *export, const struct languages *la
 /* The commands that give rustc a sample profile. `flags` has further ones, each after a space. */
 void languages_use_samples_in_rust(struct export *export, const struct languages *languages, const char *flags);
 /* The commands that give Rust's linker a list of symbols. */
-void languages_order_symbols_in_rust(struct export *export);
+void languages_order_symbols_in_rust(struct export *export, const struct languages *languages);

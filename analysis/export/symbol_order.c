@@ -163,7 +163,7 @@ static int add_symbol_order(struct export *export, const struct export_binary *b
 	write_names(export, &chosen);
 	warn_of_shared_sections(export, binary, &chosen);
 	if (languages.rust)
-		languages_order_symbols_in_rust(export);
+		languages_order_symbols_in_rust(export, &languages);
 	if (!languages.other)
 		return 0;
 

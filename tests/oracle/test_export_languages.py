@@ -62,8 +62,9 @@ def test_a_program_of_c_and_rust_gets_both_commands(trace, tmp_path):
     assert "collatz" in matched and "Square" in matched and "rustc" not in exported.warnings
 
 
-def test_rust_with_line_tables_alone_can_be_ordered_but_not_matched(trace, tmp_path):
-    rust("rustc", "-O", "-Cdebuginfo=line-tables-only", SHAPES, cwd=tmp_path)
+@pytest.mark.parametrize("mangling", [(), ("-Csymbol-mangling-version=v0",)], ids=["default", "v0"])
+def test_rust_with_line_tables_alone_can_be_ordered_but_not_matched(trace, tmp_path, mangling):
+    rust("rustc", "-O", "-Cdebuginfo=line-tables-only", *mangling, SHAPES, cwd=tmp_path)
     traced = trace(tmp_path / "shapes", 500, mode=Mode.IP)
     exported = Exported(traced.perf_data, tmp_path, "symbol-order", "--binary", traced.program)
     assert "-Cdebuginfo=1" in refusal(traced, tmp_path, "llvm-sample")
