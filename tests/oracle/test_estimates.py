@@ -101,7 +101,8 @@ int main(void) { for (int round = 0; round < 2000; round++) both[round % 2](); }
     program = compile_program(source)
     for mode in (Mode.IP, Mode.SAMPLED):
         (tmp_path / mode.name).mkdir()
-        exported = Exported(trace(program, mode=mode).perf_data, tmp_path / mode.name, "symbol-order", "--binary", program)
+        recording = trace(program, mode=mode).perf_data
+        exported = Exported(recording, tmp_path / mode.name, "symbol-order", "--binary", program)
         order = " ".join(exported.file.read_text().split())
         assert "calls_hottest hottest" in order and "calls_second second" in order
 
