@@ -38,7 +38,7 @@ def routes(program: Program) -> dict[str, Path]:
 
 
 def time_rounds(builds: dict[str, Path], arguments: str, rounds: int, together: bool) -> dict[str, list[float]]:
-    """Each build's CPU seconds in each round. Builds that share one CPU by turns of milliseconds share its noise too."""
+    """Each build's CPU seconds in each round. Builds that share one CPU in short turns share its noise too."""
     seconds: dict[str, list[float]] = {name: [] for name in builds}
     results = set()
     order = random.Random(0)
@@ -93,7 +93,8 @@ def main() -> int:
             print(f"\n{name}, {label}: {1000 * statistics.mean(seconds[PLAIN]):.0f} ms at {PLAIN}")
             for route in list(seconds)[1:]:
                 gains[route], error = speed_up(seconds[PLAIN], seconds[route])
-                print(f"{route:<36}{gains[route]:>6.1f}% ± {error:.1f}{gains[route] / gains[CEILING]:>7.0%} of {CEILING}")
+                share = gains[route] / gains[CEILING]
+                print(f"{route:<36}{gains[route]:>6.1f}% ± {error:.1f}{share:>7.0%} of {CEILING}")
             status = max(status, report(list(targets(seconds, gains))))
     return status
 
