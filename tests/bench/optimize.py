@@ -93,9 +93,11 @@ def main() -> int:
             print(f"\n{name}, {label}: {1000 * statistics.mean(seconds[PLAIN]):.0f} ms at {PLAIN}")
             for route in list(seconds)[1:]:
                 gains[route], error = speed_up(seconds[PLAIN], seconds[route])
-                share = gains[route] / gains[CEILING]
-                print(f"{route:<36}{gains[route]:>6.1f}% ± {error:.1f}{share:>7.0%} of {CEILING}")
-            status = max(status, report(list(targets(seconds, gains))))
+                share = f"{gains[route] / gains[CEILING]:>7.0%} of {CEILING}" if gains[CEILING] > 0 else ""
+                print(f"{route:<36}{gains[route]:>6.1f}% ± {error:.1f}{share}")
+            # Work on which the true counts do harm has no ceiling to reach.
+            if gains[CEILING] > 0:
+                status = max(status, report(list(targets(seconds, gains))))
     return status
 
 
