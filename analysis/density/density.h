@@ -41,5 +41,5 @@ size_t density_cut(struct density_rows *rows, double cutoff);
 struct sample_need density_predict(const struct density_rows *rows, double cutoff, const struct density_row *last,
 				   double threshold);
 
-/* Whether BOLT leaves the function as it is, unless it is told -strict. Its metric leaves such functions out. */
+/* Whether BOLT leaves the function as it is. Its metric leaves such functions out. */
 bool density_bolt_skips(const struct program *program, const struct flow_graph *graph);

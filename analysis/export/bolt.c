@@ -111,7 +111,7 @@ static bool has_cold_parts(const struct layout *layout)
 	return false;
 }
 
-/* -strict makes BOLT trust that relocations show every address of code, which the user must judge. */
+/* BOLT says so only with -v=1. Its -strict would take the function, but refuses some of Clang's own output. */
 static void warn_of_skipped(struct export *export, const struct export_binary *binary, enum count_kind kind)
 {
 	const struct counts *counts = &binary->profile->kinds[kind];
@@ -138,8 +138,7 @@ static void warn_of_skipped(struct export *export, const struct export_binary *b
 		export_warn(
 			export,
 			"BOLT cannot follow a jump table of %s, which has %.0f%% of the heat, and will leave it as it "
-			"is: build with -fno-pie -no-pie, or add -strict to llvm-bolt if a compiler made all of the "
-			"code",
+			"is; it follows those of a program built with -fno-pie -no-pie",
 			name, 100 * heat->weight / total);
 	}
 }

@@ -130,7 +130,7 @@ int main(void) { for (int round = 1; round < 5000; round++) caller(pointer, roun
         assert ("Promote" in exported.consume(SOURCES=f"{source} -Rpass=pgo-icall-prom")) == bool(flags)
 
 
-def test_names_a_hot_function_that_bolt_skips_and_the_remedies_work(compile_program, trace, tmp_path):
+def test_names_a_hot_function_that_bolt_skips_and_the_remedy_works(compile_program, trace, tmp_path):
     for name, flags in (("pie", ("-fPIE", "-pie")), ("fixed", ("-fno-pie", "-no-pie"))):
         program = compile_program("branchy.c", "-Wl,--emit-relocs", *flags, compiler=llvm_tool("clang"),
                                   architecture="x86_64")
@@ -138,10 +138,8 @@ def test_names_a_hot_function_that_bolt_skips_and_the_remedies_work(compile_prog
         exported = Exported(trace(program, 300, mode=Mode.IP).perf_data, tmp_path / name, "bolt", "--estimate",
                             "--binary", program)
         assert ("jump table of interpret" in exported.warnings) == (name == "pie")
-        command = exported.reply["commands"].pop()
-        for option in ("", "-strict") if name == "pie" else ("",):
-            exported.reply["commands"][1:] = [f"{command} -v=1 {option}"]
-            assert ("indirect branches for interpret" in exported.consume()) == (name == "pie" and not option)
+        exported.reply["commands"][-1] += " -v=1"
+        assert ("indirect branches for interpret" in exported.consume()) == (name == "pie")
 
 
 @pytest.mark.parametrize("stripped", [False, True])

@@ -100,12 +100,11 @@ class Program:
             return self.compiled(*LINES, "-Wl,--symbol-ordering-file={order}", order=Path(folder) / "order")
 
     def by_bolt(self, build: Path, *options: str) -> Path:
-        """By the commands that the export prints, and its advice."""
+        """By the commands that the export prints."""
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
             reply = exported(self.sampled(build), build, "bolt", folder / "profile", *options)
-            is_strict = any("add -strict" in warning for warning in reply.get("warnings", []))
-            commands = "\n".join(reply["commands"]) + (" -strict" if is_strict else "")
+            commands = "\n".join(reply["commands"])
 
             def make(output: Path) -> None:
                 path = f"{llvm_tool('llvm-bolt').parent}:{os.environ['PATH']}"
