@@ -73,8 +73,10 @@ static void add_edge(struct flow_model *model, const struct exits *exits, uint32
 	struct flow_call *call = find_call(model, edge->from);
 
 	if (!call) {
-		if (seen != NO_ROUTINE)
+		if (seen != NO_ROUTINE) {
 			model->routines.items[seen].stacks += edge->weight;
+			model->routines.items[seen].stray_stacks += edge->weight;
+		}
 		return;
 	}
 	if (!call->target) {

@@ -38,6 +38,7 @@ struct flow_routine {
 	const struct function *function;
 	uint32_t entry_arc, first_arc; /* into its first block, and that block's own */
 	double stacks;		       /* in which it was called */
+	double stray_stacks;	       /* those of them in which that was by no known call */
 	bool is_part;		       /* of another, whose jumps lead straight to its first block */
 };
 

@@ -101,10 +101,13 @@ void flow_model_write(const struct flow_model *model, struct profile *profile)
 			add_call(&writer, model->calls.items[target->from].vaddr, (uint32_t)target->to,
 				 count_of(flow_to_target(model, target)));
 	for (uint32_t i = 0; i < model->routines.count; i++) {
-		const uint64_t entries = count_of(flow_of(model, model->routines.items[i].entry_arc));
+		const struct flow_routine *routine = &model->routines.items[i];
+		const double flow = flow_of(model, routine->entry_arc);
+		/* A slow function looks hotter than its calls. Only as far as the stacks allow did others call it. */
+		const double stray = called[i] ? (routine->stray_stacks + 1) / (routine->stacks + 1) : 1;
 
-		if (entries > called[i] && !model->routines.items[i].is_part)
-			add_call(&writer, ADDRESS_FOREIGN, i, entries - called[i]);
+		if (count_of(flow) > called[i] && !routine->is_part)
+			add_call(&writer, ADDRESS_FOREIGN, i, MIN(count_of(flow) - called[i], count_of(flow * stray)));
 	}
 	counts_clear(&writer.open);
 	counts_normalize(&profile->kinds[COUNT_RANGE]);

@@ -180,3 +180,29 @@ def test_code_that_cannot_be_decoded_is_ordered_by_its_samples(compile_program, 
     database.run("record", "--frequency", 4000, "--", compile_program(source, "-m32", "-nostdlib", "-static"))
     exported = Exported(database, tmp_path, "symbol-order")
     assert exported.file.read_text() == "_start\n" and "the calls are unknown" in exported.warnings
+
+
+def test_a_slow_function_gets_no_callers_that_the_stacks_deny(compile_program, tmp_path):
+    source = tmp_path / "slow.c"
+    source.write_text("""#include <time.h>
+static unsigned next[1 << 22];
+__attribute__((noinline)) unsigned chase(unsigned at) { return next[next[at]]; }
+int main(void) {
+    unsigned at = 0;
+    for (unsigned i = 0; i < 1 << 22; i++) next[i] = (i * 1664525 + 1013904223) % (1 << 22);
+    while (clock() < CLOCKS_PER_SEC / 3) for (int i = 0; i < 10000; i++) at = chase(at);
+    return at == 1 << 22;
+}""")
+    program, database = compile_program(source, compiler=llvm_tool("clang")), Profctl("--db", tmp_path / "db")
+    database.run("record", "--frequency", 4000, "--branches", "off", "--", program)
+    _, branches = records(Exported(database, tmp_path, "bolt", "--estimate", "--binary", program))
+    entry = functions_of(program)["chase"][0]
+    assert branches[0, entry] < sum(count for (source, target), count in branches.items() if target == entry) / 10
+
+
+def test_a_program_without_calls_lacks_no_probes_on_them(compile_program, trace, tmp_path):
+    source = tmp_path / "flat.c"
+    source.write_text("volatile int sink; int main(void) { for (int i = 0; i < 100000; i++) sink += i; }")
+    program = compile_program(source, "-g", "-fpseudo-probe-for-profiling", compiler=llvm_tool("clang"))
+    exported = Exported(trace(program, mode=Mode.IP).perf_data, tmp_path, "llvm-sample", "--binary", program)
+    assert "calls have no pseudo-probes" not in exported.warnings

@@ -15,6 +15,7 @@ struct builder {
 	struct sample_places places;
 	struct function_list functions; /* those with ranges or branches */
 	struct function_list unlisted;	/* parts whose places are to appear even if they never ran */
+	bool has_calls;			/* from one described function to another */
 };
 
 static void builder_clear(struct builder *builder)
@@ -180,6 +181,7 @@ static int count_calls(struct builder *builder, const struct counts *branches, s
 		const struct instruction *call = flow_graph_find_instruction(&graph, branch->from);
 		struct sample_node *line = call ? sample_places_reach_call(&builder->places, tree, branch->from) : NULL;
 
+		builder->has_calls |= call && function_names_find(&builder->places.names, caller);
 		if (line)
 			sample_tree_add_target(tree, line, callee, branch->count);
 		if (call && (call->flow == FLOW_INDIRECT_CALL || call->flow == FLOW_INDIRECT_JUMP))
@@ -197,12 +199,14 @@ static bool has_counts(const struct sample_tree *tree)
 }
 
 /* Clang keeps the number of a call in its debug location, so a build without -g has none. Nor has AArch64. */
-static bool lacks_call_probes(const struct sample_places *places)
+static bool lacks_call_probes(const struct builder *builder)
 {
+	const struct sample_places *places = &builder->places;
+
 	vec_each(probe, &places->probes.probes)
 		if (probe->is_call)
 			return false;
-	return places->by_probes;
+	return places->by_probes && builder->has_calls;
 }
 
 /* In place of the flat profile, which has shown what is wrong with the build. */
@@ -253,7 +257,7 @@ int sample_profile_build(struct sample_profile *samples, struct program *program
 	samples->flow_sensitive = places->flow_sensitive;
 	samples->has_discriminators = places->has_discriminators;
 	samples->has_unique_names = places->has_unique_names;
-	samples->lacks_call_probes = lacks_call_probes(places);
+	samples->lacks_call_probes = lacks_call_probes(&builder);
 	return 0;
 }
 
