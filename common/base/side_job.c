@@ -24,9 +24,11 @@ static void *run(void *argument)
 	const int spare = sched_getaffinity(0, sizeof(cpus), &cpus) == 0 ? CPU_COUNT(&cpus) - 1 : CPU_SETSIZE;
 
 	pthread_mutex_lock(&mutex);
-	while (running >= spare + waiting)
+	/* While a caller waits, one more than there are CPUs, so that the last job is less often left to run alone. */
+	while (running >= spare + 2 * waiting)
 		pthread_cond_wait(&changed, &mutex);
-	running++;
+	if (++running < spare + 2 * waiting)
+		pthread_cond_signal(&changed);
 	pthread_mutex_unlock(&mutex);
 	job->run(job->context);
 	add_to(&running, -1);

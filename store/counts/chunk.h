@@ -47,8 +47,8 @@ struct chunk_encoder {
 	uint64_t previous, total;
 };
 
-/* A pair may come several times in a row. */
-void chunk_encoder_add(void *encoder, const struct count *count);
+/* `context` is the encoder. A pair may come several times in a row. */
+void chunk_encoder_add(void *context, const struct count *count);
 /* Returns the sum of the counts. */
 uint64_t chunk_encoder_finish(struct chunk_encoder *encoder);
 

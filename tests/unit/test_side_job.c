@@ -37,7 +37,7 @@ static void finish_all_in_reverse(const cpu_set_t *cpus)
 		side_job_finish(&works[i].job);
 		side_job_finish(&works[i].job);
 		assert_int_equal(works[i].runs, 1);
-		assert_in_range(works[i].at_once, 1, CPU_COUNT(cpus));
+		assert_in_range(works[i].at_once, 1, CPU_COUNT(cpus) + 1);
 	}
 }
 

@@ -295,7 +295,8 @@ static inline char *prepend_real(char *end, double value)
 	} else {
 		CLEANUP(freep) char *printed = xasprintf("%.4f", value);
 
-		end = memcpy(end - strlen(printed), printed, strlen(printed));
+		for (size_t left = strlen(printed); left;)
+			*--end = printed[--left];
 	}
 	*--end = ' ';
 	*--end = ',';
