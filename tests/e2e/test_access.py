@@ -3,6 +3,7 @@ import contextlib
 import json
 import os
 import select
+import re
 import shutil
 import socket
 import stat
@@ -124,7 +125,9 @@ def test_members_change_nothing_and_have_no_path_opened(serve, ask_as, connect, 
         assert reply(connect(daemon, ALICE, {"method": method}))["error"]["code"] == code
 
     def stored():
-        return [line for line in db_dump(daemon.db) if not any(t in line for t in ("time_window", "accounting"))]
+        """Without the passing of time, which adds idle windows and so new versions of their unit."""
+        return [re.sub(r'^(INSERT INTO "merge_unit" VALUES\((?:\d+,){5})\d+(?=,0,)', r"\1", line)
+                for line in db_dump(daemon.db) if not any(t in line for t in ("time_window", "accounting", "'idle'"))]
     daemon.run("status")
     before = stored()
     # A copy is recognised by its content, so this would succeed if the daemon opened the path.

@@ -66,7 +66,9 @@ def assert_changes(result, expected):
 
 
 def state_changes(result):
-    return {f["name"]: (f["before"], f["after"]) for f in result["binaries"][0]["coverage"]["functions"]}
+    """Without _fini, which takes no probe and is seen only if a sample happens to hit it."""
+    return {f["name"]: (f["before"], f["after"]) for f in result["binaries"][0]["coverage"]["functions"]
+            if f["name"] != "_fini"}
 
 
 def test_a_build_is_compared_with_the_one_before(ctl, deploy, build):

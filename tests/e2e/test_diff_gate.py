@@ -98,6 +98,8 @@ def test_a_service_is_compared_in_cores_however_long_each_side_is(builds, spawn,
         daemon.run("top")  # ends a window
         service.kill()
         service.wait()
+        for _ in range(2):
+            daemon.run("top")  # the next build starts after an empty window, as a recording would
     result = daemon.json("diff", "--binary", "app")
     before, after = (result[side]["basis"] for side in ("before", "after"))
     assert result["per"] == "second" and "libc" in result["functions"][0]["binary"]

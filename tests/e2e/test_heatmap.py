@@ -125,7 +125,10 @@ def test_a_server_gets_the_most_rows_and_the_kernel_comes_last(spawn, start_daem
     names = [os.path.basename(lines[i].split()[0]) for i in headings]
     assert len(lines) < 24 and max(map(len, lines)) <= 80
     assert headings[0] == 1 + daemon.json("heatmap")["weighted"]
-    assert names[0].startswith("redis") and headings[1] - headings[0] > 4 and "libc.so.6" in names
+    assert names[0].startswith("redis") and headings[1] - headings[0] > 4
+    sampled = [os.path.basename(each["path"]) for each in daemon.json("heatmap")["binaries"]]
+    libraries = [name for name in sampled if name not in (names[0], "[kernel]")]
+    assert names[1] == libraries[0] and "libc.so.6" in libraries
     assert (names[-1] == "[kernel]") == (daemon.json("heatmap")["basis"]["kernel"] > 0)
 
 

@@ -194,8 +194,11 @@ def waiting(guest):
 
 
 def step_on_cpu_1(guest, pid):
-    guest.run(f"n=$(wc -l <ready); taskset -p 2 {pid}; printf . >go;"
-              " while test $(wc -l <ready) = $n; do sleep 0.2; done")
+    """Returns the CPU time that it took, in steps. On a busy host the workload can overshoot."""
+    used = f"cut -d ' ' -f 1 /proc/{pid}/schedstat"
+    before, after = guest.run(f"n=$(wc -l <ready); taskset -p 2 {pid} >/dev/null; {used}; printf . >go;"
+                              f" while test $(wc -l <ready) = $n; do sleep 0.2; done; {used}").stdout.split()
+    return (int(after) - int(before)) / 1e6 / WORK_MS
 
 
 def samples_in(live, pid, *names):
@@ -213,15 +216,15 @@ def test_process_is_followed_to_a_new_cpu(guest, waiting):
         guest.run(f"echo 1 >{ONLINE}")
         wait_for_reopened(guest, 1)
         guest.run(f"echo 0 >{ONLINE}; echo 1 >{ONLINE}")  # which events that follow a process survive
-        step_on_cpu_1(guest, waiting)
-        assert samples_in(live, waiting, "heavy", "light") == about(1)
+        steps = step_on_cpu_1(guest, waiting)
+        assert samples_in(live, waiting, "heavy", "light") == about(steps)
 
 
 def test_cgroup_is_sampled_on_a_new_cpu_and_after_an_unseen_absence(guest, waiting):
     with daemon(guest, f"--cgroup {CGROUP} --stacks off") as live:
         guest.run(f"echo 1 >{ONLINE}")
         wait_for_reopened(guest, 1)
-        step_on_cpu_1(guest, waiting)
+        first = step_on_cpu_1(guest, waiting)
         live.run("boost", "--frequency", 2 * FREQUENCY_HZ, "--for", "1h")
 
         # Stopped, profd sees neither that the CPU is missing nor the exec that its dead events do not report.
@@ -229,8 +232,8 @@ def test_cgroup_is_sampled_on_a_new_cpu_and_after_an_unseen_absence(guest, waiti
         step_on_cpu_1(guest, waiting)
         guest.run("kill -CONT $(cat pid)")
         wait_for_reopened(guest, 2)
-        step_on_cpu_1(guest, waiting)
+        boosted = step_on_cpu_1(guest, waiting)
         live.run("boost", "--for", 0)
-        step_on_cpu_1(guest, waiting)
-        assert samples_in(live, waiting, "heavy", "light") == about(1)
-        assert samples_in(live, waiting, *OTHER_NAMES) == about(2 + 1)
+        last = step_on_cpu_1(guest, waiting)
+        assert samples_in(live, waiting, "heavy", "light") == about(first)
+        assert samples_in(live, waiting, *OTHER_NAMES) == about(2 * boosted + last)

@@ -53,11 +53,24 @@ static struct side_load read_load(const struct selection *selection)
 	return load;
 }
 
+/* A recording is of one run, so a start of profd that saw both sides was a daemon's. */
+static bool share_a_sampler(const struct diff_sides *sides)
+{
+	CLEANUP(map_clear) struct map before = { 0 };
+
+	vec_each(run, &sides->selections[BEFORE].windows.runs)
+		map_put(&before, (uint64_t)*run, &before);
+	vec_each(run, &sides->selections[AFTER].windows.runs)
+		if (map_get(&before, (uint64_t)*run))
+			return true;
+	return false;
+}
+
 static int choose(const struct diff_sides *sides, const struct side_load loads[SIDES], enum measure *ret,
 		  struct error *err)
 {
 	const bool uncountable = loads[BEFORE].uncountable || loads[AFTER].uncountable;
-	const bool is_live = json_object_get(sides->query->daemon, "collector");
+	const bool is_live = json_object_get(sides->query->daemon, "collector") || share_a_sampler(sides);
 	bool absolute = sides->kind == COUNT_IP;
 	const char *per = NULL;
 
