@@ -50,9 +50,7 @@ static void reader_clear(struct reader *r)
 	disassembler_free(r->disassembler);
 	bytes_clear(&r->read.bytes);
 	free(r->is_read);
-	vec_clear(&r->copies);
-	vec_clear(&r->copies.stretches);
-	vec_clear(&r->copies.labels);
+	code_copies_clear(&r->copies);
 	line_spans_clear(&r->rows);
 	positions_clear(&r->placed);
 	vec_clear(&r->beginnings);

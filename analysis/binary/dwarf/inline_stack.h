@@ -61,6 +61,13 @@ struct code_copies {
 	bool is_from_gcc;
 };
 
+static inline void code_copies_clear(struct code_copies *copies)
+{
+	vec_clear(&copies->stretches);
+	vec_clear(&copies->labels);
+	vec_clear(copies);
+}
+
 /* Replaces `ret` with all of a CU's copies, also those in functions that the linker dropped or folded. */
 void inline_stacks_list(struct inline_stacks *stacks, size_t cu_index, struct code_copies *ret);
 

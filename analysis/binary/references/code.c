@@ -159,8 +159,7 @@ static void read_code(struct reference_reading *reading)
 		add_mentions_of(&code, &s->survey.functions.items[pair->to]);
 	}
 	map_clear(&code.defined);
-	vec_clear(&code.copies);
-	vec_clear(&code.copies.stretches);
+	code_copies_clear(&code.copies);
 	free(code.owners);
 }
 
