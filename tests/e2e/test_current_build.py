@@ -80,6 +80,9 @@ def test_an_old_process_that_lingers_does_not_win(ctl, deploy, release, tmp_path
         try:
             record(ctl, deploy(2), "b", "b")
             ctl.run("record", "--frequency", 4000, "--pid", old.pid, "--duration", "300ms")
+            while min(each["samples"] / ctl.json("status")["samples"] for each in ctl.json("binaries")["binaries"]
+                      if each["path"].endswith("/app")) > 0.04:  # as just after a deploy
+                ctl.run("record", "--frequency", 4000, "--pid", old.pid, "--duration", "500ms")
         finally:
             old.kill()
     assert chosen(ctl, tmp_path, "--comm", "app") == {build_id(release(2))}
