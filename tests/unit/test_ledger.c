@@ -40,6 +40,16 @@ static void test_periods_end_at_midnight_and_keep_the_sum(void **state)
 	assert_int_equal(loaded_ns, NS_PER_DAY);
 }
 
+static void test_a_short_run_at_midnight_is_counted_where_its_time_is(void **state)
+{
+	CLEANUP(ledger_clear) struct ledger ledger = armed_at(at(0, 0));
+
+	ledger_extend(&ledger, at(86400 / 2 + 1, 0), (struct ledger_progress){ NS_PER_MS, 1 });
+	assert_int_equal(ledger.entries.periods.count, 2);
+	vec_each(period, &ledger.entries.periods)
+		assert_int_equal(period->starts, period->loaded_ns / NS_PER_MS);
+}
+
 static void test_a_step_of_the_clock_adds_and_loses_no_time(void **state)
 {
 	for (int64_t step = -3600; step <= 3600; step += 7200) {
@@ -122,6 +132,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_periods_end_at_midnight_and_keep_the_sum),
+		cmocka_unit_test(test_a_short_run_at_midnight_is_counted_where_its_time_is),
 		cmocka_unit_test(test_a_roster_has_an_entry_that_ran_only_with_a_probe_or_a_mark_from_its_time),
 		cmocka_unit_test(test_a_step_of_the_clock_adds_and_loses_no_time),
 		cmocka_unit_test(test_a_period_that_voids_never_ends_before_an_earlier_one),

@@ -218,7 +218,8 @@ int run_density(struct query *query, json_t *result, struct error *err)
 		double weight = file_weight(&selection, binary);
 		bool named = selection.filter.binary_id || (selection.filter.process_id && binary->executable);
 
-		/* Just after a deploy, the current build has few of its program's samples, and is the one asked about. */
+		/* Just after a deploy, the current build has few of its program's samples, and is the one asked about.
+		 */
 		vec_each(older, &selection.binaries)
 			weight += weight > 0 && older->current_id == binary->id ? file_weight(&selection, older) : 0;
 

@@ -242,7 +242,14 @@ void ledger_extend(struct ledger *ledger, struct moment now, struct ledger_progr
 		open_period(ledger, state, (struct moment){ ledger->counted.tick_ns, now.wall_ns - elapsed_ns }, NULL);
 	}
 	while ((midnight_ns = (vec_last(periods)->start_ns / NS_PER_DAY + 1) * NS_PER_DAY) <= now.wall_ns) {
-		loaded_ns = extend_to(ledger, midnight_ns, loaded_ns);
+		const int64_t left_ns = extend_to(ledger, midnight_ns, loaded_ns);
+
+		/* A run counts only in a period that has some of its time. */
+		if (loaded_ns && !left_ns) {
+			vec_last(periods)->starts += progress.starts;
+			progress.starts = 0;
+		}
+		loaded_ns = left_ns;
 		open_period(ledger, state, (struct moment){ now.tick_ns, midnight_ns }, vec_last(periods)->roster);
 	}
 	extend_to(ledger, now.wall_ns, loaded_ns);
