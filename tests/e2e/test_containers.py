@@ -3,6 +3,7 @@ import json
 import os
 import shutil
 import signal
+import time
 
 import pytest
 
@@ -191,6 +192,7 @@ def test_a_container_that_went_before_its_runtime_was_noticed_voids_the_time(pre
         bundle = node / "run/crun/web"
         bundle.mkdir(parents=True)
         run([prepare(2, "-DVERSION=2", folder=bundle)], input="run 20 20 1\n")
+        wait_until(lambda: time.time() > bundle.stat().st_ctime + 0.05, "as long as a real container lives")
         shutil.rmtree(bundle if removed == "container" else bundle.parent)
     finally:
         daemon.process.send_signal(signal.SIGCONT)
