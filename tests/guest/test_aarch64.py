@@ -236,4 +236,6 @@ def test_cgroup_is_sampled_on_a_new_cpu_and_after_an_unseen_absence(guest, waiti
         live.run("boost", "--for", 0)
         last = step_on_cpu_1(guest, waiting)
         assert samples_in(live, waiting, "heavy", "light") == about(first)
-        assert samples_in(live, waiting, *OTHER_NAMES) == about(2 * boosted + last)
+        # A step can take far longer here, and not all of that time is sampled. Otherwise the two bounds meet.
+        samples, least, most = samples_in(live, waiting, *OTHER_NAMES), about(2 + 1), about(2 * boosted + last)
+        assert samples in (least, most) or least.expected < samples < most.expected

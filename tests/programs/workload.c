@@ -89,10 +89,7 @@ static void spend(spinner *function, double time_us)
 
 		function(rounds);
 		now = cpu_time_us();
-
-		/* One turn in which the clock hardly moved must not make the next one last for seconds. */
-		const double measured = rounds / (now - start + 1);
-		rounds_per_us = measured < 8 * rounds_per_us ? measured : 8 * rounds_per_us;
+		rounds_per_us = rounds / (now - start + 1);
 	}
 }
 
