@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from support import PROGRAMS_DIR, llvm_tool
-from support.llvm_sample import assert_equals_profgen, export, normalized, rebuild
+from support import PROGRAMS_DIR
+from support.llvm_sample import assert_equals_profgen, export, normalized, rebuild, with_clang
 from support.product import Profctl, imported
 from support.trace import Mode
 
@@ -43,10 +43,7 @@ def callees(contexts, caller):
 
 @pytest.fixture
 def build(compile_program):
-    def with_clang(source, *flags, **settings):
-        compiler = llvm_tool("clang++" if source.endswith(".cc") else "clang")
-        return compile_program(source, *flags, compiler=compiler, **settings)
-    return with_clang
+    return with_clang(compile_program)
 
 
 @pytest.mark.parametrize("source, features", [

@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from support import LLVM_DIR, PROGRAMS_DIR, llvm_tool, need, run
-from support.llvm_sample import assert_equals_profgen, export, normalized, profgen
+from support.llvm_sample import assert_equals_profgen, export, normalized, profgen, with_clang
 from support.product import imported
 from support.trace import Mode
 
@@ -16,10 +16,7 @@ PROFILING = ("-g", "-fdebug-info-for-profiling")
 
 @pytest.fixture
 def build(compile_program):
-    def with_clang(source, *flags, **settings):
-        compiler = llvm_tool("clang++" if source.endswith(".cc") else "clang")
-        return compile_program(source, *flags, compiler=compiler, **settings)
-    return with_clang
+    return with_clang(compile_program)
 
 
 @pytest.mark.parametrize("source, architecture, flags", [

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from support import PROGRAMS_DIR, llvm_tool, need, run
-from support.llvm_sample import assert_equals_profgen, export, normalized, rebuild
+from support.llvm_sample import assert_equals_profgen, export, normalized, rebuild, with_clang
 from support.product import imported
 from support.trace import Mode
 
@@ -14,10 +14,7 @@ PROBES = ("-g", "-fpseudo-probe-for-profiling")
 
 @pytest.fixture
 def build(compile_program):
-    def with_probes(source, *flags, **settings):
-        compiler = llvm_tool("clang++" if source.endswith(".cc") else "clang")
-        return compile_program(source, *PROBES, *flags, compiler=compiler, **settings)
-    return with_probes
+    return with_clang(compile_program, *PROBES)
 
 
 @pytest.mark.parametrize("source, architecture, flags", [

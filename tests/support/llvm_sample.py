@@ -75,3 +75,11 @@ def rebuild(advice, folder, source, *flags):
     lines = source.read_text().splitlines()
     applied = re.findall(rf"{source.name}:([1-9]\d*):\d+: remark: Applied [1-9]", said)
     return said, {lines[int(line) - 1] for line in applied}
+
+
+def with_clang(compile_program, *always):
+    """A function that compiles C or C++ with Clang, with these flags before its own."""
+    def build(source, *flags, **settings):
+        compiler = llvm_tool("clang++" if source.endswith(".cc") else "clang")
+        return compile_program(source, *always, *flags, compiler=compiler, **settings)
+    return build
